@@ -1,0 +1,3 @@
+package simd
+
+func assembly() []*routines { return nil }
