@@ -81,6 +81,36 @@ var portable = routines{
 
 const portableLanes = 4
 
+// withRows completes r with the routines that repeat its others row by row.
+func withRows(r routines) *routines {
+	swap := func(f func(dst, a, b []float32)) func(dst, a, b []float32) {
+		return func(dst, a, b []float32) { f(dst, b, a) }
+	}
+	for op, f := range [numOps]func(dst, a, b []float32){r.add, r.sub, r.mul, r.div, r.max, r.min, swap(r.sub), swap(r.div)} {
+		r.rows[op] = func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int) {
+			for i := range rows {
+				f(dst[i*dstRow:][:cols], a[i*aRow:], b[i*bRow:])
+			}
+		}
+	}
+	for op, f := range [numOps]func(dst, a []float32, s float32){
+		r.addScalar, r.subScalar, r.mulScalar, r.divScalar, r.maxScalar, r.minScalar, r.scalarSub, r.scalarDiv,
+	} {
+		r.rowScalars[op] = func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int) {
+			for i := range rows {
+				f(dst[i*dstRow:][:cols], a[i*aRow:], b[i*bRow])
+			}
+		}
+	}
+	reduce := func(f func([]float32) float32) func(dst, a []float32, aRow, cols int) {
+		return func(dst, a []float32, aRow, cols int) {
+			each(dst, func(i int) float32 { return f(a[i*aRow:][:cols]) })
+		}
+	}
+	r.sumRows, r.maxRows = reduce(r.sum), reduce(r.maxOf)
+	return &r
+}
+
 // each is inlined together with f, as are the other loops that take a function.
 func each[T any](dst []T, f func(i int) T) {
 	for i := range dst {

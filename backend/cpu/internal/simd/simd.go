@@ -45,6 +45,10 @@ type routines struct {
 	dot               func(a, b []float32) float32
 	expSum            func(dst, a []float32, shift, scale float32) float32
 
+	// These take positive sizes.
+	rows, rowScalars [numOps]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
+	sumRows, maxRows func(dst, a []float32, aRow, cols int)
+
 	// gemm is Gemm for 0 < n ≤ nr and positive m and k.
 	gemm func(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)
 
@@ -67,7 +71,7 @@ type weightRoutines[W Weight] struct {
 var use = *supported()[0]
 
 // supported lists the routines that can run here, the fastest first.
-func supported() []*routines { return append(assembly(), &portable) }
+func supported() []*routines { return append(assembly(), withRows(portable)) }
 
 // Name returns the name of the instruction set in use, or "go".
 func Name() string { return use.name }

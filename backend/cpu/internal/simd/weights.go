@@ -52,8 +52,8 @@ func Transpose[W Weight](dst []float32, dstRow int, w []W, wRow, rows, cols int)
 // over p < k of x[i·xRow + p] · w[j·wRow + p]. k is positive.
 //
 // Term p goes to partial sum p % Lanes, and then the upper half of the partial
-// sums is added to the lower until one is left. So the bits depend neither on
-// m and n nor on W.
+// sums is added to the lower until one is left. A result of zero is +0. So the
+// bits depend neither on m and n nor on W.
 func Dots[W Weight](dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k int) {
 	if m <= 0 || n <= 0 {
 		return
@@ -81,10 +81,10 @@ func DotsTransposed[W Weight](dst []float32, dstRow int, x []float32, xRow int, 
 		for l := range min(lanes, k) {
 			Axpys(sums[l*n:][:n], x[i*xRow+l:], lanes, w[l*wRow:], lanes*wRow, (k-l+lanes-1)/lanes)
 		}
-		for h := lanes / 2 * n; h > n; h /= 2 {
+		for h := lanes / 2 * n; h >= n; h /= 2 {
 			Add(sums[:h], sums, sums[h:])
 		}
-		Add(first(dst[i*dstRow:], n), sums, sums[n:])
+		AddScalar(first(dst[i*dstRow:], n), sums, 0) // −0 becomes +0
 	}
 }
 
