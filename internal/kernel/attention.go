@@ -42,3 +42,16 @@ type View struct {
 	Offset  int
 	Strides [4]int
 }
+
+// Views returns the views that a kernel of the kind reads, and those it writes.
+// Those it reads are in the order of the node's operands.
+func (a *AttentionSpec) Views(kind Kind) (read, written []*View) {
+	read = []*View{&a.Q, &a.K, &a.V, &a.KeyLen, &a.QueryOffset}
+	if a.Masked {
+		read = append(read, &a.Mask)
+	}
+	if kind == Attention {
+		return read, []*View{&a.Out, &a.LogSumExp}
+	}
+	return append(read, &a.Out, &a.LogSumExp, &a.DOut), []*View{&a.DQ, &a.DK, &a.DV}
+}

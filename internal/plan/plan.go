@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 )
 
@@ -27,6 +28,18 @@ type Plan struct {
 	// Generic asks for kernels that take sizes, strides and constants when
 	// they run, so that plans which differ only in those share their code.
 	Generic bool
+
+	// The graph's own parameters and results come first. These say what the
+	// rest are, and are for whoever runs the plan, not for the backend.
+	Constants []ir.Stored
+	Checks    []Check
+}
+
+// Check is a result that holds one Int64: an index that is outside [0, Limit)
+// if any of those checked was.
+type Check struct {
+	Limit int
+	Site  *ir.Site
 }
 
 // Param is a buffer that exists before a run: an input, a constant or a

@@ -1,0 +1,77 @@
+// Package graph plans a recorded graph: it simplifies it, fuses it into
+// kernels, orders them and places their temporaries in memory. It knows no
+// device and does no I/O.
+//
+// Programs have no need of it; the engine calls it with types that are
+// internal to this module.
+package graph
+
+import (
+	"fmt"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// program is a graph on its way to being a plan. It owns its nodes.
+type program struct {
+	ir.Graph
+	opts  plan.Options
+	nodes []*ir.Node // in program order; nodes[i].ID is i
+
+	stored  []bool    // by ID: the nodes that get memory, and a kernel to fill it
+	buffers []*buffer // by buffer.id
+	tasks   []*task   // in the order that they run, once scheduled
+
+	plan plan.Plan
+}
+
+// passes is the whole pipeline. Each has a file of its name.
+var passes = []struct {
+	name string
+	run  func(*program) error
+}{
+	// From nodes to nodes.
+	{"simplify", simplify},
+	{"expand", expand},
+	{"guard", guard},
+	{"widen", widen},
+	{"fold", fold},
+	{"simplify", simplify},
+	{"cse", cse},
+	{"deadcode", deadcode},
+
+	// From nodes to kernels.
+	{"materialize", materialize},
+	{"lower", lower},
+	{"merge", merge},
+
+	// From kernels to a plan.
+	{"schedule", schedule},
+	{"place", place},
+}
+
+// Build plans g, and leaves it unchanged.
+func Build(g *ir.Graph, opts plan.Options) (*plan.Plan, error) {
+	p := newProgram(g, opts)
+	for _, pass := range passes {
+		if err := pass.run(p); err != nil {
+			return nil, err
+		}
+		if !opts.Verify {
+			continue
+		}
+		if err := p.verify(); err != nil {
+			return nil, fmt.Errorf("after the pass %s: %w", pass.name, err)
+		}
+	}
+	built := p.plan // a copy, so that the plan does not keep the program alive
+	return &built, nil
+}
+
+func (p *program) verify() error {
+	if err := p.Graph.Verify(); err != nil {
+		return err
+	}
+	return p.plan.Verify(p.opts.Target)
+}

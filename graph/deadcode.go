@@ -1,0 +1,27 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// deadcode drops the nodes that no result or write needs. Parameters stay.
+func deadcode(p *program) error {
+	live := make([]bool, len(p.nodes))
+	for _, n := range append(p.Roots(), p.Params...) {
+		live[n.ID] = true
+	}
+	for _, n := range slices.Backward(p.nodes) {
+		if live[n.ID] {
+			for _, in := range n.In {
+				live[in.ID] = true
+			}
+		}
+	}
+	p.nodes = slices.DeleteFunc(p.nodes, func(n *ir.Node) bool { return !live[n.ID] })
+	for i, n := range p.nodes {
+		n.ID = i
+	}
+	return nil
+}

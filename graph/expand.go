@@ -1,0 +1,41 @@
+package graph
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// expand replaces attention with its definition in primitives, where the
+// device has no kernel for it.
+func expand(p *program) error {
+	if !p.has(func(n *ir.Node) bool { return n.Op == ir.Result }) {
+		return nil
+	}
+	results := make(map[*ir.Node][]*ir.Node)
+	p.rewrite(func(n *ir.Node) *ir.Node {
+		if n.Op != ir.Result || p.hasKernel(n.In[0].AttentionArgs()) {
+			return n
+		}
+		tuple := n.In[0]
+		if results[tuple] == nil {
+			results[tuple] = tuple.Expand()
+		}
+		return results[tuple][n.Ints[0]]
+	})
+	return nil
+}
+
+func (p *program) hasKernel(a ir.AttentionArgs) bool {
+	has := p.opts.Target.Attention
+	return has != nil && a.Q.Len() > 0 && a.K.Len() > 0 && a.V.Len() > 0 && has(attentionSpec(a))
+}
+
+// attentionSpec returns a spec without its views.
+func attentionSpec(a ir.AttentionArgs) *kernel.AttentionSpec {
+	q, v := a.Q.Shape, a.V.Shape
+	return &kernel.AttentionSpec{
+		Batch: q[0], Heads: q[1], Queries: q[2], Width: q[3],
+		KeyHeads: v[1], Keys: v[2], ValueWidth: v[3],
+		Scale: a.Scale, Causal: a.Causal, Masked: a.Mask != nil,
+	}
+}

@@ -1,0 +1,252 @@
+package graph
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// lowering is the state of the pass lower.
+type lowering struct {
+	*program
+	byNode  []*buffer
+	byTuple map[*ir.Node][]*buffer
+}
+
+// lower makes a task for each stored node. It works from the results back, so
+// that a kernel which finds it needs another node stored can still have it.
+func lower(p *program) error {
+	l := &lowering{program: p, byNode: make([]*buffer, len(p.nodes)), byTuple: make(map[*ir.Node][]*buffer)}
+	for i, n := range p.Params {
+		l.byNode[n.ID] = p.newBuffer(n.DType, n.Len())
+		l.byNode[n.ID].param = i
+		p.plan.Params = append(p.plan.Params, plan.Param{Bytes: n.Bytes()})
+	}
+	for _, w := range p.Writes {
+		if w.Value.Len() > 0 && withoutReshapes(w.Value) != p.Params[w.Param] {
+			l.output(w.Value).write = w.Param
+			p.plan.Params[w.Param].Written = true
+		}
+	}
+	for i, n := range p.Results {
+		p.plan.Results = append(p.plan.Results, n.Bytes())
+		if n.Len() > 0 {
+			l.output(n).result = i
+		}
+	}
+
+	for _, n := range slices.Backward(p.nodes) {
+		switch {
+		case l.byTuple[n] != nil:
+			l.add(l.attention(n), n)
+		case l.byNode[n.ID] != nil && l.byNode[n.ID].param == none && n.Op != ir.Result:
+			l.add(l.kernel(n), n)
+		}
+	}
+	slices.SortStableFunc(p.tasks, func(a, b *task) int { return cmp.Compare(a.order, b.order) })
+	for i, t := range p.tasks {
+		t.order = i
+	}
+	return nil
+}
+
+func (l *lowering) add(t *task, n *ir.Node) {
+	t.order = n.ID
+	t.connect()
+	l.tasks = append(l.tasks, t)
+}
+
+// output returns a buffer with n's elements that is nothing else's home.
+func (l *lowering) output(n *ir.Node) *buffer {
+	n = withoutReshapes(n)
+	l.stored[n.ID] = true
+	b := l.bufferOf(n)
+	if b.param != none || b.kept() {
+		return l.copyOf(b, n.ID+1)
+	}
+	return b
+}
+
+// bufferOf returns the memory of a stored node.
+func (l *lowering) bufferOf(n *ir.Node) *buffer {
+	if l.byNode[n.ID] != nil {
+		return l.byNode[n.ID]
+	}
+	b := l.newBuffer(n.DType, n.Len())
+	l.byNode[n.ID] = b
+	switch n.Op {
+	case ir.Data:
+		l.addConstant(b, n.Ref.(ir.Stored))
+	case ir.Result:
+		if l.byTuple[n.In[0]] == nil {
+			l.byTuple[n.In[0]] = make([]*buffer, 3)
+		}
+		l.byTuple[n.In[0]][n.Ints[0]] = b
+	}
+	return b
+}
+
+func (l *lowering) addConstant(b *buffer, data ir.Stored) {
+	b.param = len(l.plan.Params)
+	l.plan.Params = append(l.plan.Params, plan.Param{Bytes: b.bytes()})
+	l.plan.Constants = append(l.plan.Constants, data)
+}
+
+// axis is an axis of a kernel's own shape, cut into one or more dimensions.
+type axis struct {
+	role  kernel.Role
+	sizes []int
+}
+
+// newBuilder returns a builder over the axes, and the position of its points in them.
+func (l *lowering) newBuilder(axes []axis) (*builder, position) {
+	b := &builder{task: &task{}, lowering: l, memo: make(map[string]int)}
+	for _, a := range axes {
+		for _, size := range a.sizes {
+			b.Dims = append(b.Dims, kernel.Dim{Size: size, Role: a.role})
+		}
+	}
+	var p position
+	dim := 0
+	for _, a := range axes {
+		at := b.zero()
+		if size := ir.Shape(a.sizes).Len(); size > 1 {
+			copy(at.Strides[dim:], ir.Shape(a.sizes).Strides())
+		}
+		p.shape, p.at = append(p.shape, ir.Shape(a.sizes).Len()), append(p.at, at)
+		dim += len(a.sizes)
+	}
+	return b, p
+}
+
+// kernel returns the task that computes n.
+func (l *lowering) kernel(n *ir.Node) *task {
+	axes := axesOf(n)
+	for {
+		b, p := l.newBuilder(axes)
+		b.root(n, p)
+		switch {
+		case b.split.inner != 0:
+			cutAxes(axes, b.split)
+		case b.needs != nil:
+			l.stored[b.needs.ID] = true
+		default:
+			b.Values = b.table.values
+			normalize(&b.Kernel)
+			l.findOperands(b.task)
+			if b.operands() <= l.opts.Target.MaxOperands || !l.storeAnOperand(n) {
+				return b.task
+			}
+		}
+	}
+}
+
+// storeAnOperand stores one more of the nodes that n is computed from, and
+// reports whether there was one.
+func (l *lowering) storeAnOperand(n *ir.Node) bool {
+	for _, in := range n.In {
+		for isView(in) && !l.stored[in.ID] {
+			in = in.In[0]
+		}
+		if !l.stored[in.ID] && in.In != nil {
+			l.stored[in.ID] = true
+			return true
+		}
+	}
+	return false
+}
+
+func cutAxes(axes []axis, c cut) {
+	for i, a := range axes {
+		if c.dim < len(a.sizes) {
+			axes[i].sizes = slices.Replace(a.sizes, c.dim, c.dim+1, a.sizes[c.dim]/c.inner, c.inner)
+			return
+		}
+		c.dim -= len(a.sizes)
+	}
+}
+
+// axesOf returns the axes that the kernel for n runs over.
+func axesOf(n *ir.Node) []axis {
+	shape, depth := n.Shape, []int(nil)
+	switch {
+	case n.Op.Class() == ir.Reduction:
+		shape, depth = n.In[0].Shape, n.Ints
+	case n.Op == ir.CumSum || n.Op == ir.ArgSort:
+		depth = n.Ints[:1]
+	case n.Op == ir.ScatterAdd:
+		shape, depth = n.In[2].Shape, n.Ints
+	case n.Op == ir.UpdateSlice:
+		shape = n.In[2].Shape
+	case n.Op == ir.MatMul:
+		axes := rowAxes(append(slices.Clone(shape), n.In[0].Shape[len(shape)-1]))
+		for i := range axes {
+			axes[i].role = kernel.Role(max(0, i-len(axes)+4)) // Batch, ..., Batch, Row, Col, Depth
+		}
+		return axes
+	}
+	axes := rowAxes(shape)
+	for _, i := range depth {
+		axes[i].role = kernel.Depth
+	}
+	return axes
+}
+
+func rowAxes(shape ir.Shape) []axis {
+	axes := make([]axis, len(shape))
+	for i, size := range shape {
+		axes[i] = axis{kernel.Row, []int{size}}
+	}
+	return axes
+}
+
+// root adds the values and the store that compute n, over the axes of axesOf.
+func (b *builder) root(n *ir.Node, p position) {
+	out := b.bufferOf(n)
+	store := kernel.Store{Access: kernel.Access{Index: b.linear(n.Shape, p.at)}}
+	switch {
+	case n.Op == ir.MatMul:
+		b.Kind = kernel.MatMul
+		last := len(n.Shape) - 1
+		x := b.value(n.In[0], p.with(n.In[0].Shape, last, p.at[last+1]))
+		y := b.value(n.In[1], p.with(n.In[1].Shape, last-1, p.at[last+1]))
+		store.Value = b.op(ir.MatMul, n.DType, x, y)
+	case isUpdate(n):
+		if n.Op == ir.ScatterAdd {
+			b.Kind = kernel.Scatter
+		}
+		out.base = b.bufferOf(b.inMemory(n.In[0]))
+		store = kernel.Store{Value: b.value(n.In[2], p), Access: b.indexed(n, p)}
+	case inlinable(n):
+		store.Value = b.compute(n, p)
+	default:
+		b.alongDepth(n, p, &store)
+	}
+	store.Operand = out.id
+	b.Stores = []kernel.Store{store}
+}
+
+// alongDepth is root for a reduction, a scan or a sort.
+func (b *builder) alongDepth(n *ir.Node, p position, store *kernel.Store) {
+	store.Value = b.op(n.Op, n.DType, b.value(n.In[0], p))
+	for _, d := range b.Dims {
+		if d.Size > 1 {
+			b.Inner = d.Role == kernel.Depth
+		}
+	}
+	switch n.Op {
+	case ir.CumSum:
+		b.Kind = kernel.Scan
+	case ir.ArgSort:
+		b.Kind, b.Descending = kernel.Sort, n.Ints[1] == 1
+	default:
+		b.Kind = kernel.Reduce
+		for _, axis := range n.Ints {
+			p = p.with(n.Shape, axis, b.zero())
+		}
+		store.Index = b.linear(n.Shape, p.at)
+	}
+}

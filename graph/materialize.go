@@ -1,0 +1,128 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// How much work, in additions an element, may be done again rather than stored.
+const (
+	cheapCost     = 8  // many times: under a broadcast, or in a product's loads
+	duplicateCost = 24 // once for each use
+)
+
+// use sums up how a node's value is consumed, looking through views.
+type use struct {
+	count    int
+	last     int  // the ID of the last consumer
+	repeated bool // an element is read many times, as under a broadcast
+	product  bool // it is an operand of a matrix product
+	memory   bool // a consumer needs it in memory
+}
+
+// expression sums up a node computed in place, back to the stored nodes.
+type expression struct {
+	cost, values int
+	loads        []*ir.Node
+}
+
+// materialize chooses the nodes that get memory. Every other node is computed
+// inside each kernel that uses it. Erring towards memory costs little, because
+// merge joins neighbouring kernels again and drops the stores between them.
+func materialize(p *program) error {
+	uses := p.uses()
+	p.stored = make([]bool, len(p.nodes))
+	expressions := make([]expression, len(p.nodes))
+	anchorsBefore := make([]int, len(p.nodes)+1)
+	for i, n := range p.nodes {
+		anchorsBefore[i+1] = anchorsBefore[i]
+		if !inlinable(n) && n.Op.Class() != ir.Leaf {
+			anchorsBefore[i+1]++
+		}
+	}
+	for _, n := range p.nodes {
+		e := expression{cost: n.Op.Cost(), values: 1}
+		for _, in := range n.In {
+			from := expressions[in.ID]
+			e.cost, e.values = e.cost+from.cost, e.values+from.values
+			for _, load := range from.loads {
+				if !slices.Contains(e.loads, load) {
+					e.loads = append(e.loads, load)
+				}
+			}
+		}
+		u := uses[n.ID]
+		far := anchorsBefore[u.last]-anchorsBefore[n.ID] > 1
+		if !inlinable(n) || n.In != nil && !isView(n) && p.betterStored(n, e, u, far) {
+			p.stored[n.ID] = true
+			e = expression{values: 1, loads: []*ir.Node{n}}
+		}
+		expressions[n.ID] = e
+	}
+	return nil
+}
+
+// isView reports whether n is only a way to index its operand.
+func isView(n *ir.Node) bool { return n.Op.Class() == ir.View || n.Op == ir.Recall }
+
+// inlinable reports whether one element of n can be computed by itself.
+func inlinable(n *ir.Node) bool {
+	class := n.Op.Class()
+	return class == ir.Elementwise || class == ir.Copy || isView(n) || n.Op == ir.Const || n.Op == ir.Iota
+}
+
+func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
+	// Inlining keeps the loads alive in n's stead, and reads them at each use.
+	large, computed := 0, false
+	for _, load := range e.loads {
+		if 2*load.Len() > n.Len() {
+			large++
+		}
+		computed = computed || load.Op.Class() != ir.Leaf
+	}
+	target := p.opts.Target
+	switch {
+	case p.opts.Unfused, u.memory, len(e.loads) >= target.MaxOperands-1, 2*e.values > target.MaxValues:
+		return true
+	case u.product:
+		// What follows a kernel is better done once, in that kernel's stores.
+		return computed || large > 1 || e.cost > cheapCost
+	case u.repeated:
+		return e.cost > cheapCost || e.cost > 1 && len(e.loads) > 0
+	case u.count > 1:
+		return large > 1 || e.cost > duplicateCost
+	}
+	return large > 1 && far
+}
+
+func (p *program) uses() []use {
+	uses := make([]use, len(p.nodes))
+	for _, n := range p.Roots() {
+		uses[withoutReshapes(n).ID] = use{count: 1, memory: true}
+	}
+	for _, n := range slices.Backward(p.nodes) {
+		for i, in := range n.In {
+			by := use{count: 1, last: n.ID, product: n.Op == ir.MatMul}
+			switch {
+			case isView(n):
+				by = uses[n.ID]
+				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
+				by.memory = n.Op == ir.Recall || by.memory && n.Op != ir.Pad && !by.repeated
+			case n.Op.Class() == ir.Tuple, i == 0 && (isUpdate(n) || n.Op == ir.Gather || n.Op == ir.SliceAt):
+				by.memory = true
+			}
+			u := &uses[in.ID]
+			*u = use{u.count + by.count, max(u.last, by.last), u.repeated || by.repeated, u.product || by.product, u.memory || by.memory}
+		}
+	}
+	return uses
+}
+
+// withoutReshapes returns the node whose elements, in memory, are n's.
+func withoutReshapes(n *ir.Node) *ir.Node {
+	for n.Op == ir.Reshape {
+		n = n.In[0]
+	}
+	return n
+}

@@ -1,0 +1,107 @@
+package graph
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// block is a range of memory, and the steps from the first to the last that use it.
+type block struct {
+	plan.Place
+	first, last int
+}
+
+func (b *block) meets(c *block) bool { return b.first <= c.last && c.first <= b.last }
+
+// carefulBlocks is how many of the largest blocks are packed by the quadratic
+// method. The rest, if any, only reuse the memory of blocks of their own size.
+const carefulBlocks = 4096
+
+// pack gives each block a chunk and an offset, so that no two that are in use
+// at once overlap, and returns the size of each chunk.
+func pack(blocks []*block, target plan.Target) []int {
+	a := arena{target: target}
+	slices.SortStableFunc(blocks, func(a, b *block) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	split := min(len(blocks), carefulBlocks)
+	var placed []*block // by chunk and offset
+	for _, b := range blocks[:split] {
+		a.inLowestGap(b, placed)
+		i, _ := slices.BinarySearchFunc(placed, b, func(a, b *block) int {
+			return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset))
+		})
+		placed = slices.Insert(placed, i, b)
+	}
+	a.bySize(blocks[split:])
+	return a.chunks
+}
+
+type arena struct {
+	target plan.Target
+	chunks []int
+}
+
+func (a *arena) aligned(bytes int) int { return (bytes + a.target.Align - 1) &^ (a.target.Align - 1) }
+
+// put places b at an offset, or at the start of the next chunk if it would overfill this one.
+func (a *arena) put(b *block, chunk, offset int) {
+	if offset > 0 && offset+b.Bytes > a.target.MaxChunk {
+		chunk, offset = chunk+1, 0
+	}
+	b.Index, b.Offset = chunk, offset
+}
+
+func (a *arena) grow(b *block) {
+	if b.Index == len(a.chunks) {
+		a.chunks = append(a.chunks, 0)
+	}
+	a.chunks[b.Index] = max(a.chunks[b.Index], b.Offset+a.aligned(b.Bytes))
+}
+
+func (a *arena) inLowestGap(b *block, placed []*block) {
+	a.put(b, 0, 0)
+	for _, c := range placed {
+		if c.Index < b.Index || !b.meets(c) {
+			continue
+		}
+		if c.Index > b.Index || c.Offset >= b.Offset+b.Bytes {
+			break
+		}
+		a.put(b, b.Index, max(b.Offset, c.Offset+a.aligned(c.Bytes)))
+	}
+	a.grow(b)
+}
+
+// bySize places blocks after all the others, in order of time.
+func (a *arena) bySize(blocks []*block) {
+	slices.SortStableFunc(blocks, func(a, b *block) int { return cmp.Compare(a.first, b.first) })
+	ending := slices.Clone(blocks)
+	slices.SortStableFunc(ending, func(a, b *block) int { return cmp.Compare(a.last, b.last) })
+	idle := make(map[int][]*block)
+	for _, b := range blocks {
+		for ; ending[0].last < b.first; ending = ending[1:] {
+			idle[ending[0].Bytes] = append(idle[ending[0].Bytes], ending[0])
+		}
+		if same := idle[b.Bytes]; len(same) > 0 {
+			b.Place, idle[b.Bytes] = same[0].Place, same[1:]
+			continue
+		}
+		a.put(b, len(a.chunks)-1, a.chunks[len(a.chunks)-1])
+		a.grow(b)
+	}
+}
+
+func largestLiveSet(blocks []*block, steps int) int {
+	change := make([]int, steps+1)
+	for _, b := range blocks {
+		change[b.first] += b.Bytes
+		change[b.last+1] -= b.Bytes
+	}
+	live, peak := 0, 0
+	for _, c := range change {
+		live += c
+		peak = max(peak, live)
+	}
+	return peak
+}

@@ -1,0 +1,99 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// place gives every buffer its memory, and writes the plan's steps.
+func place(p *program) error {
+	homes := p.homes()
+	p.plan.Generic = p.opts.Generic
+	p.plan.Steps = make([]plan.Step, len(p.tasks))
+	operands := make([][]*block, len(p.tasks))
+	scratch := make([]*block, len(p.tasks))
+	var temporaries []*block
+	for i, t := range p.tasks {
+		k, blocks := p.finish(t, homes)
+		p.plan.Steps[i].Kernel, operands[i] = k, blocks
+		if size := p.opts.Target.Scratch; size != nil {
+			if bytes := size(k, p.opts.Generic); bytes > 0 {
+				scratch[i] = &block{Place: plan.Place{Space: plan.Arena, Bytes: bytes}, first: none}
+				blocks = append(slices.Clip(blocks), scratch[i])
+			}
+		}
+		for _, b := range blocks {
+			if b.Space == plan.Arena && b.first == none {
+				b.first = i
+				temporaries = append(temporaries, b)
+			}
+			b.last = i
+		}
+	}
+
+	p.plan.Live = largestLiveSet(temporaries, len(p.tasks))
+	p.plan.Arena = pack(temporaries, p.opts.Target)
+	for i := range p.plan.Steps {
+		step := &p.plan.Steps[i]
+		for _, b := range operands[i] {
+			step.Operands = append(step.Operands, b.Place)
+		}
+		if scratch[i] != nil {
+			step.Scratch = scratch[i].Place
+		}
+	}
+	return nil
+}
+
+// homes returns the memory of each buffer. An update shares its base's.
+func (p *program) homes() []*block {
+	homes := make([]*block, len(p.buffers))
+	params := make([]*block, len(p.plan.Params))
+	for _, b := range p.buffers {
+		if b.param != none {
+			params[b.param] = &block{Place: plan.Place{Space: plan.Params, Index: b.param, Bytes: b.bytes()}}
+			homes[b.id] = params[b.param]
+		}
+	}
+	for _, t := range slices.Backward(p.tasks) {
+		for _, b := range t.writes {
+			switch {
+			case b.write != none:
+				homes[b.id] = params[b.write]
+			case b.result != none:
+				homes[b.id] = &block{Place: plan.Place{Space: plan.Results, Index: b.result, Bytes: b.bytes()}}
+			case homes[b.id] == nil:
+				homes[b.id] = &block{Place: plan.Place{Space: plan.Arena, Bytes: b.bytes()}, first: none}
+			}
+			if b.base != nil {
+				homes[b.base.id] = homes[b.id]
+			}
+		}
+	}
+	return homes
+}
+
+// finish returns t's kernel with its operands numbered, and their memory.
+func (p *program) finish(t *task, homes []*block) (*kernel.Kernel, []*block) {
+	c := task{Kernel: t.Kernel}
+	c.Values, c.Stores = slices.Clone(t.Values), slices.Clone(t.Stores)
+	if t.Attention != nil {
+		spec := *t.Attention
+		c.Attention = &spec
+	}
+	var blocks []*block
+	c.eachOperand(func(operand *int, write bool) {
+		b := p.buffers[*operand]
+		blocks = appendNew(blocks, homes[b.id])
+		*operand = slices.Index(blocks, homes[b.id])
+		if *operand == len(c.Operands) {
+			c.Operands = append(c.Operands, kernel.Operand{DType: b.dtype, Len: b.len})
+		}
+		o := &c.Operands[*operand]
+		o.Read, o.Write = o.Read || !write || b.base != nil, o.Write || write
+	})
+	k := c.Kernel
+	return &k, blocks
+}

@@ -1,0 +1,144 @@
+// Package ir is the graph that tensor ops record and that the planner reads.
+//
+// There is one type of node. Its builders trust their arguments, which package
+// tensor has checked; [Graph.Verify] states what they must be.
+package ir
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+)
+
+// MaxElements is the most elements in a node, so that an index fits an Int32.
+const MaxElements = math.MaxInt32
+
+// Shape is the size of each axis. A node's is never changed, so nodes share them.
+type Shape []int
+
+// Len returns the number of elements.
+func (s Shape) Len() int {
+	n := 1
+	for _, d := range s {
+		n *= d
+	}
+	return n
+}
+
+// Equal reports whether two shapes are the same.
+func (s Shape) Equal(t Shape) bool { return slices.Equal(s, t) }
+
+// With returns s with another size along one axis.
+func (s Shape) With(axis, size int) Shape {
+	t := slices.Clone(s)
+	t[axis] = size
+	return t
+}
+
+// Strides returns the row-major distance between neighbours along each axis.
+func (s Shape) Strides() []int {
+	strides := make([]int, len(s))
+	step := 1
+	for i := len(s) - 1; i >= 0; i-- {
+		strides[i] = step
+		step *= s[i]
+	}
+	return strides
+}
+
+func (s Shape) String() string { return fmt.Sprint([]int(s)) }
+
+// Node is one op applied to earlier nodes. The comments on the ops say what
+// Ints, Value and Ref hold.
+type Node struct {
+	Op    Op
+	DType DType
+	Shape Shape
+	In    []*Node
+	Ints  []int
+	Value Scalar
+	Ref   any
+
+	// ID grows with each node made, so it is a dependency order, and the order
+	// in which the program was written. The planner renumbers its own copies.
+	ID int
+
+	// Owner is the function call that the node belongs to, or nil if it is free.
+	Owner any
+}
+
+// Stored is the elements of a Data node.
+type Stored interface {
+	// Host returns them if they are in Go memory, and otherwise nil.
+	Host() []byte
+}
+
+// Bytes is elements in Go memory. A pointer to it is a Stored.
+type Bytes []byte
+
+// NewBytes returns zeros that are aligned for elements of any type.
+func NewBytes(n int) Bytes { return make(Bytes, n, (n+7)&^7) }
+
+// Host returns the elements.
+func (b *Bytes) Host() []byte { return *b }
+
+var lastID atomic.Int64
+
+// NextID returns a number above the ID of every node so far, and below the rest.
+func NextID() int { return int(lastID.Add(1)) }
+
+// New returns a node that belongs where its operands do.
+func New(op Op, dt DType, shape Shape, in []*Node, ints ...int) *Node {
+	n := &Node{Op: op, DType: dt, Shape: shape, In: in, Ints: ints, ID: NextID()}
+	for _, x := range in {
+		if x.Owner != nil {
+			n.Owner = x.Owner
+			break
+		}
+	}
+	return n
+}
+
+// With returns a new node that does what n does to other operands.
+func (n *Node) With(in []*Node) *Node {
+	m := New(n.Op, n.DType, n.Shape, in, n.Ints...)
+	m.Value, m.Ref = n.Value, n.Ref
+	return m
+}
+
+// Len returns the number of elements.
+func (n *Node) Len() int { return n.Shape.Len() }
+
+// Bytes returns the size of the elements.
+func (n *Node) Bytes() int { return n.Len() * n.DType.Size() }
+
+// Operands returns the nodes that n's value is computed from: In, less those
+// that only its gradient uses.
+func (n *Node) Operands() []*Node {
+	if n.Op == Custom {
+		return n.In[:1]
+	}
+	return n.In
+}
+
+// Reach returns the roots and every node that edges leads to, in order of ID.
+func Reach(roots []*Node, edges func(*Node) []*Node) []*Node {
+	seen := make(map[*Node]struct{})
+	var found []*Node
+	visit := func(nodes []*Node) {
+		for _, n := range nodes {
+			if _, ok := seen[n]; !ok {
+				seen[n] = struct{}{}
+				found = append(found, n)
+			}
+		}
+	}
+	visit(roots)
+	for i := 0; i < len(found); i++ {
+		visit(edges(found[i]))
+	}
+	slices.SortFunc(found, func(a, b *Node) int { return cmp.Compare(a.ID, b.ID) })
+	return found
+}
