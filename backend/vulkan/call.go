@@ -1,0 +1,185 @@
+package vulkan
+
+import (
+	"fmt"
+
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
+)
+
+// call is the arguments of one run or replay.
+type call struct {
+	params, results []device.Arg
+}
+
+func (c call) arg(i int) *device.Arg {
+	if i < len(c.params) {
+		return &c.params[i]
+	}
+	return &c.results[i-len(c.params)]
+}
+
+func (p *program) check(c call) error {
+	if len(c.params) != len(p.plan.Params) || len(c.results) != len(p.plan.Results) {
+		return fmt.Errorf("the plan has %d parameters and %d results, but %d and %d were given",
+			len(p.plan.Params), len(p.plan.Results), len(c.params), len(c.results))
+	}
+	return nil
+}
+
+// name says which an argument is, for an error.
+func (p *program) name(i int) string {
+	if i < len(p.plan.Params) {
+		return fmt.Sprintf("parameter %d", i)
+	}
+	return fmt.Sprintf("result %d", i-len(p.plan.Params))
+}
+
+// run moves the inputs to their homes, runs the commands, and moves the results
+// out. It allocates nothing unless an area must grow.
+func (r *recording) run(c call) error {
+	if err := r.refresh(); err != nil {
+		return err
+	}
+	if err := r.stage(c); err != nil {
+		return err
+	}
+	if err := r.exchange(c, true); err != nil {
+		return err
+	}
+	d := r.program.gpu
+	head, err := r.recordCopies(d.head, c, true)
+	if err != nil {
+		return err
+	}
+	tail, err := r.recordCopies(d.tail, c, false)
+	if err != nil {
+		return err
+	}
+	if err := r.submit(head, tail); err != nil {
+		return err
+	}
+	return r.exchange(c, false)
+}
+
+// direct reports whether the host itself can move an argument to or from its home.
+func (r *recording) direct(c call, i int) bool {
+	if c.arg(i).Buffer != nil {
+		return false
+	}
+	if i < len(c.params) {
+		return r.region(i).mapped
+	}
+	return r.region(i).readable
+}
+
+// stage checks the moved arguments, and finds staging memory for those that need it.
+func (r *recording) stage(c call) error {
+	p, d := r.program, r.program.gpu
+	r.staging = r.staging[:0]
+	for j, i := range r.moved {
+		var err error
+		switch arg, bytes := c.arg(i), p.sizes[i]; {
+		case arg.Buffer != nil:
+			_, err = d.own(arg.Buffer, bytes)
+		case len(arg.Host) < bytes:
+			err = fmt.Errorf("it has %d bytes, and %d are needed", len(arg.Host), bytes)
+		case !r.direct(c, i):
+			r.stages[j] = r.staging.add(bytes, maxBlock)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", p.name(i), err)
+		}
+	}
+	return d.staging.reserve(r.staging)
+}
+
+// outer returns where moved argument j enters or leaves the device's reach: its
+// buffer, its staging memory, or if the move is direct its home.
+func (r *recording) outer(c call, j int) span {
+	i := r.moved[j]
+	bytes := r.program.sizes[i]
+	switch b := c.arg(i).Buffer; {
+	case b != nil:
+		return b.(*buffer).slice(0, bytes)
+	case r.direct(c, i):
+		return r.region(i)
+	}
+	return r.program.gpu.staging.at(r.stages[j], bytes)
+}
+
+// exchange is the host's share of moving the inputs, or else the results.
+func (r *recording) exchange(c call, inputs bool) error {
+	d := r.program.gpu
+	for j, i := range r.moved {
+		arg := c.arg(i)
+		if arg.Buffer != nil || (i < len(c.params)) != inputs {
+			continue
+		}
+		s := r.outer(c, j)
+		move, counter := span.load, &d.downloaded
+		if inputs {
+			move, counter = span.store, &d.uploaded
+		}
+		if err := move(s, arg.Host[:s.bytes]); err != nil {
+			return err
+		}
+		counter.Add(int64(s.bytes))
+	}
+	return nil
+}
+
+// recordCopies records the device's share of moving the inputs, or else the
+// results. It returns nil if there is nothing to do.
+func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (*vk.Commands, error) {
+	begun := false
+	for j, i := range r.moved {
+		if (i < len(c.params)) != inputs || r.direct(c, i) {
+			continue
+		}
+		if !begun {
+			if err := commands.Begin(true); err != nil {
+				return nil, err
+			}
+			begun = true
+		}
+		if home, outer := r.region(i).vk(), r.outer(c, j).vk(); inputs {
+			commands.Copy(home, outer)
+		} else {
+			commands.Copy(outer, home)
+		}
+	}
+	switch {
+	case !begun:
+		return nil, nil
+	case inputs:
+		commands.Barrier(copyToKernel)
+	default:
+		commands.Barrier(copyToHost)
+	}
+	return commands, commands.End()
+}
+
+// submit runs the recorded commands between head and tail, which may be nil,
+// and waits.
+func (r *recording) submit(head, tail *vk.Commands) error {
+	p, d := r.program, r.program.gpu
+	if head != nil {
+		d.stream.Add(head)
+	}
+	for i := range p.parts {
+		if i > 0 {
+			if err := d.stream.Submit(); err != nil {
+				return err
+			}
+		}
+		d.stream.Add(r.commands[i])
+	}
+	if tail != nil {
+		d.stream.Add(tail)
+	}
+	d.submissions.Add(int64(len(p.parts)))
+	d.dispatches.Add(int64(len(p.dispatches)))
+	d.barriers.Add(int64(p.barriers))
+	return d.stream.Finish()
+}

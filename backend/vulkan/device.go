@@ -1,0 +1,251 @@
+package vulkan
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders"
+)
+
+// submissionWork is the Dispatch.Work that fills a submission. Watchdogs allow
+// two seconds, and a weak device of each kind should need well under one.
+var submissionWork = map[device.Kind]int64{
+	device.Discrete:   100e9,
+	device.Integrated: 20e9,
+	device.Virtual:    20e9,
+	device.Software:   math.MaxInt64,
+}
+
+// gpu is an open device.
+type gpu struct {
+	vk           *vk.Device
+	instance     *vk.Instance // if it has its own, to validate
+	log          *vk.Log      // likewise
+	config       shader.Config
+	info         device.Info
+	traits       shader.Traits
+	target       plan.Target
+	uniformAlign int
+
+	local     pool // what kernels use
+	host      pool // staging, and kernels' parameters
+	pipelines pipelineCache
+	copier    copier
+
+	// mu is held to run or record a plan, and guards the fields below it.
+	mu         sync.Mutex
+	stream     *vk.Stream
+	head, tail *vk.Commands // move a call's arguments in and out
+	arena      area
+	transfer   area // where plans find the arguments that are not bound
+	staging    area // mirrors those of them that the host cannot reach
+	oneOff     recording
+	recordings map[*recording]struct{}
+
+	live, arenaBytes                  gauge
+	dispatches, barriers, submissions atomic.Int64
+	uploaded, downloaded              atomic.Int64
+}
+
+// Open opens the device at an index of [List].
+func Open(index int, cfg shader.Config) (backend.Device, error) {
+	d := &gpu{config: cfg, recordings: map[*recording]struct{}{}}
+	p, err := d.find(index)
+	if err == nil {
+		if err = d.open(index, p); err != nil {
+			err = fmt.Errorf("vulkan: opening %s: %w", p.Name, err)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// find returns a physical device. One that validates belongs to an instance of
+// its own, so that it hears only of its own faults.
+func (d *gpu) find(index int) (*vk.Physical, error) {
+	const variable = "REPRISE_VULKAN_VALIDATE"
+	validate := d.config.Validate
+	if value := os.Getenv(variable); value != "" {
+		on, err := strconv.ParseBool(value)
+		if err != nil {
+			return nil, fmt.Errorf("vulkan: %s is %q; set it to 1 or 0", variable, value)
+		}
+		validate = validate || on
+	}
+	found, err := systemDevices()
+	if err == nil && validate {
+		d.log = new(vk.Log)
+		d.instance, found, err = discover(d.log)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if index < 0 || index >= len(found) {
+		return nil, fmt.Errorf("vulkan: there is no device vulkan:%d; the last is vulkan:%d", index, len(found)-1)
+	}
+	return found[index], nil
+}
+
+func (d *gpu) open(index int, p *vk.Physical) (err error) {
+	d.info, d.traits, d.uniformAlign = describe(index, p), traitsOf(p), max(p.UniformAlign, 16)
+	d.traits.Plain = d.config.Plain
+	if d.config.Adjust != nil {
+		d.config.Adjust(&d.traits)
+	}
+	if d.config.MaxWork == 0 {
+		d.config.MaxWork = submissionWork[d.info.Kind]
+	}
+
+	run, copies := chooseQueues(p.Families)
+	if d.vk, err = p.Open(run, copies); err != nil {
+		return err
+	}
+	d.pipelines.init(d.vk, d.config.OnCode)
+	if err = d.openPools(p); err != nil {
+		return err
+	}
+	d.arena = area{pool: &d.local, gauges: []*gauge{&d.live, &d.arenaBytes}}
+	d.transfer = area{pool: &d.local, gauges: []*gauge{&d.live}}
+	d.staging = area{pool: &d.host}
+
+	d.target = vkshaders.Target(d.traits)
+	d.target.Align = max(d.target.Align, d.traits.StorageAlign)
+	d.target.MaxChunk = min(d.target.MaxChunk, d.local.largest())
+
+	if d.copier.stream, err = d.vk.NewStream(copies); err != nil {
+		return err
+	}
+	if d.copier.commands, err = d.copier.stream.NewCommands(); err != nil {
+		return err
+	}
+	if d.stream, err = d.vk.NewStream(run); err != nil {
+		return err
+	}
+	if d.head, err = d.stream.NewCommands(); err != nil {
+		return err
+	}
+	d.tail, err = d.stream.NewCommands()
+	return err
+}
+
+func (d *gpu) openPools(p *vk.Physical) error {
+	allowed, err := d.vk.BufferTypes()
+	if err != nil {
+		return err
+	}
+	local, host := chooseMemory(p.Memory, allowed, d.info.Kind == device.Discrete)
+	if len(local) == 0 || len(host) == 0 {
+		return errors.New("the driver has no memory that suits a buffer")
+	}
+	for _, types := range [][]memoryType{local, host} {
+		for i := range types {
+			t := &types[i]
+			t.largest = min(t.largest, p.MaxAllocation) &^ (granule - 1)
+			t.coherent = t.coherent && !d.config.NonCoherent
+		}
+	}
+	if d.config.Staging {
+		for i := range local {
+			local[i].mapped, local[i].readable = false, false
+		}
+	}
+	d.local = pool{device: d.vk, types: local, limit: d.config.MaxMemory}
+	d.host = pool{device: d.vk, types: host}
+	return nil
+}
+
+func (d *gpu) Info() device.Info   { return d.info }
+func (d *gpu) Target() plan.Target { return d.target }
+
+func (d *gpu) Stats() device.Stats {
+	s := device.Stats{
+		Dispatches:  d.dispatches.Load(),
+		Barriers:    d.barriers.Load(),
+		Submissions: d.submissions.Load(),
+		Uploaded:    d.uploaded.Load(),
+		Downloaded:  d.downloaded.Load(),
+	}
+	s.Arena, _ = d.arenaBytes.read()
+	s.Live, s.Peak = d.live.read()
+	s.Shaders, s.Pipelines = d.pipelines.counts()
+	return s
+}
+
+func (d *gpu) Trim() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.oneOff.free(d)
+	d.arena.release()
+	d.transfer.release()
+	d.staging.release()
+	d.local.trim()
+	d.host.trim()
+}
+
+// Close also undoes an Open that failed part of the way.
+func (d *gpu) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var err error
+	if d.vk != nil {
+		err = d.vk.WaitIdle()
+		d.oneOff.free(d)
+		for r := range d.recordings {
+			r.free(d)
+		}
+		for _, s := range []*vk.Stream{d.stream, d.copier.stream} {
+			if s != nil {
+				s.Destroy()
+			}
+		}
+		d.pipelines.close()
+		d.local.close()
+		d.host.close()
+		d.vk.Destroy()
+	}
+	if d.instance != nil {
+		d.instance.Destroy()
+	}
+	d.vk, d.instance, d.recordings = nil, nil, nil
+	return d.report(err)
+}
+
+// report finishes the error of an operation, adding whatever the validation
+// layer has said.
+func (d *gpu) report(err error) error {
+	if err = errors.Join(err, d.log.Take()); err != nil {
+		return fmt.Errorf("vulkan: %w", err)
+	}
+	return nil
+}
+
+// gauge is a count of bytes, and the most that it has been.
+type gauge struct {
+	mu        sync.Mutex
+	now, peak int64
+}
+
+func (g *gauge) add(bytes int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.now += int64(bytes)
+	g.peak = max(g.peak, g.now)
+}
+
+func (g *gauge) read() (now, peak int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.now, g.peak
+}

@@ -1,0 +1,117 @@
+package vk
+
+// Each constant here has its name in the specification, without VK_ and in
+// camel case. A test checks them all against the registry.
+
+// Kinds of physical device.
+const (
+	PhysicalDeviceTypeIntegratedGPU = 1
+	PhysicalDeviceTypeDiscreteGPU   = 2
+	PhysicalDeviceTypeVirtualGPU    = 3
+	PhysicalDeviceTypeCPU           = 4
+)
+
+// What a queue family can do.
+const (
+	QueueGraphicsBit      = 0x1
+	QueueComputeBit       = 0x2
+	QueueTransferBit      = 0x4
+	QueueSparseBindingBit = 0x8
+	QueueProtectedBit     = 0x10
+)
+
+// Properties of a memory type.
+const (
+	MemoryPropertyDeviceLocalBit  = 0x1
+	MemoryPropertyHostVisibleBit  = 0x2
+	MemoryPropertyHostCoherentBit = 0x4
+	MemoryPropertyHostCachedBit   = 0x8
+)
+
+// The stages and accesses that a Barrier orders.
+const (
+	PipelineStageComputeShaderBit = 0x800
+	PipelineStageTransferBit      = 0x1000
+	PipelineStageHostBit          = 0x4000
+
+	AccessShaderReadBit    = 0x20
+	AccessShaderWriteBit   = 0x40
+	AccessTransferReadBit  = 0x800
+	AccessTransferWriteBit = 0x1000
+	AccessHostReadBit      = 0x2000
+	AccessHostWriteBit     = 0x4000
+)
+
+const (
+	errorOutOfHostMemory      = -1
+	errorOutOfDeviceMemory    = -2
+	errorInitializationFailed = -3
+	errorDeviceLost           = -4
+	errorMemoryMapFailed      = -5
+	errorLayerNotPresent      = -6
+	errorIncompatibleDriver   = -9
+	errorTooManyObjects       = -10
+	errorFragmentedPool       = -12
+	errorOutOfPoolMemory      = -1000069000
+
+	instanceCreateEnumeratePortabilityBitKHR = 0x1
+	layerSettingTypeBool32EXT                = 0
+	debugUtilsMessageSeverityWarningBitEXT   = 0x100
+	debugUtilsMessageSeverityErrorBitEXT     = 0x1000
+	debugUtilsMessageTypeValidationBitEXT    = 0x2
+	debugUtilsMessageTypePerformanceBitEXT   = 0x4
+
+	subgroupFeatureBasicBit      = 0x1
+	subgroupFeatureArithmeticBit = 0x4
+	shaderStageComputeBit        = 0x20
+	pipelineBindPointCompute     = 1
+	descriptorTypeUniformBuffer  = 6
+	descriptorTypeStorageBuffer  = 7
+
+	bufferUsageTransferSrcBit   = 0x1
+	bufferUsageTransferDstBit   = 0x2
+	bufferUsageUniformBufferBit = 0x10
+	bufferUsageStorageBufferBit = 0x20
+	sharingModeConcurrent       = 1
+
+	commandPoolCreateResetCommandBufferBit = 0x2
+	commandBufferUsageOneTimeSubmitBit     = 0x1
+
+	structureTypeApplicationInfo                       = 0
+	structureTypeInstanceCreateInfo                    = 1
+	structureTypeDeviceQueueCreateInfo                 = 2
+	structureTypeDeviceCreateInfo                      = 3
+	structureTypeSubmitInfo                            = 4
+	structureTypeMemoryAllocateInfo                    = 5
+	structureTypeMappedMemoryRange                     = 6
+	structureTypeFenceCreateInfo                       = 8
+	structureTypeBufferCreateInfo                      = 12
+	structureTypeShaderModuleCreateInfo                = 16
+	structureTypePipelineShaderStageCreateInfo         = 18
+	structureTypeComputePipelineCreateInfo             = 29
+	structureTypePipelineLayoutCreateInfo              = 30
+	structureTypeDescriptorSetLayoutCreateInfo         = 32
+	structureTypeDescriptorPoolCreateInfo              = 33
+	structureTypeDescriptorSetAllocateInfo             = 34
+	structureTypeWriteDescriptorSet                    = 35
+	structureTypeCommandPoolCreateInfo                 = 39
+	structureTypeCommandBufferAllocateInfo             = 40
+	structureTypeCommandBufferBeginInfo                = 42
+	structureTypeMemoryBarrier                         = 46
+	structureTypePhysicalDeviceProperties2             = 1000059001
+	structureTypePhysicalDeviceSubgroupProperties      = 1000094000
+	structureTypeDebugUtilsMessengerCreateInfoEXT      = 1000128004
+	structureTypePhysicalDeviceMaintenance3Properties  = 1000168000
+	structureTypePhysicalDeviceDriverProperties        = 1000196000
+	structureTypePhysicalDeviceFloatControlsProperties = 1000197000
+	structureTypePhysicalDeviceMaintenance4Properties  = 1000413001
+	structureTypeLayerSettingsCreateInfoEXT            = 1000496000
+
+	extDebugUtilsExtensionName             = "VK_EXT_debug_utils"
+	extLayerSettingsExtensionName          = "VK_EXT_layer_settings"
+	khrDriverPropertiesExtensionName       = "VK_KHR_driver_properties"
+	khrMaintenance4ExtensionName           = "VK_KHR_maintenance4"
+	khrPortabilityEnumerationExtensionName = "VK_KHR_portability_enumeration"
+	khrPortabilitySubsetExtensionName      = "VK_KHR_portability_subset"
+	khrShaderFloatControlsExtensionName    = "VK_KHR_shader_float_controls"
+)

@@ -1,0 +1,129 @@
+package vk
+
+import (
+	"slices"
+	"unsafe"
+)
+
+// Device is an open device.
+type Device struct {
+	handle   uintptr
+	families []uint32 // that have a queue in use
+	queues   map[QueueID]*queue
+
+	destroy, waitIdle, getQueue proc
+
+	createBuffer, destroyBuffer, getRequirements, bindMemory proc
+	allocateMemory, freeMemory, mapMemory, flush, invalidate proc
+
+	createSetLayout, destroySetLayout, createLayout, destroyLayout proc
+	createModule, destroyModule, createPipeline, destroyPipeline   proc
+	createSetPool, destroySetPool, resetSetPool                    proc
+	allocateSets, updateSets                                       proc
+
+	createCommandPool, destroyCommandPool, allocateCommands, freeCommands proc
+	begin, end, bindPipeline, bindSets, dispatch, barrier, copyBuffer     proc
+
+	createFence, destroyFence, resetFences, waitForFences, submit, queueWaitIdle proc
+}
+
+// QueueID names a queue: its family, and its number within that.
+type QueueID struct {
+	Family, Index int
+}
+
+// Open opens the device with the given queues, which may repeat.
+func (p *Physical) Open(ids ...QueueID) (*Device, error) {
+	d := &Device{queues: map[QueueID]*queue{}}
+	counts := make([]int, len(p.Families))
+	for _, id := range ids {
+		counts[id.Family] = max(counts[id.Family], id.Index+1)
+	}
+	var queues []deviceQueueCreateInfo
+	for family, count := range counts {
+		if count == 0 {
+			continue
+		}
+		d.families = append(d.families, uint32(family))
+		queues = append(queues, deviceQueueCreateInfo{
+			SType:            structureTypeDeviceQueueCreateInfo,
+			QueueFamilyIndex: uint32(family),
+			QueueCount:       uint32(count),
+			PQueuePriorities: &slices.Repeat([]float32{0.5}, count)[0],
+		})
+	}
+	var err error
+	d.handle, err = create(&p.instance.createDevice, p.handle, &deviceCreateInfo{
+		SType:                   structureTypeDeviceCreateInfo,
+		QueueCreateInfoCount:    uint32(len(queues)),
+		PQueueCreateInfos:       &queues[0],
+		EnabledExtensionCount:   uint32(len(p.extensions)),
+		PpEnabledExtensionNames: cStrings(p.extensions),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := resolve(&p.instance.getDeviceProcAddr, d.handle, d.procs()); err != nil {
+		d.Destroy()
+		return nil, err
+	}
+	for _, id := range ids {
+		q := new(queue)
+		d.getQueue.call(d.handle, uintptr(id.Family), uintptr(id.Index), uintptr(unsafe.Pointer(&q.handle)))
+		d.queues[id] = q
+	}
+	return d, nil
+}
+
+func (d *Device) procs() map[string]*proc {
+	return map[string]*proc{
+		"vkDestroyDevice":                &d.destroy,
+		"vkDeviceWaitIdle":               &d.waitIdle,
+		"vkGetDeviceQueue":               &d.getQueue,
+		"vkCreateBuffer":                 &d.createBuffer,
+		"vkDestroyBuffer":                &d.destroyBuffer,
+		"vkGetBufferMemoryRequirements":  &d.getRequirements,
+		"vkBindBufferMemory":             &d.bindMemory,
+		"vkAllocateMemory":               &d.allocateMemory,
+		"vkFreeMemory":                   &d.freeMemory,
+		"vkMapMemory":                    &d.mapMemory,
+		"vkFlushMappedMemoryRanges":      &d.flush,
+		"vkInvalidateMappedMemoryRanges": &d.invalidate,
+		"vkCreateDescriptorSetLayout":    &d.createSetLayout,
+		"vkDestroyDescriptorSetLayout":   &d.destroySetLayout,
+		"vkCreatePipelineLayout":         &d.createLayout,
+		"vkDestroyPipelineLayout":        &d.destroyLayout,
+		"vkCreateShaderModule":           &d.createModule,
+		"vkDestroyShaderModule":          &d.destroyModule,
+		"vkCreateComputePipelines":       &d.createPipeline,
+		"vkDestroyPipeline":              &d.destroyPipeline,
+		"vkCreateDescriptorPool":         &d.createSetPool,
+		"vkDestroyDescriptorPool":        &d.destroySetPool,
+		"vkResetDescriptorPool":          &d.resetSetPool,
+		"vkAllocateDescriptorSets":       &d.allocateSets,
+		"vkUpdateDescriptorSets":         &d.updateSets,
+		"vkCreateCommandPool":            &d.createCommandPool,
+		"vkDestroyCommandPool":           &d.destroyCommandPool,
+		"vkAllocateCommandBuffers":       &d.allocateCommands,
+		"vkFreeCommandBuffers":           &d.freeCommands,
+		"vkBeginCommandBuffer":           &d.begin,
+		"vkEndCommandBuffer":             &d.end,
+		"vkCmdBindPipeline":              &d.bindPipeline,
+		"vkCmdBindDescriptorSets":        &d.bindSets,
+		"vkCmdDispatch":                  &d.dispatch,
+		"vkCmdPipelineBarrier":           &d.barrier,
+		"vkCmdCopyBuffer":                &d.copyBuffer,
+		"vkCreateFence":                  &d.createFence,
+		"vkDestroyFence":                 &d.destroyFence,
+		"vkResetFences":                  &d.resetFences,
+		"vkWaitForFences":                &d.waitForFences,
+		"vkQueueSubmit":                  &d.submit,
+		"vkQueueWaitIdle":                &d.queueWaitIdle,
+	}
+}
+
+// WaitIdle waits for all queues. Nothing may be submitted meanwhile.
+func (d *Device) WaitIdle() error { return d.waitIdle.try(d.handle) }
+
+// Destroy closes the device, after all that was made from it is destroyed.
+func (d *Device) Destroy() { d.destroy.call(d.handle, 0) }

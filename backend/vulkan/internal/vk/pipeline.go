@@ -1,0 +1,90 @@
+package vk
+
+import "unsafe"
+
+// Shape is what a shader binds in set 0: storage buffers, then uniform buffers.
+type Shape struct {
+	Storage, Uniform int
+}
+
+// Layout is the descriptor set layout and the pipeline layout of one shape.
+type Layout struct {
+	shape         Shape
+	set, pipeline uintptr
+}
+
+// NewLayout makes the layouts for a shape.
+func (d *Device) NewLayout(shape Shape) (*Layout, error) {
+	bindings := make([]descriptorSetLayoutBinding, shape.Storage+shape.Uniform)
+	for i := range bindings {
+		bindings[i] = descriptorSetLayoutBinding{uint32(i), descriptorTypeStorageBuffer, 1, shaderStageComputeBit, nil}
+		if i >= shape.Storage {
+			bindings[i].DescriptorType = descriptorTypeUniformBuffer
+		}
+	}
+	l := &Layout{shape: shape}
+	var err error
+	l.set, err = create(&d.createSetLayout, d.handle, &descriptorSetLayoutCreateInfo{
+		SType:        structureTypeDescriptorSetLayoutCreateInfo,
+		BindingCount: uint32(len(bindings)),
+		PBindings:    unsafe.SliceData(bindings),
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.pipeline, err = create(&d.createLayout, d.handle, &pipelineLayoutCreateInfo{
+		SType:          structureTypePipelineLayoutCreateInfo,
+		SetLayoutCount: 1,
+		PSetLayouts:    &l.set,
+	})
+	if err != nil {
+		d.DestroyLayout(l)
+		return nil, err
+	}
+	return l, nil
+}
+
+// DestroyLayout frees a layout.
+func (d *Device) DestroyLayout(l *Layout) {
+	d.destroyLayout.call(d.handle, l.pipeline, 0)
+	d.destroySetLayout.call(d.handle, l.set, 0)
+}
+
+// Pipeline is a compiled compute shader.
+type Pipeline struct {
+	Layout *Layout
+	handle uintptr
+}
+
+// NewPipeline compiles a SPIR-V module whose entry point is "main".
+func (d *Device) NewPipeline(code []uint32, layout *Layout) (*Pipeline, error) {
+	module, err := create(&d.createModule, d.handle, &shaderModuleCreateInfo{
+		SType:    structureTypeShaderModuleCreateInfo,
+		CodeSize: uintptr(4 * len(code)),
+		PCode:    unsafe.SliceData(code),
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer d.destroyModule.call(d.handle, module, 0)
+
+	info := computePipelineCreateInfo{
+		SType: structureTypeComputePipelineCreateInfo,
+		Stage: pipelineShaderStageCreateInfo{
+			SType:  structureTypePipelineShaderStageCreateInfo,
+			Stage:  shaderStageComputeBit,
+			Module: module,
+			PName:  cString("main"),
+		},
+		Layout:            layout.pipeline,
+		BasePipelineIndex: -1,
+	}
+	p := &Pipeline{Layout: layout}
+	if err := d.createPipeline.try(d.handle, 0, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle))); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// DestroyPipeline frees a pipeline.
+func (d *Device) DestroyPipeline(p *Pipeline) { d.destroyPipeline.call(d.handle, p.handle, 0) }

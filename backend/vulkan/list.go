@@ -1,0 +1,141 @@
+// Package vulkan runs plans on a GPU, through the system's Vulkan driver.
+//
+// Programs have no need of it: [engine.Open] picks and opens a device. The
+// driver is loaded at run time, without cgo, and Vulkan 1.1 is enough. The build
+// tag novulkan leaves the binding out; [List] and [Open] then say so.
+//
+// [engine.Open]: https://pkg.go.dev/github.com/reprise/reprise/engine#Open
+package vulkan
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// List names every device that has Vulkan 1.1 and a compute queue. If there is
+// none, the error says why and what to install.
+func List() ([]device.Info, error) {
+	found, err := systemDevices()
+	var list []device.Info
+	for i, p := range found {
+		list = append(list, describe(i, p))
+	}
+	return list, err
+}
+
+// systemDevices looks once, and keeps its instance: loading drivers is slow.
+var systemDevices = sync.OnceValues(func() ([]*vk.Physical, error) {
+	_, found, err := discover(nil)
+	return found, err
+})
+
+// discover makes an instance that has at least one usable device.
+func discover(log *vk.Log) (*vk.Instance, []*vk.Physical, error) {
+	instance, err := vk.NewInstance(log)
+	if err != nil {
+		return nil, nil, advise(err)
+	}
+	found, err := instance.Devices()
+	found = slices.DeleteFunc(found, func(p *vk.Physical) bool { return !slices.ContainsFunc(p.Families, computes) })
+	if err == nil && len(found) == 0 {
+		err = errors.New("no device has Vulkan 1.1 and a compute queue")
+	}
+	if err != nil {
+		instance.Destroy()
+		return nil, nil, advise(err)
+	}
+	return instance, found, nil
+}
+
+// advise adds what to install to the reason why there is no device.
+func advise(err error) error {
+	if errors.Is(err, vk.ErrNotBuilt) || errors.Is(err, vk.ErrNoValidation) {
+		return fmt.Errorf("vulkan: %w", err)
+	}
+	what := "your GPU's current driver"
+	switch runtime.GOOS {
+	case "linux":
+		what = "the Vulkan loader and your GPU's driver (Debian and Ubuntu: libvulkan1 and mesa-vulkan-drivers, or NVIDIA's driver)"
+	case "darwin":
+		what = "MoltenVK (brew install molten-vk) or the Vulkan SDK"
+	}
+	return fmt.Errorf("vulkan: %w; install %s", err, what)
+}
+
+func describe(index int, p *vk.Physical) device.Info {
+	return device.Info{
+		Spec:   fmt.Sprintf("vulkan:%d", index),
+		Name:   p.Name,
+		Kind:   kindOf(p),
+		Driver: p.Driver,
+		Memory: largestLocalHeap(p.Memory),
+	}
+}
+
+func kindOf(p *vk.Physical) device.Kind {
+	switch p.Type {
+	case vk.PhysicalDeviceTypeDiscreteGPU:
+		return device.Discrete
+	case vk.PhysicalDeviceTypeIntegratedGPU:
+		return device.Integrated
+	case vk.PhysicalDeviceTypeCPU:
+		return device.Software
+	}
+	return device.Virtual
+}
+
+const vendorAMD = 0x1002
+
+func traitsOf(p *vk.Physical) shader.Traits {
+	return shader.Traits{
+		VendorID:          p.VendorID,
+		Software:          kindOf(p) == device.Software,
+		MaxStorageRange:   p.MaxStorageRange &^ 3,
+		MaxStorageBuffers: p.MaxStorageBuffers,
+		StorageAlign:      p.StorageAlign,
+		MaxInvocations:    p.MaxInvocations,
+		MaxSharedBytes:    p.MaxSharedBytes,
+		MaxGroups:         p.MaxGroups,
+		// MoltenVK offers subgroup arithmetic on AMD cards, and gets it wrong.
+		Subgroups:        p.SubgroupArithmetic && (!p.Portability || p.VendorID != vendorAMD),
+		SubgroupSize:     p.SubgroupSize,
+		PreserveSpecials: p.PreserveSpecials,
+	}
+}
+
+func computes(f vk.Family) bool { return f.Flags&vk.QueueComputeBit != 0 }
+
+// chooseQueues picks a queue for plans and one for copies. So that a copy need
+// not wait for a plan, the second is the copy engine's if there is one, or else
+// any other queue; failing that, they are the same.
+func chooseQueues(families []vk.Family) (run, copies vk.QueueID) {
+	const general = vk.QueueGraphicsBit | vk.QueueComputeBit
+
+	// A family without graphics does not hold up the desktop.
+	run.Family = slices.IndexFunc(families, func(f vk.Family) bool { return f.Flags&general == vk.QueueComputeBit })
+	if run.Family < 0 {
+		run.Family = slices.IndexFunc(families, computes)
+	}
+	// Video and optical flow families can copy too, and have flags above these.
+	for i, f := range families {
+		if f.Flags&^(vk.QueueSparseBindingBit|vk.QueueProtectedBit) == vk.QueueTransferBit {
+			return run, vk.QueueID{Family: i}
+		}
+	}
+	if families[run.Family].Queues > 1 {
+		return run, vk.QueueID{Family: run.Family, Index: 1}
+	}
+	for i, f := range families {
+		if i != run.Family && f.Flags&general != 0 {
+			return run, vk.QueueID{Family: i}
+		}
+	}
+	return run, run
+}

@@ -1,0 +1,5 @@
+//go:build race
+
+package vulkan_test
+
+const race = true

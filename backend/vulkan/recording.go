@@ -1,0 +1,169 @@
+package vulkan
+
+import (
+	"fmt"
+
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
+)
+
+// recording is a program's commands, with an address for every argument. A
+// device has one that each Run fills anew, and one for each capture. All its
+// methods but Replay and Release are called with the device's lock held.
+type recording struct {
+	program  *program
+	homes    []home // of each argument
+	moved    []int  // the arguments that live in the transfer area
+	transfer packer
+
+	sets     vk.SetPool
+	commands []*vk.Commands // at least one for each part of the program
+
+	recorded   bool
+	generation int // of the areas, when it was
+
+	stages  []slot // of each moved argument, in the call at hand
+	staging packer
+}
+
+// home is where kernels find an argument: in a bound buffer, or else in a slot
+// of the transfer area.
+type home struct {
+	bound span
+	slot  slot
+}
+
+// bind gives each of a program's arguments a home: its buffer, if it has one.
+func (r *recording) bind(p *program, buffer func(argument int) device.Buffer) (err error) {
+	r.program, r.recorded = p, false
+	r.homes, r.moved, r.transfer = r.homes[:0], r.moved[:0], r.transfer[:0]
+	for i, bytes := range p.sizes[:p.arguments] {
+		var h home
+		switch b := buffer(i); {
+		case bytes == 0:
+		case b != nil:
+			if h.bound, err = p.gpu.own(b, bytes); err != nil {
+				return fmt.Errorf("%s: %w", p.name(i), err)
+			}
+		default:
+			h.slot = r.transfer.add(bytes, p.gpu.target.MaxChunk)
+			r.moved = append(r.moved, i)
+		}
+		r.homes = append(r.homes, h)
+	}
+	r.stages = append(r.stages[:0], make([]slot, len(r.moved))...)
+	return nil
+}
+
+// region returns the memory of one of the program's regions.
+func (r *recording) region(i int) span {
+	p := r.program
+	switch {
+	case i >= p.arguments:
+		return p.gpu.arena.chunks[i-p.arguments]
+	case r.homes[i].bound.block != nil:
+		return r.homes[i].bound
+	}
+	return p.gpu.transfer.at(r.homes[i].slot, p.sizes[i])
+}
+
+// refresh records the commands, unless they are there and nothing has moved.
+func (r *recording) refresh() error {
+	d := r.program.gpu
+	if r.recorded && r.generation == d.arena.generation+d.transfer.generation {
+		return nil
+	}
+	r.recorded = false
+	if err := d.arena.reserve(r.program.plan.Arena); err != nil {
+		return fmt.Errorf("temporaries: %w", err)
+	}
+	if err := d.transfer.reserve(r.transfer); err != nil {
+		return fmt.Errorf("inputs and results: %w", err)
+	}
+	sets, err := r.writeSets()
+	if err == nil {
+		err = r.record(sets)
+	}
+	r.recorded, r.generation = err == nil, d.arena.generation+d.transfer.generation
+	return err
+}
+
+// writeSets returns a descriptor set for each dispatch.
+func (r *recording) writeSets() ([]vk.Set, error) {
+	p := r.program
+	layouts := make([]*vk.Layout, len(p.dispatches))
+	ranges := make([]vk.Range, 0, p.bindings)
+	for i := range p.dispatches {
+		next := &p.dispatches[i]
+		layouts[i] = next.pipeline.Layout
+		for _, b := range next.bindings {
+			ranges = append(ranges, r.region(b.region).slice(b.offset, b.bytes).vk())
+		}
+		if u := next.uniform; u.end > u.start {
+			ranges = append(ranges, p.uniforms.slice(u.start, u.end-u.start).vk())
+		}
+	}
+	return p.gpu.vk.WriteSets(&r.sets, layouts, ranges)
+}
+
+func (r *recording) record(sets []vk.Set) error {
+	p, d := r.program, r.program.gpu
+	for len(r.commands) < len(p.parts) {
+		c, err := d.stream.NewCommands()
+		if err != nil {
+			return err
+		}
+		r.commands = append(r.commands, c)
+	}
+	for i, part := range p.parts {
+		c := r.commands[i]
+		if err := c.Begin(r == &d.oneOff); err != nil {
+			return err
+		}
+		for j := range part {
+			if part[j].barrier {
+				c.Barrier(kernelToKernel)
+			}
+			c.Dispatch(part[j].pipeline, sets[j], part[j].groups)
+		}
+		sets = sets[len(part):]
+		if i == len(p.parts)-1 {
+			c.Barrier(kernelToCopyOrHost)
+		}
+		if err := c.End(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// free gives back what was recorded.
+func (r *recording) free(d *gpu) {
+	for _, c := range r.commands {
+		d.stream.FreeCommands(c)
+	}
+	d.vk.FreeSets(&r.sets)
+	r.commands, r.recorded = nil, false
+}
+
+func (r *recording) Replay(params, results []device.Arg) error {
+	d := r.program.gpu
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	call := call{params, results}
+	err := r.program.check(call)
+	if err == nil {
+		err = r.run(call)
+	}
+	return d.report(err)
+}
+
+func (r *recording) Release() {
+	d := r.program.gpu
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, ok := d.recordings[r]; ok {
+		delete(d.recordings, r)
+		r.free(d)
+	}
+}

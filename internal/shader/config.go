@@ -1,0 +1,27 @@
+package shader
+
+// Config says how to open a Vulkan device. The zero value is for ordinary use.
+type Config struct {
+	// Plain sets Traits.Plain.
+	Plain bool
+
+	// Validate loads the Khronos validation layer, and turns what it reports
+	// into errors. REPRISE_VULKAN_VALIDATE=1 does the same.
+	Validate bool
+
+	// Adjust, if not nil, may cut the device's limits and features.
+	Adjust func(*Traits)
+
+	// OnCode, if not nil, is given each module that is generated. It is called
+	// from several goroutines at once.
+	OnCode func([]uint32)
+
+	// The rest are for tests: they make any driver take the paths that only
+	// some hardware needs.
+
+	Staging      bool  // never map the memory that kernels use
+	NonCoherent  bool  // flush and invalidate all mapped memory
+	MaxWork      int64 // if not 0, the Dispatch.Work that fills a submission
+	MaxMemory    int   // if not 0, the bytes beyond which the device is out of memory
+	OmitBarriers bool  // record no barrier between dispatches, which is wrong
+}
