@@ -1,0 +1,115 @@
+package kernels
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// minPiece is the fewest points for which a program of their own is compiled.
+const minPiece = 2 * tilePoints
+
+// cutAtBounds cuts a Map into boxes at the places where a bound starts or stops
+// holding. Within each the bound is a constant, so a concatenation or a padding
+// becomes plain copies, and a side that is not chosen is not computed.
+func cutAtBounds(k *kernel.Kernel) []*kernel.Kernel {
+	points := tile.Extent(k, dimsOf(k, kernel.Row))
+	for i := range k.Values {
+		for _, b := range k.Values[i].Bounds {
+			d, cuts := edges(k, b)
+			for _, at := range cuts {
+				size := k.Dims[d].Size
+				shorter := min(at, size-at)
+				if shorter <= 0 || points/size*shorter < minPiece || d == len(k.Dims)-1 && shorter < shortRow {
+					continue
+				}
+				return append(cutAtBounds(restrict(k, d, 0, at)), cutAtBounds(restrict(k, d, at, size))...)
+			}
+		}
+	}
+	return []*kernel.Kernel{k}
+}
+
+// edges returns the dimension along which b moves fastest, and about where on it
+// b starts and stops holding, if the other dimensions do not blur that.
+func edges(k *kernel.Kernel, b kernel.Bound) (dim int, at []int) {
+	stride, blur := 0, 0
+	for d, s := range b.Index.Strides {
+		blur += max(s, -s) * (k.Dims[d].Size - 1)
+		if max(s, -s) > max(stride, -stride) {
+			dim, stride = d, s
+		}
+	}
+	step := max(stride, -stride)
+	if blur -= step * (k.Dims[dim].Size - 1); blur >= step {
+		return 0, nil
+	}
+	start := b.Index.Offset
+	if stride < 0 {
+		start = b.Limit - 1 - start
+	}
+	return dim, []int{ceil(-start, step), ceil(b.Limit-start, step)}
+}
+
+// restrict returns the part of k from lo to hi along a dimension, with the
+// bounds that are the same all over it resolved. Values may become unused.
+func restrict(k *kernel.Kernel, dim, lo, hi int) *kernel.Kernel {
+	part := *k
+	part.Dims, part.Values, part.Stores = slices.Clone(k.Dims), slices.Clone(k.Values), slices.Clone(k.Stores)
+	part.Dims[dim].Size = hi - lo
+	shift := func(a *kernel.Affine) {
+		if a.Strides != nil {
+			a.Offset += lo * a.Strides[dim]
+		}
+	}
+	same := make([]int, len(k.Values)) // the value that stands for each
+	for i := range part.Values {
+		v := &part.Values[i]
+		same[i] = i
+		v.Args = slices.Clone(v.Args)
+		for j, arg := range v.Args {
+			v.Args[j] = same[arg]
+		}
+		v.Dynamic.Value = same[v.Dynamic.Value]
+		shift(&v.Index)
+
+		bounds := v.Bounds
+		v.Bounds = nil
+		for _, b := range bounds {
+			shift(&b.Index)
+			least, most := extremes(&part, b.Index)
+			if most < 0 || least >= b.Limit {
+				*v = kernel.Value{Op: ir.Const, DType: v.DType}
+				break
+			}
+			if least < 0 || most >= b.Limit {
+				v.Bounds = append(v.Bounds, b)
+			}
+		}
+		if v.Op == ir.Inside && v.Bounds == nil {
+			*v = kernel.Value{Op: ir.Const, DType: ir.Bool, Const: 1}
+		}
+		if v.Op == ir.Where && part.Values[v.Args[0]].Op == ir.Const {
+			same[i] = v.Args[2-part.Values[v.Args[0]].Const]
+			*v = kernel.Value{Op: ir.Const, DType: v.DType}
+		}
+	}
+	for i := range part.Stores {
+		s := &part.Stores[i]
+		s.Value, s.Dynamic.Value = same[s.Value], same[s.Dynamic.Value]
+		shift(&s.Index)
+	}
+	return &part
+}
+
+// extremes returns the least and the greatest value of a over k's points.
+func extremes(k *kernel.Kernel, a kernel.Affine) (least, most int) {
+	least, most = a.Offset, a.Offset
+	for d, stride := range a.Strides {
+		least += min(stride, 0) * (k.Dims[d].Size - 1)
+		most += max(stride, 0) * (k.Dims[d].Size - 1)
+	}
+	return least, most
+}

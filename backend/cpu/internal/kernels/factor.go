@@ -1,0 +1,128 @@
+package kernels
+
+import (
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// matrix is a block of one of a product's factors. Its lines are rows of the
+// left factor, or columns of the right.
+type matrix struct {
+	data           unsafe.Pointer
+	dtype          ir.DType
+	lines, depth   int
+	lineStep, step int // between lines, and along one, in elements; not negative
+}
+
+// elements returns the memory that a spans.
+func elements[T any](a matrix) []T {
+	return tile.Slice[T](a.data, (a.lines-1)*a.lineStep+(a.depth-1)*a.step+1)
+}
+
+// factor is an argument of a product. One that is a plain strided load is read
+// where it lies. Any other is computed a block at a time, so that the unfolded
+// input of a convolution never exists.
+type factor struct {
+	dtype  ir.DType // of the blocks, which may yet have to be widened
+	lines  int
+	across bool // neighbours in memory are in neighbouring lines
+
+	program       *tile.Program // nil for a plain load
+	height, width int           // of its tiles
+
+	operand, offset int
+	batch           tile.Walk
+	lineStep, step  int
+}
+
+// stagePoints is the size of a factor's tiles. Most only copy, and use no register.
+const stagePoints = 4 * tilePoints
+
+func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
+	batch, lines, depth := dimsOf(k, kernel.Batch), dimsOf(k, role), dimsOf(k, kernel.Depth)
+	v := &k.Values[value]
+	f := &factor{dtype: v.DType, lines: k.Extent(role)}
+	if v.Op == ir.Cast && v.DType == ir.Float32 && k.Values[v.Args[0]].DType.IsFloat() {
+		v = &k.Values[v.Args[0]]
+	}
+	if v.Op == ir.Load && v.DType.IsFloat() && v.Bounds == nil && v.Dynamic.Limit == 0 {
+		across, along := tile.NewWalk(k, lines, v.Index), tile.NewWalk(k, depth, v.Index)
+		_, f.lineStep = across.Run()
+		_, f.step = along.Run()
+		if depth == nil {
+			f.step = 1
+		}
+		if across.Linear() && along.Linear() && f.lineStep >= 0 && f.step >= 0 && (f.lineStep == 1 || f.step == 1) {
+			f.dtype, f.across = v.DType, f.step != 1
+			f.operand, f.offset, f.batch = v.Operand, v.Index.Offset, tile.NewWalk(k, batch, v.Index)
+			return f
+		}
+	}
+
+	loads := loadsOf(k, value)
+	f.across = f.dtype.IsFloat() && walkCost(k, lines, loads) < walkCost(k, depth, loads)
+	l := layout(k, lines, depth, 512, stagePoints)
+	if f.across {
+		l = layout(k, depth, lines, 256, stagePoints)
+	}
+	l.Fixed = batch
+	f.program, f.height, f.width = tile.Compile(k, tile.Spec{Layout: l, Outputs: []int{value}}), l.Height, l.Width
+	return f
+}
+
+// fetcher reads blocks of a factor in one batch.
+type fetcher struct {
+	*factor
+	w    *worker
+	side int // which of the worker's machines and buffers it uses
+	base unsafe.Pointer
+}
+
+func (f *factor) begin(t *Team, w *worker, side, batch int) fetcher {
+	if f.program != nil {
+		w.machines[side].Begin(f.program, t.operands, batch)
+		return fetcher{f, w, side, nil}
+	}
+	return fetcher{f, w, side, unsafe.Add(t.operands[f.operand], (f.offset+f.batch.At(batch))*f.dtype.Size())}
+}
+
+// fetch returns so many lines from the first, from a depth on.
+func (f fetcher) fetch(first, lines, from, depth int) matrix {
+	size := f.dtype.Size()
+	if f.program == nil {
+		return matrix{unsafe.Add(f.base, (first*f.lineStep+from*f.step)*size), f.dtype, lines, depth, f.lineStep, f.step}
+	}
+	all := tile.Tile{Row: first, Height: lines, Col: from, Width: depth}
+	if f.across {
+		all = tile.Tile{Row: from, Height: depth, Col: first, Width: lines}
+	}
+	stride := padded(all.Width)
+	block := tile.BlockOf(buffer[byte](f.w, f.side, all.Height*stride*size), stride*size)
+	m := &f.w.machines[f.side]
+	sweep(m, &m.Out[0], block, size, all, f.height, f.width)
+	if f.across {
+		return matrix{block.Data, f.dtype, lines, depth, 1, stride}
+	}
+	return matrix{block.Data, f.dtype, lines, depth, stride, 1}
+}
+
+// padded returns a stride for rows of n floats that is an odd number of cache
+// lines, so that a column of them spreads over all of the cache's sets.
+func padded(n int) int { return roundUp(n, 16) | 16 }
+
+// sweep runs a machine on the tiles of a region, pointing one of its ports at
+// the matching part of a block whose elements have a size.
+func sweep(m *tile.Machine, port *tile.Block, b tile.Block, size int, all tile.Tile, height, width int) {
+	for i := 0; i < all.Height; i += height {
+		for j := 0; j < all.Width; j += width {
+			*port = tile.Block{Data: unsafe.Add(b.Data, i*b.Stride+j*size), Stride: b.Stride}
+			m.Run(tile.Tile{
+				Row: all.Row + i, Height: min(height, all.Height-i),
+				Col: all.Col + j, Width: min(width, all.Width-j),
+			})
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package kernels
+
+import (
+	"unsafe"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/gonum"
+
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// method is a way to multiply two blocks. Each adds in an order that depends on
+// the depth alone.
+type method uint8
+
+const (
+	packed   method = iota // register tiles, with the right factor in panels
+	dots                   // few rows, with the right factor read once where it lies
+	viaBLAS                // in place of packed where there is no assembly
+	integers               // exact
+)
+
+// rightBlock is a block of the right factor, ready for a method.
+type rightBlock struct {
+	matrix
+	panels simd.Right // for packed
+}
+
+// prepare readies b to be multiplied by so many rows.
+func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
+	r := rightBlock{matrix: b}
+	switch {
+	case how == viaBLAS:
+		r.matrix = copyLines(w, forPackedRight, b)
+	case how != packed:
+	case b.dtype == ir.Float32 && b.lineStep == 1 && (rows <= 2*simd.MR || spreadsInCache(b)):
+		r.panels = simd.StridedRight(elements[float32](b), b.step)
+	default:
+		buf := buffer[float32](w, forPackedRight, b.depth*roundUp(b.lines, simd.NR()))
+		r.panels = byWeight[b.dtype].packRight(buf, b)
+	}
+	return r
+}
+
+// spreadsInCache reports whether a few neighbouring lines of a, whose elements
+// are far apart, fit in L1 as they lie.
+func spreadsInCache(a matrix) bool { return a.step%32 != 0 && a.step < 512 || a.step*a.depth <= 4096 }
+
+// multiply sets c to the product of a and b, or adds the product to it.
+func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool) {
+	m, n, k := a.lines, b.lines, a.depth
+	switch how {
+	case packed:
+		left := simd.StridedLeft(nil, a.lineStep, a.step)
+		if a.dtype == ir.Float32 && (a.step == 1 || n <= 2*simd.NR() || spreadsInCache(a)) {
+			left.Data = elements[float32](a)
+		} else {
+			left = byWeight[a.dtype].packLeft(buffer[float32](w, forPackedLeft, k*roundUp(m, simd.MR)), a)
+		}
+		simd.Gemm(rowsOf[float32](c, m, n), c.stride, left, b.panels, m, n, k, add)
+
+	case dots:
+		if a.dtype != ir.Float32 || a.step != 1 {
+			a = copyLines(w, forPackedLeft, a)
+		}
+		total := rowsOf[float32](c, m, n)
+		if !add {
+			byWeight[b.dtype].dots(w, total, c.stride, a, b.matrix)
+			return
+		}
+		block := buffer[float32](w, forBlockSums, m*n)
+		byWeight[b.dtype].dots(w, block, n, a, b.matrix)
+		simd.Rows(simd.OpAdd, total, c.stride, total, c.stride, block, n, m, n)
+
+	case viaBLAS:
+		multiplyBLAS(c, copyLines(w, forPackedLeft, a), b.matrix, add)
+
+	case integers:
+		if a.dtype == ir.Int32 {
+			multiplyIntegers[int32](c, a, b.matrix, add)
+		} else {
+			multiplyIntegers[int64](c, a, b.matrix, add)
+		}
+	}
+}
+
+// copyLines copies a to one of the worker's buffers, as aligned lines of float32.
+func copyLines(w *worker, slot int, a matrix) matrix {
+	stride := padded(a.depth)
+	buf := buffer[float32](w, slot, a.lines*stride)
+	byWeight[a.dtype].copyLines(buf, stride, a)
+	return matrix{unsafe.Pointer(&buf[0]), ir.Float32, a.lines, a.depth, stride, 1}
+}
+
+// multiplyBLAS takes aligned, contiguous lines, for which gonum computes plain
+// dot products whose order does not depend on addresses.
+func multiplyBLAS(c sums, a, b matrix, add bool) {
+	const side = 64 // gonum starts goroutines of its own for anything larger
+	var beta float32
+	if add {
+		beta = 1
+	}
+	left, right := elements[float32](a), elements[float32](b)
+	for j := 0; j < b.lines; j += side {
+		for i := 0; i < a.lines; i += side {
+			m, n := min(side, a.lines-i), min(side, b.lines-j)
+			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, m, n, a.depth,
+				1, left[i*a.lineStep:], a.lineStep, right[j*b.lineStep:], b.lineStep,
+				beta, rowsOf[float32](c.from(i, j), m, n), c.stride)
+		}
+	}
+}
+
+// multiplyIntegers takes contiguous lines.
+func multiplyIntegers[T int32 | int64](c sums, a, b matrix, add bool) {
+	left, right, total := elements[T](a), elements[T](b), rowsOf[T](c, a.lines, b.lines)
+	for i := range a.lines {
+		row := left[i*a.lineStep:][:a.depth]
+		for j := range b.lines {
+			var sum T
+			if add {
+				sum = total[i*c.stride+j]
+			}
+			for p, x := range right[j*b.lineStep:][:len(row)] {
+				sum += row[p] * x
+			}
+			total[i*c.stride+j] = sum
+		}
+	}
+}
+
+// widener has the operations that read a matrix of floats of any width. One of
+// the matrix's steps is 1.
+type widener interface {
+	packLeft(buf []float32, a matrix) simd.Left
+	packRight(buf []float32, b matrix) simd.Right
+	copyLines(buf []float32, stride int, a matrix)
+	dots(w *worker, c []float32, stride int, x, b matrix)
+}
+
+var byWeight = [...]widener{
+	ir.Float32:  weights[float32]{},
+	ir.Float16:  weights[simd.Float16]{},
+	ir.BFloat16: weights[simd.BFloat16]{},
+}
+
+type weights[W simd.Weight] struct{}
+
+func (weights[W]) packLeft(buf []float32, a matrix) simd.Left {
+	return simd.PackLeft(buf, elements[W](a), a.lineStep, a.step, a.lines, a.depth)
+}
+
+func (weights[W]) packRight(buf []float32, b matrix) simd.Right {
+	return simd.PackRight(buf, elements[W](b), b.step, b.lineStep, b.depth, b.lines)
+}
+
+func (weights[W]) copyLines(buf []float32, stride int, a matrix) {
+	if a.step == 1 {
+		simd.CopyRows(buf, stride, elements[W](a), a.lineStep, a.lines, a.depth)
+	} else {
+		simd.Transpose(buf, stride, elements[W](a), a.step, a.depth, a.lines)
+	}
+}
+
+func (weights[W]) dots(w *worker, c []float32, stride int, x, b matrix) {
+	if b.step == 1 {
+		simd.Dots(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.lineStep, x.lines, b.lines, b.depth)
+		return
+	}
+	simd.DotsTransposed(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.step, x.lines, b.lines, b.depth,
+		buffer[float32](w, forLanes, simd.Lanes()*b.lines))
+}

@@ -1,0 +1,169 @@
+package kernels
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// MaxRow is the longest row that a Reduce kernel keeps in cache as one tile.
+const MaxRow = 1 << 16
+
+// reduceCut is how a Reduce kernel's depth is cut up, which decides the order
+// of its additions. A tile reduces one block. A chunk's blocks are joined in
+// order, and then so are the chunks.
+type reduceCut struct {
+	rows, depth int
+	columns     bool // the tile's rows run along Row, and are joined one by one
+	block       int  // in points
+	chunk       int  // in blocks
+	chunks      int
+}
+
+// columnWidth is the most rows of a kernel that are reduced side by side.
+const columnWidth = 256
+
+func cutReduce(k *kernel.Kernel) reduceCut {
+	c := reduceCut{rows: k.Extent(kernel.Row), depth: k.Extent(kernel.Depth)}
+	c.columns = c.rows >= 8 && (c.depth < 8 || !k.Inner)
+	points := 1
+	switch {
+	case c.columns:
+		points = min(c.rows, columnWidth)
+		c.block = max(2*tilePoints/points, 8)
+	case c.depth <= MaxRow:
+		c.block = MaxRow
+	default:
+		c.block = 2 * tilePoints
+	}
+	c.block = min(c.block, c.depth)
+	blocks := ceil(c.depth, c.block)
+	c.chunk = max(ceil(minTask, points*c.block), int(math.Sqrt(float64(blocks))))
+	c.chunks = ceil(blocks, c.chunk)
+	return c
+}
+
+// partialSize is the room for one partial result of any type.
+const partialSize = 8
+
+// scratch returns the room for each reduction's result in each chunk and row.
+func (c reduceCut) scratch(k *kernel.Kernel) int {
+	if c.block == c.depth {
+		return 0
+	}
+	return len(reductionsOf(k)) * c.chunks * c.rows * partialSize
+}
+
+func reductionsOf(k *kernel.Kernel) []int {
+	var values []int
+	for i, v := range k.Values {
+		if v.Op.Class() == ir.Reduction {
+			values = append(values, i)
+		}
+	}
+	return values
+}
+
+// longReduce is a Reduce kernel whose depth does not fit in a tile. It leaves
+// partial results in scratch, and a second pass joins them and does the stores.
+type longReduce struct {
+	reduceCut
+	side          int // the rows of the kernel in one tile
+	reduce, store *tile.Program
+	results       []reduction
+}
+
+type reduction struct {
+	size int
+	join func(dst, src unsafe.Pointer, n int)
+}
+
+func newReduce(k *kernel.Kernel) Kernel {
+	c := cutReduce(k)
+	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.Depth)
+	side := min(c.rows, max(tilePoints/c.block, 1))
+	l := tile.Layout{Rows: rows, Cols: depth, Height: side, Width: c.block}
+	if c.columns {
+		side = evenly(c.rows, columnWidth, 16)
+		l = tile.Layout{Rows: depth, Cols: rows, Height: c.block, Width: side}
+	}
+	if c.block == c.depth {
+		return newGrid(k, tile.Spec{Layout: l, Stores: true})
+	}
+
+	values := reductionsOf(k)
+	r := &longReduce{
+		reduceCut: c,
+		side:      side,
+		reduce:    tile.Compile(k, tile.Spec{Layout: l, Outputs: values}),
+		store: tile.Compile(k, tile.Spec{
+			Layout: tile.Layout{Cols: rows, Height: 1, Width: side}, Inputs: values, Stores: true,
+		}),
+	}
+	for _, i := range values {
+		v := &k.Values[i]
+		r.results = append(r.results, reduction{v.DType.Size(), tile.Joiner(v.Op, v.DType)})
+	}
+	return r
+}
+
+func (r *longReduce) run(t *Team) {
+	groups := ceil(r.rows, r.side)
+	t.share(r, r.chunks*groups, float64(r.chunk*r.block*r.side)*float64(r.reduce.Cost))
+	t.share((*reduceJoin)(r), groups, float64(r.side*(r.chunks*len(r.results)+r.store.Cost)))
+}
+
+// partial returns the place of a reduction's result for a chunk and a row.
+func (r *longReduce) partial(t *Team, result, chunk, row int) unsafe.Pointer {
+	return unsafe.Add(t.scratch, (result*r.chunks+chunk)*r.rows*partialSize+row*r.results[result].size)
+}
+
+func (r *longReduce) do(t *Team, w *worker, first, end int) {
+	m := &w.machines[0]
+	m.Begin(r.reduce, t.operands, 0)
+	latest := buffer[[partialSize]byte](w, 0, len(r.results)*r.side)
+	groups := ceil(r.rows, r.side)
+	for unit := first; unit < end; unit++ {
+		chunk, row := unit/groups, unit%groups*r.side
+		rows := min(r.side, r.rows-row)
+		for b := range min(r.chunk, ceil(r.depth, r.block)-chunk*r.chunk) {
+			for i, result := range r.results {
+				m.Out[i] = tile.Block{Data: unsafe.Pointer(&latest[i*r.side]), Stride: result.size}
+				if b == 0 {
+					m.Out[i].Data = r.partial(t, i, chunk, row)
+				}
+			}
+			at := (chunk*r.chunk + b) * r.block
+			if n := min(r.block, r.depth-at); r.columns {
+				m.Run(tile.Tile{Row: at, Height: n, Col: row, Width: rows})
+			} else {
+				m.Run(tile.Tile{Row: row, Height: rows, Col: at, Width: n})
+			}
+			for i := 0; b > 0 && i < len(r.results); i++ {
+				r.results[i].join(r.partial(t, i, chunk, row), m.Out[i].Data, rows)
+			}
+		}
+	}
+}
+
+// reduceJoin is the second pass of a longReduce.
+type reduceJoin longReduce
+
+func (j *reduceJoin) do(t *Team, w *worker, first, end int) {
+	r, m := (*longReduce)(j), &w.machines[0]
+	m.Begin(r.store, t.operands, 0)
+	for group := first; group < end; group++ {
+		row := group * r.side
+		rows := min(r.side, r.rows-row)
+		for i, result := range r.results {
+			m.In[i] = tile.Block{Data: r.partial(t, i, 0, row)}
+			for chunk := 1; chunk < r.chunks; chunk++ {
+				result.join(m.In[i].Data, r.partial(t, i, chunk, row), rows)
+			}
+		}
+		m.Run(tile.Tile{Height: 1, Col: row, Width: rows})
+	}
+}

@@ -1,0 +1,106 @@
+package kernels
+
+import (
+	"math"
+	"slices"
+
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// sorter orders rows of T by a rank: an unsigned number, of as many bytes as T
+// has, that compares as the element does.
+type sorter[T any] struct {
+	lines
+	rank func(T) uint64
+	flip uint64 // all ones to sort downwards
+}
+
+func newSort(k *kernel.Kernel) Kernel {
+	l := newLines(k)
+	var flip uint64
+	if k.Descending {
+		flip = math.MaxUint64
+	}
+	switch l.dtype {
+	case ir.Int32:
+		return &sorter[int32]{l, func(x int32) uint64 { return uint64(uint32(x) ^ 1<<31) }, flip}
+	case ir.Int64:
+		return &sorter[int64]{l, func(x int64) uint64 { return uint64(x) ^ 1<<63 }, flip}
+	}
+	return &sorter[float32]{l, floatRank, flip}
+}
+
+func floatRank(x float32) uint64 {
+	switch bits := math.Float32bits(x); {
+	case x < 0:
+		return uint64(^bits)
+	case x >= 0:
+		return uint64(bits | 1<<31)
+	}
+	return math.MaxUint32
+}
+
+type ranked struct {
+	rank  uint64
+	index int32
+}
+
+func (s *sorter[T]) run(t *Team) { s.share(t, s, ir.ArgSort) }
+
+func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
+	fetch, store := s.begin(t, w)
+	values, order := buffer[T](w, 0, s.height*s.cols), buffer[int32](w, 1, s.height*s.cols)
+	items, spare := buffer[ranked](w, 2, s.cols), buffer[ranked](w, 3, s.cols)
+	for band := first; band < end; band++ {
+		for j := range ceil(s.cols, s.width) {
+			fetch.Out[0] = tile.BlockOf(values[j*s.width:], s.cols)
+			fetch.Run(s.tile(band, j))
+		}
+		for i := range s.tile(band, 0).Height {
+			for p, x := range values[i*s.cols:][:s.cols] {
+				items[p] = ranked{s.rank(x) ^ s.flip, int32(p)}
+			}
+			for p, item := range sortRanked(items, spare, s.dtype.Size()) {
+				order[i*s.cols+p] = item.index
+			}
+		}
+		for j := range ceil(s.cols, s.width) {
+			store.In[0] = tile.BlockOf(order[j*s.width:], s.cols)
+			store.Run(s.tile(band, j))
+		}
+	}
+}
+
+// sortRanked sorts stably by ranks that differ only in their low bytes, and
+// returns whichever of its slices then holds the items.
+func sortRanked(items, spare []ranked, bytes int) []ranked {
+	const minRadix = 96 // below this, counting costs more than comparing
+	if len(items) < minRadix {
+		slices.SortFunc(items, func(a, b ranked) int {
+			if a.rank < b.rank || a.rank == b.rank && a.index < b.index {
+				return -1
+			}
+			return 1
+		})
+		return items
+	}
+	for shift := 0; shift < 8*bytes; shift += 8 {
+		var next [256]int
+		for _, item := range items {
+			next[byte(item.rank>>shift)]++
+		}
+		start := 0
+		for digit, count := range next {
+			next[digit], start = start, start+count
+		}
+		for _, item := range items {
+			digit := byte(item.rank >> shift)
+			spare[next[digit]] = item
+			next[digit]++
+		}
+		items, spare = spare, items
+	}
+	return items
+}

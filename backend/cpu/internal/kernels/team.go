@@ -1,0 +1,137 @@
+// Package kernels runs each kind of kernel on a team of threads.
+//
+// How work is cut into tiles and tasks may depend on anything. Where a sum is
+// cut into blocks depends only on what package kernel allows it to.
+package kernels
+
+import (
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/pool"
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// Kernel is a compiled kernel, which only the team that compiled it can run.
+type Kernel interface {
+	run(t *Team)
+}
+
+// Team is a pool of threads and their working memory. It runs one kernel at a
+// time; Compile alone may be called meanwhile.
+type Team struct {
+	pool    *pool.Pool
+	workers []worker
+
+	// The step in progress.
+	operands []unsafe.Pointer
+	scratch  unsafe.Pointer
+	loop     loop
+	units    int
+	tasks    int
+}
+
+// NewTeam returns a team of so many threads. It starts none.
+func NewTeam(threads int) *Team {
+	return &Team{pool: pool.New(threads), workers: make([]worker, threads)}
+}
+
+// Compile prepares a kernel to be run.
+func (t *Team) Compile(k *kernel.Kernel) Kernel {
+	switch k.Kind {
+	case kernel.Map:
+		return newMap(k)
+	case kernel.Reduce:
+		return newReduce(k)
+	case kernel.MatMul:
+		return newMatMul(k, len(t.workers))
+	case kernel.Scan:
+		return newScan(k)
+	case kernel.Sort:
+		return newSort(k)
+	case kernel.Scatter:
+		return newScatter(k, len(t.workers))
+	}
+	panic("cpu: no template for " + k.Title())
+}
+
+// Scratch returns the bytes of shared working memory that k needs.
+func Scratch(k *kernel.Kernel) int {
+	switch k.Kind {
+	case kernel.Reduce:
+		return cutReduce(k).scratch(k)
+	case kernel.MatMul:
+		return cutProduct(k).scratch()
+	}
+	return 0
+}
+
+// Run runs a kernel and waits for it.
+func (t *Team) Run(k Kernel, operands []unsafe.Pointer, scratch unsafe.Pointer) {
+	t.operands, t.scratch = operands, scratch
+	k.run(t)
+}
+
+// Forget drops all pointers to the memory of the kernels that have run.
+func (t *Team) Forget() {
+	t.operands, t.scratch, t.loop = nil, nil, nil
+	for i := range t.workers {
+		for j := range t.workers[i].machines {
+			t.workers[i].machines[j].Forget()
+		}
+	}
+}
+
+// Trim gives back the threads' working memory.
+func (t *Team) Trim() { clear(t.workers) }
+
+// Close ends the team's goroutines.
+func (t *Team) Close() { t.pool.Close() }
+
+// loop is work made of independent units.
+type loop interface {
+	do(t *Team, w *worker, first, end int)
+}
+
+const (
+	// minTask is the least work, in additions, that pays for handing it to
+	// another thread: a few microseconds.
+	minTask = 1 << 15
+
+	// tasksPerThread lets the threads even out their loads.
+	tasksPerThread = 8
+)
+
+// share does a loop's units, of so many additions each, on as many threads as
+// that is worth.
+func (t *Team) share(l loop, units int, cost float64) {
+	tasks := int(min(float64(units)*cost/minTask, float64(min(units, len(t.workers)*tasksPerThread))))
+	if tasks <= 1 || len(t.workers) == 1 {
+		l.do(t, &t.workers[0], 0, units)
+		return
+	}
+	t.loop, t.units, t.tasks = l, units, tasks
+	t.pool.Run((*sharedLoop)(t), tasks)
+}
+
+// sharedLoop is a team's loop as a pool.Job.
+type sharedLoop Team
+
+func (s *sharedLoop) Do(thread, task int) {
+	start := func(task int) int { return int(int64(task) * int64(s.units) / int64(s.tasks)) }
+	s.loop.do((*Team)(s), &s.workers[thread], start(task), start(task+1))
+}
+
+// worker is one thread's working memory, which grows to fit the kernels it runs.
+type worker struct {
+	machines [3]tile.Machine
+	buffers  [8][]byte
+}
+
+// buffer returns the worker's buffer i as n elements with undefined contents.
+func buffer[T any](w *worker, i, n int) []T {
+	if bytes := n * int(unsafe.Sizeof(*new(T))); len(w.buffers[i]) < max(bytes, 1) {
+		w.buffers[i] = tile.Aligned(max(bytes+bytes/4, 1))
+	}
+	return tile.Slice[T](unsafe.Pointer(&w.buffers[i][0]), n)
+}

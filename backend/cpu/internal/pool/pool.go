@@ -1,0 +1,235 @@
+// Package pool shares the tasks of short parallel jobs among a fixed number of
+// threads.
+//
+// A step of a plan may last a few microseconds, which is less than it takes to
+// wake a sleeping thread. So helpers poll for the next job for a short while
+// before they sleep, and exit when they have slept for long. The caller works
+// too and waits only for tasks that were started, never for a helper to
+// arrive, so a job finishes promptly even when there are more threads than
+// cores.
+package pool
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	pollTime = 200 * time.Microsecond // how long a thread polls before it sleeps
+	idleTime = 50 * time.Millisecond  // how long a helper sleeps before it exits
+)
+
+// Job is a number of independent tasks.
+type Job interface {
+	// Do runs one task. Tasks that run at once have different threads, which
+	// count from 0.
+	Do(thread, task int)
+}
+
+// Pool runs one job at a time. Its methods must not be called concurrently.
+type Pool struct {
+	job    Job
+	shares []share
+	_      [64]byte
+
+	jobs    atomic.Uint32 // how many have been published
+	closed  atomic.Bool
+	_       [64]byte
+	pending atomic.Int32 // tasks not yet finished
+	waiting atomic.Bool  // the caller sleeps, or is about to, on done
+	done    chan struct{}
+
+	helpers []helper
+	running sync.WaitGroup
+}
+
+// share is the run of tasks that one thread starts with. Its owner takes them
+// from the front and idle threads from the back, so that from one job to the
+// next a thread tends to keep the data that is in its cache.
+type share struct {
+	tasks atomic.Uint64 // the first in the low half, and the end in the high
+	_     [56]byte
+}
+
+// The states of a helper.
+const (
+	absent = iota
+	awake
+	asleep
+)
+
+type helper struct {
+	state atomic.Int32
+	wake  chan struct{}
+	timer *time.Timer
+	main  func() // made once, so that starting the helper allocates nothing
+}
+
+// New returns a pool of so many threads, the caller's included. It starts none.
+func New(threads int) *Pool {
+	p := &Pool{
+		shares:  make([]share, threads),
+		helpers: make([]helper, threads-1),
+		done:    make(chan struct{}, 1),
+	}
+	for i := range p.helpers {
+		h := &p.helpers[i]
+		h.wake = make(chan struct{}, 1)
+		h.main = func() { p.help(h, i+1) }
+	}
+	return p
+}
+
+// Run does the job's tasks 0 to tasks-1, and returns when all are done.
+func (p *Pool) Run(job Job, tasks int) {
+	threads := min(tasks, len(p.shares))
+	if threads <= 1 {
+		for task := range tasks {
+			job.Do(0, task)
+		}
+		return
+	}
+	p.job = job
+	p.pending.Store(int32(tasks))
+	for i := range threads {
+		first := uint64(i) * uint64(tasks) / uint64(threads)
+		end := uint64(i+1) * uint64(tasks) / uint64(threads)
+		p.shares[i].tasks.Store(end<<32 | first)
+	}
+	p.jobs.Add(1)
+	for i := range threads - 1 {
+		p.rouse(&p.helpers[i])
+	}
+	p.work(0)
+	p.wait()
+	p.job = nil
+}
+
+// Close stops the helpers and waits for them.
+func (p *Pool) Close() {
+	p.closed.Store(true)
+	p.jobs.Add(1)
+	for i := range p.helpers {
+		if h := &p.helpers[i]; h.state.CompareAndSwap(asleep, awake) {
+			h.wake <- struct{}{}
+		}
+	}
+	p.running.Wait()
+}
+
+func (p *Pool) rouse(h *helper) {
+	switch {
+	case h.state.Load() == awake:
+	case h.state.CompareAndSwap(asleep, awake):
+		h.wake <- struct{}{}
+	case h.state.CompareAndSwap(absent, awake):
+		p.running.Add(1)
+		go h.main()
+	}
+}
+
+// work does tasks until none is left to start. A job cannot end while a task
+// is unfinished, so whoever has taken one may read p.job.
+func (p *Pool) work(thread int) {
+	finished := int32(0)
+	for i := range p.shares {
+		s := &p.shares[(thread+i)%len(p.shares)]
+		for {
+			task, ok := s.take(i == 0)
+			if !ok {
+				break
+			}
+			p.job.Do(thread, task)
+			finished++
+		}
+	}
+	if finished > 0 && p.pending.Add(-finished) == 0 && p.waiting.Swap(false) {
+		p.done <- struct{}{}
+	}
+}
+
+func (s *share) take(front bool) (task int, ok bool) {
+	for {
+		old := s.tasks.Load()
+		first, end := uint32(old), uint32(old>>32)
+		switch {
+		case first == end:
+			return 0, false
+		case front && s.tasks.CompareAndSwap(old, old+1):
+			return int(first), true
+		case !front && s.tasks.CompareAndSwap(old, old-1<<32):
+			return int(end - 1), true
+		}
+	}
+}
+
+// wait returns when the helpers have finished the tasks that they took.
+func (p *Pool) wait() {
+	// A helper that finished the job before this one may signal late, so a
+	// signal is only a reason to look again.
+	for !poll(func() bool { return p.pending.Load() == 0 }) {
+		p.waiting.Store(true)
+		if p.pending.Load() != 0 || !p.waiting.Swap(false) {
+			<-p.done
+		}
+	}
+}
+
+func (p *Pool) help(h *helper, thread int) {
+	defer p.running.Done()
+	for {
+		seen := p.jobs.Load()
+		if p.closed.Load() {
+			return
+		}
+		p.work(thread)
+		published := func() bool { return p.jobs.Load() != seen }
+		if !poll(published) && !h.sleep(published) {
+			return
+		}
+	}
+}
+
+// sleep waits to be roused, and reports false if the helper is to exit instead.
+func (h *helper) sleep(published func() bool) bool {
+	if h.timer == nil {
+		h.timer = time.NewTimer(idleTime)
+	}
+	timer := h.timer
+	timer.Reset(idleTime)
+	h.state.Store(asleep)
+	if published() && h.state.CompareAndSwap(asleep, awake) {
+		return true
+	}
+	select {
+	case <-h.wake:
+		return true
+	case <-timer.C:
+	}
+	if h.state.CompareAndSwap(asleep, absent) {
+		return false
+	}
+	<-h.wake
+	return true
+}
+
+// poll reports whether ready became true within pollTime. It yields now and
+// then, in case the goroutine that it waits for has no processor.
+func poll(ready func() bool) bool {
+	var start time.Time
+	for {
+		for range 8192 {
+			if ready() {
+				return true
+			}
+		}
+		if start.IsZero() {
+			start = time.Now()
+		} else if time.Since(start) > pollTime {
+			return false
+		}
+		runtime.Gosched()
+	}
+}

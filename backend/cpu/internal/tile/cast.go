@@ -1,0 +1,59 @@
+package tile
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// casts converts from one type to another. Where it has no entry, the way lies
+// through Float32.
+var casts = [ir.NumDTypes][ir.NumDTypes]blockFunc{
+	ir.Float32: {
+		ir.Float16:  unary(simd.Narrow[simd.Float16]),
+		ir.BFloat16: unary(simd.Narrow[simd.BFloat16]),
+		ir.Int32:    saturating[int32](math.MinInt32, math.MaxInt32),
+		ir.Int64:    saturating[int64](math.MinInt64, math.MaxInt64),
+		ir.Uint8:    saturating[uint8](0, math.MaxUint8),
+		ir.Bool:     unary(nonzero[float32]),
+	},
+	ir.Float16:  {ir.Float32: unary(simd.Widen[simd.Float16])},
+	ir.BFloat16: {ir.Float32: unary(simd.Widen[simd.BFloat16])},
+	ir.Int32:    castsFrom[int32](),
+	ir.Int64:    castsFrom[int64](),
+	ir.Uint8:    castsFrom[uint8](),
+	ir.Bool:     castsFrom[uint8](),
+}
+
+func castsFrom[T integer]() [ir.NumDTypes]blockFunc {
+	return [ir.NumDTypes]blockFunc{
+		ir.Float32: unary(convert[float32, T]),
+		ir.Int32:   unary(convert[int32, T]),
+		ir.Int64:   unary(convert[int64, T]),
+		ir.Uint8:   unary(convert[uint8, T]),
+		ir.Bool:    unary(nonzero[T]),
+	}
+}
+
+func convert[D number, A integer](dst []D, a []A) { each(dst, a, func(x A) D { return D(x) }) }
+
+func nonzero[T number](dst []byte, a []T) { each(dst, a, func(x T) byte { return bit(x != 0) }) }
+
+func saturating[T integer](lo, hi T) blockFunc {
+	return unary(func(dst []T, a []float32) {
+		least, most := float32(lo), float32(hi)
+		for i, x := range a {
+			switch {
+			case x > least && x < most:
+				dst[i] = T(x)
+			case x <= least:
+				dst[i] = lo
+			case x >= most:
+				dst[i] = hi
+			default:
+				dst[i] = 0
+			}
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package tile
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// joins holds the op by which each reduction combines two elements.
+var joins = map[ir.Op]ir.Op{
+	ir.ReduceSum:  ir.Add,
+	ir.ReduceProd: ir.Mul,
+	ir.ReduceMax:  ir.Max,
+	ir.ReduceMin:  ir.Min,
+}
+
+// Joiner returns a function that combines the n partial results of a reduction
+// at src into those at dst.
+func Joiner(reduction ir.Op, dtype ir.DType) func(dst, src unsafe.Pointer, n int) {
+	join := elementwise(joins[reduction], dtype).vectors
+	return func(dst, src unsafe.Pointer, n int) {
+		join(Block{Data: dst}, Block{Data: dst}, Block{Data: src}, Block{}, 1, n)
+	}
+}
+
+// foldColumns combines a block's rows, in order, into one.
+func foldColumns(op ir.Op, dtype ir.DType) blockFunc {
+	join, first := elementwise(joins[op], dtype).vectors, bySize[dtype.Size()].copy
+	return func(dst, a, _, _ Block, h, w int) {
+		dst.Stride = 0
+		first(dst, a, Block{}, Block{}, 1, w)
+		if h > 1 {
+			join(dst, dst, Block{a.row(1), a.Stride}, Block{}, h-1, w)
+		}
+	}
+}
+
+// foldRows reduces each of a block's rows to one element.
+func foldRows(op ir.Op, dtype ir.DType) blockFunc { return rowFolds[dtype][op] }
+
+var rowFolds = [ir.NumDTypes]map[ir.Op]blockFunc{
+	ir.Float32: {
+		ir.ReduceSum:  allRows(simd.SumRows),
+		ir.ReduceProd: eachRow(product[float32]),
+		ir.ReduceMax:  allRows(simd.MaxRows),
+		ir.ReduceMin:  eachRow(simd.MinOf),
+	},
+	ir.Int32: integerFolds[int32](),
+	ir.Int64: integerFolds[int64](),
+}
+
+func integerFolds[T integer]() map[ir.Op]blockFunc {
+	return map[ir.Op]blockFunc{
+		ir.ReduceSum:  eachRow(sum[T]),
+		ir.ReduceProd: eachRow(product[T]),
+		ir.ReduceMax:  eachRow(slices.Max[[]T]),
+		ir.ReduceMin:  eachRow(slices.Min[[]T]),
+	}
+}
+
+func allRows(f func(dst, a []float32, aRow, cols int)) blockFunc {
+	return func(dst, a, _, _ Block, h, w int) {
+		rows, stride := a.words(h, w)
+		f(Slice[float32](dst.Data, h), rows, stride, w)
+	}
+}
+
+func eachRow[T any](f func(a []T) T) blockFunc {
+	return func(dst, a, _, _ Block, h, w int) {
+		for i := range h {
+			*(*T)(dst.row(i)) = f(Slice[T](a.row(i), w))
+		}
+	}
+}
+
+func sum[T integer](a []T) T {
+	var total T
+	for _, x := range a {
+		total += x
+	}
+	return total
+}
+
+func product[T number](a []T) T {
+	total := T(1)
+	for _, x := range a {
+		total *= x
+	}
+	return total
+}

@@ -1,0 +1,139 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/device"
+)
+
+// Freed blocks are kept for reuse, because a training step asks for the same
+// sizes each time and the runtime would clear, and often map, each one anew.
+const (
+	minSpare      = 16 << 10 // smaller blocks are left to the runtime
+	maxSpareBytes = 512 << 20
+	maxSpares     = 1024
+)
+
+// heap hands out blocks of aligned Go memory, and counts them.
+type heap struct {
+	mu         sync.Mutex
+	live, peak int64
+	spares     [][]byte // the oldest first
+	spareBytes int
+}
+
+// capacity is the most that a heap hands out. The runtime ends the process when
+// it cannot get memory, so what cannot succeed must not be tried.
+var capacity = sync.OnceValue(func() int64 {
+	most := int64(min(math.MaxInt/2, 1<<40))
+	if memory, swap := machineMemory(); memory > 0 {
+		most = min(most, memory+swap)
+	}
+	return most
+})
+
+func (h *heap) alloc(bytes int) ([]byte, error) {
+	h.mu.Lock()
+	if live := h.live; bytes < 0 || int64(bytes) > capacity()-live {
+		h.mu.Unlock()
+		return nil, fmt.Errorf("cpu: %d bytes wanted with %d of %d in use: %w",
+			bytes, live, capacity(), device.ErrOutOfMemory)
+	}
+	h.live += int64(bytes)
+	h.peak = max(h.peak, h.live)
+	block := h.takeSpare(bytes)
+	h.mu.Unlock()
+	if block == nil {
+		block = tile.Aligned(bytes)
+	}
+	return block, nil
+}
+
+func (h *heap) takeSpare(bytes int) []byte {
+	if bytes < minSpare {
+		return nil
+	}
+	for i, block := range slices.Backward(h.spares) {
+		if len(block) == bytes {
+			h.spares = slices.Delete(h.spares, i, i+1)
+			h.spareBytes -= bytes
+			return block
+		}
+	}
+	return nil
+}
+
+func (h *heap) free(block []byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.live -= int64(len(block))
+	if len(block) < minSpare || len(block) > maxSpareBytes {
+		return
+	}
+	h.spares = append(h.spares, block)
+	h.spareBytes += len(block)
+	for h.spareBytes > maxSpareBytes || len(h.spares) > maxSpares {
+		h.spareBytes -= len(h.spares[0])
+		h.spares = slices.Delete(h.spares, 0, 1)
+	}
+}
+
+// disown frees a block whose size will not be wanted again.
+func (h *heap) disown(block []byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.live -= int64(len(block))
+}
+
+// trim leaves the spare blocks to the collector.
+func (h *heap) trim() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.spares, h.spareBytes = nil, 0
+}
+
+func (h *heap) usage() (live, peak int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.live, h.peak
+}
+
+// buffer is a device.Buffer.
+type buffer struct {
+	dev  *cpuDevice
+	data []byte // nil once freed
+}
+
+func (b *buffer) Write(data []byte) error {
+	if len(data) > len(b.data) {
+		return fmt.Errorf("cpu: writing %d bytes to a buffer of %d", len(data), len(b.data))
+	}
+	b.dev.uploaded.Add(int64(copy(b.data, data)))
+	return nil
+}
+
+func (b *buffer) Read(data []byte) error {
+	if len(data) > len(b.data) {
+		return fmt.Errorf("cpu: reading %d bytes from a buffer of %d", len(data), len(b.data))
+	}
+	b.dev.downloaded.Add(int64(copy(data, b.data)))
+	return nil
+}
+
+func (b *buffer) CopyFrom(src device.Buffer) error {
+	from, ok := src.(*buffer)
+	if !ok || len(from.data) != len(b.data) {
+		return fmt.Errorf("cpu: copying to a buffer of %d bytes from one of another size or device", len(b.data))
+	}
+	copy(b.data, from.data)
+	return nil
+}
+
+func (b *buffer) Free() {
+	b.dev.heap.free(b.data)
+	b.data = nil
+}

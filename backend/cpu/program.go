@@ -1,0 +1,142 @@
+package cpu
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/kernels"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// program is a device.Program.
+type program struct {
+	dev   *cpuDevice
+	plan  *plan.Plan
+	steps []kernels.Kernel
+
+	// The addresses for the run in progress, under dev.running.
+	params, results, operands []unsafe.Pointer
+}
+
+func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
+	prog := &program{
+		dev:     d,
+		plan:    p,
+		steps:   make([]kernels.Kernel, len(p.Steps)),
+		params:  make([]unsafe.Pointer, len(p.Params)),
+		results: make([]unsafe.Pointer, len(p.Results)),
+	}
+	compiled := map[*kernel.Kernel]kernels.Kernel{}
+	operands := 0
+	for i, step := range p.Steps {
+		if compiled[step.Kernel] == nil {
+			compiled[step.Kernel] = d.team.Compile(step.Kernel)
+		}
+		prog.steps[i] = compiled[step.Kernel]
+		operands = max(operands, len(step.Operands))
+	}
+	prog.operands = make([]unsafe.Pointer, operands)
+	return prog, nil
+}
+
+func (p *program) Run(params, results []device.Arg) error { return p.run(nil, params, results) }
+
+func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
+	return &recording{p, slices.Clone(bound)}, nil
+}
+
+func (p *program) Release() {}
+
+// recording is a device.Recording. On the CPU a program has nothing more to
+// prepare, so this only remembers its buffers.
+type recording struct {
+	program *program
+	bound   []device.Buffer
+}
+
+func (r *recording) Replay(params, results []device.Arg) error {
+	return r.program.run(r.bound, params, results)
+}
+
+func (r *recording) Release() { r.bound = nil }
+
+func (p *program) run(bound []device.Buffer, params, results []device.Arg) error {
+	d := p.dev
+	d.running.Lock()
+	defer d.running.Unlock()
+	defer p.unbind()
+	if err := p.bind(bound, params, results); err != nil {
+		return err
+	}
+	if err := d.reserve(p.plan.Arena); err != nil {
+		return err
+	}
+	for i := range p.plan.Steps {
+		step := &p.plan.Steps[i]
+		for j, place := range step.Operands {
+			p.operands[j] = p.address(place)
+		}
+		d.team.Run(p.steps[i], p.operands, p.address(step.Scratch))
+	}
+	d.dispatches.Add(int64(len(p.steps)))
+	d.runs.Add(1)
+	return nil
+}
+
+// bind checks the size of every argument, since kernels do not check addresses.
+func (p *program) bind(bound []device.Buffer, params, results []device.Arg) error {
+	for i, param := range p.plan.Params {
+		var arg device.Arg
+		if i < len(bound) && bound[i] != nil {
+			arg.Buffer = bound[i]
+		} else if i < len(params) {
+			arg = params[i]
+		}
+		data := memoryOf(arg)
+		if len(data) < param.Bytes {
+			return fmt.Errorf("cpu: parameter %d has %d bytes, and the plan needs %d", i, len(data), param.Bytes)
+		}
+		p.params[i] = unsafe.Pointer(unsafe.SliceData(data))
+	}
+	for i, bytes := range p.plan.Results {
+		var data []byte
+		if i < len(results) {
+			data = memoryOf(results[i])
+		}
+		if len(data) < bytes {
+			return fmt.Errorf("cpu: result %d has %d bytes, and the plan needs %d", i, len(data), bytes)
+		}
+		p.results[i] = unsafe.Pointer(unsafe.SliceData(data))
+	}
+	return nil
+}
+
+// unbind drops every pointer to the run's memory, so that it can be collected.
+func (p *program) unbind() {
+	clear(p.params)
+	clear(p.results)
+	clear(p.operands)
+	p.dev.team.Forget()
+}
+
+func memoryOf(arg device.Arg) []byte {
+	if b, ok := arg.Buffer.(*buffer); ok {
+		return b.data
+	}
+	return arg.Host
+}
+
+func (p *program) address(place plan.Place) unsafe.Pointer {
+	switch {
+	case place.Bytes == 0:
+		return nil
+	case place.Space == plan.Params:
+		return p.params[place.Index]
+	case place.Space == plan.Results:
+		return p.results[place.Index]
+	}
+	return unsafe.Pointer(&p.dev.arena[place.Index][place.Offset])
+}
