@@ -1,6 +1,8 @@
 package vulkan
 
 import (
+	"sync"
+
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/plan"
@@ -22,5 +24,11 @@ func Link(d backend.Device, p *plan.Plan, launches []shader.Launch) (device.Prog
 // Reserved returns the bytes that the driver has allocated for kernels' use.
 func Reserved(d backend.Device) int { return d.(*gpu).local.reserved }
 
+// Spare returns the part of those that is the one empty block.
+func Spare(d backend.Device) int { return d.(*gpu).local.spare.size }
+
 func SetMaxIdle(d backend.Device, n int)  { d.(*gpu).pipelines.maxIdle = n }
 func SetMaxChunk(d backend.Device, n int) { d.(*gpu).target.MaxChunk = n }
+
+// Running returns the lock that a run holds.
+func Running(d backend.Device) sync.Locker { return &d.(*gpu).mu }

@@ -124,7 +124,7 @@ func (p *pool) emptyBlock(size int, shared bool) (b *block, err error) {
 	}
 	roomy := size
 	if shared {
-		roomy = max(size, min(max(p.reserved, minBlock), maxBlock))
+		roomy = max(size, roundUp(min(max(p.reserved/2, minBlock), maxBlock), granule))
 	}
 	p.dropSpare()
 	for _, t := range p.types {

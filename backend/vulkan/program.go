@@ -86,6 +86,9 @@ func (p *program) build(launches []shader.Launch) (err error) {
 	for i, launch := range launches {
 		for j := range launch.Dispatches {
 			source := &launch.Dispatches[j]
+			if err := fits(source, &p.gpu.traits); err != nil {
+				return fmt.Errorf("step %d: %w", i, err)
+			}
 			next := dispatch{groups: source.Groups, work: source.Work, bindings: make([]binding, len(source.Bindings))}
 			uses := make([]access, len(source.Bindings))
 			for k, b := range source.Bindings {
@@ -121,6 +124,19 @@ func (p *program) build(launches []shader.Launch) (err error) {
 		return err
 	}
 	return p.uniforms.store(uniforms)
+}
+
+// fits checks limits that some drivers enforce and others quietly exceed.
+func fits(d *shader.Dispatch, t *shader.Traits) error {
+	if len(d.Bindings) > t.MaxStorageBuffers {
+		return fmt.Errorf("a kernel has %d bindings, and the device allows %d", len(d.Bindings), t.MaxStorageBuffers)
+	}
+	for axis, n := range d.Groups {
+		if n > t.MaxGroups[axis] {
+			return fmt.Errorf("a kernel has %v workgroups, and the device allows %v", d.Groups, t.MaxGroups)
+		}
+	}
+	return nil
 }
 
 // place finds a step's binding among the regions. It checks what a driver would
@@ -185,11 +201,6 @@ func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
 	d := p.gpu
 	if len(bound) != len(p.plan.Params) {
 		return nil, d.report(fmt.Errorf("the plan has %d parameters, but %d were given", len(p.plan.Params), len(bound)))
-	}
-	for i, param := range p.plan.Params {
-		if param.Written && param.Bytes > 0 && bound[i] == nil {
-			return nil, d.report(fmt.Errorf("parameter %d is written, so it must be bound", i))
-		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

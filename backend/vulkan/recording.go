@@ -45,6 +45,8 @@ func (r *recording) bind(p *program, buffer func(argument int) device.Buffer) (e
 			if h.bound, err = p.gpu.own(b, bytes); err != nil {
 				return fmt.Errorf("%s: %w", p.name(i), err)
 			}
+		case i < len(p.plan.Params) && p.plan.Params[i].Written:
+			return fmt.Errorf("%s is written, so it must be a buffer", p.name(i))
 		default:
 			h.slot = r.transfer.add(bytes, p.gpu.target.MaxChunk)
 			r.moved = append(r.moved, i)

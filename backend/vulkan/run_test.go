@@ -237,10 +237,29 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	}
 	assert.Equal(t, words(3, 6), apply(t, r.Replay))
 
-	stray := chain(1, 0)
-	stray.launches[0].Dispatches[0].Bindings[2].Bytes = 12
-	_, err := stray.link(d)
-	assert.ErrorContains(t, err, "outside result0")
+	written := chain(1, 0)
+	written.Params[0].Written = true
+	_, err := written.load(t, d).Capture([]device.Buffer{nil})
+	assert.ErrorContains(t, err, "parameter 0 is written")
+}
+
+func TestDispatchesBeyondTheDevicesLimitsAreRefused(t *testing.T) {
+	d := vktest.Open(t, shader.Config{Adjust: func(t *shader.Traits) {
+		t.MaxStorageRange, t.MaxStorageBuffers, t.MaxGroups = 8, 4, [3]int{2, 2, 2}
+	}})
+	for want, spoil := range map[string]func(*shader.Dispatch){
+		"lies outside result0":     func(d *shader.Dispatch) { d.Bindings[2].Bytes = 12 },
+		"cannot bind 12 bytes":     func(d *shader.Dispatch) { d.Bindings[0].Bytes = 12 },
+		"cannot bind 8 bytes at 1": func(d *shader.Dispatch) { d.Bindings[0].Offset = 1 },
+		"has 6 bindings":           func(d *shader.Dispatch) { d.Bindings = slices.Repeat(d.Bindings, 2) },
+		"[2 3 1] workgroups":       func(d *shader.Dispatch) { d.Groups[1] = 3 },
+	} {
+		var s script
+		x := s.param(64, false)
+		spoil(s.axpy(s.result(8), 1, x, x))
+		_, err := s.link(d)
+		assert.ErrorContains(t, err, want)
+	}
 }
 
 func TestManyGoroutinesOnSeveralDevices(t *testing.T) {

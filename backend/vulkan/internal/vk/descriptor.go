@@ -51,7 +51,7 @@ func (d *Device) WriteSets(pool *SetPool, layouts []*Layout, ranges []Range) ([]
 		}
 		writes = append(writes, writeDescriptorSet{
 			SType:           structureTypeWriteDescriptorSet,
-			DstSet:          set,
+			DstSet:          uintptr(set),
 			DstBinding:      uint32(first),
 			DescriptorCount: uint32(count),
 			DescriptorType:  kind,

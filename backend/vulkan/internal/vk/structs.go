@@ -278,7 +278,7 @@ type descriptorBufferInfo struct {
 type writeDescriptorSet struct {
 	SType                           uint32
 	PNext                           unsafe.Pointer
-	DstSet                          Set
+	DstSet                          uintptr
 	DstBinding, DstArrayElement     uint32
 	DescriptorCount, DescriptorType uint32
 	PImageInfo                      unsafe.Pointer

@@ -1,0 +1,112 @@
+package vulkan
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+)
+
+// The tables are modelled on what each kind of driver reports, with sizes
+// rounded. They were not read from hardware.
+
+func TestMemoryIsChosenToSuitTheCard(t *testing.T) {
+	const (
+		mib, gib = 1 << 20, 1 << 30
+		vram     = deviceLocal
+		combined = hostVisible | hostCoherent
+		cached   = combined | hostCached
+		lazy     = 0x10
+		amd      = 0xc0 // device-coherent and uncached
+	)
+	of := func(flags uint32, heap int64) vk.MemoryType { return vk.MemoryType{Flags: flags, HeapSize: heap} }
+	for name, c := range map[string]struct {
+		types            []vk.MemoryType
+		forbidden        uint32
+		discrete         bool
+		local            []int
+		mapped, readable bool
+		staging          int
+	}{
+		"NVIDIA with a small BAR": {
+			types:    []vk.MemoryType{of(0, 16*gib), of(vram, 8*gib), of(combined, 16*gib), of(cached, 16*gib), of(vram|combined, 246*mib)},
+			discrete: true, local: []int{1}, staging: 3,
+		},
+		"NVIDIA with a resizable BAR": {
+			types:    []vk.MemoryType{of(0, 16*gib), of(vram, 8*gib), of(combined, 16*gib), of(cached, 16*gib), of(vram|combined, 8*gib)},
+			discrete: true, local: []int{4, 1}, mapped: true, staging: 3,
+		},
+		"Radeon with types that buffers cannot have": {
+			types: []vk.MemoryType{
+				of(vram, 16*gib), of(vram, 16*gib), of(combined, 32*gib), of(vram|combined, 16*gib), of(vram|combined, 16*gib),
+				of(cached, 32*gib), of(cached, 32*gib), of(vram|amd, 16*gib), of(vram|combined|amd, 16*gib),
+			},
+			forbidden: 1<<1 | 1<<4 | 1<<6, discrete: true, local: []int{3, 0}, mapped: true, staging: 5,
+		},
+		"AMD APU, which spills from its own heap": {
+			types: []vk.MemoryType{of(vram, 2*gib), of(combined, 14*gib), of(vram|combined, 256*mib), of(cached, 14*gib)},
+			local: []int{0, 3, 1, 2}, staging: 3,
+		},
+		"Intel integrated": {
+			types: []vk.MemoryType{of(vram, 12*gib), of(vram|combined, 12*gib), of(vram|cached, 12*gib)},
+			local: []int{2, 1, 0}, mapped: true, readable: true, staging: 2,
+		},
+		"Apple silicon": {
+			types: []vk.MemoryType{of(vram, 16*gib), of(vram|cached, 16*gib), of(vram|lazy, 16*gib)},
+			local: []int{1, 0}, mapped: true, readable: true, staging: 1,
+		},
+		"Mali, whose cached memory is not coherent": {
+			types: []vk.MemoryType{of(vram|combined, 8*gib), of(vram|hostVisible|hostCached, 8*gib), of(vram|lazy, 8*gib)},
+			local: []int{0, 1}, mapped: true, staging: 1,
+		},
+		"Raspberry Pi, which has no cached memory": {
+			types: []vk.MemoryType{of(vram|combined, 4*gib)},
+			local: []int{0}, mapped: true, readable: true, staging: 0,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			local, host := chooseMemory(c.types, ^c.forbidden, c.discrete)
+			var order []int
+			for _, m := range local {
+				order = append(order, m.index)
+			}
+			assert.Equal(t, c.local, order)
+			assert.Equal(t, c.mapped, local[0].mapped, "mapped")
+			assert.Equal(t, c.readable, local[0].readable, "readable")
+			assert.Equal(t, c.staging, host[0].index, "staging")
+			assert.Equal(t, c.types[c.staging].Flags&hostCoherent != 0, host[0].coherent)
+		})
+	}
+}
+
+func TestCopiesGetAQueueOfTheirOwnIfThereIsOne(t *testing.T) {
+	const (
+		dma     = vk.QueueTransferBit | vk.QueueSparseBindingBit
+		compute = vk.QueueComputeBit | dma
+		all     = vk.QueueGraphicsBit | compute
+		video   = 0x20 | dma
+	)
+	of := func(flags uint32, queues int) vk.Family { return vk.Family{Flags: flags, Queues: queues} }
+	for name, c := range map[string]struct {
+		families    []vk.Family
+		run, copies vk.QueueID
+	}{
+		"a copy engine":    {[]vk.Family{of(all, 16), of(video, 1), of(dma, 2), of(compute, 8)}, vk.QueueID{Family: 3}, vk.QueueID{Family: 2}},
+		"compute queues":   {[]vk.Family{of(all, 1), of(compute, 4), of(vk.QueueSparseBindingBit, 1)}, vk.QueueID{Family: 1}, vk.QueueID{Family: 1, Index: 1}},
+		"several families": {[]vk.Family{of(all, 1), of(all, 1)}, vk.QueueID{}, vk.QueueID{Family: 1}},
+		"one queue":        {[]vk.Family{of(all, 1), of(video, 1)}, vk.QueueID{}, vk.QueueID{}},
+	} {
+		run, copies := chooseQueues(c.families)
+		assert.Equal(t, c.run, run, name)
+		assert.Equal(t, c.copies, copies, name)
+	}
+}
+
+func TestSubgroupsAreNotTrustedOnMoltenVKWithAMD(t *testing.T) {
+	const apple = 0x106b
+	assert.True(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendorAMD}).Subgroups)
+	assert.True(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: apple, Portability: true}).Subgroups)
+	assert.False(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendorAMD, Portability: true}).Subgroups)
+	assert.False(t, traitsOf(&vk.Physical{VendorID: apple}).Subgroups)
+}

@@ -1,0 +1,26 @@
+package vk
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise/reprise/internal/device"
+)
+
+func TestResultsBecomeErrorsThatCallersCanTellApart(t *testing.T) {
+	p := proc{name: "vkSomething"}
+	for code, want := range map[int32]error{
+		-1: device.ErrOutOfMemory, -2: device.ErrOutOfMemory, -10: device.ErrOutOfMemory,
+		-4: device.ErrLost, -13: nil,
+	} {
+		// Only the low half of the register is the result.
+		err := p.check(uintptr(uint32(code)))
+		assert.ErrorContains(t, err, "vkSomething: ")
+		assert.Equal(t, want, errors.Unwrap(errors.Unwrap(err)), code)
+	}
+	const success, incomplete = 0, 5
+	assert.NoError(t, p.check(success))
+	assert.NoError(t, p.check(incomplete))
+}
