@@ -194,13 +194,12 @@ func (d *gpu) Trim() {
 	d.host.trim()
 }
 
-// Close also undoes an Open that failed part of the way.
+// Close has nothing to wait for, since every submission was waited for. It also
+// undoes an Open that failed part of the way.
 func (d *gpu) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var err error
 	if d.vk != nil {
-		err = d.vk.WaitIdle()
 		d.oneOff.free(d)
 		for r := range d.recordings {
 			r.free(d)
@@ -219,7 +218,7 @@ func (d *gpu) Close() error {
 		d.instance.Destroy()
 	}
 	d.vk, d.instance, d.recordings = nil, nil, nil
-	return d.report(err)
+	return d.report(nil)
 }
 
 // report finishes the error of an operation, adding whatever the validation

@@ -11,7 +11,7 @@ type Device struct {
 	families []uint32 // that have a queue in use
 	queues   map[QueueID]*queue
 
-	destroy, waitIdle, getQueue proc
+	destroy, getQueue proc
 
 	createBuffer, destroyBuffer, getRequirements, bindMemory proc
 	allocateMemory, freeMemory, mapMemory, flush, invalidate proc
@@ -78,7 +78,6 @@ func (p *Physical) Open(ids ...QueueID) (*Device, error) {
 func (d *Device) procs() map[string]*proc {
 	return map[string]*proc{
 		"vkDestroyDevice":                &d.destroy,
-		"vkDeviceWaitIdle":               &d.waitIdle,
 		"vkGetDeviceQueue":               &d.getQueue,
 		"vkCreateBuffer":                 &d.createBuffer,
 		"vkDestroyBuffer":                &d.destroyBuffer,
@@ -121,9 +120,6 @@ func (d *Device) procs() map[string]*proc {
 		"vkQueueWaitIdle":                &d.queueWaitIdle,
 	}
 }
-
-// WaitIdle waits for all queues. Nothing may be submitted meanwhile.
-func (d *Device) WaitIdle() error { return d.waitIdle.try(d.handle) }
 
 // Destroy closes the device, after all that was made from it is destroyed.
 func (d *Device) Destroy() { d.destroy.call(d.handle, 0) }
