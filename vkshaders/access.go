@@ -1,0 +1,229 @@
+package vkshaders
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// access is a kernel.Access in a program's numbers. Its index counts from the
+// start of its buffer.
+type access struct {
+	buffer *buffer
+	dtype  ir.DType
+	index  affine
+	bounds []bound
+
+	dynamic       int // the value that is the dynamic index, or −1
+	stride, limit num
+
+	// vector says, for each role, that a quad is four neighbouring elements,
+	// the first at a multiple of 4.
+	vector [kernel.Depth + 1]bool
+}
+
+type affine struct {
+	offset  num
+	strides []num
+}
+
+type bound struct {
+	index affine
+	limit num
+}
+
+func (p *program) describeAffine(a kernel.Affine) affine {
+	d := affine{p.num(a.Offset), make([]num, len(p.k.Dims))}
+	for i, stride := range a.Strides {
+		// What varies along what shapes the code, even if that is generic.
+		if p.flag(stride != 0) {
+			d.strides[i] = p.num(stride)
+		}
+	}
+	return d
+}
+
+func (p *program) describeBounds(bounds []kernel.Bound) []bound {
+	p.fixed(len(bounds))
+	d := make([]bound, len(bounds))
+	for i, b := range bounds {
+		d[i] = bound{p.describeAffine(b.Index), p.num(b.Limit)}
+	}
+	return d
+}
+
+func (p *program) describeAccess(a *kernel.Access, dt ir.DType) access {
+	b := p.buffer(a.Operand)
+	p.fixed(b.binding)
+	d := access{
+		buffer: b, dtype: dt, dynamic: -1,
+		index:  p.describeAffine(kernel.Affine{Offset: a.Index.Offset - b.lo/dt.Size(), Strides: a.Index.Strides}),
+		bounds: p.describeBounds(a.Bounds),
+	}
+	if p.flag(a.Dynamic.Limit > 0) {
+		p.fixed(p.nodes[a.Dynamic.Value].id)
+		d.dynamic, d.stride, d.limit = a.Dynamic.Value, p.num(a.Dynamic.Stride), p.param(a.Dynamic.Limit)
+	}
+	for role := range p.axes {
+		if p.axes[role].quads {
+			d.vector[role] = p.flag(b.hi-b.lo >= 4*dt.Size() && isVector(p.k, a, dt, kernel.Role(role)))
+		}
+	}
+	return d
+}
+
+// isVector reports whether a can move each quad along a role at once.
+func isVector(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
+	if dt == ir.Int64 || !hasQuads(k, role) {
+		return false
+	}
+	_, end := dimsOf(k, role)
+	last := end - 1
+	aligned := func(a kernel.Affine) bool {
+		for i, stride := range a.Strides {
+			if i != last && stride%4 != 0 {
+				return false
+			}
+		}
+		return a.Strides[last] == 1 && a.Offset%4 == 0
+	}
+	// No bound may fall inside a quad.
+	cuts := func(b kernel.Bound) bool {
+		return b.Index.Strides[last] != 0 && (!aligned(b.Index) || b.Limit%4 != 0)
+	}
+	if !aligned(a.Index) || slices.ContainsFunc(a.Bounds, cuts) {
+		return false
+	}
+	return a.Dynamic.Limit == 0 || a.Dynamic.Stride%4 == 0 && !k.Varying(role)[a.Dynamic.Value]
+}
+
+// anyVector reports whether quads along a role would help any access.
+func anyVector(k *kernel.Kernel, role kernel.Role) bool {
+	for a, dt := range accesses(k) {
+		if isVector(k, a, dt, role) {
+			return true
+		}
+	}
+	return false
+}
+
+// affine evaluates a at a point. It adds Depth's terms last, so that the rest
+// can be moved out of a loop.
+func (e *emitter) affine(a affine, pt point) value {
+	sum := e.num(a.offset)
+	for role, at := range pt {
+		axis := &e.axes[role]
+		for i, c := range at.coords {
+			sum = c.MulAdd(e.num(a.strides[axis.first+i]), sum)
+		}
+	}
+	for role, at := range pt {
+		if at.lane > 0 {
+			sum = e.num(a.strides[e.axes[role].end-1]).MulAdd(at.lane, sum)
+		}
+	}
+	return sum
+}
+
+func (e *emitter) inside(bounds []bound, pt point) value {
+	in := e.Bool(true)
+	for _, b := range bounds {
+		in = in.And(e.affine(b.index, pt).Less(e.num(b.limit)))
+	}
+	return in
+}
+
+// dynamicIndex returns a's dynamic index, clamped.
+func (f *frame) dynamicIndex(a *access) value {
+	return f.value(a.dynamic).SignedMax(0).SignedMin(f.num(a.limit).Sub(1))
+}
+
+// address returns the element that a picks at pt, which is f's point or one
+// with the same dynamic index.
+func (f *frame) address(a *access, pt point) value {
+	i := f.affine(a.index, pt)
+	if a.dynamic >= 0 {
+		i = f.dynamicIndex(a).MulAdd(f.num(a.stride), i)
+	}
+	return i
+}
+
+// load reads a's element. Out of bounds it reads element 0 instead, and drops
+// it: that is cheaper than a branch.
+func (f *frame) load(a *access) value {
+	pt, size := f.pt, a.dtype.Size()
+	var q *quad
+	lane := 0
+	for role, at := range pt {
+		if at.quad != nil && a.vector[role] {
+			q, lane, pt[role].lane = at.quad, at.lane, 0
+			break
+		}
+	}
+	in := f.inside(a.bounds, pt)
+	i := in.Select(f.address(a, pt), 0)
+
+	var bits value
+	if q == nil {
+		bits = f.element(a.buffer, size, i)
+	} else {
+		key := quadLoad{a.buffer, i}
+		if _, ok := q.loaded[key]; !ok {
+			q.loaded[key] = f.read(a.buffer, wordsType(size), i.Shr(2))
+		}
+		bits = field(q.loaded[key].At(lane*size/4), size, f.Uint(lane))
+	}
+	return arith.FromBits(a.dtype, in.Select(bits, f.Zero(bits.Type())))
+}
+
+// wordsType returns the type that has one, two or four words.
+func wordsType(n int) spirv.Type {
+	return [...]spirv.Type{1: spirv.Uint, 2: spirv.Uint2, 4: spirv.Uint4}[n]
+}
+
+// element returns the bits of element i of a buffer, given its size in bytes.
+func (e *emitter) element(b *buffer, size int, i value) value {
+	if size >= 4 {
+		return e.read(b, wordsType(size/4), i)
+	}
+	return field(e.read(b, spirv.Uint, i.Shr(log2(4/size))), size, i)
+}
+
+// field returns element i, from the word that holds it.
+func field(word value, size int, i value) value {
+	if size == 4 {
+		return word
+	}
+	return word.Shr(fieldShift(size, i)).And(1<<(8*size) - 1)
+}
+
+func fieldShift(size int, i value) value { return i.And(4/size - 1).Mul(8 * size) }
+
+// setElement writes the bits of element i. One that shares its word is written
+// with integer atomics, whose order does not matter.
+func (e *emitter) setElement(b *buffer, size int, i, bits value) {
+	if size >= 4 {
+		e.write(b, i, bits)
+		return
+	}
+	shift := fieldShift(size, i)
+	e.locate(b, spirv.Uint, i.Shr(log2(4/size)), nil, func(a spirv.Array, word value) []value {
+		a.StoreBits(word, e.Uint(1<<(8*size)-1).Shl(shift), bits.Shl(shift))
+		return nil
+	})
+}
+
+// pack joins the bits of neighbouring elements into words.
+func pack(size int, elements []value) []value {
+	words := make([]value, len(elements)*size/4)
+	for w := range words {
+		words[w] = elements[w*4/size]
+		for i := 1; i < 4/size; i++ {
+			words[w] = words[w].Or(elements[w*4/size+i].Shl(8 * size * i))
+		}
+	}
+	return words
+}

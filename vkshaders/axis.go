@@ -1,0 +1,128 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// axis is the dimensions of one role, walked by one row-major index.
+type axis struct {
+	first, end int       // among the kernel's Dims
+	inner      []divisor // the sizes of all but the first
+
+	// quads says that four neighbours, from a multiple of 4 on, differ only in
+	// their last coordinate, and are all inside the extent or all outside.
+	quads bool
+}
+
+func (p *program) describeAxis(role kernel.Role) axis {
+	var a axis
+	a.first, a.end = dimsOf(p.k, role)
+	p.fixed(a.end - a.first)
+	for i := a.first + 1; i < a.end; i++ {
+		a.inner = append(a.inner, newDivisor(p.k.Dims[i].Size, p.num))
+	}
+	return a
+}
+
+// dimsOf returns the interval of the dimensions with a role.
+func dimsOf(k *kernel.Kernel, role kernel.Role) (first, end int) {
+	for _, d := range k.Dims {
+		if d.Role < role {
+			first++
+		}
+		if d.Role <= role {
+			end++
+		}
+	}
+	return first, end
+}
+
+func hasQuads(k *kernel.Kernel, role kernel.Role) bool {
+	first, end := dimsOf(k, role)
+	return end > first && k.Dims[end-1].Size%4 == 0
+}
+
+// place is a position along one axis. In a quad, coords are those of its first
+// point, and lane says which point this is.
+type place struct {
+	coords []value
+	quad   *quad
+	lane   int
+
+	// valid is false beyond the end of the axis. The coordinates are then still
+	// within it, so loads are safe, and only stores and sums must take care.
+	valid value
+}
+
+// quad remembers what its four places have loaded together.
+type quad struct{ loaded map[quadLoad]value }
+
+type quadLoad struct {
+	buffer *buffer
+	index  value
+}
+
+// point has a place for each role. That of a role which does not matter may be
+// left out.
+type point [kernel.Depth + 1]place
+
+func (pt point) with(role kernel.Role, at place) point {
+	pt[role] = at
+	return pt
+}
+
+// divMod returns n/d and n%d.
+func (e *emitter) divMod(n value, d divisor) (quotient, remainder value) {
+	quotient = n
+	if d.magic != (num{}) {
+		high, _ := n.MulWide(e.num(d.magic))
+		quotient = high.Add(n)
+	}
+	quotient = quotient.Shr(e.num(d.shift))
+	return quotient, n.Sub(quotient.Mul(e.num(d.value)))
+}
+
+// place returns the place with index i, which is within the axis.
+func (e *emitter) place(role kernel.Role, i value) place {
+	a := &e.axes[role]
+	coords := make([]value, a.end-a.first)
+	for d := len(a.inner); d > 0; d-- {
+		i, coords[d] = e.divMod(i, a.inner[d-1])
+	}
+	if len(coords) > 0 {
+		coords[0] = i
+	}
+	return place{coords: coords, valid: e.Bool(true)}
+}
+
+// run returns n places from index start on. Those from end on are not valid; if
+// end is the zero value, there are none such. If the axis has quads and n is a
+// multiple of 4, start and end must be too.
+func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
+	step := 1
+	if e.axes[role].quads && n%4 == 0 {
+		step = 4
+	}
+	places := make([]place, 0, n)
+	for offset := 0; offset < n; offset += step {
+		i, valid := start.Add(offset), e.Bool(true)
+		if end != (value{}) {
+			i, valid = i.Min(end.Sub(step)), i.Less(end)
+		}
+		at := e.place(role, i)
+		at.valid = valid
+		if step == 4 {
+			at.quad = &quad{loaded: map[quadLoad]value{}}
+		}
+		for at.lane = range step {
+			places = append(places, at)
+		}
+	}
+	return places
+}
+
+// claim returns i if it is below n, and otherwise n−1 and false. Surplus
+// invocations so repeat the last one's work, and are kept only from storing it.
+func (e *emitter) claim(i value, n num) (index, valid value) {
+	return i.Min(e.num(n).Sub(1)), i.Less(e.num(n))
+}

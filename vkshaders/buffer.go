@@ -1,0 +1,131 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// buffer is the part of a region that a program uses. If that is too large for
+// one binding it has several, each a window of the same power of two bytes.
+type buffer struct {
+	region      int
+	lo, hi      int // bytes of the region
+	read, write bool
+
+	binding, windows, windowBytes int
+}
+
+// buffer returns the buffer that the program has for a region, or nil.
+func (p *program) buffer(region int) *buffer {
+	for _, b := range p.buffers {
+		if b.region == region {
+			return b
+		}
+	}
+	return nil
+}
+
+// use notes that the program reads or writes some bytes of a region.
+func (p *program) use(region, lo, hi int, write bool) *buffer {
+	b := p.buffer(region)
+	if b == nil {
+		b = &buffer{region: region, lo: lo, hi: hi}
+		p.buffers = append(p.buffers, b)
+	}
+	b.lo, b.hi = min(b.lo, lo), max(b.hi, hi)
+	b.read, b.write = b.read || !write, b.write || write
+	return b
+}
+
+// useAll notes that the program reads or writes anywhere in a region.
+func (p *program) useAll(region int, write bool) *buffer {
+	return p.use(region, 0, roundUp(p.l.regions[region].bytes, 4), write)
+}
+
+// bindAccesses binds what the kernel's live loads and its stores use, and
+// whatever the template has said that it uses itself.
+func (p *program) bindAccesses() {
+	note := func(a *kernel.Access, dt ir.DType, write bool) {
+		if p.l.regions[a.Operand].bytes <= p.l.MaxStorageRange {
+			p.useAll(a.Operand, write)
+			return
+		}
+		lo, hi := p.l.reach(p.k, a, dt)
+		p.use(a.Operand, lo, hi, write)
+	}
+	for i := range p.k.Values {
+		if v := &p.k.Values[i]; v.Op == ir.Load && p.nodes[i].live {
+			note(&v.Access, v.DType, false)
+		}
+	}
+	for i := range p.k.Stores {
+		s := &p.k.Stores[i]
+		note(&s.Access, p.k.Values[s.Value].DType, true)
+		if p.k.Kind == kernel.Scatter {
+			note(&s.Access, p.k.Values[s.Value].DType, false)
+		}
+	}
+	p.bind()
+}
+
+// bind gives each buffer its bindings.
+func (p *program) bind() {
+	p.bindings = make([]shader.Binding, 0, len(p.buffers))
+	p.fixed(len(p.buffers))
+	for _, b := range p.buffers {
+		r, step := p.l.regions[b.region], b.hi-b.lo
+		if step > p.l.MaxStorageRange {
+			step = floorPow2(p.l.MaxStorageRange)
+			b.windowBytes = step
+		}
+		b.binding, b.windows = len(p.bindings), ceilDiv(b.hi-b.lo, step)
+		for at := b.lo; at < b.hi; at += step {
+			p.bindings = append(p.bindings, shader.Binding{
+				Operand: r.operand, Offset: r.offset + at, Bytes: min(step, b.hi-at), Read: b.read, Write: b.write,
+			})
+		}
+		p.fixed(b.windows, b.windowBytes)
+		p.flag(b.read)
+		p.flag(b.write)
+	}
+}
+
+// windowed reports whether any buffer has several bindings.
+func (p *program) windowed() bool { return len(p.bindings) > len(p.buffers) }
+
+// locate views a buffer as an array of elem, and calls f with the binding that
+// holds element i and its index there. It returns f's results, which have the
+// types of those in none.
+func (e *emitter) locate(b *buffer, elem spirv.Type, i value, none []value, f func(spirv.Array, value) []value) []value {
+	if b.windows == 1 {
+		return f(e.Storage(b.binding, elem, b.read, b.write), i)
+	}
+	perWindow := b.windowBytes / (4 * elem.Words())
+	window, within := i.Shr(log2(perWindow)), i.And(perWindow-1)
+	for w := range b.windows {
+		none = e.Update(window.Equal(w), none, func() []value {
+			return f(e.Storage(b.binding+w, elem, b.read, b.write), within)
+		})
+	}
+	return none
+}
+
+// read returns element i of a buffer, viewed as an array of elem.
+func (e *emitter) read(b *buffer, elem spirv.Type, i value) value {
+	if b.windows == 1 && !b.write {
+		return e.Storage(b.binding, elem, true, false).LoadOnce(i)
+	}
+	return e.locate(b, elem, i, []value{e.Zero(elem)}, func(a spirv.Array, i value) []value {
+		return []value{a.Load(i)}
+	})[0]
+}
+
+// write sets element i of a buffer, viewed as an array of v's type.
+func (e *emitter) write(b *buffer, i, v value) {
+	e.locate(b, v.Type(), i, nil, func(a spirv.Array, i value) []value {
+		a.Store(i, v)
+		return nil
+	})
+}

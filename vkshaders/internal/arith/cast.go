@@ -1,0 +1,108 @@
+package arith
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// Cast converts x by the rules of ir.Cast.
+func Cast(x spirv.Value, from, to ir.DType) spirv.Value {
+	if from == to {
+		return x
+	}
+	switch from {
+	case ir.Float16:
+		return Cast(fromFloat16(x), ir.Float32, to)
+	case ir.BFloat16:
+		return Cast(x.Shl(16).AsFloat(), ir.Float32, to)
+	case ir.Bool, ir.Uint8:
+		return Cast(ToBits(x), ir.Int32, to)
+	case ir.Float32:
+		return fromFloat(x, to)
+	case ir.Int32:
+		if to == ir.Float32 {
+			return x.SignedToFloat()
+		}
+		return Cast(spirv.Vector(x, x.SignedShr(31)), ir.Int64, to)
+	}
+	switch to {
+	case ir.Int32:
+		return x.At(0)
+	case ir.Uint8:
+		return x.At(0).And(0xff)
+	case ir.Bool:
+		return isZero64(x).Not()
+	case ir.Float32:
+		return shorten(x, 32)
+	}
+	return fromFloat(shorten(x, 24), to)
+}
+
+// shorten converts an Int64 to a float by way of its leading bits. The last of
+// them is set if any that was dropped is, so the result can be rounded to a
+// format at least two bits narrower as if nothing had been dropped.
+func shorten(x value, bits int) value {
+	low, high := abs64(x).At(0), abs64(x).At(1)
+	// Shift by whole words first, so that no shift below reaches 32.
+	wide := high.Greater(0)
+	top, rest := wide.Select(high, low), wide.Select(low, 0)
+	lead := top.Or(1).HighestBit()
+	up := lead.Xor(31)
+	aligned := top.Shl(up).Or(rest.Shr(1).Shr(lead))
+	dropped := rest.Shl(up).Or(aligned.And(1<<(32-bits) - 1))
+	kept := aligned.Shr(32 - bits).Or(dropped.Min(1))
+	size := kept.ToFloat().Mul(twoTo(lead.Add(wide.Select(33-bits, 1-bits))))
+	return withSign(size, x.At(1))
+}
+
+func fromFloat(x value, to ir.DType) value {
+	b := x.Builder()
+	number := isNaN(x).Select(0, x)
+	switch to {
+	case ir.Float16:
+		return toFloat16(x)
+	case ir.BFloat16:
+		return isNaN(x).Select(x.Bits().Shr(16).Or(0x40), roundOff(x.Bits(), 16))
+	case ir.Int32:
+		bound := hasSign(x).Select(signBit, ^signBit)
+		return exceeds(number, 0x1.fffffep30).Select(bound, number.ToSigned())
+	case ir.Int64:
+		size := truncate64(abs(number))
+		bound := hasSign(x).Select(Constant(b, to, math.MinInt64), Constant(b, to, math.MaxInt64))
+		return exceeds(number, 0x1.fffffep62).Select(bound, hasSign(x).Select(neg64(size), size))
+	case ir.Uint8:
+		return hasSign(x).Select(0, clamp(number, 255).ToUnsigned())
+	}
+	return isZero(x).Not()
+}
+
+// truncate64 converts a float from 0 up to 2⁶⁴. Each step is exact.
+func truncate64(x value) value {
+	high := x.Mul(0x1p-32).Floor()
+	return spirv.Vector(high.MulAdd(-0x1p32, x).ToUnsigned(), high.ToUnsigned())
+}
+
+// roundOff drops the low bits of x, rounding to nearest and ties to even.
+func roundOff(x value, bits int) value {
+	return x.Add(1<<(bits-1) - 1).Add(x.Shr(bits).And(1)).Shr(bits)
+}
+
+// Vulkan's own conversions of halves may flush subnormals and round either way.
+
+// halfBias is the difference of the exponent biases, in a float32's exponent field.
+const halfBias = (127 - 15) << 23
+
+func fromFloat16(h value) value {
+	size := h.And(0x7fff)
+	normal := size.Shl(13).Add(size.Less(0x7c00).Select(halfBias, 2*halfBias)).AsFloat()
+	return withSign(size.Less(0x400).Select(size.ToFloat().Mul(0x1p-24), normal), h.Shl(16))
+}
+
+func toFloat16(x value) value {
+	normal := roundOff(magnitude(x).Sub(halfBias), 13).Min(0x7c00)
+	subnormal := abs(x).Mul(0x1p24).RoundEven().ToUnsigned()
+	size := isNaN(x).Select(0x7e00, exceeds(x, 0x1p-14).Select(normal, subnormal))
+	return size.Or(x.Bits().Shr(16).And(0x8000))
+}

@@ -1,0 +1,204 @@
+package vkshaders
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// program describes one dispatch. Every number that its code depends on has
+// gone through a method that puts it in the key or among the parameters.
+type program struct {
+	l        *lowering
+	key      []byte
+	params   []uint32
+	bindings []shader.Binding
+	buffers  []*buffer
+
+	// What describe finds in a kernel.
+	k      *kernel.Kernel
+	axes   [kernel.Depth + 1]axis
+	nodes  []node // for each value
+	stores []access
+	cost   int // of one point
+}
+
+// node is what a program adds to a kernel's value.
+type node struct {
+	live   bool
+	id     int    // its number among the live ones
+	words  [2]num // of a Const
+	access access
+}
+
+// num is a number in the code: a literal, or a parameter.
+type num struct {
+	value uint32
+	slot  int // 1 + its index among the parameters, or 0 for a literal
+}
+
+func (l *lowering) newProgram(template string) *program {
+	p := &program{l: l, key: append(make([]byte, 0, 128), template...), params: make([]uint32, 0, 32)}
+	p.key = append(p.key, 0)
+	p.flag(l.generic)
+	return p
+}
+
+// fixed records choices that shape the code.
+func (p *program) fixed(choices ...int) {
+	for _, c := range choices {
+		p.key = binary.AppendVarint(p.key, int64(c))
+	}
+}
+
+// flag records a choice that shapes the code, and returns it.
+func (p *program) flag(on bool) bool {
+	if on {
+		p.fixed(1)
+	} else {
+		p.fixed(0)
+	}
+	return on
+}
+
+// param returns a parameter. Even specialised code takes the numbers that
+// merely count invocations this way, so that one shader serves many sizes.
+func (p *program) param(v int) num {
+	p.params = append(p.params, uint32(v))
+	return num{slot: len(p.params)}
+}
+
+// num returns a parameter in generic code, and otherwise a literal.
+func (p *program) num(v int) num {
+	if p.l.generic {
+		return p.param(v)
+	}
+	p.fixed(v)
+	return num{value: uint32(v)}
+}
+
+// divisor divides numbers below 2³¹ by multiplying, as few devices have an
+// instruction for it: n/d is (n + n·magic/2³²) >> shift.
+type divisor struct{ value, magic, shift num }
+
+// newDivisor returns a divisor whose numbers come from number.
+func newDivisor(d int, number func(int) num) divisor {
+	shift := bits.Len(uint(d - 1))
+	magic := ((1<<shift-uint64(d))<<32 + uint64(d) - 1) / uint64(d)
+	return divisor{number(d), number(int(magic)), number(shift)}
+}
+
+// describe records the kernel's dimensions, its stores, and the values that
+// these or the roots need. The template visits the roles in quads four points
+// at a time, each four starting at a multiple of 4.
+func (p *program) describe(k *kernel.Kernel, quads []kernel.Role, roots ...int) {
+	p.k, p.nodes = k, make([]node, len(k.Values))
+	for role := range p.axes {
+		p.axes[role] = p.describeAxis(kernel.Role(role))
+	}
+	for _, role := range quads {
+		p.axes[role].quads = p.flag(hasQuads(k, role))
+	}
+	p.markLive(roots)
+	p.bindAccesses()
+
+	id := 0
+	for i := range k.Values {
+		if n := &p.nodes[i]; n.live {
+			n.id = id
+			id++
+			p.describeValue(&k.Values[i], n)
+		}
+	}
+	p.fixed(-1, len(k.Stores))
+	p.stores = make([]access, len(k.Stores))
+	for i := range k.Stores {
+		s := &k.Stores[i]
+		p.fixed(p.nodes[s.Value].id)
+		p.stores[i] = p.describeAccess(&s.Access, k.Values[s.Value].DType)
+	}
+	for _, root := range roots {
+		p.fixed(p.nodes[root].id)
+	}
+}
+
+func (p *program) markLive(roots []int) {
+	for _, root := range roots {
+		p.nodes[root].live = true
+	}
+	for _, s := range p.k.Stores {
+		p.nodes[s.Value].live = true
+		if s.Dynamic.Limit > 0 {
+			p.nodes[s.Dynamic.Value].live = true
+		}
+	}
+	for i := len(p.nodes) - 1; i >= 0; i-- {
+		if p.nodes[i].live {
+			for _, in := range p.k.Values[i].Inputs() {
+				p.nodes[in].live = true
+			}
+		}
+	}
+}
+
+func (p *program) describeValue(v *kernel.Value, n *node) {
+	p.cost += v.Op.Cost()
+	p.fixed(int(v.Op), int(v.DType))
+	for _, arg := range v.Args {
+		p.fixed(p.nodes[arg].id)
+	}
+	switch v.Op {
+	case ir.Const:
+		low, high := arith.Encode(v.DType, v.Const)
+		n.words[0] = p.num(int(low))
+		if v.DType == ir.Int64 {
+			n.words[1] = p.num(int(high))
+		}
+	case ir.Load:
+		n.access = p.describeAccess(&v.Access, v.DType)
+	case ir.Index:
+		n.access.index = p.describeAffine(v.Index)
+	case ir.Inside:
+		n.access.bounds = p.describeBounds(v.Bounds)
+	}
+}
+
+// work returns the rough number of operations in visiting every point once.
+func (p *program) work() int64 {
+	e := extentsOf(p.k)
+	return int64(e.outputs()) * int64(e[kernel.Depth]) * int64(p.cost+len(p.stores))
+}
+
+// dispatch ends the description. At least the given number of workgroups run,
+// so the code must be ready for more.
+func (p *program) dispatch(size, groups int, work int64, body func(e *emitter)) {
+	p.fixed(size)
+	preserve := p.flag(p.l.PreserveSpecials)
+	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
+		Key:      string(p.key),
+		Bindings: p.bindings,
+		Params:   p.params,
+		Groups:   grid(groups, p.l.MaxGroups),
+		Work:     work,
+		Code: func() []uint32 {
+			e := &emitter{program: p, Builder: spirv.New(size), preserve: preserve, exchange: map[spirv.Type]spirv.Array{}}
+			if preserve {
+				e.PreserveSpecials()
+			}
+			body(e)
+			return e.Module()
+		},
+	})
+}
+
+// grid arranges at least n workgroups, and few more, within a device's limits.
+func grid(n int, limits [3]int) [3]int {
+	z := ceilDiv(ceilDiv(n, limits[0]), limits[1])
+	y := ceilDiv(ceilDiv(n, z), limits[0])
+	return [3]int{ceilDiv(n, y*z), y, z}
+}

@@ -1,0 +1,236 @@
+package vkshaders
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/arith"
+)
+
+// maxRow is the longest contiguous depth that one workgroup reduces alone.
+const maxRow = 1 << 14
+
+// order is the order in which a reduction combines its elements. In each part,
+// lane i takes steps i, i+lanes, ... of width elements each, and then the lanes
+// are combined. Several lanes make up a whole workgroup.
+type order struct {
+	cut
+	lanes, width int
+}
+
+// reduceOrder may look at nothing but its arguments and the device.
+func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
+	if !inner {
+		return order{l.columnCut(rows, depth), 1, 1}
+	}
+	o := order{cut{1, depth}, 1, 4}
+	if depth > maxRow {
+		o.cut = cutEvery(depth, maxRow/2)
+	}
+	switch {
+	case depth < 16:
+		o.width = 1
+	case l.Software && depth >= 512:
+		o.lanes = l.fit(max(l.SubgroupSize, 8))
+	case l.Software || depth <= 32:
+	case depth <= 1024:
+		o.lanes = l.fit(max(l.SubgroupSize, 32))
+	default:
+		o.lanes = l.fit(256)
+	}
+	return o
+}
+
+// columnCut cuts a depth that each invocation walks alone, so that there are
+// enough invocations, no long loop, and no more parts than their length.
+func (l *lowering) columnCut(rows, depth int) cut {
+	enough, shortest := 1<<16, 64
+	if l.Software {
+		enough, shortest = 32, 1024
+	}
+	length := ceilDiv(depth, ceilDiv(enough, rows))
+	return cutEvery(depth, min(max(length, shortest, int(math.Sqrt(float64(depth)))), maxLoop/4))
+}
+
+func (l *lowering) reduce(k *kernel.Kernel, whole extents) {
+	o := l.reduceOrder(whole[kernel.Row], whole[kernel.Depth], k.Inner)
+	if o.parts == 1 {
+		l.reducePass(k, o)
+		return
+	}
+	first, second := l.inTwoPasses(k, o.parts, k.Inner)
+	l.reducePass(first, o)
+	l.finish(second, whole, o.parts)
+}
+
+// finish lowers the second pass of a kernel whose depth was cut into parts.
+func (l *lowering) finish(second *kernel.Kernel, whole extents, parts int) {
+	if !second.Inner && parts <= maxLoop/4 {
+		l.reducePass(second, order{cut{1, parts}, 1, 1})
+		return
+	}
+	l.reduce(second, extents{1, whole.outputs(), 1, parts})
+}
+
+// reducer is the template of a Reduce kernel.
+type reducer struct {
+	order
+	*emitter
+	subgroups bool
+
+	start, end value // the interval of Depth
+	lane       value
+	exact      bool // no step reaches past the end
+}
+
+func (l *lowering) reducePass(k *kernel.Kernel, o order) {
+	p := l.newProgram("reduce")
+	rows := k.Extent(kernel.Row)
+
+	// Down columns, an invocation may take four neighbours.
+	group, quads := 1, []kernel.Role(nil)
+	switch {
+	case o.width == 4:
+		quads = []kernel.Role{kernel.Depth}
+	case !k.Inner && !l.Plain && rows >= 128 && anyVector(k, kernel.Row):
+		group, quads = 4, []kernel.Role{kernel.Row}
+	}
+	p.fixed(o.lanes, o.width, group)
+	p.describe(k, quads)
+	span, tasks := p.describeSpan(o.cut), rows/group
+	perPart, count := newDivisor(tasks, p.param), p.param(tasks*o.parts)
+	subgroups := p.flag(o.lanes > 1 && l.Subgroups && !l.Plain)
+
+	size, groups := o.lanes, tasks*o.parts
+	if o.lanes == 1 {
+		size = l.groupSize(true)
+		groups = ceilDiv(groups, size)
+	}
+	p.dispatch(size, groups, p.work(), func(e *emitter) {
+		r := &reducer{order: o, emitter: e, subgroups: subgroups, exact: o.width == 1 || e.axes[kernel.Depth].quads}
+		var task value
+		if o.lanes == 1 {
+			task, r.lane = e.Global(), e.Uint(0)
+		} else {
+			task, r.lane = e.Group(), e.Local()
+		}
+		task, valid := e.claim(task, count)
+		task, r.start, r.end = e.enterPart(span, task, perPart)
+		r.emit(e.frame(point{}).along(kernel.Row, e.run(kernel.Row, task.Mul(group), group, value{})), valid)
+	})
+}
+
+// emit makes one pass along Depth for each stage of reductions, and one more if
+// anything is stored along it.
+func (r *reducer) emit(rows []*frame, valid value) {
+	varies, stages := r.k.Varying(kernel.Depth), stagesOf(r.k)
+	for stage := 0; ; stage++ {
+		var next []int
+		for i := range r.k.Values {
+			v := &r.k.Values[i]
+			switch {
+			case !r.nodes[i].live:
+			case stages[i] == stage && !varies[i]:
+				// Besides saving work, this puts every lane's loads of a row's
+				// own elements before one lane's stores to them.
+				for _, row := range rows {
+					row.value(i)
+				}
+			case stages[i] == stage+1 && v.Op.Class() == ir.Reduction:
+				next = append(next, i)
+			}
+		}
+		if next == nil {
+			break
+		}
+		r.accumulate(rows, next)
+	}
+
+	alongDepth := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.Depth) }
+	for i := range r.k.Stores {
+		if alongDepth(&r.k.Stores[i]) {
+			r.walk(nil, func(places []place, _ []value) []value {
+				r.store(rows[0].along(kernel.Depth, places), kernel.Depth, valid, alongDepth)
+				return nil
+			})
+			break
+		}
+	}
+	if r.lanes > 1 {
+		valid = valid.And(r.lane.Equal(0))
+	}
+	r.store(rows, kernel.Row, valid, func(s *kernel.Store) bool { return !alongDepth(s) })
+}
+
+// stagesOf returns, for each value, the number of passes that it waits for.
+func stagesOf(k *kernel.Kernel) []int {
+	stages := make([]int, len(k.Values))
+	for i := range k.Values {
+		for _, in := range k.Values[i].Inputs() {
+			stages[i] = max(stages[i], stages[in])
+		}
+		if k.Values[i].Op.Class() == ir.Reduction {
+			stages[i]++
+		}
+	}
+	return stages
+}
+
+// walk loops over this lane's steps.
+func (r *reducer) walk(state []value, body func(places []place, state []value) []value) []value {
+	end := r.end
+	if r.exact {
+		end = value{}
+	}
+	return r.Fold(r.lane.MulAdd(r.width, r.start), r.end, r.lanes*r.width, state, func(i value, state []value) []value {
+		return body(r.run(kernel.Depth, i, r.width, end), state)
+	})
+}
+
+// accumulate computes some reductions of each row in one pass.
+func (r *reducer) accumulate(rows []*frame, reductions []int) {
+	var identities []value
+	for range rows {
+		for _, i := range reductions {
+			v := &r.k.Values[i]
+			identities = append(identities, arith.Constant(r.Builder, v.DType, identity(v)))
+		}
+	}
+	totals := r.walk(identities, func(places []place, totals []value) []value {
+		for n, row := range rows {
+			frames := row.along(kernel.Depth, places)
+			for j, i := range reductions {
+				v, slot := &r.k.Values[i], n*len(reductions)+j
+				terms := make([]value, len(frames))
+				for t, f := range frames {
+					terms[t] = places[t].valid.Select(f.value(v.Args[0]), identities[slot])
+				}
+				totals[slot] = r.apply(combiners[v.Op], totals[slot], r.pairwise(combiners[v.Op], terms))
+			}
+		}
+		return totals
+	})
+	for slot, total := range totals {
+		i := reductions[slot%len(reductions)]
+		if r.lanes > 1 {
+			total = r.acrossGroup(combiners[r.k.Values[i].Op], total, r.lanes, r.subgroups)
+		}
+		rows[slot/len(reductions)].values[i] = total
+	}
+}
+
+var combiners = map[ir.Op]ir.Op{ir.ReduceSum: ir.Add, ir.ReduceProd: ir.Mul, ir.ReduceMax: ir.Max, ir.ReduceMin: ir.Min}
+
+func identity(v *kernel.Value) ir.Scalar {
+	return v.DType.Scalar(map[ir.Op]float64{ir.ReduceProd: 1, ir.ReduceMax: math.Inf(-1), ir.ReduceMin: math.Inf(1)}[v.Op])
+}
+
+// pairwise combines terms as a balanced tree.
+func (e *emitter) pairwise(op ir.Op, terms []value) value {
+	if len(terms) == 1 {
+		return terms[0]
+	}
+	half := len(terms) / 2
+	return e.apply(op, e.pairwise(op, terms[:half]), e.pairwise(op, terms[half:]))
+}

@@ -1,0 +1,63 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// acrossGroup combines x over a workgroup, whose size is a power of two, and
+// gives every invocation the result.
+func (e *emitter) acrossGroup(op ir.Op, x value, size int, subgroups bool) value {
+	slots, ok := e.exchange[x.Type()]
+	if !ok {
+		slots = e.Shared(x.Type(), size)
+		e.exchange[x.Type()] = slots
+	}
+	if subgroups && x.Type() != spirv.Uint2 {
+		return e.acrossSubgroups(op, acrossSubgroup(op, x), slots)
+	}
+	self := e.Local()
+	slots.Store(self, x)
+	e.Barrier()
+	for half := size / 2; half > 0; half /= 2 {
+		e.If(self.Less(half), func() { slots.Store(self, e.apply(op, slots.Load(self), slots.Load(self.Add(half)))) })
+		e.Barrier()
+	}
+	total := slots.Load(0)
+	e.Barrier()
+	return total
+}
+
+// acrossSubgroup compares ranks, since the instructions for floats drop NaN.
+func acrossSubgroup(op ir.Op, x value) value {
+	switch op {
+	case ir.Add:
+		return x.SubgroupSum()
+	case ir.Mul:
+		return x.SubgroupProduct()
+	case ir.Max:
+		return arith.Unrank(x.Type(), arith.Rank(x).SubgroupMax())
+	}
+	// Flipping this way reverses the order, and leaves NaN greatest.
+	flip := value.Not
+	if x.Type() == spirv.Float {
+		flip = func(x value) value { return arith.Apply(ir.Neg, true, x) }
+	}
+	return flip(acrossSubgroup(ir.Max, flip(x)))
+}
+
+// acrossSubgroups combines one x from each subgroup, however many the driver
+// chose to make.
+func (e *emitter) acrossSubgroups(op ir.Op, x value, slots spirv.Array) value {
+	index, count := e.Subgroups()
+	return e.Update(count.Greater(1), []value{x}, func() []value {
+		e.If(e.Elect(), func() { slots.Store(index, x) })
+		e.Barrier()
+		total := e.Fold(1, count, 1, []value{slots.Load(0)}, func(i value, total []value) []value {
+			return []value{e.apply(op, total[0], slots.Load(i))}
+		})
+		e.Barrier()
+		return total
+	})[0]
+}
