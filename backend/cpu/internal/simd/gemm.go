@@ -97,6 +97,11 @@ func pack[W Weight](buf []float32, width int, w []W, step, depth, n, k int) {
 	for i := 0; i < n; i += width {
 		panel, from, lines := buf[i*k:], w[i*step:], min(width, n-i)
 		switch {
+		case step == 1 && width == MR && n-i >= 8:
+			// Whole vectors store faster than parts, and each row covers the excess
+			// of the one before.
+			CopyRows(panel, width, from, depth, k-1, 8)
+			CopyRows(panel[(k-1)*width:], width, from[(k-1)*depth:], depth, 1, width)
 		case step == 1:
 			CopyRows(panel, width, from, depth, k, lines)
 		case depth == 1:

@@ -1,3 +1,5 @@
+//go:build noasm || !(amd64 || arm64)
+
 package simd
 
 func assembly() []*routines { return nil }

@@ -16,6 +16,8 @@
 // Arguments escape to the heap, so buffers should be kept and used again.
 package simd
 
+//go:generate go run -C gen .
+
 // routines is one instruction set's version of the primitives. They trust
 // their arguments, which the exported functions check. The generator fills in
 // the fields by name.

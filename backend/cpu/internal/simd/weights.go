@@ -26,7 +26,7 @@ func Widen[W Weight](dst []float32, w []W) { CopyRows(dst, 0, w, 0, 1, len(dst))
 func Narrow[W Weight](dst []W, a []float32) { routinesFor[W]().narrow(dst, first(a, len(dst))) }
 
 // CopyRows sets dst[i·dstRow + j] to w[i·wRow + j], for i < rows and j < cols.
-// For float32 it copies bits, as does Transpose.
+// It takes the rows in order. For float32 it copies bits, as does Transpose.
 func CopyRows[W Weight](dst []float32, dstRow int, w []W, wRow, rows, cols int) {
 	if rows <= 0 || cols <= 0 {
 		return
@@ -49,7 +49,8 @@ func Transpose[W Weight](dst []float32, dstRow int, w []W, wRow, rows, cols int)
 
 // Dots multiplies a few rows by weights stored as [out, in], which it reads
 // from memory once. For i < m and j < n it sets dst[i·dstRow + j] to the sum
-// over p < k of x[i·xRow + p] · w[j·wRow + p]. k is positive.
+// over p < k of x[i·xRow + p] · w[j·wRow + p]. k is positive. It is
+// fastest when wRow is k.
 //
 // Term p goes to partial sum p % Lanes, and then the upper half of the partial
 // sums is added to the lower until one is left. A result of zero is +0. So the

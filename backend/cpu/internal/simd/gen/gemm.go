@@ -1,0 +1,112 @@
+package main
+
+// tileRows is simd.MR.
+const tileRows = 6
+
+// cacheLine is in bytes.
+const cacheLine = 64
+
+// tileVectors is the width of the tile, whose sums fill ¾ of the registers.
+func (g *gen) tileVectors() int { return g.vectorRegisters() / 8 }
+
+func gemmRoutines() []routine {
+	return []routine{{
+		"gemm",
+		"(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)",
+		(*gen).gemm,
+	}}
+}
+
+// gemm picks the code for the panel's width: whole, or so many vectors of
+// which the last is a part.
+func (g *gen) gemm() {
+	n, done := g.arg("n"), g.newLabel("done")
+	g.unless(n, less, g.tileVectors()*g.lanes(), func() {
+		g.panel(g.tileVectors(), nil)
+		g.jump(done)
+	})
+	for vectors := 1; vectors <= g.tileVectors(); vectors++ {
+		g.unless(n, greater, g.lanes(), func() {
+			g.panel(vectors, g.part(n))
+			g.jump(done)
+		})
+		g.increaseBy(n, -g.lanes())
+	}
+	g.label(done)
+}
+
+// panel goes down the rows in whole tiles, and then in lower ones.
+func (g *gen) panel(vectors int, last *part) {
+	columns := make([]place, vectors)
+	for j := range columns {
+		columns[j].i = j
+	}
+	columns[vectors-1].part = last
+
+	c, a := g.stream("c", f32), g.arg("a")
+	g.inBlocks(g.arg("m"), []int{tileRows, 4, 2, 1}, func(rows int) {
+		g.prefetchTile(c, rows, vectors)
+		g.storeTile(c, g.multiplyTile(a, rows, columns), columns)
+		if rows == tileRows {
+			g.increase(a, g.stride("aPanel", f32))
+		} else {
+			g.increase(a, g.times(g.stride("aRow", f32), rows))
+		}
+	})
+}
+
+// prefetchTile lets c arrive while the products are added up.
+func (g *gen) prefetchTile(c stream, rows, vectors int) {
+	row, cRow := g.clone(c.base), g.stride("cRow", f32)
+	width := vectors * g.lanes() * f32.size()
+	for range rows {
+		for offset := 0; offset < width; offset += cacheLine {
+			g.prefetch(address{base: row, offset: offset})
+		}
+		g.increase(row, cRow)
+	}
+}
+
+func (g *gen) multiplyTile(start word, rows int, columns []place) [][]vector {
+	a, aDepth := g.rows(start, g.stride("aRow", f32), f32, rows), g.stride("aDepth", f32)
+	b, bDepth := g.stream("b", f32), g.stride("bDepth", f32)
+	acc := g.zeros(rows, len(columns))
+	steps := []int{1}
+	if rows == tileRows && columns[len(columns)-1].part == nil {
+		steps = []int{unroll, 1}
+	}
+	g.inBlocks(g.arg("k"), steps, func(steps int) {
+		for range steps {
+			var row []vector
+			for _, at := range columns {
+				row = append(row, g.read(b, at))
+			}
+			for i := range a {
+				g.addMultiples(acc[i], a[i].address(), row)
+			}
+			g.advance(a, aDepth)
+			g.increase(b.base, bDepth)
+		}
+	})
+	return acc
+}
+
+// storeTile leaves c at the row below the tile.
+func (g *gen) storeTile(c stream, acc [][]vector, columns []place) {
+	cRow := g.stride("cRow", f32)
+	g.unless(g.arg("add"), equal, 0, func() {
+		old := stream{base: g.clone(c.base)}
+		for _, row := range acc {
+			for j, at := range columns {
+				g.update(opAdd, row[j], g.read(old, at))
+			}
+			g.increase(old.base, cRow)
+		}
+	})
+	for _, row := range acc {
+		for j, at := range columns {
+			g.write(c, at, row[j])
+		}
+		g.increase(c.base, cRow)
+	}
+}

@@ -1,0 +1,131 @@
+package main
+
+// The machine has as many registers of each kind as are asked for, numbered
+// from 1. A routine that keeps too many alive at once fails to generate.
+type (
+	word   int // an integer or an address
+	vector int // lanes of 32 bits, in quads of four
+	mask   int // a truth value for each lane
+)
+
+// An address is base + index + offset, in bytes. There need be no index.
+type address struct {
+	base, index word
+	offset      int
+}
+
+// A format is a way of storing a lane in memory.
+type format int
+
+const (
+	f32  format = iota
+	bf16        // the lane's upper half; a store does not round
+	f16         // converted; a store rounds to nearest
+	u8          // an integer from 0 to 255
+)
+
+func (f format) size() int { return [...]int{4, 2, 2, 1}[f] }
+
+// A part is the first count lanes of a vector: at least one, and perhaps all.
+// Memory for the others is not touched, and they load as zero.
+type part struct {
+	count word
+	state int // a register that the machine has prepared
+}
+
+// An opcode makes a vector from one or two others.
+type opcode int
+
+const (
+	opAdd opcode = iota
+	opSub
+	opMul
+	opDiv
+	opMax     // NaN if either is, and +0 over −0
+	opMin     // likewise
+	opAtMost  // a quicker opMin, for a second operand that is not NaN
+	opAtLeast // likewise opMax
+	opSqrt
+	opFloor
+	opRound
+	opAnd
+	opOr
+	opXor
+	opAddInt
+	opSubInt
+	opFromInt
+	opZipLow   // in each quad, a0 b0 a1 b1
+	opZipHigh  // a2 b2 a3 b3
+	opJoinLow  // a0 a1 b0 b1
+	opJoinHigh // a2 a3 b2 b3
+)
+
+// A relation compares floats or words. All are false with a NaN.
+type relation int
+
+const (
+	less relation = iota
+	lessEqual
+	equal
+	greaterEqual
+	greater
+)
+
+type shift int
+
+const (
+	left shift = iota
+	right
+	rightSigned
+)
+
+// A machine translates instructions for one instruction set.
+type machine interface {
+	lanes() int
+	vectorRegisters() int
+
+	begin(name, signature string)
+	end()
+	assembly() (string, error)
+
+	arg(name string) word // an int, a bool or the address of a slice
+	length(name string) word
+	floatArg(name string) vector // in every lane
+	result(v vector)             // lane 0
+
+	number(n int) word
+	clone(w word) word
+	plus(a, b word) word
+	increase(w, by word)
+	decrease(w, by word)
+	increaseBy(w word, n int)
+	multiply(w, by word)
+	shiftWord(w word, n int)
+	label(name string)
+	jump(label string)
+	jumpIf(w word, r relation, n int, label string)
+
+	part(count word) *part
+	inPart(p *part) mask
+	load(f format, a address, p *part) vector // whole, if p is nil
+	store(f format, a address, v vector, p *part)
+	broadcast(a address) vector
+	storeQuad(a address, v vector, quad int)
+	storeLane(a address, v vector) // lane 0
+	prefetch(a address)
+
+	zero() vector
+	bits(b uint32) vector // in every lane
+	op(o opcode, args ...vector) vector
+	update(o opcode, acc, v vector) // acc = o(acc, v)
+	shift(s shift, v vector, n int) vector
+	lowerLanes(v vector, n int) vector // lane i < n is v's lane i + n; n is a power of 2
+	compare(r relation, a, b vector) mask
+	nonzero(v vector) mask // for v loaded from u8
+	where(m mask, a, b vector) vector
+
+	// addProduct adds a·b to acc, rounding once. addMultiples does so for each
+	// acc[i] and b[i], with the one float at a.
+	addProduct(acc, a, b vector)
+	addMultiples(acc []vector, a address, b []vector)
+}

@@ -1,0 +1,282 @@
+package main
+
+import (
+	"fmt"
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/mmcloughlin/avo/gotypes"
+)
+
+// neon is arm64's Advanced SIMD.
+type neon struct {
+	arm64Function
+	signature *gotypes.Signature
+	labels    int
+	constants []uint32 // each fills a vector of the table, after a set vector and a clear one
+	text      strings.Builder
+	err       error
+}
+
+func newNEON() *neon { return &neon{constants: []uint32{1<<32 - 1, 0}} }
+
+func (*neon) lanes() int           { return 4 }
+func (*neon) vectorRegisters() int { return 32 }
+
+// tableRegister holds the address of the constants.
+const tableRegister = "R26"
+
+func (n *neon) begin(name, signature string) {
+	n.arm64Function, n.labels = arm64Function{}, 0
+	var err error
+	if n.signature, err = gotypes.ParseSignature(signature); err != nil {
+		panic(err)
+	}
+	fmt.Fprintf(&n.text, "\n// func %s%s\n", name, strings.TrimPrefix(signature, "func"))
+	fmt.Fprintf(&n.text, "TEXT ·%s(SB), NOSPLIT, $0-%d\n", name, n.signature.Bytes())
+}
+
+func (n *neon) end() {
+	n.emit("RET")
+	body, err := n.print()
+	if err != nil {
+		n.err = err
+	}
+	if strings.Contains(body, tableRegister) {
+		fmt.Fprintf(&n.text, "\tMOVD $table<>(SB), %s\n", tableRegister)
+	}
+	n.text.WriteString(body)
+}
+
+func (n *neon) assembly() (string, error) {
+	var b strings.Builder
+	b.WriteString("#include \"textflag.h\"\n\n")
+	for i := range 2 * len(n.constants) {
+		fmt.Fprintf(&b, "DATA table<>+%d(SB)/8, $0x%08[2]x%08[2]x\n", 8*i, n.constants[i/2])
+	}
+	fmt.Fprintf(&b, "GLOBL table<>(SB), RODATA|NOPTR, $%d\n", 16*len(n.constants))
+	return b.String() + n.text.String(), n.err
+}
+
+// resolve finds an argument or a result in the frame.
+func resolve(c gotypes.Component) *gotypes.Basic {
+	b, err := c.Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return b
+}
+
+func (n *neon) param(name string) gotypes.Component { return n.signature.Params().Lookup(name) }
+
+// toWord and toVector emit an instruction whose last operand is a new register.
+func (n *neon) toWord(text string, args ...any) word {
+	w := word(n.newRegister())
+	n.emit(text, append(args, w)...)
+	return w
+}
+
+func (n *neon) toVector(text string, args ...any) vector {
+	v := vector(n.newRegister())
+	n.emit(text, append(args, v)...)
+	return v
+}
+
+func (n *neon) arg(name string) word {
+	param := n.param(name)
+	if _, err := param.Base().Resolve(); err == nil {
+		param = param.Base()
+	}
+	b := resolve(param)
+	return n.toWord("%s %s, R%d", pick(b.Type.Kind() == types.Bool, "MOVBU", "MOVD"), b.Addr.Asm())
+}
+
+func (n *neon) length(name string) word {
+	return n.toWord("MOVD %s, R%d", resolve(n.param(name).Len()).Addr.Asm())
+}
+
+func (n *neon) floatArg(name string) vector {
+	return n.toVector("VDUP V%d.S[0], V%d.S4", n.toVector("FMOVS %s, F%d", resolve(n.param(name)).Addr.Asm()))
+}
+
+func (n *neon) result(v vector) {
+	n.emit("FMOVS F%d, %s", v, resolve(n.signature.Results().At(0)).Addr.Asm())
+}
+
+func (n *neon) number(i int) word       { return n.toWord("MOVD $%d, R%d", i) }
+func (n *neon) clone(w word) word       { return n.toWord("MOVD R%d, R%d", w) }
+func (n *neon) plus(a, b word) word     { return n.toWord("ADD R%d, R%d, R%d", a, b) }
+func (n *neon) increase(w, by word)     { n.emit("ADD R%d, R%d", by, w) }
+func (n *neon) decrease(w, by word)     { n.emit("SUB R%d, R%d", by, w) }
+func (n *neon) multiply(w, by word)     { n.emit("MUL R%d, R%d", by, w) }
+func (n *neon) shiftWord(w word, i int) { n.emit("LSL $%d, R%d", i, w) }
+func (n *neon) increaseBy(w word, i int) {
+	n.emit("%s $%d, R%d", pick(i < 0, "SUB", "ADD"), max(i, -i), w)
+}
+func (n *neon) jump(label string) { n.branch("B", label) }
+
+func (n *neon) jumpIf(w word, r relation, i int, label string) {
+	n.emit("CMP $%d, R%d", i, w)
+	n.branch([...]string{"BLT", "BLE", "BEQ", "BGE", "BGT"}[r], label)
+}
+
+// base returns a register that holds an address, apart from its offset.
+func (n *neon) base(a address) word {
+	if a.index == 0 {
+		return a.base
+	}
+	return n.plus(a.base, a.index)
+}
+
+func (n *neon) prefetch(a address) { n.emit("PRFM %d(R%d), PLDL1KEEP", a.offset, n.base(a)) }
+
+func (*neon) part(count word) *part { return &part{count: count} }
+
+func (n *neon) inPart(p *part) mask {
+	return mask(n.toVector("FMOVQ 16(R%d), F%d", n.toWord("SUB R%d<<2, %s, R%d", p.count, tableRegister)))
+}
+
+// eachLane runs move, which steps the address on, for each lane of a part.
+func (n *neon) eachLane(f format, a address, p *part, move func(lane string, at word)) {
+	n.labels++
+	done := fmt.Sprintf("moved%d", n.labels)
+	at := n.toWord("ADD $%d, R%d, R%d", a.offset, n.base(a))
+	for i := range n.lanes() {
+		if i > 0 {
+			n.jumpIf(p.count, equal, i, done)
+		}
+		move(fmt.Sprintf("%c[%d]", "SHHB"[f], i), at)
+	}
+	n.label(done)
+}
+
+// wholeMoves load or store four elements of each format.
+var wholeMoves = [...]string{f32: "FMOVQ", bf16: "FMOVD", f16: "FMOVD", u8: "FMOVS"}
+
+func (n *neon) load(f format, a address, p *part) vector {
+	var v vector
+	if p == nil {
+		v = n.toVector("%s %d(R%d), F%d", wholeMoves[f], a.offset, n.base(a))
+	} else {
+		v = n.zero()
+		n.eachLane(f, a, p, func(lane string, at word) { n.emit("VLD1.P %d(R%d), V%d.%s", f.size(), at, v, lane) })
+	}
+	switch f {
+	case bf16:
+		return n.encodeNew(encoding{"SHLL $16", 0x2e613800}, v)
+	case f16:
+		return n.encodeNew(encoding{"FCVTL", 0x0e217800}, v)
+	case u8:
+		return n.toVector("VUXTL V%d.H4, V%d.S4", n.toVector("VUXTL V%d.B8, V%d.H8", v))
+	}
+	return v
+}
+
+func (n *neon) store(f format, a address, v vector, p *part) {
+	switch f {
+	case bf16:
+		v = n.encodeNew(encoding{"SHRN $16", 0x0f108400}, v)
+	case f16:
+		v = n.encodeNew(encoding{"FCVTN", 0x0e216800}, v)
+	case u8:
+		v = n.encodeNew(encoding{"XTN.B8", 0x0e212800}, n.encodeNew(encoding{"XTN.H4", 0x0e612800}, v))
+	}
+	if p == nil {
+		n.emit("%s F%d, %d(R%d)", wholeMoves[f], v, a.offset, n.base(a))
+		return
+	}
+	n.eachLane(f, a, p, func(lane string, at word) { n.emit("VST1.P V%d.%s, %d(R%d)", v, lane, f.size(), at) })
+}
+
+// scalar loads a float into lane 0.
+func (n *neon) scalar(a address) vector {
+	if a.index != 0 && a.offset == 0 {
+		return n.toVector("FMOVS (R%d)(R%d), F%d", a.base, a.index)
+	}
+	return n.toVector("FMOVS %d(R%d), F%d", a.offset, n.base(a))
+}
+
+func (n *neon) broadcast(a address) vector { return n.toVector("VDUP V%d.S[0], V%d.S4", n.scalar(a)) }
+
+func (n *neon) storeQuad(a address, v vector, _ int) { n.store(f32, a, v, nil) }
+func (n *neon) storeLane(a address, v vector)        { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
+func (n *neon) zero() vector                         { return n.toVector("VMOVI $0, V%d.B16") }
+
+func (n *neon) bits(b uint32) vector {
+	if !slices.Contains(n.constants, b) {
+		n.constants = append(n.constants, b)
+	}
+	return n.toVector("FMOVQ %d(%s), F%d", 16*slices.Index(n.constants, b), tableRegister)
+}
+
+// Go's assembler knows few of the vector instructions, so these are encoded
+// here. The arrangement is four lanes of 32 bits.
+var neonOps = map[opcode]encoding{
+	opAdd:      {"FADD", 0x4e20d400},
+	opSub:      {"FSUB", 0x4ea0d400},
+	opMul:      {"FMUL", 0x6e20dc00},
+	opDiv:      {"FDIV", 0x6e20fc00},
+	opMax:      {"FMAX", 0x4e20f400},
+	opMin:      {"FMIN", 0x4ea0f400},
+	opAtMost:   {"FMIN", 0x4ea0f400},
+	opAtLeast:  {"FMAX", 0x4e20f400},
+	opSqrt:     {"FSQRT", 0x6ea1f800},
+	opFloor:    {"FRINTM", 0x4e219800},
+	opRound:    {"FRINTN", 0x4e218800},
+	opAnd:      {"AND", 0x4e201c00},
+	opOr:       {"ORR", 0x4ea01c00},
+	opXor:      {"EOR", 0x6e201c00},
+	opAddInt:   {"ADD", 0x4ea08400},
+	opSubInt:   {"SUB", 0x6ea08400},
+	opFromInt:  {"SCVTF", 0x4e21d800},
+	opZipLow:   {"ZIP1", 0x4e803800},
+	opZipHigh:  {"ZIP2", 0x4e807800},
+	opJoinLow:  {"ZIP1.D2", 0x4ec03800},
+	opJoinHigh: {"ZIP2.D2", 0x4ec07800},
+}
+
+func (n *neon) encodeNew(e encoding, args ...vector) vector {
+	v := vector(n.newRegister())
+	n.encode(e, v, args...)
+	return v
+}
+
+func (n *neon) op(o opcode, args ...vector) vector { return n.encodeNew(neonOps[o], args...) }
+func (n *neon) update(o opcode, acc, v vector)     { n.encode(neonOps[o], acc, acc, v) }
+
+func (n *neon) shift(s shift, v vector, i int) vector {
+	if s == rightSigned {
+		return n.encodeNew(encoding{fmt.Sprintf("SSHR $%d", i), 0x4f000400 | uint32(64-i)<<16}, v)
+	}
+	return n.toVector("%s $%d, V%d.S4, V%d.S4", pick(s == left, "VSHL", "VUSHR"), i, v)
+}
+
+func (n *neon) lowerLanes(v vector, i int) vector {
+	return n.toVector("VEXT $%d, V%d.B16, V%d.B16, V%d.B16", 4*i, v, v)
+}
+
+func (n *neon) compare(r relation, a, b vector) mask {
+	if r == less || r == lessEqual {
+		a, b = b, a
+	}
+	gt, ge, eq := encoding{"FCMGT", 0x6ea0e400}, encoding{"FCMGE", 0x6e20e400}, encoding{"FCMEQ", 0x4e20e400}
+	return mask(n.encodeNew([...]encoding{gt, ge, eq, ge, gt}[r], a, b))
+}
+
+func (n *neon) nonzero(v vector) mask { return mask(n.toVector("VCMTST V%d.S4, V%d.S4, V%d.S4", v, v)) }
+
+func (n *neon) where(m mask, a, b vector) vector {
+	v := n.toVector("VMOV V%d.B16, V%d.B16", vector(m))
+	n.emit("VBSL V%d.B16, V%d.B16, V%d.B16", b, a, v)
+	return v
+}
+
+func (n *neon) addProduct(acc, a, b vector) { n.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", a, b, acc) }
+
+func (n *neon) addMultiples(acc []vector, a address, b []vector) {
+	s := n.scalar(a)
+	for i := range acc {
+		n.encode(encoding{"FMLA.S[0]", 0x4f801000}, acc[i], b[i], s)
+	}
+}

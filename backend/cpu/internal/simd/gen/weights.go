@@ -1,0 +1,202 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+)
+
+// quad is the number of lanes that shuffles work within.
+const quad = 4
+
+func weightRoutines() []routine {
+	var rs []routine
+	for f, name := range [...]string{f32: "f32", bf16: "bf16", f16: "f16"} {
+		for _, r := range []struct {
+			field, signature string
+			body             func(*gen, format)
+		}{
+			{"narrow", "(dst []%s, a []float32)", (*gen).narrow},
+			{"copyRows", "(dst []float32, dstRow int, w []%s, wRow, rows, cols int)", (*gen).copyRows},
+			{"transpose", "(dst []float32, dstRow int, w []%s, wRow, rows, cols int)", (*gen).transpose},
+			{"dots", "(dst []float32, dstRow int, x []float32, xRow int, w []%s, wRow, m, n, k int)", (*gen).dots},
+			{"axpys", "(dst, x []float32, xStep int, w []%s, wRow, k int)", (*gen).axpys},
+		} {
+			rs = append(rs, routine{name + "." + r.field, fmt.Sprintf(r.signature, goTypes[f]), func(g *gen) { r.body(g, format(f)) }})
+		}
+	}
+	return rs
+}
+
+func (g *gen) narrow(f format) {
+	dst, a := g.stream("dst", f), g.stream("a", f32)
+	g.sweep(g.length("dst"), 1, []stream{dst, a}, func(at place) {
+		v := g.read(a, at)
+		if f == bf16 {
+			v = g.roundToBFloat16(v)
+		}
+		g.write(dst, at, v)
+	})
+}
+
+func (g *gen) copyRows(f format) {
+	g.eachRow(func(s []stream) {
+		g.sweep(g.arg("cols"), g.tileVectors(), s, func(at place) { g.write(s[0], at, g.read(s[1], at)) })
+	}, f, "dst", "w")
+}
+
+// transpose works in blocks of four rows by one vector, or element by element
+// if the matrix is smaller than that.
+func (g *gen) transpose(f format) {
+	small, done := g.newLabel("small"), g.newLabel("done")
+	dstRow, wRow := g.stride("dstRow", f32), g.stride("wRow", f)
+	g.jumpIf(g.arg("rows"), less, quad, small)
+	g.jumpIf(g.arg("cols"), less, g.lanes(), small)
+
+	dst, w := g.arg("dst"), g.arg("w")
+	g.overlapping(g.arg("rows"), quad, func(n word) {
+		g.increase(dst, g.times(n, f32.size()))
+		g.multiply(n, wRow)
+		g.increase(w, n)
+	}, func() {
+		out, in := g.clone(dst), g.rows(w, wRow, f, quad)
+		g.overlapping(g.arg("cols"), g.lanes(), func(n word) {
+			g.advance(in, g.times(n, f.size()))
+			g.multiply(n, dstRow)
+			g.increase(out, n)
+		}, func() { g.transposeBlock(g.clone(out), dstRow, in) })
+	})
+	g.jump(done)
+
+	g.label(small)
+	dst, w = g.arg("dst"), g.arg("w")
+	one := g.part(g.number(1))
+	g.countDown(g.arg("rows"), 1, func() {
+		out, in := g.clone(dst), g.clone(w)
+		g.countDown(g.arg("cols"), 1, func() {
+			g.storeLane(address{base: out}, g.load(f, address{base: in}, one))
+			g.increase(out, dstRow)
+			g.increaseBy(in, f.size())
+		})
+		g.increaseBy(dst, f32.size())
+		g.increase(w, wRow)
+	})
+	g.label(done)
+}
+
+// overlapping covers n ≥ size elements with blocks of that size, of which the
+// last may overlap the one before. Between blocks, move is given the distance,
+// which it may destroy.
+func (g *gen) overlapping(n word, size int, move func(distance word), block func()) {
+	loop, done := g.newLabel("loop"), g.newLabel("done")
+	g.increaseBy(n, -size)
+	g.label(loop)
+	block()
+	g.jumpIf(n, equal, 0, done)
+	distance := g.number(size)
+	g.decrease(n, distance)
+	g.unless(n, greaterEqual, 0, func() {
+		g.increase(distance, n)
+		g.decrease(n, n)
+	})
+	move(distance)
+	g.jump(loop)
+	g.label(done)
+}
+
+func (g *gen) transposeBlock(out, stride word, in []stream) {
+	a, b, c, d := g.read(in[0], place{}), g.read(in[1], place{}), g.read(in[2], place{}), g.read(in[3], place{})
+	var columns []vector
+	for _, zip := range []opcode{opZipLow, opZipHigh} {
+		ab, cd := g.op(zip, a, b), g.op(zip, c, d)
+		columns = append(columns, g.op(opJoinLow, ab, cd), g.op(opJoinHigh, ab, cd))
+	}
+	for j := range g.lanes() {
+		g.storeQuad(address{base: out}, columns[j%quad], j/quad)
+		g.increase(out, stride)
+	}
+}
+
+// dots takes four rows of weights at a time past all the rows of x.
+func (g *gen) dots(f format) {
+	dst, w, wRow := g.arg("dst"), g.arg("w"), g.stride("wRow", f)
+	g.inBlocks(g.arg("n"), []int{quad, 1}, func(cols int) {
+		out, x := g.clone(dst), g.arg("x")
+		g.inBlocks(g.arg("m"), []int{3, 2, 1}, func(rows int) {
+			acc := g.dotsBlock(g.rows(x, g.stride("xRow", f32), f32, rows), g.rows(w, wRow, f, cols), wRow)
+			for _, sums := range acc {
+				g.storeSums(address{base: out}, sums)
+				g.increase(out, g.stride("dstRow", f32))
+			}
+			g.increase(x, g.times(g.stride("xRow", f32), rows))
+		})
+		g.increaseBy(dst, cols*f32.size())
+		g.increase(w, g.times(wRow, cols))
+	})
+}
+
+func (g *gen) dotsBlock(x, w []stream, wRow word) [][]vector {
+	// Rows are too short for the processor to learn to prefetch them. They
+	// usually adjoin, so what lies beyond the block is asked for as one run, at
+	// the rate that the block is read.
+	const lead = 2048
+	ahead := g.plus(w[0].base, g.times(wRow, len(w)))
+	perLine := max(1, cacheLine/(g.lanes()*w[0].format.size()))
+
+	acc := g.zeros(len(x), len(w))
+	g.sweep(g.arg("k"), perLine, slices.Concat(x, w), func(at place) {
+		if at.i == perLine-1 && at.part == nil {
+			for j := range w {
+				g.prefetch(address{base: ahead, offset: lead + j*cacheLine})
+			}
+			g.increaseBy(ahead, len(w)*cacheLine)
+		}
+		var xs []vector
+		for _, s := range x {
+			xs = append(xs, g.read(s, at))
+		}
+		for j, s := range w {
+			v := g.read(s, at)
+			for i := range xs {
+				g.addProduct(acc[i][j], xs[i], v)
+			}
+		}
+	})
+	return acc
+}
+
+// storeSums stores the sums of the lanes of one vector or of four, which are
+// added in the same order. Adding zero hides that the zeros beyond a last part
+// have turned −0 into +0 in some lanes.
+func (g *gen) storeSums(out address, v []vector) {
+	if len(v) == 1 {
+		g.storeLane(out, g.add(g.fold(opAdd, v[0], 1), g.zero()))
+		return
+	}
+	pair := func(a, b vector) vector {
+		a, b = g.fold(opAdd, a, quad), g.fold(opAdd, b, quad)
+		return g.add(g.op(opZipLow, a, b), g.op(opZipHigh, a, b))
+	}
+	ab, cd := pair(v[0], v[1]), pair(v[2], v[3])
+	g.storeQuad(out, g.add(g.add(g.op(opJoinLow, ab, cd), g.op(opJoinHigh, ab, cd)), g.zero()), 0)
+}
+
+// axpys adds four rows in each pass over dst.
+func (g *gen) axpys(f format) {
+	x, xStep, w, wRow := g.arg("x"), g.stride("xStep", f32), g.arg("w"), g.stride("wRow", f)
+	g.inBlocks(g.arg("k"), []int{quad, 1}, func(rows int) {
+		var scales []vector
+		for range rows {
+			scales = append(scales, g.broadcast(address{base: x}))
+			g.increase(x, xStep)
+		}
+		dst, in := g.stream("dst", f32), g.rows(w, wRow, f, rows)
+		g.sweep(g.length("dst"), 2, append(in, dst), func(at place) {
+			sum := g.read(dst, at)
+			for i, s := range in {
+				g.addProduct(sum, scales[i], g.read(s, at))
+			}
+			g.write(dst, at, sum)
+		})
+		g.increase(w, g.times(wRow, rows))
+	})
+}

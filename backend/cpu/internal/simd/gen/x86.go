@@ -1,0 +1,269 @@
+package main
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/printer"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// x86 is AVX2 with FMA and F16C, or AVX-512 F, BW, DQ and VL with BMI2.
+type x86 struct {
+	c         *build.Context
+	avx512    bool
+	regs      []reg.Register
+	labels    int
+	table     operand.Mem    // a vector of set lanes, a vector of clear ones, then constants
+	constants map[uint32]int // offsets in table
+}
+
+func newX86(lanes int) *x86 {
+	x := &x86{c: build.NewContext(), avx512: lanes == 16, regs: []reg.Register{nil}, constants: map[uint32]int{}}
+	x.table = x.c.StaticGlobal("table")
+	x.c.DataAttributes(attr.RODATA | attr.NOPTR)
+	for i := range 16 {
+		x.c.AppendDatum(operand.U32(int32(i-8) >> 31))
+	}
+	return x
+}
+
+func (x *x86) lanes() int           { return pick(x.avx512, 16, 8) }
+func (x *x86) vectorRegisters() int { return pick(x.avx512, 32, 16) }
+
+func pick[T any](first bool, a, b T) T {
+	if first {
+		return a
+	}
+	return b
+}
+
+func (x *x86) begin(name, signature string) {
+	x.labels = 0
+	x.c.Function(name)
+	x.c.Attributes(attr.NOSPLIT)
+	x.c.SignatureExpr(signature)
+}
+
+func (x *x86) end() {
+	x.c.VZEROUPPER()
+	x.c.RET()
+}
+
+// needsAVX512 matches the registers that avo turns to when the first 16 run out.
+var needsAVX512 = regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b|Requires:.*AVX512`)
+
+func (x *x86) assembly() (string, error) {
+	file, err := x.c.Result()
+	if err != nil {
+		return "", err
+	}
+	if err := pass.Compile.Execute(file); err != nil {
+		return "", err
+	}
+	out, err := printer.NewGoAsm(printer.Config{}).Print(file)
+	if !x.avx512 && needsAVX512.Match(out) {
+		return "", errors.New("a routine has too many vectors alive, or an instruction that AVX2 lacks")
+	}
+	_, text, _ := strings.Cut(string(out), "\n\n") // avo's own header
+	return text, err
+}
+
+func (x *x86) name(r reg.Register) int {
+	x.regs = append(x.regs, r)
+	return len(x.regs) - 1
+}
+
+func (x *x86) newWord() (word, reg.Register) {
+	r := x.c.GP64()
+	return word(x.name(r)), r
+}
+
+func (x *x86) newVector() (vector, reg.VecVirtual) {
+	r := pick(x.avx512, x.c.ZMM, x.c.YMM)()
+	return vector(x.name(r)), r
+}
+
+func (x *x86) xmm(v vector) reg.Register { return x.regs[v].(reg.Vec).AsX() }
+
+func (x *x86) mem(a address) operand.Mem {
+	return operand.Mem{Base: x.regs[a.base], Index: x.regs[a.index], Scale: 1, Disp: a.offset}
+}
+
+func (x *x86) arg(name string) word {
+	w, r := x.newWord()
+	param := x.c.Param(name)
+	if _, err := param.Base().Resolve(); err == nil {
+		param = param.Base()
+	}
+	x.c.Load(param, r)
+	return w
+}
+
+func (x *x86) length(name string) word {
+	w, r := x.newWord()
+	x.c.Load(x.c.Param(name).Len(), r)
+	return w
+}
+
+func (x *x86) floatArg(name string) vector {
+	v, r := x.newVector()
+	x.c.VBROADCASTSS(resolve(x.c.Param(name)).Addr, r)
+	return v
+}
+
+func (x *x86) result(v vector) { x.c.VMOVSS(x.xmm(v), resolve(x.c.ReturnIndex(0)).Addr) }
+
+func (x *x86) number(n int) word {
+	w, r := x.newWord()
+	x.c.MOVQ(operand.I32(n), r)
+	return w
+}
+
+func (x *x86) clone(from word) word {
+	w, r := x.newWord()
+	x.c.MOVQ(x.regs[from], r)
+	return w
+}
+
+func (x *x86) plus(a, b word) word {
+	w, r := x.newWord()
+	x.c.LEAQ(x.mem(address{base: a, index: b}), r)
+	return w
+}
+
+func (x *x86) increase(w, by word)      { x.c.ADDQ(x.regs[by], x.regs[w]) }
+func (x *x86) decrease(w, by word)      { x.c.SUBQ(x.regs[by], x.regs[w]) }
+func (x *x86) increaseBy(w word, n int) { x.c.ADDQ(operand.I32(n), x.regs[w]) }
+func (x *x86) multiply(w, by word)      { x.c.IMULQ(x.regs[by], x.regs[w]) }
+func (x *x86) shiftWord(w word, n int)  { x.c.SHLQ(operand.U8(n), x.regs[w]) }
+func (x *x86) label(name string)        { x.c.Label(name) }
+func (x *x86) jump(label string)        { x.c.JMP(operand.LabelRef(label)) }
+func (x *x86) prefetch(a address)       { x.c.PREFETCHT0(x.mem(a)) }
+
+func (x *x86) jumpIf(w word, r relation, n int, label string) {
+	x.c.CMPQ(x.regs[w], operand.I32(n))
+	[...]func(operand.Op){x.c.JLT, x.c.JLE, x.c.JEQ, x.c.JGE, x.c.JGT}[r](operand.LabelRef(label))
+}
+
+func (x *x86) zero() vector {
+	v, r := x.newVector()
+	x.c.VXORPS(r, r, r)
+	return v
+}
+
+func (x *x86) bits(b uint32) vector {
+	if _, ok := x.constants[b]; !ok {
+		x.constants[b] = 64 + 4*len(x.constants)
+		x.c.AppendDatum(operand.U32(b))
+	}
+	v, r := x.newVector()
+	x.c.VBROADCASTSS(x.table.Offset(x.constants[b]), r)
+	return v
+}
+
+func (x *x86) op(o opcode, args ...vector) vector {
+	v, r := x.newVector()
+	x.compute(o, r, x.regs[args[0]], x.regs[args[len(args)-1]])
+	return v
+}
+
+func (x *x86) update(o opcode, acc, v vector) { x.compute(o, x.regs[acc], x.regs[acc], x.regs[v]) }
+
+func (x *x86) compute(o opcode, r, a, b reg.Register) {
+	c := x.c
+	switch o {
+	case opAtMost, opAtLeast:
+		// With a NaN or two zeros, these give the operand that is written first.
+		pick(o == opAtMost, c.VMINPS, c.VMAXPS)(a, b, r)
+	case opMin, opMax:
+		// So the two orders differ only then, and their union is NaN or −0.
+		_, s := x.newVector()
+		_, t := x.newVector()
+		pick(o == opMin, c.VMINPS, c.VMAXPS)(a, b, s)
+		pick(o == opMin, c.VMINPS, c.VMAXPS)(b, a, t)
+		c.VORPS(s, t, r)
+		if o == opMax {
+			c.VXORPS(s, t, s)
+			c.VSUBPS(s, r, r) // −0 − −0 is +0
+		}
+	case opSqrt:
+		c.VSQRTPS(a, r)
+	case opFromInt:
+		c.VCVTDQ2PS(a, r)
+	case opFloor, opRound:
+		mode := pick[operand.U8](o == opFloor, 9, 8)
+		if x.avx512 {
+			c.VRNDSCALEPS(mode, a, r)
+		} else {
+			c.VROUNDPS(mode, a, r)
+		}
+	default:
+		map[opcode]func(...operand.Op){
+			opAdd: c.VADDPS, opSub: c.VSUBPS, opMul: c.VMULPS, opDiv: c.VDIVPS,
+			opAnd: c.VANDPS, opOr: c.VORPS, opXor: c.VXORPS, opAddInt: c.VPADDD, opSubInt: c.VPSUBD,
+			opZipLow: c.VUNPCKLPS, opZipHigh: c.VUNPCKHPS, opJoinLow: c.VUNPCKLPD, opJoinHigh: c.VUNPCKHPD,
+		}[o](b, a, r)
+	}
+}
+
+func (x *x86) shift(s shift, a vector, n int) vector {
+	v, r := x.newVector()
+	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD}[s](operand.U8(n), x.regs[a], r)
+	return v
+}
+
+func (x *x86) lowerLanes(from vector, n int) vector {
+	const swapHalves, swapNeighbours operand.U8 = 0b01_00_11_10, 0b10_11_00_01
+	v, r := x.newVector()
+	switch a := x.regs[from]; {
+	case n < quad:
+		x.c.VPERMILPS(pick(n == 2, swapHalves, swapNeighbours), a, r)
+	case x.avx512:
+		x.c.VSHUFF32X4(pick(n == 2*quad, swapHalves, swapNeighbours), a, a, r)
+	default:
+		x.c.VPERM2F128(operand.U8(1), a, a, r)
+	}
+	return v
+}
+
+func (x *x86) newMask() (mask, reg.Register) {
+	r := pick[reg.Register](x.avx512, x.c.K(), x.c.YMM())
+	return mask(x.name(r)), r
+}
+
+func (x *x86) compare(rel relation, a, b vector) mask {
+	m, r := x.newMask()
+	x.c.VCMPPS([...]operand.U8{0x11, 0x12, 0x00, 0x1d, 0x1e}[rel], x.regs[b], x.regs[a], r) // ordered and quiet
+	return m
+}
+
+func (x *x86) nonzero(v vector) mask {
+	m, r := x.newMask()
+	x.c.VPCMPGTD(x.regs[x.zero()], x.regs[v], r)
+	return m
+}
+
+func (x *x86) where(m mask, a, b vector) vector {
+	v, r := x.newVector()
+	if x.avx512 {
+		x.c.VBLENDMPS(x.regs[a], x.regs[b], x.regs[m], r)
+	} else {
+		x.c.VBLENDVPS(x.regs[m], x.regs[a], x.regs[b], r)
+	}
+	return v
+}
+
+func (x *x86) addProduct(acc, a, b vector) { x.c.VFMADD231PS(x.regs[a], x.regs[b], x.regs[acc]) }
+
+func (x *x86) addMultiples(acc []vector, a address, b []vector) {
+	s := x.broadcast(a)
+	for i := range acc {
+		x.addProduct(acc[i], s, b[i])
+	}
+}

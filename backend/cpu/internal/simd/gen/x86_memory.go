@@ -1,0 +1,144 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// part prepares a mask register, or in AVX2 the address of a mask, so that no
+// vector register is tied up.
+func (x *x86) part(count word) *part {
+	if x.avx512 {
+		ones, k := x.regs[x.number(-1)], x.c.K()
+		x.c.BZHIQ(x.regs[count], ones, ones)
+		x.c.KMOVQ(ones, k)
+		return &part{count, x.name(k)}
+	}
+	w, r := x.newWord()
+	x.c.LEAQ(x.table.Offset(32), r)
+	size := x.clone(count)
+	x.shiftWord(size, 2)
+	x.decrease(w, size)
+	return &part{count, int(w)}
+}
+
+func (x *x86) inPart(p *part) mask {
+	if x.avx512 {
+		return mask(p.state)
+	}
+	return mask(x.load(f32, address{base: word(p.state)}, nil))
+}
+
+// eachLane runs move for each lane of a part, which AVX2 can mask only for f32.
+func (x *x86) eachLane(f format, a address, p *part, move func(lane, m operand.Op)) {
+	x.labels++
+	done := fmt.Sprintf("moved%d", x.labels)
+	for i := range x.lanes() {
+		if i > 0 {
+			x.jumpIf(p.count, equal, i, done)
+		}
+		move(operand.U8(i), x.mem(a).Offset(i*f.size()))
+	}
+	x.label(done)
+}
+
+// packed returns a register for a vector's worth of a narrow format.
+func (x *x86) packed(f format) reg.VecVirtual { return pick(x.avx512 && f != u8, x.c.YMM, x.c.XMM)() }
+
+func (x *x86) load(f format, a address, p *part) vector {
+	v, r := x.newVector()
+	switch {
+	case f != f32:
+		x.widen(f, a, p, r)
+	case p == nil:
+		x.c.VMOVUPS(x.mem(a), r)
+	case x.avx512:
+		x.c.VMOVUPS_Z(x.mem(a), x.regs[p.state], r)
+	default:
+		x.c.VMASKMOVPS(x.mem(a), x.regs[x.inPart(p)], r)
+	}
+	return v
+}
+
+func (x *x86) widen(f format, a address, p *part, r reg.Register) {
+	var from operand.Op = x.mem(a)
+	if p != nil {
+		packed := x.packed(f)
+		if x.avx512 {
+			pick(f == u8, x.c.VMOVDQU8_Z, x.c.VMOVDQU16_Z)(from, x.regs[p.state], packed)
+		} else {
+			x.c.VXORPS(packed, packed, packed)
+			x.eachLane(f, a, p, func(lane, m operand.Op) { pick(f == u8, x.c.VPINSRB, x.c.VPINSRW)(lane, m, packed, packed) })
+		}
+		from = packed
+	}
+	switch f {
+	case bf16:
+		x.c.VPMOVZXWD(from, r)
+		x.c.VPSLLD(operand.U8(16), r, r)
+	case f16:
+		x.c.VCVTPH2PS(from, r)
+	default:
+		x.c.VPMOVZXBD(from, r)
+	}
+}
+
+func (x *x86) store(f format, a address, v vector, p *part) {
+	r, to := x.regs[v], x.mem(a)
+	if f != f32 {
+		r = x.narrow(f, v)
+	}
+	switch {
+	case p == nil && f == u8 && !x.avx512:
+		x.c.VMOVQ(r, to)
+	case p == nil:
+		x.c.VMOVUPS(r, to)
+	case x.avx512:
+		[...]func(...operand.Op){x.c.VMOVUPS, x.c.VMOVDQU16, x.c.VMOVDQU16, x.c.VMOVDQU8}[f](r, x.regs[p.state], to)
+	case f == f32:
+		x.c.VMASKMOVPS(r, x.regs[x.inPart(p)], to)
+	default:
+		x.eachLane(f, a, p, func(lane, m operand.Op) { pick(f == u8, x.c.VPEXTRB, x.c.VPEXTRW)(lane, r, m) })
+	}
+}
+
+func (x *x86) narrow(f format, v vector) reg.Register {
+	packed := x.packed(f)
+	if f == bf16 {
+		v = x.shift(right, v, 16)
+	}
+	switch {
+	case f == f16:
+		x.c.VCVTPS2PH(operand.U8(0), x.regs[v], packed)
+	case x.avx512:
+		pick(f == u8, x.c.VPMOVDB, x.c.VPMOVDW)(x.regs[v], packed)
+	default:
+		x.c.VEXTRACTF128(operand.U8(1), x.regs[v], packed)
+		x.c.VPACKUSDW(packed, x.xmm(v), packed)
+		if f == u8 {
+			x.c.VPACKUSWB(packed, packed, packed)
+		}
+	}
+	return packed
+}
+
+func (x *x86) broadcast(a address) vector {
+	v, r := x.newVector()
+	x.c.VBROADCASTSS(x.mem(a), r)
+	return v
+}
+
+func (x *x86) storeQuad(a address, v vector, quad int) {
+	switch {
+	case quad == 0:
+		x.c.VMOVUPS(x.xmm(v), x.mem(a))
+	case x.avx512:
+		x.c.VEXTRACTF32X4(operand.U8(quad), x.regs[v], x.mem(a))
+	default:
+		x.c.VEXTRACTF128(operand.U8(quad), x.regs[v], x.mem(a))
+	}
+}
+
+func (x *x86) storeLane(a address, v vector) { x.c.VMOVSS(x.xmm(v), x.mem(a)) }
