@@ -68,6 +68,7 @@ func (d *cpuDevice) Target() plan.Target {
 		MaxRow:      kernels.MaxRow,
 		Align:       64,
 		MaxChunk:    1 << 30,
+		Attention:   kernels.Attends,
 		Scratch:     func(k *kernel.Kernel, _ bool) int { return kernels.Scratch(k) },
 	}
 }

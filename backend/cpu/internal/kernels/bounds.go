@@ -79,7 +79,7 @@ func restrict(k *kernel.Kernel, dim, lo, hi int) *kernel.Kernel {
 		v.Bounds = nil
 		for _, b := range bounds {
 			shift(&b.Index)
-			least, most := extremes(&part, b.Index)
+			least, most := part.Range(b.Index)
 			if most < 0 || least >= b.Limit {
 				*v = kernel.Value{Op: ir.Const, DType: v.DType}
 				break
@@ -102,14 +102,4 @@ func restrict(k *kernel.Kernel, dim, lo, hi int) *kernel.Kernel {
 		shift(&s.Index)
 	}
 	return &part
-}
-
-// extremes returns the least and the greatest value of a over k's points.
-func extremes(k *kernel.Kernel, a kernel.Affine) (least, most int) {
-	least, most = a.Offset, a.Offset
-	for d, stride := range a.Strides {
-		least += min(stride, 0) * (k.Dims[d].Size - 1)
-		most += max(stride, 0) * (k.Dims[d].Size - 1)
-	}
-	return least, most
 }

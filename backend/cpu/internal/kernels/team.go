@@ -51,8 +51,10 @@ func (t *Team) Compile(k *kernel.Kernel) Kernel {
 		return newSort(k)
 	case kernel.Scatter:
 		return newScatter(k, len(t.workers))
+	case kernel.Attention:
+		return newAttention(k.Attention)
 	}
-	panic("cpu: no template for " + k.Title())
+	return newAttentionGrad(k.Attention)
 }
 
 // Scratch returns the bytes of shared working memory that k needs.
@@ -62,6 +64,10 @@ func Scratch(k *kernel.Kernel) int {
 		return cutReduce(k).scratch(k)
 	case kernel.MatMul:
 		return cutProduct(k).scratch()
+	case kernel.Attention:
+		return newAttention(k.Attention).scratch()
+	case kernel.AttentionGrad:
+		return newAttentionGrad(k.Attention).scratch()
 	}
 	return 0
 }
@@ -125,7 +131,7 @@ func (s *sharedLoop) Do(thread, task int) {
 // worker is one thread's working memory, which grows to fit the kernels it runs.
 type worker struct {
 	machines [3]tile.Machine
-	buffers  [8][]byte
+	buffers  [buffers][]byte
 }
 
 // buffer returns the worker's buffer i as n elements with undefined contents.

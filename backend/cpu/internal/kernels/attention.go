@@ -1,0 +1,239 @@
+package kernels
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
+	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+const (
+	keyBlock = 256 // keys whose scores are held at once
+	maxBand  = 288 // rows that share one packing of each block of keys
+)
+
+// attention passes blocks of keys by a band of queries, keeping for each query
+// a running softmax: its greatest score so far, and the sums of the weights and
+// of the weighted values relative to that.
+//
+// The queries of all the heads that share a key head are rows of one matrix,
+// so keys and values are read once. If there are few, as in decoding, keys are
+// not packed, and each block of them is a task of its own.
+type attention struct {
+	heads
+	rows, band int // for each key head, and in a task
+	few        bool
+}
+
+func newAttention(a *kernel.AttentionSpec) *attention {
+	at := &attention{heads: newHeads(a)}
+	at.rows = at.group * a.Queries
+	at.band, at.few = evenly(at.rows, maxBand, simd.MR), at.rows <= fewRows
+	if a.Batch*a.KeyHeads*ceil(at.rows, at.band) < 16 {
+		at.band = evenly(at.rows, maxBand/2, simd.MR)
+	}
+	return at
+}
+
+// softmaxes holds running softmaxes. A row has the weighted sum of the values,
+// and then the greatest score and the sum of the weights.
+type softmaxes struct{ floats }
+
+func (s softmaxes) stats(i int) (greatest, total *float32) {
+	at := i*s.stride + s.width
+	return &s.data[at], &s.data[at+1]
+}
+
+func (a *attention) softmaxStride() int { return roundUp(a.ValueWidth+2, 16) }
+
+// scratch returns the room for the softmaxes of each block of keys.
+func (a *attention) scratch() int {
+	if !a.few {
+		return 0
+	}
+	return a.Batch * a.KeyHeads * ceil(a.Keys, keyBlock) * a.rows * a.softmaxStride() * 4
+}
+
+// partial returns the softmaxes for a block of keys. Heads count across batches.
+func (a *attention) partial(t *Team, head, block int) softmaxes {
+	n := a.rows * a.softmaxStride()
+	data := tile.Slice[float32](unsafe.Add(t.scratch, (block*a.Batch*a.KeyHeads+head)*n*4), n)
+	return softmaxes{floats{data, a.softmaxStride(), a.ValueWidth}}
+}
+
+func (a *attention) run(t *Team) {
+	longest := 1
+	for batch := range a.Batch {
+		s := a.sight(t, batch)
+		longest = max(longest, s.reach(a.Queries-1, 0, a.Keys))
+	}
+	heads, keyCost := a.Batch*a.KeyHeads, float64((a.band+4)*(a.Width+a.ValueWidth+32))/2
+	if !a.few {
+		t.share(a, heads*ceil(a.rows, a.band), keyCost*float64(longest))
+		return
+	}
+	blocks := ceil(longest, keyBlock)
+	t.share((*decodeBlocks)(a), blocks*heads, keyCost*float64(min(longest, keyBlock)))
+	t.share((*decodeJoin)(a), heads, float64(blocks*a.rows*(a.ValueWidth+100)))
+}
+
+func (a *attention) do(t *Team, w *worker, first, end int) {
+	bands, stride := ceil(a.rows, a.band), a.softmaxStride()
+	state := softmaxes{floats{buffer[float32](w, forOutputs, a.band*stride), stride, a.ValueWidth}}
+	for unit := first; unit < end; unit++ {
+		head, row := unit/bands, unit%bands*a.band
+		s, rows := a.sight(t, head/a.KeyHeads), min(a.band, a.rows-row)
+		a.attend(w, &s, head%a.KeyHeads, row, rows, 0, a.Keys, state)
+		a.finish(t, head, row, rows, state)
+	}
+}
+
+// place returns the head and the query of one of a key head's rows.
+func (a *attention) place(keyHead, row int) (head, query int) {
+	if a.group == 1 {
+		return keyHead, row
+	}
+	return keyHead*a.group + row%a.group, row / a.group
+}
+
+// attend sets state to the softmaxes of so many rows from the first, over the
+// keys from lo to hi.
+func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int, state softmaxes) {
+	q := newFloats(w, forQueries, rows, a.Width)
+	clear(state.data[:rows*state.stride])
+	for i := range rows {
+		head, query := a.place(keyHead, first+i)
+		copy(q.row(i), rowOf(s.t, &a.Q, s.batch, head, query, a.Width))
+		greatest, _ := state.stats(i)
+		*greatest = minusInf
+	}
+	firstQuery, lastQuery, strip := first/a.group, (first+rows-1)/a.group, a.stripFor(rows)
+	for key := lo; key < hi; key += keyBlock {
+		keys := s.reach(lastQuery, key, keyBlock)
+		if keys == 0 {
+			return
+		}
+		seen := s.seen(w, keyHead, firstQuery, lastQuery+1, key, keys)
+		k := readRows(s.t, w, forKeys, &a.K, s.batch, keyHead, key, keys, a.Width, nil)
+		v := readRows(s.t, w, forValues, &a.V, s.batch, keyHead, key, keys, a.ValueWidth, seen)
+		scores := newFloats(w, forScores, strip, keys)
+		if a.few {
+			simd.Dots(scores.data, scores.stride, q.data, q.stride, k.data, k.stride, rows, keys, a.Width)
+			for i := range rows {
+				a.weigh(s, keyHead, first+i, key, scores.row(i), state, i)
+				simd.Axpys(state.row(i), scores.row(i), 1, v.data, v.stride, keys)
+			}
+			continue
+		}
+
+		keyPanels := k.transposedRight(w, forKeyPanels, keys)
+		valuePanels := simd.PackRight(buffer[float32](w, forValuePanels, keys*roundUp(v.width, simd.NR())),
+			v.data, v.stride, 1, keys, v.width)
+		for top := 0; top < rows; top += strip {
+			m := min(strip, rows-top)
+			n := s.reach((first+top+m-1)/a.group, key, keys)
+			if n == 0 {
+				continue
+			}
+			simd.Gemm(scores.data, scores.stride, q.from(top).left(), keyPanels, m, n, a.Width, false)
+			for i := range m {
+				a.weigh(s, keyHead, first+top+i, key, scores.row(i)[:n], state, top+i)
+			}
+			simd.Gemm(state.from(top).data, state.stride, scores.left(), valuePanels, m, v.width, n, true)
+		}
+	}
+}
+
+// weigh turns a row's scores for the keys from one on into weights, and brings
+// its softmax, state's row i, up to date but for adding the weighted values.
+func (a *attention) weigh(s *sight, keyHead, row, key int, scores []float32, state softmaxes, i int) {
+	head, query := a.place(keyHead, row)
+	n := s.reach(query, key, len(scores))
+	clear(scores[n:])
+	scores = scores[:n]
+	if a.early {
+		simd.MulScalar(scores, scores, a.Scale)
+	}
+	s.hide(scores, head, query, key, minusInf)
+
+	greatest, total := state.stats(i)
+	a.raise(state, i, simd.MaxOf(scores))
+	if *greatest == minusInf {
+		clear(scores)
+		return
+	}
+	*total += simd.ExpSum(scores, scores, *greatest, a.scale)
+}
+
+// raise makes softmax i relative to a score, if that is its greatest.
+func (a *attention) raise(state softmaxes, i int, score float32) {
+	greatest, total := state.stats(i)
+	if score <= *greatest {
+		return
+	}
+	if *greatest != minusInf {
+		shrink := a.weight(*greatest, score)
+		simd.MulScalar(state.row(i), state.row(i), shrink)
+		*total *= shrink
+	}
+	*greatest = max(*greatest, score)
+}
+
+func (a *attention) weight(score, greatest float32) float32 {
+	return float32(math.Exp(float64((score - greatest) * a.scale)))
+}
+
+// finish writes the results of so many rows from the first.
+func (a *attention) finish(t *Team, batchHead, first, rows int, state softmaxes) {
+	batch, keyHead := batchHead/a.KeyHeads, batchHead%a.KeyHeads
+	for i := range rows {
+		head, query := a.place(keyHead, first+i)
+		out := rowOf(t, &a.Out, batch, head, query, a.ValueWidth)
+		logSum := element[float32](t, &a.LogSumExp, batch, head, query)
+		greatest, total := state.stats(i)
+		if *greatest == minusInf {
+			clear(out)
+			*logSum = minusInf
+			continue
+		}
+		simd.MulScalar(out, state.row(i), 1 / *total)
+		*logSum = float32(float64(*greatest)*float64(a.scale) + math.Log(float64(*total)))
+	}
+}
+
+// decodeBlocks is the first pass when there are few rows.
+type decodeBlocks attention
+
+func (d *decodeBlocks) do(t *Team, w *worker, first, end int) {
+	a := (*attention)(d)
+	for unit := first; unit < end; unit++ {
+		head, block := unit%(a.Batch*a.KeyHeads), unit/(a.Batch*a.KeyHeads)
+		s := a.sight(t, head/a.KeyHeads)
+		a.attend(w, &s, head%a.KeyHeads, 0, a.rows, block*keyBlock, block*keyBlock+1, a.partial(t, head, block))
+	}
+}
+
+// decodeJoin is the second, which joins each row's softmaxes in order.
+type decodeJoin attention
+
+func (d *decodeJoin) do(t *Team, _ *worker, first, end int) {
+	a := (*attention)(d)
+	for head := first; head < end; head++ {
+		s, state := a.sight(t, head/a.KeyHeads), a.partial(t, head, 0)
+		for block := 1; block*keyBlock < s.reach(a.Queries-1, 0, a.Keys); block++ {
+			next := a.partial(t, head, block)
+			for i := range a.rows {
+				greatest, total := state.stats(i)
+				if score, more := next.stats(i); *score != minusInf {
+					a.raise(state, i, *score)
+					weight := a.weight(*score, *greatest)
+					simd.Axpy(state.row(i), next.row(i), weight)
+					*total += weight * *more
+				}
+			}
+		}
+		a.finish(t, head, 0, a.rows, state)
+	}
+}
