@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+// The bounds are just above the worst errors that trying every float in the
+// hardest ranges finds. A sample finds less.
 var functions = []struct {
 	name      string
 	run       func(dst, a []float32)
@@ -14,11 +16,11 @@ var functions = []struct {
 	ulps      float64
 	low, high float32 // of its range
 }{
-	{"Exp", Exp, math.Exp, 1.5, 0, inf},
-	{"Log", Log, math.Log, 1.5, -inf, inf},
-	{"Tanh", Tanh, math.Tanh, 3, -1, 1},
-	{"Erf", Erf, math.Erf, 1.5, -1, 1},
-	{"Sigmoid", Sigmoid, func(x float64) float64 { return math.Exp(min(x, 0)) / (1 + math.Exp(-math.Abs(x))) }, 3, 0, 1},
+	{"Exp", Exp, math.Exp, 1.6, 0, inf},
+	{"Log", Log, math.Log, 1, -inf, inf},
+	{"Tanh", Tanh, math.Tanh, 3.6, -1, 1},
+	{"Erf", Erf, math.Erf, 1.1, -1, 1},
+	{"Sigmoid", Sigmoid, func(x float64) float64 { return math.Exp(min(x, 0)) / (1 + math.Exp(-math.Abs(x))) }, 2.7, 0, 1},
 }
 
 const leastNormal = 0x1p-126

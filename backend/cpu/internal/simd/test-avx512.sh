@@ -16,12 +16,12 @@ mkdir "$work/root" "$work/iso"
 CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go test -C "$(dirname "$0")" -c -o "$work/root/simd.test"
 cd "$work"
 
-# Bochs 2.7 rounds ±2⁻²⁵ away from zero in VCVTPS2PH, which processors do not,
-# so one test fails there with AVX2 as well.
+# Bochs 2.7 does not break ties to even in VCVTPS2PH. The test of that fails
+# there with AVX2 too, although it passes on a processor.
 cp /bin/busybox root
 cat >root/init <<'END'
 #!/busybox sh
-/simd.test -simd=avx512 -test.skip=NarrowRounds/^float16 && echo succeeded
+/simd.test -simd=avx512 -test.skip=NarrowBreaksTies/^float16 && echo succeeded
 /busybox sleep 1
 /busybox poweroff -f
 END

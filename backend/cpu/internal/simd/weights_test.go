@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-
-	"github.com/stretchr/testify/assert"
 )
 
 // value decodes a weight from the definition of its format.
@@ -58,37 +56,48 @@ func testWiden[W BFloat16 | Float16](f *fixture) {
 	f.same(values(w), got)
 }
 
-func TestNarrowRoundsToNearestEven(t *testing.T) {
-	eachType(t, testNarrow[BFloat16], testNarrow[Float16])
+func TestNarrowRoundsToNearest(t *testing.T) {
+	eachType(t, testNearest[BFloat16], testNearest[Float16])
 }
 
-func testNarrow[W BFloat16 | Float16](f *fixture) {
+func testNearest[W BFloat16 | Float16](f *fixture) {
 	x := []float32{inf, math.MaxFloat32, nan, math.Float32frombits(0x7f800001), math.Float32frombits(0x7fffffff)}
 	want := []float32{inf, inf, nan, nan, nan}
 	for w := W(0); value(w) < inf; w++ {
-		low, high, gap := value(w), value(w+1), value(w|1)-value(w&^1)
-		tie := low + gap/2
-		x = append(x, low, math.Nextafter32(tie, 0), tie, math.Nextafter32(tie, inf))
-		want = append(want, low, low, value((w+1)&^1), high)
+		x = append(x, value(w), math.Nextafter32(tieAbove(w), 0), math.Nextafter32(tieAbove(w), inf))
+		want = append(want, value(w), value(w), value(w+1))
 	}
+	checkNarrow[W](f, x, want)
+}
+
+func TestNarrowBreaksTiesToEven(t *testing.T) { eachType(t, testTies[BFloat16], testTies[Float16]) }
+
+func testTies[W BFloat16 | Float16](f *fixture) {
+	var x, want []float32
+	for w := W(0); value(w) < inf; w++ {
+		x, want = append(x, tieAbove(w)), append(want, value((w+1)&^1))
+	}
+	checkNarrow[W](f, x, want)
+}
+
+// tieAbove returns the number halfway to the next, even if that overflows.
+func tieAbove[W BFloat16 | Float16](w W) float32 { return value(w) + (value(w|1)-value(w&^1))/2 }
+
+// checkNarrow tries all of x with both signs, and runs of every length.
+func checkNarrow[W Weight](f *fixture, x, want []float32) {
 	for i := range x {
 		x, want = append(x, -x[i]), append(want, -want[i])
 	}
-	for _, n := range lengths {
-		tail := guarded(f, make([]W, n))
-		Narrow(tail, guarded(f, x[len(x)/3:][:n]))
-		f.same(want[len(x)/3:][:n], values(tail))
-		f.release()
-	}
 	got := make([]W, len(x))
 	Narrow(got, x)
-	var wrong []float32
-	for i, w := range got {
-		if !sameFloat(want[i], value(w)) {
-			wrong = append(wrong, x[i])
-		}
+	f.same(want, values(got))
+
+	for _, n := range lengths {
+		run := guarded(f, make([]W, n))
+		Narrow(run, guarded(f, x[len(x)/3:][:n]))
+		f.same(want[len(x)/3:][:n], values(run))
+		f.release()
 	}
-	assert.Empty(f, wrong[:min(len(wrong), 10)], "%d numbers were rounded wrongly", len(wrong))
 }
 
 func TestCopyAndTransposeMoveEveryElement(t *testing.T) {
