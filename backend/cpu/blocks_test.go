@@ -87,7 +87,7 @@ func TestLargeKernels(t *testing.T) {
 func TestAttentionInBlocks(t *testing.T) {
 	dev := open(t, 3)
 	for name, a := range map[string]attention{
-		"several bands and blocks": {batch: 1, heads: 1, keyHeads: 1, queries: 150, keys: 290, width: 5, valueWidth: 3},
+		"several bands and blocks": {batch: 1, heads: 1, keyHeads: 1, queries: 150, keys: 400, width: 5, valueWidth: 3},
 		"causal, grouped":          {batch: 2, heads: 2, keyHeads: 1, queries: 50, keys: 280, width: 4, causal: true, offset: 220, unwritten: 15},
 		"queries before all keys":  {batch: 1, heads: 1, keyHeads: 1, queries: 40, keys: 40, width: 20, causal: true, offset: -30},
 		"no keys written":          {batch: 1, heads: 2, keyHeads: 2, queries: 9, keys: 7, width: 4, unwritten: 7},

@@ -13,9 +13,8 @@ import (
 // Freed blocks are kept for reuse, because a training step asks for the same
 // sizes each time and the runtime would clear, and often map, each one anew.
 const (
-	minSpare      = 16 << 10 // smaller blocks are left to the runtime
-	maxSpareBytes = 512 << 20
-	maxSpares     = 1024
+	minSpare  = 16 << 10 // smaller blocks are left to the runtime
+	maxSpares = 1024
 )
 
 // heap hands out blocks of aligned Go memory, and counts them.
@@ -35,6 +34,9 @@ var capacity = sync.OnceValue(func() int64 {
 	}
 	return most
 })
+
+// spareLimit is the most bytes that are kept in spare blocks.
+func spareLimit() int { return int(min(capacity()/8, 1<<30)) }
 
 func (h *heap) alloc(bytes int) ([]byte, error) {
 	h.mu.Lock()
@@ -71,12 +73,12 @@ func (h *heap) free(block []byte) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.live -= int64(len(block))
-	if len(block) < minSpare || len(block) > maxSpareBytes {
+	if len(block) < minSpare || len(block) > spareLimit() {
 		return
 	}
 	h.spares = append(h.spares, block)
 	h.spareBytes += len(block)
-	for h.spareBytes > maxSpareBytes || len(h.spares) > maxSpares {
+	for h.spareBytes > spareLimit() || len(h.spares) > maxSpares {
 		h.spareBytes -= len(h.spares[0])
 		h.spares = slices.Delete(h.spares, 0, 1)
 	}

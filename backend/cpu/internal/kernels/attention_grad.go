@@ -8,9 +8,9 @@ import (
 	"github.com/reprise/reprise/internal/kernel"
 )
 
-// gradBlock is the number of keys whose gradients are summed at once. They need
-// twice the cache that keys alone do.
-const gradBlock = keyBlock / 2
+// gradBlock is the most keys whose gradients are summed at once. They need
+// more cache that keys alone do.
+const gradBlock = 192
 
 // attentionGrad passes strips of queries by a block of keys, computing the
 // weights again from LogSumExp.
@@ -20,12 +20,14 @@ const gradBlock = keyBlock / 2
 // several parts, each with its own DQ, and a second pass adds those up.
 type attentionGrad struct {
 	heads
+	keys  int // in a block
 	parts int
 }
 
 func newAttentionGrad(a *kernel.AttentionSpec) *attentionGrad {
-	const enough = 16 // tasks
-	return &attentionGrad{newHeads(a), min(ceil(enough, a.Batch*a.KeyHeads), ceil(a.Keys, 2*gradBlock))}
+	const enough = 8 // tasks
+	parts := min(ceil(enough, a.Batch*a.KeyHeads), ceil(a.Keys, 2*gradBlock))
+	return &attentionGrad{newHeads(a), evenly(ceil(a.Keys, parts), gradBlock, 16), parts}
 }
 
 // scratch returns the room for the DQ of every part but the first.
@@ -55,18 +57,25 @@ func (g *attentionGrad) do(t *Team, w *worker, first, end int) {
 	for unit := first; unit < end; unit++ {
 		part, keyHead := unit%g.parts, unit/g.parts%g.KeyHeads
 		s := g.sight(t, unit/g.parts/g.KeyHeads)
+		means := buffer[float32](w, forMeans, g.group*g.Queries)
 		for i := range g.group {
-			g.dq(t, part, s.batch, keyHead*g.group+i).clear(g.Queries)
+			head := keyHead*g.group + i
+			g.dq(t, part, s.batch, head).clear(g.Queries)
+			for query := range g.Queries {
+				means[i*g.Queries+query] = simd.Dot(
+					rowOf(t, &g.DOut, s.batch, head, query, g.ValueWidth), rowOf(t, &g.Out, s.batch, head, query, g.ValueWidth))
+			}
 		}
-		for key := part * gradBlock; key < g.Keys; key += g.parts * gradBlock {
-			g.block(w, &s, part, keyHead, key)
+		for key := part * g.keys; key < g.Keys; key += g.parts * g.keys {
+			g.block(w, &s, part, keyHead, key, means)
 		}
 	}
 }
 
 // block computes DK and DV for the block that starts at a key, and adds to DQ.
-func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int) {
-	t, all := s.t, min(gradBlock, g.Keys-key)
+// For each query, means has the weighted mean of the gradients of its weights.
+func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int, means []float32) {
+	t, all := s.t, min(g.keys, g.Keys-key)
 	dk := rowsIn(t, &g.DK, s.batch, keyHead, key, all, g.Width)
 	dv := rowsIn(t, &g.DV, s.batch, keyHead, key, all, g.ValueWidth)
 	dk.clear(all)
@@ -95,7 +104,7 @@ func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int) {
 			simd.Gemm(ds.data, ds.stride, dOut.left(), valuePanels, m, n, g.ValueWidth, false)
 			blind := false
 			for i := range m {
-				if !g.weigh(s, head, top+i, key, p.row(i)[:n], ds.row(i)[:n], dOut.row(i)) {
+				if !g.weigh(s, head, top+i, key, p.row(i)[:n], ds.row(i)[:n], means[i+top+(head-keyHead*g.group)*g.Queries]) {
 					blind = true
 					clear(q.row(i))
 					clear(dOut.row(i))
@@ -123,7 +132,7 @@ func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int) {
 // weigh turns a query's scores for the keys from one on into weights, and the
 // gradients of those weights into those of the scores. It reports whether the
 // query sees any key at all.
-func (g *attentionGrad) weigh(s *sight, head, query, key int, p, ds, dOut []float32) bool {
+func (g *attentionGrad) weigh(s *sight, head, query, key int, p, ds []float32, mean float32) bool {
 	logSum := *element[float32](s.t, &g.LogSumExp, s.batch, head, query)
 	n := s.reach(query, key, len(p))
 	if logSum == minusInf {
@@ -137,7 +146,7 @@ func (g *attentionGrad) weigh(s *sight, head, query, key int, p, ds, dOut []floa
 	}
 	s.hide(p, head, query, key, minusInf)
 	simd.ExpSum(p, p, logSum/g.scale, g.scale)
-	simd.SoftmaxGrad(ds, p, ds, simd.Dot(dOut, rowOf(s.t, &g.Out, s.batch, head, query, g.ValueWidth)), g.Scale)
+	simd.SoftmaxGrad(ds, p, ds, mean, g.Scale)
 	return logSum != minusInf
 }
 

@@ -204,5 +204,6 @@ const (
 	forScoreGrads
 	forOutputs
 	forSeen
+	forMeans
 	buffers
 )

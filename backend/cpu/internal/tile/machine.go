@@ -16,8 +16,8 @@ type Machine struct {
 	memory   []byte
 
 	// Working space for accesses.
-	outer, inner cursor
-	runs, places []int
+	outer, inner    cursor
+	patches, places []int
 }
 
 // Begin makes p the machine's program, at one position on the Fixed axis, and

@@ -10,13 +10,19 @@ import (
 // mover carries elements between an operand and a row of a block. Steps and
 // places count elements.
 type mover struct {
-	line func(dst, src unsafe.Pointer, dstStep, srcStep, n int)
+	patch func(dst, src strided, rows, cols int)
 
 	// pick sets dst[j] to src[start+places[j]], or to zero if that is negative.
 	pick func(dst, src unsafe.Pointer, start int, places []int)
 
 	// put stores src[j] in dst[start+places[j]].
 	put func(dst, src unsafe.Pointer, start int, places []int)
+}
+
+// strided is a matrix whose rows need not be contiguous.
+type strided struct {
+	data         unsafe.Pointer
+	stride, step int // between rows, and along one
 }
 
 // sized holds the functions that need to know only the size of an element.
@@ -28,7 +34,7 @@ type sized struct {
 var bySize = [9]*sized{
 	1: sizedFor[uint8](),
 	2: sizedFor[uint16](),
-	4: {sizedFor[uint32]().mover, copyWords, withScalar(simd.Fill), ternary(simd.Where)},
+	4: {mover{patchWords, pick[uint32], put[uint32]}, copyWords, withScalar(simd.Fill), ternary(simd.Where)},
 	8: sizedFor[uint64](),
 }
 
@@ -44,20 +50,38 @@ func at[T any](p unsafe.Pointer, i int) *T {
 
 func sizedFor[T any]() *sized {
 	return &sized{
-		mover: mover{line[T], pick[T], put[T]},
+		mover: mover{patch[T], pick[T], put[T]},
 		copy:  unary(func(dst, a []T) { copy(dst, a) }),
 		fill:  withScalar(fill[T]),
 		where: ternary(where[T]),
 	}
 }
 
-func line[T any](dst, src unsafe.Pointer, dstStep, srcStep, n int) {
-	if dstStep == 1 && srcStep == 1 {
-		copy(Slice[T](dst, n), Slice[T](src, n))
-		return
+func patch[T any](dst, src strided, rows, cols int) {
+	for i := range rows {
+		to, from := at[T](dst.data, i*dst.stride), at[T](src.data, i*src.stride)
+		if dst.step == 1 && src.step == 1 {
+			copy(unsafe.Slice(to, cols), unsafe.Slice(from, cols))
+		} else {
+			copySteps(to, from, dst.step, src.step, cols)
+		}
 	}
-	for j := range n {
-		*at[T](dst, j*dstStep) = *at[T](src, j*srcStep)
+}
+
+// copySteps is a function of its own so that its loop has all the registers.
+//
+//go:noinline
+func copySteps[T any](dst, src *T, dstStep, srcStep, n int) {
+	for to, from := 0, 0; n > 0; to, from, n = to+dstStep, from+srcStep, n-1 {
+		*at[T](unsafe.Pointer(dst), to) = *at[T](unsafe.Pointer(src), from)
+	}
+}
+
+func patchWords(dst, src strided, rows, cols int) {
+	if rows > 1 && dst.step == 1 && src.step == 1 && dst.stride >= 0 && src.stride >= 0 {
+		copyWords(Block{dst.data, 4 * dst.stride}, Block{src.data, 4 * src.stride}, Block{}, Block{}, rows, cols)
+	} else {
+		patch[uint32](dst, src, rows, cols)
 	}
 }
 
@@ -81,13 +105,16 @@ func put[T any](dst, src unsafe.Pointer, start int, places []int) {
 // adder returns a mover whose stores add to what is there.
 func adder[T number](add func(dst, a, b []T)) *mover {
 	return &mover{
-		line: func(dst, src unsafe.Pointer, dstStep, _, n int) {
-			if dstStep == 1 {
-				add(Slice[T](dst, n), Slice[T](dst, n), Slice[T](src, n))
-				return
-			}
-			for j, x := range Slice[T](src, n) {
-				*at[T](dst, j*dstStep) += x
+		patch: func(dst, src strided, rows, cols int) {
+			for i := range rows {
+				to, from := at[T](dst.data, i*dst.stride), unsafe.Slice(at[T](src.data, i*src.stride), cols)
+				if dst.step == 1 {
+					add(unsafe.Slice(to, cols), unsafe.Slice(to, cols), from)
+					continue
+				}
+				for j, x := range from {
+					*at[T](unsafe.Pointer(to), j*dst.step) += x
+				}
 			}
 		},
 		put: func(dst, src unsafe.Pointer, start int, places []int) {
