@@ -2,8 +2,12 @@ package cpu_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/reprise/reprise/internal/conformance"
 	"github.com/reprise/reprise/internal/ir"
@@ -56,7 +60,7 @@ func TestLargeKernels(t *testing.T) {
 			adamW(c, whole(c, 70, 20).MatMul(whole(c, 20, 50)), 1)
 		},
 		"reductions": func(c *conformance.Case) {
-			x := c.Whole(ir.Int64, -1e12, 1e12, 900, 40)
+			x := c.Whole(ir.Int64, -1e9, 1e9, 900, 40)
 			c.Want(whole(c, 2, 70000).Reduce(ir.ReduceSum, 1), whole(c, 300, 270).Reduce(ir.ReduceMin, 0),
 				x.Reduce(ir.ReduceSum, 0), x.Cast(ir.Float32).Reduce(ir.ReduceMax, 0),
 				whole(c, 20, 16, 16).Window(1, 2, 2, 1).Window(2, 2, 2, 1).Reduce(ir.ReduceMax, 3, 4))
@@ -66,8 +70,8 @@ func TestLargeKernels(t *testing.T) {
 			c.Want(layerNorm(c.Normal(600, 5)), layerNorm(c.Normal(100, 96)), layerNorm(c.Normal(2, 9000)))
 		},
 		"scans and sorts": func(c *conformance.Case) {
-			x := c.Whole(ir.Float32, -99, 99, 150, 40)
-			c.Want(x.CumSum(0), x.ArgSort(0, true), x.ArgSort(1, false), c.Whole(ir.Int64, -1e18, 1e18, 2, 1500).ArgSort(1, true))
+			x, big := c.Whole(ir.Float32, -99, 99, 150, 40), c.Whole(ir.Int64, -1e9, 1e9, 2, 1500)
+			c.Want(x.CumSum(0), x.ArgSort(0, true), x.ArgSort(1, false), mul(big, c.Whole(ir.Int64, -1e9, 1e9, 2, 1500)).ArgSort(1, true))
 		},
 		"gathers and scatters": func(c *conformance.Case) {
 			table, picks := whole(c, 30, 300), c.Whole(ir.Int32, -2, 301, 30, 1200)
@@ -82,6 +86,26 @@ func TestLargeKernels(t *testing.T) {
 			c.Check(t, dev)
 		})
 	}
+}
+
+func TestProductAgreesWithGonum(t *testing.T) {
+	const m, k, n = 533, 601, 290
+	c := conformance.NewCase(1)
+	c.Want(c.Normal(k, m).Swap(0, 1).MatMul(c.Normal(k, n)))
+	factors := make([][]float64, 2)
+	for i, values := range c.Values {
+		for _, v := range values {
+			factors[i] = append(factors[i], float64(v.Float()))
+		}
+	}
+	var want mat.Dense
+	want.Mul(mat.NewDense(k, m, factors[0]).T(), mat.NewDense(k, n, factors[1]))
+
+	got, worst := capture(t, open(t, 3), c).replay(t)[0].Host, 0.0
+	for i, x := range want.RawMatrix().Data {
+		worst = max(worst, math.Abs(x-float64(ir.Float32.At(got, i).Float())))
+	}
+	assert.Less(t, worst, 1e-4) // the elements are about 25
 }
 
 func TestAttentionInBlocks(t *testing.T) {

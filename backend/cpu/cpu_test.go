@@ -161,6 +161,26 @@ func TestGoroutinesEndWhenIdleOrClosed(t *testing.T) {
 	assert.True(t, settles(), "closed")
 }
 
+func TestBuffersCopyWhatFits(t *testing.T) {
+	dev := open(t, 0)
+	assert.Equal(t, device.CPU, dev.Info().Kind)
+	var buffers [3]device.Buffer
+	for i, size := range []int{3, 3, 4} {
+		var err error
+		buffers[i], err = dev.Alloc(size)
+		require.NoError(t, err)
+	}
+	got := make([]byte, 3)
+	require.NoError(t, buffers[0].Write([]byte("abc")))
+	require.NoError(t, buffers[1].CopyFrom(buffers[0]))
+	require.NoError(t, buffers[1].Read(got))
+	assert.Equal(t, "abc", string(got))
+
+	assert.Error(t, buffers[0].Write(make([]byte, 4)))
+	assert.Error(t, buffers[0].Read(make([]byte, 4)))
+	assert.Error(t, buffers[0].CopyFrom(buffers[2]))
+}
+
 func TestMemoryIsCounted(t *testing.T) {
 	dev := open(t, 1)
 	b, err := dev.Alloc(1 << 20)

@@ -28,7 +28,7 @@ type heap struct {
 // capacity is the most that a heap hands out. The runtime ends the process when
 // it cannot get memory, so what cannot succeed must not be tried.
 var capacity = sync.OnceValue(func() int64 {
-	most := int64(min(math.MaxInt/2, 1<<40))
+	most := min(int64(math.MaxInt/2), 1<<40)
 	if memory, swap := machineMemory(); memory > 0 {
 		most = min(most, memory+swap)
 	}

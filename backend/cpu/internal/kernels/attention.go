@@ -121,8 +121,8 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 		scores := newFloats(w, forScores, strip, keys)
 		if a.few {
 			simd.Dots(scores.data, scores.stride, q.data, q.stride, k.data, k.stride, rows, keys, a.Width)
+			a.weigh(w, s, keyHead, first, rows, key, scores, state)
 			for i := range rows {
-				a.weigh(s, keyHead, first+i, key, scores.row(i), state, i)
 				simd.Axpys(state.row(i), scores.row(i), 1, v.data, v.stride, keys)
 			}
 			continue
@@ -138,33 +138,30 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 				continue
 			}
 			simd.Gemm(scores.data, scores.stride, q.from(top).left(), keyPanels, m, n, a.Width, false)
-			for i := range m {
-				a.weigh(s, keyHead, first+top+i, key, scores.row(i)[:n], state, top+i)
-			}
+			a.weigh(w, s, keyHead, first+top, m, key, scores.narrowed(n), softmaxes{state.from(top)})
 			simd.Gemm(state.from(top).data, state.stride, scores.left(), valuePanels, m, v.width, n, true)
 		}
 	}
 }
 
-// weigh turns a row's scores for the keys from one on into weights, and brings
-// its softmax, state's row i, up to date but for adding the weighted values.
-func (a *attention) weigh(s *sight, keyHead, row, key int, scores []float32, state softmaxes, i int) {
-	head, query := a.place(keyHead, row)
-	n := s.reach(query, key, len(scores))
-	clear(scores[n:])
-	scores = scores[:n]
-	if a.early {
-		simd.MulScalar(scores, scores, a.Scale)
+// weigh turns the scores of so many rows from the first, for the keys from one
+// on, into weights. It brings their softmaxes up to date but for adding the
+// weighted values.
+func (a *attention) weigh(w *worker, s *sight, keyHead, first, rows, key int, scores floats, state softmaxes) {
+	for i := range rows {
+		head, query := a.place(keyHead, first+i)
+		s.hide(scores.row(i), head, query, key)
 	}
-	s.hide(scores, head, query, key, minusInf)
-
-	greatest, total := state.stats(i)
-	a.raise(state, i, simd.MaxOf(scores))
-	if *greatest == minusInf {
-		clear(scores)
-		return
+	peaks := buffer[float32](w, forRowScalars, rows)
+	simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
+	for i, peak := range peaks {
+		a.raise(state, i, peak)
+		if greatest, total := state.stats(i); *greatest == minusInf {
+			clear(scores.row(i))
+		} else {
+			*total += simd.ExpSum(scores.row(i), scores.row(i), *greatest, a.scale)
+		}
 	}
-	*total += simd.ExpSum(scores, scores, *greatest, a.scale)
 }
 
 // raise makes softmax i relative to a score, if that is its greatest.

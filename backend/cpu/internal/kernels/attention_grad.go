@@ -57,7 +57,7 @@ func (g *attentionGrad) do(t *Team, w *worker, first, end int) {
 	for unit := first; unit < end; unit++ {
 		part, keyHead := unit%g.parts, unit/g.parts%g.KeyHeads
 		s := g.sight(t, unit/g.parts/g.KeyHeads)
-		means := buffer[float32](w, forMeans, g.group*g.Queries)
+		means := buffer[float32](w, forRowScalars, g.group*g.Queries)
 		for i := range g.group {
 			head := keyHead*g.group + i
 			g.dq(t, part, s.batch, head).clear(g.Queries)
@@ -102,22 +102,16 @@ func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int, means
 			dOut := copyRows(t, w, forOutputs, &g.DOut, s.batch, head, top, m, g.ValueWidth, nil)
 			simd.Gemm(p.data, p.stride, q.left(), keyPanels, m, n, g.Width, false)
 			simd.Gemm(ds.data, ds.stride, dOut.left(), valuePanels, m, n, g.ValueWidth, false)
-			blind := false
-			for i := range m {
-				if !g.weigh(s, head, top+i, key, p.row(i)[:n], ds.row(i)[:n], means[i+top+(head-keyHead*g.group)*g.Queries]) {
-					blind = true
-					clear(q.row(i))
-					clear(dOut.row(i))
-				}
+			blind := g.weigh(s, head, top, key, p.narrowed(n), ds.narrowed(n), means[head%g.group*g.Queries+top:][:m])
+			if blind {
+				g.clearBlind(s, head, top, m, q, dOut, ds)
 			}
 			dq := g.dq(t, part, s.batch, head).from(top)
 			simd.Gemm(dv.data, dv.stride, p.transposedLeft(), dOut.right(), n, g.ValueWidth, m, true)
 			simd.Gemm(dk.data, dk.stride, ds.transposedLeft(), q.right(), n, g.Width, m, true)
 			simd.Gemm(dq.data, dq.stride, ds.left(), k.right(), m, g.Width, n, true)
-			for i := 0; blind && i < m; i++ {
-				if *element[float32](t, &g.LogSumExp, s.batch, head, top+i) == minusInf {
-					clear(dq.row(i))
-				}
+			if blind {
+				g.clearBlind(s, head, top, m, dq)
 			}
 		}
 	}
@@ -129,25 +123,40 @@ func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int, means
 	}
 }
 
-// weigh turns a query's scores for the keys from one on into weights, and the
-// gradients of those weights into those of the scores. It reports whether the
-// query sees any key at all.
-func (g *attentionGrad) weigh(s *sight, head, query, key int, p, ds []float32, mean float32) bool {
-	logSum := *element[float32](s.t, &g.LogSumExp, s.batch, head, query)
-	n := s.reach(query, key, len(p))
-	if logSum == minusInf {
-		n = 0
+// weigh turns the scores of the queries from the first, for the keys from one on,
+// into weights, and the gradients of those into the gradients of the scores. It
+// reports whether any of the queries sees no key at all.
+func (g *attentionGrad) weigh(s *sight, head, first, key int, p, ds floats, means []float32) (blind bool) {
+	for i := range means {
+		s.hide(p.row(i), head, first+i, key)
 	}
-	clear(p[n:])
-	clear(ds[n:])
-	p, ds = p[:n], ds[:n]
-	if g.early {
-		simd.MulScalar(p, p, g.Scale)
+	for i := range means {
+		if logSum := g.logSum(s, head, first+i); logSum == minusInf {
+			clear(p.row(i))
+			blind = true
+		} else {
+			simd.ExpSum(p.row(i), p.row(i), logSum/g.scale, g.scale)
+		}
 	}
-	s.hide(p, head, query, key, minusInf)
-	simd.ExpSum(p, p, logSum/g.scale, g.scale)
-	simd.SoftmaxGrad(ds, p, ds, mean, g.Scale)
-	return logSum != minusInf
+	for i, mean := range means {
+		simd.SoftmaxGrad(ds.row(i), p.row(i), ds.row(i), mean, g.Scale)
+	}
+	return blind
+}
+
+func (g *attentionGrad) logSum(s *sight, head, query int) float32 {
+	return *element[float32](s.t, &g.LogSumExp, s.batch, head, query)
+}
+
+// clearBlind clears the rows of those of n queries from the first that see no key.
+func (g *attentionGrad) clearBlind(s *sight, head, first, n int, matrices ...floats) {
+	for i := range n {
+		if g.logSum(s, head, first+i) == minusInf {
+			for _, f := range matrices {
+				clear(f.row(i))
+			}
+		}
+	}
 }
 
 // queryGradSum is the second pass.

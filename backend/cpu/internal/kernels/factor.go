@@ -22,6 +22,20 @@ func elements[T any](a matrix) []T {
 	return tile.Slice[T](a.data, (a.lines-1)*a.lineStep+(a.depth-1)*a.step+1)
 }
 
+// origin is where an access starts in each batch.
+type origin struct {
+	operand, offset, size int
+	batches               tile.Walk
+}
+
+func newOrigin(k *kernel.Kernel, a *kernel.Access) origin {
+	return origin{a.Operand, a.Index.Offset, k.Operands[a.Operand].DType.Size(), tile.NewWalk(k, dimsOf(k, kernel.Batch), a.Index)}
+}
+
+func (o *origin) start(t *Team, batch int) unsafe.Pointer {
+	return unsafe.Add(t.operands[o.operand], (o.offset+o.batches.At(batch))*o.size)
+}
+
 // factor is an argument of a product. One that is a plain strided load is read
 // where it lies. Any other is computed a block at a time, so that the unfolded
 // input of a convolution never exists.
@@ -33,9 +47,8 @@ type factor struct {
 	program       *tile.Program // nil for a plain load
 	height, width int           // of its tiles
 
-	operand, offset int
-	batch           tile.Walk
-	lineStep, step  int
+	origin         // of a plain load
+	lineStep, step int
 }
 
 // stagePoints is the size of a factor's tiles. Most only copy, and use no register.
@@ -57,7 +70,7 @@ func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
 		}
 		if across.Linear() && along.Linear() && f.lineStep >= 0 && f.step >= 0 && (f.lineStep == 1 || f.step == 1) {
 			f.dtype, f.across = v.DType, f.step != 1
-			f.operand, f.offset, f.batch = v.Operand, v.Index.Offset, tile.NewWalk(k, batch, v.Index)
+			f.origin = newOrigin(k, &v.Access)
 			return f
 		}
 	}
@@ -86,7 +99,7 @@ func (f *factor) begin(t *Team, w *worker, side, batch int) fetcher {
 		w.machines[side].Begin(f.program, t.operands, batch)
 		return fetcher{f, w, side, nil}
 	}
-	return fetcher{f, w, side, unsafe.Add(t.operands[f.operand], (f.offset+f.batch.At(batch))*f.dtype.Size())}
+	return fetcher{f, w, side, f.start(t, batch)}
 }
 
 // fetch returns so many lines from the first, from a depth on.

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
@@ -14,7 +15,10 @@ func Attends(a *kernel.AttentionSpec) bool {
 	return min(a.Batch, a.Heads, a.KeyHeads, a.Queries, a.Keys, a.Width, a.ValueWidth) > 0
 }
 
-var minusInf = float32(math.Inf(-1))
+var (
+	minusInf     = float32(math.Inf(-1))
+	hiddenScores = slices.Repeat([]float32{minusInf}, keyBlock) // short runs copy faster than they fill
+)
 
 // heads is what attention and its gradient share: how to reach the rows of the
 // operands, and which keys a query sees.
@@ -69,6 +73,8 @@ func newFloats(w *worker, slot, rows, width int) floats {
 func (f floats) row(i int) []float32 { return f.data[i*f.stride:][:f.width] }
 
 func (f floats) from(i int) floats { return floats{f.data[i*f.stride:], f.stride, f.width} }
+
+func (f floats) narrowed(width int) floats { return floats{f.data, f.stride, width} }
 
 func (f floats) left() simd.Left { return simd.StridedLeft(f.data, f.stride, 1) }
 
@@ -147,15 +153,21 @@ func (s *sight) mask(head, query, key int) (unsafe.Pointer, int) {
 	return unsafe.Add(unsafe.Pointer(element[bool](s.t, &s.Mask, s.batch, head, query)), key*step), step
 }
 
-// hide sets the elements of row, which starts at a key, that the mask hides.
-func (s *sight) hide(row []float32, head, query, key int, to float32) {
-	if !s.Masked || len(row) == 0 {
+// hide readies a query's scores, for the keys from one on, for the exponential:
+// those of keys that it does not see become −Inf.
+func (s *sight) hide(scores []float32, head, query, key int) {
+	if s.early {
+		simd.MulScalar(scores, scores, s.Scale)
+	}
+	n := s.reach(query, key, len(scores))
+	copy(scores[n:], hiddenScores)
+	if !s.Masked {
 		return
 	}
 	mask, step := s.mask(head, query, key)
-	for j := range row {
+	for j := range scores[:n] {
 		if !*(*bool)(unsafe.Add(mask, j*step)) {
-			row[j] = to
+			scores[j] = minusInf
 		}
 	}
 }
@@ -204,6 +216,5 @@ const (
 	forScoreGrads
 	forOutputs
 	forSeen
-	forMeans
-	buffers
+	forRowScalars
 )

@@ -88,8 +88,8 @@ type matmul struct {
 
 // target is a matrix in an operand, with contiguous rows.
 type target struct {
-	operand, offset, stride int
-	batch                   tile.Walk
+	origin
+	stride int
 }
 
 func newMatMul(k *kernel.Kernel, threads int) Kernel {
@@ -116,99 +116,10 @@ func newMatMul(k *kernel.Kernel, threads int) Kernel {
 	}
 	mm.tile.Fixed = dimsOf(k, kernel.Batch)
 	mm.stores = tile.Compile(k, tile.Spec{Layout: mm.tile, Inputs: []int{mm.value}, Stores: true})
+	if mm.isSmall() {
+		return (*smallProducts)(mm)
+	}
 	return mm
-}
-
-// Rough cycles for one element, by which the layout of a product is chosen.
-const (
-	multiplying = 1.0 / 16
-	rereading   = 0.1
-	copying     = 0.25
-	transposing = 0.5
-	computing   = 1.5
-)
-
-// costs returns what it takes to get an element of f ready on each side.
-func (f *factor) costs() (left, right float64) {
-	switch {
-	case f.program != nil:
-		return computing, computing
-	case f.across:
-		return copying, copying
-	}
-	return rereading, transposing
-}
-
-// betterTransposed reports whether it pays to exchange the factors, and to
-// transpose the product on its way to the stores.
-func (mm *matmul) betterTransposed() bool {
-	switch mm.method {
-	case dots:
-		return mm.right.lines < mm.left.lines
-	case packed:
-		cost := func(left, right *factor) float64 {
-			leftCost, _ := left.costs()
-			_, rightCost := right.costs()
-			m, n := float64(left.lines), float64(right.lines)
-			lanes := float64(roundUp(right.lines, simd.NR()))
-			return float64(mm.depth) * (m*leftCost*max(n/maxWidth, 1) + n*rightCost*max(m/maxHeight, 1) + m*lanes*multiplying)
-		}
-		return cost(mm.right, mm.left)+2*transposing*float64(mm.outputs) < cost(mm.left, mm.right)
-	}
-	return false
-}
-
-// The largest patch and strip, for a block of full depth. Such a block of the
-// right factor, and a strip of the left factor and of the product, fit in L2.
-const (
-	maxHeight = 86 * simd.MR
-	maxWidth  = 256
-	maxStrip  = 8 * simd.MR
-)
-
-// choosePatches takes the number of accesses that the stores make for an output.
-func (mm *matmul) choosePatches(threads, accesses int) {
-	m, n, unit := mm.left.lines, mm.right.lines, simd.NR()
-	width := min(max(gemmDepth*maxWidth/mm.block, unit), tilePoints)
-	if mm.method == dots && mm.right.program == nil {
-		width = tilePoints
-	}
-	mm.height, mm.width = evenly(m, maxHeight, simd.MR), evenly(n, width, unit)
-
-	// Smaller patches share out better. But lower ones prepare the right factor
-	// more often, and narrower ones the left, and break up the stores' rows.
-	const newRow = 100 // cycles, until the processor prefetches it
-	leftCost, _ := mm.left.costs()
-	_, rightCost := mm.right.costs()
-	for threads > 1 && mm.patchCost() >= 4*minTask {
-		patches := mm.patches()
-		canLower, canNarrow := mm.height >= 4*simd.MR, mm.width >= 2*unit
-		if patches >= 4*threads || patches >= 2*threads && patches%threads == 0 || !canLower && !canNarrow {
-			break
-		}
-		depth := float64(min(mm.depth, mm.part*mm.block))
-		lowering := float64(mm.width) * depth * rightCost
-		narrowing := float64(mm.height) * (depth*leftCost + float64(accesses*newRow))
-		if canLower && (lowering < narrowing || !canNarrow) {
-			mm.height = roundUp(ceil(mm.height, 2), simd.MR)
-		} else {
-			mm.width = roundUp(ceil(mm.width, 2), unit)
-		}
-	}
-	mm.strip = evenly(mm.height, min(max(maxStrip*maxWidth/mm.width, 4*simd.MR), maxStrip), simd.MR)
-	if mm.transposed {
-		mm.strip = evenly(mm.height, 2*maxStrip, 4*simd.MR)
-	}
-}
-
-func (mm *matmul) patches() int {
-	return mm.batch * mm.parts * ceil(mm.left.lines, mm.height) * ceil(mm.right.lines, mm.width)
-}
-
-func (mm *matmul) patchCost() float64 {
-	const overhead = 1000 // of a patch, however small
-	depth := min(mm.depth, mm.part*mm.block)
-	return overhead + float64(mm.height+4)*float64(mm.width)*float64(depth+8)/2
 }
 
 func directTarget(k *kernel.Kernel, product int, rows, cols []int) *target {
@@ -225,7 +136,7 @@ func directTarget(k *kernel.Kernel, product int, rows, cols []int) *target {
 	if !down.Linear() || !across.Linear() || step != 1 || stride < width {
 		return nil
 	}
-	return &target{s.Operand, s.Index.Offset, stride, tile.NewWalk(k, dimsOf(k, kernel.Batch), s.Index)}
+	return &target{newOrigin(k, &s.Access), stride}
 }
 
 func (mm *matmul) run(t *Team) {
@@ -294,7 +205,7 @@ func (mm *matmul) patch(t *Team, w *worker, batch, part int, at tile.Tile) {
 		c.data, c.stride = unsafe.Pointer(&buffer[byte](w, forSums, rows*at.Width*c.size)[0]), at.Width
 		w.machines[forStores].Begin(mm.stores, t.operands, batch)
 	case d != nil:
-		c.data, c.stride = unsafe.Add(t.operands[d.operand], (d.offset+d.batch.At(batch))*c.size), d.stride
+		c.data, c.stride = d.start(t, batch), d.stride
 		c = c.from(at.Row, at.Col)
 	default:
 		c = mm.partial(t, batch, part).from(at.Row, at.Col)
@@ -341,5 +252,29 @@ func (p *partSum) do(t *Team, w *worker, first, end int) {
 		}
 		w.machines[forStores].Begin(mm.stores, t.operands, batch)
 		mm.store(w, total, tile.Tile{Height: mm.left.lines, Width: mm.right.lines})
+	}
+}
+
+// smallProducts is a batch of plain products that need no blocks or packing.
+type smallProducts matmul
+
+func (mm *matmul) isSmall() bool {
+	const most = 4096 // elements in a factor
+	plain := func(f *factor) bool { return f.program == nil && f.dtype == ir.Float32 && f.lines <= most/mm.depth }
+	return mm.method == packed && mm.block == mm.depth && mm.direct != nil && mm.patches() == mm.batch &&
+		plain(mm.left) && plain(mm.right) && mm.right.lineStep == 1
+}
+
+func (p *smallProducts) run(t *Team) { t.share(p, p.batch, (*matmul)(p).patchCost()) }
+
+func (p *smallProducts) do(t *Team, _ *worker, first, end int) {
+	a, b, c := p.left, p.right, p.direct
+	aLen, bLen := (a.lines-1)*a.lineStep+(p.depth-1)*a.step+1, b.lines+(p.depth-1)*b.step
+	cLen := (a.lines-1)*c.stride + b.lines
+	for batch := first; batch < end; batch++ {
+		simd.Gemm(tile.Slice[float32](c.start(t, batch), cLen), c.stride,
+			simd.StridedLeft(tile.Slice[float32](a.start(t, batch), aLen), a.lineStep, a.step),
+			simd.StridedRight(tile.Slice[float32](b.start(t, batch), bLen), b.step),
+			a.lines, b.lines, p.depth, false)
 	}
 }

@@ -128,6 +128,9 @@ func (s *sharedLoop) Do(thread, task int) {
 	s.loop.do((*Team)(s), &s.workers[thread], start(task), start(task+1))
 }
 
+// buffers is the most that any kernel uses.
+const buffers = 10
+
 // worker is one thread's working memory, which grows to fit the kernels it runs.
 type worker struct {
 	machines [3]tile.Machine
