@@ -40,6 +40,7 @@ func Target(t shader.Traits) plan.Target {
 		MaxRow:      maxRow,
 		Align:       alignment(t),
 		MaxChunk:    max(t.MaxStorageRange/4, 32<<20),
+		Attention:   func(a *kernel.AttentionSpec) bool { return supportsAttention(t, a) },
 		Scratch:     func(k *kernel.Kernel, generic bool) int { return Lower(k, t, generic).Scratch },
 	}
 }
@@ -94,6 +95,10 @@ func (l *lowering) lower(k *kernel.Kernel) {
 			l.sort(piece)
 		case kernel.Scatter:
 			l.scatter(piece)
+		case kernel.Attention:
+			l.attention(k.Attention)
+		case kernel.AttentionGrad:
+			l.attentionGrad(k.Attention)
 		}
 		l.regions, l.scratchUsed = l.regions[:regions], scratch
 	}

@@ -97,7 +97,7 @@ func (l *lowering) chooseTiling(k *kernel.Kernel, dt ir.DType, parts int) tiling
 // inner factor then serves many outputs.
 func (l *lowering) softwareTiling(k *kernel.Kernel, t tiling, e extents) tiling {
 	lanes := l.fit(max(l.SubgroupSize, 4))
-	if e[kernel.Col] < 4*lanes && e[kernel.Row] > e[kernel.Col] {
+	if e[kernel.Col] < 2*lanes && e[kernel.Row] > e[kernel.Col] {
 		t.sides = [2]kernel.Role{kernel.Col, kernel.Row}
 	}
 	t.step = 4
@@ -105,12 +105,14 @@ func (l *lowering) softwareTiling(k *kernel.Kernel, t tiling, e extents) tiling 
 		return t
 	}
 	t.family, t.group[inner] = aligned, lanes
-	t.tile[outer] = min(ceilPow2(e[t.sides[outer]]), TO)
-	if e[t.sides[inner]] >= 4*lanes {
-		t.tile[inner] = TI
+	t.tile[outer] = 16
+	// The larger tile is half as fast again, and takes three times as long to compile.
+	if e.outputs() >= largeProduct/e[kernel.Depth] && e[t.sides[inner]] >= 2*lanes {
+		t.tile = [2]int{32, 2}
 	}
-	t.step = TS
+	t.tile[outer] = min(ceilPow2(e[t.sides[outer]]), t.tile[outer])
 	return t
 }
 
-var TO, TI, TS = 16, 4, 4
+// largeProduct is a number of multiply-adds.
+const largeProduct = 1 << 28
