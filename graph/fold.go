@@ -74,7 +74,7 @@ func (p *program) worthFolding() []bool {
 			c = constant{c.known && from.known, min(c.cost+from.cost, cheapCost+1), max(c.data, from.data)}
 		}
 		constants[n.ID] = c
-		computed := c.known && n.Op.Class() != ir.Leaf && !isView(n)
+		computed := c.known && n.Op.Class() != ir.Leaf && !n.IsView()
 		worth[n.ID] = computed && (n.Len() == 1 || n.Bytes() <= c.data || c.cost > cheapCost && n.Bytes() <= foldBytes)
 	}
 	return worth

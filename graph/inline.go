@@ -95,7 +95,7 @@ func (b *builder) constant(dt ir.DType, v ir.Scalar) int {
 
 // recall notes that the task reads what is behind n as a recomputation.
 func (b *builder) recall(n *ir.Node) {
-	for isView(n) && (n.Op == ir.Recall || !b.stored[n.ID]) {
+	for n.IsView() && (n.Op == ir.Recall || !b.stored[n.ID]) {
 		n = n.In[0]
 	}
 	if b.stored[n.ID] {

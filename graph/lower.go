@@ -148,7 +148,7 @@ func (l *lowering) kernel(n *ir.Node) *task {
 // reports whether there was one.
 func (l *lowering) storeAnOperand(n *ir.Node) bool {
 	for _, in := range n.In {
-		for isView(in) && !l.stored[in.ID] {
+		for in.IsView() && !l.stored[in.ID] {
 			in = in.In[0]
 		}
 		if !l.stored[in.ID] && in.In != nil {

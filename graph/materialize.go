@@ -54,7 +54,7 @@ func materialize(p *program) error {
 		}
 		u := uses[n.ID]
 		far := anchorsBefore[u.last]-anchorsBefore[n.ID] > 1
-		if !inlinable(n) || n.In != nil && !isView(n) && p.betterStored(n, e, u, far) {
+		if !inlinable(n) || n.In != nil && !n.IsView() && p.betterStored(n, e, u, far) {
 			p.stored[n.ID] = true
 			e = expression{values: 1, loads: []*ir.Node{n}}
 		}
@@ -63,13 +63,10 @@ func materialize(p *program) error {
 	return nil
 }
 
-// isView reports whether n is only a way to index its operand.
-func isView(n *ir.Node) bool { return n.Op.Class() == ir.View || n.Op == ir.Recall }
-
 // inlinable reports whether one element of n can be computed by itself.
 func inlinable(n *ir.Node) bool {
 	class := n.Op.Class()
-	return class == ir.Elementwise || class == ir.Copy || isView(n) || n.Op == ir.Const || n.Op == ir.Iota
+	return class == ir.Elementwise || class == ir.Copy || n.IsView() || n.Op == ir.Const || n.Op == ir.Iota
 }
 
 func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
@@ -105,7 +102,7 @@ func (p *program) uses() []use {
 		for i, in := range n.In {
 			by := use{count: 1, last: n.ID, product: n.Op == ir.MatMul}
 			switch {
-			case isView(n):
+			case n.IsView():
 				by = uses[n.ID]
 				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
 				by.memory = n.Op == ir.Recall || by.memory && n.Op != ir.Pad && !by.repeated

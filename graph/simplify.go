@@ -96,6 +96,8 @@ func simplifiedView(n *ir.Node) *ir.Node {
 		return n.Like(0)
 	case x.Op == ir.Const && (n.Op != ir.Pad || x.Value == 0):
 		return ir.NewConst(n.DType, n.Shape, x.Value)
+	case n.Op == ir.Reshape && x.Shape.Equal(n.Shape):
+		return x
 	case n.Op == ir.Reshape && x.Op == ir.Reshape:
 		return x.In[0].Reshape(n.Shape...)
 	case n.Op == ir.Broadcast && x.Op == ir.Broadcast:

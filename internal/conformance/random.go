@@ -126,6 +126,7 @@ func (g *generator) step(x *ir.Node) *ir.Node {
 		return bounded(x.ScatterAdd(axis, index, g.like(index.Shape)))
 	}
 	start := g.Whole(i32, 0, size-part+g.rng.IntN(8)/7).Mark(ir.Check, size-part+1)
+	g.Want(start) // an index that nothing uses is not checked
 	if g.rng.IntN(3) == 0 {
 		return x.SliceAt(axis, start, part)
 	}

@@ -21,9 +21,13 @@ type AttentionArgs struct {
 // The output is [batch, queries, heads, width], as is each gradient of
 // [NewAttentionGrad], because that is the layout the next layer wants.
 func NewAttention(a AttentionArgs) (out, logSumExp *Node) {
-	n := a.node(Attention)
-	q := a.Q.Shape
-	return n.Result(0, Float32, Shape{q[0], q[2], q[1], a.V.Shape[3]}), n.Result(1, Float32, q[:3:3])
+	return a.node(Attention).AttentionResults()
+}
+
+// AttentionResults returns new nodes for the results of an Attention node.
+func (n *Node) AttentionResults() (out, logSumExp *Node) {
+	q, v := n.In[0].Shape, n.In[2].Shape
+	return n.Result(0, Float32, Shape{q[0], q[2], q[1], v[3]}), n.Result(1, Float32, q[:3:3])
 }
 
 // NewAttentionGrad returns the gradients of Q, K and V, as the results of an
@@ -44,7 +48,7 @@ func (a AttentionArgs) node(op Op, more ...*Node) *Node {
 	if a.Mask != nil {
 		in = append(in, a.Mask)
 	}
-	n := New(op, Float32, nil, slices.Concat(in, more), flag(a.Causal), flag(a.Mask != nil))
+	n := New(op, Float32, nil, slices.Concat(in, more), Flag(a.Causal), Flag(a.Mask != nil))
 	n.Value = FloatScalar(a.Scale)
 	return n
 }

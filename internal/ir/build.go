@@ -171,7 +171,7 @@ func (n *Node) CumSum(axis int) *Node { return n.derive(CumSum, n.Shape, axis) }
 
 // ArgSort returns the order of n along an axis.
 func (n *Node) ArgSort(axis int, descending bool) *Node {
-	return New(ArgSort, Int32, n.Shape, []*Node{n}, axis, flag(descending))
+	return New(ArgSort, Int32, n.Shape, []*Node{n}, axis, Flag(descending))
 }
 
 // Result picks one result of a node that has several.
@@ -179,7 +179,8 @@ func (n *Node) Result(i int, dt DType, shape Shape) *Node {
 	return New(Result, dt, shape, []*Node{n}, i)
 }
 
-func flag(b bool) int {
+// Flag returns a setting as an entry of Ints.
+func Flag(b bool) int {
 	if b {
 		return 1
 	}

@@ -65,8 +65,8 @@ type Node struct {
 	// in which the program was written. The planner renumbers its own copies.
 	ID int
 
-	// Owner is the function call that the node belongs to, or nil if it is free.
-	Owner any
+	// Memo holds the value of a free tensor's node, once it has been read.
+	Memo atomic.Value
 }
 
 // Stored is the elements of a Data node.
@@ -89,16 +89,9 @@ var lastID atomic.Int64
 // NextID returns a number above the ID of every node so far, and below the rest.
 func NextID() int { return int(lastID.Add(1)) }
 
-// New returns a node that belongs where its operands do.
+// New returns the newest node.
 func New(op Op, dt DType, shape Shape, in []*Node, ints ...int) *Node {
-	n := &Node{Op: op, DType: dt, Shape: shape, In: in, Ints: ints, ID: NextID()}
-	for _, x := range in {
-		if x.Owner != nil {
-			n.Owner = x.Owner
-			break
-		}
-	}
-	return n
+	return &Node{Op: op, DType: dt, Shape: shape, In: in, Ints: ints, ID: NextID()}
 }
 
 // With returns a new node that does what n does to other operands.
@@ -142,3 +135,9 @@ func Reach(roots []*Node, edges func(*Node) []*Node) []*Node {
 	slices.SortFunc(found, func(a, b *Node) int { return cmp.Compare(a.ID, b.ID) })
 	return found
 }
+
+// IsView reports whether n is only a way to index its operand.
+func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op == Recall }
+
+// Alias returns a new node with n's value, for a gradient to tell apart from n.
+func (n *Node) Alias() *Node { return n.derive(Reshape, n.Shape) }

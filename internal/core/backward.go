@@ -1,0 +1,145 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// Backward is a block that computes another's gradient. Its parameters are the
+// gradients of some of that block's nodes, and then the values that it saved.
+type Backward struct {
+	block *Block
+	saved []*ir.Node // nodes of the forward block
+	grads []*ir.Node // for each forward parameter; nil where there is none
+}
+
+// Differentiate records, in a body, the gradient by each group of nodes, given
+// the gradients of some later nodes.
+type Differentiate func(body *Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir.Node
+
+// CallGradient returns the gradient of each operand of a call node that is
+// wanted, given those of some of its Result nodes. The values come from replay,
+// which is the call or a recomputation of it.
+func (b *Body) CallGradient(replay *ir.Node, results, seeds []*ir.Node, wanted []bool, diff Differentiate) []*ir.Node {
+	forward := replay.Ref.(*Block)
+	of := make([]*ir.Node, len(results))
+	for i, r := range results {
+		of[i] = r.Ref.(*ir.Node)
+	}
+	backward := forward.backward(of, wanted, diff)
+
+	operands := slices.Clone(seeds)
+	params := forward.graph(nil).ParamIndex()
+	for _, n := range backward.saved {
+		if i, ok := params[n]; ok {
+			operands = append(operands, replay.In[i])
+		} else {
+			operands = append(operands, b.frame.result(replay, n))
+		}
+	}
+	call := b.frame.callNode(backward.block, operands, replay.Ints[0])
+	grads := make([]*ir.Node, len(wanted))
+	for i, g := range backward.grads {
+		if g != nil {
+			grads[i] = b.frame.result(call, g)
+		}
+	}
+	return grads
+}
+
+// backward returns the block that takes the gradients of some nodes to those of
+// the wanted parameters. It is built whatever the compile limits say, since it
+// is part of a function that was compiled within them.
+func (b *Block) backward(of []*ir.Node, wanted []bool, diff Differentiate) *Backward {
+	key := keyOf(of) + fmt.Sprint(wanted)
+	b.mu.Lock()
+	found := b.gradients[key]
+	b.mu.Unlock()
+	if found != nil {
+		return found
+	}
+
+	// A user's gradient rule may run here, so no lock is held.
+	built := b.buildBackward(of, wanted, diff)
+	params := b.graph(nil).ParamIndex()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.gradients[key] == nil {
+		b.gradients[key] = built
+		b.saved = slices.DeleteFunc(slices.Clone(built.saved), func(n *ir.Node) bool {
+			_, param := params[n]
+			return param
+		})
+	}
+	return b.gradients[key]
+}
+
+func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) *Backward {
+	start := ir.NextID()
+	seeds := make([]*ir.Node, len(of))
+	for i, n := range of {
+		seeds[i] = ir.NewParam(n.DType, n.Shape)
+	}
+	by := make([][]*ir.Node, len(wanted))
+	for i := range by {
+		if wanted[i] {
+			by[i] = b.params[i]
+		}
+	}
+	f := &frame{rt: b.rt, tracing: true, regions: Regions{all: b.frame.regions.all}}
+	grads := diff(&Body{frame: f}, of, seeds, by)
+
+	// Copy the gradient's nodes, with a parameter for each forward value.
+	saves := func(n *ir.Node) bool { return n.ID < start && !cheapToRepeat(n) }
+	back := &Backward{}
+	copies := make(map[*ir.Node]*ir.Node)
+	var params [][]*ir.Node
+	for _, seed := range seeds {
+		copies[seed], params = seed, append(params, []*ir.Node{seed})
+	}
+	roots := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
+	for _, n := range ir.Reach(roots, func(n *ir.Node) []*ir.Node {
+		if saves(n) {
+			return nil
+		}
+		return n.In
+	}) {
+		switch {
+		case copies[n] != nil:
+		case saves(n):
+			copies[n] = ir.NewParam(n.DType, n.Shape)
+			back.saved, params = append(back.saved, n), append(params, []*ir.Node{copies[n]})
+		case n.Op == ir.Check && n.ID < start:
+			copies[n] = copies[n.In[0]] // the forward run has checked it
+		default:
+			var in []*ir.Node
+			for _, x := range n.In {
+				in = append(in, copies[x])
+			}
+			copies[n] = n.With(in)
+		}
+	}
+	for _, g := range grads {
+		back.grads = append(back.grads, copies[g])
+	}
+	back.block = newBlock(&frame{rt: b.rt}, params, b.opts, b.counters)
+	back.block.root = b.root
+	return back
+}
+
+// cheapToRepeat reports whether a backward block computes a forward node again,
+// rather than have it saved: it takes next to no work, and no more memory.
+func cheapToRepeat(n *ir.Node) bool {
+	if n.Op.Class() != ir.Elementwise {
+		return n.IsView() || n.Op == ir.Stop || n.Op == ir.Check || n.Op.Class() == ir.Leaf && n.Op != ir.Param
+	}
+	large := 0
+	for _, in := range n.In {
+		if in.Op != ir.Broadcast && in.Op != ir.Const {
+			large += in.Bytes()
+		}
+	}
+	return n.Op.Cost() == 1 && large <= n.Bytes()
+}

@@ -1,0 +1,177 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// hostLimit is the size up to which a result comes back in Go memory.
+const hostLimit = 4 << 10
+
+var (
+	errReleased = errors.New("the tensor was released")
+	errExpired  = errors.New("the tensor was a borrowed result, and its function has been called again; " +
+		"read it before the next call, or compile the function without BorrowResults")
+)
+
+// Blob is the elements of a tensor or a variable, in Go memory or on a device.
+// Whoever makes one holds a reference to it. Device memory is freed when the
+// last reference is released, or else when the blob is collected.
+type Blob struct {
+	host []byte
+	mem  *memory
+
+	pinned atomic.Bool          // a reference is held until the blob is collected
+	mirror atomic.Pointer[Blob] // a copy on a device, for plans that have it as a constant
+
+	// A borrowed blob is valid while its lease is still at its term.
+	lease  *Lease
+	term   int64
+	lender *Blob // keeps mem from being collected
+}
+
+// Lease counts the calls of a function whose results are borrowed.
+type Lease struct{ atomic.Int64 }
+
+// HostBlob takes over elements in Go memory, which are aligned for their type.
+func HostBlob(data []byte) *Blob { return &Blob{host: data} }
+
+// Host returns the elements if they are in Go memory, and otherwise nil.
+func (b *Blob) Host() []byte {
+	if b.lease != nil {
+		return nil // so that it is not folded into a plan that outlasts it
+	}
+	return b.host
+}
+
+// acquire takes a reference.
+func (b *Blob) acquire() error {
+	for b.mem != nil {
+		refs := b.mem.refs.Load()
+		if refs == 0 {
+			return errReleased
+		}
+		if b.mem.refs.CompareAndSwap(refs, refs+1) {
+			break
+		}
+	}
+	return nil
+}
+
+// Release gives up a reference.
+func (b *Blob) Release() {
+	if b != nil && b.mem != nil && b.mem.refs.Add(-1) == 0 {
+		b.mem.cleanup.Stop()
+		b.mem.free()
+	}
+}
+
+// pin keeps the elements for as long as anything points to the blob.
+func (b *Blob) pin() error {
+	if b.pinned.Swap(true) {
+		return nil
+	}
+	return b.acquire()
+}
+
+func (b *Blob) expired() error {
+	if b.lease != nil && b.lease.Load() != b.term {
+		return errExpired
+	}
+	return nil
+}
+
+// lent returns b as a blob that expires when the lease moves on from term. It
+// takes over a reference to b.
+func (b *Blob) lent(lease *Lease, term int64) *Blob {
+	return &Blob{host: b.host, mem: b.mem, lease: lease, term: term, lender: b}
+}
+
+// on reports whether r's device can use b where it is.
+func (b *Blob) on(r *Runtime) bool { return b.mem == nil || b.mem.rt == r }
+
+func (b *Blob) arg() device.Arg {
+	if b.mem != nil {
+		return device.Arg{Buffer: b.mem.buffer}
+	}
+	return device.Arg{Host: b.host}
+}
+
+// Bytes returns the elements in Go memory. They must not be changed.
+func (b *Blob) Bytes() ([]byte, error) {
+	if b.mem == nil {
+		return b.host, b.expired()
+	}
+	if err := b.acquire(); err != nil {
+		return nil, err
+	}
+	defer b.Release()
+	data := ir.NewBytes(b.mem.bytes)
+	read := func() error {
+		if err := b.expired(); err != nil {
+			return err
+		}
+		return b.mem.buffer.Read(data)
+	}
+	if b.lease != nil { // a run may be writing it
+		return data, b.mem.rt.exclusively(context.Background(), read)
+	}
+	return data, b.mem.rt.Use(read)
+}
+
+// fill copies src, which r's device can use, to b on that device.
+func (b *Blob) fill(src *Blob) error {
+	switch {
+	case b.mem == nil:
+		return nil // it is empty
+	case src.mem != nil:
+		return b.mem.buffer.CopyFrom(src.mem.buffer)
+	}
+	return b.mem.buffer.Write(src.host)
+}
+
+// within returns a reference to b's elements in a form that r's device can use
+// and that does not expire.
+func (b *Blob) within(r *Runtime) (*Blob, error) {
+	if b.on(r) && b.lease == nil {
+		return b, b.acquire()
+	}
+	data, err := b.Bytes()
+	return HostBlob(data), err
+}
+
+// upload returns a copy of b, of a given size, on r's device.
+func (r *Runtime) upload(b *Blob, bytes int) (*Blob, error) {
+	src, err := b.within(r)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Release()
+	dst, err := r.alloc(bytes)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Use(func() error { return dst.fill(src) }); err != nil {
+		dst.Release()
+		return nil, err
+	}
+	return dst, nil
+}
+
+// newResult returns room for a result.
+func (r *Runtime) newResult(bytes int) (*Blob, error) {
+	if bytes <= hostLimit {
+		return HostBlob(ir.NewBytes(bytes)), nil
+	}
+	return r.alloc(bytes)
+}
+
+func releaseAll(blobs []*Blob) {
+	for _, b := range blobs {
+		b.Release()
+	}
+}

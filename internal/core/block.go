@@ -1,0 +1,146 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// Block is a traced graph that an eager scope can call.
+//
+// A call node does not say what it computes: each Result node on it names any
+// node of the block. So the activations that a gradient needs are simply more
+// results, and are computed only when a gradient is evaluated. There is a plan
+// for each set of results that has been asked for, and since fusion changes no
+// bits, they all agree.
+type Block struct {
+	rt       *Runtime
+	frame    *frame       // that recorded it
+	params   [][]*ir.Node // each parameter, then the other nodes that share its gradient
+	opts     plan.Options
+	counters *Counters
+	root     *Block // the block that this one is a gradient of, at whatever order; or itself
+
+	// These are used in the root only.
+	refs  atomic.Int32
+	bytes atomic.Int64
+
+	mu        sync.Mutex
+	plans     map[string]*executable
+	gradients map[string]*Backward
+	saved     []*ir.Node // what the newest gradient needed
+}
+
+func newBlock(f *frame, params [][]*ir.Node, opts plan.Options, counters *Counters) *Block {
+	b := &Block{
+		rt: f.rt, frame: f, params: params, opts: opts, counters: counters,
+		plans: make(map[string]*executable), gradients: make(map[string]*Backward),
+	}
+	b.root = b
+	b.refs.Store(1)
+	return b
+}
+
+// Acquire takes a reference, for a caller that already has one.
+func (b *Block) Acquire() { b.root.refs.Add(1) }
+
+// Release gives up a reference. The last frees the plans.
+func (b *Block) Release() {
+	if b.root.refs.Add(-1) == 0 {
+		b.root.free()
+	}
+}
+
+func (b *Block) free() {
+	for _, exe := range b.plans {
+		exe.release()
+	}
+	for _, g := range b.gradients {
+		g.block.free()
+	}
+}
+
+// Bytes estimates the memory that the block and its plans hold on to.
+func (b *Block) Bytes() int64 { return b.root.bytes.Load() }
+
+// What a node of a trace and a step of a plan cost to keep, roughly, with the
+// step's commands.
+const (
+	nodeBytes = 256
+	stepBytes = 4096
+)
+
+func (b *Block) graph(results []*ir.Node) *ir.Graph {
+	g := &ir.Graph{Results: results}
+	for _, p := range b.params {
+		g.Params = append(g.Params, p[0])
+	}
+	return g
+}
+
+// computing returns the plan whose results are these nodes.
+func (b *Block) computing(results []*ir.Node) (*executable, error) {
+	return b.plan(keyOf(results), func() *ir.Graph { return b.graph(results) })
+}
+
+func (b *Block) plan(key string, build func() *ir.Graph) (*executable, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if exe := b.plans[key]; exe != nil {
+		return exe, nil
+	}
+	g := build()
+	exe, err := b.rt.load(g, b.opts, b.counters)
+	if err != nil {
+		return nil, err
+	}
+	b.plans[key] = exe
+	bytes := len(g.Nodes())*nodeBytes + len(exe.plan.Steps)*stepBytes
+	for _, c := range exe.plan.Constants {
+		if _, folded := c.(*ir.Bytes); folded {
+			bytes += len(c.Host())
+		}
+	}
+	b.root.bytes.Add(int64(bytes))
+	return exe, nil
+}
+
+func keyOf(nodes []*ir.Node) string {
+	ids := make([]int, len(nodes))
+	for i, n := range nodes {
+		ids[i] = n.ID
+	}
+	return fmt.Sprint(ids)
+}
+
+func (b *Block) savedSoFar() []*ir.Node {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.saved
+}
+
+// callNode records a call of a block, which the frame then keeps alive.
+func (f *frame) callNode(b *Block, operands []*ir.Node, captured int) *ir.Node {
+	if !slices.Contains(f.blocks, b.root) {
+		b.Acquire()
+		f.blocks = append(f.blocks, b.root)
+	}
+	call := ir.New(ir.Call, ir.Float32, nil, operands, captured)
+	call.Ref = b
+	return call
+}
+
+// result returns the one node that is the value of a block's node in a call.
+func (f *frame) result(call, inner *ir.Node) *ir.Node {
+	key := [2]*ir.Node{call, inner}
+	if f.results[key] == nil {
+		n := call.Result(0, inner.DType, inner.Shape)
+		n.Ref = inner
+		f.results[key] = n
+	}
+	return f.results[key]
+}

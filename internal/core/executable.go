@@ -1,0 +1,246 @@
+package core
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reprise/reprise/graph"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// VerifyPlans runs the verifier after every pass. Tests set it before they start.
+var VerifyPlans bool
+
+// Operand is what a plan's parameter is in one run: a variable, or else a blob.
+type Operand struct {
+	Var  *Variable
+	Blob *Blob
+}
+
+// executable is a plan, loaded on a device.
+type executable struct {
+	rt        *Runtime
+	plan      *plan.Plan
+	program   device.Program
+	constants []*Blob
+	counters  *Counters
+
+	// These are used only during the runtime's turn.
+	captures        captures
+	params, results []device.Arg
+	key             []byte
+}
+
+// load plans g for r's device, and compiles its kernels.
+func (r *Runtime) load(g *ir.Graph, opts plan.Options, counters *Counters) (*executable, error) {
+	e := &executable{rt: r, counters: counters}
+	err := r.Use(func() (err error) {
+		opts.Target, opts.Verify = r.Device.Target(), VerifyPlans
+		if e.plan, err = graph.Build(g, opts); err != nil {
+			return err
+		}
+		for i, stored := range e.plan.Constants {
+			b, err := r.constant(stored, e.plan.Params[len(g.Params)+i].Bytes)
+			if err != nil {
+				return err
+			}
+			e.constants = append(e.constants, b)
+		}
+		return r.retrying(func() (err error) {
+			e.program, err = r.Device.Load(e.plan)
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.params, e.results = make([]device.Arg, len(e.plan.Params)), make([]device.Arg, len(e.plan.Results))
+	for i := len(g.Results); i < len(e.results); i++ {
+		e.results[i].Host = ir.NewBytes(e.plan.Results[i])
+	}
+	return e, nil
+}
+
+// constant returns stored elements where r's device reads them without a
+// transfer. Plans share the copy, which lasts as long as one points to it.
+func (r *Runtime) constant(stored ir.Stored, bytes int) (*Blob, error) {
+	b, ok := stored.(*Blob)
+	if !ok {
+		b = HostBlob(stored.Host())
+	}
+	if b.lease != nil {
+		return nil, errors.New("a function closes over a borrowed result; pass it as an input")
+	}
+	if b.on(r) && (r.direct || b.mem != nil) {
+		return b, nil
+	}
+	if mirror := b.mirror.Load(); mirror != nil && mirror.on(r) {
+		return mirror, nil
+	}
+	mirror, err := r.upload(b, bytes)
+	b.mirror.Store(mirror)
+	return mirror, err
+}
+
+func (e *executable) release() {
+	_ = e.rt.exclusively(context.Background(), func() error { // Close has freed it otherwise
+		e.captures.clear()
+		e.program.Release()
+		return nil
+	})
+}
+
+// runOnce runs g eagerly: a kernel for each op, and none compiled for its shape.
+func (r *Runtime) runOnce(ctx context.Context, g *ir.Graph, operands []Operand, before func() error) ([]*Blob, error) {
+	e, err := r.load(g, plan.Options{Unfused: true, Generic: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer e.release()
+	return e.run(ctx, false, operands, before)
+}
+
+// run runs the plan and returns a reference to each result. If before is not
+// nil, it is called when the run has the device, and may refuse it.
+func (e *executable) run(ctx context.Context, captured bool, operands []Operand, before func() error) ([]*Blob, error) {
+	// One slice holds the results, then the references to the operands.
+	count := len(e.plan.Results) - len(e.plan.Checks)
+	blobs := make([]*Blob, count, count+len(operands))
+	err := func() (err error) {
+		for _, o := range operands {
+			if o.Var != nil {
+				err = o.Var.bind(e.rt)
+			} else if o.Blob, err = o.Blob.within(e.rt); err == nil {
+				blobs = append(blobs, o.Blob)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for i := range count {
+			if blobs[i], err = e.rt.newResult(e.plan.Results[i]); err != nil {
+				return err
+			}
+		}
+		return e.rt.exclusively(ctx, func() error {
+			if before != nil {
+				if err := before(); err != nil {
+					return err
+				}
+			}
+			return e.submit(captured, operands, blobs[count:], blobs[:count])
+		})
+	}()
+	releaseAll(blobs[count:])
+	clear(blobs[count:])
+	if err != nil {
+		releaseAll(blobs[:count])
+		return nil, err
+	}
+	return blobs[:count], nil
+}
+
+// submit is run, during the runtime's turn. The inputs are the operands that are not variables.
+func (e *executable) submit(captured bool, operands []Operand, inputs, results []*Blob) error {
+	defer clear(e.params)
+	defer clear(e.results[:len(results)])
+	for i, o := range operands {
+		if o.Var == nil {
+			e.params[i], inputs = inputs[0].arg(), inputs[1:]
+		} else if err := o.Var.current(); err != nil {
+			return err
+		} else {
+			e.params[i] = o.Var.home.arg()
+		}
+	}
+	for i, b := range e.constants {
+		e.params[len(operands)+i] = b.arg()
+	}
+	for i, b := range results {
+		e.results[i] = b.arg()
+	}
+
+	run := e.program.Run
+	if captured {
+		recording, err := e.capture(operands)
+		if err != nil {
+			return err
+		}
+		e.counters.Add(Replays)
+		run = recording.Replay
+	}
+	// A device runs out of memory before it starts a plan, or not at all.
+	err := e.rt.retrying(func() error { return run(e.params, e.results) })
+	if errors.Is(err, device.ErrOutOfMemory) {
+		return err
+	}
+	for i, o := range operands {
+		if e.plan.Params[i].Written {
+			o.Var.version.Add(1)
+			o.Var.spoiled = spoiledBy(err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return badIndex(e.plan, e.results)
+}
+
+// capture returns the recording for the operands' variables, during the runtime's turn.
+func (e *executable) capture(operands []Operand) (device.Recording, error) {
+	e.key = e.key[:0]
+	for _, o := range operands {
+		id := 0
+		if o.Var != nil {
+			id = o.Var.id
+		}
+		e.key = binary.AppendUvarint(e.key, uint64(id))
+	}
+	if recording := e.captures.find(e.key); recording != nil {
+		return recording, nil
+	}
+	bound := make([]device.Buffer, len(e.plan.Params))
+	var homes []*memory
+	for i, o := range operands {
+		if o.Var == nil {
+			continue
+		}
+		if err := o.Var.current(); err != nil {
+			return nil, err
+		}
+		if m := o.Var.home.mem; m != nil {
+			bound[i], homes = m.buffer, append(homes, m)
+		}
+	}
+	for i, b := range e.constants {
+		bound[len(operands)+i] = b.arg().Buffer
+	}
+	var recording device.Recording
+	if err := e.rt.retrying(func() (err error) {
+		recording, err = e.program.Capture(bound)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	e.captures.add(e.rt, string(e.key), recording, slices.Clip(homes))
+	e.counters.Add(Captures)
+	return recording, nil
+}
+
+// badIndex returns the error for the first of a run's checks that failed.
+func badIndex(p *plan.Plan, results []device.Arg) error {
+	results = results[len(results)-len(p.Checks):]
+	for i, check := range p.Checks {
+		if index := ir.Int64.At(results[i].Host, 0); index < 0 || index >= ir.Scalar(check.Limit) {
+			site := check.Site
+			cause := fmt.Errorf("%s %d is out of range: it must be at least 0 and less than %d", site.What, index, check.Limit)
+			return &Error{Position: site.Position(), Op: site.Op, Err: cause}
+		}
+	}
+	return nil
+}

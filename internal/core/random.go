@@ -1,0 +1,62 @@
+package core
+
+import (
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// drawBits is how many bits of a stream's number count the draws of one call.
+const drawBits = 24
+
+// Random is an engine's random state.
+type Random struct {
+	Seed  atomic.Uint64
+	Calls atomic.Int64 // so far, that drew numbers
+}
+
+// take starts a call, and returns its number and the values of its stream's key and base.
+func (r *Random) take() (call int64, key, base *Blob) {
+	call = r.Calls.Add(1) - 1
+	data := ir.NewBytes(16)
+	ir.Int64.Put(data, 0, ir.Scalar(r.Seed.Load()))
+	ir.Int64.Put(data, 1, ir.Scalar(call<<drawBits))
+	return call, HostBlob(data[:8]), HostBlob(data[8:])
+}
+
+// undo gives back the number of a call that failed, unless another has begun.
+func (r *Random) undo(call int64) { r.Calls.CompareAndSwap(call+1, call) }
+
+// stream is a sequence of draws. Draw i uses Philox's stream base + i.
+type stream struct {
+	key, base *ir.Node // Int64 scalars
+	draws     int
+}
+
+// advance returns the Philox stream of the next draw, and moves past count draws.
+func (s *stream) advance(count int) *ir.Node {
+	next := ir.Apply(ir.Add, s.base, s.base.Like(float64(s.draws)))
+	s.draws += count
+	return next
+}
+
+// WithKey returns a scope that draws from a key of one or two integers.
+func (s *Scope) WithKey(key *ir.Node) *Scope {
+	key = key.Cast(ir.Int64).Reshape(key.Len())
+	word := func(i int) *ir.Node { return key.Slice(0, i, 1, 1).Reshape() }
+	// An engine's own streams are never negative.
+	base := ir.NewConst(ir.Int64, nil, -1<<62)
+	if key.Len() == 2 {
+		base = ir.Apply(ir.Add, base, ir.Apply(ir.Mul, word(1), base.Like(1<<drawBits)))
+	}
+	derived := *s
+	derived.stream = &stream{key: word(0), base: base}
+	return &derived
+}
+
+// Bits draws random Int32 bits.
+func (s *Scope) Bits(shape ir.Shape) *ir.Node {
+	flat := ir.Shape{shape.Len()}
+	key, number := s.stream.key.Broadcast(flat), s.stream.advance(1).Broadcast(flat)
+	return ir.Apply(ir.Philox, key, number, ir.Coordinate(flat, 0)).Reshape(shape...)
+}

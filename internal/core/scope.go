@@ -1,0 +1,222 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// Training is a scope's training flag.
+type Training uint8
+
+// The flag is off unless it is set, but the difference shows up mistakes.
+const (
+	TrainingUnset Training = iota
+	TrainingOff
+	TrainingOn
+)
+
+// Scope is the state behind a tensor.Scope.
+type Scope struct {
+	body     *Body
+	stream   *stream
+	training Training
+}
+
+// Body is one run of a user's function. An applied function has a body of its
+// own even where it shares its caller's frame, so that it may use the same
+// tensors in every mode.
+type Body struct {
+	frame *frame
+	state bodyState
+}
+
+type bodyState uint8
+
+const (
+	running bodyState = iota
+	applying
+	returned
+)
+
+// usable says why a tensor or a scope of b cannot be used now, if it cannot.
+func (b *Body) usable(what string) error {
+	switch b.state {
+	case applying:
+		return foreign(what)
+	case returned:
+		return fmt.Errorf("the %s belongs to a function that has returned; to keep a value, return it or Set it in a variable", what)
+	}
+	return nil
+}
+
+func foreign(what string) error {
+	if what == "scope" {
+		return errors.New("the scope belongs to another function; use the one that this function was given")
+	}
+	return errors.New("the tensor belongs to another function; pass it as an input rather than closing over it")
+}
+
+// frame is the recording of one call: eager, or a trace.
+type frame struct {
+	rt      *Runtime
+	ctx     context.Context
+	tracing bool
+
+	slots   []*slot
+	byVar   map[*Variable]*slot
+	stream  stream
+	regions Regions
+	sites   map[*ir.Node]*ir.Site // if they are wanted
+
+	eager
+}
+
+// slot is what a frame knows of a variable.
+type slot struct {
+	v        *Variable
+	values   []*ir.Node // the parameter, then what each Set gave it
+	version  int64      // when first used
+	read     bool       // its value from before the call was used
+	closedOn bool       // it was reached other than through a stand-in
+}
+
+func (s *slot) current() *ir.Node { return s.values[len(s.values)-1] }
+
+func newScope(ctx context.Context, r *Runtime, tracing bool) *Scope {
+	f := &frame{rt: r, ctx: ctx, tracing: tracing, byVar: make(map[*Variable]*slot)}
+	f.stream = stream{key: ir.NewParam(ir.Int64, nil), base: ir.NewParam(ir.Int64, nil)}
+	return &Scope{body: &Body{frame: f}, stream: &f.stream}
+}
+
+// Usable says why s cannot be used now, if it cannot.
+func (s *Scope) Usable() error {
+	if s == nil || s.body == nil {
+		return errors.New("the scope is nil; use the one that engine.Run or a compiled function was given")
+	}
+	return s.body.usable("scope")
+}
+
+// Body returns the function body that s belongs to.
+func (s *Scope) Body() *Body { return s.body }
+
+// Runtime returns the runtime of the call.
+func (s *Scope) Runtime() *Runtime { return s.body.frame.rt }
+
+// Context returns the context of the call.
+func (s *Scope) Context() context.Context { return s.body.frame.ctx }
+
+// Tracing reports whether s records a function to be compiled.
+func (s *Scope) Tracing() bool { return s.body.frame.tracing }
+
+// Training returns the training flag.
+func (s *Scope) Training() Training { return s.training }
+
+// WithTraining returns s with another training flag.
+func (s *Scope) WithTraining(t Training) *Scope {
+	derived := *s
+	derived.training = t
+	return &derived
+}
+
+func (f *frame) slot(v *Variable) (*slot, error) {
+	actual := v.actual()
+	s := f.byVar[actual]
+	if s == nil {
+		if !f.tracing {
+			if err := actual.bind(f.rt); err != nil {
+				return nil, err
+			}
+		}
+		s = &slot{v: actual, values: []*ir.Node{ir.NewParam(v.dtype, v.shape)}, version: actual.version.Load()}
+		s.values[0].Ref = s
+		f.byVar[actual], f.slots = s, append(f.slots, s)
+	}
+	s.closedOn = s.closedOn || v == actual
+	return s, nil
+}
+
+// Get returns the variable's value at this point of the call.
+func (s *Scope) Get(v *Variable) (*ir.Node, error) {
+	slot, err := s.body.frame.slot(v)
+	if err != nil {
+		return nil, err
+	}
+	slot.read = slot.read || len(slot.values) == 1
+	return slot.current(), nil
+}
+
+// Set gives the variable a value, which no gradient goes back through.
+func (s *Scope) Set(v *Variable, n *ir.Node) error {
+	if err := v.Fits(n); err != nil {
+		return err
+	}
+	slot, err := s.body.frame.slot(v)
+	if err != nil {
+		return err
+	}
+	value := n.Mark(ir.Stop)
+	value.Ref = slot
+	slot.values = append(slot.values, value)
+	return nil
+}
+
+// ValuesOf returns every node that a Get of the variable may have returned.
+func (s *Scope) ValuesOf(v *Variable) []*ir.Node {
+	if slot := s.body.frame.byVar[v.actual()]; slot != nil {
+		slot.closedOn = slot.closedOn || v.real == nil
+		return slot.values
+	}
+	return nil
+}
+
+// Inline runs fn as a function applied in s, recording its ops in s's frame. It
+// gets a tensor for each input, and its results come back as tensors of s.
+// A checkpoint that records those ops again adds to the counters, if any.
+func (s *Scope) Inline(inputs []*ir.Node, counters *Counters, fn Function) ([]*Tensor, error) {
+	inner := *s
+	inner.body = &Body{frame: s.body.frame}
+	start := ir.NextID()
+	fresh := make([]*ir.Node, len(inputs))
+	for i, n := range inputs {
+		fresh[i] = n.Alias()
+	}
+	s.body.state = applying
+	defer func() { s.body.state = running }()
+	results, err := inner.run(fresh, fn)
+	if counters != nil {
+		regions := &s.body.frame.regions
+		regions.applications = append(regions.applications, application{start, ir.NextID(), counters})
+	}
+	return s.tensors(results), err
+}
+
+// Function is a user's function, with its inputs and results as lists.
+type Function func(s *Scope, inputs []*Tensor) ([]*Tensor, error)
+
+// run calls fn as the whole of s's body.
+func (s *Scope) run(inputs []*ir.Node, fn Function) (results []*ir.Node, err error) {
+	defer func() { s.body.state = returned }()
+	defer Recover(&err)
+	tensors, err := fn(s, s.tensors(inputs))
+	if err != nil {
+		return nil, err
+	}
+	results = make([]*ir.Node, len(tensors))
+	for i, t := range tensors {
+		if results[i], err = t.Operand(s.body); err != nil {
+			return nil, Errorf("return", "%w", err)
+		}
+	}
+	return results, nil
+}
+
+func (s *Scope) tensors(nodes []*ir.Node) []*Tensor {
+	tensors := make([]*Tensor, len(nodes))
+	for i, n := range nodes {
+		tensors[i] = NewTensor(n, s.body)
+	}
+	return tensors
+}

@@ -1,0 +1,279 @@
+package core
+
+import (
+	"context"
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// Trace is a function recorded for one signature. As a Block, its parameters
+// are its inputs, its variables and, if it draws, its stream's key and base.
+type Trace struct {
+	*Block
+	inputs    int
+	variables []tracedVariable
+	results   []*ir.Node
+	draws     int
+
+	// Borrowed results are written to variables of their own.
+	lease    *Lease
+	borrowed []*Variable
+}
+
+type tracedVariable struct {
+	closedOver *Variable // or nil, for passed[position]
+	position   int
+	set        *ir.Node // its new value, or nil
+}
+
+// TraceOptions says what to trace, and how to plan it.
+type TraceOptions struct {
+	Inputs   []*ir.Node  // for their types and shapes
+	Passed   []*Variable // the variables among the inputs, each once
+	Training Training
+	Generic  bool   // see plan.Plan
+	Budget   int    // see plan.Options
+	Sites    bool   // note the line of every op, for Differs
+	Lease    *Lease // if the results are borrowed
+	Counters *Counters
+}
+
+// Trace records fn. It is given a stand-in for each variable that is passed, so
+// that the trace serves any other of the same type and shape.
+func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []*Variable) Function) (*Trace, error) {
+	s := newScope(ctx, r, true)
+	s.training = o.Training
+	f := s.body.frame
+	if o.Sites {
+		f.sites = make(map[*ir.Node]*ir.Site)
+	}
+	var params [][]*ir.Node
+	inputs := make([]*ir.Node, len(o.Inputs))
+	for i, like := range o.Inputs {
+		inputs[i] = ir.NewParam(like.DType, like.Shape)
+		params = append(params, inputs[i:i+1])
+	}
+	standIns := make([]*Variable, len(o.Passed))
+	positions := make(map[*Variable]int)
+	for i, v := range o.Passed {
+		standIns[i] = &Variable{dtype: v.dtype, shape: v.shape, trainable: v.trainable, real: v.actual()}
+		positions[v.actual()] = i
+	}
+	results, err := s.run(inputs, fn(standIns))
+	if err != nil {
+		return nil, err
+	}
+
+	t := &Trace{inputs: len(inputs), results: results, draws: f.stream.draws, lease: o.Lease}
+	for _, slot := range f.slots {
+		v := tracedVariable{position: positions[slot.v]}
+		if _, passed := positions[slot.v]; slot.closedOn || !passed {
+			v.closedOver = slot.v
+		}
+		if len(slot.values) > 1 {
+			v.set = slot.current()
+		}
+		t.variables, params = append(t.variables, v), append(params, slot.values)
+		slot.v = nil // a passed variable is not kept alive
+	}
+	if t.draws > 0 {
+		params = append(params, []*ir.Node{f.stream.key}, []*ir.Node{f.stream.base})
+	}
+	for _, v := range standIns {
+		v.real = nil // a custom gradient's closure may still point to it
+	}
+	f.ctx, f.byVar = nil, nil
+	opts := plan.Options{Generic: o.Generic, Budget: o.Budget, Fold: func(g *ir.Graph) ([][]byte, error) { return runOnHost(g, nil) }}
+	t.Block = newBlock(f, params, opts, o.Counters)
+	return t, nil
+}
+
+// ClosedOver returns the IDs of the variables that the function reached other
+// than through its inputs.
+func (t *Trace) ClosedOver() []int {
+	var ids []int
+	for _, v := range t.variables {
+		if v.closedOver != nil {
+			ids = append(ids, v.closedOver.id)
+		}
+	}
+	return ids
+}
+
+func (v tracedVariable) in(passed []*Variable) *Variable {
+	if v.closedOver != nil {
+		return v.closedOver
+	}
+	return passed[v.position].actual()
+}
+
+// whole returns the graph of a call from outside any function.
+func (t *Trace) whole() *ir.Graph {
+	g := t.graph(t.results)
+	for i, v := range t.variables {
+		if v.set != nil {
+			g.Writes = append(g.Writes, ir.Write{Param: t.inputs + i, Value: v.set})
+		}
+	}
+	return g
+}
+
+// main returns the plan of a call from outside any function.
+func (t *Trace) main() (*executable, error) {
+	return t.plan("", func() *ir.Graph {
+		g := t.whole()
+		if t.lease == nil {
+			return g
+		}
+		g.Results, t.borrowed = nil, nil
+		for _, n := range t.results {
+			v := &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, value: HostBlob(ir.NewBytes(n.Bytes()))}
+			t.borrowed = append(t.borrowed, v)
+			t.bytes.Add(int64(n.Bytes()))
+			g.Writes = append(g.Writes, ir.Write{Param: len(g.Params), Value: n})
+			g.Params = append(g.Params, ir.NewParam(n.DType, n.Shape))
+		}
+		return g
+	})
+}
+
+// Compile builds the plan of a call from outside any function.
+func (t *Trace) Compile() error {
+	_, err := t.main()
+	return err
+}
+
+// Planned returns that plan, or nil if it has not been built.
+func (t *Trace) Planned() *plan.Plan {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if exe := t.plans[""]; exe != nil {
+		return exe.plan
+	}
+	return nil
+}
+
+// appendState adds the operands that follow the inputs.
+func (t *Trace) appendState(operands []Operand, passed []*Variable, key, base *Blob) []Operand {
+	for _, v := range t.variables {
+		operands = append(operands, Operand{Var: v.in(passed)})
+	}
+	if t.draws > 0 {
+		operands = append(operands, Operand{Blob: key}, Operand{Blob: base})
+	}
+	for _, v := range t.borrowed {
+		operands = append(operands, Operand{Var: v})
+	}
+	return operands
+}
+
+// Capture records the plan for a set of variables, and runs nothing.
+func (t *Trace) Capture(ctx context.Context, passed []*Variable) error {
+	exe, err := t.main()
+	if err != nil {
+		return err
+	}
+	operands := t.appendState(make([]Operand, t.inputs), passed, nil, nil)
+	for _, o := range operands {
+		if o.Var != nil {
+			if err := o.Var.bind(t.rt); err != nil {
+				return err
+			}
+		}
+	}
+	return t.rt.exclusively(ctx, func() error {
+		_, err := exe.capture(operands)
+		return err
+	})
+}
+
+// Workspace is memory that calls reuse, one at a time.
+type Workspace struct {
+	operands []Operand
+	results  []*Tensor
+}
+
+// Reset lets go of the last call's results.
+func (w *Workspace) Reset() { clear(w.results) }
+
+// Call runs the function. The slice that it returns is the workspace's.
+func (t *Trace) Call(ctx context.Context, captured bool, inputs []Argument, passed []*Variable, w *Workspace) ([]*Tensor, error) {
+	exe, err := t.main()
+	if err != nil {
+		return nil, err
+	}
+	var call, term int64
+	var key, base *Blob
+	if t.draws > 0 {
+		call, key, base = t.rt.Random.take()
+	}
+	w.operands = w.operands[:0]
+	for _, in := range inputs {
+		w.operands = append(w.operands, Operand{Blob: in.Blob})
+	}
+	w.operands = t.appendState(w.operands, passed, key, base)
+	defer clear(w.operands)
+
+	blobs, err := exe.run(ctx, captured, w.operands, func() error {
+		if t.lease != nil {
+			term = t.lease.Add(1)
+		}
+		return nil
+	})
+	if err != nil {
+		if t.draws > 0 {
+			t.rt.Random.undo(call)
+		}
+		return nil, err
+	}
+	for _, v := range t.borrowed {
+		if err := v.home.acquire(); err != nil {
+			return nil, err
+		}
+		blobs = append(blobs, v.home.lent(t.lease, term))
+	}
+	w.results = w.results[:0]
+	for i, n := range t.results {
+		w.results = append(w.results, FromBlob(n.DType, n.Shape, blobs[i]))
+	}
+	return w.results, nil
+}
+
+// Lend makes an eager call's results expire as a compiled call's would.
+func (l *Lease) Lend(results []*Tensor) {
+	term := l.Add(1)
+	for _, t := range results {
+		t.node.Ref = t.stored().lent(l, term)
+	}
+}
+
+// Apply records the function as one call node in an eager scope.
+func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*Variable) ([]*Tensor, error) {
+	f := s.body.frame
+	operands := slices.Clone(inputs)
+	for _, v := range t.variables {
+		n, err := s.Get(v.in(passed))
+		if err != nil {
+			return nil, err
+		}
+		operands = append(operands, n)
+	}
+	if t.draws > 0 {
+		operands = append(operands, s.stream.key, s.stream.advance(t.draws))
+	}
+	call := f.callNode(t.Block, operands, ir.Flag(captured))
+	for _, v := range t.variables {
+		if v.set != nil {
+			if err := s.Set(v.in(passed), f.result(call, v.set)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	results := make([]*ir.Node, len(t.results))
+	for i, n := range t.results {
+		results[i] = f.result(call, n)
+	}
+	return s.tensors(results), nil
+}

@@ -1,0 +1,205 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+var errVariableReleased = errors.New("the variable was released")
+
+// Variable is the state behind a tensor.Variable.
+type Variable struct {
+	id        int
+	dtype     ir.DType
+	shape     ir.Shape
+	trainable bool
+
+	// real is set on a stand-in, which a function being traced gets in place of
+	// a variable that was passed to it.
+	real *Variable
+
+	mu    sync.Mutex
+	value *Blob // immutable and shared; nil once bound or released
+
+	// Once bound, the rest changes only during the runtime's turn.
+	rt      atomic.Pointer[Runtime]
+	home    *Blob // nil once released
+	spoiled error // a device failed while writing it
+	version atomic.Int64
+}
+
+// NewVariable returns a variable with a free tensor's value.
+func NewVariable(initial *Tensor, trainable bool) (*Variable, error) {
+	value, err := lasting(initial)
+	if err != nil {
+		return nil, err
+	}
+	n := initial.node
+	return &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, trainable: trainable, value: value}, nil
+}
+
+// lasting returns a free tensor's elements in Go memory, where they outlive any engine.
+func lasting(t *Tensor) (*Blob, error) {
+	if err := t.Usable(); err != nil {
+		return nil, err
+	}
+	if t.body != nil {
+		return nil, errors.New("the tensor belongs to a function that is running; inside a function, use Set")
+	}
+	b, err := t.Value()
+	if err != nil {
+		return nil, err
+	}
+	defer b.Release()
+	data, err := b.Bytes()
+	return HostBlob(data), err
+}
+
+// DType returns the type of v's elements.
+func (v *Variable) DType() ir.DType { return v.dtype }
+
+// Shape returns v's shape, which must not be changed.
+func (v *Variable) Shape() ir.Shape { return v.shape }
+
+// Trainable reports whether v is a parameter.
+func (v *Variable) Trainable() bool { return v.trainable }
+
+// ID tells v apart from every other variable.
+func (v *Variable) ID() int { return v.actual().id }
+
+func (v *Variable) bytes() int { return v.shape.Len() * v.dtype.Size() }
+
+// actual returns the variable that v is, or stands in for.
+func (v *Variable) actual() *Variable {
+	for v.real != nil {
+		v = v.real
+	}
+	return v
+}
+
+// Fits says why a node cannot be v's value, if it cannot.
+func (v *Variable) Fits(n *ir.Node) error {
+	if n.DType != v.dtype || !n.Shape.Equal(v.shape) {
+		return fmt.Errorf("the variable is %v%v for good, and the value is %v%v", v.dtype, v.shape, n.DType, n.Shape)
+	}
+	return nil
+}
+
+// bind gives v its address on r's device, unless it has one.
+func (v *Variable) bind(r *Runtime) error {
+	if v.rt.Load() == r {
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch bound := v.rt.Load(); {
+	case bound == r:
+		return nil
+	case bound != nil:
+		return errors.New("the variable belongs to the engine that first used it; for another engine, copy the model with nn.Clone")
+	case v.value == nil:
+		return errVariableReleased
+	}
+	home, err := r.upload(v.value, v.bytes())
+	if err != nil {
+		return err
+	}
+	v.home, v.value = home, nil
+	v.rt.Store(r)
+	return nil
+}
+
+// current says why a bound variable has no value, if it has none.
+func (v *Variable) current() error {
+	if v.home == nil {
+		return errVariableReleased
+	}
+	return v.spoiled
+}
+
+// unbound calls fn, and reports that it did, if v has no engine yet.
+func (v *Variable) unbound(fn func()) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.rt.Load() != nil {
+		return false
+	}
+	fn()
+	return true
+}
+
+// Load returns a snapshot of v.
+func (v *Variable) Load() (*Tensor, error) {
+	v = v.actual()
+	var value *Blob
+	if v.unbound(func() { value = v.value }) {
+		if value == nil {
+			return nil, errVariableReleased
+		}
+		return FromBlob(v.dtype, v.shape, value), nil
+	}
+	value = HostBlob(ir.NewBytes(v.bytes()))
+	if err := v.rt.Load().exclusively(context.Background(), func() error {
+		if err := v.current(); err != nil || v.home.mem == nil {
+			return err
+		}
+		return v.home.mem.buffer.Read(value.host)
+	}); err != nil {
+		return nil, err
+	}
+	return FromBlob(v.dtype, v.shape, value), nil
+}
+
+// Store replaces v's value with a free tensor's.
+func (v *Variable) Store(t *Tensor) error {
+	v = v.actual()
+	value, err := lasting(t)
+	if err != nil {
+		return err
+	}
+	if err := v.Fits(t.node); err != nil {
+		return err
+	}
+	if v.unbound(func() {
+		if v.value == nil {
+			err = errVariableReleased
+			return
+		}
+		v.value = value
+	}) {
+		return err
+	}
+	return v.rt.Load().exclusively(context.Background(), func() error {
+		if v.home == nil {
+			return errVariableReleased
+		}
+		v.version.Add(1)
+		v.spoiled = spoiledBy(v.home.fill(value))
+		return v.spoiled
+	})
+}
+
+func spoiledBy(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the device failed while writing the variable, which must be stored again: %w", err)
+}
+
+// Release frees v's memory.
+func (v *Variable) Release() {
+	v = v.actual()
+	if v.unbound(func() { v.value = nil }) {
+		return
+	}
+	_ = v.rt.Load().exclusively(context.Background(), func() error { // Close has freed it otherwise
+		v.home.Release()
+		v.home = nil
+		return nil
+	})
+}

@@ -1,0 +1,153 @@
+package tensor
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// unary records a primitive of t.
+func (t *Tensor) unary(prim ir.Op) *Tensor {
+	o := begin(prim.String(), t)
+	o.Accepts(prim, o.x)
+	return o.end(ir.Apply(prim, o.x))
+}
+
+// binary records a primitive of t and u, broadcast together.
+func (t *Tensor) binary(name string, prim ir.Op, u *Tensor) *Tensor {
+	o := begin(name, t, u)
+	x, y := o.pair()
+	o.Accepts(prim, x)
+	return o.end(ir.Apply(prim, x, y))
+}
+
+// pair returns the two operands, which must have one type, broadcast together.
+func (o op) pair() (x, y *ir.Node) {
+	o.SameType(o.In...)
+	shape := o.Common(o.In[0].Shape, o.In[1].Shape)
+	return o.In[0].Broadcast(shape), o.In[1].Broadcast(shape)
+}
+
+// withScalar records a primitive of t and a number.
+func (t *Tensor) withScalar(name string, prim ir.Op, c float64) *Tensor {
+	o := begin(name, t)
+	o.Accepts(prim, o.x)
+	if dt := o.x.DType; dt.IsFloat() { // c is not rounded to 16 bits
+		wide := o.x.Cast(dt.Wide())
+		return o.end(ir.Apply(prim, wide, wide.Like(c)).Cast(dt))
+	}
+	return o.end(ir.Apply(prim, o.x, o.like(c)))
+}
+
+// Cast converts the elements. A float becomes an integer by truncation; one
+// that is out of range becomes the nearest that is not, and NaN becomes 0.
+// Integers wrap around. Whatever is not zero becomes true.
+func (t *Tensor) Cast(dt DType) *Tensor {
+	o := begin("Cast", t)
+	if o.x.DType == o.dtype(dt) {
+		return o.end(o.x.Alias())
+	}
+	return o.end(o.x.Cast(ir.DType(dt)))
+}
+
+// Add returns t + u.
+func (t *Tensor) Add(u *Tensor) *Tensor { return t.binary("Add", ir.Add, u) }
+
+// Sub returns t − u.
+func (t *Tensor) Sub(u *Tensor) *Tensor { return t.binary("Sub", ir.Sub, u) }
+
+// Mul returns t · u, element by element.
+func (t *Tensor) Mul(u *Tensor) *Tensor { return t.binary("Mul", ir.Mul, u) }
+
+// Div returns t / u. Integers truncate, as in Go, and dividing one by 0 gives 0.
+func (t *Tensor) Div(u *Tensor) *Tensor { return t.binary("Div", ir.Div, u) }
+
+// Mod returns the remainder of t / u, which has u's sign, as in NumPy. For
+// integers, t mod 0 is t.
+func (t *Tensor) Mod(u *Tensor) *Tensor {
+	o := begin("Mod", t, u)
+	x, y := o.pair()
+	o.Accepts(ir.Div, x)
+	if x.DType.IsFloat() {
+		return t.Sub(t.Div(u).Floor().Mul(u))
+	}
+	rem := ir.Apply(ir.Rem, x, y)
+	zero := rem.Like(0)
+	opposite := ir.Apply(ir.Xor, ir.Apply(ir.Less, rem, zero), ir.Apply(ir.Less, y, zero))
+	wrong := ir.Apply(ir.And, opposite, ir.Apply(ir.Not, ir.Apply(ir.Equal, rem, zero)))
+	return o.end(ir.Apply(ir.Where, wrong, ir.Apply(ir.Add, rem, y), rem))
+}
+
+// Pow returns t to the power u. Both are floats.
+func (t *Tensor) Pow(u *Tensor) *Tensor { return t.binary("Pow", ir.Pow, u) }
+
+// Maximum returns the larger of t and u, or NaN if either is.
+func (t *Tensor) Maximum(u *Tensor) *Tensor { return t.binary("Maximum", ir.Max, u) }
+
+// Minimum returns the smaller of t and u, or NaN if either is.
+func (t *Tensor) Minimum(u *Tensor) *Tensor { return t.binary("Minimum", ir.Min, u) }
+
+// Scale returns t · c.
+func (t *Tensor) Scale(c float64) *Tensor { return t.withScalar("Scale", ir.Mul, c) }
+
+// AddScalar returns t + c.
+func (t *Tensor) AddScalar(c float64) *Tensor { return t.withScalar("AddScalar", ir.Add, c) }
+
+// DivScalar returns t / c.
+func (t *Tensor) DivScalar(c float64) *Tensor { return t.withScalar("DivScalar", ir.Div, c) }
+
+// PowScalar returns t to the power c. For integers, c must be from 0 to 64.
+func (t *Tensor) PowScalar(c float64) *Tensor {
+	small := c == math.Trunc(c) && c >= 0 && (c <= 4 || c <= 64 && !t.DType().IsFloat())
+	if !small {
+		return t.withScalar("PowScalar", ir.Pow, c)
+	}
+	o := begin("PowScalar", t)
+	o.Accepts(ir.Mul, o.x)
+	power := o.like(1)
+	for range int(c) {
+		power = ir.Apply(ir.Mul, power, o.x)
+	}
+	return o.end(power)
+}
+
+// Neg returns −t.
+func (t *Tensor) Neg() *Tensor { return t.unary(ir.Neg) }
+
+// Abs returns the absolute value.
+func (t *Tensor) Abs() *Tensor { return t.unary(ir.Abs) }
+
+// Square returns t · t.
+func (t *Tensor) Square() *Tensor { return t.binary("Square", ir.Mul, t) }
+
+// Reciprocal returns 1 / t.
+func (t *Tensor) Reciprocal() *Tensor {
+	o := begin("Reciprocal", t)
+	o.Floats(o.x)
+	return o.end(ir.Apply(ir.Div, o.like(1), o.x))
+}
+
+// Sign returns −1, 0 or 1. It is 0 for NaN.
+func (t *Tensor) Sign() *Tensor {
+	o := begin("Sign", t)
+	o.Accepts(ir.Less, o.x)
+	below := func(a, b *ir.Node) *ir.Node { return ir.Apply(ir.Less, a, b).Cast(o.x.DType) }
+	return o.end(ir.Apply(ir.Sub, below(o.like(0), o.x), below(o.x, o.like(0))))
+}
+
+// Clamp limits t to [lo, hi]. Either may be infinite, for no limit.
+func (t *Tensor) Clamp(lo, hi float64) *Tensor {
+	o := begin("Clamp", t)
+	o.Accepts(ir.Less, o.x)
+	if !(lo <= hi) {
+		o.Failf("the lower limit %v is not at most the upper limit %v", lo, hi)
+	}
+	x := o.x
+	if !math.IsInf(lo, -1) {
+		x = ir.Apply(ir.Where, ir.Apply(ir.Less, x, o.like(lo)), o.like(lo), x)
+	}
+	if !math.IsInf(hi, 1) {
+		x = ir.Apply(ir.Where, ir.Apply(ir.Less, o.like(hi), x), o.like(hi), x)
+	}
+	return o.end(x.Alias())
+}

@@ -1,0 +1,82 @@
+package tensor
+
+import (
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// Grad returns the gradient of loss, a float tensor of one element, by each of
+// wrt. It is nil where loss does not depend on that tensor. A gradient is a
+// tensor like any other, so it has gradients too, to any order.
+func Grad(loss *Tensor, wrt ...*Tensor) []*Tensor {
+	o := begin("Grad", append([]*Tensor{loss}, wrt...)...)
+	by := make([][]*ir.Node, len(wrt))
+	for i := range by {
+		by[i] = o.In[i+1 : i+2]
+	}
+	return o.gradients(by)
+}
+
+// Grad is as the function [Grad], by variables: each gradient is the sum over
+// every Get of that variable in this call.
+func (s *Scope) Grad(loss *Tensor, wrt ...*Variable) []*Tensor {
+	o := s.begin("Grad", loss)
+	by := make([][]*ir.Node, len(wrt))
+	for i, v := range wrt {
+		by[i] = s.core().ValuesOf(v.core())
+	}
+	return o.gradients(by)
+}
+
+// gradients differentiates the first operand by each group of nodes.
+func (o op) gradients(by [][]*ir.Node) []*Tensor {
+	loss := o.x
+	o.In = o.In[:1]
+	o.Floats(loss)
+	if loss.Len() != 1 {
+		o.Failf("the loss must have one element; reduce it with Sum or Mean")
+	}
+	grads := make([]*Tensor, len(by))
+	for i, g := range backpropagate(o.Body(), o.In, []*ir.Node{loss.Like(1)}, by) {
+		if g != nil {
+			grads[i] = o.end(g)
+		}
+	}
+	return grads
+}
+
+// StopGrad returns t's value, through which no gradient flows.
+func (t *Tensor) StopGrad() *Tensor {
+	o := begin("StopGrad", t)
+	return o.end(o.x.Mark(ir.Stop))
+}
+
+// Detach is as StopGrad, but a free tensor is evaluated, and lets go of the
+// tensors that it was computed from. A loop over free tensors needs that to run
+// in bounded memory.
+func (t *Tensor) Detach() *Tensor {
+	core.Must("Detach", t.core().Usable())
+	if t.core().Body() != nil {
+		return t.StopGrad()
+	}
+	b, err := t.core().Value()
+	core.Must("Detach", err)
+	return (*Tensor)(core.FromBlob(t.node().DType, t.node().Shape, b))
+}
+
+// GradRule returns the gradient of each input of a [WithGrad], or nil for none,
+// given that of its result, out. It must use its arguments rather than tensors
+// that it closes over: under a checkpoint they are recomputed ones.
+type GradRule func(grad, out *Tensor, inputs []*Tensor) []*Tensor
+
+// WithGrad returns value, as a function of inputs whose gradient is rule's. How
+// value was computed no longer matters to any gradient.
+func WithGrad(value *Tensor, rule GradRule, inputs ...*Tensor) *Tensor {
+	o := begin("WithGrad", append([]*Tensor{value}, inputs...)...)
+	if rule == nil {
+		o.Failf("the rule is nil; StopGrad gives no gradient")
+	}
+	n := ir.New(ir.Custom, o.x.DType, o.x.Shape, o.In)
+	n.Ref = rule
+	return o.end(n)
+}

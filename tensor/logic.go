@@ -1,0 +1,78 @@
+package tensor
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// Less returns t < u, as bools. Every comparison with NaN is false, but NotEqual.
+func (t *Tensor) Less(u *Tensor) *Tensor { return t.binary("Less", ir.Less, u) }
+
+// LessEqual returns t ≤ u.
+func (t *Tensor) LessEqual(u *Tensor) *Tensor { return t.binary("LessEqual", ir.LessEqual, u) }
+
+// Greater returns t > u.
+func (t *Tensor) Greater(u *Tensor) *Tensor { return u.binary("Greater", ir.Less, t) }
+
+// GreaterEqual returns t ≥ u.
+func (t *Tensor) GreaterEqual(u *Tensor) *Tensor { return u.binary("GreaterEqual", ir.LessEqual, t) }
+
+// Equal returns t = u, element by element.
+func (t *Tensor) Equal(u *Tensor) *Tensor { return t.equal("Equal", u) }
+
+// NotEqual returns t ≠ u.
+func (t *Tensor) NotEqual(u *Tensor) *Tensor { return t.equal("NotEqual", u).Not() }
+
+func (t *Tensor) equal(name string, u *Tensor) *Tensor {
+	if t.DType() == Bool {
+		return t.binary(name, ir.Xor, u).Not()
+	}
+	return t.binary(name, ir.Equal, u)
+}
+
+// IsNaN reports which elements are NaN.
+func (t *Tensor) IsNaN() *Tensor { return t.equal("IsNaN", t).Not() }
+
+// IsInf reports which elements of a float tensor are infinite.
+func (t *Tensor) IsInf() *Tensor { return t.floats("IsInf").Abs().is(math.Inf(1)) }
+
+// IsFinite reports which elements of a float tensor are neither infinite nor NaN.
+func (t *Tensor) IsFinite() *Tensor { return t.floats("IsFinite").Abs().Less(FullLike(t, math.Inf(1))) }
+
+// is reports which elements equal v.
+func (t *Tensor) is(v float64) *Tensor { return t.Equal(FullLike(t, v)) }
+
+// And is logical on bools, and bitwise on integers.
+func (t *Tensor) And(u *Tensor) *Tensor { return t.binary("And", ir.And, u) }
+
+// Or is logical on bools, and bitwise on integers.
+func (t *Tensor) Or(u *Tensor) *Tensor { return t.binary("Or", ir.Or, u) }
+
+// Xor is logical on bools, and bitwise on integers.
+func (t *Tensor) Xor(u *Tensor) *Tensor { return t.binary("Xor", ir.Xor, u) }
+
+// Not negates bools.
+func (t *Tensor) Not() *Tensor { return t.unary(ir.Not) }
+
+// Where returns a where cond is true, and b elsewhere. All three broadcast together.
+func Where(cond, a, b *Tensor) *Tensor {
+	o := begin("Where", cond, a, b)
+	o.condition(o.x)
+	o.SameType(o.In[1:]...)
+	shape := o.Common(o.In[0].Shape, o.In[1].Shape, o.In[2].Shape)
+	return o.end(ir.Apply(ir.Where, o.In[0].Broadcast(shape), o.In[1].Broadcast(shape), o.In[2].Broadcast(shape)))
+}
+
+// MaskedFill returns t with v wherever mask, which broadcasts to it, is true.
+func (t *Tensor) MaskedFill(mask *Tensor, v float64) *Tensor {
+	o := begin("MaskedFill", t, mask)
+	o.condition(o.In[1])
+	return o.end(ir.Apply(ir.Where, o.Expand(o.In[1], o.x.Shape), o.like(v), o.x))
+}
+
+func (o op) condition(n *ir.Node) {
+	if n.DType != ir.Bool {
+		o.Failf("the condition must be bool, not %v; make one with a comparison", n.DType)
+	}
+}

@@ -1,0 +1,58 @@
+package tensor
+
+import "math"
+
+// WithKey returns a scope whose random numbers depend on key alone, and not on
+// the engine's seed or its earlier calls. The key is one or two integers, such
+// as a request's seed and its step.
+func (s *Scope) WithKey(key *Tensor) *Scope {
+	o := s.begin("WithKey", key)
+	if !o.x.DType.IsInt() || o.x.Len() < 1 || o.x.Len() > 2 {
+		o.Failf("a key is one or two integers, not %d of %v", o.x.Len(), o.x.DType)
+	}
+	return (*Scope)(s.core().WithKey(o.x))
+}
+
+// bits draws random int32s.
+func (s *Scope) bits(name string, dims []int) *Tensor {
+	o := s.begin(name)
+	return o.end(s.core().Bits(o.shape(dims)))
+}
+
+// Uniform draws float32s from [0, 1). They follow from the engine's seed, the
+// number of earlier calls that drew, and the number of earlier draws in this
+// call; and have the same bits on every device and in every mode.
+func (s *Scope) Uniform(dims ...int) *Tensor { return s.uniform("Uniform", dims) }
+
+func (s *Scope) uniform(name string, dims []int) *Tensor {
+	const steps = 1 << 24 // what a float32 holds exactly
+	bits := s.bits(name, dims)
+	return bits.And(FullLike(bits, steps-1)).Cast(Float32).Scale(1.0 / steps)
+}
+
+// Normal draws float32s from the standard normal distribution.
+func (s *Scope) Normal(dims ...int) *Tensor {
+	radius := s.uniform("Normal", dims).oneMinus().Log().Scale(-2).Sqrt()
+	return radius.Mul(s.Uniform(dims...).Scale(2 * math.Pi).Cos())
+}
+
+// RandInt draws int32s from [0, n).
+func (s *Scope) RandInt(n int, dims ...int) *Tensor {
+	if n < 1 || n > math.MaxInt32 {
+		s.begin("RandInt").Failf("n is %d; it must be from 1 to %d", n, math.MaxInt32)
+	}
+	// With 62 bits, the bias of a remainder is too small to see.
+	half := func() *Tensor { return s.bits("RandInt", dims).And(Full(Int32, math.MaxInt32)).Cast(Int64) }
+	return half().Scale(1 << 31).Add(half()).Mod(Full(Int64, float64(n))).Cast(Int32)
+}
+
+// Categorical draws an int32 position along the last axis of logits, with the
+// probabilities that their softmax gives.
+func (s *Scope) Categorical(logits *Tensor) *Tensor {
+	o := s.begin("Categorical", logits)
+	o.Floats(o.x)
+	o.axis(-1)
+	// The largest of the logits plus Gumbel noise has that distribution.
+	gumbel := s.Uniform(o.x.Shape...).Clamp(0x1p-25, 1).Log().Neg().Log().Neg()
+	return logits.Cast(Float32).Add(gumbel).ArgMax(-1)
+}

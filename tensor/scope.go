@@ -1,0 +1,38 @@
+package tensor
+
+import "github.com/reprise/reprise/internal/core"
+
+// Scope is what the engine gives to a function that it runs. Variables, random
+// numbers and the training flag are reached only through it.
+type Scope core.Scope
+
+func (s *Scope) core() *core.Scope { return (*core.Scope)(s) }
+
+func (s *Scope) begin(name string, operands ...*Tensor) op {
+	return started(s.core().Begin(name, cores(operands)...))
+}
+
+// WithTraining returns s with the training flag on or off. Dropout and batch
+// norm follow it. It starts off, but a gradient through one of them is an error
+// unless it has been set one way or the other.
+func (s *Scope) WithTraining(on bool) *Scope {
+	s.begin("WithTraining")
+	flag := core.TrainingOff
+	if on {
+		flag = core.TrainingOn
+	}
+	return (*Scope)(s.core().WithTraining(flag))
+}
+
+// Training reports whether the training flag is on.
+func (s *Scope) Training() bool {
+	s.begin("Training")
+	return s.core().Training() == core.TrainingOn
+}
+
+// Tracing reports whether the function is being recorded to be compiled. If so
+// it runs once for many calls, and cannot read its tensors' values.
+func (s *Scope) Tracing() bool {
+	s.begin("Tracing")
+	return s.core().Tracing()
+}

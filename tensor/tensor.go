@@ -1,0 +1,120 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// Tensor is an immutable array with a known shape and type.
+type Tensor core.Tensor
+
+// DType is the type of a tensor's elements.
+type DType uint8
+
+// The element types.
+const (
+	Float32  = DType(ir.Float32)
+	Float16  = DType(ir.Float16)
+	BFloat16 = DType(ir.BFloat16)
+	Int32    = DType(ir.Int32)
+	Int64    = DType(ir.Int64)
+	Uint8    = DType(ir.Uint8)
+	Bool     = DType(ir.Bool)
+)
+
+// String returns the type's name, such as "float32".
+func (d DType) String() string { return ir.DType(d).String() }
+
+// IsFloat reports whether d is a floating-point type.
+func (d DType) IsFloat() bool { return ir.DType(d).IsFloat() }
+
+// Size returns the bytes in one element.
+func (d DType) Size() int { return ir.DType(d).Size() }
+
+// Error is what a wrong op panics with. Its fields are Position, the file and
+// line of the call; Op, its name and the shapes of its operands; and Err, the cause.
+type Error = core.Error
+
+// Try returns fn's result, or the [*Error] that it panicked with.
+func Try[Out any](fn func() Out) (out Out, err error) {
+	defer core.Recover(&err)
+	return fn(), nil
+}
+
+func (t *Tensor) core() *core.Tensor { return (*core.Tensor)(t) }
+
+// node returns t's node, for its type and shape.
+func (t *Tensor) node() *ir.Node {
+	if t == nil || t.core().Node() == nil {
+		core.Must("Tensor", t.core().Usable())
+	}
+	return t.core().Node()
+}
+
+// Shape returns the size of each axis.
+func (t *Tensor) Shape() []int { return append([]int{}, t.node().Shape...) }
+
+// Rank returns the number of axes.
+func (t *Tensor) Rank() int { return len(t.node().Shape) }
+
+// Len returns the number of elements.
+func (t *Tensor) Len() int { return t.node().Len() }
+
+// Dim returns the size of an axis.
+func (t *Tensor) Dim(axis int) int {
+	shape := t.node().Shape
+	if axis < -len(shape) || axis >= len(shape) {
+		begin("Dim", t).axis(axis)
+	}
+	return shape[(axis+len(shape))%len(shape)]
+}
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() DType { return DType(t.node().DType) }
+
+// Release frees a result's device memory now, rather than when it is collected.
+// The tensor cannot be used afterwards; those computed from it still can.
+func (t *Tensor) Release() { t.core().Release() }
+
+// op is an op being recorded. Its first operand is x.
+type op struct {
+	core.Op
+	x *ir.Node
+}
+
+func begin(name string, operands ...*Tensor) op { return started(core.Begin(name, cores(operands)...)) }
+
+func started(o core.Op) op {
+	if len(o.In) == 0 {
+		return op{Op: o}
+	}
+	return op{o, o.In[0]}
+}
+
+func cores(tensors []*Tensor) []*core.Tensor {
+	out := make([]*core.Tensor, len(tensors))
+	for i, t := range tensors {
+		out[i] = t.core()
+	}
+	return out
+}
+
+func (o op) end(n *ir.Node) *Tensor { return (*Tensor)(o.End(n)) }
+
+// axis returns an axis of the first operand, counted from the start.
+func (o op) axis(axis int) int { return o.Axis(axis, len(o.x.Shape)) }
+
+// shape returns a copy of sizes that the user gave.
+func (o op) shape(dims []int) ir.Shape {
+	o.Shape(dims)
+	return slices.Clone(dims)
+}
+
+func (o op) dtype(dt DType) ir.DType {
+	if ir.DType(dt) >= ir.NumDTypes {
+		o.Failf("%d is not a DType", uint8(dt))
+	}
+	return ir.DType(dt)
+}
