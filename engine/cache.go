@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"container/list"
+	"encoding/binary"
+	"sync"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/tree"
+)
+
+// function is the part of a Func that does not depend on its types: its
+// settings, and its cache of plans.
+type function struct {
+	engine   *Engine
+	options  funcOptions
+	counters core.Counters
+	lease    *core.Lease // if results are borrowed
+
+	mu        sync.Mutex
+	plans     map[string]*list.Element // of *cachedPlan
+	recent    list.List                // the last used first
+	compiling map[string]chan struct{} // closed when that signature's compile ends
+
+	// closedOver has the IDs of the variables that a trace has used without
+	// being passed them. Passing one of those is a signature of its own.
+	closedOver map[int]bool
+
+	limits
+}
+
+// cachedPlan is the function, compiled for one signature.
+type cachedPlan struct {
+	key      string
+	fields   []tree.Field
+	trace    *core.Trace
+	template any // a *Out, with the trace's tensors
+}
+
+func newFunction(e *Engine, position string, opts []FuncOption) *function {
+	f := &function{
+		engine: e, options: defaultFuncOptions,
+		plans: make(map[string]*list.Element), compiling: make(map[string]chan struct{}), closedOver: make(map[int]bool),
+	}
+	f.options.name, f.counters.Parent = position, &e.counters
+	for _, opt := range opts {
+		opt(&f.options)
+	}
+	if f.options.borrow {
+		f.lease = new(core.Lease)
+	}
+	return f
+}
+
+// key sets the call's key in the cache. The function is locked.
+func (f *function) key(r request) {
+	r.key = append(append(r.key[:0], r.signature.Key...), byte(r.training))
+	for i, v := range r.signature.Variables {
+		if f.closedOver[v.ID()] {
+			r.key = binary.AppendUvarint(binary.AppendUvarint(r.key, uint64(i)), uint64(v.ID()))
+		}
+	}
+}
+
+// find returns a reference to the plan for a request, or nil. The function is locked.
+func (f *function) find(r request) *cachedPlan {
+	f.key(r)
+	element := f.plans[string(r.key)]
+	if element == nil {
+		return nil
+	}
+	f.recent.MoveToFront(element)
+	p := element.Value.(*cachedPlan)
+	p.trace.Acquire()
+	return p
+}
+
+// keep adds a reference to a new plan, and evicts others to make room.
+func (f *function) keep(r request, p *cachedPlan) {
+	f.mu.Lock()
+	for _, id := range p.trace.ClosedOver() {
+		f.closedOver[id] = true
+	}
+	f.key(r)
+	var dropped []*cachedPlan
+	if old := f.plans[string(r.key)]; old != nil {
+		dropped = append(dropped, f.remove(old))
+	}
+	p.key = string(r.key)
+	p.trace.Acquire()
+	f.plans[p.key] = f.recent.PushFront(p)
+
+	var bytes int64
+	for _, element := range f.plans {
+		bytes += element.Value.(*cachedPlan).trace.Bytes()
+	}
+	for len(f.plans) > f.options.maxPlans || len(f.plans) > 1 && bytes > f.options.maxBytes {
+		old := f.remove(f.recent.Back())
+		bytes, dropped = bytes-old.trace.Bytes(), append(dropped, old)
+		f.counters.Add(core.Evictions)
+	}
+	f.mu.Unlock()
+	release(dropped)
+}
+
+func (f *function) remove(element *list.Element) *cachedPlan {
+	p := f.recent.Remove(element).(*cachedPlan)
+	delete(f.plans, p.key)
+	return p
+}
+
+// release frees plans, or leaves that to the calls that are still using them.
+func release(plans []*cachedPlan) {
+	for _, p := range plans {
+		p.trace.Release()
+	}
+}
+
+// reset drops every plan. If afresh, the limits start again, and the arena
+// shrinks to what the next plan needs.
+func (f *function) reset(afresh bool) {
+	f.mu.Lock()
+	var dropped []*cachedPlan
+	for f.recent.Len() > 0 {
+		dropped = append(dropped, f.remove(f.recent.Back()))
+	}
+	if afresh {
+		f.engine.compiled.Add(int64(-f.compiled))
+		f.limits = limits{}
+	}
+	f.mu.Unlock()
+	release(dropped)
+	if afresh {
+		f.engine.rt.Trim()
+	}
+}
+
+func (f *function) describePlans() []PlanInfo {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var infos []PlanInfo
+	for element := f.recent.Front(); element != nil; element = element.Next() {
+		p := element.Value.(*cachedPlan)
+		info := PlanInfo{Signature: summary(p.fields), Bytes: p.trace.Bytes()}
+		if built := p.trace.Planned(); built != nil {
+			info.Kernels, info.Arena, info.LargestLive = len(built.Steps), int64(built.ArenaBytes()), int64(built.Live)
+		}
+		infos = append(infos, info)
+	}
+	return infos
+}

@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"context"
+	"math"
+	"reflect"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/tensor"
+)
+
+// request is a call, an application or a Prepare that needs a plan.
+type request struct {
+	*call
+	input    reflect.Value
+	source   source
+	mode     Mode
+	training core.Training
+	applied  bool
+	prepare  bool
+}
+
+// planFor returns a reference to the plan for a request, compiling it if need
+// be, or nil if the function is to run eagerly.
+func (f *function) planFor(ctx context.Context, r request) (p *cachedPlan, err error) {
+	if !r.mode.valid() {
+		return nil, f.errorf("there is no %v", r.mode)
+	}
+	if r.mode != Eager {
+		if p, err = f.findOrCompile(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	if !r.prepare {
+		f.counters.Add(core.Calls)
+		if p == nil {
+			f.counters.Add(core.EagerCalls)
+		}
+	}
+	return p, nil
+}
+
+// findOrCompile compiles each signature once, however many goroutines want it.
+// If that fails, or its context is cancelled, the next one tries for itself.
+func (f *function) findOrCompile(ctx context.Context, r request) (*cachedPlan, error) {
+	for {
+		f.mu.Lock()
+		p := f.find(r)
+		busy := f.compiling[string(r.key)]
+		if p == nil && busy == nil {
+			return f.admitAndCompile(ctx, r) // unlocks
+		}
+		f.mu.Unlock()
+		if p != nil {
+			return f.verified(ctx, r, p)
+		}
+		select {
+		case <-busy:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// admitAndCompile is called with the function locked, and unlocks it before any
+// of the user's code runs.
+func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPlan, err error) {
+	key := string(r.key)
+	verdict, err := f.admit(r)
+	if err != nil || !verdict.compile {
+		f.mu.Unlock()
+		f.warn(ctx, verdict.warning)
+		return nil, err
+	}
+	done := make(chan struct{})
+	f.compiling[key] = done
+	f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if p == nil {
+			f.refund(verdict)
+		}
+		delete(f.compiling, key)
+		close(done)
+	}()
+
+	traced, err := f.trace(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if !r.applied { // which plans an application needs is not known until it is evaluated
+		if err := traced.trace.Compile(); err != nil {
+			traced.trace.Release()
+			return nil, err
+		}
+	}
+	traced.fields = verdict.fields
+	f.counters.Add(core.Compiles)
+	f.keep(r, traced)
+	return traced, nil
+}
+
+// trace runs the user's function on stand-ins for the request's input.
+func (f *function) trace(ctx context.Context, r request) (*cachedPlan, error) {
+	o := core.TraceOptions{
+		Passed: r.signature.Variables, Training: r.training, Generic: len(f.options.dynamic) > 0,
+		Budget: int(min(f.options.budget, math.MaxInt)), Sites: f.options.verify, Lease: f.lease, Counters: &f.counters,
+	}
+	for _, t := range r.signature.Tensors {
+		o.Inputs = append(o.Inputs, t.Node())
+	}
+	p := &cachedPlan{}
+	var err error
+	p.trace, err = f.engine.rt.Trace(ctx, o, func(standIns []*core.Variable) core.Function {
+		return r.source.body(r.input, func(v *tensor.Variable) *tensor.Variable {
+			return (*tensor.Variable)(standIns[r.signature.Position((*core.Variable)(v))])
+		}, &p.template)
+	})
+	return p, err
+}
+
+// verified returns p, unless the option Verify finds that it is out of date.
+func (f *function) verified(ctx context.Context, r request, p *cachedPlan) (good *cachedPlan, err error) {
+	if !f.options.verify {
+		return p, nil
+	}
+	defer func() {
+		if good == nil {
+			p.trace.Release()
+		}
+	}()
+	again, err := f.trace(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.trace.Differs(again.trace); err != nil {
+		return nil, err
+	}
+	was, now := describe(reflect.ValueOf(p.template).Elem()), describe(reflect.ValueOf(again.template).Elem())
+	if change := difference(was, now); change != "" {
+		return nil, f.errorf("it no longer returns what was compiled: %s", change)
+	}
+	return p, nil
+}
+
+func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
+	if r.mode == Eager {
+		r.mode = Compiled // for the figures
+	}
+	p, err := f.planFor(ctx, r)
+	if err != nil {
+		return Memory{}, err
+	}
+	defer p.trace.Release()
+	if err := p.trace.Compile(); err != nil {
+		return Memory{}, err
+	}
+	if r.mode == Captured {
+		if err := p.trace.Capture(ctx, r.signature.Variables); err != nil {
+			return Memory{}, err
+		}
+	}
+	built := p.trace.Planned()
+	m := Memory{Arena: int64(built.ArenaBytes())}
+	m.Live = m.Arena
+	for i, param := range built.Params {
+		if i < len(r.signature.Tensors) {
+			m.Peak += int64(param.Bytes)
+		} else {
+			m.Live += int64(param.Bytes)
+		}
+	}
+	for _, bytes := range built.Results {
+		m.Peak += int64(bytes)
+	}
+	m.Peak += m.Live
+	return m, nil
+}
+
+// BudgetError is from a function whose [MemoryBudget] cannot be met. Its fields
+// are Budget, and Least, the smallest that can be; both are in bytes.
+type BudgetError = plan.BudgetError

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/tensor"
+)
+
+// The failures that a caller can tell apart, with errors.Is.
+var (
+	// ErrOutOfMemory is from a call that did not fit on the device. It changed nothing.
+	ErrOutOfMemory = device.ErrOutOfMemory
+	// ErrDeviceLost means that the device or its driver failed. The engine must be closed.
+	ErrDeviceLost = device.ErrLost
+	// ErrConflict is from an eager call that read a variable which another then wrote.
+	ErrConflict = core.ErrConflict
+	// ErrClosed is from any use of an engine, or of what is on its device, after Close.
+	ErrClosed = core.ErrClosed
+)
+
+// Engine is an open device, with its memory, its random state and its limits.
+type Engine struct {
+	rt       *core.Runtime
+	options  options
+	mode     Mode
+	info     DeviceInfo
+	counters core.Counters
+	compiled atomic.Int64 // plans that count against the engine's compile limit
+
+	mu      sync.Mutex
+	closed  bool
+	started <-chan struct{} // closed when the last call begun with Start has ended
+}
+
+// Option is a setting of an engine.
+type Option func(*options)
+
+type options struct {
+	device       string
+	requireGPU   bool
+	seed         uint64
+	threads      int
+	plain        bool
+	compileLimit int
+	logger       *slog.Logger
+}
+
+// Device selects the device, in any letter case:
+//
+//   - "auto": a discrete GPU, else an integrated one, else the CPU
+//   - "cpu"
+//   - "vulkan": the best Vulkan device, even if that is a software driver
+//   - "vulkan:N": the one that [Devices] lists under that spec
+//
+// The default is the environment variable REPRISE_DEVICE, or else "auto".
+func Device(spec string) Option { return func(o *options) { o.device = cmp.Or(spec, o.device) } }
+
+// RequireGPU makes Open fail where "auto" would fall back to the CPU.
+func RequireGPU() Option { return func(o *options) { o.requireGPU = true } }
+
+// Seed sets the seed of the engine's random numbers. The default is 0.
+func Seed(seed uint64) Option { return func(o *options) { o.seed = seed } }
+
+// Threads sets how many threads the CPU backend uses. The default, 0, is
+// GOMAXPROCS. Results do not depend on it.
+func Threads(n int) Option { return func(o *options) { o.threads = n } }
+
+// PlainKernels makes a Vulkan device use the simplest kernel wherever there is
+// a choice. It is slow, and serves as a baseline and to rule out a driver's fault.
+func PlainKernels() Option { return func(o *options) { o.plain = true } }
+
+// TotalCompileLimit is as [CompileLimit], for all of the engine's functions
+// together. The default is 4096.
+func TotalCompileLimit(n int) Option { return func(o *options) { o.compileLimit = n } }
+
+// Logger sets where warnings go. The default is slog's.
+func Logger(l *slog.Logger) Option { return func(o *options) { o.logger = l } }
+
+// Open opens a device. This is the only point at which the engine may fall back
+// to the CPU; [DeviceInfo] then says why.
+func Open(opts ...Option) (*Engine, error) {
+	e := &Engine{options: options{device: os.Getenv("REPRISE_DEVICE"), compileLimit: 4096}}
+	for _, opt := range opts {
+		opt(&e.options)
+	}
+	if o := e.options; o.threads < 0 || o.compileLimit < 0 {
+		return nil, fmt.Errorf("the options Threads (%d) and TotalCompileLimit (%d) must not be negative", o.threads, o.compileLimit)
+	}
+	e.mode = Captured
+	if name := os.Getenv("REPRISE_MODE"); name != "" {
+		if err := e.mode.UnmarshalText([]byte(name)); err != nil {
+			return nil, fmt.Errorf("REPRISE_MODE: %w", err)
+		}
+	}
+	dev, fallback, err := openDevice(e.options)
+	if err != nil {
+		return nil, err
+	}
+	e.rt, e.info = core.NewRuntime(dev), infoOf(dev.Info())
+	e.info.Fallback = fallback
+	e.rt.Random.Seed.Store(e.options.seed)
+	return e, nil
+}
+
+// Device describes the device in use.
+func (e *Engine) Device() DeviceInfo { return e.info }
+
+// Close waits for the work in flight, and frees the device and all that is on
+// it. Calling it again does nothing.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	e.closed = true
+	started := e.started
+	e.mu.Unlock()
+	if started != nil {
+		<-started
+	}
+	return e.rt.Close()
+}
+
+// ready says why a call cannot begin, if it cannot.
+func (e *Engine) ready(ctx context.Context) error { return e.rt.Use(ctx.Err) }
+
+// RandomState is all that an engine's next random numbers depend on.
+type RandomState struct {
+	Seed  uint64
+	Calls int64 // so far, that drew numbers
+}
+
+// RandomState returns the random state, to be saved with a model.
+func (e *Engine) RandomState() RandomState {
+	return RandomState{e.rt.Random.Seed.Load(), e.rt.Random.Calls.Load()}
+}
+
+// SetRandomState restores the random state, between calls.
+func (e *Engine) SetRandomState(s RandomState) {
+	e.rt.Random.Seed.Store(s.Seed)
+	e.rt.Random.Calls.Store(s.Calls)
+}
+
+// Run runs fn eagerly: it may read its tensors' values, and branch on them. If
+// it returns an error, its variables keep their old values.
+func Run(ctx context.Context, e *Engine, fn func(*tensor.Scope) error) error {
+	if err := e.ready(ctx); err != nil {
+		return err
+	}
+	_, err := e.rt.RunEager(ctx, nil, func(s *core.Scope, _ []*core.Tensor) ([]*core.Tensor, error) {
+		return nil, fn((*tensor.Scope)(s))
+	})
+	return err
+}

@@ -1,0 +1,233 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"runtime"
+	"sync"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/tree"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Func is a compiled function.
+type Func[In, Out any] struct {
+	fn func(*tensor.Scope, In) Out
+	f  *function
+}
+
+// Compile returns fn as a function of an engine. Nothing is compiled until it is
+// called. Its plans are freed when it is collected, or by Reset.
+func Compile[In, Out any](e *Engine, fn func(*tensor.Scope, In) Out, opts ...FuncOption) *Func[In, Out] {
+	f := &Func[In, Out]{fn: fn, f: newFunction(e, ir.Here("Compile", "").Position(), opts)}
+	// Freeing plans waits for the device, which a clean-up must not do.
+	runtime.AddCleanup(f, func(f *function) { go f.reset(false) }, f.f)
+	return f
+}
+
+// call is the memory that one call works in.
+type call struct {
+	signature tree.Signature
+	key       []byte
+	arguments []core.Argument
+	workspace core.Workspace
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// begin reads an input. The call must be ended, even if that fails.
+func (f *function) begin(in reflect.Value) (*call, error) {
+	c := calls.Get().(*call)
+	if f.options.err != nil {
+		return c, f.errorf("%w", f.options.err)
+	}
+	if err := c.signature.Read(in); err != nil {
+		return c, f.errorf("in the input, %w", err)
+	}
+	return c, nil
+}
+
+func (c *call) end() {
+	for _, a := range c.arguments {
+		a.Blob.Release()
+	}
+	clear(c.arguments)
+	c.arguments = c.arguments[:0]
+	c.signature.Reset()
+	c.workspace.Reset()
+	calls.Put(c)
+}
+
+// evaluate gets the values of the input's tensors.
+func (c *call) evaluate(rt *core.Runtime) error {
+	for _, t := range c.signature.Tensors {
+		b, err := t.Input(rt)
+		if err != nil {
+			return core.Blame("Call", err)
+		}
+		c.arguments = append(c.arguments, core.Argument{Like: t.Node(), Blob: b})
+	}
+	return nil
+}
+
+// Call runs the function and waits for its result. A wrong op in it is returned
+// as a [*tensor.Error]; any other panic goes on.
+func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
+	defer runtime.KeepAlive(f)
+	rt := f.f.engine.rt
+	c, err := f.f.begin(tree.Root(&in))
+	defer c.end()
+	if err != nil {
+		return out, err
+	}
+	if err := f.f.engine.ready(ctx); err != nil {
+		return out, err
+	}
+	if err := c.evaluate(rt); err != nil {
+		return out, err
+	}
+	mode := f.f.mode(ctx, false)
+	p, err := f.f.planFor(ctx, request{call: c, input: tree.Root(&in), source: f, mode: mode})
+	if err != nil {
+		return out, err
+	}
+
+	var template any
+	var results []*core.Tensor
+	if p == nil {
+		results, err = rt.RunEager(ctx, c.arguments, f.body(tree.Root(&in), nil, &template))
+		if err == nil && f.f.lease != nil {
+			f.f.lease.Lend(results)
+		}
+	} else {
+		defer p.trace.Release()
+		template = p.template
+		results, err = p.trace.Call(ctx, mode == Captured, c.arguments, c.signature.Variables, &c.workspace)
+	}
+	if err != nil {
+		return out, err
+	}
+	return filled[Out](template, results)
+}
+
+// Apply calls the function from inside another, as a block that gradients flow
+// through. While that one is traced, this one is inlined. In an eager scope it
+// runs in its own mode, with a plan for its result and another for its gradient.
+//
+// The function must take its caller's tensors as input, and not close over them.
+func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
+	defer runtime.KeepAlive(f)
+	scope := (*core.Scope)(s)
+	c, err := f.f.begin(tree.Root(&in))
+	defer c.end()
+	core.Must("Apply", err)
+	inputs := scope.Begin("Apply", c.signature.Tensors...).In
+	if scope.Runtime() != f.f.engine.rt {
+		core.Must("Apply", f.f.errorf("it was compiled for another engine"))
+	}
+
+	var p *cachedPlan
+	var counters *core.Counters
+	mode := f.f.mode(scope.Context(), true)
+	if !scope.Tracing() {
+		r := request{call: c, input: tree.Root(&in), source: f, mode: mode, training: scope.Training(), applied: true}
+		p, err = f.f.planFor(scope.Context(), r)
+		core.Must("Apply", err)
+		counters = &f.f.counters
+	}
+
+	var template any
+	var results []*core.Tensor
+	if p == nil {
+		results, err = scope.Inline(inputs, counters, f.body(tree.Root(&in), nil, &template))
+	} else {
+		defer p.trace.Release()
+		template = p.template
+		results, err = p.trace.Apply(scope, mode == Captured, inputs, c.signature.Variables)
+	}
+	core.Must("Apply", err)
+	out, err := filled[Out](template, results)
+	core.Must("Apply", err)
+	return out
+}
+
+// Prepare compiles and captures the function for an input's signature, so that
+// the first call only replays. It reads no tensor's value, so [tensor.Full] will
+// do for each; it runs nothing, and changes no variable or random state.
+//
+// It returns the memory that such a call needs: Live is what stays on the
+// device, and Peak adds the inputs and the results.
+func (f *Func[In, Out]) Prepare(ctx context.Context, in In) (Memory, error) {
+	defer runtime.KeepAlive(f)
+	c, err := f.f.begin(tree.Root(&in))
+	defer c.end()
+	if err != nil {
+		return Memory{}, err
+	}
+	if err := f.f.engine.ready(ctx); err != nil {
+		return Memory{}, err
+	}
+	return f.f.prepare(ctx, request{call: c, input: tree.Root(&in), source: f, mode: f.f.mode(ctx, false), prepare: true})
+}
+
+// Reset drops the function's plans, and starts its compile limit, warm-up and
+// strictness afresh. Its counters go on. A gradient that is still to be taken
+// keeps the plans that it needs.
+func (f *Func[In, Out]) Reset() { f.f.reset(true) }
+
+// Stats returns the function's counters.
+func (f *Func[In, Out]) Stats() Stats { return statsOf(&f.f.counters) }
+
+// Plans describes the plans that the function holds, the last used first.
+func (f *Func[In, Out]) Plans() []PlanInfo { return f.f.describePlans() }
+
+// source is a Func, whatever its types.
+type source interface {
+	// body returns the user's function on a copy of an input, in which each
+	// variable is replaced, unless that func is nil. It leaves the function's
+	// result, a *Out, in template.
+	body(in reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) core.Function
+}
+
+func (f *Func[In, Out]) body(input reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) core.Function {
+	return func(s *core.Scope, tensors []*core.Tensor) ([]*core.Tensor, error) {
+		in := *input.Addr().Interface().(*In)
+		if err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors), Variable: replace}, &in); err != nil {
+			return nil, err
+		}
+		out := f.fn((*tensor.Scope)(s), in)
+
+		var result tree.Signature
+		if err := result.Read(tree.Root(&out)); err != nil {
+			return nil, core.Blame("return", f.f.errorf("in the result, %w", err))
+		}
+		if len(result.Variables) > 0 {
+			return nil, f.f.errorf("the result holds a variable; return its value, from Get")
+		}
+		*template = &out
+		return result.Tensors, tree.Replace(tree.Mapper{}, &out) // the caller may go on to change what it returned
+	}
+}
+
+// inTurn returns a replacement that gives each of the tensors in turn.
+func inTurn(tensors []*core.Tensor) func(*tensor.Tensor) *tensor.Tensor {
+	return func(*tensor.Tensor) *tensor.Tensor {
+		t := tensors[0]
+		tensors = tensors[1:]
+		return (*tensor.Tensor)(t)
+	}
+}
+
+// filled returns a copy of a function's result, with other tensors in it.
+func filled[Out any](template any, tensors []*core.Tensor) (Out, error) {
+	out := *template.(*Out)
+	err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors)}, &out)
+	return out, err
+}
+
+func (f *function) errorf(format string, args ...any) error {
+	return fmt.Errorf("function %s: %w", f.options.name, fmt.Errorf(format, args...))
+}

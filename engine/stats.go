@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/device"
+)
+
+// Stats counts what a compiled function has done, or all of an engine's together.
+type Stats struct {
+	Calls          int64 // by Call and Start, and by Apply in an eager scope
+	EagerCalls     int64 // those that ran eagerly, for whatever reason
+	EagerFallbacks int64 // those that did because a compile limit was spent
+
+	Compiles  int64 // signatures compiled; their gradients are not counted apart
+	Captures  int64 // recordings of a plan, for one set of variables
+	Replays   int64 // runs of a recording, the first included
+	Evictions int64 // plans dropped to keep to MaxPlans or MaxPlanBytes
+
+	// These count the applications, in an eager scope, that a checkpoint has
+	// recomputed, by the mode that they first ran in.
+	CompiledRecomputes, EagerRecomputes int64
+}
+
+func statsOf(c *core.Counters) Stats {
+	return Stats{
+		Calls: c.Get(core.Calls), EagerCalls: c.Get(core.EagerCalls), EagerFallbacks: c.Get(core.EagerFallbacks),
+		Compiles: c.Get(core.Compiles), Captures: c.Get(core.Captures), Replays: c.Get(core.Replays), Evictions: c.Get(core.Evictions),
+		CompiledRecomputes: c.Get(core.CompiledRecomputes), EagerRecomputes: c.Get(core.EagerRecomputes),
+	}
+}
+
+// Stats returns the counts of all the engine's functions together.
+func (e *Engine) Stats() Stats { return statsOf(&e.counters) }
+
+// PlanInfo describes a plan that a function holds.
+type PlanInfo struct {
+	Signature string
+	Bytes     int64 // what counts against MaxPlanBytes
+
+	// The rest are 0 if the plan has only been applied, and never called.
+	Kernels     int
+	Arena       int64 // bytes of temporaries, as they are placed
+	LargestLive int64 // the most of them that is needed at one time
+}
+
+// Memory is an amount of device memory, in bytes.
+type Memory struct {
+	Live  int64 // variables, results and the arena
+	Peak  int64 // the most that Live has been
+	Arena int64 // temporaries, which all plans share
+}
+
+// Memory returns what is in use on the device. It is zero after Close.
+func (e *Engine) Memory() Memory {
+	s := e.deviceStats()
+	return Memory{Live: s.Live, Peak: s.Peak, Arena: s.Arena}
+}
+
+// Work counts what a device has done.
+type Work struct {
+	Dispatches  int64 // kernels launched
+	Barriers    int64 // between them
+	Submissions int64 // to the device's queue
+
+	Uploaded, Downloaded int64 // bytes
+
+	Shaders   int64 // kernels compiled
+	Pipelines int64 // those now held
+}
+
+// Work returns what the device has done since Open. It is zero after Close.
+func (e *Engine) Work() Work {
+	s := e.deviceStats()
+	return Work{
+		Dispatches: s.Dispatches, Barriers: s.Barriers, Submissions: s.Submissions,
+		Uploaded: s.Uploaded, Downloaded: s.Downloaded, Shaders: s.Shaders, Pipelines: s.Pipelines,
+	}
+}
+
+func (e *Engine) deviceStats() (s device.Stats) {
+	_ = e.rt.Use(func() error { // a closed device has none
+		s = e.rt.Device.Stats()
+		return nil
+	})
+	return s
+}
