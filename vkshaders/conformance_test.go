@@ -1,0 +1,69 @@
+package vkshaders_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/reprise/reprise/internal/conformance"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// The suite runs on the device as it is in package conformance. Here it takes
+// the paths that such a device does not.
+func TestConformsOnTheLeastGPU(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, open(t, asGPU, leastAllowed))
+}
+
+func TestSubgroupsCombineEveryReduction(t *testing.T) {
+	t.Parallel()
+	c := conformance.NewCase(1)
+	x, n := c.Whole(ir.Float32, -50, 50, 3, 1100), c.Whole(ir.Int32, -50, 50, 3, 1100)
+	c.Values[0][1500] = ir.Float32.Scalar(math.NaN())
+	odd := ir.Apply(ir.Or, n, n.Like(1))
+	c.Want(x.Reduce(ir.ReduceSum, 1), x.Reduce(ir.ReduceMax, 1), x.Reduce(ir.ReduceMin, 1),
+		odd.Reduce(ir.ReduceProd, 1), n.Reduce(ir.ReduceMax, 1), n.Reduce(ir.ReduceMin, 1))
+	c.Check(t, open(t, asGPU))
+}
+
+func TestOperandsAboveTheStorageRange(t *testing.T) {
+	t.Parallel()
+	c := conformance.NewCase(1)
+	whole := func(shape ...int) *ir.Node { return c.Whole(ir.Float32, -3, 3, shape...) }
+	table := whole(100, 12)
+	ids := c.Whole(ir.Int32, 0, 99, 9, 1).Broadcast(ir.Shape{9, 12})
+	c.Want(table.Gather(0, ids), table.ScatterAdd(0, ids, whole(9, 12)), table.Reduce(ir.ReduceSum, 0),
+		whole(2, 12).MatMul(table.Swap(0, 1)), whole(2, 100).MatMul(table), table.Reshape(1200).ArgSort(0, false))
+	c.Write(table, ir.Apply(ir.Add, table, table.Slice(0, 99, -1, 100)))
+	c.Check(t, open(t, func(t *shader.Traits) { t.MaxStorageRange = 4096 }))
+}
+
+func TestAttentionOnAGPU(t *testing.T) {
+	t.Parallel()
+	dev := open(t, asGPU)
+	for _, tc := range []struct {
+		name                 string
+		queries, keys, width int
+		backward             bool
+	}{
+		{"rows shared by invocations", 37, 41, 32, true},
+		{"keys in parts", 1, 200, 8, false},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := conformance.NewCase(1)
+			c.Rel, c.Abs = 1e-4, 2e-5
+			perBatch := func(values ...ir.Scalar) *ir.Node { return c.Input(ir.Int32, values, 3) }
+			a := ir.AttentionArgs{
+				Q: c.Normal(3, 4, tc.queries, tc.width), K: c.Normal(3, 2, tc.keys, tc.width), V: c.Normal(3, 2, tc.keys, 8),
+				KeyLen: perBatch(1000, 30, 0), QueryOffset: perBatch(math.MaxInt32-100, -2, 5), Scale: 0.25, Causal: true,
+			}
+			out, logSumExp := ir.NewAttention(a)
+			c.Want(out, logSumExp)
+			if tc.backward {
+				c.Want(ir.NewAttentionGrad(a, out, logSumExp, c.Normal(out.Shape...))...)
+			}
+			c.Check(t, dev)
+		})
+	}
+}
