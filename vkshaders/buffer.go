@@ -92,9 +92,6 @@ func (p *program) bind() {
 	}
 }
 
-// windowed reports whether any buffer has several bindings.
-func (p *program) windowed() bool { return len(p.bindings) > len(p.buffers) }
-
 // locate views a buffer as an array of elem, and calls f with the binding that
 // holds element i and its index there. It returns f's results, which have the
 // types of those in none.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/conformance"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/internal/vktest"
@@ -58,6 +59,17 @@ func TestEveryTilingGivesThePlainKernelsBits(t *testing.T) {
 			}
 			requireEach(t, evaluate[float32](t, open(t, tc.device), j, result)[0], func(i int) float32 { return plain[i] })
 		})
+	}
+}
+
+func TestTilesLoadPaddedPatches(t *testing.T) {
+	t.Parallel()
+	for _, device := range []func(*shader.Traits){asGPU, asSoftware} {
+		c := conformance.NewCase(1)
+		x := c.Whole(ir.Float32, -3, 3, 2, 3, 7, 8).Pad(2, 1, 1).Pad(3, 1, 1)
+		patches := x.Window(2, 3, 1, 1).Window(3, 3, 1, 1).Permute(0, 2, 3, 1, 4, 5).Reshape(112, 27)
+		c.Want(patches.MatMul(c.Whole(ir.Float32, -3, 3, 27, 20)))
+		c.Check(t, open(t, device))
 	}
 }
 

@@ -19,12 +19,14 @@ type sweep struct {
 }
 
 func (l *lowering) chooseSweep(a *kernel.AttentionSpec, rows int, backward bool) sweep {
+	// An invocation should hold about share elements of a vector, and visit
+	// about unrolled in one step.
 	size, share, unrolled := l.fit(64), 32, 128
 	if backward {
 		share, unrolled = 16, 64
 	}
 	if l.Software {
-		size, share = l.fit(max(l.SubgroupSize, 4)), 128
+		size, share, unrolled = l.fit(max(l.SubgroupSize, 4)), 128, unrolled/4
 	}
 	width, n := max(a.Width, a.ValueWidth), 1
 	for n < min(size, 16) && a.Width%(8*n) == 0 && a.ValueWidth%(8*n) == 0 {

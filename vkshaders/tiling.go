@@ -1,6 +1,8 @@
 package vkshaders
 
 import (
+	"slices"
+
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 )
@@ -97,7 +99,8 @@ func (l *lowering) chooseTiling(k *kernel.Kernel, dt ir.DType, parts int) tiling
 // inner factor then serves many outputs.
 func (l *lowering) softwareTiling(k *kernel.Kernel, t tiling, e extents) tiling {
 	lanes := l.fit(max(l.SubgroupSize, 4))
-	if e[kernel.Col] < 2*lanes && e[kernel.Row] > e[kernel.Col] {
+	narrow := e[kernel.Col] < 2*lanes && e[kernel.Row] > e[kernel.Col]
+	if narrow || isPadded(k, kernel.Row) && e[kernel.Row] >= 2*lanes {
 		t.sides = [2]kernel.Role{kernel.Col, kernel.Row}
 	}
 	t.step = 4
@@ -106,7 +109,7 @@ func (l *lowering) softwareTiling(k *kernel.Kernel, t tiling, e extents) tiling 
 	}
 	t.family, t.group[inner] = aligned, lanes
 	t.tile[outer] = 16
-	// The larger tile is half as fast again, and takes three times as long to compile.
+	// The larger tile runs faster, but takes three times as long to compile.
 	if e.outputs() >= largeProduct/e[kernel.Depth] && e[t.sides[inner]] >= 2*lanes {
 		t.tile = [2]int{32, 2}
 	}
@@ -116,3 +119,13 @@ func (l *lowering) softwareTiling(k *kernel.Kernel, t tiling, e extents) tiling 
 
 // largeProduct is a number of multiply-adds.
 const largeProduct = 1 << 28
+
+// isPadded reports whether a side's factor has bounds along it, as the patches
+// of a convolution do. Its addresses are then better computed across
+// invocations than one by one.
+func isPadded(k *kernel.Kernel, role kernel.Role) bool {
+	return slices.ContainsFunc(k.Values, func(v kernel.Value) bool {
+		return k.Moves(v.Index, kernel.Depth) &&
+			slices.ContainsFunc(v.Bounds, func(b kernel.Bound) bool { return k.Moves(b.Index, role) })
+	})
+}

@@ -35,7 +35,7 @@ func Cast(x spirv.Value, from, to ir.DType) spirv.Value {
 	case ir.Bool:
 		return isZero64(x).Not()
 	case ir.Float32:
-		return shorten(x, 32)
+		return shorten(x, 30) // some drivers round twice in converting a full word
 	}
 	return fromFloat(shorten(x, 24), to)
 }

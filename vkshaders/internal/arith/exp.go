@@ -62,12 +62,12 @@ func sigmoid(x value) value {
 	return unlessNaN(x, hasSign(x).Select(e, 1).Div(e.Add(1)))
 }
 
-// erf uses two Chebyshev interpolants: of erf(a)/a − 1 in a² up to a = 1, and of
+// erf uses two Chebyshev interpolants: of erf(a)/a in a² up to a = 1, and of
 // log erfc(a) in a − 1 from there to 4, where erf rounds to 1.
 func erf(x value) value {
 	a := clamp(abs(x), 4)
-	near := a.MulAdd(polynomial(a.Mul(a),
-		0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742, -0.000801686428, 7.87587504e-05), a)
+	near := a.Mul(polynomial(a.Mul(a),
+		1.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742, -0.000801686428, 7.87587504e-05))
 	n, q := expParts(polynomial(a.Sub(1),
 		-1.84960551, -2.6389677, -0.843104742, -0.0415757404, 0.010077808, -0.00205430096,
 		0.000320239568, -3.29608318e-05, 1.63715145e-06))

@@ -46,13 +46,13 @@ func rem64(x, y value) value       { return sub64(x, mul64(div64(x, y), y)) }
 
 // div64 has no loop, which would count against some drivers' cap on iterations.
 // Each round takes off a float estimate of what is left of the quotient. That
-// is never too large and has 19 good bits, so four rounds leave at most 1.
+// is never too large and has 18 good bits, so four rounds leave at most 1.
 func div64(x, y value) value {
 	b := x.Builder()
 	approximate := func(v value) value { return v.At(1).ToFloat().MulAdd(0x1p32, v.At(0).ToFloat()) }
 	one := spirv.Vector(b.Uint(1), b.Uint(0))
 	q, rest, divisor := b.Zero(spirv.Uint2), abs64(x), isZero64(y).Select(one, abs64(y))
-	inverse := b.Float(1 - 0x1p-20).Div(approximate(divisor))
+	inverse := b.Float(1 - 0x1p-19).Div(approximate(divisor))
 	for range 4 {
 		part := truncate64(approximate(rest).Mul(inverse))
 		q, rest = add64(q, part), sub64(rest, mul64(part, divisor))
