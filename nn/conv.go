@@ -1,0 +1,146 @@
+package nn
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Conv1D is a convolution along one axis. As in PyTorch, its kernel is not flipped.
+type Conv1D struct {
+	Weight *tensor.Variable // [out, in/groups, size]
+	Bias   *tensor.Variable // [out], or nil
+
+	// These are as the options of the same names. Zero gives the default.
+	Stride, Padding, Dilation, Groups int
+}
+
+// NewConv1D returns a layer from in channels to out, whose weight and bias are
+// uniform within ±1/√(inputs to each output).
+func NewConv1D(rng *rand.Rand, in, out, size int, opts ...WindowOption) *Conv1D {
+	c, weight, bias := begin("NewConv1D").newConvolution(rng, in, out, []int{size}, opts)
+	w := c.windows[0]
+	return &Conv1D{Weight: weight, Bias: bias, Stride: w.stride, Padding: w.padding, Dilation: w.dilation, Groups: c.groups}
+}
+
+// Forward maps x [batch, in, length] to [batch, out, windows].
+func (c *Conv1D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	settings := windowOptions{orOnes(c.Stride), []int{c.Padding}, orOnes(c.Dilation), cmp.Or(c.Groups, 1)}
+	return beginLayer("Conv1D", x).convolve(s, x, c.Weight, c.Bias, settings)
+}
+
+// Conv2D is a convolution along two axes. As in PyTorch, its kernel is not flipped.
+type Conv2D struct {
+	Weight *tensor.Variable // [out, in/groups, height, width]
+	Bias   *tensor.Variable // [out], or nil
+
+	// These are as the options of the same names. Zero gives the default.
+	Stride, Padding, Dilation [2]int
+	Groups                    int
+}
+
+// NewConv2D returns a layer from in channels to out, with a kernel of some
+// height and width. Its weight and bias are uniform within ±1/√(inputs to each
+// output).
+func NewConv2D(rng *rand.Rand, in, out, height, width int, opts ...WindowOption) *Conv2D {
+	c, weight, bias := begin("NewConv2D").newConvolution(rng, in, out, []int{height, width}, opts)
+	layer := &Conv2D{Weight: weight, Bias: bias, Groups: c.groups}
+	for i, w := range c.windows {
+		layer.Stride[i], layer.Padding[i], layer.Dilation[i] = w.stride, w.padding, w.dilation
+	}
+	return layer
+}
+
+// Forward maps x [batch, in, height, width] to [batch, out, rows of windows,
+// columns of windows].
+func (c *Conv2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	settings := windowOptions{orOnes(c.Stride[:]...), c.Padding[:], orOnes(c.Dilation[:]...), cmp.Or(c.Groups, 1)}
+	return beginLayer("Conv2D", x).convolve(s, x, c.Weight, c.Bias, settings)
+}
+
+func (o op) newConvolution(rng *rand.Rand, in, out int, sizes []int, opts []WindowOption) (c convolution, weight, bias *tensor.Variable) {
+	settings := configured(windowOptions{groups: 1}, opts)
+	c = convolution{o.windows(sizes, settings), settings.groups}
+	o.divides(c.groups, in, out)
+	weight, bias = o.affine(rng, append([]int{out, in / c.groups}, sizes...)...)
+	return c, weight, bias
+}
+
+func (o op) divides(groups, in, out int) {
+	if groups < 1 || in%groups != 0 || out%groups != 0 {
+		o.Failf("%d input and %d output channels do not divide into %d groups", in, out, groups)
+	}
+}
+
+func (o op) convolve(s *tensor.Scope, x *tensor.Tensor, weight, bias *tensor.Variable, settings windowOptions) *tensor.Tensor {
+	shape := o.shape("Weight", weight, 2+len(settings.stride))
+	c := convolution{o.windows(shape[2:], settings), settings.groups}
+	o.fit(x, c.windows)
+	in := shape[1] * c.groups
+	if o.divides(c.groups, in, shape[0]); x.Dim(1) != in {
+		o.Failf("the layer takes %d channels, on axis 1", in)
+	}
+	return o.addBias(s, c.apply(x, weight.Get(s).Cast(x.DType())), bias, 1)
+}
+
+// convolution is a matrix product of the weights and a view of the input's
+// windows. So are both of its gradients, and no window is ever copied out.
+type convolution struct {
+	windows
+	groups int
+}
+
+func (c convolution) apply(x, w *tensor.Tensor) *tensor.Tensor {
+	patches := c.unfold(x, 0)
+	batch, out, counts := x.Dim(0), w.Dim(0), patches.Shape()[2:x.Rank()]
+	depth := ir.Shape(w.Shape()[1:]).Len()
+	patches = patches.Permute(slices.Concat([]int{0, 1}, c.inner(), c.outer())...)
+	y := w.Reshape(c.groups, out/c.groups, depth).MatMul(patches.Reshape(batch, c.groups, depth, ir.Shape(counts).Len()))
+	y = y.Reshape(append([]int{batch, out}, counts...)...)
+	return tensor.WithGrad(y, func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+		return []*tensor.Tensor{c.inputGrad(g, in[0], in[1]), c.weightGrad(g, in[0], in[1])}
+	}, x, w)
+}
+
+func (c convolution) weightGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
+	out, depth := w.Dim(0), ir.Shape(w.Shape()[1:]).Len()
+	points := g.Len() / max(out, 1)
+	patches := c.unfold(x, 0).Permute(slices.Concat([]int{1}, c.inner(), []int{0}, c.outer())...)
+	g = g.Transpose(0, 1).Reshape(c.groups, out/c.groups, points)
+	return g.MatMul(patches.Reshape(c.groups, depth, points).Transpose(1, 2)).Reshape(w.Shape()...)
+}
+
+// inputGrad convolves g, with each element back where its window started, by
+// the weights flipped and with their input and output channels exchanged.
+func (c convolution) inputGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
+	if x.Len() == 0 {
+		return tensor.FullLike(x, 0)
+	}
+	back := convolution{groups: c.groups}
+	for i, win := range c.windows {
+		reach := win.span() - 1
+		g = placed(spread(g, 2+i, win.stride), 2+i, reach-win.padding, x.Dim(2+i)+reach)
+		back.windows = append(back.windows, window{size: win.size, stride: 1, dilation: win.dilation})
+	}
+	out, sizes := w.Dim(0)/c.groups, w.Shape()[2:]
+	w = w.Flip(c.outer()...).Reshape(append([]int{c.groups, out, w.Dim(1)}, sizes...)...).Transpose(1, 2)
+	return back.apply(g, w.Reshape(append([]int{x.Dim(1), out}, sizes...)...))
+}
+
+// spread puts step−1 zeros after each element along an axis.
+func spread(x *tensor.Tensor, axis, step int) *tensor.Tensor {
+	if x.Dim(axis) == 1 {
+		return x
+	}
+	return x.Unsqueeze(axis+1).Pad(axis+1, 0, step-1).Reshape(ir.Shape(x.Shape()).With(axis, x.Dim(axis)*step)...)
+}
+
+// placed returns x from start, which may be negative, along an axis of some
+// size: cut where it does not fit, and with zeros where it does not reach.
+func placed(x *tensor.Tensor, axis, start, size int) *tensor.Tensor {
+	cut := max(-start, 0)
+	return x.Pad(axis, max(start, 0), max(size-start-x.Dim(axis), 0)).Slice(axis, cut, cut+size)
+}

@@ -1,0 +1,37 @@
+package nn
+
+import (
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Dropout, in training, zeroes each element with probability rate, and scales
+// the rest by 1/(1−rate). Otherwise it returns x's value. A gradient through it
+// is an error if [tensor.Scope.WithTraining] has not said which is meant.
+func Dropout(s *tensor.Scope, x *tensor.Tensor, rate float64) *tensor.Tensor {
+	o := beginLayer("Dropout", x)
+	switch {
+	case !(rate >= 0 && rate <= 1):
+		o.Failf("the rate is %v; it must be from 0 to 1", rate)
+	case rate == 0:
+		return x
+	case !s.Training():
+		return evaluated(s, "Dropout", x)
+	}
+	dropped := s.Uniform(x.Shape()...).Less(tensor.Scalar(rate))
+	if rate < 1 {
+		x = x.Scale(1 / (1 - rate))
+	}
+	return x.MaskedFill(dropped, 0)
+}
+
+// evaluated returns y, what a layer gives outside training. If the flag was
+// never set, a gradient through y is most likely training by mistake, and fails.
+func evaluated(s *tensor.Scope, name string, y *tensor.Tensor) *tensor.Tensor {
+	if (*core.Scope)(s).Training() != core.TrainingUnset {
+		return y
+	}
+	err := core.Errorf(name, "a gradient goes through it, but the training flag was never set; "+
+		"give the model s.WithTraining(true), or s.WithTraining(false) if it is to act as in evaluation")
+	return tensor.WithGrad(y, func(_, _ *tensor.Tensor, _ []*tensor.Tensor) []*tensor.Tensor { panic(err) }, y)
+}

@@ -1,0 +1,67 @@
+package nn
+
+import (
+	"math/rand/v2"
+
+	"github.com/reprise/reprise/tensor"
+)
+
+// Linear computes x · Weightᵀ + Bias.
+type Linear struct {
+	Weight *tensor.Variable // [out, in]
+	Bias   *tensor.Variable // [out], or nil
+}
+
+// LinearOption is a setting of a new [Linear].
+type LinearOption func(*linearOptions)
+
+type linearOptions struct{ noBias bool }
+
+// NoBias leaves the bias out.
+func NoBias() LinearOption { return func(o *linearOptions) { o.noBias = true } }
+
+// NewLinear returns a layer whose weight and bias are uniform within ±1/√in.
+func NewLinear(rng *rand.Rand, in, out int, opts ...LinearOption) *Linear {
+	weight, bias := begin("NewLinear").affine(rng, out, in)
+	if configured(linearOptions{}, opts).noBias {
+		bias = nil
+	}
+	return &Linear{Weight: weight, Bias: bias}
+}
+
+// Forward maps x [..., in] to [..., out].
+func (l *Linear) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("Linear", x)
+	if in := o.shape("Weight", l.Weight, 2)[1]; x.Rank() == 0 || x.Dim(-1) != in {
+		o.Failf("the layer takes %d features, on the last axis", in)
+	}
+	y := x.MatMul(l.Weight.Get(s).Cast(x.DType()).Transpose(0, 1))
+	return o.addBias(s, y, l.Bias, y.Rank()-1)
+}
+
+// Embedding is a table with a vector for each id.
+type Embedding struct {
+	Weight *tensor.Variable // [ids, width]
+}
+
+// NewEmbedding returns a table that is drawn from the standard normal distribution.
+func NewEmbedding(rng *rand.Rand, ids, width int) *Embedding {
+	return &Embedding{Weight: begin("NewEmbedding").drawn(rng, rng.NormFloat64, ids, width)}
+}
+
+// Forward maps integers [...] to their float32 vectors [..., width]. An id that
+// is not in the table is an error.
+func (e *Embedding) Forward(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor {
+	o := begin("Embedding", ids)
+	o.shape("Weight", e.Weight, 2)
+	return rows("Embedding", "id", e.Weight.Get(s), ids).Cast(tensor.Float32)
+}
+
+// rows is Take along a matrix's first axis, with an error that calls the index a what.
+func rows(name, what string, table, index *tensor.Tensor) *tensor.Tensor {
+	o := begin(name, table, index)
+	n, width := index.Len(), table.Dim(1)
+	o.Shape([]int{n, width})
+	picked := o.Index(o.In[1], what, table.Dim(0)).Reshape(n, 1).Broadcast([]int{n, width})
+	return o.end(o.In[0].Gather(0, picked).Reshape(append(index.Shape(), width)...))
+}

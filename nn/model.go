@@ -1,0 +1,65 @@
+package nn
+
+import (
+	"iter"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/tree"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Variables yields each variable of a model or an optimizer once, under the
+// first path that leads to it, such as "Blocks.0.Attn.Weight". It looks through
+// structs, slices, arrays, maps, pointers and interfaces: fields in their order,
+// and a map's entries in the order of their keys.
+//
+// A field tagged `nn:"-"` is left out. A variable behind any other field that
+// is not exported is an error.
+func Variables(model any) iter.Seq2[string, *tensor.Variable] {
+	found := find("Variables", model)
+	return func(yield func(string, *tensor.Variable) bool) {
+		for _, v := range found {
+			if !yield(v.Path, v.Variable) {
+				return
+			}
+		}
+	}
+}
+
+// Params returns the trainable ones of a model's [Variables], in that order.
+func Params(model any) []*tensor.Variable {
+	var params []*tensor.Variable
+	for _, v := range find("Params", model) {
+		if v.Variable.Trainable() {
+			params = append(params, v.Variable)
+		}
+	}
+	return params
+}
+
+func find(name string, model any) []tree.Named {
+	found, err := tree.Variables(model)
+	core.Must(name, err)
+	return found
+}
+
+// Clone returns a deep copy of a model, whose variables have the same values
+// and belong to no engine yet. What the model shares, such as tied weights, the
+// copy shares too; so an optimizer that is cloned in one struct with its model
+// trains the copy. Unexported fields are copied as an assignment copies them.
+//
+// Like [tensor.Variable.Load], it is for use between calls.
+func Clone[M any](model M) (M, error) {
+	return tensor.Try(func() M {
+		find("Clone", model)
+		tree.Clone(&model, func(v *tensor.Variable) *tensor.Variable {
+			value, err := v.Load()
+			core.Must("Clone", err)
+			if v.Trainable() {
+				return tensor.NewParam(value)
+			}
+			return tensor.NewVariable(value)
+		})
+		return model
+	})
+}

@@ -1,0 +1,163 @@
+package nn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/tensor"
+)
+
+const (
+	defaultEpsilon    = 1e-5
+	defaultRMSEpsilon = 0x1p-23
+	defaultMomentum   = 0.1
+)
+
+// LayerNorm gives each vector along the last axis a mean of 0 and a variance of
+// 1, then scales and shifts it. The zero value only normalises.
+type LayerNorm struct {
+	Weight, Bias *tensor.Variable // [width], or nil
+	Epsilon      float64          // added to the variance; 0 means 1e-5
+}
+
+// NewLayerNorm returns a layer with a weight of ones and a bias of zeros.
+func NewLayerNorm(width int) *LayerNorm {
+	begin("NewLayerNorm").sizes(width)
+	return &LayerNorm{Weight: tensor.NewParam(tensor.Ones(width)), Bias: tensor.NewParam(tensor.Zeros(width)), Epsilon: defaultEpsilon}
+}
+
+// Forward normalises x [..., width].
+func (l *LayerNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("LayerNorm", x)
+	last := o.Axis(-1, x.Rank())
+	n := norm{axes: []int{last}, centered: true, epsilon: cmp.Or(l.Epsilon, defaultEpsilon)}
+	y := n.apply(x.Cast(tensor.Float32), o.gain(s, x, l.Weight, last))
+	return o.addBias(s, y, l.Bias, last).Cast(x.DType())
+}
+
+// RMSNorm divides each vector along the last axis by its root mean square, then
+// scales it.
+type RMSNorm struct {
+	Weight  *tensor.Variable // [width], or nil
+	Epsilon float64          // added to the mean square; 0 means 2⁻²³
+}
+
+// NewRMSNorm returns a layer with a weight of ones.
+func NewRMSNorm(width int) *RMSNorm {
+	begin("NewRMSNorm").sizes(width)
+	return &RMSNorm{Weight: tensor.NewParam(tensor.Ones(width)), Epsilon: defaultRMSEpsilon}
+}
+
+// Forward normalises x [..., width].
+func (r *RMSNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("RMSNorm", x)
+	last := o.Axis(-1, x.Rank())
+	n := norm{axes: []int{last}, epsilon: cmp.Or(r.Epsilon, defaultRMSEpsilon)}
+	return n.apply(x.Cast(tensor.Float32), o.gain(s, x, r.Weight, last)).Cast(x.DType())
+}
+
+// BatchNorm normalises each channel: in training by the batch's own mean and
+// variance, and otherwise by running averages of those.
+type BatchNorm struct {
+	Weight, Bias            *tensor.Variable // [channels], or nil
+	RunningMean, RunningVar *tensor.Variable // [channels]; not trainable
+	Epsilon                 float64          // added to the variance; 0 means 1e-5
+	Momentum                float64          // a batch's share of the averages; 0 means 0.1
+}
+
+// NewBatchNorm returns a layer with a weight and a variance of ones, and a bias
+// and a mean of zeros.
+func NewBatchNorm(channels int) *BatchNorm {
+	begin("NewBatchNorm").sizes(channels)
+	ones, zeros := tensor.Ones(channels), tensor.Zeros(channels)
+	return &BatchNorm{
+		Weight: tensor.NewParam(ones), Bias: tensor.NewParam(zeros),
+		RunningMean: tensor.NewVariable(zeros), RunningVar: tensor.NewVariable(ones),
+		Epsilon: defaultEpsilon, Momentum: defaultMomentum,
+	}
+}
+
+// Forward normalises x [batch, channels, ...], and in training updates the
+// averages. A gradient through it is an error if [tensor.Scope.WithTraining]
+// has not said which is meant.
+func (b *BatchNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("BatchNorm", x)
+	if x.Rank() < 2 {
+		o.Failf("the input must be [batch, channels, ...]")
+	}
+	wide, gain := x.Cast(tensor.Float32), o.gain(s, x, b.Weight, 1)
+	mean := o.vector(s, "RunningMean", b.RunningMean, x.Dim(1), tensor.Float32)
+	variance := o.vector(s, "RunningVar", b.RunningVar, x.Dim(1), tensor.Float32)
+	n := norm{axes: slices.Delete(ir.Axes(x.Rank()), 1, 2), centered: true, epsilon: cmp.Or(b.Epsilon, defaultEpsilon)}
+	if !s.Training() || x.Len() == 0 {
+		y := wide.Sub(along(mean, x, 1)).Mul(along(variance.AddScalar(n.epsilon).Rsqrt(), x, 1).Mul(gain))
+		return evaluated(s, "BatchNorm", o.addBias(s, y, b.Bias, 1).Cast(x.DType()))
+	}
+
+	count := float64(x.Len() / x.Dim(1))
+	if count == 1 {
+		o.Failf("one value for each channel has no variance; train on a larger batch")
+	}
+	momentum := cmp.Or(b.Momentum, defaultMomentum)
+	average := func(v *tensor.Variable, old, batch *tensor.Tensor) {
+		v.Set(s, old.Scale(1-momentum).Add(batch.Reshape(-1).Scale(momentum)).Cast(v.DType()))
+	}
+	average(b.RunningMean, mean, n.mean(wide))
+	average(b.RunningVar, variance, n.mean(n.center(wide).Square()).Scale(count/(count-1)))
+	return o.addBias(s, n.apply(wide, gain), b.Bias, 1).Cast(x.DType())
+}
+
+// gain returns a norm's weight, or ones, in float32 and along an axis of x.
+func (o op) gain(s *tensor.Scope, x *tensor.Tensor, weight *tensor.Variable, axis int) *tensor.Tensor {
+	if weight == nil {
+		return along(tensor.Ones(x.Dim(axis)), x, axis)
+	}
+	return along(o.vector(s, "Weight", weight, x.Dim(axis), tensor.Float32), x, axis)
+}
+
+// norm is what the three layers have in common.
+type norm struct {
+	axes     []int // that the statistics are over
+	centered bool  // the mean is taken away first
+	epsilon  float64
+}
+
+func (n norm) mean(x *tensor.Tensor) *tensor.Tensor { return x.MeanKeep(n.axes...) }
+
+func (n norm) center(x *tensor.Tensor) *tensor.Tensor {
+	if !n.centered {
+		return x
+	}
+	return x.Sub(n.mean(x))
+}
+
+// standardize returns x normalised, and the factor 1/σ that did it. The
+// variance is of the centered values, since E[x²] − E[x]² would cancel.
+func (n norm) standardize(x *tensor.Tensor) (unit, factor *tensor.Tensor) {
+	x = n.center(x)
+	factor = n.mean(x.Square()).AddScalar(n.epsilon).Rsqrt()
+	return x.Mul(factor), factor
+}
+
+// apply returns x normalised, times gain. Its gradient starts again from x, so
+// nothing else of x's size is kept; the planner merges the repeated statistics.
+func (n norm) apply(x, gain *tensor.Tensor) *tensor.Tensor {
+	unit, _ := n.standardize(x)
+	return tensor.WithGrad(unit.Mul(gain), func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+		unit, factor := n.standardize(in[0])
+		gain := in[1]
+		dUnit := g.Mul(gain)
+		dx := n.center(dUnit).Sub(unit.Mul(n.mean(dUnit.Mul(unit)))).Mul(factor)
+		return []*tensor.Tensor{dx, sumTo(g.Mul(unit), gain)}
+	}, x, gain)
+}
+
+// sumTo sums x along the axes that like, of the same rank, was broadcast along.
+func sumTo(x, like *tensor.Tensor) *tensor.Tensor {
+	axes := slices.DeleteFunc(ir.Axes(x.Rank()), func(axis int) bool { return x.Dim(axis) == like.Dim(axis) })
+	if len(axes) == 0 {
+		return x
+	}
+	return x.SumKeep(axes...)
+}

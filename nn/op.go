@@ -1,0 +1,72 @@
+package nn
+
+import (
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/tensor"
+)
+
+// op is a layer or a loss being recorded. Its errors name it and its operands.
+type op struct{ core.Op }
+
+func begin(name string, operands ...*tensor.Tensor) op {
+	cores := make([]*core.Tensor, len(operands))
+	for i, t := range operands {
+		cores[i] = (*core.Tensor)(t)
+	}
+	return op{core.Begin(name, cores...)}
+}
+
+// beginLayer starts an op of a float input.
+func beginLayer(name string, x *tensor.Tensor) op {
+	o := begin(name, x)
+	o.Floats(o.In[0])
+	return o
+}
+
+func (o op) end(n *ir.Node) *tensor.Tensor { return (*tensor.Tensor)(o.End(n)) }
+
+// shape returns the shape of a field that must hold a variable of some rank.
+func (o op) shape(field string, v *tensor.Variable, rank int) []int {
+	if v == nil {
+		o.Failf("its %s is nil; make the layer with its constructor, or load its weights first", field)
+	}
+	if len(v.Shape()) != rank {
+		o.Failf("its %s is %v, and must have %d axes", field, v.Shape(), rank)
+	}
+	return v.Shape()
+}
+
+// vector returns a field that has an element for each of n features, in a type.
+func (o op) vector(s *tensor.Scope, field string, v *tensor.Variable, n int, dt tensor.DType) *tensor.Tensor {
+	if size := o.shape(field, v, 1)[0]; size != n {
+		o.Failf("its %s is for %d features, not %d", field, size, n)
+	}
+	return v.Get(s).Cast(dt)
+}
+
+// along returns a vector in the shape that broadcasts along one axis of x.
+func along(vector, x *tensor.Tensor, axis int) *tensor.Tensor {
+	shape := make([]int, x.Rank())
+	for i := range shape {
+		shape[i] = 1
+	}
+	shape[axis] = vector.Len()
+	return vector.Reshape(shape...)
+}
+
+// addBias adds a bias, if there is one, along an axis of x.
+func (o op) addBias(s *tensor.Scope, x *tensor.Tensor, bias *tensor.Variable, axis int) *tensor.Tensor {
+	if bias == nil {
+		return x
+	}
+	return x.Add(along(o.vector(s, "Bias", bias, x.Dim(axis), x.DType()), x, axis))
+}
+
+// configured returns settings with options applied.
+func configured[S any, O ~func(*S)](settings S, opts []O) S {
+	for _, opt := range opts {
+		opt(&settings)
+	}
+	return settings
+}

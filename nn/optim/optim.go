@@ -1,0 +1,139 @@
+// Package optim has optimizers, gradient clipping and learning-rate schedules.
+//
+// An update is recorded like any other ops, so it joins the forward and the
+// backward pass in one graph. All that changes from step to step is in
+// variables, so one plan serves every step, and nn.Variables finds what a
+// resumed run needs.
+//
+// The arithmetic and the defaults are PyTorch's. It is done in float32, as the
+// state is kept, whatever the parameters' type. Wrong arguments panic with a
+// [*tensor.Error].
+package optim
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Optimizer updates parameters from their gradients. Its fields are exported so
+// that it can be saved and cloned; they must not be replaced.
+type Optimizer struct {
+	// Params belong to the model, so they are not among the optimizer's nn.Variables.
+	Params []*tensor.Variable `nn:"-"`
+
+	LearningRate *tensor.Variable // see Rate
+	Steps        *tensor.Variable // the int32 count of updates so far
+
+	// These have an entry for each parameter, if the settings need them.
+	Momenta []*tensor.Variable // the running sums or means of the gradients
+	Squares []*tensor.Variable // AdamW's running means of their squares
+	Ages    *tensor.Variable   // AdamW's int32 counts of the updates that each had a gradient in
+
+	// These hold what Accumulate has gathered since the last update.
+	Sums    []*tensor.Variable
+	Pending *tensor.Variable // int32: the gradients in each sum
+	Calls   *tensor.Variable // int32
+
+	settings settings
+	decays   []bool // by parameter
+}
+
+// NewSGD returns stochastic gradient descent. By default it has no momentum and
+// no weight decay.
+func NewSGD(params []*tensor.Variable, rate float64, opts ...Option) *Optimizer {
+	o := newOptimizer(settings{method: sgd}, params, rate, opts)
+	if o.settings.momentum > 0 {
+		o.Momenta = zerosLike(params)
+	}
+	return o
+}
+
+// NewAdamW returns Adam with decoupled weight decay. By default its betas are
+// 0.9 and 0.999, its epsilon 1e-8 and its weight decay 0.01; with
+// WeightDecay(0) it is plain Adam.
+func NewAdamW(params []*tensor.Variable, rate float64, opts ...Option) *Optimizer {
+	o := newOptimizer(settings{method: adamW, momentum: 0.9, beta2: 0.999, epsilon: 1e-8, decay: 0.01}, params, rate, opts)
+	o.Momenta, o.Squares, o.Ages = zerosLike(params), zerosLike(params), counter(len(params))
+	return o
+}
+
+func newOptimizer(defaults settings, params []*tensor.Variable, rate float64, opts []Option) *Optimizer {
+	c := config{settings: defaults}
+	c.atLeastZero("rate", rate)
+	for _, opt := range opts {
+		opt(&c)
+	}
+	c.require(!c.nesterov || c.momentum > 0, "Nesterov needs a Momentum above 0")
+	c.require(len(params) > 0, "there are no parameters; a model's are made by tensor.NewParam, and found by nn.Params")
+
+	o := &Optimizer{Params: slices.Clone(params), LearningRate: tensor.NewVariable(tensor.Scalar(rate)), Steps: counter(), settings: c.settings}
+	seen := make(map[*tensor.Variable]bool)
+	for i, p := range params {
+		c.require(p != nil && p.Trainable(), "parameter %d is nil or not trainable; make it with tensor.NewParam", i)
+		c.require(!seen[p], "parameter %d is given twice; nn.Params lists each once", i)
+		seen[p] = true
+		o.decays = append(o.decays, c.decay > 0 && (c.decayed == nil || c.decayed(p)))
+	}
+	if c.accumulate > 1 {
+		o.Sums, o.Pending, o.Calls = zerosLike(params), counter(len(params)), counter()
+	}
+	return o
+}
+
+func zerosLike(params []*tensor.Variable) []*tensor.Variable {
+	state := make([]*tensor.Variable, len(params))
+	for i, p := range params {
+		state[i] = tensor.NewVariable(tensor.Zeros(p.Shape()...))
+	}
+	return state
+}
+
+func counter(dims ...int) *tensor.Variable {
+	return tensor.NewVariable(tensor.Full(tensor.Int32, 0, dims...))
+}
+
+// Rate returns the learning rate, a float32 scalar. Store it between calls, or
+// Set it in the graph; neither needs a new plan. A schedule scales it where it
+// is used, and leaves it as it is.
+func (o *Optimizer) Rate() *tensor.Variable { return o.LearningRate }
+
+// Minimize takes a step down the gradient of loss. A loss that depends on none
+// of the parameters is an error.
+func (o *Optimizer) Minimize(s *tensor.Scope, loss *tensor.Tensor) {
+	grads := s.Grad(loss, o.Params...)
+	if !slices.ContainsFunc(grads, func(g *tensor.Tensor) bool { return g != nil }) {
+		core.Failf("Minimize", "the loss depends on none of the optimizer's %d parameters, so nothing would be learned; "+
+			"check that they are this model's, and that no Detach, StopGrad or integer lies between", len(o.Params))
+	}
+	o.Step(s, grads)
+}
+
+// Step updates each parameter by its gradient. One whose gradient is nil is
+// left alone, with its state: it does not decay, and its momentum waits.
+func (o *Optimizer) Step(s *tensor.Scope, grads []*tensor.Tensor) {
+	u := update{Optimizer: o, scope: s, grads: o.checked(grads), due: tensor.Scalar(true)}
+	if o.Sums != nil {
+		u.accumulate()
+	}
+	u.apply()
+}
+
+// checked returns the gradients in float32, if they fit the parameters.
+func (o *Optimizer) checked(grads []*tensor.Tensor) []*tensor.Tensor {
+	if len(grads) != len(o.Params) {
+		core.Failf("Step", "there are %d gradients for %d parameters; give nil for one that has none", len(grads), len(o.Params))
+	}
+	wide := make([]*tensor.Tensor, len(grads))
+	for i, g := range grads {
+		if g == nil {
+			continue
+		}
+		if shape := o.Params[i].Shape(); !g.DType().IsFloat() || !slices.Equal(g.Shape(), shape) {
+			core.Failf("Step", "gradient %d is %v%v, and must be floats of its parameter's shape, %v; keep the order of Params", i, g.DType(), g.Shape(), shape)
+		}
+		wide[i] = g.Cast(tensor.Float32)
+	}
+	return wide
+}
