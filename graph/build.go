@@ -49,6 +49,7 @@ var passes = []struct {
 	// From kernels to a plan.
 	{"schedule", schedule},
 	{"place", place},
+	{"budget", budget},
 }
 
 // Build plans g, and leaves it unchanged.

@@ -77,12 +77,7 @@ func (p *program) homes() []*block {
 
 // finish returns t's kernel with its operands numbered, and their memory.
 func (p *program) finish(t *task, homes []*block) (*kernel.Kernel, []*block) {
-	c := task{Kernel: t.Kernel}
-	c.Values, c.Stores = slices.Clone(t.Values), slices.Clone(t.Stores)
-	if t.Attention != nil {
-		spec := *t.Attention
-		c.Attention = &spec
-	}
+	c := task{Kernel: t.unshared()}
 	var blocks []*block
 	c.eachOperand(func(operand *int, write bool) {
 		b := p.buffers[*operand]

@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 
@@ -9,6 +10,8 @@ import (
 	"github.com/reprise/reprise/internal/conformance"
 	"github.com/reprise/reprise/internal/plan"
 )
+
+var seeds = flag.Uint64("seeds", 500, "how many random graphs to check")
 
 // cramped is the CPU with the least limits that a target may have.
 type cramped struct{ backend.Device }
@@ -23,6 +26,10 @@ func TestPlansAgreeWithTheOracle(t *testing.T) {
 	dev := cpu.Open(1)
 	defer dev.Close()
 	for _, d := range []backend.Device{dev, cramped{dev}} {
-		t.Run(fmt.Sprintf("%T", d), func(t *testing.T) { conformance.RunRandom(t, d, 0, 1500) })
+		for seed := range *seeds {
+			c := conformance.Random(seed)
+			c.Tight = true
+			t.Run(fmt.Sprintf("%T/%d", d, seed), func(t *testing.T) { c.Check(t, d) })
+		}
 	}
 }

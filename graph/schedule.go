@@ -14,6 +14,9 @@ func schedule(p *program) error {
 		order, blocked := p.orderTasks(p.overwrites())
 		if blocked == nil {
 			p.tasks = order
+			for i, t := range order {
+				t.order = i
+			}
 			return nil
 		}
 		for _, o := range blocked {

@@ -89,6 +89,17 @@ func (t *task) eachOperand(visit func(operand *int, write bool)) {
 	}
 }
 
+// unshared returns a copy of t's kernel whose operands can be changed.
+func (t *task) unshared() kernel.Kernel {
+	k := t.Kernel
+	k.Values, k.Stores = slices.Clone(k.Values), slices.Clone(k.Stores)
+	if k.Attention != nil {
+		spec := *k.Attention
+		k.Attention = &spec
+	}
+	return k
+}
+
 // findOperands sets t's reads and writes from its kernel.
 func (p *program) findOperands(t *task) {
 	t.reads, t.writes = nil, nil

@@ -176,7 +176,7 @@ var cases = []struct {
 		table, rows := c.Whole(f32, -9, 9, 11, 8), c.Whole(i32, -1, 11, 300, 1).Broadcast(ir.Shape{300, 8})
 		picks := c.Whole(i32, 0, 7, 11, 3)
 		c.Want(table.Gather(0, rows), table.Gather(1, picks), table.Like(0).ScatterAdd(0, rows, c.Whole(f32, -9, 9, 300, 8)),
-			c.Whole(ir.Int64, -9, 9, 11, 8).ScatterAdd(1, picks, c.Whole(ir.Int64, -1e12, 1e12, 11, 3)))
+			c.Whole(ir.Int64, -9, 9, 11, 8).ScatterAdd(1, picks, c.Input(ir.Int64, edges(ir.Int64), 11, 3)))
 	}},
 	{"updates in place", func(c *Case) {
 		start := c.Whole(i32, 3, 3).Mark(ir.Check, 6)

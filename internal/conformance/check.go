@@ -6,6 +6,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -29,6 +30,9 @@ type Case struct {
 
 	// A float is right within Rel times its size, plus Abs. Both are 0 unless set.
 	Rel, Abs float64
+
+	// Tight also runs the case under the least memory budget that can be met.
+	Tight bool
 
 	rng *rand.Rand
 }
@@ -79,8 +83,16 @@ func (c *Case) Check(t *testing.T, dev backend.Device) {
 		want.Params = c.Values
 	}
 	var first [][]ir.Scalar
-	for _, way := range []struct{ eager, captured bool }{{}, {captured: true}, {eager: true}} {
-		p, err := graph.Build(&c.Graph, plan.Options{Target: dev.Target(), Unfused: way.eager, Generic: way.eager, Verify: true})
+	for _, way := range []struct{ eager, captured, tight bool }{{}, {captured: true}, {eager: true}, {tight: true}} {
+		if way.tight && !c.Tight {
+			continue
+		}
+		opts := plan.Options{Target: dev.Target(), Unfused: way.eager, Generic: way.eager, Budget: ir.Flag(way.tight), Verify: true}
+		p, err := graph.Build(&c.Graph, opts)
+		if over, ok := errors.AsType[*plan.BudgetError](err); ok {
+			opts.Budget = int(over.Least)
+			p, err = graph.Build(&c.Graph, opts)
+		}
 		require.NoError(t, err, "%v", &c.Graph)
 		got := c.run(t, dev, p, way.captured)
 		require.Equal(t, want.BadIndex, got.BadIndex, "whether an index is out of range")

@@ -111,16 +111,20 @@ func (b *Blob) Bytes() ([]byte, error) {
 	}
 	defer b.Release()
 	data := ir.NewBytes(b.mem.bytes)
-	read := func() error {
+	return data, b.mem.rt.reading(b, func() error { return b.mem.buffer.Read(data) })
+}
+
+// reading calls fn, which reads b, when no run can be writing it.
+func (r *Runtime) reading(b *Blob, fn func() error) error {
+	if b.lease == nil {
+		return r.Use(fn)
+	}
+	return r.exclusively(context.Background(), func() error {
 		if err := b.expired(); err != nil {
 			return err
 		}
-		return b.mem.buffer.Read(data)
-	}
-	if b.lease != nil { // a run may be writing it
-		return data, b.mem.rt.exclusively(context.Background(), read)
-	}
-	return data, b.mem.rt.Use(read)
+		return fn()
+	})
 }
 
 // fill copies src, which r's device can use, to b on that device.
@@ -134,10 +138,12 @@ func (b *Blob) fill(src *Blob) error {
 	return b.mem.buffer.Write(src.host)
 }
 
-// within returns a reference to b's elements in a form that r's device can use
-// and that does not expire.
+// within returns a reference to b's elements in a form that r's device can use.
 func (b *Blob) within(r *Runtime) (*Blob, error) {
-	if b.on(r) && b.lease == nil {
+	if err := b.expired(); err != nil {
+		return nil, err
+	}
+	if b.on(r) {
 		return b, b.acquire()
 	}
 	data, err := b.Bytes()
@@ -155,7 +161,7 @@ func (r *Runtime) upload(b *Blob, bytes int) (*Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.Use(func() error { return dst.fill(src) }); err != nil {
+	if err := r.reading(src, func() error { return dst.fill(src) }); err != nil {
 		dst.Release()
 		return nil, err
 	}

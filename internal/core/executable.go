@@ -150,13 +150,17 @@ func (e *executable) submit(captured bool, operands []Operand, inputs, results [
 	defer clear(e.params)
 	defer clear(e.results[:len(results)])
 	for i, o := range operands {
-		if o.Var == nil {
-			e.params[i], inputs = inputs[0].arg(), inputs[1:]
-		} else if err := o.Var.current(); err != nil {
-			return err
+		var b *Blob
+		var err error
+		if o.Var != nil {
+			b, err = o.Var.home, o.Var.current()
 		} else {
-			e.params[i] = o.Var.home.arg()
+			b, err, inputs = inputs[0], inputs[0].expired(), inputs[1:]
 		}
+		if err != nil {
+			return err
+		}
+		e.params[i] = b.arg()
 	}
 	for i, b := range e.constants {
 		e.params[len(operands)+i] = b.arg()

@@ -204,14 +204,20 @@ func (t *Trace) Call(ctx context.Context, captured bool, inputs []Argument, pass
 	if err != nil {
 		return nil, err
 	}
+	w.operands = w.operands[:0]
+	for _, in := range inputs {
+		if t.lease != nil && in.Blob.lease == t.lease { // this call will write over it
+			if in.Blob, err = t.rt.upload(in.Blob, in.Like.Bytes()); err != nil {
+				return nil, err
+			}
+			defer in.Blob.Release()
+		}
+		w.operands = append(w.operands, Operand{Blob: in.Blob})
+	}
 	var call, term int64
 	var key, base *Blob
 	if t.draws > 0 {
 		call, key, base = t.rt.Random.take()
-	}
-	w.operands = w.operands[:0]
-	for _, in := range inputs {
-		w.operands = append(w.operands, Operand{Blob: in.Blob})
 	}
 	w.operands = t.appendState(w.operands, passed, key, base)
 	defer clear(w.operands)

@@ -1,0 +1,235 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// maxRepeats is how many times over a budget may multiply a plan's kernels.
+const maxRepeats = 8
+
+// simulation runs through a program's tasks with a limited memory, and writes
+// down, as a new program, what it had to run.
+type simulation struct {
+	from, to *program
+	target   int
+	now      int // the index of the task in hand
+
+	values   []simulated // by the id of a buffer in from
+	resident []*buffer   // the temporaries in memory
+	bytes    int         // their size
+	costs    map[*task]float64
+}
+
+// simulated is the state of one of the original buffers.
+type simulated struct {
+	copy *buffer // where it is in the new program, or nil if it is not in memory
+	uses []int   // the tasks that have yet to read it
+	held int     // by tasks that are about to read it
+}
+
+// recomputing returns p with repeated tasks that keep its live set within target.
+func recomputing(p *program, target int) (*program, bool) {
+	s := &simulation{
+		from: p, to: &program{opts: p.opts, plan: p.plan}, target: target,
+		values: make([]simulated, len(p.buffers)), costs: make(map[*task]float64),
+	}
+	for _, b := range p.buffers {
+		if b.param != none {
+			s.values[b.id].copy = s.to.newBuffer(b.dtype, b.len)
+			s.values[b.id].copy.param = b.param
+		}
+	}
+	for i, t := range p.tasks {
+		s.costs[t] = t.cost()
+		for _, b := range t.reads {
+			s.values[b.id].uses = append(s.values[b.id].uses, i)
+		}
+	}
+	for i, t := range p.tasks {
+		if s.now = i; !s.run(t, true) {
+			return nil, false
+		}
+		for _, b := range t.reads {
+			s.values[b.id].uses = s.values[b.id].uses[1:]
+		}
+		for _, b := range slices.Clone(s.resident) {
+			if len(s.values[b.id].uses) == 0 {
+				s.drop(b)
+			}
+		}
+	}
+	return s.to, true
+}
+
+// run emits t, after whatever recomputes its operands. Only its first run
+// writes results and parameters.
+func (s *simulation) run(t *task, first bool) bool {
+	for _, b := range t.reads {
+		s.values[b.id].held++
+	}
+	for _, b := range t.reads {
+		if s.values[b.id].copy == nil && !s.run(s.repeat(b), false) {
+			return false
+		}
+	}
+	need := 0
+	for _, b := range t.writes {
+		if !first || !b.kept() {
+			need += b.bytes()
+		}
+	}
+	for s.bytes+need > s.target {
+		victim := s.victim()
+		if victim == nil {
+			return false
+		}
+		s.drop(victim)
+	}
+	s.emit(t, first)
+	for _, b := range t.reads {
+		s.values[b.id].held--
+	}
+	return len(s.to.tasks) <= maxRepeats*len(s.from.tasks)
+}
+
+// repeat returns b's producer without the stores that are not wanted again.
+func (s *simulation) repeat(b *buffer) *task {
+	return s.from.narrowed(b.producer, func(stored *buffer) bool {
+		v := s.values[stored.id]
+		return stored == b || v.copy == nil && (len(v.uses) > 0 || v.held > 0)
+	})
+}
+
+func (s *simulation) emit(t *task, first bool) {
+	c := &task{Kernel: t.unshared(), order: len(s.to.tasks)}
+	written := make(map[*buffer]*buffer)
+	for _, b := range t.writes {
+		written[b] = s.to.newBuffer(b.dtype, b.len)
+		if b.base != nil {
+			written[b].base = s.values[b.base.id].copy
+		}
+		if first {
+			written[b].result, written[b].write = b.result, b.write
+		}
+	}
+	c.eachOperand(func(id *int, write bool) {
+		if write {
+			*id = written[s.from.buffers[*id]].id
+		} else {
+			*id = s.values[*id].copy.id
+		}
+	})
+	for _, b := range t.writes {
+		if s.values[b.id].copy != nil {
+			continue
+		}
+		if s.values[b.id].copy = written[b]; !b.kept() {
+			s.resident, s.bytes = append(s.resident, b), s.bytes+b.bytes()
+		}
+	}
+	s.to.findOperands(c)
+	c.connect()
+	s.to.tasks = append(s.to.tasks, c)
+}
+
+func (s *simulation) drop(b *buffer) {
+	s.values[b.id].copy = nil
+	s.resident = slices.DeleteFunc(s.resident, func(r *buffer) bool { return r == b })
+	s.bytes -= b.bytes()
+}
+
+// victim returns the temporary to drop: the one that frees the most bytes for
+// the longest time, for the work of getting it back.
+func (s *simulation) victim() *buffer {
+	var best *buffer
+	var bestScore float64
+	for _, b := range s.resident {
+		v := s.values[b.id]
+		if v.held > 0 {
+			continue
+		}
+		idle := len(s.from.tasks)
+		if len(v.uses) > 0 {
+			idle = v.uses[0] - s.now + 1
+		}
+		if score := float64(b.bytes()) * float64(idle) / s.regret(b); best == nil || score > bestScore {
+			best, bestScore = b, score
+		}
+	}
+	return best
+}
+
+// regret returns the work of recomputing b, and the dropped values on either
+// side of it, which would then be recomputed together with it.
+func (s *simulation) regret(b *buffer) float64 {
+	work := 0.0
+	seen := make(map[*task]bool)
+	var back, forward func(*buffer)
+	back = func(b *buffer) {
+		if t := b.producer; !seen[t] && len(seen) < searchLimit {
+			seen[t], work = true, work+s.costs[t]
+			for _, in := range t.reads {
+				if s.values[in.id].copy == nil {
+					back(in)
+				}
+			}
+		}
+	}
+	forward = func(b *buffer) {
+		for _, t := range b.readers {
+			for _, out := range t.writes {
+				// A value has been computed if its producer is before the task in hand.
+				v := s.values[out.id]
+				if !seen[t] && t.order < s.now && v.copy == nil && len(v.uses) > 0 && len(seen) < searchLimit {
+					seen[t], work = true, work+s.costs[t]
+					forward(out)
+				}
+			}
+		}
+	}
+	back(b)
+	forward(b)
+	return work
+}
+
+// narrowed returns t with only some of its stores, unless that would change
+// what kind of kernel it is.
+func (p *program) narrowed(t *task, wanted func(*buffer) bool) *task {
+	c := &task{Kernel: t.unshared()}
+	c.Stores = slices.DeleteFunc(c.Stores, func(s kernel.Store) bool { return !wanted(p.buffers[s.Operand]) })
+	if len(c.Stores) == len(t.Stores) {
+		return t
+	}
+	normalize(&c.Kernel)
+	anchored := slices.ContainsFunc(c.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul || v.Op.Class() == ir.Reduction })
+	if t.Kind != kernel.Map && !anchored {
+		return t
+	}
+	p.findOperands(c)
+	return c
+}
+
+// cost estimates t's time, in that of one elementwise addition.
+func (t *task) cost() float64 {
+	const multiplyAdd = 0.125 // in a product, which keeps its operands in registers
+	work := 0.0
+	for _, b := range slices.Concat(t.reads, t.writes) {
+		work += float64(b.len)
+	}
+	if a := t.Attention; a != nil {
+		scores := float64(a.Batch*a.Heads*a.Queries) * float64(a.Keys)
+		return work + scores*(float64(a.Width+a.ValueWidth)*multiplyAdd+float64(ir.Exp.Cost()))
+	}
+	points := float64(t.Extent(kernel.Batch) * t.Extent(kernel.Row) * t.Extent(kernel.Col))
+	depth := float64(t.Extent(kernel.Depth))
+	if t.Kind == kernel.MatMul {
+		work, depth = work+points*depth*multiplyAdd, 1
+	}
+	for _, v := range t.Values {
+		work += points * depth * float64(v.Op.Cost()) / 4 // fused, so from the cache
+	}
+	return work
+}
