@@ -1,0 +1,109 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/reprise/reprise/internal/atomicfile"
+)
+
+// A cache is one model's part of the hub cache:
+//
+//	models--OWNER--NAME/refs/REVISION           holds a commit
+//	models--OWNER--NAME/blobs/ETAG              a file's content, whole and checked
+//	models--OWNER--NAME/blobs/ETAG.incomplete   its start
+//	models--OWNER--NAME/snapshots/COMMIT/FILE   links to a blob
+//	models--OWNER--NAME/.no_exist/COMMIT/FILE   says that there is no such file
+//	.locks/models--OWNER--NAME/ETAG.lock        guards a blob and its links
+type cache struct{ root, dir string }
+
+func newCache(root, name string) cache {
+	return cache{root, filepath.Join(root, "models--"+strings.ReplaceAll(name, "/", "--"))}
+}
+
+func (c cache) ref(revision string) string { return filepath.Join(c.dir, "refs", revision) }
+func (c cache) blob(etag string) string    { return filepath.Join(c.dir, "blobs", etag) }
+
+func (c cache) snapshot(commit, name string) string {
+	return filepath.Join(c.dir, "snapshots", commit, name)
+}
+
+func (c cache) absence(commit, name string) string {
+	return filepath.Join(c.dir, ".no_exist", commit, name)
+}
+
+// commit returns the commit that a revision stands for, or "" if that is not known.
+func (c cache) commit(revision string) string {
+	if commitHash.MatchString(revision) {
+		return revision
+	}
+	saved, _ := os.ReadFile(c.ref(revision))
+	return commitHash.FindString(strings.TrimSpace(string(saved)))
+}
+
+func (c cache) setCommit(revision, commit string) error {
+	// huggingface_hub's scan calls a cache damaged if a ref has no snapshot.
+	if err := c.makeDirs(filepath.Dir(c.ref(revision)), c.snapshot(commit, "")); err != nil {
+		return err
+	}
+	return atomicfile.WriteFile(c.ref(revision), []byte(commit))
+}
+
+// noteAbsence only saves a request next time, so a read-only cache is no error.
+func (c cache) noteAbsence(commit, name string) {
+	path := c.absence(commit, name)
+	if c.makeDirs(filepath.Dir(path)) == nil {
+		_ = os.WriteFile(path, nil, 0o666)
+	}
+}
+
+// lock waits until no other download has the blob.
+func (c cache) lock(ctx context.Context, etag string) (*flock.Flock, error) {
+	dir := filepath.Join(c.root, ".locks", filepath.Base(c.dir))
+	if err := c.makeDirs(dir, c.blob("")); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dir, etag+".lock"), flock.SetPermissions(0o666))
+	_, err := lock.TryLockContext(ctx, 50*time.Millisecond)
+	return lock, err
+}
+
+// link makes a blob appear at path, in a snapshot.
+func (c cache) link(etag, path string) error {
+	if err := c.makeDirs(filepath.Dir(path)); err != nil {
+		return err
+	}
+	target, err := filepath.Rel(filepath.Dir(path), c.blob(etag))
+	if err != nil {
+		return err
+	}
+	if exists(path) {
+		return nil // an old link, whose blob has just been restored
+	}
+	_ = os.Remove(path)
+	if os.Symlink(target, path) != nil {
+		// Windows seldom allows links, and huggingface_hub then moves the blob too.
+		return os.Rename(c.blob(etag), path)
+	}
+	return nil
+}
+
+func (c cache) makeDirs(dirs ...string) error {
+	for _, dir := range dirs {
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return fmt.Errorf("cannot write to the cache (%w): set HF_HUB_CACHE to a folder that can be written", err)
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

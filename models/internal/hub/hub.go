@@ -1,0 +1,218 @@
+// Package hub finds a model's files, in a folder or on the Hugging Face hub.
+//
+// Downloads go to the cache that huggingface_hub uses, in its layout and under
+// its locks, so the two share their files. Unlike that library, this one does not
+// ask whether a cached branch has moved: a cached model needs no network.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// ErrAbsent matches the error for a file that a model does not have. Without a
+// network, a cached model has only its cached files.
+var ErrAbsent = errors.New("no such file in the model")
+
+// absent is an ErrAbsent with its own message.
+type absent struct{ error }
+
+func (absent) Is(target error) bool { return target == ErrAbsent }
+
+// Progress is the state of one file's download.
+type Progress struct {
+	File        string
+	Done, Total int64 // bytes; Total is -1 while the server has not stated it
+}
+
+// A Repo is one model: a folder, or one commit of a repository on the hub.
+// It is for one goroutine at a time; any number of Repos and processes may share
+// the cache.
+type Repo struct {
+	folder string // if set, none of the rest is
+
+	name     string
+	revision string
+	commit   string // "" until the cache or the hub has told it
+	cache    cache
+	client   *client
+	progress func(Progress)
+
+	answered    bool  // the hub has served this commit to this Repo
+	unreachable error // why the hub is not to be asked
+}
+
+var (
+	modelName  = regexp.MustCompile(`^(\w([\w.-]*\w)?/)?\w([\w.-]*\w)?$`)
+	commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+// Open resolves model, which is a folder, a name such as "openai-community/gpt2",
+// or a name, "@" and a branch, tag or commit. It does not use the network.
+// Unless it is nil, progress is called as files download, on the caller's
+// goroutine; a file's last call has Done equal to Total.
+func Open(model string, progress func(Progress)) (*Repo, error) {
+	info, err := os.Stat(model)
+	switch {
+	case err == nil && info.IsDir():
+		return &Repo{folder: model}, nil
+	case err == nil:
+		return nil, fmt.Errorf("%s is a file: give the model's folder, %s", model, filepath.Dir(model))
+	case errors.Is(err, fs.ErrPermission):
+		return nil, err
+	}
+	name, revision, pinned := strings.Cut(model, "@")
+	if !pinned {
+		revision = "main"
+	}
+	switch {
+	case strings.Contains(model, "://"):
+		return nil, fmt.Errorf("%s is an address: give the model's name alone, such as openai-community/gpt2", model)
+	case !modelName.MatchString(name) || strings.Contains(name, "--") || strings.Contains(name, ".."):
+		return nil, fmt.Errorf("there is no folder %q: check the path, or give a Hugging Face name such as openai-community/gpt2", model)
+	case !isLocal(revision):
+		return nil, fmt.Errorf("%s: %q is not a branch, a tag or a commit", name, revision)
+	}
+	s, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
+	if progress == nil {
+		progress = func(Progress) {}
+	}
+	r := &Repo{name: name, revision: revision, cache: newCache(s.cache, name), client: &client{s}, progress: progress}
+	r.commit = r.cache.commit(revision)
+	if s.offline != "" {
+		r.unreachable = fmt.Errorf("%s is set: unset it to download", s.offline)
+	}
+	return r, nil
+}
+
+// isLocal reports whether a slash-separated name stays inside a folder on every system.
+func isLocal(name string) bool {
+	return fs.ValidPath(name) && name != "." && filepath.IsLocal(name) && !strings.ContainsAny(name, "\\:\x00")
+}
+
+// Dir returns the folder that holds the files fetched so far. For a name, it is
+// known once a call of File or Optional has succeeded.
+func (r *Repo) Dir() string {
+	if r.commit == "" {
+		return r.folder
+	}
+	return r.cache.snapshot(r.commit, "")
+}
+
+// File returns the path of one of the model's files, which it downloads if need
+// be. The name is slash-separated, and need not be trusted.
+func (r *Repo) File(ctx context.Context, name string) (string, error) {
+	if !isLocal(name) {
+		return "", fmt.Errorf("%q is not the name of a file inside the model's folder", name)
+	}
+	if r.folder != "" {
+		path := filepath.Join(r.folder, name)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return "", absent{fmt.Errorf("the folder %s has no %s", r.folder, name)}
+		} else if err != nil {
+			return "", err
+		}
+		return path, nil
+	}
+	if r.commit == "" || !exists(r.cache.snapshot(r.commit, name)) {
+		if err := r.fetch(ctx, name); err != nil {
+			return "", err
+		}
+	}
+	return r.cache.snapshot(r.commit, name), nil
+}
+
+// Optional fetches into Dir those of the files that the model has.
+func (r *Repo) Optional(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if _, err := r.File(ctx, name); err != nil && !errors.Is(err, ErrAbsent) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Repo) fetch(ctx context.Context, name string) error {
+	if r.commit != "" && exists(r.cache.absence(r.commit, name)) {
+		return r.lacks(name)
+	}
+	if r.unreachable != nil {
+		return r.notCached(name)
+	}
+	file, err := r.locate(ctx, name)
+	var down *networkError
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.As(err, &down) && !r.answered:
+		r.unreachable = err // one wait for a dead network is enough
+		return r.notCached(name)
+	case errors.Is(err, ErrAbsent):
+		r.cache.noteAbsence(r.commit, name)
+		return r.lacks(name)
+	case err != nil:
+		return r.explain(err)
+	}
+	if err := r.download(ctx, file); err != nil {
+		return fmt.Errorf("download %s of %s: %w", name, r.name, err)
+	}
+	return nil
+}
+
+func (r *Repo) lacks(name string) error {
+	return absent{fmt.Errorf("the model %s has no %s", r.name, name)}
+}
+
+// notCached is the error for a file that cannot be asked for. Other programs do
+// not always note which files a model lacks, so if some of the model is cached the
+// file counts as absent, as it does in transformers.
+func (r *Repo) notCached(name string) error {
+	if r.commit == "" || !exists(r.Dir()) {
+		return fmt.Errorf("%s is not a folder, is not in the cache at %s, and %w", r.name, r.cache.root, r.unreachable)
+	}
+	return absent{fmt.Errorf("%s of %s is not in the cache at %s, and %w", name, r.name, r.cache.root, r.unreachable)}
+}
+
+// wanted returns the revision to ask the hub for.
+func (r *Repo) wanted() string { return cmp.Or(r.commit, r.revision) }
+
+// locate asks the hub about a file. The first answer fixes the commit.
+func (r *Repo) locate(ctx context.Context, name string) (remoteFile, error) {
+	file, err := r.client.stat(ctx, r.name, r.wanted(), name)
+	var refusal *statusError
+	if errors.As(err, &refusal) && refusal.mayBeAbsentFile() {
+		// Mirrors answer alike for a missing file and a missing model. Every model
+		// has a configuration, so asking for that tells them apart.
+		if file.commit == "" && !r.answered {
+			if file, err = r.client.stat(ctx, r.name, r.wanted(), "config.json"); err != nil {
+				return file, err
+			}
+		}
+		err = ErrAbsent
+	} else if err != nil {
+		return file, err
+	}
+
+	switch {
+	case r.commit == "":
+		if err := r.cache.setCommit(r.revision, file.commit); err != nil {
+			return file, err
+		}
+		r.commit = file.commit
+	case file.commit != "" && file.commit != r.commit:
+		return file, fmt.Errorf("the hub offered %s from commit %s in place of %s: delete %s to start afresh",
+			name, file.commit, r.commit, r.cache.dir)
+	}
+	r.answered = true
+	return file, err
+}

@@ -1,0 +1,158 @@
+package tokenizer
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// config is what transformers keeps beside tokenizer.json. These files are open
+// to any key, so unknown ones are not refused.
+type config struct {
+	Class          string             `json:"tokenizer_class"`
+	MaxLength      float64            `json:"model_max_length"`
+	TruncationSide string             `json:"truncation_side"`
+	SplitSpecial   bool               `json:"split_special_tokens"`
+	AddedTokens    map[int]addedToken `json:"added_tokens_decoder"`
+	Additional     []namedToken       `json:"additional_special_tokens"`
+	ChatTemplate   chatSource         `json:"chat_template"`
+
+	AddBOS         *bool           `json:"add_bos_token"`
+	AddEOS         *bool           `json:"add_eos_token"`
+	AddPrefixSpace json.RawMessage `json:"add_prefix_space"`
+	Lowercase      json.RawMessage `json:"do_lower_case"`
+	StripAccents   json.RawMessage `json:"strip_accents"`
+	ChineseChars   json.RawMessage `json:"tokenize_chinese_chars"`
+
+	roles map[Role]namedToken
+}
+
+// A namedToken is a special token, saved as a string or as an object.
+type namedToken addedToken
+
+func (n *namedToken) UnmarshalJSON(data []byte) error {
+	n.Special = true
+	if json.Unmarshal(data, &n.Content) == nil {
+		return nil
+	}
+	return json.Unmarshal(data, (*addedToken)(n))
+}
+
+func readConfig(dir string) (*config, error) {
+	c := &config{roles: map[Role]namedToken{}}
+	if err := c.merge(filepath.Join(dir, "tokenizer_config.json")); err != nil {
+		return nil, err
+	}
+	// transformers reads this file only for a folder of the older kind.
+	if c.AddedTokens == nil {
+		if err := c.merge(filepath.Join(dir, "special_tokens_map.json")); err != nil {
+			return nil, err
+		}
+	}
+	source, err := readText(filepath.Join(dir, "chat_template.jinja"))
+	if err == nil {
+		c.ChatTemplate = chatSource(source)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return c, nil
+}
+
+// merge reads a file, if it exists, over what c holds.
+func (c *config) merge(path string) error {
+	data, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var keys map[Role]json.RawMessage
+	if err := cmp.Or(json.Unmarshal(data, &keys), json.Unmarshal(data, c)); err != nil {
+		return fmt.Errorf("%s: %w", path, explainJSON(err))
+	}
+	for _, role := range allRoles {
+		if saved, ok := keys[role]; ok {
+			var token namedToken
+			if err := json.Unmarshal(saved, &token); err != nil {
+				return fmt.Errorf("%s: %s: %w", path, role, err)
+			}
+			c.roles[role] = token
+		}
+	}
+	return nil
+}
+
+// override changes the settings of tokenizer.json that transformers lets the
+// configuration outrank.
+func (c *config) override(f *tokenizerFile) {
+	set := func(in component, kind, name string, value json.RawMessage) {
+		if in.kind == kind && value != nil && string(value) != "null" {
+			in.settings[name] = value
+		}
+	}
+	set(f.PreTokenizer, "ByteLevel", "add_prefix_space", c.AddPrefixSpace)
+	set(f.Normalizer, "BertNormalizer", "lowercase", c.Lowercase)
+	set(f.Normalizer, "BertNormalizer", "strip_accents", c.StripAccents)
+	set(f.Normalizer, "BertNormalizer", "handle_chinese_chars", c.ChineseChars)
+}
+
+// apply adds the rest of the configuration to a tokenizer.
+func (c *config) apply(t *Tokenizer) error {
+	for _, id := range slices.Sorted(maps.Keys(c.AddedTokens)) {
+		t.add(c.AddedTokens[id])
+	}
+	var named []namedToken
+	t.roles = map[Role]string{}
+	for _, role := range allRoles {
+		if token := c.roles[role]; token.Content != "" {
+			t.roles[role] = token.Content
+			named = append(named, token)
+		}
+	}
+	for _, token := range append(named, c.Additional...) {
+		if added := t.added[token.Content]; added != nil {
+			added.Special = true
+		} else {
+			t.add(addedToken(token))
+		}
+	}
+
+	// A model without a limit is saved with 1e30.
+	if 0 < c.MaxLength && c.MaxLength < math.MaxInt32 {
+		t.maxLength = int(c.MaxLength)
+	}
+	t.truncateLeft = c.TruncationSide == "left"
+	t.plainText = c.SplitSpecial
+	t.chat = newChatTemplate(string(c.ChatTemplate))
+
+	// Only this class builds its template from the two flags.
+	if !strings.HasPrefix(c.Class, "LlamaTokenizer") {
+		return nil
+	}
+	return cmp.Or(
+		t.setEnd(&t.template.before, BOS, c.AddBOS),
+		t.setEnd(&t.template.after, EOS, c.AddEOS),
+	)
+}
+
+// setEnd makes one end of the template a role's token or nothing, if add is given.
+func (t *Tokenizer) setEnd(end *[]int32, role Role, add *bool) error {
+	id, ok := t.Special(role)
+	switch {
+	case add == nil:
+	case !*add:
+		*end = nil
+	case !ok:
+		return fmt.Errorf("tokenizer_config.json sets add_%s but names no %[1]s", role)
+	default:
+		*end = []int32{id}
+	}
+	return nil
+}

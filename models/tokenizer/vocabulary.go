@@ -1,0 +1,101 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Role is the use that a model makes of a special token.
+type Role string
+
+// The roles, under their names in tokenizer_config.json.
+const (
+	BOS     Role = "bos_token"  // begins a sequence
+	EOS     Role = "eos_token"  // ends a sequence, or a turn of a chat
+	Unknown Role = "unk_token"  // stands for what the vocabulary lacks
+	Sep     Role = "sep_token"  // separates two texts
+	Pad     Role = "pad_token"  // fills a batch
+	CLS     Role = "cls_token"  // stands for the whole text
+	Mask    Role = "mask_token" // hides a token from the model
+)
+
+var allRoles = []Role{BOS, EOS, Unknown, Sep, Pad, CLS, Mask}
+
+// Special returns the id of the token that tokenizer_config.json or
+// special_tokens_map.json names for a role. Some models name their stop tokens
+// only in config.json or generation_config.json, which this package does not read.
+func (t *Tokenizer) Special(role Role) (id int32, ok bool) {
+	token, ok := t.roles[role]
+	if !ok {
+		return 0, false
+	}
+	return t.ID(token)
+}
+
+// ID returns the id of a token as the vocabulary spells it, such as "<|im_end|>".
+func (t *Tokenizer) ID(token string) (id int32, ok bool) { return t.lookup(token) }
+
+// Token returns an id's token as the vocabulary spells it, such as "Ġthe" or
+// "##ing". [Tokenizer.Decode] gives its text.
+func (t *Tokenizer) Token(id int32) (token string, ok bool) {
+	if id < 0 || int(id) >= len(t.tokens) {
+		return "", false
+	}
+	return t.tokens[id], t.tokens[id] != ""
+}
+
+// Size returns one more than the largest id, added tokens included.
+func (t *Tokenizer) Size() int { return len(t.tokens) }
+
+// maxID bounds the table of tokens. The largest vocabularies have about a million.
+const maxID = 1 << 23
+
+// A vocabulary is the model's tokens and the added ones.
+type vocabulary struct {
+	ids    map[string]int32 // the model's alone
+	added  map[string]*addedToken
+	tokens []string // by id; "" in a gap
+}
+
+func newVocabulary(ids map[string]int32) (vocabulary, error) {
+	if len(ids) == 0 {
+		return vocabulary{}, errors.New("the vocabulary is empty")
+	}
+	size := int32(0)
+	for token, id := range ids {
+		if id < 0 || id >= maxID {
+			return vocabulary{}, fmt.Errorf("token %q has id %d, outside 0 to %d", token, id, maxID-1)
+		}
+		size = max(size, id+1)
+	}
+	tokens := make([]string, size)
+	for token, id := range ids {
+		if tokens[id] != "" {
+			return vocabulary{}, fmt.Errorf("tokens %q and %q both have id %d", tokens[id], token, id)
+		}
+		tokens[id] = token
+	}
+	return vocabulary{ids: ids, added: map[string]*addedToken{}, tokens: tokens}, nil
+}
+
+func (v *vocabulary) lookup(token string) (int32, bool) {
+	if added, ok := v.added[token]; ok {
+		return added.ID, true
+	}
+	id, ok := v.ids[token]
+	return id, ok
+}
+
+// add enters a token, or changes its flags. As in the tokenizers library, a new
+// token takes the next id, whichever id the file gives it.
+func (v *vocabulary) add(token addedToken) {
+	if token.Content == "" {
+		return
+	}
+	var known bool
+	if token.ID, known = v.lookup(token.Content); !known {
+		token.ID = int32(len(v.tokens))
+		v.tokens = append(v.tokens, token.Content)
+	}
+	v.added[token.Content] = &token
+}
