@@ -1,0 +1,80 @@
+package main
+
+import (
+	"math"
+	"strings"
+
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Weights and data come from the formulas in this file. reference/workloads.py
+// has them too, so both sides start from the same numbers and none are stored.
+
+const (
+	dataStream = 1 << 16 // the streams below it are the parameters'
+	batches    = 8       // that training goes round
+)
+
+// generate returns a tensor of a stream's first words, each converted. A word is
+// a counter through MurmurHash3's finaliser.
+func generate[T tensor.Element](stream int, dims []int, convert func(uint32) T) *tensor.Tensor {
+	count := 1
+	for _, d := range dims {
+		count *= d
+	}
+	values := make([]T, count)
+	for i := range values {
+		x := uint32(i) + uint32(stream)*0x9E3779B9
+		x = (x ^ x>>16) * 0x85EBCA6B
+		x = (x ^ x>>13) * 0xC2B2AE35
+		values[i] = convert(x ^ x>>16)
+	}
+	return tensor.From(values, dims...)
+}
+
+// around returns numbers that are spread evenly about a centre.
+func around(centre, radius float64, stream int, dims ...int) *tensor.Tensor {
+	return generate(stream, dims, func(word uint32) float32 {
+		return float32(centre + radius*(float64(word>>8)/(1<<23)-1))
+	})
+}
+
+// uniform returns numbers from −1 to 1.
+func uniform(stream int, dims ...int) *tensor.Tensor { return around(0, 1, stream, dims...) }
+
+// classes returns integers below count. Low ones are commoner, so there is something to learn.
+func classes(stream, count int, dims ...int) *tensor.Tensor {
+	return generate(stream, dims, func(word uint32) int32 {
+		return int32(min(int(word>>16)%count, int(word&0xFFFF)%count))
+	})
+}
+
+// initialise gives each of a model's variables its own stream, in the order of the fields.
+func initialise(model any) error {
+	stream := 0
+	for name, v := range nn.Variables(model) {
+		dims := v.Shape()
+		centre, radius := 0.0, 0.1
+		if len(dims) > 1 {
+			radius = 1 / math.Sqrt(float64(dims[len(dims)-1]))
+		} else if strings.HasSuffix(name, "Weight") {
+			centre = 1 // a norm's gain
+		}
+		if err := v.Store(around(centre, radius, stream, dims...)); err != nil {
+			return err
+		}
+		stream++
+	}
+	return nil
+}
+
+// sampleOf returns elements from all over a result. An odd stride keeps them out of one column.
+func sampleOf(result *tensor.Tensor) ([]float64, error) {
+	values, err := tensor.Values[float32](result)
+	var sample []float64
+	for i := 0; i < len(values); i += len(values)/sampleSize | 1 {
+		sample = append(sample, float64(values[i]))
+	}
+	return sample, err
+}

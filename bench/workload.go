@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/tensor"
+)
+
+// workloads is all that can be timed, in the order of the report.
+var workloads = []workload{
+	gemmWorkload,
+	mlpWorkload,
+	gptWorkload,
+	ditWorkload,
+	replayWorkload,
+}
+
+// A workload is one kind of work. Its variants are timed in turn with each other.
+type workload struct {
+	name     string
+	unit     string // of a task's amount of work
+	variants []variant
+}
+
+// A variant is a line of the report, for each device and mode.
+type variant struct {
+	name    string // empty if the workload has no other
+	task    task
+	options []engine.Option
+
+	// baseline names the variant that this one's time and memory are set against.
+	// Both must give the same result.
+	baseline string
+
+	// twin says that reference/workloads.py does the same work, in the function of
+	// the workload's name. The task's JSON gives that function's arguments.
+	twin bool
+
+	// runsOn limits where the variant runs; nil is everywhere.
+	runsOn func(engine.DeviceInfo, engine.Mode) bool
+}
+
+// A task is the sizes of some work.
+type task interface {
+	// amount returns the work in one call, in the workload's unit.
+	amount() float64
+	// start makes the task's weights and inputs. It leaves compiling to the first call.
+	start(context.Context, *engine.Engine) (job, error)
+}
+
+// A job is a task that is ready to run.
+type job struct {
+	// call does the work once and waits for it. The caller releases the result.
+	call  func(context.Context) (*tensor.Tensor, error)
+	plans func() []engine.PlanInfo
+}
+
+// cycle returns the job that calls a function on each of its inputs in turn.
+func cycle[In any](f *engine.Func[In, *tensor.Tensor], inputs ...In) job {
+	turn := -1
+	call := func(ctx context.Context) (*tensor.Tensor, error) {
+		turn = (turn + 1) % len(inputs)
+		return f.Call(ctx, inputs[turn])
+	}
+	return job{call, f.Plans}
+}
+
+func isSoftware(d engine.DeviceInfo) bool { return d.Kind == "software driver" }
+
+func onVulkan(d engine.DeviceInfo, _ engine.Mode) bool { return d.Spec != "cpu" }
+
+func onGPU(d engine.DeviceInfo, m engine.Mode) bool { return onVulkan(d, m) && !isSoftware(d) }
+
+// path returns the full name of a variant.
+func (w workload) path(variant string) string { return strings.TrimSuffix(w.name+"/"+variant, "/") }
+
+func workloadNames() []string {
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	return names
+}
+
+// selectWorkloads returns the named workloads and variants, or all if none is named.
+func selectWorkloads(names []string) ([]workload, error) {
+	if len(names) == 0 {
+		return workloads, nil
+	}
+	var selected []workload
+	var paths []string
+	for _, w := range workloads {
+		var kept []variant
+		for _, v := range w.variants {
+			paths = append(paths, w.path(v.name))
+			if slices.Contains(names, w.name) || slices.Contains(names, w.path(v.name)) {
+				kept = append(kept, v)
+			}
+		}
+		if w.variants = kept; len(kept) > 0 {
+			selected = append(selected, w)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(paths, name) && !slices.Contains(workloadNames(), name) {
+			return nil, fmt.Errorf("there is no workload %q; the choices are %s", name, strings.Join(paths, ", "))
+		}
+	}
+	return selected, nil
+}

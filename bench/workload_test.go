@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/vktest"
+)
+
+// expectation is what PyTorch gave, as "reference/workloads.py expect" wrote it.
+type expectation struct {
+	Workload string
+	Sizes    json.RawMessage
+	Samples  [][]float64 // of each call's result
+}
+
+var taskDecoders = map[string]func([]byte) (task, error){
+	"gemm": decodeTask[gemmTask],
+	"mlp":  decodeTask[mlpTask],
+	"gpt":  decodeTask[gptTask],
+	"dit":  decodeTask[ditTask],
+}
+
+func decodeTask[T task](data []byte) (task, error) {
+	var t T
+	err := json.Unmarshal(data, &t)
+	return t, err
+}
+
+func startSession(t *testing.T, eng *engine.Engine, work task, mode engine.Mode) *session {
+	t.Helper()
+	j, err := work.start(t.Context(), eng)
+	require.NoError(t, err)
+	return &session{eng: eng, mode: mode, job: j}
+}
+
+// steady returns the counts of a call after the first, and a sample of its result.
+func steady(t *testing.T, s *session, calls int) (counts, []float64) {
+	t.Helper()
+	_, _, err := s.run(t.Context(), 1)
+	require.NoError(t, err)
+	_, sample, err := s.run(t.Context(), calls)
+	require.NoError(t, err)
+	return s.counts, sample
+}
+
+func TestWorkloadsFollowPyTorch(t *testing.T) {
+	data, err := os.ReadFile("testdata/expected.json")
+	require.NoError(t, err)
+	var cases []expectation
+	require.NoError(t, json.Unmarshal(data, &cases))
+	require.NotEmpty(t, cases)
+
+	for _, c := range cases {
+		t.Run(c.Workload, func(t *testing.T) {
+			work, err := taskDecoders[c.Workload](c.Sizes)
+			require.NoError(t, err)
+			enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+				s := startSession(t, open(), work, engine.Captured)
+				for call, want := range c.Samples {
+					_, got, err := s.run(t.Context(), 1)
+					require.NoError(t, err)
+					require.InDeltaSlice(t, want, got, 1e-4, "call %d", call+1)
+				}
+			})
+		})
+	}
+}
+
+func TestCapturedGPTIsFusedAndPacked(t *testing.T) {
+	first := func(mode engine.Mode) counts {
+		s := startSession(t, enginetest.Open(t, vktest.Spec(t)), smallGPT, mode)
+		_, _, err := s.run(t.Context(), 1)
+		require.NoError(t, err)
+		return s.counts
+	}
+	eager, captured := first(engine.Eager), first(engine.Captured)
+	require.Positive(t, captured.Dispatches)
+	assert.LessOrEqual(t, 3*captured.Dispatches, eager.Dispatches)
+	require.Positive(t, captured.LargestLive)
+	assert.InEpsilon(t, captured.LargestLive, captured.Arena, 0.15)
+}
+
+func TestReplayCostsTheSameForAnyGraph(t *testing.T) {
+	for _, dispatches := range []int{10, 1000} {
+		t.Run(fmt.Sprint(dispatches), func(t *testing.T) {
+			s := startSession(t, enginetest.Open(t, vktest.Spec(t)), replayTask{dispatches}, engine.Captured)
+			c, _ := steady(t, s, 20)
+			assert.EqualValues(t, dispatches, c.Dispatches)
+			assert.EqualValues(t, 1, c.Submissions)
+			assert.LessOrEqual(t, c.Allocations, int64(10))
+		})
+	}
+}
+
+func TestDiTVariantsSaveMemoryAndChangeNoResult(t *testing.T) {
+	shape := ditShape{Batch: 1, Length: 256, Width: 32, Layers: 12, Heads: 2}
+	measure := func(work ditTask) (counts, []float64) {
+		return steady(t, startSession(t, enginetest.Open(t, "cpu"), work, engine.Captured), 1)
+	}
+	plain, want := measure(ditTask{ditShape: shape})
+
+	checkpointed, got := measure(ditTask{ditShape: shape, Checkpointed: true})
+	assert.NoError(t, agree(got, want))
+	assert.LessOrEqual(t, 5*checkpointed.Arena, plain.Arena)
+
+	budgeted, got := measure(ditTask{ditShape: shape, budget: 0.5})
+	assert.NoError(t, agree(got, want))
+	assert.LessOrEqual(t, 2*budgeted.Arena, plain.Arena)
+}
