@@ -9,8 +9,8 @@ import (
 	"github.com/reprise/reprise/internal/shader"
 )
 
-// The suite runs on the device as it is in package conformance. Here it takes
-// the paths that such a device does not.
+// Traits are cut so that the suite takes the paths that a software driver with
+// generous limits would not.
 func TestConformsOnTheLeastGPU(t *testing.T) {
 	t.Parallel()
 	conformance.Run(t, open(t, asGPU, leastAllowed))
@@ -25,6 +25,17 @@ func TestSubgroupsCombineEveryReduction(t *testing.T) {
 	c.Want(x.Reduce(ir.ReduceSum, 1), x.Reduce(ir.ReduceMax, 1), x.Reduce(ir.ReduceMin, 1),
 		odd.Reduce(ir.ReduceProd, 1), n.Reduce(ir.ReduceMax, 1), n.Reduce(ir.ReduceMin, 1))
 	c.Check(t, open(t, asGPU))
+}
+
+// The suite's own maps are too small to be taken four points at a time.
+func TestMapsInQuads(t *testing.T) {
+	t.Parallel()
+	c := conformance.NewCase(1)
+	x, bytes := c.Whole(ir.Float16, -9, 9, 70, 64), c.Whole(ir.Uint8, 0, 255, 70, 64)
+	ids := c.Whole(ir.Int32, 0, 69, 70, 1).Broadcast(x.Shape)
+	c.Want(x.Pad(1, 4, 8), x.Pad(1, 1, 3), bytes.Gather(0, ids), x.Cast(ir.Int64))
+	c.Write(bytes, bytes.UpdateSlice(0, c.Whole(ir.Int32, 3, 3), c.Whole(ir.Uint8, 0, 255, 65, 64)))
+	c.Check(t, open(t))
 }
 
 func TestOperandsAboveTheStorageRange(t *testing.T) {

@@ -6,15 +6,18 @@ import (
 	"github.com/reprise/reprise/internal/kernel"
 )
 
+// smallKernel is the number of points below which they are taken one at a time.
+// Four make four times the code, and a small kernel never repays compiling it.
+const smallKernel = 1 << 12
+
 // elementwise lowers a Map kernel: each invocation takes one point, or four
 // neighbours.
 func (l *lowering) elementwise(k *kernel.Kernel) {
 	p := l.newProgram("map")
 	points := k.Extent(kernel.Row)
 
-	// Four points make four times the code, which a small kernel never repays.
 	width := 1
-	if !l.Plain && (l.generic || points >= 1024) && anyVector(k, kernel.Row) {
+	if !l.Plain && points >= smallKernel && anyVector(k, kernel.Row) {
 		width = 4
 	}
 	var filled []*kernel.Store

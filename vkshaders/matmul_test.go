@@ -43,7 +43,7 @@ func TestEveryTilingGivesThePlainKernelsBits(t *testing.T) {
 	}{
 		{"GPU, 128×128", asGPU, product{m: 1412, k: 20, n: 1412, swapA: true}},
 		{"GPU, 64×64", asGPU, product{m: 771, k: 19, n: 770, swapB: true}},
-		{"GPU, thin", asGPU, product{m: 300, k: 50, n: 5}},
+		{"GPU, thin", asGPU, product{m: 1100, k: 50, n: 5}},
 		{"software, large", asSoftware, product{m: 1001, k: 272, n: 1003, swapB: true}},
 		{"software, thin", asSoftware, product{m: 300, k: 50, n: 5, swapA: true}},
 	} {
@@ -66,8 +66,8 @@ func TestTilesLoadPaddedPatches(t *testing.T) {
 	t.Parallel()
 	for _, device := range []func(*shader.Traits){asGPU, asSoftware} {
 		c := conformance.NewCase(1)
-		x := c.Whole(ir.Float32, -3, 3, 2, 3, 7, 8).Pad(2, 1, 1).Pad(3, 1, 1)
-		patches := x.Window(2, 3, 1, 1).Window(3, 3, 1, 1).Permute(0, 2, 3, 1, 4, 5).Reshape(112, 27)
+		x := c.Whole(ir.Float32, -3, 3, 9, 3, 7, 8).Pad(2, 1, 1).Pad(3, 1, 1)
+		patches := x.Window(2, 3, 1, 1).Window(3, 3, 1, 1).Permute(0, 2, 3, 1, 4, 5).Reshape(504, 27)
 		c.Want(patches.MatMul(c.Whole(ir.Float32, -3, 3, 27, 20)))
 		c.Check(t, open(t, device))
 	}

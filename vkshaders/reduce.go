@@ -29,7 +29,7 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 		o.cut = cutEvery(depth, maxRow/2)
 	}
 	switch {
-	case depth < 16:
+	case depth < 16, l.Software && depth < 512 && rows < smallKernel/depth:
 		o.width = 1
 	case l.Software && depth >= 512:
 		o.lanes = l.fit(max(l.SubgroupSize, 8))

@@ -70,7 +70,11 @@ func (l *lowering) chooseTiling(k *kernel.Kernel, dt ir.DType, parts int) tiling
 	e := extentsOf(k)
 	t := tiling{family: loose, sides: [2]kernel.Role{kernel.Row, kernel.Col}, tile: [2]int{1, 1}, group: [2]int{1, 1}, step: 1}
 	// Tiles take longer to compile than a small product ever runs.
-	if l.Plain || dt == ir.Int64 || e.outputs() < (1<<15)/e[kernel.Depth] {
+	small := 1 << 18
+	if l.Software {
+		small = 1 << 15
+	}
+	if l.Plain || dt == ir.Int64 || e.outputs() < small/e[kernel.Depth] {
 		return t
 	}
 	if l.Software {
