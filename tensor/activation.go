@@ -20,7 +20,7 @@ func (t *Tensor) Sigmoid() *Tensor { return t.unary(ir.Sigmoid) }
 // ReLU returns max(t, 0). Its gradient at 0 is 0.
 func (t *Tensor) ReLU() *Tensor {
 	relu := func(x *Tensor) *Tensor { return x.withScalar("ReLU", ir.Max, 0) }
-	if !t.DType().IsFloat() {
+	if !begin("ReLU", t).x.DType.IsFloat() {
 		return relu(t)
 	}
 	return t.activation("ReLU", relu, func(g, _, out *Tensor) *Tensor {
@@ -45,6 +45,9 @@ func (t *Tensor) Softplus() *Tensor {
 		func(x *Tensor) *Tensor { return x.ReLU().Add(x.Abs().Neg().Exp().Log1p()) },
 		func(g, x, _ *Tensor) *Tensor { return g.Mul(x.Sigmoid()) })
 }
+
+// LogSigmoid returns the logarithm of Sigmoid, without its underflow.
+func (t *Tensor) LogSigmoid() *Tensor { return t.floats("LogSigmoid").Neg().Softplus().Neg() }
 
 // SiLU returns t · sigmoid(t).
 func (t *Tensor) SiLU() *Tensor {

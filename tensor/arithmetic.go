@@ -62,20 +62,36 @@ func (t *Tensor) Mul(u *Tensor) *Tensor { return t.binary("Mul", ir.Mul, u) }
 // Div returns t / u. Integers truncate, as in Go, and dividing one by 0 gives 0.
 func (t *Tensor) Div(u *Tensor) *Tensor { return t.binary("Div", ir.Div, u) }
 
-// Mod returns the remainder of t / u, which has u's sign, as in NumPy. For
-// integers, t mod 0 is t.
+// FloorDiv returns t / u rounded down, as in NumPy. Dividing an integer by 0 gives 0.
+func (t *Tensor) FloorDiv(u *Tensor) *Tensor {
+	quotient, _ := t.divMod("FloorDiv", u)
+	return quotient
+}
+
+// Mod returns the remainder of FloorDiv, which has u's sign. For integers it is
+// exact, and t mod 0 is t. For floats its error is that of rounding t.
 func (t *Tensor) Mod(u *Tensor) *Tensor {
-	o := begin("Mod", t, u)
-	x, y := o.pair()
-	o.Accepts(ir.Div, x)
-	if x.DType.IsFloat() {
-		return t.Sub(t.Div(u).Floor().Mul(u))
+	_, remainder := t.divMod("Mod", u)
+	return remainder
+}
+
+func (t *Tensor) divMod(name string, u *Tensor) (quotient, remainder *Tensor) {
+	o := begin(name, t, u)
+	a, b := o.pair()
+	o.Accepts(ir.Div, a)
+	x, y := o.end(a.Cast(a.DType.Wide())), o.end(b.Cast(a.DType.Wide()))
+	q, zero := x.Div(y), FullLike(x, 0)
+	r := x.Sub(q.Mul(y))
+	if a.DType.IsFloat() {
+		// Division rounds, so the quotient may be one out either way.
+		finite := y.MaskedFill(y.IsInf(), 0)
+		q = q.Trunc().MaskedFill(x.IsInf().And(y.NotEqual(zero)), math.NaN())
+		r = x.Sub(q.Mul(finite))
+		short := r.Sign().Mul(y.Sign()).MaskedFill(r.Abs().Less(y.Abs()), 0)
+		q, r = q.Add(short), r.Sub(short.Mul(finite))
 	}
-	rem := ir.Apply(ir.Rem, x, y)
-	zero := rem.Like(0)
-	opposite := ir.Apply(ir.Xor, ir.Apply(ir.Less, rem, zero), ir.Apply(ir.Less, y, zero))
-	wrong := ir.Apply(ir.And, opposite, ir.Apply(ir.Not, ir.Apply(ir.Equal, rem, zero)))
-	return o.end(ir.Apply(ir.Where, wrong, ir.Apply(ir.Add, rem, y), rem))
+	opposite := r.Less(zero).And(y.Greater(zero)).Or(r.Greater(zero).And(y.Less(zero)))
+	return Where(opposite, q.AddScalar(-1), q).Cast(t.DType()), Where(opposite, r.Add(y), r).Cast(t.DType())
 }
 
 // Pow returns t to the power u. Both are floats.
@@ -98,17 +114,18 @@ func (t *Tensor) DivScalar(c float64) *Tensor { return t.withScalar("DivScalar",
 
 // PowScalar returns t to the power c. For integers, c must be from 0 to 64.
 func (t *Tensor) PowScalar(c float64) *Tensor {
-	small := c == math.Trunc(c) && c >= 0 && (c <= 4 || c <= 64 && !t.DType().IsFloat())
+	o := begin("PowScalar", t)
+	small := c == math.Trunc(c) && c >= 0 && (c <= 4 || c <= 64 && !o.x.DType.IsFloat())
 	if !small {
 		return t.withScalar("PowScalar", ir.Pow, c)
 	}
-	o := begin("PowScalar", t)
 	o.Accepts(ir.Mul, o.x)
-	power := o.like(1)
+	x := o.x.Cast(o.x.DType.Wide())
+	power := x.Like(1)
 	for range int(c) {
-		power = ir.Apply(ir.Mul, power, o.x)
+		power = ir.Apply(ir.Mul, power, x)
 	}
-	return o.end(power)
+	return o.end(power.Cast(o.x.DType))
 }
 
 // Neg returns −t.
@@ -118,7 +135,11 @@ func (t *Tensor) Neg() *Tensor { return t.unary(ir.Neg) }
 func (t *Tensor) Abs() *Tensor { return t.unary(ir.Abs) }
 
 // Square returns t · t.
-func (t *Tensor) Square() *Tensor { return t.binary("Square", ir.Mul, t) }
+func (t *Tensor) Square() *Tensor {
+	o := begin("Square", t)
+	o.Accepts(ir.Mul, o.x)
+	return o.end(ir.Apply(ir.Mul, o.x, o.x))
+}
 
 // Reciprocal returns 1 / t.
 func (t *Tensor) Reciprocal() *Tensor {

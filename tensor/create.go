@@ -8,16 +8,18 @@ import (
 
 // Full returns a tensor whose elements are all v. Without dims it is a scalar.
 // It takes no memory until it is evaluated.
-func Full(dt DType, v float64, dims ...int) *Tensor {
-	o := begin("Full")
-	return o.end(o.constant(o.dtype(dt), o.shape(dims), v))
-}
+func Full(dt DType, v float64, dims ...int) *Tensor { return full("Full", dt, v, dims) }
 
 // Zeros returns a float32 tensor of zeros.
-func Zeros(dims ...int) *Tensor { return Full(Float32, 0, dims...) }
+func Zeros(dims ...int) *Tensor { return full("Zeros", Float32, 0, dims) }
 
 // Ones returns a float32 tensor of ones.
-func Ones(dims ...int) *Tensor { return Full(Float32, 1, dims...) }
+func Ones(dims ...int) *Tensor { return full("Ones", Float32, 1, dims) }
+
+func full(name string, dt DType, v float64, dims []int) *Tensor {
+	o := begin(name)
+	return o.end(o.constant(o.dtype(dt), o.shape(dims), v))
+}
 
 // FullLike returns a tensor of t's type and shape, whose elements are all v.
 func FullLike(t *Tensor, v float64) *Tensor {
@@ -28,7 +30,7 @@ func FullLike(t *Tensor, v float64) *Tensor {
 // constant returns v throughout a shape. An integer type must hold it exactly.
 func (o op) constant(dt ir.DType, shape ir.Shape, v float64) *ir.Node {
 	s := dt.Scalar(v)
-	if dt.IsInt() && float64(s) != v {
+	if dt.IsInt() && (float64(s) != v || v >= 1<<63) {
 		o.Failf("%v is not a value of %v; convert to a float with Cast first", v, dt)
 	}
 	return ir.NewConst(dt, shape, s)
@@ -46,9 +48,10 @@ func Arange(n int) *Tensor {
 // Linspace returns a float32 vector of n evenly spaced values, from first to last.
 func Linspace(first, last float64, n int) *Tensor {
 	begin("Linspace").Shape([]int{n})
-	values := make([]float64, n)
+	values := make([]float32, n)
 	for i := range values {
-		values[i] = first + (last-first)*float64(i)/math.Max(float64(n-1), 1)
+		along := float64(i) / math.Max(float64(n-1), 1)
+		values[i] = float32(first*(1-along) + last*along)
 	}
 	return From(values)
 }
@@ -69,6 +72,7 @@ func (t *Tensor) Triu(diagonal int) *Tensor { return t.triangle("Triu", diagonal
 
 func (t *Tensor) triangle(name string, diagonal int, lower bool) *Tensor {
 	o := begin(name, t)
+	o.matrices()
 	above := ir.Apply(ir.Sub, ir.Coordinate(o.x.Shape, o.axis(-1)), ir.Coordinate(o.x.Shape, o.axis(-2)))
 	a, b := above, above.Like(float64(diagonal))
 	if !lower {
@@ -81,6 +85,9 @@ func (t *Tensor) triangle(name string, diagonal int, lower bool) *Tensor {
 // t's integers and 0 elsewhere. One outside [0, classes) is an error.
 func (t *Tensor) OneHot(classes int) *Tensor {
 	o := begin("OneHot", t)
+	if classes < 1 {
+		o.Failf("there are %d classes; there must be at least 1", classes)
+	}
 	shape := o.shape(append(t.Shape(), classes))
 	class := o.Index(o.x, "class", classes).Reshape(append(t.Shape(), 1)...).Broadcast(shape)
 	return o.end(ir.Apply(ir.Equal, class, ir.Coordinate(shape, len(shape)-1)).Cast(ir.Float32))

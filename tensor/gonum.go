@@ -8,24 +8,29 @@ import (
 
 // FromMatrix returns a float32 copy of a gonum matrix.
 func FromMatrix(m mat.Matrix) *Tensor {
+	o := begin("FromMatrix")
+	if m == nil {
+		o.Failf("the matrix is nil")
+	}
 	rows, cols := m.Dims()
+	shape := o.shape([]int{rows, cols})
 	values := make([]float32, 0, rows*cols)
 	for i := range rows {
 		for j := range cols {
 			values = append(values, float32(m.At(i, j)))
 		}
 	}
-	return From(values, rows, cols)
+	return fromSlice(o, values, shape)
 }
 
 // Matrix evaluates a tensor with two axes, and returns it as a gonum matrix.
 func (t *Tensor) Matrix() (*mat.Dense, error) {
-	values, err := Values[float64](t)
+	if t.core().Usable() == nil && (t.Rank() != 2 || t.Len() == 0) {
+		return nil, core.Errorf("Matrix "+t.node().Shape.String(), "a gonum matrix has two axes, and neither is empty; use Reshape or Values")
+	}
+	values, err := read[float64]("Matrix", t)
 	if err != nil {
 		return nil, err
-	}
-	if t.Rank() != 2 || len(values) == 0 {
-		return nil, core.Errorf("Matrix "+t.node().Shape.String(), "a gonum matrix has two axes, and neither is empty")
 	}
 	return mat.NewDense(t.Dim(0), t.Dim(1), values), nil
 }

@@ -30,6 +30,26 @@ func (t *Tensor) Gather(axis int, indices *Tensor) *Tensor {
 	return o.end(o.x.Gather(axis, o.alongside(axis)))
 }
 
+// Scatter returns t with each element of u in the place that Gather would take
+// it from. Where an index is repeated, the last one wins.
+func (t *Tensor) Scatter(axis int, indices, u *Tensor) *Tensor {
+	o := begin("Scatter", t, indices, u)
+	o.SameType(o.x, o.In[2])
+	axis = o.axis(axis)
+	index := o.alongside(axis)
+	updates := o.Expand(o.In[2], index.Shape)
+	if index.Len() == 0 {
+		return o.view(o.x)
+	}
+	// Sorting is stable, so the winner is the last of each run of equal indices.
+	order := index.ArgSort(axis, false)
+	sorted := o.end(index.Gather(axis, order))
+	loses := sorted.Equal(sorted.Slice(axis, 1, sorted.Dim(axis)).PadWith(-1, axis, 0, 1))
+	winners := o.end(order).AddScalar(1).MaskedFill(loses, 0)
+	source := o.end(ir.NewConst(ir.Int32, o.x.Shape, -1).ScatterAdd(axis, sorted.node(), winners.node()))
+	return Where(source.is(-1), t, o.end(updates.Gather(axis, source.ReLU().node())))
+}
+
 // ScatterAdd returns t with each element of u added at the place that Gather
 // would take it from. Repeated indices add up, in the same order every time.
 func (t *Tensor) ScatterAdd(axis int, indices, u *Tensor) *Tensor {

@@ -10,7 +10,7 @@ import (
 func Concat(axis int, parts ...*Tensor) *Tensor {
 	o := begin("Concat", parts...)
 	if len(parts) == 0 {
-		o.Failf("there is nothing to join")
+		o.Failf("there is nothing to join; give at least one tensor")
 	}
 	o.SameType(o.In...)
 	axis = o.axis(axis)
@@ -38,18 +38,18 @@ func (o op) joined(axis int, parts []*ir.Node) *ir.Node {
 func Stack(axis int, parts ...*Tensor) *Tensor {
 	o := begin("Stack", parts...)
 	if len(parts) == 0 {
-		o.Failf("there is nothing to join")
+		o.Failf("there is nothing to join; give at least one tensor")
 	}
 	o.SameType(o.In...)
 	axis = o.Axis(axis, len(o.x.Shape)+1)
-	layers := make([]*Tensor, len(parts))
-	for i, part := range parts {
-		if !o.In[i].Shape.Equal(o.x.Shape) {
-			o.Failf("part %d is %v and part 0 is %v; they must be the same", i, part.Shape(), o.x.Shape)
+	layers := make([]*ir.Node, len(parts))
+	for i, n := range o.In {
+		if !n.Shape.Equal(o.x.Shape) {
+			o.Failf("part %d is %v and part 0 is %v; they must be the same", i, n.Shape, o.x.Shape)
 		}
-		layers[i] = part.Unsqueeze(axis)
+		layers[i] = n.Reshape(slices.Insert(slices.Clone(n.Shape), axis, 1)...)
 	}
-	return Concat(axis, layers...)
+	return o.end(o.joined(axis, layers))
 }
 
 // Split cuts an axis into parts of the given sizes, which must add up to its own.
@@ -70,14 +70,27 @@ func (t *Tensor) Split(axis int, sizes ...int) []*Tensor {
 	return parts
 }
 
+// maxEmptyParts bounds Chunk on an empty axis, which any number divides.
+const maxEmptyParts = 1 << 16
+
 // Chunk cuts an axis into n equal parts.
 func (t *Tensor) Chunk(axis, n int) []*Tensor {
 	o := begin("Chunk", t)
 	size := o.x.Shape[o.axis(axis)]
-	if n < 1 || size%n != 0 {
+	if n < 1 || n > max(size, maxEmptyParts) || size%n != 0 {
 		o.Failf("a size of %d does not divide into %d equal parts; Split takes unequal ones", size, n)
 	}
 	return t.Split(axis, slices.Repeat([]int{size / n}, n)...)
+}
+
+// Unbind returns every position along an axis, without that axis. It undoes [Stack].
+func (t *Tensor) Unbind(axis int) []*Tensor {
+	o := begin("Unbind", t)
+	parts := make([]*Tensor, o.x.Shape[o.axis(axis)])
+	for i := range parts {
+		parts[i] = t.Select(axis, i)
+	}
+	return parts
 }
 
 // Pad adds zeros before and after the elements along an axis.

@@ -13,10 +13,18 @@ func (t *Tensor) Less(u *Tensor) *Tensor { return t.binary("Less", ir.Less, u) }
 func (t *Tensor) LessEqual(u *Tensor) *Tensor { return t.binary("LessEqual", ir.LessEqual, u) }
 
 // Greater returns t > u.
-func (t *Tensor) Greater(u *Tensor) *Tensor { return u.binary("Greater", ir.Less, t) }
+func (t *Tensor) Greater(u *Tensor) *Tensor { return t.mirrored("Greater", ir.Less, u) }
 
 // GreaterEqual returns t ≥ u.
-func (t *Tensor) GreaterEqual(u *Tensor) *Tensor { return u.binary("GreaterEqual", ir.LessEqual, t) }
+func (t *Tensor) GreaterEqual(u *Tensor) *Tensor { return t.mirrored("GreaterEqual", ir.LessEqual, u) }
+
+// mirrored records a primitive of u and t, in that order.
+func (t *Tensor) mirrored(name string, prim ir.Op, u *Tensor) *Tensor {
+	o := begin(name, t, u)
+	x, y := o.pair()
+	o.Accepts(prim, x)
+	return o.end(ir.Apply(prim, y, x))
+}
 
 // Equal returns t = u, element by element.
 func (t *Tensor) Equal(u *Tensor) *Tensor { return t.equal("Equal", u) }
@@ -25,7 +33,7 @@ func (t *Tensor) Equal(u *Tensor) *Tensor { return t.equal("Equal", u) }
 func (t *Tensor) NotEqual(u *Tensor) *Tensor { return t.equal("NotEqual", u).Not() }
 
 func (t *Tensor) equal(name string, u *Tensor) *Tensor {
-	if t.DType() == Bool {
+	if begin(name, t).x.DType == ir.Bool {
 		return t.binary(name, ir.Xor, u).Not()
 	}
 	return t.binary(name, ir.Equal, u)

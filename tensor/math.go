@@ -71,12 +71,16 @@ func (t *Tensor) Atan() *Tensor { return t.floats("Atan").Atan2(FullLike(t, 1)) 
 
 // Asin returns the arcsine.
 func (t *Tensor) Asin() *Tensor {
-	return t.composite("Asin", func(x *Tensor) *Tensor { return x.Atan2(x.otherLeg()) })
+	return t.activation("Asin",
+		func(x *Tensor) *Tensor { return x.Atan2(x.otherLeg()) },
+		func(g, x, _ *Tensor) *Tensor { return g.Div(x.otherLeg()) })
 }
 
 // Acos returns the arccosine.
 func (t *Tensor) Acos() *Tensor {
-	return t.composite("Acos", func(x *Tensor) *Tensor { return x.otherLeg().Atan2(x) })
+	return t.activation("Acos",
+		func(x *Tensor) *Tensor { return x.otherLeg().Atan2(x) },
+		func(g, x, _ *Tensor) *Tensor { return g.Div(x.otherLeg()).Neg() })
 }
 
 // otherLeg returns √(1 − t²), accurately near ±1.
@@ -105,6 +109,11 @@ func (t *Tensor) Floor() *Tensor { return t.unary(ir.Floor) }
 
 // Ceil rounds up.
 func (t *Tensor) Ceil() *Tensor { return t.floats("Ceil").Neg().Floor().Neg() }
+
+// Trunc rounds towards zero.
+func (t *Tensor) Trunc() *Tensor {
+	return Where(t.floats("Trunc").Less(FullLike(t, 0)), t.Ceil(), t.Floor())
+}
 
 // Round rounds to the nearest whole number, and a half to the even one.
 func (t *Tensor) Round() *Tensor { return t.unary(ir.Round) }

@@ -51,7 +51,9 @@ func (s *Scope) RandInt(n int, dims ...int) *Tensor {
 func (s *Scope) Categorical(logits *Tensor) *Tensor {
 	o := s.begin("Categorical", logits)
 	o.Floats(o.x)
-	o.axis(-1)
+	if o.x.Shape[o.axis(-1)] == 0 {
+		o.Failf("the last axis is empty; there must be at least one class")
+	}
 	// The largest of the logits plus Gumbel noise has that distribution.
 	gumbel := s.Uniform(o.x.Shape...).Clamp(0x1p-25, 1).Log().Neg().Log().Neg()
 	return logits.Cast(Float32).Add(gumbel).ArgMax(-1)

@@ -22,7 +22,7 @@ func (t *Tensor) reduce(name string, prim ir.Op, axes []int) *Tensor {
 	axes = o.axes(axes)
 	for _, axis := range axes {
 		if o.x.Shape[axis] == 0 && (prim == ir.ReduceMax || prim == ir.ReduceMin) {
-			o.Failf("axis %d is empty, so it has no extreme", axis)
+			o.Failf("axis %d is empty, so it has no extreme; it needs at least one element", axis)
 		}
 	}
 	return o.end(o.x.Alias().Reduce(prim, axes...))
@@ -48,65 +48,82 @@ func (t *Tensor) reduced(name string, axes []int) float64 {
 
 // Sum adds along axes, or along all if none are given. The same goes for the
 // other reductions, and each has a twin that keeps those axes, with size 1.
-func (t *Tensor) Sum(axes ...int) *Tensor { return t.SumKeep(axes...).dropping(axes) }
+func (t *Tensor) Sum(axes ...int) *Tensor {
+	return t.reduce("Sum", ir.ReduceSum, axes).dropping(axes)
+}
 
 // SumKeep is Sum, keeping the axes.
-func (t *Tensor) SumKeep(axes ...int) *Tensor { return t.reduce("Sum", ir.ReduceSum, axes) }
+func (t *Tensor) SumKeep(axes ...int) *Tensor { return t.reduce("SumKeep", ir.ReduceSum, axes) }
 
 // Prod multiplies along axes.
-func (t *Tensor) Prod(axes ...int) *Tensor { return t.ProdKeep(axes...).dropping(axes) }
+func (t *Tensor) Prod(axes ...int) *Tensor {
+	return t.reduce("Prod", ir.ReduceProd, axes).dropping(axes)
+}
 
 // ProdKeep is Prod, keeping the axes.
-func (t *Tensor) ProdKeep(axes ...int) *Tensor { return t.reduce("Prod", ir.ReduceProd, axes) }
+func (t *Tensor) ProdKeep(axes ...int) *Tensor { return t.reduce("ProdKeep", ir.ReduceProd, axes) }
 
 // Max returns the largest element along axes, or NaN if any is. Elements that
 // tie share the gradient equally.
-func (t *Tensor) Max(axes ...int) *Tensor { return t.MaxKeep(axes...).dropping(axes) }
+func (t *Tensor) Max(axes ...int) *Tensor {
+	return t.reduce("Max", ir.ReduceMax, axes).dropping(axes)
+}
 
 // MaxKeep is Max, keeping the axes.
-func (t *Tensor) MaxKeep(axes ...int) *Tensor { return t.reduce("Max", ir.ReduceMax, axes) }
+func (t *Tensor) MaxKeep(axes ...int) *Tensor { return t.reduce("MaxKeep", ir.ReduceMax, axes) }
 
 // Min is as Max, for the smallest element.
-func (t *Tensor) Min(axes ...int) *Tensor { return t.MinKeep(axes...).dropping(axes) }
+func (t *Tensor) Min(axes ...int) *Tensor {
+	return t.reduce("Min", ir.ReduceMin, axes).dropping(axes)
+}
 
 // MinKeep is Min, keeping the axes.
-func (t *Tensor) MinKeep(axes ...int) *Tensor { return t.reduce("Min", ir.ReduceMin, axes) }
+func (t *Tensor) MinKeep(axes ...int) *Tensor { return t.reduce("MinKeep", ir.ReduceMin, axes) }
 
 // Mean returns the average of floats along axes.
-func (t *Tensor) Mean(axes ...int) *Tensor { return t.MeanKeep(axes...).dropping(axes) }
+func (t *Tensor) Mean(axes ...int) *Tensor { return t.mean("Mean", axes).dropping(axes) }
 
 // MeanKeep is Mean, keeping the axes.
-func (t *Tensor) MeanKeep(axes ...int) *Tensor {
-	n := t.reduced("Mean", axes)
-	return t.composite("Mean", func(x *Tensor) *Tensor { return x.SumKeep(axes...).DivScalar(n) })
+func (t *Tensor) MeanKeep(axes ...int) *Tensor { return t.mean("MeanKeep", axes) }
+
+func (t *Tensor) mean(name string, axes []int) *Tensor {
+	n := t.reduced(name, axes)
+	return t.composite(name, func(x *Tensor) *Tensor { return x.SumKeep(axes...).DivScalar(n) })
 }
 
 // Var returns the sample variance along axes, which divides by n−1.
-func (t *Tensor) Var(axes ...int) *Tensor { return t.VarKeep(axes...).dropping(axes) }
+func (t *Tensor) Var(axes ...int) *Tensor { return t.variance("Var", axes).dropping(axes) }
 
 // VarKeep is Var, keeping the axes.
-func (t *Tensor) VarKeep(axes ...int) *Tensor {
-	n := t.reduced("Var", axes)
-	return t.composite("Var", func(x *Tensor) *Tensor {
+func (t *Tensor) VarKeep(axes ...int) *Tensor { return t.variance("VarKeep", axes) }
+
+func (t *Tensor) variance(name string, axes []int) *Tensor {
+	n := t.reduced(name, axes)
+	return t.composite(name, func(x *Tensor) *Tensor {
 		return x.Sub(x.MeanKeep(axes...)).Square().SumKeep(axes...).DivScalar(max(n-1, 0))
 	})
 }
 
 // Std returns the square root of Var.
-func (t *Tensor) Std(axes ...int) *Tensor { return t.StdKeep(axes...).dropping(axes) }
+func (t *Tensor) Std(axes ...int) *Tensor { return t.std("Std", axes).dropping(axes) }
 
 // StdKeep is Std, keeping the axes.
-func (t *Tensor) StdKeep(axes ...int) *Tensor {
-	return t.composite("Std", func(x *Tensor) *Tensor { return x.VarKeep(axes...).sqrtFlatAtZero() })
+func (t *Tensor) StdKeep(axes ...int) *Tensor { return t.std("StdKeep", axes) }
+
+func (t *Tensor) std(name string, axes []int) *Tensor {
+	t.reduced(name, axes)
+	return t.composite(name, func(x *Tensor) *Tensor { return x.VarKeep(axes...).sqrtFlatAtZero() })
 }
 
 // Norm returns the Euclidean length along axes. Its gradient at 0 is 0.
-func (t *Tensor) Norm(axes ...int) *Tensor { return t.NormKeep(axes...).dropping(axes) }
+func (t *Tensor) Norm(axes ...int) *Tensor { return t.norm("Norm", axes).dropping(axes) }
 
 // NormKeep is Norm, keeping the axes.
-func (t *Tensor) NormKeep(axes ...int) *Tensor {
-	t.reduced("Norm", axes)
-	return t.composite("Norm", func(x *Tensor) *Tensor { return x.Square().SumKeep(axes...).sqrtFlatAtZero() })
+func (t *Tensor) NormKeep(axes ...int) *Tensor { return t.norm("NormKeep", axes) }
+
+func (t *Tensor) norm(name string, axes []int) *Tensor {
+	t.reduced(name, axes)
+	return t.composite(name, func(x *Tensor) *Tensor { return x.Square().SumKeep(axes...).sqrtFlatAtZero() })
 }
 
 func (t *Tensor) sqrtFlatAtZero() *Tensor {
@@ -116,12 +133,14 @@ func (t *Tensor) sqrtFlatAtZero() *Tensor {
 
 // LogSumExp returns log Σ eᵗ along axes, without overflow. Where all elements
 // are −Inf it is −Inf, with a gradient of 0.
-func (t *Tensor) LogSumExp(axes ...int) *Tensor { return t.LogSumExpKeep(axes...).dropping(axes) }
+func (t *Tensor) LogSumExp(axes ...int) *Tensor { return t.logSumExp("LogSumExp", axes).dropping(axes) }
 
 // LogSumExpKeep is LogSumExp, keeping the axes.
-func (t *Tensor) LogSumExpKeep(axes ...int) *Tensor {
-	n := t.reduced("LogSumExp", axes)
-	return t.composite("LogSumExp", func(x *Tensor) *Tensor {
+func (t *Tensor) LogSumExpKeep(axes ...int) *Tensor { return t.logSumExp("LogSumExpKeep", axes) }
+
+func (t *Tensor) logSumExp(name string, axes []int) *Tensor {
+	n := t.reduced(name, axes)
+	return t.composite(name, func(x *Tensor) *Tensor {
 		if n == 0 {
 			return x.SumKeep(axes...).AddScalar(math.Inf(-1))
 		}
@@ -134,19 +153,23 @@ func (t *Tensor) LogSumExpKeep(axes ...int) *Tensor {
 }
 
 // Any reports whether any bool along axes is true.
-func (t *Tensor) Any(axes ...int) *Tensor { return t.AnyKeep(axes...).dropping(axes) }
+func (t *Tensor) Any(axes ...int) *Tensor { return t.anyTrue("Any", axes).dropping(axes) }
 
 // AnyKeep is Any, keeping the axes.
-func (t *Tensor) AnyKeep(axes ...int) *Tensor {
-	return t.bools("Any").Cast(Int32).reduce("Any", ir.ReduceSum, axes).Cast(Bool)
+func (t *Tensor) AnyKeep(axes ...int) *Tensor { return t.anyTrue("AnyKeep", axes) }
+
+func (t *Tensor) anyTrue(name string, axes []int) *Tensor {
+	return t.bools(name).Cast(Int32).reduce(name, ir.ReduceSum, axes).Cast(Bool)
 }
 
 // All reports whether every bool along axes is true.
-func (t *Tensor) All(axes ...int) *Tensor { return t.AllKeep(axes...).dropping(axes) }
+func (t *Tensor) All(axes ...int) *Tensor { return t.allTrue("All", axes).dropping(axes) }
 
 // AllKeep is All, keeping the axes.
-func (t *Tensor) AllKeep(axes ...int) *Tensor {
-	return t.bools("All").Cast(Int32).reduce("All", ir.ReduceProd, axes).Cast(Bool)
+func (t *Tensor) AllKeep(axes ...int) *Tensor { return t.allTrue("AllKeep", axes) }
+
+func (t *Tensor) allTrue(name string, axes []int) *Tensor {
+	return t.bools(name).Cast(Int32).reduce(name, ir.ReduceProd, axes).Cast(Bool)
 }
 
 func (t *Tensor) bools(name string) *Tensor {
@@ -160,4 +183,18 @@ func (t *Tensor) CumSum(axis int) *Tensor {
 	o := begin("CumSum", t)
 	o.Accepts(ir.CumSum, o.x)
 	return o.end(o.x.CumSum(o.axis(axis)))
+}
+
+// CumProd returns the running product along an axis.
+func (t *Tensor) CumProd(axis int) *Tensor {
+	o := begin("CumProd", t)
+	o.Accepts(ir.Mul, o.x)
+	size := o.x.Shape[o.axis(axis)]
+	// Each round doubles the run that an element is the product of. Nothing is
+	// divided, so the gradient is right at zeros too.
+	x := o.view(o.x.Cast(o.x.DType.Wide()))
+	for run := 1; run < size; run += min(run, size-run) {
+		x = x.Mul(x.Slice(axis, 0, size-run).PadWith(1, axis, run, 0))
+	}
+	return x.Cast(t.DType())
 }

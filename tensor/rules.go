@@ -99,8 +99,10 @@ func powRule(d derivative, i int) *Tensor {
 	return d.g.Mul(d.out).Mul(x.MaskedFill(x.is(0).And(y.GreaterEqual(FullLike(y, 0))), 1).Log())
 }
 
+// atan2Rule gives 0 at the origin, where the angle has no gradient.
 func atan2Rule(d derivative, i int) *Tensor {
-	return negatedIf(i == 1, d.g.Mul(d.in[1-i]).Div(d.in[0].Square().Add(d.in[1].Square())))
+	squared := d.in[0].Square().Add(d.in[1].Square())
+	return negatedIf(i == 1, d.g.Mul(d.in[1-i]).Div(squared.MaskedFill(squared.is(0), 1)))
 }
 
 // unlessBeaten is the rule of Max and Min. Operands that tie get half each.

@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/internal/core"
@@ -25,7 +26,12 @@ const (
 )
 
 // String returns the type's name, such as "float32".
-func (d DType) String() string { return ir.DType(d).String() }
+func (d DType) String() string {
+	if ir.DType(d) >= ir.NumDTypes {
+		return fmt.Sprintf("DType(%d)", uint8(d))
+	}
+	return ir.DType(d).String()
+}
 
 // IsFloat reports whether d is a floating-point type.
 func (d DType) IsFloat() bool { return ir.DType(d).IsFloat() }
@@ -106,6 +112,13 @@ func (o op) end(n *ir.Node) *Tensor { return (*Tensor)(o.End(n)) }
 // axis returns an axis of the first operand, counted from the start.
 func (o op) axis(axis int) int { return o.Axis(axis, len(o.x.Shape)) }
 
+// matrices checks that the first operand is a matrix, or a batch of them.
+func (o op) matrices() {
+	if len(o.x.Shape) < 2 {
+		o.Failf("the tensor must have at least two axes; Unsqueeze adds one")
+	}
+}
+
 // shape returns a copy of sizes that the user gave.
 func (o op) shape(dims []int) ir.Shape {
 	o.Shape(dims)
@@ -114,7 +127,7 @@ func (o op) shape(dims []int) ir.Shape {
 
 func (o op) dtype(dt DType) ir.DType {
 	if ir.DType(dt) >= ir.NumDTypes {
-		o.Failf("%d is not a DType", uint8(dt))
+		o.Failf("%d is not a DType; use a constant such as Float32", uint8(dt))
 	}
 	return ir.DType(dt)
 }

@@ -87,15 +87,17 @@ func (t *Tensor) bytes(name string) ([]byte, error) {
 
 // Values evaluates t and returns its elements, in row-major order. T may be
 // wider than t's type, but not narrower.
-func Values[T Element](t *Tensor) ([]T, error) {
-	data, err := t.bytes("Values")
+func Values[T Element](t *Tensor) ([]T, error) { return read[T]("Values", t) }
+
+func read[T Element](name string, t *Tensor) ([]T, error) {
+	data, err := t.bytes(name)
 	if err != nil {
 		return nil, err
 	}
 	kind, dt := reflect.TypeFor[T]().Kind(), t.node().DType
 	exact := dt == goTypes[kind].stored
 	if !exact && !slices.Contains(goTypes[kind].holds, dt) {
-		return nil, core.Errorf("Values", "%v cannot hold every %v; ask for a wider type, or convert with Cast", kind, dt)
+		return nil, core.Errorf(name, "%v cannot hold every %v; ask for a wider type, or convert with Cast", kind, dt)
 	}
 	out := make([]T, t.Len())
 	switch {
@@ -110,7 +112,7 @@ func Values[T Element](t *Tensor) ([]T, error) {
 	case unsafe.Sizeof(out[0]) == 8:
 		widen(as[int64](out), dt, data)
 	case dt == ir.Int64: // into a 32-bit int
-		return nil, core.Errorf("Values", "int cannot hold every int64 on this processor; ask for int64")
+		return nil, core.Errorf(name, "int cannot hold every int64 on this processor; ask for int64")
 	default:
 		widen(as[int32](out), dt, data)
 	}

@@ -35,12 +35,12 @@ func (o op) inferred(dims []int, count int) ir.Shape {
 	o.Shape(shape)
 	if free >= 0 {
 		if shape.Len() == 0 {
-			o.Failf("the -1 in %v could be anything, since another size is 0", dims)
+			o.Failf("the -1 in %v could be anything, since another size is 0; give the size", dims)
 		}
 		shape[free] = count / shape.Len()
 	}
 	if shape.Len() != count {
-		o.Failf("%d elements do not make the shape %v", count, dims)
+		o.Failf("%d elements do not make the shape %v; its sizes must multiply to %[1]d", count, dims)
 	}
 	return shape
 }
@@ -60,7 +60,7 @@ func (t *Tensor) Squeeze(axes ...int) *Tensor {
 	for axis, size := range o.x.Shape {
 		switch named := slices.Contains(axes, axis); {
 		case named && size != 1:
-			o.Failf("axis %d has size %d, not 1", axis, size)
+			o.Failf("axis %d has size %d, not 1; Select picks one position", axis, size)
 		case !named && (len(axes) > 0 || size != 1):
 			shape = append(shape, size)
 		}
@@ -105,6 +105,9 @@ func (t *Tensor) Tile(axis, n int) *Tensor { return t.repeated("Tile", axis, n, 
 func (t *Tensor) repeated(name string, axis, n, after int) *Tensor {
 	o := begin(name, t)
 	axis = o.axis(axis)
+	if n < 0 {
+		o.Failf("the number of copies is %d; it must be at least 0", n)
+	}
 	copies := o.shape(slices.Insert(t.Shape(), axis+after, n))
 	x := o.x.Reshape(copies.With(axis+after, 1)...).Broadcast(copies)
 	return o.view(x.Reshape(o.x.Shape.With(axis, o.x.Shape[axis]*n)...))
@@ -126,7 +129,7 @@ func (o op) slice(axis, start, end, step int) *Tensor {
 	size := o.x.Shape[axis]
 	from, to := fromEnd(start, size), fromEnd(end, size)
 	if from < 0 || from > to || to > size {
-		o.Failf("%d to %d is not a range within axis %d, of size %d", start, end, axis, size)
+		o.Failf("%d to %d is not a range within axis %d; both must be from %d to %d, and in order", start, end, axis, -size, size)
 	}
 	if step < 1 {
 		o.Failf("the step is %d; it must be at least 1, and Flip reverses", step)
@@ -176,6 +179,7 @@ func (t *Tensor) Unfold(axis, size, step int) *Tensor {
 // Diagonal returns the main diagonal of the last two axes, as one axis.
 func (t *Tensor) Diagonal() *Tensor {
 	o := begin("Diagonal", t)
+	o.matrices()
 	axis := o.axis(-2)
 	rows, cols := t.Dim(-2), t.Dim(-1)
 	return o.view(o.x.Reshape(append(t.Shape()[:axis], rows*cols)...).Slice(axis, 0, cols+1, min(rows, cols)))

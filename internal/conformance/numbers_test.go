@@ -1,0 +1,202 @@
+package conformance_test
+
+import (
+	"context"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/tensor"
+)
+
+type tensors = []*tensor.Tensor
+
+var (
+	inf, nan = math.Inf(1), math.NaN()
+
+	exactly    = fixture.Tolerance{}
+	fiveDigits = fixture.Tolerance{Rel: 2e-5}
+)
+
+func vector(values ...float64) *tensor.Tensor { return tensor.From(values) }
+
+// try compiles a function and calls it once.
+func try(ctx context.Context, e *engine.Engine, fn func(in tensors) tensors, in ...*tensor.Tensor) (tensors, error) {
+	return engine.Compile(e, func(_ *tensor.Scope, in tensors) tensors { return fn(in) }).Call(ctx, in)
+}
+
+// everywhere checks a function's results on each device and in each mode.
+func everywhere(t *testing.T, in tensors, fn func(in tensors) tensors, want tensors, tol fixture.Tolerance) {
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		got, err := try(ctx, e, fn, in...)
+		require.NoError(t, err)
+		require.Len(t, got, len(want))
+		for i := range want {
+			fixture.Equal(t, want[i], got[i], tol, "result %d", i)
+		}
+	})
+}
+
+// withGradient returns y, and the gradient of its sum by x.
+func withGradient(y, x *tensor.Tensor) tensors { return append(tensors{y}, tensor.Grad(y.Sum(), x)...) }
+
+func TestN2SoftplusKeepsBothTails(t *testing.T) {
+	everywhere(t, tensors{vector(-20, 0, 200)},
+		func(in tensors) tensors { return withGradient(in[0].Softplus(), in[0]) },
+		tensors{vector(2.06115e-9, 0.693147, 200), vector(2.06115e-9, 0.5, 1)}, fiveDigits)
+}
+
+func TestN3LogSumExpOfNothingAndOfLargeValues(t *testing.T) {
+	everywhere(t, tensors{vector(-inf, -inf, 1000, 1000).Reshape(2, 2)},
+		func(in tensors) tensors { return withGradient(in[0].LogSumExp(1), in[0]) },
+		tensors{vector(-inf, 1000.6931), vector(0, 0, 0.5, 0.5).Reshape(2, 2)}, fixture.Tolerance{Rel: 3e-7})
+}
+
+func TestN5TiesForTheMaximum(t *testing.T) {
+	twice := func(a, b float64) *tensor.Tensor {
+		values := make([]float64, 1000)
+		values[5], values[512] = a, b
+		return vector(values...)
+	}
+	everywhere(t, tensors{twice(9, 9), twice(9, nan)},
+		func(in tensors) tensors {
+			return append(withGradient(in[0].Max(), in[0]), in[0].ArgMax(0), in[1].Max())
+		},
+		tensors{tensor.Scalar(9.0), twice(0.5, 0.5), tensor.Scalar(5), tensor.Scalar(nan)}, exactly)
+}
+
+func TestN6EmptyRows(t *testing.T) {
+	in := tensors{tensor.From([]float32{}, 2, 0), tensor.From([]float32{}, 0, 3)}
+	everywhere(t, in,
+		func(in tensors) tensors { return tensors{in[0].Sum(1), in[0].MatMul(in[1])} },
+		tensors{vector(0, 0), tensor.From(make([]float32, 6), 2, 3)}, exactly)
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		_, err := try(ctx, e, func(in tensors) tensors { return tensors{in[0].Max(1)} }, in...)
+		assert.ErrorContains(t, err, "Max [2 0]: axis 1 is empty")
+	})
+}
+
+func TestN7TooManyElementsAreRefusedBeforeAnyAllocation(t *testing.T) {
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		const huge = min(1<<32, math.MaxInt)
+		before := e.Memory()
+		for _, fn := range []func(in tensors) tensors{
+			func(in tensors) tensors {
+				return tensors{in[0].BroadcastTo(65536, 1).Add(in[0].BroadcastTo(32769)).Sum()}
+			},
+			func(in tensors) tensors { return tensors{in[0].BroadcastTo(huge, huge).Sum()} },
+		} {
+			_, err := try(ctx, e, fn, vector(1))
+			assert.ErrorContains(t, err, "is too large")
+		}
+		assert.Equal(t, before, e.Memory())
+	})
+}
+
+func TestN9LargeArguments(t *testing.T) {
+	everywhere(t, tensors{vector(-30, 30), vector(200), vector(-3), vector(2), vector(100000)},
+		func(in tensors) tensors {
+			return tensors{in[0].GELU(), in[0].GELUTanh(), in[1].Tanh(), in[2].Pow(in[3]), in[4].Sin()}
+		},
+		tensors{vector(0, 30), vector(0, 30), vector(1), vector(9), vector(0.0357488)}, fixture.Tolerance{Rel: 2e-6})
+}
+
+func TestN10LongSums(t *testing.T) {
+	// Every partial sum of the products is a whole number that a float32 holds.
+	a, b, dot := make([]float64, 200_000), make([]float64, 200_000), 0.0
+	for i := range a {
+		a[i], b[i] = float64(i%7), float64(i%11)
+		dot += a[i] * b[i]
+	}
+	everywhere(t, tensors{tensor.From(slices.Repeat([]uint8{1}, 1<<25)), vector(a...), vector(b...)},
+		func(in tensors) tensors { return tensors{in[0].Cast(tensor.Float32).Sum(), in[1].MatMul(in[2])} },
+		tensors{tensor.Scalar(33_554_432.0), tensor.Scalar(dot)}, exactly)
+}
+
+// counting returns 0, 1, ..., n−1.
+func counting(n int) []int32 {
+	values := make([]int32, n)
+	for i := range values {
+		values[i] = int32(i)
+	}
+	return values
+}
+
+// requireEach checks every element of a tensor too large to copy or to print.
+func requireEach(t *testing.T, got *tensor.Tensor, n int, want func(i int) int32) {
+	t.Helper()
+	values, err := tensor.Values[int32](got)
+	require.NoError(t, err)
+	require.Equal(t, n, len(values))
+	for i, v := range values {
+		if v != want(i) {
+			require.Equal(t, want(i), v, "element %d", i)
+		}
+	}
+}
+
+func TestN11MoreWorkgroupsThanOneAxisAllows(t *testing.T) {
+	// A workgroup takes a row of a reduction, a sort or a scan, or a product of a batch.
+	const rows, cols = 70_001, 4
+	x := tensor.From(counting(rows*cols), rows, cols)
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		got, err := try(ctx, e, func(in tensors) tensors {
+			x := in[0]
+			return tensors{x.Sum(1), x.CumSum(1), x.ArgSort(1, true), x.Unsqueeze(1).MatMul(x.Unsqueeze(2))}
+		}, x)
+		require.NoError(t, err)
+		requireEach(t, got[0], rows, func(i int) int32 { return int32(16*i + 6) })
+		requireEach(t, got[1], rows*cols, func(i int) int32 { return int32((2*i - i%cols) * (i%cols + 1) / 2) })
+		requireEach(t, got[2], rows*cols, func(i int) int32 { return int32(cols - 1 - i%cols) })
+		requireEach(t, got[3], rows, func(i int) int32 { return int32(i)*(64*int32(i)+48) + 14 })
+	})
+}
+
+func TestN11ATensorAboveTheStorageRange(t *testing.T) {
+	// This is just above 128 MiB, the least range that Vulkan allows, and lavapipe's.
+	// It is also above 65,535 workgroups of 512 elements.
+	const rows, cols = 32_771, 1025
+	x, ids := tensor.From(counting(rows*cols), rows, cols), []int32{rows - 1, 0, rows / 2}
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		got, err := try(ctx, e, func(in tensors) tensors {
+			y := in[0].AddScalar(1)
+			return tensors{y, y.Max(1), in[0].Take(0, in[1])}
+		}, x, tensor.From(ids))
+		require.NoError(t, err)
+		requireEach(t, got[0], rows*cols, func(i int) int32 { return int32(i + 1) })
+		requireEach(t, got[1], rows, func(i int) int32 { return int32((i + 1) * cols) })
+		requireEach(t, got[2], len(ids)*cols, func(i int) int32 { return ids[i/cols]*cols + int32(i%cols) })
+	})
+}
+
+func TestN11AConcatOfAHundredTensors(t *testing.T) {
+	var parts tensors
+	all := counting(100 * 3)
+	for part := range slices.Chunk(all, 3) {
+		parts = append(parts, tensor.From(part))
+	}
+	everywhere(t, parts, func(in tensors) tensors { return tensors{tensor.Concat(0, in...)} }, tensors{tensor.From(all)}, exactly)
+}
+
+// PyTorch raises an error for these, or leaves them to the processor.
+func TestDivisionByZeroAndCastsOutOfRangeAreAsDocumented(t *testing.T) {
+	const least, most = math.MinInt32, math.MaxInt32
+	everywhere(t,
+		tensors{tensor.From([]int32{7, -7, least}), tensor.From([]int32{0, 0, -1}), vector(nan, inf, -inf, 3e9, -1.5, 300)},
+		func(in tensors) tensors {
+			a, b, x := in[0], in[1], in[2]
+			return tensors{a.Div(b), a.FloorDiv(b), a.Mod(b), x.Cast(tensor.Int32), x.Cast(tensor.Int64), x.Cast(tensor.Uint8)}
+		},
+		tensors{
+			tensor.From([]int32{0, 0, least}), tensor.From([]int32{0, 0, least}), tensor.From([]int32{7, -7, 0}),
+			tensor.From([]int32{0, most, least, most, -1, 300}),
+			tensor.From([]int64{0, math.MaxInt64, math.MinInt64, 3e9, -1, 300}),
+			tensor.From([]uint8{0, 255, 0, 255, 0, 255}),
+		}, exactly)
+}
