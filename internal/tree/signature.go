@@ -108,8 +108,8 @@ func (s *Signature) into(p step, v reflect.Value, depth int) error {
 
 func (s *Signature) walk(v reflect.Value, depth int) error {
 	if depth > MaxDepth {
-		s.path = s.path[:min(len(s.path), 3)]
-		return s.failf("nests more than %d deep, or refers to itself", MaxDepth)
+		start := Signature{path: s.path[:min(len(s.path), 3)]}
+		return start.failf("nests more than %d deep, or refers to itself", MaxDepth)
 	}
 	if isNil(v) {
 		if s.put(0); s.Describe {
