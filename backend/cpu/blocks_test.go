@@ -36,6 +36,12 @@ func TestLargeKernels(t *testing.T) {
 					w(70, 40).MatMul(whole(c, 40, 2)), whole(c, 20, 40).MatMul(w(70, 40).Swap(0, 1)))
 			}
 		},
+		"stores that overwrite the product": func(c *conformance.Case) {
+			product := func() *ir.Node { return whole(c, 60, 20).MatMul(whole(c, 20, 50)) }
+			x, y, z := product(), product(), product()
+			always := c.Whole(ir.Bool, 1, 1).Broadcast(z.Shape)
+			c.Want(times(x, 2), mul(x, x), times(y, 3), y, times(z, 2), ir.Apply(ir.Where, always, z, whole(c, 60, 50)))
+		},
 		"a long depth": func(c *conformance.Case) {
 			c.Want(times(whole(c, 2, 10, 2500).MatMul(whole(c, 2, 2500, 9)), 2), whole(c, 1, 40000).MatMul(whole(c, 40000, 1)),
 				c.Whole(ir.Int64, -1e9, 1e9, 3, 2500).MatMul(c.Whole(ir.Int64, -1e9, 1e9, 2500, 4)))

@@ -17,6 +17,10 @@ type matrix struct {
 	lineStep, step int // between lines, and along one, in elements; not negative
 }
 
+func (a matrix) transposed() matrix {
+	return matrix{a.data, a.dtype, a.depth, a.lines, a.step, a.lineStep}
+}
+
 // elements returns the memory that a spans.
 func elements[T any](a matrix) []T {
 	return tile.Slice[T](a.data, (a.lines-1)*a.lineStep+(a.depth-1)*a.step+1)

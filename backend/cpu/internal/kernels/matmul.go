@@ -78,10 +78,10 @@ type matmul struct {
 	height, width int // of a patch
 	strip         int // rows
 
-	stores     *tile.Program
+	stores     *tile.Program // nil if summing the product in place does it all
 	tile       tile.Layout
 	transposed bool    // the stores' rows are the product's columns
-	direct     *target // if the product is all that is stored, and can be summed in place
+	direct     *target // if the product is summed in an operand
 
 	add func(dst, src unsafe.Pointer, n int) // for the parts
 }
@@ -111,22 +111,45 @@ func newMatMul(k *kernel.Kernel, threads int) Kernel {
 	mm.tile = layout(k, rows, cols, mm.width, 2*tilePoints)
 	if mm.transposed {
 		mm.tile = layout(k, rows, cols, mm.strip, 2*tilePoints)
-	} else if mm.parts == 1 {
-		mm.direct = directTarget(k, mm.value, rows, cols)
 	}
 	mm.tile.Fixed = dimsOf(k, kernel.Batch)
-	mm.stores = tile.Compile(k, tile.Spec{Layout: mm.tile, Inputs: []int{mm.value}, Stores: true})
+	spec := tile.Spec{Layout: mm.tile, Inputs: []int{mm.value}, Stores: true}
+	if s := holder(k, mm.value); s != nil && !mm.transposed && mm.parts == 1 {
+		if mm.direct = newTarget(k, s, rows, cols); mm.direct != nil {
+			spec.Holder = s
+		}
+	}
+	if mm.direct == nil || len(k.Stores) > 1 || spec.Holder.Value != mm.value {
+		mm.stores = tile.Compile(k, spec)
+	}
 	if mm.isSmall() {
 		return (*smallProducts)(mm)
 	}
 	return mm
 }
 
-func directTarget(k *kernel.Kernel, product int, rows, cols []int) *target {
-	s := &k.Stores[0]
-	if len(k.Stores) > 1 || s.Value != product || s.Dynamic.Limit > 0 {
+// holder returns a store in whose place the product can be summed, or nil. That
+// saves a copy if the product itself is stored. It pays otherwise too, since
+// the stores' cache misses then hide behind the multiplications.
+func holder(k *kernel.Kernel, product int) *kernel.Store {
+	fits := func(s kernel.Store) bool {
+		return !k.Operands[s.Operand].Read && k.Values[s.Value].DType == k.Values[product].DType && s.Dynamic.Limit == 0
+	}
+	i := slices.IndexFunc(k.Stores, func(s kernel.Store) bool { return s.Value == product })
+	passesOn := func(v kernel.Value) bool {
+		return (v.Op == ir.Where || v.Op == ir.Cast) && slices.Contains(v.Args, product)
+	}
+	if i < 0 && (len(k.Stores) == 1 || !slices.ContainsFunc(k.Values, passesOn)) {
+		i = slices.IndexFunc(k.Stores, fits)
+	}
+	if i < 0 || !fits(k.Stores[i]) {
 		return nil
 	}
+	return &k.Stores[i]
+}
+
+// newTarget returns nil unless the rows of s are contiguous and evenly spaced.
+func newTarget(k *kernel.Kernel, s *kernel.Store, rows, cols []int) *target {
 	down, across := tile.NewWalk(k, rows, s.Index), tile.NewWalk(k, cols, s.Index)
 	width, step := across.Run()
 	_, stride := down.Run()
@@ -194,16 +217,18 @@ func (mm *matmul) patch(t *Team, w *worker, batch, part int, at tile.Tile) {
 	blocks := min(mm.part, ceil(mm.depth, mm.block)-part*mm.part)
 
 	c := sums{size: mm.dtype.Size()}
-	stores := mm.parts == 1 && mm.direct == nil
-	oneStrip := stores && blocks == 1 // so all strips can use the same memory
+	stores := mm.parts == 1 && mm.stores != nil
+	if stores {
+		w.machines[forStores].Begin(mm.stores, t.operands, batch)
+	}
+	oneStrip := false // all strips use the same memory
 	switch d := mm.direct; {
-	case stores:
+	case d == nil && mm.parts == 1:
 		rows := at.Height
-		if oneStrip {
+		if oneStrip = blocks == 1; oneStrip {
 			rows = mm.strip
 		}
 		c.data, c.stride = unsafe.Pointer(&buffer[byte](w, forSums, rows*at.Width*c.size)[0]), at.Width
-		w.machines[forStores].Begin(mm.stores, t.operands, batch)
 	case d != nil:
 		c.data, c.stride = d.start(t, batch), d.stride
 		c = c.from(at.Row, at.Col)
@@ -261,7 +286,7 @@ type smallProducts matmul
 func (mm *matmul) isSmall() bool {
 	const most = 4096 // elements in a factor
 	plain := func(f *factor) bool { return f.program == nil && f.dtype == ir.Float32 && f.lines <= most/mm.depth }
-	return mm.method == packed && mm.block == mm.depth && mm.direct != nil && mm.patches() == mm.batch &&
+	return mm.method == packed && mm.block == mm.depth && mm.stores == nil && mm.patches() == mm.batch &&
 		plain(mm.left) && plain(mm.right) && mm.right.lineStep == 1
 }
 

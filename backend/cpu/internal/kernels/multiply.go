@@ -36,6 +36,9 @@ func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 	case how != packed:
 	case b.dtype == ir.Float32 && b.lineStep == 1 && (rows <= 2*simd.MR || spreadsInCache(b)):
 		r.panels = simd.StridedRight(elements[float32](b), b.step)
+	case b.lineStep == 1:
+		// Copying whole rows reads memory in order, as filling panels would not.
+		r.panels = simd.StridedRight(elements[float32](copyLines(w, forPackedRight, b.transposed())), padded(b.lines))
 	default:
 		buf := buffer[float32](w, forPackedRight, b.depth*roundUp(b.lines, simd.NR()))
 		r.panels = byWeight[b.dtype].packRight(buf, b)

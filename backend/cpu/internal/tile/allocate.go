@@ -1,13 +1,15 @@
 package tile
 
+import "github.com/reprise/reprise/internal/kernel"
+
 // allocate decides where each value lies, and when it is computed.
-func (p *Program) allocate(height, width int) {
+func (p *Program) allocate(spec *Spec) {
 	last := p.lastUses()
-	p.chooseSinks(last)
+	p.chooseSinks(last, spec.Holder)
 
 	free := map[int][]int{} // registers, by their size
 	bytes := func(in *instr) int {
-		h, w := in.shape.size(height, width)
+		h, w := in.shape.size(spec.Height, spec.Width)
 		// The extra line keeps equal registers from sharing their cache sets.
 		return (h*w*in.size+cacheLine-1)/cacheLine*cacheLine + cacheLine
 	}
@@ -71,12 +73,15 @@ func (p *Program) lastUses() []int {
 
 // chooseSinks lets a stored value be computed straight into its operand, if by
 // then nothing needs the elements that it replaces.
-func (p *Program) chooseSinks(last []int) {
+func (p *Program) chooseSinks(last []int, holder *kernel.Store) {
 	needed := map[int]int{} // for each stored operand, the last instruction that reads it
 	for _, s := range p.stores {
 		if s.access != nil {
 			needed[s.access.operand] = 0
 		}
+	}
+	if holder != nil {
+		needed[holder.Operand] = last[0]
 	}
 	for i := range p.code {
 		in := &p.code[i]

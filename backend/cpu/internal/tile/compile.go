@@ -93,7 +93,7 @@ func Compile(k *kernel.Kernel, spec Spec) *Program {
 			c.store(&k.Stores[i])
 		}
 	}
-	c.p.allocate(spec.Height, spec.Width)
+	c.p.allocate(&spec)
 	return c.p
 }
 

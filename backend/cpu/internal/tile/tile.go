@@ -35,6 +35,10 @@ type Spec struct {
 
 	// Stores says that the program does the kernel's stores.
 	Stores bool
+
+	// Holder, if set, is the store in whose elements the first input lies. No
+	// other store may take that input as it is, unless this one does too.
+	Holder *kernel.Store
 }
 
 // Tile is a rectangle of points.
