@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -45,9 +46,11 @@ func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (text string, 
 	if err != nil {
 		return "", err
 	}
-	turns := make([]any, len(messages))
+	turns := make([]jinja.Value, len(messages))
 	for i, m := range messages {
-		turns[i] = map[string]any{"role": m.Role, "content": m.Content}
+		turns[i] = jinja.NewDict()
+		turns[i].AsDict().Set("role", jinja.NewString(m.Role))
+		turns[i].AsDict().Set("content", jinja.NewString(m.Content))
 	}
 	values := map[string]any{"messages": turns, "add_generation_prompt": o.GenerationPrompt, "tools": nil, "documents": nil}
 	for role, token := range t.roles {
@@ -71,12 +74,34 @@ func newChatTemplate(source string) chatTemplate {
 		}
 		// Jinja reads every line ending as "\n", and drops the last.
 		source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
-		compiled, err := jinja.Compile(strings.TrimSuffix(source, "\n"))
+		compiled, err := jinja.Compile(separateTags(strings.TrimSuffix(source, "\n")))
 		if err != nil {
 			return nil, fmt.Errorf("chat template: %w", err)
 		}
 		return compiled, nil
 	})
+}
+
+const insideTag = `(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^"'])*?`
+
+var tag = regexp.MustCompile(`(?s)\{#.*?#\}|\{\{` + insideTag + `\}\}|\{%` + insideTag + `%\}`)
+
+// separateTags puts a space, which the tag then trims, before each tag that does
+// not follow text. The library trims the nearest text even if another tag stands
+// between, and so would take white space that belongs in the prompt.
+func separateTags(source string) string {
+	var out strings.Builder
+	done := 0
+	for _, at := range tag.FindAllStringIndex(source, -1) {
+		start, end := at[0], at[1]
+		if start == done {
+			out.WriteString(" " + source[start:start+2] + "-" + strings.TrimPrefix(source[start+2:end], "-"))
+		} else {
+			out.WriteString(source[done:end])
+		}
+		done = end
+	}
+	return out.String() + source[done:]
 }
 
 // A chatSource is saved as a string, or as a list of named templates.

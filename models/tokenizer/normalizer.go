@@ -17,7 +17,7 @@ var plainNormalizers = map[string]normalizer{
 	"NFKC":         normalForm(norm.NFKC),
 	"NFKD":         normalForm(norm.NFKD),
 	"Lowercase":    lowercase,
-	"StripAccents": without(unicode.IsMark),
+	"StripAccents": without(isMark),
 }
 
 func newNormalizer(c component) (normalizer, error) {

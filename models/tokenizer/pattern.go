@@ -68,10 +68,14 @@ func findRegex(expr string) (finder, error) {
 	}
 	return func(text string, found func(start, end int)) {
 		runes := []rune(text)
+		for i, r := range runes {
+			runes[i] = inUnicode16(r)
+		}
 		index, offset := 0, 0
 		advance := func(to int) int {
 			for ; index < to; index++ {
-				offset += utf8.RuneLen(runes[index])
+				_, size := utf8.DecodeRuneInString(text[offset:])
+				offset += size
 			}
 			return offset
 		}

@@ -63,9 +63,9 @@ func newSplitter(c component) (splitter, error) {
 		var individual bool
 		err := c.read(fields{"individual_digits": &individual})
 		if individual {
-			return splitAt(findRunes(unicode.IsNumber), isolated), err
+			return splitAt(findRunes(isNumber), isolated), err
 		}
-		return splitAt(findRunes(unicode.IsNumber), contiguous), err
+		return splitAt(findRunes(isNumber), contiguous), err
 	}
 	return nil, unsupported(c.kind)
 }

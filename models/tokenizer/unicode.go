@@ -8,20 +8,22 @@ import (
 
 // isWord is \w as Unicode defines it.
 func isWord(r rune) bool {
-	return unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Nl, unicode.Pc,
+	return unicode.In(inUnicode16(r), unicode.L, unicode.M, unicode.Nd, unicode.Nl, unicode.Pc,
 		unicode.Other_Alphabetic, unicode.Join_Control)
 }
 
 // isPunctuation includes ASCII's symbols, such as $ and +.
 func isPunctuation(r rune) bool {
-	return unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r)
+	return unicode.IsPunct(inUnicode8(r)) || r < utf8.RuneSelf && unicode.IsSymbol(r)
 }
 
 func isControl(r rune) bool {
-	return r != '\t' && r != '\n' && r != '\r' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co)
+	return r != '\t' && r != '\n' && r != '\r' && unicode.In(inUnicode8(r), unicode.Cc, unicode.Cf, unicode.Co)
 }
 
-func isAccent(r rune) bool { return unicode.Is(unicode.Mn, r) }
+func isAccent(r rune) bool { return unicode.Is(unicode.Mn, inUnicode8(r)) }
+func isMark(r rune) bool   { return unicode.IsMark(inUnicode9(r)) }
+func isNumber(r rune) bool { return unicode.IsNumber(inUnicode16(r)) }
 
 // ideographs are the characters that BERT makes words of their own.
 var ideographs = &unicode.RangeTable{
@@ -41,7 +43,7 @@ var ideographs = &unicode.RangeTable{
 // lowercase maps each character alone, so a final Σ becomes σ. U+0130 is the one
 // character whose lower case is two.
 func lowercase(s string) string {
-	return strings.ToLower(strings.ReplaceAll(s, "\u0130", "i\u0307"))
+	return strings.Map(toLower, strings.ReplaceAll(s, "\u0130", "i\u0307"))
 }
 
 // without returns a normalizer that deletes some characters.
