@@ -214,6 +214,7 @@ func TestBucketsAreFewAndClose(t *testing.T) {
 }
 
 func TestEndlessLengthsTrainInFlatMemoryAsEagerDoes(t *testing.T) {
+	var want []float32
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		train := func(ctx context.Context, e *engine.Engine) (losses []float32, growth engine.Memory, heap int64) {
 			rng := rand.New(rand.NewPCG(1, 2))
@@ -250,7 +251,9 @@ func TestEndlessLengthsTrainInFlatMemoryAsEagerDoes(t *testing.T) {
 		assert.EqualValues(t, 16, e.Stats().Compiles)
 		assert.Positive(t, e.Stats().CompiledRecomputes)
 		assert.Positive(t, e.Stats().EagerRecomputes)
-		want, _, _ := train(engine.WithoutCompile(t.Context()), open())
+		if want == nil {
+			want, _, _ = train(engine.WithoutCompile(t.Context()), enginetest.Open(t, "cpu"))
+		}
 		assert.InDeltaSlice(t, want, got, 1e-5)
 		assert.Less(t, got[1999], got[0]/4)
 	})

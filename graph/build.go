@@ -71,8 +71,8 @@ func Build(g *ir.Graph, opts plan.Options) (*plan.Plan, error) {
 }
 
 func (p *program) verify() error {
-	if err := p.Graph.Verify(); err != nil {
-		return err
+	if p.stored == nil { // the nodes are still changing
+		return p.Verify()
 	}
 	return p.plan.Verify(p.opts.Target)
 }

@@ -1,10 +1,6 @@
 package graph
 
-import (
-	"encoding/binary"
-
-	"github.com/reprise/reprise/internal/ir"
-)
+import "github.com/reprise/reprise/internal/ir"
 
 // cse makes one node of those that do the same to the same operands. A
 // recomputation starts from Recall nodes, so it never equals its original.
@@ -16,17 +12,15 @@ func cse(p *program) error {
 		if n.Op == ir.Param {
 			return n
 		}
-		key = append(key[:0], byte(n.Op), byte(n.DType))
-		key = binary.AppendVarint(key, int64(n.Value))
-		key = appendInts(appendInts(key, n.Shape...), n.Ints...)
+		key = n.AppendOp(key[:0])
 		for _, in := range n.In {
-			key = appendInts(key, in.ID)
+			key = ir.AppendInts(key, in.ID)
 		}
 		if n.Op == ir.Data {
 			if _, ok := data[n.Ref]; !ok {
 				data[n.Ref] = len(data)
 			}
-			key = appendInts(key, data[n.Ref])
+			key = ir.AppendInts(key, data[n.Ref])
 		}
 		if same, ok := first[string(key)]; ok {
 			return same
@@ -35,13 +29,4 @@ func cse(p *program) error {
 		return n
 	})
 	return nil
-}
-
-// appendInts adds a list to a key, in a way that no other list has.
-func appendInts(key []byte, ints ...int) []byte {
-	key = binary.AppendUvarint(key, uint64(len(ints)))
-	for _, v := range ints {
-		key = binary.AppendVarint(key, int64(v))
-	}
-	return key
 }

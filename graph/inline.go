@@ -34,7 +34,7 @@ func (b *builder) value(n *ir.Node, p position) int {
 	if b.stored[n.ID] {
 		return b.load(n, kernel.Access{Index: index, Bounds: p.bounds})
 	}
-	key := string(appendAccess(appendInts(nil, n.ID), kernel.Access{Index: index, Bounds: p.bounds}))
+	key := string(appendAccess(ir.AppendInts(nil, n.ID), kernel.Access{Index: index, Bounds: p.bounds}))
 	v, ok := b.memo[key]
 	if !ok {
 		v = b.compute(n, p)

@@ -18,7 +18,7 @@ type valueTable struct {
 func (t *valueTable) add(v kernel.Value) int {
 	t.key = append(t.key[:0], byte(v.Op), byte(v.DType))
 	t.key = binary.AppendVarint(t.key, int64(v.Const))
-	t.key = appendAccess(appendInts(t.key, v.Args...), v.Access)
+	t.key = appendAccess(ir.AppendInts(t.key, v.Args...), v.Access)
 	if i, ok := t.index[string(t.key)]; ok {
 		return i
 	}
@@ -31,10 +31,10 @@ func (t *valueTable) add(v kernel.Value) int {
 }
 
 func appendAccess(key []byte, a kernel.Access) []byte {
-	key = appendInts(key, a.Operand, a.Index.Offset, a.Dynamic.Value, a.Dynamic.Stride, a.Dynamic.Limit)
-	key = appendInts(key, a.Index.Strides...)
+	key = ir.AppendInts(key, a.Operand, a.Index.Offset, a.Dynamic.Value, a.Dynamic.Stride, a.Dynamic.Limit)
+	key = ir.AppendInts(key, a.Index.Strides...)
 	for _, b := range a.Bounds {
-		key = appendInts(appendInts(key, b.Index.Offset, b.Limit), b.Index.Strides...)
+		key = ir.AppendInts(ir.AppendInts(key, b.Index.Offset, b.Limit), b.Index.Strides...)
 	}
 	return key
 }

@@ -95,16 +95,6 @@ func (e *executable) release() {
 	})
 }
 
-// runOnce runs g eagerly: a kernel for each op, and none compiled for its shape.
-func (r *Runtime) runOnce(ctx context.Context, g *ir.Graph, operands []Operand, before func() error) ([]*Blob, error) {
-	e, err := r.load(g, plan.Options{Unfused: true, Generic: true}, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer e.release()
-	return e.run(ctx, false, operands, before)
-}
-
 // run runs the plan and returns a reference to each result. If before is not
 // nil, it is called when the run has the device, and may refuse it.
 func (e *executable) run(ctx context.Context, captured bool, operands []Operand, before func() error) ([]*Blob, error) {

@@ -23,6 +23,8 @@ type Runtime struct {
 	// turn is held while a plan runs, and while a variable is read or replaced.
 	turn chan struct{}
 
+	recent recentPlans
+
 	mu        sync.Mutex
 	idle      sync.Cond
 	users     int // of the device, which Close waits for
@@ -99,6 +101,7 @@ func (r *Runtime) exclusively(ctx context.Context, fn func() error) error {
 
 // Trim gives the device's idle memory back.
 func (r *Runtime) Trim() {
+	releasePlans(r.recent.clear())
 	_ = r.exclusively(context.Background(), func() error { // a closed device has none
 		r.Device.Trim()
 		return nil
