@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -24,7 +26,7 @@ type Variable struct {
 	real *Variable
 
 	mu    sync.Mutex
-	value *Blob // immutable and shared; nil once bound or released
+	value Source // nil once bound or released
 
 	// Once bound, the rest changes only during the runtime's turn.
 	rt      atomic.Pointer[Runtime]
@@ -43,13 +45,16 @@ func NewVariable(initial *Tensor, trainable bool) (*Variable, error) {
 	return &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, trainable: trainable, value: value}, nil
 }
 
-// lasting returns a free tensor's elements in Go memory, where they outlive any engine.
-func lasting(t *Tensor) (*Blob, error) {
+// lasting returns a free tensor's elements in a form that outlives any engine.
+func lasting(t *Tensor) (Source, error) {
 	if err := t.Usable(); err != nil {
 		return nil, err
 	}
 	if t.body != nil {
 		return nil, errors.New("the tensor belongs to a function that is running; inside a function, use Set")
+	}
+	if n := t.node; n.Op == ir.Const {
+		return repeated{n.DType, n.Value, n.Bytes()}, nil
 	}
 	b, err := t.Value()
 	if err != nil {
@@ -105,13 +110,26 @@ func (v *Variable) bind(r *Runtime) error {
 	case v.value == nil:
 		return errVariableReleased
 	}
-	home, err := r.upload(v.value, v.bytes())
+	home, err := r.alloc(v.bytes())
 	if err != nil {
 		return err
 	}
-	v.home, v.value = home, nil
+	if err := r.Use(func() error { return pour(home, v.value) }); err != nil {
+		home.Release()
+		return err
+	}
+	v.home = home
+	v.replace(nil)
 	v.rt.Store(r)
 	return nil
+}
+
+// replace changes the value of a variable that is locked and not bound.
+func (v *Variable) replace(value Source) {
+	if v.value != nil {
+		v.value.Release()
+	}
+	v.value = value
 }
 
 // current says why a bound variable has no value, if it has none.
@@ -136,28 +154,60 @@ func (v *Variable) unbound(fn func()) bool {
 // Load returns a snapshot of v.
 func (v *Variable) Load() (*Tensor, error) {
 	v = v.actual()
-	var value *Blob
-	if v.unbound(func() { value = v.value }) {
-		if value == nil {
-			return nil, errVariableReleased
+	var data []byte
+	err := errVariableReleased
+	if v.unbound(func() {
+		if v.value != nil {
+			data, err = Gather(v.value, v.bytes())
 		}
-		return FromBlob(v.dtype, v.shape, value), nil
+	}) {
+		if err != nil {
+			return nil, err
+		}
+		return FromBlob(v.dtype, v.shape, HostBlob(data)), nil
 	}
-	value = HostBlob(ir.NewBytes(v.bytes()))
-	if err := v.rt.Load().exclusively(context.Background(), func() error {
+	data = ir.NewBytes(v.bytes())
+	if err := v.fetch(data); err != nil {
+		return nil, err
+	}
+	return FromBlob(v.dtype, v.shape, HostBlob(data)), nil
+}
+
+// fetch reads a bound variable's elements.
+func (v *Variable) fetch(data []byte) error {
+	return v.rt.Load().exclusively(context.Background(), func() error {
 		if err := v.current(); err != nil || v.home.mem == nil {
 			return err
 		}
-		return v.home.mem.buffer.Read(value.host)
-	}); err != nil {
-		return nil, err
+		return v.home.mem.buffer.Read(data)
+	})
+}
+
+// Dump writes v's elements. They come from a device by way of scratch, which
+// grows as needed, so that saving a model leaves no second copy to the collector.
+func (v *Variable) Dump(w io.Writer, scratch *[]byte) error {
+	v = v.actual()
+	write := func(_ int, piece []byte) error {
+		_, err := w.Write(piece)
+		return err
 	}
-	return FromBlob(v.dtype, v.shape, value), nil
+	err := errVariableReleased
+	if v.unbound(func() {
+		if v.value != nil {
+			err = v.value.Pieces(pieceBytes, write)
+		}
+	}) {
+		return err
+	}
+	*scratch = slices.Grow((*scratch)[:0], v.bytes())[:v.bytes()]
+	if err := v.fetch(*scratch); err != nil {
+		return err
+	}
+	return write(0, *scratch)
 }
 
 // Store replaces v's value with a free tensor's.
 func (v *Variable) Store(t *Tensor) error {
-	v = v.actual()
 	value, err := lasting(t)
 	if err != nil {
 		return err
@@ -165,21 +215,30 @@ func (v *Variable) Store(t *Tensor) error {
 	if err := v.Fits(t.node); err != nil {
 		return err
 	}
+	return v.StoreFrom(value)
+}
+
+// StoreFrom takes over a source of v's size as its value. If v is not bound, the
+// source is not read until it is.
+func (v *Variable) StoreFrom(value Source) (err error) {
+	v = v.actual()
 	if v.unbound(func() {
 		if v.value == nil {
+			value.Release()
 			err = errVariableReleased
 			return
 		}
-		v.value = value
+		v.replace(value)
 	}) {
 		return err
 	}
+	defer value.Release()
 	return v.rt.Load().exclusively(context.Background(), func() error {
 		if v.home == nil {
 			return errVariableReleased
 		}
 		v.version.Add(1)
-		v.spoiled = spoiledBy(v.home.fill(value))
+		v.spoiled = spoiledBy(pour(v.home, value))
 		return v.spoiled
 	})
 }
@@ -194,7 +253,7 @@ func spoiledBy(err error) error {
 // Release frees v's memory.
 func (v *Variable) Release() {
 	v = v.actual()
-	if v.unbound(func() { v.value = nil }) {
+	if v.unbound(func() { v.replace(nil) }) {
 		return
 	}
 	_ = v.rt.Load().exclusively(context.Background(), func() error { // Close has freed it otherwise

@@ -1,0 +1,97 @@
+package weights
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Load gives a model's variables the values in a file, which is as [Open] takes
+// it. If names, shapes or types disagree, it returns a [*MismatchError] and
+// changes nothing. Functions that were captured see the new values.
+func Load(path string, model any, opts ...Option) error {
+	f, err := Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Load(model, opts...)
+}
+
+// Load is as the function [Load], from a file that is open.
+func (f *File) Load(model any, opts ...Option) error {
+	o := newOptions(opts)
+	vs, err := o.variables(model)
+	if err != nil {
+		return fmt.Errorf("load %s: %w", f.path, err)
+	}
+	if err := f.match(vs, o); err != nil {
+		return err
+	}
+	for _, name := range vs.names() {
+		if err := f.store(name, vs[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *File) match(vs variables, o *options) error {
+	m := &MismatchError{Path: f.path}
+	for _, name := range vs.names() {
+		v, home := vs[name], f.homes[name]
+		if home == nil {
+			m.Missing = append(m.Missing, name)
+			continue
+		}
+		if e := home.entries[name]; !e.fits(v, o.convert) {
+			detail := fmt.Sprintf("%s is %v in the file and %v %v in the model", name, e, v.DType(), v.Shape())
+			if e.fits(v, true) {
+				detail += " (weights.Convert allows that)"
+			}
+			m.Misshapen, m.details = append(m.Misshapen, name), append(m.details, detail)
+		}
+	}
+	for _, name := range f.Names() {
+		if vs[name] == nil && !o.ignored(name) {
+			m.Unexpected = append(m.Unexpected, name)
+		}
+	}
+	if len(m.Missing)+len(m.Unexpected)+len(m.Misshapen) == 0 {
+		return nil
+	}
+	return m
+}
+
+// MismatchError says how a file and a model disagree. Its lists are sorted.
+type MismatchError struct {
+	Path       string   // of the file
+	Missing    []string // in the model, and not in the file
+	Unexpected []string // in the file, and not in the model
+	Misshapen  []string // in both, with another shape or type
+
+	details []string // for each of Misshapen
+}
+
+// Error gives the first names of each list.
+func (e *MismatchError) Error() string {
+	text := e.Path + " does not match the model"
+	for _, part := range []struct {
+		title string
+		items []string
+	}{{"missing from the file", e.Missing}, {"unexpected in the file", e.Unexpected}, {"misshapen", e.details}} {
+		if len(part.items) > 0 {
+			text += fmt.Sprintf("\n  %s: %s", part.title, list(part.items))
+		}
+	}
+	return text
+}
+
+// list joins as many items as a person would read.
+func list(items []string) string {
+	const most = 20
+	if len(items) > most {
+		items = append(slices.Clone(items[:most]), fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return strings.Join(items, ", ")
+}

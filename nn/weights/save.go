@@ -1,0 +1,72 @@
+package weights
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/reprise/reprise/internal/atomicfile"
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Save writes a model's variables to one safetensors file, in their own types.
+// One that is shared is written once, under its first path. However the process
+// ends, path has the old file or the new one, whole. Its folder must exist.
+func Save(path string, model any, opts ...Option) error {
+	if err := save(path, model, newOptions(opts)); err != nil {
+		return fmt.Errorf("save %s: %w", path, err)
+	}
+	return nil
+}
+
+func save(path string, model any, o *options) error {
+	vs, err := o.variables(model)
+	if err != nil {
+		return err
+	}
+	// With the widest types first, every tensor is aligned for its own.
+	names := vs.names()
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(vs[b].DType().Size(), vs[a].DType().Size()) })
+
+	o.metadata[versionKey] = strconv.Itoa(version)
+	h := header{entries: make(map[string]entry), metadata: o.metadata}
+	end := int64(0)
+	for _, name := range names {
+		if name == metadataKey || !utf8.ValidString(name) {
+			return fmt.Errorf("a tensor cannot be named %q; rename it", name)
+		}
+		v, start := vs[name], end
+		end += int64(ir.Shape(v.Shape()).Len()) * int64(v.DType().Size())
+		h.entries[name] = entry{formatName(v.DType()), v.Shape(), []int64{start, end}}
+	}
+	prefix, err := h.encode()
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		if _, err := w.Write(prefix); err != nil {
+			return err
+		}
+		var scratch []byte
+		for _, name := range names {
+			if err := (*core.Variable)(vs[name]).Dump(w, &scratch); err != nil {
+				return fmt.Errorf("tensor %q: %w", name, err)
+			}
+		}
+		return nil
+	})
+}
+
+func formatName(dt tensor.DType) string {
+	for name, candidate := range dtypes {
+		if candidate == dt {
+			return name
+		}
+	}
+	panic("weights: no name for " + dt.String())
+}

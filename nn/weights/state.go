@@ -1,0 +1,58 @@
+package weights
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// progressKey is in the metadata of a file of training state.
+const progressKey = "reprise.progress"
+
+// SaveState is as [Save], for all that a training run needs to go on bit for
+// bit. The variables are any value that leads to those of the model and of the
+// optimizer, which counts its own steps. The rest is progress, which is stored
+// as JSON in the same file: the engine's RandomState, and the place in the data.
+func SaveState(path string, variables, progress any, opts ...Option) error {
+	text, err := json.Marshal(progress)
+	if err != nil {
+		return fmt.Errorf("save %s: progress: %w", path, err)
+	}
+	return Save(path, variables, append(slices.Clip(opts), Metadata(progressKey, string(text)))...)
+}
+
+// LoadState restores what [SaveState] saved, or on a mismatch changes nothing.
+// If there is no file yet, its error is an [io/fs.ErrNotExist].
+func LoadState[Progress any](path string, variables any, progress *Progress, opts ...Option) error {
+	f, err := Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var saved Progress
+	if err := f.Progress(&saved); err != nil {
+		return err
+	}
+	if err := f.Load(variables, opts...); err != nil {
+		return err
+	}
+	*progress = saved
+	return nil
+}
+
+// Progress decodes the progress that [SaveState] saved, into what a pointer
+// refers to. A saved field that has no place there is an error.
+func (f *File) Progress(progress any) error {
+	text, ok := f.metadata[progressKey]
+	if !ok {
+		return fmt.Errorf("%s has weights but no training state; read it with Load", f.path)
+	}
+	d := json.NewDecoder(strings.NewReader(text))
+	d.DisallowUnknownFields()
+	if err := d.Decode(progress); err != nil {
+		return fmt.Errorf("%s: its progress does not fit a %v: %w", f.path, reflect.TypeOf(progress), err)
+	}
+	return nil
+}
