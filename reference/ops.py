@@ -6,7 +6,7 @@ test calls the op by that name, so adding a case takes one line here and none th
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +15,7 @@ from torch import Tensor
 import fixtures
 
 Op = Callable[..., Any]
-Argument = Tensor | torch.dtype | bool | int | float
+Argument: TypeAlias = Tensor | torch.dtype | bool | int | float
 
 INF, NAN = math.inf, math.nan
 HALVES = (torch.float16, torch.bfloat16)
@@ -40,11 +40,11 @@ def noise(*shape: int, dtype: torch.dtype = torch.float32, seed: int = 0) -> Ten
     return torch.randint(torch.iinfo(dtype).min, torch.iinfo(dtype).max, shape, generator=source, dtype=dtype)
 
 
-def floats(*values: Any) -> Tensor:
+def floats(*values: float | list[float]) -> Tensor:
     return torch.tensor(values, dtype=torch.float32)
 
 
-def ints(*values: Any, dtype: torch.dtype = torch.int32) -> Tensor:
+def ints(*values: int | list[int], dtype: torch.dtype = torch.int32) -> Tensor:
     return torch.tensor(values, dtype=dtype)
 
 
@@ -167,7 +167,9 @@ def arithmetic() -> None:
         case(op, fn, noise(7, dtype=HALVES[i % 2]), noise(7, dtype=HALVES[i % 2], seed=1))
         for dtype in INTEGERS:
             a, b = noise(7, dtype=dtype), noise(7, dtype=dtype, seed=1) // 3
-            case(op, fn, torch.cat([a, ints(6, -6, 7, -7, 3).to(dtype)]), torch.cat([b, ints(3, 3, -2, -2, 3).to(dtype)]))
+            case(
+                op, fn, torch.cat([a, ints(6, -6, 7, -7, 3).to(dtype)]), torch.cat([b, ints(3, 3, -2, -2, 3).to(dtype)])
+            )
     for op in ("Maximum", "Minimum"):
         case(op, ops[op], floats(1, 2, 3), floats(3, 2, 1))
     for op in ("Add", "Mul"):

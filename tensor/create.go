@@ -31,7 +31,7 @@ func FullLike(t *Tensor, v float64) *Tensor {
 func (o op) constant(dt ir.DType, shape ir.Shape, v float64) *ir.Node {
 	s := dt.Scalar(v)
 	if dt.IsInt() && (float64(s) != v || v >= 1<<63) {
-		o.Failf("%v is not a value of %v; convert to a float with Cast first", v, dt)
+		o.Failf("%v is not a value of %v; use a type that holds it", v, dt)
 	}
 	return ir.NewConst(dt, shape, s)
 }

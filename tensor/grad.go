@@ -23,7 +23,7 @@ func (s *Scope) Grad(loss *Tensor, wrt ...*Variable) []*Tensor {
 	o := s.begin("Grad", loss)
 	by := make([][]*ir.Node, len(wrt))
 	for i, v := range wrt {
-		by[i] = s.core().ValuesOf(v.core())
+		by[i] = s.core().ValuesOf(v.core("Grad"))
 	}
 	return o.gradients(by)
 }

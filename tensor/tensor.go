@@ -52,25 +52,28 @@ func Try[Out any](fn func() Out) (out Out, err error) {
 func (t *Tensor) core() *core.Tensor { return (*core.Tensor)(t) }
 
 // node returns t's node, for its type and shape.
-func (t *Tensor) node() *ir.Node {
+func (t *Tensor) node() *ir.Node { return t.nodeFor("Tensor") }
+
+// nodeFor is node, with the name of the method to blame if t is nil.
+func (t *Tensor) nodeFor(name string) *ir.Node {
 	if t == nil || t.core().Node() == nil {
-		core.Must("Tensor", t.core().Usable())
+		core.Must(name, t.core().Usable())
 	}
 	return t.core().Node()
 }
 
 // Shape returns the size of each axis.
-func (t *Tensor) Shape() []int { return append([]int{}, t.node().Shape...) }
+func (t *Tensor) Shape() []int { return append([]int{}, t.nodeFor("Shape").Shape...) }
 
 // Rank returns the number of axes.
-func (t *Tensor) Rank() int { return len(t.node().Shape) }
+func (t *Tensor) Rank() int { return len(t.nodeFor("Rank").Shape) }
 
 // Len returns the number of elements.
-func (t *Tensor) Len() int { return t.node().Len() }
+func (t *Tensor) Len() int { return t.nodeFor("Len").Len() }
 
 // Dim returns the size of an axis.
 func (t *Tensor) Dim(axis int) int {
-	shape := t.node().Shape
+	shape := t.nodeFor("Dim").Shape
 	if axis < -len(shape) || axis >= len(shape) {
 		begin("Dim", t).axis(axis)
 	}
@@ -78,7 +81,7 @@ func (t *Tensor) Dim(axis int) int {
 }
 
 // DType returns the type of the elements.
-func (t *Tensor) DType() DType { return DType(t.node().DType) }
+func (t *Tensor) DType() DType { return DType(t.nodeFor("DType").DType) }
 
 // Release frees a result's device memory now, rather than when it is collected.
 // The tensor cannot be used afterwards; those computed from it still can.

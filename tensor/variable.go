@@ -26,9 +26,10 @@ func newVariable(name string, initial *Tensor, trainable bool) *Variable {
 	return (*Variable)(v)
 }
 
-func (v *Variable) core() *core.Variable {
-	if v == nil {
-		core.Failf("Variable", "the variable is nil")
+// core returns v's state, for the named op.
+func (v *Variable) core(name string) *core.Variable {
+	if v == nil || (*core.Variable)(v).ID() == 0 {
+		core.Failf(name, "the variable is nil or zero; make one with NewParam or NewVariable")
 	}
 	return (*core.Variable)(v)
 }
@@ -36,7 +37,7 @@ func (v *Variable) core() *core.Variable {
 // Get returns v's value, after the Sets that this call has made so far.
 func (v *Variable) Get(s *Scope) *Tensor {
 	o := s.begin("Get")
-	n, err := s.core().Get(v.core())
+	n, err := s.core().Get(v.core("Get"))
 	core.Must("Get", err)
 	return o.end(n)
 }
@@ -44,32 +45,36 @@ func (v *Variable) Get(s *Scope) *Tensor {
 // Set gives v a new value. It takes effect when the call ends, and only if the
 // call succeeds. No gradient goes back through it.
 func (v *Variable) Set(s *Scope, t *Tensor) {
-	core.Must("Set", s.core().Set(v.core(), s.begin("Set", t).x))
+	core.Must("Set", s.core().Set(v.core("Set"), s.begin("Set", t).x))
 }
 
 // Load returns a snapshot of v, as a free tensor in Go memory. It is for use
 // between calls; inside a function, use Get.
-func (v *Variable) Load() (*Tensor, error) {
-	t, err := v.core().Load()
+func (v *Variable) Load() (_ *Tensor, err error) {
+	defer core.Recover(&err)
+	t, err := v.core("Load").Load()
 	return (*Tensor)(t), core.Blame("Load", err)
 }
 
 // Store gives v a free tensor's value. It is for use between calls; inside a
 // function, use Set.
-func (v *Variable) Store(t *Tensor) error { return core.Blame("Store", v.core().Store(t.core())) }
+func (v *Variable) Store(t *Tensor) (err error) {
+	defer core.Recover(&err)
+	return core.Blame("Store", v.core("Store").Store(t.core()))
+}
 
 // Release frees v's memory now, rather than when it is collected. It cannot be
 // used afterwards.
-func (v *Variable) Release() { v.core().Release() }
+func (v *Variable) Release() { v.core("Release").Release() }
 
 // Shape returns the size of each axis.
-func (v *Variable) Shape() []int { return append([]int{}, v.core().Shape()...) }
+func (v *Variable) Shape() []int { return append([]int{}, v.core("Shape").Shape()...) }
 
 // DType returns the type of the elements.
-func (v *Variable) DType() DType { return DType(v.core().DType()) }
+func (v *Variable) DType() DType { return DType(v.core("DType").DType()) }
 
 // Trainable reports whether v was made by NewParam.
-func (v *Variable) Trainable() bool { return v.core().Trainable() }
+func (v *Variable) Trainable() bool { return v.core("Trainable").Trainable() }
 
 // String returns v's type and shape.
 func (v *Variable) String() string { return fmt.Sprintf("variable %v%v", v.DType(), v.Shape()) }

@@ -150,7 +150,7 @@ func (t *Tensor) Select(axis, i int) *Tensor {
 	o := begin("Select", t)
 	size := o.x.Shape[o.axis(axis)]
 	if i < -size || i >= size {
-		o.Failf("there is no position %d along an axis of size %d", i, size)
+		o.Failf("there is no position %d along an axis of size %d; positions count from 0, or back from -1", i, size)
 	}
 	return o.slice(axis, fromEnd(i, size), fromEnd(i, size)+1, 1).Squeeze(axis)
 }
