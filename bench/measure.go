@@ -190,7 +190,12 @@ func (s *session) run(ctx context.Context, calls int) (time.Duration, []float64,
 		return 0, nil, err
 	}
 	defer out.Release()
-	s.counts = countsOf(before, readMeters(s.eng), calls, s.job.plans())
+	latest := countsOf(before, readMeters(s.eng), calls, s.job.plans())
+	if s.counts.Dispatches > 0 {
+		// The count is the whole process's, so the least has least of anything else in it.
+		latest.Allocations = min(latest.Allocations, s.counts.Allocations)
+	}
+	s.counts = latest
 	sample, err := sampleOf(out)
 	return elapsed, sample, err
 }

@@ -29,8 +29,8 @@ type Model struct {
 // New returns a model with random weights.
 func New(rng *rand.Rand, c Config) *Model {
 	m := &Model{
-		Tokens:    nn.NewEmbedding(rng, c.Tokens, c.Width),
-		Positions: nn.NewEmbedding(rng, c.Length, c.Width),
+		Tokens:    newEmbedding(rng, c.Tokens, c.Width),
+		Positions: newEmbedding(rng, c.Length, c.Width),
 		Norm:      nn.NewLayerNorm(c.Width),
 		Head:      nn.NewLinear(rng, c.Width, c.Tokens),
 	}
@@ -43,6 +43,12 @@ func New(rng *rand.Rand, c Config) *Model {
 		})
 	}
 	return m
+}
+
+// newEmbedding returns a table of small numbers, which a short training can
+// reshape; those of nn.NewEmbedding are some twenty times as large.
+func newEmbedding(rng *rand.Rand, ids, width int) *nn.Embedding {
+	return &nn.Embedding{Weight: nn.NewLinear(rng, width, ids).Weight}
 }
 
 // Forward returns the logits of the token after each of ids, which are [batch, length].

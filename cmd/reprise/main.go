@@ -1,0 +1,96 @@
+// Reprise lists the devices that the engine can use, and runs models on them.
+//
+//	reprise devices
+//	reprise train --text FILE
+//
+// With --json, standard output carries JSON Lines and nothing else. Progress
+// always goes to standard error.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/reprise/reprise/engine"
+)
+
+// commands is the command line. A command is a struct of its flags, in a file
+// of its own, with a method Run(context.Context, *console) error.
+type commands struct {
+	Devices devicesCommand `cmd:"" help:"List the devices, the preferred one first."`
+	Train   trainCommand   `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
+
+	Console console `embed:""`
+}
+
+// console is what every command has: the common flags, and the standard streams.
+type console struct {
+	Device string `placeholder:"SPEC" help:"auto, cpu, vulkan or vulkan:N. The default is $$REPRISE_DEVICE, or else auto."`
+	JSON   bool   `help:"Write JSON Lines on standard output."`
+
+	stdout, stderr io.Writer
+}
+
+// open opens the device that the flags select.
+func (c *console) open(opts ...engine.Option) (*engine.Engine, error) {
+	return engine.Open(append(opts, engine.Device(c.Device))...)
+}
+
+// print writes a result as a line of JSON, or for people.
+func (c *console) print(result fmt.Stringer) error {
+	if c.JSON {
+		encoder := json.NewEncoder(c.stdout)
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	_, err := fmt.Fprintln(c.stdout, result)
+	return err
+}
+
+// notef writes a line that is no part of the result.
+func (c *console) notef(format string, args ...any) { fmt.Fprintf(c.stderr, format+"\n", args...) }
+
+// The exit statuses.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130 // as shells have it
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run runs a command line, and returns its exit status.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	line := commands{Console: console{stdout: stdout, stderr: stderr}}
+	parser := kong.Must(&line,
+		kong.Name("reprise"),
+		kong.Description("Runs models on a GPU through Vulkan, or on the CPU."),
+		kong.Writers(stdout, stderr),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		parser.Errorf("%v (see reprise --help)", err)
+		return exitUsage
+	}
+	switch err := command.Run(&line.Console); {
+	case errors.Is(err, context.Canceled):
+		return exitInterrupted
+	case err != nil:
+		parser.Errorf("%v", err)
+		return exitFailed
+	}
+	return 0
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// progressLines is how many lines stand in for the bar, where there is no terminal.
+const progressLines = 10
+
+// progress shows how training is going.
+type progress struct {
+	out   io.Writer
+	bar   *progressbar.ProgressBar // nil unless out is a terminal
+	steps int
+	loss  float64 // a running mean, since one batch's is too jumpy to read
+
+	// The first step compiles, so speeds are measured from its end.
+	start        time.Time
+	done, tokens int
+}
+
+func newProgress(out io.Writer, steps int) *progress {
+	p := &progress{out: out, steps: steps}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		p.bar = progressbar.NewOptions(steps,
+			progressbar.OptionSetWriter(out),
+			progressbar.OptionSetDescription("compiling"),
+			progressbar.OptionSetRenderBlankState(true),
+			progressbar.OptionSetWidth(15),
+			progressbar.OptionShowCount(),
+			progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionThrottle(100*time.Millisecond),
+		)
+	}
+	return p
+}
+
+// step records a step that has ended.
+func (p *progress) step(loss float64, tokens int) {
+	p.done++
+	p.loss += (loss - p.loss) / (1 + float64(p.done-1)/16) // chiefly the last sixteenth of the steps
+	status := fmt.Sprintf("loss %.3f", p.loss)
+	if p.done == 1 {
+		p.start = time.Now()
+	} else {
+		p.tokens += tokens
+		left := time.Since(p.start) / time.Duration(p.done-1) * time.Duration(p.steps-p.done)
+		status += fmt.Sprintf(", %.0f tokens/s, %v left", p.tokensPerSecond(), left.Round(time.Second))
+	}
+
+	if p.bar != nil {
+		p.bar.Describe(status)
+		_ = p.bar.Add(1) // a terminal that has gone away is no reason to stop
+	} else if p.done == 1 || p.done == p.steps || p.done%(1+(p.steps-1)/progressLines) == 0 {
+		fmt.Fprintf(p.out, "step %d/%d: %s\n", p.done, p.steps, status)
+	}
+}
+
+// tokensPerSecond returns the speed so far, or 0 before the second step.
+func (p *progress) tokensPerSecond() float64 {
+	return float64(p.tokens) / max(time.Since(p.start), time.Microsecond).Seconds()
+}
+
+// close leaves the bar as it stands, and moves to the next line.
+func (p *progress) close() {
+	if p.bar != nil {
+		fmt.Fprintln(p.out)
+	}
+}

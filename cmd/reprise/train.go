@@ -1,0 +1,168 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/gpt"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/nn/optim"
+	"github.com/reprise/reprise/tensor"
+)
+
+// The model and its training are sized to learn the most in half a minute on two cores.
+var trainShape = gpt.Config{Tokens: 256, Length: 32, Width: 96, Layers: 3, Heads: 4}
+
+var (
+	trainBatch        = 16
+	peakRate          = 4e-3
+	sampleTemperature = 0.7
+)
+
+type trainCommand struct {
+	Text   string `required:"" placeholder:"FILE" help:"The text to learn from: up to 1 GiB of UTF-8."`
+	Steps  int    `default:"1500" help:"How many steps to train for."`
+	Sample int    `default:"400" help:"How many bytes the model then writes."`
+	Seed   uint64 `default:"1" help:"The seed of the weights, the batches and the sample."`
+}
+
+// Validate is called by kong.
+func (t *trainCommand) Validate() error {
+	if t.Steps < 1 {
+		return fmt.Errorf("--steps is %d; it must be at least 1", t.Steps)
+	}
+	if t.Sample < 0 {
+		return fmt.Errorf("--sample is %d; it must not be negative", t.Sample)
+	}
+	return nil
+}
+
+// Run trains a model and prints a sample. Ctrl-C cuts the training short, and
+// the sample is then of what has been learnt so far.
+func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
+	text, err := readText(t.Text)
+	if err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(text)) < 2 {
+		return fmt.Errorf("%s has too little text to learn from: it needs two characters at the very least", t.Text)
+	}
+	if line := firstInvalidLine(text); line > 0 {
+		c.notef("warning: %s:%d is not UTF-8; such bytes are learnt, but left out of the sample. Save the file as UTF-8 to keep them.", t.Text, line)
+	}
+	eng, err := c.open(engine.Seed(t.Seed))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, eng.Close()) }()
+
+	shape := trainShape
+	shape.Length = min(shape.Length, len(text)-1)
+	rng := rand.New(rand.NewPCG(t.Seed, 0))
+	model := gpt.New(rng, shape)
+	d := eng.Device()
+	c.notef("Training on %d bytes of text, on %s (%s, %s).", len(text), d.Spec, d.Name, d.Kind)
+	if d.Fallback != "" {
+		c.notef("No GPU is in use: %s.", d.Fallback)
+	}
+
+	bar := newProgress(c.stderr, t.Steps)
+	result, err := t.train(ctx, eng, model, func() *tensor.Tensor { return excerpts(rng, text, trainBatch, shape.Length+1) }, bar)
+	bar.close()
+	if result.Interrupted = errors.Is(err, context.Canceled); result.Interrupted && result.Steps > 0 {
+		c.notef("Stopped after %d steps. Writing a sample; Ctrl-C again quits.", result.Steps)
+	} else if err != nil {
+		return err
+	}
+
+	start := rng.IntN(len(text) - shape.Length)
+	sample, err := model.Continue(context.WithoutCancel(ctx), eng, text[start:start+shape.Length], t.Sample, sampleTemperature)
+	if err != nil {
+		return err
+	}
+	result.Sample = printable(string(sample))
+	return errors.Join(c.print(result), ctx.Err())
+}
+
+// train runs the steps. Even if it fails, its result tells of those that it finished.
+func (t *trainCommand) train(ctx context.Context, eng *engine.Engine, model *gpt.Model, next func() *tensor.Tensor, bar *progress) (trainResult, error) {
+	warmUp := 1 + t.Steps/20
+	schedule := optim.WarmUp(warmUp, optim.Linear(t.Steps-warmUp+1, 0))
+	optimizer := optim.NewAdamW(nn.Params(model), peakRate, optim.Betas(0.9, 0.99), optim.Clip(1), optim.Scheduled(schedule))
+	step := engine.Compile(eng, func(s *tensor.Scope, text *tensor.Tensor) *tensor.Tensor {
+		loss := model.Loss(s, text)
+		optimizer.Minimize(s, loss)
+		return loss
+	})
+
+	r := trainResult{Device: eng.Device().Spec}
+	start, before := time.Now(), eng.Work()
+	for r.Steps < t.Steps {
+		text := next()
+		out, err := step.Call(ctx, text)
+		if err != nil {
+			return r, err
+		}
+		if r.LastLoss, err = out.Item(); err != nil {
+			return r, err
+		}
+		if math.IsNaN(r.LastLoss) || math.IsInf(r.LastLoss, 0) {
+			return r, fmt.Errorf("the loss is %v at step %d; try another --seed or --device", r.LastLoss, r.Steps+1)
+		}
+		if r.Steps++; r.Steps == 1 {
+			r.FirstLoss = r.LastLoss
+		}
+		bar.step(r.LastLoss, text.Dim(0)*(text.Dim(1)-1))
+
+		stats, after := step.Stats(), eng.Work()
+		r.Compiles, r.Captures, r.Replays = stats.Compiles, stats.Captures, stats.Replays
+		r.Dispatches, before = after.Dispatches-before.Dispatches, after
+		r.Seconds, r.TokensPerSecond = time.Since(start).Seconds(), bar.tokensPerSecond()
+	}
+	return r, nil
+}
+
+// excerpts returns some stretches of a text, drawn at random, as the rows of a tensor.
+func excerpts(rng *rand.Rand, text []byte, count, length int) *tensor.Tensor {
+	ids := make([]int32, 0, count*length)
+	for range count {
+		start := rng.IntN(len(text) - length + 1)
+		for _, b := range text[start : start+length] {
+			ids = append(ids, int32(b))
+		}
+	}
+	return tensor.From(ids, count, length)
+}
+
+type trainResult struct {
+	Device          string  `json:"device"`
+	Steps           int     `json:"steps"`
+	Interrupted     bool    `json:"interrupted,omitempty"`
+	FirstLoss       float64 `json:"first_loss"`
+	LastLoss        float64 `json:"last_loss"`
+	Seconds         float64 `json:"seconds"`
+	TokensPerSecond float64 `json:"tokens_per_second"`
+
+	// These are the training step's. Sampling is another function.
+	Compiles   int64 `json:"compiles"`
+	Captures   int64 `json:"captures"`
+	Replays    int64 `json:"replays"`
+	Dispatches int64 `json:"dispatches_per_step"`
+
+	Sample string `json:"sample"`
+}
+
+func (r trainResult) String() string {
+	return fmt.Sprintf(`
+%s
+
+Loss %.3f → %.3f in %.1f s on %s (%.0f tokens/s).
+Forward, backward and optimizer are one graph of %d dispatches: %d compiled, %d captured, %d replayed.`,
+		r.Sample, r.FirstLoss, r.LastLoss, r.Seconds, r.Device, r.TokensPerSecond, r.Dispatches, r.Compiles, r.Captures, r.Replays)
+}
