@@ -333,3 +333,29 @@ func TestABudgetIsMetOrTheLeastIsGiven(t *testing.T) {
 		assert.ErrorAs(t, err, &tooSmall)
 	})
 }
+
+func TestAttentionIsRecomputedInAndOutOfBlocks(t *testing.T) {
+	// gradients returns the first and second derivatives through f.
+	gradients := func(ctx context.Context, t *testing.T, e *engine.Engine, f func(scope, T) T) [][]float32 {
+		return run(ctx, t, e, func(s scope, in []T) []T {
+			first := tensor.Grad(f(s, in[0]).Sin().Sum(), in[0])[0]
+			return []T{first, tensor.Grad(first.Square().Sum(), in[0])[0]}
+		}, wave(1, 2, 5, 4))
+	}
+	attend := func(_ scope, x T) T { return nn.Attention(x, x.Tanh(), x, nn.Causal()) }
+	e := enginetest.Open(t, "cpu")
+	want := gradients(t.Context(), t, e, attend)
+	for _, mode := range enginetest.AllModes {
+		for _, opts := range [][]checkpoint.Option{nil, {checkpoint.KeepMatMuls()}} {
+			saving := func(f func(scope, T) T) func(scope, T) T {
+				return func(s scope, x T) T { return checkpoint.Run(s, func(s scope) T { return f(s, x) }, opts...) }
+			}
+			block := engine.Compile(e, attend).Apply
+			for _, f := range []func(scope, T) T{block, saving(attend), saving(block), saving(saving(attend)), engine.Compile(e, saving(attend)).Apply} {
+				got := gradients(engine.WithMode(t.Context(), mode), t, e, f)
+				assert.Equal(t, want[0], got[0])
+				assert.InDeltaSlice(t, want[1], got[1], 1e-5)
+			}
+		}
+	}
+}

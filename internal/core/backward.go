@@ -92,7 +92,10 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 	grads := diff(&Body{frame: f}, of, seeds, by)
 
 	// Copy the gradient's nodes, with a parameter for each forward value.
-	saves := func(n *ir.Node) bool { return n.ID < start && !cheapToRepeat(n) }
+	saves := func(n *ir.Node) bool {
+		// A rule may pick a result out of a forward node that has several.
+		return n.ID < start && !cheapToRepeat(n) || n.Op == ir.Result && n.In[0].ID < start
+	}
 	back := &Backward{}
 	copies := make(map[*ir.Node]*ir.Node)
 	var params [][]*ir.Node

@@ -188,7 +188,7 @@ var ops = [NumOps]struct {
 	Pad:       {"Pad", View, 1, 0},
 
 	Concat:  {"Concat", Copy, 2, 2},
-	Gather:  {"Gather", Copy, 2, 2},
+	Gather:  {"Gather", Copy, 2, 25}, // it misses the cache, so it is not worth repeating
 	SliceAt: {"SliceAt", Copy, 2, 1},
 
 	ReduceSum:  {"ReduceSum", Reduction, 1, 1},
