@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"io"
 	"math"
 	"runtime"
 	"testing"
@@ -172,9 +173,11 @@ func TestBuffersCopyWhatFits(t *testing.T) {
 	}
 	got := make([]byte, 3)
 	require.NoError(t, buffers[0].Write([]byte("abc")))
+	_, err := buffers[0].(io.WriterAt).WriteAt([]byte("z"), 2)
+	require.NoError(t, err)
 	require.NoError(t, buffers[1].CopyFrom(buffers[0]))
 	require.NoError(t, buffers[1].Read(got))
-	assert.Equal(t, "abc", string(got))
+	assert.Equal(t, "abz", string(got))
 
 	assert.Error(t, buffers[0].Write(make([]byte, 4)))
 	assert.Error(t, buffers[0].Read(make([]byte, 4)))

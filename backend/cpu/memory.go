@@ -110,12 +110,18 @@ type buffer struct {
 	data []byte // nil once freed
 }
 
-func (b *buffer) Write(data []byte) error {
-	if len(data) > len(b.data) {
-		return fmt.Errorf("cpu: writing %d bytes to a buffer of %d", len(data), len(b.data))
+// WriteAt makes a buffer an io.WriterAt, so that it can be filled in pieces.
+func (b *buffer) WriteAt(data []byte, offset int64) (int, error) {
+	if offset < 0 || offset > int64(len(b.data)-len(data)) {
+		return 0, fmt.Errorf("cpu: writing %d bytes at %d to a buffer of %d", len(data), offset, len(b.data))
 	}
-	b.dev.uploaded.Add(int64(copy(b.data, data)))
-	return nil
+	b.dev.uploaded.Add(int64(len(data)))
+	return copy(b.data[offset:], data), nil
+}
+
+func (b *buffer) Write(data []byte) error {
+	_, err := b.WriteAt(data, 0)
+	return err
 }
 
 func (b *buffer) Read(data []byte) error {
