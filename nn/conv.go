@@ -127,7 +127,7 @@ func (c convolution) inputGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
 	}
 	out, sizes := w.Dim(0)/c.groups, w.Shape()[2:]
 	w = w.Flip(c.outer()...).Reshape(append([]int{c.groups, out, w.Dim(1)}, sizes...)...).Transpose(1, 2)
-	return back.apply(g, w.Reshape(append([]int{x.Dim(1), out}, sizes...)...))
+	return back.apply(g, stored(w.Reshape(append([]int{x.Dim(1), out}, sizes...)...)))
 }
 
 // spread puts step−1 zeros after each element along an axis.

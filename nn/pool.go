@@ -47,17 +47,26 @@ func pooling(name string, x *tensor.Tensor, sizes []int, opts []WindowOption) wi
 }
 
 func (ws windows) average(x *tensor.Tensor) *tensor.Tensor {
-	return ws.unfold(x, 0).Mean(ws.inner()...)
+	return ws.unfold(withStoredGrad(x), 0).Mean(ws.inner()...)
 }
 
 func (ws windows) largest(x *tensor.Tensor) *tensor.Tensor {
-	inner, patches := ws.inner(), ws.unfold(x, math.Inf(-1))
-	rule := func(g, top *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
-		patches := in[0]
-		sizes := ir.Shape(patches.Shape()[inner[0]:])
-		place := tensor.Arange(sizes.Len()).Reshape(sizes...)
-		first := tensor.Where(patches.Less(top), tensor.Scalar(sizes.Len()), place).MinKeep(inner...)
-		return []*tensor.Tensor{tensor.Where(place.Equal(first), g, tensor.FullLike(patches, 0))}
+	inner, patches := ws.inner(), ws.unfold(withStoredGrad(x), math.Inf(-1))
+	sizes := ir.Shape(patches.Shape()[inner[0]:])
+	places := func() *tensor.Tensor { return tensor.Arange(sizes.Len()).Reshape(sizes...) }
+	top := patches.MaxKeep(inner...)
+	// The gradient needs only the place of each maximum, and not x.
+	first := tensor.Where(patches.Less(top), tensor.Scalar(sizes.Len()), places()).MinKeep(inner...)
+	rule := func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+		return []*tensor.Tensor{tensor.Where(places().Equal(in[1]), g, tensor.FullLike(g, 0)), nil}
 	}
-	return tensor.WithGrad(patches.MaxKeep(inner...), rule, patches).Squeeze(inner...)
+	return tensor.WithGrad(top, rule, patches, first).Squeeze(inner...)
+}
+
+// withStoredGrad returns x, with a gradient that is [stored]. A pooling's goes
+// window by window, and would hand such short loops on to the layers before it.
+func withStoredGrad(x *tensor.Tensor) *tensor.Tensor {
+	return tensor.WithGrad(x, func(g, _ *tensor.Tensor, _ []*tensor.Tensor) []*tensor.Tensor {
+		return []*tensor.Tensor{stored(g)}
+	}, x)
 }

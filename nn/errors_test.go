@@ -1,0 +1,84 @@
+package nn_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+func TestMistakesAreNamed(t *testing.T) {
+	var s *tensor.Scope
+	rng, ones, ints := newRand(), tensor.Ones, tensor.Arange
+	heads, rope := ones(2, 4, 3, 8), nn.NewRotary(nn.RotaryFrequencies(8, 100), 3)
+	attend := func(opts ...nn.AttentionOption) any { return nn.Attention(heads, heads, heads, opts...) }
+	e := enginetest.Open(t, "cpu")
+	for _, c := range []struct {
+		want    string
+		mistake func() any
+	}{
+		{"NewLinear: the weight would be [3 0]", func() any { return nn.NewLinear(rng, 0, 3) }},
+		{"NewLinear: the generator is nil", func() any { return nn.NewLinear(nil, 2, 3) }},
+		{"is too large", func() any { return nn.NewEmbedding(rng, 1<<20, 1<<20) }},
+		{"Linear [4 5]: the layer takes 2 features", func() any { return nn.NewLinear(rng, 2, 3).Forward(s, ones(4, 5)) }},
+		{"Linear [2]: it takes floats, not int32", func() any { return nn.NewLinear(rng, 2, 3).Forward(s, ints(2)) }},
+		{"Linear [2]: its Weight is nil", func() any { return new(nn.Linear).Forward(s, ones(2)) }},
+		{"the id must be an integer, not float32", func() any { return nn.NewEmbedding(rng, 2, 3).Forward(s, ones(2)) }},
+
+		{"LayerNorm [2 1]: its Weight is for 4 features, not 1", func() any { return nn.NewLayerNorm(4).Forward(s, ones(2, 1)) }},
+		{"RMSNorm []: a scalar has no axis", func() any { return nn.NewRMSNorm(4).Forward(s, ones()) }},
+		{"BatchNorm [3]: the input must be [batch, channels, ...]", func() any { return nn.NewBatchNorm(3).Forward(s, ones(3)) }},
+		{"train on a larger batch", func() any { return nn.NewBatchNorm(3).Forward(s.WithTraining(true), ones(1, 3)) }},
+		{"Dropout [2]: the rate is 1.5", func() any { return nn.Dropout(s, ones(2), 1.5) }},
+
+		{"3 input and 4 output channels do not divide into 2 groups", func() any { return nn.NewConv1D(rng, 3, 4, 1, nn.Groups(2)) }},
+		{"NewConv1D: the stride [1 2] is for 2 axes, not 1", func() any { return nn.NewConv1D(rng, 3, 4, 1, nn.Stride(1, 2)) }},
+		{"NewConv2D: the padding is -1", func() any { return nn.NewConv2D(rng, 3, 4, 1, 1, nn.Padding(-1)) }},
+		{"must be [batch, channels, height, width]", func() any { return nn.NewConv2D(rng, 3, 4, 1, 1).Forward(s, ones(3, 5, 5)) }},
+		{"Conv2D [1 5 5 3]: the layer takes 3 channels", func() any { return nn.NewConv2D(rng, 3, 4, 1, 1).Forward(s, ones(1, 5, 5, 3)) }},
+		{"a window spans 5 along axis 2, which has only 4", func() any { return nn.MaxPool1D(ones(1, 1, 4), 3, nn.Dilation(2)) }},
+		{"MaxPool1D [1 1 4]: the size is 0", func() any { return nn.MaxPool1D(ones(1, 1, 4), 0) }},
+		{"at most half of the window's size", func() any { return nn.AvgPool1D(ones(1, 1, 4), 3, nn.Padding(2)) }},
+		{"Groups is for convolutions", func() any { return nn.AvgPool2D(heads, 2, 2, nn.Groups(2)) }},
+
+		{"the width is 7", func() any { return nn.RotaryFrequencies(7, 100) }},
+		{"must be [batch, heads, length, 8]", func() any { return rope.Forward(s, ones(2, 4, 3, 6), nil) }},
+		{"the tables have only 3 positions", func() any { return rope.Forward(s, ones(2, 4, 5, 8), nil) }},
+		{"the positions are [2]; they must be [3] or [2 3]", func() any { return rope.Forward(s, heads, ints(2)) }},
+		{"position 3", func() any { return rope.Forward(s, heads, ints(3).AddScalar(1)) }},
+		{"must each be [batch, heads, length, width]", func() any { return nn.Attention(ones(2, 3, 8), heads, heads) }},
+		{"the same batch and width", func() any { return nn.Attention(ones(2, 4, 3, 7), heads, heads) }},
+		{"may differ only in width", func() any { return nn.Attention(heads, heads, ones(2, 4, 5, 8)) }},
+		{"6 query heads cannot share 4 key heads", func() any { return nn.Attention(ones(2, 6, 3, 8), heads, heads) }},
+		{"the mask is float32; it must be bool", func() any { return attend(nn.Mask(ones(3, 3))) }},
+		{"sizes 2 and 3 do not broadcast", func() any { return attend(nn.Mask(tensor.Full(tensor.Bool, 1, 2, 3))) }},
+		{"the bias is int32", func() any { return attend(nn.ScoreBias(ints(3))) }},
+		{"one for each of the 2 sequences", func() any { return attend(nn.QueryOffset(ints(3))) }},
+		{"key length 4", func() any { return attend(nn.KeyLength(tensor.Scalar(4))) }},
+		{"a width of 10 does not divide into 4 heads", func() any { return nn.NewSelfAttention(rng, 10, 4) }},
+		{"must be [batch, length, width]", func() any { return nn.NewSelfAttention(rng, 8, 4).Forward(s, ones(3, 8)) }},
+
+		{"CrossEntropy [4 3], [3]: the labels must be [4]", func() any { return nn.CrossEntropy(ones(4, 3), ints(3)) }},
+		{"the label must be an integer, not float32", func() any { return nn.CrossEntropy(ones(4, 3), ones(4)) }},
+		{"label -100", func() any { return nn.CrossEntropy(ones(3), tensor.Scalar(-100)) }},
+		{"the smoothing is 2", func() any { return nn.CrossEntropy(ones(3, 3), ints(3), nn.LabelSmoothing(2)) }},
+		{"MSE [4 1], [4]: the shapes must be the same", func() any { return nn.MSE(ones(4, 1), ones(4)) }},
+		{"are for CrossEntropy", func() any { return nn.BinaryCrossEntropy(ones(4), ones(4), nn.IgnoreLabel(0)) }},
+	} {
+		err := engine.Run(t.Context(), e, func(scope *tensor.Scope) error {
+			s = scope
+			if result, ok := c.mistake().(*tensor.Tensor); ok { // an index is checked when it is used
+				_, err := tensor.Values[float32](result)
+				return err
+			}
+			return nil
+		})
+		assert.ErrorAs(t, err, new(*tensor.Error), c.want)
+		assert.ErrorContains(t, err, c.want)
+		assert.ErrorContains(t, err, "errors_test.go:", c.want)
+	}
+}
