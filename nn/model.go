@@ -13,8 +13,9 @@ import (
 // structs, slices, arrays, maps, pointers and interfaces: fields in their order,
 // and a map's entries in the order of their keys.
 //
-// A field tagged `nn:"-"` is left out. A variable behind any other field that
-// is not exported is an error.
+// A tag such as `nn:"q_proj"` stands for its field's name, and a field tagged
+// `nn:"-"` is left out. A variable behind any other field that is not exported
+// is an error.
 func Variables(model any) iter.Seq2[string, *tensor.Variable] {
 	found := find("Variables", model)
 	return func(yield func(string, *tensor.Variable) bool) {

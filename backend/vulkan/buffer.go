@@ -47,12 +47,22 @@ func (b *buffer) Free() {
 	b.span = span{}
 }
 
-func (b *buffer) Write(data []byte) error {
+func (b *buffer) Write(data []byte) error { return b.write(data, 0) }
+
+func (b *buffer) WriteAt(data []byte, offset int64) (int, error) {
+	if err := b.write(data, int(offset)); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+func (b *buffer) write(data []byte, offset int) error {
 	d := b.gpu
-	s, err := d.own(b, len(data))
+	s, err := d.own(b, offset+len(data))
 	if err != nil || len(data) == 0 {
 		return d.report(err)
 	}
+	s = s.slice(offset, len(data))
 	d.uploaded.Add(int64(len(data)))
 	if s.mapped {
 		return d.report(s.store(data))

@@ -1,10 +1,6 @@
 package core
 
-import (
-	"io"
-
-	"github.com/reprise/reprise/internal/ir"
-)
+import "github.com/reprise/reprise/internal/ir"
 
 // pieceBytes is how much of a source is in memory at a time, on its way to a device.
 const pieceBytes = 1 << 20
@@ -65,12 +61,8 @@ func pour(home *Blob, src Source) error {
 	if home.mem == nil {
 		return nil // it is empty
 	}
-	buffer := home.mem.buffer
-	if w, ok := buffer.(io.WriterAt); ok {
-		return src.Pieces(pieceBytes, func(offset int, piece []byte) error {
-			_, err := w.WriteAt(piece, int64(offset))
-			return err
-		})
-	}
-	return src.Pieces(home.mem.bytes, func(_ int, whole []byte) error { return buffer.Write(whole) })
+	return src.Pieces(pieceBytes, func(offset int, piece []byte) error {
+		_, err := home.mem.buffer.WriteAt(piece, int64(offset))
+		return err
+	})
 }

@@ -40,6 +40,9 @@ type Buffer interface {
 	// in progress, where the device can avoid that.
 	Write(data []byte) error
 
+	// WriteAt is as Write, at an offset that is a multiple of 64 KiB.
+	WriteAt(data []byte, offset int64) (int, error)
+
 	// Read fills data from the start of the buffer.
 	Read(data []byte) error
 
@@ -98,4 +101,7 @@ type Stats struct {
 
 	Shaders   int64 // distinct kernels compiled
 	Pipelines int64 // compiled kernels now held
+
+	ShadersGenerated       int64 // SPIR-V modules generated
+	CacheHits, CacheMisses int64 // kernels looked for in the disk cache
 }

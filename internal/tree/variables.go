@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"reflect"
@@ -96,7 +97,7 @@ func parts(v reflect.Value) iter.Seq2[string, reflect.Value] {
 		switch v.Kind() {
 		case reflect.Struct:
 			for field, part := range v.Fields() {
-				if field.Tag.Get("nn") != "-" && !yield(field.Name, part) {
+				if name := cmp.Or(field.Tag.Get("nn"), field.Name); name != "-" && !yield(name, part) {
 					return
 				}
 			}
