@@ -83,6 +83,8 @@ func parse(data []byte) (*tokenizerFile, error) {
 	err := decodeStrictly(data, &f)
 	// Another kind of model also fails to decode, but its name says more.
 	switch kind := f.Model.Type; {
+	case f.Model.UnknownID != nil:
+		return nil, fmt.Errorf("model: %w", unsupported("Unigram"))
 	case kind != "" && kind != "BPE" && kind != "WordPiece":
 		return nil, fmt.Errorf("model: %w", unsupported(kind))
 	case err != nil:

@@ -18,6 +18,8 @@ type modelFile struct {
 	IgnoreMerges bool    `json:"ignore_merges"`
 
 	MaxWordLength *int `json:"max_input_chars_per_word"`
+
+	UnknownID *int `json:"unk_id"` // marks a Unigram in a file that gives no type
 }
 
 func newModel(f *modelFile) (model, error) {
