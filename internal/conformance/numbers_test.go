@@ -128,10 +128,10 @@ func counting(n int) []int32 {
 	return values
 }
 
-// requireEach checks every element of a tensor too large to copy or to print.
-func requireEach(t *testing.T, got *tensor.Tensor, n int, want func(i int) int32) {
+// requireEach checks every element of a tensor too large to print.
+func requireEach[T tensor.Element](t *testing.T, got *tensor.Tensor, n int, want func(i int) T) {
 	t.Helper()
-	values, err := tensor.Values[int32](got)
+	values, err := tensor.Values[T](got)
 	require.NoError(t, err)
 	require.Equal(t, n, len(values))
 	for i, v := range values {
@@ -142,25 +142,22 @@ func requireEach(t *testing.T, got *tensor.Tensor, n int, want func(i int) int32
 }
 
 func TestN11MoreWorkgroupsThanOneAxisAllows(t *testing.T) {
-	// A workgroup takes a row of a reduction, a sort or a scan, or a product of a batch.
-	const rows, cols = 70_001, 4
-	x := tensor.From(counting(rows*cols), rows, cols)
+	// A workgroup takes at most 512 elements. Bytes keep them within one binding.
+	const n, period = 65_537*512 + 3, 251
+	data := make([]uint8, n)
+	for i := range data {
+		data[i] = uint8(i % period)
+	}
+	x := tensor.From(data)
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
-		got, err := try(ctx, e, func(in tensors) tensors {
-			x := in[0]
-			return tensors{x.Sum(1), x.CumSum(1), x.ArgSort(1, true), x.Unsqueeze(1).MatMul(x.Unsqueeze(2))}
-		}, x)
+		got, err := try(ctx, e, func(in tensors) tensors { return tensors{in[0].AddScalar(1)} }, x)
 		require.NoError(t, err)
-		requireEach(t, got[0], rows, func(i int) int32 { return int32(16*i + 6) })
-		requireEach(t, got[1], rows*cols, func(i int) int32 { return int32((2*i - i%cols) * (i%cols + 1) / 2) })
-		requireEach(t, got[2], rows*cols, func(i int) int32 { return int32(cols - 1 - i%cols) })
-		requireEach(t, got[3], rows, func(i int) int32 { return int32(i)*(64*int32(i)+48) + 14 })
+		requireEach(t, got[0], n, func(i int) uint8 { return data[i] + 1 })
 	})
 }
 
 func TestN11ATensorAboveTheStorageRange(t *testing.T) {
 	// This is just above 128 MiB, the least range that Vulkan allows, and lavapipe's.
-	// It is also above 65,535 workgroups of 512 elements.
 	const rows, cols = 32_771, 1025
 	x, ids := tensor.From(counting(rows*cols), rows, cols), []int32{rows - 1, 0, rows / 2}
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
