@@ -44,7 +44,7 @@ func TestFusionFormsTheseKernels(t *testing.T) {
 		}, []string{"matmul row:6 col:2 col:4 depth:5"}},
 		"a convolution is a product": {func(s *sketch) *ir.Node {
 			return s.input(7, 6).MatMul(s.input(2, 10).Pad(1, 1, 1).Window(1, 3, 1, 1).Swap(1, 2).Reshape(6, 10))
-		}, []string{"matmul row:7 col:10 depth:2 depth:3"}},
+		}, []string{"map row:2 row:12", "matmul row:7 col:10 depth:2 depth:3"}},
 		"sibling sums share a pass": {func(s *sketch) *ir.Node {
 			x := s.input(50, 4)
 			s.Results = append(s.Results, x.Reduce(ir.ReduceSum, 0))

@@ -54,7 +54,7 @@ func materialize(p *program) error {
 		}
 		u := uses[n.ID]
 		far := anchorsBefore[u.last]-anchorsBefore[n.ID] > 1
-		if !inlinable(n) || n.In != nil && !n.IsView() && p.betterStored(n, e, u, far) {
+		if !inlinable(n) || padsForProduct(n, u) || n.In != nil && !n.IsView() && p.betterStored(n, e, u, far) {
 			p.stored[n.ID] = true
 			e = expression{values: 1, loads: []*ir.Node{n}}
 		}
@@ -68,6 +68,10 @@ func inlinable(n *ir.Node) bool {
 	class := n.Op.Class()
 	return class == ir.Elementwise || class == ir.Copy || n.IsView() || n.Op == ir.Const || n.Op == ir.Iota
 }
+
+// padsForProduct reports whether n is the padded input of a convolution. One
+// copy of it costs less than testing the bounds at each of its many loads.
+func padsForProduct(n *ir.Node, u use) bool { return n.Op == ir.Pad && u.product && u.repeated }
 
 func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
 	// Inlining keeps the loads alive in n's stead, and reads them at each use.
@@ -102,7 +106,7 @@ func (p *program) uses() []use {
 		for i, in := range n.In {
 			by := use{count: 1, last: n.ID, product: n.Op == ir.MatMul}
 			switch {
-			case n.IsView():
+			case n.IsView() && !padsForProduct(n, uses[n.ID]):
 				by = uses[n.ID]
 				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
 				by.memory = n.Op == ir.Recall || by.memory && n.Op != ir.Pad && !by.repeated

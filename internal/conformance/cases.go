@@ -162,6 +162,7 @@ var cases = []struct {
 		x, w := c.Whole(f32, -3, 3, 2, 3, 9, 10), c.Whole(f32, -3, 3, 5, 27)
 		patches := x.Pad(2, 1, 1).Pad(3, 1, 1).Window(2, 3, 2, 1).Window(3, 3, 1, 1).Permute(1, 4, 5, 0, 2, 3).Reshape(27, 100)
 		y := w.MatMul(patches)
+		c.Want(w.Pad(1, 2, 1).MatMul(c.Whole(f32, -3, 3, 30, 9))) // this padding stays in the loads
 		c.Want(y.Reshape(5, 2, 5, 10).Swap(0, 1), c.Whole(f32, -3, 3, 5, 100).MatMul(patches.Swap(0, 1)))
 	}},
 	{"scans", func(c *Case) {
