@@ -36,7 +36,13 @@ type bound struct {
 }
 
 func (p *program) describeAffine(a kernel.Affine) affine {
-	d := affine{p.num(a.Offset), make([]num, len(p.k.Dims))}
+	// Kernels that each pick their own element of a vector, as an optimizer's
+	// updates pick their step sizes, share their code.
+	number := p.num
+	if p.flag(a.Offset != 0 && !slices.ContainsFunc(a.Strides, func(stride int) bool { return stride != 0 })) {
+		number = p.param
+	}
+	d := affine{number(a.Offset), make([]num, len(p.k.Dims))}
 	for i, stride := range a.Strides {
 		// What varies along what shapes the code, even if that is generic.
 		if p.flag(stride != 0) {
