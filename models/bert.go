@@ -1,0 +1,161 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/reprise/reprise/models/tokenizer"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Encoder is the model of Devlin et al., "BERT: Pre-training of Deep Bidirectional
+// Transformers for Language Understanding" (2018), with the pooling of Reimers and
+// Gurevych, "Sentence-BERT" (2019). Its weights belong to the first engine that uses them.
+type Encoder struct {
+	Tokenizer *tokenizer.Tokenizer
+
+	Tokens, Positions, Segments *nn.Embedding
+	Norm                        *nn.LayerNorm
+	Blocks                      []*EncoderBlock
+
+	sentences sentenceConfig
+}
+
+// LoadEncoder loads a model whose model_type is bert, from where [LoadLM] would.
+// It pools and normalises as the model's sentence-transformers files say. Without
+// those it takes the mean over the tokens, as that library does.
+func LoadEncoder(ctx context.Context, model string, opts ...LoadOption) (*Encoder, error) {
+	return load(ctx, model, opts, func(src *source) (*Encoder, error) {
+		c, err := readBERTConfig(src)
+		if err != nil {
+			return nil, err
+		}
+		t, err := src.tokenizer(ctx)
+		if err != nil {
+			return nil, err
+		}
+		sentences, err := readSentenceConfig(ctx, src, c.Positions, t.MaxLength())
+		if err != nil {
+			return nil, err
+		}
+		w, err := src.weights(ctx, "bert.")
+		if err != nil {
+			return nil, err
+		}
+		m := readBERT(w, c)
+		m.Tokenizer, m.sentences = t, sentences
+		return m, w.finish()
+	})
+}
+
+// MaxLength returns the most tokens of a text that are embedded.
+func (m *Encoder) MaxLength() int { return m.sentences.MaxLength }
+
+// Forward maps ids [batch, length] to a vector for each token, [batch, length,
+// width]. The int32 lengths [batch] say how much of each row is not padding.
+func (m *Encoder) Forward(s *tensor.Scope, ids, lengths *tensor.Tensor) *tensor.Tensor {
+	checkIDs(ids, m.Positions.Weight.Shape()[0])
+	x := m.Tokens.Forward(s, ids).
+		Add(m.Segments.Forward(s, tensor.Scalar(0))).
+		Add(m.Positions.Forward(s, tensor.Arange(ids.Dim(1))))
+	x = m.Norm.Forward(s, x)
+	for _, b := range m.Blocks {
+		x = b.Forward(s, x, lengths)
+	}
+	return x
+}
+
+// Pool maps the result of [Encoder.Forward] to an embedding for each row.
+func (m *Encoder) Pool(tokens, lengths *tensor.Tensor) *tensor.Tensor {
+	return m.sentences.pool(tokens, lengths)
+}
+
+// EncoderBlock is one layer of an [Encoder].
+type EncoderBlock struct {
+	Q, K, V, Out *Projection
+	AttendNorm   *nn.LayerNorm
+	Up, Down     *Projection
+	FeedNorm     *nn.LayerNorm
+
+	heads    int
+	activate activation
+}
+
+// Forward maps x [batch, length, width] to the same.
+func (b *EncoderBlock) Forward(s *tensor.Scope, x, lengths *tensor.Tensor) *tensor.Tensor {
+	q := splitHeads(b.Q.Forward(s, x), b.heads)
+	k := splitHeads(b.K.Forward(s, x), b.heads)
+	v := splitHeads(b.V.Forward(s, x), b.heads)
+	attended := nn.Attention(q, k, v, nn.KeyLength(lengths))
+	x = b.AttendNorm.Forward(s, x.Add(b.Out.Forward(s, joinHeads(attended))))
+
+	h := b.activate(b.Up.Forward(s, x))
+	return b.FeedNorm.Forward(s, x.Add(b.Down.Forward(s, h)))
+}
+
+type bertConfig struct {
+	Vocabulary int     `json:"vocab_size"`
+	Positions  int     `json:"max_position_embeddings"`
+	Segments   int     `json:"type_vocab_size"`
+	Width      int     `json:"hidden_size"`
+	FeedWidth  int     `json:"intermediate_size"`
+	Layers     int     `json:"num_hidden_layers"`
+	Heads      int     `json:"num_attention_heads"`
+	Activation string  `json:"hidden_act"`
+	Epsilon    float64 `json:"layer_norm_eps"`
+}
+
+func readBERTConfig(src *source) (bertConfig, error) {
+	c := bertConfig{ // transformers' defaults
+		Vocabulary: 30522, Positions: 512, Segments: 2, Width: 768, FeedWidth: 3072, Layers: 12, Heads: 12,
+		Activation: "gelu", Epsilon: 1e-12,
+	}
+	if src.config.Type != "bert" {
+		return c, refuse(configFile, "model_type", src.config.Type, "a model that embeds must be bert")
+	}
+	if err := src.config.decode(&c); err != nil {
+		return c, err
+	}
+	return c, cmp.Or(
+		src.config.checkArchitectures("BertModel", "BertForMaskedLM", "BertForPreTraining"),
+		checkFixed(configFile, src.config.text, []fixedSetting{{"is_decoder", false}}),
+		checkActivation("hidden_act", c.Activation),
+		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
+		checkSize("max_position_embeddings", c.Positions, maxPositions),
+		checkSize("type_vocab_size", c.Segments, maxVocabulary),
+		checkSize("hidden_size", c.Width, maxWidth),
+		checkSize("intermediate_size", c.FeedWidth, maxWidth),
+		checkSize("num_hidden_layers", c.Layers, maxLayers),
+		checkDivides("num_attention_heads", c.Heads, "hidden_size", c.Width),
+		checkPositive("layer_norm_eps", c.Epsilon),
+	)
+}
+
+func readBERT(w *layerReader, c bertConfig) *Encoder {
+	m := &Encoder{
+		Tokens:    w.embedding("embeddings.word_embeddings", c.Vocabulary, c.Width),
+		Positions: w.embedding("embeddings.position_embeddings", c.Positions, c.Width),
+		Segments:  w.embedding("embeddings.token_type_embeddings", c.Segments, c.Width),
+		Norm:      w.layerNorm("embeddings.LayerNorm", c.Width, c.Epsilon),
+	}
+	for i := range c.Layers {
+		at := fmt.Sprintf("encoder.layer.%d.", i)
+		m.Blocks = append(m.Blocks, &EncoderBlock{
+			Q:          w.linear(at+"attention.self.query", c.Width, c.Width, true),
+			K:          w.linear(at+"attention.self.key", c.Width, c.Width, true),
+			V:          w.linear(at+"attention.self.value", c.Width, c.Width, true),
+			Out:        w.linear(at+"attention.output.dense", c.Width, c.Width, true),
+			AttendNorm: w.layerNorm(at+"attention.output.LayerNorm", c.Width, c.Epsilon),
+			Up:         w.linear(at+"intermediate.dense", c.Width, c.FeedWidth, true),
+			Down:       w.linear(at+"output.dense", c.FeedWidth, c.Width, true),
+			FeedNorm:   w.layerNorm(at+"output.LayerNorm", c.Width, c.Epsilon),
+
+			heads: c.Heads, activate: activations[c.Activation],
+		})
+	}
+	w.skip("embeddings.position_ids") // 0, 1, 2, ..., in old files
+	w.skip("pooler", "cls")           // the heads of pre-training
+	return m
+}

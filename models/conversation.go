@@ -1,0 +1,227 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/tokenizer"
+	"github.com/reprise/reprise/tensor"
+)
+
+// ErrTooLong is from a prompt that does not fit in a conversation.
+var ErrTooLong = errors.New("the prompt is too long")
+
+// Token is one generated token.
+type Token struct {
+	ID int32
+	// Text is what the token adds to the text. It is always whole characters, so
+	// it is empty for the first part of one; and for a special or a stop token.
+	Text string
+	// End is set in the last token, and says why it is the last.
+	End End
+}
+
+// End is a reason that generation ended.
+type End string
+
+// The reasons.
+const (
+	EndStop      End = "stop"       // at a stop token
+	EndMaxTokens End = "max_tokens" // at the limit in the options
+	EndFull      End = "full"       // at the conversation's capacity
+)
+
+// Conversation is a text that grows, and a cache of what the model has computed
+// from it, so that each token is read only once. It is for one goroutine at a time.
+type Conversation struct {
+	generator *Generator
+	ids       []int32
+	cache     []layerCache // nil until it is needed
+	cached    int          // how many of the ids it covers
+}
+
+// NewConversation returns an empty conversation.
+func (g *Generator) NewConversation() *Conversation { return &Conversation{generator: g} }
+
+// IDs returns the tokens so far: those of the prompts, and those generated.
+func (c *Conversation) IDs() []int32 { return slices.Clone(c.ids) }
+
+// Truncate forgets all but the first n tokens.
+func (c *Conversation) Truncate(n int) {
+	n = min(max(n, 0), len(c.ids))
+	c.ids, c.cached = c.ids[:n], min(c.cached, n)
+}
+
+// Release frees the cache now, rather than when it is collected. If the
+// conversation goes on, its tokens are read again.
+func (c *Conversation) Release() {
+	for _, layer := range c.cache {
+		layer.Keys.Release()
+		layer.Values.Release()
+	}
+	c.cache, c.cached = nil, 0
+}
+
+// Generate adds a prompt to the conversation, and yields the tokens that follow.
+// The last has an End, and may be the stop token. After an error, which is the
+// context's if that is cancelled, nothing more is yielded.
+//
+// However it ends, the conversation has the tokens that were yielded, and can go
+// on; if none was, it is as it was before. An empty prompt continues from there.
+// An empty conversation starts from the model's first token, if it names one.
+func (c *Conversation) Generate(ctx context.Context, prompt []int32, o GenerateOptions) iter.Seq2[Token, error] {
+	return func(yield func(Token, error) bool) {
+		if err := c.generate(ctx, prompt, o, tokenizer.DecodeOptions{Continuation: true}, yield); err != nil {
+			yield(Token{}, err)
+		}
+	}
+}
+
+// Reply yields the assistant's next turn in a chat, as [Conversation.Generate]
+// does. The messages are the whole chat so far, and replace the conversation's
+// tokens; as far as the two agree, the model does not read them again.
+func (c *Conversation) Reply(ctx context.Context, messages []tokenizer.Message, o GenerateOptions) iter.Seq2[Token, error] {
+	return func(yield func(Token, error) bool) {
+		if err := c.reply(ctx, messages, o, yield); err != nil {
+			yield(Token{}, err)
+		}
+	}
+}
+
+func (c *Conversation) reply(ctx context.Context, messages []tokenizer.Message, o GenerateOptions, yield func(Token, error) bool) error {
+	t := c.generator.model.Tokenizer
+	text, err := t.RenderChat(messages, tokenizer.ChatOptions{GenerationPrompt: true})
+	if err != nil {
+		return err
+	}
+	ids, _ := t.EncodeWith(text, tokenizer.EncodeOptions{OmitSpecial: true})
+	same := 0
+	for same < min(len(ids), len(c.ids)) && ids[same] == c.ids[same] {
+		same++
+	}
+	c.Truncate(same)
+	return c.generate(ctx, ids[same:], o, tokenizer.DecodeOptions{}, yield)
+}
+
+// generate yields tokens alone, and returns the error, if there is one.
+func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateOptions, decode tokenizer.DecodeOptions, yield func(Token, error) bool) error {
+	if err := o.check(); err != nil {
+		return err
+	}
+	m := c.generator.model
+	if o.Stop == nil {
+		o.Stop = m.StopTokens()
+	}
+	decode.SkipSpecial = true
+	choose, text := sampler{GenerateOptions: o}, m.Tokenizer.NewStream(decode)
+
+	logits, err := c.Feed(ctx, prompt)
+	for count := 1; err == nil; count++ {
+		var token Token
+		if token.ID, err = choose.next(logits, c.ids); err != nil {
+			break
+		}
+		c.ids = append(c.ids, token.ID)
+		switch {
+		case slices.Contains(o.Stop, token.ID):
+			token.End = EndStop
+		case count == o.MaxTokens:
+			token.End = EndMaxTokens
+		case len(c.ids) > c.generator.capacity:
+			token.End = EndFull
+		}
+		if token.End != EndStop {
+			token.Text = text.Add(token.ID)
+		}
+		if token.End != "" {
+			token.Text += text.Flush()
+		}
+		if !yield(token, nil) || token.End != "" {
+			break
+		}
+		logits, err = c.Feed(ctx, nil)
+	}
+	return err
+}
+
+// Feed adds tokens to the conversation, and returns the logits of the token after
+// its last. It is for those who choose tokens in a way of their own. If it fails,
+// the conversation is as it was before.
+func (c *Conversation) Feed(ctx context.Context, ids []int32) ([]float32, error) {
+	ids, err := c.admit(ids)
+	if err != nil {
+		return nil, err
+	}
+	before := len(c.ids)
+	c.ids = append(c.ids, ids...)
+	logits, err := c.catchUp(ctx)
+	if err != nil {
+		c.Truncate(before)
+	}
+	return logits, err
+}
+
+// admit checks tokens that are to be added, and stands in for none at the start.
+func (c *Conversation) admit(ids []int32) ([]int32, error) {
+	g, m := c.generator, c.generator.model
+	switch length := len(c.ids) + len(ids); {
+	case length == 0 && m.generation.Begin == nil:
+		return nil, errors.New("the prompt is empty, and the model has no token to begin a text with; give it a prompt")
+	case length == 0:
+		ids = []int32{*m.generation.Begin}
+	case length > m.MaxLength():
+		return nil, fmt.Errorf("%w: it makes %d tokens, and the model takes at most %d", ErrTooLong, length, m.MaxLength())
+	case length > g.capacity:
+		return nil, fmt.Errorf("%w: it makes %d tokens, and the capacity is %d; that can be raised to %d", ErrTooLong, length, g.capacity, m.MaxLength())
+	}
+	_, vocabulary := m.Output.Features()
+	for _, id := range ids {
+		if id < 0 || int(id) >= vocabulary {
+			return nil, fmt.Errorf("the prompt has the token %d, and the model's are from 0 to %d", id, vocabulary-1)
+		}
+	}
+	return ids, nil
+}
+
+// catchUp brings the cache up to the last token, and returns the logits after it.
+func (c *Conversation) catchUp(ctx context.Context) ([]float32, error) {
+	if c.cache == nil {
+		cache, err := tensor.Try(c.generator.newCache)
+		if err != nil {
+			return nil, err
+		}
+		c.cache = cache
+	}
+	c.cached = min(c.cached, len(c.ids)-1) // logits are not kept, so the last token is always read
+	for {
+		in, end := c.nextChunk()
+		logits, err := c.generator.step.Call(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		if c.cached = end; end == len(c.ids) {
+			defer logits.Release()
+			return tensor.Values[float32](logits)
+		}
+		logits.Release()
+	}
+}
+
+// nextChunk returns the step for some of the tokens that the cache lacks, and
+// where they end. Steps come in a few lengths, so that there are few plans.
+func (c *Conversation) nextChunk() (in stepInput, end int) {
+	end = min(c.cached+maxChunk, len(c.ids))
+	length := end - c.cached
+	if length > 1 {
+		length = min(engine.Bucket(length), c.generator.capacity)
+	}
+	// Where padding would run past the cache, some tokens are read again instead.
+	start := min(c.cached, c.generator.capacity-length)
+	ids := make([]int32, length)
+	copy(ids, c.ids[start:end])
+	return stepInput{tensor.From(ids, 1, length), tensor.Scalar(start), tensor.Scalar(end - 1 - start), c.cache}, end
+}

@@ -1,0 +1,133 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/tokenizer"
+	"github.com/reprise/reprise/tensor"
+)
+
+// batchTokens is the most tokens in a batch, padding included, unless one text has more.
+const batchTokens = 4096
+
+// Embedder turns texts into vectors. It is safe for many goroutines.
+type Embedder struct {
+	// Logger is where the warning about texts that are cut goes. If it is nil, that is slog's default.
+	Logger *slog.Logger
+
+	model *Encoder
+	embed *engine.Func[textBatch, *tensor.Tensor]
+}
+
+// textBatch is padded texts, [batch, length], and their true lengths.
+type textBatch struct{ IDs, Lengths *tensor.Tensor }
+
+// NewEmbedder returns an embedder that runs on an engine.
+func NewEmbedder(e *engine.Engine, m *Encoder) *Embedder {
+	embed := func(s *tensor.Scope, b textBatch) *tensor.Tensor {
+		return m.Pool(m.Forward(s, b.IDs, b.Lengths), b.Lengths)
+	}
+	// There is room for a plan for every shape that a batch can have.
+	return &Embedder{model: m, embed: engine.Compile(e, embed, engine.Name("models.Embedder"), engine.MaxPlans(128))}
+}
+
+// Stats returns the counters of the compiled function.
+func (e *Embedder) Stats() engine.Stats { return e.embed.Stats() }
+
+// Plans describes its plans: one for each shape of batch that it has run.
+func (e *Embedder) Plans() []engine.PlanInfo { return e.embed.Plans() }
+
+// Embedding is the vector of a text.
+type Embedding struct {
+	Vector []float32
+	// Truncated says that the text has more tokens than the model's
+	// [Encoder.MaxLength], and that the rest were left out.
+	Truncated bool
+}
+
+// Embed returns an embedding for each text, in order. Texts of like length are
+// run together, so many in one call are faster than each in its own.
+func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, error) {
+	embeddings := make([]Embedding, len(texts))
+	queue, truncated := make([]queuedText, len(texts)), 0
+	for i, text := range texts {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		queue[i].result = &embeddings[i]
+		if queue[i].ids, embeddings[i].Truncated = e.encode(text); embeddings[i].Truncated {
+			truncated++
+		}
+	}
+	if truncated > 0 {
+		cmp.Or(e.Logger, slog.Default()).WarnContext(ctx, "texts over the model's limit were cut", "texts", truncated, "limit", e.model.MaxLength())
+	}
+
+	slices.SortStableFunc(queue, func(a, b queuedText) int { return len(b.ids) - len(a.ids) })
+	for len(queue) > 0 {
+		rows, length := e.batchShape(queue)
+		n := min(rows, len(queue))
+		if err := e.run(ctx, queue[:n], rows, length); err != nil {
+			return nil, err
+		}
+		queue = queue[n:]
+	}
+	return embeddings, nil
+}
+
+type queuedText struct {
+	ids    []int32
+	result *Embedding
+}
+
+// encode prepares a text as sentence-transformers does.
+func (e *Embedder) encode(text string) (ids []int32, truncated bool) {
+	c := &e.model.sentences
+	if text = strings.TrimSpace(c.prompt + text); c.LowerCase {
+		text = strings.ToLower(text)
+	}
+	ids, truncated = e.model.Tokenizer.EncodeWith(text, tokenizer.EncodeOptions{MaxTokens: c.MaxLength})
+	return slices.Clone(ids), truncated // without holding on to what was cut
+}
+
+// batchShape returns the shape of the next batch from a queue that has the longest
+// text first. So that there are few shapes, the length is a bucket and the rows
+// are a power of two: enough for the texts of that bucket, if they fit.
+func (e *Embedder) batchShape(queue []queuedText) (rows, length int) {
+	bucket := func(t queuedText) int { return min(engine.Bucket(len(t.ids)), e.model.MaxLength()) }
+	length = max(bucket(queue[0]), 1)
+	most := 1 << (bits.Len(uint(max(batchTokens/length, 1))) - 1)
+	rows = 1
+	for rows < min(most, len(queue)) && bucket(queue[rows]) == length {
+		rows *= 2
+	}
+	return rows, length
+}
+
+// run embeds texts in one batch, which may have more rows.
+func (e *Embedder) run(ctx context.Context, texts []queuedText, rows, length int) error {
+	ids, lengths := make([]int32, rows*length), make([]int, rows)
+	for i, t := range texts {
+		lengths[i] = copy(ids[i*length:][:length], t.ids)
+	}
+	result, err := e.embed.Call(ctx, textBatch{tensor.From(ids, rows, length), tensor.From(lengths)})
+	if err != nil {
+		return err
+	}
+	defer result.Release()
+	values, err := tensor.Values[float32](result)
+	if err != nil {
+		return err
+	}
+	width := result.Dim(1)
+	for i, t := range texts {
+		t.result.Vector = slices.Clip(values[i*width:][:width])
+	}
+	return nil
+}

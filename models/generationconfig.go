@@ -1,0 +1,88 @@
+package models
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/reprise/reprise/models/tokenizer"
+)
+
+const generationFile = "generation_config.json"
+
+// generationConfig is how a model's authors would have it generate.
+type generationConfig struct {
+	Begin *int32 `json:"bos_token_id"`
+	Stop  idList `json:"eos_token_id"`
+
+	Sample            bool    `json:"do_sample"`
+	Temperature       float64 `json:"temperature"`
+	TopK              int     `json:"top_k"`
+	TopP              float64 `json:"top_p"`
+	RepetitionPenalty float64 `json:"repetition_penalty"`
+	MaxTokens         int     `json:"max_new_tokens"`
+
+	// refusal is for a setting that is not implemented. It does not stop a model
+	// from loading, since the settings are only advice.
+	refusal error
+}
+
+var fixedGenerationSettings = []fixedSetting{
+	{"num_beams", 1.0}, {"num_return_sequences", 1.0}, {"penalty_alpha", 0.0}, {"dola_layers", nil}, {"guidance_scale", 1.0},
+	{"min_p", 0.0}, {"top_h", nil}, {"typical_p", 1.0}, {"epsilon_cutoff", 0.0}, {"eta_cutoff", 0.0},
+	{"min_length", 0.0}, {"min_new_tokens", 0.0}, {"no_repeat_ngram_size", 0.0}, {"exponential_decay_length_penalty", nil},
+	{"bad_words_ids", []any{}}, {"force_words_ids", []any{}}, {"suppress_tokens", []any{}}, {"begin_suppress_tokens", []any{}},
+	{"sequence_bias", nil}, {"forced_bos_token_id", nil}, {"forced_eos_token_id", nil}, {"stop_strings", []any{}},
+	{"watermarking_config", nil},
+}
+
+func readGenerationConfig(ctx context.Context, src *source) (generationConfig, error) {
+	c := generationConfig{Temperature: 1, TopK: 50} // transformers' defaults
+	if err := src.config.decode(&c); err != nil {
+		return c, err
+	}
+	text, err := src.readOptional(ctx, generationFile)
+	if err != nil {
+		return c, err
+	}
+	c.refusal = checkFixed(generationFile, text, fixedGenerationSettings)
+	return c, decodeJSON(generationFile, text, &c)
+}
+
+// idList is one token id, or several.
+type idList []int32
+
+func (l *idList) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	if text[0] != '[' {
+		text = slices.Concat([]byte("["), text, []byte("]"))
+	}
+	return json.Unmarshal(text, (*[]int32)(l))
+}
+
+// Defaults returns the options that the model's generation_config.json
+// recommends. It fails if that has a setting which is not implemented, such as
+// beam search; the model still runs with other options.
+func (m *LM) Defaults() (GenerateOptions, error) {
+	c := m.generation
+	if c.refusal != nil {
+		return GenerateOptions{}, c.refusal
+	}
+	o := GenerateOptions{MaxTokens: c.MaxTokens, RepetitionPenalty: c.RepetitionPenalty}
+	if c.Sample {
+		o.Temperature, o.TopK, o.TopP = c.Temperature, max(c.TopK, 0), c.TopP
+	}
+	return o, nil
+}
+
+// StopTokens returns the tokens that end a text or a turn of a chat, according
+// to the model's configuration and its tokenizer's.
+func (m *LM) StopTokens() []int32 {
+	stop := slices.Clone(m.generation.Stop)
+	if id, ok := m.Tokenizer.Special(tokenizer.EOS); ok && !slices.Contains(stop, id) {
+		stop = append(stop, id)
+	}
+	return stop
+}

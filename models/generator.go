@@ -1,0 +1,97 @@
+package models
+
+import (
+	"context"
+	"iter"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/tensor"
+)
+
+const (
+	defaultCapacity = 4096
+
+	// maxChunk is the most tokens of a prompt that one step reads. It bounds the
+	// memory for temporaries, and the time until a cancellation is seen.
+	maxChunk = 256
+)
+
+// Generator writes text with a language model. It is safe for many goroutines,
+// and all its conversations share one copy of the weights and the same plans.
+type Generator struct {
+	model    *LM
+	capacity int
+	step     *engine.Func[stepInput, *tensor.Tensor]
+}
+
+// GeneratorOption is a setting of a [Generator].
+type GeneratorOption func(*Generator)
+
+// Capacity sets the most tokens in a conversation, which its memory is
+// proportional to; its speed does not depend on it. The default, which is also
+// what 0 gives, is 4096. No more than the model's [LM.MaxLength] is used.
+func Capacity(tokens int) GeneratorOption {
+	return func(g *Generator) {
+		if tokens > 0 {
+			g.capacity = tokens
+		}
+	}
+}
+
+// NewGenerator returns a generator that runs on an engine.
+func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
+	g := &Generator{model: m, capacity: defaultCapacity, step: engine.Compile(e, m.step, engine.Name("models.Generator"))}
+	for _, opt := range opts {
+		opt(g)
+	}
+	g.capacity = min(g.capacity, m.MaxLength())
+	return g
+}
+
+// stepInput has the position as a tensor and the cache as variables, so its
+// signature is the same for every position and every conversation.
+type stepInput struct {
+	IDs    *tensor.Tensor // [1, length], perhaps padded
+	Offset *tensor.Tensor // the position of the first
+	Last   *tensor.Tensor // where in IDs the last real one is
+	Cache  []layerCache
+}
+
+// step adds tokens to a cache, and returns the logits that follow the last of them.
+// What padding leaves in the cache is overwritten before any real token sees it.
+func (m *LM) step(s *tensor.Scope, in stepInput) *tensor.Tensor {
+	p := pass{positions: tensor.Arange(in.IDs.Dim(1)).Add(in.Offset), cache: in.Cache, offset: in.Offset}
+	hidden := m.Decoder.forward(s, in.IDs, p)
+	if hidden.Dim(1) > 1 {
+		hidden = hidden.SliceAt(1, in.Last, 1)
+	}
+	return m.Head(s, hidden)
+}
+
+// newCache returns an empty cache. It takes no memory until it is used.
+func (g *Generator) newCache() []layerCache {
+	sizes := g.model.sizes
+	empty := tensor.Zeros(1, sizes.keyHeads, g.capacity, sizes.headWidth)
+	cache := make([]layerCache, sizes.layers)
+	for i := range cache {
+		cache[i] = layerCache{Keys: tensor.NewVariable(empty), Values: tensor.NewVariable(empty)}
+	}
+	return cache
+}
+
+// Stats returns the counters of the compiled step.
+func (g *Generator) Stats() engine.Stats { return g.step.Stats() }
+
+// Plans describes the plans of the compiled step: one for a token, and one for
+// each length of chunk that prompts have needed.
+func (g *Generator) Plans() []engine.PlanInfo { return g.step.Plans() }
+
+// Generate continues a prompt, in a conversation of its own.
+// It is otherwise as [Conversation.Generate].
+func (g *Generator) Generate(ctx context.Context, prompt string, o GenerateOptions) iter.Seq2[Token, error] {
+	return func(yield func(Token, error) bool) {
+		c := g.NewConversation()
+		defer c.Release()
+		c.Generate(ctx, g.model.Tokenizer.Encode(prompt), o)(yield)
+	}
+}

@@ -1,0 +1,59 @@
+package models
+
+import (
+	"github.com/reprise/reprise/tensor"
+)
+
+// Projection is one of a model's linear layers.
+type Projection struct {
+	// Name is the layer's name in transformers and PEFT, such as
+	// "model.layers.0.self_attn.q_proj".
+	Name string
+
+	Weight     *tensor.Variable // [out, in]
+	Bias       *tensor.Variable // [out], or nil
+	Transposed bool             // Weight is [in, out], as GPT-2 has it
+
+	// Adapter, unless it is nil, is added to the layer. Set it before a function
+	// that uses the model is first called, since that fixes the function's graph.
+	Adapter Adapter
+}
+
+// Adapter is a correction to a [Projection], such as a low-rank one.
+type Adapter interface {
+	// Forward maps the projection's input to what is added to its output.
+	Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor
+}
+
+// Features returns the widths of the layer's input and output.
+func (p *Projection) Features() (in, out int) {
+	shape := p.Weight.Shape()
+	if p.Transposed {
+		return shape[0], shape[1]
+	}
+	return shape[1], shape[0]
+}
+
+// Forward maps x [..., in] to [..., out].
+func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	weight := p.Weight.Get(s).Cast(x.DType())
+	if !p.Transposed {
+		weight = weight.Transpose(0, 1)
+	}
+	y := x.MatMul(weight)
+	if p.Bias != nil {
+		y = y.Add(p.Bias.Get(s).Cast(x.DType()))
+	}
+	if p.Adapter != nil {
+		y = y.Add(p.Adapter.Forward(s, x))
+	}
+	return y
+}
+
+// splitHeads maps [batch, length, heads·width] to [batch, heads, length, width].
+func splitHeads(x *tensor.Tensor, heads int) *tensor.Tensor {
+	return x.Reshape(x.Dim(0), x.Dim(1), heads, x.Dim(2)/heads).Transpose(1, 2)
+}
+
+// joinHeads undoes splitHeads.
+func joinHeads(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2).Flatten(2) }

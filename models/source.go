@@ -1,0 +1,135 @@
+package models
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/reprise/reprise/models/internal/hub"
+	"github.com/reprise/reprise/models/tokenizer"
+)
+
+// LoadOption is a setting of [LoadLM] and [LoadEncoder].
+type LoadOption func(*loadOptions)
+
+type loadOptions struct {
+	float32  bool
+	progress func(hub.Progress)
+}
+
+// Float32 converts the weights to float32. That gives the same results as 16-bit
+// weights do, from twice the memory, and makes generation slower.
+func Float32() LoadOption { return func(o *loadOptions) { o.float32 = true } }
+
+// Progress has report called as each file downloads, with its name and its bytes.
+// The total is −1 while it is unknown, and equals done in a file's last call.
+func Progress(report func(file string, done, total int64)) LoadOption {
+	return func(o *loadOptions) {
+		o.progress = func(p hub.Progress) { report(p.File, p.Done, p.Total) }
+	}
+}
+
+// source is the files of a model that is being loaded.
+type source struct {
+	loadOptions
+	repo   *hub.Repo
+	config *config
+}
+
+// load opens a model's files, and has build make it from them.
+func load[M any](ctx context.Context, model string, opts []LoadOption, build func(*source) (*M, error)) (*M, error) {
+	src, err := openSource(ctx, model, opts)
+	var m *M
+	if err == nil {
+		m, err = build(src)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("load %s: %w", model, err)
+	}
+	return m, nil
+}
+
+func openSource(ctx context.Context, model string, opts []LoadOption) (src *source, err error) {
+	src = new(source)
+	for _, opt := range opts {
+		opt(&src.loadOptions)
+	}
+	if src.repo, err = hub.Open(model, src.progress); err != nil {
+		return nil, err
+	}
+	text, err := src.read(ctx, configFile)
+	if err != nil {
+		return nil, err
+	}
+	src.config, err = parseConfig(text)
+	return src, err
+}
+
+// maxJSON limits a file of settings. The largest are indexes of shards, of a few megabytes.
+const maxJSON = 64 << 20
+
+// read returns the text of a file of settings.
+func (src *source) read(ctx context.Context, name string) ([]byte, error) {
+	path, err := src.repo.File(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxJSON+1))
+	if len(text) > maxJSON {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxJSON>>20)
+	}
+	return bytes.TrimPrefix(text, []byte("\uFEFF")), err
+}
+
+// readOptional is as read, but an absent file has the text "null", which decodes to no change.
+func (src *source) readOptional(ctx context.Context, name string) ([]byte, error) {
+	text, err := src.read(ctx, name)
+	if errors.Is(err, hub.ErrAbsent) {
+		return []byte("null"), nil
+	}
+	return text, err
+}
+
+// decodeOptional sets those fields of a struct that a file has, if the model has the file.
+func (src *source) decodeOptional(ctx context.Context, name string, fields any) error {
+	text, err := src.readOptional(ctx, name)
+	if err != nil {
+		return err
+	}
+	return decodeJSON(name, text, fields)
+}
+
+func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
+	if _, err := src.repo.File(ctx, "tokenizer.json"); err != nil {
+		return nil, err
+	}
+	if err := src.repo.Optional(ctx, "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"); err != nil {
+		return nil, err
+	}
+	return tokenizer.Load(src.repo.Dir())
+}
+
+func decodeJSON(file string, text []byte, into any) error {
+	err := json.Unmarshal(text, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return fmt.Errorf("%s: %s cannot be the %s that it is", file, wrong.Field, wrong.Value)
+	} else if err != nil {
+		return fmt.Errorf("%s is malformed: %w", file, err)
+	}
+	return nil
+}
+
+// encodeJSON spells a value as the file that it was decoded from does.
+func encodeJSON(value any) []byte {
+	text, _ := json.Marshal(value) // what came from JSON can go back
+	return text
+}
