@@ -51,6 +51,7 @@ type options struct {
 	plain        bool
 	compileLimit int
 	logger       *slog.Logger
+	cacheDir     *string // nil for the default
 }
 
 // Device selects the device, in any letter case:

@@ -66,6 +66,11 @@ type Work struct {
 
 	Shaders   int64 // kernels compiled
 	Pipelines int64 // those now held
+
+	// These are for Vulkan alone. Each kernel is looked for in the disk cache, if
+	// there is one (see [CacheDir]), and its code is generated unless it is found.
+	CacheHits, CacheMisses int64
+	ShadersGenerated       int64
 }
 
 // Work returns what the device has done since Open. It is zero after Close.
@@ -74,6 +79,7 @@ func (e *Engine) Work() Work {
 	return Work{
 		Dispatches: s.Dispatches, Barriers: s.Barriers, Submissions: s.Submissions,
 		Uploaded: s.Uploaded, Downloaded: s.Downloaded, Shaders: s.Shaders, Pipelines: s.Pipelines,
+		CacheHits: s.CacheHits, CacheMisses: s.CacheMisses, ShadersGenerated: s.ShadersGenerated,
 	}
 }
 

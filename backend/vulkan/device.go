@@ -112,7 +112,7 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 	if d.vk, err = p.Open(run, copies); err != nil {
 		return err
 	}
-	d.pipelines.init(d.vk, d.config.OnCode)
+	d.pipelines.init(d.vk, newKernelStore(d.config.CacheDir, p, d.traits), d.config.OnCode)
 	if err = d.openPools(p); err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (d *gpu) Stats() device.Stats {
 	}
 	s.Arena, _ = d.arenaBytes.read()
 	s.Live, s.Peak = d.live.read()
-	s.Shaders, s.Pipelines = d.pipelines.counts()
+	d.pipelines.count(&s)
 	return s
 }
 
@@ -194,8 +194,8 @@ func (d *gpu) Trim() {
 	d.host.trim()
 }
 
-// Close has nothing to wait for, since every submission was waited for. It also
-// undoes an Open that failed part of the way.
+// Close waits only for the disk cache, since every submission was waited for. It
+// also undoes an Open that failed part of the way.
 func (d *gpu) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -185,3 +185,28 @@ func TestModulesAreWrittenOutAndAFailedCompileIsRetried(t *testing.T) {
 	assert.Equal(t, words(axpyCode()...), data)
 	vktest.CheckSPIRV(t, axpyCode())
 }
+
+func TestAModuleFromTheDiskCacheIsSeenButNotGenerated(t *testing.T) {
+	cache := t.TempDir()
+	cold := vktest.Open(t, shader.Config{CacheDir: cache})
+	keyed("a").load(t, cold)
+	require.NoError(t, cold.Close())
+
+	modules := t.TempDir()
+	t.Setenv("REPRISE_SPIRV_DIR", modules)
+	var seen []uint32
+	warm := vktest.Open(t, shader.Config{CacheDir: cache, OnCode: func(code []uint32) { seen = code }})
+	s := keyed("a")
+	s.launches[0].Dispatches[0].Code = nil
+	assert.Equal(t, words(2, 4), apply(t, s.load(t, warm).Run))
+	assert.Equal(t, axpyCode(), seen)
+	files, err := os.ReadDir(modules)
+	require.NoError(t, err)
+	assert.Len(t, files, 1)
+
+	// Every driver's data begins with the header's length and version.
+	code, driver := vulkan.Stored(warm, "a")
+	assert.Equal(t, axpyCode(), code)
+	require.GreaterOrEqual(t, len(driver), 32)
+	assert.Equal(t, []byte{32, 0, 0, 0, 1, 0, 0, 0}, driver[:8])
+}

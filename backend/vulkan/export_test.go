@@ -32,3 +32,9 @@ func SetMaxChunk(d backend.Device, n int) { d.(*gpu).target.MaxChunk = n }
 
 // Running returns the lock that a run holds.
 func Running(d backend.Device) sync.Locker { return &d.(*gpu).mu }
+
+// Stored returns what the disk cache has under a dispatch's key.
+func Stored(d backend.Device, key string) (code []uint32, driver []byte) {
+	kernel, _ := d.(*gpu).pipelines.store.load(key)
+	return kernel.code, kernel.driver
+}

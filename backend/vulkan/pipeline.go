@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/shader"
 )
 
@@ -36,10 +37,12 @@ type pipeline struct {
 // pipelineCache compiles each kernel once, however many programs ask at a time.
 type pipelineCache struct {
 	device  *vk.Device
+	store   *kernelStore // nil if there is no disk cache
 	onCode  func([]uint32)
 	dumpDir string
 	maxIdle int
-	shaders atomic.Int64
+
+	shaders, generated, hits, misses atomic.Int64
 
 	mu      sync.Mutex
 	byKey   map[string]*pipeline
@@ -47,8 +50,9 @@ type pipelineCache struct {
 	layouts map[vk.Shape]*vk.Layout
 }
 
-func (c *pipelineCache) init(d *vk.Device, onCode func([]uint32)) {
-	c.device, c.onCode, c.dumpDir, c.maxIdle = d, onCode, os.Getenv("REPRISE_SPIRV_DIR"), maxIdlePipelines
+func (c *pipelineCache) init(d *vk.Device, store *kernelStore, onCode func([]uint32)) {
+	c.device, c.store, c.onCode = d, store, onCode
+	c.dumpDir, c.maxIdle = os.Getenv("REPRISE_SPIRV_DIR"), maxIdlePipelines
 	c.byKey, c.layouts = map[string]*pipeline{}, map[vk.Shape]*vk.Layout{}
 }
 
@@ -104,20 +108,50 @@ func (c *pipelineCache) compile(dispatch *shader.Dispatch) (*vk.Pipeline, error)
 	if err != nil {
 		return nil, err
 	}
-	code := dispatch.Code()
+	if c.store != nil {
+		if kernel, ok := c.store.load(dispatch.Key); ok {
+			// If the driver will not take it, it is made afresh and replaced.
+			if compiled, err := c.create(&kernel, layout); err == nil {
+				c.hits.Add(1)
+				return compiled, nil
+			}
+		}
+		c.misses.Add(1)
+	}
+	kernel := stored{code: dispatch.Code()}
+	c.generated.Add(1)
+	compiled, err := c.create(&kernel, layout)
+	if err == nil && c.store != nil {
+		c.store.save(dispatch.Key, kernel)
+	}
+	return compiled, err
+}
+
+// create has the driver compile a kernel. If there is a store, and the kernel
+// has no data from the driver yet, it gains that.
+func (c *pipelineCache) create(kernel *stored, layout *vk.Layout) (*vk.Pipeline, error) {
 	if c.onCode != nil {
-		c.onCode(code)
+		c.onCode(kernel.code)
 	}
 	if c.dumpDir != "" {
-		if err := dump(c.dumpDir, code); err != nil {
+		if err := dump(c.dumpDir, kernel.code); err != nil {
 			return nil, fmt.Errorf("REPRISE_SPIRV_DIR: %w", err)
 		}
 	}
-	compiled, err := c.device.NewPipeline(code, layout)
-	if err == nil {
-		c.shaders.Add(1)
+	var cache vk.PipelineCache
+	if c.store != nil {
+		cache, _ = c.device.NewPipelineCache(kernel.driver) // a pipeline can do without
+		defer c.device.DestroyPipelineCache(cache)
 	}
-	return compiled, err
+	compiled, err := c.device.NewPipeline(kernel.code, layout, cache)
+	if err != nil {
+		return nil, err
+	}
+	if len(kernel.driver) == 0 {
+		kernel.driver = c.device.PipelineCacheData(cache)
+	}
+	c.shaders.Add(1)
+	return compiled, nil
 }
 
 func (c *pipelineCache) layout(shape vk.Shape) (*vk.Layout, error) {
@@ -155,14 +189,18 @@ func (c *pipelineCache) release(pipelines []*pipeline) {
 	}
 }
 
-// counts returns how many pipelines have been compiled, and how many are held.
-func (c *pipelineCache) counts() (compiled, held int64) {
+// count fills in the statistics that are about kernels.
+func (c *pipelineCache) count(s *device.Stats) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.shaders.Load(), int64(len(c.byKey))
+	s.Shaders, s.Pipelines = c.shaders.Load(), int64(len(c.byKey))
+	s.ShadersGenerated, s.CacheHits, s.CacheMisses = c.generated.Load(), c.hits.Load(), c.misses.Load()
 }
 
 func (c *pipelineCache) close() {
+	if c.store != nil {
+		c.store.disk.Wait()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, p := range c.byKey {

@@ -206,7 +206,7 @@ func TestAReplayIsOneSubmissionAndNoAllocation(t *testing.T) {
 			assert.Equal(t, device.Stats{
 				Live: 264 + 512, Peak: 264 + 512, Arena: 264,
 				Dispatches: int64(runs * steps), Barriers: int64(runs * (steps - 1)), Submissions: runs,
-				Uploaded: runs * 8, Downloaded: runs * 8, Shaders: 1, Pipelines: 1,
+				Uploaded: runs * 8, Downloaded: runs * 8, Shaders: 1, Pipelines: 1, ShadersGenerated: 1,
 			}, d.Stats())
 		}
 	}

@@ -2,6 +2,7 @@
 //
 //	reprise devices
 //	reprise train --text FILE
+//	reprise cache [clear]
 //
 // With --json, standard output carries JSON Lines and nothing else. Progress
 // always goes to standard error.
@@ -27,6 +28,7 @@ import (
 type commands struct {
 	Devices devicesCommand `cmd:"" help:"List the devices, the preferred one first."`
 	Train   trainCommand   `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
+	Cache   cacheCommand   `cmd:"" help:"Show or clear the cache of compiled kernels."`
 
 	Console console `embed:""`
 }

@@ -1,6 +1,7 @@
 // Package enginetest runs a test on every device and in every mode.
 //
-// Importing it makes the planner verify its work after every pass.
+// Importing it makes the planner verify its work after every pass and, through
+// vktest, turns the default disk cache off.
 package enginetest
 
 import (

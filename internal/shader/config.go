@@ -5,6 +5,9 @@ type Config struct {
 	// Plain sets Traits.Plain.
 	Plain bool
 
+	// CacheDir, if not empty, is the folder of the disk cache.
+	CacheDir string
+
 	// Validate loads the Khronos validation layer, and turns what it reports
 	// into errors. REPRISE_VULKAN_VALIDATE=1 does the same.
 	Validate bool
@@ -12,8 +15,8 @@ type Config struct {
 	// Adjust, if not nil, may cut the device's limits and features.
 	Adjust func(*Traits)
 
-	// OnCode, if not nil, is given each module that is generated. It is called
-	// from several goroutines at once.
+	// OnCode, if not nil, is given each module that is compiled, whether generated
+	// or from the disk cache. It is called from several goroutines at once.
 	OnCode func([]uint32)
 
 	// The rest are for tests: they make any driver take the paths that only

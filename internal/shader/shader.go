@@ -44,7 +44,8 @@ type Launch struct {
 // uniform buffer that holds them, padded to 16 bytes, is the binding after.
 type Dispatch struct {
 	// Key identifies the code on one device: dispatches with equal keys share
-	// a pipeline, and Code is called for only one of them.
+	// a pipeline, and Code is called for only one of them. The disk cache relies
+	// on it too, so the code may depend on nothing but Key and the Traits.
 	Key string
 
 	// Code generates the module, in SPIR-V 1.3. It may be called from any goroutine.

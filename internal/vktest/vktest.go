@@ -2,6 +2,9 @@
 //
 // Where a driver or a tool is missing, a test is skipped with a word on what to
 // install. With CI=true it fails instead, so that CI cannot pass by running nothing.
+//
+// Importing it turns the default disk cache off, here and in child processes.
+// Every package whose tests link the engine must, to keep out of the user's cache.
 package vktest
 
 import (
@@ -21,6 +24,8 @@ import (
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/shader"
 )
+
+func init() { _ = os.Setenv("REPRISE_CACHE_DIR", "off") }
 
 // Missing ends a test that lacks something: it skips, or with CI=true it fails.
 func Missing(tb testing.TB, format string, args ...any) {

@@ -87,6 +87,7 @@ const (
 	structureTypeFenceCreateInfo                       = 8
 	structureTypeBufferCreateInfo                      = 12
 	structureTypeShaderModuleCreateInfo                = 16
+	structureTypePipelineCacheCreateInfo               = 17
 	structureTypePipelineShaderStageCreateInfo         = 18
 	structureTypeComputePipelineCreateInfo             = 29
 	structureTypePipelineLayoutCreateInfo              = 30

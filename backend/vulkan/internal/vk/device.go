@@ -18,6 +18,7 @@ type Device struct {
 
 	createSetLayout, destroySetLayout, createLayout, destroyLayout proc
 	createModule, destroyModule, createPipeline, destroyPipeline   proc
+	createCache, destroyCache, getCacheData                        proc
 	createSetPool, destroySetPool, resetSetPool                    proc
 	allocateSets, updateSets                                       proc
 
@@ -96,6 +97,9 @@ func (d *Device) procs() map[string]*proc {
 		"vkDestroyShaderModule":          &d.destroyModule,
 		"vkCreateComputePipelines":       &d.createPipeline,
 		"vkDestroyPipeline":              &d.destroyPipeline,
+		"vkCreatePipelineCache":          &d.createCache,
+		"vkDestroyPipelineCache":         &d.destroyCache,
+		"vkGetPipelineCacheData":         &d.getCacheData,
 		"vkCreateDescriptorPool":         &d.createSetPool,
 		"vkDestroyDescriptorPool":        &d.destroySetPool,
 		"vkResetDescriptorPool":          &d.resetSetPool,

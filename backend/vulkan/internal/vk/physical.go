@@ -16,6 +16,10 @@ type Physical struct {
 	Families       []Family
 	Memory         []MemoryType
 
+	// With VendorID, these say whose pipeline cache the driver can use.
+	DeviceID, DriverVersion uint32
+	CacheUUID               [16]byte
+
 	MaxAllocation     int // bytes in one buffer that has its own memory
 	MaxStorageRange   int
 	MaxStorageBuffers int // in a shader that also has a uniform buffer
@@ -87,6 +91,7 @@ func limit[T uint32 | uint64](n T) int { return int(min(uint64(n), math.MaxInt/4
 
 func (p *Physical) readBasics(basic *physicalDeviceProperties) {
 	p.Name, p.Type, p.VendorID = goString(&basic.DeviceName[0]), basic.DeviceType, basic.VendorID
+	p.DeviceID, p.DriverVersion, p.CacheUUID = basic.DeviceID, basic.DriverVersion, basic.PipelineCacheUUID
 	p.Driver = fmt.Sprintf("version %#x", basic.DriverVersion)
 
 	l := &basic.Limits

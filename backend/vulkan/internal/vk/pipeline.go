@@ -57,7 +57,7 @@ type Pipeline struct {
 }
 
 // NewPipeline compiles a SPIR-V module whose entry point is "main".
-func (d *Device) NewPipeline(code []uint32, layout *Layout) (*Pipeline, error) {
+func (d *Device) NewPipeline(code []uint32, layout *Layout, cache PipelineCache) (*Pipeline, error) {
 	module, err := create(&d.createModule, d.handle, &shaderModuleCreateInfo{
 		SType:    structureTypeShaderModuleCreateInfo,
 		CodeSize: uintptr(4 * len(code)),
@@ -80,7 +80,7 @@ func (d *Device) NewPipeline(code []uint32, layout *Layout) (*Pipeline, error) {
 		BasePipelineIndex: -1,
 	}
 	p := &Pipeline{Layout: layout}
-	if err := d.createPipeline.try(d.handle, 0, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle))); err != nil {
+	if err := d.createPipeline.try(d.handle, cache.handle, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle))); err != nil {
 		return nil, err
 	}
 	return p, nil

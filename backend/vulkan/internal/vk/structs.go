@@ -211,6 +211,14 @@ type shaderModuleCreateInfo struct {
 	PCode    *uint32
 }
 
+type pipelineCacheCreateInfo struct {
+	SType           uint32
+	PNext           unsafe.Pointer
+	Flags           uint32
+	InitialDataSize uintptr
+	PInitialData    *byte
+}
+
 type pipelineShaderStageCreateInfo struct {
 	SType               uint32
 	PNext               unsafe.Pointer
