@@ -5,8 +5,8 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// Dropout, in training, zeroes each element with probability rate, and scales
-// the rest by 1/(1−rate). Otherwise it returns x's value. A gradient through it
+// Dropout zeroes each element with probability rate, and scales the rest by
+// 1/(1−rate), in training. Otherwise it returns x's value. A gradient through it
 // is an error if [tensor.Scope.WithTraining] has not said which is meant.
 func Dropout(s *tensor.Scope, x *tensor.Tensor, rate float64) *tensor.Tensor {
 	o := beginLayer("Dropout", x)

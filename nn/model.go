@@ -52,15 +52,26 @@ func find(name string, model any) []tree.Named {
 // Like [tensor.Variable.Load], it is for use between calls.
 func Clone[M any](model M) (M, error) {
 	return tensor.Try(func() M {
-		find("Clone", model)
-		tree.Clone(&model, func(v *tensor.Variable) *tensor.Variable {
-			value, err := v.Load()
-			core.Must("Clone", err)
-			if v.Trainable() {
-				return tensor.NewParam(value)
+		originals := make(map[*tensor.Variable]bool)
+		for _, v := range find("Clone", model) {
+			originals[v.Variable] = true
+		}
+		tree.Clone(&model, cloneVariable)
+		for _, v := range find("Clone", model) {
+			if originals[v.Variable] { // reflection can read through such a pointer, but not replace it
+				core.Failf("Clone", "the variable %s is behind an embedded pointer whose type is not exported; "+
+					"embed the struct itself, or give the field a name", v.Path)
 			}
-			return tensor.NewVariable(value)
-		})
+		}
 		return model
 	})
+}
+
+func cloneVariable(v *tensor.Variable) *tensor.Variable {
+	value, err := v.Load()
+	core.Must("Clone", err)
+	if v.Trainable() {
+		return tensor.NewParam(value)
+	}
+	return tensor.NewVariable(value)
 }

@@ -76,12 +76,24 @@ func TestAModelMayHoldItsEngineAndFunctions(t *testing.T) {
 	fn := engine.Compile(e, layer.Forward)
 	_, err := fn.Call(t.Context(), tensor.Ones(2))
 	require.NoError(t, err)
-	assert.Equal(t, []string{"Layer.Weight"}, paths(struct {
+	model := struct {
 		Layer  *nn.RMSNorm
-		engine *engine.Engine
+		Engine *engine.Engine
+		Table  *tensor.Tensor
 		fn     any
-		table  *tensor.Tensor
-	}{layer, e, fn, tensor.Ones(2)}))
+	}{layer, e, tensor.Ones(2), fn}
+	assert.Equal(t, []string{"Layer.Weight"}, paths(model))
+	clone, err := nn.Clone(model)
+	require.NoError(t, err)
+	assert.Same(t, e, clone.Engine)
+	assert.Same(t, model.Table, clone.Table)
+}
+
+func TestCloneRefusesToShareAVariable(t *testing.T) {
+	model := struct{ *base }{&base{param(1)}}
+	assert.Equal(t, []string{"base.Scale"}, paths(model))
+	_, err := nn.Clone(model)
+	assert.ErrorContains(t, err, "the variable base.Scale is behind an embedded pointer")
 }
 
 func TestAVariableThatCannotBeReachedIsAnError(t *testing.T) {

@@ -79,6 +79,6 @@ func (r *Rotary) Forward(s *tensor.Scope, x, positions *tensor.Tensor) *tensor.T
 	// out. Exchanging the halves is then a view, and all of this is one kernel.
 	pairs := x.Cast(tensor.Float32).Transpose(1, 2).Reshape(batch, length, heads, 2, half)
 	signs := tensor.Arange(2).Scale(2).AddScalar(-1).Cast(tensor.Float32).Reshape(2, 1)
-	turned := pairs.Mul(lookUp(r.Cos)).Add(pairs.Flip(3).Mul(lookUp(r.Sin).Mul(signs)))
+	turned := pairs.Mul(lookUp(r.Cos)).Add(pairs.Flip(3).Mul(signs).Mul(lookUp(r.Sin)))
 	return turned.Cast(x.DType()).Reshape(batch, length, heads, 2*half).Transpose(1, 2)
 }

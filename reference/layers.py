@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.optim.lr_scheduler import LRScheduler
 
 import fixtures
 
@@ -192,8 +193,6 @@ SHAPES = [(3, 5), (5,), ()]
 START = [noise(*shape) for shape in SHAPES]
 GRADIENTS = [[noise(*shape) for shape in SHAPES] for _ in range(STEPS)]
 
-Scheduler = torch.optim.lr_scheduler.LRScheduler
-
 
 def run(
     name: str,
@@ -201,7 +200,7 @@ def run(
     absent: Sequence[int] = (),
     clip: float = math.inf,
     accumulate: int = 1,
-    schedule: Callable[[torch.optim.Optimizer], Scheduler] | None = None,
+    schedule: Callable[[torch.optim.Optimizer], LRScheduler] | None = None,
 ) -> None:
     """Records the parameters after each step. In the steps that are absent, the second has no gradient."""
     params = [p.clone().requires_grad_() for p in START]
@@ -246,7 +245,7 @@ def optimizer_cases() -> None:
         schedule=lambda o: rates.StepLR(o, 1, 0.5),
     )
 
-    def warm_up(o: torch.optim.Optimizer) -> Scheduler:
+    def warm_up(o: torch.optim.Optimizer) -> LRScheduler:
         return rates.SequentialLR(o, [rates.LinearLR(o, 1 / 3, 1, 2), rates.CosineAnnealingLR(o, 3, 0.01)], [3])
 
     run("warm-up then cosine", lambda p: SGD(p, 0.1), schedule=warm_up)

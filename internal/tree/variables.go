@@ -182,7 +182,7 @@ func (c cloner) replace(v reflect.Value) {
 		v.Set(c.copies[ref])
 	case kind == reflect.Interface:
 		v.Set(c.copyOf(v.Elem()))
-	case kind == reflect.Pointer && !opaque(v.Type().Elem()):
+	case kind == reflect.Pointer && !opaque(v.Type().Elem()) && v.Type().Elem().PkgPath() != enginePath:
 		c.copies[ref] = reflect.New(v.Type().Elem())
 		c.copies[ref].Elem().Set(v.Elem())
 		v.Set(c.copies[ref])
