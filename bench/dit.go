@@ -63,7 +63,7 @@ func (t ditTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 // freeArena returns the step's arena without a budget. It uses an engine of its
 // own, so as to leave no memory or shader in the one that is measured.
 func (t ditTask) freeArena(ctx context.Context, device string, data ditBatch) (_ int64, err error) {
-	eng, err := engine.Open(engine.Device(device))
+	eng, err := engine.Open(engine.Device(device), engine.CacheDir(""))
 	if err != nil {
 		return 0, err
 	}

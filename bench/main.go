@@ -9,6 +9,9 @@
 // then timed in turn, round after round, so that a busy machine slows all alike.
 // Beside the times it reports counts that do not depend on the machine.
 //
+// A first call includes compiling, but a driver and torch.compile have caches of
+// their own: on Mesa, set MESA_SHADER_CACHE_DISABLE=true to see the whole cost.
+//
 // To add a workload, write its file and add it to the table in workload.go. Its
 // twin for PyTorch is a function in reference/workloads.py.
 package main

@@ -154,8 +154,8 @@ func agree(got, want []float64) error {
 	return nil
 }
 
-// A session runs a job on an engine of its own, so that its first call compiles
-// all that it needs, and the engine's counts are its alone.
+// A session runs a job on an engine of its own, with no disk cache, so that its
+// first call compiles all that it needs, and the engine's counts are its alone.
 type session struct {
 	eng    *engine.Engine
 	mode   engine.Mode
@@ -164,7 +164,8 @@ type session struct {
 }
 
 func openSession(ctx context.Context, v variant, device string, mode engine.Mode, threads int) (*session, error) {
-	eng, err := engine.Open(append([]engine.Option{engine.Device(device), engine.Threads(threads)}, v.options...)...)
+	opts := []engine.Option{engine.Device(device), engine.Threads(threads), engine.CacheDir("")}
+	eng, err := engine.Open(append(opts, v.options...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -81,10 +81,10 @@ func (p *pytorch) ask(ctx context.Context, q request) (r reply, err error) {
 	if err = json.NewEncoder(p.requests).Encode(q); err == nil {
 		err = p.replies.Decode(&r)
 	}
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
 		return r, fmt.Errorf("no answer from %s (%w); its own message is above", p.settings.PyTorchScript, err)
 	}
-	return r, nil
+	return r, ctx.Err()
 }
 
 // close ends the child, if there is one.
