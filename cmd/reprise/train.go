@@ -17,17 +17,17 @@ import (
 )
 
 // The model and its training are sized to learn the most in half a minute on two cores.
-var trainShape = gpt.Config{Tokens: 256, Length: 32, Width: 96, Layers: 3, Heads: 4}
+var trainShape = gpt.Config{Tokens: 256, Length: 16, Width: 128, Layers: 2, Heads: 4}
 
-var (
-	trainBatch        = 16
-	peakRate          = 4e-3
+const (
+	trainBatch        = 32
+	peakRate          = 2e-3
 	sampleTemperature = 0.7
 )
 
 type trainCommand struct {
 	Text   string `required:"" placeholder:"FILE" help:"The text to learn from: up to 1 GiB of UTF-8."`
-	Steps  int    `default:"1500" help:"How many steps to train for."`
+	Steps  int    `default:"1600" help:"How many steps to train for."`
 	Sample int    `default:"400" help:"How many bytes the model then writes."`
 	Seed   uint64 `default:"1" help:"The seed of the weights, the batches and the sample."`
 }
@@ -50,11 +50,11 @@ func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
 	if err != nil {
 		return err
 	}
-	if len(bytes.TrimSpace(text)) < 2 {
-		return fmt.Errorf("%s has too little text to learn from: it needs two characters at the very least", t.Text)
-	}
 	if line := firstInvalidLine(text); line > 0 {
 		c.notef("warning: %s:%d is not UTF-8; such bytes are learnt, but left out of the sample. Save the file as UTF-8 to keep them.", t.Text, line)
+	}
+	if text = bytes.TrimSpace(text); len(text) < 2 {
+		return fmt.Errorf("%s has too little text to learn from: it needs two characters at the very least", t.Text)
 	}
 	eng, err := c.open(engine.Seed(t.Seed))
 	if err != nil {
