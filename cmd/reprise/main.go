@@ -2,6 +2,7 @@
 //
 //	reprise devices
 //	reprise train --text FILE
+//	reprise finetune --model MODEL --data FILE --out DIR
 //	reprise cache [clear]
 //
 // With --json, standard output carries JSON Lines and nothing else. Progress
@@ -26,9 +27,10 @@ import (
 // commands is the command line. A command is a struct of its flags, in a file
 // of its own, with a method Run(context.Context, *console) error.
 type commands struct {
-	Devices devicesCommand `cmd:"" help:"List the devices, the preferred one first."`
-	Train   trainCommand   `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
-	Cache   cacheCommand   `cmd:"" help:"Show or clear the cache of compiled kernels."`
+	Devices  devicesCommand  `cmd:"" help:"List the devices, the preferred one first."`
+	Train    trainCommand    `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
+	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
+	Cache    cacheCommand    `cmd:"" help:"Show or clear the cache of compiled kernels."`
 
 	Console console `embed:""`
 }

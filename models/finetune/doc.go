@@ -1,0 +1,12 @@
+// Package finetune trains a low-rank adapter for a language model, on texts or
+// chats, in a run that can be stopped and resumed.
+//
+// A run lives in a folder, which has the adapter as package lora and PEFT load
+// it, and the state of the training. [Open] starts the run or resumes it, and
+// [Run.Train] takes it to its end. On one device, a run that was stopped ends with
+// the same bits as one that was not.
+//
+// Each block of the model is a checkpoint region, and its weights stay frozen in
+// their stored precision. Batches are padded to a few lengths, so a whole run
+// compiles only a few plans.
+package finetune

@@ -1,0 +1,161 @@
+package lora
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+)
+
+// maxConfig is the most bytes in an adapter_config.json.
+const maxConfig = 1 << 20
+
+// peftConfig is the part of PEFT's LoraConfig that is implemented.
+type peftConfig struct {
+	Type           string  `json:"peft_type"`
+	Task           string  `json:"task_type,omitempty"`
+	Base           string  `json:"base_model_name_or_path"`
+	Rank           int     `json:"r"`
+	Alpha          float64 `json:"lora_alpha"`
+	Dropout        float64 `json:"lora_dropout"`
+	RankStabilized bool    `json:"use_rslora"`
+	Bias           string  `json:"bias"`
+	Targets        targets `json:"target_modules"`
+
+	// Transposed describes the model's weights, for merging. PEFT itself goes by
+	// the kind of layer if the two disagree, so it is written and never consulted.
+	Transposed bool `json:"fan_in_fan_out"`
+
+	// These narrow Targets. The tensors in the file show the outcome, so they are
+	// only handed on.
+	Excluded     any `json:"exclude_modules,omitempty"`
+	Layers       any `json:"layers_to_transform,omitempty"`
+	LayerPattern any `json:"layers_pattern,omitempty"`
+}
+
+// understood has the settings above, and those that have no bearing on a saved
+// adapter's results. Any other must be off.
+var understood = []string{
+	"peft_type", "task_type", "base_model_name_or_path", "r", "lora_alpha", "lora_dropout", "use_rslora", "bias",
+	"target_modules", "fan_in_fan_out", "exclude_modules", "layers_to_transform", "layers_pattern",
+
+	"auto_mapping", "peft_version", "revision", "inference_mode", "runtime_config", "megatron_core",
+	"qalora_group_size", "init_lora_weights", "eva_config",
+}
+
+// plainStarts are the values of init_lora_weights that leave the model alone. The
+// rest, such as "pissa", take a part of its weights away.
+var plainStarts = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
+
+func readConfig(path string) (peftConfig, error) {
+	c := peftConfig{Rank: 8, Alpha: 8, Bias: "none"} // PEFT's defaults
+	file, err := os.Open(path)
+	if err != nil {
+		return c, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxConfig+1))
+	if err == nil {
+		err = c.parse(bytes.TrimPrefix(text, []byte("\ufeff")))
+	}
+	if err != nil {
+		return c, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func (c *peftConfig) parse(text []byte) error {
+	if len(text) > maxConfig {
+		return fmt.Errorf("it is larger than the limit of %d MiB", maxConfig>>20)
+	}
+	var settings map[string]any
+	if err := cmp.Or(json.Unmarshal(text, &settings), json.Unmarshal(text, c)); err != nil {
+		return err
+	}
+	refuse := func(name, instead string) error {
+		value, _ := json.Marshal(settings[name]) // it came from JSON
+		return fmt.Errorf("%w: %s is %.100s; %s", errors.ErrUnsupported, name, value, instead)
+	}
+	const merge = "merge this adapter into its model with PEFT's merge_and_unload, and use that model"
+	switch {
+	case c.Type != "LORA":
+		return refuse("peft_type", `it must be "LORA"`)
+	case c.Task != "" && c.Task != "CAUSAL_LM":
+		return refuse("task_type", `it must be "CAUSAL_LM"`)
+	case c.Bias != "none":
+		return refuse("bias", merge)
+	case !slices.Contains(plainStarts, settings["init_lora_weights"]):
+		return refuse("init_lora_weights", merge)
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if !slices.Contains(understood, name) && !isOff(settings[name]) {
+			return refuse(name, merge)
+		}
+	}
+	return c.checkNumbers()
+}
+
+// isOff reports whether a JSON value is null, false or empty.
+func isOff(value any) bool {
+	switch v := value.(type) {
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		return len(v) == 0
+	}
+	return value == nil || value == false
+}
+
+func (c *peftConfig) checkNumbers() error {
+	switch {
+	case c.Rank < 1 || c.Rank > maxRank:
+		return fmt.Errorf("the rank is %d; it must be from 1 to %d", c.Rank, maxRank)
+	case !(c.Alpha >= 0 && c.Alpha <= math.MaxFloat32):
+		return fmt.Errorf("alpha is %v; it must be finite, and not negative", c.Alpha)
+	case !(c.Dropout >= 0 && c.Dropout < 1):
+		return fmt.Errorf("the dropout is %v; it must be at least 0 and below 1", c.Dropout)
+	}
+	return nil
+}
+
+// targets is PEFT's target_modules: the ends of names, or a pattern for whole ones.
+type targets struct {
+	names   []string
+	pattern string
+	whole   *regexp.Regexp
+}
+
+func (t targets) match(name string) bool {
+	if t.whole != nil {
+		return t.whole.MatchString(name)
+	}
+	return slices.ContainsFunc(t.names, func(end string) bool { return endsWith(name, end) })
+}
+
+func (t targets) MarshalJSON() ([]byte, error) {
+	if t.whole != nil {
+		return json.Marshal(t.pattern)
+	}
+	return json.Marshal(t.names)
+}
+
+func (t *targets) UnmarshalJSON(text []byte) (err error) {
+	if text[0] != '"' {
+		err = json.Unmarshal(text, &t.names)
+	} else if err = json.Unmarshal(text, &t.pattern); t.pattern == "all-linear" {
+		t.whole = regexp.MustCompile("")
+	} else {
+		t.whole, err = regexp.Compile("^(?:" + t.pattern + ")$")
+	}
+	if err != nil {
+		return fmt.Errorf("target_modules must be a list of names, or a pattern in Go's syntax: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package lora
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/reprise/reprise/internal/atomicfile"
+	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/nn/weights"
+	"github.com/reprise/reprise/tensor"
+)
+
+const (
+	configFile  = "adapter_config.json"
+	weightsFile = "adapter_model.safetensors"
+)
+
+// Save writes adapter_config.json and adapter_model.safetensors, each atomically,
+// in a folder that it makes if need be.
+func (a *Adapter) Save(dir string) error {
+	text, err := json.MarshalIndent(a.config, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	if err := weights.Save(filepath.Join(dir, weightsFile), a); err != nil {
+		return err
+	}
+	return atomicfile.WriteFile(filepath.Join(dir, configFile), append(text, '\n'))
+}
+
+// Load adds the adapter in a folder, as [Adapter.Save] or PEFT wrote it, to a
+// model that has none. If it fails, the model is as it was.
+//
+// A setting that is not implemented, such as use_dora, is refused by name with
+// an error that matches [errors.ErrUnsupported].
+func Load(lm *models.LM, dir string) (*Adapter, error) {
+	config, err := readConfig(filepath.Join(dir, configFile))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a folder with an adapter that can be used: %w", dir, err)
+	}
+	f, err := weights.Open(filepath.Join(dir, weightsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; if the adapter is a .bin file, save it again with PEFT's safe_serialization=True", err)
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+
+	a := &Adapter{Layers: make(map[string]*Layer), config: config}
+	names := f.Names()
+	narrowed := !isOff(config.Excluded) || !isOff(config.Layers)
+	for _, p := range lm.Projections() {
+		_, stored := slices.BinarySearch(names, "base_model.model."+p.Name+".lora_A.weight")
+		if config.Targets.match(p.Name) && (stored || !narrowed) {
+			in, out := p.Features()
+			a.Layers[p.Name] = config.layer(tensor.NewParam(tensor.Zeros(config.Rank, in)), out)
+		}
+	}
+	hint := fmt.Sprintf("the adapter in %s must be for this model (it names %q), and only for the linear layers of its blocks", dir, config.Base)
+	if len(a.Layers) == 0 {
+		return nil, fmt.Errorf("%s: its target_modules match none of them", hint)
+	}
+	if err := f.Load(a, weights.Convert()); err != nil {
+		return nil, fmt.Errorf("%s: %w", hint, err)
+	}
+	if err := a.attach(lm); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
