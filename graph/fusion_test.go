@@ -58,6 +58,9 @@ func TestFusionFormsTheseKernels(t *testing.T) {
 			s.write(w, apply(ir.Sub, w, momentum))
 			return dx
 		}, []string{"matmul row:20 col:30 depth:40", "matmul row:30 col:40 depth:20"}},
+		"a fence stores even a view": {func(s *sketch) *ir.Node {
+			return apply(ir.Exp, s.input(4, 6).Swap(0, 1).Mark(ir.Fence))
+		}, []string{"map row:6 row:4", "map row:24"}},
 		"nothing joins across a recall": {func(s *sketch) *ir.Node {
 			y := s.input(40, 5).MatMul(s.input(5, 40))
 			return apply(ir.Exp, y.Mark(ir.Recall, 1))

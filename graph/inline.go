@@ -58,7 +58,7 @@ func (b *builder) compute(n *ir.Node, p position) int {
 		return b.table.add(kernel.Value{Op: ir.Index, DType: ir.Int32, Access: index})
 	case n.Op == ir.Reshape:
 		return b.value(n.In[0], p)
-	case n.Op == ir.Recall:
+	case n.Op.Separates():
 		b.recall(n)
 		return b.value(n.In[0], p)
 	case n.Op.Class() == ir.Elementwise:
@@ -93,9 +93,9 @@ func (b *builder) constant(dt ir.DType, v ir.Scalar) int {
 	return b.table.add(kernel.Value{Op: ir.Const, DType: dt, Const: v})
 }
 
-// recall notes that the task reads what is behind n as a recomputation.
+// recall notes that the task must not join the one that computes what is behind n.
 func (b *builder) recall(n *ir.Node) {
-	for n.IsView() && (n.Op == ir.Recall || !b.stored[n.ID]) {
+	for n.IsView() && (n.Op.Separates() || !b.stored[n.ID]) {
 		n = n.In[0]
 	}
 	if b.stored[n.ID] {
@@ -105,8 +105,8 @@ func (b *builder) recall(n *ir.Node) {
 
 // inMemory returns a stored node that holds n's elements in order.
 func (b *builder) inMemory(n *ir.Node) *ir.Node {
-	for n.Op == ir.Reshape || n.Op == ir.Recall {
-		if n.Op == ir.Recall {
+	for n.Op == ir.Reshape || n.Op.Separates() {
+		if n.Op.Separates() {
 			b.recall(n)
 		}
 		n = n.In[0]

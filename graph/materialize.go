@@ -52,6 +52,9 @@ func materialize(p *program) error {
 				}
 			}
 		}
+		if n.Op == ir.Fence {
+			p.stored[withoutReshapes(n.In[0]).ID] = true
+		}
 		u := uses[n.ID]
 		far := anchorsBefore[u.last]-anchorsBefore[n.ID] > 1
 		if !inlinable(n) || padsForProduct(n, u) || n.In != nil && !n.IsView() && p.betterStored(n, e, u, far) {
@@ -109,7 +112,7 @@ func (p *program) uses() []use {
 			case n.IsView() && !padsForProduct(n, uses[n.ID]):
 				by = uses[n.ID]
 				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
-				by.memory = n.Op == ir.Recall || by.memory && n.Op != ir.Pad && !by.repeated
+				by.memory = n.Op.Separates() || by.memory && n.Op != ir.Pad && !by.repeated
 			case n.Op.Class() == ir.Tuple, i == 0 && (isUpdate(n) || n.Op == ir.Gather || n.Op == ir.SliceAt):
 				by.memory = true
 			}

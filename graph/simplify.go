@@ -131,7 +131,7 @@ func simplifiedMarker(n *ir.Node) *ir.Node {
 			return x
 		}
 		return n
-	case ir.Recall:
+	case ir.Recall, ir.Fence:
 		if x.Op != ir.Const {
 			return n
 		}

@@ -45,7 +45,7 @@ type task struct {
 	order   int       // where the program put it
 	reads   []*buffer // with the base of what it updates
 	writes  []*buffer
-	recalls []*buffer // what it reads as a recomputation, and so must not join
+	recalls []*buffer // what it reads through a Recall or a Fence, and so must not join
 	into    *task     // the task that it was merged into
 }
 

@@ -1,8 +1,6 @@
 package nn
 
 import (
-	"math"
-
 	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
@@ -76,7 +74,6 @@ func configured[S any, O ~func(*S)](settings S, opts []O) S {
 // stored returns x, written to memory in its own layout by a kernel that its
 // readers do not join. That is for an x whose indexing would slow them all down.
 func stored(x *tensor.Tensor) *tensor.Tensor {
-	// A view would be read through, so this adds −0, which changes no bit.
-	o := begin("stored", x.AddScalar(math.Copysign(0, -1)))
-	return o.end(o.In[0].Mark(ir.Recall, 0))
+	o := begin("stored", x)
+	return o.end(o.In[0].Mark(ir.Fence))
 }

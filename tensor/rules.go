@@ -50,6 +50,7 @@ var rules = [ir.NumOps]func(d derivative, i int) *Tensor{
 	ir.Window:    windowRule,
 	ir.Pad:       func(d derivative, _ int) *Tensor { return d.part(0, d.node.Ints[1]) },
 	ir.Concat:    func(d derivative, i int) *Tensor { return d.part(i, i*d.in[0].Dim(d.axis())) },
+	ir.Fence:     func(d derivative, _ int) *Tensor { return d.g },
 	ir.Recall:    func(d derivative, _ int) *Tensor { return d.g },
 
 	// The indices were checked on the way forward, so these go below the public ops.

@@ -84,7 +84,10 @@ func (g *generator) step(x *ir.Node) *ir.Node {
 		dt := []ir.DType{ir.Int32, ir.Int64, ir.Uint8, ir.Bool, ir.BFloat16}[g.rng.IntN(5)]
 		return x.Cast(dt).Pad(axis, 0, g.rng.IntN(2)).Mark(ir.Recall, 1).Cast(f32)
 	case 5:
-		return x.Permute(g.rng.Perm(len(x.Shape))...)
+		if x = x.Permute(g.rng.Perm(len(x.Shape))...); size%3 == 0 {
+			return x.Mark(ir.Fence)
+		}
+		return x
 	case 6:
 		return x.Reshape(g.factors(x.Len())...)
 	case 7:

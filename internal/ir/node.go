@@ -137,7 +137,7 @@ func Reach(roots []*Node, edges func(*Node) []*Node) []*Node {
 }
 
 // IsView reports whether n is only a way to index its operand.
-func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op == Recall }
+func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op.Separates() }
 
 // Alias returns a new node with n's value, for a gradient to tell apart from n.
 func (n *Node) Alias() *Node { return n.derive(Reshape, n.Shape) }

@@ -105,6 +105,7 @@ const (
 	Custom // gradients go to the other operands, by the rule in Ref
 	Check  // the call fails unless every element is in [0, Ints[0]); Ref is a *Site
 	Recall // an input of recomputation number Ints[0], which nothing is merged or fused across
+	Fence  // written to memory in its own layout, by a kernel that its readers do not join
 
 	// Ops found only inside kernels.
 
@@ -211,6 +212,7 @@ var ops = [NumOps]struct {
 	Custom: {"Custom", Marker, variadic, 0},
 	Check:  {"Check", Marker, 1, 0},
 	Recall: {"Recall", Marker, 1, 0},
+	Fence:  {"Fence", Marker, 1, 0},
 
 	Load:   {"Load", KernelOnly, variadic, 1},
 	Index:  {"Index", KernelOnly, 0, 1},
@@ -224,6 +226,9 @@ func (o Op) Class() Class { return ops[o].class }
 
 // Cost returns the rough work of o for one element, in additions.
 func (o Op) Cost() int { return ops[o].cost }
+
+// Separates reports whether o keeps the kernels on either side of it apart.
+func (o Op) Separates() bool { return o == Recall || o == Fence }
 
 // Compares reports whether o makes a Bool from two numbers.
 func (o Op) Compares() bool { return o == Less || o == LessEqual || o == Equal }
