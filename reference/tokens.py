@@ -4,6 +4,9 @@ Run it with tokenizers, transformers and go installed. It downloads the tokenize
 Results are stored as CRC-32s, one for each text, to keep the folder small.
 """
 
+# The Hugging Face libraries lack annotations, and need not be installed to check this program.
+# mypy: disable-error-code="import-not-found, import-untyped, no-untyped-call"
+
 import gzip
 import json
 import random
@@ -41,12 +44,56 @@ PROSE = [
     "def area(r: float) -> float:\r\n    if r <= 0:\r\n        return None  # no circle\r\n\r\n    return r ** 2\r\n",
     '<a href="https://example.com/a_b?q=1&r=%20#top">me@example.com</a> {"key": [true, null]} $HOME/~x ^`|',
 ]
-SPACES = [" ", " ", " ", "", "", "  ", "    ", "\n", "\n\n", "\r\n", "\r", "\t", " \n ", *"\x0b\x0c\x85\xa0\u2003\u2028\u3000"]
-ODD = [*"\x00\x01\x04\x1b\x1c\x1f\x7f\x9f\xad\u180e\u200b\u200d\u202e\ufeff\ufffd\ue000\U0010ffff▁ĠĊ", "##", "##ing", "<0x41>"]
+SPACES = [
+    " ",
+    " ",
+    " ",
+    "",
+    "",
+    "  ",
+    "    ",
+    "\n",
+    "\n\n",
+    "\r\n",
+    "\r",
+    "\t",
+    " \n ",
+    *"\x0b\x0c\x85\xa0\u2003\u2028\u3000",
+]
+ODD = [
+    *"\x00\x01\x04\x1b\x1c\x1f\x7f\x9f\xad\u180e\u200b\u200d\u202e\ufeff\ufffd\ue000\U0010ffff▁ĠĊ",
+    "##",
+    "##ing",
+    "<0x41>",
+]
 MARKS = "\u0300\u0301\u0307\u0308\u0316\u0323\u0327\u0334\u0345\u034f\u05b4\u093c\u3099\u20dd"
 SPECIAL = [
-    *["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|begin_of_text|>", "<|eot_id|>", "<think>", "<s>", "</s>", "<unk>"],
-    *["[CLS]", "[SEP]", "[MASK]", "[mask]", "[UNK]", "<|im_", "<<s>>", "<left>", "<right>", "<both>", "cat", "CAFÉ", "cats"],
+    *[
+        "<|endoftext|>",
+        "<|im_start|>",
+        "<|im_end|>",
+        "<|begin_of_text|>",
+        "<|eot_id|>",
+        "<think>",
+        "<s>",
+        "</s>",
+        "<unk>",
+    ],
+    *[
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "[mask]",
+        "[UNK]",
+        "<|im_",
+        "<<s>>",
+        "<left>",
+        "<right>",
+        "<both>",
+        "cat",
+        "CAFÉ",
+        "cats",
+    ],
 ]
 
 
@@ -116,7 +163,9 @@ def template(before: str, after: str = "", first_id: int = 0) -> Json:
 
 
 def added(content: str, *flags: str) -> Json:
-    return {"id": 0, "content": content} | {f: f in flags for f in ("single_word", "lstrip", "rstrip", "normalized", "special")}
+    return {"id": 0, "content": content} | {
+        f: f in flags for f in ("single_word", "lstrip", "rstrip", "normalized", "special")
+    }
 
 
 def llama_words(digits: str) -> Json:
@@ -151,7 +200,11 @@ FAMILIES: dict[str, tuple[list[str], Json, Json]] = {
             "model": {"ignore_merges": True},
             "post_processor": step("Sequence", processors=[byte_level(), template("<|begin_of_text|>")]),
         },
-        {"bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>", "chat_template": "{{ bos_token }}" + TURNS.replace("OPEN", "# ")},
+        {
+            "bos_token": "<|begin_of_text|>",
+            "eos_token": "<|eot_id|>",
+            "chat_template": "{{ bos_token }}" + TURNS.replace("OPEN", "# "),
+        },
     ),
     "qwen": (
         ["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
@@ -235,10 +288,18 @@ ADDED = [
 VARIANTS: dict[str, tuple[str, Json, Json]] = {
     "metaspace first": ("llama2", {"normalizer": None, "pre_tokenizer": metaspace("first", False)}, {}),
     **{
-        f"metaspace {s} split": ("llama2", {"normalizer": None, "pre_tokenizer": metaspace(s, True), "decoder": metaspace(s, True)}, {})
+        f"metaspace {s} split": (
+            "llama2",
+            {"normalizer": None, "pre_tokenizer": metaspace(s, True), "decoder": metaspace(s, True)},
+            {},
+        )
         for s in ("always", "never")
     },
-    "metaspace after a split": ("llama2", {"normalizer": None, "pre_tokenizer": splits(split(r"\d"), metaspace("first", True))}, {}),
+    "metaspace after a split": (
+        "llama2",
+        {"normalizer": None, "pre_tokenizer": splits(split(r"\d"), metaspace("first", True))},
+        {},
+    ),
     "fused unknown": ("llama2", {"model": {"byte_fallback": False}}, {}),
     "unfused unknown": ("llama2", {"model": {"byte_fallback": False, "fuse_unk": False}}, {}),
     "no unknown": ("llama2", {"model": {"byte_fallback": False, "unk_token": None}}, {}),
@@ -248,11 +309,21 @@ VARIANTS: dict[str, tuple[str, Json, Json]] = {
     "bert processing": ("bert", {"post_processor": step("BertProcessing", cls=["[CLS]", 2], sep=["[SEP]", 3])}, {}),
     "punctuation and digits": (
         "bert",
-        {"pre_tokenizer": splits(step("WhitespaceSplit"), step("Punctuation", behavior="Contiguous"), step("Digits", individual_digits=False))},
+        {
+            "pre_tokenizer": splits(
+                step("WhitespaceSplit"),
+                step("Punctuation", behavior="Contiguous"),
+                step("Digits", individual_digits=False),
+            )
+        },
         {},
     ),
     **{
-        f"split {b}, invert {invert}": ("gpt2", {"pre_tokenizer": splits(split(r"[\s,e]", b, invert), byte_level(True, False))}, {})
+        f"split {b}, invert {invert}": (
+            "gpt2",
+            {"pre_tokenizer": splits(split(r"[\s,e]", b, invert), byte_level(True, False))},
+            {},
+        )
         for b in ("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous")
         for invert in (False, True)
     },
@@ -264,10 +335,15 @@ VARIANTS: dict[str, tuple[str, Json, Json]] = {
     "config: accents": ("bert", {}, {"strip_accents": False, "truncation_side": "left"}),
     "config: prefix": ("gpt2", {}, {"add_prefix_space": True}),
     "config: split special": ("qwen", {}, {"split_special_tokens": True}),
+    "config: a role for an added token": ("qwen", {}, {"pad_token": "<think>"}),
     "config: new tokens": (
         "gpt2",
         {},
-        {"added_tokens_decoder": {"700": added("<left>", "lstrip")}, "pad_token": "<s>", "additional_special_tokens": ["cat"]},
+        {
+            "added_tokens_decoder": {"700": {"content": "<left>", "lstrip": True, "normalized": False}},
+            "pad_token": "<s>",
+            "additional_special_tokens": ["cat"],
+        },
     ),
 }
 
@@ -299,7 +375,9 @@ def check_against_tokenizers(model: str, bare: Tokenizer, texts: list[str]) -> N
 
 
 def observe_variant(family: str, patch: Json, settings: Json, texts: list[str]) -> Json:
-    file, config = (json.loads((OUT / family / name).read_text("utf-8")) for name in ("tokenizer.json", "tokenizer_config.json"))
+    file, config = (
+        json.loads((OUT / family / name).read_text("utf-8")) for name in ("tokenizer.json", "tokenizer_config.json")
+    )
     with tempfile.TemporaryDirectory() as folder:
         save(Path(folder), patched(file, patch), config | settings)
         return {"family": family, "file": patch, "config": settings, "sums": observe(folder, texts)}
@@ -316,7 +394,11 @@ def observe_characters() -> list[Json]:
         sums = {}
         for block in blocks:
             text = "".join(f"a{chr(c)}\u0323" for c in range(block, block + 0x1000) if not 0xD800 <= c < 0xE000)
-            parts = [t.normalizer.normalize_str(text)] if t.normalizer else [w for w, _ in t.pre_tokenizer.pre_tokenize_str(text)]
+            parts = (
+                [t.normalizer.normalize_str(text)]
+                if t.normalizer
+                else [w for w, _ in t.pre_tokenizer.pre_tokenize_str(text)]
+            )
             sums[block] = checksum(parts)
         results.append({key: component, "sums": sums})
     return results
@@ -327,7 +409,7 @@ def turns(*contents: str, system: str = "") -> list[Json]:
     return [{"role": "system", "content": system}, *chat] if system else chat
 
 
-CHATS = [
+CHATS: list[Json] = [
     {"messages": messages, "prompt": prompt, "variables": variables}
     for messages, variables in [
         (turns("Hello"), {}),
@@ -340,14 +422,18 @@ CHATS = [
     for prompt in (False, True)
 ]
 TEMPLATES = [
-    "{% for m in messages %}\r\n  {% if m.role == 'user' %}\r\n{{ '<|user|>\n' + m['content'] + eos_token }}\r\n"
-    "  {% else %}\n{{ m.content | trim }}\n  {% endif %}\n{% if loop.last and add_generation_prompt %}\n>\n{% endif %}\n{% endfor %}\n",
+    (
+        "{% for m in messages %}\r\n  {% if m.role == 'user' %}\r\n{{ '<|user|>\n' + m['content'] + eos_token }}\r\n"
+        "  {% else %}\n{{ m.content | trim }}\n  {% endif %}\n{% if loop.last and add_generation_prompt %}\n>\n{% endif %}\n{% endfor %}\n"
+    ),
     "{% for m in messages %}{{ m.role }}\n{{ m.content }}{% if true %}{{ eos_token }}\n{% endif %}{% endfor %}",
     "a {{ bos_token }}{%- if true -%}{{ '%} }}' }} b {# it's #}{{- 1 -}}{{ 2 }} c{% endif %}\n\n",
     "{{ bos_token }}  {% if true %}x{% endif %}\n{{ eos_token }}\n",
     "  {% if tools is none and pad_token is not defined %}{{ messages[-1] | tojson }}{% endif %}",
-    "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('Roles must alternate') }}"
-    "{% endif %}{{ bos_token + '[INST] ' + m.content.strip() + ' [/INST]' }}{% endfor %}",
+    (
+        "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('Roles must alternate') }}"
+        "{% endif %}{{ bos_token + '[INST] ' + m.content.strip() + ' [/INST]' }}{% endfor %}"
+    ),
     "{% for m in messages[1:] %}{% if loop.index > 2 %}{% break %}{% endif %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}",
 ]
 
@@ -359,7 +445,11 @@ def observe_chats(model: str, source: str | None = None) -> list[str]:
     for chat in CHATS:
         try:
             text = tokenizer.apply_chat_template(
-                chat["messages"], chat_template=source, tokenize=False, add_generation_prompt=chat["prompt"], **chat["variables"]
+                chat["messages"],
+                chat_template=source,
+                tokenize=False,
+                add_generation_prompt=chat["prompt"],
+                **chat["variables"],
             )
             sums.append(checksum([text]))
         except TemplateError:

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
-	"strings"
-	"sync"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -61,47 +58,6 @@ func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (text string, 
 		return "", fmt.Errorf("chat template: %w", err)
 	}
 	return text, nil
-}
-
-// A chatTemplate compiles at its first use, so that a template which the library
-// cannot read stops nothing but chat.
-type chatTemplate func() (*jinja.Template, error)
-
-func newChatTemplate(source string) chatTemplate {
-	return sync.OnceValues(func() (*jinja.Template, error) {
-		if source == "" {
-			return nil, ErrNoChatTemplate
-		}
-		// Jinja reads every line ending as "\n", and drops the last.
-		source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
-		compiled, err := jinja.Compile(separateTags(strings.TrimSuffix(source, "\n")))
-		if err != nil {
-			return nil, fmt.Errorf("chat template: %w", err)
-		}
-		return compiled, nil
-	})
-}
-
-const insideTag = `(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^"'])*?`
-
-var tag = regexp.MustCompile(`(?s)\{#.*?#\}|\{\{` + insideTag + `\}\}|\{%` + insideTag + `%\}`)
-
-// separateTags puts a space, which the tag then trims, before each tag that does
-// not follow text. The library trims the nearest text even if another tag stands
-// between, and so would take white space that belongs in the prompt.
-func separateTags(source string) string {
-	var out strings.Builder
-	done := 0
-	for _, at := range tag.FindAllStringIndex(source, -1) {
-		start, end := at[0], at[1]
-		if start == done {
-			out.WriteString(" " + source[start:start+2] + "-" + strings.TrimPrefix(source[start+2:end], "-"))
-		} else {
-			out.WriteString(source[done:end])
-		}
-		done = end
-	}
-	return out.String() + source[done:]
 }
 
 // A chatSource is saved as a string, or as a list of named templates.

@@ -58,6 +58,10 @@ func TestTemplateIsFoundInEachSavedForm(t *testing.T) {
 func TestBadTemplateStopsOnlyChat(t *testing.T) {
 	for source, want := range map[string]string{
 		"":                                   "has no chat template",
+		`{{ 'caf\u00e9' }}`:                  `the escape \u is not supported`,
+		"{{ 'a %s' % 'b' }}":                 "formatting a string with % is not supported",
+		" {%+ if true %}{% endif %}":         "a + at the edge of a tag is not supported",
+		"{{ 'a'.center(5) }}":                "center",
 		"{% if messages %":                   "unclosed",
 		"{% include 'other' %}":              "include",
 		"{{ messages | shuffled }}":          "shuffled",

@@ -100,12 +100,12 @@ func TestWrongModelGetsTheFix(t *testing.T) {
 	s := serve(t)
 	for name, want := range map[string]string{
 		"":                  "there is no folder",
-		"./modle":           `there is no folder "./modle": check the path`,
+		"./typo":            `there is no folder "./typo": check the path`,
 		"a/b/c":             "there is no folder",
 		"../owner/model":    "there is no folder",
 		"owner--model":      "there is no folder",
 		s.hub.URL + "/a/b":  "give the model's name alone",
-		"owner/modle":       "check the spelling, or set HF_TOKEN",
+		"owner/typo":        "check the spelling, or set HF_TOKEN",
 		"owner/gated":       "accept its terms at " + s.hub.URL + "/owner/gated",
 		model + "@absent":   `no branch, tag or commit "absent"`,
 		model + "@":         "not a branch",
@@ -116,7 +116,7 @@ func TestWrongModelGetsTheFix(t *testing.T) {
 		assert.NotErrorIs(t, err, ErrAbsent, name)
 	}
 	s.change(func() { s.mirror = true })
-	err := failure(t, "owner/modle", "tokenizer.json")
+	err := failure(t, "owner/typo", "tokenizer.json")
 	assert.ErrorContains(t, err, "check the spelling")
 	assert.NotErrorIs(t, err, ErrAbsent)
 	assert.NoDirExists(t, s.cache.root, "a mistake leaves nothing behind")
