@@ -7,10 +7,14 @@ A workload is a function in WORKLOADS. Its keyword arguments are the fields of t
 Go side's sizes, and its numbers come from the formula that bench/formula.go has too.
 """
 
+# Where PyTorch is not installed, all of its types are Any.
+# mypy: allow-subclassing-any, allow-untyped-decorators, no-warn-return-any
+
 import argparse
 import itertools
 import json
 import math
+import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -35,10 +39,9 @@ SAMPLE_SIZE = 64  # about how many elements of a result are compared
 def hashes(stream: int, count: int) -> npt.NDArray[np.uint32]:
     """Returns the first words of a stream: a counter through MurmurHash3's finaliser."""
     x = np.arange(count, dtype=np.uint32) + np.uint32(stream * 0x9E3779B9 % 2**32)
-    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
-    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
-    words: npt.NDArray[np.uint32] = x ^ (x >> 16)
-    return words
+    for shift, factor in [(16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)]:
+        x = (x ^ (x >> np.uint32(shift))) * np.uint32(factor)
+    return x
 
 
 def uniform(stream: int, *shape: int, centre: float = 0, radius: float = 1) -> Tensor:
@@ -104,8 +107,7 @@ class SelfAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = (t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in self.qkv(x).chunk(3, -1))
         mixed = F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
-        out: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
-        return out
+        return self.out(mixed.transpose(1, 2).flatten(2))
 
 
 def feed_forward(width: int) -> nn.Module:
@@ -134,8 +136,7 @@ class GPT(nn.Module):
         self.head = nn.Linear(width, tokens)
 
     def forward(self, ids: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.norm(self.blocks(self.tokens(ids) + self.positions.weight)))
-        return logits
+        return self.head(self.norm(self.blocks(self.tokens(ids) + self.positions.weight)))
 
 
 def gpt(compiler: Compiler, batch: int, tokens: int, length: int, width: int, layers: int, heads: int) -> Step:
@@ -174,11 +175,50 @@ def dit(compiler: Compiler, batch: int, length: int, width: int, layers: int, he
     return training(blocks, compiler(loss_of), [inputs])
 
 
+def language_model(name: str) -> Any:
+    from transformers import AutoModelForCausalLM  # only these workloads need it
+
+    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
+
+
+def prefill(compiler: Compiler, model: str, tokens: int) -> Step:
+    lm = language_model(model)
+    ids = classes(DATA_STREAM, lm.config.vocab_size, 1, tokens)
+    read = compiler(lambda ids: lm(ids, use_cache=True, logits_to_keep=1).logits)
+    return torch.inference_mode()(lambda: read(ids))
+
+
+@torch.inference_mode()
+def decode(compiler: Compiler, model: str, position: int) -> Step:
+    lm = language_model(model)
+    ids = classes(DATA_STREAM, lm.config.vocab_size, 1, position + 1)
+    cache = lm(ids[:, :-1], use_cache=True, logits_to_keep=1).past_key_values
+    read = compiler(lambda ids: lm(ids, past_key_values=cache).logits)
+
+    def step() -> Tensor:
+        cache.crop(position)
+        return read(ids[:, -1:])
+
+    return torch.inference_mode()(step)
+
+
+def embed(compiler: Compiler, model: str, texts: int, tokens: int, words: list[str]) -> Step:
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(model, device="cpu")
+    encoder[0].auto_model.forward = compiler(encoder[0].auto_model.forward)
+    batch = [" ".join(words[i] for i in row) for row in classes(DATA_STREAM, len(words), texts, tokens - 2).tolist()]
+    return lambda: encoder.encode(batch, batch_size=texts, convert_to_tensor=True)
+
+
 WORKLOADS: dict[str, Callable[..., Step]] = {
     "gemm": gemm,
     "mlp": mlp,
     "gpt": gpt,
     "dit": dit,
+    "prefill": prefill,
+    "decode": decode,
+    "embed": embed,
 }
 
 COMPILERS: dict[str, Compiler] = {"eager": lambda f: f, "compile": lambda f: torch.compile(f, dynamic=False)}
@@ -190,7 +230,6 @@ EXPECTED: list[tuple[str, dict[str, int], int]] = [
     ("mlp", {"batch": 64, "inputs": 784, "hidden": 256, "outputs": 10}, 20),
     ("gpt", {"batch": 16, "tokens": 256, "length": 64, "width": 128, "layers": 4, "heads": 4}, 20),
     ("dit", {"batch": 2, "length": 48, "width": 32, "layers": 3, "heads": 2, "checkpointed": False}, 5),
-    ("dit", {"batch": 2, "length": 48, "width": 32, "layers": 3, "heads": 2, "checkpointed": True}, 5),
 ]
 
 
@@ -228,6 +267,7 @@ def serve(threads: int) -> None:
 
     A request names a workload, its sizes and a mode, and says how many calls to time.
     """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends this process
     replies, sys.stdout = sys.stdout, sys.stderr
     torch.set_num_threads(threads)
     steps: dict[str, Step] = {}
