@@ -1,13 +1,29 @@
-"""Writes the test files of nn/weights, and checks that Python reads what that package writes."""
+"""Writes what nn/weights and models/lora are tested against, from safetensors and PEFT.
 
+    python reference/adapters.py weights   # also checks that Python reads what nn/weights writes
+    python reference/adapters.py tiny      # adapters for the models in models/testdata, and their results
+    python reference/adapters.py logits MODEL ADAPTER OUT IDS...   # for the test of a real model
+
+The adapters named "ours" are not written here. Each came from `reprise finetune --model models/testdata/NAME
+--data FILE --steps 20 --rate 0.02 --rank 2`, so that PEFT is shown to read those too.
+"""
+
+import argparse
 import json
+import warnings
+from pathlib import Path
+from typing import Any
 
+import peft
 import torch
+import transformers as tf
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import fixtures
 
+MODELS = fixtures.ROOT / "models/testdata"
+ADAPTERS = fixtures.ROOT / "models/lora/testdata"
 WEIGHTS = fixtures.ROOT / "nn/weights/testdata"
 
 
@@ -50,6 +66,75 @@ def check_weights() -> None:
     print(f"safetensors reads {path.name}")
 
 
+def base(model: str | Path) -> Any:
+    """Attention is eager, since the fused one of transformers 4 ignores GPT-2's scale_attn_by_inverse_layer_idx."""
+    return tf.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32, attn_implementation="eager")
+
+
+def adapted(model: str | Path, adapter: Path) -> Any:
+    """Fails where PEFT would only warn: of a missing tensor, an unknown setting or a wrong fan_in_fan_out."""
+    lm = base(model)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        return peft.PeftModel.from_pretrained(lm, adapter, is_trainable=True).eval()
+
+
+def write_adapters() -> None:
+    settings: dict[str, dict[str, Any]] = {
+        "gpt2": {"target_modules": ["c_attn", "attn.c_proj"], "fan_in_fan_out": True, "lora_dropout": 0.1},
+        "llama": {"target_modules": "all-linear", "use_rslora": True},
+        "qwen2": {"target_modules": ["q_proj", "v_proj"], "layers_to_transform": [1]},
+        "qwen3": {"target_modules": r".*\.(k|down)_proj", "exclude_modules": ["0.mlp.down_proj"]},
+    }
+    for name, setting in settings.items():
+        torch.manual_seed(1)
+        config = peft.LoraConfig(task_type="CAUSAL_LM", r=3, lora_alpha=5, init_lora_weights=False, **setting)
+        lm = peft.get_peft_model(base(MODELS / name), config)
+        lm.peft_config["default"].base_model_name_or_path = f"models/testdata/{name}"
+        if name == "qwen2":
+            lm.bfloat16()
+        lm.save_pretrained(ADAPTERS / f"{name}-peft", save_embedding_layers=False)
+        (ADAPTERS / f"{name}-peft/README.md").unlink()
+
+    ids = torch.tensor([list(b"Adapt"), list(b"ers!\n")])
+    results = {"ids": ids.int()}
+    for adapter in sorted(path.parent for path in ADAPTERS.glob("*/adapter_config.json")):
+        lm = adapted(MODELS / adapter.name.split("-")[0], adapter)
+        out = lm(ids, labels=ids)
+        results[f"{adapter.name}/logits"] = out.logits
+        if adapter.name not in ("gpt2-peft", "llama-ours"):
+            continue
+        out.loss.backward()
+        for name, p in lm.named_parameters():
+            if p.requires_grad:
+                results[f"{adapter.name}/{name.replace('.default', '')}"] = p.grad
+    fixtures.write("models/lora/testdata/expected.json.gz", results)
+
+
+def write_logits(model: str, adapter: Path, out: Path, ids: list[int]) -> None:
+    with torch.no_grad():
+        save_file({"logits": adapted(model, adapter)(torch.tensor([ids])).logits}, out)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("weights")
+    commands.add_parser("tiny")
+    logits = commands.add_parser("logits")
+    logits.add_argument("model")
+    logits.add_argument("adapter", type=Path)
+    logits.add_argument("out", type=Path)
+    logits.add_argument("ids", type=int, nargs="+")
+    args = parser.parse_args()
+    if args.command == "weights":
+        write_weights()
+        check_weights()
+    elif args.command == "tiny":
+        write_adapters()
+    else:
+        write_logits(args.model, args.adapter, args.out, args.ids)
+
+
 if __name__ == "__main__":
-    write_weights()
-    check_weights()
+    main()
