@@ -119,10 +119,14 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 	decode.SkipSpecial = true
 	choose, text := sampler{GenerateOptions: o}, m.Tokenizer.NewStream(decode)
 
+	before := len(c.ids)
 	logits, err := c.Feed(ctx, prompt)
 	for count := 1; err == nil; count++ {
 		var token Token
 		if token.ID, err = choose.next(logits, c.ids); err != nil {
+			if count == 1 {
+				c.Truncate(before)
+			}
 			break
 		}
 		c.ids = append(c.ids, token.ID)

@@ -1,0 +1,199 @@
+package models_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/tokenizer"
+	"github.com/reprise/reprise/tensor"
+)
+
+// tinyGenerator returns a generator on the CPU, and what transformers gives for its model.
+func tinyGenerator(t *testing.T, name string, opts ...models.GeneratorOption) (*models.Generator, []lmCase) {
+	return models.NewGenerator(enginetest.Open(t, "cpu"), loadLM(t, tiny(name)), opts...), casesOf(t, name)
+}
+
+func TestConversationsShareWeightsAndOneStep(t *testing.T) {
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e, m, c := open(), loadLM(t, tiny("llama")), casesOf(t, "llama")[0]
+		g := models.NewGenerator(e, m)
+		checkGreedy(t, g, m, c)
+		assert.Equal(t, engine.Stats{Calls: 32, Compiles: 2, Captures: 2, Replays: 32}, g.Stats(), "one plan for the prompt, and one for a token")
+		live, shaders := e.Memory().Live, e.Work().Shaders
+
+		var group sync.WaitGroup
+		for range 4 {
+			group.Go(func() {
+				assert.Equal(t, c.Greedy, collect(g.Generate(t.Context(), c.Prompt, greedy(32))).IDs)
+			})
+		}
+		group.Wait()
+		assert.EqualValues(t, 2, g.Stats().Compiles)
+		assert.Equal(t, shaders, e.Work().Shaders)
+		assert.Equal(t, live, e.Memory().Live)
+	})
+}
+
+func TestAStepNeverCopiesTheCache(t *testing.T) {
+	for _, name := range tinyLMs {
+		g, _ := tinyGenerator(t, name, models.Capacity(320))
+		require.NoError(t, collect(g.Generate(t.Context(), "a", greedy(2))).Err)
+		assert.Less(t, g.Plans()[0].Arena, int64(320*8*4), "%s: the fewest bytes that a layer's keys have", name)
+	}
+}
+
+func TestGenerationIsTheSameInEveryMode(t *testing.T) {
+	g, cases := tinyGenerator(t, "qwen3")
+	for _, mode := range enginetest.AllModes {
+		got := collect(g.Generate(engine.WithMode(t.Context(), mode), cases[0].Prompt, greedy(32)))
+		assert.Equal(t, cases[0].Greedy, got.IDs, mode)
+	}
+}
+
+func TestAPromptInAnyPartsGivesTheSameLogits(t *testing.T) {
+	for _, name := range []string{"gpt2", "llama"} {
+		// The prompt fills the cache, so the padding of its last part does not fit.
+		g, cases := tinyGenerator(t, name, models.Capacity(290))
+		c := cases[1]
+		for _, size := range []int{1, 7, 100, 289, 290} {
+			conversation := g.NewConversation()
+			var logits, got []float32
+			for part := range slices.Chunk(c.IDs, size) {
+				var err error
+				logits, err = conversation.Feed(t.Context(), part)
+				require.NoError(t, err)
+			}
+			for _, token := range c.Tokens {
+				got = append(got, logits[token])
+			}
+			assert.InDeltaSlice(t, c.Logits[len(c.Logits)-1], got, tinyTolerance, "%s in parts of %d", name, size)
+		}
+	}
+}
+
+func TestAConversationGoesOnFromWhereItStopped(t *testing.T) {
+	g, cases := tinyGenerator(t, "llama")
+	c := cases[0]
+	for _, o := range []models.GenerateOptions{greedy(5), {MaxTokens: 5, Stop: []int32{}, Temperature: 1, Seed: 3}} {
+		conversation := g.NewConversation()
+		generate := func(prompt []int32) { require.NoError(t, collect(conversation.Generate(t.Context(), prompt, o)).Err) }
+		generate(c.IDs)
+		for range conversation.Generate(t.Context(), nil, o) {
+			break
+		}
+		conversation.Release()
+		generate(nil)
+		conversation.Truncate(len(c.IDs) + 8)
+		generate(nil)
+
+		o.MaxTokens = 13
+		whole := collect(g.Generate(t.Context(), c.Prompt, o))
+		assert.Equal(t, slices.Concat(c.IDs, whole.IDs), conversation.IDs())
+	}
+}
+
+func TestCancellingEndsGenerationAndLosesNothing(t *testing.T) {
+	g, cases := tinyGenerator(t, "gpt2")
+	c, conversation := cases[0], g.NewConversation()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var errs []error
+	for _, err := range conversation.Generate(ctx, c.IDs, greedy(32)) {
+		if errs = append(errs, err); len(errs) == 3 {
+			cancel()
+		}
+	}
+	require.Len(t, errs, 4)
+	assert.ErrorIs(t, errs[3], context.Canceled)
+	assert.ErrorIs(t, collect(conversation.Generate(ctx, []int32{1, 2}, greedy(1))).Err, context.Canceled)
+	assert.Equal(t, c.Greedy[3:], collect(conversation.Generate(t.Context(), nil, greedy(29))).IDs)
+}
+
+func TestGenerationSaysWhyItEnded(t *testing.T) {
+	g, cases := tinyGenerator(t, "llama", models.Capacity(20))
+	c := cases[0]
+	full := collect(g.Generate(t.Context(), c.Prompt, greedy(0)))
+	assert.Equal(t, c.Greedy[:21-len(c.IDs)], full.IDs)
+	assert.Equal(t, models.EndFull, full.End)
+
+	at := slices.Index(c.Greedy, c.Greedy[4])
+	require.Positive(t, at)
+	want := collect(g.Generate(t.Context(), c.Prompt, greedy(at)))
+	want.IDs, want.End = c.Greedy[:at+1], models.EndStop
+	assert.Equal(t, want, collect(g.Generate(t.Context(), c.Prompt, models.GenerateOptions{Stop: c.Greedy[4:5]})))
+
+	m := loadLM(t, edited(t, "llama", setting("generation_config.json", fmt.Sprintf(`"eos_token_id": %d`, c.Greedy[4]))))
+	byDefault := models.NewGenerator(enginetest.Open(t, "cpu"), m).Generate(t.Context(), c.Prompt, models.GenerateOptions{})
+	assert.Equal(t, want, collect(byDefault))
+}
+
+func TestAnEmptyPromptIsTheFirstTokenOrAnError(t *testing.T) {
+	g, _ := tinyGenerator(t, "gpt2")
+	want := collect(g.Generate(t.Context(), "<|start|>", greedy(4)))
+	require.NoError(t, want.Err)
+	assert.Equal(t, want, collect(g.Generate(t.Context(), "", greedy(4))))
+
+	m := loadLM(t, edited(t, "gpt2", setting("generation_config.json", `"bos_token_id": null`)))
+	got := collect(models.NewGenerator(enginetest.Open(t, "cpu"), m).Generate(t.Context(), "", greedy(4)))
+	assert.ErrorContains(t, got.Err, "the prompt is empty")
+}
+
+func TestARefusedRequestChangesNothing(t *testing.T) {
+	g, _ := tinyGenerator(t, "gpt2", models.Capacity(16))
+	conversation := g.NewConversation()
+	_, err := conversation.Feed(t.Context(), []int32{1, 2})
+	require.NoError(t, err)
+	for want, c := range map[string]struct {
+		prompt  []int32
+		options models.GenerateOptions
+	}{
+		"17 tokens, and the capacity is 16":           {prompt: make([]int32, 15)},
+		"402 tokens, and the model takes at most 330": {prompt: make([]int32, 400)},
+		"the token 260":                {prompt: []int32{1, 260}},
+		"the token -1":                 {prompt: []int32{-1}},
+		"the temperature is NaN":       {[]int32{1}, models.GenerateOptions{Temperature: math.NaN()}},
+		"top-k is -1":                  {[]int32{1}, models.GenerateOptions{TopK: -1}},
+		"top-p is 1.5":                 {[]int32{1}, models.GenerateOptions{TopP: 1.5}},
+		"the repetition penalty is -1": {[]int32{1}, models.GenerateOptions{RepetitionPenalty: -1}},
+		"to generate is -1":            {[]int32{1}, models.GenerateOptions{MaxTokens: -1}},
+	} {
+		err := collect(conversation.Generate(t.Context(), c.prompt, c.options)).Err
+		assert.ErrorContains(t, err, want)
+		assert.Equal(t, len(c.prompt) > 2, errors.Is(err, models.ErrTooLong), want)
+		assert.Equal(t, []int32{1, 2}, conversation.IDs(), want)
+	}
+}
+
+func TestDamagedWeightsAreAnErrorAndNotAToken(t *testing.T) {
+	m := loadLM(t, edited(t, "gpt2", resaving(func(all tensors) {
+		all["transformer.ln_f.bias"] = tensor.NewVariable(tensor.Full(tensor.Float32, math.NaN(), 12))
+	})))
+	conversation := models.NewGenerator(enginetest.Open(t, "cpu"), m).NewConversation()
+	assert.ErrorContains(t, collect(conversation.Generate(t.Context(), []int32{1}, greedy(1))).Err, "logits are not finite")
+	assert.Empty(t, conversation.IDs())
+}
+
+func TestAReplyReadsOnlyWhatIsNew(t *testing.T) {
+	g, cases := tinyGenerator(t, "qwen2")
+	conversation := g.NewConversation()
+	messages := []tokenizer.Message{{Role: "user", Content: cases[1].Prompt}} // more than one chunk
+	require.NoError(t, collect(conversation.Reply(t.Context(), messages, greedy(3))).Err)
+
+	messages = append(messages, tokenizer.Message{Role: "assistant", Content: "Edited"}, tokenizer.Message{Role: "user", Content: "So?"})
+	before := g.Stats().Calls
+	got := collect(conversation.Reply(t.Context(), messages, greedy(8)))
+	require.NoError(t, got.Err)
+	assert.EqualValues(t, 8, g.Stats().Calls-before)
+	assert.Equal(t, collect(g.NewConversation().Reply(t.Context(), messages, greedy(8))), got)
+}
