@@ -2,6 +2,8 @@
 //
 //	reprise devices
 //	reprise train --text FILE
+//	reprise generate --model MODEL --prompt TEXT
+//	reprise embed --model MODEL [FILE]
 //	reprise finetune --model MODEL --data FILE --out DIR
 //	reprise cache [clear]
 //
@@ -29,6 +31,8 @@ import (
 type commands struct {
 	Devices  devicesCommand  `cmd:"" help:"List the devices, the preferred one first."`
 	Train    trainCommand    `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
+	Generate generateCommand `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
+	Embed    embedCommand    `cmd:"" help:"Print a vector for each line of a text."`
 	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
 	Cache    cacheCommand    `cmd:"" help:"Show or clear the cache of compiled kernels."`
 

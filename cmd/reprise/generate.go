@@ -1,0 +1,213 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math/bits"
+	"math/rand/v2"
+	"os"
+	"strings"
+
+	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/lora"
+	"github.com/reprise/reprise/models/tokenizer"
+)
+
+const (
+	// defaultMaxTokens ends a plain text, which few models end by themselves.
+	defaultMaxTokens = 128
+	// maxTurn is the most bytes in a line of a chat.
+	maxTurn = 16 << 20
+)
+
+type generateCommand struct {
+	modelFlags `embed:""`
+	Adapter    string `placeholder:"DIR" help:"A LoRA adapter to apply, as finetune and PEFT save one."`
+
+	Prompt  *string `placeholder:"TEXT" help:"The text to continue, or with --chat the message to answer."`
+	Chat    bool    `help:"Use the model's chat template. Without --prompt, each line of standard input is a turn."`
+	System  string  `placeholder:"TEXT" help:"The system message of a chat."`
+	Context int     `placeholder:"N" help:"The most tokens in all. The default is as many as a plain text needs, and 4096 for a chat."`
+
+	MaxTokens         *int     `placeholder:"N" group:"Sampling" help:"The most tokens to write. Unless the model says, that is 128, or a whole turn of a chat."`
+	Temperature       *float64 `placeholder:"T" group:"Sampling" help:"0 always takes the likeliest token."`
+	TopK              *int     `placeholder:"K" group:"Sampling" help:"Draw from the K likeliest tokens; 0 for all."`
+	TopP              *float64 `placeholder:"P" group:"Sampling" help:"Draw from the fewest tokens that have this much probability."`
+	RepetitionPenalty *float64 `placeholder:"R" group:"Sampling" help:"Above 1, tokens that are in the text are less likely."`
+	Seed              *uint32  `placeholder:"N" group:"Sampling" help:"The same seed gives the same text. The default is random."`
+	ModelDefaults     bool     `default:"true" negatable:"" group:"Sampling" help:"Take what is not given from the model's generation_config.json."`
+}
+
+// Validate is called by kong.
+func (g *generateCommand) Validate() error {
+	switch {
+	case g.Prompt == nil && !g.Chat:
+		return errors.New("give --prompt, or --chat")
+	case g.System != "" && !g.Chat:
+		return errors.New("--system needs --chat")
+	case g.MaxTokens != nil && *g.MaxTokens < 1:
+		return errors.New("--max-tokens must be at least 1")
+	case g.Context < 0:
+		return errors.New("--context must be positive")
+	}
+	return nil
+}
+
+// generated is a text, or a turn of a chat.
+type generated struct {
+	PromptIDs []int32    `json:"prompt_ids"`
+	IDs       []int32    `json:"ids"`
+	Text      string     `json:"text"`
+	End       models.End `json:"end"`
+	Seed      uint64     `json:"seed"`
+}
+
+// String is empty, since people have seen the text as it was written, and it only remains to end the line.
+func (generated) String() string { return "" }
+
+func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
+	eng, err := c.open()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, eng.Close()) }()
+	model, err := g.loadLM(ctx, c)
+	if err != nil {
+		return err
+	}
+	if g.Adapter != "" {
+		if _, err := lora.Load(model, g.Adapter); err != nil {
+			return err
+		}
+	}
+	options, err := g.options(model)
+	if err != nil {
+		return err
+	}
+
+	if g.Chat {
+		generator := models.NewGenerator(eng, model, models.Capacity(g.Context))
+		err = g.chat(ctx, c, generator.NewConversation(), options)
+	} else {
+		// A power of two, so that the kernels that one run compiles serve the next.
+		prompt := model.Tokenizer.Encode(*g.Prompt)
+		needed := 1 << bits.Len(uint(max(len(prompt)+min(options.MaxTokens, model.MaxLength()), 511)))
+		conversation := models.NewGenerator(eng, model, models.Capacity(cmp.Or(g.Context, needed))).NewConversation()
+		_, err = write(c, conversation, *g.Prompt, conversation.Generate(ctx, prompt, options), options.Seed)
+	}
+	if errors.Is(err, models.ErrTooLong) {
+		return fmt.Errorf("%w; shorten it, or see --context", err)
+	}
+	return err
+}
+
+// options returns the model's recommended options, overridden by the flags.
+func (g *generateCommand) options(model *models.LM) (o models.GenerateOptions, err error) {
+	if g.ModelDefaults {
+		if o, err = model.Defaults(); err != nil {
+			return o, fmt.Errorf("%w; to do without that file's settings, give --no-model-defaults", err)
+		}
+	}
+	if o.MaxTokens == 0 && !g.Chat {
+		o.MaxTokens = defaultMaxTokens
+	}
+	if o.Temperature == 0 && (g.TopK != nil || g.TopP != nil) {
+		o.Temperature = 1 // or else they would do nothing
+	}
+	seed := rand.Uint32()
+	override(&seed, g.Seed)
+	o.Seed = uint64(seed)
+	override(&o.MaxTokens, g.MaxTokens)
+	override(&o.Temperature, g.Temperature)
+	override(&o.TopK, g.TopK)
+	override(&o.TopP, g.TopP)
+	override(&o.RepetitionPenalty, g.RepetitionPenalty)
+	return o, nil
+}
+
+func override[T any](setting, flag *T) {
+	if flag != nil {
+		*setting = *flag
+	}
+}
+
+// chat answers the prompt if there is one, and otherwise each line of standard input.
+func (g *generateCommand) chat(ctx context.Context, c *console, conversation *models.Conversation, o models.GenerateOptions) error {
+	var messages []tokenizer.Message
+	if g.System != "" {
+		messages = append(messages, tokenizer.Message{Role: "system", Content: g.System})
+	}
+	answer := func(message string) error {
+		messages = append(messages, tokenizer.Message{Role: "user", Content: message})
+		reply, err := write(c, conversation, "", conversation.Reply(ctx, messages, o), o.Seed)
+		messages = append(messages, tokenizer.Message{Role: "assistant", Content: reply})
+		return err
+	}
+	if g.Prompt != nil {
+		return answer(*g.Prompt)
+	}
+
+	lines := bufio.NewScanner(transform.NewReader(os.Stdin, encodings.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, maxTurn)
+	for {
+		if isTerminal(os.Stdin) {
+			fmt.Fprint(c.stderr, "> ")
+		}
+		more, err := await(ctx, func() (bool, error) { more := lines.Scan(); return more, lines.Err() })
+		if errors.Is(err, bufio.ErrTooLong) {
+			return fmt.Errorf("a line of standard input is over the limit of %d MiB", maxTurn>>20)
+		} else if !more || err != nil {
+			return err
+		}
+		if message := strings.TrimSpace(lines.Text()); message != "" {
+			if err := answer(message); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// write prints what a conversation generates, and returns its text. People see
+// each token as it comes, after the opening. What was written before a failure stays.
+func write(c *console, conversation *models.Conversation, opening string, tokens iter.Seq2[models.Token, error], seed uint64) (string, error) {
+	live := c.stdout
+	if c.JSON {
+		live = io.Discard
+	}
+	result := generated{Seed: seed}
+	var text strings.Builder
+	var failure error
+	for token, err := range tokens {
+		if failure = err; err != nil {
+			break
+		}
+		result.IDs, result.End = append(result.IDs, token.ID), token.End
+		text.WriteString(token.Text)
+		shown := opening + token.Text
+		if opening = ""; isTerminal(live) {
+			shown = printable(shown)
+		}
+		if _, err := io.WriteString(live, shown); err != nil {
+			return "", err
+		}
+	}
+	if len(result.IDs) == 0 {
+		return "", failure
+	}
+
+	all := conversation.IDs()
+	result.PromptIDs, result.Text = all[:len(all)-len(result.IDs)], text.String()
+	err := errors.Join(failure, c.print(result))
+	if result.End == models.EndFull {
+		c.notef("stopped because the context of %d tokens is full", len(all)-1)
+	}
+	return result.Text, err
+}

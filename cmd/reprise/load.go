@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/reprise/reprise/models"
+)
+
+// modelFlags is the flags of a command that loads a pretrained model.
+type modelFlags struct {
+	Model   string `required:"" placeholder:"MODEL" help:"A folder, or a name on the Hugging Face hub."`
+	Float32 bool   `name:"float32" help:"Convert 16-bit weights to float32 when loading."`
+}
+
+func (f *modelFlags) loadLM(ctx context.Context, c *console) (*models.LM, error) {
+	return loadModel(ctx, c, f, models.LoadLM)
+}
+
+func loadModel[M any](ctx context.Context, c *console, f *modelFlags, load func(context.Context, string, ...models.LoadOption) (M, error)) (M, error) {
+	d := downloads{out: c.stderr}
+	defer d.close()
+	opts := []models.LoadOption{models.Progress(d.report)}
+	if f.Float32 {
+		opts = append(opts, models.Float32())
+	}
+	return load(ctx, f.Model, opts...)
+}
+
+// downloads shows a bar for each file that is downloaded, or a line where there is no terminal.
+type downloads struct {
+	out  io.Writer
+	file string
+	bar  *progressbar.ProgressBar
+}
+
+func (d *downloads) report(file string, done, total int64) {
+	if file != d.file {
+		d.close()
+		d.file = file
+		if !isTerminal(d.out) {
+			fmt.Fprintf(d.out, "downloading %s\n", file)
+			return
+		}
+		d.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(d.out),
+			progressbar.OptionSetDescription(printable(file)),
+			progressbar.OptionSetWidth(15),
+			progressbar.OptionShowBytes(true),
+			progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(100*time.Millisecond),
+		)
+	}
+	if d.bar != nil {
+		_ = d.bar.Set64(done) // a terminal that has gone away is no reason to stop
+	}
+}
+
+// close leaves the bar as it stands, and moves to the next line.
+func (d *downloads) close() {
+	if d.bar != nil {
+		_ = d.bar.Exit()
+		fmt.Fprintln(d.out)
+		d.bar = nil
+	}
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// await returns the result of a read that cannot be cancelled, unless the context ends first.
+func await[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/models"
+)
+
+func indexOf(t *testing.T, text string) (*index, error) {
+	model, err := models.LoadEncoder(t.Context(), "../../models/testdata/bert")
+	require.NoError(t, err)
+	return newIndex(t.Context(), enginetest.Open(t, "cpu"), model, text)
+}
+
+func TestSearchRanksPassagesAndEscapesThem(t *testing.T) {
+	x, err := indexOf(t, "\uFEFFthe cat sat\r\n\r\n<b>bold</b> & plain\r\n42 goats\nrain\nsnow\nwind\n")
+	require.NoError(t, err)
+	server := httptest.NewServer(x)
+	defer server.Close()
+
+	for _, c := range []struct {
+		query, first string
+		results      int
+	}{
+		{"The cat sat", "the cat sat <small>1.00</small>", shown},
+		{"42 goats", "42 goats <small>1.00</small>", shown},
+		{"<b>bold</b> & plain", "&lt;b&gt;bold&lt;/b&gt; &amp; plain <small>1.00</small>", shown},
+		{" ", "", 0},
+	} {
+		response, err := server.Client().Get(server.URL + "?q=" + url.QueryEscape(c.query))
+		require.NoError(t, err)
+		body, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+
+		assert.Equal(t, http.StatusOK, response.StatusCode)
+		assert.NotContains(t, string(body), "<b>")
+		items := regexp.MustCompile(`<li>(.*?)</li>`).FindAllStringSubmatch(string(body), -1)
+		require.Len(t, items, c.results, c.query)
+		if c.results > 0 {
+			assert.Equal(t, c.first, items[0][1])
+		}
+	}
+}
+
+func TestAFileWithoutPassagesIsRefused(t *testing.T) {
+	_, err := indexOf(t, " \r\n\n")
+	assert.ErrorContains(t, err, "nothing to search")
+}
