@@ -17,6 +17,9 @@ var workloads = []workload{
 	gptWorkload,
 	ditWorkload,
 	replayWorkload,
+	prefillWorkload,
+	decodeWorkload,
+	embedWorkload,
 }
 
 // A workload is one kind of work. Its variants are timed in turn with each other.

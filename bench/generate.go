@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/tensor"
+)
+
+// smolLM is stored in bfloat16. PyTorch runs it in float32.
+const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+var prefillWorkload = workload{name: "prefill", unit: "tokens", variants: []variant{
+	{name: "stored", task: prefillTask{Model: smolLM, Tokens: 256}, twin: true},
+}}
+
+var decodeWorkload = workload{name: "decode", unit: "tokens", variants: []variant{
+	{name: "stored", task: stepTask{Model: smolLM, Position: 256}, twin: true},
+	{name: "float32", task: stepTask{Model: smolLM, Position: 256, load: []models.LoadOption{models.Float32()}}, baseline: "stored"},
+}}
+
+// prefillTask is reading a prompt into a cache, as far as the logits that follow it.
+type prefillTask struct {
+	Model  string `json:"model"`
+	Tokens int    `json:"tokens"`
+}
+
+func (t prefillTask) amount() float64 { return float64(t.Tokens) }
+
+func (t prefillTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
+	return feeding(ctx, eng, t.Model, 0, t.Tokens)
+}
+
+// stepTask is one step of generation: the token at a position, after a cache of those before it.
+type stepTask struct {
+	Model    string `json:"model"`
+	Position int    `json:"position"`
+
+	load []models.LoadOption
+}
+
+func (stepTask) amount() float64 { return 1 }
+
+func (t stepTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
+	return feeding(ctx, eng, t.Model, t.Position, t.Position+1, t.load...)
+}
+
+// feeding returns the job that gives a language model the tokens from start to end of a text.
+func feeding(ctx context.Context, eng *engine.Engine, name string, start, end int, opts ...models.LoadOption) (job, error) {
+	model, err := models.LoadLM(ctx, name, opts...)
+	if err != nil {
+		return job{}, err
+	}
+	_, vocabulary := model.Output.Features()
+	ids, err := tensor.Values[int32](classes(dataStream, vocabulary, end))
+	if err != nil {
+		return job{}, err
+	}
+	generator := models.NewGenerator(eng, model)
+	conversation := generator.NewConversation()
+	if start > 0 {
+		if _, err := conversation.Feed(ctx, ids[:start]); err != nil {
+			return job{}, err
+		}
+	}
+	call := func(ctx context.Context) (*tensor.Tensor, error) {
+		conversation.Truncate(start)
+		logits, err := conversation.Feed(ctx, ids[start:])
+		return tensor.From(logits), err
+	}
+	// The plan that was last used is the one that is timed.
+	plans := func() []engine.PlanInfo { all := generator.Plans(); return all[:min(len(all), 1)] }
+	return job{call, plans}, nil
+}
