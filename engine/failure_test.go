@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -158,10 +159,11 @@ func TestVerifyNamesTheLineThatChanged(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		rate, offset := 0.5, []float32{1, 2}
 		var line error
+		two := sync.OnceValue(func() T { return scalar(2) })
 		f := engine.Compile(open(), func(s scope, x T) T {
 			y := x.Add(tensor.From(offset)).Add(s.Uniform(2))
 			_, line = tensor.Try(func() T { y = y.Scale(rate); return y.Reshape(-2) })
-			return y.Exp()
+			return y.Exp().Mul(two())
 		}, engine.Verify())
 		call(t.Context(), t, f, vec(1, 2))
 		call(t.Context(), t, f, vec(3, 4))

@@ -128,6 +128,7 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 	if scope.Runtime() != f.f.engine.rt {
 		core.Must("Apply", f.f.errorf("it was compiled for another engine"))
 	}
+	defer scope.Suspend()()
 
 	var p *cachedPlan
 	var counters *core.Counters

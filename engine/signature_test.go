@@ -107,3 +107,22 @@ func TestR7AFieldThatCannotBeInASignatureIsNamed(t *testing.T) {
 		require.ErrorContains(t, err, "in the result, field lost is a *tensor.Tensor that is not exported")
 	})
 }
+
+func TestATensorBehindAnUnexportedEmbeddedPointerIsRefused(t *testing.T) {
+	type byPointer struct{ *pair }
+	type byValue struct{ pair }
+	e := enginetest.Open(t, "cpu")
+	_, err := engine.Compile(e, func(_ scope, in byPointer) T { return in.X }).Call(t.Context(), byPointer{&pair{X: vec(1)}})
+	assert.ErrorContains(t, err, "field pair embeds a pointer to a type that is not exported")
+	f := engine.Compile(e, func(_ scope, in byValue) T { return in.X.Sub(in.Y) })
+	for _, x := range []float32{10, 20} {
+		assert.Equal(t, []float32{x - 1}, floats(t, call(t.Context(), t, f, byValue{pair{vec(x), vec(1)}})))
+	}
+}
+
+func TestKeysThatPrintAlikeKeepTheirTensors(t *testing.T) {
+	f := engine.Compile(enginetest.Open(t, "cpu"), func(_ scope, in map[any]T) T { return in[1].Sub(in[int64(1)]) })
+	for range 100 {
+		require.Equal(t, []float32{3}, floats(t, call(t.Context(), t, f, map[any]T{1: vec(5), int64(1): vec(2)})))
+	}
+}

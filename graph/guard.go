@@ -25,7 +25,7 @@ func guard(p *program) error {
 	if err := deadcode(p); err != nil {
 		return err
 	}
-	updates := p.partialUpdates()
+	updates, partial := p.partialUpdates()
 	late := make([]bool, len(p.nodes))
 	ok := ir.NewConst(ir.Bool, nil, 1)
 	for _, n := range p.nodes {
@@ -49,7 +49,7 @@ func guard(p *program) error {
 		update.In[2] = guardedUpdate(update, ok)
 	}
 	for i, w := range p.Writes {
-		if !updates[w.Value] {
+		if !partial[i] {
 			p.Writes[i].Value = ir.Apply(ir.Where, ok.Broadcast(w.Value.Shape), w.Value, p.Params[w.Param])
 		}
 	}
@@ -64,22 +64,22 @@ func guard(p *program) error {
 }
 
 // partialUpdates returns the nodes of each chain of updates that leads from a
-// parameter to its own new value.
-func (p *program) partialUpdates() map[*ir.Node]bool {
-	updates := make(map[*ir.Node]bool)
-	for _, w := range p.Writes {
+// parameter to its own new value, and which of the writes are of that kind.
+func (p *program) partialUpdates() (updates map[*ir.Node]bool, partial []bool) {
+	updates, partial = make(map[*ir.Node]bool), make([]bool, len(p.Writes))
+	for i, w := range p.Writes {
 		var chain []*ir.Node
 		n := w.Value
 		for ; isUpdate(n); n = n.In[0] {
 			chain = append(chain, n)
 		}
-		if n == p.Params[w.Param] {
+		if partial[i] = n == p.Params[w.Param]; partial[i] {
 			for _, update := range chain {
 				updates[update] = true
 			}
 		}
 	}
-	return updates
+	return updates, partial
 }
 
 func isUpdate(n *ir.Node) bool { return n.Op == ir.UpdateSlice || n.Op == ir.ScatterAdd }

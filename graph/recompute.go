@@ -19,8 +19,12 @@ type simulation struct {
 
 	values   []simulated // by the id of a buffer in from
 	resident []*buffer   // the temporaries in memory
+	touched  []*buffer   // while running the task in hand
 	bytes    int         // their size
-	costs    map[*task]float64
+	costs    []float64   // by the order of a task in from
+
+	searches int   // by regret, so far
+	visited  []int // by order: the last search that reached each task
 }
 
 // simulated is the state of one of the original buffers.
@@ -34,7 +38,7 @@ type simulated struct {
 func recomputing(p *program, target int) (*program, bool) {
 	s := &simulation{
 		from: p, to: &program{opts: p.opts, plan: p.plan}, target: target,
-		values: make([]simulated, len(p.buffers)), costs: make(map[*task]float64),
+		values: make([]simulated, len(p.buffers)), costs: make([]float64, len(p.tasks)), visited: make([]int, len(p.tasks)),
 	}
 	for _, b := range p.buffers {
 		if b.param != none {
@@ -43,7 +47,7 @@ func recomputing(p *program, target int) (*program, bool) {
 		}
 	}
 	for i, t := range p.tasks {
-		s.costs[t] = t.cost()
+		s.costs[i] = t.cost()
 		for _, b := range t.reads {
 			s.values[b.id].uses = append(s.values[b.id].uses, i)
 		}
@@ -55,11 +59,12 @@ func recomputing(p *program, target int) (*program, bool) {
 		for _, b := range t.reads {
 			s.values[b.id].uses = s.values[b.id].uses[1:]
 		}
-		for _, b := range slices.Clone(s.resident) {
-			if len(s.values[b.id].uses) == 0 {
+		for _, b := range s.touched {
+			if v := s.values[b.id]; len(v.uses) == 0 && v.copy != nil && b.param == none && !b.kept() {
 				s.drop(b)
 			}
 		}
+		s.touched = s.touched[:0]
 	}
 	return s.to, true
 }
@@ -89,6 +94,7 @@ func (s *simulation) run(t *task, first bool) bool {
 		s.drop(victim)
 	}
 	s.emit(t, first)
+	s.touched = append(append(s.touched, t.reads...), t.writes...)
 	for _, b := range t.reads {
 		s.values[b.id].held--
 	}
@@ -155,7 +161,11 @@ func (s *simulation) victim() *buffer {
 		if len(v.uses) > 0 {
 			idle = v.uses[0] - s.now + 1
 		}
-		if score := float64(b.bytes()) * float64(idle) / s.regret(b); best == nil || score > bestScore {
+		gain := float64(b.bytes()) * float64(idle)
+		if gain/s.costs[b.producer.order] <= bestScore {
+			continue // the regret is at least that
+		}
+		if score := gain / s.regret(b); score > bestScore {
 			best, bestScore = b, score
 		}
 	}
@@ -166,11 +176,19 @@ func (s *simulation) victim() *buffer {
 // side of it, which would then be recomputed together with it.
 func (s *simulation) regret(b *buffer) float64 {
 	work := 0.0
-	seen := make(map[*task]bool)
+	s.searches++
+	count := 0
+	// visit reports whether t is new to this search, and then adds its work.
+	visit := func(t *task) bool {
+		if s.visited[t.order] == s.searches || count == searchLimit {
+			return false
+		}
+		s.visited[t.order], count, work = s.searches, count+1, work+s.costs[t.order]
+		return true
+	}
 	var back, forward func(*buffer)
 	back = func(b *buffer) {
-		if t := b.producer; !seen[t] && len(seen) < searchLimit {
-			seen[t], work = true, work+s.costs[t]
+		if t := b.producer; visit(t) {
 			for _, in := range t.reads {
 				if s.values[in.id].copy == nil {
 					back(in)
@@ -183,8 +201,7 @@ func (s *simulation) regret(b *buffer) float64 {
 			for _, out := range t.writes {
 				// A value has been computed if its producer is before the task in hand.
 				v := s.values[out.id]
-				if !seen[t] && t.order < s.now && v.copy == nil && len(v.uses) > 0 && len(seen) < searchLimit {
-					seen[t], work = true, work+s.costs[t]
+				if t.order < s.now && v.copy == nil && len(v.uses) > 0 && visit(t) {
 					forward(out)
 				}
 			}

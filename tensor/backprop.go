@@ -31,7 +31,7 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 		needed: make(map[*ir.Node]bool), grads: make(map[*ir.Node]*ir.Node), results: make(map[*ir.Node][]*ir.Node),
 	}
 	nodes := ir.Reach(of, func(n *ir.Node) []*ir.Node {
-		if n.ID <= earliest {
+		if n.ID <= earliest || b.recomputed.Opaque(n) {
 			return nil
 		}
 		return differentiable(n)
@@ -43,7 +43,7 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 		b.add(n, seeds[i])
 	}
 	for _, n := range slices.Backward(nodes) {
-		if b.needsAny(differentiable(n)) {
+		if b.needsAny(differentiable(n)) && !b.recomputed.Opaque(n) {
 			b.step(n)
 		}
 	}

@@ -37,7 +37,7 @@ func (o op) gradients(by [][]*ir.Node) []*Tensor {
 		o.Failf("the loss must have one element; reduce it with Sum or Mean")
 	}
 	grads := make([]*Tensor, len(by))
-	for i, g := range backpropagate(o.Body(), o.In, []*ir.Node{loss.Like(1)}, by) {
+	for i, g := range o.Body().Gradient(loss, by, backpropagate) {
 		if g != nil {
 			grads[i] = o.end(g)
 		}

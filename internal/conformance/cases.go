@@ -191,7 +191,9 @@ var cases = []struct {
 	{"a bad index writes nothing", func(c *Case) {
 		w, cache, start := c.Normal(9), c.Normal(4, 4), c.Whole(i32, 4, 4).Mark(ir.Check, 4)
 		c.Write(w, apply(ir.Add, w, w))
-		c.Write(cache, cache.UpdateSlice(0, start, c.Normal(1, 4)))
+		next := cache.UpdateSlice(0, start, c.Normal(1, 4))
+		c.Write(cache, next)
+		c.Write(c.Normal(4, 4), next)
 	}},
 	{"swapped parameters", func(c *Case) {
 		a, b := c.Normal(6, 6), c.Normal(6, 6)

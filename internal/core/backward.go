@@ -12,7 +12,7 @@ import (
 type Backward struct {
 	block *Block
 	saved []*ir.Node // nodes of the forward block
-	grads []*ir.Node // for each forward parameter; nil where there is none
+	grads []*ir.Node // for each operand of the forward call; nil where there is none
 }
 
 // Differentiate records, in a body, the gradient by each group of nodes, given
@@ -82,40 +82,40 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 	for i, n := range of {
 		seeds[i] = ir.NewParam(n.DType, n.Shape)
 	}
-	by := make([][]*ir.Node, len(wanted))
+	by := slices.Concat(slices.Collect(slices.Chunk(b.params, 1)), b.sets, slices.Collect(slices.Chunk(b.closedOver, 1)))
 	for i := range by {
-		if wanted[i] {
-			by[i] = b.params[i]
+		if !wanted[i] {
+			by[i] = nil
 		}
 	}
-	f := &frame{rt: b.rt, tracing: true, regions: Regions{all: b.frame.regions.all}}
+	f := &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: Regions{all: b.frame.regions.all}}
 	grads := diff(&Body{frame: f}, of, seeds, by)
 
 	// Copy the gradient's nodes, with a parameter for each forward value.
 	saves := func(n *ir.Node) bool {
 		// A rule may pick a result out of a forward node that has several.
-		return n.ID < start && !cheapToRepeat(n) || n.Op == ir.Result && n.In[0].ID < start
+		return !f.precedes(n) && (n.ID < start && !cheapToRepeat(n) || n.Op == ir.Result && n.In[0].ID < start)
 	}
 	back := &Backward{}
 	copies := make(map[*ir.Node]*ir.Node)
-	var params [][]*ir.Node
+	params := slices.Clone(seeds)
 	for _, seed := range seeds {
-		copies[seed], params = seed, append(params, []*ir.Node{seed})
+		copies[seed] = seed
 	}
 	roots := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
 	for _, n := range ir.Reach(roots, func(n *ir.Node) []*ir.Node {
 		if saves(n) {
 			return nil
 		}
-		return n.In
+		return f.operandsWithin(n)
 	}) {
 		switch {
 		case copies[n] != nil:
 		case saves(n):
 			copies[n] = ir.NewParam(n.DType, n.Shape)
-			back.saved, params = append(back.saved, n), append(params, []*ir.Node{copies[n]})
-		case n.Op == ir.Check && n.ID < start:
-			copies[n] = copies[n.In[0]] // the forward run has checked it
+			back.saved, params = append(back.saved, n), append(params, copies[n])
+		case f.precedes(n):
+			copies[n] = n
 		default:
 			var in []*ir.Node
 			for _, x := range n.In {
@@ -127,7 +127,10 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 	for _, g := range grads {
 		back.grads = append(back.grads, copies[g])
 	}
-	back.block = newBlock(&frame{rt: b.rt}, params, b.opts, b.counters)
+	for i, n := range roots {
+		roots[i] = copies[n]
+	}
+	back.block = newBlock(&frame{rt: b.rt, start: f.start}, params, roots, b.opts, b.counters)
 	back.block.root = b.root
 	return back
 }
@@ -135,6 +138,9 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 // cheapToRepeat reports whether a backward block computes a forward node again,
 // rather than have it saved: it takes next to no work, and no more memory.
 func cheapToRepeat(n *ir.Node) bool {
+	if _, variable := n.Ref.(*slot); variable {
+		return false // a gradient of the gradient must find it
+	}
 	if n.Op.Class() != ir.Elementwise {
 		return n.IsView() || n.Op == ir.Stop || n.Op == ir.Check || n.Op.Class() == ir.Leaf && n.Op != ir.Param
 	}

@@ -19,11 +19,17 @@ import (
 // bits, they all agree.
 type Block struct {
 	rt       *Runtime
-	frame    *frame       // that recorded it
-	params   [][]*ir.Node // each parameter, then the other nodes that share its gradient
+	frame    *frame // that recorded it
+	params   []*ir.Node
 	opts     plan.Options
 	counters *Counters
 	root     *Block // the block that this one is a gradient of, at whatever order; or itself
+
+	// A call has more operands than the block has parameters. The rest are not
+	// evaluated, but take gradients: first that of all the values that each
+	// variable was Set to, then that of each free tensor closed over.
+	sets       [][]*ir.Node
+	closedOver []*ir.Node
 
 	// These are used in the root only.
 	refs  atomic.Int32
@@ -35,10 +41,16 @@ type Block struct {
 	saved     []*ir.Node // what the newest gradient needed
 }
 
-func newBlock(f *frame, params [][]*ir.Node, opts plan.Options, counters *Counters) *Block {
+// newBlock returns the block of a frame's nodes from params to roots.
+func newBlock(f *frame, params, roots []*ir.Node, opts plan.Options, counters *Counters) *Block {
 	b := &Block{
 		rt: f.rt, frame: f, params: params, opts: opts, counters: counters,
 		plans: make(map[string]*executable), gradients: make(map[string]*Backward),
+	}
+	for _, n := range ir.Reach(roots, f.operandsWithin) {
+		if f.precedes(n) && n.DType.IsFloat() {
+			b.closedOver = append(b.closedOver, n)
+		}
 	}
 	b.root = b
 	b.refs.Store(1)
@@ -75,11 +87,17 @@ const (
 )
 
 func (b *Block) graph(results []*ir.Node) *ir.Graph {
-	g := &ir.Graph{Results: results}
-	for _, p := range b.params {
-		g.Params = append(g.Params, p[0])
+	return &ir.Graph{Params: slices.Clip(b.params), Results: results}
+}
+
+// precedes reports whether n was made before the function began, and so is free.
+func (f *frame) precedes(n *ir.Node) bool { return n.ID < f.start }
+
+func (f *frame) operandsWithin(n *ir.Node) []*ir.Node {
+	if f.precedes(n) {
+		return nil
 	}
-	return g
+	return n.In
 }
 
 // computing returns the plan whose results are these nodes.
@@ -123,13 +141,14 @@ func (b *Block) savedSoFar() []*ir.Node {
 	return b.saved
 }
 
-// callNode records a call of a block, which the frame then keeps alive.
+// callNode records a call of a block, which the frame then keeps alive. The
+// operands end with one for each of the block's sets.
 func (f *frame) callNode(b *Block, operands []*ir.Node, captured int) *ir.Node {
 	if !slices.Contains(f.blocks, b.root) {
 		b.Acquire()
 		f.blocks = append(f.blocks, b.root)
 	}
-	call := ir.New(ir.Call, ir.Float32, nil, operands, captured)
+	call := ir.New(ir.Call, ir.Float32, nil, append(operands, b.closedOver...), captured, len(b.params))
 	call.Ref = b
 	return call
 }

@@ -13,14 +13,12 @@ import (
 // the same function, made with Sites, does something else. It is nil if none does.
 func (t *Trace) Differs(later *Trace) error {
 	was, now := t.whole(), later.whole()
-	before, after := was.Nodes(), now.Nodes()
+	before, after := operandsFirst(was), operandsFirst(now)
 	match := make(map[*ir.Node]*ir.Node)
 	same := func(a, b *ir.Node) bool { return match[a] == b }
 	for i := range min(len(was.Params), len(now.Params)) {
 		match[was.Params[i]] = now.Params[i]
 	}
-	isParam := func(n *ir.Node) bool { return n.Op == ir.Param }
-	before, after = slices.DeleteFunc(before, isParam), slices.DeleteFunc(after, isParam)
 	for i, n := range after {
 		if i == len(before) || !sameOp(before[i], n) || !slices.EqualFunc(before[i].Operands(), n.Operands(), same) {
 			return later.changedAt(after[i:], describeChange(before[min(i, len(before)):], n))
@@ -32,6 +30,25 @@ func (t *Trace) Differs(later *Trace) error {
 		return later.changedAt(now.Roots(), "it uses other variables, or has other results")
 	}
 	return nil
+}
+
+// operandsFirst returns the nodes that g computes, in an order that depends on
+// its structure and not on when each was made.
+func operandsFirst(g *ir.Graph) []*ir.Node {
+	var order []*ir.Node
+	seen := make(map[*ir.Node]bool)
+	var visit func([]*ir.Node)
+	visit = func(nodes []*ir.Node) {
+		for _, n := range nodes {
+			if !seen[n] && n.Op != ir.Param {
+				seen[n] = true
+				visit(n.Operands())
+				order = append(order, n)
+			}
+		}
+	}
+	visit(g.Roots())
+	return order
 }
 
 func sameOp(a, b *ir.Node) bool {

@@ -23,6 +23,9 @@ type Regions struct {
 	all          []*Region // by start
 	open         *Region
 	applications []application // by end
+
+	copies    map[*ir.Node][]*ir.Node // of each node that has been recomputed
+	gradients []gradient              // by start
 }
 
 // application is the nodes of a compiled function that ran eagerly.
@@ -36,7 +39,13 @@ func (s *Scope) Checkpoint(keep func(*ir.Node) bool, fn func()) {
 	rs := &s.body.frame.regions
 	r := &Region{start: ir.NextID(), parent: rs.open, keep: keep}
 	rs.all, rs.open = append(rs.all, r), r
-	defer func() { r.end, rs.open = ir.NextID(), r.parent }()
+	reads := s.body.frame.reads
+	defer func() {
+		r.end, rs.open = ir.NextID(), r.parent
+		if s.body.frame.reads != reads {
+			s.body.frame.forget(r)
+		}
+	}()
 	fn()
 }
 
@@ -53,122 +62,51 @@ func (rs *Regions) innermost(n *ir.Node) *Region {
 	return r
 }
 
-// outermost returns the largest region that has n, or nil.
-func (rs *Regions) outermost(n *ir.Node) *Region {
-	r := rs.innermost(n)
-	for r != nil && r.parent != nil {
-		r = r.parent
-	}
-	return r
-}
-
-// Recomputation gives one gradient the values that it needs from inside
-// regions, as copies of their nodes. A copy of a call is a call of the same
-// compiled block, and a copy of an eager op is an eager op; so whatever has
-// happened to the caches since, a value is recomputed in its original mode.
-type Recomputation struct {
-	frame   *frame // nil for free tensors
-	kept    map[*ir.Node]bool
-	copies  map[regionNode]*ir.Node
-	numbers map[*Region]int
-	counted map[regionApplication]bool
-}
-
-type regionNode struct {
-	region *Region
-	node   *ir.Node
-}
-
-type regionApplication struct {
-	region *Region
-	start  int
-}
-
-// NewRecomputation starts a gradient in a body, which may be nil. The kept
-// nodes, which the gradient is taken by, are not copied.
-func NewRecomputation(body *Body, kept map[*ir.Node]bool) *Recomputation {
-	r := &Recomputation{
-		kept: kept, copies: make(map[regionNode]*ir.Node),
-		numbers: make(map[*Region]int), counted: make(map[regionApplication]bool),
-	}
-	if body != nil {
-		r.frame = body.frame
-	}
-	return r
-}
-
-// Value returns what the gradient rule of a node is to use for n, which is
-// that node or one of its operands.
-func (r *Recomputation) Value(rule, n *ir.Node) *ir.Node {
-	if r.frame == nil {
-		return n
-	}
-	return r.within(r.frame.regions.innermost(rule), n)
-}
-
-func (r *Recomputation) within(region *Region, n *ir.Node) *ir.Node {
-	if region == nil || region.end == 0 || n.Op == ir.Const || n.Op == ir.Iota {
-		return n
-	}
-	missing := func(n *ir.Node) bool {
-		return r.copies[regionNode{region, n}] == nil && n.Op != ir.Const && n.Op != ir.Iota
-	}
-	if missing(n) {
-		for _, m := range ir.Reach([]*ir.Node{n}, func(m *ir.Node) []*ir.Node {
-			if missing(m) && r.recomputes(region, m) {
-				return m.In
-			}
-			return nil
-		}) {
-			if missing(m) {
-				r.copies[regionNode{region, m}] = r.copyOf(region, m)
-			}
+// transient returns the interval that n is in, if its values are not worth
+// keeping once they have been used: the largest region that has ended, or else
+// a gradient.
+func (rs *Regions) transient(n *ir.Node) *Region {
+	if r := rs.innermost(n); r != nil && r.end != 0 {
+		for r.parent != nil && r.parent.end != 0 {
+			r = r.parent
 		}
+		return r
 	}
-	return r.copies[regionNode{region, n}]
+	if g := rs.gradientOf(n); g != nil {
+		return g.Region
+	}
+	return nil
 }
 
-// recomputes reports whether n is computed again, rather than being an input.
-// A variable's value is an input even if it was Set inside.
-func (r *Recomputation) recomputes(region *Region, n *ir.Node) bool {
-	_, variable := n.Ref.(*slot)
-	return region.contains(n) && n.In != nil && !variable && !r.kept[n] && (region.keep == nil || !region.keep(n))
+// gradient is the nodes that one Grad recorded, and its results.
+type gradient struct {
+	*Region
+	results []*ir.Node
 }
 
-// copyOf copies n, whose operands have been copied if it needs them.
-func (r *Recomputation) copyOf(region *Region, n *ir.Node) *ir.Node {
-	if !r.recomputes(region, n) {
-		if r.numbers[region] == 0 {
-			r.numbers[region] = ir.NextID()
-		}
-		if n = r.within(region.parent, n); n.Op == ir.Call || n.Op == ir.Attention {
-			return n // its results are recalled instead
-		}
-		return n.Mark(ir.Recall, r.numbers[region])
+func (rs *Regions) gradientOf(n *ir.Node) *gradient {
+	i, _ := slices.BinarySearchFunc(rs.gradients, n.ID, func(g gradient, id int) int { return cmp.Compare(g.start, id) })
+	if i == 0 || !rs.gradients[i-1].contains(n) {
+		return nil
 	}
-	in := make([]*ir.Node, len(n.In))
-	for i, x := range n.In {
-		in[i] = r.within(region, x)
-	}
-	if n.Op == ir.Result && n.In[0].Op == ir.Call {
-		return r.frame.result(in[0], n.Ref.(*ir.Node))
-	}
-	r.count(region, n)
-	return n.With(in)
+	return &rs.gradients[i-1]
 }
 
-// count notes each application of a compiled function that is recomputed.
-func (r *Recomputation) count(region *Region, n *ir.Node) {
-	if n.Op == ir.Call {
-		n.Ref.(*Block).counters.Add(CompiledRecomputes)
-		return
+// Gradient records the gradient of a loss in a body, which may be nil. A
+// recomputed copy of a node counts as that node.
+func (b *Body) Gradient(loss *ir.Node, by [][]*ir.Node, diff Differentiate) []*ir.Node {
+	start := ir.NextID()
+	of, seeds := []*ir.Node{loss}, []*ir.Node{loss.Like(1)}
+	if b == nil {
+		return diff(b, of, seeds, by)
 	}
-	all := r.frame.regions.applications
-	i, _ := slices.BinarySearchFunc(all, n.ID, func(a application, id int) int { return cmp.Compare(a.end, id) })
-	for ; i < len(all) && all[i].end < region.end; i++ {
-		if key := (regionApplication{region, all[i].start}); all[i].start < n.ID && !r.counted[key] {
-			r.counted[key] = true
-			all[i].counters.Add(EagerRecomputes)
-		}
+	rs := &b.frame.regions
+	for i := range by {
+		by[i] = ir.Reach(by[i], func(n *ir.Node) []*ir.Node { return rs.copies[n] })
 	}
+	earlier := len(rs.gradients) // a custom rule may take gradients of its own
+	grads := diff(b, of, seeds, by)
+	results := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
+	rs.gradients = append(rs.gradients[:earlier], gradient{&Region{start: start, end: ir.NextID()}, results})
+	return grads
 }

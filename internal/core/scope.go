@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
 )
@@ -64,6 +65,8 @@ type frame struct {
 	rt      *Runtime
 	ctx     context.Context
 	tracing bool
+	start   int  // the nodes before this ID are free
+	partial bool // gradients stop at those
 
 	slots   []*slot
 	byVar   map[*Variable]*slot
@@ -78,6 +81,7 @@ type frame struct {
 type slot struct {
 	v        *Variable
 	values   []*ir.Node // the parameter, then what each Set gave it
+	inBlocks []*ir.Node // stand, for a gradient, for what applied blocks Set it to
 	version  int64      // when first used
 	read     bool       // its value from before the call was used
 	closedOn bool       // it was reached other than through a stand-in
@@ -85,8 +89,21 @@ type slot struct {
 
 func (s *slot) current() *ir.Node { return s.values[len(s.values)-1] }
 
+// get returns the current value, for a caller that may or may not use it.
+func (s *slot) get(used bool) *ir.Node {
+	s.read = s.read || used && len(s.values) == 1
+	return s.current()
+}
+
+// mark returns n as a value of the variable, which no gradient goes back through.
+func (s *slot) mark(n *ir.Node) *ir.Node {
+	value := n.Mark(ir.Stop)
+	value.Ref = s
+	return value
+}
+
 func newScope(ctx context.Context, r *Runtime, tracing bool) *Scope {
-	f := &frame{rt: r, ctx: ctx, tracing: tracing, byVar: make(map[*Variable]*slot)}
+	f := &frame{rt: r, ctx: ctx, tracing: tracing, start: ir.NextID(), byVar: make(map[*Variable]*slot)}
 	f.stream = stream{key: ir.NewParam(ir.Int64, nil), base: ir.NewParam(ir.Int64, nil)}
 	return &Scope{body: &Body{frame: f}, stream: &f.stream}
 }
@@ -144,8 +161,7 @@ func (s *Scope) Get(v *Variable) (*ir.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	slot.read = slot.read || len(slot.values) == 1
-	return slot.current(), nil
+	return slot.get(true), nil
 }
 
 // Set gives the variable a value, which no gradient goes back through.
@@ -157,9 +173,7 @@ func (s *Scope) Set(v *Variable, n *ir.Node) error {
 	if err != nil {
 		return err
 	}
-	value := n.Mark(ir.Stop)
-	value.Ref = slot
-	slot.values = append(slot.values, value)
+	slot.values = append(slot.values, slot.mark(n))
 	return nil
 }
 
@@ -167,7 +181,7 @@ func (s *Scope) Set(v *Variable, n *ir.Node) error {
 func (s *Scope) ValuesOf(v *Variable) []*ir.Node {
 	if slot := s.body.frame.byVar[v.actual()]; slot != nil {
 		slot.closedOn = slot.closedOn || v.real == nil
-		return slot.values
+		return slices.Concat(slot.values, slot.inBlocks)
 	}
 	return nil
 }
@@ -183,14 +197,21 @@ func (s *Scope) Inline(inputs []*ir.Node, counters *Counters, fn Function) ([]*T
 	for i, n := range inputs {
 		fresh[i] = n.Alias()
 	}
-	s.body.state = applying
-	defer func() { s.body.state = running }()
+	defer s.Suspend()()
 	results, err := inner.run(fresh, fn)
 	if counters != nil {
 		regions := &s.body.frame.regions
 		regions.applications = append(regions.applications, application{start, ir.NextID(), counters})
 	}
 	return s.tensors(results), err
+}
+
+// Suspend makes s and its tensors unusable while a function that it applies
+// runs, and returns what ends that.
+func (s *Scope) Suspend() (resume func()) {
+	was := s.body.state
+	s.body.state = applying
+	return func() { s.body.state = was }
 }
 
 // Function is a user's function, with its inputs and results as lists.

@@ -25,6 +25,7 @@ type Trace struct {
 type tracedVariable struct {
 	closedOver *Variable // or nil, for passed[position]
 	position   int
+	read       bool     // its value from before the call is used
 	set        *ir.Node // its new value, or nil
 }
 
@@ -49,11 +50,9 @@ func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []
 	if o.Sites {
 		f.sites = make(map[*ir.Node]*ir.Site)
 	}
-	var params [][]*ir.Node
 	inputs := make([]*ir.Node, len(o.Inputs))
 	for i, like := range o.Inputs {
 		inputs[i] = ir.NewParam(like.DType, like.Shape)
-		params = append(params, inputs[i:i+1])
 	}
 	standIns := make([]*Variable, len(o.Passed))
 	positions := make(map[*Variable]int)
@@ -67,26 +66,29 @@ func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []
 	}
 
 	t := &Trace{inputs: len(inputs), results: results, draws: f.stream.draws, lease: o.Lease}
+	params, roots := slices.Clone(inputs), slices.Clone(results)
+	var sets [][]*ir.Node
 	for _, slot := range f.slots {
-		v := tracedVariable{position: positions[slot.v]}
+		v := tracedVariable{position: positions[slot.v], read: slot.read}
 		if _, passed := positions[slot.v]; slot.closedOn || !passed {
 			v.closedOver = slot.v
 		}
 		if len(slot.values) > 1 {
-			v.set = slot.current()
+			v.set, sets, roots = slot.current(), append(sets, slot.values[1:]), append(roots, slot.values...)
 		}
-		t.variables, params = append(t.variables, v), append(params, slot.values)
+		t.variables, params = append(t.variables, v), append(params, slot.values[0])
 		slot.v = nil // a passed variable is not kept alive
 	}
 	if t.draws > 0 {
-		params = append(params, []*ir.Node{f.stream.key}, []*ir.Node{f.stream.base})
+		params = append(params, f.stream.key, f.stream.base)
 	}
 	for _, v := range standIns {
 		v.real = nil // a custom gradient's closure may still point to it
 	}
 	f.ctx, f.byVar = nil, nil
 	opts := plan.Options{Generic: o.Generic, Budget: o.Budget, Fold: func(g *ir.Graph) ([][]byte, error) { return runOnHost(g, nil) }}
-	t.Block = newBlock(f, params, opts, o.Counters)
+	t.Block = newBlock(f, params, roots, opts, o.Counters)
+	t.sets = sets
 	return t, nil
 }
 
@@ -259,17 +261,22 @@ func (l *Lease) Lend(results []*Tensor) {
 func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*Variable) ([]*Tensor, error) {
 	f := s.body.frame
 	operands := slices.Clone(inputs)
+	var sets []*ir.Node
 	for _, v := range t.variables {
-		n, err := s.Get(v.in(passed))
+		slot, err := f.slot(v.in(passed))
 		if err != nil {
 			return nil, err
 		}
-		operands = append(operands, n)
+		operands = append(operands, slot.get(v.read))
+		if v.set != nil {
+			n := slot.mark(slot.current())
+			sets, slot.inBlocks = append(sets, n), append(slot.inBlocks, n)
+		}
 	}
 	if t.draws > 0 {
 		operands = append(operands, s.stream.key, s.stream.advance(t.draws))
 	}
-	call := f.callNode(t.Block, operands, ir.Flag(captured))
+	call := f.callNode(t.Block, append(operands, sets...), ir.Flag(captured))
 	for _, v := range t.variables {
 		if v.set != nil {
 			if err := s.Set(v.in(passed), f.result(call, v.set)); err != nil {

@@ -110,8 +110,11 @@ func (n *Node) Bytes() int { return n.Len() * n.DType.Size() }
 // Operands returns the nodes that n's value is computed from: In, less those
 // that only its gradient uses.
 func (n *Node) Operands() []*Node {
-	if n.Op == Custom {
+	switch n.Op {
+	case Custom:
 		return n.In[:1]
+	case Call:
+		return n.In[:n.Ints[1]]
 	}
 	return n.In
 }

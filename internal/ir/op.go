@@ -96,7 +96,7 @@ const (
 
 	Attention     // see NewAttention
 	AttentionGrad // see NewAttentionGrad
-	Call          // a compiled function in an eager scope; Ref says which
+	Call          // the compiled function Ref, in an eager scope, of its first Ints[1] operands; captured if Ints[0] is 1
 	Result        // result Ints[0] of its operand
 
 	// Markers: their value is their first operand's.

@@ -26,6 +26,7 @@ type Signature struct {
 	Fields   []Field
 	Describe bool
 
+	leaves    int // tensors and variables met, ever
 	path      []step
 	positions map[int]int // by ID: where each variable is in Variables
 }
@@ -123,7 +124,11 @@ func (s *Signature) walk(v reflect.Value, depth int) error {
 		if v.Type() == tensorType || v.Type() == variableType {
 			return s.leaf(v)
 		}
-		return s.walk(v.Elem(), depth+1)
+		leaves := s.leaves
+		if err := s.walk(v.Elem(), depth+1); err != nil || v.CanInterface() || s.leaves == leaves {
+			return err
+		}
+		return s.failf("embeds a pointer to a type that is not exported, so the engine cannot reach its tensors; export the type, or embed it by value")
 	case reflect.Interface:
 		if s.put(typeID(v.Elem().Type())); s.Describe {
 			s.note("a %v", v.Elem().Type())
@@ -158,11 +163,11 @@ func (s *Signature) collection(v reflect.Value, depth int) error {
 		return nil
 	}
 	for _, entry := range Entries(v) {
-		leaves := len(s.Tensors) + len(s.Variables)
+		leaves := s.leaves
 		if err := s.walk(entry.Key, depth+1); err != nil {
 			return err
 		}
-		if len(s.Tensors)+len(s.Variables) != leaves {
+		if s.leaves != leaves {
 			return s.failf("has a tensor or a variable as a key; only a map's values may be")
 		}
 		if err := s.into(step{in: v, key: entry.Key}, entry.Value, depth); err != nil {
@@ -198,6 +203,7 @@ func (s *Signature) plain(v reflect.Value) error {
 }
 
 func (s *Signature) leaf(v reflect.Value) error {
+	s.leaves++
 	if !v.CanInterface() {
 		return s.failf("is a %v that is not exported, so the engine cannot reach it; export the field", v.Type())
 	}

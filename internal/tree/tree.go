@@ -38,9 +38,16 @@ func Entries(m reflect.Value) []Entry {
 		case a.Key.Kind() == reflect.String:
 			return cmp.Compare(a.Key.String(), b.Key.String())
 		}
-		return cmp.Compare(fmt.Sprintf("%#v", a.Key), fmt.Sprintf("%#v", b.Key))
+		return cmp.Compare(keyText(a.Key), keyText(b.Key))
 	})
 	return entries
+}
+
+func keyText(key reflect.Value) string {
+	if key.Kind() == reflect.Interface && !key.IsNil() {
+		return fmt.Sprintf("%#v %d", key, typeID(key.Elem().Type()))
+	}
+	return fmt.Sprintf("%#v", key)
 }
 
 // Mapper copies values, with other tensors and variables in place of theirs. It
