@@ -67,7 +67,7 @@ func (s *settings) measure(ctx context.Context, w workload, devices []engine.Dev
 				}
 				defer func() { err = errors.Join(err, r.eng.Close()) }()
 				enter(v, r, &result{
-					Device: device.Spec, Name: describe(device), Software: isSoftware(device),
+					Device: device.Spec, Name: describe(device), Software: device.Software,
 					Mode: mode.String(), Counts: &r.counts,
 				})
 			}

@@ -72,11 +72,9 @@ func cycle[In any](f *engine.Func[In, *tensor.Tensor], inputs ...In) job {
 	return job{call, f.Plans}
 }
 
-func isSoftware(d engine.DeviceInfo) bool { return d.Kind == "software driver" }
-
 func onVulkan(d engine.DeviceInfo, _ engine.Mode) bool { return d.Spec != "cpu" }
 
-func onGPU(d engine.DeviceInfo, m engine.Mode) bool { return onVulkan(d, m) && !isSoftware(d) }
+func onGPU(d engine.DeviceInfo, m engine.Mode) bool { return onVulkan(d, m) && !d.Software }
 
 // path returns the full name of a variant.
 func (w workload) path(variant string) string { return strings.TrimSuffix(w.name+"/"+variant, "/") }

@@ -22,12 +22,16 @@ type DeviceInfo struct {
 	Driver string // empty for the CPU
 	Memory int64  // in bytes; 0 if unknown
 
+	// Software says that the device is a Vulkan driver running on the CPU, whose
+	// speed says nothing of a GPU's.
+	Software bool
+
 	// Fallback says why "auto" passes over Vulkan for the CPU, if it does.
 	Fallback string
 }
 
 func infoOf(d device.Info) DeviceInfo {
-	return DeviceInfo{Spec: d.Spec, Name: d.Name, Kind: d.Kind.String(), Driver: d.Driver, Memory: d.Memory}
+	return DeviceInfo{Spec: d.Spec, Name: d.Name, Kind: d.Kind.String(), Driver: d.Driver, Memory: d.Memory, Software: d.Kind == device.Software}
 }
 
 // Devices lists the devices that can be opened, in the order that "auto" prefers them.
