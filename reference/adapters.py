@@ -66,17 +66,18 @@ def check_weights() -> None:
     print(f"safetensors reads {path.name}")
 
 
-def base(model: str | Path) -> Any:
+def base(model: str | Path) -> tf.PreTrainedModel:
     """Attention is eager, since the fused one of transformers 4 ignores GPT-2's scale_attn_by_inverse_layer_idx."""
     return tf.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32, attn_implementation="eager")
 
 
-def adapted(model: str | Path, adapter: Path) -> Any:
+def adapted(model: str | Path, adapter: Path) -> peft.PeftModel:
     """Fails where PEFT would only warn: of a missing tensor, an unknown setting or a wrong fan_in_fan_out."""
     lm = base(model)
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        return peft.PeftModel.from_pretrained(lm, adapter, is_trainable=True).eval()
+        result: peft.PeftModel = peft.PeftModel.from_pretrained(lm, adapter, is_trainable=True)
+    return result.eval()
 
 
 def write_adapters() -> None:
@@ -93,7 +94,7 @@ def write_adapters() -> None:
         lm.peft_config["default"].base_model_name_or_path = f"models/testdata/{name}"
         if name == "qwen2":
             lm.bfloat16()
-        lm.save_pretrained(ADAPTERS / f"{name}-peft", save_embedding_layers=False)
+        lm.save_pretrained(str(ADAPTERS / f"{name}-peft"), save_embedding_layers=False)
         (ADAPTERS / f"{name}-peft/README.md").unlink()
 
     ids = torch.tensor([list(b"Adapt"), list(b"ers!\n")])

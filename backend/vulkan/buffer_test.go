@@ -42,6 +42,20 @@ func TestBuffersKeepWhatIsWrittenAndCopied(t *testing.T) {
 	})
 }
 
+func TestABufferCanBeFilledInPieces(t *testing.T) {
+	onEachPath(t, func(t *testing.T, d backend.Device) {
+		const offset = 64 << 10
+		want, piece := noise(1, 2*offset+5), noise(2, offset+3)
+		b := upload(t, d, want)
+		n, err := b.WriteAt(piece, offset)
+		require.NoError(t, err)
+		assert.Equal(t, copy(want[offset:], piece), n)
+		assert.True(t, bytes.Equal(want, download(t, b, len(want))))
+		_, err = b.WriteAt(piece, 2*offset)
+		assert.ErrorContains(t, err, "are needed")
+	})
+}
+
 func TestBuffersNeverOverlapAndBlocksGoBack(t *testing.T) {
 	type held struct {
 		buffer device.Buffer

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/finetune"
 	"github.com/reprise/reprise/models/lora"
 )
@@ -16,9 +15,10 @@ import (
 const plainLength = 128
 
 type finetuneCommand struct {
-	Model string `required:"" help:"A folder, or a name on the Hugging Face hub."`
-	Data  string `required:"" placeholder:"FILE" help:"Plain text, or JSON Lines with \"text\" or \"messages\"; up to 1 GiB."`
-	Out   string `required:"" placeholder:"DIR" help:"Where the adapter goes, with what is needed to resume."`
+	modelFlags `embed:""`
+
+	Data string `required:"" placeholder:"FILE" help:"Plain text, or JSON Lines with \"text\" or \"messages\"; up to 1 GiB."`
+	Out  string `required:"" placeholder:"DIR" help:"Where the adapter goes, with what is needed to resume."`
 
 	Steps   int      `default:"100" help:"How many steps to train for."`
 	Batch   int      `default:"4" help:"How many rows each step has."`
@@ -65,7 +65,7 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	lm, err := models.LoadLM(ctx, f.Model)
+	lm, err := f.loadLM(ctx, c)
 	if err != nil {
 		return err
 	}

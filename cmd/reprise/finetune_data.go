@@ -32,6 +32,7 @@ func readExamples(path string) (examples []finetune.Example, isJSON bool, err er
 		return nil, false, fmt.Errorf("%s:%d: it is not UTF-8; save the file in that encoding", path, line)
 	}
 	if !slices.Contains(jsonExtensions, strings.ToLower(filepath.Ext(path))) && !startsWithRecord(text) {
+		text = bytes.Trim(text, " \t\n") // how a file begins and ends is its editor's doing
 		return []finetune.Example{{Text: string(text), Origin: path}}, false, nil
 	}
 	examples, err = parseRecords(path, text)
