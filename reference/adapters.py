@@ -77,7 +77,8 @@ def adapted(model: str | Path, adapter: Path) -> peft.PeftModel:
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         result: peft.PeftModel = peft.PeftModel.from_pretrained(lm, adapter, is_trainable=True)
-    return result.eval()
+    result.eval()
+    return result
 
 
 def write_adapters() -> None:
@@ -91,7 +92,10 @@ def write_adapters() -> None:
         torch.manual_seed(1)
         config = peft.LoraConfig(task_type="CAUSAL_LM", r=3, lora_alpha=5, init_lora_weights=False, **setting)
         lm = peft.get_peft_model(base(MODELS / name), config)
-        lm.peft_config["default"].base_model_name_or_path = f"models/testdata/{name}"
+        saved: Any = lm.peft_config["default"]
+        saved.base_model_name_or_path = f"models/testdata/{name}"
+        if isinstance(saved.target_modules, set):  # whose order would differ from run to run
+            saved.target_modules = sorted(saved.target_modules)
         if name == "qwen2":
             lm.bfloat16()
         lm.save_pretrained(str(ADAPTERS / f"{name}-peft"), save_embedding_layers=False)
