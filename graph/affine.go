@@ -80,8 +80,9 @@ func (b *builder) reshaped(p position, shape ir.Shape) (position, bool) {
 				want *= shape[j]
 			}
 		}
-		rest, ok := b.linear(p.shape[i:from], p.at[i:from]), true
+		rest := b.linear(p.shape[i:from], p.at[i:from])
 		for axis := to - 1; axis > j; axis-- {
+			var ok bool
 			if rest, q.at[axis], ok = b.divide(rest, shape[axis]); !ok {
 				return p, false
 			}

@@ -120,7 +120,7 @@ func TestTheVerifierFindsWrongNodes(t *testing.T) {
 		"Exp int32[2] []: wrong type":         func(s *sketch) *ir.Node { return apply(ir.Exp, s.typed(ir.Int32, 2)) },
 		"Slice float32[2] [0 1 1]: wrong":     func(s *sketch) *ir.Node { return s.input(2).Slice(0, 1, 1, 2) },
 		"Param float32[] []: cannot be":       func(*sketch) *ir.Node { return ir.NewParam(ir.Float32, nil) },
-		"written twice, or with another type": func(s *sketch) *ir.Node { s.write(s.input(2), s.input(3)); return nil },
+		"written twice, or with another type": func(s *sketch) *ir.Node { s.write(s.input(2), s.input(3)); return s.input() },
 	} {
 		assert.ErrorContains(t, sketched(build).Verify(), want)
 	}

@@ -60,12 +60,8 @@ type stepInput struct {
 // step adds tokens to a cache, and returns the logits that follow the last of them.
 // What padding leaves in the cache is overwritten before any real token sees it.
 func (m *LM) step(s *tensor.Scope, in stepInput) *tensor.Tensor {
-	p := pass{positions: tensor.Arange(in.IDs.Dim(1)).Add(in.Offset), cache: in.Cache, offset: in.Offset}
-	hidden := m.Decoder.forward(s, in.IDs, p)
-	if hidden.Dim(1) > 1 {
-		hidden = hidden.SliceAt(1, in.Last, 1)
-	}
-	return m.Head(s, hidden)
+	positions := tensor.Arange(in.IDs.Dim(1)).Add(in.Offset)
+	return m.Head(s, m.Decoder.forward(s, in.IDs, pass{positions: positions, cache: in.Cache, offset: in.Offset, last: in.Last}))
 }
 
 // newCache returns an empty cache. It takes no memory until it is used.

@@ -39,7 +39,7 @@ type gpt2Block struct {
 func (b *gpt2Block) forward(s *tensor.Scope, x *tensor.Tensor, p pass) *tensor.Tensor {
 	qkv := splitHeads(b.QKV.Forward(s, b.AttendNorm.Forward(s, x)), 3*b.heads).Chunk(1, 3)
 	attended := p.attend(s, b.layer, qkv[0], qkv[1], qkv[2], nn.ScoreScale(b.scoreScale))
-	x = x.Add(b.Out.Forward(s, joinHeads(attended)))
+	x = p.wanted(b.layer, x.Add(b.Out.Forward(s, joinHeads(attended))))
 
 	h := b.activate(b.Up.Forward(s, b.FeedNorm.Forward(s, x)))
 	return x.Add(b.Down.Forward(s, h))

@@ -45,7 +45,8 @@ func (b *llamaBlock) forward(s *tensor.Scope, x *tensor.Tensor, p pass) *tensor.
 		q, k = b.QNorm.Forward(s, q), b.KNorm.Forward(s, k)
 	}
 	q, k = b.Rotary.Forward(s, q, p.positions), b.Rotary.Forward(s, k, p.positions)
-	x = x.Add(b.Out.Forward(s, joinHeads(p.attend(s, b.layer, q, k, v))))
+	attended := p.attend(s, b.layer, q, k, v)
+	x = p.wanted(b.layer, x.Add(b.Out.Forward(s, joinHeads(attended))))
 
 	h = b.FeedNorm.Forward(s, x)
 	h = b.activate(b.Gate.Forward(s, h)).Mul(b.Up.Forward(s, h))

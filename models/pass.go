@@ -12,9 +12,10 @@ import (
 type pass struct {
 	positions *tensor.Tensor // of the tokens: int32 [length]
 
-	// In generation the tokens follow offset others, which are in the cache.
-	cache  []layerCache
-	offset *tensor.Tensor
+	// In generation the tokens follow offset others, which are in the cache, and
+	// the result is wanted for one of them alone, whose index is last.
+	cache        []layerCache
+	offset, last *tensor.Tensor
 
 	checkpointed      bool
 	checkpointOptions []checkpoint.Option
@@ -38,7 +39,17 @@ func (p pass) attend(s *tensor.Scope, layer int, q, k, v *tensor.Tensor, opts ..
 	return nn.Attention(q, k, v, opts...)
 }
 
-// block is one layer of a decoder. It maps [batch, length, width] to the same.
+// wanted returns the tokens of x [batch, length, width] that still matter after a
+// layer's attention: all, unless no later layer will attend to them.
+func (p pass) wanted(layer int, x *tensor.Tensor) *tensor.Tensor {
+	if layer != len(p.cache)-1 || x.Dim(1) == 1 {
+		return x
+	}
+	return x.SliceAt(1, p.last, 1)
+}
+
+// block is one layer of a decoder. It maps [batch, length, width] to the same,
+// or to as many tokens as are wanted.
 type block interface {
 	forward(s *tensor.Scope, x *tensor.Tensor, p pass) *tensor.Tensor
 	projections() []*Projection

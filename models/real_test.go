@@ -33,7 +33,7 @@ func TestRealLanguageModelsMatchTransformers(t *testing.T) {
 			enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 				e, m := open(), loadLM(t, name)
 				cases := readJSON[[]lmCase](t, "testdata/real", path.Base(name)+".json")
-				if e.Device().Kind == "software driver" {
+				if e.Device().Software {
 					cases = cases[1:]
 				}
 				g := models.NewGenerator(e, m)

@@ -53,8 +53,8 @@ func Must(op string, err error) {
 	}
 }
 
-// Recover, when deferred, turns a panic with an *Error into that error. Any
-// other panic goes on.
+// Recover turns a panic with an *Error into that error, when it is deferred.
+// Any other panic goes on.
 func Recover(err *error) {
 	switch r := recover().(type) {
 	case nil:

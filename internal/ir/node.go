@@ -132,7 +132,7 @@ func Reach(roots []*Node, edges func(*Node) []*Node) []*Node {
 		}
 	}
 	visit(roots)
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // visit adds to found
 		visit(edges(found[i]))
 	}
 	slices.SortFunc(found, func(a, b *Node) int { return cmp.Compare(a.ID, b.ID) })

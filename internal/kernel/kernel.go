@@ -66,9 +66,10 @@ const (
 	// Int32 or Int64.
 	Scatter
 
-	// Attention and AttentionGrad are described by Kernel.Attention, and have
-	// no Dims, Values or Stores.
+	// Attention is described by Kernel.Attention, and has no Dims, Values or Stores.
 	Attention
+
+	// AttentionGrad is as Attention.
 	AttentionGrad
 )
 
