@@ -53,6 +53,11 @@ func TestEveryPoolingAndWayOfSavingMatches(t *testing.T) {
 		"no modules": {"mean", []edit{removing("modules.json")}},
 		"several modes": {"joined", []edit{unnormalised,
 			setting(pooling, `"pooling_mode_cls_token": true, "pooling_mode_mean_sqrt_len_tokens": true`)}},
+		"a list of modes": {"joined", []edit{unnormalised, writing(pooling, `{"pooling_mode": ["cls", "mean", "mean_sqrt_len_tokens"]}`)}},
+		"sentence-transformers 6": {"saved", []edit{
+			rewriting("modules.json", strings.NewReplacer(".models.", ".base.modules.").Replace),
+			setting("sentence_bert_config.json", `"transformer_task": "feature-extraction",
+				"modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}`)}},
 		"a default prompt": {"prompted", []edit{
 			setting("config_sentence_transformers.json", `"prompts": {"q": "query: "}, "default_prompt_name": "q"`)}},
 		"the tokenizer's limit": {"saved", []edit{removing("sentence_bert_config.json"),

@@ -89,6 +89,7 @@ func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 		`position_embedding_type is "alibi"`:      {"bert", configuring(`"position_embedding_type": "alibi"`)},
 		`is_decoder is true`:                      {"bert", configuring(`"is_decoder": true`)},
 		`pooling_mode is "median"`:                {"bert", setting("1_Pooling/config.json", `"pooling_mode": "median"`)},
+		`transformer_task is "fill-mask"`:         {"bert", setting("sentence_bert_config.json", `"transformer_task": "fill-mask"`)},
 		`truncate_dim is 8`:                       {"bert", setting("config_sentence_transformers.json", `"truncate_dim": 8`)},
 		`is "sentence_transformers.models.Dense"`: {"bert", rewriting("modules.json", strings.NewReplacer("Normalize", "Dense").Replace)},
 	} {

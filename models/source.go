@@ -99,13 +99,16 @@ func (src *source) readOptional(ctx context.Context, name string) ([]byte, error
 	return text, err
 }
 
-// decodeOptional sets those fields of a struct that a file has, if the model has the file.
-func (src *source) decodeOptional(ctx context.Context, name string, fields any) error {
+// decodeOptional decodes a file and checks its fixed settings, if the model has it.
+func (src *source) decodeOptional(ctx context.Context, name string, into any, fixed ...fixedSetting) error {
 	text, err := src.readOptional(ctx, name)
 	if err != nil {
 		return err
 	}
-	return decodeJSON(name, text, fields)
+	if err := decodeJSON(name, text, into); err != nil || len(fixed) == 0 {
+		return err
+	}
+	return checkFixed(name, text, fixed)
 }
 
 func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {

@@ -7,6 +7,8 @@ A language model's expected.json has, for each prompt, its ids, logits and greed
 An encoder's has texts and their embeddings.
 """
 
+# mypy: disable-error-code="import-not-found, import-untyped, no-untyped-call"
+
 import argparse
 import json
 import shutil
@@ -32,7 +34,7 @@ STORY = (
 )
 
 
-def numbers(t: torch.Tensor) -> Any:
+def numbers(t: torch.Tensor) -> object:
     """Returns a tensor's elements, with no more digits than float32 has."""
     return [numbers(row) for row in t] if t.dim() else float(f"{t.item():.7g}")
 
@@ -70,7 +72,7 @@ def expect_lm(model: str, prompts: list[str], chats: list[str], positions: int, 
     return cases
 
 
-def byte_tokenizer() -> Any:
+def byte_tokenizer() -> tf.PreTrainedTokenizerFast:
     """Returns a tokenizer with a token for each byte, and two special ones."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     t = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
@@ -106,7 +108,9 @@ def tiny_lms() -> None:
         "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
         "original_max_position_embeddings": 64,
     }  # fmt: skip
-    gpt2 = tf.GPT2Config(**tokens, n_positions=330, n_embd=12, n_layer=2, n_head=3, scale_attn_by_inverse_layer_idx=True)
+    gpt2 = tf.GPT2Config(
+        **tokens, n_positions=330, n_embd=12, n_layer=2, n_head=3, scale_attn_by_inverse_layer_idx=True
+    )
     llama = tf.LlamaConfig(**shape, head_dim=8, rope_theta=500.0, rope_scaling=llama3, mlp_bias=True)
     for name, config, dtype, shard in [
         ("gpt2", gpt2, torch.float32, "1GB"),
@@ -150,7 +154,10 @@ def tiny_encoder() -> None:
 
 def real() -> None:
     prompts = ["The three largest rivers in Europe are", STORY]
-    for model, chats in [("openai-community/gpt2", []), ("HuggingFaceTB/SmolLM2-135M-Instruct", ["Why is ice slippery?"])]:
+    for model, chats in [
+        ("openai-community/gpt2", []),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", ["Why is ice slippery?"]),
+    ]:
         cases = expect_lm(model, prompts[: 2 - len(chats)], chats, positions=4, columns=100)
         write(TESTDATA / "real" / f"{Path(model).name}.json", cases)
 

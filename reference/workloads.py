@@ -175,7 +175,7 @@ def dit(compiler: Compiler, batch: int, length: int, width: int, layers: int, he
     return training(blocks, compiler(loss_of), [inputs])
 
 
-def language_model(name: str) -> Any:
+def language_model(name: str) -> nn.Module:
     from transformers import AutoModelForCausalLM  # only these workloads need it
 
     return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).requires_grad_(False)

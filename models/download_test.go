@@ -1,0 +1,66 @@
+package models_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/models"
+)
+
+// serveTinyModels starts a hub that has each tiny model as "tiny/NAME", with an empty cache.
+func serveTinyModels(t *testing.T) *httptest.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/tiny/{model}/resolve/{revision}/{file...}", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Repo-Commit", strings.Repeat("c", 40))
+		content, err := os.ReadFile(filepath.Join(tiny(r.PathValue("model")), r.PathValue("file")))
+		if err != nil {
+			w.Header().Set("X-Error-Code", "EntryNotFound")
+			w.WriteHeader(http.StatusNotFound)
+			return
+		}
+		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
+		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+		_, _ = w.Write(content)
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	for name, value := range map[string]string{
+		"HF_ENDPOINT": server.URL, "HF_HUB_CACHE": t.TempDir(), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+		"HF_HUB_OFFLINE": "", "TRANSFORMERS_OFFLINE": "",
+	} {
+		t.Setenv(name, value)
+	}
+	return server
+}
+
+func TestModelsDownloadByNameAndThenNeedNoNetwork(t *testing.T) {
+	server := serveTinyModels(t)
+	var finished []string
+	progress := models.Progress(func(file string, done, total int64) {
+		if done == total {
+			finished = append(finished, file)
+		}
+	})
+	loadLM(t, "tiny/llama", progress)
+	loadEncoder(t, "tiny/bert")
+	assert.Subset(t, finished, []string{"config.json", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"})
+
+	server.Close()
+	finished = nil
+	e, m := enginetest.Open(t, "cpu"), loadLM(t, "tiny/llama", progress)
+	assert.Empty(t, finished)
+	for _, c := range casesOf(t, "llama") {
+		checkGreedy(t, models.NewGenerator(e, m), m, c)
+	}
+	c := readJSON[encoderCases](t, tiny("bert"), "expected.json")
+	checkEmbeddings(t, quietEmbedder(t, e, "tiny/bert"), c.Texts, c.Embeddings["saved"])
+}
