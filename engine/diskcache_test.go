@@ -181,7 +181,7 @@ func TestD4ACacheThatCannotBeWrittenIsACountedMiss(t *testing.T) {
 			t.Skip("this system has no limit on a process's files")
 		}
 		// A device that validates loads the driver anew, with new memory.
-		u := cacheUser{Cache: t.TempDir(), FullDisk: true, env: []string{"MESA_SHADER_CACHE_DISABLE=true", "REPRISE_VULKAN_VALIDATE=0"}}
+		u := cacheUser{Cache: t.TempDir(), FullDisk: true, env: []string{"MESA_SHADER_CACHE_DISABLE=true", "REPRISE_VULKAN_VALIDATE=0", "REPRISE_SPIRV_DIR="}}
 		assert.Equal(t, coldStart, u.run(t).counts())
 		assert.Empty(t, cacheFiles(t, u.Cache))
 		u.FullDisk, u.env = false, nil
