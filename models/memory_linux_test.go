@@ -20,15 +20,20 @@ import (
 func TestRealModelsLoadInLittleMoreThanTheirWeights(t *testing.T) {
 	const variable = "REPRISE_TEST_LOAD"
 	needRealModels(t)
+	loads := map[string]func() *models.LM{
+		gpt2:                   func() *models.LM { return loadLM(t, gpt2) },
+		smolLM:                 func() *models.LM { return loadLM(t, smolLM) },
+		smolLM + " in float32": func() *models.LM { return loadLM(t, smolLM, models.Float32()) },
+	}
 	if name := os.Getenv(variable); name != "" {
-		g := models.NewGenerator(enginetest.Open(t, "cpu"), loadLM(t, name), models.Capacity(8))
+		g := models.NewGenerator(enginetest.Open(t, "cpu"), loads[name](), models.Capacity(8))
 		require.NoError(t, collect(g.Generate(t.Context(), "Hello", greedy(1))).Err)
 		fmt.Printf("peak %s\n", peakKiB(t))
 		return
 	}
-	for _, name := range []string{gpt2, smolLM} {
+	for name, load := range loads {
 		size := 0
-		for _, v := range nn.Variables(loadLM(t, name)) {
+		for _, v := range nn.Variables(load()) {
 			size += tensor.Zeros(v.Shape()...).Len() * v.DType().Size()
 		}
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$")

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 
 	"github.com/edsrzf/mmap-go"
@@ -113,10 +114,18 @@ func (s *stored) bytes() int { return ir.Shape(s.Shape).Len() * s.as.Size() }
 
 func (s *stored) Release() { s.release() }
 
+// conversions holds room for a converted piece, so that loading leaves no garbage.
+var conversions = sync.Pool{New: func() any { return new(ir.Bytes) }}
+
 func (s *stored) Pieces(size int, use func(int, []byte) error) error {
 	var converted []byte
 	if dt, ok := dtypes[s.DType]; !ok || dt != s.as || dt == tensor.Bool {
-		converted = ir.NewBytes(min(size, s.bytes()))
+		room := conversions.Get().(*ir.Bytes)
+		defer conversions.Put(room)
+		if len(*room) < size {
+			*room = ir.NewBytes(size)
+		}
+		converted = *room
 	}
 	from, to := s.bits()/8, s.as.Size()
 	var err error
