@@ -51,6 +51,7 @@ func (h *heap) alloc(bytes int) ([]byte, error) {
 	h.mu.Unlock()
 	if block == nil {
 		block = tile.Aligned(bytes)
+		preferHugePages(block)
 	}
 	return block, nil
 }

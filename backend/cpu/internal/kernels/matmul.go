@@ -31,6 +31,8 @@ const (
 	fewOutputs = 8192 // too few to share among threads
 	minPart    = 1024 // the least depth that is worth a task
 	maxParts   = 64
+
+	deepOutputs = 64 // for each point of depth, up to which a product is summed in halves
 )
 
 func cutProduct(k *kernel.Kernel) productCut {
@@ -51,8 +53,13 @@ func cutProduct(k *kernel.Kernel) productCut {
 	c.block = evenly(c.depth, c.block, 16)
 	blocks := ceil(c.depth, c.block)
 	c.part = blocks
-	if c.batch*c.outputs <= fewOutputs {
+	switch {
+	case c.batch*c.outputs <= fewOutputs:
 		c.part = max(ceil(minPart, c.block), ceil(blocks, maxParts))
+	case c.method == packed && c.batch == 1 && c.depth >= minPart && c.outputs/deepOutputs <= c.depth:
+		// The gradient of a weight sums over a batch. In halves, threads read
+		// the examples that they made, which are still in their own caches.
+		c.part = ceil(blocks, 2)
 	}
 	c.parts = ceil(blocks, c.part)
 	return c
@@ -165,7 +172,8 @@ func newTarget(k *kernel.Kernel, s *kernel.Store, rows, cols []int) *target {
 func (mm *matmul) run(t *Team) {
 	t.share(mm, mm.patches(), mm.patchCost())
 	if mm.parts > 1 {
-		t.share((*partSum)(mm), mm.batch, float64(mm.outputs*(mm.parts+mm.stores.Cost)))
+		rows := mm.sumRows()
+		t.share((*partSum)(mm), mm.batch*ceil(mm.left.lines, rows), float64(rows*mm.right.lines*(mm.parts+mm.stores.Cost)))
 	}
 }
 
@@ -270,15 +278,22 @@ type partSum matmul
 
 func (p *partSum) do(t *Team, w *worker, first, end int) {
 	mm := (*matmul)(p)
-	for batch := first; batch < end; batch++ {
-		total := mm.partial(t, batch, 0)
+	rows := mm.sumRows()
+	bands := ceil(mm.left.lines, rows)
+	for unit := first; unit < end; unit++ {
+		batch, row := unit/bands, unit%bands*rows
+		at := tile.Tile{Row: row, Height: min(rows, mm.left.lines-row), Width: mm.right.lines}
+		total := mm.partial(t, batch, 0).from(row, 0)
 		for part := 1; part < mm.parts; part++ {
-			mm.add(total.data, mm.partial(t, batch, part).data, mm.outputs)
+			mm.add(total.data, mm.partial(t, batch, part).from(row, 0).data, at.Height*at.Width)
 		}
 		w.machines[forStores].Begin(mm.stores, t.operands, batch)
-		mm.store(w, total, tile.Tile{Height: mm.left.lines, Width: mm.right.lines})
+		mm.store(w, total, at)
 	}
 }
+
+// sumRows returns how many rows of the parts are added up at a time.
+func (mm *matmul) sumRows() int { return min(ceil(4*tilePoints, mm.right.lines), mm.left.lines) }
 
 // smallProducts is a batch of plain products that need no blocks or packing.
 type smallProducts matmul

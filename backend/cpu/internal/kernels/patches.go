@@ -49,6 +49,10 @@ const (
 	maxStrip  = 8 * simd.MR
 )
 
+// briefPatch is the work, in additions, of a patch that ends within about a
+// millisecond. One such for each thread is enough, even if their speeds differ.
+const briefPatch = 1 << 24
+
 // choosePatches takes the number of accesses that the stores make for an output.
 func (mm *matmul) choosePatches(threads, accesses int) {
 	m, n, unit := mm.left.lines, mm.right.lines, simd.NR()
@@ -66,7 +70,8 @@ func (mm *matmul) choosePatches(threads, accesses int) {
 	for threads > 1 && mm.patchCost() >= 4*minTask {
 		patches := mm.patches()
 		canLower, canNarrow := mm.height >= 4*simd.MR, mm.width >= 2*unit
-		if patches >= 4*threads || patches >= 2*threads && patches%threads == 0 || !canLower && !canNarrow {
+		even := patches%threads == 0 && (patches >= 2*threads || mm.patchCost() <= briefPatch)
+		if patches >= 4*threads || even || !canLower && !canNarrow {
 			break
 		}
 		depth := float64(min(mm.depth, mm.part*mm.block))
@@ -78,7 +83,7 @@ func (mm *matmul) choosePatches(threads, accesses int) {
 			mm.width = roundUp(ceil(mm.width, 2), unit)
 		}
 	}
-	mm.strip = evenly(mm.height, min(max(maxStrip*maxWidth/mm.width, 4*simd.MR), maxStrip), simd.MR)
+	mm.strip = evenly(mm.height, 2*min(max(maxStrip*maxWidth/mm.width, 4*simd.MR), maxStrip), simd.MR)
 	if mm.transposed {
 		mm.strip = evenly(mm.height, 2*maxStrip, 4*simd.MR)
 	}
