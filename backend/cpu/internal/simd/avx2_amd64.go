@@ -58,6 +58,38 @@ func routinesAVX2() *routines {
 	r.equalScalar = equalScalar_AVX2
 	r.greaterScalar = greaterScalar_AVX2
 	r.greaterEqualScalar = greaterEqualScalar_AVX2
+	r.pairs[OpAdd][OpAdd][0] = pairsAddAdd0_AVX2
+	r.pairs[OpAdd][OpAdd][1] = pairsAddAdd1_AVX2
+	r.pairs[OpAdd][OpAdd][2] = pairsAddAdd2_AVX2
+	r.pairs[OpAdd][OpAdd][3] = pairsAddAdd3_AVX2
+	r.pairs[OpAdd][OpMul][0] = pairsAddMul0_AVX2
+	r.pairs[OpAdd][OpMul][1] = pairsAddMul1_AVX2
+	r.pairs[OpAdd][OpMul][2] = pairsAddMul2_AVX2
+	r.pairs[OpAdd][OpMul][3] = pairsAddMul3_AVX2
+	r.pairs[OpMul][OpAdd][0] = pairsMulAdd0_AVX2
+	r.pairs[OpMul][OpAdd][1] = pairsMulAdd1_AVX2
+	r.pairs[OpMul][OpAdd][2] = pairsMulAdd2_AVX2
+	r.pairs[OpMul][OpAdd][3] = pairsMulAdd3_AVX2
+	r.pairs[OpMul][OpMul][0] = pairsMulMul0_AVX2
+	r.pairs[OpMul][OpMul][1] = pairsMulMul1_AVX2
+	r.pairs[OpMul][OpMul][2] = pairsMulMul2_AVX2
+	r.pairs[OpMul][OpMul][3] = pairsMulMul3_AVX2
+	r.pairs[OpSub][OpAdd][0] = pairsSubAdd0_AVX2
+	r.pairs[OpSub][OpAdd][1] = pairsSubAdd1_AVX2
+	r.pairs[OpSub][OpAdd][2] = pairsSubAdd2_AVX2
+	r.pairs[OpSub][OpAdd][3] = pairsSubAdd3_AVX2
+	r.pairs[OpSub][OpMul][0] = pairsSubMul0_AVX2
+	r.pairs[OpSub][OpMul][1] = pairsSubMul1_AVX2
+	r.pairs[OpSub][OpMul][2] = pairsSubMul2_AVX2
+	r.pairs[OpSub][OpMul][3] = pairsSubMul3_AVX2
+	r.pairs[OpSubFrom][OpAdd][0] = pairsSubFromAdd0_AVX2
+	r.pairs[OpSubFrom][OpAdd][1] = pairsSubFromAdd1_AVX2
+	r.pairs[OpSubFrom][OpAdd][2] = pairsSubFromAdd2_AVX2
+	r.pairs[OpSubFrom][OpAdd][3] = pairsSubFromAdd3_AVX2
+	r.pairs[OpSubFrom][OpMul][0] = pairsSubFromMul0_AVX2
+	r.pairs[OpSubFrom][OpMul][1] = pairsSubFromMul1_AVX2
+	r.pairs[OpSubFrom][OpMul][2] = pairsSubFromMul2_AVX2
+	r.pairs[OpSubFrom][OpMul][3] = pairsSubFromMul3_AVX2
 	r.sum = sum_AVX2
 	r.maxOf = maxOf_AVX2
 	r.minOf = minOf_AVX2
@@ -187,6 +219,70 @@ func equalScalar_AVX2(dst []byte, a []float32, s float32)
 func greaterScalar_AVX2(dst []byte, a []float32, s float32)
 
 func greaterEqualScalar_AVX2(dst []byte, a []float32, s float32)
+
+func pairsAddAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
 func sum_AVX2(a []float32) float32
 

@@ -2024,86 +2024,86 @@ skip5:
 // Requires: AVX
 TEXT ·rowsAdd_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2114,78 +2114,78 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsAdd_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VADDPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VADDPS  Y0, Y1, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VADDPS  Y0, Y1, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VADDPS  Y0, Y1, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VADDPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2323,86 +2323,86 @@ skip5:
 // Requires: AVX
 TEXT ·rowsSub_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VSUBPS     Y1, Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2413,78 +2413,78 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsSub_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VSUBPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VSUBPS  Y0, Y1, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VSUBPS  Y0, Y1, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VSUBPS  Y0, Y1, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VSUBPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VSUBPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2622,86 +2622,86 @@ skip5:
 // Requires: AVX
 TEXT ·rowsMul_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2712,78 +2712,78 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsMul_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2921,86 +2921,86 @@ skip5:
 // Requires: AVX
 TEXT ·rowsDiv_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VDIVPS     Y1, Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3011,78 +3011,78 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsDiv_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VDIVPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VDIVPS  Y0, Y1, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VDIVPS  Y0, Y1, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VDIVPS  Y0, Y1, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VDIVPS  Y0, Y1, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VDIVPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3268,110 +3268,110 @@ skip5:
 // Requires: AVX
 TEXT ·rowsMax_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VMAXPS  Y0, Y1, Y2
 	VMAXPS  Y1, Y0, Y1
 	VORPS   Y2, Y1, Y0
 	VXORPS  Y2, Y1, Y2
 	VSUBPS  Y2, Y0, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VMAXPS  Y0, Y1, Y2
 	VMAXPS  Y1, Y0, Y1
 	VORPS   Y2, Y1, Y0
 	VXORPS  Y2, Y1, Y2
 	VSUBPS  Y2, Y0, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VMAXPS  Y0, Y1, Y2
 	VMAXPS  Y1, Y0, Y1
 	VORPS   Y2, Y1, Y0
 	VXORPS  Y2, Y1, Y2
 	VSUBPS  Y2, Y0, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VMAXPS  Y0, Y1, Y2
 	VMAXPS  Y1, Y0, Y1
 	VORPS   Y2, Y1, Y0
 	VXORPS  Y2, Y1, Y2
 	VSUBPS  Y2, Y0, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VMAXPS  Y0, Y1, Y2
 	VMAXPS  Y1, Y0, Y1
 	VORPS   Y2, Y1, Y0
 	VXORPS  Y2, Y1, Y2
 	VSUBPS  Y2, Y0, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VMAXPS     Y0, Y1, Y2
 	VMAXPS     Y1, Y0, Y1
 	VORPS      Y2, Y1, Y0
 	VXORPS     Y2, Y1, Y2
 	VSUBPS     Y2, Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3382,102 +3382,102 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsMax_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VMAXPS  Y1, Y0, Y2
 	VMAXPS  Y0, Y1, Y3
 	VORPS   Y2, Y3, Y1
 	VXORPS  Y2, Y3, Y2
 	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VMAXPS  Y1, Y0, Y2
 	VMAXPS  Y0, Y1, Y3
 	VORPS   Y2, Y3, Y1
 	VXORPS  Y2, Y3, Y2
 	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VMAXPS  Y1, Y0, Y2
 	VMAXPS  Y0, Y1, Y3
 	VORPS   Y2, Y3, Y1
 	VXORPS  Y2, Y3, Y2
 	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VMAXPS  Y1, Y0, Y2
 	VMAXPS  Y0, Y1, Y3
 	VORPS   Y2, Y3, Y1
 	VXORPS  Y2, Y3, Y2
 	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VMAXPS  Y1, Y0, Y2
 	VMAXPS  Y0, Y1, Y3
 	VORPS   Y2, Y3, Y1
 	VXORPS  Y2, Y3, Y2
 	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VMAXPS     Y1, Y0, Y2
 	VMAXPS     Y0, Y1, Y1
 	VORPS      Y2, Y1, Y0
 	VXORPS     Y2, Y1, Y2
 	VSUBPS     Y2, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3639,98 +3639,98 @@ skip5:
 // Requires: AVX
 TEXT ·rowsMin_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VMINPS  Y0, Y1, Y2
 	VMINPS  Y1, Y0, Y0
 	VORPS   Y2, Y0, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VMINPS  Y0, Y1, Y2
 	VMINPS  Y1, Y0, Y0
 	VORPS   Y2, Y0, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VMINPS  Y0, Y1, Y2
 	VMINPS  Y1, Y0, Y0
 	VORPS   Y2, Y0, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VMINPS  Y0, Y1, Y2
 	VMINPS  Y1, Y0, Y0
 	VORPS   Y2, Y0, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VMINPS  Y0, Y1, Y2
 	VMINPS  Y1, Y0, Y0
 	VORPS   Y2, Y0, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VMINPS     Y0, Y1, Y2
 	VMINPS     Y1, Y0, Y0
 	VORPS      Y2, Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3741,90 +3741,90 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsMin_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VMINPS  Y1, Y0, Y2
 	VMINPS  Y0, Y1, Y1
 	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VMINPS  Y1, Y0, Y2
 	VMINPS  Y0, Y1, Y1
 	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VMINPS  Y1, Y0, Y2
 	VMINPS  Y0, Y1, Y1
 	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VMINPS  Y1, Y0, Y2
 	VMINPS  Y0, Y1, Y1
 	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VMINPS  Y1, Y0, Y2
 	VMINPS  Y0, Y1, Y1
 	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VMINPS     Y1, Y0, Y2
 	VMINPS     Y0, Y1, Y0
 	VORPS      Y2, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3894,86 +3894,86 @@ skip5:
 // Requires: AVX
 TEXT ·rowsSubFrom_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VSUBPS  Y0, Y1, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VSUBPS  Y0, Y1, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VSUBPS  Y0, Y1, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VSUBPS  Y0, Y1, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VSUBPS  Y0, Y1, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VSUBPS     Y0, Y1, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3984,78 +3984,78 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsSubFrom_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VSUBPS  Y1, Y0, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VSUBPS  Y1, Y0, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VSUBPS  Y1, Y0, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VSUBPS  Y1, Y0, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VSUBPS  Y1, Y0, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VSUBPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -4125,86 +4125,86 @@ skip5:
 // Requires: AVX
 TEXT ·rowsDivInto_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+32
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+32
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS 32(R11), Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS 32(DI), Y0
+	VMOVUPS 32(R8), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R10), Y0
-	VMOVUPS 64(R11), Y1
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS 64(DI), Y0
+	VMOVUPS 64(R8), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R10), Y0
-	VMOVUPS 96(R11), Y1
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS 96(DI), Y0
+	VMOVUPS 96(R8), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMOVUPS Y0, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $+128, R11
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y0, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y0
-	VMOVUPS (R11), Y1
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMOVUPS Y0, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $+32, R11
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y0, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R13
-	SHLQ       $0x02, R12
-	SUBQ       R12, R13
-	VMOVUPS    (R13), Y0
-	VMASKMOVPS (R10), Y0, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS (R11), Y1, Y1
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS (R8), Y1, Y1
 	VDIVPS     Y0, Y1, Y0
-	VMOVUPS    (R13), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -4215,78 +4215,78 @@ skip1:
 // Requires: AVX
 TEXT ·rowScalarsDivInto_AVX2(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Y0
-	CMPQ         R12, $+32
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Y0
+	CMPQ         R9, $+32
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VDIVPS  Y1, Y0, Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 32(R10), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(DI), Y1
 	VDIVPS  Y1, Y0, Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 64(R10), Y1
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS 64(DI), Y1
 	VDIVPS  Y1, Y0, Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 96(R10), Y1
+	VMOVUPS Y1, 64(SI)
+	VMOVUPS 96(DI), Y1
 	VDIVPS  Y1, Y0, Y1
-	VMOVUPS Y1, 96(R9)
-	ADDQ    $+128, R9
-	ADDQ    $+128, R10
-	ADDQ    $-32, R12
-	CMPQ    R12, $+32
+	VMOVUPS Y1, 96(SI)
+	ADDQ    $+128, SI
+	ADDQ    $+128, DI
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+8
+	CMPQ R9, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Y1
+	VMOVUPS (DI), Y1
 	VDIVPS  Y1, Y0, Y1
-	VMOVUPS Y1, (R9)
-	ADDQ    $+32, R9
-	ADDQ    $+32, R10
-	ADDQ    $-8, R12
-	CMPQ    R12, $+8
+	VMOVUPS Y1, (SI)
+	ADDQ    $+32, SI
+	ADDQ    $+32, DI
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R12, $+0
+	CMPQ       R9, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R11
-	SHLQ       $0x02, R12
-	SUBQ       R12, R11
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS (R10), Y1, Y1
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, R9
+	SUBQ       R9, R8
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS (DI), Y1, Y1
 	VDIVPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (R9)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -5253,6 +5253,3270 @@ skip3:
 
 moved1:
 skip5:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddAdd0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS 32(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS 64(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS 96(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddAdd1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS 64(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS 96(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddAdd2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddAdd3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VADDPS     Y0, Y2, Y0
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddMul0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS 32(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS 64(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS 96(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddMul1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS 64(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS 96(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddMul2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VMULPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddMul3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VADDPS     Y0, Y2, Y0
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulAdd0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 32(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 64(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 96(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulAdd1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS 64(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS 96(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMULPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulAdd2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VMULPS     Y2, Y1, Y1
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulAdd3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VMULPS     Y0, Y2, Y0
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulMul0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 32(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 64(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 96(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulMul1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS 64(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS 96(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMULPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulMul2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VMULPS     Y2, Y1, Y1
+	VMULPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsMulMul3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VMULPS     Y0, Y2, Y0
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubAdd0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 32(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 64(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 96(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VSUBPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubAdd1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS 64(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS 96(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VSUBPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubAdd2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VSUBPS     Y2, Y1, Y1
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubAdd3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VSUBPS     Y0, Y2, Y0
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubMul0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 32(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 64(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 96(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VSUBPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubMul1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS 64(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS 96(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VSUBPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubMul2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y2, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VSUBPS     Y2, Y1, Y1
+	VMULPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubMul3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VSUBPS     Y0, Y2, Y0
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromAdd0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS 32(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS 64(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS 96(R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VSUBPS     Y0, Y1, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromAdd1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS 32(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS 64(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS 96(R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VSUBPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromAdd2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VSUBPS     Y1, Y2, Y1
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromAdd3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VADDPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VSUBPS     Y2, Y0, Y0
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul0_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromMul0_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS 32(R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS 32(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS 64(R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS 64(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS 96(R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS 96(R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $+128, R10
+	ADDQ    $-32, R11
+	CMPQ    R11, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y0
+	VMOVUPS (R9), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS (R10), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $+32, R10
+	ADDQ    $-8, R11
+	CMPQ    R11, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R11, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R12
+	SHLQ       $0x02, R11
+	SUBQ       R11, R12
+	VMOVUPS    (R12), Y0
+	VMASKMOVPS (R8), Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R9), Y1, Y1
+	VSUBPS     Y0, Y1, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R12), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul1_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromMul1_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS 32(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS 64(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS 96(R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R10
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS (R10), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R10
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R9
+	SUBQ       R9, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VSUBPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R10), Y1, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromMul2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VSUBPS  Y1, Y2, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VSUBPS     Y1, Y2, Y1
+	VMULPS     Y0, Y1, Y0
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsSubFromMul3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VSUBPS  Y2, Y0, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VSUBPS     Y2, Y0, Y0
+	VMULPS     Y1, Y0, Y0
+	VMOVUPS    (R10), Y1
+	VMASKMOVPS Y0, Y1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
@@ -7406,62 +10670,62 @@ skip3:
 // Requires: AVX
 TEXT ·f32_copyRows_AVX2(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ w_base+32(FP), DX
-	MOVQ wRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ rows+64(FP), SI
-	CMPQ SI, $+1
+	MOVQ w_base+32(FP), CX
+	MOVQ rows+64(FP), DX
+	CMPQ DX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, DI
-	ADDQ CX, AX
-	MOVQ DX, R8
-	ADDQ BX, DX
-	MOVQ cols+72(FP), R9
-	CMPQ R9, $+16
+	MOVQ AX, BX
+	MOVQ dstRow+24(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
+	MOVQ CX, SI
+	MOVQ wRow+56(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, CX
+	MOVQ cols+72(FP), DI
+	CMPQ DI, $+16
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R8), Y0
-	VMOVUPS Y0, (DI)
-	VMOVUPS 32(R8), Y0
-	VMOVUPS Y0, 32(DI)
-	ADDQ    $+64, DI
-	ADDQ    $+64, R8
-	ADDQ    $-16, R9
-	CMPQ    R9, $+16
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, (BX)
+	VMOVUPS 32(SI), Y0
+	VMOVUPS Y0, 32(BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, SI
+	ADDQ    $-16, DI
+	CMPQ    DI, $+16
 	JGE     loop4
 
 skip3:
-	CMPQ R9, $+8
+	CMPQ DI, $+8
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R8), Y0
-	VMOVUPS Y0, (DI)
-	ADDQ    $+32, DI
-	ADDQ    $+32, R8
-	ADDQ    $-8, R9
-	CMPQ    R9, $+8
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, (BX)
+	ADDQ    $+32, BX
+	ADDQ    $+32, SI
+	ADDQ    $-8, DI
+	CMPQ    DI, $+8
 	JGE     loop6
 
 skip5:
-	CMPQ       R9, $+0
+	CMPQ       DI, $+0
 	JEQ        skip7
-	LEAQ       table<>+32(SB), R10
-	SHLQ       $0x02, R9
-	SUBQ       R9, R10
-	VMOVUPS    (R10), Y0
-	VMASKMOVPS (R8), Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	LEAQ       table<>+32(SB), R8
+	SHLQ       $0x02, DI
+	SUBQ       DI, R8
+	VMOVUPS    (R8), Y0
+	VMASKMOVPS (SI), Y0, Y0
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (BX)
 
 skip7:
-	ADDQ $-1, SI
-	CMPQ SI, $+1
+	ADDQ $-1, DX
+	CMPQ DX, $+1
 	JGE  loop2
 
 skip1:
@@ -8747,91 +12011,91 @@ skip3:
 // Requires: AVX, AVX2
 TEXT ·bf16_copyRows_AVX2(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ w_base+32(FP), DX
-	MOVQ wRow+56(FP), BX
-	SHLQ $0x01, BX
-	MOVQ rows+64(FP), SI
-	CMPQ SI, $+1
+	MOVQ w_base+32(FP), CX
+	MOVQ rows+64(FP), DX
+	CMPQ DX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, DI
-	ADDQ CX, AX
-	MOVQ DX, R8
-	ADDQ BX, DX
-	MOVQ cols+72(FP), R9
-	CMPQ R9, $+16
+	MOVQ AX, BX
+	MOVQ dstRow+24(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
+	MOVQ CX, SI
+	MOVQ wRow+56(FP), DI
+	SHLQ $0x01, DI
+	ADDQ DI, CX
+	MOVQ cols+72(FP), DI
+	CMPQ DI, $+16
 	JLT  skip3
 
 loop4:
-	VPMOVZXWD (R8), Y0
+	VPMOVZXWD (SI), Y0
 	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, (DI)
-	VPMOVZXWD 16(R8), Y0
+	VMOVUPS   Y0, (BX)
+	VPMOVZXWD 16(SI), Y0
 	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, 32(DI)
-	ADDQ      $+64, DI
-	ADDQ      $+32, R8
-	ADDQ      $-16, R9
-	CMPQ      R9, $+16
+	VMOVUPS   Y0, 32(BX)
+	ADDQ      $+64, BX
+	ADDQ      $+32, SI
+	ADDQ      $-16, DI
+	CMPQ      DI, $+16
 	JGE       loop4
 
 skip3:
-	CMPQ R9, $+8
+	CMPQ DI, $+8
 	JLT  skip5
 
 loop6:
-	VPMOVZXWD (R8), Y0
+	VPMOVZXWD (SI), Y0
 	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, (DI)
-	ADDQ      $+32, DI
-	ADDQ      $+16, R8
-	ADDQ      $-8, R9
-	CMPQ      R9, $+8
+	VMOVUPS   Y0, (BX)
+	ADDQ      $+32, BX
+	ADDQ      $+16, SI
+	ADDQ      $-8, DI
+	CMPQ      DI, $+8
 	JGE       loop6
 
 skip5:
-	CMPQ    R9, $+0
+	CMPQ    DI, $+0
 	JEQ     skip7
-	LEAQ    table<>+32(SB), R10
-	MOVQ    R9, R11
-	SHLQ    $0x02, R11
-	SUBQ    R11, R10
+	LEAQ    table<>+32(SB), R8
+	MOVQ    DI, R9
+	SHLQ    $0x02, R9
+	SUBQ    R9, R8
 	VXORPS  X0, X0, X0
-	VPINSRW $0x00, (R8), X0, X0
-	CMPQ    R9, $+1
+	VPINSRW $0x00, (SI), X0, X0
+	CMPQ    DI, $+1
 	JEQ     moved1
-	VPINSRW $0x01, 2(R8), X0, X0
-	CMPQ    R9, $+2
+	VPINSRW $0x01, 2(SI), X0, X0
+	CMPQ    DI, $+2
 	JEQ     moved1
-	VPINSRW $0x02, 4(R8), X0, X0
-	CMPQ    R9, $+3
+	VPINSRW $0x02, 4(SI), X0, X0
+	CMPQ    DI, $+3
 	JEQ     moved1
-	VPINSRW $0x03, 6(R8), X0, X0
-	CMPQ    R9, $+4
+	VPINSRW $0x03, 6(SI), X0, X0
+	CMPQ    DI, $+4
 	JEQ     moved1
-	VPINSRW $0x04, 8(R8), X0, X0
-	CMPQ    R9, $+5
+	VPINSRW $0x04, 8(SI), X0, X0
+	CMPQ    DI, $+5
 	JEQ     moved1
-	VPINSRW $0x05, 10(R8), X0, X0
-	CMPQ    R9, $+6
+	VPINSRW $0x05, 10(SI), X0, X0
+	CMPQ    DI, $+6
 	JEQ     moved1
-	VPINSRW $0x06, 12(R8), X0, X0
-	CMPQ    R9, $+7
+	VPINSRW $0x06, 12(SI), X0, X0
+	CMPQ    DI, $+7
 	JEQ     moved1
-	VPINSRW $0x07, 14(R8), X0, X0
+	VPINSRW $0x07, 14(SI), X0, X0
 
 moved1:
 	VPMOVZXWD  X0, Y0
 	VPSLLD     $0x10, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (BX)
 
 skip7:
-	ADDQ $-1, SI
-	CMPQ SI, $+1
+	ADDQ $-1, DX
+	CMPQ DX, $+1
 	JGE  loop2
 
 skip1:
@@ -10835,87 +14099,87 @@ skip3:
 // Requires: AVX, F16C
 TEXT ·f16_copyRows_AVX2(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ w_base+32(FP), DX
-	MOVQ wRow+56(FP), BX
-	SHLQ $0x01, BX
-	MOVQ rows+64(FP), SI
-	CMPQ SI, $+1
+	MOVQ w_base+32(FP), CX
+	MOVQ rows+64(FP), DX
+	CMPQ DX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, DI
-	ADDQ CX, AX
-	MOVQ DX, R8
-	ADDQ BX, DX
-	MOVQ cols+72(FP), R9
-	CMPQ R9, $+16
+	MOVQ AX, BX
+	MOVQ dstRow+24(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
+	MOVQ CX, SI
+	MOVQ wRow+56(FP), DI
+	SHLQ $0x01, DI
+	ADDQ DI, CX
+	MOVQ cols+72(FP), DI
+	CMPQ DI, $+16
 	JLT  skip3
 
 loop4:
-	VCVTPH2PS (R8), Y0
-	VMOVUPS   Y0, (DI)
-	VCVTPH2PS 16(R8), Y0
-	VMOVUPS   Y0, 32(DI)
-	ADDQ      $+64, DI
-	ADDQ      $+32, R8
-	ADDQ      $-16, R9
-	CMPQ      R9, $+16
+	VCVTPH2PS (SI), Y0
+	VMOVUPS   Y0, (BX)
+	VCVTPH2PS 16(SI), Y0
+	VMOVUPS   Y0, 32(BX)
+	ADDQ      $+64, BX
+	ADDQ      $+32, SI
+	ADDQ      $-16, DI
+	CMPQ      DI, $+16
 	JGE       loop4
 
 skip3:
-	CMPQ R9, $+8
+	CMPQ DI, $+8
 	JLT  skip5
 
 loop6:
-	VCVTPH2PS (R8), Y0
-	VMOVUPS   Y0, (DI)
-	ADDQ      $+32, DI
-	ADDQ      $+16, R8
-	ADDQ      $-8, R9
-	CMPQ      R9, $+8
+	VCVTPH2PS (SI), Y0
+	VMOVUPS   Y0, (BX)
+	ADDQ      $+32, BX
+	ADDQ      $+16, SI
+	ADDQ      $-8, DI
+	CMPQ      DI, $+8
 	JGE       loop6
 
 skip5:
-	CMPQ    R9, $+0
+	CMPQ    DI, $+0
 	JEQ     skip7
-	LEAQ    table<>+32(SB), R10
-	MOVQ    R9, R11
-	SHLQ    $0x02, R11
-	SUBQ    R11, R10
+	LEAQ    table<>+32(SB), R8
+	MOVQ    DI, R9
+	SHLQ    $0x02, R9
+	SUBQ    R9, R8
 	VXORPS  X0, X0, X0
-	VPINSRW $0x00, (R8), X0, X0
-	CMPQ    R9, $+1
+	VPINSRW $0x00, (SI), X0, X0
+	CMPQ    DI, $+1
 	JEQ     moved1
-	VPINSRW $0x01, 2(R8), X0, X0
-	CMPQ    R9, $+2
+	VPINSRW $0x01, 2(SI), X0, X0
+	CMPQ    DI, $+2
 	JEQ     moved1
-	VPINSRW $0x02, 4(R8), X0, X0
-	CMPQ    R9, $+3
+	VPINSRW $0x02, 4(SI), X0, X0
+	CMPQ    DI, $+3
 	JEQ     moved1
-	VPINSRW $0x03, 6(R8), X0, X0
-	CMPQ    R9, $+4
+	VPINSRW $0x03, 6(SI), X0, X0
+	CMPQ    DI, $+4
 	JEQ     moved1
-	VPINSRW $0x04, 8(R8), X0, X0
-	CMPQ    R9, $+5
+	VPINSRW $0x04, 8(SI), X0, X0
+	CMPQ    DI, $+5
 	JEQ     moved1
-	VPINSRW $0x05, 10(R8), X0, X0
-	CMPQ    R9, $+6
+	VPINSRW $0x05, 10(SI), X0, X0
+	CMPQ    DI, $+6
 	JEQ     moved1
-	VPINSRW $0x06, 12(R8), X0, X0
-	CMPQ    R9, $+7
+	VPINSRW $0x06, 12(SI), X0, X0
+	CMPQ    DI, $+7
 	JEQ     moved1
-	VPINSRW $0x07, 14(R8), X0, X0
+	VPINSRW $0x07, 14(SI), X0, X0
 
 moved1:
 	VCVTPH2PS  X0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	VMOVUPS    (R8), Y1
+	VMASKMOVPS Y0, Y1, (BX)
 
 skip7:
-	ADDQ $-1, SI
-	CMPQ SI, $+1
+	ADDQ $-1, DX
+	CMPQ DX, $+1
 	JGE  loop2
 
 skip1:

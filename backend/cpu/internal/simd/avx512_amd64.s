@@ -1962,83 +1962,83 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowsAdd_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2049,76 +2049,76 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowScalarsAdd_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VADDPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VADDPS  Z0, Z1, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VADDPS  Z0, Z1, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VADDPS  Z0, Z1, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VADDPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VADDPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2251,83 +2251,83 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowsSub_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2338,76 +2338,76 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowScalarsSub_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VSUBPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VSUBPS  Z0, Z1, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VSUBPS  Z0, Z1, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VSUBPS  Z0, Z1, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VSUBPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VSUBPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2540,83 +2540,83 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowsMul_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2627,76 +2627,76 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowScalarsMul_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VMULPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2829,83 +2829,83 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowsDiv_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VDIVPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -2916,76 +2916,76 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowScalarsDiv_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VDIVPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3166,107 +3166,107 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·rowsMax_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VMAXPS  Z0, Z1, Z2
 	VMAXPS  Z1, Z0, Z1
 	VORPS   Z2, Z1, Z0
 	VXORPS  Z2, Z1, Z2
 	VSUBPS  Z2, Z0, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VMAXPS  Z0, Z1, Z2
 	VMAXPS  Z1, Z0, Z1
 	VORPS   Z2, Z1, Z0
 	VXORPS  Z2, Z1, Z2
 	VSUBPS  Z2, Z0, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VMAXPS  Z0, Z1, Z2
 	VMAXPS  Z1, Z0, Z1
 	VORPS   Z2, Z1, Z0
 	VXORPS  Z2, Z1, Z2
 	VSUBPS  Z2, Z0, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VMAXPS  Z0, Z1, Z2
 	VMAXPS  Z1, Z0, Z1
 	VORPS   Z2, Z1, Z0
 	VXORPS  Z2, Z1, Z2
 	VSUBPS  Z2, Z0, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VMAXPS  Z0, Z1, Z2
 	VMAXPS  Z1, Z0, Z1
 	VORPS   Z2, Z1, Z0
 	VXORPS  Z2, Z1, Z2
 	VSUBPS  Z2, Z0, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VMAXPS    Z0, Z1, Z2
 	VMAXPS    Z1, Z0, Z1
 	VORPS     Z2, Z1, Z0
 	VXORPS    Z2, Z1, Z2
 	VSUBPS    Z2, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3277,100 +3277,100 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·rowScalarsMax_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VMAXPS  Z1, Z0, Z2
 	VMAXPS  Z0, Z1, Z3
 	VORPS   Z2, Z3, Z1
 	VXORPS  Z2, Z3, Z2
 	VSUBPS  Z2, Z1, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VMAXPS  Z1, Z0, Z2
 	VMAXPS  Z0, Z1, Z3
 	VORPS   Z2, Z3, Z1
 	VXORPS  Z2, Z3, Z2
 	VSUBPS  Z2, Z1, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VMAXPS  Z1, Z0, Z2
 	VMAXPS  Z0, Z1, Z3
 	VORPS   Z2, Z3, Z1
 	VXORPS  Z2, Z3, Z2
 	VSUBPS  Z2, Z1, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VMAXPS  Z1, Z0, Z2
 	VMAXPS  Z0, Z1, Z3
 	VORPS   Z2, Z3, Z1
 	VXORPS  Z2, Z3, Z2
 	VSUBPS  Z2, Z1, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VMAXPS  Z1, Z0, Z2
 	VMAXPS  Z0, Z1, Z3
 	VORPS   Z2, Z3, Z1
 	VXORPS  Z2, Z3, Z2
 	VSUBPS  Z2, Z1, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VMAXPS    Z1, Z0, Z2
 	VMAXPS    Z0, Z1, Z1
 	VORPS     Z2, Z1, Z0
 	VXORPS    Z2, Z1, Z2
 	VSUBPS    Z2, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3527,95 +3527,95 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·rowsMin_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VMINPS  Z0, Z1, Z2
 	VMINPS  Z1, Z0, Z0
 	VORPS   Z2, Z0, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VMINPS  Z0, Z1, Z2
 	VMINPS  Z1, Z0, Z0
 	VORPS   Z2, Z0, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VMINPS  Z0, Z1, Z2
 	VMINPS  Z1, Z0, Z0
 	VORPS   Z2, Z0, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VMINPS  Z0, Z1, Z2
 	VMINPS  Z1, Z0, Z0
 	VORPS   Z2, Z0, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VMINPS  Z0, Z1, Z2
 	VMINPS  Z1, Z0, Z0
 	VORPS   Z2, Z0, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VMINPS    Z0, Z1, Z2
 	VMINPS    Z1, Z0, Z0
 	VORPS     Z2, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3626,88 +3626,88 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·rowScalarsMin_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VMINPS  Z1, Z0, Z2
 	VMINPS  Z0, Z1, Z1
 	VORPS   Z2, Z1, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VMINPS  Z1, Z0, Z2
 	VMINPS  Z0, Z1, Z1
 	VORPS   Z2, Z1, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VMINPS  Z1, Z0, Z2
 	VMINPS  Z0, Z1, Z1
 	VORPS   Z2, Z1, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VMINPS  Z1, Z0, Z2
 	VMINPS  Z0, Z1, Z1
 	VORPS   Z2, Z1, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VMINPS  Z1, Z0, Z2
 	VMINPS  Z0, Z1, Z1
 	VORPS   Z2, Z1, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VMINPS    Z1, Z0, Z2
 	VMINPS    Z0, Z1, Z0
 	VORPS     Z2, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3775,83 +3775,83 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowsSubFrom_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VSUBPS  Z0, Z1, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VSUBPS  Z0, Z1, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VSUBPS  Z0, Z1, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VSUBPS  Z0, Z1, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VSUBPS  Z0, Z1, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VSUBPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3862,76 +3862,76 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowScalarsSubFrom_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VSUBPS  Z1, Z0, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VSUBPS  Z1, Z0, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VSUBPS  Z1, Z0, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VSUBPS  Z1, Z0, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VSUBPS  Z1, Z0, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -3999,83 +3999,83 @@ skip5:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowsDivInto_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, R9
-	ADDQ CX, AX
-	MOVQ DX, R10
-	ADDQ BX, DX
-	MOVQ SI, R11
-	ADDQ DI, SI
-	MOVQ cols+104(FP), R12
-	CMPQ R12, $+64
+	MOVQ AX, SI
+	MOVQ dstRow+24(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, AX
+	MOVQ CX, DI
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ DX, R8
+	MOVQ bRow+88(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	MOVQ cols+104(FP), R9
+	CMPQ R9, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VDIVPS  Z0, Z1, Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R10), Z0
-	VMOVUPS 64(R11), Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS 64(DI), Z0
+	VMOVUPS 64(R8), Z1
 	VDIVPS  Z0, Z1, Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R10), Z0
-	VMOVUPS 128(R11), Z1
+	VMOVUPS Z0, 64(SI)
+	VMOVUPS 128(DI), Z0
+	VMOVUPS 128(R8), Z1
 	VDIVPS  Z0, Z1, Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R10), Z0
-	VMOVUPS 192(R11), Z1
+	VMOVUPS Z0, 128(SI)
+	VMOVUPS 192(DI), Z0
+	VMOVUPS 192(R8), Z1
 	VDIVPS  Z0, Z1, Z0
-	VMOVUPS Z0, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $+256, R11
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z0, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z0
-	VMOVUPS (R11), Z1
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
 	VDIVPS  Z0, Z1, Z0
-	VMOVUPS Z0, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $+64, R11
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z0, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R13
-	BZHIQ     R12, R13, R13
-	KMOVQ     R13, K1
-	VMOVUPS.Z (R10), K1, Z0
-	VMOVUPS.Z (R11), K1, Z1
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS.Z (R8), K1, Z1
 	VDIVPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -4086,76 +4086,76 @@ skip1:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·rowScalarsDivInto_AVX512(SB), NOSPLIT, $0-112
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ a_base+32(FP), DX
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ bRow+88(FP), DI
-	SHLQ $0x02, DI
-	MOVQ rows+96(FP), R8
-	CMPQ R8, $+1
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ rows+96(FP), BX
+	CMPQ BX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ         AX, R9
-	ADDQ         CX, AX
-	MOVQ         DX, R10
-	ADDQ         BX, DX
-	MOVQ         SI, R11
-	ADDQ         DI, SI
-	MOVQ         cols+104(FP), R12
-	VBROADCASTSS (R11), Z0
-	CMPQ         R12, $+64
+	MOVQ         AX, SI
+	MOVQ         dstRow+24(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DI, AX
+	MOVQ         CX, DI
+	MOVQ         aRow+56(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, CX
+	MOVQ         DX, R8
+	MOVQ         bRow+88(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, DX
+	MOVQ         cols+104(FP), R9
+	VBROADCASTSS (R8), Z0
+	CMPQ         R9, $+64
 	JLT          skip3
 
 loop4:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VDIVPS  Z1, Z0, Z1
-	VMOVUPS Z1, (R9)
-	VMOVUPS 64(R10), Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 64(DI), Z1
 	VDIVPS  Z1, Z0, Z1
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS 128(R10), Z1
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS 128(DI), Z1
 	VDIVPS  Z1, Z0, Z1
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS 192(R10), Z1
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS 192(DI), Z1
 	VDIVPS  Z1, Z0, Z1
-	VMOVUPS Z1, 192(R9)
-	ADDQ    $+256, R9
-	ADDQ    $+256, R10
-	ADDQ    $-64, R12
-	CMPQ    R12, $+64
+	VMOVUPS Z1, 192(SI)
+	ADDQ    $+256, SI
+	ADDQ    $+256, DI
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R12, $+16
+	CMPQ R9, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R10), Z1
+	VMOVUPS (DI), Z1
 	VDIVPS  Z1, Z0, Z1
-	VMOVUPS Z1, (R9)
-	ADDQ    $+64, R9
-	ADDQ    $+64, R10
-	ADDQ    $-16, R12
-	CMPQ    R12, $+16
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, SI
+	ADDQ    $+64, DI
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R12, $+0
+	CMPQ      R9, $+0
 	JEQ       skip7
-	MOVQ      $-1, R11
-	BZHIQ     R12, R11, R11
-	KMOVQ     R11, K1
-	VMOVUPS.Z (R10), K1, Z1
+	MOVQ      $-1, R8
+	BZHIQ     R9, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (DI), K1, Z1
 	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (R9)
+	VMOVUPS   Z0, K1, (SI)
 
 skip7:
-	ADDQ $-1, R8
-	CMPQ R8, $+1
+	ADDQ $-1, BX
+	CMPQ BX, $+1
 	JGE  loop2
 
 skip1:
@@ -4831,6 +4831,3174 @@ skip3:
 	VMOVDQU8     X0, K1, (CX)
 
 skip5:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddAdd0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 64(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 128(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 192(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddAdd1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS 64(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS 128(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS 192(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddAdd2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VADDPS    Z2, Z1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddAdd3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddAdd3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VADDPS    Z0, Z2, Z0
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddMul0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 64(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 128(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 192(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddMul1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS 64(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS 128(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS 192(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddMul2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VADDPS    Z2, Z1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMul3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsAddMul3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VADDPS    Z0, Z2, Z0
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulAdd0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 64(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 128(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 192(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulAdd1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS 64(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS 128(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS 192(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulAdd2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VMULPS    Z2, Z1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulAdd3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulAdd3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VMULPS    Z0, Z2, Z0
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulMul0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 64(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 128(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 192(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulMul1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS 64(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS 128(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS 192(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulMul2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VMULPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VMULPS    Z2, Z1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsMulMul3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsMulMul3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VMULPS    Z0, Z2, Z0
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubAdd0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 64(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 128(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 192(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubAdd1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS 64(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS 128(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS 192(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubAdd2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VSUBPS    Z2, Z1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubAdd3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubAdd3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubMul0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 64(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 128(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 192(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubMul1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS 64(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS 128(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS 192(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubMul2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VSUBPS    Z2, Z1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubMul3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubMul3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromAdd0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS 64(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS 128(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS 192(R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromAdd1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS 64(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS 128(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS 192(R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromAdd2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromAdd3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromAdd3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VADDPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VSUBPS    Z2, Z0, Z0
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul0_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromMul0_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ dstRow+24(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, AX
+	MOVQ CX, R8
+	MOVQ aRow+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ DX, R9
+	MOVQ bRow+88(FP), R10
+	SHLQ $0x02, R10
+	ADDQ R10, DX
+	MOVQ BX, R10
+	MOVQ cRow+120(FP), R11
+	SHLQ $0x02, R11
+	ADDQ R11, BX
+	MOVQ cols+136(FP), R11
+	CMPQ R11, $+64
+	JLT  skip3
+
+loop4:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z0
+	VMOVUPS 64(R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS 64(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DI)
+	VMOVUPS 128(R8), Z0
+	VMOVUPS 128(R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS 128(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(DI)
+	VMOVUPS 192(R8), Z0
+	VMOVUPS 192(R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS 192(R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $+256, R10
+	ADDQ    $-64, R11
+	CMPQ    R11, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R11, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z0
+	VMOVUPS (R9), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS (R10), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $+64, R10
+	ADDQ    $-16, R11
+	CMPQ    R11, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R11, $+0
+	JEQ       skip7
+	MOVQ      $-1, R12
+	BZHIQ     R11, R12, R12
+	KMOVQ     R12, K1
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R9), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul1_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromMul1_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS 64(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS 128(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS 192(R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R10
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS (R10), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R10
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R9, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS.Z (R10), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromMul2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VSUBPS  Z1, Z2, Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsSubFromMul3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·pairsSubFromMul3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VSUBPS  Z2, Z0, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VSUBPS    Z2, Z0, Z0
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
@@ -8251,64 +11419,64 @@ skip3:
 // Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·f32_copyRows_AVX512(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ w_base+32(FP), DX
-	MOVQ wRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ rows+64(FP), SI
-	CMPQ SI, $+1
+	MOVQ w_base+32(FP), CX
+	MOVQ rows+64(FP), DX
+	CMPQ DX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, DI
-	ADDQ CX, AX
-	MOVQ DX, R8
-	ADDQ BX, DX
-	MOVQ cols+72(FP), R9
-	CMPQ R9, $+64
+	MOVQ AX, BX
+	MOVQ dstRow+24(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
+	MOVQ CX, SI
+	MOVQ wRow+56(FP), DI
+	SHLQ $0x02, DI
+	ADDQ DI, CX
+	MOVQ cols+72(FP), DI
+	CMPQ DI, $+64
 	JLT  skip3
 
 loop4:
-	VMOVUPS (R8), Z0
-	VMOVUPS Z0, (DI)
-	VMOVUPS 64(R8), Z0
-	VMOVUPS Z0, 64(DI)
-	VMOVUPS 128(R8), Z0
-	VMOVUPS Z0, 128(DI)
-	VMOVUPS 192(R8), Z0
-	VMOVUPS Z0, 192(DI)
-	ADDQ    $+256, DI
-	ADDQ    $+256, R8
-	ADDQ    $-64, R9
-	CMPQ    R9, $+64
+	VMOVUPS (SI), Z0
+	VMOVUPS Z0, (BX)
+	VMOVUPS 64(SI), Z0
+	VMOVUPS Z0, 64(BX)
+	VMOVUPS 128(SI), Z0
+	VMOVUPS Z0, 128(BX)
+	VMOVUPS 192(SI), Z0
+	VMOVUPS Z0, 192(BX)
+	ADDQ    $+256, BX
+	ADDQ    $+256, SI
+	ADDQ    $-64, DI
+	CMPQ    DI, $+64
 	JGE     loop4
 
 skip3:
-	CMPQ R9, $+16
+	CMPQ DI, $+16
 	JLT  skip5
 
 loop6:
-	VMOVUPS (R8), Z0
-	VMOVUPS Z0, (DI)
-	ADDQ    $+64, DI
-	ADDQ    $+64, R8
-	ADDQ    $-16, R9
-	CMPQ    R9, $+16
+	VMOVUPS (SI), Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, SI
+	ADDQ    $-16, DI
+	CMPQ    DI, $+16
 	JGE     loop6
 
 skip5:
-	CMPQ      R9, $+0
+	CMPQ      DI, $+0
 	JEQ       skip7
-	MOVQ      $-1, R10
-	BZHIQ     R9, R10, R10
-	KMOVQ     R10, K1
-	VMOVUPS.Z (R8), K1, Z0
-	VMOVUPS   Z0, K1, (DI)
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVQ     R8, K1
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS   Z0, K1, (BX)
 
 skip7:
-	ADDQ $-1, SI
-	CMPQ SI, $+1
+	ADDQ $-1, DX
+	CMPQ DX, $+1
 	JGE  loop2
 
 skip1:
@@ -9424,71 +12592,71 @@ skip3:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·bf16_copyRows_AVX512(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ w_base+32(FP), DX
-	MOVQ wRow+56(FP), BX
-	SHLQ $0x01, BX
-	MOVQ rows+64(FP), SI
-	CMPQ SI, $+1
+	MOVQ w_base+32(FP), CX
+	MOVQ rows+64(FP), DX
+	CMPQ DX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, DI
-	ADDQ CX, AX
-	MOVQ DX, R8
-	ADDQ BX, DX
-	MOVQ cols+72(FP), R9
-	CMPQ R9, $+64
+	MOVQ AX, BX
+	MOVQ dstRow+24(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
+	MOVQ CX, SI
+	MOVQ wRow+56(FP), DI
+	SHLQ $0x01, DI
+	ADDQ DI, CX
+	MOVQ cols+72(FP), DI
+	CMPQ DI, $+64
 	JLT  skip3
 
 loop4:
-	VPMOVZXWD (R8), Z0
+	VPMOVZXWD (SI), Z0
 	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (DI)
-	VPMOVZXWD 32(R8), Z0
+	VMOVUPS   Z0, (BX)
+	VPMOVZXWD 32(SI), Z0
 	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 64(DI)
-	VPMOVZXWD 64(R8), Z0
+	VMOVUPS   Z0, 64(BX)
+	VPMOVZXWD 64(SI), Z0
 	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 128(DI)
-	VPMOVZXWD 96(R8), Z0
+	VMOVUPS   Z0, 128(BX)
+	VPMOVZXWD 96(SI), Z0
 	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 192(DI)
-	ADDQ      $+256, DI
-	ADDQ      $+128, R8
-	ADDQ      $-64, R9
-	CMPQ      R9, $+64
+	VMOVUPS   Z0, 192(BX)
+	ADDQ      $+256, BX
+	ADDQ      $+128, SI
+	ADDQ      $-64, DI
+	CMPQ      DI, $+64
 	JGE       loop4
 
 skip3:
-	CMPQ R9, $+16
+	CMPQ DI, $+16
 	JLT  skip5
 
 loop6:
-	VPMOVZXWD (R8), Z0
+	VPMOVZXWD (SI), Z0
 	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (DI)
-	ADDQ      $+64, DI
-	ADDQ      $+32, R8
-	ADDQ      $-16, R9
-	CMPQ      R9, $+16
+	VMOVUPS   Z0, (BX)
+	ADDQ      $+64, BX
+	ADDQ      $+32, SI
+	ADDQ      $-16, DI
+	CMPQ      DI, $+16
 	JGE       loop6
 
 skip5:
-	CMPQ        R9, $+0
+	CMPQ        DI, $+0
 	JEQ         skip7
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVQ       R10, K1
-	VMOVDQU16.Z (R8), K1, Y0
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVQ       R8, K1
+	VMOVDQU16.Z (SI), K1, Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     Z0, K1, (DI)
+	VMOVUPS     Z0, K1, (BX)
 
 skip7:
-	ADDQ $-1, SI
-	CMPQ SI, $+1
+	ADDQ $-1, DX
+	CMPQ DX, $+1
 	JGE  loop2
 
 skip1:
@@ -10871,65 +14039,65 @@ skip3:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·f16_copyRows_AVX512(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
-	MOVQ dstRow+24(FP), CX
-	SHLQ $0x02, CX
-	MOVQ w_base+32(FP), DX
-	MOVQ wRow+56(FP), BX
-	SHLQ $0x01, BX
-	MOVQ rows+64(FP), SI
-	CMPQ SI, $+1
+	MOVQ w_base+32(FP), CX
+	MOVQ rows+64(FP), DX
+	CMPQ DX, $+1
 	JLT  skip1
 
 loop2:
-	MOVQ AX, DI
-	ADDQ CX, AX
-	MOVQ DX, R8
-	ADDQ BX, DX
-	MOVQ cols+72(FP), R9
-	CMPQ R9, $+64
+	MOVQ AX, BX
+	MOVQ dstRow+24(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
+	MOVQ CX, SI
+	MOVQ wRow+56(FP), DI
+	SHLQ $0x01, DI
+	ADDQ DI, CX
+	MOVQ cols+72(FP), DI
+	CMPQ DI, $+64
 	JLT  skip3
 
 loop4:
-	VCVTPH2PS (R8), Z0
-	VMOVUPS   Z0, (DI)
-	VCVTPH2PS 32(R8), Z0
-	VMOVUPS   Z0, 64(DI)
-	VCVTPH2PS 64(R8), Z0
-	VMOVUPS   Z0, 128(DI)
-	VCVTPH2PS 96(R8), Z0
-	VMOVUPS   Z0, 192(DI)
-	ADDQ      $+256, DI
-	ADDQ      $+128, R8
-	ADDQ      $-64, R9
-	CMPQ      R9, $+64
+	VCVTPH2PS (SI), Z0
+	VMOVUPS   Z0, (BX)
+	VCVTPH2PS 32(SI), Z0
+	VMOVUPS   Z0, 64(BX)
+	VCVTPH2PS 64(SI), Z0
+	VMOVUPS   Z0, 128(BX)
+	VCVTPH2PS 96(SI), Z0
+	VMOVUPS   Z0, 192(BX)
+	ADDQ      $+256, BX
+	ADDQ      $+128, SI
+	ADDQ      $-64, DI
+	CMPQ      DI, $+64
 	JGE       loop4
 
 skip3:
-	CMPQ R9, $+16
+	CMPQ DI, $+16
 	JLT  skip5
 
 loop6:
-	VCVTPH2PS (R8), Z0
-	VMOVUPS   Z0, (DI)
-	ADDQ      $+64, DI
-	ADDQ      $+32, R8
-	ADDQ      $-16, R9
-	CMPQ      R9, $+16
+	VCVTPH2PS (SI), Z0
+	VMOVUPS   Z0, (BX)
+	ADDQ      $+64, BX
+	ADDQ      $+32, SI
+	ADDQ      $-16, DI
+	CMPQ      DI, $+16
 	JGE       loop6
 
 skip5:
-	CMPQ        R9, $+0
+	CMPQ        DI, $+0
 	JEQ         skip7
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVQ       R10, K1
-	VMOVDQU16.Z (R8), K1, Y0
+	MOVQ        $-1, R8
+	BZHIQ       DI, R8, R8
+	KMOVQ       R8, K1
+	VMOVDQU16.Z (SI), K1, Y0
 	VCVTPH2PS   Y0, Z0
-	VMOVUPS     Z0, K1, (DI)
+	VMOVUPS     Z0, K1, (BX)
 
 skip7:
-	ADDQ $-1, SI
-	CMPQ SI, $+1
+	ADDQ $-1, DX
+	CMPQ DX, $+1
 	JGE  loop2
 
 skip1:

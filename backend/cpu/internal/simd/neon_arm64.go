@@ -58,6 +58,38 @@ func routinesNEON() *routines {
 	r.equalScalar = equalScalar_NEON
 	r.greaterScalar = greaterScalar_NEON
 	r.greaterEqualScalar = greaterEqualScalar_NEON
+	r.pairs[OpAdd][OpAdd][0] = pairsAddAdd0_NEON
+	r.pairs[OpAdd][OpAdd][1] = pairsAddAdd1_NEON
+	r.pairs[OpAdd][OpAdd][2] = pairsAddAdd2_NEON
+	r.pairs[OpAdd][OpAdd][3] = pairsAddAdd3_NEON
+	r.pairs[OpAdd][OpMul][0] = pairsAddMul0_NEON
+	r.pairs[OpAdd][OpMul][1] = pairsAddMul1_NEON
+	r.pairs[OpAdd][OpMul][2] = pairsAddMul2_NEON
+	r.pairs[OpAdd][OpMul][3] = pairsAddMul3_NEON
+	r.pairs[OpMul][OpAdd][0] = pairsMulAdd0_NEON
+	r.pairs[OpMul][OpAdd][1] = pairsMulAdd1_NEON
+	r.pairs[OpMul][OpAdd][2] = pairsMulAdd2_NEON
+	r.pairs[OpMul][OpAdd][3] = pairsMulAdd3_NEON
+	r.pairs[OpMul][OpMul][0] = pairsMulMul0_NEON
+	r.pairs[OpMul][OpMul][1] = pairsMulMul1_NEON
+	r.pairs[OpMul][OpMul][2] = pairsMulMul2_NEON
+	r.pairs[OpMul][OpMul][3] = pairsMulMul3_NEON
+	r.pairs[OpSub][OpAdd][0] = pairsSubAdd0_NEON
+	r.pairs[OpSub][OpAdd][1] = pairsSubAdd1_NEON
+	r.pairs[OpSub][OpAdd][2] = pairsSubAdd2_NEON
+	r.pairs[OpSub][OpAdd][3] = pairsSubAdd3_NEON
+	r.pairs[OpSub][OpMul][0] = pairsSubMul0_NEON
+	r.pairs[OpSub][OpMul][1] = pairsSubMul1_NEON
+	r.pairs[OpSub][OpMul][2] = pairsSubMul2_NEON
+	r.pairs[OpSub][OpMul][3] = pairsSubMul3_NEON
+	r.pairs[OpSubFrom][OpAdd][0] = pairsSubFromAdd0_NEON
+	r.pairs[OpSubFrom][OpAdd][1] = pairsSubFromAdd1_NEON
+	r.pairs[OpSubFrom][OpAdd][2] = pairsSubFromAdd2_NEON
+	r.pairs[OpSubFrom][OpAdd][3] = pairsSubFromAdd3_NEON
+	r.pairs[OpSubFrom][OpMul][0] = pairsSubFromMul0_NEON
+	r.pairs[OpSubFrom][OpMul][1] = pairsSubFromMul1_NEON
+	r.pairs[OpSubFrom][OpMul][2] = pairsSubFromMul2_NEON
+	r.pairs[OpSubFrom][OpMul][3] = pairsSubFromMul3_NEON
 	r.sum = sum_NEON
 	r.maxOf = maxOf_NEON
 	r.minOf = minOf_NEON
@@ -187,6 +219,70 @@ func equalScalar_NEON(dst []byte, a []float32, s float32)
 func greaterScalar_NEON(dst []byte, a []float32, s float32)
 
 func greaterEqualScalar_NEON(dst []byte, a []float32, s float32)
+
+func pairsAddAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsMulMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsSubFromMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
 func sum_NEON(a []float32) float32
 

@@ -2445,118 +2445,118 @@ skip5:
 // func rowsAdd_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsAdd_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -2565,99 +2565,99 @@ skip1:
 // func rowScalarsAdd_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsAdd_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x4e21d402 // FADD V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -2842,118 +2842,118 @@ skip5:
 // func rowsSub_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsSub_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -2962,99 +2962,99 @@ skip1:
 // func rowScalarsSub_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsSub_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x4ea1d402 // FSUB V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -3239,118 +3239,118 @@ skip5:
 // func rowsMul_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsMul_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -3359,99 +3359,99 @@ skip1:
 // func rowScalarsMul_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsMul_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x6e21dc02 // FMUL V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -3636,118 +3636,118 @@ skip5:
 // func rowsDiv_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsDiv_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -3756,99 +3756,99 @@ skip1:
 // func rowScalarsDiv_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsDiv_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x6e21fc02 // FDIV V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -4033,118 +4033,118 @@ skip5:
 // func rowsMax_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsMax_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -4153,99 +4153,99 @@ skip1:
 // func rowScalarsMax_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsMax_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x4e21f402 // FMAX V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -4430,118 +4430,118 @@ skip5:
 // func rowsMin_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsMin_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -4550,99 +4550,99 @@ skip1:
 // func rowScalarsMin_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsMin_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x4ea1f402 // FMIN V1, V0, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -4729,118 +4729,118 @@ skip5:
 // func rowsSubFrom_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsSubFrom_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -4849,99 +4849,99 @@ skip1:
 // func rowScalarsSubFrom_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsSubFrom_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x4ea0d422 // FSUB V0, V1, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -5028,118 +5028,118 @@ skip5:
 // func rowsDivInto_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowsDivInto_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	CMP $16, R10
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
-	FMOVQ 16(R9), F1
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
+	FMOVQ 32(R6), F1
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
+	FMOVQ 48(R6), F1
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
-	FMOVQ 0(R9), F1
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	ADD $16, R9
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R11
-	VLD1.P 4(R11), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R11), V0.S[3]
+	VLD1.P 4(R8), V0.S[3]
 
 moved1:
 	VMOVI $0, V1.B16
-	ADD $0, R9, R8
-	VLD1.P 4(R8), V1.S[0]
-	CMP $1, R10
+	ADD $0, R6, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[1]
-	CMP $2, R10
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[2]
-	CMP $3, R10
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R7
 	BEQ moved2
-	VLD1.P 4(R8), V1.S[3]
+	VLD1.P 4(R5), V1.S[3]
 
 moved2:
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved3
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved3
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved3
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved3:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -5148,99 +5148,99 @@ skip1:
 // func rowScalarsDivInto_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 TEXT ·rowScalarsDivInto_NEON(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD a_base+32(FP), R2
-	MOVD aRow+56(FP), R3
-	LSL $2, R3
-	MOVD b_base+64(FP), R4
-	MOVD bRow+88(FP), R5
-	LSL $2, R5
-	MOVD rows+96(FP), R6
-	CMP $1, R6
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD rows+96(FP), R3
+	CMP $1, R3
 	BLT skip1
 
 loop2:
-	MOVD R0, R7
-	ADD R1, R0
-	MOVD R2, R8
-	ADD R3, R2
-	MOVD R4, R9
-	ADD R5, R4
-	MOVD cols+104(FP), R10
-	FMOVS 0(R9), F0
+	MOVD R0, R4
+	MOVD dstRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R0
+	MOVD R1, R5
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R1
+	MOVD R2, R6
+	MOVD bRow+88(FP), R7
+	LSL $2, R7
+	ADD R7, R2
+	MOVD cols+104(FP), R7
+	FMOVS 0(R6), F0
 	VDUP V0.S[0], V1.S4
-	CMP $16, R10
+	CMP $16, R7
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 0(R7)
-	FMOVQ 16(R8), F0
+	FMOVQ F2, 0(R4)
+	FMOVQ 16(R5), F0
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 16(R7)
-	FMOVQ 32(R8), F0
+	FMOVQ F2, 16(R4)
+	FMOVQ 32(R5), F0
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 32(R7)
-	FMOVQ 48(R8), F0
+	FMOVQ F2, 32(R4)
+	FMOVQ 48(R5), F0
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 48(R7)
-	ADD $64, R7
-	ADD $64, R8
-	SUB $16, R10
-	CMP $16, R10
+	FMOVQ F2, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R7
+	CMP $16, R7
 	BGE loop4
 
 skip3:
-	CMP $4, R10
+	CMP $4, R7
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R8), F0
+	FMOVQ 0(R5), F0
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	FMOVQ F2, 0(R7)
-	ADD $16, R7
-	ADD $16, R8
-	SUB $4, R10
-	CMP $4, R10
+	FMOVQ F2, 0(R4)
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R7
+	CMP $4, R7
 	BGE loop6
 
 skip5:
-	CMP $0, R10
+	CMP $0, R7
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R8, R9
-	VLD1.P 4(R9), V0.S[0]
-	CMP $1, R10
+	ADD $0, R5, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[1]
-	CMP $2, R10
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[2]
-	CMP $3, R10
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
 	BEQ moved1
-	VLD1.P 4(R9), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
 	WORD $0x6e20fc22 // FDIV V0, V1, V2
-	ADD $0, R7, R8
-	VST1.P V2.S[0], 4(R8)
-	CMP $1, R10
+	ADD $0, R4, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R7
 	BEQ moved2
-	VST1.P V2.S[1], 4(R8)
-	CMP $2, R10
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R7
 	BEQ moved2
-	VST1.P V2.S[2], 4(R8)
-	CMP $3, R10
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R7
 	BEQ moved2
-	VST1.P V2.S[3], 4(R8)
+	VST1.P V2.S[3], 4(R5)
 
 moved2:
 
 skip7:
-	SUB $1, R6
-	CMP $1, R6
+	SUB $1, R3
+	CMP $1, R3
 	BGE loop2
 
 skip1:
@@ -6224,6 +6224,4262 @@ moved1:
 moved2:
 
 skip5:
+	RET
+
+// func pairsAddAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddAdd0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddAdd1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddAdd2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddAdd3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddMul0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddMul1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x4e21d402 // FADD V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddMul2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddMul3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulAdd0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulAdd1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulAdd2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulAdd3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulMul0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulMul1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x6e21dc02 // FMUL V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulMul2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsMulMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsMulMul3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x6e21dc03 // FMUL V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubAdd0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubAdd1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubAdd2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubAdd3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubMul0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubMul1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x4ea1d402 // FSUB V1, V0, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubMul2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4ea2d403 // FSUB V2, V0, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubMul3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4ea1d403 // FSUB V1, V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromAdd0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromAdd0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromAdd1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromAdd1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 16(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 32(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 48(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x4e20d443 // FADD V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromAdd2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromAdd2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x4e21d460 // FADD V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromAdd3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromAdd3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x4e22d460 // FADD V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromMul0_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromMul0_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	MOVD cols+136(FP), R9
+	CMP $16, R9
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+skip3:
+	CMP $4, R9
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	FMOVQ F1, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop6
+
+skip5:
+	CMP $0, R9
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R10
+	VLD1.P 4(R10), V0.S[0]
+	CMP $1, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[1]
+	CMP $2, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[2]
+	CMP $3, R9
+	BEQ moved1
+	VLD1.P 4(R10), V0.S[3]
+
+moved1:
+	VMOVI $0, V1.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V1.S[0]
+	CMP $1, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[1]
+	CMP $2, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[2]
+	CMP $3, R9
+	BEQ moved2
+	VLD1.P 4(R6), V1.S[3]
+
+moved2:
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R9
+	BEQ moved3
+	VLD1.P 4(R6), V0.S[3]
+
+moved3:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R9
+	BEQ moved4
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R9
+	BEQ moved4
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R9
+	BEQ moved4
+	VST1.P V1.S[3], 4(R6)
+
+moved4:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromMul1_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromMul1_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 16(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 32(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 48(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R8
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	FMOVQ 0(R8), F0
+	WORD $0x6e20dc43 // FMUL V0, V2, V3
+	FMOVQ F3, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	WORD $0x4ea0d422 // FSUB V0, V1, V2
+	VMOVI $0, V0.B16
+	ADD $0, R8, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R7
+	BEQ moved2
+	VLD1.P 4(R6), V0.S[3]
+
+moved2:
+	WORD $0x6e20dc41 // FMUL V0, V2, V1
+	ADD $0, R5, R6
+	VST1.P V1.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved3
+	VST1.P V1.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved3
+	VST1.P V1.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved3
+	VST1.P V1.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromMul2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4ea0d443 // FSUB V0, V2, V3
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsSubFromMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsSubFromMul3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4ea0d423 // FSUB V0, V1, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
 	RET
 
 // func sum_NEON(a []float32) float32
@@ -10994,86 +15250,86 @@ skip3:
 // func f32_copyRows_NEON(dst []float32, dstRow int, w []float32, wRow, rows, cols int)
 TEXT ·f32_copyRows_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD w_base+32(FP), R2
-	MOVD wRow+56(FP), R3
-	LSL $2, R3
-	MOVD rows+64(FP), R4
-	CMP $1, R4
+	MOVD w_base+32(FP), R1
+	MOVD rows+64(FP), R2
+	CMP $1, R2
 	BLT skip1
 
 loop2:
-	MOVD R0, R5
-	ADD R1, R0
-	MOVD R2, R6
-	ADD R3, R2
-	MOVD cols+72(FP), R7
-	CMP $16, R7
+	MOVD R0, R3
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R0
+	MOVD R1, R4
+	MOVD wRow+56(FP), R5
+	LSL $2, R5
+	ADD R5, R1
+	MOVD cols+72(FP), R5
+	CMP $16, R5
 	BLT skip3
 
 loop4:
-	FMOVQ 0(R6), F0
-	FMOVQ F0, 0(R5)
-	FMOVQ 16(R6), F0
-	FMOVQ F0, 16(R5)
-	FMOVQ 32(R6), F0
-	FMOVQ F0, 32(R5)
-	FMOVQ 48(R6), F0
-	FMOVQ F0, 48(R5)
-	ADD $64, R5
-	ADD $64, R6
-	SUB $16, R7
-	CMP $16, R7
+	FMOVQ 0(R4), F0
+	FMOVQ F0, 0(R3)
+	FMOVQ 16(R4), F0
+	FMOVQ F0, 16(R3)
+	FMOVQ 32(R4), F0
+	FMOVQ F0, 32(R3)
+	FMOVQ 48(R4), F0
+	FMOVQ F0, 48(R3)
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R5
+	CMP $16, R5
 	BGE loop4
 
 skip3:
-	CMP $4, R7
+	CMP $4, R5
 	BLT skip5
 
 loop6:
-	FMOVQ 0(R6), F0
-	FMOVQ F0, 0(R5)
-	ADD $16, R5
-	ADD $16, R6
-	SUB $4, R7
-	CMP $4, R7
+	FMOVQ 0(R4), F0
+	FMOVQ F0, 0(R3)
+	ADD $16, R3
+	ADD $16, R4
+	SUB $4, R5
+	CMP $4, R5
 	BGE loop6
 
 skip5:
-	CMP $0, R7
+	CMP $0, R5
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R6, R8
-	VLD1.P 4(R8), V0.S[0]
-	CMP $1, R7
+	ADD $0, R4, R6
+	VLD1.P 4(R6), V0.S[0]
+	CMP $1, R5
 	BEQ moved1
-	VLD1.P 4(R8), V0.S[1]
-	CMP $2, R7
+	VLD1.P 4(R6), V0.S[1]
+	CMP $2, R5
 	BEQ moved1
-	VLD1.P 4(R8), V0.S[2]
-	CMP $3, R7
+	VLD1.P 4(R6), V0.S[2]
+	CMP $3, R5
 	BEQ moved1
-	VLD1.P 4(R8), V0.S[3]
+	VLD1.P 4(R6), V0.S[3]
 
 moved1:
-	ADD $0, R5, R6
-	VST1.P V0.S[0], 4(R6)
-	CMP $1, R7
+	ADD $0, R3, R4
+	VST1.P V0.S[0], 4(R4)
+	CMP $1, R5
 	BEQ moved2
-	VST1.P V0.S[1], 4(R6)
-	CMP $2, R7
+	VST1.P V0.S[1], 4(R4)
+	CMP $2, R5
 	BEQ moved2
-	VST1.P V0.S[2], 4(R6)
-	CMP $3, R7
+	VST1.P V0.S[2], 4(R4)
+	CMP $3, R5
 	BEQ moved2
-	VST1.P V0.S[3], 4(R6)
+	VST1.P V0.S[3], 4(R4)
 
 moved2:
 
 skip7:
-	SUB $1, R4
-	CMP $1, R4
+	SUB $1, R2
+	CMP $1, R2
 	BGE loop2
 
 skip1:
@@ -12895,92 +17151,92 @@ skip3:
 // func bf16_copyRows_NEON(dst []float32, dstRow int, w []uint16, wRow, rows, cols int)
 TEXT ·bf16_copyRows_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD w_base+32(FP), R2
-	MOVD wRow+56(FP), R3
-	LSL $1, R3
-	MOVD rows+64(FP), R4
-	CMP $1, R4
+	MOVD w_base+32(FP), R1
+	MOVD rows+64(FP), R2
+	CMP $1, R2
 	BLT skip1
 
 loop2:
-	MOVD R0, R5
-	ADD R1, R0
-	MOVD R2, R6
-	ADD R3, R2
-	MOVD cols+72(FP), R7
-	CMP $16, R7
+	MOVD R0, R3
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R0
+	MOVD R1, R4
+	MOVD wRow+56(FP), R5
+	LSL $1, R5
+	ADD R5, R1
+	MOVD cols+72(FP), R5
+	CMP $16, R5
 	BLT skip3
 
 loop4:
-	FMOVD 0(R6), F0
+	FMOVD 0(R4), F0
 	WORD $0x2e613801 // SHLL $16 V0, V1
-	FMOVQ F1, 0(R5)
-	FMOVD 8(R6), F0
+	FMOVQ F1, 0(R3)
+	FMOVD 8(R4), F0
 	WORD $0x2e613801 // SHLL $16 V0, V1
-	FMOVQ F1, 16(R5)
-	FMOVD 16(R6), F0
+	FMOVQ F1, 16(R3)
+	FMOVD 16(R4), F0
 	WORD $0x2e613801 // SHLL $16 V0, V1
-	FMOVQ F1, 32(R5)
-	FMOVD 24(R6), F0
+	FMOVQ F1, 32(R3)
+	FMOVD 24(R4), F0
 	WORD $0x2e613801 // SHLL $16 V0, V1
-	FMOVQ F1, 48(R5)
-	ADD $64, R5
-	ADD $32, R6
-	SUB $16, R7
-	CMP $16, R7
+	FMOVQ F1, 48(R3)
+	ADD $64, R3
+	ADD $32, R4
+	SUB $16, R5
+	CMP $16, R5
 	BGE loop4
 
 skip3:
-	CMP $4, R7
+	CMP $4, R5
 	BLT skip5
 
 loop6:
-	FMOVD 0(R6), F0
+	FMOVD 0(R4), F0
 	WORD $0x2e613801 // SHLL $16 V0, V1
-	FMOVQ F1, 0(R5)
-	ADD $16, R5
-	ADD $8, R6
-	SUB $4, R7
-	CMP $4, R7
+	FMOVQ F1, 0(R3)
+	ADD $16, R3
+	ADD $8, R4
+	SUB $4, R5
+	CMP $4, R5
 	BGE loop6
 
 skip5:
-	CMP $0, R7
+	CMP $0, R5
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R6, R8
-	VLD1.P 2(R8), V0.H[0]
-	CMP $1, R7
+	ADD $0, R4, R6
+	VLD1.P 2(R6), V0.H[0]
+	CMP $1, R5
 	BEQ moved1
-	VLD1.P 2(R8), V0.H[1]
-	CMP $2, R7
+	VLD1.P 2(R6), V0.H[1]
+	CMP $2, R5
 	BEQ moved1
-	VLD1.P 2(R8), V0.H[2]
-	CMP $3, R7
+	VLD1.P 2(R6), V0.H[2]
+	CMP $3, R5
 	BEQ moved1
-	VLD1.P 2(R8), V0.H[3]
+	VLD1.P 2(R6), V0.H[3]
 
 moved1:
 	WORD $0x2e613801 // SHLL $16 V0, V1
-	ADD $0, R5, R6
-	VST1.P V1.S[0], 4(R6)
-	CMP $1, R7
+	ADD $0, R3, R4
+	VST1.P V1.S[0], 4(R4)
+	CMP $1, R5
 	BEQ moved2
-	VST1.P V1.S[1], 4(R6)
-	CMP $2, R7
+	VST1.P V1.S[1], 4(R4)
+	CMP $2, R5
 	BEQ moved2
-	VST1.P V1.S[2], 4(R6)
-	CMP $3, R7
+	VST1.P V1.S[2], 4(R4)
+	CMP $3, R5
 	BEQ moved2
-	VST1.P V1.S[3], 4(R6)
+	VST1.P V1.S[3], 4(R4)
 
 moved2:
 
 skip7:
-	SUB $1, R4
-	CMP $1, R4
+	SUB $1, R2
+	CMP $1, R2
 	BGE loop2
 
 skip1:
@@ -15230,92 +19486,92 @@ skip3:
 // func f16_copyRows_NEON(dst []float32, dstRow int, w []uint16, wRow, rows, cols int)
 TEXT ·f16_copyRows_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+0(FP), R0
-	MOVD dstRow+24(FP), R1
-	LSL $2, R1
-	MOVD w_base+32(FP), R2
-	MOVD wRow+56(FP), R3
-	LSL $1, R3
-	MOVD rows+64(FP), R4
-	CMP $1, R4
+	MOVD w_base+32(FP), R1
+	MOVD rows+64(FP), R2
+	CMP $1, R2
 	BLT skip1
 
 loop2:
-	MOVD R0, R5
-	ADD R1, R0
-	MOVD R2, R6
-	ADD R3, R2
-	MOVD cols+72(FP), R7
-	CMP $16, R7
+	MOVD R0, R3
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R0
+	MOVD R1, R4
+	MOVD wRow+56(FP), R5
+	LSL $1, R5
+	ADD R5, R1
+	MOVD cols+72(FP), R5
+	CMP $16, R5
 	BLT skip3
 
 loop4:
-	FMOVD 0(R6), F0
+	FMOVD 0(R4), F0
 	WORD $0x0e217801 // FCVTL V0, V1
-	FMOVQ F1, 0(R5)
-	FMOVD 8(R6), F0
+	FMOVQ F1, 0(R3)
+	FMOVD 8(R4), F0
 	WORD $0x0e217801 // FCVTL V0, V1
-	FMOVQ F1, 16(R5)
-	FMOVD 16(R6), F0
+	FMOVQ F1, 16(R3)
+	FMOVD 16(R4), F0
 	WORD $0x0e217801 // FCVTL V0, V1
-	FMOVQ F1, 32(R5)
-	FMOVD 24(R6), F0
+	FMOVQ F1, 32(R3)
+	FMOVD 24(R4), F0
 	WORD $0x0e217801 // FCVTL V0, V1
-	FMOVQ F1, 48(R5)
-	ADD $64, R5
-	ADD $32, R6
-	SUB $16, R7
-	CMP $16, R7
+	FMOVQ F1, 48(R3)
+	ADD $64, R3
+	ADD $32, R4
+	SUB $16, R5
+	CMP $16, R5
 	BGE loop4
 
 skip3:
-	CMP $4, R7
+	CMP $4, R5
 	BLT skip5
 
 loop6:
-	FMOVD 0(R6), F0
+	FMOVD 0(R4), F0
 	WORD $0x0e217801 // FCVTL V0, V1
-	FMOVQ F1, 0(R5)
-	ADD $16, R5
-	ADD $8, R6
-	SUB $4, R7
-	CMP $4, R7
+	FMOVQ F1, 0(R3)
+	ADD $16, R3
+	ADD $8, R4
+	SUB $4, R5
+	CMP $4, R5
 	BGE loop6
 
 skip5:
-	CMP $0, R7
+	CMP $0, R5
 	BEQ skip7
 	VMOVI $0, V0.B16
-	ADD $0, R6, R8
-	VLD1.P 2(R8), V0.H[0]
-	CMP $1, R7
+	ADD $0, R4, R6
+	VLD1.P 2(R6), V0.H[0]
+	CMP $1, R5
 	BEQ moved1
-	VLD1.P 2(R8), V0.H[1]
-	CMP $2, R7
+	VLD1.P 2(R6), V0.H[1]
+	CMP $2, R5
 	BEQ moved1
-	VLD1.P 2(R8), V0.H[2]
-	CMP $3, R7
+	VLD1.P 2(R6), V0.H[2]
+	CMP $3, R5
 	BEQ moved1
-	VLD1.P 2(R8), V0.H[3]
+	VLD1.P 2(R6), V0.H[3]
 
 moved1:
 	WORD $0x0e217801 // FCVTL V0, V1
-	ADD $0, R5, R6
-	VST1.P V1.S[0], 4(R6)
-	CMP $1, R7
+	ADD $0, R3, R4
+	VST1.P V1.S[0], 4(R4)
+	CMP $1, R5
 	BEQ moved2
-	VST1.P V1.S[1], 4(R6)
-	CMP $2, R7
+	VST1.P V1.S[1], 4(R4)
+	CMP $2, R5
 	BEQ moved2
-	VST1.P V1.S[2], 4(R6)
-	CMP $3, R7
+	VST1.P V1.S[2], 4(R4)
+	CMP $3, R5
 	BEQ moved2
-	VST1.P V1.S[3], 4(R6)
+	VST1.P V1.S[3], 4(R4)
 
 moved2:
 
 skip7:
-	SUB $1, R4
-	CMP $1, R4
+	SUB $1, R2
+	CMP $1, R2
 	BGE loop2
 
 skip1:

@@ -55,6 +55,9 @@ type routines struct {
 	rows, rowScalars [numOps]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 	sumRows, maxRows func(dst, a []float32, aRow, cols int)
 
+	// pairs is indexed by a Pair's ops, and by ScalarB + 2·ScalarC. It is assembly only.
+	pairs [numOps][numOps][4]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
 	// gemm is Gemm for 0 < n ≤ nr and positive m and k.
 	gemm func(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)
 

@@ -66,6 +66,7 @@ type compiler struct {
 	spec    *Spec
 	p       *Program
 	lowered []int // the instruction for each of the kernel's values, or none
+	uses    []int // of each of the kernel's values
 	spreads map[spreadKey]int
 }
 
@@ -76,7 +77,7 @@ type spreadKey struct {
 
 // Compile returns the program that computes the part of k that spec names.
 func Compile(k *kernel.Kernel, spec Spec) *Program {
-	c := &compiler{k: k, spec: &spec, p: &Program{}, lowered: slices.Repeat([]int{none}, len(k.Values))}
+	c := &compiler{k: k, spec: &spec, p: &Program{}, lowered: slices.Repeat([]int{none}, len(k.Values)), uses: countUses(k)}
 	c.p.code = make([]instr, 0, len(k.Values)+2)
 	for port, v := range spec.Inputs {
 		c.lowered[v] = c.emit(instr{action: input, shape: full, size: k.Values[v].DType.Size(), port: port})
@@ -130,6 +131,9 @@ func (c *compiler) lower(v *kernel.Value) int {
 		return c.read(load, v.DType, kernel.Access{Operand: none, Bounds: v.Bounds})
 	case ir.Cast:
 		return c.cast(c.value(v.Args[0]), c.k.Values[v.Args[0]].DType, v.DType)
+	}
+	if both := c.pair(v); both != none {
+		return both
 	}
 	args := make([]int, len(v.Args))
 	for i, arg := range v.Args {

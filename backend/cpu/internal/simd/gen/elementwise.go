@@ -120,19 +120,18 @@ func (g *gen) withScalar(f binary, n word, dst, a stream, s vector) {
 // float32, and the others are in the format f.
 func (g *gen) eachRow(body func(rows []stream), f format, names ...string) {
 	var starts []stream
-	var strides []word
 	for i, name := range names {
 		s := g.stream(name, f)
 		if i == 0 {
 			s.format = f32
 		}
-		starts, strides = append(starts, s), append(strides, g.stride(name+"Row", s.format))
+		starts = append(starts, s)
 	}
 	g.countDown(g.arg("rows"), 1, func() {
 		var rows []stream
 		for i, s := range starts {
 			rows = append(rows, stream{base: g.clone(s.base), format: s.format})
-			g.increase(s.base, strides[i])
+			g.increase(s.base, g.stride(names[i]+"Row", s.format))
 		}
 		body(rows)
 	})

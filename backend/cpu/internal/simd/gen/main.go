@@ -29,7 +29,7 @@ type target struct {
 }
 
 func main() {
-	all := slices.Concat(elementwiseRoutines(), reduceRoutines(), gemmRoutines(), weightRoutines())
+	all := slices.Concat(elementwiseRoutines(), pairRoutines(), reduceRoutines(), gemmRoutines(), weightRoutines())
 	for _, t := range []target{
 		{"AVX2", "amd64", newX86(8)},
 		{"AVX512", "amd64", newX86(16)},
@@ -48,7 +48,7 @@ func (t target) generate(all []routine) error {
 	g := &gen{machine: t.machine}
 	var table, decls bytes.Buffer
 	for _, r := range all {
-		name := strings.NewReplacer(".", "_", "[Op", "", "]", "").Replace(r.field) + "_" + t.name
+		name := strings.NewReplacer(".", "_", "[Op", "", "[", "", "]", "").Replace(r.field) + "_" + t.name
 		fmt.Fprintf(&table, "r.%s = %s\n", r.field, name)
 		fmt.Fprintf(&decls, "\nfunc %s%s\n", name, r.signature)
 
