@@ -22,7 +22,7 @@ func TestLargeKernels(t *testing.T) {
 	dev := open(t, 3)
 	for name, build := range map[string]func(c *conformance.Case){
 		"every transposition of a product": func(c *conformance.Case) {
-			for _, s := range [][3]int{{530, 9, 20}, {11, 290, 270}, {110, 260, 13}} {
+			for _, s := range [][3]int{{530, 9, 20}, {11, 290, 270}, {110, 260, 13}, {1030, 11, 40}} {
 				for _, a := range []*ir.Node{whole(c, s[0], s[1]), whole(c, s[1], s[0]).Swap(0, 1)} {
 					bias := whole(c, 1, s[2])
 					c.Want(a.MatMul(whole(c, s[1], s[2])), add(a.MatMul(whole(c, s[2], s[1]).Swap(0, 1)), bias))
@@ -45,6 +45,9 @@ func TestLargeKernels(t *testing.T) {
 		"a long depth": func(c *conformance.Case) {
 			c.Want(times(whole(c, 2, 10, 2500).MatMul(whole(c, 2, 2500, 9)), 2), whole(c, 1, 40000).MatMul(whole(c, 40000, 1)),
 				c.Whole(ir.Int64, -1e9, 1e9, 3, 2500).MatMul(c.Whole(ir.Int64, -1e9, 1e9, 2500, 4)))
+		},
+		"a weight's gradient, in halves": func(c *conformance.Case) {
+			c.Want(add(whole(c, 1030, 95).Swap(0, 1).MatMul(whole(c, 1030, 90)), whole(c, 1, 90)))
 		},
 		"batches of small products": func(c *conformance.Case) {
 			c.Want(whole(c, 500, 3, 4).MatMul(whole(c, 500, 4, 5)),

@@ -93,7 +93,7 @@ func TestResultsDoNotDependOnThreads(t *testing.T) {
 }
 
 func TestProductsDoNotDependOnLayout(t *testing.T) {
-	for _, size := range [][3]int{{1, 300, 40}, {5, 4500, 19}, {40, 200, 2}, {13, 600, 70}, {70, 30, 300}} {
+	for _, size := range [][3]int{{1, 300, 40}, {5, 4500, 19}, {40, 200, 2}, {13, 600, 70}, {70, 30, 300}, {1030, 20, 600}, {100, 1100, 90}} {
 		m, k, n := size[0], size[1], size[2]
 		c := conformance.NewCase(1)
 		a, b := c.Normal(m, k), c.Normal(k, n)

@@ -197,6 +197,7 @@ const (
 	forPackedRight
 	forBlockSums
 	forLanes
+	forStagedLeft
 )
 
 // sums is a matrix in which a product is added up.

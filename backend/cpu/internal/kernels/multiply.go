@@ -50,6 +50,9 @@ func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 // are far apart, fit in L1 as they lie.
 func spreadsInCache(a matrix) bool { return a.step%32 != 0 && a.step < 512 || a.step*a.depth <= 4096 }
 
+// pageFloats is the floats in a page of memory.
+const pageFloats = 1024
+
 // multiply sets c to the product of a and b, or adds the product to it.
 func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool) {
 	m, n, k := a.lines, b.lines, a.depth
@@ -59,6 +62,10 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 		if a.dtype == ir.Float32 && (a.step == 1 || n <= 2*simd.NR() || spreadsInCache(a)) {
 			left.Data = elements[float32](a)
 		} else {
+			if a.step >= pageFloats {
+				// Filling a panel would go back to each page, and to one set of the cache.
+				a = copyLines(w, forStagedLeft, a.transposed()).transposed()
+			}
 			left = byWeight[a.dtype].packLeft(buffer[float32](w, forPackedLeft, k*roundUp(m, simd.MR)), a)
 		}
 		simd.Gemm(rowsOf[float32](c, m, n), c.stride, left, b.panels, m, n, k, add)

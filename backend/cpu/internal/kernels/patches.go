@@ -57,6 +57,10 @@ const briefPatch = 1 << 24
 func (mm *matmul) choosePatches(threads, accesses int) {
 	m, n, unit := mm.left.lines, mm.right.lines, simd.NR()
 	width := min(max(gemmDepth*maxWidth/mm.block, unit), tilePoints)
+	farApart := mm.method == packed && mm.left.program == nil && mm.left.step >= pageFloats
+	if farApart { // packing the left factor is dear, so it is done less often
+		width = min(2*width, tilePoints)
+	}
 	if mm.method == dots && mm.right.program == nil {
 		width = tilePoints
 	}
@@ -84,7 +88,7 @@ func (mm *matmul) choosePatches(threads, accesses int) {
 		}
 	}
 	mm.strip = evenly(mm.height, 2*min(max(maxStrip*maxWidth/mm.width, 4*simd.MR), maxStrip), simd.MR)
-	if mm.transposed {
+	if mm.transposed || farApart {
 		mm.strip = evenly(mm.height, 2*maxStrip, 4*simd.MR)
 	}
 }
