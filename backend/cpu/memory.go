@@ -51,7 +51,6 @@ func (h *heap) alloc(bytes int) ([]byte, error) {
 	h.mu.Unlock()
 	if block == nil {
 		block = tile.Aligned(bytes)
-		preferHugePages(block)
 	}
 	return block, nil
 }
