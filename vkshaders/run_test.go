@@ -18,7 +18,7 @@ import (
 // open returns a device with adjusted traits, which validates every shader.
 func open(t *testing.T, adjust ...func(*shader.Traits)) backend.Device {
 	return vktest.Open(t, shader.Config{
-		OnCode: func(code []uint32) { vktest.CheckSPIRV(t, code) },
+		OnCode: vktest.SPIRVChecker(t),
 		Adjust: func(traits *shader.Traits) {
 			for _, f := range adjust {
 				f(traits)

@@ -183,7 +183,7 @@ func TestModulesAreWrittenOutAndAFailedCompileIsRetried(t *testing.T) {
 	data, err := os.ReadFile(files[0])
 	require.NoError(t, err)
 	assert.Equal(t, words(axpyCode()...), data)
-	vktest.CheckSPIRV(t, axpyCode())
+	vktest.SPIRVChecker(t)(axpyCode())
 }
 
 func TestAModuleFromTheDiskCacheIsSeenButNotGenerated(t *testing.T) {

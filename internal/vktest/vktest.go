@@ -65,17 +65,20 @@ func Open(tb testing.TB, cfg shader.Config) backend.Device {
 	return d
 }
 
-// CheckSPIRV fails the test unless a module is valid for Vulkan 1.1.
-func CheckSPIRV(tb testing.TB, code []uint32) {
+// SPIRVChecker returns a function, for any goroutine, that fails the test unless
+// a module is valid for Vulkan 1.1.
+func SPIRVChecker(tb testing.TB) func(code []uint32) {
 	tb.Helper()
 	tool, err := exec.LookPath("spirv-val")
 	if err != nil {
 		Missing(tb, "spirv-val is not on PATH: install the package spirv-tools or the Vulkan SDK")
 	}
-	module, err := binary.Append(nil, binary.LittleEndian, code)
-	require.NoError(tb, err)
-	cmd := exec.Command(tool, "--target-env", "vulkan1.1", "-")
-	cmd.Stdin = bytes.NewReader(module)
-	output, err := cmd.CombinedOutput()
-	assert.NoError(tb, err, "spirv-val: %s", output)
+	return func(code []uint32) {
+		module, err := binary.Append(nil, binary.LittleEndian, code)
+		assert.NoError(tb, err)
+		cmd := exec.Command(tool, "--target-env", "vulkan1.1", "-")
+		cmd.Stdin = bytes.NewReader(module)
+		output, err := cmd.CombinedOutput()
+		assert.NoError(tb, err, "spirv-val: %s", output)
+	}
 }
