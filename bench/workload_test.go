@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,6 +52,13 @@ func steady(t *testing.T, s *session, calls int) (counts, []float64) {
 	return s.counts, sample
 }
 
+// crawls reports whether a test outside CI should spare an engine's device, an
+// old lavapipe that takes ten seconds over a step of gpt.
+func crawls(eng *engine.Engine) bool {
+	d := eng.Device()
+	return d.Software && regexp.MustCompile(`Mesa 2[0-3]\.`).MatchString(d.Driver) && os.Getenv("CI") != "true"
+}
+
 func TestWorkloadsFollowPyTorch(t *testing.T) {
 	data, err := os.ReadFile("testdata/expected.json")
 	require.NoError(t, err)
@@ -63,8 +71,12 @@ func TestWorkloadsFollowPyTorch(t *testing.T) {
 			work, err := taskDecoders[c.Workload](c.Sizes)
 			require.NoError(t, err)
 			enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
-				s := startSession(t, open(), work, engine.Captured)
-				for call, want := range c.Samples {
+				s, samples := startSession(t, open(), work, engine.Captured), c.Samples
+				if crawls(s.eng) && len(samples) > 2 {
+					t.Logf("checking 2 of %d calls; lavapipe 26 is quick enough for all", len(samples))
+					samples = samples[:2]
+				}
+				for call, want := range samples {
 					_, got, err := s.run(t.Context(), 1)
 					require.NoError(t, err)
 					require.InDeltaSlice(t, want, got, 1e-4, "call %d", call+1)
@@ -76,7 +88,11 @@ func TestWorkloadsFollowPyTorch(t *testing.T) {
 
 func TestCapturedGPTIsFusedAndPacked(t *testing.T) {
 	first := func(mode engine.Mode) counts {
-		s := startSession(t, enginetest.Open(t, vktest.Spec(t)), smallGPT, mode)
+		eng, work := enginetest.Open(t, vktest.Spec(t)), smallGPT
+		if crawls(eng) {
+			work.Batch = 2
+		}
+		s := startSession(t, eng, work, mode)
 		_, _, err := s.run(t.Context(), 1)
 		require.NoError(t, err)
 		return s.counts
