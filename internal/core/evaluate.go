@@ -73,8 +73,10 @@ func (f *frame) newEvaluation(roots []*ir.Node, final bool) *evaluation {
 		holders: make(map[*ir.Node]*ir.Node), dying: make(map[int][]*ir.Node),
 	}
 	if !final {
-		roots = append(e.siblingGradients(), roots...)
-		e.nodes = ir.Reach(roots, f.pending)
+		if siblings := e.siblingGradients(); siblings != nil {
+			roots = append(siblings, roots...)
+			e.nodes = ir.Reach(roots, f.pending)
+		}
 	}
 	for i, n := range e.nodes {
 		interval := f.regions.transient(n)
