@@ -111,7 +111,7 @@ func openFirst(candidates []device.Info, o options) (backend.Device, error) {
 		if _, err := fmt.Sscanf(d.Spec, "vulkan:%d", &index); err != nil {
 			return nil, err
 		}
-		dev, err := vulkan.Open(index, shader.Config{Plain: o.plain, CacheDir: o.cacheFolder()})
+		dev, err := vulkan.Open(index, shader.Config{Plain: o.plain, CacheDir: o.cacheFolder(), Observer: o.observer})
 		if err == nil {
 			return dev, nil
 		}

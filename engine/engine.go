@@ -8,9 +8,11 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -51,7 +53,9 @@ type options struct {
 	plain        bool
 	compileLimit int
 	logger       *slog.Logger
-	cacheDir     *string // nil for the default
+	cacheDir     *string        // nil for the default
+	tune         *time.Duration // likewise
+	observer     *event.Observer
 }
 
 // Device selects the device, in any letter case:

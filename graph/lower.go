@@ -209,7 +209,7 @@ func (b *builder) root(n *ir.Node, p position) {
 	store := kernel.Store{Access: kernel.Access{Index: b.linear(n.Shape, p.at)}}
 	switch {
 	case n.Op == ir.MatMul:
-		b.Kind = kernel.MatMul
+		b.Kind, b.Half = kernel.MatMul, n.IsHalfProduct()
 		last := len(n.Shape) - 1
 		x := b.value(n.In[0], p.with(n.In[0].Shape, last, p.at[last+1]))
 		y := b.value(n.In[1], p.with(n.In[1].Shape, last-1, p.at[last+1]))

@@ -12,6 +12,9 @@ func widen(p *program) error {
 		if !computesNarrow(n) {
 			return n
 		}
+		if n.Op == ir.MatMul && n.In[0].DType == ir.Float16 {
+			n.Ints = []int{1}
+		}
 		for i, in := range n.In {
 			n.In[i] = in.Cast(in.DType.Wide())
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/vkshaders"
 )
 
 // program is a plan lowered to dispatches. Like the plan, it holds no address
@@ -38,6 +37,7 @@ type dispatch struct {
 	uniform  interval // of program.uniforms; it may be empty
 	groups   [3]int
 	work     int64
+	steps    []int // of the plan, that it does work for
 	level    int
 	barrier  bool // comes before it
 }
@@ -46,14 +46,6 @@ type dispatch struct {
 type binding struct {
 	region        int
 	offset, bytes int
-}
-
-func (d *gpu) Load(p *plan.Plan) (device.Program, error) {
-	launches := make([]shader.Launch, len(p.Steps))
-	for i, step := range p.Steps {
-		launches[i] = vkshaders.Lower(step.Kernel, d.traits, p.Generic)
-	}
-	return d.link(p, launches)
 }
 
 // link makes a program of a plan and a launch for each of its steps.
@@ -89,7 +81,7 @@ func (p *program) build(launches []shader.Launch) (err error) {
 			if err := fits(source, &p.gpu.traits); err != nil {
 				return fmt.Errorf("step %d: %w", i, err)
 			}
-			next := dispatch{groups: source.Groups, work: source.Work, bindings: make([]binding, len(source.Bindings))}
+			next := dispatch{groups: source.Groups, work: source.Work, steps: []int{i}, bindings: make([]binding, len(source.Bindings))}
 			uses := make([]access, len(source.Bindings))
 			for k, b := range source.Bindings {
 				if next.bindings[k], err = p.place(&p.plan.Steps[i], b); err != nil {

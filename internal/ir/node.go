@@ -65,6 +65,9 @@ type Node struct {
 	// in which the program was written. The planner renumbers its own copies.
 	ID int
 
+	// Site is the user's op that made the node, if that was noted.
+	Site *Site
+
 	// Memo holds the value of a free tensor's node, once it has been read.
 	Memo atomic.Value
 }
@@ -97,7 +100,7 @@ func New(op Op, dt DType, shape Shape, in []*Node, ints ...int) *Node {
 // With returns a new node that does what n does to other operands.
 func (n *Node) With(in []*Node) *Node {
 	m := New(n.Op, n.DType, n.Shape, in, n.Ints...)
-	m.Value, m.Ref = n.Value, n.Ref
+	m.Value, m.Ref, m.Site = n.Value, n.Ref, n.Site
 	return m
 }
 
@@ -144,3 +147,6 @@ func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op.Separates() }
 
 // Alias returns a new node with n's value, for a gradient to tell apart from n.
 func (n *Node) Alias() *Node { return n.derive(Reshape, n.Shape) }
+
+// IsHalfProduct reports whether n multiplies factors that hold Float16 values.
+func (n *Node) IsHalfProduct() bool { return n.Op == MatMul && len(n.Ints) > 0 }

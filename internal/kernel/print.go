@@ -26,6 +26,9 @@ func (k *Kernel) Title() string {
 	if k.Inner {
 		b.WriteString(" inner")
 	}
+	if k.Half {
+		b.WriteString(" half")
+	}
 	if k.Descending {
 		b.WriteString(" descending")
 	}

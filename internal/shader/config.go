@@ -1,5 +1,11 @@
 package shader
 
+import (
+	"time"
+
+	"github.com/reprise/reprise/internal/event"
+)
+
 // Config says how to open a Vulkan device. The zero value is for ordinary use.
 type Config struct {
 	// Plain sets Traits.Plain.
@@ -7,6 +13,13 @@ type Config struct {
 
 	// CacheDir, if not empty, is the folder of the disk cache.
 	CacheDir string
+
+	// Tune is the most time to spend, in all, on timing kernels. If it is
+	// negative, the device's kind decides.
+	Tune time.Duration
+
+	// Observer is told of shaders, pipelines, tuning, the disk cache and kernels.
+	Observer *event.Observer
 
 	// Validate loads the Khronos validation layer, and turns what it reports
 	// into errors. REPRISE_VULKAN_VALIDATE=1 does the same.

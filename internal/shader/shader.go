@@ -5,8 +5,10 @@ package shader
 // Traits is what generated code may rely on. The backend has enabled every
 // feature that it reports here.
 type Traits struct {
-	VendorID uint32
-	Software bool // the driver runs on the CPU
+	VendorID   uint32
+	DriverID   uint32 // a VkDriverId, or 0
+	Software   bool   // the driver runs on the CPU
+	Integrated bool   // the GPU shares the host's memory
 
 	MaxStorageRange   int // bytes in one binding
 	MaxStorageBuffers int // bindings of one shader
@@ -25,16 +27,36 @@ type Traits struct {
 	// may be declared for 32-bit floats.
 	PreserveSpecials bool
 
+	// MinSubgroup and MaxSubgroup bound Dispatch.Subgroup. They are 0 if the
+	// device cannot run a shader in full subgroups of a chosen size.
+	MinSubgroup, MaxSubgroup int
+
+	// Matrices has the shapes in which a subgroup multiplies cooperative matrices
+	// of Float16, with Float32 sums. If there are any, shaders may use the Vulkan
+	// memory model, and Float16 in arithmetic, storage buffers and shared memory.
+	Matrices []MatrixShape
+
+	// IntegerDot says that shaders have the dot product of four packed signed
+	// bytes, and FastIntegerDot that the hardware has an instruction for it.
+	IntegerDot, FastIntegerDot bool
+
 	// Plain selects the simplest kernel wherever there is a choice: for a
 	// matrix product, one output per invocation. It is the baseline against
 	// which the others are checked and timed.
 	Plain bool
 }
 
+// MatrixShape is the product of an M×K matrix and a K×N one.
+type MatrixShape struct{ M, N, K int }
+
+// Choice names one way to run a kernel. The empty one is the device's default.
+type Choice string
+
 // Launch is how one kernel runs: dispatches in order, which may pass data to
 // each other through scratch memory.
 type Launch struct {
-	Scratch    int // bytes, with undefined contents
+	Choice     Choice // the way that was taken, if there are several
+	Scratch    int    // bytes, with undefined contents
 	Dispatches []Dispatch
 }
 
@@ -54,6 +76,10 @@ type Dispatch struct {
 	Bindings []Binding
 	Params   []uint32
 	Groups   [3]int
+
+	// Subgroup, if not 0, is the size of subgroup that the code needs. Its
+	// workgroup is a multiple of that, and every subgroup must be full.
+	Subgroup int
 
 	// Work is the rough number of arithmetic operations, by which the backend
 	// keeps each submission short of the driver's watchdog.
