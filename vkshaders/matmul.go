@@ -9,13 +9,14 @@ import (
 )
 
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
-	c := l.productCut(whole)
+	o := l.productOrder(k, whole)
+	c, t := o.cut, l.chooseTiling(k, whole, o)
 	if c.parts == 1 {
-		l.matmulPass(k, c)
+		l.matmulPass(k, c, t)
 		return
 	}
 	first, second := l.inTwoPasses(k, c.parts, false)
-	l.matmulPass(first, c)
+	l.matmulPass(first, c, t)
 	l.finish(second, whole, c.parts)
 }
 
@@ -35,9 +36,8 @@ type product struct {
 	exact      bool     // no step reaches past the end
 }
 
-func (l *lowering) matmulPass(k *kernel.Kernel, c cut) {
-	result := slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
-	t, ext := l.chooseTiling(k, k.Values[result].DType, c.parts), extentsOf(k)
+func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
+	result, ext := resultOf(k), extentsOf(k)
 
 	p := l.newProgram("matmul")
 	p.fixed(int(t.family), int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.step)
@@ -102,6 +102,11 @@ func (l *lowering) matmulPass(k *kernel.Kernel, c cut) {
 		}
 		m.storeTile(sums, valid)
 	})
+}
+
+// resultOf returns a kernel's MatMul value.
+func resultOf(k *kernel.Kernel) int {
+	return slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
 }
 
 // factorsOf returns the arguments of a MatMul value, by side.

@@ -1,10 +1,12 @@
 package vkshaders
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
 )
 
 // tiling is how a product's outputs are shared out. Every tiling adds the same
@@ -66,8 +68,47 @@ func (l *lowering) productCut(e extents) cut {
 	return cutEvery(depth, ceilDiv(depth, max(parts, ceilDiv(depth, maxLoop))))
 }
 
-func (l *lowering) chooseTiling(k *kernel.Kernel, dt ir.DType, parts int) tiling {
-	e := extentsOf(k)
+// choice names t by its block of rows, columns and depth, and by its tile.
+func (t tiling) choice() shader.Choice {
+	row, col := outer, inner
+	suffix := ""
+	if t.sides[outer] == kernel.Col {
+		row, col, suffix = inner, outer, " transposed"
+	}
+	name := [...]string{"loose", "aligned", "staged"}[t.family]
+	return shader.Choice(fmt.Sprintf("%s %dx%dx%d %dx%d%s", name, t.block(row), t.block(col), t.step, t.tile[row], t.tile[col], suffix))
+}
+
+type productOrder struct{ cut }
+
+func (l *lowering) productOrder(_ *kernel.Kernel, e extents) productOrder {
+	return productOrder{l.productCut(e)}
+}
+
+// tilings returns those that fit the device, the default first.
+func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling {
+	all := []tiling{l.defaultTiling(k, e, k.Values[resultOf(k)].DType, o.parts)}
+	if all[0].step == 1 {
+		return all
+	}
+	others := []tiling{{family: loose, tile: [2]int{4, 4}, group: [2]int{1, 1}, step: 4}}
+	for _, s := range stagedTilings {
+		if s.family = staged; s.invocations() <= l.MaxInvocations && !l.Software {
+			others = append(others, s)
+		}
+	}
+	for _, tile := range [][2]int{{16, 1}, {16, 2}, {8, 4}} {
+		others = append(others, tiling{family: aligned, tile: tile, group: [2]int{1, l.fit(max(l.SubgroupSize, 4))}, step: 4})
+	}
+	for _, t := range others {
+		if t.sides = all[0].sides; !slices.Contains(all, t) {
+			all = append(all, t)
+		}
+	}
+	return all
+}
+
+func (l *lowering) defaultTiling(k *kernel.Kernel, e extents, dt ir.DType, parts int) tiling {
 	t := tiling{family: loose, sides: [2]kernel.Role{kernel.Row, kernel.Col}, tile: [2]int{1, 1}, group: [2]int{1, 1}, step: 1}
 	// Tiles take longer to compile than a small product ever runs.
 	small := 1 << 18

@@ -104,6 +104,7 @@ const (
 
 	addressingModelLogical  = 0
 	memoryModelGLSL450      = 1
+	memoryModelVulkan       = 3
 	executionModelGLCompute = 5
 
 	executionModeLocalSize                = 17

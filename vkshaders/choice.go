@@ -1,0 +1,58 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// Choices returns the ways to run k that fit a device: the default, and then the
+// others by promise. It returns nil if there is nothing to choose.
+//
+// All of them give the same bits and need the same scratch memory.
+func Choices(k *kernel.Kernel, t shader.Traits) []shader.Choice {
+	if k.Kind != kernel.MatMul {
+		return nil
+	}
+	l, whole := &lowering{Traits: t}, extentsOf(k)
+	tilings := l.tilings(k, whole, l.productOrder(k, whole))
+	if len(tilings) == 1 {
+		return nil
+	}
+	choices := make([]shader.Choice, len(tilings))
+	for i, t := range tilings {
+		choices[i] = t.choice()
+	}
+	return choices
+}
+
+// LowerAs is as Lower, for one of the kernel's Choices. Any other choice means
+// the default. The launch says which was taken.
+func LowerAs(k *kernel.Kernel, t shader.Traits, generic bool, choice shader.Choice) shader.Launch {
+	l := &lowering{Traits: t, generic: generic, regions: make([]region, len(k.Operands), len(k.Operands)+2)}
+	for i, o := range k.Operands {
+		l.regions[i] = region{operand: i, bytes: o.Bytes()}
+	}
+	if k.Kind == kernel.MatMul {
+		l.launch.Choice = choice
+	}
+	l.lower(k)
+	return l.launch
+}
+
+// chooseTiling returns the tiling that the launch asks for, or the default, and
+// names it in the launch.
+func (l *lowering) chooseTiling(k *kernel.Kernel, whole extents, o productOrder) tiling {
+	tilings, asked := l.tilings(k, whole, o), l.launch.Choice
+	l.launch.Choice = ""
+	if len(tilings) == 1 {
+		return tilings[0]
+	}
+	chosen := tilings[0]
+	for _, t := range tilings {
+		if asked != "" && t.choice() == asked {
+			chosen = t
+		}
+	}
+	l.launch.Choice = chosen.choice()
+	return chosen
+}
