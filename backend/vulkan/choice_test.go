@@ -110,3 +110,23 @@ func TestSubgroupsAreNotTrustedOnMoltenVKWithAMD(t *testing.T) {
 	assert.False(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendorAMD, Portability: true}).Subgroups)
 	assert.False(t, traitsOf(&vk.Physical{VendorID: apple}).Subgroups)
 }
+
+func TestMatricesAreLeftOutWhereTheyCrashOrAreEmulated(t *testing.T) {
+	const radv = 3
+	for name, c := range map[string]struct {
+		device vk.Physical
+		want   bool
+	}{
+		"lavapipe at 256 bits":   {vk.Physical{DriverID: vk.DriverIDMesaLLVMpipe, SubgroupSize: 8}, true},
+		"lavapipe at 512 bits":   {vk.Physical{DriverID: vk.DriverIDMesaLLVMpipe, SubgroupSize: 16}, false},
+		"RADV":                   {vk.Physical{DriverID: radv}, true},
+		"RDNA2, on AMD's driver": {vk.Physical{DriverID: vk.DriverIDAMDProprietary}, false},
+		"RDNA3, on AMD's driver": {vk.Physical{DriverID: vk.DriverIDAMDProprietary, Features: vk.Features{FastMixedDot: true}}, true},
+		"Alchemist, on Mesa":     {vk.Physical{DriverID: vk.DriverIDIntelOpenSourceMesa, Features: vk.Features{MinSubgroup: 8}}, false},
+		"Xe2, on Mesa":           {vk.Physical{DriverID: vk.DriverIDIntelOpenSourceMesa, Features: vk.Features{MinSubgroup: 16}}, true},
+		"Adreno":                 {vk.Physical{DriverID: vk.DriverIDQualcommProprietary}, false},
+	} {
+		c.device.Matrices = [][3]int{{8, 16, 32}}
+		assert.Equal(t, c.want, len(traitsOf(&c.device).Matrices) > 0, name)
+	}
+}

@@ -113,6 +113,7 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 		return err
 	}
 	d.pipelines.init(d.vk, newKernelStore(d.config.CacheDir, p, d.traits), d.config.OnCode)
+	d.pipelines.subgroups = [2]int{p.MinSubgroup, p.MaxSubgroup}
 	if err = d.openPools(p); err != nil {
 		return err
 	}

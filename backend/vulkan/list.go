@@ -96,6 +96,8 @@ const vendorAMD = 0x1002
 func traitsOf(p *vk.Physical) shader.Traits {
 	return shader.Traits{
 		VendorID:          p.VendorID,
+		DriverID:          p.DriverID,
+		Integrated:        kindOf(p) == device.Integrated,
 		Software:          kindOf(p) == device.Software,
 		MaxStorageRange:   p.MaxStorageRange &^ 3,
 		MaxStorageBuffers: p.MaxStorageBuffers,
@@ -107,7 +109,35 @@ func traitsOf(p *vk.Physical) shader.Traits {
 		Subgroups:        p.SubgroupArithmetic && (!p.Portability || p.VendorID != vendorAMD),
 		SubgroupSize:     p.SubgroupSize,
 		PreserveSpecials: p.PreserveSpecials,
+		MinSubgroup:      p.MinSubgroup,
+		MaxSubgroup:      p.MaxSubgroup,
+		Matrices:         matricesOf(p),
+		IntegerDot:       p.IntegerDot,
+		FastIntegerDot:   p.FastSignedDot,
 	}
+}
+
+// matricesOf returns the shapes of cooperative matrix, unless the driver is known
+// to emulate them slowly or to get them wrong.
+func matricesOf(p *vk.Physical) (shapes []shader.MatrixShape) {
+	usable := true
+	switch p.DriverID {
+	case vk.DriverIDMesaLLVMpipe:
+		usable = p.SubgroupSize == 8 // it crashes at any other width
+	case vk.DriverIDAMDProprietary, vk.DriverIDAMDOpenSource:
+		usable = p.FastMixedDot // RDNA3 brought both this and the matrix units
+	case vk.DriverIDIntelOpenSourceMesa:
+		usable = p.MinSubgroup >= 16 // Xe2 and later
+	case vk.DriverIDQualcommProprietary:
+		usable = false
+	}
+	if !usable {
+		return nil
+	}
+	for _, m := range p.Matrices {
+		shapes = append(shapes, shader.MatrixShape{M: m[0], N: m[1], K: m[2]})
+	}
+	return shapes
 }
 
 func computes(f vk.Family) bool { return f.Flags&vk.QueueComputeBit != 0 }

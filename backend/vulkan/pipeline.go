@@ -36,11 +36,12 @@ type pipeline struct {
 
 // pipelineCache compiles each kernel once, however many programs ask at a time.
 type pipelineCache struct {
-	device  *vk.Device
-	store   *kernelStore // nil if there is no disk cache
-	onCode  func([]uint32)
-	dumpDir string
-	maxIdle int
+	device    *vk.Device
+	store     *kernelStore // nil if there is no disk cache
+	onCode    func([]uint32)
+	dumpDir   string
+	maxIdle   int
+	subgroups [2]int // the least and the greatest size that a pipeline may ask for
 
 	shaders, generated, hits, misses atomic.Int64
 
@@ -104,6 +105,9 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 }
 
 func (c *pipelineCache) compile(dispatch *shader.Dispatch) (*vk.Pipeline, error) {
+	if s := dispatch.Subgroup; s != 0 && (s < c.subgroups[0] || s > c.subgroups[1] || s&(s-1) != 0) {
+		return nil, fmt.Errorf("it needs subgroups of %d, and the device has from %d to %d", s, c.subgroups[0], c.subgroups[1])
+	}
 	layout, err := c.layout(vk.Shape{Storage: len(dispatch.Bindings), Uniform: min(len(dispatch.Params), 1)})
 	if err != nil {
 		return nil, err
@@ -111,7 +115,7 @@ func (c *pipelineCache) compile(dispatch *shader.Dispatch) (*vk.Pipeline, error)
 	if c.store != nil {
 		if kernel, ok := c.store.load(dispatch.Key); ok {
 			// If the driver will not take it, it is made afresh and replaced.
-			if compiled, err := c.create(&kernel, layout); err == nil {
+			if compiled, err := c.create(&kernel, dispatch.Subgroup, layout); err == nil {
 				c.hits.Add(1)
 				return compiled, nil
 			}
@@ -120,7 +124,7 @@ func (c *pipelineCache) compile(dispatch *shader.Dispatch) (*vk.Pipeline, error)
 	}
 	kernel := stored{code: dispatch.Code()}
 	c.generated.Add(1)
-	compiled, err := c.create(&kernel, layout)
+	compiled, err := c.create(&kernel, dispatch.Subgroup, layout)
 	if err == nil && c.store != nil {
 		c.store.save(dispatch.Key, kernel)
 	}
@@ -129,7 +133,7 @@ func (c *pipelineCache) compile(dispatch *shader.Dispatch) (*vk.Pipeline, error)
 
 // create has the driver compile a kernel. If there is a store, and the kernel
 // has no data from the driver yet, it gains that.
-func (c *pipelineCache) create(kernel *stored, layout *vk.Layout) (*vk.Pipeline, error) {
+func (c *pipelineCache) create(kernel *stored, subgroup int, layout *vk.Layout) (*vk.Pipeline, error) {
 	if c.onCode != nil {
 		c.onCode(kernel.code)
 	}
@@ -143,7 +147,7 @@ func (c *pipelineCache) create(kernel *stored, layout *vk.Layout) (*vk.Pipeline,
 		cache, _ = c.device.NewPipelineCache(kernel.driver) // a pipeline can do without
 		defer c.device.DestroyPipelineCache(cache)
 	}
-	compiled, err := c.device.NewPipeline(kernel.code, layout, cache)
+	compiled, err := c.device.NewPipeline(kernel.code, subgroup, layout, cache)
 	if err != nil {
 		return nil, err
 	}

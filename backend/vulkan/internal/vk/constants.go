@@ -11,6 +11,15 @@ const (
 	PhysicalDeviceTypeCPU           = 4
 )
 
+// Drivers.
+const (
+	DriverIDAMDProprietary      = 1
+	DriverIDAMDOpenSource       = 2
+	DriverIDIntelOpenSourceMesa = 6
+	DriverIDQualcommProprietary = 8
+	DriverIDMesaLLVMpipe        = 13
+)
+
 // What a queue family can do.
 const (
 	QueueGraphicsBit      = 0x1
@@ -52,6 +61,7 @@ const (
 	errorIncompatibleDriver   = -9
 	errorTooManyObjects       = -10
 	errorFragmentedPool       = -12
+	errorUnknown              = -13
 	errorOutOfPoolMemory      = -1000069000
 
 	instanceCreateEnumeratePortabilityBitKHR = 0x1
@@ -67,6 +77,17 @@ const (
 	pipelineBindPointCompute     = 1
 	descriptorTypeUniformBuffer  = 6
 	descriptorTypeStorageBuffer  = 7
+
+	pipelineShaderStageCreateRequireFullSubgroupsBit = 0x2
+
+	componentTypeFloat16KHR = 0
+	componentTypeFloat32KHR = 1
+	scopeSubgroupKHR        = 3
+
+	pipelineStageBottomOfPipeBit = 0x2000
+	queryTypeTimestamp           = 2
+	queryResult64Bit             = 0x1
+	queryResultWaitBit           = 0x2
 
 	bufferUsageTransferSrcBit   = 0x1
 	bufferUsageTransferDstBit   = 0x2
@@ -85,6 +106,7 @@ const (
 	structureTypeMemoryAllocateInfo                    = 5
 	structureTypeMappedMemoryRange                     = 6
 	structureTypeFenceCreateInfo                       = 8
+	structureTypeQueryPoolCreateInfo                   = 11
 	structureTypeBufferCreateInfo                      = 12
 	structureTypeShaderModuleCreateInfo                = 16
 	structureTypePipelineCacheCreateInfo               = 17
@@ -108,11 +130,29 @@ const (
 	structureTypePhysicalDeviceMaintenance4Properties  = 1000413001
 	structureTypeLayerSettingsCreateInfoEXT            = 1000496000
 
-	extDebugUtilsExtensionName             = "VK_EXT_debug_utils"
-	extLayerSettingsExtensionName          = "VK_EXT_layer_settings"
-	khrDriverPropertiesExtensionName       = "VK_KHR_driver_properties"
-	khrMaintenance4ExtensionName           = "VK_KHR_maintenance4"
-	khrPortabilityEnumerationExtensionName = "VK_KHR_portability_enumeration"
-	khrPortabilitySubsetExtensionName      = "VK_KHR_portability_subset"
-	khrShaderFloatControlsExtensionName    = "VK_KHR_shader_float_controls"
+	structureTypePhysicalDeviceFeatures2                           = 1000059000
+	structureTypePhysicalDeviceShaderFloat16Int8Features           = 1000082000
+	structureTypePhysicalDevice16BitStorageFeatures                = 1000083000
+	structureTypePhysicalDeviceVulkanMemoryModelFeatures           = 1000211000
+	structureTypePhysicalDeviceSubgroupSizeControlProperties       = 1000225000
+	structureTypePipelineShaderStageRequiredSubgroupSizeCreateInfo = 1000225001
+	structureTypePhysicalDeviceSubgroupSizeControlFeatures         = 1000225002
+	structureTypePhysicalDeviceShaderIntegerDotProductFeatures     = 1000280000
+	structureTypePhysicalDeviceShaderIntegerDotProductProperties   = 1000280001
+	structureTypePhysicalDeviceCooperativeMatrixFeaturesKHR        = 1000506000
+	structureTypeCooperativeMatrixPropertiesKHR                    = 1000506001
+	structureTypePhysicalDeviceCooperativeMatrixPropertiesKHR      = 1000506002
+
+	extDebugUtilsExtensionName              = "VK_EXT_debug_utils"
+	extLayerSettingsExtensionName           = "VK_EXT_layer_settings"
+	extSubgroupSizeControlExtensionName     = "VK_EXT_subgroup_size_control"
+	khrCooperativeMatrixExtensionName       = "VK_KHR_cooperative_matrix"
+	khrDriverPropertiesExtensionName        = "VK_KHR_driver_properties"
+	khrMaintenance4ExtensionName            = "VK_KHR_maintenance4"
+	khrPortabilityEnumerationExtensionName  = "VK_KHR_portability_enumeration"
+	khrPortabilitySubsetExtensionName       = "VK_KHR_portability_subset"
+	khrShaderFloatControlsExtensionName     = "VK_KHR_shader_float_controls"
+	khrShaderFloat16Int8ExtensionName       = "VK_KHR_shader_float16_int8"
+	khrShaderIntegerDotProductExtensionName = "VK_KHR_shader_integer_dot_product"
+	khrVulkanMemoryModelExtensionName       = "VK_KHR_vulkan_memory_model"
 )

@@ -10,6 +10,7 @@ type Device struct {
 	handle   uintptr
 	families []uint32 // that have a queue in use
 	queues   map[QueueID]*queue
+	pins     bool // it has several sizes of subgroup, and a pipeline may choose
 
 	destroy, getQueue proc
 
@@ -26,6 +27,8 @@ type Device struct {
 	begin, end, bindPipeline, bindSets, dispatch, barrier, copyBuffer     proc
 
 	createFence, destroyFence, resetFences, waitForFences, submit, queueWaitIdle proc
+
+	createQueries, destroyQueries, getQueries, resetQueries, writeTimestamp proc
 }
 
 // QueueID names a queue: its family, and its number within that.
@@ -35,7 +38,7 @@ type QueueID struct {
 
 // Open opens the device with the given queues, which may repeat.
 func (p *Physical) Open(ids ...QueueID) (*Device, error) {
-	d := &Device{queues: map[QueueID]*queue{}}
+	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup}
 	counts := make([]int, len(p.Families))
 	for _, id := range ids {
 		counts[id.Family] = max(counts[id.Family], id.Index+1)
@@ -56,6 +59,7 @@ func (p *Physical) Open(ids ...QueueID) (*Device, error) {
 	var err error
 	d.handle, err = create(&p.instance.createDevice, p.handle, &deviceCreateInfo{
 		SType:                   structureTypeDeviceCreateInfo,
+		PNext:                   p.features,
 		QueueCreateInfoCount:    uint32(len(queues)),
 		PQueueCreateInfos:       &queues[0],
 		EnabledExtensionCount:   uint32(len(p.extensions)),
@@ -122,6 +126,11 @@ func (d *Device) procs() map[string]*proc {
 		"vkWaitForFences":                &d.waitForFences,
 		"vkQueueSubmit":                  &d.submit,
 		"vkQueueWaitIdle":                &d.queueWaitIdle,
+		"vkCreateQueryPool":              &d.createQueries,
+		"vkDestroyQueryPool":             &d.destroyQueries,
+		"vkGetQueryPoolResults":          &d.getQueries,
+		"vkCmdResetQueryPool":            &d.resetQueries,
+		"vkCmdWriteTimestamp":            &d.writeTimestamp,
 	}
 }
 

@@ -71,6 +71,7 @@ type Instance struct {
 
 	destroy, enumerateDevices, enumerateExtensions proc
 	getProperties, getProperties2                  proc
+	getFeatures2, getMatrices                      proc
 	getMemory, getFamilies                         proc
 	createDevice, getDeviceProcAddr                proc
 	createMessenger, destroyMessenger              proc
@@ -120,6 +121,7 @@ func NewInstance(log *Log) (*Instance, error) {
 		"vkDestroyInstance":                        &in.destroy,
 		"vkEnumeratePhysicalDevices":               &in.enumerateDevices,
 		"vkEnumerateDeviceExtensionProperties":     &in.enumerateExtensions,
+		"vkGetPhysicalDeviceFeatures2":             &in.getFeatures2,
 		"vkGetPhysicalDeviceProperties":            &in.getProperties,
 		"vkGetPhysicalDeviceProperties2":           &in.getProperties2,
 		"vkGetPhysicalDeviceMemoryProperties":      &in.getMemory,
@@ -127,6 +129,8 @@ func NewInstance(log *Log) (*Instance, error) {
 		"vkCreateDevice":                           &in.createDevice,
 		"vkGetDeviceProcAddr":                      &in.getDeviceProcAddr,
 	})
+	// It is missing unless a driver has its extension.
+	_ = resolve(&l.getProcAddr, in.handle, map[string]*proc{"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR": &in.getMatrices})
 	if err == nil && log != nil {
 		err = in.listen(l)
 	}

@@ -12,7 +12,8 @@ import (
 type Physical struct {
 	Name, Driver   string
 	Type, VendorID uint32
-	Portability    bool // the driver is a layer over another API, as MoltenVK is
+	DriverID       uint32 // 0 if the driver does not say
+	Portability    bool   // the driver is a layer over another API, as MoltenVK is
 	Families       []Family
 	Memory         []MemoryType
 
@@ -32,16 +33,21 @@ type Physical struct {
 	SubgroupSize       int
 	SubgroupArithmetic bool // in compute shaders, with the basic operations
 	PreserveSpecials   bool // SignedZeroInfNanPreserve, for 32 bits
+	Features
+
+	TimestampPeriod float64 // nanoseconds in a tick of the clock
 
 	instance   *Instance
 	handle     uintptr
-	extensions []string // to enable
+	extensions []string       // to enable
+	features   unsafe.Pointer // likewise: a chain of structs
 }
 
 // Family is a set of like queues.
 type Family struct {
-	Flags  uint32
-	Queues int
+	Flags         uint32
+	Queues        int
+	TimestampBits int // 0 if the queues cannot read the clock
 }
 
 // MemoryType is a kind of memory, and the size of the heap that it comes from.
@@ -79,6 +85,9 @@ func (in *Instance) Devices() ([]*Physical, error) {
 		}
 		p.readBasics(&basic)
 		p.readExtended(offered)
+		p.readSubgroupControl(offered)
+		p.readIntegerDot(offered)
+		p.readMatrices(offered)
 		p.readFamilies()
 		p.readMemory()
 		list = append(list, p)
@@ -101,6 +110,7 @@ func (p *Physical) readBasics(basic *physicalDeviceProperties) {
 	p.UniformAlign = limit(l.MinUniformBufferOffsetAlignment)
 	p.MaxInvocations = limit(min(l.MaxComputeWorkGroupInvocations, l.MaxComputeWorkGroupSize[0]))
 	p.MaxSharedBytes = limit(l.MaxComputeSharedMemorySize)
+	p.TimestampPeriod = float64(l.TimestampPeriod)
 	for i, n := range l.MaxComputeWorkGroupCount {
 		p.MaxGroups[i] = limit(n)
 	}
@@ -117,13 +127,13 @@ func (p *Physical) readExtended(offered []string) {
 		floats = physicalDeviceFloatControlsProperties{SType: structureTypePhysicalDeviceFloatControlsProperties}
 	)
 	if slices.Contains(offered, khrMaintenance4ExtensionName) {
-		buffer.PNext, all.PNext = all.PNext, unsafe.Pointer(&buffer)
+		link(&all.PNext, &buffer, &buffer.PNext)
 	}
 	if slices.Contains(offered, khrDriverPropertiesExtensionName) {
-		driver.PNext, all.PNext = all.PNext, unsafe.Pointer(&driver)
+		link(&all.PNext, &driver, &driver.PNext)
 	}
 	if slices.Contains(offered, khrShaderFloatControlsExtensionName) {
-		floats.PNext, all.PNext = all.PNext, unsafe.Pointer(&floats)
+		link(&all.PNext, &floats, &floats.PNext)
 	}
 	p.instance.getProperties2.call(p.handle, uintptr(unsafe.Pointer(&all)))
 
@@ -132,6 +142,7 @@ func (p *Physical) readExtended(offered []string) {
 	p.SubgroupArithmetic = subgroup.SupportedStages&shaderStageComputeBit != 0 && subgroup.SupportedOperations&operations == operations
 	p.MaxAllocation = limit(min(allocation.MaxMemoryAllocationSize, buffer.MaxBufferSize))
 	p.PreserveSpecials = floats.ShaderSignedZeroInfNanPreserveFloat32 != 0
+	p.DriverID = driver.DriverID
 	if name := goString(&driver.DriverName[0]); name != "" {
 		p.Driver = strings.TrimSpace(name + " " + goString(&driver.DriverInfo[0]))
 	}
@@ -143,7 +154,7 @@ func (p *Physical) readFamilies() {
 		return nil
 	})
 	for _, f := range families {
-		p.Families = append(p.Families, Family{f.QueueFlags, int(f.QueueCount)})
+		p.Families = append(p.Families, Family{f.QueueFlags, int(f.QueueCount), int(f.TimestampValidBits)})
 	}
 }
 

@@ -56,8 +56,9 @@ type Pipeline struct {
 	handle uintptr
 }
 
-// NewPipeline compiles a SPIR-V module whose entry point is "main".
-func (d *Device) NewPipeline(code []uint32, layout *Layout, cache PipelineCache) (*Pipeline, error) {
+// NewPipeline compiles a SPIR-V module whose entry point is "main". If subgroup
+// is not 0, it will run in full subgroups of that size.
+func (d *Device) NewPipeline(code []uint32, subgroup int, layout *Layout, cache PipelineCache) (*Pipeline, error) {
 	module, err := create(&d.createModule, d.handle, &shaderModuleCreateInfo{
 		SType:    structureTypeShaderModuleCreateInfo,
 		CodeSize: uintptr(4 * len(code)),
@@ -78,6 +79,15 @@ func (d *Device) NewPipeline(code []uint32, layout *Layout, cache PipelineCache)
 		},
 		Layout:            layout.pipeline,
 		BasePipelineIndex: -1,
+	}
+	if subgroup != 0 {
+		info.Stage.Flags = pipelineShaderStageCreateRequireFullSubgroupsBit
+		if d.pins {
+			info.Stage.PNext = unsafe.Pointer(&pipelineShaderStageRequiredSubgroupSizeCreateInfo{
+				SType:                structureTypePipelineShaderStageRequiredSubgroupSizeCreateInfo,
+				RequiredSubgroupSize: uint32(subgroup),
+			})
+		}
 	}
 	p := &Pipeline{Layout: layout}
 	if err := d.createPipeline.try(d.handle, cache.handle, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle))); err != nil {

@@ -78,7 +78,9 @@ type physicalDeviceLimits struct {
 	_                                   [9]uint64
 	MinUniformBufferOffsetAlignment     uint64
 	MinStorageBufferOffsetAlignment     uint64
-	_                                   [21]uint64
+	_                                   [11]uint64
+	TimestampPeriod                     float32
+	_                                   [19]uint32
 }
 
 type physicalDeviceProperties struct {
@@ -339,4 +341,92 @@ type submitInfo struct {
 	PCommandBuffers                    *uintptr
 	SignalSemaphoreCount               uint32
 	PSignalSemaphores                  unsafe.Pointer
+}
+
+type queryPoolCreateInfo struct {
+	SType                          uint32
+	PNext                          unsafe.Pointer
+	Flags, QueryType               uint32
+	QueryCount, PipelineStatistics uint32
+}
+
+type physicalDeviceFeatures2 struct {
+	SType    uint32
+	PNext    unsafe.Pointer
+	Features [55]uint32
+}
+
+type physicalDeviceSubgroupSizeControlFeatures struct {
+	SType                                     uint32
+	PNext                                     unsafe.Pointer
+	SubgroupSizeControl, ComputeFullSubgroups uint32
+}
+
+type physicalDeviceSubgroupSizeControlProperties struct {
+	SType                            uint32
+	PNext                            unsafe.Pointer
+	MinSubgroupSize, MaxSubgroupSize uint32
+	MaxComputeWorkgroupSubgroups     uint32
+	RequiredSubgroupSizeStages       uint32
+}
+
+type pipelineShaderStageRequiredSubgroupSizeCreateInfo struct {
+	SType                uint32
+	PNext                unsafe.Pointer
+	RequiredSubgroupSize uint32
+}
+
+type physicalDeviceShaderIntegerDotProductFeatures struct {
+	SType                   uint32
+	PNext                   unsafe.Pointer
+	ShaderIntegerDotProduct uint32
+}
+
+type physicalDeviceShaderIntegerDotProductProperties struct {
+	SType                                                   uint32
+	PNext                                                   unsafe.Pointer
+	_                                                       [4]uint32
+	IntegerDotProduct4x8BitPackedSignedAccelerated          uint32
+	IntegerDotProduct4x8BitPackedMixedSignednessAccelerated uint32
+	_                                                       [24]uint32
+}
+
+type physicalDeviceCooperativeMatrixFeaturesKHR struct {
+	SType                                                  uint32
+	PNext                                                  unsafe.Pointer
+	CooperativeMatrix, CooperativeMatrixRobustBufferAccess uint32
+}
+
+type physicalDeviceCooperativeMatrixPropertiesKHR struct {
+	SType                            uint32
+	PNext                            unsafe.Pointer
+	CooperativeMatrixSupportedStages uint32
+}
+
+type cooperativeMatrixPropertiesKHR struct {
+	SType                           uint32
+	PNext                           unsafe.Pointer
+	MSize, NSize, KSize             uint32
+	AType, BType, CType, ResultType uint32
+	SaturatingAccumulation, Scope   uint32
+}
+
+type physicalDeviceVulkanMemoryModelFeatures struct {
+	SType             uint32
+	PNext             unsafe.Pointer
+	VulkanMemoryModel uint32
+	_                 [2]uint32
+}
+
+type physicalDeviceShaderFloat16Int8Features struct {
+	SType                     uint32
+	PNext                     unsafe.Pointer
+	ShaderFloat16, ShaderInt8 uint32
+}
+
+type physicalDevice16BitStorageFeatures struct {
+	SType                    uint32
+	PNext                    unsafe.Pointer
+	StorageBuffer16BitAccess uint32
+	_                        [3]uint32
 }
