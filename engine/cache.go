@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -33,6 +34,7 @@ type function struct {
 type cachedPlan struct {
 	key      string
 	fields   []tree.Field
+	cause    string // why it was compiled
 	trace    *core.Trace
 	template any // a *Out, with the trace's tensors
 }
@@ -46,6 +48,7 @@ func newFunction(e *Engine, position string, opts []FuncOption) *function {
 	for _, opt := range opts {
 		opt(&f.options)
 	}
+	f.counters.Name = f.options.name
 	if f.options.borrow {
 		f.lease = new(core.Lease)
 	}
@@ -98,6 +101,7 @@ func (f *function) keep(r request, p *cachedPlan) {
 		old := f.remove(f.recent.Back())
 		bytes, dropped = bytes-old.trace.Bytes(), append(dropped, old)
 		f.counters.Add(core.Evictions)
+		f.engine.rt.Observer.Mark(event.Eviction, f.options.name, summary(old.fields))
 	}
 	f.mu.Unlock()
 	release(dropped)

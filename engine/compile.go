@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/tensor"
 )
@@ -24,6 +25,7 @@ type request struct {
 // planFor returns a reference to the plan for a request, compiling it if need
 // be, or nil if the function is to run eagerly.
 func (f *function) planFor(ctx context.Context, r request) (p *cachedPlan, err error) {
+	defer f.engine.rt.Events.Flush()
 	if !r.mode.valid() {
 		return nil, f.errorf("there is no %v", r.mode)
 	}
@@ -86,7 +88,7 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 		close(done)
 	}()
 
-	traced, err := f.trace(ctx, r)
+	traced, err := f.trace(ctx, r, verdict.cause)
 	if err != nil {
 		return nil, err
 	}
@@ -96,14 +98,16 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 			return nil, err
 		}
 	}
-	traced.fields = verdict.fields
+	traced.fields, traced.cause = verdict.fields, verdict.cause
 	f.counters.Add(core.Compiles)
 	f.keep(r, traced)
 	return traced, nil
 }
 
 // trace runs the user's function on stand-ins for the request's input.
-func (f *function) trace(ctx context.Context, r request) (*cachedPlan, error) {
+func (f *function) trace(ctx context.Context, r request, cause string) (*cachedPlan, error) {
+	observer := f.engine.rt.Observer
+	defer observer.Since(observer.Now(), event.Trace, f.options.name, cause)
 	o := core.TraceOptions{
 		Passed: r.signature.Variables, Training: r.training, Generic: len(f.options.dynamic) > 0,
 		Budget: int(min(f.options.budget, math.MaxInt)), Sites: f.options.verify, Lease: f.lease, Counters: &f.counters,
@@ -131,7 +135,7 @@ func (f *function) verified(ctx context.Context, r request, p *cachedPlan) (good
 			p.trace.Release()
 		}
 	}()
-	again, err := f.trace(ctx, r)
+	again, err := f.trace(ctx, r, "the option Verify")
 	if err != nil {
 		return nil, err
 	}
@@ -139,13 +143,14 @@ func (f *function) verified(ctx context.Context, r request, p *cachedPlan) (good
 		return nil, err
 	}
 	was, now := describe(reflect.ValueOf(p.template).Elem()), describe(reflect.ValueOf(again.template).Elem())
-	if change := difference(was, now); change != "" {
+	if change := differences(was, now); change != "" {
 		return nil, f.errorf("it no longer returns what was compiled: %s", change)
 	}
 	return p, nil
 }
 
 func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
+	defer f.engine.rt.Events.Flush()
 	if r.mode == Eager {
 		r.mode = Compiled // for the figures
 	}

@@ -72,29 +72,3 @@ func summary(fields []tree.Field) string {
 	}
 	return strings.Join(parts, ", ")
 }
-
-// difference says where two signatures first differ, or is empty.
-func difference(was, now []tree.Field) string {
-	for i := range max(len(was), len(now)) {
-		a, b := tree.Field{Text: "absent"}, tree.Field{Text: "absent"}
-		if i < len(was) {
-			a = was[i]
-		}
-		if i < len(now) {
-			b = now[i]
-		}
-		path := b.Path
-		switch {
-		case a.Path == b.Path && a.Text == b.Text:
-			continue
-		case i >= len(now):
-			path = a.Path
-		case a.Path != b.Path && a.Text == "nil":
-			path, b.Text = a.Path, "not nil"
-		case a.Path != b.Path && b.Text == "nil":
-			a.Text = "not nil"
-		}
-		return fmt.Sprintf("%s was %s and is now %s", tree.Subject(path), a.Text, b.Text)
-	}
-	return ""
-}

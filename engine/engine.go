@@ -55,7 +55,9 @@ type options struct {
 	logger       *slog.Logger
 	cacheDir     *string        // nil for the default
 	tune         *time.Duration // likewise
-	observer     *event.Observer
+	observers    []func(Event)
+	timeKernels  bool
+	observer     *event.Observer // made from those two
 }
 
 // Device selects the device, in any letter case:
@@ -105,12 +107,15 @@ func Open(opts ...Option) (*Engine, error) {
 			return nil, fmt.Errorf("REPRISE_MODE: %w", err)
 		}
 	}
+	events := e.options.observe()
+	defer events.Flush()
 	dev, fallback, err := openDevice(e.options)
 	if err != nil {
 		return nil, err
 	}
 	e.rt, e.info = core.NewRuntime(dev), infoOf(dev.Info())
 	e.info.Fallback = fallback
+	e.rt.Observe(e.options.observer, events)
 	e.rt.Random.Seed.Store(e.options.seed)
 	return e, nil
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -19,7 +20,7 @@ type limits struct {
 	compiled int            // plans that count against the compile limit
 	families map[string]int // the signatures admitted, but for their dynamic axes: how often
 	warming  map[string]int // eager calls so far, by key
-	last     []tree.Field   // the signature last admitted
+	earlier  [][]tree.Field // the signatures admitted lately, the newest last
 	warned   bool
 }
 
@@ -29,6 +30,7 @@ type verdict struct {
 	counted bool // against the limits
 	family  string
 	fields  []tree.Field
+	cause   string
 	warning []any // attributes to log, if this is the first fallback
 }
 
@@ -42,7 +44,7 @@ func (f *function) admit(r request) (verdict, error) {
 	v.family = summary(family)
 	known := f.families[v.family] > 0
 	if f.options.strict && !r.prepare && !known && len(f.families) > 0 {
-		return v, f.errorf("it is strict, and %s; Reset it, or Prepare that signature too", difference(f.last, family))
+		return v, f.errorf("it is strict, and %s; Reset it, or Prepare that signature too", differences(nearest(f.earlierFamilies(), family), family))
 	}
 	if !r.prepare && f.warmingUp(string(r.key)) {
 		return v, nil
@@ -50,14 +52,16 @@ func (f *function) admit(r request) (verdict, error) {
 
 	if v.counted = !known || len(f.options.dynamic) == 0; v.counted {
 		if limit, spent := f.spend(); spent != "" {
-			return f.fallBack(r, family, limit, spent)
+			return f.fallBack(r, v.fields, limit, spent)
 		}
 	}
+	v.cause = f.cause(v.fields)
 	if f.families == nil {
 		f.families = make(map[string]int)
 	}
 	f.families[v.family]++
-	f.last, v.compile = family, true
+	v.compile = true
+	f.remember(v.fields)
 	return v, nil
 }
 
@@ -91,6 +95,7 @@ func (f *function) refund(v verdict) {
 	if f.families[v.family] == 0 {
 		return // there has been a Reset
 	}
+	f.forget(v.fields)
 	if f.families[v.family]--; f.families[v.family] == 0 {
 		delete(f.families, v.family)
 	}
@@ -105,14 +110,16 @@ func (f *function) fallBack(r request, fields []tree.Field, limit int, option st
 		return verdict{}, f.errorf("it cannot be prepared, since its %s of %d is spent", option, limit)
 	}
 	f.counters.Add(core.EagerFallbacks)
+	observer := f.engine.rt.Observer
+	if f.warned && observer == nil {
+		return verdict{}, nil
+	}
+	changed := f.cause(fields)
+	observer.Mark(event.Fallback, f.options.name, fmt.Sprintf("%s of %d is spent, and %s", option, limit, changed))
 	if f.warned {
 		return verdict{}, nil
 	}
 	f.warned = true
-	changed := "the signature is " + summary(fields)
-	if f.last != nil {
-		changed = cmp.Or(difference(f.last, fields), "the plan for this signature was evicted")
-	}
 	return verdict{warning: []any{
 		"function", f.options.name, "limit", limit, "changed", changed,
 		"fix", fmt.Sprintf("for a length that varies, use DynamicAxis or PadToBucket; pass a number that varies as a tensor; or raise %s", option),

@@ -21,6 +21,7 @@ import (
 	"github.com/reprise/reprise/backend/cpu/internal/kernels"
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -36,8 +37,9 @@ func Open(threads int) backend.Device {
 }
 
 type cpuDevice struct {
-	threads int
-	heap    heap
+	threads  int
+	heap     heap
+	observer *event.Observer
 
 	running sync.Mutex // guards team and arena
 	team    *kernels.Team
@@ -46,6 +48,9 @@ type cpuDevice struct {
 	arenaBytes, dispatches, runs atomic.Int64
 	uploaded, downloaded         atomic.Int64
 }
+
+// ReportTo makes the device an event.Source.
+func (d *cpuDevice) ReportTo(o *event.Observer) { d.observer = o }
 
 func (d *cpuDevice) Info() device.Info {
 	threads := fmt.Sprintf("%d threads", d.threads)

@@ -3,10 +3,12 @@ package cpu
 import (
 	"fmt"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/kernels"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -16,6 +18,7 @@ type program struct {
 	dev   *cpuDevice
 	plan  *plan.Plan
 	steps []kernels.Kernel
+	timed []event.Event // each step's but for its times, if kernels are timed
 
 	// The addresses for the run in progress, under dev.running.
 	params, results, operands []unsafe.Pointer
@@ -37,6 +40,9 @@ func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
 		}
 		prog.steps[i] = compiled[step.Kernel]
 		operands = max(operands, len(step.Operands))
+		if d.observer.TimesKernels() {
+			prog.timed = append(prog.timed, step.Event())
+		}
 	}
 	prog.operands = make([]unsafe.Pointer, operands)
 	return prog, nil
@@ -79,7 +85,15 @@ func (p *program) run(bound []device.Buffer, params, results []device.Arg) error
 		for j, place := range step.Operands {
 			p.operands[j] = p.address(place)
 		}
+		if p.timed == nil {
+			d.team.Run(p.steps[i], p.operands, p.address(step.Scratch))
+			continue
+		}
+		e := p.timed[i]
+		e.Start = time.Now()
 		d.team.Run(p.steps[i], p.operands, p.address(step.Scratch))
+		e.Duration = time.Since(e.Start)
+		d.observer.Receive(e)
 	}
 	d.dispatches.Add(int64(len(p.steps)))
 	d.runs.Add(1)

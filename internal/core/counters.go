@@ -5,6 +5,7 @@ import "sync/atomic"
 // Counters is where a function's work is counted. Each count also goes to Parent.
 type Counters struct {
 	Parent *Counters
+	Name   string // of the function, for events
 	counts [numCounts]atomic.Int64
 }
 
@@ -30,6 +31,14 @@ func (c *Counters) Add(which Count) {
 	for ; c != nil; c = c.Parent {
 		c.counts[which].Add(1)
 	}
+}
+
+// name returns the function's name. The counters may be nil.
+func (c *Counters) name() string {
+	if c == nil {
+		return "eager"
+	}
+	return c.Name
 }
 
 // Get returns a count.

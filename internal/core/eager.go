@@ -31,6 +31,7 @@ func (r *Runtime) RunEager(ctx context.Context, inputs []Argument, fn Function) 
 	f := s.body.frame
 	f.values, f.results = make(map[*ir.Node]*Blob), make(map[[2]*ir.Node]*ir.Node)
 	finished := false
+	defer r.Events.Flush()
 	defer func() { f.end(finished) }()
 	params := make([]*ir.Node, len(inputs))
 	for i, in := range inputs {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/graph"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -41,8 +42,12 @@ func (r *Runtime) load(g *ir.Graph, opts plan.Options, counters *Counters) (*exe
 	e := &executable{rt: r, counters: counters}
 	err := r.Use(func() (err error) {
 		opts.Target, opts.Verify = r.Device.Target(), VerifyPlans
+		start := r.Observer.Now()
 		if e.plan, err = graph.Build(g, opts); err != nil {
 			return err
+		}
+		if r.Observer != nil {
+			r.Observer.Since(start, event.Plan, counters.name(), fmt.Sprintf("%d kernels, %d bytes of temporaries", len(e.plan.Steps), e.plan.ArenaBytes()))
 		}
 		for i, stored := range e.plan.Constants {
 			b, err := r.constant(stored, e.plan.Params[len(g.Params)+i].Bytes)
@@ -98,6 +103,8 @@ func (e *executable) release() {
 // run runs the plan and returns a reference to each result. If before is not
 // nil, it is called when the run has the device, and may refuse it.
 func (e *executable) run(ctx context.Context, captured bool, operands []Operand, before func() error) ([]*Blob, error) {
+	defer e.rt.Events.Flush()
+
 	// One slice holds the results, then the references to the operands.
 	count := len(e.plan.Results) - len(e.plan.Checks)
 	blobs := make([]*Blob, count, count+len(operands))
@@ -159,20 +166,22 @@ func (e *executable) submit(captured bool, operands []Operand, inputs, results [
 		e.results[i] = b.arg()
 	}
 
-	run := e.program.Run
+	run, kind := e.program.Run, event.Run
 	if captured {
 		recording, err := e.capture(operands)
 		if err != nil {
 			return err
 		}
 		e.counters.Add(Replays)
-		run = recording.Replay
+		run, kind = recording.Replay, event.Replay
 	}
+	start := e.rt.Observer.Now()
 	// A device runs out of memory before it starts a plan, or not at all.
 	err := e.rt.retrying(func() error { return run(e.params, e.results) })
 	if errors.Is(err, device.ErrOutOfMemory) {
 		return err
 	}
+	e.rt.Observer.Since(start, kind, e.counters.name(), "")
 	for i, o := range operands {
 		if e.plan.Params[i].Written {
 			o.Var.version.Add(1)
@@ -214,6 +223,7 @@ func (e *executable) capture(operands []Operand) (device.Recording, error) {
 	for i, b := range e.constants {
 		bound[len(operands)+i] = b.arg().Buffer
 	}
+	start := e.rt.Observer.Now()
 	var recording device.Recording
 	if err := e.rt.retrying(func() (err error) {
 		recording, err = e.program.Capture(bound)
@@ -223,6 +233,7 @@ func (e *executable) capture(operands []Operand) (device.Recording, error) {
 	}
 	e.captures.add(e.rt, string(e.key), recording, slices.Clip(homes))
 	e.counters.Add(Captures)
+	e.rt.Observer.Since(start, event.Capture, e.counters.name(), "")
 	return recording, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -119,7 +120,9 @@ func (r *Recomputation) copyOf(region *Region, n *ir.Node) *ir.Node {
 // count notes each application of a compiled function that is recomputed.
 func (r *Recomputation) count(region *Region, n *ir.Node) {
 	if n.Op == ir.Call {
-		n.Ref.(*Block).counters.Add(CompiledRecomputes)
+		counters := n.Ref.(*Block).counters
+		counters.Add(CompiledRecomputes)
+		r.frame.rt.Observer.Mark(event.Recompute, counters.name(), "by its plan")
 		return
 	}
 	all := r.frame.regions.applications
@@ -128,6 +131,7 @@ func (r *Recomputation) count(region *Region, n *ir.Node) {
 		if key := (regionApplication{region, all[i].start}); all[i].start < n.ID && !r.counted[key] {
 			r.counted[key] = true
 			all[i].counters.Add(EagerRecomputes)
+			r.frame.rt.Observer.Mark(event.Recompute, all[i].counters.name(), "eagerly")
 		}
 	}
 }

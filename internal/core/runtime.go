@@ -10,12 +10,17 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 )
 
 // Runtime is an open device, made safe for many goroutines.
 type Runtime struct {
 	Device backend.Device
 	Random Random
+
+	// Observer fills Events, which whoever holds no lock flushes. Both may be nil.
+	Observer *event.Observer
+	Events   *event.Queue
 
 	// direct says that the device reads Go memory as it is.
 	direct bool
@@ -45,6 +50,14 @@ func NewRuntime(dev backend.Device) *Runtime {
 	}
 	r.idle.L = &r.mu
 	return r
+}
+
+// Observe sets where events go, before the runtime is used.
+func (r *Runtime) Observe(o *event.Observer, events *event.Queue) {
+	r.Observer, r.Events = o, events
+	if source, ok := r.Device.(event.Source); ok {
+		source.ReportTo(o)
+	}
 }
 
 // enter keeps the device open until leave.
@@ -120,6 +133,7 @@ func (r *Runtime) Close() error {
 	if !first {
 		return nil
 	}
+	defer r.Events.Flush()
 	return r.Device.Close()
 }
 

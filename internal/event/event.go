@@ -60,3 +60,13 @@ func (o *Observer) Since(start time.Time, kind Kind, name, detail string) {
 		o.Receive(Event{Kind: kind, Name: name, Detail: detail, Start: start, Duration: time.Since(start)})
 	}
 }
+
+// Mark reports an event that takes no time.
+func (o *Observer) Mark(kind Kind, name, detail string) {
+	if o != nil {
+		o.Receive(Event{Kind: kind, Name: name, Detail: detail, Start: time.Now()})
+	}
+}
+
+// Source is a device that takes its observer after it is opened.
+type Source interface{ ReportTo(*Observer) }

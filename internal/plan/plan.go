@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 )
@@ -54,6 +55,11 @@ type Step struct {
 	Kernel   *kernel.Kernel
 	Operands []Place
 	Scratch  Place // in the arena, if Target.Scratch asked for any
+}
+
+// Event returns the event of a run of the step, but for its times.
+func (s *Step) Event() event.Event {
+	return event.Event{Kind: event.Kernel, Name: s.Kernel.Name(), FLOPs: s.Kernel.FLOPs(), Bytes: s.Kernel.Traffic()}
 }
 
 // Space is a kind of memory.
