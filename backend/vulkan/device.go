@@ -57,10 +57,16 @@ type gpu struct {
 	uploaded, downloaded              atomic.Int64
 }
 
+// standIn, which only tests set, opens a driver that compiles and runs nothing.
+var standIn func(d *gpu, index int, p *vk.Physical) (backend.Device, error)
+
 // Open opens the device at an index of [List].
 func Open(index int, cfg shader.Config) (backend.Device, error) {
 	d := &gpu{config: cfg, recordings: map[*recording]struct{}{}}
 	p, err := d.find(index)
+	if err == nil && standIn != nil {
+		return standIn(d, index, p)
+	}
 	if err == nil {
 		if err = d.open(index, p); err != nil {
 			err = fmt.Errorf("vulkan: opening %s: %w", p.Name, err)
@@ -98,7 +104,8 @@ func (d *gpu) find(index int) (*vk.Physical, error) {
 	return found[index], nil
 }
 
-func (d *gpu) open(index int, p *vk.Physical) (err error) {
+// openCompiler does all that Load needs, but for memory and streams.
+func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 	d.info, d.traits, d.uniformAlign = describe(index, p), traitsOf(p), max(p.UniformAlign, 16)
 	d.traits.Plain = d.config.Plain
 	if d.config.Adjust != nil {
@@ -114,6 +121,15 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 	}
 	d.pipelines.init(d.vk, newKernelStore(d.config.CacheDir, p, d.traits), d.config.OnCode)
 	d.pipelines.subgroups = [2]int{p.MinSubgroup, p.MaxSubgroup}
+	d.target = vkshaders.Target(d.traits)
+	d.target.Align = max(d.target.Align, d.traits.StorageAlign)
+	return nil
+}
+
+func (d *gpu) open(index int, p *vk.Physical) (err error) {
+	if err = d.openCompiler(index, p); err != nil {
+		return err
+	}
 	if err = d.openPools(p); err != nil {
 		return err
 	}
@@ -121,10 +137,9 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 	d.transfer = area{pool: &d.local, gauges: []*gauge{&d.live}}
 	d.staging = area{pool: &d.host}
 
-	d.target = vkshaders.Target(d.traits)
-	d.target.Align = max(d.target.Align, d.traits.StorageAlign)
 	d.target.MaxChunk = min(d.target.MaxChunk, d.local.largest())
 
+	run, copies := chooseQueues(p.Families)
 	if d.copier.stream, err = d.vk.NewStream(copies); err != nil {
 		return err
 	}

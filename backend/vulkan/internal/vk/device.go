@@ -12,6 +12,8 @@ type Device struct {
 	queues   map[QueueID]*queue
 	pins     bool // it has several sizes of subgroup, and a pipeline may choose
 
+	pipelineFlags uint32
+
 	destroy, getQueue proc
 
 	createBuffer, destroyBuffer, getRequirements, bindMemory proc
@@ -38,7 +40,7 @@ type QueueID struct {
 
 // Open opens the device with the given queues, which may repeat.
 func (p *Physical) Open(ids ...QueueID) (*Device, error) {
-	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup}
+	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup, pipelineFlags: p.pipelineFlags}
 	counts := make([]int, len(p.Families))
 	for _, id := range ids {
 		counts[id.Family] = max(counts[id.Family], id.Index+1)

@@ -37,10 +37,11 @@ type Physical struct {
 
 	TimestampPeriod float64 // nanoseconds in a tick of the clock
 
-	instance   *Instance
-	handle     uintptr
-	extensions []string       // to enable
-	features   unsafe.Pointer // likewise: a chain of structs
+	instance      *Instance
+	handle        uintptr
+	extensions    []string       // to enable
+	features      unsafe.Pointer // likewise: a chain of structs
+	pipelineFlags uint32         // with which every pipeline is created
 }
 
 // Family is a set of like queues.

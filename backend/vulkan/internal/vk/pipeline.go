@@ -71,6 +71,7 @@ func (d *Device) NewPipeline(code []uint32, subgroup int, layout *Layout, cache 
 
 	info := computePipelineCreateInfo{
 		SType: structureTypeComputePipelineCreateInfo,
+		Flags: d.pipelineFlags,
 		Stage: pipelineShaderStageCreateInfo{
 			SType:  structureTypePipelineShaderStageCreateInfo,
 			Stage:  shaderStageComputeBit,

@@ -131,7 +131,7 @@ func (r *registry) layout(t *testing.T, name string, values map[string]string) l
 		switch typ.Category {
 		case "enum":
 			return layout{size: 4, align: 4}
-		case "handle":
+		case "handle", "union": // no union that we use has a larger member
 			return layout{size: 8, align: 8}
 		case "struct":
 			return r.structLayout(t, typ.Members, values)
@@ -169,12 +169,18 @@ type unsafeOnly struct{}
 
 func (unsafeOnly) Import(string) (*types.Package, error) { return types.Unsafe, nil }
 
-// declarations returns all that a file declares, so that none can be forgotten.
-func declarations(t *testing.T, path string) []types.Object {
-	files := token.NewFileSet()
-	file, err := parser.ParseFile(files, path, nil, 0)
+// declarations returns all that some files declare, so that none can be forgotten.
+func declarations(t *testing.T, pattern string) []types.Object {
+	paths, err := filepath.Glob(pattern)
 	require.NoError(t, err)
-	pkg, err := (&types.Config{Importer: unsafeOnly{}}).Check("vk", files, []*ast.File{file}, nil)
+	files := token.NewFileSet()
+	var parsed []*ast.File
+	for _, path := range paths {
+		file, err := parser.ParseFile(files, path, nil, 0)
+		require.NoError(t, err)
+		parsed = append(parsed, file)
+	}
+	pkg, err := (&types.Config{Importer: unsafeOnly{}}).Check("vk", files, parsed, nil)
 	require.NoError(t, err)
 	var objects []types.Object
 	for _, name := range pkg.Scope().Names() {
@@ -186,7 +192,7 @@ func declarations(t *testing.T, path string) []types.Object {
 
 func TestConstantsMatchTheRegistry(t *testing.T) {
 	values := readRegistry(t).values()
-	for _, c := range declarations(t, "constants.go") {
+	for _, c := range declarations(t, "*constants.go") {
 		ours := c.(*types.Const).Val()
 		assert.Equal(t, values[fold(c.Name())], ours.ExactString(), c.Name())
 	}
@@ -195,7 +201,7 @@ func TestConstantsMatchTheRegistry(t *testing.T) {
 func TestStructsMatchTheRegistry(t *testing.T) {
 	r := readRegistry(t)
 	values, sizes := r.values(), types.SizesFor("gc", "amd64")
-	for _, s := range declarations(t, "structs.go") {
+	for _, s := range declarations(t, "*structs.go") {
 		want := r.layout(t, "Vk"+s.Name(), values)
 		assert.Equal(t, want.size, sizes.Sizeof(s.Type()), s.Name())
 
