@@ -66,6 +66,7 @@ func (p *Physical) Open(ids ...QueueID) (*Device, error) {
 		PQueueCreateInfos:       &queues[0],
 		EnabledExtensionCount:   uint32(len(p.extensions)),
 		PpEnabledExtensionNames: cStrings(p.extensions),
+		PEnabledFeatures:        &p.core,
 	})
 	if err != nil {
 		return nil, err

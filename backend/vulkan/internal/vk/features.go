@@ -23,6 +23,8 @@ type Features struct {
 	// IntegerDot is the dot product of four packed bytes. The hardware may have an
 	// instruction for it with both factors signed, and with only one.
 	IntegerDot, FastSignedDot, FastMixedDot bool
+
+	Int64 bool
 }
 
 // link puts a struct second in the chain that starts at head.
@@ -40,6 +42,12 @@ func readFeature[T any](p *Physical, s *T) {
 func readProperty[T any](p *Physical, s *T) {
 	all := physicalDeviceProperties2{SType: structureTypePhysicalDeviceProperties2, PNext: unsafe.Pointer(s)}
 	p.instance.getProperties2.call(p.handle, uintptr(unsafe.Pointer(&all)))
+}
+
+func (p *Physical) readCoreFeatures() {
+	all := physicalDeviceFeatures2{SType: structureTypePhysicalDeviceFeatures2}
+	p.instance.getFeatures2.call(p.handle, uintptr(unsafe.Pointer(&all)))
+	p.core.ShaderInt64, p.Int64 = all.Features.ShaderInt64, all.Features.ShaderInt64 != 0
 }
 
 func (p *Physical) readSubgroupControl(offered []string) {

@@ -39,9 +39,10 @@ type Physical struct {
 
 	instance      *Instance
 	handle        uintptr
-	extensions    []string       // to enable
-	features      unsafe.Pointer // likewise: a chain of structs
-	pipelineFlags uint32         // with which every pipeline is created
+	extensions    []string               // to enable
+	core          physicalDeviceFeatures // likewise
+	features      unsafe.Pointer         // likewise: a chain of structs
+	pipelineFlags uint32                 // with which every pipeline is created
 }
 
 // Family is a set of like queues.
@@ -86,6 +87,7 @@ func (in *Instance) Devices() ([]*Physical, error) {
 		}
 		p.readBasics(&basic)
 		p.readExtended(offered)
+		p.readCoreFeatures()
 		p.readSubgroupControl(offered)
 		p.readIntegerDot(offered)
 		p.readMatrices(offered)

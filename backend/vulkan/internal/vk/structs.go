@@ -173,7 +173,7 @@ type deviceCreateInfo struct {
 	PpEnabledLayerNames         **byte
 	EnabledExtensionCount       uint32
 	PpEnabledExtensionNames     **byte
-	PEnabledFeatures            unsafe.Pointer
+	PEnabledFeatures            *physicalDeviceFeatures
 }
 
 type bufferCreateInfo struct {
@@ -353,7 +353,13 @@ type queryPoolCreateInfo struct {
 type physicalDeviceFeatures2 struct {
 	SType    uint32
 	PNext    unsafe.Pointer
-	Features [55]uint32
+	Features physicalDeviceFeatures
+}
+
+type physicalDeviceFeatures struct {
+	_           [40]uint32
+	ShaderInt64 uint32
+	_           [14]uint32
 }
 
 type physicalDeviceSubgroupSizeControlFeatures struct {
