@@ -14,9 +14,9 @@ type value = spirv.Value
 // emitter generates a program's code.
 type emitter struct {
 	*program
-	*spirv.Builder
-	preserve bool  // special values need no extra care in comparisons
-	part     value // what opPart stands for
+	*module
+	seat
+	part value // what opPart stands for
 
 	// exchange is the shared memory through which a workgroup combines values.
 	exchange map[spirv.Type]spirv.Array
@@ -26,7 +26,7 @@ func (e *emitter) num(n num) value {
 	if n.slot == 0 {
 		return e.Word(n.value)
 	}
-	return e.Param(len(e.bindings), len(e.params), n.slot-1)
+	return e.parameter(e.firstParam + n.slot - 1)
 }
 
 func (e *emitter) apply(op ir.Op, args ...value) value { return arith.Apply(op, e.preserve, args...) }

@@ -22,12 +22,17 @@ const maxLoop = 1 << 14
 // so that kernels which differ only in those share a few shaders. The results
 // have the same bits either way.
 func Lower(k *kernel.Kernel, t shader.Traits, generic bool) shader.Launch {
+	l := newLowering(k, t, generic)
+	l.lower(k)
+	return l.launch
+}
+
+func newLowering(k *kernel.Kernel, t shader.Traits, generic bool) *lowering {
 	l := &lowering{Traits: t, generic: generic, regions: make([]region, len(k.Operands), len(k.Operands)+2)}
 	for i, o := range k.Operands {
 		l.regions[i] = region{operand: i, bytes: o.Bytes()}
 	}
-	l.lower(k)
-	return l.launch
+	return l
 }
 
 // Target returns the limits within which kernels for such a device are fused.

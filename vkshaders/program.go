@@ -8,7 +8,6 @@ import (
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
-	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
 // program describes one dispatch. Every number that its code depends on has
@@ -19,6 +18,9 @@ type program struct {
 	params   []uint32
 	bindings []shader.Binding
 	buffers  []*buffer
+
+	subgroup int  // the size of subgroup that the code needs, or 0
+	widens   bool // the code works, with the same bits, in any larger workgroup
 
 	// What describe finds in a kernel.
 	k      *kernel.Kernel
@@ -174,26 +176,35 @@ func (p *program) work() int64 {
 	return int64(e.outputs()) * int64(e[kernel.Depth]) * int64(p.cost+len(p.stores))
 }
 
+// source is all that it takes to emit a program, alone or as part of a shader.
+type source struct {
+	*program
+	size, groups int // of its workgroups
+	body         func(e *emitter)
+}
+
 // dispatch ends the description. At least the given number of workgroups run,
 // so the code must be ready for more.
 func (p *program) dispatch(size, groups int, work int64, body func(e *emitter)) {
-	p.fixed(size)
-	preserve := p.flag(p.l.PreserveSpecials)
+	p.fixed(size, p.subgroup)
+	p.flag(p.l.PreserveSpecials)
+	s := &source{p, size, groups, body}
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
 		Key:      string(p.key),
+		Code:     func() []uint32 { return s.alone().Module() },
+		Source:   s,
 		Bindings: p.bindings,
 		Params:   p.params,
 		Groups:   grid(groups, p.l.MaxGroups),
+		Subgroup: p.subgroup,
 		Work:     work,
-		Code: func() []uint32 {
-			e := &emitter{program: p, Builder: spirv.New(size), preserve: preserve, exchange: map[spirv.Type]spirv.Array{}}
-			if preserve {
-				e.PreserveSpecials()
-			}
-			body(e)
-			return e.Module()
-		},
 	})
+}
+
+// alone emits a shader that has nothing but s.
+func (s *source) alone() *emitter {
+	m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
+	return m.emit(s, m.Group(), nil, 0)
 }
 
 // grid arranges at least n workgroups, and few more, within a device's limits.

@@ -8,8 +8,14 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
-// maxRow is the longest contiguous depth that one workgroup reduces alone.
-const maxRow = 1 << 14
+const (
+	// maxRow is the longest contiguous depth that one workgroup reduces alone.
+	// It covers GPT-2's vocabulary, and takes 256 lanes 64 steps.
+	maxRow = 1 << 16
+
+	// rowPart is the length of the parts that a longer one is cut into.
+	rowPart = 1 << 13
+)
 
 // order is the order in which a reduction combines its elements. In each part,
 // lane i takes steps i, i+lanes, ... of width elements each, and then the lanes
@@ -26,7 +32,7 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 	}
 	o := order{cut{1, depth}, 1, 4}
 	if depth > maxRow {
-		o.cut = cutEvery(depth, maxRow/2)
+		o.cut = cutEvery(depth, rowPart)
 	}
 	switch {
 	case depth < 16, l.Software && depth < 512 && rows < smallKernel/depth:
@@ -102,6 +108,12 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	perPart, count := newDivisor(tasks, p.param), p.param(tasks*o.parts)
 	subgroups := p.flag(o.lanes > 1 && l.Subgroups && !l.Plain)
 
+	// A driver that chose the subgroups' size might let other code in the shader sway it.
+	if size := l.SubgroupSize; subgroups && l.MinSubgroup <= size && size <= l.MaxSubgroup && holdsSubgroups(o.lanes, size) {
+		p.subgroup = size
+	}
+	p.widens = true
+
 	size, groups := o.lanes, tasks*o.parts
 	if o.lanes == 1 {
 		size = l.groupSize(true)
@@ -117,6 +129,9 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 		}
 		task, valid := e.claim(task, count)
 		task, r.start, r.end = e.enterPart(span, task, perPart)
+		if o.lanes > 1 && e.workgroup > o.lanes {
+			r.end = r.lane.Less(o.lanes).Select(r.end, 0)
+		}
 		r.emit(e.frame(point{}).along(kernel.Row, e.run(kernel.Row, task.Mul(group), group, value{})), valid)
 	})
 }

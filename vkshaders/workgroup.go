@@ -6,12 +6,13 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// acrossGroup combines x over a workgroup, whose size is a power of two, and
-// gives every invocation the result.
+// acrossGroup combines x over a workgroup's first invocations, whose number is a
+// power of two, and gives every invocation the result. In any others, x must be
+// the op's identity.
 func (e *emitter) acrossGroup(op ir.Op, x value, size int, subgroups bool) value {
 	slots, ok := e.exchange[x.Type()]
 	if !ok {
-		slots = e.Shared(x.Type(), size)
+		slots = e.Shared(x.Type(), e.workgroup)
 		e.exchange[x.Type()] = slots
 	}
 	if subgroups && x.Type() != spirv.Uint2 {
@@ -60,4 +61,11 @@ func (e *emitter) acrossSubgroups(op ir.Op, x value, slots spirv.Array) value {
 		e.Barrier()
 		return total
 	})[0]
+}
+
+// holdsSubgroups reports whether a workgroup may be asked to run in full
+// subgroups of a size.
+func holdsSubgroups(workgroup, size int) bool {
+	const most = 16
+	return size > 0 && workgroup%size == 0 && workgroup <= most*size
 }

@@ -1,14 +1,13 @@
 package vulkan
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders"
 )
 
 // program is a plan lowered to dispatches. Like the plan, it holds no address
@@ -50,62 +49,55 @@ type binding struct {
 
 // link makes a program of a plan and a launch for each of its steps.
 func (d *gpu) link(p *plan.Plan, launches []shader.Launch) (device.Program, error) {
-	prog := &program{gpu: d, plan: p, arguments: len(p.Params) + len(p.Results)}
-	prog.sizes = make([]int, 0, prog.arguments+len(p.Arena))
-	for _, param := range p.Params {
-		prog.sizes = append(prog.sizes, param.Bytes)
-	}
-	prog.sizes = append(append(prog.sizes, p.Results...), p.Arena...)
+	return d.linkWith(p, launches, vkshaders.NewJoiner(d.traits, d.config.MaxWork))
+}
 
-	if err := d.report(prog.build(launches)); err != nil {
+// linkApart is as link, but joins no dispatches.
+func (d *gpu) linkApart(p *plan.Plan, launches []shader.Launch) (device.Program, error) {
+	return d.linkWith(p, launches, nil)
+}
+
+func (d *gpu) linkWith(p *plan.Plan, launches []shader.Launch, joiner *vkshaders.Joiner) (device.Program, error) {
+	a := newArranger(p, &d.traits, d.config.MaxWork, joiner)
+	prog := &program{gpu: d, plan: p, sizes: a.sizes, arguments: len(p.Params) + len(p.Results)}
+	all, err := a.arrange(launches)
+	if err == nil {
+		err = prog.build(all)
+	}
+	if err = d.report(err); err != nil {
 		prog.Release()
 		return nil, err
 	}
 	return prog, nil
 }
 
-func (p *program) build(launches []shader.Launch) (err error) {
-	bases := make([]int, len(p.sizes)+1) // of the regions, laid end to end
-	for i, size := range p.sizes {
-		bases[i+1] = bases[i] + roundUp(size, granule)
+func (p *program) build(all []arranged) (err error) {
+	sources := make([]*shader.Dispatch, len(all))
+	for i := range all {
+		sources[i] = &all[i].Dispatch
 	}
-	var (
-		sources  = make([]*shader.Dispatch, 0, len(launches))
-		accesses = make([][]access, 0, len(launches))
-		uniforms []byte
-	)
-	p.dispatches = make([]dispatch, 0, len(launches))
-	for i, launch := range launches {
-		for j := range launch.Dispatches {
-			source := &launch.Dispatches[j]
-			if err := fits(source, &p.gpu.traits); err != nil {
-				return fmt.Errorf("step %d: %w", i, err)
-			}
-			next := dispatch{groups: source.Groups, work: source.Work, steps: []int{i}, bindings: make([]binding, len(source.Bindings))}
-			uses := make([]access, len(source.Bindings))
-			for k, b := range source.Bindings {
-				if next.bindings[k], err = p.place(&p.plan.Steps[i], b); err != nil {
-					return fmt.Errorf("step %d: %w", i, err)
-				}
-				start := bases[next.bindings[k].region] + next.bindings[k].offset
-				uses[k] = access{interval{start, start + b.Bytes}, b.Write}
-			}
-			if len(source.Params) > 0 {
-				start := len(uniforms)
-				uniforms = wordBytes(uniforms, source.Params)
-				next.uniform = interval{start, roundUp(len(uniforms), 16)}
-				uniforms = append(uniforms, make([]byte, roundUp(len(uniforms), p.gpu.uniformAlign)-len(uniforms))...)
-			}
-			p.bindings += len(source.Bindings) + min(len(source.Params), 1)
-			p.dispatches, sources, accesses = append(p.dispatches, next), append(sources, source), append(accesses, uses)
-		}
-	}
-
 	if p.pipelines, err = p.gpu.pipelines.acquire(sources); err != nil {
 		return err
 	}
-	for i, level := range levels(accesses) {
-		p.dispatches[i].pipeline, p.dispatches[i].level = p.pipelines[i].compiled, level
+
+	var uniforms []byte
+	p.dispatches = make([]dispatch, len(all))
+	for i := range all {
+		source, next := &all[i], &p.dispatches[i]
+		*next = dispatch{
+			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(source.Bindings)),
+			groups: source.Groups, work: source.Work, steps: source.steps, level: source.level,
+		}
+		for k, b := range source.Bindings {
+			next.bindings[k] = binding{b.Operand, b.Offset, b.Bytes}
+		}
+		if len(source.Params) > 0 {
+			start := len(uniforms)
+			uniforms = wordBytes(uniforms, source.Params)
+			next.uniform = interval{start, roundUp(len(uniforms), 16)}
+			uniforms = append(uniforms, make([]byte, roundUp(len(uniforms), p.gpu.uniformAlign)-len(uniforms))...)
+		}
+		p.bindings += len(source.Bindings) + min(len(source.Params), 1)
 	}
 	p.schedule()
 
@@ -118,45 +110,10 @@ func (p *program) build(launches []shader.Launch) (err error) {
 	return p.uniforms.store(uniforms)
 }
 
-// fits checks limits that some drivers enforce and others quietly exceed.
-func fits(d *shader.Dispatch, t *shader.Traits) error {
-	if len(d.Bindings) > t.MaxStorageBuffers {
-		return fmt.Errorf("a kernel has %d bindings, and the device allows %d", len(d.Bindings), t.MaxStorageBuffers)
-	}
-	for axis, n := range d.Groups {
-		if n > t.MaxGroups[axis] {
-			return fmt.Errorf("a kernel has %v workgroups, and the device allows %v", d.Groups, t.MaxGroups)
-		}
-	}
-	return nil
-}
-
-// place finds a step's binding among the regions. It checks what a driver would
-// not: a binding that strays would corrupt another tensor.
-func (p *program) place(step *plan.Step, b shader.Binding) (binding, error) {
-	at := step.Scratch
-	if b.Operand != shader.Scratch {
-		at = step.Operands[b.Operand]
-	}
-	first := [...]int{plan.Params: 0, plan.Results: len(p.plan.Params), plan.Arena: p.arguments}
-	placed := binding{first[at.Space] + at.Index, at.Offset + b.Offset, b.Bytes}
-
-	t := &p.gpu.traits
-	switch {
-	case b.Bytes <= 0 || b.Offset+b.Bytes > roundUp(at.Bytes, 4) || placed.offset+b.Bytes > roundUp(p.sizes[placed.region], 4):
-		return placed, fmt.Errorf("a binding of %d bytes at %d lies outside %v", b.Bytes, b.Offset, at)
-	case b.Bytes > t.MaxStorageRange || placed.offset%t.StorageAlign != 0:
-		return placed, fmt.Errorf("the device cannot bind %d bytes at %d in %v", b.Bytes, b.Offset, at)
-	}
-	return placed, nil
-}
-
-// schedule puts the dispatches in the order of their levels, and cuts them into
+// schedule puts barriers between the levels, and cuts the dispatches into
 // submissions. A barrier reaches across submissions, so a cut may fall anywhere.
 func (p *program) schedule() {
 	all, config := p.dispatches, &p.gpu.config
-	slices.SortStableFunc(all, func(a, b dispatch) int { return cmp.Compare(a.level, b.level) })
-
 	start, work := 0, int64(0)
 	for i := range all {
 		if i > 0 && all[i].level != all[i-1].level && !config.OmitBarriers {

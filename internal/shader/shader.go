@@ -40,10 +40,17 @@ type Traits struct {
 	// bytes, and FastIntegerDot that the hardware has an instruction for it.
 	IntegerDot, FastIntegerDot bool
 
+	// Int64 says that shaders may declare 64-bit integers.
+	Int64 bool
+
 	// Plain selects the simplest kernel wherever there is a choice: for a
 	// matrix product, one output per invocation. It is the baseline against
 	// which the others are checked and timed.
 	Plain bool
+
+	// Force, which is for tests, makes every matrix product run in the first way
+	// whose name starts with it, however small the product is.
+	Force Choice
 }
 
 // MatrixShape is the product of an M×K matrix and a K×N one.
@@ -72,6 +79,10 @@ type Dispatch struct {
 
 	// Code generates the module, in SPIR-V 1.3. It may be called from any goroutine.
 	Code func() []uint32
+
+	// Source is what package vkshaders needs to join the dispatch with others, or
+	// to cut it. If it is nil, neither happens.
+	Source any
 
 	Bindings []Binding
 	Params   []uint32

@@ -24,6 +24,11 @@ type Builder struct {
 	subgroups bool
 	inputs    []uint32
 
+	// What the module needs besides what the flags above imply.
+	capabilities []uint32
+	extensions   []string
+	vulkanModel  bool
+
 	decorations section
 	globals     section
 	prologue    section // the start of the entry block, which every block sees
@@ -72,6 +77,13 @@ func New(localSize int) *Builder {
 // ignore the sign of zero.
 func (b *Builder) PreserveSpecials() { b.preserve = true }
 
+// Uses reports whether the shader so far has subgroup operations, and whether
+// it needs the Vulkan memory model.
+func (b *Builder) Uses() (subgroups, vulkanModel bool) { return b.subgroups, b.vulkanModel }
+
+// Len returns the words of code in the shader's function so far.
+func (b *Builder) Len() int { return len(b.prologue) + len(b.body) }
+
 // Module returns the finished shader.
 func (b *Builder) Module() []uint32 {
 	void := b.declare(opTypeVoid)
@@ -84,12 +96,22 @@ func (b *Builder) Module() []uint32 {
 		m.add(opCapability, capabilityGroupNonUniform)
 		m.add(opCapability, capabilityGroupNonUniformArithmetic)
 	}
+	for _, c := range b.capabilities {
+		m.add(opCapability, c)
+	}
 	if b.preserve {
 		m.add(opCapability, capabilitySignedZeroInfNanPreserve)
 		m.add(opExtension, text("SPV_KHR_float_controls")...)
 	}
+	for _, name := range b.extensions {
+		m.add(opExtension, text(name)...)
+	}
 	m.add(opExtInstImport, append([]uint32{b.glsl}, text("GLSL.std.450")...)...)
-	m.add(opMemoryModel, addressingModelLogical, memoryModelGLSL450)
+	if b.vulkanModel {
+		m.add(opMemoryModel, addressingModelLogical, memoryModelVulkan)
+	} else {
+		m.add(opMemoryModel, addressingModelLogical, memoryModelGLSL450)
+	}
 	m.add(opEntryPoint, slices.Concat([]uint32{executionModelGLCompute, b.main}, text("main"), b.inputs)...)
 	m.add(opExecutionMode, b.main, executionModeLocalSize, uint32(b.localSize), 1, 1)
 	if b.preserve {

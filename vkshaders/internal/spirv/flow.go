@@ -1,5 +1,10 @@
 package spirv
 
+import (
+	"maps"
+	"slices"
+)
+
 func (b *Builder) label(id uint32) {
 	b.body.add(opLabel, id)
 	b.block = id
@@ -24,6 +29,18 @@ func (b *Builder) If(cond Value, then func()) {
 	b.Update(cond, nil, func() []Value {
 		then()
 		return nil
+	})
+}
+
+// Case is as If, for a body that is a shader of its own: the parameters that it
+// asks for are loaded as it starts, and take no registers elsewhere. It may not
+// be used inside another block.
+func (b *Builder) Case(cond Value, body func()) {
+	b.If(cond, func() {
+		prologue, before, early := b.prologue, b.body, b.early
+		b.prologue, b.body, b.early = nil, nil, maps.Clone(early)
+		body()
+		b.prologue, b.body, b.early = prologue, slices.Concat(before, b.prologue, b.body), early
 	})
 }
 

@@ -30,9 +30,6 @@ func (b *Builder) Group() Value {
 // Local returns the number of the invocation in its workgroup.
 func (b *Builder) Local() Value { return b.scalarInput(builtInLocalInvocationIndex) }
 
-// Global returns the number of the invocation in its dispatch.
-func (b *Builder) Global() Value { return b.Group().MulAdd(b.localSize, b.Local()) }
-
 // Subgroups returns the number of the invocation's subgroup, and how many its
 // workgroup has.
 func (b *Builder) Subgroups() (index, count Value) {

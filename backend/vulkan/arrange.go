@@ -1,0 +1,163 @@
+package vulkan
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders"
+)
+
+// Dispatches returns what a device with the given traits runs for a plan if it is
+// not tuned: the dispatches between each barrier and the next. It needs no driver.
+func Dispatches(p *plan.Plan, t shader.Traits) ([][]shader.Dispatch, error) {
+	launches := make([]shader.Launch, len(p.Steps))
+	for i, step := range p.Steps {
+		launches[i] = vkshaders.Lower(step.Kernel, t, p.Generic)
+	}
+	all, err := newArranger(p, &t, math.MaxInt64, vkshaders.NewJoiner(t, math.MaxInt64)).arrange(launches)
+	var byLevel [][]shader.Dispatch
+	for _, d := range all {
+		if d.level == len(byLevel) {
+			byLevel = append(byLevel, nil)
+		}
+		byLevel[d.level] = append(byLevel[d.level], d.Dispatch)
+	}
+	return byLevel, err
+}
+
+// arranger turns a plan's launches into the dispatches that are recorded.
+type arranger struct {
+	plan    *plan.Plan
+	traits  *shader.Traits
+	maxWork int64
+	joiner  *vkshaders.Joiner // nil to join nothing
+	sizes   []int             // as in a program
+}
+
+func newArranger(p *plan.Plan, t *shader.Traits, maxWork int64, joiner *vkshaders.Joiner) *arranger {
+	sizes := make([]int, 0, len(p.Params)+len(p.Results)+len(p.Arena))
+	for _, param := range p.Params {
+		sizes = append(sizes, param.Bytes)
+	}
+	return &arranger{p, t, maxWork, joiner, append(append(sizes, p.Results...), p.Arena...)}
+}
+
+// arranged is a dispatch whose bindings' Operands are a program's regions.
+type arranged struct {
+	shader.Dispatch
+	steps []int // of the plan, that it does work for; in order
+	level int
+}
+
+// arrange returns the dispatches in the order of their levels. Those too long for
+// a submission are cut, and small ones in one level are joined.
+func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
+	all := make([]arranged, 0, len(launches))
+	for i, launch := range launches {
+		steps := []int{i}
+		for _, d := range launch.Dispatches {
+			if err := a.place(&a.plan.Steps[i], &d); err != nil {
+				return nil, fmt.Errorf("step %d: %w", i, err)
+			}
+			if d.Work <= a.maxWork {
+				all = append(all, arranged{Dispatch: d, steps: steps})
+				continue
+			}
+			for _, cut := range vkshaders.Cut(d, a.maxWork) {
+				all = append(all, arranged{Dispatch: cut, steps: steps})
+			}
+		}
+	}
+	for i, level := range levels(a.accesses(all)) {
+		all[i].level = level
+	}
+	slices.SortStableFunc(all, func(a, b arranged) int { return cmp.Compare(a.level, b.level) })
+	if a.joiner == nil || a.plan.Generic {
+		return all, nil
+	}
+
+	var joined []arranged
+	for len(all) > 0 {
+		n := 1
+		for n < len(all) && all[n].level == all[0].level {
+			n++
+		}
+		joined, all = append(joined, a.join(all[:n])...), all[n:]
+	}
+	return joined, nil
+}
+
+func (a *arranger) join(level []arranged) (joined []arranged) {
+	dispatches := make([]shader.Dispatch, len(level))
+	for i := range level {
+		dispatches[i] = level[i].Dispatch
+	}
+	for _, j := range a.joiner.Join(dispatches) {
+		var steps []int
+		for _, part := range j.Parts {
+			steps = append(steps, level[part].steps...)
+		}
+		slices.Sort(steps)
+		joined = append(joined, arranged{j.Dispatch, slices.Compact(steps), level[0].level})
+	}
+	return joined
+}
+
+// accesses returns what each dispatch uses, with the regions laid end to end.
+func (a *arranger) accesses(all []arranged) [][]access {
+	bases := make([]int, len(a.sizes)+1)
+	for i, size := range a.sizes {
+		bases[i+1] = bases[i] + roundUp(size, granule)
+	}
+	uses := make([][]access, len(all))
+	for i := range all {
+		uses[i] = make([]access, len(all[i].Bindings))
+		for k, b := range all[i].Bindings {
+			start := bases[b.Operand] + b.Offset
+			uses[i][k] = access{interval{start, start + b.Bytes}, b.Write}
+		}
+	}
+	return uses
+}
+
+// place finds the bindings of a step's dispatch among the regions. It checks what
+// a driver might not: a binding that strays would corrupt another tensor.
+func (a *arranger) place(step *plan.Step, d *shader.Dispatch) error {
+	if err := fits(d, a.traits); err != nil {
+		return err
+	}
+	first := [...]int{plan.Params: 0, plan.Results: len(a.plan.Params), plan.Arena: len(a.plan.Params) + len(a.plan.Results)}
+	d.Bindings = slices.Clone(d.Bindings)
+	for i, b := range d.Bindings {
+		at := step.Scratch
+		if b.Operand != shader.Scratch {
+			at = step.Operands[b.Operand]
+		}
+		region, offset := first[at.Space]+at.Index, at.Offset+b.Offset
+		switch {
+		case b.Bytes <= 0 || b.Offset+b.Bytes > roundUp(at.Bytes, 4) || offset+b.Bytes > roundUp(a.sizes[region], 4):
+			return fmt.Errorf("a binding of %d bytes at %d lies outside %v", b.Bytes, b.Offset, at)
+		case b.Bytes > a.traits.MaxStorageRange || offset%a.traits.StorageAlign != 0:
+			return fmt.Errorf("the device cannot bind %d bytes at %d in %v", b.Bytes, b.Offset, at)
+		}
+		d.Bindings[i].Operand, d.Bindings[i].Offset = region, offset
+	}
+	return nil
+}
+
+// fits checks limits that some drivers enforce and others quietly exceed.
+func fits(d *shader.Dispatch, t *shader.Traits) error {
+	if len(d.Bindings) > t.MaxStorageBuffers {
+		return fmt.Errorf("a kernel has %d bindings, and the device allows %d", len(d.Bindings), t.MaxStorageBuffers)
+	}
+	for axis, n := range d.Groups {
+		if n > t.MaxGroups[axis] {
+			return fmt.Errorf("a kernel has %v workgroups, and the device allows %v", d.Groups, t.MaxGroups)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,288 @@
+package vkshaders
+
+import (
+	"cmp"
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// The limits of a joined shader, which keep it quick to compile.
+const (
+	maxJoinedBindings = 64
+	maxJoinedWords    = 1 << 15
+)
+
+// maxOpenBundles is how many bundles a dispatch is tried in, which keeps
+// joining linear in the number of dispatches.
+const maxOpenBundles = 8
+
+// Joiner makes one dispatch of several that are small and independent. Each
+// workgroup of that one runs the code of one of them, so no bit changes.
+type Joiner struct {
+	traits     *shader.Traits
+	maxWork    int64
+	footprints map[string]*footprint // by key
+}
+
+// NewJoiner returns a joiner whose dispatches have at most the given Work.
+func NewJoiner(t shader.Traits, maxWork int64) *Joiner {
+	return &Joiner{&t, maxWork, map[string]*footprint{}}
+}
+
+// Joined is a dispatch, and the indices of those whose work it does.
+type Joined struct {
+	shader.Dispatch
+	Parts []int
+}
+
+// Join returns dispatches that do the work of some that may run in any order.
+// Their bindings' Operands must be numbered alike: equal bindings are one range.
+func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
+	var joined []Joined
+	var small []candidate
+	for i := range dispatches {
+		d := &dispatches[i]
+		if s, ok := d.Source.(*source); ok && j.isSmall(d, s) {
+			small = append(small, candidate{index: i, Dispatch: d, source: s})
+		} else {
+			joined = append(joined, Joined{*d, []int{i}})
+		}
+	}
+	if len(small) == 1 {
+		return append(joined, Joined{*small[0].Dispatch, []int{small[0].index}})
+	}
+	for i := range small {
+		small[i].footprint = j.measure(small[i].Key, small[i].source)
+	}
+	// The least adaptable come first, and set their bundles' sizes. Equal code
+	// stays together, so that bundles recur and share their pipelines.
+	slices.SortStableFunc(small, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.sizing, b.sizing), cmp.Compare(b.source.size, a.source.size), strings.Compare(a.Key, b.Key))
+	})
+
+	var bundles []*bundle
+	for _, c := range small {
+		open := bundles[max(len(bundles)-maxOpenBundles, 0):]
+		i := slices.IndexFunc(open, func(b *bundle) bool { return j.admits(b, c) })
+		if i < 0 {
+			bundles = append(bundles, &bundle{size: c.source.size, vulkanModel: c.vulkanModel, arrays: map[arrayShape]int{}})
+			open, i = bundles, len(bundles)-1
+		}
+		open[i].add(c)
+	}
+	for _, b := range bundles {
+		joined = append(joined, b.finish(j.traits))
+	}
+	return joined
+}
+
+// isSmall reports whether a dispatch leaves a device idle enough to gain from
+// company. A larger one would only lose registers to its neighbours' code.
+func (j *Joiner) isSmall(d *shader.Dispatch, s *source) bool {
+	if s.l.generic || s.l.Plain {
+		return false
+	}
+	if j.traits.Software {
+		return d.Work <= 1<<22
+	}
+	return d.Work <= 1<<28 && s.groups*s.size <= 1<<17
+}
+
+// sizing says which sizes of workgroup a program can run in.
+type sizing int
+
+const (
+	ownSize sizing = iota
+	ownOrLarger
+	anySize
+)
+
+// footprint is what a program's code takes.
+type footprint struct {
+	sizing                 sizing
+	words                  int
+	arrays                 map[arrayShape]int // of shared memory
+	subgroups, vulkanModel bool
+}
+
+// measure emits a program to see what it takes, so that no template need say.
+func (j *Joiner) measure(key string, s *source) *footprint {
+	if f := j.footprints[key]; f != nil {
+		return f
+	}
+	e := s.alone()
+	f := &footprint{words: e.Len(), arrays: e.arrays}
+	switch f.subgroups, f.vulkanModel = e.Uses(); {
+	case !e.grouped && !f.subgroups && !f.vulkanModel:
+		f.sizing = anySize
+	case s.widens:
+		f.sizing = ownOrLarger
+	}
+	j.footprints[key] = f
+	return f
+}
+
+// candidate is a dispatch that may be joined.
+type candidate struct {
+	index int
+	*shader.Dispatch
+	source *source
+	*footprint
+}
+
+// arraysIn returns the shared memory that c takes in a workgroup of some size.
+func (c candidate) arraysIn(size int) map[arrayShape]int {
+	if size == c.source.size {
+		return c.arrays
+	}
+	arrays := map[arrayShape]int{}
+	for shape, n := range c.arrays {
+		arrays[arrayShape{shape.elem, shape.len * size / c.source.size}] = n
+	}
+	return arrays
+}
+
+// bundle is dispatches that will be one.
+type bundle struct {
+	members        []candidate
+	size, subgroup int
+	bindings       []shader.Binding
+	arrays         map[arrayShape]int
+	words          int
+	work           int64
+
+	vulkanModel  bool
+	anySubgroups bool // a member has subgroup operations, in a size that it did not choose
+}
+
+func (j *Joiner) admits(b *bundle, c candidate) bool {
+	subgroup := max(b.subgroup, c.Subgroup)
+	switch size := c.source.size; {
+	case c.sizing == ownSize && size != b.size, c.sizing == ownOrLarger && size > b.size:
+		return false
+	case c.vulkanModel != b.vulkanModel, b.words+c.words > maxJoinedWords, c.Work > j.maxWork-b.work:
+		return false
+	case subgroup == 0:
+	case !holdsSubgroups(b.size, subgroup), b.anySubgroups, c.subgroups && c.Subgroup == 0,
+		cmp.Or(b.subgroup, subgroup) != cmp.Or(c.Subgroup, subgroup):
+		return false
+	}
+	bindings := len(b.bindings)
+	for _, binding := range c.Bindings {
+		if !slices.Contains(b.bindings, binding) {
+			bindings++
+		}
+	}
+	bytes := 0
+	for shape, n := range mostOfEach(b.arrays, c.arraysIn(b.size)) {
+		bytes += n * roundUp(4*shape.elem.Words()*shape.len, 16)
+	}
+	return bindings <= min(j.traits.MaxStorageBuffers, maxJoinedBindings) && bytes <= j.traits.MaxSharedBytes
+}
+
+func mostOfEach(a, b map[arrayShape]int) map[arrayShape]int {
+	most := maps.Clone(a)
+	for shape, n := range b {
+		most[shape] = max(most[shape], n)
+	}
+	return most
+}
+
+func (b *bundle) add(c candidate) {
+	b.members = append(b.members, c)
+	for _, binding := range c.Bindings {
+		if !slices.Contains(b.bindings, binding) {
+			b.bindings = append(b.bindings, binding)
+		}
+	}
+	b.arrays = mostOfEach(b.arrays, c.arraysIn(b.size))
+	b.subgroup, b.words, b.work = max(b.subgroup, c.Subgroup), b.words+c.words, b.work+c.Work
+	b.anySubgroups = b.anySubgroups || c.subgroups && c.Subgroup == 0
+}
+
+func (b *bundle) finish(t *shader.Traits) Joined {
+	if only := b.members[0]; len(b.members) == 1 {
+		return Joined{*only.Dispatch, []int{only.index}}
+	}
+	var parts []int
+	var stretches []stretch
+	for _, c := range b.members {
+		s := stretch{Dispatch: c.Dispatch, groups: c.source.groups}
+		if c.sizing == anySize {
+			s.groups = ceilDiv(s.groups*c.source.size, b.size)
+		}
+		for _, binding := range c.Bindings {
+			s.rebound = append(s.rebound, slices.Index(b.bindings, binding))
+		}
+		parts, stretches = append(parts, c.index), append(stretches, s)
+	}
+	return Joined{compose(t, b.size, stretches, shader.Dispatch{Bindings: b.bindings, Subgroup: b.subgroup, Work: b.work}), parts}
+}
+
+// Cut returns dispatches that each run some of d's workgroups, and have at most
+// the given Work unless one workgroup has more.
+func Cut(d shader.Dispatch, maxWork int64) []shader.Dispatch {
+	s, ok := d.Source.(*source)
+	if !ok || d.Work <= maxWork || s.groups == 1 {
+		return []shader.Dispatch{d}
+	}
+	each := (d.Work + int64(s.groups) - 1) / int64(s.groups)
+	step := int(max(maxWork/each, 1))
+	var cuts []shader.Dispatch
+	for first := 0; first < s.groups; first += step {
+		n := min(step, s.groups-first)
+		cuts = append(cuts, compose(&s.l.Traits, s.size, []stretch{{Dispatch: &d, first: first, groups: n}},
+			shader.Dispatch{Bindings: d.Bindings, Subgroup: d.Subgroup, Work: each * int64(n)}))
+	}
+	return cuts
+}
+
+// stretch is some consecutive workgroups of a dispatch.
+type stretch struct {
+	*shader.Dispatch
+	first, groups int
+	rebound       []int // as in a seat
+}
+
+// compose gives d the code that runs some stretches, one after another along its
+// workgroups. The parameters are where each ends and what to add to reach its own
+// numbers, and then those of each.
+func compose(t *shader.Traits, size int, stretches []stretch, d shader.Dispatch) shader.Dispatch {
+	key := []byte("joined\x00")
+	record := func(numbers ...int) {
+		for _, n := range numbers {
+			key = binary.AppendUvarint(key, uint64(n))
+		}
+	}
+	record(size, d.Subgroup)
+	groups := 0
+	for _, s := range stretches {
+		d.Params = append(d.Params, uint32(groups+s.groups), uint32(s.first-groups))
+		groups += s.groups
+	}
+	for _, s := range stretches {
+		d.Params = append(d.Params, s.Params...)
+		record(len(s.rebound))
+		record(s.rebound...)
+		record(len(s.Key))
+		key = append(key, s.Key...)
+	}
+	d.Key, d.Groups = string(key), grid(groups, t.MaxGroups)
+	d.Code = func() []uint32 {
+		m := newModule(t, size, len(d.Bindings), len(d.Params))
+		group, reached, firstParam := m.Group(), m.Bool(true), 2*len(stretches)
+		for i, s := range stretches {
+			before := group.Less(m.parameter(2 * i))
+			m.Case(reached.And(before), func() {
+				m.emit(s.Source.(*source), group.Add(m.parameter(2*i+1)), s.rebound, firstParam)
+			})
+			reached, firstParam = before.Not(), firstParam+len(s.Params)
+		}
+		return m.Module()
+	}
+	return d
+}
