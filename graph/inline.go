@@ -54,13 +54,14 @@ func (b *builder) compute(n *ir.Node, p position) int {
 	case n.Op == ir.Const:
 		return b.constant(n.DType, n.Value)
 	case n.Op == ir.Iota:
-		index := kernel.Access{Index: b.linear(p.shape, p.at)}
-		return b.table.add(kernel.Value{Op: ir.Index, DType: ir.Int32, Access: index})
+		return b.index(b.linear(p.shape, p.at))
 	case n.Op == ir.Reshape:
 		return b.value(n.In[0], p)
 	case n.Op.Separates():
 		b.recall(n)
 		return b.value(n.In[0], p)
+	case n.Op == ir.Dequantize:
+		return b.dequantized(n, b.index(b.linear(p.shape, p.at)))
 	case n.Op.Class() == ir.Elementwise:
 		args := make([]int, len(n.In))
 		for i, in := range n.In {
@@ -80,6 +81,9 @@ func (b *builder) compute(n *ir.Node, p position) int {
 	case ir.Concat:
 		return b.joined(n, p, n.In[0], 0, n.In[1])
 	case ir.Gather, ir.SliceAt:
+		if table := withoutCopies(n.In[0]); table.Op == ir.Dequantize {
+			return b.dequantized(table, b.address(b.indexed(n, p)))
+		}
 		return b.load(b.inMemory(n.In[0]), b.indexed(n, p))
 	}
 	return b.value(n.In[0], b.through(n, p))
@@ -87,6 +91,10 @@ func (b *builder) compute(n *ir.Node, p position) int {
 
 func (b *builder) op(op ir.Op, dt ir.DType, args ...int) int {
 	return b.table.add(kernel.Value{Op: op, DType: dt, Args: args})
+}
+
+func (b *builder) index(a kernel.Affine) int {
+	return b.table.add(kernel.Value{Op: ir.Index, DType: ir.Int32, Access: kernel.Access{Index: a}})
 }
 
 func (b *builder) constant(dt ir.DType, v ir.Scalar) int {

@@ -52,6 +52,9 @@ func materialize(p *program) error {
 				}
 			}
 		}
+		if n.Op == ir.Dequantize {
+			e.values += dequantizeValues
+		}
 		if n.Op == ir.Fence {
 			p.stored[withoutReshapes(n.In[0]).ID] = true
 		}
@@ -87,6 +90,8 @@ func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
 	}
 	target := p.opts.Target
 	switch {
+	case n.Op == ir.Dequantize, u.product && !u.memory && n.IsQuantized():
+		return false // in any mode: as floats, a model's weights may not fit in memory
 	case p.opts.Unfused, u.memory, len(e.loads) >= target.MaxOperands-1, 2*e.values > target.MaxValues:
 		return true
 	case u.product:
@@ -113,7 +118,7 @@ func (p *program) uses() []use {
 				by = uses[n.ID]
 				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
 				by.memory = n.Op.Separates() || by.memory && n.Op != ir.Pad && !by.repeated
-			case n.Op.Class() == ir.Tuple, i == 0 && (isUpdate(n) || n.Op == ir.Gather || n.Op == ir.SliceAt):
+			case n.Op.Class() == ir.Tuple, n.Op == ir.Dequantize, i == 0 && (isUpdate(n) || n.Op == ir.Gather || n.Op == ir.SliceAt):
 				by.memory = true
 			}
 			u := &uses[in.ID]

@@ -62,6 +62,11 @@ const (
 	// counter (i/4, 0, low of stream, high of stream).
 	Philox
 
+	// Field maps an Int32 word, a position and a width to the signed integer in
+	// those bits of the word. It is word << (32 − position − width) >> (32 − width),
+	// with each shift taken modulo 32. It is found only inside kernels.
+	Field
+
 	// Views, which fusion turns into index arithmetic.
 
 	Reshape   // the same elements, in row-major order
@@ -76,6 +81,8 @@ const (
 	Concat  // two operands, along axis Ints[0]
 	Gather  // x, index: the result has the index's shape, and differs from x's only along axis Ints[0]
 	SliceAt // x, scalar start: a run along axis Ints[0]
+
+	Dequantize // words, scales: see NewDequantize
 
 	// Reductions over the axes Ints, which stay in the shape with size 1.
 
@@ -180,6 +187,7 @@ var ops = [NumOps]struct {
 	Equal:     {"Equal", Elementwise, 2, 1},
 	Where:     {"Where", Elementwise, 3, 1},
 	Philox:    {"Philox", Elementwise, 3, 40},
+	Field:     {"Field", Elementwise, 3, 2},
 
 	Reshape:   {"Reshape", View, 1, 0},
 	Permute:   {"Permute", View, 1, 0},
@@ -191,6 +199,8 @@ var ops = [NumOps]struct {
 	Concat:  {"Concat", Copy, 2, 2},
 	Gather:  {"Gather", Copy, 2, 25}, // it misses the cache, so it is not worth repeating
 	SliceAt: {"SliceAt", Copy, 2, 1},
+
+	Dequantize: {"Dequantize", Copy, 2, 2},
 
 	ReduceSum:  {"ReduceSum", Reduction, 1, 1},
 	ReduceProd: {"ReduceProd", Reduction, 1, 1},

@@ -135,6 +135,8 @@ func elementwise(n *ir.Node, a, b, c ir.Scalar) ir.Scalar {
 			return b
 		}
 		return c
+	case ir.Field:
+		return ir.Scalar(int32(a) << ((32 - b - c) & 31) >> ((32 - c) & 31))
 	case ir.Philox:
 		block := philox([4]uint32{uint32(c / 4), 0, uint32(b), uint32(b >> 32)}, [2]uint32{uint32(a), uint32(a >> 32)})
 		return ir.Scalar(int32(block[c%4]))

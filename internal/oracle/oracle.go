@@ -108,6 +108,13 @@ func element(n *ir.Node, args [][]ir.Scalar, i int, at []int) ir.Scalar {
 		return n.DType.At(n.Ref.(ir.Stored).Host(), i)
 	case ir.MatMul:
 		return dot(n, args, at)
+	case ir.Dequantize:
+		bits := n.Ints[0]
+		field := int(uint32(args[0][i*bits/32])>>(i*bits%32)) % (1 << bits)
+		if field >= 1<<(bits-1) {
+			field -= 1 << bits
+		}
+		return ir.FloatScalar(float32(field) * args[1][i/ir.BlockSize].Float())
 	}
 	if n.Op.Class() == ir.Elementwise {
 		var x [3]ir.Scalar
@@ -178,6 +185,9 @@ func dot(n *ir.Node, args [][]ir.Scalar, at []int) ir.Scalar {
 	for k := range n.In[0].Shape[last] {
 		a[last], b[last-1] = k, k
 		x, y := args[0][index(n.In[0].Shape, a)], args[1][index(n.In[1].Shape, b)]
+		if n.IsHalfProduct() {
+			x, y = number(n.DType, x).round(ir.Float16), number(n.DType, y).round(ir.Float16)
+		}
 		sum = sum.combine(ir.Add, number(n.DType, x).combine(ir.Mul, number(n.DType, y)))
 	}
 	return sum.round(n.DType)

@@ -77,6 +77,8 @@ func Apply(op ir.Op, preserved bool, args ...spirv.Value) spirv.Value {
 	switch op {
 	case ir.Where:
 		return x.Select(args[1], args[2])
+	case ir.Field:
+		return field(x, args[1], args[2])
 	case ir.Philox:
 		return philox(x, args[1], args[2])
 	}

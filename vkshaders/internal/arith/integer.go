@@ -14,6 +14,12 @@ func div32(x, y value) value {
 	return byZero.Select(0, x.Xor(y).SignedLess(0).Select(neg32(q), q))
 }
 
+// field is two shifts, since OpBitFieldSExtract is undefined past the word's end.
+func field(word, position, width value) value {
+	rest := word.Builder().Uint(32).Sub(width)
+	return word.Shl(rest.Sub(position).And(31)).SignedShr(rest.And(31))
+}
+
 func wordwise(method func(value, spirv.Operand) value) func(x, y value) value {
 	return func(x, y value) value { return spirv.Vector(method(x.At(0), y.At(0)), method(x.At(1), y.At(1))) }
 }

@@ -29,6 +29,7 @@ func integerFunctions[T int32 | int64]() map[ir.Op]function {
 		ir.LessEqual: {vectors: binary(lessEqual[T])},
 		ir.Equal:     {vectors: binary(equal[T])},
 		ir.Philox:    {vectors: ternary(philox)},
+		ir.Field:     {vectors: ternary(field)},
 	}
 }
 
@@ -93,6 +94,12 @@ func rem[T integer](dst, a, b []T) {
 		}
 		return x % y
 	})
+}
+
+func field(dst, words, positions, widths []int32) {
+	for i, width := range widths {
+		dst[i] = words[i] << ((32 - positions[i] - width) & 31) >> ((32 - width) & 31)
+	}
 }
 
 // philox computes a block of four words once for the neighbours that share it.

@@ -1,0 +1,17 @@
+package core
+
+import "github.com/reprise/reprise/internal/ir"
+
+// unpacksVariables reports whether n is quantised weights whose words and
+// scales are variables' own memory, which no evaluation frees.
+func unpacksVariables(n *ir.Node) bool {
+	return n.Op == ir.Dequantize && inVariable(n.In[0]) && inVariable(n.In[1])
+}
+
+func inVariable(n *ir.Node) bool {
+	for n.IsView() || n.Op == ir.Stop {
+		n = n.In[0]
+	}
+	_, variable := n.Ref.(*slot)
+	return variable && n.Op == ir.Param
+}
