@@ -3,6 +3,7 @@ package kernels
 import (
 	"unsafe"
 
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
@@ -42,14 +43,16 @@ func (o *origin) start(t *Team, batch int) unsafe.Pointer {
 
 // factor is an argument of a product. One that is a plain strided load is read
 // where it lies. Any other is computed a block at a time, so that the unfolded
-// input of a convolution never exists.
+// input of a convolution never exists, nor do quantised weights as floats.
 type factor struct {
 	dtype  ir.DType // of the blocks, which may yet have to be widened
 	lines  int
 	across bool // neighbours in memory are in neighbouring lines
 
-	program       *tile.Program // nil for a plain load
+	program       *tile.Program // nil for a plain load, or quantised weights
 	height, width int           // of its tiles
+
+	quantized *quantized // or nil
 
 	origin         // of a plain load
 	lineStep, step int
@@ -62,6 +65,9 @@ func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
 	batch, lines, depth := dimsOf(k, kernel.Batch), dimsOf(k, role), dimsOf(k, kernel.Depth)
 	v := &k.Values[value]
 	f := &factor{dtype: v.DType, lines: k.Extent(role)}
+	if f.quantized, f.across = newQuantized(k, value, role); f.quantized != nil {
+		return f
+	}
 	if v.Op == ir.Cast && v.DType == ir.Float32 && k.Values[v.Args[0]].DType.IsFloat() {
 		v = &k.Values[v.Args[0]]
 	}
@@ -90,26 +96,41 @@ func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
 	return f
 }
 
+// plain reports whether f is read where it lies.
+func (f *factor) plain() bool { return f.program == nil && f.quantized == nil }
+
 // fetcher reads blocks of a factor in one batch.
 type fetcher struct {
 	*factor
 	w    *worker
 	side int // which of the worker's machines and buffers it uses
-	base unsafe.Pointer
+
+	base    unsafe.Pointer // of a plain load
+	weights simd.Quantized
 }
 
 func (f *factor) begin(t *Team, w *worker, side, batch int) fetcher {
-	if f.program != nil {
+	r := fetcher{factor: f, w: w, side: side}
+	switch {
+	case f.program != nil:
 		w.machines[side].Begin(f.program, t.operands, batch)
-		return fetcher{f, w, side, nil}
+	case f.quantized != nil:
+		r.weights = f.quantized.start(t, batch)
+	default:
+		r.base = f.start(t, batch)
 	}
-	return fetcher{f, w, side, f.start(t, batch)}
+	return r
 }
 
 // fetch returns so many lines from the first, from a depth on.
 func (f fetcher) fetch(first, lines, from, depth int) matrix {
 	size := f.dtype.Size()
-	if f.program == nil {
+	switch {
+	case f.quantized != nil && f.across:
+		return f.unpack(from, depth, first, lines).transposed()
+	case f.quantized != nil:
+		return f.unpack(first, lines, from, depth)
+	case f.program == nil:
 		return matrix{unsafe.Add(f.base, (first*f.lineStep+from*f.step)*size), f.dtype, lines, depth, f.lineStep, f.step}
 	}
 	all := tile.Tile{Row: first, Height: lines, Col: from, Width: depth}

@@ -50,7 +50,7 @@ func cutProduct(k *kernel.Kernel) productCut {
 	default:
 		c.method = viaBLAS
 	}
-	c.block = evenly(c.depth, c.block, 16)
+	c.block = evenly(c.depth, c.block, ir.BlockSize)
 	blocks := ceil(c.depth, c.block)
 	c.part = blocks
 	switch {
@@ -248,7 +248,10 @@ func (mm *matmul) patch(t *Team, w *worker, batch, part int, at tile.Tile) {
 	for b := range blocks {
 		from := (part*mm.part + b) * mm.block
 		depth := min(mm.block, mm.depth-from)
-		prepared := mm.method.prepare(w, right.fetch(at.Col, at.Width, from, depth), at.Height)
+		prepared := rightBlock{matrix: matrix{lines: at.Width}, stream: right, first: at.Col, from: from}
+		if !mm.streams() {
+			prepared = mm.method.prepare(w, right.fetch(at.Col, at.Width, from, depth), at.Height)
+		}
 		for i := 0; i < at.Height; i += mm.strip {
 			strip, height := c, min(mm.strip, at.Height-i)
 			if !oneStrip {
@@ -301,7 +304,7 @@ type smallProducts matmul
 
 func (mm *matmul) isSmall() bool {
 	const most = 4096 // elements in a factor
-	plain := func(f *factor) bool { return f.program == nil && f.dtype == ir.Float32 && f.lines <= most/mm.depth }
+	plain := func(f *factor) bool { return f.plain() && f.dtype == ir.Float32 && f.lines <= most/mm.depth }
 	return mm.method == packed && mm.block == mm.depth && mm.stores == nil && mm.patches() == mm.batch &&
 		plain(mm.left) && plain(mm.right) && mm.right.lineStep == 1
 }

@@ -25,6 +25,19 @@ const (
 type rightBlock struct {
 	matrix
 	panels simd.Right // for packed
+
+	// Quantised weights for dots are still where they lie, from a line and a depth on.
+	stream      fetcher
+	first, from int
+}
+
+// dots sets c to the product of x and b.
+func (b *rightBlock) dots(w *worker, c []float32, stride int, x matrix) {
+	if b.stream.factor != nil {
+		b.stream.dots(c, stride, x, b.first, b.lines, b.from)
+	} else {
+		byWeight[b.dtype].dots(w, c, stride, x, b.matrix)
+	}
 }
 
 // prepare readies b to be multiplied by so many rows.
@@ -76,11 +89,11 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 		}
 		total := rowsOf[float32](c, m, n)
 		if !add {
-			byWeight[b.dtype].dots(w, total, c.stride, a, b.matrix)
+			b.dots(w, total, c.stride, a)
 			return
 		}
 		block := buffer[float32](w, forBlockSums, m*n)
-		byWeight[b.dtype].dots(w, block, n, a, b.matrix)
+		b.dots(w, block, n, a)
 		simd.Rows(simd.OpAdd, total, c.stride, total, c.stride, block, n, m, n)
 
 	case viaBLAS:

@@ -18,6 +18,8 @@ func (f *factor) costs() (left, right float64) {
 		return computing, computing
 	case f.across:
 		return copying, copying
+	case f.quantized != nil:
+		return copying, copying + transposing
 	}
 	return rereading, transposing
 }
@@ -61,7 +63,7 @@ func (mm *matmul) choosePatches(threads, accesses int) {
 	if farApart { // packing the left factor is dear, so it is done less often
 		width = min(2*width, tilePoints)
 	}
-	if mm.method == dots && mm.right.program == nil {
+	if mm.method == dots && mm.right.plain() || mm.streams() {
 		width = tilePoints
 	}
 	mm.height, mm.width = evenly(m, maxHeight, simd.MR), evenly(n, width, unit)

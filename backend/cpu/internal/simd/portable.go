@@ -77,6 +77,9 @@ var portable = routines{
 	f16: portableWeights(
 		func(w Float16) float32 { return float16.Frombits(uint16(w)).Float32() },
 		func(x float32) Float16 { return Float16(float16.Fromfloat32(x)) }),
+
+	q8: portableQuantized(8),
+	q4: portableQuantized(4),
 }
 
 const portableLanes = 4

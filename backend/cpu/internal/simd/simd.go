@@ -64,6 +64,8 @@ type routines struct {
 	f32  weightRoutines[float32]
 	bf16 weightRoutines[BFloat16]
 	f16  weightRoutines[Float16]
+
+	q8, q4 quantizedRoutines
 }
 
 // weightRoutines are the routines that depend on how weights are stored. All

@@ -110,6 +110,8 @@ type machine interface {
 	load(f format, a address, p *part) vector // whole, if p is nil
 	store(f format, a address, v vector, p *part)
 	broadcast(a address) vector
+	broadcastBFloat16(a address) vector
+	fields(bits int, a address) vector // signed integers of 8 or 4 bits, the low end of a byte first
 	storeQuad(a address, v vector, quad int)
 	storeLane(a address, v vector) // lane 0
 	prefetch(a address)

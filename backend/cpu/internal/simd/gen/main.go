@@ -29,7 +29,7 @@ type target struct {
 }
 
 func main() {
-	all := slices.Concat(elementwiseRoutines(), pairRoutines(), reduceRoutines(), gemmRoutines(), weightRoutines())
+	all := slices.Concat(elementwiseRoutines(), pairRoutines(), reduceRoutines(), gemmRoutines(), weightRoutines(), quantizedRoutines())
 	for _, t := range []target{
 		{"AVX2", "amd64", newX86(8)},
 		{"AVX512", "amd64", newX86(16)},

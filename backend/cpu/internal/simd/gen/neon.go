@@ -199,6 +199,26 @@ func (n *neon) scalar(a address) vector {
 
 func (n *neon) broadcast(a address) vector { return n.toVector("VDUP V%d.S[0], V%d.S4", n.scalar(a)) }
 
+func (n *neon) broadcastBFloat16(a address) vector { return n.shift(left, n.halves(a), 16) }
+
+// halves loads 16 bits into both halves of every lane.
+func (n *neon) halves(a address) vector {
+	at := n.base(a)
+	if a.offset != 0 {
+		at = n.toWord("ADD $%d, R%d, R%d", a.offset, at)
+	}
+	return n.toVector("VLD1R (R%d), [V%d.H8]", at)
+}
+
+func (n *neon) fields(bits int, a address) vector {
+	if bits == 8 {
+		bytes := n.toVector("FMOVS %d(R%d), F%d", a.offset, n.base(a))
+		return n.encodeNew(encoding{"SXTL.S4", 0x0f10a400}, n.encodeNew(encoding{"SXTL.H8", 0x0f08a400}, bytes))
+	}
+	shifts := n.toVector("VMOVQ $%#x, $%#x, V%d", 8<<32|12, 0<<32|4) // put each nibble at the top of its lane
+	return n.shift(rightSigned, n.encodeNew(encoding{"USHL", 0x6ea04400}, n.halves(a), shifts), 28)
+}
+
 func (n *neon) storeQuad(a address, v vector, _ int) { n.store(f32, a, v, nil) }
 func (n *neon) storeLane(a address, v vector)        { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
 func (n *neon) zero() vector                         { return n.toVector("VMOVI $0, V%d.B16") }

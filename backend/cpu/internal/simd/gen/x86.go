@@ -19,7 +19,7 @@ type x86 struct {
 	avx512    bool
 	regs      []reg.Register
 	labels    int
-	table     operand.Mem    // a vector of set lanes, a vector of clear ones, then constants
+	table     operand.Mem    // a vector of set lanes, a vector of clear ones, nibbleShifts, then constants
 	constants map[uint32]int // offsets in table
 }
 
@@ -30,8 +30,14 @@ func newX86(lanes int) *x86 {
 	for i := range 16 {
 		x.c.AppendDatum(operand.U32(int32(i-8) >> 31))
 	}
+	for i := range 16 {
+		x.c.AppendDatum(operand.U32(28 - i%8*4))
+	}
 	return x
 }
+
+// Offsets in the table. The shifts put the nibbles of a word, in turn, at the top of a lane.
+const nibbleShifts, firstConstant = 64, 128
 
 func (x *x86) lanes() int           { return pick(x.avx512, 16, 8) }
 func (x *x86) vectorRegisters() int { return pick(x.avx512, 32, 16) }
@@ -159,7 +165,7 @@ func (x *x86) zero() vector {
 
 func (x *x86) bits(b uint32) vector {
 	if _, ok := x.constants[b]; !ok {
-		x.constants[b] = 64 + 4*len(x.constants)
+		x.constants[b] = firstConstant + 4*len(x.constants)
 		x.c.AppendDatum(operand.U32(b))
 	}
 	v, r := x.newVector()

@@ -130,6 +130,28 @@ func (x *x86) broadcast(a address) vector {
 	return v
 }
 
+func (x *x86) broadcastBFloat16(a address) vector {
+	v, r := x.newVector()
+	x.c.VPBROADCASTW(x.mem(a), r)
+	return x.shift(left, v, 16)
+}
+
+func (x *x86) fields(bits int, a address) vector {
+	v, r := x.newVector()
+	if bits == 8 {
+		x.c.VPMOVSXBD(x.mem(a), r)
+		return v
+	}
+	x.c.VPBROADCASTD(x.mem(a), r)
+	if x.avx512 {
+		upper := x.c.YMM()
+		x.c.VPBROADCASTD(x.mem(a).Offset(4), upper)
+		x.c.VINSERTI64X4(operand.U8(1), upper, r, r)
+	}
+	x.c.VPSLLVD(x.table.Offset(nibbleShifts), r, r)
+	return x.shift(rightSigned, v, 28)
+}
+
 func (x *x86) storeQuad(a address, v vector, quad int) {
 	switch {
 	case quad == 0:
