@@ -39,7 +39,7 @@ func newLowering(k *kernel.Kernel, t shader.Traits, generic bool) *lowering {
 func Target(t shader.Traits) plan.Target {
 	return plan.Target{
 		// One binding is kept for scratch memory. Where there are only four, a
-		// pass that needs it is spared either the inputs or the outputs.
+		// pass that needs them all and that too has its operands pooled.
 		MaxOperands: max(4, min(t.MaxStorageBuffers-1, 24)),
 		MaxValues:   96,
 		MaxRow:      maxRow,
@@ -83,6 +83,15 @@ func extentsOf(k *kernel.Kernel) extents {
 func (e extents) outputs() int { return e[kernel.Batch] * e[kernel.Row] * e[kernel.Col] }
 
 func (l *lowering) lower(k *kernel.Kernel) {
+	l.lowerPieces(k)
+	// Only where bindings are very few does scratch memory, or a window, take one too many.
+	for n := 2; n <= len(k.Operands) && k.Attention == nil && l.overbound(); n++ {
+		l.launch.Scratch, l.launch.Dispatches = 0, nil
+		l.lowerPooled(k, n)
+	}
+}
+
+func (l *lowering) lowerPieces(k *kernel.Kernel) {
 	// The order of additions follows the whole kernel, not its pieces.
 	whole := extentsOf(k)
 	for _, piece := range l.pieces(k) {

@@ -28,7 +28,7 @@ type order struct {
 // reduceOrder may look at nothing but its arguments and the device.
 func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 	if !inner {
-		return order{l.columnCut(rows, depth), 1, 1}
+		return l.columnOrder(rows, depth)
 	}
 	o := order{cut{1, depth}, 1, 4}
 	if depth > maxRow {
@@ -46,6 +46,20 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 		o.lanes = l.fit(256)
 	}
 	return o
+}
+
+// columnOrder is that of a depth that is not contiguous. Lanes along it waste part
+// of what they fetch, but while it all fits a GPU's cache that costs less than a
+// second pass does.
+func (l *lowering) columnOrder(rows, depth int) order {
+	c := l.columnCut(rows, depth)
+	switch {
+	case l.Software || c.parts == 1 || depth > maxLoop || rows > 1<<20/depth:
+		return order{c, 1, 1}
+	case depth <= 1024:
+		return order{cut{1, depth}, l.fit(max(l.SubgroupSize, 64)), 1}
+	}
+	return order{cut{1, depth}, l.fit(256), 1}
 }
 
 // columnCut cuts a depth that each invocation walks alone, so that there are

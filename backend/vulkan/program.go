@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders"
@@ -27,6 +28,8 @@ type program struct {
 	parts      [][]dispatch // the same, cut into submissions
 	bindings   int          // of all the dispatches
 	barriers   int
+
+	events []event.Event // of each dispatch but for its times, if kernels are timed
 }
 
 // dispatch is a shader.Dispatch with its bindings placed.
