@@ -26,8 +26,38 @@ func NewAttention(a AttentionArgs) (out, logSumExp *Node) {
 
 // AttentionResults returns new nodes for the results of an Attention node.
 func (n *Node) AttentionResults() (out, logSumExp *Node) {
-	q, v := n.In[0].Shape, n.In[2].Shape
-	return n.Result(0, Float32, Shape{q[0], q[2], q[1], v[3]}), n.Result(1, Float32, q[:3:3])
+	shapes := n.resultShapes()
+	return n.Result(0, Float32, shapes[0]), n.Result(1, Float32, shapes[1])
+}
+
+// resultShapes returns the shape of each result of an Attention or AttentionGrad node.
+func (n *Node) resultShapes() []Shape {
+	q, k, v := n.In[0].Shape, n.In[1].Shape, n.In[2].Shape
+	if n.Op == Attention {
+		return []Shape{{q[0], q[2], q[1], v[3]}, q[:3:3]}
+	}
+	return []Shape{{q[0], q[2], q[1], q[3]}, {k[0], k[2], k[1], k[3]}, {v[0], v[2], v[1], v[3]}}
+}
+
+// validAttention reports whether the operands of an Attention or AttentionGrad
+// node, which has the right number of them, go together.
+func (n *Node) validAttention() bool {
+	a := n.AttentionArgs()
+	if len(n.Shape) != 0 || len(a.Q.Shape) != 4 || len(a.V.Shape) != 4 {
+		return false
+	}
+	batch, heads, queries, width := a.Q.Shape[0], a.Q.Shape[1], a.Q.Shape[2], a.Q.Shape[3]
+	keyHeads, keys, valueWidth := a.V.Shape[1], a.V.Shape[2], a.V.Shape[3]
+	is := func(x *Node, dt DType, shape ...int) bool { return x.DType == dt && x.Shape.Equal(shape) }
+	out := Shape{batch, queries, heads, valueWidth}
+	if last := n.In[len(n.In)-3:]; n.Op == AttentionGrad &&
+		(!is(last[0], Float32, out...) || !is(last[1], Float32, batch, heads, queries) || !is(last[2], Float32, out...)) {
+		return false
+	}
+	return keyHeads > 0 && heads%keyHeads == 0 && out.Possible() && a.Q.DType == Float32 &&
+		is(a.K, Float32, batch, keyHeads, keys, width) && is(a.V, Float32, batch, keyHeads, keys, valueWidth) &&
+		is(a.KeyLen, Int32, batch) && is(a.QueryOffset, Int32, batch) &&
+		(a.Mask == nil || is(a.Mask, Bool, batch, heads, queries, keys))
 }
 
 // NewAttentionGrad returns the gradients of Q, K and V, as the results of an
@@ -36,9 +66,8 @@ func (n *Node) AttentionResults() (out, logSumExp *Node) {
 func NewAttentionGrad(a AttentionArgs, out, logSumExp, dOut *Node) []*Node {
 	n := a.node(AttentionGrad, out, logSumExp, dOut)
 	grads := make([]*Node, 3)
-	for i := range grads {
-		s := n.In[i].Shape
-		grads[i] = n.Result(i, Float32, Shape{s[0], s[2], s[1], s[3]})
+	for i, shape := range n.resultShapes() {
+		grads[i] = n.Result(i, Float32, shape)
 	}
 	return grads
 }

@@ -41,8 +41,8 @@ func (g *Graph) Key() (key []byte, count int) {
 			key = AppendInts(key, index[in])
 		}
 		if site, ok := n.Ref.(*Site); ok { // the plan's errors name it
-			for _, pc := range site.stack {
-				key = binary.AppendUvarint(key, uint64(pc))
+			for _, text := range [...]string{site.Place, site.Op, site.What} {
+				key = append(AppendInts(key, len(text)), text...)
 			}
 		}
 	}

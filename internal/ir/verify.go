@@ -3,27 +3,34 @@ package ir
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 )
 
-// Verify checks that every node's type and shape follow from its operands.
+// Verify checks that every node's type, shape and settings follow from its
+// operands. It trusts no number in the graph, which may have come from a file,
+// and the planner and the backends may trust one that passes.
 func (g *Graph) Verify() error {
 	params := g.ParamIndex()
 	if len(params) != len(g.Params) {
 		return errors.New("a node is two parameters")
 	}
 	for i, n := range g.Nodes() {
-		if _, ok := params[n]; ok {
-			continue
+		fault := n.valueFault()
+		if _, ok := params[n]; !ok && fault == "" {
+			fault = n.fault()
 		}
-		if fault := n.fault(); fault != "" {
+		if fault != "" {
 			return fmt.Errorf("n%d, %v %v%v %v: %s", i, n.Op, n.DType, n.Shape, n.Ints, fault)
 		}
 	}
+	if slices.ContainsFunc(g.Roots(), (*Node).isTuple) {
+		return errors.New("a node with several results is used as one value")
+	}
 	written := make(map[int]bool)
 	for _, w := range g.Writes {
-		if written[w.Param] || !alike(g.Params[w.Param], w.Value) {
-			return fmt.Errorf("parameter %d is written twice, or with another type or shape", w.Param)
+		if w.Param < 0 || w.Param >= len(g.Params) || written[w.Param] || !alike(g.Params[w.Param], w.Value) {
+			return fmt.Errorf("parameter %d is absent, or is written twice, or with another type or shape", w.Param)
 		}
 		written[w.Param] = true
 	}
@@ -32,23 +39,117 @@ func (g *Graph) Verify() error {
 
 func alike(a, b *Node) bool { return a.DType == b.DType && a.Shape.Equal(b.Shape) }
 
-// fault says what is wrong with n, if anything.
+func (n *Node) isTuple() bool { return n.Op == Attention || n.Op == AttentionGrad }
+
+// Possible reports whether a node may have the shape: no size is negative, and
+// no product of some of them is over MaxElements.
+func (s Shape) Possible() bool {
+	elements := 1
+	for _, size := range s {
+		if size < 0 || elements > MaxElements/max(size, 1) {
+			return false
+		}
+		elements *= max(size, 1)
+	}
+	return true
+}
+
+// valueFault says what is wrong with n even as a parameter, if anything.
+func (n *Node) valueFault() string {
+	if n.Op >= NumOps || n.DType >= NumDTypes || !n.Shape.Possible() {
+		return "impossible op, type or size"
+	}
+	return ""
+}
+
+// fault says what else is wrong with n, whose operands are sound, if anything.
+// Each case relies on those before it.
 func (n *Node) fault() string {
-	switch arity := ops[n.Op].arity; {
-	case n.Op == Invalid || n.Op == Param || n.Op == Call || n.Op.Class() == KernelOnly:
+	switch {
+	case n.Op == Invalid || n.Op == Param || n.Op == Call || n.Op == Field || n.Op.Class() == KernelOnly:
 		return "cannot be planned"
-	case arity != variadic && arity != len(n.In):
-		return "wrong number of operands"
 	case slices.ContainsFunc(n.In, func(in *Node) bool { return in.ID >= n.ID }):
 		return "comes before an operand"
-	case slices.ContainsFunc(n.Shape, func(d int) bool { return d < 0 }) || n.Len() > MaxElements:
-		return "impossible size"
+	case ops[n.Op].arity != variadic && ops[n.Op].arity != len(n.In):
+		return "wrong number of operands"
+	case slices.ContainsFunc(n.Operands(), func(in *Node) bool { return in.isTuple() != (n.Op == Result) }):
+		return "wrong kind of operand"
+	case !n.settled() || !n.valued():
+		return "wrong settings"
 	case !n.typed():
 		return "wrong type"
 	case !n.shaped():
 		return "wrong shape"
 	}
 	return ""
+}
+
+// settled reports whether n has the Ints that its op takes, each within its range.
+func (n *Node) settled() bool {
+	type span struct{ least, most int }
+	are := func(spans ...span) bool {
+		return slices.EqualFunc(n.Ints, spans, func(v int, s span) bool { return s.least <= v && v <= s.most })
+	}
+	axis, flag := span{0, len(n.Shape) - 1}, span{0, 1}
+	place, step := span{0, MaxElements}, span{1, MaxElements}
+	switch n.Op {
+	case Permute:
+		return slices.Equal(slices.Sorted(slices.Values(n.Ints)), Axes(len(n.In[0].Shape)))
+	case Slice: // an empty axis is flipped from −1
+		return are(axis, span{-1, MaxElements}, span{-MaxElements, MaxElements}) && n.Ints[2] != 0
+	case Window:
+		return are(span{0, len(n.Shape) - 2}, step, step)
+	case Pad:
+		return are(axis, place)
+	case Concat, Gather, SliceAt, CumSum, ScatterAdd, UpdateSlice:
+		return are(axis)
+	case ArgSort:
+		return are(axis, flag)
+	case Dequantize:
+		return are(span{4, 8})
+	case MatMul:
+		return are() || are(span{1, 1})
+	case Attention:
+		return are(flag, flag) && len(n.In) == 5+n.Ints[1]
+	case AttentionGrad:
+		return are(flag, flag) && len(n.In) == 8+n.Ints[1]
+	case Result:
+		return are(span{0, len(n.In[0].resultShapes()) - 1})
+	case Check, Recall:
+		return are(span{0, math.MaxInt})
+	}
+	if n.Op.Class() != Reduction {
+		return are()
+	}
+	previous := -1
+	for _, a := range n.Ints {
+		if a <= previous || a > axis.most {
+			return false
+		}
+		previous = a
+	}
+	return len(n.Ints) > 0
+}
+
+// valued reports whether n's Value and Ref are what its op takes.
+func (n *Node) valued() bool {
+	switch {
+	case n.Op == Const:
+		return n.DType.holds(n.Value)
+	case n.isTuple():
+		return Float32.holds(n.Value)
+	case n.Op == Data:
+		data, ok := n.Ref.(Stored)
+		return ok && n.Value == 0 && (data.Host() == nil || int64(len(data.Host())) >= int64(n.Len())*int64(n.DType.Size()))
+	}
+	return n.Value == 0
+}
+
+// holds reports whether s is an element of type d.
+func (d DType) holds(s Scalar) bool {
+	var room [8]byte
+	d.Put(room[:], 0, s)
+	return d.At(room[:], 0) == s && (d != Bool || s <= 1)
 }
 
 // Accepts reports whether an arithmetic op takes operands of a type.
@@ -71,8 +172,18 @@ func (n *Node) typed() bool {
 		return slices.EqualFunc(n.In, want, func(in *Node, dt DType) bool { return in.DType == dt })
 	}
 	switch n.Op {
-	case Data, Const, Cast, Result:
+	case Data, Const, Dequantize: // shaped has all of the last one's rule
 		return true
+	case Cast:
+		return !are(n.DType)
+	case Result:
+		return n.DType == Float32
+	case Check:
+		return n.DType.IsInt() && are(n.DType)
+	case MatMul:
+		if n.IsHalfProduct() {
+			return n.DType == Float32 && (are(Float32, Float32) || are(Float16, Float16))
+		}
 	case Iota:
 		return n.DType == Int32
 	case Where:
@@ -88,9 +199,7 @@ func (n *Node) typed() bool {
 	case ScatterAdd, UpdateSlice:
 		return are(n.DType, Int32, n.DType) && (n.Op == UpdateSlice || n.DType != Bool)
 	case Attention, AttentionGrad:
-		a := n.AttentionArgs()
-		return a.Q.DType == Float32 && a.K.DType == Float32 && a.V.DType == Float32 &&
-			a.KeyLen.DType == Int32 && a.QueryOffset.DType == Int32 && (a.Mask == nil || a.Mask.DType == Bool)
+		return n.DType == Float32 // shaped has the operands' types
 	}
 	moves := n.Op.Class() == View || n.Op.Class() == Marker || n.Op == Concat
 	return (moves || n.Op.Accepts(n.DType)) &&
@@ -98,31 +207,42 @@ func (n *Node) typed() bool {
 }
 
 func (n *Node) shaped() bool {
-	if class := n.Op.Class(); class == Leaf || class == Tuple {
-		return true
+	if n.Op.Class() == Leaf {
+		return n.Op != Iota || len(n.Shape) == 1
 	}
 	x := n.In[0].Shape
 	// alongside reports whether s is x but for its size along the op's axis.
-	alongside := func(s Shape) bool { return len(s) == len(x) && s.With(n.Ints[0], x[n.Ints[0]]).Equal(x) }
+	alongside := func(s Shape) bool {
+		return len(s) == len(x) && n.Ints[0] < len(x) && s.With(n.Ints[0], x[n.Ints[0]]).Equal(x)
+	}
+	// reach returns how far the last of count steps goes. It cannot overflow.
+	reach := func(count, step int) int64 { return int64(count-1) * int64(step) }
 	switch n.Op {
+	case Attention, AttentionGrad:
+		return n.validAttention()
+	case Result:
+		return n.Shape.Equal(n.In[0].resultShapes()[n.Ints[0]])
+	case Dequantize:
+		return n.validDequantize()
 	case Reshape:
 		return x.Len() == n.Len()
 	case Permute:
-		return slices.Equal(slices.Sorted(slices.Values(n.Ints)), Axes(len(x))) &&
-			slices.EqualFunc(n.Shape, n.Ints, func(d, axis int) bool { return d == x[axis] })
+		return slices.EqualFunc(n.Shape, n.Ints, func(d, axis int) bool { return d == x[axis] })
 	case Broadcast:
 		return slices.EqualFunc(x, n.Shape, func(from, to int) bool { return from == to || from == 1 })
 	case Slice:
-		first, count := n.Ints[1], n.Shape[n.Ints[0]]
-		last := first + (count-1)*n.Ints[2]
-		return alongside(n.Shape) && (count == 0 || min(first, last) >= 0 && max(first, last) < x[n.Ints[0]])
+		first, count := int64(n.Ints[1]), n.Shape[n.Ints[0]]
+		last := first + reach(count, n.Ints[2])
+		return alongside(n.Shape) && (count == 0 || min(first, last) >= 0 && max(first, last) < int64(x[n.Ints[0]]))
 	case Window:
-		last := (n.Shape[n.Ints[0]]-1)*n.Ints[1] + (n.Shape[len(x)]-1)*n.Ints[2]
-		return alongside(n.Shape[:len(x)]) && last < x[n.Ints[0]]
+		inner := len(n.Shape) - 1
+		last := reach(n.Shape[n.Ints[0]], n.Ints[1]) + reach(n.Shape[inner], n.Ints[2])
+		return alongside(n.Shape[:inner]) && last < int64(x[n.Ints[0]])
 	case Pad:
-		return alongside(n.Shape) && n.Ints[1] >= 0 && n.Ints[1]+x[n.Ints[0]] <= n.Shape[n.Ints[0]]
+		return alongside(n.Shape) && n.Ints[1] <= n.Shape[n.Ints[0]]-x[n.Ints[0]]
 	case Concat:
-		return alongside(n.In[1].Shape) && n.Shape.Equal(n.In[0].Concat(n.Ints[0], n.In[1]).Shape)
+		y := n.In[1].Shape
+		return alongside(n.Shape) && alongside(y) && n.Shape[n.Ints[0]]-x[n.Ints[0]] == y[n.Ints[0]]
 	case Gather:
 		return alongside(n.Shape) && n.Shape.Equal(n.In[1].Shape)
 	case SliceAt:
@@ -138,7 +258,7 @@ func (n *Node) shaped() bool {
 			n.Shape.Equal(x.With(last, y[last]))
 	}
 	if n.Op.Class() == Reduction {
-		return slices.IsSorted(n.Ints) && n.Shape.Equal(n.In[0].Reduce(n.Op, n.Ints...).Shape)
+		return len(x) == len(n.Shape) && n.Shape.Equal(n.In[0].Reduce(n.Op, n.Ints...).Shape)
 	}
 	return !slices.ContainsFunc(n.Operands(), func(in *Node) bool { return !in.Shape.Equal(n.Shape) })
 }
