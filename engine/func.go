@@ -199,6 +199,7 @@ func (f *Func[In, Out]) body(input reflect.Value, replace func(*tensor.Variable)
 		if err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors), Variable: replace}, &in); err != nil {
 			return nil, err
 		}
+		s.Body().MixPrecision((*core.Variable)(f.f.options.lossScale))
 		out := f.fn((*tensor.Scope)(s), in)
 
 		var result tree.Signature

@@ -36,7 +36,6 @@ type TraceOptions struct {
 	Training Training
 	Generic  bool   // see plan.Plan
 	Budget   int    // see plan.Options
-	Sites    bool   // note the line of every op, for Differs
 	Lease    *Lease // if the results are borrowed
 	Counters *Counters
 }
@@ -47,9 +46,6 @@ func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []
 	s := newScope(ctx, r, true)
 	s.training = o.Training
 	f := s.body.frame
-	if o.Sites {
-		f.sites = make(map[*ir.Node]*ir.Site)
-	}
 	inputs := make([]*ir.Node, len(o.Inputs))
 	for i, like := range o.Inputs {
 		inputs[i] = ir.NewParam(like.DType, like.Shape)
@@ -286,7 +282,7 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*Vari
 	}
 	results := make([]*ir.Node, len(t.results))
 	for i, n := range t.results {
-		results[i] = f.result(call, n)
+		results[i] = f.result(call, n).Alias() // as Inline's are
 	}
 	return s.tensors(results), nil
 }

@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+
+	"github.com/reprise/reprise/internal/archive"
+	"github.com/reprise/reprise/internal/atomicfile"
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/tree"
+	"github.com/reprise/reprise/tensor"
+	"github.com/reprise/reprise/vkshaders"
+)
+
+// Export writes functions, and the values that their variables now have, to one
+// file. Any program can [Load] it and call them, on any device, with none of
+// their code. Functions that share a variable share it there too.
+//
+// The variables in named, which is a model or any struct or map of such, are
+// stored under the names that nn.Variables gives them. Others that the functions
+// use are stored without a name. named may be nil.
+//
+// Export traces each function, but runs nothing and changes no variable. It is
+// for use between calls. If it fails, a file that was at path stays.
+func Export(ctx context.Context, path string, named any, entries ...Entry) error {
+	if err := export(ctx, path, named, entries); err != nil {
+		return fmt.Errorf("export %s: %w", path, err)
+	}
+	return nil
+}
+
+func export(ctx context.Context, path string, named any, entries []Entry) error {
+	if len(entries) == 0 {
+		return errors.New("there is nothing to export; pass a function's Entry")
+	}
+	variables, err := tree.Variables(named)
+	if err != nil {
+		return err
+	}
+	b, err := archive.NewBuilder(variables)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if len(entry.examples) == 0 {
+			return fmt.Errorf("the entry %q has no example of an input", entry.name)
+		}
+		for i, add := range entry.examples {
+			if err := add(ctx, b, entry); err != nil {
+				return fmt.Errorf("entry %q, example %d: %w", entry.name, i, err)
+			}
+		}
+	}
+	return atomicfile.Write(path, func(w io.Writer) error { return b.Write(ctx, w) })
+}
+
+// Entry is a function to [Export], and the signatures to export it for. Entries
+// of one name make one function, with the signatures of them all.
+type Entry struct {
+	name              string
+	training, kernels bool
+	examples          []func(context.Context, *archive.Builder, Entry) error
+}
+
+// Entry returns f under a name, for the signature of each example. No tensor's
+// value is read, so [tensor.Full] will do for each; nor is that of a variable
+// in an example stored.
+func (f *Func[In, Out]) Entry(name string, examples ...In) Entry {
+	e := Entry{name: name}
+	for _, in := range examples {
+		e.examples = append(e.examples, func(ctx context.Context, b *archive.Builder, e Entry) error { return f.export(ctx, b, e, in) })
+	}
+	return e
+}
+
+// WithTraining returns the entry for scopes whose training flag is on, as
+// [Func.Apply] may find it. A function that sets the flag itself needs none.
+func (e Entry) WithTraining() Entry {
+	e.training = true
+	return e
+}
+
+// WithKernels returns the entry with the kernels that its function's device
+// compiles for it, for [Archive.TrustKernels]. The CPU has none.
+func (e Entry) WithKernels() Entry {
+	e.kernels = true
+	return e
+}
+
+// export adds one signature to a file.
+func (f *Func[In, Out]) export(ctx context.Context, b *archive.Builder, e Entry, in In) error {
+	c, err := f.f.begin(tree.Root(&in))
+	defer c.end()
+	if err != nil {
+		return err
+	}
+	if err := f.f.engine.ready(ctx); err != nil {
+		return err
+	}
+	defer f.f.engine.rt.Events.Flush()
+	r := request{call: c, input: tree.Root(&in), source: f}
+	if e.training {
+		r.training = core.TrainingOn
+	}
+	p, err := f.f.trace(ctx, r, "it is being exported")
+	if err != nil {
+		return err
+	}
+	defer p.trace.Release()
+	s, err := signatureOf(p, in, c.signature.Variables)
+	if err != nil {
+		return err
+	}
+	s.Function, s.Training = e.name, e.training
+	if s, err = b.Add(s); err != nil || !e.kernels {
+		return err
+	}
+	// The kernels are those of the stored graph, which is what will be planned.
+	r.source = &Func[In, Out]{fn: replaying[In, Out]([]*archive.Signature{s}), f: f.f}
+	return f.f.collectKernels(ctx, r, b)
+}
+
+// signatureOf returns the trace of an input as a file has it.
+func signatureOf[In any](p *cachedPlan, in In, passed []*core.Variable) (*archive.Signature, error) {
+	inputs, variables, stream := p.trace.Parameters(passed)
+	s := &archive.Signature{Stream: stream}
+	params := make(map[int]*ir.Node)
+	for _, v := range variables {
+		params[v.Variable.ID()] = v.Old
+		if v.ClosedOver {
+			if slices.Contains(passed, v.Variable) {
+				return nil, errors.New("it has a variable that the function also closes over; pass another of that shape")
+			}
+			s.State = append(s.State, archive.State{Param: v.Old, Variable: v.Variable})
+		}
+		if v.New != nil {
+			s.Writes = append(s.Writes, archive.Write{Param: v.Old, Value: v.New})
+		}
+	}
+	tensors := make([]*core.Tensor, len(inputs))
+	for i, n := range inputs {
+		tensors[i] = core.NewTensor(n, nil)
+	}
+	err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors)}, &in)
+	if err == nil {
+		s.In, err = tree.ValueOf(tree.Root(&in), params)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("in the input, %w", err)
+	}
+	out := reflect.ValueOf(p.template).Elem()
+	if s.Out, err = tree.ValueOf(out, nil); err == nil {
+		err = s.Out.Fill(reflect.New(out.Type()).Elem(), noTensor) // what this type cannot get back, none can
+	}
+	if err != nil {
+		return nil, fmt.Errorf("in the result, %w", err)
+	}
+	return s, nil
+}
+
+func noTensor(*ir.Node) *tensor.Tensor { return nil }
+
+// collectKernels compiles a request, and adds its kernels to a file.
+func (f *function) collectKernels(ctx context.Context, r request, b *archive.Builder) error {
+	carrier, ok := f.engine.rt.Device.(device.Carrier)
+	if !ok {
+		return nil
+	}
+	p, err := f.trace(ctx, r, "its kernels are being exported")
+	if err != nil {
+		return err
+	}
+	defer p.trace.Release()
+	if err := p.trace.Compile(); err != nil {
+		return err
+	}
+	b.Generator = vkshaders.Digest()
+	return f.engine.rt.Use(func() error { return carrier.Collect(p.trace.Planned(), b.Kernels) })
+}
