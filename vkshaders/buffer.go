@@ -112,11 +112,23 @@ func (e *emitter) locate(b *buffer, elem spirv.Type, i value, none []value, f fu
 // read returns element i of a buffer, viewed as an array of elem.
 func (e *emitter) read(b *buffer, elem spirv.Type, i value) value {
 	if b.windows == 1 && !b.write {
-		return e.Storage(b.binding, elem, true, false).LoadOnce(i)
+		return e.Storage(b.binding, e.moved(elem), true, false).LoadOnce(i).As(elem)
 	}
-	return e.locate(b, elem, i, []value{e.Zero(elem)}, func(a spirv.Array, i value) []value {
-		return []value{a.Load(i)}
+	return e.locate(b, e.moved(elem), i, []value{e.Zero(elem)}, func(a spirv.Array, i value) []value {
+		return []value{a.Load(i).As(elem)}
 	})[0]
+}
+
+// moved returns the type in which elem is best read. A software driver gathers
+// each component of a vector on its own, so there wide ones are cheaper.
+func (e *emitter) moved(elem spirv.Type) spirv.Type {
+	switch {
+	case !e.l.Software || !e.l.Int64 || elem.Words() == 1:
+		return elem
+	case elem == spirv.Uint2:
+		return spirv.Wide
+	}
+	return spirv.Wide2
 }
 
 // write sets element i of a buffer, viewed as an array of v's type.

@@ -28,10 +28,7 @@ func Choices(k *kernel.Kernel, t shader.Traits) []shader.Choice {
 // LowerAs is as Lower, for one of the kernel's Choices. Any other choice means
 // the default. The launch says which was taken.
 func LowerAs(k *kernel.Kernel, t shader.Traits, generic bool, choice shader.Choice) shader.Launch {
-	l := &lowering{Traits: t, generic: generic, regions: make([]region, len(k.Operands), len(k.Operands)+2)}
-	for i, o := range k.Operands {
-		l.regions[i] = region{operand: i, bytes: o.Bytes()}
-	}
+	l := newLowering(k, t, generic)
 	if k.Kind == kernel.MatMul {
 		l.launch.Choice = choice
 	}

@@ -10,37 +10,37 @@ import (
 
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
 	o := l.productOrder(k, whole)
-	c, t := o.cut, l.chooseTiling(k, whole, o)
-	if c.parts == 1 {
-		l.matmulPass(k, c, t)
+	t := l.chooseTiling(k, whole, o)
+	if o.parts == 1 {
+		l.matmulPass(k, o.cut, t)
 		return
 	}
-	first, second := l.inTwoPasses(k, c.parts, false)
-	l.matmulPass(first, c, t)
-	l.finish(second, whole, c.parts)
+	first, second := l.inTwoPasses(k, o.parts, false)
+	l.matmulPass(first, o.cut, t)
+	l.finish(second, whole, o.parts)
 }
 
-// product is the template of a MatMul kernel. Each output is one chain of
-// multiply-adds along its part of Depth.
+// product is the template of a MatMul kernel.
 type product struct {
 	tiling
 	*emitter
-	result  int    // the MatMul value
-	factors [2]int // its arguments, by side
+	result  int       // the MatMul value
+	factors [2]factor // its arguments, by side
 
 	batch      point
 	origin     [2]value // the workgroup's first output along each side
-	member     [2]value // the invocation's position in the workgroup
+	member     [2]value // the team's position in the workgroup
 	ends       [2]value // the extent of each side
 	start, end value    // the interval of Depth
 	exact      bool     // no step reaches past the end
+	valid      value    // the workgroup is not surplus
 }
 
 func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
-	result, ext := resultOf(k), extentsOf(k)
-
+	ext := extentsOf(k)
 	p := l.newProgram("matmul")
-	p.fixed(int(t.family), int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.step)
+	p.key = append(p.key, t.family.String()...)
+	p.fixed(int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.team, t.step)
 	var quads []kernel.Role
 	if t.step > 1 {
 		quads = append(quads, kernel.Depth)
@@ -52,7 +52,19 @@ func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
 	}
 	p.describe(k, quads)
 	span := p.describeSpan(c)
-	exact := p.flag(t.step == 1 || t.step == 4 && p.axes[kernel.Depth].quads || !l.generic && ext[kernel.Depth]%t.step == 0)
+	factors := [2]factor{p.describeFactor(t, outer), p.describeFactor(t, inner)}
+	// Generic code serves any depth, unless its quads or blocks say more.
+	multiple := ext[kernel.Depth]
+	switch {
+	case !l.generic:
+	case slices.ContainsFunc(factors[:], func(f factor) bool { return f.blocks != nil && f.blocks.role == kernel.Depth }):
+		multiple = ir.BlockSize
+	case p.axes[kernel.Depth].quads:
+		multiple = 4
+	default:
+		multiple = 1
+	}
+	exact := p.flag(multiple%t.step == 0)
 
 	var ends [2]num
 	var perSide [2]divisor
@@ -63,29 +75,25 @@ func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
 		tasks *= blocks
 	}
 	perPart, count := newDivisor(tasks, p.param), p.param(tasks*c.parts)
-	var alongDepth [2]bool
-	if t.family == staged {
-		alongDepth = p.describeFetches(t, result)
-	}
 
 	size, groups := t.invocations(), tasks*c.parts
-	if t.family == loose {
+	switch t.family {
+	case loose:
 		size = l.groupSize(true)
 		groups = ceilDiv(groups, size)
+	case cooperative:
+		p.fixed(t.matrix.M, t.matrix.N, t.matrix.K)
+		p.subgroup = t.team
 	}
 	work := 2 * int64(ext.outputs()) * int64(ext[kernel.Depth])
 	p.dispatch(size, groups, work, func(e *emitter) {
-		m := &product{tiling: t, emitter: e, result: result, factors: factorsOf(k, t, result), exact: exact}
-		task := e.Group()
-		switch t.family {
-		case loose:
-			task, m.member = e.Global(), [2]value{e.Uint(0), e.Uint(0)}
-		case aligned:
-			m.member = [2]value{e.Uint(0), e.Local()}
-		case staged:
-			m.member = [2]value{e.Local().Shr(log2(t.group[inner])), e.Local().And(t.group[inner] - 1)}
+		m := &product{tiling: t, emitter: e, result: resultOf(k), factors: factors, exact: exact}
+		var task value
+		if t.family == loose {
+			task, m.valid = e.claim(e.Global(), count)
+		} else {
+			task, m.valid = e.claim(e.Group(), count)
 		}
-		task, valid := e.claim(task, count)
 		task, m.start, m.end = e.enterPart(span, task, perPart)
 		for _, side := range []int{inner, outer} {
 			var block value
@@ -93,14 +101,7 @@ func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
 			m.origin[side], m.ends[side] = block.Mul(t.block(side)), e.num(ends[side])
 		}
 		m.batch[kernel.Batch] = e.place(kernel.Batch, task)
-
-		sums := repeat(e.Zero(arith.Type(k.Values[result].DType)), t.tile[outer]*t.tile[inner])
-		if t.family == staged {
-			sums = m.sumStaged(sums, alongDepth)
-		} else {
-			sums = m.sumDirect(sums)
-		}
-		m.storeTile(sums, valid)
+		m.multiply()
 	})
 }
 
@@ -109,32 +110,58 @@ func resultOf(k *kernel.Kernel) int {
 	return slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
 }
 
-// factorsOf returns the arguments of a MatMul value, by side.
-func factorsOf(k *kernel.Kernel, t tiling, result int) [2]int {
-	args := k.Values[result].Args
-	if t.sides[outer] == kernel.Row {
-		return [2]int{args[0], args[1]}
+func (m *product) multiply() {
+	switch m.family {
+	case loose:
+		m.enlist(m.Uint(0))
+		m.storeTile(m.sumDirect(m.start))
+	case direct:
+		m.enlist(m.Local())
+		m.storeTile(m.sumDirect(m.start))
+	case staged:
+		m.enlist(m.Local())
+		m.storeTile(m.sumStaged())
+	case vector:
+		m.multiplyInLanes()
+	case cooperative:
+		m.multiplyCooperatively()
 	}
-	return [2]int{args[1], args[0]}
 }
 
-// offset returns where output i of the invocation's tile lies in its
-// workgroup's block. Tiles are interleaved in quads, so that neighbouring
-// invocations touch neighbouring memory.
+// enlist places the invocation's team in its workgroup, given its number there.
+func (m *product) enlist(team value) {
+	m.member = [2]value{m.Uint(0), team}
+	if m.group[outer] > 1 {
+		m.member = [2]value{team.Shr(log2(m.group[inner])), team.And(m.group[inner] - 1)}
+	}
+}
+
+// zeros returns the sums of a tile before any term.
+func (m *product) zeros() []value {
+	return repeat(m.Zero(arith.Type(m.k.Values[m.result].DType)), m.tile[outer]*m.tile[inner])
+}
+
+// offset returns where output i of the team's tile lies in its workgroup's
+// block. Tiles are interleaved in quads, so that neighbouring teams touch
+// neighbouring memory.
 func (m *product) offset(side int, i value) value {
 	run := min(m.tile[side], 4)
 	return m.member[side].MulAdd(run, i.And(-run).MulAdd(m.group[side], i.And(run-1)))
 }
 
-// places returns those of the invocation's tile along a side.
-func (m *product) places(side int) []place {
-	var places []place
-	run := min(m.tile[side], 4)
-	for i := 0; i < m.tile[side]; i += run {
-		start := m.origin[side].Add(m.offset(side, m.Uint(i)))
-		places = append(places, m.run(m.sides[side], start, run, m.ends[side])...)
+// places returns n places along a side, from an offset in the workgroup's block.
+func (m *product) places(side int, offset value, n int) []place {
+	return m.run(m.sides[side], m.origin[side].Add(offset), n, m.ends[side])
+}
+
+// runs returns the places of the team's tile along a side.
+func (m *product) runs(side int) [][]place {
+	var runs [][]place
+	n := min(m.tile[side], 4)
+	for i := 0; i < m.tile[side]; i += n {
+		runs = append(runs, m.places(side, m.offset(side, m.Uint(i)), n))
 	}
-	return places
+	return runs
 }
 
 // depths returns n places along Depth.
@@ -145,29 +172,21 @@ func (m *product) depths(start value, n int) []place {
 	return m.run(kernel.Depth, start, n, m.end)
 }
 
-// factor returns an element of one side's factor, or zero beyond the depth.
-func (m *product) factor(side int, at, depth place) value {
-	v := m.frame(m.batch.with(m.sides[side], at).with(kernel.Depth, depth)).value(m.factors[side])
-	return depth.valid.Select(v, m.Zero(v.Type()))
-}
-
-// sumDirect loads each invocation's factors straight into its registers.
-func (m *product) sumDirect(sums []value) []value {
-	outers, inners := m.places(outer), m.places(inner)
-	return m.Fold(m.start, m.end, m.step, sums, func(k value, sums []value) []value {
+// sumDirect loads an invocation's factors straight into its registers. From the
+// given depth on, it takes one step in each of its team's.
+func (m *product) sumDirect(start value) []value {
+	outers, inners, width := m.runs(outer), m.runs(inner), m.tile[inner]
+	return m.Fold(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
 		depths := m.depths(k, m.step)
 		var ys []value
-		for _, depth := range depths {
-			for _, at := range inners {
-				ys = append(ys, m.factor(inner, at, depth))
-			}
+		for _, run := range inners {
+			ys = append(ys, m.patch(inner, run, depths, false)...)
 		}
-		for i, at := range outers {
-			row := sums[i*len(inners):][:len(inners)]
-			for d, depth := range depths {
-				x := m.factor(outer, at, depth)
-				for j := range row {
-					row[j] = arith.MulAdd(x, ys[d*len(inners)+j], row[j])
+		for r, run := range outers {
+			for i, x := range m.patch(outer, run, depths, false) {
+				line := sums[(r*len(run)+i/m.step)*width:][:width]
+				for j := range line {
+					line[j] = arith.MulAdd(x, ys[j*m.step+i%m.step], line[j])
 				}
 			}
 		}
@@ -178,15 +197,10 @@ func (m *product) sumDirect(sums []value) []value {
 // storeTile loops over the outer side, so that what is fused into the stores is
 // compiled once for a line and not for the whole tile. Registers cannot be
 // indexed, so each iteration takes the first line and moves the others up.
-func (m *product) storeTile(sums []value, valid value) {
+func (m *product) storeTile(sums []value) {
 	width := m.tile[inner]
 	line := func(i value, sums []value) []value {
-		at := m.run(m.sides[outer], m.origin[outer].Add(m.offset(outer, i)), 1, m.ends[outer])[0]
-		frames := m.frame(m.batch.with(m.sides[outer], at)).along(m.sides[inner], m.places(inner))
-		for j, f := range frames {
-			f.values[m.result] = sums[j]
-		}
-		m.store(frames, m.sides[inner], valid.And(at.valid), allStores)
+		m.storeLine(m.offset(outer, i), slices.Concat(m.runs(inner)...), sums[:width])
 		return slices.Concat(sums[width:], sums[len(sums)-width:])
 	}
 	if m.tile[outer] == 1 {
@@ -194,4 +208,15 @@ func (m *product) storeTile(sums []value, valid value) {
 		return
 	}
 	m.Fold(0, m.tile[outer], 1, sums, line)
+}
+
+// storeLine runs the kernel's stores for sums at some places along the inner
+// side, and at one offset in the workgroup's block along the outer.
+func (m *product) storeLine(offset value, places []place, sums []value) {
+	at := m.places(outer, offset, 1)[0]
+	frames := m.frame(m.batch.with(m.sides[outer], at)).along(m.sides[inner], places)
+	for j, f := range frames {
+		f.values[m.result] = sums[j]
+	}
+	m.store(frames, m.sides[inner], m.valid.And(at.valid), allStores)
 }

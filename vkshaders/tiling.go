@@ -3,24 +3,31 @@ package vkshaders
 import (
 	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/shader"
 )
 
-// tiling is how a product's outputs are shared out. Every tiling adds the same
-// terms in the same order, so the choice among them never changes bits.
+// tiling is how a product's outputs are shared out among teams: one invocation,
+// the lanes along the depth, or the subgroup that holds cooperative matrices.
+// All the tilings for one order add the same terms in that order, so the choice
+// among them never changes bits.
 //
 // Its two sides are the product's Row and Col, either way round. Neighbouring
-// invocations are neighbours along the inner side.
+// teams are neighbours along the inner side.
 type tiling struct {
 	family family
 	sides  [2]kernel.Role // outer, inner
-	tile   [2]int         // outputs of one invocation, along each side
-	group  [2]int         // invocations of one workgroup, along each side
-	step   int            // of Depth, in one iteration
+	tile   [2]int         // outputs of one team, along each side
+	group  [2]int         // teams of one workgroup, along each side
+	team   int            // its invocations
+	step   int            // of Depth, that an invocation or a workgroup loads at once
+
+	matrix shader.MatrixShape // of a cooperative tiling
 }
+
+const outer, inner = 0, 1
 
 type family int
 
@@ -29,137 +36,190 @@ const (
 	// run of them. It suits products too small or thin to fill a larger block.
 	loose family = iota
 
-	// aligned is as loose, but a workgroup's tiles lie along the inner side. A
-	// software driver can then see that they all load the same elements of the
-	// outer factor, and does so once, where any other load is a gather.
-	aligned
+	// direct is as loose, but a workgroup's tiles form a block. If that is one
+	// tile high, a software driver can see that they all load the same elements of
+	// the outer factor, and does so once, where any other load is a gather.
+	direct
 
 	// staged workgroups copy each step's factors to shared memory first.
 	staged
+
+	// vector teams are lanes along the depth.
+	vector
+
+	// cooperative is as staged, with subgroups that multiply matrices of halves.
+	cooperative
 )
 
-const outer, inner = 0, 1
+func (f family) String() string {
+	return [...]string{"loose", "direct", "staged", "vector", "cooperative"}[f]
+}
 
-// stagedTilings are those of a GPU, largest first.
-var stagedTilings = []tiling{
-	{tile: [2]int{8, 8}, group: [2]int{16, 16}, step: 8},
-	{tile: [2]int{8, 4}, group: [2]int{8, 16}, step: 16},
-	{tile: [2]int{4, 4}, group: [2]int{8, 8}, step: 16},
+var (
+	upright    = [2]kernel.Role{kernel.Row, kernel.Col}
+	transposed = [2]kernel.Role{kernel.Col, kernel.Row}
+)
+
+// tiled returns an upright tiling whose teams are single invocations.
+func tiled(f family, tile, group [2]int, step int) tiling {
+	return tiling{family: f, sides: upright, tile: tile, group: group, team: 1, step: step}
+}
+
+// plainTiling has one output for each invocation.
+var plainTiling = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 1)
+
+// gpuTilings are those of an ordinary product, the largest of each family first.
+var gpuTilings = []tiling{
+	tiled(staged, [2]int{8, 8}, [2]int{16, 16}, 16),
+	tiled(staged, [2]int{8, 8}, [2]int{16, 16}, 8),
+	tiled(staged, [2]int{8, 4}, [2]int{16, 16}, 16),
+	tiled(staged, [2]int{8, 4}, [2]int{8, 16}, 16),
+	tiled(staged, [2]int{4, 4}, [2]int{16, 16}, 16),
+	tiled(staged, [2]int{4, 4}, [2]int{8, 8}, 16),
+	tiled(direct, [2]int{8, 4}, [2]int{4, 16}, 4),
+	tiled(direct, [2]int{4, 4}, [2]int{8, 8}, 4),
 }
 
 // block returns the outputs of one workgroup along a side.
 func (t tiling) block(side int) int { return t.tile[side] * t.group[side] }
 
-func (t tiling) invocations() int { return t.group[outer] * t.group[inner] }
+func (t tiling) invocations() int { return t.group[outer] * t.group[inner] * t.team }
 
-// pitch returns the distance in shared memory between two depths of a factor.
-// The padding spreads them over its banks, and keeps quads aligned.
-func (t tiling) pitch(side int) int { return t.block(side) + 4 }
-
-// productCut cuts a long depth where outputs are too few to fill the device.
-// It may look at nothing but the extents and the device.
-func (l *lowering) productCut(e extents) cut {
-	enough, shortest := 1<<18, 256
-	if l.Software {
-		enough, shortest = 1<<12, 1024
-	}
-	depth := e[kernel.Depth]
-	parts := min(enough/e.outputs(), depth/shortest, 256)
-	return cutEvery(depth, ceilDiv(depth, max(parts, ceilDiv(depth, maxLoop))))
-}
-
-// choice names t by its block of rows, columns and depth, and by its tile.
+// choice names t by a workgroup's rows, columns and step, and by a team's tile.
 func (t tiling) choice() shader.Choice {
-	row, col := outer, inner
-	suffix := ""
-	if t.sides[outer] == kernel.Col {
+	row, col, suffix := outer, inner, ""
+	if t.sides == transposed {
 		row, col, suffix = inner, outer, " transposed"
 	}
-	name := [...]string{"loose", "aligned", "staged"}[t.family]
-	return shader.Choice(fmt.Sprintf("%s %dx%dx%d %dx%d%s", name, t.block(row), t.block(col), t.step, t.tile[row], t.tile[col], suffix))
+	return shader.Choice(fmt.Sprintf("%v %dx%dx%d %dx%d%s", t.family, t.block(row), t.block(col), t.step, t.tile[row], t.tile[col], suffix))
 }
 
-type productOrder struct{ cut }
-
-func (l *lowering) productOrder(_ *kernel.Kernel, e extents) productOrder {
-	return productOrder{l.productCut(e)}
+// fits reports whether the device can run t.
+func (l *lowering) fits(t tiling) bool {
+	words := 0
+	switch t.family {
+	case staged:
+		words = t.step * (t.pitch(outer) + t.pitch(inner))
+	case vector:
+		words = t.exchangeLen()
+	case cooperative:
+		words = 4 * t.stageLen()
+	}
+	return t.invocations() <= l.MaxInvocations && 4*words <= l.MaxSharedBytes
 }
 
-// tilings returns those that fit the device, the default first.
+// tilings returns those that keep to an order and fit the device, the default first.
 func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling {
-	all := []tiling{l.defaultTiling(k, e, k.Values[resultOf(k)].DType, o.parts)}
-	if all[0].step == 1 {
-		return all
+	var all []tiling
+	switch {
+	case o.lanes > 1:
+		all = vectorTilings(k, e, o.lanes)
+	case o.matrix != shader.MatrixShape{}:
+		all = l.cooperativeTilings(o.matrix)
+		all = slices.Insert(all, 0, largestThatFills(all, e, o, 128))
+	case l.isPlain(k) || l.isSmall(e):
+		all = []tiling{plainTiling}
+	case l.Software:
+		all = l.softwareTilings(k, e)
+	default:
+		all = l.hardwareTilings(k, e, o)
 	}
-	others := []tiling{{family: loose, tile: [2]int{4, 4}, group: [2]int{1, 1}, step: 4}}
-	for _, s := range stagedTilings {
-		if s.family = staged; s.invocations() <= l.MaxInvocations && !l.Software {
-			others = append(others, s)
+
+	var kept []tiling
+	for _, t := range all {
+		// A block that is mostly beyond the edge is not worth timing.
+		idle := t.block(outer) >= 4*e[t.sides[outer]] || t.block(inner) >= 4*e[t.sides[inner]]
+		if l.fits(t) && !slices.Contains(kept, t) && (!idle || kept == nil || l.Force != "") {
+			kept = append(kept, t)
 		}
 	}
-	for _, tile := range [][2]int{{16, 1}, {16, 2}, {8, 4}} {
-		others = append(others, tiling{family: aligned, tile: tile, group: [2]int{1, l.fit(max(l.SubgroupSize, 4))}, step: 4})
-	}
-	for _, t := range others {
-		if t.sides = all[0].sides; !slices.Contains(all, t) {
-			all = append(all, t)
+	if l.Force != "" {
+		if i := slices.IndexFunc(kept, func(t tiling) bool { return strings.HasPrefix(string(t.choice()), string(l.Force)) }); i > 0 {
+			kept[0], kept[i] = kept[i], kept[0]
 		}
 	}
-	return all
+	return kept
 }
 
-func (l *lowering) defaultTiling(k *kernel.Kernel, e extents, dt ir.DType, parts int) tiling {
-	t := tiling{family: loose, sides: [2]kernel.Role{kernel.Row, kernel.Col}, tile: [2]int{1, 1}, group: [2]int{1, 1}, step: 1}
-	// Tiles take longer to compile than a small product ever runs.
-	small := 1 << 18
-	if l.Software {
-		small = 1 << 15
-	}
-	if l.Plain || dt == ir.Int64 || e.outputs() < small/e[kernel.Depth] {
-		return t
-	}
-	if l.Software {
-		return l.softwareTiling(k, t, e)
-	}
-	rows, cols := e[kernel.Row], e[kernel.Col]
-	if min(rows, cols) >= 16 {
-		for i, s := range stagedTilings {
-			blocks := e[kernel.Batch] * parts * ceilDiv(rows, s.block(outer)) * ceilDiv(cols, s.block(inner))
-			fills := blocks >= 128 && rows >= s.block(outer) && cols >= s.block(inner)
-			fits := s.invocations() <= l.MaxInvocations && 4*s.step*(s.pitch(outer)+s.pitch(inner)) <= l.MaxSharedBytes
-			if fits && (fills || i == len(stagedTilings)-1) {
-				s.family, s.sides = staged, t.sides
-				return s
-			}
+// largestThatFills returns the first tiling with sides up to a limit that has
+// full blocks and enough of them for a GPU, or else the last.
+func largestThatFills(tilings []tiling, e extents, o productOrder, limit int) tiling {
+	for _, t := range tilings {
+		blocks, full := e[kernel.Batch]*o.parts, true
+		for side, role := range t.sides {
+			blocks *= ceilDiv(e[role], t.block(side))
+			full = full && t.block(side) <= min(e[role], limit)
+		}
+		if full && blocks >= 128 {
+			return t
 		}
 	}
-	if cols < rows {
-		t.sides = [2]kernel.Role{kernel.Col, kernel.Row}
-	}
-	t.tile[outer], t.step = min(floorPow2(e[t.sides[outer]]), 4), 4
-	return t
+	return tilings[len(tilings)-1]
 }
 
-// softwareTiling makes tiles long on the outer side, since each gather of the
-// inner factor then serves many outputs.
-func (l *lowering) softwareTiling(k *kernel.Kernel, t tiling, e extents) tiling {
-	lanes := l.fit(max(l.SubgroupSize, 4))
+// thinOuter returns the sides of a product with the shorter as the outer.
+func thinOuter(e extents) [2]kernel.Role {
+	if e[kernel.Col] < e[kernel.Row] {
+		return transposed
+	}
+	return upright
+}
+
+func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o productOrder) []tiling {
+	// Neighbouring invocations should store neighbouring elements.
+	sides, liked := upright, l.preference()
+	if o.parts == 1 && isContiguous(k, k.Stores[0].Index, kernel.Row) {
+		sides = transposed
+	}
+	var all, preferred []tiling
+	for _, t := range gpuTilings {
+		t.sides = sides
+		all = append(all, t)
+		if t.family == liked.tiles && l.fits(t) {
+			preferred = append(preferred, t)
+		}
+	}
+	thin := tiled(loose, [2]int{min(floorPow2(e.thin()), 4), 1}, [2]int{1, 1}, 4)
+	thin.sides = thinOuter(e)
+	first := thin
+	if e.thin() >= 16 && preferred != nil {
+		first = largestThatFills(preferred, e, o, liked.block)
+	}
+	return slices.Concat([]tiling{first}, all, []tiling{thin})
+}
+
+// softwareTilings are long on the outer side, since each gather of the inner
+// factor then serves many outputs.
+func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
+	lanes, sides := l.fit(max(l.SubgroupSize, 4)), upright
 	narrow := e[kernel.Col] < 2*lanes && e[kernel.Row] > e[kernel.Col]
 	if narrow || isPadded(k, kernel.Row) && e[kernel.Row] >= 2*lanes {
-		t.sides = [2]kernel.Role{kernel.Col, kernel.Row}
+		sides = transposed
 	}
-	t.step = 4
-	if e[t.sides[inner]] < lanes {
-		return t
+	high, wide := e[sides[outer]], e[sides[inner]]
+	line := func(height, width, step int) tiling {
+		return tiled(direct, [2]int{min(ceilPow2(high), height), width}, [2]int{1, lanes}, step)
 	}
-	t.family, t.group[inner] = aligned, lanes
-	t.tile[outer] = 16
-	// The larger tile runs faster, but takes three times as long to compile.
-	if e.outputs() >= largeProduct/e[kernel.Depth] && e[t.sides[inner]] >= 2*lanes {
-		t.tile = [2]int{32, 2}
+
+	first := line(16, 1, 4)
+	switch {
+	case wide < lanes:
+		first = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 4)
+	case high <= maxThin && wide >= 4*lanes:
+		// Gathers are all the cost, so each should bring as much as it can.
+		first = line(maxThin, 4, 4)
+		if q, ok := k.Quantized(factorsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.Depth) {
+			first = line(maxThin, 2, maxStep)
+		}
+	case e.outputs() >= largeProduct/e[kernel.Depth] && wide >= 2*lanes:
+		// This runs faster, but takes three times as long to compile.
+		first = line(32, 2, 4)
 	}
-	t.tile[outer] = min(ceilPow2(e[t.sides[outer]]), t.tile[outer])
-	return t
+	all := []tiling{first, line(32, 2, 4), line(16, 4, 4), line(16, 2, 4), line(16, 1, 4), line(8, 4, 8), tiled(staged, [2]int{4, 4}, [2]int{8, 8}, 16)}
+	for i := range all {
+		all[i].sides = sides
+	}
+	return all
 }
 
 // largeProduct is a number of multiply-adds.

@@ -87,8 +87,19 @@ func (a Array) pointer(i Operand) uint32 {
 	return b.result(&b.body, opAccessChain, typ, a.id, b.Uint(0).id, index)
 }
 
+// access returns the operands of a load or store, which end with those that the
+// Vulkan memory model needs if barriers are to order it.
+func (a Array) access(publication uint32, operands ...uint32) []uint32 {
+	if a.b.vulkanModel && a.class == storageClassWorkgroup {
+		return append(operands, publication|memoryAccessNonPrivatePointer, a.b.Uint(scopeWorkgroup).id)
+	}
+	return operands
+}
+
 // Load returns element i as it is now.
-func (a Array) Load(i Operand) Value { return a.b.effect(opLoad, a.elem, a.pointer(i)) }
+func (a Array) Load(i Operand) Value {
+	return a.b.effect(opLoad, a.elem, a.access(memoryAccessMakePointerVisible, a.pointer(i))...)
+}
 
 // LoadOnce is as Load, but may return the result of an earlier LoadOnce.
 func (a Array) LoadOnce(i Value) Value {
@@ -96,13 +107,20 @@ func (a Array) LoadOnce(i Value) Value {
 }
 
 // Store sets element i.
-func (a Array) Store(i Operand, v Value) { a.b.body.add(opStore, a.pointer(i), a.b.as(a.elem, v).id) }
+func (a Array) Store(i Operand, v Value) {
+	a.b.body.add(opStore, a.access(memoryAccessMakePointerAvailable, a.pointer(i), a.b.as(a.elem, v).id)...)
+}
 
 // StoreBits replaces the bits of word i that mask selects with those of v,
 // which has no others. Other invocations may be replacing the rest.
 func (a Array) StoreBits(i, mask, v Value) {
 	b := a.b
-	pointer, scope, relaxed := a.pointer(i), b.Uint(scopeDevice).id, b.Uint(0).id
+	// The Vulkan memory model has the device's scope only as a further feature.
+	among := scopeDevice
+	if b.vulkanModel {
+		among = scopeQueueFamily
+	}
+	pointer, scope, relaxed := a.pointer(i), b.Uint(among).id, b.Uint(0).id
 	b.effect(opAtomicAnd, Uint, pointer, scope, relaxed, mask.Not().Or(v).id)
 	b.effect(opAtomicOr, Uint, pointer, scope, relaxed, v.id)
 }

@@ -22,6 +22,7 @@ const (
 	opConstantTrue         = 41
 	opConstantFalse        = 42
 	opConstant             = 43
+	opConstantComposite    = 44
 	opFunction             = 54
 	opFunctionEnd          = 56
 	opVariable             = 59
@@ -81,12 +82,18 @@ const (
 	opGroupNonUniformIMul  = 351
 	opGroupNonUniformFMul  = 352
 	opGroupNonUniformUMax  = 357
+
+	opTypeCooperativeMatrixKHR   = 4456
+	opCooperativeMatrixLoadKHR   = 4457
+	opCooperativeMatrixStoreKHR  = 4458
+	opCooperativeMatrixMulAddKHR = 4459
 )
 
 // Instructions of the GLSL.std.450 set.
 const (
 	glslRoundEven = 2
 	glslFloor     = 8
+	glslExp2      = 29
 	glslSqrt      = 31
 	glslUMin      = 38
 	glslSMin      = 39
@@ -98,9 +105,13 @@ const (
 // Operands, each named by its kind and then its enumerant.
 const (
 	capabilityShader                    = 1
+	capabilityFloat16                   = 9
+	capabilityInt64                     = 11
 	capabilityGroupNonUniform           = 61
 	capabilityGroupNonUniformArithmetic = 63
 	capabilitySignedZeroInfNanPreserve  = 4466
+	capabilityVulkanMemoryModel         = 5345
+	capabilityCooperativeMatrixKHR      = 6022
 
 	addressingModelLogical  = 0
 	memoryModelGLSL450      = 1
@@ -132,9 +143,21 @@ const (
 	builtInNumSubgroups         = 38
 	builtInSubgroupID           = 40
 
-	scopeDevice    = 1
-	scopeWorkgroup = 2
-	scopeSubgroup  = 3
+	scopeDevice      = 1
+	scopeWorkgroup   = 2
+	scopeSubgroup    = 3
+	scopeQueueFamily = 5
+
+	memoryAccessMakePointerAvailable = 0x8
+	memoryAccessMakePointerVisible   = 0x10
+	memoryAccessNonPrivatePointer    = 0x20
+
+	cooperativeMatrixUseMatrixAKHR           = 0
+	cooperativeMatrixUseMatrixBKHR           = 1
+	cooperativeMatrixUseMatrixAccumulatorKHR = 2
+
+	cooperativeMatrixLayoutRowMajorKHR    = 0
+	cooperativeMatrixLayoutColumnMajorKHR = 1
 
 	memorySemanticsAcquireRelease  = 0x8
 	memorySemanticsWorkgroupMemory = 0x100

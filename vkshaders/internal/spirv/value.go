@@ -16,6 +16,16 @@ const (
 	Float
 	Uint2
 	Uint4
+
+	// Wide and Wide2 are one and two 64-bit integers. They are only a way to move
+	// the words of a Uint2 or Uint4, for which see [Value.As].
+	Wide
+	Wide2
+
+	// The cooperative matrices of [Builder.UseMatrices].
+	LeftMatrix
+	RightMatrix
+	SumMatrix
 )
 
 // Value is the result of an instruction, or a constant.
@@ -40,7 +50,9 @@ func (x Value) Builder() *Builder { return x.b }
 func (x Value) is(bits uint32) bool { return x.known && x.bits == bits }
 
 // Words returns the number of 32-bit words in a value of type t.
-func (t Type) Words() int { return [...]int{Bool: 1, Uint: 1, Float: 1, Uint2: 2, Uint4: 4}[t] }
+func (t Type) Words() int {
+	return [...]int{Bool: 1, Uint: 1, Float: 1, Uint2: 2, Uint4: 4, Wide: 2, Wide2: 4}[t]
+}
 
 func (b *Builder) typeID(t Type) uint32 {
 	switch t {
@@ -50,6 +62,13 @@ func (b *Builder) typeID(t Type) uint32 {
 		return b.declare(opTypeInt, 32, 0)
 	case Float:
 		return b.declare(opTypeFloat, 32)
+	case Wide:
+		b.require(capabilityInt64, "")
+		return b.declare(opTypeInt, 64, 0)
+	case Wide2:
+		return b.declare(opTypeVector, b.typeID(Wide), 2)
+	case LeftMatrix, RightMatrix, SumMatrix:
+		return b.declared[matrixKey(t)]
 	}
 	return b.declare(opTypeVector, b.typeID(Uint), uint32(t.Words()))
 }
@@ -170,12 +189,13 @@ func (x Value) Select(yes, no Operand) Value {
 }
 
 // Bits returns the integer with the bits of x.
-func (x Value) Bits() Value { return x.bitcast(Uint) }
+func (x Value) Bits() Value { return x.As(Uint) }
 
 // AsFloat returns the float with the bits of x.
-func (x Value) AsFloat() Value { return x.bitcast(Float) }
+func (x Value) AsFloat() Value { return x.As(Float) }
 
-func (x Value) bitcast(t Type) Value {
+// As returns the value of type t that has the bits of x.
+func (x Value) As(t Type) Value {
 	switch {
 	case x.typ == t:
 		return x

@@ -1,0 +1,130 @@
+package vkshaders
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// A cooperative product keeps both factors, and later its sums, in one array of
+// shared memory. Its elements are cells of 16 bytes, which gives matrices the
+// alignment that they need. A factor lies there the way that it was fetched,
+// since a matrix can be loaded by rows or by columns. Every line ends in a cell
+// of padding, which spreads the lines over the memory's banks.
+const (
+	cellHalves = 8
+	cellFloats = 4
+)
+
+// cooperativeTilings returns those for a shape that fit the device, largest first.
+func (l *lowering) cooperativeTilings(s shader.MatrixShape) []tiling {
+	const mostSums = 64 // in the registers of one invocation
+	subgroup := min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
+	var all []tiling
+	for _, shape := range [][2][2]int{
+		{{64, 32}, {2, 4}},
+		{{32, 32}, {4, 4}},
+		{{32, 32}, {4, 2}},
+		{{32, 32}, {2, 2}},
+		{{32, 16}, {2, 4}},
+		{{16, 16}, {2, 2}},
+	} {
+		t := tiling{family: cooperative, sides: upright, tile: shape[0], group: shape[1], team: subgroup, step: maxStep, matrix: s}
+		whole := t.tile[outer]%s.M == 0 && t.tile[inner]%s.N == 0 && t.step%s.K == 0 &&
+			s.M%cellHalves == 0 && s.N%cellHalves == 0 && s.K%cellHalves == 0
+		busy := min(t.block(outer), t.block(inner))*t.step/cellHalves >= t.invocations()
+		if whole && busy && t.tile[outer]*t.tile[inner] <= mostSums*subgroup && l.fits(t) {
+			all = append(all, t)
+		}
+	}
+	return all
+}
+
+// factorCells returns the room for a step of a side's factor, either way round.
+func (t tiling) factorCells(side int) int {
+	return t.block(side)*t.step/cellHalves + max(t.block(side), t.step)
+}
+
+// A band is one row of matrices from each subgroup: the sums that pass through
+// shared memory at once.
+func (t tiling) bandLines() int { return t.group[outer] * t.matrix.M }
+func (t tiling) bandPitch() int { return t.block(inner)/cellFloats + 1 }
+
+// stageLen returns the cells of shared memory.
+func (t tiling) stageLen() int {
+	return max(t.factorCells(outer)+t.factorCells(inner), t.bandLines()*t.bandPitch())
+}
+
+// cell returns the one that has an element of a side's factor, and the distance
+// from there to the next line.
+func (m *product) cell(side int, offset, depth value) (cell value, pitch int) {
+	line, along, length := depth, offset, m.block(side)
+	if m.factors[side].alongDepth {
+		line, along, length = offset, depth, m.step
+	}
+	pitch = length/cellHalves + 1
+	return line.MulAdd(pitch, along.Shr(log2(cellHalves))).Add(side * m.factorCells(outer)), pitch
+}
+
+func (m *product) multiplyCooperatively() {
+	m.UseMatrices(m.matrix.M, m.matrix.N, m.matrix.K)
+	subgroup, _ := m.Subgroups()
+	m.enlist(subgroup)
+	stage := m.Shared(spirv.Uint4, m.stageLen())
+
+	// load returns the matrices of the subgroup's tile along a side.
+	load := func(side int, t spirv.Type, size, depth int) []value {
+		var matrices []value
+		for i := 0; i < m.tile[side]; i += size {
+			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), m.Uint(depth))
+			byRows := m.factors[side].alongDepth == (t == spirv.LeftMatrix)
+			matrices = append(matrices, stage.LoadMatrix(t, cell, pitch, byRows))
+		}
+		return matrices
+	}
+	put := func(f fetch, words []value) {
+		cell, _ := m.cell(f.side, f.offset, f.depth)
+		stage.Store(cell, spirv.Vector(words...))
+	}
+	fetches := slices.Concat(m.fetches(outer, cellHalves), m.fetches(inner, cellHalves))
+	zeros := repeat(m.ZeroMatrix(), m.tile[outer]/m.matrix.M*m.tile[inner]/m.matrix.N)
+	m.storeMatrices(stage, m.inStages(fetches, zeros, put, func(sums []value) []value {
+		for depth := 0; depth < m.step; depth += m.matrix.K {
+			lefts, rights := load(outer, spirv.LeftMatrix, m.matrix.M, depth), load(inner, spirv.RightMatrix, m.matrix.N, depth)
+			for i := range sums {
+				sums[i] = sums[i].AddProduct(lefts[i/len(rights)], rights[i%len(rights)])
+			}
+		}
+		return sums
+	}))
+}
+
+// storeMatrices passes the sums through shared memory a band at a time, since
+// only the driver knows which elements of a matrix an invocation holds.
+func (m *product) storeMatrices(stage spirv.Array, sums []value) {
+	height, pitch, cells := m.matrix.M, m.bandPitch(), m.block(inner)/cellFloats
+	across := m.tile[inner] / m.matrix.N
+	m.For(0, len(sums)/across, 1, func(band value) {
+		first := m.member[outer].MulAdd(height*pitch, m.member[inner].Mul(m.tile[inner]/cellFloats))
+		for i := 0; i < len(sums); i += across {
+			m.If(band.Equal(i/across), func() {
+				for j, sum := range sums[i:][:across] {
+					stage.StoreMatrix(first.Add(j*m.matrix.N/cellFloats), pitch, sum)
+				}
+			})
+		}
+		m.Barrier()
+		m.For(m.Local(), m.bandLines()*cells, m.invocations(), func(i value) {
+			line, column := i.Shr(log2(cells)), i.And(cells-1)
+			cell, quad := stage.Load(line.MulAdd(pitch, column)), make([]value, cellFloats)
+			for j := range quad {
+				quad[j] = cell.At(j).AsFloat()
+			}
+			offset := line.Shr(log2(height)).MulAdd(m.tile[outer], band.MulAdd(height, line.And(height-1)))
+			m.storeLine(offset, m.places(inner, column.Mul(cellFloats), cellFloats), quad)
+		})
+		m.Barrier()
+	})
+}

@@ -1,0 +1,155 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/arith"
+)
+
+// factor is one argument of a product, in a program's numbers.
+type factor struct {
+	value int
+
+	// alongDepth says that neighbouring invocations should load neighbours along
+	// Depth, and not along the factor's side.
+	alongDepth bool
+
+	blocks *blocks // if it is quantised weights in whole blocks
+}
+
+// blocks are quantised weights whose blocks run along a role.
+type blocks struct {
+	words, scales *buffer
+	bits          int
+	index         affine // counts weights
+	role          kernel.Role
+}
+
+// factorsOf returns the arguments of a kernel's MatMul value, by side.
+func factorsOf(k *kernel.Kernel, sides [2]kernel.Role) [2]int {
+	args := k.Values[resultOf(k)].Args
+	if sides == upright {
+		return [2]int{args[0], args[1]}
+	}
+	return [2]int{args[1], args[0]}
+}
+
+func (p *program) describeFactor(t tiling, side int) factor {
+	k, role := p.k, t.sides[side]
+	f := factor{value: factorsOf(k, t.sides)[side]}
+	if t.family != loose && t.family != direct {
+		f.alongDepth = p.flag(runsAlongDepth(k, f.value, role))
+	}
+	q, ok := k.Quantized(f.value)
+	if ok && k.BlocksAlong(q, kernel.Depth) {
+		role = kernel.Depth
+	}
+	if p.flag(ok && !p.l.Plain && k.BlocksAlong(q, role)) {
+		p.fixed(q.Bits, int(role))
+		f.blocks = &blocks{p.buffer(q.Words), p.buffer(q.Scales), q.Bits, p.describeAffine(q.Index), role}
+	}
+	return f
+}
+
+// isContiguous reports whether neighbours along a role are neighbours in memory.
+func isContiguous(k *kernel.Kernel, index kernel.Affine, role kernel.Role) bool {
+	first, end := dimsOf(k, role)
+	return end > first && abs(index.Strides[end-1]) == 1
+}
+
+// runsAlongDepth reports whether more of a factor's loads are contiguous along
+// Depth than along its side.
+func runsAlongDepth(k *kernel.Kernel, factor int, side kernel.Role) bool {
+	if q, ok := k.Quantized(factor); ok {
+		return isContiguous(k, q.Index, kernel.Depth)
+	}
+	needed, votes := make([]bool, factor+1), 0
+	needed[factor] = true
+	for i := factor; i >= 0; i-- {
+		if !needed[i] {
+			continue
+		}
+		v := &k.Values[i]
+		for _, in := range v.Inputs() {
+			needed[in] = true
+		}
+		switch {
+		case v.Op != ir.Load || !k.Moves(v.Index, kernel.Depth):
+		case isContiguous(k, v.Index, side):
+			votes--
+		case isContiguous(k, v.Index, kernel.Depth):
+			votes++
+		}
+	}
+	return votes > 0
+}
+
+// patch returns the elements of a side's factor at some places along that side
+// and along Depth, those of each place along the side together. Beyond the depth
+// they are zero. Each list is a run whose length is a power of two up to maxStep,
+// and which starts at a multiple of that.
+//
+// With halves set, the elements are the bits of Float16 values.
+func (m *product) patch(side int, across, depths []place, halves bool) []value {
+	f, role := m.factors[side], m.sides[side]
+	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.Depth, depths[d]) }
+	elements := make([]value, len(across)*len(depths))
+	switch {
+	case f.blocks == nil || halves:
+		for i := range elements {
+			elements[i] = m.evaluate(f.value, at(i/len(depths), i%len(depths)), halves)
+		}
+	case f.blocks.role == kernel.Depth:
+		for i := range across {
+			copy(elements[i*len(depths):], m.unpack(f.blocks, at(i, 0), len(depths)))
+		}
+	default:
+		for d := range depths {
+			for i, weight := range m.unpack(f.blocks, at(0, d), len(across)) {
+				elements[i*len(depths)+d] = weight
+			}
+		}
+	}
+	for i, v := range elements {
+		elements[i] = depths[i%len(depths)].valid.Select(v, m.Zero(v.Type()))
+	}
+	return elements
+}
+
+// evaluate returns a value at a point, as a Float16 if half is set.
+func (e *emitter) evaluate(i int, pt point, half bool) value {
+	if !half {
+		return e.frame(pt).value(i)
+	}
+	if v := &e.k.Values[i]; v.Op == ir.Cast && e.k.Values[v.Args[0]].DType == ir.Float16 {
+		i = v.Args[0]
+	}
+	return arith.Cast(e.frame(pt).value(i), e.k.Values[i].DType, ir.Float16)
+}
+
+// unpack returns a run of n weights within the block at a point. It loads each
+// of their words, and their scale, once.
+func (e *emitter) unpack(q *blocks, pt point, n int) []value {
+	index, perWord := e.affine(q.index, pt), 32/q.bits
+	scale := arith.Cast(e.element(q.scales, 2, index.Shr(log2(ir.BlockSize))), ir.BFloat16, ir.Float32)
+
+	var words []value
+	count := ceilDiv(n, perWord)
+	width := min(count, 4)
+	for i := range count / width {
+		loaded := e.read(q.words, wordsType(width), index.Shr(log2(perWord)).And(-count).Shr(log2(width)).Add(i))
+		for w := range width {
+			words = append(words, loaded.At(w))
+		}
+	}
+	if n < perWord {
+		words[0] = words[0].Shr(index.And(perWord - 1).Mul(q.bits))
+	}
+
+	weights := make([]value, n)
+	for i := range weights {
+		signed := words[i/perWord].Shl(32 - q.bits*(i%perWord+1)).SignedShr(32 - q.bits)
+		weights[i] = signed.SignedToFloat().Mul(scale)
+	}
+	return weights
+}

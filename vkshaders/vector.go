@@ -1,0 +1,62 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+)
+
+// A matrix-vector product uses each element of its wide factor, the inner one,
+// only a few times. What counts is that enough invocations load it, and that
+// neighbours load neighbouring memory. So lanes share each output's depth, and
+// the factor's layout decides whether neighbouring invocations are the lanes of
+// one team or the same lane of several.
+//
+// The lanes' sums meet in shared memory, behind one barrier. A subgroup's sum
+// could not serve both layouts: its order is the driver's, and so is the number
+// of invocations that it spans.
+
+// vectorTilings returns the tilings with teams of some lanes, by promise.
+func vectorTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
+	sides := thinOuter(e)
+	// Each has the width of a tile, and the invocations of a workgroup.
+	shapes := [][2]int{{4, 256}, {4, 128}, {4, 64}, {2, 128}, {1, 256}, {1, 64}}
+	if runsAlongDepth(k, factorsOf(k, sides)[inner], sides[inner]) {
+		shapes = [][2]int{{2, 128}, {1, 128}, {4, 128}, {2, 64}, {1, 64}, {2, 256}}
+	}
+	var all []tiling
+	for _, s := range shapes {
+		const mostSums = 16
+		height := min(ceilPow2(e.thin()), maxThin, mostSums/s[0])
+		all = append(all, tiling{
+			family: vector, sides: sides, tile: [2]int{height, s[0]}, group: [2]int{1, s[1] / lanes}, team: lanes, step: laneRun,
+		})
+	}
+	return all
+}
+
+// exchangeLen returns the words of shared memory in which the lanes' sums meet.
+// Each output has a line of them, and one of padding.
+func (t tiling) exchangeLen() int { return t.block(outer) * t.block(inner) * (t.team + 1) }
+
+func (m *product) multiplyInLanes() {
+	team, lane := m.Local().And(m.group[inner]-1), m.Local().Shr(log2(m.group[inner]))
+	if m.factors[inner].alongDepth {
+		team, lane = m.Local().Shr(log2(m.team)), m.Local().And(m.team-1)
+	}
+	m.enlist(team)
+	sums := m.sumDirect(lane.MulAdd(m.step, m.start))
+
+	shared, width := m.Shared(sums[0].Type(), m.exchangeLen()), m.block(inner)
+	for i, sum := range sums {
+		output := m.offset(inner, m.Uint(i%m.tile[inner])).Add(i / m.tile[inner] * width)
+		shared.Store(output.MulAdd(m.team+1, lane), sum)
+	}
+	m.Barrier()
+	m.For(m.Local(), m.block(outer)*width, m.invocations(), func(output value) {
+		terms := make([]value, m.team)
+		for i := range terms {
+			terms[i] = shared.Load(output.MulAdd(m.team+1, i))
+		}
+		m.storeLine(output.Shr(log2(width)), m.places(inner, output.And(width-1), 1), []value{m.pairwise(ir.Add, terms)})
+	})
+}
