@@ -70,6 +70,12 @@ func gpus(found []device.Info, err error) ([]device.Info, error) {
 // openDevice returns the device that the options select and, if that is the CPU
 // for want of a GPU, the reason.
 func openDevice(o options) (dev backend.Device, fallback string, err error) {
+	tune, err := o.tuneBudget()
+	if err != nil {
+		return nil, "", err
+	}
+	config := shader.Config{Plain: o.plain, CacheDir: o.cacheFolder(), Tune: tune, Observer: o.observer}
+
 	spec := cmp.Or(strings.ToLower(strings.TrimSpace(o.device)), "auto")
 	switch {
 	case spec == "cpu":
@@ -77,7 +83,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 	case spec == "auto":
 		candidates, err := gpus(vulkan.List())
 		if err == nil {
-			dev, err = openFirst(candidates, o)
+			dev, err = openFirst(candidates, config)
 		}
 		if err == nil || o.requireGPU {
 			return dev, "", err
@@ -99,19 +105,19 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 		}
 		return nil, "", fmt.Errorf("there is no device %q; Vulkan has %s", o.device, strings.Join(choices, ", "))
 	}
-	dev, err = openFirst(candidates, o)
+	dev, err = openFirst(candidates, config)
 	return dev, "", err
 }
 
 // openFirst returns the first of some Vulkan devices that opens.
-func openFirst(candidates []device.Info, o options) (backend.Device, error) {
+func openFirst(candidates []device.Info, config shader.Config) (backend.Device, error) {
 	var failures []error
 	for _, d := range candidates {
 		var index int
 		if _, err := fmt.Sscanf(d.Spec, "vulkan:%d", &index); err != nil {
 			return nil, err
 		}
-		dev, err := vulkan.Open(index, shader.Config{Plain: o.plain, CacheDir: o.cacheFolder(), Observer: o.observer})
+		dev, err := vulkan.Open(index, config)
 		if err == nil {
 			return dev, nil
 		}

@@ -55,7 +55,8 @@ func cacheFolderOf(opts []Option) string {
 // DiskCacheInfo describes a disk cache. It is zero if there is none.
 type DiskCacheInfo struct {
 	Dir     string
-	Entries int   // one for each kernel, on each device and build of the engine
+	Entries int   // one for each kernel and each tuning, on each device and build of the engine
+	Tunings int   // those of them that are tunings
 	Bytes   int64 // that they take
 	Limit   int64 // of Bytes; the least recently used entries go first
 }
@@ -70,7 +71,8 @@ func DiskCache(opts ...Option) (DiskCacheInfo, error) {
 	if err != nil {
 		return DiskCacheInfo{}, fmt.Errorf("reading the disk cache: %w", err)
 	}
-	return DiskCacheInfo{Dir: dir, Entries: entries, Bytes: bytes, Limit: diskcache.Limit}, nil
+	tunings := entries[diskcache.Tuning]
+	return DiskCacheInfo{Dir: dir, Entries: entries[diskcache.Kernel] + tunings, Tunings: tunings, Bytes: bytes, Limit: diskcache.Limit}, nil
 }
 
 // ClearDiskCache empties the cache that [Open] would use with these options.

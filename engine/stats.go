@@ -67,10 +67,15 @@ type Work struct {
 	Shaders   int64 // kernels compiled
 	Pipelines int64 // those now held
 
-	// These are for Vulkan alone. Each kernel is looked for in the disk cache, if
-	// there is one (see [CacheDir]), and its code is generated unless it is found.
+	// These are for Vulkan alone. Each kernel and tuning is looked for in the disk
+	// cache, if there is one (see [CacheDir]), and is made unless it is found.
 	CacheHits, CacheMisses int64
 	ShadersGenerated       int64
+
+	// Tuned counts the kernels whose forms were timed (see [Tune]), and Rejected
+	// the forms that gave wrong results or that the driver would not compile.
+	// Tuning's own runs, transfers and memory are counted nowhere.
+	Tuned, Rejected int64
 }
 
 // Work returns what the device has done since Open. It is zero after Close.
@@ -80,6 +85,7 @@ func (e *Engine) Work() Work {
 		Dispatches: s.Dispatches, Barriers: s.Barriers, Submissions: s.Submissions,
 		Uploaded: s.Uploaded, Downloaded: s.Downloaded, Shaders: s.Shaders, Pipelines: s.Pipelines,
 		CacheHits: s.CacheHits, CacheMisses: s.CacheMisses, ShadersGenerated: s.ShadersGenerated,
+		Tuned: s.Tuned, Rejected: s.Rejected,
 	}
 }
 

@@ -14,7 +14,8 @@ const maxStaged = 16 << 20
 
 // buffer is a span that belongs to the engine.
 type buffer struct {
-	gpu *gpu
+	gpu   *gpu
+	tally *tally // in which its transfers count
 	span
 }
 
@@ -24,7 +25,7 @@ func (d *gpu) Alloc(bytes int) (device.Buffer, error) {
 		return nil, d.report(err)
 	}
 	d.live.add(s.bytes)
-	return &buffer{d, s}, nil
+	return &buffer{d, &d.tally, s}, nil
 }
 
 // own returns the first bytes of a buffer, if the device has them.
@@ -63,7 +64,7 @@ func (b *buffer) write(data []byte, offset int) error {
 		return d.report(err)
 	}
 	s = s.slice(offset, len(data))
-	d.uploaded.Add(int64(len(data)))
+	b.tally.uploaded.Add(int64(len(data)))
 	if s.mapped {
 		return d.report(s.store(data))
 	}
@@ -71,7 +72,7 @@ func (b *buffer) write(data []byte, offset int) error {
 		if err := stage.store(data[at:][:stage.bytes]); err != nil {
 			return err
 		}
-		return d.copy(s.slice(at, stage.bytes), stage)
+		return b.copy(s.slice(at, stage.bytes), stage)
 	}))
 }
 
@@ -81,12 +82,12 @@ func (b *buffer) Read(data []byte) error {
 	if err != nil || len(data) == 0 {
 		return d.report(err)
 	}
-	d.downloaded.Add(int64(len(data)))
+	b.tally.downloaded.Add(int64(len(data)))
 	if s.readable {
 		return d.report(s.load(data))
 	}
 	return d.report(d.inPieces(len(data), func(stage span, at int) error {
-		if err := d.copy(stage, s.slice(at, stage.bytes)); err != nil {
+		if err := b.copy(stage, s.slice(at, stage.bytes)); err != nil {
 			return err
 		}
 		return stage.load(data[at:])
@@ -103,7 +104,7 @@ func (b *buffer) CopyFrom(from device.Buffer) error {
 		return d.report(err)
 	}
 	if !src.readable || !b.mapped {
-		return d.report(d.copy(b.span, src))
+		return d.report(b.copy(b.span, src))
 	}
 	data, err := src.contents()
 	if err == nil {
@@ -135,8 +136,8 @@ type copier struct {
 
 // copy copies src to dst, and waits. Every submission is waited for before its
 // memory is used again, so the two queues need no semaphore between them.
-func (d *gpu) copy(dst, src span) error {
-	c := &d.copier
+func (b *buffer) copy(dst, src span) error {
+	c := &b.gpu.copier
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.commands.Begin(true); err != nil {
@@ -148,6 +149,6 @@ func (d *gpu) copy(dst, src span) error {
 		return err
 	}
 	c.stream.Add(c.commands)
-	d.submissions.Add(1)
+	b.tally.submissions.Add(1)
 	return c.stream.Finish()
 }

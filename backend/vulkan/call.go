@@ -56,7 +56,15 @@ func (r *recording) run(c call) error {
 	if err != nil {
 		return err
 	}
-	if err := r.submit(head, tail); err != nil {
+	d.submissions.Add(int64(r.parts))
+	d.dispatches.Add(int64(len(r.program.dispatches)))
+	d.barriers.Add(int64(r.program.barriers))
+	if !r.timed {
+		err = r.submit(head, tail)
+	} else if err = r.submitTimed(head, tail); err == nil {
+		r.publish()
+	}
+	if err != nil {
 		return err
 	}
 	return r.exchange(c, false)
@@ -163,11 +171,11 @@ func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (*v
 // submit runs the recorded commands between head and tail, which may be nil,
 // and waits.
 func (r *recording) submit(head, tail *vk.Commands) error {
-	p, d := r.program, r.program.gpu
+	d := r.program.gpu
 	if head != nil {
 		d.stream.Add(head)
 	}
-	for i := range p.parts {
+	for i := range r.parts {
 		if i > 0 {
 			if err := d.stream.Submit(); err != nil {
 				return err
@@ -178,8 +186,5 @@ func (r *recording) submit(head, tail *vk.Commands) error {
 	if tail != nil {
 		d.stream.Add(tail)
 	}
-	d.submissions.Add(int64(len(p.parts)))
-	d.dispatches.Add(int64(len(p.dispatches)))
-	d.barriers.Add(int64(p.barriers))
 	return d.stream.Finish()
 }

@@ -36,11 +36,13 @@ type gpu struct {
 	traits       shader.Traits
 	target       plan.Target
 	uniformAlign int
+	clock        clock // of the queue that runs plans
 
 	local     pool // what kernels use
 	host      pool // staging, and kernels' parameters
 	pipelines pipelineCache
 	copier    copier
+	tuner     tuner
 
 	// mu is held to run or record a plan, and guards the fields below it.
 	mu         sync.Mutex
@@ -52,7 +54,12 @@ type gpu struct {
 	oneOff     recording
 	recordings map[*recording]struct{}
 
-	live, arenaBytes                  gauge
+	live, arenaBytes gauge
+	tally
+}
+
+// tally counts what is asked of the driver.
+type tally struct {
 	dispatches, barriers, submissions atomic.Int64
 	uploaded, downloaded              atomic.Int64
 }
@@ -62,6 +69,9 @@ var standIn func(d *gpu, index int, p *vk.Physical) (backend.Device, error)
 
 // Open opens the device at an index of [List].
 func Open(index int, cfg shader.Config) (backend.Device, error) {
+	if change := shader.Intercept.Load(); change != nil {
+		(*change)(&cfg)
+	}
 	d := &gpu{config: cfg, recordings: map[*recording]struct{}{}}
 	p, err := d.find(index)
 	if err == nil && standIn != nil {
@@ -119,8 +129,16 @@ func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 	if d.vk, err = p.Open(run, copies); err != nil {
 		return err
 	}
-	d.pipelines.init(d.vk, newKernelStore(d.config.CacheDir, p, d.traits), d.config.OnCode)
-	d.pipelines.subgroups = [2]int{p.MinSubgroup, p.MaxSubgroup}
+	if d.config.Driver != nil {
+		d.vk.Watch(d.config.Driver)
+	}
+	if !d.config.NoTimestamps {
+		d.clock = clock{p.Families[run.Family].TimestampBits, p.TimestampPeriod}
+	}
+	store := newKernelStore(d.config.CacheDir, p, d.traits)
+	store.observer = d.config.Observer
+	d.pipelines.init(d.vk, p.Features, store, &d.config)
+	d.tuner.gpu, d.tuner.budget = d, tuneBudget(&d.config, d.info.Kind)
 	d.target = vkshaders.Target(d.traits)
 	d.target.Align = max(d.target.Align, d.traits.StorageAlign)
 	return nil
@@ -195,6 +213,7 @@ func (d *gpu) Stats() device.Stats {
 	}
 	s.Arena, _ = d.arenaBytes.read()
 	s.Live, s.Peak = d.live.read()
+	s.Tuned, s.Rejected = d.tuner.tuned.Load(), d.tuner.wrong.Load()
 	d.pipelines.count(&s)
 	return s
 }

@@ -18,7 +18,11 @@ const (
 
 // Link is Load with the launches given.
 func Link(d backend.Device, p *plan.Plan, launches []shader.Launch) (device.Program, error) {
-	return d.(*gpu).link(p, launches)
+	loaded, err := d.(*gpu).link(p, launches)
+	if err == nil {
+		d.(*gpu).adopt(loaded.(*program), launches)
+	}
+	return loaded, err
 }
 
 // Reserved returns the bytes that the driver has allocated for kernels' use.

@@ -112,6 +112,7 @@ func traitsOf(p *vk.Physical) shader.Traits {
 		MinSubgroup:      p.MinSubgroup,
 		MaxSubgroup:      p.MaxSubgroup,
 		Matrices:         matricesOf(p),
+		Int64:            p.Int64,
 		IntegerDot:       p.IntegerDot,
 		FastIntegerDot:   p.FastSignedDot,
 	}

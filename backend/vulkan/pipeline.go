@@ -15,7 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/shader"
 )
 
@@ -23,38 +25,45 @@ import (
 // no programs, so this must hold all the generic kernels of a large model.
 const maxIdlePipelines = 512
 
+// errRefused is a driver's failure to compile a valid shader, for which another
+// shader may stand in.
+var errRefused = errors.New("the driver refused it")
+
 // pipeline is an entry of the cache.
 type pipeline struct {
-	key   string
-	users int
-	idle  *list.Element // while it has no users
+	source shader.Dispatch // the first that asked for it
+	users  int
+	idle   *list.Element // while it has no users
+	kept   bool          // a plan has used it, and not only the tuner
 
 	ready    chan struct{} // closed once the rest is set
 	compiled *vk.Pipeline
 	err      error
+	unsaved  *stored // what the disk cache has yet to get
 }
 
 // pipelineCache compiles each kernel once, however many programs ask at a time.
 type pipelineCache struct {
-	device    *vk.Device
-	store     *kernelStore // nil if there is no disk cache
-	onCode    func([]uint32)
-	dumpDir   string
-	maxIdle   int
-	subgroups [2]int // the least and the greatest size that a pipeline may ask for
+	device   *vk.Device
+	features vk.Features
+	store    *kernelStore
+	config   *shader.Config
+	dumpDir  string
+	maxIdle  int
 
-	shaders, generated, hits, misses atomic.Int64
+	shaders, generated atomic.Int64
 
 	mu      sync.Mutex
 	byKey   map[string]*pipeline
-	idle    list.List // of *pipeline, longest idle first
+	idle    list.List        // of *pipeline, longest idle first
+	refused map[string]error // by key; the driver is not asked twice
 	layouts map[vk.Shape]*vk.Layout
 }
 
-func (c *pipelineCache) init(d *vk.Device, store *kernelStore, onCode func([]uint32)) {
-	c.device, c.store, c.onCode = d, store, onCode
+func (c *pipelineCache) init(d *vk.Device, features vk.Features, store *kernelStore, config *shader.Config) {
+	c.device, c.features, c.store, c.config = d, features, store, config
 	c.dumpDir, c.maxIdle = os.Getenv("REPRISE_SPIRV_DIR"), maxIdlePipelines
-	c.byKey, c.layouts = map[string]*pipeline{}, map[vk.Shape]*vk.Layout{}
+	c.byKey, c.refused, c.layouts = map[string]*pipeline{}, map[string]error{}, map[vk.Shape]*vk.Layout{}
 }
 
 // acquire returns a pipeline for each dispatch. The caller releases them.
@@ -65,8 +74,8 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 	for i, dispatch := range dispatches {
 		p := c.byKey[dispatch.Key]
 		if p == nil {
-			p = &pipeline{key: dispatch.Key, ready: make(chan struct{})}
-			c.byKey[p.key] = p
+			p = &pipeline{source: *dispatch, ready: make(chan struct{}), err: c.refused[dispatch.Key]}
+			c.byKey[dispatch.Key] = p
 			missing = append(missing, i)
 		}
 		if p.idle != nil {
@@ -85,7 +94,11 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 			group.Go(func() error {
 				p := pipelines[i]
 				defer close(p.ready)
-				p.compiled, p.err = c.compile(dispatches[i])
+				if p.err == nil {
+					if p.compiled, p.err = c.compile(p); errors.Is(p.err, errRefused) {
+						c.refuse(p)
+					}
+				}
 				return nil
 			})
 		}
@@ -93,7 +106,8 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 	var err error
 	for _, p := range pipelines {
 		<-p.ready
-		if err == nil {
+		// Another failure outweighs a refusal, which the caller would work around.
+		if p.err != nil && (err == nil || errors.Is(err, errRefused)) {
 			err = p.err
 		}
 	}
@@ -104,57 +118,77 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 	return pipelines, nil
 }
 
-func (c *pipelineCache) compile(dispatch *shader.Dispatch) (*vk.Pipeline, error) {
-	if s := dispatch.Subgroup; s != 0 && (s < c.subgroups[0] || s > c.subgroups[1] || s&(s-1) != 0) {
-		return nil, fmt.Errorf("it needs subgroups of %d, and the device has from %d to %d", s, c.subgroups[0], c.subgroups[1])
+// refuse remembers and reports that the driver refused a pipeline.
+func (c *pipelineCache) refuse(p *pipeline) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refused[p.source.Key] = p.err
+	c.config.Observer.Mark(event.Tune, labelOf(p.source.Key), "rejected: "+p.err.Error())
+}
+
+// compile makes a pipeline, from the store if it can. Otherwise it leaves the
+// pipeline what there is to save.
+func (c *pipelineCache) compile(p *pipeline) (compiled *vk.Pipeline, err error) {
+	if kernel, ok := c.store.load(p.source.Key); ok {
+		// If the driver will not take it, it is made afresh and replaced.
+		if compiled, err := c.create(&p.source, &kernel, false); err == nil {
+			c.shaders.Add(1)
+			c.store.hits.Add(1)
+			return compiled, nil
+		}
 	}
+	c.store.miss()
+	start := c.config.Observer.Now()
+	kernel := stored{code: p.source.Code()}
+	c.generated.Add(1)
+	c.config.Observer.Since(start, event.Shader, labelOf(p.source.Key), fmt.Sprintf("%d bytes of SPIR-V", 4*len(kernel.code)))
+	if compiled, err = c.create(&p.source, &kernel, c.store.disk != nil); err != nil {
+		return nil, err
+	}
+	c.shaders.Add(1)
+	if c.store.disk != nil {
+		p.unsaved = &kernel
+	}
+	return compiled, nil
+}
+
+// create has the driver compile a kernel, which gains the driver's data if keep is set.
+func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep bool) (*vk.Pipeline, error) {
 	layout, err := c.layout(vk.Shape{Storage: len(dispatch.Bindings), Uniform: min(len(dispatch.Params), 1)})
 	if err != nil {
 		return nil, err
 	}
-	if c.store != nil {
-		if kernel, ok := c.store.load(dispatch.Key); ok {
-			// If the driver will not take it, it is made afresh and replaced.
-			if compiled, err := c.create(&kernel, dispatch.Subgroup, layout); err == nil {
-				c.hits.Add(1)
-				return compiled, nil
-			}
-		}
-		c.misses.Add(1)
-	}
-	kernel := stored{code: dispatch.Code()}
-	c.generated.Add(1)
-	compiled, err := c.create(&kernel, dispatch.Subgroup, layout)
-	if err == nil && c.store != nil {
-		c.store.save(dispatch.Key, kernel)
-	}
-	return compiled, err
-}
-
-// create has the driver compile a kernel. If there is a store, and the kernel
-// has no data from the driver yet, it gains that.
-func (c *pipelineCache) create(kernel *stored, subgroup int, layout *vk.Layout) (*vk.Pipeline, error) {
-	if c.onCode != nil {
-		c.onCode(kernel.code)
+	if c.config.OnCode != nil {
+		c.config.OnCode(kernel.code)
 	}
 	if c.dumpDir != "" {
 		if err := dump(c.dumpDir, kernel.code); err != nil {
 			return nil, fmt.Errorf("REPRISE_SPIRV_DIR: %w", err)
 		}
 	}
+	// Drivers need not check the size that they are asked for.
+	if s, f := dispatch.Subgroup, &c.features; s != 0 && (s < f.MinSubgroup || s > f.MaxSubgroup || s&(s-1) != 0) {
+		return nil, fmt.Errorf("it needs subgroups of %d, and the device has from %d to %d", s, f.MinSubgroup, f.MaxSubgroup)
+	}
+	if c.config.Refuse != nil && c.config.Refuse(dispatch.Key) {
+		return nil, errRefused
+	}
+	start := c.config.Observer.Now()
 	var cache vk.PipelineCache
-	if c.store != nil {
+	if keep || len(kernel.driver) > 0 {
 		cache, _ = c.device.NewPipelineCache(kernel.driver) // a pipeline can do without
 		defer c.device.DestroyPipelineCache(cache)
 	}
-	compiled, err := c.device.NewPipeline(kernel.code, subgroup, layout, cache)
-	if err != nil {
+	compiled, err := c.device.NewPipeline(kernel.code, dispatch.Subgroup, layout, cache)
+	switch {
+	case errors.Is(err, device.ErrOutOfMemory) || errors.Is(err, device.ErrLost):
 		return nil, err
-	}
-	if len(kernel.driver) == 0 {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", errRefused, err)
+	case keep:
 		kernel.driver = c.device.PipelineCacheData(cache)
 	}
-	c.shaders.Add(1)
+	c.config.Observer.Since(start, event.Pipeline, labelOf(dispatch.Key), "")
 	return compiled, nil
 }
 
@@ -171,8 +205,8 @@ func (c *pipelineCache) layout(shape vk.Shape) (*vk.Layout, error) {
 	return c.layouts[shape], nil
 }
 
-// release undoes acquire. A failure is forgotten with its last user, so that a
-// later program tries again.
+// release undoes acquire. A failure other than a refusal is forgotten with its last
+// user, so that a later program tries again.
 func (c *pipelineCache) release(pipelines []*pipeline) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -181,15 +215,45 @@ func (c *pipelineCache) release(pipelines []*pipeline) {
 		switch {
 		case p.users > 0 || c.byKey == nil:
 		case p.err != nil:
-			delete(c.byKey, p.key)
+			delete(c.byKey, p.source.Key)
 		default:
 			p.idle = c.idle.PushBack(p)
 		}
 	}
 	for c.idle.Len() > c.maxIdle {
-		p := c.idle.Remove(c.idle.Front()).(*pipeline)
-		delete(c.byKey, p.key)
-		c.device.DestroyPipeline(p.compiled)
+		c.evict(c.idle.Front().Value.(*pipeline))
+	}
+}
+
+// evict destroys an idle pipeline. The lock is held.
+func (c *pipelineCache) evict(p *pipeline) {
+	c.idle.Remove(p.idle)
+	p.idle = nil
+	delete(c.byKey, p.source.Key)
+	c.device.DestroyPipeline(p.compiled)
+}
+
+// keep puts the pipelines of a plan in the disk cache, if they are not from there.
+func (c *pipelineCache) keep(pipelines []*pipeline) {
+	for _, p := range pipelines {
+		c.mu.Lock()
+		kernel := p.unsaved
+		p.kept, p.unsaved = true, nil
+		c.mu.Unlock()
+		if kernel != nil {
+			c.store.save(p.source.Key, *kernel)
+		}
+	}
+}
+
+// discard destroys those of some released pipelines that no plan has used.
+func (c *pipelineCache) discard(pipelines []*pipeline) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range pipelines {
+		if p.idle != nil && !p.kept {
+			c.evict(p)
+		}
 	}
 }
 
@@ -198,13 +262,12 @@ func (c *pipelineCache) count(s *device.Stats) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.Shaders, s.Pipelines = c.shaders.Load(), int64(len(c.byKey))
-	s.ShadersGenerated, s.CacheHits, s.CacheMisses = c.generated.Load(), c.hits.Load(), c.misses.Load()
+	s.ShadersGenerated, s.CacheHits, s.CacheMisses = c.generated.Load(), c.store.hits.Load(), c.store.misses.Load()
+	s.Rejected += int64(len(c.refused))
 }
 
 func (c *pipelineCache) close() {
-	if c.store != nil {
-		c.store.disk.Wait()
-	}
+	c.store.wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, p := range c.byKey {
@@ -223,17 +286,8 @@ func dump(dir string, code []uint32) error {
 		return err
 	}
 	data := wordBytes(nil, code)
-	file, err := os.CreateTemp(dir, "*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
 	sum := sha256.Sum256(data)
-	return os.Rename(file.Name(), filepath.Join(dir, fmt.Sprintf("%x.spv", sum[:16])))
+	return atomicfile.WriteFile(filepath.Join(dir, fmt.Sprintf("%x.spv", sum[:16])), data)
 }
 
 // wordBytes appends words to data.

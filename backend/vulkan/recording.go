@@ -17,7 +17,11 @@ type recording struct {
 	transfer packer
 
 	sets     vk.SetPool
-	commands []*vk.Commands // at least one for each part of the program
+	commands []*vk.Commands // at least one for each submission
+	parts    int            // submissions
+
+	timed bool
+	stopwatch
 
 	recorded   bool
 	generation int // of the areas, when it was
@@ -35,7 +39,7 @@ type home struct {
 
 // bind gives each of a program's arguments a home: its buffer, if it has one.
 func (r *recording) bind(p *program, buffer func(argument int) device.Buffer) (err error) {
-	r.program, r.recorded = p, false
+	r.program, r.recorded, r.timed = p, false, len(p.events) > 0
 	r.homes, r.moved, r.transfer = r.homes[:0], r.moved[:0], r.transfer[:0]
 	for i, bytes := range p.sizes[:p.arguments] {
 		var h home
@@ -83,8 +87,18 @@ func (r *recording) refresh() error {
 		return fmt.Errorf("inputs and results: %w", err)
 	}
 	sets, err := r.writeSets()
-	if err == nil {
-		err = r.record(sets)
+	switch p := r.program; {
+	case err != nil:
+	case r.timed:
+		err = r.recordTimed(sets)
+	default:
+		err = r.record(p.parts, func(c *vk.Commands, i int) {
+			next := &p.dispatches[i]
+			if next.barrier {
+				c.Barrier(kernelToKernel)
+			}
+			c.Dispatch(next.pipeline, sets[i], next.groups)
+		})
 	}
 	r.recorded, r.generation = err == nil, d.arena.generation+d.transfer.generation
 	return err
@@ -108,28 +122,27 @@ func (r *recording) writeSets() ([]vk.Set, error) {
 	return p.gpu.vk.WriteSets(&r.sets, layouts, ranges)
 }
 
-func (r *recording) record(sets []vk.Set) error {
-	p, d := r.program, r.program.gpu
-	for len(r.commands) < len(p.parts) {
+// record fills a command buffer for each part, calling add for each of the
+// program's dispatches.
+func (r *recording) record(parts [][]dispatch, add func(c *vk.Commands, dispatch int)) error {
+	d, next := r.program.gpu, 0
+	for r.parts = len(parts); len(r.commands) < r.parts; {
 		c, err := d.stream.NewCommands()
 		if err != nil {
 			return err
 		}
 		r.commands = append(r.commands, c)
 	}
-	for i, part := range p.parts {
+	for i, part := range parts {
 		c := r.commands[i]
 		if err := c.Begin(r == &d.oneOff); err != nil {
 			return err
 		}
-		for j := range part {
-			if part[j].barrier {
-				c.Barrier(kernelToKernel)
-			}
-			c.Dispatch(part[j].pipeline, sets[j], part[j].groups)
+		for range part {
+			add(c, next)
+			next++
 		}
-		sets = sets[len(part):]
-		if i == len(p.parts)-1 {
+		if i == len(parts)-1 {
 			c.Barrier(kernelToCopyOrHost)
 		}
 		if err := c.End(); err != nil {
@@ -145,6 +158,7 @@ func (r *recording) free(d *gpu) {
 		d.stream.FreeCommands(c)
 	}
 	d.vk.FreeSets(&r.sets)
+	d.vk.FreeTimestamps(&r.stamps)
 	r.commands, r.recorded = nil, false
 }
 

@@ -39,6 +39,7 @@ const noCache = "There is no disk cache. Set REPRISE_CACHE_DIR to a folder to ha
 type cacheContent struct {
 	Dir     string `json:"dir"`
 	Entries int    `json:"entries"`
+	Tunings int    `json:"tunings"`
 	Bytes   int64  `json:"bytes"`
 	Limit   int64  `json:"limit_bytes"`
 }
@@ -47,7 +48,8 @@ func (c cacheContent) String() string {
 	if c.Dir == "" {
 		return noCache
 	}
-	return fmt.Sprintf("Folder:   %s\nKernels:  %d\nSize:     %.1f of %d MiB", c.Dir, c.Entries, float64(c.Bytes)/(1<<20), c.Limit>>20)
+	return fmt.Sprintf("Folder:   %s\nKernels:  %d\nTunings:  %d\nSize:     %.1f of %d MiB",
+		c.Dir, c.Entries-c.Tunings, c.Tunings, float64(c.Bytes)/(1<<20), c.Limit>>20)
 }
 
 type cacheCleared struct {

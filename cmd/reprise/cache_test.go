@@ -20,7 +20,7 @@ func TestCacheShowsAndClearsWhatAnEngineStored(t *testing.T) {
 
 	dir := filepath.Join(t.TempDir(), "cache")
 	t.Setenv("REPRISE_CACHE_DIR", dir)
-	empty := []map[string]any{{"dir": dir, "entries": 0.0, "bytes": 0.0, "limit_bytes": float64(256 << 20)}}
+	empty := []map[string]any{{"dir": dir, "entries": 0.0, "tunings": 0.0, "bytes": 0.0, "limit_bytes": float64(256 << 20)}}
 	assert.Equal(t, empty, jsonLines(t, reprise(t, "cache", "--json").stdout))
 	assert.Zero(t, reprise(t, "cache", "clear").status)
 	assert.NoDirExists(t, dir)
@@ -33,7 +33,7 @@ func TestCacheShowsAndClearsWhatAnEngineStored(t *testing.T) {
 	stray := filepath.Join(dir, "notes.txt")
 	require.NoError(t, os.WriteFile(stray, nil, 0o600))
 
-	assert.Contains(t, reprise(t, "cache").stdout, "Kernels:  1\n")
+	assert.Contains(t, reprise(t, "cache").stdout, "Kernels:  1\nTunings:  0\n")
 	size := jsonLines(t, reprise(t, "cache", "--json").stdout)[0]["bytes"]
 	assert.Positive(t, size)
 	assert.Equal(t, []map[string]any{{"dir": dir, "removed_entries": 1.0, "removed_bytes": size}},

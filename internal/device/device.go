@@ -103,5 +103,7 @@ type Stats struct {
 	Pipelines int64 // compiled kernels now held
 
 	ShadersGenerated       int64 // SPIR-V modules generated
-	CacheHits, CacheMisses int64 // kernels looked for in the disk cache
+	CacheHits, CacheMisses int64 // kernels and tunings looked for in the disk cache
+	Tuned                  int64 // kernels whose choices were timed
+	Rejected               int64 // choices that were wrong, and pipelines that the driver refused
 }

@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -25,23 +26,38 @@ const Limit = 256 << 20
 // serves their syncs together.
 const maxWriters = 16
 
+// Kind is what an entry holds, and the extension of its file.
+type Kind string
+
+// The kinds.
+const (
+	Kernel Kind = "kernel"
+	Tuning Kind = "tuning"
+)
+
 // Key names an entry.
-type Key [sha256.Size]byte
+type Key struct {
+	kind Kind
+	sum  [sha256.Size]byte
+}
 
 // KeyOf returns the key of an entry that depends on nothing but parts.
-func KeyOf(parts ...string) Key {
+func KeyOf(kind Kind, parts ...string) Key {
 	var all []byte
 	for _, part := range parts {
 		all = append(binary.AppendUvarint(all, uint64(len(part))), part...)
 	}
-	return sha256.Sum256(all)
+	return Key{kind, sha256.Sum256(all)}
 }
+
+// String returns the name of the entry's file.
+func (k Key) String() string { return hex.EncodeToString(k.sum[:]) + "." + string(k.kind) }
 
 // checksum begins a file. It covers the key, so that a sound entry under the
 // wrong name is damage too.
 func (k Key) checksum(value []byte) []byte {
 	h := sha256.New()
-	h.Write(k[:])
+	h.Write([]byte(k.String()))
 	h.Write(value)
 	return h.Sum(nil)
 }
@@ -65,7 +81,7 @@ func New(dir string) *Cache {
 }
 
 func (c *Cache) path(k Key) string {
-	return filepath.Join(c.dir, hex.EncodeToString(k[:])+".entry")
+	return filepath.Join(c.dir, k.String())
 }
 
 // Get returns an entry's value, or false if it is absent, unreadable or damaged.
@@ -88,19 +104,25 @@ func (c *Cache) Get(k Key) ([]byte, bool) {
 }
 
 // Put stores a value in the background, if it can: the cost of a failure is a
-// later miss. The caller must not change the value.
-func (c *Cache) Put(k Key, value []byte) {
+// later miss. It calls done with the outcome. The caller must not change the value.
+func (c *Cache) Put(k Key, value []byte, done func(error)) {
 	size := onDisk(int64(sha256.Size + len(value)))
 	if size > c.slack() {
+		done(errors.New("it is too large"))
 		return
 	}
 	c.pending.Go(func() {
 		c.writers <- struct{}{}
 		defer func() { <-c.writers }()
 		// Only the owner may write here: a driver trusts what it is given.
-		if os.MkdirAll(c.dir, 0o700) == nil && atomicfile.WriteFile(c.path(k), append(k.checksum(value), value...)) == nil {
+		err := os.MkdirAll(c.dir, 0o700)
+		if err == nil {
+			err = atomicfile.WriteFile(c.path(k), append(k.checksum(value), value...))
+		}
+		if err == nil {
 			c.grew(size)
 		}
+		done(err)
 	})
 }
 

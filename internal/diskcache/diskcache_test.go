@@ -17,12 +17,12 @@ import (
 )
 
 func put(c *Cache, name string) {
-	c.Put(KeyOf(name), []byte("value of "+name))
+	c.Put(KeyOf(Kernel, name), []byte("value of "+name), func(error) {})
 	c.Wait()
 }
 
 func has(c *Cache, name string) bool {
-	value, ok := c.Get(KeyOf(name))
+	value, ok := c.Get(KeyOf(Kernel, name))
 	return ok && string(value) == "value of "+name
 }
 
@@ -33,13 +33,13 @@ func age(t *testing.T, path string, by time.Duration) {
 }
 
 func TestPartsOfAKeyDoNotRunTogether(t *testing.T) {
-	assert.NotEqual(t, KeyOf("ab", "c"), KeyOf("a", "bc"))
+	assert.NotEqual(t, KeyOf(Kernel, "ab", "c"), KeyOf(Kernel, "a", "bc"))
 }
 
 func TestAnyDamageIsAMiss(t *testing.T) {
 	c := New(t.TempDir())
 	put(c, "a")
-	sound, err := os.ReadFile(c.path(KeyOf("a")))
+	sound, err := os.ReadFile(c.path(KeyOf(Kernel, "a")))
 	require.NoError(t, err)
 
 	damaged := [][]byte{append(slices.Clone(sound), 0)}
@@ -49,15 +49,15 @@ func TestAnyDamageIsAMiss(t *testing.T) {
 		damaged = append(damaged, sound[:i], flipped)
 	}
 	for _, data := range damaged {
-		require.NoError(t, os.WriteFile(c.path(KeyOf("a")), data, 0o600))
-		_, ok := c.Get(KeyOf("a"))
+		require.NoError(t, os.WriteFile(c.path(KeyOf(Kernel, "a")), data, 0o600))
+		_, ok := c.Get(KeyOf(Kernel, "a"))
 		assert.False(t, ok, "%q", data)
 	}
 	put(c, "a")
 	assert.True(t, has(c, "a"))
 
-	require.NoError(t, os.WriteFile(c.path(KeyOf("b")), sound, 0o600))
-	_, ok := c.Get(KeyOf("b"))
+	require.NoError(t, os.WriteFile(c.path(KeyOf(Kernel, "b")), sound, 0o600))
+	_, ok := c.Get(KeyOf(Kernel, "b"))
 	assert.False(t, ok, "another key's entry")
 }
 
@@ -67,7 +67,7 @@ func TestTheLeastRecentlyUsedGoFirst(t *testing.T) {
 	c.limit = fit * onDisk(1)
 	for i := range count {
 		put(c, strconv.Itoa(i))
-		age(t, c.path(KeyOf(strconv.Itoa(i))), time.Duration(count-i)*time.Minute)
+		age(t, c.path(KeyOf(Kernel, strconv.Itoa(i))), time.Duration(count-i)*time.Minute)
 		require.True(t, has(c, "0"))
 		_, bytes, err := c.Size()
 		require.NoError(t, err)
@@ -80,9 +80,9 @@ func TestTheLeastRecentlyUsedGoFirst(t *testing.T) {
 		assert.True(t, has(c, strconv.Itoa(i)), i)
 	}
 
-	c.Put(KeyOf("huge"), make([]byte, c.limit))
+	c.Put(KeyOf(Kernel, "huge"), make([]byte, c.limit), func(err error) { assert.Error(t, err) })
 	c.Wait()
-	assert.NoFileExists(t, c.path(KeyOf("huge")))
+	assert.NoFileExists(t, c.path(KeyOf(Kernel, "huge")))
 	assert.True(t, has(c, "0"))
 }
 
@@ -91,11 +91,11 @@ func TestOnlyOurFilesAreCountedOrRemoved(t *testing.T) {
 	c := New(dir)
 	c.limit = 16 * onDisk(1)
 	foreign := []string{
-		filepath.Join(dir, filepath.Base(c.path(KeyOf("above")))),
-		filepath.Join(c.path(KeyOf("folder")), "inside"),
+		filepath.Join(dir, filepath.Base(c.path(KeyOf(Kernel, "above")))),
+		filepath.Join(c.path(KeyOf(Kernel, "folder")), "inside"),
 		filepath.Join(c.dir, "notes.entry"),
 		filepath.Join(c.dir, ".notes.tmp"),
-		c.path(KeyOf("a")) + ".bak",
+		c.path(KeyOf(Kernel, "a")) + ".bak",
 	}
 	for _, path := range foreign {
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -107,7 +107,7 @@ func TestOnlyOurFilesAreCountedOrRemoved(t *testing.T) {
 	assert.False(t, has(c, "folder"))
 	entries, bytes, err := c.Size()
 	require.NoError(t, err)
-	assert.Equal(t, []any{1, int64(4096)}, []any{entries, bytes})
+	assert.Equal(t, []any{map[Kind]int{Kernel: 1}, int64(4096)}, []any{entries, bytes})
 
 	require.NoError(t, c.Clear())
 	assert.False(t, has(c, "a"))
@@ -121,7 +121,7 @@ func TestAKilledWritersFileIsRemovedOnceItIsOld(t *testing.T) {
 	c := New(dir)
 	require.NoError(t, os.Mkdir(c.dir, 0o700))
 	var left []string
-	require.NoError(t, atomicfile.Write(c.path(KeyOf("a")), func(io.Writer) (err error) {
+	require.NoError(t, atomicfile.Write(c.path(KeyOf(Kernel, "a")), func(io.Writer) (err error) {
 		left, err = filepath.Glob(filepath.Join(c.dir, "*"))
 		return err
 	}))

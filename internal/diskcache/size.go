@@ -11,7 +11,7 @@ import (
 )
 
 // ourName matches an entry, and a file that atomicfile has yet to rename.
-var ourName = regexp.MustCompile(`^([0-9a-f]{64}\.entry|\.[A-Z2-7]{26}\.tmp)$`)
+var ourName = regexp.MustCompile(`^([0-9a-f]{64}\.(kernel|tuning)|\.[A-Z2-7]{26}\.tmp)$`)
 
 // abandonedAfter is the age at which an unfinished file has surely lost its writer.
 const abandonedAfter = time.Hour
@@ -79,13 +79,15 @@ func (c *Cache) grew(size int64) {
 	}
 }
 
-// Size returns the number of entries, and the bytes that count against the limit.
-func (c *Cache) Size() (entries int, bytes int64, err error) {
+// Size returns the number of entries of each kind, and the bytes that count against the limit.
+func (c *Cache) Size() (entries map[Kind]int, bytes int64, err error) {
 	files, _, err := c.list()
+	entries = map[Kind]int{}
 	for _, file := range files {
+		entries[Kind(filepath.Ext(file.Name())[1:])]++
 		bytes += onDisk(file.Size())
 	}
-	return len(files), bytes, err
+	return entries, bytes, err
 }
 
 // Clear removes all the entries that it can, and returns the first failure.

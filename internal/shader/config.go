@@ -4,7 +4,11 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/kernel"
 )
+
+// PlainChoice is the way that Traits.Plain runs a kernel, on a device without it.
+const PlainChoice Choice = "plain"
 
 // Config says how to open a Vulkan device. The zero value is for ordinary use.
 type Config struct {
@@ -40,4 +44,15 @@ type Config struct {
 	MaxWork      int64 // if not 0, the Dispatch.Work that fills a submission
 	MaxMemory    int   // if not 0, the bytes beyond which the device is out of memory
 	OmitBarriers bool  // record no barrier between dispatches, which is wrong
+	NoTimestamps bool  // as on a queue that has none
+
+	// Tamper, if not nil, may change each launch, as a faulty compiler would. With
+	// the code it must change the Key.
+	Tamper func(*kernel.Kernel, *Launch)
+
+	// Refuse, if not nil, says by their keys which dispatches the driver cannot compile.
+	Refuse func(key string) bool
+
+	// Driver, if not nil, watches the device's commands.
+	Driver *Driver
 }

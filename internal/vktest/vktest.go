@@ -65,6 +65,13 @@ func Open(tb testing.TB, cfg shader.Config) backend.Device {
 	return d
 }
 
+// Configure has change adjust each Vulkan device that is opened until the test
+// ends, even by an engine. The test must not be parallel.
+func Configure(tb testing.TB, change func(*shader.Config)) {
+	previous := shader.Intercept.Swap(&change)
+	tb.Cleanup(func() { shader.Intercept.Store(previous) })
+}
+
 // SPIRVChecker returns a function, for any goroutine, that fails the test unless
 // a module is valid for Vulkan 1.1.
 func SPIRVChecker(tb testing.TB) func(code []uint32) {

@@ -19,8 +19,9 @@ import (
 
 // proc is a Vulkan command.
 type proc struct {
-	name string
-	addr uintptr
+	name  string
+	addr  uintptr
+	watch *watch // nil except in tests
 }
 
 // call runs the command. An argument may be a pointer that is converted to
@@ -41,7 +42,12 @@ var frames = sync.Pool{New: func() any { return new([10]uintptr) }}
 // object that outlives the call.
 func (p *proc) quick(args ...uintptr) uintptr {
 	frame := frames.Get().(*[10]uintptr)
-	r := invoke(p.addr, frame[:copy(frame[:], args)])
+	var r uintptr
+	if list := frame[:copy(frame[:], args)]; p.watch == nil {
+		r = invoke(p.addr, list)
+	} else {
+		r = p.watch.invoke(p, list)
+	}
 	frames.Put(frame)
 	return r
 }
@@ -58,7 +64,7 @@ func (p *proc) check(r uintptr) error {
 func resolve(getter *proc, handle uintptr, procs map[string]*proc) error {
 	var err error
 	for name, p := range procs {
-		*p = proc{name, getter.call(handle, uintptr(unsafe.Pointer(cString(name))))}
+		*p = proc{name: name, addr: getter.call(handle, uintptr(unsafe.Pointer(cString(name))))}
 		if p.addr == 0 {
 			err = fmt.Errorf("%s is missing", name)
 		}

@@ -61,7 +61,6 @@ const (
 	errorIncompatibleDriver   = -9
 	errorTooManyObjects       = -10
 	errorFragmentedPool       = -12
-	errorUnknown              = -13
 	errorOutOfPoolMemory      = -1000069000
 
 	instanceCreateEnumeratePortabilityBitKHR = 0x1

@@ -1,0 +1,48 @@
+package vulkan
+
+import (
+	"maps"
+
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+var _ device.Carrier = (*gpu)(nil)
+
+func (d *gpu) Collect(p *plan.Plan, entries map[string][]byte) error {
+	loaded, err := d.Load(p)
+	if err != nil {
+		return err
+	}
+	defer loaded.Release()
+	store := d.pipelines.store
+	for _, held := range loaded.(*program).pipelines {
+		key := store.seedKey(kernelEntry(held.source.Key))
+		if entries[key] != nil {
+			continue
+		}
+		// Neither the code nor the driver's data is kept in memory.
+		kernel := stored{code: held.source.Code()}
+		again, err := d.pipelines.create(&held.source, &kernel, true)
+		if err != nil {
+			return d.report(err)
+		}
+		d.vk.DestroyPipeline(again)
+		entries[key] = kernel.encode()
+	}
+	for _, s := range d.tuner.subjects(p) {
+		decided, ok := d.tuner.decision(s)
+		if !ok {
+			decided = tuning{Choice: s.choices[0], CutShort: max(d.tuner.budget, defaultTuneBudget)}
+		}
+		entries[store.seedKey(s.entry)] = decided.encode()
+	}
+	return d.report(nil)
+}
+
+func (d *gpu) Seed(entries map[string][]byte) {
+	s := d.pipelines.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.Copy(s.seeds, entries)
+}

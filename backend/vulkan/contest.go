@@ -1,0 +1,244 @@
+package vulkan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reprise/reprise/backend/vulkan/internal/sample"
+	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+const (
+	// margin is the share of the default's time that another choice must come under.
+	margin = 0.95
+
+	// warmRuns is of each choice at first. Some drivers compile at the first run.
+	warmRuns = 2
+
+	// Choices within finalists times the best time run finalRounds more times.
+	finalists   = 1.5
+	finalRounds = 5
+
+	// longRun is a time beyond which no other choice is tried on a GPU: a bad one
+	// would hold up other work, and might wake the watchdog.
+	longRun = 100 * time.Millisecond
+
+	untimed = time.Duration(math.MaxInt64)
+)
+
+// candidate is one way to run a kernel.
+type candidate struct {
+	launch  shader.Launch
+	program *program
+	err     error // why it is out of the contest
+	best    time.Duration
+}
+
+// contest is the tuning of one kernel.
+type contest struct {
+	*tuner
+	*subject
+	deadline time.Time
+
+	rig        *rig
+	plain      candidate
+	candidates []*candidate // the default first
+
+	winner   *candidate
+	complete bool // the deadline kept no choice from being tried
+}
+
+// hold finds the winner. It passes the deadline only to finish what it has
+// begun, and to check what it chooses.
+func (c *contest) hold() (err error) {
+	d, k := c.gpu, c.uses[0]
+	// A generic kernel is compiled once for many shapes.
+	c.plain.launch = d.lower(k, true, shader.PlainChoice)
+	scratch := c.plain.launch.Scratch
+	for _, choice := range c.choices {
+		next := &candidate{launch: d.lower(k, false, choice), best: untimed}
+		c.candidates, scratch = append(c.candidates, next), max(scratch, next.launch.Scratch)
+	}
+	if c.rig, err = newRig(d, k, scratch); err != nil {
+		return err
+	}
+	first := c.candidates[0]
+	if err := c.compile(&c.plain, first); err != nil {
+		return err
+	}
+	if err := c.time(first, warmRuns); err != nil {
+		return err
+	}
+	c.winner = first
+	if first.err == nil && (plainSlowdown+time.Duration(len(c.candidates)))*first.best > c.budget {
+		return nil // so large a kernel would take far more than the budget
+	}
+	// With nothing to check against, there is no ground to leave the default.
+	if c.complete = true; c.plain.err != nil {
+		return nil
+	}
+	want, err := c.rig.results(c.plain.program)
+	if err != nil {
+		return err
+	}
+	reference, ok := sample.NewReference(k, want)
+	if !ok {
+		return nil
+	}
+	if err := c.check(first, reference); err != nil {
+		return err
+	}
+	if err := c.heats(); err != nil {
+		return err
+	}
+	ranked, err := c.finals()
+	if err != nil {
+		return err
+	}
+	for _, c.winner = range ranked {
+		if c.winner == first {
+			return nil
+		}
+		if err := c.check(c.winner, reference); err != nil || c.winner.err == nil {
+			return err
+		}
+	}
+	c.winner = &c.plain
+	return nil
+}
+
+// compile compiles some candidates at once. A refusal only puts one out.
+func (c *contest) compile(candidates ...*candidate) error {
+	var group sync.WaitGroup
+	for _, next := range candidates {
+		if next.program == nil && next.err == nil {
+			group.Go(func() { next.program, next.err = c.rig.load(next.launch) })
+		}
+	}
+	group.Wait()
+	for _, next := range candidates {
+		if next.err != nil && !errors.Is(next.err, errRefused) {
+			return next.err
+		}
+	}
+	return nil
+}
+
+// check puts a candidate out if its results are not the plain kernel's.
+func (c *contest) check(next *candidate, reference *sample.Reference) error {
+	if next.err != nil {
+		return nil
+	}
+	got, err := c.rig.results(next.program)
+	if err != nil {
+		return err
+	}
+	if next.err = reference.Check(got); next.err != nil {
+		c.wrong.Add(1)
+		c.gpu.config.Observer.Mark(event.Tune, c.label, fmt.Sprintf("rejected %s: %v", next.launch.Choice, next.err))
+	}
+	return nil
+}
+
+// heats times the other candidates for the first time. The deadline stops that
+// only if the default is there to fall back on.
+func (c *contest) heats() error {
+	first := c.candidates[0]
+	if first.err == nil && first.best > longRun && !c.gpu.traits.Software {
+		return nil
+	}
+	for wave := range slices.Chunk(c.candidates[1:], runtime.GOMAXPROCS(0)) {
+		for _, next := range wave {
+			if c.complete = first.err != nil || time.Now().Before(c.deadline); !c.complete {
+				return nil
+			}
+			if err := c.compile(wave...); err != nil {
+				return err
+			}
+			if err := c.time(next, warmRuns); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// finals times the best candidates again, in turns, so that a clock which speeds
+// up favours none. It returns all that are still in, the best first.
+func (c *contest) finals() ([]*candidate, error) {
+	ranked := slices.DeleteFunc(slices.Clone(c.candidates), func(next *candidate) bool { return next.err != nil || next.best == untimed })
+	score := func(next *candidate) float64 {
+		if next == c.candidates[0] {
+			return margin * float64(next.best)
+		}
+		return float64(next.best)
+	}
+	rank := func() {
+		slices.SortStableFunc(ranked, func(a, b *candidate) int { return cmp.Compare(score(a), score(b)) })
+	}
+	for round := 0; round < finalRounds && len(ranked) > 1 && time.Now().Before(c.deadline); round++ {
+		rank()
+		for _, next := range ranked {
+			if next == c.candidates[0] || score(next) <= finalists*score(ranked[0]) {
+				if err := c.time(next, 1); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	rank()
+	return ranked, nil
+}
+
+// time runs a candidate that is still in, and keeps its best time.
+func (c *contest) time(next *candidate, runs int) error {
+	for ; runs > 0 && next.err == nil; runs-- {
+		took, err := c.rig.run(next.program)
+		if err != nil {
+			return err
+		}
+		next.best = min(next.best, took)
+	}
+	return nil
+}
+
+func (c *contest) summary() string {
+	first, timed := c.candidates[0], 0
+	for _, next := range c.candidates {
+		if next.best != untimed {
+			timed++
+		}
+	}
+	text := fmt.Sprintf("timed %d of %d; chose %s", timed, len(c.candidates), c.winner.launch.Choice)
+	if c.winner != &c.plain && c.winner.best != untimed {
+		text += fmt.Sprintf(", %v", c.winner.best)
+	}
+	if c.winner != first && first.best != untimed {
+		text += fmt.Sprintf("; the default, %s, takes %v", first.launch.Choice, first.best)
+	}
+	return text
+}
+
+func (c *contest) close() {
+	if c.rig != nil {
+		c.rig.close()
+	}
+	for _, next := range append(c.candidates, &c.plain) {
+		if next.program == nil {
+			continue
+		}
+		pipelines := next.program.pipelines
+		next.program.Release()
+		// The winner is about to be used, and the plain kernel serves other shapes.
+		if next != c.winner && next != &c.plain {
+			c.gpu.pipelines.discard(pipelines)
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package vulkan
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// clock is how to read the timestamps of a queue.
+type clock struct {
+	bits   int     // after which it wraps around; 0 if the queue has no timestamps
+	period float64 // nanoseconds in a tick
+}
+
+// between returns the time from one reading to another, or 0 if that is earlier.
+func (c clock) between(from, to uint64) time.Duration {
+	ticks := int64(to-from) << (64 - c.bits) >> (64 - c.bits)
+	return time.Duration(math.Round(float64(max(ticks, 0)) * c.period))
+}
+
+// lap is when one dispatch ran, on the host's clock.
+type lap struct {
+	start    time.Time
+	duration time.Duration
+}
+
+// place turns two readings for each dispatch into laps that do not overlap, in
+// the middle of the window in which the host waited for them.
+func (c clock) place(laps []lap, ticks []uint64, window lap) []lap {
+	times := make([]time.Duration, len(ticks))
+	for i := 1; i < len(ticks); i++ {
+		times[i] = times[i-1] + c.between(ticks[i-1], ticks[i])
+	}
+	// The two clocks may disagree by a little.
+	if total := times[len(times)-1]; total > window.duration {
+		for i, t := range times {
+			times[i] = time.Duration(float64(t) / float64(total) * float64(window.duration))
+		}
+	}
+	origin := window.start.Add((window.duration - times[len(times)-1]) / 2)
+	for pair := range slices.Chunk(times, 2) {
+		laps = append(laps, lap{origin.Add(pair[0]), pair[1] - pair[0]})
+	}
+	return laps
+}
+
+// stopwatch is the part of a recording that times its dispatches. They then run
+// one at a time, even those that could overlap, so that each time is of one alone.
+type stopwatch struct {
+	stamps vk.Timestamps
+	laps   []lap // of the last run
+}
+
+// recordTimed records each dispatch between two timestamps. A queue that has
+// none gets each dispatch as a submission, which the host times.
+func (r *recording) recordTimed(sets []vk.Set) error {
+	p, d := r.program, r.program.gpu
+	if d.clock.bits == 0 {
+		return r.record(slices.Collect(slices.Chunk(p.dispatches, 1)), func(c *vk.Commands, i int) {
+			c.Barrier(kernelToKernel)
+			c.Dispatch(p.dispatches[i].pipeline, sets[i], p.dispatches[i].groups)
+		})
+	}
+	if err := d.vk.ReserveTimestamps(&r.stamps, 2*len(p.dispatches)); err != nil {
+		return err
+	}
+	return r.record(p.parts, func(c *vk.Commands, i int) {
+		if i == 0 {
+			c.ResetTimestamps(&r.stamps)
+		}
+		c.Barrier(kernelToKernel)
+		c.Timestamp(&r.stamps, 2*i)
+		c.Dispatch(p.dispatches[i].pipeline, sets[i], p.dispatches[i].groups)
+		c.Timestamp(&r.stamps, 2*i+1)
+	})
+}
+
+// submitTimed is submit for what recordTimed recorded. It sets the laps.
+func (r *recording) submitTimed(head, tail *vk.Commands) error {
+	d := r.program.gpu
+	r.laps = r.laps[:0]
+	if d.clock.bits > 0 {
+		start := time.Now()
+		if err := r.submit(head, tail); err != nil {
+			return err
+		}
+		window := lap{start, time.Since(start)}
+		ticks, err := d.vk.ReadTimestamps(&r.stamps)
+		if err == nil {
+			r.laps = d.clock.place(r.laps, ticks, window)
+		}
+		return err
+	}
+	for i, c := range slices.Concat([]*vk.Commands{head}, r.commands[:r.parts], []*vk.Commands{tail}) {
+		if c == nil {
+			continue
+		}
+		start := time.Now()
+		d.stream.Add(c)
+		if err := d.stream.Finish(); err != nil {
+			return err
+		}
+		if i > 0 && i <= r.parts {
+			r.laps = append(r.laps, lap{start, time.Since(start)})
+		}
+	}
+	return nil
+}
+
+// describe makes an event for each dispatch, and so has the program timed. A
+// step's arithmetic and traffic go to the dispatch of its that has the most work.
+func (p *program) describe(launches []shader.Launch) {
+	heaviest := map[int]*dispatch{}
+	for i := range p.dispatches {
+		next := &p.dispatches[i]
+		for _, step := range next.steps {
+			if heaviest[step] == nil || next.work > heaviest[step].work {
+				heaviest[step] = next
+			}
+		}
+	}
+	p.events = make([]event.Event, len(p.dispatches))
+	for i := range p.dispatches {
+		next, e := &p.dispatches[i], &p.events[i]
+		var names, details []string
+		for _, step := range slices.Compact(slices.Sorted(slices.Values(next.steps))) {
+			of := p.plan.Steps[step].Event()
+			if choice := launches[step].Choice; choice != "" {
+				of.Name += " (" + string(choice) + ")"
+			}
+			if names = append(names, of.Name); of.Detail != "" && !slices.Contains(details, of.Detail) {
+				details = append(details, of.Detail)
+			}
+			if heaviest[step] == next {
+				e.FLOPs, e.Bytes = e.FLOPs+of.FLOPs, e.Bytes+of.Bytes
+			}
+		}
+		e.Kind, e.Name, e.Detail = event.Kernel, strings.Join(names, " + "), strings.Join(details, "; ")
+	}
+}
+
+// publish reports the laps of the last run.
+func (r *recording) publish() {
+	for i, e := range r.program.events {
+		e.Start, e.Duration = r.laps[i].start, r.laps[i].duration
+		r.program.gpu.config.Observer.Receive(e)
+	}
+}
