@@ -110,7 +110,7 @@ func (f *function) trace(ctx context.Context, r request, cause string) (*cachedP
 	defer observer.Since(observer.Now(), event.Trace, f.options.name, cause)
 	o := core.TraceOptions{
 		Passed: r.signature.Variables, Training: r.training, Generic: len(f.options.dynamic) > 0,
-		Budget: int(min(f.options.budget, math.MaxInt)), Sites: f.options.verify, Lease: f.lease, Counters: &f.counters,
+		Budget: int(min(f.options.budget, math.MaxInt)), Lease: f.lease, Counters: &f.counters,
 	}
 	for _, t := range r.signature.Tensors {
 		o.Inputs = append(o.Inputs, t.Node())
@@ -167,21 +167,17 @@ func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
 			return Memory{}, err
 		}
 	}
-	built := p.trace.Planned()
-	m := Memory{Arena: int64(built.ArenaBytes())}
-	m.Live = m.Arena
-	for i, param := range built.Params {
-		if i < len(r.signature.Tensors) {
-			m.Peak += int64(param.Bytes)
-		} else {
-			m.Live += int64(param.Bytes)
-		}
-	}
-	for _, bytes := range built.Results {
-		m.Peak += int64(bytes)
-	}
-	m.Peak += m.Live
-	return m, nil
+	x := memoryOf(p.trace.Planned(), len(r.signature.Tensors))
+	live := x.Variables + x.Arena
+	return Memory{Live: live, Peak: live + x.Inputs + x.Results, Arena: x.Arena}, nil
+}
+
+// runEager runs the function's body without a plan.
+func (f *function) runEager(ctx context.Context, inputs []core.Argument, body core.Function) ([]*core.Tensor, error) {
+	return f.engine.rt.RunEager(ctx, inputs, func(s *core.Scope, in []*core.Tensor) ([]*core.Tensor, error) {
+		s.Name(f.options.name)
+		return body(s, in)
+	})
 }
 
 // BudgetError is from a function whose [MemoryBudget] cannot be met. Its fields

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/timeline"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -34,6 +36,7 @@ type Engine struct {
 	options  options
 	mode     Mode
 	info     DeviceInfo
+	trace    *timeline.File // may be nil
 	counters core.Counters
 	compiled atomic.Int64 // plans that count against the engine's compile limit
 
@@ -57,7 +60,9 @@ type options struct {
 	tune         *time.Duration // likewise
 	observers    []func(Event)
 	timeKernels  bool
-	observer     *event.Observer // made from those two
+	traceFile    *string         // nil for the default
+	observer     *event.Observer // made from those three
+	findNaN      bool
 }
 
 // Device selects the device, in any letter case:
@@ -107,16 +112,30 @@ func Open(opts ...Option) (*Engine, error) {
 			return nil, fmt.Errorf("REPRISE_MODE: %w", err)
 		}
 	}
-	events := e.options.observe()
+	findNaN, err := findNaNByDefault()
+	if err != nil {
+		return nil, err
+	}
+	if e.trace, err = e.options.openTrace(); err != nil {
+		return nil, err
+	}
+	events := e.options.observe(e.trace)
 	defer events.Flush()
 	dev, fallback, err := openDevice(e.options)
 	if err != nil {
+		e.trace.Discard()
 		return nil, err
 	}
 	e.rt, e.info = core.NewRuntime(dev), infoOf(dev.Info())
 	e.info.Fallback = fallback
 	e.rt.Observe(e.options.observer, events)
 	e.rt.Random.Seed.Store(e.options.seed)
+	if findNaN || e.options.findNaN {
+		e.rt.NaNError = newNaNError
+	}
+	if e.trace != nil {
+		e.trace.NameDevice(e.info.Name)
+	}
 	return e, nil
 }
 
@@ -124,7 +143,7 @@ func Open(opts ...Option) (*Engine, error) {
 func (e *Engine) Device() DeviceInfo { return e.info }
 
 // Close waits for the work in flight, and frees the device and all that is on
-// it. Calling it again does nothing.
+// it, and finishes the [TraceFile]. Calling it again does nothing.
 func (e *Engine) Close() error {
 	e.mu.Lock()
 	e.closed = true
@@ -133,7 +152,7 @@ func (e *Engine) Close() error {
 	if started != nil {
 		<-started
 	}
-	return e.rt.Close()
+	return errors.Join(e.rt.Close(), e.trace.Close())
 }
 
 // ready says why a call cannot begin, if it cannot.
@@ -163,6 +182,7 @@ func Run(ctx context.Context, e *Engine, fn func(*tensor.Scope) error) error {
 		return err
 	}
 	_, err := e.rt.RunEager(ctx, nil, func(s *core.Scope, _ []*core.Tensor) ([]*core.Tensor, error) {
+		s.Name("Run")
 		return nil, fn((*tensor.Scope)(s))
 	})
 	return err

@@ -1,9 +1,13 @@
 package engine
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/timeline"
 )
 
 // EventKind says what an [Event] is. Later versions may add kinds.
@@ -65,18 +69,51 @@ func Observe(fn func(Event)) Option {
 // device. It slows calls down, and changes no result.
 func TimeKernels() Option { return func(o *options) { o.timeKernels = true } }
 
-// observe sets the observer that the engine and its device report to, and returns
-// the queue that it fills. Both are nil if nobody observes.
-func (o *options) observe() *event.Queue {
-	observers := o.observers
-	if len(observers) == 0 {
+// TraceFile writes every event, each kernel's included, to a file in Chrome's
+// JSON format, which ui.perfetto.dev opens. The file appears when the engine is
+// closed. After 256 MiB, events are left out, and a marker says how many.
+//
+// The default is the environment variable REPRISE_TRACE; "" is for none. Engines
+// that share that variable number their files: trace.json, trace-2.json and so on.
+func TraceFile(path string) Option { return func(o *options) { o.traceFile = &path } }
+
+// openTrace starts the trace file, if there is to be one.
+func (o *options) openTrace() (*timeline.File, error) {
+	path, setting := strings.TrimSpace(os.Getenv("REPRISE_TRACE")), "REPRISE_TRACE"
+	if o.traceFile != nil {
+		path, setting = *o.traceFile, "TraceFile"
+	}
+	if path == "" {
+		return nil, nil
+	}
+	file, err := timeline.Create(path, o.traceFile == nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", setting, err)
+	}
+	return file, nil
+}
+
+// observe sets the observer that the engine and its device report to, unless
+// nobody observes, and returns the queue of events for the user's, or nil.
+func (o *options) observe(file *timeline.File) (queue *event.Queue) {
+	observers, kernels := o.observers, o.timeKernels
+	if len(observers) > 0 {
+		queue = &event.Queue{Deliver: func(e event.Event) {
+			for _, fn := range observers {
+				fn(Event{EventKind(e.Kind), e.Name, e.Detail, e.Start, e.Duration, e.FLOPs, e.Bytes})
+			}
+		}}
+	}
+	if queue == nil && file == nil {
 		return nil
 	}
-	queue := &event.Queue{Deliver: func(e event.Event) {
-		for _, fn := range observers {
-			fn(Event{EventKind(e.Kind), e.Name, e.Detail, e.Start, e.Duration, e.FLOPs, e.Bytes})
+	o.observer = &event.Observer{Kernels: kernels || file != nil, Receive: func(e event.Event) {
+		if file != nil {
+			file.Add(e)
+		}
+		if queue != nil && (kernels || e.Kind != event.Kernel) {
+			queue.Add(e)
 		}
 	}}
-	o.observer = &event.Observer{Receive: queue.Add, Kernels: o.timeKernels}
 	return queue
 }

@@ -3,6 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
+
+	"github.com/reprise/reprise/tensor"
 )
 
 // FuncOption is a setting of a compiled function. A wrong one is reported by
@@ -21,6 +23,7 @@ type funcOptions struct {
 	strict       bool
 	verify       bool
 	borrow       bool
+	lossScale    *tensor.Variable // under MixedPrecision
 	err          error
 }
 

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"fmt"
+
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 )
@@ -10,6 +12,15 @@ import (
 func expand(p *program) error {
 	if !p.has(func(n *ir.Node) bool { return n.Op == ir.Result }) {
 		return nil
+	}
+	for _, n := range p.nodes {
+		if n.Op != ir.Result {
+			continue
+		}
+		a := n.In[0].AttentionArgs()
+		if scores := a.Q.Shape.With(3, a.K.Shape[2]); !scores.Possible() && !p.hasKernel(a) {
+			return fmt.Errorf("attention's scores %v are too large for a device with no kernel for these sizes; use a smaller batch", scores)
+		}
 	}
 	results := make(map[*ir.Node][]*ir.Node)
 	p.rewrite(func(n *ir.Node) *ir.Node {

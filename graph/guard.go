@@ -36,7 +36,9 @@ func guard(p *program) error {
 		if n.Op != ir.Check {
 			continue
 		}
+		since := ir.NextID()
 		worst, inRange := check(n.In[0], n.Ints[0])
+		ir.Stamp(worst, since, n.Site)
 		site, _ := n.Ref.(*ir.Site)
 		p.Results = append(p.Results, worst)
 		p.plan.Checks = append(p.plan.Checks, plan.Check{Limit: n.Ints[0], Site: site})
@@ -111,6 +113,6 @@ func (p *program) reorder() {
 	old := append(p.nodes, p.Roots()...) //nolint:gocritic // p.nodes is rebuilt
 	p.nodes = make([]*ir.Node, 0, len(old))
 	for _, n := range old {
-		p.adopt(n)
+		p.adopt(n, nil)
 	}
 }

@@ -54,7 +54,7 @@ func lower(p *program) error {
 }
 
 func (l *lowering) add(t *task, n *ir.Node) {
-	t.order = n.ID
+	t.order, t.sites = n.ID, l.sitesOf(n)
 	t.connect()
 	l.tasks = append(l.tasks, t)
 }
@@ -76,7 +76,7 @@ func (l *lowering) bufferOf(n *ir.Node) *buffer {
 		return l.byNode[n.ID]
 	}
 	b := l.newBuffer(n.DType, n.Len())
-	l.byNode[n.ID] = b
+	l.byNode[n.ID], b.site = b, n.Site
 	switch n.Op {
 	case ir.Data:
 		l.addConstant(b, n.Ref.(ir.Stored))
@@ -213,6 +213,9 @@ func (b *builder) root(n *ir.Node, p position) {
 		last := len(n.Shape) - 1
 		x := b.value(n.In[0], p.with(n.In[0].Shape, last, p.at[last+1]))
 		y := b.value(n.In[1], p.with(n.In[1].Shape, last-1, p.at[last+1]))
+		if n.In[0].DType != n.DType { // the factors of a half product
+			x, y = b.op(ir.Cast, n.DType, x), b.op(ir.Cast, n.DType, y)
+		}
 		store.Value = b.op(ir.MatMul, n.DType, x, y)
 	case isUpdate(n):
 		if n.Op == ir.ScatterAdd {

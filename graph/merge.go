@@ -103,7 +103,7 @@ func (m *merger) join(first, second *task, shared *buffer) bool {
 		b.producer = first
 	}
 	first.Kernel, first.reads, first.writes = merged.Kernel, merged.reads, merged.writes
-	first.recalls = append(first.recalls, second.recalls...)
+	first.recalls, first.sites = append(first.recalls, second.recalls...), joinedSites(first, second)
 	if first.Kind == second.Kind && second.order < first.order || second.Kind == kernel.MatMul {
 		first.order = second.order
 	}

@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -15,9 +16,15 @@ func place(p *program) error {
 	operands := make([][]*block, len(p.tasks))
 	scratch := make([]*block, len(p.tasks))
 	var temporaries []*block
+	sites := make(map[*block]*ir.Site)
 	for i, t := range p.tasks {
 		k, blocks := p.finish(t, homes)
-		p.plan.Steps[i].Kernel, operands[i] = k, blocks
+		p.plan.Steps[i], operands[i] = plan.Step{Kernel: k, Sites: t.sites}, blocks
+		for _, b := range t.writes {
+			if b.site != nil {
+				sites[homes[b.id]] = b.site
+			}
+		}
 		if size := p.opts.Target.Scratch; size != nil {
 			if bytes := size(k, p.opts.Generic); bytes > 0 {
 				scratch[i] = &block{Place: plan.Place{Space: plan.Arena, Bytes: bytes}, first: none}
@@ -34,6 +41,7 @@ func place(p *program) error {
 	}
 
 	p.plan.Live = largestLiveSet(temporaries, len(p.tasks))
+	p.plan.AtPeak = atPeak(temporaries, sites, len(p.tasks))
 	p.plan.Arena = pack(temporaries, p.opts.Target)
 	for i := range p.plan.Steps {
 		step := &p.plan.Steps[i]

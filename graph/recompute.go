@@ -110,10 +110,11 @@ func (s *simulation) repeat(b *buffer) *task {
 }
 
 func (s *simulation) emit(t *task, first bool) {
-	c := &task{Kernel: t.unshared(), order: len(s.to.tasks)}
+	c := &task{Kernel: t.unshared(), order: len(s.to.tasks), sites: t.sites}
 	written := make(map[*buffer]*buffer)
 	for _, b := range t.writes {
 		written[b] = s.to.newBuffer(b.dtype, b.len)
+		written[b].site = b.site
 		if b.base != nil {
 			written[b].base = s.values[b.base.id].copy
 		}
@@ -215,7 +216,7 @@ func (s *simulation) regret(b *buffer) float64 {
 // narrowed returns t with only some of its stores, unless that would change
 // what kind of kernel it is.
 func (p *program) narrowed(t *task, wanted func(*buffer) bool) *task {
-	c := &task{Kernel: t.unshared()}
+	c := &task{Kernel: t.unshared(), sites: t.sites}
 	c.Stores = slices.DeleteFunc(c.Stores, func(s kernel.Store) bool { return !wanted(p.buffers[s.Operand]) })
 	if len(c.Stores) == len(t.Stores) {
 		return t

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
@@ -23,7 +24,7 @@ func newProgram(g *ir.Graph, opts plan.Options) *program {
 	for i, n := range nodes {
 		c := &ir.Node{Op: ir.Param, DType: n.DType, Shape: n.Shape, ID: i}
 		if _, ok := params[n]; !ok {
-			c.Op, c.In, c.Ints, c.Value, c.Ref = n.Op, copyAll(n.Operands()), n.Ints, n.Value, n.Ref
+			c.Op, c.In, c.Ints, c.Value, c.Ref, c.Site = n.Op, copyAll(n.Operands()), n.Ints, n.Value, n.Ref, n.Site
 		}
 		copies[n] = c
 		p.nodes = append(p.nodes, c)
@@ -37,7 +38,7 @@ func newProgram(g *ir.Graph, opts plan.Options) *program {
 
 // rewrite replaces each node, in order, with what rule returns for it. The
 // rule sees operands that are already replaced, and may make new nodes, which
-// take the old one's place in the order.
+// take the old one's place in the order, and its site.
 func (p *program) rewrite(rule func(*ir.Node) *ir.Node) {
 	old := p.nodes
 	replaced := make([]*ir.Node, len(old))
@@ -62,7 +63,7 @@ func (p *program) rewrite(rule func(*ir.Node) *ir.Node) {
 		for j := range n.In {
 			n.In[j] = next()
 		}
-		replaced[i] = p.adopt(rule(n))
+		replaced[i] = p.adopt(rule(n), n.Site)
 	}
 	for i := range p.Results {
 		p.Results[i] = next()
@@ -72,17 +73,14 @@ func (p *program) rewrite(rule func(*ir.Node) *ir.Node) {
 	}
 }
 
-// adopt appends n, and those of its operands that are new, to the order.
-func (p *program) adopt(n *ir.Node) *ir.Node {
-	if n.ID < len(p.nodes) && p.nodes[n.ID] == n {
-		return n
-	}
-	for _, in := range n.In {
-		p.adopt(in)
-	}
-	n.ID = len(p.nodes)
-	p.nodes = append(p.nodes, n)
-	return n
+// adopt appends root, and those of its operands that are new, to the order.
+// Those that have no site get the one given.
+func (p *program) adopt(root *ir.Node, site *ir.Site) *ir.Node {
+	ir.PostOrder(root, func(n *ir.Node) bool { return n.ID < len(p.nodes) && p.nodes[n.ID] == n }, func(n *ir.Node) {
+		n.ID, n.Site = len(p.nodes), cmp.Or(n.Site, site)
+		p.nodes = append(p.nodes, n)
+	})
+	return root
 }
 
 // has reports whether any node satisfies is.

@@ -25,6 +25,8 @@ type buffer struct {
 
 	// base is what the buffer holds before its producer updates part of it.
 	base *buffer
+
+	site *ir.Site // of the op whose value it is, if known
 }
 
 func (b *buffer) bytes() int { return b.len * b.dtype.Size() }
@@ -45,8 +47,9 @@ type task struct {
 	order   int       // where the program put it
 	reads   []*buffer // with the base of what it updates
 	writes  []*buffer
-	recalls []*buffer // what it reads through a Recall or a Fence, and so must not join
-	into    *task     // the task that it was merged into
+	recalls []*buffer  // what it reads through a Recall or a Fence, and so must not join
+	into    *task      // the task that it was merged into
+	sites   []*ir.Site // the user's ops that it does
 }
 
 // current returns the task that now does t's work.
@@ -138,6 +141,9 @@ func (t *task) connect() {
 func (p *program) copyOf(b *buffer, order int) *buffer {
 	c := p.newBuffer(b.dtype, b.len)
 	t := &task{order: order}
+	if c.site = b.site; b.site != nil {
+		t.sites = []*ir.Site{b.site}
+	}
 	t.Dims = []kernel.Dim{{Size: b.len, Role: kernel.Row}}
 	each := func(b *buffer) kernel.Access {
 		return kernel.Access{Operand: b.id, Index: kernel.Affine{Strides: []int{1}}}

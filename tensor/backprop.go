@@ -16,6 +16,10 @@ type backprop struct {
 	needed     map[*ir.Node]bool       // the nodes that depend on one that the gradient is by
 	grads      map[*ir.Node]*ir.Node   // so far
 	results    map[*ir.Node][]*ir.Node // by tuple: its Result nodes that have gradients
+
+	// The nodes after the ID since, which the step in hand has made, get its site.
+	site  *ir.Site
+	since int
 }
 
 // backpropagate records the gradient by each group of nodes, summed over the
@@ -44,6 +48,7 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 	}
 	for _, n := range slices.Backward(nodes) {
 		if b.needsAny(differentiable(n)) && !b.recomputed.Opaque(n) {
+			b.site, b.since = body.GradientSite(n), ir.NextID()
 			b.step(n)
 		}
 	}
@@ -82,6 +87,9 @@ func sum(a, b *ir.Node) *ir.Node {
 func (b *backprop) add(n, grad *ir.Node) {
 	if b.needed[n] {
 		b.grads[n] = sum(b.grads[n], grad)
+		if b.grads[n] != nil {
+			ir.Stamp(b.grads[n], b.since, b.site)
+		}
 	}
 }
 

@@ -88,7 +88,7 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 			by[i] = nil
 		}
 	}
-	f := &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: Regions{all: b.frame.regions.all}}
+	f := &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: Regions{all: b.frame.regions.all, differentiating: 1}}
 	grads := diff(&Body{frame: f}, of, seeds, by)
 
 	// Copy the gradient's nodes, with a parameter for each forward value.
@@ -142,7 +142,7 @@ func cheapToRepeat(n *ir.Node) bool {
 		return false // a gradient of the gradient must find it
 	}
 	if n.Op.Class() != ir.Elementwise {
-		return n.IsView() || n.Op == ir.Stop || n.Op == ir.Check || n.Op.Class() == ir.Leaf && n.Op != ir.Param
+		return n.IsView() || n.Op == ir.Stop || n.Op == ir.Dequantize || n.Op == ir.Check || n.Op.Class() == ir.Leaf && n.Op != ir.Param
 	}
 	large := 0
 	for _, in := range n.In {

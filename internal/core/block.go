@@ -105,6 +105,8 @@ func (b *Block) computing(results []*ir.Node) (*executable, error) {
 	return b.plan(keyOf(results), func() *ir.Graph { return b.graph(results) })
 }
 
+// plan returns a plan, which it builds once. The key "" is for a call from
+// outside any function.
 func (b *Block) plan(key string, build func() *ir.Graph) (*executable, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -112,11 +114,15 @@ func (b *Block) plan(key string, build func() *ir.Graph) (*executable, error) {
 		return exe, nil
 	}
 	g := build()
-	exe, err := b.rt.load(g, b.opts, b.counters)
+	var watched *ir.Graph
+	if key == "" && b.rt.NaNError != nil { // an application is watched by its caller
+		watched, g = g, watchForNaN(g)
+	}
+	exe, err := b.rt.load(g, b.opts, b.counters.name(), b.counters)
 	if err != nil {
 		return nil, err
 	}
-	b.plans[key] = exe
+	b.plans[key], exe.watched = exe, watched
 	bytes := len(g.Nodes())*nodeBytes + len(exe.plan.Steps)*stepBytes
 	for _, c := range exe.plan.Constants {
 		if _, folded := c.(*ir.Bytes); folded {

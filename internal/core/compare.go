@@ -10,7 +10,7 @@ import (
 )
 
 // Differs returns an error that names the first line at which a later trace of
-// the same function, made with Sites, does something else. It is nil if none does.
+// the same function does something else. It is nil if none does.
 func (t *Trace) Differs(later *Trace) error {
 	was, now := t.whole(), later.whole()
 	before, after := operandsFirst(was), operandsFirst(now)
@@ -21,13 +21,13 @@ func (t *Trace) Differs(later *Trace) error {
 	}
 	for i, n := range after {
 		if i == len(before) || !sameOp(before[i], n) || !slices.EqualFunc(before[i].Operands(), n.Operands(), same) {
-			return later.changedAt(after[i:], describeChange(before[min(i, len(before)):], n))
+			return changedAt(after[i:], describeChange(before[min(i, len(before)):], n))
 		}
 		match[before[i]] = n
 	}
 	sameVariable := func(a, b tracedVariable) bool { return a.closedOver == b.closedOver && a.position == b.position }
 	if !slices.EqualFunc(was.Roots(), now.Roots(), same) || !slices.EqualFunc(t.variables, later.variables, sameVariable) {
-		return later.changedAt(now.Roots(), "it uses other variables, or has other results")
+		return changedAt(now.Roots(), "it uses other variables, or has other results")
 	}
 	return nil
 }
@@ -37,17 +37,11 @@ func (t *Trace) Differs(later *Trace) error {
 func operandsFirst(g *ir.Graph) []*ir.Node {
 	var order []*ir.Node
 	seen := make(map[*ir.Node]bool)
-	var visit func([]*ir.Node)
-	visit = func(nodes []*ir.Node) {
-		for _, n := range nodes {
-			if !seen[n] && n.Op != ir.Param {
-				seen[n] = true
-				visit(n.Operands())
-				order = append(order, n)
-			}
-		}
+	for _, root := range g.Roots() {
+		ir.PostOrder(root, func(n *ir.Node) bool { return seen[n] || n.Op == ir.Param }, func(n *ir.Node) {
+			seen[n], order = true, append(order, n)
+		})
 	}
-	visit(g.Roots())
 	return order
 }
 
@@ -75,14 +69,14 @@ func describeChange(before []*ir.Node, n *ir.Node) string {
 }
 
 // changedAt blames the first node with a known line that is, or uses, nodes[0].
-func (t *Trace) changedAt(nodes []*ir.Node, change string) error {
+func changedAt(nodes []*ir.Node, change string) error {
 	err := &Error{Op: "Verify", Err: errors.New("the function no longer does what was compiled: " + change +
 		"; what varies between calls must be an input or a variable")}
 	affected := make(map[*ir.Node]bool)
 	for i, n := range nodes {
 		affected[n] = i == 0 || slices.ContainsFunc(n.In, func(in *ir.Node) bool { return affected[in] })
-		if site := t.frame.sites[n]; affected[n] && site != nil {
-			err.Position = site.Position()
+		if affected[n] && n.Site != nil {
+			err.Position = n.Site.Position()
 			break
 		}
 	}

@@ -36,7 +36,7 @@ func (c *Counters) Add(which Count) {
 // name returns the function's name. The counters may be nil.
 func (c *Counters) name() string {
 	if c == nil {
-		return "eager"
+		return ""
 	}
 	return c.Name
 }

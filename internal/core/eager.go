@@ -15,7 +15,12 @@ type eager struct {
 	blocks  []*Block // a reference to each that a node calls
 	call    int64    // the call's random number, once values has the stream's key
 	drew    bool
-	reads   int // evaluations in mid-function so far
+	reads   int    // evaluations in mid-function so far
+	name    string // for events
+
+	// The inputs and the random stream, if NaNs are watched for.
+	given       []*ir.Node
+	givenValues []Operand
 }
 
 // Argument is an input of a call: its elements, and a node with its type and shape.
@@ -39,7 +44,7 @@ func (r *Runtime) RunEager(ctx context.Context, inputs []Argument, fn Function) 
 		if err := in.Blob.acquire(); err != nil {
 			return nil, err
 		}
-		f.values[params[i]] = in.Blob
+		f.give(params[i], in.Blob)
 	}
 
 	results, err := s.run(params, fn)
@@ -57,6 +62,18 @@ func (r *Runtime) RunEager(ctx context.Context, inputs []Argument, fn Function) 
 	}
 	return tensors, nil
 }
+
+// give sets the value of a parameter, and takes over a reference to it. The
+// blob must last as long as the call, whatever becomes of that reference.
+func (f *frame) give(param *ir.Node, b *Blob) {
+	f.values[param] = b
+	if f.rt.NaNError != nil {
+		f.given, f.givenValues = append(f.given, param), append(f.givenValues, Operand{Blob: b})
+	}
+}
+
+// Name sets what the events of an eager call are named.
+func (s *Scope) Name(name string) { s.body.frame.name = name }
 
 func (f *frame) end(finished bool) {
 	for _, b := range f.values {

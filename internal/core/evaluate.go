@@ -26,8 +26,10 @@ type evaluation struct {
 // also writes the variables. Any other keeps what a gradient may yet want.
 func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*Blob, error) {
 	if f.stream.draws > 0 && !f.drew {
-		f.drew = true
-		f.call, f.values[f.stream.key], f.values[f.stream.base] = f.rt.Random.take()
+		call, key, base := f.rt.Random.take()
+		f.drew, f.call = true, call
+		f.give(f.stream.key, key)
+		f.give(f.stream.base, base)
 	}
 	last := &ir.Graph{Results: roots}
 	if final {
@@ -38,6 +40,19 @@ func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*Blob, error) {
 			}
 		}
 	}
+	if f.rt.NaNError == nil {
+		return f.evaluateGraph(last, final)
+	}
+	blobs, err := f.evaluateGraph(watchForNaN(last), final)
+	if err != nil {
+		return nil, err
+	}
+	g, operands := f.history(last)
+	return f.rt.vet(f.ctx, blobs, g, operands)
+}
+
+// evaluateGraph evaluates a graph whose only parameters are the variables that it writes.
+func (f *frame) evaluateGraph(last *ir.Graph, final bool) ([]*Blob, error) {
 	e := f.newEvaluation(last.Roots(), final)
 	start := 0
 	for i, n := range e.nodes {
@@ -63,7 +78,7 @@ func (e *evaluation) holder(n *ir.Node) *ir.Node { return cmp.Or(e.holders[n], n
 
 // lazy reports whether n is cheaper to derive again than to hold in memory.
 func lazy(n *ir.Node) bool {
-	return n.IsView() || n.Op == ir.Stop || n.Op == ir.Custom || n.Op == ir.Const || n.Op == ir.Iota
+	return n.IsView() || n.Op == ir.Stop || n.Op == ir.Custom || n.Op == ir.Const || n.Op == ir.Iota || unpacksVariables(n)
 }
 
 func (f *frame) newEvaluation(roots []*ir.Node, final bool) *evaluation {
@@ -147,7 +162,7 @@ func (e *evaluation) runOps(start, end int, g *ir.Graph, exact []*ir.Node) ([]*B
 			g.Params = append(g.Params, n)
 		}
 	}
-	blobs, err := e.rt.runOnce(e.ctx, g, e.operands(g.Params), e.unchanged)
+	blobs, err := e.rt.runOnce(e.ctx, e.name, g, e.operands(g.Params), e.unchanged)
 	if err != nil {
 		return nil, err
 	}

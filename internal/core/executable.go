@@ -30,6 +30,8 @@ type executable struct {
 	program   device.Program
 	constants []*Blob
 	counters  *Counters
+	name      string    // for events
+	watched   *ir.Graph // what the plan is of, if that is watched for NaNs
 
 	// These are used only during the runtime's turn.
 	captures        captures
@@ -38,8 +40,8 @@ type executable struct {
 }
 
 // load plans g for r's device, and compiles its kernels.
-func (r *Runtime) load(g *ir.Graph, opts plan.Options, counters *Counters) (*executable, error) {
-	e := &executable{rt: r, counters: counters}
+func (r *Runtime) load(g *ir.Graph, opts plan.Options, name string, counters *Counters) (*executable, error) {
+	e := &executable{rt: r, name: name, counters: counters}
 	err := r.Use(func() (err error) {
 		opts.Target, opts.Verify = r.Device.Target(), VerifyPlans
 		start := r.Observer.Now()
@@ -47,7 +49,7 @@ func (r *Runtime) load(g *ir.Graph, opts plan.Options, counters *Counters) (*exe
 			return err
 		}
 		if r.Observer != nil {
-			r.Observer.Since(start, event.Plan, counters.name(), fmt.Sprintf("%d kernels, %d bytes of temporaries", len(e.plan.Steps), e.plan.ArenaBytes()))
+			r.Observer.Since(start, event.Plan, name, fmt.Sprintf("%d kernels, %d bytes of temporaries", len(e.plan.Steps), e.plan.ArenaBytes()))
 		}
 		for i, stored := range e.plan.Constants {
 			b, err := r.constant(stored, e.plan.Params[len(g.Params)+i].Bytes)
@@ -139,6 +141,9 @@ func (e *executable) run(ctx context.Context, captured bool, operands []Operand,
 		releaseAll(blobs[:count])
 		return nil, err
 	}
+	if e.watched != nil {
+		return e.rt.vet(ctx, blobs[:count], e.watched, operands)
+	}
 	return blobs[:count], nil
 }
 
@@ -181,7 +186,7 @@ func (e *executable) submit(captured bool, operands []Operand, inputs, results [
 	if errors.Is(err, device.ErrOutOfMemory) {
 		return err
 	}
-	e.rt.Observer.Since(start, kind, e.counters.name(), "")
+	e.rt.Observer.Since(start, kind, e.name, "")
 	for i, o := range operands {
 		if e.plan.Params[i].Written {
 			o.Var.version.Add(1)
@@ -233,7 +238,7 @@ func (e *executable) capture(operands []Operand) (device.Recording, error) {
 	}
 	e.captures.add(e.rt, string(e.key), recording, slices.Clip(homes))
 	e.counters.Add(Captures)
-	e.rt.Observer.Since(start, event.Capture, e.counters.name(), "")
+	e.rt.Observer.Since(start, event.Capture, e.name, "")
 	return recording, nil
 }
 

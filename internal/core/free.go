@@ -37,7 +37,7 @@ func evaluateFree(root *ir.Node) (*Blob, error) {
 		return nil
 	})
 	if gpu != nil {
-		results, err := gpu.runOnce(context.Background(), g, operands, nil)
+		results, err := gpu.runOnce(context.Background(), "eager", g, operands, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -13,9 +13,10 @@ const MaxRank = 16
 // Op is a public op that is being recorded. Its methods check the user's
 // arguments, and panic with an *Error that names the op and its operands.
 type Op struct {
-	In   []*ir.Node // the operands
-	name string
-	body *Body
+	In    []*ir.Node // the operands
+	name  string
+	body  *Body
+	start int // the op's nodes have higher IDs; 0 if they get no site
 }
 
 // Begin starts an op, having checked that its operands can be used together.
@@ -28,6 +29,14 @@ func Begin(name string, operands ...*Tensor) Op {
 			o.body = t.body
 		}
 	}
+	return o.in(o.body)
+}
+
+// in returns o as an op of a body, which may be nil.
+func (o Op) in(body *Body) Op {
+	if o.body = body; body.notesSites() {
+		o.start = ir.NextID()
+	}
 	return o
 }
 
@@ -38,8 +47,7 @@ func (s *Scope) Begin(name string, operands ...*Tensor) Op {
 	if o.body != nil && o.body != s.body {
 		Must(name, foreign("tensor"))
 	}
-	o.body = s.body
-	return o
+	return o.in(s.body)
 }
 
 // Body returns the body that the result belongs to, or nil.
@@ -48,6 +56,7 @@ func (o Op) Body() *Body { return o.body }
 // End returns the op's result.
 func (o Op) End(n *ir.Node) *Tensor {
 	o.Shape(n.Shape)
+	o.noteSite(n)
 	return NewTensor(n, o.body)
 }
 

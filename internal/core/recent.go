@@ -33,16 +33,17 @@ type recentPlan struct {
 
 // runOnce runs g eagerly: a kernel for each op, and none compiled for its shape.
 // Whatever is stored must be among its parameters.
-func (r *Runtime) runOnce(ctx context.Context, g *ir.Graph, operands []Operand, before func() error) ([]*Blob, error) {
+func (r *Runtime) runOnce(ctx context.Context, name string, g *ir.Graph, operands []Operand, before func() error) ([]*Blob, error) {
 	key, nodes := g.Key()
 	p := r.recent.take(key)
 	if p == nil {
-		exe, err := r.load(g, plan.Options{Unfused: true, Generic: true}, nil)
+		exe, err := r.load(g, plan.Options{Unfused: true, Generic: true}, name, nil)
 		if err != nil {
 			return nil, err
 		}
 		p = &recentPlan{string(key), nodes, exe}
 	}
+	p.exe.name = name
 	defer func() { releasePlans(r.recent.put(p)) }()
 	return p.exe.run(ctx, false, operands, before)
 }

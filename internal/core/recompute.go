@@ -13,7 +13,8 @@ import (
 // compiled block, and a copy of an eager op is an eager op; so whatever has
 // happened to the caches since, a value is recomputed in its original mode.
 type Recomputation struct {
-	frame   *frame // nil for free tensors
+	body    *Body  // nil for free tensors
+	frame   *frame // likewise
 	kept    map[*ir.Node]bool
 	copies  map[regionNode]*ir.Node
 	numbers map[*Region]int
@@ -34,7 +35,7 @@ type regionApplication struct {
 // nodes, which the gradient is taken by, are not copied.
 func NewRecomputation(body *Body, kept map[*ir.Node]bool) *Recomputation {
 	r := &Recomputation{
-		kept: kept, copies: make(map[regionNode]*ir.Node),
+		body: body, kept: kept, copies: make(map[regionNode]*ir.Node),
 		numbers: make(map[*Region]int), counted: make(map[regionApplication]bool),
 	}
 	if body != nil {
@@ -46,7 +47,7 @@ func NewRecomputation(body *Body, kept map[*ir.Node]bool) *Recomputation {
 // Opaque reports whether the gradient stops at n. A block's does at the free
 // tensors that it closes over, and its caller's takes over from there.
 func (r *Recomputation) Opaque(n *ir.Node) bool {
-	return r.frame != nil && r.frame.partial && r.frame.precedes(n)
+	return r.frame != nil && (r.frame.partial && r.frame.precedes(n) || r.body.isInput(n))
 }
 
 // Value returns what the gradient rule of a node is to use for n, which is

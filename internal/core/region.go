@@ -26,6 +26,8 @@ type Regions struct {
 
 	copies    map[*ir.Node][]*ir.Node // of each node that has been recomputed
 	gradients []gradient              // by start
+
+	differentiating int // gradients that are being recorded
 }
 
 // application is the nodes of a compiled function that ran eagerly.
@@ -105,6 +107,8 @@ func (b *Body) Gradient(loss *ir.Node, by [][]*ir.Node, diff Differentiate) []*i
 		by[i] = ir.Reach(by[i], func(n *ir.Node) []*ir.Node { return rs.copies[n] })
 	}
 	earlier := len(rs.gradients) // a custom rule may take gradients of its own
+	rs.differentiating++
+	defer func() { rs.differentiating-- }()
 	grads := diff(b, of, seeds, by)
 	results := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
 	rs.gradients = append(rs.gradients[:earlier], gradient{&Region{start: start, end: ir.NextID()}, results})

@@ -22,6 +22,9 @@ type Runtime struct {
 	Observer *event.Observer
 	Events   *event.Queue
 
+	// NaNError, if it is set, makes the error of a call that lets a NaN out.
+	NaNError func(NaNOrigin) error
+
 	// direct says that the device reads Go memory as it is.
 	direct bool
 

@@ -16,9 +16,6 @@ type Tensor struct {
 
 // NewTensor returns a tensor of a function body, or a free one if that is nil.
 func NewTensor(n *ir.Node, body *Body) *Tensor {
-	if body != nil && body.frame.sites != nil && body.frame.sites[n] == nil {
-		body.frame.sites[n] = ir.Here(n.Op.String(), "")
-	}
 	return &Tensor{node: n, body: body}
 }
 

@@ -142,6 +142,31 @@ func Reach(roots []*Node, edges func(*Node) []*Node) []*Node {
 	return found
 }
 
+// PostOrder visits root and what it is computed from, operands first, but for
+// the nodes that are done. Visiting a node must make it done. It does not
+// recurse, since a graph may be a million nodes deep.
+func PostOrder(root *Node, done func(*Node) bool, visit func(*Node)) {
+	type entry struct {
+		node *Node
+		next int // operand
+	}
+	if done(root) {
+		return
+	}
+	for stack := append(make([]entry, 0, 8), entry{node: root}); len(stack) > 0; {
+		top := &stack[len(stack)-1]
+		operands := top.node.Operands()
+		if top.next == len(operands) {
+			visit(top.node)
+			stack = stack[:len(stack)-1]
+			continue
+		}
+		if top.next++; !done(operands[top.next-1]) {
+			stack = append(stack, entry{node: operands[top.next-1]})
+		}
+	}
+}
+
 // IsView reports whether n is only a way to index its operand.
 func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op.Separates() }
 

@@ -26,6 +26,9 @@ type Plan struct {
 	// a perfect placement would make the arena.
 	Live int
 
+	// AtPeak is the largest of the temporaries that make up Live, largest first.
+	AtPeak []Temporary
+
 	// Generic asks for kernels that take sizes, strides and constants when
 	// they run, so that plans which differ only in those share their code.
 	Generic bool
@@ -34,6 +37,13 @@ type Plan struct {
 	// rest are, and are for whoever runs the plan, not for the backend.
 	Constants []ir.Stored
 	Checks    []Check
+}
+
+// Temporary is a value in the arena.
+type Temporary struct {
+	Bytes       int
+	First, Last int      // the steps that use it
+	Site        *ir.Site // nil if it is unknown
 }
 
 // Check is a result that holds one Int64: an index that is outside [0, Limit)
@@ -55,11 +65,18 @@ type Step struct {
 	Kernel   *kernel.Kernel
 	Operands []Place
 	Scratch  Place // in the arena, if Target.Scratch asked for any
+
+	// Sites is the user's ops that the kernel does, as far as they are known.
+	Sites []*ir.Site
 }
 
 // Event returns the event of a run of the step, but for its times.
 func (s *Step) Event() event.Event {
-	return event.Event{Kind: event.Kernel, Name: s.Kernel.Name(), FLOPs: s.Kernel.FLOPs(), Bytes: s.Kernel.Traffic()}
+	ops := make([]string, len(s.Sites))
+	for i, site := range s.Sites {
+		ops[i] = site.String()
+	}
+	return event.Event{Kind: event.Kernel, Name: s.Kernel.Name(), Detail: strings.Join(ops, "; "), FLOPs: s.Kernel.FLOPs(), Bytes: s.Kernel.Traffic()}
 }
 
 // Space is a kind of memory.
@@ -87,6 +104,10 @@ type Target struct {
 	MaxRow      int // the longest Depth over which a Reduce kernel may make several passes
 	Align       int // of offsets in the arena; a power of two, at least 8
 	MaxChunk    int // the most bytes in a chunk of the arena, unless one temporary is larger
+
+	// Overlap is how many steps apart two may be and still gain from being
+	// independent. Where the arena has room, such steps do not reuse memory.
+	Overlap int
 
 	// Attention reports whether the device has kernels for attention of this
 	// size, forward and backward. The spec's views are not set. If not, or if

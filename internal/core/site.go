@@ -1,0 +1,26 @@
+package core
+
+import "github.com/reprise/reprise/internal/ir"
+
+// notesSites reports whether the nodes of a body, which may be nil, get sites.
+// Reading the stack costs about as much as recording a small op, so an eager
+// call does without, unless it must be able to say where a NaN came from.
+func (b *Body) notesSites() bool {
+	return b != nil && (b.frame.tracing || b.frame.rt.NaNError != nil)
+}
+
+// noteSite gives the user's line to the nodes that an op has made. The ops of a
+// gradient rule are left to [Body.GradientSite].
+func (o Op) noteSite(result *ir.Node) {
+	if o.start != 0 && result.ID > o.start && result.Site == nil && o.body.frame.regions.differentiating == 0 {
+		ir.Stamp(result, o.start, ir.Called())
+	}
+}
+
+// GradientSite returns the site for the nodes of n's gradient, or nil for none.
+func (b *Body) GradientSite(n *ir.Node) *ir.Site {
+	if !b.notesSites() {
+		return nil
+	}
+	return n.Site.Backward()
+}
