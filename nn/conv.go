@@ -121,26 +121,15 @@ func (c convolution) inputGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
 	}
 	back := convolution{groups: c.groups}
 	for i, win := range c.windows {
-		reach := win.span() - 1
-		g = placed(spread(g, 2+i, win.stride), 2+i, reach-win.padding, x.Dim(2+i)+reach)
+		o, reach := begin("Grad", g), win.span()-1
+		apart := o.In[0]
+		if g.Dim(2+i) > 1 { // the stride of a lone window may be anything
+			apart = apart.Spread(2+i, win.stride)
+		}
+		g = o.end(apart.Placed(2+i, reach-win.padding, x.Dim(2+i)+reach))
 		back.windows = append(back.windows, window{size: win.size, stride: 1, dilation: win.dilation})
 	}
 	out, sizes := w.Dim(0)/c.groups, w.Shape()[2:]
 	w = w.Flip(c.outer()...).Reshape(append([]int{c.groups, out, w.Dim(1)}, sizes...)...).Transpose(1, 2)
 	return back.apply(g, stored(w.Reshape(append([]int{x.Dim(1), out}, sizes...)...)))
-}
-
-// spread puts step−1 zeros after each element along an axis.
-func spread(x *tensor.Tensor, axis, step int) *tensor.Tensor {
-	if x.Dim(axis) == 1 {
-		return x
-	}
-	return x.Unsqueeze(axis+1).Pad(axis+1, 0, step-1).Reshape(ir.Shape(x.Shape()).With(axis, x.Dim(axis)*step)...)
-}
-
-// placed returns x from start, which may be negative, along an axis of some
-// size: cut where it does not fit, and with zeros where it does not reach.
-func placed(x *tensor.Tensor, axis, start, size int) *tensor.Tensor {
-	cut := max(-start, 0)
-	return x.Pad(axis, max(start, 0), max(size-start-x.Dim(axis), 0)).Slice(axis, cut, cut+size)
 }

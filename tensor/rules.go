@@ -140,30 +140,19 @@ func sliceRule(d derivative, _ int) *Tensor {
 	if step < 0 {
 		g, start, step = g.Flip(axis), start+(g.Dim(axis)-1)*step, -step
 	}
-	return g.spread(axis, step).placed(axis, start, d.in[0].Dim(axis))
-}
-
-// spread puts step−1 zeros after each element along an axis.
-func (t *Tensor) spread(axis, step int) *Tensor {
-	return t.Unsqueeze(axis+1).Pad(axis+1, 0, step-1).Reshape(t.node().Shape.With(axis, t.Dim(axis)*step)...)
-}
-
-// placed returns t from start along an axis of some size, cut or padded to fit.
-func (t *Tensor) placed(axis, start, size int) *Tensor {
-	fits := min(t.Dim(axis), size-start)
-	return t.Slice(axis, 0, fits).Pad(axis, start, size-start-fits)
+	return d.of(g.node().Spread(axis, step).Placed(axis, start, d.in[0].Dim(axis)))
 }
 
 // windowRule adds overlapping windows, as a sum of layers in which none overlap.
 func windowRule(d derivative, _ int) *Tensor {
 	axis, step, dilation := d.axis(), d.node.Ints[1], d.node.Ints[2]
 	last, size := d.g.Rank()-1, d.in[0].Dim(axis)
-	g := d.g.spread(last, dilation).Permute(slices.Insert(ir.Axes(last), axis+1, last)...)
+	g := d.g.node().Spread(last, dilation).Permute(slices.Insert(ir.Axes(last), axis+1, last)...)
 	flat := d.in[0].node().Shape.With(axis, d.g.Dim(axis)*step)
 	var total *ir.Node
 	for start, span := 0, (d.g.Dim(last)-1)*dilation+1; start < span; start += step {
-		layer := g.Slice(axis+1, start, span).placed(axis+1, 0, step).Reshape(flat...)
-		total = sum(total, layer.placed(axis, start, size).node())
+		layer := g.Slice(axis+1, start, 1, span-start).Placed(axis+1, 0, step).Reshape(flat...)
+		total = sum(total, layer.Placed(axis, start, size))
 	}
 	return d.of(total)
 }
@@ -216,9 +205,14 @@ func matMulRule(d derivative, i int) *Tensor {
 	if i == 1 {
 		left, right = d.in[0].Transpose(-2, -1).node(), d.g.node()
 	}
+	product := func(a, b *ir.Node) *ir.Node {
+		n := a.MatMul(b)
+		n.Ints = d.node.Ints // the gradient of a half product is one too
+		return n
+	}
 	last := len(left.Shape) - 1
 	if operand := d.node.In[i]; operand.Op == ir.Permute && operand.Ints[last-1] == last {
-		return d.of(right.Swap(last-1, last).MatMul(left.Swap(last-1, last)).Swap(last-1, last))
+		return d.of(product(right.Swap(last-1, last), left.Swap(last-1, last)).Swap(last-1, last))
 	}
-	return d.of(left.MatMul(right))
+	return d.of(product(left, right))
 }
