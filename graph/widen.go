@@ -3,22 +3,25 @@ package graph
 import "github.com/reprise/reprise/internal/ir"
 
 // widen does arithmetic on narrow types in their wide type, between casts, so
-// that a backend needs only to load, store and convert them.
+// that a backend needs only to load, store and convert them. The factors of a
+// half product go the other way: they become Float16, until a kernel loads them.
 func widen(p *program) error {
-	if !p.has(computesNarrow) {
+	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfProduct() }) {
 		return nil
 	}
 	p.rewrite(func(n *ir.Node) *ir.Node {
-		if !computesNarrow(n) {
+		narrow := n.DType
+		switch {
+		case n.IsHalfProduct() || n.Op == ir.MatMul && narrow == ir.Float16:
+			rows, cols := n.Shape[len(n.Shape)-2], n.Shape[len(n.Shape)-1]
+			n.In[0], n.In[1], n.Ints = halved(n.In[0], cols), halved(n.In[1], rows), []int{1}
+		case computesNarrow(n):
+			for i, in := range n.In {
+				n.In[i] = in.Cast(in.DType.Wide())
+			}
+		default:
 			return n
 		}
-		if n.Op == ir.MatMul && n.In[0].DType == ir.Float16 {
-			n.Ints = []int{1}
-		}
-		for i, in := range n.In {
-			n.In[i] = in.Cast(in.DType.Wide())
-		}
-		narrow := n.DType
 		n.DType = narrow.Wide()
 		return n.Cast(narrow)
 	})
@@ -33,4 +36,24 @@ func computesNarrow(n *ir.Node) bool {
 		return n.In[0].DType != n.In[0].DType.Wide()
 	}
 	return false
+}
+
+// manyUses is how often a product must use each element of a factor for it to
+// be rounded once, into memory, and not as it is loaded.
+const manyUses = 16
+
+// halved returns a factor as Float16. The cast goes beneath its views, so that
+// a product and its gradients share one rounded copy.
+func halved(n *ir.Node, uses int) *ir.Node {
+	switch {
+	case n.DType == ir.Float16:
+		return n
+	case n.Op.Class() == ir.View && n.In[0].Len() <= n.Len():
+		view := n.With([]*ir.Node{halved(n.In[0], uses)})
+		view.DType = ir.Float16
+		return view
+	case uses >= manyUses:
+		return n.Cast(ir.Float16).Mark(ir.Fence)
+	}
+	return n.Cast(ir.Float16)
 }

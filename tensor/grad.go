@@ -18,8 +18,18 @@ func Grad(loss *Tensor, wrt ...*Tensor) []*Tensor {
 }
 
 // Grad is as the function [Grad], by variables: each gradient is the sum over
-// every Get of that variable in this call.
+// every Get of that variable in this call. Under engine.MixedPrecision it also
+// looks after the loss scale.
 func (s *Scope) Grad(loss *Tensor, wrt ...*Variable) []*Tensor {
+	o := s.begin("Grad", loss)
+	if scale := o.Body().LossScale(); scale != nil {
+		o.Floats(o.x)
+		return s.scaledGrad((*Variable)(scale), loss, wrt)
+	}
+	return s.grad(loss, wrt)
+}
+
+func (s *Scope) grad(loss *Tensor, wrt []*Variable) []*Tensor {
 	o := s.begin("Grad", loss)
 	by := make([][]*ir.Node, len(wrt))
 	for i, v := range wrt {
@@ -77,6 +87,11 @@ func WithGrad(value *Tensor, rule GradRule, inputs ...*Tensor) *Tensor {
 		o.Failf("the rule is nil; StopGrad gives no gradient")
 	}
 	n := ir.New(ir.Custom, o.x.DType, o.x.Shape, o.In)
-	n.Ref = rule
+	half := o.Body().HalfProducts()
+	n.Ref = GradRule(func(grad, out *Tensor, inputs []*Tensor) []*Tensor {
+		// Whichever function takes the gradient, the rule has this one's precision.
+		defer grad.core().Body().WithHalfProducts(half)()
+		return rule(grad, out, inputs)
+	})
 	return o.end(n)
 }

@@ -40,5 +40,9 @@ func (t *Tensor) MatMul(u *Tensor) *Tensor {
 	} else {
 		a, b = o.Expand(a, slices.Concat(batch, aMatrix)), o.Expand(b, slices.Concat(batch, bMatrix))
 	}
-	return o.end(a.MatMul(b).Reshape(slices.Concat(batch, rows, cols)...))
+	product := a.MatMul(b)
+	if o.Body().HalfProducts() && product.DType == ir.Float32 {
+		product.Ints = []int{1}
+	}
+	return o.end(product.Reshape(slices.Concat(batch, rows, cols)...))
 }

@@ -30,6 +30,8 @@ type trainCommand struct {
 	Steps  int    `default:"1600" help:"How many steps to train for."`
 	Sample int    `default:"400" help:"How many bytes the model then writes."`
 	Seed   uint64 `default:"1" help:"The seed of the weights, the batches and the sample."`
+
+	MixedPrecision bool `help:"Give matrix products float16 factors, which is faster on a GPU that has matrix units."`
 }
 
 // Validate is called by kong.
@@ -95,11 +97,15 @@ func (t *trainCommand) train(ctx context.Context, eng *engine.Engine, model *gpt
 	warmUp := 1 + t.Steps/20
 	schedule := optim.WarmUp(warmUp, optim.Linear(t.Steps-warmUp+1, 0))
 	optimizer := optim.NewAdamW(nn.Params(model), peakRate, optim.Betas(0.9, 0.99), optim.Clip(1), optim.Scheduled(schedule))
+	var options []engine.FuncOption
+	if t.MixedPrecision {
+		options = append(options, engine.MixedPrecision())
+	}
 	step := engine.Compile(eng, func(s *tensor.Scope, text *tensor.Tensor) *tensor.Tensor {
 		loss := model.Loss(s, text)
 		optimizer.Minimize(s, loss)
 		return loss
-	})
+	}, options...)
 
 	r := trainResult{Device: eng.Device().Spec}
 	start, before := time.Now(), eng.Work()

@@ -32,6 +32,17 @@ type Scope struct {
 type Body struct {
 	frame *frame
 	state bodyState
+	precision
+
+	// inputs are those of a function that is inlined. Its own gradients stop at
+	// them, as they would if it were compiled.
+	inputs []*ir.Node
+}
+
+// isInput reports whether n is among the inputs, which are numbered in order.
+func (b *Body) isInput(n *ir.Node) bool {
+	_, found := slices.BinarySearchFunc(b.inputs, n.ID, func(in *ir.Node, id int) int { return in.ID - id })
+	return found
 }
 
 type bodyState uint8
@@ -191,19 +202,24 @@ func (s *Scope) ValuesOf(v *Variable) []*ir.Node {
 // A checkpoint that records those ops again adds to the counters, if any.
 func (s *Scope) Inline(inputs []*ir.Node, counters *Counters, fn Function) ([]*Tensor, error) {
 	inner := *s
-	inner.body = &Body{frame: s.body.frame}
 	start := ir.NextID()
-	fresh := make([]*ir.Node, len(inputs))
-	for i, n := range inputs {
-		fresh[i] = n.Alias()
-	}
+	inner.body = &Body{frame: s.body.frame, inputs: aliases(inputs)}
 	defer s.Suspend()()
-	results, err := inner.run(fresh, fn)
+	results, err := inner.run(inner.body.inputs, fn)
+	results = aliases(results) // a gradient must not see that one was computed from another
 	if counters != nil {
 		regions := &s.body.frame.regions
 		regions.applications = append(regions.applications, application{start, ir.NextID(), counters})
 	}
 	return s.tensors(results), err
+}
+
+func aliases(nodes []*ir.Node) []*ir.Node {
+	fresh := make([]*ir.Node, len(nodes))
+	for i, n := range nodes {
+		fresh[i] = n.Alias()
+	}
+	return fresh
 }
 
 // Suspend makes s and its tensors unusable while a function that it applies

@@ -12,8 +12,8 @@ type update struct {
 	scope *tensor.Scope
 	grads []*tensor.Tensor // float32, or nil
 
-	// A captured plan cannot branch, so under Accumulate every step computes an
-	// update, and these say what of it to keep.
+	// A captured plan cannot branch, so under Accumulate or mixed precision every
+	// step computes an update, and these say what of it to keep.
 	due   *tensor.Tensor // a bool: this step is an update
 	moves *tensor.Tensor // a bool for each parameter; nil if all with gradients do
 }
@@ -33,7 +33,8 @@ func (u *update) present() *tensor.Tensor {
 // A parameter with no gradient now may have had one earlier, from another plan.
 func (u *update) accumulate() {
 	s, n := u.scope, float64(u.settings.accumulate)
-	calls, pending := u.Calls.Get(s).AddScalar(1), u.Pending.Get(s).Add(u.present())
+	counts := u.due.Cast(tensor.Int32) // gradients that overflowed are zeros, and do not
+	calls, pending := u.Calls.Get(s).Add(counts), u.Pending.Get(s).Add(u.present().Mul(counts))
 	u.due = calls.GreaterEqual(tensor.FullLike(calls, n))
 	u.moves = pending.Cast(tensor.Bool).And(u.due)
 	u.Calls.Set(s, calls.MaskedFill(u.due, 0))

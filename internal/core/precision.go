@@ -1,0 +1,47 @@
+package core
+
+import "github.com/reprise/reprise/internal/ir"
+
+// precision is a body's state under mixed precision.
+type precision struct {
+	half      bool      // products round their Float32 factors to Float16
+	lossScale *Variable // nil unless gradients are scaled
+	finite    *ir.Node  // a Bool: none of the scaled gradients so far overflowed
+}
+
+// MixPrecision puts the body in mixed precision, unless the loss scale is nil.
+func (b *Body) MixPrecision(lossScale *Variable) {
+	b.precision = precision{half: lossScale != nil, lossScale: lossScale}
+}
+
+// HalfProducts reports whether the body, which may be nil, is in mixed precision.
+func (b *Body) HalfProducts() bool { return b != nil && b.half }
+
+// WithHalfProducts sets that until restore is called.
+func (b *Body) WithHalfProducts(half bool) (restore func()) {
+	if b.HalfProducts() == half || b == nil {
+		return func() {}
+	}
+	b.half = half
+	return func() { b.half = !half }
+}
+
+// LossScale returns the factor by which the body's losses are scaled, or nil.
+func (b *Body) LossScale() *Variable { return b.lossScale }
+
+// NoteFinite records whether some scaled gradients were all finite.
+func (b *Body) NoteFinite(finite *ir.Node) {
+	if b.finite != nil {
+		finite = ir.Apply(ir.And, b.finite, finite)
+	}
+	b.finite = finite
+}
+
+// Finite returns whether all of the body's scaled gradients were, or nil if it
+// has taken none.
+func (b *Body) Finite() *Tensor {
+	if b.finite == nil {
+		return nil
+	}
+	return NewTensor(b.finite, b)
+}
