@@ -1,0 +1,223 @@
+package programs
+
+import "math"
+
+// unit is the spacing of float32s near 1.
+const unit = 0x1p-23
+
+// scalar is a place on a tape.
+type scalar int32
+
+const none scalar = -1
+
+// entry is a value, and how it came about.
+type entry struct {
+	value float64
+	error float64 // bounds its distance from what float32 gives; +Inf if nothing does
+	op    op
+	x, y  scalar
+}
+
+type op uint8
+
+const (
+	opLeaf op = iota
+	opSame    // x again, so that it has a gradient of its own
+	opAdd
+	opMul
+	opHalf // x, rounded to float16
+	opExp
+	opLog
+	opSin
+	opCos
+	opTanh
+	opErf
+	opSqrt
+	opInverse
+)
+
+// tape records arithmetic. Gradients are recorded on it too, so they have gradients.
+type tape struct{ entries []entry }
+
+func (t *tape) push(e entry) scalar {
+	if !(math.Abs(e.value) < 1e30 && e.error < 1e30) {
+		e.error = math.Inf(1)
+	}
+	t.entries = append(t.entries, e)
+	return scalar(len(t.entries) - 1)
+}
+
+func (t *tape) leaf(value, err float64) scalar { return t.push(entry{value, err, opLeaf, none, none}) }
+
+func (t *tape) constant(c float64) scalar { return t.leaf(c, math.Abs(c-float64(float32(c)))) }
+
+func (t *tape) same(x scalar) scalar {
+	return t.push(entry{t.entries[x].value, t.entries[x].error, opSame, x, none})
+}
+
+func (t *tape) stop(x scalar) scalar { return t.leaf(t.entries[x].value, t.entries[x].error) }
+
+// tiny is what may be lost where subnormals become zero.
+const tiny = 1e-37
+
+func (t *tape) add(x, y scalar) scalar {
+	a, b := t.entries[x], t.entries[y]
+	return t.push(entry{a.value + b.value, a.error + b.error + unit*(math.Abs(a.value)+math.Abs(b.value)), opAdd, x, y})
+}
+
+func (t *tape) mul(x, y scalar) scalar {
+	a, b := t.entries[x], t.entries[y]
+	v := a.value * b.value
+	err := a.error*math.Abs(b.value) + b.error*math.Abs(a.value) + a.error*b.error + unit*math.Abs(v)
+	if v != 0 {
+		err += tiny
+	}
+	return t.push(entry{v, err, opMul, x, y})
+}
+
+func (t *tape) scale(x scalar, c float64) scalar { return t.mul(x, t.constant(c)) }
+func (t *tape) shift(x scalar, c float64) scalar { return t.add(x, t.constant(c)) }
+func (t *tape) sub(x, y scalar) scalar           { return t.add(x, t.scale(y, -1)) }
+func (t *tape) div(x, y scalar) scalar           { return t.mul(x, t.apply(opInverse, y)) }
+
+func (t *tape) sum(terms []scalar) scalar {
+	total := t.constant(0)
+	for _, x := range terms {
+		total = t.add(total, x)
+	}
+	return total
+}
+
+// functions has each function of one argument, and the error that a device may
+// add to it: so much relative to its value, and so much outright.
+var functions = [...]struct {
+	f                  func(float64) float64
+	relative, absolute float64
+}{
+	opHalf:    {func(x float64) float64 { return x }, 0x1p-11, 0x1p-25},
+	opExp:     {math.Exp, 4 * unit, tiny},
+	opLog:     {math.Log, 4 * unit, unit},
+	opSin:     {math.Sin, 0, 4 * unit},
+	opCos:     {math.Cos, 0, 4 * unit},
+	opTanh:    {math.Tanh, 4 * unit, tiny},
+	opErf:     {math.Erf, 4 * unit, tiny},
+	opSqrt:    {math.Sqrt, 4 * unit, 0},
+	opInverse: {func(x float64) float64 { return 1 / x }, 4 * unit, tiny},
+}
+
+func (t *tape) apply(o op, x scalar) scalar {
+	a, fn := t.entries[x], functions[o]
+	v := fn.f(a.value)
+	err := max(math.Abs(fn.f(a.value+a.error)-v), math.Abs(fn.f(a.value-a.error)-v))
+	switch {
+	case o == opSin || o == opCos:
+		err = a.error // they turn round
+	case o == opInverse && a.error >= math.Abs(a.value), o == opHalf && math.Abs(a.value)+a.error > 65000:
+		err = math.Inf(1)
+	}
+	return t.push(entry{v, err + fn.relative*math.Abs(v) + fn.absolute, o, x, none})
+}
+
+// less returns 1 if x < y and otherwise 0, with an error of 1 if float32 might disagree.
+func (t *tape) less(x, y scalar) scalar {
+	a, b := t.entries[x], t.entries[y]
+	var v, err float64
+	if a.value < b.value {
+		v = 1
+	}
+	if doubt := margin * (a.error + b.error); doubt != 0 && !(math.Abs(a.value-b.value) > doubt) {
+		err = 1
+	}
+	return t.leaf(v, err)
+}
+
+// not is for the results of less, on which it is exact.
+func (t *tape) not(x scalar) scalar { return t.leaf(1-t.entries[x].value, t.entries[x].error) }
+
+func (t *tape) where(condition, x, y scalar) scalar {
+	return t.add(t.mul(condition, x), t.mul(t.not(condition), y))
+}
+
+// greatest shares its gradient evenly among the terms that attain it. Where it
+// is unsure which those are, only the gradient is in doubt.
+func (t *tape) greatest(terms []scalar) scalar {
+	best := terms[0]
+	for _, x := range terms {
+		if t.entries[x].value > t.entries[best].value {
+			best = x
+		}
+	}
+	var attain, parts []scalar
+	var ties, doubt, err float64
+	for _, x := range terms {
+		a := t.not(t.less(x, best))
+		if e := t.entries[a]; e.value == 1 || e.error > 0 {
+			attain, parts = append(attain, a), append(parts, x)
+			ties, doubt, err = ties+e.value, max(doubt, e.error), max(err, t.entries[x].error)
+		}
+	}
+	if len(parts) == 1 {
+		return t.same(best)
+	}
+	for i, x := range parts {
+		parts[i] = t.mul(x, t.leaf(t.entries[attain[i]].value/ties, doubt+unit))
+	}
+	result := t.sum(parts)
+	t.entries[result].value, t.entries[result].error = t.entries[best].value, err
+	return result
+}
+
+// gradient returns the gradient of loss by each scalar before it, or none. It
+// does not go back through those before first.
+func (t *tape) gradient(loss, first scalar) []scalar {
+	grads := make([]scalar, loss+1)
+	for i := range grads {
+		grads[i] = none
+	}
+	pass := func(to, g scalar) {
+		if grads[to] != none {
+			g = t.add(grads[to], g)
+		}
+		grads[to] = g
+	}
+	grads[loss] = t.constant(1)
+	for i := loss; i >= first; i-- {
+		switch e, g := t.entries[i], grads[i]; {
+		case g == none || e.op == opLeaf:
+		case e.op == opSame:
+			pass(e.x, g)
+		case e.op == opAdd:
+			pass(e.x, g)
+			pass(e.y, g)
+		case e.op == opMul:
+			pass(e.x, t.mul(g, e.y))
+			pass(e.y, t.mul(g, e.x))
+		case e.op == opHalf:
+			pass(e.x, t.apply(opHalf, g))
+		default:
+			pass(e.x, t.mul(g, t.slope(e.op, e.x, i)))
+		}
+	}
+	return grads
+}
+
+// slope returns the derivative of a function whose value at x is y.
+func (t *tape) slope(o op, x, y scalar) scalar {
+	switch o {
+	case opExp:
+		return y
+	case opLog:
+		return t.apply(opInverse, x)
+	case opSin:
+		return t.apply(opCos, x)
+	case opCos:
+		return t.scale(t.apply(opSin, x), -1)
+	case opTanh:
+		return t.sub(t.constant(1), t.mul(y, y))
+	case opErf:
+		return t.scale(t.apply(opExp, t.scale(t.mul(x, x), -1)), 2/math.SqrtPi)
+	case opSqrt:
+		return t.scale(t.apply(opInverse, y), 0.5)
+	}
+	return t.scale(t.mul(y, y), -1)
+}
