@@ -10,6 +10,9 @@ import (
 type Linear struct {
 	Weight *tensor.Variable // [out, in]
 	Bias   *tensor.Variable // [out], or nil
+
+	// Quantized, unless it is nil, is used in place of Weight.
+	Quantized *Quantized
 }
 
 // LinearOption is a setting of a new [Linear].
@@ -32,16 +35,20 @@ func NewLinear(rng *rand.Rand, in, out int, opts ...LinearOption) *Linear {
 // Forward maps x [..., in] to [..., out].
 func (l *Linear) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	o := beginLayer("Linear", x)
-	if in := o.shape("Weight", l.Weight, 2)[1]; x.Rank() == 0 || x.Dim(-1) != in {
+	weight := o.matrix(s, l.Weight, l.Quantized)
+	if in := weight.Dim(1); x.Rank() == 0 || x.Dim(-1) != in {
 		o.Failf("the layer takes %d features, on the last axis", in)
 	}
-	y := x.MatMul(l.Weight.Get(s).Cast(x.DType()).Transpose(0, 1))
+	y := x.MatMul(weight.Cast(x.DType()).Transpose(0, 1))
 	return o.addBias(s, y, l.Bias, y.Rank()-1)
 }
 
 // Embedding is a table with a vector for each id.
 type Embedding struct {
 	Weight *tensor.Variable // [ids, width]
+
+	// Quantized, unless it is nil, is used in place of Weight.
+	Quantized *Quantized
 }
 
 // NewEmbedding returns a table that is drawn from the standard normal distribution.
@@ -53,8 +60,7 @@ func NewEmbedding(rng *rand.Rand, ids, width int) *Embedding {
 // is not in the table is an error.
 func (e *Embedding) Forward(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor {
 	o := begin("Embedding", ids)
-	o.shape("Weight", e.Weight, 2)
-	return rows("Embedding", "id", e.Weight.Get(s), ids).Cast(tensor.Float32)
+	return rows("Embedding", "id", o.matrix(s, e.Weight, e.Quantized), ids).Cast(tensor.Float32)
 }
 
 // rows is Take along a matrix's first axis, with an error that calls the index a what.

@@ -41,7 +41,8 @@ func (t *Tensor) MatMul(u *Tensor) *Tensor {
 		a, b = o.Expand(a, slices.Concat(batch, aMatrix)), o.Expand(b, slices.Concat(batch, bMatrix))
 	}
 	product := a.MatMul(b)
-	if o.Body().HalfProducts() && product.DType == ir.Float32 {
+	// Quantised weights are narrower already.
+	if o.Body().HalfProducts() && product.DType == ir.Float32 && !a.IsQuantized() && !b.IsQuantized() {
 		product.Ints = []int{1}
 	}
 	return o.end(product.Reshape(slices.Concat(batch, rows, cols)...))

@@ -83,7 +83,6 @@ type frame struct {
 	byVar   map[*Variable]*slot
 	stream  stream
 	regions Regions
-	sites   map[*ir.Node]*ir.Site // if they are wanted
 
 	eager
 }
