@@ -35,7 +35,8 @@ func (e *Engine) Stats() Stats { return statsOf(&e.counters) }
 // PlanInfo describes a plan that a function holds.
 type PlanInfo struct {
 	Signature string
-	Bytes     int64 // what counts against MaxPlanBytes
+	Cause     string // why it was compiled: how it differs from the nearest earlier signature
+	Bytes     int64  // what counts against MaxPlanBytes
 
 	// The rest are 0 if the plan has only been applied, and never called.
 	Kernels     int
