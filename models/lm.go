@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/models/tokenizer"
+	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -26,6 +27,7 @@ type Decoder interface {
 	// forward maps ids [batch, length] to [batch, length, width].
 	forward(s *tensor.Scope, ids *tensor.Tensor, p pass) *tensor.Tensor
 	blocks() []block
+	tokens() *nn.Embedding
 }
 
 // decoderSizes is what generation must know of a decoder.

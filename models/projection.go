@@ -1,6 +1,7 @@
 package models
 
 import (
+	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -13,6 +14,9 @@ type Projection struct {
 	Weight     *tensor.Variable // [out, in]
 	Bias       *tensor.Variable // [out], or nil
 	Transposed bool             // Weight is [in, out], as GPT-2 has it
+
+	// Quantized, unless it is nil, is used in place of Weight. It is always [out, in].
+	Quantized *nn.Quantized
 
 	// Adapter, unless it is nil, is added to the layer. Set it before a function
 	// that uses the model is first called, since that fixes the function's graph.
@@ -27,6 +31,10 @@ type Adapter interface {
 
 // Features returns the widths of the layer's input and output.
 func (p *Projection) Features() (in, out int) {
+	if p.Quantized != nil {
+		shape := p.Quantized.Shape()
+		return shape[1], shape[0]
+	}
 	shape := p.Weight.Shape()
 	if p.Transposed {
 		return shape[0], shape[1]
@@ -36,11 +44,7 @@ func (p *Projection) Features() (in, out int) {
 
 // Forward maps x [..., in] to [..., out].
 func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	weight := p.Weight.Get(s).Cast(x.DType())
-	if !p.Transposed {
-		weight = weight.Transpose(0, 1)
-	}
-	y := x.MatMul(weight)
+	y := x.MatMul(p.factor(s, x.DType()))
 	if p.Bias != nil {
 		y = y.Add(p.Bias.Get(s).Cast(x.DType()))
 	}
@@ -48,6 +52,17 @@ func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 		y = y.Add(p.Adapter.Forward(s, x))
 	}
 	return y
+}
+
+// factor returns the weight as [in, out].
+func (p *Projection) factor(s *tensor.Scope, dt tensor.DType) *tensor.Tensor {
+	switch {
+	case p.Quantized != nil:
+		return p.Quantized.Get(s).Cast(dt).Transpose(0, 1)
+	case p.Transposed:
+		return p.Weight.Get(s).Cast(dt)
+	}
+	return p.Weight.Get(s).Cast(dt).Transpose(0, 1)
 }
 
 // splitHeads maps [batch, length, heads·width] to [batch, heads, length, width].

@@ -18,6 +18,7 @@ type LoadOption func(*loadOptions)
 
 type loadOptions struct {
 	float32  bool
+	bits     int
 	progress func(hub.Progress)
 }
 
@@ -41,14 +42,17 @@ type source struct {
 }
 
 // load opens a model's files, and has build make it from them.
-func load[M any](ctx context.Context, model string, opts []LoadOption, build func(*source) (*M, error)) (*M, error) {
+func load[M quantizable](ctx context.Context, model string, opts []LoadOption, build func(*source) (M, error)) (M, error) {
 	src, err := openSource(ctx, model, opts)
-	var m *M
+	var m, none M
 	if err == nil {
 		m, err = build(src)
 	}
+	if err == nil && src.bits != 0 {
+		err = src.quantize(ctx, m)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("load %s: %w", model, err)
+		return none, fmt.Errorf("load %s: %w", model, err)
 	}
 	return m, nil
 }
@@ -57,6 +61,9 @@ func openSource(ctx context.Context, model string, opts []LoadOption) (src *sour
 	src = new(source)
 	for _, opt := range opts {
 		opt(&src.loadOptions)
+	}
+	if src.bits != 0 && src.bits != 8 && src.bits != 4 {
+		return nil, fmt.Errorf("weights can be quantised to 8 or 4 bits, not %d", src.bits)
 	}
 	if src.repo, err = hub.Open(model, src.progress); err != nil {
 		return nil, err

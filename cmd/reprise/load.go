@@ -17,6 +17,8 @@ import (
 type modelFlags struct {
 	Model   string `required:"" placeholder:"MODEL" help:"A folder, or a name on the Hugging Face hub."`
 	Float32 bool   `name:"float32" help:"Convert 16-bit weights to float32 when loading."`
+
+	Quantize int `placeholder:"BITS" help:"Round the weights to 8 or 4 bits when loading, for less memory and faster generation."`
 }
 
 func (f *modelFlags) loadLM(ctx context.Context, c *console) (*models.LM, error) {
@@ -26,7 +28,7 @@ func (f *modelFlags) loadLM(ctx context.Context, c *console) (*models.LM, error)
 func loadModel[M any](ctx context.Context, c *console, f *modelFlags, load func(context.Context, string, ...models.LoadOption) (M, error)) (M, error) {
 	d := downloads{out: c.stderr}
 	defer d.close()
-	opts := []models.LoadOption{models.Progress(d.report)}
+	opts := []models.LoadOption{models.Progress(d.report), models.Quantize(f.Quantize)}
 	if f.Float32 {
 		opts = append(opts, models.Float32())
 	}

@@ -63,7 +63,7 @@ func identify(lm *models.LM, rows []row, s Settings) (identity, error) {
 	// A model is known by its weights, since a path may be spelled in many ways, and
 	// what it leads to may change. Its vectors and two of its matrices tell enough.
 	model, projections := sha256.New(), lm.Projections()
-	samples := []*tensor.Variable{projections[0].Weight, projections[len(projections)-1].Weight}
+	samples := []*tensor.Variable{sample(projections[0]), sample(projections[len(projections)-1])}
 	for _, v := range nn.Variables(lm) {
 		fmt.Fprint(model, v.Shape())
 		if len(v.Shape()) > 1 && !slices.Contains(samples, v) {
@@ -83,6 +83,14 @@ func identify(lm *models.LM, rows []row, s Settings) (identity, error) {
 	return id, nil
 }
 
+// sample returns a variable that differs if a layer's weight does.
+func sample(p *models.Projection) *tensor.Variable {
+	if p.Quantized != nil {
+		return p.Quantized.Scales
+	}
+	return p.Weight
+}
+
 func digest(h hash.Hash, values ...any) {
 	for _, v := range values {
 		_ = binary.Write(h, binary.LittleEndian, v) // they are numbers, and a hash takes all
@@ -92,7 +100,7 @@ func digest(h hash.Hash, values ...any) {
 // differences says how a saved run is unlike this one.
 func (id identity) differences(saved identity) (found []string) {
 	if saved.Model != id.Model {
-		found = append(found, "another model")
+		found = append(found, "another model or quantisation")
 	}
 	if saved.Data != id.Data && found == nil && saved.Settings["length"] == id.Settings["length"] {
 		found = append(found, "other data") // otherwise the same file gives other rows anyway

@@ -115,7 +115,7 @@ func TestADifferentRunIsRefusedAndLosesNothing(t *testing.T) {
 	assert.ErrorContains(t, open(Open(t.Context(), e, lm, sums(9), dir, longer)), "with steps 12, not 20;")
 	assert.ErrorContains(t, open(Open(t.Context(), e, lm, sums(9), dir, wider)), "rank 2, not 4;")
 	assert.ErrorContains(t, open(Open(t.Context(), e, lm, sums(8), dir, quick)), "with other data;")
-	assert.ErrorContains(t, open(Open(t.Context(), e, retouched, sums(9), dir, quick)), "with another model;")
+	assert.ErrorContains(t, open(Open(t.Context(), e, retouched, sums(9), dir, quick)), "with another model or quantisation;")
 
 	r, err := Open(t.Context(), e, lm, sums(9), dir, quick)
 	require.NoError(t, err)

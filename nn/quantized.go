@@ -1,0 +1,75 @@
+package nn
+
+import (
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/quantize"
+	"github.com/reprise/reprise/tensor"
+)
+
+// Quantized is a matrix of weights in 8 or 4 bits each. It is not trained, but
+// gradients pass through a product with it to the other factor.
+//
+// Each run of 32 weights along a row shares a scale. A weight is a signed integer
+// times that scale, and the integers fill each word from its low end.
+type Quantized struct {
+	Words  *tensor.Variable // int32 [rows, columns·bits/32]
+	Scales *tensor.Variable // bfloat16 [rows, columns/32]
+}
+
+// Quantize rounds a float matrix, whose columns are a multiple of 32, to 8 or 4
+// bits. It leaves the matrix as it is; release that to save its memory. A matrix
+// that is still in its file is read a piece at a time.
+//
+// Like [tensor.Variable.Load], it is for use between calls.
+func Quantize(weight *tensor.Variable, bits int) (*Quantized, error) {
+	return tensor.Try(func() *Quantized {
+		const name = "Quantize"
+		switch shape := weight.Shape(); {
+		case bits != 8 && bits != 4:
+			core.Failf(name, "weights can have 8 or 4 bits, not %d", bits)
+		case !weight.DType().IsFloat() || len(shape) != 2:
+			core.Failf(name, "it takes a matrix of floats, not a %v", weight)
+		case shape[1]%ir.BlockSize != 0:
+			core.Failf(name, "the %d columns are not a multiple of %d; leave this matrix as it is", shape[1], ir.BlockSize)
+		}
+		rows, blocks := weight.Shape()[0], weight.Shape()[1]/ir.BlockSize
+		q := &Quantized{
+			Words:  tensor.NewVariable(tensor.Full(tensor.Int32, 0, rows, blocks*bits)),
+			Scales: tensor.NewVariable(tensor.Full(tensor.BFloat16, 0, rows, blocks)),
+		}
+		core.Must(name, quantize.Variable((*core.Variable)(q.Words), (*core.Variable)(q.Scales), (*core.Variable)(weight), bits))
+		return q
+	})
+}
+
+// Shape returns the numbers of rows and of columns.
+func (q *Quantized) Shape() []int {
+	shape := begin("Quantized").shape("Scales", q.Scales, 2)
+	return []int{shape[0], shape[1] * ir.BlockSize}
+}
+
+// Get returns the float32 matrix. It takes no memory, in any mode, if it is only
+// viewed, multiplied with MatMul or indexed with Take: those unpack it as they
+// go. A product is fastest if it sums along the rows, as x · Wᵀ does.
+func (q *Quantized) Get(s *tensor.Scope) *tensor.Tensor {
+	shape := q.Shape()
+	o := begin("Quantized", q.Words.Get(s), q.Scales.Get(s))
+	for _, bits := range []int{8, 4} {
+		words, scales := o.In[0], o.In[1]
+		if words.DType == ir.Int32 && scales.DType == ir.BFloat16 && words.Shape.Equal(ir.Shape{shape[0], shape[1] / 32 * bits}) {
+			return o.end(ir.NewDequantize(words, scales.Mark(ir.Stop), bits))
+		}
+	}
+	o.Failf("its Words must be int32, 8 or 4 for each of its bfloat16 Scales; make it with Quantize")
+	return nil
+}
+
+// matrix returns a layer's weight, in whichever form it has.
+func (o op) matrix(s *tensor.Scope, weight *tensor.Variable, q *Quantized) *tensor.Tensor {
+	if q != nil {
+		return q.Get(s)
+	}
+	o.shape("Weight", weight, 2)
+	return weight.Get(s)
+}

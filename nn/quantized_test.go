@@ -1,0 +1,189 @@
+package nn_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/checkpoint"
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+func normals(seed uint64, n int) []float32 {
+	rng, values := rand.New(rand.NewPCG(seed, 1)), make([]float32, n)
+	for i := range values {
+		values[i] = float32(rng.NormFloat64())
+	}
+	return values
+}
+
+func quantized(t *testing.T, weight *tensor.Tensor, bits int) *nn.Quantized {
+	t.Helper()
+	q, err := nn.Quantize(tensor.NewVariable(weight), bits)
+	require.NoError(t, err)
+	return q
+}
+
+// decoded reads the weights as the documentation of Quantized describes them.
+func decoded(t *testing.T, q *nn.Quantized, bits int) []float32 {
+	t.Helper()
+	packed, err := q.Words.Load()
+	require.NoError(t, err)
+	words, err := tensor.Values[int32](packed)
+	require.NoError(t, err)
+	scales, err := q.Scales.Load()
+	require.NoError(t, err)
+	var weights []float32
+	for block, scale := range enginetest.Floats(t, scales) {
+		for _, word := range words[block*bits:][:bits] {
+			for end := bits; end <= 32; end += bits {
+				weights = append(weights, float32(word<<(32-end)>>(32-bits))*scale)
+			}
+		}
+	}
+	return weights
+}
+
+func TestQuantizeLosesLittleAtAnyMagnitude(t *testing.T) {
+	// The largest of 32 normal weights is about 2.35, and rounding to steps of d loses
+	// d/√12. Steps of 2.35/8 would lose 0.085 if none were clipped; good scales beat that.
+	for bits, most := range map[int]float64{8: 0.0056, 4: 0.083} {
+		for dt, size := range map[tensor.DType]float64{tensor.Float32: 1e-30, tensor.BFloat16: 1e30, tensor.Float16: 0.02} {
+			weight := tensor.From(normals(1, 64*256), 64, 256).Scale(size).Cast(dt)
+			want, lost := enginetest.Floats(t, weight), 0.0
+			for i, got := range decoded(t, quantized(t, weight, bits), bits) {
+				lost += math.Pow(float64(got-want[i])/size, 2)
+			}
+			assert.Less(t, math.Sqrt(lost/float64(len(want))), most, "%v in %d bits", dt, bits)
+		}
+	}
+}
+
+func TestQuantizeKeepsWhatItsFormatHolds(t *testing.T) {
+	for bits, peak := range map[int]float32{8: 127, 4: -8} {
+		want := make([]float32, 4*32) // the last two blocks are zeros
+		for i := range 32 {
+			want[i] = float32(i%15-7) / 4
+		}
+		want[5] = peak / 4
+		for i := range 32 {
+			want[32+i] = want[i] * -3
+		}
+		weights := append([]float32{}, want...)
+		weights[100] = 1e-44
+		assert.Equal(t, want, decoded(t, quantized(t, tensor.From(weights, 2, 64), bits), bits))
+		assert.Equal(t, []int{0, 64}, quantized(t, tensor.Zeros(0, 64), bits).Shape())
+	}
+}
+
+func TestQuantizeSaysWhatItCannotTake(t *testing.T) {
+	spoiled := func(x float64) *tensor.Tensor { return tensor.Zeros(2, 63).Pad(1, 0, 1).PadWith(x, 0, 0, 1) }
+	for want, c := range map[string]struct {
+		weight *tensor.Tensor
+		bits   int
+	}{
+		"8 or 4 bits, not 5":                  {tensor.Ones(2, 32), 5},
+		"48 columns are not a multiple of 32": {tensor.Ones(32, 48), 8},
+		"not a variable float32[64]":          {tensor.Ones(64), 8},
+		"not a variable int32[2 32]":          {tensor.Ones(2, 32).Cast(tensor.Int32), 8},
+		"row 2 has a weight that is NaN":      {spoiled(math.NaN()), 8},
+		"infinite":                            {spoiled(math.Inf(-1)), 4},
+	} {
+		_, err := nn.Quantize(tensor.NewVariable(c.weight), c.bits)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := nn.Quantize(nil, 8)
+	assert.ErrorContains(t, err, "nil")
+
+	mixed := &nn.Quantized{Words: quantized(t, tensor.Ones(2, 32), 8).Words, Scales: quantized(t, tensor.Ones(3, 32), 8).Scales}
+	_, err = engine.Compile(enginetest.Open(t, "cpu"), func(s *tensor.Scope, _ struct{}) *tensor.Tensor { return mixed.Get(s) }).Call(t.Context(), struct{}{})
+	assert.ErrorContains(t, err, "make it with Quantize")
+}
+
+func TestQuantizedLayersComputeWithTheirDecodedWeights(t *testing.T) {
+	const ids, width = 10, 64
+	picked := []int32{9, 0, 4}
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		for _, bits := range []int{8, 4} {
+			q := quantized(t, tensor.From(normals(2, ids*width), ids, width), bits)
+			w := decoded(t, q, bits)
+			var rows, logits []float32
+			grad := make([]float32, len(picked)*width) // of half the sum of the logits' squares
+			for i, id := range picked {
+				rows = append(rows, w[id*width:][:width]...)
+				for j := range ids {
+					var sum float32
+					for p := range width {
+						sum += rows[i*width+p] * w[j*width+p]
+					}
+					logits = append(logits, sum)
+					for p := range width {
+						grad[i*width+p] += sum * w[j*width+p]
+					}
+				}
+			}
+
+			table, head := &nn.Embedding{Quantized: q}, &nn.Linear{Quantized: q}
+			got, err := engine.Compile(e, func(s *tensor.Scope, ids *tensor.Tensor) []*tensor.Tensor {
+				x := table.Forward(s, ids)
+				y := head.Forward(s, x)
+				return []*tensor.Tensor{x, y, tensor.Grad(y.Square().Sum().Scale(0.5), x)[0]}
+			}).Call(ctx, tensor.From(picked))
+			require.NoError(t, err)
+			assert.Equal(t, rows, enginetest.Floats(t, got[0]))
+			assert.InDeltaSlice(t, logits, enginetest.Floats(t, got[1]), 1e-4)
+			assert.InDeltaSlice(t, grad, enginetest.Floats(t, got[2]), 1e-3)
+		}
+	})
+}
+
+func TestQuantizedWeightsAreNeverHeldAsFloats(t *testing.T) {
+	const width = 512
+	type forward = func(*tensor.Scope, *tensor.Tensor) *tensor.Tensor
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		q := quantized(t, tensor.From(normals(3, width*width), width, width), 4)
+		adapter := nn.NewLinear(rand.New(rand.NewPCG(1, 1)), width, 1)
+		layer := func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor { return x.MatMul(q.Get(s).Transpose(0, 1)) }
+		for name, through := range map[string]forward{
+			"plainly": layer,
+			"applied": engine.Compile(e, layer).Apply,
+			"recomputed": func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+				outside := q.Get(s)
+				return checkpoint.Run(s, func(s *tensor.Scope) *tensor.Tensor { return layer(s, x.MatMul(outside)).Tanh() })
+			},
+			"after a read": func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+				y := layer(s, x)
+				_, _ = y.Sum().Item() // it fails unless the call is eager
+				return y
+			},
+		} {
+			_, err := engine.Compile(e, func(s *tensor.Scope, ids *tensor.Tensor) []*tensor.Tensor {
+				x := q.Get(s).Take(0, ids)
+				return s.Grad(through(s, x.Add(adapter.Forward(s, x))).Square().Sum(), nn.Params(adapter)...)
+			}).Call(ctx, tensor.From([]int32{1, 7}))
+			require.NoError(t, err)
+			require.Less(t, e.Memory().Peak, int64(width*width*4), name)
+		}
+	})
+}
+
+func ExampleQuantize() {
+	layer := nn.NewLinear(rand.New(rand.NewPCG(1, 2)), 64, 10)
+	q, err := nn.Quantize(layer.Weight, 4)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	layer.Weight.Release()
+	layer.Weight, layer.Quantized = nil, q
+	fmt.Println(q.Shape(), q.Words, q.Scales)
+	// Output: [10 64] variable int32[10 8] variable bfloat16[10 2]
+}
