@@ -8,33 +8,46 @@ import (
 	"github.com/reprise/reprise/internal/shader"
 )
 
-// attentionBindings is the most that any pass of attention has.
-const attentionBindings = 11
+// The most operands that a pass of attention has, and the most that it needs if
+// the gradient takes a pass more.
+const (
+	attentionOperands      = 11
+	leastAttentionOperands = 8
+)
 
 // supportsAttention reports whether a sweep's vectors fit in registers, and its
 // loop within what every driver runs to the end. Its tensors may not be many
 // windows long either, since each of its many loads would choose among them.
 func supportsAttention(t shader.Traits, a *kernel.AttentionSpec) bool {
 	l := lowering{Traits: t}
-	longest := max(a.Keys, a.Queries*a.Heads/a.KeyHeads)
-	s := l.chooseSweep(a, math.MaxInt, true) // the hardest case
-	most := 64
+	longest, width := max(a.Keys, a.Queries*a.Heads/a.KeyHeads), max(a.Width, a.ValueWidth)
+	s := l.chooseSweep(a, longest, a.Width+a.ValueWidth, true) // the hardest case
+	widest, windows := maxTiled, min(t.MaxStorageBuffers/attentionOperands, 2)
 	if t.Software {
-		most = 128
+		widest = maxWalked * s.lanes
 	}
-	width := max(a.Width, a.ValueWidth)
-	return !t.Plain && t.MaxStorageBuffers >= attentionBindings &&
-		width <= most*s.slices && longest <= 3*maxLoop*s.step &&
-		4*a.Batch*a.KeyHeads*longest*width/2 <= t.MaxStorageRange
+	return !t.Plain && t.MaxStorageBuffers >= leastAttentionOperands && width <= widest &&
+		longest <= 3*maxLoop*s.step && 4*a.Batch*a.KeyHeads*longest*width/max(windows, 1) <= t.MaxStorageRange
+}
+
+// chooseSweep returns the shape of a pass that has so many rows for each key
+// head, and so many sums for each row.
+func (l *lowering) chooseSweep(a *kernel.AttentionSpec, rows, sums int, backward bool) sweep {
+	if l.Software {
+		return l.chooseWalk(a, backward)
+	}
+	return l.chooseTiles(a, rows, sums)
 }
 
 // attention lowers the forward pass. Where queries are too few to fill a GPU,
 // as in decoding, workgroups take parts of the keys and a second pass merges them.
 func (l *lowering) attention(a *kernel.AttentionSpec) {
+	const maxParts = 64
 	rows := a.Queries * a.Heads / a.KeyHeads
-	s := l.chooseSweep(a, rows, false)
-	parts := min(128/(a.Batch*a.KeyHeads*ceilDiv(rows, s.rows)), a.Keys/64)
-	if l.Software || parts < 2 {
+	s := l.chooseSweep(a, rows, a.ValueWidth, false)
+	groups := a.Batch * a.KeyHeads * ceilDiv(rows, s.rows)
+	parts := floorPow2(max(min(2*enoughGroups/groups, a.Keys/s.step, maxParts), 1))
+	if l.Software || parts < 4 {
 		l.attend(a, s, 1, [2]int{})
 		return
 	}
@@ -42,61 +55,29 @@ func (l *lowering) attention(a *kernel.AttentionSpec) {
 	partStrides := [2]int{queries * a.ValueWidth, queries}
 	region := l.scratch(4 * parts * (partStrides[0] + partStrides[1]))
 	partial := *a
-	partial.Out = kernel.View{Operand: region}
-	partial.LogSumExp = kernel.View{Operand: region, Offset: parts * partStrides[0]}
-	copy(partial.Out.Strides[:], ir.Shape{a.Batch, a.Heads, a.Queries, a.ValueWidth}.Strides())
-	copy(partial.LogSumExp.Strides[:], ir.Shape{a.Batch, a.Heads, a.Queries}.Strides())
+	partial.Out = denseView(region, 0, a.Batch, a.Heads, a.Queries, a.ValueWidth)
+	partial.LogSumExp = denseView(region, parts*partStrides[0], a.Batch, a.Heads, a.Queries)
 	l.attend(&partial, s, parts, partStrides)
-	l.reducePass(mergeParts(a, &partial, parts, partStrides), order{cut{1, parts}, 1, 1})
+
+	// One invocation would wait for many parts' loads in turn.
+	merge := order{cut{1, parts}, 1, 1}
+	if parts >= 32 {
+		merge.lanes = l.fit(maxParts)
+	}
+	l.reducePass(mergeParts(a, &partial, parts, partStrides), merge)
 }
 
-// attend keeps, for each query, the greatest score so far, and the sums of the
-// weights and of the weighted values relative to it.
+func denseView(region, offset int, shape ...int) kernel.View {
+	v := kernel.View{Operand: region, Offset: offset}
+	copy(v.Strides[:], ir.Shape(shape).Strides())
+	return v
+}
+
 func (l *lowering) attend(a *kernel.AttentionSpec, s sweep, parts int, partStrides [2]int) {
 	p := l.newProgram("attention")
 	d := p.describeSweep(a, s, a.Queries*a.Heads/a.KeyHeads, parts, nil, []*kernel.View{&a.Out, &a.LogSumExp})
-	outStep, sumStep := p.param(partStrides[0]), p.param(partStrides[1])
-	d.dispatch(func(w *sweeper) {
-		head, query := w.queryOf(w.row)
-		q := w.loadVector(&a.Q, head, query, a.Width)
-		start, end := w.keysSeen()
-		zero, minusInf := w.Float(0), w.Float(math.Inf(-1))
-
-		state := append([]value{minusInf, zero}, repeat(zero, a.ValueWidth/s.slices)...)
-		state = w.Fold(start, end, s.step, state, func(first value, state []value) []value {
-			keys, seen := w.keysFrom(first, end, head, query)
-			scores := make([]value, len(keys))
-			for t, key := range keys {
-				scores[t] = dot(q, w.loadVector(&a.K, w.keyHead, key, a.Width))
-			}
-			top := state[0]
-			for t, score := range w.acrossSlices(scores) {
-				scores[t] = seen[t].Select(score.Mul(w.scale), minusInf)
-				top = w.apply(ir.Max, top, scores[t])
-			}
-			base := top.Bits().Equal(minusInf.Bits()).Select(zero, top)
-			decay := w.apply(ir.Exp, state[0].Sub(base))
-			state[0] = top
-			for i := 1; i < len(state); i++ {
-				state[i] = state[i].Mul(decay)
-			}
-			for t, key := range keys {
-				weight := w.apply(ir.Exp, scores[t].Sub(base))
-				state[1] = state[1].Add(weight)
-				addScaled(state[2:], weight, w.blank(seen[t], w.loadVector(&a.V, w.keyHead, key, a.ValueWidth)))
-			}
-			return state
-		})
-
-		top, sum, out := state[0], state[1], state[2:]
-		inverse := sum.Bits().Equal(0).Select(zero, w.Float(1).Div(sum))
-		for i := range out {
-			out[i] = out[i].Mul(inverse)
-		}
-		w.storeVector(&a.Out, w.part.MulAdd(w.num(outStep), w.address(&a.Out, head, query)), out)
-		at := w.part.MulAdd(w.num(sumStep), w.address(&a.LogSumExp, head, query))
-		w.storeScalar(&a.LogSumExp, at, top.Add(w.apply(ir.Log, sum)))
-	})
+	d.outStep, d.sumStep = p.param(partStrides[0]), p.param(partStrides[1])
+	d.dispatch(passes.attend)
 }
 
 // mergeParts returns the kernel that averages the parts' outputs, each weighted
@@ -131,107 +112,57 @@ func mergeParts(a, partial *kernel.AttentionSpec, parts int, partStrides [2]int)
 }
 
 // attentionGrad lowers the backward pass to two sweeps, each of which owns what
-// it writes. Both compute the weights again from the saved log-sum-exp.
+// it writes.
 func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
-	// For each query, Out·DOut: the mean over its keys of the weights' gradients.
-	means := &kernel.View{Operand: l.scratch(4 * a.Batch * a.Heads * a.Queries)}
-	copy(means.Strides[:], ir.Shape{a.Batch, a.Heads, a.Queries}.Strides())
-	l.queryGrad(a, means)
-	l.keyGrad(a, means)
-}
+	var (
+		// For each query, Out·DOut: the mean over its keys of the weights' gradients.
+		means         kernel.View
+		read, written []*kernel.View // by the first sweep
+	)
+	if l.MaxStorageBuffers >= attentionOperands {
+		means = denseView(l.scratch(4*a.Batch*a.Heads*a.Queries), 0, a.Batch, a.Heads, a.Queries)
+		read, written = []*kernel.View{&a.Out, &a.LogSumExp, &a.DOut}, []*kernel.View{&a.DQ, &means}
+	} else {
+		a, means = l.gatherScalars(a)
+		read, written = []*kernel.View{&means, &a.LogSumExp, &a.DOut}, []*kernel.View{&a.DQ}
+	}
 
-func (l *lowering) queryGrad(a *kernel.AttentionSpec, means *kernel.View) {
 	rows := a.Queries * a.Heads / a.KeyHeads
-	s := l.chooseSweep(a, rows, true)
-	d := l.newProgram("query gradient").describeSweep(a, s, rows, 1,
-		[]*kernel.View{&a.Out, &a.LogSumExp, &a.DOut}, []*kernel.View{&a.DQ, means})
-	d.dispatch(func(w *sweeper) {
-		head, query := w.queryOf(w.row)
-		q, dOut := w.loadVector(&a.Q, head, query, a.Width), w.loadVector(&a.DOut, head, query, a.ValueWidth)
-		logSum := w.loadScalar(&a.LogSumExp, head, query).AsFloat()
-		mean := w.acrossSlices([]value{dot(dOut, w.loadVector(&a.Out, head, query, a.ValueWidth))})[0]
-		w.storeScalar(means, w.address(means, head, query), mean)
+	l.newProgram("query gradient").describeSweep(a, l.chooseSweep(a, rows, a.Width, true), rows, 1, read, written).
+		dispatch(func(p passes) { p.queryGrad(&means) })
 
-		start, end := w.keysSeen()
-		dq := w.Fold(start, end, s.step, repeat(w.Float(0), len(q)), func(first value, dq []value) []value {
-			keys, seen := w.keysFrom(first, end, head, query)
-			var dots []value
-			for _, key := range keys {
-				dots = append(dots, dot(q, w.loadVector(&a.K, w.keyHead, key, a.Width)),
-					dot(dOut, w.loadVector(&a.V, w.keyHead, key, a.ValueWidth)))
-			}
-			dots = w.acrossSlices(dots)
-			for t, key := range keys {
-				_, dScore := w.weigh(seen[t], dots[2*t], dots[2*t+1], logSum, mean)
-				addScaled(dq, dScore, w.blank(seen[t], w.loadVector(&a.K, w.keyHead, key, a.Width)))
-			}
-			return dq
-		})
-		w.storeVector(&a.DQ, w.address(&a.DQ, head, query), dq)
-	})
+	read, written = []*kernel.View{&a.LogSumExp, &a.DOut, &means}, []*kernel.View{&a.DK, &a.DV}
+	l.newProgram("key gradient").describeSweep(a, l.chooseSweep(a, a.Keys, a.Width+a.ValueWidth, true), a.Keys, 1, read, written).
+		dispatch(func(p passes) { p.keyGrad(&means) })
 }
 
-func (l *lowering) keyGrad(a *kernel.AttentionSpec, means *kernel.View) {
-	s := l.chooseSweep(a, a.Keys, true)
-	d := l.newProgram("key gradient").describeSweep(a, s, a.Keys, 1,
-		[]*kernel.View{&a.LogSumExp, &a.DOut, means}, []*kernel.View{&a.DK, &a.DV})
-	d.dispatch(func(w *sweeper) {
-		key := w.row
-		k, v := w.loadVector(&a.K, w.keyHead, key, a.Width), w.loadVector(&a.V, w.keyHead, key, a.ValueWidth)
-		start, end := w.queriesSeeing()
-		grads := w.Fold(start, end, s.step, repeat(w.Float(0), len(k)+len(v)), func(first value, grads []value) []value {
-			var heads, queries, dots []value
-			for t := range s.step {
-				head, query := w.queryOf(first.Add(t).Min(end.Sub(1)))
-				heads, queries = append(heads, head), append(queries, query)
-				dots = append(dots, dot(w.loadVector(&a.Q, head, query, a.Width), k),
-					dot(w.loadVector(&a.DOut, head, query, a.ValueWidth), v))
-			}
-			dots = w.acrossSlices(dots)
-			for t, query := range queries {
-				head := heads[t]
-				seen := first.Add(t).Less(end).And(w.sees(head, query, key))
-				logSum, mean := w.loadScalar(&a.LogSumExp, head, query), w.loadScalar(means, head, query)
-				weight, dScore := w.weigh(seen, dots[2*t], dots[2*t+1], logSum.AsFloat(), mean.AsFloat())
-				addScaled(grads[:len(k)], dScore, w.loadVector(&a.Q, head, query, a.Width))
-				addScaled(grads[len(k):], weight, w.loadVector(&a.DOut, head, query, a.ValueWidth))
-			}
-			return grads
-		})
-		w.storeVector(&a.DK, w.address(&a.DK, w.keyHead, key), grads[:len(k)])
-		w.storeVector(&a.DV, w.address(&a.DV, w.keyHead, key), grads[len(k):])
-	})
-}
-
-// weigh returns a key's weight for a query, and the gradient of their dot product.
-func (w *sweeper) weigh(seen, product, dWeight, logSum, mean value) (weight, dProduct value) {
-	weight = w.apply(ir.Exp, product.Mul(w.scale).Sub(logSum))
-	return seen.Select(weight, 0), seen.Select(weight.Mul(dWeight.Sub(mean)).Mul(w.scale), 0)
-}
-
-// blank zeroes the vector of a key that is not seen, where it may hold NaN.
-// Without a mask, no key is loaded unless some query sees it.
-func (w *sweeper) blank(seen value, vector []value) []value {
-	if w.spec.Masked {
-		for i, x := range vector {
-			vector[i] = seen.Select(x, 0)
-		}
+// gatherScalars lowers a pass that computes the means, and copies the other
+// scalars to the same binding. It returns the spec that finds them there.
+func (l *lowering) gatherScalars(a *kernel.AttentionSpec) (gathered *kernel.AttentionSpec, means kernel.View) {
+	k := &kernel.Kernel{Kind: kernel.Reduce, Inner: true}
+	for _, size := range []int{a.Batch, a.Heads, a.Queries} {
+		k.Dims = append(k.Dims, kernel.Dim{Size: size, Role: kernel.Row})
 	}
-	return vector
-}
-
-// dot keeps two sums, so that each multiply-add need not wait for the last.
-func dot(x, y []value) value {
-	sums := repeat(x[0].Builder().Float(0), 2)
-	for i := range x {
-		sums[i%2] = x[i].MulAdd(y[i], sums[i%2])
+	k.Dims = append(k.Dims, kernel.Dim{Size: a.ValueWidth, Role: kernel.Depth})
+	access := func(v kernel.View) kernel.Access {
+		return kernel.Access{Operand: v.Operand, Index: kernel.Affine{Offset: v.Offset, Strides: v.Strides[:]}}
 	}
-	return sums[0].Add(sums[1])
-}
-
-// addScaled adds scale·x to sum.
-func addScaled(sum []value, scale value, x []value) {
-	for i := range sum {
-		sum[i] = scale.MulAdd(x[i], sum[i])
+	load := func(v kernel.View, dt ir.DType) int {
+		return add(k, kernel.Value{Op: ir.Load, DType: dt, Access: access(v)})
 	}
+	queries := a.Batch * a.Heads * a.Queries
+	region := l.scratch(4 * 4 * queries)
+	store := func(value int) kernel.View {
+		v := denseView(region, len(k.Stores)*queries, a.Batch, a.Heads, a.Queries)
+		k.Stores = append(k.Stores, kernel.Store{Value: value, Access: access(v)})
+		return v
+	}
+
+	products := add(k, kernel.Value{Op: ir.Mul, DType: ir.Float32, Args: []int{load(a.Out, ir.Float32), load(a.DOut, ir.Float32)}})
+	means = store(add(k, kernel.Value{Op: ir.ReduceSum, DType: ir.Float32, Args: []int{products}}))
+	spec := *a
+	spec.LogSumExp = store(load(a.LogSumExp, ir.Float32))
+	spec.KeyLen, spec.QueryOffset = store(load(a.KeyLen, ir.Int32)), store(load(a.QueryOffset, ir.Int32))
+	l.reduce(k, extentsOf(k))
+	return &spec, means
 }

@@ -162,5 +162,6 @@ const (
 	memorySemanticsAcquireRelease  = 0x8
 	memorySemanticsWorkgroupMemory = 0x100
 
-	groupOperationReduce = 0
+	groupOperationReduce  = 0
+	loopControlDontUnroll = 2
 )

@@ -1,0 +1,336 @@
+package vkshaders
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+const (
+	// maxTiled is the widest head whose sums fit in a GPU's registers.
+	maxTiled = 256
+
+	// enoughGroups is about two for each core of a large GPU.
+	enoughGroups = 128
+
+	// tileBytes is the shared memory that every device has. It also lets four
+	// workgroups share a core of AMD's.
+	tileBytes = 16 << 10
+
+	// inFlight is how many loads from shared memory an invocation has under way.
+	// Beyond that, loops stay rolled, to save registers and the instruction cache.
+	inFlight = 4
+)
+
+// chooseTiles gives an invocation 4×4 scores, and at most 32 sums, where there
+// is work enough. Where there is not, it prefers more invocations and fewer
+// trips to memory.
+func (l *lowering) chooseTiles(a *kernel.AttentionSpec, rows, sums int) sweep {
+	const fewRows, smallest = 8, 64
+	largest := l.fit(256)
+	starved := func(s sweep) bool { return a.Batch*a.KeyHeads*ceilDiv(rows, s.rows) < enoughGroups }
+
+	s := sweep{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), depth: 4}
+	if sums > 8*s.lanes {
+		s.lanes *= 2
+	}
+	if sums > 8*s.lanes {
+		s.held = 2
+	}
+	s.rows, s.step = min(largest/s.lanes*s.held, 64), min(4*s.lanes, 64)
+	for s.size() > smallest && (starved(s) || s.rows >= 2*rows) {
+		s.rows /= 2
+	}
+	switch {
+	case rows <= fewRows:
+		s.rows = ceilPow2(rows)
+		s.lanes = max(smallest/s.rows, 32)
+		s.held, s.step = ceilDiv(s.rows*s.lanes, largest), s.lanes
+	case s.size() == smallest:
+		s.held = 2
+	default:
+		return s
+	}
+	const mostFetched = 9 // quads, by an invocation at once
+	for {
+		deeper := s
+		deeper.depth *= 2
+		if 4*s.depth >= max(a.Width, a.ValueWidth) || (s.rows+s.step)*deeper.depth > mostFetched*s.size() || deeper.sharedBytes() > tileBytes {
+			return s
+		}
+		s = deeper
+	}
+}
+
+// Rows in shared memory have an odd length, which spreads a column over the banks.
+func (s sweep) stageQuads() int    { return (s.rows + s.step) * (s.depth + 1) }
+func (s sweep) exchangeSlots() int { return s.teams() * (s.lanes + 1) }
+
+func (s sweep) sharedBytes() int { return 16*s.stageQuads() + 4*s.held*s.exchangeSlots() }
+
+// tiler generates the passes of attention for a GPU. A step is a tile of scores,
+// and each product with it is tiled as a product of matrices is: the workgroup
+// copies a little of the vectors to shared memory at a time, so the amount of
+// that does not depend on their width. Every use of shared memory ends in a barrier.
+//
+// An invocation has the cells of its rows in every lanes-th column. A list of
+// cells is by column, then row. A list of sums is by row.
+type tiler struct {
+	*sweeper
+	stage    spirv.Array // quads of vectors
+	exchange spirv.Array // from each invocation, a number for each of its rows
+}
+
+func newTiler(w *sweeper) *tiler {
+	return &tiler{w, w.Shared(spirv.Uint4, w.stageQuads()), w.Shared(wordsType(w.held), w.exchangeSlots())}
+}
+
+// side is the rows or the columns of a tile.
+type side struct {
+	first, end value
+	locate     func(index value) (head, position value)
+}
+
+// member is a query or a key. Those beyond a side's end repeat its last.
+type member struct{ head, position, inside value }
+
+func (s side) member(i value) member {
+	i = s.first.Add(i)
+	head, position := s.locate(i.Min(s.end.Sub(1)))
+	return member{head, position, i.Less(s.end)}
+}
+
+func (w *tiler) keyOf(key value) (head, position value) { return w.keyHead, key }
+
+func (w *tiler) ownSide(locate func(value) (head, position value)) side {
+	return side{w.firstRow, w.num(w.d.owned), locate}
+}
+
+// row returns one of the invocation's rows.
+func (w *tiler) row(rows side, i int) member { return rows.member(w.team.Add(i * w.teams())) }
+
+// eachCell visits the invocation's cells. Cell n is in its row i.
+func (w *tiler) eachCell(rows, columns side, visit func(n, i int, row, column member)) {
+	for j := range w.step / w.lanes {
+		for i := range w.held {
+			visit(j*w.held+i, i, w.row(rows, i), columns.member(w.lane.Add(j*w.lanes)))
+		}
+	}
+}
+
+// sumsFor returns how many elements of its rows' vectors an invocation has.
+func (w *tiler) sumsFor(width int) int { return w.held * 4 * ceilDiv(width, 4*w.lanes) }
+
+func (w *tiler) ofRow(sums []value, i int) []value {
+	n := len(sums) / w.held
+	return sums[i*n : (i+1)*n]
+}
+
+// products returns the cells of the dot products of the rows' and the columns' vectors.
+func (w *tiler) products(x *kernel.View, rows side, y *kernel.View, columns side, width int) []value {
+	quads := ceilDiv(width, 4)
+	depth := min(w.depth, ceilPow2(quads))
+	stride := depth | 1
+	left, right := w.newBlock(x, rows, width, w.rows, depth), w.newBlock(y, columns, width, w.step, depth)
+	ownRow, ownColumn := w.team.Mul(stride), w.lane.Add(w.rows).Mul(stride)
+
+	return w.FoldRolled(0, quads, depth, repeat(w.Float(0), w.held*w.step/w.lanes), func(first value, cells []value) []value {
+		lefts, rights := left.fetch(first), right.fetch(first)
+		left.put(lefts, 0, stride)
+		right.put(rights, w.rows*stride, stride)
+		w.Barrier()
+		cells = w.FoldRolled(0, depth, 1, cells, func(q value, cells []value) []value {
+			xs := make([][]value, w.held)
+			for i := range xs {
+				xs[i] = floatsOf(w.stage.Load(ownRow.Add(q).Add(i * w.teams() * stride)))
+			}
+			for j := range w.step / w.lanes {
+				for c, y := range floatsOf(w.stage.Load(ownColumn.Add(q).Add(j * w.lanes * stride))) {
+					for i, x := range xs {
+						cells[j*w.held+i] = x[c].MulAdd(y, cells[j*w.held+i])
+					}
+				}
+			}
+			return cells
+		})
+		w.Barrier()
+		return cells
+	})
+}
+
+// accumulate adds the columns' vectors, weighted by the cells, to the sums.
+func (w *tiler) accumulate(sums, cells []value, of *kernel.View, columns side, width int) {
+	quads := ceilPow2(ceilDiv(width, 4))
+	count := min(floorPow2(w.stageQuads()/quads), w.lanes)
+	slots := w.team.Mul(w.lanes + 1)
+	// A key that a mask hides from every query may hold NaN. Without one, no key
+	// is loaded unless some query sees it.
+	blanks := w.spec.Masked && (of == &w.spec.K || of == &w.spec.V)
+
+	end := columns.end.Sub(columns.first).Min(w.step)
+	copy(sums, w.FoldRolled(0, end, count, sums, func(first value, sums []value) []value {
+		b := w.newBlock(of, side{columns.first.Add(first), columns.end, columns.locate}, width, count, quads)
+		b.put(b.fetch(w.Uint(0)), 0, quads)
+		mine := slices.Clone(cells[:w.held])
+		for n := w.held; n < len(cells); n++ {
+			mine[n%w.held] = first.Less(n/w.held*w.lanes).Select(mine[n%w.held], cells[n])
+		}
+		w.exchange.Store(slots.Add(w.lane), wordsOf(mine))
+		w.Barrier()
+
+		firstSlot := slots.Add(first.And(w.lanes - 1))
+		sums = w.FoldRolled(0, count, min(count, inFlight), sums, func(c value, sums []value) []value {
+			for t := range min(count, inFlight) {
+				weights := floatsOf(w.exchange.Load(firstSlot.Add(c).Add(t)))
+				var vector []value
+				for u := range ceilDiv(quads, w.lanes) {
+					if 4*u*w.lanes < width {
+						at := c.MulAdd(quads, w.lane.And(quads-1)).Add(t*quads + u*w.lanes)
+						vector = append(vector, floatsOf(w.stage.Load(at))...)
+					}
+				}
+				if blanks {
+					blankUnseen(vector, weights)
+				}
+				for i, weight := range weights {
+					addScaled(w.ofRow(sums, i), weight, vector)
+				}
+			}
+			return sums
+		})
+		w.Barrier()
+		return sums
+	}))
+}
+
+// blankUnseen zeroes a vector if all its weights say that it is not seen.
+func blankUnseen(vector, weights []value) {
+	hidden := weights[0].Builder().Bool(true)
+	for _, weight := range weights {
+		hidden = hidden.And(weight.Bits().Equal(unseen))
+	}
+	for i, x := range vector {
+		vector[i] = hidden.Select(0.0, x)
+	}
+}
+
+// acrossLanes combines a number for each row over the invocations that share it.
+func (w *tiler) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
+	slots := w.team.Mul(w.lanes + 1)
+	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
+	w.Barrier()
+	all := w.FoldRolled(0, w.lanes, inFlight, repeat(neutral, w.held), func(lane value, all []value) []value {
+		for t := range inFlight {
+			for i, x := range floatsOf(w.exchange.Load(slots.Add(lane).Add(t))) {
+				all[i] = combine(all[i], x)
+			}
+		}
+		return all
+	})
+	w.Barrier()
+	return all
+}
+
+// block is some quads of some vectors, which the workgroup copies to the stage.
+// Neighbouring invocations take neighbouring quads.
+type block struct {
+	*tiler
+	view         view
+	width        int
+	count, quads int
+	starts       []value // of the vectors from which the invocation copies a quad
+}
+
+func (w *tiler) newBlock(of *kernel.View, s side, width, count, quads int) *block {
+	b := &block{tiler: w, view: w.d.views[of], width: width, count: count, quads: quads}
+	for i := range ceilDiv(count*quads, w.size()) {
+		m := s.member(b.vector(i))
+		b.starts = append(b.starts, w.address(of, m.head, m.position))
+	}
+	return b
+}
+
+// vector returns which vector the invocation's quad i is of.
+func (b *block) vector(i int) value { return b.Local().Shr(log2(b.quads)).Add(i * b.size() / b.quads) }
+
+// fetch returns the invocation's quads, of a block that starts at a given one.
+func (b *block) fetch(first value) []value {
+	quads := make([]value, len(b.starts))
+	for i, start := range b.starts {
+		quads[i] = b.loadQuad(b.view, start, first.Add(b.Local().And(b.quads-1)), b.width, b.width%(4*b.quads) != 0)
+	}
+	return quads
+}
+
+func (b *block) put(quads []value, offset, stride int) {
+	inside := b.Bool(true)
+	if b.count*b.quads < b.size() {
+		inside = b.Local().Less(b.count * b.quads)
+	}
+	b.If(inside, func() {
+		at := b.vector(0).MulAdd(stride, b.Local().And(b.quads-1))
+		for i, quad := range quads {
+			b.stage.Store(at.Add(offset+i*b.size()/b.quads*stride), quad)
+		}
+	})
+}
+
+// loadQuad returns a quad of a vector. If it may reach past the width, it has zeros there.
+func (w *tiler) loadQuad(v view, start, quad value, width int, ragged bool) value {
+	if v.aligned && width%4 == 0 {
+		if !ragged {
+			return w.read(v.buffer, spirv.Uint4, start.Shr(2).Add(quad))
+		}
+		return quad.Less(width/4).Select(w.read(v.buffer, spirv.Uint4, start.Shr(2).Add(quad.Min(width/4-1))), w.Zero(spirv.Uint4))
+	}
+	words := make([]value, 4)
+	for c := range words {
+		i := quad.MulAdd(4, c)
+		words[c] = i.Less(width).Select(w.read(v.buffer, spirv.Uint, start.Add(i.Min(width-1))), 0)
+	}
+	return spirv.Vector(words...)
+}
+
+// loadRow returns the invocation's elements of a row's vector.
+func (w *tiler) loadRow(of *kernel.View, row member, width int) (vector []value) {
+	start := w.address(of, row.head, row.position)
+	for u := range ceilDiv(width, 4*w.lanes) {
+		vector = append(vector, floatsOf(w.loadQuad(w.d.views[of], start, w.lane.Add(u*w.lanes), width, width%(4*w.lanes) != 0))...)
+	}
+	return vector
+}
+
+// storeRow is the reverse of loadRow, at an offset from the view.
+func (w *tiler) storeRow(of *kernel.View, offset value, row member, vector []value, width int) {
+	v, start := w.d.views[of], w.address(of, row.head, row.position).Add(offset)
+	n := 1
+	if v.aligned && width%4 == 0 {
+		n = 4
+	}
+	for e := 0; e < len(vector); e += n {
+		i := w.lane.MulAdd(4, e/4*4*w.lanes+e%4)
+		w.If(w.needed.And(row.inside).And(i.Less(width)), func() { w.write(v.buffer, start.Add(i).Shr(log2(n)), wordsOf(vector[e:e+n])) })
+	}
+}
+
+func (w *tiler) storeScalar(of *kernel.View, offset value, row member, x value) {
+	at := w.address(of, row.head, row.position).Add(offset)
+	w.If(w.needed.And(row.inside).And(w.lane.Equal(0)), func() { w.write(w.d.views[of].buffer, at, x.Bits()) })
+}
+
+func floatsOf(words value) []value {
+	floats := make([]value, words.Type().Words())
+	for i := range floats {
+		floats[i] = words.At(i).AsFloat()
+	}
+	return floats
+}
+
+func wordsOf(floats []value) value {
+	words := make([]value, len(floats))
+	for i, x := range floats {
+		words[i] = x.Bits()
+	}
+	return spirv.Vector(words...)
+}
