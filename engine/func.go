@@ -98,7 +98,7 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	var template any
 	var results []*core.Tensor
 	if p == nil {
-		results, err = rt.RunEager(ctx, c.arguments, f.body(tree.Root(&in), nil, &template))
+		results, err = f.f.runEager(ctx, c.arguments, f.body(tree.Root(&in), nil, &template))
 		if err == nil && f.f.lease != nil {
 			f.f.lease.Lend(results)
 		}
@@ -108,7 +108,7 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 		results, err = p.trace.Call(ctx, mode == Captured, c.arguments, c.signature.Variables, &c.workspace)
 	}
 	if err != nil {
-		return out, err
+		return out, namingInput(err, tree.Root(&in))
 	}
 	return filled[Out](template, results)
 }
