@@ -15,6 +15,9 @@ type counts struct {
 	Downloaded  int64 `json:"downloaded_bytes"`
 	Allocations int64 `json:"go_allocations"`
 
+	// PerLayer shares out all the dispatches, the embedding's and the output's too.
+	PerLayer float64 `json:"dispatches_per_layer,omitempty"`
+
 	// Arena holds the temporaries, which in training are chiefly the activations.
 	// Eager mode keeps no plan, so it has no LargestLive.
 	Arena       int64 `json:"arena_bytes"`
@@ -36,7 +39,7 @@ func readMeters(eng *engine.Engine) meters {
 }
 
 // countsOf returns the cost of each of the calls between two readings.
-func countsOf(before, after meters, calls int, plans []engine.PlanInfo) counts {
+func countsOf(before, after meters, calls int, j job) counts {
 	each := func(before, after int64) int64 { return (after - before + int64(calls/2)) / int64(calls) }
 	c := counts{
 		Dispatches:  each(before.Dispatches, after.Dispatches),
@@ -47,6 +50,10 @@ func countsOf(before, after meters, calls int, plans []engine.PlanInfo) counts {
 		Allocations: each(before.allocations, after.allocations),
 		Peak:        after.Peak,
 	}
+	if j.layers > 0 {
+		c.PerLayer = float64(c.Dispatches) / float64(j.layers)
+	}
+	plans := j.plans()
 	if len(plans) == 0 {
 		c.Arena = after.Arena
 	}

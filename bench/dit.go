@@ -12,8 +12,8 @@ import (
 )
 
 var ditWorkload = workload{name: "dit", unit: "tokens", variants: []variant{
-	{name: "plain", task: ditTask{ditShape: fullDiT}, twin: true},
-	{name: "checkpointed", task: ditTask{ditShape: fullDiT, Checkpointed: true}, baseline: "plain", twin: true},
+	{name: "plain", task: ditTask{ditShape: fullDiT}, rivals: inPyTorch},
+	{name: "checkpointed", task: ditTask{ditShape: fullDiT, Checkpointed: true}, baseline: "plain", rivals: inPyTorch},
 	{name: "budget", task: ditTask{ditShape: fullDiT, budget: 0.5}, baseline: "plain", runsOn: compiledModes},
 }}
 

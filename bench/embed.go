@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 )
 
 var embedWorkload = workload{name: "embed", unit: "texts", variants: []variant{
-	{twin: true, task: embedTask{
+	{rivals: inPyTorch, task: embedTask{
 		Model: "sentence-transformers/all-MiniLM-L6-v2", Texts: 32, Tokens: 128,
 		Words: strings.Fields("the of a river city music green runs under seven stone letter window cold before market"),
 	}},
@@ -30,7 +31,7 @@ func (t embedTask) amount() float64 { return float64(t.Texts) }
 func (t embedTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 	model, err := models.LoadEncoder(ctx, t.Model)
 	if err != nil {
-		return job{}, err
+		return job{}, fmt.Errorf("%w (bench sets HF_HUB_OFFLINE unless it is given --download)", err)
 	}
 	choices, err := tensor.Values[int](classes(dataStream, len(t.Words), t.Texts, t.Tokens-2))
 	if err != nil {
@@ -54,5 +55,5 @@ func (t embedTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 		}
 		return tensor.From(all), err
 	}
-	return job{call, embedder.Plans}, nil
+	return job{call: call, plans: embedder.Plans}, nil
 }

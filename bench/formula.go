@@ -8,7 +8,7 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// Weights and data come from the formulas in this file. reference/workloads.py
+// Weights and data come from the formulas in this file. peers/formula.py
 // has them too, so both sides start from the same numbers and none are stored.
 
 const (
@@ -50,18 +50,22 @@ func classes(stream, count int, dims ...int) *tensor.Tensor {
 	})
 }
 
+// parameter returns the first value of a model's variable.
+func parameter(name string, stream int, dims ...int) *tensor.Tensor {
+	centre, radius := 0.0, 0.1
+	if len(dims) > 1 {
+		radius = 1 / math.Sqrt(float64(dims[len(dims)-1]))
+	} else if strings.HasSuffix(strings.ToLower(name), "weight") {
+		centre = 1 // a norm's gain
+	}
+	return around(centre, radius, stream, dims...)
+}
+
 // initialise gives each of a model's variables its own stream, in the order of the fields.
 func initialise(model any) error {
 	stream := 0
 	for name, v := range nn.Variables(model) {
-		dims := v.Shape()
-		centre, radius := 0.0, 0.1
-		if len(dims) > 1 {
-			radius = 1 / math.Sqrt(float64(dims[len(dims)-1]))
-		} else if strings.HasSuffix(name, "Weight") {
-			centre = 1 // a norm's gain
-		}
-		if err := v.Store(around(centre, radius, stream, dims...)); err != nil {
+		if err := v.Store(parameter(name, stream, v.Shape()...)); err != nil {
 			return err
 		}
 		stream++

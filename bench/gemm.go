@@ -8,14 +8,36 @@ import (
 )
 
 var gemmWorkload = workload{name: "gemm", unit: "GFLOP", variants: []variant{
-	{name: "square", task: cube(1024), twin: true},
-	{name: "plain", task: cube(1024), baseline: "square", options: []engine.Option{engine.PlainKernels()}, runsOn: onVulkan},
-	{name: "transposed-a", task: gemmTask{Batch: 1, M: 1024, K: 1024, N: 1024, TransposeA: true}, twin: true},
-	{name: "transposed-b", task: gemmTask{Batch: 1, M: 1024, K: 1024, N: 1024, TransposeB: true}, twin: true},
-	{name: "odd", task: gemmTask{Batch: 1, M: 1021, K: 1031, N: 1019}, twin: true},
-	{name: "batched", task: gemmTask{Batch: 64, M: 256, K: 64, N: 256}, twin: true},
-	{name: "large", task: cube(4096), twin: true, runsOn: onGPU},
+	{name: "square", task: cube(1024), rivals: []rival{
+		inPyTorch[0], ncnn.in("gemm", "convolution"), iree.in("default", "16x4x4", "16x4x2"),
+	}},
+	{name: "plain", task: cube(1024), baseline: "square", options: plainKernels, runsOn: onVulkan},
+	{name: "transposed-a", task: gemmTask{Batch: 1, M: 1024, K: 1024, N: 1024, TransposeA: true}, rivals: inPyTorch},
+	{name: "transposed-b", task: gemmTask{Batch: 1, M: 1024, K: 1024, N: 1024, TransposeB: true}, rivals: inPyTorch},
+	{name: "odd", task: gemmTask{Batch: 1, M: 1021, K: 1031, N: 1019}, rivals: inPyTorch},
+	{name: "batched", task: gemmTask{Batch: 64, M: 256, K: 64, N: 256}, rivals: inPyTorch},
+	{name: "float16", task: cube(1024).inFloat16(), tolerance: halfTolerance, rivals: inPyTorch},
+	{name: "large", task: cube(4096), rivals: inPyTorch, runsOn: onGPU, targets: map[string]float64{"eager": 0.7}},
+	{
+		name: "large-float16", task: cube(4096).inFloat16(), tolerance: halfTolerance,
+		rivals: inPyTorch, runsOn: onGPU, targets: map[string]float64{"eager": 0.4},
+	},
 }}
+
+var matvecWorkload = workload{name: "matvec", unit: "GFLOP", variants: []variant{
+	{name: "float32", task: feedForwardRow, rivals: []rival{
+		inPyTorch[0], ncnn.in("inner-product"), iree.in("default", "1x4x8", "1x2x8"),
+	}},
+	{name: "plain", task: feedForwardRow, baseline: "float32", options: plainKernels, runsOn: onVulkan},
+}}
+
+// feedForwardRow is one token through a linear layer of SmolLM2.
+var feedForwardRow = gemmTask{Batch: 1, M: 1, K: 576, N: 1536, TransposeB: true}
+
+var plainKernels = []engine.Option{engine.PlainKernels()}
+
+// halfTolerance is four units in the last place of a float16.
+const halfTolerance = 4.0 / 1024
 
 // gemmTask is a batch of products of an M×K and a K×N matrix, either of which
 // may be stored transposed.
@@ -26,9 +48,15 @@ type gemmTask struct {
 	N          int  `json:"n"`
 	TransposeA bool `json:"transpose_a"`
 	TransposeB bool `json:"transpose_b"`
+	Float16    bool `json:"float16,omitempty"` // the factors and the product
 }
 
 func cube(n int) gemmTask { return gemmTask{Batch: 1, M: n, K: n, N: n} }
+
+func (t gemmTask) inFloat16() gemmTask {
+	t.Float16 = true
+	return t
+}
 
 func (t gemmTask) amount() float64 {
 	return 2e-9 * float64(t.Batch) * float64(t.M) * float64(t.K) * float64(t.N)
@@ -43,7 +71,11 @@ func (t gemmTask) start(_ context.Context, eng *engine.Engine) (job, error) {
 // operand returns the getter of a variable, so that the matrices stay on the device.
 func (t gemmTask) operand(stream, rows, columns int, transposed bool) func(*tensor.Scope) *tensor.Tensor {
 	if !transposed {
-		return tensor.NewVariable(uniform(stream, t.Batch, rows, columns)).Get
+		values := uniform(stream, t.Batch, rows, columns)
+		if t.Float16 {
+			values = values.Cast(tensor.Float16)
+		}
+		return tensor.NewVariable(values).Get
 	}
 	stored := t.operand(stream, columns, rows, false)
 	return func(s *tensor.Scope) *tensor.Tensor { return stored(s).Transpose(-2, -1) }

@@ -12,13 +12,21 @@ import (
 const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 var prefillWorkload = workload{name: "prefill", unit: "tokens", variants: []variant{
-	{name: "stored", task: prefillTask{Model: smolLM, Tokens: 256}, twin: true},
+	{name: "stored", task: prefillTask{Tokens: 256}, rivals: inPyTorch},
 }}
 
+// Rounded weights give other logits, so their tolerances tell only the right model from a wrong one.
 var decodeWorkload = workload{name: "decode", unit: "tokens", variants: []variant{
-	{name: "stored", task: stepTask{Model: smolLM, Position: 256}, twin: true},
-	{name: "float32", task: stepTask{Model: smolLM, Position: 256, load: []models.LoadOption{models.Float32()}}, baseline: "stored"},
+	{name: "stored", task: stepTask{Position: 256}, rivals: inPyTorch, targets: map[string]float64{"eager": 3}},
+	{name: "float32", task: stepTask{Position: 256, float32: true}, baseline: "stored"},
+	{name: "8-bit", task: stepTask{Position: 256, Bits: 8}, baseline: "stored", tolerance: 0.1, rivals: inLlamaCpp},
+	{name: "4-bit", task: stepTask{Position: 256, Bits: 4}, baseline: "stored", tolerance: 0.5, rivals: inLlamaCpp},
 }}
+
+// A modelTask runs a language model, which must be found or made first.
+type modelTask interface {
+	withModel(nameOrFolder string) task
+}
 
 // prefillTask is reading a prompt into a cache, as far as the logits that follow it.
 type prefillTask struct {
@@ -28,6 +36,11 @@ type prefillTask struct {
 
 func (t prefillTask) amount() float64 { return float64(t.Tokens) }
 
+func (t prefillTask) withModel(model string) task {
+	t.Model = model
+	return t
+}
+
 func (t prefillTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 	return feeding(ctx, eng, t.Model, 0, t.Tokens)
 }
@@ -36,14 +49,24 @@ func (t prefillTask) start(ctx context.Context, eng *engine.Engine) (job, error)
 type stepTask struct {
 	Model    string `json:"model"`
 	Position int    `json:"position"`
+	Bits     int    `json:"bits,omitempty"` // of quantised weights
 
-	load []models.LoadOption
+	float32 bool
 }
 
 func (stepTask) amount() float64 { return 1 }
 
+func (t stepTask) withModel(model string) task {
+	t.Model = model
+	return t
+}
+
 func (t stepTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
-	return feeding(ctx, eng, t.Model, t.Position, t.Position+1, t.load...)
+	weights := models.Quantize(t.Bits)
+	if t.float32 {
+		weights = models.Float32()
+	}
+	return feeding(ctx, eng, t.Model, t.Position, t.Position+1, weights)
 }
 
 // feeding returns the job that gives a language model the tokens from start to end of a text.
@@ -71,5 +94,5 @@ func feeding(ctx context.Context, eng *engine.Engine, name string, start, end in
 	}
 	// The plan that was last used is the one that is timed.
 	plans := func() []engine.PlanInfo { all := generator.Plans(); return all[:min(len(all), 1)] }
-	return job{call, plans}, nil
+	return job{call: call, plans: plans, layers: smolLMConfig.Layers}, nil
 }

@@ -9,16 +9,27 @@ import (
 )
 
 var gptWorkload = workload{name: "gpt", unit: "tokens", variants: []variant{
-	{task: smallGPT, twin: true},
-	{name: "large", task: gptTask{8, gpt.Config{Tokens: 50257, Length: 512, Width: 768, Layers: 12, Heads: 12}}, runsOn: onGPU},
+	{name: "float32", task: smallGPT, rivals: inPyTorchGraphs, targets: map[string]float64{"eager": 2, "graph": 1}},
+	{name: "mixed", task: smallGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch},
+	{name: "large", task: largeGPT, rivals: inPyTorch, runsOn: onGPU, targets: map[string]float64{"eager": 0.7}},
+	{name: "large-mixed", task: largeGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch, runsOn: onGPU},
 }}
 
-var smallGPT = gptTask{16, gpt.Config{Tokens: 256, Length: 64, Width: 128, Layers: 4, Heads: 4}}
+var (
+	smallGPT = gptTask{Batch: 16, Config: gpt.Config{Tokens: 256, Length: 64, Width: 128, Layers: 4, Heads: 4}}
+	largeGPT = gptTask{Batch: 8, Config: gpt.Config{Tokens: 50257, Length: 512, Width: 768, Layers: 12, Heads: 12}}
+)
 
 // gptTask is a training step of a language model.
 type gptTask struct {
 	Batch int `json:"batch"`
 	gpt.Config
+	Mixed bool `json:"mixed,omitempty"` // precision
+}
+
+func (t gptTask) mixed() gptTask {
+	t.Mixed = true
+	return t
 }
 
 func (t gptTask) amount() float64 { return float64(t.Batch * t.Length) }
@@ -29,6 +40,10 @@ func (t gptTask) start(_ context.Context, eng *engine.Engine) (job, error) {
 		data = append(data, classes(dataStream+i, t.Tokens, t.Batch, t.Length+1))
 	}
 	model := gpt.New(anyRand(), t.Config)
-	step, err := trainingStep(eng, model, model.Loss)
+	var opts []engine.FuncOption
+	if t.Mixed {
+		opts = append(opts, engine.MixedPrecision())
+	}
+	step, err := trainingStep(eng, model, model.Loss, opts...)
 	return cycle(step, data...), err
 }

@@ -1,29 +1,28 @@
-// Bench times Reprise's workloads on each device and in each mode, alone or
-// beside PyTorch.
+// Bench checks and times Reprise on each device and in each mode, alone or beside
+// other engines. The binary needs no other file, and no network.
 //
-//	go run ./bench                                  # everything, on the best device
+//	go run ./bench report                           # all of it, as Markdown to share
 //	go run ./bench gpt --mode eager,captured --device cpu,vulkan
-//	go run ./bench gemm/square mlp --pytorch python # from the repository's root
+//	go run ./bench gemm/square mlp --pytorch python
+//	go run ./bench decode/stored --profile
 //
 // Whatever runs one workload is first checked to give the same result, and is
 // then timed in turn, round after round, so that a busy machine slows all alike.
 // Beside the times it reports counts that do not depend on the machine.
 //
-// A first call includes compiling, but a driver and torch.compile have caches of
-// their own: on Mesa, set MESA_SHADER_CACHE_DISABLE=true to see the whole cost.
-//
 // To add a workload, write its file and add it to the table in workload.go. Its
-// twin for PyTorch is a function in reference/workloads.py.
+// twin for PyTorch is a method in peers/peer_pytorch.py.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/pprof"
 	"strconv"
 	"strings"
 	"time"
@@ -33,107 +32,74 @@ import (
 	"github.com/reprise/reprise/engine"
 )
 
-// settings is the command line.
-type settings struct {
-	Workloads []string `arg:"" optional:"" help:"Workloads (${workloads}) or single variants, such as gemm/square. The default is all."`
-
-	Device  []string      `default:"auto" env:"REPRISE_DEVICE" help:"Devices: auto, cpu, vulkan or vulkan:N."`
-	Mode    []engine.Mode `default:"captured" help:"Modes: eager, compiled or captured."`
-	Threads int           `default:"${threads}" help:"Threads of the CPU backend, and of PyTorch."`
-
-	Rounds    int           `default:"9" help:"How many times each is timed."`
-	RoundTime time.Duration `default:"100ms" help:"About how long a round lasts, if one call takes less."`
-
-	PyTorch        string `name:"pytorch" placeholder:"PYTHON" help:"Also time PyTorch on the CPU, with this Python."`
-	PyTorchCompile bool   `name:"pytorch-compile" default:"true" negatable:"" help:"Time torch.compile too, which takes minutes to start."`
-	PyTorchScript  string `name:"pytorch-script" default:"reference/workloads.py" help:"The workloads in PyTorch."`
-
-	JSON       bool   `help:"Write JSON Lines, not tables."`
-	CPUProfile string `name:"cpu-profile" placeholder:"FILE" help:"Write a CPU profile of the whole run."`
+type commandLine struct {
+	Run       runCommand       `cmd:"" default:"withargs" help:"Time workloads. This is the default."`
+	Check     checkCommand     `cmd:"" help:"Compare each family of kernels with the CPU backend."`
+	Start     startCommand     `cmd:"" help:"Time a new process to its first training step, with an empty cache and a filled one."`
+	Report    reportCommand    `cmd:"" help:"Do all of the above, and write a Markdown report to share."`
+	Chart     chartCommand     `cmd:"" help:"Draw the ratios to the peers in some --json results, as SVG."`
+	FirstStep firstStepCommand `cmd:"" hidden:""`
 }
 
-// Validate is called by kong.
-func (s *settings) Validate() error {
-	if s.Threads < 1 || s.Rounds < 1 {
-		return errors.New("--threads and --rounds must be at least 1")
-	}
-	if len(s.Device) == 0 || len(s.Mode) == 0 {
-		return errors.New("--device and --mode must each name at least one")
-	}
-	return nil
+// console is where a command writes.
+type console struct{ out, progress io.Writer }
+
+// engineFlags are the settings of every engine that a command opens.
+type engineFlags struct {
+	Threads int            `default:"${threads}" help:"Threads of the CPU backend, and of the peers."`
+	Tune    *time.Duration `placeholder:"DURATION" help:"How long each engine may spend tuning its kernels. The default is 0s, but 10s in a report on a GPU."`
 }
 
-func parser(s *settings) *kong.Kong {
-	return kong.Must(s, kong.Name("bench"), kong.Description("Times Reprise's workloads."), kong.Vars{
-		"workloads": strings.Join(workloadNames(), ", "),
-		"threads":   strconv.Itoa(runtime.GOMAXPROCS(0)),
-	})
+func (f engineFlags) tune() time.Duration { return *cmp.Or(f.Tune, new(time.Duration)) }
+
+// open opens an engine, with no disk cache unless the options give one.
+func (f engineFlags) open(device string, opts ...engine.Option) (*engine.Engine, error) {
+	if f.Threads < 1 || f.tune() < 0 {
+		return nil, errors.New("--threads must be at least 1, and --tune at least 0s")
+	}
+	common := []engine.Option{engine.Device(device), engine.Threads(f.Threads), engine.Tune(f.tune()), engine.CacheDir("")}
+	return engine.Open(append(common, opts...)...)
+}
+
+// resolve returns the device that a spec selects.
+func (f engineFlags) resolve(spec string) (engine.DeviceInfo, error) {
+	eng, err := f.open(spec)
+	if err != nil {
+		return engine.DeviceInfo{}, err
+	}
+	return eng.Device(), eng.Close()
+}
+
+// deviceFlags are for the commands that take one device.
+type deviceFlags struct {
+	Device      string `default:"auto" env:"REPRISE_DEVICE" help:"The device: auto, cpu, vulkan or vulkan:N."`
+	engineFlags `embed:""`
+}
+
+// args passes the flags on to a child process.
+func (f deviceFlags) args() []string {
+	return []string{"--device=" + f.Device, "--threads=" + strconv.Itoa(f.Threads), "--tune=" + f.tune().String()}
+}
+
+func execute(ctx context.Context, args []string, c console) error {
+	parser := kong.Must(new(commandLine), kong.Name("bench"), kong.Description("Checks and times Reprise."),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c), kong.Vars{
+			"workloads": strings.Join(workloadNames(), ", "),
+			"peers":     strings.Join(peerNames(), ", "),
+			"threads":   strconv.Itoa(runtime.GOMAXPROCS(0)),
+		})
+	command, err := parser.Parse(args)
+	if err != nil {
+		return err
+	}
+	return command.Run()
 }
 
 func main() {
-	var s settings
-	p := parser(&s)
-	_, err := p.Parse(os.Args[1:])
-	p.FatalIfErrorf(err)
-
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
-	p.FatalIfErrorf(s.run(ctx, os.Stdout, os.Stderr))
-}
-
-// run measures what is selected. If it fails, it still reports what it had finished.
-func (s *settings) run(ctx context.Context, out, progress io.Writer) error {
-	selected, err := selectWorkloads(s.Workloads)
-	if err != nil {
-		return err
+	if err := execute(ctx, os.Args[1:], console{os.Stdout, os.Stderr}); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
 	}
-	devices, err := resolve(s.Device, s.Threads)
-	if err != nil {
-		return err
-	}
-	if s.CPUProfile != "" {
-		file, err := os.Create(s.CPUProfile)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
-
-	var results []*result
-	for _, w := range selected {
-		var measured []*result
-		if measured, err = s.measure(ctx, w, devices, progress); err != nil {
-			break
-		}
-		results = append(results, measured...)
-	}
-	switch {
-	case len(results) == 0 && err == nil:
-		return errors.New("nothing that is selected runs on these devices in these modes")
-	case len(results) == 0:
-		return err
-	case s.JSON:
-		return errors.Join(err, writeJSON(out, results))
-	}
-	return errors.Join(err, writeTables(out, results))
-}
-
-// resolve returns the device that each spec selects.
-func resolve(specs []string, threads int) ([]engine.DeviceInfo, error) {
-	var devices []engine.DeviceInfo
-	for _, spec := range specs {
-		eng, err := engine.Open(engine.Device(spec), engine.Threads(threads))
-		if err != nil {
-			return nil, err
-		}
-		devices = append(devices, eng.Device())
-		if err := eng.Close(); err != nil {
-			return nil, err
-		}
-	}
-	return devices, nil
 }

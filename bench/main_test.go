@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,16 +19,33 @@ import (
 	"github.com/reprise/reprise/internal/vktest"
 )
 
-// bench runs a command line briefly, on the CPU unless it says otherwise.
-func bench(t *testing.T, args ...string) (string, error) {
-	t.Setenv("REPRISE_DEVICE", "cpu")
-	var s settings
-	if _, err := parser(&s).Parse(append([]string{"--rounds=2", "--round-time=1ms"}, args...)); err != nil {
-		return "", err
+// TestMain lets the test's binary be the child that runSelf starts.
+func TestMain(m *testing.M) {
+	if os.Getenv("REPRISE_BENCH_CHILD") != "" {
+		main()
+		return
 	}
+	os.Setenv("REPRISE_BENCH_CHILD", "1")
+	os.Setenv("REPRISE_DEVICE", "cpu")
+	m.Run()
+}
+
+// command runs a command line, on the CPU unless it says otherwise.
+func command(t *testing.T, args ...string) (string, error) {
 	var out bytes.Buffer
-	err := s.run(t.Context(), &out, io.Discard)
+	err := execute(t.Context(), args, console{&out, io.Discard})
 	return out.String(), err
+}
+
+// bench times workloads briefly.
+func bench(t *testing.T, args ...string) (string, error) {
+	return command(t, append([]string{"--rounds=2", "--round-time=1ms"}, args...)...)
+}
+
+func onCPU(t *testing.T, rounds int) *benchmark {
+	r := &runCommand{Mode: []engine.Mode{engine.Captured}}
+	r.Threads, r.Rounds = 1, rounds
+	return &benchmark{runCommand: r, devices: []engine.DeviceInfo{{Spec: "cpu"}}, progress: io.Discard, scratch: t.TempDir()}
 }
 
 func TestJSONHasALineForEachMode(t *testing.T) {
@@ -47,41 +65,79 @@ func TestJSONHasALineForEachMode(t *testing.T) {
 }
 
 func TestTableLabelsASoftwareDriver(t *testing.T) {
-	devices, err := resolve([]string{vktest.Spec(t)}, 1)
+	device, err := engineFlags{Threads: 1}.resolve(vktest.Spec(t))
 	require.NoError(t, err)
-	out, err := bench(t, "replay/10", "--device", devices[0].Spec)
+	out, err := bench(t, "replay/10", "--device", device.Spec)
 	require.NoError(t, err)
-	assert.Equal(t, strings.Contains(devices[0].Kind, "software"), strings.Contains(out, "(software)"), out)
+	assert.Equal(t, strings.Contains(device.Kind, "software"), strings.Contains(out, "(software)"), out)
 }
 
 func TestBadCommandLinesAreExplained(t *testing.T) {
 	for _, c := range []struct{ args, want string }{
-		{"gem", `no workload "gem"; the choices are gemm/square`},
+		{"gem", `no workload "gem"; the choices are peak/arithmetic`},
 		{"gemm/plain", "nothing that is selected runs"},
 		{"mlp --mode=fast", "fast"},
 		{"mlp --device=tpu", `no device "tpu"`},
 		{"mlp --threads=0", "at least 1"},
-		{"mlp --pytorch=python", "--pytorch-script"},
-		{"mlp --pytorch=no-such-python --pytorch-script=../reference/workloads.py", "--pytorch must name a Python"},
+		{"mlp --tune=-1s", "at least 0s"},
+		{"mlp --pytorch=no-such-python", "the peer pytorch needs a Python"},
+		{"mlp --peer=jax=python", `no peer "jax"; the choices are pytorch, ncnn`},
 	} {
 		_, err := bench(t, strings.Fields(c.args)...)
 		assert.ErrorContains(t, err, c.want, c.args)
 	}
 }
 
-func TestDifferentResultsStopTheComparison(t *testing.T) {
-	s := settings{Mode: []engine.Mode{engine.Captured}, Threads: 1, Rounds: 1}
-	w := workload{name: "gemm", variants: []variant{
+func TestAWrongResultHasNoTimesAndStopsNoOther(t *testing.T) {
+	results := onCPU(t, 1).measure(t.Context(), workload{name: "gemm", variants: []variant{
 		{name: "a", task: cube(8)},
 		{name: "b", task: gemmTask{Batch: 1, M: 8, K: 8, N: 8, TransposeB: true}, baseline: "a"},
-	}}
-	_, err := s.measure(t.Context(), w, []engine.DeviceInfo{{Spec: "cpu"}}, io.Discard)
-	assert.ErrorContains(t, err, "gemm/b (cpu, captured) differs from gemm/a (cpu, captured)")
+		{name: "c", task: cube(8).inFloat16(), baseline: "a"},
+		{name: "d", task: cube(8).inFloat16(), baseline: "a", tolerance: halfTolerance},
+	}})
+	require.Len(t, results, 4)
+	assert.Contains(t, results[1].Error, "differs from gemm/a (cpu, captured)")
+	for i, wrong := range []bool{false, true, true, false} {
+		assert.Equal(t, wrong, results[i].Wrong, results[i].Workload)
+		assert.Equal(t, wrong, results[i].Rounds == nil, results[i].Workload)
+	}
+}
 
-	assert.NoError(t, agree([]float64{-10.0005, 0.0005}, []float64{-10, 0}))
-	assert.Error(t, agree([]float64{-10, 0.002}, []float64{-10, 0}))
-	assert.Error(t, agree([]float64{math.NaN()}, []float64{1}))
-	assert.Error(t, agree([]float64{1, 1}, []float64{1}))
+func TestDifferenceIsAShareOfTheLargestElement(t *testing.T) {
+	assert.Equal(t, 0.25, difference([]float64{-8, 2}, []float64{-8, 0}))
+	assert.Zero(t, difference([]float64{0}, []float64{0}))
+	for _, got := range [][]float64{{math.NaN()}, {math.Inf(1)}, {1, 1}} {
+		assert.Equal(t, math.Inf(1), difference(got, []float64{1}))
+	}
+	assert.Equal(t, math.Inf(1), difference([]float64{1}, []float64{math.Inf(1)}))
+}
+
+func TestATimeLimitLeavesOneRound(t *testing.T) {
+	b := onCPU(t, 50)
+	b.TimeLimit = time.Nanosecond
+	assert.Len(t, b.measure(t.Context(), workload{variants: []variant{{task: cube(8)}}})[0].Rounds, 1)
+}
+
+func TestAProfileCountsOneCall(t *testing.T) {
+	for _, device := range []string{"cpu", vktest.Spec(t)} {
+		out, err := bench(t, "matvec/float32", "--profile", "--json", "--round-time=20ms", "--device", device)
+		require.NoError(t, err)
+		var r result
+		require.NoError(t, json.Unmarshal([]byte(out), &r))
+		require.Len(t, r.Profile, 1, device)
+		assert.InEpsilon(t, 2*576*1536, r.Profile[0].FLOPs, 0.01)
+		assert.InEpsilon(t, 4*(576*1536+576+1536), r.Profile[0].Bytes, 0.01)
+		assert.Positive(t, r.Profile[0].Seconds)
+	}
+}
+
+func TestEveryBaselineIsInItsVariantsComparison(t *testing.T) {
+	for _, w := range comparisons(workloads) {
+		assert.Empty(t, w.variants[0].baseline, w.name)
+		for _, v := range w.variants[1:] {
+			assert.Equal(t, w.variants[0].name, v.baseline, w.name)
+		}
+	}
 }
 
 // clockwork is a runner whose every call takes the same time.
@@ -99,22 +155,25 @@ func TestARoundLastsAboutItsTime(t *testing.T) {
 	}
 }
 
-func TestRatiosAreToTheBetterModeAndTheBaseline(t *testing.T) {
+func TestRatiosAreToEachPeerAndTheBaseline(t *testing.T) {
 	w := workload{name: "w"}
-	entry := func(name, baseline, device, mode string, arena int64, rounds ...float64) *contender {
+	entry := func(name, baseline, peer, mode string, arena int64, rounds ...float64) *contender {
 		return &contender{
-			variant: variant{name: name, baseline: baseline, task: replayTask{12}},
-			result:  &result{Workload: w.path(name), Device: device, Mode: mode, Rounds: rounds, Counts: &counts{Arena: arena}},
+			variant: variant{name: name, baseline: baseline, task: replayTask{12}, targets: map[string]float64{"eager": 2}},
+			result:  &result{Workload: w.path(name), Peer: peer, GPU: true, Mode: mode, Rounds: rounds, Counts: &counts{Arena: arena}},
 		}
 	}
-	results := summarise(w, []*contender{
-		entry("a", "", "cpu", "captured", 100, 5, 1, 2, 90, 1.5),
-		entry("a", "", "cpu", "eager", 400, 8),
-		entry("a", "", pytorchDevice, "eager", 0, 6),
-		entry("a", "", pytorchDevice, "compile", 0, 2, 4),
-		entry("b", "a", "cpu", "captured", 25, 3),
-	})
-	a, b := results[0], results[4]
-	assert.Equal(t, []float64{2, 1.75, 6, 1.5}, []float64{a.Median, a.Spread, a.Rate, a.Speedup})
-	assert.Equal(t, []float64{0, 1.5, 0.25}, []float64{b.Speedup, b.TimeRatio, b.ArenaRatio})
+	a, b := entry("a", "", "", "captured", 100, 5, 1, 2, 90, 1.5), entry("b", "a", "", "captured", 25, 3)
+	eager := entry("a", "", "pytorch", "eager", 0, 6)
+	all := []*contender{a, entry("a", "", "", "eager", 400, 8), eager, entry("a", "", "pytorch", "graph", 0, 2, 4), entry("a", "", "ncnn", "gemm", 0, 1), b}
+	summarise(w, all)
+	assert.Equal(t, []float64{2, 1.75, 6}, []float64{a.Median, a.Spread, a.Rate})
+	assert.Equal(t, versus{"pytorch", "eager", 3, 2}, a.Versus[0])
+	assert.Equal(t, []versus{{"ncnn", "gemm", 0.5, 0}, {"pytorch", "graph", 1.5, 0}}, a.againstBest())
+	assert.Equal(t, []float64{1.5, 0.25}, []float64{b.TimeRatio, b.ArenaRatio})
+	assert.Empty(t, b.Versus)
+
+	a.Versus, eager.GPU = nil, false
+	summarise(w, all)
+	assert.Zero(t, a.Versus[0].Target, "a GPU against a CPU meets no target")
 }

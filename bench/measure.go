@@ -18,7 +18,8 @@ const (
 	// second depends on the first's gradients and update.
 	checkedCalls = 2
 
-	// tolerance is how far results may differ, as a share of the largest element.
+	// tolerance is how far results may differ, as a share of the largest element,
+	// unless their variant says otherwise.
 	tolerance = 1e-4
 
 	// sampleSize is about how many elements of a result are compared.
@@ -44,62 +45,117 @@ type contender struct {
 	calls   int         // in a round
 }
 
-// measure times a workload's variants on each device, in each mode, and in PyTorch.
-func (s *settings) measure(ctx context.Context, w workload, devices []engine.DeviceInfo, progress io.Writer) (_ []*result, err error) {
-	python := &pytorch{settings: s, stderr: progress}
-	defer func() { err = errors.Join(err, python.close()) }()
-
-	var contenders []*contender
-	enter := func(v variant, r runner, res *result) {
-		res.Workload, res.Unit = w.path(v.name), w.unit+"/s"
-		contenders = append(contenders, &contender{runner: r, result: res, variant: v})
-	}
-	for _, v := range w.variants {
-		before := len(contenders)
-		for _, device := range devices {
-			for _, mode := range s.Mode {
-				if v.runsOn != nil && !v.runsOn(device, mode) {
-					continue
-				}
-				r, openErr := openSession(ctx, v, device.Spec, mode, s.Threads)
-				if openErr != nil {
-					return nil, fmt.Errorf("%s: %w", w.path(v.name), openErr)
-				}
-				defer func() { err = errors.Join(err, r.eng.Close()) }()
-				enter(v, r, &result{
-					Device: device.Spec, Name: describe(device), Software: device.Software,
-					Mode: mode.String(), Counts: &r.counts,
-				})
-			}
-		}
-		if v.twin && len(contenders) > before {
-			for _, mode := range python.modes() {
-				res := &result{Device: pytorchDevice, Mode: mode}
-				enter(v, &twin{python, request{Workload: w.name, Sizes: v.task, Mode: mode}, &res.Name}, res)
-			}
-		}
-	}
-
-	for i, c := range contenders {
-		fmt.Fprintf(progress, "starting %v\n", c.result)
-		if err := c.warmUp(ctx, s.RoundTime); err != nil {
-			return nil, fmt.Errorf("%v: %w", c.result, err)
-		}
-		if err := c.check(contenders[:i]); err != nil {
-			return nil, err
-		}
-	}
-	for range s.Rounds {
-		for _, c := range contenders {
-			elapsed, _, err := c.run(ctx, c.calls)
-			if err != nil {
-				return nil, fmt.Errorf("%v: %w", c.result, err)
-			}
-			c.Rounds = append(c.Rounds, elapsed.Seconds()/float64(c.calls))
-		}
-	}
-	return summarise(w, contenders), nil
+// A benchmark is the state of one run.
+type benchmark struct {
+	*runCommand
+	devices  []engine.DeviceInfo
+	progress io.Writer
+	scratch  string // a folder that lasts as long as the run
+	model    string // what languageModel has found
 }
+
+// measure times a comparison's variants on each device, in each mode, and in the
+// peers. A contender that fails, or gives another result, has an Error and no times.
+func (b *benchmark) measure(ctx context.Context, w workload) []*result {
+	start := time.Now()
+	var contenders []*contender
+	for _, device := range b.devices {
+		children := map[*peer]*peerProcess{}
+		for _, v := range w.variants {
+			contenders = append(contenders, b.enter(ctx, w, v, device, children)...)
+		}
+		for _, child := range children {
+			defer child.close()
+		}
+	}
+
+	var ready []*contender
+	contenders = slices.DeleteFunc(contenders, func(c *contender) bool {
+		fmt.Fprintf(b.progress, "starting %v\n", c.result)
+		err := c.warmUp(ctx, b.RoundTime)
+		if err == nil {
+			err = c.check(ready)
+		}
+		if c.fail(err); err == nil {
+			ready = append(ready, c)
+		}
+		return errors.Is(err, errUnavailable)
+	})
+	for round := 0; round < b.Rounds && (round == 0 || b.TimeLimit == 0 || time.Since(start) < b.TimeLimit); round++ {
+		ready = slices.DeleteFunc(ready, func(c *contender) bool {
+			elapsed, _, err := c.run(ctx, c.calls)
+			c.Rounds = append(c.Rounds, elapsed.Seconds()/float64(c.calls))
+			c.fail(err)
+			return err != nil
+		})
+	}
+	summarise(w, ready)
+
+	var results []*result
+	for _, c := range contenders {
+		if s, ok := c.runner.(*session); ok {
+			c.fail(s.eng.Close())
+			if (b.Profile || b.ProfileOnly == c.Workload) && c.Error == "" {
+				var err error
+				c.Profile, err = b.profile(ctx, c, s.mode)
+				c.fail(err)
+			}
+		}
+		results = append(results, c.result)
+	}
+	return results
+}
+
+// enter returns a variant's contenders on a device: one for each mode, and then the peers'.
+func (b *benchmark) enter(ctx context.Context, w workload, v variant, device engine.DeviceInfo, children map[*peer]*peerProcess) []*contender {
+	modes := slices.DeleteFunc(slices.Clone(b.Mode), func(m engine.Mode) bool { return !v.runs(device, m) })
+	if len(modes) == 0 {
+		return nil
+	}
+	label := result{Workload: w.path(v.name), Unit: cmp.Or(v.unit, w.unit) + "/s", Device: device.Spec, Software: device.Software}
+	if t, ok := v.task.(modelTask); ok {
+		model, err := b.languageModel(ctx)
+		if err != nil {
+			return []*contender{{runner: broken{err}, result: &label}}
+		}
+		v.task, label.Synthetic = t.withModel(model), model != smolLM
+	}
+
+	var entered []*contender
+	for _, mode := range modes {
+		c := &contender{result: new(label), variant: v}
+		c.Name, c.GPU, c.Mode = describe(device), isGPU(device), mode.String()
+		if s, err := openSession(ctx, b.engineFlags, v, device.Spec, mode); err != nil {
+			c.runner = broken{err}
+		} else {
+			c.runner, c.Counts = s, &s.counts
+		}
+		entered = append(entered, c)
+	}
+	for _, r := range v.rivals {
+		python := b.pythons()[r.peer.name]
+		if python == "" || !r.peer.runsBeside(device) {
+			continue
+		}
+		if children[r.peer] == nil {
+			children[r.peer] = &peerProcess{peer: r.peer, python: python, device: device, benchmark: b}
+		}
+		for _, mode := range r.modes {
+			if mode != "compile" || b.PyTorchCompile {
+				res := new(label)
+				res.Peer, res.Mode = r.peer.name, mode
+				t := &twin{children[r.peer], request{Workload: w.name, Sizes: v.task, Mode: mode}, res}
+				entered = append(entered, &contender{runner: t, result: res, variant: v})
+			}
+		}
+	}
+	return entered
+}
+
+// broken stands for a runner that could not be made.
+type broken struct{ err error }
+
+func (b broken) run(context.Context, int) (time.Duration, []float64, error) { return 0, nil, b.err }
 
 // warmUp makes the checked calls, and finds how many fill a round.
 func (c *contender) warmUp(ctx context.Context, round time.Duration) error {
@@ -125,78 +181,41 @@ func (c *contender) warmUp(ctx context.Context, round time.Duration) error {
 	return nil
 }
 
-// check fails unless c's results are those of the first of the others that does the same work.
+// check fails unless c's results are those of the first of the others that runs the
+// same variant, or else of the very first. If there is none, they need only be finite.
 func (c *contender) check(others []*contender) error {
-	work := func(c *contender) string { return cmp.Or(c.variant.baseline, c.variant.name) }
-	i := slices.IndexFunc(others, func(o *contender) bool { return work(o) == work(c) })
-	if i < 0 {
-		return nil
+	reference := c
+	if len(others) > 0 {
+		reference = others[max(0, slices.IndexFunc(others, func(o *contender) bool { return o.Workload == c.Workload }))]
 	}
-	for call, want := range others[i].samples {
-		if err := agree(c.samples[call], want); err != nil {
-			return fmt.Errorf("in call %d, %v differs from %v: %w", call+1, c.result, others[i].result, err)
+	limit := max(tolerance, c.variant.tolerance, reference.variant.tolerance)
+	for call, want := range reference.samples {
+		gap := difference(c.samples[call], want)
+		switch {
+		case math.IsInf(gap, 1):
+			return fmt.Errorf("%w: in call %d it is not finite, or has the wrong size", errWrong, call+1)
+		case gap > limit:
+			return fmt.Errorf("%w: in call %d it differs from %v by %.2g of the largest element, and may by %g", errWrong, call+1, reference.result, gap, limit)
 		}
+		c.Difference = max(c.Difference, gap)
 	}
 	return nil
 }
 
-// agree says how two samples differ, if they do by more than the tolerance.
-func agree(got, want []float64) error {
+var errWrong = errors.New("wrong result")
+
+// difference returns the largest gap between two results, as a share of the largest
+// wanted element. It is infinite if they differ in length, or either is not finite.
+func difference(got, want []float64) float64 {
 	if len(got) != len(want) {
-		return fmt.Errorf("%d elements against %d", len(got), len(want))
+		return math.Inf(1)
 	}
-	limit := tolerance * max(slices.Max(want), -slices.Min(want))
+	gap, largest := 0.0, math.SmallestNonzeroFloat32
 	for i := range want {
-		if gap := math.Abs(got[i] - want[i]); gap > limit || math.IsNaN(gap+limit) {
-			return fmt.Errorf("%g against %g", got[i], want[i])
-		}
+		gap, largest = max(gap, math.Abs(got[i]-want[i])), max(largest, math.Abs(want[i]))
 	}
-	return nil
-}
-
-// A session runs a job on an engine of its own, with no disk cache, so that its
-// first call compiles all that it needs, and the engine's counts are its alone.
-type session struct {
-	eng    *engine.Engine
-	mode   engine.Mode
-	job    job
-	counts counts // of the latest run
-}
-
-func openSession(ctx context.Context, v variant, device string, mode engine.Mode, threads int) (*session, error) {
-	opts := []engine.Option{engine.Device(device), engine.Threads(threads), engine.CacheDir("")}
-	eng, err := engine.Open(append(opts, v.options...)...)
-	if err != nil {
-		return nil, err
+	if math.IsNaN(gap / largest) {
+		return math.Inf(1)
 	}
-	j, err := v.task.start(ctx, eng)
-	if err != nil {
-		return nil, errors.Join(err, eng.Close())
-	}
-	return &session{eng: eng, mode: mode, job: j}, nil
-}
-
-func (s *session) run(ctx context.Context, calls int) (time.Duration, []float64, error) {
-	defer time.Sleep(settleTime)
-
-	ctx = engine.WithMode(ctx, s.mode)
-	before, start := readMeters(s.eng), time.Now()
-	out, err := s.job.call(ctx)
-	for i := 1; i < calls && err == nil; i++ {
-		out.Release()
-		out, err = s.job.call(ctx)
-	}
-	elapsed := time.Since(start)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer out.Release()
-	latest := countsOf(before, readMeters(s.eng), calls, s.job.plans())
-	if s.counts.Dispatches > 0 {
-		// The count is the whole process's, so the least has least of anything else in it.
-		latest.Allocations = min(latest.Allocations, s.counts.Allocations)
-	}
-	s.counts = latest
-	sample, err := sampleOf(out)
-	return elapsed, sample, err
+	return gap / largest
 }

@@ -9,7 +9,7 @@ import (
 )
 
 var mlpWorkload = workload{name: "mlp", unit: "samples", variants: []variant{
-	{task: mlpTask{Batch: 64, Inputs: 784, Hidden: 256, Outputs: 10}, twin: true},
+	{task: mlpTask{Batch: 64, Inputs: 784, Hidden: 256, Outputs: 10}, rivals: inPyTorchGraphs},
 }}
 
 // mlpTask is a training step of a classifier with one hidden layer.

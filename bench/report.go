@@ -1,135 +1,121 @@
 package main
 
 import (
-	"encoding/json"
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-	"text/tabwriter"
+	"time"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/atomicfile"
 )
 
-func writeJSON(out io.Writer, results []*result) error {
-	encoder := json.NewEncoder(out)
-	for _, r := range results {
-		if err := encoder.Encode(r); err != nil {
-			return err
+type reportCommand struct {
+	deviceFlags `embed:""`
+	timingFlags `embed:""`
+
+	Output    string        `short:"o" default:"reprise-report.md" placeholder:"FILE" help:"Where the report goes (${default})."`
+	Results   string        `placeholder:"FILE" help:"Also save the workloads' results as JSON Lines, for a chart."`
+	TimeLimit time.Duration `help:"Stop a comparison that lasts this long. The default is 5m on a GPU, and 1m elsewhere."`
+}
+
+// profiled are the variants whose kernels a report lists.
+var profiled = []string{"gpt/float32", "decode/stored"}
+
+// Run leaves the device to child processes, so that a driver that crashes or hangs costs one line of the report.
+func (r *reportCommand) Run(ctx context.Context, c console) error {
+	selected, err := r.selected()
+	if err != nil {
+		return err
+	}
+	if r.TimeLimit < 0 {
+		return errors.New("--time-limit must be positive")
+	}
+	for _, path := range []string{r.Output, r.Results} {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("%s cannot be written: %w", path, err)
 		}
 	}
-	return nil
-}
-
-// A column is left out of a table in which all of its cells are empty.
-type column struct {
-	title string
-	cell  func(*result) string
-}
-
-var labelColumns = []column{
-	{"workload", func(r *result) string { return r.Workload }},
-	{"device", deviceLabel},
-	{"mode", func(r *result) string { return r.Mode }},
-}
-
-var timeColumns = []column{
-	{"median", func(r *result) string { return duration(r.Median) }},
-	{"spread", func(r *result) string { return fmt.Sprintf("%.0f%%", 100*r.Spread) }},
-	{"best", func(r *result) string { return duration(slices.Min(r.Rounds)) }},
-	{"first call", func(r *result) string { return duration(r.First) }},
-	{"rate", func(r *result) string { return figure(r.Rate) + " " + r.Unit }},
-	{"speed", func(r *result) string { return ratio(r.Speedup, "PyTorch") }},
-	{"time", func(r *result) string { return ratio(r.TimeRatio, r.Baseline) }},
-}
-
-var countColumns = []column{
-	{"dispatches", func(r *result) string { return fmt.Sprint(r.Counts.Dispatches) }},
-	{"barriers", func(r *result) string { return fmt.Sprint(r.Counts.Barriers) }},
-	{"submissions", func(r *result) string { return fmt.Sprint(r.Counts.Submissions) }},
-	{"moved", func(r *result) string { return size(r.Counts.Uploaded + r.Counts.Downloaded) }},
-	{"Go allocations", func(r *result) string { return fmt.Sprint(r.Counts.Allocations) }},
-	{"arena", func(r *result) string { return size(r.Counts.Arena) }},
-	{"packing", func(r *result) string {
-		if r.Counts.LargestLive == 0 {
-			return ""
-		}
-		return ratio(float64(r.Counts.Arena)/float64(r.Counts.LargestLive), "live set")
-	}},
-	{"memory", func(r *result) string { return ratio(r.ArenaRatio, r.Baseline) }},
-}
-
-// writeTables writes what the devices are, then the times, then the counts.
-func writeTables(out io.Writer, results []*result) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	described := map[string]bool{}
-	for _, r := range results {
-		if !described[r.Device] {
-			fmt.Fprintf(w, "%s: %s\n", r.Device, r.Name)
-		}
-		described[r.Device] = true
+	f := findings{limit: cmp.Or(r.TimeLimit, time.Minute)}
+	if f.device, err = r.resolve(r.Device); err != nil {
+		return err
 	}
-	if slices.ContainsFunc(results, func(r *result) bool { return r.Software }) {
-		fmt.Fprintln(w, "A software driver runs on the CPU: its times say nothing of a GPU's.")
+	if r.Device = f.device.Spec; isGPU(f.device) {
+		f.limit = cmp.Or(r.TimeLimit, 5*time.Minute)
+		r.Tune = cmp.Or(r.Tune, new(10*time.Second)) // which is what programs get there
 	}
-	fmt.Fprintf(w, "\nTime of one call, over %d rounds. The spread is between the quartiles.\n", len(results[0].Rounds))
-	writeTable(w, timeColumns, results)
-	fmt.Fprintln(w, "\nCounts for one call. The arena holds the temporaries: in training, chiefly the activations.")
-	writeTable(w, countColumns, slices.DeleteFunc(slices.Clone(results), func(r *result) bool { return r.Counts == nil }))
-	return w.Flush()
+	f.flags = r.engineFlags
+
+	f.verdicts = r.check(ctx, c.progress)
+	for _, w := range comparisons(selected) {
+		f.results = append(f.results, r.measure(ctx, w, f.device, f.limit, c.progress)...)
+	}
+	launchCtx, cancel := limited(ctx, patience+r.tune())
+	defer cancel()
+	f.launches, f.launchErr = timeLaunches(launchCtx, r.deviceFlags, c.progress)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+
+	if err := atomicfile.WriteFile(r.Output, []byte(f.markdown())); err != nil {
+		return err
+	}
+	fmt.Fprintln(c.out, "wrote", r.Output)
+	if r.Results != "" {
+		err = atomicfile.Write(r.Results, func(w io.Writer) error { return write(w, true, f.results, nil) })
+	}
+	if f.wrong() {
+		return errors.Join(err, errors.New("some results are wrong, or could not be checked; the report says which"))
+	}
+	return err
 }
 
-func writeTable(w io.Writer, columns []column, results []*result) {
-	lines := make([][]string, 1+len(results))
-	for _, c := range slices.Concat(labelColumns, columns) {
-		if !slices.ContainsFunc(results, func(r *result) bool { return c.cell(r) != "" }) {
-			continue
-		}
-		lines[0] = append(lines[0], c.title)
-		for i, r := range results {
-			lines[1+i] = append(lines[1+i], c.cell(r))
+// patience is how long the checks, or the launches, may take before the driver is taken to have hung.
+const patience = 10 * time.Minute
+
+func limited(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("stopped at the time limit of %v", limit))
+}
+
+// check returns a verdict for every family, even if the child ends early.
+func (r *reportCommand) check(ctx context.Context, progress io.Writer) []verdict {
+	ctx, cancel := limited(ctx, patience+r.tune())
+	defer cancel()
+	verdicts, err := runSelf[verdict](ctx, progress, nil, append([]string{"check", "--json"}, r.deviceFlags.args()...)...)
+	for _, f := range families[len(verdicts):] {
+		verdicts = append(verdicts, verdict{Family: f.name, Tolerance: f.tolerance, Error: fmt.Sprint("not checked: ", err)})
+	}
+	return verdicts
+}
+
+// measure returns the results of a comparison, or of why it has none.
+func (r *reportCommand) measure(ctx context.Context, w workload, device engine.DeviceInfo, limit time.Duration, progress io.Writer) []*result {
+	var paths []string
+	for _, v := range w.variants {
+		if v.runs(device, engine.Captured) {
+			paths = append(paths, w.path(v.name))
 		}
 	}
-	for _, cells := range lines {
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	if len(paths) == 0 {
+		return nil
 	}
-}
-
-func deviceLabel(r *result) string {
-	if r.Software {
-		return r.Device + " (software)"
+	args := slices.Concat([]string{"run", "--json", "--no-pytorch-compile", fmt.Sprint("--time-limit=", limit/4)},
+		r.deviceFlags.args(), r.timingFlags.args(), paths)
+	if slices.Contains(profiled, paths[0]) {
+		args = append(args, "--profile-only="+paths[0])
 	}
-	return r.Device
-}
-
-// figure writes x with three digits, or all those of its whole part.
-func figure(x float64) string {
-	decimals := 0
-	for limit := 99.95; x < limit && decimals < 4; limit /= 10 {
-		decimals++
+	ctx, cancel := limited(ctx, limit+time.Duration(len(paths)+1)*r.tune())
+	defer cancel()
+	results, err := runSelf[*result](ctx, progress, nil, args...)
+	if len(results) == 0 {
+		for _, path := range paths {
+			results = append(results, &result{Workload: path, Device: device.Spec, Mode: engine.Captured.String(), Error: fmt.Sprint(err)})
+		}
 	}
-	return strconv.FormatFloat(x, 'f', decimals, 64)
-}
-
-// scaled writes x in the largest unit that it is at least one of. Each is step times the one before.
-func scaled(x, step float64, units ...string) string {
-	for ; x >= step && len(units) > 1; units = units[1:] {
-		x /= step
-	}
-	return figure(x) + " " + units[0]
-}
-
-func duration(seconds float64) string { return scaled(seconds*1e6, 1000, "µs", "ms", "s") }
-
-func size(bytes int64) string {
-	if bytes < 1024 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	return scaled(float64(bytes)/1024, 1024, "KiB", "MiB", "GiB")
-}
-
-func ratio(x float64, of string) string {
-	if x == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%.2f× %s", x, of)
+	return results
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,11 +13,19 @@ import (
 
 // A result is what was measured of a contender. Times are of one call.
 type result struct {
-	Workload string `json:"workload"`
-	Device   string `json:"device"`
-	Name     string `json:"device_name"`
-	Software bool   `json:"software_driver"` // if so, the times say nothing of a GPU
-	Mode     string `json:"mode"`
+	Workload  string `json:"workload"`
+	Synthetic bool   `json:"synthetic_weights,omitempty"`
+	Device    string `json:"device"` // Reprise's, which a peer runs beside
+	Peer      string `json:"peer,omitempty"`
+	Name      string `json:"device_name"`
+	GPU       bool   `json:"gpu"`
+	Software  bool   `json:"software_driver"` // if so, the times say nothing of a GPU
+	Mode      string `json:"mode"`
+
+	// A result with an Error has no times. Wrong says that it ran, and failed its check.
+	Error      string  `json:"error,omitempty"`
+	Wrong      bool    `json:"wrong,omitempty"`
+	Difference float64 `json:"difference"` // that the check found
 
 	First  float64   `json:"first_call_seconds"` // compilation included
 	Rounds []float64 `json:"round_seconds"`
@@ -24,18 +34,52 @@ type result struct {
 	Rate   float64   `json:"rate"`
 	Unit   string    `json:"rate_unit"`
 
-	// Speedup is the median of PyTorch's better mode, over this one.
-	Speedup float64 `json:"speedup_over_pytorch,omitempty"`
+	Versus []versus `json:"versus,omitempty"`
 
 	// These set the result against another variant's, on the same device and in the same mode.
 	Baseline   string  `json:"baseline,omitempty"`
 	TimeRatio  float64 `json:"time_over_baseline,omitempty"`
 	ArenaRatio float64 `json:"arena_over_baseline,omitempty"`
 
-	Counts *counts `json:"counts,omitempty"` // nil for PyTorch
+	Counts  *counts      `json:"counts,omitempty"` // nil for a peer
+	Profile []kernelTime `json:"profile,omitempty"`
 }
 
-func (r *result) String() string { return fmt.Sprintf("%s (%s, %s)", r.Workload, r.Device, r.Mode) }
+// versus sets a result against one mode of a peer.
+type versus struct {
+	Peer   string  `json:"peer"`
+	Mode   string  `json:"mode"`
+	Speed  float64 `json:"speed"`            // the peer's median over ours
+	Target float64 `json:"target,omitempty"` // only where both ran on a GPU
+}
+
+func (r *result) String() string { return fmt.Sprintf("%s (%s, %s)", r.Workload, r.runner(), r.Mode) }
+
+func (r *result) runner() string { return cmp.Or(r.Peer, r.Device) }
+
+func (r *result) rate() string { return figure(r.Rate) + " " + r.Unit }
+
+func (r *result) title() string {
+	if r.Synthetic {
+		return r.Workload + " (synthetic weights)"
+	}
+	return r.Workload
+}
+
+// fail records the first error, if this is one.
+func (r *result) fail(err error) {
+	if err != nil && r.Error == "" {
+		r.Error, r.Wrong, r.Rounds = err.Error(), errors.Is(err, errWrong), nil
+	}
+}
+
+// againstBest returns the ratio to the fastest mode of each peer.
+func (r *result) againstBest() []versus {
+	sorted := slices.SortedFunc(slices.Values(r.Versus), func(a, b versus) int {
+		return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Speed, b.Speed))
+	})
+	return slices.CompactFunc(sorted, func(a, b versus) bool { return a.Peer == b.Peer })
+}
 
 func describe(d engine.DeviceInfo) string {
 	if d.Spec == "cpu" {
@@ -44,25 +88,26 @@ func describe(d engine.DeviceInfo) string {
 	return fmt.Sprintf("%s, %s, %s", d.Name, d.Driver, d.Kind)
 }
 
-// summarise returns the contenders' results, with all that follows from their rounds.
-func summarise(w workload, contenders []*contender) []*result {
-	var results []*result
+// summarise gives the contenders' results all that follows from their rounds.
+func summarise(w workload, contenders []*contender) {
 	for _, c := range contenders {
 		sorted := slices.Sorted(slices.Values(c.Rounds))
 		quantile := func(p float64) float64 { return stat.Quantile(p, stat.Empirical, sorted, nil) }
 		c.Median = (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 		c.Spread = (quantile(0.75) - quantile(0.25)) / c.Median
 		c.Rate = c.variant.task.amount() / c.Median
-		results = append(results, c.result)
 	}
 	for _, c := range contenders {
-		for _, other := range results {
+		for _, other := range contenders {
 			switch {
-			case other.Workload == c.Workload && other.Device == pytorchDevice && c.Device != pytorchDevice:
-				if speedup := other.Median / c.Median; c.Speedup == 0 || speedup < c.Speedup {
-					c.Speedup = speedup
+			case other.Device != c.Device:
+			case other.Workload == c.Workload && other.Peer != "" && c.Peer == "":
+				v := versus{Peer: other.Peer, Mode: other.Mode, Speed: other.Median / c.Median}
+				if c.GPU && other.GPU && other.Peer == pytorch.name {
+					v.Target = c.variant.targets[other.Mode]
 				}
-			case c.variant.baseline != "" && other.Workload == w.path(c.variant.baseline) && other.Device == c.Device && other.Mode == c.Mode:
+				c.Versus = append(c.Versus, v)
+			case c.variant.baseline != "" && other.Workload == w.path(c.variant.baseline) && other.Peer == c.Peer && other.Mode == c.Mode:
 				c.Baseline, c.TimeRatio = other.Workload, c.Median/other.Median
 				if c.Counts != nil && other.Counts.Arena > 0 {
 					c.ArenaRatio = float64(c.Counts.Arena) / float64(other.Counts.Arena)
@@ -70,5 +115,4 @@ func summarise(w workload, contenders []*contender) []*result {
 			}
 		}
 	}
-	return results
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,7 +13,9 @@ import (
 
 // workloads is all that can be timed, in the order of the report.
 var workloads = []workload{
+	peakWorkload,
 	gemmWorkload,
+	matvecWorkload,
 	mlpWorkload,
 	gptWorkload,
 	ditWorkload,
@@ -22,7 +25,7 @@ var workloads = []workload{
 	embedWorkload,
 }
 
-// A workload is one kind of work. Its variants are timed in turn with each other.
+// A workload is one kind of work.
 type workload struct {
 	name     string
 	unit     string // of a task's amount of work
@@ -33,15 +36,21 @@ type workload struct {
 type variant struct {
 	name    string // empty if the workload has no other
 	task    task
+	unit    string // if it is not the workload's
 	options []engine.Option
 
 	// baseline names the variant that this one's time and memory are set against.
 	// Both must give the same result.
 	baseline string
 
-	// twin says that reference/workloads.py does the same work, in the function of
-	// the workload's name. The task's JSON gives that function's arguments.
-	twin bool
+	// tolerance replaces the usual one, for arithmetic that is less exact than float32's.
+	tolerance float64
+
+	// rivals do the same work, given the workload's name and the task's JSON.
+	rivals []rival
+
+	// targets has the speed that is wanted on a GPU, over each of PyTorch's modes on the same.
+	targets map[string]float64
 
 	// runsOn limits where the variant runs; nil is everywhere.
 	runsOn func(engine.DeviceInfo, engine.Mode) bool
@@ -60,6 +69,8 @@ type job struct {
 	// call does the work once and waits for it. The caller releases the result.
 	call  func(context.Context) (*tensor.Tensor, error)
 	plans func() []engine.PlanInfo
+
+	layers int // of a language model
 }
 
 // cycle returns the job that calls a function on each of its inputs in turn.
@@ -69,12 +80,37 @@ func cycle[In any](f *engine.Func[In, *tensor.Tensor], inputs ...In) job {
 		turn = (turn + 1) % len(inputs)
 		return f.Call(ctx, inputs[turn])
 	}
-	return job{call, f.Plans}
+	return job{call: call, plans: f.Plans}
 }
 
-func onVulkan(d engine.DeviceInfo, _ engine.Mode) bool { return d.Spec != "cpu" }
+func onVulkan(d engine.DeviceInfo, _ engine.Mode) bool { return isVulkan(d) }
 
-func onGPU(d engine.DeviceInfo, m engine.Mode) bool { return onVulkan(d, m) && !d.Software }
+func onGPU(d engine.DeviceInfo, _ engine.Mode) bool { return isGPU(d) }
+
+func isVulkan(d engine.DeviceInfo) bool { return d.Spec != "cpu" }
+
+func isGPU(d engine.DeviceInfo) bool { return isVulkan(d) && !d.Software }
+
+func (v variant) runs(d engine.DeviceInfo, m engine.Mode) bool {
+	return v.runsOn == nil || v.runsOn(d, m)
+}
+
+// comparisons splits workloads into the parts that are in memory together, and are
+// timed in turn: a variant, and those that follow it and have it as their baseline.
+func comparisons(selected []workload) []workload {
+	var all []workload
+	for _, w := range selected {
+		last := ""
+		for i, v := range w.variants {
+			if work := cmp.Or(v.baseline, v.name); i == 0 || work != last {
+				all, last = append(all, workload{name: w.name, unit: w.unit}), work
+			}
+			part := &all[len(all)-1]
+			part.variants = append(part.variants, v)
+		}
+	}
+	return all
+}
 
 // path returns the full name of a variant.
 func (w workload) path(variant string) string { return strings.TrimSuffix(w.name+"/"+variant, "/") }

@@ -15,7 +15,7 @@ import (
 	"github.com/reprise/reprise/internal/vktest"
 )
 
-// expectation is what PyTorch gave, as "reference/workloads.py expect" wrote it.
+// expectation is what PyTorch gave, as peers/expect.py wrote it.
 type expectation struct {
 	Workload string
 	Sizes    json.RawMessage
@@ -72,8 +72,8 @@ func TestWorkloadsFollowPyTorch(t *testing.T) {
 			require.NoError(t, err)
 			enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 				s, samples := startSession(t, open(), work, engine.Captured), c.Samples
-				if crawls(s.eng) && len(samples) > 2 {
-					t.Logf("checking 2 of %d calls; lavapipe 26 is quick enough for all", len(samples))
+				if c.Workload == "gpt" && s.eng.Device().Software && os.Getenv("CI") != "true" {
+					t.Logf("checking 2 of %d calls; CI=true checks all on a software driver too", len(samples))
 					samples = samples[:2]
 				}
 				for call, want := range samples {
@@ -124,10 +124,26 @@ func TestDiTVariantsSaveMemoryAndChangeNoResult(t *testing.T) {
 	plain, want := measure(ditTask{ditShape: shape})
 
 	checkpointed, got := measure(ditTask{ditShape: shape, Checkpointed: true})
-	assert.NoError(t, agree(got, want))
+	assert.LessOrEqual(t, difference(got, want), tolerance)
 	assert.LessOrEqual(t, 5*checkpointed.Arena, plain.Arena)
 
 	budgeted, got := measure(ditTask{ditShape: shape, budget: 0.5})
-	assert.NoError(t, agree(got, want))
+	assert.LessOrEqual(t, difference(got, want), tolerance)
 	assert.LessOrEqual(t, 2*budgeted.Arena, plain.Arena)
+}
+
+func TestSyntheticModelLoadsInEveryPrecision(t *testing.T) {
+	config, folder := smolLMConfig, t.TempDir()
+	config.Vocabulary, config.Width, config.FeedWidth, config.Layers, config.Heads = 100, 96, 64, 2, 3
+	require.NoError(t, config.synthesise(folder))
+	b := onCPU(t, 1)
+	b.model = folder
+	results := b.measure(t.Context(), decodeWorkload)
+	require.Len(t, results, 4)
+	for _, r := range results {
+		assert.Empty(t, r.Error)
+		assert.True(t, r.Synthetic)
+	}
+	assert.Less(t, results[1].Difference, results[2].Difference, "float32 is nearer than 8 bits")
+	assert.Less(t, results[2].Difference, results[3].Difference, "8 bits are nearer than 4")
 }
