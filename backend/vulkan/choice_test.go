@@ -2,10 +2,13 @@ package vulkan
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/shader"
 )
 
 // The tables are modelled on what each kind of driver reports, with sizes
@@ -129,4 +132,12 @@ func TestMatricesAreLeftOutWhereTheyCrashOrAreEmulated(t *testing.T) {
 		c.device.Matrices = [][3]int{{8, 16, 32}}
 		assert.Equal(t, c.want, len(traitsOf(&c.device).Matrices) > 0, name)
 	}
+}
+
+func TestByDefaultOnlyAGPUWithADiskCacheIsTuned(t *testing.T) {
+	assert.Equal(t, 10*time.Second, tuneBudget(&shader.Config{Tune: -1, CacheDir: "dir"}, device.Integrated))
+	assert.Zero(t, tuneBudget(&shader.Config{Tune: -1}, device.Discrete))
+	assert.Zero(t, tuneBudget(&shader.Config{Tune: -1, CacheDir: "dir"}, device.Software))
+	assert.Zero(t, tuneBudget(&shader.Config{CacheDir: "dir"}, device.Discrete))
+	assert.Equal(t, time.Second, tuneBudget(&shader.Config{Tune: time.Second}, device.Software))
 }

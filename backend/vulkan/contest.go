@@ -204,6 +204,9 @@ func (c *contest) time(next *candidate, runs int) error {
 		if err != nil {
 			return err
 		}
+		if takes := c.gpu.config.Takes; takes != nil {
+			took = takes(next.launch.Choice)
+		}
 		next.best = min(next.best, took)
 	}
 	return nil

@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"sync"
+	"time"
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/internal/device"
@@ -41,4 +42,13 @@ func Running(d backend.Device) sync.Locker { return &d.(*gpu).mu }
 func Stored(d backend.Device, key string) (code []uint32, driver []byte) {
 	kernel, _ := d.(*gpu).pipelines.store.load(key)
 	return kernel.code, kernel.driver
+}
+
+// Place returns the start and end of each dispatch, within a wait, from its timestamps.
+func Place(bits int, period float64, ticks []uint64, wait time.Duration) (times []time.Duration) {
+	origin := time.Now()
+	for _, l := range (clock{bits, period}).place(nil, ticks, lap{origin, wait}) {
+		times = append(times, l.start.Sub(origin), l.start.Sub(origin)+l.duration)
+	}
+	return times
 }

@@ -50,6 +50,9 @@ type Config struct {
 	// the code it must change the Key.
 	Tamper func(*kernel.Kernel, *Launch)
 
+	// Takes, if not nil, says how long each choice runs, in place of the tuner's clock.
+	Takes func(Choice) time.Duration
+
 	// Refuse, if not nil, says by their keys which dispatches the driver cannot compile.
 	Refuse func(key string) bool
 
