@@ -15,9 +15,9 @@ import (
 )
 
 // Quantize rounds the weights of the linear layers to 8 or 4 bits as they are
-// loaded; see [nn.Quantized]. The token embedding and the output layer get 8 bits
-// either way, or in GPT-2 become float16. That saves memory and speeds generation
-// up, and changes the results. 0 leaves the weights as they are.
+// loaded; see [nn.Quantized]. That saves memory and speeds generation up, and
+// changes the results. 0 leaves the weights as they are. The token embedding, the
+// output layer and each v_proj get 8 bits either way; GPT-2's embedding gets 16.
 //
 // A layer whose inputs are not a multiple of 32 keeps its Weight. If that is so
 // of every layer, loading fails.
@@ -26,9 +26,10 @@ func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits
 // blockSize is the weights that share a scale in an nn.Quantized.
 const blockSize = 32
 
-// vocabularyBits is what the token embedding and the output layer get, whatever
-// the other layers do. Their errors go straight into the logits.
-const vocabularyBits = 8
+// sensitiveBits is what some layers get whatever the others do: the token
+// embedding and the output layer, whose errors go straight into the logits, and
+// attention's values, which are few and cause a third of what 4 bits would lose.
+const sensitiveBits = 8
 
 // quantizable is a model that knows which of its weights to quantise.
 type quantizable interface {
@@ -78,13 +79,17 @@ func (src *source) quantize(ctx context.Context, m quantizable) error {
 	}
 	for _, p := range vocabulary { // the largest go first
 		if src.config.Type != "gpt2" {
-			start(p, vocabularyBits)
+			start(p, sensitiveBits)
 		} else if err := src.halveGPT2(ctx, p, p == table); err != nil {
 			return err
 		}
 	}
 	for _, p := range layers {
-		start(p, src.bits)
+		if strings.HasSuffix(p.Name, ".v_proj") {
+			start(p, sensitiveBits)
+		} else {
+			start(p, src.bits)
+		}
 	}
 	if started == 0 {
 		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", blockSize)

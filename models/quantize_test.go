@@ -1,7 +1,6 @@
 package models_test
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -25,7 +24,7 @@ import (
 
 // widened returns a tiny model with other sizes, which leave room for blocks, and
 // with weights that 4 bits hold exactly: whole steps from −7 to 7, and a −8 in any
-// 32 neighbours along a row or a column. The vocabulary's have a −127 instead.
+// 32 neighbours along a row or a column. Those that get 8 bits have a −127 instead.
 func widened(t *testing.T, name string, more ...edit) string {
 	wide := map[string]struct {
 		config string
@@ -44,7 +43,7 @@ func widened(t *testing.T, name string, more ...edit) string {
 					shape[i] = wide.sizes[size]
 				}
 			}
-			if shape[0] == 260 || shape[0] == 82 {
+			if shape[0] == 260 || shape[0] == 82 || strings.Contains(name, "v_proj") {
 				peak, step = -127, 1.0/64
 			}
 			values, cols := make([]int32, tensor.Zeros(shape...).Len()), shape[len(shape)-1]
@@ -64,11 +63,15 @@ func widened(t *testing.T, name string, more ...edit) string {
 
 func TestQuantizingChangesNoWeightThatFitsItsBits(t *testing.T) {
 	llama, gpt2 := widened(t, "llama"), widened(t, "gpt2")
-	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
-		for _, dir := range []string{llama, gpt2} {
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e, dirs := open(), []string{llama, gpt2}
+		if e.Device().Software {
+			dirs = dirs[:1] // it is slow to compile
+		}
+		for _, dir := range dirs {
 			logits := func(e *engine.Engine, m *models.LM) []float32 {
 				forward := engine.Compile(e, func(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor { return m.Forward(s, ids) })
-				got, err := forward.Call(ctx, tensor.From([]int32{3, 259, 0, 70}, 1, 4))
+				got, err := forward.Call(t.Context(), tensor.From([]int32{3, 259, 0, 70}, 1, 4))
 				require.NoError(t, err)
 				return enginetest.Floats(t, got)
 			}
@@ -77,14 +80,17 @@ func TestQuantizingChangesNoWeightThatFitsItsBits(t *testing.T) {
 	})
 }
 
-func TestQuantizeLeavesOnlyLayersOfOtherWidths(t *testing.T) {
+func TestQuantizeGivesEachLayerTheBitsThatSuitIt(t *testing.T) {
 	m := loadLM(t, widened(t, "llama"), models.Quantize(4))
 	for _, p := range m.Projections() {
 		in, out := p.Features()
-		if strings.HasSuffix(p.Name, "down_proj") {
+		switch path.Ext(p.Name) {
+		case ".down_proj":
 			assert.Equal(t, []int{64, 24}, p.Weight.Shape())
 			assert.Nil(t, p.Quantized)
-		} else {
+		case ".v_proj":
+			assert.Equal(t, []int{out, in / 4}, p.Quantized.Words.Shape())
+		default:
 			assert.Equal(t, []int{out, in / 8}, p.Quantized.Words.Shape())
 			assert.Nil(t, p.Weight)
 		}
@@ -194,7 +200,7 @@ func TestRealPerplexitySurvivesQuantizing(t *testing.T) {
 			t.Logf("perplexity %.3f as stored, %.3f (%+.2f%%) in 8 bits, %.3f (%+.1f%%) in 4",
 				stored, eight, 100*(eight/stored-1), four, 100*(four/stored-1))
 			assert.Less(t, eight, 1.01*stored)
-			assert.Less(t, four, 1.4*stored)
+			assert.Less(t, four, 1.2*stored)
 		})
 	}
 }

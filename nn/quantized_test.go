@@ -165,6 +165,9 @@ func TestQuantizedWeightsAreNeverHeldAsFloats(t *testing.T) {
 				return y
 			},
 		} {
+			if e.Device().Software && name != "plainly" {
+				continue // it is slow to compile, and the others differ only above the backend
+			}
 			_, err := engine.Compile(e, func(s *tensor.Scope, ids *tensor.Tensor) []*tensor.Tensor {
 				x := q.Get(s).Take(0, ids)
 				return s.Grad(through(s, x.Add(adapter.Forward(s, x))).Square().Sum(), nn.Params(adapter)...)

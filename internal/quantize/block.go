@@ -64,21 +64,22 @@ func (b *block) pack4(fields *[len(block{}) / 2]byte, peak float32) uint16 {
 var peakLevels = [...]float32{-8, -7, -7.4, -7.7, -8.3, -8.6, -9}
 
 // bestScale rounds b in several ways, fits a scale to each by least squares, and
-// returns the one that leaves the least error.
+// returns the one that leaves the least error. Errors in large weights count for
+// more, which gives a lower perplexity than counting all alike.
 func (b *block) bestScale(peak float32) float32 {
-	var relative block // to the peak, so that no square overflows
+	var relative, counts block // relative to the peak, so that no square overflows
 	for i, x := range b {
 		relative[i] = x / peak
+		counts[i] = 0.15 + float32(relative[i]*relative[i])
 	}
 	var best, explained float32
 	for _, level := range peakLevels {
-		var xq float32
-		var qq int32
-		for _, x := range &relative {
-			q := nibble(x * level)
-			xq, qq = xq+float32(x*float32(q)), qq+q*q
+		var xq, qq float32
+		for i, x := range &relative {
+			q := nibbles[byte(nearest(x*level))]
+			xq, qq = xq+float32(counts[i]*q*x), qq+float32(counts[i]*q*q)
 		}
-		if scale := xq / float32(qq); scale*xq > explained {
+		if scale := xq / qq; scale*xq > explained {
 			best, explained = scale, scale*xq
 		}
 	}
@@ -88,6 +89,14 @@ func (b *block) bestScale(peak float32) float32 {
 func widen(scale uint16) float32 { return math.Float32frombits(uint32(scale) << 16) }
 
 func nibble(x float32) int32 { return min(max(nearest(x), -8), 7) }
+
+// nibbles has the nibble for each int8 as a float, which is quicker to look up than to compute.
+var nibbles = func() (table [256]float32) {
+	for i := range table {
+		table[i] = float32(nibble(float32(int8(i))))
+	}
+	return table
+}()
 
 // nearest rounds a small x, by adding a number whose last place is worth 1. The
 // conversion keeps x from being fused with the sum, so every processor agrees.
