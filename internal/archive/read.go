@@ -105,9 +105,9 @@ func (f *File) decodeSignature(d *decoder) (*Signature, error) {
 		sites = append(sites, &ir.Site{Place: d.string(), Op: d.string(), What: d.string(), Gradient: d.bool()})
 	}
 	for range d.list("the number of nodes", maxList) {
-		s.nodes = append(s.nodes, f.decodeNode(d, s.nodes, sites))
+		s.Nodes = append(s.Nodes, f.decodeNode(d, s.Nodes, sites))
 	}
-	node := func() *ir.Node { return pick(d, "the index of a node", s.nodes) }
+	node := func() *ir.Node { return pick(d, "the index of a node", s.Nodes) }
 	s.In, s.Out = decodeValue(d, node, 0), decodeValue(d, node, 0)
 	for range d.list("the number of variables", maxList) {
 		s.State = append(s.State, State{node(), pick(d, "the index of a variable", f.variables)})

@@ -20,10 +20,10 @@ type replay struct {
 // Replay records the graph in a scope, for an input that matches. It returns
 // what gives the tensor for each node of Out. Like an op, it panics on an error.
 func (s *Signature) Replay(scope *core.Scope, in *tree.Value) func(*ir.Node) *tensor.Tensor {
-	r := &replay{scope: scope, variables: make(map[*ir.Node]*core.Variable), copies: make(map[*ir.Node]*ir.Node, len(s.nodes))}
+	r := &replay{scope: scope, variables: make(map[*ir.Node]*core.Variable), copies: make(map[*ir.Node]*ir.Node, len(s.Nodes))}
 	core.Must(s.Function, r.bind(s, in))
 	recalls := make(map[int][]int)
-	for _, n := range s.nodes {
+	for _, n := range s.Nodes {
 		if n.Op == ir.Param {
 			continue
 		}

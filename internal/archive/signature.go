@@ -19,7 +19,7 @@ type Signature struct {
 	Writes   []Write
 	Stream   core.Stream
 
-	nodes []*ir.Node // in order; only in one that was decoded
+	Nodes []*ir.Node // in order; only in one that was decoded
 }
 
 // State is a parameter that is one of the file's variables.
@@ -91,7 +91,7 @@ func (s *Signature) verify() error {
 	if err != nil {
 		return err
 	}
-	if len(g.Nodes()) != len(s.nodes) { // Verify would not see the others
+	if len(g.Nodes()) != len(s.Nodes) { // Verify would not see the others
 		return errors.New("it has nodes that nothing uses")
 	}
 	return g.Verify()
