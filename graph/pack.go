@@ -28,13 +28,22 @@ func pack(blocks []*block, target plan.Target) []int {
 	var placed []*block // by chunk and offset
 	for _, b := range blocks[:split] {
 		a.inLowestGap(b, placed)
-		i, _ := slices.BinarySearchFunc(placed, b, func(a, b *block) int {
-			return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset))
-		})
-		placed = slices.Insert(placed, i, b)
+		a.grow(b)
+		placed = insert(placed, b)
+	}
+	if target.Overlap > 0 {
+		a.spread(placed)
 	}
 	a.bySize(blocks[split:])
 	return a.chunks
+}
+
+// insert adds a block to some that are in order of chunk and offset.
+func insert(placed []*block, b *block) []*block {
+	i, _ := slices.BinarySearchFunc(placed, b, func(a, b *block) int {
+		return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset))
+	})
+	return slices.Insert(placed, i, b)
 }
 
 type arena struct {
@@ -70,7 +79,25 @@ func (a *arena) inLowestGap(b *block, placed []*block) {
 		}
 		a.put(b, b.Index, max(b.Offset, c.Offset+a.aligned(c.Bytes)))
 	}
-	a.grow(b)
+}
+
+// spread moves each block, if the arena has room, to memory that is idle for some
+// steps before and after it. A step that reused memory at once would have to wait
+// for its last user, although it needs nothing of that one's.
+func (a *arena) spread(placed []*block) {
+	for _, b := range slices.Clone(placed) {
+		i := slices.Index(placed, b)
+		placed = slices.Delete(placed, i, i+1)
+		for margin := a.target.Overlap; margin > 0; margin /= 4 {
+			trial := block{b.Place, b.first - margin, b.last + margin}
+			a.inLowestGap(&trial, placed)
+			if trial.Index < len(a.chunks) && trial.Offset+trial.Bytes <= a.chunks[trial.Index] {
+				b.Place = trial.Place
+				break
+			}
+		}
+		placed = insert(placed, b)
+	}
 }
 
 // bySize places blocks after all the others, in order of time.

@@ -37,6 +37,10 @@ func newLowering(k *kernel.Kernel, t shader.Traits, generic bool) *lowering {
 
 // Target returns the limits within which kernels for such a device are fused.
 func Target(t shader.Traits) plan.Target {
+	overlap := 8
+	if t.Software {
+		overlap = 0 // it gains more from memory that is still in the cache
+	}
 	return plan.Target{
 		// One binding is kept for scratch memory. Where there are only four, a
 		// pass that needs them all and that too has its operands pooled.
@@ -45,6 +49,7 @@ func Target(t shader.Traits) plan.Target {
 		MaxRow:      maxRow,
 		Align:       alignment(t),
 		MaxChunk:    max(t.MaxStorageRange/4, 32<<20),
+		Overlap:     overlap,
 		Attention:   func(a *kernel.AttentionSpec) bool { return supportsAttention(t, a) },
 		Scratch:     func(k *kernel.Kernel, generic bool) int { return Lower(k, t, generic).Scratch },
 	}
