@@ -145,7 +145,7 @@ func (f *function) describePlans() []PlanInfo {
 	var infos []PlanInfo
 	for element := f.recent.Front(); element != nil; element = element.Next() {
 		p := element.Value.(*cachedPlan)
-		info := PlanInfo{Signature: summary(p.fields), Bytes: p.trace.Bytes()}
+		info := PlanInfo{Signature: summary(p.fields), Cause: p.cause, Bytes: p.trace.Bytes()}
 		if built := p.trace.Planned(); built != nil {
 			info.Kernels, info.Arena, info.LargestLive = len(built.Steps), int64(built.ArenaBytes()), int64(built.Live)
 		}

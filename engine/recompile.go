@@ -56,7 +56,11 @@ func nearest(signatures [][]tree.Field, to []tree.Field) []tree.Field {
 	var best []tree.Field
 	fewest := -1
 	for _, s := range signatures {
-		if n := len(changes(s, to)); fewest < 0 || n <= fewest {
+		n := 0
+		for _, c := range changes(s, to) {
+			n += c.fields
+		}
+		if fewest < 0 || n <= fewest {
 			best, fewest = s, n
 		}
 	}
@@ -76,8 +80,11 @@ func differences(was, now []tree.Field) string {
 	return strings.Join(parts, "; ")
 }
 
-// change is one field's difference between two signatures.
-type change struct{ path, was, now string }
+// change is a difference between two signatures.
+type change struct {
+	path, was, now string
+	fields         int // that it covers
+}
 
 // changes lists the fields that differ. A signature lists its fields depth first,
 // so where one has a nil, all that the other has in its place is one change.
@@ -87,21 +94,23 @@ func changes(was, now []tree.Field) []change {
 		switch {
 		case len(was) > 0 && len(now) > 0 && was[0].Path == now[0].Path && was[0].Text != "nil" && now[0].Text != "nil":
 			if was[0].Text != now[0].Text {
-				all = append(all, change{now[0].Path, was[0].Text, now[0].Text})
+				all = append(all, change{now[0].Path, was[0].Text, now[0].Text, 1})
 			}
 			was, now = was[1:], now[1:]
 		case len(was) > 0 && len(now) > 0 && sameField(was[0], now[0]):
 			was, now = was[1:], now[1:]
 		case fills(now, was):
-			all = append(all, change{was[0].Path, "nil", textAt(now[0], was[0].Path)})
-			was, now = was[1:], skip(now, was[0].Path)
+			text, count := at(was[0].Path, now)
+			all = append(all, change{was[0].Path, "nil", text, count})
+			was, now = was[1:], now[count:]
 		case fills(was, now):
-			all = append(all, change{now[0].Path, textAt(was[0], now[0].Path), "nil"})
-			was, now = skip(was, now[0].Path), now[1:]
+			text, count := at(now[0].Path, was)
+			all = append(all, change{now[0].Path, text, "nil", count})
+			was, now = was[count:], now[1:]
 		case len(was) > len(now):
-			all, was = append(all, change{was[0].Path, was[0].Text, "absent"}), was[1:]
+			all, was = append(all, change{was[0].Path, was[0].Text, "absent", 1}), was[1:]
 		default:
-			all, now = append(all, change{now[0].Path, "absent", now[0].Text}), now[1:]
+			all, now = append(all, change{now[0].Path, "absent", now[0].Text, 1}), now[1:]
 		}
 	}
 	return all
@@ -112,18 +121,13 @@ func fills(full, empty []tree.Field) bool {
 	return len(full) > 0 && len(empty) > 0 && empty[0].Text == "nil" && under(full[0].Path, empty[0].Path)
 }
 
-// textAt describes what is at a path, given the first field in it.
-func textAt(first tree.Field, path string) string {
-	if first.Path == path {
-		return first.Text
+// at describes what some fields start with, which is in a path, and counts its fields.
+func at(path string, fields []tree.Field) (text string, count int) {
+	for count < len(fields) && under(fields[count].Path, path) {
+		count++
 	}
-	return "not nil"
-}
-
-// skip returns the fields after those in a path.
-func skip(fields []tree.Field, path string) []tree.Field {
-	for len(fields) > 0 && under(fields[0].Path, path) {
-		fields = fields[1:]
+	if fields[0].Path == path {
+		return fields[0].Text, count
 	}
-	return fields
+	return "not nil", count
 }

@@ -53,6 +53,7 @@ func guard(p *program) error {
 	for i, w := range p.Writes {
 		if !partial[i] {
 			p.Writes[i].Value = ir.Apply(ir.Where, ok.Broadcast(w.Value.Shape), w.Value, p.Params[w.Param])
+			p.Writes[i].Value.Site = w.Value.Site
 		}
 	}
 	p.reorder()

@@ -20,6 +20,7 @@ type lowering struct {
 // that a kernel which finds it needs another node stored can still have it.
 func lower(p *program) error {
 	l := &lowering{program: p, byNode: make([]*buffer, len(p.nodes)), byTuple: make(map[*ir.Node][]*buffer)}
+	p.limitDepth()
 	for i, n := range p.Params {
 		l.byNode[n.ID] = p.newBuffer(n.DType, n.Len())
 		l.byNode[n.ID].param = i
@@ -51,6 +52,25 @@ func lower(p *program) error {
 		t.order = i
 	}
 	return nil
+}
+
+// maxDepth is the longest chain of nodes that one kernel inlines, which it does
+// by recursion. Only views reach it: materialize cuts other chains sooner.
+const maxDepth = 160
+
+// limitDepth stores the nodes at which a chain would get too long.
+func (p *program) limitDepth() {
+	depths := make([]int, len(p.nodes))
+	for _, n := range p.nodes {
+		for _, in := range n.In {
+			if !p.stored[in.ID] {
+				depths[n.ID] = max(depths[n.ID], depths[in.ID]+1)
+			}
+		}
+		if depths[n.ID] >= maxDepth && n.Op != ir.Reshape && !n.Op.Separates() {
+			p.stored[n.ID] = true
+		}
+	}
 }
 
 func (l *lowering) add(t *task, n *ir.Node) {

@@ -23,7 +23,7 @@ func (p *program) sitesOf(root *ir.Node) []*ir.Site {
 		}
 		return nil
 	}) {
-		works := n.In != nil && !n.IsView() || n == root && sites == nil
+		works := len(n.In) > 0 && !n.IsView() || n == root && sites == nil
 		if inlined(n) && works && n.Site != nil {
 			sites = appendNew(sites, n.Site)
 		}

@@ -18,9 +18,13 @@ type NaNOrigin struct {
 	Constant bool
 }
 
+// watchSite explains the kernels that watching adds.
+var watchSite = &ir.Site{Op: "FindNaN"}
+
 // watchForNaN returns g with one more result, a Bool that says whether it lets
 // a NaN out. If it does, it writes nothing.
 func watchForNaN(g *ir.Graph) *ir.Graph {
+	since := ir.NextID()
 	found := ir.NewConst(ir.Int32, nil, 0)
 	for _, o := range outlets(g) {
 		found = ir.Apply(ir.Max, found, o.highest(isNaN(o.value).Cast(ir.Int32)))
@@ -30,6 +34,9 @@ func watchForNaN(g *ir.Graph) *ir.Graph {
 	for _, w := range g.Writes {
 		w.Value = ir.Apply(ir.Where, found.Broadcast(w.Value.Shape), g.Params[w.Param], w.Value)
 		watched.Writes = append(watched.Writes, w)
+	}
+	for _, n := range watched.Roots() {
+		ir.Stamp(n, since, watchSite)
 	}
 	return watched
 }
