@@ -98,7 +98,9 @@ func feeding(tokens int, opts ...models.LoadOption) func(*testing.T, *engine.Eng
 func blankSmolLM(t *testing.T) string {
 	const layers, vocabulary, width, keyWidth, feedWidth = 2, 49152, 576, 192, 1536
 	dir := t.TempDir()
-	write := func(name string, data []byte) { require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o666)) }
+	write := func(name string, data []byte) {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o666))
+	}
 	write("config.json", fmt.Appendf(nil, `{"model_type": "llama", "num_hidden_layers": %d, "vocab_size": %d,
 		"hidden_size": %d, "intermediate_size": %d, "num_attention_heads": 9, "num_key_value_heads": 3,
 		"max_position_embeddings": 8192, "rms_norm_eps": 1e-5, "rope_theta": 100000, "tie_word_embeddings": true}`,
