@@ -29,6 +29,8 @@ type finetuneCommand struct {
 	Dropout float64  `placeholder:"P" help:"Dropout on the adapter's input. The default is none."`
 	Targets []string `placeholder:"NAME" help:"The layers to adapt, such as q_proj,v_proj. The default is all."`
 	Seed    uint64   `default:"1" help:"The seed of the adapter, the held-out rows and the batches."`
+
+	MixedPrecision bool `help:"Round the factors of matrix products to float16, for a GPU's matrix units."`
 }
 
 // Validate is called by kong. It refuses the zeros that the library takes for its defaults.
@@ -51,7 +53,7 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	settings := finetune.Settings{
-		Steps: f.Steps, Batch: f.Batch, Length: f.Length, Rate: f.Rate, Seed: f.Seed,
+		Steps: f.Steps, Batch: f.Batch, Length: f.Length, Rate: f.Rate, Seed: f.Seed, MixedPrecision: f.MixedPrecision,
 		Adapter: lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
 	}
 	kind := fmt.Sprint(len(examples), " records")

@@ -50,6 +50,7 @@ func identify(lm *models.LM, rows []row, s Settings) (identity, error) {
 	for name, value := range map[string]any{
 		"steps": s.Steps, "batch": s.Batch, "length": s.Length, "rate": s.Rate, "seed": s.Seed, "rank": rank,
 		"alpha": cmp.Or(a.Alpha, 2*float64(rank)), "dropout": a.Dropout, "targets": slices.Sorted(slices.Values(a.Targets)),
+		"mixed precision": s.MixedPrecision,
 	} {
 		id.Settings[name] = fmt.Sprint(value)
 	}
@@ -106,7 +107,8 @@ func (id identity) differences(saved identity) (found []string) {
 		found = append(found, "other data") // otherwise the same file gives other rows anyway
 	}
 	for _, name := range slices.Sorted(maps.Keys(id.Settings)) {
-		if was, is := saved.Settings[name], id.Settings[name]; was != is {
+		// A switch that is newer than the saved run was off.
+		if was, is := cmp.Or(saved.Settings[name], "false"), id.Settings[name]; was != is {
 			found = append(found, fmt.Sprintf("%s %s, not %s", name, was, is))
 		}
 	}

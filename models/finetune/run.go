@@ -33,6 +33,7 @@ type Run struct {
 	state struct {
 		Adapter   *lora.Adapter    `nn:"adapter"`
 		Optimizer *optim.Optimizer `nn:"optimizer"`
+		LossScale *tensor.Variable `nn:"loss_scale"` // nil but in mixed precision
 	}
 	progress, onDisk progress
 
@@ -83,22 +84,28 @@ func Open(ctx context.Context, eng *engine.Engine, lm *models.LM, examples []Exa
 	warmUp := 1 + s.Steps/20
 	r.state.Optimizer = optim.NewAdamW(nn.Params(r.state.Adapter), s.Rate, optim.WeightDecay(0), optim.Clip(1),
 		optim.Scheduled(optim.WarmUp(warmUp, optim.Linear(max(s.Steps-warmUp, 1), 0.1))))
+
+	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
+		return nn.CrossEntropy(lm.Forward(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
+	}
+	r.loss = engine.Compile(eng, loss)
+	var opts []engine.FuncOption
+	if s.MixedPrecision {
+		opts = append(opts, engine.MixedPrecision())
+	}
+	r.step = engine.Compile(eng, func(s *tensor.Scope, b batch) *tensor.Tensor {
+		loss := loss(s.WithTraining(true).WithKey(b.Key), b)
+		r.state.Optimizer.Minimize(s, loss)
+		return loss
+	}, opts...)
+	r.state.LossScale = r.step.LossScale()
+
 	if err := r.resume(); err != nil {
 		for _, p := range lm.Projections() {
 			p.Adapter = nil
 		}
 		return nil, errors.Join(err, r.Close())
 	}
-
-	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
-		return nn.CrossEntropy(lm.Forward(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
-	}
-	r.loss = engine.Compile(eng, loss)
-	r.step = engine.Compile(eng, func(s *tensor.Scope, b batch) *tensor.Tensor {
-		loss := loss(s.WithTraining(true).WithKey(b.Key), b)
-		r.state.Optimizer.Minimize(s, loss)
-		return loss
-	})
 	return r, nil
 }
 

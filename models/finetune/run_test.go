@@ -144,3 +144,24 @@ func TestALossThatIsNotFiniteStopsTheRunAndIsNotSaved(t *testing.T) {
 	assert.ErrorContains(t, err, "the loss is NaN after 1 steps")
 	assert.NoFileExists(t, filepath.Join(dir, stateFile))
 }
+
+func TestAMixedPrecisionRunLearnsAndKeepsItsLossScale(t *testing.T) {
+	e, dir, mixed := enginetest.Open(t, "cpu"), t.TempDir(), quick
+	mixed.MixedPrecision = true
+	r, err := Open(t.Context(), e, tiny(t, "llama"), sums(9), dir, mixed)
+	require.NoError(t, err)
+	require.NoError(t, r.step.LossScale().Store(tensor.Scalar(float32(256))))
+	require.NoError(t, r.Train(t.Context(), nil))
+	require.NoError(t, r.Close())
+	assert.Less(t, r.Status().After.HeldOut, r.Status().Before.HeldOut-0.3)
+
+	r, err = Open(t.Context(), e, tiny(t, "llama"), sums(9), dir, mixed)
+	require.NoError(t, err)
+	require.NoError(t, r.Close())
+	scale, err := r.step.LossScale().Load()
+	require.NoError(t, err)
+	assert.InDelta(t, 256, enginetest.Floats(t, scale)[0], 8, "it grows a little with each step")
+
+	_, err = Open(t.Context(), e, tiny(t, "llama"), sums(9), dir, quick)
+	assert.ErrorContains(t, err, "mixed precision true, not false")
+}

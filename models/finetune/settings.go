@@ -25,6 +25,10 @@ type Settings struct {
 
 	Seed    uint64 // of the adapter, the held-out rows, the order of the rest, and dropout
 	Adapter lora.Config
+
+	// MixedPrecision runs the steps under engine.MixedPrecision. The losses before
+	// and after are measured without it.
+	MixedPrecision bool
 }
 
 // resolved fills in the defaults.

@@ -1,7 +1,9 @@
 package simd
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 )
 
@@ -53,6 +55,12 @@ func BenchmarkMatrixVector(b *testing.B) {
 	benchmarkWeights[float32](b, "float32", 4)
 	benchmarkWeights[BFloat16](b, "bfloat16", 2)
 	benchmarkWeights[Float16](b, "float16", 2)
+	for _, bits := range []int{8, 4} {
+		const k, n = 576, 1 << 18
+		w := Quantized{bits, bytes.Repeat([]byte{0x5a}, n*k*bits/8), slices.Repeat([]BFloat16{0x3f80}, n*k/BlockSize)}
+		x, dst := ramp(k), ramp(n)
+		rate(b, fmt.Sprint("q", bits, "/Dots/1"), "GB/s", len(w.Fields)+2*len(w.Scales), func() { w.Dots(dst, x, k/BlockSize) })
+	}
 }
 
 func benchmarkWeights[W Weight](b *testing.B, name string, size int) {
