@@ -312,8 +312,8 @@ func TestTheTuningBudgetIsTheOptionsOrTheEnvironments(t *testing.T) {
 	assert.ErrorContains(t, err, "must not be negative")
 }
 
-// The budget is too small for all of the model's products, so that the second
-// process also meets some that were left untuned.
+// On a software driver the budget is too small for all of the model's products, so
+// the second process also meets some that were left untuned.
 func TestD1ASecondProcessReachesItsFirstGPTStepWarm(t *testing.T) {
 	const marker = "REPRISE_TEST_GPT_STEP"
 	type report struct {
@@ -343,7 +343,8 @@ func TestD1ASecondProcessReachesItsFirstGPTStepWarm(t *testing.T) {
 	dir := t.TempDir()
 	process := func() (r report) {
 		cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), marker+"="+dir, "REPRISE_TUNE=1s")
+		// Unoptimised, lavapipe compiles in less than half the time.
+		cmd.Env = append(os.Environ(), marker+"="+dir, "REPRISE_TUNE=1s", "GALLIVM_PERF=nopt")
 		out, err := cmd.Output()
 		require.NoError(t, err, "%s", out)
 		require.NoError(t, json.NewDecoder(strings.NewReader(string(out))).Decode(&r), "%s", out)
