@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import torch
+
 from formula import sample
 from peer_pytorch import Workloads
 

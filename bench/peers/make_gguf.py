@@ -14,9 +14,10 @@ from pathlib import Path
 import gguf
 import ml_dtypes  # noqa: F401 (gives NumPy bfloat16)
 import numpy as np
-from formula import Floats
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
+
+from formula import Floats
 
 
 def find(model: str, file: str) -> Path:
@@ -59,7 +60,8 @@ def make_gguf(model: str, kind: str, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         wide, narrow = Path(folder, "wide.gguf"), Path(folder, "narrow.gguf")
         convert(model, wide)
-        run = subprocess.run(["llama-quantize", wide, narrow, kind], capture_output=True, text=True, errors="replace")
+        command = ["llama-quantize", str(wide), str(narrow), kind]
+        run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if run.returncode:
             raise RuntimeError(f"llama-quantize failed: {run.stderr[-500:]}")
         narrow.replace(path)

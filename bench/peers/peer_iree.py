@@ -12,6 +12,7 @@ from typing import Any
 import iree.compiler
 import iree.runtime as rt
 import numpy as np
+
 from formula import Floats, factors
 from serve import Peer, Step, serve
 

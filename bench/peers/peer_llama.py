@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from formula import DATA_STREAM, Floats, classes
 from make_gguf import make_gguf
 from serve import Peer, Step, serve

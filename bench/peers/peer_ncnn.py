@@ -11,6 +11,7 @@ from typing import Any
 
 import ncnn
 import numpy as np
+
 from formula import Floats, factors
 from serve import Peer, Step, serve
 

@@ -17,10 +17,11 @@ from typing import Any
 import numpy.typing as npt
 import torch
 import torch.nn.functional as F
-from formula import BATCHES, DATA_STREAM, Floats, classes, factors, uniform
-from serve import Peer, Step, Unavailable, serve
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+
+from formula import BATCHES, DATA_STREAM, Floats, classes, factors, uniform
+from serve import Peer, Step, Unavailable, serve
 from torch_layers import GPT, DiTBlock
 
 Function = Callable[..., Tensor]

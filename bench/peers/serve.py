@@ -103,7 +103,7 @@ def serve(open_peer: Callable[[argparse.Namespace], Peer]) -> None:
                 wait_until_idle()
         except Unavailable:
             reply = {"unavailable": True}
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (the other modes go on)
             traceback.print_exc()
             reply = {"error": f"{type(error).__name__}: {error}"}
         print(json.dumps(reply), file=replies, flush=True)
