@@ -37,10 +37,10 @@ type llamaBlock struct {
 }
 
 func (b *llamaBlock) forward(s *tensor.Scope, x *tensor.Tensor, p pass) *tensor.Tensor {
-	h := b.AttendNorm.Forward(s, x)
-	q := splitHeads(b.Q.Forward(s, h), b.heads)
-	k := splitHeads(b.K.Forward(s, h), b.keyHeads)
-	v := splitHeads(b.V.Forward(s, h), b.keyHeads)
+	h := p.normalize(s, b.AttendNorm, x)
+	q := splitHeads(h.project(s, b.Q), b.heads)
+	k := splitHeads(h.project(s, b.K), b.keyHeads)
+	v := splitHeads(h.project(s, b.V), b.keyHeads)
 	if b.QNorm != nil {
 		q, k = b.QNorm.Forward(s, q), b.KNorm.Forward(s, k)
 	}
@@ -48,9 +48,8 @@ func (b *llamaBlock) forward(s *tensor.Scope, x *tensor.Tensor, p pass) *tensor.
 	attended := p.attend(s, b.layer, q, k, v)
 	x = p.wanted(b.layer, x.Add(b.Out.Forward(s, joinHeads(attended))))
 
-	h = b.FeedNorm.Forward(s, x)
-	h = b.activate(b.Gate.Forward(s, h)).Mul(b.Up.Forward(s, h))
-	return x.Add(b.Down.Forward(s, h))
+	h = p.normalize(s, b.FeedNorm, x)
+	return x.Add(b.Down.Forward(s, b.activate(h.project(s, b.Gate)).Mul(h.project(s, b.Up))))
 }
 
 func (b *llamaBlock) projections() []*Projection {
