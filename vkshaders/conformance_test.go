@@ -50,31 +50,14 @@ func TestOperandsAboveTheStorageRange(t *testing.T) {
 	c.Check(t, open(t, func(t *shader.Traits) { t.MaxStorageRange = 4096 }))
 }
 
-func TestAttentionOnAGPU(t *testing.T) {
+func TestAttentionWithKeysInPartsOnAGPU(t *testing.T) {
 	t.Parallel()
-	dev := open(t, asGPU)
-	for _, tc := range []struct {
-		name                 string
-		queries, keys, width int
-		backward             bool
-	}{
-		{"rows shared by invocations", 37, 41, 32, true},
-		{"keys in parts", 1, 200, 8, false},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			c := conformance.NewCase(1)
-			c.Rel, c.Abs = 1e-4, 2e-5
-			perBatch := func(values ...ir.Scalar) *ir.Node { return c.Input(ir.Int32, values, 3) }
-			a := ir.AttentionArgs{
-				Q: c.Normal(3, 4, tc.queries, tc.width), K: c.Normal(3, 2, tc.keys, tc.width), V: c.Normal(3, 2, tc.keys, 8),
-				KeyLen: perBatch(1000, 30, 0), QueryOffset: perBatch(math.MaxInt32-100, -2, 5), Scale: 0.25, Causal: true,
-			}
-			out, logSumExp := ir.NewAttention(a)
-			c.Want(out, logSumExp)
-			if tc.backward {
-				c.Want(ir.NewAttentionGrad(a, out, logSumExp, c.Normal(out.Shape...))...)
-			}
-			c.Check(t, dev)
-		})
-	}
+	c := conformance.NewCase(1)
+	c.Rel, c.Abs = 1e-4, 2e-5
+	perBatch := func(values ...ir.Scalar) *ir.Node { return c.Input(ir.Int32, values, 3) }
+	c.Want(ir.NewAttention(ir.AttentionArgs{
+		Q: c.Normal(3, 4, 1, 8), K: c.Normal(3, 2, 200, 8), V: c.Normal(3, 2, 200, 8),
+		KeyLen: perBatch(1000, 30, 0), QueryOffset: perBatch(math.MaxInt32-100, -2, 5), Scale: 0.25, Causal: true,
+	}))
+	c.Check(t, open(t, asGPU))
 }

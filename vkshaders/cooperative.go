@@ -30,6 +30,7 @@ func (l *lowering) cooperativeTilings(s shader.MatrixShape) []tiling {
 		{{32, 32}, {2, 2}},
 		{{32, 16}, {2, 4}},
 		{{16, 16}, {2, 2}},
+		{{8, 8}, {4, 4}},
 	} {
 		t := tiling{family: cooperative, sides: upright, tile: shape[0], group: shape[1], team: subgroup, step: maxStep, matrix: s}
 		whole := t.tile[outer]%s.M == 0 && t.tile[inner]%s.N == 0 && t.step%s.K == 0 &&
@@ -75,27 +76,25 @@ func (m *product) multiplyCooperatively() {
 	stage := m.Shared(spirv.Uint4, m.stageLen())
 
 	// load returns the matrices of the subgroup's tile along a side.
-	load := func(side int, t spirv.Type, size, depth int) []value {
+	load := func(side int, t spirv.Type, size int, depth value) []value {
 		var matrices []value
 		for i := 0; i < m.tile[side]; i += size {
-			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), m.Uint(depth))
+			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), depth)
 			byRows := m.factors[side].alongDepth == (t == spirv.LeftMatrix)
 			matrices = append(matrices, stage.LoadMatrix(t, cell, pitch, byRows))
 		}
 		return matrices
 	}
-	put := func(f fetch, words []value) {
+	put := func(f fetch, halves []value) {
 		cell, _ := m.cell(f.side, f.offset, f.depth)
-		stage.Store(cell, spirv.Vector(words...))
+		stage.Store(cell, spirv.Vector(pack(2, halves)...))
 	}
 	fetches := slices.Concat(m.fetches(outer, cellHalves), m.fetches(inner, cellHalves))
 	zeros := repeat(m.ZeroMatrix(), m.tile[outer]/m.matrix.M*m.tile[inner]/m.matrix.N)
-	m.storeMatrices(stage, m.inStages(fetches, zeros, put, func(sums []value) []value {
-		for depth := 0; depth < m.step; depth += m.matrix.K {
-			lefts, rights := load(outer, spirv.LeftMatrix, m.matrix.M, depth), load(inner, spirv.RightMatrix, m.matrix.N, depth)
-			for i := range sums {
-				sums[i] = sums[i].AddProduct(lefts[i/len(rights)], rights[i%len(rights)])
-			}
+	m.storeMatrices(stage, m.inStages(fetches, put, m.matrix.K, zeros, func(depth value, sums []value) []value {
+		lefts, rights := load(outer, spirv.LeftMatrix, m.matrix.M, depth), load(inner, spirv.RightMatrix, m.matrix.N, depth)
+		for i := range sums {
+			sums[i] = sums[i].AddProduct(lefts[i/len(rights)], rights[i%len(rights)])
 		}
 		return sums
 	}))
@@ -106,7 +105,7 @@ func (m *product) multiplyCooperatively() {
 func (m *product) storeMatrices(stage spirv.Array, sums []value) {
 	height, pitch, cells := m.matrix.M, m.bandPitch(), m.block(inner)/cellFloats
 	across := m.tile[inner] / m.matrix.N
-	m.For(0, len(sums)/across, 1, func(band value) {
+	m.FoldRolled(0, len(sums)/across, 1, nil, func(band value, _ []value) []value {
 		first := m.member[outer].MulAdd(height*pitch, m.member[inner].Mul(m.tile[inner]/cellFloats))
 		for i := 0; i < len(sums); i += across {
 			m.If(band.Equal(i/across), func() {
@@ -126,5 +125,6 @@ func (m *product) storeMatrices(stage spirv.Array, sums []value) {
 			m.storeLine(offset, m.places(inner, column.Mul(cellFloats), cellFloats), quad)
 		})
 		m.Barrier()
+		return nil
 	})
 }

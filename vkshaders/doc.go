@@ -3,9 +3,9 @@
 // It is pure: it makes no Vulkan call, and needs no compiler. Programs have no
 // need of it, since the Vulkan backend calls it for them.
 //
-// The shaders need Vulkan 1.1 and no optional feature. Subgroup operations are
-// used where a device has them. Results are deterministic: nothing adds
-// floats atomically.
+// The shaders need Vulkan 1.1 and no optional feature. Subgroup operations,
+// cooperative matrices and 64-bit loads are used where a device has them and
+// they pay. Results are deterministic: nothing adds floats atomically.
 //
 // # How a kernel becomes code
 //
@@ -20,4 +20,12 @@
 //
 // Work that takes several dispatches is written as several kernels, derived
 // from the first, that pass data through scratch memory.
+//
+// # Matrix products
+//
+// A product is decided in two steps. Its order of additions (order.go) follows
+// from its extents and the device: the cut of its depth, and whether lanes or
+// cooperative matrices share that depth. Its tiling (tiling.go) may then be any
+// that keeps to the order, so it can follow strides, the maker of the device
+// (vendor.go) or a tuner's timings without changing a bit. [Choices] lists them.
 package vkshaders

@@ -37,6 +37,9 @@ func factorsOf(k *kernel.Kernel, sides [2]kernel.Role) [2]int {
 func (p *program) describeFactor(t tiling, side int) factor {
 	k, role := p.k, t.sides[side]
 	f := factor{value: factorsOf(k, t.sides)[side]}
+	if v := &k.Values[f.value]; t.family == cooperative && v.Op == ir.Cast && k.Values[v.Args[0]].DType == ir.Float16 {
+		f.value = v.Args[0] // it need not be widened and narrowed again
+	}
 	if t.family != loose && t.family != direct {
 		f.alongDepth = p.flag(runsAlongDepth(k, f.value, role))
 	}
@@ -89,15 +92,15 @@ func runsAlongDepth(k *kernel.Kernel, factor int, side kernel.Role) bool {
 // they are zero. Each list is a run whose length is a power of two up to maxStep,
 // and which starts at a multiple of that.
 //
-// With halves set, the elements are the bits of Float16 values.
-func (m *product) patch(side int, across, depths []place, halves bool) []value {
+// For cooperative matrices, the elements are the bits of Float16 values.
+func (m *product) patch(side int, across, depths []place) []value {
 	f, role := m.factors[side], m.sides[side]
 	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.Depth, depths[d]) }
 	elements := make([]value, len(across)*len(depths))
 	switch {
-	case f.blocks == nil || halves:
+	case f.blocks == nil:
 		for i := range elements {
-			elements[i] = m.evaluate(f.value, at(i/len(depths), i%len(depths)), halves)
+			elements[i] = m.frame(at(i/len(depths), i%len(depths))).value(f.value)
 		}
 	case f.blocks.role == kernel.Depth:
 		for i := range across {
@@ -111,20 +114,12 @@ func (m *product) patch(side int, across, depths []place, halves bool) []value {
 		}
 	}
 	for i, v := range elements {
+		if m.family == cooperative {
+			v = arith.Cast(v, m.k.Values[f.value].DType, ir.Float16)
+		}
 		elements[i] = depths[i%len(depths)].valid.Select(v, m.Zero(v.Type()))
 	}
 	return elements
-}
-
-// evaluate returns a value at a point, as a Float16 if half is set.
-func (e *emitter) evaluate(i int, pt point, half bool) value {
-	if !half {
-		return e.frame(pt).value(i)
-	}
-	if v := &e.k.Values[i]; v.Op == ir.Cast && e.k.Values[v.Args[0]].DType == ir.Float16 {
-		i = v.Args[0]
-	}
-	return arith.Cast(e.frame(pt).value(i), e.k.Values[i].DType, ir.Float16)
 }
 
 // unpack returns a run of n weights within the block at a point. It loads each

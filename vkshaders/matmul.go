@@ -180,10 +180,10 @@ func (m *product) sumDirect(start value) []value {
 		depths := m.depths(k, m.step)
 		var ys []value
 		for _, run := range inners {
-			ys = append(ys, m.patch(inner, run, depths, false)...)
+			ys = append(ys, m.patch(inner, run, depths)...)
 		}
 		for r, run := range outers {
-			for i, x := range m.patch(outer, run, depths, false) {
+			for i, x := range m.patch(outer, run, depths) {
 				line := sums[(r*len(run)+i/m.step)*width:][:width]
 				for j := range line {
 					line[j] = arith.MulAdd(x, ys[j*m.step+i%m.step], line[j])
@@ -207,7 +207,7 @@ func (m *product) storeTile(sums []value) {
 		line(m.Uint(0), sums)
 		return
 	}
-	m.Fold(0, m.tile[outer], 1, sums, line)
+	m.FoldRolled(0, m.tile[outer], 1, sums, line)
 }
 
 // storeLine runs the kernel's stores for sums at some places along the inner

@@ -17,46 +17,62 @@ type product struct {
 	swapA, swapB bool
 }
 
-// build returns the product of two random matrices, and their elements.
-func (p product) build() (j *job, result *ir.Node, a, b func(row, col int) float32) {
-	j = &job{}
+// factors returns random elements for the two matrices, in row-major order.
+func (p product) factors() (a, b []float32) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	matrix := func(rows, cols int, swap bool) (*ir.Node, func(row, col int) float32) {
-		values := tabulate(rows*cols, func(int) float32 { return rng.Float32() - 0.5 })
-		at := func(i int) float32 { return values[i] }
-		if swap {
-			return input(j, at, cols, rows).Swap(0, 1), func(row, col int) float32 { return values[col*rows+row] }
-		}
-		return input(j, at, rows, cols), func(row, col int) float32 { return values[row*cols+col] }
-	}
-	x, a := matrix(p.m, p.k, p.swapA)
-	y, b := matrix(p.k, p.n, p.swapB)
-	return j, x.MatMul(y), a, b
+	draw := func(int) float32 { return rng.Float32() - 0.5 }
+	return tabulate(p.m*p.k, draw), tabulate(p.k*p.n, draw)
 }
 
-func TestEveryTilingGivesThePlainKernelsBits(t *testing.T) {
+// build returns the product of the factors, each stored by rows unless it is swapped.
+func (p product) build() (*job, *ir.Node) {
+	j := &job{}
+	matrix := func(values []float32, rows, cols int, swap bool) *ir.Node {
+		if swap {
+			return input(j, func(i int) float32 { return values[i%rows*cols+i/rows] }, cols, rows).Swap(0, 1)
+		}
+		return input(j, func(i int) float32 { return values[i] }, rows, cols)
+	}
+	a, b := p.factors()
+	return j, matrix(a, p.m, p.k, p.swapA).MatMul(matrix(b, p.k, p.n, p.swapB))
+}
+
+// requireNear compares some of a result with sums in float64, of factors that are
+// rounded to Float16 if half is set.
+func (p product) requireNear(t *testing.T, got []float32, half bool) {
+	round := func(x float32) float64 {
+		if half {
+			return ir.Float16.Float64(ir.Float16.Scalar(float64(x)))
+		}
+		return float64(x)
+	}
+	a, b := p.factors()
+	for i := len(got) - 1; i >= 0; i -= 1 + len(got)/1000 {
+		var sum float64
+		for k := range p.k {
+			sum += round(a[i/p.n*p.k+k]) * round(b[k*p.n+i%p.n])
+		}
+		require.InDelta(t, sum, got[i], 1e-5)
+	}
+}
+
+func TestDefaultTilesGiveThePlainKernelsBits(t *testing.T) {
 	t.Parallel()
 	for _, tc := range []struct {
 		name   string
 		device func(*shader.Traits)
 		product
 	}{
-		{"GPU, 128×128", asGPU, product{m: 1412, k: 20, n: 1412, swapA: true}},
+		{"GPU, 128×128", func(t *shader.Traits) { t.Software, t.VendorID = false, nvidia }, product{m: 1412, k: 20, n: 1412, swapA: true}},
 		{"GPU, 64×64", asGPU, product{m: 771, k: 19, n: 770, swapB: true}},
 		{"GPU, thin", asGPU, product{m: 1100, k: 50, n: 5}},
 		{"software, large", asSoftware, product{m: 1001, k: 272, n: 1003, swapB: true}},
 		{"software, thin", asSoftware, product{m: 300, k: 50, n: 5, swapA: true}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			j, result, a, b := tc.build()
+			j, result := tc.build()
 			plain := evaluate[float32](t, open(t, tc.device, asPlain), j, result)[0]
-			for i := len(plain) - 1; i >= 0; i -= 997 {
-				var sum float64
-				for k := range tc.k {
-					sum += float64(a(i/tc.n, k)) * float64(b(k, i%tc.n))
-				}
-				require.InDelta(t, sum, plain[i], 1e-5)
-			}
+			tc.requireNear(t, plain, false)
 			requireEach(t, evaluate[float32](t, open(t, tc.device), j, result)[0], func(i int) float32 { return plain[i] })
 		})
 	}
@@ -87,9 +103,11 @@ func BenchmarkMatMul(b *testing.B) {
 		{"shallow", false, product{m: 1024, k: 128, n: 512}},
 		{"plain vector", true, product{m: 1, k: 576, n: 1536, swapB: true}},
 		{"vector", false, product{m: 1, k: 576, n: 1536, swapB: true}},
+		{"plain vector across", true, product{m: 1, k: 576, n: 1536}},
+		{"vector across", false, product{m: 1, k: 576, n: 1536}},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
-			j, result, _, _ := tc.build()
+			j, result := tc.build()
 			l := j.start(b, vktest.Open(b, shader.Config{Plain: tc.plain}), result)
 			for b.Loop() {
 				require.NoError(b, l.Run(l.params, l.results))

@@ -1,8 +1,6 @@
 package vkshaders
 
 import (
-	"slices"
-
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
@@ -32,46 +30,35 @@ func (m *product) fetches(side, length int) []fetch {
 	return fetches
 }
 
-// fetchStep loads the invocation's share of the step that starts at depth k: its
-// elements or, for cooperative matrices, words that each hold two.
-func (m *product) fetchStep(fetches []fetch, k value) []value {
-	var elements []value
-	for _, f := range fetches {
-		across, deep := f.length, 1
-		if m.factors[f.side].alongDepth {
-			across, deep = 1, f.length
-		}
-		elements = append(elements, m.patch(f.side, m.places(f.side, f.offset, across), m.depths(k.Add(f.depth), deep), m.family == cooperative)...)
+// load returns the elements of a fetch, in the step that starts at depth k.
+func (m *product) load(f fetch, k value) []value {
+	across, deep := f.length, 1
+	if m.factors[f.side].alongDepth {
+		across, deep = 1, f.length
 	}
-	if m.family == cooperative {
-		return pack(2, elements)
-	}
-	return elements
+	return m.patch(f.side, m.places(f.side, f.offset, across), m.depths(k.Add(f.depth), deep))
 }
 
 // inStages multiplies one step's factors from shared memory while the next
-// step's are on their way to registers. put stores what one fetch has loaded.
-func (m *product) inStages(fetches []fetch, sums []value, put func(fetch, []value), multiply func(sums []value) []value) []value {
-	n := len(sums)
-	state := slices.Concat(sums, m.fetchStep(fetches, m.start))
-	return m.Fold(m.start, m.end, m.step, state, func(k value, state []value) []value {
-		loaded := state[n:]
-		for _, f := range fetches {
-			count := f.length
-			if m.family == cooperative {
-				count /= 2
-			}
-			put(f, loaded[:count])
-			loaded = loaded[count:]
+// step's are on their way to registers. put stores what a fetch has loaded, and
+// multiply takes the terms from a depth within the step to the next stride.
+//
+// The first round has nothing to multiply, and the last fetches a step again in
+// vain. That keeps the code to one copy of the fused loads.
+func (m *product) inStages(fetches []fetch, put func(fetch, []value), stride int, sums []value, multiply func(value, []value) []value) []value {
+	return m.Fold(m.start, m.end.Add(m.step), m.step, sums, func(k value, sums []value) []value {
+		loaded := make([][]value, len(fetches))
+		for i, f := range fetches {
+			loaded[i] = m.load(f, k.Less(m.end).Select(k, m.start))
+		}
+		sums = m.FoldRolled(0, k.Equal(m.start).Select(0, m.step), stride, sums, multiply)
+		m.Barrier()
+		for i, f := range fetches {
+			put(f, loaded[i])
 		}
 		m.Barrier()
-		// The last step fetches itself again, which spares a branch.
-		next := k.Add(m.step)
-		fetched := m.fetchStep(fetches, next.Less(m.end).Select(next, k))
-		sums := multiply(state[:n])
-		m.Barrier()
-		return slices.Concat(sums, fetched)
-	})[:n]
+		return sums
+	})
 }
 
 // sumStaged keeps each factor in shared memory with its side contiguous.
@@ -96,12 +83,8 @@ func (m *product) sumStaged() []value {
 			shared[f.side].Store(f.depth.MulAdd(m.pitch(f.side), f.offset).Add(i*stride), element)
 		}
 	}
-	return m.inStages(fetches, sums, put, func(sums []value) []value { return m.multiplyShared(shared, sums) })
-}
-
-func (m *product) multiplyShared(shared [2]spirv.Array, sums []value) []value {
 	const unroll = 4
-	return m.Fold(0, m.step, unroll, sums, func(k value, sums []value) []value {
+	return m.inStages(fetches, put, unroll, sums, func(k value, sums []value) []value {
 		for d := range unroll {
 			var lines [2][]value
 			for side := range lines {

@@ -207,13 +207,18 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 		first = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 4)
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
-		first = line(maxThin, 4, 4)
-		if q, ok := k.Quantized(factorsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.Depth) {
+		weights := factorsOf(k, sides)[inner]
+		switch q, ok := k.Quantized(weights); {
+		case ok && k.BlocksAlong(q, kernel.Depth):
 			first = line(maxThin, 2, maxStep)
+		case runsAlongDepth(k, weights, sides[inner]):
+			first = line(maxThin, 2, 8)
+		default:
+			first = line(maxThin, 4, 4)
 		}
-	case e.outputs() >= largeProduct/e[kernel.Depth] && wide >= 2*lanes:
-		// This runs faster, but takes three times as long to compile.
-		first = line(32, 2, 4)
+	case e.outputs() >= largeProduct/e[kernel.Depth] && wide >= 4*lanes:
+		// This runs half as fast again, but takes twice as long to compile.
+		first = line(16, 4, 4)
 	}
 	all := []tiling{first, line(32, 2, 4), line(16, 4, 4), line(16, 2, 4), line(16, 1, 4), line(8, 4, 8), tiled(staged, [2]int{4, 4}, [2]int{8, 8}, 16)}
 	for i := range all {
@@ -223,7 +228,7 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 }
 
 // largeProduct is a number of multiply-adds.
-const largeProduct = 1 << 28
+const largeProduct = 1 << 26
 
 // isPadded reports whether a side's factor has bounds along it, as the patches
 // of a convolution do. Its addresses are then better computed across

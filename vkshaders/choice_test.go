@@ -1,0 +1,138 @@
+package vkshaders_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/vkshaders"
+)
+
+const amd, apple, nvidia, arm, broadcom, qualcomm, intel = 0x1002, 0x106b, 0x10de, 0x13b5, 0x14e4, 0x5143, 0x8086
+
+// kernel returns that of the product, with factors of some type.
+func (p product) kernel(t *testing.T, dt ir.DType) *kernel.Kernel {
+	var g ir.Graph
+	matrix := func(rows, cols int, swap bool) *ir.Node {
+		if swap {
+			g.Params = append(g.Params, ir.NewParam(dt, ir.Shape{cols, rows}))
+			return g.Params[len(g.Params)-1].Swap(0, 1)
+		}
+		g.Params = append(g.Params, ir.NewParam(dt, ir.Shape{rows, cols}))
+		return g.Params[len(g.Params)-1]
+	}
+	g.Results = []*ir.Node{matrix(p.m, p.k, p.swapA).MatMul(matrix(p.k, p.n, p.swapB))}
+	return productsOf(t, &g, gpu, false)[0]
+}
+
+// withMatrices returns a GPU with cooperative matrices.
+func withMatrices(vendor uint32, subgroup int, shapes ...shader.MatrixShape) shader.Traits {
+	t := gpu
+	t.VendorID, t.MinSubgroup, t.MaxSubgroup, t.Matrices = vendor, subgroup, subgroup, shapes
+	return t
+}
+
+func TestEachVendorHasItsDefault(t *testing.T) {
+	t.Parallel()
+	square := product{m: 2048, k: 2048, n: 2048}
+	for vendor, want := range map[uint32][2]string{
+		amd:      {"staged 64x64", "cooperative"},
+		apple:    {"staged 64x64", "staged"},
+		nvidia:   {"staged 128x128", "cooperative"},
+		arm:      {"direct 32x32", "direct"},
+		broadcom: {"staged 32x32", "staged"},
+		qualcomm: {"staged 64x64", "staged"},
+		intel:    {"staged 64x64", "cooperative"},
+		0x1234:   {"staged 64x64", "staged"},
+	} {
+		traits := withMatrices(vendor, 32, shader.MatrixShape{M: 16, N: 16, K: 16})
+		for i, dt := range []ir.DType{ir.Float32, ir.Float16} {
+			assert.Contains(t, vkshaders.Lower(square.kernel(t, dt), traits, false).Choice, want[i], "vendor %#x, %v", vendor, dt)
+		}
+	}
+}
+
+func TestChoicesAreTakenByName(t *testing.T) {
+	t.Parallel()
+	software, least := gpu, gpu
+	asSoftware(&software)
+	leastAllowed(&least)
+	for _, traits := range []shader.Traits{gpu, software, least} {
+		for _, p := range []product{{m: 512, k: 2048, n: 256}, {m: 1, k: 576, n: 1536, swapB: true}, {m: 576, k: 1536, n: 8}} {
+			k := p.kernel(t, ir.Float32)
+			choices, usual := vkshaders.Choices(k, traits), vkshaders.Lower(k, traits, false)
+			require.Greater(t, len(choices), 1)
+			assert.LessOrEqual(t, len(choices), 10)
+			assert.Equal(t, choices[0], usual.Choice)
+			assert.Equal(t, choices[0], vkshaders.LowerAs(k, traits, false, "staged 3x3x3 3x3").Choice)
+			keys := map[string]bool{}
+			for _, choice := range choices {
+				launch := vkshaders.LowerAs(k, traits, false, choice)
+				assert.Equal(t, choice, launch.Choice)
+				assert.Equal(t, usual.Scratch, launch.Scratch)
+				keys[launch.Dispatches[0].Key] = true
+			}
+			assert.Len(t, keys, len(choices))
+		}
+	}
+}
+
+func TestATinyProductHasNoChoice(t *testing.T) {
+	t.Parallel()
+	k := product{m: 4, k: 4, n: 4}.kernel(t, ir.Float32)
+	assert.Nil(t, vkshaders.Choices(k, gpu))
+	assert.Empty(t, vkshaders.LowerAs(k, gpu, false, "staged 32x32x16 4x4").Choice)
+}
+
+// The sizes are those of SmolLM2 with 135M and 360M parameters.
+func TestDecodingTakesOneDispatchForEachProduct(t *testing.T) {
+	t.Parallel()
+	software := gpu
+	asSoftware(&software)
+	for _, size := range [][2]int{{576, 192}, {576, 576}, {576, 1536}, {1536, 576}, {576, 49152}, {960, 320}, {2560, 960}} {
+		for _, swap := range []bool{false, true} {
+			k := product{m: 1, k: size[0], n: size[1], swapB: swap}.kernel(t, ir.Float32)
+			launch := vkshaders.Lower(k, gpu, false)
+			assert.Contains(t, launch.Choice, "vector", size)
+			assert.Len(t, launch.Dispatches, 1, size)
+			assert.Len(t, vkshaders.Lower(k, software, false).Dispatches, 1, size)
+		}
+	}
+}
+
+func TestCooperativeCodeIsValidInEveryShape(t *testing.T) {
+	t.Parallel()
+	validate := vktest.SPIRVChecker(t)
+	for _, tc := range []struct {
+		shape    shader.MatrixShape
+		subgroup int
+	}{
+		{shader.MatrixShape{M: 16, N: 16, K: 16}, 32},
+		{shader.MatrixShape{M: 16, N: 16, K: 16}, 64},
+		{shader.MatrixShape{M: 16, N: 8, K: 8}, 32},
+		{shader.MatrixShape{M: 8, N: 16, K: 16}, 16},
+		{shader.MatrixShape{M: 8, N: 8, K: 16}, 8},
+	} {
+		t.Run(fmt.Sprint(tc), func(t *testing.T) {
+			// No tiling suits the first shape.
+			traits := withMatrices(intel, tc.subgroup, shader.MatrixShape{M: 64, N: 64, K: 16}, tc.shape)
+			k := product{m: 300, k: 1001, n: 263, swapB: true}.kernel(t, ir.Float16)
+			choices := vkshaders.Choices(k, traits)
+			require.Greater(t, len(choices), 1)
+			assert.False(t, slices.ContainsFunc(choices, func(c shader.Choice) bool { return !strings.HasPrefix(string(c), "cooperative") }))
+			for i, choice := range choices {
+				d := vkshaders.LowerAs(k, traits, i%2 == 1, choice).Dispatches[0]
+				assert.Equal(t, tc.subgroup, d.Subgroup)
+				validate(d.Code())
+			}
+		})
+	}
+}

@@ -1,0 +1,218 @@
+package vkshaders_test
+
+import (
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/internal/conformance"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders"
+)
+
+// way is a family of products, and the kind of device that it is forced on.
+type way struct {
+	force  shader.Choice
+	device func(*shader.Traits)
+}
+
+var ways = map[string]way{
+	"loose":             {"loose", asGPU},
+	"direct on a GPU":   {"direct", asGPU},
+	"direct on the CPU": {"direct", asSoftware},
+	"staged":            {"staged", asGPU},
+	"split":             {"split", asGPU},
+	"vector":            {"vector", asGPU},
+	"cooperative":       {"cooperative", asGPU},
+}
+
+// forced is a device that runs every product in one way.
+type forced struct {
+	backend.Device
+	traits shader.Traits
+}
+
+func (w way) open(t *testing.T) *forced {
+	f := &forced{}
+	f.Device = open(t, w.device, func(traits *shader.Traits) {
+		traits.Force = w.force
+		f.traits = *traits
+	})
+	if f.isCooperative() && len(f.traits.Matrices) == 0 {
+		t.Skip("the device has no cooperative matrices")
+	}
+	return f
+}
+
+func (f *forced) isCooperative() bool {
+	return strings.HasPrefix(string(f.traits.Force), "cooperative")
+}
+
+// asHalves makes a graph's Float32 products round their factors to Float16.
+func asHalves(g *ir.Graph) {
+	for _, n := range g.Nodes() {
+		if n.Op == ir.MatMul && n.DType == ir.Float32 {
+			n.Ints = []int{1}
+		}
+	}
+}
+
+// productsOf returns the MatMul kernels of a graph.
+func productsOf(tb testing.TB, g *ir.Graph, traits shader.Traits, generic bool) []*kernel.Kernel {
+	var products []*kernel.Kernel
+	for _, step := range planFor(tb, g, traits, generic).Steps {
+		if step.Kernel.Kind == kernel.MatMul {
+			products = append(products, step.Kernel)
+		}
+	}
+	return products
+}
+
+// check runs a case, having made sure that each product that the family can take
+// is lowered to it, fused and not.
+func (f *forced) check(t *testing.T, c *conformance.Case) {
+	if f.isCooperative() {
+		asHalves(&c.Graph)
+	}
+	taken := 0
+	for _, generic := range []bool{false, true} {
+		for _, k := range productsOf(t, &c.Graph, f.traits, generic) {
+			dispatches := vkshaders.Lower(k, f.traits, generic).Dispatches
+			switch {
+			case k.Operands[0].DType == ir.Int64, f.isCooperative() && !k.Half:
+				continue
+			case f.traits.Force != "split":
+				require.Contains(t, dispatches[0].Key, string(f.traits.Force))
+			case k.Extent(kernel.Depth) > 32:
+				require.Len(t, dispatches, 2)
+			default:
+				continue
+			}
+			taken++
+		}
+	}
+	require.True(t, taken > 0 || f.traits.Force == "split", "no product was forced")
+	c.Check(t, f.Device)
+}
+
+func isLong() bool { return os.Getenv("REPRISE_TEST_LONG") == "1" }
+
+func skipUnlessLong(t *testing.T) {
+	if !isLong() {
+		t.Skip("compiles hundreds of shaders: set REPRISE_TEST_LONG=1")
+	}
+}
+
+// awkwardProducts has few products, since each is two shaders to compile. One
+// has prime sizes and a batch. The other is in quads, crosses the edges of blocks,
+// and has 4-bit weights and stores of two types. Their layouts are opposite.
+func awkwardProducts() *conformance.Case {
+	c := conformance.NewCase(1)
+	m := func(shape ...int) *ir.Node { return c.Whole(ir.Float32, -3, 3, shape...) }
+	y := m(36, 96).MatMul(c.Quantized(4, 68, 96).Swap(0, 1))
+	y = ir.Apply(ir.Max, y, m(68).Broadcast(y.Shape))
+	c.Want(m(2, 71, 19).Swap(1, 2).MatMul(m(2, 71, 37)), y, ir.Apply(ir.Less, y, y.Like(9)))
+	return c
+}
+
+// edgeProducts has every size at or beside the edge of a tile, in every layout.
+func edgeProducts() *conformance.Case {
+	c := conformance.NewCase(1)
+	for i, size := range [][3]int{{1, 1, 1}, {1, 257, 1}, {1, 136, 65}, {63, 33, 1}, {8, 264, 32}, {9, 31, 129}, {64, 64, 64}, {33, 4100, 3}} {
+		m := func(rows, cols int, swap bool) *ir.Node {
+			if swap {
+				return c.Whole(ir.Float32, -3, 3, cols, rows).Swap(0, 1)
+			}
+			return c.Whole(ir.Float32, -3, 3, rows, cols)
+		}
+		c.Want(m(size[0], size[1], i&1 != 0).MatMul(m(size[1], size[2], i&2 != 0)))
+	}
+	return c
+}
+
+func TestForcedFamiliesTakeAwkwardSizes(t *testing.T) {
+	t.Parallel()
+	for name, w := range ways {
+		t.Run(name, func(t *testing.T) { w.open(t).check(t, awkwardProducts()) })
+	}
+}
+
+func TestForcedFamiliesConform(t *testing.T) {
+	t.Parallel()
+	skipUnlessLong(t)
+	for name, w := range ways {
+		t.Run(name, func(t *testing.T) {
+			f := w.open(t)
+			t.Run("edges", func(t *testing.T) { f.check(t, edgeProducts()) })
+			for name, c := range conformance.Products() {
+				t.Run(name, func(t *testing.T) { f.check(t, c) })
+			}
+		})
+	}
+}
+
+// Software drivers have tilings of their own for decoding, by the weights' form.
+func TestForcedThinProductsReadWholeWords(t *testing.T) {
+	t.Parallel()
+	c := conformance.NewCase(1)
+	x := c.Whole(ir.Float32, -3, 3, 1, 160)
+	c.Want(x.MatMul(c.Quantized(8, 70, 160).Swap(0, 1)), x.MatMul(c.Quantized(4, 160, 96)),
+		x.MatMul(c.Whole(ir.BFloat16, -3, 3, 70, 160).Cast(ir.Float32).Swap(0, 1)))
+	for _, name := range []string{"direct on the CPU", "vector"} {
+		t.Run(name, func(t *testing.T) { ways[name].open(t).check(t, c) })
+	}
+}
+
+// The factors are not whole numbers, so any change of order shows. A short run
+// takes the last choice that is listed, and a long one all of them.
+func TestForcedChoicesAndLayoutsGiveEqualBits(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		way
+		product
+	}{
+		"GPU":         {ways["staged"], product{m: 130, k: 70, n: 132}},
+		"CPU":         {ways["direct on the CPU"], product{m: 35, k: 70, n: 68}},
+		"vector":      {ways["vector"], product{m: 3, k: 580, n: 132}},
+		"cooperative": {ways["cooperative"], product{m: 132, k: 72, n: 132}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := tc.open(t)
+			build := func(p product) (*job, *ir.Node) {
+				j, result := p.build()
+				if j.Results = []*ir.Node{result}; f.isCooperative() {
+					asHalves(&j.Graph)
+				}
+				return j, result
+			}
+			j, result := build(tc.product)
+			want := evaluate[float32](t, f, j, result)[0]
+			tc.requireNear(t, want, f.isCooperative())
+
+			// The other layout holds the same numbers.
+			other := tc.product
+			other.swapA, other.swapB = true, true
+			j, result = build(other)
+			k := productsOf(t, &j.Graph, f.traits, false)[0]
+			choices := vkshaders.Choices(k, f.traits)
+			require.Greater(t, len(choices), 1)
+			if !isLong() {
+				choices = choices[len(choices)-1:]
+			}
+			for _, choice := range choices {
+				g := way{choice, tc.device}.open(t)
+				require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Choice)
+				got := evaluate[float32](t, g, j, result)[0]
+				assert.True(t, slices.EqualFunc(want, got, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }), choice)
+			}
+		})
+	}
+}
