@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/gpt"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
@@ -196,4 +198,60 @@ func TestFindNaNFromTheEnvironment(t *testing.T) {
 	t.Setenv("REPRISE_FIND_NAN", "maybe")
 	_, err := engine.Open(engine.Device("cpu"))
 	require.EqualError(t, err, `REPRISE_FIND_NAN is "maybe"; set it to 1 or 0`)
+}
+
+func TestFindNaNThroughATrainingStep(t *testing.T) {
+	config := gpt.Config{Tokens: 4, Length: 4, Width: 8, Layers: 1, Heads: 2}
+	train := func(mode engine.Mode, opts ...engine.Option) (*gpt.Model, func(tokens ...int) (T, error)) {
+		model := gpt.New(rand.New(rand.NewPCG(1, 2)), config)
+		opt := optim.NewAdamW(nn.Params(model), 0.1)
+		step := engine.Compile(enginetest.Open(t, "cpu", opts...), func(s scope, text T) T {
+			loss := model.Loss(s, text)
+			opt.Minimize(s, loss)
+			return loss
+		}, engine.DefaultMode(mode))
+		return model, func(tokens ...int) (T, error) { return step.Call(t.Context(), tensor.From(tokens, 1, len(tokens))) }
+	}
+	for _, mode := range []engine.Mode{engine.Eager, engine.Captured} {
+		plain, plainStep := train(mode)
+		model, step := train(mode, engine.FindNaN())
+		for _, step := range []func(...int) (T, error){plainStep, step} {
+			_, err := step(0, 1, 2, 3)
+			require.NoError(t, err)
+		}
+		assert.Equal(t, value(t, plain.Tokens.Weight), value(t, model.Tokens.Weight), "the option changes no bit")
+
+		table := value(t, model.Tokens.Weight)
+		table[3*config.Width] = notANumber
+		require.NoError(t, model.Tokens.Weight.Store(tensor.From(table, config.Tokens, config.Width)))
+		_, err := step(0, 1, 2, 0)
+		require.NoError(t, err, "the last token's row is not read")
+		head := value(t, model.Head.Weight)
+		_, err = step(0, 3, 2, 0)
+		assert.Same(t, model.Tokens.Weight, nanError(t, err).Variable)
+		assert.Equal(t, "Embedding.Forward", nanError(t, err).Op.Name)
+		assert.Equal(t, head, value(t, model.Head.Weight))
+	}
+}
+
+func TestFindNaNFollowsEveryKindOfOp(t *testing.T) {
+	e, index := enginetest.Open(t, "cpu", engine.FindNaN()), tensor.From([]int{0, 0, 1, 0}, 2, 2)
+	for name, op := range map[string]func(x T) T{
+		"16 bits": func(x T) T { return x.Cast(tensor.Float16).Exp().MatMul(x.Cast(tensor.Float16)) },
+		"joins":   func(x T) T { return tensor.Concat(0, tensor.Ones(1, 2), x, tensor.Zeros(0, 2)).Pad(1, 1, 1) },
+		"scan":    func(x T) T { return x.CumSum(0).Slice(0, 1, 2) },
+		"gather":  func(x T) T { return x.Gather(0, index).Prod() },
+		"scatter": func(x T) T { return tensor.Grad(x.Gather(0, index).Square().Sum(), x)[0] },
+		"window": func(x T) T {
+			return tensor.Grad(nn.AvgPool2D(x.Reshape(1, 1, 2, 2), 2, 2).Square().Sum(), x)[0]
+		},
+		"attention": func(x T) T {
+			x = x.Reshape(1, 1, 2, 2)
+			return tensor.Grad(nn.Attention(x, x, x, nn.Causal()).Sum(), x)[0]
+		},
+	} {
+		var l line
+		_, err := engine.Compile(e, func(_ scope, x T) T { return op(l.at(x.Sqrt())) }).Call(t.Context(), tensor.From([]float32{-1, 1, 4, 9}, 2, 2))
+		assert.Equal(t, engine.Op{Name: "Sqrt", Position: string(l)}, nanError(t, err).Op, name)
+	}
 }
