@@ -1,12 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"image"
 	"image/png"
-	"io"
+	"os"
 
 	"github.com/reprise/reprise/examples/internal/fashionmnist"
-	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -34,5 +34,14 @@ func writeSheet(path string, pictures *tensor.Tensor, columns int) error {
 		return err
 	}
 	grey := &image.Gray{Pix: levels, Stride: sheet.Dim(1), Rect: image.Rect(0, 0, sheet.Dim(1), sheet.Dim(0))}
-	return atomicfile.Write(path, func(w io.Writer) error { return png.Encode(w, grey) })
+	var encoded bytes.Buffer
+	if err := png.Encode(&encoded, grey); err != nil {
+		return err
+	}
+	partial := path + ".partial" // so that a failure leaves the old sheet whole
+	defer os.Remove(partial)
+	if err := os.WriteFile(partial, encoded.Bytes(), 0o666); err != nil {
+		return err
+	}
+	return os.Rename(partial, path)
 }

@@ -4,6 +4,9 @@
 //
 //	sudo apt install dataset-fashion-mnist
 //	go run ./examples/fashion
+//
+// With -export, it writes the trained classifier to a file, such as the one that
+// examples/classify embeds.
 package main
 
 import (
@@ -30,12 +33,12 @@ type Net struct {
 	Hidden, Out  *nn.Linear
 }
 
-func newNet(rng *rand.Rand) *Net {
+func newNet(rng *rand.Rand, hidden int) *Net {
 	return &Net{
 		Conv1:  nn.NewConv2D(rng, 1, 16, 3, 3, nn.Padding(1)),
 		Conv2:  nn.NewConv2D(rng, 16, 32, 3, 3, nn.Padding(1)),
-		Hidden: nn.NewLinear(rng, 32*7*7, 128),
-		Out:    nn.NewLinear(rng, 128, len(fashionmnist.Classes)),
+		Hidden: nn.NewLinear(rng, 32*7*7, hidden),
+		Out:    nn.NewLinear(rng, hidden, len(fashionmnist.Classes)),
 	}
 }
 
@@ -51,26 +54,35 @@ func (n *Net) Forward(s *tensor.Scope, images *tensor.Tensor) *tensor.Tensor {
 // Batch is the input of both compiled functions.
 type Batch struct{ Images, Labels *tensor.Tensor }
 
+type options struct {
+	data, device   string
+	epochs, hidden int
+	export         string
+}
+
 func main() {
-	data := flag.String("data", fashionmnist.DefaultDir, "the folder with the data set's four .gz files")
-	device := flag.String("device", "", "auto, cpu, vulkan or vulkan:N")
-	epochs := flag.Int("epochs", 3, "passes over the training set")
+	var o options
+	flag.StringVar(&o.data, "data", fashionmnist.DefaultDir, "the folder with the data set's four .gz files")
+	flag.StringVar(&o.device, "device", "", "auto, cpu, vulkan or vulkan:N")
+	flag.IntVar(&o.epochs, "epochs", 3, "passes over the training set")
+	flag.IntVar(&o.hidden, "hidden", 128, "the width of the hidden layer")
+	flag.StringVar(&o.export, "export", "", "a file to export the trained classifier to")
 	flag.Parse()
 	log.SetFlags(0)
-	if *epochs < 1 {
-		log.Fatal("--epochs must be at least 1")
+	if o.epochs < 1 || o.hidden < 1 {
+		log.Fatal("--epochs and --hidden must be at least 1")
 	}
-	if err := run(context.Background(), *data, *device, *epochs); err != nil {
+	if err := run(context.Background(), o); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, data, device string, epochs int) error {
-	train, test, err := fashionmnist.Load(data)
+func run(ctx context.Context, o options) error {
+	train, test, err := fashionmnist.Load(o.data)
 	if err != nil {
 		return err
 	}
-	eng, err := engine.Open(engine.Device(device))
+	eng, err := engine.Open(engine.Device(o.device))
 	if err != nil {
 		return err
 	}
@@ -78,8 +90,8 @@ func run(ctx context.Context, data, device string, epochs int) error {
 	fmt.Println("Training on", eng.Device().Name)
 
 	rng := rand.New(rand.NewPCG(1, 2))
-	net := newNet(rng)
-	steps := epochs * max(train.Len()/batchSize, 1)
+	net := newNet(rng, o.hidden)
+	steps := o.epochs * max(train.Len()/batchSize, 1)
 	opt := optim.NewAdamW(nn.Params(net), 4e-3, optim.Scheduled(optim.WarmUp(steps/20, optim.Cosine(steps, 0))))
 
 	// Each function is traced and captured at its first call, and then replayed.
@@ -94,7 +106,7 @@ func run(ctx context.Context, data, device string, epochs int) error {
 	})
 
 	start := time.Now()
-	for epoch := range epochs {
+	for epoch := range o.epochs {
 		loss, err := average(ctx, step, train, rng)
 		if err != nil {
 			return err
@@ -105,7 +117,25 @@ func run(ctx context.Context, data, device string, epochs int) error {
 		}
 		fmt.Printf("epoch %d: loss %.3f, test accuracy %.2f%%, %.0f s\n", epoch+1, loss, 100*right, time.Since(start).Seconds())
 	}
-	return nil
+	if o.export == "" {
+		return nil
+	}
+	return export(ctx, eng, net, o.export)
+}
+
+// export writes a function from one picture to the probability of each class.
+func export(ctx context.Context, eng *engine.Engine, net *Net, path string) error {
+	type picture struct{ Pixels *tensor.Tensor }
+	type verdict struct {
+		Probabilities *tensor.Tensor
+		Classes       []string
+	}
+	const side = fashionmnist.Side
+	classify := engine.Compile(eng, func(s *tensor.Scope, p picture) verdict {
+		logits := net.Forward(s, p.Pixels.Reshape(1, 1, side, side))
+		return verdict{logits.Softmax(1).Squeeze(0), fashionmnist.Classes[:]}
+	})
+	return engine.Export(ctx, path, net, classify.Entry("classify", picture{tensor.Full(tensor.Uint8, 0, side, side)}))
 }
 
 // average calls f on all of a set, in shuffled batches, and returns the mean result.
