@@ -33,28 +33,33 @@ const sensitiveBits = 8
 
 // quantizable is a model that knows which of its weights to quantise.
 type quantizable interface {
-	// matrices returns the token embedding, the output layer if there is one,
-	// and the other linear layers.
-	matrices() (tokens *nn.Embedding, output *Projection, layers []*Projection)
+	matrices() matrices
 }
 
-func (m *LM) matrices() (*nn.Embedding, *Projection, []*Projection) {
-	return m.Decoder.tokens(), m.Output, m.Projections()
+// matrices is the layers of a model that have large weights.
+type matrices struct {
+	tokens *nn.Embedding
+	output *Projection // or nil
+	layers []*Projection
 }
+
+func (m *LM) matrices() matrices { return matrices{m.Decoder.tokens(), m.Output, m.Projections()} }
 
 func (m *llama) tokens() *nn.Embedding { return m.Tokens }
 func (m *gpt2) tokens() *nn.Embedding  { return m.Tokens }
 
-func (m *Encoder) matrices() (tokens *nn.Embedding, output *Projection, layers []*Projection) {
+func (m *Encoder) matrices() matrices {
+	var layers []*Projection
 	for _, b := range m.Blocks {
 		layers = append(layers, b.Q, b.K, b.V, b.Out, b.Up, b.Down)
 	}
-	return m.Tokens, nil, layers
+	return matrices{tokens: m.Tokens, layers: layers}
 }
 
 // quantize replaces a model's weights, several at a time.
 func (src *source) quantize(ctx context.Context, m quantizable) error {
-	tokens, output, layers := m.matrices()
+	all := m.matrices()
+	tokens, output := all.tokens, all.output
 	table := &Projection{Name: "the token embedding", Weight: tokens.Weight}
 	tied := output != nil && output.Weight == tokens.Weight
 
@@ -84,7 +89,7 @@ func (src *source) quantize(ctx context.Context, m quantizable) error {
 			return err
 		}
 	}
-	for _, p := range layers {
+	for _, p := range all.layers {
 		if strings.HasSuffix(p.Name, ".v_proj") {
 			start(p, sensitiveBits)
 		} else {
