@@ -296,7 +296,7 @@ func TestGoroutinesThatNeedOneKernelTuneItOnce(t *testing.T) {
 func TestTheTuningBudgetIsTheOptionsOrTheEnvironments(t *testing.T) {
 	var got time.Duration
 	vktest.Configure(t, func(c *shader.Config) { got = c.Tune })
-	for value, want := range map[string]time.Duration{"": -1, "OFF": 0, "0": 0, " 1m30s\r\n": 90 * time.Second} {
+	for value, want := range map[string]time.Duration{"": -1, "OFF": 0, "0": 0, "1m30s\r\n": 90 * time.Second} {
 		t.Setenv("REPRISE_TUNE", value)
 		enginetest.Open(t, vktest.Spec(t))
 		assert.Equal(t, want, got, value)

@@ -24,6 +24,6 @@ type Driver struct {
 	Objects atomic.Int64
 }
 
-// Intercept, if set, changes the Config of each device that is opened. It is how
+// Intercept may change the Config of each device that is opened. It is how
 // a test reaches a device that an engine opens.
 var Intercept atomic.Pointer[func(*Config)]
