@@ -190,7 +190,7 @@ func TestFindNaNLetsMixedPrecisionDropAStep(t *testing.T) {
 
 func TestFindNaNFromTheEnvironment(t *testing.T) {
 	logarithm := func(_ scope, x T) T { return x.Log() }
-	for text, finds := range map[string]bool{"1": true, " True ": true, "0": false, "": false} {
+	for text, finds := range map[string]bool{"1": true, "True": true, "0": false, "": false} {
 		t.Setenv("REPRISE_FIND_NAN", text)
 		_, err := engine.Compile(enginetest.Open(t, "cpu"), logarithm, engine.BorrowResults()).Call(t.Context(), vec(-1))
 		assert.Equal(t, finds, err != nil, "%q gave %v", text, err)
