@@ -8,7 +8,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime/metrics"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/fstest"
@@ -74,6 +74,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	add(version1)
 	f.Add(newHandmade().file(), encoded("add"), encoded("pow"))
+	f.Add(manyAxes(), []byte(nil), []byte(nil))
 	for _, seed := range seeds {
 		path := filepath.Join(f.TempDir(), "seed")
 		require.NoError(f, engine.Export(f.Context(), path, nil, engine.Compile(e, seed).Entry("train", tensor.Zeros(3, 5))))
@@ -106,10 +107,27 @@ func FuzzLoad(f *testing.F) {
 	})
 }
 
+// manyAxes returns a file with as many axes as a node may have, of which a
+// kernel can join none.
+func manyAxes() []byte {
+	ones := slices.Repeat(list{1}, 23)
+	shape, reversed := slices.Concat(slices.Repeat(list{2}, 13), ones[:11]), make(list, 24)
+	for i := range reversed {
+		reversed[i] = 23 - i
+	}
+	h := newHandmade()
+	h.nodes = append(h.nodes,
+		node("reshape", "f32", append(list{2}, ones...), list{3}, nil), node("broadcast", "f32", shape, list{5}, nil),
+		node("cumsum", "f32", shape, list{6}, list{3}),
+		node("permute", "f32", slices.Concat(shape[13:], shape[:13]), list{7}, reversed), node("reshape", "f32", list{1 << 13}, list{8}, nil))
+	h.out = record{"tensor", 9}
+	return h.file()
+}
+
 func allocated() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats) // runtime/metrics counts small objects late
+	return stats.TotalAlloc
 }
 
 // importAs matches a function with some types, and with an input that has no tensors.
