@@ -60,7 +60,7 @@ func (f *findings) markdown() string {
 
 	d.heading(2, "Workloads")
 	writeTimes(&d, f.results)
-	d.paragraph(fmt.Sprintf("A comparison starts no further round after %v, and is stopped after %v; --time-limit sets the second.", f.limit/4, f.limit))
+	d.paragraph(fmt.Sprintf("A comparison starts no further round after %v, and is stopped after %v for each of its variants (--time-limit).", f.limit/4, f.limit))
 	writeTable(&d, "These have no times.", append(slices.Clone(labelColumns), column[*result]{
 		"why", func(r *result) string { return anonymous(r.Error) },
 	}), filter(f.results, func(r *result) bool { return r.Error != "" }))
@@ -106,11 +106,11 @@ var peaks = []struct {
 	name     string
 	variants []string
 }{
-	{"float32 multiply-adds", []string{"peak/arithmetic"}},
+	{"float32 multiply-adds", []string{"peak/arithmetic", "peak/large-arithmetic"}},
 	{"float32 matrix product", []string{"gemm/square", "gemm/large"}},
 	{"float16 matrix product", []string{"gemm/float16", "gemm/large-float16"}},
-	{"memory, reading", []string{"peak/read"}},
-	{"memory, reading and writing", []string{"peak/read-write"}},
+	{"memory, reading", []string{"peak/read", "peak/large-read"}},
+	{"memory, reading and writing", []string{"peak/read-write", "peak/large-read-write"}},
 }
 
 func (f *findings) writePeaks(d *markdown) {

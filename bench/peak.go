@@ -13,6 +13,11 @@ var peakWorkload = workload{name: "peak", unit: "GB", variants: []variant{
 	{name: "arithmetic", unit: "GFLOP", task: polynomialTask{points: 1 << 24, degree: 64}},
 	{name: "read", task: memoryTask{arrays: 4, elements: 1 << 24}},
 	{name: "read-write", task: memoryTask{arrays: 4, elements: 1 << 24, write: true}},
+
+	// On a fast GPU, those end too soon to hide the cost of the call.
+	{name: "large-arithmetic", unit: "GFLOP", task: polynomialTask{points: 1 << 28, degree: 64}, runsOn: onGPU},
+	{name: "large-read", task: memoryTask{arrays: 16, elements: 1 << 24}, runsOn: onGPU},
+	{name: "large-read-write", task: memoryTask{arrays: 16, elements: 1 << 24, write: true}, runsOn: onGPU},
 }}
 
 // polynomialTask is float32 multiplications and additions, on numbers that are

@@ -21,7 +21,7 @@ type reportCommand struct {
 
 	Output    string        `short:"o" default:"reprise-report.md" placeholder:"FILE" help:"Where the report goes (${default})."`
 	Results   string        `placeholder:"FILE" help:"Also save the workloads' results as JSON Lines, for a chart."`
-	TimeLimit time.Duration `help:"Stop a comparison that lasts this long. The default is 5m on a GPU, and 1m elsewhere."`
+	TimeLimit time.Duration `help:"Stop a comparison that lasts this long for each of its variants. The default is 5m on a GPU, and 1m elsewhere."`
 }
 
 // profiled are the variants whose kernels a report lists.
@@ -109,7 +109,7 @@ func (r *reportCommand) measure(ctx context.Context, w workload, device engine.D
 	if slices.Contains(profiled, paths[0]) {
 		args = append(args, "--profile-only="+paths[0])
 	}
-	ctx, cancel := limited(ctx, limit+time.Duration(len(paths)+1)*r.tune())
+	ctx, cancel := limited(ctx, time.Duration(len(paths))*(limit+r.tune()))
 	defer cancel()
 	results, err := runSelf[*result](ctx, progress, nil, args...)
 	if len(results) == 0 {
