@@ -86,8 +86,8 @@ func (e *emitter) Shared(elem spirv.Type, n int) spirv.Array {
 	shape := arrayShape{elem, n}
 	taken := e.arrays[shape]
 	e.arrays[shape]++
-	if taken == len(e.module.shared[shape]) {
-		e.module.shared[shape] = append(e.module.shared[shape], e.Builder.Shared(elem, n))
+	if taken == len(e.shared[shape]) {
+		e.shared[shape] = append(e.shared[shape], e.Builder.Shared(elem, n))
 	}
-	return e.module.shared[shape][taken]
+	return e.shared[shape][taken]
 }
