@@ -39,9 +39,9 @@ func (m *product) load(f fetch, k value) []value {
 	return m.patch(f.side, m.places(f.side, f.offset, across), m.depths(k.Add(f.depth), deep))
 }
 
-// inStages multiplies one step's factors from shared memory while the next
-// step's are on their way to registers. put stores what a fetch has loaded, and
-// multiply takes the terms from a depth within the step to the next stride.
+// inStages multiplies one step's factors from shared memory, having asked for the
+// next step's, so that a driver may overlap the two. put stores what a fetch has
+// loaded, and multiply takes a stride of terms from a depth within the step.
 //
 // The first round has nothing to multiply, and the last fetches a step again in
 // vain. That keeps the code to one copy of the fused loads.
