@@ -31,8 +31,8 @@ const (
 	// planned, and not even that if planning would fold the node.
 	callable = 1 << 14
 
-	memoryCap = 256 << 20 // bytes allocated for one input, freed or not
-	timeCap   = 20 * time.Second
+	memoryCap = 256 << 20       // bytes allocated for one input, freed or not
+	timeCap   = 2 * time.Minute // a software driver compiles slowly
 )
 
 // seeds are small, so that a mutation is likely to matter. Their input is [3 5].
