@@ -10,18 +10,18 @@ import (
 // peakWorkload is what the simplest programs get from a device, with the cost of a
 // call included. So each figure is a floor under the hardware's own peak.
 var peakWorkload = workload{name: "peak", unit: "GB", variants: []variant{
-	{name: "arithmetic", unit: "GFLOP", task: polynomialTask{points: 1 << 24, degree: 64}},
+	{name: "arithmetic", unit: "GFLOP", task: polynomialTask{points: 1 << 24, degree: 40}},
 	{name: "read", task: memoryTask{arrays: 4, elements: 1 << 24}},
 	{name: "read-write", task: memoryTask{arrays: 4, elements: 1 << 24, write: true}},
 
 	// On a fast GPU, those end too soon to hide the cost of the call.
-	{name: "large-arithmetic", unit: "GFLOP", task: polynomialTask{points: 1 << 28, degree: 64}, runsOn: onGPU},
+	{name: "large-arithmetic", unit: "GFLOP", task: polynomialTask{points: 1 << 28, degree: 40}, runsOn: onGPU},
 	{name: "large-read", task: memoryTask{arrays: 16, elements: 1 << 24}, runsOn: onGPU},
 	{name: "large-read-write", task: memoryTask{arrays: 16, elements: 1 << 24, write: true}, runsOn: onGPU},
 }}
 
 // polynomialTask is float32 multiplications and additions, on numbers that are
-// neither read from memory nor written there.
+// neither read from memory nor written there, if the degree is low enough for one kernel.
 type polynomialTask struct{ points, degree int }
 
 func (t polynomialTask) amount() float64 { return 2e-9 * float64(t.points) * float64(t.degree) }

@@ -147,3 +147,12 @@ func TestSyntheticModelLoadsInEveryPrecision(t *testing.T) {
 	assert.Less(t, results[1].Difference, results[2].Difference, "float32 is nearer than 8 bits")
 	assert.Less(t, results[2].Difference, results[3].Difference, "8 bits are nearer than 4")
 }
+
+func TestPeakArithmeticStaysOutOfMemory(t *testing.T) {
+	work := peakWorkload.variants[0].task.(polynomialTask)
+	work.points = 1 << 18
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		c, _ := steady(t, startSession(t, open(), work, engine.Captured), 1)
+		assert.Less(t, c.Arena, int64(work.points), "a byte for each point")
+	})
+}

@@ -28,7 +28,7 @@ def uniform(stream: int, *shape: int, centre: float = 0, radius: float = 1) -> F
 def classes(stream: int, count: int, *shape: int) -> npt.NDArray[np.int64]:
     """Returns integers below count. Low ones are commoner, so there is something to learn."""
     words = hashes(stream, math.prod(shape)).astype(np.int64)
-    return np.minimum((words >> 16) % count, (words & 0xFFFF) % count).reshape(shape)
+    return np.reshape(np.minimum((words >> 16) % count, (words & 0xFFFF) % count), shape).astype(np.int64)
 
 
 def factors(batch: int, m: int, k: int, n: int, transpose_a: bool, transpose_b: bool) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ Beside a GPU it runs on PyTorch's accelerator, if there is one, and otherwise on
 # mypy: allow-untyped-decorators, no-warn-return-any
 
 import argparse
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -56,7 +57,8 @@ def cuda_graph(function: Function, examples: Sequence[Tensor]) -> Function:
         graph.replay()
         return result
 
-    return replay
+    # A graph does not keep alive the tensors that it uses. The function does, and this keeps the function.
+    return functools.update_wrapper(replay, function)
 
 
 @dataclass
@@ -99,8 +101,7 @@ class Workloads:
                 for value in state.values():
                     value.zero_()
         turns = itertools.cycle(data)
-        # A graph does not keep alive the parameters and moments that it uses, so the step must.
-        return lambda _=update: step(*next(turns))
+        return lambda: step(*next(turns))
 
     def gemm(self, float16: bool = False, **sizes: Any) -> Step:  # noqa: ANN401
         a, b = (self.tensor(x).to(torch.float16 if float16 else torch.float32) for x in factors(**sizes))
