@@ -207,14 +207,9 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 		first = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 4)
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
-		weights := factorsOf(k, sides)[inner]
-		switch q, ok := k.Quantized(weights); {
-		case ok && k.BlocksAlong(q, kernel.Depth):
+		first = line(maxThin, 4, 4)
+		if q, ok := k.Quantized(factorsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.Depth) {
 			first = line(maxThin, 2, maxStep)
-		case runsAlongDepth(k, weights, sides[inner]):
-			first = line(maxThin, 2, 8)
-		default:
-			first = line(maxThin, 4, 4)
 		}
 	case e.outputs() >= largeProduct/e[kernel.Depth] && wide >= 4*lanes:
 		// This runs half as fast again, but takes twice as long to compile.
