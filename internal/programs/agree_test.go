@@ -20,6 +20,7 @@ import (
 var (
 	firstSeed  = flag.Int("first", 0, "the seed of the first program")
 	programs   = flag.Int("programs", 0, "how many to run; by default 300 on the CPU and 20 on Vulkan")
+	tolerated  = flag.Int("failures", 5, "how many may fail before the rest are left out")
 	unverified = flag.Bool("unverified", false, "turn the planner's own checks off")
 )
 
@@ -56,7 +57,7 @@ func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
 					break
 				}
 			}
-			require.Less(t, failures, 5, "stopping at program %d", seed)
+			require.Less(t, failures, *tolerated, "stopping at program %d", seed)
 		}
 		t.Logf("%d programs gave %d numbers, of which %d are bounded to within 1%%", n, total.numbers, total.sharp)
 		if n >= 20 {

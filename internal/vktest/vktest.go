@@ -68,8 +68,7 @@ func Open(tb testing.TB, cfg shader.Config) backend.Device {
 // Configure has change adjust each Vulkan device that is opened until the test
 // ends, even by an engine. The test must not be parallel.
 func Configure(tb testing.TB, change func(*shader.Config)) {
-	previous := shader.Intercept.Swap(&change)
-	tb.Cleanup(func() { shader.Intercept.Store(previous) })
+	tb.Cleanup(intercept(change))
 }
 
 // SPIRVChecker returns a function, for any goroutine, that fails the test unless
