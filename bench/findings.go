@@ -42,7 +42,7 @@ func (f *findings) markdown() string {
 	case f.device.Software:
 		d.paragraph(softwareWarning)
 	case !isGPU(f.device):
-		d.paragraph("This is the CPU backend. No GPU was used. " + anonymous(f.device.Fallback))
+		d.paragraph(strings.TrimSpace("This is the CPU backend. No GPU was used. " + anonymous(f.device.Fallback)))
 	}
 
 	d.heading(2, "Correctness")

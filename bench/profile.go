@@ -63,7 +63,7 @@ func writeProfiles(d document, results []*result, most int) {
 		}
 		shown := r.Profile[:min(most, len(r.Profile))]
 		caption := fmt.Sprintf("Kernels of %v, timed by the device: %d of %d kinds and sizes, which take %s in all. "+
-			"Bytes are counted as if each element moved once.", r, len(shown), len(r.Profile), duration(total))
+			"Bytes are counted as if each element moved once, and attention as if its cache were full.", r, len(shown), len(r.Profile), duration(total))
 		writeTable(d, caption, []column[kernelTime]{
 			{"kernel", func(k kernelTime) string { return k.Name }},
 			{"runs", func(k kernelTime) string { return fmt.Sprintf("%.0f", k.Runs) }},
