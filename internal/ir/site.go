@@ -110,6 +110,12 @@ func userCall() (op, place string) {
 
 const module = "github.com/reprise/reprise/"
 
+// root is the folder of the module's source, as the stack names it.
+var root = func() string {
+	_, file, _, _ := runtime.Caller(0)
+	return strings.TrimSuffix(file, "internal/ir/site.go")
+}()
+
 // The packages whose lines are of no help to a user: those that have ops, and the rest.
 var (
 	opPackages = []string{"tensor", "nn"}
@@ -125,14 +131,16 @@ func callerAt(pc uintptr) *caller {
 	}
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	name, ours := strings.CutPrefix(frame.Function, module)
+	// By file, since a closure takes the name of a function that its maker is inlined into.
 	in := func(pkg string) bool {
-		return ours && !strings.HasSuffix(frame.File, "_test.go") && (strings.HasPrefix(name, pkg+".") || strings.HasPrefix(name, pkg+"/"))
+		return strings.HasPrefix(frame.File, root+pkg+"/") && !strings.HasSuffix(frame.File, "_test.go")
 	}
 	c := new(caller)
 	switch {
 	case slices.ContainsFunc(opPackages, in):
-		_, function, _ := strings.Cut(name, ".")
-		c.op = plainName.Replace(function)
+		if _, function, _ := strings.Cut(name, "."); ours {
+			c.op = plainName.Replace(function)
+		}
 	case frame.File != "" && !slices.ContainsFunc(machinery, in) && !strings.HasPrefix(frame.Function, "runtime."):
 		c.place = fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
 	}
