@@ -26,6 +26,18 @@ func (b *builder) dequantized(n *ir.Node, at int) int {
 	return b.op(ir.Mul, ir.Float32, b.op(ir.Cast, ir.Float32, field), b.op(ir.Cast, ir.Float32, load(n.In[1], ir.BlockSize)))
 }
 
+// integerOperands is the words and the scales of two factors, and their product.
+const integerOperands = 5
+
+// integerProduct returns the value of such a MatMul. It reads the factors' words
+// even if they are stored as floats too, which must not change the order of sums.
+func (b *builder) integerProduct(n *ir.Node, p position) int {
+	x, w, last := n.In[0], n.In[1], len(n.Shape)-1
+	left := b.compute(x, p.with(x.Shape, last, p.at[last+1]))
+	right := b.compute(w.In[0], b.through(w, p.with(w.Shape, last-1, p.at[last+1])))
+	return b.op(ir.MatMul, n.DType, left, right)
+}
+
 func (b *builder) integer(i int) int { return b.constant(ir.Int32, ir.Scalar(i)) }
 
 // address returns the index of the element that a dynamic access picks.

@@ -13,6 +13,20 @@ import (
 	"github.com/reprise/reprise/internal/plan"
 )
 
+func TestRoundingIsOneKernelAndItsProductIsMarked(t *testing.T) {
+	for operands, integer := range map[int]bool{8: true, 4: false} {
+		c := conformance.NewCase(1)
+		c.Want(ir.NewIntegerProduct(c.Normal(17, 64).RoundToBlocks(), c.Quantized(4, 10, 64)))
+		target := plan.Target{MaxOperands: operands, MaxValues: 96, MaxRow: 1024, Align: 64, MaxChunk: 1 << 20}
+		p, err := graph.Build(&c.Graph, plan.Options{Target: target, Verify: true})
+		require.NoError(t, err)
+		assert.Equal(t, integer, p.Steps[len(p.Steps)-1].Kernel.Integer)
+		if integer {
+			assert.Len(t, p.Steps, 2)
+		}
+	}
+}
+
 // Results are right whether or not a backend recognises its factor; only speed would tell.
 func TestBackendsCanRecogniseQuantizedFactors(t *testing.T) {
 	for name, tc := range map[string]struct {

@@ -228,6 +228,9 @@ func (b *builder) root(n *ir.Node, p position) {
 	out := b.bufferOf(n)
 	store := kernel.Store{Access: kernel.Access{Index: b.linear(n.Shape, p.at)}}
 	switch {
+	case n.IsIntegerProduct() && b.opts.Target.MaxOperands >= integerOperands:
+		b.Kind, b.Integer = kernel.MatMul, true
+		store.Value = b.integerProduct(n, p)
 	case n.Op == ir.MatMul:
 		b.Kind, b.Half = kernel.MatMul, n.IsHalfProduct()
 		last := len(n.Shape) - 1

@@ -173,5 +173,13 @@ func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op.Separates() }
 // Alias returns a new node with n's value, for a gradient to tell apart from n.
 func (n *Node) Alias() *Node { return n.derive(Reshape, n.Shape) }
 
+// The kinds of MatMul other than the plain one, which has no Ints.
+const (
+	halfProduct    = 1
+	integerProduct = 2
+)
+
 // IsHalfProduct reports whether n multiplies factors that hold Float16 values.
-func (n *Node) IsHalfProduct() bool { return n.Op == MatMul && len(n.Ints) > 0 }
+func (n *Node) IsHalfProduct() bool {
+	return n.Op == MatMul && len(n.Ints) > 0 && n.Ints[0] == halfProduct
+}

@@ -108,7 +108,7 @@ func (n *Node) settled() bool {
 	case Dequantize:
 		return are(span{4, 8})
 	case MatMul:
-		return are() || are(span{1, 1})
+		return are() || are(span{halfProduct, integerProduct})
 	case Attention:
 		return are(flag, flag) && len(n.In) == 5+n.Ints[1]
 	case AttentionGrad:
@@ -183,6 +183,9 @@ func (n *Node) typed() bool {
 	case MatMul:
 		if n.IsHalfProduct() {
 			return n.DType == Float32 && (are(Float32, Float32) || are(Float16, Float16))
+		}
+		if len(n.Ints) > 0 {
+			return n.DType == Float32 && are(Float32, Float32)
 		}
 	case Iota:
 		return n.DType == Int32

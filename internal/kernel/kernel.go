@@ -23,9 +23,9 @@
 //   - Fusion never changes bits. Each elementwise value is rounded to its
 //     type, is never contracted with another, and comes out the same wherever
 //     it lies in a vector or a tile. The order in which a reduction, scan or
-//     product adds depends on the extents of the roles, Inner and Half alone: not
-//     on strides, on how a role is cut into Dims, on the other values in the
-//     kernel, or on the number of threads.
+//     product adds depends on the extents of the roles, Inner, Half and Integer
+//     alone: not on strides, on how a role is cut into Dims, on the other values
+//     in the kernel, or on the number of threads.
 //   - Long sums are blocked, so that the sum of 2²⁵ ones is exact.
 package kernel
 
@@ -110,6 +110,11 @@ type Kernel struct {
 	// value, although the kernel's values are Float32. It is a property of the
 	// op, and so the same however the factors are fused.
 	Half bool
+
+	// Integer says that both factors of a MatMul are Quantized, with their blocks
+	// along Depth, and that a block's terms may be added as integers. It too is a
+	// property of the op.
+	Integer bool
 }
 
 // Operand is a buffer that a kernel uses. One that is written but not read is

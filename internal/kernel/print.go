@@ -29,6 +29,9 @@ func (k *Kernel) Title() string {
 	if k.Half {
 		b.WriteString(" half")
 	}
+	if k.Integer {
+		b.WriteString(" integer")
+	}
 	if k.Descending {
 		b.WriteString(" descending")
 	}

@@ -63,3 +63,9 @@ func (k *Kernel) BlocksAlong(q Quantized, role Role) bool {
 	}
 	return run%ir.BlockSize == 0 && q.Index.Offset%ir.BlockSize == 0
 }
+
+// inBlocks reports whether a value is quantised, with its blocks along Depth.
+func (k *Kernel) inBlocks(value int) bool {
+	q, ok := k.Quantized(value)
+	return ok && k.BlocksAlong(q, Depth)
+}

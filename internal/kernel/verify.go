@@ -60,6 +60,9 @@ func (k *Kernel) Verify() error {
 		if v.Op == ir.MatMul && (k.Varying(Col)[v.Args[0]] || k.Varying(Row)[v.Args[1]]) {
 			return errors.New("a factor varies along the other's side")
 		}
+		if v.Op == ir.MatMul && k.Integer && (!k.inBlocks(v.Args[0]) || !k.inBlocks(v.Args[1])) {
+			return errors.New("a factor of an integer product is not whole blocks")
+		}
 	}
 	varies := k.Varying(Depth)
 	for i, s := range k.Stores {
