@@ -30,3 +30,32 @@ func TestQuantizedProductsHaveTheBitsOfPlainOnes(t *testing.T) {
 		}
 	}
 }
+
+// The sizes reach each edge of a tile, several blocks and parts of the depth, and
+// too few rows. The greatest fields, −128, are among the random ones.
+func TestIntegerProductsConform(t *testing.T) {
+	for i, size := range [][3]int{{9, 32, 9}, {37, 96, 67}, {3, 64, 20}, {11, 2080, 10}, {13, 32, 300}} {
+		c := conformance.NewCase(1)
+		y := ir.NewIntegerProduct(c.Quantized(8, size[0], size[1]), c.Quantized(8-i%2*4, size[2], size[1]))
+		c.Want(y, add(y, c.Whole(ir.Float32, -3, 3, size[2])).Swap(0, 1))
+		c.Check(t, open(t, 2))
+	}
+}
+
+func TestIntegerProductsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {
+	var want []byte
+	for threads, also := range []func(x, y *ir.Node) []*ir.Node{
+		func(_, y *ir.Node) []*ir.Node { return []*ir.Node{y} },
+		func(x, y *ir.Node) []*ir.Node { return []*ir.Node{y, x} },
+		func(_, y *ir.Node) []*ir.Node { return []*ir.Node{y.Swap(0, 1).Mark(ir.Fence).Swap(0, 1)} },
+	} {
+		c := conformance.NewCase(1)
+		x := c.Normal(101, 1120).RoundToBlocks()
+		c.Want(also(x, ir.NewIntegerProduct(x, c.Normal(91, 1120).RoundToBlocks()))...)
+		got := capture(t, open(t, threads+1), c).replay(t)[0].Host
+		if want == nil {
+			want = got
+		}
+		assert.True(t, assert.ObjectsAreEqual(want, got), "way %d", threads)
+	}
+}

@@ -53,6 +53,7 @@ type factor struct {
 	height, width int           // of its tiles
 
 	quantized *quantized // or nil
+	widens    bool       // they are fetched as widened blocks, not as floats
 
 	origin         // of a plain load
 	lineStep, step int
@@ -126,6 +127,8 @@ func (f *factor) begin(t *Team, w *worker, side, batch int) fetcher {
 func (f fetcher) fetch(first, lines, from, depth int) matrix {
 	size := f.dtype.Size()
 	switch {
+	case f.widens:
+		return f.widen(first, lines, from/ir.BlockSize, depth/ir.BlockSize)
 	case f.quantized != nil && f.across:
 		return f.unpack(from, depth, first, lines).transposed()
 	case f.quantized != nil:

@@ -43,6 +43,8 @@ func cutProduct(k *kernel.Kernel) productCut {
 	switch few := min(m, n); {
 	case c.dtype != ir.Float32:
 		c.method = integers
+	case k.Integer && few > fewRows && simd.FastBlocks():
+		c.method = widened
 	case few <= fewRows && c.depth >= 16*few:
 		c.method, c.block = dots, dotsDepth
 	case simd.Assembly():
@@ -104,6 +106,7 @@ func newMatMul(k *kernel.Kernel, threads int) Kernel {
 	mm.add = tile.Joiner(ir.ReduceSum, mm.dtype)
 	args := k.Values[mm.value].Args
 	mm.left, mm.right = newFactor(k, args[0], kernel.Row), newFactor(k, args[1], kernel.Col)
+	mm.left.widens, mm.right.widens = mm.method == widened, mm.method == widened
 
 	rows, cols := dimsOf(k, kernel.Row), dimsOf(k, kernel.Col)
 	accesses := storeAccesses(k)

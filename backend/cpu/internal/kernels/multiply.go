@@ -19,12 +19,13 @@ const (
 	dots                   // few rows, with the right factor read once where it lies
 	viaBLAS                // in place of packed where there is no assembly
 	integers               // exact
+	widened                // as packed, for two quantised factors whose fields stay integers
 )
 
 // rightBlock is a block of the right factor, ready for a method.
 type rightBlock struct {
 	matrix
-	panels simd.Right // for packed
+	panels simd.Right // for packed and widened
 
 	// Quantised weights for dots are still where they lie, from a line and a depth on.
 	stream      fetcher
@@ -46,7 +47,7 @@ func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 	switch {
 	case how == viaBLAS:
 		r.matrix = copyLines(w, forPackedRight, b)
-	case how != packed:
+	case how != packed && how != widened:
 	case b.dtype == ir.Float32 && b.lineStep == 1 && (rows <= 2*simd.MR || spreadsInCache(b)):
 		r.panels = simd.StridedRight(elements[float32](b), b.step)
 	case b.lineStep == 1:
@@ -82,6 +83,9 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 			left = byWeight[a.dtype].packLeft(buffer[float32](w, forPackedLeft, k*roundUp(m, simd.MR)), a)
 		}
 		simd.Gemm(rowsOf[float32](c, m, n), c.stride, left, b.panels, m, n, k, add)
+
+	case widened:
+		simd.GemmBlocks(rowsOf[float32](c, m, n), c.stride, elements[float32](a), a.lineStep, b.panels, m, n, k/simd.BlockWords, add)
 
 	case dots:
 		if a.dtype != ir.Float32 || a.step != 1 {

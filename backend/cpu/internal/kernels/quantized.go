@@ -63,6 +63,14 @@ func (f fetcher) unpack(row, rows, col, cols int) matrix {
 	return matrix{unsafe.Pointer(&buf[skip]), ir.Float32, rows, cols, stride, 1}
 }
 
+// widen returns some blocks of some rows, as lines of words for simd.GemmBlocks.
+func (f fetcher) widen(row, rows, block, blocks int) matrix {
+	words := blocks * simd.BlockWords
+	buf := buffer[float32](f.w, f.side, rows*padded(words))
+	f.weightsAt(row, block).Widen(buf, padded(words), f.quantized.rowBlocks, rows, blocks)
+	return matrix{unsafe.Pointer(&buf[0]), ir.Float32, rows, words, padded(words), 1}
+}
+
 // streams reports whether the right factor's weights go straight into dot
 // products, rather than being unpacked a whole block of the product at a time.
 func (mm *matmul) streams() bool {

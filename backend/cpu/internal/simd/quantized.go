@@ -17,6 +17,7 @@ type Quantized struct {
 // quantizedRoutines are the routines for weights of one width. All sizes are positive.
 type quantizedRoutines struct {
 	unpack func(dst []float32, fields []byte, scales []BFloat16)
+	widen  func(dst []float32, fields []byte, scales []BFloat16) // nil without gemmBlocks
 
 	// dots multiplies one row by len(dst) rows of so many blocks, rowBlocks apart.
 	dots func(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)
@@ -38,10 +39,14 @@ func (w Quantized) Blocks(from, n int) Quantized {
 // Unpack sets dst[i·dstRow + j] to weight j of the so many blocks from block
 // i·rowBlocks, for i < rows.
 func (w Quantized) Unpack(dst []float32, dstRow, rowBlocks, rows, blocks int) {
-	unpack := w.routines().unpack
+	w.eachRow(w.routines().unpack, BlockSize, dst, dstRow, rowBlocks, rows, blocks)
+}
+
+// eachRow runs a routine that makes so many words of each block.
+func (w Quantized) eachRow(f func([]float32, []byte, []BFloat16), words int, dst []float32, dstRow, rowBlocks, rows, blocks int) {
 	for i := range rows {
 		row := w.Blocks(i*rowBlocks, blocks)
-		unpack(first(dst[i*dstRow:], blocks*BlockSize), row.Fields, row.Scales)
+		f(first(dst[i*dstRow:], blocks*words), row.Fields, row.Scales)
 	}
 }
 
@@ -56,11 +61,20 @@ func (w Quantized) Dots(dst, x []float32, rowBlocks int) {
 }
 
 func portableQuantized(bits int) quantizedRoutines {
+	field := func(fields []byte, i int) int8 { return int8(fields[i*bits>>3]<<(8-bits-i*bits&7)) >> (8 - bits) }
+	scale := func(s BFloat16) float32 { return math.Float32frombits(uint32(s) << 16) }
 	weight := func(fields []byte, scales []BFloat16, i int) float32 {
-		field := int8(fields[i*bits>>3]<<(8-bits-i*bits&7)) >> (8 - bits)
-		return float32(field) * math.Float32frombits(uint32(scales[i/BlockSize])<<16)
+		return float32(field(fields, i)) * scale(scales[i/BlockSize])
 	}
 	return quantizedRoutines{
+		widen: func(dst []float32, fields []byte, scales []BFloat16) {
+			for b, s := range scales {
+				for i := range BlockSize {
+					halves(&dst[b*BlockWords+i/2])[i%2] = int16(field(fields, b*BlockSize+i))
+				}
+				dst[(b+1)*BlockWords-1] = scale(s)
+			}
+		},
 		unpack: func(dst []float32, fields []byte, scales []BFloat16) {
 			each(dst, func(i int) float32 { return weight(fields, scales, i) })
 		},

@@ -13,21 +13,29 @@ func gemmRoutines() []routine {
 	return []routine{{
 		"gemm",
 		"(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)",
-		(*gen).gemm,
+		func(g *gen) { g.byWidth(g.panel) },
 	}}
 }
 
-// gemm picks the code for the panel's width: whole, or so many vectors of
+// byWidth picks the code for a panel's width, n: whole, or so many vectors of
 // which the last is a part.
-func (g *gen) gemm() {
+func (g *gen) byWidth(body func(columns []place)) {
+	panel := func(vectors int, last *part) {
+		columns := make([]place, vectors)
+		for j := range columns {
+			columns[j].i = j
+		}
+		columns[vectors-1].part = last
+		body(columns)
+	}
 	n, done := g.arg("n"), g.newLabel("done")
 	g.unless(n, less, g.tileVectors()*g.lanes(), func() {
-		g.panel(g.tileVectors(), nil)
+		panel(g.tileVectors(), nil)
 		g.jump(done)
 	})
 	for vectors := 1; vectors <= g.tileVectors(); vectors++ {
 		g.unless(n, greater, g.lanes(), func() {
-			g.panel(vectors, g.part(n))
+			panel(vectors, g.part(n))
 			g.jump(done)
 		})
 		g.increaseBy(n, -g.lanes())
@@ -36,16 +44,10 @@ func (g *gen) gemm() {
 }
 
 // panel goes down the rows in whole tiles, and then in lower ones.
-func (g *gen) panel(vectors int, last *part) {
-	columns := make([]place, vectors)
-	for j := range columns {
-		columns[j].i = j
-	}
-	columns[vectors-1].part = last
-
+func (g *gen) panel(columns []place) {
 	c, a := g.stream("c", f32), g.arg("a")
 	g.inBlocks(g.arg("m"), []int{tileRows, 4, 2, 1}, func(rows int) {
-		g.prefetchTile(c, rows, vectors)
+		g.prefetchTile(c, rows, len(columns))
 		g.storeTile(c, g.multiplyTile(a, rows, columns), columns)
 		if rows == tileRows {
 			g.increase(a, g.stride("aPanel", f32))

@@ -54,10 +54,11 @@ const (
 	opAddInt
 	opSubInt
 	opFromInt
-	opZipLow   // in each quad, a0 b0 a1 b1
-	opZipHigh  // a2 b2 a3 b3
-	opJoinLow  // a0 a1 b0 b1
-	opJoinHigh // a2 a3 b2 b3
+	opDotHalves // the sum of the products of a lane's two signed 16-bit halves; x86 only
+	opZipLow    // in each quad, a0 b0 a1 b1
+	opZipHigh   // a2 b2 a3 b3
+	opJoinLow   // a0 a1 b0 b1
+	opJoinHigh  // a2 a3 b2 b3
 )
 
 // A relation compares floats or words. All are false with a NaN.

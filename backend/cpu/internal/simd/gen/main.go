@@ -26,16 +26,17 @@ type routine struct {
 type target struct {
 	name, arch string
 	machine    machine
+	own        []routine // which not every target has
 }
 
 func main() {
 	all := slices.Concat(elementwiseRoutines(), pairRoutines(), reduceRoutines(), gemmRoutines(), weightRoutines(), quantizedRoutines())
 	for _, t := range []target{
-		{"AVX2", "amd64", newX86(8)},
-		{"AVX512", "amd64", newX86(16)},
-		{"NEON", "arm64", newNEON()},
+		{"AVX2", "amd64", newX86(8), integerRoutines()},
+		{"AVX512", "amd64", newX86(16), integerRoutines()},
+		{"NEON", "arm64", newNEON(), nil},
 	} {
-		if err := t.generate(all); err != nil {
+		if err := t.generate(slices.Concat(all, t.own)); err != nil {
 			log.Fatalf("%s: %v", t.name, err)
 		}
 	}

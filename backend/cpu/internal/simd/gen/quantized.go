@@ -19,11 +19,16 @@ func quantizedRoutines() []routine {
 	return rs
 }
 
-// weights returns vector i of a block's weights.
-func (g *gen) weights(bits int, fields stream, i int, scale vector) vector {
+// fieldsAt returns vector i of a block's fields.
+func (g *gen) fieldsAt(bits int, fields stream, i int) vector {
 	at := fields.address()
 	at.offset = i * g.lanes() * bits / 8
-	return g.mul(g.op(opFromInt, g.fields(bits, at)), scale)
+	return g.fields(bits, at)
+}
+
+// weights returns vector i of a block's weights.
+func (g *gen) weights(bits int, fields stream, i int, scale vector) vector {
+	return g.mul(g.op(opFromInt, g.fieldsAt(bits, fields, i)), scale)
 }
 
 func (g *gen) unpack(bits int) {

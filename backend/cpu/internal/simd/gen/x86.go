@@ -212,7 +212,7 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 	default:
 		map[opcode]func(...operand.Op){
 			opAdd: c.VADDPS, opSub: c.VSUBPS, opMul: c.VMULPS, opDiv: c.VDIVPS,
-			opAnd: c.VANDPS, opOr: c.VORPS, opXor: c.VXORPS, opAddInt: c.VPADDD, opSubInt: c.VPSUBD,
+			opAnd: c.VANDPS, opOr: c.VORPS, opXor: c.VXORPS, opAddInt: c.VPADDD, opSubInt: c.VPSUBD, opDotHalves: c.VPMADDWD,
 			opZipLow: c.VUNPCKLPS, opZipHigh: c.VUNPCKHPS, opJoinLow: c.VUNPCKLPD, opJoinHigh: c.VUNPCKHPD,
 		}[o](b, a, r)
 	}
