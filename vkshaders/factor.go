@@ -122,13 +122,12 @@ func (m *product) patch(side int, across, depths []place) []value {
 	return elements
 }
 
-// unpack returns a run of n weights within the block at a point. It loads each
-// of their words, and their scale, once.
-func (e *emitter) unpack(q *blocks, pt point, n int) []value {
+// loadRun returns the words of a run of n weights within the block at a point,
+// the first weight at the low end, and their scale. It loads each once.
+func (e *emitter) loadRun(q *blocks, pt point, n int) (words []value, scale value) {
 	index, perWord := e.affine(q.index, pt), 32/q.bits
-	scale := arith.Cast(e.element(q.scales, 2, index.Shr(log2(ir.BlockSize))), ir.BFloat16, ir.Float32)
+	scale = arith.Cast(e.element(q.scales, 2, index.Shr(log2(ir.BlockSize))), ir.BFloat16, ir.Float32)
 
-	var words []value
 	count := ceilDiv(n, perWord)
 	width := min(count, 4)
 	for i := range count / width {
@@ -140,8 +139,13 @@ func (e *emitter) unpack(q *blocks, pt point, n int) []value {
 	if n < perWord {
 		words[0] = words[0].Shr(index.And(perWord - 1).Mul(q.bits))
 	}
+	return words, scale
+}
 
-	weights := make([]value, n)
+// unpack returns such a run as floats.
+func (e *emitter) unpack(q *blocks, pt point, n int) []value {
+	words, scale := e.loadRun(q, pt, n)
+	weights, perWord := make([]value, n), 32/q.bits
 	for i := range weights {
 		signed := words[i/perWord].Shl(32 - q.bits*(i%perWord+1)).SignedShr(32 - q.bits)
 		weights[i] = signed.SignedToFloat().Mul(scale)

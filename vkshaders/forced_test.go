@@ -159,6 +159,58 @@ func TestForcedFamiliesConform(t *testing.T) {
 	}
 }
 
+// integerProducts has both widths of weights, odd sides that cross the edges of
+// blocks, fused stores, a batch, and a depth in two parts. Its sums are exact.
+func integerProducts() *conformance.Case {
+	c := conformance.NewCase(1)
+	y := ir.NewIntegerProduct(c.Quantized(8, 37, 96), c.Quantized(8, 68, 96))
+	y = ir.Apply(ir.Max, y, c.Whole(ir.Float32, -3, 3, 68).Broadcast(y.Shape))
+	batch := func(bits, rows int) *ir.Node {
+		q := c.Quantized(bits, 2*rows, 544)
+		return ir.NewDequantize(q.In[0].Reshape(2, rows, 17*bits), q.In[1].Reshape(2, rows, 17), bits)
+	}
+	c.Want(y, ir.Apply(ir.Less, y, y.Like(9)), ir.NewIntegerProduct(batch(8, 10), batch(4, 35)))
+	return c
+}
+
+// withIntegerDots opens a GPU that takes its integer dot products for fast.
+func withIntegerDots(t *testing.T, force shader.Choice) *forced {
+	f := way{force, func(t *shader.Traits) { t.Software, t.FastIntegerDot = false, t.IntegerDot }}.open(t)
+	if !f.traits.IntegerDot {
+		t.Skip("the device has no integer dot products")
+	}
+	return f
+}
+
+func TestForcedIntegerDotsConform(t *testing.T) {
+	t.Parallel()
+	withIntegerDots(t, "integer").check(t, integerProducts())
+}
+
+// The scales are not whole numbers, so any change of order shows.
+func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
+	t.Parallel()
+	j := &job{}
+	rounded := func(rows int) *ir.Node {
+		return input(j, func(i int) float32 { return float32(math.Sin(float64(i * i))) }, rows, 96).RoundToBlocks()
+	}
+	j.Results = []*ir.Node{ir.NewIntegerProduct(rounded(133), rounded(133))}
+	result, f := j.Results[0], withIntegerDots(t, "")
+	k := productsOf(t, &j.Graph, f.traits, false)[0]
+	require.Contains(t, vkshaders.Lower(k, f.traits, false).Choice, "integer", "it is the default")
+	want := evaluate[float32](t, f, j, result)[0]
+
+	choices := vkshaders.Choices(k, f.traits)[1:]
+	if !isLong() {
+		choices = choices[:1]
+	}
+	for _, choice := range choices {
+		g := withIntegerDots(t, choice)
+		require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Choice)
+		requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })
+	}
+}
+
 // Software drivers have tilings of their own for decoding, by the weights' form.
 func TestForcedThinProductsReadWholeWords(t *testing.T) {
 	t.Parallel()

@@ -125,6 +125,9 @@ func (m *product) multiply() {
 		m.multiplyInLanes()
 	case cooperative:
 		m.multiplyCooperatively()
+	case integer:
+		m.enlist(m.Local())
+		m.storeTile(m.sumIntegers())
 	}
 }
 

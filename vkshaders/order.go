@@ -11,7 +11,8 @@ import (
 )
 
 // productOrder is the order in which a product adds its terms. It follows from
-// the extents, the type, Half and the device alone, and every tiling keeps to it.
+// the extents, the type, Half, Integer and the device alone, and every tiling
+// keeps to it.
 //
 // Ordinarily each output is one chain of multiply-adds along each part of Depth.
 type productOrder struct {
@@ -24,6 +25,10 @@ type productOrder struct {
 	// matrix, if not zero, is the shape of the cooperative matrices that take the
 	// terms, K at a time.
 	matrix shader.MatrixShape
+
+	// integer says that the chain has one link for each block of quantised factors:
+	// the exact sum of its terms, times the product of its scales.
+	integer bool
 }
 
 const (
@@ -59,6 +64,8 @@ func (l *lowering) productOrder(k *kernel.Kernel, e extents) productOrder {
 		// More outputs need fewer lanes, and every lane should have two runs.
 		o.lanes = min(max(floorPow2(1+(1<<16)/e.outputs()), 16), 32, floorPow2(max(depth/(2*laneRun), 8)))
 		enough, shortest = (1<<16)/o.lanes, 2048
+	case k.Integer && l.FastIntegerDot && l.takes(integer, e.thin() > maxThin && !l.isSmall(e)):
+		o.integer = true
 	case k.Half && l.takes(cooperative, l.preference().subgroup > 0 && e.thin() > maxThin && !l.isSmall(e)):
 		o.matrix = l.matrixShape()
 	}

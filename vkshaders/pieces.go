@@ -79,7 +79,7 @@ func (l *lowering) reach(k *kernel.Kernel, a *kernel.Access, dt ir.DType) (lo, h
 // one dimension.
 func slice(k *kernel.Kernel, dim, start, end int) *kernel.Kernel {
 	s := derive(k, k.Kind)
-	s.Stores, s.Descending, s.Half = slices.Clone(k.Stores), k.Descending, k.Half
+	s.Stores, s.Descending, s.Half, s.Integer = slices.Clone(k.Stores), k.Descending, k.Half, k.Integer
 	s.Dims[dim].Size = end - start
 	rewrite(s, func(a kernel.Affine) kernel.Affine {
 		a.Offset += start * a.Strides[dim]

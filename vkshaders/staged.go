@@ -32,6 +32,9 @@ func (m *product) fetches(side, length int) []fetch {
 
 // load returns the elements of a fetch, in the step that starts at depth k.
 func (m *product) load(f fetch, k value) []value {
+	if m.family == integer {
+		return m.loadBytes(f, k)
+	}
 	across, deep := f.length, 1
 	if m.factors[f.side].alongDepth {
 		across, deep = 1, f.length
@@ -88,10 +91,7 @@ func (m *product) sumStaged() []value {
 		for d := range unroll {
 			var lines [2][]value
 			for side := range lines {
-				first := k.MulAdd(m.pitch(side), m.offset(side, m.Uint(0)))
-				for i := range m.tile[side] {
-					lines[side] = append(lines[side], shared[side].Load(first.Add(d*m.pitch(side)+i/4*4*m.group[side]+i%4)))
-				}
+				lines[side] = m.loadLine(shared[side], side, k, d)
 			}
 			for i := range sums {
 				sums[i] = arith.MulAdd(lines[outer][i/m.tile[inner]], lines[inner][i%m.tile[inner]], sums[i])
@@ -99,4 +99,14 @@ func (m *product) sumStaged() []value {
 		}
 		return sums
 	})
+}
+
+// loadLine returns the tile's elements in line k+d of a side's shared memory.
+func (m *product) loadLine(shared spirv.Array, side int, k value, d int) []value {
+	first := k.MulAdd(m.pitch(side), m.offset(side, m.Uint(0)))
+	line := make([]value, m.tile[side])
+	for i := range line {
+		line[i] = shared.Load(first.Add(d*m.pitch(side) + i/4*4*m.group[side] + i%4))
+	}
+	return line
 }

@@ -49,10 +49,13 @@ const (
 
 	// cooperative is as staged, with subgroups that multiply matrices of halves.
 	cooperative
+
+	// integer is as staged, with a block of two quantised factors as packed bytes.
+	integer
 )
 
 func (f family) String() string {
-	return [...]string{"loose", "direct", "staged", "vector", "cooperative"}[f]
+	return [...]string{"loose", "direct", "staged", "vector", "cooperative", "integer"}[f]
 }
 
 var (
@@ -104,6 +107,8 @@ func (l *lowering) fits(t tiling) bool {
 		words = t.exchangeLen()
 	case cooperative:
 		words = 4 * t.stageLen()
+	case integer:
+		words = blockLines * (t.pitch(outer) + t.pitch(inner))
 	}
 	return t.invocations() <= l.MaxInvocations && 4*words <= l.MaxSharedBytes
 }
@@ -117,6 +122,9 @@ func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling
 	case o.matrix != shader.MatrixShape{}:
 		all = l.cooperativeTilings(o.matrix)
 		all = slices.Insert(all, 0, largestThatFills(all, e, o, 128))
+	case o.integer:
+		all = slices.DeleteFunc(slices.Clone(integerTilings), func(t tiling) bool { return !l.fits(t) })
+		all = slices.Insert(all, 0, largestThatFills(all, e, o, l.preference().block))
 	case l.isPlain(k) || l.isSmall(e):
 		all = []tiling{plainTiling}
 	case l.Software:

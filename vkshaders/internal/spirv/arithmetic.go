@@ -83,6 +83,14 @@ func (x Value) MulWide(y Operand) (high, low Value) {
 	return b.pure(opCompositeExtract, Uint, pair.id, 1), b.pure(opCompositeExtract, Uint, pair.id, 0)
 }
 
+// DotBytes returns the sum of the products of x's four signed bytes and y's.
+func (x Value) DotBytes(y Value) Value {
+	b := x.b
+	b.require(capabilityDotProduct, "SPV_KHR_integer_dot_product")
+	b.require(capabilityDotProductInput4x8BitPacked, "")
+	return b.pure(opSDot, Uint, b.as(Uint, x).id, b.as(Uint, y).id, packedVectorFormatPackedVectorFormat4x8Bit)
+}
+
 // And returns the logical or bitwise conjunction.
 func (x Value) And(y Operand) Value {
 	return x.binary(opcodes{Bool: opLogicalAnd, Uint: opBitwiseAnd}, x.typ, y)

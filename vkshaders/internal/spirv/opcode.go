@@ -83,6 +83,7 @@ const (
 	opGroupNonUniformFMul  = 352
 	opGroupNonUniformUMax  = 357
 
+	opSDot                       = 4450
 	opTypeCooperativeMatrixKHR   = 4456
 	opCooperativeMatrixLoadKHR   = 4457
 	opCooperativeMatrixStoreKHR  = 4458
@@ -104,14 +105,16 @@ const (
 
 // Operands, each named by its kind and then its enumerant.
 const (
-	capabilityShader                    = 1
-	capabilityFloat16                   = 9
-	capabilityInt64                     = 11
-	capabilityGroupNonUniform           = 61
-	capabilityGroupNonUniformArithmetic = 63
-	capabilitySignedZeroInfNanPreserve  = 4466
-	capabilityVulkanMemoryModel         = 5345
-	capabilityCooperativeMatrixKHR      = 6022
+	capabilityShader                      = 1
+	capabilityFloat16                     = 9
+	capabilityInt64                       = 11
+	capabilityGroupNonUniform             = 61
+	capabilityGroupNonUniformArithmetic   = 63
+	capabilitySignedZeroInfNanPreserve    = 4466
+	capabilityVulkanMemoryModel           = 5345
+	capabilityDotProductInput4x8BitPacked = 6018
+	capabilityDotProduct                  = 6019
+	capabilityCooperativeMatrixKHR        = 6022
 
 	addressingModelLogical  = 0
 	memoryModelGLSL450      = 1
@@ -161,6 +164,8 @@ const (
 
 	memorySemanticsAcquireRelease  = 0x8
 	memorySemanticsWorkgroupMemory = 0x100
+
+	packedVectorFormatPackedVectorFormat4x8Bit = 0
 
 	groupOperationReduce  = 0
 	loopControlDontUnroll = 2

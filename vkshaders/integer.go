@@ -1,0 +1,83 @@
+package vkshaders
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
+)
+
+// In shared memory, a step of a factor is a line along its side for each word of
+// a block's bytes, and then a line of scales.
+const (
+	blockWords = ir.BlockSize / 4
+	blockLines = blockWords + 1
+)
+
+// integerTilings take a block at each step, the largest first. An output has an
+// integer sum as well as a float, so tiles are smaller than staged ones. The last
+// fits every device.
+var integerTilings = []tiling{
+	tiled(integer, [2]int{8, 4}, [2]int{16, 16}, ir.BlockSize),
+	tiled(integer, [2]int{8, 4}, [2]int{8, 16}, ir.BlockSize),
+	tiled(integer, [2]int{4, 4}, [2]int{16, 16}, ir.BlockSize),
+	tiled(integer, [2]int{4, 4}, [2]int{8, 8}, ir.BlockSize),
+}
+
+// loadBytes returns the fields of a fetch as words of four bytes, and then the
+// bits of their scale.
+func (m *product) loadBytes(f fetch, k value) []value {
+	q := m.factors[f.side].blocks
+	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.Depth, m.place(kernel.Depth, k.Add(f.depth)))
+	words, scale := m.loadRun(q, at, f.length)
+	var bytes []value
+	for _, word := range words {
+		if q.bits == 8 {
+			bytes = append(bytes, word)
+		} else {
+			bytes = append(bytes, widenNibbles(word.And(0xffff)), widenNibbles(word.Shr(16)))
+		}
+	}
+	return append(bytes, scale.As(spirv.Uint))
+}
+
+// widenNibbles makes a signed byte of each of the four nibbles in 16 bits.
+func widenNibbles(x value) value {
+	x = x.Or(x.Shl(8)).And(0x00ff00ff)
+	x = x.Or(x.Shl(4)).And(0x0f0f0f0f)
+	return x.Or(x.And(0x08080808).Mul(0xf0 / 0x08))
+}
+
+// sumIntegers is as sumStaged, with dot products of four bytes.
+func (m *product) sumIntegers() []value {
+	var shared [2]spirv.Array
+	var fetches []fetch
+	for side := range shared {
+		shared[side] = m.Shared(spirv.Uint, blockLines*m.pitch(side))
+		fetches = append(fetches, m.fetches(side, m.block(side)*m.step/m.invocations())...)
+	}
+	put := func(f fetch, loaded []value) {
+		to, pitch, last := shared[f.side], m.pitch(f.side), len(loaded)-1
+		for i, word := range loaded[:last] {
+			to.Store(f.depth.Shr(2).MulAdd(pitch, f.offset).Add(i*pitch), word)
+		}
+		m.If(f.depth.Equal(0), func() { to.Store(f.offset.Add(blockWords*pitch), loaded[last]) })
+	}
+	// pairs calls f with each output of the tile, and what its factors have in a line.
+	pairs := func(line int, f func(output int, x, y value)) {
+		xs := m.loadLine(shared[outer], outer, m.Uint(0), line)
+		ys := m.loadLine(shared[inner], inner, m.Uint(0), line)
+		for i := range len(xs) * len(ys) {
+			f(i, xs[i/len(ys)], ys[i%len(ys)])
+		}
+	}
+	return m.inStages(fetches, put, m.step, m.zeros(), func(_ value, sums []value) []value {
+		dots := repeat(m.Uint(0), len(sums))
+		for line := range blockWords {
+			pairs(line, func(i int, x, y value) { dots[i] = x.DotBytes(y).Add(dots[i]) })
+		}
+		pairs(blockWords, func(i int, x, y value) {
+			sums[i] = dots[i].SignedToFloat().MulAdd(x.As(spirv.Float).Mul(y.As(spirv.Float)), sums[i])
+		})
+		return sums
+	})
+}
