@@ -44,7 +44,12 @@ func (p *Projection) Features() (in, out int) {
 
 // Forward maps x [..., in] to [..., out].
 func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	y := x.MatMul(p.factor(s, x.DType()))
+	var y *tensor.Tensor
+	if p.Quantized != nil {
+		y = (&nn.Linear{Quantized: p.Quantized}).Forward(s, x)
+	} else {
+		y = x.MatMul(p.factor(s, x.DType()))
+	}
 	if p.Bias != nil {
 		y = y.Add(p.Bias.Get(s).Cast(x.DType()))
 	}

@@ -15,7 +15,17 @@ import (
 type Quantized struct {
 	Words  *tensor.Variable // int32 [rows, columns·bits/32]
 	Scales *tensor.Variable // bfloat16 [rows, columns/32]
+
+	// RoundActivations makes a [Linear] round its input in the same way, to 8 bits,
+	// so that a device may multiply integers. That changes the results, alike on all
+	// devices. It applies to an input whose last axis but one is at least 16 long,
+	// and so not to generating a token. Gradients pass as if nothing were rounded.
+	RoundActivations bool
 }
+
+// manyRows is the least rows that are worth rounding. With fewer, a product only
+// waits for its weights.
+const manyRows = 16
 
 // Quantize rounds a float matrix, whose columns are a multiple of 32, to 8 or 4
 // bits. It leaves the matrix as it is; release that to save its memory. A matrix
@@ -72,4 +82,18 @@ func (o op) matrix(s *tensor.Scope, weight *tensor.Variable, q *Quantized) *tens
 	}
 	o.shape("Weight", weight, 2)
 	return weight.Get(s)
+}
+
+// project returns x · weightᵀ, where weight is a layer's matrix. q may be nil.
+func (q *Quantized) project(x, weight *tensor.Tensor) *tensor.Tensor {
+	if q == nil || !q.RoundActivations || x.Rank() < 2 || x.Dim(-2) < manyRows || x.Len() == 0 {
+		return x.MatMul(weight.Cast(x.DType()).Transpose(0, 1))
+	}
+	o, last := begin("Linear", x, weight), x.Rank()-1
+	rows := o.In[0].Cast(ir.Float32).Reshape(x.Len()/x.Dim(last), x.Dim(last))
+	y := ir.NewIntegerProduct(rows.RoundToBlocks(), o.In[1])
+	y = y.Reshape(o.In[0].Shape.With(last, weight.Dim(0))...).Cast(o.In[0].DType)
+	return tensor.WithGrad(o.end(y), func(grad, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+		return []*tensor.Tensor{grad.MatMul(in[1].Cast(grad.DType())), nil}
+	}, x, weight)
 }

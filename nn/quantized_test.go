@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -143,6 +146,130 @@ func TestQuantizedLayersComputeWithTheirDecodedWeights(t *testing.T) {
 			assert.InDeltaSlice(t, grad, enginetest.Floats(t, got[2]), 1e-3)
 		}
 	})
+}
+
+// roundedToBlocks rounds activations in float64, without the library's ops.
+func roundedToBlocks(x []float32) []float64 {
+	var rounded []float64
+	for block := range slices.Chunk(x, 32) {
+		fraction, exponent := math.Frexp(float64(max(slices.Max(block), -slices.Min(block))) / 127)
+		scale := max(math.Ldexp(math.RoundToEven(fraction*256), exponent-8), 1e-30) // bfloat16 has 8 bits
+		for _, v := range block {
+			rounded = append(rounded, math.RoundToEven(float64(v)/scale)*scale)
+		}
+	}
+	return rounded
+}
+
+// roundingLayer returns a layer that rounds its activations, and its weights.
+func roundingLayer(t *testing.T, bits, in, out int) (*nn.Linear, []float32) {
+	t.Helper()
+	q := quantized(t, tensor.From(normals(4, out*in), out, in), bits)
+	q.RoundActivations = true
+	return &nn.Linear{Quantized: q}, decoded(t, q, bits)
+}
+
+func TestRoundedActivationsAreMultipliedAndPassGradientsOn(t *testing.T) {
+	const rows, in, out = 17, 64, 19
+	x, g := normals(5, rows*in), normals(6, rows*out)
+	clear(x[32:64])
+	rounded := roundedToBlocks(x)
+	var mu sync.Mutex
+	first := map[string][]float32{} // by device and bits
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		for _, bits := range []int{8, 4} {
+			if e.Device().Software && bits == 8 {
+				continue // it is slow to compile
+			}
+			layer, w := roundingLayer(t, bits, in, out)
+			y, grad := make([]float64, rows*out), make([]float64, rows*in)
+			for i := range rows * out * in {
+				row, col, p := i/in/out, i/in%out, i%in
+				y[row*out+col] += rounded[row*in+p] * float64(w[col*in+p])
+				grad[row*in+p] += float64(g[row*out+col]) * float64(w[col*in+p])
+			}
+			got, err := engine.Compile(e, func(s *tensor.Scope, x *tensor.Tensor) []*tensor.Tensor {
+				y := checkpoint.Run(s, func(s *tensor.Scope) *tensor.Tensor { return layer.Forward(s, x) })
+				_, _ = y.Sum().Item() // in an eager call, this keeps the rounded input as floats
+				return []*tensor.Tensor{y, tensor.Grad(y.Mul(tensor.From(g, rows, out)).Sum(), x)[0]}
+			}).Call(ctx, tensor.From(x, 1, rows, in))
+			require.NoError(t, err)
+			assert.InDeltaSlice(t, y, enginetest.Floats(t, got[0]), 2e-5)
+			assert.InDeltaSlice(t, grad, enginetest.Floats(t, got[1]), 2e-5)
+
+			key := fmt.Sprint(e.Device().Name, bits)
+			mu.Lock()
+			if first[key] == nil {
+				first[key] = enginetest.Floats(t, got[0])
+			}
+			assert.Equal(t, first[key], enginetest.Floats(t, got[0]), "every mode gives the same bits")
+			mu.Unlock()
+		}
+	})
+}
+
+func TestFewRowsAreNotRounded(t *testing.T) {
+	e := enginetest.Open(t, "cpu")
+	layer, _ := roundingLayer(t, 8, 32, 5)
+	plain := &nn.Linear{Quantized: &nn.Quantized{Words: layer.Quantized.Words, Scales: layer.Quantized.Scales}}
+	both := engine.Compile(e, func(s *tensor.Scope, x *tensor.Tensor) []*tensor.Tensor {
+		return []*tensor.Tensor{plain.Forward(s, x), layer.Forward(s, x)}
+	})
+	for _, c := range []struct {
+		x       *tensor.Tensor
+		rounded bool
+	}{
+		{tensor.From(normals(7, 32)), false},
+		{tensor.From(normals(7, 15*32), 15, 32), false},
+		{tensor.From(normals(7, 40*32), 40, 1, 32), false},
+		{tensor.Zeros(0, 16, 32), false},
+		{tensor.From(normals(7, 16*32), 16, 32), true},
+		{tensor.From(normals(7, 16*32), 16, 32).Cast(tensor.Float16), true},
+	} {
+		got, err := both.Call(t.Context(), c.x)
+		require.NoError(t, err)
+		want, y := enginetest.Floats(t, got[0]), enginetest.Floats(t, got[1])
+		assert.Equal(t, c.x.DType(), got[1].DType())
+		assert.Equal(t, c.rounded, !slices.Equal(want, y), c.x.Shape())
+		assert.InDeltaSlice(t, want, y, 0.15)
+	}
+}
+
+func TestRoundingActivationsKeepsAnyMagnitudeAndHidesNoNaN(t *testing.T) {
+	sizes := []float32{1e-25, 1e30, 1 + 0x1p-8, float32(math.NaN()), float32(math.Inf(-1))}
+	x := make([]float32, 16*32)
+	for i, size := range sizes {
+		x[33*i] = 127 * size
+	}
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		layer := &nn.Linear{Quantized: quantized(t, tensor.Full(tensor.Float32, 127, 9, 32), 8)}
+		layer.Quantized.RoundActivations = true
+		got, err := engine.Compile(open(), layer.Forward).Call(t.Context(), tensor.From(x, 16, 32))
+		require.NoError(t, err)
+		y := enginetest.Floats(t, got)
+		for i, size := range sizes[:3] {
+			assert.InEpsilon(t, 127*127*size, y[9*i], 0x1p-8)
+		}
+		assert.True(t, math.IsNaN(float64(y[9*3])) && math.IsNaN(float64(y[9*4])))
+		assert.Zero(t, y[9*5])
+	})
+}
+
+func TestRoundedActivationsSurviveExport(t *testing.T) {
+	e, path := enginetest.Open(t, "cpu"), filepath.Join(t.TempDir(), "layer.reprise")
+	layer, _ := roundingLayer(t, 4, 96, 19)
+	f, x := engine.Compile(e, layer.Forward), tensor.From(normals(8, 17*96), 17, 96)
+	want, err := f.Call(t.Context(), x)
+	require.NoError(t, err)
+	require.NoError(t, engine.Export(t.Context(), path, layer, f.Entry("forward", x)))
+
+	archive, err := engine.LoadArchive(path)
+	require.NoError(t, err)
+	imported, err := engine.Import[*tensor.Tensor, *tensor.Tensor](e, archive, "forward")
+	require.NoError(t, err)
+	got, err := imported.Call(t.Context(), x)
+	require.NoError(t, err)
+	assert.Equal(t, enginetest.Floats(t, want), enginetest.Floats(t, got))
 }
 
 func TestQuantizedWeightsAreNeverHeldAsFloats(t *testing.T) {
