@@ -33,8 +33,8 @@ type Device interface {
 	Load(p *plan.Plan) (device.Program, error)
 
 	// Trim gives back the arena, which otherwise stays at the size of the
-	// largest plan that has run, and any other idle memory. It is not called
-	// during a run. Programs and recordings remain valid.
+	// largest plan that has run, and any other idle memory. It waits for a run
+	// in progress. Programs and recordings remain valid.
 	Trim()
 
 	// Stats returns the device's counters.

@@ -52,7 +52,14 @@ func newFunction(e *Engine, position string, opts []FuncOption) *function {
 	if f.options.borrow {
 		f.lease = new(core.Lease)
 	}
+	e.functions.Store(f, nil)
 	return f
+}
+
+// retire frees the plans of a function that can no longer be called.
+func (f *function) retire() {
+	f.engine.functions.Delete(f)
+	f.reset(false)
 }
 
 // key sets the call's key in the cache. The function is locked.
@@ -90,6 +97,7 @@ func (f *function) keep(r request, p *cachedPlan) {
 		dropped = append(dropped, f.remove(old))
 	}
 	p.key = string(r.key)
+	delete(f.paid, p.key)
 	p.trace.Acquire()
 	f.plans[p.key] = f.recent.PushFront(p)
 
@@ -98,13 +106,38 @@ func (f *function) keep(r request, p *cachedPlan) {
 		bytes += element.Value.(*cachedPlan).trace.Bytes()
 	}
 	for len(f.plans) > f.options.maxPlans || len(f.plans) > 1 && bytes > f.options.maxBytes {
-		old := f.remove(f.recent.Back())
+		old := f.evict(f.recent.Back())
 		bytes, dropped = bytes-old.trace.Bytes(), append(dropped, old)
-		f.counters.Add(core.Evictions)
-		f.engine.rt.Observer.Mark(event.Eviction, f.options.name, summary(old.fields))
 	}
 	f.mu.Unlock()
 	release(dropped)
+}
+
+// dropIdle evicts the plans that no call is using, when the device is out of memory.
+func (e *Engine) dropIdle() {
+	for f := range e.functions.Range {
+		release(f.(*function).evictIdle())
+	}
+}
+
+func (f *function) evictIdle() (dropped []*cachedPlan) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for key, element := range f.plans {
+		if !element.Value.(*cachedPlan).trace.Shared() {
+			dropped = append(dropped, f.evict(element))
+			f.credit(key)
+		}
+	}
+	return dropped
+}
+
+// evict is remove, for a plan that could have been used again.
+func (f *function) evict(element *list.Element) *cachedPlan {
+	p := f.remove(element)
+	f.counters.Add(core.Evictions)
+	f.engine.rt.Observer.Mark(event.Eviction, f.options.name, summary(p.fields))
+	return p
 }
 
 func (f *function) remove(element *list.Element) *cachedPlan {
@@ -140,11 +173,15 @@ func (f *function) reset(afresh bool) {
 }
 
 func (f *function) describePlans() []PlanInfo {
+	var plans []*cachedPlan
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	var infos []PlanInfo
 	for element := f.recent.Front(); element != nil; element = element.Next() {
-		p := element.Value.(*cachedPlan)
+		plans = append(plans, element.Value.(*cachedPlan))
+	}
+	f.mu.Unlock() // Planned waits for a compile, which may need the lock to make room
+
+	var infos []PlanInfo
+	for _, p := range plans {
 		info := PlanInfo{Signature: summary(p.fields), Cause: p.cause, Bytes: p.trace.Bytes()}
 		if built := p.trace.Planned(); built != nil {
 			info.Kernels, info.Arena, info.LargestLive = len(built.Steps), int64(built.ArenaBytes()), int64(built.Live)

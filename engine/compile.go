@@ -93,7 +93,7 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 		return nil, err
 	}
 	if !r.applied { // which plans an application needs is not known until it is evaluated
-		if err := traced.trace.Compile(); err != nil {
+		if err := traced.trace.Compile(ctx); err != nil {
 			traced.trace.Release()
 			return nil, err
 		}
@@ -159,7 +159,7 @@ func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
 		return Memory{}, err
 	}
 	defer p.trace.Release()
-	if err := p.trace.Compile(); err != nil {
+	if err := p.trace.Compile(ctx); err != nil {
 		return Memory{}, err
 	}
 	if r.mode == Captured {

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -183,6 +184,7 @@ func TestADeviceIsNamedInAnyCase(t *testing.T) {
 	_, err := engine.Open(engine.Device("cuda"))
 	assert.ErrorContains(t, err, `there is no device "cuda"; the choices are "auto", "cpu", "vulkan" and "vulkan:N"`)
 	for _, d := range engine.Devices() {
+		assert.Equal(t, d.Spec+" ("+d.Name+")", fmt.Sprint(d))
 		assert.Equal(t, d.Name, enginetest.Open(t, d.Spec).Device().Name)
 	}
 }

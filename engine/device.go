@@ -30,6 +30,9 @@ type DeviceInfo struct {
 	Fallback string
 }
 
+// String returns the spec and the name, as in "vulkan:0 (NAME)".
+func (d DeviceInfo) String() string { return d.Spec + " (" + d.Name + ")" }
+
 func infoOf(d device.Info) DeviceInfo {
 	return DeviceInfo{Spec: d.Spec, Name: d.Name, Kind: d.Kind.String(), Driver: d.Driver, Memory: d.Memory, Software: d.Kind == device.Software}
 }

@@ -18,12 +18,18 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// The failures that a caller can tell apart, with errors.Is.
+// The failures that a caller can tell apart, with errors.Is. A kernel that the
+// driver will not compile in any form gives [errors.ErrUnsupported].
 var (
-	// ErrOutOfMemory is from a call that did not fit on the device. It changed nothing.
+	// ErrOutOfMemory is from a call that did not fit on the device, even without
+	// the plans that were idle. It changed nothing.
 	ErrOutOfMemory = device.ErrOutOfMemory
-	// ErrDeviceLost means that the device or its driver failed. The engine must be closed.
+	// ErrDeviceLost means that the device or its driver failed. Every later use of
+	// the engine, or of what is on its device, gives it too; the engine must be closed.
 	ErrDeviceLost = device.ErrLost
+	// ErrSpoiled is from a call or a Store that failed while it was writing variables,
+	// and then from any use of one of them, until that one is stored again.
+	ErrSpoiled = core.ErrSpoiled
 	// ErrConflict is from an eager call that read a variable which another then wrote.
 	ErrConflict = core.ErrConflict
 	// ErrClosed is from any use of an engine, or of what is on its device, after Close.
@@ -39,6 +45,8 @@ type Engine struct {
 	trace    *timeline.File // may be nil
 	counters core.Counters
 	compiled atomic.Int64 // plans that count against the engine's compile limit
+
+	functions sync.Map // whose keys are each *function that has not been collected
 
 	mu      sync.Mutex
 	closed  bool
@@ -129,6 +137,7 @@ func Open(opts ...Option) (*Engine, error) {
 	e.rt, e.info = core.NewRuntime(dev), infoOf(dev.Info())
 	e.info.Fallback = fallback
 	e.rt.Observe(e.options.observer, events)
+	e.rt.DropIdle = e.dropIdle
 	e.rt.Random.Seed.Store(e.options.seed)
 	if findNaN || e.options.findNaN {
 		e.rt.NaNError = newNaNError

@@ -55,11 +55,12 @@ func (f *failing) mend(n int) string {
 
 func TestEachDriverCommandFailsInTurnWithATypedErrorAndNoLeak(t *testing.T) {
 	spec := vktest.Spec(t)
+	var driver *failing
+	vktest.Configure(t, func(c *shader.Config) { c.Driver, c.Staging = &driver.Driver, true })
 	for result, want := range map[shader.Result]error{shader.OutOfMemory: engine.ErrOutOfMemory, shader.DeviceLost: engine.ErrDeviceLost} {
 		failed := map[string]bool{}
 		for n := 0; ; n++ {
-			driver := failFrom(n, "", result)
-			vktest.Configure(t, func(c *shader.Config) { c.Driver, c.Staging = &driver.Driver, true })
+			driver = failFrom(n, "", result)
 			v := tensor.NewVariable(vec(1, 2))
 			var f *engine.Func[T, none]
 			e, err := engine.Open(engine.Device(spec))

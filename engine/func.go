@@ -24,7 +24,7 @@ type Func[In, Out any] struct {
 func Compile[In, Out any](e *Engine, fn func(*tensor.Scope, In) Out, opts ...FuncOption) *Func[In, Out] {
 	f := &Func[In, Out]{fn: fn, f: newFunction(e, ir.Here("Compile", "").Position(), opts)}
 	// Freeing plans waits for the device, which a clean-up must not do.
-	runtime.AddCleanup(f, func(f *function) { go f.reset(false) }, f.f)
+	runtime.AddCleanup(f, func(f *function) { go f.retire() }, f.f)
 	return f
 }
 

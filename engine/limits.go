@@ -17,10 +17,11 @@ const maxWarming = 4096
 
 // limits is the state of a function that Reset clears.
 type limits struct {
-	compiled int            // plans that count against the compile limit
-	families map[string]int // the signatures admitted, but for their dynamic axes: how often
-	warming  map[string]int // eager calls so far, by key
-	earlier  [][]tree.Field // the signatures admitted lately, the newest last
+	compiled int             // plans that count against the compile limit
+	families map[string]int  // the signatures admitted, but for their dynamic axes: how often
+	warming  map[string]int  // eager calls so far, by key
+	earlier  [][]tree.Field  // the signatures admitted lately, the newest last
+	paid     map[string]bool // the keys of plans that went for lack of memory, and come back free
 	warned   bool
 }
 
@@ -46,11 +47,12 @@ func (f *function) admit(r request) (verdict, error) {
 	if f.options.strict && !r.prepare && !known && len(f.families) > 0 {
 		return v, f.errorf("it is strict, and %s; Reset it, or Prepare that signature too", differences(nearest(f.earlierFamilies(), family), family))
 	}
-	if !r.prepare && f.warmingUp(string(r.key)) {
+	paid := f.paid[string(r.key)]
+	if !r.prepare && !paid && f.warmingUp(string(r.key)) {
 		return v, nil
 	}
 
-	if v.counted = !known || len(f.options.dynamic) == 0; v.counted {
+	if v.counted = !paid && (!known || len(f.options.dynamic) == 0); v.counted {
 		if limit, spent := f.spend(); spent != "" {
 			return f.fallBack(r, v.fields, limit, spent)
 		}
@@ -88,6 +90,18 @@ func (f *function) spend() (limit int, option string) {
 	}
 	f.compiled++
 	return 0, ""
+}
+
+// credit lets a signature be compiled again, whatever is left of the limits. With
+// a dynamic axis that is so already, and there may be no end of signatures.
+func (f *function) credit(key string) {
+	if len(f.options.dynamic) > 0 {
+		return
+	}
+	if f.paid == nil {
+		f.paid = make(map[string]bool)
+	}
+	f.paid[key] = true
 }
 
 // refund undoes the admission of a signature that failed to compile.

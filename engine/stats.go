@@ -14,7 +14,7 @@ type Stats struct {
 	Compiles  int64 // signatures compiled; their gradients are not counted apart
 	Captures  int64 // recordings of a plan, for one set of variables
 	Replays   int64 // runs of a recording, the first included
-	Evictions int64 // plans dropped to keep to MaxPlans or MaxPlanBytes
+	Evictions int64 // plans dropped to keep to MaxPlans or MaxPlanBytes, or for lack of memory
 
 	// These count the applications, in an eager scope, that a checkpoint has
 	// recomputed, by the mode that they first ran in.
@@ -91,9 +91,6 @@ func (e *Engine) Work() Work {
 }
 
 func (e *Engine) deviceStats() (s device.Stats) {
-	_ = e.rt.Use(func() error { // a closed device has none
-		s = e.rt.Device.Stats()
-		return nil
-	})
+	e.rt.IfOpen(func() { s = e.rt.Device.Stats() })
 	return s
 }

@@ -135,7 +135,9 @@ type copier struct {
 }
 
 // copy copies src to dst, and waits. Every submission is waited for before its
-// memory is used again, so the two queues need no semaphore between them.
+// memory is used again, so the two queues need no semaphore between them: a fence
+// makes one queue's writes available, and the next submission to either makes
+// them visible. Buffers are shared between families, so none changes its owner.
 func (b *buffer) copy(dst, src span) error {
 	c := &b.gpu.copier
 	c.mu.Lock()

@@ -123,6 +123,13 @@ func TestRunningOutOfMemoryLosesNothing(t *testing.T) {
 	assert.EqualValues(t, limit, d.Stats().Live)
 }
 
+func TestTheArenaMayUseWhatASmallBufferLeavesOfItsBlock(t *testing.T) {
+	d := vktest.Open(t, shader.Config{MaxMemory: vulkan.MinBlock})
+	small := upload(t, d, words(5))
+	assert.Equal(t, words(4, 8), apply(t, chain(3, vulkan.MinBlock/8).load(t, d).Run))
+	assert.Equal(t, words(5), download(t, small, 4))
+}
+
 func TestTransfersAndLoadsDoNotTakeTheRunsLock(t *testing.T) {
 	onEachPath(t, func(t *testing.T, d backend.Device) {
 		vulkan.Running(d).Lock()

@@ -59,15 +59,19 @@ func (r *recording) run(c call) error {
 	d.submissions.Add(int64(r.parts))
 	d.dispatches.Add(int64(len(r.program.dispatches)))
 	d.barriers.Add(int64(r.program.barriers))
+	accepted := d.stream.Accepted()
 	if !r.timed {
 		err = r.submit(head, tail)
 	} else if err = r.submitTimed(head, tail); err == nil {
 		r.publish()
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = r.exchange(c, false)
 	}
-	return r.exchange(c, false)
+	if err != nil && d.stream.Accepted() > accepted {
+		return fmt.Errorf("%w: %w", device.ErrInterrupted, err)
+	}
+	return err
 }
 
 // direct reports whether the host itself can move an argument to or from its home.

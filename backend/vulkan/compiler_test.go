@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -49,8 +50,8 @@ type compiler struct {
 	reported  []*vk.Pipeline
 }
 
-func (c *compiler) Load(p *plan.Plan) (device.Program, error) {
-	loaded, err := c.gpu.Load(p)
+func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, error) {
+	loaded, err := c.gpu.LoadContext(ctx, p)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -46,6 +47,7 @@ type contest struct {
 	*tuner
 	*subject
 	deadline time.Time
+	ctx      context.Context // is heeded before each compile and each timed run
 
 	rig        *rig
 	plain      candidate
@@ -116,6 +118,9 @@ func (c *contest) hold() (err error) {
 
 // compile compiles some candidates at once. A refusal only puts one out.
 func (c *contest) compile(candidates ...*candidate) error {
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
 	var group sync.WaitGroup
 	for _, next := range candidates {
 		if next.program == nil && next.err == nil {
@@ -200,6 +205,9 @@ func (c *contest) finals() ([]*candidate, error) {
 // time runs a candidate that is still in, and keeps its best time.
 func (c *contest) time(next *candidate, runs int) error {
 	for ; runs > 0 && next.err == nil; runs-- {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
 		took, err := c.rig.run(next.program)
 		if err != nil {
 			return err

@@ -26,6 +26,8 @@ var submissionWork = map[device.Kind]int64{
 	device.Software:   math.MaxInt64,
 }
 
+var _ device.Driven = (*gpu)(nil)
+
 // gpu is an open device.
 type gpu struct {
 	vk           *vk.Device
@@ -36,7 +38,10 @@ type gpu struct {
 	traits       shader.Traits
 	target       plan.Target
 	uniformAlign int
+	run, copies  vk.QueueID
 	clock        clock // of the queue that runs plans
+
+	lost atomic.Pointer[error] // the first failure of that kind
 
 	local     pool // what kernels use
 	host      pool // staging, and kernels' parameters
@@ -79,7 +84,7 @@ func Open(index int, cfg shader.Config) (backend.Device, error) {
 	}
 	if err == nil {
 		if err = d.open(index, p); err != nil {
-			err = fmt.Errorf("vulkan: opening %s: %w", p.Name, err)
+			err = fmt.Errorf("vulkan: opening %s: %w", p.Name, classify(err))
 		}
 	}
 	if err != nil {
@@ -125,20 +130,20 @@ func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 		d.config.MaxWork = submissionWork[d.info.Kind]
 	}
 
-	run, copies := chooseQueues(p.Families)
-	if d.vk, err = p.Open(run, copies); err != nil {
+	d.run, d.copies = chooseQueues(p.Families)
+	if d.vk, err = p.Open(d.config.Driver, d.run, d.copies); err != nil {
 		return err
 	}
-	if d.config.Driver != nil {
-		d.vk.Watch(d.config.Driver)
+	if d.config.TwoQueues && d.copies == d.run {
+		d.copies = d.vk.Twin(d.run)
 	}
 	if !d.config.NoTimestamps {
-		d.clock = clock{p.Families[run.Family].TimestampBits, p.TimestampPeriod}
+		d.clock = clock{p.Families[d.run.Family].TimestampBits, p.TimestampPeriod}
 	}
 	store := newKernelStore(d.config.CacheDir, p, d.traits)
 	store.observer = d.config.Observer
 	d.pipelines.init(d.vk, p.Features, store, &d.config)
-	d.tuner.gpu, d.tuner.budget = d, tuneBudget(&d.config, d.info.Kind)
+	d.tuner.gpu, d.tuner.budget, d.tuner.busy = d, tuneBudget(&d.config, d.info.Kind), make(chan struct{}, 1)
 	d.target = vkshaders.Target(d.traits)
 	d.target.Align = max(d.target.Align, d.traits.StorageAlign)
 	return nil
@@ -157,14 +162,13 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 
 	d.target.MaxChunk = min(d.target.MaxChunk, d.local.largest())
 
-	run, copies := chooseQueues(p.Families)
-	if d.copier.stream, err = d.vk.NewStream(copies); err != nil {
+	if d.copier.stream, err = d.vk.NewStream(d.copies); err != nil {
 		return err
 	}
 	if d.copier.commands, err = d.copier.stream.NewCommands(); err != nil {
 		return err
 	}
-	if d.stream, err = d.vk.NewStream(run); err != nil {
+	if d.stream, err = d.vk.NewStream(d.run); err != nil {
 		return err
 	}
 	if d.head, err = d.stream.NewCommands(); err != nil {
@@ -259,8 +263,28 @@ func (d *gpu) Close() error {
 // report finishes the error of an operation, adding whatever the validation
 // layer has said.
 func (d *gpu) report(err error) error {
-	if err = errors.Join(err, d.log.Take()); err != nil {
-		return fmt.Errorf("vulkan: %w", err)
+	if err = errors.Join(classify(err), d.log.Take()); err == nil {
+		return nil
+	}
+	reported := fmt.Errorf("vulkan: %w", err)
+	if errors.Is(err, device.ErrLost) {
+		d.lost.CompareAndSwap(nil, &reported)
+	}
+	return reported
+}
+
+// classify takes a failure that the driver does not explain for the loss of the
+// device, whose state is then unknown. Refusing a shader changes no state.
+func classify(err error) error {
+	if vk.Unexplained(err) && !errors.Is(err, errRefused) && !errors.Is(err, device.ErrLost) {
+		return fmt.Errorf("%w: %w", device.ErrLost, err)
+	}
+	return err
+}
+
+func (d *gpu) Lost() error {
+	if err := d.lost.Load(); err != nil {
+		return *err
 	}
 	return nil
 }

@@ -1,7 +1,9 @@
 package vulkan
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/internal/device"
@@ -16,7 +18,11 @@ import (
 const plainSlowdown = 8
 
 func (d *gpu) Load(p *plan.Plan) (device.Program, error) {
-	choices, err := d.tuner.choose(p)
+	return d.LoadContext(context.Background(), p)
+}
+
+func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, error) {
+	choices, err := d.tuner.choose(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +101,9 @@ func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) error {
 			if err = d.tryLaunch(launches[i]); !errors.Is(err, errRefused) {
 				break
 			}
+		}
+		if errors.Is(err, errRefused) {
+			return fmt.Errorf("%w: no form of %s compiles; update the driver, or use another device: %w", errors.ErrUnsupported, step.Kernel.Name(), err)
 		}
 		if err != nil {
 			return err

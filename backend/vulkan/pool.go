@@ -90,7 +90,7 @@ func (p *pool) largest() int {
 }
 
 // alloc returns a span of at least one byte. One that is not shared has a block
-// to itself, which goes back to the driver with it.
+// to itself, which goes back to the driver with it, unless the driver has no more.
 func (p *pool) alloc(bytes int, shared bool) (span, error) {
 	if bytes > p.largest() {
 		return span{}, fmt.Errorf("%w: %d bytes are needed in one piece, and the device allows %d", device.ErrOutOfMemory, bytes, p.largest())
@@ -99,13 +99,16 @@ func (p *pool) alloc(bytes int, shared bool) (span, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if shared {
-		for _, b := range p.blocks {
-			if offset, ok := b.free.take(size); ok {
-				return span{b, offset, bytes}, nil
-			}
+		if s, ok := p.gap(bytes); ok {
+			return s, nil
 		}
 	}
 	b, err := p.emptyBlock(size, shared)
+	if errors.Is(err, device.ErrOutOfMemory) {
+		if s, ok := p.gap(bytes); ok {
+			return s, nil
+		}
+	}
 	if err != nil {
 		return span{}, fmt.Errorf("allocating %d bytes, with %d in use: %w", bytes, p.reserved, err)
 	}
@@ -113,6 +116,16 @@ func (p *pool) alloc(bytes int, shared bool) (span, error) {
 	p.blocks = append(p.blocks, b)
 	offset, _ := b.free.take(size)
 	return span{b, offset, bytes}, nil
+}
+
+// gap finds room in a block that is in use.
+func (p *pool) gap(bytes int) (span, bool) {
+	for _, b := range p.blocks {
+		if offset, ok := b.free.take(roundUp(bytes, granule)); ok {
+			return span{b, offset, bytes}, true
+		}
+	}
+	return span{}, false
 }
 
 // emptyBlock finds a block of at least size bytes. Before it settles for a worse

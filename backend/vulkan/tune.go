@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,7 +69,7 @@ type tuner struct {
 	budget  time.Duration
 	decided sync.Map // of tunings, by the subject's key
 
-	busy  sync.Mutex // held to tune; guards spent
+	busy  chan struct{} // held to tune; guards spent
 	spent time.Duration
 
 	tuned, wrong atomic.Int64
@@ -129,12 +130,12 @@ func (t *tuner) final(decided tuning) bool {
 }
 
 // choose returns the choice for each of a plan's kernels that may not have its default.
-func (t *tuner) choose(p *plan.Plan) (choices map[*kernel.Kernel]shader.Choice, err error) {
+func (t *tuner) choose(ctx context.Context, p *plan.Plan) (choices map[*kernel.Kernel]shader.Choice, err error) {
 	choices = map[*kernel.Kernel]shader.Choice{}
 	for _, s := range t.subjects(p) {
 		decided, ok := t.recall(s)
 		if t.budget > 0 && (!ok || !t.final(decided)) {
-			if decided, err = t.decide(s); err != nil {
+			if decided, err = t.decide(ctx, s); err != nil {
 				return nil, err
 			}
 		}
@@ -146,9 +147,14 @@ func (t *tuner) choose(p *plan.Plan) (choices map[*kernel.Kernel]shader.Choice, 
 }
 
 // decide tunes a kernel with what is left of the budget, and stores the outcome.
-func (t *tuner) decide(s *subject) (tuning, error) {
-	t.busy.Lock()
-	defer t.busy.Unlock()
+// If it is cancelled it decides nothing, so the next plan to ask starts again.
+func (t *tuner) decide(ctx context.Context, s *subject) (tuning, error) {
+	select {
+	case t.busy <- struct{}{}:
+	case <-ctx.Done():
+		return tuning{}, ctx.Err()
+	}
+	defer func() { <-t.busy }()
 	decided, ok := t.decision(s)
 	if ok && t.final(decided) { // by another goroutine, meanwhile
 		return decided, nil
@@ -159,7 +165,7 @@ func (t *tuner) decide(s *subject) (tuning, error) {
 	}
 	decided = tuning{Choice: cmp.Or(decided.Choice, s.choices[0]), CutShort: t.budget}
 	if start := time.Now(); t.spent < t.budget {
-		c := contest{tuner: t, subject: s, deadline: start.Add(t.budget - t.spent)}
+		c := contest{ctx: ctx, tuner: t, subject: s, deadline: start.Add(t.budget - t.spent)}
 		err := c.hold()
 		c.close()
 		t.spent += time.Since(start)

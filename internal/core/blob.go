@@ -117,13 +117,13 @@ func (b *Blob) Bytes() ([]byte, error) {
 // reading calls fn, which reads b, when no run can be writing it.
 func (r *Runtime) reading(b *Blob, fn func() error) error {
 	if b.lease == nil {
-		return r.Use(fn)
+		return r.try(fn)
 	}
 	return r.exclusively(context.Background(), func() error {
 		if err := b.expired(); err != nil {
 			return err
 		}
-		return fn()
+		return r.retrying(fn)
 	})
 }
 

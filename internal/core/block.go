@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -67,6 +68,9 @@ func (b *Block) Release() {
 	}
 }
 
+// Shared reports whether there is any reference but the caller's.
+func (b *Block) Shared() bool { return b.root.refs.Load() > 1 }
+
 func (b *Block) free() {
 	for _, exe := range b.plans {
 		exe.release()
@@ -101,13 +105,13 @@ func (f *frame) operandsWithin(n *ir.Node) []*ir.Node {
 }
 
 // computing returns the plan whose results are these nodes.
-func (b *Block) computing(results []*ir.Node) (*executable, error) {
-	return b.plan(keyOf(results), func() *ir.Graph { return b.graph(results) })
+func (b *Block) computing(ctx context.Context, results []*ir.Node) (*executable, error) {
+	return b.plan(ctx, keyOf(results), func() *ir.Graph { return b.graph(results) })
 }
 
 // plan returns a plan, which it builds once. The key "" is for a call from
 // outside any function.
-func (b *Block) plan(key string, build func() *ir.Graph) (*executable, error) {
+func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*executable, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if exe := b.plans[key]; exe != nil {
@@ -118,7 +122,7 @@ func (b *Block) plan(key string, build func() *ir.Graph) (*executable, error) {
 	if key == "" && b.rt.NaNError != nil { // an application is watched by its caller
 		watched, g = g, watchForNaN(g)
 	}
-	exe, err := b.rt.load(g, b.opts, b.counters.name(), b.counters)
+	exe, err := b.rt.load(ctx, g, b.opts, b.counters.name(), b.counters)
 	if err != nil {
 		return nil, err
 	}

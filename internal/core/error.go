@@ -11,6 +11,7 @@ import (
 var (
 	ErrClosed   = errors.New("the engine is closed")
 	ErrConflict = errors.New("a variable that this eager call read was changed before it finished; nothing was written, so call again")
+	ErrSpoiled  = errors.New("a write failed part of the way, so the variables that it was writing must be stored again")
 )
 
 // Error is a mistake in the use of an op.

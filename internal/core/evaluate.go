@@ -201,7 +201,7 @@ func (e *evaluation) runCall(call *ir.Node) error {
 	for i, n := range results {
 		inner[i] = n.Ref.(*ir.Node)
 	}
-	exe, err := block.computing(inner)
+	exe, err := block.computing(e.ctx, inner)
 	if err != nil {
 		return err
 	}

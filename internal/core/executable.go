@@ -40,9 +40,12 @@ type executable struct {
 }
 
 // load plans g for r's device, and compiles its kernels.
-func (r *Runtime) load(g *ir.Graph, opts plan.Options, name string, counters *Counters) (*executable, error) {
+func (r *Runtime) load(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*executable, error) {
 	e := &executable{rt: r, name: name, counters: counters}
 	err := r.Use(func() (err error) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		opts.Target, opts.Verify = r.Device.Target(), VerifyPlans
 		start := r.Observer.Now()
 		if e.plan, err = graph.Build(g, opts); err != nil {
@@ -59,11 +62,16 @@ func (r *Runtime) load(g *ir.Graph, opts plan.Options, name string, counters *Co
 			e.constants = append(e.constants, b)
 		}
 		return r.retrying(func() (err error) {
-			e.program, err = r.Device.Load(e.plan)
+			if d, ok := r.Device.(device.Driven); ok {
+				e.program, err = d.LoadContext(ctx, e.plan)
+			} else {
+				e.program, err = r.Device.Load(e.plan)
+			}
 			return err
 		})
 	})
 	if err != nil {
+		releaseAll(e.constants)
 		return nil, err
 	}
 	e.params, e.results = make([]device.Arg, len(e.plan.Params)), make([]device.Arg, len(e.plan.Results))
@@ -73,8 +81,8 @@ func (r *Runtime) load(g *ir.Graph, opts plan.Options, name string, counters *Co
 	return e, nil
 }
 
-// constant returns stored elements where r's device reads them without a
-// transfer. Plans share the copy, which lasts as long as one points to it.
+// constant returns a reference to stored elements where r's device reads them
+// without a transfer. Plans share the copy, which goes with the last of them.
 func (r *Runtime) constant(stored ir.Stored, bytes int) (*Blob, error) {
 	b, ok := stored.(*Blob)
 	if !ok {
@@ -84,9 +92,9 @@ func (r *Runtime) constant(stored ir.Stored, bytes int) (*Blob, error) {
 		return nil, errors.New("a function closes over a borrowed result; pass it as an input")
 	}
 	if b.on(r) && (r.direct || b.mem != nil) {
-		return b, nil
+		return b, b.acquire()
 	}
-	if mirror := b.mirror.Load(); mirror != nil && mirror.on(r) {
+	if mirror := b.mirror.Load(); mirror != nil && mirror.on(r) && mirror.acquire() == nil {
 		return mirror, nil
 	}
 	mirror, err := r.upload(b, bytes)
@@ -94,12 +102,14 @@ func (r *Runtime) constant(stored ir.Stored, bytes int) (*Blob, error) {
 	return mirror, err
 }
 
+// release frees a plan that nobody is running. It needs no turn, so a run that
+// is short of memory can release others.
 func (e *executable) release() {
-	_ = e.rt.exclusively(context.Background(), func() error { // Close has freed it otherwise
+	e.rt.IfOpen(func() {
 		e.captures.clear()
 		e.program.Release()
-		return nil
 	})
+	releaseAll(e.constants)
 }
 
 // run runs the plan and returns a reference to each result. If before is not
@@ -181,22 +191,40 @@ func (e *executable) submit(captured bool, operands []Operand, inputs, results [
 		run, kind = recording.Replay, event.Replay
 	}
 	start := e.rt.Observer.Now()
-	// A device runs out of memory before it starts a plan, or not at all.
-	err := e.rt.retrying(func() error { return run(e.params, e.results) })
+	err := e.rt.retrying(func() error { return e.outcome(run(e.params, e.results), operands) })
 	if errors.Is(err, device.ErrOutOfMemory) {
 		return err
 	}
 	e.rt.Observer.Since(start, kind, e.name, "")
 	for i, o := range operands {
-		if e.plan.Params[i].Written {
+		if e.updates(i, o) {
 			o.Var.version.Add(1)
-			o.Var.spoiled = spoiledBy(err)
+			o.Var.spoiled = err
 		}
 	}
 	if err != nil {
 		return err
 	}
 	return badIndex(e.plan, e.results)
+}
+
+// updates reports whether a run writes operand i, and later ones depend on that.
+func (e *executable) updates(i int, o Operand) bool {
+	return e.plan.Params[i].Written && !o.Var.borrowed
+}
+
+// outcome returns the error of a run, as ErrSpoiled if it may have updated
+// a variable. So a run that is still out of memory can be made again.
+func (e *executable) outcome(err error, operands []Operand) error {
+	if err == nil || errors.Is(err, device.ErrOutOfMemory) && !errors.Is(err, device.ErrInterrupted) {
+		return err
+	}
+	for i, o := range operands {
+		if e.updates(i, o) {
+			return spoiledBy(err)
+		}
+	}
+	return err
 }
 
 // capture returns the recording for the operands' variables, during the runtime's turn.

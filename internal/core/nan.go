@@ -115,7 +115,7 @@ func scalarOf(b *Blob, dt ir.DType) (int, error) {
 // call has changed the variables meanwhile.
 func (r *Runtime) findNaN(ctx context.Context, g *ir.Graph, operands []Operand) (NaNOrigin, error) {
 	t := newTaint(g)
-	exe, err := r.load(t.graph, plan.Options{Unfused: true, Generic: true}, "search for a NaN", nil)
+	exe, err := r.load(ctx, t.graph, plan.Options{Unfused: true, Generic: true}, "search for a NaN", nil)
 	if err != nil {
 		return NaNOrigin{}, err
 	}

@@ -37,7 +37,7 @@ func (r *Runtime) runOnce(ctx context.Context, name string, g *ir.Graph, operand
 	key, nodes := g.Key()
 	p := r.recent.take(key)
 	if p == nil {
-		exe, err := r.load(g, plan.Options{Unfused: true, Generic: true}, name, nil)
+		exe, err := r.load(ctx, g, plan.Options{Unfused: true, Generic: true}, name, nil)
 		if err != nil {
 			return nil, err
 		}

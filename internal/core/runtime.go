@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -24,6 +25,10 @@ type Runtime struct {
 
 	// NaNError, if it is set, makes the error of a call that lets a NaN out.
 	NaNError func(NaNOrigin) error
+
+	// DropIdle, if it is set, releases the traces that no call is using. It is
+	// called when memory is short, with any of this package's locks held.
+	DropIdle func()
 
 	// direct says that the device reads Go memory as it is.
 	direct bool
@@ -82,17 +87,29 @@ func (r *Runtime) leave() {
 	}
 }
 
-// Use calls fn with the device kept open, or returns ErrClosed.
+// lost returns the failure that has put the device out of use, if one has.
+func (r *Runtime) lost() error {
+	if d, ok := r.Device.(device.Driven); ok {
+		return d.Lost()
+	}
+	return nil
+}
+
+// Use calls fn with the device kept open, unless it is closed or lost.
 func (r *Runtime) Use(fn func() error) error {
 	if err := r.enter(); err != nil {
 		return err
 	}
 	defer r.leave()
+	if err := r.lost(); err != nil {
+		return err
+	}
 	return fn()
 }
 
-// ifOpen calls fn unless the device is closed, which has freed everything.
-func (r *Runtime) ifOpen(fn func()) {
+// IfOpen calls fn unless the device is closed, which has freed everything. It is
+// for what a lost device can still do.
+func (r *Runtime) IfOpen(fn func()) {
 	if r.enter() == nil {
 		defer r.leave()
 		fn()
@@ -108,7 +125,7 @@ func (r *Runtime) exclusively(ctx context.Context, fn func() error) error {
 			return ctx.Err()
 		}
 		defer func() { <-r.turn }()
-		if err := ctx.Err(); err != nil {
+		if err := cmp.Or(r.lost(), ctx.Err()); err != nil {
 			return err
 		}
 		return fn()
@@ -118,10 +135,7 @@ func (r *Runtime) exclusively(ctx context.Context, fn func() error) error {
 // Trim gives the device's idle memory back.
 func (r *Runtime) Trim() {
 	releasePlans(r.recent.clear())
-	_ = r.exclusively(context.Background(), func() error { // a closed device has none
-		r.Device.Trim()
-		return nil
-	})
+	r.IfOpen(r.Device.Trim)
 }
 
 // Close waits for the work in flight, then frees everything. Later calls do nothing.
@@ -146,10 +160,6 @@ func (r *Runtime) alloc(bytes int) (*Blob, error) {
 	if bytes == 0 {
 		return &Blob{}, nil
 	}
-	if err := r.enter(); err != nil {
-		return nil, err
-	}
-	defer r.leave()
 	r.mu.Lock()
 	due := r.held > r.collectAt
 	r.mu.Unlock()
@@ -157,7 +167,7 @@ func (r *Runtime) alloc(bytes int) (*Blob, error) {
 		r.collect()
 	}
 	m := &memory{rt: r, bytes: bytes}
-	if err := r.retrying(func() (err error) {
+	if err := r.try(func() (err error) {
 		m.buffer, err = r.Device.Alloc(bytes)
 		return err
 	}); err != nil {
@@ -173,11 +183,26 @@ func (r *Runtime) alloc(bytes int) (*Blob, error) {
 	return b, nil
 }
 
-// retrying calls fn again after a collection, if it ran out of memory.
+// try is Use for what may run out of memory, and can be done again.
+func (r *Runtime) try(fn func() error) error {
+	return r.Use(func() error { return r.retrying(fn) })
+}
+
+// retrying calls fn again if it runs out of memory: first without what is cheap
+// to get back, and then without the idle plans too.
 func (r *Runtime) retrying(fn func() error) error {
 	err := fn()
 	if errors.Is(err, device.ErrOutOfMemory) {
 		r.collect()
+		r.Device.Trim()
+		err = fn()
+	}
+	if errors.Is(err, device.ErrOutOfMemory) {
+		if r.DropIdle != nil {
+			r.DropIdle()
+		}
+		r.collect()
+		r.Trim()
 		err = fn()
 	}
 	return err
@@ -223,6 +248,6 @@ func (m *memory) free() {
 	}
 	r.mu.Unlock()
 	if held {
-		r.ifOpen(m.buffer.Free)
+		r.IfOpen(m.buffer.Free)
 	}
 }

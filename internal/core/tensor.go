@@ -34,7 +34,7 @@ func (t *Tensor) Body() *Body { return t.body }
 func (t *Tensor) Usable() error {
 	switch {
 	case t == nil || t.node == nil:
-		return errors.New("the tensor is nil")
+		return errors.New("the tensor is nil; Grad gives nil if the loss does not depend on its argument")
 	case t.released.Load():
 		return errReleased
 	case t.body != nil:

@@ -119,15 +119,15 @@ func (t *Trace) whole() *ir.Graph {
 }
 
 // main returns the plan of a call from outside any function.
-func (t *Trace) main() (*executable, error) {
-	return t.plan("", func() *ir.Graph {
+func (t *Trace) main(ctx context.Context) (*executable, error) {
+	return t.plan(ctx, "", func() *ir.Graph {
 		g := t.whole()
 		if t.lease == nil {
 			return g
 		}
 		g.Results, t.borrowed = nil, nil
 		for _, n := range t.results {
-			v := &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, value: HostBlob(ir.NewBytes(n.Bytes()))}
+			v := &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, borrowed: true, value: HostBlob(ir.NewBytes(n.Bytes()))}
 			t.borrowed = append(t.borrowed, v)
 			t.bytes.Add(int64(n.Bytes()))
 			g.Writes = append(g.Writes, ir.Write{Param: len(g.Params), Value: n})
@@ -138,8 +138,8 @@ func (t *Trace) main() (*executable, error) {
 }
 
 // Compile builds the plan of a call from outside any function.
-func (t *Trace) Compile() error {
-	_, err := t.main()
+func (t *Trace) Compile(ctx context.Context) error {
+	_, err := t.main(ctx)
 	return err
 }
 
@@ -169,7 +169,7 @@ func (t *Trace) appendState(operands []Operand, passed []*Variable, key, base *B
 
 // Capture records the plan for a set of variables, and runs nothing.
 func (t *Trace) Capture(ctx context.Context, passed []*Variable) error {
-	exe, err := t.main()
+	exe, err := t.main(ctx)
 	if err != nil {
 		return err
 	}
@@ -198,7 +198,7 @@ func (w *Workspace) Reset() { clear(w.results) }
 
 // Call runs the function. The slice that it returns is the workspace's.
 func (t *Trace) Call(ctx context.Context, captured bool, inputs []Argument, passed []*Variable, w *Workspace) ([]*Tensor, error) {
-	exe, err := t.main()
+	exe, err := t.main(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -20,6 +21,7 @@ type Variable struct {
 	dtype     ir.DType
 	shape     ir.Shape
 	trainable bool
+	borrowed  bool // it holds a borrowed result, which each call writes whole
 
 	// real is set on a stand-in, which a function being traced gets in place of
 	// a variable that was passed to it.
@@ -31,7 +33,7 @@ type Variable struct {
 	// Once bound, the rest changes only during the runtime's turn.
 	rt      atomic.Pointer[Runtime]
 	home    *Blob // nil once released
-	spoiled error // a device failed while writing it
+	spoiled error // a write failed part of the way
 	version atomic.Int64
 }
 
@@ -114,7 +116,7 @@ func (v *Variable) bind(r *Runtime) error {
 	if err != nil {
 		return err
 	}
-	if err := r.Use(func() error { return pour(home, v.value) }); err != nil {
+	if err := r.try(func() error { return pour(home, v.value) }); err != nil {
 		home.Release()
 		return err
 	}
@@ -175,11 +177,12 @@ func (v *Variable) Load() (*Tensor, error) {
 
 // fetch reads a bound variable's elements.
 func (v *Variable) fetch(data []byte) error {
-	return v.rt.Load().exclusively(context.Background(), func() error {
+	r := v.rt.Load()
+	return r.exclusively(context.Background(), func() error {
 		if err := v.current(); err != nil || v.home.mem == nil {
 			return err
 		}
-		return v.home.mem.buffer.Read(data)
+		return r.retrying(func() error { return v.home.mem.buffer.Read(data) })
 	})
 }
 
@@ -233,21 +236,27 @@ func (v *Variable) StoreFrom(value Source) (err error) {
 		return err
 	}
 	defer value.Release()
-	return v.rt.Load().exclusively(context.Background(), func() error {
+	r := v.rt.Load()
+	return r.exclusively(context.Background(), func() error {
 		if v.home == nil {
 			return errVariableReleased
 		}
 		v.version.Add(1)
-		v.spoiled = spoiledBy(pour(v.home, value))
+		v.spoiled = spoiledBy(r.retrying(func() error { return pour(v.home, value) }))
 		return v.spoiled
 	})
 }
 
+// spoiledBy returns the ErrSpoiled of a write that failed, or nil. It is never an
+// ErrOutOfMemory, which promises that nothing has changed.
 func spoiledBy(err error) error {
-	if err == nil {
+	switch {
+	case err == nil:
 		return nil
+	case errors.Is(err, device.ErrOutOfMemory):
+		return fmt.Errorf("%w: %s", ErrSpoiled, err.Error())
 	}
-	return fmt.Errorf("the device failed while writing the variable, which must be stored again: %w", err)
+	return fmt.Errorf("%w: %w", ErrSpoiled, err)
 }
 
 // Release frees v's memory.
@@ -256,7 +265,7 @@ func (v *Variable) Release() {
 	if v.unbound(func() { v.replace(nil) }) {
 		return
 	}
-	_ = v.rt.Load().exclusively(context.Background(), func() error { // Close has freed it otherwise
+	_ = v.rt.Load().exclusively(context.Background(), func() error { // or else Close frees it
 		v.home.Release()
 		v.home = nil
 		return nil

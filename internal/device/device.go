@@ -9,6 +9,10 @@ var (
 	ErrLost        = errors.New("the device was lost")
 )
 
+// ErrInterrupted is wrapped, with its cause, by a run that fails after it has
+// begun. A run that is out of memory without it has written nothing.
+var ErrInterrupted = errors.New("a run was interrupted")
+
 // Kind is a class of hardware. A lower Kind is preferred.
 type Kind uint8
 

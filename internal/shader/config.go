@@ -45,6 +45,7 @@ type Config struct {
 	MaxMemory    int   // if not 0, the bytes beyond which the device is out of memory
 	OmitBarriers bool  // record no barrier between dispatches, which is wrong
 	NoTimestamps bool  // as on a queue that has none
+	TwoQueues    bool  // if the driver has one queue, copies take it for a second
 
 	// Tamper, if not nil, may change each launch, as a faulty compiler would. With
 	// the code it must change the Key.

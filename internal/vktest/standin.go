@@ -32,7 +32,7 @@ var standIns = map[string]func(*shader.Config){
 
 	// The paths that a card with memory of its own takes.
 	"discrete": func(c *shader.Config) {
-		c.Staging, c.NonCoherent = true, true
+		c.Staging, c.NonCoherent, c.TwoQueues = true, true, true
 		if c.MaxWork == 0 {
 			c.MaxWork = 1 << 20
 		}

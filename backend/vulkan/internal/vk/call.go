@@ -10,6 +10,7 @@
 package vk
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"unsafe"
@@ -99,6 +100,13 @@ func (r result) Unwrap() error {
 		return device.ErrLost
 	}
 	return nil
+}
+
+// Unexplained reports whether err is a VkResult that says neither that memory is
+// short nor that the device is lost.
+func Unexplained(err error) bool {
+	r, ok := errors.AsType[result](err)
+	return ok && r.Unwrap() == nil
 }
 
 // enumerate asks a command first for the length of a list and then for the list.

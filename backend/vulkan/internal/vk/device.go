@@ -3,6 +3,8 @@ package vk
 import (
 	"slices"
 	"unsafe"
+
+	"github.com/reprise/reprise/internal/shader"
 )
 
 // Device is an open device.
@@ -38,8 +40,9 @@ type QueueID struct {
 	Family, Index int
 }
 
-// Open opens the device with the given queues, which may repeat.
-func (p *Physical) Open(ids ...QueueID) (*Device, error) {
+// Open opens the device with the given queues, which may repeat. A test's hooks,
+// if there are any, see all its commands.
+func (p *Physical) Open(hooks *shader.Driver, ids ...QueueID) (*Device, error) {
 	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup, pipelineFlags: p.pipelineFlags}
 	counts := make([]int, len(p.Families))
 	for _, id := range ids {
@@ -58,8 +61,10 @@ func (p *Physical) Open(ids ...QueueID) (*Device, error) {
 			PQueuePriorities: &slices.Repeat([]float32{0.5}, count)[0],
 		})
 	}
+	createDevice := p.instance.createDevice
+	watchAll(hooks, map[string]*proc{createDevice.name: &createDevice})
 	var err error
-	d.handle, err = create(&p.instance.createDevice, p.handle, &deviceCreateInfo{
+	d.handle, err = create(&createDevice, p.handle, &deviceCreateInfo{
 		SType:                   structureTypeDeviceCreateInfo,
 		PNext:                   p.features,
 		QueueCreateInfoCount:    uint32(len(queues)),
@@ -75,6 +80,7 @@ func (p *Physical) Open(ids ...QueueID) (*Device, error) {
 		d.Destroy()
 		return nil, err
 	}
+	watchAll(hooks, d.procs())
 	for _, id := range ids {
 		q := new(queue)
 		d.getQueue.call(d.handle, uintptr(id.Family), uintptr(id.Index), uintptr(unsafe.Pointer(&q.handle)))

@@ -1,8 +1,12 @@
 package vk
 
 import (
+	"errors"
+	"fmt"
 	"sync"
 	"unsafe"
+
+	"github.com/reprise/reprise/internal/device"
 )
 
 // queue is locked to submit, but not to wait, so streams can share it.
@@ -19,6 +23,10 @@ type Stream struct {
 	pool, fence uintptr
 	batch       []uintptr // command buffers to submit next
 	info        submitInfo
+
+	accepted  int
+	running   bool // work was submitted without the fence
+	signalled bool // the fence was submitted, and has not been reset
 }
 
 // NewStream makes a stream to one of the queues that the device was opened with.
@@ -64,21 +72,25 @@ func (s *Stream) Submit() error { return s.submit(0) }
 
 // Finish submits what was added, and waits for that and all before it.
 func (s *Stream) Finish() error {
-	d, fence := s.device, uintptr(unsafe.Pointer(&s.fence))
 	if err := s.submit(s.fence); err != nil {
 		return err
 	}
+	s.signalled = true
 	const all, forever = 1, ^uintptr(0)
-	err := d.waitForFences.check(d.waitForFences.quick(d.handle, 1, fence, all, forever))
-	if err != nil {
-		s.drain()
+	p := &s.device.waitForFences
+	err := p.check(p.quick(s.device.handle, 1, uintptr(unsafe.Pointer(&s.fence)), all, forever))
+	if err == nil {
+		return nil
 	}
-	reset := d.resetFences.check(d.resetFences.quick(d.handle, 1, fence))
-	if err != nil {
+	if err := s.drain(err); !errors.Is(err, device.ErrOutOfMemory) {
 		return err
 	}
-	return reset
+	return nil // only the wait lacked memory, and the work is done
 }
+
+// Accepted counts the submissions that the queue has taken. One that fails for
+// lack of memory has no effect.
+func (s *Stream) Accepted() int { return s.accepted }
 
 func (s *Stream) submit(fence uintptr) error {
 	s.info = submitInfo{
@@ -87,22 +99,38 @@ func (s *Stream) submit(fence uintptr) error {
 		PCommandBuffers:    unsafe.SliceData(s.batch),
 	}
 	s.batch = s.batch[:0]
+	if p := &s.device.resetFences; s.signalled {
+		if err := p.check(p.quick(s.device.handle, 1, uintptr(unsafe.Pointer(&s.fence)))); err != nil {
+			return err
+		}
+		s.signalled = false
+	}
 	p := &s.device.submit
 	s.queue.mu.Lock()
 	err := p.check(p.quick(s.queue.handle, 1, uintptr(unsafe.Pointer(&s.info)), fence))
 	s.queue.mu.Unlock()
 	if err != nil {
-		s.drain()
+		return s.drain(err)
 	}
-	return err
+	s.accepted++
+	s.running = fence == 0
+	return nil
 }
 
 // drain waits out earlier submissions after a failure, so that the caller may
-// free what they use. A second failure would tell nothing new.
-func (s *Stream) drain() {
+// free what they use, and returns that failure. A device whose work cannot be
+// seen to end is as good as lost.
+func (s *Stream) drain(failure error) error {
+	if !s.running && !s.signalled {
+		return failure
+	}
+	s.running = false
 	s.queue.mu.Lock()
 	defer s.queue.mu.Unlock()
-	s.device.queueWaitIdle.call(s.queue.handle)
+	if err := s.device.queueWaitIdle.try(s.queue.handle); err != nil && !errors.Is(failure, device.ErrLost) {
+		return fmt.Errorf("%w: %s, and then %s", device.ErrLost, failure.Error(), err.Error())
+	}
+	return failure
 }
 
 // Destroy frees the stream and its command buffers.
