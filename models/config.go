@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -52,7 +53,7 @@ var fixedModelSettings = []fixedSetting{
 // checkFixed refuses the first of the settings that has another value in a file's text.
 func checkFixed(file string, text []byte, settings []fixedSetting) error {
 	var values map[string]any
-	if err := decodeJSON(file, text, &values); err != nil {
+	if err := textfile.DecodeJSON(file, text, &values); err != nil {
 		return err
 	}
 	for _, s := range settings {
@@ -72,7 +73,7 @@ func parseConfig(text []byte) (*config, error) {
 }
 
 // decode sets those fields of a struct that the file has.
-func (c *config) decode(fields any) error { return decodeJSON(configFile, c.text, fields) }
+func (c *config) decode(fields any) error { return textfile.DecodeJSON(configFile, c.text, fields) }
 
 // checkArchitectures refuses a model that was saved with another head, such as a classifier's.
 func (c *config) checkArchitectures(classes ...string) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -46,7 +47,7 @@ func readGenerationConfig(ctx context.Context, src *source) (generationConfig, e
 		return c, err
 	}
 	c.refusal = checkFixed(generationFile, text, fixedGenerationSettings)
-	return c, decodeJSON(generationFile, text, &c)
+	return c, textfile.DecodeJSON(generationFile, text, &c)
 }
 
 // idList is one token id, or several.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/reprise/reprise/internal/textfile"
 )
 
 // sentenceConfig is what sentence-transformers does before and after an encoder.
@@ -62,7 +64,7 @@ func readSentenceConfig(ctx context.Context, src *source, positions, tokenizerLi
 		if err != nil {
 			return c, err
 		}
-		if err := decodeJSON(poolingFile, text, &settings); err != nil {
+		if err := textfile.DecodeJSON(poolingFile, text, &settings); err != nil {
 			return c, err
 		}
 	}
@@ -127,6 +129,9 @@ func choosePoolers(file string, settings map[string]any) ([]pooler, error) {
 	}
 	if len(modes) == 0 {
 		return nil, fmt.Errorf("%s selects no pooling mode", file)
+	}
+	if len(modes) > len(poolings) {
+		return nil, fmt.Errorf("%s selects %d pooling modes, and there are only %d; name each once", file, len(modes), len(poolings))
 	}
 	var chosen []pooler
 	for _, mode := range modes {

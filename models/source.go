@@ -1,14 +1,12 @@
 package models
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
+	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/models/internal/hub"
 	"github.com/reprise/reprise/models/tokenizer"
 )
@@ -17,9 +15,10 @@ import (
 type LoadOption func(*loadOptions)
 
 type loadOptions struct {
-	float32  bool
-	bits     int
-	progress func(hub.Progress)
+	float32          bool
+	bits             int
+	roundActivations bool
+	progress         func(hub.Progress)
 }
 
 // Float32 converts the weights to float32. That gives the same results as 16-bit
@@ -48,7 +47,7 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 	if err == nil {
 		m, err = build(src)
 	}
-	if err == nil && src.bits != 0 {
+	if err == nil && (src.bits != 0 || src.roundActivations) {
 		err = src.quantize(ctx, m)
 	}
 	if err != nil {
@@ -76,8 +75,8 @@ func openSource(ctx context.Context, model string, opts []LoadOption) (src *sour
 	return src, err
 }
 
-// maxJSON limits a file of settings. The largest are indexes of shards, of a few megabytes.
-const maxJSON = 64 << 20
+// maxJSON limits a file of settings. The largest list a classifier's labels, in a megabyte or two.
+const maxJSON = 8 << 20
 
 // read returns the text of a file of settings.
 func (src *source) read(ctx context.Context, name string) ([]byte, error) {
@@ -85,16 +84,7 @@ func (src *source) read(ctx context.Context, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxJSON+1))
-	if len(text) > maxJSON {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxJSON>>20)
-	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), err
+	return textfile.Read(path, maxJSON)
 }
 
 // readOptional is as read, but an absent file has the text "null", which decodes to no change.
@@ -112,7 +102,7 @@ func (src *source) decodeOptional(ctx context.Context, name string, into any, fi
 	if err != nil {
 		return err
 	}
-	if err := decodeJSON(name, text, into); err != nil || len(fixed) == 0 {
+	if err := textfile.DecodeJSON(name, text, into); err != nil || len(fixed) == 0 {
 		return err
 	}
 	return checkFixed(name, text, fixed)
@@ -126,16 +116,6 @@ func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) 
 		return nil, err
 	}
 	return tokenizer.Load(src.repo.Dir())
-}
-
-func decodeJSON(file string, text []byte, into any) error {
-	err := json.Unmarshal(text, into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return fmt.Errorf("%s: %s cannot be the %s that it is", file, wrong.Field, wrong.Value)
-	} else if err != nil {
-		return fmt.Errorf("%s is malformed: %w", file, err)
-	}
-	return nil
 }
 
 // encodeJSON spells a value as the file that it was decoded from does.

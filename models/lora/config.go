@@ -1,17 +1,16 @@
 package lora
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
-	"os"
 	"regexp"
 	"slices"
+
+	"github.com/reprise/reprise/internal/textfile"
 )
 
 // maxConfig is the most bytes in an adapter_config.json.
@@ -56,29 +55,22 @@ var plainStarts = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
 
 func readConfig(path string) (peftConfig, error) {
 	c := peftConfig{Rank: 8, Alpha: 8, Bias: "none"} // PEFT's defaults
-	file, err := os.Open(path)
+	text, err := textfile.Read(path, maxConfig)
 	if err != nil {
 		return c, err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfig+1))
-	if err == nil {
-		err = c.parse(bytes.TrimPrefix(text, []byte("\ufeff")))
+	var settings map[string]any
+	if err := cmp.Or(textfile.DecodeJSON(path, text, &settings), textfile.DecodeJSON(path, text, &c)); err != nil {
+		return c, err
 	}
-	if err != nil {
+	if err := c.check(settings); err != nil {
 		return c, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
 
-func (c *peftConfig) parse(text []byte) error {
-	if len(text) > maxConfig {
-		return fmt.Errorf("it is larger than the limit of %d MiB", maxConfig>>20)
-	}
-	var settings map[string]any
-	if err := cmp.Or(json.Unmarshal(text, &settings), json.Unmarshal(text, c)); err != nil {
-		return err
-	}
+// check is given all of the file's settings, of which c has those that are implemented.
+func (c *peftConfig) check(settings map[string]any) error {
 	refuse := func(name, instead string) error {
 		value, _ := json.Marshal(settings[name]) // it came from JSON
 		return fmt.Errorf("%w: %s is %.100s; %s", errors.ErrUnsupported, name, value, instead)

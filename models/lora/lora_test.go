@@ -177,9 +177,11 @@ func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 func TestAnAdapterThatDoesNotFitLeavesTheModelAlone(t *testing.T) {
 	lm := baseOf(t, "gpt2")
 	for want, dir := range map[string]string{
-		"match none of them":   "testdata/llama-peft",
-		"float32 [3 12] in":    edited(t, "r", 4),
-		"the rank is 99999999": edited(t, "r", 99999999),
+		"over the limit of 1 MiB": edited(t, "revision", strings.Repeat("a", 1<<20)),
+		"r cannot be the string":  edited(t, "r", "4"),
+		"match none of them":      "testdata/llama-peft",
+		"float32 [3 12] in":       edited(t, "r", 4),
+		"the rank is 99999999":    edited(t, "r", 99999999),
 		"unexpected in the file: base_model.model.transformer.h.0.attn.c_proj": edited(t, "target_modules", []string{"c_attn"}),
 		"missing from the file: base_model.model.transformer.h.0.mlp.c_fc":     edited(t, "target_modules", "all-linear"),
 		"a pattern in Go's syntax":        edited(t, "target_modules", "(?!x)"),

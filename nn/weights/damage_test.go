@@ -94,3 +94,11 @@ func TestD7EveryTruncationIsRefusedAndNoChangedBytePanics(t *testing.T) {
 		whole[i] ^= 1 << (i % 8)
 	}
 }
+
+func TestAnIndexPastTheLimitIsNotRead(t *testing.T) {
+	path := filepath.Join(folderOf(t, map[string]string{"index.json": "{"}), "index.json")
+	require.NoError(t, os.Truncate(path, 32<<20+1))
+	var err error
+	assert.Less(t, allocated(func() { _, err = weights.Open(path) }), uint64(1<<20))
+	assert.ErrorContains(t, err, "index.json is over the limit of 32 MiB")
+}

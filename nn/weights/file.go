@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -88,13 +89,14 @@ func (f *File) addIndex(path string) error {
 }
 
 // Close gives up the file. What was read from it stays valid.
-func (f *File) Close() {
+func (f *File) Close() (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, s := range f.shards {
-		s.release()
+		err = errors.Join(err, s.release())
 	}
 	f.shards = nil
+	return err
 }
 
 // Names returns the names of the tensors, sorted.

@@ -1,15 +1,14 @@
 package weights
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/reprise/reprise/internal/textfile"
 )
 
 // Shards returns the names of the files that an index, such as
@@ -25,33 +24,22 @@ func shardsOf(homes map[string]string) []string {
 
 // readIndex returns the file that each tensor is in.
 func readIndex(path string) (map[string]string, error) {
-	file, err := os.Open(path)
+	text, err := textfile.Read(path, maxHeader)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxHeader+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxHeader {
-		return nil, fmt.Errorf("%s: an index may have at most %d MiB", path, maxHeader>>20)
 	}
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &index); err != nil {
-		if other := impostor(text); other != nil {
-			return nil, fmt.Errorf("%s: %w", path, other)
-		}
-		return nil, fmt.Errorf("%s: it is not an index of shards: %w", path, err)
+	if err := textfile.DecodeJSON(path, text, &index); err != nil {
+		return nil, err
 	}
 	if len(index.WeightMap) == 0 {
 		return nil, fmt.Errorf("%s: it is not an index of shards: it has no weight_map", path)
 	}
 	for name, home := range index.WeightMap {
 		if !filepath.IsLocal(home) {
-			return nil, fmt.Errorf("%s: it puts tensor %q in %q, which is outside its folder", path, name, home)
+			return nil, fmt.Errorf("%s: it puts tensor %.200q in %.200q, which is outside its folder", path, name, home)
 		}
 	}
 	return index.WeightMap, nil

@@ -46,16 +46,17 @@ func openShard(path string) (*shard, error) {
 		s.header, err = readHeader(file, s.stat.Size())
 	}
 	if err != nil {
-		s.release()
+		_ = s.release() // it was only read
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return s, nil
 }
 
-func (s *shard) release() {
+func (s *shard) release() error {
 	if s.users.Add(-1) == 0 {
-		_ = s.file.Close() // it was only read
+		return s.file.Close()
 	}
+	return nil
 }
 
 // unchanged fails if the file has been written to since its header was read.
@@ -112,7 +113,7 @@ type stored struct {
 
 func (s *stored) bytes() int { return ir.Shape(s.Shape).Len() * s.as.Size() }
 
-func (s *stored) Release() { s.release() }
+func (s *stored) Release() { _ = s.release() }
 
 // conversions holds room for a converted piece, so that loading leaves no garbage.
 var conversions = sync.Pool{New: func() any { return new(ir.Bytes) }}

@@ -47,7 +47,7 @@ func opened(t *testing.T, path string) *weights.File {
 	t.Helper()
 	f, err := weights.Open(path)
 	require.NoError(t, err)
-	t.Cleanup(f.Close)
+	t.Cleanup(func() { assert.NoError(t, f.Close()) })
 	return f
 }
 
@@ -231,7 +231,7 @@ func TestAFolderOrAnIndexThatIsWrongSaysWhy(t *testing.T) {
 		`tensor "a" is in both`:     {index: `{"weight_map":{"a":"x","b":"y"}}`, "x": a, "y": a},
 		"outside its folder":        {index: `{"weight_map":{"a":"../x"}}`},
 		"no weight_map":             {index: `{}`},
-		"not an index of shards":    {index: `{"weight_map":`},
+		"malformed at line 1":       {index: `{"weight_map":`},
 		"it is a Git LFS pointer, ": {index: lfsPointer},
 	} {
 		_, err := weights.Open(folderOf(t, files))

@@ -1,0 +1,59 @@
+package textfile_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/internal/textfile"
+)
+
+type settings struct{ A string }
+
+func decode(t *testing.T, content string) (s settings, err error) {
+	path := filepath.Join(t.TempDir(), "f.json")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	text, err := textfile.Read(path, 1<<20)
+	if err == nil {
+		err = textfile.DecodeJSON(path, text, &s)
+	}
+	return s, err
+}
+
+func TestAFileIsTheSameHoweverItWasSaved(t *testing.T) {
+	for name, content := range map[string]string{
+		"BOM and CRLF": "\ufeff\r\n{\"A\":\r\n\"é\"}\r\n\r\n",
+		"UTF-16 LE":    "\xff\xfe{\x00\"\x00A\x00\"\x00:\x00\"\x00\xe9\x00\"\x00}\x00",
+		"UTF-16 BE":    "\xfe\xff\x00{\x00\"\x00A\x00\"\x00:\x00\"\x00\xe9\x00\"\x00}",
+		"at the limit": `{"A":"é"}` + strings.Repeat(" ", 1<<20-10),
+	} {
+		s, err := decode(t, content)
+		require.NoError(t, err, name)
+		assert.Equal(t, "é", s.A, name)
+	}
+}
+
+func TestABadFileIsNamedWithTheCause(t *testing.T) {
+	for want, content := range map[string]string{
+		"f.json is over the limit of 1 MiB": strings.Repeat(" ", 1<<20+1),
+		"f.json has zero bytes":             "{\x00}\x00",
+		"f.json: it is a Git LFS pointer":   "version https://git-lfs.github.com/spec/v1\n",
+		"f.json is a web page":              "\n<!DOCTYPE html>",
+		"f.json is malformed at line 3":     "{\r\n\"A\": \"a\",\r\n}\r\n",
+		"unexpected end":                    "",
+		"exceeded max depth":                strings.Repeat("[", 1<<20),
+		"f.json: A cannot be the number":    `{"A": 1}`,
+		"it has a JSON array where":         `[]`,
+	} {
+		_, err := decode(t, content)
+		assert.ErrorContains(t, err, want)
+	}
+	for _, path := range []string{t.TempDir(), os.DevNull} {
+		_, err := textfile.Read(path, 1<<20)
+		assert.ErrorContains(t, err, "it must be a file")
+	}
+}
