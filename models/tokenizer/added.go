@@ -6,6 +6,14 @@ import (
 	"unicode/utf8"
 )
 
+const (
+	// maxSought is the most bytes in a token that is looked for at each place in a
+	// text, as added ones and WordPiece's are. Time is proportional to it.
+	maxSought = 1024
+	// maxAddedBytes bounds the matchers, which have a node for each byte.
+	maxAddedBytes = 4 << 20
+)
+
 // An addedToken is found in the text as a whole, before the model sees it.
 type addedToken struct {
 	ID         int32  `json:"id"`

@@ -31,7 +31,8 @@ var ErrNoChatTemplate = errors.New("the model has no chat template: use its inst
 
 // RenderChat lays out a conversation with the model's chat template, as
 // transformers' apply_chat_template does. The text holds every special token that
-// it needs, so encode it with [EncodeOptions.OmitSpecial].
+// it needs, so encode it with [EncodeOptions.OmitSpecial]. A template that
+// recurses, loops or grows far beyond what the chat needs is stopped with an error.
 func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (text string, err error) {
 	// The template comes with the model, and the library panics on some bad ones.
 	defer func() {
@@ -54,7 +55,7 @@ func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (text string, 
 		values[string(role)] = token
 	}
 	maps.Copy(values, o.Variables)
-	if text, err = compiled.Render(values); err != nil {
+	if text, err = renderMetered(compiled, values, len(messages)); err != nil {
 		return "", fmt.Errorf("chat template: %w", err)
 	}
 	return text, nil

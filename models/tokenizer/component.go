@@ -16,6 +16,9 @@ type component struct {
 }
 
 func (c *component) UnmarshalJSON(data []byte) error {
+	if len(data) > maxComponentSize {
+		return fmt.Errorf("a component is over the limit of %d MiB: %.60s", maxComponentSize>>20, data)
+	}
 	if err := json.Unmarshal(data, &c.settings); err != nil || c.settings == nil {
 		return err
 	}

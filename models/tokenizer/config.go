@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/reprise/reprise/internal/textfile"
 )
 
 // config is what transformers keeps beside tokenizer.json. These files are open
@@ -31,7 +33,7 @@ type config struct {
 	StripAccents   json.RawMessage `json:"strip_accents"`
 	ChineseChars   json.RawMessage `json:"tokenize_chinese_chars"`
 
-	roles map[Role]namedToken
+	roles map[SpecialToken]namedToken
 }
 
 // A namedToken is a special token, saved as a string or as an object.
@@ -46,7 +48,7 @@ func (n *namedToken) UnmarshalJSON(data []byte) error {
 }
 
 func readConfig(dir string) (*config, error) {
-	c := &config{roles: map[Role]namedToken{}}
+	c := &config{roles: map[SpecialToken]namedToken{}}
 	if err := c.merge(filepath.Join(dir, "tokenizer_config.json")); err != nil {
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func readConfig(dir string) (*config, error) {
 			return nil, err
 		}
 	}
-	source, err := readText(filepath.Join(dir, "chat_template.jinja"))
+	source, err := textfile.Read(filepath.Join(dir, "chat_template.jinja"), maxConfigSize)
 	if err == nil {
 		c.ChatTemplate = chatSource(source)
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -67,21 +69,21 @@ func readConfig(dir string) (*config, error) {
 
 // merge reads a file, if it exists, over what c holds.
 func (c *config) merge(path string) error {
-	data, err := readText(path)
+	data, err := textfile.Read(path, maxConfigSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	var keys map[Role]json.RawMessage
+	var keys map[SpecialToken]json.RawMessage
 	if err := cmp.Or(json.Unmarshal(data, &keys), json.Unmarshal(data, c)); err != nil {
-		return fmt.Errorf("%s: %w", path, explainJSON(err))
+		return textfile.Explain(path, data, err)
 	}
 	for _, role := range allRoles {
 		if saved, ok := keys[role]; ok {
 			var token namedToken
 			if err := json.Unmarshal(saved, &token); err != nil {
-				return fmt.Errorf("%s: %s: %w", path, role, err)
+				return textfile.Explain(fmt.Sprint(path, ": ", role), saved, err)
 			}
 			c.roles[role] = token
 		}
@@ -109,7 +111,7 @@ func (c *config) apply(t *Tokenizer) error {
 		t.add(c.AddedTokens[id])
 	}
 	var named []namedToken
-	t.roles = map[Role]string{}
+	t.roles = map[SpecialToken]string{}
 	for _, role := range allRoles {
 		if token := c.roles[role]; token.Content != "" {
 			t.roles[role] = token.Content
@@ -143,7 +145,7 @@ func (c *config) apply(t *Tokenizer) error {
 }
 
 // setEnd makes one end of the template a role's token or nothing, if add is given.
-func (t *Tokenizer) setEnd(end *[]int32, role Role, add *bool) error {
+func (t *Tokenizer) setEnd(end *[]int32, role SpecialToken, add *bool) error {
 	id, ok := t.Special(role)
 	switch {
 	case add == nil:

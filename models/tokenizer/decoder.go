@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -173,6 +174,9 @@ func newStripDecoder(c component, fused bool) (decoder, error) {
 	)
 	if err := c.read(fields{"content": &content, "start": &count, "stop": &stop}); err != nil {
 		return decoder{}, err
+	}
+	if utf8.RuneCountInString(content) != 1 {
+		return decoder{}, fmt.Errorf("%s: the content %.40q is not one character", c.kind, content)
 	}
 	if stop != 0 {
 		return decoder{}, c.refuse("a stop other than 0")

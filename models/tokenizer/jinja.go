@@ -28,23 +28,36 @@ func newChatTemplate(source string) chatTemplate {
 
 // compileJinja makes up for the ways in which the library differs from Python's.
 func compileJinja(source string) (*jinja.Template, error) {
+	if len(source) > maxTemplateSize {
+		return nil, fmt.Errorf("it is over the limit of %d KiB", maxTemplateSize>>10)
+	}
 	// Jinja reads every line ending as "\n", and drops the last.
 	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 	for _, tag := range jinjaTag.FindAllString(source, -1) {
+		if !closedTag.MatchString(tag) {
+			return nil, fmt.Errorf("%.60s: the tag is unclosed", tag)
+		}
 		if what := misread(tag); what != "" {
 			return nil, fmt.Errorf("%.60s: %w", tag, unsupported(what))
 		}
 	}
-	return jinja.Compile(separateTags(source))
+	source, err := addMeter(separateTags(source))
+	if err != nil {
+		return nil, err
+	}
+	return jinja.Compile(source)
 }
 
 const (
 	quoted    = `"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`
 	insideTag = `(?:` + quoted + `|[^"'])*?`
+	wholeTag  = `\{#.*?#\}|\{\{` + insideTag + `\}\}|\{%` + insideTag + `%\}`
 )
 
 var (
-	jinjaTag      = regexp.MustCompile(`(?s)\{#.*?#\}|\{\{` + insideTag + `\}\}|\{%` + insideTag + `%\}`)
+	// An unclosed tag takes the rest of the source, which is then not searched again.
+	jinjaTag      = regexp.MustCompile(`(?s)` + wholeTag + `|\{[{%#].*`)
+	closedTag     = regexp.MustCompile(`(?s)^(?:` + wholeTag + `)$`)
 	jinjaString   = regexp.MustCompile(`(?s)` + quoted)
 	numericEscape = regexp.MustCompile(`\\[uUxN0-7]`)
 	percentFormat = regexp.MustCompile(`"\s*%`)

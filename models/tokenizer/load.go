@@ -1,15 +1,14 @@
 package tokenizer
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/reprise/reprise/internal/textfile"
 )
 
 // Load reads the tokenizer in a model's folder: tokenizer.json and, where they
@@ -17,7 +16,7 @@ import (
 // An error for something that is not implemented matches [errors.ErrUnsupported].
 func Load(dir string) (*Tokenizer, error) {
 	path := filepath.Join(dir, "tokenizer.json")
-	data, err := readText(path)
+	data, err := textfile.Read(path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w (give the model's folder; if that has only vocab.txt, vocab.json or tokenizer.model, "+
 			"transformers writes the file with AutoTokenizer.from_pretrained(dir).save_pretrained(dir))", err)
@@ -29,38 +28,14 @@ func Load(dir string) (*Tokenizer, error) {
 		return nil, err
 	}
 	t, err := build(data, config)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return t, nil
+	return t, textfile.Explain(path, data, err)
 }
 
-// maxFileSize is several times the largest tokenizer.json in use.
-const maxFileSize = 256 << 20
-
-// readText returns a file's content without any byte order mark.
-func readText(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB for a tokenizer's file", path, maxFileSize>>20)
-	}
-	data, err := os.ReadFile(path)
-	switch {
-	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
-		return nil, fmt.Errorf("%s is a Git LFS pointer: run `git lfs pull` in its folder", path)
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
-		return nil, fmt.Errorf("%s is in UTF-16: save it as UTF-8", path)
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
-}
-
-// explainJSON adds the remedy to an error from decoding a file.
-func explainJSON(err error) error {
-	var syntax *json.SyntaxError
-	if errors.As(err, &syntax) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the file is damaged or cut short; download it again: %w", err)
-	}
-	return err
-}
+// The limits on files are several times the largest in use.
+const (
+	maxFileSize   = 256 << 20 // of tokenizer.json
+	maxConfigSize = 64 << 20  // of each of the others, which may list every added token
+)
 
 // tokenizerFile is tokenizer.json.
 type tokenizerFile struct {
@@ -88,7 +63,7 @@ func parse(data []byte) (*tokenizerFile, error) {
 	case kind != "" && kind != "BPE" && kind != "WordPiece":
 		return nil, fmt.Errorf("model: %w", unsupported(kind))
 	case err != nil:
-		return nil, explainJSON(err)
+		return nil, err
 	case f.Version != "" && f.Version != "1.0":
 		return nil, unsupported("version " + f.Version)
 	}
@@ -101,6 +76,9 @@ func build(data []byte, config *config) (*Tokenizer, error) {
 		return nil, err
 	}
 	config.override(f)
+	if err := f.checkSteps(); err != nil {
+		return nil, err
+	}
 
 	t := new(Tokenizer)
 	if t.vocabulary, err = newVocabulary(f.Model.Vocab); err != nil {
@@ -132,12 +110,30 @@ func build(data []byte, config *config) (*Tokenizer, error) {
 			return nil, fmt.Errorf("post_processor: id %d is not in the vocabulary", id)
 		}
 	}
-	for _, content := range t.tokens {
-		if token := t.added[content]; token != nil && token.Normalized {
-			t.normalized.insert(t.normalize(content), token)
-		} else if token != nil {
-			t.raw.insert(content, token)
-		}
+	if err := t.indexAdded(); err != nil {
+		return nil, err
 	}
 	return t, nil
+}
+
+// indexAdded enters each added token in the matcher that is to find it.
+func (t *Tokenizer) indexAdded() error {
+	total := 0
+	for _, spelling := range t.tokens {
+		token, in := t.added[spelling], &t.raw
+		if token == nil {
+			continue
+		}
+		if token.Normalized && len(spelling) <= maxSought {
+			spelling, in = t.normalize(spelling), &t.normalized
+		}
+		if len(spelling) > maxSought {
+			return fmt.Errorf("the added token %.40q is over the limit of %d bytes", token.Content, maxSought)
+		}
+		if total += len(spelling); total > maxAddedBytes {
+			return fmt.Errorf("the added tokens are together over the limit of %d MiB", maxAddedBytes>>20)
+		}
+		in.insert(spelling, token)
+	}
+	return nil
 }

@@ -83,12 +83,12 @@ func TestInconsistentFilesNameTheFault(t *testing.T) {
 func TestUnreadableFilesNameTheCause(t *testing.T) {
 	for _, name := range []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"} {
 		for _, c := range [][2]string{
-			{"", "damaged"},
-			{`{"model": {"vocab": {"a`, "damaged"},
-			{"<html>", "damaged"},
+			{"", "malformed"},
+			{`{"model": {"vocab": {"a`, "malformed"},
+			{"<html>", "web page"},
 			{"{} {}", "after"},
 			{"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"},
-			{"\xff\xfe{\x00}\x00", "UTF-16"},
+			{"{\x00}\x00", "UTF-16"},
 		} {
 			dir := variant(t, "gpt2", nil, nil)
 			writeFile(t, dir, name, c[0])

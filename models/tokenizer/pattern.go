@@ -59,12 +59,18 @@ var (
 )
 
 func findRegex(expr string) (finder, error) {
+	if len(expr) > maxRegexSize {
+		return nil, fmt.Errorf("the regular expression %.60s is over the limit of %d KiB", expr, maxRegexSize>>10)
+	}
 	if construct := otherMeaning.FindString(escapes.ReplaceAllString(expr, "_")); construct != "" {
 		return nil, unsupported(fmt.Sprintf("%s in the regular expression %s", construct, expr))
 	}
 	re, err := regexp2.Compile(expr, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", unsupported("the regular expression "+expr), err)
+	}
+	if tries(parseRegex(expr), true) > maxTries {
+		return nil, unsupported(fmt.Sprintf("the regular expression %.200s, which could backtrack for too long,", expr))
 	}
 	return func(text string, found func(start, end int)) {
 		runes := []rune(text)

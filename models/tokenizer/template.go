@@ -9,6 +9,9 @@ import (
 // type ids and offsets are not offered, so their settings have no effect.
 type template struct{ before, after []int32 }
 
+// maxAround is the most tokens on each side. Models have one or two.
+const maxAround = 64
+
 func newTemplate(c component) (template, error) {
 	switch c.kind {
 	case "":
@@ -68,7 +71,9 @@ func readTemplate(c component) (template, error) {
 		if !ok {
 			return t, fmt.Errorf("%s: %q is not among its special_tokens", c.kind, part.SpecialToken.ID)
 		}
-		*side = append(*side, token.IDs...)
+		if *side = append(*side, token.IDs...); len(*side) > maxAround {
+			return t, fmt.Errorf("%s: it puts more than the limit of %d tokens beside a text", c.kind, maxAround)
+		}
 	}
 	if texts != 1 {
 		return t, c.refuse("a template that does not hold the text exactly once")

@@ -24,7 +24,7 @@ type Tokenizer struct {
 	decoders   []decoder
 
 	vocabulary
-	roles        map[Role]string
+	roles        map[SpecialToken]string
 	chat         chatTemplate
 	maxLength    int
 	truncateLeft bool

@@ -5,27 +5,27 @@ import (
 	"fmt"
 )
 
-// A Role is the use that a model makes of a special token.
-type Role string
+// A SpecialToken names a token by the role that it has for a model.
+type SpecialToken string
 
 // The roles, under their names in tokenizer_config.json.
 const (
-	BOS     Role = "bos_token"  // begins a sequence
-	EOS     Role = "eos_token"  // ends a sequence, or a turn of a chat
-	Unknown Role = "unk_token"  // stands for what the vocabulary lacks
-	Sep     Role = "sep_token"  // separates two texts
-	Pad     Role = "pad_token"  // fills a batch
-	CLS     Role = "cls_token"  // stands for the whole text
-	Mask    Role = "mask_token" // hides a token from the model
+	BOS     SpecialToken = "bos_token"  // begins a sequence
+	EOS     SpecialToken = "eos_token"  // ends a sequence, or a turn of a chat
+	Unknown SpecialToken = "unk_token"  // stands for what the vocabulary lacks
+	Sep     SpecialToken = "sep_token"  // separates two texts
+	Pad     SpecialToken = "pad_token"  // fills a batch
+	CLS     SpecialToken = "cls_token"  // stands for the whole text
+	Mask    SpecialToken = "mask_token" // hides a token from the model
 )
 
-var allRoles = []Role{BOS, EOS, Unknown, Sep, Pad, CLS, Mask}
+var allRoles = []SpecialToken{BOS, EOS, Unknown, Sep, Pad, CLS, Mask}
 
 // Special returns the id of the token that tokenizer_config.json or
 // special_tokens_map.json names for a role. Some models name their stop tokens
 // only in config.json or generation_config.json, which this package does not read.
-func (t *Tokenizer) Special(role Role) (id int32, ok bool) {
-	token, ok := t.roles[role]
+func (t *Tokenizer) Special(which SpecialToken) (id int32, ok bool) {
+	token, ok := t.roles[which]
 	if !ok {
 		return 0, false
 	}
@@ -47,8 +47,8 @@ func (t *Tokenizer) Token(id int32) (token string, ok bool) {
 // Size returns one more than the largest id, added tokens included.
 func (t *Tokenizer) Size() int { return len(t.tokens) }
 
-// maxID bounds the table of tokens. The largest vocabularies have about a million.
-const maxID = 1 << 23
+// maxGaps is how many ids may have no token, so that a small file cannot ask for a large table.
+const maxGaps = 1 << 18
 
 // A vocabulary is the model's tokens and the added ones.
 type vocabulary struct {
@@ -63,8 +63,8 @@ func newVocabulary(ids map[string]int32) (vocabulary, error) {
 	}
 	size := int32(0)
 	for token, id := range ids {
-		if id < 0 || id >= maxID {
-			return vocabulary{}, fmt.Errorf("token %q has id %d, outside 0 to %d", token, id, maxID-1)
+		if id < 0 || int(id) >= len(ids)+maxGaps {
+			return vocabulary{}, fmt.Errorf("token %.40q has id %d, outside 0 to %d", token, id, len(ids)+maxGaps-1)
 		}
 		size = max(size, id+1)
 	}

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"unicode/utf8"
 )
@@ -21,6 +22,9 @@ func newWordPiece(f *modelFile, unknown int32) (model, error) {
 	}
 	m := &wordPiece{starts: f.Vocab, continues: map[string]int32{}, unknown: unknown, maxRunes: *f.MaxWordLength}
 	for token, id := range f.Vocab {
+		if len(token) > maxSought {
+			return nil, fmt.Errorf("the token %.40q is over the limit of %d bytes", token, maxSought)
+		}
 		m.longest = max(m.longest, len(token))
 		if rest, ok := strings.CutPrefix(token, *f.Prefix); ok {
 			m.continues[rest] = id
