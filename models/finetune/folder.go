@@ -37,6 +37,11 @@ type progress struct {
 	Before, After *Losses
 }
 
+// possible reports whether a run of some steps could have saved p.
+func (p progress) possible(steps int) bool {
+	return 1 <= p.Steps && p.Steps <= steps && p.Before != nil && (p.After == nil || p.Steps == steps)
+}
+
 // identity is all that decides a run's result, but for the device.
 type identity struct {
 	Model, Data string // digests
@@ -149,6 +154,9 @@ func (r *Run) saved() (*weights.File, error) {
 		if unlike := id.differences(r.progress.Identity); unlike != nil {
 			err = fmt.Errorf("%s has a different run, with %s; to resume it give what it was started with, or else choose another folder",
 				r.dir, strings.Join(unlike, "; "))
+		} else if !r.progress.possible(r.settings.Steps) {
+			err = fmt.Errorf("the run in %s cannot be resumed, so choose another folder: %s is damaged at step %d of %d",
+				r.dir, stateFile, r.progress.Steps, r.settings.Steps)
 		}
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package finetune
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -130,6 +131,20 @@ func TestADifferentRunIsRefusedAndLosesNothing(t *testing.T) {
 	assert.ErrorContains(t, open(Open(t.Context(), e, retouched, sums(9), dir, quick)), "an adapter already")
 	delete(before, stateFile)
 	assert.Equal(t, before, contents(t, dir))
+}
+
+func TestAStateAtAnImpossibleStepIsRefused(t *testing.T) {
+	e, losses := enginetest.Open(t, "cpu"), new(Losses)
+	for _, p := range []progress{{Steps: -1, Before: losses}, {Steps: 13, Before: losses}, {Steps: 2}, {Steps: 2, Before: losses, After: losses}} {
+		dir := t.TempDir()
+		r, err := Open(t.Context(), e, tiny(t, "qwen2"), sums(2), dir, quick)
+		require.NoError(t, err)
+		p.Identity = r.progress.Identity
+		r.progress = p
+		require.NoError(t, errors.Join(r.save(), r.Close()))
+		_, err = Open(t.Context(), e, tiny(t, "qwen2"), sums(2), dir, quick)
+		assert.ErrorContains(t, err, fmt.Sprintf("is damaged at step %d of 12", p.Steps))
+	}
 }
 
 func TestALossThatIsNotFiniteStopsTheRunAndIsNotSaved(t *testing.T) {
