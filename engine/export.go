@@ -19,7 +19,7 @@ import (
 )
 
 // Export writes functions, and the values that their variables now have, to one
-// file. Any program can [Load] it and call them, on any device, with none of
+// file. After [LoadArchive], any program can call them, on any device, with none of
 // their code. Functions that share a variable share it there too.
 //
 // The variables in named, which is a model or any struct or map of such, are
@@ -177,7 +177,7 @@ func (f *function) collectKernels(ctx context.Context, r request, b *archive.Bui
 		return err
 	}
 	defer p.trace.Release()
-	if err := p.trace.Compile(); err != nil {
+	if err := p.trace.Compile(ctx); err != nil {
 		return err
 	}
 	b.Generator = vkshaders.Digest()

@@ -286,4 +286,3 @@ func TestCopiesOvertakeAStepOnAQueueOfTheirOwn(t *testing.T) {
 	assert.Equal(t, want[2].result, floats(t, second))
 	m.requireState(t, want[3], "after the started call")
 }
-
