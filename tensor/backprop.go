@@ -16,6 +16,8 @@ type backprop struct {
 	needed     map[*ir.Node]bool       // the nodes that depend on one that the gradient is by
 	grads      map[*ir.Node]*ir.Node   // so far
 	results    map[*ir.Node][]*ir.Node // by tuple: its Result nodes that have gradients
+	slices     map[cut]int             // how many there are of each cut
+	pieces     map[*ir.Node][]*ir.Node // by node: its slices whose gradients are still to be joined
 
 	// The nodes after the ID since, which the step in hand has made, get its site.
 	site  *ir.Site
@@ -33,6 +35,7 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 	b := &backprop{
 		body: body, recomputed: core.NewRecomputation(body, ends),
 		needed: make(map[*ir.Node]bool), grads: make(map[*ir.Node]*ir.Node), results: make(map[*ir.Node][]*ir.Node),
+		slices: make(map[cut]int), pieces: make(map[*ir.Node][]*ir.Node),
 	}
 	nodes := ir.Reach(of, func(n *ir.Node) []*ir.Node {
 		if n.ID <= earliest || b.recomputed.Opaque(n) {
@@ -42,11 +45,15 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 	})
 	for _, n := range nodes {
 		b.needed[n] = n.DType.IsFloat() && (ends[n] || b.needsAny(differentiable(n)))
+		if c, ok := cutOf(n); ok {
+			b.slices[c]++
+		}
 	}
 	for i, n := range of {
 		b.add(n, seeds[i])
 	}
 	for _, n := range slices.Backward(nodes) {
+		b.joinPieces(n)
 		if b.needsAny(differentiable(n)) && !b.recomputed.Opaque(n) {
 			b.site, b.since = body.GradientSite(n), ir.NextID()
 			b.step(n)
@@ -101,7 +108,7 @@ func (b *backprop) step(n *ir.Node) {
 	case b.results[n] != nil:
 		b.tupleStep(n)
 		return
-	case b.grads[n] == nil:
+	case b.grads[n] == nil || b.keepPiece(n):
 		return
 	case n.Op == ir.Result:
 		b.results[n.In[0]] = append(b.results[n.In[0]], n)

@@ -1,0 +1,62 @@
+package tensor
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reprise/reprise/internal/ir"
+)
+
+// The gradient of a slice has the size of the whole. Summing those of n slices,
+// as of a sequence that is read step by step, would take time in n². So beyond
+// fewSlices the gradients are kept as pieces, and joined side by side.
+const fewSlices = 8
+
+// cut is a node and an axis along which it is sliced.
+type cut struct {
+	of   *ir.Node
+	axis int
+}
+
+// cutOf returns what n is a contiguous slice of, if it is one.
+func cutOf(n *ir.Node) (_ cut, ok bool) {
+	if n.Op != ir.Slice || n.Ints[2] != 1 || n.Len() == 0 {
+		return cut{}, false
+	}
+	return cut{n.In[0], n.Ints[0]}, true
+}
+
+// keepPiece reports whether n is one of many slices, and if so leaves its gradient to joinPieces.
+func (b *backprop) keepPiece(n *ir.Node) bool {
+	c, ok := cutOf(n)
+	if ok = ok && b.slices[c] > fewSlices; ok {
+		b.pieces[c.of] = append(b.pieces[c.of], n)
+	}
+	return ok
+}
+
+// joinPieces adds the kept gradients of n's slices to its own.
+func (b *backprop) joinPieces(n *ir.Node) {
+	pieces := b.pieces[n]
+	if pieces == nil {
+		return
+	}
+	b.site, b.since = b.body.GradientSite(pieces[0]), ir.NextID()
+	slices.SortStableFunc(pieces, func(p, q *ir.Node) int { return cmp.Compare(p.Ints[1], q.Ints[1]) })
+	for axis, size := range n.Shape {
+		var row []*ir.Node
+		end := 0
+		for _, p := range pieces {
+			switch start := p.Ints[1]; {
+			case p.Ints[0] != axis:
+			case start < end: // it overlaps the row
+				b.add(n, b.grads[p].Placed(axis, start, size))
+			default:
+				row, end = append(row, b.grads[p].Pad(axis, start-end, 0)), start+p.Shape[axis]
+			}
+		}
+		if row != nil {
+			b.add(n, begin("Grad").joined(axis, row).Pad(axis, 0, size-end))
+		}
+	}
+}
