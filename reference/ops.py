@@ -15,7 +15,7 @@ from torch import Tensor
 import fixtures
 
 Op = Callable[..., Any]
-Argument: TypeAlias = Tensor | torch.dtype | bool | int | float
+Argument: TypeAlias = Tensor | torch.dtype | bool | int | float | str
 
 INF, NAN = math.inf, math.nan
 HALVES = (torch.float16, torch.bfloat16)
@@ -64,6 +64,13 @@ def describe(arg: Argument) -> str:
     return fixtures.DTYPES[arg] if isinstance(arg, torch.dtype) else str(arg)
 
 
+def stand_in(arg: Argument) -> Tensor:
+    """Returns the tensor that an argument is stored as."""
+    if isinstance(arg, str):
+        return ints(*arg.encode(), dtype=torch.uint8)
+    return torch.empty(0, dtype=arg) if isinstance(arg, torch.dtype) else torch.as_tensor(arg)
+
+
 def case(op: str, fn: Op, *args: Argument, order: int = 2, dtype: torch.dtype | None = None) -> None:
     """Records fn's results and its derivatives up to an order, all computed in float64.
 
@@ -79,7 +86,7 @@ def case(op: str, fn: Op, *args: Argument, order: int = 2, dtype: torch.dtype | 
             expected[f"{name}/{kind}{i}"] = t.to(to) if t.is_floating_point() else t
 
     for i, arg in enumerate(args):
-        expected[f"{name}/arg{i}"] = torch.empty(0, dtype=arg) if isinstance(arg, torch.dtype) else torch.as_tensor(arg)
+        expected[f"{name}/arg{i}"] = stand_in(arg)
     places = [i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.is_floating_point()]
     wide: list[Any] = list(args)
     types = [wide[i].dtype for i in places]
@@ -316,6 +323,14 @@ def products() -> None:
     case("MatMul", torch.matmul, noise(17, 33), noise(33, 19, seed=1), order=0)
     for dtype in NUMBERS[1:]:
         case("MatMul", torch.matmul, noise(3, 5, dtype=dtype), noise(5, 3, dtype=dtype, seed=1))
+    equations: dict[str, list[tuple[int, ...]]] = {
+        "bhqd, bkhd -> bhqk": [(2, 3, 2, 3), (2, 4, 3, 3)], "i,j": [(3,), (2,)], "ba": [(2, 3)], "ii": [(3, 3)],
+        "iji,jk->ki": [(2, 3, 2), (3, 2)], "ni,oij,nj->no": [(2, 3), (2, 3, 2), (2, 2)], "ab,cd,->c": [(2, 2), (3, 2), ()],
+        "...ij,j...": [(2, 1, 2, 3), (3, 2)], "i...,ij->j": [(1, 2, 2), (3, 2)], "ij,jk->ik": [(2, 0), (0, 3)],
+    }  # fmt: skip
+    for equation, operands in equations.items():
+        case("Einsum", torch.einsum, equation, *(noise(*shape, seed=i) / 2 for i, shape in enumerate(operands)))
+    case("Einsum", torch.einsum, "ij,kj", noise(2, 3, dtype=torch.int64), noise(2, 3, dtype=torch.int64, seed=1))
 
 
 def views() -> None:

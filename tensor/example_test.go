@@ -43,6 +43,34 @@ func ExampleGrad() {
 	// Output: float32[] 12 float32[] 12
 }
 
+// Rows that do not depend on each other get their own Jacobians, from one
+// gradient for each output.
+func ExampleGrad_jacobian() {
+	points := tensor.From([]float32{1, 2, 3, 4}, 2, 2)
+	x, y := points.Select(1, 0), points.Select(1, 1)
+	var rows []*tensor.Tensor
+	for _, output := range []*tensor.Tensor{x.Mul(y), x.Square()} {
+		rows = append(rows, tensor.Grad(output.Sum(), points)[0])
+	}
+	fmt.Println(tensor.Stack(1, rows...)) // [point, output, input]
+	// Output:
+	// float32[2 2 2]
+	// [[[2 1]
+	//   [2 0]]
+	//
+	//  [[4 3]
+	//   [6 0]]]
+}
+
+func ExampleEinsum() {
+	m := tensor.From([]float32{1, 2, 3, 4}, 2, 2)
+	fmt.Println(tensor.Einsum("ii", m))
+	fmt.Println(tensor.Einsum("ij,j->i", m, tensor.From([]float32{10, 1})))
+	// Output:
+	// float32[] 5
+	// float32[2] [12 34]
+}
+
 // Rounding has no useful gradient, so this passes one straight through it.
 func ExampleWithGrad() {
 	x := tensor.From([]float32{0.4, 1.6})

@@ -8,6 +8,10 @@ import (
 // Grad returns the gradient of loss, a float tensor of one element, by each of
 // wrt. It is nil where loss does not depend on that tensor. A gradient is a
 // tensor like any other, so it has gradients too, to any order.
+//
+// Each of wrt must be the very tensor that loss was computed from, and not a
+// view of it that is made afterwards. Where each row of y depends only on that
+// row of x, Grad(y.Sum(), x) has every row's own derivative.
 func Grad(loss *Tensor, wrt ...*Tensor) []*Tensor {
 	o := begin("Grad", append([]*Tensor{loss}, wrt...)...)
 	by := make([][]*ir.Node, len(wrt))

@@ -1,9 +1,9 @@
 package tensor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -18,45 +18,73 @@ const (
 
 // String evaluates t, and returns its type, shape and elements. A large tensor
 // is shortened. One that cannot be read, as while tracing, says why instead.
-func (t *Tensor) String() string {
+func (t *Tensor) String() string { return t.text("") }
+
+// Format is for package fmt. The verbs %v, %s and %q print [Tensor.String]. Any
+// other prints only the elements, each with that verb: a loss with %.3f is "0.693".
+func (t *Tensor) Format(f fmt.State, verb rune) {
+	switch verb {
+	case 'v', 's':
+		fmt.Fprintf(f, fmt.FormatString(f, 's'), t.String())
+	case 'q':
+		fmt.Fprintf(f, fmt.FormatString(f, verb), t.String())
+	default:
+		fmt.Fprint(f, t.text(fmt.FormatString(f, verb)))
+	}
+}
+
+// text returns the elements in a format or, if that is empty, under a title.
+func (t *Tensor) text(format string) string {
 	if t == nil || t.core().Node() == nil {
 		return "<nil>"
 	}
 	n := t.node()
 	title := fmt.Sprintf("%v%v", n.DType, n.Shape)
 	data, err := t.bytes("String")
-	switch {
-	case err != nil:
+	if err != nil {
 		return fmt.Sprintf("%s (%v)", title, errors.Unwrap(err))
-	case n.Len() == 0:
-		return title + " []"
 	}
-	p := printer{dtype: n.DType, data: data, short: n.Len() > printLimit}
-	p.print(n.Shape, 0, 0) // to find the width
-	p.Reset()
-	p.print(n.Shape, 0, 0)
-	if len(n.Shape) > 1 {
-		return title + "\n" + p.String()
+	elements := "[]"
+	if n.Len() > 0 {
+		p := printer{dtype: n.DType, data: data, format: format, short: n.Len() > printLimit}
+		p.print(n.Shape, 0, 0) // to find the width
+		p.Reset()
+		p.print(n.Shape, 0, 0)
+		elements = p.String()
 	}
-	return title + " " + p.String()
+	switch {
+	case format != "":
+		return elements
+	case len(n.Shape) > 1 && n.Len() > 0:
+		return title + "\n" + elements
+	}
+	return title + " " + elements
 }
 
 type printer struct {
 	strings.Builder
-	dtype ir.DType
-	data  []byte
-	short bool
-	width int // of the widest element so far
+	dtype  ir.DType
+	data   []byte
+	format string // of an element; empty for the default
+	short  bool
+	width  int // of the widest element so far
+}
+
+func (p *printer) element(i int) string {
+	s := p.dtype.At(p.data, i)
+	switch {
+	case p.dtype.IsFloat():
+		return fmt.Sprintf(cmp.Or(p.format, "%.6g"), s.Float())
+	case p.dtype == ir.Bool:
+		return fmt.Sprintf(cmp.Or(p.format, "%t"), s != 0)
+	}
+	return fmt.Sprintf(cmp.Or(p.format, "%d"), int64(s))
 }
 
 // print writes the array of a shape that starts at an element, inside some brackets.
 func (p *printer) print(shape ir.Shape, start, depth int) {
 	if len(shape) == 0 {
-		s := p.dtype.At(p.data, start)
-		text := p.dtype.Format(s)
-		if p.dtype.IsFloat() {
-			text = strconv.FormatFloat(float64(s.Float()), 'g', 6, 32)
-		}
+		text := p.element(start)
 		if depth > 1 {
 			p.width = max(p.width, utf8.RuneCountInString(text))
 		}

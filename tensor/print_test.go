@@ -1,6 +1,7 @@
 package tensor_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -51,6 +52,27 @@ func TestTensorsPrintReadably(t *testing.T) {
 	}
 	assert.Equal(t, "variable float32[2 3]", tensor.NewParam(tensor.Ones(2, 3)).String())
 	assert.Equal(t, "DType(9)", tensor.DType(9).String())
+}
+
+func TestAVerbFormatsTheElements(t *testing.T) {
+	for _, c := range []struct {
+		format string
+		x      *tensor.Tensor
+		want   string
+	}{
+		{"%.3f", tensor.Scalar(math.Ln2), "0.693"},
+		{"%5.1f", tensor.From([]float32{1, -2.5}), "[  1.0  -2.5]"},
+		{"%.0e", tensor.Full(tensor.BFloat16, 1000, 2, 1), "[[1e+03]\n [1e+03]]"},
+		{"%02d", tensor.Arange(2), "[00 01]"},
+		{"%t", tensor.Scalar(true), "true"},
+		{"%f", tensor.Ones(0), "[]"},
+		{"%f", nil, "<nil>"},
+		{"%+v", tensor.Arange(2), "int32[2] [0 1]"},
+		{"%12s", tensor.Scalar(1), "   int32[] 1"},
+		{"%q", tensor.Scalar(1), `"int32[] 1"`},
+	} {
+		assert.Equal(t, c.want, fmt.Sprintf(c.format, c.x), c.format)
+	}
 }
 
 func TestPrintingWhileTracingSaysWhyThereIsNoValue(t *testing.T) {

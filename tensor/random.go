@@ -1,6 +1,34 @@
 package tensor
 
-import "math"
+import (
+	"math"
+	"math/rand/v2"
+)
+
+// Uniform returns a free float32 tensor that is drawn from [0, 1), such as a
+// weight's first value. A compiled function would keep the numbers that it was
+// traced with, so use [Scope.Uniform] there.
+func Uniform(rng *rand.Rand, dims ...int) *Tensor { return drawn("Uniform", rng, rng.Float32, dims) }
+
+// Normal is as [Uniform], from the standard normal distribution.
+func Normal(rng *rand.Rand, dims ...int) *Tensor {
+	return drawn("Normal", rng, func() float32 { return float32(rng.NormFloat64()) }, dims)
+}
+
+func drawn(name string, rng *rand.Rand, draw func() float32, dims []int) *Tensor {
+	o := begin(name)
+	if rng == nil {
+		o.Failf("the generator is nil; make one with rand.New(rand.NewPCG(seed, 0))")
+	}
+	values := make([]float32, o.shape(dims).Len())
+	for i := range values {
+		values[i] = draw()
+	}
+	if len(dims) == 0 {
+		return Scalar(values[0])
+	}
+	return From(values, dims...)
+}
 
 // WithKey returns a scope whose random numbers depend on key alone, and not on
 // the engine's seed or its earlier calls. The key is one or two integers, such
