@@ -28,7 +28,7 @@ func NewConv1D(rng *rand.Rand, in, out, size int, opts ...WindowOption) *Conv1D 
 
 // Forward maps x [batch, in, length] to [batch, out, windows].
 func (c *Conv1D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	settings := windowOptions{orOnes(c.Stride), []int{c.Padding}, orOnes(c.Dilation), cmp.Or(c.Groups, 1)}
+	settings := windowOptions{stride: orOnes(c.Stride), padding: []int{c.Padding}, dilation: orOnes(c.Dilation), groups: cmp.Or(c.Groups, 1)}
 	return beginLayer("Conv1D", x).convolve(s, x, c.Weight, c.Bias, settings)
 }
 
@@ -57,7 +57,7 @@ func NewConv2D(rng *rand.Rand, in, out, height, width int, opts ...WindowOption)
 // Forward maps x [batch, in, height, width] to [batch, out, rows of windows,
 // columns of windows].
 func (c *Conv2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	settings := windowOptions{orOnes(c.Stride[:]...), c.Padding[:], orOnes(c.Dilation[:]...), cmp.Or(c.Groups, 1)}
+	settings := windowOptions{stride: orOnes(c.Stride[:]...), padding: c.Padding[:], dilation: orOnes(c.Dilation[:]...), groups: cmp.Or(c.Groups, 1)}
 	return beginLayer("Conv2D", x).convolve(s, x, c.Weight, c.Bias, settings)
 }
 

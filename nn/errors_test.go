@@ -16,6 +16,10 @@ func TestMistakesAreNamed(t *testing.T) {
 	rng, ones, ints := newRand(), tensor.Ones, tensor.Arange
 	heads, rope := ones(2, 4, 3, 8), nn.NewRotary(nn.RotaryFrequencies(8, 100), 3)
 	attend := func(opts ...nn.AttentionOption) any { return nn.Attention(heads, heads, heads, opts...) }
+	recur := func(x, lengths, first *tensor.Tensor) any {
+		all, _ := nn.NewGRU(rng, 3, 4).Forward(s, x, lengths, first)
+		return all
+	}
 	e := enginetest.Open(t, "cpu")
 	for _, c := range []struct {
 		want    string
@@ -33,6 +37,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"RMSNorm []: a scalar has no axis", func() any { return nn.NewRMSNorm(4).Forward(s, ones()) }},
 		{"BatchNorm [3]: the input must be [batch, channels, ...]", func() any { return nn.NewBatchNorm(3).Forward(s, ones(3)) }},
 		{"train on a larger batch", func() any { return nn.NewBatchNorm(3).Forward(s.WithTraining(true), ones(1, 3)) }},
+		{"NewGroupNorm: 6 channels do not divide into 4 groups", func() any { return nn.NewGroupNorm(4, 6) }},
+		{"GroupNorm [1 6]: its Weight is for 4 features, not 6", func() any { return nn.NewGroupNorm(2, 4).Forward(s, ones(1, 6)) }},
 		{"Dropout [2]: the rate is 1.5", func() any { return nn.Dropout(s, ones(2), 1.5) }},
 
 		{"3 input and 4 output channels do not divide into 2 groups", func() any { return nn.NewConv1D(rng, 3, 4, 1, nn.Groups(2)) }},
@@ -44,6 +50,16 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"MaxPool1D [1 1 4]: the size is 0", func() any { return nn.MaxPool1D(ones(1, 1, 4), 0) }},
 		{"at most half of the window's size", func() any { return nn.AvgPool1D(ones(1, 1, 4), 3, nn.Padding(2)) }},
 		{"Groups is for convolutions", func() any { return nn.AvgPool2D(heads, 2, 2, nn.Groups(2)) }},
+		{"OutputPadding is for a transposed", func() any { return nn.NewConv2D(rng, 3, 4, 1, 1, nn.Stride(2), nn.OutputPadding(1)) }},
+		{"must be less than the stride, 1", func() any { return nn.NewConvTranspose2D(rng, 3, 4, 1, 1, nn.OutputPadding(1)) }},
+		{"must be [batch, 3, height, width]", func() any { return nn.NewConvTranspose2D(rng, 3, 4, 1, 1).Forward(s, heads) }},
+		{"nothing is left along axis 2", func() any { return nn.NewConvTranspose2D(rng, 4, 4, 1, 1, nn.Padding(2)).Forward(s, heads) }},
+
+		{"GRU [2 3]: the input must be [batch, length, features]", func() any { return recur(ones(2, 3), nil, nil) }},
+		{"the lengths are [3]; they must be [2]", func() any { return recur(ones(2, 5, 3), ints(3), nil) }},
+		{"length 6", func() any { return recur(ones(2, 5, 3), ints(2).AddScalar(5), nil) }},
+		{"the first state is float32[1 2 4]; it must be float32[2 4]", func() any { return recur(ones(2, 5, 3), nil, ones(1, 2, 4)) }},
+		{"NewLSTM: the weight would be", func() any { return nn.NewLSTM(rng, 3, 0) }},
 
 		{"the width is 7", func() any { return nn.RotaryFrequencies(7, 100) }},
 		{"must be [batch, heads, length, 8]", func() any { return rope.Forward(s, ones(2, 4, 3, 6), nil) }},

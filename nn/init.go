@@ -17,21 +17,21 @@ func (o op) sizes(dims ...int) {
 	o.Shape(dims)
 }
 
-// drawn returns a parameter whose elements come from draw.
-func (o op) drawn(rng *rand.Rand, draw func() float64, dims ...int) *tensor.Variable {
+// drawable checks the generator and the shape of a weight that is to be drawn.
+func (o op) drawable(rng *rand.Rand, dims ...int) {
 	if o.sizes(dims...); rng == nil {
 		o.Failf("the generator is nil; make one with rand.New(rand.NewPCG(seed, 0))")
 	}
-	data := make([]float32, ir.Shape(dims).Len())
-	for i := range data {
-		data[i] = float32(draw())
-	}
-	return tensor.NewParam(tensor.From(data, dims...))
 }
 
 // uniform returns a parameter that is drawn from (−bound, bound).
 func (o op) uniform(rng *rand.Rand, bound float64, dims ...int) *tensor.Variable {
-	return o.drawn(rng, func() float64 { return bound * (2*rng.Float64() - 1) }, dims...)
+	o.drawable(rng, dims...)
+	data := make([]float32, ir.Shape(dims).Len())
+	for i := range data {
+		data[i] = float32(bound * (2*rng.Float64() - 1))
+	}
+	return tensor.NewParam(tensor.From(data, dims...))
 }
 
 // affine returns a weight [out, ...] and a bias [out], both within ±1/√(inputs

@@ -18,6 +18,7 @@ func TestWeightsAreDrawnAsInPyTorch(t *testing.T) {
 	rng := newRand()
 	dense, attention := nn.NewLinear(rng, 25, 1000), nn.NewSelfAttention(rng, 96, 4)
 	conv1, conv2 := nn.NewConv1D(rng, 8, 1000, 4, nn.Groups(2)), nn.NewConv2D(rng, 6, 1000, 2, 3)
+	up, gru, lstm := nn.NewConvTranspose2D(rng, 1000, 8, 2, 2, nn.Groups(2)), nn.NewGRU(rng, 9, 100), nn.NewLSTM(rng, 9, 64)
 	for name, c := range map[string]struct {
 		v     *tensor.Variable
 		shape []int
@@ -28,6 +29,9 @@ func TestWeightsAreDrawnAsInPyTorch(t *testing.T) {
 		"conv1d":        {conv1.Weight, []int{1000, 4, 4}, 1.0 / 4},
 		"conv2d":        {conv2.Weight, []int{1000, 6, 2, 3}, 1.0 / 6},
 		"conv2d bias":   {conv2.Bias, []int{1000}, 1.0 / 6},
+		"transposed":    {up.Weight, []int{1000, 4, 2, 2}, 1.0 / 4},
+		"gru":           {gru.Input.Weight, []int{300, 9}, 1.0 / 10},
+		"lstm":          {lstm.Hidden.Weight, []int{256, 64}, 1.0 / 8},
 		"attention":     {attention.QKV.Weight, []int{288, 96}, 1.0 / 8},
 		"attention out": {attention.Out.Weight, []int{96, 96}, 1 / math.Sqrt(96)},
 		"embedding":     {nn.NewEmbedding(rng, 100, 50).Weight, []int{100, 50}, 0},
@@ -54,4 +58,6 @@ func TestOptionsFillAConvolutionsFields(t *testing.T) {
 	assert.Equal(t, &nn.Conv1D{Weight: one.Weight, Bias: one.Bias, Stride: 2, Padding: 5, Dilation: 3, Groups: 4}, one)
 	two := nn.NewConv2D(newRand(), 4, 8, 3, 3, append(opts, nn.Padding(0, 1))...)
 	assert.Equal(t, &nn.Conv2D{Weight: two.Weight, Bias: two.Bias, Stride: [2]int{2, 2}, Padding: [2]int{0, 1}, Dilation: [2]int{3, 3}, Groups: 4}, two)
+	up := nn.NewConvTranspose2D(newRand(), 4, 8, 3, 3, append(opts, nn.OutputPadding(0, 1))...)
+	assert.Equal(t, &nn.ConvTranspose2D{Weight: up.Weight, Bias: up.Bias, Stride: [2]int{2, 2}, OutputPadding: [2]int{0, 1}, Dilation: [2]int{3, 3}, Groups: 4}, up)
 }

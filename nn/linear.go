@@ -39,7 +39,7 @@ func (l *Linear) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	if in := weight.Dim(1); x.Rank() == 0 || x.Dim(-1) != in {
 		o.Failf("the layer takes %d features, on the last axis", in)
 	}
-	y := x.MatMul(weight.Cast(x.DType()).Transpose(0, 1))
+	y := l.Quantized.project(x, weight)
 	return o.addBias(s, y, l.Bias, y.Rank()-1)
 }
 
@@ -51,9 +51,11 @@ type Embedding struct {
 	Quantized *Quantized
 }
 
-// NewEmbedding returns a table that is drawn from the standard normal distribution.
+// NewEmbedding returns a table that is drawn from the standard normal
+// distribution. For another scale, make the Weight from [tensor.Normal].
 func NewEmbedding(rng *rand.Rand, ids, width int) *Embedding {
-	return &Embedding{Weight: begin("NewEmbedding").drawn(rng, rng.NormFloat64, ids, width)}
+	begin("NewEmbedding").drawable(rng, ids, width)
+	return &Embedding{Weight: tensor.NewParam(tensor.Normal(rng, ids, width))}
 }
 
 // Forward maps integers [...] to their float32 vectors [..., width]. An id that

@@ -57,6 +57,44 @@ func (r *RMSNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	return n.apply(x.Cast(tensor.Float32), o.gain(s, x, r.Weight, last)).Cast(x.DType())
 }
 
+// GroupNorm normalises each group of consecutive channels, in each example by
+// itself, then scales and shifts each channel.
+type GroupNorm struct {
+	Weight, Bias *tensor.Variable // [channels], or nil
+	Groups       int              // 0 means 1; with one for each channel, this is instance norm
+	Epsilon      float64          // added to the variance; 0 means 1e-5
+}
+
+// NewGroupNorm returns a layer with a weight of ones and a bias of zeros.
+func NewGroupNorm(groups, channels int) *GroupNorm {
+	o := begin("NewGroupNorm")
+	o.sizes(channels)
+	o.grouped(groups, channels)
+	return &GroupNorm{Weight: tensor.NewParam(tensor.Ones(channels)), Bias: tensor.NewParam(tensor.Zeros(channels)), Groups: groups, Epsilon: defaultEpsilon}
+}
+
+// Forward normalises x [batch, channels, ...].
+func (g *GroupNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("GroupNorm", x)
+	if x.Rank() < 2 {
+		o.Failf("the input must be [batch, channels, ...]")
+	}
+	groups := cmp.Or(g.Groups, 1)
+	each := o.grouped(groups, x.Dim(1))
+	wide := x.Cast(tensor.Float32).Reshape(x.Dim(0), groups, each, ir.Shape(x.Shape()[2:]).Len())
+	n := norm{axes: []int{2, 3}, centered: true, epsilon: cmp.Or(g.Epsilon, defaultEpsilon)}
+	y := n.apply(wide, o.gain(s, x, g.Weight, 1).Reshape(1, groups, each, 1)).Reshape(x.Shape()...)
+	return o.addBias(s, y, g.Bias, 1).Cast(x.DType())
+}
+
+// grouped returns the channels in each group.
+func (o op) grouped(groups, channels int) int {
+	if groups < 1 || channels%groups != 0 {
+		o.Failf("%d channels do not divide into %d groups", channels, groups)
+	}
+	return channels / groups
+}
+
 // BatchNorm normalises each channel: in training by the batch's own mean and
 // variance, and otherwise by running averages of those.
 type BatchNorm struct {
@@ -116,7 +154,7 @@ func (o op) gain(s *tensor.Scope, x *tensor.Tensor, weight *tensor.Variable, axi
 	return along(o.vector(s, "Weight", weight, x.Dim(axis), tensor.Float32), x, axis)
 }
 
-// norm is what the three layers have in common.
+// norm is what the four layers have in common.
 type norm struct {
 	axes     []int // that the statistics are over
 	centered bool  // the mean is taken away first

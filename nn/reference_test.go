@@ -73,6 +73,38 @@ func conv2D(layer nn.Conv2D) layerCase {
 	}
 }
 
+func transposed(layer nn.ConvTranspose2D) layerCase {
+	return func(o operands) *tensor.Tensor {
+		layer.Weight, layer.Bias = o.vars["w"], o.vars["b"]
+		return layer.Forward(o.s, o.get("x"))
+	}
+}
+
+func groupNorm(groups int, epsilon float64) layerCase {
+	return func(o operands) *tensor.Tensor {
+		return (&nn.GroupNorm{Weight: o.vars["w"], Bias: o.vars["b"], Groups: groups, Epsilon: epsilon}).Forward(o.s, o.get("x"))
+	}
+}
+
+// linears returns the two layers of a case that has two.
+func (o operands) linears() (first, second *nn.Linear) {
+	return &nn.Linear{Weight: o.vars["w"], Bias: o.vars["b"]}, &nn.Linear{Weight: o.vars["w2"], Bias: o.vars["b2"]}
+}
+
+func gru(o operands) *tensor.Tensor {
+	var layer nn.GRU
+	layer.Input, layer.Hidden = o.linears()
+	all, last := layer.Forward(o.s, o.get("x"), o.get("length"), o.get("h"))
+	return tensor.Concat(1, all, last.Unsqueeze(1))
+}
+
+func lstm(o operands) *tensor.Tensor {
+	var layer nn.LSTM
+	layer.Input, layer.Hidden = o.linears()
+	all, last := layer.Forward(o.s, o.get("x"), o.get("length"), nn.LSTMState{Hidden: o.get("h"), Cell: o.get("c")})
+	return tensor.Concat(1, all, tensor.Stack(1, last.Hidden, last.Cell))
+}
+
 func pool1D(pool func(*tensor.Tensor, int, ...nn.WindowOption) *tensor.Tensor, size int, opts ...nn.WindowOption) layerCase {
 	return func(o operands) *tensor.Tensor { return pool(o.get("x"), size, opts...) }
 }
@@ -96,7 +128,8 @@ func attention(opts ...nn.AttentionOption) layerCase {
 }
 
 func selfAttention(o operands) *tensor.Tensor {
-	layer := nn.SelfAttention{QKV: &nn.Linear{Weight: o.vars["w"], Bias: o.vars["b"]}, Out: &nn.Linear{Weight: o.vars["w2"], Bias: o.vars["b2"]}, Heads: 3}
+	layer := nn.SelfAttention{Heads: 3}
+	layer.QKV, layer.Out = o.linears()
 	return layer.Forward(o.s, o.get("x"), nn.Causal())
 }
 
@@ -122,6 +155,12 @@ var layerCases = map[string]layerCase{
 	"batch norm images":     batchNorm(true),
 	"batch norm evaluation": batchNorm(false),
 	"batch norm empty":      batchNorm(true),
+	"group norm":            groupNorm(2, 0),
+	"group norm rows":       groupNorm(0, 0.1),
+
+	"gru":      gru,
+	"gru long": gru,
+	"lstm":     lstm,
 
 	"conv1d":              conv1D(nn.Conv1D{}),
 	"conv1d all":          conv1D(nn.Conv1D{Stride: 3, Padding: 2, Dilation: 2, Groups: 2}),
@@ -133,6 +172,9 @@ var layerCases = map[string]layerCase{
 	"conv2d patches":      conv2D(nn.Conv2D{Stride: [2]int{2, 2}}),
 	"conv2d pointwise":    conv2D(nn.Conv2D{}),
 	"conv2d empty":        conv2D(nn.Conv2D{Stride: [2]int{2, 2}}),
+	"transposed":          transposed(nn.ConvTranspose2D{Stride: [2]int{2, 2}, Padding: [2]int{1, 1}, OutputPadding: [2]int{1, 1}}),
+	"transposed all":      transposed(nn.ConvTranspose2D{Stride: [2]int{3, 2}, Padding: [2]int{0, 3}, OutputPadding: [2]int{2, 0}, Dilation: [2]int{2, 1}, Groups: 2}),
+	"transposed empty":    transposed(nn.ConvTranspose2D{}),
 
 	"max1d":       pool1D(nn.MaxPool1D, 3),
 	"max1d all":   pool1D(nn.MaxPool1D, 3, nn.Stride(2), nn.Padding(1), nn.Dilation(2)),
@@ -263,7 +305,12 @@ func TestLayersAndTheirGradientsMatchPyTorch(t *testing.T) {
 	f := fixture.Load(t, layersFile)
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()
-		eachCase(t, func(t *testing.T, name string) { checkLayer(t.Context(), t, e, f, name, 1) })
+		for _, name := range slices.Sorted(maps.Keys(layerCases)) {
+			// These have the ops of "gru", in many more shaders.
+			if e.Device().Spec == "cpu" || name != "gru long" && name != "lstm" {
+				t.Run(name, func(t *testing.T) { checkLayer(t.Context(), t, e, f, name, 1) })
+			}
+		}
 	})
 }
 
@@ -311,7 +358,7 @@ func TestWeightsMayBeStoredIn16Bits(t *testing.T) {
 
 func TestResultsKeepTheTypeOfA16BitInput(t *testing.T) {
 	f, e := fixture.Load(t, layersFile), enginetest.Open(t, "cpu")
-	for _, name := range []string{"linear", "layer norm", "rms norm", "batch norm images", "conv2d", "max2d all", "avg2d", "rotary", "attention", "attention bias", "cross entropy ignored", "mse", "binary"} {
+	for _, name := range []string{"linear", "layer norm", "rms norm", "batch norm images", "group norm", "gru", "conv2d", "transposed", "max2d all", "avg2d", "rotary", "attention", "attention bias", "cross entropy ignored", "mse", "binary"} {
 		vars := variables(t, f, name)
 		for key, value := range under(t, f, name+"/in/") {
 			if value.DType().IsFloat() {

@@ -13,8 +13,9 @@ import (
 type WindowOption func(*windowOptions)
 
 type windowOptions struct {
-	stride, padding, dilation []int
-	groups                    int
+	stride, padding, outputPadding, dilation []int
+	groups                                   int
+	transposed                               bool // they are a transposed convolution's
 }
 
 // Stride sets how far apart the windows start. The default is 1 for a
@@ -22,8 +23,13 @@ type windowOptions struct {
 func Stride(n ...int) WindowOption { return func(o *windowOptions) { o.stride = n } }
 
 // Padding adds elements at both ends of the input: zeros, or for max pooling
-// ones that are never chosen. The default is 0.
+// ones that are never chosen. A [ConvTranspose2D] takes them off its result
+// instead. The default is 0.
 func Padding(n ...int) WindowOption { return func(o *windowOptions) { o.padding = n } }
+
+// OutputPadding lengthens the result of a [ConvTranspose2D] at its end, by less
+// than the stride. The default is 0.
+func OutputPadding(n ...int) WindowOption { return func(o *windowOptions) { o.outputPadding = n } }
 
 // Dilation sets how far apart a window's elements are. The default is 1.
 func Dilation(n ...int) WindowOption { return func(o *windowOptions) { o.dilation = n } }
@@ -33,7 +39,7 @@ func Dilation(n ...int) WindowOption { return func(o *windowOptions) { o.dilatio
 func Groups(n int) WindowOption { return func(o *windowOptions) { o.groups = n } }
 
 // window is how windows lie along one spatial axis.
-type window struct{ size, stride, padding, dilation int }
+type window struct{ size, stride, padding, outputPadding, dilation int }
 
 // span returns the length of input that a window covers.
 func (w window) span() int { return (w.size-1)*w.dilation + 1 }
@@ -63,6 +69,14 @@ func (o op) windows(sizes []int, settings windowOptions) windows {
 			stride:   setting("stride", settings.stride, i, 1),
 			padding:  setting("padding", settings.padding, i, 0),
 			dilation: setting("dilation", settings.dilation, i, 1),
+
+			outputPadding: setting("output padding", settings.outputPadding, i, 0),
+		}
+		switch w := ws[i]; {
+		case w.outputPadding > 0 && !settings.transposed:
+			o.Failf("OutputPadding is for a transposed convolution")
+		case w.outputPadding >= w.stride:
+			o.Failf("the output padding is %d; it must be less than the stride, %d", w.outputPadding, w.stride)
 		}
 	}
 	return ws

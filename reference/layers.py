@@ -166,6 +166,48 @@ def attention_cases() -> None:
     case("self attention", multihead, x=noise(2, 5, 12), **weights)
 
 
+def image_cases() -> None:
+    case("group norm", lambda x, w, b: F.group_norm(x, 2, w, b), x=noise(2, 6, 3, 5), w=noise(6), b=noise(6))
+    case("group norm rows", lambda x: F.group_norm(x, 1, eps=0.1), x=noise(3, 7))
+    up = F.conv_transpose2d
+    case("transposed", lambda x, w, b: up(x, w, b, 2, 1, 1), x=noise(2, 3, 3, 4), w=noise(3, 2, 3, 3), b=noise(2))
+    case(
+        "transposed all",
+        lambda x, w: up(x, w, None, (3, 2), (0, 3), (2, 0), 2, (2, 1)),
+        x=noise(2, 4, 1, 5),
+        w=noise(4, 3, 3, 2),
+    )
+    case("transposed empty", lambda x, w: up(x, w), x=noise(0, 3, 2, 2), w=noise(3, 2, 2, 2))
+
+
+def recurrent_cases() -> None:
+    def unrolled(kind: type[torch.nn.GRU] | type[torch.nn.LSTM]) -> Callable[..., Tensor]:
+        """Returns the results of all the steps, and after them each tensor of the last state."""
+
+        def forward(x: Tensor, w: Tensor, b: Tensor, w2: Tensor, b2: Tensor, **given: Tensor) -> Tensor:
+            layer = kind(w.shape[1], w2.shape[1]).double()
+            weights = {"weight_ih_l0": w, "bias_ih_l0": b, "weight_hh_l0": w2, "bias_hh_l0": b2}
+            lengths = given.get("length", torch.full(x.shape[:1], x.shape[1]))
+            packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, True, enforce_sorted=False)
+            first: object = given["h"][None] if "h" in given else None
+            if "c" in given:
+                first = (first, given["c"][None])
+            out, last = torch.func.functional_call(layer, weights, (packed, first))
+            steps = torch.nn.utils.rnn.pad_packed_sequence(out, True, total_length=x.shape[1])[0]
+            return torch.cat([steps, *(t.transpose(0, 1) for t in (last if "c" in given else [last]))], 1)
+
+        return forward
+
+    def weights(gates: int) -> dict[str, Tensor]:
+        return {"w": noise(gates * 3, 2), "b": noise(gates * 3), "w2": noise(gates * 3, 3), "b2": noise(gates * 3)}
+
+    case("gru", unrolled(torch.nn.GRU), x=noise(2, 2, 2), **weights(3))
+    case(
+        "lstm", unrolled(torch.nn.LSTM), x=noise(2, 3, 2), length=ints(1, 3), h=noise(2, 3), c=noise(2, 3), **weights(4)
+    )
+    case("gru long", unrolled(torch.nn.GRU), x=noise(2, 10, 2), length=ints(9, 4), h=noise(2, 3), **weights(3))
+
+
 def loss_cases() -> None:
     def entropy(smoothing: float = 0, reduction: str = "mean") -> Callable[..., Tensor]:
         return lambda x, y: F.cross_entropy(x.movedim(-1, 1), y.long(), label_smoothing=smoothing, reduction=reduction)
@@ -257,6 +299,8 @@ def optimizer_cases() -> None:
 def main() -> None:
     for cases in (linear_cases, norm_cases, window_cases, attention_cases, loss_cases, optimizer_cases):
         cases()
+    image_cases()
+    recurrent_cases()
     fixtures.write("nn/testdata/layers.json.gz", layers)
     fixtures.write("nn/optim/testdata/optimizers.json.gz", optimizers)
 
