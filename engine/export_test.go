@@ -36,7 +36,7 @@ func exported(t *testing.T, named any, entries ...engine.Entry) string {
 
 func loaded(t *testing.T, path string) *engine.Archive {
 	t.Helper()
-	a, err := engine.Load(path)
+	a, err := engine.LoadArchive(path)
 	require.NoError(t, err)
 	return a
 }

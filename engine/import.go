@@ -27,9 +27,9 @@ type Archive struct {
 	file *archive.File
 }
 
-// Load reads a file that [Export] wrote, and verifies its checksum and its
+// LoadArchive reads a file that [Export] wrote, and verifies its checksum and its
 // graphs. It does not keep the file open.
-func Load(path string) (*Archive, error) {
+func LoadArchive(path string) (*Archive, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -37,8 +37,8 @@ func Load(path string) (*Archive, error) {
 	return load(path, file)
 }
 
-// LoadFS is as [Load], for a file in a file system such as an embed.FS.
-func LoadFS(fsys fs.FS, path string) (*Archive, error) {
+// LoadArchiveFS is as [LoadArchive], for a file in a file system such as an embed.FS.
+func LoadArchiveFS(fsys fs.FS, path string) (*Archive, error) {
 	file, err := fsys.Open(path)
 	if err != nil {
 		return nil, err

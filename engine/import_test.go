@@ -42,7 +42,7 @@ func ExampleExport() {
 	}
 
 	// Another needs only the file.
-	archive, err := engine.Load(path)
+	archive, err := engine.LoadArchive(path)
 	if err != nil {
 		log.Panic(err)
 	}
@@ -161,9 +161,9 @@ func TestImportNamesWhatDoesNotFit(t *testing.T) {
 	_, err = f.Call(t.Context(), in[any, int]{Pair: struct{ A, X, Y T }{}})
 	assert.ErrorContains(t, err, "field Pair.A was not exported")
 
-	_, err = engine.LoadFS(os.DirFS(t.TempDir()), "absent")
+	_, err = engine.LoadArchiveFS(os.DirFS(t.TempDir()), "absent")
 	assert.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = engine.Load(t.TempDir())
+	_, err = engine.LoadArchive(t.TempDir())
 	assert.ErrorContains(t, err, "not a regular file")
 }
 

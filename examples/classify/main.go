@@ -61,7 +61,7 @@ func run(ctx context.Context, device string, paths []string, out io.Writer) erro
 		return err
 	}
 	defer eng.Close()
-	archive, err := engine.LoadFS(files, "fashion.reprise")
+	archive, err := engine.LoadArchiveFS(files, "fashion.reprise")
 	if err != nil {
 		return err
 	}

@@ -132,7 +132,7 @@ func allocated() uint64 {
 
 // importAs matches a function with some types, and with an input that has no tensors.
 func importAs[In, Out any](t *testing.T, e *engine.Engine, file []byte, name string) {
-	a, err := engine.LoadFS(fstest.MapFS{"f": {Data: file}}, "f")
+	a, err := engine.LoadArchiveFS(fstest.MapFS{"f": {Data: file}}, "f")
 	require.NoError(t, err)
 	if f, err := engine.Import[In, Out](e, a, name); err == nil {
 		_, _ = f.Call(t.Context(), *new(In))

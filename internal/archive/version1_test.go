@@ -109,7 +109,7 @@ func exportSample(tb testing.TB, e *engine.Engine, path string) {
 func checkSample(ctx context.Context, t *testing.T, e *engine.Engine, path string) {
 	want, tol := fixture.Load(t, "testdata/version1.json.gz"), fixture.Tolerance{Rel: 1e-5, Abs: 1e-5}
 	e.SetRandomState(engine.RandomState{Seed: 7})
-	a, err := engine.Load(path)
+	a, err := engine.LoadArchive(path)
 	require.NoError(t, err)
 	train, err := engine.Import[T, T](e, a, "train")
 	require.NoError(t, err)
