@@ -22,6 +22,10 @@ const (
 	root   = "../.."
 )
 
+// machinery has the folders whose packages speak in internal types, so that
+// programs cannot use them and nothing of them is promised.
+var machinery = []string{"backend", "graph", "vkshaders"}
+
 // sources returns the paths of the module's Go files, apart from its tests.
 func sources(t *testing.T) (paths []string) {
 	t.Helper()
@@ -46,7 +50,7 @@ var listing = sync.OnceValues(func() ([]byte, error) {
 	return list.Output()
 })
 
-// load returns the packages that users can import, and an importer of those and
+// load returns the packages that are for programs, and an importer of those and
 // of all that the module depends on.
 func load(t *testing.T) ([]*types.Package, types.Importer) {
 	t.Helper()
@@ -61,7 +65,9 @@ func load(t *testing.T) ([]*types.Package, types.Importer) {
 		fields := strings.SplitN(strings.TrimRight(line, "\r\n"), " ", 3)
 		path, name := fields[0], fields[1]
 		files[path] = fields[2]
-		if strings.HasPrefix(path, module) && name != "main" && !slices.Contains(strings.Split(path, "/"), "internal") {
+		inModule, ours := strings.CutPrefix(path, module)
+		folders := strings.Split(inModule, "/")
+		if ours && name != "main" && !slices.Contains(folders, "internal") && !slices.Contains(machinery, folders[0]) {
 			pkg, err := imports.Import(path)
 			require.NoError(t, err)
 			public = append(public, pkg)
