@@ -23,6 +23,12 @@ import (
 // of every layer, loading fails.
 func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits } }
 
+// RoundActivations, with [Quantize], also rounds what goes into the quantised
+// layers to 8 bits, so that a device may multiply integers; see [nn.Quantized].
+// That is for reading 16 tokens or more at once, and changes the results a little
+// more. Generating a token stays as it is, and so does the output layer.
+func RoundActivations() LoadOption { return func(o *loadOptions) { o.roundActivations = true } }
+
 // blockSize is the weights that share a scale in an nn.Quantized.
 const blockSize = 32
 
@@ -58,6 +64,9 @@ func (m *Encoder) matrices() matrices {
 
 // quantize replaces a model's weights, several at a time.
 func (src *source) quantize(ctx context.Context, m quantizable) error {
+	if src.bits == 0 {
+		return errors.New("rounding activations needs quantised weights; quantise them to 8 or 4 bits too")
+	}
 	all := m.matrices()
 	tokens, output := all.tokens, all.output
 	table := &Projection{Name: "the token embedding", Weight: tokens.Weight}
@@ -100,6 +109,11 @@ func (src *source) quantize(ctx context.Context, m quantizable) error {
 		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", blockSize)
 	}
 	err := group.Wait()
+	for _, p := range all.layers {
+		if p.Quantized != nil {
+			p.Quantized.RoundActivations = src.roundActivations
+		}
+	}
 	tokens.Weight, tokens.Quantized = table.Weight, table.Quantized
 	if tied {
 		output.Weight, output.Quantized = table.Weight, table.Quantized

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -128,6 +129,28 @@ func TestAQuantizedEncoderEmbedsAlike(t *testing.T) {
 	assert.InDeltaSlice(t, vectors[0], vectors[1], 0.03)
 }
 
+func TestRoundActivationsChangesOnlyLongInputs(t *testing.T) {
+	e, dir := enginetest.Open(t, "cpu"), widened(t, "llama")
+	logits := func(tokens int, opts ...models.LoadOption) []float32 {
+		m := loadLM(t, dir, append(opts, models.Quantize(8))...)
+		assert.False(t, m.Output.Quantized.RoundActivations)
+		ids := make([]int32, tokens)
+		for i := range ids {
+			ids[i] = int32(7 * i)
+		}
+		got, err := models.NewGenerator(e, m).NewConversation().Feed(t.Context(), ids)
+		require.NoError(t, err)
+		return got
+	}
+	assert.Equal(t, logits(1), logits(1, models.RoundActivations()))
+	plain, rounded := logits(32), logits(32, models.RoundActivations())
+	assert.NotEqual(t, plain, rounded)
+	assert.InDeltaSlice(t, plain, rounded, 0.05*float64(slices.Max(plain)))
+
+	_, err := models.LoadLM(t.Context(), dir, models.RoundActivations())
+	assert.ErrorContains(t, err, "needs quantised weights")
+}
+
 func TestQuantizeSaysWhyItFails(t *testing.T) {
 	spoiled := widened(t, "llama", resaving(func(all tensors) {
 		all["model.layers.1.self_attn.v_proj.weight"] = tensor.NewVariable(tensor.Full(tensor.BFloat16, math.NaN(), 64, 64))
@@ -182,8 +205,8 @@ func TestRealPerplexitySurvivesQuantizing(t *testing.T) {
 
 	for _, name := range []string{smolLM, gpt2} {
 		t.Run(path.Base(name), func(t *testing.T) {
-			perplexity := func(bits int) float64 {
-				e, m := enginetest.Open(t, "cpu"), loadLM(t, name, models.Quantize(bits))
+			perplexity := func(opts ...models.LoadOption) float64 {
+				e, m := enginetest.Open(t, "cpu"), loadLM(t, name, opts...)
 				defer e.Close()
 				loss := engine.Compile(e, func(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor {
 					return nn.CrossEntropy(m.Forward(s, ids.Slice(0, 0, length).Unsqueeze(0)).Select(0, 0), ids.Slice(0, 1, length+1))
@@ -196,11 +219,16 @@ func TestRealPerplexitySurvivesQuantizing(t *testing.T) {
 				}
 				return math.Exp(total / rows)
 			}
-			stored, eight, four := perplexity(0), perplexity(8), perplexity(4)
+			stored, eight, four := perplexity(), perplexity(models.Quantize(8)), perplexity(models.Quantize(4))
 			t.Logf("perplexity %.3f as stored, %.3f (%+.2f%%) in 8 bits, %.3f (%+.1f%%) in 4",
 				stored, eight, 100*(eight/stored-1), four, 100*(four/stored-1))
 			assert.Less(t, eight, 1.01*stored)
 			assert.Less(t, four, 1.2*stored)
+			if name == smolLM {
+				rounded := perplexity(models.Quantize(8), models.RoundActivations())
+				t.Logf("%.3f (%+.2f%%) in 8 bits with rounded activations", rounded, 100*(rounded/stored-1))
+				assert.Less(t, rounded, 1.01*stored)
+			}
 		})
 	}
 }
