@@ -44,7 +44,7 @@ var allEager = flag.Bool("all-eager", false, "run every case eagerly on Vulkan, 
 var functions = map[string]any{
 	"Arange": tensor.Arange, "Concat": tensor.Concat, "Eye": tensor.Eye, "Full": tensor.Full,
 	"FullLike": tensor.FullLike, "Linspace": tensor.Linspace, "Ones": tensor.Ones, "Stack": tensor.Stack,
-	"Where": tensor.Where, "Zeros": tensor.Zeros,
+	"Einsum": tensor.Einsum, "Where": tensor.Where, "Zeros": tensor.Zeros,
 }
 
 // operands are a case's tensors. All are inputs of the compiled function, so
@@ -117,6 +117,11 @@ func parameter(fn reflect.Type, i int) reflect.Type {
 func plainValue(t *testing.T, arg *tensor.Tensor, to reflect.Type) reflect.Value {
 	if to == reflect.TypeFor[tensor.DType]() {
 		return reflect.ValueOf(arg.DType())
+	}
+	if to.Kind() == reflect.String {
+		text, err := tensor.Values[uint8](arg)
+		require.NoError(t, err)
+		return reflect.ValueOf(string(text))
 	}
 	v, err := arg.Item()
 	require.NoError(t, err)
@@ -241,7 +246,7 @@ func TestOpsOnFreeTensorsMatchPyTorch(t *testing.T) {
 
 func TestEveryOpHasACase(t *testing.T) {
 	// These move data or take a Go function, and package tensor tests them.
-	others := []string{"From", "FromMatrix", "Grad", "Scalar", "WithGrad"}
+	others := []string{"From", "FromMatrix", "Grad", "Normal", "Scalar", "Uniform", "WithGrad"}
 	cases := loadCases(t)
 	ops := exportedOps(t)
 	require.Subset(t, ops, []string{"Add", "Concat", "Sort", "Split"})
