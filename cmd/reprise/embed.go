@@ -5,13 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
 	"strings"
-
-	encodings "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/reprise/reprise/models"
 )
@@ -20,8 +15,8 @@ import (
 const embedGroup = 1024
 
 type embedCommand struct {
-	modelFlags `embed:""`
-	File       string `arg:"" default:"-" help:"A text on each line; blank lines are left out. The default is standard input."`
+	inferenceFlags `embed:""`
+	File           string `arg:"" default:"-" help:"A text on each line; blank lines are left out. The default is standard input."`
 }
 
 // embedded is the result for one text.
@@ -34,7 +29,7 @@ type embedded struct {
 func (e embedded) String() string { return strings.Trim(fmt.Sprint(e.Embedding), "[]") }
 
 func (e *embedCommand) Run(ctx context.Context, c *console) (err error) {
-	input, err := await(ctx, e.read)
+	input, err := await(ctx, func() ([]byte, error) { return readLines(e.File) })
 	if err != nil {
 		return err
 	}
@@ -46,7 +41,7 @@ func (e *embedCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	model, err := loadModel(ctx, c, &e.modelFlags, models.LoadEncoder)
+	model, err := loadModel(ctx, c, e.Model, e.loadOptions(), models.LoadEncoder)
 	if err != nil {
 		return err
 	}
@@ -80,15 +75,4 @@ func (e *embedCommand) Run(ctx context.Context, c *console) (err error) {
 		}
 	}
 	return flush()
-}
-
-func (e *embedCommand) read() ([]byte, error) {
-	if e.File != "-" {
-		return readText(e.File)
-	}
-	var buffer textBuffer
-	if _, err := io.Copy(&buffer, transform.NewReader(os.Stdin, encodings.BOMOverride(transform.Nop))); err != nil {
-		return nil, fmt.Errorf("standard input: %w", err)
-	}
-	return buffer.text, nil
 }

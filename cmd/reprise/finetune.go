@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/finetune"
 	"github.com/reprise/reprise/models/lora"
 )
@@ -17,7 +18,7 @@ const plainLength = 128
 type finetuneCommand struct {
 	modelFlags `embed:""`
 
-	Data string `required:"" placeholder:"FILE" help:"Plain text, or JSON Lines with \"text\" or \"messages\"; up to 1 GiB."`
+	Data string `required:"" placeholder:"FILE" help:"Plain text, or JSON Lines with \"text\" or \"messages\"; - for standard input."`
 	Out  string `required:"" placeholder:"DIR" help:"Where the adapter goes, with what is needed to resume."`
 
 	Steps   int      `default:"100" help:"How many steps to train for."`
@@ -30,7 +31,7 @@ type finetuneCommand struct {
 	Targets []string `placeholder:"NAME" help:"The layers to adapt, such as q_proj,v_proj. The default is all."`
 	Seed    uint64   `default:"1" help:"The seed of the adapter, the held-out rows and the batches."`
 
-	MixedPrecision bool `help:"Round the factors of matrix products to float16, for a GPU's matrix units."`
+	trainingFlags `embed:""`
 }
 
 // Validate is called by kong. It refuses the zeros that the library takes for its defaults.
@@ -48,7 +49,11 @@ func (f *finetuneCommand) Validate() error {
 
 // Run starts or resumes a run. Ctrl-C saves it.
 func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
-	examples, isJSON, err := readExamples(f.Data)
+	text, err := await(ctx, func() ([]byte, error) { return readText(f.Data) })
+	if err != nil {
+		return err
+	}
+	examples, isJSON, err := parseExamples(f.Data, text)
 	if err != nil {
 		return err
 	}
@@ -67,7 +72,7 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	lm, err := f.loadLM(ctx, c)
+	lm, err := loadModel(ctx, c, f.Model, f.loadOptions(), models.LoadLM)
 	if err != nil {
 		return err
 	}
@@ -127,10 +132,10 @@ type finetuneResult struct {
 	ResumedAt   int    `json:"resumed_at,omitempty"`
 	Interrupted bool   `json:"interrupted,omitempty"`
 
-	FirstLoss     *float64 `json:"first_loss,omitempty"`
-	LastLoss      *float64 `json:"last_loss,omitempty"`
-	HeldOutBefore *float64 `json:"held_out_before,omitempty"`
-	HeldOutAfter  *float64 `json:"held_out_after,omitempty"`
+	FirstLoss        *float64 `json:"first_loss,omitempty"`
+	LastLoss         *float64 `json:"last_loss,omitempty"`
+	FirstHeldOutLoss *float64 `json:"first_held_out_loss,omitempty"`
+	LastHeldOutLoss  *float64 `json:"last_held_out_loss,omitempty"`
 }
 
 func newFinetuneResult(device, out string, start, end finetune.Status) finetuneResult {
@@ -144,8 +149,8 @@ func newFinetuneResult(device, out string, start, end finetune.Status) finetuneR
 		}
 		return &l.Training, &l.HeldOut
 	}
-	r.FirstLoss, r.HeldOutBefore = losses(end.Before)
-	r.LastLoss, r.HeldOutAfter = losses(end.After)
+	r.FirstLoss, r.FirstHeldOutLoss = losses(end.Before)
+	r.LastLoss, r.LastHeldOutLoss = losses(end.After)
 	return r
 }
 
@@ -154,8 +159,8 @@ func (r finetuneResult) String() string {
 	if r.LastLoss != nil {
 		fmt.Fprintf(&text, "Training loss %.3f → %.3f.\n", *r.FirstLoss, *r.LastLoss)
 	}
-	if r.HeldOutAfter != nil {
-		fmt.Fprintf(&text, "Held-out loss %.3f → %.3f.\n", *r.HeldOutBefore, *r.HeldOutAfter)
+	if r.LastHeldOutLoss != nil {
+		fmt.Fprintf(&text, "Held-out loss %.3f → %.3f.\n", *r.FirstHeldOutLoss, *r.LastHeldOutLoss)
 	}
 	fmt.Fprintf(&text, "The adapter is in %s; give it to reprise generate as --adapter.", r.Out)
 	return text.String()

@@ -21,13 +21,9 @@ var (
 	chatRoles      = []string{"system", "developer", "user", "assistant", "tool"}
 )
 
-// readExamples reads a file of plain text, as one example, or of JSON records.
+// parseExamples takes the text of a file as one example, or as JSON records.
 // It is JSON if its name says so, or if it starts with a record that has a known key.
-func readExamples(path string) (examples []finetune.Example, isJSON bool, err error) {
-	text, err := readText(path)
-	if err != nil {
-		return nil, false, err
-	}
+func parseExamples(path string, text []byte) (examples []finetune.Example, isJSON bool, err error) {
 	if line := firstInvalidLine(text); line > 0 {
 		return nil, false, fmt.Errorf("%s:%d: it is not UTF-8; save the file in that encoding", path, line)
 	}
@@ -47,11 +43,17 @@ func startsWithRecord(text []byte) bool {
 
 // parseRecords takes one record after another, with or without an array around them.
 func parseRecords(path string, text []byte) ([]finetune.Example, error) {
-	d := json.NewDecoder(bytes.NewReader(text))
+	// Files that have been joined may each have had a byte order mark.
+	if mark := []byte("\n\ufeff"); bytes.Contains(text, mark) {
+		text = bytes.ReplaceAll(text, mark, []byte("\n"))
+	}
+	in := &window{text: text, end: len(text)}
+	d := json.NewDecoder(in)
 	line, counted := 1, 0
 	next := func() string { // names the line of what the decoder comes to next
 		start := len(text) - len(bytes.TrimLeft(text[d.InputOffset():], ", \t\n"))
 		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
+		in.end = start + maxPiece
 		return fmt.Sprintf("%s:%d", path, line)
 	}
 	array := bytes.HasPrefix(bytes.TrimSpace(text), []byte("["))
@@ -70,7 +72,7 @@ func parseRecords(path string, text []byte) ([]finetune.Example, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", origin, plainly(err))
 		}
-		examples = append(examples, r.example(origin))
+		examples, in.end = append(examples, r.example(origin)), len(text)
 	}
 	if array {
 		if _, err := d.Token(); err != nil {
@@ -82,6 +84,24 @@ func parseRecords(path string, text []byte) ([]finetune.Example, error) {
 		return nil, fmt.Errorf("%s: something follows the records; %s", origin, recordForms)
 	}
 	return examples, nil
+}
+
+// A window reads a text no further than its end, which is moved on for each record.
+type window struct {
+	text      []byte
+	read, end int
+}
+
+func (w *window) Read(p []byte) (int, error) {
+	switch {
+	case w.read == len(w.text):
+		return 0, io.EOF
+	case w.read >= w.end:
+		return 0, fmt.Errorf("the record %w", errLongPiece)
+	}
+	n := copy(p, w.text[w.read:min(w.end, len(w.text))])
+	w.read += n
+	return n, nil
 }
 
 // plainly puts the decoder's complaints in the terms of the file, not those of Go.
@@ -100,14 +120,19 @@ func plainly(err error) error {
 
 // record is one example in JSON. Other keys, such as an id, are the user's own.
 type record struct {
-	Text     *string `json:"text"`
-	Tools    []any   `json:"tools"`
+	Text     *string  `json:"text"`
+	Tools    []unread `json:"tools"`
 	Messages []struct {
-		Role      string  `json:"role"`
-		Content   *string `json:"content"`
-		ToolCalls []any   `json:"tool_calls"`
+		Role      string   `json:"role"`
+		Content   *string  `json:"content"`
+		ToolCalls []unread `json:"tool_calls"`
 	} `json:"messages"`
 }
+
+// unread is any JSON value, and takes no memory.
+type unread struct{}
+
+func (*unread) UnmarshalJSON([]byte) error { return nil }
 
 func (r *record) check() error {
 	if r.Text == nil && len(r.Messages) == 0 {

@@ -28,6 +28,14 @@ func dataFile(t *testing.T, name, content string) string {
 	return name
 }
 
+func readExamples(path string) ([]finetune.Example, bool, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, false, err
+	}
+	return parseExamples(path, text)
+}
+
 func TestRecordsAreTheSameHoweverTheyWereSaved(t *testing.T) {
 	for name, c := range map[string]struct {
 		content       string
@@ -38,6 +46,7 @@ func TestRecordsAreTheSameHoweverTheyWereSaved(t *testing.T) {
 		"array.json":     {"[\n" + textRecord + ",\n\n" + chatRecord + "\n]\n", "2", "4"},
 		"indented.jsonl": {strings.ReplaceAll(textRecord, ", ", ",\n") + "\n" + chatRecord, "1", "3"},
 		"misnamed.txt":   {textRecord + "\n" + chatRecord, "1", "2"},
+		"joined.jsonl":   {"\ufeff" + textRecord + "\r\n\ufeff" + chatRecord, "1", "2"},
 		"array":          {" [" + textRecord + "," + chatRecord + "]", "1", "1"},
 	} {
 		got, isJSON, err := readExamples(dataFile(t, name, c.content))
@@ -109,7 +118,7 @@ func TestFinetuneSavesOnCtrlCAndTheSameCommandResumes(t *testing.T) {
 	require.Zero(t, o.status, o.stderr)
 	want := jsonLines(t, o.stdout)[0]
 	assert.Less(t, want["last_loss"], want["first_loss"])
-	assert.Less(t, want["held_out_after"], want["held_out_before"])
+	assert.Less(t, want["last_held_out_loss"], want["first_held_out_loss"])
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	encodings "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,16 +23,12 @@ import (
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
-const (
-	// defaultMaxTokens ends a plain text, which few models end by themselves.
-	defaultMaxTokens = 128
-	// maxTurn is the most bytes in a line of a chat.
-	maxTurn = 16 << 20
-)
+// defaultMaxTokens ends a plain text, which few models end by themselves.
+const defaultMaxTokens = 128
 
 type generateCommand struct {
-	modelFlags `embed:""`
-	Adapter    string `placeholder:"DIR" help:"A LoRA adapter to apply, as finetune and PEFT save one."`
+	inferenceFlags `embed:""`
+	Adapter        string `placeholder:"DIR" help:"A LoRA adapter to apply, as finetune and PEFT save one."`
 
 	Prompt  *string `placeholder:"TEXT" help:"The text to continue, or with --chat the message to answer."`
 	Chat    bool    `help:"Use the model's chat template. Without --prompt, each line of standard input is a turn."`
@@ -42,7 +40,7 @@ type generateCommand struct {
 	TopK              *int     `placeholder:"K" group:"Sampling" help:"Draw from the K likeliest tokens; 0 for all."`
 	TopP              *float64 `placeholder:"P" group:"Sampling" help:"Draw from the fewest tokens that have this much probability."`
 	RepetitionPenalty *float64 `placeholder:"R" group:"Sampling" help:"Above 1, tokens that are in the text are less likely."`
-	Seed              *uint32  `placeholder:"N" group:"Sampling" help:"The same seed gives the same text. The default is random."`
+	Seed              *uint64  `placeholder:"N" group:"Sampling" help:"The same seed gives the same text. The default is random."`
 	ModelDefaults     bool     `default:"true" negatable:"" group:"Sampling" help:"Take what is not given from the model's generation_config.json."`
 }
 
@@ -54,9 +52,9 @@ func (g *generateCommand) Validate() error {
 	case g.System != "" && !g.Chat:
 		return errors.New("--system needs --chat")
 	case g.MaxTokens != nil && *g.MaxTokens < 1:
-		return errors.New("--max-tokens must be at least 1")
+		return fmt.Errorf("--max-tokens is %d; it must be at least 1", *g.MaxTokens)
 	case g.Context < 0:
-		return errors.New("--context must be positive")
+		return fmt.Errorf("--context is %d; it must be at least 1", g.Context)
 	}
 	return nil
 }
@@ -79,7 +77,7 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	model, err := g.loadLM(ctx, c)
+	model, err := loadModel(ctx, c, g.Model, g.loadOptions(), models.LoadLM)
 	if err != nil {
 		return err
 	}
@@ -122,9 +120,8 @@ func (g *generateCommand) options(model *models.LM) (o models.GenerateOptions, e
 	if o.Temperature == 0 && (g.TopK != nil || g.TopP != nil) {
 		o.Temperature = 1 // or else they would do nothing
 	}
-	seed := rand.Uint32()
-	override(&seed, g.Seed)
-	o.Seed = uint64(seed)
+	o.Seed = uint64(rand.Uint32()) // so that a reader of JSON that has only floats gets it exactly
+	override(&o.Seed, g.Seed)
 	override(&o.MaxTokens, g.MaxTokens)
 	override(&o.Temperature, g.Temperature)
 	override(&o.TopK, g.TopK)
@@ -155,24 +152,41 @@ func (g *generateCommand) chat(ctx context.Context, c *console, conversation *mo
 		return answer(*g.Prompt)
 	}
 
-	lines := bufio.NewScanner(transform.NewReader(os.Stdin, encodings.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxTurn)
+	input := bufio.NewReader(transform.NewReader(os.Stdin, encodings.BOMOverride(transform.Nop)))
 	for {
 		if isTerminal(os.Stdin) {
 			fmt.Fprint(c.stderr, "> ")
 		}
-		more, err := await(ctx, func() (bool, error) { more := lines.Scan(); return more, lines.Err() })
-		if errors.Is(err, bufio.ErrTooLong) {
-			return fmt.Errorf("a line of standard input is over the limit of %d MiB", maxTurn>>20)
-		} else if !more || err != nil {
+		line, err := await(ctx, func() (string, error) { return readTurn(input) })
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
 			return err
 		}
-		if message := strings.TrimSpace(lines.Text()); message != "" {
+		if message := strings.TrimSpace(line); message != "" {
 			if err := answer(message); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// readTurn returns the next line. A bufio.Scanner would search a long one afresh after each read.
+func readTurn(input *bufio.Reader) (string, error) {
+	var line []byte
+	for more := true; more; {
+		part, isPrefix, err := input.ReadLine()
+		if err != nil && (line == nil || !errors.Is(err, io.EOF)) {
+			return "", err
+		}
+		if line, more = append(line, part...), isPrefix; len(line) > maxPiece {
+			return "", fmt.Errorf("a line of standard input %w", errLongPiece)
+		}
+	}
+	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		return "", errors.New("a line of standard input is not UTF-8; give it in that encoding")
+	}
+	return string(line), nil
 }
 
 // write prints what a conversation generates, and returns its text. People see

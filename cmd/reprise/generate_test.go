@@ -119,9 +119,10 @@ func TestGenerateNamesWhatIsWrong(t *testing.T) {
 	for want, args := range map[string][]string{
 		"give --prompt, or --chat":      {},
 		"--system needs --chat":         {"--prompt", "a", "--system", "b"},
-		"--max-tokens must be at least": {"--prompt", "a", "--max-tokens", "0"},
+		"--max-tokens is 0; it must be": {"--prompt", "a", "--max-tokens", "0"},
 		"the temperature is -1":         {"--prompt", "a", "--temperature=-1"},
 		"the model takes at most 400":   {"--prompt", strings.Repeat("a", 401)},
+		"needs quantised weights":       {"--prompt", "a", "--round-activations"},
 		"the capacity is 2":             {"--prompt", "abc", "--context", "2"},
 		`model_type is "bert"`:          {"--prompt", "a", "--model", tinyModels + "bert"},
 		"num_beams is 4":                {"--prompt", "a", "--model", beams},

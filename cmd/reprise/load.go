@@ -21,18 +21,36 @@ type modelFlags struct {
 	Quantize int `placeholder:"BITS" help:"Round the weights to 8 or 4 bits when loading, for less memory and faster generation."`
 }
 
-func (f *modelFlags) loadLM(ctx context.Context, c *console) (*models.LM, error) {
-	return loadModel(ctx, c, f, models.LoadLM)
-}
-
-func loadModel[M any](ctx context.Context, c *console, f *modelFlags, load func(context.Context, string, ...models.LoadOption) (M, error)) (M, error) {
-	d := downloads{out: c.stderr}
-	defer d.close()
-	opts := []models.LoadOption{models.Progress(d.report), models.Quantize(f.Quantize)}
+func (f *modelFlags) loadOptions() []models.LoadOption {
+	opts := []models.LoadOption{models.Quantize(f.Quantize)}
 	if f.Float32 {
 		opts = append(opts, models.Float32())
 	}
-	return load(ctx, f.Model, opts...)
+	return opts
+}
+
+// inferenceFlags is the flags of a command that runs a pretrained model, and does not train it.
+type inferenceFlags struct {
+	modelFlags `embed:""`
+
+	RoundActivations bool `help:"With --quantize, round activations to 8 bits too, to read long texts faster."`
+}
+
+func (f *inferenceFlags) loadOptions() []models.LoadOption {
+	opts := f.modelFlags.loadOptions()
+	if f.RoundActivations {
+		opts = append(opts, models.RoundActivations())
+	}
+	return opts
+}
+
+// A loader is models.LoadLM or models.LoadEncoder.
+type loader[M any] func(context.Context, string, ...models.LoadOption) (M, error)
+
+func loadModel[M any](ctx context.Context, c *console, model string, opts []models.LoadOption, load loader[M]) (M, error) {
+	d := downloads{out: c.stderr}
+	defer d.close()
+	return load(ctx, model, append(opts, models.Progress(d.report))...)
 }
 
 // downloads shows a bar for each file that is downloaded, or a line where there is no terminal.

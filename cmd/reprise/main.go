@@ -19,6 +19,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -36,7 +37,8 @@ type commands struct {
 	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
 	Cache    cacheCommand    `cmd:"" help:"Show or clear the cache of compiled kernels."`
 
-	Console console `embed:""`
+	Console console          `embed:""`
+	Version kong.VersionFlag `help:"Print the version."`
 }
 
 // console is what every command has: the common flags, and the standard streams.
@@ -79,15 +81,28 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
+// version is the module's, as the go command recorded it.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "unknown"
+}
+
+func newParser(ctx context.Context, line *commands) *kong.Kong {
+	return kong.Must(line,
+		kong.Name("reprise"),
+		kong.Description("Runs models on a GPU through Vulkan, or on the CPU."),
+		kong.Vars{"version": "reprise " + version()},
+		kong.Writers(line.Console.stdout, line.Console.stderr),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+}
+
 // run runs a command line, and returns its exit status.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	line := commands{Console: console{stdout: stdout, stderr: stderr}}
-	parser := kong.Must(&line,
-		kong.Name("reprise"),
-		kong.Description("Runs models on a GPU through Vulkan, or on the CPU."),
-		kong.Writers(stdout, stderr),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
+	parser := newParser(ctx, &line)
 	command, err := parser.Parse(args)
 	if err != nil {
 		parser.Errorf("%v (see reprise --help)", err)

@@ -14,19 +14,38 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxText is the most bytes that a text file may have, since it is held in memory.
-const maxText = 1 << 30
+const (
+	// maxText is the most bytes that a text file may have, since it is held in memory.
+	maxText = 1 << 30
+	// maxPiece is the most in what is tokenized at once, which takes tens of times
+	// its size: a line to embed, a turn of a chat, or a record.
+	maxPiece = 32 << 20
+
+	standardInput = "-"
+)
 
 var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB; give a part of it", maxText>>30)
 
-// readText returns a file's text, without a byte order mark and with every line
-// ending as "\n". A file that is marked as UTF-16 becomes UTF-8.
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// errLongPiece follows the name of a line or a record.
+var errLongPiece = fmt.Errorf("is over the limit of %d MiB; split it", maxPiece>>20)
+
+// readText returns the text of a file or of standard input, without a byte order
+// mark and with every line ending as "\n". One that is marked as UTF-16 becomes UTF-8.
+func readText(path string) ([]byte, error) { return new(textBuffer).read(path) }
+
+// readLines is as readText, but stops at a line that is over the limit for a piece.
+func readLines(path string) ([]byte, error) { return (&textBuffer{limitLines: true}).read(path) }
+
+func (b *textBuffer) read(path string) (_ []byte, err error) {
+	file := os.Stdin
+	if path == standardInput {
+		path = "standard input"
+	} else {
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer file.Close()
 	}
-	defer file.Close()
 	info, err := file.Stat()
 	switch {
 	case err != nil:
@@ -36,17 +55,20 @@ func readText(path string) ([]byte, error) {
 	case info.Size() > maxText:
 		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	buffer := textBuffer{text: make([]byte, 0, info.Size())}
-	if _, err := io.Copy(&buffer, transform.NewReader(file, encodings.BOMOverride(transform.Nop))); err != nil {
+	b.text = make([]byte, 0, info.Size())
+	if _, err := io.Copy(b, transform.NewReader(file, encodings.BOMOverride(transform.Nop))); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return buffer.text, nil
+	return b.text, nil
 }
 
 // textBuffer collects text. It refuses what is not, as soon as that shows.
 type textBuffer struct {
 	text     []byte
 	previous byte
+
+	limitLines bool
+	lineStart  int // of the last line
 }
 
 func (b *textBuffer) Write(p []byte) (int, error) {
@@ -62,7 +84,11 @@ func (b *textBuffer) Write(p []byte) (int, error) {
 		} else if c != '\n' || b.previous != '\r' {
 			b.text = append(b.text, c)
 		}
-		b.previous = c
+		if b.previous = c; c == '\r' || c == '\n' {
+			b.lineStart = len(b.text)
+		} else if b.limitLines && len(b.text)-b.lineStart > maxPiece {
+			return 0, fmt.Errorf("line %d %w", 1+bytes.Count(b.text, []byte("\n")), errLongPiece)
+		}
 	}
 	return len(p), nil
 }

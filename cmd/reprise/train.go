@@ -23,24 +23,32 @@ const (
 	trainBatch        = 32
 	peakRate          = 2e-3
 	sampleTemperature = 0.7
+
+	maxSteps  = 1 << 30 // the optimizer counts them in an int32
+	maxSample = 1 << 20
 )
 
 type trainCommand struct {
-	Text   string `required:"" placeholder:"FILE" help:"The text to learn from: up to 1 GiB of UTF-8."`
+	Text   string `required:"" placeholder:"FILE" help:"The text to learn from, or - for standard input."`
 	Steps  int    `default:"1600" help:"How many steps to train for."`
 	Sample int    `default:"400" help:"How many bytes the model then writes."`
 	Seed   uint64 `default:"1" help:"The seed of the weights, the batches and the sample."`
 
+	trainingFlags `embed:""`
+}
+
+// trainingFlags is the flags that train and finetune have alike.
+type trainingFlags struct {
 	MixedPrecision bool `help:"Give matrix products float16 factors, which is faster on a GPU that has matrix units."`
 }
 
 // Validate is called by kong.
 func (t *trainCommand) Validate() error {
-	if t.Steps < 1 {
-		return fmt.Errorf("--steps is %d; it must be at least 1", t.Steps)
+	if t.Steps < 1 || t.Steps > maxSteps {
+		return fmt.Errorf("--steps is %d; it must be at least 1, and at most %d", t.Steps, maxSteps)
 	}
-	if t.Sample < 0 {
-		return fmt.Errorf("--sample is %d; it must not be negative", t.Sample)
+	if t.Sample < 0 || t.Sample > maxSample {
+		return fmt.Errorf("--sample is %d; it must be from 0 to %d", t.Sample, maxSample)
 	}
 	return nil
 }
@@ -48,7 +56,7 @@ func (t *trainCommand) Validate() error {
 // Run trains a model and prints a sample. Ctrl-C cuts the training short, and
 // the sample is then of what has been learnt so far.
 func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
-	text, err := readText(t.Text)
+	text, err := await(ctx, func() ([]byte, error) { return readText(t.Text) })
 	if err != nil {
 		return err
 	}
