@@ -4,12 +4,12 @@ import "github.com/reprise/reprise/tensor"
 
 // MixedPrecision rounds the float32 factors of the function's matrix products
 // and convolutions to float16, in its gradients too. Their sums, attention, all
-// other ops and the variables stay float32. That halves the memory of the
-// activations that products keep, and lets a GPU use its matrix units.
+// other ops and the variables stay float32. The activations that only products
+// need take half the memory, and a GPU can use its matrix units.
 //
 // [tensor.Scope.Grad] then scales the loss, and returns the gradients unscaled.
-// If any overflows they are all zeros, an optimizer skips that step, and the
-// scale is halved. All of this is part of the captured step.
+// If any overflows they are all zeros, an optimizer in the same function
+// skips its step, and the scale is halved. All of this is part of the captured step.
 //
 // A block that the function applies follows its own options.
 func MixedPrecision() FuncOption {

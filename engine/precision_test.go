@@ -160,3 +160,30 @@ func TestMixedPrecisionTrainsAsFloat32DoesInLessMemory(t *testing.T) {
 	assert.InEpsilon(t, want, got, 0.02)
 	assert.Less(t, narrow, wide)
 }
+
+func TestMixedPrecisionDoesNotHideANaNThatNoScaleCures(t *testing.T) {
+	w := tensor.NewParam(tensor.Ones(2, 2))
+	opt := optim.NewSGD([]*tensor.Variable{w}, 0.1)
+	step := engine.Compile(enginetest.Open(t, "cpu", engine.FindNaN()), func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+		opt.Minimize(s, x.MatMul(w.Get(s)).Square().Sum().Sqrt())
+		return s.Overflowed()
+	}, engine.MixedPrecision())
+	for range 16 { // from 2¹⁶ down to 1
+		overflowed, err := step.Call(t.Context(), tensor.Zeros(2, 2))
+		require.NoError(t, err)
+		require.Equal(t, []float32{1}, enginetest.Floats(t, overflowed.Cast(tensor.Float32)))
+	}
+	_, err := step.Call(t.Context(), tensor.Zeros(2, 2))
+	var found *engine.NaNError
+	require.ErrorAs(t, err, &found)
+	assert.True(t, found.Op.Gradient)
+}
+
+func TestMixedPrecisionRefusesAGradientThroughAScaledOne(t *testing.T) {
+	w := tensor.NewParam(tensor.Ones(2, 2))
+	_, err := engine.Compile(enginetest.Open(t, "cpu"), func(s *tensor.Scope, x *tensor.Tensor) []*tensor.Tensor {
+		inner := s.Grad(x.MatMul(w.Get(s)).Square().Sum(), w)[0]
+		return s.Grad(inner.Square().Sum(), w)
+	}, engine.MixedPrecision()).Call(t.Context(), tensor.Ones(2, 2))
+	require.ErrorContains(t, err, "take the inner gradient with tensor.Grad")
+}

@@ -1,13 +1,15 @@
 package tensor
 
-import "math"
+import (
+	"math"
+
+	"github.com/reprise/reprise/internal/core"
+)
 
 // The loss scale halves when a gradient overflows, and otherwise doubles over
-// so many steps. The limits keep it from running away while gradients are all
-// zero, or all NaN.
+// so many steps. The limit keeps it from running away while gradients are zero.
 const (
 	doublingSteps     = 2000
-	leastLossScale    = 1
 	greatestLossScale = 1 << 24
 )
 
@@ -25,14 +27,30 @@ func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) [
 			total = total.Add(grads[i].Cast(Float32).Sum())
 		}
 	}
+	// At a scale of 1 the fault is the model's. Hiding it would stall training in silence.
 	finite := total.StopGrad().IsFinite()
+	overflowed := finite.Not().And(scale.Greater(Ones()))
 	for i, g := range grads {
 		if g != nil {
-			grads[i] = g.MaskedFill(finite.Not(), 0)
+			grads[i] = WithGrad(g.MaskedFill(overflowed, 0), refuseScaled, g)
 		}
 	}
-	s.core().Body().NoteFinite(finite.node())
+	s.core().Body().NoteOverflow(overflowed.node())
 	next := Where(finite, scale.Scale(math.Exp2(1.0/doublingSteps)), scale.Scale(0.5))
-	lossScale.Set(s, next.Clamp(leastLossScale, greatestLossScale))
+	lossScale.Set(s, next.Clamp(1, greatestLossScale))
 	return grads
+}
+
+// refuseScaled is the gradient rule of a scaled gradient. Going back through its
+// division would undo the scaling just before the float16 products.
+func refuseScaled(_, _ *Tensor, _ []*Tensor) []*Tensor {
+	core.Failf("Grad", "under MixedPrecision a result of Scope.Grad has no gradient; take the inner gradient with tensor.Grad, or StopGrad it")
+	return nil
+}
+
+// Overflowed returns a bool scalar that says whether any Grad so far in this
+// function overflowed under engine.MixedPrecision, and so gave zeros. It returns
+// nil if none scaled its loss. An optimizer uses it to skip its step.
+func (s *Scope) Overflowed() *Tensor {
+	return (*Tensor)(s.begin("Overflowed").Body().Overflowed())
 }

@@ -6,7 +6,7 @@ import "github.com/reprise/reprise/internal/ir"
 type precision struct {
 	half      bool      // products round their Float32 factors to Float16
 	lossScale *Variable // nil unless gradients are scaled
-	finite    *ir.Node  // a Bool: none of the scaled gradients so far overflowed
+	overflow  *ir.Node  // a Bool: one of the scaled gradients so far overflowed
 }
 
 // MixPrecision puts the body in mixed precision, unless the loss scale is nil.
@@ -29,19 +29,18 @@ func (b *Body) WithHalfProducts(half bool) (restore func()) {
 // LossScale returns the factor by which the body's losses are scaled, or nil.
 func (b *Body) LossScale() *Variable { return b.lossScale }
 
-// NoteFinite records whether some scaled gradients were all finite.
-func (b *Body) NoteFinite(finite *ir.Node) {
-	if b.finite != nil {
-		finite = ir.Apply(ir.And, b.finite, finite)
+// NoteOverflow records whether some scaled gradients overflowed.
+func (b *Body) NoteOverflow(overflow *ir.Node) {
+	if b.overflow != nil {
+		overflow = ir.Apply(ir.Or, b.overflow, overflow)
 	}
-	b.finite = finite
+	b.overflow = overflow
 }
 
-// Finite returns whether all of the body's scaled gradients were, or nil if it
-// has taken none.
-func (b *Body) Finite() *Tensor {
-	if b.finite == nil {
+// Overflowed returns whether any of the body's did, or nil if it has taken none.
+func (b *Body) Overflowed() *Tensor {
+	if b.overflow == nil {
 		return nil
 	}
-	return NewTensor(b.finite, b)
+	return NewTensor(b.overflow, b)
 }

@@ -112,12 +112,11 @@ func (o *Optimizer) Minimize(s *tensor.Scope, loss *tensor.Tensor) {
 
 // Step updates each parameter by its gradient. One whose gradient is nil is
 // left alone, with its state: it does not decay, and its momentum waits. Under
-// engine.MixedPrecision, a step whose gradients overflowed changes nothing.
+// engine.MixedPrecision, it changes nothing if [tensor.Scope.Overflowed].
 func (o *Optimizer) Step(s *tensor.Scope, grads []*tensor.Tensor) {
-	core.Must("Step", (*core.Scope)(s).Usable())
 	u := update{Optimizer: o, scope: s, grads: o.checked(grads), due: tensor.Scalar(true)}
-	if finite := (*core.Scope)(s).Body().Finite(); finite != nil {
-		u.due = (*tensor.Tensor)(finite)
+	if overflowed := s.Overflowed(); overflowed != nil {
+		u.due = overflowed.Not()
 		u.moves = u.present().Cast(tensor.Bool).And(u.due)
 	}
 	if o.Sums != nil {
