@@ -36,10 +36,12 @@ func Einsum(equation string, operands ...*Tensor) *Tensor {
 		}
 		for axis, l := range terms[i].labels {
 			switch size := t.Dim(axis); {
-			case size != terms[i].size(l), uses[l] > 0 && size != sizes[l] && size != 1 && sizes[l] != 1:
-				o.Failf("the axes that %q stands for have the sizes %d and %d", l, sizes[l], size)
-			case uses[l] == 0 || size != 1:
+			case size != terms[i].size(l):
+				o.Failf("the diagonal along %q has the sizes %d and %d", l, terms[i].size(l), size)
+			case uses[l] == 0 || sizes[l] == 1:
 				sizes[l] = size
+			case size != sizes[l] && size != 1:
+				o.Failf("the axes that %q stands for have the sizes %d and %d", l, sizes[l], size)
 			}
 			uses[l]++
 		}

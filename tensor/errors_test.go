@@ -92,7 +92,7 @@ func TestWrongUseNamesTheLineTheOpTheCauseAndTheFix(t *testing.T) {
 		{func() { tensor.Einsum("ij,jk", x) }, `Einsum [2 3]: "ij,jk" is for 2 operands, not 1`},
 		{func() { tensor.Einsum("ijk", x) }, `Einsum [2 3]: "ijk" does not fit operand 0, which has 2 axes`},
 		{func() { tensor.Einsum("i1", x) }, `Einsum [2 3]: "i1" has '1'; an axis is a letter from a to z or A to Z, and "..." may stand once`},
-		{func() { tensor.Einsum("ii", x) }, `Einsum [2 3]: the axes that "i" stands for have the sizes 2 and 3`},
+		{func() { tensor.Einsum("ii", x) }, `Einsum [2 3]: the diagonal along "i" has the sizes 2 and 3`},
 		{func() { tensor.Einsum("ij,jk", x, x) }, `Einsum [2 3], [2 3]: the axes that "j" stands for have the sizes 3 and 2`},
 		{func() { tensor.Einsum("ij->k", x) }, `Einsum [2 3]: "k" must be in an operand, and in the result only once`},
 		{func() { tensor.Einsum("ij->ii", x) }, `Einsum [2 3]: "i" must be in an operand, and in the result only once`},
