@@ -159,17 +159,19 @@ func TestForcedFamiliesConform(t *testing.T) {
 	}
 }
 
-// integerProducts has both widths of weights, odd sides that cross the edges of
-// blocks, fused stores, a batch, and a depth in two parts. Its sums are exact.
+// integerProducts has fields of both widths, sides that cross the edges of blocks,
+// and fused stores. A long run adds a batch with a depth in two parts. Its sums are exact.
 func integerProducts() *conformance.Case {
 	c := conformance.NewCase(1)
-	y := ir.NewIntegerProduct(c.Quantized(8, 37, 96), c.Quantized(8, 68, 96))
-	y = ir.Apply(ir.Max, y, c.Whole(ir.Float32, -3, 3, 68).Broadcast(y.Shape))
+	y := ir.NewIntegerProduct(c.Quantized(8, 37, 96), c.Quantized(4, 67, 96))
+	y = ir.Apply(ir.Max, y, c.Whole(ir.Float32, -3, 3, 67).Broadcast(y.Shape))
 	batch := func(bits, rows int) *ir.Node {
 		q := c.Quantized(bits, 2*rows, 544)
 		return ir.NewDequantize(q.In[0].Reshape(2, rows, 17*bits), q.In[1].Reshape(2, rows, 17), bits)
 	}
-	c.Want(y, ir.Apply(ir.Less, y, y.Like(9)), ir.NewIntegerProduct(batch(8, 10), batch(4, 35)))
+	if c.Want(y); isLong() {
+		c.Want(ir.Apply(ir.Less, y, y.Like(9)), ir.NewIntegerProduct(batch(8, 10), batch(8, 36)))
+	}
 	return c
 }
 
@@ -187,9 +189,20 @@ func TestForcedIntegerDotsConform(t *testing.T) {
 	withIntegerDots(t, "integer").check(t, integerProducts())
 }
 
+func TestIntegerDotsAreTakenOnlyWhereTheyAreFast(t *testing.T) {
+	t.Parallel()
+	c, traits := conformance.NewCase(1), withIntegerDots(t, "").traits
+	c.Want(ir.NewIntegerProduct(c.Quantized(8, 64, 96), c.Quantized(4, 64, 96)))
+	k := productsOf(t, &c.Graph, traits, false)[0]
+	assert.Contains(t, vkshaders.Lower(k, traits, false).Dispatches[0].Key, "integer")
+	traits.FastIntegerDot = false
+	assert.NotContains(t, vkshaders.Lower(k, traits, false).Dispatches[0].Key, "integer")
+}
+
 // The scales are not whole numbers, so any change of order shows.
 func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 	t.Parallel()
+	skipUnlessLong(t)
 	j := &job{}
 	rounded := func(rows int) *ir.Node {
 		return input(j, func(i int) float32 { return float32(math.Sin(float64(i * i))) }, rows, 96).RoundToBlocks()
@@ -197,14 +210,9 @@ func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 	j.Results = []*ir.Node{ir.NewIntegerProduct(rounded(133), rounded(133))}
 	result, f := j.Results[0], withIntegerDots(t, "")
 	k := productsOf(t, &j.Graph, f.traits, false)[0]
-	require.Contains(t, vkshaders.Lower(k, f.traits, false).Choice, "integer", "it is the default")
+	require.Contains(t, vkshaders.Lower(k, f.traits, false).Choice, "integer")
 	want := evaluate[float32](t, f, j, result)[0]
-
-	choices := vkshaders.Choices(k, f.traits)[1:]
-	if !isLong() {
-		choices = choices[:1]
-	}
-	for _, choice := range choices {
+	for _, choice := range vkshaders.Choices(k, f.traits)[1:] {
 		g := withIntegerDots(t, choice)
 		require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Choice)
 		requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })

@@ -62,20 +62,22 @@ func (m *product) sumIntegers() []value {
 		}
 		m.If(f.depth.Equal(0), func() { to.Store(f.offset.Add(blockWords*pitch), loaded[last]) })
 	}
-	// pairs calls f with each output of the tile, and what its factors have in a line.
-	pairs := func(line int, f func(output int, x, y value)) {
-		xs := m.loadLine(shared[outer], outer, m.Uint(0), line)
-		ys := m.loadLine(shared[inner], inner, m.Uint(0), line)
+	// pairs calls f with each output of the tile, and what its factors have in line k+d.
+	pairs := func(k value, d int, f func(output int, x, y value)) {
+		xs, ys := m.loadLine(shared[outer], outer, k, d), m.loadLine(shared[inner], inner, k, d)
 		for i := range len(xs) * len(ys) {
 			f(i, xs[i/len(ys)], ys[i%len(ys)])
 		}
 	}
 	return m.inStages(fetches, put, m.step, m.zeros(), func(_ value, sums []value) []value {
-		dots := repeat(m.Uint(0), len(sums))
-		for line := range blockWords {
-			pairs(line, func(i int, x, y value) { dots[i] = x.DotBytes(y).Add(dots[i]) })
-		}
-		pairs(blockWords, func(i int, x, y value) {
+		const unroll = 2
+		dots := m.FoldRolled(0, blockWords, unroll, repeat(m.Uint(0), len(sums)), func(k value, dots []value) []value {
+			for d := range unroll {
+				pairs(k, d, func(i int, x, y value) { dots[i] = x.DotBytes(y).Add(dots[i]) })
+			}
+			return dots
+		})
+		pairs(m.Uint(0), blockWords, func(i int, x, y value) {
 			sums[i] = dots[i].SignedToFloat().MulAdd(x.As(spirv.Float).Mul(y.As(spirv.Float)), sums[i])
 		})
 		return sums

@@ -43,6 +43,7 @@ var workloads = []struct {
 	{"decode-4-bit", feeding(1, models.Quantize(4))},
 	{"prefill", feeding(256)},
 	{"prefill-4-bit", feeding(256, models.Quantize(4))},
+	{"prefill-integer", feeding(256, models.Quantize(4), models.RoundActivations())}, // some layers have 8 bits
 	{"attention-32", attending(32)},
 	{"attention-64", attending(64)},
 	{"attention-128", attending(128)},
