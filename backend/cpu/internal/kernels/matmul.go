@@ -32,6 +32,8 @@ const (
 	minPart    = 1024 // the least depth that is worth a task
 	maxParts   = 64
 
+	widenedDepth = 768 // a block of 16-bit fields, of which a panel still fits in L1
+
 	deepOutputs = 64 // for each point of depth, up to which a product is summed in halves
 )
 
@@ -44,7 +46,7 @@ func cutProduct(k *kernel.Kernel) productCut {
 	case c.dtype != ir.Float32:
 		c.method = integers
 	case k.Integer && few > fewRows && simd.FastBlocks():
-		c.method = widened
+		c.method, c.block = widened, widenedDepth
 	case few <= fewRows && c.depth >= 16*few:
 		c.method, c.block = dots, dotsDepth
 	case simd.Assembly():

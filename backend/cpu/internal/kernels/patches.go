@@ -63,6 +63,9 @@ func (mm *matmul) choosePatches(threads, accesses int) {
 	if farApart { // packing the left factor is dear, so it is done less often
 		width = min(2*width, tilePoints)
 	}
+	if mm.method == widened { // its left factor is widened again for each patch
+		width = min(4*width, tilePoints)
+	}
 	if mm.method == dots && mm.right.plain() || mm.streams() {
 		width = tilePoints
 	}

@@ -18039,7 +18039,7 @@ done1:
 	RET
 
 // func q8_widen_AVX2(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·q8_widen_AVX2(SB), NOSPLIT, $0-72
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         fields_base+24(FP), CX
@@ -18050,6 +18050,7 @@ TEXT ·q8_widen_AVX2(SB), NOSPLIT, $0-72
 	JLT          skip1
 
 loop2:
+	PREFETCHT0   2048(CX)
 	VPMOVSXBD    (CX), Y1
 	VPMOVSXBD    8(CX), Y2
 	VANDPS       Y0, Y1, Y1
@@ -18077,7 +18078,7 @@ skip1:
 	RET
 
 // func q4_widen_AVX2(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·q4_widen_AVX2(SB), NOSPLIT, $0-72
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         fields_base+24(FP), CX
@@ -18088,6 +18089,7 @@ TEXT ·q4_widen_AVX2(SB), NOSPLIT, $0-72
 	JLT          skip1
 
 loop2:
+	PREFETCHT0   2048(CX)
 	VPBROADCASTD (CX), Y1
 	VPSLLVD      table<>+64(SB), Y1, Y1
 	VPSRAD       $0x1c, Y1, Y1

@@ -19035,7 +19035,7 @@ done1:
 	RET
 
 // func q8_widen_AVX512(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·q8_widen_AVX512(SB), NOSPLIT, $0-72
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         fields_base+24(FP), CX
@@ -19046,6 +19046,7 @@ TEXT ·q8_widen_AVX512(SB), NOSPLIT, $0-72
 	JLT          skip1
 
 loop2:
+	PREFETCHT0   2048(CX)
 	VPMOVSXBD    (CX), Z1
 	VPMOVSXBD    16(CX), Z2
 	VANDPS       Z0, Z1, Z1
@@ -19067,7 +19068,7 @@ skip1:
 	RET
 
 // func q4_widen_AVX512(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·q4_widen_AVX512(SB), NOSPLIT, $0-72
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         fields_base+24(FP), CX
@@ -19078,6 +19079,7 @@ TEXT ·q4_widen_AVX512(SB), NOSPLIT, $0-72
 	JLT          skip1
 
 loop2:
+	PREFETCHT0   2048(CX)
 	VPBROADCASTD (CX), Z1
 	VPBROADCASTD 4(CX), Y2
 	VINSERTI64X4 $0x01, Y2, Z1, Z1

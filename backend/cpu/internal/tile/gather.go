@@ -21,12 +21,35 @@ func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 			return
 		}
 	}
+	if step > 1 && m.moveStrided(a, t, b, out) {
+		return
+	}
 	m.seek(a, t)
 	if a.scattered || length < shortRun && !a.inner.Linear() {
 		m.moveElements(a, t, b, out)
 	} else {
 		m.movePatches(a, t, b, out)
 	}
+}
+
+// moveStrided moves a span as one patch, and reports whether a is affine all over it.
+func (m *Machine) moveStrided(a *access, t Tile, b Block, out bool) bool {
+	corner, ok := m.corner(a, t)
+	if !ok {
+		return false
+	}
+	_, step := a.inner.Run()
+	here, there := strided{b.Data, b.Stride / a.size, 1}, strided{corner.Data, corner.Stride / a.size, step}
+	rows, cols := t.Height, t.Width
+	if here.stride == cols && there.stride == cols*step {
+		rows, cols = 1, rows*cols
+	}
+	if out {
+		a.patch(there, here, rows, cols)
+	} else {
+		a.patch(here, there, rows, cols)
+	}
+	return true
 }
 
 // seek puts the cursors at the corner of a span. Their terms add up to a's.

@@ -21,9 +21,11 @@ func integerRoutines() []routine {
 
 // widenBlocks pairs each field with the one that is a vector further on.
 func (g *gen) widenBlocks(bits int) {
+	const lead = 2048 // as in dotsBlock
 	dst, fields, scales := g.stream("dst", f32), g.stream("fields", u8), g.stream("scales", bf16)
 	lowHalf := g.bits(0xffff)
 	g.countDown(g.length("scales"), 1, func() {
+		g.prefetch(address{base: fields.base, offset: lead})
 		for i := range blockPairs / g.lanes() {
 			low, high := g.fieldsAt(bits, fields, 2*i), g.fieldsAt(bits, fields, 2*i+1)
 			g.write(dst, place{i: i}, g.op(opOr, g.op(opAnd, low, lowHalf), g.shift(left, high, 16)))
