@@ -55,23 +55,23 @@ func adjustFirst(c *shader.Config, adjust func(*shader.Traits)) {
 	}
 }
 
-func init() {
+func init() { intercept(func(*shader.Config) {}) }
+
+// intercept has each device opened with a change, in place of any earlier one,
+// and then as the stand-ins.
+func intercept(change func(*shader.Config)) (undo func()) {
+	changes := []func(*shader.Config){change}
 	for name := range strings.FieldsFuncSeq(os.Getenv("REPRISE_TEST_AS"), func(r rune) bool { return r == ',' }) {
 		if standIns[name] == nil {
 			panic(fmt.Sprintf("REPRISE_TEST_AS has %q; the choices are floor, pi and discrete", name))
 		}
-		intercept(standIns[name])
+		changes = append(changes, standIns[name])
 	}
-}
-
-// intercept adds a change to those that each device is opened with.
-func intercept(change func(*shader.Config)) (undo func()) {
-	previous := shader.Intercept.Load()
-	both := func(c *shader.Config) {
-		if change(c); previous != nil {
-			(*previous)(c)
+	all := func(c *shader.Config) {
+		for _, change := range changes {
+			change(c)
 		}
 	}
-	shader.Intercept.Store(&both)
+	previous := shader.Intercept.Swap(&all)
 	return func() { shader.Intercept.Store(previous) }
 }

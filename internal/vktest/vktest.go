@@ -36,6 +36,17 @@ func Missing(tb testing.TB, format string, args ...any) {
 	tb.Skipf(format, args...)
 }
 
+// Long reports whether tests are to be exhaustive rather than quick.
+func Long() bool { return os.Getenv("REPRISE_TEST_LONG") == "1" }
+
+// SkipUnlessLong ends a test that is too slow for every run.
+func SkipUnlessLong(tb testing.TB) {
+	tb.Helper()
+	if !Long() {
+		tb.Skip("slow: set REPRISE_TEST_LONG=1")
+	}
+}
+
 // best returns the index and the spec of the device to test on.
 func best(tb testing.TB) (int, string) {
 	tb.Helper()
