@@ -131,9 +131,10 @@ func callerAt(pc uintptr) *caller {
 	}
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	name, ours := strings.CutPrefix(frame.Function, module)
-	// By file, since a closure takes the name of a function that its maker is inlined into.
+	// An inlined closure has its maker's file and its host's name, and either may be ours.
 	in := func(pkg string) bool {
-		return strings.HasPrefix(frame.File, root+pkg+"/") && !strings.HasSuffix(frame.File, "_test.go")
+		named := ours && (strings.HasPrefix(name, pkg+".") || strings.HasPrefix(name, pkg+"/"))
+		return (named || strings.HasPrefix(frame.File, root+pkg+"/")) && !strings.HasSuffix(frame.File, "_test.go")
 	}
 	c := new(caller)
 	switch {
