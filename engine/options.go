@@ -81,7 +81,7 @@ func CompileLimit(n int) FuncOption {
 // sizes when they run, so it compiles no shader, and does not count against
 // CompileLimit.
 //
-// The field is a path such as "Batch.Tokens", or "" for the input itself. It
+// The field is a path such as "Tokens" or "Text.IDs", or "" for the input itself. It
 // covers every tensor under that path.
 func DynamicAxis(field string, axis int) FuncOption {
 	return func(o *funcOptions) { o.dynamic = append(o.dynamic, dynamicAxis{field, axis}) }
