@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -113,6 +114,31 @@ func BenchmarkCompile(b *testing.B) {
 				for b.Loop() {
 					_, err := f.Prepare(b.Context(), tensor.Ones(4, 4))
 					require.NoError(b, err)
+					f.Reset()
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkBudget shows how the time to meet a budget, and to find the least
+// that can be met, grows with the graph.
+func BenchmarkBudget(b *testing.B) {
+	core.VerifyPlans = false
+	defer func() { core.VerifyPlans = true }()
+	for _, nodes := range []int{1_000, 10_000, 100_000} {
+		for _, budget := range []int{nodes, 1} {
+			b.Run(fmt.Sprint(nodes, "/", budget), func(b *testing.B) {
+				train := recurrence(nodes/16, func(_ scope, cell func() T) T { return cell() })
+				f := engine.Compile(enginetest.Open(b, "cpu"), train, engine.MemoryBudget(int64(budget)))
+				for b.Loop() {
+					memory, err := f.Prepare(b.Context(), tensor.Ones(4, 4))
+					if over, ok := errors.AsType[*engine.BudgetError](err); ok {
+						memory.Arena = over.Least
+					} else {
+						require.NoError(b, err)
+					}
+					b.ReportMetric(float64(memory.Arena), "arena-bytes")
 					f.Reset()
 				}
 			})

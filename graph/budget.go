@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"math"
+	"sort"
 
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -12,37 +13,90 @@ const (
 	budgetStep = 0.96
 	// budgetFailures is how many targets in a row may fail before a search ends.
 	budgetFailures = 4
+	// unmet is the arena of a target that fails.
+	unmet = math.MaxInt
 )
 
 // budget makes the arena fit Options.Budget, by dropping temporaries and
 // running their kernels again. It tries ever lower targets for the live set,
 // from the budget down, and takes the first whose arena fits. Failing that it
-// tries them all. The targets do not depend on the budget, so the least arena
-// that it reports can always be had by asking for it.
+// looks for the least arena, among the lowest targets that can be met. That
+// search does not depend on the budget, so what it reports can always be had by
+// asking for it.
 func budget(p *program) error {
-	least := p.plan.ArenaBytes()
-	if p.opts.Budget == 0 || least <= p.opts.Budget {
+	whole := p.plan.ArenaBytes()
+	if p.opts.Budget == 0 || whole <= p.opts.Budget {
 		return nil
 	}
-	for _, highest := range []int{p.opts.Budget, math.MaxInt} {
-		failures := 0
-		for target := float64(p.plan.Live); failures < budgetFailures && target >= 1; target *= budgetStep {
-			if int(target) > highest {
-				continue
+	s := &budgetSearch{program: p, arenas: make(map[int]int)}
+	for target := float64(p.plan.Live); target >= 1; target *= budgetStep {
+		s.targets = append(s.targets, int(target))
+	}
+	if _, err := s.descend(s.within(p.opts.Budget)); err != nil || s.met {
+		return err
+	}
+	tooLow := sort.Search(len(s.targets), func(i int) bool {
+		_, ok := recomputing(p, s.targets[i])
+		return !ok
+	})
+	least, err := s.descend(tooLow - 1)
+	if err != nil || s.met {
+		return err
+	}
+	// A higher target may pack better, if it is not above that arena.
+	least = min(least, whole)
+	other, err := s.descend(s.within(least) - 1)
+	if err != nil || s.met {
+		return err
+	}
+	return &plan.BudgetError{Budget: int64(p.opts.Budget), Least: int64(min(least, other))}
+}
+
+// budgetSearch tries targets for a program's live set.
+type budgetSearch struct {
+	*program
+	targets []int       // the highest first
+	arenas  map[int]int // of each target that has been tried
+	met     bool        // and the program has its plan
+}
+
+// within returns the index of the first target that is at most bytes.
+func (s *budgetSearch) within(bytes int) int {
+	return sort.Search(len(s.targets), func(i int) bool { return s.targets[i] <= bytes })
+}
+
+// descend tries the targets from an index on, until the budget is met or too
+// many fail, and returns the least arena.
+func (s *budgetSearch) descend(from int) (least int, err error) {
+	least, failures := unmet, 0
+	for _, target := range s.targets[max(from, 0):] {
+		arena, tried := s.arenas[target]
+		if !tried {
+			if arena, err = s.try(target); err != nil || s.met {
+				return arena, err
 			}
-			trial, ok := recomputing(p, int(target))
-			if failures++; !ok {
-				continue
-			}
-			failures = 0
-			if err := errors.Join(schedule(trial), place(trial)); err != nil {
-				return err
-			}
-			if least = min(least, trial.plan.ArenaBytes()); least <= p.opts.Budget {
-				p.plan = trial.plan
-				return nil
-			}
+			s.arenas[target] = arena
+		}
+		if arena != unmet {
+			least, failures = min(least, arena), 0
+		} else if failures++; failures == budgetFailures {
+			break
 		}
 	}
-	return &plan.BudgetError{Budget: int64(p.opts.Budget), Least: int64(least)}
+	return least, nil
+}
+
+// try returns the arena that a target gives, and takes its plan if that fits.
+func (s *budgetSearch) try(target int) (arena int, err error) {
+	trial, ok := recomputing(s.program, target)
+	if !ok {
+		return unmet, nil
+	}
+	if err := errors.Join(schedule(trial), place(trial)); err != nil {
+		return unmet, err
+	}
+	if arena = trial.plan.ArenaBytes(); arena <= s.opts.Budget {
+		s.plan, s.met = trial.plan, true
+	}
+	return arena, nil
 }

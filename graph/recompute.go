@@ -1,14 +1,20 @@
 package graph
 
 import (
+	"container/list"
 	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 )
 
-// maxRepeats is how many times over a budget may multiply a plan's kernels.
-const maxRepeats = 8
+const (
+	// maxRepeats is how many times over a budget may multiply a plan's kernels.
+	maxRepeats = 8
+	// To choose a temporary to drop, a simulation takes at most minEffort steps, or
+	// a task's share of totalEffort if that is more. So it is linear in the program.
+	minEffort, totalEffort = 512, 1 << 23
+)
 
 // simulation runs through a program's tasks with a limited memory, and writes
 // down, as a new program, what it had to run.
@@ -18,11 +24,12 @@ type simulation struct {
 	now      int // the index of the task in hand
 
 	values   []simulated // by the id of a buffer in from
-	resident []*buffer   // the temporaries in memory
+	resident list.List   // of *buffer: the temporaries in memory
 	touched  []*buffer   // while running the task in hand
 	bytes    int         // their size
 	costs    []float64   // by the order of a task in from
 
+	effort   int   // that is left for the choice in hand
 	searches int   // by regret, so far
 	visited  []int // by order: the last search that reached each task
 }
@@ -32,6 +39,8 @@ type simulated struct {
 	copy *buffer // where it is in the new program, or nil if it is not in memory
 	uses []int   // the tasks that have yet to read it
 	held int     // by tasks that are about to read it
+
+	entry *list.Element // among the resident
 }
 
 // recomputing returns p with repeated tasks that keep its live set within target.
@@ -134,7 +143,7 @@ func (s *simulation) emit(t *task, first bool) {
 			continue
 		}
 		if s.values[b.id].copy = written[b]; !b.kept() {
-			s.resident, s.bytes = append(s.resident, b), s.bytes+b.bytes()
+			s.values[b.id].entry, s.bytes = s.resident.PushBack(b), s.bytes+b.bytes()
 		}
 	}
 	s.to.findOperands(c)
@@ -144,17 +153,25 @@ func (s *simulation) emit(t *task, first bool) {
 
 func (s *simulation) drop(b *buffer) {
 	s.values[b.id].copy = nil
-	s.resident = slices.DeleteFunc(s.resident, func(r *buffer) bool { return r == b })
+	s.resident.Remove(s.values[b.id].entry)
 	s.bytes -= b.bytes()
 }
 
 // victim returns the temporary to drop: the one that frees the most bytes for
-// the longest time, for the work of getting it back.
+// the longest time, for the work of getting it back. If there are too many to
+// weigh, they take turns.
 func (s *simulation) victim() *buffer {
 	var best *buffer
 	var bestScore float64
-	for _, b := range s.resident {
-		v := s.values[b.id]
+	s.effort = max(minEffort, totalEffort/len(s.from.tasks))
+	for range s.resident.Len() {
+		if s.effort--; s.effort < 0 && best != nil {
+			break
+		}
+		next := s.resident.Front()
+		s.resident.MoveToBack(next)
+		b := next.Value.(*buffer)
+		v := &s.values[b.id]
 		if v.held > 0 {
 			continue
 		}
@@ -166,7 +183,7 @@ func (s *simulation) victim() *buffer {
 		if gain/s.costs[b.producer.order] <= bestScore {
 			continue // the regret is at least that
 		}
-		if score := gain / s.regret(b); score > bestScore {
+		if score := gain / s.regret(b, gain/bestScore); score > bestScore {
 			best, bestScore = b, score
 		}
 	}
@@ -174,14 +191,15 @@ func (s *simulation) victim() *buffer {
 }
 
 // regret returns the work of recomputing b, and the dropped values on either
-// side of it, which would then be recomputed together with it.
-func (s *simulation) regret(b *buffer) float64 {
+// side of it, which would then be recomputed together with it. It stops counting
+// once that is more than enough.
+func (s *simulation) regret(b *buffer, enough float64) float64 {
 	work := 0.0
 	s.searches++
 	count := 0
 	// visit reports whether t is new to this search, and then adds its work.
 	visit := func(t *task) bool {
-		if s.visited[t.order] == s.searches || count == searchLimit {
+		if s.visited[t.order] == s.searches || count == searchLimit || work > enough {
 			return false
 		}
 		s.visited[t.order], count, work = s.searches, count+1, work+s.costs[t.order]
@@ -198,7 +216,7 @@ func (s *simulation) regret(b *buffer) float64 {
 		}
 	}
 	forward = func(b *buffer) {
-		for _, t := range b.readers {
+		for _, t := range b.readers[:min(len(b.readers), searchLimit)] {
 			for _, out := range t.writes {
 				// A value has been computed if its producer is before the task in hand.
 				v := s.values[out.id]
@@ -210,6 +228,7 @@ func (s *simulation) regret(b *buffer) float64 {
 	}
 	back(b)
 	forward(b)
+	s.effort -= count
 	return work
 }
 
