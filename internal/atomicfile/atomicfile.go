@@ -26,13 +26,11 @@ func WriteFile(path string, data []byte) error {
 // A file that is replaced keeps its permissions, and a symbolic link is itself
 // replaced, so that saving over a link into a shared cache leaves the cache alone.
 func Write(path string, write func(io.Writer) error) (err error) {
-	// The name is of fixed length, since path's own may already be at the limit.
-	temp := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp")
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := createBeside(path)
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
+		return err
 	}
-	defer os.Remove(temp)
+	defer os.Remove(file.Name())
 	defer file.Close()
 
 	if old, err := os.Lstat(path); err == nil && old.Mode().IsRegular() {
@@ -47,6 +45,33 @@ func Write(path string, write func(io.Writer) error) (err error) {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return Commit(file, path)
+}
+
+// Check returns the error with which Write would refuse path before it wrote
+// anything. It is for callers that have long work to do first.
+func Check(path string) error {
+	file, err := createBeside(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}
+
+// createBeside creates a hidden file that can be renamed to path.
+func createBeside(path string) (*os.File, error) {
+	info, err := os.Stat(path)
+	if _, name := filepath.Split(path); name == "" || err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("write %s: it is not a regular file; give a file's name, not a folder's or a device's", path)
+	}
+	if _, err := os.Lstat(path); err != nil && !errors.Is(err, fs.ErrNotExist) { // such as a name that is too long
+		return nil, fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
+	}
+	// The name is of fixed length, since path's own may already be at the limit.
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
+	}
+	return file, nil
 }
 
 // Commit syncs and closes a file that the caller wrote, and renames it to path,

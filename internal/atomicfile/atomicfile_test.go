@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -67,4 +68,20 @@ func TestPermissionsAndLinkTargetsAreKept(t *testing.T) {
 	require.NoError(t, WriteFile(link, []byte("other")))
 	assertHolds(t, path, "private")
 	assertHolds(t, link, "other")
+}
+
+func TestWhatCannotBeAFileIsRefusedBeforeAnyWork(t *testing.T) {
+	dir := t.TempDir()
+	for _, path := range []string{"", dir, filepath.Join(dir, "new") + "/", filepath.Join(dir, strings.Repeat("x", 300))} {
+		assert.Error(t, Check(path), path)
+		assert.Error(t, Write(path, func(io.Writer) error {
+			t.Errorf("%q was written", path)
+			return nil
+		}))
+	}
+	assert.ErrorContains(t, Check(dir), "not a folder's")
+	assert.NoError(t, Check(filepath.Join(dir, "file")))
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Empty(t, entries)
 }
