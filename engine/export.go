@@ -23,12 +23,17 @@ import (
 // their code. Functions that share a variable share it there too.
 //
 // The variables in named, which is a model or any struct or map of such, are
-// stored under the names that nn.Variables gives them. Others that the functions
-// use are stored without a name. named may be nil.
+// stored under the names that nn.Variables gives them. Others that a function
+// writes are named after its entry, as "train.LossScale" and "train.State.0" are,
+// so that [Archive.Variables] has all that can change. The rest have no name.
+// named may be nil, but not a model that the functions do not use.
 //
 // Export traces each function, but runs nothing and changes no variable. It is
 // for use between calls. If it fails, a file that was at path stays.
 func Export(ctx context.Context, path string, named any, entries ...Entry) error {
+	if err := atomicfile.Check(path); err != nil {
+		return err
+	}
 	if err := export(ctx, path, named, entries); err != nil {
 		return fmt.Errorf("export %s: %w", path, err)
 	}
@@ -47,17 +52,60 @@ func export(ctx context.Context, path string, named any, entries []Entry) error 
 	if err != nil {
 		return err
 	}
+	x := &exporter{Builder: b, named: make(map[*core.Variable]bool), used: make(map[*core.Variable]bool)}
+	for _, v := range b.Named {
+		x.named[v] = true
+	}
 	for _, entry := range entries {
 		if len(entry.examples) == 0 {
 			return fmt.Errorf("the entry %q has no example of an input", entry.name)
 		}
 		for i, add := range entry.examples {
-			if err := add(ctx, b, entry); err != nil {
+			if err := add(ctx, x, entry); err != nil {
 				return fmt.Errorf("entry %q, example %d: %w", entry.name, i, err)
 			}
 		}
 	}
+	used := func(n tree.Named) bool { return x.used[(*core.Variable)(n.Variable)] }
+	if len(variables) > 0 && !slices.ContainsFunc(variables, used) {
+		return fmt.Errorf("no function uses %q or any other variable that is named; pass the model that they close over, not a copy", variables[0].Path)
+	}
 	return atomicfile.Write(path, func(w io.Writer) error { return b.Write(ctx, w) })
+}
+
+// exporter is a file that is being gathered.
+type exporter struct {
+	*archive.Builder
+	named, used map[*core.Variable]bool
+	states      int // names that have been tried for written variables
+}
+
+func lossScaleName(function string) string { return function + ".LossScale" }
+
+// note records the variables of a signature that has been added, and names those
+// that it writes. Without a name, a program could not save one to resume from.
+func (x *exporter) note(s *archive.Signature, passed []*core.Variable, lossScale *core.Variable) {
+	for _, v := range passed {
+		x.used[v] = true
+	}
+	written := make(map[*ir.Node]bool)
+	for _, w := range s.Writes {
+		written[w.Param] = true
+	}
+	for _, state := range s.State {
+		v := state.Variable
+		if x.used[v] = true; x.named[v] || !written[state.Param] {
+			continue
+		}
+		var name string
+		if v == lossScale {
+			name = lossScaleName(s.Function)
+		}
+		for ; name == "" || x.Named[name] != nil; x.states++ {
+			name = fmt.Sprintf("%s.State.%d", s.Function, x.states)
+		}
+		x.Named[name], x.named[v] = v, true
+	}
 }
 
 // Entry is a function to [Export], and the signatures to export it for. Entries
@@ -65,7 +113,7 @@ func export(ctx context.Context, path string, named any, entries []Entry) error 
 type Entry struct {
 	name              string
 	training, kernels bool
-	examples          []func(context.Context, *archive.Builder, Entry) error
+	examples          []func(context.Context, *exporter, Entry) error
 }
 
 // Entry returns f under a name, for the signature of each example. No tensor's
@@ -74,7 +122,7 @@ type Entry struct {
 func (f *Func[In, Out]) Entry(name string, examples ...In) Entry {
 	e := Entry{name: name}
 	for _, in := range examples {
-		e.examples = append(e.examples, func(ctx context.Context, b *archive.Builder, e Entry) error { return f.export(ctx, b, e, in) })
+		e.examples = append(e.examples, func(ctx context.Context, x *exporter, e Entry) error { return f.export(ctx, x, e, in) })
 	}
 	return e
 }
@@ -94,7 +142,7 @@ func (e Entry) WithKernels() Entry {
 }
 
 // export adds one signature to a file.
-func (f *Func[In, Out]) export(ctx context.Context, b *archive.Builder, e Entry, in In) error {
+func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In) error {
 	c, err := f.f.begin(tree.Root(&in))
 	defer c.end()
 	if err != nil {
@@ -118,12 +166,16 @@ func (f *Func[In, Out]) export(ctx context.Context, b *archive.Builder, e Entry,
 		return err
 	}
 	s.Function, s.Training = e.name, e.training
-	if s, err = b.Add(s); err != nil || !e.kernels {
+	if s, err = x.Add(s); err != nil {
 		return err
+	}
+	x.note(s, c.signature.Variables, (*core.Variable)(f.LossScale()))
+	if !e.kernels {
+		return nil
 	}
 	// The kernels are those of the stored graph, which is what will be planned.
 	r.source = &Func[In, Out]{fn: replaying[In, Out]([]*archive.Signature{s}), f: f.f}
-	return f.f.collectKernels(ctx, r, b)
+	return f.f.collectKernels(ctx, r, x.Builder)
 }
 
 // signatureOf returns the trace of an input as a file has it.

@@ -126,6 +126,36 @@ func TestImportedTrainingResumesBitForBit(t *testing.T) {
 	})
 }
 
+func TestAnArchiveNamesAllThatItsFunctionsWrite(t *testing.T) {
+	e, x := enginetest.Open(t, "cpu"), tensor.Ones(2, 2)
+	w := tensor.NewParam(tensor.Ones(2, 2))
+	opt := optim.NewSGD([]*tensor.Variable{w}, 0.01, optim.Momentum(0.9))
+	original := engine.Compile(e, func(s scope, x T) T {
+		loss := x.MatMul(w.Get(s)).Sum().Scale(8) // which overflows until the scale has fallen
+		opt.Minimize(s, loss)
+		return loss
+	}, engine.MixedPrecision())
+	path, saved := exported(t, map[string]any{"W": w}, original.Entry("f", x)), filepath.Join(t.TempDir(), "state.safetensors")
+	train := func(f *engine.Func[T, T], steps int) *engine.Func[T, T] {
+		for range steps {
+			call(t.Context(), t, f, x)
+		}
+		return f
+	}
+	first, second := loaded(t, path), loaded(t, path)
+	train(imported[T, T](t, e, first, "f"), 7)
+	require.NoError(t, weights.Save(saved, first.Variables()))
+	require.NoError(t, weights.Load(saved, second.Variables()))
+	resumed := train(imported[T, T](t, e, second, "f"), 3)
+
+	train(original, 10)
+	assert.Less(t, value(t, w)[0], float32(1))
+	assert.Equal(t, value(t, w), value(t, second.Variables()["W"]))
+	assert.Equal(t, value(t, original.LossScale()), value(t, resumed.LossScale()))
+	assert.Same(t, second.Variables()["f.LossScale"], resumed.LossScale())
+	assert.Contains(t, second.Variables(), "f.State.0")
+}
+
 func TestAFileIsTheSameFromEveryDeviceAndRunsOnEach(t *testing.T) {
 	cpu, vulkan := enginetest.Open(t, "cpu"), enginetest.Open(t, vktest.Spec(t))
 	losses := func(f *engine.Func[pair, T], e *engine.Engine) []float32 {
@@ -248,7 +278,9 @@ func TestAFailedExportSaysWhyAndKeepsTheOldFile(t *testing.T) {
 		`"f" has no example`:                    export(nil, anything()),
 		"a variable has no name":                export(v, good),
 		`two variables are named "a.b"`:         export(map[string]any{"a.b": v, "a": map[string]any{"b": released}}, good),
-		`variable "0": the variable was releas`: export([]any{released}, good),
+		`variable "0": the variable was releas`: export([]any{released, v}, anything(half{})),
+		`no function uses "0"`:                  export([]any{v}, good),
+		"not a regular file":                    engine.Export(cancelled, filepath.Dir(path), nil, good),
 		"two different graphs":                  export(nil, anything(double{}, half{})),
 		"the function also closes over":         export(nil, anything(v)),
 		"must be strings or integers":           export(nil, anything(map[float64]int{1: 1})),

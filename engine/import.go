@@ -63,9 +63,18 @@ func load(path string, file fs.File) (*Archive, error) {
 	return a, nil
 }
 
-// Variables returns the variables that were exported with names. They are the
-// ones that the imported functions use. The map is the caller's, and serves
-// wherever a model does, as in weights.Save and [Export].
+// String lists the functions, with a line for each signature, for people to read.
+func (a *Archive) String() string {
+	var lines []string
+	for _, s := range a.file.Signatures {
+		lines = append(lines, fmt.Sprintf("%.100q: %v", s.Function, s))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Variables returns the variables that have names, as do all that a function
+// writes. They are the ones that the imported functions use. The map is the
+// caller's, and serves wherever a model does, as in weights.Save and [Export].
 func (a *Archive) Variables() map[string]*tensor.Variable {
 	variables := make(map[string]*tensor.Variable, len(a.file.Named))
 	for name, v := range a.file.Named {
@@ -93,6 +102,9 @@ func (a *Archive) TrustKernels(e *Engine) {
 // An input that fits none of the exported signatures is an error that lists
 // them. So is a gradient through the function, since a file has no gradient
 // rules; a training step that took its gradients before it was exported works.
+//
+// A function keeps the precision that it was exported with, so [MixedPrecision]
+// is an error. [Func.LossScale] is the archive's variable "NAME.LossScale", if any.
 func Import[In, Out any](e *Engine, a *Archive, name string, opts ...FuncOption) (*Func[In, Out], error) {
 	var signatures []*archive.Signature
 	var names []string
@@ -105,11 +117,19 @@ func Import[In, Out any](e *Engine, a *Archive, name string, opts ...FuncOption)
 		slices.Sort(names)
 		return nil, fmt.Errorf("%s has no function %q; it has %.100q", a.path, name, slices.Compact(names))
 	}
+	var given funcOptions
+	for _, opt := range opts {
+		opt(&given)
+	}
+	if given.lossScale != nil {
+		return nil, fmt.Errorf("%s: function %s: its precision was fixed when it was exported; give MixedPrecision to Compile, not to Import", a.path, name)
+	}
+	stored := func(o *funcOptions) { o.lossScale = (*tensor.Variable)(a.file.Named[lossScaleName(name)]) }
 	var first error
 	for _, s := range signatures {
 		err := admits[In, Out](s)
 		if err == nil {
-			return Compile(e, replaying[In, Out](signatures), append([]FuncOption{Name(name)}, opts...)...), nil
+			return Compile(e, replaying[In, Out](signatures), append([]FuncOption{Name(name), stored}, opts...)...), nil
 		}
 		first = cmp.Or(first, err)
 	}
@@ -152,7 +172,7 @@ func fitting(signatures []*archive.Signature, call *archive.Signature) (*archive
 			return s, nil
 		}
 		if matched > best {
-			best, nearest = matched, cmp.Or(err, fmt.Errorf("the scope's training flag is %t", call.Training))
+			best, nearest = matched, cmp.Or(err, otherFlag(call.Training))
 		}
 	}
 	var list strings.Builder
@@ -160,4 +180,12 @@ func fitting(signatures []*archive.Signature, call *archive.Signature) (*archive
 		fmt.Fprintf(&list, "\n\t%v", s)
 	}
 	return nil, fmt.Errorf("the input fits no exported signature: %w; the function was exported for:%s", nearest, &list)
+}
+
+// otherFlag is the error for an input that was exported, but with the other training flag.
+func otherFlag(training bool) error {
+	if training {
+		return errors.New("the scope's training flag is true (apply it in s.WithTraining(false), or export it with Entry.WithTraining)")
+	}
+	return errors.New("the scope's training flag is false (apply it in s.WithTraining(true), or export it without Entry.WithTraining too)")
 }

@@ -57,10 +57,12 @@ func ExampleExport() {
 		}
 		fmt.Println(total.Item())
 	}
+	fmt.Println(archive)
 	fmt.Println(archive.Variables())
 	// Output:
 	// 106 <nil>
 	// 112 <nil>
+	// "add": float32[3]
 	// map[Total:variable float32[]]
 }
 
@@ -222,7 +224,7 @@ func TestAnAppliedImportFollowsItsScope(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, floats(t, want), floats(t, got))
 		_, err = outer(imported[T, T](t, e, a, "plain"))
-		assert.ErrorContains(t, err, "the scope's training flag is true")
+		assert.ErrorContains(t, err, "flag is true (apply it in s.WithTraining(false), or export it with Entry.WithTraining)")
 	})
 }
 
@@ -255,4 +257,8 @@ func TestAnImportTakesOptions(t *testing.T) {
 	}
 	stats := f.Stats()
 	assert.Equal(t, []int64{1, 1, 2}, []int64{stats.EagerCalls, stats.Compiles, stats.Replays})
+
+	assert.Nil(t, f.LossScale())
+	_, err := engine.Import[pair, T](e, a, "train", engine.MixedPrecision())
+	assert.ErrorContains(t, err, "its precision was fixed when it was exported")
 }
