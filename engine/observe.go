@@ -70,8 +70,9 @@ func Observe(fn func(Event)) Option {
 func TimeKernels() Option { return func(o *options) { o.timeKernels = true } }
 
 // TraceFile writes every event, each kernel's included, to a file in Chrome's
-// JSON format, which ui.perfetto.dev opens. The file appears when the engine is
-// closed. After 256 MiB, events are left out, and a marker says how many.
+// JSON format, which ui.perfetto.dev opens. It grows as path + ".partial", which
+// opens too if the program dies, and closing the engine renames it. After 256 MiB,
+// events are left out, and a marker says how many.
 //
 // The default is the environment variable REPRISE_TRACE; "" is for none. Engines
 // that share that variable number their files: trace.json, trace-2.json and so on.

@@ -154,21 +154,30 @@ func TestARecompileNamesWhatDiffersFromTheNearestSignature(t *testing.T) {
 	}
 }
 
+func TestACauseIsOnePrintableLine(t *testing.T) {
+	f := engine.Compile(enginetest.Open(t, "cpu"), func(_ scope, in map[string]T) T { return in["b"] })
+	call(t.Context(), t, f, map[string]T{"a\n\x1b": vec(1), "b": vec(1)})
+	assert.Equal(t, `the first signature is an input of length 2, "a\n\x1b", ["a\n\x1b"] float32[1], "b", [b] float32[1]`, f.Plans()[0].Cause)
+}
+
 // slicesIn returns the names of a trace file's slices and instants, by their category.
 func slicesIn(t *testing.T, path string) map[string][]string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
-	var trace struct{ TraceEvents []struct{ Cat, Name string } }
+	if filepath.Ext(path) == ".partial" {
+		data = append(data, ']') // which the format lets a reader supply
+	}
+	var trace []struct{ Cat, Name string }
 	require.NoError(t, json.Unmarshal(data, &trace))
 	names := make(map[string][]string)
-	for _, e := range trace.TraceEvents {
+	for _, e := range trace {
 		names[e.Cat] = append(names[e.Cat], e.Name)
 	}
 	return names
 }
 
-func TestATraceFileAppearsAtClose(t *testing.T) {
+func TestATraceIsWholeAfterEachCallAndRenamedAtClose(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		var log eventLog
 		path := filepath.Join(t.TempDir(), "trace.json")
@@ -177,9 +186,13 @@ func TestATraceFileAppearsAtClose(t *testing.T) {
 		call(t.Context(), t, f, vec(1, 2))
 		call(t.Context(), t, f, vec(1, 2))
 		assert.NoFileExists(t, path)
+		partial := slicesIn(t, path+".partial")
 		require.NoError(t, e.Close())
+		assert.NoFileExists(t, path+".partial")
 
 		names := slicesIn(t, path)
+		assert.Equal(t, names["kernel"], partial["kernel"])
+		assert.Equal(t, names["trace"], partial["trace"])
 		assert.Equal(t, []string{"trace a \"name\"\\\n</script>"}, names["trace"])
 		assert.Equal(t, []string{"map 2", "map 2"}, names["kernel"])
 		assert.Empty(t, log.of(engine.EventKernel), "the observer did not ask for them")

@@ -37,7 +37,11 @@ func (f *function) earlierFamilies() [][]tree.Field {
 // cause says why no plan serves a signature. The function is locked.
 func (f *function) cause(fields []tree.Field) string {
 	if len(f.earlier) == 0 {
-		return "the first signature is " + summary(fields)
+		text := summary(fields)
+		if strings.HasPrefix(text, "of length ") { // the input itself is a slice or a map
+			text = "an input " + text
+		}
+		return "the first signature is " + text
 	}
 	if changed := differences(nearest(f.earlier, fields), fields); changed != "" {
 		return changed

@@ -1,10 +1,10 @@
 // Package timeline writes events to a file in Chrome's JSON trace format, which
-// Perfetto opens.
+// Perfetto opens. It is the form that is a bare array, whose closing bracket is
+// optional, so the file of a program that dies opens too.
 package timeline
 
 import (
 	"bufio"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -66,9 +66,9 @@ type args struct {
 	Bytes  int64  `json:"bytes,omitempty"`
 }
 
-// Create starts a trace that will be at path once it is closed. If the path is
-// shared, with other traces of this process or another, the later ones are
-// numbered: trace.json, trace-2.json and so on.
+// Create starts a trace that grows at path + ".partial", and will be at path once
+// it is closed. If the path is shared, with other traces of this process or
+// another, the later ones are numbered: trace.json, trace-2.json and so on.
 func Create(path string, shared bool) (*File, error) {
 	abs, err := filepath.Abs(path) // the program may change its directory
 	if err != nil {
@@ -79,7 +79,7 @@ func Create(path string, shared bool) (*File, error) {
 	} else if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
-	temp, err := os.OpenFile(filepath.Join(filepath.Dir(abs), "."+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	temp, err := createPartial(abs)
 	if err != nil {
 		return nil, fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
 	}
@@ -91,14 +91,35 @@ func Create(path string, shared bool) (*File, error) {
 	return f, nil
 }
 
+// createPartial replaces no file: one that is there is being written, or is all
+// that is left of a run.
+func createPartial(path string) (*os.File, error) {
+	for n := 1; ; n++ {
+		file, err := os.OpenFile(numbered(path, n)+".partial", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if !errors.Is(err, os.ErrExist) {
+			return file, err
+		}
+	}
+}
+
+func numbered(path string, n int) string {
+	if n == 1 {
+		return path
+	}
+	extension := filepath.Ext(path)
+	return fmt.Sprintf("%s-%d%s", strings.TrimSuffix(path, extension), n, extension)
+}
+
 // NameDevice gives the kernels' tracks a heading.
 func (f *File) NameDevice(name string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.write(record{Phase: "M", Name: "process_name", Process: f.device.id, Args: args{Name: name}})
+	_ = f.w.Flush()
 }
 
-// Add writes an event, unless the file is closed or full.
+// Add writes an event, unless the file is closed or full. Kernels are many, so
+// they wait in the buffer for another kind, such as the end of their call.
 func (f *File) Add(e event.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -106,6 +127,7 @@ func (f *File) Add(e event.Event) {
 	if f.temp == nil || f.size >= f.limit {
 		if f.dropped++; f.dropped == 1 {
 			f.droppedAt = start
+			_ = f.w.Flush()
 		}
 		return
 	}
@@ -121,7 +143,9 @@ func (f *File) Add(e event.Event) {
 		r.Phase, r.Scope, r.Duration = "i", "t", 0
 	}
 	r.Process, r.Thread = group.id, f.track(group, start, start+e.Duration)
-	f.write(r)
+	if f.write(r); e.Kind != event.Kernel {
+		_ = f.w.Flush()
+	}
 }
 
 func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
@@ -141,22 +165,26 @@ func (f *File) track(group *tracks, start, end time.Duration) int {
 func (f *File) write(r record) {
 	before := ",\n"
 	if f.size == 0 {
-		before = `{"displayTimeUnit":"ns","traceEvents":[` + "\n"
+		before = "[\n"
 	}
 	line, _ := json.Marshal(r) // it has only strings and finite numbers
+	if f.w.Available() < len(before)+len(line) {
+		_ = f.w.Flush() // so that the file ends with a whole record
+	}
 	_, _ = f.w.WriteString(before)
 	_, _ = f.w.Write(line)
 	f.size += len(before) + len(line)
 }
 
-// Close puts the file in its place. Later calls do nothing, as do those on nil.
+// Close puts the file in its place, or else leaves the partial one. Later calls
+// do nothing, as do those on nil.
 func (f *File) Close() error {
 	return f.end(func() error {
 		if f.dropped > 0 {
 			name := fmt.Sprintf("the trace reached its size limit; %d later events are left out", f.dropped)
 			f.write(record{Phase: "i", Scope: "g", Name: name, Process: f.host.id, Thread: f.host.id, Time: microseconds(f.droppedAt)})
 		}
-		_, _ = f.w.WriteString("\n]}\n")
+		_, _ = f.w.WriteString("\n]\n")
 		if err := f.w.Flush(); err != nil {
 			return fmt.Errorf("write %s: %w", f.path, err)
 		}
@@ -168,7 +196,9 @@ func (f *File) Close() error {
 }
 
 // Discard is as Close, but leaves no file.
-func (f *File) Discard() { _ = f.end(func() error { return nil }) }
+func (f *File) Discard() {
+	_ = f.end(func() error { return errors.Join(f.temp.Close(), os.Remove(f.temp.Name())) })
+}
 
 func (f *File) end(finish func() error) error {
 	if f == nil {
@@ -180,7 +210,6 @@ func (f *File) end(finish func() error) error {
 	if temp == nil {
 		return nil
 	}
-	defer os.Remove(temp.Name())
 	defer temp.Close()
 	defer func() { f.temp = nil }()
 	return finish()
@@ -192,8 +221,8 @@ var taken sync.Map
 // commitShared takes the first numbered path that is free, or has the trace of
 // an earlier run: one from another process, that ended before this one began.
 func (f *File) commitShared() error {
-	extension := filepath.Ext(f.path)
-	for path, n := f.path, 2; ; path, n = fmt.Sprintf("%s-%d%s", strings.TrimSuffix(f.path, extension), n, extension), n+1 {
+	for n := 1; ; n++ {
+		path := numbered(f.path, n)
 		if info, err := os.Stat(path); err == nil && info.ModTime().After(f.start) {
 			continue
 		}

@@ -33,9 +33,9 @@ func closed(t *testing.T, f *File) []entry {
 	require.NoError(t, f.Close())
 	data, err := os.ReadFile(f.path)
 	require.NoError(t, err)
-	var trace struct{ TraceEvents []entry }
+	var trace []entry
 	require.NoError(t, json.Unmarshal(data, &trace))
-	return trace.TraceEvents
+	return trace
 }
 
 func TestSlicesOnATrackNeverOverlap(t *testing.T) {
@@ -95,4 +95,20 @@ func TestCloseReportsAFolderThatIsGone(t *testing.T) {
 	f := create(t, filepath.Join(dir, "trace.json"), false)
 	require.NoError(t, os.RemoveAll(dir))
 	assert.ErrorContains(t, f.Close(), "trace.json")
+}
+
+func TestAPartialTraceEndsWithAWholeRecordAndIsNeverReplaced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace.json")
+	dead := create(t, path, false)
+	defer dead.Discard()
+	for range 2000 { // which overflow the buffer
+		dead.Add(event.Event{Kind: event.Kernel, Name: "map 8", Start: dead.start})
+	}
+	assert.Len(t, closed(t, create(t, path, false)), 1)
+
+	data, err := os.ReadFile(path + ".partial")
+	require.NoError(t, err)
+	var entries []entry
+	require.NoError(t, json.Unmarshal(append(data, ']'), &entries))
+	assert.Greater(t, len(entries), 1000)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -72,7 +73,7 @@ func (s *Signature) name() string {
 		case reflect.Struct:
 			b.WriteString("." + p.in.Type().Field(p.index).Name)
 		case reflect.Map:
-			fmt.Fprintf(&b, "[%v]", p.key)
+			b.WriteString("[" + printable(fmt.Sprint(p.key)) + "]")
 		default:
 			fmt.Fprintf(&b, "[%d]", p.index)
 		}
@@ -86,6 +87,14 @@ func Subject(path string) string {
 		return "the value"
 	}
 	return "field " + path
+}
+
+// printable quotes a key that would break a message's line, or drive a terminal.
+func printable(key string) string {
+	if quoted := strconv.Quote(key); quoted[1:len(quoted)-1] != key {
+		return quoted
+	}
+	return key
 }
 
 func (s *Signature) failf(format string, args ...any) error {

@@ -79,9 +79,9 @@ func at(step string, err error) error {
 func (v *Value) step(i int) string {
 	switch v.Kind {
 	case Struct:
-		return "." + v.Parts[i].Key
+		return "." + printable(v.Parts[i].Key)
 	case Map:
-		return "[" + v.Parts[i].Key + "]"
+		return "[" + printable(v.Parts[i].Key) + "]"
 	}
 	return "[" + strconv.Itoa(i) + "]"
 }
