@@ -36,7 +36,7 @@ type NaNError struct {
 	// Op made the NaN or, if it has a Source, was the first to use that.
 	Op Op
 
-	// Source says what the NaN came in with, such as "the input Batch.X", "a
+	// Source says what the NaN came in with, such as "the input X", "a
 	// variable float32[64]" or "a constant". It is empty if an op made it.
 	Source string
 

@@ -161,6 +161,31 @@ func sparesACache(ctx context.Context, t *testing.T, e *engine.Engine) {
 	assert.True(t, math.IsNaN(float64(value(t, cache)[4])), "the second slot is still unwritten")
 }
 
+func TestFindNaNJudgesWhatRemainsOfSeveralUpdates(t *testing.T) {
+	e := enginetest.Open(t, "cpu", engine.FindNaN())
+	for _, mode := range enginetest.AllModes {
+		var l line
+		ctx, cache := engine.WithMode(t.Context(), mode), tensor.NewVariable(tensor.Full(tensor.Float32, math.NaN(), 4))
+		f := engine.Compile(e, func(s scope, in pair) none {
+			cache.Set(s, cache.Get(s).UpdateSlice(0, tensor.Scalar(0), l.at(in.X.Log())).UpdateSlice(0, in.Y, in.X))
+			return none{}
+		})
+		_, err := f.Call(ctx, pair{vec(-1, 1), tensor.Scalar(1)})
+		require.EqualError(t, err, string(l)+": Log made a NaN")
+		call(ctx, t, f, pair{vec(-1, 1), tensor.Scalar(0)})
+		assert.Equal(t, []float32{-1, 1}, value(t, cache)[:2])
+	}
+}
+
+func TestFindNaNFollowsARunningSumOnlyForwards(t *testing.T) {
+	var l line
+	_, err := engine.Compile(enginetest.Open(t, "cpu", engine.FindNaN()), func(_ scope, x T) T {
+		beyond := x.Log()
+		return tensor.Concat(0, l.at(x.Sqrt()), tensor.Ones(5), beyond).CumSum(0).Slice(0, 5, 6)
+	}).Call(t.Context(), vec(-1))
+	assert.Equal(t, engine.Op{Name: "Sqrt", Position: string(l)}, nanError(t, err).Op)
+}
+
 func TestFindNaNFailsAnEagerRead(t *testing.T) {
 	var l line
 	err := engine.Run(t.Context(), enginetest.Open(t, "cpu", engine.FindNaN()), func(s scope) error {

@@ -48,22 +48,30 @@ type outlet struct {
 }
 
 // outlets returns g's results, and what it writes. Of a variable that is updated
-// in part, as a cache is, the parts count and the rest may hold anything.
+// in part, as a cache is, what remains of the parts counts, whatever was there.
 func outlets(g *ir.Graph) []outlet {
 	var all []outlet
 	for _, n := range g.Results {
 		all = append(all, outlet{value: n})
 	}
 	for _, w := range g.Writes {
-		n := w.Value
+		n, old := w.Value, g.Params[w.Param]
+		var updates []*ir.Node
 		for ; n.Op == ir.UpdateSlice || n.Op == ir.Stop; n = n.In[0] {
 			if n.Op == ir.UpdateSlice {
-				all = append(all, outlet{value: n.In[2]})
+				updates = append(updates, n)
 			}
 		}
-		if old := g.Params[w.Param]; n != old {
-			all = append(all, outlet{n, old})
+		if n == old && len(updates) <= 1 { // nothing is overwritten, so the rest need not be read
+			for _, u := range updates {
+				all = append(all, outlet{value: u.In[2]})
+			}
+			continue
 		}
+		for _, u := range updates {
+			old = old.UpdateSlice(u.Ints[0], u.In[1], u.In[2].Like(0))
+		}
+		all = append(all, outlet{w.Value, old})
 	}
 	return slices.DeleteFunc(all, func(o outlet) bool { return !mayBeNaN(o.value) })
 }

@@ -35,6 +35,7 @@ func newTaint(g *ir.Graph) *taint {
 	for _, o := range outlets(g) {
 		marks := c[o.value].marks
 		if o.old != nil {
+			t.follow(c, []*ir.Node{o.old})
 			o.old = c[o.old].value
 		}
 		first = ir.Apply(ir.Max, first, o.highest(marks))
@@ -159,7 +160,9 @@ func inherited(n *ir.Node, in []tainted) (marks *ir.Node) {
 		case m == nil:
 			continue
 		case n.Op.Class() == ir.Elementwise, n.Op == ir.ScatterAdd && i == 0:
-		case n.Op.Class() == ir.Reduction, n.Op == ir.CumSum:
+		case n.Op == ir.CumSum:
+			m = runningMax(m, n.Ints[0])
+		case n.Op.Class() == ir.Reduction:
 			m = m.Reduce(ir.ReduceMax, n.Ints...)
 		case n.Op == ir.MatMul:
 			m = m.Reduce(ir.ReduceMax, len(m.Shape)-1-i)
@@ -167,6 +170,14 @@ func inherited(n *ir.Node, in []tainted) (marks *ir.Node) {
 			m = highest(m)
 		}
 		marks = higher(m.Broadcast(n.Shape), marks)
+	}
+	return marks
+}
+
+// runningMax gives each element the highest mark up to it, by doubling its reach.
+func runningMax(marks *ir.Node, axis int) *ir.Node {
+	for reach, size := 1, marks.Shape[axis]; reach < size; reach *= 2 {
+		marks = higher(marks, marks.Slice(axis, 0, 1, size-reach).Pad(axis, reach, 0))
 	}
 	return marks
 }
