@@ -26,6 +26,7 @@ type findings struct {
 	results   []*result
 	launches  []launch
 	launchErr error
+	cutShort  bool // by an interrupt
 }
 
 func (f *findings) wrong() bool {
@@ -37,6 +38,9 @@ func (f *findings) wrong() bool {
 func (f *findings) markdown() string {
 	var d markdown
 	d.heading(1, "Reprise on "+f.device.Name)
+	if f.cutShort {
+		d.paragraph("THIS REPORT WAS CUT SHORT by an interrupt. It has only what had finished.")
+	}
 	d.list(f.setting())
 	switch {
 	case f.device.Software:

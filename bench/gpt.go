@@ -11,8 +11,8 @@ import (
 var gptWorkload = workload{name: "gpt", unit: "tokens", variants: []variant{
 	{name: "float32", task: smallGPT, rivals: inPyTorchGraphs, targets: map[string]float64{"eager": 2, "graph": 1}},
 	{name: "mixed", task: smallGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch},
-	{name: "large", task: largeGPT, rivals: inPyTorch, runsOn: onGPU, targets: map[string]float64{"eager": 0.7}},
-	{name: "large-mixed", task: largeGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch, runsOn: onGPU},
+	{name: "large", task: largeGPT, rivals: inPyTorch, runsOn: onGPU, tooLargeForCPU: true, targets: map[string]float64{"eager": 0.7}},
+	{name: "large-mixed", task: largeGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch, runsOn: onGPU, tooLargeForCPU: true},
 }}
 
 var (

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/tensor"
 )
 
 // TestMain lets the test's binary be the child that runSelf starts.
@@ -101,6 +102,37 @@ func TestAWrongResultHasNoTimesAndStopsNoOther(t *testing.T) {
 		assert.Equal(t, wrong, results[i].Wrong, results[i].Workload)
 		assert.Equal(t, wrong, results[i].Rounds == nil, results[i].Workload)
 	}
+}
+
+// fixedTask gives 1 on the CPU backend, and its own value on any other device.
+type fixedTask float32
+
+func (fixedTask) amount() float64 { return 1 }
+
+func (f fixedTask) start(_ context.Context, eng *engine.Engine) (job, error) {
+	if !isVulkan(eng.Device()) {
+		f = 1
+	}
+	return cycle(engine.Compile(eng, func(_ *tensor.Scope, x *tensor.Tensor) *tensor.Tensor { return x }), tensor.From([]float32{float32(f)})), nil
+}
+
+func TestADeviceThatRunsAloneIsCheckedByTheCPU(t *testing.T) {
+	b := onCPU(t, 1)
+	b.devices = []engine.DeviceInfo{{Spec: vktest.Spec(t)}}
+	measure := func(v variant) []*result { return b.measure(t.Context(), workload{name: "w", variants: []variant{v}}) }
+
+	right := measure(variant{task: fixedTask(1)})
+	require.Len(t, right, 1, "the reference has no row")
+	assert.Empty(t, right[0].Error)
+	assert.False(t, right[0].Unchecked)
+
+	wrong := measure(variant{task: fixedTask(2)})[0]
+	assert.True(t, wrong.Wrong)
+	assert.Contains(t, wrong.Error, "differs from w (cpu, captured)")
+
+	var d plainText
+	writeTimes(&d, measure(variant{task: fixedTask(2), tooLargeForCPU: true}))
+	assert.Contains(t, d.String(), "Not compared with the CPU backend")
 }
 
 func TestDifferenceIsAShareOfTheLargestElement(t *testing.T) {

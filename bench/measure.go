@@ -57,6 +57,7 @@ type benchmark struct {
 // measure times a comparison's variants on each device, in each mode, and in the
 // peers. A contender that fails, or gives another result, has an Error and no times.
 func (b *benchmark) measure(ctx context.Context, w workload) []*result {
+	references := b.references(ctx, w)
 	start := time.Now()
 	var contenders []*contender
 	for _, device := range b.devices {
@@ -74,7 +75,8 @@ func (b *benchmark) measure(ctx context.Context, w workload) []*result {
 		fmt.Fprintf(b.progress, "starting %v\n", c.result)
 		err := c.warmUp(ctx, b.RoundTime)
 		if err == nil {
-			err = c.check(ready)
+			err = c.check(slices.Concat(references, ready))
+			c.Unchecked = references == nil && isVulkan(b.devices[0]) && c.Device != "cpu" && c.Peer == ""
 		}
 		if c.fail(err); err == nil {
 			ready = append(ready, c)
@@ -104,6 +106,45 @@ func (b *benchmark) measure(ctx context.Context, w workload) []*result {
 		results = append(results, c.result)
 	}
 	return results
+}
+
+// references returns the comparison's first variant, run on the CPU backend and not
+// timed, so that a device is never its own judge. There is none if that backend
+// is the first device anyway, or cannot do the work.
+func (b *benchmark) references(ctx context.Context, w workload) []*contender {
+	first := slices.IndexFunc(w.variants, func(v variant) bool {
+		return slices.ContainsFunc(b.Mode, func(m engine.Mode) bool { return v.runs(b.devices[0], m) })
+	})
+	if !isVulkan(b.devices[0]) || first < 0 || w.variants[first].tooLargeForCPU {
+		return nil
+	}
+	v := w.variants[first]
+	c := &contender{variant: v, result: &result{Workload: w.path(v.name), Device: "cpu", Mode: engine.Captured.String()}}
+	fmt.Fprintf(b.progress, "starting %v, as the reference\n", c.result)
+	if err := b.runUntimed(ctx, c); err != nil {
+		fmt.Fprintf(b.progress, "there is no reference: %v\n", err)
+		return nil
+	}
+	return []*contender{c}
+}
+
+// runUntimed makes a contender's checked calls, and frees its engine.
+func (b *benchmark) runUntimed(ctx context.Context, c *contender) error {
+	if t, ok := c.variant.task.(modelTask); ok {
+		model, err := b.languageModel(ctx)
+		if err != nil {
+			return err
+		}
+		c.variant.task = t.withModel(model)
+	}
+	s, err := openSession(ctx, b.engineFlags, c.variant, c.Device, engine.Captured)
+	if err != nil {
+		return err
+	}
+	c.runner = s
+	err = c.warmUp(ctx, 0)
+	c.runner = nil // which holds the model
+	return errors.Join(err, s.eng.Close(), c.check(nil))
 }
 
 // enter returns a variant's contenders on a device: one for each mode, and then the peers'.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reprise/reprise/engine"
@@ -36,10 +37,8 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if r.TimeLimit < 0 {
 		return errors.New("--time-limit must be positive")
 	}
-	for _, path := range []string{r.Output, r.Results} {
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return fmt.Errorf("%s cannot be written: %w", path, err)
-		}
+	if err := r.checkPaths(); err != nil {
+		return err
 	}
 	f := findings{limit: cmp.Or(r.TimeLimit, time.Minute)}
 	if f.device, err = r.resolve(r.Device); err != nil {
@@ -53,26 +52,52 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 
 	f.verdicts = r.check(ctx, c.progress)
 	for _, w := range comparisons(selected) {
-		f.results = append(f.results, r.measure(ctx, w, f.device, f.limit, c.progress)...)
+		results := r.measure(ctx, w, f.device, f.limit, c.progress)
+		if f.results = append(f.results, results...); ctx.Err() != nil {
+			break
+		}
 	}
 	launchCtx, cancel := limited(ctx, patience+r.tune())
 	defer cancel()
 	f.launches, f.launchErr = timeLaunches(launchCtx, r.deviceFlags, c.progress)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
+	f.cutShort = ctx.Err() != nil
 
-	if err := atomicfile.WriteFile(r.Output, []byte(f.markdown())); err != nil {
-		return err
-	}
-	fmt.Fprintln(c.out, "wrote", r.Output)
-	if r.Results != "" {
-		err = atomicfile.Write(r.Results, func(w io.Writer) error { return write(w, true, f.results, nil) })
-	}
+	err = errors.Join(ctx.Err(), r.save(&f, c.out))
 	if f.wrong() {
 		return errors.Join(err, errors.New("some results are wrong, or could not be checked; the report says which"))
 	}
 	return err
+}
+
+// checkPaths finds what would otherwise lose the whole run at its end.
+func (r *reportCommand) checkPaths() error {
+	if err := atomicfile.Check(r.Output); err != nil || r.Results == "" {
+		return err
+	}
+	if err := atomicfile.Check(r.Results); err != nil {
+		return err
+	}
+	a, errA := os.Stat(filepath.Dir(r.Output))
+	b, errB := os.Stat(filepath.Dir(r.Results))
+	if errA == nil && errB == nil && os.SameFile(a, b) && strings.EqualFold(filepath.Base(r.Output), filepath.Base(r.Results)) {
+		return fmt.Errorf("--output and --results are both %s; give them different names", r.Output)
+	}
+	return nil
+}
+
+// save writes the files. A report that cannot be written is printed.
+func (r *reportCommand) save(f *findings, out io.Writer) error {
+	text := f.markdown()
+	err := atomicfile.WriteFile(r.Output, []byte(text))
+	if err == nil {
+		fmt.Fprintln(out, "wrote", r.Output)
+	} else {
+		fmt.Fprint(out, text)
+	}
+	if r.Results == "" {
+		return err
+	}
+	return errors.Join(err, atomicfile.Write(r.Results, func(w io.Writer) error { return write(w, true, f.results, nil) }))
 }
 
 // patience is how long the checks, or the launches, may take before the driver is taken to have hung.

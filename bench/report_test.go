@@ -8,6 +8,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,8 +46,42 @@ func TestReportGoesOnWithoutAModelAndNamesNoPath(t *testing.T) {
 }
 
 func TestReportFailsEarlyWhereItCannotWrite(t *testing.T) {
-	_, err := command(t, "report", "-o", filepath.Join(t.TempDir(), "absent", "report.md"))
-	assert.ErrorContains(t, err, "cannot be written")
+	t.Chdir(t.TempDir())
+	for args, want := range map[string]string{
+		"-o absent/report.md": "write absent/report.md",
+		"-o .":                "not a regular file",
+		"--results .":         "not a regular file",
+		"-o a --results ./a":  "give them different names",
+	} {
+		_, err := command(t, strings.Fields("report --device=tpu "+args)...) // the paths come before the device
+		assert.ErrorContains(t, err, want, args)
+	}
+}
+
+// interrupter cancels when the progress has some text.
+type interrupter struct {
+	at     string
+	cancel func()
+}
+
+func (i interrupter) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), i.at) {
+		i.cancel()
+	}
+	return len(p), nil
+}
+
+func TestAnInterruptedReportKeepsWhatHadFinished(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "report.md")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := execute(ctx, []string{"report", "replay", "--round-time=1h", "-o", path}, console{io.Discard, interrupter{"starting replay", cancel}})
+	require.ErrorIs(t, err, context.Canceled)
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Contains(t, string(text), "CUT SHORT")
+	assert.Regexp(t, `\| product, 4-bit weights \| \S+ \| 0.0001 \| right \|`, string(text))
+	assert.NotContains(t, string(text), "WRONG")
 }
 
 func TestAComparisonPastItsLimitIsALine(t *testing.T) {

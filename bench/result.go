@@ -25,7 +25,8 @@ type result struct {
 	// A result with an Error has no times. Wrong says that it ran, and failed its check.
 	Error      string  `json:"error,omitempty"`
 	Wrong      bool    `json:"wrong,omitempty"`
-	Difference float64 `json:"difference"` // that the check found
+	Difference float64 `json:"difference"`          // that the check found
+	Unchecked  bool    `json:"unchecked,omitempty"` // by the CPU backend, though it is another device's
 
 	First  float64   `json:"first_call_seconds"` // compilation included
 	Rounds []float64 `json:"round_seconds"`

@@ -72,9 +72,17 @@ const softwareWarning = "A software driver runs on the CPU: its times say nothin
 
 func writeTimes(d document, results []*result) {
 	timed := filter(results, func(r *result) bool { return r.Error == "" })
-	writeTable(d, "Time of one call. The spread is between the quartiles. The difference is from the first row that does "+
-		"the same work, as a share of its largest element. The speed is over each peer's best mode.",
+	writeTable(d, "Time of one call. The spread is between the quartiles. The difference is from the CPU backend, or else "+
+		"the first row that does the same work, as a share of its largest element. The speed is over each peer's best mode.",
 		slices.Concat(labelColumns, timeColumns), timed)
+	var unchecked []string
+	for _, r := range filter(timed, func(r *result) bool { return r.Unchecked }) {
+		unchecked = append(unchecked, r.String())
+	}
+	if unchecked != nil {
+		d.paragraph("Not compared with the CPU backend, for which they are too large or which failed: " + strings.Join(unchecked, ", ") +
+			". Where a peer differs from one of these, either may be wrong.")
+	}
 	writeTable(d, "Counts for one call. The arena holds the temporaries: in training, chiefly the activations.",
 		slices.Concat(labelColumns, countColumns), filter(timed, func(r *result) bool { return r.Counts != nil }))
 }

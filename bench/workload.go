@@ -46,6 +46,9 @@ type variant struct {
 	// tolerance replaces the usual one, for arithmetic that is less exact than float32's.
 	tolerance float64
 
+	// tooLargeForCPU spares the CPU backend computing the result that other devices must give.
+	tooLargeForCPU bool
+
 	// rivals do the same work, given the workload's name and the task's JSON.
 	rivals []rival
 
