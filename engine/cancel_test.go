@@ -46,10 +46,11 @@ func TestACallMayBeCancelledAnywhere(t *testing.T) {
 				spec, driver := device, new(shader.Driver)
 				if device == "vulkan" {
 					spec = vktest.Spec(t)
-					vktest.Configure(t, func(c *shader.Config) { c.Driver = driver })
 				}
-				if s.tuned {
-					flawed{}.install(t)
+				if watch := func(c *shader.Config) { c.Driver = driver }; s.tuned {
+					flawed{}.install(t, watch)
+				} else {
+					vktest.Configure(t, watch)
 				}
 				want := s.states(t)
 				requireNoNewGoroutines(t)

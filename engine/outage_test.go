@@ -84,7 +84,7 @@ func TestADriverMayFailAnywhere(t *testing.T) {
 	chief := []string{"vkAllocateMemory", "vkCreateComputePipelines", "vkQueueSubmit"}
 	for _, s := range stories {
 		t.Run(s.name+"/on a card", func(t *testing.T) { s.sweep(t, chief, asOnACard) })
-		if !isLong() {
+		if !vktest.Long() {
 			continue
 		}
 		t.Run(s.name+"/as it is", func(t *testing.T) { s.sweep(t, chief, func(*shader.Config) {}) })
@@ -107,7 +107,7 @@ func (s story) sweep(t *testing.T, commands []string, configure func(*shader.Con
 	requireNoNewGoroutines(t)
 	for i := 0; o == nil || o.first != ""; i++ {
 		o = &outage{mishap: mishaps[i%len(mishaps)], n: i * s.stride(), only: commands}
-		if isLong() {
+		if vktest.Long() {
 			o.n = i / len(mishaps)
 		}
 		o.Fault = o.fault
@@ -138,6 +138,10 @@ func (s story) endure(t *testing.T, spec string, o *outage, want []state) (outco
 		switch {
 		case err == nil:
 			continue
+		case s.tuned && o.result == shader.Unknown && errors.Is(err, errors.ErrUnsupported):
+			// The flawed driver has one shader for every form of the product.
+			m.requireVariables(t, want[i], nil, about)
+			return "refused"
 		case errors.Is(o.want, engine.ErrDeviceLost):
 			require.ErrorIs(t, err, engine.ErrDeviceLost, about)
 			commands := o.commands

@@ -26,7 +26,7 @@ type footprint struct {
 func TestMemoryIsFlatThroughReplaysAndEvictions(t *testing.T) {
 	const goroutines, plans, signatures, large = 16, 4, 12, 1100
 	replays := 5_000
-	if isLong() {
+	if vktest.Long() {
 		replays = 100_000
 	}
 	for _, device := range []string{"cpu", "vulkan"} {

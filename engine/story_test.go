@@ -3,7 +3,6 @@ package engine_test
 import (
 	"context"
 	"errors"
-	"os"
 	"runtime"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/vktest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
@@ -29,7 +29,7 @@ type story struct {
 }
 
 func (s story) stride() int {
-	if isLong() {
+	if vktest.Long() {
 		return 1
 	}
 	return 1 + s.skip
@@ -210,8 +210,6 @@ func numbers(t *testing.T, x T) []float32 {
 	}
 	return floats(t, x)
 }
-
-func isLong() bool { return os.Getenv("REPRISE_TEST_LONG") == "1" }
 
 // requireNoNewGoroutines fails a test that ends with more than there are now.
 // Those that are on their way out are given time.

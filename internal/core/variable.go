@@ -108,7 +108,7 @@ func (v *Variable) bind(r *Runtime) error {
 	case bound == r:
 		return nil
 	case bound != nil:
-		return errors.New("the variable belongs to the engine that first used it; for another engine, copy the model with nn.Clone")
+		return errors.New("the variable belongs to the engine that first used it; for another engine, copy the model with nn.Clone, or load an exported file again")
 	case v.value == nil:
 		return errVariableReleased
 	}
