@@ -123,7 +123,7 @@ func TestCooperativeCodeIsValidInEveryShape(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(tc), func(t *testing.T) {
 			// No tiling suits the first shape.
-			traits := withMatrices(intel, tc.subgroup, shader.MatrixShape{M: 64, N: 64, K: 16}, tc.shape)
+			traits := withMatrices(intel, tc.subgroup, shader.MatrixShape{M: 64, N: 64, K: 64}, tc.shape)
 			k := product{m: 300, k: 1001, n: 263, swapB: true}.kernel(t, ir.Float16)
 			choices := vkshaders.Choices(k, traits)
 			require.Greater(t, len(choices), 1)
@@ -134,5 +134,17 @@ func TestCooperativeCodeIsValidInEveryShape(t *testing.T) {
 				validate(d.Code())
 			}
 		})
+	}
+}
+
+func TestAdrenosLargeShapesHaveValidCooperativeCode(t *testing.T) {
+	t.Parallel()
+	validate, k := vktest.SPIRVChecker(t), product{m: 300, k: 1001, n: 263}.kernel(t, ir.Float16)
+	for _, n := range []int{16, 32, 64} {
+		traits := withMatrices(qualcomm, 64, shader.MatrixShape{M: 64, N: n, K: 16})
+		traits.Force = "cooperative"
+		d := vkshaders.Lower(k, traits, false).Dispatches[0]
+		assert.Equal(t, 64, d.Subgroup, "only a cooperative product chooses its subgroups")
+		validate(d.Code())
 	}
 }

@@ -20,10 +20,7 @@ const (
 
 // cooperativeTilings returns those for a shape that fit the device, largest first.
 func (l *lowering) cooperativeTilings(s shader.MatrixShape) []tiling {
-	const mostSums = 64 // in the registers of one invocation
-	subgroup := min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
-	var all []tiling
-	for _, shape := range [][2][2]int{
+	usual := l.cooperativeAmong(s, [][2][2]int{
 		{{64, 32}, {2, 4}},
 		{{32, 32}, {4, 4}},
 		{{32, 32}, {4, 2}},
@@ -31,7 +28,21 @@ func (l *lowering) cooperativeTilings(s shader.MatrixShape) []tiling {
 		{{32, 16}, {2, 4}},
 		{{16, 16}, {2, 2}},
 		{{8, 8}, {4, 4}},
-	} {
+	})
+	if usual != nil {
+		return usual
+	}
+	// A shape too large for those, as Adreno's are, is a tile by itself.
+	one := [2]int{ceilPow2(s.M), ceilPow2(s.N)}
+	return l.cooperativeAmong(s, [][2][2]int{{one, {2, 2}}, {one, {1, 2}}, {one, {1, 1}}})
+}
+
+// cooperativeAmong takes pairs of a subgroup's tile and a workgroup's subgroups.
+func (l *lowering) cooperativeAmong(s shader.MatrixShape, shapes [][2][2]int) []tiling {
+	const mostSums = 64 // in the registers of one invocation
+	subgroup := min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
+	var all []tiling
+	for _, shape := range shapes {
 		t := tiling{family: cooperative, sides: upright, tile: shape[0], group: shape[1], team: subgroup, step: maxStep, matrix: s}
 		whole := t.tile[outer]%s.M == 0 && t.tile[inner]%s.N == 0 && t.step%s.K == 0 &&
 			s.M%cellHalves == 0 && s.N%cellHalves == 0 && s.K%cellHalves == 0

@@ -1,6 +1,7 @@
 package vkshaders
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"maps"
@@ -134,6 +135,16 @@ type candidate struct {
 	*footprint
 }
 
+// hungryTemplates keep many sums in registers.
+var hungryTemplates = []string{"matmul", "attention", "query gradient", "key gradient"}
+
+// mayNarrow reports whether c is short of registers, and leaves the driver free
+// to give it more by running it in narrower subgroups, as Intel's do.
+func (c candidate) mayNarrow() bool {
+	template, _, _ := bytes.Cut(c.source.key, []byte{0})
+	return c.Subgroup == 0 && slices.Contains(hungryTemplates, string(template))
+}
+
 // arraysIn returns the shared memory that c takes in a workgroup of some size.
 func (c candidate) arraysIn(size int) map[arrayShape]int {
 	if size == c.source.size {
@@ -157,6 +168,7 @@ type bundle struct {
 
 	vulkanModel  bool
 	anySubgroups bool // a member has subgroup operations, in a size that it did not choose
+	mayNarrow    bool // as of some member
 }
 
 func (j *Joiner) admits(b *bundle, c candidate) bool {
@@ -167,6 +179,8 @@ func (j *Joiner) admits(b *bundle, c candidate) bool {
 	case c.vulkanModel != b.vulkanModel, b.words+c.words > maxJoinedWords, c.Work > j.maxWork-b.work:
 		return false
 	case subgroup == 0:
+	case j.traits.MinSubgroup < min(subgroup, 32) && (b.mayNarrow || c.mayNarrow()):
+		return false
 	case !holdsSubgroups(b.size, subgroup), b.anySubgroups, c.subgroups && c.Subgroup == 0,
 		cmp.Or(b.subgroup, subgroup) != cmp.Or(c.Subgroup, subgroup):
 		return false
@@ -177,11 +191,11 @@ func (j *Joiner) admits(b *bundle, c candidate) bool {
 			bindings++
 		}
 	}
-	bytes := 0
+	shared := 0
 	for shape, n := range mostOfEach(b.arrays, c.arraysIn(b.size)) {
-		bytes += n * roundUp(4*shape.elem.Words()*shape.len, 16)
+		shared += n * roundUp(4*shape.elem.Words()*shape.len, 16)
 	}
-	return bindings <= min(j.traits.MaxStorageBuffers, maxJoinedBindings) && bytes <= j.traits.MaxSharedBytes
+	return bindings <= min(j.traits.MaxStorageBuffers, maxJoinedBindings) && shared <= j.traits.MaxSharedBytes
 }
 
 func mostOfEach(a, b map[arrayShape]int) map[arrayShape]int {
@@ -202,6 +216,7 @@ func (b *bundle) add(c candidate) {
 	b.arrays = mostOfEach(b.arrays, c.arraysIn(b.size))
 	b.subgroup, b.words, b.work = max(b.subgroup, c.Subgroup), b.words+c.words, b.work+c.Work
 	b.anySubgroups = b.anySubgroups || c.subgroups && c.Subgroup == 0
+	b.mayNarrow = b.mayNarrow || c.mayNarrow()
 }
 
 func (b *bundle) finish(t *shader.Traits) Joined {

@@ -81,6 +81,34 @@ func TestWhatIsJoined(t *testing.T) {
 	}
 }
 
+func TestAReductionDoesNotWidenAProductsSubgroups(t *testing.T) {
+	t.Parallel()
+	var j job
+	heads, length := input(&j, rough, 1, 1, 16, 64), input(&j, func(int) int32 { return 16 }, 1)
+	attention, _ := ir.NewAttention(ir.AttentionArgs{Q: heads, K: heads, V: heads, KeyLen: length, QueryOffset: length, Scale: 1})
+	product, sum := input(&j, rough, 64, 96).MatMul(input(&j, rough, 96, 64)), input(&j, rough, 5, 200).Reduce(ir.ReduceSum, 1)
+	for name, c := range map[string]struct {
+		other     *ir.Node
+		narrowest int
+		want      []int // the size of subgroup that each dispatch asks for
+	}{
+		"a product":            {product, 8, []int{0, 32}},
+		"attention":            {attention, 16, []int{0, 32}},
+		"a map":                {ir.Apply(ir.Neg, heads), 8, []int{32}},
+		"a product, elsewhere": {product, 32, []int{32}},
+	} {
+		traits := gpu
+		traits.MinSubgroup, traits.MaxSubgroup, j.Results = c.narrowest, 32, []*ir.Node{c.other, sum}
+		levels, err := vulkan.Dispatches(planFor(t, &j.Graph, traits, false), traits)
+		require.NoError(t, err)
+		var sizes []int
+		for _, d := range levels[0] {
+			sizes = append(sizes, d.Subgroup)
+		}
+		assert.ElementsMatch(t, c.want, sizes, name)
+	}
+}
+
 func TestJoinedWorkFitsASubmission(t *testing.T) {
 	t.Parallel()
 	all := dispatches(t, negations(6, 100), gpu, false)
