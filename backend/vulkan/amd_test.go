@@ -51,6 +51,7 @@ func TestAMDCompilesWorkloadsWithoutSpills(t *testing.T) {
 					require.NotEmpty(t, fresh)
 					t.Log("the shaders that no workload above has:\n" + tabulate(fresh))
 					assert.Empty(t, spills(t, fresh))
+					assert.Zero(t, eng.Work().Rejected, "a refused kernel's replacement would hide it")
 					saveAssembly(t, fresh)
 				})
 			}

@@ -31,11 +31,10 @@ func (d *gpu) Collect(p *plan.Plan, entries map[string][]byte) error {
 		entries[key] = kernel.encode()
 	}
 	for _, s := range d.tuner.subjects(p) {
-		decided, ok := d.tuner.decision(s)
-		if !ok {
-			decided = tuning{Choice: s.choices[0], CutShort: max(d.tuner.budget, defaultTuneBudget)}
+		// An entry would outrank the disk cache, and keep a default from being checked.
+		if decided, ok := d.tuner.decision(s); ok && !decided.passing {
+			entries[store.seedKey(s.entry)] = decided.encode()
 		}
-		entries[store.seedKey(s.entry)] = decided.encode()
 	}
 	return d.report(nil)
 }

@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/shader"
 )
 
@@ -114,20 +116,45 @@ func TestSubgroupsAreNotTrustedOnMoltenVKWithAMD(t *testing.T) {
 	assert.False(t, traitsOf(&vk.Physical{VendorID: apple}).Subgroups)
 }
 
+func TestMoltenVKIsTimedByTheHostAndKeepsASlotForTheUniform(t *testing.T) {
+	p := vk.Physical{MaxStorageBuffers: 31, TimestampPeriod: 1, Families: []vk.Family{{TimestampBits: 64}}}
+	assert.Equal(t, []int{31, 64}, []int{traitsOf(&p).MaxStorageBuffers, clockOf(&p, 0).bits})
+	p.Portability = true
+	assert.Equal(t, []int{30, 0}, []int{traitsOf(&p).MaxStorageBuffers, clockOf(&p, 0).bits})
+}
+
+func TestOnlyAttentionThatWasRefusedForMemoryIsOfferedAgain(t *testing.T) {
+	var w withheld
+	offered := func(keys int) bool {
+		return w.narrow(func(*kernel.AttentionSpec) bool { return true })(&kernel.AttentionSpec{Keys: keys})
+	}
+	w.add(&kernel.AttentionSpec{Keys: 1, Scale: float32(math.NaN()), Q: kernel.View{Offset: 4}}, false)
+	w.add(&kernel.AttentionSpec{Keys: 2}, true)
+	assert.Equal(t, []bool{false, false, true}, []bool{offered(1), offered(2), offered(3)})
+	w.forgive()
+	assert.Equal(t, []bool{false, true, true}, []bool{offered(1), offered(2), offered(3)})
+}
+
 func TestMatricesAreLeftOutWhereTheyCrashOrAreEmulated(t *testing.T) {
 	const radv = 3
+	onWindows := func(kind uint32, subgroup int) vk.Physical {
+		return vk.Physical{DriverID: vk.DriverIDIntelProprietaryWindows, Type: kind, Features: vk.Features{MinSubgroup: subgroup}}
+	}
 	for name, c := range map[string]struct {
 		device vk.Physical
 		want   bool
 	}{
-		"lavapipe at 256 bits":   {vk.Physical{DriverID: vk.DriverIDMesaLLVMpipe, SubgroupSize: 8}, true},
-		"lavapipe at 512 bits":   {vk.Physical{DriverID: vk.DriverIDMesaLLVMpipe, SubgroupSize: 16}, false},
-		"RADV":                   {vk.Physical{DriverID: radv}, true},
-		"RDNA2, on AMD's driver": {vk.Physical{DriverID: vk.DriverIDAMDProprietary}, false},
-		"RDNA3, on AMD's driver": {vk.Physical{DriverID: vk.DriverIDAMDProprietary, Features: vk.Features{FastMixedDot: true}}, true},
-		"Alchemist, on Mesa":     {vk.Physical{DriverID: vk.DriverIDIntelOpenSourceMesa, Features: vk.Features{MinSubgroup: 8}}, false},
-		"Xe2, on Mesa":           {vk.Physical{DriverID: vk.DriverIDIntelOpenSourceMesa, Features: vk.Features{MinSubgroup: 16}}, true},
-		"Adreno":                 {vk.Physical{DriverID: vk.DriverIDQualcommProprietary}, false},
+		"lavapipe at 256 bits":       {vk.Physical{DriverID: vk.DriverIDMesaLLVMpipe, SubgroupSize: 8}, true},
+		"lavapipe at 512 bits":       {vk.Physical{DriverID: vk.DriverIDMesaLLVMpipe, SubgroupSize: 16}, false},
+		"RADV":                       {vk.Physical{DriverID: radv}, true},
+		"RDNA2, on AMD's driver":     {vk.Physical{DriverID: vk.DriverIDAMDProprietary}, false},
+		"RDNA3, on AMD's driver":     {vk.Physical{DriverID: vk.DriverIDAMDProprietary, Features: vk.Features{FastMixedDot: true}}, true},
+		"Alchemist, on Mesa":         {vk.Physical{DriverID: vk.DriverIDIntelOpenSourceMesa, Features: vk.Features{MinSubgroup: 8}}, false},
+		"Xe2, on Mesa":               {vk.Physical{DriverID: vk.DriverIDIntelOpenSourceMesa, Features: vk.Features{MinSubgroup: 16}}, true},
+		"Arc A-series, on Windows":   {onWindows(vk.PhysicalDeviceTypeDiscreteGPU, 8), false},
+		"Xe1 integrated, on Windows": {onWindows(vk.PhysicalDeviceTypeIntegratedGPU, 8), true},
+		"Xe2, on Windows":            {onWindows(vk.PhysicalDeviceTypeDiscreteGPU, 16), true},
+		"Adreno":                     {vk.Physical{DriverID: vk.DriverIDQualcommProprietary}, false},
 	} {
 		c.device.Matrices = [][3]int{{8, 16, 32}}
 		assert.Equal(t, c.want, len(traitsOf(&c.device).Matrices) > 0, name)

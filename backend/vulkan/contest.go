@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/sample"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/shader"
 )
@@ -42,35 +43,71 @@ type candidate struct {
 	best    time.Duration
 }
 
-// contest is the tuning of one kernel.
+func (c *candidate) lacksMemory() bool { return errors.Is(c.err, device.ErrOutOfMemory) }
+
+// contest is the tuning of one kernel, in two stages: the default qualifies, and
+// then the others race it. Only its programs are kept between the two.
 type contest struct {
 	*tuner
 	*subject
-	deadline time.Time
-	ctx      context.Context // is heeded before each compile and each timed run
+	ctx context.Context // is heeded before each compile and each timed run
 
-	rig        *rig
 	plain      candidate
-	candidates []*candidate // the default first
+	candidates []*candidate // the default first; nil before the first stage
+	scratch    int          // the most that any of them needs
 
-	winner   *candidate
-	complete bool // the deadline kept no choice from being tried
+	// These last for a stage.
+	deadline  time.Time
+	rig       *rig
+	reference *sample.Reference // nil until it is needed
+
+	took     time.Duration
+	open     bool       // the default is right, and the race is worth running
+	winner   *candidate // nil unless there has been a race
+	complete bool       // the budget kept no choice from being tried
+	shortage error      // of memory, that ended it
 }
 
-// hold finds the winner. It passes the deadline only to finish what it has
-// begun, and to check what it chooses.
-func (c *contest) hold() (err error) {
+// enter lowers the candidates.
+func (c *contest) enter() {
 	d, k := c.gpu, c.uses[0]
 	// A generic kernel is compiled once for many shapes.
 	c.plain.launch = d.lower(k, true, shader.PlainChoice)
-	scratch := c.plain.launch.Scratch
+	c.scratch = c.plain.launch.Scratch
 	for _, choice := range c.choices {
 		next := &candidate{launch: d.lower(k, false, choice), best: untimed}
-		c.candidates, scratch = append(c.candidates, next), max(scratch, next.launch.Scratch)
+		c.candidates, c.scratch = append(c.candidates, next), max(c.scratch, next.launch.Scratch)
 	}
-	if c.rig, err = newRig(d, k, scratch); err != nil {
-		return err
+}
+
+// stage runs a stage on a rig of its own, and charges the budget. A stage passes
+// the deadline only to finish what it has begun, and to check what it chooses.
+func (c *contest) stage(run func() error) (err error) {
+	start := time.Now()
+	if c.deadline = start.Add(c.budget - c.spent); c.candidates == nil {
+		c.enter()
 	}
+	if c.rig, err = newRig(c.gpu, c.uses[0], c.scratch); err == nil {
+		err = run()
+	}
+	c.rig.close()
+	c.rig, c.reference = nil, nil
+	took := time.Since(start)
+	c.took, c.spent = c.took+took, c.spent+took
+	switch {
+	case errors.Is(err, device.ErrOutOfMemory):
+		c.shortage = err
+		if c.candidates[0].err != nil && c.plain.err == nil {
+			c.winner = &c.plain // the default may have been found wrong
+		}
+	case err != nil:
+		return fmt.Errorf("tuning %s: %w", c.label, err)
+	}
+	return nil
+}
+
+// qualify checks the default. If that is out, the race for its place cannot wait.
+func (c *contest) qualify() error {
 	first := c.candidates[0]
 	if err := c.compile(&c.plain, first); err != nil {
 		return err
@@ -78,25 +115,35 @@ func (c *contest) hold() (err error) {
 	if err := c.time(first, warmRuns); err != nil {
 		return err
 	}
-	c.winner = first
-	if first.err == nil && (plainSlowdown+time.Duration(len(c.candidates)))*first.best > c.budget {
-		return nil // so large a kernel would take far more than the budget
+	affords := func(runs int) bool { return first.best <= c.budget/time.Duration(plainSlowdown+runs) }
+	switch {
+	case first.err == nil && !affords(1):
+		return nil
+	case c.plain.lacksMemory():
+		return c.plain.err
+	case c.plain.err == nil:
+		if err := c.consult(); err != nil {
+			return err
+		}
 	}
 	// With nothing to check against, there is no ground to leave the default.
-	if c.complete = true; c.plain.err != nil {
+	if c.reference == nil {
+		c.complete = true
 		return nil
 	}
-	want, err := c.rig.results(c.plain.program)
-	if err != nil {
+	if err := c.check(first); err != nil {
 		return err
 	}
-	reference, ok := sample.NewReference(k, want)
-	if !ok {
-		return nil
+	if first.err != nil {
+		return c.race()
 	}
-	if err := c.check(first, reference); err != nil {
-		return err
-	}
+	c.open = affords(len(c.candidates))
+	return nil
+}
+
+// race finds the winner.
+func (c *contest) race() error {
+	c.complete = true
 	if err := c.heats(); err != nil {
 		return err
 	}
@@ -104,15 +151,34 @@ func (c *contest) hold() (err error) {
 	if err != nil {
 		return err
 	}
-	for _, c.winner = range ranked {
-		if c.winner == first {
-			return nil
+	for _, next := range ranked {
+		if next != c.candidates[0] {
+			if err := c.check(next); err != nil {
+				return err
+			}
 		}
-		if err := c.check(c.winner, reference); err != nil || c.winner.err == nil {
-			return err
+		if next.err == nil {
+			c.winner = next
+			return nil
 		}
 	}
 	c.winner = &c.plain
+	return nil
+}
+
+// consult runs the plain kernel, once in a stage. It leaves no reference if the
+// results would agree with anything.
+func (c *contest) consult() error {
+	if c.reference != nil {
+		return nil
+	}
+	want, err := c.rig.results(c.plain.program)
+	if err != nil {
+		return err
+	}
+	if reference, ok := sample.NewReference(c.uses[0], want); ok {
+		c.reference = reference
+	}
 	return nil
 }
 
@@ -137,15 +203,22 @@ func (c *contest) compile(candidates ...*candidate) error {
 }
 
 // check puts a candidate out if its results are not the plain kernel's.
-func (c *contest) check(next *candidate, reference *sample.Reference) error {
+func (c *contest) check(next *candidate) error {
 	if next.err != nil {
+		return nil
+	}
+	if err := c.consult(); err != nil {
+		return err
+	}
+	if c.reference == nil { // it had one in the first stage
+		next.err = errors.New("the plain kernel's results have changed")
 		return nil
 	}
 	got, err := c.rig.results(next.program)
 	if err != nil {
 		return err
 	}
-	if next.err = reference.Check(got); next.err != nil {
+	if next.err = c.reference.Check(got); next.err != nil {
 		c.wrong.Add(1)
 		c.gpu.config.Observer.Mark(event.Tune, c.label, fmt.Sprintf("rejected %s: %v", next.launch.Choice, next.err))
 	}
@@ -220,35 +293,36 @@ func (c *contest) time(next *candidate, runs int) error {
 	return nil
 }
 
-func (c *contest) summary() string {
+func (c *contest) summary(chosen shader.Choice) string {
 	first, timed := c.candidates[0], 0
 	for _, next := range c.candidates {
 		if next.best != untimed {
 			timed++
 		}
 	}
-	text := fmt.Sprintf("timed %d of %d; chose %s", timed, len(c.candidates), c.winner.launch.Choice)
-	if c.winner != &c.plain && c.winner.best != untimed {
-		text += fmt.Sprintf(", %v", c.winner.best)
+	text := fmt.Sprintf("timed %d of %d; chose %s", timed, len(c.candidates), chosen)
+	for _, next := range c.candidates {
+		if next.launch.Choice == chosen && next.best != untimed {
+			text += fmt.Sprintf(", %v", next.best)
+		}
 	}
-	if c.winner != first && first.best != untimed {
+	if chosen != first.launch.Choice && first.best != untimed {
 		text += fmt.Sprintf("; the default, %s, takes %v", first.launch.Choice, first.best)
 	}
 	return text
 }
 
+// close releases the programs. It may be called twice.
 func (c *contest) close() {
-	if c.rig != nil {
-		c.rig.close()
-	}
 	for _, next := range append(c.candidates, &c.plain) {
 		if next.program == nil {
 			continue
 		}
 		pipelines := next.program.pipelines
 		next.program.Release()
+		next.program = nil
 		// The winner is about to be used, and the plain kernel serves other shapes.
-		if next != c.winner && next != &c.plain {
+		if next != cmp.Or(c.winner, c.candidates[0]) && next != &c.plain {
 			c.gpu.pipelines.discard(pipelines)
 		}
 	}

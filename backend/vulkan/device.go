@@ -48,6 +48,7 @@ type gpu struct {
 	pipelines pipelineCache
 	copier    copier
 	tuner     tuner
+	withheld  withheld
 
 	// mu is held to run or record a plan, and guards the fields below it.
 	mu         sync.Mutex
@@ -138,7 +139,7 @@ func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 		d.copies = d.vk.Twin(d.run)
 	}
 	if !d.config.NoTimestamps {
-		d.clock = clock{p.Families[d.run.Family].TimestampBits, p.TimestampPeriod}
+		d.clock = clockOf(p, d.run.Family)
 	}
 	store := newKernelStore(d.config.CacheDir, p, d.traits)
 	store.observer = d.config.Observer
@@ -204,8 +205,13 @@ func (d *gpu) openPools(p *vk.Physical) error {
 	return nil
 }
 
-func (d *gpu) Info() device.Info   { return d.info }
-func (d *gpu) Target() plan.Target { return d.target }
+func (d *gpu) Info() device.Info { return d.info }
+
+func (d *gpu) Target() plan.Target {
+	t := d.target
+	t.Attention = d.withheld.narrow(t.Attention)
+	return t
+}
 
 func (d *gpu) Stats() device.Stats {
 	s := device.Stats{
@@ -223,6 +229,7 @@ func (d *gpu) Stats() device.Stats {
 }
 
 func (d *gpu) Trim() {
+	d.withheld.forgive()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.oneOff.free(d)

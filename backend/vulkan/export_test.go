@@ -35,6 +35,9 @@ func Spare(d backend.Device) int { return d.(*gpu).local.spare.size }
 func SetMaxIdle(d backend.Device, n int)  { d.(*gpu).pipelines.maxIdle = n }
 func SetMaxChunk(d backend.Device, n int) { d.(*gpu).target.MaxChunk = n }
 
+// SpendBudget leaves the tuner as races that ran out of time would.
+func SpendBudget(d backend.Device) { d.(*gpu).tuner.spent = d.(*gpu).tuner.budget }
+
 // Running returns the lock that a run holds.
 func Running(d backend.Device) sync.Locker { return &d.(*gpu).mu }
 

@@ -94,13 +94,17 @@ func kindOf(p *vk.Physical) device.Kind {
 const vendorAMD = 0x1002
 
 func traitsOf(p *vk.Physical) shader.Traits {
+	buffers := p.MaxStorageBuffers
+	if p.Portability {
+		buffers-- // Metal has one table for these and the uniform buffer
+	}
 	return shader.Traits{
 		VendorID:          p.VendorID,
 		DriverID:          p.DriverID,
 		Integrated:        kindOf(p) == device.Integrated,
 		Software:          kindOf(p) == device.Software,
 		MaxStorageRange:   p.MaxStorageRange &^ 3,
-		MaxStorageBuffers: p.MaxStorageBuffers,
+		MaxStorageBuffers: buffers,
 		StorageAlign:      p.StorageAlign,
 		MaxInvocations:    p.MaxInvocations,
 		MaxSharedBytes:    p.MaxSharedBytes,
@@ -129,6 +133,8 @@ func matricesOf(p *vk.Physical) (shapes []shader.MatrixShape) {
 		usable = p.FastMixedDot // RDNA3 brought both this and the matrix units
 	case vk.DriverIDIntelOpenSourceMesa:
 		usable = p.MinSubgroup >= 16 // Xe2 and later
+	case vk.DriverIDIntelProprietaryWindows:
+		usable = p.MinSubgroup >= 16 || kindOf(p) == device.Integrated // all but the Arc A-series
 	case vk.DriverIDQualcommProprietary:
 		usable = false
 	}

@@ -81,14 +81,20 @@ func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.Choice) (launc
 }
 
 // replaceRefused gives each step the first launch that the driver takes: its own,
-// those of its kernel's other choices, or the plain one.
-func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) error {
+// those of its kernel's other choices, or the plain one. Attention has only its
+// own, and without that needs another plan.
+func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) (replan error) {
 	for i, step := range p.Steps {
 		err := d.tryLaunch(launches[i])
 		if !errors.Is(err, errRefused) {
 			if err != nil {
 				return err
 			}
+			continue
+		}
+		if a := step.Kernel.Attention; a != nil {
+			d.withheld.add(a, errors.Is(err, device.ErrOutOfMemory))
+			replan = fmt.Errorf("%w: the driver refused %s", device.ErrReplan, step.Kernel.Name())
 			continue
 		}
 		// If tuning passed over the default, it may have found others wrong too.
@@ -102,14 +108,14 @@ func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) error {
 				break
 			}
 		}
-		if errors.Is(err, errRefused) {
+		if errors.Is(err, errRefused) && !errors.Is(err, device.ErrOutOfMemory) {
 			return fmt.Errorf("%w: no form of %s compiles; update the driver, or use another device: %w", errors.ErrUnsupported, step.Kernel.Name(), err)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return replan
 }
 
 // tryLaunch compiles a launch's pipelines, and leaves them idle.

@@ -26,7 +26,8 @@ import (
 const maxIdlePipelines = 512
 
 // errRefused is a driver's failure to compile a valid shader, for which another
-// shader may stand in.
+// shader may stand in. It may come with ErrOutOfMemory, since that is how Mesa on
+// Intel reports one. Memory may really be short, so such a refusal is not remembered.
 var errRefused = errors.New("the driver refused it")
 
 // pipeline is an entry of the cache.
@@ -56,7 +57,7 @@ type pipelineCache struct {
 	mu      sync.Mutex
 	byKey   map[string]*pipeline
 	idle    list.List        // of *pipeline, longest idle first
-	refused map[string]error // by key; the driver is not asked twice
+	refused map[string]error // by key; the driver is asked again only if it is nil
 	layouts map[vk.Shape]*vk.Layout
 }
 
@@ -122,8 +123,13 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 func (c *pipelineCache) refuse(p *pipeline) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if _, known := c.refused[p.source.Key]; !known {
+		c.config.Observer.Mark(event.Tune, labelOf(p.source.Key), "rejected: "+p.err.Error())
+	}
 	c.refused[p.source.Key] = p.err
-	c.config.Observer.Mark(event.Tune, labelOf(p.source.Key), "rejected: "+p.err.Error())
+	if errors.Is(p.err, device.ErrOutOfMemory) {
+		c.refused[p.source.Key] = nil
+	}
 }
 
 // compile makes a pipeline, from the store if it can. Otherwise it leaves the
@@ -181,7 +187,7 @@ func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep b
 	}
 	compiled, err := c.device.NewPipeline(kernel.code, dispatch.Subgroup, layout, cache)
 	switch {
-	case errors.Is(err, device.ErrOutOfMemory) || errors.Is(err, device.ErrLost):
+	case errors.Is(err, device.ErrLost):
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", errRefused, err)

@@ -17,6 +17,15 @@ type clock struct {
 	period float64 // nanoseconds in a tick
 }
 
+// clockOf returns that of a family of queues. MoltenVK puts off its timestamps to
+// the end of a Metal encoder, which makes them useless for one dispatch.
+func clockOf(p *vk.Physical, family int) clock {
+	if p.Portability {
+		return clock{}
+	}
+	return clock{p.Families[family].TimestampBits, p.TimestampPeriod}
+}
+
 // between returns the time from one reading to another, or 0 if that is earlier.
 func (c clock) between(from, to uint64) time.Duration {
 	ticks := int64(to-from) << (64 - c.bits) >> (64 - c.bits)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,6 +45,9 @@ type tuning struct {
 	// CutShort, if not 0, is a budget that ran out before every choice was tried.
 	// Only a larger one tries again, so that a program's second run starts warm.
 	CutShort time.Duration `json:"cut_short,omitempty"`
+
+	// passing says that a lack of memory decided it, so it serves only this process.
+	passing bool
 }
 
 func (t tuning) encode() []byte {
@@ -69,8 +70,9 @@ type tuner struct {
 	budget  time.Duration
 	decided sync.Map // of tunings, by the subject's key
 
-	busy  chan struct{} // held to tune; guards spent
-	spent time.Duration
+	busy     chan struct{} // held to tune; guards the times
+	spent    time.Duration
+	checking time.Duration // the part of that which went on defaults
 
 	tuned, wrong atomic.Int64
 }
@@ -130,15 +132,22 @@ func (t *tuner) final(decided tuning) bool {
 }
 
 // choose returns the choice for each of a plan's kernels that may not have its default.
-func (t *tuner) choose(ctx context.Context, p *plan.Plan) (choices map[*kernel.Kernel]shader.Choice, err error) {
-	choices = map[*kernel.Kernel]shader.Choice{}
-	for _, s := range t.subjects(p) {
-		decided, ok := t.recall(s)
-		if t.budget > 0 && (!ok || !t.final(decided)) {
-			if decided, err = t.decide(ctx, s); err != nil {
-				return nil, err
-			}
+func (t *tuner) choose(ctx context.Context, p *plan.Plan) (map[*kernel.Kernel]shader.Choice, error) {
+	subjects := t.subjects(p)
+	var pending []*subject
+	for _, s := range subjects {
+		if decided, ok := t.recall(s); t.budget > 0 && (!ok || !t.final(decided)) {
+			pending = append(pending, s)
 		}
+	}
+	if len(pending) > 0 {
+		if err := t.decide(ctx, pending); err != nil {
+			return nil, err
+		}
+	}
+	choices := map[*kernel.Kernel]shader.Choice{}
+	for _, s := range subjects {
+		decided, _ := t.decision(s)
 		for _, k := range s.uses {
 			choices[k] = decided.Choice
 		}
@@ -146,46 +155,74 @@ func (t *tuner) choose(ctx context.Context, p *plan.Plan) (choices map[*kernel.K
 	return choices, nil
 }
 
-// decide tunes a kernel with what is left of the budget, and stores the outcome.
-// If it is cancelled it decides nothing, so the next plan to ask starts again.
-func (t *tuner) decide(ctx context.Context, s *subject) (tuning, error) {
+// decide checks the default of every kernel, and then races their choices with
+// what is left of the budget. Races do not count against checks, so those of one
+// plan cannot leave a later plan's defaults unchecked.
+//
+// If it is cancelled, the next plan to ask starts again on what is undecided.
+func (t *tuner) decide(ctx context.Context, subjects []*subject) error {
 	select {
 	case t.busy <- struct{}{}:
 	case <-ctx.Done():
-		return tuning{}, ctx.Err()
+		return ctx.Err()
 	}
 	defer func() { <-t.busy }()
-	decided, ok := t.decision(s)
-	if ok && t.final(decided) { // by another goroutine, meanwhile
-		return decided, nil
+
+	var contests []*contest
+	defer func() {
+		for _, c := range contests {
+			c.close()
+		}
+	}()
+	for _, s := range subjects {
+		if decided, ok := t.decision(s); ok && t.final(decided) { // by another goroutine, meanwhile
+			continue
+		}
+		c := &contest{tuner: t, subject: s, ctx: ctx}
+		if contests = append(contests, c); t.checking < t.budget {
+			err := c.stage(c.qualify)
+			if t.checking += c.took; err != nil {
+				return err
+			}
+		}
 	}
+	for _, c := range contests {
+		if c.open && t.spent < t.budget {
+			if err := c.stage(c.race); err != nil {
+				return err
+			}
+		}
+		t.conclude(c)
+		c.close()
+	}
+	return nil
+}
+
+// conclude reports and stores the outcome of a contest, however far it got.
+func (t *tuner) conclude(c *contest) {
 	store, observer := t.gpu.pipelines.store, t.gpu.config.Observer
+	earlier, ok := t.decision(c.subject)
 	if !ok {
 		store.miss()
 	}
-	decided = tuning{Choice: cmp.Or(decided.Choice, s.choices[0]), CutShort: t.budget}
-	if start := time.Now(); t.spent < t.budget {
-		c := contest{ctx: ctx, tuner: t, subject: s, deadline: start.Add(t.budget - t.spent)}
-		err := c.hold()
-		c.close()
-		t.spent += time.Since(start)
-		switch {
-		case errors.Is(err, device.ErrOutOfMemory):
-			// Another process may have the room, so nothing is stored.
-			observer.Since(start, event.Tune, s.label, "skipped: "+err.Error())
-			t.decided.Store(s.key, decided)
-			return decided, nil
-		case err != nil:
-			return decided, fmt.Errorf("tuning %s: %w", s.label, err)
-		}
+	decided := tuning{Choice: cmp.Or(earlier.Choice, c.choices[0]), CutShort: t.budget}
+	if c.winner != nil {
+		decided.Choice = c.winner.launch.Choice
+	}
+	// The stages are reported as one, which ends now.
+	switch start := time.Now().Add(-c.took); {
+	case c.shortage != nil:
+		decided.passing = true
+		observer.Since(start, event.Tune, c.label, "skipped: "+c.shortage.Error())
+	case c.candidates != nil:
 		if c.complete {
 			decided.CutShort = 0
 		}
-		decided.Choice = c.winner.launch.Choice
+		decided.passing = c.winner == &c.plain && slices.ContainsFunc(c.candidates, (*candidate).lacksMemory)
 		t.tuned.Add(1)
-		observer.Since(start, event.Tune, s.label, c.summary())
+		observer.Since(start, event.Tune, c.label, c.summary(decided.Choice))
 	}
-	t.decided.Store(s.key, decided)
-	store.put(s.entry, decided.encode())
-	return decided, nil
+	if t.decided.Store(c.key, decided); !decided.passing {
+		store.put(c.entry, decided.encode())
+	}
 }

@@ -41,6 +41,14 @@ type executable struct {
 
 // load plans g for r's device, and compiles its kernels.
 func (r *Runtime) load(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*executable, error) {
+	for {
+		if e, err := r.loadOnce(ctx, g, opts, name, counters); !errors.Is(err, device.ErrReplan) {
+			return e, err
+		}
+	}
+}
+
+func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*executable, error) {
 	e := &executable{rt: r, name: name, counters: counters}
 	err := r.Use(func() (err error) {
 		if err := ctx.Err(); err != nil {

@@ -9,6 +9,10 @@ var (
 	ErrLost        = errors.New("the device was lost")
 )
 
+// ErrReplan is wrapped by a Load that has found the device to lack a kernel that
+// its Target offered. The Target no longer does, so the graph can be planned again.
+var ErrReplan = errors.New("the plan has a kernel that the device lacks")
+
 // ErrInterrupted is wrapped, with its cause, by a run that fails after it has
 // begun. A run that is out of memory without it has written nothing.
 var ErrInterrupted = errors.New("a run was interrupted")

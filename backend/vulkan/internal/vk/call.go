@@ -143,8 +143,19 @@ func goString(p *byte) string {
 // create runs a command of the form vkCreateX(parent, &info, allocator, &handle).
 func create[T any](p *proc, parent uintptr, info *T) (uintptr, error) {
 	var handle uintptr
-	if err := p.try(parent, uintptr(unsafe.Pointer(info)), 0, uintptr(unsafe.Pointer(&handle))); err != nil {
+	r := p.call(parent, uintptr(unsafe.Pointer(info)), 0, uintptr(unsafe.Pointer(&handle)))
+	return p.created(r, handle)
+}
+
+// created returns the object that a command made. A driver that fails to make
+// one may still answer with a kind of success: Adreno's with VK_INCOMPLETE, and
+// Intel's on Windows with VK_SUCCESS and a null handle.
+func (p *proc) created(r, handle uintptr) (uintptr, error) {
+	if err := p.check(r); err != nil {
 		return 0, err
+	}
+	if result(r) != 0 || handle == 0 {
+		return 0, fmt.Errorf("%s made nothing: %w", p.name, result(r))
 	}
 	return handle, nil
 }

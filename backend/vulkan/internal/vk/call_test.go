@@ -24,3 +24,15 @@ func TestResultsBecomeErrorsThatCallersCanTellApart(t *testing.T) {
 	assert.NoError(t, p.check(success))
 	assert.NoError(t, p.check(incomplete))
 }
+
+func TestAnObjectIsMadeOnlyWithSuccessAndAHandle(t *testing.T) {
+	const success, incomplete, handle = 0, 5, 0x1000
+	p := proc{name: "vkCreateSomething"}
+	for _, answer := range [][2]uintptr{{success, 0}, {incomplete, 0}, {incomplete, handle}} {
+		_, err := p.created(answer[0], answer[1])
+		assert.True(t, Unexplained(err), answer)
+	}
+	made, err := p.created(success, handle)
+	assert.NoError(t, err)
+	assert.EqualValues(t, handle, made)
+}

@@ -13,11 +13,12 @@ const (
 
 // Drivers.
 const (
-	DriverIDAMDProprietary      = 1
-	DriverIDAMDOpenSource       = 2
-	DriverIDIntelOpenSourceMesa = 6
-	DriverIDQualcommProprietary = 8
-	DriverIDMesaLLVMpipe        = 13
+	DriverIDAMDProprietary          = 1
+	DriverIDAMDOpenSource           = 2
+	DriverIDIntelProprietaryWindows = 5
+	DriverIDIntelOpenSourceMesa     = 6
+	DriverIDQualcommProprietary     = 8
+	DriverIDMesaLLVMpipe            = 13
 )
 
 // What a queue family can do.

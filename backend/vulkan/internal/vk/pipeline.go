@@ -90,11 +90,12 @@ func (d *Device) NewPipeline(code []uint32, subgroup int, layout *Layout, cache 
 			})
 		}
 	}
-	p := &Pipeline{Layout: layout}
-	if err := d.createPipeline.try(d.handle, cache.handle, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle))); err != nil {
+	var handle uintptr
+	r := d.createPipeline.call(d.handle, cache.handle, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&handle)))
+	if handle, err = d.createPipeline.created(r, handle); err != nil {
 		return nil, err
 	}
-	return p, nil
+	return &Pipeline{layout, handle}, nil
 }
 
 // DestroyPipeline frees a pipeline.

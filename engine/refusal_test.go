@@ -1,0 +1,123 @@
+package engine_test
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+// refusals are how drivers say that they cannot compile a shader.
+var refusals = map[string]shader.Result{"unknown": shader.Unknown, "incomplete": 5, "out of memory": shader.OutOfMemory}
+
+// refusing makes a driver give a result for the shaders whose keys it dislikes.
+func refusing(c *shader.Config, result shader.Result, dislikes func(key string) bool) {
+	// Shaders compile in parallel, so each has the turn from its key to its pipeline.
+	turn := make(chan bool, 1)
+	c.Refuse = func(key string) bool {
+		turn <- dislikes(key)
+		return false
+	}
+	c.Driver = &shader.Driver{Fault: func(command string) shader.Result {
+		if command == "vkCreateComputePipelines" && <-turn {
+			return result
+		}
+		return shader.Success
+	}}
+}
+
+func TestEachWayOfRefusingAShaderHasTheFallback(t *testing.T) {
+	names := ways(t)
+	for name, result := range refusals {
+		for _, budget := range []time.Duration{0, ample} {
+			var mended atomic.Bool
+			flawed{refused, sound, refused, sound}.install(t, func(c *shader.Config) {
+				refusing(c, result, func(key string) bool { return !mended.Load() && strings.HasPrefix(key, "refused") })
+			})
+			e := openTuned(t, engine.Tune(budget)).step(t)
+			assert.Equal(t, names["second"], e.ran(), name)
+			assert.EqualValues(t, min(budget, 1), e.Work().Tuned, name)
+			assert.EqualValues(t, 1+min(budget, 1), e.Work().Rejected, name)
+
+			mended.Store(true)
+			e.f.Reset()
+			askedAgain := result == shader.OutOfMemory && budget == 0
+			assert.Equal(t, askedAgain, e.step(t).ran() == names["first"], name)
+		}
+	}
+}
+
+func TestRefusedAttentionRunsAsItsDefinition(t *testing.T) {
+	gradient := func(e *engine.Engine) []float32 {
+		f := engine.Compile(e, func(_ scope, x T) T {
+			return tensor.Grad(nn.Attention(x, x, x, nn.Causal()).Sum(), x)[0]
+		}, engine.DefaultMode(engine.Captured))
+		return floats(t, call(t.Context(), t, f, tensor.From([]float32{1, 0.5, -1, 2}, 1, 1, 2, 2)))
+	}
+	want := gradient(enginetest.Open(t, "cpu"))
+	for _, result := range []shader.Result{shader.Unknown, shader.OutOfMemory} {
+		var asked atomic.Int64
+		vktest.Configure(t, func(c *shader.Config) {
+			c.Tamper = func(k *kernel.Kernel, l *shader.Launch) {
+				for i := 0; k.Attention != nil && i < len(l.Dispatches); i++ {
+					asked.Add(1)
+					l.Dispatches[i].Key += "disliked"
+				}
+			}
+			refusing(c, result, func(key string) bool { return strings.Contains(key, "disliked") })
+		})
+		e := enginetest.Open(t, vktest.Spec(t))
+		assert.InDeltaSlice(t, want, gradient(e), 1e-5)
+		require.Positive(t, asked.Swap(0))
+		assert.InDeltaSlice(t, want, gradient(e), 1e-5)
+		assert.Zero(t, asked.Load(), "the next plan does without it from the start")
+	}
+}
+
+func TestEveryDefaultIsCheckedBeforeAnyRace(t *testing.T) {
+	var defaults []bool // of each timed run
+	flawed{sound, slow, refused, sound}.install(t, func(c *shader.Config) {
+		takes := c.Takes
+		c.Takes = func(choice shader.Choice) time.Duration {
+			defaults = append(defaults, takes(choice) == 100)
+			return takes(choice)
+		}
+	})
+	e := enginetest.Open(t, vktest.Spec(t), engine.Tune(ample))
+	in, _ := factors()
+	call(t.Context(), t, engine.Compile(e, func(_ scope, in pair) pair {
+		return pair{in.X.MatMul(in.Y), in.Y.MatMul(in.X).Neg()}
+	}, engine.DefaultMode(engine.Captured)), in)
+	assert.EqualValues(t, 2, e.Work().Tuned)
+	assert.Equal(t, 4, slices.Index(defaults, false), "each default runs twice")
+}
+
+func TestAnUntunedExportLeavesItsDefaultsToBeChecked(t *testing.T) {
+	flawed{wrong, sound, refused, sound}.install(t)
+	open := func(budget time.Duration) *engine.Engine {
+		return enginetest.Open(t, vktest.Spec(t), engine.Tune(budget), engine.CacheDir(""))
+	}
+	in, want := factors()
+	f := engine.Compile(open(0), func(_ scope, in pair) T { return in.X.MatMul(in.Y) })
+	a := loaded(t, exported(t, nil, f.Entry("f", in).WithKernels()))
+	run := func(e *engine.Engine) []float32 {
+		a.TrustKernels(e)
+		return floats(t, call(t.Context(), t, imported[pair, T](t, e, a, "f"), in))
+	}
+	assert.Equal(t, want, run(open(5*time.Second)))
+	untuned := open(0)
+	run(untuned)
+	assert.Zero(t, untuned.Work().ShadersGenerated)
+}
