@@ -13,6 +13,8 @@ const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 var prefillWorkload = workload{name: "prefill", unit: "tokens", variants: []variant{
 	{name: "stored", task: prefillTask{Tokens: 256}, rivals: inPyTorch},
+	{name: "8-bit", task: prefillTask{Tokens: 256, bits: 8}, baseline: "stored", tolerance: 0.1},
+	{name: "8-bit-integer", task: prefillTask{Tokens: 256, bits: 8, rounded: true}, baseline: "stored", tolerance: 0.1},
 }}
 
 // Rounded weights give other logits, so their tolerances tell only the right model from a wrong one.
@@ -32,6 +34,9 @@ type modelTask interface {
 type prefillTask struct {
 	Model  string `json:"model"`
 	Tokens int    `json:"tokens"`
+
+	bits    int  // of quantised weights
+	rounded bool // the activations have 8 bits too
 }
 
 func (t prefillTask) amount() float64 { return float64(t.Tokens) }
@@ -42,7 +47,11 @@ func (t prefillTask) withModel(model string) task {
 }
 
 func (t prefillTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
-	return feeding(ctx, eng, t.Model, 0, t.Tokens)
+	opts := []models.LoadOption{models.Quantize(t.bits)}
+	if t.rounded {
+		opts = append(opts, models.RoundActivations())
+	}
+	return feeding(ctx, eng, t.Model, 0, t.Tokens, opts...)
 }
 
 // stepTask is one step of generation: the token at a position, after a cache of those before it.
