@@ -13,13 +13,18 @@ import (
 // all that it does to a meter:
 //
 //	{{ a.b ~ f(c) }}text
-//	{{ a|__index.b|__use ~ f|__call('f')(c|__use)|__use }}{{ __text(22) }}text
+//	{{ a|__index.b|__use ~ f|__call('f')(c|__use)|__use }}{{ __text(20, 0) }}text
 const (
 	maxTemplateSize = 256 << 10 // ten times the largest published
 	maxTagTokens    = 1024
 )
 
-const identifier = `[A-Za-z_]\w*`
+const (
+	identifier = `[A-Za-z_]\w*`
+	openers    = "([{"
+	closers    = ")]}:"
+	signs      = openers + closers + ",.|~+-*/%<>="
+)
 
 var (
 	// jinjaToken cuts an expression as the library does.
@@ -138,7 +143,7 @@ func meterExpression(expression string) (string, error) {
 		return "", fmt.Errorf("the tag has more than the limit of %d words and signs", maxTagTokens)
 	}
 	for _, token := range r.tokens {
-		if len(token) == 1 && !isAtom(token) && !strings.Contains(",.:()[]{}|~+-*/%<>=", token) || token[0] > '~' {
+		if len(token) == 1 && !isAtom(token) && !strings.Contains(signs, token) || token[0] > '~' {
 			return "", fmt.Errorf("%q has no meaning there", token) // and the library would pass over it
 		}
 	}
@@ -172,9 +177,9 @@ func isAtom(token string) bool {
 // run rewrites up to a closing bracket or a colon.
 func (r *rewriter) run() string {
 	var out []string
-	for times := false; !strings.Contains(")]}:", r.peek(0)); {
+	for times := false; !strings.Contains(closers, r.peek(0)); {
 		token := r.peek(0)
-		if token == "not" && !times || r.peek(1) == "=" || !isAtom(token) && !strings.Contains("([{", token) {
+		if token == "not" && !times || r.peek(1) == "=" || !isAtom(token) && !strings.Contains(openers, token) {
 			out = append(out, r.next())
 			continue
 		}
