@@ -22,6 +22,7 @@ import (
 
 // TestMain lets the test's binary be the child that runSelf starts.
 func TestMain(m *testing.M) {
+	vktest.Optimize()
 	if os.Getenv("REPRISE_BENCH_CHILD") != "" {
 		main()
 		return

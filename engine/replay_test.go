@@ -15,6 +15,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/vktest"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
 )
@@ -179,7 +180,11 @@ func TestR15MemoryIsFlatWithoutTheCollector(t *testing.T) {
 		call(ctx, t, f, in)
 		before := e.Memory()
 		require.GreaterOrEqual(t, before.Peak, int64(1<<20))
-		for range 10_000 {
+		calls := 10_000
+		if e.Device().Software && !vktest.Long() {
+			calls = 500
+		}
+		for range calls {
 			require.Equal(t, []float32{8}, floats(t, call(ctx, t, f, in)))
 		}
 		assert.Equal(t, before, e.Memory())

@@ -7,12 +7,14 @@ import (
 	"github.com/reprise/reprise/internal/conformance"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/vktest"
 )
 
 // Traits are cut so that the suite takes the paths that a software driver with
 // generous limits would not.
 func TestConformsOnTheLeastGPU(t *testing.T) {
 	t.Parallel()
+	vktest.SkipUnlessLong(t)
 	conformance.Run(t, open(t, asGPU, leastAllowed))
 }
 

@@ -2,7 +2,6 @@ package vkshaders_test
 
 import (
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/vktest"
 	"github.com/reprise/reprise/vkshaders"
 )
 
@@ -103,14 +103,6 @@ func (f *forced) check(t *testing.T, c *conformance.Case) {
 	c.Check(t, f.Device)
 }
 
-func isLong() bool { return os.Getenv("REPRISE_TEST_LONG") == "1" }
-
-func skipUnlessLong(t *testing.T) {
-	if !isLong() {
-		t.Skip("compiles hundreds of shaders: set REPRISE_TEST_LONG=1")
-	}
-}
-
 // awkwardProducts has few products, since each is two shaders to compile. One
 // has prime sizes and a batch. The other is in quads, crosses the edges of blocks,
 // and has 4-bit weights and stores of two types. Their layouts are opposite.
@@ -147,7 +139,7 @@ func TestForcedFamiliesTakeAwkwardSizes(t *testing.T) {
 
 func TestForcedFamiliesConform(t *testing.T) {
 	t.Parallel()
-	skipUnlessLong(t)
+	vktest.SkipUnlessLong(t)
 	for name, w := range ways {
 		t.Run(name, func(t *testing.T) {
 			f := w.open(t)
@@ -169,7 +161,7 @@ func integerProducts() *conformance.Case {
 		q := c.Quantized(bits, 2*rows, 544)
 		return ir.NewDequantize(q.In[0].Reshape(2, rows, 17*bits), q.In[1].Reshape(2, rows, 17), bits)
 	}
-	if c.Want(y); isLong() {
+	if c.Want(y); vktest.Long() {
 		c.Want(ir.Apply(ir.Less, y, y.Like(9)), ir.NewIntegerProduct(batch(8, 10), batch(8, 36)))
 	}
 	return c
@@ -202,7 +194,7 @@ func TestIntegerDotsAreTakenOnlyWhereTheyAreFast(t *testing.T) {
 // The scales are not whole numbers, so any change of order shows.
 func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 	t.Parallel()
-	skipUnlessLong(t)
+	vktest.SkipUnlessLong(t)
 	j := &job{}
 	rounded := func(rows int) *ir.Node {
 		return input(j, func(i int) float32 { return float32(math.Sin(float64(i * i))) }, rows, 96).RoundToBlocks()
@@ -264,7 +256,7 @@ func TestForcedChoicesAndLayoutsGiveEqualBits(t *testing.T) {
 			k := productsOf(t, &j.Graph, f.traits, false)[0]
 			choices := vkshaders.Choices(k, f.traits)
 			require.Greater(t, len(choices), 1)
-			if !isLong() {
+			if !vktest.Long() {
 				choices = choices[len(choices)-1:]
 			}
 			for _, choice := range choices {

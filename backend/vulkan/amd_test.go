@@ -36,6 +36,7 @@ var (
 // With -v this prints each shader's registers, shared memory and occupancy.
 func TestAMDCompilesWorkloadsWithoutSpills(t *testing.T) {
 	t.Parallel()
+	vktest.SkipUnlessLong(t)
 	for _, family := range []string{"polaris10", "navi21", "gfx1100"} { // GCN 4, RDNA 2, RDNA 3
 		t.Run(family, func(t *testing.T) {
 			t.Parallel()

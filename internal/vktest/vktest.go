@@ -25,7 +25,19 @@ import (
 	"github.com/reprise/reprise/internal/shader"
 )
 
-func init() { _ = os.Setenv("REPRISE_CACHE_DIR", "off") }
+// lavapipeFlags is the variable that stops lavapipe optimising its machine code.
+// That halves the time of tests that compile many shaders and run each once.
+const lavapipeFlags = "GALLIVM_PERF"
+
+func init() {
+	_ = os.Setenv("REPRISE_CACHE_DIR", "off")
+	if _, set := os.LookupEnv(lavapipeFlags); !set && os.Getenv("REPRISE_TEST_MODELS") != "1" {
+		_ = os.Setenv(lavapipeFlags, "nopt")
+	}
+}
+
+// Optimize is for tests whose shaders run long. It must come before any use of Vulkan.
+func Optimize() { _ = os.Setenv(lavapipeFlags, "") }
 
 // Missing ends a test that lacks something: it skips, or with CI=true it fails.
 func Missing(tb testing.TB, format string, args ...any) {
