@@ -66,30 +66,30 @@ class Llama(Peer):
         program = shutil.which("llama-quantize")
         if not program:
             sys.exit("llama.cpp's programs must be on PATH")
-        self.library = c.CDLL(str(min(Path(program).resolve().parents[1].glob("lib/libllama.*"))))
+        self.llama = c.CDLL(str(min(Path(program).resolve().parents[1].glob("lib/libllama.*"))))
         for name, (result, *arguments) in FUNCTIONS.items():
-            function = getattr(self.library, name)
+            function = getattr(self.llama, name)
             function.restype, function.argtypes = result, arguments
         self.logger, self.no_devices = Logger(log), c.c_void_p()  # the library keeps pointers to both
-        self.library.llama_log_set(self.logger, None)
-        self.library.llama_backend_init()
+        self.llama.llama_log_set(self.logger, None)
+        self.llama.llama_backend_init()
         self.threads = args.threads
         self.models: dict[tuple[str, int], int] = {}
-        features = re.findall(r"(\w+) = 1", self.library.llama_print_system_info().decode())
+        features = re.findall(r"(\w+) = 1", self.llama.llama_print_system_info().decode())
         self.name = f"llama.cpp on the CPU ({args.threads} threads; {' '.join(features)})"
 
     def load(self, model: str, bits: int) -> int:
         if (model, bits) not in self.models:
-            parameters = self.library.llama_model_default_params()
+            parameters = self.llama.llama_model_default_params()
             parameters.devices = c.addressof(self.no_devices)
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "model.gguf")
                 make_gguf(model, f"Q{bits}_0", path)
-                self.models[model, bits] = self.library.llama_model_load_from_file(bytes(path), parameters)
+                self.models[model, bits] = self.llama.llama_model_load_from_file(bytes(path), parameters)
         return self.models[model, bits]
 
     def start(self, workload: str, mode: str, sizes: dict[str, Any]) -> Step:
-        library, position = self.library, sizes["position"]
+        library, position = self.llama, sizes["position"]
         parameters = library.llama_context_default_params()
         if parameters.flash != FLASH_ATTENTION["auto"]:
             raise RuntimeError("this llama.cpp has other parameters than build 9222, which is known to work")
