@@ -3,8 +3,9 @@ package engine
 import "github.com/reprise/reprise/tensor"
 
 // MixedPrecision rounds the float32 factors of the function's matrix products
-// and convolutions to float16, in its gradients too. Their sums, attention, all
-// other ops and the variables stay float32. The activations that only products
+// and convolutions to float16, in its gradients too. Their sums, attention,
+// products by quantised weights, all other ops and the variables stay float32.
+// The activations that only products
 // need take half the memory, and a GPU can use its matrix units.
 //
 // [tensor.Scope.Grad] then scales the loss, and returns the gradients unscaled.
