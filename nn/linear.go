@@ -11,7 +11,7 @@ type Linear struct {
 	Weight *tensor.Variable // [out, in]
 	Bias   *tensor.Variable // [out], or nil
 
-	// Quantized, unless it is nil, is used in place of Weight.
+	// Quantized, unless it is nil, is used in place of Weight, which must then be nil.
 	Quantized *Quantized
 }
 
@@ -47,7 +47,7 @@ func (l *Linear) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 type Embedding struct {
 	Weight *tensor.Variable // [ids, width]
 
-	// Quantized, unless it is nil, is used in place of Weight.
+	// Quantized, unless it is nil, is used in place of Weight, which must then be nil.
 	Quantized *Quantized
 }
 

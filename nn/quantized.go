@@ -78,6 +78,9 @@ func (q *Quantized) Get(s *tensor.Scope) *tensor.Tensor {
 // matrix returns a layer's weight, in whichever form it has.
 func (o op) matrix(s *tensor.Scope, weight *tensor.Variable, q *Quantized) *tensor.Tensor {
 	if q != nil {
+		if weight != nil { // an optimizer would be given it, and it would never change
+			o.Failf("it has both Weight and Quantized; set Weight to nil after quantising it")
+		}
 		return q.Get(s)
 	}
 	o.shape("Weight", weight, 2)

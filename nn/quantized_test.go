@@ -317,3 +317,12 @@ func ExampleQuantize() {
 	fmt.Println(q.Shape(), q.Words, q.Scales)
 	// Output: [10 64] variable int32[10 8] variable bfloat16[10 2]
 }
+
+func TestALayerWithBothKindsOfWeightIsAnError(t *testing.T) {
+	weight, q := tensor.NewParam(tensor.Ones(2, 32)), quantized(t, tensor.Ones(2, 32), 8)
+	e := enginetest.Open(t, "cpu")
+	_, err := engine.Compile(e, (&nn.Linear{Weight: weight, Quantized: q}).Forward).Call(t.Context(), tensor.Ones(1, 32))
+	require.ErrorContains(t, err, "both Weight and Quantized")
+	_, err = engine.Compile(e, (&nn.Embedding{Weight: weight, Quantized: q}).Forward).Call(t.Context(), tensor.Arange(2))
+	require.ErrorContains(t, err, "both Weight and Quantized")
+}
