@@ -2,8 +2,10 @@ package archive_test
 
 import (
 	"context"
+	"maps"
 	"math"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -126,6 +128,8 @@ func checkSample(ctx context.Context, t *testing.T, e *engine.Engine, path strin
 	}
 	got["losses"] = tensor.Stack(0, losses...)
 	variables := a.Variables()
+	// The fixture leaves the optimizer's state out.
+	maps.DeleteFunc(variables, func(name string, _ *tensor.Variable) bool { return strings.HasPrefix(name, "train.State.") })
 	variables["cache"] = in.Cache
 	for name, v := range variables {
 		got[name], err = v.Load()
