@@ -5,12 +5,12 @@ import "github.com/reprise/reprise/tensor"
 // MixedPrecision rounds the float32 factors of the function's matrix products
 // and convolutions to float16, in its gradients too. Their sums, attention,
 // products by quantised weights, all other ops and the variables stay float32.
-// The activations that only products
-// need take half the memory, and a GPU can use its matrix units.
+// The activations that only products need take half the memory, and a GPU can
+// use its matrix units.
 //
 // [tensor.Scope.Grad] then scales the loss, and returns the gradients unscaled.
-// If any overflows they are all zeros, an optimizer in the same function
-// skips its step, and the scale is halved. All of this is part of the captured step.
+// If any overflows they are all zeros, an optimizer in the same function skips
+// its step, and the scale is halved. All of this is part of the captured step.
 //
 // A block that the function applies follows its own options.
 func MixedPrecision() FuncOption {
