@@ -23,7 +23,7 @@ import (
 // of every layer, loading fails.
 func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits } }
 
-// RoundActivations, with [Quantize], also rounds what goes into the quantised
+// RoundActivations makes [Quantize] also round what goes into the quantised
 // layers to 8 bits, so that a device may multiply integers; see [nn.Quantized].
 // That is for reading 16 tokens or more at once, and changes the results a little
 // more. Generating a token stays as it is, and so does the output layer.

@@ -60,25 +60,22 @@ func (a array) mapped(f func(scalar) scalar) array {
 	return tabulate(a.shape, func(at []int) scalar { return f(a.at(at)) })
 }
 
-// broadcast returns the shape of an elementwise result, if there is one.
-func broadcast(a, b []int) (shape []int, ok bool) {
+// broadcast returns the shape of an elementwise result.
+func broadcast(a, b []int) []int {
 	if len(a) < len(b) {
 		a, b = b, a
 	}
-	shape = slices.Clone(a)
+	shape := slices.Clone(a)
 	for i, size := range b {
-		switch have := &shape[len(a)-len(b)+i]; {
-		case *have == 1:
+		if have := &shape[len(a)-len(b)+i]; *have == 1 {
 			*have = size
-		case size != 1 && size != *have:
-			return nil, false
 		}
 	}
-	return shape, true
+	return shape
 }
 
 func zip(a, b array, f func(x, y scalar) scalar) array {
-	shape, _ := broadcast(a.shape, b.shape)
+	shape := broadcast(a.shape, b.shape)
 	return tabulate(shape, func(at []int) scalar { return f(a.at(at), b.at(at)) })
 }
 
@@ -109,7 +106,7 @@ func (t *tape) dot(x, y []scalar) scalar {
 
 func (t *tape) matMul(a, b array) array {
 	m, n := len(a.shape)-2, len(b.shape)-2
-	batch, _ := broadcast(a.shape[:m], b.shape[:n])
+	batch := broadcast(a.shape[:m], b.shape[:n])
 	return tabulate(append(batch, a.shape[m], b.shape[n+1]), func(at []int) scalar {
 		return t.dot(a.line(at, m+1), b.line(at, n))
 	})

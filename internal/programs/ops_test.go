@@ -106,7 +106,7 @@ func (g *generator) partner(shape []int) []int {
 
 func binary(g *generator, x int) {
 	o, other := oneOf(g, binaries...), g.partner(g.shapes[x])
-	shape, _ := broadcast(g.shapes[x], other)
+	shape := broadcast(g.shapes[x], other)
 	if !fits(shape) {
 		return
 	}
@@ -207,7 +207,7 @@ func product(g *generator, x int) {
 	if right {
 		other, matrix = []int{shape[n+1], size}, []int{shape[n], size}
 	}
-	result, _ := broadcast(shape[:n], batch)
+	result := broadcast(shape[:n], batch)
 	result, other = append(result, matrix...), slices.Concat(batch, other)
 	if !fits(other) || !fits(result) || count(result)*max(shape[n], shape[n+1]) > maxTerms {
 		return

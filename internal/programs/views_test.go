@@ -47,7 +47,7 @@ func permute(g *generator, x int) {
 }
 
 func expand(g *generator, x int) {
-	shape, _ := broadcast(g.shapes[x], slices.Concat([]int{g.size()}, g.shapes[x]))
+	shape := broadcast(g.shapes[x], slices.Concat([]int{g.size()}, g.shapes[x]))
 	if i := slices.Index(shape, 1); i >= 0 {
 		shape[i] = g.size()
 	}
