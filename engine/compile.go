@@ -127,7 +127,7 @@ func (f *function) trace(ctx context.Context, r request, cause string) (*cachedP
 
 // verified returns p, unless the option Verify finds that it is out of date.
 func (f *function) verified(ctx context.Context, r request, p *cachedPlan) (good *cachedPlan, err error) {
-	if !f.options.verify {
+	if f.options.retrace != always {
 		return p, nil
 	}
 	defer func() {

@@ -21,7 +21,7 @@ type funcOptions struct {
 	budget       int64
 	dynamic      []dynamicAxis
 	strict       bool
-	verify       bool
+	retrace      retracing
 	borrow       bool
 	lossScale    *tensor.Variable // under MixedPrecision
 	err          error
@@ -97,9 +97,15 @@ func WarmUp(n int) FuncOption {
 // still vary, and Prepare still adds signatures.
 func Strict() FuncOption { return func(o *funcOptions) { o.strict = true } }
 
-// Verify traces the function again on every call, and fails, naming the line,
-// if it no longer does what was compiled. It is slow, and meant for tests.
-func Verify() FuncOption { return func(o *funcOptions) { o.verify = true } }
+// TraceOnce traces each signature once. By default it is traced again at its
+// 2nd, 4th, 8th … 256th call and at every 256th after that, and the call fails
+// if the function no longer does what was compiled. This is for a function that
+// depends on nothing but its input and its variables.
+func TraceOnce() FuncOption { return func(o *funcOptions) { o.retrace = never } }
+
+// Verify traces the function again on every call, rather than on some. It is
+// slow, and meant for tests.
+func Verify() FuncOption { return func(o *funcOptions) { o.retrace = always } }
 
 // BorrowResults leaves each call's results where the plan wrote them, with no
 // copy and no allocation on the device. They last until the function's next
