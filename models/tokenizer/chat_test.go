@@ -49,7 +49,7 @@ func TestTemplateIsFoundInEachSavedForm(t *testing.T) {
 		"list":   withTemplate(t, []object{{"name": "default", "template": "first\nsecond"}, {"name": "tool_use", "template": "other"}}),
 		"file":   load(t, dir),
 	} {
-		text, err := tok.RenderChat([]Message{{"user", "Hello"}}, ChatOptions{})
+		text, err := tok.RenderChat([]Message{{Role: "user", Content: "Hello"}}, ChatOptions{})
 		require.NoError(t, err, name)
 		assert.Equal(t, "first\nsecond", text, name)
 	}
@@ -69,7 +69,7 @@ func TestBadTemplateStopsOnlyChat(t *testing.T) {
 	} {
 		tok := withTemplate(t, source)
 		assert.NotEmpty(t, tok.Encode("Hello"))
-		_, err := tok.RenderChat([]Message{{"user", "Hello"}}, ChatOptions{})
+		_, err := tok.RenderChat([]Message{{Role: "user", Content: "Hello"}}, ChatOptions{})
 		assert.ErrorContains(t, err, want, source)
 	}
 }

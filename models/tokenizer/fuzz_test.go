@@ -92,7 +92,7 @@ func FuzzChatTemplate(f *testing.F) {
 		f.Add(c[0])
 	}
 	f.Fuzz(func(t *testing.T, source string) {
-		text, err := render(source, Message{"user", "Hi"})
+		text, err := render(source, Message{Role: "user", Content: "Hi"})
 		if err != nil {
 			require.ErrorContains(t, err, "chat template")
 			return

@@ -149,7 +149,7 @@ func TestALongChatIsAllowedTheStepsThatItNeeds(t *testing.T) {
 	for turns, size := range map[int]int{1: 4 * baseSteps, 1000: 100} {
 		messages := make([]Message, turns)
 		for i := range messages {
-			messages[i] = Message{"user", strings.Repeat("a", size)}
+			messages[i] = Message{Role: "user", Content: strings.Repeat("a", size)}
 		}
 		text, err := render(accumulating, messages...)
 		require.NoError(t, err)
