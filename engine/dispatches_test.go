@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -63,8 +64,8 @@ func (c *dispatchCounter) Load(p *plan.Plan) (device.Program, error) {
 
 type idleProgram struct{}
 
-func (idleProgram) Run(_, _ []device.Arg) error                       { return nil }
-func (idleProgram) Replay(_, _ []device.Arg) error                    { return nil }
+func (idleProgram) Run(_ context.Context, _, _ []device.Arg) error    { return nil }
+func (idleProgram) Replay(_ context.Context, _, _ []device.Arg) error { return nil }
 func (idleProgram) Capture([]device.Buffer) (device.Recording, error) { return idleProgram{}, nil }
 func (idleProgram) Release()                                          {}
 

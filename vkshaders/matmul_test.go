@@ -110,7 +110,7 @@ func BenchmarkMatMul(b *testing.B) {
 			j, result := tc.build()
 			l := j.start(b, vktest.Open(b, shader.Config{Plain: tc.plain}), result)
 			for b.Loop() {
-				require.NoError(b, l.Run(l.params, l.results))
+				require.NoError(b, l.Run(b.Context(), l.params, l.results))
 			}
 			b.ReportMetric(2*float64(tc.m*tc.k*tc.n)*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
 		})

@@ -99,7 +99,7 @@ func (j *job) start(tb testing.TB, dev backend.Device, results ...*ir.Node) load
 	l.Program, err = dev.Load(p)
 	require.NoError(tb, err)
 	tb.Cleanup(l.Release)
-	require.NoError(tb, l.Run(l.params, l.results))
+	require.NoError(tb, l.Run(tb.Context(), l.params, l.results))
 	return l
 }
 

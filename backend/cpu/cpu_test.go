@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"context"
 	"io"
 	"math"
 	"runtime"
@@ -57,7 +58,7 @@ func capture(t testing.TB, dev backend.Device, c *conformance.Case) captured {
 }
 
 func (c captured) replay(t testing.TB) []device.Arg {
-	if err := c.Replay(nil, c.results); err != nil {
+	if err := c.Replay(context.Background(), nil, c.results); err != nil {
 		t.Fatal(err)
 	}
 	return c.results
@@ -225,13 +226,13 @@ func TestAbsurdSizesAreOutOfMemory(t *testing.T) {
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
 	program, err := dev.Load(&plan.Plan{Arena: []int{math.MaxInt}})
 	require.NoError(t, err)
-	require.ErrorIs(t, program.Run(nil, nil), device.ErrOutOfMemory)
+	require.ErrorIs(t, program.Run(t.Context(), nil, nil), device.ErrOutOfMemory)
 	assert.Zero(t, dev.Stats().Live)
 }
 
 func TestShortArgumentsAreRefused(t *testing.T) {
 	c := conformance.NewCase(1)
 	c.Want(ir.Apply(ir.Neg, c.Normal(4)))
-	err := capture(t, open(t, 1), c).Replay(nil, []device.Arg{{Host: make([]byte, 12)}})
+	err := capture(t, open(t, 1), c).Replay(t.Context(), nil, []device.Arg{{Host: make([]byte, 12)}})
 	require.ErrorContains(t, err, "result 0 has 12 bytes, and the plan needs 16")
 }

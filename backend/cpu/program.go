@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -48,7 +49,9 @@ func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
 	return prog, nil
 }
 
-func (p *program) Run(params, results []device.Arg) error { return p.run(nil, params, results) }
+func (p *program) Run(ctx context.Context, params, results []device.Arg) error {
+	return p.run(ctx, nil, params, results)
+}
 
 func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
 	return &recording{p, slices.Clone(bound)}, nil
@@ -63,13 +66,16 @@ type recording struct {
 	bound   []device.Buffer
 }
 
-func (r *recording) Replay(params, results []device.Arg) error {
-	return r.program.run(r.bound, params, results)
+func (r *recording) Replay(ctx context.Context, params, results []device.Arg) error {
+	return r.program.run(ctx, r.bound, params, results)
 }
 
 func (r *recording) Release() { r.bound = nil }
 
-func (p *program) run(bound []device.Buffer, params, results []device.Arg) error {
+func (p *program) run(ctx context.Context, bound []device.Buffer, params, results []device.Arg) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	d := p.dev
 	d.running.Lock()
 	defer d.running.Unlock()

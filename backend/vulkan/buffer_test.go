@@ -109,7 +109,7 @@ func TestRunningOutOfMemoryLosesNothing(t *testing.T) {
 		assert.ErrorIs(t, err, device.ErrOutOfMemory)
 	}
 	huge := chain(3, limit).load(t, d)
-	assert.ErrorIs(t, huge.Run(host(words(1, 2)), host(words(0, 0))), device.ErrOutOfMemory)
+	assert.ErrorIs(t, huge.Run(t.Context(), host(words(1, 2)), host(words(0, 0))), device.ErrOutOfMemory)
 	_, err := huge.Capture([]device.Buffer{nil})
 	assert.ErrorIs(t, err, device.ErrOutOfMemory)
 	assert.Equal(t, words(4, 8), apply(t, r.Replay))

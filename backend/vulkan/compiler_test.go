@@ -87,7 +87,7 @@ func (inert) WriteAt(data []byte, _ int64) (int, error)         { return len(dat
 func (inert) Read(data []byte) error                            { clear(data); return nil }
 func (inert) CopyFrom(device.Buffer) error                      { return nil }
 func (inert) Free()                                             {}
-func (inert) Run(_, _ []device.Arg) error                       { return nil }
+func (inert) Run(_ context.Context, _, _ []device.Arg) error    { return nil }
 func (inert) Capture([]device.Buffer) (device.Recording, error) { return inert{}, nil }
-func (inert) Replay(_, _ []device.Arg) error                    { return nil }
+func (inert) Replay(_ context.Context, _, _ []device.Arg) error { return nil }
 func (inert) Release()                                          {}

@@ -100,7 +100,7 @@ func TestTheLayerReportsAMissingBarrier(t *testing.T) {
 			vktest.Missing(t, "%v", err)
 		}
 		require.NoError(t, err)
-		err = chain(2, 0).load(t, d).Run(host(words(1, 2)), host(words(0, 0)))
+		err = chain(2, 0).load(t, d).Run(t.Context(), host(words(1, 2)), host(words(0, 0)))
 		if omit {
 			assert.ErrorContains(t, err, "READ-AFTER-WRITE")
 		} else {
@@ -130,7 +130,7 @@ func TestLoadRunsAGeneratedKernel(t *testing.T) {
 		p, err := d.Load(&s.Plan)
 		require.NoError(t, err)
 		out := make([]byte, 12)
-		require.NoError(t, p.Run(host(words(2, 3, 4)), host(out)))
+		require.NoError(t, p.Run(t.Context(), host(words(2, 3, 4)), host(out)))
 		assert.Equal(t, words(4, 9, 16), out)
 	}
 }

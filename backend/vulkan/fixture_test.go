@@ -1,6 +1,7 @@
 package vulkan_test
 
 import (
+	"context"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -216,9 +217,9 @@ func capture(tb testing.TB, p device.Program, bound ...device.Buffer) device.Rec
 }
 
 // apply runs or replays a chain on the words 1 and 2.
-func apply(tb testing.TB, run func(params, results []device.Arg) error) []byte {
+func apply(tb testing.TB, run func(ctx context.Context, params, results []device.Arg) error) []byte {
 	tb.Helper()
 	out := make([]byte, 8)
-	require.NoError(tb, run(host(words(1, 2)), host(out)))
+	require.NoError(tb, run(tb.Context(), host(words(1, 2)), host(out)))
 	return out
 }

@@ -1,6 +1,7 @@
 package vulkan_test
 
 import (
+	"context"
 	"sync"
 	"testing"
 	"time"
@@ -68,7 +69,7 @@ func TestEachDispatchIsTimedAloneAndWithinItsRun(t *testing.T) {
 			p := s.load(t, vktest.Open(t, cfg))
 			replay := capture(t, p, nil).Replay
 
-			for _, run := range []func(_, _ []device.Arg) error{p.Run, replay, replay, p.Run} {
+			for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, replay, replay, p.Run} {
 				clear(seen.events)
 				at := time.Now()
 				assert.Equal(t, words(4, 8), apply(t, run))

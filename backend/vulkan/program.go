@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
@@ -132,7 +133,7 @@ func (p *program) schedule() {
 	p.parts = append(p.parts, all[start:])
 }
 
-func (p *program) Run(params, results []device.Arg) error {
+func (p *program) Run(_ context.Context, params, results []device.Arg) error {
 	d := p.gpu
 	d.mu.Lock()
 	defer d.mu.Unlock()

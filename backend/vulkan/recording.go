@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
@@ -162,7 +163,7 @@ func (r *recording) free(d *gpu) {
 	r.commands, r.recorded = nil, false
 }
 
-func (r *recording) Replay(params, results []device.Arg) error {
+func (r *recording) Replay(_ context.Context, params, results []device.Arg) error {
 	d := r.program.gpu
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -1,6 +1,7 @@
 package vulkan_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -28,7 +29,7 @@ func TestArgumentsMayBeOnTheHostOrTheDevice(t *testing.T) {
 	onEachPath(t, func(t *testing.T, d backend.Device) {
 		vulkan.SetMaxChunk(d, 512) // so that the transfer area has several chunks
 		p := s.load(t, d)
-		for _, run := range []func(_, _ []device.Arg) error{p.Run, capture(t, p, nil, nil).Replay} {
+		for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, capture(t, p, nil, nil).Replay} {
 			for onDevice := range uint32(16) {
 				n := onDevice + 1
 				args := host(words(n, 2*n), words(3, 4), words(0, 0), words(0, 0))
@@ -37,7 +38,7 @@ func TestArgumentsMayBeOnTheHostOrTheDevice(t *testing.T) {
 						args[i] = device.Arg{Buffer: upload(t, d, args[i].Host)}
 					}
 				}
-				require.NoError(t, run(args[:2], args[2:]))
+				require.NoError(t, run(t.Context(), args[:2], args[2:]))
 				for i, want := range [][]byte{words(n, 2*n), words(3, 4), words(20*n+9, 40*n+12), words(4*n, 8*n)} {
 					got := args[i].Host
 					if args[i].Buffer != nil {
@@ -61,14 +62,14 @@ func TestOddAndEmptyArguments(t *testing.T) {
 
 	onEachPath(t, func(t *testing.T, d backend.Device) {
 		p, same := odd.load(t, d), upload(t, d, []byte{1, 2, 3, 4, 5})
-		for _, run := range []func(_, _ []device.Arg) error{p.Run, capture(t, p, nil, nil, nil).Replay, capture(t, p, nil, same, same).Replay} {
+		for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, capture(t, p, nil, nil, nil).Replay, capture(t, p, nil, same, same).Replay} {
 			out := []byte{0, 0, 0, 0, 0, 99}
-			require.NoError(t, run([]device.Arg{{}, {Buffer: same}, {Buffer: same}}, host(nil, out[:5])))
+			require.NoError(t, run(t.Context(), []device.Arg{{}, {Buffer: same}, {Buffer: same}}, host(nil, out[:5])))
 			assert.Equal(t, []byte{3, 6, 9, 12, 15, 99}, out)
 		}
 		p = empty.load(t, d)
-		assert.NoError(t, p.Run(host(words(1)), host(nil)))
-		assert.NoError(t, capture(t, p, nil).Replay(host(words(1)), host(nil)))
+		assert.NoError(t, p.Run(t.Context(), host(words(1)), host(nil)))
+		assert.NoError(t, capture(t, p, nil).Replay(t.Context(), host(words(1)), host(nil)))
 	})
 }
 
@@ -86,7 +87,7 @@ func TestEachCaptureUpdatesItsOwnVariable(t *testing.T) {
 		}
 		for i, r := range recordings {
 			for range 2 {
-				require.NoError(t, r.Replay(host(nil, words(uint32(i))), nil))
+				require.NoError(t, r.Replay(t.Context(), host(nil, words(uint32(i))), nil))
 			}
 			r.Release()
 		}
@@ -127,7 +128,7 @@ func TestRandomPlansMatchStepByStepArithmetic(t *testing.T) {
 			s.axpy(s.result(len(input)), 0, all, all)
 
 			got := make([]byte, len(input))
-			require.NoError(t, s.load(t, d).Run(host(input), host(got)))
+			require.NoError(t, s.load(t, d).Run(t.Context(), host(input), host(got)))
 			require.Equal(t, words(memory...), got)
 		}
 		assert.Less(t, d.Stats().Barriers, d.Stats().Dispatches*3/4)
@@ -162,7 +163,7 @@ func TestABufferMayExceedTheStorageRange(t *testing.T) {
 
 	data := slices.Concat(words(1, 2), make([]byte, 2*limit-8), words(30, 40))
 	out := make([]byte, 8)
-	require.NoError(t, s.load(t, d).Run([]device.Arg{{Buffer: upload(t, d, data)}}, host(out)))
+	require.NoError(t, s.load(t, d).Run(t.Context(), []device.Arg{{Buffer: upload(t, d, data)}}, host(out)))
 	assert.Equal(t, words(31, 42), out)
 }
 
@@ -197,7 +198,7 @@ func TestAReplayIsOneSubmissionAndNoAllocation(t *testing.T) {
 			params, results := host(words(1, 2)), host(words(0, 0))
 			var err error
 			const runs = 10
-			allocations := testing.AllocsPerRun(runs-1, func() { err = r.Replay(params, results) })
+			allocations := testing.AllocsPerRun(runs-1, func() { err = r.Replay(t.Context(), params, results) })
 			require.NoError(t, err)
 			if !race { // under which sync.Pool drops things on purpose
 				assert.Zero(t, allocations)
@@ -232,8 +233,8 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		"another device":                          {{Buffer: upload(t, other, words(1, 2))}},
 		"was freed":                               {{Buffer: freed}},
 	} {
-		assert.ErrorContains(t, p.Run(params, host(words(0, 0))), want)
-		assert.ErrorContains(t, r.Replay(params, host(words(0, 0))), want)
+		assert.ErrorContains(t, p.Run(t.Context(), params, host(words(0, 0))), want)
+		assert.ErrorContains(t, r.Replay(t.Context(), params, host(words(0, 0))), want)
 	}
 	assert.Equal(t, words(3, 6), apply(t, r.Replay))
 
@@ -297,9 +298,9 @@ func useEverything(d backend.Device, steps, offset int) error {
 		return err
 	}
 	defer r.Release()
-	for _, run := range []func(_, _ []device.Arg) error{p.Run, r.Replay} {
+	for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, r.Replay} {
 		out := make([]byte, 8)
-		if err := run([]device.Arg{{Buffer: x}}, host(out)); err != nil {
+		if err := run(context.Background(), []device.Arg{{Buffer: x}}, host(out)); err != nil {
 			return err
 		}
 		if n := uint32(steps + 1); !slices.Equal(out, words(n, 2*n)) {
@@ -321,8 +322,8 @@ func BenchmarkCall(b *testing.B) {
 		}{
 			{"load", func() { s.load(b, d).Release() }},
 			{"capture", func() { capture(b, p, nil).Release() }},
-			{"run", func() { require.NoError(b, p.Run(params, results)) }},
-			{"replay", func() { require.NoError(b, r.Replay(params, results)) }},
+			{"run", func() { require.NoError(b, p.Run(b.Context(), params, results)) }},
+			{"replay", func() { require.NoError(b, r.Replay(b.Context(), params, results)) }},
 		} {
 			b.Run(fmt.Sprintf("%s/%d", phase.name, steps), func(b *testing.B) {
 				b.ReportAllocs()

@@ -173,9 +173,9 @@ func (c *Case) run(t *testing.T, dev backend.Device, p *plan.Plan, captured bool
 		recording, err := program.Capture(bound)
 		require.NoError(t, err)
 		defer recording.Release()
-		require.NoError(t, recording.Replay(params, results))
+		require.NoError(t, recording.Replay(t.Context(), params, results))
 	} else {
-		require.NoError(t, program.Run(params, results))
+		require.NoError(t, program.Run(t.Context(), params, results))
 	}
 
 	var out oracle.Outcome

@@ -150,7 +150,7 @@ func (e *executable) run(ctx context.Context, captured bool, operands []Operand,
 					return err
 				}
 			}
-			return e.submit(captured, operands, blobs[count:], blobs[:count])
+			return e.submit(ctx, captured, operands, blobs[count:], blobs[:count])
 		})
 	}()
 	releaseAll(blobs[count:])
@@ -166,7 +166,7 @@ func (e *executable) run(ctx context.Context, captured bool, operands []Operand,
 }
 
 // submit is run, during the runtime's turn. The inputs are the operands that are not variables.
-func (e *executable) submit(captured bool, operands []Operand, inputs, results []*Blob) error {
+func (e *executable) submit(ctx context.Context, captured bool, operands []Operand, inputs, results []*Blob) error {
 	defer clear(e.params)
 	defer clear(e.results[:len(results)])
 	for i, o := range operands {
@@ -199,8 +199,8 @@ func (e *executable) submit(captured bool, operands []Operand, inputs, results [
 		run, kind = recording.Replay, event.Replay
 	}
 	start := e.rt.Observer.Now()
-	err := e.rt.retrying(func() error { return e.outcome(run(e.params, e.results), operands) })
-	if errors.Is(err, device.ErrOutOfMemory) {
+	err := e.rt.retrying(func() error { return e.outcome(run(ctx, e.params, e.results), operands) })
+	if errors.Is(err, device.ErrOutOfMemory) || cancelled(err) {
 		return err
 	}
 	e.rt.Observer.Since(start, kind, e.name, "")
@@ -221,10 +221,15 @@ func (e *executable) updates(i int, o Operand) bool {
 	return e.plan.Params[i].Written && !o.Var.borrowed
 }
 
+// cancelled reports whether a run stopped for its context, and so before it wrote anything.
+func cancelled(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
 // outcome returns the error of a run, as ErrSpoiled if it may have updated
 // a variable. So a run that is still out of memory can be made again.
 func (e *executable) outcome(err error, operands []Operand) error {
-	if err == nil || errors.Is(err, device.ErrOutOfMemory) && !errors.Is(err, device.ErrInterrupted) {
+	if err == nil || cancelled(err) || errors.Is(err, device.ErrOutOfMemory) && !errors.Is(err, device.ErrInterrupted) {
 		return err
 	}
 	for i, o := range operands {

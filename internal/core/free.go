@@ -82,7 +82,7 @@ func runOnHost(g *ir.Graph, params [][]byte) ([][]byte, error) {
 		return nil, err
 	}
 	defer program.Release()
-	if err := program.Run(in, out); err != nil {
+	if err := program.Run(context.Background(), in, out); err != nil {
 		return nil, err
 	}
 	return results, badIndex(p, out)

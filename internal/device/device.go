@@ -1,7 +1,10 @@
 // Package device has the types in which backend.Device speaks.
 package device
 
-import "errors"
+import (
+	"context"
+	"errors"
+)
 
 // The failures that a caller can tell apart. A backend wraps them.
 var (
@@ -74,7 +77,11 @@ type Arg struct {
 type Program interface {
 	// Run records the plan anew, runs it and waits. It has an Arg for each of
 	// the plan's Params and Results. A written parameter is a Buffer.
-	Run(params, results []Arg) error
+	//
+	// If ctx ends before the plan's FirstWrite begins, Run stops as soon as it
+	// can and returns ctx.Err(), with the parameters as they were and nothing
+	// left running. From that step on, it ignores ctx.
+	Run(ctx context.Context, params, results []Arg) error
 
 	// Capture records the plan once, for replay. It has an entry for each of
 	// the plan's Params: the buffer that it will always be, or nil for one that
@@ -90,7 +97,7 @@ type Recording interface {
 	// Replay is as Program.Run, but ignores the params that were bound. It
 	// allocates nothing, and the host's work does not grow with the number of
 	// steps. If the arena has moved, it first records again.
-	Replay(params, results []Arg) error
+	Replay(ctx context.Context, params, results []Arg) error
 
 	// Release frees the recording.
 	Release()

@@ -119,6 +119,19 @@ type Target struct {
 	Scratch func(k *kernel.Kernel, generic bool) int
 }
 
+// FirstWrite returns the index of the first step that writes a parameter, or
+// len(p.Steps) if none does. A run that stops before it has changed nothing.
+func (p *Plan) FirstWrite() int {
+	for i, s := range p.Steps {
+		for j, at := range s.Operands {
+			if at.Space == Params && p.Params[at.Index].Written && s.Kernel.Operands[j].Write {
+				return i
+			}
+		}
+	}
+	return len(p.Steps)
+}
+
 // ArenaBytes returns the size of all the arena's chunks.
 func (p *Plan) ArenaBytes() int {
 	total := 0
