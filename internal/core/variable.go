@@ -79,6 +79,9 @@ func (v *Variable) Trainable() bool { return v.trainable }
 // ID tells v apart from every other variable.
 func (v *Variable) ID() int { return v.actual().id }
 
+// Writes counts the writes to v since an engine first used it.
+func (v *Variable) Writes() int64 { return v.actual().version.Load() }
+
 func (v *Variable) bytes() int { return v.shape.Len() * v.dtype.Size() }
 
 // actual returns the variable that v is, or stands in for.
