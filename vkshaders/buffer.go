@@ -62,9 +62,11 @@ func (p *program) bindAccesses() {
 	}
 	for i := range p.k.Stores {
 		s := &p.k.Stores[i]
-		note(&s.Access, p.k.Values[s.Value].DType, true)
-		if p.k.Kind == kernel.Scatter {
-			note(&s.Access, p.k.Values[s.Value].DType, false)
+		dt := p.k.Values[s.Value].DType
+		note(&s.Access, dt, true)
+		// An element that shares its word is stored by atomics, which read the word.
+		if p.k.Kind == kernel.Scatter || dt.Size() < 4 {
+			note(&s.Access, dt, false)
 		}
 	}
 	p.bind()

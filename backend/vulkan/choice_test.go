@@ -49,6 +49,10 @@ func TestMemoryIsChosenToSuitTheCard(t *testing.T) {
 			},
 			forbidden: 1<<1 | 1<<4 | 1<<6, discrete: true, local: []int{3, 0}, mapped: true, staging: 5,
 		},
+		"Radeon in an Intel Mac, whose visible memory is a copy": {
+			types:    []vk.MemoryType{of(vram, 8*gib), of(cached, 16*gib), of(vram|hostVisible|hostCached, 8*gib)},
+			discrete: true, local: []int{0}, staging: 1,
+		},
 		"AMD APU, which spills from its own heap": {
 			types: []vk.MemoryType{of(vram, 2*gib), of(combined, 14*gib), of(vram|combined, 256*mib), of(cached, 14*gib)},
 			local: []int{0, 3, 1, 2}, staging: 3,
@@ -108,12 +112,21 @@ func TestCopiesGetAQueueOfTheirOwnIfThereIsOne(t *testing.T) {
 	}
 }
 
-func TestSubgroupsAreNotTrustedOnMoltenVKWithAMD(t *testing.T) {
-	const apple = 0x106b
-	assert.True(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendorAMD}).Subgroups)
-	assert.True(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: apple, Portability: true}).Subgroups)
-	assert.False(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendorAMD, Portability: true}).Subgroups)
+func TestUnderPortabilityOnlyApplesSubgroupsAreTrusted(t *testing.T) {
+	const amd, apple, intel, nvidia = 0x1002, 0x106b, 0x8086, 0x10de
+	for _, vendor := range []uint32{amd, apple, intel, nvidia} {
+		assert.True(t, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendor}).Subgroups)
+		assert.Equal(t, vendor == apple, traitsOf(&vk.Physical{SubgroupArithmetic: true, VendorID: vendor, Portability: true}).Subgroups)
+	}
 	assert.False(t, traitsOf(&vk.Physical{VendorID: apple}).Subgroups)
+}
+
+func TestMoltenVKIsBelievedToPreserveSpecialValuesFromVersion1Point4(t *testing.T) {
+	for version, want := range map[uint32]bool{10211: false, 10300: false, 10400: true, 20000: true} {
+		p := vk.Physical{PreserveSpecials: true, DriverID: vk.DriverIDMoltenVK, DriverVersion: version}
+		assert.Equal(t, want, traitsOf(&p).PreserveSpecials, version)
+	}
+	assert.True(t, traitsOf(&vk.Physical{PreserveSpecials: true, DriverID: vk.DriverIDMesaLLVMpipe, DriverVersion: 1}).PreserveSpecials)
 }
 
 func TestMoltenVKIsTimedByTheHostAndKeepsASlotForTheUniform(t *testing.T) {

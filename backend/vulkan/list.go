@@ -91,7 +91,11 @@ func kindOf(p *vk.Physical) device.Kind {
 	return device.Virtual
 }
 
-const vendorAMD = 0x1002
+const vendorApple = 0x106b
+
+// strictMoltenVK is the DriverVersion of MoltenVK 1.4.0. Earlier ones say that
+// they preserve NaN and infinity, and compile with fast math all the same.
+const strictMoltenVK = 1_04_00
 
 func traitsOf(p *vk.Physical) shader.Traits {
 	buffers := p.MaxStorageBuffers
@@ -109,10 +113,10 @@ func traitsOf(p *vk.Physical) shader.Traits {
 		MaxInvocations:    p.MaxInvocations,
 		MaxSharedBytes:    p.MaxSharedBytes,
 		MaxGroups:         p.MaxGroups,
-		// MoltenVK offers subgroup arithmetic on AMD cards, and gets it wrong.
-		Subgroups:        p.SubgroupArithmetic && (!p.Portability || p.VendorID != vendorAMD),
+		// MoltenVK offers subgroup arithmetic on AMD's and Intel's GPUs, and gets it wrong.
+		Subgroups:        p.SubgroupArithmetic && (!p.Portability || p.VendorID == vendorApple),
 		SubgroupSize:     p.SubgroupSize,
-		PreserveSpecials: p.PreserveSpecials,
+		PreserveSpecials: p.PreserveSpecials && (p.DriverID != vk.DriverIDMoltenVK || p.DriverVersion >= strictMoltenVK),
 		MinSubgroup:      p.MinSubgroup,
 		MaxSubgroup:      p.MaxSubgroup,
 		Matrices:         matricesOf(p),

@@ -44,6 +44,11 @@ func chooseMemory(types []vk.MemoryType, allowed uint32, discrete bool) (local, 
 		if discrete && !inVRAM {
 			return 0
 		}
+		// On a card, memory that is visible but not coherent is Metal's managed kind:
+		// two copies, of which MoltenVK refreshes the host's at each barrier to the host.
+		if discrete && t.Flags&(hostVisible|hostCoherent) == hostVisible {
+			return 0
+		}
 		return 1 + weigh(inVRAM, 8) + weigh(t.Flags&hostVisible != 0, 4) +
 			weigh(t.Flags&hostCoherent != 0, 2) + weigh(t.Flags&hostCached != 0, 1)
 	})

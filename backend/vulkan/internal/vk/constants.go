@@ -19,6 +19,7 @@ const (
 	DriverIDIntelOpenSourceMesa     = 6
 	DriverIDQualcommProprietary     = 8
 	DriverIDMesaLLVMpipe            = 13
+	DriverIDMoltenVK                = 14
 )
 
 // What a queue family can do.

@@ -39,29 +39,22 @@ func (d *Device) WriteSets(pool *SetPool, layouts []*Layout, ranges []Range) ([]
 		return nil, err
 	}
 
+	// A write may run on through several bindings, but MoltenVK has got that wrong.
 	buffers := make([]descriptorBufferInfo, len(ranges))
-	for i, r := range ranges {
-		buffers[i] = descriptorBufferInfo{r.Buffer.handle, uint64(r.Offset), uint64(r.Bytes)}
-	}
-	writes := make([]writeDescriptorSet, 0, len(sets)+total.Uniform)
-	// One write runs on through consecutive bindings of one type.
-	write := func(set Set, first, count int, kind uint32) {
-		if count == 0 {
-			return
-		}
-		writes = append(writes, writeDescriptorSet{
-			SType:           structureTypeWriteDescriptorSet,
-			DstSet:          uintptr(set),
-			DstBinding:      uint32(first),
-			DescriptorCount: uint32(count),
-			DescriptorType:  kind,
-			PBufferInfo:     &buffers[0],
-		})
-		buffers = buffers[count:]
-	}
+	writes := make([]writeDescriptorSet, 0, len(ranges))
 	for i, l := range layouts {
-		write(sets[i], 0, l.shape.Storage, descriptorTypeStorageBuffer)
-		write(sets[i], l.shape.Storage, l.shape.Uniform, descriptorTypeUniformBuffer)
+		for binding := range l.shape.Storage + l.shape.Uniform {
+			n := len(writes)
+			buffers[n] = descriptorBufferInfo{ranges[n].Buffer.handle, uint64(ranges[n].Offset), uint64(ranges[n].Bytes)}
+			writes = append(writes, writeDescriptorSet{
+				SType:           structureTypeWriteDescriptorSet,
+				DstSet:          uintptr(sets[i]),
+				DstBinding:      uint32(binding),
+				DescriptorCount: 1,
+				DescriptorType:  l.shape.descriptorType(binding),
+				PBufferInfo:     &buffers[n],
+			})
+		}
 	}
 	d.updateSets.call(d.handle, uintptr(len(writes)), uintptr(unsafe.Pointer(unsafe.SliceData(writes))), 0, 0)
 	return sets, nil

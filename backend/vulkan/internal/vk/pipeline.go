@@ -7,6 +7,13 @@ type Shape struct {
 	Storage, Uniform int
 }
 
+func (s Shape) descriptorType(binding int) uint32 {
+	if binding < s.Storage {
+		return descriptorTypeStorageBuffer
+	}
+	return descriptorTypeUniformBuffer
+}
+
 // Layout is the descriptor set layout and the pipeline layout of one shape.
 type Layout struct {
 	shape         Shape
@@ -17,10 +24,7 @@ type Layout struct {
 func (d *Device) NewLayout(shape Shape) (*Layout, error) {
 	bindings := make([]descriptorSetLayoutBinding, shape.Storage+shape.Uniform)
 	for i := range bindings {
-		bindings[i] = descriptorSetLayoutBinding{uint32(i), descriptorTypeStorageBuffer, 1, shaderStageComputeBit, nil}
-		if i >= shape.Storage {
-			bindings[i].DescriptorType = descriptorTypeUniformBuffer
-		}
+		bindings[i] = descriptorSetLayoutBinding{uint32(i), shape.descriptorType(i), 1, shaderStageComputeBit, nil}
 	}
 	l := &Layout{shape: shape}
 	var err error
