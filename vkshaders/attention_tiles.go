@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
 // This file has the passes of attention for a GPU, after Dao, "FlashAttention-2:
@@ -130,10 +131,9 @@ func greater(x, y value) value { return x.Less(y).Select(y, x) }
 // quickExp returns eˣ, where x is not much above 0, by the hardware's instruction.
 // Its relative error grows with −x, where the weight matters ever less.
 func quickExp(x value) value {
-	const infinity, least = 0x7f800000, -87 // of the arguments whose results are normal
-	isNaN := x.Bits().And(1<<31 - 1).Greater(infinity)
+	const least = -87 // of the arguments whose results are normal
 	underflows := x.Bits().Greater(math.Float32bits(least))
-	return isNaN.Select(x, underflows.Select(0.0, x.Mul(math.Log2E).Exp2()))
+	return arith.IsNaN(x).Select(x, underflows.Select(0.0, x.Mul(math.Log2E).Exp2()))
 }
 
 func scaleBy(vector []value, factor value) {

@@ -73,12 +73,15 @@ func (pt point) with(role kernel.Role, at place) point {
 
 // divMod returns n/d and n%d.
 func (e *emitter) divMod(n value, d divisor) (quotient, remainder value) {
-	quotient = n
-	if d.magic != (num{}) {
+	switch {
+	case d.magic == (num{}):
+		quotient = n.Shr(e.num(d.shift))
+	case e.Metal: // which has no quick way to the high word of a product
+		quotient = n.Div(e.num(d.value))
+	default:
 		high, _ := n.MulWide(e.num(d.magic))
-		quotient = high.Add(n)
+		quotient = high.Add(n).Shr(e.num(d.shift))
 	}
-	quotient = quotient.Shr(e.num(d.shift))
 	return quotient, n.Sub(quotient.Mul(e.num(d.value)))
 }
 

@@ -29,7 +29,7 @@ func (e *emitter) num(n num) value {
 	return e.parameter(e.firstParam + n.slot - 1)
 }
 
-func (e *emitter) apply(op ir.Op, args ...value) value { return arith.Apply(op, e.preserve, args...) }
+func (e *emitter) apply(op ir.Op, args ...value) value { return arith.Apply(op, args...) }
 
 // frame evaluates a kernel's values at one point, each when it is first asked
 // for. The template sets those that only it can compute, such as a reduction.
@@ -67,7 +67,11 @@ func (f *frame) compute(v *kernel.Value, n *node) value {
 		if v.DType == ir.Int64 {
 			return spirv.Vector(f.num(n.words[0]), f.num(n.words[1]))
 		}
-		return arith.FromBits(v.DType, f.num(n.words[0]))
+		bits := f.num(n.words[0])
+		if v.DType.IsFloat() && !f.PreservesSpecials {
+			bits = bits.Opaque() // or the driver might take NaN·0 for 0
+		}
+		return arith.FromBits(v.DType, bits)
 	case ir.Load:
 		return f.load(&n.access)
 	case ir.Index:

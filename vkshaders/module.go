@@ -9,9 +9,8 @@ import (
 // which each workgroup runs one.
 type module struct {
 	*spirv.Builder
-	workgroup      int  // its size
-	uniform, words int  // the binding that has the parameters, and their number
-	preserve       bool // special values need no extra care in comparisons
+	workgroup      int // its size
+	uniform, words int // the binding that has the parameters, and their number
 
 	// shared has the arrays of shared memory, which its programs all use in turn.
 	shared map[arrayShape][]spirv.Array
@@ -22,15 +21,19 @@ type arrayShape struct {
 	len  int
 }
 
+// moltenVK is the VkDriverId of the driver that runs on Metal.
+const moltenVK = 14
+
 func newModule(t *shader.Traits, size, bindings, params int) *module {
-	m := &module{
-		Builder: spirv.New(size), workgroup: size, uniform: bindings, words: params,
-		preserve: t.PreserveSpecials, shared: map[arrayShape][]spirv.Array{},
+	driver := spirv.Driver{
+		PreservesSpecials: t.PreserveSpecials,
+		RoundsExactly:     t.Software, // it uses the CPU's own instructions
+		Metal:             t.DriverID == moltenVK,
 	}
-	if m.preserve {
-		m.PreserveSpecials()
+	return &module{
+		Builder: spirv.New(size, driver), workgroup: size, uniform: bindings, words: params,
+		shared: map[arrayShape][]spirv.Array{},
 	}
-	return m
 }
 
 func (m *module) parameter(i int) value { return m.Param(m.uniform, m.words, i) }
@@ -53,6 +56,7 @@ func (m *module) emit(s *source, group value, rebound []int, firstParam int) *em
 		program: s.program, module: m, exchange: map[spirv.Type]spirv.Array{},
 		seat: seat{ownGroup: group, rebound: rebound, firstParam: firstParam, arrays: map[arrayShape]int{}},
 	}
+	m.SetOpaqueZero(func() value { return e.num(s.zero) })
 	s.body(e)
 	return e
 }

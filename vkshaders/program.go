@@ -180,6 +180,7 @@ func (p *program) work() int64 {
 type source struct {
 	*program
 	size, groups int // of its workgroups
+	zero         num // a parameter, from which opaque values are made
 	body         func(e *emitter)
 }
 
@@ -188,7 +189,7 @@ type source struct {
 func (p *program) dispatch(size, groups int, work int64, body func(e *emitter)) {
 	p.fixed(size, p.subgroup)
 	p.flag(p.l.PreserveSpecials)
-	s := &source{p, size, groups, body}
+	s := &source{p, size, groups, p.param(0), body}
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
 		Key:      string(p.key),
 		Code:     func() []uint32 { return s.alone().Module() },

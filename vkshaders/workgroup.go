@@ -43,7 +43,7 @@ func acrossSubgroup(op ir.Op, x value) value {
 	// Flipping this way reverses the order, and leaves NaN greatest.
 	flip := value.Not
 	if x.Type() == spirv.Float {
-		flip = func(x value) value { return arith.Apply(ir.Neg, true, x) }
+		flip = func(x value) value { return arith.Apply(ir.Neg, x) }
 	}
 	return flip(acrossSubgroup(ir.Max, flip(x)))
 }

@@ -10,7 +10,6 @@ package arith
 
 import (
 	"encoding/binary"
-	"math"
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
@@ -70,9 +69,8 @@ func ToBits(x spirv.Value) spirv.Value {
 }
 
 // Apply returns an elementwise op other than Cast. The types of the arguments
-// tell which arithmetic is meant. Unless the driver preserves special values, it
-// may assume that no NaN is compared, so comparisons then look at the bits too.
-func Apply(op ir.Op, preserved bool, args ...spirv.Value) spirv.Value {
+// tell which arithmetic is meant.
+func Apply(op ir.Op, args ...spirv.Value) spirv.Value {
 	x := args[0]
 	switch op {
 	case ir.Where:
@@ -85,12 +83,7 @@ func Apply(op ir.Op, preserved bool, args ...spirv.Value) spirv.Value {
 	if len(args) == 1 {
 		return unary[x.Type()][op](x)
 	}
-	y := args[1]
-	result := binaries[x.Type()][op](x, y)
-	if op.Compares() && x.Type() == spirv.Float && !preserved {
-		return result.And(isNaN(x).Or(isNaN(y)).Not())
-	}
-	return result
+	return binaries[x.Type()][op](x, args[1])
 }
 
 var unary = [...]map[ir.Op]func(x value) value{
@@ -119,9 +112,10 @@ var binaries = [...]map[ir.Op]func(x, y value) value{
 		ir.Less: less64, ir.LessEqual: lessEqual64, ir.Equal: equal64,
 	},
 	spirv.Float: {
-		ir.Add: on(value.Add), ir.Sub: on(value.Sub), ir.Mul: on(value.Mul), ir.Div: on(value.Div),
+		ir.Add: on(value.Add), ir.Sub: on(value.Sub), ir.Mul: on(value.Mul), ir.Div: divide,
 		ir.Pow: pow, ir.Atan2: atan2, ir.Max: maxFloat, ir.Min: minFloat,
-		ir.Less: on(value.Less), ir.LessEqual: on(value.LessEqual), ir.Equal: on(value.Equal),
+		ir.Less: comparison(on(value.Less), on(value.SignedLess)), ir.LessEqual: comparison(on(value.LessEqual), lessEqual32),
+		ir.Equal: comparison(on(value.Equal), on(value.Equal)),
 	},
 }
 
@@ -146,7 +140,7 @@ func Rank(x spirv.Value) spirv.Value {
 	case spirv.Uint2:
 		return spirv.Vector(x.At(0), x.At(1).Xor(signBit))
 	}
-	return isNaN(x).Select(allBits, x.Bits().Xor(x.Bits().SignedShr(31).Or(signBit)))
+	return IsNaN(x).Select(allBits, x.Bits().Xor(x.Bits().SignedShr(31).Or(signBit)))
 }
 
 // Unrank is the inverse of Rank, for the 32-bit type t.
@@ -172,43 +166,6 @@ func Below(x, y spirv.Value) spirv.Value {
 	}
 	return x.At(1).Equal(y.At(1)).Select(x.At(0).Less(y.At(0)), x.At(1).Less(y.At(1)))
 }
-
-const (
-	signBit uint32 = 1 << 31
-	allBits uint32 = 1<<32 - 1
-	infBits uint32 = 0xff << 23
-)
-
-var inf, nan = math.Inf(1), math.NaN()
-
-// The tests for special values look at bits, which no driver optimises away.
-
-func magnitude(x value) value { return x.Bits().And(^signBit) }
-func isNaN(x value) value     { return magnitude(x).Greater(infBits) }
-func isInf(x value) value     { return magnitude(x).Equal(infBits) }
-func isZero(x value) value    { return magnitude(x).Equal(0) }
-func hasSign(x value) value   { return x.Bits().SignedLess(0) }
-
-// exceeds returns |x| > limit, which is also true of NaN.
-func exceeds(x value, limit float32) value { return magnitude(x).Greater(math.Float32bits(limit)) }
-
-// clamp returns x with its magnitude at most limit. NaN becomes ±limit.
-func clamp(x value, limit float32) value {
-	return withSign(magnitude(x).Min(math.Float32bits(limit)).AsFloat(), x)
-}
-
-// withSign gives x, whose sign bit is clear, the sign of y.
-func withSign(x, y value) value { return x.Bits().Or(y.Bits().And(signBit)).AsFloat() }
-
-// unlessNaN returns result, or x if that is NaN.
-func unlessNaN(x, result value) value { return isNaN(x).Select(x, result) }
-
-func neg(x value) value  { return x.Bits().Xor(signBit).AsFloat() }
-func abs(x value) value  { return magnitude(x).AsFloat() }
-func sqrt(x value) value { return x.Bits().Greater(signBit).Select(nan, x.Sqrt()) }
-
-func maxFloat(x, y value) value { return unlessNaN(x, unlessNaN(y, x.Less(y).Select(y, x))) }
-func minFloat(x, y value) value { return unlessNaN(x, unlessNaN(y, y.Less(x).Select(y, x))) }
 
 // polynomial returns c[0] + c[1]·x + c[2]·x² + ...
 func polynomial(x value, c ...float64) value {

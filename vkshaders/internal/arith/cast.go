@@ -59,12 +59,12 @@ func shorten(x value, bits int) value {
 
 func fromFloat(x value, to ir.DType) value {
 	b := x.Builder()
-	number := isNaN(x).Select(0, x)
+	number := IsNaN(x).Select(0, x)
 	switch to {
 	case ir.Float16:
 		return toFloat16(x)
 	case ir.BFloat16:
-		return isNaN(x).Select(x.Bits().Shr(16).Or(0x40), roundOff(x.Bits(), 16))
+		return IsNaN(x).Select(x.Bits().Shr(16).Or(0x40), roundOff(x.Bits(), 16))
 	case ir.Int32:
 		bound := hasSign(x).Select(signBit, ^signBit)
 		return exceeds(number, 0x1.fffffep30).Select(bound, number.ToSigned())
@@ -103,6 +103,6 @@ func fromFloat16(h value) value {
 func toFloat16(x value) value {
 	normal := roundOff(magnitude(x).Sub(halfBias), 13).Min(0x7c00)
 	subnormal := abs(x).Mul(0x1p24).RoundEven().ToUnsigned()
-	size := isNaN(x).Select(0x7e00, exceeds(x, 0x1p-14).Select(normal, subnormal))
+	size := IsNaN(x).Select(0x7e00, exceeds(x, 0x1p-14).Select(normal, subnormal))
 	return size.Or(x.Bits().Shr(16).And(0x8000))
 }

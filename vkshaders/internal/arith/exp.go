@@ -29,14 +29,17 @@ func expParts(x value, tail ...value) (n, q value) {
 	return k.ToSigned(), r.Mul(r).MulAdd(series, r)
 }
 
-// twoTo returns 2ⁿ, for n from −126 to 127.
+// twoTo returns 2ⁿ, for n from −126 to 127, and 0 for −127.
 func twoTo(n value) value { return n.Add(127).Shl(23).AsFloat() }
 
-// expJoin returns 2ⁿ·(1 + q). It scales twice, since 2ⁿ may not be a float.
-func expJoin(n, q value) value {
+// scaled returns 2ⁿ·x, for |n| up to 253. It takes two steps, since 2ⁿ may not be a float.
+func scaled(x, n value) value {
 	half := n.SignedShr(1)
-	return q.Add(1).Mul(twoTo(half)).Mul(twoTo(n.Sub(half)))
+	return x.Mul(twoTo(half)).Mul(twoTo(n.Sub(half)))
 }
+
+// expJoin returns 2ⁿ·(1 + q).
+func expJoin(n, q value) value { return scaled(q.Add(1), n) }
 
 func exp(x value) value { return unlessNaN(x, expJoin(expParts(clamp(x, expLimit)))) }
 
@@ -54,13 +57,16 @@ func expm1(x value) value {
 
 func tanh(x value) value {
 	e := expm1Join(expParts(clamp(abs(x), 10).Mul(2)))
-	return unlessNaN(x, withSign(exceeds(x, 9).Select(1, e.Div(e.Add(2))), x))
+	return unlessNaN(x, withSign(exceeds(x, 9).Select(1, atMostOne(e.Div(e.Add(2)))), x))
 }
 
 func sigmoid(x value) value {
 	e := expJoin(expParts(neg(clamp(abs(x), expLimit))))
-	return unlessNaN(x, hasSign(x).Select(e, 1).Div(e.Add(1)))
+	return unlessNaN(x, atMostOne(hasSign(x).Select(e, 1).Div(e.Add(1))))
 }
+
+// atMostOne keeps an approximate quotient, which is not negative, from passing 1.
+func atMostOne(x value) value { return x.Bits().Min(oneBits).AsFloat() }
 
 // erf uses two Chebyshev interpolants: of erf(a)/a in a² up to a = 1, and of
 // log erfc(a) in a − 1 from there to 4, where erf rounds to 1.
@@ -142,7 +148,7 @@ func pow(x, y value) value {
 	whole := bounded.Floor().Equal(bounded)
 	odd := whole.And(clamp(y, 1<<24).ToSigned().And(1).Equal(1))
 	result := odd.Select(withSign(size, x), size)
-	undefined := hasSign(x).And(whole.Or(extreme).Not()).Or(isNaN(x)).Or(isNaN(y))
+	undefined := hasSign(x).And(whole.Or(extreme).Not()).Or(IsNaN(x)).Or(IsNaN(y))
 	result = undefined.Select(nan, result)
 
 	is := func(v value, c float32) value { return v.Bits().Equal(math.Float32bits(c)) }

@@ -28,6 +28,9 @@ func (x Value) binary(ops opcodes, result Type, operand Operand) Value {
 		panic("spirv: the operation is not defined for this type")
 	}
 	y := b.as(x.typ, operand)
+	if b.Metal && (op == opFAdd || op == opFSub || op == opFMul) {
+		return asFma(op, x, y)
+	}
 	if rule, ok := integerRules[op]; ok {
 		if rule.commutes && x.known {
 			x, y = y, x
@@ -61,8 +64,14 @@ func (x Value) Sub(y Operand) Value { return x.binary(opcodes{Uint: opISub, Floa
 // Mul returns x · y.
 func (x Value) Mul(y Operand) Value { return x.binary(opcodes{Uint: opIMul, Float: opFMul}, x.typ, y) }
 
-// Div returns x / y. Integers are unsigned, and y must not be 0.
-func (x Value) Div(y Operand) Value { return x.binary(opcodes{Uint: opUDiv, Float: opFDiv}, x.typ, y) }
+// Div returns x / y. Integers are unsigned, and y must not be 0. A float is within
+// 2.5 units in the last place, if |y| is from 2⁻¹²⁶ to 2¹²⁶.
+func (x Value) Div(y Operand) Value {
+	if x.typ == Float && !x.b.RoundsExactly {
+		y = x.b.as(Float, y).Opaque()
+	}
+	return x.binary(opcodes{Uint: opUDiv, Float: opFDiv}, x.typ, y)
+}
 
 // MulAdd returns x·y + z. Whether a float product is rounded first is up to
 // the device, which must do the same everywhere.
@@ -76,6 +85,9 @@ func (x Value) MulAdd(y, z Operand) Value {
 // MulWide returns the high and low words of the unsigned product x · y.
 func (x Value) MulWide(y Operand) (high, low Value) {
 	b, factor := x.b, x.b.as(Uint, y)
+	if b.Metal {
+		return highProduct(x, factor), x.Mul(factor)
+	}
 	pair := b.reuse(identify(opUMulExtended, x.id, factor.id), func() Value {
 		typ := b.declare(opTypeStruct, b.typeID(Uint), b.typeID(Uint))
 		return Value{id: b.result(&b.body, opUMulExtended, typ, x.id, factor.id)}
@@ -161,8 +173,13 @@ func (x Value) Floor() Value { return x.extended(glslFloor, Float) }
 // RoundEven rounds a float to the nearest integer, ties to even.
 func (x Value) RoundEven() Value { return x.extended(glslRoundEven, Float) }
 
-// Sqrt returns the square root, which is undefined below 0.
-func (x Value) Sqrt() Value { return x.extended(glslSqrt, Float) }
+// Sqrt returns the square root, to a few units in the last place. It is undefined below 0.
+func (x Value) Sqrt() Value {
+	if !x.b.RoundsExactly {
+		x = x.Opaque()
+	}
+	return x.extended(glslSqrt, Float)
+}
 
 // ToFloat converts an unsigned integer.
 func (x Value) ToFloat() Value { return x.b.pure(opConvertUToF, Float, x.b.as(Uint, x).id) }

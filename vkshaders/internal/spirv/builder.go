@@ -14,13 +14,31 @@ import (
 	"slices"
 )
 
+// Driver is what the code for float arithmetic depends on.
+type Driver struct {
+	// PreservesSpecials says that the driver can be forbidden to assume that floats
+	// are finite, or to ignore the sign of zero. Otherwise it is shown no constant
+	// that is infinite or NaN.
+	PreservesSpecials bool
+
+	// RoundsExactly says that its division and square root are correctly rounded.
+	// Otherwise their operands are opaque, since a compiler folds a constant with
+	// other bits than the hardware gives.
+	RoundsExactly bool
+
+	// Metal says that it translates shaders to Metal, where some instructions are slow.
+	Metal bool
+}
+
 // Builder accumulates one module.
 type Builder struct {
+	Driver
+	opaqueZero func() Value
+
 	next      uint32 // the first unused id
 	main      uint32
 	glsl      uint32
 	localSize int
-	preserve  bool
 	subgroups bool
 	inputs    []uint32
 
@@ -35,7 +53,7 @@ type Builder struct {
 	body        section
 
 	declared map[instruction]uint32 // types, constants and built-in variables
-	early    map[instruction]Value  // what the prologue has loaded
+	early    map[instruction]Value  // what the prologue has computed
 	computed map[instruction]Value  // what dominates the current block
 	history  []instruction          // the keys of computed, oldest first
 	parts    map[uint32][]Value     // the components of each vector built here
@@ -59,8 +77,9 @@ func (s *section) add(op uint32, operands ...uint32) {
 }
 
 // New starts a shader whose workgroups have localSize invocations.
-func New(localSize int) *Builder {
+func New(localSize int, d Driver) *Builder {
 	b := &Builder{
+		Driver:    d,
 		next:      1,
 		localSize: localSize,
 		declared:  map[instruction]uint32{},
@@ -72,10 +91,6 @@ func New(localSize int) *Builder {
 	b.block = b.entry
 	return b
 }
-
-// PreserveSpecials forbids the driver to assume that floats are finite, or to
-// ignore the sign of zero.
-func (b *Builder) PreserveSpecials() { b.preserve = true }
 
 // Uses reports whether the shader so far has subgroup operations, and whether
 // it needs the Vulkan memory model.
@@ -99,7 +114,7 @@ func (b *Builder) Module() []uint32 {
 	for _, c := range b.capabilities {
 		m.add(opCapability, c)
 	}
-	if b.preserve {
+	if b.PreservesSpecials {
 		m.add(opCapability, capabilitySignedZeroInfNanPreserve)
 		m.add(opExtension, text("SPV_KHR_float_controls")...)
 	}
@@ -114,7 +129,7 @@ func (b *Builder) Module() []uint32 {
 	}
 	m.add(opEntryPoint, slices.Concat([]uint32{executionModelGLCompute, b.main}, text("main"), b.inputs)...)
 	m.add(opExecutionMode, b.main, executionModeLocalSize, uint32(b.localSize), 1, 1)
-	if b.preserve {
+	if b.PreservesSpecials {
 		m.add(opExecutionMode, b.main, executionModeSignedZeroInfNanPreserve, 32)
 	}
 	m = slices.Concat(m, b.decorations, b.globals)

@@ -74,6 +74,10 @@ func (b *Builder) typeID(t Type) uint32 {
 }
 
 func (b *Builder) constant(t Type, bits uint32) Value {
+	const exponent = 0xff << 23
+	if t == Float && bits&exponent == exponent && !b.PreservesSpecials {
+		return b.opaqueConstant(t, bits)
+	}
 	id := b.once(identify(opConstant, uint32(t), bits), func() uint32 {
 		switch {
 		case t != Bool:
