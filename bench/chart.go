@@ -34,7 +34,7 @@ func (c *chartCommand) Run() error {
 			return err
 		}
 		for _, r := range results {
-			group := r.Name
+			group := r.As.label(r.Name)
 			if r.Software {
 				group += ": not a GPU"
 			}

@@ -17,10 +17,11 @@ type checkCommand struct {
 
 // A verdict is how a family's results on a device compare with the CPU backend's.
 type verdict struct {
-	Family     string  `json:"family"`
-	Difference float64 `json:"difference"`
-	Tolerance  float64 `json:"tolerance"`
-	Error      string  `json:"error,omitempty"`
+	Family     string    `json:"family"`
+	As         imitation `json:"as,omitempty"`
+	Difference float64   `json:"difference"`
+	Tolerance  float64   `json:"tolerance"`
+	Error      string    `json:"error,omitempty"`
 }
 
 func (k *checkCommand) Run(ctx context.Context, c console) (err error) {
@@ -29,6 +30,9 @@ func (k *checkCommand) Run(ctx context.Context, c console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, device.Close()) }()
+	if err := k.As.check(device.Device()); err != nil {
+		return err
+	}
 	cpu, err := k.open("cpu")
 	if err != nil {
 		return err
@@ -40,7 +44,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) (err error) {
 	for _, f := range families {
 		fmt.Fprintf(c.progress, "checking %s\n", f.name)
 		v := f.check(ctx, device, cpu)
-		if ctx.Err() != nil {
+		if v.As = k.As; ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if verdicts = append(verdicts, v); v.Error != "" {
@@ -51,7 +55,7 @@ func (k *checkCommand) Run(ctx context.Context, c console) (err error) {
 		}
 	}
 	if !k.JSON {
-		fmt.Fprintln(c.out, describe(device.Device()))
+		fmt.Fprintln(c.out, k.As.label(describe(device.Device())))
 		failures = append(failures, write(c.out, false, verdicts, writeVerdicts))
 	}
 	return errors.Join(failures...)

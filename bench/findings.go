@@ -37,7 +37,7 @@ func (f *findings) wrong() bool {
 
 func (f *findings) markdown() string {
 	var d markdown
-	d.heading(1, "Reprise on "+f.device.Name)
+	d.heading(1, "Reprise on "+f.flags.As.label(f.device.Name))
 	if f.cutShort {
 		d.paragraph("THIS REPORT WAS CUT SHORT by an interrupt. It has only what had finished.")
 	}
@@ -47,6 +47,9 @@ func (f *findings) markdown() string {
 		d.paragraph(softwareWarning)
 	case !isGPU(f.device):
 		d.paragraph(strings.TrimSpace("This is the CPU backend. No GPU was used. " + anonymous(f.device.Fallback)))
+	}
+	if f.flags.As != "" {
+		d.paragraph(f.flags.As.warning())
 	}
 
 	d.heading(2, "Correctness")

@@ -5,6 +5,7 @@
 //	go run ./bench gpt --mode eager,captured --device cpu,vulkan
 //	go run ./bench gemm/square mlp --pytorch python
 //	go run ./bench decode/stored --profile
+//	go run ./bench gpt --device vulkan --as rdna3   # another GPU's kernels, on this device
 //
 // Whatever runs one workload is first checked to give the same result, and is
 // then timed in turn, round after round, so that a busy machine slows all alike.
@@ -30,6 +31,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/gpus"
 )
 
 type commandLine struct {
@@ -48,7 +50,10 @@ type console struct{ out, progress io.Writer }
 type engineFlags struct {
 	Threads int            `default:"${threads}" help:"Threads of the CPU backend, and of the peers."`
 	Tune    *time.Duration `placeholder:"DURATION" help:"How long each engine may spend tuning its kernels. The default is 0s, but 10s in a report on a GPU."`
+	As      imitation      `placeholder:"GPU" help:"Run the kernels that another GPU would get (${gpus}), as far as this driver can. The times are still this device's."`
 }
+
+func (f engineFlags) imitation() imitation { return f.As }
 
 func (f engineFlags) tune() time.Duration { return *cmp.Or(f.Tune, new(time.Duration)) }
 
@@ -78,7 +83,7 @@ type deviceFlags struct {
 
 // args passes the flags on to a child process.
 func (f deviceFlags) args() []string {
-	return []string{"--device=" + f.Device, "--threads=" + strconv.Itoa(f.Threads), "--tune=" + f.tune().String()}
+	return []string{"--device=" + f.Device, "--threads=" + strconv.Itoa(f.Threads), "--tune=" + f.tune().String(), "--as=" + string(f.As)}
 }
 
 func execute(ctx context.Context, args []string, c console) error {
@@ -86,11 +91,19 @@ func execute(ctx context.Context, args []string, c console) error {
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c), kong.Vars{
 			"workloads": strings.Join(workloadNames(), ", "),
 			"peers":     strings.Join(peerNames(), ", "),
+			"gpus":      strings.Join(gpus.Names(), ", "),
 			"threads":   strconv.Itoa(runtime.GOMAXPROCS(0)),
 		})
 	command, err := parser.Parse(args)
 	if err != nil {
 		return err
+	}
+	if flags, ok := command.Selected().Target.Interface().(interface{ imitation() imitation }); ok {
+		end, err := flags.imitation().begin()
+		if err != nil {
+			return err
+		}
+		defer end()
 	}
 	return command.Run()
 }

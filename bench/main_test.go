@@ -83,6 +83,8 @@ func TestBadCommandLinesAreExplained(t *testing.T) {
 		{"mlp --threads=0", "at least 1"},
 		{"mlp --tune=-1s", "at least 0s"},
 		{"mlp --pytorch=no-such-python", "the peer pytorch needs a Python"},
+		{"mlp --as=voodoo", `no GPU "voodoo"; the choices are adreno, apple, intel, mali, nvidia, pi, rdna2, rdna3`},
+		{"mlp --as=rdna3", "add --device vulkan"},
 		{"mlp --peer=jax=python", `no peer "jax"; the choices are pytorch, ncnn`},
 	} {
 		_, err := bench(t, strings.Fields(c.args)...)

@@ -166,6 +166,9 @@ func (b *benchmark) enter(ctx context.Context, w workload, v variant, device eng
 	for _, mode := range modes {
 		c := &contender{result: new(label), variant: v}
 		c.Name, c.GPU, c.Mode = describe(device), isGPU(device), mode.String()
+		if isVulkan(device) {
+			c.As = b.As
+		}
 		if s, err := openSession(ctx, b.engineFlags, v, device.Spec, mode); err != nil {
 			c.runner = broken{err}
 		} else {

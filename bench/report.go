@@ -44,6 +44,9 @@ func (r *reportCommand) Run(ctx context.Context, c console) error {
 	if f.device, err = r.resolve(r.Device); err != nil {
 		return err
 	}
+	if err := r.As.check(f.device); err != nil {
+		return err
+	}
 	if r.Device = f.device.Spec; isGPU(f.device) {
 		f.limit = cmp.Or(r.TimeLimit, 5*time.Minute)
 		r.Tune = cmp.Or(r.Tune, new(10*time.Second)) // which is what programs get there
@@ -113,7 +116,7 @@ func (r *reportCommand) check(ctx context.Context, progress io.Writer) []verdict
 	defer cancel()
 	verdicts, err := runSelf[verdict](ctx, progress, nil, append([]string{"check", "--json"}, r.deviceFlags.args()...)...)
 	for _, f := range families[len(verdicts):] {
-		verdicts = append(verdicts, verdict{Family: f.name, Tolerance: f.tolerance, Error: fmt.Sprint("not checked: ", err)})
+		verdicts = append(verdicts, verdict{Family: f.name, Tolerance: f.tolerance, As: r.As, Error: fmt.Sprint("not checked: ", err)})
 	}
 	return verdicts
 }
@@ -139,7 +142,7 @@ func (r *reportCommand) measure(ctx context.Context, w workload, device engine.D
 	results, err := runSelf[*result](ctx, progress, nil, args...)
 	if len(results) == 0 {
 		for _, path := range paths {
-			results = append(results, &result{Workload: path, Device: device.Spec, Mode: engine.Captured.String(), Error: fmt.Sprint(err)})
+			results = append(results, &result{Workload: path, Device: device.Spec, As: r.As, Mode: engine.Captured.String(), Error: fmt.Sprint(err)})
 		}
 	}
 	return results

@@ -22,6 +22,9 @@ type result struct {
 	Software  bool   `json:"software_driver"` // if so, the times say nothing of a GPU
 	Mode      string `json:"mode"`
 
+	// As is the GPU whose kernels the device ran. The times say nothing of that GPU.
+	As imitation `json:"as,omitempty"`
+
 	// A result with an Error has no times. Wrong says that it ran, and failed its check.
 	Error      string  `json:"error,omitempty"`
 	Wrong      bool    `json:"wrong,omitempty"`
@@ -56,7 +59,7 @@ type versus struct {
 
 func (r *result) String() string { return fmt.Sprintf("%s (%s, %s)", r.Workload, r.runner(), r.Mode) }
 
-func (r *result) runner() string { return cmp.Or(r.Peer, r.Device) }
+func (r *result) runner() string { return cmp.Or(r.Peer, r.As.label(r.Device)) }
 
 func (r *result) rate() string { return figure(r.Rate) + " " + r.Unit }
 

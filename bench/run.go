@@ -91,6 +91,9 @@ func (r *runCommand) Run(ctx context.Context, c console) error {
 		}
 		b.devices = append(b.devices, device)
 	}
+	if err := r.As.check(b.devices...); err != nil {
+		return err
+	}
 	if b.scratch, err = os.MkdirTemp("", "reprise-bench"); err != nil {
 		return err
 	}

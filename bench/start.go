@@ -20,10 +20,11 @@ type startCommand struct {
 
 // A launch is a process's way to the end of its first gpt step.
 type launch struct {
-	Name    string  `json:"start"`
-	Seconds float64 `json:"seconds"`           // from before the process was made
-	Step    float64 `json:"next_step_seconds"` // which is the part that no cache can save
-	Loss    float64 `json:"loss"`
+	Name    string    `json:"start"`
+	As      imitation `json:"as,omitempty"`
+	Seconds float64   `json:"seconds"`           // from before the process was made
+	Step    float64   `json:"next_step_seconds"` // which is the part that no cache can save
+	Loss    float64   `json:"loss"`
 
 	Shaders   int64 `json:"shaders_generated"`
 	Tuned     int64 `json:"kernels_tuned"`
@@ -31,8 +32,15 @@ type launch struct {
 }
 
 func (s *startCommand) Run(ctx context.Context, c console) error {
-	if _, err := s.resolve(s.Device); err != nil {
+	device, err := s.resolve(s.Device)
+	if err != nil {
 		return err
+	}
+	if err := s.As.check(device); err != nil {
+		return err
+	}
+	if !s.JSON {
+		fmt.Fprintln(c.out, s.As.label(describe(device)))
 	}
 	launches, err := timeLaunches(ctx, s.deviceFlags, c.progress)
 	return errors.Join(err, write(c.out, s.JSON, launches, writeLaunches))
@@ -103,7 +111,7 @@ func (f *firstStepCommand) Run(ctx context.Context, c console) (err error) {
 		return err
 	}
 	work := s.eng.Work()
-	l := launch{Seconds: time.Since(f.Started).Seconds(), Shaders: work.ShadersGenerated, Tuned: work.Tuned, CacheHits: work.CacheHits}
+	l := launch{As: f.As, Seconds: time.Since(f.Started).Seconds(), Shaders: work.ShadersGenerated, Tuned: work.Tuned, CacheHits: work.CacheHits}
 	if l.Loss, err = loss.Item(); err != nil {
 		return err
 	}

@@ -66,6 +66,9 @@ func writeDevices(d document, results []*result) {
 	if slices.ContainsFunc(results, func(r *result) bool { return r.Software }) {
 		d.paragraph(softwareWarning)
 	}
+	if i := slices.IndexFunc(results, func(r *result) bool { return r.As != "" }); i >= 0 {
+		d.paragraph(results[i].As.warning())
+	}
 }
 
 const softwareWarning = "A software driver runs on the CPU: its times say nothing of a GPU's."
@@ -89,7 +92,7 @@ func writeTimes(d document, results []*result) {
 
 func deviceLabel(r *result) string {
 	if r.Software && r.Peer == "" {
-		return r.Device + " (software)"
+		return r.As.label(r.Device + " (software)")
 	}
 	return r.runner()
 }

@@ -70,9 +70,6 @@ type tally struct {
 	uploaded, downloaded              atomic.Int64
 }
 
-// standIn, which only tests set, opens a driver that compiles and runs nothing.
-var standIn func(d *gpu, index int, p *vk.Physical) (backend.Device, error)
-
 // Open opens the device at an index of [List].
 func Open(index int, cfg shader.Config) (backend.Device, error) {
 	if change := shader.Intercept.Load(); change != nil {
@@ -80,8 +77,8 @@ func Open(index int, cfg shader.Config) (backend.Device, error) {
 	}
 	d := &gpu{config: cfg, recordings: map[*recording]struct{}{}}
 	p, err := d.find(index)
-	if err == nil && standIn != nil {
-		return standIn(d, index, p)
+	if err == nil && cfg.CompileOnly != nil {
+		return d.compileOnly(index, p)
 	}
 	if err == nil {
 		if err = d.open(index, p); err != nil {

@@ -36,6 +36,9 @@ type Config struct {
 	// or from the disk cache. It is called from several goroutines at once.
 	OnCode func([]uint32)
 
+	// CompileOnly, if not nil, makes the device compile its plans and run nothing.
+	CompileOnly *CompileOnly
+
 	// The rest are for tests: they make any driver take the paths that only
 	// some hardware needs.
 

@@ -2,9 +2,13 @@ package vktest
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
+	"testing"
 
+	"github.com/reprise/reprise/internal/gpus"
 	"github.com/reprise/reprise/internal/shader"
 )
 
@@ -14,19 +18,11 @@ var standIns = map[string]func(*shader.Config){
 	// The least that Vulkan 1.1 allows.
 	"floor": func(c *shader.Config) {
 		adjustFirst(c, func(t *shader.Traits) {
-			withoutOptions(t)
+			t.Subgroups, t.PreserveSpecials, t.Int64, t.IntegerDot, t.FastIntegerDot = false, false, false, false, false
+			t.MinSubgroup, t.MaxSubgroup, t.Matrices = 0, 0, nil
+			t.MaxGroups = [3]int{65535, 65535, 65535}
 			t.MaxStorageRange, t.MaxStorageBuffers, t.StorageAlign = 128<<20, 4, 256
 			t.MaxInvocations, t.MaxSharedBytes = 128, 16<<10
-		})
-	},
-
-	// A Raspberry Pi's V3DV, with the kernels that it would get.
-	"pi": func(c *shader.Config) {
-		adjustFirst(c, func(t *shader.Traits) {
-			withoutOptions(t)
-			t.VendorID, t.DriverID, t.Software, t.Integrated, t.SubgroupSize = 0x14e4, 19, false, true, 16
-			t.MaxStorageBuffers, t.StorageAlign = 8, max(t.StorageAlign, 32)
-			t.MaxInvocations, t.MaxSharedBytes = 256, 16<<10
 		})
 	},
 
@@ -39,11 +35,21 @@ var standIns = map[string]func(*shader.Config){
 	},
 }
 
-func withoutOptions(t *shader.Traits) {
-	t.Subgroups, t.PreserveSpecials, t.Int64, t.IntegerDot, t.FastIntegerDot = false, false, false, false, false
-	t.MinSubgroup, t.MaxSubgroup, t.Matrices = 0, 0, nil
-	t.MaxGroups = [3]int{65535, 65535, 65535}
+// standIn returns the stand-in of a name: one of the above, or a GPU of package gpus.
+func standIn(name string) func(*shader.Config) {
+	if change := standIns[name]; change != nil {
+		return change
+	}
+	gpu, err := gpus.Traits(name)
+	if err != nil {
+		panic(fmt.Sprintf("REPRISE_TEST_AS: %v, or else %s", err, strings.Join(slices.Sorted(maps.Keys(standIns)), ", ")))
+	}
+	return func(c *shader.Config) { adjustFirst(c, func(t *shader.Traits) { gpus.Imitate(t, gpu) }) }
 }
+
+// As has each Vulkan device that is opened until the test ends behave as a
+// stand-in. It is a [Configure], and replaces any other.
+func As(tb testing.TB, name string) { Configure(tb, standIn(name)) }
 
 // adjustFirst changes the traits before the test itself does.
 func adjustFirst(c *shader.Config, adjust func(*shader.Traits)) {
@@ -62,10 +68,7 @@ func init() { intercept(func(*shader.Config) {}) }
 func intercept(change func(*shader.Config)) (undo func()) {
 	changes := []func(*shader.Config){change}
 	for name := range strings.FieldsFuncSeq(os.Getenv("REPRISE_TEST_AS"), func(r rune) bool { return r == ',' }) {
-		if standIns[name] == nil {
-			panic(fmt.Sprintf("REPRISE_TEST_AS has %q; the choices are floor, pi and discrete", name))
-		}
-		changes = append(changes, standIns[name])
+		changes = append(changes, standIn(name))
 	}
 	all := func(c *shader.Config) {
 		for _, change := range changes {

@@ -1,0 +1,82 @@
+package vulkan
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/backend/vulkan/internal/vk"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// compiler is the device of a Config with CompileOnly. It loads plans as usual,
+// but has no memory and runs nothing.
+type compiler struct {
+	*gpu
+	inspector *vk.Inspector
+	reported  map[string]bool // by key
+}
+
+func (d *gpu) compileOnly(index int, p *vk.Physical) (backend.Device, error) {
+	p = p.Inspected(d.config.CompileOnly.Listings)
+	d.config.Tune, d.config.CacheDir = 0, ""
+	if err := d.openCompiler(index, p); err != nil {
+		return nil, err
+	}
+	// Programs keep their parameters here. It is never empty, so never freed.
+	const size = 16 << 20
+	mapped := memoryType{largest: math.MaxInt, mapped: true, coherent: true}
+	d.host.types = []memoryType{mapped}
+	d.host.blocks = []*block{{memoryType: mapped, buffer: &vk.Buffer{Mapped: make([]byte, size)}, size: size, free: freeList{{granule, size}}}}
+
+	inspector, err := p.NewInspector(d.vk)
+	return &compiler{gpu: d, inspector: inspector, reported: map[string]bool{}}, err
+}
+
+func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, error) {
+	loaded, err := c.gpu.LoadContext(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	prog := loaded.(*program)
+	for i, d := range prog.dispatches {
+		source := &prog.pipelines[i].source
+		if c.reported[source.Key] {
+			continue
+		}
+		c.reported[source.Key] = true
+		found := shader.Compiled{Name: p.Steps[d.steps[0]].Kernel.Name(), Groups: d.groups[0] * d.groups[1] * d.groups[2], Code: source.Code}
+		if len(d.steps) > 1 {
+			found.Name += fmt.Sprintf(" and %d more", len(d.steps)-1)
+		}
+		found.Name += " (" + labelOf(source.Key) + ")"
+		if found.Statistics, err = c.inspector.Statistics(c.vk, d.pipeline); err == nil && c.config.CompileOnly.Listings {
+			found.Listings, err = c.inspector.Listings(c.vk, d.pipeline)
+		}
+		if err != nil {
+			return nil, err
+		}
+		c.config.CompileOnly.Report(found)
+	}
+	return inert{}, nil
+}
+
+func (*compiler) Alloc(int) (device.Buffer, error) { return inert{}, nil }
+func (*compiler) Trim()                            {}
+func (*compiler) Close() error                     { return nil }
+
+// inert is a buffer that holds only zeros, and a program that does nothing.
+type inert struct{}
+
+func (inert) Write([]byte) error                                { return nil }
+func (inert) WriteAt(data []byte, _ int64) (int, error)         { return len(data), nil }
+func (inert) Read(data []byte) error                            { clear(data); return nil }
+func (inert) CopyFrom(device.Buffer) error                      { return nil }
+func (inert) Free()                                             {}
+func (inert) Run(_ context.Context, _, _ []device.Arg) error    { return nil }
+func (inert) Capture([]device.Buffer) (device.Recording, error) { return inert{}, nil }
+func (inert) Replay(_ context.Context, _, _ []device.Arg) error { return nil }
+func (inert) Release()                                          {}

@@ -1,0 +1,225 @@
+//go:build linux && !novulkan
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"text/tabwriter"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/gpus"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+// assemblyVariable names a folder that is to have each shader's listings.
+const assemblyVariable = "REPRISE_TEST_ASSEMBLY"
+
+// With -v these print each shader's statistics.
+func TestCompilersSpillNothing(t *testing.T)         { testChips(t, nativeChips) }
+func TestEmulatedCompilersSpillNothing(t *testing.T) { testChips(t, emulatedChips) }
+
+func testChips(t *testing.T, chips []chip) {
+	for _, c := range chips {
+		t.Run(c.name, func(t *testing.T) {
+			if !c.loaded(t) {
+				return
+			}
+			if c.listed != "" {
+				t.Run("traits", c.testTraits)
+			}
+			t.Run("an overlarge tile does spill", func(t *testing.T) {
+				compiler := c.open(t, func(t *shader.Traits) { t.Software = true }) // whose tiles are meant for a CPU
+				assert.NotEmpty(t, c.spillsOf(t, compiler.compile(t, attentionTask{Width: 128, Queries: 1000})))
+			})
+			c.open(t, nil).eachWorkload(t, func(t *testing.T, shaders []shader.Compiled) {
+				t.Log("the shaders that no workload above has:\n" + tabulate(shaders))
+				for _, spill := range c.spillsOf(t, shaders) {
+					t.Error(spill)
+				}
+				for i, s := range shaders {
+					saveListings(t, i, s.Name, s.Listings)
+				}
+			})
+		})
+	}
+}
+
+// testTraits holds package gpus to what the real driver reports.
+func (c chip) testTraits(t *testing.T) {
+	var reported shader.Traits
+	c.open(t, func(t *shader.Traits) { reported = *t })
+	listed, err := gpus.Traits(c.listed)
+	require.NoError(t, err)
+	reported.MaxStorageBuffers, reported.MaxGroups[0] = min(reported.MaxStorageBuffers, 1<<20), min(reported.MaxGroups[0], 1<<31-1)
+	assert.Equal(t, listed, reported)
+}
+
+// spillsOf describes each use of memory in place of registers.
+func (d driver) spillsOf(t *testing.T, shaders []shader.Compiled) (found []string) {
+	for _, s := range shaders {
+		var counts []string
+		for _, name := range d.spills {
+			require.Contains(t, s.Statistics, name)
+			if n := s.Statistics[name]; n != 0 {
+				counts = append(counts, fmt.Sprintf("%s is %d", name, n))
+			}
+		}
+		if counts != nil {
+			found = append(found, s.Name+": "+strings.Join(counts, ", "))
+		}
+	}
+	return found
+}
+
+// A compiler is an engine that runs nothing, and collects its shaders.
+type compiler struct {
+	eng   *engine.Engine
+	fresh []shader.Compiled
+}
+
+func (c chip) open(t *testing.T, adjust func(*shader.Traits)) *compiler {
+	opened := new(compiler)
+	vktest.Configure(t, func(config *shader.Config) {
+		config.Adjust = adjust
+		config.CompileOnly = &shader.CompileOnly{
+			Report:   func(s shader.Compiled) { opened.fresh = append(opened.fresh, s) },
+			Listings: os.Getenv(assemblyVariable) != "",
+		}
+	})
+	opened.eng = enginetest.Open(t, "vulkan")
+	require.Contains(t, opened.eng.Device().Name, c.device)
+	return opened
+}
+
+// compile returns the shaders of a task that no earlier task has had.
+func (c *compiler) compile(t *testing.T, work task) []shader.Compiled {
+	c.fresh = nil
+	rejected := c.eng.Work().Rejected
+	j, err := work.start(t.Context(), c.eng)
+	require.NoError(t, err)
+	_, err = j.call(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, rejected, c.eng.Work().Rejected, "the driver refused a shader")
+	return c.fresh
+}
+
+// extraWorkloads have kernels that are usual, but not in the benchmark.
+var extraWorkloads = []workload{
+	{name: "prefill", variants: []variant{
+		{name: "4-bit", task: prefillTask{Tokens: 256, bits: 4}},
+		{name: "4-bit-integer", task: prefillTask{Tokens: 256, bits: 4, rounded: true}},
+	}},
+	{name: "attention", variants: []variant{
+		{name: "32", task: attentionTask{32, 1000}}, {name: "32-decoding", task: attentionTask{32, 1}},
+		{name: "64", task: attentionTask{64, 1000}}, {name: "64-decoding", task: attentionTask{64, 1}},
+		{name: "128", task: attentionTask{128, 1000}}, {name: "128-decoding", task: attentionTask{128, 1}},
+		{name: "256", task: attentionTask{256, 1000}}, {name: "256-decoding", task: attentionTask{256, 1}},
+	}},
+}
+
+// eachWorkload checks the new shaders of each variant that has a GPU's own kernels, in a subtest.
+func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []shader.Compiled)) {
+	for _, w := range slices.Concat(workloads, extraWorkloads) {
+		for _, v := range w.variants {
+			if v.options == nil {
+				t.Run(strings.ReplaceAll(w.path(v.name), "/", "-"), func(t *testing.T) { check(t, c.compile(t, shortened(t, v.task))) })
+			}
+		}
+	}
+	assert.Positive(t, c.eng.Work().Shaders)
+}
+
+// shortened returns a task that has the same kernels, and fewer numbers to fill in.
+// Models keep two layers, since the last differs from the rest.
+func shortened(t *testing.T, work task) task {
+	const layers, vocabulary = 2, 4177 // as odd as GPT-2's
+	switch work := work.(type) {
+	case gptTask:
+		work.Layers, work.Tokens = layers, min(work.Tokens, vocabulary)
+		return work
+	case ditTask:
+		work.Layers, work.budget = layers, 0
+		return work
+	case memoryTask:
+		work.elements = 1 << 20
+		return work
+	case modelTask:
+		config, folder := smolLMConfig, t.TempDir()
+		config.Layers = layers
+		require.NoError(t, config.synthesise(folder))
+		return work.withModel(folder)
+	case embedTask:
+		if os.Getenv("REPRISE_TEST_MODELS") != "1" {
+			t.Skip("set REPRISE_TEST_MODELS=1 to download the model")
+		}
+	}
+	return work
+}
+
+// attentionTask is attention with a mask and grouped heads. With many queries it
+// includes the gradient.
+type attentionTask struct{ Width, Queries int }
+
+func (attentionTask) amount() float64 { return 1 }
+
+func (a attentionTask) start(_ context.Context, eng *engine.Engine) (job, error) {
+	const keys = 1000
+	type input struct{ Q, K, V, Mask *tensor.Tensor }
+	attend := engine.Compile(eng, func(_ *tensor.Scope, in input) *tensor.Tensor {
+		out := nn.Attention(in.Q, in.K, in.V, nn.Causal(), nn.Mask(in.Mask))
+		if a.Queries == 1 {
+			return out
+		}
+		return tensor.Concat(1, tensor.Grad(out.Sum(), in.Q, in.K, in.V)...)
+	})
+	return cycle(attend, input{
+		tensor.Zeros(2, 16, a.Queries, a.Width), tensor.Zeros(2, 4, keys, a.Width), tensor.Zeros(2, 4, keys, a.Width),
+		tensor.Full(tensor.Bool, 1, a.Queries, keys),
+	}), nil
+}
+
+func tabulate(shaders []shader.Compiled) string {
+	if len(shaders) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	table, names := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), slices.Sorted(maps.Keys(shaders[0].Statistics))
+	fmt.Fprintf(table, "Kernel\tWorkgroups\t%s\n", strings.Join(names, "\t"))
+	for _, s := range shaders {
+		fmt.Fprintf(table, "%s\t%d", s.Name, s.Groups)
+		for _, name := range names {
+			fmt.Fprintf(table, "\t%d", s.Statistics[name])
+		}
+		fmt.Fprintln(table)
+	}
+	_ = table.Flush() // into memory
+	return text.String()
+}
+
+// saveListings writes those of a test's shader number i, if a folder is named for them.
+func saveListings(t *testing.T, i int, name string, listings map[string]string) {
+	root := os.Getenv(assemblyVariable)
+	if root == "" {
+		return
+	}
+	dir := filepath.Join(root, t.Name())
+	require.NoError(t, os.MkdirAll(dir, 0o777))
+	for form, text := range listings {
+		file := strings.ReplaceAll(fmt.Sprintf("%02d %s.%s", i, name, form), " ", "_")
+		require.NoError(t, os.WriteFile(filepath.Join(dir, file), []byte(text), 0o666))
+	}
+}
