@@ -49,6 +49,7 @@ var passes = []struct {
 	// From kernels to a plan.
 	{"schedule", schedule},
 	{"place", place},
+	{"postpone", postpone},
 	{"budget", budget},
 }
 

@@ -119,7 +119,7 @@ func (s *simulation) repeat(b *buffer) *task {
 }
 
 func (s *simulation) emit(t *task, first bool) {
-	c := &task{Kernel: t.unshared(), order: len(s.to.tasks), sites: t.sites}
+	c := &task{Kernel: t.unshared(), order: len(s.to.tasks), late: t.late, sites: t.sites}
 	written := make(map[*buffer]*buffer)
 	for _, b := range t.writes {
 		written[b] = s.to.newBuffer(b.dtype, b.len)

@@ -2,13 +2,15 @@ package graph
 
 import (
 	"container/heap"
+	"math"
 	"slices"
 )
 
 // schedule orders the tasks: as the program wrote them, as far as their
 // operands and overwrites allow, except that tiny ones run as soon as they can.
 // So the scalars of an optimizer are ready when the first gradient is, and a
-// recomputation does not start before its gradient is due.
+// recomputation does not start before its gradient is due. Postponed writes
+// come last.
 func schedule(p *program) error {
 	for {
 		order, blocked := p.orderTasks(p.overwrites())
@@ -48,7 +50,10 @@ func (p *program) orderTasks(overwrites []overwrite) (order []*task, blocked []o
 	for i, t := range p.tasks {
 		t.connect()
 		all[t] = &waiting{task: t, rank: t.order, serial: i}
-		if t.tiny() {
+		switch {
+		case t.late:
+			all[t].rank = math.MaxInt
+		case t.tiny():
 			all[t].rank = -1
 		}
 	}

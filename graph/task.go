@@ -45,6 +45,7 @@ func (p *program) newBuffer(dt ir.DType, length int) *buffer {
 type task struct {
 	kernel.Kernel
 	order   int       // where the program put it
+	late    bool      // it is a postponed write
 	reads   []*buffer // with the base of what it updates
 	writes  []*buffer
 	recalls []*buffer  // what it reads through a Recall or a Fence, and so must not join

@@ -1,7 +1,6 @@
 package cpu_test
 
 import (
-	"context"
 	"io"
 	"math"
 	"runtime"
@@ -58,7 +57,7 @@ func capture(t testing.TB, dev backend.Device, c *conformance.Case) captured {
 }
 
 func (c captured) replay(t testing.TB) []device.Arg {
-	if err := c.Replay(context.Background(), nil, c.results); err != nil {
+	if err := c.Replay(t.Context(), nil, c.results); err != nil {
 		t.Fatal(err)
 	}
 	return c.results

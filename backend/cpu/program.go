@@ -21,6 +21,8 @@ type program struct {
 	steps []kernels.Kernel
 	timed []event.Event // each step's but for its times, if kernels are timed
 
+	firstWrite int // the step from which a run can no longer be cancelled
+
 	// The addresses for the run in progress, under dev.running.
 	params, results, operands []unsafe.Pointer
 }
@@ -32,6 +34,8 @@ func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
 		steps:   make([]kernels.Kernel, len(p.Steps)),
 		params:  make([]unsafe.Pointer, len(p.Params)),
 		results: make([]unsafe.Pointer, len(p.Results)),
+
+		firstWrite: p.FirstWrite(),
 	}
 	compiled := map[*kernel.Kernel]kernels.Kernel{}
 	operands := 0
@@ -73,9 +77,6 @@ func (r *recording) Replay(ctx context.Context, params, results []device.Arg) er
 func (r *recording) Release() { r.bound = nil }
 
 func (p *program) run(ctx context.Context, bound []device.Buffer, params, results []device.Arg) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	d := p.dev
 	d.running.Lock()
 	defer d.running.Unlock()
@@ -86,24 +87,34 @@ func (p *program) run(ctx context.Context, bound []device.Buffer, params, result
 	if err := d.reserve(p.plan.Arena); err != nil {
 		return err
 	}
-	for i := range p.plan.Steps {
+	d.runs.Add(1)
+	p.runSteps(ctx.Done(), 0, p.firstWrite)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p.runSteps(nil, p.firstWrite, len(p.steps))
+	return nil
+}
+
+// runSteps runs the steps from first to end, and gives up if stop is closed.
+func (p *program) runSteps(stop <-chan struct{}, first, end int) {
+	d, i := p.dev, first
+	for ; i < end && !kernels.Stopped(stop); i++ {
 		step := &p.plan.Steps[i]
 		for j, place := range step.Operands {
 			p.operands[j] = p.address(place)
 		}
 		if p.timed == nil {
-			d.team.Run(p.steps[i], p.operands, p.address(step.Scratch))
+			d.team.Run(stop, p.steps[i], p.operands, p.address(step.Scratch))
 			continue
 		}
 		e := p.timed[i]
 		e.Start = time.Now()
-		d.team.Run(p.steps[i], p.operands, p.address(step.Scratch))
+		d.team.Run(stop, p.steps[i], p.operands, p.address(step.Scratch))
 		e.Duration = time.Since(e.Start)
 		d.observer.Receive(e)
 	}
-	d.dispatches.Add(int64(len(p.steps)))
-	d.runs.Add(1)
-	return nil
+	d.dispatches.Add(int64(i - first))
 }
 
 // bind checks the size of every argument, since kernels do not check addresses.

@@ -55,6 +55,9 @@ func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, 
 			return err
 		}
 		opts.Target, opts.Verify = r.Device.Target(), VerifyPlans
+		if opts.Fold != nil { // the options outlive calls, and folding may be most of this one's work
+			opts.Fold = foldOnHost(ctx)
+		}
 		start := r.Observer.Now()
 		if e.plan, err = graph.Build(g, opts); err != nil {
 			return err
@@ -87,6 +90,11 @@ func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, 
 		e.results[i].Host = ir.NewBytes(e.plan.Results[i])
 	}
 	return e, nil
+}
+
+// foldOnHost returns a plan.Options.Fold that gives up when ctx is done.
+func foldOnHost(ctx context.Context) func(*ir.Graph) ([][]byte, error) {
+	return func(g *ir.Graph) ([][]byte, error) { return runOnHost(ctx, g, nil) }
 }
 
 // constant returns a reference to stored elements where r's device reads them

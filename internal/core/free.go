@@ -50,7 +50,7 @@ func evaluateFree(root *ir.Node) (*Blob, error) {
 			return nil, err
 		}
 	}
-	results, err := runOnHost(g, params)
+	results, err := runOnHost(context.Background(), g, params)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func evaluateFree(root *ir.Node) (*Blob, error) {
 }
 
 // runOnHost runs a graph without writes on the CPU, from and to Go memory.
-func runOnHost(g *ir.Graph, params [][]byte) ([][]byte, error) {
+func runOnHost(ctx context.Context, g *ir.Graph, params [][]byte) ([][]byte, error) {
 	dev := cpu.Open(0)
 	defer dev.Close()
 	p, err := graph.Build(g, plan.Options{Target: dev.Target(), Verify: VerifyPlans})
@@ -82,7 +82,7 @@ func runOnHost(g *ir.Graph, params [][]byte) ([][]byte, error) {
 		return nil, err
 	}
 	defer program.Release()
-	if err := program.Run(context.Background(), in, out); err != nil {
+	if err := program.Run(ctx, in, out); err != nil {
 		return nil, err
 	}
 	return results, badIndex(p, out)

@@ -82,7 +82,7 @@ func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []
 		v.real = nil // a custom gradient's closure may still point to it
 	}
 	f.ctx, f.byVar = nil, nil
-	opts := plan.Options{Generic: o.Generic, Budget: o.Budget, Fold: func(g *ir.Graph) ([][]byte, error) { return runOnHost(g, nil) }}
+	opts := plan.Options{Generic: o.Generic, Budget: o.Budget, Fold: foldOnHost(context.Background())}
 	t.Block = newBlock(f, params, roots, opts, o.Counters)
 	t.sets = sets
 	return t, nil

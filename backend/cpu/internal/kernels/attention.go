@@ -112,7 +112,7 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 	firstQuery, lastQuery, strip := first/a.group, (first+rows-1)/a.group, a.stripFor(rows)
 	for key := lo; key < hi; key += keyBlock {
 		keys := s.reach(lastQuery, key, keyBlock)
-		if keys == 0 {
+		if keys == 0 || s.t.stopped() {
 			return
 		}
 		seen := s.seen(w, keyHead, firstQuery, lastQuery+1, key, keys)

@@ -66,7 +66,7 @@ func (g *attentionGrad) do(t *Team, w *worker, first, end int) {
 					rowOf(t, &g.DOut, s.batch, head, query, g.ValueWidth), rowOf(t, &g.Out, s.batch, head, query, g.ValueWidth))
 			}
 		}
-		for key := part * g.keys; key < g.Keys; key += g.parts * g.keys {
+		for key := part * g.keys; key < g.Keys && !t.stopped(); key += g.parts * g.keys {
 			g.block(w, &s, part, keyHead, key, means)
 		}
 	}
@@ -92,7 +92,7 @@ func (g *attentionGrad) block(w *worker, s *sight, part, keyHead, key int, means
 	strip := g.stripFor(g.Queries)
 	p, ds := newFloats(w, forScores, strip, keys), newFloats(w, forScoreGrads, strip, keys)
 	for head := keyHead * g.group; head < (keyHead+1)*g.group; head++ {
-		for top := 0; top < g.Queries; top += strip {
+		for top := 0; top < g.Queries && !t.stopped(); top += strip {
 			m := min(strip, g.Queries-top)
 			n := s.reach(top+m-1, key, keys)
 			if n == 0 {

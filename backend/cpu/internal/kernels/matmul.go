@@ -250,7 +250,7 @@ func (mm *matmul) patch(t *Team, w *worker, batch, part int, at tile.Tile) {
 		c = mm.partial(t, batch, part).from(at.Row, at.Col)
 	}
 
-	for b := range blocks {
+	for b := 0; b < blocks && !t.stopped(); b++ {
 		from := (part*mm.part + b) * mm.block
 		depth := min(mm.block, mm.depth-from)
 		prepared := rightBlock{matrix: matrix{lines: at.Width}, stream: right, first: at.Col, from: from}

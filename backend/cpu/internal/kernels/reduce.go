@@ -130,6 +130,9 @@ func (r *longReduce) do(t *Team, w *worker, first, end int) {
 		chunk, row := unit/groups, unit%groups*r.side
 		rows := min(r.side, r.rows-row)
 		for b := range min(r.chunk, ceil(r.depth, r.block)-chunk*r.chunk) {
+			if t.stopped() {
+				return
+			}
 			for i, result := range r.results {
 				m.Out[i] = tile.Block{Data: unsafe.Pointer(&latest[i*r.side]), Stride: result.size}
 				if b == 0 {

@@ -66,6 +66,9 @@ func (s *scan[T, S]) do(t *Team, w *worker, first, end int) {
 	for band := first; band < end; band++ {
 		clear(totals)
 		for j := range ceil(s.cols, s.width) {
+			if t.stopped() {
+				return
+			}
 			at := s.tile(band, j)
 			fetch.Run(at)
 			for i, total := range totals[:at.Height] {

@@ -46,7 +46,7 @@ func (s *scatter) do(t *Team, w *worker, first, end int) {
 	m.Begin(s.program, t.operands, 0)
 	_, depth := s.tiles()
 	for row := first; row < end; row++ {
-		for at := range depth {
+		for at := 0; at < depth && !t.stopped(); at++ {
 			if s.columns {
 				m.Run(s.tile(at, row))
 			} else {

@@ -55,6 +55,9 @@ func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 	items, spare := buffer[ranked](w, 2, s.cols), buffer[ranked](w, 3, s.cols)
 	for band := first; band < end; band++ {
 		for j := range ceil(s.cols, s.width) {
+			if t.stopped() {
+				return
+			}
 			fetch.Out[0] = tile.BlockOf(values[j*s.width:], s.cols)
 			fetch.Run(s.tile(band, j))
 		}
@@ -62,11 +65,14 @@ func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 			for p, x := range values[i*s.cols:][:s.cols] {
 				items[p] = ranked{s.rank(x) ^ s.flip, int32(p)}
 			}
-			for p, item := range sortRanked(items, spare, s.dtype.Size()) {
+			for p, item := range sortRanked(t, items, spare, s.dtype.Size()) {
 				order[i*s.cols+p] = item.index
 			}
 		}
 		for j := range ceil(s.cols, s.width) {
+			if t.stopped() {
+				return
+			}
 			store.In[0] = tile.BlockOf(order[j*s.width:], s.cols)
 			store.Run(s.tile(band, j))
 		}
@@ -74,8 +80,8 @@ func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 }
 
 // sortRanked sorts stably by ranks that differ only in their low bytes, and
-// returns whichever of its slices then holds the items.
-func sortRanked(items, spare []ranked, bytes int) []ranked {
+// returns whichever of its slices then holds the items: none, if the team stops.
+func sortRanked(t *Team, items, spare []ranked, bytes int) []ranked {
 	const minRadix = 96 // below this, counting costs more than comparing
 	if len(items) < minRadix {
 		slices.SortFunc(items, func(a, b ranked) int {
@@ -87,6 +93,9 @@ func sortRanked(items, spare []ranked, bytes int) []ranked {
 		return items
 	}
 	for shift := 0; shift < 8*bytes; shift += 8 {
+		if t.stopped() {
+			return nil
+		}
 		var next [256]int
 		for _, item := range items {
 			next[byte(item.rank>>shift)]++

@@ -24,11 +24,13 @@ type Team struct {
 	workers []worker
 
 	// The step in progress.
+	stop     <-chan struct{} // closed if it is to be abandoned; may be nil
 	operands []unsafe.Pointer
 	scratch  unsafe.Pointer
 	loop     loop
 	units    int
 	tasks    int
+	burst    int // units between two looks at stop
 }
 
 // NewTeam returns a team of so many threads. It starts none.
@@ -72,15 +74,28 @@ func Scratch(k *kernel.Kernel) int {
 	return 0
 }
 
-// Run runs a kernel and waits for it.
-func (t *Team) Run(k Kernel, operands []unsafe.Pointer, scratch unsafe.Pointer) {
-	t.operands, t.scratch = operands, scratch
+// Run runs a kernel and waits for it. Once stop is closed, it returns within
+// milliseconds, and what the kernel writes is undefined.
+func (t *Team) Run(stop <-chan struct{}, k Kernel, operands []unsafe.Pointer, scratch unsafe.Pointer) {
+	t.stop, t.operands, t.scratch = stop, operands, scratch
 	k.run(t)
+}
+
+func (t *Team) stopped() bool { return Stopped(t.stop) }
+
+// Stopped reports whether stop is closed. It takes no lock, and costs a few loads.
+func Stopped(stop <-chan struct{}) bool {
+	select {
+	case <-stop:
+		return true
+	default:
+		return false
+	}
 }
 
 // Forget drops all pointers to the memory of the kernels that have run.
 func (t *Team) Forget() {
-	t.operands, t.scratch, t.loop = nil, nil, nil
+	t.stop, t.operands, t.scratch, t.loop = nil, nil, nil, nil
 	for i := range t.workers {
 		for j := range t.workers[i].machines {
 			t.workers[i].machines[j].Forget()
@@ -94,7 +109,8 @@ func (t *Team) Trim() { clear(t.workers) }
 // Close ends the team's goroutines.
 func (t *Team) Close() { t.pool.Close() }
 
-// loop is work made of independent units.
+// loop is work made of independent units. If one unit can take long, it
+// returns early when the team has stopped.
 type loop interface {
 	do(t *Team, w *worker, first, end int)
 }
@@ -106,18 +122,31 @@ const (
 
 	// tasksPerThread lets the threads even out their loads.
 	tasksPerThread = 8
+
+	// burstWork is the additions that a thread does between two looks at whether
+	// the team has stopped: about a millisecond.
+	burstWork = 1 << 23
 )
 
 // share does a loop's units, of so many additions each, on as many threads as
 // that is worth.
 func (t *Team) share(l loop, units int, cost float64) {
 	tasks := int(min(float64(units)*cost/minTask, float64(min(units, len(t.workers)*tasksPerThread))))
+	t.loop, t.units, t.tasks, t.burst = l, units, tasks, 1+int(burstWork/max(cost, 1))
 	if tasks <= 1 || len(t.workers) == 1 {
-		l.do(t, &t.workers[0], 0, units)
+		t.work(0, 0, units)
 		return
 	}
-	t.loop, t.units, t.tasks = l, units, tasks
 	t.pool.Run((*sharedLoop)(t), tasks)
+}
+
+// work does some units of the team's loop on one thread, until the team stops.
+func (t *Team) work(thread, first, end int) {
+	for first < end && !t.stopped() {
+		next := first + min(t.burst, end-first)
+		t.loop.do(t, &t.workers[thread], first, next)
+		first = next
+	}
 }
 
 // sharedLoop is a team's loop as a pool.Job.
@@ -125,7 +154,7 @@ type sharedLoop Team
 
 func (s *sharedLoop) Do(thread, task int) {
 	start := func(task int) int { return int(int64(task) * int64(s.units) / int64(s.tasks)) }
-	s.loop.do((*Team)(s), &s.workers[thread], start(task), start(task+1))
+	(*Team)(s).work(thread, start(task), start(task+1))
 }
 
 // buffers is the most that any kernel uses.
