@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ type Conversation struct {
 	ids       []int32
 	cache     []layerCache // nil until it is needed
 	cached    int          // how many of the ids it covers
+	readBy    modelState   // the model that filled it
 }
 
 // NewConversation returns an empty conversation.
@@ -84,6 +86,9 @@ func (c *Conversation) Generate(ctx context.Context, prompt []int32, o GenerateO
 // Reply yields the assistant's next turn in a chat, as [Conversation.Generate]
 // does. The messages are the whole chat so far, and replace the conversation's
 // tokens; as far as the two agree, the model does not read them again.
+//
+// Each message is one turn: a special token that is spelled in it stays text,
+// unless the message is Trusted. Messages must be UTF-8.
 func (c *Conversation) Reply(ctx context.Context, messages []tokenizer.Message, o GenerateOptions) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
 		if err := c.reply(ctx, messages, o, yield); err != nil {
@@ -93,18 +98,26 @@ func (c *Conversation) Reply(ctx context.Context, messages []tokenizer.Message, 
 }
 
 func (c *Conversation) reply(ctx context.Context, messages []tokenizer.Message, o GenerateOptions, yield func(Token, error) bool) error {
-	t := c.generator.model.Tokenizer
-	text, err := t.RenderChat(messages, tokenizer.ChatOptions{GenerationPrompt: true})
+	for i, m := range messages {
+		if err := cmp.Or(checkUTF8(m.Role), checkUTF8(m.Content)); err != nil {
+			return fmt.Errorf("messages[%d] %w", i, err)
+		}
+	}
+	ids, err := c.generator.model.Tokenizer.EncodeChat(messages, tokenizer.ChatOptions{GenerationPrompt: true})
 	if err != nil {
 		return err
 	}
-	ids, _ := t.EncodeWith(text, tokenizer.EncodeOptions{OmitSpecial: true})
 	same := 0
 	for same < min(len(ids), len(c.ids)) && ids[same] == c.ids[same] {
 		same++
 	}
+	replaced := slices.Clone(c.ids[same:])
 	c.Truncate(same)
-	return c.generate(ctx, ids[same:], o, tokenizer.DecodeOptions{}, yield)
+	err = c.generate(ctx, ids[same:], o, tokenizer.DecodeOptions{}, yield)
+	if err != nil && len(c.ids) == same { // no token was yielded
+		c.ids = append(c.ids, replaced...)
+	}
+	return err
 }
 
 // generate yields tokens alone, and returns the error, if there is one.
@@ -193,6 +206,11 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 
 // catchUp brings the cache up to the last token, and returns the logits after it.
 func (c *Conversation) catchUp(ctx context.Context) ([]float32, error) {
+	step, state := c.generator.step.currentState()
+	if state != c.readBy {
+		c.Release()
+		c.readBy = state
+	}
 	if c.cache == nil {
 		cache, err := tensor.Try(c.generator.newCache)
 		if err != nil {
@@ -203,7 +221,7 @@ func (c *Conversation) catchUp(ctx context.Context) ([]float32, error) {
 	c.cached = min(c.cached, len(c.ids)-1) // logits are not kept, so the last token is always read
 	for {
 		in, end := c.nextChunk()
-		logits, err := c.generator.step.Call(ctx, in)
+		logits, err := step.Call(ctx, in)
 		if err != nil {
 			return nil, err
 		}

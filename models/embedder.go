@@ -3,10 +3,14 @@ package models
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"math/bits"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/tokenizer"
@@ -16,13 +20,14 @@ import (
 // batchTokens is the most tokens in a batch, padding included, unless one text has more.
 const batchTokens = 4096
 
-// Embedder turns texts into vectors. It is safe for many goroutines.
+// Embedder turns texts into vectors. It is safe for many goroutines, and follows
+// any change to its model.
 type Embedder struct {
 	// Logger is where the warning about texts that are cut goes. If it is nil, that is slog's default.
 	Logger *slog.Logger
 
 	model *Encoder
-	embed *engine.Func[textBatch, *tensor.Tensor]
+	embed *modelFunc[textBatch]
 }
 
 // textBatch is padded texts, [batch, length], and their true lengths.
@@ -34,14 +39,14 @@ func NewEmbedder(e *engine.Engine, m *Encoder) *Embedder {
 		return m.Pool(m.Forward(s, b.IDs, b.Lengths), b.Lengths)
 	}
 	// There is room for a plan for every shape that a batch can have.
-	return &Embedder{model: m, embed: engine.Compile(e, embed, engine.Name("models.Embedder"), engine.MaxPlans(128))}
+	return &Embedder{model: m, embed: newModelFunc(e, m, embed, engine.Name("models.Embedder"), engine.MaxPlans(128))}
 }
 
-// Stats returns the counters of the compiled function.
-func (e *Embedder) Stats() engine.Stats { return e.embed.Stats() }
+// Stats returns the counters of the compiled function, since the model's layers last changed.
+func (e *Embedder) Stats() engine.Stats { return e.embed.current().Stats() }
 
 // Plans describes its plans: one for each shape of batch that it has run.
-func (e *Embedder) Plans() []engine.PlanInfo { return e.embed.Plans() }
+func (e *Embedder) Plans() []engine.PlanInfo { return e.embed.current().Plans() }
 
 // Embedding is the vector of a text.
 type Embedding struct {
@@ -53,12 +58,16 @@ type Embedding struct {
 
 // Embed returns an embedding for each text, in order. Texts of like length are
 // run together, so many in one call are faster than each in its own.
+// Texts must be UTF-8.
 func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, error) {
 	embeddings := make([]Embedding, len(texts))
 	queue, truncated := make([]queuedText, len(texts)), 0
 	for i, text := range texts {
 		if err := ctx.Err(); err != nil {
 			return nil, err
+		}
+		if err := checkUTF8(text); err != nil {
+			return nil, fmt.Errorf("texts[%d] %w", i, err)
 		}
 		queue[i].result = &embeddings[i]
 		if queue[i].ids, embeddings[i].Truncated = e.encode(text); embeddings[i].Truncated {
@@ -90,7 +99,7 @@ type queuedText struct {
 func (e *Embedder) encode(text string) (ids []int32, truncated bool) {
 	c := &e.model.sentences
 	if text = strings.TrimSpace(c.prompt + text); c.LowerCase {
-		text = strings.ToLower(text)
+		text = cases.Lower(language.Und).String(text) // as Python has it, for İ and a final Σ
 	}
 	ids, truncated = e.model.Tokenizer.EncodeWith(text, tokenizer.EncodeOptions{MaxTokens: c.MaxLength})
 	return slices.Clone(ids), truncated // without holding on to what was cut
@@ -116,7 +125,7 @@ func (e *Embedder) run(ctx context.Context, texts []queuedText, rows, length int
 	for i, t := range texts {
 		lengths[i] = copy(ids[i*length:][:length], t.ids)
 	}
-	result, err := e.embed.Call(ctx, textBatch{tensor.From(ids, rows, length), tensor.From(lengths)})
+	result, err := e.embed.current().Call(ctx, textBatch{tensor.From(ids, rows, length), tensor.From(lengths)})
 	if err != nil {
 		return err
 	}

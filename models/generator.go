@@ -2,6 +2,7 @@ package models
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/reprise/reprise/engine"
@@ -18,10 +19,13 @@ const (
 
 // Generator writes text with a language model. It is safe for many goroutines,
 // and all its conversations share one copy of the weights and the same plans.
+//
+// It follows its model. After an adapter is added or removed, a layer is replaced
+// or a weight is written, each conversation is read again before it goes on.
 type Generator struct {
 	model    *LM
 	capacity int
-	step     *engine.Func[stepInput, *tensor.Tensor]
+	step     *modelFunc[stepInput]
 }
 
 // GeneratorOption is a setting of a [Generator].
@@ -40,7 +44,7 @@ func Capacity(tokens int) GeneratorOption {
 
 // NewGenerator returns a generator that runs on an engine.
 func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
-	g := &Generator{model: m, capacity: defaultCapacity, step: engine.Compile(e, m.step, engine.Name("models.Generator"))}
+	g := &Generator{model: m, capacity: defaultCapacity, step: newModelFunc(e, m, m.step, engine.Name("models.Generator"))}
 	for _, opt := range opts {
 		opt(g)
 	}
@@ -75,17 +79,24 @@ func (g *Generator) newCache() []layerCache {
 	return cache
 }
 
-// Stats returns the counters of the compiled step.
-func (g *Generator) Stats() engine.Stats { return g.step.Stats() }
+// Stats returns the counters of the compiled step, since the model's layers last changed.
+func (g *Generator) Stats() engine.Stats { return g.step.current().Stats() }
 
 // Plans describes the plans of the compiled step: one for a token, and one for
 // each length of chunk that prompts have needed.
-func (g *Generator) Plans() []engine.PlanInfo { return g.step.Plans() }
+func (g *Generator) Plans() []engine.PlanInfo { return g.step.current().Plans() }
 
 // Generate continues a prompt, in a conversation of its own.
 // It is otherwise as [Conversation.Generate].
+//
+// The prompt must be UTF-8. It is the model's whole input, as the caller lays it
+// out, so it may spell special tokens. A chat goes to [Conversation.Reply].
 func (g *Generator) Generate(ctx context.Context, prompt string, o GenerateOptions) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
+		if err := checkUTF8(prompt); err != nil {
+			yield(Token{}, fmt.Errorf("the prompt %w", err))
+			return
+		}
 		c := g.NewConversation()
 		defer c.Release()
 		c.Generate(ctx, g.model.Tokenizer.Encode(prompt), o)(yield)

@@ -18,8 +18,9 @@ type Projection struct {
 	// Quantized, unless it is nil, is used in place of Weight. It is always [out, in].
 	Quantized *nn.Quantized
 
-	// Adapter, unless it is nil, is added to the layer. Set it before a function
-	// that uses the model is first called, since that fixes the function's graph.
+	// Adapter, unless it is nil, is added to the layer. It may be set or cleared
+	// between calls: a [Generator] and an [Embedder] follow that. A function of your
+	// own that has been compiled with the model needs a Reset.
 	Adapter Adapter
 }
 

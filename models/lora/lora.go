@@ -67,8 +67,8 @@ func (l *Layer) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 }
 
 // New adds an adapter to a model that has none. It changes no result until it is
-// trained, since each B starts at zero. Call it, or [Load], before the model's
-// first use.
+// trained, since each B starts at zero. A [models.Generator] that is in use takes
+// it up at its next token, as it does one from [Load].
 func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
 	rank := cmp.Or(c.Rank, 8)
 	config := peftConfig{
@@ -115,7 +115,7 @@ func (c *peftConfig) layer(a *tensor.Variable, out int) *Layer {
 func (a *Adapter) attach(lm *models.LM) error {
 	all := lm.Projections()
 	if slices.ContainsFunc(all, func(p *models.Projection) bool { return p.Adapter != nil }) {
-		return errors.New("the model already has an adapter; load the model again for another")
+		return errors.New("the model already has an adapter; for another, first set the Adapter of each of its Projections to nil")
 	}
 	for _, p := range all {
 		if layer := a.Layers[p.Name]; layer != nil {

@@ -1,0 +1,147 @@
+// Package watch tells when a model has changed, so that what was compiled or
+// computed from it is not used again.
+//
+// A model's layers are plain structs, which anyone may assign to. So a [Snapshot]
+// keeps a copy of each field, and compares memory: that is quick enough to do
+// before every token, where walking the model again would not be.
+package watch
+
+import (
+	"bytes"
+	"path"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/tensor"
+)
+
+// A Snapshot is a model's structure at one time: its exported fields, and any
+// others whose types lead to a variable. It is safe for many goroutines.
+type Snapshot struct {
+	fields    []field
+	variables []*core.Variable
+	foreign   bool
+}
+
+// A field is a part of the model's memory, and a copy. The copy was allocated with
+// the field's type, so it keeps what it points to from being reused.
+type field struct{ now, was []byte }
+
+// Take returns a snapshot of the model that a pointer leads to.
+func Take(model any) *Snapshot {
+	w := walker{Snapshot: new(Snapshot), seen: make(map[reference]bool)}
+	w.walk(reflect.ValueOf(model))
+	return w.Snapshot
+}
+
+// Changed reports whether a field has been given another value, as by adding an
+// adapter or quantising a layer.
+func (s *Snapshot) Changed() bool {
+	return slices.ContainsFunc(s.fields, func(f field) bool { return !bytes.Equal(f.now, f.was) })
+}
+
+// Writes grows whenever one of the model's variables is written.
+func (s *Snapshot) Writes() (count int64) {
+	for _, v := range s.variables {
+		count += v.Writes()
+	}
+	return count
+}
+
+// Foreign reports whether the model has a layer from outside this module. Such a
+// one may depend on what a snapshot cannot see, such as a global or a closure.
+func (s *Snapshot) Foreign() bool { return s.foreign }
+
+var (
+	variableType = reflect.TypeFor[*tensor.Variable]()
+	module       = path.Dir(variableType.Elem().PkgPath())
+	ownLayers    = []string{module + "/models", module + "/models/lora", module + "/nn"}
+)
+
+type walker struct {
+	*Snapshot
+	seen map[reference]bool
+}
+
+// reference identifies what a pointer, a slice or a map refers to.
+type reference struct {
+	typ     reflect.Type
+	address uintptr
+	length  int
+}
+
+func (w walker) walk(v reflect.Value) {
+	kind := v.Kind()
+	if v.CanAddr() && kind != reflect.Struct {
+		w.remember(v.Type(), v.Addr().UnsafePointer())
+	}
+	if kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
+		ref := reference{typ: v.Type(), address: v.Pointer()}
+		if kind == reflect.Slice {
+			ref.length = v.Len()
+		}
+		if v.IsNil() || w.seen[ref] {
+			return
+		}
+		w.seen[ref] = true
+	}
+	switch {
+	case v.Type() == variableType:
+		w.variables = append(w.variables, (*core.Variable)(v.UnsafePointer()))
+	case kind == reflect.Pointer:
+		w.walk(v.Elem())
+	case kind == reflect.Interface && !v.IsNil():
+		layer := v.Elem().Type()
+		if layer.Kind() == reflect.Pointer {
+			layer = layer.Elem()
+		}
+		w.foreign = w.foreign || !slices.Contains(ownLayers, layer.PkgPath())
+		w.walk(v.Elem())
+	case kind == reflect.Struct:
+		for f, part := range v.Fields() {
+			if f.IsExported() || f.Anonymous || holdsVariable(f.Type, map[reflect.Type]bool{}) {
+				w.walk(part)
+			}
+		}
+	case kind == reflect.Slice && v.Type().Elem().Kind() <= reflect.Complex128:
+		// Only a foreign layer has a table of numbers, and it may be long.
+	case kind == reflect.Slice || kind == reflect.Array:
+		for i := range v.Len() {
+			w.walk(v.Index(i))
+		}
+	case kind == reflect.Map:
+		for _, value := range v.Seq2() {
+			w.walk(value)
+		}
+	}
+}
+
+func (w walker) remember(t reflect.Type, at unsafe.Pointer) {
+	was := reflect.New(t)
+	was.Elem().Set(reflect.NewAt(t, at).Elem())
+	w.fields = append(w.fields, field{unsafe.Slice((*byte)(at), t.Size()), unsafe.Slice((*byte)(was.UnsafePointer()), t.Size())})
+}
+
+// holdsVariable reports whether a type leads to a variable, other than through an interface.
+func holdsVariable(t reflect.Type, tried map[reflect.Type]bool) bool {
+	if t == variableType {
+		return true
+	}
+	if tried[t] || t.PkgPath() == module+"/engine" { // whose state other goroutines change
+		return false
+	}
+	tried[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return holdsVariable(t.Elem(), tried)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if holdsVariable(f.Type, tried) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,57 @@
+package models
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/internal/watch"
+	"github.com/reprise/reprise/tensor"
+)
+
+// modelFunc is a function that closes over a model, and is compiled afresh when
+// the model's layers change. It is safe for many goroutines.
+type modelFunc[In any] struct {
+	engine  *engine.Engine
+	model   any
+	fn      func(*tensor.Scope, In) *tensor.Tensor
+	options []engine.FuncOption
+
+	mu       sync.Mutex
+	layers   *watch.Snapshot // nil until the first use
+	compiled *engine.Func[In, *tensor.Tensor]
+}
+
+// modelState differs after any change to a model's layers or to its weights.
+type modelState struct {
+	layers *watch.Snapshot
+	writes int64
+}
+
+func newModelFunc[In any](e *engine.Engine, model any, fn func(*tensor.Scope, In) *tensor.Tensor, opts ...engine.FuncOption) *modelFunc[In] {
+	return &modelFunc[In]{engine: e, model: model, fn: fn, options: slices.Clip(opts)}
+}
+
+// current returns the function for the model as it now is.
+func (f *modelFunc[In]) current() *engine.Func[In, *tensor.Tensor] {
+	compiled, _ := f.currentState()
+	return compiled
+}
+
+// currentState also returns the model's state, for those who keep its results.
+func (f *modelFunc[In]) currentState() (*engine.Func[In, *tensor.Tensor], modelState) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.layers == nil || f.layers.Changed() {
+		if f.compiled != nil {
+			f.compiled.Reset()
+		}
+		f.layers = watch.Take(f.model)
+		options := f.options
+		if !f.layers.Foreign() { // the snapshot has all that our own layers depend on
+			options = append(options, engine.TraceOnce())
+		}
+		f.compiled = engine.Compile(f.engine, f.fn, options...)
+	}
+	return f.compiled, modelState{f.layers, f.layers.Writes()}
+}
