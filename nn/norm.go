@@ -141,8 +141,9 @@ func (b *BatchNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	average := func(v *tensor.Variable, old, batch *tensor.Tensor) {
 		v.Set(s, old.Scale(1-momentum).Add(batch.Reshape(-1).Scale(momentum)).Cast(v.DType()))
 	}
-	average(b.RunningMean, mean, n.mean(wide))
-	average(b.RunningVar, variance, n.mean(n.center(wide).Square()).Scale(count/(count-1)))
+	_, batchMean, batchVariance := n.moments(wide)
+	average(b.RunningMean, mean, batchMean)
+	average(b.RunningVar, variance, batchVariance.Scale(count/(count-1)))
 	return o.addBias(s, n.apply(wide, gain), b.Bias, 1).Cast(x.DType())
 }
 
@@ -170,11 +171,26 @@ func (n norm) center(x *tensor.Tensor) *tensor.Tensor {
 	return x.Sub(n.mean(x))
 }
 
-// standardize returns x normalised, and the factor 1/σ that did it. The
-// variance is of the centered values, since E[x²] − E[x]² would cancel.
+// moments returns x centered, its mean, and the mean square of the former.
+//
+// This is the corrected two-pass algorithm (Chan, Golub and LeVeque, 1983). The
+// first pass's mean is rounded, and where x hardly varies, 1/σ would magnify that
+// error. So the second pass sums the deviations as well as their squares.
+func (n norm) moments(x *tensor.Tensor) (centered, mean, variance *tensor.Tensor) {
+	if !n.centered {
+		return x, nil, n.mean(x.Square())
+	}
+	rough := n.mean(x).StopGrad()
+	x = x.Sub(rough)
+	bias, square := n.mean(x), n.mean(x.Square())
+	variance = square.Sub(bias.Square()).MaskedFill(square.LessEqual(bias.Square()), 0)
+	return x.Sub(bias), rough.Add(bias), variance
+}
+
+// standardize returns x normalised, and the factor 1/σ that did it.
 func (n norm) standardize(x *tensor.Tensor) (unit, factor *tensor.Tensor) {
-	x = n.center(x)
-	factor = n.mean(x.Square()).AddScalar(n.epsilon).Rsqrt()
+	x, _, variance := n.moments(x)
+	factor = variance.AddScalar(n.epsilon).Rsqrt()
 	return x.Mul(factor), factor
 }
 

@@ -1,0 +1,42 @@
+package nn_test
+
+import (
+	"context"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+func TestNormsIgnoreALargeMean(t *testing.T) {
+	// Two rows are constant. The third is 4096 ± 2⁻⁸, whose variance is 2⁻¹⁶.
+	const width = 384
+	signs := tensor.From([]float32{1, -1}).Tile(0, width/2)
+	constant := func(v float64) *tensor.Tensor { return tensor.Full(tensor.Float32, v, width) }
+	x := tensor.Stack(0, constant(255.3), constant(-1e30), signs.Scale(0x1p-8).AddScalar(4096))
+	want := tensor.Stack(0, constant(0), constant(0), signs.Scale(0x1p-8/math.Sqrt(0x1p-16+1e-5)))
+
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		layer, group, batch := nn.NewLayerNorm(width), nn.NewGroupNorm(2, width), nn.NewBatchNorm(3)
+		batch.Momentum = 1
+		got, err := engine.Compile(e, func(s *tensor.Scope, x *tensor.Tensor) []*tensor.Tensor {
+			return []*tensor.Tensor{
+				layer.Forward(s, x), group.Forward(s, x), batch.Forward(s.WithTraining(true), x.Transpose(0, 1)).Transpose(0, 1),
+				batch.RunningMean.Get(s), batch.RunningVar.Get(s),
+			}
+		}).Call(ctx, x)
+		require.NoError(t, err)
+		rounding := fixture.Tolerance{Rel: 1e-6}
+		for i, name := range []string{"layer", "group", "batch"} {
+			fixture.Equal(t, want, got[i], rounding, name)
+		}
+		fixture.Equal(t, tensor.From([]float32{255.3, -1e30, 4096}), got[3], fixture.Tolerance{}, "running mean")
+		fixture.Equal(t, tensor.From([]float32{0, 0, 0x1p-16 * width / (width - 1)}), got[4], rounding, "running variance")
+	})
+}
