@@ -177,6 +177,11 @@ def arithmetic() -> None:
             case(
                 op, fn, torch.cat([a, ints(6, -6, 7, -7, 3).to(dtype)]), torch.cat([b, ints(3, 3, -2, -2, 3).to(dtype)])
             )
+    dividends = floats(1700000128, 1e10, 1, -1, 1, -1e10, 0.3, 5e6, 6)
+    divisors = floats(24, 17, 0.1, 0.1, -0.1, 17, 0.1, 1.7, -3)
+    for op in ("Mod", "FloorDiv"):
+        case(op, ops[op], dividends, divisors)
+    case("Mod", torch.remainder, floats(3e38, -1e30, 1e20), floats(7, 0.3, -3e-10), order=0)
     for op in ("Maximum", "Minimum"):
         case(op, ops[op], floats(1, 2, 3), floats(3, 2, 1))
     for op in ("Add", "Mul"):
@@ -231,14 +236,19 @@ def logic() -> None:
         case("Cast", cast, torch.cat([noise(6, dtype=torch.int64), torch.tensor([1 << 40])]), target)
 
 
+def total(dtype: torch.dtype) -> torch.dtype | None:
+    """Returns the type to ask of a sum or product: PyTorch's own, except that int32 stays int32."""
+    return dtype if dtype == torch.int32 else None
+
+
 def reductions() -> None:
     def prod(t: Tensor, dim: Sequence[int], keepdim: bool) -> Tensor:
         for axis in dim:
-            t = t.prod(axis, keepdim=True, dtype=t.dtype)
+            t = t.prod(axis, keepdim=True, dtype=total(t.dtype))
         return t if keepdim else t.squeeze(dim)
 
     ops: dict[str, Op] = {
-        "Sum": lambda t, **how: t.sum(**how, dtype=t.dtype), "Prod": prod, "Max": torch.amax, "Min": torch.amin,
+        "Sum": lambda t, **how: t.sum(**how, dtype=total(t.dtype)), "Prod": prod, "Max": torch.amax, "Min": torch.amin,
         "Mean": torch.mean, "Var": torch.var, "Std": torch.std, "Norm": torch.linalg.vector_norm,
         "LogSumExp": torch.logsumexp, "Any": torch.any, "All": torch.all,
     }  # fmt: skip
@@ -274,6 +284,9 @@ def reductions() -> None:
     for op in ("Sum", "Prod", "Max", "Min"):
         for dtype in INTEGERS:
             reduce(op, noise(3, 5, dtype=dtype), 1)
+    for op in ("Sum", "Prod"):
+        reduce(op, ints(200, 200, dtype=torch.uint8))
+        reduce(op, noise(5, 2, dtype=torch.bool), 1)
     for dtype in HALVES:
         reduce("Sum", torch.ones(3001, dtype=dtype), order=0)  # stalls if it accumulates in 16 bits
         for op in ("Mean", "Max"):
@@ -282,8 +295,8 @@ def reductions() -> None:
     for op, scan in {"CumSum": torch.cumsum, "CumProd": torch.cumprod}.items():
         for t, axis in ((noise(3, 5), -1), (floats([2, 0], [0, 3], [4, 0]), 0), (noise(0, 2), 0)):
             case(op, scan, t, axis)
-        for dtype in (torch.bfloat16, torch.int64, torch.uint8):
-            case(op, lambda t, axis, scan=scan: scan(t, axis, dtype=t.dtype), noise(7, dtype=dtype), 0)
+        for dtype in (torch.bfloat16, torch.int64, torch.uint8, torch.bool):
+            case(op, scan, noise(7, dtype=dtype), 0)
     case("CumSum", torch.cumsum, noise(301), 0, order=0)
     for op, fn in {"Softmax": torch.softmax, "LogSoftmax": torch.log_softmax}.items():
         case(op, fn, noise(3, 5), -1)
@@ -322,7 +335,8 @@ def products() -> None:
         case("MatMul", torch.matmul, noise(*a), noise(*b, seed=1))
     case("MatMul", torch.matmul, noise(17, 33), noise(33, 19, seed=1), order=0)
     for dtype in NUMBERS[1:]:
-        case("MatMul", torch.matmul, noise(3, 5, dtype=dtype), noise(5, 3, dtype=dtype, seed=1))
+        fn: Op = (lambda a, b: a.long() @ b.long()) if dtype == torch.uint8 else torch.matmul  # PyTorch's wraps around
+        case("MatMul", fn, noise(3, 5, dtype=dtype), noise(5, 3, dtype=dtype, seed=1))
     equations: dict[str, list[tuple[int, ...]]] = {
         "bhqd, bkhd -> bhqk": [(2, 3, 2, 3), (2, 4, 3, 3)], "i,j": [(3,), (2,)], "ba": [(2, 3)], "ii": [(3, 3)],
         "iji,jk->ki": [(2, 3, 2), (3, 2)], "ni,oij,nj->no": [(2, 3), (2, 3, 2), (2, 2)], "ab,cd,->c": [(2, 2), (3, 2), ()],
@@ -331,6 +345,10 @@ def products() -> None:
     for equation, operands in equations.items():
         case("Einsum", torch.einsum, equation, *(noise(*shape, seed=i) / 2 for i, shape in enumerate(operands)))
     case("Einsum", torch.einsum, "ij,kj", noise(2, 3, dtype=torch.int64), noise(2, 3, dtype=torch.int64, seed=1))
+    pixels = noise(2, 3, dtype=torch.uint8)
+    case("Einsum", torch.einsum, "ij->i", pixels)
+    case("Einsum", torch.einsum, "ij->ji", pixels)
+    case("Einsum", lambda how, *ts: torch.einsum(how, *(t.long() for t in ts)), "ij,i->i", pixels, pixels[:, 0])
 
 
 def views() -> None:

@@ -62,36 +62,49 @@ func (t *Tensor) Mul(u *Tensor) *Tensor { return t.binary("Mul", ir.Mul, u) }
 // Div returns t / u. Integers truncate, as in Go, and dividing one by 0 gives 0.
 func (t *Tensor) Div(u *Tensor) *Tensor { return t.binary("Div", ir.Div, u) }
 
-// FloorDiv returns t / u rounded down, as in NumPy. Dividing an integer by 0 gives 0.
+// FloorDiv returns t / u rounded down, as in NumPy. Floats are divided as they
+// are stored: 0.1 is just above a tenth, so it goes into 1 nine times. Dividing an
+// integer by 0 gives 0.
 func (t *Tensor) FloorDiv(u *Tensor) *Tensor {
-	quotient, _ := t.divMod("FloorDiv", u)
-	return quotient
+	x, y, rest := t.truncatedRemainder("FloorDiv", u)
+	q := x.Sub(rest).Div(y)
+	q = Where(oppositeSigns(rest, y), q.AddScalar(-1), q)
+	if !q.DType().IsFloat() {
+		return q.Cast(t.DType())
+	}
+	// But for its roundings q is whole. A zero has the true quotient's sign.
+	whole := q.Floor()
+	whole = whole.Add(q.Sub(whole).Greater(Scalar(0.5)).Cast(Float32))
+	q = Where(y.is(0), x.Div(y), Where(q.is(0), x.Div(y).Scale(0), whole))
+	return WithGrad(q.Cast(t.DType()), func(_, _ *Tensor, in []*Tensor) []*Tensor {
+		return []*Tensor{FullLike(in[0], 0), FullLike(in[1], 0)}
+	}, t, u)
 }
 
-// Mod returns the remainder of FloorDiv, which has u's sign. For integers it is
-// exact, and t mod 0 is t. For floats its error is that of rounding t.
+// Mod returns the remainder of FloorDiv, which has u's sign. It is exact, however
+// large t is, but for one rounding where their signs differ. For integers, t mod 0 is t.
 func (t *Tensor) Mod(u *Tensor) *Tensor {
-	_, remainder := t.divMod("Mod", u)
-	return remainder
+	_, y, rest := t.truncatedRemainder("Mod", u)
+	return Where(oppositeSigns(rest, y), rest.Add(y), rest).Cast(t.DType())
 }
 
-func (t *Tensor) divMod(name string, u *Tensor) (quotient, remainder *Tensor) {
+// truncatedRemainder returns t and u, broadcast together in their wide type, and
+// their remainder that has t's sign.
+func (t *Tensor) truncatedRemainder(name string, u *Tensor) (x, y, rest *Tensor) {
 	o := begin(name, t, u)
 	a, b := o.pair()
 	o.Accepts(ir.Div, a)
-	x, y := o.end(a.Cast(a.DType.Wide())), o.end(b.Cast(a.DType.Wide()))
-	q, zero := x.Div(y), FullLike(x, 0)
-	r := x.Sub(q.Mul(y))
+	a, b = a.Cast(a.DType.Wide()), b.Cast(b.DType.Wide())
+	prim := ir.Rem
 	if a.DType.IsFloat() {
-		// Division rounds, so the quotient may be one out either way.
-		finite := y.MaskedFill(y.IsInf(), 0)
-		q = q.Trunc().MaskedFill(x.IsInf().And(y.NotEqual(zero)), math.NaN())
-		r = x.Sub(q.Mul(finite))
-		short := r.Sign().Mul(y.Sign()).MaskedFill(r.Abs().Less(y.Abs()), 0)
-		q, r = q.Add(short), r.Sub(short.Mul(finite))
+		prim = ir.Fmod
 	}
-	opposite := r.Less(zero).And(y.Greater(zero)).Or(r.Greater(zero).And(y.Less(zero)))
-	return Where(opposite, q.AddScalar(-1), q).Cast(t.DType()), Where(opposite, r.Add(y), r).Cast(t.DType())
+	return o.end(a), o.end(b), o.end(ir.Apply(prim, a, b))
+}
+
+func oppositeSigns(x, y *Tensor) *Tensor {
+	zero := FullLike(x, 0)
+	return x.Less(zero).And(y.Greater(zero)).Or(x.Greater(zero).And(y.Less(zero)))
 }
 
 // Pow returns t to the power u. Both are floats.

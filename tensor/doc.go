@@ -9,9 +9,10 @@
 // # Conventions
 //
 // Ops are named as in NumPy and PyTorch. Broadcasting is NumPy's, and negative
-// axes count from the end. Types never change unless [Tensor.Cast] changes
-// them. Sums and products of floats accumulate in float32; integer arithmetic
-// is exact, and wraps around. A tensor has at most 16 axes and 2³¹−1 elements.
+// axes count from the end. Types change only by [Tensor.Cast], but that sums
+// and products along an axis of uint8s or bools are int64s. Those of floats
+// accumulate in float32. Integer arithmetic is exact, and wraps around. A tensor
+// has at most 16 axes and 2³¹−1 elements.
 //
 // # Errors
 //

@@ -15,7 +15,7 @@ import (
 // Without "->", the result has "..." and then the letters that occur once, sorted.
 //
 // Operands are multiplied from left to right, so order them to keep the partial
-// results small.
+// results small. If anything is summed, uint8s give int64s.
 func Einsum(equation string, operands ...*Tensor) *Tensor {
 	o := begin("Einsum", operands...)
 	inputs, output, explicit := strings.Cut(strings.ReplaceAll(equation, " ", ""), "->")
@@ -58,6 +58,9 @@ func Einsum(equation string, operands ...*Tensor) *Tensor {
 	}
 
 	for i, t := range terms {
+		if len(result) < len(uses) {
+			t.t = o.end(accumulable(o.In[i]))
+		}
 		terms[i] = t.diagonals().withoutBroadcast(sizes)
 	}
 	product := terms[0]

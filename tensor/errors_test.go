@@ -81,7 +81,7 @@ func TestWrongUseNamesTheLineTheOpTheCauseAndTheFix(t *testing.T) {
 		{func() { ids.Exp() }, "Exp [2]: it takes floats, not int32; convert with Cast"},
 		{func() { ids.GELU() }, "GELU [2]: it takes floats, not int32; convert with Cast"},
 		{func() { ids.Mean() }, "Mean [2]: it takes floats, not int32; convert with Cast"},
-		{func() { mask.Sum() }, "Sum [2]: it takes numbers, not bool; convert with Cast"},
+		{func() { mask.Max() }, "Max [2]: it takes numbers, not bool; convert with Cast"},
 		{func() { x.And(x) }, "And [2 3], [2 3]: it takes bools or integers, not float32; convert with Cast"},
 		{func() { x.Any() }, "Any [2 3]: it takes bools, not float32; convert with Cast"},
 		{func() { ids.Scale(0.5) }, "Scale [2]: 0.5 is not a value of int32; use a type that holds it"},

@@ -8,12 +8,12 @@ import (
 
 // MatMul returns the matrix product of the last two axes; the others broadcast.
 // As in NumPy, a vector is a row on the left and a column on the right, and
-// that axis is not in the result.
+// that axis is not in the result. The product of uint8s is of int64s, as their Sum is.
 func (t *Tensor) MatMul(u *Tensor) *Tensor {
 	o := begin("MatMul", t, u)
 	o.SameType(o.In...)
 	o.Accepts(ir.MatMul, o.x)
-	a, b := o.In[0], o.In[1]
+	a, b := accumulable(o.In[0]), accumulable(o.In[1])
 	if len(a.Shape) == 0 || len(b.Shape) == 0 {
 		o.Failf("a scalar is not a matrix; use Mul")
 	}

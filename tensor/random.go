@@ -75,14 +75,20 @@ func (s *Scope) RandInt(n int, dims ...int) *Tensor {
 }
 
 // Categorical draws an int32 position along the last axis of logits, with the
-// probabilities that their softmax gives.
+// probabilities that their softmax gives. A row that has NaN or +Inf, or only
+// −Inf, has none: the call that draws from it fails, and writes no variable.
 func (s *Scope) Categorical(logits *Tensor) *Tensor {
 	o := s.begin("Categorical", logits)
 	o.Floats(o.x)
 	if o.x.Shape[o.axis(-1)] == 0 {
 		o.Failf("the last axis is empty; there must be at least one class")
 	}
-	// The largest of the logits plus Gumbel noise has that distribution.
+	wide := logits.Cast(Float32)
+	top := wide.MaxKeep(-1)
+	// The largest of the logits plus Gumbel noise has that distribution. Large
+	// logits would round the noise away, so they are shifted first.
 	gumbel := s.Uniform(o.x.Shape...).Clamp(0x1p-25, 1).Log().Neg().Log().Neg()
-	return logits.Cast(Float32).Add(gumbel).ArgMax(-1)
+	position := wide.Sub(top).Add(gumbel).ArgMax(-1).MaskedFill(top.Squeeze(-1).IsFinite().Not(), -1)
+	const fault = "a row of logits has NaN or +Inf, or only −Inf, so it has no probabilities; each needs a finite largest logit."
+	return o.end(o.Index(position.node(), fault, logits.Dim(-1)))
 }

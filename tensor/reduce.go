@@ -15,9 +15,21 @@ func (o op) axes(axes []int) []int {
 	return slices.Sorted(slices.Values(o.Axes(axes, len(o.x.Shape))))
 }
 
+// accumulable returns n in the type of its sums and products. Those of bytes and
+// bools are int64s, since hardly any would fit their own type.
+func accumulable(n *ir.Node) *ir.Node {
+	if n.DType == ir.Uint8 || n.DType == ir.Bool {
+		return n.Cast(ir.Int64)
+	}
+	return n
+}
+
 // reduce records a primitive reduction, which keeps its axes.
 func (t *Tensor) reduce(name string, prim ir.Op, axes []int) *Tensor {
 	o := begin(name, t)
+	if prim == ir.ReduceSum || prim == ir.ReduceProd {
+		o.x = accumulable(o.x)
+	}
 	o.Accepts(prim, o.x)
 	axes = o.axes(axes)
 	for _, axis := range axes {
@@ -48,6 +60,7 @@ func (t *Tensor) reduced(name string, axes []int) float64 {
 
 // Sum adds along axes, or along all if none are given. The same goes for the
 // other reductions, and each has a twin that keeps those axes, with size 1.
+// A sum of uint8s or bools is an int64.
 func (t *Tensor) Sum(axes ...int) *Tensor {
 	return t.reduce("Sum", ir.ReduceSum, axes).dropping(axes)
 }
@@ -55,7 +68,7 @@ func (t *Tensor) Sum(axes ...int) *Tensor {
 // SumKeep is Sum, keeping the axes.
 func (t *Tensor) SumKeep(axes ...int) *Tensor { return t.reduce("SumKeep", ir.ReduceSum, axes) }
 
-// Prod multiplies along axes.
+// Prod multiplies along axes. A product of uint8s or bools is an int64.
 func (t *Tensor) Prod(axes ...int) *Tensor {
 	return t.reduce("Prod", ir.ReduceProd, axes).dropping(axes)
 }
@@ -100,6 +113,8 @@ func (t *Tensor) VarKeep(axes ...int) *Tensor { return t.variance("VarKeep", axe
 func (t *Tensor) variance(name string, axes []int) *Tensor {
 	n := t.reduced(name, axes)
 	return t.composite(name, func(x *Tensor) *Tensor {
+		// The second mean is the first one's rounding error, which is not variance.
+		x = x.Sub(x.MeanKeep(axes...).StopGrad())
 		return x.Sub(x.MeanKeep(axes...)).Square().SumKeep(axes...).DivScalar(max(n-1, 0))
 	})
 }
@@ -178,17 +193,16 @@ func (t *Tensor) bools(name string) *Tensor {
 	return t
 }
 
-// CumSum returns the running sum along an axis.
+// CumSum returns the running sum along an axis, in the type that Sum gives.
 func (t *Tensor) CumSum(axis int) *Tensor {
 	o := begin("CumSum", t)
-	o.Accepts(ir.CumSum, o.x)
-	return o.end(o.x.CumSum(o.axis(axis)))
+	return o.end(accumulable(o.x).CumSum(o.axis(axis)))
 }
 
-// CumProd returns the running product along an axis.
+// CumProd returns the running product along an axis, in the type that Prod gives.
 func (t *Tensor) CumProd(axis int) *Tensor {
 	o := begin("CumProd", t)
-	o.Accepts(ir.Mul, o.x)
+	o.x = accumulable(o.x)
 	size := o.x.Shape[o.axis(axis)]
 	// Each round doubles the run that an element is the product of. Nothing is
 	// divided, so the gradient is right at zeros too.
@@ -196,5 +210,5 @@ func (t *Tensor) CumProd(axis int) *Tensor {
 	for run := 1; run < size; run += min(run, size-run) {
 		x = x.Mul(x.Slice(axis, 0, size-run).PadWith(1, axis, run, 0))
 	}
-	return x.Cast(t.DType())
+	return x.Cast(DType(o.x.DType))
 }

@@ -37,6 +37,7 @@ var rules = [ir.NumOps]func(d derivative, i int) *Tensor{
 	ir.Sub:   func(d derivative, i int) *Tensor { return negatedIf(i == 1, d.g) },
 	ir.Mul:   func(d derivative, i int) *Tensor { return d.g.Mul(d.in[1-i]) },
 	ir.Div:   divRule,
+	ir.Fmod:  fmodRule,
 	ir.Pow:   powRule,
 	ir.Atan2: atan2Rule,
 	ir.Max:   func(d derivative, i int) *Tensor { return unlessBeaten(d, d.in[i].Less(d.in[1-i])) },
@@ -89,6 +90,14 @@ func divRule(d derivative, i int) *Tensor {
 		return d.g.Div(d.in[1])
 	}
 	return d.g.Mul(d.out).Div(d.in[1]).Neg()
+}
+
+// fmodRule finds the quotient from the remainder, since x / y may round up to a whole number.
+func fmodRule(d derivative, i int) *Tensor {
+	if i == 0 {
+		return d.g
+	}
+	return d.g.Mul(d.out.Sub(d.in[0]).Div(d.in[1]).Round().StopGrad())
 }
 
 // powRule takes the limit where the formula would multiply 0 by an infinity.
@@ -194,7 +203,8 @@ func prodRule(d derivative, _ int) *Tensor {
 
 func extremeRule(d derivative, _ int) *Tensor {
 	chosen := d.in[0].attains(d.out)
-	share := d.g.Div(chosen.Cast(d.g.DType()).SumKeep(d.node.Ints...))
+	// Sixteen bits may not hold the number of ties.
+	share := d.g.Cast(Float32).Div(chosen.Cast(Float32).SumKeep(d.node.Ints...)).Cast(d.g.DType())
 	return Where(chosen, share, FullLike(d.in[0], 0))
 }
 

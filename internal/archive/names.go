@@ -18,7 +18,7 @@ var opNames = [ir.NumOps]string{
 	ir.Sqrt: "sqrt", ir.Sin: "sin", ir.Cos: "cos", ir.Tanh: "tanh", ir.Erf: "erf", ir.Sigmoid: "sigmoid",
 	ir.Floor: "floor", ir.Round: "round", ir.Not: "not", ir.Cast: "cast",
 
-	ir.Add: "add", ir.Sub: "sub", ir.Mul: "mul", ir.Div: "div", ir.Rem: "rem", ir.Pow: "pow", ir.Atan2: "atan2",
+	ir.Add: "add", ir.Sub: "sub", ir.Mul: "mul", ir.Div: "div", ir.Rem: "rem", ir.Fmod: "fmod", ir.Pow: "pow", ir.Atan2: "atan2",
 	ir.Max: "max", ir.Min: "min", ir.And: "and", ir.Or: "or", ir.Xor: "xor",
 	ir.Less: "less", ir.LessEqual: "less_equal", ir.Equal: "equal", ir.Where: "where", ir.Philox: "philox",
 

@@ -96,6 +96,11 @@ var cases = []struct {
 	}},
 	{"float arithmetic", binaryOps(f32, ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min, ir.Less, ir.LessEqual, ir.Equal)},
 	{"division and angles", func(c *Case) { c.Rel, c.Abs = 8*ulp, 1e-37; binaryOps(f32, ir.Div, ir.Atan2)(c) }},
+	{"remainders", func(c *Case) {
+		binaryOps(f32, ir.Fmod)(c)
+		anySize := func() float64 { return math.Ldexp(c.rng.NormFloat64(), c.rng.IntN(210)-85) }
+		c.Want(apply(ir.Fmod, c.drawn(f32, ir.Shape{2001}, anySize), c.drawn(f32, ir.Shape{2001}, anySize)))
+	}},
 	{"powers", func(c *Case) { c.Rel, c.Abs = 1e-5, 1e-37; binaryOps(f32, ir.Pow)(c) }},
 	{"int32 arithmetic", integerOps(i32)},
 	{"int64 arithmetic", integerOps(ir.Int64)},

@@ -102,7 +102,10 @@ func TestDrawsFollowTheirDistributions(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		fn := engine.Compile(open(), func(s *tensor.Scope, _ *tensor.Tensor) tensors {
 			logits := vector(append(chances, 0)...).Log().AddScalar(50).BroadcastTo(n, len(chances)+1)
-			return tensors{s.Uniform(n), s.Normal(n), s.RandInt(7, n), s.RandInt(large, n), s.Categorical(logits)}
+			return tensors{
+				s.Uniform(n), s.Normal(n), s.RandInt(7, n), s.RandInt(large, n), s.Categorical(logits),
+				s.Categorical(tensor.Full(tensor.Float32, -1e9, n, 3)),
+			}
 		})
 		got := draw(t.Context(), t, fn)
 		uniform, normal := values(t, got[0]), values(t, got[1])
@@ -111,9 +114,31 @@ func TestDrawsFollowTheirDistributions(t *testing.T) {
 		assertFollows(t, "RandInt", values(t, got[2]), itself, even(7))
 		assertFollows(t, "a large RandInt", values(t, got[3]), func(v float64) float64 { return 30 * v / large }, even(30))
 		assertFollows(t, "Categorical", values(t, got[4]), itself, chances)
+		assertFollows(t, "Categorical of large logits", values(t, got[5]), itself, even(3))
 
 		fourDeviations := 4 / math.Sqrt(n)
 		assert.InDelta(t, 0, stat.Correlation(uniform[1:], uniform[:n-1], nil), fourDeviations, "neighbours")
 		assert.InDelta(t, 0, stat.Correlation(uniform, normal, nil), fourDeviations, "successive draws")
+	})
+}
+
+func TestCategoricalRefusesLogitsThatHaveNoProbabilities(t *testing.T) {
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		last := tensor.NewVariable(tensor.From([]int32{7, 7}))
+		fn := engine.Compile(e, func(s *tensor.Scope, logits *tensor.Tensor) *tensor.Tensor {
+			last.Set(s, s.Categorical(logits))
+			return last.Get(s)
+		})
+		for _, row := range [][]float64{{0, nan}, {nan, nan}, {-inf, -inf}, {inf, 0}} {
+			_, err := fn.Call(ctx, vector(0, 1, row[0], row[1]).Reshape(2, 2))
+			assert.ErrorContains(t, err, "Categorical: a row of logits has NaN or +Inf, or only −Inf", "%v", row)
+		}
+		kept, err := last.Load()
+		require.NoError(t, err)
+		assert.Equal(t, []float64{7, 7}, values(t, kept))
+
+		got, err := fn.Call(ctx, vector(-inf, 0, -3e38, -inf).Reshape(2, 2))
+		require.NoError(t, err)
+		assert.Equal(t, []float64{1, 0}, values(t, got))
 	})
 }

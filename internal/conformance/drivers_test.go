@@ -95,7 +95,7 @@ func TestDivisionAndRootsMatchTheCPUWithAnApproximateReciprocal(t *testing.T) {
 	requireAsTheCPU(t, func(_ *tensor.Scope, in tensors) tensors {
 		x, y := in[0], in[1]
 		flushed := func(v *tensor.Tensor) *tensor.Tensor { return v.MaskedFill(v.Abs().Less(tensor.Scalar(0x1p-126)), 0) }
-		return tensors{flushed(x.Div(y)), flushed(x.DivScalar(41)), flushed(y.Reciprocal()), x.Sqrt(), x.Rsqrt()}
+		return tensors{flushed(x.Div(y)), flushed(x.DivScalar(41)), flushed(y.Reciprocal()), x.Sqrt(), x.Rsqrt(), x.Mod(y).Slice(0, x.Len()-n, x.Len())}
 	}, tensor.Concat(0, x, tabulate(n, draw)), tensor.Concat(0, y, tabulate(n, draw)))
 }
 

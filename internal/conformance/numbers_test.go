@@ -197,3 +197,31 @@ func TestDivisionByZeroAndCastsOutOfRangeAreAsDocumented(t *testing.T) {
 			tensor.From([]uint8{0, 255, 0, 255, 0, 255}),
 		}, exactly)
 }
+
+func TestFloatRemaindersAreExact(t *testing.T) {
+	everywhere(t, tensors{vector(1700000128, 1e10, 1, -1), vector(24, 17, 0.1, 0.1)},
+		func(in tensors) tensors { return tensors{in[0].Mod(in[1]), in[0].FloorDiv(in[1]).Slice(0, 2, 4)} },
+		tensors{vector(16, 2, 1-9*float64(float32(0.1)), 10*float64(float32(0.1))-1), vector(9, -10)}, exactly)
+}
+
+func TestSumsOfBytesDoNotWrapAround(t *testing.T) {
+	everywhere(t, tensors{tensor.From([]uint8{200, 200})},
+		func(in tensors) tensors {
+			x := in[0]
+			return tensors{tensor.Stack(0, x.Sum(), x.Prod(), x.MatMul(x)), x.CumSum(0), x.CumProd(0)}
+		},
+		tensors{tensor.From([]int64{400, 40_000, 80_000}), tensor.From([]int64{200, 400}), tensor.From([]int64{200, 40_000})}, exactly)
+}
+
+func TestMoreTiesThanAFloat16HoldsShareTheGradient(t *testing.T) {
+	const n = 1 << 16
+	everywhere(t, tensors{tensor.Full(tensor.Float16, 1, n)},
+		func(in tensors) tensors { return tensor.Grad(in[0].Max().Scale(1024), in[0]) },
+		tensors{tensor.Full(tensor.Float16, 1024.0/n, n)}, exactly)
+}
+
+func TestEqualValuesHaveNoVariance(t *testing.T) {
+	everywhere(t, tensors{vector(255.3, -1e6/3, 1e30).Reshape(3, 1).BroadcastTo(3, 384)},
+		func(in tensors) tensors { return tensors{in[0].Var(1), in[0].Std(1)} },
+		tensors{tensor.Zeros(3), tensor.Zeros(3)}, exactly)
+}

@@ -297,7 +297,7 @@ func badIndex(p *plan.Plan, results []device.Arg) error {
 	for i, check := range p.Checks {
 		if index := ir.Int64.At(results[i].Host, 0); index < 0 || index >= ir.Scalar(check.Limit) {
 			site := check.Site
-			cause := fmt.Errorf("%s %d is out of range: it must be at least 0 and less than %d", site.What, index, check.Limit)
+			cause := site.OutOfRange(index, check.Limit)
 			return &Error{Position: site.Position(), Op: site.Op, Err: cause}
 		}
 	}

@@ -45,6 +45,7 @@ const (
 	Mul       // number
 	Div       // number; integers truncate, x / 0 is 0 and the least integer / −1 is itself
 	Rem       // integer: x − x/y·y, so x % 0 is x
+	Fmod      // float: the exact remainder of truncated division, with the special cases of math.Mod
 	Pow       // float, with the special cases of math.Pow
 	Atan2     // float, with the special cases of math.Atan2
 	Max       // number; NaN if either is
@@ -175,6 +176,7 @@ var ops = [NumOps]struct {
 	Mul:       {"Mul", Elementwise, 2, 1},
 	Div:       {"Div", Elementwise, 2, 3},
 	Rem:       {"Rem", Elementwise, 2, 4},
+	Fmod:      {"Fmod", Elementwise, 2, 30},
 	Pow:       {"Pow", Elementwise, 2, 30},
 	Atan2:     {"Atan2", Elementwise, 2, 30},
 	Max:       {"Max", Elementwise, 2, 1},

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"runtime"
@@ -13,13 +14,21 @@ import (
 // changed, and those that this package makes are equal only if they are one.
 type Site struct {
 	Op       string // as the user named it
-	What     string // the operand that a Check is about, such as "index"
+	What     string // the operand that a Check is about, such as "index"; or its whole message, with a full stop
 	Place    string // the innermost file and line outside Reprise; it may be empty
 	Gradient bool   // the node is part of that op's gradient
 }
 
 // Position returns the file and line, or "".
 func (s *Site) Position() string { return s.Place }
+
+// OutOfRange returns the fault of a Check at s that found an index outside [0, limit).
+func (s *Site) OutOfRange(index Scalar, limit int) error {
+	if message, whole := strings.CutSuffix(s.What, "."); whole {
+		return errors.New(message)
+	}
+	return fmt.Errorf("%s %d is out of range: it must be at least 0 and less than %d", s.What, index, limit)
+}
 
 // String returns the site as in "model.go:18: gradient of MatMul".
 func (s *Site) String() string {

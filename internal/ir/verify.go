@@ -155,7 +155,7 @@ func (d DType) holds(s Scalar) bool {
 // Accepts reports whether an arithmetic op takes operands of a type.
 func (o Op) Accepts(dt DType) bool {
 	switch o {
-	case Exp, Expm1, Log, Log1p, Sqrt, Sin, Cos, Tanh, Erf, Sigmoid, Floor, Round, Pow, Atan2:
+	case Exp, Expm1, Log, Log1p, Sqrt, Sin, Cos, Tanh, Erf, Sigmoid, Floor, Round, Fmod, Pow, Atan2:
 		return dt.IsFloat()
 	case Not:
 		return dt == Bool

@@ -71,6 +71,8 @@ func floatOp(op ir.Op, x, y float64) float64 {
 		return x * y
 	case ir.Div:
 		return x / y
+	case ir.Fmod:
+		return math.Mod(x, y)
 	case ir.Pow:
 		return math.Pow(x, y)
 	case ir.Atan2:

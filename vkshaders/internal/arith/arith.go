@@ -113,7 +113,7 @@ var binaries = [...]map[ir.Op]func(x, y value) value{
 	},
 	spirv.Float: {
 		ir.Add: on(value.Add), ir.Sub: on(value.Sub), ir.Mul: on(value.Mul), ir.Div: divide,
-		ir.Pow: pow, ir.Atan2: atan2, ir.Max: maxFloat, ir.Min: minFloat,
+		ir.Fmod: fmod, ir.Pow: pow, ir.Atan2: atan2, ir.Max: maxFloat, ir.Min: minFloat,
 		ir.Less: comparison(on(value.Less), on(value.SignedLess)), ir.LessEqual: comparison(on(value.LessEqual), lessEqual32),
 		ir.Equal: comparison(on(value.Equal), on(value.Equal)),
 	},

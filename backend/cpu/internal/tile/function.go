@@ -56,6 +56,7 @@ var functions = [ir.NumDTypes]map[ir.Op]function{
 		ir.Less:      comparison(simd.Less, simd.GreaterScalar, simd.LessScalar),
 		ir.LessEqual: comparison(simd.LessEqual, simd.GreaterEqualScalar, simd.LessEqualScalar),
 		ir.Equal:     comparison(simd.Equal, simd.EqualScalar, simd.EqualScalar),
+		ir.Fmod:      {vectors: inFloat64Pairs(fmod)},
 		ir.Pow:       {vectors: inFloat64Pairs(math.Pow)},
 		ir.Atan2:     {vectors: inFloat64Pairs(math.Atan2)},
 	},
@@ -154,4 +155,13 @@ func inFloat64Pairs(f func(x, y float64) float64) blockFunc {
 			dst[i] = float32(f(float64(x), float64(b[i])))
 		}
 	})
+}
+
+// fmod is math.Mod for values of float32. That takes a step for each bit of the
+// quotient, but up to 28 of those, every step here is exact.
+func fmod(x, y float64) float64 {
+	if q := math.Trunc(x / y); q != 0 && math.Abs(q) < 1<<28 {
+		return math.Copysign(x-q*y, x)
+	}
+	return math.Mod(x, y)
 }
