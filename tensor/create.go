@@ -3,6 +3,8 @@ package tensor
 import (
 	"math"
 
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -48,7 +50,8 @@ func Arange(n int) *Tensor {
 // Linspace returns a float32 vector of n evenly spaced values, from first to last.
 func Linspace(first, last float64, n int) *Tensor {
 	begin("Linspace").Shape([]int{n})
-	values := make([]float32, n)
+	values, err := hostmem.Make[float32](n)
+	core.Must("Linspace", err)
 	for i := range values {
 		along := float64(i) / math.Max(float64(n-1), 1)
 		values[i] = float32(first*(1-along) + last*along)

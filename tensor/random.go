@@ -3,6 +3,9 @@ package tensor
 import (
 	"math"
 	"math/rand/v2"
+
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/hostmem"
 )
 
 // Uniform returns a free float32 tensor that is drawn from [0, 1), such as a
@@ -20,7 +23,8 @@ func drawn(name string, rng *rand.Rand, draw func() float32, dims []int) *Tensor
 	if rng == nil {
 		o.Failf("the generator is nil; make one with rand.New(rand.NewPCG(seed, 0))")
 	}
-	values := make([]float32, o.shape(dims).Len())
+	values, err := hostmem.Make[float32](o.shape(dims).Len())
+	core.Must(name, err)
 	for i := range values {
 		values[i] = draw()
 	}

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -53,7 +54,8 @@ func Scalar[T Element](v T) *Tensor { return fromSlice(begin("Scalar"), []T{v}, 
 func fromSlice[T Element](o op, data []T, shape ir.Shape) *Tensor {
 	kind := reflect.TypeFor[T]().Kind()
 	dt := goTypes[kind].stored
-	bytes := ir.NewBytes(len(data) * dt.Size())
+	bytes, err := hostmem.Bytes(len(data) * dt.Size())
+	core.Must("From", err)
 	switch kind {
 	case reflect.Float64:
 		out := as[float32](bytes)
@@ -99,7 +101,10 @@ func read[T Element](name string, t *Tensor) ([]T, error) {
 	if !exact && !slices.Contains(goTypes[kind].holds, dt) {
 		return nil, core.Errorf(name, "%v cannot hold every %v; ask for a wider type, or convert with Cast", kind, dt)
 	}
-	out := make([]T, t.Len())
+	out, err := hostmem.Make[T](t.Len())
+	if err != nil {
+		return nil, core.Blame(name, err)
+	}
 	switch {
 	case exact && int(unsafe.Sizeof(out[0])) == dt.Size():
 		copy(as[byte](out), data)

@@ -22,6 +22,7 @@ import (
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -33,12 +34,16 @@ func Open(threads int) backend.Device {
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &cpuDevice{threads: threads, team: kernels.NewTeam(threads)}
+	d := &cpuDevice{threads: threads, heap: &heap{mapped: map[*byte][]byte{}}, team: kernels.NewTeam(threads)}
+	if preferMapped() {
+		runtime.AddCleanup(d, (*heap).close, d.heap) // in case it is never closed
+	}
+	return d
 }
 
 type cpuDevice struct {
 	threads  int
-	heap     heap
+	heap     *heap
 	observer *event.Observer
 
 	running sync.Mutex // guards team and arena
@@ -57,12 +62,11 @@ func (d *cpuDevice) Info() device.Info {
 	if d.threads == 1 {
 		threads = "1 thread"
 	}
-	memory, _ := machineMemory()
 	return device.Info{
 		Spec:   "cpu",
 		Name:   fmt.Sprintf("%s CPU (%s, %s)", runtime.GOARCH, simd.Name(), threads),
 		Kind:   device.CPU,
-		Memory: memory,
+		Memory: hostmem.Total(),
 	}
 }
 
@@ -114,6 +118,7 @@ func (d *cpuDevice) Stats() device.Stats {
 func (d *cpuDevice) Close() error {
 	d.Trim()
 	d.team.Close()
+	d.heap.close()
 	return nil
 }
 

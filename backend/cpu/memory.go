@@ -1,13 +1,15 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/hostmem"
 )
 
 // Freed blocks are kept for reuse, because a training step asks for the same
@@ -17,42 +19,73 @@ const (
 	maxSpares = 1024
 )
 
-// heap hands out blocks of aligned Go memory, and counts them.
+// minMapped is the least size of a block that is mapped outside Go's heap, where
+// hostmem.PreferMapped.
+const minMapped = 256 << 10
+
+// heap hands out aligned blocks of memory, and counts them.
 type heap struct {
 	mu         sync.Mutex
 	live, peak int64
 	spares     [][]byte // the oldest first
 	spareBytes int
+	mapped     map[*byte][]byte // by its start, each block that is not Go memory
 }
 
-// capacity is the most that a heap hands out. The runtime ends the process when
-// it cannot get memory, so what cannot succeed must not be tried.
-var capacity = sync.OnceValue(func() int64 {
-	most := min(int64(math.MaxInt/2), 1<<40)
-	if memory, swap := machineMemory(); memory > 0 {
-		most = min(most, memory+swap)
-	}
-	return most
-})
+var preferMapped = sync.OnceValue(hostmem.PreferMapped)
 
 // spareLimit is the most bytes that are kept in spare blocks.
-func spareLimit() int { return int(min(capacity()/8, 1<<30)) }
+func spareLimit() int { return int(min(cmp.Or(hostmem.Total()/8, 1<<30), 1<<30)) }
 
 func (h *heap) alloc(bytes int) ([]byte, error) {
 	h.mu.Lock()
-	if live := h.live; bytes < 0 || int64(bytes) > capacity()-live {
-		h.mu.Unlock()
-		return nil, fmt.Errorf("cpu: %d bytes wanted with %d of %d in use: %w",
-			bytes, live, capacity(), device.ErrOutOfMemory)
-	}
-	h.live += int64(bytes)
-	h.peak = max(h.peak, h.live)
 	block := h.takeSpare(bytes)
 	h.mu.Unlock()
 	if block == nil {
-		block = tile.Aligned(bytes)
+		var err error
+		if block, err = h.fresh(bytes); err != nil {
+			return nil, fmt.Errorf("cpu: %w", err)
+		}
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.live += int64(bytes)
+	h.peak = max(h.peak, h.live)
 	return block, nil
+}
+
+// fresh gets a block from the host.
+func (h *heap) fresh(bytes int) ([]byte, error) {
+	if bytes < minMapped || !preferMapped() {
+		if err := hostmem.Check(int64(bytes)); err != nil {
+			return nil, err
+		}
+		return tile.Aligned(bytes), nil
+	}
+	block, err := hostmem.Map(bytes)
+	if err == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.mapped[&block[0]] = block
+	}
+	return block, err
+}
+
+// discard gives a block back to the host, with h locked.
+func (h *heap) discard(block []byte) {
+	if start := unsafe.SliceData(block); h.mapped[start] != nil {
+		delete(h.mapped, start)
+		hostmem.Unmap(block)
+	}
+}
+
+// close frees the blocks that the collector would not, even those in use.
+func (h *heap) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, block := range h.mapped {
+		h.discard(block)
+	}
 }
 
 func (h *heap) takeSpare(bytes int) []byte {
@@ -74,12 +107,14 @@ func (h *heap) free(block []byte) {
 	defer h.mu.Unlock()
 	h.live -= int64(len(block))
 	if len(block) < minSpare || len(block) > spareLimit() {
+		h.discard(block)
 		return
 	}
 	h.spares = append(h.spares, block)
 	h.spareBytes += len(block)
 	for h.spareBytes > spareLimit() || len(h.spares) > maxSpares {
 		h.spareBytes -= len(h.spares[0])
+		h.discard(h.spares[0])
 		h.spares = slices.Delete(h.spares, 0, 1)
 	}
 }
@@ -89,12 +124,16 @@ func (h *heap) disown(block []byte) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.live -= int64(len(block))
+	h.discard(block)
 }
 
-// trim leaves the spare blocks to the collector.
+// trim gives up the spare blocks.
 func (h *heap) trim() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	for _, block := range h.spares {
+		h.discard(block)
+	}
 	h.spares, h.spareBytes = nil, 0
 }
 

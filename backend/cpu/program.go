@@ -21,7 +21,8 @@ type program struct {
 	steps []kernels.Kernel
 	timed []event.Event // each step's but for its times, if kernels are timed
 
-	firstWrite int // the step from which a run can no longer be cancelled
+	firstWrite int   // the step from which a run can no longer be cancelled
+	working    int64 // the most working memory that a step needs
 
 	// The addresses for the run in progress, under dev.running.
 	params, results, operands []unsafe.Pointer
@@ -44,6 +45,7 @@ func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
 			compiled[step.Kernel] = d.team.Compile(step.Kernel)
 		}
 		prog.steps[i] = compiled[step.Kernel]
+		prog.working = max(prog.working, d.team.WorkingBytes(prog.steps[i]))
 		operands = max(operands, len(step.Operands))
 		if d.observer.TimesKernels() {
 			prog.timed = append(prog.timed, step.Event())
@@ -86,6 +88,9 @@ func (p *program) run(ctx context.Context, bound []device.Buffer, params, result
 	}
 	if err := d.reserve(p.plan.Arena); err != nil {
 		return err
+	}
+	if err := d.team.Admit(p.working); err != nil {
+		return fmt.Errorf("cpu: %w", err)
 	}
 	d.runs.Add(1)
 	p.runSteps(ctx.Done(), 0, p.firstWrite)

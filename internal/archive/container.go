@@ -12,7 +12,7 @@ import (
 	"io"
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/hostmem"
 )
 
 // A file starts with the name, and then bytes that a conversion of line endings
@@ -96,7 +96,10 @@ func readSections(file io.Reader, size int64) ([][]byte, error) {
 		case len(sections) < headerSections && length > maxHeaderBytes, length > math.MaxInt-8:
 			return nil, fmt.Errorf("the file is damaged, or has a part of %d bytes that is over its limit", length)
 		}
-		data := ir.NewBytes(int(length))
+		data, err := hostmem.Bytes(int(length))
+		if err != nil {
+			return nil, err
+		}
 		if _, err := io.ReadFull(summed, data); err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -110,8 +111,14 @@ func (b *Blob) Bytes() ([]byte, error) {
 		return nil, err
 	}
 	defer b.Release()
-	data := ir.NewBytes(b.mem.bytes)
-	return data, b.mem.rt.reading(b, func() error { return b.mem.buffer.Read(data) })
+	var data []byte
+	err := b.mem.rt.reading(b, func() (err error) {
+		if data, err = hostmem.Bytes(b.mem.bytes); err != nil {
+			return err
+		}
+		return b.mem.buffer.Read(data)
+	})
+	return data, err
 }
 
 // reading calls fn, which reads b, when no run can be writing it.

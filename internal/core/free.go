@@ -6,6 +6,7 @@ import (
 	"github.com/reprise/reprise/backend/cpu"
 	"github.com/reprise/reprise/graph"
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/plan"
 )
@@ -74,7 +75,9 @@ func runOnHost(ctx context.Context, g *ir.Graph, params [][]byte) ([][]byte, err
 	}
 	results := make([][]byte, len(p.Results))
 	for i, bytes := range p.Results {
-		results[i] = ir.NewBytes(bytes)
+		if results[i], err = hostmem.Bytes(bytes); err != nil {
+			return nil, err
+		}
 		out = append(out, device.Arg{Host: results[i]})
 	}
 	program, err := dev.Load(p)

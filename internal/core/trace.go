@@ -127,7 +127,7 @@ func (t *Trace) main(ctx context.Context) (*executable, error) {
 		}
 		g.Results, t.borrowed = nil, nil
 		for _, n := range t.results {
-			v := &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, borrowed: true, value: HostBlob(ir.NewBytes(n.Bytes()))}
+			v := &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, borrowed: true, value: repeated{n.DType, 0, n.Bytes()}}
 			t.borrowed = append(t.borrowed, v)
 			t.bytes.Add(int64(n.Bytes()))
 			g.Writes = append(g.Writes, ir.Write{Param: len(g.Params), Value: n})

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -171,7 +171,9 @@ func (v *Variable) Load() (*Tensor, error) {
 		}
 		return FromBlob(v.dtype, v.shape, HostBlob(data)), nil
 	}
-	data = ir.NewBytes(v.bytes())
+	if data, err = hostmem.Bytes(v.bytes()); err != nil {
+		return nil, err
+	}
 	if err := v.fetch(data); err != nil {
 		return nil, err
 	}
@@ -205,7 +207,12 @@ func (v *Variable) Dump(w io.Writer, scratch *[]byte) error {
 	}) {
 		return err
 	}
-	*scratch = slices.Grow((*scratch)[:0], v.bytes())[:v.bytes()]
+	if cap(*scratch) < v.bytes() {
+		if *scratch, err = hostmem.Bytes(v.bytes()); err != nil {
+			return err
+		}
+	}
+	*scratch = (*scratch)[:v.bytes()]
 	if err := v.fetch(*scratch); err != nil {
 		return err
 	}

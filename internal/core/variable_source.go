@@ -1,6 +1,9 @@
 package core
 
-import "github.com/reprise/reprise/internal/ir"
+import (
+	"github.com/reprise/reprise/internal/hostmem"
+	"github.com/reprise/reprise/internal/ir"
+)
 
 // pieceBytes is how much of a source is in memory at a time, on its way to a device.
 const pieceBytes = 1 << 20
@@ -49,7 +52,10 @@ func Gather(src Source, bytes int) ([]byte, error) {
 	if b, ok := src.(*Blob); ok {
 		return b.host, nil
 	}
-	data := ir.NewBytes(bytes)
+	data, err := hostmem.Bytes(bytes)
+	if err != nil {
+		return nil, err
+	}
 	return data, src.Pieces(pieceBytes, func(offset int, piece []byte) error {
 		copy(data[offset:], piece)
 		return nil

@@ -3,6 +3,7 @@ package kernels
 import (
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/internal/ir"
@@ -48,6 +49,12 @@ type ranked struct {
 }
 
 func (s *sorter[T]) run(t *Team) { s.share(t, s, ir.ArgSort) }
+
+// workingBytes counts the buffers that do takes, for each thread that has a band.
+func (s *sorter[T]) workingBytes(threads int) int64 {
+	column := s.height*(s.dtype.Size()+4) + 2*int(unsafe.Sizeof(ranked{}))
+	return int64(min(threads, ceil(s.rows, s.height))) * int64(s.cols) * int64(column)
+}
 
 func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 	fetch, store := s.begin(t, w)

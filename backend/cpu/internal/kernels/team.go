@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/backend/cpu/internal/pool"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/kernel"
 )
 
@@ -20,8 +21,9 @@ type Kernel interface {
 // Team is a pool of threads and their working memory. It runs one kernel at a
 // time; Compile alone may be called meanwhile.
 type Team struct {
-	pool    *pool.Pool
-	workers []worker
+	pool     *pool.Pool
+	workers  []worker
+	admitted int64 // the working memory that is known to fit
 
 	// The step in progress.
 	stop     <-chan struct{} // closed if it is to be abandoned; may be nil
@@ -104,7 +106,31 @@ func (t *Team) Forget() {
 }
 
 // Trim gives back the threads' working memory.
-func (t *Team) Trim() { clear(t.workers) }
+func (t *Team) Trim() {
+	clear(t.workers)
+	t.admitted = 0
+}
+
+// WorkingBytes returns the memory that the threads will take to run k, if that
+// grows with its operands. Other kernels work in blocks that fit in a cache.
+func (t *Team) WorkingBytes(k Kernel) int64 {
+	if k, ok := k.(interface{ workingBytes(threads int) int64 }); ok {
+		return k.workingBytes(len(t.workers)) * 5 / 4 // as buffer rounds it up
+	}
+	return 0
+}
+
+// Admit fails unless so much working memory fits. A kernel cannot fail once it runs.
+func (t *Team) Admit(bytes int64) error {
+	if bytes <= t.admitted {
+		return nil
+	}
+	err := hostmem.Check(bytes)
+	if err == nil {
+		t.admitted = bytes
+	}
+	return err
+}
 
 // Close ends the team's goroutines.
 func (t *Team) Close() { t.pool.Close() }
