@@ -34,14 +34,20 @@ func (t *Tensor) Log() *Tensor { return t.unary(ir.Log) }
 // Log1p returns log(1 + t), accurately near 0.
 func (t *Tensor) Log1p() *Tensor { return t.unary(ir.Log1p) }
 
-// Log2 returns the binary logarithm.
-func (t *Tensor) Log2() *Tensor {
-	return t.composite("Log2", func(x *Tensor) *Tensor { return x.Log().DivScalar(math.Ln2) })
-}
+// Log2 returns the binary logarithm. That of a power of two is exact.
+func (t *Tensor) Log2() *Tensor { return t.logarithm("Log2", math.Ln2) }
 
-// Log10 returns the decimal logarithm.
-func (t *Tensor) Log10() *Tensor {
-	return t.composite("Log10", func(x *Tensor) *Tensor { return x.Log().DivScalar(math.Ln10) })
+// Log10 returns the decimal logarithm. That of a power of ten is exact.
+func (t *Tensor) Log10() *Tensor { return t.logarithm("Log10", math.Ln10) }
+
+// logarithm takes a result that is within its rounding error of a whole number
+// to be that number. Otherwise log₂ 8192 would be 12.999999, and its Floor 12.
+func (t *Tensor) logarithm(name string, logBase float64) *Tensor {
+	return t.composite(name, func(x *Tensor) *Tensor {
+		y := x.Log().DivScalar(logBase)
+		gap := y.Round().Sub(y).StopGrad()
+		return Where(gap.Abs().Less(y.Abs().Scale(0x1p-23)), y.Add(gap), y)
+	})
 }
 
 // Sqrt returns the square root.

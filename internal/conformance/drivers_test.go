@@ -18,6 +18,8 @@ import (
 
 func asGPU(t *shader.Traits) { t.Software = false }
 
+func assumingFinite(t *shader.Traits) { t.Software, t.PreserveSpecials = false, false }
+
 func asMoltenVK(t *shader.Traits) { t.Software, t.DriverID = false, 14 }
 
 // onVulkan returns a function's results, having checked that each mode gives the same.
@@ -115,7 +117,7 @@ func TestFunctionsThatDivideAgreeBetweenModesWithAnApproximateReciprocal(t *test
 }
 
 func TestNaNAndInfinitySurviveFastMath(t *testing.T) {
-	rewriting(t, func(t *shader.Traits) { t.Software, t.PreserveSpecials = false, false }, fastMath)
+	rewriting(t, assumingFinite, fastMath)
 	x, y := pairs(0, math.Copysign(0, -1), 1, -1, 3.4e38, inf, -inf, nan)
 	requireAsTheCPU(t, func(_ *tensor.Scope, in tensors) tensors {
 		x, y := in[0], in[1]
@@ -125,6 +127,23 @@ func TestNaNAndInfinitySurviveFastMath(t *testing.T) {
 			rows.Max(1), rows.ArgMin(1), x.Scale(0), x.MaskedFill(y.IsNaN(), -inf), x.Sqrt(), x.Log().IsFinite(),
 		}
 	}, x, y)
+}
+
+func TestOverflowAndNaNAreFoundUnderFastMath(t *testing.T) {
+	rewriting(t, assumingFinite, fastMath)
+	w := tensor.NewParam(tensor.Ones(2, 2))
+	overflows := engine.Compile(enginetest.Open(t, vktest.Spec(t)), func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+		s.Grad(x.MatMul(w.Get(s)).Square().Sum(), w)
+		return s.Overflowed()
+	}, engine.MixedPrecision())
+	for size, want := range map[float64]bool{1e-3: false, 1e4: true} {
+		got, err := overflows.Call(t.Context(), tensor.Full(tensor.Float32, size, 2, 2))
+		require.NoError(t, err)
+		fixture.Equal(t, tensor.Scalar(want), got, exactly, "at %v", size)
+	}
+
+	_, err := try(t.Context(), enginetest.Open(t, vktest.Spec(t), engine.FindNaN()), func(in tensors) tensors { return tensors{in[0].Sqrt()} }, vector(1, -1))
+	assert.ErrorContains(t, err, "Sqrt")
 }
 
 func TestMoltenVKGetsTheSameBitsWithoutItsSlowInstructions(t *testing.T) {

@@ -225,3 +225,13 @@ func TestEqualValuesHaveNoVariance(t *testing.T) {
 		func(in tensors) tensors { return tensors{in[0].Var(1), in[0].Std(1)} },
 		tensors{tensor.Zeros(3), tensor.Zeros(3)}, exactly)
 }
+
+func TestLogarithmsOfPowersAreWhole(t *testing.T) {
+	powers := func(base float64, most int) (x, exponents *tensor.Tensor) {
+		return tabulate(2*most+1, func(i int) float64 { return math.Pow(base, float64(i-most)) }),
+			tabulate(2*most+1, func(i int) float64 { return float64(i - most) })
+	}
+	twos, binary := powers(2, 126)
+	tens, decimal := powers(10, 37)
+	everywhere(t, tensors{twos, tens}, func(in tensors) tensors { return tensors{in[0].Log2(), in[1].Log10()} }, tensors{binary, decimal}, exactly)
+}
