@@ -8,18 +8,26 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/internal/enginetest"
 	"github.com/reprise/reprise/models"
 )
 
 // serveTinyModels starts a hub that has each tiny model as "tiny/NAME", with an empty cache.
-func serveTinyModels(t *testing.T) *httptest.Server {
+// It answers a request with 429 if busy is set, and clears that.
+func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/tiny/{model}/resolve/{revision}/{file...}", func(w http.ResponseWriter, r *http.Request) {
+		if busy.Swap(false) {
+			w.Header().Set("Retry-After", "0")
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
 		w.Header().Set("X-Repo-Commit", strings.Repeat("c", 40))
 		content, err := os.ReadFile(filepath.Join(tiny(r.PathValue("model")), r.PathValue("file")))
 		if err != nil {
@@ -43,7 +51,7 @@ func serveTinyModels(t *testing.T) *httptest.Server {
 }
 
 func TestModelsDownloadByNameAndThenNeedNoNetwork(t *testing.T) {
-	server := serveTinyModels(t)
+	server := serveTinyModels(t, new(atomic.Bool))
 	var finished []string
 	progress := models.Progress(func(file string, done, total int64) {
 		if done == total {
@@ -63,4 +71,23 @@ func TestModelsDownloadByNameAndThenNeedNoNetwork(t *testing.T) {
 	}
 	c := readJSON[encoderCases](t, tiny("bert"), "expected.json")
 	checkEmbeddings(t, quietEmbedder(t, e, "tiny/bert"), c.Texts, c.Embeddings["saved"])
+}
+
+func TestAFileThatIsNotCachedGivesTheSameVectorsOrAnError(t *testing.T) {
+	var busy atomic.Bool
+	serveTinyModels(t, &busy)
+	e, c := enginetest.Open(t, "cpu"), readJSON[encoderCases](t, tiny("bert"), "expected.json")
+	snapshot := filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--tiny--bert", "snapshots", strings.Repeat("c", 40))
+	loadEncoder(t, "tiny/bert")
+	for _, file := range []string{"modules.json", "sentence_bert_config.json", "tokenizer_config.json"} {
+		require.NoError(t, os.Remove(filepath.Join(snapshot, file)))
+		t.Setenv("HF_HUB_OFFLINE", "1")
+		_, err := models.LoadEncoder(t.Context(), "tiny/bert")
+		assert.ErrorContains(t, err, "has neither "+file)
+
+		t.Setenv("HF_HUB_OFFLINE", "")
+		busy.Store(true)
+		checkEmbeddings(t, quietEmbedder(t, e, "tiny/bert"), c.Texts, c.Embeddings["saved"])
+		assert.False(t, busy.Load())
+	}
 }

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 //	models--OWNER--NAME/blobs/ETAG.incomplete   its start
 //	models--OWNER--NAME/snapshots/COMMIT/FILE   links to a blob
 //	models--OWNER--NAME/.no_exist/COMMIT/FILE   says that there is no such file
+//	models--OWNER--NAME/trees/COMMIT.json       lists every file; `hf download` writes it
 //	.locks/models--OWNER--NAME/ETAG.lock        guards a blob and its links
 type cache struct{ root, dir string }
 
@@ -55,7 +57,24 @@ func (c cache) setCommit(revision, commit string) error {
 	return atomicfile.WriteFile(c.ref(revision), []byte(commit))
 }
 
-// noteAbsence only saves a request next time, so a read-only cache is no error.
+// knownAbsent reports whether the hub has said that a commit has no such file.
+func (c cache) knownAbsent(commit, name string) bool {
+	if exists(c.absence(commit, name)) {
+		return true
+	}
+	var tree struct {
+		Version int                 `json:"format_version"`
+		Files   map[string]struct{} `json:"files"`
+	}
+	text, err := os.ReadFile(filepath.Join(c.dir, "trees", commit+".json"))
+	if err != nil || json.Unmarshal(text, &tree) != nil || tree.Version != 1 || len(tree.Files) == 0 {
+		return false
+	}
+	_, listed := tree.Files[name]
+	return !listed
+}
+
+// noteAbsence saves a request next time. A read-only cache is no error: the hub is asked again.
 func (c cache) noteAbsence(commit, name string) {
 	path := c.absence(commit, name)
 	if c.makeDirs(filepath.Dir(path)) == nil {

@@ -50,6 +50,9 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	switch {
 	case req.Method == http.MethodHead && req.Response.Header.Get("X-Linked-Size") != "":
 		return http.ErrUseLastResponse
+	case req.URL.Scheme != "https" && via[len(via)-1].URL.Scheme == "https" && req.Method == http.MethodHead:
+		// The answer has the hash that the download is checked against.
+		return errors.New("it redirects from HTTPS to plain HTTP")
 	case len(via) >= 10:
 		return errors.New("too many redirects")
 	}
@@ -75,6 +78,19 @@ var safeETag = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,127}$`)
 
 // stat describes a file. The commit may be known even if there is an error.
 func (c *client) stat(ctx context.Context, model, revision, name string) (remoteFile, error) {
+	for tries := 1; ; tries++ {
+		file, err := c.head(ctx, model, revision, name)
+		var answer *statusError
+		if tries >= maxUnanswered && !errors.As(err, &answer) {
+			return file, err
+		}
+		if again, err := backOff(ctx, tries, err); !again {
+			return file, err
+		}
+	}
+}
+
+func (c *client) head(ctx context.Context, model, revision, name string) (remoteFile, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.statTimeout,
 		fmt.Errorf("no answer in %v, the HF_HUB_ETAG_TIMEOUT", c.statTimeout))
 	defer cancel()

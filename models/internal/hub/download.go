@@ -18,12 +18,6 @@ import (
 	"github.com/reprise/reprise/internal/atomicfile"
 )
 
-// A download gives up after this many tries in a row that get no further.
-const maxTries = 4
-
-// retryDelay is the wait after the first such try; it grows with each.
-var retryDelay = time.Second
-
 // download puts a file into the snapshot.
 func (r *Repo) download(ctx context.Context, f remoteFile) error {
 	lock, err := r.cache.lock(ctx, f.etag)
@@ -99,16 +93,8 @@ func (t *transfer) complete(ctx context.Context) error {
 		if t.done > furthest {
 			tries, furthest = 0, t.done
 		}
-		var down *networkError
-		if !errors.As(err, &down) || tries == maxTries {
+		if again, err := backOff(ctx, tries, err); !again {
 			return err
-		}
-		select {
-		case <-time.After(time.Duration(tries) * retryDelay):
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 )
 
 // A networkError is a failure that may pass.
@@ -22,11 +23,19 @@ func (e *networkError) Unwrap() error { return e.cause }
 type statusError struct {
 	status        int
 	code, message string // the hub's own; mirrors give neither
+
+	wait       time.Duration // before asking again
+	waitStated bool
+	found      bool // the hub had the file, and the refusal is from where it redirected to
 }
 
 func (c *client) refusal(resp *http.Response) error {
-	err := &statusError{resp.StatusCode, resp.Header.Get("X-Error-Code"), resp.Header.Get("X-Error-Message")}
-	if err.status >= http.StatusInternalServerError || err.status == http.StatusTooManyRequests {
+	err := &statusError{
+		status: resp.StatusCode, code: resp.Header.Get("X-Error-Code"), message: resp.Header.Get("X-Error-Message"),
+		found: header(resp.Request.Response, "X-Repo-Commit") != "",
+	}
+	err.wait, err.waitStated = askedWait(resp.Header)
+	if err.status >= http.StatusInternalServerError || err.status == http.StatusTooManyRequests || err.status == http.StatusRequestTimeout {
 		return &networkError{c.endpoint.Host, err}
 	}
 	return err
@@ -37,11 +46,14 @@ func (e *statusError) Error() string {
 	if e.message != "" {
 		text += fmt.Sprintf(", %q", e.message)
 	}
+	if e.wait > 0 {
+		text += fmt.Sprintf(", with a wait of %v", e.wait)
+	}
 	return text
 }
 
 func (e *statusError) mayBeAbsentFile() bool {
-	return e.status == http.StatusNotFound && (e.code == "EntryNotFound" || e.code == "")
+	return e.status == http.StatusNotFound && (e.code == "EntryNotFound" || e.code == "" && !e.found)
 }
 
 // explain adds the remedy to a refusal.

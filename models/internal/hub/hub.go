@@ -17,8 +17,9 @@ import (
 	"strings"
 )
 
-// ErrAbsent matches the error for a file that a model does not have. Without a
-// network, a cached model has only its cached files.
+// ErrAbsent matches the error for a file that a model does not have. For a model
+// on the hub, that takes the hub's word, given now or kept in the cache: a file
+// that merely cannot be fetched may be one that changes the model's results.
 var ErrAbsent = errors.New("no such file in the model")
 
 // absent is an ErrAbsent with its own message.
@@ -44,9 +45,6 @@ type Repo struct {
 	cache    cache
 	client   *client
 	progress func(Progress)
-
-	answered    bool  // the hub has served this commit to this Repo
-	unreachable error // why the hub is not to be asked
 }
 
 var (
@@ -89,9 +87,6 @@ func Open(model string, progress func(Progress)) (*Repo, error) {
 	}
 	r := &Repo{name: name, revision: revision, cache: newCache(s.cache, name), client: &client{s}, progress: progress}
 	r.commit = r.cache.commit(revision)
-	if s.offline != "" {
-		r.unreachable = fmt.Errorf("%s is set: unset it to download", s.offline)
-	}
 	return r, nil
 }
 
@@ -116,13 +111,7 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("%q is not the name of a file inside the model's folder", name)
 	}
 	if r.folder != "" {
-		path := filepath.Join(r.folder, name)
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return "", absent{fmt.Errorf("the folder %s has no %s", r.folder, name)}
-		} else if err != nil {
-			return "", err
-		}
-		return path, nil
+		return r.inFolder(name)
 	}
 	if r.commit == "" || !exists(r.cache.snapshot(r.commit, name)) {
 		if err := r.fetch(ctx, name); err != nil {
@@ -130,6 +119,17 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 		}
 	}
 	return r.cache.snapshot(r.commit, name), nil
+}
+
+func (r *Repo) inFolder(name string) (string, error) {
+	path := filepath.Join(r.folder, name)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return path, err
+	}
+	if target, err := os.Readlink(path); err == nil { // as in a snapshot that was copied out of a cache
+		return "", fmt.Errorf("%s is a link to %s, which is missing: copy the model again, following its links", path, target)
+	}
+	return "", absent{fmt.Errorf("the folder %s has no %s", r.folder, name)}
 }
 
 // Optional fetches into Dir those of the files that the model has.
@@ -143,20 +143,19 @@ func (r *Repo) Optional(ctx context.Context, names ...string) error {
 }
 
 func (r *Repo) fetch(ctx context.Context, name string) error {
-	if r.commit != "" && exists(r.cache.absence(r.commit, name)) {
+	if r.commit != "" && r.cache.knownAbsent(r.commit, name) {
 		return r.lacks(name)
 	}
-	if r.unreachable != nil {
-		return r.notCached(name)
+	if r.client.offline != "" {
+		return r.notCached(name, fmt.Errorf("%s is set: unset it to download", r.client.offline))
 	}
 	file, err := r.locate(ctx, name)
 	var down *networkError
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.As(err, &down) && !r.answered:
-		r.unreachable = err // one wait for a dead network is enough
-		return r.notCached(name)
+	case errors.As(err, &down):
+		return r.notCached(name, err)
 	case errors.Is(err, ErrAbsent):
 		r.cache.noteAbsence(r.commit, name)
 		return r.lacks(name)
@@ -173,14 +172,12 @@ func (r *Repo) lacks(name string) error {
 	return absent{fmt.Errorf("the model %s has no %s", r.name, name)}
 }
 
-// notCached is the error for a file that cannot be asked for. Other programs do
-// not always note which files a model lacks, so if some of the model is cached the
-// file counts as absent, as it does in transformers.
-func (r *Repo) notCached(name string) error {
+// notCached is the error for a file that cannot be asked for.
+func (r *Repo) notCached(name string, cause error) error {
 	if r.commit == "" || !exists(r.Dir()) {
-		return fmt.Errorf("%s is not a folder, is not in the cache at %s, and %w", r.name, r.cache.root, r.unreachable)
+		return fmt.Errorf("%s is not a folder, is not in the cache at %s, and %w", r.name, r.cache.root, cause)
 	}
-	return absent{fmt.Errorf("%s of %s is not in the cache at %s, and %w", name, r.name, r.cache.root, r.unreachable)}
+	return fmt.Errorf("the cache at %s has neither %s of %s nor a note that the model lacks it, and %w", r.cache.root, name, r.name, cause)
 }
 
 // wanted returns the revision to ask the hub for.
@@ -193,7 +190,7 @@ func (r *Repo) locate(ctx context.Context, name string) (remoteFile, error) {
 	if errors.As(err, &refusal) && refusal.mayBeAbsentFile() {
 		// Mirrors answer alike for a missing file and a missing model. Every model
 		// has a configuration, so asking for that tells them apart.
-		if file.commit == "" && !r.answered {
+		if file.commit == "" {
 			if file, err = r.client.stat(ctx, r.name, r.wanted(), "config.json"); err != nil {
 				return file, err
 			}
@@ -213,6 +210,5 @@ func (r *Repo) locate(ctx context.Context, name string) (remoteFile, error) {
 		return file, fmt.Errorf("the hub offered %s from commit %s in place of %s: delete %s to start afresh",
 			name, file.commit, r.commit, r.cache.dir)
 	}
-	r.answered = true
 	return file, err
 }

@@ -1,8 +1,10 @@
 package hub
 
 import (
+	"errors"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -122,7 +124,7 @@ func TestWrongModelGetsTheFix(t *testing.T) {
 	assert.NoDirExists(t, s.cache.root, "a mistake leaves nothing behind")
 }
 
-func TestWithoutTheHubOnlyCachedFilesExist(t *testing.T) {
+func TestWithoutTheHubAFileIsAbsentOnlyIfTheHubHasSaidSo(t *testing.T) {
 	answer := func(s *server, f http.HandlerFunc) {
 		s.change(func() { s.intercept = func(w http.ResponseWriter, r *http.Request) bool { f(w, r); return true } })
 	}
@@ -142,15 +144,16 @@ func TestWithoutTheHubOnlyCachedFilesExist(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			s := serve(t)
 			online := open(t, model)
-			content(t, online, "config.json")
+			require.NoError(t, online.Optional(t.Context(), "config.json", "absent.json"))
 			cutOff(t, s)
 
 			repo := open(t, model)
 			assert.Equal(t, "hello\n", content(t, repo, "config.json"))
-			_, err := repo.File(t.Context(), "model.safetensors")
-			assert.ErrorIs(t, err, ErrAbsent)
+			assert.ErrorIs(t, failure(t, model, "absent.json"), ErrAbsent)
+			err := repo.Optional(t.Context(), "model.safetensors")
+			assert.NotErrorIs(t, err, ErrAbsent)
 			assert.ErrorContains(t, err, want)
-			assert.NoFileExists(t, s.cache.absence(first, "model.safetensors"), "a guess is not remembered")
+			assert.NoFileExists(t, s.cache.absence(first, "model.safetensors"), "a failure is not remembered")
 
 			err = failure(t, "owner/other", "config.json")
 			assert.NotErrorIs(t, err, ErrAbsent)
@@ -255,4 +258,62 @@ func TestBadVariableIsNamed(t *testing.T) {
 		t.Setenv(name, value)
 		assert.ErrorContains(t, failure(t, model, "config.json"), name)
 	}
+}
+
+func TestACachedListingSaysWhichFilesAreAbsent(t *testing.T) {
+	s := serve(t)
+	content(t, open(t, model), "config.json")
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	const files = `"files": {"config.json": {"size": 6, "blob_id": "a"}, "empty": {"size": 0, "blob_id": "b"}}`
+	for listing, absent := range map[string]bool{
+		`{"format_version": 1, ` + files + `}`: true,
+		`{"format_version": 2, ` + files + `}`: false,
+		`{"format_version": 1, ` + files:       false,
+		`{"format_version": 1}`:                false,
+	} {
+		writeFile(t, filepath.Join(s.cache.dir, "trees", first+".json"), listing)
+		assert.Equal(t, absent, errors.Is(failure(t, model, "absent.json"), ErrAbsent), listing)
+		assert.NotErrorIs(t, failure(t, model, "empty"), ErrAbsent)
+	}
+}
+
+func TestANotFoundThatIsNotTheHubsIsNoAbsence(t *testing.T) {
+	for name, prefix := range map[string]string{"the store's": "/content/", "a proxy's": "/"} {
+		s := serve(t)
+		repo := open(t, model)
+		content(t, repo, "config.json")
+		s.change(func() {
+			s.intercept = func(w http.ResponseWriter, r *http.Request) bool {
+				if strings.HasPrefix(r.URL.Path, prefix) {
+					http.NotFound(w, r)
+				}
+				return strings.HasPrefix(r.URL.Path, prefix)
+			}
+		})
+		assert.ErrorContains(t, repo.Optional(t.Context(), "empty"), "HTTP 404", name)
+		assert.NoFileExists(t, s.cache.absence(first, "empty"), name)
+	}
+}
+
+func TestABrokenLinkInAFolderIsNoAbsence(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs symbolic links")
+	}
+	dir := t.TempDir()
+	require.NoError(t, os.Symlink("../../blobs/abc", filepath.Join(dir, "modules.json")))
+	assert.ErrorContains(t, open(t, dir).Optional(t.Context(), "modules.json"), "is a link to ../../blobs/abc, which is missing")
+}
+
+func TestAFilesDescriptionIsNotTakenFromPlainHTTPAfterHTTPS(t *testing.T) {
+	s := serve(t)
+	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, s.hub.URL+r.URL.Path, http.StatusFound)
+	}))
+	defer secure.Close()
+	usual := http.DefaultTransport
+	defer func() { http.DefaultTransport = usual }()
+	http.DefaultTransport = secure.Client().Transport
+	t.Setenv("HF_ENDPOINT", secure.URL)
+	assert.ErrorContains(t, failure(t, model, "config.json"), "from HTTPS to plain HTTP")
+	assert.Empty(t, s.drain())
 }

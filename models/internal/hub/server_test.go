@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"context"
 	"crypto/sha1"
 	"crypto/sha256"
 	"fmt"
@@ -44,6 +45,7 @@ type server struct {
 	mirror    bool // gives a bare 404 for anything it lacks
 	intercept interceptor
 	requests  []request
+	waits     []time.Duration // that the client would have slept
 }
 
 type request struct {
@@ -68,7 +70,12 @@ func serve(t *testing.T) *server {
 	t.Setenv("HF_ENDPOINT", s.hub.URL+"/")
 	t.Setenv("HF_HOME", home)
 	s.cache = newCache(filepath.Join(home, "hub"), model)
-	retryDelay = time.Millisecond
+	realSleep := sleep
+	t.Cleanup(func() { sleep = realSleep })
+	sleep = func(ctx context.Context, d time.Duration) error {
+		s.change(func() { s.waits = append(s.waits, d) })
+		return ctx.Err()
+	}
 	return s
 }
 
