@@ -120,7 +120,7 @@ func readBERTConfig(src *source) (bertConfig, error) {
 	}
 	return c, cmp.Or(
 		src.config.checkArchitectures("BertModel", "BertForMaskedLM", "BertForPreTraining"),
-		checkFixed(configFile, src.config.text, []fixedSetting{{"is_decoder", false}}),
+		checkFixed(configFile, src.config.text, []fixedSetting{{"is_decoder", false}, {"is_causal", false}}),
 		checkActivation("hidden_act", c.Activation),
 		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
 		checkSize("max_position_embeddings", c.Positions, maxPositions),

@@ -29,6 +29,7 @@ const (
 type config struct {
 	Type          string   `json:"model_type"`
 	Architectures []string `json:"architectures"`
+	Weights       string   `json:"transformers_weights"` // the file, if it is not the usual one
 
 	text []byte
 }
@@ -48,6 +49,8 @@ var fixedModelSettings = []fixedSetting{
 	{"use_sliding_window", false},
 	{"rope_interleaved", false},
 	{"position_embedding_type", "absolute"},
+	{"per_layer_config", map[string]any{}},
+	{"configuration_files", nil},
 }
 
 // checkFixed refuses the first of the settings that has another value in a file's text.
@@ -118,7 +121,7 @@ func checkDivides(key string, part int, wholeKey string, whole int) error {
 }
 
 func checkPositive(key string, value float64) error {
-	if value <= 0 {
+	if !(value > 0) {
 		return fmt.Errorf("%s: %s is %v, and must be positive", configFile, key, value)
 	}
 	return nil
@@ -132,7 +135,7 @@ func (refusal) Unwrap() error   { return errors.ErrUnsupported }
 
 // refuse returns a refusal. The advice, if any, says what would do instead.
 func refuse(file, key string, value any, advice string) error {
-	text := fmt.Sprintf("%s: %s is %.200s, which is not supported", file, key, encodeJSON(value))
+	text := fmt.Sprintf("%s: %s is %.200s, which is not supported", file, key, textfile.Spell(value))
 	if advice != "" {
 		text += "; " + advice
 	}

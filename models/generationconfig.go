@@ -3,9 +3,11 @@ package models
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/reprise/reprise/internal/textfile"
+	"github.com/reprise/reprise/models/internal/hub"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -13,19 +15,23 @@ const generationFile = "generation_config.json"
 
 // generationConfig is how a model's authors would have it generate.
 type generationConfig struct {
-	Begin *int32 `json:"bos_token_id"`
-	Stop  idList `json:"eos_token_id"`
+	generationTokens
 
-	Sample            bool    `json:"do_sample"`
-	Temperature       float64 `json:"temperature"`
-	TopK              int     `json:"top_k"`
-	TopP              float64 `json:"top_p"`
-	RepetitionPenalty float64 `json:"repetition_penalty"`
-	MaxTokens         int     `json:"max_new_tokens"`
+	Sample            bool     `json:"do_sample"`
+	Temperature       float64  `json:"temperature"`
+	TopK              int      `json:"top_k"`
+	TopP              *float64 `json:"top_p"`
+	RepetitionPenalty float64  `json:"repetition_penalty"`
+	MaxTokens         int      `json:"max_new_tokens"`
 
 	// refusal is for a setting that is not implemented. It does not stop a model
 	// from loading, since the settings are only advice.
 	refusal error
+}
+
+type generationTokens struct {
+	Begin *int32 `json:"bos_token_id"`
+	Stop  idList `json:"eos_token_id"`
 }
 
 var fixedGenerationSettings = []fixedSetting{
@@ -34,20 +40,27 @@ var fixedGenerationSettings = []fixedSetting{
 	{"min_length", 0.0}, {"min_new_tokens", 0.0}, {"no_repeat_ngram_size", 0.0}, {"exponential_decay_length_penalty", nil},
 	{"bad_words_ids", []any{}}, {"force_words_ids", []any{}}, {"suppress_tokens", []any{}}, {"begin_suppress_tokens", []any{}},
 	{"sequence_bias", nil}, {"forced_bos_token_id", nil}, {"forced_eos_token_id", nil}, {"stop_strings", []any{}},
-	{"watermarking_config", nil},
+	{"watermarking_config", nil}, {"token_healing", false}, {"constraints", []any{}}, {"max_time", nil},
+	{"encoder_repetition_penalty", 1.0}, {"encoder_no_repeat_ngram_size", 0.0},
 }
 
+// readGenerationConfig reads generation_config.json, or else config.json, where
+// older models have these settings. That also gives the tokens that the other lacks.
 func readGenerationConfig(ctx context.Context, src *source) (generationConfig, error) {
 	c := generationConfig{Temperature: 1, TopK: 50} // transformers' defaults
-	if err := src.config.decode(&c); err != nil {
+	if err := src.config.decode(&c.generationTokens); err != nil {
 		return c, err
 	}
-	text, err := src.readOptional(ctx, generationFile)
-	if err != nil {
+	file := generationFile
+	text, err := src.read(ctx, file)
+	if errors.Is(err, hub.ErrAbsent) {
+		file, text = configFile, src.config.text
+	} else if err != nil {
 		return c, err
 	}
-	c.refusal = checkFixed(generationFile, text, fixedGenerationSettings)
-	return c, textfile.DecodeJSON(generationFile, text, &c)
+	c.refusal = checkFixed(file, text, fixedGenerationSettings)
+	err = textfile.DecodeJSON(file, text, &c)
+	return c, err
 }
 
 // idList is one token id, or several.
@@ -73,7 +86,12 @@ func (m *LM) Defaults() (GenerateOptions, error) {
 	}
 	o := GenerateOptions{MaxTokens: c.MaxTokens, RepetitionPenalty: c.RepetitionPenalty}
 	if c.Sample {
-		o.Temperature, o.TopK, o.TopP = c.Temperature, max(c.TopK, 0), c.TopP
+		o.Temperature, o.TopK = c.Temperature, max(c.TopK, 0)
+		if c.TopP != nil {
+			if o.TopP = *c.TopP; o.TopP == 0 {
+				o.TopK = 1 // transformers then keeps one token, where the option would keep all
+			}
+		}
 	}
 	return o, nil
 }

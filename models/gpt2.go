@@ -69,7 +69,13 @@ func readGPT2Config(src *source) (gpt2Config, error) {
 		Vocabulary: 50257, Positions: 1024, Width: 768, Layers: 12, Heads: 12,
 		Activation: "gelu_new", Epsilon: 1e-5, Tied: true, ScaleByWidth: true,
 	}
-	if err := src.config.decode(&c); err != nil {
+	aliases := struct { // the names that other models use, which outrank GPT-2's own
+		Positions *int `json:"max_position_embeddings"`
+		Width     *int `json:"hidden_size"`
+		Layers    *int `json:"num_hidden_layers"`
+		Heads     *int `json:"num_attention_heads"`
+	}{&c.Positions, &c.Width, &c.Layers, &c.Heads}
+	if err := cmp.Or(src.config.decode(&c), src.config.decode(&aliases)); err != nil {
 		return c, err
 	}
 	c.FeedWidth = cmp.Or(c.FeedWidth, 4*c.Width)

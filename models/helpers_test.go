@@ -133,6 +133,13 @@ func setting(file, members string) edit {
 	}
 }
 
+// appending is as setting, for members that encoding/json would refuse.
+func appending(file, members string) edit {
+	return rewriting(file, func(text string) string {
+		return strings.TrimSuffix(strings.TrimSpace(text), "}") + ", " + members + "}"
+	})
+}
+
 func configuring(members string) edit { return setting("config.json", members) }
 
 type tensors = map[string]*tensor.Variable

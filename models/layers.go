@@ -1,12 +1,16 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/models/internal/hub"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/weights"
@@ -30,11 +34,11 @@ type layerReader struct {
 
 // weights downloads and opens the weights. The caller must call finish.
 func (src *source) weights(ctx context.Context, prefix string) (*layerReader, error) {
-	path, err := src.fetchWeights(ctx)
+	found, err := src.fetchWeights(ctx)
 	if err != nil {
 		return nil, err
 	}
-	file, err := weights.Open(path)
+	file, err := weights.Open(found)
 	if err != nil {
 		return nil, err
 	}
@@ -47,26 +51,25 @@ func (src *source) weights(ctx context.Context, prefix string) (*layerReader, er
 
 // fetchWeights returns the path of the weights, or of the index of their shards.
 func (src *source) fetchWeights(ctx context.Context) (string, error) {
-	path, noFile := src.repo.File(ctx, "model.safetensors")
-	if !errors.Is(noFile, hub.ErrAbsent) {
-		return path, noFile
+	file, err := src.repo.File(ctx, cmp.Or(src.config.Weights, "model.safetensors"))
+	if noFile := err; errors.Is(noFile, hub.ErrAbsent) && src.config.Weights == "" {
+		if file, err = src.repo.File(ctx, "model.safetensors.index.json"); errors.Is(err, hub.ErrAbsent) {
+			return "", errors.Join(noFile, errors.New("weights in another format can be converted by transformers' save_pretrained"))
+		}
 	}
-	index, err := src.repo.File(ctx, "model.safetensors.index.json")
-	if errors.Is(err, hub.ErrAbsent) {
-		return "", errors.Join(noFile, errors.New("weights in another format can be converted by transformers' save_pretrained"))
-	} else if err != nil {
-		return "", err
+	if err != nil || !strings.HasSuffix(file, ".json") {
+		return file, err
 	}
-	shards, err := weights.Shards(index)
+	shards, err := weights.Shards(file)
 	if err != nil {
 		return "", err
 	}
 	for _, shard := range shards {
-		if _, err := src.repo.File(ctx, shard); err != nil {
+		if _, err := src.repo.File(ctx, path.Join(path.Dir(src.config.Weights), shard)); err != nil {
 			return "", err
 		}
 	}
-	return index, nil
+	return file, nil
 }
 
 // finish gives the variables their values, and closes the file. It fails unless
@@ -95,6 +98,27 @@ func (w *layerReader) has(fullName string) bool {
 	return err == nil
 }
 
+// same reports whether two tensors are stored alike. It compares their hashes, so
+// as to hold neither in memory. One that cannot be read is left for finish to report.
+func (w *layerReader) same(a, b string) bool {
+	seed := maphash.MakeSeed()
+	sum := func(name string) (uint64, error) {
+		v, err := w.file.Variable(name)
+		if err != nil {
+			return 0, err
+		}
+		defer v.Release()
+		var h maphash.Hash
+		h.SetSeed(seed)
+		fmt.Fprint(&h, v.DType(), v.Shape())
+		err = (*core.Variable)(v).Dump(&h, new([]byte))
+		return h.Sum64(), err
+	}
+	sumA, errA := sum(a)
+	sumB, errB := sum(b)
+	return errA == nil && errB == nil && sumA == sumB
+}
+
 func (w *layerReader) variable(name string, dims ...int) *tensor.Variable {
 	return w.variableAt(w.stored+name, dims...)
 }
@@ -117,10 +141,14 @@ func (w *layerReader) embedding(name string, ids, width int) *nn.Embedding {
 }
 
 // vocabulary returns a language model's first layer and its last, which may be
-// tied to have one weight.
+// tied to have one weight. As in transformers, a file that has a different weight
+// for each outranks a configuration that ties them.
 func (w *layerReader) vocabulary(name string, ids, width int, tied bool) (*nn.Embedding, *Projection) {
 	const headWeight = "lm_head.weight"
 	head := &Projection{Name: "lm_head"}
+	if table := w.stored + name + ".weight"; tied && w.has(table) && w.has(headWeight) {
+		tied = w.same(table, headWeight)
+	}
 	if tied && (w.has(w.stored+name+".weight") || !w.has(headWeight)) {
 		tokens := w.embedding(name, ids, width)
 		head.Weight = tokens.Weight

@@ -138,7 +138,7 @@ func readLlamaConfig(src *source) (llamaConfig, error) {
 	if err != nil {
 		return c, err
 	}
-	if c.rope, err = readRope(src.config); err != nil {
+	if c.rope, err = readRope(src.config, c.Positions); err != nil {
 		return c, err
 	}
 	for _, kind := range c.LayerTypes {
@@ -148,6 +148,12 @@ func readLlamaConfig(src *source) (llamaConfig, error) {
 	}
 	c.KeyHeads = cmp.Or(c.KeyHeads, c.Heads)
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
+	switch src.config.Type { // only Llama heeds both settings of biases
+	case "qwen2":
+		c.AttentionBias, c.FeedBias = false, false
+	case "qwen3":
+		c.FeedBias = false
+	}
 	c.qkvBias = c.qkvBias || c.AttentionBias
 	return c, cmp.Or(
 		src.config.checkArchitectures(c.class+"ForCausalLM", c.class+"Model"),

@@ -53,6 +53,9 @@ func LoadLM(ctx context.Context, model string, opts ...LoadOption) (*LM, error) 
 		if !ok {
 			return nil, refuse(configFile, "model_type", src.config.Type, "a language model must be "+choices(decoders))
 		}
+		if err := checkFixed(configFile, src.config.text, []fixedSetting{{"is_causal", true}}); err != nil {
+			return nil, err
+		}
 		generation, err := readGenerationConfig(ctx, src)
 		if err != nil {
 			return nil, err

@@ -2,6 +2,9 @@ package models_test
 
 import (
 	"errors"
+	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -25,14 +28,29 @@ func TestEveryWayOfSavingAModelGivesItsLogits(t *testing.T) {
 			`"rope_theta": null, "rope_scaling": null, "rope_parameters": {"rope_type": "llama3", "rope_theta": 500, ` + llama3 + `}`)}},
 		"transformers 5, plain rope": {"qwen3", []edit{configuring(
 			`"rope_theta": null, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}`)}},
-		"the old name of rope_type": {"llama", []edit{configuring(`"rope_scaling": {"type": "llama3", ` + llama3 + `}`)}},
-		"gpt2 without a head":       {"gpt2", []edit{renaming("transformer.", ""), configuring(`"architectures": ["GPT2Model"]`)}},
-		"qwen2 without a head":      {"qwen2", []edit{renaming("model.", ""), configuring(`"architectures": ["Qwen2Model"]`)}},
-		"tied, stored as the head":  {"qwen2", []edit{renaming("model.embed_tokens", "lm_head")}},
-		"tied, stored twice":        {"qwen2", []edit{adding("lm_head.weight", 260, 16)}},
-		"an old causal mask":        {"gpt2", []edit{adding("transformer.h.0.attn.bias", 1, 1, 4, 4)}},
-		"old frequencies":           {"llama", []edit{adding("model.layers.1.self_attn.rotary_emb.inv_freq", 4)}},
-		"no generation config":      {"gpt2", []edit{removing("generation_config.json")}},
+		"the old name of rope_type":       {"llama", []edit{configuring(`"rope_scaling": {"type": "llama3", ` + llama3 + `}`)}},
+		"gpt2 without a head":             {"gpt2", []edit{renaming("transformer.", ""), configuring(`"architectures": ["GPT2Model"]`)}},
+		"qwen2 without a head":            {"qwen2", []edit{renaming("model.", ""), configuring(`"architectures": ["Qwen2Model"]`)}},
+		"tied, stored as the head":        {"qwen2", []edit{renaming("model.embed_tokens", "lm_head")}},
+		"tied, stored twice":              {"qwen2", []edit{storingHead("model.embed_tokens.weight", 1)}},
+		"untied, and said to be tied":     {"llama", []edit{configuring(`"tie_word_embeddings": true`)}},
+		"biases that qwen2 does not heed": {"qwen2", []edit{configuring(`"attention_bias": true, "mlp_bias": true`)}},
+		"biases that qwen3 does not heed": {"qwen3", []edit{configuring(`"mlp_bias": true`)}},
+		"gpt2 in other models' words":     {"gpt2", []edit{configuring(`"n_head": 4, "num_attention_heads": 3`)}},
+		"rope_theta twice":                {"qwen3", []edit{configuring(`"rope_theta": 7, "rope_parameters": {"rope_theta": 1e6}`)}},
+		"rope_scaling beside rope_parameters": {"qwen3", []edit{configuring(
+			`"rope_scaling": {"type": "default"}, "rope_parameters": {"rope_type": "yarn", "rope_theta": 7}`)}},
+		"the original length at the top": {"llama", []edit{configuring(
+			`"original_max_position_embeddings": 64, "rope_scaling": {"rope_type": "llama3", ` + strings.Replace(llama3, "64", "9", 1) + `}`)}},
+		"weights under another name": {"qwen2", []edit{configuring(`"transformers_weights": "other.safetensors"`), func(t *testing.T, dir string) {
+			require.NoError(t, os.Rename(filepath.Join(dir, "model.safetensors"), filepath.Join(dir, "other.safetensors")))
+		}}},
+		"Infinity and NaN": {"llama", []edit{
+			appending("config.json", `"time_step_limit": [0.0, Infinity]`), appending("generation_config.json", `"length_penalty": -Infinity`),
+			appending("model.safetensors.index.json", `"loss": NaN`), appending("tokenizer_config.json", `"model_max_length": Infinity`)}},
+		"an old causal mask":   {"gpt2", []edit{adding("transformer.h.0.attn.bias", 1, 1, 4, 4)}},
+		"old frequencies":      {"llama", []edit{adding("model.layers.1.self_attn.rotary_emb.inv_freq", 4)}},
+		"no generation config": {"gpt2", []edit{removing("generation_config.json")}},
 		"a BOM and CRLF": {"gpt2", []edit{rewriting("config.json", func(text string) string {
 			return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")
 		})}},
@@ -40,6 +58,37 @@ func TestEveryWayOfSavingAModelGivesItsLogits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			checkLogits(t, e, loadLM(t, edited(t, c.model, c.edits...)), casesOf(t, c.model)[0], tinyTolerance)
 		})
+	}
+}
+
+// storingHead stores a multiple of the token embedding as the output layer.
+func storingHead(embedding string, times float64) edit {
+	return func(t *testing.T, dir string) {
+		resaving(func(all tensors) {
+			value, err := all[embedding].Load()
+			require.NoError(t, err)
+			all["lm_head.weight"] = tensor.NewVariable(value.Scale(times))
+		})(t, dir)
+	}
+}
+
+func TestAStoredHeadIsTiedOnlyIfItIsTheSame(t *testing.T) {
+	e := enginetest.Open(t, "cpu")
+	for model, embedding := range map[string]string{"gpt2": "transformer.wte.weight", "llama": "model.embed_tokens.weight"} {
+		for _, bits := range []int{0, 8} {
+			load := func(times float64) (logits []float32, variables int) {
+				dir := widened(t, model, configuring(`"tie_word_embeddings": true`), storingHead(embedding, times))
+				m := loadLM(t, dir, models.Quantize(bits))
+				return feed(t, models.NewGenerator(e, m).NewConversation(), 3, 70), len(maps.Collect(nn.Variables(m)))
+			}
+			want, tied := load(1)
+			got, untied := load(-2)
+			for i := range want {
+				want[i] *= -2
+			}
+			assert.InDeltaSlice(t, want, got, tinyTolerance, "%s, %d bits", model, bits)
+			assert.Less(t, tied, untied, "%s, %d bits", model, bits)
+		}
 	}
 }
 
@@ -88,6 +137,12 @@ func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 		`add_cross_attention is true`:             {"gpt2", configuring(`"add_cross_attention": true`)},
 		`position_embedding_type is "alibi"`:      {"bert", configuring(`"position_embedding_type": "alibi"`)},
 		`is_decoder is true`:                      {"bert", configuring(`"is_decoder": true`)},
+		`is_causal is false`:                      {"llama", configuring(`"is_causal": false`)},
+		`is_causal is true`:                       {"bert", configuring(`"is_causal": true`)},
+		`per_layer_config is`:                     {"llama", configuring(`"per_layer_config": {"1": {"rms_norm_eps": 1}}`)},
+		`configuration_files is`:                  {"gpt2", configuring(`"configuration_files": ["config.4.0.0.json"]`)},
+		`rope_parameters.full_attention is`:       {"qwen3", configuring(`"rope_parameters": {"full_attention": {"rope_theta": 7}}`)},
+		`model_kwargs is {"variant":"ema"}`:       {"bert", setting("sentence_bert_config.json", `"model_kwargs": {"variant": "ema"}`)},
 		`pooling_mode is "median"`:                {"bert", setting("1_Pooling/config.json", `"pooling_mode": "median"`)},
 		`transformer_task is "fill-mask"`:         {"bert", setting("sentence_bert_config.json", `"transformer_task": "fill-mask"`)},
 		`truncate_dim is 8`:                       {"bert", setting("config_sentence_transformers.json", `"truncate_dim": 8`)},
@@ -120,6 +175,7 @@ func TestADamagedModelIsAnErrorThatNamesTheCause(t *testing.T) {
 		"must be a multiple of num_key_value_heads, 3":     {"llama", configuring(`"num_key_value_heads": 3`)},
 		"head_dim is 7":                                    {"llama", configuring(`"head_dim": 7`)},
 		"max_position_embeddings is 2000000000":            {"llama", configuring(`"max_position_embeddings": 2000000000`)},
+		"rms_norm_eps is NaN":                              {"qwen3", appending("config.json", `"rms_norm_eps": NaN`)},
 		"rope_theta is 0":                                  {"qwen3", configuring(`"rope_theta": 0`)},
 		"high_freq_factor is 0":                            {"llama", configuring(`"rope_scaling": {"rope_type": "llama3"}`)},
 		"makes lm_head.weight too large":                   {"llama", configuring(`"vocab_size": 4000000, "hidden_size": 200000`)},
@@ -138,7 +194,8 @@ func TestTheGenerationConfigGivesDefaultsAndStopTokens(t *testing.T) {
 	const file = "generation_config.json"
 	for members, want := range map[string]models.GenerateOptions{
 		`"temperature": 0.6, "min_p": null, "num_beams": 1`: {},
-		`"do_sample": true`: {Temperature: 1, TopK: 50},
+		`"do_sample": true`:             {Temperature: 1, TopK: 50},
+		`"do_sample": true, "top_p": 0`: {Temperature: 1, TopK: 1},
 		`"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.1, "max_new_tokens": 7`: {
 			Temperature: 0.6, TopK: 20, TopP: 0.9, RepetitionPenalty: 1.1, MaxTokens: 7},
 	} {
@@ -151,4 +208,15 @@ func TestTheGenerationConfigGivesDefaultsAndStopTokens(t *testing.T) {
 
 	assert.Equal(t, []int32{257}, loadLM(t, tiny("qwen2")).StopTokens())
 	assert.Equal(t, []int32{5, 6, 257}, loadLM(t, edited(t, "qwen2", setting(file, `"eos_token_id": [5, 6]`))).StopTokens())
+}
+
+func TestConfigJSONSaysHowToGenerateOnlyWhereNothingElseDoes(t *testing.T) {
+	old, sampling := removing("generation_config.json"), configuring(`"do_sample": true, "top_k": 7`)
+	for dir, want := range map[string]models.GenerateOptions{edited(t, "gpt2", sampling): {}, edited(t, "gpt2", sampling, old): {Temperature: 1, TopK: 7}} {
+		got, err := loadLM(t, dir).Defaults()
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	_, err := loadLM(t, edited(t, "gpt2", configuring(`"num_beams": 4`), old)).Defaults()
+	assert.ErrorContains(t, err, "config.json: num_beams is 4")
 }

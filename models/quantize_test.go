@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -37,7 +38,8 @@ func widened(t *testing.T, name string, more ...edit) string {
 	}[name]
 	rng := rand.New(rand.NewPCG(1, 2))
 	return edited(t, name, append([]edit{configuring(wide.config), resaving(func(all tensors) {
-		for name, v := range all {
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			v := all[name]
 			shape, peak, step := v.Shape(), -8, 1.0/32
 			for i, size := range shape {
 				if wide.sizes[size] != 0 {
@@ -101,7 +103,7 @@ func TestQuantizeGivesEachLayerTheBitsThatSuitIt(t *testing.T) {
 
 func TestQuantizeKeepsTiedWeightsTied(t *testing.T) {
 	for dir, want := range map[string][]tensor.DType{
-		widened(t, "llama", configuring(`"tie_word_embeddings": true`)): {tensor.Int32, tensor.BFloat16},
+		widened(t, "llama", configuring(`"tie_word_embeddings": true`), storingHead("model.embed_tokens.weight", 1)): {tensor.Int32, tensor.BFloat16},
 		widened(t, "gpt2"): {tensor.Float16},
 		widened(t, "gpt2", configuring(`"tie_word_embeddings": false`), adding("lm_head.weight", 260, 96)): {tensor.Float16, tensor.Float16},
 	} {

@@ -33,6 +33,7 @@ var fixedSentenceSettings = []fixedSetting{
 	{"query_length", nil}, {"document_length", nil}, {"query_expansion", nil},
 	{"config_args", map[string]any{}}, {"tokenizer_args", map[string]any{}},
 	{"config_kwargs", map[string]any{}}, {"processor_kwargs", map[string]any{}},
+	{"model_args", map[string]any{}}, {"model_kwargs", map[string]any{}}, {"module_output_name", "token_embeddings"},
 }
 
 // readSentenceConfig is given the limits on a text of the encoder and of its tokenizer, which may be 0.

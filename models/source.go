@@ -2,7 +2,6 @@ package models
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -87,19 +86,12 @@ func (src *source) read(ctx context.Context, name string) ([]byte, error) {
 	return textfile.Read(path, maxJSON)
 }
 
-// readOptional is as read, but an absent file has the text "null", which decodes to no change.
-func (src *source) readOptional(ctx context.Context, name string) ([]byte, error) {
-	text, err := src.read(ctx, name)
-	if errors.Is(err, hub.ErrAbsent) {
-		return []byte("null"), nil
-	}
-	return text, err
-}
-
 // decodeOptional decodes a file and checks its fixed settings, if the model has it.
 func (src *source) decodeOptional(ctx context.Context, name string, into any, fixed ...fixedSetting) error {
-	text, err := src.readOptional(ctx, name)
-	if err != nil {
+	text, err := src.read(ctx, name)
+	if errors.Is(err, hub.ErrAbsent) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if err := textfile.DecodeJSON(name, text, into); err != nil || len(fixed) == 0 {
@@ -116,10 +108,4 @@ func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) 
 		return nil, err
 	}
 	return tokenizer.Load(src.repo.Dir())
-}
-
-// encodeJSON spells a value as the file that it was decoded from does.
-func encodeJSON(value any) []byte {
-	text, _ := json.Marshal(value) // what came from JSON can go back
-	return text
 }

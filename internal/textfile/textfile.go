@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -37,13 +38,25 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("%s has zero bytes, so it is damaged, or UTF-16 without a byte order mark; download it again, or save it as UTF-8", path)
 	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
 		return nil, fmt.Errorf("%s: it is a Git LFS pointer, not the file; run `git lfs pull` in its folder", path)
+	case !utf8.Valid(text):
+		return nil, fmt.Errorf("%s is not UTF-8; download it again, or save it in that encoding", path)
 	}
 	return text, nil
 }
 
-// DecodeJSON is json.Unmarshal, with errors as [Explain] gives them.
+// DecodeJSON is json.Unmarshal, with errors as [Explain] gives them. It also reads
+// the Infinity, -Infinity and NaN that Python writes.
 func DecodeJSON(name string, text []byte, into any) error {
-	return Explain(name, text, json.Unmarshal(text, into))
+	text, err := unmarshal(text, into)
+	return Explain(name, text, err)
+}
+
+// Spell writes a value that [DecodeJSON] has read, for an error to quote.
+func Spell(value any) string {
+	if text, err := json.Marshal(value); err == nil {
+		return string(text)
+	}
+	return fmt.Sprint(value) // it holds a float that is not finite
 }
 
 // Explain puts an error from decoding a file's text in the terms of the file,

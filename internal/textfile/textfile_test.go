@@ -1,6 +1,7 @@
 package textfile_test
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,6 +48,8 @@ func TestABadFileIsNamedWithTheCause(t *testing.T) {
 		"unexpected end":                    "",
 		"exceeded max depth":                strings.Repeat("[", 1<<20),
 		"f.json: A cannot be the number":    `{"A": 1}`,
+		"f.json is not UTF-8":               "{\"A\": \"caf\xe9\"}",
+		"f.json is malformed at line 4":     "{\"B\": {\n\"__float__\": \"NaN\"\n},\n\"C\": 1NaN}",
 		"it has a JSON array where":         `[]`,
 	} {
 		_, err := decode(t, content)
@@ -56,4 +59,19 @@ func TestABadFileIsNamedWithTheCause(t *testing.T) {
 		_, err := textfile.Read(path, 1<<20)
 		assert.ErrorContains(t, err, "it must be a file")
 	}
+}
+
+func TestInfinityAndNaNAreReadAsPythonReadsThem(t *testing.T) {
+	const text = `{"Text": "\" NaN \\", "Up": Infinity, "NaN": NaN, "List": [-Infinity,{"a": {"__float__": "Infinity"}}, 1e308]}`
+	var got struct {
+		Text    string
+		Up, NaN float64
+		List    any
+	}
+	require.NoError(t, textfile.DecodeJSON("f.json", []byte(text), &got))
+	assert.Equal(t, `" NaN \`, got.Text)
+	assert.Equal(t, math.Inf(1), got.Up)
+	assert.True(t, math.IsNaN(got.NaN))
+	assert.Equal(t, []any{math.Inf(-1), map[string]any{"a": math.Inf(1)}, 1e308}, got.List)
+	assert.ErrorContains(t, textfile.DecodeJSON("f.json", []byte(text), new(struct{ Up int })), "Up cannot be the number Infinity")
 }

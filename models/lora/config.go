@@ -2,12 +2,10 @@ package lora
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/reprise/reprise/internal/textfile"
@@ -26,17 +24,17 @@ type peftConfig struct {
 	Dropout        float64 `json:"lora_dropout"`
 	RankStabilized bool    `json:"use_rslora"`
 	Bias           string  `json:"bias"`
-	Targets        targets `json:"target_modules"`
+	Targets        modules `json:"target_modules"`
 
 	// Transposed describes the model's weights, for merging. PEFT itself goes by
 	// the kind of layer if the two disagree, so it is written and never consulted.
 	Transposed bool `json:"fan_in_fan_out"`
 
-	// These narrow Targets. The tensors in the file show the outcome, so they are
-	// only handed on.
-	Excluded     any `json:"exclude_modules,omitempty"`
-	Layers       any `json:"layers_to_transform,omitempty"`
-	LayerPattern any `json:"layers_pattern,omitempty"`
+	// These narrow Targets. The pattern only says where a name has its block's
+	// number, so it is handed on and never consulted.
+	Excluded     modules `json:"exclude_modules,omitzero"`
+	Layers       any     `json:"layers_to_transform,omitempty"`
+	LayerPattern any     `json:"layers_pattern,omitempty"`
 }
 
 // understood has the settings above, and those that have no bearing on a saved
@@ -72,8 +70,7 @@ func readConfig(path string) (peftConfig, error) {
 // check is given all of the file's settings, of which c has those that are implemented.
 func (c *peftConfig) check(settings map[string]any) error {
 	refuse := func(name, instead string) error {
-		value, _ := json.Marshal(settings[name]) // it came from JSON
-		return fmt.Errorf("%w: %s is %.100s; %s", errors.ErrUnsupported, name, value, instead)
+		return fmt.Errorf("%w: %s is %.100s; %s", errors.ErrUnsupported, name, textfile.Spell(settings[name]), instead)
 	}
 	const merge = "merge this adapter into its model with PEFT's merge_and_unload, and use that model"
 	switch {
@@ -113,41 +110,6 @@ func (c *peftConfig) checkNumbers() error {
 		return fmt.Errorf("alpha is %v; it must be finite, and not negative", c.Alpha)
 	case !(c.Dropout >= 0 && c.Dropout < 1):
 		return fmt.Errorf("the dropout is %v; it must be at least 0 and below 1", c.Dropout)
-	}
-	return nil
-}
-
-// targets is PEFT's target_modules: the ends of names, or a pattern for whole ones.
-type targets struct {
-	names   []string
-	pattern string
-	whole   *regexp.Regexp
-}
-
-func (t targets) match(name string) bool {
-	if t.whole != nil {
-		return t.whole.MatchString(name)
-	}
-	return slices.ContainsFunc(t.names, func(end string) bool { return endsWith(name, end) })
-}
-
-func (t targets) MarshalJSON() ([]byte, error) {
-	if t.whole != nil {
-		return json.Marshal(t.pattern)
-	}
-	return json.Marshal(t.names)
-}
-
-func (t *targets) UnmarshalJSON(text []byte) (err error) {
-	if text[0] != '"' {
-		err = json.Unmarshal(text, &t.names)
-	} else if err = json.Unmarshal(text, &t.pattern); t.pattern == "all-linear" {
-		t.whole = regexp.MustCompile("")
-	} else {
-		t.whole, err = regexp.Compile("^(?:" + t.pattern + ")$")
-	}
-	if err != nil {
-		return fmt.Errorf("target_modules must be a list of names, or a pattern in Go's syntax: %w", err)
 	}
 	return nil
 }

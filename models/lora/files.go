@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/models"
@@ -54,12 +53,17 @@ func Load(lm *models.LM, dir string) (*Adapter, error) {
 	}
 	defer f.Close()
 
-	a := &Adapter{Layers: make(map[string]*Layer), config: config}
-	names := f.Names()
-	narrowed := !isOff(config.Excluded) || !isOff(config.Layers)
+	var names []string
 	for _, p := range lm.Projections() {
-		_, stored := slices.BinarySearch(names, "base_model.model."+p.Name+".lora_A.weight")
-		if config.Targets.match(p.Name) && (stored || !narrowed) {
+		names = append(names, p.Name)
+	}
+	adapted, err := config.adapted(names)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, configFile), err)
+	}
+	a := &Adapter{Layers: make(map[string]*Layer), config: config}
+	for _, p := range lm.Projections() {
+		if adapted[p.Name] {
 			in, out := p.Features()
 			a.Layers[p.Name] = config.layer(tensor.NewParam(tensor.Zeros(config.Rank, in)), out)
 		}

@@ -74,7 +74,7 @@ func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
 	config := peftConfig{
 		Type: "LORA", Task: "CAUSAL_LM", Base: c.Base, Bias: "none",
 		Rank: rank, Alpha: cmp.Or(c.Alpha, 2*float64(rank)), Dropout: c.Dropout,
-		Targets: targets{names: slices.Clone(c.Targets)},
+		Targets: modules{names: slices.Clone(c.Targets)},
 	}
 	if err := config.checkNumbers(); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
 
 	a := &Adapter{Layers: make(map[string]*Layer), config: config}
 	for _, p := range all {
-		if config.Targets.match(p.Name) {
+		if config.Targets.lists(p.Name) {
 			in, out := p.Features()
 			a.Layers[p.Name] = config.layer(nn.NewLinear(rng, in, rank, nn.NoBias()).Weight, out)
 			a.config.Transposed = p.Transposed
@@ -124,9 +124,6 @@ func (a *Adapter) attach(lm *models.LM) error {
 	}
 	return nil
 }
-
-// endsWith reports whether the last parts of a dotted name are those of end.
-func endsWith(name, end string) bool { return strings.HasSuffix("."+name, "."+end) }
 
 // kinds returns the last parts of the projections' names, once each.
 func kinds(projections []*models.Projection) []string {

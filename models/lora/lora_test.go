@@ -158,6 +158,20 @@ func edited(t *testing.T, setting string, value any) string {
 	return dir
 }
 
+// For each pattern, Python's re.fullmatch picks the layers that gpt2-peft has.
+func TestAPatternOfTargetsIsReadAsPythonReadsIt(t *testing.T) {
+	want, e := fixture.Load(t, "testdata/expected.json.gz"), enginetest.Open(t, "cpu")
+	for _, pattern := range []string{
+		`^(?!.*mlp).*\.c_(attn|proj)$`, `.*(?<!mlp)\.c_\w+`, `(?i).*ATTN\.C_ATTN|.*n\.c_proj\Z`,
+		`transformer\.h\.\d{,2}\.(?P<part>attn)\.c_((?P=part)|proj)`,
+	} {
+		lm := baseOf(t, "gpt2")
+		_, err := lora.Load(lm, edited(t, "target_modules", pattern))
+		require.NoError(t, err, pattern)
+		want.Check(t, "gpt2-peft/logits", logits(t, e, lm, want.Tensor(t, "ids")), tolerance)
+	}
+}
+
 func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 	lm := baseOf(t, "gpt2")
 	for setting, value := range map[string]any{
@@ -184,8 +198,13 @@ func TestAnAdapterThatDoesNotFitLeavesTheModelAlone(t *testing.T) {
 		"the rank is 99999999":    edited(t, "r", 99999999),
 		"unexpected in the file: base_model.model.transformer.h.0.attn.c_proj": edited(t, "target_modules", []string{"c_attn"}),
 		"missing from the file: base_model.model.transformer.h.0.mlp.c_fc":     edited(t, "target_modules", "all-linear"),
-		"a pattern in Go's syntax":        edited(t, "target_modules", "(?!x)"),
-		"is not a folder with an adapter": t.TempDir(),
+		"unexpected in the file: base_model.model.transformer.h.1.attn.c_attn": edited(t, "layers_to_transform", 0),
+		"unexpected in the file: base_model.model.transformer.h.0.attn.c_attn": edited(t, "exclude_modules", `.*0\.attn\.c_attn`),
+		"target_modules: the pattern cannot be read":                           edited(t, "target_modules", "a)(b"),
+		"must each be a list of names":                                         edited(t, "target_modules", 3),
+		"over the limit of 64 KiB":                                             edited(t, "target_modules", strings.Repeat("a", 64<<10+1)),
+		"backtracks too much":                                                  edited(t, "target_modules", `((.*)*(?=.)\2?)*\d{9}`),
+		"is not a folder with an adapter":                                      t.TempDir(),
 	} {
 		_, err := lora.Load(lm, dir)
 		assert.ErrorContains(t, err, want)

@@ -76,8 +76,8 @@ func (c *config) merge(path string) error {
 		return err
 	}
 	var keys map[SpecialToken]json.RawMessage
-	if err := cmp.Or(json.Unmarshal(data, &keys), json.Unmarshal(data, c)); err != nil {
-		return textfile.Explain(path, data, err)
+	if err := cmp.Or(textfile.DecodeJSON(path, data, &keys), textfile.DecodeJSON(path, data, c)); err != nil {
+		return err
 	}
 	for _, role := range allRoles {
 		if saved, ok := keys[role]; ok {
