@@ -1,18 +1,24 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/reprise/reprise/models"
 )
 
-// embedGroup is how many texts are embedded between writes: enough to batch those of like length.
-const embedGroup = 1024
+const (
+	// embedGroup is the most texts that are embedded between writes: enough to batch those of like length.
+	embedGroup = 1024
+	// embedPatience is how long a line from a pipe or a terminal waits for others to join it.
+	embedPatience = 10 * time.Millisecond
+)
 
 type embedCommand struct {
 	inferenceFlags `embed:""`
@@ -29,12 +35,16 @@ type embedded struct {
 func (e embedded) String() string { return strings.Trim(fmt.Sprint(e.Embedding), "[]") }
 
 func (e *embedCommand) Run(ctx context.Context, c *console) (err error) {
-	input, err := await(ctx, func() ([]byte, error) { return readLines(e.File) })
+	in, err := await(ctx, func() (textSource, error) { return openText(e.File) }) // a named pipe waits for its writer
 	if err != nil {
 		return err
 	}
-	if line := firstInvalidLine(input); line > 0 {
-		return fmt.Errorf("line %d is not UTF-8; save the text in that encoding", line)
+	defer in.close()
+	live := !in.info.Mode().IsRegular()
+	if !live {
+		if err := checkLines(ctx, in); err != nil {
+			return err
+		}
 	}
 	eng, err := c.open()
 	if err != nil {
@@ -48,31 +58,58 @@ func (e *embedCommand) Run(ctx context.Context, c *console) (err error) {
 	embedder := models.NewEmbedder(eng, model)
 	embedder.Logger = slog.New(slog.DiscardHandler) // the warnings here have the line
 
-	var texts []string
-	var lines []int
-	flush := func() error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	feed := feedLines(ctx, in.name, in.file)
+	for {
+		texts, numbers, err := nextGroup(ctx, feed, live)
+		if len(texts) == 0 {
+			return err
+		}
 		embeddings, err := embedder.Embed(ctx, texts)
+		if err != nil {
+			return err
+		}
 		for i, result := range embeddings {
 			if result.Truncated {
-				c.notef("warning: line %d is cut to the model's limit of %d tokens", lines[i], model.MaxLength())
+				c.notef("warning: line %d is cut to the model's limit of %d tokens", numbers[i], model.MaxLength())
 			}
-			if err := c.print(embedded{lines[i], result.Vector, result.Truncated}); err != nil {
+			if err := c.print(embedded{numbers[i], result.Vector, result.Truncated}); err != nil {
 				return err
 			}
 		}
-		texts, lines = texts[:0], lines[:0]
+	}
+}
+
+// checkLines reads the rest of a file without moving on, so that a bad line is found
+// before hours of work rather than after.
+func checkLines(ctx context.Context, in textSource) error {
+	start, err := in.file.Seek(0, io.SeekCurrent)
+	if err != nil {
 		return err
 	}
-	number := 0
-	for line := range bytes.Lines(input) {
-		if number++; len(bytes.TrimSpace(line)) > 0 {
-			texts, lines = append(texts, string(line)), append(lines, number)
-		}
-		if len(texts) == embedGroup {
-			if err := flush(); err != nil {
-				return err
-			}
+	rest := io.NewSectionReader(in.file, start, math.MaxInt64-start)
+	if err := scanLines(rest, func(textLine) bool { return ctx.Err() == nil }); err != nil {
+		return fmt.Errorf("%s: %w", in.name, err)
+	}
+	return ctx.Err()
+}
+
+// nextGroup returns the next texts and their lines' numbers, or else why there are
+// none. A file's groups are always the same. Of a live stream, a group has the lines
+// that come soon after its first, so it is small when they are slow and full when they are fast.
+func nextGroup(ctx context.Context, feed *lineFeed, live bool) (texts []string, numbers []int, err error) {
+	line, ok, err := feed.next(ctx)
+	if live {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, embedPatience)
+		defer cancel()
+	}
+	for size := 0; ok; line, ok, _ = feed.next(ctx) { // an error comes again, for the next group
+		texts, numbers = append(texts, line.text), append(numbers, line.number)
+		if size += len(line.text); len(texts) == embedGroup || size >= maxPiece {
+			break
 		}
 	}
-	return flush()
+	return texts, numbers, err
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,9 +12,6 @@ import (
 	"os"
 	"strings"
 	"unicode/utf8"
-
-	encodings "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
@@ -51,6 +46,10 @@ func (g *generateCommand) Validate() error {
 		return errors.New("give --prompt, or --chat")
 	case g.System != "" && !g.Chat:
 		return errors.New("--system needs --chat")
+	case g.Prompt != nil && !utf8.ValidString(*g.Prompt):
+		return errors.New("--prompt is not UTF-8; give it in that encoding")
+	case !utf8.ValidString(g.System):
+		return errors.New("--system is not UTF-8; give it in that encoding")
 	case g.MaxTokens != nil && *g.MaxTokens < 1:
 		return fmt.Errorf("--max-tokens is %d; it must be at least 1", *g.MaxTokens)
 	case g.Context < 0:
@@ -152,41 +151,21 @@ func (g *generateCommand) chat(ctx context.Context, c *console, conversation *mo
 		return answer(*g.Prompt)
 	}
 
-	input := bufio.NewReader(transform.NewReader(os.Stdin, encodings.BOMOverride(transform.Nop)))
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	feed := feedLines(ctx, "standard input", os.Stdin)
 	for {
 		if isTerminal(os.Stdin) {
 			fmt.Fprint(c.stderr, "> ")
 		}
-		line, err := await(ctx, func() (string, error) { return readTurn(input) })
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+		line, ok, err := feed.next(ctx)
+		if !ok {
 			return err
 		}
-		if message := strings.TrimSpace(line); message != "" {
-			if err := answer(message); err != nil {
-				return err
-			}
+		if err := answer(strings.TrimSpace(line.text)); err != nil {
+			return err
 		}
 	}
-}
-
-// readTurn returns the next line. A bufio.Scanner would search a long one afresh after each read.
-func readTurn(input *bufio.Reader) (string, error) {
-	var line []byte
-	for more := true; more; {
-		part, isPrefix, err := input.ReadLine()
-		if err != nil && (line == nil || !errors.Is(err, io.EOF)) {
-			return "", err
-		}
-		if line, more = append(line, part...), isPrefix; len(line) > maxPiece {
-			return "", fmt.Errorf("a line of standard input %w", errLongPiece)
-		}
-	}
-	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-		return "", errors.New("a line of standard input is not UTF-8; give it in that encoding")
-	}
-	return string(line), nil
 }
 
 // write prints what a conversation generates, and returns its text. People see

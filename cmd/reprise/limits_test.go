@@ -20,7 +20,7 @@ func TestALineOrARecordPastTheLimitIsRefused(t *testing.T) {
 	path := fileOf(t, string(text))
 	assert.Contains(t, embed(t, path).stderr, "line 2 is over the limit of 32 MiB")
 	withInput(t, string(text[len(textRecord)+1:]))
-	assert.Contains(t, generate(t, "--chat").stderr, "a line of standard input is over the limit of 32 MiB")
+	assert.Contains(t, generate(t, "--chat").stderr, "standard input: line 1 is over the limit of 32 MiB")
 }
 
 func TestACountPastItsLimitIsRefused(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime/debug"
 	"syscall"
 
@@ -95,8 +96,19 @@ func newParser(ctx context.Context, line *commands) *kong.Kong {
 		kong.Description("Runs models on a GPU through Vulkan, or on the CPU."),
 		kong.Vars{"version": "reprise " + version()},
 		kong.Writers(line.Console.stdout, line.Console.stderr),
+		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
+}
+
+// exactString keeps an argument's bytes. Kong's own way is through JSON, which
+// changes those that are not UTF-8, in a path as in a prompt.
+func exactString(c *kong.DecodeContext, target reflect.Value) error {
+	token, err := c.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(fmt.Sprint(token.Value))
+	}
+	return err
 }
 
 // run runs a command line, and returns its exit status.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -31,44 +32,76 @@ var errLongPiece = fmt.Errorf("is over the limit of %d MiB; split it", maxPiece>
 
 // readText returns the text of a file or of standard input, without a byte order
 // mark and with every line ending as "\n". One that is marked as UTF-16 becomes UTF-8.
-func readText(path string) ([]byte, error) { return new(textBuffer).read(path) }
-
-// readLines is as readText, but stops at a line that is over the limit for a piece.
-func readLines(path string) ([]byte, error) { return (&textBuffer{limitLines: true}).read(path) }
-
-func (b *textBuffer) read(path string) (_ []byte, err error) {
-	file := os.Stdin
-	if path == standardInput {
-		path = "standard input"
-	} else {
-		if file, err = os.Open(path); err != nil {
-			return nil, err
-		}
-		defer file.Close()
-	}
-	info, err := file.Stat()
-	switch {
-	case err != nil:
+func readText(path string) ([]byte, error) {
+	in, err := openText(path)
+	if err != nil {
 		return nil, err
-	case info.IsDir():
-		return nil, fmt.Errorf("%s is a folder; give a text file", path)
-	case info.Size() > maxText:
-		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	b.text = make([]byte, 0, info.Size())
-	if _, err := io.Copy(b, transform.NewReader(file, encodings.BOMOverride(transform.Nop))); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	defer in.close()
+	if in.info.Size() > maxText {
+		return nil, fmt.Errorf("%s: %w", in.name, errTooLarge)
+	}
+	b := textBuffer{text: make([]byte, 0, in.info.Size())}
+	text, err := decoded(in.file)
+	if err == nil {
+		_, err = io.Copy(&b, text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", in.name, err)
 	}
 	return b.text, nil
+}
+
+// A textSource is a file that is open, or standard input.
+type textSource struct {
+	name string
+	file *os.File
+	info os.FileInfo
+}
+
+func openText(path string) (in textSource, err error) {
+	in = textSource{name: "standard input", file: os.Stdin}
+	if path != standardInput {
+		in.name = path
+		if in.file, err = os.Open(path); err != nil {
+			return in, err
+		}
+	}
+	if in.info, err = in.file.Stat(); err == nil && in.info.IsDir() {
+		err = fmt.Errorf("%s is a folder; give a text file", in.name)
+	}
+	if err != nil {
+		in.close()
+	}
+	return in, err
+}
+
+func (in textSource) close() {
+	if in.file != os.Stdin {
+		in.file.Close()
+	}
+}
+
+// decoded drops a text's byte order mark, and makes UTF-16 into UTF-8. It waits for
+// the first byte, and for more only if that may begin a mark: a line may be shorter.
+func decoded(r io.Reader) (io.Reader, error) {
+	input := bufio.NewReader(r)
+	first, err := input.Peek(1)
+	switch {
+	case errors.Is(err, io.EOF): // which a terminal would not repeat
+		return strings.NewReader(""), nil
+	case err != nil:
+		return nil, err
+	case first[0] == 0xEF, first[0] == 0xFE, first[0] == 0xFF:
+		return transform.NewReader(input, encodings.BOMOverride(transform.Nop)), nil
+	}
+	return input, nil
 }
 
 // textBuffer collects text. It refuses what is not, as soon as that shows.
 type textBuffer struct {
 	text     []byte
 	previous byte
-
-	limitLines bool
-	lineStart  int // of the last line
 }
 
 func (b *textBuffer) Write(p []byte) (int, error) {
@@ -84,11 +117,7 @@ func (b *textBuffer) Write(p []byte) (int, error) {
 		} else if c != '\n' || b.previous != '\r' {
 			b.text = append(b.text, c)
 		}
-		if b.previous = c; c == '\r' || c == '\n' {
-			b.lineStart = len(b.text)
-		} else if b.limitLines && len(b.text)-b.lineStart > maxPiece {
-			return 0, fmt.Errorf("line %d %w", 1+bytes.Count(b.text, []byte("\n")), errLongPiece)
-		}
+		b.previous = c
 	}
 	return len(p), nil
 }

@@ -14,6 +14,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models"
@@ -93,6 +94,10 @@ func (x *index) search(ctx context.Context, query string) ([]result, error) {
 
 func (x *index) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query().Get("q")
+	if !utf8.ValidString(query) {
+		http.Error(w, "the query is not UTF-8", http.StatusBadRequest)
+		return
+	}
 	results, err := x.search(r.Context(), query)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -56,3 +56,14 @@ func TestAFileWithoutPassagesIsRefused(t *testing.T) {
 	_, err := indexOf(t, " \r\n\n")
 	assert.ErrorContains(t, err, "nothing to search")
 }
+
+func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
+	_, err := indexOf(t, "caf\xe9\n")
+	assert.ErrorContains(t, err, "not UTF-8")
+
+	x, err := indexOf(t, "tea\n")
+	require.NoError(t, err)
+	response := httptest.NewRecorder()
+	x.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/?q=caf%E9", nil))
+	assert.Equal(t, http.StatusBadRequest, response.Code)
+}
