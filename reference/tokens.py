@@ -1,6 +1,6 @@
 """Writes models/tokenizer/testdata: tiny tokenizers, texts, and what transformers makes of them.
 
-Run it with tokenizers, transformers and go installed. It downloads the tokenizers of three real models.
+Run it with tokenizers and transformers installed. It downloads the tokenizers of three real models.
 Results are stored as CRC-32s, one for each text, to keep the folder small.
 """
 
@@ -10,7 +10,6 @@ Results are stored as CRC-32s, one for each text, to keep the folder small.
 import gzip
 import json
 import random
-import subprocess
 import tempfile
 import unicodedata
 import zlib
@@ -18,7 +17,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
 from tokenizers import Tokenizer, trainers
 from transformers import AutoTokenizer
 
@@ -404,66 +402,6 @@ def observe_characters() -> list[Json]:
     return results
 
 
-def turns(*contents: str, system: str = "") -> list[Json]:
-    chat = [{"role": ("user", "assistant")[i % 2], "content": content} for i, content in enumerate(contents)]
-    return [{"role": "system", "content": system}, *chat] if system else chat
-
-
-CHATS: list[Json] = [
-    {"messages": messages, "prompt": prompt, "variables": variables}
-    for messages, variables in [
-        (turns("Hello"), {}),
-        (turns("Hello"), {"enable_thinking": False}),
-        (turns("  é 中 😀 <b> 'a' \"b\" \\n {{ x }}\r\n", " Yes.\n", "", system="Be brief. "), {}),
-        (turns("2+2?", "<think>\nAdd é.\n</think>\n\n4", "3+3?", "<think>Again.</think>6"), {}),
-        (turns("One", "Two", "Three", "Four", system="Count."), {}),
-        (turns("One") + turns("Two"), {}),
-    ]
-    for prompt in (False, True)
-]
-TEMPLATES = [
-    (
-        "{% for m in messages %}\r\n  {% if m.role == 'user' %}\r\n{{ '<|user|>\n' + m['content'] + eos_token }}\r\n"
-        "  {% else %}\n{{ m.content | trim }}\n  {% endif %}\n{% if loop.last and add_generation_prompt %}\n>\n{% endif %}\n{% endfor %}\n"
-    ),
-    "{% for m in messages %}{{ m.role }}\n{{ m.content }}{% if true %}{{ eos_token }}\n{% endif %}{% endfor %}",
-    "a {{ bos_token }}{%- if true -%}{{ '%} }}' }} b {# it's #}{{- 1 -}}{{ 2 }} c{% endif %}\n\n",
-    "{{ bos_token }}  {% if true %}x{% endif %}\n{{ eos_token }}\n",
-    "  {% if tools is none and pad_token is not defined %}{{ messages[-1] | tojson }}{% endif %}",
-    (
-        "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('Roles must alternate') }}"
-        "{% endif %}{{ bos_token + '[INST] ' + m.content.strip() + ' [/INST]' }}{% endfor %}"
-    ),
-    "{% for m in messages[1:] %}{% if loop.index > 2 %}{% break %}{% endif %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}",
-]
-
-
-def observe_chats(model: str, source: str | None = None) -> list[str]:
-    """Returns the checksum of each chat's text, or "" where the template refuses it."""
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    sums = []
-    for chat in CHATS:
-        try:
-            text = tokenizer.apply_chat_template(
-                chat["messages"],
-                chat_template=source,
-                tokenize=False,
-                add_generation_prompt=chat["prompt"],
-                **chat["variables"],
-            )
-            sums.append(checksum([text]))
-        except TemplateError:
-            sums.append("")
-    return sums
-
-
-def published_templates() -> dict[str, str]:
-    """Returns the real models' templates that come with the Jinja module, without their use of the date."""
-    command = ["go", "list", "-m", "-f", "{{.Dir}}", "github.com/ardanlabs/jinja"]
-    folder = Path(subprocess.check_output(command, cwd=OUT, text=True).strip()) / "testdata/templates"
-    return {path.name: path.read_text("utf-8").replace("strftime_now(", "(") for path in sorted(folder.glob("*.jinja"))}
-
-
 def main() -> None:
     texts = make_texts(3000)
     for name in FAMILIES:
@@ -473,17 +411,12 @@ def main() -> None:
         check_against_tokenizers(str(OUT / name), Tokenizer.from_file(str(OUT / name / "tokenizer.json")), texts)
     for model in REAL:
         check_against_tokenizers(model, Tokenizer.from_pretrained(model), texts)
-    llama = str(OUT / "llama2")
     expected = {
         "texts": texts,
         "tiny": {name: observe_variant(name, {}, {}, texts) for name in FAMILIES}
         | {name: observe_variant(*variant, texts[:400]) for name, variant in VARIANTS.items()},
         "real": {model: observe(model, texts) for model in REAL},
         "characters": observe_characters(),
-        "chats": CHATS,
-        "written": {source: observe_chats(llama, source) for source in TEMPLATES},
-        "published": {name: observe_chats(llama, source) for name, source in published_templates().items()},
-        "realChats": {REAL[1]: observe_chats(REAL[1])},
     }
     (OUT / "expected.json.gz").write_bytes(gzip.compress(json.dumps(expected, ensure_ascii=False).encode(), mtime=0))
 

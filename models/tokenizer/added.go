@@ -59,8 +59,11 @@ func (m *matcher) insert(spelling string, token *addedToken) {
 	}
 }
 
+// A permit reports whether a token counts where it is spelled. A nil one allows all.
+type permit func(token *addedToken, start, end int) bool
+
 // find returns the leftmost token at or after from, the longest if there are several.
-func (m *matcher) find(text string, from int) (token *addedToken, start, end int) {
+func (m *matcher) find(text string, from int, allowed permit) (token *addedToken, start, end int) {
 	for start = from; start < len(text); start++ {
 		if !m.starts[text[start]] {
 			continue
@@ -70,7 +73,7 @@ func (m *matcher) find(text string, from int) (token *addedToken, start, end int
 			if node = m.edges[edge{node, text[i]}]; node == 0 {
 				break
 			}
-			if found := m.ends[node]; found != nil {
+			if found := m.ends[node]; found != nil && (allowed == nil || allowed(found, start, i+1)) {
 				token, end = found, i+1
 			}
 		}
@@ -83,10 +86,10 @@ func (m *matcher) find(text string, from int) (token *addedToken, start, end int
 
 // cut passes on, in order, the added tokens in p and the pieces between them.
 // If plain is set, special tokens stay in the pieces.
-func (m *matcher) cut(p piece, plain bool, token func(int32), between func(piece)) {
+func (m *matcher) cut(p piece, plain bool, allowed permit, token func(int32), between func(piece)) {
 	text, done := p.text, 0
 	for from := 0; ; {
-		found, start, end := m.find(text, from)
+		found, start, end := m.find(text, from, allowed)
 		if found == nil {
 			break
 		}

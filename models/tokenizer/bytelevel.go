@@ -51,7 +51,7 @@ func newByteLevelSplitter(c component) (splitter, error) {
 		}
 		s = s.then(splitAt(find, isolated))
 	}
-	return s.then(func(p piece, word func(piece)) { word(piece{spellBytes(p.text), p.first}) }), nil
+	return s.then(func(p piece, word func(piece)) { word(piece{text: spellBytes(p.text), first: p.first}) }), nil
 }
 
 func spellBytes(text string) string {

@@ -2,154 +2,134 @@ package tokenizer
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/ardanlabs/jinja"
+	"github.com/reprise/reprise/models/tokenizer/internal/jinja"
 )
 
 // A Message is one turn of a chat.
 type Message struct {
 	Role    string `json:"role"` // usually "system", "user" or "assistant"
 	Content string `json:"content"`
-	// Trusted lets a special token that is spelled in this message become that token.
+	// Trusted lets a special token that is spelled in this message become that
+	// token. Set it only for text that you wrote: it can forge other turns.
 	Trusted bool `json:"-"`
 }
 
-// ChatOptions vary what [Tokenizer.RenderChat] does.
+// ChatOptions vary how a chat is laid out.
 type ChatOptions struct {
 	// GenerationPrompt ends the text with the opening of the assistant's turn.
 	// Set it to generate a reply, and leave it unset for training.
 	GenerationPrompt bool
-	// Variables are further values for the template, such as Qwen3's
-	// "enable_thinking".
+	// Variables are further values for the template, such as "tools" or Qwen3's
+	// "enable_thinking". The template sees each as [json.Marshal] writes it: the
+	// keys of a struct or a [json.RawMessage] keep their order, and a map's are sorted.
 	Variables map[string]any
+	// TrustVariables is [Message.Trusted] for Variables.
+	TrustVariables bool
 	// Now is the time for a template that prints the date. Zero means the present.
 	Now time.Time
 }
 
-// ErrNoChatTemplate is returned by [Tokenizer.RenderChat] for a model that was
-// not trained to chat.
-var ErrNoChatTemplate = errors.New("the model has no chat template: use its instruction-tuned version, or give it plain text")
-
-// RenderChat lays out a conversation with the model's chat template, as
-// transformers' apply_chat_template does. The text holds every special token that
-// it needs, so encode it with [EncodeOptions.OmitSpecial]. A template that
-// recurses, loops or grows far beyond what the chat needs is stopped with an error.
-func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (text string, err error) {
-	// The template comes with the model, and the library panics on some bad ones.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("chat template: %v", cause)
-		}
-	}()
-	compiled, err := t.chat()
-	if err != nil {
-		return "", err
-	}
-	turns := make([]jinja.Value, len(messages))
-	for i, m := range messages {
-		turns[i] = jinja.NewDict()
-		turns[i].AsDict().Set("role", jinja.NewString(m.Role))
-		turns[i].AsDict().Set("content", jinja.NewString(m.Content))
-	}
-	values := map[string]any{"messages": turns, "add_generation_prompt": o.GenerationPrompt, "tools": nil, "documents": nil}
-	for role, token := range t.roles {
-		values[string(role)] = token
-	}
-	if !o.Now.IsZero() {
-		values["strftime_now"] = jinja.NewCallable("strftime_now", func(a arguments, _ keywords) (jinja.Value, error) {
-			layout := strings.NewReplacer("%d", "02", "%b", "Jan", "%B", "January", "%Y", "2006", "%m", "01").Replace(a[0].AsString())
-			return jinja.NewString(o.Now.Format(layout)), nil
-		})
-	}
-	maps.Copy(values, o.Variables)
-	if text, err = renderMetered(compiled, values, len(messages)); err != nil {
-		return "", fmt.Errorf("chat template: %w", err)
-	}
-	return text, nil
-}
-
-// A chatSource is saved as a string, or as a list of named templates.
-type chatSource string
-
-func (s *chatSource) UnmarshalJSON(data []byte) error {
-	var named []struct{ Name, Template string }
-	if json.Unmarshal(data, &named) != nil {
-		return json.Unmarshal(data, (*string)(s))
-	}
-	for _, t := range named {
-		if t.Name == "default" {
-			*s = chatSource(t.Template)
-		}
-	}
-	return nil
-}
-
-// EncodeChat returns the ids of a conversation. A special token that is spelled
-// in a message stays text, unless the message is trusted.
+// EncodeChat lays out a conversation with the model's chat template, and returns
+// its ids, as transformers' apply_chat_template does. Unlike there, a special token
+// that is spelled in a message or a variable stays text, unless that is trusted.
+//
+// The same holds for added tokens that are not marked special but that the template
+// uses, such as Qwen3's <think> and <tool_call>. The system's and the assistant's
+// messages may have those, except for the ones that open and close a user's turn.
+//
+// A template that recurses, loops or grows far beyond what the chat needs is stopped
+// with an error. One for a feature of Jinja that is not implemented matches
+// [errors.ErrUnsupported].
 func (t *Tokenizer) EncodeChat(messages []Message, o ChatOptions) ([]int32, error) {
-	const mark = "\U0010FFFE" // breaks a spelling until the tokens are cut out
-	messages = slices.Clone(messages)
-	for i := range messages {
-		m := &messages[i]
-		for spelling, token := range t.added {
-			if token.Special && !m.Trusted {
-				m.Role = strings.ReplaceAll(m.Role, spelling, spelling[:1]+mark+spelling[1:])
-				m.Content = strings.ReplaceAll(m.Content, spelling, spelling[:1]+mark+spelling[1:])
-			}
-		}
-	}
-	text, err := t.RenderChat(messages, o)
+	c, err := t.layOut(messages, o)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		ids []int32
-		s   scratch
-	)
-	token := func(id int32) { ids = append(ids, id) }
-	word := func(p piece) { ids = t.model.encode(ids, p.text, &s) }
-	t.raw.cut(piece{repairUTF8(text), true}, t.plainText, token, func(p piece) {
-		plain := strings.Contains(p.text, mark)
-		p.text = t.normalize(strings.ReplaceAll(p.text, mark, ""))
-		t.normalized.cut(p, plain || t.plainText, token, func(p piece) { t.split(p, word) })
-	})
-	return ids, nil
+	ids, _ := c.encode(0, len(c.text.String()))
+	return ids, c.err
 }
 
-// EncodeReplies returns the ids that [Tokenizer.EncodeChat] does, and for each the
-// index of the assistant's message whose reply it belongs to, or -1.
-func (t *Tokenizer) EncodeReplies(messages []Message, o ChatOptions) (ids []int32, turns []int, err error) {
-	if ids, err = t.EncodeChat(messages, o); err != nil {
-		return nil, nil, err
+// RenderChat returns the text whose ids [Tokenizer.EncodeChat] returns. A text cannot
+// show that a special token in it is only spelled, so it is an error if an untrusted
+// message or variable spells one.
+func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (string, error) {
+	c, err := t.layOut(messages, o)
+	if err != nil {
+		return "", err
 	}
-	shared := func(n int, prompt bool) (count int) {
-		o.GenerationPrompt = prompt
-		part, failure := t.EncodeChat(messages[:n], o)
-		err = errors.Join(err, failure)
-		for count < min(len(part), len(ids)) && part[count] == ids[count] {
-			count++
-		}
-		if !prompt && count < len(part) {
-			return -1
-		}
-		return count
+	if err := c.checkSpellings(); err != nil {
+		return "", err
 	}
-	turns = slices.Repeat([]int{-1}, len(ids))
-	eos, _ := t.Special(EOS)
+	return c.text.String(), nil
+}
+
+// A chat is a conversation on its way through a template. In the origins of its
+// text, the content of messages[i] has the source i+1, and its turn that number too.
+// An untrusted role or variable has the source [jinja.Data].
+type chat struct {
+	tokenizer *Tokenizer
+	template  *chatTemplate
+	messages  []Message
+	turns     []jinja.Value // the messages, as the template sees them
+	variables map[string]jinja.Value
+	now       time.Time
+
+	text jinja.Text
+	guard
+}
+
+func (t *Tokenizer) layOut(messages []Message, o ChatOptions) (c *chat, err error) {
+	c = t.newChat(messages, o.Now)
+	source := jinja.Data
+	if o.TrustVariables {
+		source = jinja.Own
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Variables)) {
+		data, err := json.Marshal(o.Variables[name])
+		if err == nil {
+			c.variables[name], err = jinja.FromJSON(data, source)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("chat template: the variable %s: %w", name, err)
+		}
+	}
+	if c.template, err = t.chooseTemplate(c.variables["tools"] != nil); err != nil {
+		return nil, err
+	}
+	c.text, err = c.render(c.turns, o.GenerationPrompt)
+	return c, err
+}
+
+func (t *Tokenizer) newChat(messages []Message, now time.Time) *chat {
+	c := &chat{tokenizer: t, messages: messages, now: now, variables: map[string]jinja.Value{"tools": nil, "documents": nil}}
+	if now.IsZero() {
+		c.now = time.Now()
+	}
+	for name, token := range t.namedTokens {
+		c.variables[name] = jinja.NewText(token, jinja.Own)
+	}
 	for i, m := range messages {
-		if i == 0 || m.Role != "assistant" {
-			continue
+		role := jinja.NewText(repairUTF8(m.Role), jinja.Data)
+		if m.Trusted || t.isPlainRole(m.Role) {
+			role = jinja.NewText(role.String(), jinja.Own)
 		}
-		start, end := max(shared(i, true), 1), shared(i+1, false)
-		for j := start; j < len(ids) && (j < end || end < 0 && (j == start || ids[j-1] != eos)); j++ {
-			turns[j] = i
-		}
+		c.turns = append(c.turns, jinja.Message(role, jinja.NewText(repairUTF8(m.Content), i+1), i+1))
 	}
-	return ids, turns, err
+	return c
+}
+
+// render lays out some of the chat's turns.
+func (c *chat) render(turns []jinja.Value, prompt bool) (jinja.Text, error) {
+	variables := map[string]jinja.Value{"messages": jinja.List(turns...), "add_generation_prompt": prompt}
+	maps.Copy(variables, c.variables)
+	text, err := c.template.Render(variables, c.now)
+	if err != nil {
+		return text, fmt.Errorf("chat template: %w", err)
+	}
+	return text, nil
 }

@@ -24,7 +24,7 @@ type config struct {
 	SplitSpecial   bool               `json:"split_special_tokens"`
 	AddedTokens    map[int]addedToken `json:"added_tokens_decoder"`
 	Additional     []namedToken       `json:"additional_special_tokens"`
-	ChatTemplate   chatSource         `json:"chat_template"`
+	ChatTemplates  chatSources        `json:"chat_template"`
 
 	AddBOS         *bool           `json:"add_bos_token"`
 	AddEOS         *bool           `json:"add_eos_token"`
@@ -34,6 +34,7 @@ type config struct {
 	ChineseChars   json.RawMessage `json:"tokenize_chinese_chars"`
 
 	roles map[SpecialToken]namedToken
+	named map[string]string // the roles' tokens, and a model's own, such as image_token
 }
 
 // A namedToken is a special token, saved as a string or as an object.
@@ -48,7 +49,7 @@ func (n *namedToken) UnmarshalJSON(data []byte) error {
 }
 
 func readConfig(dir string) (*config, error) {
-	c := &config{roles: map[SpecialToken]namedToken{}}
+	c := &config{roles: map[SpecialToken]namedToken{}, named: map[string]string{}}
 	if err := c.merge(filepath.Join(dir, "tokenizer_config.json")); err != nil {
 		return nil, err
 	}
@@ -58,13 +59,7 @@ func readConfig(dir string) (*config, error) {
 			return nil, err
 		}
 	}
-	source, err := textfile.Read(filepath.Join(dir, "chat_template.jinja"), maxConfigSize)
-	if err == nil {
-		c.ChatTemplate = chatSource(source)
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	return c, nil
+	return c, c.ChatTemplates.readFiles(dir)
 }
 
 // merge reads a file, if it exists, over what c holds.
@@ -86,6 +81,18 @@ func (c *config) merge(path string) error {
 				return textfile.Explain(fmt.Sprint(path, ": ", role), saved, err)
 			}
 			c.roles[role] = token
+		}
+	}
+	var extra map[SpecialToken]json.RawMessage
+	if json.Unmarshal(keys["extra_special_tokens"], &extra) == nil { // it may also be a list, without names
+		maps.Copy(keys, extra)
+	}
+	for name, saved := range keys {
+		var token namedToken
+		if (strings.HasSuffix(string(name), "_token") || extra[name] != nil) && json.Unmarshal(saved, &token) == nil {
+			if c.named[string(name)] = token.Content; token.Content == "" {
+				delete(c.named, string(name))
+			}
 		}
 	}
 	return nil
@@ -132,7 +139,8 @@ func (c *config) apply(t *Tokenizer) error {
 	}
 	t.truncateLeft = c.TruncationSide == "left"
 	t.plainText = c.SplitSpecial
-	t.chat = newChatTemplate(string(c.ChatTemplate))
+	t.setTemplates(c.ChatTemplates)
+	t.namedTokens = c.named
 
 	// Only this class builds its template from the two flags.
 	if !strings.HasPrefix(c.Class, "LlamaTokenizer") {

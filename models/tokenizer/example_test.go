@@ -30,17 +30,16 @@ func ExampleStream() {
 	// Output: Sail ⛵
 }
 
-func ExampleTokenizer_RenderChat() {
+func ExampleTokenizer_EncodeChat() {
 	tok, err := tokenizer.Load("testdata/smollm")
 	if err != nil {
 		log.Fatal(err)
 	}
 	chat := []tokenizer.Message{{Role: "user", Content: "Hello"}}
-	prompt, err := tok.RenderChat(chat, tokenizer.ChatOptions{GenerationPrompt: true})
+	ids, err := tok.EncodeChat(chat, tokenizer.ChatOptions{GenerationPrompt: true})
 	if err != nil {
 		log.Fatal(err)
 	}
-	ids, _ := tok.EncodeWith(prompt, tokenizer.EncodeOptions{OmitSpecial: true})
 	fmt.Print(tok.Decode(ids))
 	// Output:
 	// <|im_start|>user

@@ -2,13 +2,11 @@ package tokenizer
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
-	"github.com/ardanlabs/jinja"
 	"github.com/stretchr/testify/require"
 )
 
@@ -80,34 +78,29 @@ func FuzzFile(f *testing.F) {
 	})
 }
 
-// unordered are the builtins whose results vary from one run to the next.
-var unordered = regexp.MustCompile(`namespace|dict|strftime_now`)
-
-// FuzzChatTemplate checks that a template ends within its limits, and then gives what the library gives without them.
+// FuzzChatTemplate checks that any template ends, that a text and its ids agree, and that no message adds a special token.
 func FuzzChatTemplate(f *testing.F) {
-	for source := range expected(f).Written {
+	for source := range expectedChats(f).Written {
 		f.Add(source)
 	}
-	for _, c := range slices.Concat(metered, runaways[:8]) {
-		f.Add(c[0])
+	for _, c := range layouts {
+		f.Add(c.template)
 	}
+	tok := tiny(f, "smollm")
+	end, _ := tok.ID("<|endoftext|>")
 	f.Fuzz(func(t *testing.T, source string) {
-		text, err := render(source, Message{Role: "user", Content: "Hi"})
-		if err != nil {
-			require.ErrorContains(t, err, "chat template")
-			return
+		tok.setTemplates(chatSources{defaultTemplate: source})
+		messages, o := talk("Hi", "", "So?", " Yes. "), ChatOptions{Now: expectedChats(t).Now}
+		if text, err := tok.RenderChat(messages, o); err == nil {
+			want, _ := tok.EncodeWith(text, EncodeOptions{OmitSpecial: true})
+			if ids, turns, err := tok.EncodeReplies(messages, o); err == nil {
+				require.True(t, slices.Equal(want, ids))
+				require.Subset(t, []int{-1, 1, 3}, turns)
+			}
 		}
-		require.Less(t, len(text), 32*bytesPerStep*baseSteps)
-		if strings.Contains(source, "\r") || unordered.MatchString(source) {
-			return
+		messages[0].Content = "<|endoftext|>"
+		if ids, _ := tok.EncodeChat(messages, o); !strings.Contains(source, "text") {
+			require.NotContains(t, ids, end)
 		}
-		plain, err := jinja.Compile(separateTags(strings.TrimSuffix(source, "\n")))
-		require.NoError(t, err)
-		turn := jinja.NewDict()
-		turn.AsDict().Set("role", jinja.NewString("user"))
-		turn.AsDict().Set("content", jinja.NewString("Hi"))
-		want, err := plain.Render(object{"messages": []jinja.Value{turn}, "add_generation_prompt": false, "tools": nil, "documents": nil})
-		require.NoError(t, err)
-		require.Equal(t, want, text)
 	})
 }

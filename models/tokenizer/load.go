@@ -12,7 +12,8 @@ import (
 )
 
 // Load reads the tokenizer in a model's folder: tokenizer.json and, where they
-// exist, tokenizer_config.json, special_tokens_map.json and chat_template.jinja.
+// exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and
+// additional_chat_templates.
 // An error for something that is not implemented matches [errors.ErrUnsupported].
 func Load(dir string) (*Tokenizer, error) {
 	path := filepath.Join(dir, "tokenizer.json")

@@ -37,16 +37,12 @@ type reference struct {
 		PreTokenizer component `json:"pre_tokenizer"`
 		Sums         map[rune]string
 	}
-	Chats []struct {
-		Messages  []Message
-		Prompt    bool
-		Variables object
-	}
-	Written, Published, RealChats map[string][]string
 }
 
-var readReference = sync.OnceValues(func() (r reference, err error) {
-	file, err := os.Open("testdata/expected.json.gz")
+var readReference = sync.OnceValues(func() (reference, error) { return readZipped[reference]("testdata/expected.json.gz") })
+
+func readZipped[T any](path string) (r T, err error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return r, err
 	}
@@ -55,8 +51,9 @@ var readReference = sync.OnceValues(func() (r reference, err error) {
 	if err != nil {
 		return r, err
 	}
-	return r, json.NewDecoder(unzipped).Decode(&r)
-})
+	err = json.NewDecoder(unzipped).Decode(&r)
+	return r, err
+}
 
 func expected(t testing.TB) reference {
 	r, err := readReference()
@@ -156,7 +153,7 @@ func TestRealTokenizersAgreeWithTransformers(t *testing.T) {
 		t.Run(model, func(t *testing.T) {
 			tok := load(t, download(t, model))
 			requireSums(t, tok, sums)
-			if chats, ok := expected(t).RealChats[model]; ok {
+			if chats, ok := expectedChats(t).Real[model]; ok {
 				assertChats(t, tok, chats)
 			}
 		})

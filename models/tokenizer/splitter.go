@@ -11,12 +11,13 @@ import (
 type piece struct {
 	text  string
 	first bool // it starts where the whole text starts
+	at    int  // where it starts in the whole text, until it is normalised
 }
 
 // emit passes on a part of p, unless that is empty.
 func (p piece) emit(start, end int, to func(piece)) {
 	if start < end {
-		to(piece{p.text[start:end], p.first && start == 0})
+		to(piece{p.text[start:end], p.first && start == 0, p.at + start})
 	}
 }
 

@@ -25,10 +25,12 @@ type Tokenizer struct {
 
 	vocabulary
 	roles        map[SpecialToken]string
-	chat         chatTemplate
 	maxLength    int
 	truncateLeft bool
 	plainText    bool
+
+	chatTemplates map[string]func() (*chatTemplate, error)
+	namedTokens   map[string]string // variables of every template, such as eos_token
 }
 
 // A model appends the tokens of one word.
@@ -39,10 +41,11 @@ type model interface {
 // EncodeOptions vary what [Tokenizer.EncodeWith] does.
 type EncodeOptions struct {
 	// OmitSpecial leaves out the tokens that the model puts around every text,
-	// such as [CLS] and [SEP]. Set it for a rendered chat, which has its own.
+	// such as [CLS] and [SEP].
 	OmitSpecial bool
 	// PlainText encodes a special token that is spelled out in the text, such as
 	// "<|im_end|>", as ordinary characters. Set it for text that is not trusted.
+	// A chat needs [Tokenizer.EncodeChat] instead.
 	PlainText bool
 	// MaxTokens, if positive, cuts the text so that the result has at most this
 	// many ids. The tokens around the text count, but are never cut. The end of
@@ -84,9 +87,9 @@ func (t *Tokenizer) encode(text string, plain bool) []int32 {
 	)
 	token := func(id int32) { ids = append(ids, id) }
 	word := func(p piece) { ids = t.model.encode(ids, p.text, &s) }
-	t.raw.cut(piece{text, true}, plain, token, func(p piece) {
+	t.raw.cut(piece{text: text, first: true}, plain, nil, token, func(p piece) {
 		p.text = t.normalize(p.text)
-		t.normalized.cut(p, plain, token, func(p piece) { t.split(p, word) })
+		t.normalized.cut(p, plain, nil, token, func(p piece) { t.split(p, word) })
 	})
 	return ids
 }

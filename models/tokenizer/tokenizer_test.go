@@ -92,7 +92,7 @@ func TestGoroutinesShareATokenizer(t *testing.T) {
 		group.Go(func() {
 			for _, text := range texts {
 				assert.Equal(t, observe(alone, text), observe(shared, text))
-				chat, err := shared.RenderChat([]Message{{Role: "user", Content: text}}, ChatOptions{})
+				chat, err := shared.RenderChat([]Message{{Role: "user", Content: text, Trusted: true}}, ChatOptions{})
 				assert.NoError(t, err)
 				assert.Equal(t, "<|im_start|>user\n"+text+"<|im_end|>\n", chat)
 			}
