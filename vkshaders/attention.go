@@ -77,7 +77,7 @@ func (l *lowering) attend(a *kernel.AttentionSpec, s sweep, parts int, partStrid
 	p := l.newProgram("attention")
 	d := p.describeSweep(a, s, a.Queries*a.Heads/a.KeyHeads, parts, nil, []*kernel.View{&a.Out, &a.LogSumExp})
 	d.outStep, d.sumStep = p.param(partStrides[0]), p.param(partStrides[1])
-	d.dispatch(passes.attend)
+	d.dispatch(a.Width+a.ValueWidth, passes.attend)
 }
 
 // mergeParts returns the kernel that averages the parts' outputs, each weighted
@@ -129,11 +129,11 @@ func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
 
 	rows := a.Queries * a.Heads / a.KeyHeads
 	l.newProgram("query gradient").describeSweep(a, l.chooseSweep(a, rows, a.Width, true), rows, 1, read, written).
-		dispatch(func(p passes) { p.queryGrad(&means) })
+		dispatch(2*a.Width+a.ValueWidth, func(p passes) { p.queryGrad(&means) })
 
 	read, written = []*kernel.View{&a.LogSumExp, &a.DOut, &means}, []*kernel.View{&a.DK, &a.DV}
 	l.newProgram("key gradient").describeSweep(a, l.chooseSweep(a, a.Keys, a.Width+a.ValueWidth, true), a.Keys, 1, read, written).
-		dispatch(func(p passes) { p.keyGrad(&means) })
+		dispatch(2*(a.Width+a.ValueWidth), func(p passes) { p.keyGrad(&means) })
 }
 
 // gatherScalars lowers a pass that computes the means, and copies the other

@@ -47,7 +47,7 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 	var small []candidate
 	for i := range dispatches {
 		d := &dispatches[i]
-		if s, ok := d.Source.(*source); ok && j.isSmall(d, s) {
+		if s, ok := d.Source.(*source); ok && j.isSmall(s) {
 			small = append(small, candidate{index: i, Dispatch: d, source: s})
 		} else {
 			joined = append(joined, Joined{*d, []int{i}})
@@ -83,14 +83,14 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 
 // isSmall reports whether a dispatch leaves a device idle enough to gain from
 // company. A larger one would only lose registers to its neighbours' code.
-func (j *Joiner) isSmall(d *shader.Dispatch, s *source) bool {
+func (j *Joiner) isSmall(s *source) bool {
 	if s.l.generic || s.l.Plain {
 		return false
 	}
 	if j.traits.Software {
-		return d.Work <= 1<<22
+		return s.operations <= 1<<22
 	}
-	return d.Work <= 1<<28 && s.groups*s.size <= 1<<17
+	return s.operations <= 1<<28 && s.groups*s.size <= 1<<17
 }
 
 // sizing says which sizes of workgroup a program can run in.
@@ -238,29 +238,11 @@ func (b *bundle) finish(t *shader.Traits) Joined {
 	return Joined{compose(t, b.size, stretches, shader.Dispatch{Bindings: b.bindings, Subgroup: b.subgroup, Work: b.work}), parts}
 }
 
-// Cut returns dispatches that each run some of d's workgroups, and have at most
-// the given Work unless one workgroup has more.
-func Cut(d shader.Dispatch, maxWork int64) []shader.Dispatch {
-	s, ok := d.Source.(*source)
-	if !ok || d.Work <= maxWork || s.groups == 1 {
-		return []shader.Dispatch{d}
-	}
-	each := (d.Work + int64(s.groups) - 1) / int64(s.groups)
-	step := int(max(maxWork/each, 1))
-	var cuts []shader.Dispatch
-	for first := 0; first < s.groups; first += step {
-		n := min(step, s.groups-first)
-		cuts = append(cuts, compose(&s.l.Traits, s.size, []stretch{{Dispatch: &d, first: first, groups: n}},
-			shader.Dispatch{Bindings: d.Bindings, Subgroup: d.Subgroup, Work: each * int64(n)}))
-	}
-	return cuts
-}
-
-// stretch is some consecutive workgroups of a dispatch.
+// stretch is the workgroups that a dispatch has in a joined one.
 type stretch struct {
 	*shader.Dispatch
-	first, groups int
-	rebound       []int // as in a seat
+	groups  int
+	rebound []int // as in a seat
 }
 
 // compose gives d the code that runs some stretches, one after another along its
@@ -276,17 +258,17 @@ func compose(t *shader.Traits, size int, stretches []stretch, d shader.Dispatch)
 	record(size, d.Subgroup)
 	groups := 0
 	for _, s := range stretches {
-		d.Params = append(d.Params, uint32(groups+s.groups), uint32(s.first-groups))
+		d.Params = append(d.Params, uint32(groups+s.groups), uint32(-groups))
 		groups += s.groups
 	}
 	for _, s := range stretches {
-		d.Params = append(d.Params, s.Params...)
+		d.Params, d.Latency = append(d.Params, s.Params...), max(d.Latency, s.Latency)
 		record(len(s.rebound))
 		record(s.rebound...)
 		record(len(s.Key))
 		key = append(key, s.Key...)
 	}
-	d.Key, d.Groups = string(key), grid(groups, t.MaxGroups)
+	d.Key, d.Groups = string(key), shader.Grid(groups, t.MaxGroups)
 	d.Code = func() []uint32 {
 		m := newModule(t, size, len(d.Bindings), len(d.Params))
 		group, reached, firstParam := m.Group(), m.Bool(true), 2*len(stretches)

@@ -20,6 +20,7 @@ type program struct {
 	buffers  []*buffer
 
 	subgroup int  // the size of subgroup that the code needs, or 0
+	latency  int  // as in a shader.Dispatch
 	widens   bool // the code works, with the same bits, in any larger workgroup
 
 	// What describe finds in a kernel.
@@ -179,26 +180,28 @@ func (p *program) work() int64 {
 // source is all that it takes to emit a program, alone or as part of a shader.
 type source struct {
 	*program
-	size, groups int // of its workgroups
-	zero         num // a parameter, from which opaque values are made
+	size, groups int   // of its workgroups
+	zero         num   // a parameter, from which opaque values are made
+	operations   int64 // of arithmetic, roughly
 	body         func(e *emitter)
 }
 
 // dispatch ends the description. At least the given number of workgroups run,
 // so the code must be ready for more.
-func (p *program) dispatch(size, groups int, work int64, body func(e *emitter)) {
+func (p *program) dispatch(size, groups int, operations int64, body func(e *emitter)) {
 	p.fixed(size, p.subgroup)
 	p.flag(p.l.PreserveSpecials)
-	s := &source{p, size, groups, p.param(0), body}
+	s := &source{p, size, groups, p.param(0), operations, body}
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
 		Key:      string(p.key),
 		Code:     func() []uint32 { return s.alone().Module() },
 		Source:   s,
 		Bindings: p.bindings,
 		Params:   p.params,
-		Groups:   grid(groups, p.l.MaxGroups),
+		Groups:   shader.Grid(groups, p.l.MaxGroups),
 		Subgroup: p.subgroup,
-		Work:     work,
+		Work:     s.weigh(),
+		Latency:  p.latency,
 	})
 }
 
@@ -206,11 +209,4 @@ func (p *program) dispatch(size, groups int, work int64, body func(e *emitter)) 
 func (s *source) alone() *emitter {
 	m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
 	return m.emit(s, m.Group(), nil, 0)
-}
-
-// grid arranges at least n workgroups, and few more, within a device's limits.
-func grid(n int, limits [3]int) [3]int {
-	z := ceilDiv(ceilDiv(n, limits[0]), limits[1])
-	y := ceilDiv(ceilDiv(n, z), limits[0])
-	return [3]int{ceilDiv(n, y*z), y, z}
 }

@@ -38,8 +38,8 @@ func TestAnEmbeddingsGradientFillsAGPUAndIgnoresTheVocabulary(t *testing.T) {
 	}
 	work, groups := cost(4096, 50257)
 	assert.GreaterOrEqual(t, groups, 4096)
-	fewWords, _ := cost(4096, 256)
-	assert.Equal(t, fewWords, work)
+	moreWords, _ := cost(4096, 4*50257)
+	assert.Equal(t, moreWords, work)
 	manyTokens, _ := cost(8*4096, 50257)
 	assert.LessOrEqual(t, manyTokens, 8*work)
 }

@@ -109,10 +109,15 @@ type passes interface {
 	keyGrad(means *kernel.View)
 }
 
-func (d *sweepProgram) dispatch(body func(passes)) {
+// dispatch ends a pass that makes so many multiply-adds for each query and each
+// key that it sees.
+func (d *sweepProgram) dispatch(terms int, body func(passes)) {
 	a := d.spec
-	work := 4 * int64(a.Batch*a.Heads*a.Queries) * int64(a.Keys) * int64(a.Width+a.ValueWidth)
-	d.program.dispatch(d.size(), d.groups, work, func(e *emitter) {
+	pairs := int64(a.Batch*a.Heads*a.Queries) * int64(a.Keys)
+	if a.Causal && a.Queries == a.Keys {
+		pairs /= 2
+	}
+	d.program.dispatch(d.size(), d.groups, 2*pairs*int64(terms), func(e *emitter) {
 		w := &sweeper{emitter: e, sweep: d.sweep, spec: a, d: d, scale: e.num(d.scaleBits).AsFloat()}
 		var task, block value
 		task, w.needed = e.claim(e.Group(), d.tasks)

@@ -53,8 +53,8 @@ type arranged struct {
 	level int
 }
 
-// arrange returns the dispatches in the order of their levels. Those too long for
-// a submission are cut, and small ones in one level are joined.
+// arrange returns the dispatches in the order of their levels. Those that may be
+// too long for a submission can be cut, and small ones in one level are joined.
 func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
 	all := make([]arranged, 0, len(launches))
 	for i, launch := range launches {
@@ -63,16 +63,10 @@ func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
 			if err := a.place(&a.plan.Steps[i], &d); err != nil {
 				return nil, fmt.Errorf("step %d: %w", i, err)
 			}
-			if d.Work <= a.maxWork {
-				all = append(all, arranged{Dispatch: d, steps: steps})
-				continue
-			}
-			for _, cut := range vkshaders.Cut(d, a.maxWork) {
-				all = append(all, arranged{Dispatch: cut, steps: steps})
-			}
+			all = append(all, arranged{Dispatch: cuttableAbove(a.maxWork, d), steps: steps})
 		}
 	}
-	for i, level := range levels(a.accesses(all)) {
+	for i, level := range levels(a.accesses(all), a.held(all)...) {
 		all[i].level = level
 	}
 	slices.SortStableFunc(all, func(a, b arranged) int { return cmp.Compare(a.level, b.level) })
@@ -89,6 +83,34 @@ func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
 		joined, all = append(joined, a.join(all[:n])...), all[n:]
 	}
 	return joined, nil
+}
+
+// cuttableAbove returns d, in a form that can be cut if it has more than some
+// Work. That is fixed for a device, so its shaders do not depend on any timing.
+func cuttableAbove(maxWork int64, d shader.Dispatch) shader.Dispatch {
+	if d.Work <= maxWork {
+		return d
+	}
+	return vkshaders.Cuttable(d)
+}
+
+// held lists the dispatches that write parameters, if the plan may take several
+// submissions. It can be cancelled only until the first, so none should run early.
+func (a *arranger) held(all []arranged) (writers []int) {
+	work := int64(0)
+	for i := range all {
+		if work += all[i].Work; all[i].writesParam(a.plan) {
+			writers = append(writers, i)
+		}
+	}
+	if work <= a.maxWork {
+		return nil
+	}
+	return writers
+}
+
+func (d *arranged) writesParam(p *plan.Plan) bool {
+	return slices.ContainsFunc(d.Bindings, func(b shader.Binding) bool { return b.Write && b.Operand < len(p.Params) })
 }
 
 func (a *arranger) join(level []arranged) (joined []arranged) {

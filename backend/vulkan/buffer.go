@@ -12,6 +12,9 @@ import (
 // maxStaged is the most bytes that Write and Read stage at a time.
 const maxStaged = 16 << 20
 
+// maxCopied is the most bytes that one submission copies, for the watchdog's sake.
+const maxCopied = 64 << 20
+
 // buffer is a span that belongs to the engine.
 type buffer struct {
 	gpu   *gpu
@@ -142,15 +145,20 @@ func (b *buffer) copy(dst, src span) error {
 	c := &b.gpu.copier
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.commands.Begin(true); err != nil {
-		return err
+	for at := 0; at < src.bytes; at += maxCopied {
+		if err := c.commands.Begin(true); err != nil {
+			return err
+		}
+		bytes := min(maxCopied, src.bytes-at)
+		c.commands.Copy(dst.slice(at, bytes).vk(), src.slice(at, bytes).vk())
+		if err := c.commands.End(); err != nil {
+			return err
+		}
+		c.stream.Add(c.commands)
+		b.tally.submissions.Add(1)
+		if err := c.stream.Finish(); err != nil {
+			return err
+		}
 	}
-	c.commands.Copy(dst.vk(), src.vk())
-	c.commands.Barrier(copyToHost)
-	if err := c.commands.End(); err != nil {
-		return err
-	}
-	c.stream.Add(c.commands)
-	b.tally.submissions.Add(1)
-	return c.stream.Finish()
+	return nil
 }

@@ -1,6 +1,8 @@
 package vulkan
 
 import (
+	"context"
+	"errors"
 	"fmt"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
@@ -36,8 +38,8 @@ func (p *program) name(i int) string {
 }
 
 // run moves the inputs to their homes, runs the commands, and moves the results
-// out. It allocates nothing unless an area must grow.
-func (r *recording) run(c call) error {
+// out. It allocates nothing unless an area must grow, or the parts change.
+func (r *recording) run(ctx context.Context, c call) error {
 	if err := r.refresh(); err != nil {
 		return err
 	}
@@ -56,19 +58,16 @@ func (r *recording) run(c call) error {
 	if err != nil {
 		return err
 	}
-	d.submissions.Add(int64(r.parts))
-	d.dispatches.Add(int64(len(r.program.dispatches)))
-	d.barriers.Add(int64(r.program.barriers))
 	accepted := d.stream.Accepted()
 	if !r.timed {
-		err = r.submit(head, tail)
-	} else if err = r.submitTimed(head, tail); err == nil {
+		err = r.submit(ctx, head, tail)
+	} else if err = r.submitTimed(ctx, head, tail); err == nil {
 		r.publish()
 	}
 	if err == nil {
 		err = r.exchange(c, false)
 	}
-	if err != nil && d.stream.Accepted() > accepted {
+	if err != nil && d.stream.Accepted() > accepted && !errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%w: %w", device.ErrInterrupted, err)
 	}
 	return err
@@ -141,54 +140,31 @@ func (r *recording) exchange(c call, inputs bool) error {
 	return nil
 }
 
-// recordCopies records the device's share of moving the inputs, or else the
-// results. It returns nil if there is nothing to do.
-func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (*vk.Commands, error) {
-	begun := false
+// recordCopies records the device's share, if it has any, of moving the inputs,
+// or else the results.
+func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (copies, error) {
+	bytes := 0
 	for j, i := range r.moved {
 		if (i < len(c.params)) != inputs || r.direct(c, i) {
 			continue
 		}
-		if !begun {
+		if bytes == 0 {
 			if err := commands.Begin(true); err != nil {
-				return nil, err
+				return copies{}, err
 			}
-			begun = true
 		}
+		bytes += r.program.sizes[i]
 		if home, outer := r.region(i).vk(), r.outer(c, j).vk(); inputs {
 			commands.Copy(home, outer)
 		} else {
 			commands.Copy(outer, home)
 		}
 	}
-	switch {
-	case !begun:
-		return nil, nil
-	case inputs:
+	if bytes == 0 {
+		return copies{}, nil
+	}
+	if inputs {
 		commands.Barrier(copyToKernel)
-	default:
-		commands.Barrier(copyToHost)
 	}
-	return commands, commands.End()
-}
-
-// submit runs the recorded commands between head and tail, which may be nil,
-// and waits.
-func (r *recording) submit(head, tail *vk.Commands) error {
-	d := r.program.gpu
-	if head != nil {
-		d.stream.Add(head)
-	}
-	for i := range r.parts {
-		if i > 0 {
-			if err := d.stream.Submit(); err != nil {
-				return err
-			}
-		}
-		d.stream.Add(r.commands[i])
-	}
-	if tail != nil {
-		d.stream.Add(tail)
-	}
-	return d.stream.Finish()
+	return copies{commands, bytes}, commands.End()
 }

@@ -29,7 +29,7 @@ const (
 	finalRounds = 5
 
 	// longRun is a time beyond which no other choice is tried on a GPU: a bad one
-	// would hold up other work, and might wake the watchdog.
+	// would hold up other work, and use up the budget.
 	longRun = 100 * time.Millisecond
 
 	untimed = time.Duration(math.MaxInt64)

@@ -3,8 +3,8 @@ package vulkan
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -16,15 +16,6 @@ import (
 	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders"
 )
-
-// submissionWork is the Dispatch.Work that fills a submission. Watchdogs allow
-// two seconds, and a weak device of each kind should need well under one.
-var submissionWork = map[device.Kind]int64{
-	device.Discrete:   100e9,
-	device.Integrated: 20e9,
-	device.Virtual:    20e9,
-	device.Software:   math.MaxInt64,
-}
 
 var _ device.Driven = (*gpu)(nil)
 
@@ -53,6 +44,7 @@ type gpu struct {
 	// mu is held to run or record a plan, and guards the fields below it.
 	mu         sync.Mutex
 	stream     *vk.Stream
+	pacer      pacer
 	head, tail *vk.Commands // move a call's arguments in and out
 	arena      area
 	transfer   area // where plans find the arguments that are not bound
@@ -76,6 +68,7 @@ func Open(index int, cfg shader.Config) (backend.Device, error) {
 		(*change)(&cfg)
 	}
 	d := &gpu{config: cfg, recordings: map[*recording]struct{}{}}
+	d.oneOff.tally = &d.tally
 	p, err := d.find(index)
 	if err == nil && cfg.CompileOnly != nil {
 		return d.compileOnly(index, p)
@@ -114,7 +107,12 @@ func (d *gpu) find(index int) (*vk.Physical, error) {
 	if index < 0 || index >= len(found) {
 		return nil, fmt.Errorf("vulkan: there is no device vulkan:%d; the last is vulkan:%d", index, len(found)-1)
 	}
-	return found[index], nil
+	p := found[index]
+	if hooks := d.config.Driver; hooks != nil && hooks.GPU {
+		p = new(*p)
+		p.Type = vk.PhysicalDeviceTypeIntegratedGPU
+	}
+	return p, nil
 }
 
 // openCompiler does all that Load needs, but for memory and streams.
@@ -124,9 +122,7 @@ func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 	if d.config.Adjust != nil {
 		d.config.Adjust(&d.traits)
 	}
-	if d.config.MaxWork == 0 {
-		d.config.MaxWork = submissionWork[d.info.Kind]
-	}
+	d.pacer = newPacer(&d.config, d.info.Kind)
 
 	d.run, d.copies = chooseQueues(p.Families)
 	if d.vk, err = p.Open(d.config.Driver, d.run, d.copies); err != nil {
@@ -154,25 +150,31 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 	if err = d.openPools(p); err != nil {
 		return err
 	}
+	// The specification promises such a type.
+	coherent := slices.IndexFunc(d.host.types, func(t memoryType) bool { return p.Memory[t.index].Flags&hostCoherent != 0 })
+	if coherent < 0 {
+		return errors.New("the driver has no coherent memory that suits a buffer")
+	}
+	receipts := d.host.types[coherent].index
 	d.arena = area{pool: &d.local, gauges: []*gauge{&d.live, &d.arenaBytes}}
 	d.transfer = area{pool: &d.local, gauges: []*gauge{&d.live}}
 	d.staging = area{pool: &d.host}
 
 	d.target.MaxChunk = min(d.target.MaxChunk, d.local.largest())
 
-	if d.copier.stream, err = d.vk.NewStream(d.copies); err != nil {
+	if d.copier.stream, err = d.vk.NewStream(d.copies, receipts); err != nil {
 		return err
 	}
-	if d.copier.commands, err = d.copier.stream.NewCommands(); err != nil {
+	if d.copier.commands, err = d.copier.stream.NewCommands(0); err != nil {
 		return err
 	}
-	if d.stream, err = d.vk.NewStream(d.run); err != nil {
+	if d.stream, err = d.vk.NewStream(d.run, receipts); err != nil {
 		return err
 	}
-	if d.head, err = d.stream.NewCommands(); err != nil {
+	if d.head, err = d.stream.NewCommands(headSlot); err != nil {
 		return err
 	}
-	d.tail, err = d.stream.NewCommands()
+	d.tail, err = d.stream.NewCommands(tailSlot)
 	return err
 }
 

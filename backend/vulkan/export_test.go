@@ -14,6 +14,7 @@ import (
 
 const (
 	MaxStaged = maxStaged
+	MaxCopied = maxCopied
 	MinBlock  = minBlock
 )
 

@@ -7,31 +7,18 @@ import (
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 )
 
-const (
-	shaderAccess   = vk.AccessShaderReadBit | vk.AccessShaderWriteBit
-	transferAccess = vk.AccessTransferReadBit | vk.AccessTransferWriteBit
-	hostAccess     = vk.AccessHostReadBit | vk.AccessHostWriteBit
-)
+const shaderAccess = vk.AccessShaderReadBit | vk.AccessShaderWriteBit
 
-// The barriers. A fence alone does not show the host what the device wrote, so
-// every submission that is waited for ends in one whose destination is the host.
+// The barriers before a dispatch. Those before a copy or a read by the host are
+// at the end of every command buffer.
 var (
 	copyToKernel = vk.Barrier{
 		SrcStages: vk.PipelineStageTransferBit, SrcAccess: vk.AccessTransferWriteBit,
-		DstStages: vk.PipelineStageComputeShaderBit | vk.PipelineStageTransferBit | vk.PipelineStageHostBit,
-		DstAccess: shaderAccess | transferAccess | hostAccess,
+		DstStages: vk.PipelineStageComputeShaderBit, DstAccess: shaderAccess,
 	}
 	kernelToKernel = vk.Barrier{
 		SrcStages: vk.PipelineStageComputeShaderBit, SrcAccess: vk.AccessShaderWriteBit,
 		DstStages: vk.PipelineStageComputeShaderBit, DstAccess: shaderAccess,
-	}
-	kernelToCopyOrHost = vk.Barrier{
-		SrcStages: vk.PipelineStageComputeShaderBit, SrcAccess: vk.AccessShaderWriteBit,
-		DstStages: vk.PipelineStageTransferBit | vk.PipelineStageHostBit, DstAccess: transferAccess | hostAccess,
-	}
-	copyToHost = vk.Barrier{
-		SrcStages: vk.PipelineStageTransferBit, SrcAccess: vk.AccessTransferWriteBit,
-		DstStages: vk.PipelineStageHostBit, DstAccess: hostAccess,
 	}
 )
 
@@ -45,7 +32,10 @@ type access struct {
 // levels gives each dispatch the earliest level, from 0, that is above that of
 // every earlier dispatch it conflicts with. Two conflict if they have a byte in
 // common and either writes it. So a barrier between levels is all that is needed.
-func levels(dispatches [][]access) []int {
+//
+// The dispatches whose indices are in held, in order, are also kept from running
+// ahead of any that comes before the first of them.
+func levels(dispatches [][]access, held ...int) []int {
 	// Only the ends of the intervals matter, so the trees index by their rank.
 	var ends []int
 	for _, accesses := range dispatches {
@@ -60,8 +50,12 @@ func levels(dispatches [][]access) []int {
 	written, used := newMaxTree(len(ends)), newMaxTree(len(ends))
 	result := make([]int, len(dispatches))
 	var ranked []access
+	floor := 0 // of those that are held
 	for i, accesses := range dispatches {
 		level := 0
+		if _, ok := slices.BinarySearch(held, i); ok {
+			level = floor
+		}
 		ranked = ranked[:0]
 		for _, a := range accesses {
 			a.start, _ = slices.BinarySearch(ends, a.start)
@@ -79,7 +73,9 @@ func levels(dispatches [][]access) []int {
 				written.raise(a.interval, level+1)
 			}
 		}
-		result[i] = level
+		if result[i] = level; len(held) > 0 && i < held[0] {
+			floor = max(floor, level)
+		}
 	}
 	return result
 }

@@ -121,10 +121,8 @@ func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) (replan err
 // tryLaunch compiles a launch's pipelines, and leaves them idle.
 func (d *gpu) tryLaunch(launch shader.Launch) error {
 	var dispatches []*shader.Dispatch
-	for _, whole := range launch.Dispatches {
-		for _, cut := range vkshaders.Cut(whole, d.config.MaxWork) {
-			dispatches = append(dispatches, &cut)
-		}
+	for _, next := range launch.Dispatches {
+		dispatches = append(dispatches, new(cuttableAbove(d.pacer.first, next)))
 	}
 	pipelines, err := d.pipelines.acquire(dispatches)
 	d.pipelines.release(pipelines)

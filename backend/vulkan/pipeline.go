@@ -36,6 +36,7 @@ type pipeline struct {
 	users  int
 	idle   *list.Element // while it has no users
 	kept   bool          // a plan has used it, and not only the tuner
+	pace   pace
 
 	ready    chan struct{} // closed once the rest is set
 	compiled *vk.Pipeline
@@ -160,7 +161,7 @@ func (c *pipelineCache) compile(p *pipeline) (compiled *vk.Pipeline, err error) 
 
 // create has the driver compile a kernel, which gains the driver's data if keep is set.
 func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep bool) (*vk.Pipeline, error) {
-	layout, err := c.layout(vk.Shape{Storage: len(dispatch.Bindings), Uniform: min(len(dispatch.Params), 1)})
+	layout, err := c.layout(vk.Shape{Storage: len(dispatch.Bindings), Uniform: min(len(dispatch.Params), 1), Pushed: dispatch.Cut.Groups > 0})
 	if err != nil {
 		return nil, err
 	}

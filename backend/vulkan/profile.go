@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -65,60 +66,57 @@ type stopwatch struct {
 	laps   []lap // of the last run
 }
 
-// recordTimed records each dispatch between two timestamps. A queue that has
-// none gets each dispatch as a submission, which the host times.
-func (r *recording) recordTimed(sets []vk.Set) error {
-	p, d := r.program, r.program.gpu
-	if d.clock.bits == 0 {
-		return r.record(slices.Collect(slices.Chunk(p.dispatches, 1)), func(c *vk.Commands, i int) {
-			c.Barrier(kernelToKernel)
-			c.Dispatch(p.dispatches[i].pipeline, sets[i], p.dispatches[i].groups)
-		})
+// timedByHost reports whether each dispatch is a submission that the host times,
+// as on a queue with no timestamps. Otherwise each lies between two of those.
+func (r *recording) timedByHost() bool { return r.timed && r.program.gpu.clock.bits == 0 }
+
+func (r *recording) readyStopwatch() error {
+	if r.timedByHost() {
+		return nil
 	}
-	if err := d.vk.ReserveTimestamps(&r.stamps, 2*len(p.dispatches)); err != nil {
-		return err
-	}
-	return r.record(p.parts, func(c *vk.Commands, i int) {
-		if i == 0 {
-			c.ResetTimestamps(&r.stamps)
-		}
-		c.Barrier(kernelToKernel)
-		c.Timestamp(&r.stamps, 2*i)
-		c.Dispatch(p.dispatches[i].pipeline, sets[i], p.dispatches[i].groups)
-		c.Timestamp(&r.stamps, 2*i+1)
-	})
+	return r.program.gpu.vk.ReserveTimestamps(&r.stamps, 2*len(r.program.dispatches))
 }
 
-// submitTimed is submit for what recordTimed recorded. It sets the laps.
-func (r *recording) submitTimed(head, tail *vk.Commands) error {
+// addLap notes the time of a submission that has one dispatch, or one run of it.
+func (s *stopwatch) addLap(from position, l lap) {
+	if from.group == 0 {
+		s.laps = append(s.laps, l)
+	} else {
+		s.laps[from.dispatch].duration += l.duration
+	}
+}
+
+// submitTimed is submit for a recording that is timed. It sets the laps.
+func (r *recording) submitTimed(ctx context.Context, head, tail copies) error {
 	d := r.program.gpu
 	r.laps = r.laps[:0]
-	if d.clock.bits > 0 {
-		start := time.Now()
-		if err := r.submit(head, tail); err != nil {
+	if r.timedByHost() {
+		if err := head.runAlone(d.stream); err != nil {
 			return err
 		}
-		window := lap{start, time.Since(start)}
-		ticks, err := d.vk.ReadTimestamps(&r.stamps)
-		if err == nil {
-			r.laps = d.clock.place(r.laps, ticks, window)
+		if err := r.submit(ctx, copies{}, copies{}); err != nil {
+			return err
 		}
+		return tail.runAlone(d.stream)
+	}
+	start := time.Now()
+	if err := r.submit(ctx, head, tail); err != nil {
 		return err
 	}
-	for i, c := range slices.Concat([]*vk.Commands{head}, r.commands[:r.parts], []*vk.Commands{tail}) {
-		if c == nil {
-			continue
-		}
-		start := time.Now()
-		d.stream.Add(c)
-		if err := d.stream.Finish(); err != nil {
-			return err
-		}
-		if i > 0 && i <= r.parts {
-			r.laps = append(r.laps, lap{start, time.Since(start)})
-		}
+	window := lap{start, time.Since(start)}
+	ticks, err := d.vk.ReadTimestamps(&r.stamps)
+	if err == nil {
+		r.laps = d.clock.place(r.laps, ticks, window)
 	}
-	return nil
+	return err
+}
+
+func (c copies) runAlone(stream *vk.Stream) error {
+	if c.commands == nil {
+		return nil
+	}
+	stream.Add(c.commands)
+	return stream.Finish()
 }
 
 // describe makes an event for each dispatch, and so has the program timed. A

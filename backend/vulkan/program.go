@@ -25,10 +25,9 @@ type program struct {
 	sizes     []int
 	arguments int
 
-	dispatches []dispatch   // by level
-	parts      [][]dispatch // the same, cut into submissions
-	bindings   int          // of all the dispatches
-	barriers   int
+	dispatches []dispatch // by level
+	firstWrite int        // the first of them that writes a parameter, or their number
+	bindings   int        // of all the dispatches
 
 	events []event.Event // of each dispatch but for its times, if kernels are timed
 }
@@ -39,10 +38,12 @@ type dispatch struct {
 	bindings []binding
 	uniform  interval // of program.uniforms; it may be empty
 	groups   [3]int
+	cut      shader.Cut
 	work     int64
+	latency  int
+	pace     *pace
 	steps    []int // of the plan, that it does work for
-	level    int
-	barrier  bool // comes before it
+	barrier  bool  // comes before it
 }
 
 // binding is a range of one of a program's regions.
@@ -53,7 +54,7 @@ type binding struct {
 
 // link makes a program of a plan and a launch for each of its steps.
 func (d *gpu) link(p *plan.Plan, launches []shader.Launch) (device.Program, error) {
-	return d.linkWith(p, launches, vkshaders.NewJoiner(d.traits, d.config.MaxWork))
+	return d.linkWith(p, launches, vkshaders.NewJoiner(d.traits, d.pacer.first))
 }
 
 // linkApart is as link, but joins no dispatches.
@@ -62,7 +63,7 @@ func (d *gpu) linkApart(p *plan.Plan, launches []shader.Launch) (device.Program,
 }
 
 func (d *gpu) linkWith(p *plan.Plan, launches []shader.Launch, joiner *vkshaders.Joiner) (device.Program, error) {
-	a := newArranger(p, &d.traits, d.config.MaxWork, joiner)
+	a := newArranger(p, &d.traits, d.pacer.first, joiner)
 	prog := &program{gpu: d, plan: p, sizes: a.sizes, arguments: len(p.Params) + len(p.Results)}
 	all, err := a.arrange(launches)
 	if err == nil {
@@ -85,12 +86,16 @@ func (p *program) build(all []arranged) (err error) {
 	}
 
 	var uniforms []byte
-	p.dispatches = make([]dispatch, len(all))
+	p.dispatches, p.firstWrite = make([]dispatch, len(all)), len(all)
 	for i := range all {
 		source, next := &all[i], &p.dispatches[i]
 		*next = dispatch{
 			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(source.Bindings)),
-			groups: source.Groups, work: source.Work, steps: source.steps, level: source.level,
+			groups: source.Groups, cut: source.Cut, work: source.Work, latency: source.Latency, pace: &p.pipelines[i].pace,
+			steps: source.steps, barrier: i > 0 && source.level != all[i-1].level && !p.gpu.config.OmitBarriers,
+		}
+		if source.writesParam(p.plan) {
+			p.firstWrite = min(p.firstWrite, i)
 		}
 		for k, b := range source.Bindings {
 			next.bindings[k] = binding{b.Operand, b.Offset, b.Bytes}
@@ -103,7 +108,6 @@ func (p *program) build(all []arranged) (err error) {
 		}
 		p.bindings += len(source.Bindings) + min(len(source.Params), 1)
 	}
-	p.schedule()
 
 	if len(uniforms) == 0 {
 		return nil
@@ -114,26 +118,7 @@ func (p *program) build(all []arranged) (err error) {
 	return p.uniforms.store(uniforms)
 }
 
-// schedule puts barriers between the levels, and cuts the dispatches into
-// submissions. A barrier reaches across submissions, so a cut may fall anywhere.
-func (p *program) schedule() {
-	all, config := p.dispatches, &p.gpu.config
-	start, work := 0, int64(0)
-	for i := range all {
-		if i > 0 && all[i].level != all[i-1].level && !config.OmitBarriers {
-			all[i].barrier = true
-			p.barriers++
-		}
-		if i > start && all[i].work > config.MaxWork-work {
-			p.parts = append(p.parts, all[start:i])
-			start, work = i, 0
-		}
-		work += all[i].work
-	}
-	p.parts = append(p.parts, all[start:])
-}
-
-func (p *program) Run(_ context.Context, params, results []device.Arg) error {
+func (p *program) Run(ctx context.Context, params, results []device.Arg) error {
 	d := p.gpu
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -145,7 +130,7 @@ func (p *program) Run(_ context.Context, params, results []device.Arg) error {
 	defer func() { r.program, r.homes = nil, r.homes[:0] }()
 	err := r.bind(p, func(i int) device.Buffer { return call.arg(i).Buffer })
 	if err == nil {
-		err = r.run(call)
+		err = r.run(ctx, call)
 	}
 	return d.report(err)
 }
@@ -157,7 +142,7 @@ func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	r := new(recording)
+	r := &recording{tally: &d.tally}
 	err := r.bind(p, func(i int) device.Buffer {
 		if i < len(bound) {
 			return bound[i]

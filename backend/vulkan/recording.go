@@ -3,6 +3,7 @@ package vulkan
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/device"
@@ -17,9 +18,11 @@ type recording struct {
 	moved    []int  // the arguments that live in the transfer area
 	transfer packer
 
-	sets     vk.SetPool
-	commands []*vk.Commands // at least one for each submission
-	parts    int            // submissions
+	setPool vk.SetPool
+	sets    []vk.Set  // of each dispatch
+	parts   []part    // at least one for each submission of the last run
+	lastEnd time.Time // of a part
+	tally   *tally    // in which its runs count
 
 	timed bool
 	stopwatch
@@ -74,7 +77,8 @@ func (r *recording) region(i int) span {
 	return p.gpu.transfer.at(r.homes[i].slot, p.sizes[i])
 }
 
-// refresh records the commands, unless they are there and nothing has moved.
+// refresh binds the dispatches and records the first part, which is all of a
+// short program, unless that is done and nothing has moved.
 func (r *recording) refresh() error {
 	d := r.program.gpu
 	if r.recorded && r.generation == d.arena.generation+d.transfer.generation {
@@ -87,19 +91,15 @@ func (r *recording) refresh() error {
 	if err := d.transfer.reserve(r.transfer); err != nil {
 		return fmt.Errorf("inputs and results: %w", err)
 	}
-	sets, err := r.writeSets()
-	switch p := r.program; {
-	case err != nil:
-	case r.timed:
-		err = r.recordTimed(sets)
-	default:
-		err = r.record(p.parts, func(c *vk.Commands, i int) {
-			next := &p.dispatches[i]
-			if next.barrier {
-				c.Barrier(kernelToKernel)
-			}
-			c.Dispatch(next.pipeline, sets[i], next.groups)
-		})
+	for i := range r.parts {
+		r.parts[i].recorded = false
+	}
+	var err error
+	if r.sets, err = r.writeSets(); err == nil && r.timed {
+		err = r.readyStopwatch()
+	}
+	if err == nil {
+		_, err = r.prepare(0, position{})
 	}
 	r.recorded, r.generation = err == nil, d.arena.generation+d.transfer.generation
 	return err
@@ -120,57 +120,27 @@ func (r *recording) writeSets() ([]vk.Set, error) {
 			ranges = append(ranges, p.uniforms.slice(u.start, u.end-u.start).vk())
 		}
 	}
-	return p.gpu.vk.WriteSets(&r.sets, layouts, ranges)
-}
-
-// record fills a command buffer for each part, calling add for each of the
-// program's dispatches.
-func (r *recording) record(parts [][]dispatch, add func(c *vk.Commands, dispatch int)) error {
-	d, next := r.program.gpu, 0
-	for r.parts = len(parts); len(r.commands) < r.parts; {
-		c, err := d.stream.NewCommands()
-		if err != nil {
-			return err
-		}
-		r.commands = append(r.commands, c)
-	}
-	for i, part := range parts {
-		c := r.commands[i]
-		if err := c.Begin(r == &d.oneOff); err != nil {
-			return err
-		}
-		for range part {
-			add(c, next)
-			next++
-		}
-		if i == len(parts)-1 {
-			c.Barrier(kernelToCopyOrHost)
-		}
-		if err := c.End(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.gpu.vk.WriteSets(&r.setPool, layouts, ranges)
 }
 
 // free gives back what was recorded.
 func (r *recording) free(d *gpu) {
-	for _, c := range r.commands {
-		d.stream.FreeCommands(c)
+	for i := range r.parts {
+		d.stream.FreeCommands(r.parts[i].commands)
 	}
-	d.vk.FreeSets(&r.sets)
+	d.vk.FreeSets(&r.setPool)
 	d.vk.FreeTimestamps(&r.stamps)
-	r.commands, r.recorded = nil, false
+	r.parts, r.recorded = nil, false
 }
 
-func (r *recording) Replay(_ context.Context, params, results []device.Arg) error {
+func (r *recording) Replay(ctx context.Context, params, results []device.Arg) error {
 	d := r.program.gpu
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	call := call{params, results}
 	err := r.program.check(call)
 	if err == nil {
-		err = r.run(call)
+		err = r.run(ctx, call)
 	}
 	return d.report(err)
 }

@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -30,6 +31,7 @@ type rig struct {
 
 func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
 	r := &rig{gpu: d, kernel: k}
+	r.recording.tally = &r.tally
 	total := 0
 	param := func(bytes int) plan.Place {
 		total += bytes
@@ -94,7 +96,7 @@ func (r *rig) run(p *program) (took time.Duration, err error) {
 		err = rec.refresh()
 	}
 	if err == nil {
-		err = rec.submitTimed(nil, nil)
+		err = rec.submitTimed(context.Background(), copies{}, copies{})
 	}
 	for _, l := range rec.laps {
 		took += l.duration

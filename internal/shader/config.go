@@ -44,7 +44,7 @@ type Config struct {
 
 	Staging      bool  // never map the memory that kernels use
 	NonCoherent  bool  // flush and invalidate all mapped memory
-	MaxWork      int64 // if not 0, the Dispatch.Work that fills a submission
+	MaxWork      int64 // if not 0, the Dispatch.Work that fills a submission, however long that takes
 	MaxMemory    int   // if not 0, the bytes beyond which the device is out of memory
 	OmitBarriers bool  // record no barrier between dispatches, which is wrong
 	NoTimestamps bool  // as on a queue that has none

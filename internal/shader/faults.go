@@ -1,6 +1,9 @@
 package shader
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Result is a VkResult.
 type Result int32
@@ -20,8 +23,25 @@ type Driver struct {
 	// returns Success, that is the command's result. Any goroutine may call it.
 	Fault func(command string) Result
 
+	// Executes, if not nil, is given the dispatches of each command buffer that is
+	// about to be submitted. If it returns false, that one is dropped, and the
+	// submission's fence is signalled all the same.
+	Executes func([]Dispatched) bool
+
+	// Now, if not nil, is the clock by which submissions are timed.
+	Now func() time.Time
+
+	// GPU has the driver say that its device is an integrated GPU.
+	GPU bool
+
 	// Objects counts those that were created and not yet destroyed.
 	Objects atomic.Int64
+}
+
+// Dispatched is a dispatch as a driver sees it.
+type Dispatched struct {
+	Pipeline uintptr
+	Groups   int
 }
 
 // Intercept may change the Config of each device that is opened. It is how

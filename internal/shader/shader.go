@@ -92,9 +92,35 @@ type Dispatch struct {
 	// workgroup is a multiple of that, and every subgroup must be full.
 	Subgroup int
 
-	// Work is the rough number of arithmetic operations, by which the backend
-	// keeps each submission short of the driver's watchdog.
+	// Work estimates the dispatch's time, as a number of arithmetic operations. On
+	// a GPU it includes what moving memory costs, and waiting for it where there
+	// are too few invocations to hide that. The backend finds how much Work each
+	// shader does in a given time, and so keeps submissions short of the watchdog.
 	Work int64
+
+	// Latency, if not 0, is how many trips to memory one invocation may make in
+	// turn, where that depends on the data and so cannot be learnt by timing.
+	Latency int
+
+	Cut Cut // zero unless the workgroups can be run some at a time
+}
+
+// Cut describes a dispatch whose push constants are the first workgroup to run,
+// and how many. A run of n has the Groups that Grid gives for n.
+type Cut struct {
+	Groups int // in all
+	Least  int // below which a run takes no less time
+}
+
+// PushedWords is the number of push constants of a dispatch that has a Cut.
+const PushedWords = 2
+
+// Grid arranges at least n workgroups, and few more, within a device's limits.
+func Grid(n int, limits [3]int) [3]int {
+	ceilDiv := func(a, b int) int { return (a + b - 1) / b }
+	z := ceilDiv(ceilDiv(n, limits[0]), limits[1])
+	y := ceilDiv(ceilDiv(n, z), limits[0])
+	return [3]int{ceilDiv(n, y*z), y, z}
 }
 
 // Scratch is the Operand of a binding in the launch's scratch memory.

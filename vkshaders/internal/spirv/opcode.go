@@ -127,6 +127,7 @@ const (
 	storageClassInput         = 1
 	storageClassUniform       = 2
 	storageClassWorkgroup     = 4
+	storageClassPushConstant  = 9
 	storageClassStorageBuffer = 12
 
 	decorationBlock         = 2

@@ -1,6 +1,10 @@
 package vk
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/reprise/reprise/internal/shader"
+)
 
 // Commands is a command buffer. Recording allocates nothing.
 type Commands struct {
@@ -8,11 +12,17 @@ type Commands struct {
 	handle uintptr
 	bound  *Pipeline
 
+	receipts receipts
+	slot     int
+
+	watched []shader.Dispatched // what was recorded, if a test has hooks
+
 	// Arguments, kept here to save allocating them.
 	begin   commandBufferBeginInfo
 	region  bufferCopy
 	barrier memoryBarrier
 	set     Set
+	pushed  [shader.PushedWords]uint32
 }
 
 // Barrier orders accesses to all memory.
@@ -24,7 +34,7 @@ type Barrier struct {
 // Begin forgets what was recorded, and starts again. Commands recorded for once
 // cannot be submitted twice.
 func (c *Commands) Begin(once bool) error {
-	c.bound = nil
+	c.bound, c.watched = nil, c.watched[:0]
 	c.begin = commandBufferBeginInfo{SType: structureTypeCommandBufferBeginInfo}
 	if once {
 		c.begin.Flags = commandBufferUsageOneTimeSubmitBit
@@ -33,8 +43,10 @@ func (c *Commands) Begin(once bool) error {
 	return p.check(p.quick(c.handle, uintptr(unsafe.Pointer(&c.begin))))
 }
 
-// End finishes recording, and reports any failure since Begin.
+// End finishes recording with a receipt, and reports any failure since Begin.
+// Later copies and the host will see all that the commands write.
 func (c *Commands) End() error {
+	c.receipts.record(c)
 	p := &c.device.end
 	return p.check(p.quick(c.handle))
 }
@@ -52,12 +64,21 @@ func (c *Commands) Barrier(b Barrier) {
 		1, uintptr(unsafe.Pointer(&c.barrier)), 0, 0, 0, 0)
 }
 
+// Push records the push constants for the next run of a pipeline that has them.
+func (c *Commands) Push(p *Pipeline, words [shader.PushedWords]uint32) {
+	c.pushed = words
+	c.device.pushConstants.quick(c.handle, p.Layout.pipeline, shaderStageComputeBit, 0, unsafe.Sizeof(words), uintptr(unsafe.Pointer(&c.pushed)))
+}
+
 // Dispatch records a run of a pipeline.
 func (c *Commands) Dispatch(p *Pipeline, set Set, groups [3]int) {
 	d := c.device
 	if p != c.bound {
 		c.bound = p
 		d.bindPipeline.quick(c.handle, pipelineBindPointCompute, p.handle)
+	}
+	if d.hooks != nil {
+		c.watched = append(c.watched, shader.Dispatched{Pipeline: p.handle, Groups: groups[0] * groups[1] * groups[2]})
 	}
 	c.set = set
 	d.bindSets.quick(c.handle, pipelineBindPointCompute, p.Layout.pipeline, 0, 1, uintptr(unsafe.Pointer(&c.set)), 0, 0)

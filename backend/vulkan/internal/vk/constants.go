@@ -85,6 +85,9 @@ const (
 	componentTypeFloat32KHR = 1
 	scopeSubgroupKHR        = 3
 
+	pipelineStageAllCommandsBit = 0x10000
+	accessMemoryWriteBit        = 0x10000
+
 	pipelineStageBottomOfPipeBit = 0x2000
 	queryTypeTimestamp           = 2
 	queryResult64Bit             = 0x1

@@ -66,7 +66,7 @@ func (d *Device) emptySetPool(pool *SetPool, sets int, total Shape) error {
 		return d.resetSetPool.try(d.handle, pool.handle, 0)
 	}
 	sets = max(sets, pool.sets)
-	room := Shape{max(total.Storage, pool.room.Storage, 1), max(total.Uniform, pool.room.Uniform, 1)}
+	room := Shape{Storage: max(total.Storage, pool.room.Storage, 1), Uniform: max(total.Uniform, pool.room.Uniform, 1)}
 	d.FreeSets(pool)
 	sizes := []descriptorPoolSize{
 		{descriptorTypeStorageBuffer, uint32(room.Storage)},

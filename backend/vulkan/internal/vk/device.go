@@ -15,6 +15,7 @@ type Device struct {
 	pins     bool // it has several sizes of subgroup, and a pipeline may choose
 
 	pipelineFlags uint32
+	hooks         *shader.Driver // nil except in tests
 
 	destroy, getQueue proc
 
@@ -29,6 +30,7 @@ type Device struct {
 
 	createCommandPool, destroyCommandPool, allocateCommands, freeCommands proc
 	begin, end, bindPipeline, bindSets, dispatch, barrier, copyBuffer     proc
+	pushConstants                                                         proc
 
 	createFence, destroyFence, resetFences, waitForFences, submit, queueWaitIdle proc
 
@@ -43,7 +45,7 @@ type QueueID struct {
 // Open opens the device with the given queues, which may repeat. A test's hooks,
 // if there are any, see all its commands.
 func (p *Physical) Open(hooks *shader.Driver, ids ...QueueID) (*Device, error) {
-	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup, pipelineFlags: p.pipelineFlags}
+	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup, pipelineFlags: p.pipelineFlags, hooks: hooks}
 	counts := make([]int, len(p.Families))
 	for _, id := range ids {
 		counts[id.Family] = max(counts[id.Family], id.Index+1)
@@ -126,6 +128,7 @@ func (d *Device) procs() map[string]*proc {
 		"vkEndCommandBuffer":             &d.end,
 		"vkCmdBindPipeline":              &d.bindPipeline,
 		"vkCmdBindDescriptorSets":        &d.bindSets,
+		"vkCmdPushConstants":             &d.pushConstants,
 		"vkCmdDispatch":                  &d.dispatch,
 		"vkCmdPipelineBarrier":           &d.barrier,
 		"vkCmdCopyBuffer":                &d.copyBuffer,

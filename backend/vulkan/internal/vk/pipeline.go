@@ -1,10 +1,15 @@
 package vk
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/reprise/reprise/internal/shader"
+)
 
 // Shape is what a shader binds in set 0: storage buffers, then uniform buffers.
 type Shape struct {
 	Storage, Uniform int
+	Pushed           bool // it also has shader.PushedWords of push constants
 }
 
 func (s Shape) descriptorType(binding int) uint32 {
@@ -36,12 +41,12 @@ func (d *Device) NewLayout(shape Shape) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.pipeline, err = create(&d.createLayout, d.handle, &pipelineLayoutCreateInfo{
-		SType:          structureTypePipelineLayoutCreateInfo,
-		SetLayoutCount: 1,
-		PSetLayouts:    &l.set,
-	})
-	if err != nil {
+	info := pipelineLayoutCreateInfo{SType: structureTypePipelineLayoutCreateInfo, SetLayoutCount: 1, PSetLayouts: &l.set}
+	if shape.Pushed {
+		info.PushConstantRangeCount = 1
+		info.PPushConstantRanges = &pushConstantRange{StageFlags: shaderStageComputeBit, Size: 4 * shader.PushedWords}
+	}
+	if l.pipeline, err = create(&d.createLayout, d.handle, &info); err != nil {
 		d.DestroyLayout(l)
 		return nil, err
 	}

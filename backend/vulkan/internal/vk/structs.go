@@ -258,7 +258,11 @@ type pipelineLayoutCreateInfo struct {
 	Flags, SetLayoutCount  uint32
 	PSetLayouts            *uintptr
 	PushConstantRangeCount uint32
-	PPushConstantRanges    unsafe.Pointer
+	PPushConstantRanges    *pushConstantRange
+}
+
+type pushConstantRange struct {
+	StageFlags, Offset, Size uint32
 }
 
 type descriptorPoolSize struct {

@@ -45,6 +45,11 @@ func watchAll(driver *shader.Driver, procs map[string]*proc) {
 	}
 }
 
+// executes reports whether commands reach the driver, as they do unless a test drops them.
+func (d *Device) executes(c *Commands) bool {
+	return d.hooks == nil || d.hooks.Executes == nil || d.hooks.Executes(c.watched)
+}
+
 // Twin returns a second queue for a test, on a device that has only one. The two
 // have a lock each, so that one's submissions can overtake the other's, and meet
 // only below the test's hooks.

@@ -1,0 +1,146 @@
+package vulkan
+
+import (
+	"math"
+	"time"
+
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+const (
+	// partTime is how long a submission should take. It may drift to twice that,
+	// and the strictest watchdogs, Panfrost's and msm's, allow 500 ms.
+	partTime = 50 * time.Millisecond
+
+	// maxPartDispatches bounds a submission whatever the times have been. A dispatch
+	// counts once more for each dispatchLatency of its Latency.
+	maxPartDispatches = 2048
+	dispatchLatency   = 128
+
+	// One measurement raises a pace by at most maxGrowth, since workgroups differ: the
+	// first of causal attention see the fewest keys. It raises it to at most maxReach
+	// times the work that was measured, since a tiny part of a quick submission may
+	// have been slow.
+	minGrowth = 1.25
+	maxGrowth = 4
+	maxReach  = 1024
+
+	// maxSlowdown bounds how far a pace may fall below the first.
+	maxSlowdown = 16
+
+	// byteWork is the Dispatch.Work of copying a byte.
+	byteWork = 16
+)
+
+// firstPace is the Dispatch.Work that the weakest device of each kind does in
+// about twice partTime. Software drivers have no watchdog.
+var firstPace = map[device.Kind]int64{
+	device.Discrete:   1 << 33,
+	device.Integrated: 1 << 30,
+	device.Virtual:    1 << 30,
+	device.Software:   math.MaxInt64,
+}
+
+// pace is the Dispatch.Work of one pipeline that is thought to take partTime.
+// Each has its own, since a driver may compile just one of them badly.
+type pace struct {
+	work  float64 // 0 until it has been measured
+	share int     // where it was last put in a load's shares
+}
+
+// load is what one submission asks of the device.
+type load struct {
+	shares     []share
+	work       float64 // of them all
+	fill       float64 // the time that they should take, in partTimes
+	dispatches int     // as maxPartDispatches counts them
+}
+
+// share is a pipeline's work in a load, and its pace at the time.
+type share struct {
+	of         *pace
+	work, pace float64
+}
+
+// pacer sizes submissions by how long earlier ones took, so that a slow GPU is
+// safe from its watchdog and a fast one is not held up. The device's lock guards
+// it and every pace.
+type pacer struct {
+	first    int64 // the pace of whatever has not been measured
+	measures bool
+	now      func() time.Time
+	copies   pace // of a call's inputs and results
+
+	generation int // changes with any pipeline's pace
+}
+
+func newPacer(cfg *shader.Config, kind device.Kind) pacer {
+	p := pacer{first: firstPace[kind], measures: kind != device.Software, now: time.Now}
+	if cfg.MaxWork != 0 {
+		p.first, p.measures = cfg.MaxWork, false
+	}
+	if cfg.Driver != nil && cfg.Driver.Now != nil {
+		p.now = cfg.Driver.Now
+	}
+	return p
+}
+
+// current returns the work that fills a submission at a pace.
+func (p *pacer) current(of *pace) float64 {
+	if of.work == 0 {
+		return float64(p.first)
+	}
+	return of.work
+}
+
+// admits reports whether a load has room for some of a dispatch's work.
+func (p *pacer) admits(l *load, d *dispatch, work float64) bool {
+	return l.fill+work/p.current(d.pace) <= 1 && (l.dispatches < maxPartDispatches || !p.measures)
+}
+
+// add puts some of a dispatch's work in a load.
+func (p *pacer) add(l *load, d *dispatch, work float64) {
+	of := d.pace
+	if of.share >= len(l.shares) || l.shares[of.share].of != of {
+		of.share, l.shares = len(l.shares), append(l.shares, share{of: of, pace: p.current(of)})
+	}
+	l.shares[of.share].work += work
+	l.work, l.fill = l.work+work, l.fill+work/p.current(of)
+	l.dispatches += 1 + d.latency/dispatchLatency
+}
+
+// learn revises the paces of a load, which took some time together with copying
+// some bytes. All that is known is their joint pace, so each moves towards that.
+// None moves for a small error, so a steady replay stays as it is.
+func (p *pacer) learn(l *load, copied int, took time.Duration) {
+	if !p.measures {
+		return
+	}
+	moves := share{&p.copies, byteWork * float64(copied), p.current(&p.copies)}
+	parts := float64(max(took, time.Microsecond)) / float64(partTime)
+	joint := (l.work + moves.work) / parts
+
+	// The time of a short submission is mostly the driver's and the host's.
+	slow := took > partTime/4 && parts > 2*(l.fill+moves.work/moves.pace)
+	if copied > 0 {
+		p.revise(moves, joint, slow)
+	}
+	for _, s := range l.shares {
+		if p.revise(s, joint, slow) {
+			p.generation++
+		}
+	}
+}
+
+// revise moves a share's pace towards the joint one, and reports whether it has changed.
+func (p *pacer) revise(s share, joint float64, slow bool) bool {
+	was := p.current(s.of)
+	switch raised := min(joint, maxGrowth*s.pace, maxReach*s.work); {
+	case slow:
+		s.of.work = min(was, max(joint, float64(p.first)/maxSlowdown))
+	case raised >= minGrowth*was && was >= s.pace: // if it has fallen since, the submission before was slow
+		s.of.work = raised
+	}
+	return p.current(s.of) != was
+}

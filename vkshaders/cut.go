@@ -1,0 +1,28 @@
+package vkshaders
+
+import "github.com/reprise/reprise/internal/shader"
+
+// Cuttable returns a dispatch that does the work of d, and whose workgroups can
+// be run some at a time. If that would not shorten it, it returns d.
+func Cuttable(d shader.Dispatch) shader.Dispatch {
+	s, ok := d.Source.(*source)
+	if !ok {
+		return d
+	}
+	// A run that leaves even a small GPU idle takes as long as a larger one.
+	least := 1
+	if !s.l.Software {
+		least = ceilDiv(busyInvocations(&s.l.Traits)/8, s.size)
+	}
+	if s.groups <= least {
+		return d
+	}
+	d.Key, d.Source, d.Cut = "cut "+d.Key, nil, shader.Cut{Groups: s.groups, Least: least}
+	d.Code = func() []uint32 {
+		m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
+		first, count := m.Pushed(0), m.Pushed(1)
+		m.Case(m.Group().Less(count), func() { m.emit(s, m.Group().Add(first), nil, 0) })
+		return m.Module()
+	}
+	return d
+}
