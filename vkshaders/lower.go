@@ -113,7 +113,7 @@ func (l *lowering) lowerPieces(k *kernel.Kernel) {
 		case kernel.Sort:
 			l.sort(piece)
 		case kernel.Scatter:
-			l.scatter(piece)
+			l.scatter(piece, whole)
 		case kernel.Attention:
 			l.attention(k.Attention)
 		case kernel.AttentionGrad:

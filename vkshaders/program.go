@@ -19,9 +19,10 @@ type program struct {
 	bindings []shader.Binding
 	buffers  []*buffer
 
-	subgroup int  // the size of subgroup that the code needs, or 0
-	latency  int  // as in a shader.Dispatch
-	widens   bool // the code works, with the same bits, in any larger workgroup
+	subgroup int   // the size of subgroup that the code needs, or 0
+	latency  int   // as in a shader.Dispatch
+	touches  int64 // if not 0, the most elements of any buffer that it uses
+	widens   bool  // the code works, with the same bits, in any larger workgroup
 
 	// What describe finds in a kernel.
 	k      *kernel.Kernel

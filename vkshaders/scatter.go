@@ -1,66 +1,167 @@
 package vkshaders
 
 import (
+	"slices"
+
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// rankedUpdates is the most updates that are put in order at once. That takes
-// time as their square, so a fixed number keeps the whole linear.
-const rankedUpdates = 1 << 12
+const (
+	// rankedUpdates is the most updates that are put in order at once. That takes
+	// time as their square, so a fixed number keeps the whole linear.
+	rankedUpdates = 1 << 12
+
+	// maxRankedRows is the most rows that are each worth sorting by themselves.
+	maxRankedRows = 8
+
+	// A row has at most maxOwners, and a GPU is busy with enoughOwners in all.
+	maxOwners    = 256
+	enoughOwners = 1 << 15
+
+	// maxPrivateElements bounds the scratch memory of a scatter's private tables.
+	maxPrivateElements = 1 << 24
+)
 
 // scatter lowers a Scatter kernel. Every element has one owner, which adds what
 // falls to it in the order of Depth, so no atomics are needed. The work follows
 // the number of updates, not the size of the table.
 //
-// An owner is at first a whole row. Where rows are too few to fill a GPU but all
-// have the same indices, as in an embedding's gradient, the updates are sorted by
-// index, and each element is its own. Otherwise a row has several, which share
-// out its elements by the low bits of their index.
-func (l *lowering) scatter(k *kernel.Kernel) {
+// An owner is at first a whole row. Where rows are too few to fill a GPU:
+//   - If updates far outnumber elements, as in a histogram, Depth is cut into
+//     parts, each with a private table, and the tables are then summed. This alone
+//     changes the order of additions, so it depends on nothing but sizes.
+//   - If rows all have the same indices, as in an embedding's gradient, or are very
+//     few, the updates are sorted by index, and each element is its own owner.
+//   - Otherwise a row has several, which share out its elements by the low bits
+//     of their index.
+func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
 	rows, depth, s := k.Extent(kernel.Row), k.Extent(kernel.Depth), &k.Stores[0]
-	owners := 1
-	if !l.Software && !l.Plain && s.Dynamic.Limit > 0 && !k.Moves(s.Index, kernel.Depth) {
-		owners = min(ceilPow2(ceilDiv(1<<15, rows)), ceilPow2(s.Dynamic.Limit), 256)
+	if l.Plain || s.Dynamic.Limit == 0 || k.Moves(s.Index, kernel.Depth) {
+		l.scatterByOwner(k, 1, cut{1, depth})
+		return
 	}
-	if owners > 1 && rows >= 32 && depth >= 256 && !k.Varying(kernel.Row)[s.Dynamic.Value] {
-		sorted := l.scratch(8 * min(depth, rankedUpdates))
+	if c := privateCut(whole, s.Dynamic.Limit); c.parts > 1 {
+		l.scatterPrivately(k, whole, c)
+		return
+	}
+	owners, lists := l.ownersFor(rows, s.Dynamic.Limit), 1
+	if k.Varying(kernel.Row)[s.Dynamic.Value] {
+		lists = rows
+	}
+	if owners > 1 && (lists == 1 && rows >= 32 && depth >= 256 || lists <= maxRankedRows && depth >= 1024) {
+		sorted := l.scratch(8 * lists * min(depth, rankedUpdates))
 		for from := 0; from < depth; from += rankedUpdates {
 			n := min(rankedUpdates, depth-from)
-			l.rankUpdates(k, sorted, from, n)
-			l.addSorted(k, sorted, n)
+			l.rankUpdates(k, sorted, lists, from, n)
+			l.addSorted(k, sorted, lists, n)
 		}
 		return
 	}
-	for from := 0; from < depth; from += maxLoop {
-		l.scatterPass(k, owners, from, min(from+maxLoop, depth))
+	l.scatterByOwner(k, owners, cut{1, depth})
+}
+
+// ownersFor returns how many invocations share each of some tables.
+func (l *lowering) ownersFor(tables, elements int) int {
+	if l.Software {
+		return 1
+	}
+	return min(ceilPow2(ceilDiv(enoughOwners, tables)), ceilPow2(elements), maxOwners)
+}
+
+// privateCut returns the parts of Depth that have private tables, each row of
+// which has so many elements. A part has at least as many updates as that, so the
+// tables cost no more than the updates do.
+func privateCut(whole extents, elements int) cut {
+	const shortest, fewest = 256, 16
+	rows, depth := whole[kernel.Row], whole[kernel.Depth]
+	parts := min(depth/max(elements, shortest), maxPrivateElements/rows/elements, ceilDiv(enoughOwners, rows))
+	if depth <= maxLoop || parts < fewest || rows*min(elements, maxOwners) >= enoughOwners/4 {
+		return cut{1, depth}
+	}
+	return cutEvery(depth, ceilDiv(depth, parts))
+}
+
+// scatterPrivately clears a table for each part, scatters each part into its
+// own, and adds their sum to the real one.
+func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c cut) {
+	s := k.Stores[0]
+	rows, elements, dt := k.Extent(kernel.Row), s.Dynamic.Limit, k.Values[s.Value].DType
+	tables := l.scratch(c.parts * rows * elements * dt.Size())
+	l.elementwise(&kernel.Kernel{
+		Dims:   []kernel.Dim{{Size: c.parts * rows * elements, Role: kernel.Row}},
+		Values: []kernel.Value{{Op: ir.Const, DType: dt}},
+		Stores: []kernel.Store{{Access: kernel.Access{Operand: tables, Index: kernel.Affine{Strides: []int{1}}}}},
+	})
+
+	private := derive(k, kernel.Scatter)
+	private.Stores = []kernel.Store{{Value: s.Value, Access: kernel.Access{
+		Operand: tables, Index: packed(k, 0, elements), Dynamic: kernel.Dynamic{Value: s.Dynamic.Value, Stride: 1, Limit: elements},
+	}}}
+	l.scatterByOwner(private, l.ownersFor(rows*c.parts, elements), c)
+
+	rowDims, _ := dimsOf(k, kernel.Depth)
+	sum := &kernel.Kernel{Kind: kernel.Reduce, Dims: slices.Concat(
+		k.Dims[:rowDims], []kernel.Dim{{Size: elements, Role: kernel.Row}, {Size: c.parts, Role: kernel.Depth}})}
+	each := kernel.Access{Operand: tables, Index: packed(sum, 0, 1)}
+	each.Index.Strides[rowDims+1] = rows * elements
+	table := kernel.Access{Operand: s.Operand, Index: kernel.Affine{
+		Offset: s.Index.Offset, Strides: slices.Concat(s.Index.Strides[:rowDims], []int{s.Dynamic.Stride, 0}),
+	}}
+	sum.Values = []kernel.Value{
+		{Op: ir.Load, DType: dt, Access: each},
+		{Op: ir.ReduceSum, DType: dt, Args: []int{0}},
+		{Op: ir.Load, DType: dt, Access: table},
+		{Op: ir.Add, DType: dt, Args: []int{2, 1}},
+	}
+	sum.Stores = []kernel.Store{{Value: 3, Access: table}}
+	l.reduce(sum, extents{1, whole[kernel.Row] * elements, 1, c.parts})
+}
+
+// scatterByOwner has each owner look at every update of its row and part. The
+// tables of several parts lie one after another.
+func (l *lowering) scatterByOwner(k *kernel.Kernel, owners int, c cut) {
+	length := min(c.length, k.Extent(kernel.Depth))
+	for from := 0; from < length; from += maxLoop {
+		l.scatterPass(k, owners, c, from, min(from+maxLoop, length))
 	}
 }
 
-func (l *lowering) scatterPass(k *kernel.Kernel, owners, from, to int) {
+// scatterPass takes the updates from one place to before another within each part.
+func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int) {
 	p := l.newProgram("scatter")
+	rows, s := k.Extent(kernel.Row), &k.Stores[0]
+	if c.parts > 1 {
+		p.useAll(s.Operand, true)
+	}
 	p.describe(k, nil)
-	rows := k.Extent(kernel.Row)
-	perOwner, count, mask := newDivisor(rows, p.param), p.param(rows*owners), p.param(owners-1)
-	start, end := p.param(from), p.param(to)
+	span, tasks := p.describeSpan(c), rows*owners*c.parts
+	perOwner, perPart := newDivisor(rows, p.param), newDivisor(rows*owners, p.param)
+	count, mask, tableLen := p.param(tasks), p.param(owners-1), p.param(rows*s.Dynamic.Limit)
+	first, last := p.param(from), p.param(to)
+	p.touches = int64(rows*c.parts) * int64(to-from)
 
 	size := l.groupSize(true)
-	work := int64(rows) * int64(to-from) * int64(p.cost+owners)
-	p.dispatch(size, ceilDiv(rows*owners, size), work, func(e *emitter) {
+	p.dispatch(size, ceilDiv(tasks, size), int64(tasks)*int64(to-from)*int64(p.cost+1), func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
+		task, start, end := e.enterPart(span, task, perPart)
 		owner, row := e.divMod(task, perOwner)
 		pt, a := point{kernel.Row: e.place(kernel.Row, row)}, &e.stores[0]
-		e.For(e.num(start), e.num(end), 1, func(i value) {
+		e.For(start.Add(e.num(first)), start.Add(e.num(last)).Min(end), 1, func(i value) {
 			f := e.frame(pt.with(kernel.Depth, e.place(kernel.Depth, i)))
 			mine := valid
 			if a.dynamic >= 0 {
 				mine = mine.And(f.dynamicIndex(a).And(e.num(mask)).Equal(owner))
 			}
 			e.If(mine, func() {
-				sum := e.apply(ir.Add, f.load(a), f.value(k.Stores[0].Value))
-				e.write(a.buffer, f.address(a, f.pt), arith.ToBits(sum))
+				at := f.address(a, f.pt)
+				if span.several {
+					at = e.part.MulAdd(e.num(tableLen), at)
+				}
+				old := arith.FromBits(a.dtype, e.element(a.buffer, a.dtype.Size(), at))
+				e.write(a.buffer, at, arith.ToBits(e.apply(ir.Add, old, f.value(s.Value))))
 			})
 		})
 	})
@@ -69,17 +170,22 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners, from, to int) {
 // rankUpdates sorts n updates by index, stably: a workgroup finds the place of one
 // by counting those that come before it. At that place it records the update's
 // number along Depth and, if it is the first with its index, how many have that.
-func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, from, n int) {
+// There is a list for each row, or one for them all.
+func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
 	p := l.newProgram("rank")
 	out, index := p.useAll(sorted, true), k.Stores[0].Dynamic
 	p.describe(derive(k, kernel.Sort), nil, index.Value)
 	last, start, count := p.param(index.Limit-1), p.param(from), p.param(n)
+	tasks, perList := p.param(lists*n), newDivisor(n, p.param)
+	p.touches = int64(lists * n)
 	subgroups, size := p.flag(l.Subgroups), l.groupSize(true)
 
-	p.dispatch(size, n, int64(n)*int64(n)*int64(p.cost+4), func(e *emitter) {
-		task, valid := e.claim(e.Group(), count)
+	p.dispatch(size, lists*n, int64(lists*n)*int64(n)*int64(p.cost+4), func(e *emitter) {
+		task, valid := e.claim(e.Group(), tasks)
+		list, task := e.divMod(task, perList)
+		pt := point{kernel.Row: e.place(kernel.Row, list)}
 		indexOf := func(i value) value {
-			f := e.frame(point{kernel.Depth: e.place(kernel.Depth, e.num(start).Add(i))})
+			f := e.frame(pt.with(kernel.Depth, e.place(kernel.Depth, e.num(start).Add(i))))
 			return f.value(index.Value).SignedMax(0).SignedMin(e.num(last))
 		}
 		own := indexOf(task)
@@ -96,24 +202,28 @@ func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, from, n int) {
 		}
 		lower, earlier, equal := counts[0], counts[1], counts[2]
 		e.If(valid.And(e.Local().Equal(0)), func() {
-			e.write(out, lower.Add(earlier), spirv.Vector(e.num(start).Add(task), earlier.Equal(0).Select(equal, 0)))
+			e.write(out, list.MulAdd(e.num(count), lower.Add(earlier)), spirv.Vector(e.num(start).Add(task), earlier.Equal(0).Select(equal, 0)))
 		})
 	})
 }
 
 // addSorted has an invocation for each row at each sorted update. Those at the
 // first of an index add all that have it.
-func (l *lowering) addSorted(k *kernel.Kernel, sorted, n int) {
+func (l *lowering) addSorted(k *kernel.Kernel, sorted, lists, n int) {
 	p := l.newProgram("segments")
 	in := p.useAll(sorted, false)
 	p.describe(k, nil)
 	rows := k.Extent(kernel.Row)
 	perUpdate, count := newDivisor(rows, p.param), p.param(rows*n)
+	listStep := p.param(min(lists-1, 1) * n)
+	p.touches = int64(rows) * int64(n)
+	p.latency = n // if all have one index
 
 	size := l.groupSize(true)
 	p.dispatch(size, ceilDiv(rows*n, size), int64(rows)*int64(n)*int64(p.cost+4), func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
 		first, row := e.divMod(task, perUpdate)
+		first = row.MulAdd(e.num(listStep), first)
 		pt, a := point{kernel.Row: e.place(kernel.Row, row)}, &e.stores[0]
 		update := func(at value) *frame {
 			return e.frame(pt.with(kernel.Depth, e.place(kernel.Depth, e.read(in, spirv.Uint2, at).At(0))))

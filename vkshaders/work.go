@@ -1,6 +1,10 @@
 package vkshaders
 
-import "github.com/reprise/reprise/internal/shader"
+import (
+	"cmp"
+
+	"github.com/reprise/reprise/internal/shader"
+)
 
 // What else takes a GPU's time, as numbers of arithmetic operations.
 const (
@@ -24,7 +28,7 @@ func (s *source) weigh() int64 {
 	}
 	work := s.operations
 	for _, b := range s.bindings {
-		work += wordWork * min(int64(b.Bytes/4), s.operations)
+		work += wordWork * min(int64(b.Bytes/4), cmp.Or(s.touches, s.operations))
 	}
 	return launchWork + work*int64(ceilDiv(busyInvocations(&s.l.Traits), s.groups*s.size))
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // workOf returns the Work of each dispatch that computes some results on a GPU.
-func workOf(t *testing.T, results ...*ir.Node) (work []int64) {
+func workOf(t *testing.T, results ...*ir.Node) (work []float64) {
 	g := &ir.Graph{Results: results}
 	for _, n := range g.Nodes() {
 		if n.Op == ir.Param {
@@ -17,7 +17,7 @@ func workOf(t *testing.T, results ...*ir.Node) (work []int64) {
 		}
 	}
 	for _, d := range dispatches(t, g, gpu, false) {
-		work = append(work, d.Work)
+		work = append(work, float64(d.Work))
 	}
 	return work
 }
@@ -45,13 +45,13 @@ func TestWorkCountsMemoryAndLatency(t *testing.T) {
 	t.Parallel()
 	const n = 1 << 24
 	product := workOf(t, operand(4096, 4096).MatMul(operand(4096, 4096)))[0]
-	assert.InEpsilon(t, int64(2<<36), product, 0.02)
+	assert.InEpsilon(t, float64(2<<36), product, 0.02)
 
 	// A GPU does dozens of operations in the time that it takes to move a word.
-	assert.Greater(t, workOf(t, ir.Apply(ir.Neg, operand(n)))[0], int64(2*20*n))
+	assert.Greater(t, workOf(t, ir.Apply(ir.Neg, operand(n)))[0], float64(2*20*n))
 
 	// A row is one workgroup, so one takes as long as a few dozen.
-	rows := func(n int) int64 { return workOf(t, operand(n, 1<<16).Reduce(ir.ReduceSum, 1))[0] }
+	rows := func(n int) float64 { return workOf(t, operand(n, 1<<16).Reduce(ir.ReduceSum, 1))[0] }
 	assert.InEpsilon(t, rows(32), rows(1), 0.01)
 	assert.InEpsilon(t, 2*rows(128), rows(256), 0.01)
 }

@@ -62,8 +62,9 @@ const (
 
 	// Scatter has Row and Depth dimensions and one store, which has a Dynamic
 	// index and adds to the element already there. Points in different rows
-	// never meet; those in one row add in Depth order. Its type is Float32,
-	// Int32 or Int64.
+	// never meet; those in one row add in Depth order, or if Depth is long in
+	// blocks that depend only on the extents and the index's Limit. Its type is
+	// Float32, Int32 or Int64.
 	Scatter
 
 	// Attention is described by Kernel.Attention, and has no Dims, Values or Stores.
