@@ -32,7 +32,7 @@ type field struct{ now, was []byte }
 // Take returns a snapshot of the model that a pointer leads to.
 func Take(model any) *Snapshot {
 	w := walker{Snapshot: new(Snapshot), seen: make(map[reference]bool)}
-	w.walk(reflect.ValueOf(model))
+	w.walk(reflect.ValueOf(model), false)
 	return w.Snapshot
 }
 
@@ -72,10 +72,13 @@ type reference struct {
 	length  int
 }
 
-func (w walker) walk(v reflect.Value) {
+// walk remembers a value, unless it is part of one that has been, and all that it leads to.
+func (w walker) walk(v reflect.Value, remembered bool) {
 	kind := v.Kind()
-	if v.CanAddr() && kind != reflect.Struct {
+	// Our own layers are compared whole, which is quicker. Another struct may have a lock or a counter.
+	if !remembered && v.CanAddr() && (kind != reflect.Struct || slices.Contains(ownLayers, v.Type().PkgPath())) {
 		w.remember(v.Type(), v.Addr().UnsafePointer())
+		remembered = true
 	}
 	if kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
 		ref := reference{typ: v.Type(), address: v.Pointer()}
@@ -91,29 +94,29 @@ func (w walker) walk(v reflect.Value) {
 	case v.Type() == variableType:
 		w.variables = append(w.variables, (*core.Variable)(v.UnsafePointer()))
 	case kind == reflect.Pointer:
-		w.walk(v.Elem())
+		w.walk(v.Elem(), false)
 	case kind == reflect.Interface && !v.IsNil():
 		layer := v.Elem().Type()
 		if layer.Kind() == reflect.Pointer {
 			layer = layer.Elem()
 		}
 		w.foreign = w.foreign || !slices.Contains(ownLayers, layer.PkgPath())
-		w.walk(v.Elem())
+		w.walk(v.Elem(), false)
 	case kind == reflect.Struct:
 		for f, part := range v.Fields() {
 			if f.IsExported() || f.Anonymous || holdsVariable(f.Type, map[reflect.Type]bool{}) {
-				w.walk(part)
+				w.walk(part, remembered)
 			}
 		}
 	case kind == reflect.Slice && v.Type().Elem().Kind() <= reflect.Complex128:
 		// Only a foreign layer has a table of numbers, and it may be long.
 	case kind == reflect.Slice || kind == reflect.Array:
 		for i := range v.Len() {
-			w.walk(v.Index(i))
+			w.walk(v.Index(i), remembered && kind == reflect.Array)
 		}
 	case kind == reflect.Map:
 		for _, value := range v.Seq2() {
-			w.walk(value)
+			w.walk(value, false)
 		}
 	}
 }
