@@ -16,6 +16,7 @@ import (
 
 	"github.com/reprise/reprise/internal/enginetest"
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/tokenizer"
 )
 
 // serveTinyModels starts a hub that has each tiny model as "tiny/NAME", with an empty cache.
@@ -30,6 +31,9 @@ func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 		}
 		w.Header().Set("X-Repo-Commit", strings.Repeat("c", 40))
 		content, err := os.ReadFile(filepath.Join(tiny(r.PathValue("model")), r.PathValue("file")))
+		if r.PathValue("model") == "qwen3" && r.PathValue("file") == "additional_chat_templates/tool_use.jinja" {
+			content, err = []byte("with tools"), nil
+		}
 		if err != nil {
 			w.Header().Set("X-Error-Code", "EntryNotFound")
 			w.WriteHeader(http.StatusNotFound)
@@ -90,4 +94,19 @@ func TestAFileThatIsNotCachedGivesTheSameVectorsOrAnError(t *testing.T) {
 		checkEmbeddings(t, quietEmbedder(t, e, "tiny/bert"), c.Texts, c.Embeddings["saved"])
 		assert.False(t, busy.Load())
 	}
+}
+
+func TestATemplateForToolsIsDownloadedAndACacheNeedsNoNoteOfIt(t *testing.T) {
+	serveTinyModels(t, new(atomic.Bool))
+	tools := tokenizer.ChatOptions{Variables: map[string]any{"tools": []string{"a tool"}}}
+	text, err := loadLM(t, "tiny/qwen3").Tokenizer.RenderChat([]tokenizer.Message{{Role: "user", Content: "Hi"}}, tools)
+	require.NoError(t, err)
+	assert.Equal(t, "with tools", text)
+
+	loadLM(t, "tiny/llama")
+	notes := filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--tiny--llama", ".no_exist", strings.Repeat("c", 40), "additional_chat_templates")
+	require.DirExists(t, notes)
+	require.NoError(t, os.RemoveAll(notes))
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	loadLM(t, "tiny/llama")
 }

@@ -104,7 +104,13 @@ func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) 
 	if _, err := src.repo.File(ctx, "tokenizer.json"); err != nil {
 		return nil, err
 	}
-	if err := src.repo.Optional(ctx, "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"); err != nil {
+	files := []string{"tokenizer_config.json", "special_tokens_map.json"}
+	if !src.repo.Known("chat_template.jinja") {
+		// The named templates come before the usual one, so a cache that knows of that has
+		// them. transformers fetches them too, but leaves no note of those that are absent.
+		files = append(files, "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja")
+	}
+	if err := src.repo.Optional(ctx, append(files, "chat_template.jinja")...); err != nil {
 		return nil, err
 	}
 	return tokenizer.Load(src.repo.Dir())

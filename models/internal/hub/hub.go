@@ -132,6 +132,11 @@ func (r *Repo) inFolder(name string) (string, error) {
 	return "", absent{fmt.Errorf("the folder %s has no %s", r.folder, name)}
 }
 
+// Known reports whether [Repo.File] can answer for a name without the hub.
+func (r *Repo) Known(name string) bool {
+	return r.folder != "" || r.commit != "" && (exists(r.cache.snapshot(r.commit, name)) || r.cache.knownAbsent(r.commit, name))
+}
+
 // Optional fetches into Dir those of the files that the model has.
 func (r *Repo) Optional(ctx context.Context, names ...string) error {
 	for _, name := range names {
