@@ -12,6 +12,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/tensor"
@@ -217,6 +218,11 @@ func (h *header) checkLayout(size int64) error {
 
 // encode returns all that goes before the elements, which then start aligned.
 func (h *header) encode() ([]byte, error) {
+	for key, value := range h.metadata {
+		if !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return nil, fmt.Errorf("the metadata %.200q: %.200q is not UTF-8; encode other bytes in base64", key, value)
+		}
+	}
 	object := map[string]any{metadataKey: h.metadata}
 	for name, e := range h.entries {
 		object[name] = e

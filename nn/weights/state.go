@@ -1,11 +1,9 @@
 package weights
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 )
 
 // progressKey is in the metadata of a file of training state.
@@ -15,17 +13,24 @@ const progressKey = "reprise.progress"
 // bit. The variables are any value that leads to those of the model and of the
 // optimizer, which counts its own steps. The rest is progress, which is stored
 // as JSON in the same file: the engine's RandomState, and the place in the data.
+//
+// Progress that would not come back as it is gives an error that names the field:
+// one that is not exported, say, or an int in an interface. Tag a field `json:"-"`
+// to leave it out. Infinities and NaNs do come back.
 func SaveState(path string, variables, progress any, opts ...Option) error {
-	text, err := json.Marshal(progress)
+	text, err := encodeProgress(progress)
 	if err != nil {
-		return fmt.Errorf("save %s: progress: %w", path, err)
+		return fmt.Errorf("save %s: %w", path, err)
 	}
-	return Save(path, variables, append(slices.Clip(opts), Metadata(progressKey, string(text)))...)
+	return Save(path, variables, append(slices.Clip(opts), Metadata(progressKey, text))...)
 }
 
 // LoadState restores what [SaveState] saved, or on a mismatch changes nothing.
 // If there is no file yet, its error is an [io/fs.ErrNotExist].
 func LoadState[Progress any](path string, variables any, progress *Progress, opts ...Option) error {
+	if progress == nil {
+		return fmt.Errorf("load %s: the pointer to the progress is nil; to read only the variables, use Load", path)
+	}
 	f, err := Open(path)
 	if err != nil {
 		return err
@@ -49,9 +54,7 @@ func (f *File) Progress(progress any) error {
 	if !ok {
 		return fmt.Errorf("%s has weights but no training state; read it with Load", f.path)
 	}
-	d := json.NewDecoder(strings.NewReader(text))
-	d.DisallowUnknownFields()
-	if err := d.Decode(progress); err != nil {
+	if err := decodeProgress(text, progress); err != nil {
 		return fmt.Errorf("%s: its progress does not fit a %v: %w", f.path, reflect.TypeOf(progress), err)
 	}
 	return nil
