@@ -11,6 +11,7 @@
 package optim
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reprise/reprise/internal/core"
@@ -35,6 +36,7 @@ type Optimizer struct {
 	Sums    []*tensor.Variable
 	Pending *tensor.Variable // int32: the gradients in each sum
 	Calls   *tensor.Variable // int32
+	Weights *tensor.Variable // float32: the steps' total, under AccumulateWeighted
 
 	settings settings
 	decays   []bool // by parameter
@@ -78,6 +80,9 @@ func newOptimizer(defaults settings, params []*tensor.Variable, rate float64, op
 	}
 	if c.accumulate > 1 {
 		o.Sums, o.Pending, o.Calls = zerosLike(params), counter(len(params)), counter()
+		if c.weighted {
+			o.Weights = tensor.NewVariable(tensor.Zeros())
+		}
 	}
 	return o
 }
@@ -102,25 +107,55 @@ func (o *Optimizer) Rate() *tensor.Variable { return o.LearningRate }
 // Minimize takes a step down the gradient of loss. A loss that depends on none
 // of the parameters is an error.
 func (o *Optimizer) Minimize(s *tensor.Scope, loss *tensor.Tensor) {
+	o.Step(s, o.gradients("Minimize", s, loss))
+}
+
+// MinimizeWeighted is as [Optimizer.Minimize], with a weight as [Optimizer.StepWeighted] takes.
+func (o *Optimizer) MinimizeWeighted(s *tensor.Scope, loss, weight *tensor.Tensor) {
+	o.step(s, o.gradients("MinimizeWeighted", s, loss), o.checkedWeight("MinimizeWeighted", weight))
+}
+
+func (o *Optimizer) gradients(op string, s *tensor.Scope, loss *tensor.Tensor) []*tensor.Tensor {
 	grads := s.Grad(loss, o.Params...)
 	if !slices.ContainsFunc(grads, func(g *tensor.Tensor) bool { return g != nil }) {
-		core.Failf("Minimize", "the loss depends on none of the optimizer's %d parameters, so nothing would be learned; "+
+		core.Failf(op, "the loss depends on none of the optimizer's %d parameters, so nothing would be learned; "+
 			"check that they are this model's, and that no Detach, StopGrad or integer lies between", len(o.Params))
 	}
-	o.Step(s, grads)
+	return grads
 }
 
 // Step updates each parameter by its gradient. One whose gradient is nil is
 // left alone, with its state: it does not decay, and its momentum waits. Under
 // engine.MixedPrecision, it changes nothing if [tensor.Scope.Overflowed].
-func (o *Optimizer) Step(s *tensor.Scope, grads []*tensor.Tensor) {
+func (o *Optimizer) Step(s *tensor.Scope, grads []*tensor.Tensor) { o.step(s, grads, nil) }
+
+// StepWeighted is as [Optimizer.Step], for an optimizer with [AccumulateWeighted].
+// The weight is one number that is not negative, such as the count of the labels
+// that the loss is a mean over. With a weight of 0 the gradients count as zeros,
+// even if they are NaN.
+func (o *Optimizer) StepWeighted(s *tensor.Scope, grads []*tensor.Tensor, weight *tensor.Tensor) {
+	o.step(s, grads, o.checkedWeight("StepWeighted", weight))
+}
+
+// checkedWeight returns a step's weight as a float32 scalar.
+func (o *Optimizer) checkedWeight(op string, weight *tensor.Tensor) *tensor.Tensor {
+	require(o.settings.weighted, op, "the optimizer keeps no weights; make it with the option AccumulateWeighted")
+	require(weight != nil && weight.Len() == 1, op, "the weight must be one number; count the labels with Sum")
+	return weight.Cast(tensor.Float32).Reshape()
+}
+
+// step takes nil for a weight of 1.
+func (o *Optimizer) step(s *tensor.Scope, grads []*tensor.Tensor, weight *tensor.Tensor) {
 	u := update{Optimizer: o, scope: s, grads: o.checked(grads), due: tensor.Scalar(true)}
 	if overflowed := s.Overflowed(); overflowed != nil {
 		u.due = overflowed.Not()
 		u.moves = u.present().Cast(tensor.Bool).And(u.due)
 	}
+	if weight != nil {
+		u.weigh(weight)
+	}
 	if o.Sums != nil {
-		u.accumulate()
+		u.accumulate(cmp.Or(weight, tensor.Ones()))
 	}
 	u.apply()
 }

@@ -24,6 +24,7 @@ type settings struct {
 	decay          float64
 	clip           float64 // 0 for none
 	accumulate     int
+	weighted       bool
 	schedule       Schedule
 }
 
@@ -110,12 +111,27 @@ func Clip(limit float64) Option {
 }
 
 // Accumulate makes only every n-th step an update, by the mean of the n steps'
-// gradients: as one step on a batch n times as large would be. The steps between
-// run the same plan. [Clip] acts on the mean, and a [Schedule] counts updates.
+// gradients. The steps between run the same plan. [Clip] acts on the mean, and a
+// [Schedule] counts updates.
+//
+// Each step counts the same. That is one step on all n batches together only if
+// each loss is a mean of as many terms. Where those vary, as the labels that are
+// not ignored do, use [AccumulateWeighted].
 func Accumulate(n int) Option {
 	return func(c *config) {
 		c.require(n >= 1, "Accumulate was given %d; it must be at least 1", n)
-		c.accumulate = n
+		c.accumulate, c.weighted = n, false
+	}
+}
+
+// AccumulateWeighted is as [Accumulate], with a weighted mean: each step counts by
+// the weight that [Optimizer.MinimizeWeighted] or [Optimizer.StepWeighted] is given,
+// or else by 1. With the number of terms in each step's mean loss as its weight,
+// an update is that of one step on all n batches together.
+func AccumulateWeighted(n int) Option {
+	return func(c *config) {
+		c.require(n >= 1, "AccumulateWeighted was given %d; it must be at least 1", n)
+		c.accumulate, c.weighted = n, true
 	}
 }
 

@@ -29,9 +29,24 @@ func (u *update) present() *tensor.Tensor {
 	return tensor.From(flags)
 }
 
+// weigh readies the gradients for a weighted sum. A lone step is its own mean.
+func (u *update) weigh(weight *tensor.Tensor) {
+	for i, g := range u.grads {
+		if g == nil {
+			continue
+		}
+		if u.Sums != nil {
+			g = g.Mul(weight)
+		}
+		u.grads[i] = g.MaskedFill(isZero(weight), 0)
+	}
+}
+
+func isZero(x *tensor.Tensor) *tensor.Tensor { return x.Equal(tensor.FullLike(x, 0)) }
+
 // accumulate adds the gradients to the sums, and replaces them with the means.
 // A parameter with no gradient now may have had one earlier, from another plan.
-func (u *update) accumulate() {
+func (u *update) accumulate(weight *tensor.Tensor) {
 	s, n := u.scope, float64(u.settings.accumulate)
 	counts := u.due.Cast(tensor.Int32) // gradients that overflowed are zeros, and do not
 	calls, pending := u.Calls.Get(s).Add(counts), u.Pending.Get(s).Add(u.present().Mul(counts))
@@ -39,13 +54,19 @@ func (u *update) accumulate() {
 	u.moves = pending.Cast(tensor.Bool).And(u.due)
 	u.Calls.Set(s, calls.MaskedFill(u.due, 0))
 	u.Pending.Set(s, pending.MaskedFill(u.due, 0))
+	share := tensor.Full(tensor.Float32, 1/n)
+	if u.Weights != nil {
+		total := u.Weights.Get(s).Add(weight.Mul(counts.Cast(tensor.Float32)))
+		u.Weights.Set(s, total.MaskedFill(u.due, 0))
+		share = tensor.Ones().Div(total).MaskedFill(isZero(total), 0)
+	}
 	for i, v := range u.Sums {
 		sum := v.Get(s)
 		if u.grads[i] != nil {
 			sum = sum.Add(u.grads[i])
 		}
 		v.Set(s, sum.MaskedFill(u.due, 0))
-		u.grads[i] = sum.Scale(1 / n)
+		u.grads[i] = sum.Mul(share)
 	}
 }
 
