@@ -2,13 +2,15 @@ package nn
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 
 // MaxPool1D returns the largest element of each window of x [batch, channels,
-// length]. Of elements that tie, the first gets the gradient.
+// length]. Of elements that tie, the first gets the gradient. A NaN counts as
+// the largest, and of several the last gets it.
 func MaxPool1D(x *tensor.Tensor, size int, opts ...WindowOption) *tensor.Tensor {
 	return pooling("MaxPool1D", x, []int{size}, opts).largest(x)
 }
@@ -56,11 +58,18 @@ func (ws windows) largest(x *tensor.Tensor) *tensor.Tensor {
 	places := func() *tensor.Tensor { return tensor.Arange(sizes.Len()).Reshape(sizes...) }
 	top := patches.MaxKeep(inner...)
 	// The gradient needs only the place of each maximum, and not x.
-	first := tensor.Where(patches.Less(top), tensor.Scalar(sizes.Len()), places()).MinKeep(inner...)
+	chosen := patches.Equal(top)
+	if slices.ContainsFunc(ws, func(w window) bool { return w.padding > 0 }) { // which ties with −Inf
+		chosen = chosen.And(ws.unfold(tensor.Full(tensor.Bool, 1, x.Shape()...), 0))
+	}
+	// The least rank is the first maximum's place or, if negative, −1 less the last NaN's.
+	mirrored := func(place *tensor.Tensor) *tensor.Tensor { return place.Neg().AddScalar(-1) }
+	rank := tensor.Where(chosen, places(), tensor.Where(patches.IsNaN(), mirrored(places()), tensor.Scalar(sizes.Len()))).MinKeep(inner...)
+	place := rank.Maximum(mirrored(rank))
 	rule := func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
 		return []*tensor.Tensor{tensor.Where(places().Equal(in[1]), g, tensor.FullLike(g, 0)), nil}
 	}
-	return tensor.WithGrad(top, rule, patches, first).Squeeze(inner...)
+	return tensor.WithGrad(top, rule, patches, place).Squeeze(inner...)
 }
 
 // withStoredGrad returns x, with a gradient that is [stored]. A pooling's goes

@@ -174,6 +174,7 @@ var layerCases = map[string]layerCase{
 	"conv2d empty":        conv2D(nn.Conv2D{Stride: [2]int{2, 2}}),
 	"transposed":          transposed(nn.ConvTranspose2D{Stride: [2]int{2, 2}, Padding: [2]int{1, 1}, OutputPadding: [2]int{1, 1}}),
 	"transposed all":      transposed(nn.ConvTranspose2D{Stride: [2]int{3, 2}, Padding: [2]int{0, 3}, OutputPadding: [2]int{2, 0}, Dilation: [2]int{2, 1}, Groups: 2}),
+	"transposed dilated":  transposed(nn.ConvTranspose2D{Stride: [2]int{1, 2}, Padding: [2]int{0, 2}, OutputPadding: [2]int{1, 2}, Dilation: [2]int{2, 3}}),
 	"transposed empty":    transposed(nn.ConvTranspose2D{}),
 
 	"max1d":       pool1D(nn.MaxPool1D, 3),
@@ -306,8 +307,8 @@ func TestLayersAndTheirGradientsMatchPyTorch(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()
 		for _, name := range slices.Sorted(maps.Keys(layerCases)) {
-			// These have the ops of "gru", in many more shaders.
-			if e.Device().Spec == "cpu" || name != "gru long" && name != "lstm" {
+			// This has the ops of "gru long", in shaders of its own.
+			if e.Device().Spec == "cpu" || name != "lstm" {
 				t.Run(name, func(t *testing.T) { checkLayer(t.Context(), t, e, f, name, 1) })
 			}
 		}

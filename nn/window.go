@@ -28,7 +28,7 @@ func Stride(n ...int) WindowOption { return func(o *windowOptions) { o.stride = 
 func Padding(n ...int) WindowOption { return func(o *windowOptions) { o.padding = n } }
 
 // OutputPadding lengthens the result of a [ConvTranspose2D] at its end, by less
-// than the stride. The default is 0.
+// than the stride or the dilation, whichever is greater. The default is 0.
 func OutputPadding(n ...int) WindowOption { return func(o *windowOptions) { o.outputPadding = n } }
 
 // Dilation sets how far apart a window's elements are. The default is 1.
@@ -75,8 +75,8 @@ func (o op) windows(sizes []int, settings windowOptions) windows {
 		switch w := ws[i]; {
 		case w.outputPadding > 0 && !settings.transposed:
 			o.Failf("OutputPadding is for a transposed convolution")
-		case w.outputPadding >= w.stride:
-			o.Failf("the output padding is %d; it must be less than the stride, %d", w.outputPadding, w.stride)
+		case w.outputPadding >= max(w.stride, w.dilation):
+			o.Failf("the output padding is %d; it must be less than the stride, %d, or the dilation, %d", w.outputPadding, w.stride, w.dilation)
 		}
 	}
 	return ws
@@ -102,6 +102,9 @@ func (ws windows) unfold(x *tensor.Tensor, fill float64) *tensor.Tensor {
 			x = x.Pad(2+i, w.padding, w.padding)
 		} else {
 			x = x.PadWith(fill, 2+i, w.padding, w.padding)
+		}
+		if w.outputPadding >= w.stride { // it would hold windows that no input made
+			x = x.Slice(2+i, 0, x.Dim(2+i)-w.outputPadding)
 		}
 	}
 	o := begin("Unfold", x)

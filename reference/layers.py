@@ -180,6 +180,15 @@ def image_cases() -> None:
     case("transposed empty", lambda x, w: up(x, w), x=noise(0, 3, 2, 2), w=noise(3, 2, 2, 2))
 
 
+def edge_cases() -> None:
+    case(
+        "transposed dilated",
+        lambda x, w: F.conv_transpose2d(x, w, None, (1, 2), (0, 2), (1, 2), 1, (2, 3)),
+        x=noise(2, 2, 3, 4),
+        w=noise(2, 3, 2, 3),
+    )
+
+
 def recurrent_cases() -> None:
     def unrolled(kind: type[torch.nn.GRU] | type[torch.nn.LSTM]) -> Callable[..., Tensor]:
         """Returns the results of all the steps, and after them each tensor of the last state."""
@@ -301,6 +310,7 @@ def main() -> None:
         cases()
     image_cases()
     recurrent_cases()
+    edge_cases()
     fixtures.write("nn/testdata/layers.json.gz", layers)
     fixtures.write("nn/optim/testdata/optimizers.json.gz", optimizers)
 
