@@ -51,6 +51,7 @@ var passes = []struct {
 	{"place", place},
 	{"postpone", postpone},
 	{"budget", budget},
+	{"share", share},
 }
 
 // Build plans g, and leaves it unchanged.

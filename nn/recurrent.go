@@ -10,8 +10,8 @@ import (
 
 // GRU is one layer of gated recurrent units, in one direction.
 //
-// It is unrolled, so a plan is for one length and grows with it. Pad batches to
-// a few lengths, as engine.PadToBucket does.
+// It is unrolled, so a plan is for one length and grows with it, though its steps
+// share their shaders. Pad batches to a few lengths, as engine.PadToBucket does.
 type GRU struct {
 	// Each gives the reset gates, then the update gates, then the new values.
 	Input, Hidden *Linear

@@ -35,14 +35,11 @@ type bound struct {
 	limit num
 }
 
-func (p *program) describeAffine(a kernel.Affine) affine {
+func (p *program) describeAffine(a kernel.Affine, varies bool) affine {
 	// Kernels that each pick their own element of a vector, as an optimizer's
-	// updates pick their step sizes, share their code.
-	number := p.num
-	if p.flag(a.Offset != 0 && !slices.ContainsFunc(a.Strides, func(stride int) bool { return stride != 0 })) {
-		number = p.param
-	}
-	d := affine{number(a.Offset), make([]num, len(p.k.Dims))}
+	// updates pick their step sizes, share their code whatever their sizes.
+	picks := a.Offset != 0 && !slices.ContainsFunc(a.Strides, func(stride int) bool { return stride != 0 })
+	d := affine{p.numOrParam(a.Offset, varies || picks), make([]num, len(p.k.Dims))}
 	for i, stride := range a.Strides {
 		// What varies along what shapes the code, even if that is generic.
 		if p.flag(stride != 0) {
@@ -52,11 +49,11 @@ func (p *program) describeAffine(a kernel.Affine) affine {
 	return d
 }
 
-func (p *program) describeBounds(bounds []kernel.Bound) []bound {
+func (p *program) describeBounds(bounds []kernel.Bound, varies bool) []bound {
 	p.fixed(len(bounds))
 	d := make([]bound, len(bounds))
 	for i, b := range bounds {
-		d[i] = bound{p.describeAffine(b.Index), p.num(b.Limit)}
+		d[i] = bound{p.describeAffine(b.Index, varies), p.numOrParam(b.Limit, varies)}
 	}
 	return d
 }
@@ -66,8 +63,8 @@ func (p *program) describeAccess(a *kernel.Access, dt ir.DType) access {
 	p.fixed(b.binding)
 	d := access{
 		buffer: b, dtype: dt, dynamic: -1,
-		index:  p.describeAffine(kernel.Affine{Offset: a.Index.Offset - b.lo/dt.Size(), Strides: a.Index.Strides}),
-		bounds: p.describeBounds(a.Bounds),
+		index:  p.describeAffine(kernel.Affine{Offset: a.Index.Offset - b.lo/dt.Size(), Strides: a.Index.Strides}, a.Varies),
+		bounds: p.describeBounds(a.Bounds, a.Varies),
 	}
 	if p.flag(a.Dynamic.Limit > 0) {
 		p.fixed(p.nodes[a.Dynamic.Value].id)

@@ -49,7 +49,7 @@ func (p *program) describeFactor(t tiling, side int) factor {
 	}
 	if p.flag(ok && !p.l.Plain && k.BlocksAlong(q, role)) {
 		p.fixed(q.Bits, int(role))
-		f.blocks = &blocks{p.buffer(q.Words), p.buffer(q.Scales), q.Bits, p.describeAffine(q.Index), role}
+		f.blocks = &blocks{p.buffer(q.Words), p.buffer(q.Scales), q.Bits, p.describeAffine(q.Index, q.Varies), role}
 	}
 	return f
 }

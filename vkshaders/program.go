@@ -86,6 +86,15 @@ func (p *program) num(v int) num {
 	return num{value: uint32(v)}
 }
 
+// numOrParam is param for a number that varies among kernels that should share
+// their code, and otherwise num.
+func (p *program) numOrParam(v int, varies bool) num {
+	if p.flag(varies) {
+		return p.param(v)
+	}
+	return p.num(v)
+}
+
 // divisor divides numbers below 2³¹ by multiplying, as few devices have an
 // instruction for it: n/d is (n + n·magic/2³²) >> shift.
 type divisor struct{ value, magic, shift num }
@@ -159,16 +168,16 @@ func (p *program) describeValue(v *kernel.Value, n *node) {
 	switch v.Op {
 	case ir.Const:
 		low, high := arith.Encode(v.DType, v.Const)
-		n.words[0] = p.num(int(low))
+		n.words[0] = p.numOrParam(int(low), v.Varies)
 		if v.DType == ir.Int64 {
-			n.words[1] = p.num(int(high))
+			n.words[1] = p.numOrParam(int(high), v.Varies)
 		}
 	case ir.Load:
 		n.access = p.describeAccess(&v.Access, v.DType)
 	case ir.Index:
-		n.access.index = p.describeAffine(v.Index)
+		n.access.index = p.describeAffine(v.Index, v.Varies)
 	case ir.Inside:
-		n.access.bounds = p.describeBounds(v.Bounds)
+		n.access.bounds = p.describeBounds(v.Bounds, v.Varies)
 	}
 }
 

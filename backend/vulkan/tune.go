@@ -93,7 +93,7 @@ func (t *tuner) subjects(p *plan.Plan) (list []*subject) {
 		if len(choices) == 0 {
 			continue
 		}
-		text := k.String()
+		text := k.Pattern()
 		if byText[text] == nil {
 			byText[text] = &subject{entry: entry{diskcache.Tuning, text, k.Name()}, choices: choices}
 			list = append(list, byText[text])

@@ -153,6 +153,11 @@ type Access struct {
 	// Bounds limit a load. Outside any of them Index may be anything, memory
 	// must not be touched there, and the result is zero.
 	Bounds []Bound
+
+	// Varies says that many of the plan's kernels are as this one but for numbers
+	// here: Index's offset, those of the Bounds, or a Const's value. A backend that
+	// compiles code does better to pass them to it. No result depends on this.
+	Varies bool
 }
 
 // Dynamic is the computed part of an address: Stride times an Int32 value

@@ -11,7 +11,8 @@ type Quantized struct {
 
 	// Index counts weights, and stays within the operands. Weight i is the signed
 	// field at bit i·Bits of the words, times scale i/ir.BlockSize.
-	Index Affine
+	Index  Affine
+	Varies bool // as in an Access, of Index
 }
 
 // Quantized reports whether a value is quantised weights at an affine index.
@@ -40,7 +41,7 @@ func (k *Kernel) Quantized(value int) (q Quantized, ok bool) {
 		return q, false
 	}
 	lo, hi := k.Range(at.Index)
-	return Quantized{words.Operand, scales.Operand, int(width.Const), at.Index}, lo >= 0 && hi/ir.BlockSize < scales.Dynamic.Limit
+	return Quantized{words.Operand, scales.Operand, int(width.Const), at.Index, at.Varies}, lo >= 0 && hi/ir.BlockSize < scales.Dynamic.Limit
 }
 
 // BlocksAlong reports whether q's blocks run along a role, whole: each run of
