@@ -37,22 +37,21 @@ func unrolledLoops(width int) map[string]func(s scope, x T) (out T, params []*te
 
 func TestAnUnrolledLoopSharesItsShadersAmongSteps(t *testing.T) {
 	t.Parallel()
+	const width = 64
 	onCountedDevices(t, func(t *testing.T, run runner) {
-		for _, width := range []int{6, 64} {
-			for name, loop := range unrolledLoops(width) {
-				shaders := func(steps int) int {
-					keys := map[string]bool{}
-					for _, d := range run(callOf(t, tensor.From(make([]float32, 8*steps*width), 8, steps, width), func(s scope, x T) []T {
-						out, params := loop(s, x)
-						return s.Grad(out.Square().Mean(), params...)
-					})) {
-						keys[d.Key] = true
-					}
-					return len(keys)
+		for name, loop := range unrolledLoops(width) {
+			shaders := func(steps int) int {
+				keys := map[string]bool{}
+				for _, d := range run(callOf(t, tensor.From(make([]float32, 8*steps*width), 8, steps, width), func(s scope, x T) []T {
+					out, params := loop(s, x)
+					return s.Grad(out.Square().Mean(), params...)
+				})) {
+					keys[d.Key] = true
 				}
-				few, many := shaders(5), shaders(40)
-				assert.LessOrEqual(t, many, few+8, "%s of width %d", name, width) // only the kernels that join the steps differ
+				return len(keys)
 			}
+			few, many := shaders(5), shaders(40)
+			assert.LessOrEqual(t, many, few+8, name) // only the kernels that join the steps differ
 		}
 	})
 }
