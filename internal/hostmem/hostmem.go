@@ -68,7 +68,10 @@ func Bytes(n int) ([]byte, error) {
 // Check says whether so many bytes of Go memory, which the caller is about to
 // allocate, fit.
 func Check(bytes int64) error {
-	if bytes <= trivial {
+	switch {
+	case bytes < 0: // it has overflowed
+		return noRoom(bytes)
+	case bytes <= trivial:
 		return nil
 	}
 	mu.Lock()

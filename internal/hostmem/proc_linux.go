@@ -1,6 +1,7 @@
 package hostmem
 
 import (
+	"cmp"
 	"io/fs"
 	"path"
 	"slices"
@@ -84,7 +85,8 @@ func (l *linux) occupiable(allocated int64) int64 {
 		both = min(both, stat.limit("hierarchical_memsw_limit")-used-stat["total_swap"])
 	}
 	// The kernel counts a page only once it is written.
-	untouched := max(allocated-own["RssAnon"]-own["VmSwap"], 0)
+	resident := cmp.Or(own["RssAnon"], own["VmRSS"]) // gVisor has only the second
+	untouched := max(allocated-resident-own["VmSwap"], 0)
 	return min(memory+swap, both) - untouched
 }
 
