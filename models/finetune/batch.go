@@ -30,22 +30,22 @@ const (
 // dataset says which rows each step gets. That follows from the seed alone, so
 // the count of steps is the place in the data.
 type dataset struct {
-	training, heldOut []row
+	training, heldOut []packedRow
 	settings          Settings
 
 	pass  int
 	order []int // of the training rows in that pass
 }
 
-func newDataset(rows []row, s Settings) *dataset {
+func newDataset(rows []packedRow, s Settings) *dataset {
 	rand.New(rand.NewPCG(s.Seed, streamSplit)).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 	held := min((len(rows)+heldOutShare-1)/heldOutShare, mostHeldOut, len(rows)-1)
 	return &dataset{heldOut: rows[:held], training: rows[held:], settings: s}
 }
 
 // at returns the rows of a step.
-func (d *dataset) at(step int) []row {
-	rows := make([]row, d.settings.Batch)
+func (d *dataset) at(step int) []packedRow {
+	rows := make([]packedRow, d.settings.Batch)
 	for i := range rows {
 		place, count := int64(step)*int64(len(rows))+int64(i), int64(len(d.training))
 		if pass := int(place / count); d.order == nil || pass != d.pass {
@@ -57,7 +57,7 @@ func (d *dataset) at(step int) []row {
 }
 
 // sample returns the training rows whose loss is reported: those of the first steps.
-func (d *dataset) sample() []row { return slices.Concat(d.at(0), d.at(1)) }
+func (d *dataset) sample() []packedRow { return slices.Concat(d.at(0), d.at(1)) }
 
 // batch is the input of a step.
 type batch struct {
@@ -67,10 +67,11 @@ type batch struct {
 
 // pad lays out up to a batch of rows, in a shape that is one of a few. It also
 // returns how many tokens count in the loss.
-func (d *dataset) pad(rows []row, step int) (b batch, targets int) {
-	length := shortestBatch
-	for _, r := range rows {
-		length = max(length, len(r.ids)-1)
+func (d *dataset) pad(packed []packedRow, step int) (b batch, targets int) {
+	rows, length := make([]row, len(packed)), shortestBatch
+	for i, p := range packed {
+		rows[i] = p.unpack()
+		length = max(length, len(rows[i].ids)-1)
 	}
 	length = min(engine.Bucket(length), d.settings.Length)
 

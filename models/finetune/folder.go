@@ -1,38 +1,37 @@
 package finetune
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/gofrs/flock"
 
-	"github.com/reprise/reprise/models"
-	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/weights"
-	"github.com/reprise/reprise/tensor"
 )
 
 const (
 	stateFile = "training_state.safetensors"
 	lockFile  = ".training.lock"
+
+	// version is that of a progress. Version 1 did not state itself.
+	version = 2
 )
+
+// ErrDifferentRun is matched by the error for a folder whose run has another model,
+// other data or other settings.
+var ErrDifferentRun = errors.New("a different run")
 
 // notOurs are files that a new run would replace, or change the meaning of.
 var notOurs = []string{"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", "config.json"}
 
 // progress is what the state file has beside the variables.
 type progress struct {
+	Version       int
 	Identity      identity
+	Date          string // the day that the run began, which its chats are laid out as of
 	Steps         int
 	Before, After *Losses
 }
@@ -42,93 +41,29 @@ func (p progress) possible(steps int) bool {
 	return 1 <= p.Steps && p.Steps <= steps && p.Before != nil && (p.After == nil || p.Steps == steps)
 }
 
-// identity is all that decides a run's result, but for the device.
-type identity struct {
-	Model, Data string // digests
-	Settings    map[string]string
+// begun reports whether the folder has a run.
+func (r *Run) begun() bool {
+	_, err := os.Stat(filepath.Join(r.dir, stateFile))
+	return err == nil
 }
 
-func identify(lm *models.LM, rows []row, s Settings) (identity, error) {
-	a := s.Adapter
-	rank := cmp.Or(a.Rank, 8)
-	id := identity{Settings: make(map[string]string)}
-	for name, value := range map[string]any{
-		"steps": s.Steps, "batch": s.Batch, "length": s.Length, "rate": s.Rate, "seed": s.Seed, "rank": rank,
-		"alpha": cmp.Or(a.Alpha, 2*float64(rank)), "dropout": a.Dropout, "targets": slices.Sorted(slices.Values(a.Targets)),
-		"mixed precision": s.MixedPrecision,
-	} {
-		id.Settings[name] = fmt.Sprint(value)
+// checkVacant refuses a folder in which a new run would destroy something.
+func (r *Run) checkVacant() error {
+	if _, err := os.Lstat(filepath.Join(r.dir, stateFile)); err == nil {
+		return fmt.Errorf("another run has taken %s; choose another folder", r.dir)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s cannot be the run's folder: %w", r.dir, errors.Unwrap(err))
 	}
-
-	data := sha256.New()
-	for _, r := range rows {
-		digest(data, int32(len(r.ids)), r.ids, r.learnt)
-	}
-	id.Data = fmt.Sprintf("%x", data.Sum(nil))
-
-	// A model is known by its weights, since a path may be spelled in many ways, and
-	// what it leads to may change. Its vectors and two of its matrices tell enough.
-	model, projections := sha256.New(), lm.Projections()
-	samples := []*tensor.Variable{sample(projections[0]), sample(projections[len(projections)-1])}
-	for _, v := range nn.Variables(lm) {
-		fmt.Fprint(model, v.Shape())
-		if len(v.Shape()) > 1 && !slices.Contains(samples, v) {
-			continue
-		}
-		value, err := v.Load()
-		if err != nil {
-			return id, err
-		}
-		elements, err := tensor.Values[float32](value)
-		if err != nil {
-			return id, err
-		}
-		digest(model, elements)
-	}
-	id.Model = fmt.Sprintf("%x", model.Sum(nil))
-	return id, nil
-}
-
-// sample returns a variable that differs if a layer's weight does.
-func sample(p *models.Projection) *tensor.Variable {
-	if p.Quantized != nil {
-		return p.Quantized.Scales
-	}
-	return p.Weight
-}
-
-func digest(h hash.Hash, values ...any) {
-	for _, v := range values {
-		_ = binary.Write(h, binary.LittleEndian, v) // they are numbers, and a hash takes all
-	}
-}
-
-// differences says how a saved run is unlike this one.
-func (id identity) differences(saved identity) (found []string) {
-	if saved.Model != id.Model {
-		found = append(found, "another model or quantisation")
-	}
-	if saved.Data != id.Data && found == nil && saved.Settings["length"] == id.Settings["length"] {
-		found = append(found, "other data") // otherwise the same file gives other rows anyway
-	}
-	for _, name := range slices.Sorted(maps.Keys(id.Settings)) {
-		// A switch that is newer than the saved run was off.
-		if was, is := cmp.Or(saved.Settings[name], "false"), id.Settings[name]; was != is {
-			found = append(found, fmt.Sprintf("%s %s, not %s", name, was, is))
+	for _, name := range notOurs {
+		if _, err := os.Lstat(filepath.Join(r.dir, name)); err == nil {
+			return fmt.Errorf("%s has a model or an adapter already (%s), and no run to resume; choose another folder", r.dir, name)
 		}
 	}
-	return found
+	return nil
 }
 
 // claim makes the run's folder, and keeps other runs out of it.
 func (r *Run) claim() error {
-	if _, err := os.Stat(filepath.Join(r.dir, stateFile)); errors.Is(err, fs.ErrNotExist) {
-		for _, name := range notOurs {
-			if _, err := os.Lstat(filepath.Join(r.dir, name)); err == nil {
-				return fmt.Errorf("%s has a model or an adapter already (%s), and no run to resume; choose another folder", r.dir, name)
-			}
-		}
-	}
 	if err := os.MkdirAll(r.dir, 0o777); err != nil {
 		return err
 	}
@@ -140,30 +75,25 @@ func (r *Run) claim() error {
 	return err
 }
 
-// saved returns the folder's state, or nil if it has none, once it has shown to be this run's.
-func (r *Run) saved() (*weights.File, error) {
-	f, err := weights.Open(filepath.Join(r.dir, stateFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("the run in %s cannot be resumed, so choose another folder: %w", r.dir, err)
+func (r *Run) openState() (f *weights.File, saved progress, err error) {
+	if f, err = weights.Open(filepath.Join(r.dir, stateFile)); err != nil {
+		return nil, saved, r.damaged(err)
 	}
-	id := r.progress.Identity
-	r.progress = progress{}
-	if err = f.Progress(&r.progress); err == nil {
-		if unlike := id.differences(r.progress.Identity); unlike != nil {
-			err = fmt.Errorf("%s has a different run, with %s; to resume it give what it was started with, or else choose another folder",
-				r.dir, strings.Join(unlike, "; "))
-		} else if !r.progress.possible(r.settings.Steps) {
-			err = fmt.Errorf("the run in %s cannot be resumed, so choose another folder: %s is damaged at step %d of %d",
-				r.dir, stateFile, r.progress.Steps, r.settings.Steps)
-		}
+	if err = f.Progress(&saved); saved.Version > version {
+		err = fmt.Errorf("the run in %s is of version %d, and this release reads up to %d; upgrade Reprise", r.dir, saved.Version, version)
 	}
 	if err != nil {
-		f.Close()
-		return nil, err
+		return nil, saved, errors.Join(err, f.Close())
 	}
-	return f, nil
+	return f, saved, nil
+}
+
+func (r *Run) damaged(cause error) error {
+	return fmt.Errorf("the run in %s cannot be resumed, so choose another folder: %w", r.dir, cause)
+}
+
+func (r *Run) different(what string) error {
+	return fmt.Errorf("%s has %w, with %s; to resume it give what it was started with, or else choose another folder", r.dir, ErrDifferentRun, what)
 }
 
 // save writes the state first. It has the adapter's weights too, so the run is

@@ -44,7 +44,7 @@ func TestARealModelLearnsAndPEFTAgrees(t *testing.T) {
 			require.NotEqual(t, "true", os.Getenv("CI"), need)
 			t.Skip(need)
 		}
-		ids, out := r.data.heldOut[0].ids, filepath.Join(t.TempDir(), "logits.safetensors")
+		ids, out := r.data.heldOut[0].unpack().ids, filepath.Join(t.TempDir(), "logits.safetensors")
 		args := []string{"../../reference/adapters.py", "logits", name, dir, out}
 		for _, id := range ids {
 			args = append(args, fmt.Sprint(id))

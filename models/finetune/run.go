@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
@@ -28,7 +26,9 @@ type Run struct {
 	lock     *flock.Flock
 	settings Settings
 	data     *dataset
-	cut      []string
+
+	cut, dropped []string
+	reencoded    bool
 
 	state struct {
 		Adapter   *lora.Adapter    `nn:"adapter"`
@@ -45,9 +45,16 @@ type Status struct {
 	Settings Settings // with the defaults filled in
 	Steps    int      // done so far
 
-	Rows, HeldOutRows int      // to train on, and kept from training
-	Cut               []string // the origins of the chats that lost their end
-	Parameters        int      // in the adapter
+	Rows, HeldOutRows int // to train on, and kept from training
+	Parameters        int // in the adapter
+
+	// These are the origins of the chats that are longer than a row. One that is cut
+	// loses the end of its replies. One that is dropped has no reply that starts in time.
+	Cut, Dropped []string
+
+	// Reencoded says that an earlier release began the run, and made other rows of the
+	// same examples. The steps that are left, and both losses, are of the present rows.
+	Reencoded bool
 
 	// These are nil until they have been measured.
 	Before, After *Losses
@@ -58,68 +65,6 @@ type Status struct {
 type Losses struct {
 	Training float64 // of the rows of the first two steps
 	HeldOut  float64 // 0 if the data is a single row, so that none is held out
-}
-
-// Open starts a run in a folder, or resumes the one that is there. It adds an
-// adapter to the model, which must have none. A folder with anything else that
-// could be lost, such as a run on other data or with other settings, is refused
-// and left as it is. So is one that another process is using.
-func Open(ctx context.Context, eng *engine.Engine, lm *models.LM, examples []Example, dir string, s Settings) (_ *Run, err error) {
-	if s, err = s.resolved(lm); err != nil {
-		return nil, err
-	}
-	encoded, err := encode(ctx, lm, examples, s.Length)
-	if err != nil {
-		return nil, err
-	}
-	r := &Run{dir: dir, settings: s, cut: encoded.cut}
-	if r.progress.Identity, err = identify(lm, encoded.rows, s); err != nil {
-		return nil, err
-	}
-	r.data = newDataset(encoded.rows, s)
-
-	if r.state.Adapter, err = lora.New(lm, rand.New(rand.NewPCG(s.Seed, streamAdapter)), s.Adapter); err != nil {
-		return nil, err
-	}
-	warmUp := 1 + s.Steps/20
-	r.state.Optimizer = optim.NewAdamW(nn.Params(r.state.Adapter), s.Rate, optim.WeightDecay(0), optim.Clip(1),
-		optim.Scheduled(optim.WarmUp(warmUp, optim.Linear(max(s.Steps-warmUp, 1), 0.1))))
-
-	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
-		return nn.CrossEntropy(lm.Forward(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
-	}
-	r.loss = engine.Compile(eng, loss)
-	var opts []engine.FuncOption
-	if s.MixedPrecision {
-		opts = append(opts, engine.MixedPrecision())
-	}
-	r.step = engine.Compile(eng, func(s *tensor.Scope, b batch) *tensor.Tensor {
-		loss := loss(s.WithTraining(true).WithKey(b.Key), b)
-		r.state.Optimizer.Minimize(s, loss)
-		return loss
-	}, opts...)
-	r.state.LossScale = r.step.LossScale()
-
-	if err := r.resume(); err != nil {
-		for _, p := range lm.Projections() {
-			p.Adapter = nil
-		}
-		return nil, errors.Join(err, r.Close())
-	}
-	return r, nil
-}
-
-func (r *Run) resume() error {
-	if err := r.claim(); err != nil {
-		return err
-	}
-	f, err := r.saved()
-	if f == nil {
-		return err
-	}
-	defer f.Close()
-	r.onDisk = r.progress
-	return f.Load(r.state)
 }
 
 // Close lets other runs use the folder. The model keeps its adapter.
@@ -134,7 +79,8 @@ func (r *Run) Close() error {
 func (r *Run) Status() Status {
 	s := Status{
 		Settings: r.settings, Steps: r.progress.Steps, Before: r.progress.Before, After: r.progress.After,
-		Rows: len(r.data.training), HeldOutRows: len(r.data.heldOut), Cut: slices.Clone(r.cut),
+		Rows: len(r.data.training), HeldOutRows: len(r.data.heldOut),
+		Cut: slices.Clone(r.cut), Dropped: slices.Clone(r.dropped), Reencoded: r.reencoded,
 	}
 	for _, p := range nn.Params(r.state.Adapter) {
 		s.Parameters += p.Shape()[0] * p.Shape()[1]
@@ -145,11 +91,13 @@ func (r *Run) Status() Status {
 // Train runs the steps that are left. After each it calls report, unless that is
 // nil, with the batch's loss and the count of tokens that it is the mean of.
 //
-// It saves every minute, at the end, and when ctx is cancelled, in which case it
-// returns the context's error. After any other failure the folder has the last save.
+// It saves every minute, at the end, and when ctx is cancelled or memory runs out.
+// A step that either cuts short has changed nothing, and is the first to be run on
+// resuming. After any other failure the folder has the last save.
 func (r *Run) Train(ctx context.Context, report func(loss float64, tokens int)) error {
 	err := r.train(ctx, report)
-	if cancelled := ctx.Err() != nil && errors.Is(err, ctx.Err()); err == nil || cancelled && r.progress.Steps > 0 {
+	unharmed := errors.Is(err, engine.ErrOutOfMemory) || errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
+	if err == nil || unharmed && r.progress.Steps > 0 {
 		if err := r.save(); err != nil {
 			return err
 		}
@@ -214,7 +162,7 @@ func (r *Run) evaluate(ctx context.Context) (*Losses, error) {
 	return &Losses{training, heldOut}, nil
 }
 
-func (r *Run) meanLoss(ctx context.Context, rows []row) (float64, error) {
+func (r *Run) meanLoss(ctx context.Context, rows []packedRow) (float64, error) {
 	sum, count := 0.0, 0
 	for some := range slices.Chunk(rows, r.settings.Batch) {
 		b, tokens := r.data.pad(some, 0)

@@ -7,14 +7,19 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
+	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -55,7 +60,14 @@ func contents(t *testing.T, dir string) map[string]string {
 	return found
 }
 
+// setDay stops the clock, late on a day of a month.
+func setDay(t *testing.T, day int) {
+	now = func() time.Time { return time.Date(2026, time.March, day, 23, 59, 0, 0, time.Local) }
+	t.Cleanup(func() { now = time.Now })
+}
+
 func TestARunLowersHeldOutLossAndResumesBitForBit(t *testing.T) {
+	setDay(t, 1)
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e, names := open(), []string{"llama", "gpt2"}
 		if e.Device().Spec != "cpu" {
@@ -133,13 +145,99 @@ func TestADifferentRunIsRefusedAndLosesNothing(t *testing.T) {
 	assert.Equal(t, before, contents(t, dir))
 }
 
+func TestAModelThatDiffersInAnyWeightOrSettingIsRefused(t *testing.T) {
+	e, dir := enginetest.Open(t, "cpu"), t.TempDir()
+	_, err := train(t, e, "llama", dir, 2)
+	require.ErrorIs(t, err, context.Canceled)
+
+	lm := tiny(t, "llama")
+	for name, v := range nn.Variables(lm) {
+		was, err := v.Load()
+		require.NoError(t, err)
+		elements := enginetest.Floats(t, was)
+		elements[len(elements)-1] += 0.125
+		require.NoError(t, v.Store(tensor.From(elements, was.Shape()...).Cast(was.DType())))
+		_, err = Open(t.Context(), e, lm, sums(9), dir, quick)
+		require.ErrorIs(t, err, ErrDifferentRun, name)
+		require.ErrorContains(t, err, "another model", name)
+		require.NoError(t, v.Store(was))
+	}
+
+	relu := edited(t, "config.json", func(config string) string { return strings.Replace(config, "silu", "relu", 1) })
+	_, err = Open(t.Context(), e, relu, sums(9), dir, quick)
+	assert.ErrorContains(t, err, "another model")
+
+	wide, err := models.LoadLM(t.Context(), "../testdata/llama", models.Float32())
+	require.NoError(t, err)
+	for _, same := range []*models.LM{lm, wide} {
+		r, err := Open(t.Context(), e, same, sums(9), dir, quick)
+		require.NoError(t, err)
+		assert.Equal(t, 2, r.Status().Steps)
+		require.NoError(t, r.Close())
+	}
+}
+
+func TestARunKeepsItsDateForATemplateThatPrintsIt(t *testing.T) {
+	const template = `{{ strftime_now("%d %b %Y") }}{% for m in messages %}<|start|>{{ m.role }}:{{ m.content }}<|end|>{% endfor %}` +
+		`{% if add_generation_prompt %}<|start|>assistant:{% endif %}`
+	e, dir := enginetest.Open(t, "cpu"), t.TempDir()
+	for day, steps := range []int{0, quick.Steps} {
+		setDay(t, 7+day)
+		lm := withTemplate(t, template)
+		r, err := Open(t.Context(), e, lm, sums(9), dir, quick)
+		require.NoError(t, err)
+		assert.Equal(t, steps, r.Status().Steps)
+		assert.Regexp(t, "^07 Mar 2026<", lm.Tokenizer.Decode(r.data.heldOut[0].unpack().ids))
+		require.NoError(t, errors.Join(r.Train(t.Context(), nil), r.Close()))
+	}
+}
+
+// impatient ends once it has been asked whether it has, some number of times.
+type impatient struct {
+	context.Context
+	cancel   func()
+	patience atomic.Int64
+}
+
+func (c *impatient) asked() {
+	if c.patience.Add(-1) == 0 {
+		c.cancel()
+	}
+}
+
+func (c *impatient) Err() error            { c.asked(); return c.Context.Err() }
+func (c *impatient) Done() <-chan struct{} { c.asked(); return c.Context.Done() }
+
+func TestAStepThatIsCancelledAtAnyPointChangesNothing(t *testing.T) {
+	setDay(t, 1)
+	e, whole, stopped := enginetest.Open(t, "cpu"), t.TempDir(), t.TempDir()
+	_, err := train(t, e, "llama", whole, -1)
+	require.NoError(t, err)
+
+	r, err := Open(t.Context(), e, tiny(t, "llama"), sums(9), stopped, quick)
+	require.NoError(t, err)
+	defer r.Close()
+	stops := int64(0)
+	for err = context.Canceled; err != nil; stops++ {
+		require.ErrorIs(t, err, context.Canceled)
+		ctx := new(impatient)
+		ctx.Context, ctx.cancel = context.WithCancel(t.Context())
+		ctx.patience.Store(1 + stops + stops*stops/8)
+		err = r.Train(ctx, nil)
+		ctx.cancel()
+	}
+	t.Log(stops)
+	assert.Greater(t, stops, int64(5))
+	assert.True(t, assert.ObjectsAreEqual(contents(t, whole), contents(t, stopped)))
+}
+
 func TestAStateAtAnImpossibleStepIsRefused(t *testing.T) {
 	e, losses := enginetest.Open(t, "cpu"), new(Losses)
 	for _, p := range []progress{{Steps: -1, Before: losses}, {Steps: 13, Before: losses}, {Steps: 2}, {Steps: 2, Before: losses, After: losses}} {
 		dir := t.TempDir()
 		r, err := Open(t.Context(), e, tiny(t, "qwen2"), sums(2), dir, quick)
 		require.NoError(t, err)
-		p.Identity = r.progress.Identity
+		p.Version, p.Identity = version, r.progress.Identity
 		r.progress = p
 		require.NoError(t, errors.Join(r.save(), r.Close()))
 		_, err = Open(t.Context(), e, tiny(t, "qwen2"), sums(2), dir, quick)

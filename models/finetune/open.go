@@ -1,0 +1,174 @@
+package finetune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/lora"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/nn/optim"
+	"github.com/reprise/reprise/tensor"
+)
+
+// now is a variable so that tests can let a day pass.
+var now = time.Now
+
+// Open starts a run in a folder, or resumes the one that is there. It adds an
+// adapter to the model, which must have none. A folder with anything else that
+// could be lost, such as a run on other data or with other settings, is refused
+// and left as it is. So is one that another process is using.
+func Open(ctx context.Context, eng *engine.Engine, lm *models.LM, examples []Example, dir string, s Settings) (*Run, error) {
+	return OpenSeq(ctx, eng, lm, each(examples), dir, s)
+}
+
+// OpenSeq is as [Open], for examples that need not all fit in memory. It goes over
+// them once, keeps only their tokens, and fails with the first error among them.
+func OpenSeq(ctx context.Context, eng *engine.Engine, lm *models.LM, examples iter.Seq2[Example, error], dir string, s Settings) (*Run, error) {
+	s, err := s.resolved(lm)
+	if err != nil {
+		return nil, err
+	}
+	r := &Run{dir: dir, settings: s}
+	r.progress = progress{Version: version, Date: now().Format(time.DateOnly), Identity: identity{Settings: describe(s)}}
+	if r.state.Adapter, err = lora.New(lm, rand.New(rand.NewPCG(s.Seed, streamAdapter)), s.Adapter); err != nil {
+		return nil, err
+	}
+	r.compile(eng, lm)
+
+	if r.begun() {
+		err = r.resume(ctx, lm, examples)
+	} else {
+		err = r.start(ctx, lm, examples)
+	}
+	if err != nil {
+		for _, p := range lm.Projections() {
+			p.Adapter = nil
+		}
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+// compile makes the optimizer, and the functions for a step and for a loss alone.
+func (r *Run) compile(eng *engine.Engine, lm *models.LM) {
+	steps := r.settings.Steps
+	warmUp := 1 + steps/20
+	r.state.Optimizer = optim.NewAdamW(nn.Params(r.state.Adapter), r.settings.Rate, optim.WeightDecay(0), optim.Clip(1),
+		optim.Scheduled(optim.WarmUp(warmUp, optim.Linear(max(steps-warmUp, 1), 0.1))))
+
+	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
+		return nn.CrossEntropy(lm.Forward(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
+	}
+	r.loss = engine.Compile(eng, loss, engine.TraceOnce())
+	opts := []engine.FuncOption{engine.TraceOnce()}
+	if r.settings.MixedPrecision {
+		opts = append(opts, engine.MixedPrecision())
+	}
+	r.step = engine.Compile(eng, func(s *tensor.Scope, b batch) *tensor.Tensor {
+		loss := loss(s.WithTraining(true).WithKey(b.Key), b)
+		r.state.Optimizer.Minimize(s, loss)
+		return loss
+	}, opts...)
+	r.state.LossScale = r.step.LossScale()
+}
+
+// start makes the folder last, so that bad data leaves nothing behind.
+func (r *Run) start(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) (err error) {
+	if err := r.checkVacant(); err != nil {
+		return err
+	}
+	if err := r.read(ctx, lm, examples); err != nil {
+		return err
+	}
+	if r.progress.Identity.Model, err = modelDigest(ctx, lm, r.state.Adapter); err != nil {
+		return err
+	}
+	if err := r.claim(); err != nil {
+		return err
+	}
+	return r.checkVacant() // another run may have come and gone meanwhile
+}
+
+// read makes the run's rows, as of its date.
+func (r *Run) read(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) error {
+	date, err := time.Parse(time.DateOnly, r.progress.Date)
+	if err != nil {
+		return r.damaged(err)
+	}
+	e := newEncoder(lm, r.settings.Length, date)
+	if err := e.encode(ctx, examples); err != nil {
+		return err
+	}
+	r.data, r.cut, r.dropped = newDataset(e.rows, r.settings), e.cut, e.dropped
+	r.progress.Identity.Data = hexSum(e.hash)
+	return nil
+}
+
+// resume loads the folder's state, once it has shown to be this run's. The
+// quickest checks come first.
+func (r *Run) resume(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) error {
+	if err := r.claim(); err != nil {
+		return err
+	}
+	f, saved, err := r.openState()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if unlike := r.progress.Identity.settingsUnlike(saved.Identity); unlike != "" {
+		return r.different(unlike)
+	}
+	if !saved.possible(r.settings.Steps) {
+		return r.damaged(fmt.Errorf("%s is damaged at step %d of %d", stateFile, saved.Steps, r.settings.Steps))
+	}
+	if r.progress.Identity.Model, err = modelDigest(ctx, lm, r.state.Adapter); err != nil {
+		return err
+	}
+
+	r.progress.Steps, r.progress.Before, r.progress.After = saved.Steps, saved.Before, saved.After
+	if saved.Version < version {
+		err = r.migrate(ctx, lm, examples, saved)
+	} else {
+		err = r.recognize(ctx, lm, examples, saved)
+	}
+	if err != nil {
+		return err
+	}
+	return f.Load(r.state)
+}
+
+// recognize checks that the model and the examples are those of a saved run.
+func (r *Run) recognize(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error], saved progress) error {
+	if r.progress.Identity.Model != saved.Identity.Model {
+		return r.different(anotherModel)
+	}
+	r.progress.Date, r.onDisk = saved.Date, saved
+	if err := r.read(ctx, lm, examples); err != nil {
+		return err
+	}
+	if r.progress.Identity.Data != saved.Identity.Data {
+		return r.different(otherData)
+	}
+	return r.checkFirstLoss(ctx, saved)
+}
+
+// lossTolerance is the share of a loss by which devices may differ, with a wide margin.
+const lossTolerance = 1e-3
+
+// checkFirstLoss measures again the loss that a run began with, while the adapter
+// still changes nothing. That notices what weights do not tell of a model, such as
+// the base of its rotary positions.
+func (r *Run) checkFirstLoss(ctx context.Context, saved progress) error {
+	loss, err := r.meanLoss(ctx, r.data.sample())
+	if was := saved.Before.Training; err == nil && math.Abs(loss-was) > lossTolerance*max(was, 1) {
+		return r.different(anotherModel)
+	}
+	return err
+}
