@@ -1,10 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/finetune"
@@ -18,12 +22,15 @@ const plainLength = 128
 type finetuneCommand struct {
 	modelFlags `embed:""`
 
-	Data string `required:"" placeholder:"FILE" help:"Plain text, or JSON Lines with \"text\" or \"messages\"; - for standard input."`
+	Data string `required:"" placeholder:"FILE" help:"Plain text, or texts or chats as JSON, JSON Lines or CSV; - for standard input."`
 	Out  string `required:"" placeholder:"DIR" help:"Where the adapter goes, with what is needed to resume."`
+
+	Format     string   `default:"auto" enum:"auto,text,json,csv" help:"How to read the data: text, json or csv. The default goes by its name and its start."`
+	IgnoreKeys []string `placeholder:"KEY" help:"Keys or columns of the data to leave unread."`
 
 	Steps   int      `default:"100" help:"How many steps to train for."`
 	Batch   int      `default:"4" help:"How many rows each step has."`
-	Length  int      `placeholder:"N" help:"The most tokens in a row. The default is 128 for plain text and 512 for JSON."`
+	Length  int      `placeholder:"N" help:"The most tokens in a row. The default is 128 for plain text and 512 for records."`
 	Rate    float64  `default:"0.0005" help:"The highest learning rate."`
 	Rank    int      `default:"8" help:"The adapter's rank."`
 	Alpha   float64  `placeholder:"A" help:"The adapter is scaled by alpha/rank. The default is twice the rank."`
@@ -47,26 +54,28 @@ func (f *finetuneCommand) Validate() error {
 	return nil
 }
 
-// Run starts or resumes a run. Ctrl-C saves it.
-func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
-	text, err := await(ctx, func() ([]byte, error) { return readText(f.Data) })
+// Run starts or resumes a run. Ctrl-C, SIGTERM and SIGHUP save it.
+func (f *finetuneCommand) Run(ctx context.Context, c *console) error {
+	defer outliveBrokenPipes()()
+	in, err := await(ctx, func() (textSource, error) { return openText(f.Data) }) // a named pipe waits for its writer
 	if err != nil {
 		return err
 	}
-	examples, isJSON, err := parseExamples(f.Data, text)
+	defer in.close()
+	if in.info.Size() > maxText {
+		return fmt.Errorf("%s: %w", in.name, errTooLarge)
+	}
+	c.notef("Reading %s.", in.name)
+	reading := &readingProgress{out: c.stderr, total: in.info.Size()}
+	defer reading.close()
+	data, err := newTrainingData(in.name, watched(ctx, in.file, reading), f.Format, f.IgnoreKeys)
 	if err != nil {
 		return err
 	}
-	settings := finetune.Settings{
-		Steps: f.Steps, Batch: f.Batch, Length: f.Length, Rate: f.Rate, Seed: f.Seed, MixedPrecision: f.MixedPrecision,
-		Adapter: lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
-	}
-	kind := fmt.Sprint(len(examples), " records")
-	if !isJSON {
-		if kind = "plain text"; f.Length == 0 {
-			settings.Length = plainLength
-		}
-	}
+	return f.run(ctx, c, data)
+}
+
+func (f *finetuneCommand) run(ctx context.Context, c *console, data *trainingData) (err error) {
 	eng, err := c.open()
 	if err != nil {
 		return err
@@ -76,24 +85,20 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
 	if err != nil {
 		return err
 	}
-	training, err := finetune.Open(ctx, eng, lm, examples, f.Out, settings)
+	training, err := finetune.OpenSeq(ctx, eng, lm, data.examples, f.Out, f.settings(data.format))
 	if err != nil {
-		return err
+		return f.withHint(err, data)
 	}
 	defer func() { err = errors.Join(err, training.Close()) }()
 
-	start, d := training.Status(), eng.Device()
+	start, d, kind := training.Status(), eng.Device(), "plain text"
+	if data.format != formatText {
+		kind = fmt.Sprint(data.records, " records")
+	}
 	c.notef("Training %d parameters on %s (%d rows, and %d held out), on %s (%s, %s).",
 		start.Parameters, kind, start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind)
-	f.warn(c, start)
-	var report func(float64, int)
-	bar := &progress{}
-	if left := f.Steps - start.Steps; left > 0 {
-		bar = newProgress(c.stderr, left)
-		report = bar.step
-	}
-	err = training.Train(ctx, report)
-	bar.close()
+	f.warn(c, data, start)
+	err = trainShowing(ctx, training, f.Steps-start.Steps, c.stderr)
 
 	end := training.Status()
 	switch interrupted := errors.Is(err, context.Canceled); {
@@ -105,14 +110,77 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) (err error) {
 	return errors.Join(c.print(newFinetuneResult(d.Spec, f.Out, start, end)), err)
 }
 
+// withHint says how to resume a run that read the same data in another way.
+func (f *finetuneCommand) withHint(err error, data *trainingData) error {
+	switch {
+	case !errors.Is(err, finetune.ErrDifferentRun):
+	case slices.Contains(data.passedOver, partText):
+		return fmt.Errorf(`%w. If it was started on "text" alone, name the other keys in --ignore-keys`, err)
+	case f.Format == formatAuto && data.format != formatText && formatByName(f.Data) != formatJSON:
+		return fmt.Errorf("%w. If it was started on this data as plain text, give --format text", err)
+	}
+	return err
+}
+
+func (f *finetuneCommand) settings(format string) finetune.Settings {
+	s := finetune.Settings{
+		Steps: f.Steps, Batch: f.Batch, Length: f.Length, Rate: f.Rate, Seed: f.Seed, MixedPrecision: f.MixedPrecision,
+		Adapter: lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
+	}
+	if format == formatText {
+		s.Length = cmp.Or(s.Length, plainLength)
+	}
+	return s
+}
+
+// trainShowing runs the steps that are left, and shows their progress. A write
+// that has stalled, as to a paused terminal, does not hold up the save.
+func trainShowing(ctx context.Context, training *finetune.Run, left int, out io.Writer) error {
+	bar := &progress{}
+	if left > 0 {
+		bar = newProgress(out, left)
+	}
+	var writing sync.WaitGroup
+	unsaved.RLock()
+	err := training.Train(ctx, func(loss float64, tokens int) {
+		written := make(chan struct{})
+		writing.Go(func() {
+			bar.step(loss, tokens)
+			close(written)
+		})
+		select {
+		case <-written:
+		case <-ctx.Done():
+		}
+	})
+	unsaved.RUnlock()
+	writing.Wait()
+	bar.close()
+	return err
+}
+
 // warn tells of whatever is not as the command line would suggest.
-func (f *finetuneCommand) warn(c *console, s finetune.Status) {
+func (f *finetuneCommand) warn(c *console, data *trainingData, s finetune.Status) {
+	if len(data.passedOver) > 0 {
+		c.notef("The keys %.40q add nothing to learn, and are passed over.", data.passedOver)
+	}
+	if len(data.unanswered) > 0 {
+		c.notef("warning: %d of the prompts have an empty reply and are dropped, the first at %s.", len(data.unanswered), data.unanswered[0])
+	}
 	if f.Length > s.Settings.Length {
 		c.notef("warning: the model sees at most %d tokens, so that is the length.", s.Settings.Length)
 	}
 	if len(s.Cut) > 0 {
 		c.notef("warning: %d of the chats have more than %d tokens and lose their end, the first at %s. Raise --length, or shorten them.",
 			len(s.Cut), s.Settings.Length, s.Cut[0])
+	}
+	if len(s.Dropped) > 0 {
+		c.notef("warning: %d of the chats have no reply within %d tokens and are dropped, the first at %s. Raise --length, or shorten them.",
+			len(s.Dropped), s.Settings.Length, s.Dropped[0])
+	}
+	if s.Reencoded {
+		c.notef("warning: an earlier release began this run, and picked other tokens of these chats to learn. The steps that are left learn the right ones; " +
+			"for a run that has only those, choose another folder.")
 	}
 	if s.HeldOutRows == 0 {
 		c.notef("warning: the data is a single row, so none is held out.")

@@ -1,163 +1,126 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/reprise/reprise/models/finetune"
-	"github.com/reprise/reprise/models/tokenizer"
 )
 
-const recordForms = `each record must be {"text": "..."} or {"messages": [{"role": "user", "content": "..."}, ...]}`
-
-var (
-	jsonExtensions = []string{".jsonl", ".ndjson", ".jsonlines", ".json"}
-	chatRoles      = []string{"system", "developer", "user", "assistant", "tool"}
+// The formats of training data, as --format has them.
+const (
+	formatAuto = "auto"
+	formatText = "text"
+	formatJSON = "json"
+	formatCSV  = "csv"
 )
 
-// parseExamples takes the text of a file as one example, or as JSON records.
-// It is JSON if its name says so, or if it starts with a record that has a known key.
-func parseExamples(path string, text []byte) (examples []finetune.Example, isJSON bool, err error) {
-	if line := firstInvalidLine(text); line > 0 {
-		return nil, false, fmt.Errorf("%s:%d: it is not UTF-8; save the file in that encoding", path, line)
-	}
-	if !slices.Contains(jsonExtensions, strings.ToLower(filepath.Ext(path))) && !startsWithRecord(text) {
-		text = bytes.Trim(text, " \t\n") // how a file begins and ends is its editor's doing
-		return []finetune.Example{{Text: string(text), Origin: path}}, false, nil
-	}
-	examples, err = parseRecords(path, text)
-	return examples, true, err
+var formatsByExtension = map[string]string{
+	".jsonl": formatJSON, ".ndjson": formatJSON, ".jsonlines": formatJSON, ".json": formatJSON,
+	".csv": formatCSV, ".tsv": formatCSV,
 }
 
-func startsWithRecord(text []byte) bool {
-	var r struct{ Text, Messages json.RawMessage }
-	err := json.NewDecoder(bytes.NewReader(bytes.TrimLeft(text, "[ \t\n"))).Decode(&r)
-	return err == nil && (r.Text != nil || r.Messages != nil)
+// headSize is how much of its start a file's format is told from.
+const headSize = 64 << 10
+
+// trainingData is the examples in a text. They are read one at a time, and only once.
+type trainingData struct {
+	format   string
+	examples iter.Seq2[finetune.Example, error]
+	recordReader
 }
 
-// parseRecords takes one record after another, with or without an array around them.
-func parseRecords(path string, text []byte) ([]finetune.Example, error) {
-	// Files that have been joined may each have had a byte order mark.
-	if mark := []byte("\n\ufeff"); bytes.Contains(text, mark) {
-		text = bytes.ReplaceAll(text, mark, []byte("\n"))
+// newTrainingData takes the format, unless it is given, from the text and its name.
+// A record's ignored keys are not read.
+func newTrainingData(name string, file io.Reader, format string, ignored []string) (*trainingData, error) {
+	text, err := checkedText(name, file)
+	if err != nil {
+		return nil, err
 	}
-	in := &window{text: text, end: len(text)}
-	d := json.NewDecoder(in)
-	line, counted := 1, 0
-	next := func() string { // names the line of what the decoder comes to next
-		start := len(text) - len(bytes.TrimLeft(text[d.InputOffset():], ", \t\n"))
-		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
-		in.end = start + maxPiece
-		return fmt.Sprintf("%s:%d", path, line)
+	buffered := bufio.NewReaderSize(text, headSize)
+	head, err := buffered.Peek(headSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
 	}
-	array := bytes.HasPrefix(bytes.TrimSpace(text), []byte("["))
-	if array {
-		_, _ = d.Token() // the bracket
+	if format == formatAuto {
+		format = formatOf(name, head)
 	}
-
-	var examples []finetune.Example
-	for d.More() {
-		origin := next()
-		var r record
-		err := d.Decode(&r)
-		if err == nil {
-			err = r.check()
+	d := &trainingData{format: format, recordReader: recordReader{ignored: ignored}}
+	var records recordSource
+	switch format {
+	case formatText:
+		d.examples = func(yield func(finetune.Example, error) bool) {
+			yield(finetune.Example{More: &trimmed{in: buffered}, Origin: name}, nil)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", origin, plainly(err))
-		}
-		examples, in.end = append(examples, r.example(origin)), len(text)
-	}
-	if array {
-		if _, err := d.Token(); err != nil {
-			return nil, fmt.Errorf("%s: the array of records is not closed", next())
+		return d, nil
+	case formatJSON:
+		records = jsonRecords(name, buffered, head)
+	default:
+		if records, err = csvRecords(name, buffered, head); err != nil {
+			return nil, err
 		}
 	}
-	origin := next()
-	if _, err := d.Token(); !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("%s: something follows the records; %s", origin, recordForms)
+
+	// The first record is read now, so that a file of the wrong kind is refused before a model is loaded.
+	example, err := d.read(records)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
 	}
-	return examples, nil
-}
-
-// A window reads a text no further than its end, which is moved on for each record.
-type window struct {
-	text      []byte
-	read, end int
-}
-
-func (w *window) Read(p []byte) (int, error) {
-	switch {
-	case w.read == len(w.text):
-		return 0, io.EOF
-	case w.read >= w.end:
-		return 0, fmt.Errorf("the record %w", errLongPiece)
-	}
-	n := copy(p, w.text[w.read:min(w.end, len(w.text))])
-	w.read += n
-	return n, nil
-}
-
-// plainly puts the decoder's complaints in the terms of the file, not those of Go.
-func plainly(err error) error {
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if wrong.Field == "" {
-			return fmt.Errorf("the record is a JSON %s; %s", wrong.Value, recordForms)
-		}
-		return fmt.Errorf("%q cannot be a JSON %s; %s", wrong.Field, wrong.Value, recordForms)
-	}
-	if _, syntax := errors.AsType[*json.SyntaxError](err); syntax || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the record is not valid JSON (%w); %s", err, recordForms)
-	}
-	return err
-}
-
-// record is one example in JSON. Other keys, such as an id, are the user's own.
-type record struct {
-	Text     *string  `json:"text"`
-	Tools    []unread `json:"tools"`
-	Messages []struct {
-		Role      string   `json:"role"`
-		Content   *string  `json:"content"`
-		ToolCalls []unread `json:"tool_calls"`
-	} `json:"messages"`
-}
-
-// unread is any JSON value, and takes no memory.
-type unread struct{}
-
-func (*unread) UnmarshalJSON([]byte) error { return nil }
-
-func (r *record) check() error {
-	if r.Text == nil && len(r.Messages) == 0 {
-		return fmt.Errorf("the record has no text and no messages; %s", recordForms)
-	}
-	for i, m := range r.Messages {
-		switch {
-		case len(r.Tools)+len(m.ToolCalls) > 0:
-			return errors.New(`"tools" and "tool_calls" are not supported; write them into the messages' content`)
-		case !slices.Contains(chatRoles, strings.ToLower(m.Role)):
-			return fmt.Errorf("message %d has the role %.40q; it must be one of %s", i+1, m.Role, strings.Join(chatRoles, ", "))
-		case m.Content == nil:
-			return fmt.Errorf(`message %d has no "content"`, i+1)
+	d.examples = func(yield func(finetune.Example, error) bool) {
+		for !errors.Is(err, io.EOF) && yield(example, err) && err == nil {
+			example, err = d.read(records)
 		}
 	}
-	return nil
+	return d, nil
 }
 
-func (r *record) example(origin string) finetune.Example {
-	e := finetune.Example{Origin: origin}
-	if r.Text != nil {
-		e.Text = *r.Text
+func formatByName(name string) string { return formatsByExtension[strings.ToLower(filepath.Ext(name))] }
+
+func formatOf(name string, head []byte) string {
+	switch format := formatByName(name); {
+	case len(head) == 0:
+		return formatText
+	case looksLikeJSON(head):
+		return formatJSON
+	case format != "":
+		return format
+	case looksLikeCSV(head):
+		return formatCSV
 	}
-	for _, m := range r.Messages {
-		e.Messages = append(e.Messages, tokenizer.Message{Role: strings.ToLower(m.Role), Content: *m.Content})
+	return formatText
+}
+
+const blanks = " \t\n"
+
+// trimmed reads a text without the blanks at its ends, which are its editor's doing.
+type trimmed struct {
+	in    io.Reader
+	begun bool
+	held  bytes.Buffer // what has been read and not passed on
+	ready int          // how much of that has something other than blanks after it
+}
+
+func (t *trimmed) Read(p []byte) (int, error) {
+	for t.ready == 0 && len(p) > 0 {
+		n, err := t.in.Read(p)
+		if n == 0 {
+			return 0, err
+		}
+		part := p[:n]
+		if !t.begun {
+			part = bytes.TrimLeft(part, blanks)
+		}
+		if end := len(bytes.TrimRight(part, blanks)); end > 0 {
+			t.begun, t.ready = true, t.held.Len()+end
+		}
+		t.held.Write(part)
 	}
-	return e
+	n, err := t.held.Read(p[:min(len(p), t.ready)])
+	t.ready -= n
+	return n, err
 }

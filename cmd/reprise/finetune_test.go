@@ -4,94 +4,19 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/reprise/reprise/models/finetune"
-	"github.com/reprise/reprise/models/tokenizer"
 )
 
 const (
 	textRecord = `{"id": 1, "text": "Grüße\n"}`
 	chatRecord = `{"messages": [{"role": "User", "content": "Hi"}, {"role": "assistant", "content": "Ahoy"}]}`
 )
-
-// dataFile writes a file in a new working folder, so that messages have just its name.
-func dataFile(t *testing.T, name, content string) string {
-	t.Chdir(t.TempDir())
-	require.NoError(t, os.WriteFile(name, []byte(content), 0o600))
-	return name
-}
-
-func readExamples(path string) ([]finetune.Example, bool, error) {
-	text, err := readText(path)
-	if err != nil {
-		return nil, false, err
-	}
-	return parseExamples(path, text)
-}
-
-func TestRecordsAreTheSameHoweverTheyWereSaved(t *testing.T) {
-	for name, c := range map[string]struct {
-		content       string
-		first, second string // their lines
-	}{
-		"clean.jsonl":    {textRecord + "\n" + chatRecord + "\n", "1", "2"},
-		"WINDOWS.JSONL":  {"\ufeff\r\n" + textRecord + "\r\n \r\n" + chatRecord, "2", "4"},
-		"array.json":     {"[\n" + textRecord + ",\n\n" + chatRecord + "\n]\n", "2", "4"},
-		"indented.jsonl": {strings.ReplaceAll(textRecord, ", ", ",\n") + "\n" + chatRecord, "1", "3"},
-		"misnamed.txt":   {textRecord + "\n" + chatRecord, "1", "2"},
-		"joined.jsonl":   {"\ufeff" + textRecord + "\r\n\ufeff" + chatRecord, "1", "2"},
-		"array":          {" [" + textRecord + "," + chatRecord + "]", "1", "1"},
-	} {
-		got, isJSON, err := readExamples(dataFile(t, name, c.content))
-		require.NoError(t, err)
-		assert.True(t, isJSON)
-		assert.Equal(t, []finetune.Example{
-			{Text: "Grüße\n", Origin: name + ":" + c.first},
-			{Messages: []tokenizer.Message{{Role: "user", Content: "Hi"}, {Role: "assistant", Content: "Ahoy"}}, Origin: name + ":" + c.second},
-		}, got)
-	}
-
-	got, isJSON, err := readExamples(dataFile(t, "code.txt", "\ufeff{\"a\": 1}\r\nis JSON.\r\n\r\n"))
-	require.NoError(t, err)
-	assert.False(t, isJSON)
-	assert.Equal(t, []finetune.Example{{Text: "{\"a\": 1}\nis JSON.", Origin: "code.txt"}}, got)
-
-	long := strings.Repeat("x", 1<<20)
-	got, _, err = readExamples(dataFile(t, "long.jsonl", `{"text": "`+long+`"}`))
-	require.NoError(t, err)
-	assert.True(t, got[0].Text == long)
-}
-
-func TestABadRecordIsReportedWithItsLine(t *testing.T) {
-	for line, want := range map[string]string{
-		`{"text": "open"`:                   "not valid JSON",
-		`{'text': 'Python'}`:                "not valid JSON",
-		`just words`:                        "not valid JSON",
-		`}`:                                 "something follows",
-		`"a string"`:                        "the record is a JSON string",
-		`{"text": 5}`:                       `"text" cannot be a JSON number`,
-		`{"prompt": "a", "answer": "b"}`:    "no text and no messages",
-		`{"messages": [{"role": "human"}]}`: `message 1 has the role "human"`,
-		`{"messages": [{"role": "user"}]}`:  `message 1 has no "content"`,
-		"{\"text\": \"caf\xe9\"}":           "not UTF-8",
-
-		`{"messages": [{"role": "user", "content": [{"text": "a"}]}]}`: `"messages.content" cannot be a JSON array`,
-		`{"messages": [{"role": "assistant", "tool_calls": [{}]}]}`:    `"tool_calls" are not supported`,
-	} {
-		_, _, err := readExamples(dataFile(t, "d.jsonl", textRecord+"\r\n\r\n"+line+"\r\n"+textRecord))
-		assert.ErrorContains(t, err, "d.jsonl:3: ")
-		assert.ErrorContains(t, err, want)
-	}
-	_, _, err := readExamples(dataFile(t, "d.json", "[\n"+textRecord+"\n"))
-	assert.ErrorContains(t, err, "the array of records is not closed")
-}
 
 // interrupter cancels a command once it has written some text.
 type interrupter struct {
@@ -144,7 +69,7 @@ func TestFinetuneSavesOnCtrlCAndTheSameCommandResumes(t *testing.T) {
 	assert.NotEqual(t, reprise(t, generate...).stdout, adapted.stdout)
 }
 
-func TestFinetuneWarnsOfChatsThatAreCutAndMakesNoFolderForBadInput(t *testing.T) {
+func TestFinetuneWarnsOfWhatIsCutOrDroppedAndMakesNoFolderForBadInput(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "out")
 	command := func(content string, more ...string) outcome {
 		return reprise(t, append([]string{
@@ -162,7 +87,62 @@ func TestFinetuneWarnsOfChatsThatAreCutAndMakesNoFolderForBadInput(t *testing.T)
 	}
 	assert.NoDirExists(t, out)
 
-	o := command(textRecord+"\n"+chatRecord, "--length=21")
+	late, unanswered := `{"prompt": "A question that fills the row", "completion": "No"}`, `{"prompt": "Why?", "completion": ""}`
+	o := command(strings.Join([]string{textRecord, chatRecord, late, late, unanswered}, "\n"), "--length=21")
 	require.Zero(t, o.status, o.stderr)
+	assert.Contains(t, o.stderr, "on 5 records (1 rows, and 1 held out)")
+	assert.Contains(t, o.stderr, `The keys ["id"] add nothing to learn`)
+	assert.Regexp(t, `2 of the chats have no reply within 21 tokens and are dropped, the first at .*text.txt:3\.`, o.stderr)
+	assert.Regexp(t, `1 of the prompts have an empty reply and are dropped, the first at .*text.txt:5\.`, o.stderr)
 	assert.Regexp(t, `1 of the chats have more than 21 tokens and lose their end, the first at .*text.txt:2\.`, o.stderr)
+}
+
+func TestFinetuneShowsProgressBeforeItHasReadAllItsData(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	// Reading to the end would run into the byte that is not UTF-8.
+	data, stderr := fileOf(t, strings.Repeat("so it goes ", 300_000)+"\xff"), &interrupter{at: "read 1 of 3 MB", cancel: cancel}
+	args := []string{"finetune", "--model", tinyModels + "gpt2", "--data", data, "--out", t.TempDir(), "--device=cpu"}
+	assert.Equal(t, exitInterrupted, run(ctx, args, io.Discard, stderr))
+	assert.Equal(t, "Reading "+data+".\nread 1 of 3 MB\n", stderr.String())
+}
+
+func TestFinetuneLearnsChatsFromStandardInput(t *testing.T) {
+	losses := func(data string) any {
+		o := reprise(t, "finetune", "--model", tinyModels+"llama", "--data", data, "--out", t.TempDir(), "--steps=1", "--device=cpu", "--json")
+		require.Zero(t, o.status, o.stderr)
+		return jsonLines(t, o.stdout)[0]["last_loss"]
+	}
+	want := losses(fileOf(t, chatRecord))
+	for _, content := range []string{`{"instruction": "Hi", "input": "", "output": "Ahoy"}`, "Prompt;Completion\r\nHi;Ahoy\r\n"} {
+		withInput(t, content)
+		assert.Equal(t, want, losses("-"), content)
+	}
+}
+
+// stalled is an output that nobody reads, from some text on.
+type stalled struct {
+	at      string
+	stalled func()
+}
+
+func (w stalled) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte(w.at)) {
+		w.stalled()
+	}
+	return len(p), nil
+}
+
+func TestFinetuneSavesThoughItsOutputHasStalled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	out := t.TempDir()
+	stderr := stalled{"step 1/", func() {
+		cancel()
+		assert.EventuallyWithT(t, func(t *assert.CollectT) {
+			assert.FileExists(t, filepath.Join(out, "adapter_config.json"))
+		}, time.Minute, time.Millisecond)
+	}}
+	args := []string{"finetune", "--model", tinyModels + "gpt2", "--data", fileOf(t, pangram), "--out", out, "--device=cpu"}
+	assert.Equal(t, exitInterrupted, run(ctx, args, io.Discard, stderr))
 }

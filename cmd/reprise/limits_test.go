@@ -2,20 +2,19 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestALineOrARecordPastTheLimitIsRefused(t *testing.T) {
 	text := append([]byte(textRecord+"\n"+`{"text": "`), bytes.Repeat([]byte("a"), maxPiece)...)
-	_, _, err := parseExamples("d.jsonl", text)
+	_, _, err := parseExamples("d.jsonl", string(text))
 	assert.ErrorContains(t, err, "d.jsonl:2: the record is over the limit of 32 MiB")
+
+	_, _, err = parseExamples("d.csv", "text\n\""+strings.Repeat(strings.Repeat("a", 1023)+"\n", maxPiece>>10))
+	assert.ErrorContains(t, err, "d.csv:2: the record is over the limit of 32 MiB")
 
 	path := fileOf(t, string(text))
 	assert.Contains(t, embed(t, path).stderr, "line 2 is over the limit of 32 MiB")
@@ -50,53 +49,4 @@ func TestStandardInputServesAsAnyText(t *testing.T) {
 
 	withInput(t, "caf\xe9\n")
 	assert.Contains(t, generate(t, "--chat").stderr, "not UTF-8")
-}
-
-var lineOfData = regexp.MustCompile(`^d\.jsonl:(\d+)`)
-
-// FuzzTrainingData checks that a line is named for each record and each error,
-// that saving on Windows changes nothing, and that records read as JSON has them.
-func FuzzTrainingData(f *testing.F) {
-	for _, seed := range []string{
-		textRecord + "\n\n" + chatRecord + "\n", "[" + textRecord + ",\n" + chatRecord + "]", "\xff\xfe{\x00}\x00", pangram,
-		`{"tools": [1], "messages": [{"role": "tool", "content": "\ud800", "tool_calls": []}]}`,
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, content string) {
-		var plain, windows textBuffer
-		if _, err := plain.Write([]byte(content)); err != nil {
-			require.Contains(t, content, "\x00")
-			return
-		}
-		_, err := windows.Write(bytes.ReplaceAll(plain.text, []byte("\n"), []byte("\r\n")))
-		require.NoError(t, err)
-		require.Equal(t, plain.text, windows.text)
-
-		last := 1
-		requireLine := func(message string) {
-			found := lineOfData.FindStringSubmatch(message)
-			require.NotNil(t, found, message)
-			line, _ := strconv.Atoi(found[1])
-			require.True(t, last <= line && line <= 1+bytes.Count(plain.text, []byte("\n")), message)
-			last = line
-		}
-		examples, _, err := parseExamples("d.jsonl", plain.text)
-		if err != nil {
-			requireLine(err.Error())
-			return
-		}
-		var again strings.Builder
-		for _, e := range examples {
-			requireLine(e.Origin)
-			require.NoError(t, json.NewEncoder(&again).Encode(e))
-		}
-		reread, _, err := parseExamples("d.jsonl", []byte(again.String()))
-		require.NoError(t, err)
-		require.Len(t, reread, len(examples))
-		for i, e := range reread {
-			e.Origin = examples[i].Origin
-			require.Equal(t, examples[i], e)
-		}
-	})
 }

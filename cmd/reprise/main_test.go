@@ -100,6 +100,26 @@ func TestInterruptedTrainingReportsWhatItDid(t *testing.T) {
 	assert.Equal(t, []any{true, 1.0, 1.0}, []any{r["interrupted"], r["steps"], r["replays"]})
 }
 
+func TestTrainingThatIsTerminatedWritesNoSample(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	var stdout bytes.Buffer
+	args := []string{"train", "--text", fileOf(t, pangram), "--sample=1000000", "--device=cpu", "--json"}
+	assert.Equal(t, exitInterrupted, run(ctx, args, &stdout, tripwire(func() { cancel(errTerminated) })))
+	r := jsonLines(t, stdout.String())[0]
+	assert.Equal(t, []any{true, 1.0, ""}, []any{r["interrupted"], r["steps"], r["sample"]})
+}
+
+func TestASignalEndsTrainsSample(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var stdout bytes.Buffer
+	args := []string{"train", "--text", fileOf(t, pangram), "--steps=1", "--sample=1000000", "--device=cpu", "--json"}
+	assert.Equal(t, exitInterrupted, run(ctx, args, &stdout, tripwire(cancel)))
+	r := jsonLines(t, stdout.String())[0]
+	assert.Equal(t, []any{1.0, ""}, []any{r["steps"], r["sample"]})
+}
+
 func TestMistakesAreExplained(t *testing.T) {
 	good, huge := fileOf(t, pangram), fileOf(t, "")
 	require.NoError(t, os.Truncate(huge, maxText+1))

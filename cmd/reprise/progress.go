@@ -1,13 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 )
 
 // progressLines is how many lines stand in for the bar, where there is no terminal.
@@ -27,7 +26,7 @@ type progress struct {
 
 func newProgress(out io.Writer, steps int) *progress {
 	p := &progress{out: out, steps: steps}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if isTerminal(out) {
 		p.bar = progressbar.NewOptions(steps,
 			progressbar.OptionSetWriter(out),
 			progressbar.OptionSetDescription("compiling"),
@@ -72,5 +71,52 @@ func (p *progress) tokensPerSecond() float64 {
 func (p *progress) close() {
 	if p.bar != nil {
 		fmt.Fprintln(p.out)
+	}
+}
+
+const megabyte = 1_000_000
+
+// readingProgress shows how much of the data has been read, once that is more than a moment's work.
+type readingProgress struct {
+	out   io.Writer
+	bar   *progressbar.ProgressBar // nil unless out is a terminal
+	total int64                    // bytes; 0 for a pipe
+
+	done, shown int64
+}
+
+// add records a read, which may be the last.
+func (p *readingProgress) add(bytes int, last bool) {
+	p.done += int64(bytes)
+	switch {
+	case last:
+		p.close()
+	case p.done < megabyte:
+	case isTerminal(p.out):
+		if p.bar == nil {
+			p.bar = progressbar.NewOptions64(cmp.Or(p.total, -1),
+				progressbar.OptionSetWriter(p.out),
+				progressbar.OptionSetDescription("reading"),
+				progressbar.OptionSetWidth(15),
+				progressbar.OptionShowBytes(true),
+				progressbar.OptionShowCount(),
+				progressbar.OptionThrottle(100*time.Millisecond),
+			)
+		}
+		_ = p.bar.Set64(p.done)
+	case p.shown == 0 || p.done-p.shown >= 10*megabyte:
+		if p.shown = p.done; p.total > 0 {
+			fmt.Fprintf(p.out, "read %d of %d MB\n", p.done/megabyte, p.total/megabyte)
+		} else {
+			fmt.Fprintf(p.out, "read %d MB\n", p.done/megabyte)
+		}
+	}
+}
+
+func (p *readingProgress) close() {
+	if p.bar != nil {
+		_ = p.bar.Exit()
+		fmt.Fprintln(p.out)
+		p.bar = nil
 	}
 }

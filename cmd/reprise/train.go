@@ -54,7 +54,7 @@ func (t *trainCommand) Validate() error {
 }
 
 // Run trains a model and prints a sample. Ctrl-C cuts the training short, and
-// the sample is then of what has been learnt so far.
+// the sample is then of what has been learnt so far. Other signals leave it out.
 func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
 	text, err := await(ctx, func() ([]byte, error) { return readText(t.Text) })
 	if err != nil {
@@ -85,15 +85,21 @@ func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
 	bar := newProgress(c.stderr, t.Steps)
 	result, err := t.train(ctx, eng, model, func() *tensor.Tensor { return excerpts(rng, text, trainBatch, shape.Length+1) }, bar)
 	bar.close()
-	if result.Interrupted = errors.Is(err, context.Canceled); result.Interrupted && result.Steps > 0 {
-		c.notef("Stopped after %d steps. Writing a sample; Ctrl-C again quits.", result.Steps)
-	} else if err != nil {
+	sampling := ctx
+	switch result.Interrupted = errors.Is(err, context.Canceled); {
+	case err == nil:
+	case !result.Interrupted || result.Steps == 0:
 		return err
+	case errors.Is(context.Cause(ctx), errTerminated):
+		return errors.Join(c.print(result), err)
+	default:
+		c.notef("Stopped after %d steps. Writing a sample; Ctrl-C again quits.", result.Steps)
+		sampling = context.WithoutCancel(ctx)
 	}
 
 	start := rng.IntN(len(text) - shape.Length)
-	sample, err := model.Continue(context.WithoutCancel(ctx), eng, text[start:start+shape.Length], t.Sample, sampleTemperature)
-	if err != nil {
+	sample, err := model.Continue(sampling, eng, text[start:start+shape.Length], t.Sample, sampleTemperature)
+	if err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	result.Sample = printable(string(sample))
@@ -105,7 +111,7 @@ func (t *trainCommand) train(ctx context.Context, eng *engine.Engine, model *gpt
 	warmUp := 1 + t.Steps/20
 	schedule := optim.WarmUp(warmUp, optim.Linear(t.Steps-warmUp+1, 0))
 	optimizer := optim.NewAdamW(nn.Params(model), peakRate, optim.Betas(0.9, 0.99), optim.Clip(1), optim.Scheduled(schedule))
-	var options []engine.FuncOption
+	options := []engine.FuncOption{engine.TraceOnce()}
 	if t.MixedPrecision {
 		options = append(options, engine.MixedPrecision())
 	}

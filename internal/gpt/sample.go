@@ -15,7 +15,7 @@ func (m *Model) Continue(ctx context.Context, eng *engine.Engine, prompt []byte,
 	draw := engine.Compile(eng, func(s *tensor.Scope, window *tensor.Tensor) *tensor.Tensor {
 		logits := m.Forward(s, window.Cast(tensor.Int32)).Select(1, window.Dim(1)-1)
 		return s.Categorical(logits.DivScalar(temperature))
-	})
+	}, engine.TraceOnce())
 	text := append([]byte(nil), prompt...)
 	for start := range count {
 		out, err := draw.Call(ctx, tensor.From(text[start:], 1, len(prompt)))
