@@ -2,6 +2,7 @@ package graph
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/plan"
@@ -12,8 +13,8 @@ import (
 // nothing.
 //
 // A parameter that is updated in part, like a cache, is not rewritten whole:
-// the condition goes on the update. An index computed from such an update
-// cannot guard it, and is only reported.
+// the condition goes on the update. If an index is computed from that update,
+// it cannot wait for the check, so it is made and then undone.
 func guard(p *program) error {
 	if !p.has(func(n *ir.Node) bool { return n.Op == ir.Check }) {
 		return nil
@@ -25,14 +26,9 @@ func guard(p *program) error {
 	if err := deadcode(p); err != nil {
 		return err
 	}
-	updates, partial := p.partialUpdates()
-	late := make([]bool, len(p.nodes))
+	var indices []*ir.Node
 	ok := ir.NewConst(ir.Bool, nil, 1)
 	for _, n := range p.nodes {
-		late[n.ID] = updates[n]
-		for _, in := range n.In {
-			late[n.ID] = late[n.ID] || late[in.ID]
-		}
 		if n.Op != ir.Check {
 			continue
 		}
@@ -42,16 +38,23 @@ func guard(p *program) error {
 		site, _ := n.Ref.(*ir.Site)
 		p.Results = append(p.Results, worst)
 		p.plan.Checks = append(p.plan.Checks, plan.Check{Limit: n.Ints[0], Site: site})
-		if !late[n.ID] {
-			ok = ir.Apply(ir.And, ok, inRange)
-		}
+		indices, ok = append(indices, n.In[0]), ir.Apply(ir.And, ok, inRange)
+	}
+	checked := make([]bool, len(p.nodes))
+	for _, n := range ir.Reach(indices, (*ir.Node).Operands) {
+		checked[n.ID] = true
 	}
 
-	for update := range updates {
-		update.In[2] = guardedUpdate(update, ok)
-	}
 	for i, w := range p.Writes {
-		if !partial[i] {
+		updates, partial := updatesOf(w.Value, p.Params[w.Param])
+		switch {
+		case partial && !slices.ContainsFunc(updates, func(n *ir.Node) bool { return checked[n.ID] }):
+			for _, update := range updates {
+				update.In[2] = guardedUpdate(update, ok)
+			}
+		case partial && !slices.ContainsFunc(updates, func(n *ir.Node) bool { return n.Op == ir.ScatterAdd }):
+			p.Writes[i].Value = undoneUnless(ok, updates)
+		default: // a sum of floats cannot be undone exactly
 			p.Writes[i].Value = ir.Apply(ir.Where, ok.Broadcast(w.Value.Shape), w.Value, p.Params[w.Param])
 			p.Writes[i].Value.Site = w.Value.Site
 		}
@@ -66,23 +69,13 @@ func guard(p *program) error {
 	return nil
 }
 
-// partialUpdates returns the nodes of each chain of updates that leads from a
-// parameter to its own new value, and which of the writes are of that kind.
-func (p *program) partialUpdates() (updates map[*ir.Node]bool, partial []bool) {
-	updates, partial = make(map[*ir.Node]bool), make([]bool, len(p.Writes))
-	for i, w := range p.Writes {
-		var chain []*ir.Node
-		n := w.Value
-		for ; isUpdate(n); n = n.In[0] {
-			chain = append(chain, n)
-		}
-		if partial[i] = n == p.Params[w.Param]; partial[i] {
-			for _, update := range chain {
-				updates[update] = true
-			}
-		}
+// updatesOf returns the chain of updates that ends in value, the last first, and
+// whether it starts from param.
+func updatesOf(value, param *ir.Node) (updates []*ir.Node, partial bool) {
+	for ; isUpdate(value); value = value.In[0] {
+		updates = append(updates, value)
 	}
-	return updates, partial
+	return updates, value == param
 }
 
 func isUpdate(n *ir.Node) bool { return n.Op == ir.UpdateSlice || n.Op == ir.ScatterAdd }
@@ -106,6 +99,20 @@ func guardedUpdate(update, ok *ir.Node) *ir.Node {
 		harmless = x.SliceAt(axis, update.In[1], u.Shape[axis])
 	}
 	return ir.Apply(ir.Where, ok.Broadcast(u.Shape), u, harmless)
+}
+
+// undoneUnless returns the end of a chain of UpdateSlices, with what each one
+// replaced put back unless ok.
+func undoneUnless(ok *ir.Node, updates []*ir.Node) *ir.Node {
+	value := updates[0]
+	for _, update := range updates {
+		since := ir.NextID()
+		axis, start, shape := update.Ints[0], update.In[1], update.In[2].Shape
+		replaced := update.In[0].SliceAt(axis, start, shape[axis]).Mark(ir.Fence) // copied out before it is overwritten
+		value = value.UpdateSlice(axis, start, ir.Apply(ir.Where, ok.Broadcast(shape), value.SliceAt(axis, start, shape[axis]), replaced))
+		ir.Stamp(value, since, update.Site)
+	}
+	return value
 }
 
 // reorder restores dependency order after operands were changed by hand,
