@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -69,7 +70,13 @@ func TestBlocksAgreeInEveryMode(t *testing.T) {
 		"a variable that is only written cannot conflict": {func(block compiler) func(scope, T) T {
 			v := tensor.NewVariable(vec(0, 0))
 			f := block(func(s scope, x T) T { v.Set(s, x); return x })
-			return func(s scope, x T) T { y := f(s, x); _ = v.Store(vec(9, 9)); return y }
+			return func(s scope, x T) T {
+				y := f(s, x)
+				var other sync.WaitGroup
+				other.Go(func() { _ = v.Store(vec(9, 9)) })
+				other.Wait()
+				return y
+			}
 		}, "float32[2] [2 4]"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/event"
@@ -37,6 +38,9 @@ type cachedPlan struct {
 	cause    string // why it was compiled
 	trace    *core.Trace
 	template any // a *Out, with the trace's tensors
+
+	calls  atomic.Int64
+	varies atomic.Bool // a later trace has differed
 }
 
 func newFunction(e *Engine, position string, opts []FuncOption) *function {

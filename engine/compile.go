@@ -55,7 +55,7 @@ func (f *function) findOrCompile(ctx context.Context, r request) (*cachedPlan, e
 		}
 		f.mu.Unlock()
 		if p != nil {
-			return f.verified(ctx, r, p)
+			return f.retraced(ctx, r, p)
 		}
 		select {
 		case <-busy:
@@ -99,6 +99,7 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 		}
 	}
 	traced.fields, traced.cause = verdict.fields, verdict.cause
+	traced.count(r)
 	f.counters.Add(core.Compiles)
 	f.keep(r, traced)
 	return traced, nil
@@ -108,6 +109,11 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 func (f *function) trace(ctx context.Context, r request, cause string) (*cachedPlan, error) {
 	observer := f.engine.rt.Observer
 	defer observer.Since(observer.Now(), event.Trace, f.options.name, cause)
+	return f.record(ctx, r)
+}
+
+// record is trace, without the event.
+func (f *function) record(ctx context.Context, r request) (*cachedPlan, error) {
 	o := core.TraceOptions{
 		Passed: r.signature.Variables, Training: r.training, Generic: len(f.options.dynamic) > 0,
 		Budget: int(min(f.options.budget, math.MaxInt)), Lease: f.lease, Counters: &f.counters,
@@ -123,30 +129,6 @@ func (f *function) trace(ctx context.Context, r request, cause string) (*cachedP
 		}, &p.template)
 	})
 	return p, err
-}
-
-// verified returns p, unless the option Verify finds that it is out of date.
-func (f *function) verified(ctx context.Context, r request, p *cachedPlan) (good *cachedPlan, err error) {
-	if f.options.retrace != always {
-		return p, nil
-	}
-	defer func() {
-		if good == nil {
-			p.trace.Release()
-		}
-	}()
-	again, err := f.trace(ctx, r, "the option Verify")
-	if err != nil {
-		return nil, err
-	}
-	if err := p.trace.Differs(again.trace); err != nil {
-		return nil, err
-	}
-	was, now := describe(reflect.ValueOf(p.template).Elem()), describe(reflect.ValueOf(again.template).Elem())
-	if change := differences(was, now); change != "" {
-		return nil, f.errorf("it no longer returns what was compiled: %s", change)
-	}
-	return p, nil
 }
 
 func (f *function) prepare(ctx context.Context, r request) (Memory, error) {

@@ -10,8 +10,9 @@
 // arrays, maps and pointers, with tensors in their exported fields. The input
 // may hold variables too. Its signature is its structure, the type and shape of
 // each tensor and variable, which variables are the same, and every other value
-// in it. Go values that the function closes over are frozen when it is traced,
-// so whatever varies must be an input or a variable; [Verify] finds what is not.
+// in it. Whatever varies must be an input or a variable, since a replay runs no
+// Go code. To find what is neither, a signature is traced again now and then, and
+// the call fails if the function has changed; see [TraceOnce].
 //
 // # Calls
 //

@@ -180,6 +180,7 @@ func (e *Engine) RandomState() RandomState {
 
 // SetRandomState restores the random state, between calls.
 func (e *Engine) SetRandomState(s RandomState) {
+	core.Must("SetRandomState", core.OutsideTrace("SetRandomState", "Scope.WithKey"))
 	e.rt.Random.Seed.Store(s.Seed)
 	e.rt.Random.Calls.Store(s.Calls)
 }
@@ -187,7 +188,7 @@ func (e *Engine) SetRandomState(s RandomState) {
 // Run runs fn eagerly: it may read its tensors' values, and branch on them. If
 // it returns an error, its variables keep their old values.
 func Run(ctx context.Context, e *Engine, fn func(*tensor.Scope) error) error {
-	if err := e.ready(ctx); err != nil {
+	if err := cmp.Or(core.OutsideTrace("Run", "the scope that the function was given"), e.ready(ctx)); err != nil {
 		return err
 	}
 	_, err := e.rt.RunEager(ctx, nil, func(s *core.Scope, _ []*core.Tensor) ([]*core.Tensor, error) {

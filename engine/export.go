@@ -28,8 +28,8 @@ import (
 // so that [Archive.Variables] has all that can change. The rest have no name.
 // named may be nil, but not a model that the functions do not use.
 //
-// Export traces each function, but runs nothing and changes no variable. It is
-// for use between calls. If it fails, a file that was at path stays.
+// Export traces each function, but runs nothing and changes no variable. Calls
+// in other goroutines wait while it writes. If it fails, a file that was at path stays.
 func Export(ctx context.Context, path string, named any, entries ...Entry) error {
 	if err := atomicfile.Check(path); err != nil {
 		return err

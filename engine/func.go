@@ -78,6 +78,9 @@ func (c *call) evaluate(rt *core.Runtime) error {
 func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	defer runtime.KeepAlive(f)
 	rt := f.f.engine.rt
+	if err := core.OutsideTrace("Call", "Apply"); err != nil {
+		return out, err
+	}
 	c, err := f.f.begin(tree.Root(&in))
 	defer c.end()
 	if err != nil {
@@ -128,6 +131,7 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 	if scope.Runtime() != f.f.engine.rt {
 		core.Must("Apply", f.f.errorf("it was compiled for another engine"))
 	}
+	scope.Body().TrimHistory()
 	defer scope.Suspend()()
 
 	var p *cachedPlan

@@ -129,7 +129,7 @@ func Import[In, Out any](e *Engine, a *Archive, name string, opts ...FuncOption)
 	for _, s := range signatures {
 		err := admits[In, Out](s)
 		if err == nil {
-			return Compile(e, replaying[In, Out](signatures), append([]FuncOption{Name(name), stored}, opts...)...), nil
+			return Compile(e, replaying[In, Out](signatures), append([]FuncOption{Name(name), TraceOnce(), stored}, opts...)...), nil
 		}
 		first = cmp.Or(first, err)
 	}

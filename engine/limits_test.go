@@ -128,7 +128,7 @@ func TestL6WarmUpCallsAreEagerAndReal(t *testing.T) {
 			traced = append(traced, s.Tracing())
 			count.Set(s, count.Get(s).AddScalar(1))
 			return x.Scale(3)
-		}, engine.WarmUp(2))
+		}, engine.WarmUp(2), engine.TraceOnce())
 		for _, n := range []int{1, 1, 2, 1, 1} {
 			checkTriple(t.Context(), t, f, n)
 		}

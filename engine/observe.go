@@ -16,6 +16,7 @@ type EventKind string
 // The kinds of event whose Name is a function's.
 const (
 	EventTrace     EventKind = "trace"     // its Go code ran, for a new signature; Detail says what differed
+	EventRetrace   EventKind = "retrace"   // its Go code ran again, to check that it still does what was compiled
 	EventPlan      EventKind = "plan"      // a graph of it was fused and placed in memory
 	EventCapture   EventKind = "capture"   // a plan was recorded, for one set of variables
 	EventReplay    EventKind = "replay"    // a recording ran

@@ -53,6 +53,7 @@ func TestEventsTellAFunctionsLife(t *testing.T) {
 			want []engine.EventKind
 		}{
 			{engine.Captured, 2, []engine.EventKind{engine.EventTrace, engine.EventPlan, engine.EventCapture, engine.EventReplay}},
+			{engine.Captured, 2, []engine.EventKind{engine.EventRetrace, engine.EventReplay}},
 			{engine.Captured, 2, []engine.EventKind{engine.EventReplay}},
 			{engine.Compiled, 3, []engine.EventKind{engine.EventTrace, engine.EventPlan, engine.EventEviction, engine.EventRun}},
 			{engine.Captured, 4, []engine.EventKind{engine.EventFallback, engine.EventPlan, engine.EventRun}},

@@ -24,7 +24,7 @@ func TestR1ResultsBelongToTheCaller(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		for _, size := range []int{1, 5000} { // in Go memory, and on the device
 			runs := 0
-			f := engine.Compile(e, func(_ scope, x T) T { runs++; return x.Scale(3) })
+			f := engine.Compile(e, func(_ scope, x T) T { runs++; return x.Scale(3) }, engine.TraceOnce())
 			var results []T
 			for x := range 5 {
 				results = append(results, call(ctx, t, f, tensor.Full(tensor.Float32, float64(x+1), size)))
@@ -211,7 +211,7 @@ func TestR18ManyGoroutinesCompileEachSignatureOnce(t *testing.T) {
 				traces.Add(1)
 			}
 			return x.Scale(3)
-		})
+		}, engine.TraceOnce())
 		var wg sync.WaitGroup
 		for g := range 16 {
 			wg.Go(func() {

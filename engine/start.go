@@ -50,6 +50,9 @@ func (f *Func[In, Out]) Start(ctx context.Context, in In) *Pending[Out] {
 
 // upload gives *in copies of its tensors that are on the device, and returns them.
 func (f *Func[In, Out]) upload(in *In) ([]*core.Tensor, error) {
+	if err := core.OutsideTrace("Start", "Apply"); err != nil {
+		return nil, err
+	}
 	c, err := f.f.begin(tree.Root(in))
 	defer c.end()
 	if err != nil {

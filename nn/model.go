@@ -49,14 +49,18 @@ func find(name string, model any) []tree.Named {
 // copy shares too; so an optimizer that is cloned in one struct with its model
 // trains the copy. Unexported fields are copied as an assignment copies them.
 //
-// Like [tensor.Variable.Load], it is for use between calls.
+// The values are those of one moment, even while another goroutine trains.
 func Clone[M any](model M) (M, error) {
 	return tensor.Try(func() M {
 		originals := make(map[*tensor.Variable]bool)
+		var all []*core.Variable
 		for _, v := range find("Clone", model) {
-			originals[v.Variable] = true
+			originals[v.Variable], all = true, append(all, (*core.Variable)(v.Variable))
 		}
-		tree.Clone(&model, cloneVariable)
+		core.Must("Clone", core.Read(all, func(r *core.Reader) error {
+			tree.Clone(&model, func(v *tensor.Variable) *tensor.Variable { return cloneVariable(r, v) })
+			return nil
+		}))
 		for _, v := range find("Clone", model) {
 			if originals[v.Variable] { // reflection can read through such a pointer, but not replace it
 				core.Failf("Clone", "the variable %s is behind an embedded pointer whose type is not exported; "+
@@ -67,11 +71,11 @@ func Clone[M any](model M) (M, error) {
 	})
 }
 
-func cloneVariable(v *tensor.Variable) *tensor.Variable {
-	value, err := v.Load()
+func cloneVariable(r *core.Reader, v *tensor.Variable) *tensor.Variable {
+	value, err := r.Load((*core.Variable)(v))
 	core.Must("Clone", err)
 	if v.Trainable() {
-		return tensor.NewParam(value)
+		return tensor.NewParam((*tensor.Tensor)(value))
 	}
-	return tensor.NewVariable(value)
+	return tensor.NewVariable((*tensor.Tensor)(value))
 }

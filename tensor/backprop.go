@@ -27,10 +27,11 @@ type backprop struct {
 // backpropagate records the gradient by each group of nodes, summed over the
 // group, given the gradients of some later nodes. It is a core.Differentiate.
 func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir.Node {
-	ends := make(map[*ir.Node]bool)
+	// A free tensor may have had several nodes, which share an ID.
+	ends, endsByID := make(map[*ir.Node]bool), make(map[int][]*ir.Node)
 	earliest := math.MaxInt
 	for _, n := range slices.Concat(by...) {
-		ends[n], earliest = true, min(earliest, n.ID)
+		endsByID[n.ID], earliest = nil, min(earliest, n.ID)
 	}
 	b := &backprop{
 		body: body, recomputed: core.NewRecomputation(body, ends),
@@ -41,10 +42,13 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 		if n.ID <= earliest || b.recomputed.Opaque(n) {
 			return nil
 		}
-		return differentiable(n)
+		return n.Differentiable()
 	})
 	for _, n := range nodes {
-		b.needed[n] = n.DType.IsFloat() && (ends[n] || b.needsAny(differentiable(n)))
+		if same, ok := endsByID[n.ID]; ok {
+			ends[n], endsByID[n.ID] = true, append(same, n)
+		}
+		b.needed[n] = n.DType.IsFloat() && (ends[n] || b.needsAny(n.Differentiable()))
 		if c, ok := cutOf(n); ok {
 			b.slices[c]++
 		}
@@ -54,7 +58,7 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 	}
 	for _, n := range slices.Backward(nodes) {
 		b.joinPieces(n)
-		if b.needsAny(differentiable(n)) && !b.recomputed.Opaque(n) {
+		if b.needsAny(n.Differentiable()) && !b.recomputed.Opaque(n) {
 			b.site, b.since = body.GradientSite(n), ir.NextID()
 			b.step(n)
 		}
@@ -63,21 +67,12 @@ func backpropagate(body *core.Body, of, seeds []*ir.Node, by [][]*ir.Node) []*ir
 	grads := make([]*ir.Node, len(by))
 	for i, group := range by {
 		for _, n := range group {
-			grads[i] = sum(grads[i], b.grads[n])
+			for _, same := range endsByID[n.ID] {
+				grads[i] = sum(grads[i], b.grads[same])
+			}
 		}
 	}
 	return grads
-}
-
-// differentiable returns the operands that a gradient of n may flow to.
-func differentiable(n *ir.Node) []*ir.Node {
-	switch {
-	case n.Op == ir.Stop || !n.DType.IsFloat():
-		return nil
-	case n.Op == ir.Custom:
-		return n.In[1:]
-	}
-	return n.In
 }
 
 func (b *backprop) needsAny(nodes []*ir.Node) bool {
@@ -116,7 +111,7 @@ func (b *backprop) step(n *ir.Node) {
 	}
 
 	d := derivative{node: n, g: b.tensor(b.grads[n]), out: b.tensor(b.recomputed.Value(n, n))}
-	for _, in := range differentiable(n) {
+	for _, in := range n.Differentiable() {
 		d.in = append(d.in, b.tensor(b.recomputed.Value(n, in)))
 	}
 	if n.Op == ir.Custom {

@@ -6,6 +6,10 @@
 // runs, tensors belong to that function's [Scope], which also gives access to
 // variables and random numbers. They cannot be used once it has returned.
 //
+// A loop needs no [Tensor.Detach]: the history of a tensor is dropped as far as no
+// gradient can be asked through it, and the values that are kept in case one is are
+// a bounded cache.
+//
 // # Conventions
 //
 // Ops are named as in NumPy and PyTorch. Broadcasting is NumPy's, and negative

@@ -65,9 +65,8 @@ func (t *Tensor) StopGrad() *Tensor {
 	return o.end(o.x.Mark(ir.Stop))
 }
 
-// Detach is as StopGrad, but a free tensor is evaluated, and lets go of the
-// tensors that it was computed from. A loop over free tensors needs that to run
-// in bounded memory.
+// Detach is as StopGrad, but a free tensor is evaluated now, and lets go at once
+// of the tensors that it was computed from.
 func (t *Tensor) Detach() *Tensor {
 	core.Must("Detach", t.core().Usable())
 	if t.core().Body() != nil {

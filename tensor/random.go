@@ -9,8 +9,7 @@ import (
 )
 
 // Uniform returns a free float32 tensor that is drawn from [0, 1), such as a
-// weight's first value. A compiled function would keep the numbers that it was
-// traced with, so use [Scope.Uniform] there.
+// weight's first value. In a compiled function, use [Scope.Uniform].
 func Uniform(rng *rand.Rand, dims ...int) *Tensor { return drawn("Uniform", rng, rng.Float32, dims) }
 
 // Normal is as [Uniform], from the standard normal distribution.

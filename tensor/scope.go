@@ -31,7 +31,7 @@ func (s *Scope) Training() bool {
 }
 
 // Tracing reports whether the function is being recorded to be compiled. If so
-// it runs once for many calls, and cannot read its tensors' values.
+// one run serves many calls, and cannot read its tensors' values.
 func (s *Scope) Tracing() bool {
 	s.begin("Tracing")
 	return s.core().Tracing()

@@ -46,18 +46,19 @@ func (v *Variable) Get(s *Scope) *Tensor {
 // call succeeds. No gradient goes back through it.
 func (v *Variable) Set(s *Scope, t *Tensor) {
 	core.Must("Set", s.core().Set(v.core("Set"), s.begin("Set", t).x))
+	s.core().Body().TrimHistory()
 }
 
 // Load returns a snapshot of v, as a free tensor in Go memory. It is for use
-// between calls; inside a function, use Get.
+// between calls: in a function that is traced, or that has Set v, it is an error.
 func (v *Variable) Load() (_ *Tensor, err error) {
 	defer core.Recover(&err)
 	t, err := v.core("Load").Load()
 	return (*Tensor)(t), core.Blame("Load", err)
 }
 
-// Store gives v a free tensor's value. It is for use between calls; inside a
-// function, use Set.
+// Store gives v a free tensor's value. It is for use between calls: in a
+// function that is traced it is an error.
 func (v *Variable) Store(t *Tensor) (err error) {
 	defer core.Recover(&err)
 	return core.Blame("Store", v.core("Store").Store(t.core()))

@@ -225,22 +225,26 @@ func (e *signatureEncoder) value(v *tree.Value) {
 	}
 }
 
-// Write writes the file. It has one variable or constant in memory at a time.
+// Write writes the file, with the values that its variables have at one moment.
+// It has one variable or constant in memory at a time.
 func (b *Builder) Write(ctx context.Context, w io.Writer) error {
+	return core.Read(b.variables, func(r *core.Reader) error { return b.write(ctx, w, r) })
+}
+
+func (b *Builder) write(ctx context.Context, w io.Writer, r *core.Reader) error {
 	var tables encoder
 	var elements []section
 	names := make([]string, len(b.variables))
 	for name, v := range b.Named {
 		names[b.variableIndex[v]] = name
 	}
-	var scratch []byte
 	tables.int(len(b.variables))
 	for i, v := range b.variables {
 		tables.string(names[i])
 		tables.array(v.DType(), v.Shape())
 		tables.bool(v.Trainable())
 		elements = append(elements, section{v.Shape().Len() * v.DType().Size(), func(w io.Writer) error {
-			if err := v.Dump(w, &scratch); err != nil {
+			if err := r.Dump(v, w); err != nil {
 				return fmt.Errorf("%s: %w", variableName(names[i], i), err)
 			}
 			return ctx.Err()

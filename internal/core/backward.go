@@ -63,6 +63,9 @@ func (b *Block) backward(of []*ir.Node, wanted []bool, diff Differentiate) *Back
 
 	// A user's gradient rule may run here, so no lock is held.
 	built := b.buildBackward(of, wanted, diff)
+	if b.results != nil && b.rules.Load() == nil {
+		b.rules.Store(b.recordRules(diff))
+	}
 	params := b.graph(nil).ParamIndex()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -74,6 +77,16 @@ func (b *Block) backward(of []*ir.Node, wanted []bool, diff Differentiate) *Back
 		})
 	}
 	return b.gradients[key]
+}
+
+// gradientFrame returns a frame in which to record a gradient of b.
+func (b *Block) gradientFrame() *frame {
+	return &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: Regions{all: b.frame.regions.all, differentiating: 1}}
+}
+
+func (f *frame) differentiate(diff Differentiate, of, seeds []*ir.Node, by [][]*ir.Node) (grads []*ir.Node) {
+	Must("Grad", f.watch(func() { grads = diff(&Body{frame: f}, of, seeds, by) }))
+	return grads
 }
 
 func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) *Backward {
@@ -88,8 +101,8 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 			by[i] = nil
 		}
 	}
-	f := &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: Regions{all: b.frame.regions.all, differentiating: 1}}
-	grads := diff(&Body{frame: f}, of, seeds, by)
+	f := b.gradientFrame()
+	grads := f.differentiate(diff, of, seeds, by)
 
 	// Copy the gradient's nodes, with a parameter for each forward value.
 	saves := func(n *ir.Node) bool {
@@ -138,7 +151,7 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, diff Differentiate) 
 // cheapToRepeat reports whether a backward block computes a forward node again,
 // rather than have it saved: it takes next to no work, and no more memory.
 func cheapToRepeat(n *ir.Node) bool {
-	if _, variable := n.Ref.(*slot); variable {
+	if isVariable(n) {
 		return false // a gradient of the gradient must find it
 	}
 	if n.Op.Class() != ir.Elementwise {

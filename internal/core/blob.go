@@ -28,6 +28,7 @@ type Blob struct {
 
 	pinned atomic.Bool          // a reference is held until the blob is collected
 	mirror atomic.Pointer[Blob] // a copy on a device, for plans that have it as a constant
+	sum    atomic.Uint64        // the hash of the elements, or 0 until that is needed
 
 	// A borrowed blob is valid while its lease is still at its term.
 	lease  *Lease

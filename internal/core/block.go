@@ -22,6 +22,7 @@ type Block struct {
 	rt       *Runtime
 	frame    *frame // that recorded it
 	params   []*ir.Node
+	results  []*ir.Node // of the user's function; nil in a gradient
 	opts     plan.Options
 	counters *Counters
 	root     *Block // the block that this one is a gradient of, at whatever order; or itself
@@ -35,6 +36,7 @@ type Block struct {
 	// These are used in the root only.
 	refs  atomic.Int32
 	bytes atomic.Int64
+	rules atomic.Pointer[rules] // as they were when the first gradient was taken
 
 	mu        sync.Mutex
 	plans     map[string]*executable

@@ -1,84 +1,148 @@
 package core
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/reprise/reprise/internal/ir"
 )
 
-// Differs returns an error that names the first line at which a later trace of
-// the same function does something else. It is nil if none does.
+// Differs returns an error that names the line at which a later trace of the
+// same function computes something else. It is nil if the two have the same
+// fingerprints.
 func (t *Trace) Differs(later *Trace) error {
-	was, now := t.whole(), later.whole()
-	before, after := operandsFirst(was), operandsFirst(now)
-	match := make(map[*ir.Node]*ir.Node)
-	same := func(a, b *ir.Node) bool { return match[a] == b }
-	for i := range min(len(was.Params), len(now.Params)) {
-		match[was.Params[i]] = now.Params[i]
+	prints := make(fingerprints)
+	was, now := t.outputs(), later.outputs()
+	if rules := t.rules.Load(); rules != nil {
+		was, now = append(was, rules.grads...), append(now, later.recordRules(rules.diff).grads...)
 	}
-	for i, n := range after {
-		if i == len(before) || !sameOp(before[i], n) || !slices.EqualFunc(before[i].Operands(), n.Operands(), same) {
-			return changedAt(after[i:], describeChange(before[min(i, len(before)):], n))
+	before, after := prints.add(t, was), prints.add(later, now)
+	if maps.Equal(hashes(prints, was), hashes(prints, now)) {
+		return nil
+	}
+	n, change := firstChange(prints, before, after)
+	return &Error{Position: lineOf(n, after), Op: "Call", Err: fmt.Errorf("the function no longer does what was compiled: %s; "+
+		"what varies between calls must be an input or a variable, and random numbers must come from the scope", change)}
+}
+
+// output is a value that leaves a trace.
+type output struct {
+	position int      // of a result, or else one of the roles below
+	param    *ir.Node // that the role is about
+	value    *ir.Node
+}
+
+const (
+	newValue = -1 - iota
+	gradientBy
+)
+
+// outputs returns the values that a call returns and writes.
+func (t *Trace) outputs() (all []output) {
+	g := t.whole()
+	for i, n := range g.Results {
+		all = append(all, output{position: i, value: n})
+	}
+	for _, w := range g.Writes {
+		all = append(all, output{newValue, g.Params[w.Param], w.Value})
+	}
+	return all
+}
+
+// hashes returns the outputs in a form that does not depend on their order.
+func hashes(prints fingerprints, outputs []output) map[[2]uint64]uint64 {
+	all := make(map[[2]uint64]uint64)
+	for _, o := range outputs {
+		key := [2]uint64{uint64(o.position)}
+		if o.param != nil {
+			key[1] = prints[o.param.ID].exact.hash
 		}
-		match[before[i]] = n
+		all[key] = prints[o.value.ID].exact.hash
 	}
-	sameVariable := func(a, b tracedVariable) bool { return a.closedOver == b.closedOver && a.position == b.position }
-	if !slices.EqualFunc(was.Roots(), now.Roots(), same) || !slices.EqualFunc(t.variables, later.variables, sameVariable) {
-		return changedAt(now.Roots(), "it uses other variables, or has other results")
-	}
-	return nil
+	return all
 }
 
-// operandsFirst returns the nodes that g computes, in an order that depends on
-// its structure and not on when each was made.
-func operandsFirst(g *ir.Graph) []*ir.Node {
-	var order []*ir.Node
-	seen := make(map[*ir.Node]bool)
-	for _, root := range g.Roots() {
-		ir.PostOrder(root, func(n *ir.Node) bool { return seen[n] || n.Op == ir.Param }, func(n *ir.Node) {
-			seen[n], order = true, append(order, n)
-		})
-	}
-	return order
+// rules is the gradient of all of a block's results by all of its parameters. An
+// applied block's gradient is compiled once too, and a user's gradient rule may
+// close over a number as well as the function can.
+type rules struct {
+	diff  Differentiate
+	grads []output
 }
 
-func sameOp(a, b *ir.Node) bool {
-	if a.Op != b.Op || a.DType != b.DType || !a.Shape.Equal(b.Shape) || a.Value != b.Value {
-		return false
+func (b *Block) recordRules(diff Differentiate) (r *rules) {
+	r = &rules{diff: diff}
+	defer Recover(new(error)) // a rule may refuse a gradient that the program never takes
+	seeds := make([]*ir.Node, len(b.results))
+	for i, n := range b.results {
+		seeds[i] = n.Like(1)
 	}
-	if a.Op == ir.Data {
-		x, y := a.Ref.(*Blob), b.Ref.(*Blob)
-		return x == y || x.mem == nil && y.mem == nil && bytes.Equal(x.host, y.host)
+	for i, g := range b.gradientFrame().differentiate(diff, b.results, seeds, slices.Collect(slices.Chunk(b.params, 1))) {
+		if g != nil {
+			r.grads = append(r.grads, output{gradientBy, b.params[i], g})
+		}
 	}
-	return a.Op == ir.Recall || slices.Equal(a.Ints, b.Ints) // a recomputation's number is new each time
+	return r
 }
 
-func describeChange(before []*ir.Node, n *ir.Node) string {
+// firstChange returns the node of a later trace that best explains how it
+// differs from an earlier one. A new leaf is preferred, since a sum in another
+// order also has new nodes.
+func firstChange(prints fingerprints, before, after []*ir.Node) (*ir.Node, string) {
+	isLeaf := func(n *ir.Node) bool { return n.Op.Class() == ir.Leaf }
+	added, removed := missingFrom(prints, before, after), missingFrom(prints, after, before)
+	if len(added) == 0 {
+		return nil, "it returns or sets other values"
+	}
+	n := added[max(slices.IndexFunc(added, isLeaf), 0)]
+	was := slices.IndexFunc(removed, func(old *ir.Node) bool { return old.Op == n.Op && lineAt(old) == lineAt(n) })
 	switch {
-	case len(before) == 0 || before[0].Op != n.Op:
-		return fmt.Sprintf("it has a new op, %v", n.Op)
-	case n.Op == ir.Const && before[0].Value != n.Value:
-		return fmt.Sprintf("a number was %s and is now %s", before[0].DType.Format(before[0].Value), n.DType.Format(n.Value))
+	case n.Op == ir.Param:
+		return n, "it uses another variable or input"
+	case was < 0:
+		return n, fmt.Sprintf("it has a new op, %v", n.Op)
+	case n.Op == ir.Const && removed[was].Value != n.Value:
+		return n, fmt.Sprintf("a number was %s and is now %s", removed[was].DType.Format(removed[was].Value), n.DType.Format(n.Value))
 	case n.Op == ir.Data:
-		return "a tensor that it closes over has other values"
+		return n, "a tensor that it closes over has other values"
 	}
-	return fmt.Sprintf("%v has other operands", n.Op)
+	return n, fmt.Sprintf("%v has other operands", n.Op)
 }
 
-// changedAt blames the first node with a known line that is, or uses, nodes[0].
-func changedAt(nodes []*ir.Node, change string) error {
-	err := &Error{Op: "Verify", Err: errors.New("the function no longer does what was compiled: " + change +
-		"; what varies between calls must be an input or a variable")}
-	affected := make(map[*ir.Node]bool)
-	for i, n := range nodes {
-		affected[n] = i == 0 || slices.ContainsFunc(n.In, func(in *ir.Node) bool { return affected[in] })
-		if affected[n] && n.Site != nil {
-			err.Position = n.Site.Position()
-			break
+// missingFrom returns those of nodes that have no twin, on their line, among others.
+func missingFrom(prints fingerprints, others, nodes []*ir.Node) []*ir.Node {
+	type twin struct {
+		line string
+		hash uint64
+	}
+	unmatched := make(map[twin]int)
+	for _, n := range others {
+		unmatched[twin{lineAt(n), prints[n.ID].exact.hash}]++
+	}
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *ir.Node) bool {
+		key := twin{lineAt(n), prints[n.ID].exact.hash}
+		unmatched[key]--
+		return unmatched[key] >= 0
+	})
+}
+
+func lineAt(n *ir.Node) string {
+	if n.Site == nil {
+		return ""
+	}
+	return n.Site.Position()
+}
+
+// lineOf returns the line of the first of nodes that is, or uses, n and has
+// one. Failing that it is the line of the call.
+func lineOf(n *ir.Node, nodes []*ir.Node) string {
+	uses := map[*ir.Node]bool{n: true}
+	for _, m := range nodes {
+		uses[m] = uses[m] || slices.ContainsFunc(m.In, func(in *ir.Node) bool { return uses[in] })
+		if uses[m] && lineAt(m) != "" {
+			return lineAt(m)
 		}
 	}
-	return err
+	return ir.Here("Call", "").Position()
 }

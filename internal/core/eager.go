@@ -17,6 +17,7 @@ type eager struct {
 	drew    bool
 	reads   int    // evaluations in mid-function so far
 	name    string // for events
+	upkeep
 
 	// The inputs and the random stream, if NaNs are watched for.
 	given       []*ir.Node
@@ -35,6 +36,7 @@ func (r *Runtime) RunEager(ctx context.Context, inputs []Argument, fn Function) 
 	s := newScope(ctx, r, false)
 	f := s.body.frame
 	f.values, f.results = make(map[*ir.Node]*Blob), make(map[[2]*ir.Node]*ir.Node)
+	f.outer = enclosing()
 	finished := false
 	defer r.Events.Flush()
 	defer func() { f.end(finished) }()
@@ -66,9 +68,24 @@ func (r *Runtime) RunEager(ctx context.Context, inputs []Argument, fn Function) 
 // give sets the value of a parameter, and takes over a reference to it. The
 // blob must last as long as the call, whatever becomes of that reference.
 func (f *frame) give(param *ir.Node, b *Blob) {
-	f.values[param] = b
+	f.put(param, b)
 	if f.rt.NaNError != nil {
 		f.given, f.givenValues = append(f.given, param), append(f.givenValues, Operand{Blob: b})
+	}
+}
+
+// put takes over a reference to n's value.
+func (f *frame) put(n *ir.Node, b *Blob) {
+	f.drop(n)
+	f.values[n], f.held = b, f.held+n.Bytes()
+}
+
+// drop frees n's value, if the frame has it.
+func (f *frame) drop(n *ir.Node) {
+	if b := f.values[n]; b != nil {
+		b.Release()
+		delete(f.values, n)
+		f.held -= n.Bytes()
 	}
 }
 
@@ -76,6 +93,7 @@ func (f *frame) give(param *ir.Node, b *Blob) {
 func (s *Scope) Name(name string) { s.body.frame.name = name }
 
 func (f *frame) end(finished bool) {
+	f.leave()
 	for _, b := range f.values {
 		b.Release()
 	}
@@ -104,10 +122,9 @@ func (f *frame) read(n *ir.Node) (*Blob, error) {
 
 // forget frees the values that were read while a region was open.
 func (f *frame) forget(r *Region) {
-	for n, b := range f.values {
+	for n := range f.values {
 		if r.contains(n) {
-			b.Release()
-			delete(f.values, n)
+			f.drop(n)
 		}
 	}
 }
@@ -127,7 +144,10 @@ func (f *frame) known(n *ir.Node) (Operand, bool) {
 	}
 	b := f.values[n]
 	if b == nil {
-		b = memoOf(n)
+		// Another goroutine may drop a free tensor's value in the middle of an evaluation.
+		if b = valueOf(n); b != nil && n.Op != ir.Data && b.acquire() == nil {
+			f.put(n, b)
+		}
 	}
 	return Operand{Blob: b}, b != nil
 }

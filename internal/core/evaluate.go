@@ -23,7 +23,8 @@ type evaluation struct {
 }
 
 // evaluate returns a reference to the value of each root. The final evaluation
-// also writes the variables. Any other keeps what a gradient may yet want.
+// also writes the variables. Any other keeps what a gradient may yet want, as far
+// as the cache has room.
 func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*Blob, error) {
 	if f.stream.draws > 0 && !f.drew {
 		call, key, base := f.rt.Random.take()
@@ -81,6 +82,9 @@ func lazy(n *ir.Node) bool {
 	return n.IsView() || n.Op == ir.Stop || n.Op == ir.Custom || n.Op == ir.Const || n.Op == ir.Iota || unpacksVariables(n)
 }
 
+// holdsMemory reports whether n is one value that is worth holding.
+func holdsMemory(n *ir.Node) bool { return !lazy(n) && (n.Op == ir.Result || n.Op.Class() != ir.Tuple) }
+
 func (f *frame) newEvaluation(roots []*ir.Node, final bool) *evaluation {
 	e := &evaluation{
 		frame: f, nodes: ir.Reach(roots, f.pending),
@@ -110,6 +114,9 @@ func (f *frame) newEvaluation(roots []*ir.Node, final bool) *evaluation {
 	}
 	for _, n := range roots {
 		e.lastUse[e.holder(n)], e.keep[e.holder(n)] = len(e.nodes), !final
+	}
+	if !final {
+		e.evict(roots)
 	}
 	for _, n := range e.nodes {
 		if f.values[n] != nil {
@@ -141,7 +148,7 @@ func (e *evaluation) runOps(start, end int, g *ir.Graph, exact []*ir.Node) ([]*B
 	last := end == len(e.nodes)
 	for _, n := range e.nodes[start:end] {
 		needed := e.keep[n] || !last && e.lastUse[n] >= end
-		if needed && !lazy(n) && e.pending(n) != nil && (n.Op == ir.Result || n.Op.Class() != ir.Tuple) {
+		if needed && holdsMemory(n) && e.pending(n) != nil {
 			g.Results = append(g.Results, n)
 		}
 	}
@@ -215,7 +222,7 @@ func (e *evaluation) runCall(call *ir.Node) error {
 
 func (e *evaluation) remember(nodes []*ir.Node, blobs []*Blob) {
 	for i, n := range nodes {
-		e.values[n] = blobs[i]
+		e.put(n, blobs[i])
 		e.releaseLater(n)
 	}
 }
@@ -231,8 +238,7 @@ func (e *evaluation) releaseLater(n *ir.Node) {
 func (e *evaluation) releaseUpTo(i int) {
 	for ; e.released <= i; e.released++ {
 		for _, n := range e.dying[e.released] {
-			e.values[n].Release()
-			delete(e.values, n)
+			e.drop(n)
 		}
 	}
 }

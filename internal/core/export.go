@@ -32,4 +32,4 @@ func (t *Trace) Parameters(passed []*Variable) (inputs []*ir.Node, variables []V
 }
 
 // Draw takes the scope's next draws, for a graph that was recorded elsewhere.
-func (s *Scope) Draw(count int) Stream { return Stream{s.stream.key, s.stream.advance(count), count} }
+func (s *Scope) Draw(count int) Stream { return Stream{s.stream.key, s.advance(count), count} }

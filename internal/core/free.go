@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"slices"
 
 	"github.com/reprise/reprise/backend/cpu"
 	"github.com/reprise/reprise/graph"
@@ -11,38 +12,62 @@ import (
 	"github.com/reprise/reprise/internal/plan"
 )
 
-// memoOf returns the elements of a node, if they are known for good.
-func memoOf(n *ir.Node) *Blob {
-	if n.Op == ir.Data {
-		return n.Ref.(*Blob)
+// evaluateFree computes nodes that belong to no function: on the CPU, unless
+// some of their data is on a GPU.
+//
+// What lies between is fused, and not kept. But a tensor that is computed for a
+// second time is kept, or else a loop that reads only x.Sum() would start from
+// the beginning in each round.
+func evaluateFree(roots []*ir.Node) ([]*Blob, error) {
+	if len(roots) == 0 {
+		return nil, nil
 	}
-	b, _ := n.Memo.Load().(*Blob)
-	return b
-}
-
-// evaluateFree computes a node that belongs to no function: on the CPU, unless
-// some of its data is on a GPU.
-func evaluateFree(root *ir.Node) (*Blob, error) {
-	g := &ir.Graph{Results: []*ir.Node{root}}
+	g := &ir.Graph{Results: slices.Clone(roots)}
 	var operands []Operand
-	var gpu *Runtime
-	ir.Reach(g.Results, func(n *ir.Node) []*ir.Node {
-		b := memoOf(n)
+	stored := make(map[*ir.Node]bool)
+	nodes := ir.Reach(roots, func(n *ir.Node) []*ir.Node {
+		b := valueOf(n)
 		if b == nil {
 			return n.Operands()
 		}
-		if b.mem != nil && !b.mem.rt.direct {
-			gpu = b.mem.rt
-		}
-		g.Params, operands = append(g.Params, n), append(operands, Operand{Blob: b})
+		g.Params, operands, stored[n] = append(g.Params, n), append(operands, Operand{Blob: b}), true
 		return nil
 	})
-	if gpu != nil {
-		results, err := gpu.runOnce(context.Background(), "eager", g, operands, nil)
-		if err != nil {
-			return nil, err
+	largest := cacheBytes // a broadcast may be far larger than memory, and yet be summed
+	for _, n := range g.Params {
+		largest += n.Bytes()
+	}
+	ir.Reach(roots, func(n *ir.Node) []*ir.Node {
+		switch m := memoOf(n); {
+		case stored[n]:
+		case m == nil || !m.computed.Load() || n.In == nil || n.Bytes() > largest || slices.Contains(roots, n):
+			return n.Operands()
+		default:
+			g.Results = append(g.Results, n)
 		}
-		return results[0], nil
+		return nil
+	})
+
+	values, err := runFree(g, operands)
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range g.Results[len(roots):] {
+		remember(n, values[len(roots)+i])
+	}
+	for _, n := range nodes {
+		if m := memoOf(n); m != nil {
+			m.computed.Store(true)
+		}
+	}
+	return values[:len(roots)], nil
+}
+
+func runFree(g *ir.Graph, operands []Operand) ([]*Blob, error) {
+	for _, o := range operands {
+		if m := o.Blob.mem; m != nil && !m.rt.direct {
+			return m.rt.runOnce(context.Background(), "eager", g, operands, nil)
+		}
 	}
 	params := make([][]byte, len(operands))
 	for i, o := range operands {
@@ -55,7 +80,11 @@ func evaluateFree(root *ir.Node) (*Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	return HostBlob(results[0]), nil
+	values := make([]*Blob, len(g.Results))
+	for i := range values {
+		values[i] = HostBlob(results[i])
+	}
+	return values, nil
 }
 
 // runOnHost runs a graph without writes on the CPU, from and to Go memory.

@@ -57,7 +57,11 @@ func (o Op) Body() *Body { return o.body }
 func (o Op) End(n *ir.Node) *Tensor {
 	o.Shape(n.Shape)
 	o.noteSite(n)
-	return NewTensor(n, o.body)
+	t := NewTensor(n, o.body)
+	if o.body == nil {
+		t.extend(o.In)
+	}
+	return t
 }
 
 // Failf panics with an *Error.

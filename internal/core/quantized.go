@@ -12,6 +12,5 @@ func inVariable(n *ir.Node) bool {
 	for n.IsView() || n.Op == ir.Stop {
 		n = n.In[0]
 	}
-	_, variable := n.Ref.(*slot)
-	return variable && n.Op == ir.Param
+	return isVariable(n) && n.Op == ir.Param
 }

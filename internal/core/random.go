@@ -34,9 +34,12 @@ type stream struct {
 }
 
 // advance returns the Philox stream of the next draw, and moves past count draws.
-func (s *stream) advance(count int) *ir.Node {
-	next := ir.Apply(ir.Add, s.base, s.base.Like(float64(s.draws)))
-	s.draws += count
+func (s *Scope) advance(count int) *ir.Node {
+	next := ir.Apply(ir.Add, s.stream.base, s.stream.base.Like(float64(s.stream.draws)))
+	s.stream.draws += count
+	if numbers := s.body.frame.drawNumbers; numbers != nil {
+		numbers[next] = true
+	}
 	return next
 }
 
@@ -57,6 +60,6 @@ func (s *Scope) WithKey(key *ir.Node) *Scope {
 // Bits draws random Int32 bits.
 func (s *Scope) Bits(shape ir.Shape) *ir.Node {
 	flat := ir.Shape{shape.Len()}
-	key, number := s.stream.key.Broadcast(flat), s.stream.advance(1).Broadcast(flat)
+	key, number := s.stream.key.Broadcast(flat), s.advance(1).Broadcast(flat)
 	return ir.Apply(ir.Philox, key, number, ir.Coordinate(flat, 0)).Reshape(shape...)
 }

@@ -84,8 +84,7 @@ func (r *Recomputation) within(region *Region, n *ir.Node) *ir.Node {
 // recomputes reports whether n is computed again, rather than being an input.
 // A variable's value is an input even if it was Set inside.
 func (r *Recomputation) recomputes(region *Region, n *ir.Node) bool {
-	_, variable := n.Ref.(*slot)
-	return region.contains(n) && n.In != nil && !variable && !r.kept[n] && (region.keep == nil || !region.keep(n))
+	return region.contains(n) && n.In != nil && !isVariable(n) && !r.kept[n] && (region.keep == nil || !region.keep(n))
 }
 
 // copyOf copies n, whose operands have been copied if it needs them.

@@ -94,6 +94,40 @@ func (rs *Regions) gradientOf(n *ir.Node) *gradient {
 	return &rs.gradients[i-1]
 }
 
+// withCopies returns some nodes and their recomputed copies.
+func (rs *Regions) withCopies(nodes []*ir.Node) []*ir.Node {
+	return ir.Reach(nodes, func(n *ir.Node) []*ir.Node { return rs.copies[n] })
+}
+
+// noted returns the nodes that rs holds on to.
+func (rs *Regions) noted() (nodes []*ir.Node) {
+	for n, copies := range rs.copies {
+		nodes = append(append(nodes, n), copies...)
+	}
+	for _, g := range rs.gradients {
+		nodes = append(nodes, g.results...)
+	}
+	return nodes
+}
+
+// forget lets go of the nodes that are gone.
+func (rs *Regions) forget(gone func(*ir.Node) bool) {
+	// A copy that is gone may be the way to a copy of itself that is not.
+	var unused func(n *ir.Node) bool
+	unused = func(n *ir.Node) bool {
+		return gone(n) && !slices.ContainsFunc(rs.copies[n], func(c *ir.Node) bool { return !unused(c) })
+	}
+	for n, copies := range rs.copies {
+		if rs.copies[n] = slices.DeleteFunc(copies, unused); len(rs.copies[n]) == 0 {
+			delete(rs.copies, n)
+		}
+	}
+	for i := range rs.gradients {
+		rs.gradients[i].results = slices.DeleteFunc(rs.gradients[i].results, gone)
+	}
+	rs.gradients = slices.DeleteFunc(rs.gradients, func(g gradient) bool { return len(g.results) == 0 })
+}
+
 // Gradient records the gradient of a loss in a body, which may be nil. A
 // recomputed copy of a node counts as that node.
 func (b *Body) Gradient(loss *ir.Node, by [][]*ir.Node, diff Differentiate) []*ir.Node {
@@ -104,7 +138,7 @@ func (b *Body) Gradient(loss *ir.Node, by [][]*ir.Node, diff Differentiate) []*i
 	}
 	rs := &b.frame.regions
 	for i := range by {
-		by[i] = ir.Reach(by[i], func(n *ir.Node) []*ir.Node { return rs.copies[n] })
+		by[i] = rs.withCopies(by[i])
 	}
 	earlier := len(rs.gradients) // a custom rule may take gradients of its own
 	rs.differentiating++

@@ -84,6 +84,11 @@ type frame struct {
 	stream  stream
 	regions Regions
 
+	// drawNumbers are the nodes that number a trace's random draws: a base plus a count.
+	drawNumbers map[*ir.Node]bool
+
+	nesting
+
 	eager
 }
 
@@ -112,8 +117,17 @@ func (s *slot) mark(n *ir.Node) *ir.Node {
 	return value
 }
 
+// isVariable reports whether n is one of the values of a variable.
+func isVariable(n *ir.Node) bool {
+	_, ok := n.Ref.(*slot)
+	return ok
+}
+
 func newScope(ctx context.Context, r *Runtime, tracing bool) *Scope {
 	f := &frame{rt: r, ctx: ctx, tracing: tracing, start: ir.NextID(), byVar: make(map[*Variable]*slot)}
+	if tracing {
+		f.drawNumbers = make(map[*ir.Node]bool)
+	}
 	f.stream = stream{key: ir.NewParam(ir.Int64, nil), base: ir.NewParam(ir.Int64, nil)}
 	return &Scope{body: &Body{frame: f}, stream: &f.stream}
 }
@@ -153,6 +167,9 @@ func (f *frame) slot(v *Variable) (*slot, error) {
 	s := f.byVar[actual]
 	if s == nil {
 		if !f.tracing {
+			if err := f.outer.stale(actual); err != nil {
+				return nil, err
+			}
 			if err := actual.bind(f.rt); err != nil {
 				return nil, err
 			}
@@ -184,6 +201,7 @@ func (s *Scope) Set(v *Variable, n *ir.Node) error {
 		return err
 	}
 	slot.values = append(slot.values, slot.mark(n))
+	s.body.frame.enter()
 	return nil
 }
 
@@ -203,6 +221,11 @@ func (s *Scope) Inline(inputs []*ir.Node, counters *Counters, fn Function) ([]*T
 	inner := *s
 	start := ir.NextID()
 	inner.body = &Body{frame: s.body.frame, inputs: aliases(inputs)}
+	if f := s.body.frame; !f.tracing {
+		for _, n := range inner.body.inputs {
+			n.Ref = f // what follows is the frame's own, even if the input is free
+		}
+	}
 	defer s.Suspend()()
 	results, err := inner.run(inner.body.inputs, fn)
 	results = aliases(results) // a gradient must not see that one was computed from another

@@ -2,30 +2,38 @@ package core
 
 import (
 	"errors"
+	"runtime"
 	"sync/atomic"
+	"weak"
 
 	"github.com/reprise/reprise/internal/ir"
 )
 
 // Tensor is a handle on a node.
 type Tensor struct {
-	node     *ir.Node
-	body     *Body // nil if the tensor is free
-	released atomic.Bool
+	node       atomic.Pointer[ir.Node] // a free tensor's is replaced when its history is cut
+	body       *Body                   // nil if the tensor is free
+	released   atomic.Bool
+	registered atomic.Bool // with its node's memo
 }
 
 // NewTensor returns a tensor of a function body, or a free one if that is nil.
 func NewTensor(n *ir.Node, body *Body) *Tensor {
-	return &Tensor{node: n, body: body}
+	t := &Tensor{body: body}
+	t.node.Store(n)
+	if body != nil && !body.frame.tracing {
+		body.frame.handles = append(body.frame.handles, weak.Make(t))
+	}
+	return t
 }
 
 // FromBlob returns a free tensor that takes over a reference to its elements.
 func FromBlob(dt ir.DType, shape ir.Shape, b *Blob) *Tensor {
-	return &Tensor{node: ir.NewData(dt, shape, b)}
+	return NewTensor(ir.NewData(dt, shape, b), nil)
 }
 
 // Node returns t's node, for its type and shape. To compute with it, see Operand.
-func (t *Tensor) Node() *ir.Node { return t.node }
+func (t *Tensor) Node() *ir.Node { return t.node.Load() }
 
 // Body returns the function body that t belongs to, or nil.
 func (t *Tensor) Body() *Body { return t.body }
@@ -33,7 +41,7 @@ func (t *Tensor) Body() *Body { return t.body }
 // Usable says why t cannot be used now, if it cannot.
 func (t *Tensor) Usable() error {
 	switch {
-	case t == nil || t.node == nil:
+	case t == nil || t.Node() == nil:
 		return errors.New("the tensor is nil; Grad gives nil if the loss does not depend on its argument")
 	case t.released.Load():
 		return errReleased
@@ -52,23 +60,26 @@ func (t *Tensor) Operand(within *Body) (*ir.Node, error) {
 	if t.body != nil && within != nil && t.body != within {
 		return nil, foreign("tensor")
 	}
-	if b := t.stored(); b != nil {
-		return t.node, b.pin()
+	if t.body == nil {
+		t.register()
 	}
-	return t.node, nil
+	if b := t.stored(); b != nil {
+		return t.Node(), b.pin()
+	}
+	return t.Node(), nil
 }
 
 // stored returns the elements of a tensor that was made from them.
 func (t *Tensor) stored() *Blob {
-	if t.node.Op != ir.Data {
+	if t.Node().Op != ir.Data {
 		return nil
 	}
-	return t.node.Ref.(*Blob)
+	return t.Node().Ref.(*Blob)
 }
 
 // Release gives up the handle, and with it the memory if nothing was built on it.
 func (t *Tensor) Release() {
-	if t != nil && t.node != nil && t.body == nil && !t.released.Swap(true) {
+	if t != nil && t.Node() != nil && t.body == nil && !t.released.Swap(true) {
 		t.stored().Release()
 	}
 }
@@ -79,15 +90,19 @@ func (t *Tensor) Value() (*Blob, error) {
 		return nil, err
 	}
 	if t.body != nil {
-		return t.body.frame.read(t.node)
+		defer runtime.KeepAlive(t)
+		t.body.TrimHistory()
+		return t.body.frame.read(t.Node())
 	}
-	b := memoOf(t.node)
+	n := t.Node()
+	b := valueOf(n)
 	if b == nil {
-		var err error
-		if b, err = evaluateFree(t.node); err != nil {
+		values, err := evaluateFree([]*ir.Node{n})
+		if err != nil {
 			return nil, err
 		}
-		t.node.Memo.Store(b)
+		b = values[0]
+		remember(n, b)
 	}
 	return b, b.acquire()
 }
@@ -104,7 +119,7 @@ func (t *Tensor) Uploaded(r *Runtime) (*Tensor, error) {
 			return nil, err
 		}
 	}
-	return FromBlob(t.node.DType, t.node.Shape, b), nil
+	return FromBlob(t.Node().DType, t.Node().Shape, b), nil
 }
 
 // Input returns a reference to a free tensor's elements, for a call on r.

@@ -14,7 +14,6 @@ type Trace struct {
 	*Block
 	inputs    int
 	variables []tracedVariable
-	results   []*ir.Node
 	draws     int
 
 	// Borrowed results are written to variables of their own.
@@ -56,12 +55,16 @@ func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []
 		standIns[i] = &Variable{dtype: v.dtype, shape: v.shape, trainable: v.trainable, real: v.actual()}
 		positions[v.actual()] = i
 	}
-	results, err := s.run(inputs, fn(standIns))
+	var results []*ir.Node
+	var err error
+	if misuse := f.watch(func() { results, err = s.run(inputs, fn(standIns)) }); misuse != nil {
+		return nil, misuse
+	}
 	if err != nil {
 		return nil, err
 	}
 
-	t := &Trace{inputs: len(inputs), results: results, draws: f.stream.draws, lease: o.Lease}
+	t := &Trace{inputs: len(inputs), draws: f.stream.draws, lease: o.Lease}
 	params, roots := slices.Clone(inputs), slices.Clone(results)
 	var sets [][]*ir.Node
 	for _, slot := range f.slots {
@@ -84,7 +87,7 @@ func (r *Runtime) Trace(ctx context.Context, o TraceOptions, fn func(standIns []
 	f.ctx, f.byVar = nil, nil
 	opts := plan.Options{Generic: o.Generic, Budget: o.Budget, Fold: foldOnHost(context.Background())}
 	t.Block = newBlock(f, params, roots, opts, o.Counters)
-	t.sets = sets
+	t.results, t.sets = results, sets
 	return t, nil
 }
 
@@ -202,6 +205,13 @@ func (t *Trace) Call(ctx context.Context, captured bool, inputs []Argument, pass
 	if err != nil {
 		return nil, err
 	}
+	if outer := enclosing(); outer != nil {
+		for _, v := range t.variables {
+			if err := outer.stale(v.in(passed)); err != nil {
+				return nil, Blame("Call", err)
+			}
+		}
+	}
 	w.operands = w.operands[:0]
 	for _, in := range inputs {
 		if t.lease != nil && in.Blob.lease == t.lease { // this call will write over it
@@ -249,7 +259,7 @@ func (t *Trace) Call(ctx context.Context, captured bool, inputs []Argument, pass
 func (l *Lease) Lend(results []*Tensor) {
 	term := l.Add(1)
 	for _, t := range results {
-		t.node.Ref = t.stored().lent(l, term)
+		t.Node().Ref = t.stored().lent(l, term)
 	}
 }
 
@@ -270,7 +280,7 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*Vari
 		}
 	}
 	if t.draws > 0 {
-		operands = append(operands, s.stream.key, s.stream.advance(t.draws))
+		operands = append(operands, s.stream.key, s.advance(t.draws))
 	}
 	call := f.callNode(t.Block, append(operands, sets...), ir.Flag(captured))
 	for _, v := range t.variables {

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/hostmem"
 	"github.com/reprise/reprise/internal/ir"
 )
 
@@ -43,7 +41,7 @@ func NewVariable(initial *Tensor, trainable bool) (*Variable, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := initial.node
+	n := initial.Node()
 	return &Variable{id: ir.NextID(), dtype: n.DType, shape: n.Shape, trainable: trainable, value: value}, nil
 }
 
@@ -55,7 +53,7 @@ func lasting(t *Tensor) (Source, error) {
 	if t.body != nil {
 		return nil, errors.New("the tensor belongs to a function that is running; inside a function, use Set")
 	}
-	if n := t.node; n.Op == ir.Const {
+	if n := t.Node(); n.Op == ir.Const {
 		return repeated{n.DType, n.Value, n.Bytes()}, nil
 	}
 	b, err := t.Value()
@@ -145,78 +143,22 @@ func (v *Variable) current() error {
 	return v.spoiled
 }
 
-// unbound calls fn, and reports that it did, if v has no engine yet.
-func (v *Variable) unbound(fn func()) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.rt.Load() != nil {
-		return false
-	}
-	fn()
-	return true
-}
-
 // Load returns a snapshot of v.
-func (v *Variable) Load() (*Tensor, error) {
-	v = v.actual()
-	var data []byte
-	err := errVariableReleased
-	if v.unbound(func() {
-		if v.value != nil {
-			data, err = Gather(v.value, v.bytes())
-		}
-	}) {
-		if err != nil {
-			return nil, err
-		}
-		return FromBlob(v.dtype, v.shape, HostBlob(data)), nil
-	}
-	if data, err = hostmem.Bytes(v.bytes()); err != nil {
-		return nil, err
-	}
-	if err := v.fetch(data); err != nil {
-		return nil, err
-	}
-	return FromBlob(v.dtype, v.shape, HostBlob(data)), nil
-}
-
-// fetch reads a bound variable's elements.
-func (v *Variable) fetch(data []byte) error {
-	r := v.rt.Load()
-	return r.exclusively(context.Background(), func() error {
-		if err := v.current(); err != nil || v.home.mem == nil {
-			return err
-		}
-		return r.retrying(func() error { return v.home.mem.buffer.Read(data) })
+func (v *Variable) Load() (t *Tensor, err error) {
+	err = Read([]*Variable{v}, func(r *Reader) error {
+		t, err = r.Load(v)
+		return err
 	})
+	return t, err
 }
 
-// Dump writes v's elements. They come from a device by way of scratch, which
-// grows as needed, so that saving a model leaves no second copy to the collector.
+// Dump is [Reader.Dump], for one variable. It grows scratch as needed.
 func (v *Variable) Dump(w io.Writer, scratch *[]byte) error {
-	v = v.actual()
-	write := func(_ int, piece []byte) error {
-		_, err := w.Write(piece)
-		return err
-	}
-	err := errVariableReleased
-	if v.unbound(func() {
-		if v.value != nil {
-			err = v.value.Pieces(pieceBytes, write)
-		}
-	}) {
-		return err
-	}
-	if cap(*scratch) < v.bytes() {
-		if *scratch, err = hostmem.Bytes(v.bytes()); err != nil {
-			return err
-		}
-	}
-	*scratch = (*scratch)[:v.bytes()]
-	if err := v.fetch(*scratch); err != nil {
-		return err
-	}
-	return write(0, *scratch)
+	return Read([]*Variable{v}, func(r *Reader) error {
+		r.scratch = *scratch
+		defer func() { *scratch = r.scratch }()
+		return r.Dump(v, w)
+	})
 }
 
 // Store replaces v's value with a free tensor's.
@@ -225,36 +167,23 @@ func (v *Variable) Store(t *Tensor) error {
 	if err != nil {
 		return err
 	}
-	if err := v.Fits(t.node); err != nil {
+	if err := v.Fits(t.Node()); err != nil {
 		return err
 	}
 	return v.StoreFrom(value)
 }
 
-// StoreFrom takes over a source of v's size as its value. If v is not bound, the
-// source is not read until it is.
-func (v *Variable) StoreFrom(value Source) (err error) {
-	v = v.actual()
-	if v.unbound(func() {
-		if v.value == nil {
-			value.Release()
-			err = errVariableReleased
-			return
-		}
-		v.replace(value)
-	}) {
-		return err
-	}
-	defer value.Release()
-	r := v.rt.Load()
-	return r.exclusively(context.Background(), func() error {
-		if v.home == nil {
-			return errVariableReleased
-		}
-		v.version.Add(1)
-		v.spoiled = spoiledBy(r.retrying(func() error { return pour(v.home, value) }))
-		return v.spoiled
+// StoreFrom is [Writer.Store], for one variable.
+func (v *Variable) StoreFrom(value Source) error {
+	reached := false
+	err := Write([]*Variable{v}, func(w Writer) error {
+		reached = true
+		return w.Store(v, value)
 	})
+	if !reached {
+		value.Release()
+	}
+	return err
 }
 
 // spoiledBy returns the ErrSpoiled of a write that failed, or nil. It is never an
@@ -272,10 +201,8 @@ func spoiledBy(err error) error {
 // Release frees v's memory.
 func (v *Variable) Release() {
 	v = v.actual()
-	if v.unbound(func() { v.replace(nil) }) {
-		return
-	}
-	_ = v.rt.Load().exclusively(context.Background(), func() error { // or else Close frees it
+	_ = hold([]*Variable{v}, func() error { // or else Close frees it
+		v.replace(nil)
 		v.home.Release()
 		v.home = nil
 		return nil

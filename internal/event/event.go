@@ -9,6 +9,7 @@ type Kind string
 // The kinds, as package engine describes them.
 const (
 	Trace     Kind = "trace"
+	Retrace   Kind = "retrace"
 	Plan      Kind = "plan"
 	Shader    Kind = "shader"
 	Pipeline  Kind = "pipeline"

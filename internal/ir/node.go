@@ -63,12 +63,13 @@ type Node struct {
 
 	// ID grows with each node made, so it is a dependency order, and the order
 	// in which the program was written. The planner renumbers its own copies.
+	// A copy that stands for a node, with less history behind it, shares its ID.
 	ID int
 
 	// Site is the user's op that made the node, if that was noted.
 	Site *Site
 
-	// Memo holds the value of a free tensor's node, once it has been read.
+	// Memo is what is known of a free tensor's node, such as its value.
 	Memo atomic.Value
 }
 
@@ -118,6 +119,17 @@ func (n *Node) Operands() []*Node {
 		return n.In[:1]
 	case Call:
 		return n.In[:n.Ints[1]]
+	}
+	return n.In
+}
+
+// Differentiable returns the operands that a gradient of n may flow to.
+func (n *Node) Differentiable() []*Node {
+	switch {
+	case n.Op == Stop || !n.DType.IsFloat():
+		return nil
+	case n.Op == Custom:
+		return n.In[1:]
 	}
 	return n.In
 }

@@ -141,7 +141,7 @@ func (f *File) Variable(name string) (*tensor.Variable, error) {
 	}
 	v, err := tensor.Try(func() *tensor.Variable { return tensor.NewVariable(tensor.Full(info.DType, 0, info.Shape...)) })
 	if err == nil {
-		err = f.store(name, v)
+		err = f.store(variables{name: v})
 	}
 	if err != nil {
 		return nil, err
@@ -149,21 +149,25 @@ func (f *File) Variable(name string) (*tensor.Variable, error) {
 	return v, nil
 }
 
-// store gives a variable the value of a tensor that fits it.
-func (f *File) store(name string, v *tensor.Variable) error {
+// store gives variables the values of the tensors that they are named for, and fit.
+func (f *File) store(vs variables) error {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if f.shards == nil {
 		return fmt.Errorf("%s: %w", f.path, os.ErrClosed)
 	}
-	src, err := f.homes[name].source(name, v.DType())
-	if err != nil {
-		return err
-	}
-	if err := (*core.Variable)(v).StoreFrom(src); err != nil {
-		return fmt.Errorf("%s: tensor %q: %w", f.path, name, err)
-	}
-	return nil
+	return core.Write(vs.all(), func(w core.Writer) error {
+		for _, name := range vs.names() {
+			src, err := f.homes[name].source(name, vs[name].DType())
+			if err != nil {
+				return err
+			}
+			if err := w.Store((*core.Variable)(vs[name]), src); err != nil {
+				return fmt.Errorf("%s: tensor %q: %w", f.path, name, err)
+			}
+		}
+		return nil
+	})
 }
 
 // fits reports whether a tensor can be the value of a variable.

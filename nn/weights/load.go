@@ -8,7 +8,8 @@ import (
 
 // Load gives a model's variables the values in a file, which is as [Open] takes
 // it. If names, shapes or types disagree, it returns a [*MismatchError] and
-// changes nothing. Functions that were captured see the new values.
+// changes nothing. Functions that were captured see the new values, and a call
+// in another goroutine sees all of them or none.
 func Load(path string, model any, opts ...Option) error {
 	f, err := Open(path)
 	if err != nil {
@@ -28,12 +29,7 @@ func (f *File) Load(model any, opts ...Option) error {
 	if err := f.match(vs, o); err != nil {
 		return err
 	}
-	for _, name := range vs.names() {
-		if err := f.store(name, vs[name]); err != nil {
-			return err
-		}
-	}
-	return nil
+	return f.store(vs)
 }
 
 func (f *File) match(vs variables, o *options) error {

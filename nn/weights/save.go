@@ -17,6 +17,9 @@ import (
 // Save writes a model's variables to one safetensors file, in their own types.
 // One that is shared is written once, under its first path. However the process
 // ends, path has the old file or the new one, whole. Its folder must exist.
+//
+// The values are those of one moment: calls in other goroutines wait while they
+// are written.
 func Save(path string, model any, opts ...Option) error {
 	if err := save(path, model, newOptions(opts)); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
@@ -52,14 +55,22 @@ func save(path string, model any, o *options) error {
 		if _, err := w.Write(prefix); err != nil {
 			return err
 		}
-		var scratch []byte
-		for _, name := range names {
-			if err := (*core.Variable)(vs[name]).Dump(w, &scratch); err != nil {
-				return fmt.Errorf("tensor %q: %w", name, err)
+		return core.Read(vs.all(), func(r *core.Reader) error {
+			for _, name := range names {
+				if err := r.Dump((*core.Variable)(vs[name]), w); err != nil {
+					return fmt.Errorf("tensor %q: %w", name, err)
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	})
+}
+
+func (vs variables) all() (all []*core.Variable) {
+	for _, v := range vs {
+		all = append(all, (*core.Variable)(v))
+	}
+	return all
 }
 
 func formatName(dt tensor.DType) string {
