@@ -113,7 +113,9 @@ func TestABadIndexFromAnUpdatedVariableUndoesTheUpdate(t *testing.T) {
 		"two slices": func(table, x T) T {
 			return table.UpdateSlice(0, tensor.Scalar(0), x.BroadcastTo(2)).UpdateSlice(0, tensor.Scalar(1), x.BroadcastTo(2))
 		},
-		"a scatter": func(table, x T) T { return table.ScatterAdd(0, tensor.From([]int{0, 1, 2}), x.AddScalar(-1).BroadcastTo(3)) },
+		"a scatter": func(table, x T) T {
+			return table.ScatterAdd(0, tensor.From([]int{0, 1, 2}), x.AddScalar(-1).BroadcastTo(3))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
