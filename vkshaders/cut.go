@@ -17,7 +17,8 @@ func Cuttable(d shader.Dispatch) shader.Dispatch {
 	if s.groups <= least {
 		return d
 	}
-	d.Key, d.Source, d.Cut = "cut "+d.Key, nil, shader.Cut{Groups: s.groups, Least: least}
+	d.Key, d.Family, d.Source = "cut "+d.Key, shader.Cuttable, nil
+	d.Cut = shader.Cut{Groups: s.groups, Least: least}
 	d.Code = func() []uint32 {
 		m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
 		first, count := m.Pushed(0), m.Pushed(1)

@@ -235,7 +235,7 @@ func (b *bundle) finish(t *shader.Traits) Joined {
 		}
 		parts, stretches = append(parts, c.index), append(stretches, s)
 	}
-	return Joined{compose(t, b.size, stretches, shader.Dispatch{Bindings: b.bindings, Subgroup: b.subgroup, Work: b.work}), parts}
+	return Joined{compose(t, b.size, stretches, shader.Dispatch{Family: shader.Joined, Bindings: b.bindings, Subgroup: b.subgroup, Work: b.work}), parts}
 }
 
 // stretch is the workgroups that a dispatch has in a joined one.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
 )
 
 // smallKernel is the number of points below which they are taken one at a time.
@@ -13,7 +14,7 @@ const smallKernel = 1 << 12
 // elementwise lowers a Map kernel: each invocation takes one point, or four
 // neighbours.
 func (l *lowering) elementwise(k *kernel.Kernel) {
-	p := l.newProgram("map")
+	p := l.newProgram("map", shader.Map)
 	points := k.Extent(kernel.Row)
 
 	width := 1

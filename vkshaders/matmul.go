@@ -38,7 +38,7 @@ type product struct {
 
 func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
 	ext := extentsOf(k)
-	p := l.newProgram("matmul")
+	p := l.newProgram("matmul", t.shaders())
 	p.key = append(p.key, t.family.String()...)
 	p.fixed(int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.team, t.step)
 	var quads []kernel.Role

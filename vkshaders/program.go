@@ -14,6 +14,7 @@ import (
 // gone through a method that puts it in the key or among the parameters.
 type program struct {
 	l        *lowering
+	family   shader.Family
 	key      []byte
 	params   []uint32
 	bindings []shader.Binding
@@ -46,8 +47,8 @@ type num struct {
 	slot  int // 1 + its index among the parameters, or 0 for a literal
 }
 
-func (l *lowering) newProgram(template string) *program {
-	p := &program{l: l, key: append(make([]byte, 0, 128), template...), params: make([]uint32, 0, 32)}
+func (l *lowering) newProgram(template string, family shader.Family) *program {
+	p := &program{l: l, family: family, key: append(make([]byte, 0, 128), template...), params: make([]uint32, 0, 32)}
 	p.key = append(p.key, 0)
 	p.flag(l.generic)
 	return p
@@ -205,6 +206,7 @@ func (p *program) dispatch(size, groups int, operations int64, body func(e *emit
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
 		Key:      string(p.key),
 		Code:     func() []uint32 { return s.alone().Module() },
+		Family:   p.family,
 		Source:   s,
 		Bindings: p.bindings,
 		Params:   p.params,

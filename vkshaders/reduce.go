@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
@@ -105,7 +106,7 @@ type reducer struct {
 }
 
 func (l *lowering) reducePass(k *kernel.Kernel, o order) {
-	p := l.newProgram("reduce")
+	p := l.newProgram("reduce", shader.SerialReduction)
 	rows := k.Extent(kernel.Row)
 
 	// Down columns, an invocation may take four neighbours.
@@ -121,6 +122,11 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	span, tasks := p.describeSpan(o.cut), rows/group
 	perPart, count := newDivisor(tasks, p.param), p.param(tasks*o.parts)
 	subgroups := p.flag(o.lanes > 1 && l.Subgroups && !l.Plain)
+	if subgroups {
+		p.family = shader.SubgroupReduction
+	} else if o.lanes > 1 {
+		p.family = shader.SharedReduction
+	}
 
 	// A driver that chose the subgroups' size might let other code in the shader sway it.
 	if size := l.SubgroupSize; subgroups && l.MinSubgroup <= size && size <= l.MaxSubgroup && holdsSubgroups(o.lanes, size) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
@@ -51,7 +52,7 @@ func (l *lowering) scan(k *kernel.Kernel, whole extents) {
 
 // scanPass runs the CumSum value sum from zero in each part.
 func (l *lowering) scanPass(k *kernel.Kernel, sum int, c cut) {
-	p := l.newProgram("scan")
+	p := l.newProgram("scan", shader.Scan)
 	p.describe(k, nil, sum)
 	rows := k.Extent(kernel.Row)
 	span, perPart, count := p.describeSpan(c), newDivisor(rows, p.param), p.param(rows*c.parts)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
@@ -131,9 +132,10 @@ func (l *lowering) scatterByOwner(k *kernel.Kernel, owners int, c cut) {
 
 // scatterPass takes the updates from one place to before another within each part.
 func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int) {
-	p := l.newProgram("scatter")
+	p := l.newProgram("scatter", shader.Scatter)
 	rows, s := k.Extent(kernel.Row), &k.Stores[0]
 	if c.parts > 1 {
+		p.family = shader.PrivateScatter
 		p.useAll(s.Operand, true)
 	}
 	p.describe(k, nil)
@@ -172,7 +174,7 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int
 // number along Depth and, if it is the first with its index, how many have that.
 // There is a list for each row, or one for them all.
 func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
-	p := l.newProgram("rank")
+	p := l.newProgram("rank", shader.SortedScatter)
 	out, index := p.useAll(sorted, true), k.Stores[0].Dynamic
 	p.describe(derive(k, kernel.Sort), nil, index.Value)
 	last, start, count := p.param(index.Limit-1), p.param(from), p.param(n)
@@ -210,7 +212,7 @@ func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
 // addSorted has an invocation for each row at each sorted update. Those at the
 // first of an index add all that have it.
 func (l *lowering) addSorted(k *kernel.Kernel, sorted, lists, n int) {
-	p := l.newProgram("segments")
+	p := l.newProgram("segments", shader.SortedScatter)
 	in := p.useAll(sorted, false)
 	p.describe(k, nil)
 	rows := k.Extent(kernel.Row)

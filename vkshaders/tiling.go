@@ -83,6 +83,17 @@ var gpuTilings = []tiling{
 	tiled(direct, [2]int{4, 4}, [2]int{8, 8}, 4),
 }
 
+// shaders returns the family by which t's code is checked.
+func (t tiling) shaders() shader.Family {
+	if t == plainTiling {
+		return shader.PlainGEMM
+	}
+	return [...]shader.Family{
+		loose: shader.LooseGEMM, direct: shader.DirectGEMM, staged: shader.StagedGEMM,
+		vector: shader.GEMV, cooperative: shader.CooperativeGEMM, integer: shader.IntegerGEMM,
+	}[t.family]
+}
+
 // block returns the outputs of one workgroup along a side.
 func (t tiling) block(side int) int { return t.tile[side] * t.group[side] }
 

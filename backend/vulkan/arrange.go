@@ -39,11 +39,21 @@ type arranger struct {
 }
 
 func newArranger(p *plan.Plan, t *shader.Traits, maxWork int64, joiner *vkshaders.Joiner) *arranger {
+	return &arranger{p, t, maxWork, joiner, regionSizes(p)}
+}
+
+// regionSizes returns the bytes of a plan's params, its results and its arena's chunks.
+func regionSizes(p *plan.Plan) []int {
 	sizes := make([]int, 0, len(p.Params)+len(p.Results)+len(p.Arena))
 	for _, param := range p.Params {
 		sizes = append(sizes, param.Bytes)
 	}
-	return &arranger{p, t, maxWork, joiner, append(append(sizes, p.Results...), p.Arena...)}
+	return append(append(sizes, p.Results...), p.Arena...)
+}
+
+// regionOf returns the index among those of the one that holds a place.
+func regionOf(p *plan.Plan, at plan.Place) int {
+	return at.Index + [...]int{plan.Params: 0, plan.Results: len(p.Params), plan.Arena: len(p.Params) + len(p.Results)}[at.Space]
 }
 
 // arranged is a dispatch whose bindings' Operands are a program's regions.
@@ -152,14 +162,13 @@ func (a *arranger) place(step *plan.Step, d *shader.Dispatch) error {
 	if err := fits(d, a.traits); err != nil {
 		return err
 	}
-	first := [...]int{plan.Params: 0, plan.Results: len(a.plan.Params), plan.Arena: len(a.plan.Params) + len(a.plan.Results)}
 	d.Bindings = slices.Clone(d.Bindings)
 	for i, b := range d.Bindings {
 		at := step.Scratch
 		if b.Operand != shader.Scratch {
 			at = step.Operands[b.Operand]
 		}
-		region, offset := first[at.Space]+at.Index, at.Offset+b.Offset
+		region, offset := regionOf(a.plan, at), at.Offset+b.Offset
 		switch {
 		case b.Bytes <= 0 || b.Offset+b.Bytes > roundUp(at.Bytes, 4) || offset+b.Bytes > roundUp(a.sizes[region], 4):
 			return fmt.Errorf("a binding of %d bytes at %d lies outside %v", b.Bytes, b.Offset, at)

@@ -36,6 +36,7 @@ func (d *gpu) Collect(p *plan.Plan, entries map[string][]byte) error {
 			entries[store.seedKey(s.entry)] = decided.encode()
 		}
 	}
+	d.checker.collect(entries)
 	return d.report(nil)
 }
 

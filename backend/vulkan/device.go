@@ -39,6 +39,7 @@ type gpu struct {
 	pipelines pipelineCache
 	copier    copier
 	tuner     tuner
+	checker   checker
 	withheld  withheld
 
 	// mu is held to run or record a plan, and guards the fields below it.
@@ -156,6 +157,9 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 		return errors.New("the driver has no coherent memory that suits a buffer")
 	}
 	receipts := d.host.types[coherent].index
+	if d.info.Kind != device.Software && !d.config.Unchecked {
+		d.checker.gpu = d
+	}
 	d.arena = area{pool: &d.local, gauges: []*gauge{&d.live, &d.arenaBytes}}
 	d.transfer = area{pool: &d.local, gauges: []*gauge{&d.live}}
 	d.staging = area{pool: &d.host}

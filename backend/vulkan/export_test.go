@@ -1,13 +1,16 @@
 package vulkan
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/backend/vulkan/internal/probe"
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders"
 )
 
 // Tests that need a device are outside the package, since vktest imports it.
@@ -20,11 +23,12 @@ const (
 
 // Link is Load with the launches given.
 func Link(d backend.Device, p *plan.Plan, launches []shader.Launch) (device.Program, error) {
-	loaded, err := d.(*gpu).link(p, launches)
-	if err == nil {
-		d.(*gpu).adopt(loaded.(*program), launches)
+	loaded, err := d.(*gpu).link(p, launches, linking{true, d.(*gpu).pacer.first})
+	if err != nil {
+		return nil, err
 	}
-	return loaded, err
+	d.(*gpu).adopt(loaded, launches)
+	return loaded, nil
 }
 
 // Reserved returns the bytes that the driver has allocated for kernels' use.
@@ -55,4 +59,41 @@ func Place(bits int, period float64, ticks []uint64, wait time.Duration) (times 
 		times = append(times, l.start.Sub(origin), l.start.Sub(origin)+l.duration)
 	}
 	return times
+}
+
+// Check returns the verdict on a variant.
+func Check(ctx context.Context, d backend.Device, family shader.Family, generic, plain bool) error {
+	return d.(*gpu).checker.check(ctx, variant{family, generic, plain})
+}
+
+// probed returns the dispatches of a variant's probe.
+func probed(d *gpu, v variant) ([]arranged, error) {
+	p, launches, err := (&checker{gpu: d}).lower(probe.For(v.family), v)
+	if err != nil {
+		return nil, err
+	}
+	return d.arranger(p, v.linking()).arrange(launches)
+}
+
+// ProbedFamilies returns those of the dispatches that a variant's probe has on an
+// integrated GPU with some traits. It needs no driver.
+func ProbedFamilies(t shader.Traits, family shader.Family, generic, plain bool) (families []shader.Family, err error) {
+	d := &gpu{traits: t, target: vkshaders.Target(t), pacer: newPacer(new(shader.Config), device.Integrated)}
+	all, err := probed(d, variant{family, generic, plain})
+	for _, next := range all {
+		families = append(families, next.Family)
+	}
+	return families, err
+}
+
+// Miscompile has a device find other code for the shaders of a family that are in its probe.
+func Miscompile(dev backend.Device, family shader.Family, code []uint32) error {
+	d := dev.(*gpu)
+	all, err := probed(d, variant{family: family})
+	for _, next := range all {
+		if next.Family == family {
+			d.Seed(map[string][]byte{d.pipelines.store.seedKey(kernelEntry(next.Key)): stored{code: code}.encode()})
+		}
+	}
+	return err
 }

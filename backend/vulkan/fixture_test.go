@@ -70,8 +70,7 @@ func axpyCode() []uint32 {
 		bound
 	)
 	const inputClass, uniformClass, storageClass = 1, 2, 12
-	code := []uint32{0x07230203, 0x00010300, 0, bound, 0}
-	for _, op := range [][]uint32{
+	return assemble(bound, [][]uint32{
 		{17, 1},                            // Capability Shader
 		{14, 0, 1},                         // MemoryModel Logical GLSL450
 		{15, 5, main, 0x6e69616d, 0, id},   // EntryPoint GLCompute "main"
@@ -101,7 +100,13 @@ func axpyCode() []uint32 {
 		{61, word, xi, xAt}, {61, word, yi, yAt}, {61, word, a, aAt}, // Load
 		{132, word, product, a, xi}, {128, word, sum, product, yi}, // IMul, IAdd
 		{62, outAt, sum}, {253}, {56}, // Store, Return, FunctionEnd
-	} {
+	})
+}
+
+// assemble makes a module of instructions, each an opcode and its operands.
+func assemble(bound uint32, instructions [][]uint32) []uint32 {
+	code := []uint32{0x07230203, 0x00010300, 0, bound, 0}
+	for _, op := range instructions {
 		code = append(append(code, uint32(len(op))<<16|op[0]), op[1:]...)
 	}
 	return code

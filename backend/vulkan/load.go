@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/reprise/reprise/internal/device"
@@ -31,22 +32,66 @@ func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, er
 		launches[i] = d.lower(step.Kernel, p.Generic, choices[step.Kernel])
 	}
 
+	vet := func(launch shader.Launch) error { return d.checker.vet(ctx, launch, p.Generic) }
+	if err := d.replaceRejected(p, launches, vet); err != nil {
+		return nil, d.report(err)
+	}
+	how, err := d.chooseLinking(ctx, p, launches)
+	if err != nil {
+		return nil, d.report(err)
+	}
+
 	// What the driver refuses may be one kernel, or only several joined.
-	loaded, err := d.link(withScratch(p, launches), launches)
+	loaded, err := d.link(withScratch(p, launches), launches, how)
 	if errors.Is(err, errRefused) {
-		if err := d.replaceRefused(p, launches); err != nil {
+		compiles := func(launch shader.Launch) error {
+			if err := vet(launch); err != nil {
+				return err
+			}
+			return d.tryLaunch(launch, how)
+		}
+		if err := d.replaceRejected(p, launches, compiles); err != nil {
 			return nil, d.report(err)
 		}
-		loaded, err = d.link(withScratch(p, launches), launches)
+		loaded, err = d.link(withScratch(p, launches), launches, how)
 	}
 	if errors.Is(err, errRefused) {
-		loaded, err = d.linkApart(withScratch(p, launches), launches)
+		how.join = false
+		loaded, err = d.link(withScratch(p, launches), launches, how)
 	}
 	if err != nil {
 		return nil, err
 	}
-	d.adopt(loaded.(*program), launches)
+	d.adopt(loaded, launches)
 	return loaded, nil
+}
+
+// rejected reports whether err says that some shaders cannot be used, though others may.
+func rejected(err error) bool { return errors.Is(err, errRefused) || errors.Is(err, errWrong) }
+
+// chooseLinking allows joining and cutting, if they may be needed and pass their checks.
+func (d *gpu) chooseLinking(ctx context.Context, p *plan.Plan, launches []shader.Launch) (linking, error) {
+	dispatches, most := 0, int64(0)
+	for _, launch := range launches {
+		for i := range launch.Dispatches {
+			dispatches, most = dispatches+1, max(most, launch.Dispatches[i].Work)
+		}
+	}
+	how := linking{cutAbove: d.pacer.first}
+	if dispatches > 1 && !p.Generic && !d.traits.Plain {
+		err := d.checker.check(ctx, variant{family: shader.Joined})
+		if how.join = err == nil; err != nil && !rejected(err) {
+			return how, err
+		}
+	}
+	if most > how.cutAbove {
+		err := d.checker.check(ctx, variant{family: shader.Cuttable})
+		if !rejected(err) {
+			return how, err
+		}
+		how.cutAbove = math.MaxInt64
+	}
+	return how, nil
 }
 
 // adopt readies a linked program for a plan's use.
@@ -58,13 +103,16 @@ func (d *gpu) adopt(p *program, launches []shader.Launch) {
 }
 
 // lower is [vkshaders.LowerAs], which also takes [shader.PlainChoice].
-func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.Choice) (launch shader.Launch) {
+func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.Choice) shader.Launch {
+	return d.lowerFor(d.traits, k, generic, choice)
+}
+
+func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, choice shader.Choice) (launch shader.Launch) {
 	if choice != shader.PlainChoice {
-		launch = vkshaders.LowerAs(k, d.traits, generic, choice)
+		launch = vkshaders.LowerAs(k, traits, generic, choice)
 	} else {
-		plain := d.traits
-		plain.Plain, plain.Force = true, ""
-		launch = vkshaders.Lower(k, plain, generic)
+		traits.Plain, traits.Force = true, ""
+		launch = vkshaders.Lower(k, traits, generic)
 		launch.Choice = choice
 		for i := range launch.Dispatches {
 			next := &launch.Dispatches[i]
@@ -80,13 +128,13 @@ func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.Choice) (launc
 	return launch
 }
 
-// replaceRefused gives each step the first launch that the driver takes: its own,
+// replaceRejected gives each step the first launch that try does not reject: its own,
 // those of its kernel's other choices, or the plain one. Attention has only its
 // own, and without that needs another plan.
-func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) (replan error) {
+func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(shader.Launch) error) (replan error) {
 	for i, step := range p.Steps {
-		err := d.tryLaunch(launches[i])
-		if !errors.Is(err, errRefused) {
+		err := try(launches[i])
+		if !rejected(err) {
 			if err != nil {
 				return err
 			}
@@ -94,7 +142,7 @@ func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) (replan err
 		}
 		if a := step.Kernel.Attention; a != nil {
 			d.withheld.add(a, errors.Is(err, device.ErrOutOfMemory))
-			replan = fmt.Errorf("%w: the driver refused %s", device.ErrReplan, step.Kernel.Name())
+			replan = fmt.Errorf("%w: the driver fails at %s", device.ErrReplan, step.Kernel.Name())
 			continue
 		}
 		// If tuning passed over the default, it may have found others wrong too.
@@ -104,12 +152,12 @@ func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) (replan err
 		}
 		for _, choice := range append(others, shader.PlainChoice) {
 			launches[i] = d.lower(step.Kernel, p.Generic, choice)
-			if err = d.tryLaunch(launches[i]); !errors.Is(err, errRefused) {
+			if err = try(launches[i]); !rejected(err) {
 				break
 			}
 		}
-		if errors.Is(err, errRefused) && !errors.Is(err, device.ErrOutOfMemory) {
-			return fmt.Errorf("%w: no form of %s compiles; update the driver, or use another device: %w", errors.ErrUnsupported, step.Kernel.Name(), err)
+		if rejected(err) && !errors.Is(err, device.ErrOutOfMemory) {
+			return fmt.Errorf("%w: no form of %s works; update the driver, or use another device: %w", errors.ErrUnsupported, step.Kernel.Name(), err)
 		}
 		if err != nil {
 			return err
@@ -119,10 +167,10 @@ func (d *gpu) replaceRefused(p *plan.Plan, launches []shader.Launch) (replan err
 }
 
 // tryLaunch compiles a launch's pipelines, and leaves them idle.
-func (d *gpu) tryLaunch(launch shader.Launch) error {
+func (d *gpu) tryLaunch(launch shader.Launch, how linking) error {
 	var dispatches []*shader.Dispatch
 	for _, next := range launch.Dispatches {
-		dispatches = append(dispatches, new(cuttableAbove(d.pacer.first, next)))
+		dispatches = append(dispatches, new(cuttableAbove(how.cutAbove, next)))
 	}
 	pipelines, err := d.pipelines.acquire(dispatches)
 	d.pipelines.release(pipelines)

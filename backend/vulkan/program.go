@@ -52,18 +52,23 @@ type binding struct {
 	offset, bytes int
 }
 
+// linking is what may be done to a program's dispatches.
+type linking struct {
+	join     bool
+	cutAbove int64 // the Work beyond which one can be cut
+}
+
+func (d *gpu) arranger(p *plan.Plan, how linking) *arranger {
+	var joiner *vkshaders.Joiner
+	if how.join {
+		joiner = vkshaders.NewJoiner(d.traits, d.pacer.first)
+	}
+	return newArranger(p, &d.traits, how.cutAbove, joiner)
+}
+
 // link makes a program of a plan and a launch for each of its steps.
-func (d *gpu) link(p *plan.Plan, launches []shader.Launch) (device.Program, error) {
-	return d.linkWith(p, launches, vkshaders.NewJoiner(d.traits, d.pacer.first))
-}
-
-// linkApart is as link, but joins no dispatches.
-func (d *gpu) linkApart(p *plan.Plan, launches []shader.Launch) (device.Program, error) {
-	return d.linkWith(p, launches, nil)
-}
-
-func (d *gpu) linkWith(p *plan.Plan, launches []shader.Launch, joiner *vkshaders.Joiner) (device.Program, error) {
-	a := newArranger(p, &d.traits, d.pacer.first, joiner)
+func (d *gpu) link(p *plan.Plan, launches []shader.Launch, how linking) (*program, error) {
+	a := d.arranger(p, how)
 	prog := &program{gpu: d, plan: p, sizes: a.sizes, arguments: len(p.Params) + len(p.Results)}
 	all, err := a.arrange(launches)
 	if err == nil {

@@ -17,21 +17,22 @@ import (
 // two copies of its results.
 const maxRigBytes = 1 << 30
 
-// rig runs one kernel on data and memory of its own. Nothing that it does counts
+// rig runs a plan on data and memory of its own. Nothing that it does counts
 // in the device's memory, dispatches or transfers, and it holds the device's lock
 // for one run at a time.
 type rig struct {
 	gpu       *gpu
-	kernel    *kernel.Kernel
-	plan      plan.Plan // of one step; its params are the operands, and then any scratch
-	buffers   []*buffer // for the params
+	kernel    *kernel.Kernel // if it is for tuning one
+	plan      plan.Plan      // which has nothing but params
+	buffers   []*buffer      // for those
 	tally     tally
 	recording recording
 }
 
+// newRig returns a rig for one kernel. Its params are the operands, and then any
+// scratch memory. It must be closed even after an error.
 func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
 	r := &rig{gpu: d, kernel: k}
-	r.recording.tally = &r.tally
 	total := 0
 	param := func(bytes int) plan.Place {
 		total += bytes
@@ -52,19 +53,65 @@ func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
 	if room := min((d.info.Memory-live)/2, maxRigBytes); int64(total) > room {
 		return r, fmt.Errorf("%w: test data takes %d bytes, and may have %d", device.ErrOutOfMemory, total, room)
 	}
+	return r, r.allocate(false, func(param int) []byte {
+		if r.written(param) {
+			return nil
+		}
+		return sample.Operand(k, param)
+	})
+}
+
+// newPlanRig is as newRig, for a small plan and its inputs. Its params are the
+// plan's regions, as a program numbers them, and the results start as rubbish.
+func newPlanRig(d *gpu, p *plan.Plan, input func(param int) []byte) (*rig, error) {
+	r := &rig{gpu: d, plan: plan.Plan{Generic: p.Generic}}
+	for _, bytes := range regionSizes(p) {
+		r.plan.Params = append(r.plan.Params, plan.Param{Bytes: bytes, Written: true})
+	}
+	asParam := func(at plan.Place) plan.Place {
+		at.Space, at.Index = plan.Params, regionOf(p, at)
+		return at
+	}
+	for _, step := range p.Steps {
+		moved := plan.Step{Kernel: step.Kernel, Scratch: asParam(step.Scratch)}
+		for _, at := range step.Operands {
+			moved.Operands = append(moved.Operands, asParam(at))
+		}
+		r.plan.Steps = append(r.plan.Steps, moved)
+	}
+	return r, r.allocate(true, func(param int) []byte {
+		switch bytes := r.plan.Params[param].Bytes; {
+		case param < len(p.Params):
+			return input(param)
+		case param < len(p.Params)+len(p.Results):
+			return sample.Rubbish(bytes)
+		default: // a wrong shader may leave these, and the next take them for indices
+			return make([]byte, bytes)
+		}
+	})
+}
+
+// allocate gives each param a buffer, which may share its block, and fills it.
+func (r *rig) allocate(shared bool, contents func(param int) []byte) error {
+	d := r.gpu
+	r.recording.tally = &r.tally
 	for i, p := range r.plan.Params {
-		s, err := d.local.alloc(p.Bytes, false)
+		s, err := d.local.alloc(max(p.Bytes, 1), shared)
 		if err != nil {
-			return r, d.report(err)
+			return d.report(err)
 		}
 		r.buffers = append(r.buffers, &buffer{d, &r.tally, s})
-		if !r.written(i) {
-			if err := r.buffers[i].Write(sample.Operand(k, i)); err != nil {
-				return r, err
-			}
+		if err := r.buffers[i].Write(contents(i)); err != nil {
+			return err
 		}
 	}
-	return r, nil
+	return nil
+}
+
+// read returns what a param holds.
+func (r *rig) read(param int) ([]byte, error) {
+	data := ir.NewBytes(r.buffers[param].bytes)
+	return data, r.buffers[param].Read(data)
 }
 
 func (r *rig) written(param int) bool {
@@ -78,9 +125,7 @@ func (r *rig) load(launch shader.Launch) (*program, error) {
 			return nil, fmt.Errorf("%w: %w", errRefused, err)
 		}
 	}
-	loaded, err := r.gpu.linkApart(&r.plan, []shader.Launch{launch})
-	p, _ := loaded.(*program)
-	return p, err
+	return r.gpu.link(&r.plan, []shader.Launch{launch}, linking{cutAbove: r.gpu.pacer.first})
 }
 
 // run runs a program once, and returns the time that its dispatches took.
@@ -124,8 +169,8 @@ func (r *rig) results(p *program) ([][]byte, error) {
 	results := make([][]byte, len(r.kernel.Operands))
 	for i := range results {
 		if r.written(i) {
-			results[i] = ir.NewBytes(r.buffers[i].bytes)
-			if err := r.buffers[i].Read(results[i]); err != nil {
+			var err error
+			if results[i], err = r.read(i); err != nil {
 				return nil, err
 			}
 		}

@@ -166,7 +166,7 @@ func TestOneLongDispatchIsCutOnlyOnASlowGPU(t *testing.T) {
 		groups := 0
 		gpu := simulate(func(d shader.Dispatched) time.Duration { return timeOf(work*int64(d.Groups)/int64(groups), rate) })
 		d := vktest.Open(t, shader.Config{
-			Driver: &gpu.Driver, OnCode: vktest.SPIRVChecker(t),
+			Driver: &gpu.Driver, Unchecked: true, OnCode: vktest.SPIRVChecker(t),
 			Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
 				l.Dispatches[0].Work, groups = work, l.Dispatches[0].Groups[0]
 			},

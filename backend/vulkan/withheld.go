@@ -7,8 +7,8 @@ import (
 	"github.com/reprise/reprise/internal/kernel"
 )
 
-// withheld is the attention whose kernels the driver has refused. The planner is
-// told that the device has none, and so uses the definition in primitives.
+// withheld is the attention whose kernels the driver has refused, or gets wrong. The
+// planner is told that the device has none, and so uses the definition.
 type withheld struct {
 	mu    sync.Mutex
 	sizes map[kernel.AttentionSpec]bool // whether the driver blamed a lack of memory

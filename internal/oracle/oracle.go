@@ -1,6 +1,6 @@
 // Package oracle interprets a graph in the plainest way, a node and an element
-// at a time, for tests to compare the planner and the backends with. It shares
-// no code with either. Floats are computed in float64, and rounded at each node.
+// at a time, to compare the planner, the backends and drivers with. It shares
+// no code with them. Floats are computed in float64, and rounded at each node.
 package oracle
 
 import (

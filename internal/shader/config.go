@@ -46,6 +46,7 @@ type Config struct {
 	NonCoherent  bool  // flush and invalidate all mapped memory
 	MaxWork      int64 // if not 0, the Dispatch.Work that fills a submission, however long that takes
 	MaxMemory    int   // if not 0, the bytes beyond which the device is out of memory
+	Unchecked    bool  // trust every family of shaders, as on a software driver
 	OmitBarriers bool  // record no barrier between dispatches, which is wrong
 	NoTimestamps bool  // as on a queue that has none
 	TwoQueues    bool  // if the driver has one queue, copies take it for a second

@@ -77,6 +77,8 @@ type Dispatch struct {
 	// on it too, so the code may depend on nothing but Key and the Traits.
 	Key string
 
+	Family Family
+
 	// Code generates the module, in SPIR-V 1.3. It may be called from any goroutine.
 	Code func() []uint32
 

@@ -1,0 +1,244 @@
+package vulkan_test
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/backend/vulkan"
+	"github.com/reprise/reprise/backend/vulkan/internal/probe"
+	"github.com/reprise/reprise/graph"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/gpus"
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/vktest"
+)
+
+var (
+	plainFamilies = []shader.Family{
+		shader.Map, shader.SerialReduction, shader.SharedReduction, shader.PlainGEMM, shader.Scan, shader.Sort, shader.Scatter,
+	}
+	families = append([]shader.Family{
+		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,
+		shader.GEMV, shader.Attention, shader.AttentionGrad, shader.PrivateScatter, shader.SortedScatter, shader.Joined, shader.Cuttable,
+	}, plainFamilies...)
+)
+
+// has reports whether a device ever runs a family, other than as a plain form.
+func has(t shader.Traits, family shader.Family) bool {
+	return !map[shader.Family]bool{
+		shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
+		shader.CooperativeGEMM: t.Matrices == nil, shader.IntegerGEMM: !t.FastIntegerDot,
+		shader.Attention: t.MaxStorageBuffers < 8, shader.AttentionGrad: t.MaxStorageBuffers < 8,
+	}[family]
+}
+
+func TestEachProbeRunsItsFamilyOnEveryGPU(t *testing.T) {
+	for _, name := range gpus.Names() {
+		traits, err := gpus.Traits(name)
+		require.NoError(t, err)
+		for _, family := range families {
+			for _, v := range []struct{ generic, plain bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
+				if v.plain && !slices.Contains(plainFamilies, family) || !v.plain && !has(traits, family) || v.generic && family == shader.Joined {
+					continue
+				}
+				probed, err := vulkan.ProbedFamilies(traits, family, v.generic, v.plain)
+				require.NoError(t, err)
+				assert.Contains(t, probed, family, "%s, %+v", name, v)
+			}
+		}
+	}
+}
+
+// checked is a device that says it is a GPU, and so has its families checked.
+type checked struct {
+	backend.Device
+	diary
+	traits shader.Traits
+}
+
+func openChecked(t *testing.T, cfg shader.Config) *checked {
+	d := new(checked)
+	cfg.Driver, cfg.Observer = &shader.Driver{GPU: true}, d.observer(false)
+	cfg.Adjust = func(t *shader.Traits) {
+		t.FastIntegerDot = t.IntegerDot
+		d.traits = *t
+	}
+	d.Device = vktest.Open(t, cfg)
+	return d
+}
+
+// checks returns the variants whose checks have had an outcome.
+func (d *checked) checks(outcome string) (labels []string) {
+	for _, e := range d.events[event.Tune] {
+		if strings.HasPrefix(e.Detail, outcome) {
+			labels = append(labels, e.Name)
+		}
+	}
+	return labels
+}
+
+// compute runs a family's probe as a user's graph, and compares it with the host.
+func compute(t *testing.T, d backend.Device, family shader.Family, generic bool) error {
+	p := probe.For(family)
+	var loaded device.Program
+	for err := device.ErrReplan; err != nil; {
+		if !errors.Is(err, device.ErrReplan) {
+			return err
+		}
+		planned, buildErr := graph.Build(&p.Graph, plan.Options{Target: d.Target(), Generic: generic})
+		require.NoError(t, buildErr)
+		loaded, err = d.Load(planned)
+	}
+	defer loaded.Release()
+	var inputs, results [][]byte
+	for i := range p.Params {
+		inputs = append(inputs, p.Input(i))
+	}
+	for _, n := range p.Results {
+		results = append(results, ir.NewBytes(n.Bytes()))
+	}
+	require.NoError(t, loaded.Run(t.Context(), host(inputs...), host(results...)))
+	return p.Check(results)
+}
+
+// miscompiling is a driver that leaves out half of the workgroups of a kernel's last
+// shader in a family, and of its plain form too if all is set.
+func miscompiling(family shader.Family, all bool) shader.Config {
+	return shader.Config{Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
+		for i := range slices.Backward(l.Dispatches) {
+			if d := &l.Dispatches[i]; d.Family == family && (all || l.Choice != shader.PlainChoice) {
+				d.Groups[0] /= 2
+				d.Source = nil
+				return
+			}
+		}
+	}}
+}
+
+// emptyCode is a shader that does nothing.
+func emptyCode() []uint32 {
+	const main, void, function, label, bound = 1, 2, 3, 4, 5
+	return assemble(bound, [][]uint32{
+		{17, 1}, {14, 0, 1}, {15, 5, main, 0x6e69616d, 0}, {16, main, 17, 128, 1, 1}, // as in axpyCode, but whole subgroups
+		{19, void}, {33, function, void}, {54, void, main, 0, function}, {248, label}, {253}, {56},
+	})
+}
+
+func TestASoundDriverPassesEveryCheck(t *testing.T) {
+	vktest.SkipUnlessLong(t)
+	d := openChecked(t, shader.Config{OnCode: vktest.SPIRVChecker(t)})
+	for _, family := range families {
+		for _, generic := range []bool{false, true} {
+			if has(d.traits, family) {
+				assert.NoError(t, vulkan.Check(t.Context(), d.Device, family, generic, false))
+			}
+			if slices.Contains(plainFamilies, family) {
+				assert.NoError(t, vulkan.Check(t.Context(), d.Device, family, generic, true))
+			}
+		}
+	}
+	assert.Zero(t, d.Stats().Rejected)
+}
+
+func TestAWrongFamilyIsReplaced(t *testing.T) {
+	wrong := []shader.Family{shader.SubgroupReduction, shader.SortedScatter}
+	if vktest.Long() {
+		wrong = append(wrong, shader.Map, shader.StagedGEMM, shader.GEMV, shader.Attention, shader.AttentionGrad, shader.PrivateScatter)
+	}
+	for i, family := range wrong {
+		t.Run(string(family), func(t *testing.T) {
+			generic, cfg := i%2 == 0, miscompiling(family, false)
+			d := openChecked(t, cfg)
+			if !has(d.traits, family) {
+				t.Skip("the device has none")
+			}
+			require.NoError(t, compute(t, d, family, generic))
+			require.EqualValues(t, 1, d.Stats().Rejected)
+			assert.Contains(t, d.checks("rejected")[0], string(family))
+
+			cfg.Unchecked = true
+			assert.ErrorContains(t, compute(t, openChecked(t, cfg), family, generic), "the host gives")
+		})
+	}
+}
+
+func TestAFamilyThatIsWrongInEveryFormIsAnErrorAndHarmsNoOther(t *testing.T) {
+	d := openChecked(t, miscompiling(shader.Scan, true))
+	err := compute(t, d, shader.Scan, true)
+	require.ErrorIs(t, err, errors.ErrUnsupported)
+	assert.ErrorContains(t, err, "update the driver, or use another device: scans: the driver gets them wrong")
+	assert.NoError(t, compute(t, d, shader.PlainGEMM, true))
+}
+
+// These are made after Tamper has had its turn, so the driver gets other code for them.
+func TestWrongJoinedAndCutShadersAreNotUsed(t *testing.T) {
+	for family, cfg := range map[shader.Family]shader.Config{shader.Joined: {}, shader.Cuttable: {MaxWork: 1 << 20}} {
+		var dispatches []int64
+		for _, sound := range []bool{true, false} {
+			d := openChecked(t, cfg)
+			if !sound {
+				require.NoError(t, vulkan.Miscompile(d.Device, family, emptyCode()))
+			}
+			require.NoError(t, compute(t, d, family, false))
+			assert.Equal(t, sound, slices.Contains(d.checks("checked"), string(family)))
+			assert.Equal(t, !sound, slices.Contains(d.checks("rejected"), string(family)))
+			dispatches = append(dispatches, d.Stats().Dispatches)
+		}
+		assert.Equal(t, family == shader.Joined, dispatches[0] < dispatches[1])
+		assert.Equal(t, family == shader.Cuttable, dispatches[1] == 1)
+	}
+}
+
+func TestAFamilyIsCheckedOnceForADriver(t *testing.T) {
+	cfg := miscompiling(shader.PlainGEMM, false)
+	cfg.CacheDir = t.TempDir()
+	cold := openChecked(t, cfg)
+	for range 2 {
+		require.NoError(t, compute(t, cold, shader.PlainGEMM, true))
+	}
+	assert.Equal(t, []string{"plain GEMM, generic"}, cold.checks("rejected"))
+	assert.Equal(t, []string{"plain GEMM, generic, plain"}, cold.checks("checked"))
+	assert.EqualValues(t, 2, cold.Stats().Dispatches, "a probe's are not counted")
+	require.NoError(t, cold.Close())
+
+	warm := openChecked(t, cfg)
+	require.NoError(t, compute(t, warm, shader.PlainGEMM, true))
+	assert.Empty(t, warm.events[event.Tune])
+	assert.Zero(t, warm.Stats().ShadersGenerated+warm.Stats().CacheMisses)
+}
+
+func TestVerdictsTravelWithExportedKernels(t *testing.T) {
+	entries := map[string][]byte{}
+	from, to := openChecked(t, shader.Config{}), openChecked(t, shader.Config{})
+	require.NoError(t, from.Device.(device.Carrier).Collect(negation(), entries))
+	to.Device.(device.Carrier).Seed(entries)
+	_, err := to.Load(negation())
+	require.NoError(t, err)
+	assert.Len(t, from.checks("checked"), 1)
+	assert.Zero(t, to.Stats().ShadersGenerated)
+}
+
+func TestByDefaultAGPUIsCheckedAndASoftwareDriverIsNot(t *testing.T) {
+	index, err := strconv.Atoi(strings.TrimPrefix(vktest.Spec(t), "vulkan:"))
+	require.NoError(t, err)
+	defer shader.Intercept.Store(shader.Intercept.Swap(nil))
+	for _, driver := range []*shader.Driver{nil, {GPU: true}} {
+		var seen diary
+		d, err := vulkan.Open(index, shader.Config{Driver: driver, Observer: seen.observer(false)}) // with no cache, and no tuning
+		require.NoError(t, err)
+		_, err = d.Load(negation())
+		require.NoError(t, errors.Join(err, d.Close()))
+		assert.Equal(t, d.Info().Kind != device.Software, len(seen.events[event.Tune]) == 1)
+	}
+}

@@ -1,0 +1,111 @@
+package probe
+
+import (
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// graphs has the results of each family's probe. Each is a few shaders, at sizes
+// that need several workgroups and leave the last of them partly idle.
+var graphs = map[shader.Family]func(*Probe) []*ir.Node{
+	shader.Map: func(p *Probe) []*ir.Node {
+		x, n := p.floats(65, 68), p.ints(ir.Int64, -1<<40, 1<<40, 301)
+		e := ir.Apply(ir.Exp, x)
+		return []*ir.Node{
+			ir.Apply(ir.Div, ir.Apply(ir.Tanh, x), ir.Apply(ir.Sqrt, e)),
+			ir.Apply(ir.Log, ir.Apply(ir.Add, e, e.Like(1))).Cast(ir.Float16),
+			ir.Apply(ir.Mul, n, n.Like(-3)),
+		}
+	},
+
+	shader.SerialReduction: func(p *Probe) []*ir.Node {
+		x := p.floats(131, 12)
+		return []*ir.Node{x.Reduce(ir.ReduceSum, 1), x.Reduce(ir.ReduceMax, 1).Cast(ir.Float16)}
+	},
+	shader.SharedReduction:   rowReductions,
+	shader.SubgroupReduction: rowReductions,
+
+	shader.PlainGEMM:  func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(13, 19).MatMul(p.floats(19, 11))} },
+	shader.LooseGEMM:  forced("loose", gemm),
+	shader.DirectGEMM: forced("direct", gemm),
+	shader.StagedGEMM: forced("staged", gemm),
+	shader.CooperativeGEMM: forced("cooperative", func(p *Probe) []*ir.Node {
+		return []*ir.Node{p.fractions(ir.Float16, gemmRows, gemmDepth).MatMul(p.fractions(ir.Float16, gemmDepth, gemmCols))}
+	}),
+	shader.IntegerGEMM: forced("integer", func(p *Probe) []*ir.Node {
+		return []*ir.Node{ir.NewIntegerProduct(p.quantized(8, gemmRows, gemmDepth), p.quantized(4, gemmCols, gemmDepth))}
+	}),
+	shader.GEMV: func(p *Probe) []*ir.Node {
+		const depth, cols = 544, 36
+		x := p.floats(1, depth)
+		return []*ir.Node{x.MatMul(p.floats(depth, cols)), x.MatMul(p.floats(cols, depth).Swap(0, 1)), x.MatMul(p.quantized(4, cols, depth).Swap(0, 1))}
+	},
+
+	shader.Attention: func(p *Probe) []*ir.Node {
+		prefill, logSumExp := ir.NewAttention(p.attention(37, 70))
+		decode, _ := ir.NewAttention(p.attention(1, 300))
+		return []*ir.Node{prefill, logSumExp, decode}
+	},
+	shader.AttentionGrad: func(p *Probe) []*ir.Node {
+		a := p.attention(21, 70)
+		out, logSumExp := ir.NewAttention(a)
+		return ir.NewAttentionGrad(a, out, logSumExp, p.floats(out.Shape...))
+	},
+
+	shader.Scan:           func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(5, 1100).CumSum(1)} },
+	shader.Sort:           func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 5, 300).ArgSort(1, false)} },
+	shader.Scatter:        func(p *Probe) []*ir.Node { return p.scatter(100, 5, 5) },
+	shader.PrivateScatter: func(p *Probe) []*ir.Node { return p.scatter(17_001, 1, 1) },
+	shader.SortedScatter:  func(p *Probe) []*ir.Node { return p.scatter(300, 33, 1) },
+
+	shader.Joined: func(p *Probe) []*ir.Node {
+		return []*ir.Node{
+			ir.Apply(ir.Neg, p.floats(301)), p.floats(3, 200).Reduce(ir.ReduceSum, 1), p.floats(5, 70).Reduce(ir.ReduceMax, 1),
+			p.floats(13, 19).MatMul(p.floats(19, 11)),
+		}
+	},
+	shader.Cuttable: func(p *Probe) []*ir.Node { return []*ir.Node{ir.Apply(ir.Neg, p.floats(30_004))} },
+}
+
+// The sizes of a product that is just large enough to be tiled.
+const gemmRows, gemmCols, gemmDepth = 68, 76, 64
+
+func forced(family shader.Choice, results func(*Probe) []*ir.Node) func(*Probe) []*ir.Node {
+	return func(p *Probe) []*ir.Node {
+		p.Force = family
+		return results(p)
+	}
+}
+
+func gemm(p *Probe) []*ir.Node {
+	x := p.floats(gemmRows, gemmDepth)
+	return []*ir.Node{x.MatMul(p.floats(gemmDepth, gemmCols)), x.MatMul(p.quantized(8, gemmCols, gemmDepth).Swap(0, 1))}
+}
+
+// rowReductions has rows for one subgroup, and for many.
+func rowReductions(p *Probe) (results []*ir.Node) {
+	for _, depth := range []int{300, 2100} {
+		x := p.floats(3, depth)
+		n := ir.Apply(ir.Mul, x, x.Like(64)).Cast(ir.Int32)
+		product := ir.Apply(ir.Mul, x, p.floats(3, depth)) // whose greatest is in one place only
+		results = append(results, x.Reduce(ir.ReduceSum, 1), n.Reduce(ir.ReduceSum, 1), product.Reduce(ir.ReduceMax, 1))
+	}
+	return results
+}
+
+// attention is causal, with two heads that share their keys, of which the last few are unused.
+func (p *Probe) attention(queries, keys int) ir.AttentionArgs {
+	const width, unused = 64, 3
+	constant := func(n int) *ir.Node { return p.ints(ir.Int32, int64(n), int64(n+1), 1) }
+	return ir.AttentionArgs{
+		Q: p.floats(1, 2, queries, width), K: p.floats(1, 1, keys, width), V: p.floats(1, 1, keys, width),
+		KeyLen: constant(keys - unused), QueryOffset: constant(keys - unused - queries), Scale: 0.5, Causal: true,
+	}
+}
+
+// scatter adds updates to a table's columns, for which there are so many lists of indices.
+func (p *Probe) scatter(updates, cols, lists int) []*ir.Node {
+	const elements = 37
+	index := p.ints(ir.Int32, 0, elements, updates, lists).Broadcast(ir.Shape{updates, cols})
+	return []*ir.Node{p.floats(elements, cols).ScatterAdd(0, index, p.floats(updates, cols))}
+}

@@ -1,0 +1,92 @@
+// Package probe has a small computation for each family of shaders, and checks a
+// device's results for it against the host's.
+package probe
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/internal/oracle"
+	"github.com/reprise/reprise/internal/shader"
+)
+
+// tolerance is two ulps of a Float16. A probe is to find wrong code, which is
+// wrong by far more than any rounding that Vulkan allows.
+const tolerance = 0x1p-9
+
+// Probe is a graph, with the contents of its parameters.
+type Probe struct {
+	ir.Graph
+
+	// Force is the Traits.Force with which a device that would not choose the
+	// family for these sizes does.
+	Force shader.Choice
+
+	values [][]ir.Scalar
+	rng    *rand.Rand
+}
+
+// For returns a family's probe, which is the same every time.
+func For(family shader.Family) *Probe {
+	p := &Probe{rng: rand.New(rand.NewPCG(1, 2))}
+	p.Results = graphs[family](p)
+	return p
+}
+
+// Input returns the bytes of a parameter.
+func (p *Probe) Input(param int) []byte {
+	n := p.Params[param]
+	data := ir.NewBytes(n.Bytes())
+	for i, v := range p.values[param] {
+		n.DType.Put(data, i, v)
+	}
+	return data
+}
+
+// Check returns an error unless the bytes of the results are right, but for rounding.
+func (p *Probe) Check(results [][]byte) error {
+	for i, want := range oracle.Run(&p.Graph, p.values).Results {
+		dt := p.Results[i].DType
+		for j, w := range want {
+			g := dt.At(results[i], j)
+			near := dt.IsFloat() && math.Abs(dt.Float64(g)-dt.Float64(w)) <= tolerance*(1+math.Abs(dt.Float64(w)))
+			if g != w && !near {
+				return fmt.Errorf("element %d of result %d is %s, and the host gives %s", j, i, dt.Format(g), dt.Format(w))
+			}
+		}
+	}
+	return nil
+}
+
+// param adds a parameter whose elements come from draw.
+func (p *Probe) param(dt ir.DType, shape ir.Shape, draw func() float64) *ir.Node {
+	values := make([]ir.Scalar, shape.Len())
+	for i := range values {
+		values[i] = dt.Scalar(draw())
+	}
+	n := ir.NewParam(dt, shape)
+	p.Params, p.values = append(p.Params, n), append(p.values, values)
+	return n
+}
+
+// fractions adds multiples of 1/64 between −1 and 1. Every type of float holds
+// them, and sums of their products are exact in any order.
+func (p *Probe) fractions(dt ir.DType, shape ...int) *ir.Node {
+	return p.param(dt, shape, func() float64 { return float64(p.rng.IntN(127)-63) / 64 })
+}
+
+func (p *Probe) floats(shape ...int) *ir.Node { return p.fractions(ir.Float32, shape...) }
+
+// ints adds whole numbers from lo to before hi.
+func (p *Probe) ints(dt ir.DType, lo, hi int64, shape ...int) *ir.Node {
+	return p.param(dt, shape, func() float64 { return float64(lo + p.rng.Int64N(hi-lo)) })
+}
+
+// quantized adds weights of some bits, in blocks along their rows.
+func (p *Probe) quantized(bits, rows, cols int) *ir.Node {
+	words := p.ints(ir.Int32, math.MinInt32, math.MaxInt32, rows, cols*bits/32)
+	scales := p.param(ir.BFloat16, ir.Shape{rows, cols / ir.BlockSize}, func() float64 { return math.Ldexp(1, -bits-p.rng.IntN(3)) })
+	return ir.NewDequantize(words, scales, bits)
+}

@@ -1,0 +1,35 @@
+package shader
+
+// Family is a set of shaders that are made alike, so that a driver which gets one
+// of them wrong is not trusted with the others.
+type Family string
+
+// The families.
+const (
+	Map Family = "elementwise kernels"
+
+	SerialReduction   Family = "reductions by one invocation"
+	SharedReduction   Family = "reductions in shared memory"
+	SubgroupReduction Family = "reductions with subgroups"
+
+	PlainGEMM       Family = "plain GEMM"
+	LooseGEMM       Family = "loose GEMM"
+	DirectGEMM      Family = "direct GEMM"
+	StagedGEMM      Family = "staged GEMM"
+	CooperativeGEMM Family = "cooperative GEMM"
+	IntegerGEMM     Family = "integer GEMM"
+	GEMV            Family = "GEMV"
+
+	Attention     Family = "attention"
+	AttentionGrad Family = "attention's gradient"
+
+	Scan           Family = "scans"
+	Sort           Family = "sorts"
+	Scatter        Family = "scatters"
+	PrivateScatter Family = "scatters to private tables"
+	SortedScatter  Family = "sorted scatters"
+
+	// These wrap the code of other families.
+	Joined   Family = "joined shaders"
+	Cuttable Family = "cut dispatches"
+)
