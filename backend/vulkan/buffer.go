@@ -145,18 +145,23 @@ func (b *buffer) copy(dst, src span) error {
 	c := &b.gpu.copier
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return copyAndWait(c.stream, c.commands, dst, src, b.tally)
+}
+
+// copyAndWait copies src to dst on a stream that has nothing pending.
+func copyAndWait(stream *vk.Stream, commands *vk.Commands, dst, src span, t *tally) error {
 	for at := 0; at < src.bytes; at += maxCopied {
-		if err := c.commands.Begin(true); err != nil {
+		if err := commands.Begin(true); err != nil {
 			return err
 		}
 		bytes := min(maxCopied, src.bytes-at)
-		c.commands.Copy(dst.slice(at, bytes).vk(), src.slice(at, bytes).vk())
-		if err := c.commands.End(); err != nil {
+		commands.Copy(dst.slice(at, bytes).vk(), src.slice(at, bytes).vk())
+		if err := commands.End(); err != nil {
 			return err
 		}
-		c.stream.Add(c.commands)
-		b.tally.submissions.Add(1)
-		if err := c.stream.Finish(); err != nil {
+		stream.Add(commands)
+		t.submissions.Add(1)
+		if err := stream.Finish(); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/device"
@@ -50,6 +51,9 @@ func (r *recording) run(ctx context.Context, c call) error {
 		return err
 	}
 	d := r.program.gpu
+	if err := r.copyApart(c, true); err != nil {
+		return err
+	}
 	head, err := r.recordCopies(d.head, c, true)
 	if err != nil {
 		return err
@@ -63,6 +67,9 @@ func (r *recording) run(ctx context.Context, c call) error {
 		err = r.submit(ctx, head, tail)
 	} else if err = r.submitTimed(ctx, head, tail); err == nil {
 		r.publish()
+	}
+	if err == nil {
+		err = r.copyApart(c, false)
 	}
 	if err == nil {
 		err = r.exchange(c, false)
@@ -140,25 +147,42 @@ func (r *recording) exchange(c call, inputs bool) error {
 	return nil
 }
 
-// recordCopies records the device's share, if it has any, of moving the inputs,
-// or else the results.
+// moves yields the destination and the source of each copy that is the device's
+// share of moving the inputs, or else the results. It yields either those that
+// fit in one submission with the plan's first or last part, or the rest.
+func (r *recording) moves(c call, inputs, attached bool) iter.Seq2[span, span] {
+	return func(yield func(dst, src span) bool) {
+		room := r.program.gpu.pacer.maxAttached
+		for j, i := range r.moved {
+			if (i < len(c.params)) != inputs || r.direct(c, i) {
+				continue
+			}
+			dst, src := r.region(i), r.outer(c, j)
+			if !inputs {
+				dst, src = src, dst
+			}
+			fits := src.bytes <= room
+			if fits {
+				room -= src.bytes
+			}
+			if fits == attached && !yield(dst, src) {
+				return
+			}
+		}
+	}
+}
+
+// recordCopies records the moves that go with the plan, if there are any.
 func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (copies, error) {
 	bytes := 0
-	for j, i := range r.moved {
-		if (i < len(c.params)) != inputs || r.direct(c, i) {
-			continue
-		}
+	for dst, src := range r.moves(c, inputs, true) {
 		if bytes == 0 {
 			if err := commands.Begin(true); err != nil {
 				return copies{}, err
 			}
 		}
-		bytes += r.program.sizes[i]
-		if home, outer := r.region(i).vk(), r.outer(c, j).vk(); inputs {
-			commands.Copy(home, outer)
-		} else {
-			commands.Copy(outer, home)
-		}
+		commands.Copy(dst.vk(), src.vk())
+		bytes += src.bytes
 	}
 	if bytes == 0 {
 		return copies{}, nil
@@ -167,4 +191,15 @@ func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (co
 		commands.Barrier(copyToKernel)
 	}
 	return copies{commands, bytes}, commands.End()
+}
+
+// copyApart makes the other moves, in submissions of their own.
+func (r *recording) copyApart(c call, inputs bool) error {
+	d := r.program.gpu
+	for dst, src := range r.moves(c, inputs, false) {
+		if err := copyAndWait(d.stream, d.head, dst, src, r.tally); err != nil {
+			return err
+		}
+	}
+	return nil
 }

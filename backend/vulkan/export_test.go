@@ -37,8 +37,9 @@ func Reserved(d backend.Device) int { return d.(*gpu).local.reserved }
 // Spare returns the part of those that is the one empty block.
 func Spare(d backend.Device) int { return d.(*gpu).local.spare.size }
 
-func SetMaxIdle(d backend.Device, n int)  { d.(*gpu).pipelines.maxIdle = n }
-func SetMaxChunk(d backend.Device, n int) { d.(*gpu).target.MaxChunk = n }
+func SetMaxIdle(d backend.Device, n int)     { d.(*gpu).pipelines.maxIdle = n }
+func SetMaxChunk(d backend.Device, n int)    { d.(*gpu).target.MaxChunk = n }
+func SetMaxAttached(d backend.Device, n int) { d.(*gpu).pacer.maxAttached = n }
 
 // SpendBudget leaves the tuner as races that ran out of time would.
 func SpendBudget(d backend.Device) { d.(*gpu).tuner.spent = d.(*gpu).tuner.budget }

@@ -70,13 +70,18 @@ type pacer struct {
 	first    int64 // the pace of whatever has not been measured
 	measures bool
 	now      func() time.Time
-	copies   pace // of a call's inputs and results
+
+	copies      pace // of a call's inputs and results
+	maxAttached int  // the bytes of either that may share a submission with kernels
 
 	generation int // changes with any pipeline's pace
 }
 
 func newPacer(cfg *shader.Config, kind device.Kind) pacer {
-	p := pacer{first: firstPace[kind], measures: kind != device.Software, now: time.Now}
+	p := pacer{first: firstPace[kind], measures: kind != device.Software, now: time.Now, maxAttached: 4 * maxCopied}
+	if kind == device.Software {
+		p.maxAttached = math.MaxInt
+	}
 	if cfg.MaxWork != 0 {
 		p.first, p.measures = cfg.MaxWork, false
 	}

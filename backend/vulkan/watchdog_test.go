@@ -281,6 +281,21 @@ func TestALargeCopyIsSeveralSubmissions(t *testing.T) {
 	assert.True(t, slices.Equal(data, download(t, to, size)))
 }
 
+func TestLargeInputsAndResultsAreCopiedInSubmissionsOfTheirOwn(t *testing.T) {
+	var s script
+	x, y := s.param(8, false), s.param(8, false)
+	s.axpy(s.result(8), 10, x, y)
+	s.axpy(s.result(8), 100, x, y)
+	for room, submissions := range map[int]int64{16: 1, 8: 3, 7: 5} {
+		d := vktest.Open(t, shader.Config{Staging: true})
+		vulkan.SetMaxAttached(d, room)
+		results := host(words(0, 0), words(0, 0))
+		require.NoError(t, s.load(t, d).Run(t.Context(), host(words(1, 2), words(3, 4)), results))
+		assert.Equal(t, host(words(13, 24), words(103, 204)), results)
+		assert.Equal(t, submissions, d.Stats().Submissions)
+	}
+}
+
 func TestARunStopsBetweenSubmissionsUntilItWritesAVariable(t *testing.T) {
 	// The first write depends on no earlier step, and so could run before them all.
 	const steps = 6
