@@ -30,7 +30,7 @@ var standIns = map[string]func(*shader.Config){
 	"discrete": func(c *shader.Config) {
 		c.Staging, c.NonCoherent, c.TwoQueues = true, true, true
 		if c.MaxWork == 0 {
-			c.MaxWork = 1 << 20
+			c.MaxWork = 1 << 23
 		}
 	},
 }
