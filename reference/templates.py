@@ -8,6 +8,7 @@ which the Go test reads if it is given -cases FILE.
 # mypy: disable-error-code="import-not-found, import-untyped, no-untyped-call"
 
 import argparse
+import copy
 import gzip
 import json
 import random
@@ -29,6 +30,7 @@ VARIABLES = {
     "word": "a§",
     "y": "given",
     "empty": "",
+    "huge": "inf",
     "three": 3,
     "half": 0.5,
     "nothing": None,
@@ -56,7 +58,7 @@ LEAVES = {
         *["text", "reply", "word", "empty", "messages[1].content", "messages[0]['content']", "tool.description"],
         *["''", "'a'", "'¤'", "'a-b-c'", "' a  b¤ '", "'éa'", '"it\'s"', "'<5 &'", "'a' \"b\"", "'Ab cD-ǆx (y'"],
         *[r"'a\n\nb\r\nc\n'", r"'\u00e9\x41\101\q\\'", r"'\u00a0x\x1f\u200b'", r"'\'\"'", "'}} %}'", "'İß ΑΣ'"],
-        *["'12'", "' -1_0 '", "'1.5e2'", "'0x1F'", "'inf'"],
+        *["'12'", "' -1_0 '", "'1.5e2'", "'0x1F'", "huge"],
     ],
     "I": ["0", "1", "1", "2", "3", "-1", "-2", "-7", "10", "three", "true", "1_000", "0x1f"],
     "F": ["half", "1.0", "2.5", "-0.125", "1e16", "1e-5", "2.675", "0.1", "0.0"],
@@ -174,8 +176,9 @@ def make_source(rng: random.Random) -> str:
 
 def render(source: str) -> str | None:
     """Returns None where the template fails."""
+    variables = copy.deepcopy(VARIABLES)  # the filter indent changes a list before it fails
     try:
-        return str(chat_template_utils._compile_jinja_template(source).render(VARIABLES))
+        return str(chat_template_utils._compile_jinja_template(source).render(variables))
     except Exception:  # noqa: BLE001 (a template can raise anything that Python does)
         return None
 

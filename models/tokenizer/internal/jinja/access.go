@@ -139,8 +139,10 @@ func (r *renderer) pythonAttribute(x Value, name string) (Value, bool) {
 // slice is x[start:stop:step], with nil for what is left out.
 func (r *renderer) slice(x, start, stop, step Value) Value {
 	s, isSequence := x.(*sequence)
-	if !isText(x) && !(isSequence && s.indexed()) {
-		panic(wrongType(x, "a string or a list to slice"))
+	if u, ok := x.(undefined); ok {
+		panic(u.failure())
+	} else if !isText(x) && (!isSequence || !s.indexed()) {
+		panic(unsupported("slicing %s", typeName(x))) // Jinja fails too, unless it is a constant
 	}
 	by, n := 1, r.length(x)
 	if step != nil {

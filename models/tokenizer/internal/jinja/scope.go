@@ -85,7 +85,7 @@ func (r *renderer) bind(s *scope, name string, v Value) {
 
 func (r *renderer) lookup(name string) Value {
 	for s := r.scope; s != nil; s = s.parent {
-		r.spend(len(name) / bytesPerStep)
+		r.read(name)
 		if v, ok := s.values[name]; ok {
 			return v
 		}
