@@ -183,6 +183,19 @@ func TestMetadataPassesAndOtherKeysOnlyIfTheyAreIgnored(t *testing.T) {
 	assert.ErrorContains(t, err, `the record has only the keys ["en" "fr"]`)
 }
 
+func TestAnEmptyReplyIsDroppedWithTheTextThatLaysItOut(t *testing.T) {
+	got, data, err := parseExamples("d.jsonl", `{"instruction": "Draw", "input": "a cat", "output": "", "text": "Q: Draw (a cat)\nA:"}`)
+	require.NoError(t, err)
+	assert.Equal(t, []finetune.Example{{Origin: "d.jsonl:1"}}, got)
+	assert.Equal(t, []string{"d.jsonl:1"}, data.unanswered)
+}
+
+func TestATextMayHaveAnyLabel(t *testing.T) {
+	got, _, err := parseExamples("d.csv", "text,label\nDull,false\nSlow,0")
+	require.NoError(t, err)
+	assert.Equal(t, []finetune.Example{{Text: "Dull", Origin: "d.csv:2"}, {Text: "Slow", Origin: "d.csv:3"}}, got)
+}
+
 func TestABadRecordIsReportedWithItsLine(t *testing.T) {
 	const user = `{"role": "user", "content": "a"}`
 	for line, want := range map[string]string{
@@ -201,6 +214,8 @@ func TestABadRecordIsReportedWithItsLine(t *testing.T) {
 		`{"text": "c", "prompt": "a", "output": "b"}`:         `"text" would not be learnt`,
 		`{"prompt": "a", "output": "b", "history": [["c"]]}`:  `"history" would not be learnt`,
 		`{"prompt": "a", "completion": "b", "label": false}`:  `"label" is false`,
+		`{"prompt": "a", "completion": "b", "label": 0}`:      `"label" is 0`,
+		`{"prompt": "a", "completion": "", "text": "b"}`:      `"prompt" would not be learnt`,
 		`{"prompt": "a", "completion": "b", "weight": 0.5}`:   `"weight" is 0.5`,
 		`{"messages": [` + user + `], "response": "b"}`:       `"response" would not be learnt`,
 		`{"messages": [` + user + `], "tools": [{}]}`:         `"tools" is not supported`,

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,12 +110,23 @@ func (r *recordReader) passOver(fields []field) error {
 	for _, f := range fields {
 		switch {
 		case f.empty():
-		case f.name() == "label" && strings.EqualFold(f.literal(), "false"):
-			return errors.New(`"label" is false, which marks a reply to avoid; remove such records, or give --ignore-keys label`)
 		case f.hasWords() && !isMetadataKey(f.name()):
 			return unused(f)
 		default:
 			r.note(f.key)
+		}
+	}
+	return nil
+}
+
+// checkLabel refuses a chat that is marked as a bad example, as in KTO's data.
+func checkLabel(fields []field) error {
+	for _, f := range fields {
+		if f.name() != "label" {
+			continue
+		}
+		if good, err := f.learnt(); err == nil && !good {
+			return fmt.Errorf(`"label" is %s, which marks a reply to avoid; remove such records, or give --ignore-keys label`, f.literal())
 		}
 	}
 	return nil
@@ -150,14 +160,14 @@ func (r *recordReader) fill(e *finetune.Example, record []field) error {
 		rest, err = []string{partText, partPrompt, partInput, partReply}, r.addMessages(e, parts[partMessages])
 	case asks && !parts[partReply].empty():
 		rest, err = []string{partText}, r.addExchange(e, parts)
+	case asks && parts[partReply].key != "" && (parts[partText].empty() || laysOutPrompt(parts)):
+		r.unanswered = append(r.unanswered, e.Origin)
 	case !parts[partText].empty():
 		rest = []string{partSystem, partPrompt, partInput, partReply}
 		if kindOf(parts[partText].value) != kindString {
 			return parts[partText].wrongKind()
 		}
 		e.Text = parts[partText].literal()
-	case asks && parts[partReply].key != "":
-		r.unanswered = append(r.unanswered, e.Origin)
 	case asks || !parts[partReply].empty() || parts[partText].key == "" && parts[partReply].key == "":
 		return fmt.Errorf("the record has only %s; %s", keysOf(record), recordForms)
 	}
@@ -172,6 +182,9 @@ func (r *recordReader) fill(e *finetune.Example, record []field) error {
 		default:
 			err = unused(f)
 		}
+	}
+	if err == nil && learnt && len(e.Messages) > 0 {
+		err = checkLabel(others)
 	}
 	if !learnt {
 		e.Text, e.Unlearnt = "", indices(len(e.Messages))
@@ -213,6 +226,12 @@ func repeats(f field, messages []tokenizer.Message) bool {
 		}
 	}
 	return len(messages) > 0 && f.name() == partText
+}
+
+// laysOutPrompt reports whether a record's text repeats its prompt, as Alpaca's does
+// even where the reply is empty.
+func laysOutPrompt(parts map[string]field) bool {
+	return repeats(parts[partText], []tokenizer.Message{{Content: parts[partPrompt].literal()}, {Content: parts[partInput].literal()}})
 }
 
 func setSystem(e *finetune.Example, f field) (err error) {
