@@ -125,6 +125,11 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 	if err := o.check(); err != nil {
 		return err
 	}
+	if length := max(len(c.ids)+len(prompt), 1); o.MaxTokens == 0 && o.MaxLength > 0 {
+		if o.MaxTokens = o.MaxLength - length; o.MaxTokens < 1 {
+			return fmt.Errorf("%w: it makes %d tokens, and max_length is %d; a limit on new tokens overrides that", ErrTooLong, length, o.MaxLength)
+		}
+	}
 	m := c.generator.model
 	if o.Stop == nil {
 		o.Stop = m.StopTokens()

@@ -138,6 +138,19 @@ func TestGenerationSaysWhyItEnded(t *testing.T) {
 	assert.Equal(t, want, collect(byDefault))
 }
 
+func TestMaxLengthCountsThePromptUnlessMaxTokensIsSet(t *testing.T) {
+	g, c := models.NewGenerator(enginetest.Open(t, "cpu"), loadLM(t, tiny("llama"))), casesOf(t, "llama")[0]
+	generate := func(tokens, length int) output {
+		o := greedy(tokens)
+		o.MaxLength = len(c.IDs) + length
+		return collect(g.NewConversation().Generate(t.Context(), c.IDs, o))
+	}
+	assert.Equal(t, c.Greedy[:3], generate(0, 3).IDs)
+	assert.Equal(t, models.EndMaxTokens, generate(0, 3).End)
+	assert.Equal(t, c.Greedy[:5], generate(5, 3).IDs)
+	assert.ErrorIs(t, generate(0, 0).Err, models.ErrTooLong)
+}
+
 func TestAnEmptyPromptIsTheFirstTokenOrAnError(t *testing.T) {
 	g, _ := tinyGenerator(t, "gpt2")
 	want := collect(g.Generate(t.Context(), "<|start|>", greedy(4)))

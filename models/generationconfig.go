@@ -13,6 +13,10 @@ import (
 
 const generationFile = "generation_config.json"
 
+// unchosenMaxLength is transformers' default, which it has written into many files.
+// Its pipelines take that for no setting too.
+const unchosenMaxLength = 20
+
 // generationConfig is how a model's authors would have it generate.
 type generationConfig struct {
 	generationTokens
@@ -23,6 +27,7 @@ type generationConfig struct {
 	TopP              *float64 `json:"top_p"`
 	RepetitionPenalty float64  `json:"repetition_penalty"`
 	MaxTokens         int      `json:"max_new_tokens"`
+	MaxLength         int      `json:"max_length"`
 
 	// refusal is for a setting that is not implemented. It does not stop a model
 	// from loading, since the settings are only advice.
@@ -85,6 +90,9 @@ func (m *LM) Defaults() (GenerateOptions, error) {
 		return GenerateOptions{}, c.refusal
 	}
 	o := GenerateOptions{MaxTokens: c.MaxTokens, RepetitionPenalty: c.RepetitionPenalty}
+	if c.MaxLength != unchosenMaxLength {
+		o.MaxLength = c.MaxLength
+	}
 	if c.Sample {
 		o.Temperature, o.TopK = c.Temperature, max(c.TopK, 0)
 		if c.TopP != nil {

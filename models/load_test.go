@@ -194,6 +194,8 @@ func TestTheGenerationConfigGivesDefaultsAndStopTokens(t *testing.T) {
 	const file = "generation_config.json"
 	for members, want := range map[string]models.GenerateOptions{
 		`"temperature": 0.6, "min_p": null, "num_beams": 1`: {},
+		`"max_length": 20`:              {},
+		`"max_length": 30`:              {MaxLength: 30},
 		`"do_sample": true`:             {Temperature: 1, TopK: 50},
 		`"do_sample": true, "top_p": 0`: {Temperature: 1, TopK: 1},
 		`"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.1, "max_new_tokens": 7`: {

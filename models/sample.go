@@ -15,6 +15,9 @@ import (
 type GenerateOptions struct {
 	// MaxTokens, if positive, is the most tokens to generate.
 	MaxTokens int
+	// MaxLength, if positive, is the most tokens in the conversation, its prompts
+	// included. As in transformers, it applies only if MaxTokens is 0.
+	MaxLength int
 	// Stop is the tokens that end the text. If it is nil, they are the model's
 	// [LM.StopTokens]; if it is empty but not nil, there are none.
 	Stop []int32
@@ -37,6 +40,8 @@ func (o GenerateOptions) check() error {
 	switch {
 	case o.MaxTokens < 0:
 		return fmt.Errorf("the most tokens to generate is %d, and must not be negative", o.MaxTokens)
+	case o.MaxLength < 0:
+		return fmt.Errorf("the most tokens in all is %d, and must not be negative", o.MaxLength)
 	case !(o.RepetitionPenalty >= 0) || math.IsInf(o.RepetitionPenalty, 0):
 		return fmt.Errorf("the repetition penalty is %v, and must be finite and not negative", o.RepetitionPenalty)
 	case !(o.Temperature >= 0) || math.IsInf(o.Temperature, 0):

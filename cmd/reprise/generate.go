@@ -96,12 +96,12 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 	} else {
 		// A power of two, so that the kernels that one run compiles serve the next.
 		prompt := model.Tokenizer.Encode(*g.Prompt)
-		needed := 1 << bits.Len(uint(max(len(prompt)+min(options.MaxTokens, model.MaxLength()), 511)))
+		needed := 1 << bits.Len(uint(max(len(prompt)+min(cmp.Or(options.MaxTokens, defaultMaxTokens), model.MaxLength()), 511)))
 		conversation := models.NewGenerator(eng, model, models.Capacity(cmp.Or(g.Context, needed))).NewConversation()
 		_, err = write(c, conversation, *g.Prompt, conversation.Generate(ctx, prompt, options), options.Seed)
 	}
 	if errors.Is(err, models.ErrTooLong) {
-		return fmt.Errorf("%w; shorten it, or see --context", err)
+		return fmt.Errorf("%w; shorten it, or see --context and --max-tokens", err)
 	}
 	return err
 }
@@ -114,7 +114,10 @@ func (g *generateCommand) options(model *models.LM) (o models.GenerateOptions, e
 		}
 	}
 	if o.MaxTokens == 0 && !g.Chat {
-		o.MaxTokens = defaultMaxTokens
+		// A max_length is often the model's whole context, so it may only shorten a text.
+		if o.MaxLength == 0 || o.MaxLength > len(model.Tokenizer.Encode(*g.Prompt))+defaultMaxTokens {
+			o.MaxTokens = defaultMaxTokens
+		}
 	}
 	if o.Temperature == 0 && (g.TopK != nil || g.TopP != nil) {
 		o.Temperature = 1 // or else they would do nothing

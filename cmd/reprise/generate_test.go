@@ -148,3 +148,11 @@ func TestAMessageCannotForgeATurn(t *testing.T) {
 		assert.Len(t, starts, 3, "the system's, the user's and the assistant's")
 	}
 }
+
+func TestGenerateEndsAtTheModelsMaxLength(t *testing.T) {
+	model := copyOf(t, tinyModels+"llama")
+	require.NoError(t, os.WriteFile(filepath.Join(model, "generation_config.json"), []byte(`{"max_length": 8}`), 0o600))
+	got := printed[generated](t, generate(t, "--model", model, "--prompt", "Once", "--json"))[0]
+	assert.Len(t, slices.Concat(got.PromptIDs, got.IDs), 8)
+	assert.Len(t, printed[generated](t, generate(t, "--model", model, "--prompt", "Once", "--json", "--max-tokens=9"))[0].IDs, 9)
+}
