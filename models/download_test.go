@@ -34,6 +34,9 @@ func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 		if r.PathValue("model") == "qwen3" && r.PathValue("file") == "additional_chat_templates/tool_use.jinja" {
 			content, err = []byte("with tools"), nil
 		}
+		if r.PathValue("model") == "gpt2" && r.PathValue("file") == "adapter_config.json" {
+			content, err = []byte("{}"), nil
+		}
 		if err != nil {
 			w.Header().Set("X-Error-Code", "EntryNotFound")
 			w.WriteHeader(http.StatusNotFound)
@@ -107,6 +110,17 @@ func TestATemplateForToolsIsDownloadedAndACacheNeedsNoNoteOfIt(t *testing.T) {
 	notes := filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--tiny--llama", ".no_exist", strings.Repeat("c", 40), "additional_chat_templates")
 	require.DirExists(t, notes)
 	require.NoError(t, os.RemoveAll(notes))
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	loadLM(t, "tiny/llama")
+}
+
+func TestAModelWithItsOwnAdapterIsRefusedAndACacheNeedsNoNoteOfThat(t *testing.T) {
+	serveTinyModels(t, new(atomic.Bool))
+	_, err := models.LoadLM(t.Context(), "tiny/gpt2")
+	assert.ErrorContains(t, err, "an adapter_config.json of its own")
+
+	loadLM(t, "tiny/llama")
+	require.NoError(t, os.Remove(filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--tiny--llama", ".no_exist", strings.Repeat("c", 40), "adapter_config.json")))
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	loadLM(t, "tiny/llama")
 }

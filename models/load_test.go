@@ -136,6 +136,7 @@ func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 		`hidden_act is "mish"`:                    {"llama", configuring(`"hidden_act": "mish"`)},
 		`add_cross_attention is true`:             {"gpt2", configuring(`"add_cross_attention": true`)},
 		`position_embedding_type is "alibi"`:      {"bert", configuring(`"position_embedding_type": "alibi"`)},
+		`an adapter_config.json of its own`:       {"llama", writing("adapter_config.json", `{"peft_type": "LORA"}`)},
 		`is_decoder is true`:                      {"bert", configuring(`"is_decoder": true`)},
 		`is_causal is false`:                      {"llama", configuring(`"is_causal": false`)},
 		`is_causal is true`:                       {"bert", configuring(`"is_causal": true`)},

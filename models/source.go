@@ -70,8 +70,28 @@ func openSource(ctx context.Context, model string, opts []LoadOption) (src *sour
 	if err != nil {
 		return nil, err
 	}
-	src.config, err = parseConfig(text)
-	return src, err
+	if src.config, err = parseConfig(text); err != nil {
+		return nil, err
+	}
+	return src, src.checkNoAdapter(ctx)
+}
+
+// checkNoAdapter refuses a model that has an adapter among its own files. transformers
+// would apply it, but it may as well be left over from a merge, and so count twice.
+func (src *source) checkNoAdapter(ctx context.Context) error {
+	const file = "adapter_config.json"
+	// This is asked before the tokenizer is fetched. So a cache with that and no answer
+	// was filled by another program, and must go on loading with no network.
+	if !src.repo.Known(file) && src.repo.Known("tokenizer.json") {
+		return nil
+	}
+	if _, err := src.repo.File(ctx, file); errors.Is(err, hub.ErrAbsent) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return refusal("the model has an " + file + " of its own, which is not supported; in a copy of the model, move the adapter_* files " +
+		"to another folder, and unless they are merged into its weights, give that to --adapter or lora.Load")
 }
 
 // maxJSON limits a file of settings. The largest list a classifier's labels, in a megabyte or two.
