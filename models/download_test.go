@@ -99,19 +99,35 @@ func TestAFileThatIsNotCachedGivesTheSameVectorsOrAnError(t *testing.T) {
 	}
 }
 
-func TestATemplateForToolsIsDownloadedAndACacheNeedsNoNoteOfIt(t *testing.T) {
+func TestAChatWithToolsGetsItsOwnTemplateOrAnError(t *testing.T) {
 	serveTinyModels(t, new(atomic.Bool))
+	chat := []tokenizer.Message{{Role: "user", Content: "Hi"}}
 	tools := tokenizer.ChatOptions{Variables: map[string]any{"tools": []string{"a tool"}}}
-	text, err := loadLM(t, "tiny/qwen3").Tokenizer.RenderChat([]tokenizer.Message{{Role: "user", Content: "Hi"}}, tools)
-	require.NoError(t, err)
-	assert.Equal(t, "with tools", text)
+	for _, c := range []struct{ model, keptIn, want string }{
+		{"qwen3", "snapshots", "with tools"},
+		{"llama", ".no_exist", "<|start|>user\nHi<|end|>"},
+	} {
+		check := func(offline string) {
+			t.Setenv("HF_HUB_OFFLINE", offline)
+			text, err := loadLM(t, "tiny/"+c.model).Tokenizer.RenderChat(chat, tools)
+			require.NoError(t, err)
+			assert.Equal(t, c.want, text)
+		}
+		check("")
+		check("1")
 
-	loadLM(t, "tiny/llama")
-	notes := filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--tiny--llama", ".no_exist", strings.Repeat("c", 40), "additional_chat_templates")
-	require.DirExists(t, notes)
-	require.NoError(t, os.RemoveAll(notes))
-	t.Setenv("HF_HUB_OFFLINE", "1")
-	loadLM(t, "tiny/llama")
+		// The cache forgets the named templates.
+		named := filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--tiny--"+c.model, c.keptIn, strings.Repeat("c", 40), "additional_chat_templates")
+		require.DirExists(t, named)
+		require.NoError(t, os.RemoveAll(named))
+		offline := loadLM(t, "tiny/"+c.model).Tokenizer
+		_, err := offline.RenderChat(chat, tokenizer.ChatOptions{})
+		require.NoError(t, err)
+		_, err = offline.RenderChat(chat, tools)
+		assert.ErrorContains(t, err, "has neither additional_chat_templates/tool_use.jinja")
+		check("")
+		check("1")
+	}
 }
 
 func TestAModelWithItsOwnAdapterIsRefusedAndACacheNeedsNoNoteOfThat(t *testing.T) {

@@ -120,18 +120,36 @@ func (src *source) decodeOptional(ctx context.Context, name string, into any, fi
 	return checkFixed(name, text, fixed)
 }
 
+const (
+	templateFile     = "chat_template.jinja"
+	toolTemplateFile = "additional_chat_templates/tool_use.jinja"
+)
+
 func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
 	if _, err := src.repo.File(ctx, "tokenizer.json"); err != nil {
 		return nil, err
 	}
 	files := []string{"tokenizer_config.json", "special_tokens_map.json"}
-	if !src.repo.Known("chat_template.jinja") {
-		// The named templates come before the usual one, so a cache that knows of that has
-		// them. transformers fetches them too, but leaves no note of those that are absent.
-		files = append(files, "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja")
+	if !src.repo.Known(templateFile) {
+		files = append(files, "additional_chat_templates/default.jinja", toolTemplateFile)
 	}
-	if err := src.repo.Optional(ctx, append(files, "chat_template.jinja")...); err != nil {
+	if err := src.repo.Optional(ctx, append(files, templateFile)...); err != nil {
 		return nil, err
 	}
-	return tokenizer.Load(src.repo.Dir())
+	t, err := tokenizer.Load(src.repo.Dir())
+	if err != nil {
+		return nil, err
+	}
+	// A cache that another program filled may have the usual template and no word of the
+	// one for tools. It must load with no network, so only a chat with tools asks the hub.
+	if _, err := src.repo.File(ctx, templateFile); err == nil && !src.repo.Known(toolTemplateFile) {
+		t.FetchToolTemplate(func() (string, error) {
+			text, err := src.read(context.WithoutCancel(ctx), toolTemplateFile)
+			if errors.Is(err, hub.ErrAbsent) {
+				return "", nil
+			}
+			return string(text), err
+		})
+	}
+	return t, nil
 }

@@ -73,19 +73,22 @@ type chatTemplate struct {
 func (t *Tokenizer) setTemplates(sources chatSources) {
 	t.chatTemplates = map[string]func() (*chatTemplate, error){}
 	for name, source := range sources {
-		if source == "" {
-			continue
+		if source != "" {
+			t.chatTemplates[name] = t.parseOnce(source)
 		}
-		t.chatTemplates[name] = sync.OnceValues(func() (*chatTemplate, error) {
-			parsed, err := jinja.Parse(repairUTF8(source))
-			if err != nil {
-				return nil, fmt.Errorf("chat template: %w", err)
-			}
-			template := &chatTemplate{Template: parsed}
-			template.findMarkup(t, source)
-			return template, nil
-		})
 	}
+}
+
+func (t *Tokenizer) parseOnce(source string) func() (*chatTemplate, error) {
+	return sync.OnceValues(func() (*chatTemplate, error) {
+		parsed, err := jinja.Parse(repairUTF8(source))
+		if err != nil {
+			return nil, fmt.Errorf("chat template: %w", err)
+		}
+		template := &chatTemplate{Template: parsed}
+		template.findMarkup(t, source)
+		return template, nil
+	})
 }
 
 func (t *Tokenizer) chooseTemplate(tools bool) (*chatTemplate, error) {
