@@ -128,6 +128,9 @@ func TestARunOfVersion1IsStillRefusedToAnother(t *testing.T) {
 		require.NoError(t, weights.Save(shard, variables))
 	}
 
+	relaid := copyOf(t, tinyModels+"llama")
+	require.NoError(t, os.WriteFile(filepath.Join(relaid, "chat_template.jinja"), []byte("Chat:"+contentOf(t, relaid, "chat_template.jinja")), 0o600))
+
 	out, data := copyOf(t, version1+"chats"), version1+"chats.jsonl"
 	for _, c := range []struct {
 		outcome
@@ -135,6 +138,7 @@ func TestARunOfVersion1IsStillRefusedToAnother(t *testing.T) {
 	}{
 		{asVersion1(t, out, data, "--rate=0.01"), "with rate 0.02, not 0.01"},
 		{asVersion1(t, out, fileOf(t, contentOf(t, data)+chatRecord)), "with other data"},
+		{asVersion1(t, out, data, "--model", relaid), "laid out its chats differently"},
 		{asVersion1(t, out, data, "--model", retouched), "with another model"},
 	} {
 		assert.Equal(t, exitFailed, c.status)

@@ -129,7 +129,13 @@ func (r *Run) findOldRows(ctx context.Context, lm *models.LM, examples []Example
 			break
 		}
 	}
-	return nil, r.different(otherData)
+	err := r.different(otherData)
+	if slices.ContainsFunc(examples, func(e Example) bool { return len(e.Messages) > 0 }) {
+		// The digest is of tokens, so other data and another layout of the same look alike.
+		err = fmt.Errorf("%w. If the data is the same, the release that began the run laid out its chats differently; "+
+			"the adapter still loads, and that release can finish it", err)
+	}
+	return nil, err
 }
 
 // printsDate reports whether the layout of any chat depends on the date.
