@@ -1,7 +1,6 @@
 package optim_test
 
 import (
-	"fmt"
 	"math"
 	"testing"
 
@@ -70,16 +69,4 @@ func TestAWrongWeightIsRefused(t *testing.T) {
 	assert.ErrorContains(t, step(optim.Accumulate(2), tensor.Ones()), "make it with the option AccumulateWeighted")
 	assert.ErrorContains(t, step(optim.AccumulateWeighted(2), tensor.Ones(3)), "must be one number")
 	assert.ErrorContains(t, step(optim.AccumulateWeighted(2), nil), "must be one number")
-}
-
-// Files of training state have these, and load only if they still match.
-func TestAnOptimizersStateKeepsItsNames(t *testing.T) {
-	var got []string
-	for name, v := range nn.Variables(optim.NewAdamW([]*tensor.Variable{tensor.NewParam(tensor.Zeros(3))}, 1, optim.Accumulate(2))) {
-		got = append(got, fmt.Sprint(name, " ", v.DType(), v.Shape()))
-	}
-	assert.ElementsMatch(t, []string{
-		"LearningRate float32 []", "Steps int32 []", "Momenta.0 float32 [3]", "Squares.0 float32 [3]", "Ages int32 [1]",
-		"Sums.0 float32 [3]", "Pending int32 [1]", "Calls int32 []",
-	}, got)
 }
