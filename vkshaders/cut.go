@@ -21,8 +21,9 @@ func Cuttable(d shader.Dispatch) shader.Dispatch {
 	d.Cut = shader.Cut{Groups: s.groups, Least: least}
 	d.Code = func() []uint32 {
 		m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
-		first, count := m.Pushed(0), m.Pushed(1)
-		m.Case(m.Group().Less(count), func() { m.emit(s, m.Group().Add(first), nil, 0) })
+		// Workgroups beyond the run are surplus ones. A branch would cost registers.
+		first, count, all := m.Pushed(0), m.Pushed(1), m.Pushed(2)
+		m.emit(s, m.Group().Less(count).Select(m.Group().Add(first), all), nil, 0)
 		return m.Module()
 	}
 	return d

@@ -263,6 +263,7 @@ func compose(t *shader.Traits, size int, stretches []stretch, d shader.Dispatch)
 	}
 	for _, s := range stretches {
 		d.Params, d.Latency = append(d.Params, s.Params...), max(d.Latency, s.Latency)
+		d.MayDoLess = d.MayDoLess || s.MayDoLess
 		record(len(s.rebound))
 		record(s.rebound...)
 		record(len(s.Key))

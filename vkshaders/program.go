@@ -20,10 +20,11 @@ type program struct {
 	bindings []shader.Binding
 	buffers  []*buffer
 
-	subgroup int   // the size of subgroup that the code needs, or 0
-	latency  int   // as in a shader.Dispatch
-	touches  int64 // if not 0, the most elements of any buffer that it uses
-	widens   bool  // the code works, with the same bits, in any larger workgroup
+	subgroup  int   // the size of subgroup that the code needs, or 0
+	latency   int   // as in a shader.Dispatch
+	mayDoLess bool  // likewise
+	touches   int64 // if not 0, the most elements of any buffer that it uses
+	widens    bool  // the code works, with the same bits, in any larger workgroup
 
 	// What describe finds in a kernel.
 	k      *kernel.Kernel
@@ -204,16 +205,17 @@ func (p *program) dispatch(size, groups int, operations int64, body func(e *emit
 	p.flag(p.l.PreserveSpecials)
 	s := &source{p, size, groups, p.param(0), operations, body}
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
-		Key:      string(p.key),
-		Code:     func() []uint32 { return s.alone().Module() },
-		Family:   p.family,
-		Source:   s,
-		Bindings: p.bindings,
-		Params:   p.params,
-		Groups:   shader.Grid(groups, p.l.MaxGroups),
-		Subgroup: p.subgroup,
-		Work:     s.weigh(),
-		Latency:  p.latency,
+		Key:       string(p.key),
+		Code:      func() []uint32 { return s.alone().Module() },
+		Family:    p.family,
+		Source:    s,
+		Bindings:  p.bindings,
+		Params:    p.params,
+		Groups:    shader.Grid(groups, p.l.MaxGroups),
+		Subgroup:  p.subgroup,
+		Work:      s.weigh(),
+		MayDoLess: p.mayDoLess,
+		Latency:   p.latency,
 	})
 }
 

@@ -117,6 +117,7 @@ func (d *sweepProgram) dispatch(terms int, body func(passes)) {
 	if a.Causal && a.Queries == a.Keys {
 		pairs /= 2
 	}
+	d.mayDoLess = a.Queries < a.Keys
 	d.program.dispatch(d.size(), d.groups, 2*pairs*int64(terms), func(e *emitter) {
 		w := &sweeper{emitter: e, sweep: d.sweep, spec: a, d: d, scale: e.num(d.scaleBits).AsFloat()}
 		var task, block value

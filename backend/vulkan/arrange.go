@@ -33,7 +33,7 @@ func Dispatches(p *plan.Plan, t shader.Traits) ([][]shader.Dispatch, error) {
 type arranger struct {
 	plan    *plan.Plan
 	traits  *shader.Traits
-	maxWork int64
+	maxWork int64             // that is sure to fit in a submission
 	joiner  *vkshaders.Joiner // nil to join nothing
 	sizes   []int             // as in a program
 }

@@ -128,9 +128,9 @@ func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, cho
 	return launch
 }
 
-// replaceRejected gives each step the first launch that try does not reject: its own,
-// those of its kernel's other choices, or the plain one. Attention has only its
-// own, and without that needs another plan.
+// replaceRejected gives each step the first launch that try does not reject: its
+// own, those of its kernel's other choices, or the plain one. Attention has only
+// its own, and without that needs another plan.
 func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(shader.Launch) error) (replan error) {
 	for i, step := range p.Steps {
 		err := try(launches[i])

@@ -18,10 +18,10 @@ const (
 	maxPartDispatches = 2048
 	dispatchLatency   = 128
 
-	// One measurement raises a pace by at most maxGrowth, since workgroups differ: the
-	// first of causal attention see the fewest keys. It raises it to at most maxReach
-	// times the work that was measured, since a tiny part of a quick submission may
-	// have been slow.
+	// A measurement raises a pace by minGrowth or not at all, and by at most maxGrowth,
+	// since workgroups differ: the first of causal attention see the fewest keys. It
+	// raises it to at most maxReach times the work that was measured, since a tiny
+	// part of a quick submission may have been slow.
 	minGrowth = 1.25
 	maxGrowth = 4
 	maxReach  = 1024
@@ -53,6 +53,7 @@ type pace struct {
 type load struct {
 	shares     []share
 	work       float64 // of them all
+	certain    float64 // the part of that which is done whatever the data
 	fill       float64 // the time that they should take, in partTimes
 	dispatches int     // as maxPartDispatches counts them
 }
@@ -112,6 +113,9 @@ func (p *pacer) add(l *load, d *dispatch, work float64) {
 	}
 	l.shares[of.share].work += work
 	l.work, l.fill = l.work+work, l.fill+work/p.current(of)
+	if !d.mayDoLess {
+		l.certain += work
+	}
 	l.dispatches += 1 + d.latency/dispatchLatency
 }
 
@@ -124,10 +128,13 @@ func (p *pacer) learn(l *load, copied int, took time.Duration) {
 	}
 	moves := share{&p.copies, byteWork * float64(copied), p.current(&p.copies)}
 	parts := float64(max(took, time.Microsecond)) / float64(partTime)
-	joint := (l.work + moves.work) / parts
 
 	// The time of a short submission is mostly the driver's and the host's.
 	slow := took > partTime/4 && parts > 2*(l.fill+moves.work/moves.pace)
+	joint := (l.certain + moves.work) / parts
+	if slow {
+		joint = (l.work + moves.work) / parts
+	}
 	if copied > 0 {
 		p.revise(moves, joint, slow)
 	}

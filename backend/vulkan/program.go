@@ -39,11 +39,13 @@ type dispatch struct {
 	uniform  interval // of program.uniforms; it may be empty
 	groups   [3]int
 	cut      shader.Cut
-	work     int64
-	latency  int
-	pace     *pace
 	steps    []int // of the plan, that it does work for
 	barrier  bool  // comes before it
+
+	work      int64
+	mayDoLess bool
+	latency   int
+	pace      *pace
 }
 
 // binding is a range of one of a program's regions.
@@ -96,7 +98,8 @@ func (p *program) build(all []arranged) (err error) {
 		source, next := &all[i], &p.dispatches[i]
 		*next = dispatch{
 			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(source.Bindings)),
-			groups: source.Groups, cut: source.Cut, work: source.Work, latency: source.Latency, pace: &p.pipelines[i].pace,
+			groups: source.Groups, cut: source.Cut,
+			work: source.Work, mayDoLess: source.MayDoLess, latency: source.Latency, pace: &p.pipelines[i].pace,
 			steps: source.steps, barrier: i > 0 && source.level != all[i-1].level && !p.gpu.config.OmitBarriers,
 		}
 		if source.writesParam(p.plan) {

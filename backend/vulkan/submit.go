@@ -182,7 +182,7 @@ func (r *recording) record(next *part) error {
 		}
 		groups := d.groups
 		if d.cut.Groups > 0 {
-			c.Push(d.pipeline, [shader.PushedWords]uint32{uint32(first), uint32(end - first)})
+			c.Push(d.pipeline, [shader.PushedWords]uint32{uint32(first), uint32(end - first), uint32(d.cut.Groups)})
 			groups = shader.Grid(end-first, p.gpu.traits.MaxGroups)
 		}
 		c.Dispatch(d.pipeline, r.sets[i], groups)

@@ -125,6 +125,20 @@ func TestASlowShaderIsNotTrustedWithAFastOnesWork(t *testing.T) {
 	apply(t, heavy(steps, work, "spills").load(t, d).Run)
 }
 
+func TestAnEmptyKVCacheDoesNotMakeAFullOneLookQuick(t *testing.T) {
+	const steps, work, rate = 40, 1 << 29, 20e9
+	filled := 0.001
+	gpu := simulate(func(shader.Dispatched) time.Duration { return timeOf(int64(filled*work), rate) })
+	s := heavy(steps, work, "attention")
+	for i := range s.launches {
+		s.launches[i].Dispatches[0].MayDoLess = true
+	}
+	r := capture(t, s.load(t, vktest.Open(t, shader.Config{Driver: &gpu.Driver})), nil)
+	for _, filled = range []float64{0.001, 0.001, 0.001, 1} {
+		assert.Equal(t, words(steps+1, 2*steps+2), apply(t, r.Replay))
+	}
+}
+
 func TestSubmissionsShrinkWhenTheGPUSlowsAndGrowBack(t *testing.T) {
 	const steps, work = 100, 1 << 28
 	rate := 1e12

@@ -100,6 +100,10 @@ type Dispatch struct {
 	// shader does in a given time, and so keeps submissions short of the watchdog.
 	Work int64
 
+	// MayDoLess says that the data may spare the dispatch most of its Work, as a KV
+	// cache that is nearly empty does. A quick run then proves nothing.
+	MayDoLess bool
+
 	// Latency, if not 0, is how many trips to memory one invocation may make in
 	// turn, where that depends on the data and so cannot be learnt by timing.
 	Latency int
@@ -108,14 +112,14 @@ type Dispatch struct {
 }
 
 // Cut describes a dispatch whose push constants are the first workgroup to run,
-// and how many. A run of n has the Groups that Grid gives for n.
+// how many, and how many there are in all. A run of n has the Groups that Grid gives for n.
 type Cut struct {
 	Groups int // in all
 	Least  int // below which a run takes no less time
 }
 
 // PushedWords is the number of push constants of a dispatch that has a Cut.
-const PushedWords = 2
+const PushedWords = 3
 
 // Grid arranges at least n workgroups, and few more, within a device's limits.
 func Grid(n int, limits [3]int) [3]int {

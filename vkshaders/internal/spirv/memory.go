@@ -62,14 +62,15 @@ func (b *Builder) Param(binding, n, i int) Value {
 	return b.loadEarly(storageClassUniform, id, b.Uint(0).id, b.Uint(i/4).id, b.Uint(i%4).id)
 }
 
-// Pushed returns one of the shader's two words of push constants.
+// Pushed returns one of the shader's three words of push constants.
 func (b *Builder) Pushed(i int) Value {
 	id := b.once(identify(opVariable, storageClassPushConstant), func() uint32 {
 		block, word := b.id(), b.typeID(Uint)
-		b.globals.add(opTypeStruct, block, word, word)
+		b.globals.add(opTypeStruct, block, word, word, word)
 		b.decorate(block, decorationBlock)
-		b.decorations.add(opMemberDecorate, block, 0, decorationOffset, 0)
-		b.decorations.add(opMemberDecorate, block, 1, decorationOffset, 4)
+		for member := range uint32(3) {
+			b.decorations.add(opMemberDecorate, block, member, decorationOffset, 4*member)
+		}
 		return b.variable(storageClassPushConstant, block)
 	})
 	return b.loadEarly(storageClassPushConstant, id, b.Uint(i).id)
