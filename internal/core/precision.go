@@ -8,7 +8,7 @@ type precision struct {
 	lossScale *Variable // nil unless gradients are scaled
 	overflow  *ir.Node  // a Bool: one of the scaled gradients so far overflowed
 
-	differentiated map[*Variable]bool // the body took a gradient by these, and so knows of its overflow
+	differentiated map[int]bool // the IDs of the variables by which the body took a gradient
 }
 
 // MixPrecision puts the body in mixed precision, unless the loss scale is nil.
@@ -50,10 +50,10 @@ func (b *Body) Overflowed() *Tensor {
 // NoteGradient records that the body takes a gradient by a variable.
 func (b *Body) NoteGradient(v *Variable) {
 	if b.differentiated == nil {
-		b.differentiated = make(map[*Variable]bool)
+		b.differentiated = make(map[int]bool)
 	}
-	b.differentiated[v.actual()] = true
+	b.differentiated[v.actual().id] = true
 }
 
 // TookGradient reports whether the body has taken a gradient by a variable.
-func (b *Body) TookGradient(v *Variable) bool { return b.differentiated[v.actual()] }
+func (b *Body) TookGradient(v *Variable) bool { return b.differentiated[v.actual().id] }

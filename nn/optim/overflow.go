@@ -13,7 +13,7 @@ import (
 //
 // The function that took them knows. Any other has only their values to go by:
 // every element is then −0, whereas a sum that comes to nothing is +0. The sign
-// survives clipping, averaging, and a copy to the host or to another engine.
+// survives clipping, scaling, and a copy to the host or to another engine.
 func (u *update) overflowed() *tensor.Tensor {
 	own, body := u.scope.Overflowed(), (*core.Scope)(u.scope).Body()
 	if slices.ContainsFunc(u.Params, func(p *tensor.Variable) bool { return body.TookGradient((*core.Variable)(p)) }) {
