@@ -12,6 +12,11 @@ import (
 // MaxRow is the longest row that a Reduce kernel keeps in cache as one tile.
 const MaxRow = 1 << 16
 
+// rowTilePoints is the size of a tile of whole rows. It is larger than others, since
+// an op on one number for each row, such as a norm's mean, costs as much for two
+// rows as for ten.
+const rowTilePoints = 4 * tilePoints
+
 // reduceCut is how a Reduce kernel's depth is cut up, which decides the order
 // of its additions. A tile reduces one block. A chunk's blocks are joined in
 // order, and then so are the chunks.
@@ -84,7 +89,7 @@ type reduction struct {
 func newReduce(k *kernel.Kernel) Kernel {
 	c := cutReduce(k)
 	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.Depth)
-	side := min(c.rows, max(tilePoints/c.block, 1))
+	side := min(c.rows, max(rowTilePoints/c.block, 1))
 	l := tile.Layout{Rows: rows, Cols: depth, Height: side, Width: c.block}
 	if c.columns {
 		side = evenly(c.rows, columnWidth, 16)
