@@ -107,7 +107,7 @@ func places(text jinja.Text) map[int]*place {
 // of the text give each one's content. What it has before and after that is found by
 // laying out the prompt that asks for it, and the chat that ends with it.
 func (c *chat) inferReplies() (replies []reply, err error) {
-	text, all := c.text.String(), places(c.text)
+	text, all, seam := c.text.String(), places(c.text), c.findSeam()
 	for i := 1; i < len(c.messages); i++ {
 		p := all[i]
 		if p == nil || !c.isAssistant(i) {
@@ -129,7 +129,11 @@ func (c *chat) inferReplies() (replies []reply, err error) {
 				sameLayout = strings.HasPrefix(text[p.before:], ending.String()[last.before:last.after])
 			}
 		}
-		replies = append(replies, reply{i, start, p.end + c.closing(text[p.end:p.after], asLast, p.turnEnd-p.end, sameLayout)})
+		gap, turn := text[p.end:p.after], p.turnEnd-p.end
+		if !c.hasEOS(asLast) {
+			asLast, turn = seam.trimHeader(asLast, opening), len(seam.trimHeader(gap[:turn], opening))
+		}
+		replies = append(replies, reply{i, start, p.end + c.closing(gap, asLast, turn, sameLayout)})
 	}
 	return replies, nil
 }
@@ -181,15 +185,13 @@ func (p *place) open(text, opening string) (start int, ok bool) {
 // ends the reply's turn. asLast is what follows the content when the chat ends there,
 // and turn is how much of gap the template printed in its loop's round for the reply.
 func (c *chat) closing(gap, asLast string, turn int, sameLayout bool) int {
-	eos := c.tokenizer.roles[EOS]
-	hasEOS := func(s string) bool { return eos != "" && strings.Contains(s, eos) }
 	skipSpace := func(s string, n int) int { return len(s) - len(strings.TrimLeftFunc(s[n:], unicode.IsSpace)) }
 
 	closing := gap[:turn]
 	switch {
 	case asLast != "" && strings.HasPrefix(gap, asLast):
 		// What comes after the loop may be a header, unless it ends the text.
-		if turn == 0 || turn > len(asLast) || hasEOS(asLast[turn:]) {
+		if turn == 0 || turn > len(asLast) || c.hasEOS(asLast[turn:]) {
 			closing = asLast
 		}
 	case turn == 0:
@@ -197,7 +199,7 @@ func (c *chat) closing(gap, asLast string, turn int, sameLayout bool) int {
 		_, end := c.template.lastToken(shared)
 		closing = gap[:skipSpace(shared, end)]
 	}
-	if hasEOS(closing) {
+	if eos := c.tokenizer.roles[EOS]; c.hasEOS(closing) {
 		closing = closing[:skipSpace(closing, strings.Index(closing, eos)+len(eos))]
 	}
 	// White space after the last token counts only if a chat that ends here is laid
@@ -207,6 +209,11 @@ func (c *chat) closing(gap, asLast string, turn int, sameLayout bool) int {
 		return end
 	}
 	return len(closing)
+}
+
+func (c *chat) hasEOS(s string) bool {
+	eos := c.tokenizer.roles[EOS]
+	return eos != "" && strings.Contains(s, eos)
 }
 
 // sharedLength returns the length of the start that a and b have in common.

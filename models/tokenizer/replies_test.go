@@ -58,6 +58,27 @@ var layouts = map[string]struct{ template, earlier, last string }{
 		"{% set ns = namespace(s='') %}{% for i in range(messages|length) %}{% set ns.s = ns.s ~ messages[i].role ~ ':' ~ messages[i].content ~ eos_token %}" +
 			"{% endfor %}{{ ns.s }}{{ 'assistant:' if add_generation_prompt }}", "%s<|im_end|>", "%s<|im_end|>",
 	},
+	"the reply's round opens the user's turn": {
+		"USER: " + eachMessage + "{{ m.content }}{{ '\nBOT: ' if m.role == 'user' else '\nUSER: ' }}{% endfor %}", "%s\n", "%s\n",
+	},
+	"the reply's round opens the user's turn, after a marker": {
+		"Be kind<|endoftext|><|im_start|>user:" + eachMessage + "{{ m.content }}<|endoftext|><|im_start|>{{ 'bot' if m.role == 'user' else 'user' }}:{% endfor %}",
+		"%s<|endoftext|>", "%s<|endoftext|>",
+	},
+	"the reply's round opens the user's turn, with nothing between": {
+		"USER:" + eachMessage + "{{ m.content }}{{ 'BOT:' if m.role == 'user' else 'USER:' }}{% endfor %}", "%s", "%s",
+	},
+	"the last round always opens a reply": {
+		eachMessage + "{{ m.role }}:{{ m.content }}<|endoftext|>{{ 'assistant:' if loop.last }}{% endfor %}", "%s<|endoftext|>", "%s<|endoftext|>",
+	},
+	"header always follows a loop by index": {
+		"{% for i in range(messages|length) %}<|im_start|>{{ messages[i].role }}:{{ messages[i].content }}<|endoftext|>{% endfor %}<|im_start|>assistant:",
+		"%s<|endoftext|>", "%s<|endoftext|>",
+	},
+	"a default system message ends as a reply does": {
+		"Be kind<|endoftext|>" + eachMessage + "{{ m.content ~ '<|endoftext|>' if m.role == 'assistant' else '[I]' ~ m.content ~ '[/I]' }}{% endfor %}",
+		"%s<|endoftext|>", "%s<|endoftext|>",
+	},
 	"empty content is skipped": {eachMessage + "{{ m.role }}:{% if m.content %}{{ m.content }}{% endif %}<|im_end|>" + thenPrompt, "%s<|im_end|>", "%s<|im_end|>"},
 	"generation blocks in a macro": {
 		"{% macro turn(m) %}{{ m.role }}{% generation %}:{{ m.content }}{% endgeneration %}<|im_end|>{% endmacro %}" +
