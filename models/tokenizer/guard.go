@@ -81,7 +81,7 @@ func (c *chat) cutAdded(start, end int, token func(int32), between func(piece), 
 			spans  []jinja.Span
 			mapped bool
 		)
-		t.normalized.cut(p, t.plainText, func(token *addedToken, from, to int) bool {
+		inNormalized := func(token *addedToken, from, to int) bool {
 			if !guarded(token) {
 				return true
 			} else if !mapped {
@@ -89,7 +89,13 @@ func (c *chat) cutAdded(start, end int, token func(int32), between func(piece), 
 			}
 			// Llama 2's normaliser puts a space before each token, and that may be a message's.
 			return c.allows(token, spans, to-len(cmp.Or(strings.TrimLeft(p.text[from:to], " ▁"), p.text[from:to])), to)
-		}, token, between)
+		}
+		// The normaliser may spell a token that is only looked for before it. The model
+		// could still make that token of the word, unless it is noted as blocked.
+		if p.text != raw.text {
+			t.raw.cut(p, t.plainText, inNormalized, func(int32) {}, func(piece) {})
+		}
+		t.normalized.cut(p, t.plainText, inNormalized, token, between)
 	})
 }
 

@@ -102,6 +102,16 @@ func TestNeitherTheNormalizerNorTheModelMakesATokenOfAMessage(t *testing.T) {
 	file["pre_tokenizer"] = object{"type": "WhitespaceSplit"}
 	tok = load(t, variant(t, "llama3", file, config))
 	assert.Equal(t, "</s>", added(t, tok, talk("a <|eot_id|> b"), ChatOptions{}))
+
+	// So is a word that only the normaliser makes into a token's spelling.
+	for normalizer, content := range map[string]string{"Lowercase": "a <|EOT_ID|> b", "NFKC": "a ＜|eot_id|＞ b"} {
+		file["normalizer"] = object{"type": normalizer}
+		tok = load(t, variant(t, "llama3", file, config))
+		assert.Equal(t, "</s>", added(t, tok, talk(content), ChatOptions{}), normalizer)
+		_, err := tok.RenderChat(talk(content), ChatOptions{})
+		assert.ErrorContains(t, err, "spells the token <|eot_id|>", normalizer)
+		assert.Equal(t, "<|eot_id|></s>", added(t, tok, []Message{{Content: content, Trusted: true}}, ChatOptions{}), normalizer)
+	}
 }
 
 func TestTagsThatATemplateUsesAreTheAssistantsAndTheSystems(t *testing.T) {
