@@ -90,7 +90,12 @@ func (d *dict) byHash(h any) (Value, bool) {
 
 func (r *renderer) get(d *dict, key Value) (Value, bool) { return d.byHash(r.mustHash(key)) }
 
-func (r *renderer) set(d *dict, key, v Value) { d.put(r.mustHash(key), key, v) }
+func (r *renderer) set(d *dict, key, v Value) {
+	if d.index == nil {
+		r.spend(tableSteps)
+	}
+	d.put(r.mustHash(key), key, v)
+}
 
 func (d *dict) put(h any, key, v Value) {
 	if i, ok := d.index[h]; ok {

@@ -14,12 +14,16 @@ const (
 const (
 	bytesPerStep = 8
 	baseSteps    = 1 << 21
+	sparePasses  = 64 // over the whole chat
 	// Some templates go over the whole chat for each message, so that much is allowed too.
-	passesPerMessage = 8
-	sparePasses      = 64
+	// It grows with the square of the chat, and needs a limit of its own to stop a runaway.
+	passesPerMessage  = 8
+	maxQuadraticSteps = 1 << 24
 	// nodeSteps is what a message counts for beyond its text, since laying out even
 	// an empty one evaluates many nodes.
 	nodeSteps = 16
+	// tableSteps pays for a dict's hash table, which takes the memory of that many items.
+	tableSteps = 8
 )
 
 // A budget counts the work of one rendering.
@@ -55,8 +59,8 @@ func (r *renderer) setLimits() {
 	for _, v := range r.variables {
 		measure(v)
 	}
-	allow := func(passes int) int { return int(min(baseSteps+float64(size)*float64(passes), math.MaxInt/16)) }
-	r.maxSize, r.maxSteps = allow(sparePasses), allow(sparePasses+passesPerMessage*turns)
+	r.maxSize = int(min(baseSteps+float64(size)*sparePasses, math.MaxInt/16))
+	r.maxSteps = r.maxSize + int(min(float64(size)*float64(turns)*passesPerMessage, maxQuadraticSteps))
 }
 
 func (b *budget) spend(steps int) {

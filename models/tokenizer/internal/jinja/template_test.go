@@ -132,6 +132,17 @@ func TestALongChatIsAllowedTheStepsThatItNeeds(t *testing.T) {
 	}
 }
 
+func TestTheStepsAllowedGrowNoFasterThanTheChat(t *testing.T) {
+	allowed := func(turns int) int {
+		messages := slices.Repeat([]Value{Message(plain("user"), plain(strings.Repeat("a", 500)), 1)}, turns)
+		r := renderer{variables: map[string]Value{"messages": List(messages...)}}
+		r.setLimits()
+		return r.maxSteps
+	}
+	assert.Less(t, allowed(1000), 1<<25)
+	assert.Less(t, allowed(10_000), 10*allowed(1000))
+}
+
 // FuzzTemplate checks that any source gives an error, or a text of bounded size whose spans are in order.
 func FuzzTemplate(f *testing.F) {
 	r, variables := readReference(f)
