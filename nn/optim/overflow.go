@@ -8,6 +8,13 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
+// Looking at every gradient would double a step's dispatches. So a sample stands
+// for them: the start of each of a few, from the first parameter's to the last's.
+const (
+	sampledGradients = 6
+	sampledElements  = 256
+)
+
 // overflowed returns a bool scalar that says whether the gradients overflowed
 // under mixed precision, or nil if they cannot have.
 //
@@ -19,21 +26,18 @@ func (u *update) overflowed() *tensor.Tensor {
 	if slices.ContainsFunc(u.Params, func(p *tensor.Variable) bool { return body.TookGradient((*core.Variable)(p)) }) {
 		return own
 	}
-	var marked *tensor.Tensor
-	for _, g := range u.grads {
-		if g == nil || g.Len() == 0 {
-			continue
-		}
-		all := isZero(g).And(g.Reciprocal().Equal(tensor.Scalar(math.Inf(-1)))).All()
-		if marked != nil {
-			all = all.And(marked)
-		}
-		marked = all
-	}
-	switch {
-	case marked == nil:
+	given := slices.DeleteFunc(slices.Clone(u.grads), func(g *tensor.Tensor) bool { return g == nil || g.Len() == 0 })
+	if len(given) == 0 {
 		return own
-	case own == nil:
+	}
+	var parts []*tensor.Tensor
+	for i, n := 0, min(len(given), sampledGradients); i < n; i++ {
+		g := given[i*(len(given)-1)/max(n-1, 1)]
+		parts = append(parts, g.Reshape(-1).Slice(0, 0, min(g.Len(), sampledElements)))
+	}
+	sample := tensor.Concat(0, parts...)
+	marked := isZero(sample).And(sample.Reciprocal().Equal(tensor.Scalar(math.Inf(-1)))).All()
+	if own == nil {
 		return marked
 	}
 	return own.Or(marked)

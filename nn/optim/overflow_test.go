@@ -51,3 +51,19 @@ func TestAStepApartFromItsGradientsSkipsAnOverflow(t *testing.T) {
 		}
 	})
 }
+
+func TestAStepWithSomeNegativeZerosIsNotSkipped(t *testing.T) {
+	var params []*tensor.Variable
+	var grads []*tensor.Tensor
+	for range 20 {
+		params, grads = append(params, tensor.NewParam(tensor.Zeros(300))), append(grads, tensor.Zeros(300).Neg())
+	}
+	grads[19] = tensor.Ones(300) // as when only the last layer has a loss
+	opt := optim.NewSGD(params, 1)
+	_, err := engine.Compile(enginetest.Open(t, "cpu"), func(s *tensor.Scope, grads []*tensor.Tensor) struct{} {
+		opt.Step(s, grads)
+		return struct{}{}
+	}).Call(t.Context(), grads)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{-300}, enginetest.Floats(t, load(t, params[19]).Sum()))
+}
