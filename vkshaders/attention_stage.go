@@ -17,18 +17,14 @@ const (
 	// tileBytes is the shared memory that every device has. It also lets four
 	// workgroups share a core of AMD's.
 	tileBytes = 16 << 10
-
-	// inFlight is how many loads from shared memory an invocation has under way.
-	// Beyond that, loops stay rolled, to save registers and the instruction cache.
-	inFlight = 4
 )
 
-// chooseTiles gives an invocation 4×4 scores, and at most 32 sums, where there
+// chooseTiles gives an invocation up to 4×4 scores, and at most 32 sums, where there
 // is work enough. Where there is not, it prefers more invocations and fewer
 // trips to memory.
 func (l *lowering) chooseTiles(a *kernel.AttentionSpec, rows, sums int) sweep {
 	const fewRows, smallest = 8, 64
-	largest := l.fit(256)
+	largest, most := l.fit(256), l.preference().registers
 	starved := func(s sweep) bool { return a.Batch*a.KeyHeads*ceilDiv(rows, s.rows) < enoughGroups }
 
 	s := sweep{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), depth: 4}
@@ -38,25 +34,28 @@ func (l *lowering) chooseTiles(a *kernel.AttentionSpec, rows, sums int) sweep {
 	if sums > 8*s.lanes {
 		s.held = 2
 	}
-	s.rows, s.step = min(largest/s.lanes*s.held, 64), min(4*s.lanes, 64)
+	s.held = min(s.held, most.rows)
+	if s.held*sums > most.sums*s.lanes {
+		s.lanes *= 2
+	}
+	s.rows, s.step = min(largest/s.lanes*s.held, 64), min(most.columns*s.lanes, 64)
 	for s.size() > smallest && (starved(s) || s.rows >= 2*rows) {
 		s.rows /= 2
 	}
 	switch {
 	case rows <= fewRows:
-		s.rows = ceilPow2(rows)
-		s.lanes = max(smallest/s.rows, 32)
+		s.lanes = max(smallest/ceilPow2(rows), 32, s.lanes)
+		s.rows = min(ceilPow2(rows), largest/s.lanes*most.rows)
 		s.held, s.step = ceilDiv(s.rows*s.lanes, largest), s.lanes
 	case s.size() == smallest:
-		s.held = 2
+		s.held = min(s.held, 2)
 	default:
 		return s
 	}
-	const mostFetched = 9 // quads, by an invocation at once
 	for {
 		deeper := s
 		deeper.depth *= 2
-		if 4*s.depth >= max(a.Width, a.ValueWidth) || (s.rows+s.step)*deeper.depth > mostFetched*s.size() || deeper.sharedBytes() > tileBytes {
+		if 4*s.depth >= max(a.Width, a.ValueWidth) || (s.rows+s.step)*deeper.depth > most.fetched*s.size() || deeper.sharedBytes() > tileBytes {
 			return s
 		}
 		s = deeper
@@ -80,10 +79,11 @@ type tiler struct {
 	*sweeper
 	stage    spirv.Array // quads of vectors
 	exchange spirv.Array // from each invocation, a number for each of its rows
+	inFlight int         // loads from either that an invocation has under way
 }
 
 func newTiler(w *sweeper) *tiler {
-	return &tiler{w, w.Shared(spirv.Uint4, w.stageQuads()), w.Shared(wordsType(w.held), w.exchangeSlots())}
+	return &tiler{w, w.Shared(spirv.Uint4, w.stageQuads()), w.Shared(wordsType(w.held), w.exchangeSlots()), w.l.preference().registers.inFlight}
 }
 
 // side is the rows or the columns of a tile.
@@ -180,8 +180,8 @@ func (w *tiler) accumulate(sums, cells []value, of *kernel.View, columns side, w
 		w.Barrier()
 
 		firstSlot := slots.Add(first.And(w.lanes - 1))
-		sums = w.FoldRolled(0, count, min(count, inFlight), sums, func(c value, sums []value) []value {
-			for t := range min(count, inFlight) {
+		sums = w.FoldRolled(0, count, min(count, w.inFlight), sums, func(c value, sums []value) []value {
+			for t := range min(count, w.inFlight) {
 				weights := floatsOf(w.exchange.Load(firstSlot.Add(c).Add(t)))
 				var vector []value
 				for u := range ceilDiv(quads, w.lanes) {
@@ -220,8 +220,8 @@ func (w *tiler) acrossLanes(numbers []value, neutral value, combine func(x, y va
 	slots := w.team.Mul(w.lanes + 1)
 	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
 	w.Barrier()
-	all := w.FoldRolled(0, w.lanes, inFlight, repeat(neutral, w.held), func(lane value, all []value) []value {
-		for t := range inFlight {
+	all := w.FoldRolled(0, w.lanes, w.inFlight, repeat(neutral, w.held), func(lane value, all []value) []value {
+		for t := range w.inFlight {
 			for i, x := range floatsOf(w.exchange.Load(slots.Add(lane).Add(t))) {
 				all[i] = combine(all[i], x)
 			}

@@ -173,6 +173,10 @@ func TestForcedAttentionAgreesWithItsDefinition(t *testing.T) {
 			batch: 2, heads: 1, keyHeads: 1, queries: 19, keys: 75, width: 128, valueWidth: 136,
 			backward: true, lengths: []int32{75, 66}, offsets: none,
 		}},
+		{"wide heads in few registers", withFewRegisters, 3, attention{
+			batch: 2, heads: 2, keyHeads: 1, queries: 19, keys: 75, width: 200, valueWidth: 136,
+			causal: true, masked: true, backward: true, lengths: []int32{75, 66}, offsets: []int32{56, 3},
+		}},
 		{"decoding in many parts", asGPU, 2, attention{
 			batch: 1, heads: 9, keyHeads: 3, queries: 1, keys: 4096, width: 64, valueWidth: 64,
 			causal: true, lengths: []int32{2200}, offsets: []int32{2199},

@@ -168,8 +168,8 @@ func integerProducts() *conformance.Case {
 }
 
 // withIntegerDots opens a GPU that takes its integer dot products for fast.
-func withIntegerDots(t *testing.T, force shader.Choice) *forced {
-	f := way{force, func(t *shader.Traits) { t.Software, t.FastIntegerDot = false, t.IntegerDot }}.open(t)
+func withIntegerDots(t *testing.T, force shader.Choice, gpu func(*shader.Traits)) *forced {
+	f := way{force, func(t *shader.Traits) { gpu(t); t.FastIntegerDot = t.IntegerDot }}.open(t)
 	if !f.traits.IntegerDot {
 		t.Skip("the device has no integer dot products")
 	}
@@ -178,12 +178,14 @@ func withIntegerDots(t *testing.T, force shader.Choice) *forced {
 
 func TestForcedIntegerDotsConform(t *testing.T) {
 	t.Parallel()
-	withIntegerDots(t, "integer").check(t, integerProducts())
+	for _, gpu := range []func(*shader.Traits){asGPU, withFewRegisters} {
+		withIntegerDots(t, "integer", gpu).check(t, integerProducts())
+	}
 }
 
 func TestIntegerDotsAreTakenOnlyWhereTheyAreFast(t *testing.T) {
 	t.Parallel()
-	c, traits := conformance.NewCase(1), withIntegerDots(t, "").traits
+	c, traits := conformance.NewCase(1), withIntegerDots(t, "", asGPU).traits
 	c.Want(ir.NewIntegerProduct(c.Quantized(8, 64, 96), c.Quantized(4, 64, 96)))
 	k := productsOf(t, &c.Graph, traits, false)[0]
 	assert.Contains(t, vkshaders.Lower(k, traits, false).Dispatches[0].Key, "integer")
@@ -200,12 +202,12 @@ func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 		return input(j, func(i int) float32 { return float32(math.Sin(float64(i * i))) }, rows, 96).RoundToBlocks()
 	}
 	j.Results = []*ir.Node{ir.NewIntegerProduct(rounded(133), rounded(133))}
-	result, f := j.Results[0], withIntegerDots(t, "")
+	result, f := j.Results[0], withIntegerDots(t, "", asGPU)
 	k := productsOf(t, &j.Graph, f.traits, false)[0]
 	require.Contains(t, vkshaders.Lower(k, f.traits, false).Choice, "integer")
 	want := evaluate[float32](t, f, j, result)[0]
 	for _, choice := range vkshaders.Choices(k, f.traits)[1:] {
-		g := withIntegerDots(t, choice)
+		g := withIntegerDots(t, choice, asGPU)
 		require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Choice)
 		requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })
 	}

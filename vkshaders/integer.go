@@ -70,7 +70,7 @@ func (m *product) sumIntegers() []value {
 		}
 	}
 	return m.inStages(fetches, put, m.step, m.zeros(), func(_ value, sums []value) []value {
-		const unroll = 2
+		unroll := min(m.l.preference().registers.inFlight, 2)
 		dots := m.FoldRolled(0, blockWords, unroll, repeat(m.Uint(0), len(sums)), func(k value, dots []value) []value {
 			for d := range unroll {
 				pairs(k, d, func(i int, x, y value) { dots[i] = x.DotBytes(y).Add(dots[i]) })

@@ -90,6 +90,9 @@ func (j *Joiner) isSmall(s *source) bool {
 	if j.traits.Software {
 		return s.operations <= 1<<22
 	}
+	if s.l.preference().registers.scarce && s.isHungry() {
+		return false
+	}
 	return s.operations <= 1<<28 && s.groups*s.size <= 1<<17
 }
 
@@ -138,12 +141,14 @@ type candidate struct {
 // hungryTemplates keep many sums in registers.
 var hungryTemplates = []string{"matmul", "attention", "query gradient", "key gradient"}
 
+func (s *source) isHungry() bool {
+	template, _, _ := bytes.Cut(s.key, []byte{0})
+	return slices.Contains(hungryTemplates, string(template))
+}
+
 // mayNarrow reports whether c is short of registers, and leaves the driver free
 // to give it more by running it in narrower subgroups, as Intel's do.
-func (c candidate) mayNarrow() bool {
-	template, _, _ := bytes.Cut(c.source.key, []byte{0})
-	return c.Subgroup == 0 && slices.Contains(hungryTemplates, string(template))
-}
+func (c candidate) mayNarrow() bool { return c.Subgroup == 0 && c.source.isHungry() }
 
 // arraysIn returns the shared memory that c takes in a workgroup of some size.
 func (c candidate) arraysIn(size int) map[arrayShape]int {

@@ -179,7 +179,7 @@ func (m *product) depths(start value, n int) []place {
 // given depth on, it takes one step in each of its team's.
 func (m *product) sumDirect(start value) []value {
 	outers, inners, width := m.runs(outer), m.runs(inner), m.tile[inner]
-	return m.Fold(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
+	return m.foldDepth(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
 		depths := m.depths(k, m.step)
 		var ys []value
 		for _, run := range inners {

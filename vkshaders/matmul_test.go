@@ -65,6 +65,7 @@ func TestDefaultTilesGiveThePlainKernelsBits(t *testing.T) {
 	}{
 		{"GPU, 128×128", func(t *shader.Traits) { t.Software, t.VendorID = false, nvidia }, product{m: 1412, k: 20, n: 1412, swapA: true}},
 		{"GPU, 64×64", asGPU, product{m: 771, k: 19, n: 770, swapB: true}},
+		{"GPU, few registers", withFewRegisters, product{m: 131, k: 19, n: 130, swapB: true}},
 		{"GPU, thin", asGPU, product{m: 1100, k: 50, n: 5}},
 		{"software, large", asSoftware, product{m: 1001, k: 272, n: 1003, swapB: true}},
 		{"software, thin", asSoftware, product{m: 300, k: 50, n: 5, swapA: true}},

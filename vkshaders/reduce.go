@@ -218,7 +218,7 @@ func (r *reducer) walk(state []value, body func(places []place, state []value) [
 	if r.exact {
 		end = value{}
 	}
-	return r.Fold(r.lane.MulAdd(r.width, r.start), r.end, r.lanes*r.width, state, func(i value, state []value) []value {
+	return r.foldDepth(r.lane.MulAdd(r.width, r.start), r.end, r.lanes*r.width, state, func(i value, state []value) []value {
 		return body(r.run(kernel.Depth, i, r.width, end), state)
 	})
 }

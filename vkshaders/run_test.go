@@ -31,6 +31,9 @@ func asGPU(t *shader.Traits)      { t.Software = false }
 func asSoftware(t *shader.Traits) { t.Software = true }
 func asPlain(t *shader.Traits)    { t.Plain = true }
 
+// withFewRegisters gives a GPU the Raspberry Pi's tiles.
+func withFewRegisters(t *shader.Traits) { t.Software, t.VendorID = false, broadcom }
+
 // leastAllowed leaves a device only what Vulkan 1.1 requires, but for the range
 // of a binding, and a grid so small that most dispatches need all its axes.
 func leastAllowed(t *shader.Traits) {

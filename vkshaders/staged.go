@@ -86,7 +86,7 @@ func (m *product) sumStaged() []value {
 			shared[f.side].Store(f.depth.MulAdd(m.pitch(f.side), f.offset).Add(i*stride), element)
 		}
 	}
-	const unroll = 4
+	unroll := m.l.preference().registers.inFlight
 	return m.inStages(fetches, put, unroll, sums, func(k value, sums []value) []value {
 		for d := range unroll {
 			var lines [2][]value

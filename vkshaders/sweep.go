@@ -69,11 +69,15 @@ func (p *program) describeSweep(a *kernel.AttentionSpec, s sweep, rows, parts in
 	d.parts, d.blocks = newDivisor(parts, p.param), newDivisor(blocks, p.param)
 	d.keyHeads, d.shared = newDivisor(a.KeyHeads, p.param), newDivisor(a.Heads/a.KeyHeads, p.num)
 	p.fixed(len(read), len(written))
+	number := p.param // so that other lengths share the code
+	if p.l.preference().registers.scarce {
+		number = p.num
+	}
 	for _, v := range all {
-		w := view{buffer: p.buffer(v.Operand), offset: p.param(v.Offset), written: slices.Contains(written, v)}
+		w := view{buffer: p.buffer(v.Operand), offset: number(v.Offset), written: slices.Contains(written, v)}
 		p.fixed(w.buffer.binding)
 		for i, stride := range v.Strides {
-			w.strides[i] = p.param(stride)
+			w.strides[i] = number(stride)
 		}
 		vectors := v.Strides[3] == 1 && v != &a.Mask
 		w.aligned = p.flag(vectors && (v.Offset|v.Strides[0]|v.Strides[1]|v.Strides[2])%4 == 0)

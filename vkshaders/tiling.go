@@ -136,6 +136,9 @@ func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling
 	case o.integer:
 		all = slices.DeleteFunc(slices.Clone(integerTilings), func(t tiling) bool { return !l.fits(t) })
 		all = slices.Insert(all, 0, largestThatFills(all, e, o, l.preference().block))
+		if l.preference().registers.scarce {
+			all[0].tile[outer] /= 2
+		}
 	case l.isPlain(k) || l.isSmall(e):
 		all = []tiling{plainTiling}
 	case l.Software:
@@ -203,6 +206,7 @@ func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o productOrder) 
 	first := thin
 	if e.thin() >= 16 && preferred != nil {
 		first = largestThatFills(preferred, e, o, liked.block)
+		first.step = min(first.step, liked.registers.step)
 	}
 	return slices.Concat([]tiling{first}, all, []tiling{thin})
 }
