@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -35,16 +36,19 @@ func TestEmulatedCompilersSpillNothing(t *testing.T) { testChips(t, emulatedChip
 func testChips(t *testing.T, chips []chip) {
 	for _, c := range chips {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel() // each has a process to itself
 			if !c.loaded(t) {
 				return
 			}
 			if c.listed != "" {
 				t.Run("traits", c.testTraits)
 			}
-			t.Run("an overlarge tile does spill", func(t *testing.T) {
-				compiler := c.open(t, func(t *shader.Traits) { t.Software = true }) // whose tiles are meant for a CPU
-				assert.NotEmpty(t, c.spillsOf(t, compiler.compile(t, attentionTask{Width: 128, Queries: 1000})))
-			})
+			if c.architecture == runtime.GOARCH { // under emulation, so much spilling takes many minutes
+				t.Run("an overlarge tile does spill", func(t *testing.T) {
+					compiler := c.open(t, func(t *shader.Traits) { t.Software = true }) // whose tiles are meant for a CPU
+					assert.NotEmpty(t, c.spillsOf(t, compiler.compile(t, attentionTask{Width: 128, Queries: 1000})))
+				})
+			}
 			c.open(t, nil).eachWorkload(t, func(t *testing.T, shaders []shader.Compiled) {
 				t.Log("the shaders that no workload above has:\n" + tabulate(shaders))
 				for _, spill := range c.spillsOf(t, shaders) {
@@ -113,6 +117,7 @@ func (c *compiler) compile(t *testing.T, work task) []shader.Compiled {
 	require.NoError(t, err)
 	_, err = j.call(t.Context())
 	require.NoError(t, err)
+	require.Positive(t, c.eng.Work().Shaders)
 	assert.Equal(t, rejected, c.eng.Work().Rejected, "the driver refused a shader")
 	return c.fresh
 }
@@ -140,7 +145,6 @@ func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []shader.Co
 			}
 		}
 	}
-	assert.Positive(t, c.eng.Work().Shaders)
 }
 
 // shortened returns a task that has the same kernels, and fewer numbers to fill in.
@@ -159,7 +163,7 @@ func shortened(t *testing.T, work task) task {
 		return work
 	case modelTask:
 		config, folder := smolLMConfig, t.TempDir()
-		config.Layers = layers
+		config.Layers, config.Vocabulary = layers, 8192
 		require.NoError(t, config.synthesise(folder))
 		return work.withModel(folder)
 	case embedTask:

@@ -60,7 +60,7 @@ var (
 	honeykrisp = driver{"asahi", "asahi", "amd64", []string{"Spills", "Fills", "Scratch"}}
 	turnip     = driver{"freedreno", "freedreno", "amd64", []string{"STP Count", "LDP Count"}}
 	panVK      = driver{"panfrost", "panfrost", "arm64", []string{"Spills", "Fills"}}
-	v3dv       = driver{"broadcom", "v3d", "arm64", []string{"Spills", "Fills"}}
+	v3dv       = driver{"broadcom", "v3d", "arm64", []string{"TMU Spills", "TMU Fills"}}
 )
 
 // A chip is a GPU that a driver can compile for without having it.
@@ -85,7 +85,7 @@ var nativeChips = []chip{
 
 var emulatedChips = []chip{
 	{"mali-g610", panVK, "PAN_GPU_ID=a867", "G610", "mali"},
-	{"pi5", v3dv, "V3D_GPU_ID=71", "V3D 7.1", "pi"},
+	{"pi5", v3dv, "V3D_GPU_ID=71", "V3D 7.1", ""},
 }
 
 // loaded reports whether the process has the chip as its device. If not, it runs

@@ -18,8 +18,8 @@ const (
 )
 
 // table has the traits that the Vulkan backend reports for each GPU, but for
-// limits so high that no kernel comes near them. All but intel, nvidia and apple
-// are tested against the real drivers.
+// limits so high that no kernel comes near them. Those of rdna2, rdna3, mali
+// and adreno are tested against the real drivers.
 var table = map[string]shader.Traits{
 	"rdna2": { // Radeon RX 6800, with RADV
 		VendorID: 0x1002, DriverID: 3,
@@ -56,7 +56,7 @@ var table = map[string]shader.Traits{
 	},
 	"mali": { // Mali-G610, with PanVK
 		VendorID: 0x13b5, DriverID: 20, Integrated: true,
-		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 1 << 20, StorageAlign: 4, MaxInvocations: 1024, MaxSharedBytes: 32 * kiB,
+		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 1 << 20, StorageAlign: 16, MaxInvocations: 1024, MaxSharedBytes: 32 * kiB,
 		MaxGroups: [3]int{65535, 65535, 65535}, Subgroups: true, SubgroupSize: 16, MinSubgroup: 16, MaxSubgroup: 16,
 		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true,
 	},
@@ -66,7 +66,7 @@ var table = map[string]shader.Traits{
 		MaxGroups: [3]int{65535, 65535, 65535}, Subgroups: true, SubgroupSize: 128, MinSubgroup: 64, MaxSubgroup: 128,
 		PreserveSpecials: true, IntegerDot: true, Int64: true,
 	},
-	"pi": { // Raspberry Pi 5, with V3DV
+	"pi": { // Raspberry Pi 5, with V3DV 24; later ones have more
 		VendorID: 0x14e4, DriverID: 19, Integrated: true,
 		MaxStorageRange: giB, MaxStorageBuffers: 8, StorageAlign: 32, MaxInvocations: 256, MaxSharedBytes: 16 * kiB,
 		MaxGroups: [3]int{65535, 65535, 65535}, SubgroupSize: 16,
