@@ -38,8 +38,14 @@ func (d *Device) WriteSets(pool *SetPool, layouts []*Layout, ranges []Range) ([]
 	if err := d.allocateSets.try(d.handle, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&sets[0]))); err != nil {
 		return nil, err
 	}
+	writes := descriptorWrites(sets, layouts, ranges)
+	d.updateSets.call(d.handle, uintptr(len(writes)), uintptr(unsafe.Pointer(unsafe.SliceData(writes))), 0, 0)
+	return sets, nil
+}
 
-	// A write may run on through several bindings, but MoltenVK has got that wrong.
+// descriptorWrites returns a write for each binding. One may run on through
+// several, but MoltenVK has got that wrong.
+func descriptorWrites(sets []Set, layouts []*Layout, ranges []Range) []writeDescriptorSet {
 	buffers := make([]descriptorBufferInfo, len(ranges))
 	writes := make([]writeDescriptorSet, 0, len(ranges))
 	for i, l := range layouts {
@@ -56,8 +62,7 @@ func (d *Device) WriteSets(pool *SetPool, layouts []*Layout, ranges []Range) ([]
 			})
 		}
 	}
-	d.updateSets.call(d.handle, uintptr(len(writes)), uintptr(unsafe.Pointer(unsafe.SliceData(writes))), 0, 0)
-	return sets, nil
+	return writes
 }
 
 // emptySetPool frees the pool's sets, and sees that it has room for new ones.
