@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/backend/vulkan/internal/probe"
 	"github.com/reprise/reprise/graph"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/diskcache"
 	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/plan"
@@ -53,6 +54,7 @@ const passed verdict = "passed"
 type checker struct {
 	gpu      *gpu       // nil if nothing is checked
 	verdicts sync.Map   // by variant
+	refusals sync.Map   // by variant, the errors of probes that the driver will not compile
 	mu       sync.Mutex // held to reach a verdict
 }
 
@@ -85,12 +87,15 @@ func (c *checker) check(ctx context.Context, v variant) error {
 }
 
 // decide finds a verdict in the store, or else runs the probe. A refusal of the
-// probe's shaders is returned as such, and the pipelines' cache remembers it.
+// probe's shaders is returned as such, and stands unless it blamed a lack of memory.
 func (c *checker) decide(ctx context.Context, v variant) (verdict, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if found, ok := c.verdicts.Load(v); ok { // by another goroutine, meanwhile
 		return found.(verdict), nil
+	}
+	if err, ok := c.refusals.Load(v); ok {
+		return "", err.(error)
 	}
 	d, e := c.gpu, v.entry()
 	store, observer := d.pipelines.store, d.config.Observer
@@ -105,7 +110,11 @@ func (c *checker) decide(ctx context.Context, v variant) (verdict, error) {
 	start, p := observer.Now(), probe.For(v.family)
 	results, err := c.run(p, v)
 	if err != nil {
-		return "", fmt.Errorf("checking %s: %w", v.family, err)
+		err = fmt.Errorf("checking %s: %w", v.family, err)
+		if errors.Is(err, errRefused) && !errors.Is(err, device.ErrOutOfMemory) {
+			c.refusals.Store(v, err)
+		}
+		return "", err
 	}
 	found, detail := passed, "checked"
 	if err := p.Check(results); err != nil {

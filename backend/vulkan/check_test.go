@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -241,4 +242,33 @@ func TestByDefaultAGPUIsCheckedAndASoftwareDriverIsNot(t *testing.T) {
 		require.NoError(t, errors.Join(err, d.Close()))
 		assert.Equal(t, d.Info().Kind != device.Software, len(seen.events[event.Tune]) == 1)
 	}
+}
+
+func TestAProbeThatTheDriverRefusesIsTriedOnce(t *testing.T) {
+	lowered := 0
+	d := openChecked(t, shader.Config{
+		Refuse: func(string) bool { return true },
+		Tamper: func(*kernel.Kernel, *shader.Launch) { lowered++ },
+	})
+	check := func() int {
+		require.ErrorContains(t, vulkan.Check(t.Context(), d.Device, shader.GEMV, true, false), "refused")
+		return lowered
+	}
+	once := check()
+	assert.Positive(t, once)
+	assert.Equal(t, once, check())
+}
+
+func TestTuningRunsDispatchesWholeIfTheDriverCannotCutThem(t *testing.T) {
+	d := openChecked(t, shader.Config{
+		MaxWork: 1 << 20, Tune: time.Nanosecond, // every product could be cut, and one default is checked
+		Refuse: func(key string) bool { return strings.HasPrefix(key, "cut ") },
+	})
+	x, y := ir.NewParam(ir.Float32, ir.Shape{512, 32}), ir.NewParam(ir.Float32, ir.Shape{32, 512})
+	p, err := graph.Build(&ir.Graph{Params: []*ir.Node{x, y}, Results: []*ir.Node{x.MatMul(y)}}, plan.Options{Target: d.Target()})
+	require.NoError(t, err)
+	_, err = d.Load(p)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, d.Stats().Tuned)
+	assert.EqualValues(t, 1, d.Stats().Rejected, "the probe's shader, and no product")
 }

@@ -190,7 +190,7 @@ func (c *contest) compile(candidates ...*candidate) error {
 	var group sync.WaitGroup
 	for _, next := range candidates {
 		if next.program == nil && next.err == nil {
-			group.Go(func() { next.program, next.err = c.rig.load(next.launch) })
+			group.Go(func() { next.program, next.err = c.rig.load(c.ctx, next.launch) })
 		}
 	}
 	group.Wait()

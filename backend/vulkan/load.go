@@ -70,28 +70,33 @@ func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, er
 func rejected(err error) bool { return errors.Is(err, errRefused) || errors.Is(err, errWrong) }
 
 // chooseLinking allows joining and cutting, if they may be needed and pass their checks.
-func (d *gpu) chooseLinking(ctx context.Context, p *plan.Plan, launches []shader.Launch) (linking, error) {
-	dispatches, most := 0, int64(0)
+func (d *gpu) chooseLinking(ctx context.Context, p *plan.Plan, launches []shader.Launch) (how linking, err error) {
+	dispatches := 0
 	for _, launch := range launches {
-		for i := range launch.Dispatches {
-			dispatches, most = dispatches+1, max(most, launch.Dispatches[i].Work)
-		}
+		dispatches += len(launch.Dispatches)
 	}
-	how := linking{cutAbove: d.pacer.first}
 	if dispatches > 1 && !p.Generic && !d.traits.Plain {
 		err := d.checker.check(ctx, variant{family: shader.Joined})
 		if how.join = err == nil; err != nil && !rejected(err) {
 			return how, err
 		}
 	}
-	if most > how.cutAbove {
-		err := d.checker.check(ctx, variant{family: shader.Cuttable})
-		if !rejected(err) {
-			return how, err
-		}
-		how.cutAbove = math.MaxInt64
+	how.cutAbove, err = d.cutAbove(ctx, launches...)
+	return how, err
+}
+
+// cutAbove returns the Work beyond which the dispatches of some launches are made
+// so that they can be cut. None is if cut dispatches fail their check.
+func (d *gpu) cutAbove(ctx context.Context, launches ...shader.Launch) (int64, error) {
+	long := func(next shader.Dispatch) bool { return next.Work > d.pacer.first }
+	if !slices.ContainsFunc(launches, func(l shader.Launch) bool { return slices.ContainsFunc(l.Dispatches, long) }) {
+		return d.pacer.first, nil
 	}
-	return how, nil
+	err := d.checker.check(ctx, variant{family: shader.Cuttable})
+	if rejected(err) {
+		return math.MaxInt64, nil
+	}
+	return d.pacer.first, err
 }
 
 // adopt readies a linked program for a plan's use.

@@ -119,13 +119,17 @@ func (r *rig) written(param int) bool {
 }
 
 // load links a launch of the kernel.
-func (r *rig) load(launch shader.Launch) (*program, error) {
+func (r *rig) load(ctx context.Context, launch shader.Launch) (*program, error) {
 	for i := range launch.Dispatches {
 		if err := fits(&launch.Dispatches[i], &r.gpu.traits); err != nil {
 			return nil, fmt.Errorf("%w: %w", errRefused, err)
 		}
 	}
-	return r.gpu.link(&r.plan, []shader.Launch{launch}, linking{cutAbove: r.gpu.pacer.first})
+	cutAbove, err := r.gpu.cutAbove(ctx, launch)
+	if err != nil {
+		return nil, err
+	}
+	return r.gpu.link(&r.plan, []shader.Launch{launch}, linking{cutAbove: cutAbove})
 }
 
 // run runs a program once, and returns the time that its dispatches took.
