@@ -47,6 +47,10 @@ var firstPace = map[device.Kind]int64{
 type pace struct {
 	work  float64 // 0 until it has been measured
 	share int     // where it was last put in a load's shares
+
+	// overran says that a submission of nothing else has taken too long. Only a
+	// quick one of that kind raises it again, and not the speed of its neighbours.
+	overran bool
 }
 
 // load is what one submission asks of the device.
@@ -131,28 +135,32 @@ func (p *pacer) learn(l *load, copied int, took time.Duration) {
 
 	// The time of a short submission is mostly the driver's and the host's.
 	slow := took > partTime/4 && parts > 2*(l.fill+moves.work/moves.pace)
-	joint := (l.certain + moves.work) / parts
-	if slow {
-		joint = (l.work + moves.work) / parts
+	joint := (l.work + moves.work) / parts
+	if !slow { // work that may have been spared can win back only the first pace
+		joint = max((l.certain+moves.work)/parts, min(joint, float64(p.first)))
 	}
 	if copied > 0 {
-		p.revise(moves, joint, slow)
+		p.revise(moves, joint, slow, false)
 	}
 	for _, s := range l.shares {
-		if p.revise(s, joint, slow) {
+		if p.revise(s, joint, slow, len(l.shares) == 1 && l.certain == l.work) {
 			p.generation++
 		}
 	}
 }
 
 // revise moves a share's pace towards the joint one, and reports whether it has changed.
-func (p *pacer) revise(s share, joint float64, slow bool) bool {
+// A share is alone if the time was all its own, and all its work was surely done.
+func (p *pacer) revise(s share, joint float64, slow, alone bool) bool {
 	was := p.current(s.of)
 	switch raised := min(joint, maxGrowth*s.pace, maxReach*s.work); {
 	case slow:
 		s.of.work = min(was, max(joint, float64(p.first)/maxSlowdown))
+		// Such work will be alone next time too, so a passing stall is soon put right.
+		s.of.overran = s.of.overran || alone && s.work > s.of.work
+	case s.of.overran && !alone:
 	case raised >= minGrowth*was && was >= s.pace: // if it has fallen since, the submission before was slow
-		s.of.work = raised
+		s.of.work, s.of.overran = raised, false
 	}
 	return p.current(s.of) != was
 }
