@@ -181,7 +181,7 @@ func TestUpdatesOfManySmallTensorsAreFewDispatches(t *testing.T) {
 			clip bool
 			most int
 		}{
-			{"unclipped", false, 19}, // one asks whether the gradients, which are inputs, overflowed
+			{"unclipped", false, 18},
 			{"clipped", true, 35},
 		} {
 			var params []*tensor.Variable

@@ -9,7 +9,7 @@ import "github.com/reprise/reprise/tensor"
 // use its matrix units.
 //
 // [tensor.Scope.Grad] then scales the loss, and returns the gradients unscaled.
-// If any overflows they are all zeros, the optimizer that is given them skips
+// If any overflows they are all zeros, an optimizer in the same function skips
 // its step, and the scale is halved. All of this is part of the captured step.
 //
 // A block that the function applies follows its own options.

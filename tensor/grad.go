@@ -38,7 +38,6 @@ func (s *Scope) grad(loss *Tensor, wrt []*Variable) []*Tensor {
 	by := make([][]*ir.Node, len(wrt))
 	for i, v := range wrt {
 		by[i] = s.core().ValuesOf(v.core("Grad"))
-		o.Body().NoteGradient(v.core("Grad"))
 	}
 	return o.gradients(by)
 }

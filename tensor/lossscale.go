@@ -30,10 +30,9 @@ func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) [
 	// At a scale of 1 the fault is the model's. Hiding it would stall training in silence.
 	finite := total.StopGrad().IsFinite()
 	overflowed := finite.Not().And(scale.Greater(Ones()))
-	// The sign of the zeros tells an optimizer in another function to skip its step.
 	for i, g := range grads {
 		if g != nil {
-			grads[i] = WithGrad(g.MaskedFill(overflowed, math.Copysign(0, -1)), refuseScaled, g)
+			grads[i] = WithGrad(g.MaskedFill(overflowed, 0), refuseScaled, g)
 		}
 	}
 	s.core().Body().NoteOverflow(overflowed.node())

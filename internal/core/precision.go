@@ -7,8 +7,6 @@ type precision struct {
 	half      bool      // products round their Float32 factors to Float16
 	lossScale *Variable // nil unless gradients are scaled
 	overflow  *ir.Node  // a Bool: one of the scaled gradients so far overflowed
-
-	differentiated map[int]bool // the IDs of the variables by which the body took a gradient
 }
 
 // MixPrecision puts the body in mixed precision, unless the loss scale is nil.
@@ -46,14 +44,3 @@ func (b *Body) Overflowed() *Tensor {
 	}
 	return NewTensor(b.overflow, b)
 }
-
-// NoteGradient records that the body takes a gradient by a variable.
-func (b *Body) NoteGradient(v *Variable) {
-	if b.differentiated == nil {
-		b.differentiated = make(map[int]bool)
-	}
-	b.differentiated[v.actual().id] = true
-}
-
-// TookGradient reports whether the body has taken a gradient by a variable.
-func (b *Body) TookGradient(v *Variable) bool { return b.differentiated[v.actual().id] }

@@ -126,8 +126,7 @@ func (o *Optimizer) gradients(op string, s *tensor.Scope, loss *tensor.Tensor) [
 
 // Step updates each parameter by its gradient. One whose gradient is nil is
 // left alone, with its state: it does not decay, and its momentum waits. Under
-// engine.MixedPrecision it changes nothing if the gradients overflowed, even if
-// another function or block took them.
+// engine.MixedPrecision, it changes nothing if [tensor.Scope.Overflowed].
 func (o *Optimizer) Step(s *tensor.Scope, grads []*tensor.Tensor) { o.step(s, grads, nil) }
 
 // StepWeighted is as [Optimizer.Step], for an optimizer with [AccumulateWeighted].
@@ -148,7 +147,7 @@ func (o *Optimizer) checkedWeight(op string, weight *tensor.Tensor) *tensor.Tens
 // step takes nil for a weight of 1.
 func (o *Optimizer) step(s *tensor.Scope, grads []*tensor.Tensor, weight *tensor.Tensor) {
 	u := update{Optimizer: o, scope: s, grads: o.checked(grads), due: tensor.Scalar(true)}
-	if overflowed := u.overflowed(); overflowed != nil {
+	if overflowed := s.Overflowed(); overflowed != nil {
 		u.due = overflowed.Not()
 		u.moves = u.present().Cast(tensor.Bool).And(u.due)
 	}
