@@ -18,10 +18,9 @@ func (t *Tokenizer) FetchToolTemplate(fetch func() (source string, err error)) {
 			source, err := fetch()
 			if err != nil {
 				return nil, err
-			} else if source == "" {
+			}
+			if parse = t.parseOnce(source); source == "" {
 				parse = func() (*chatTemplate, error) { return t.chooseTemplate(false) }
-			} else {
-				parse = t.parseOnce(source)
 			}
 		}
 		return parse()

@@ -62,7 +62,7 @@ func TestProgressComesBackAsItWasSaved(t *testing.T) {
 		Near    [2]float64
 		Started time.Time
 		Tokens  big.Int
-		scratch int `json:"-"` //nolint:govet // the tag is SaveState's
+		scratch int `json:"-"`
 	}
 	worst := math.Inf(-1)
 	want := record{
