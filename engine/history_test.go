@@ -169,6 +169,28 @@ func TestTrainingInsideOneRunHasFlatMemoryAndTheSameBits(t *testing.T) {
 	}
 }
 
+func TestAStepsGradientDoesNotComputeEarlierStepsAgain(t *testing.T) {
+	e, w := enginetest.Open(t, "cpu"), tensor.NewParam(scalar(1))
+	var dispatches []int64
+	require.NoError(t, engine.Run(t.Context(), e, func(s scope) error {
+		state := w.Get(s).BroadcastTo(4 * mebibyte)
+		for range 5 {
+			before := e.Work().Dispatches
+			state = state.StopGrad()
+			for range 12 { // more than the cache holds
+				state = state.Mul(w.Get(s)).Abs()
+			}
+			loss := state.Mean()
+			item(t, loss)
+			w.Set(s, w.Get(s).Sub(s.Grad(loss, w)[0].Scale(1e-4)))
+			dispatches = append(dispatches, e.Work().Dispatches-before)
+		}
+		return nil
+	}))
+	assert.Positive(t, dispatches[2])
+	assert.LessOrEqual(t, dispatches[4], dispatches[2])
+}
+
 func TestAGradientReachesEveryTensorThatIsKept(t *testing.T) {
 	const rounds, kept, size = 120, 60, mebibyte
 	// Each round adds a new MiB of zeros, so that the history is worth cutting.

@@ -45,7 +45,8 @@ func (f *frame) inUse() (nodes []*ir.Node) {
 }
 
 // evict bounds the cache, counting what the evaluation is about to add. It
-// spares the roots and whatever the tensors in use need, and then the newest.
+// spares the roots, whatever the tensors in use need or were carried into them,
+// and then the newest.
 func (e *evaluation) evict(roots []*ir.Node) {
 	sizes, total := make(map[*ir.Node]int), e.held
 	for _, n := range e.nodes {
@@ -61,7 +62,8 @@ func (e *evaluation) evict(roots []*ir.Node) {
 		sizes[n] = n.Bytes()
 	}
 	runtime.GC()
-	needed := setOf(ir.Reach(append(e.inUse(), roots...), func(n *ir.Node) []*ir.Node {
+	inUse := append(e.inUse(), roots...)
+	needed := setOf(ir.Reach(append(inUse, e.carriedInto(inUse)...), func(n *ir.Node) []*ir.Node {
 		if _, kept := sizes[n]; kept && holdsMemory(n) {
 			return nil
 		}
@@ -83,6 +85,23 @@ func (e *evaluation) evict(roots []*ir.Node) {
 			e.drop(n)
 		}
 	}
+}
+
+// carriedInto returns the nodes from before the last gradient that later ones were
+// built on, such as a recurrent network's state. Without their values, each step's
+// gradient would compute all the steps before it again.
+func (f *frame) carriedInto(inUse []*ir.Node) []*ir.Node {
+	last := f.regions.lastGradient
+	if last == 0 {
+		return nil
+	}
+	step := ir.Reach(inUse, func(n *ir.Node) []*ir.Node {
+		if n.ID < last || isVariable(n) {
+			return nil
+		}
+		return n.Operands()
+	})
+	return slices.DeleteFunc(step, func(n *ir.Node) bool { return n.ID > last })
 }
 
 // keptBytes returns the memory that keeping n takes. For a call of a block that

@@ -28,6 +28,7 @@ type Regions struct {
 	gradients []gradient              // by start
 
 	differentiating int // gradients that are being recorded
+	lastGradient    int // the ID at which the newest ended, or 0
 }
 
 // application is the nodes of a compiled function that ran eagerly.
@@ -145,6 +146,7 @@ func (b *Body) Gradient(loss *ir.Node, by [][]*ir.Node, diff Differentiate) []*i
 	defer func() { rs.differentiating-- }()
 	grads := diff(b, of, seeds, by)
 	results := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
-	rs.gradients = append(rs.gradients[:earlier], gradient{&Region{start: start, end: ir.NextID()}, results})
+	rs.lastGradient = ir.NextID()
+	rs.gradients = append(rs.gradients[:earlier], gradient{&Region{start: start, end: rs.lastGradient}, results})
 	return grads
 }
