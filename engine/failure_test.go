@@ -119,7 +119,12 @@ func TestRunIsATransaction(t *testing.T) {
 		assert.Equal(t, []float32{2}, value(t, v))
 		require.ErrorIs(t, double(func() error { return mine }), mine)
 		assert.Equal(t, []float32{2}, value(t, v))
-		require.ErrorIs(t, double(func() error { return v.Store(scalar(7)) }), engine.ErrConflict)
+		storeElsewhere := func() error {
+			done := make(chan error)
+			go func() { done <- v.Store(scalar(7)) }()
+			return <-done
+		}
+		require.ErrorIs(t, double(storeElsewhere), engine.ErrConflict)
 		assert.Equal(t, []float32{7}, value(t, v))
 	})
 }

@@ -247,3 +247,13 @@ func TestAnEagerCallCannotReadBehindItsOwnSet(t *testing.T) {
 		assert.NoError(t, read(), name)
 	}
 }
+
+func TestAStoreIsNotLostBehindAnEagerSet(t *testing.T) {
+	v := tensor.NewVariable(scalar(1))
+	err := engine.Run(t.Context(), enginetest.Open(t, "cpu"), func(s scope) error {
+		v.Set(s, scalar(2))
+		return v.Store(scalar(3))
+	})
+	require.ErrorContains(t, err, "has Set this variable")
+	assert.Equal(t, []float32{1}, value(t, v))
+}

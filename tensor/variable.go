@@ -58,7 +58,7 @@ func (v *Variable) Load() (_ *Tensor, err error) {
 }
 
 // Store gives v a free tensor's value. It is for use between calls: in a
-// function that is traced it is an error.
+// function that is traced, or that has Set v, it is an error.
 func (v *Variable) Store(t *Tensor) (err error) {
 	defer core.Recover(&err)
 	return core.Blame("Store", v.core("Store").Store(t.core()))

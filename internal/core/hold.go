@@ -36,12 +36,16 @@ func hold(vars []*Variable, fn func() error) error {
 }
 
 // reach returns the variables that vars are or stand in for, for an op that
-// takes no scope. A trace may use such an op only on variables that it has made.
-func reach(outer *frame, op, instead string, vars []*Variable) ([]*Variable, error) {
-	actual := make([]*Variable, len(vars))
+// takes no scope. A trace may use such an op only on variables that it has made,
+// and an eager call only on those that it has not Set.
+func reach(op, instead string, vars []*Variable) ([]*Variable, error) {
+	outer, actual := enclosing(), make([]*Variable, len(vars))
 	for i, v := range vars {
 		if actual[i] = v.actual(); outer.isTrace() && actual[i].id < outer.start {
 			return nil, outer.refuse(op, instead)
+		}
+		if err := outer.stale(actual[i]); err != nil {
+			return nil, err
 		}
 	}
 	return actual, nil
@@ -54,15 +58,9 @@ type Reader struct {
 
 // Read calls fn, which may read the variables, while nothing can write them.
 func Read(vars []*Variable, fn func(*Reader) error) error {
-	outer := enclosing()
-	vars, err := reach(outer, "Load", "Get", vars)
+	vars, err := reach("Load", "Get", vars)
 	if err != nil {
 		return err
-	}
-	for _, v := range vars {
-		if err := outer.stale(v); err != nil {
-			return err
-		}
 	}
 	return hold(vars, func() error { return fn(new(Reader)) })
 }
@@ -123,7 +121,7 @@ type Writer struct{}
 
 // Write calls fn, which may store the variables, while nothing else can use them.
 func Write(vars []*Variable, fn func(Writer) error) error {
-	vars, err := reach(enclosing(), "Store", "Set", vars)
+	vars, err := reach("Store", "Set", vars)
 	if err != nil {
 		return err
 	}

@@ -94,7 +94,7 @@ func (f *frame) refuse(op, instead string) error {
 }
 
 var errStale = errors.New("the function that is running has Set this variable, which takes effect only when it returns, " +
-	"so this would see the old value; use Get or Apply, or do this after it returns")
+	"so this would see the old value, or be overwritten; use Get, Set or Apply, or do this after it returns")
 
 // stale fails if f, which may be nil, or an eager frame around it has Set v.
 func (f *frame) stale(v *Variable) error {
