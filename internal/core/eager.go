@@ -36,7 +36,7 @@ func (r *Runtime) RunEager(ctx context.Context, inputs []Argument, fn Function) 
 	s := newScope(ctx, r, false)
 	f := s.body.frame
 	f.values, f.results = make(map[*ir.Node]*Blob), make(map[[2]*ir.Node]*ir.Node)
-	f.outer = enclosing()
+	f.outer, f.grownAt = enclosing(), grown.Load()
 	finished := false
 	defer r.Events.Flush()
 	defer func() { f.end(finished) }()

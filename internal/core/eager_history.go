@@ -15,12 +15,40 @@ const cacheBytes = 64 << 20
 
 // upkeep is what keeps an eager call's memory flat.
 type upkeep struct {
-	handles []weak.Pointer[Tensor] // every tensor of the call that may be in use
+	// Every tensor of the call that may be in use. A weak pointer costs more than
+	// a small op, so the newest get theirs only when that is needed.
+	handles []weak.Pointer[Tensor]
+	newest  []*Tensor
+	grownAt int64 // the reading of grown when the call began
 
 	held, needed int // the bytes in values: now, and that tensors in use needed at the last eviction
 
 	surveyAt int // the number of handles at which the history is next weighed
 	weight   int // of the history, after the last try to cut it
+}
+
+// mostNewest is how many tensors an eager call may keep from the collector.
+const mostNewest = 4096
+
+func (f *frame) track(t *Tensor) {
+	if f.newest = append(f.newest, t); len(f.newest) == mostNewest {
+		f.weaken()
+	}
+}
+
+// weaken lets the collector have the newest tensors.
+func (f *frame) weaken() {
+	for _, t := range f.newest {
+		f.handles = append(f.handles, weak.Make(t))
+	}
+	f.newest = slices.Delete(f.newest, 0, len(f.newest))
+}
+
+// collect is inUse, after a collection.
+func (f *frame) collect() []*ir.Node {
+	f.weaken()
+	runtime.GC()
+	return f.inUse()
 }
 
 // inUse returns the nodes of the call's tensors that have not been collected,
@@ -61,8 +89,7 @@ func (e *evaluation) evict(roots []*ir.Node) {
 	for n := range e.values {
 		sizes[n] = n.Bytes()
 	}
-	runtime.GC()
-	inUse := append(e.inUse(), roots...)
+	inUse := append(e.collect(), roots...)
 	needed := setOf(ir.Reach(append(inUse, e.carriedInto(inUse)...), func(n *ir.Node) []*ir.Node {
 		if _, kept := sizes[n]; kept && holdsMemory(n) {
 			return nil
@@ -124,7 +151,13 @@ func keptBytes(n *ir.Node) (bytes int) {
 func (b *Body) TrimHistory() {
 	f := b.frame
 	// The search for a NaN goes back to the start of the call.
-	if f.tracing || len(f.handles) < f.surveyAt || f.regions.differentiating > 0 || f.rt.NaNError != nil {
+	if f.tracing || f.regions.differentiating > 0 || f.rt.NaNError != nil {
+		return
+	}
+	if f.handles == nil && grown.Load()-f.grownAt < historySlack {
+		return // with few ops and little new data, there is nothing worth a cut
+	}
+	if f.weaken(); len(f.handles) < f.surveyAt {
 		return
 	}
 	history := historyOf(append(f.inUse(), f.noted()...))
@@ -146,8 +179,7 @@ func (f *frame) noted() []*ir.Node {
 
 // cut cuts the history of what is in use, forgets all else, and returns what is left.
 func (f *frame) cut() []*ir.Node {
-	runtime.GC()
-	inUse := f.inUse()
+	inUse := f.collect()
 	history := historyOf(inUse)
 	targets := setOf(f.regions.withCopies(inUse))
 	target := func(n *ir.Node) bool { return targets[n] || isVariable(n) || handlesOf(n) != nil }

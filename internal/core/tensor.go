@@ -4,7 +4,6 @@ import (
 	"errors"
 	"runtime"
 	"sync/atomic"
-	"weak"
 
 	"github.com/reprise/reprise/internal/ir"
 )
@@ -22,7 +21,7 @@ func NewTensor(n *ir.Node, body *Body) *Tensor {
 	t := &Tensor{body: body}
 	t.node.Store(n)
 	if body != nil && !body.frame.tracing {
-		body.frame.handles = append(body.frame.handles, weak.Make(t))
+		body.frame.track(t)
 	}
 	return t
 }
