@@ -18,12 +18,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/gpus"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
+	"github.com/reprise/reprise/vkshaders/gpus"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // assemblyVariable names a folder that is to have each shader's listings.

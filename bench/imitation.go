@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/gpus"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/gpus"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // An imitation names the GPU whose kernels Vulkan devices run in place of their

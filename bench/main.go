@@ -31,7 +31,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/gpus"
+	"github.com/reprise/reprise/vkshaders/gpus"
 )
 
 type commandLine struct {

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/gpus"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/gpus"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // MoltenVK translates shaders to Metal with SPIRV-Cross, which turns some

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 )
 
 // expectation is what PyTorch gave, as peers/expect.py wrote it.

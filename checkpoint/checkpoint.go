@@ -11,8 +11,8 @@ package checkpoint
 import (
 	"slices"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

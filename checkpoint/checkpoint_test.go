@@ -13,7 +13,7 @@ import (
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -51,7 +51,7 @@ func spy(x T, seen *T) T {
 	return tensor.WithGrad(x, func(g, _ T, in []T) []T { *seen = in[0]; return []T{g} }, x)
 }
 
-func TestK1RecomputedValuesAreTheForwardsBits(t *testing.T) {
+func TestRecomputedValuesAreTheForwardsBits(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		results := func(checkpointed bool) [][]float32 {
 			return run(ctx, t, e, func(s scope, in []T) []T {
@@ -79,7 +79,7 @@ func TestK1RecomputedValuesAreTheForwardsBits(t *testing.T) {
 	})
 }
 
-func TestK2ARandomMaskRepeats(t *testing.T) {
+func TestARandomMaskRepeats(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		drop := func(s scope, x T) T { return nn.Dropout(s.WithTraining(true), x, 0.5) }
 		got := run(ctx, t, e, func(s scope, in []T) []T {
@@ -95,7 +95,7 @@ func TestK2ARandomMaskRepeats(t *testing.T) {
 	})
 }
 
-func TestK3EffectsHappenOnce(t *testing.T) {
+func TestEffectsHappenOnce(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		norm := nn.NewBatchNorm(1)
 		cache, rows := tensor.NewVariable(tensor.Zeros(8)), tensor.NewVariable(tensor.Scalar(0))
@@ -118,7 +118,7 @@ func TestK3EffectsHappenOnce(t *testing.T) {
 	})
 }
 
-func TestK4K5ClosedOverWeightsGetTheirGradients(t *testing.T) {
+func TestClosedOverWeightsGetTheirGradients(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		chain := func(h float32, weights ...float32) [][]float32 {
 			var ws []*tensor.Variable
@@ -134,7 +134,7 @@ func TestK4K5ClosedOverWeightsGetTheirGradients(t *testing.T) {
 	})
 }
 
-func TestK6K7EachCallIsRecomputedInItsOwnMode(t *testing.T) {
+func TestEachCallIsRecomputedInItsOwnMode(t *testing.T) {
 	type applyBoth func(s scope, a, b func(scope) T) [2]T
 	together := func(s scope, a, b func(scope) T) [2]T {
 		return checkpoint.Run(s, func(s scope) [2]T { return [2]T{a(s), b(s)} })
@@ -165,7 +165,7 @@ func TestK6K7EachCallIsRecomputedInItsOwnMode(t *testing.T) {
 	})
 }
 
-func TestK8ABackwardPlanIsBuiltPastTheLimit(t *testing.T) {
+func TestABackwardPlanIsBuiltPastTheLimit(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e := open(quiet, engine.TotalCompileLimit(2))
 		f := engine.Compile(e, func(_ scope, x T) T { return x.CumSum(0).Square().Sum() })
@@ -190,7 +190,7 @@ func inAndOutOfBlocks(t *testing.T, test func(t *testing.T, e *engine.Engine, ct
 	})
 }
 
-func TestK9GradientsRepeatAndNest(t *testing.T) {
+func TestGradientsRepeatAndNest(t *testing.T) {
 	inAndOutOfBlocks(t, func(t *testing.T, e *engine.Engine, ctx context.Context, wrap func(func(scope, T) T) func(scope, T) T) {
 		fourth := wrap(func(s scope, x T) T { return checkpoint.Run(s, func(scope) T { return x.Square() }).Square() })
 		got := run(ctx, t, e, func(s scope, in []T) []T {
@@ -203,7 +203,7 @@ func TestK9GradientsRepeatAndNest(t *testing.T) {
 	})
 }
 
-func TestK10ARecomputationSeesTheOldValue(t *testing.T) {
+func TestARecomputationSeesTheOldValue(t *testing.T) {
 	inAndOutOfBlocks(t, func(t *testing.T, e *engine.Engine, ctx context.Context, wrap func(func(scope, T) T) func(scope, T) T) {
 		w := tensor.NewParam(vec(3))
 		f := wrap(func(s scope, x T) T { return w.Get(s).Mul(x).Square() })
@@ -216,7 +216,7 @@ func TestK10ARecomputationSeesTheOldValue(t *testing.T) {
 	})
 }
 
-func TestK11OneBlockRunsThreeTimes(t *testing.T) {
+func TestOneBlockRunsThreeTimes(t *testing.T) {
 	inAndOutOfBlocks(t, func(t *testing.T, e *engine.Engine, ctx context.Context, wrap func(func(scope, T) T) func(scope, T) T) {
 		w := tensor.NewParam(vec(5))
 		f := wrap(func(s scope, x T) T { return w.Get(s).Mul(x) })

@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
-func TestL9AnAppliedFunctionIsInlinedInATrace(t *testing.T) {
+func TestAnAppliedFunctionIsInlinedInATrace(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e := open()
 		inner := engine.Compile(e, triple)
@@ -26,7 +26,7 @@ func TestL9AnAppliedFunctionIsInlinedInATrace(t *testing.T) {
 	})
 }
 
-func TestL10TheTrainingFlagIsInABlocksSignature(t *testing.T) {
+func TestTheTrainingFlagIsInABlocksSignature(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e := open()
 		block := engine.Compile(e, func(s scope, x T) T { return nn.Dropout(s, x, 0.5) })
@@ -42,7 +42,7 @@ func TestL10TheTrainingFlagIsInABlocksSignature(t *testing.T) {
 	})
 }
 
-func TestL12BlocksShareOneArenaAndTheirPipelines(t *testing.T) {
+func TestBlocksShareOneArenaAndTheirPipelines(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e, rng := open(), rand.New(rand.NewPCG(1, 2))
 		run := func(hidden int) int64 {
@@ -62,7 +62,7 @@ func TestL12BlocksShareOneArenaAndTheirPipelines(t *testing.T) {
 	})
 }
 
-func TestL17ABlockMayNotCloseOverItsCallersTensor(t *testing.T) {
+func TestABlockMayNotCloseOverItsCallersTensor(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		for _, mode := range enginetest.AllModes {
 			for _, use := range []func(mine, callers T) T{

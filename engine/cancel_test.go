@@ -13,14 +13,13 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // fuse is a context that is cancelled at its nth tick. Polling it is a tick.
@@ -163,7 +162,7 @@ type planKeeper struct {
 	last *plan.Plan
 }
 
-func (k *planKeeper) Load(p *plan.Plan) (device.Program, error) {
+func (k *planKeeper) Load(p *plan.Plan) (backend.Program, error) {
 	k.last = p
 	return k.Device.Load(p)
 }

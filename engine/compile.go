@@ -5,9 +5,9 @@ import (
 	"math"
 	"reflect"
 
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/tensor"
 )
 

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
 
-func TestL5AContextsModeIsItsOwn(t *testing.T) {
+func TestAContextsModeIsItsOwn(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		f := engine.Compile(open(), triple)
 		checkTriple(t.Context(), t, f, 4)
@@ -37,7 +37,7 @@ func TestL5AContextsModeIsItsOwn(t *testing.T) {
 	})
 }
 
-func TestL18TheContextOutranksTheOptionAndTheEnvironment(t *testing.T) {
+func TestTheContextOutranksTheOptionAndTheEnvironment(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		// traced reports whether a function, and one that it applies, are traced.
 		traced := func(ctx context.Context, e *engine.Engine, opts ...engine.FuncOption) [2]bool {
@@ -60,7 +60,7 @@ func TestL18TheContextOutranksTheOptionAndTheEnvironment(t *testing.T) {
 	})
 }
 
-func TestL11PrepareRunsNothing(t *testing.T) {
+func TestPrepareRunsNothing(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e, v := open(), tensor.NewVariable(tensor.Ones(1000))
 		f := engine.Compile(e, func(s scope, x T) T {
@@ -83,7 +83,7 @@ func TestL11PrepareRunsNothing(t *testing.T) {
 	})
 }
 
-func TestL13BorrowedResultsExpire(t *testing.T) {
+func TestBorrowedResultsExpire(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		for _, size := range []int{2, 5000} {
 			f := engine.Compile(e, triple, engine.BorrowResults())
@@ -108,7 +108,7 @@ func TestL13BorrowedResultsExpire(t *testing.T) {
 	})
 }
 
-func TestL15InputsStayOnTheDeviceAndStartedCallsKeepTheirOrder(t *testing.T) {
+func TestInputsStayOnTheDeviceAndStartedCallsKeepTheirOrder(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		f := engine.Compile(e, triple)
 		x := call(ctx, t, f, tensor.Ones(5000))
@@ -139,7 +139,7 @@ func TestL15InputsStayOnTheDeviceAndStartedCallsKeepTheirOrder(t *testing.T) {
 	})
 }
 
-func TestL16CloseWaitsForWorkInFlight(t *testing.T) {
+func TestCloseWaitsForWorkInFlight(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		v := tensor.NewVariable(tensor.Ones(5000))
 		f := engine.Compile(e, func(s scope, x T) T { return x.Mul(v.Get(s)).Sum() })

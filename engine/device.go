@@ -10,8 +10,7 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // DeviceInfo describes a device.
@@ -33,8 +32,8 @@ type DeviceInfo struct {
 // String returns the spec and the name, as in "vulkan:0 (NAME)".
 func (d DeviceInfo) String() string { return d.Spec + " (" + d.Name + ")" }
 
-func infoOf(d device.Info) DeviceInfo {
-	return DeviceInfo{Spec: d.Spec, Name: d.Name, Kind: d.Kind.String(), Driver: d.Driver, Memory: d.Memory, Software: d.Kind == device.Software}
+func infoOf(d backend.Info) DeviceInfo {
+	return DeviceInfo{Spec: d.Spec, Name: d.Name, Kind: d.Kind.String(), Driver: d.Driver, Memory: d.Memory, Software: d.Kind == backend.Software}
 }
 
 // Devices lists the devices that can be opened, in the order that "auto" prefers them.
@@ -46,7 +45,7 @@ func Devices() []DeviceInfo {
 	var list []DeviceInfo
 	for _, d := range byPreference(append(found, host.Info())) {
 		info := infoOf(d)
-		if d.Kind == device.CPU && whyNot != nil {
+		if d.Kind == backend.CPU && whyNot != nil {
 			info.Fallback = whyNot.Error()
 		}
 		list = append(list, info)
@@ -54,16 +53,16 @@ func Devices() []DeviceInfo {
 	return list
 }
 
-func byPreference(devices []device.Info) []device.Info {
-	return slices.SortedStableFunc(slices.Values(devices), func(a, b device.Info) int { return cmp.Compare(a.Kind, b.Kind) })
+func byPreference(devices []backend.Info) []backend.Info {
+	return slices.SortedStableFunc(slices.Values(devices), func(a, b backend.Info) int { return cmp.Compare(a.Kind, b.Kind) })
 }
 
 // gpus returns the real GPUs among what vulkan.List returned, or why there are none.
-func gpus(found []device.Info, err error) ([]device.Info, error) {
+func gpus(found []backend.Info, err error) ([]backend.Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	hardware := slices.DeleteFunc(byPreference(found), func(d device.Info) bool { return d.Kind == device.Software })
+	hardware := slices.DeleteFunc(byPreference(found), func(d backend.Info) bool { return d.Kind == backend.Software })
 	if len(hardware) == 0 {
 		return nil, fmt.Errorf(`Vulkan has no GPU, only the software driver %s, which the device "vulkan" selects`, found[0].Name) //nolint:staticcheck // a name
 	}
@@ -100,7 +99,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	candidates := slices.DeleteFunc(byPreference(found), func(d device.Info) bool { return spec != "vulkan" && d.Spec != spec })
+	candidates := slices.DeleteFunc(byPreference(found), func(d backend.Info) bool { return spec != "vulkan" && d.Spec != spec })
 	if len(candidates) == 0 {
 		var choices []string
 		for _, d := range found {
@@ -113,7 +112,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 }
 
 // openFirst returns the first of some Vulkan devices that opens.
-func openFirst(candidates []device.Info, config shader.Config) (backend.Device, error) {
+func openFirst(candidates []backend.Info, config shader.Config) (backend.Device, error) {
 	var failures []error
 	for _, d := range candidates {
 		var index int

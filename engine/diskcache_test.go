@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 )
 
 // cacheUser is a process that computes Factor·5 on Vulkan, with a disk cache.
@@ -65,7 +65,7 @@ func (u cacheUser) run(t *testing.T) (r cacheReport) {
 	u.Device = cmp.Or(u.Device, vktest.Spec(t))
 	request, err := json.Marshal(u)
 	assert.NoError(t, err)
-	cmd := exec.Command(cmp.Or(u.executable, os.Args[0]), "-test.run=^TestD1ASecondProcessGeneratesNoShader$")
+	cmd := exec.Command(cmp.Or(u.executable, os.Args[0]), "-test.run=^TestASecondProcessGeneratesNoShader$")
 	cmd.Env = append(append(os.Environ(), u.env...), cacheUserVariable+"="+string(request))
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
@@ -112,7 +112,7 @@ func cacheFiles(t *testing.T, dir string) []string {
 	return files
 }
 
-func TestD1ASecondProcessGeneratesNoShader(t *testing.T) {
+func TestASecondProcessGeneratesNoShader(t *testing.T) {
 	if request := os.Getenv(cacheUserVariable); request != "" {
 		beCacheUser(t, request)
 		return
@@ -122,7 +122,7 @@ func TestD1ASecondProcessGeneratesNoShader(t *testing.T) {
 	assert.Equal(t, warmStart, u.run(t).counts())
 }
 
-func TestD2FunctionsOfOneNameKeepTheirOwnResults(t *testing.T) {
+func TestFunctionsOfOneNameKeepTheirOwnResults(t *testing.T) {
 	dir := t.TempDir()
 	assert.Equal(t, []float32{10}, cacheUser{Cache: dir, Factor: 2}.run(t).Result)
 	second := cacheUser{Cache: dir, Factor: 3}.run(t)
@@ -130,7 +130,7 @@ func TestD2FunctionsOfOneNameKeepTheirOwnResults(t *testing.T) {
 	assert.NotZero(t, second.Work.CacheHits, "they share the sum")
 }
 
-func TestD3EightProcessesFillOneCache(t *testing.T) {
+func TestEightProcessesFillOneCache(t *testing.T) {
 	u := cacheUser{Cache: filepath.Join(t.TempDir(), "not", "yet"), Device: vktest.Spec(t)}
 	var all sync.WaitGroup
 	for range 8 {
@@ -141,7 +141,7 @@ func TestD3EightProcessesFillOneCache(t *testing.T) {
 	assert.Len(t, cacheFiles(t, u.Cache), cacheUserKernels)
 }
 
-func TestD4DamageIsACountedMissAndIsRepaired(t *testing.T) {
+func TestDamageIsACountedMissAndIsRepaired(t *testing.T) {
 	u := cacheUser{Cache: t.TempDir()}
 	u.run(t)
 	files := cacheFiles(t, u.Cache)
@@ -160,7 +160,7 @@ func TestD4DamageIsACountedMissAndIsRepaired(t *testing.T) {
 	assert.FileExists(t, stray)
 }
 
-func TestD4ACacheThatCannotBeWrittenIsACountedMiss(t *testing.T) {
+func TestACacheThatCannotBeWrittenIsACountedMiss(t *testing.T) {
 	t.Run("a file in the way", func(t *testing.T) {
 		u := cacheUser{Cache: filepath.Join(t.TempDir(), "file")}
 		require.NoError(t, os.WriteFile(u.Cache, nil, 0o600))
@@ -190,7 +190,7 @@ func TestD4ACacheThatCannotBeWrittenIsACountedMiss(t *testing.T) {
 	})
 }
 
-func TestD5AnotherBuildDeviceOrDriverMisses(t *testing.T) {
+func TestAnotherBuildDeviceOrDriverMisses(t *testing.T) {
 	dir := t.TempDir()
 	first := cacheUser{Cache: dir}.run(t).Device
 

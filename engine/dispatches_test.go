@@ -16,17 +16,16 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/gpt"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // countedDevices has the traits of the devices whose dispatches are counted.
@@ -56,7 +55,7 @@ type dispatchCounter struct {
 
 func (c *dispatchCounter) Target() plan.Target { return vkshaders.Target(c.traits) }
 
-func (c *dispatchCounter) Load(p *plan.Plan) (device.Program, error) {
+func (c *dispatchCounter) Load(p *plan.Plan) (backend.Program, error) {
 	levels, err := vulkan.Dispatches(p, c.traits)
 	c.dispatches = slices.Concat(levels...)
 	return idleProgram{}, err
@@ -64,10 +63,10 @@ func (c *dispatchCounter) Load(p *plan.Plan) (device.Program, error) {
 
 type idleProgram struct{}
 
-func (idleProgram) Run(_ context.Context, _, _ []device.Arg) error    { return nil }
-func (idleProgram) Replay(_ context.Context, _, _ []device.Arg) error { return nil }
-func (idleProgram) Capture([]device.Buffer) (device.Recording, error) { return idleProgram{}, nil }
-func (idleProgram) Release()                                          {}
+func (idleProgram) Run(_ context.Context, _, _ []backend.Arg) error     { return nil }
+func (idleProgram) Replay(_ context.Context, _, _ []backend.Arg) error  { return nil }
+func (idleProgram) Capture([]backend.Buffer) (backend.Recording, error) { return idleProgram{}, nil }
+func (idleProgram) Release()                                            {}
 
 // runner returns the dispatches of the last plan that use has a new engine run.
 type runner func(use func(*engine.Engine)) []shader.Dispatch

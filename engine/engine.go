@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/engine/internal/timeline"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/timeline"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -23,10 +23,10 @@ import (
 var (
 	// ErrOutOfMemory is from a call that did not fit on the device, even without
 	// the plans that were idle. It changed nothing.
-	ErrOutOfMemory = device.ErrOutOfMemory
+	ErrOutOfMemory = backend.ErrOutOfMemory
 	// ErrDeviceLost means that the device or its driver failed. Every later use of
 	// the engine, or of what is on its device, gives it too; the engine must be closed.
-	ErrDeviceLost = device.ErrLost
+	ErrDeviceLost = backend.ErrLost
 	// ErrSpoiled is from a call or a Store that failed while it was writing variables,
 	// and then from any use of one of them, until that one is stored again.
 	ErrSpoiled = core.ErrSpoiled

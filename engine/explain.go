@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/tree"
 )
 

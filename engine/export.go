@@ -8,11 +8,11 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/reprise/reprise/internal/archive"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/engine/internal/archive"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 	"github.com/reprise/reprise/vkshaders"
@@ -220,7 +220,7 @@ func noTensor(*ir.Node) *tensor.Tensor { return nil }
 
 // collectKernels compiles a request, and adds its kernels to a file.
 func (f *function) collectKernels(ctx context.Context, r request, b *archive.Builder) error {
-	carrier, ok := f.engine.rt.Device.(device.Carrier)
+	carrier, ok := f.engine.rt.Device.(backend.Carrier)
 	if !ok {
 		return nil
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
 
-func TestR16TracedTensorsCannotBeReadOrKept(t *testing.T) {
+func TestTracedTensorsCannotBeReadOrKept(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		var leaked T
 		var leakedScope scope
@@ -42,7 +42,7 @@ func TestR16TracedTensorsCannotBeReadOrKept(t *testing.T) {
 	})
 }
 
-func TestR17AFailedCallLeavesNothingBehind(t *testing.T) {
+func TestAFailedCallLeavesNothingBehind(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		v := tensor.NewVariable(scalar(0))
 		var fail func(x T)
@@ -72,7 +72,7 @@ func TestR17AFailedCallLeavesNothingBehind(t *testing.T) {
 	})
 }
 
-func TestN8ABadIndexChangesNothing(t *testing.T) {
+func TestABadIndexChangesNothing(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		table := tensor.NewParam(tensor.From([]float32{1, 2, 3}, 3, 1))
 		f := engine.Compile(e, func(s scope, ids T) T {

@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
 

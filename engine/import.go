@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/internal/archive"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/engine/internal/archive"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 	"github.com/reprise/reprise/vkshaders"
@@ -88,7 +88,7 @@ func (a *Archive) Variables() map[string]*tensor.Variable {
 // Reprise. Kernels are code that the driver runs, and cannot be verified: trust
 // the file as you would a program.
 func (a *Archive) TrustKernels(e *Engine) {
-	if carrier, ok := e.rt.Device.(device.Carrier); ok && len(a.file.Kernels) > 0 && a.file.Generator == vkshaders.Digest() {
+	if carrier, ok := e.rt.Device.(backend.Carrier); ok && len(a.file.Kernels) > 0 && a.file.Generator == vkshaders.Digest() {
 		_ = e.rt.Use(func() error { // a closed engine has no use for them
 			carrier.Seed(a.file.Kernels)
 			return nil

@@ -14,7 +14,7 @@ import (
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
@@ -28,7 +28,7 @@ func checkTriple(ctx context.Context, t *testing.T, f *engine.Func[T, T], n int)
 	out.Release()
 }
 
-func TestL1PastTheLimitNewShapesRunEagerly(t *testing.T) {
+func TestPastTheLimitNewShapesRunEagerly(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		var log bytes.Buffer
 		f := engine.Compile(open(logTo(&log)), func(_ scope, p pair) T { return p.X.Mul(p.Y) }, engine.CompileLimit(2), engine.Name("scale"))
@@ -43,7 +43,7 @@ func TestL1PastTheLimitNewShapesRunEagerly(t *testing.T) {
 	})
 }
 
-func TestL2OnlyTheLimitFallsBack(t *testing.T) {
+func TestOnlyTheLimitFallsBack(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		f := engine.Compile(open(), func(s scope, x T) T {
 			if s.Tracing() {
@@ -59,7 +59,7 @@ func TestL2OnlyTheLimitFallsBack(t *testing.T) {
 	})
 }
 
-func TestL3TheEnginesLimitIsShared(t *testing.T) {
+func TestTheEnginesLimitIsShared(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		var log bytes.Buffer
 		e := open(engine.TotalCompileLimit(2), logTo(&log))
@@ -81,7 +81,7 @@ func liveHeap() int64 {
 	return int64(m.HeapAlloc)
 }
 
-func TestL4TheCacheStaysBounded(t *testing.T) {
+func TestTheCacheStaysBounded(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e := open()
 		f := engine.Compile(e, triple, engine.MaxPlans(4), engine.CompileLimit(2000))
@@ -120,7 +120,7 @@ func TestTheLeastRecentlyUsedPlanGoesFirst(t *testing.T) {
 	assert.Equal(t, []string{"float32[4]"}, kept)
 }
 
-func TestL6WarmUpCallsAreEagerAndReal(t *testing.T) {
+func TestWarmUpCallsAreEagerAndReal(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		count := tensor.NewVariable(scalar(0))
 		var traced []bool
@@ -138,7 +138,7 @@ func TestL6WarmUpCallsAreEagerAndReal(t *testing.T) {
 	})
 }
 
-func TestL7L8AStrictFunctionTakesOneSignatureUntilReset(t *testing.T) {
+func TestAStrictFunctionTakesOneSignatureUntilReset(t *testing.T) {
 	type input struct {
 		X, Mask T
 		Rate    float64
@@ -168,7 +168,7 @@ func TestL7L8AStrictFunctionTakesOneSignatureUntilReset(t *testing.T) {
 	})
 }
 
-func TestL14ADynamicAxisReusesItsShaders(t *testing.T) {
+func TestADynamicAxisReusesItsShaders(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		e := open()
 		f := engine.Compile(e, func(_ scope, p pair) T { return p.X.MatMul(p.Y).Softmax(-1).Mean(0) },

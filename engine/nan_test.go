@@ -15,8 +15,8 @@ import (
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
 	"github.com/reprise/reprise/internal/gpt"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reprise/reprise/engine/internal/timeline"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/timeline"
 )
 
 // EventKind says what an [Event] is. Later versions may add kinds.

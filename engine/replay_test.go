@@ -14,13 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
 )
 
-func TestR1ResultsBelongToTheCaller(t *testing.T) {
+func TestResultsBelongToTheCaller(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		for _, size := range []int{1, 5000} { // in Go memory, and on the device
 			runs := 0
@@ -37,7 +37,7 @@ func TestR1ResultsBelongToTheCaller(t *testing.T) {
 	})
 }
 
-func TestR2AResultIsFedBack(t *testing.T) {
+func TestAResultIsFedBack(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		shift := func(_ scope, p pair) T { return tensor.Concat(0, p.X.Slice(0, 2, p.X.Dim(0)), p.Y) }
 		for _, size := range []int{4, 1_000_000} {
@@ -57,7 +57,7 @@ func TestR2AResultIsFedBack(t *testing.T) {
 	})
 }
 
-func TestR3InputsMayBeSwappedOrTheSame(t *testing.T) {
+func TestInputsMayBeSwappedOrTheSame(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		onDevice := engine.Compile(e, triple)
 		a, b := call(ctx, t, onDevice, tensor.Full(tensor.Float32, 2, 2000)), call(ctx, t, onDevice, tensor.Ones(2000))
@@ -70,7 +70,7 @@ func TestR3InputsMayBeSwappedOrTheSame(t *testing.T) {
 	})
 }
 
-func TestR4VariablesSwapAndResultsKeepTheirValues(t *testing.T) {
+func TestVariablesSwapAndResultsKeepTheirValues(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		a, b := tensor.NewVariable(tensor.Ones(2000)), tensor.NewVariable(tensor.Zeros(2000))
 		swap := engine.Compile(e, func(s scope, _ none) T {
@@ -87,7 +87,7 @@ func TestR4VariablesSwapAndResultsKeepTheirValues(t *testing.T) {
 	})
 }
 
-func TestR8AViewsSignatureIsItsShape(t *testing.T) {
+func TestAViewsSignatureIsItsShape(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		f := engine.Compile(e, triple)
 		for width := 3; width <= 20; width++ {
@@ -99,7 +99,7 @@ func TestR8AViewsSignatureIsItsShape(t *testing.T) {
 	})
 }
 
-func TestR10AReplaySeesAStoredValue(t *testing.T) {
+func TestAReplaySeesAStoredValue(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		w := tensor.NewParam(scalar(2))
 		f := engine.Compile(e, func(s scope, x T) T { return w.Get(s).Mul(x) })
@@ -113,7 +113,7 @@ func TestR10AReplaySeesAStoredValue(t *testing.T) {
 	})
 }
 
-func TestR12EachCallDrawsNewNumbersInEveryMode(t *testing.T) {
+func TestEachCallDrawsNewNumbersInEveryMode(t *testing.T) {
 	var first [][]float32 // from the CPU, in eager mode
 	enginetest.Devices(t, func(t *testing.T, open opens) {
 		draw := func(seed uint64, mode engine.Mode) (draws [][]float32) {
@@ -140,7 +140,7 @@ func TestR12EachCallDrawsNewNumbersInEveryMode(t *testing.T) {
 	})
 }
 
-func TestR13DroppingOnePlanSparesAnother(t *testing.T) {
+func TestDroppingOnePlanSparesAnother(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		scan := func(_ scope, x T) T { return x.CumSum(0).CumSum(0).Max() }
 		a, b := engine.Compile(e, scan), engine.Compile(e, scan)
@@ -159,7 +159,7 @@ func TestR13DroppingOnePlanSparesAnother(t *testing.T) {
 	})
 }
 
-func TestR14ATensorCopiesItsSlice(t *testing.T) {
+func TestATensorCopiesItsSlice(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		data := []float32{1, 2}
 		x := tensor.From(data)
@@ -168,7 +168,7 @@ func TestR14ATensorCopiesItsSlice(t *testing.T) {
 	})
 }
 
-func TestR15MemoryIsFlatWithoutTheCollector(t *testing.T) {
+func TestMemoryIsFlatWithoutTheCollector(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		defer runtime.GC()
@@ -203,7 +203,7 @@ func TestDroppedResultsAreCollectedAsMemoryGrows(t *testing.T) {
 	})
 }
 
-func TestR18ManyGoroutinesCompileEachSignatureOnce(t *testing.T) {
+func TestManyGoroutinesCompileEachSignatureOnce(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		var traces atomic.Int64
 		f := engine.Compile(e, func(s scope, x T) T {
@@ -232,7 +232,7 @@ func TestR18ManyGoroutinesCompileEachSignatureOnce(t *testing.T) {
 	})
 }
 
-func TestR19OnePlanServesShortLivedVariables(t *testing.T) {
+func TestOnePlanServesShortLivedVariables(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		f := engine.Compile(e, func(s scope, v *tensor.Variable) none { v.Set(s, v.Get(s).AddScalar(1)); return none{} })
 		kept := tensor.NewVariable(tensor.Zeros(1024))
@@ -266,7 +266,7 @@ func TestAVariableThatIsPassedAndClosedOverIsOne(t *testing.T) {
 	})
 }
 
-func TestR20GradientsKeepInputsAndUpdatesApart(t *testing.T) {
+func TestGradientsKeepInputsAndUpdatesApart(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		x := scalar(3)
 		grads := call(ctx, t, engine.Compile(e, func(_ scope, p pair) []T { return tensor.Grad(p.X.Mul(p.Y), p.X, p.Y) }), pair{x, x})

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
 
-func TestR5TensorsAreFoundAtAnyDepth(t *testing.T) {
+func TestTensorsAreFoundAtAnyDepth(t *testing.T) {
 	type nested struct {
 		List  []T
 		Named map[string]T
@@ -47,7 +47,7 @@ func TestR5TensorsAreFoundAtAnyDepth(t *testing.T) {
 	})
 }
 
-func TestR6SignaturesAreComparedExactly(t *testing.T) {
+func TestSignaturesAreComparedExactly(t *testing.T) {
 	type input struct {
 		Xs    []T
 		Vs    []*tensor.Variable
@@ -88,7 +88,7 @@ func TestR6SignaturesAreComparedExactly(t *testing.T) {
 	})
 }
 
-func TestR7AFieldThatCannotBeInASignatureIsNamed(t *testing.T) {
+func TestAFieldThatCannotBeInASignatureIsNamed(t *testing.T) {
 	type loop struct{ Next *loop }
 	cycle := &loop{}
 	cycle.Next = cycle

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // footprint is what a program holds on to.

@@ -1,8 +1,8 @@
 package engine
 
 import (
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/device"
 )
 
 // Stats counts what a compiled function has done, or all of an engine's together.
@@ -90,7 +90,7 @@ func (e *Engine) Work() Work {
 	}
 }
 
-func (e *Engine) deviceStats() (s device.Stats) {
+func (e *Engine) deviceStats() (s backend.Stats) {
 	e.rt.IfOpen(func() { s = e.rt.Device.Stats() })
 	return s
 }

@@ -16,15 +16,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/internal/gpt"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const ample = time.Hour
@@ -314,7 +314,7 @@ func TestTheTuningBudgetIsTheOptionsOrTheEnvironments(t *testing.T) {
 
 // On a software driver the budget is too small for all of the model's products, so
 // the second process also meets some that were left untuned.
-func TestD1ASecondProcessReachesItsFirstGPTStepWarm(t *testing.T) {
+func TestASecondProcessReachesItsFirstGPTStepWarm(t *testing.T) {
 	const marker = "REPRISE_TEST_GPT_STEP"
 	type report struct {
 		Loss []float32

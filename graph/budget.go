@@ -5,7 +5,7 @@ import (
 	"math"
 	"sort"
 
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 const (

@@ -2,15 +2,15 @@
 // kernels, orders them and places their temporaries in memory. It knows no
 // device and does no I/O.
 //
-// Programs have no need of it; the engine calls it with types that are
-// internal to this module.
+// Programs have no need of it; the engine calls it. Nothing here or beneath it
+// is promised to stay as it is.
 package graph
 
 import (
 	"fmt"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // program is a graph on its way to being a plan. It owns its nodes.

@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // cse makes one node of those that do the same to the same operands. A
 // recomputation starts from Recall nodes, so it never equals its original.

@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // deadcode drops the nodes that no result or write needs. Parameters stay.

@@ -3,8 +3,8 @@ package graph
 import (
 	"math/bits"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // dequantizeValues is the most values that dequantized adds to a kernel.

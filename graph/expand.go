@@ -3,8 +3,8 @@ package graph
 import (
 	"fmt"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // expand replaces attention with its definition in primitives, where the

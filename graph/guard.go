@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // guard turns each Check into a result that the caller reads, and makes every

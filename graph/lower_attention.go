@@ -1,8 +1,8 @@
 package graph
 
 import (
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // attention returns the task for an Attention or AttentionGrad node.

@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // How much work, in additions an element, may be done again rather than stored.

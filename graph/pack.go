@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // block is a range of memory, and the steps from the first to the last that use it.

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 func sharesMemory(a, b *block) bool {

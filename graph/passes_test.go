@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/oracle"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/oracle"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 var apply = ir.Apply

@@ -3,9 +3,9 @@ package graph
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // place gives every buffer its memory, and writes the plan's steps.

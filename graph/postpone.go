@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 const (

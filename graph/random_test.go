@@ -7,8 +7,8 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu"
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 var seeds = flag.Uint64("seeds", 500, "how many random graphs to check")

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // fewVariants is how many kernels may differ only in their numbers and still each

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // simplify applies identities that change no bit of any result. After it, no

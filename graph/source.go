@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // sitesOf returns the user's ops that the kernel for a node computes, back to

@@ -3,8 +3,8 @@ package graph
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // none is an index that refers to nothing.

@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // widen does arithmetic on narrow types in their wide type, between casts, so
 // that a backend needs only to load, store and convert them. The factors of a

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"

@@ -3,7 +3,7 @@ package nn
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

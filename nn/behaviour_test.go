@@ -12,8 +12,8 @@ import (
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
@@ -33,7 +33,7 @@ func load(t *testing.T, v *tensor.Variable) *tensor.Tensor {
 	return value
 }
 
-func TestN1MaskedRowsAndKeysLeakNothing(t *testing.T) {
+func TestMaskedRowsAndKeysLeakNothing(t *testing.T) {
 	nan := math.NaN()
 	in := []*tensor.Tensor{
 		tensor.From([]float64{0, 1}, 1, 1, 2, 1),
@@ -61,7 +61,7 @@ func TestN1MaskedRowsAndKeysLeakNothing(t *testing.T) {
 	})
 }
 
-func TestN4LayerNormOfLargeValues(t *testing.T) {
+func TestLayerNormOfLargeValues(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		got, err := engine.Compile(e, nn.NewLayerNorm(2).Forward).Call(ctx, tensor.From([]float32{30000, 30002}))
 		require.NoError(t, err)
@@ -69,7 +69,7 @@ func TestN4LayerNormOfLargeValues(t *testing.T) {
 	})
 }
 
-func TestN8ALabelOrIDOutOfRangeChangesNothing(t *testing.T) {
+func TestALabelOrIDOutOfRangeChangesNothing(t *testing.T) {
 	type batch struct{ IDs, Labels *tensor.Tensor }
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		table := nn.NewEmbedding(newRand(), 3, 3)
@@ -103,7 +103,7 @@ func TestN8ALabelOrIDOutOfRangeChangesNothing(t *testing.T) {
 	})
 }
 
-func TestR11RunningMeanIsUpdatedOnce(t *testing.T) {
+func TestRunningMeanIsUpdatedOnce(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		for warmUp := range 3 {
 			layer := nn.NewBatchNorm(1)

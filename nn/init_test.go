@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )

@@ -1,8 +1,8 @@
 package nn
 
 import (
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

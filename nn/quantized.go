@@ -1,9 +1,9 @@
 package nn
 
 import (
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/quantize"
+	"github.com/reprise/reprise/nn/internal/quantize"
 	"github.com/reprise/reprise/tensor"
 )
 

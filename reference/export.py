@@ -1,6 +1,6 @@
-"""Writes internal/archive/testdata/version1.json.gz: what the functions in version1.reprise must compute.
+"""Writes engine/internal/archive/testdata/version1.json.gz: what the functions in version1.reprise must compute.
 
-They are defined in internal/archive/version1_test.go.
+They are defined in engine/internal/archive/version1_test.go.
 """
 
 import torch
@@ -84,4 +84,4 @@ def ops() -> dict[str, torch.Tensor]:
 
 
 if __name__ == "__main__":
-    fixtures.write("internal/archive/testdata/version1.json.gz", train() | ops())
+    fixtures.write("engine/internal/archive/testdata/version1.json.gz", train() | ops())

@@ -1,4 +1,4 @@
-"""Writes named tensors to a file that the Go package internal/fixture reads.
+"""Writes named tensors to a file that the Go package internal/test/fixture reads.
 
 The file is gzipped JSON. Each name has a type, a shape, and the elements as
 little-endian bytes in base64, so NaN and Inf survive. The same tensors always

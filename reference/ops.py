@@ -451,7 +451,7 @@ def constructors() -> None:
 def main() -> None:
     for family in (functions, arithmetic, logic, reductions, sorting, products, views, indexing, constructors):
         family()
-    fixtures.write("internal/conformance/testdata/ops.json.gz", expected)
+    fixtures.write("internal/test/conformance/testdata/ops.json.gz", expected)
 
 
 if __name__ == "__main__":

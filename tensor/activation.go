@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // activation returns f of a float tensor, with a gradient of its own. That is

@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // unary records a primitive of t.

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 )
 
 // backprop is one sweep from some nodes back to others.

@@ -3,9 +3,9 @@ package tensor
 import (
 	"math"
 
+	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/ir"
 )
 
 // Full returns a tensor whose elements are all v. Without dims it is a scalar.

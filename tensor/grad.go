@@ -1,8 +1,8 @@
 package tensor
 
 import (
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 )
 
 // Grad returns the gradient of loss, a float tensor of one element, by each of

@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // Take picks positions along an axis. The axes of indices, which are integers,

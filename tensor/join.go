@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // Concat joins tensors along an axis. Their other sizes must be the same.

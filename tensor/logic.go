@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // Less returns t < u, as bools. Every comparison with NaN is false, but NotEqual.

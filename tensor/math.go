@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // floats returns t, having checked for the named op that it is of floats.

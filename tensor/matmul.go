@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // MatMul returns the matrix product of the last two axes; the others broadcast.

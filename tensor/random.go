@@ -4,8 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/hostmem"
 )
 
 // Uniform returns a free float32 tensor that is drawn from [0, 1), such as a

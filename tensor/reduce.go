@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // axes returns the axes of the first operand that a reduction is over, in order.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // derivative is what a gradient rule has to work with.

@@ -1,6 +1,6 @@
 package tensor
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // ArgMax returns the int32 position of the first largest element along an axis.
 // NaN counts as the largest.

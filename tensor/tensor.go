@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 )
 
 // Tensor is an immutable array with a known shape and type.

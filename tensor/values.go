@@ -6,9 +6,9 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/ir"
 )
 
 // Element is a Go type that a tensor can be made from and read as. A float64 is

@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // view returns the result of an op that may have changed nothing. It is a node

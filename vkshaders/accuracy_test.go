@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 // samples is odd, so that each function is compiled once and not four times.

@@ -3,9 +3,9 @@ package vkshaders
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // The most operands that a pass of attention has, and the most that it needs if

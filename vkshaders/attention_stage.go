@@ -3,7 +3,7 @@ package vkshaders
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 

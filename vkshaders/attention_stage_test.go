@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func TestAttentionTilesFitEveryDevice(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // asSmallGPU has the limits of the Raspberry Pi's driver.

@@ -1,7 +1,7 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // axis is the dimensions of one role, walked by one row-major index.

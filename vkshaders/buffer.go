@@ -1,10 +1,10 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // buffer is the part of a region that a program uses. If that is too large for

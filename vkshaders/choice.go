@@ -1,8 +1,8 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // Choices returns the ways to run k that fit a device: the default, and then the

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // A cooperative product keeps both factors, and later its sums, in one array of

@@ -1,6 +1,6 @@
 package vkshaders
 
-import "github.com/reprise/reprise/internal/shader"
+import "github.com/reprise/reprise/vkshaders/shader"
 
 // Cuttable returns a dispatch that does the work of d, and whose workgroups can
 // be run some at a time. If that would not shorten it, it returns d.

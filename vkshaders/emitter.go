@@ -3,8 +3,8 @@ package vkshaders
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )

@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backend"
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/internal/test/conformance"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // way is a family of products, and the kind of device that it is forced on.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // The limits of a joined shader, which keep it quick to compile.

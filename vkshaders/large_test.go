@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func small(i int) float32 { return float32(i%7 - 2) }

@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // gpu is a device that exists only for Lower.

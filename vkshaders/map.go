@@ -3,8 +3,8 @@ package vkshaders
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // smallKernel is the number of points below which they are taken one at a time.

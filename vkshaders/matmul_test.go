@@ -6,10 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 type product struct {

@@ -1,8 +1,8 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // module is a shader under construction. It holds one program, or several of

@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // pieces cuts a kernel until no access reaches further than one binding does,

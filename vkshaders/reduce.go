@@ -3,10 +3,10 @@ package vkshaders
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const (

@@ -8,11 +8,10 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // open returns a device with adjusted traits, which validates every shader.
@@ -76,8 +75,8 @@ func tabulate[T any](n int, f func(i int) T) []T {
 
 // loaded is a job on a device.
 type loaded struct {
-	device.Program
-	params, results []device.Arg
+	backend.Program
+	params, results []backend.Arg
 }
 
 // start loads a job with the given results, and runs it once.
@@ -85,11 +84,11 @@ func (j *job) start(tb testing.TB, dev backend.Device, results ...*ir.Node) load
 	j.Results = results
 	p, err := graph.Build(&j.Graph, plan.Options{Target: dev.Target(), Verify: true})
 	require.NoError(tb, err)
-	alloc := func(bytes int) device.Arg {
+	alloc := func(bytes int) backend.Arg {
 		buffer, err := dev.Alloc(bytes)
 		require.NoError(tb, err)
 		tb.Cleanup(buffer.Free)
-		return device.Arg{Buffer: buffer}
+		return backend.Arg{Buffer: buffer}
 	}
 	var l loaded
 	for i, data := range j.data {
@@ -106,7 +105,7 @@ func (j *job) start(tb testing.TB, dev backend.Device, results ...*ir.Node) load
 	return l
 }
 
-func download[T element](t *testing.T, a device.Arg, n int) []T {
+func download[T element](t *testing.T, a backend.Arg, n int) []T {
 	values := make([]T, n)
 	require.NoError(t, a.Buffer.Read(bytesOf(values)))
 	return values

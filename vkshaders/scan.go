@@ -3,10 +3,10 @@ package vkshaders
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // scan lowers a Scan kernel. Each invocation runs along one part of a row. If

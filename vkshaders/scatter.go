@@ -3,11 +3,11 @@ package vkshaders
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const (

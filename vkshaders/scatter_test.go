@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // The tokens are more than are sorted at once, and half of them are the same one.
@@ -96,7 +96,7 @@ func TestAHistogramHasTheSameBitsFusedOrNot(t *testing.T) {
 	require.NoError(t, err)
 	defer eager.Release()
 	unfused := make([]float32, bins*rows)
-	require.NoError(t, eager.Run(t.Context(), l.params, []device.Arg{{Host: bytesOf(unfused)}}))
+	require.NoError(t, eager.Run(t.Context(), l.params, []backend.Arg{{Host: bytesOf(unfused)}}))
 	assert.Equal(t, fused, unfused)
 }
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // tiling is how a product's outputs are shared out among teams: one invocation,

@@ -3,7 +3,7 @@ package vkshaders
 import (
 	"cmp"
 
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // What else takes a GPU's time, as numbers of arithmetic operations.

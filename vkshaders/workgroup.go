@@ -1,7 +1,7 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )

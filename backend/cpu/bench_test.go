@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 // BenchmarkKernels times single kernels on GOMAXPROCS threads. Beside the mean

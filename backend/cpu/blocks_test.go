@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 // These tests compare the device with the oracle at sizes that span several

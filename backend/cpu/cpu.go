@@ -20,11 +20,10 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu/internal/kernels"
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
 )
 
 // Open returns a device that computes on so many threads, or on GOMAXPROCS of
@@ -57,15 +56,15 @@ type cpuDevice struct {
 // ReportTo makes the device an event.Source.
 func (d *cpuDevice) ReportTo(o *event.Observer) { d.observer = o }
 
-func (d *cpuDevice) Info() device.Info {
+func (d *cpuDevice) Info() backend.Info {
 	threads := fmt.Sprintf("%d threads", d.threads)
 	if d.threads == 1 {
 		threads = "1 thread"
 	}
-	return device.Info{
+	return backend.Info{
 		Spec:   "cpu",
 		Name:   fmt.Sprintf("%s CPU (%s, %s)", runtime.GOARCH, simd.Name(), threads),
-		Kind:   device.CPU,
+		Kind:   backend.CPU,
 		Memory: hostmem.Total(),
 	}
 }
@@ -82,7 +81,7 @@ func (d *cpuDevice) Target() plan.Target {
 	}
 }
 
-func (d *cpuDevice) Alloc(bytes int) (device.Buffer, error) {
+func (d *cpuDevice) Alloc(bytes int) (backend.Buffer, error) {
 	data, err := d.heap.alloc(bytes)
 	if err != nil {
 		return nil, err
@@ -102,9 +101,9 @@ func (d *cpuDevice) Trim() {
 	d.team.Trim()
 }
 
-func (d *cpuDevice) Stats() device.Stats {
+func (d *cpuDevice) Stats() backend.Stats {
 	live, peak := d.heap.usage()
-	return device.Stats{
+	return backend.Stats{
 		Live:        live,
 		Peak:        peak,
 		Arena:       d.arenaBytes.Load(),

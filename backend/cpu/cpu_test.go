@@ -13,10 +13,9 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 func open(t testing.TB, threads int) backend.Device {
@@ -27,14 +26,14 @@ func open(t testing.TB, threads int) backend.Device {
 
 // captured is a case that is ready to replay, with its results on the host.
 type captured struct {
-	device.Recording
-	results []device.Arg
+	backend.Recording
+	results []backend.Arg
 }
 
 func capture(t testing.TB, dev backend.Device, c *conformance.Case) captured {
 	p, err := graph.Build(&c.Graph, plan.Options{Target: dev.Target()})
 	require.NoError(t, err)
-	var bound []device.Buffer
+	var bound []backend.Buffer
 	for i, param := range p.Params {
 		data := make([]byte, max(param.Bytes, 1))
 		for j, v := range c.Values[i] {
@@ -51,12 +50,12 @@ func capture(t testing.TB, dev backend.Device, c *conformance.Case) captured {
 	run.Recording, err = program.Capture(bound)
 	require.NoError(t, err)
 	for _, bytes := range p.Results {
-		run.results = append(run.results, device.Arg{Host: ir.NewBytes(bytes)})
+		run.results = append(run.results, backend.Arg{Host: ir.NewBytes(bytes)})
 	}
 	return run
 }
 
-func (c captured) replay(t testing.TB) []device.Arg {
+func (c captured) replay(t testing.TB) []backend.Arg {
 	if err := c.Replay(t.Context(), nil, c.results); err != nil {
 		t.Fatal(err)
 	}
@@ -164,8 +163,8 @@ func TestGoroutinesEndWhenIdleOrClosed(t *testing.T) {
 
 func TestBuffersCopyWhatFits(t *testing.T) {
 	dev := open(t, 0)
-	assert.Equal(t, device.CPU, dev.Info().Kind)
-	var buffers [3]device.Buffer
+	assert.Equal(t, backend.CPU, dev.Info().Kind)
+	var buffers [3]backend.Buffer
 	for i, size := range []int{3, 3, 4} {
 		var err error
 		buffers[i], err = dev.Alloc(size)
@@ -190,7 +189,7 @@ func TestMemoryIsCounted(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 1<<20, dev.Stats().Live)
 	b.Free()
-	assert.Equal(t, device.Stats{Peak: 1 << 20}, dev.Stats())
+	assert.Equal(t, backend.Stats{Peak: 1 << 20}, dev.Stats())
 
 	c := conformance.NewCase(1)
 	x := c.Normal(20, 20)
@@ -222,16 +221,16 @@ func TestFreedBuffersAreUsedAgain(t *testing.T) {
 func TestAbsurdSizesAreOutOfMemory(t *testing.T) {
 	dev := open(t, 1)
 	_, err := dev.Alloc(math.MaxInt)
-	require.ErrorIs(t, err, device.ErrOutOfMemory)
+	require.ErrorIs(t, err, backend.ErrOutOfMemory)
 	program, err := dev.Load(&plan.Plan{Arena: []int{math.MaxInt}})
 	require.NoError(t, err)
-	require.ErrorIs(t, program.Run(t.Context(), nil, nil), device.ErrOutOfMemory)
+	require.ErrorIs(t, program.Run(t.Context(), nil, nil), backend.ErrOutOfMemory)
 	assert.Zero(t, dev.Stats().Live)
 }
 
 func TestShortArgumentsAreRefused(t *testing.T) {
 	c := conformance.NewCase(1)
 	c.Want(ir.Apply(ir.Neg, c.Normal(4)))
-	err := capture(t, open(t, 1), c).Replay(t.Context(), nil, []device.Arg{{Host: make([]byte, 12)}})
+	err := capture(t, open(t, 1), c).Replay(t.Context(), nil, []backend.Arg{{Host: make([]byte, 12)}})
 	require.ErrorContains(t, err, "result 0 has 12 bytes, and the plan needs 16")
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 // The graphs that tests and benchmarks share.

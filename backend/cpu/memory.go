@@ -7,9 +7,9 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/hostmem"
+	"github.com/reprise/reprise/backend/hostmem"
 )
 
 // Freed blocks are kept for reuse, because a training step asks for the same
@@ -143,7 +143,7 @@ func (h *heap) usage() (live, peak int64) {
 	return h.live, h.peak
 }
 
-// buffer is a device.Buffer.
+// buffer is a backend.Buffer.
 type buffer struct {
 	dev  *cpuDevice
 	data []byte // nil once freed
@@ -171,7 +171,7 @@ func (b *buffer) Read(data []byte) error {
 	return nil
 }
 
-func (b *buffer) CopyFrom(src device.Buffer) error {
+func (b *buffer) CopyFrom(src backend.Buffer) error {
 	from, ok := src.(*buffer)
 	if !ok || len(from.data) != len(b.data) {
 		return fmt.Errorf("cpu: copying to a buffer of %d bytes from one of another size or device", len(b.data))

@@ -7,14 +7,14 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu/internal/kernels"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
 )
 
-// program is a device.Program.
+// program is a backend.Program.
 type program struct {
 	dev   *cpuDevice
 	plan  *plan.Plan
@@ -28,7 +28,7 @@ type program struct {
 	params, results, operands []unsafe.Pointer
 }
 
-func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
+func (d *cpuDevice) Load(p *plan.Plan) (backend.Program, error) {
 	prog := &program{
 		dev:     d,
 		plan:    p,
@@ -55,30 +55,30 @@ func (d *cpuDevice) Load(p *plan.Plan) (device.Program, error) {
 	return prog, nil
 }
 
-func (p *program) Run(ctx context.Context, params, results []device.Arg) error {
+func (p *program) Run(ctx context.Context, params, results []backend.Arg) error {
 	return p.run(ctx, nil, params, results)
 }
 
-func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
+func (p *program) Capture(bound []backend.Buffer) (backend.Recording, error) {
 	return &recording{p, slices.Clone(bound)}, nil
 }
 
 func (p *program) Release() {}
 
-// recording is a device.Recording. On the CPU a program has nothing more to
+// recording is a backend.Recording. On the CPU a program has nothing more to
 // prepare, so this only remembers its buffers.
 type recording struct {
 	program *program
-	bound   []device.Buffer
+	bound   []backend.Buffer
 }
 
-func (r *recording) Replay(ctx context.Context, params, results []device.Arg) error {
+func (r *recording) Replay(ctx context.Context, params, results []backend.Arg) error {
 	return r.program.run(ctx, r.bound, params, results)
 }
 
 func (r *recording) Release() { r.bound = nil }
 
-func (p *program) run(ctx context.Context, bound []device.Buffer, params, results []device.Arg) error {
+func (p *program) run(ctx context.Context, bound []backend.Buffer, params, results []backend.Arg) error {
 	d := p.dev
 	d.running.Lock()
 	defer d.running.Unlock()
@@ -123,9 +123,9 @@ func (p *program) runSteps(stop <-chan struct{}, first, end int) {
 }
 
 // bind checks the size of every argument, since kernels do not check addresses.
-func (p *program) bind(bound []device.Buffer, params, results []device.Arg) error {
+func (p *program) bind(bound []backend.Buffer, params, results []backend.Arg) error {
 	for i, param := range p.plan.Params {
-		var arg device.Arg
+		var arg backend.Arg
 		if i < len(bound) && bound[i] != nil {
 			arg.Buffer = bound[i]
 		} else if i < len(params) {
@@ -158,7 +158,7 @@ func (p *program) unbind() {
 	p.dev.team.Forget()
 }
 
-func memoryOf(arg device.Arg) []byte {
+func memoryOf(arg backend.Arg) []byte {
 	if b, ok := arg.Buffer.(*buffer); ok {
 		return b.data
 	}

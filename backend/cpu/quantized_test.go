@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/reprise/reprise/internal/conformance"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
 )
 
 // A weight that is stored first takes the path of floats, whose bits the paths

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // Dispatches returns what a device with the given traits runs for a plan if it is

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
 )
 
 // maxStaged is the most bytes that Write and Read stage at a time.
@@ -22,7 +22,7 @@ type buffer struct {
 	span
 }
 
-func (d *gpu) Alloc(bytes int) (device.Buffer, error) {
+func (d *gpu) Alloc(bytes int) (backend.Buffer, error) {
 	s, err := d.local.alloc(max(bytes, 1), true)
 	if err != nil {
 		return nil, d.report(err)
@@ -32,7 +32,7 @@ func (d *gpu) Alloc(bytes int) (device.Buffer, error) {
 }
 
 // own returns the first bytes of a buffer, if the device has them.
-func (d *gpu) own(from device.Buffer, bytes int) (span, error) {
+func (d *gpu) own(from backend.Buffer, bytes int) (span, error) {
 	b, ok := from.(*buffer)
 	switch {
 	case !ok || b.gpu != d:
@@ -97,7 +97,7 @@ func (b *buffer) Read(data []byte) error {
 	}))
 }
 
-func (b *buffer) CopyFrom(from device.Buffer) error {
+func (b *buffer) CopyFrom(from backend.Buffer) error {
 	d := b.gpu
 	if _, err := d.own(b, 0); err != nil {
 		return d.report(err)

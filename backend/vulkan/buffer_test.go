@@ -12,9 +12,8 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func noise(seed byte, size int) []byte {
@@ -58,7 +57,7 @@ func TestABufferCanBeFilledInPieces(t *testing.T) {
 
 func TestBuffersNeverOverlapAndBlocksGoBack(t *testing.T) {
 	type held struct {
-		buffer device.Buffer
+		buffer backend.Buffer
 		data   []byte
 	}
 	d, rng := vktest.Open(t, shader.Config{}), rand.New(rand.NewPCG(9, 10))
@@ -106,12 +105,12 @@ func TestRunningOutOfMemoryLosesNothing(t *testing.T) {
 	r := capture(t, chain(3, 0).load(t, d), nil)
 	for _, size := range []int{limit, math.MaxInt} {
 		_, err := d.Alloc(size)
-		assert.ErrorIs(t, err, device.ErrOutOfMemory)
+		assert.ErrorIs(t, err, backend.ErrOutOfMemory)
 	}
 	huge := chain(3, limit).load(t, d)
-	assert.ErrorIs(t, huge.Run(t.Context(), host(words(1, 2)), host(words(0, 0))), device.ErrOutOfMemory)
-	_, err := huge.Capture([]device.Buffer{nil})
-	assert.ErrorIs(t, err, device.ErrOutOfMemory)
+	assert.ErrorIs(t, huge.Run(t.Context(), host(words(1, 2)), host(words(0, 0))), backend.ErrOutOfMemory)
+	_, err := huge.Capture([]backend.Buffer{nil})
+	assert.ErrorIs(t, err, backend.ErrOutOfMemory)
 	assert.Equal(t, words(4, 8), apply(t, r.Replay))
 
 	// All of the memory can still be had, though not in blocks of the usual size.

@@ -6,16 +6,16 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
 )
 
 // call is the arguments of one run or replay.
 type call struct {
-	params, results []device.Arg
+	params, results []backend.Arg
 }
 
-func (c call) arg(i int) *device.Arg {
+func (c call) arg(i int) *backend.Arg {
 	if i < len(c.params) {
 		return &c.params[i]
 	}
@@ -75,7 +75,7 @@ func (r *recording) run(ctx context.Context, c call) error {
 		err = r.exchange(c, false)
 	}
 	if err != nil && d.stream.Accepted() > accepted && !errors.Is(err, ctx.Err()) {
-		return fmt.Errorf("%w: %w", device.ErrInterrupted, err)
+		return fmt.Errorf("%w: %w", backend.ErrInterrupted, err)
 	}
 	return err
 }

@@ -3,11 +3,11 @@ package vulkan
 import (
 	"maps"
 
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/graph/plan"
 )
 
-var _ device.Carrier = (*gpu)(nil)
+var _ backend.Carrier = (*gpu)(nil)
 
 func (d *gpu) Collect(p *plan.Plan, entries map[string][]byte) error {
 	loaded, err := d.Load(p)

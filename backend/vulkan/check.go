@@ -8,13 +8,13 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/probe"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/diskcache"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // errWrong says that a family of shaders has failed its check.
@@ -111,7 +111,7 @@ func (c *checker) decide(ctx context.Context, v variant) (verdict, error) {
 	results, err := c.run(p, v)
 	if err != nil {
 		err = fmt.Errorf("checking %s: %w", v.family, err)
-		if errors.Is(err, errRefused) && !errors.Is(err, device.ErrOutOfMemory) {
+		if errors.Is(err, errRefused) && !errors.Is(err, backend.ErrOutOfMemory) {
 			c.refusals.Store(v, err)
 		}
 		return "", err

@@ -15,14 +15,13 @@ import (
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/backend/vulkan/internal/probe"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/gpus"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/gpus"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 var (
@@ -92,9 +91,9 @@ func (d *checked) checks(outcome string) (labels []string) {
 // compute runs a family's probe as a user's graph, and compares it with the host.
 func compute(t *testing.T, d backend.Device, family shader.Family, generic bool) error {
 	p := probe.For(family)
-	var loaded device.Program
-	for err := device.ErrReplan; err != nil; {
-		if !errors.Is(err, device.ErrReplan) {
+	var loaded backend.Program
+	for err := backend.ErrReplan; err != nil; {
+		if !errors.Is(err, backend.ErrReplan) {
 			return err
 		}
 		planned, buildErr := graph.Build(&p.Graph, plan.Options{Target: d.Target(), Generic: generic})
@@ -222,8 +221,8 @@ func TestAFamilyIsCheckedOnceForADriver(t *testing.T) {
 func TestVerdictsTravelWithExportedKernels(t *testing.T) {
 	entries := map[string][]byte{}
 	from, to := openChecked(t, shader.Config{}), openChecked(t, shader.Config{})
-	require.NoError(t, from.Device.(device.Carrier).Collect(negation(), entries))
-	to.Device.(device.Carrier).Seed(entries)
+	require.NoError(t, from.Device.(backend.Carrier).Collect(negation(), entries))
+	to.Device.(backend.Carrier).Seed(entries)
 	_, err := to.Load(negation())
 	require.NoError(t, err)
 	assert.Len(t, from.checks("checked"), 1)
@@ -240,7 +239,7 @@ func TestByDefaultAGPUIsCheckedAndASoftwareDriverIsNot(t *testing.T) {
 		require.NoError(t, err)
 		_, err = d.Load(negation())
 		require.NoError(t, errors.Join(err, d.Close()))
-		assert.Equal(t, d.Info().Kind != device.Software, len(seen.events[event.Tune]) == 1)
+		assert.Equal(t, d.Info().Kind != backend.Software, len(seen.events[event.Tune]) == 1)
 	}
 }
 

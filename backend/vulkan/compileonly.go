@@ -7,9 +7,8 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // compiler is the device of a Config with CompileOnly. It loads plans as usual,
@@ -36,7 +35,7 @@ func (d *gpu) compileOnly(index int, p *vk.Physical) (backend.Device, error) {
 	return &compiler{gpu: d, inspector: inspector, reported: map[string]bool{}}, err
 }
 
-func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, error) {
+func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, error) {
 	loaded, err := c.gpu.LoadContext(ctx, p)
 	if err != nil {
 		return nil, err
@@ -64,19 +63,19 @@ func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (device.Progra
 	return inert{}, nil
 }
 
-func (*compiler) Alloc(int) (device.Buffer, error) { return inert{}, nil }
-func (*compiler) Trim()                            {}
-func (*compiler) Close() error                     { return nil }
+func (*compiler) Alloc(int) (backend.Buffer, error) { return inert{}, nil }
+func (*compiler) Trim()                             {}
+func (*compiler) Close() error                      { return nil }
 
 // inert is a buffer that holds only zeros, and a program that does nothing.
 type inert struct{}
 
-func (inert) Write([]byte) error                                { return nil }
-func (inert) WriteAt(data []byte, _ int64) (int, error)         { return len(data), nil }
-func (inert) Read(data []byte) error                            { clear(data); return nil }
-func (inert) CopyFrom(device.Buffer) error                      { return nil }
-func (inert) Free()                                             {}
-func (inert) Run(_ context.Context, _, _ []device.Arg) error    { return nil }
-func (inert) Capture([]device.Buffer) (device.Recording, error) { return inert{}, nil }
-func (inert) Replay(_ context.Context, _, _ []device.Arg) error { return nil }
-func (inert) Release()                                          {}
+func (inert) Write([]byte) error                                  { return nil }
+func (inert) WriteAt(data []byte, _ int64) (int, error)           { return len(data), nil }
+func (inert) Read(data []byte) error                              { clear(data); return nil }
+func (inert) CopyFrom(backend.Buffer) error                       { return nil }
+func (inert) Free()                                               {}
+func (inert) Run(_ context.Context, _, _ []backend.Arg) error     { return nil }
+func (inert) Capture([]backend.Buffer) (backend.Recording, error) { return inert{}, nil }
+func (inert) Replay(_ context.Context, _, _ []backend.Arg) error  { return nil }
+func (inert) Release()                                            {}

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/sample"
-	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const (
@@ -43,7 +43,7 @@ type candidate struct {
 	best    time.Duration
 }
 
-func (c *candidate) lacksMemory() bool { return errors.Is(c.err, device.ErrOutOfMemory) }
+func (c *candidate) lacksMemory() bool { return errors.Is(c.err, backend.ErrOutOfMemory) }
 
 // contest is the tuning of one kernel, in two stages: the default qualifies, and
 // then the others race it. Only its programs are kept between the two.
@@ -95,7 +95,7 @@ func (c *contest) stage(run func() error) (err error) {
 	took := time.Since(start)
 	c.took, c.spent = c.took+took, c.spent+took
 	switch {
-	case errors.Is(err, device.ErrOutOfMemory):
+	case errors.Is(err, backend.ErrOutOfMemory):
 		c.shortage = err
 		if c.candidates[0].err != nil && c.plain.err == nil {
 			c.winner = &c.plain // the default may have been found wrong

@@ -11,13 +11,12 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-var _ device.Driven = (*gpu)(nil)
+var _ backend.Driven = (*gpu)(nil)
 
 // gpu is an open device.
 type gpu struct {
@@ -25,7 +24,7 @@ type gpu struct {
 	instance     *vk.Instance // if it has its own, to validate
 	log          *vk.Log      // likewise
 	config       shader.Config
-	info         device.Info
+	info         backend.Info
 	traits       shader.Traits
 	target       plan.Target
 	uniformAlign int
@@ -157,7 +156,7 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 		return errors.New("the driver has no coherent memory that suits a buffer")
 	}
 	receipts := d.host.types[coherent].index
-	if d.info.Kind != device.Software && !d.config.Unchecked {
+	if d.info.Kind != backend.Software && !d.config.Unchecked {
 		d.checker.gpu = d
 	}
 	d.arena = area{pool: &d.local, gauges: []*gauge{&d.live, &d.arenaBytes}}
@@ -187,7 +186,7 @@ func (d *gpu) openPools(p *vk.Physical) error {
 	if err != nil {
 		return err
 	}
-	local, host := chooseMemory(p.Memory, allowed, d.info.Kind == device.Discrete)
+	local, host := chooseMemory(p.Memory, allowed, d.info.Kind == backend.Discrete)
 	if len(local) == 0 || len(host) == 0 {
 		return errors.New("the driver has no memory that suits a buffer")
 	}
@@ -208,7 +207,7 @@ func (d *gpu) openPools(p *vk.Physical) error {
 	return nil
 }
 
-func (d *gpu) Info() device.Info { return d.info }
+func (d *gpu) Info() backend.Info { return d.info }
 
 func (d *gpu) Target() plan.Target {
 	t := d.target
@@ -216,8 +215,8 @@ func (d *gpu) Target() plan.Target {
 	return t
 }
 
-func (d *gpu) Stats() device.Stats {
-	s := device.Stats{
+func (d *gpu) Stats() backend.Stats {
+	s := backend.Stats{
 		Dispatches:  d.dispatches.Load(),
 		Barriers:    d.barriers.Load(),
 		Submissions: d.submissions.Load(),
@@ -277,7 +276,7 @@ func (d *gpu) report(err error) error {
 		return nil
 	}
 	reported := fmt.Errorf("vulkan: %w", err)
-	if errors.Is(err, device.ErrLost) {
+	if errors.Is(err, backend.ErrLost) {
 		d.lost.CompareAndSwap(nil, &reported)
 	}
 	return reported
@@ -286,8 +285,8 @@ func (d *gpu) report(err error) error {
 // classify takes a failure that the driver does not explain for the loss of the
 // device, whose state is then unknown. Refusing a shader changes no state.
 func classify(err error) error {
-	if vk.Unexplained(err) && !errors.Is(err, errRefused) && !errors.Is(err, device.ErrLost) {
-		return fmt.Errorf("%w: %w", device.ErrLost, err)
+	if vk.Unexplained(err) && !errors.Is(err, errRefused) && !errors.Is(err, backend.ErrLost) {
+		return fmt.Errorf("%w: %w", backend.ErrLost, err)
 	}
 	return err
 }

@@ -14,14 +14,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func TestADeviceIsAsListedAndMeetsVulkansMinimums(t *testing.T) {
@@ -35,7 +35,7 @@ func TestADeviceIsAsListedAndMeetsVulkansMinimums(t *testing.T) {
 	assert.Positive(t, d.Info().Memory)
 
 	assert.True(t, traits.Plain)
-	assert.Equal(t, d.Info().Kind == device.Software, traits.Software)
+	assert.Equal(t, d.Info().Kind == backend.Software, traits.Software)
 	assert.GreaterOrEqual(t, traits.MaxStorageRange, 1<<27)
 	assert.GreaterOrEqual(t, traits.MaxStorageBuffers, 4)
 	assert.GreaterOrEqual(t, traits.MaxInvocations, 128)

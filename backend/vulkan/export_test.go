@@ -7,10 +7,9 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/probe"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // Tests that need a device are outside the package, since vktest imports it.
@@ -22,7 +21,7 @@ const (
 )
 
 // Link is Load with the launches given.
-func Link(d backend.Device, p *plan.Plan, launches []shader.Launch) (device.Program, error) {
+func Link(d backend.Device, p *plan.Plan, launches []shader.Launch) (backend.Program, error) {
 	loaded, err := d.(*gpu).link(p, launches, linking{true, d.(*gpu).pacer.first})
 	if err != nil {
 		return nil, err
@@ -79,7 +78,7 @@ func probed(d *gpu, v variant) ([]arranged, error) {
 // ProbedFamilies returns those of the dispatches that a variant's probe has on an
 // integrated GPU with some traits. It needs no driver.
 func ProbedFamilies(t shader.Traits, family shader.Family, generic, plain bool) (families []shader.Family, err error) {
-	d := &gpu{traits: t, target: vkshaders.Target(t), pacer: newPacer(new(shader.Config), device.Integrated)}
+	d := &gpu{traits: t, target: vkshaders.Target(t), pacer: newPacer(new(shader.Config), backend.Integrated)}
 	all, err := probed(d, variant{family, generic, plain})
 	for _, next := range all {
 		families = append(families, next.Family)

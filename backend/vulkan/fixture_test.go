@@ -11,10 +11,9 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // paths are the ways in which memory and submissions differ between devices.
@@ -157,11 +156,11 @@ func (s *script) axpy(out plan.Place, a uint32, x, y plan.Place) *shader.Dispatc
 	return &dispatches[0]
 }
 
-func (s *script) link(d backend.Device) (device.Program, error) {
+func (s *script) link(d backend.Device) (backend.Program, error) {
 	return vulkan.Link(d, &s.Plan, s.launches)
 }
 
-func (s *script) load(tb testing.TB, d backend.Device) device.Program {
+func (s *script) load(tb testing.TB, d backend.Device) backend.Program {
 	tb.Helper()
 	p, err := s.link(d)
 	require.NoError(tb, err)
@@ -191,15 +190,15 @@ func words(values ...uint32) []byte {
 	return data
 }
 
-func host(data ...[]byte) []device.Arg {
-	args := make([]device.Arg, len(data))
+func host(data ...[]byte) []backend.Arg {
+	args := make([]backend.Arg, len(data))
 	for i := range data {
 		args[i].Host = data[i]
 	}
 	return args
 }
 
-func upload(tb testing.TB, d backend.Device, data []byte) device.Buffer {
+func upload(tb testing.TB, d backend.Device, data []byte) backend.Buffer {
 	tb.Helper()
 	b, err := d.Alloc(len(data))
 	require.NoError(tb, err)
@@ -207,14 +206,14 @@ func upload(tb testing.TB, d backend.Device, data []byte) device.Buffer {
 	return b
 }
 
-func download(tb testing.TB, b device.Buffer, bytes int) []byte {
+func download(tb testing.TB, b backend.Buffer, bytes int) []byte {
 	tb.Helper()
 	data := make([]byte, bytes)
 	require.NoError(tb, b.Read(data))
 	return data
 }
 
-func capture(tb testing.TB, p device.Program, bound ...device.Buffer) device.Recording {
+func capture(tb testing.TB, p backend.Program, bound ...backend.Buffer) backend.Recording {
 	tb.Helper()
 	r, err := p.Capture(bound)
 	require.NoError(tb, err)
@@ -222,7 +221,7 @@ func capture(tb testing.TB, p device.Program, bound ...device.Buffer) device.Rec
 }
 
 // apply runs or replays a chain on the words 1 and 2.
-func apply(tb testing.TB, run func(ctx context.Context, params, results []device.Arg) error) []byte {
+func apply(tb testing.TB, run func(ctx context.Context, params, results []backend.Arg) error) []byte {
 	tb.Helper()
 	out := make([]byte, 8)
 	require.NoError(tb, run(tb.Context(), host(words(1, 2)), host(out)))

@@ -14,16 +14,16 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // List names every device that has Vulkan 1.1 and a compute queue. If there is
 // none, the error says why and what to install.
-func List() ([]device.Info, error) {
+func List() ([]backend.Info, error) {
 	found, err := systemDevices()
-	var list []device.Info
+	var list []backend.Info
 	for i, p := range found {
 		list = append(list, describe(i, p))
 	}
@@ -69,8 +69,8 @@ func advise(err error) error {
 	return fmt.Errorf("vulkan: %w; install %s", err, what)
 }
 
-func describe(index int, p *vk.Physical) device.Info {
-	return device.Info{
+func describe(index int, p *vk.Physical) backend.Info {
+	return backend.Info{
 		Spec:   fmt.Sprintf("vulkan:%d", index),
 		Name:   p.Name,
 		Kind:   kindOf(p),
@@ -79,16 +79,16 @@ func describe(index int, p *vk.Physical) device.Info {
 	}
 }
 
-func kindOf(p *vk.Physical) device.Kind {
+func kindOf(p *vk.Physical) backend.Kind {
 	switch p.Type {
 	case vk.PhysicalDeviceTypeDiscreteGPU:
-		return device.Discrete
+		return backend.Discrete
 	case vk.PhysicalDeviceTypeIntegratedGPU:
-		return device.Integrated
+		return backend.Integrated
 	case vk.PhysicalDeviceTypeCPU:
-		return device.Software
+		return backend.Software
 	}
-	return device.Virtual
+	return backend.Virtual
 }
 
 const vendorApple = 0x106b
@@ -105,8 +105,8 @@ func traitsOf(p *vk.Physical) shader.Traits {
 	return shader.Traits{
 		VendorID:          p.VendorID,
 		DriverID:          p.DriverID,
-		Integrated:        kindOf(p) == device.Integrated,
-		Software:          kindOf(p) == device.Software,
+		Integrated:        kindOf(p) == backend.Integrated,
+		Software:          kindOf(p) == backend.Software,
 		MaxStorageRange:   p.MaxStorageRange &^ 3,
 		MaxStorageBuffers: buffers,
 		StorageAlign:      p.StorageAlign,
@@ -138,7 +138,7 @@ func matricesOf(p *vk.Physical) (shapes []shader.MatrixShape) {
 	case vk.DriverIDIntelOpenSourceMesa:
 		usable = p.MinSubgroup >= 16 // Xe2 and later
 	case vk.DriverIDIntelProprietaryWindows:
-		usable = p.MinSubgroup >= 16 || kindOf(p) == device.Integrated // all but the Arc A-series
+		usable = p.MinSubgroup >= 16 || kindOf(p) == backend.Integrated // all but the Arc A-series
 	case vk.DriverIDQualcommProprietary:
 		usable = false
 	}

@@ -7,22 +7,22 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // plainSlowdown is roughly how much longer a plain product takes for its
 // arithmetic than a tiled one, which the watchdog must not notice.
 const plainSlowdown = 8
 
-func (d *gpu) Load(p *plan.Plan) (device.Program, error) {
+func (d *gpu) Load(p *plan.Plan) (backend.Program, error) {
 	return d.LoadContext(context.Background(), p)
 }
 
-func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (device.Program, error) {
+func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, error) {
 	choices, err := d.tuner.choose(ctx, p)
 	if err != nil {
 		return nil, err
@@ -146,8 +146,8 @@ func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(s
 			continue
 		}
 		if a := step.Kernel.Attention; a != nil {
-			d.withheld.add(a, errors.Is(err, device.ErrOutOfMemory))
-			replan = fmt.Errorf("%w: the driver fails at %s", device.ErrReplan, step.Kernel.Name())
+			d.withheld.add(a, errors.Is(err, backend.ErrOutOfMemory))
+			replan = fmt.Errorf("%w: the driver fails at %s", backend.ErrReplan, step.Kernel.Name())
 			continue
 		}
 		// If tuning passed over the default, it may have found others wrong too.
@@ -161,7 +161,7 @@ func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(s
 				break
 			}
 		}
-		if rejected(err) && !errors.Is(err, device.ErrOutOfMemory) {
+		if rejected(err) && !errors.Is(err, backend.ErrOutOfMemory) {
 			return fmt.Errorf("%w: no form of %s works; update the driver, or use another device: %w", errors.ErrUnsupported, step.Kernel.Name(), err)
 		}
 		if err != nil {

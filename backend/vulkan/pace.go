@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const (
@@ -35,11 +35,11 @@ const (
 
 // firstPace is the Dispatch.Work that the weakest device of each kind does in
 // about twice partTime. Software drivers have no watchdog.
-var firstPace = map[device.Kind]int64{
-	device.Discrete:   1 << 33,
-	device.Integrated: 1 << 30,
-	device.Virtual:    1 << 30,
-	device.Software:   math.MaxInt64,
+var firstPace = map[backend.Kind]int64{
+	backend.Discrete:   1 << 33,
+	backend.Integrated: 1 << 30,
+	backend.Virtual:    1 << 30,
+	backend.Software:   math.MaxInt64,
 }
 
 // pace is the Dispatch.Work of one pipeline that is thought to take partTime.
@@ -82,9 +82,9 @@ type pacer struct {
 	generation int // changes with any pipeline's pace
 }
 
-func newPacer(cfg *shader.Config, kind device.Kind) pacer {
-	p := pacer{first: firstPace[kind], measures: kind != device.Software, now: time.Now, maxAttached: 4 * maxCopied}
-	if kind == device.Software {
+func newPacer(cfg *shader.Config, kind backend.Kind) pacer {
+	p := pacer{first: firstPace[kind], measures: kind != backend.Software, now: time.Now, maxAttached: 4 * maxCopied}
+	if kind == backend.Software {
 		p.maxAttached = math.MaxInt
 	}
 	if cfg.MaxWork != 0 {

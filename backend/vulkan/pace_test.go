@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // layers is a program that alternates two shaders, on a GPU that exists only as
@@ -27,7 +27,7 @@ func newLayers(work [2]int64, rates [2]float64) *layers {
 		layer = append(layer, dispatch{pace: new(pace), work: work[i], cut: shader.Cut{Groups: 4096, Least: 4}})
 		l.rates[layer[i].pace] = rates[i]
 	}
-	l.program = &program{gpu: &gpu{pacer: newPacer(new(shader.Config), device.Integrated)}, dispatches: slices.Repeat(layer, 12)}
+	l.program = &program{gpu: &gpu{pacer: newPacer(new(shader.Config), backend.Integrated)}, dispatches: slices.Repeat(layer, 12)}
 	return l
 }
 

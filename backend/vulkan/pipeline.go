@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/atomicfile"
-	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // maxIdlePipelines bounds the pipelines that no program uses. Eager mode keeps
@@ -128,7 +128,7 @@ func (c *pipelineCache) refuse(p *pipeline) {
 		c.config.Observer.Mark(event.Tune, labelOf(p.source.Key), "rejected: "+p.err.Error())
 	}
 	c.refused[p.source.Key] = p.err
-	if errors.Is(p.err, device.ErrOutOfMemory) {
+	if errors.Is(p.err, backend.ErrOutOfMemory) {
 		c.refused[p.source.Key] = nil
 	}
 }
@@ -188,7 +188,7 @@ func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep b
 	}
 	compiled, err := c.device.NewPipeline(kernel.code, dispatch.Subgroup, layout, cache)
 	switch {
-	case errors.Is(err, device.ErrLost):
+	case errors.Is(err, backend.ErrLost):
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", errRefused, err)
@@ -265,7 +265,7 @@ func (c *pipelineCache) discard(pipelines []*pipeline) {
 }
 
 // count fills in the statistics that are about kernels.
-func (c *pipelineCache) count(s *device.Stats) {
+func (c *pipelineCache) count(s *backend.Stats) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.Shaders, s.Pipelines = c.shaders.Load(), int64(len(c.byKey))

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
 )
 
 const (
@@ -93,7 +93,7 @@ func (p *pool) largest() int {
 // to itself, which goes back to the driver with it, unless the driver has no more.
 func (p *pool) alloc(bytes int, shared bool) (span, error) {
 	if bytes > p.largest() {
-		return span{}, fmt.Errorf("%w: %d bytes are needed in one piece, and the device allows %d", device.ErrOutOfMemory, bytes, p.largest())
+		return span{}, fmt.Errorf("%w: %d bytes are needed in one piece, and the device allows %d", backend.ErrOutOfMemory, bytes, p.largest())
 	}
 	size := roundUp(bytes, granule)
 	p.mu.Lock()
@@ -104,7 +104,7 @@ func (p *pool) alloc(bytes int, shared bool) (span, error) {
 		}
 	}
 	b, err := p.emptyBlock(size, shared)
-	if errors.Is(err, device.ErrOutOfMemory) {
+	if errors.Is(err, backend.ErrOutOfMemory) {
 		if s, ok := p.gap(bytes); ok {
 			return s, nil
 		}
@@ -142,7 +142,7 @@ func (p *pool) emptyBlock(size int, shared bool) (b *block, err error) {
 	p.dropSpare()
 	for _, t := range p.types {
 		for _, try := range slices.Compact([]int{roomy, size}) {
-			if b, err = p.newBlock(try, t); !errors.Is(err, device.ErrOutOfMemory) {
+			if b, err = p.newBlock(try, t); !errors.Is(err, backend.ErrOutOfMemory) {
 				return b, err
 			}
 		}
@@ -152,7 +152,7 @@ func (p *pool) emptyBlock(size int, shared bool) (b *block, err error) {
 
 func (p *pool) newBlock(size int, t memoryType) (*block, error) {
 	if size > t.largest || p.limit > 0 && p.reserved+size > p.limit {
-		return nil, device.ErrOutOfMemory
+		return nil, backend.ErrOutOfMemory
 	}
 	buffer, err := p.device.NewBuffer(size, t.index)
 	if err != nil {

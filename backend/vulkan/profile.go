@@ -9,7 +9,7 @@ import (
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // clock is how to read the timestamps of a queue.

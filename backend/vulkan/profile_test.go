@@ -9,14 +9,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // diary keeps events by their kind.
@@ -69,7 +69,7 @@ func TestEachDispatchIsTimedAloneAndWithinItsRun(t *testing.T) {
 			p := s.load(t, vktest.Open(t, cfg))
 			replay := capture(t, p, nil).Replay
 
-			for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, replay, replay, p.Run} {
+			for _, run := range []func(_ context.Context, _, _ []backend.Arg) error{p.Run, replay, replay, p.Run} {
 				clear(seen.events)
 				at := time.Now()
 				assert.Equal(t, words(4, 8), apply(t, run))
@@ -131,11 +131,11 @@ func TestCompilingAndTheDiskCacheAreObservedAndNothingIsTimedUnasked(t *testing.
 
 func TestCarriedKernelsAreNotGeneratedUnlessTheyAreUnreadable(t *testing.T) {
 	entries := map[string][]byte{}
-	require.NoError(t, vktest.Open(t, shader.Config{}).(device.Carrier).Collect(negation(), entries))
+	require.NoError(t, vktest.Open(t, shader.Config{}).(backend.Carrier).Collect(negation(), entries))
 	require.Len(t, entries, 1)
 	for generated := range int64(2) {
 		d := vktest.Open(t, shader.Config{})
-		d.(device.Carrier).Seed(entries)
+		d.(backend.Carrier).Seed(entries)
 		p, err := d.Load(negation())
 		require.NoError(t, err)
 		assert.Equal(t, words(0xffffffff, 0xfffffffe), apply(t, p.Run))

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // program is a plan lowered to dispatches. Like the plan, it holds no address
@@ -126,7 +126,7 @@ func (p *program) build(all []arranged) (err error) {
 	return p.uniforms.store(uniforms)
 }
 
-func (p *program) Run(ctx context.Context, params, results []device.Arg) error {
+func (p *program) Run(ctx context.Context, params, results []backend.Arg) error {
 	d := p.gpu
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -136,14 +136,14 @@ func (p *program) Run(ctx context.Context, params, results []device.Arg) error {
 	}
 	r := &d.oneOff
 	defer func() { r.program, r.homes = nil, r.homes[:0] }()
-	err := r.bind(p, func(i int) device.Buffer { return call.arg(i).Buffer })
+	err := r.bind(p, func(i int) backend.Buffer { return call.arg(i).Buffer })
 	if err == nil {
 		err = r.run(ctx, call)
 	}
 	return d.report(err)
 }
 
-func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
+func (p *program) Capture(bound []backend.Buffer) (backend.Recording, error) {
 	d := p.gpu
 	if len(bound) != len(p.plan.Params) {
 		return nil, d.report(fmt.Errorf("the plan has %d parameters, but %d were given", len(p.plan.Params), len(bound)))
@@ -151,7 +151,7 @@ func (p *program) Capture(bound []device.Buffer) (device.Recording, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r := &recording{tally: &d.tally}
-	err := r.bind(p, func(i int) device.Buffer {
+	err := r.bind(p, func(i int) backend.Buffer {
 		if i < len(bound) {
 			return bound[i]
 		}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/device"
 )
 
 // recording is a program's commands, with an address for every argument. A
@@ -42,7 +42,7 @@ type home struct {
 }
 
 // bind gives each of a program's arguments a home: its buffer, if it has one.
-func (r *recording) bind(p *program, buffer func(argument int) device.Buffer) (err error) {
+func (r *recording) bind(p *program, buffer func(argument int) backend.Buffer) (err error) {
 	r.program, r.recorded, r.timed = p, false, len(p.events) > 0
 	r.homes, r.moved, r.transfer = r.homes[:0], r.moved[:0], r.transfer[:0]
 	for i, bytes := range p.sizes[:p.arguments] {
@@ -133,7 +133,7 @@ func (r *recording) free(d *gpu) {
 	r.parts, r.recorded = nil, false
 }
 
-func (r *recording) Replay(ctx context.Context, params, results []device.Arg) error {
+func (r *recording) Replay(ctx context.Context, params, results []backend.Arg) error {
 	d := r.program.gpu
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/sample"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // maxRigBytes bounds the operands of a kernel that is tuned, since the host holds
@@ -51,7 +51,7 @@ func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
 	// Half of what is free is left for other goroutines.
 	live, _ := d.live.read()
 	if room := min((d.info.Memory-live)/2, maxRigBytes); int64(total) > room {
-		return r, fmt.Errorf("%w: test data takes %d bytes, and may have %d", device.ErrOutOfMemory, total, room)
+		return r, fmt.Errorf("%w: test data takes %d bytes, and may have %d", backend.ErrOutOfMemory, total, room)
 	}
 	return r, r.allocate(false, func(param int) []byte {
 		if r.written(param) {
@@ -138,7 +138,7 @@ func (r *rig) run(p *program) (took time.Duration, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if rec.program != p {
-		err = rec.bind(p, func(i int) device.Buffer { return r.buffers[i] })
+		err = rec.bind(p, func(i int) backend.Buffer { return r.buffers[i] })
 		rec.timed = true
 	}
 	if err == nil {

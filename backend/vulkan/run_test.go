@@ -13,10 +13,9 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func TestArgumentsMayBeOnTheHostOrTheDevice(t *testing.T) {
@@ -29,13 +28,13 @@ func TestArgumentsMayBeOnTheHostOrTheDevice(t *testing.T) {
 	onEachPath(t, func(t *testing.T, d backend.Device) {
 		vulkan.SetMaxChunk(d, 512) // so that the transfer area has several chunks
 		p := s.load(t, d)
-		for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, capture(t, p, nil, nil).Replay} {
+		for _, run := range []func(_ context.Context, _, _ []backend.Arg) error{p.Run, capture(t, p, nil, nil).Replay} {
 			for onDevice := range uint32(16) {
 				n := onDevice + 1
 				args := host(words(n, 2*n), words(3, 4), words(0, 0), words(0, 0))
 				for i := range args {
 					if onDevice>>i&1 != 0 {
-						args[i] = device.Arg{Buffer: upload(t, d, args[i].Host)}
+						args[i] = backend.Arg{Buffer: upload(t, d, args[i].Host)}
 					}
 				}
 				require.NoError(t, run(t.Context(), args[:2], args[2:]))
@@ -62,9 +61,9 @@ func TestOddAndEmptyArguments(t *testing.T) {
 
 	onEachPath(t, func(t *testing.T, d backend.Device) {
 		p, same := odd.load(t, d), upload(t, d, []byte{1, 2, 3, 4, 5})
-		for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, capture(t, p, nil, nil, nil).Replay, capture(t, p, nil, same, same).Replay} {
+		for _, run := range []func(_ context.Context, _, _ []backend.Arg) error{p.Run, capture(t, p, nil, nil, nil).Replay, capture(t, p, nil, same, same).Replay} {
 			out := []byte{0, 0, 0, 0, 0, 99}
-			require.NoError(t, run(t.Context(), []device.Arg{{}, {Buffer: same}, {Buffer: same}}, host(nil, out[:5])))
+			require.NoError(t, run(t.Context(), []backend.Arg{{}, {Buffer: same}, {Buffer: same}}, host(nil, out[:5])))
 			assert.Equal(t, []byte{3, 6, 9, 12, 15, 99}, out)
 		}
 		p = empty.load(t, d)
@@ -80,7 +79,7 @@ func TestEachCaptureUpdatesItsOwnVariable(t *testing.T) {
 
 	onEachPath(t, func(t *testing.T, d backend.Device) {
 		p := s.load(t, d)
-		variables, recordings := make([]device.Buffer, 50), make([]device.Recording, 50)
+		variables, recordings := make([]backend.Buffer, 50), make([]backend.Recording, 50)
 		for i := range variables {
 			variables[i] = upload(t, d, words(100))
 			recordings[i] = capture(t, p, variables[i], nil)
@@ -163,7 +162,7 @@ func TestABufferMayExceedTheStorageRange(t *testing.T) {
 
 	data := slices.Concat(words(1, 2), make([]byte, 2*limit-8), words(30, 40))
 	out := make([]byte, 8)
-	require.NoError(t, s.load(t, d).Run(t.Context(), []device.Arg{{Buffer: upload(t, d, data)}}, host(out)))
+	require.NoError(t, s.load(t, d).Run(t.Context(), []backend.Arg{{Buffer: upload(t, d, data)}}, host(out)))
 	assert.Equal(t, words(31, 42), out)
 }
 
@@ -204,7 +203,7 @@ func TestAReplayIsOneSubmissionAndNoAllocation(t *testing.T) {
 				assert.Zero(t, allocations)
 			}
 			assert.Equal(t, words(uint32(steps+1), uint32(2*steps+2)), results[0].Host)
-			assert.Equal(t, device.Stats{
+			assert.Equal(t, backend.Stats{
 				Live: 264 + 512, Peak: 264 + 512, Arena: 264,
 				Dispatches: int64(runs * steps), Barriers: int64(runs * (steps - 1)), Submissions: runs,
 				Uploaded: runs * 8, Downloaded: runs * 8, Shaders: 1, Pipelines: 1, ShadersGenerated: 1,
@@ -226,7 +225,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	r := capture(t, p, nil)
 	freed := upload(t, d, words(1, 2))
 	freed.Free()
-	for want, params := range map[string][]device.Arg{
+	for want, params := range map[string][]backend.Arg{
 		"1 parameters and 1 results, but 0 and 1": nil,
 		"parameter 0: it has 4 bytes":             host(words(1)),
 		"parameter 0: the buffer has 4 bytes":     {{Buffer: upload(t, d, words(1))}},
@@ -240,7 +239,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 
 	written := chain(1, 0)
 	written.Params[0].Written = true
-	_, err := written.load(t, d).Capture([]device.Buffer{nil})
+	_, err := written.load(t, d).Capture([]backend.Buffer{nil})
 	assert.ErrorContains(t, err, "parameter 0 is written")
 }
 
@@ -293,14 +292,14 @@ func useEverything(d backend.Device, steps, offset int) error {
 	if err := x.Write(words(1, 2)); err != nil {
 		return err
 	}
-	r, err := p.Capture([]device.Buffer{x})
+	r, err := p.Capture([]backend.Buffer{x})
 	if err != nil {
 		return err
 	}
 	defer r.Release()
-	for _, run := range []func(_ context.Context, _, _ []device.Arg) error{p.Run, r.Replay} {
+	for _, run := range []func(_ context.Context, _, _ []backend.Arg) error{p.Run, r.Replay} {
 		out := make([]byte, 8)
-		if err := run(context.Background(), []device.Arg{{Buffer: x}}, host(out)); err != nil {
+		if err := run(context.Background(), []backend.Arg{{Buffer: x}}, host(out)); err != nil {
 			return err
 		}
 		if n := uint32(steps + 1); !slices.Equal(out, words(n, 2*n)) {

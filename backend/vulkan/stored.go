@@ -11,7 +11,7 @@ import (
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/internal/diskcache"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // stored is what the disk cache has of a kernel.

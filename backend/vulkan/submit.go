@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // The receipts' slots: parts take those below headSlot in turn.

@@ -9,13 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/diskcache"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
 	"github.com/reprise/reprise/vkshaders"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const (
@@ -28,11 +28,11 @@ const (
 )
 
 // tuneBudget returns the time that a device may spend on tuning.
-func tuneBudget(cfg *shader.Config, kind device.Kind) time.Duration {
+func tuneBudget(cfg *shader.Config, kind backend.Kind) time.Duration {
 	switch {
 	case cfg.Tune >= 0:
 		return cfg.Tune
-	case kind == device.Software || cfg.CacheDir == "":
+	case kind == backend.Software || cfg.CacheDir == "":
 		return 0
 	}
 	return defaultTuneBudget

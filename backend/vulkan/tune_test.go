@@ -9,11 +9,11 @@ import (
 
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func TestADefaultIsCheckedAfterRacesHaveSpentTheBudget(t *testing.T) {

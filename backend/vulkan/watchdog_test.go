@@ -13,12 +13,11 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
-	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/internal/shader"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const watchdog = 500 * time.Millisecond
@@ -264,23 +263,23 @@ func TestADroppedSubmissionIsAnError(t *testing.T) {
 					return
 				}
 				require.ErrorContains(t, err, "dropped a submission")
-				assert.ErrorIs(t, err, device.ErrInterrupted)
-				assert.ErrorIs(t, d.(device.Driven).Lost(), device.ErrLost)
+				assert.ErrorIs(t, err, backend.ErrInterrupted)
+				assert.ErrorIs(t, d.(backend.Driven).Lost(), backend.ErrLost)
 			})
 		}
 	}
 }
 
 func TestADroppedCopyIsAnError(t *testing.T) {
-	for name, move := range map[string]func(a, b device.Buffer) error{
-		"write": func(a, _ device.Buffer) error { return a.Write(words(3)) },
-		"read":  func(a, _ device.Buffer) error { return a.Read(words(0)) },
-		"copy":  func(a, b device.Buffer) error { return a.CopyFrom(b) },
+	for name, move := range map[string]func(a, b backend.Buffer) error{
+		"write": func(a, _ backend.Buffer) error { return a.Write(words(3)) },
+		"read":  func(a, _ backend.Buffer) error { return a.Read(words(0)) },
+		"copy":  func(a, b backend.Buffer) error { return a.CopyFrom(b) },
 	} {
 		d, arm, _ := dropping(t, shader.Config{})
 		a, b := upload(t, d, words(1)), upload(t, d, words(2))
 		arm(0)
-		assert.ErrorIs(t, move(a, b), device.ErrLost, name)
+		assert.ErrorIs(t, move(a, b), backend.ErrLost, name)
 	}
 }
 
@@ -334,7 +333,7 @@ func TestARunStopsBetweenSubmissionsUntilItWritesAVariable(t *testing.T) {
 		err := r.Replay(ctx, host(words(1, 2), nil), host(words(0, 0)))
 		if cancel(); cancelAt <= steps {
 			require.ErrorIs(t, err, context.Canceled)
-			assert.NotErrorIs(t, err, device.ErrInterrupted)
+			assert.NotErrorIs(t, err, backend.ErrInterrupted)
 			assert.Equal(t, cancelAt, submitted)
 			assert.Equal(t, words(10, 20), download(t, b, 8))
 			err = r.Replay(t.Context(), host(words(1, 2), nil), host(words(0, 0)))

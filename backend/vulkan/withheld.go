@@ -4,7 +4,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // withheld is the attention whose kernels the driver has refused, or gets wrong. The

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/vktest"
 )
 
 // Newton's Opticks comes with Go's source.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/models"
 )
 

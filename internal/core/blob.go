@@ -5,9 +5,9 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // hostLimit is the size up to which a result comes back in Go memory.
@@ -96,11 +96,11 @@ func (b *Blob) lent(lease *Lease, term int64) *Blob {
 // on reports whether r's device can use b where it is.
 func (b *Blob) on(r *Runtime) bool { return b.mem == nil || b.mem.rt == r }
 
-func (b *Blob) arg() device.Arg {
+func (b *Blob) arg() backend.Arg {
 	if b.mem != nil {
-		return device.Arg{Buffer: b.mem.buffer}
+		return backend.Arg{Buffer: b.mem.buffer}
 	}
-	return device.Arg{Host: b.host}
+	return backend.Arg{Host: b.host}
 }
 
 // Bytes returns the elements in Go memory. They must not be changed.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend"
 )
 
 // maxCaptures is how many sets of variables one plan keeps a recording for.
@@ -19,12 +19,12 @@ type captures struct {
 }
 
 type capture struct {
-	recording device.Recording
+	recording backend.Recording
 	homes     []*memory
 	used      int64
 }
 
-func (c *captures) find(key []byte) device.Recording {
+func (c *captures) find(key []byte) backend.Recording {
 	found := c.byKey[string(key)]
 	if found == nil {
 		return nil
@@ -34,7 +34,7 @@ func (c *captures) find(key []byte) device.Recording {
 	return found.recording
 }
 
-func (c *captures) add(r *Runtime, key string, recording device.Recording, homes []*memory) {
+func (c *captures) add(r *Runtime, key string, recording backend.Recording, homes []*memory) {
 	if c.byKey == nil {
 		c.byKey = make(map[string]*capture)
 	}

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // Differs returns an error that names the line at which a later trace of the

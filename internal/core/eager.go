@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // eager is the part of a frame that only an eager call uses.

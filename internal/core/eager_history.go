@@ -6,7 +6,7 @@ import (
 	"slices"
 	"weak"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // cacheBytes bounds the values that an eager call keeps only in case a gradient

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // evaluation is one pass over a frame's pending nodes, in the order that they

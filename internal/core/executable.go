@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
 )
 
 // VerifyPlans runs the verifier after every pass. Tests set it before they start.
@@ -27,7 +27,7 @@ type Operand struct {
 type executable struct {
 	rt        *Runtime
 	plan      *plan.Plan
-	program   device.Program
+	program   backend.Program
 	constants []*Blob
 	counters  *Counters
 	name      string    // for events
@@ -35,14 +35,14 @@ type executable struct {
 
 	// These are used only during the runtime's turn.
 	captures        captures
-	params, results []device.Arg
+	params, results []backend.Arg
 	key             []byte
 }
 
 // load plans g for r's device, and compiles its kernels.
 func (r *Runtime) load(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*executable, error) {
 	for {
-		if e, err := r.loadOnce(ctx, g, opts, name, counters); !errors.Is(err, device.ErrReplan) {
+		if e, err := r.loadOnce(ctx, g, opts, name, counters); !errors.Is(err, backend.ErrReplan) {
 			return e, err
 		}
 	}
@@ -73,7 +73,7 @@ func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, 
 			e.constants = append(e.constants, b)
 		}
 		return r.retrying(func() (err error) {
-			if d, ok := r.Device.(device.Driven); ok {
+			if d, ok := r.Device.(backend.Driven); ok {
 				e.program, err = d.LoadContext(ctx, e.plan)
 			} else {
 				e.program, err = r.Device.Load(e.plan)
@@ -85,7 +85,7 @@ func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, 
 		releaseAll(e.constants)
 		return nil, err
 	}
-	e.params, e.results = make([]device.Arg, len(e.plan.Params)), make([]device.Arg, len(e.plan.Results))
+	e.params, e.results = make([]backend.Arg, len(e.plan.Params)), make([]backend.Arg, len(e.plan.Results))
 	for i := len(g.Results); i < len(e.results); i++ {
 		e.results[i].Host = ir.NewBytes(e.plan.Results[i])
 	}
@@ -208,7 +208,7 @@ func (e *executable) submit(ctx context.Context, captured bool, operands []Opera
 	}
 	start := e.rt.Observer.Now()
 	err := e.rt.retrying(func() error { return e.outcome(run(ctx, e.params, e.results), operands) })
-	if errors.Is(err, device.ErrOutOfMemory) || cancelled(err) {
+	if errors.Is(err, backend.ErrOutOfMemory) || cancelled(err) {
 		return err
 	}
 	e.rt.Observer.Since(start, kind, e.name, "")
@@ -237,7 +237,7 @@ func cancelled(err error) bool {
 // outcome returns the error of a run, as ErrSpoiled if it may have updated
 // a variable. So a run that is still out of memory can be made again.
 func (e *executable) outcome(err error, operands []Operand) error {
-	if err == nil || cancelled(err) || errors.Is(err, device.ErrOutOfMemory) && !errors.Is(err, device.ErrInterrupted) {
+	if err == nil || cancelled(err) || errors.Is(err, backend.ErrOutOfMemory) && !errors.Is(err, backend.ErrInterrupted) {
 		return err
 	}
 	for i, o := range operands {
@@ -249,7 +249,7 @@ func (e *executable) outcome(err error, operands []Operand) error {
 }
 
 // capture returns the recording for the operands' variables, during the runtime's turn.
-func (e *executable) capture(operands []Operand) (device.Recording, error) {
+func (e *executable) capture(operands []Operand) (backend.Recording, error) {
 	e.key = e.key[:0]
 	for _, o := range operands {
 		id := 0
@@ -261,7 +261,7 @@ func (e *executable) capture(operands []Operand) (device.Recording, error) {
 	if recording := e.captures.find(e.key); recording != nil {
 		return recording, nil
 	}
-	bound := make([]device.Buffer, len(e.plan.Params))
+	bound := make([]backend.Buffer, len(e.plan.Params))
 	var homes []*memory
 	for i, o := range operands {
 		if o.Var == nil {
@@ -278,7 +278,7 @@ func (e *executable) capture(operands []Operand) (device.Recording, error) {
 		bound[len(operands)+i] = b.arg().Buffer
 	}
 	start := e.rt.Observer.Now()
-	var recording device.Recording
+	var recording backend.Recording
 	if err := e.rt.retrying(func() (err error) {
 		recording, err = e.program.Capture(bound)
 		return err
@@ -292,7 +292,7 @@ func (e *executable) capture(operands []Operand) (device.Recording, error) {
 }
 
 // badIndex returns the error for the first of a run's checks that failed.
-func badIndex(p *plan.Plan, results []device.Arg) error {
+func badIndex(p *plan.Plan, results []backend.Arg) error {
 	results = results[len(results)-len(p.Checks):]
 	for i, check := range p.Checks {
 		if index := ir.Int64.At(results[i].Host, 0); index < 0 || index >= ir.Scalar(check.Limit) {

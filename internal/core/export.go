@@ -1,6 +1,6 @@
 package core
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // VariableUse is what a trace does with one variable.
 type VariableUse struct {

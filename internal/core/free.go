@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu"
+	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/graph"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // evaluateFree computes nodes that belong to no function: on the CPU, unless
@@ -95,19 +95,19 @@ func runOnHost(ctx context.Context, g *ir.Graph, params [][]byte) ([][]byte, err
 	if err != nil {
 		return nil, err
 	}
-	var in, out []device.Arg
+	var in, out []backend.Arg
 	for _, data := range params {
-		in = append(in, device.Arg{Host: data})
+		in = append(in, backend.Arg{Host: data})
 	}
 	for _, c := range p.Constants {
-		in = append(in, device.Arg{Host: c.Host()})
+		in = append(in, backend.Arg{Host: c.Host()})
 	}
 	results := make([][]byte, len(p.Results))
 	for i, bytes := range p.Results {
 		if results[i], err = hostmem.Bytes(bytes); err != nil {
 			return nil, err
 		}
-		out = append(out, device.Arg{Host: results[i]})
+		out = append(out, backend.Arg{Host: results[i]})
 	}
 	program, err := dev.Load(p)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // memo is what is known of a free tensor's node. Goroutines and traces share

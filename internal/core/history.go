@@ -3,7 +3,7 @@ package core
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // A tensor's history is the nodes that it was computed from. It has two uses:

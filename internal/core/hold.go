@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/reprise/reprise/internal/hostmem"
+	"github.com/reprise/reprise/backend/hostmem"
 )
 
 // severalTurns is held by whoever takes the turns of several runtimes, since

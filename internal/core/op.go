@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // MaxRank is the most axes that a tensor may have.

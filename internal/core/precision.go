@@ -1,6 +1,6 @@
 package core
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // precision is a body's state under mixed precision.
 type precision struct {

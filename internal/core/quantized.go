@@ -1,6 +1,6 @@
 package core
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // unpacksVariables reports whether n is quantised weights whose words and
 // scales are variables' own memory, which no evaluation frees.

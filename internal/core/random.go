@@ -3,7 +3,7 @@ package core
 import (
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // drawBits is how many bits of a stream's number count the draws of one call.

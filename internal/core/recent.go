@@ -5,8 +5,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // The bounds on the eager plans that a runtime keeps.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/event"
-	"github.com/reprise/reprise/internal/ir"
 )
 
 // Recomputation gives one gradient the values that it needs from inside

@@ -10,7 +10,6 @@ import (
 	"weak"
 
 	"github.com/reprise/reprise/backend"
-	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/event"
 )
 
@@ -53,7 +52,7 @@ const collectSlack = 32 << 20
 // NewRuntime takes over a device.
 func NewRuntime(dev backend.Device) *Runtime {
 	r := &Runtime{
-		Device: dev, direct: dev.Info().Kind == device.CPU, turn: make(chan struct{}, 1),
+		Device: dev, direct: dev.Info().Kind == backend.CPU, turn: make(chan struct{}, 1),
 		blobs: make(map[*memory]weak.Pointer[Blob]), collectAt: collectSlack,
 	}
 	r.idle.L = &r.mu
@@ -89,7 +88,7 @@ func (r *Runtime) leave() {
 
 // lost returns the failure that has put the device out of use, if one has.
 func (r *Runtime) lost() error {
-	if d, ok := r.Device.(device.Driven); ok {
+	if d, ok := r.Device.(backend.Driven); ok {
 		return d.Lost()
 	}
 	return nil
@@ -192,12 +191,12 @@ func (r *Runtime) try(fn func() error) error {
 // to get back, and then without the idle plans too.
 func (r *Runtime) retrying(fn func() error) error {
 	err := fn()
-	if errors.Is(err, device.ErrOutOfMemory) {
+	if errors.Is(err, backend.ErrOutOfMemory) {
 		r.collect()
 		r.Device.Trim()
 		err = fn()
 	}
-	if errors.Is(err, device.ErrOutOfMemory) {
+	if errors.Is(err, backend.ErrOutOfMemory) {
 		if r.DropIdle != nil {
 			r.DropIdle()
 		}
@@ -231,7 +230,7 @@ func (r *Runtime) collect() {
 // memory is a buffer on a device, and the count of those who need it.
 type memory struct {
 	rt      *Runtime
-	buffer  device.Buffer
+	buffer  backend.Buffer
 	bytes   int
 	refs    atomic.Int32
 	cleanup runtime.Cleanup

@@ -1,6 +1,6 @@
 package core
 
-import "github.com/reprise/reprise/internal/ir"
+import "github.com/reprise/reprise/graph/ir"
 
 // notesSites reports whether the nodes of a body, which may be nil, get sites.
 // Reading the stack costs about as much as recording a small op, so an eager

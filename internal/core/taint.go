@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // taint is a graph that finds where another's NaNs come from. Beside each float

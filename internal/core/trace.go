@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // Trace is a function recorded for one signature. As a Block, its parameters

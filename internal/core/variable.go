@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 var errVariableReleased = errors.New("the variable was released")
@@ -192,7 +192,7 @@ func spoiledBy(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, device.ErrOutOfMemory):
+	case errors.Is(err, backend.ErrOutOfMemory):
 		return fmt.Errorf("%w: %s", ErrSpoiled, err.Error())
 	}
 	return fmt.Errorf("%w: %w", ErrSpoiled, err)

@@ -1,8 +1,8 @@
 package core
 
 import (
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // pieceBytes is how much of a source is in memory at a time, on its way to a device.

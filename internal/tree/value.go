@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

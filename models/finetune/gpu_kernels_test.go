@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/models"
 )
 

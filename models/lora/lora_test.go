@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"

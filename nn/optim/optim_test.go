@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
-	"github.com/reprise/reprise/internal/fixture"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
@@ -32,7 +32,7 @@ func descend(e *engine.Engine, opt *optim.Optimizer) *engine.Func[struct{}, stru
 	})
 }
 
-func TestR9StateAndRateChangeUnderOnePlan(t *testing.T) {
+func TestStateAndRateChangeUnderOnePlan(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		w, u := tensor.NewParam(tensor.Ones()), tensor.NewParam(tensor.Zeros())
 		sgd := optim.NewSGD([]*tensor.Variable{w}, 0)

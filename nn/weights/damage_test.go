@@ -25,7 +25,7 @@ func allocated(fn func()) uint64 {
 	return after.TotalAlloc - before.TotalAlloc
 }
 
-func TestD7ADamagedFileIsRefusedByCauseBeforeAnyLargeAllocation(t *testing.T) {
+func TestADamagedFileIsRefusedByCauseBeforeAnyLargeAllocation(t *testing.T) {
 	w := func(dtype, shape, offsets string) string {
 		return fmt.Sprintf(`"w":{"dtype":%q,"shape":%s,"data_offsets":%s}`, dtype, shape, offsets)
 	}
@@ -72,7 +72,7 @@ func TestD7ADamagedFileIsRefusedByCauseBeforeAnyLargeAllocation(t *testing.T) {
 	}
 }
 
-func TestD7AHeaderPastTheLimitIsNotRead(t *testing.T) {
+func TestAHeaderPastTheLimitIsNotRead(t *testing.T) {
 	path := filepath.Join(folderOf(t, map[string]string{"f": "\x01\x00\x00\x02\x00\x00\x00\x00{"}), "f")
 	require.NoError(t, os.Truncate(path, 40<<20))
 	var err error
@@ -80,7 +80,7 @@ func TestD7AHeaderPastTheLimitIsNotRead(t *testing.T) {
 	assert.ErrorContains(t, err, "claims 33554433 bytes, and the limit is 32 MiB")
 }
 
-func TestD7EveryTruncationIsRefusedAndNoChangedBytePanics(t *testing.T) {
+func TestEveryTruncationIsRefusedAndNoChangedBytePanics(t *testing.T) {
 	whole, err := os.ReadFile("testdata/version1.safetensors")
 	require.NoError(t, err)
 	path, model := filepath.Join(t.TempDir(), "f"), everyType()

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

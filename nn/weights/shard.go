@@ -13,8 +13,8 @@ import (
 
 	"github.com/edsrzf/mmap-go"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/core"
-	"github.com/reprise/reprise/internal/ir"
 	"github.com/reprise/reprise/tensor"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/enginetest"
+	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/nn/weights"
@@ -104,7 +104,7 @@ func child(t *testing.T, variable, value string) *exec.Cmd {
 	return cmd
 }
 
-func TestD6AProcessKilledWhileSavingLeavesAWholeFile(t *testing.T) {
+func TestAProcessKilledWhileSavingLeavesAWholeFile(t *testing.T) {
 	const variable = "WEIGHTS_TEST_SAVE_TO"
 	all := func(n int) named {
 		return named{"a": filled(tensor.Float32, float64(n), 1<<19), "b": filled(tensor.Float32, float64(n), 1<<19)}

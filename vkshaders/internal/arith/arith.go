@@ -11,7 +11,7 @@ package arith
 import (
 	"encoding/binary"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 

@@ -3,7 +3,7 @@ package arith
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/internal/vktest"
+	"github.com/reprise/reprise/internal/test/vktest"
 )
 
 // numbers reads a grammar that is installed beside spirv-val, and adds the

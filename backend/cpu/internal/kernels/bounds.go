@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // minPiece is the fewest points for which a program of their own is compiled.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // sequence runs kernels one after another.

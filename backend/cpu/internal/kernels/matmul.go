@@ -6,8 +6,8 @@ import (
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // productCut is how a product's depth is cut up, which decides the order of its

@@ -5,8 +5,8 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // MaxRow is the longest row that a Reduce kernel keeps in cache as one tile.

@@ -2,7 +2,7 @@ package kernels
 
 import (
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // scatter gives each thread some of the kernel's rows, all the way along Depth.

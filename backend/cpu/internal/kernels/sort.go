@@ -6,8 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // sorter orders rows of T by a rank: an unsigned number, of as many bytes as T

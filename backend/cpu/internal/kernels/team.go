@@ -9,8 +9,8 @@ import (
 
 	"github.com/reprise/reprise/backend/cpu/internal/pool"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
-	"github.com/reprise/reprise/internal/hostmem"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // Kernel is a compiled kernel, which only the team that compiled it can run.

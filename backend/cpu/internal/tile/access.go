@@ -3,8 +3,8 @@ package tile
 import (
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // access is a kernel.Access in a layout. Its terms are the index and then the

@@ -1,6 +1,6 @@
 package tile
 
-import "github.com/reprise/reprise/internal/kernel"
+import "github.com/reprise/reprise/graph/kernel"
 
 // allocate decides where each value lies, and when it is computed.
 func (p *Program) allocate(spec *Spec) {

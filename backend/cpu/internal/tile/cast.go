@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // casts converts from one type to another. Where it has no entry, the way lies

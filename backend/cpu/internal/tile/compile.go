@@ -3,8 +3,8 @@ package tile
 import (
 	"slices"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // Program is a compiled part of a kernel. Machines may share one.

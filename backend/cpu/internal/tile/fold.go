@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // joins holds the op by which each reduction combines two elements.

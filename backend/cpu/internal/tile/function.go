@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // blockFunc computes h rows of w elements from up to three arguments. It reads

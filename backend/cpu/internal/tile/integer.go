@@ -3,7 +3,7 @@ package tile
 import (
 	"math/bits"
 
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 type (

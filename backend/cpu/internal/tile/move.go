@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
-	"github.com/reprise/reprise/internal/ir"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // mover carries elements between an operand and a row of a block. Steps and

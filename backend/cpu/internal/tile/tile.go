@@ -12,7 +12,7 @@ package tile
 import (
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/kernel"
+	"github.com/reprise/reprise/graph/kernel"
 )
 
 // Layout says how a kernel's points are cut into tiles.

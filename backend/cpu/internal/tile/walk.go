@@ -1,6 +1,6 @@
 package tile
 
-import "github.com/reprise/reprise/internal/kernel"
+import "github.com/reprise/reprise/graph/kernel"
 
 // Walk is how some affine functions, its terms, change along an axis.
 // Dimensions are merged wherever all the terms allow, and there is at least one.

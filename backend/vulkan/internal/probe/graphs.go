@@ -1,8 +1,8 @@
 package probe
 
 import (
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // graphs has the results of each family's probe. Each is a few shaders, at sizes

@@ -7,9 +7,9 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/reprise/reprise/internal/ir"
-	"github.com/reprise/reprise/internal/oracle"
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/oracle"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // tolerance is two ulps of a Float16. A probe is to find wrong code, which is

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend"
 )
 
 // proc is a Vulkan command.
@@ -95,9 +95,9 @@ func (r result) Unwrap() error {
 	switch r {
 	case errorOutOfHostMemory, errorOutOfDeviceMemory, errorMemoryMapFailed,
 		errorTooManyObjects, errorFragmentedPool, errorOutOfPoolMemory:
-		return device.ErrOutOfMemory
+		return backend.ErrOutOfMemory
 	case errorDeviceLost:
-		return device.ErrLost
+		return backend.ErrLost
 	}
 	return nil
 }

@@ -6,14 +6,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend"
 )
 
 func TestResultsBecomeErrorsThatCallersCanTellApart(t *testing.T) {
 	p := proc{name: "vkSomething"}
 	for code, want := range map[int32]error{
-		-1: device.ErrOutOfMemory, -2: device.ErrOutOfMemory, -10: device.ErrOutOfMemory,
-		-4: device.ErrLost, -13: nil,
+		-1: backend.ErrOutOfMemory, -2: backend.ErrOutOfMemory, -10: backend.ErrOutOfMemory,
+		-4: backend.ErrLost, -13: nil,
 	} {
 		// Only the low half of the register is the result.
 		err := p.check(uintptr(uint32(code)))

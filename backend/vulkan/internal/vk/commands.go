@@ -3,7 +3,7 @@ package vk
 import (
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // Commands is a command buffer. Recording allocates nothing.

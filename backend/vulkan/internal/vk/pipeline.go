@@ -3,7 +3,7 @@ package vk
 import (
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // Shape is what a shader binds in set 0: storage buffers, then uniform buffers.

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend"
 )
 
 // ReceiptSlots is the most command buffers that a stream may have pending.
@@ -16,7 +16,7 @@ const receiptStride = 256
 
 // errDropped is a loss of the device, since whatever was queued behind the
 // dropped commands has run on their missing results.
-var errDropped = fmt.Errorf("%w: the driver dropped a submission and reported it finished, as it may after a timeout", device.ErrLost)
+var errDropped = fmt.Errorf("%w: the driver dropped a submission and reported it finished, as it may after a timeout", backend.ErrLost)
 
 // receipts prove that command buffers ran to their ends. A fence does not: i915
 // signals that of a submission which it has cancelled.

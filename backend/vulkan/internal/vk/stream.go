@@ -7,7 +7,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/backend"
 )
 
 // MaxPending is the most submissions that a stream has in flight. Two keep the
@@ -144,7 +144,7 @@ func (s *Stream) Wait() error {
 	f, p := &s.flights[s.oldest], &s.device.waitForFences
 	if err := p.check(p.quick(s.device.handle, 1, uintptr(unsafe.Pointer(&f.fence)), all, forever)); err != nil {
 		// If only the wait lacked memory, the work is now done.
-		if err := s.idle(err); !errors.Is(err, device.ErrOutOfMemory) {
+		if err := s.idle(err); !errors.Is(err, backend.ErrOutOfMemory) {
 			s.queued = 0
 			return err
 		}
@@ -179,8 +179,8 @@ func (s *Stream) Abandon(failure error) error {
 func (s *Stream) idle(failure error) error {
 	s.queue.mu.Lock()
 	defer s.queue.mu.Unlock()
-	if err := s.device.queueWaitIdle.try(s.queue.handle); err != nil && !errors.Is(failure, device.ErrLost) {
-		return fmt.Errorf("%w: %s, and then %s", device.ErrLost, failure.Error(), err.Error())
+	if err := s.device.queueWaitIdle.try(s.queue.handle); err != nil && !errors.Is(failure, backend.ErrLost) {
+		return fmt.Errorf("%w: %s, and then %s", backend.ErrLost, failure.Error(), err.Error())
 	}
 	return failure
 }

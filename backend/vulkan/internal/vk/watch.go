@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/reprise/reprise/internal/shader"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // watch stands between one of a device's commands and the driver, in tests.

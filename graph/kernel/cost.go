@@ -1,0 +1,94 @@
+package kernel
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/reprise/reprise/graph/ir"
+)
+
+// Name returns the kernel's kind and extents, such as "matmul 64×256×784".
+func (k *Kernel) Name() string {
+	name := [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention gradient"}[k.Kind]
+	var sizes []string
+	for _, size := range k.sizes() {
+		sizes = append(sizes, fmt.Sprint(size))
+	}
+	return name + " " + strings.Join(sizes, "×")
+}
+
+func (k *Kernel) sizes() []int {
+	switch a := k.Attention; {
+	case a != nil:
+		return []int{a.Batch * a.Heads, a.Queries, a.Keys, a.Width}
+	case k.Kind == Map:
+		return []int{k.Extent(Row)}
+	case k.Kind != MatMul:
+		return []int{k.Extent(Row), k.Extent(Depth)}
+	case k.Extent(Batch) == 1:
+		return []int{k.Extent(Row), k.Extent(Col), k.Extent(Depth)}
+	}
+	return []int{k.Extent(Batch), k.Extent(Row), k.Extent(Col), k.Extent(Depth)}
+}
+
+// FLOPs counts arithmetic as is customary: two operations for each term of a
+// product, and otherwise one for each op at each point. Attention is counted
+// over all its keys, or half of them if it is causal and square.
+func (k *Kernel) FLOPs() int64 {
+	points := int64(1)
+	for _, size := range k.sizes() {
+		points *= int64(size)
+	}
+	if a := k.Attention; a != nil {
+		terms := points / int64(a.Width) * int64(a.Width+a.ValueWidth)
+		if a.Causal && a.Queries == a.Keys {
+			terms /= 2
+		}
+		if k.Kind == AttentionGrad {
+			return 5 * terms
+		}
+		return 2 * terms
+	}
+	if k.Kind == MatMul {
+		return 2 * points
+	}
+	var ops int64
+	for _, v := range k.Values {
+		if class := v.Op.Class(); class != ir.Leaf && class != ir.KernelOnly {
+			ops++
+		}
+	}
+	return ops * points
+}
+
+// Traffic returns the bytes that the kernel reads and writes, if each element
+// that it touches moves once.
+func (k *Kernel) Traffic() int64 {
+	touched := make([][2]int64, len(k.Operands)) // elements read, and written
+	touch := func(a *Access, side int) {
+		n := int64(1)
+		for i, d := range k.Dims {
+			if a.Index.Strides[i] != 0 || a.Dynamic.Limit > 0 {
+				n *= int64(d.Size)
+			}
+		}
+		touched[a.Operand][side] += n
+	}
+	for i := range k.Values {
+		if v := &k.Values[i]; v.Op == ir.Load {
+			touch(&v.Access, 0)
+		}
+	}
+	for i := range k.Stores {
+		touch(&k.Stores[i].Access, 1)
+	}
+	var bytes int64
+	for i, o := range k.Operands {
+		elements := min(touched[i][0], int64(o.Len)) + min(touched[i][1], int64(o.Len))
+		if k.Attention != nil {
+			elements = int64(o.Len)
+		}
+		bytes += elements * int64(o.DType.Size())
+	}
+	return bytes
+}

@@ -1,0 +1,137 @@
+package kernel
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/graph/ir"
+)
+
+func (k Kind) String() string {
+	return [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention-grad"}[k]
+}
+
+func (r Role) String() string { return [...]string{"batch", "row", "col", "depth"}[r] }
+
+// Title names the kernel's kind and sizes in one line.
+func (k *Kernel) Title() string {
+	var b strings.Builder
+	b.WriteString(k.Kind.String())
+	for _, d := range k.Dims {
+		fmt.Fprintf(&b, " %v:%d", d.Role, d.Size)
+	}
+	if a := k.Attention; a != nil {
+		fmt.Fprintf(&b, " batch:%d heads:%d queries:%d keys:%d", a.Batch, a.Heads, a.Queries, a.Keys)
+	}
+	if k.Inner {
+		b.WriteString(" inner")
+	}
+	if k.Half {
+		b.WriteString(" half")
+	}
+	if k.Integer {
+		b.WriteString(" integer")
+	}
+	if k.Descending {
+		b.WriteString(" descending")
+	}
+	return b.String()
+}
+
+// String prints the whole kernel. Kernels that print alike are the same, so
+// the text can key a cache.
+func (k *Kernel) String() string {
+	var b strings.Builder
+	b.WriteString(k.Title())
+	for i, o := range k.Operands {
+		mode := "in"
+		if o.Write {
+			mode = "out"
+			if o.Read {
+				mode = "inout"
+			}
+		}
+		fmt.Fprintf(&b, "\n  %s p%d %v[%d]", mode, i, o.DType, o.Len)
+	}
+	if k.Attention != nil {
+		fmt.Fprintf(&b, "\n  %+v", *k.Attention)
+	}
+	for i, v := range k.Values {
+		fmt.Fprintf(&b, "\n  v%d = %v %v", i, v.Op, v.DType)
+		switch v.Op {
+		case ir.Const:
+			b.WriteString(" " + v.DType.Format(v.Const))
+		case ir.Load:
+			b.WriteString(" " + v.address())
+		case ir.Index:
+			b.WriteString(" " + v.Index.String())
+		}
+		for _, arg := range v.Args {
+			fmt.Fprintf(&b, " v%d", arg)
+		}
+		for _, bound := range v.Bounds {
+			fmt.Fprintf(&b, " if 0<=%v<%d", bound.Index, bound.Limit)
+		}
+		b.WriteString(v.mark())
+	}
+	for _, s := range k.Stores {
+		fmt.Fprintf(&b, "\n  %s = v%d%s", s.address(), s.Value, s.mark())
+	}
+	return b.String()
+}
+
+// Pattern is as String, without the numbers that vary but for their alignment.
+// The steps of an unrolled loop have one pattern, and are tuned as one.
+func (k *Kernel) Pattern() string {
+	c := *k
+	c.Values, c.Stores = slices.Clone(k.Values), slices.Clone(k.Stores)
+	blank := func(a *Access) {
+		a.Index.Offset, a.Bounds = a.Index.Offset%4, slices.Clone(a.Bounds)
+		for i := range a.Bounds {
+			a.Bounds[i].Index.Offset %= 4
+			a.Bounds[i].Limit %= 4
+		}
+	}
+	for i := range c.Values {
+		if v := &c.Values[i]; v.Varies {
+			v.Const = 0
+			blank(&v.Access)
+		}
+	}
+	for i := range c.Stores {
+		if s := &c.Stores[i]; s.Varies {
+			blank(&s.Access)
+		}
+	}
+	return c.String()
+}
+
+func (a Access) mark() string {
+	if a.Varies {
+		return " varies"
+	}
+	return ""
+}
+
+func (a Access) address() string {
+	if d := a.Dynamic; d.Limit > 0 {
+		return fmt.Sprintf("p%d[%v+%d*clamp(v%d,%d)]", a.Operand, a.Index, d.Stride, d.Value, d.Limit)
+	}
+	return fmt.Sprintf("p%d[%v]", a.Operand, a.Index)
+}
+
+func (a Affine) String() string {
+	var terms []string
+	for i, stride := range a.Strides {
+		if stride == 1 {
+			terms = append(terms, fmt.Sprintf("i%d", i))
+		} else if stride != 0 {
+			terms = append(terms, fmt.Sprintf("%d*i%d", stride, i))
+		}
+	}
+	if a.Offset != 0 || terms == nil {
+		terms = append(terms, fmt.Sprint(a.Offset))
+	}
+	return strings.Join(terms, "+")
+}

@@ -1,0 +1,33 @@
+package conformance
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/graph/ir"
+)
+
+// Quantized adds weights [rows, cols] with random fields of some bits. Their
+// scales are small whole numbers, so that sums of them are exact in any order.
+func (c *Case) Quantized(bits, rows, cols int) *ir.Node {
+	words := c.drawn(i32, ir.Shape{rows, cols * bits / 32}, func() float64 { return float64(c.rng.Int64N(1<<32) + math.MinInt32) })
+	return ir.NewDequantize(words, c.Whole(ir.BFloat16, -3, 3, rows, cols/ir.BlockSize), bits)
+}
+
+// quantizedProducts has weights on each side, with their blocks along the depth
+// and across it, by few rows and by many.
+func quantizedProducts(bits int) func(*Case) {
+	return func(c *Case) {
+		m := func(shape ...int) *ir.Node { return c.Whole(f32, -3, 3, shape...) }
+		w := c.Quantized(bits, 37, 96)
+		heads := m(2, 3, 48).Swap(0, 1).Reshape(3, 96) // its depth is not cut at the blocks
+		c.Want(m(1, 96).MatMul(w.Swap(0, 1)), heads.MatMul(w.Swap(0, 1)), m(19, 96).MatMul(w.Swap(0, 1)),
+			m(2, 37).MatMul(w), m(19, 37).MatMul(w), w.MatMul(m(96, 2)))
+	}
+}
+
+// quantizedViews reads weights in ways that split their blocks.
+func quantizedViews(c *Case) {
+	table, rows := c.Quantized(4, 5, 64), c.Whole(i32, -1, 5, 7, 1).Broadcast(ir.Shape{7, 64})
+	w := c.Quantized(8, 6, 32)
+	c.Want(table.Gather(0, rows), c.Quantized(8, 1, 32), c.Whole(f32, -3, 3, 2, 9).MatMul(w.Slice(1, 30, -3, 7).Pad(0, 2, 1)))
+}

@@ -1,0 +1,135 @@
+package programs
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/tensor"
+)
+
+var (
+	firstSeed  = flag.Int("first", 0, "the seed of the first program")
+	programs   = flag.Int("programs", 0, "how many to run; by default 300 on the CPU and 20 on Vulkan")
+	tolerated  = flag.Int("failures", 5, "how many may fail before the rest are left out")
+	unverified = flag.Bool("unverified", false, "turn the planner's own checks off")
+)
+
+// margin covers the engine's use of other formulas and orders than the interpreter's.
+const margin = 4
+
+// calls is how many a program makes: the second replays, on what the first wrote.
+const calls = 2
+
+func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
+	core.VerifyPlans = !*unverified
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e := open(engine.TotalCompileLimit(math.MaxInt))
+		n := *programs
+		if n == 0 {
+			n = 20
+			if e.Device().Spec == "cpu" {
+				n = 300
+			}
+		}
+		modes := map[string]context.Context{"without compiling": engine.WithoutCompile(t.Context())}
+		for _, mode := range enginetest.AllModes {
+			modes[mode.String()] = engine.WithMode(t.Context(), mode)
+		}
+		var total tally
+		failures := 0
+		for seed := *firstSeed; seed < *firstSeed+n; seed++ {
+			p := generate(uint64(seed))
+			want := p.interpret(calls)
+			total.add(want)
+			for mode, ctx := range modes {
+				if !assert.NoError(t, p.check(ctx, e, want), "%s: %v", mode, p) {
+					failures++
+					break
+				}
+			}
+			require.Less(t, failures, *tolerated, "stopping at program %d", seed)
+		}
+		t.Logf("%d programs gave %d numbers, of which %d are bounded to within 1%%", n, total.numbers, total.sharp)
+		if n >= 20 {
+			assert.Greater(t, total.sharp, total.numbers*3/4, "the bounds are too loose to find faults")
+		}
+	})
+}
+
+// tally counts the numbers that are compared, and those with a narrow bound.
+type tally struct{ numbers, sharp int }
+
+func (t *tally) add(outcomes []outcome) {
+	for _, e := range slices.Concat(slices.Concat(outcomes...)...) {
+		t.numbers++
+		if margin*e.error <= 0.01*math.Abs(e.value) {
+			t.sharp++
+		}
+	}
+}
+
+// check runs a program on an engine, and returns its first departure from the outcomes.
+func (p *program) check(ctx context.Context, e *engine.Engine, outcomes []outcome) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			panic(fmt.Sprintf("%v\n%v", cause, p))
+		}
+	}()
+	e.SetRandomState(engine.RandomState{Seed: p.seed})
+	r := &recorder{program: p, engine: e, blocks: make(map[*statement]*engine.Func[tensors, tensors])}
+	for i, shape := range p.variables {
+		r.variables = append(r.variables, tensor.NewParam(from(p.data(0, i, shape), shape)))
+	}
+	f := engine.Compile(e, r.function(p.body, p.inputs, p.results))
+	defer f.Reset()
+	for call, want := range outcomes {
+		var in tensors
+		for _, v := range p.inputs {
+			in = append(in, from(p.data(call+1, v, p.shapes[v]), p.shapes[v]))
+		}
+		got, err := f.Call(ctx, in)
+		if err != nil {
+			return err
+		}
+		for _, v := range r.variables {
+			value, err := v.Load()
+			if err != nil {
+				return err
+			}
+			got = append(got, value)
+		}
+		for i, shape := range slices.Concat(pick(p.shapes, p.results), p.variables) {
+			if err := compare(got[i], shape, want[i]); err != nil {
+				return fmt.Errorf("call %d, output %d: %w", call, i, err)
+			}
+		}
+	}
+	return nil
+}
+
+func from(values []float32, shape []int) *tensor.Tensor {
+	return tensor.From(values).Reshape(shape...).Detach()
+}
+
+func compare(got *tensor.Tensor, shape []int, want []entry) error {
+	if !slices.Equal(got.Shape(), shape) {
+		return fmt.Errorf("the shape is %v, not %v", got.Shape(), shape)
+	}
+	values, err := tensor.Values[float64](got)
+	for i, v := range values {
+		if bound := margin * want[i].error; !math.IsInf(bound, 1) && !(math.Abs(v-want[i].value) <= bound) {
+			return fmt.Errorf("element %d is %g, not %g ± %.2g", i, v, want[i].value, bound)
+		}
+	}
+	return err
+}
