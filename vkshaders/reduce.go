@@ -114,6 +114,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	switch {
 	case o.width == 4:
 		quads = []kernel.Role{kernel.Depth}
+	case o.lanes > 1 && l.preference().registers.scarce:
 	case !k.Inner && !l.Plain && rows >= 128 && anyVector(k, kernel.Row):
 		group, quads = 4, []kernel.Role{kernel.Row}
 	}

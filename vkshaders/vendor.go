@@ -43,8 +43,8 @@ type registerUse struct {
 
 	// scarce says that there are none to spare, and no others for uniform values.
 	// Attention's offsets and strides are then compiled in, since as parameters they
-	// take about 30; integer tiles are halved; and no shader has a product or
-	// attention beside other work.
+	// take about 30. Integer tiles are halved, a workgroup reduces one column at a
+	// time, and products and attention are never joined with other work.
 	scarce bool
 }
 
@@ -58,8 +58,8 @@ var (
 // preferences are by Vulkan's vendor ID. The backend reports no cooperative
 // matrices for those GPUs of these makers that only emulate them.
 var preferences = map[uint32]preference{
-	0x1002:      {block: 64, tiles: staged, subgroup: 32, registers: manyRegisters},  // AMD
-	vendorApple: {block: 64, tiles: staged, registers: someRegisters},                // Apple
+	0x1002:      {block: 64, tiles: staged, subgroup: 32, registers: manyRegisters}, // AMD
+	vendorApple: {block: 64, tiles: staged, registers: someRegisters},
 	0x10de:      {block: 128, tiles: staged, subgroup: 32, registers: manyRegisters}, // NVIDIA
 	0x13b5:      {block: 32, tiles: direct, registers: fewRegisters},                 // Arm, whose shared memory is no nearer than its cache
 	0x14e4:      {block: 32, tiles: staged, registers: fewRegisters},                 // Broadcom
