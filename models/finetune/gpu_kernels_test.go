@@ -17,11 +17,11 @@ func TestARealModelOnGPUKernelsFollowsTheCPU(t *testing.T) {
 		t.Skip("set REPRISE_TEST_MODELS=1 to download and fine-tune a real model")
 	}
 	// One row is the whole of each batch, so a loss differs from the last by the update alone.
-	examples := []Example{{Text: "The Light of the Sun consists of Rays differently Refrangible."}}
+	examples := []Example{{Text: "The Light of the Sun consists of Rays."}}
 	losses := func(t *testing.T, device string) (all []float64) {
 		lm, err := models.LoadLM(t.Context(), "HuggingFaceTB/SmolLM2-135M-Instruct")
 		require.NoError(t, err)
-		r, err := Open(t.Context(), enginetest.Open(t, device), lm, examples, t.TempDir(), Settings{Steps: 2, Batch: 1, Rate: 1e-3})
+		r, err := Open(t.Context(), enginetest.Open(t, device), lm, examples, t.TempDir(), Settings{Steps: 2, Batch: 1, Length: 16, Rate: 1e-3})
 		require.NoError(t, err)
 		defer r.Close()
 		require.NoError(t, r.Train(t.Context(), func(loss float64, _ int) { all = append(all, loss) }))
