@@ -112,7 +112,7 @@ func TestCancellingStopsTuningAndDecidesNothing(t *testing.T) {
 	runs := 0
 	flawed{}.install(t, func(c *shader.Config) {
 		takes := c.Takes
-		c.Takes = func(choice shader.Choice) time.Duration {
+		c.Takes = func(choice shader.KernelConfig) time.Duration {
 			runs++
 			cancel()
 			return takes(choice)

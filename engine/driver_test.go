@@ -48,7 +48,7 @@ func TestAWrongFamilyOfShadersIsReplacedInEveryMode(t *testing.T) {
 	vktest.Configure(t, func(c *shader.Config) {
 		c.Driver = &shader.Driver{GPU: true}
 		c.Tamper = func(_ *kernel.Kernel, l *shader.Launch) {
-			if d := &l.Dispatches[0]; d.Family == shader.PlainGEMM && l.Choice != shader.PlainChoice {
+			if d := &l.Dispatches[0]; d.Family == shader.PlainGEMM && l.Config != shader.PlainConfig {
 				d.Groups[0], d.Source = 0, nil
 			}
 		}

@@ -90,7 +90,7 @@ func TestEveryDefaultIsCheckedBeforeAnyRace(t *testing.T) {
 	var defaults []bool // of each timed run
 	flawed{sound, slow, refused, sound}.install(t, func(c *shader.Config) {
 		takes := c.Takes
-		c.Takes = func(choice shader.Choice) time.Duration {
+		c.Takes = func(choice shader.KernelConfig) time.Duration {
 			defaults = append(defaults, takes(choice) == 100)
 			return takes(choice)
 		}

@@ -51,14 +51,14 @@ func (f flawed) install(t *testing.T, more ...func(*shader.Config)) {
 		c.Adjust = func(t *shader.Traits) { traits = *t }
 		c.Refuse = func(key string) bool { return strings.HasPrefix(key, "refused") }
 		var times sync.Map
-		c.Takes = func(choice shader.Choice) time.Duration {
+		c.Takes = func(choice shader.KernelConfig) time.Duration {
 			took, _ := times.Load(choice)
 			return took.(time.Duration)
 		}
 		c.Tamper = func(k *kernel.Kernel, l *shader.Launch) {
 			has, name := f.others, "other"
-			switch i := slices.Index(vkshaders.Choices(k, traits), l.Choice); {
-			case l.Choice == shader.PlainChoice:
+			switch i := slices.Index(vkshaders.Configs(k, traits), l.Config); {
+			case l.Config == shader.PlainConfig:
 				has, name = f.plain, "plain"
 			case i < 0:
 				return
@@ -67,12 +67,12 @@ func (f flawed) install(t *testing.T, more ...func(*shader.Config)) {
 			case i == 1:
 				has, name = f.second, "second"
 			}
-			times.Store(l.Choice, map[flaw]time.Duration{sound: 100, barelyFaster: 97, slow: 200, wrong: 10}[has])
+			times.Store(l.Config, map[flaw]time.Duration{sound: 100, barelyFaster: 97, slow: 200, wrong: 10}[has])
 			plain := traits
 			plain.Plain = true
-			choice := l.Choice
+			choice := l.Config
 			*l = vkshaders.Lower(k, plain, false)
-			l.Choice = choice
+			l.Config = choice
 			d := &l.Dispatches[0]
 			switch d.Source = nil; has {
 			case slow: // it does the work again, in scratch memory

@@ -20,9 +20,9 @@ type access struct {
 	dynamic       int // the value that is the dynamic index, or −1
 	stride, limit num
 
-	// vector says, for each role, that a quad is four neighbouring elements,
+	// vec4 says, for each role, that a quad is four neighbouring elements,
 	// the first at a multiple of 4.
-	vector [kernel.Depth + 1]bool
+	vec4 [kernel.Depth + 1]bool
 }
 
 type affine struct {
@@ -35,7 +35,7 @@ type bound struct {
 	limit num
 }
 
-func (p *program) describeAffine(a kernel.Affine, varies bool) affine {
+func (p *shaderSpec) describeAffine(a kernel.Affine, varies bool) affine {
 	// Kernels that each pick their own element of a vector, as an optimizer's
 	// updates pick their step sizes, share their code whatever their sizes.
 	picks := a.Offset != 0 && !slices.ContainsFunc(a.Strides, func(stride int) bool { return stride != 0 })
@@ -49,7 +49,7 @@ func (p *program) describeAffine(a kernel.Affine, varies bool) affine {
 	return d
 }
 
-func (p *program) describeBounds(bounds []kernel.Bound, varies bool) []bound {
+func (p *shaderSpec) describeBounds(bounds []kernel.Bound, varies bool) []bound {
 	p.fixed(len(bounds))
 	d := make([]bound, len(bounds))
 	for i, b := range bounds {
@@ -58,7 +58,7 @@ func (p *program) describeBounds(bounds []kernel.Bound, varies bool) []bound {
 	return d
 }
 
-func (p *program) describeAccess(a *kernel.Access, dt ir.DType) access {
+func (p *shaderSpec) describeAccess(a *kernel.Access, dt ir.DType) access {
 	b := p.buffer(a.Operand)
 	p.fixed(b.binding)
 	d := access{
@@ -71,16 +71,16 @@ func (p *program) describeAccess(a *kernel.Access, dt ir.DType) access {
 		d.dynamic, d.stride, d.limit = a.Dynamic.Value, p.num(a.Dynamic.Stride), p.param(a.Dynamic.Limit)
 	}
 	for role := range p.axes {
-		if p.axes[role].quads {
-			d.vector[role] = p.flag(b.hi-b.lo >= 4*dt.Size() && isVector(p.k, a, dt, kernel.Role(role)))
+		if p.axes[role].vec4s {
+			d.vec4[role] = p.flag(b.hi-b.lo >= 4*dt.Size() && isVec4(p.k, a, dt, kernel.Role(role)))
 		}
 	}
 	return d
 }
 
-// isVector reports whether a can move each quad along a role at once.
-func isVector(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
-	if dt == ir.Int64 || !hasQuads(k, role) {
+// isVec4 reports whether a can move each quad along a role at once.
+func isVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
+	if dt == ir.Int64 || !hasVec4(k, role) {
 		return false
 	}
 	_, end := dimsOf(k, role)
@@ -103,10 +103,10 @@ func isVector(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role)
 	return a.Dynamic.Limit == 0 || a.Dynamic.Stride%4 == 0 && !k.Varying(role)[a.Dynamic.Value]
 }
 
-// anyVector reports whether quads along a role would help any access.
-func anyVector(k *kernel.Kernel, role kernel.Role) bool {
+// anyVec4 reports whether quads along a role would help any access.
+func anyVec4(k *kernel.Kernel, role kernel.Role) bool {
 	for a, dt := range accesses(k) {
-		if isVector(k, a, dt, role) {
+		if isVec4(k, a, dt, role) {
 			return true
 		}
 	}
@@ -158,11 +158,11 @@ func (f *frame) address(a *access, pt point) value {
 // it: that is cheaper than a branch.
 func (f *frame) load(a *access) value {
 	pt, size := f.pt, a.dtype.Size()
-	var q *quad
+	var q *vec4
 	lane := 0
 	for role, at := range pt {
-		if at.quad != nil && a.vector[role] {
-			q, lane, pt[role].lane = at.quad, at.lane, 0
+		if at.vec4 != nil && a.vec4[role] {
+			q, lane, pt[role].lane = at.vec4, at.lane, 0
 			break
 		}
 	}
@@ -173,7 +173,7 @@ func (f *frame) load(a *access) value {
 	if q == nil {
 		bits = f.element(a.buffer, size, i)
 	} else {
-		key := quadLoad{a.buffer, i}
+		key := vec4Load{a.buffer, i}
 		if _, ok := q.loaded[key]; !ok {
 			q.loaded[key] = f.read(a.buffer, wordsType(size), i.Shr(2))
 		}

@@ -60,7 +60,7 @@ func (l *lowering) attention(a *kernel.AttentionSpec) {
 	l.attend(&partial, s, parts, partStrides)
 
 	// One invocation would wait for many parts' loads in turn.
-	merge := order{cut{1, parts}, 1, 1}
+	merge := order{splitK{1, parts}, 1, 1}
 	if parts >= 32 {
 		merge.lanes = l.fit(maxParts)
 	}
@@ -74,7 +74,7 @@ func denseView(region, offset int, shape ...int) kernel.View {
 }
 
 func (l *lowering) attend(a *kernel.AttentionSpec, s sweep, parts int, partStrides [2]int) {
-	p := l.newProgram("attention", shader.Attention)
+	p := l.newSpec("attention", shader.Attention)
 	d := p.describeSweep(a, s, a.Queries*a.Heads/a.KeyHeads, parts, nil, []*kernel.View{&a.Out, &a.LogSumExp})
 	d.outStep, d.sumStep = p.param(partStrides[0]), p.param(partStrides[1])
 	d.dispatch(a.Width+a.ValueWidth, passes.attend)
@@ -128,11 +128,11 @@ func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
 	}
 
 	rows := a.Queries * a.Heads / a.KeyHeads
-	l.newProgram("query gradient", shader.AttentionGrad).describeSweep(a, l.chooseSweep(a, rows, a.Width, true), rows, 1, read, written).
+	l.newSpec("query gradient", shader.AttentionGrad).describeSweep(a, l.chooseSweep(a, rows, a.Width, true), rows, 1, read, written).
 		dispatch(2*a.Width+a.ValueWidth, func(p passes) { p.queryGrad(&means) })
 
 	read, written = []*kernel.View{&a.LogSumExp, &a.DOut, &means}, []*kernel.View{&a.DK, &a.DV}
-	l.newProgram("key gradient", shader.AttentionGrad).describeSweep(a, l.chooseSweep(a, a.Keys, a.Width+a.ValueWidth, true), a.Keys, 1, read, written).
+	l.newSpec("key gradient", shader.AttentionGrad).describeSweep(a, l.chooseSweep(a, a.Keys, a.Width+a.ValueWidth, true), a.Keys, 1, read, written).
 		dispatch(2*(a.Width+a.ValueWidth), func(p passes) { p.keyGrad(&means) })
 }
 

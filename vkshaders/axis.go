@@ -11,10 +11,10 @@ type axis struct {
 
 	// quads says that four neighbours, from a multiple of 4 on, differ only in
 	// their last coordinate, and are all inside the extent or all outside.
-	quads bool
+	vec4s bool
 }
 
-func (p *program) describeAxis(role kernel.Role) axis {
+func (p *shaderSpec) describeAxis(role kernel.Role) axis {
 	var a axis
 	a.first, a.end = dimsOf(p.k, role)
 	p.fixed(a.end - a.first)
@@ -37,7 +37,7 @@ func dimsOf(k *kernel.Kernel, role kernel.Role) (first, end int) {
 	return first, end
 }
 
-func hasQuads(k *kernel.Kernel, role kernel.Role) bool {
+func hasVec4(k *kernel.Kernel, role kernel.Role) bool {
 	first, end := dimsOf(k, role)
 	return end > first && k.Dims[end-1].Size%4 == 0
 }
@@ -46,7 +46,7 @@ func hasQuads(k *kernel.Kernel, role kernel.Role) bool {
 // point, and lane says which point this is.
 type place struct {
 	coords []value
-	quad   *quad
+	vec4   *vec4
 	lane   int
 
 	// valid is false beyond the end of the axis. The coordinates are then still
@@ -55,9 +55,9 @@ type place struct {
 }
 
 // quad remembers what its four places have loaded together.
-type quad struct{ loaded map[quadLoad]value }
+type vec4 struct{ loaded map[vec4Load]value }
 
-type quadLoad struct {
+type vec4Load struct {
 	buffer *buffer
 	index  value
 }
@@ -103,7 +103,7 @@ func (e *emitter) place(role kernel.Role, i value) place {
 // multiple of 4, start and end must be too.
 func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
 	step := 1
-	if e.axes[role].quads && n%4 == 0 {
+	if e.axes[role].vec4s && n%4 == 0 {
 		step = 4
 	}
 	places := make([]place, 0, n)
@@ -115,7 +115,7 @@ func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
 		at := e.place(role, i)
 		at.valid = valid
 		if step == 4 {
-			at.quad = &quad{loaded: map[quadLoad]value{}}
+			at.vec4 = &vec4{loaded: map[vec4Load]value{}}
 		}
 		for at.lane = range step {
 			places = append(places, at)

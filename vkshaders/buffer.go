@@ -18,7 +18,7 @@ type buffer struct {
 }
 
 // buffer returns the buffer that the program has for a region, or nil.
-func (p *program) buffer(region int) *buffer {
+func (p *shaderSpec) buffer(region int) *buffer {
 	for _, b := range p.buffers {
 		if b.region == region {
 			return b
@@ -28,7 +28,7 @@ func (p *program) buffer(region int) *buffer {
 }
 
 // use notes that the program reads or writes some bytes of a region.
-func (p *program) use(region, lo, hi int, write bool) *buffer {
+func (p *shaderSpec) use(region, lo, hi int, write bool) *buffer {
 	b := p.buffer(region)
 	if b == nil {
 		b = &buffer{region: region, lo: lo, hi: hi}
@@ -40,13 +40,13 @@ func (p *program) use(region, lo, hi int, write bool) *buffer {
 }
 
 // useAll notes that the program reads or writes anywhere in a region.
-func (p *program) useAll(region int, write bool) *buffer {
+func (p *shaderSpec) useAll(region int, write bool) *buffer {
 	return p.use(region, 0, roundUp(p.l.regions[region].bytes, 4), write)
 }
 
 // bindAccesses binds what the kernel's live loads and its stores use, and
 // whatever the template has said that it uses itself.
-func (p *program) bindAccesses() {
+func (p *shaderSpec) bindAccesses() {
 	note := func(a *kernel.Access, dt ir.DType, write bool) {
 		if p.l.regions[a.Operand].bytes <= p.l.MaxStorageRange {
 			p.useAll(a.Operand, write)
@@ -73,7 +73,7 @@ func (p *program) bindAccesses() {
 }
 
 // bind gives each buffer its bindings.
-func (p *program) bind() {
+func (p *shaderSpec) bind() {
 	p.bindings = make([]shader.Binding, 0, len(p.buffers))
 	p.fixed(len(p.buffers))
 	for _, b := range p.buffers {

@@ -13,7 +13,7 @@ type value = spirv.Value
 
 // emitter generates a program's code.
 type emitter struct {
-	*program
+	*shaderSpec
 	*module
 	seat
 	part value // what opPart stands for
@@ -111,13 +111,13 @@ func (e *emitter) store(frames []*frame, role kernel.Role, valid value, selected
 		return
 	}
 	together := 1
-	if len(frames)%4 == 0 && frames[0].pt[role].quad != nil {
+	if len(frames)%4 == 0 && frames[0].pt[role].vec4 != nil {
 		together = 4
 	}
 	for group := range slices.Chunk(frames, together) {
 		e.If(valid.And(group[0].pt[role].valid), func() {
 			for _, i := range stores {
-				e.storeGroup(group, &e.stores[i], e.k.Stores[i].Value, together == 4 && e.stores[i].vector[role])
+				e.storeGroup(group, &e.stores[i], e.k.Stores[i].Value, together == 4 && e.stores[i].vec4[role])
 			}
 		})
 	}

@@ -20,7 +20,7 @@ import (
 
 // way is a family of products, and the kind of device that it is forced on.
 type way struct {
-	force  shader.Choice
+	force  shader.KernelConfig
 	device func(*shader.Traits)
 }
 
@@ -30,7 +30,7 @@ var ways = map[string]way{
 	"direct on the CPU": {"direct", asSoftware},
 	"staged":            {"staged", asGPU},
 	"split":             {"split", asGPU},
-	"vector":            {"vector", asGPU},
+	"gemv":              {"gemv", asGPU},
 	"cooperative":       {"cooperative", asGPU},
 }
 
@@ -168,7 +168,7 @@ func integerProducts() *conformance.Case {
 }
 
 // withIntegerDots opens a GPU that takes its integer dot products for fast.
-func withIntegerDots(t *testing.T, force shader.Choice, gpu func(*shader.Traits)) *forced {
+func withIntegerDots(t *testing.T, force shader.KernelConfig, gpu func(*shader.Traits)) *forced {
 	f := way{force, func(t *shader.Traits) { gpu(t); t.FastIntegerDot = t.IntegerDot }}.open(t)
 	if !f.traits.IntegerDot {
 		t.Skip("the device has no integer dot products")
@@ -204,11 +204,11 @@ func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 	j.Results = []*ir.Node{ir.NewIntegerProduct(rounded(133), rounded(133))}
 	result, f := j.Results[0], withIntegerDots(t, "", asGPU)
 	k := productsOf(t, &j.Graph, f.traits, false)[0]
-	require.Contains(t, vkshaders.Lower(k, f.traits, false).Choice, "integer")
+	require.Contains(t, vkshaders.Lower(k, f.traits, false).Config, "integer")
 	want := evaluate[float32](t, f, j, result)[0]
-	for _, choice := range vkshaders.Choices(k, f.traits)[1:] {
+	for _, choice := range vkshaders.Configs(k, f.traits)[1:] {
 		g := withIntegerDots(t, choice, asGPU)
-		require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Choice)
+		require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Config)
 		requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })
 	}
 }
@@ -220,7 +220,7 @@ func TestForcedThinProductsReadWholeWords(t *testing.T) {
 	x := c.Whole(ir.Float32, -3, 3, 1, 160)
 	c.Want(x.MatMul(c.Quantized(8, 70, 160).Swap(0, 1)), x.MatMul(c.Quantized(4, 160, 96)),
 		x.MatMul(c.Whole(ir.BFloat16, -3, 3, 70, 160).Cast(ir.Float32).Swap(0, 1)))
-	for _, name := range []string{"direct on the CPU", "vector"} {
+	for _, name := range []string{"direct on the CPU", "gemv"} {
 		t.Run(name, func(t *testing.T) { ways[name].open(t).check(t, c) })
 	}
 }
@@ -235,7 +235,7 @@ func TestForcedChoicesAndLayoutsGiveEqualBits(t *testing.T) {
 	}{
 		"GPU":         {ways["staged"], product{m: 130, k: 70, n: 132}},
 		"CPU":         {ways["direct on the CPU"], product{m: 35, k: 70, n: 68}},
-		"vector":      {ways["vector"], product{m: 3, k: 580, n: 132}},
+		"gemv":        {ways["gemv"], product{m: 3, k: 580, n: 132}},
 		"cooperative": {ways["cooperative"], product{m: 132, k: 72, n: 132}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -256,14 +256,14 @@ func TestForcedChoicesAndLayoutsGiveEqualBits(t *testing.T) {
 			other.swapA, other.swapB = true, true
 			j, result = build(other)
 			k := productsOf(t, &j.Graph, f.traits, false)[0]
-			choices := vkshaders.Choices(k, f.traits)
+			choices := vkshaders.Configs(k, f.traits)
 			require.Greater(t, len(choices), 1)
 			if !vktest.Long() {
 				choices = choices[len(choices)-1:]
 			}
 			for _, choice := range choices {
 				g := way{choice, tc.device}.open(t)
-				require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Choice)
+				require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Config)
 				got := evaluate[float32](t, g, j, result)[0]
 				assert.True(t, slices.EqualFunc(want, got, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }), choice)
 			}

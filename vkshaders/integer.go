@@ -25,8 +25,8 @@ var integerTilings = []tiling{
 
 // loadBytes returns the fields of a fetch as words of four bytes, and then the
 // bits of their scale.
-func (m *product) loadBytes(f fetch, k value) []value {
-	q := m.factors[f.side].blocks
+func (m *gemm) loadBytes(f fetch, k value) []value {
+	q := m.operands[f.side].blocks
 	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.Depth, m.place(kernel.Depth, k.Add(f.depth)))
 	words, scale := m.loadRun(q, at, f.length)
 	var bytes []value
@@ -48,7 +48,7 @@ func widenNibbles(x value) value {
 }
 
 // sumIntegers is as sumStaged, with dot products of four bytes.
-func (m *product) sumIntegers() []value {
+func (m *gemm) sumIntegers() []value {
 	var shared [2]spirv.Array
 	var fetches []fetch
 	for side := range shared {

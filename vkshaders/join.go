@@ -47,8 +47,8 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 	var small []candidate
 	for i := range dispatches {
 		d := &dispatches[i]
-		if s, ok := d.Source.(*source); ok && j.isSmall(s) {
-			small = append(small, candidate{index: i, Dispatch: d, source: s})
+		if s, ok := d.Source.(*dispatchSpec); ok && j.isSmall(s) {
+			small = append(small, candidate{index: i, Dispatch: d, dispatchSpec: s})
 		} else {
 			joined = append(joined, Joined{*d, []int{i}})
 		}
@@ -57,12 +57,12 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 		return append(joined, Joined{*small[0].Dispatch, []int{small[0].index}})
 	}
 	for i := range small {
-		small[i].footprint = j.measure(small[i].Key, small[i].source)
+		small[i].footprint = j.measure(small[i].Key, small[i].dispatchSpec)
 	}
 	// The least adaptable come first, and set their bundles' sizes. Equal code
 	// stays together, so that bundles recur and share their pipelines.
 	slices.SortStableFunc(small, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.sizing, b.sizing), cmp.Compare(b.source.size, a.source.size), strings.Compare(a.Key, b.Key))
+		return cmp.Or(cmp.Compare(a.sizing, b.sizing), cmp.Compare(b.dispatchSpec.size, a.dispatchSpec.size), strings.Compare(a.Key, b.Key))
 	})
 
 	var bundles []*bundle
@@ -70,7 +70,7 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 		open := bundles[max(len(bundles)-maxOpenBundles, 0):]
 		i := slices.IndexFunc(open, func(b *bundle) bool { return j.admits(b, c) })
 		if i < 0 {
-			bundles = append(bundles, &bundle{size: c.source.size, vulkanModel: c.vulkanModel, arrays: map[arrayShape]int{}})
+			bundles = append(bundles, &bundle{size: c.dispatchSpec.size, vulkanModel: c.vulkanModel, arrays: map[arrayShape]int{}})
 			open, i = bundles, len(bundles)-1
 		}
 		open[i].add(c)
@@ -83,7 +83,7 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 
 // isSmall reports whether a dispatch leaves a device idle enough to gain from
 // company. A larger one would only lose registers to its neighbours' code.
-func (j *Joiner) isSmall(s *source) bool {
+func (j *Joiner) isSmall(s *dispatchSpec) bool {
 	if s.l.generic || s.l.Plain {
 		return false
 	}
@@ -114,7 +114,7 @@ type footprint struct {
 }
 
 // measure emits a program to see what it takes, so that no template need say.
-func (j *Joiner) measure(key string, s *source) *footprint {
+func (j *Joiner) measure(key string, s *dispatchSpec) *footprint {
 	if f := j.footprints[key]; f != nil {
 		return f
 	}
@@ -134,30 +134,30 @@ func (j *Joiner) measure(key string, s *source) *footprint {
 type candidate struct {
 	index int
 	*shader.Dispatch
-	source *source
+	dispatchSpec *dispatchSpec
 	*footprint
 }
 
 // hungryTemplates keep many sums in registers.
 var hungryTemplates = []string{"matmul", "attention", "query gradient", "key gradient"}
 
-func (s *source) isHungry() bool {
+func (s *dispatchSpec) isHungry() bool {
 	template, _, _ := bytes.Cut(s.key, []byte{0})
 	return slices.Contains(hungryTemplates, string(template))
 }
 
 // mayNarrow reports whether c is short of registers, and leaves the driver free
 // to give it more by running it in narrower subgroups, as Intel's do.
-func (c candidate) mayNarrow() bool { return c.Subgroup == 0 && c.source.isHungry() }
+func (c candidate) mayNarrow() bool { return c.Subgroup == 0 && c.dispatchSpec.isHungry() }
 
 // arraysIn returns the shared memory that c takes in a workgroup of some size.
 func (c candidate) arraysIn(size int) map[arrayShape]int {
-	if size == c.source.size {
+	if size == c.dispatchSpec.size {
 		return c.arrays
 	}
 	arrays := map[arrayShape]int{}
 	for shape, n := range c.arrays {
-		arrays[arrayShape{shape.elem, shape.len * size / c.source.size}] = n
+		arrays[arrayShape{shape.elem, shape.len * size / c.dispatchSpec.size}] = n
 	}
 	return arrays
 }
@@ -178,7 +178,7 @@ type bundle struct {
 
 func (j *Joiner) admits(b *bundle, c candidate) bool {
 	subgroup := max(b.subgroup, c.Subgroup)
-	switch size := c.source.size; {
+	switch size := c.dispatchSpec.size; {
 	case c.sizing == ownSize && size != b.size, c.sizing == ownOrLarger && size > b.size:
 		return false
 	case c.vulkanModel != b.vulkanModel, b.words+c.words > maxJoinedWords, c.Work > j.maxWork-b.work:
@@ -231,9 +231,9 @@ func (b *bundle) finish(t *shader.Traits) Joined {
 	var parts []int
 	var stretches []stretch
 	for _, c := range b.members {
-		s := stretch{Dispatch: c.Dispatch, groups: c.source.groups}
+		s := stretch{Dispatch: c.Dispatch, groups: c.dispatchSpec.groups}
 		if c.sizing == anySize {
-			s.groups = ceilDiv(s.groups*c.source.size, b.size)
+			s.groups = ceilDiv(s.groups*c.dispatchSpec.size, b.size)
 		}
 		for _, binding := range c.Bindings {
 			s.rebound = append(s.rebound, slices.Index(b.bindings, binding))
@@ -281,7 +281,7 @@ func compose(t *shader.Traits, size int, stretches []stretch, d shader.Dispatch)
 		for i, s := range stretches {
 			before := group.Less(m.parameter(2 * i))
 			m.Case(reached.And(before), func() {
-				m.emit(s.Source.(*source), group.Add(m.parameter(2*i+1)), s.rebound, firstParam)
+				m.emit(s.Source.(*dispatchSpec), group.Add(m.parameter(2*i+1)), s.rebound, firstParam)
 			})
 			reached, firstParam = before.Not(), firstParam+len(s.Params)
 		}

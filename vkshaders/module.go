@@ -51,9 +51,9 @@ type seat struct {
 }
 
 // emit adds a program's code at the current place.
-func (m *module) emit(s *source, group value, rebound []int, firstParam int) *emitter {
+func (m *module) emit(s *dispatchSpec, group value, rebound []int, firstParam int) *emitter {
 	e := &emitter{
-		program: s.program, module: m, exchange: map[spirv.Type]spirv.Array{},
+		shaderSpec: s.shaderSpec, module: m, exchange: map[spirv.Type]spirv.Array{},
 		seat: seat{ownGroup: group, rebound: rebound, firstParam: firstParam, arrays: map[arrayShape]int{}},
 	}
 	m.SetOpaqueZero(func() value { return e.num(s.zero) })

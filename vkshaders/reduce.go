@@ -22,7 +22,7 @@ const (
 // lane i takes steps i, i+lanes, ... of width elements each, and then the lanes
 // are combined. Several lanes make up a whole workgroup.
 type order struct {
-	cut
+	splitK
 	lanes, width int
 }
 
@@ -31,9 +31,9 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 	if !inner {
 		return l.columnOrder(rows, depth)
 	}
-	o := order{cut{1, depth}, 1, 4}
+	o := order{splitK{1, depth}, 1, 4}
 	if depth > maxRow {
-		o.cut = cutEvery(depth, rowPart)
+		o.splitK = splitEvery(depth, rowPart)
 	}
 	switch {
 	case depth < 16, l.Software && depth < 512 && rows < smallKernel/depth:
@@ -53,25 +53,25 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 // of what they fetch, but while it all fits a GPU's cache that costs less than a
 // second pass does.
 func (l *lowering) columnOrder(rows, depth int) order {
-	c := l.columnCut(rows, depth)
+	c := l.columnSplit(rows, depth)
 	switch {
 	case l.Software || c.parts == 1 || depth > maxLoop || rows > 1<<20/depth:
 		return order{c, 1, 1}
 	case depth <= 1024:
-		return order{cut{1, depth}, l.fit(max(l.SubgroupSize, 64)), 1}
+		return order{splitK{1, depth}, l.fit(max(l.SubgroupSize, 64)), 1}
 	}
-	return order{cut{1, depth}, l.fit(256), 1}
+	return order{splitK{1, depth}, l.fit(256), 1}
 }
 
-// columnCut cuts a depth that each invocation walks alone, so that there are
+// columnSplit cuts a depth that each invocation walks alone, so that there are
 // enough invocations, no long loop, and no more parts than their length.
-func (l *lowering) columnCut(rows, depth int) cut {
+func (l *lowering) columnSplit(rows, depth int) splitK {
 	enough, shortest := 1<<16, 64
 	if l.Software {
 		enough, shortest = 32, 1024
 	}
 	length := ceilDiv(depth, ceilDiv(enough, rows))
-	return cutEvery(depth, min(max(length, shortest, int(math.Sqrt(float64(depth)))), maxLoop/4))
+	return splitEvery(depth, min(max(length, shortest, int(math.Sqrt(float64(depth)))), maxLoop/4))
 }
 
 func (l *lowering) reduce(k *kernel.Kernel, whole extents) {
@@ -88,7 +88,7 @@ func (l *lowering) reduce(k *kernel.Kernel, whole extents) {
 // finish lowers the second pass of a kernel whose depth was cut into parts.
 func (l *lowering) finish(second *kernel.Kernel, whole extents, parts int) {
 	if !second.Inner && parts <= maxLoop/4 {
-		l.reducePass(second, order{cut{1, parts}, 1, 1})
+		l.reducePass(second, order{splitK{1, parts}, 1, 1})
 		return
 	}
 	l.reduce(second, extents{1, whole.outputs(), 1, parts})
@@ -106,21 +106,21 @@ type reducer struct {
 }
 
 func (l *lowering) reducePass(k *kernel.Kernel, o order) {
-	p := l.newProgram("reduce", shader.SerialReduction)
+	p := l.newSpec("reduce", shader.SerialReduction)
 	rows := k.Extent(kernel.Row)
 
 	// Down columns, an invocation may take four neighbours.
-	group, quads := 1, []kernel.Role(nil)
+	group, vec4s := 1, []kernel.Role(nil)
 	switch {
 	case o.width == 4:
-		quads = []kernel.Role{kernel.Depth}
+		vec4s = []kernel.Role{kernel.Depth}
 	case o.lanes > 1 && l.preference().registers.scarce:
-	case !k.Inner && !l.Plain && rows >= 128 && anyVector(k, kernel.Row):
-		group, quads = 4, []kernel.Role{kernel.Row}
+	case !k.Inner && !l.Plain && rows >= 128 && anyVec4(k, kernel.Row):
+		group, vec4s = 4, []kernel.Role{kernel.Row}
 	}
 	p.fixed(o.lanes, o.width, group)
-	p.describe(k, quads)
-	span, tasks := p.describeSpan(o.cut), rows/group
+	p.describe(k, vec4s)
+	split, tasks := p.describeSplit(o.splitK), rows/group
 	perPart, count := newDivisor(tasks, p.param), p.param(tasks*o.parts)
 	subgroups := p.flag(o.lanes > 1 && l.Subgroups && !l.Plain)
 	if subgroups {
@@ -141,7 +141,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 		groups = ceilDiv(groups, size)
 	}
 	p.dispatch(size, groups, p.work(), func(e *emitter) {
-		r := &reducer{order: o, emitter: e, subgroups: subgroups, exact: o.width == 1 || e.axes[kernel.Depth].quads}
+		r := &reducer{order: o, emitter: e, subgroups: subgroups, exact: o.width == 1 || e.axes[kernel.Depth].vec4s}
 		var task value
 		if o.lanes == 1 {
 			task, r.lane = e.Global(), e.Uint(0)
@@ -149,7 +149,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 			task, r.lane = e.Group(), e.Local()
 		}
 		task, valid := e.claim(task, count)
-		task, r.start, r.end = e.enterPart(span, task, perPart)
+		task, r.start, r.end = e.enterPart(split, task, perPart)
 		if o.lanes > 1 && e.workgroup > o.lanes {
 			r.end = r.lane.Less(o.lanes).Select(r.end, 0)
 		}

@@ -12,10 +12,10 @@ import (
 // scan lowers a Scan kernel. Each invocation runs along one part of a row. If
 // there are several, their totals are found and scanned first.
 func (l *lowering) scan(k *kernel.Kernel, whole extents) {
-	c := l.columnCut(whole[kernel.Row], whole[kernel.Depth])
+	c := l.columnSplit(whole[kernel.Row], whole[kernel.Depth])
 	sum := len(k.Values) - 1
 	if c.parts == 1 || whole[kernel.Depth] <= 256 {
-		l.scanPass(k, sum, cut{1, whole[kernel.Depth]})
+		l.scanPass(k, sum, splitK{1, whole[kernel.Depth]})
 		return
 	}
 	dt := k.Values[sum].DType
@@ -51,16 +51,16 @@ func (l *lowering) scan(k *kernel.Kernel, whole extents) {
 }
 
 // scanPass runs the CumSum value sum from zero in each part.
-func (l *lowering) scanPass(k *kernel.Kernel, sum int, c cut) {
-	p := l.newProgram("scan", shader.Scan)
+func (l *lowering) scanPass(k *kernel.Kernel, sum int, c splitK) {
+	p := l.newSpec("scan", shader.Scan)
 	p.describe(k, nil, sum)
 	rows := k.Extent(kernel.Row)
-	span, perPart, count := p.describeSpan(c), newDivisor(rows, p.param), p.param(rows*c.parts)
+	split, perPart, count := p.describeSplit(c), newDivisor(rows, p.param), p.param(rows*c.parts)
 
 	size := l.groupSize(true)
 	p.dispatch(size, ceilDiv(rows*c.parts, size), p.work(), func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
-		task, start, end := e.enterPart(span, task, perPart)
+		task, start, end := e.enterPart(split, task, perPart)
 		row := e.frame(point{kernel.Row: e.place(kernel.Row, task)})
 		v := &k.Values[sum]
 		e.Fold(start, end, 1, []value{e.Zero(arith.Type(v.DType))}, func(i value, total []value) []value {

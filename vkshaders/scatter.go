@@ -41,10 +41,10 @@ const (
 func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
 	rows, depth, s := k.Extent(kernel.Row), k.Extent(kernel.Depth), &k.Stores[0]
 	if l.Plain || s.Dynamic.Limit == 0 || k.Moves(s.Index, kernel.Depth) {
-		l.scatterByOwner(k, 1, cut{1, depth})
+		l.scatterByOwner(k, 1, splitK{1, depth})
 		return
 	}
-	if c := privateCut(whole, s.Dynamic.Limit); c.parts > 1 {
+	if c := privateSplit(whole, s.Dynamic.Limit); c.parts > 1 {
 		l.scatterPrivately(k, whole, c)
 		return
 	}
@@ -61,7 +61,7 @@ func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
 		}
 		return
 	}
-	l.scatterByOwner(k, owners, cut{1, depth})
+	l.scatterByOwner(k, owners, splitK{1, depth})
 }
 
 // ownersFor returns how many invocations share each of some tables.
@@ -72,22 +72,22 @@ func (l *lowering) ownersFor(tables, elements int) int {
 	return min(ceilPow2(ceilDiv(enoughOwners, tables)), ceilPow2(elements), maxOwners)
 }
 
-// privateCut returns the parts of Depth that have private tables, each row of
+// privateSplit returns the parts of Depth that have private tables, each row of
 // which has so many elements. A part has at least as many updates as that, so the
 // tables cost no more than the updates do.
-func privateCut(whole extents, elements int) cut {
+func privateSplit(whole extents, elements int) splitK {
 	const shortest, fewest = 256, 16
 	rows, depth := whole[kernel.Row], whole[kernel.Depth]
 	parts := min(depth/max(elements, shortest), maxPrivateElements/rows/elements, ceilDiv(enoughOwners, rows))
 	if depth <= maxLoop || parts < fewest || rows*min(elements, maxOwners) >= enoughOwners/4 {
-		return cut{1, depth}
+		return splitK{1, depth}
 	}
-	return cutEvery(depth, ceilDiv(depth, parts))
+	return splitEvery(depth, ceilDiv(depth, parts))
 }
 
 // scatterPrivately clears a table for each part, scatters each part into its
 // own, and adds their sum to the real one.
-func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c cut) {
+func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c splitK) {
 	s := k.Stores[0]
 	rows, elements, dt := k.Extent(kernel.Row), s.Dynamic.Limit, k.Values[s.Value].DType
 	tables := l.scratch(c.parts * rows * elements * dt.Size())
@@ -123,7 +123,7 @@ func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c cut) {
 
 // scatterByOwner has each owner look at every update of its row and part. The
 // tables of several parts lie one after another.
-func (l *lowering) scatterByOwner(k *kernel.Kernel, owners int, c cut) {
+func (l *lowering) scatterByOwner(k *kernel.Kernel, owners int, c splitK) {
 	length := min(c.length, k.Extent(kernel.Depth))
 	for from := 0; from < length; from += maxLoop {
 		l.scatterPass(k, owners, c, from, min(from+maxLoop, length))
@@ -131,15 +131,15 @@ func (l *lowering) scatterByOwner(k *kernel.Kernel, owners int, c cut) {
 }
 
 // scatterPass takes the updates from one place to before another within each part.
-func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int) {
-	p := l.newProgram("scatter", shader.Scatter)
+func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c splitK, from, to int) {
+	p := l.newSpec("scatter", shader.Scatter)
 	rows, s := k.Extent(kernel.Row), &k.Stores[0]
 	if c.parts > 1 {
 		p.family = shader.PrivateScatter
 		p.useAll(s.Operand, true)
 	}
 	p.describe(k, nil)
-	span, tasks := p.describeSpan(c), rows*owners*c.parts
+	split, tasks := p.describeSplit(c), rows*owners*c.parts
 	perOwner, perPart := newDivisor(rows, p.param), newDivisor(rows*owners, p.param)
 	count, mask, tableLen := p.param(tasks), p.param(owners-1), p.param(rows*s.Dynamic.Limit)
 	first, last := p.param(from), p.param(to)
@@ -148,7 +148,7 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int
 	size := l.groupSize(true)
 	p.dispatch(size, ceilDiv(tasks, size), int64(tasks)*int64(to-from)*int64(p.cost+1), func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
-		task, start, end := e.enterPart(span, task, perPart)
+		task, start, end := e.enterPart(split, task, perPart)
 		owner, row := e.divMod(task, perOwner)
 		pt, a := point{kernel.Row: e.place(kernel.Row, row)}, &e.stores[0]
 		e.For(start.Add(e.num(first)), start.Add(e.num(last)).Min(end), 1, func(i value) {
@@ -159,7 +159,7 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int
 			}
 			e.If(mine, func() {
 				at := f.address(a, f.pt)
-				if span.several {
+				if split.several {
 					at = e.part.MulAdd(e.num(tableLen), at)
 				}
 				old := arith.FromBits(a.dtype, e.element(a.buffer, a.dtype.Size(), at))
@@ -174,7 +174,7 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c cut, from, to int
 // number along Depth and, if it is the first with its index, how many have that.
 // There is a list for each row, or one for them all.
 func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
-	p := l.newProgram("rank", shader.SortedScatter)
+	p := l.newSpec("rank", shader.SortedScatter)
 	out, index := p.useAll(sorted, true), k.Stores[0].Dynamic
 	p.describe(derive(k, kernel.Sort), nil, index.Value)
 	last, start, count := p.param(index.Limit-1), p.param(from), p.param(n)
@@ -212,7 +212,7 @@ func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
 // addSorted has an invocation for each row at each sorted update. Those at the
 // first of an index add all that have it.
 func (l *lowering) addSorted(k *kernel.Kernel, sorted, lists, n int) {
-	p := l.newProgram("segments", shader.SortedScatter)
+	p := l.newSpec("segments", shader.SortedScatter)
 	in := p.useAll(sorted, false)
 	p.describe(k, nil)
 	rows := k.Extent(kernel.Row)

@@ -64,7 +64,7 @@ func (l *lowering) sort(k *kernel.Kernel) {
 // sortRuns sorts short runs. Each invocation finds the place of one element, by
 // counting those of its run that come before it.
 func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
-	p := l.newProgram("sort", shader.Sort)
+	p := l.newSpec("sort", shader.Sort)
 	out := p.useAll(region, true)
 	p.describe(derive(k, kernel.Sort), nil, keys)
 	descending := p.flag(k.Descending)
@@ -97,7 +97,7 @@ func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
 // merge joins pairs of sorted runs. Each invocation finds, by bisection, how
 // much of either run precedes its stretch of the result, and goes on from there.
 func (l *lowering) merge(rows, depth, run int, r records, from, to int) {
-	p := l.newProgram("merge", shader.Sort)
+	p := l.newSpec("merge", shader.Sort)
 	in, out := p.useAll(from, false), p.useAll(to, true)
 	p.bind()
 	p.fixed(r.words)

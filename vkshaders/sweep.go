@@ -36,7 +36,7 @@ type view struct {
 
 // sweepProgram describes a pass of attention.
 type sweepProgram struct {
-	*program
+	*shaderSpec
 	sweep
 	spec  *kernel.AttentionSpec
 	views map[*kernel.View]view
@@ -50,7 +50,7 @@ type sweepProgram struct {
 
 // describeSweep describes a pass with the given rows for each key head. Besides
 // the inputs of attention, it uses the views that are listed.
-func (p *program) describeSweep(a *kernel.AttentionSpec, s sweep, rows, parts int, read, written []*kernel.View) *sweepProgram {
+func (p *shaderSpec) describeSweep(a *kernel.AttentionSpec, s sweep, rows, parts int, read, written []*kernel.View) *sweepProgram {
 	inputs, _ := a.Views(kernel.Attention)
 	all := slices.Concat(inputs, read, written)
 	for i, v := range all {
@@ -62,7 +62,7 @@ func (p *program) describeSweep(a *kernel.AttentionSpec, s sweep, rows, parts in
 	p.flag(a.Masked)
 
 	blocks := ceilDiv(rows, s.rows)
-	d := &sweepProgram{program: p, sweep: s, spec: a, views: make(map[*kernel.View]view, len(all))}
+	d := &sweepProgram{shaderSpec: p, sweep: s, spec: a, views: make(map[*kernel.View]view, len(all))}
 	d.groups = a.Batch * a.KeyHeads * blocks * parts
 	d.tasks, d.owned, d.queryRows = p.param(d.groups), p.param(rows), p.param(a.Queries*a.Heads/a.KeyHeads)
 	d.queries, d.keys, d.scaleBits = p.param(a.Queries), p.param(a.Keys), p.num(int(math.Float32bits(a.Scale)))
@@ -122,7 +122,7 @@ func (d *sweepProgram) dispatch(terms int, body func(passes)) {
 		pairs /= 2
 	}
 	d.mayDoLess = a.Queries < a.Keys
-	d.program.dispatch(d.size(), d.groups, 2*pairs*int64(terms), func(e *emitter) {
+	d.shaderSpec.dispatch(d.size(), d.groups, 2*pairs*int64(terms), func(e *emitter) {
 		w := &sweeper{emitter: e, sweep: d.sweep, spec: a, d: d, scale: e.num(d.scaleBits).AsFloat()}
 		var task, block value
 		task, w.needed = e.claim(e.Group(), d.tasks)

@@ -22,7 +22,7 @@ func busyInvocations(t *shader.Traits) int {
 }
 
 // weigh returns the program's Dispatch.Work.
-func (s *source) weigh() int64 {
+func (s *dispatchSpec) weigh() int64 {
 	if s.l.Software {
 		return s.operations
 	}

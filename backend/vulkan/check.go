@@ -61,7 +61,7 @@ type checker struct {
 // vet returns errWrong unless the families of a launch all pass.
 func (c *checker) vet(ctx context.Context, launch shader.Launch, generic bool) error {
 	for i := range launch.Dispatches {
-		if err := c.check(ctx, variant{launch.Dispatches[i].Family, generic, launch.Choice == shader.PlainChoice}); err != nil {
+		if err := c.check(ctx, variant{launch.Dispatches[i].Family, generic, launch.Config == shader.PlainConfig}); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (c *checker) decide(ctx context.Context, v variant) (verdict, error) {
 	found, detail := passed, "checked"
 	if err := p.Check(results); err != nil {
 		found, detail = verdict(err.Error()), "rejected: "+err.Error()
-		d.tuner.wrong.Add(1)
+		d.autotuner.wrong.Add(1)
 	}
 	observer.Since(start, event.Tune, e.label, detail)
 	store.miss()
@@ -135,9 +135,9 @@ func (c *checker) lower(p *probe.Probe, v variant) (*plan.Plan, []shader.Launch,
 	if err != nil {
 		return nil, nil, err
 	}
-	var choice shader.Choice
+	var choice shader.KernelConfig
 	if v.plain {
-		choice = shader.PlainChoice
+		choice = shader.PlainConfig
 	}
 	launches := make([]shader.Launch, len(planned.Steps))
 	for i, step := range planned.Steps {
@@ -157,7 +157,7 @@ func (c *checker) run(p *probe.Probe, v variant) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := newPlanRig(c.gpu, planned, p.Input)
+	r, err := newPlanTestbed(c.gpu, planned, p.Input)
 	defer r.close()
 	if err != nil {
 		return nil, err

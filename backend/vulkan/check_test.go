@@ -117,7 +117,7 @@ func compute(t *testing.T, d backend.Device, family shader.Family, generic bool)
 func miscompiling(family shader.Family, all bool) shader.Config {
 	return shader.Config{Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
 		for i := range slices.Backward(l.Dispatches) {
-			if d := &l.Dispatches[i]; d.Family == family && (all || l.Choice != shader.PlainChoice) {
+			if d := &l.Dispatches[i]; d.Family == family && (all || l.Config != shader.PlainConfig) {
 				d.Groups[0] /= 2
 				d.Source = nil
 				return

@@ -37,7 +37,7 @@ type gpu struct {
 	host      pool // staging, and kernels' parameters
 	pipelines pipelineCache
 	copier    copier
-	tuner     tuner
+	autotuner autotuner
 	checker   checker
 	withheld  withheld
 
@@ -137,7 +137,7 @@ func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 	store := newKernelStore(d.config.CacheDir, p, d.traits)
 	store.observer = d.config.Observer
 	d.pipelines.init(d.vk, p.Features, store, &d.config)
-	d.tuner.gpu, d.tuner.budget, d.tuner.busy = d, tuneBudget(&d.config, d.info.Kind), make(chan struct{}, 1)
+	d.autotuner.gpu, d.autotuner.budget, d.autotuner.busy = d, tuneBudget(&d.config, d.info.Kind), make(chan struct{}, 1)
 	d.target = vkshaders.Target(d.traits)
 	d.target.Align = max(d.target.Align, d.traits.StorageAlign)
 	return nil
@@ -225,7 +225,7 @@ func (d *gpu) Stats() backend.Stats {
 	}
 	s.Arena, _ = d.arenaBytes.read()
 	s.Live, s.Peak = d.live.read()
-	s.Tuned, s.Rejected = d.tuner.tuned.Load(), d.tuner.wrong.Load()
+	s.Tuned, s.Rejected = d.autotuner.tuned.Load(), d.autotuner.wrong.Load()
 	d.pipelines.count(&s)
 	return s
 }

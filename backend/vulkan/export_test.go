@@ -41,7 +41,7 @@ func SetMaxChunk(d backend.Device, n int)    { d.(*gpu).target.MaxChunk = n }
 func SetMaxAttached(d backend.Device, n int) { d.(*gpu).pacer.maxAttached = n }
 
 // SpendBudget leaves the tuner as races that ran out of time would.
-func SpendBudget(d backend.Device) { d.(*gpu).tuner.spent = d.(*gpu).tuner.budget }
+func SpendBudget(d backend.Device) { d.(*gpu).autotuner.spent = d.(*gpu).autotuner.budget }
 
 // Running returns the lock that a run holds.
 func Running(d backend.Device) sync.Locker { return &d.(*gpu).mu }

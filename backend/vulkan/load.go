@@ -23,7 +23,7 @@ func (d *gpu) Load(p *plan.Plan) (backend.Program, error) {
 }
 
 func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, error) {
-	choices, err := d.tuner.choose(ctx, p)
+	choices, err := d.autotuner.choose(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -107,18 +107,18 @@ func (d *gpu) adopt(p *program, launches []shader.Launch) {
 	}
 }
 
-// lower is [vkshaders.LowerAs], which also takes [shader.PlainChoice].
-func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.Choice) shader.Launch {
+// lower is [vkshaders.LowerAs], which also takes [shader.PlainConfig].
+func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.KernelConfig) shader.Launch {
 	return d.lowerFor(d.traits, k, generic, choice)
 }
 
-func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, choice shader.Choice) (launch shader.Launch) {
-	if choice != shader.PlainChoice {
+func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, choice shader.KernelConfig) (launch shader.Launch) {
+	if choice != shader.PlainConfig {
 		launch = vkshaders.LowerAs(k, traits, generic, choice)
 	} else {
 		traits.Plain, traits.Force = true, ""
 		launch = vkshaders.Lower(k, traits, generic)
-		launch.Choice = choice
+		launch.Config = choice
 		for i := range launch.Dispatches {
 			next := &launch.Dispatches[i]
 			next.Key = "plain " + next.Key // a key is unique only under one set of traits
@@ -151,11 +151,11 @@ func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(s
 			continue
 		}
 		// If tuning passed over the default, it may have found others wrong too.
-		var others []shader.Choice
-		if all := vkshaders.Choices(step.Kernel, d.traits); len(all) > 0 && all[0] == launches[i].Choice {
+		var others []shader.KernelConfig
+		if all := vkshaders.Configs(step.Kernel, d.traits); len(all) > 0 && all[0] == launches[i].Config {
 			others = all[1:]
 		}
-		for _, choice := range append(others, shader.PlainChoice) {
+		for _, choice := range append(others, shader.PlainConfig) {
 			launches[i] = d.lower(step.Kernel, p.Generic, choice)
 			if err = try(launches[i]); !rejected(err) {
 				break

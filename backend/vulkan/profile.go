@@ -137,7 +137,7 @@ func (p *program) describe(launches []shader.Launch) {
 		var names, details []string
 		for _, step := range slices.Compact(slices.Sorted(slices.Values(next.steps))) {
 			of := p.plan.Steps[step].Event()
-			if choice := launches[step].Choice; choice != "" {
+			if choice := launches[step].Config; choice != "" {
 				of.Name += " (" + string(choice) + ")"
 			}
 			if names = append(names, of.Name); of.Detail != "" && !slices.Contains(details, of.Detail) {

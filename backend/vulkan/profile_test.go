@@ -65,7 +65,7 @@ func TestEachDispatchIsTimedAloneAndWithinItsRun(t *testing.T) {
 				s.Steps[i].Kernel = negation().Steps[0].Kernel
 			}
 			last := &s.launches[2]
-			last.Choice, last.Dispatches = "twice", append(last.Dispatches, last.Dispatches...)
+			last.Config, last.Dispatches = "twice", append(last.Dispatches, last.Dispatches...)
 			p := s.load(t, vktest.Open(t, cfg))
 			replay := capture(t, p, nil).Replay
 

@@ -40,7 +40,7 @@ func tuneBudget(cfg *shader.Config, kind backend.Kind) time.Duration {
 
 // tuning is what has been decided for a kernel.
 type tuning struct {
-	Choice shader.Choice `json:"choice"`
+	Config shader.KernelConfig `json:"choice"`
 
 	// CutShort, if not 0, is a budget that ran out before every choice was tried.
 	// Only a larger one tries again, so that a program's second run starts warm.
@@ -59,13 +59,13 @@ func (t tuning) encode() []byte {
 type subject struct {
 	entry
 	uses    []*kernel.Kernel // in a plan, all alike
-	choices []shader.Choice
+	choices []shader.KernelConfig
 }
 
 func (s *subject) cost() int64 { return s.uses[0].FLOPs() * int64(len(s.uses)) }
 
 // tuner finds the fastest way to run each kernel that gives the right answer.
-type tuner struct {
+type autotuner struct {
 	gpu     *gpu
 	budget  time.Duration
 	decided sync.Map // of tunings, by the subject's key
@@ -79,7 +79,7 @@ type tuner struct {
 
 // subjects returns the distinct kernels of a plan that are worth tuning, the
 // costliest first.
-func (t *tuner) subjects(p *plan.Plan) (list []*subject) {
+func (t *autotuner) subjects(p *plan.Plan) (list []*subject) {
 	if p.Generic {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (t *tuner) subjects(p *plan.Plan) (list []*subject) {
 		if k.FLOPs() < minTunedFLOPs {
 			continue
 		}
-		choices := vkshaders.Choices(k, t.gpu.traits)
+		choices := vkshaders.Configs(k, t.gpu.traits)
 		if len(choices) == 0 {
 			continue
 		}
@@ -105,20 +105,20 @@ func (t *tuner) subjects(p *plan.Plan) (list []*subject) {
 }
 
 // decision returns what this process has decided for a kernel, or has read.
-func (t *tuner) decision(s *subject) (tuning, bool) {
+func (t *autotuner) decision(s *subject) (tuning, bool) {
 	found, ok := t.decided.Load(s.key)
 	decided, _ := found.(tuning)
 	return decided, ok
 }
 
 // recall is decision, and then looks in the store.
-func (t *tuner) recall(s *subject) (decided tuning, ok bool) {
+func (t *autotuner) recall(s *subject) (decided tuning, ok bool) {
 	if decided, ok = t.decision(s); ok {
 		return decided, true
 	}
 	store := t.gpu.pipelines.store
 	data, ok := store.get(s.entry)
-	if !ok || json.Unmarshal(data, &decided) != nil || decided.Choice != shader.PlainChoice && !slices.Contains(s.choices, decided.Choice) {
+	if !ok || json.Unmarshal(data, &decided) != nil || decided.Config != shader.PlainConfig && !slices.Contains(s.choices, decided.Config) {
 		return tuning{}, false
 	}
 	store.hits.Add(1)
@@ -127,12 +127,12 @@ func (t *tuner) recall(s *subject) (decided tuning, ok bool) {
 }
 
 // final reports whether a decision stands under this device's budget.
-func (t *tuner) final(decided tuning) bool {
+func (t *autotuner) final(decided tuning) bool {
 	return decided.CutShort == 0 || decided.CutShort >= t.budget
 }
 
 // choose returns the choice for each of a plan's kernels that may not have its default.
-func (t *tuner) choose(ctx context.Context, p *plan.Plan) (map[*kernel.Kernel]shader.Choice, error) {
+func (t *autotuner) choose(ctx context.Context, p *plan.Plan) (map[*kernel.Kernel]shader.KernelConfig, error) {
 	subjects := t.subjects(p)
 	var pending []*subject
 	for _, s := range subjects {
@@ -145,11 +145,11 @@ func (t *tuner) choose(ctx context.Context, p *plan.Plan) (map[*kernel.Kernel]sh
 			return nil, err
 		}
 	}
-	choices := map[*kernel.Kernel]shader.Choice{}
+	choices := map[*kernel.Kernel]shader.KernelConfig{}
 	for _, s := range subjects {
 		decided, _ := t.decision(s)
 		for _, k := range s.uses {
-			choices[k] = decided.Choice
+			choices[k] = decided.Config
 		}
 	}
 	return choices, nil
@@ -160,7 +160,7 @@ func (t *tuner) choose(ctx context.Context, p *plan.Plan) (map[*kernel.Kernel]sh
 // plan cannot leave a later plan's defaults unchecked.
 //
 // If it is cancelled, the next plan to ask starts again on what is undecided.
-func (t *tuner) decide(ctx context.Context, subjects []*subject) error {
+func (t *autotuner) decide(ctx context.Context, subjects []*subject) error {
 	select {
 	case t.busy <- struct{}{}:
 	case <-ctx.Done():
@@ -168,9 +168,9 @@ func (t *tuner) decide(ctx context.Context, subjects []*subject) error {
 	}
 	defer func() { <-t.busy }()
 
-	var contests []*contest
+	var searches []*search
 	defer func() {
-		for _, c := range contests {
+		for _, c := range searches {
 			c.close()
 		}
 	}()
@@ -178,15 +178,15 @@ func (t *tuner) decide(ctx context.Context, subjects []*subject) error {
 		if decided, ok := t.decision(s); ok && t.final(decided) { // by another goroutine, meanwhile
 			continue
 		}
-		c := &contest{tuner: t, subject: s, ctx: ctx}
-		if contests = append(contests, c); t.checking < t.budget {
+		c := &search{autotuner: t, subject: s, ctx: ctx}
+		if searches = append(searches, c); t.checking < t.budget {
 			err := c.stage(c.qualify)
 			if t.checking += c.took; err != nil {
 				return err
 			}
 		}
 	}
-	for _, c := range contests {
+	for _, c := range searches {
 		if c.open && t.spent < t.budget {
 			if err := c.stage(c.race); err != nil {
 				return err
@@ -199,15 +199,15 @@ func (t *tuner) decide(ctx context.Context, subjects []*subject) error {
 }
 
 // conclude reports and stores the outcome of a contest, however far it got.
-func (t *tuner) conclude(c *contest) {
+func (t *autotuner) conclude(c *search) {
 	store, observer := t.gpu.pipelines.store, t.gpu.config.Observer
 	earlier, ok := t.decision(c.subject)
 	if !ok {
 		store.miss()
 	}
-	decided := tuning{Choice: cmp.Or(earlier.Choice, c.choices[0]), CutShort: t.budget}
+	decided := tuning{Config: cmp.Or(earlier.Config, c.choices[0]), CutShort: t.budget}
 	if c.winner != nil {
-		decided.Choice = c.winner.launch.Choice
+		decided.Config = c.winner.launch.Config
 	}
 	// The stages are reported as one, which ends now.
 	switch start := time.Now().Add(-c.took); {
@@ -220,7 +220,7 @@ func (t *tuner) conclude(c *contest) {
 		}
 		decided.passing = c.winner == &c.plain && slices.ContainsFunc(c.candidates, (*candidate).lacksMemory)
 		t.tuned.Add(1)
-		observer.Since(start, event.Tune, c.label, c.summary(decided.Choice))
+		observer.Since(start, event.Tune, c.label, c.summary(decided.Config))
 	}
 	if t.decided.Store(c.key, decided); !decided.passing {
 		store.put(c.entry, decided.encode())

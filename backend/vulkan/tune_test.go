@@ -20,7 +20,7 @@ func TestADefaultIsCheckedAfterRacesHaveSpentTheBudget(t *testing.T) {
 	d := vktest.Open(t, shader.Config{
 		Tune: time.Hour,
 		Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
-			if l.Choice != shader.PlainChoice {
+			if l.Config != shader.PlainConfig {
 				l.Dispatches[0].Key, l.Dispatches[0].Code = "wrong", axpyCode
 				l.Dispatches[0].Groups, l.Dispatches[0].Params = [3]int{1, 1, 1}, []uint32{1}
 			}

@@ -7,8 +7,8 @@ import (
 	"github.com/reprise/reprise/internal/event"
 )
 
-// PlainChoice is the way that Traits.Plain runs a kernel, on a device without it.
-const PlainChoice Choice = "plain"
+// PlainConfig is the way that Traits.Plain runs a kernel, on a device without it.
+const PlainConfig KernelConfig = "plain"
 
 // Config says how to open a Vulkan device. The zero value is for ordinary use.
 type Config struct {
@@ -56,7 +56,7 @@ type Config struct {
 	Tamper func(*kernel.Kernel, *Launch)
 
 	// Takes, if not nil, says how long each choice runs, in place of the tuner's clock.
-	Takes func(Choice) time.Duration
+	Takes func(KernelConfig) time.Duration
 
 	// Refuse, if not nil, says by their keys which dispatches the driver cannot compile.
 	Refuse func(key string) bool

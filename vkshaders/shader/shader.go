@@ -50,20 +50,20 @@ type Traits struct {
 
 	// Force, which is for tests, makes every matrix product run in the first way
 	// whose name starts with it, however small the product is.
-	Force Choice
+	Force KernelConfig
 }
 
 // MatrixShape is the product of an M×K matrix and a K×N one.
 type MatrixShape struct{ M, N, K int }
 
 // Choice names one way to run a kernel. The empty one is the device's default.
-type Choice string
+type KernelConfig string
 
 // Launch is how one kernel runs: dispatches in order, which may pass data to
 // each other through scratch memory.
 type Launch struct {
-	Choice     Choice // the way that was taken, if there are several
-	Scratch    int    // bytes, with undefined contents
+	Config     KernelConfig // the way that was taken, if there are several
+	Scratch    int          // bytes, with undefined contents
 	Dispatches []Dispatch
 }
 

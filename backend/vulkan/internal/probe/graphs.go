@@ -70,7 +70,7 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 // The sizes of a product that is just large enough to be tiled.
 const gemmRows, gemmCols, gemmDepth = 68, 76, 64
 
-func forced(family shader.Choice, results func(*Probe) []*ir.Node) func(*Probe) []*ir.Node {
+func forced(family shader.KernelConfig, results func(*Probe) []*ir.Node) func(*Probe) []*ir.Node {
 	return func(p *Probe) []*ir.Node {
 		p.Force = family
 		return results(p)

@@ -22,7 +22,7 @@ type Probe struct {
 
 	// Force is the Traits.Force with which a device that would not choose the
 	// family for these sizes does.
-	Force shader.Choice
+	Force shader.KernelConfig
 
 	values [][]ir.Scalar
 	rng    *rand.Rand

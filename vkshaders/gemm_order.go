@@ -10,13 +10,13 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// productOrder is the order in which a product adds its terms. It follows from
+// gemmOrder is the order in which a product adds its terms. It follows from
 // the extents, the type, Half, Integer and the device alone, and every tiling
 // keeps to it.
 //
 // Ordinarily each output is one chain of multiply-adds along each part of Depth.
-type productOrder struct {
-	cut
+type gemmOrder struct {
+	splitK
 
 	// lanes, if above 1, is a number of chains. Chain i takes the runs i, i+lanes,
 	// ... of laneRun terms, and the chains are then added as a balanced tree.
@@ -48,8 +48,8 @@ const forceSplit = "split"
 // thin returns the lesser of a product's rows and columns.
 func (e extents) thin() int { return min(e[kernel.Row], e[kernel.Col]) }
 
-func (l *lowering) productOrder(k *kernel.Kernel, e extents) productOrder {
-	o, depth := productOrder{lanes: 1}, e[kernel.Depth]
+func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
+	o, depth := gemmOrder{lanes: 1}, e[kernel.Depth]
 	// A depth is cut where there are not enough chains to fill the device.
 	enough, shortest := 1<<18, 256
 	switch {
@@ -60,7 +60,7 @@ func (l *lowering) productOrder(k *kernel.Kernel, e extents) productOrder {
 	}
 	switch {
 	case l.isPlain(k):
-	case l.takes(vector, !l.Software && e.thin() <= maxThin && depth >= 16*laneRun):
+	case l.takes(gemv, !l.Software && e.thin() <= maxThin && depth >= 16*laneRun):
 		// More outputs need fewer lanes, and every lane should have two runs.
 		o.lanes = min(max(floorPow2(1+(1<<16)/e.outputs()), 16), 32, floorPow2(max(depth/(2*laneRun), 8)))
 		enough, shortest = (1<<16)/o.lanes, 2048
@@ -73,7 +73,7 @@ func (l *lowering) productOrder(k *kernel.Kernel, e extents) productOrder {
 		shortest = 8
 	}
 	parts := max(min(enough/e.outputs(), depth/shortest, 256), ceilDiv(depth, maxLoop))
-	o.cut = cutEvery(depth, roundUp(ceilDiv(depth, parts), maxStep))
+	o.splitK = splitEvery(depth, roundUp(ceilDiv(depth, parts), maxStep))
 	return o
 }
 

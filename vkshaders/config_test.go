@@ -55,7 +55,7 @@ func TestEachVendorHasItsDefault(t *testing.T) {
 	} {
 		traits := withMatrices(vendor, 32, shader.MatrixShape{M: 16, N: 16, K: 16})
 		for i, dt := range []ir.DType{ir.Float32, ir.Float16} {
-			assert.Contains(t, vkshaders.Lower(square.kernel(t, dt), traits, false).Choice, want[i], "vendor %#x, %v", vendor, dt)
+			assert.Contains(t, vkshaders.Lower(square.kernel(t, dt), traits, false).Config, want[i], "vendor %#x, %v", vendor, dt)
 		}
 	}
 }
@@ -68,15 +68,15 @@ func TestChoicesAreTakenByName(t *testing.T) {
 	for _, traits := range []shader.Traits{gpu, software, least} {
 		for _, p := range []product{{m: 512, k: 2048, n: 256}, {m: 1, k: 576, n: 1536, swapB: true}, {m: 576, k: 1536, n: 8}} {
 			k := p.kernel(t, ir.Float32)
-			choices, usual := vkshaders.Choices(k, traits), vkshaders.Lower(k, traits, false)
+			choices, usual := vkshaders.Configs(k, traits), vkshaders.Lower(k, traits, false)
 			require.Greater(t, len(choices), 1)
 			assert.LessOrEqual(t, len(choices), 10)
-			assert.Equal(t, choices[0], usual.Choice)
-			assert.Equal(t, choices[0], vkshaders.LowerAs(k, traits, false, "staged 3x3x3 3x3").Choice)
+			assert.Equal(t, choices[0], usual.Config)
+			assert.Equal(t, choices[0], vkshaders.LowerAs(k, traits, false, "staged 3x3x3 3x3").Config)
 			keys := map[string]bool{}
 			for _, choice := range choices {
 				launch := vkshaders.LowerAs(k, traits, false, choice)
-				assert.Equal(t, choice, launch.Choice)
+				assert.Equal(t, choice, launch.Config)
 				assert.Equal(t, usual.Scratch, launch.Scratch)
 				keys[launch.Dispatches[0].Key] = true
 			}
@@ -88,8 +88,8 @@ func TestChoicesAreTakenByName(t *testing.T) {
 func TestATinyProductHasNoChoice(t *testing.T) {
 	t.Parallel()
 	k := product{m: 4, k: 4, n: 4}.kernel(t, ir.Float32)
-	assert.Nil(t, vkshaders.Choices(k, gpu))
-	assert.Empty(t, vkshaders.LowerAs(k, gpu, false, "staged 32x32x16 4x4").Choice)
+	assert.Nil(t, vkshaders.Configs(k, gpu))
+	assert.Empty(t, vkshaders.LowerAs(k, gpu, false, "staged 32x32x16 4x4").Config)
 }
 
 // The sizes are those of SmolLM2 with 135M and 360M parameters.
@@ -101,7 +101,7 @@ func TestDecodingTakesOneDispatchForEachProduct(t *testing.T) {
 		for _, swap := range []bool{false, true} {
 			k := product{m: 1, k: size[0], n: size[1], swapB: swap}.kernel(t, ir.Float32)
 			launch := vkshaders.Lower(k, gpu, false)
-			assert.Contains(t, launch.Choice, "vector", size)
+			assert.Contains(t, launch.Config, "gemv", size)
 			assert.Len(t, launch.Dispatches, 1, size)
 			assert.Len(t, vkshaders.Lower(k, software, false).Dispatches, 1, size)
 		}
@@ -125,9 +125,9 @@ func TestCooperativeCodeIsValidInEveryShape(t *testing.T) {
 			// No tiling suits the first shape.
 			traits := withMatrices(intel, tc.subgroup, shader.MatrixShape{M: 64, N: 64, K: 64}, tc.shape)
 			k := product{m: 300, k: 1001, n: 263, swapB: true}.kernel(t, ir.Float16)
-			choices := vkshaders.Choices(k, traits)
+			choices := vkshaders.Configs(k, traits)
 			require.Greater(t, len(choices), 1)
-			assert.False(t, slices.ContainsFunc(choices, func(c shader.Choice) bool { return !strings.HasPrefix(string(c), "cooperative") }))
+			assert.False(t, slices.ContainsFunc(choices, func(c shader.KernelConfig) bool { return !strings.HasPrefix(string(c), "cooperative") }))
 			for i, choice := range choices {
 				d := vkshaders.LowerAs(k, traits, i%2 == 1, choice).Dispatches[0]
 				assert.Equal(t, tc.subgroup, d.Subgroup)

@@ -47,8 +47,8 @@ func (c *candidate) lacksMemory() bool { return errors.Is(c.err, backend.ErrOutO
 
 // contest is the tuning of one kernel, in two stages: the default qualifies, and
 // then the others race it. Only its programs are kept between the two.
-type contest struct {
-	*tuner
+type search struct {
+	*autotuner
 	*subject
 	ctx context.Context // is heeded before each compile and each timed run
 
@@ -58,7 +58,7 @@ type contest struct {
 
 	// These last for a stage.
 	deadline  time.Time
-	rig       *rig
+	testbed   *testbed
 	reference *sample.Reference // nil until it is needed
 
 	took     time.Duration
@@ -69,10 +69,10 @@ type contest struct {
 }
 
 // enter lowers the candidates.
-func (c *contest) enter() {
+func (c *search) enter() {
 	d, k := c.gpu, c.uses[0]
 	// A generic kernel is compiled once for many shapes.
-	c.plain.launch = d.lower(k, true, shader.PlainChoice)
+	c.plain.launch = d.lower(k, true, shader.PlainConfig)
 	c.scratch = c.plain.launch.Scratch
 	for _, choice := range c.choices {
 		next := &candidate{launch: d.lower(k, false, choice), best: untimed}
@@ -82,16 +82,16 @@ func (c *contest) enter() {
 
 // stage runs a stage on a rig of its own, and charges the budget. A stage passes
 // the deadline only to finish what it has begun, and to check what it chooses.
-func (c *contest) stage(run func() error) (err error) {
+func (c *search) stage(run func() error) (err error) {
 	start := time.Now()
 	if c.deadline = start.Add(c.budget - c.spent); c.candidates == nil {
 		c.enter()
 	}
-	if c.rig, err = newRig(c.gpu, c.uses[0], c.scratch); err == nil {
+	if c.testbed, err = newTestbed(c.gpu, c.uses[0], c.scratch); err == nil {
 		err = run()
 	}
-	c.rig.close()
-	c.rig, c.reference = nil, nil
+	c.testbed.close()
+	c.testbed, c.reference = nil, nil
 	took := time.Since(start)
 	c.took, c.spent = c.took+took, c.spent+took
 	switch {
@@ -107,7 +107,7 @@ func (c *contest) stage(run func() error) (err error) {
 }
 
 // qualify checks the default. If that is out, the race for its place cannot wait.
-func (c *contest) qualify() error {
+func (c *search) qualify() error {
 	first := c.candidates[0]
 	if err := c.compile(&c.plain, first); err != nil {
 		return err
@@ -142,7 +142,7 @@ func (c *contest) qualify() error {
 }
 
 // race finds the winner.
-func (c *contest) race() error {
+func (c *search) race() error {
 	c.complete = true
 	if err := c.heats(); err != nil {
 		return err
@@ -168,11 +168,11 @@ func (c *contest) race() error {
 
 // consult runs the plain kernel, once in a stage. It leaves no reference if the
 // results would agree with anything.
-func (c *contest) consult() error {
+func (c *search) consult() error {
 	if c.reference != nil {
 		return nil
 	}
-	want, err := c.rig.results(c.plain.program)
+	want, err := c.testbed.results(c.plain.program)
 	if err != nil {
 		return err
 	}
@@ -183,14 +183,14 @@ func (c *contest) consult() error {
 }
 
 // compile compiles some candidates at once. A refusal only puts one out.
-func (c *contest) compile(candidates ...*candidate) error {
+func (c *search) compile(candidates ...*candidate) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
 	var group sync.WaitGroup
 	for _, next := range candidates {
 		if next.program == nil && next.err == nil {
-			group.Go(func() { next.program, next.err = c.rig.load(c.ctx, next.launch) })
+			group.Go(func() { next.program, next.err = c.testbed.load(c.ctx, next.launch) })
 		}
 	}
 	group.Wait()
@@ -203,7 +203,7 @@ func (c *contest) compile(candidates ...*candidate) error {
 }
 
 // check puts a candidate out if its results are not the plain kernel's.
-func (c *contest) check(next *candidate) error {
+func (c *search) check(next *candidate) error {
 	if next.err != nil {
 		return nil
 	}
@@ -214,20 +214,20 @@ func (c *contest) check(next *candidate) error {
 		next.err = errors.New("the plain kernel's results have changed")
 		return nil
 	}
-	got, err := c.rig.results(next.program)
+	got, err := c.testbed.results(next.program)
 	if err != nil {
 		return err
 	}
 	if next.err = c.reference.Check(got); next.err != nil {
 		c.wrong.Add(1)
-		c.gpu.config.Observer.Mark(event.Tune, c.label, fmt.Sprintf("rejected %s: %v", next.launch.Choice, next.err))
+		c.gpu.config.Observer.Mark(event.Tune, c.label, fmt.Sprintf("rejected %s: %v", next.launch.Config, next.err))
 	}
 	return nil
 }
 
 // heats times the other candidates for the first time. The deadline stops that
 // only if the default is there to fall back on.
-func (c *contest) heats() error {
+func (c *search) heats() error {
 	first := c.candidates[0]
 	if first.err == nil && first.best > longRun && !c.gpu.traits.Software {
 		return nil
@@ -250,7 +250,7 @@ func (c *contest) heats() error {
 
 // finals times the best candidates again, in turns, so that a clock which speeds
 // up favours none. It returns all that are still in, the best first.
-func (c *contest) finals() ([]*candidate, error) {
+func (c *search) finals() ([]*candidate, error) {
 	ranked := slices.DeleteFunc(slices.Clone(c.candidates), func(next *candidate) bool { return next.err != nil || next.best == untimed })
 	score := func(next *candidate) float64 {
 		if next == c.candidates[0] {
@@ -276,24 +276,24 @@ func (c *contest) finals() ([]*candidate, error) {
 }
 
 // time runs a candidate that is still in, and keeps its best time.
-func (c *contest) time(next *candidate, runs int) error {
+func (c *search) time(next *candidate, runs int) error {
 	for ; runs > 0 && next.err == nil; runs-- {
 		if err := c.ctx.Err(); err != nil {
 			return err
 		}
-		took, err := c.rig.run(next.program)
+		took, err := c.testbed.run(next.program)
 		if err != nil {
 			return err
 		}
 		if takes := c.gpu.config.Takes; takes != nil {
-			took = takes(next.launch.Choice)
+			took = takes(next.launch.Config)
 		}
 		next.best = min(next.best, took)
 	}
 	return nil
 }
 
-func (c *contest) summary(chosen shader.Choice) string {
+func (c *search) summary(chosen shader.KernelConfig) string {
 	first, timed := c.candidates[0], 0
 	for _, next := range c.candidates {
 		if next.best != untimed {
@@ -302,18 +302,18 @@ func (c *contest) summary(chosen shader.Choice) string {
 	}
 	text := fmt.Sprintf("timed %d of %d; chose %s", timed, len(c.candidates), chosen)
 	for _, next := range c.candidates {
-		if next.launch.Choice == chosen && next.best != untimed {
+		if next.launch.Config == chosen && next.best != untimed {
 			text += fmt.Sprintf(", %v", next.best)
 		}
 	}
-	if chosen != first.launch.Choice && first.best != untimed {
-		text += fmt.Sprintf("; the default, %s, takes %v", first.launch.Choice, first.best)
+	if chosen != first.launch.Config && first.best != untimed {
+		text += fmt.Sprintf("; the default, %s, takes %v", first.launch.Config, first.best)
 	}
 	return text
 }
 
 // close releases the programs. It may be called twice.
-func (c *contest) close() {
+func (c *search) close() {
 	for _, next := range append(c.candidates, &c.plain) {
 		if next.program == nil {
 			continue

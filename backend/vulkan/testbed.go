@@ -13,14 +13,14 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// maxRigBytes bounds the operands of a kernel that is tuned, since the host holds
+// maxTestbedBytes bounds the operands of a kernel that is tuned, since the host holds
 // two copies of its results.
-const maxRigBytes = 1 << 30
+const maxTestbedBytes = 1 << 30
 
 // rig runs a plan on data and memory of its own. Nothing that it does counts
 // in the device's memory, dispatches or transfers, and it holds the device's lock
 // for one run at a time.
-type rig struct {
+type testbed struct {
 	gpu       *gpu
 	kernel    *kernel.Kernel // if it is for tuning one
 	plan      plan.Plan      // which has nothing but params
@@ -29,10 +29,10 @@ type rig struct {
 	recording recording
 }
 
-// newRig returns a rig for one kernel. Its params are the operands, and then any
+// newTestbed returns a rig for one kernel. Its params are the operands, and then any
 // scratch memory. It must be closed even after an error.
-func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
-	r := &rig{gpu: d, kernel: k}
+func newTestbed(d *gpu, k *kernel.Kernel, scratch int) (*testbed, error) {
+	r := &testbed{gpu: d, kernel: k}
 	total := 0
 	param := func(bytes int) plan.Place {
 		total += bytes
@@ -50,7 +50,7 @@ func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
 
 	// Half of what is free is left for other goroutines.
 	live, _ := d.live.read()
-	if room := min((d.info.Memory-live)/2, maxRigBytes); int64(total) > room {
+	if room := min((d.info.Memory-live)/2, maxTestbedBytes); int64(total) > room {
 		return r, fmt.Errorf("%w: test data takes %d bytes, and may have %d", backend.ErrOutOfMemory, total, room)
 	}
 	return r, r.allocate(false, func(param int) []byte {
@@ -61,10 +61,10 @@ func newRig(d *gpu, k *kernel.Kernel, scratch int) (*rig, error) {
 	})
 }
 
-// newPlanRig is as newRig, for a small plan and its inputs. Its params are the
+// newPlanTestbed is as newTestbed, for a small plan and its inputs. Its params are the
 // plan's regions, as a program numbers them, and the results start as rubbish.
-func newPlanRig(d *gpu, p *plan.Plan, input func(param int) []byte) (*rig, error) {
-	r := &rig{gpu: d, plan: plan.Plan{Generic: p.Generic}}
+func newPlanTestbed(d *gpu, p *plan.Plan, input func(param int) []byte) (*testbed, error) {
+	r := &testbed{gpu: d, plan: plan.Plan{Generic: p.Generic}}
 	for _, bytes := range regionSizes(p) {
 		r.plan.Params = append(r.plan.Params, plan.Param{Bytes: bytes, Written: true})
 	}
@@ -92,7 +92,7 @@ func newPlanRig(d *gpu, p *plan.Plan, input func(param int) []byte) (*rig, error
 }
 
 // allocate gives each param a buffer, which may share its block, and fills it.
-func (r *rig) allocate(shared bool, contents func(param int) []byte) error {
+func (r *testbed) allocate(shared bool, contents func(param int) []byte) error {
 	d := r.gpu
 	r.recording.tally = &r.tally
 	for i, p := range r.plan.Params {
@@ -109,17 +109,17 @@ func (r *rig) allocate(shared bool, contents func(param int) []byte) error {
 }
 
 // read returns what a param holds.
-func (r *rig) read(param int) ([]byte, error) {
+func (r *testbed) read(param int) ([]byte, error) {
 	data := ir.NewBytes(r.buffers[param].bytes)
 	return data, r.buffers[param].Read(data)
 }
 
-func (r *rig) written(param int) bool {
+func (r *testbed) written(param int) bool {
 	return param >= len(r.kernel.Operands) || r.kernel.Operands[param].Write
 }
 
 // load links a launch of the kernel.
-func (r *rig) load(ctx context.Context, launch shader.Launch) (*program, error) {
+func (r *testbed) load(ctx context.Context, launch shader.Launch) (*program, error) {
 	for i := range launch.Dispatches {
 		if err := fits(&launch.Dispatches[i], &r.gpu.traits); err != nil {
 			return nil, fmt.Errorf("%w: %w", errRefused, err)
@@ -133,7 +133,7 @@ func (r *rig) load(ctx context.Context, launch shader.Launch) (*program, error) 
 }
 
 // run runs a program once, and returns the time that its dispatches took.
-func (r *rig) run(p *program) (took time.Duration, err error) {
+func (r *testbed) run(p *program) (took time.Duration, err error) {
 	d, rec := r.gpu, &r.recording
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -155,7 +155,7 @@ func (r *rig) run(p *program) (took time.Duration, err error) {
 
 // results runs a program on fresh data, and returns each operand that it writes.
 // Whatever it should write without reading first holds rubbish.
-func (r *rig) results(p *program) ([][]byte, error) {
+func (r *testbed) results(p *program) ([][]byte, error) {
 	for i, b := range r.buffers {
 		var err error
 		if i >= len(r.kernel.Operands) {
@@ -182,7 +182,7 @@ func (r *rig) results(p *program) ([][]byte, error) {
 	return results, nil
 }
 
-func (r *rig) close() {
+func (r *testbed) close() {
 	d := r.gpu
 	d.mu.Lock()
 	r.recording.free(d)

@@ -15,12 +15,12 @@ import (
 // could not serve both layouts: its order is the driver's, and so is the number
 // of invocations that it spans.
 
-// vectorTilings returns the tilings with teams of some lanes, by promise.
-func vectorTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
+// gemvTilings returns the tilings with teams of some lanes, by promise.
+func gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
 	sides := thinOuter(e)
 	// Each has the width of a tile, and the invocations of a workgroup.
 	shapes := [][2]int{{4, 256}, {4, 128}, {4, 64}, {2, 128}, {1, 256}, {1, 64}}
-	if runsAlongDepth(k, factorsOf(k, sides)[inner], sides[inner]) {
+	if runsAlongDepth(k, operandsOf(k, sides)[inner], sides[inner]) {
 		shapes = [][2]int{{2, 128}, {1, 128}, {4, 128}, {2, 64}, {1, 64}, {2, 256}}
 	}
 	var all []tiling
@@ -28,7 +28,7 @@ func vectorTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
 		const mostSums = 16
 		height := min(ceilPow2(e.thin()), maxThin, mostSums/s[0])
 		all = append(all, tiling{
-			family: vector, sides: sides, tile: [2]int{height, s[0]}, group: [2]int{1, s[1] / lanes}, team: lanes, step: laneRun,
+			family: gemv, sides: sides, tile: [2]int{height, s[0]}, group: [2]int{1, s[1] / lanes}, team: lanes, step: laneRun,
 		})
 	}
 	return all
@@ -38,9 +38,9 @@ func vectorTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
 // Each output has a line of them, and one of padding.
 func (t tiling) exchangeLen() int { return t.block(outer) * t.block(inner) * (t.team + 1) }
 
-func (m *product) multiplyInLanes() {
+func (m *gemm) multiplyGEMV() {
 	team, lane := m.Local().And(m.group[inner]-1), m.Local().Shr(log2(m.group[inner]))
-	if m.factors[inner].alongDepth {
+	if m.operands[inner].alongDepth {
 		team, lane = m.Local().Shr(log2(m.team)), m.Local().And(m.team-1)
 	}
 	m.enlist(team)
@@ -57,6 +57,6 @@ func (m *product) multiplyInLanes() {
 		for i := range terms {
 			terms[i] = shared.Load(output.MulAdd(m.team+1, i))
 		}
-		m.storeLine(output.Shr(log2(width)), m.places(inner, output.And(width-1), 1), []value{m.pairwise(ir.Add, terms)})
+		m.epilogueLine(output.Shr(log2(width)), m.places(inner, output.And(width-1), 1), []value{m.pairwise(ir.Add, terms)})
 	})
 }

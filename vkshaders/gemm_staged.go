@@ -17,11 +17,11 @@ type fetch struct {
 }
 
 // fetches shares out a step of a side's factor in runs of some length.
-func (m *product) fetches(side, length int) []fetch {
+func (m *gemm) fetches(side, length int) []fetch {
 	var fetches []fetch
 	for first := 0; first < m.block(side)*m.step/length; first += m.invocations() {
 		element := m.Local().Add(first).Mul(length)
-		if m.factors[side].alongDepth {
+		if m.operands[side].alongDepth {
 			fetches = append(fetches, fetch{side, length, element.And(m.step - 1), element.Shr(log2(m.step))})
 		} else {
 			fetches = append(fetches, fetch{side, length, element.Shr(log2(m.block(side))), element.And(m.block(side) - 1)})
@@ -31,12 +31,12 @@ func (m *product) fetches(side, length int) []fetch {
 }
 
 // load returns the elements of a fetch, in the step that starts at depth k.
-func (m *product) load(f fetch, k value) []value {
+func (m *gemm) load(f fetch, k value) []value {
 	if m.family == integer {
 		return m.loadBytes(f, k)
 	}
 	across, deep := f.length, 1
-	if m.factors[f.side].alongDepth {
+	if m.operands[f.side].alongDepth {
 		across, deep = 1, f.length
 	}
 	return m.patch(f.side, m.places(f.side, f.offset, across), m.depths(k.Add(f.depth), deep))
@@ -48,7 +48,7 @@ func (m *product) load(f fetch, k value) []value {
 //
 // The first round has nothing to multiply, and the last fetches a step again in
 // vain. That keeps the code to one copy of the fused loads.
-func (m *product) inStages(fetches []fetch, put func(fetch, []value), stride int, sums []value, multiply func(value, []value) []value) []value {
+func (m *gemm) inStages(fetches []fetch, put func(fetch, []value), stride int, sums []value, multiply func(value, []value) []value) []value {
 	return m.Fold(m.start, m.end.Add(m.step), m.step, sums, func(k value, sums []value) []value {
 		loaded := make([][]value, len(fetches))
 		for i, f := range fetches {
@@ -65,21 +65,21 @@ func (m *product) inStages(fetches []fetch, put func(fetch, []value), stride int
 }
 
 // sumStaged keeps each factor in shared memory with its side contiguous.
-func (m *product) sumStaged() []value {
+func (m *gemm) sumStaged() []value {
 	sums := m.zeros()
 	var shared [2]spirv.Array
 	var fetches []fetch
 	for side := range shared {
 		shared[side] = m.Shared(sums[0].Type(), m.step*m.pitch(side))
 		length := 4
-		if m.factors[side].blocks != nil {
+		if m.operands[side].blocks != nil {
 			length = min(m.block(side)*m.step/m.invocations(), laneRun)
 		}
 		fetches = append(fetches, m.fetches(side, length)...)
 	}
 	put := func(f fetch, elements []value) {
 		stride := 1
-		if m.factors[f.side].alongDepth {
+		if m.operands[f.side].alongDepth {
 			stride = m.pitch(f.side)
 		}
 		for i, element := range elements {
@@ -102,7 +102,7 @@ func (m *product) sumStaged() []value {
 }
 
 // loadLine returns the tile's elements in line k+d of a side's shared memory.
-func (m *product) loadLine(shared spirv.Array, side int, k value, d int) []value {
+func (m *gemm) loadLine(shared spirv.Array, side int, k value, d int) []value {
 	first := k.MulAdd(m.pitch(side), m.offset(side, m.Uint(0)))
 	line := make([]value, m.tile[side])
 	for i := range line {

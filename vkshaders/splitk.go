@@ -8,23 +8,23 @@ import (
 )
 
 // cut divides a kernel's Depth into parts, which different invocations take.
-type cut struct{ parts, length int }
+type splitK struct{ parts, length int }
 
-// cutEvery returns the cut of a depth into parts of at most the given length,
+// splitEvery returns the cut of a depth into parts of at most the given length,
 // rounded up so that no tile or quad lies in two.
-func cutEvery(depth, length int) cut {
+func splitEvery(depth, length int) splitK {
 	length = roundUp(length, 16)
-	return cut{ceilDiv(depth, length), length}
+	return splitK{ceilDiv(depth, length), length}
 }
 
 // span is a cut in a program's numbers.
-type span struct {
+type splitSpec struct {
 	several       bool
 	length, depth num
 }
 
-func (p *program) describeSpan(c cut) span {
-	s := span{several: p.flag(c.parts > 1), depth: p.num(p.k.Extent(kernel.Depth))}
+func (p *shaderSpec) describeSplit(c splitK) splitSpec {
+	s := splitSpec{several: p.flag(c.parts > 1), depth: p.num(p.k.Extent(kernel.Depth))}
 	if s.several {
 		s.length = p.num(c.length)
 	}
@@ -33,7 +33,7 @@ func (p *program) describeSpan(c cut) span {
 
 // enterPart takes a part number from the top of an index, below which lie n
 // tasks. It returns the task, and the part's interval of Depth.
-func (e *emitter) enterPart(s span, i value, n divisor) (task, start, end value) {
+func (e *emitter) enterPart(s splitSpec, i value, n divisor) (task, start, end value) {
 	if !s.several {
 		return i, e.Uint(0), e.num(s.depth)
 	}

@@ -5,7 +5,7 @@ import "github.com/reprise/reprise/vkshaders/shader"
 // Cuttable returns a dispatch that does the work of d, and whose workgroups can
 // be run some at a time. If that would not shorten it, it returns d.
 func Cuttable(d shader.Dispatch) shader.Dispatch {
-	s, ok := d.Source.(*source)
+	s, ok := d.Source.(*dispatchSpec)
 	if !ok {
 		return d
 	}

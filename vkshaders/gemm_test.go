@@ -103,9 +103,9 @@ func BenchmarkMatMul(b *testing.B) {
 		{"odd", false, product{m: 1001, k: 999, n: 1003}},
 		{"shallow", false, product{m: 1024, k: 128, n: 512}},
 		{"plain vector", true, product{m: 1, k: 576, n: 1536, swapB: true}},
-		{"vector", false, product{m: 1, k: 576, n: 1536, swapB: true}},
+		{"gemv", false, product{m: 1, k: 576, n: 1536, swapB: true}},
 		{"plain vector across", true, product{m: 1, k: 576, n: 1536}},
-		{"vector across", false, product{m: 1, k: 576, n: 1536}},
+		{"gemv across", false, product{m: 1, k: 576, n: 1536}},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			j, result := tc.build()

@@ -7,7 +7,7 @@ import (
 )
 
 // factor is one argument of a product, in a program's numbers.
-type factor struct {
+type operand struct {
 	value int
 
 	// alongDepth says that neighbouring invocations should load neighbours along
@@ -25,8 +25,8 @@ type blocks struct {
 	role          kernel.Role
 }
 
-// factorsOf returns the arguments of a kernel's MatMul value, by side.
-func factorsOf(k *kernel.Kernel, sides [2]kernel.Role) [2]int {
+// operandsOf returns the arguments of a kernel's MatMul value, by side.
+func operandsOf(k *kernel.Kernel, sides [2]kernel.Role) [2]int {
 	args := k.Values[resultOf(k)].Args
 	if sides == upright {
 		return [2]int{args[0], args[1]}
@@ -34,9 +34,9 @@ func factorsOf(k *kernel.Kernel, sides [2]kernel.Role) [2]int {
 	return [2]int{args[1], args[0]}
 }
 
-func (p *program) describeFactor(t tiling, side int) factor {
+func (p *shaderSpec) describeOperand(t tiling, side int) operand {
 	k, role := p.k, t.sides[side]
-	f := factor{value: factorsOf(k, t.sides)[side]}
+	f := operand{value: operandsOf(k, t.sides)[side]}
 	if v := &k.Values[f.value]; t.family == cooperative && v.Op == ir.Cast && k.Values[v.Args[0]].DType == ir.Float16 {
 		f.value = v.Args[0] // it need not be widened and narrowed again
 	}
@@ -62,13 +62,13 @@ func isContiguous(k *kernel.Kernel, index kernel.Affine, role kernel.Role) bool 
 
 // runsAlongDepth reports whether more of a factor's loads are contiguous along
 // Depth than along its side.
-func runsAlongDepth(k *kernel.Kernel, factor int, side kernel.Role) bool {
-	if q, ok := k.Quantized(factor); ok {
+func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
+	if q, ok := k.Quantized(operand); ok {
 		return isContiguous(k, q.Index, kernel.Depth)
 	}
-	needed, votes := make([]bool, factor+1), 0
-	needed[factor] = true
-	for i := factor; i >= 0; i-- {
+	needed, votes := make([]bool, operand+1), 0
+	needed[operand] = true
+	for i := operand; i >= 0; i-- {
 		if !needed[i] {
 			continue
 		}
@@ -93,8 +93,8 @@ func runsAlongDepth(k *kernel.Kernel, factor int, side kernel.Role) bool {
 // and which starts at a multiple of that.
 //
 // For cooperative matrices, the elements are the bits of Float16 values.
-func (m *product) patch(side int, across, depths []place) []value {
-	f, role := m.factors[side], m.sides[side]
+func (m *gemm) patch(side int, across, depths []place) []value {
+	f, role := m.operands[side], m.sides[side]
 	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.Depth, depths[d]) }
 	elements := make([]value, len(across)*len(depths))
 	switch {

@@ -9,23 +9,23 @@ import (
 )
 
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
-	o := l.productOrder(k, whole)
+	o := l.gemmOrder(k, whole)
 	t := l.chooseTiling(k, whole, o)
 	if o.parts == 1 {
-		l.matmulPass(k, o.cut, t)
+		l.gemmPass(k, o.splitK, t)
 		return
 	}
 	first, second := l.inTwoPasses(k, o.parts, false)
-	l.matmulPass(first, o.cut, t)
+	l.gemmPass(first, o.splitK, t)
 	l.finish(second, whole, o.parts)
 }
 
 // product is the template of a MatMul kernel.
-type product struct {
+type gemm struct {
 	tiling
 	*emitter
-	result  int       // the MatMul value
-	factors [2]factor // its arguments, by side
+	result   int        // the MatMul value
+	operands [2]operand // its arguments, by side
 
 	batch      point
 	origin     [2]value // the workgroup's first output along each side
@@ -36,30 +36,30 @@ type product struct {
 	valid      value    // the workgroup is not surplus
 }
 
-func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
+func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	ext := extentsOf(k)
-	p := l.newProgram("matmul", t.shaders())
+	p := l.newSpec("matmul", t.shaders())
 	p.key = append(p.key, t.family.String()...)
 	p.fixed(int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.team, t.step)
-	var quads []kernel.Role
+	var vec4s []kernel.Role
 	if t.step > 1 {
-		quads = append(quads, kernel.Depth)
+		vec4s = append(vec4s, kernel.Depth)
 	}
 	for side, role := range t.sides {
 		if t.tile[side] >= 4 {
-			quads = append(quads, role)
+			vec4s = append(vec4s, role)
 		}
 	}
-	p.describe(k, quads)
-	span := p.describeSpan(c)
-	factors := [2]factor{p.describeFactor(t, outer), p.describeFactor(t, inner)}
+	p.describe(k, vec4s)
+	split := p.describeSplit(c)
+	operands := [2]operand{p.describeOperand(t, outer), p.describeOperand(t, inner)}
 	// Generic code serves any depth, unless its quads or blocks say more.
 	multiple := ext[kernel.Depth]
 	switch {
 	case !l.generic:
-	case slices.ContainsFunc(factors[:], func(f factor) bool { return f.blocks != nil && f.blocks.role == kernel.Depth }):
+	case slices.ContainsFunc(operands[:], func(f operand) bool { return f.blocks != nil && f.blocks.role == kernel.Depth }):
 		multiple = ir.BlockSize
-	case p.axes[kernel.Depth].quads:
+	case p.axes[kernel.Depth].vec4s:
 		multiple = 4
 	default:
 		multiple = 1
@@ -87,14 +87,14 @@ func (l *lowering) matmulPass(k *kernel.Kernel, c cut, t tiling) {
 	}
 	work := 2 * int64(ext.outputs()) * int64(ext[kernel.Depth])
 	p.dispatch(size, groups, work, func(e *emitter) {
-		m := &product{tiling: t, emitter: e, result: resultOf(k), factors: factors, exact: exact}
+		m := &gemm{tiling: t, emitter: e, result: resultOf(k), operands: operands, exact: exact}
 		var task value
 		if t.family == loose {
 			task, m.valid = e.claim(e.Global(), count)
 		} else {
 			task, m.valid = e.claim(e.Group(), count)
 		}
-		task, m.start, m.end = e.enterPart(span, task, perPart)
+		task, m.start, m.end = e.enterPart(split, task, perPart)
 		for _, side := range []int{inner, outer} {
 			var block value
 			task, block = e.divMod(task, perSide[side])
@@ -110,29 +110,29 @@ func resultOf(k *kernel.Kernel) int {
 	return slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
 }
 
-func (m *product) multiply() {
+func (m *gemm) multiply() {
 	switch m.family {
 	case loose:
 		m.enlist(m.Uint(0))
-		m.storeTile(m.sumDirect(m.start))
+		m.epilogue(m.sumDirect(m.start))
 	case direct:
 		m.enlist(m.Local())
-		m.storeTile(m.sumDirect(m.start))
+		m.epilogue(m.sumDirect(m.start))
 	case staged:
 		m.enlist(m.Local())
-		m.storeTile(m.sumStaged())
-	case vector:
-		m.multiplyInLanes()
+		m.epilogue(m.sumStaged())
+	case gemv:
+		m.multiplyGEMV()
 	case cooperative:
 		m.multiplyCooperatively()
 	case integer:
 		m.enlist(m.Local())
-		m.storeTile(m.sumIntegers())
+		m.epilogue(m.sumIntegers())
 	}
 }
 
 // enlist places the invocation's team in its workgroup, given its number there.
-func (m *product) enlist(team value) {
+func (m *gemm) enlist(team value) {
 	m.member = [2]value{m.Uint(0), team}
 	if m.group[outer] > 1 {
 		m.member = [2]value{team.Shr(log2(m.group[inner])), team.And(m.group[inner] - 1)}
@@ -140,25 +140,25 @@ func (m *product) enlist(team value) {
 }
 
 // zeros returns the sums of a tile before any term.
-func (m *product) zeros() []value {
+func (m *gemm) zeros() []value {
 	return repeat(m.Zero(arith.Type(m.k.Values[m.result].DType)), m.tile[outer]*m.tile[inner])
 }
 
 // offset returns where output i of the team's tile lies in its workgroup's
 // block. Tiles are interleaved in quads, so that neighbouring teams touch
 // neighbouring memory.
-func (m *product) offset(side int, i value) value {
+func (m *gemm) offset(side int, i value) value {
 	run := min(m.tile[side], 4)
 	return m.member[side].MulAdd(run, i.And(-run).MulAdd(m.group[side], i.And(run-1)))
 }
 
 // places returns n places along a side, from an offset in the workgroup's block.
-func (m *product) places(side int, offset value, n int) []place {
+func (m *gemm) places(side int, offset value, n int) []place {
 	return m.run(m.sides[side], m.origin[side].Add(offset), n, m.ends[side])
 }
 
 // runs returns the places of the team's tile along a side.
-func (m *product) runs(side int) [][]place {
+func (m *gemm) runs(side int) [][]place {
 	var runs [][]place
 	n := min(m.tile[side], 4)
 	for i := 0; i < m.tile[side]; i += n {
@@ -168,7 +168,7 @@ func (m *product) runs(side int) [][]place {
 }
 
 // depths returns n places along Depth.
-func (m *product) depths(start value, n int) []place {
+func (m *gemm) depths(start value, n int) []place {
 	if m.exact {
 		return m.run(kernel.Depth, start, n, value{})
 	}
@@ -177,7 +177,7 @@ func (m *product) depths(start value, n int) []place {
 
 // sumDirect loads an invocation's factors straight into its registers. From the
 // given depth on, it takes one step in each of its team's.
-func (m *product) sumDirect(start value) []value {
+func (m *gemm) sumDirect(start value) []value {
 	outers, inners, width := m.runs(outer), m.runs(inner), m.tile[inner]
 	return m.foldDepth(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
 		depths := m.depths(k, m.step)
@@ -197,13 +197,13 @@ func (m *product) sumDirect(start value) []value {
 	})
 }
 
-// storeTile loops over the outer side, so that what is fused into the stores is
+// epilogue loops over the outer side, so that what is fused into the stores is
 // compiled once for a line and not for the whole tile. Registers cannot be
 // indexed, so each iteration takes the first line and moves the others up.
-func (m *product) storeTile(sums []value) {
+func (m *gemm) epilogue(sums []value) {
 	width := m.tile[inner]
 	line := func(i value, sums []value) []value {
-		m.storeLine(m.offset(outer, i), slices.Concat(m.runs(inner)...), sums[:width])
+		m.epilogueLine(m.offset(outer, i), slices.Concat(m.runs(inner)...), sums[:width])
 		return slices.Concat(sums[width:], sums[len(sums)-width:])
 	}
 	if m.tile[outer] == 1 {
@@ -213,9 +213,9 @@ func (m *product) storeTile(sums []value) {
 	m.FoldRolled(0, m.tile[outer], 1, sums, line)
 }
 
-// storeLine runs the kernel's stores for sums at some places along the inner
+// epilogueLine runs the kernel's stores for sums at some places along the inner
 // side, and at one offset in the workgroup's block along the outer.
-func (m *product) storeLine(offset value, places []place, sums []value) {
+func (m *gemm) epilogueLine(offset value, places []place, sums []value) {
 	at := m.places(outer, offset, 1)[0]
 	frames := m.frame(m.batch.with(m.sides[outer], at)).along(m.sides[inner], places)
 	for j, f := range frames {

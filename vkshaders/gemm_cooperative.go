@@ -54,8 +54,8 @@ func (l *lowering) cooperativeAmong(s shader.MatrixShape, shapes [][2][2]int) []
 	return all
 }
 
-// factorCells returns the room for a step of a side's factor, either way round.
-func (t tiling) factorCells(side int) int {
+// operandCells returns the room for a step of a side's factor, either way round.
+func (t tiling) operandCells(side int) int {
 	return t.block(side)*t.step/cellHalves + max(t.block(side), t.step)
 }
 
@@ -66,21 +66,21 @@ func (t tiling) bandPitch() int { return t.block(inner)/cellFloats + 1 }
 
 // stageLen returns the cells of shared memory.
 func (t tiling) stageLen() int {
-	return max(t.factorCells(outer)+t.factorCells(inner), t.bandLines()*t.bandPitch())
+	return max(t.operandCells(outer)+t.operandCells(inner), t.bandLines()*t.bandPitch())
 }
 
 // cell returns the one that has an element of a side's factor, and the distance
 // from there to the next line.
-func (m *product) cell(side int, offset, depth value) (cell value, pitch int) {
+func (m *gemm) cell(side int, offset, depth value) (cell value, pitch int) {
 	line, along, length := depth, offset, m.block(side)
-	if m.factors[side].alongDepth {
+	if m.operands[side].alongDepth {
 		line, along, length = offset, depth, m.step
 	}
 	pitch = length/cellHalves + 1
-	return line.MulAdd(pitch, along.Shr(log2(cellHalves))).Add(side * m.factorCells(outer)), pitch
+	return line.MulAdd(pitch, along.Shr(log2(cellHalves))).Add(side * m.operandCells(outer)), pitch
 }
 
-func (m *product) multiplyCooperatively() {
+func (m *gemm) multiplyCooperatively() {
 	m.UseMatrices(m.matrix.M, m.matrix.N, m.matrix.K)
 	subgroup, _ := m.Subgroups()
 	m.enlist(subgroup)
@@ -91,7 +91,7 @@ func (m *product) multiplyCooperatively() {
 		var matrices []value
 		for i := 0; i < m.tile[side]; i += size {
 			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), depth)
-			byRows := m.factors[side].alongDepth == (t == spirv.LeftMatrix)
+			byRows := m.operands[side].alongDepth == (t == spirv.LeftMatrix)
 			matrices = append(matrices, stage.LoadMatrix(t, cell, pitch, byRows))
 		}
 		return matrices
@@ -113,7 +113,7 @@ func (m *product) multiplyCooperatively() {
 
 // storeMatrices passes the sums through shared memory a band at a time, since
 // only the driver knows which elements of a matrix an invocation holds.
-func (m *product) storeMatrices(stage spirv.Array, sums []value) {
+func (m *gemm) storeMatrices(stage spirv.Array, sums []value) {
 	height, pitch, cells := m.matrix.M, m.bandPitch(), m.block(inner)/cellFloats
 	across := m.tile[inner] / m.matrix.N
 	m.FoldRolled(0, len(sums)/across, 1, nil, func(band value, _ []value) []value {
@@ -128,12 +128,12 @@ func (m *product) storeMatrices(stage spirv.Array, sums []value) {
 		m.Barrier()
 		m.For(m.Local(), m.bandLines()*cells, m.invocations(), func(i value) {
 			line, column := i.Shr(log2(cells)), i.And(cells-1)
-			cell, quad := stage.Load(line.MulAdd(pitch, column)), make([]value, cellFloats)
-			for j := range quad {
-				quad[j] = cell.At(j).AsFloat()
+			cell, vec4 := stage.Load(line.MulAdd(pitch, column)), make([]value, cellFloats)
+			for j := range vec4 {
+				vec4[j] = cell.At(j).AsFloat()
 			}
 			offset := line.Shr(log2(height)).MulAdd(m.tile[outer], band.MulAdd(height, line.And(height-1)))
-			m.storeLine(offset, m.places(inner, column.Mul(cellFloats), cellFloats), quad)
+			m.epilogueLine(offset, m.places(inner, column.Mul(cellFloats), cellFloats), vec4)
 		})
 		m.Barrier()
 		return nil

@@ -12,7 +12,7 @@ import (
 
 // program describes one dispatch. Every number that its code depends on has
 // gone through a method that puts it in the key or among the parameters.
-type program struct {
+type shaderSpec struct {
 	l        *lowering
 	family   shader.Family
 	key      []byte
@@ -48,22 +48,22 @@ type num struct {
 	slot  int // 1 + its index among the parameters, or 0 for a literal
 }
 
-func (l *lowering) newProgram(template string, family shader.Family) *program {
-	p := &program{l: l, family: family, key: append(make([]byte, 0, 128), template...), params: make([]uint32, 0, 32)}
+func (l *lowering) newSpec(template string, family shader.Family) *shaderSpec {
+	p := &shaderSpec{l: l, family: family, key: append(make([]byte, 0, 128), template...), params: make([]uint32, 0, 32)}
 	p.key = append(p.key, 0)
 	p.flag(l.generic)
 	return p
 }
 
 // fixed records choices that shape the code.
-func (p *program) fixed(choices ...int) {
+func (p *shaderSpec) fixed(choices ...int) {
 	for _, c := range choices {
 		p.key = binary.AppendVarint(p.key, int64(c))
 	}
 }
 
 // flag records a choice that shapes the code, and returns it.
-func (p *program) flag(on bool) bool {
+func (p *shaderSpec) flag(on bool) bool {
 	if on {
 		p.fixed(1)
 	} else {
@@ -74,13 +74,13 @@ func (p *program) flag(on bool) bool {
 
 // param returns a parameter. Even specialised code takes the numbers that
 // merely count invocations this way, so that one shader serves many sizes.
-func (p *program) param(v int) num {
+func (p *shaderSpec) param(v int) num {
 	p.params = append(p.params, uint32(v))
 	return num{slot: len(p.params)}
 }
 
 // num returns a parameter in generic code, and otherwise a literal.
-func (p *program) num(v int) num {
+func (p *shaderSpec) num(v int) num {
 	if p.l.generic {
 		return p.param(v)
 	}
@@ -90,7 +90,7 @@ func (p *program) num(v int) num {
 
 // numOrParam is param for a number that varies among kernels that should share
 // their code, and otherwise num.
-func (p *program) numOrParam(v int, varies bool) num {
+func (p *shaderSpec) numOrParam(v int, varies bool) num {
 	if p.flag(varies) {
 		return p.param(v)
 	}
@@ -111,13 +111,13 @@ func newDivisor(d int, number func(int) num) divisor {
 // describe records the kernel's dimensions, its stores, and the values that
 // these or the roots need. The template visits the roles in quads four points
 // at a time, each four starting at a multiple of 4.
-func (p *program) describe(k *kernel.Kernel, quads []kernel.Role, roots ...int) {
+func (p *shaderSpec) describe(k *kernel.Kernel, vec4s []kernel.Role, roots ...int) {
 	p.k, p.nodes = k, make([]node, len(k.Values))
 	for role := range p.axes {
 		p.axes[role] = p.describeAxis(kernel.Role(role))
 	}
-	for _, role := range quads {
-		p.axes[role].quads = p.flag(hasQuads(k, role))
+	for _, role := range vec4s {
+		p.axes[role].vec4s = p.flag(hasVec4(k, role))
 	}
 	p.markLive(roots)
 	p.bindAccesses()
@@ -142,7 +142,7 @@ func (p *program) describe(k *kernel.Kernel, quads []kernel.Role, roots ...int) 
 	}
 }
 
-func (p *program) markLive(roots []int) {
+func (p *shaderSpec) markLive(roots []int) {
 	for _, root := range roots {
 		p.nodes[root].live = true
 	}
@@ -161,7 +161,7 @@ func (p *program) markLive(roots []int) {
 	}
 }
 
-func (p *program) describeValue(v *kernel.Value, n *node) {
+func (p *shaderSpec) describeValue(v *kernel.Value, n *node) {
 	p.cost += v.Op.Cost()
 	p.fixed(int(v.Op), int(v.DType))
 	for _, arg := range v.Args {
@@ -184,14 +184,14 @@ func (p *program) describeValue(v *kernel.Value, n *node) {
 }
 
 // work returns the rough number of operations in visiting every point once.
-func (p *program) work() int64 {
+func (p *shaderSpec) work() int64 {
 	e := extentsOf(p.k)
 	return int64(e.outputs()) * int64(e[kernel.Depth]) * int64(p.cost+len(p.stores))
 }
 
 // source is all that it takes to emit a program, alone or as part of a shader.
-type source struct {
-	*program
+type dispatchSpec struct {
+	*shaderSpec
 	size, groups int   // of its workgroups
 	zero         num   // a parameter, from which opaque values are made
 	operations   int64 // of arithmetic, roughly
@@ -200,10 +200,10 @@ type source struct {
 
 // dispatch ends the description. At least the given number of workgroups run,
 // so the code must be ready for more.
-func (p *program) dispatch(size, groups int, operations int64, body func(e *emitter)) {
+func (p *shaderSpec) dispatch(size, groups int, operations int64, body func(e *emitter)) {
 	p.fixed(size, p.subgroup)
 	p.flag(p.l.PreserveSpecials)
-	s := &source{p, size, groups, p.param(0), operations, body}
+	s := &dispatchSpec{p, size, groups, p.param(0), operations, body}
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
 		Key:       string(p.key),
 		Code:      func() []uint32 { return s.alone().Module() },
@@ -220,7 +220,7 @@ func (p *program) dispatch(size, groups int, operations int64, body func(e *emit
 }
 
 // alone emits a shader that has nothing but s.
-func (s *source) alone() *emitter {
+func (s *dispatchSpec) alone() *emitter {
 	m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
 	return m.emit(s, m.Group(), nil, 0)
 }

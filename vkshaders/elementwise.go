@@ -14,11 +14,11 @@ const smallKernel = 1 << 12
 // elementwise lowers a Map kernel: each invocation takes one point, or four
 // neighbours.
 func (l *lowering) elementwise(k *kernel.Kernel) {
-	p := l.newProgram("map", shader.Map)
+	p := l.newSpec("map", shader.Map)
 	points := k.Extent(kernel.Row)
 
 	width := 1
-	if !l.Plain && points >= smallKernel && anyVector(k, kernel.Row) {
+	if !l.Plain && points >= smallKernel && anyVec4(k, kernel.Row) {
 		width = 4
 	}
 	var filled []*kernel.Store

@@ -45,7 +45,7 @@ const (
 	staged
 
 	// vector teams are lanes along the depth.
-	vector
+	gemv
 
 	// cooperative is as staged, with subgroups that multiply matrices of halves.
 	cooperative
@@ -55,7 +55,7 @@ const (
 )
 
 func (f family) String() string {
-	return [...]string{"loose", "direct", "staged", "vector", "cooperative", "integer"}[f]
+	return [...]string{"loose", "direct", "staged", "gemv", "cooperative", "integer"}[f]
 }
 
 var (
@@ -90,7 +90,7 @@ func (t tiling) shaders() shader.Family {
 	}
 	return [...]shader.Family{
 		loose: shader.LooseGEMM, direct: shader.DirectGEMM, staged: shader.StagedGEMM,
-		vector: shader.GEMV, cooperative: shader.CooperativeGEMM, integer: shader.IntegerGEMM,
+		gemv: shader.GEMV, cooperative: shader.CooperativeGEMM, integer: shader.IntegerGEMM,
 	}[t.family]
 }
 
@@ -100,12 +100,12 @@ func (t tiling) block(side int) int { return t.tile[side] * t.group[side] }
 func (t tiling) invocations() int { return t.group[outer] * t.group[inner] * t.team }
 
 // choice names t by a workgroup's rows, columns and step, and by a team's tile.
-func (t tiling) choice() shader.Choice {
+func (t tiling) config() shader.KernelConfig {
 	row, col, suffix := outer, inner, ""
 	if t.sides == transposed {
 		row, col, suffix = inner, outer, " transposed"
 	}
-	return shader.Choice(fmt.Sprintf("%v %dx%dx%d %dx%d%s", t.family, t.block(row), t.block(col), t.step, t.tile[row], t.tile[col], suffix))
+	return shader.KernelConfig(fmt.Sprintf("%v %dx%dx%d %dx%d%s", t.family, t.block(row), t.block(col), t.step, t.tile[row], t.tile[col], suffix))
 }
 
 // fits reports whether the device can run t.
@@ -114,7 +114,7 @@ func (l *lowering) fits(t tiling) bool {
 	switch t.family {
 	case staged:
 		words = t.step * (t.pitch(outer) + t.pitch(inner))
-	case vector:
+	case gemv:
 		words = t.exchangeLen()
 	case cooperative:
 		words = 4 * t.stageLen()
@@ -125,11 +125,11 @@ func (l *lowering) fits(t tiling) bool {
 }
 
 // tilings returns those that keep to an order and fit the device, the default first.
-func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling {
+func (l *lowering) tilings(k *kernel.Kernel, e extents, o gemmOrder) []tiling {
 	var all []tiling
 	switch {
 	case o.lanes > 1:
-		all = vectorTilings(k, e, o.lanes)
+		all = gemvTilings(k, e, o.lanes)
 	case o.matrix != shader.MatrixShape{}:
 		all = l.cooperativeTilings(o.matrix)
 		all = slices.Insert(all, 0, largestThatFills(all, e, o, 128))
@@ -156,7 +156,7 @@ func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling
 		}
 	}
 	if l.Force != "" {
-		if i := slices.IndexFunc(kept, func(t tiling) bool { return strings.HasPrefix(string(t.choice()), string(l.Force)) }); i > 0 {
+		if i := slices.IndexFunc(kept, func(t tiling) bool { return strings.HasPrefix(string(t.config()), string(l.Force)) }); i > 0 {
 			kept[0], kept[i] = kept[i], kept[0]
 		}
 	}
@@ -165,7 +165,7 @@ func (l *lowering) tilings(k *kernel.Kernel, e extents, o productOrder) []tiling
 
 // largestThatFills returns the first tiling with sides up to a limit that has
 // full blocks and enough of them for a GPU, or else the last.
-func largestThatFills(tilings []tiling, e extents, o productOrder, limit int) tiling {
+func largestThatFills(tilings []tiling, e extents, o gemmOrder, limit int) tiling {
 	for _, t := range tilings {
 		blocks, full := e[kernel.Batch]*o.parts, true
 		for side, role := range t.sides {
@@ -187,7 +187,7 @@ func thinOuter(e extents) [2]kernel.Role {
 	return upright
 }
 
-func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o productOrder) []tiling {
+func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o gemmOrder) []tiling {
 	// Neighbouring invocations should store neighbouring elements.
 	sides, liked := upright, l.preference()
 	if o.parts == 1 && isContiguous(k, k.Stores[0].Index, kernel.Row) {
@@ -231,10 +231,10 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
 		first = line(maxThin, 4, 4)
-		if q, ok := k.Quantized(factorsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.Depth) {
+		if q, ok := k.Quantized(operandsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.Depth) {
 			first = line(maxThin, 2, maxStep)
 		}
-	case e.outputs() >= largeProduct/e[kernel.Depth] && wide >= 4*lanes:
+	case e.outputs() >= largeGEMM/e[kernel.Depth] && wide >= 4*lanes:
 		// This runs half as fast again, but takes twice as long to compile.
 		first = line(16, 4, 4)
 	}
@@ -245,8 +245,8 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	return all
 }
 
-// largeProduct is a number of multiply-adds.
-const largeProduct = 1 << 26
+// largeGEMM is a number of multiply-adds.
+const largeGEMM = 1 << 26
 
 // isPadded reports whether a side's factor has bounds along it, as the patches
 // of a convolution do. Its addresses are then better computed across
