@@ -29,14 +29,14 @@ func align(first, second *kernel.Kernel, buffer int) (a, b kernel.Kernel, ok boo
 	if !ok {
 		return a, b, false
 	}
-	// The dimensions along which the buffer repeats are a reduction's Depth.
+	// The dimensions along which the buffer repeats are a reduction's K.
 	// In the other kernel they pair up with it, or do not exist.
 	lead := 0
 	if first.Kind == kernel.Map && second.Kind != kernel.Map {
 		lead = 1
 	}
 	for _, dim := range rest[lead] {
-		if kernels[lead].Dims[dim].Role != kernel.Depth {
+		if kernels[lead].Dims[dim].Role != kernel.K {
 			return a, b, false
 		}
 	}
@@ -85,7 +85,7 @@ func agree(kernels [2]*kernel.Kernel, lead int, pairs []pair) bool {
 	lacks := 0
 	for _, p := range pairs {
 		role, in := leader.Dims[p.in[lead].dim].Role, p.in[1-lead]
-		if role == kernel.Depth {
+		if role == kernel.K {
 			depth = append(depth, p)
 		}
 		if in.dim == none {

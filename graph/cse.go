@@ -17,10 +17,10 @@ func cse(p *program) error {
 			key = ir.AppendInts(key, in.ID)
 		}
 		if n.Op == ir.Data {
-			if _, ok := data[n.Ref]; !ok {
-				data[n.Ref] = len(data)
+			if _, ok := data[n.Stored()]; !ok {
+				data[n.Stored()] = len(data)
 			}
-			key = ir.AppendInts(key, data[n.Ref])
+			key = ir.AppendInts(key, data[n.Stored()])
 		}
 		if same, ok := first[string(key)]; ok {
 			return same

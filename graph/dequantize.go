@@ -14,7 +14,7 @@ const dequantizeValues = 18
 // the value at. It needs no dimension to be cut at the blocks, so it works under
 // any view. [kernel.Kernel.Quantized] recognises these values.
 func (b *builder) dequantized(n *ir.Node, at int) int {
-	width := n.Ints[0]
+	width := n.Bits()
 	// load reads a node that has one element for every so many weights.
 	load := func(from *ir.Node, every int) int {
 		shift := bits.TrailingZeros(uint(every))

@@ -34,7 +34,7 @@ func TestBackendsCanRecogniseQuantizedFactors(t *testing.T) {
 		along  []kernel.Role
 		affine bool
 	}{
-		"a layer":            {func(w *ir.Node) *ir.Node { return w.Swap(0, 1) }, []kernel.Role{kernel.Depth}, true},
+		"a layer":            {func(w *ir.Node) *ir.Node { return w.Swap(0, 1) }, []kernel.Role{kernel.K}, true},
 		"its gradient":       {func(w *ir.Node) *ir.Node { return w }, []kernel.Role{kernel.Col}, true},
 		"blocks cut in half": {func(w *ir.Node) *ir.Node { return w.Slice(1, 16, 1, 32).Swap(0, 1) }, nil, true},
 		"padding":            {func(w *ir.Node) *ir.Node { return w.Pad(0, 1, 0) }, nil, false},
@@ -56,7 +56,7 @@ func TestBackendsCanRecogniseQuantizedFactors(t *testing.T) {
 			}
 			assert.Equal(t, []any{4, ir.Int32, ir.BFloat16}, []any{q.Bits, k.Operands[q.Words].DType, k.Operands[q.Scales].DType}, name)
 			var along []kernel.Role
-			for _, role := range []kernel.Role{kernel.Row, kernel.Col, kernel.Depth} {
+			for _, role := range []kernel.Role{kernel.Row, kernel.Col, kernel.K} {
 				if k.BlocksAlong(q, role) {
 					along = append(along, role)
 				}

@@ -31,7 +31,7 @@ func expand(p *program) error {
 		if results[tuple] == nil {
 			results[tuple] = tuple.Expand()
 		}
-		return results[tuple][n.Ints[0]]
+		return results[tuple][n.ResultIndex()]
 	})
 	return nil
 }

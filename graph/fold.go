@@ -46,7 +46,7 @@ func fold(p *program) error {
 	}
 	for i, n := range batch.Results {
 		data := ir.Bytes(values[i])
-		n.Op, n.In, n.Ints, n.Ref = ir.Data, nil, nil, &data
+		n.Become(ir.NewData(n.DType, n.Shape, &data))
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (p *program) worthFolding() []bool {
 	worth := make([]bool, len(p.nodes))
 	for _, n := range p.nodes {
 		c := constant{known: n.Op != ir.Param && n.Op.Class() != ir.Tuple, cost: n.Op.Cost()}
-		if data, ok := n.Ref.(ir.Stored); ok {
+		if data := n.Stored(); data != nil {
 			c.known, c.data = data.Host() != nil, n.Bytes()
 		}
 		if class := n.Op.Class(); class == ir.Reduction || class == ir.Anchor {

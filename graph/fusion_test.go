@@ -63,7 +63,7 @@ func TestFusionFormsTheseKernels(t *testing.T) {
 		}, []string{"map row:6 row:4", "map row:24"}},
 		"nothing joins across a recall": {func(s *sketch) *ir.Node {
 			y := s.input(40, 5).MatMul(s.input(5, 40))
-			return apply(ir.Exp, y.Mark(ir.Recall, 1))
+			return apply(ir.Exp, y.Recall(1))
 		}, []string{"matmul row:40 col:40 depth:5", "map row:1600"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -80,7 +80,7 @@ func TestFusionFormsTheseKernels(t *testing.T) {
 func TestAGuardedAppendStaysInPlace(t *testing.T) {
 	p := planned(t, func(s *sketch) *ir.Node {
 		cache := s.input(100, 4)
-		s.write(cache, cache.UpdateSlice(0, s.typed(ir.Int32).Mark(ir.Check, 100), s.input(1, 4)))
+		s.write(cache, cache.UpdateSlice(0, s.typed(ir.Int32).Check(100, nil), s.input(1, 4)))
 		return nil
 	})
 	assert.Equal(t, "map row:4", p.Steps[len(p.Steps)-1].Kernel.Title())

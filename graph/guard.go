@@ -33,11 +33,10 @@ func guard(p *program) error {
 			continue
 		}
 		since := ir.NextID()
-		worst, inRange := check(n.In[0], n.Ints[0])
+		worst, inRange := check(n.In[0], n.Limit())
 		ir.Stamp(worst, since, n.Site)
-		site, _ := n.Ref.(*ir.Site)
 		p.Results = append(p.Results, worst)
-		p.plan.Checks = append(p.plan.Checks, plan.Check{Limit: n.Ints[0], Site: site})
+		p.plan.Checks = append(p.plan.Checks, plan.Check{Limit: n.Limit(), Site: n.CheckSite()})
 		indices, ok = append(indices, n.In[0]), ir.Apply(ir.And, ok, inRange)
 	}
 	checked := make([]bool, len(p.nodes))
@@ -93,7 +92,7 @@ func check(index *ir.Node, limit int) (worst, inRange *ir.Node) {
 // guardedUpdate returns the update's operand if ok, and otherwise one that
 // changes nothing.
 func guardedUpdate(update, ok *ir.Node) *ir.Node {
-	x, u, axis := update.In[0], update.In[2], update.Ints[0]
+	x, u, axis := update.In[0], update.In[2], update.Axis()
 	harmless := u.Like(math.Copysign(0, -1))
 	if update.Op == ir.UpdateSlice {
 		harmless = x.SliceAt(axis, update.In[1], u.Shape[axis])
@@ -107,7 +106,7 @@ func undoneUnless(ok *ir.Node, updates []*ir.Node) *ir.Node {
 	value := updates[0]
 	for _, update := range updates {
 		since := ir.NextID()
-		axis, start, shape := update.Ints[0], update.In[1], update.In[2].Shape
+		axis, start, shape := update.Axis(), update.In[1], update.In[2].Shape
 		replaced := update.In[0].SliceAt(axis, start, shape[axis]).Mark(ir.Fence) // copied out before it is overwritten
 		value = value.UpdateSlice(axis, start, ir.Apply(ir.Where, ok.Broadcast(shape), value.SliceAt(axis, start, shape[axis]), replaced))
 		ir.Stamp(value, since, update.Site)

@@ -77,7 +77,7 @@ func (b *builder) compute(n *ir.Node, p position) int {
 	}
 	switch n.Op {
 	case ir.Pad:
-		return b.joined(n, p, n.In[0], n.Ints[1], nil)
+		return b.joined(n, p, n.In[0], n.Start(), nil)
 	case ir.Concat:
 		return b.joined(n, p, n.In[0], 0, n.In[1])
 	case ir.Gather, ir.SliceAt:
@@ -128,17 +128,17 @@ func (b *builder) through(view *ir.Node, p position) position {
 	shape := view.In[0].Shape
 	switch view.Op {
 	case ir.Slice:
-		axis, start, step := view.Ints[0], view.Ints[1], view.Ints[2]
+		axis, start, step := view.Axis(), view.Start(), view.Step()
 		return p.with(shape, axis, shifted(plus(b.zero(), step, p.at[axis]), start))
 	case ir.Window:
-		axis, step, dilation := view.Ints[0], view.Ints[1], view.Ints[2]
+		axis, step, dilation := view.Axis(), view.Step(), view.Dilation()
 		return p.with(shape, axis, plus(plus(b.zero(), step, p.at[axis]), dilation, p.at[len(shape)]))
 	}
 	at := make([]kernel.Affine, len(shape))
 	for axis := range at {
 		switch {
 		case view.Op == ir.Permute:
-			at[view.Ints[axis]] = p.at[axis]
+			at[view.Permutation()[axis]] = p.at[axis]
 		case shape[axis] == 1:
 			at[axis] = b.zero()
 		default:
@@ -151,7 +151,7 @@ func (b *builder) through(view *ir.Node, p position) position {
 // joined returns a Pad or a Concat: x from start along its axis, and elsewhere
 // the part that follows, or zeros if there is none.
 func (b *builder) joined(n *ir.Node, p position, x *ir.Node, start int, next *ir.Node) int {
-	axis := n.Ints[0]
+	axis := n.Axis()
 	part := func(x *ir.Node, start int) (value int, where kernel.Bound) {
 		where = kernel.Bound{Index: shifted(p.at[axis], -start), Limit: x.Shape[axis]}
 		q := p.with(x.Shape, axis, where.Index)
@@ -185,7 +185,7 @@ func (b *builder) joined(n *ir.Node, p position, x *ir.Node, start int, next *ir
 // indexed returns the place in n's first operand that its index picks for p,
 // a position in the part that is read or updated.
 func (b *builder) indexed(n *ir.Node, p position) kernel.Access {
-	shape, axis := n.In[0].Shape, n.Ints[0]
+	shape, axis := n.In[0].Shape, n.Axis()
 	access := kernel.Access{Bounds: p.bounds, Dynamic: kernel.Dynamic{Stride: shape.Strides()[axis], Limit: shape[axis]}}
 	if n.Op == ir.SliceAt || n.Op == ir.UpdateSlice {
 		access.Dynamic.Value = b.value(n.In[1], position{})

@@ -99,12 +99,12 @@ func (l *lowering) bufferOf(n *ir.Node) *buffer {
 	l.byNode[n.ID], b.site = b, n.Site
 	switch n.Op {
 	case ir.Data:
-		l.addConstant(b, n.Ref.(ir.Stored))
+		l.addConstant(b, n.Stored())
 	case ir.Result:
 		if l.byTuple[n.In[0]] == nil {
 			l.byTuple[n.In[0]] = make([]*buffer, 3)
 		}
-		l.byTuple[n.In[0]][n.Ints[0]] = b
+		l.byTuple[n.In[0]][n.ResultIndex()] = b
 	}
 	return b
 }
@@ -194,23 +194,23 @@ func axesOf(n *ir.Node) []axis {
 	shape, depth := n.Shape, []int(nil)
 	switch {
 	case n.Op.Class() == ir.Reduction:
-		shape, depth = n.In[0].Shape, n.Ints
+		shape, depth = n.In[0].Shape, n.ReducedAxes()
 	case n.Op == ir.CumSum || n.Op == ir.ArgSort:
-		depth = n.Ints[:1]
+		depth = []int{n.Axis()}
 	case n.Op == ir.ScatterAdd:
-		shape, depth = n.In[2].Shape, n.Ints
+		shape, depth = n.In[2].Shape, []int{n.Axis()}
 	case n.Op == ir.UpdateSlice:
 		shape = n.In[2].Shape
 	case n.Op == ir.MatMul:
 		axes := rowAxes(append(slices.Clone(shape), n.In[0].Shape[len(shape)-1]))
 		for i := range axes {
-			axes[i].role = kernel.Role(max(0, i-len(axes)+4)) // Batch, ..., Batch, Row, Col, Depth
+			axes[i].role = kernel.Role(max(0, i-len(axes)+4)) // Batch, ..., Batch, Row, Col, K
 		}
 		return axes
 	}
 	axes := rowAxes(shape)
 	for _, i := range depth {
-		axes[i].role = kernel.Depth
+		axes[i].role = kernel.K
 	}
 	return axes
 }
@@ -232,7 +232,7 @@ func (b *builder) root(n *ir.Node, p position) {
 		b.Kind, b.Integer = kernel.MatMul, true
 		store.Value = b.integerProduct(n, p)
 	case n.Op == ir.MatMul:
-		b.Kind, b.Half = kernel.MatMul, n.IsHalfProduct()
+		b.Kind, b.Half = kernel.MatMul, n.IsHalfMatMul()
 		last := len(n.Shape) - 1
 		x := b.value(n.In[0], p.with(n.In[0].Shape, last, p.at[last+1]))
 		y := b.value(n.In[1], p.with(n.In[1].Shape, last-1, p.at[last+1]))
@@ -260,17 +260,17 @@ func (b *builder) alongDepth(n *ir.Node, p position, store *kernel.Store) {
 	store.Value = b.op(n.Op, n.DType, b.value(n.In[0], p))
 	for _, d := range b.Dims {
 		if d.Size > 1 {
-			b.Inner = d.Role == kernel.Depth
+			b.Inner = d.Role == kernel.K
 		}
 	}
 	switch n.Op {
 	case ir.CumSum:
 		b.Kind = kernel.Scan
 	case ir.ArgSort:
-		b.Kind, b.Descending = kernel.Sort, n.Ints[1] == 1
+		b.Kind, b.Descending = kernel.Sort, n.Descending()
 	default:
 		b.Kind = kernel.Reduce
-		for _, axis := range n.Ints {
+		for _, axis := range n.ReducedAxes() {
 			p = p.with(n.Shape, axis, b.zero())
 		}
 		store.Index = b.linear(n.Shape, p.at)

@@ -208,5 +208,5 @@ func concatenate(a, b kernel.Kernel) (kernel.Kernel, bool) {
 func (p *program) fits(t *task) bool {
 	target := p.opts.Target
 	return t.operands() <= target.MaxOperands && len(t.Values) <= target.MaxValues &&
-		(!t.SeveralPasses() || t.Inner && t.Extent(kernel.Depth) <= target.MaxRow)
+		(!t.SeveralPasses() || t.Inner && t.Extent(kernel.K) <= target.MaxRow)
 }

@@ -77,7 +77,7 @@ func TestPassesRewriteNodes(t *testing.T) {
 			result n1`},
 		"equal nodes merge, but not across a recall": {cse, func(s *sketch) *ir.Node {
 			x := s.input(2)
-			return apply(ir.Add, apply(ir.Mul, apply(ir.Exp, x), apply(ir.Exp, x)), apply(ir.Exp, x.Mark(ir.Recall, 1)))
+			return apply(ir.Add, apply(ir.Mul, apply(ir.Exp, x), apply(ir.Exp, x)), apply(ir.Exp, x.Recall(1)))
 		}, `n0 float32[2] = Param 0
 			n1 float32[2] = Exp n0
 			n2 float32[2] = Mul n1 n1

@@ -261,7 +261,7 @@ func (t *task) cost() float64 {
 		return work + scores*(float64(a.Width+a.ValueWidth)*multiplyAdd+float64(ir.Exp.Cost()))
 	}
 	points := float64(t.Extent(kernel.Batch) * t.Extent(kernel.Row) * t.Extent(kernel.Col))
-	depth := float64(t.Extent(kernel.Depth))
+	depth := float64(t.Extent(kernel.K))
 	if t.Kind == kernel.MatMul {
 		work, depth = work+points*depth*multiplyAdd, 1
 	}

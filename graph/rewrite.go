@@ -24,7 +24,8 @@ func newProgram(g *ir.Graph, opts plan.Options) *program {
 	for i, n := range nodes {
 		c := &ir.Node{Op: ir.Param, DType: n.DType, Shape: n.Shape, ID: i}
 		if _, ok := params[n]; !ok {
-			c.Op, c.In, c.Ints, c.Value, c.Ref, c.Site = n.Op, copyAll(n.Operands()), n.Ints, n.Value, n.Ref, n.Site
+			c.Become(n)
+			c.In, c.Site = copyAll(n.Operands()), n.Site
 		}
 		copies[n] = c
 		p.nodes = append(p.nodes, c)

@@ -37,7 +37,7 @@ func simplified(n *ir.Node) *ir.Node {
 }
 
 func simplifiedLeaf(n *ir.Node) *ir.Node {
-	if data, ok := n.Ref.(ir.Stored); ok && n.Len() == 1 && data.Host() != nil {
+	if data := n.Stored(); data != nil && n.Len() == 1 && data.Host() != nil {
 		return ir.NewConst(n.DType, n.Shape, n.DType.At(data.Host(), 0))
 	}
 	return n
@@ -103,9 +103,9 @@ func simplifiedView(n *ir.Node) *ir.Node {
 	case n.Op == ir.Broadcast && x.Op == ir.Broadcast:
 		return x.In[0].Broadcast(n.Shape)
 	case n.Op == ir.Permute && x.Op == ir.Permute:
-		axes := make([]int, len(n.Ints))
-		for i, axis := range n.Ints {
-			axes[i] = x.Ints[axis]
+		axes := make([]int, len(n.Shape))
+		for i, axis := range n.Permutation() {
+			axes[i] = x.Permutation()[axis]
 		}
 		return x.In[0].Permute(axes...)
 	}
@@ -126,7 +126,7 @@ func simplifiedMarker(n *ir.Node) *ir.Node {
 	x := n.In[0]
 	switch n.Op {
 	case ir.Check:
-		limit := n.Ints[0]
+		limit := n.Limit()
 		if x.Op == ir.Iota && x.Len() <= limit || x.Op == ir.Const && x.Value >= 0 && x.Value < ir.Scalar(limit) {
 			return x
 		}
@@ -156,11 +156,11 @@ func simplifiedOther(n *ir.Node) *ir.Node {
 			return n.Like(0)
 		}
 	case ir.CumSum:
-		if n.Shape[n.Ints[0]] == 1 {
+		if n.Shape[n.Axis()] == 1 {
 			return x
 		}
 	case ir.ArgSort:
-		if n.Shape[n.Ints[0]] == 1 {
+		if n.Shape[n.Axis()] == 1 {
 			return n.Like(0)
 		}
 	}

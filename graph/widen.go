@@ -6,15 +6,16 @@ import "github.com/reprise/reprise/graph/ir"
 // that a backend needs only to load, store and convert them. The factors of a
 // half product go the other way: they become Float16, until a kernel loads them.
 func widen(p *program) error {
-	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfProduct() }) {
+	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfMatMul() }) {
 		return nil
 	}
 	p.rewrite(func(n *ir.Node) *ir.Node {
 		narrow := n.DType
 		switch {
-		case n.IsHalfProduct() || n.Op == ir.MatMul && narrow == ir.Float16:
+		case n.IsHalfMatMul() || n.Op == ir.MatMul && narrow == ir.Float16:
 			rows, cols := n.Shape[len(n.Shape)-2], n.Shape[len(n.Shape)-1]
-			n.In[0], n.In[1], n.Ints = halved(n.In[0], cols), halved(n.In[1], rows), []int{1}
+			n.In[0], n.In[1] = halved(n.In[0], cols), halved(n.In[1], rows)
+			n.SetHalfMatMul()
 		case computesNarrow(n):
 			for i, in := range n.In {
 				n.In[i] = in.Cast(in.DType.Wide())

@@ -159,7 +159,7 @@ func (b *backprop) tupleStep(n *ir.Node) {
 	switch {
 	case n.Op == ir.Call:
 		grads = b.body.CallGradient(replay, results, seeds, wanted, backpropagate)
-	case n.Op == ir.Attention && len(results) == 1 && results[0].Ints[0] == 0:
+	case n.Op == ir.Attention && len(results) == 1 && results[0].ResultIndex() == 0:
 		args := replay.AttentionArgs()
 		out, logSumExp := replay.AttentionResults()
 		grads = ir.NewAttentionGrad(args, out, logSumExp, seeds[0])
@@ -187,7 +187,7 @@ func (b *backprop) throughDefinition(n *ir.Node, results, seeds []*ir.Node, want
 	defined := n.With(in).Expand()
 	of := make([]*ir.Node, len(results))
 	for i, r := range results {
-		of[i] = defined[r.Ints[0]]
+		of[i] = defined[r.ResultIndex()]
 	}
 	return backpropagate(b.body, of, seeds, by)
 }

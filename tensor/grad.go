@@ -89,12 +89,11 @@ func WithGrad(value *Tensor, rule GradRule, inputs ...*Tensor) *Tensor {
 	if rule == nil {
 		o.Failf("the rule is nil; StopGrad gives no gradient")
 	}
-	n := ir.New(ir.Custom, o.x.DType, o.x.Shape, o.In)
 	half := o.Body().HalfProducts()
-	n.Ref = GradRule(func(grad, out *Tensor, inputs []*Tensor) []*Tensor {
+	n := ir.NewCustom(o.In, GradRule(func(grad, out *Tensor, inputs []*Tensor) []*Tensor {
 		// Whichever function takes the gradient, the rule has this one's precision.
 		defer grad.core().Body().WithHalfProducts(half)()
 		return rule(grad, out, inputs)
-	})
+	}))
 	return o.end(n)
 }

@@ -43,7 +43,7 @@ func (t *Tensor) MatMul(u *Tensor) *Tensor {
 	product := a.MatMul(b)
 	// Quantised weights are narrower already.
 	if o.Body().HalfProducts() && product.DType == ir.Float32 && !a.IsQuantized() && !b.IsQuantized() {
-		product.Ints = []int{1}
+		product.SetHalfMatMul()
 	}
 	return o.end(product.Reshape(slices.Concat(batch, rows, cols)...))
 }

@@ -20,10 +20,10 @@ type cut struct {
 
 // cutOf returns what n is a contiguous slice of, if it is one.
 func cutOf(n *ir.Node) (_ cut, ok bool) {
-	if n.Op != ir.Slice || n.Ints[2] != 1 || n.Len() == 0 {
+	if n.Op != ir.Slice || n.Step() != 1 || n.Len() == 0 {
 		return cut{}, false
 	}
-	return cut{n.In[0], n.Ints[0]}, true
+	return cut{n.In[0], n.Axis()}, true
 }
 
 // keepPiece reports whether n is one of many slices, and if so leaves its gradient to joinPieces.
@@ -42,13 +42,13 @@ func (b *backprop) joinPieces(n *ir.Node) {
 		return
 	}
 	b.site, b.since = b.body.GradientSite(pieces[0]), ir.NextID()
-	slices.SortStableFunc(pieces, func(p, q *ir.Node) int { return cmp.Compare(p.Ints[1], q.Ints[1]) })
+	slices.SortStableFunc(pieces, func(p, q *ir.Node) int { return cmp.Compare(p.Start(), q.Start()) })
 	for axis, size := range n.Shape {
 		var row []*ir.Node
 		end := 0
 		for _, p := range pieces {
-			switch start := p.Ints[1]; {
-			case p.Ints[0] != axis:
+			switch start := p.Start(); {
+			case p.Axis() != axis:
 			case start < end: // it overlaps the row
 				b.add(n, b.grads[p].Placed(axis, start, size))
 			default:

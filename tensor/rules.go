@@ -49,7 +49,7 @@ var rules = [ir.NumOps]func(d derivative, i int) *Tensor{
 	ir.Broadcast: broadcastRule,
 	ir.Slice:     sliceRule,
 	ir.Window:    windowRule,
-	ir.Pad:       func(d derivative, _ int) *Tensor { return d.part(0, d.node.Ints[1]) },
+	ir.Pad:       func(d derivative, _ int) *Tensor { return d.part(0, d.node.Start()) },
 	ir.Concat:    func(d derivative, i int) *Tensor { return d.part(i, i*d.in[0].Dim(d.axis())) },
 	ir.Fence:     func(d derivative, _ int) *Tensor { return d.g },
 	ir.Recall:    func(d derivative, _ int) *Tensor { return d.g },
@@ -68,7 +68,7 @@ var rules = [ir.NumOps]func(d derivative, i int) *Tensor{
 	ir.MatMul:     matMulRule,
 }
 
-func (d derivative) axis() int { return d.node.Ints[0] }
+func (d derivative) axis() int { return d.node.Axis() }
 
 // part returns the gradient where operand i lies in the result, from start along the axis.
 func (d derivative) part(i, start int) *Tensor {
@@ -128,8 +128,8 @@ func whereRule(d derivative, i int) *Tensor {
 }
 
 func permuteRule(d derivative, _ int) *Tensor {
-	inverse := make([]int, len(d.node.Ints))
-	for i, axis := range d.node.Ints {
+	inverse := make([]int, len(d.node.Shape))
+	for i, axis := range d.node.Permutation() {
 		inverse[axis] = i
 	}
 	return d.g.Permute(inverse...)
@@ -141,7 +141,7 @@ func broadcastRule(d derivative, _ int) *Tensor {
 }
 
 func sliceRule(d derivative, _ int) *Tensor {
-	axis, start, step := d.axis(), d.node.Ints[1], d.node.Ints[2]
+	axis, start, step := d.axis(), d.node.Start(), d.node.Step()
 	g := d.g
 	if g.Len() == 0 {
 		return FullLike(d.in[0], 0)
@@ -154,7 +154,7 @@ func sliceRule(d derivative, _ int) *Tensor {
 
 // windowRule adds overlapping windows, as a sum of layers in which none overlap.
 func windowRule(d derivative, _ int) *Tensor {
-	axis, step, dilation := d.axis(), d.node.Ints[1], d.node.Ints[2]
+	axis, step, dilation := d.axis(), d.node.Step(), d.node.Dilation()
 	last, size := d.g.Rank()-1, d.in[0].Dim(axis)
 	g := d.g.node().Spread(last, dilation).Permute(slices.Insert(ir.Axes(last), axis+1, last)...)
 	flat := d.in[0].node().Shape.With(axis, d.g.Dim(axis)*step)
@@ -191,7 +191,7 @@ func updateSliceRule(d derivative, i int) *Tensor {
 
 // prodRule finds the product of the other elements without dividing by zero.
 func prodRule(d derivative, _ int) *Tensor {
-	x, axes := d.in[0], d.node.Ints
+	x, axes := d.in[0], d.node.ReducedAxes()
 	others := func(t *Tensor) *Tensor { return t.SumKeep(axes...).Sub(t) }
 	zero := x.is(0)
 	nonzero := x.MaskedFill(zero, 1)
@@ -204,7 +204,7 @@ func prodRule(d derivative, _ int) *Tensor {
 func extremeRule(d derivative, _ int) *Tensor {
 	chosen := d.in[0].attains(d.out)
 	// Sixteen bits may not hold the number of ties.
-	share := d.g.Cast(Float32).Div(chosen.Cast(Float32).SumKeep(d.node.Ints...)).Cast(d.g.DType())
+	share := d.g.Cast(Float32).Div(chosen.Cast(Float32).SumKeep(d.node.ReducedAxes()...)).Cast(d.g.DType())
 	return Where(chosen, share, FullLike(d.in[0], 0))
 }
 
@@ -215,13 +215,9 @@ func matMulRule(d derivative, i int) *Tensor {
 	if i == 1 {
 		left, right = d.in[0].Transpose(-2, -1).node(), d.g.node()
 	}
-	product := func(a, b *ir.Node) *ir.Node {
-		n := a.MatMul(b)
-		n.Ints = d.node.Ints // the gradient of a half product is one too
-		return n
-	}
+	product := d.node.MatMulLike // the gradient of a half-precision matmul is one too
 	last := len(left.Shape) - 1
-	if operand := d.node.In[i]; operand.Op == ir.Permute && operand.Ints[last-1] == last {
+	if operand := d.node.In[i]; operand.Op == ir.Permute && operand.Permutation()[last-1] == last {
 		return d.of(product(right.Swap(last-1, last), left.Swap(last-1, last)).Swap(last-1, last))
 	}
 	return d.of(product(left, right))

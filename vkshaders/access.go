@@ -22,7 +22,7 @@ type access struct {
 
 	// vec4 says, for each role, that a quad is four neighbouring elements,
 	// the first at a multiple of 4.
-	vec4 [kernel.Depth + 1]bool
+	vec4 [kernel.K + 1]bool
 }
 
 type affine struct {

@@ -87,7 +87,7 @@ func mergeParts(a, partial *kernel.AttentionSpec, parts int, partStrides [2]int)
 	for _, size := range []int{a.Batch, a.Heads, a.Queries, a.ValueWidth} {
 		k.Dims = append(k.Dims, kernel.Dim{Size: size, Role: kernel.Row})
 	}
-	k.Dims = append(k.Dims, kernel.Dim{Size: parts, Role: kernel.Depth})
+	k.Dims = append(k.Dims, kernel.Dim{Size: parts, Role: kernel.K})
 	access := func(v kernel.View, along, partStride int) kernel.Access {
 		strides := []int{v.Strides[0], v.Strides[1], v.Strides[2], along, partStride}
 		return kernel.Access{Operand: v.Operand, Index: kernel.Affine{Offset: v.Offset, Strides: strides}}
@@ -143,7 +143,7 @@ func (l *lowering) gatherScalars(a *kernel.AttentionSpec) (gathered *kernel.Atte
 	for _, size := range []int{a.Batch, a.Heads, a.Queries} {
 		k.Dims = append(k.Dims, kernel.Dim{Size: size, Role: kernel.Row})
 	}
-	k.Dims = append(k.Dims, kernel.Dim{Size: a.ValueWidth, Role: kernel.Depth})
+	k.Dims = append(k.Dims, kernel.Dim{Size: a.ValueWidth, Role: kernel.K})
 	access := func(v kernel.View) kernel.Access {
 		return kernel.Access{Operand: v.Operand, Index: kernel.Affine{Offset: v.Offset, Strides: v.Strides[:]}}
 	}

@@ -64,7 +64,7 @@ type vec4Load struct {
 
 // point has a place for each role. That of a role which does not matter may be
 // left out.
-type point [kernel.Depth + 1]place
+type point [kernel.K + 1]place
 
 func (pt point) with(role kernel.Role, at place) point {
 	pt[role] = at

@@ -60,7 +60,7 @@ func (f *forced) isCooperative() bool {
 func asHalves(g *ir.Graph) {
 	for _, n := range g.Nodes() {
 		if n.Op == ir.MatMul && n.DType == ir.Float32 {
-			n.Ints = []int{1}
+			n.SetHalfMatMul()
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (f *forced) check(t *testing.T, c *conformance.Case) {
 				continue
 			case f.traits.Force != "split":
 				require.Contains(t, dispatches[0].Key, string(f.traits.Force))
-			case k.Extent(kernel.Depth) > 32:
+			case k.Extent(kernel.K) > 32:
 				require.Len(t, dispatches, 2)
 			default:
 				continue

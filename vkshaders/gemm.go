@@ -43,7 +43,7 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	p.fixed(int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.team, t.step)
 	var vec4s []kernel.Role
 	if t.step > 1 {
-		vec4s = append(vec4s, kernel.Depth)
+		vec4s = append(vec4s, kernel.K)
 	}
 	for side, role := range t.sides {
 		if t.tile[side] >= 4 {
@@ -54,12 +54,12 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	split := p.describeSplit(c)
 	operands := [2]operand{p.describeOperand(t, outer), p.describeOperand(t, inner)}
 	// Generic code serves any depth, unless its quads or blocks say more.
-	multiple := ext[kernel.Depth]
+	multiple := ext[kernel.K]
 	switch {
 	case !l.generic:
-	case slices.ContainsFunc(operands[:], func(f operand) bool { return f.blocks != nil && f.blocks.role == kernel.Depth }):
+	case slices.ContainsFunc(operands[:], func(f operand) bool { return f.blocks != nil && f.blocks.role == kernel.K }):
 		multiple = ir.BlockSize
-	case p.axes[kernel.Depth].vec4s:
+	case p.axes[kernel.K].vec4s:
 		multiple = 4
 	default:
 		multiple = 1
@@ -85,7 +85,7 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 		p.fixed(t.matrix.M, t.matrix.N, t.matrix.K)
 		p.subgroup = t.team
 	}
-	work := 2 * int64(ext.outputs()) * int64(ext[kernel.Depth])
+	work := 2 * int64(ext.outputs()) * int64(ext[kernel.K])
 	p.dispatch(size, groups, work, func(e *emitter) {
 		m := &gemm{tiling: t, emitter: e, result: resultOf(k), operands: operands, exact: exact}
 		var task value
@@ -170,9 +170,9 @@ func (m *gemm) runs(side int) [][]place {
 // depths returns n places along Depth.
 func (m *gemm) depths(start value, n int) []place {
 	if m.exact {
-		return m.run(kernel.Depth, start, n, value{})
+		return m.run(kernel.K, start, n, value{})
 	}
-	return m.run(kernel.Depth, start, n, m.end)
+	return m.run(kernel.K, start, n, m.end)
 }
 
 // sumDirect loads an invocation's factors straight into its registers. From the

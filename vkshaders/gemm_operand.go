@@ -44,8 +44,8 @@ func (p *shaderSpec) describeOperand(t tiling, side int) operand {
 		f.alongDepth = p.flag(runsAlongDepth(k, f.value, role))
 	}
 	q, ok := k.Quantized(f.value)
-	if ok && k.BlocksAlong(q, kernel.Depth) {
-		role = kernel.Depth
+	if ok && k.BlocksAlong(q, kernel.K) {
+		role = kernel.K
 	}
 	if p.flag(ok && !p.l.Plain && k.BlocksAlong(q, role)) {
 		p.fixed(q.Bits, int(role))
@@ -64,7 +64,7 @@ func isContiguous(k *kernel.Kernel, index kernel.Affine, role kernel.Role) bool 
 // Depth than along its side.
 func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
 	if q, ok := k.Quantized(operand); ok {
-		return isContiguous(k, q.Index, kernel.Depth)
+		return isContiguous(k, q.Index, kernel.K)
 	}
 	needed, votes := make([]bool, operand+1), 0
 	needed[operand] = true
@@ -77,10 +77,10 @@ func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
 			needed[in] = true
 		}
 		switch {
-		case v.Op != ir.Load || !k.Moves(v.Index, kernel.Depth):
+		case v.Op != ir.Load || !k.Moves(v.Index, kernel.K):
 		case isContiguous(k, v.Index, side):
 			votes--
-		case isContiguous(k, v.Index, kernel.Depth):
+		case isContiguous(k, v.Index, kernel.K):
 			votes++
 		}
 	}
@@ -95,14 +95,14 @@ func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
 // For cooperative matrices, the elements are the bits of Float16 values.
 func (m *gemm) patch(side int, across, depths []place) []value {
 	f, role := m.operands[side], m.sides[side]
-	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.Depth, depths[d]) }
+	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.K, depths[d]) }
 	elements := make([]value, len(across)*len(depths))
 	switch {
 	case f.blocks == nil:
 		for i := range elements {
 			elements[i] = m.frame(at(i/len(depths), i%len(depths))).value(f.value)
 		}
-	case f.blocks.role == kernel.Depth:
+	case f.blocks.role == kernel.K:
 		for i := range across {
 			copy(elements[i*len(depths):], m.unpack(f.blocks, at(i, 0), len(depths)))
 		}

@@ -49,7 +49,7 @@ const forceSplit = "split"
 func (e extents) thin() int { return min(e[kernel.Row], e[kernel.Col]) }
 
 func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
-	o, depth := gemmOrder{lanes: 1}, e[kernel.Depth]
+	o, depth := gemmOrder{lanes: 1}, e[kernel.K]
 	// A depth is cut where there are not enough chains to fill the device.
 	enough, shortest := 1<<18, 256
 	switch {
@@ -88,7 +88,7 @@ func (l *lowering) isSmall(e extents) bool {
 	if l.Software {
 		small = 1 << 15
 	}
-	return l.Force == "" && e.outputs() < small/e[kernel.Depth]
+	return l.Force == "" && e.outputs() < small/e[kernel.K]
 }
 
 // takes reports whether a family is forced or, if nothing is, whether it suits.

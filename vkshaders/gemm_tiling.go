@@ -231,10 +231,10 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
 		first = line(maxThin, 4, 4)
-		if q, ok := k.Quantized(operandsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.Depth) {
+		if q, ok := k.Quantized(operandsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.K) {
 			first = line(maxThin, 2, maxStep)
 		}
-	case e.outputs() >= largeGEMM/e[kernel.Depth] && wide >= 4*lanes:
+	case e.outputs() >= largeGEMM/e[kernel.K] && wide >= 4*lanes:
 		// This runs half as fast again, but takes twice as long to compile.
 		first = line(16, 4, 4)
 	}
@@ -253,7 +253,7 @@ const largeGEMM = 1 << 26
 // invocations than one by one.
 func isPadded(k *kernel.Kernel, role kernel.Role) bool {
 	return slices.ContainsFunc(k.Values, func(v kernel.Value) bool {
-		return k.Moves(v.Index, kernel.Depth) &&
+		return k.Moves(v.Index, kernel.K) &&
 			slices.ContainsFunc(v.Bounds, func(b kernel.Bound) bool { return k.Moves(b.Index, role) })
 	})
 }

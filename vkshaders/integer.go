@@ -27,7 +27,7 @@ var integerTilings = []tiling{
 // bits of their scale.
 func (m *gemm) loadBytes(f fetch, k value) []value {
 	q := m.operands[f.side].blocks
-	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.Depth, m.place(kernel.Depth, k.Add(f.depth)))
+	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.K, m.place(kernel.K, k.Add(f.depth)))
 	words, scale := m.loadRun(q, at, f.length)
 	var bytes []value
 	for _, word := range words {

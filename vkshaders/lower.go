@@ -74,7 +74,7 @@ type lowering struct {
 type region struct{ operand, offset, bytes int }
 
 // extents has the extent of each role.
-type extents [kernel.Depth + 1]int
+type extents [kernel.K + 1]int
 
 func extentsOf(k *kernel.Kernel) extents {
 	e := extents{1, 1, 1, 1}
@@ -168,7 +168,7 @@ const opPart = ir.Param
 func packed(k *kernel.Kernel, offset, step int) kernel.Affine {
 	a := kernel.Affine{Offset: offset, Strides: make([]int, len(k.Dims))}
 	for i, d := range slices.Backward(k.Dims) {
-		if d.Role != kernel.Depth {
+		if d.Role != kernel.K {
 			a.Strides[i] = step
 			step *= d.Size
 		}

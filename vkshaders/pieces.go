@@ -40,7 +40,7 @@ func (l *lowering) dimToCut(k *kernel.Kernel) int {
 				dim, widest = i, spread
 			}
 		}
-		if dim >= 0 && k.Dims[dim].Role != kernel.Depth {
+		if dim >= 0 && k.Dims[dim].Role != kernel.K {
 			return dim
 		}
 	}

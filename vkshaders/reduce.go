@@ -75,7 +75,7 @@ func (l *lowering) columnSplit(rows, depth int) splitK {
 }
 
 func (l *lowering) reduce(k *kernel.Kernel, whole extents) {
-	o := l.reduceOrder(whole[kernel.Row], whole[kernel.Depth], k.Inner)
+	o := l.reduceOrder(whole[kernel.Row], whole[kernel.K], k.Inner)
 	if o.parts == 1 {
 		l.reducePass(k, o)
 		return
@@ -113,7 +113,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	group, vec4s := 1, []kernel.Role(nil)
 	switch {
 	case o.width == 4:
-		vec4s = []kernel.Role{kernel.Depth}
+		vec4s = []kernel.Role{kernel.K}
 	case o.lanes > 1 && l.preference().registers.scarce:
 	case !k.Inner && !l.Plain && rows >= 128 && anyVec4(k, kernel.Row):
 		group, vec4s = 4, []kernel.Role{kernel.Row}
@@ -141,7 +141,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 		groups = ceilDiv(groups, size)
 	}
 	p.dispatch(size, groups, p.work(), func(e *emitter) {
-		r := &reducer{order: o, emitter: e, subgroups: subgroups, exact: o.width == 1 || e.axes[kernel.Depth].vec4s}
+		r := &reducer{order: o, emitter: e, subgroups: subgroups, exact: o.width == 1 || e.axes[kernel.K].vec4s}
 		var task value
 		if o.lanes == 1 {
 			task, r.lane = e.Global(), e.Uint(0)
@@ -160,7 +160,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 // emit makes one pass along Depth for each stage of reductions, and one more if
 // anything is stored along it.
 func (r *reducer) emit(rows []*frame, valid value) {
-	varies, stages := r.k.Varying(kernel.Depth), stagesOf(r.k)
+	varies, stages := r.k.Varying(kernel.K), stagesOf(r.k)
 	for stage := 0; ; stage++ {
 		var next []int
 		for i := range r.k.Values {
@@ -183,11 +183,11 @@ func (r *reducer) emit(rows []*frame, valid value) {
 		r.accumulate(rows, next)
 	}
 
-	alongDepth := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.Depth) }
+	alongDepth := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.K) }
 	for i := range r.k.Stores {
 		if alongDepth(&r.k.Stores[i]) {
 			r.walk(nil, func(places []place, _ []value) []value {
-				r.store(rows[0].along(kernel.Depth, places), kernel.Depth, valid, alongDepth)
+				r.store(rows[0].along(kernel.K, places), kernel.K, valid, alongDepth)
 				return nil
 			})
 			break
@@ -220,7 +220,7 @@ func (r *reducer) walk(state []value, body func(places []place, state []value) [
 		end = value{}
 	}
 	return r.foldDepth(r.lane.MulAdd(r.width, r.start), r.end, r.lanes*r.width, state, func(i value, state []value) []value {
-		return body(r.run(kernel.Depth, i, r.width, end), state)
+		return body(r.run(kernel.K, i, r.width, end), state)
 	})
 }
 
@@ -235,7 +235,7 @@ func (r *reducer) accumulate(rows []*frame, reductions []int) {
 	}
 	totals := r.walk(identities, func(places []place, totals []value) []value {
 		for n, row := range rows {
-			frames := row.along(kernel.Depth, places)
+			frames := row.along(kernel.K, places)
 			for j, i := range reductions {
 				v, slot := &r.k.Values[i], n*len(reductions)+j
 				terms := make([]value, len(frames))

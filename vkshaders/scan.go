@@ -12,10 +12,10 @@ import (
 // scan lowers a Scan kernel. Each invocation runs along one part of a row. If
 // there are several, their totals are found and scanned first.
 func (l *lowering) scan(k *kernel.Kernel, whole extents) {
-	c := l.columnSplit(whole[kernel.Row], whole[kernel.Depth])
+	c := l.columnSplit(whole[kernel.Row], whole[kernel.K])
 	sum := len(k.Values) - 1
-	if c.parts == 1 || whole[kernel.Depth] <= 256 {
-		l.scanPass(k, sum, splitK{1, whole[kernel.Depth]})
+	if c.parts == 1 || whole[kernel.K] <= 256 {
+		l.scanPass(k, sum, splitK{1, whole[kernel.K]})
 		return
 	}
 	dt := k.Values[sum].DType
@@ -64,10 +64,10 @@ func (l *lowering) scanPass(k *kernel.Kernel, sum int, c splitK) {
 		row := e.frame(point{kernel.Row: e.place(kernel.Row, task)})
 		v := &k.Values[sum]
 		e.Fold(start, end, 1, []value{e.Zero(arith.Type(v.DType))}, func(i value, total []value) []value {
-			frames := row.along(kernel.Depth, e.run(kernel.Depth, i, 1, value{}))
+			frames := row.along(kernel.K, e.run(kernel.K, i, 1, value{}))
 			total[0] = e.apply(ir.Add, total[0], frames[0].value(v.Args[0]))
 			frames[0].values[sum] = total[0]
-			e.store(frames, kernel.Depth, valid, allStores)
+			e.store(frames, kernel.K, valid, allStores)
 			return total
 		})
 	})

@@ -39,8 +39,8 @@ const (
 //   - Otherwise a row has several, which share out its elements by the low bits
 //     of their index.
 func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
-	rows, depth, s := k.Extent(kernel.Row), k.Extent(kernel.Depth), &k.Stores[0]
-	if l.Plain || s.Dynamic.Limit == 0 || k.Moves(s.Index, kernel.Depth) {
+	rows, depth, s := k.Extent(kernel.Row), k.Extent(kernel.K), &k.Stores[0]
+	if l.Plain || s.Dynamic.Limit == 0 || k.Moves(s.Index, kernel.K) {
 		l.scatterByOwner(k, 1, splitK{1, depth})
 		return
 	}
@@ -77,7 +77,7 @@ func (l *lowering) ownersFor(tables, elements int) int {
 // tables cost no more than the updates do.
 func privateSplit(whole extents, elements int) splitK {
 	const shortest, fewest = 256, 16
-	rows, depth := whole[kernel.Row], whole[kernel.Depth]
+	rows, depth := whole[kernel.Row], whole[kernel.K]
 	parts := min(depth/max(elements, shortest), maxPrivateElements/rows/elements, ceilDiv(enoughOwners, rows))
 	if depth <= maxLoop || parts < fewest || rows*min(elements, maxOwners) >= enoughOwners/4 {
 		return splitK{1, depth}
@@ -103,9 +103,9 @@ func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c splitK) {
 	}}}
 	l.scatterByOwner(private, l.ownersFor(rows*c.parts, elements), c)
 
-	rowDims, _ := dimsOf(k, kernel.Depth)
+	rowDims, _ := dimsOf(k, kernel.K)
 	sum := &kernel.Kernel{Kind: kernel.Reduce, Dims: slices.Concat(
-		k.Dims[:rowDims], []kernel.Dim{{Size: elements, Role: kernel.Row}, {Size: c.parts, Role: kernel.Depth}})}
+		k.Dims[:rowDims], []kernel.Dim{{Size: elements, Role: kernel.Row}, {Size: c.parts, Role: kernel.K}})}
 	each := kernel.Access{Operand: tables, Index: packed(sum, 0, 1)}
 	each.Index.Strides[rowDims+1] = rows * elements
 	table := kernel.Access{Operand: s.Operand, Index: kernel.Affine{
@@ -124,7 +124,7 @@ func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c splitK) {
 // scatterByOwner has each owner look at every update of its row and part. The
 // tables of several parts lie one after another.
 func (l *lowering) scatterByOwner(k *kernel.Kernel, owners int, c splitK) {
-	length := min(c.length, k.Extent(kernel.Depth))
+	length := min(c.length, k.Extent(kernel.K))
 	for from := 0; from < length; from += maxLoop {
 		l.scatterPass(k, owners, c, from, min(from+maxLoop, length))
 	}
@@ -152,7 +152,7 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c splitK, from, to 
 		owner, row := e.divMod(task, perOwner)
 		pt, a := point{kernel.Row: e.place(kernel.Row, row)}, &e.stores[0]
 		e.For(start.Add(e.num(first)), start.Add(e.num(last)).Min(end), 1, func(i value) {
-			f := e.frame(pt.with(kernel.Depth, e.place(kernel.Depth, i)))
+			f := e.frame(pt.with(kernel.K, e.place(kernel.K, i)))
 			mine := valid
 			if a.dynamic >= 0 {
 				mine = mine.And(f.dynamicIndex(a).And(e.num(mask)).Equal(owner))
@@ -187,7 +187,7 @@ func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
 		list, task := e.divMod(task, perList)
 		pt := point{kernel.Row: e.place(kernel.Row, list)}
 		indexOf := func(i value) value {
-			f := e.frame(pt.with(kernel.Depth, e.place(kernel.Depth, e.num(start).Add(i))))
+			f := e.frame(pt.with(kernel.K, e.place(kernel.K, e.num(start).Add(i))))
 			return f.value(index.Value).SignedMax(0).SignedMin(e.num(last))
 		}
 		own := indexOf(task)
@@ -228,7 +228,7 @@ func (l *lowering) addSorted(k *kernel.Kernel, sorted, lists, n int) {
 		first = row.MulAdd(e.num(listStep), first)
 		pt, a := point{kernel.Row: e.place(kernel.Row, row)}, &e.stores[0]
 		update := func(at value) *frame {
-			return e.frame(pt.with(kernel.Depth, e.place(kernel.Depth, e.read(in, spirv.Uint2, at).At(0))))
+			return e.frame(pt.with(kernel.K, e.place(kernel.K, e.read(in, spirv.Uint2, at).At(0))))
 		}
 		length := e.read(in, spirv.Uint2, first).At(1)
 		e.If(valid.And(length.Greater(0)), func() {

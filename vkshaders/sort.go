@@ -35,7 +35,7 @@ func (r records) key(record value) value {
 
 // sort lowers a Sort kernel to a stable merge sort.
 func (l *lowering) sort(k *kernel.Kernel) {
-	rows, depth, result := k.Extent(kernel.Row), k.Extent(kernel.Depth), len(k.Values)-1
+	rows, depth, result := k.Extent(kernel.Row), k.Extent(kernel.K), len(k.Values)-1
 	keys := k.Values[result].Args[0]
 	r := records{k.Values[keys].DType.Size() / 2}
 	bytes := rows * depth * r.words * 4
@@ -68,15 +68,15 @@ func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
 	out := p.useAll(region, true)
 	p.describe(derive(k, kernel.Sort), nil, keys)
 	descending := p.flag(k.Descending)
-	points := k.Extent(kernel.Row) * k.Extent(kernel.Depth)
-	depth, count := newDivisor(k.Extent(kernel.Depth), p.param), p.param(points)
+	points := k.Extent(kernel.Row) * k.Extent(kernel.K)
+	depth, count := newDivisor(k.Extent(kernel.K), p.param), p.param(points)
 
 	size := l.groupSize(false)
 	p.dispatch(size, ceilDiv(points, size), p.work()*sortRun, func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
 		row, own := e.divMod(task, depth)
 		keyAt := func(i value) value {
-			f := e.frame(point{kernel.Row: e.place(kernel.Row, row), kernel.Depth: e.place(kernel.Depth, i)})
+			f := e.frame(point{kernel.Row: e.place(kernel.Row, row), kernel.K: e.place(kernel.K, i)})
 			key := arith.SortKey(f.value(keys))
 			if descending {
 				return e.apply(ir.Xor, key, spirv.Vector(repeat(e.Uint(-1), key.Type().Words())...))

@@ -28,7 +28,7 @@ type shaderSpec struct {
 
 	// What describe finds in a kernel.
 	k      *kernel.Kernel
-	axes   [kernel.Depth + 1]axis
+	axes   [kernel.K + 1]axis
 	nodes  []node // for each value
 	stores []access
 	cost   int // of one point
@@ -186,7 +186,7 @@ func (p *shaderSpec) describeValue(v *kernel.Value, n *node) {
 // work returns the rough number of operations in visiting every point once.
 func (p *shaderSpec) work() int64 {
 	e := extentsOf(p.k)
-	return int64(e.outputs()) * int64(e[kernel.Depth]) * int64(p.cost+len(p.stores))
+	return int64(e.outputs()) * int64(e[kernel.K]) * int64(p.cost+len(p.stores))
 }
 
 // source is all that it takes to emit a program, alone or as part of a shader.

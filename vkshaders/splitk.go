@@ -24,7 +24,7 @@ type splitSpec struct {
 }
 
 func (p *shaderSpec) describeSplit(c splitK) splitSpec {
-	s := splitSpec{several: p.flag(c.parts > 1), depth: p.num(p.k.Extent(kernel.Depth))}
+	s := splitSpec{several: p.flag(c.parts > 1), depth: p.num(p.k.Extent(kernel.K))}
 	if s.several {
 		s.length = p.num(c.length)
 	}
@@ -90,13 +90,13 @@ func (l *lowering) inTwoPasses(k *kernel.Kernel, parts int, inner bool) (first, 
 // overParts returns a copy of k in which Depth is one dimension, along which no
 // access moves, and all the other dimensions are rows.
 func overParts(k *kernel.Kernel, kind kernel.Kind, parts int, inner bool) *kernel.Kernel {
-	rows, _ := dimsOf(k, kernel.Depth)
+	rows, _ := dimsOf(k, kernel.K)
 	d := derive(k, kind)
 	d.Stores, d.Inner = slices.Clone(k.Stores), inner
 	for i := range rows {
 		d.Dims[i].Role = kernel.Row
 	}
-	d.Dims = append(d.Dims[:rows], kernel.Dim{Size: parts, Role: kernel.Depth})
+	d.Dims = append(d.Dims[:rows], kernel.Dim{Size: parts, Role: kernel.K})
 	rewrite(d, func(a kernel.Affine) kernel.Affine {
 		return kernel.Affine{Offset: a.Offset, Strides: append(a.Strides[:rows:rows], 0)}
 	})

@@ -33,7 +33,7 @@ func adamW(c *conformance.Case, g *ir.Node, index int) {
 	c.Write(m, nextM)
 	c.Write(v, nextV)
 	c.Write(w, sub(times(w, 0.999), step))
-	c.Want(c.Whole(ir.Int32, index, index).Mark(ir.Check, 1))
+	c.Want(c.Whole(ir.Int32, index, index).Check(1, nil))
 }
 
 // unfold returns the size×size patches of images, one in each column.

@@ -51,8 +51,36 @@ func (n *Node) derive(op Op, shape Shape, ints ...int) *Node {
 	return New(op, n.DType, shape, []*Node{n}, ints...)
 }
 
-// Mark returns a marker on n.
-func (n *Node) Mark(op Op, ints ...int) *Node { return n.derive(op, n.Shape, ints...) }
+// Mark returns a Stop or a Fence on n.
+func (n *Node) Mark(op Op) *Node { return n.derive(op, n.Shape) }
+
+// Check returns n, and makes the call fail unless every element is in
+// [0, limit). The error names the site, which may be nil.
+func (n *Node) Check(limit int, site *Site) *Node {
+	m := n.derive(Check, n.Shape, limit)
+	if site != nil {
+		m.Ref = site
+	}
+	return m
+}
+
+// Recall returns n as an input of the recomputation with a number.
+func (n *Node) Recall(recomputation int) *Node { return n.derive(Recall, n.Shape, recomputation) }
+
+// NewCustom returns in[0], with gradients that go to the rest of in by a rule.
+func NewCustom(in []*Node, rule any) *Node {
+	n := New(Custom, in[0].DType, in[0].Shape, in)
+	n.Ref = rule
+	return n
+}
+
+// NewCall returns a call of a compiled function on the first args of in. Only
+// its gradient uses the rest.
+func NewCall(callee any, in []*Node, args int, captured bool) *Node {
+	n := New(Call, Float32, nil, in, Flag(captured), args)
+	n.Ref = callee
+	return n
+}
 
 // Reshape returns n's elements in another shape.
 func (n *Node) Reshape(shape ...int) *Node {
@@ -164,6 +192,13 @@ func (n *Node) Reduce(op Op, axes ...int) *Node {
 func (n *Node) MatMul(m *Node) *Node {
 	last := len(n.Shape) - 1
 	return New(MatMul, n.DType, n.Shape.With(last, m.Shape[last]), []*Node{n, m})
+}
+
+// MatMulLike multiplies a and b at the precision of n, which is a MatMul.
+func (n *Node) MatMulLike(a, b *Node) *Node {
+	m := a.MatMul(b)
+	m.Ints = n.Ints
+	return m
 }
 
 // CumSum returns the running sum along an axis.

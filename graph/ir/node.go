@@ -105,6 +105,19 @@ func (n *Node) With(in []*Node) *Node {
 	return m
 }
 
+// WithType is With, for operands and a result of another type.
+func (n *Node) WithType(dt DType, in []*Node) *Node {
+	m := n.With(in)
+	m.DType = dt
+	return m
+}
+
+// Become changes n, in place, to compute its value as m does. It keeps its
+// type, shape, ID and site.
+func (n *Node) Become(m *Node) {
+	n.Op, n.In, n.Ints, n.Value, n.Ref = m.Op, m.In, m.Ints, m.Value, m.Ref
+}
+
 // Len returns the number of elements.
 func (n *Node) Len() int { return n.Shape.Len() }
 
@@ -184,14 +197,3 @@ func (n *Node) IsView() bool { return n.Op.Class() == View || n.Op.Separates() }
 
 // Alias returns a new node with n's value, for a gradient to tell apart from n.
 func (n *Node) Alias() *Node { return n.derive(Reshape, n.Shape) }
-
-// The kinds of MatMul other than the plain one, which has no Ints.
-const (
-	halfProduct    = 1
-	integerProduct = 2
-)
-
-// IsHalfProduct reports whether n multiplies factors that hold Float16 values.
-func (n *Node) IsHalfProduct() bool {
-	return n.Op == MatMul && len(n.Ints) > 0 && n.Ints[0] == halfProduct
-}

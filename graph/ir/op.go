@@ -94,7 +94,7 @@ const (
 
 	// Ops that a kernel is built around.
 
-	MatMul      // [batch..., m, k] × [batch..., k, n], of numbers; for its Ints, see IsHalfProduct and NewIntegerProduct
+	MatMul      // [batch..., m, k] × [batch..., k, n], of numbers; for its Ints, see IsHalfMatMul and NewIntegerProduct
 	CumSum      // inclusive, along axis Ints[0]
 	ArgSort     // the Int32 order along axis Ints[0]: stable, descending if Ints[1] is 1; NaN is greatest, −0 equals 0
 	ScatterAdd  // x, index, u: x, plus each element of u at the place that Gather would take it from

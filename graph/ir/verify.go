@@ -108,7 +108,7 @@ func (n *Node) settled() bool {
 	case Dequantize:
 		return are(span{4, 8})
 	case MatMul:
-		return are() || are(span{halfProduct, integerProduct})
+		return are() || are(span{halfMatMul, integerProduct})
 	case Attention:
 		return are(flag, flag) && len(n.In) == 5+n.Ints[1]
 	case AttentionGrad:
@@ -181,7 +181,7 @@ func (n *Node) typed() bool {
 	case Check:
 		return n.DType.IsInt() && are(n.DType)
 	case MatMul:
-		if n.IsHalfProduct() {
+		if n.IsHalfMatMul() {
 			return n.DType == Float32 && (are(Float32, Float32) || are(Float16, Float16))
 		}
 		if len(n.Ints) > 0 {

@@ -24,11 +24,11 @@ func (k *Kernel) sizes() []int {
 	case k.Kind == Map:
 		return []int{k.Extent(Row)}
 	case k.Kind != MatMul:
-		return []int{k.Extent(Row), k.Extent(Depth)}
+		return []int{k.Extent(Row), k.Extent(K)}
 	case k.Extent(Batch) == 1:
-		return []int{k.Extent(Row), k.Extent(Col), k.Extent(Depth)}
+		return []int{k.Extent(Row), k.Extent(Col), k.Extent(K)}
 	}
-	return []int{k.Extent(Batch), k.Extent(Row), k.Extent(Col), k.Extent(Depth)}
+	return []int{k.Extent(Batch), k.Extent(Row), k.Extent(Col), k.Extent(K)}
 }
 
 // FLOPs counts arithmetic as is customary: two operations for each term of a

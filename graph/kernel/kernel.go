@@ -38,31 +38,31 @@ const (
 	// Map has only Row dimensions, and independent points.
 	Map Kind = iota
 
-	// Reduce has Row and Depth dimensions. A value with a reduction op
-	// combines its argument over Depth, and is then the same all along it.
+	// Reduce has Row and K dimensions. A value with a reduction op
+	// combines its argument over K, and is then the same all along it.
 	//
 	// Ordinarily the reductions are independent of each other, and stores do
-	// not move along Depth. If Inner is set and Depth is at most the target's
-	// MaxRow, values along Depth may also use reductions, be reduced again and
+	// not move along K. If Inner is set and K is at most the target's
+	// MaxRow, values along K may also use reductions, be reduced again and
 	// be stored. So softmax, a norm or its gradient is one kernel.
 	Reduce
 
-	// MatMul has Batch, Row, Col and Depth dimensions, and one value with the
-	// op MatMul: the sum over Depth of the product of its two arguments. The
+	// MatMul has Batch, Row, Col and K dimensions, and one value with the
+	// op MatMul: the sum over K of the product of its two arguments. The
 	// first does not vary along Col, nor the second along Row; they are the
-	// fused loads. What the stores need besides does not vary along Depth.
+	// fused loads. What the stores need besides does not vary along K.
 	MatMul
 
-	// Scan has Row and Depth dimensions, and stores just its last value, which
-	// has the op CumSum and runs along Depth.
+	// Scan has Row and K dimensions, and stores just its last value, which
+	// has the op CumSum and runs along K.
 	Scan
 
 	// Sort is as Scan, with the op ArgSort.
 	Sort
 
-	// Scatter has Row and Depth dimensions and one store, which has a Dynamic
+	// Scatter has Row and K dimensions and one store, which has a Dynamic
 	// index and adds to the element already there. Points in different rows
-	// never meet; those in one row add in Depth order, or if Depth is long in
+	// never meet; those in one row add in K order, or if K is long in
 	// blocks that depend only on the extents and the index's Limit. Its type is
 	// Float32, Int32 or Int64.
 	Scatter
@@ -83,7 +83,7 @@ const (
 	Batch Role = iota
 	Row
 	Col
-	Depth
+	K
 )
 
 // Dim is one dimension of a kernel's coordinates.
@@ -100,7 +100,7 @@ type Kernel struct {
 	Values   []Value
 	Stores   []Store
 
-	// Inner says that Depth, in a Reduce, Scan or Sort, is the last axis of the
+	// Inner says that K, in a Reduce, Scan or Sort, is the last axis of the
 	// tensor that it runs over, so that walking it is likely to be contiguous.
 	// Otherwise neighbouring rows are likely to be.
 	Inner      bool
@@ -113,7 +113,7 @@ type Kernel struct {
 	Half bool
 
 	// Integer says that both factors of a MatMul are Quantized, with their blocks
-	// along Depth, and that a block's terms may be added as integers. It too is a
+	// along K, and that a block's terms may be added as integers. It too is a
 	// property of the op.
 	Integer bool
 }
@@ -216,10 +216,10 @@ func (k *Kernel) Varying(role Role) []bool {
 	varies := make([]bool, len(k.Values))
 	for i := range k.Values {
 		v := &k.Values[i]
-		if role == Depth && (v.Op.Class() == ir.Reduction || v.Op == ir.MatMul) {
+		if role == K && (v.Op.Class() == ir.Reduction || v.Op == ir.MatMul) {
 			continue
 		}
-		varies[i] = k.Moves(v.Index, role) || role == Depth && v.Op.Class() == ir.Anchor
+		varies[i] = k.Moves(v.Index, role) || role == K && v.Op.Class() == ir.Anchor
 		for _, b := range v.Bounds {
 			varies[i] = varies[i] || k.Moves(b.Index, role)
 		}

@@ -46,7 +46,7 @@ func (k *Kernel) Quantized(value int) (q Quantized, ok bool) {
 
 // BlocksAlong reports whether q's blocks run along a role, whole: each run of
 // ir.BlockSize points of the role's row-major index, from a multiple of that,
-// is one block in order. That role is Depth in a layer's product, and Row or
+// is one block in order. That role is K in a layer's product, and Row or
 // Col in the gradient by its input.
 func (k *Kernel) BlocksAlong(q Quantized, role Role) bool {
 	// A block may span dimensions, if another access has cut the role finely.
@@ -65,8 +65,8 @@ func (k *Kernel) BlocksAlong(q Quantized, role Role) bool {
 	return run%ir.BlockSize == 0 && q.Index.Offset%ir.BlockSize == 0
 }
 
-// inBlocks reports whether a value is quantised, with its blocks along Depth.
+// inBlocks reports whether a value is quantised, with its blocks along K.
 func (k *Kernel) inBlocks(value int) bool {
 	q, ok := k.Quantized(value)
-	return ok && k.BlocksAlong(q, Depth)
+	return ok && k.BlocksAlong(q, K)
 }

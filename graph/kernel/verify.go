@@ -19,7 +19,7 @@ func (k *Kernel) Range(a Affine) (lo, hi int) {
 }
 
 // SeveralPasses reports whether k is a Reduce that does more than independent
-// reductions: it stores along Depth, or reduces what depends on a reduction.
+// reductions: it stores along K, or reduces what depends on a reduction.
 func (k *Kernel) SeveralPasses() bool {
 	if k.Kind != Reduce {
 		return false
@@ -35,7 +35,7 @@ func (k *Kernel) SeveralPasses() bool {
 			reduced[i] = true
 		}
 	}
-	return slices.ContainsFunc(k.Stores, func(s Store) bool { return k.Moves(s.Index, Depth) })
+	return slices.ContainsFunc(k.Stores, func(s Store) bool { return k.Moves(s.Index, K) })
 }
 
 // Verify checks what a backend may assume of k.
@@ -64,12 +64,12 @@ func (k *Kernel) Verify() error {
 			return errors.New("a factor of an integer product is not whole blocks")
 		}
 	}
-	varies := k.Varying(Depth)
+	varies := k.Varying(K)
 	for i, s := range k.Stores {
 		if !k.within(s.Access, k.Values[s.Value].DType) || !k.Operands[s.Operand].Write {
 			return fmt.Errorf("store %d does not fit its operand", i)
 		}
-		if (k.Kind == Reduce || k.Kind == MatMul) && varies[s.Value] && !k.Moves(s.Index, Depth) {
+		if (k.Kind == Reduce || k.Kind == MatMul) && varies[s.Value] && !k.Moves(s.Index, K) {
 			return fmt.Errorf("store %d puts many values in one place", i)
 		}
 	}

@@ -70,7 +70,7 @@ func index(shape ir.Shape, at []int) int {
 
 func (in *interpreter) evaluate(n *ir.Node) []ir.Scalar {
 	if n.Op == ir.Result {
-		return in.value(n.In[0].Expand()[n.Ints[0]])
+		return in.value(n.In[0].Expand()[n.ResultIndex()])
 	}
 	args := make([][]ir.Scalar, len(n.Operands()))
 	for i, x := range n.Operands() {
@@ -80,7 +80,7 @@ func (in *interpreter) evaluate(n *ir.Node) []ir.Scalar {
 	switch {
 	case n.Op == ir.Check:
 		for _, i := range args[0] {
-			in.badIndex = in.badIndex || i < 0 || i >= ir.Scalar(n.Ints[0])
+			in.badIndex = in.badIndex || i < 0 || i >= ir.Scalar(n.Limit())
 		}
 		return args[0]
 	case n.Op == ir.Reshape || n.Op.Class() == ir.Marker:
@@ -105,11 +105,11 @@ func element(n *ir.Node, args [][]ir.Scalar, i int, at []int) ir.Scalar {
 	case ir.Iota:
 		return ir.Scalar(i)
 	case ir.Data:
-		return n.DType.At(n.Ref.(ir.Stored).Host(), i)
+		return n.DType.At(n.Stored().Host(), i)
 	case ir.MatMul:
 		return dot(n, args, at)
 	case ir.Dequantize:
-		bits := n.Ints[0]
+		bits := n.Bits()
 		field := int(uint32(args[0][i*bits/32])>>(i*bits%32)) % (1 << bits)
 		if field >= 1<<(bits-1) {
 			field -= 1 << bits
@@ -128,22 +128,22 @@ func element(n *ir.Node, args [][]ir.Scalar, i int, at []int) ir.Scalar {
 	switch n.Op {
 	case ir.Permute:
 		for axis, c := range slices.Clone(at) {
-			at[n.Ints[axis]] = c
+			at[n.Permutation()[axis]] = c
 		}
 	case ir.Broadcast:
 		for axis := range at {
 			at[axis] %= from[axis]
 		}
 	case ir.Slice:
-		at[n.Ints[0]] = n.Ints[1] + n.Ints[2]*at[n.Ints[0]]
+		at[n.Axis()] = n.Start() + n.Step()*at[n.Axis()]
 	case ir.Window:
-		at[n.Ints[0]] = n.Ints[1]*at[n.Ints[0]] + n.Ints[2]*at[len(from)]
+		at[n.Axis()] = n.Step()*at[n.Axis()] + n.Dilation()*at[len(from)]
 	case ir.Pad:
-		if at[n.Ints[0]] -= n.Ints[1]; at[n.Ints[0]] < 0 || at[n.Ints[0]] >= from[n.Ints[0]] {
+		if at[n.Axis()] -= n.Start(); at[n.Axis()] < 0 || at[n.Axis()] >= from[n.Axis()] {
 			return 0
 		}
 	case ir.Concat:
-		if axis := n.Ints[0]; at[axis] >= from[axis] {
+		if axis := n.Axis(); at[axis] >= from[axis] {
 			at[axis] -= from[axis]
 			return args[1][index(n.In[1].Shape, at)]
 		}
@@ -155,7 +155,7 @@ func element(n *ir.Node, args [][]ir.Scalar, i int, at []int) ir.Scalar {
 
 // pick moves at, element i of a part, to where the index puts it in n's first operand.
 func pick(n *ir.Node, part ir.Shape, indices []ir.Scalar, i int, at []int) {
-	axis := n.Ints[0]
+	axis := n.Axis()
 	size := n.In[0].Shape[axis]
 	if n.Op == ir.Gather || n.Op == ir.ScatterAdd {
 		at[axis] = min(max(int(indices[i]), 0), size-1)
@@ -185,7 +185,7 @@ func dot(n *ir.Node, args [][]ir.Scalar, at []int) ir.Scalar {
 	for k := range n.In[0].Shape[last] {
 		a[last], b[last-1] = k, k
 		x, y := args[0][index(n.In[0].Shape, a)], args[1][index(n.In[1].Shape, b)]
-		if n.IsHalfProduct() {
+		if n.IsHalfMatMul() {
 			x, y = number(n.DType, x).round(ir.Float16), number(n.DType, y).round(ir.Float16)
 		}
 		sum = sum.combine(ir.Add, number(n.DType, x).combine(ir.Mul, number(n.DType, y)))
@@ -203,7 +203,7 @@ func reduce(n *ir.Node, x, out []ir.Scalar) {
 	}[n.Op]
 	totals := slices.Repeat([]exact{number(n.DType, n.DType.Scalar(how.start))}, len(out))
 	each(n.In[0].Shape, func(i int, at []int) {
-		for _, axis := range n.Ints {
+		for _, axis := range n.ReducedAxes() {
 			at[axis] = 0
 		}
 		total := &totals[index(n.Shape, at)]
@@ -216,7 +216,7 @@ func reduce(n *ir.Node, x, out []ir.Scalar) {
 
 // alongLines computes a CumSum or an ArgSort.
 func alongLines(n *ir.Node, x, out []ir.Scalar) {
-	axis, dt := n.Ints[0], n.In[0].DType
+	axis, dt := n.Axis(), n.In[0].DType
 	step := n.Shape.Strides()[axis]
 	each(n.Shape.With(axis, min(n.Shape[axis], 1)), func(_ int, at []int) {
 		start := index(n.Shape, at)
@@ -230,7 +230,7 @@ func alongLines(n *ir.Node, x, out []ir.Scalar) {
 			return
 		}
 		slices.SortStableFunc(order, func(i, j int) int {
-			if n.Ints[1] == 1 {
+			if n.Descending() {
 				i, j = j, i
 			}
 			a, b := number(dt, x[start+i*step]), number(dt, x[start+j*step])

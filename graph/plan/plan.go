@@ -101,7 +101,7 @@ type Place struct {
 type Target struct {
 	MaxOperands int // of one kernel; at least 4
 	MaxValues   int // of one kernel, beyond which fusion stops
-	MaxRow      int // the longest Depth over which a Reduce kernel may make several passes
+	MaxRow      int // the longest K over which a Reduce kernel may make several passes
 	Align       int // of offsets in the arena; a power of two, at least 8
 	MaxChunk    int // the most bytes in a chunk of the arena, unless one temporary is larger
 

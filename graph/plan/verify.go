@@ -22,7 +22,7 @@ func (p *Plan) verifyStep(s Step, t Target) error {
 	if k.Attention == nil && len(k.Operands) > t.MaxOperands {
 		return errors.New("too many operands")
 	}
-	if k.SeveralPasses() && (!k.Inner || k.Extent(kernel.Depth) > t.MaxRow) {
+	if k.SeveralPasses() && (!k.Inner || k.Extent(kernel.K) > t.MaxRow) {
 		return errors.New("several passes over rows that are strided or too long")
 	}
 	for i, at := range s.Operands {

@@ -39,7 +39,7 @@ func (b *Body) CallGradient(replay *ir.Node, results, seeds []*ir.Node, wanted [
 			operands = append(operands, b.frame.result(replay, n))
 		}
 	}
-	call := b.frame.callNode(backward.block, operands, replay.Ints[0])
+	call := b.frame.callNode(backward.block, operands, replay.Captured())
 	grads := make([]*ir.Node, len(wanted))
 	for i, g := range backward.grads {
 		if g != nil {

@@ -155,14 +155,12 @@ func (b *Block) savedSoFar() []*ir.Node {
 
 // callNode records a call of a block, which the frame then keeps alive. The
 // operands end with one for each of the block's sets.
-func (f *frame) callNode(b *Block, operands []*ir.Node, captured int) *ir.Node {
+func (f *frame) callNode(b *Block, operands []*ir.Node, captured bool) *ir.Node {
 	if !slices.Contains(f.blocks, b.root) {
 		b.Acquire()
 		f.blocks = append(f.blocks, b.root)
 	}
-	call := ir.New(ir.Call, ir.Float32, nil, append(operands, b.closedOver...), captured, len(b.params))
-	call.Ref = b
-	return call
+	return ir.NewCall(b, append(operands, b.closedOver...), len(b.params), captured)
 }
 
 // result returns the one node that is the value of a block's node in a call.

@@ -212,7 +212,7 @@ func (e *evaluation) runCall(call *ir.Node) error {
 	if err != nil {
 		return err
 	}
-	blobs, err := exe.run(e.ctx, call.Ints[0] == 1, e.operands(call.Operands()), e.unchanged)
+	blobs, err := exe.run(e.ctx, call.Captured(), e.operands(call.Operands()), e.unchanged)
 	if err != nil {
 		return err
 	}

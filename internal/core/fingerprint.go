@@ -42,7 +42,7 @@ func chainOf(n *ir.Node, loose bool) (chain, bool) {
 	case ir.Max, ir.Min, ir.And, ir.Or, ir.Xor:
 		return chain{op: n.Op}, true
 	case ir.Concat:
-		return chain{ir.Concat, n.Ints[0]}, loose
+		return chain{ir.Concat, n.Axis()}, loose
 	}
 	return chain{}, false
 }

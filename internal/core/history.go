@@ -61,5 +61,5 @@ func chooseCuts(inUse, history []*ir.Node, target, mayCut func(*ir.Node) bool) (
 func cutTo(n *ir.Node, value *Blob) {
 	data := ir.NewData(n.DType, n.Shape, value)
 	data.ID = -data.ID // an operand's is lower than its user's
-	n.Op, n.In, n.Ints, n.Value, n.Ref = ir.Stop, []*ir.Node{data}, nil, 0, nil
+	n.Become(data.Mark(ir.Stop))
 }

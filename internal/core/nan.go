@@ -69,7 +69,7 @@ func outlets(g *ir.Graph) []outlet {
 			continue
 		}
 		for _, u := range updates {
-			old = old.UpdateSlice(u.Ints[0], u.In[1], u.In[2].Like(0))
+			old = old.UpdateSlice(u.Axis(), u.In[1], u.In[2].Like(0))
 		}
 		all = append(all, outlet{w.Value, old})
 	}

@@ -96,7 +96,7 @@ func (r *Recomputation) copyOf(region *Region, n *ir.Node) *ir.Node {
 		if n = r.within(region.parent, n); n.Op == ir.Call || n.Op == ir.Attention {
 			return n // its results are recalled instead
 		}
-		return n.Mark(ir.Recall, r.numbers[region])
+		return n.Recall(r.numbers[region])
 	}
 	in := make([]*ir.Node, len(n.In))
 	for i, x := range n.In {

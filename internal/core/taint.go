@@ -114,7 +114,7 @@ func (t *taint) composite(c copies, n *ir.Node, in []tainted, results []*ir.Node
 	}
 	t.follow(inner, defined)
 	for _, r := range results {
-		c[r] = t.mark(r.With([]*ir.Node{copied}), inner[defined[r.Ints[0]]].marks)
+		c[r] = t.mark(r.With([]*ir.Node{copied}), inner[defined[r.ResultIndex()]].marks)
 	}
 }
 
@@ -152,7 +152,7 @@ func inherited(n *ir.Node, in []tainted) (marks *ir.Node) {
 				operands[i] = higher(ir.NewConst(ir.Int32, x.value.Shape, 0), x.marks)
 			}
 		}
-		return ir.New(n.Op, ir.Int32, n.Shape, operands, n.Ints...)
+		return n.WithType(ir.Int32, operands)
 	}
 	for i, x := range in {
 		m := x.marks
@@ -161,9 +161,9 @@ func inherited(n *ir.Node, in []tainted) (marks *ir.Node) {
 			continue
 		case n.Op.Class() == ir.Elementwise, n.Op == ir.ScatterAdd && i == 0:
 		case n.Op == ir.CumSum:
-			m = runningMax(m, n.Ints[0])
+			m = runningMax(m, n.Axis())
 		case n.Op.Class() == ir.Reduction:
-			m = m.Reduce(ir.ReduceMax, n.Ints...)
+			m = m.Reduce(ir.ReduceMax, n.ReducedAxes()...)
 		case n.Op == ir.MatMul:
 			m = m.Reduce(ir.ReduceMax, len(m.Shape)-1-i)
 		default: // any of its elements may reach any of n's

@@ -282,7 +282,7 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*Vari
 	if t.draws > 0 {
 		operands = append(operands, s.stream.key, s.advance(t.draws))
 	}
-	call := f.callNode(t.Block, append(operands, sets...), ir.Flag(captured))
+	call := f.callNode(t.Block, append(operands, sets...), captured)
 	for _, v := range t.variables {
 		if v.set != nil {
 			if err := s.Set(v.in(passed), f.result(call, v.set)); err != nil {

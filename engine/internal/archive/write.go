@@ -156,7 +156,7 @@ func (e *signatureEncoder) signature(s *Signature) error {
 
 // siteOf returns where n came from, which is blank if that is unknown.
 func siteOf(n *ir.Node) ir.Site {
-	check, _ := n.Ref.(*ir.Site)
+	check := n.CheckSite()
 	return *cmp.Or(check, n.Site, &ir.Site{})
 }
 

@@ -188,7 +188,7 @@ var cases = []struct {
 			c.Whole(ir.Int64, -9, 9, 11, 8).ScatterAdd(1, picks, c.Input(ir.Int64, edges(ir.Int64), 11, 3)))
 	}},
 	{"updates in place", func(c *Case) {
-		start := c.Whole(i32, 3, 3).Mark(ir.Check, 6)
+		start := c.Whole(i32, 3, 3).Check(6, nil)
 		for _, dt := range []ir.DType{f32, ir.Bool, ir.Float16} {
 			cache := c.Whole(dt, 0, 1, 3, 7, 5)
 			next := cache.UpdateSlice(1, start, c.Whole(dt, 0, 1, 3, 2, 5))
@@ -197,7 +197,7 @@ var cases = []struct {
 		}
 	}},
 	{"a bad index writes nothing", func(c *Case) {
-		w, cache, start := c.Normal(9), c.Normal(4, 4), c.Whole(i32, 4, 4).Mark(ir.Check, 4)
+		w, cache, start := c.Normal(9), c.Normal(4, 4), c.Whole(i32, 4, 4).Check(4, nil)
 		c.Write(w, apply(ir.Add, w, w))
 		next := cache.UpdateSlice(0, start, c.Normal(1, 4))
 		c.Write(cache, next)

@@ -82,7 +82,7 @@ func (g *generator) step(x *ir.Node) *ir.Node {
 		return apply(ir.Where, apply(ir.Less, x, g.like(x.Shape)), g.like(x.Shape), ir.Coordinate(x.Shape, axis).Cast(f32))
 	case 4:
 		dt := []ir.DType{ir.Int32, ir.Int64, ir.Uint8, ir.Bool, ir.BFloat16}[g.rng.IntN(5)]
-		return x.Cast(dt).Pad(axis, 0, g.rng.IntN(2)).Mark(ir.Recall, 1).Cast(f32)
+		return x.Cast(dt).Pad(axis, 0, g.rng.IntN(2)).Recall(1).Cast(f32)
 	case 5:
 		if x = x.Permute(g.rng.Perm(len(x.Shape))...); size%3 == 0 {
 			return x.Mark(ir.Fence)
@@ -128,7 +128,7 @@ func (g *generator) step(x *ir.Node) *ir.Node {
 		}
 		return bounded(x.ScatterAdd(axis, index, g.like(index.Shape)))
 	}
-	start := g.Whole(i32, 0, size-part+g.rng.IntN(8)/7).Mark(ir.Check, size-part+1)
+	start := g.Whole(i32, 0, size-part+g.rng.IntN(8)/7).Check(size-part+1, nil)
 	g.Want(start) // an index that nothing uses is not checked
 	if g.rng.IntN(3) == 0 {
 		return x.SliceAt(axis, start, part)

@@ -63,7 +63,7 @@ type factor struct {
 const stagePoints = 4 * tilePoints
 
 func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
-	batch, lines, depth := dimsOf(k, kernel.Batch), dimsOf(k, role), dimsOf(k, kernel.Depth)
+	batch, lines, depth := dimsOf(k, kernel.Batch), dimsOf(k, role), dimsOf(k, kernel.K)
 	v := &k.Values[value]
 	f := &factor{dtype: v.DType, lines: k.Extent(role)}
 	if f.quantized, f.across = newQuantized(k, value, role); f.quantized != nil {

@@ -39,7 +39,7 @@ const (
 
 func cutProduct(k *kernel.Kernel) productCut {
 	m, n := k.Extent(kernel.Row), k.Extent(kernel.Col)
-	c := productCut{batch: k.Extent(kernel.Batch), outputs: m * n, depth: k.Extent(kernel.Depth), block: gemmDepth}
+	c := productCut{batch: k.Extent(kernel.Batch), outputs: m * n, depth: k.Extent(kernel.K), block: gemmDepth}
 	c.value = slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
 	c.dtype = k.Values[c.value].DType
 	switch few := min(m, n); {

@@ -23,7 +23,7 @@ func newQuantized(k *kernel.Kernel, value int, role kernel.Role) (q *quantized, 
 	if !ok {
 		return nil, false
 	}
-	along := kernel.Depth
+	along := kernel.K
 	if across = !k.BlocksAlong(weights, along); across {
 		along, role = role, along
 	}

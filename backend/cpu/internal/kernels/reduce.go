@@ -32,7 +32,7 @@ type reduceCut struct {
 const columnWidth = 256
 
 func cutReduce(k *kernel.Kernel) reduceCut {
-	c := reduceCut{rows: k.Extent(kernel.Row), depth: k.Extent(kernel.Depth)}
+	c := reduceCut{rows: k.Extent(kernel.Row), depth: k.Extent(kernel.K)}
 	c.columns = c.rows >= 8 && (c.depth < 8 || !k.Inner)
 	points := 1
 	switch {
@@ -88,7 +88,7 @@ type reduction struct {
 
 func newReduce(k *kernel.Kernel) Kernel {
 	c := cutReduce(k)
-	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.Depth)
+	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
 	side := min(c.rows, max(rowTilePoints/c.block, 1))
 	l := tile.Layout{Rows: rows, Cols: depth, Height: side, Width: c.block}
 	if c.columns {

@@ -22,7 +22,7 @@ func newLines(k *kernel.Kernel) lines {
 	if !k.Inner && k.Extent(kernel.Row) >= shortRow {
 		width = 2 * transposeSide
 	}
-	l := layout(k, dimsOf(k, kernel.Row), dimsOf(k, kernel.Depth), width, tilePoints)
+	l := layout(k, dimsOf(k, kernel.Row), dimsOf(k, kernel.K), width, tilePoints)
 	return lines{
 		newGrid(k, tile.Spec{Layout: l, Outputs: []int{arg}}),
 		tile.Compile(k, tile.Spec{Layout: l, Inputs: []int{last}, Stores: true}),

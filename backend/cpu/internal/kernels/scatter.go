@@ -12,7 +12,7 @@ type scatter struct {
 }
 
 func newScatter(k *kernel.Kernel, threads int) Kernel {
-	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.Depth)
+	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
 	accesses := storeAccesses(k)
 	if walkCost(k, depth, accesses) < walkCost(k, rows, accesses) && !wholeRows(k) {
 		return &scatter{newGrid(k, tile.Spec{Layout: layout(k, rows, depth, tilePoints, tilePoints), Stores: true}), false}

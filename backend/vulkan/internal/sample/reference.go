@@ -29,7 +29,7 @@ type Reference struct {
 // NewReference takes the contents of each operand that the kernel writes. It
 // returns false if they would agree with anything, being nearly all NaN or infinite.
 func NewReference(k *kernel.Kernel, want [][]byte) (*Reference, bool) {
-	depth := k.Extent(kernel.Depth)
+	depth := k.Extent(kernel.K)
 	if a := k.Attention; a != nil {
 		depth = a.Width * max(a.Keys, a.Queries)
 	}
@@ -38,7 +38,7 @@ func NewReference(k *kernel.Kernel, want [][]byte) (*Reference, bool) {
 
 	// Sums of plain Operands are exact, unless the hardware multiplies matrices.
 	exact, unsteady, ulp := !k.Half, false, 0.0
-	alongDepth, summed := k.Varying(kernel.Depth), make([]bool, len(k.Values))
+	alongDepth, summed := k.Varying(kernel.K), make([]bool, len(k.Values))
 	for i, v := range k.Values {
 		exact = exact && (!alongDepth[i] || v.Op == ir.Load || v.Op == ir.Cast || !v.DType.IsFloat())
 		if slices.ContainsFunc(v.Inputs(), func(in int) bool { return summed[in] }) {

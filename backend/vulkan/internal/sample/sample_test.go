@@ -23,7 +23,7 @@ func load(operand int, dt ir.DType, strides ...int) kernel.Value {
 func product(depth int, before, after ir.Op, dt ir.DType) *kernel.Kernel {
 	return &kernel.Kernel{
 		Kind: kernel.MatMul,
-		Dims: []kernel.Dim{{Size: outputs, Role: kernel.Row}, {Size: depth, Role: kernel.Depth}},
+		Dims: []kernel.Dim{{Size: outputs, Role: kernel.Row}, {Size: depth, Role: kernel.K}},
 		Operands: []kernel.Operand{
 			{Len: outputs * depth, Read: true}, {Len: depth, Read: true}, {DType: dt, Len: outputs, Write: true},
 		},

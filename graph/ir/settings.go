@@ -1,0 +1,78 @@
+package ir
+
+// This file reads the settings that the builders put in a node's Ints and Ref.
+// Each accessor names the ops that have its setting; it must be called on no other.
+
+// Axis returns the axis along which a Slice, Window, Pad, Concat, Gather,
+// SliceAt, CumSum, ArgSort, ScatterAdd or UpdateSlice works.
+func (n *Node) Axis() int { return n.Ints[0] }
+
+// Start returns the first position that a Slice takes, or the position at which
+// a Pad puts its operand.
+func (n *Node) Start() int { return n.Ints[1] }
+
+// Step returns the distance between the positions of a Slice, which may be
+// negative, or between the windows of a Window.
+func (n *Node) Step() int {
+	if n.Op == Window {
+		return n.Ints[1]
+	}
+	return n.Ints[2]
+}
+
+// Dilation returns the distance between neighbours in one window of a Window.
+func (n *Node) Dilation() int { return n.Ints[2] }
+
+// Permutation returns, for each axis of a Permute, the operand's axis that it is.
+// The caller must not change it.
+func (n *Node) Permutation() []int { return n.Ints }
+
+// ReducedAxes returns the axes of a reduction, in increasing order. The caller
+// must not change them.
+func (n *Node) ReducedAxes() []int { return n.Ints }
+
+// Descending reports whether an ArgSort puts the greatest element first.
+func (n *Node) Descending() bool { return n.Ints[1] == 1 }
+
+// Bits returns the width of each weight of a Dequantize.
+func (n *Node) Bits() int { return n.Ints[0] }
+
+// ResultIndex returns which of its operand's results a Result is.
+func (n *Node) ResultIndex() int { return n.Ints[0] }
+
+// Captured reports whether a Call runs as a captured sequence.
+func (n *Node) Captured() bool { return n.Ints[0] == 1 }
+
+// Limit returns the number that the elements of a Check must be below.
+func (n *Node) Limit() int { return n.Ints[0] }
+
+// Recomputation returns the number of the recomputation that a Recall is an input of.
+func (n *Node) Recomputation() int { return n.Ints[0] }
+
+// Stored returns the elements of a Data node, and nil for any other.
+func (n *Node) Stored() Stored {
+	data, _ := n.Ref.(Stored)
+	return data
+}
+
+// CheckSite returns the site that the error of a Check names. It is nil if that
+// is unknown, and for any other node.
+func (n *Node) CheckSite() *Site {
+	site, _ := n.Ref.(*Site)
+	return site
+}
+
+// The kinds of MatMul other than the plain one, which has no Ints.
+const (
+	halfMatMul     = 1
+	integerProduct = 2
+)
+
+// IsHalfMatMul reports whether n is a MatMul whose operands are rounded to
+// Float16, and which accumulates in Float32.
+func (n *Node) IsHalfMatMul() bool {
+	return n.Op == MatMul && len(n.Ints) > 0 && n.Ints[0] == halfMatMul
+}
+
+// SetHalfMatMul makes [Node.IsHalfMatMul] true of a MatMul that nothing shares yet.
+func (n *Node) SetHalfMatMul() { n.Ints = []int{halfMatMul} }
