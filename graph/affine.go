@@ -7,9 +7,10 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// position is where in a node each point of a kernel is: a coordinate along
-// each axis of a shape. The shape has the node's number of elements, but need
-// not be the node's own until an op that cares about axes is reached.
+// position maps each point of a kernel to an element of a node, by an affine
+// coordinate along each axis of a shape. The shape has the node's number of
+// elements, but need not be the node's own until an op that cares about axes is
+// reached, so a reshape costs nothing.
 type position struct {
 	shape  ir.Shape
 	at     []kernel.Affine
@@ -58,7 +59,7 @@ func (b *builder) linear(shape ir.Shape, at []kernel.Affine) kernel.Affine {
 }
 
 // reshaped returns p as coordinates in another shape. It fails if they are not
-// affine; then b.split may say how to cut a dimension so that they are.
+// affine; then b.split may say how to split a dimension so that they are.
 func (b *builder) reshaped(p position, shape ir.Shape) (position, bool) {
 	if p.shape.Equal(shape) {
 		return p, true
@@ -105,7 +106,7 @@ func (b *builder) divide(a kernel.Affine, m int) (quotient, remainder kernel.Aff
 			remainder.Strides[i] = stride
 		default:
 			if m%step == 0 && size%(m/step) == 0 {
-				b.split = cut{dim: i, inner: m / step}
+				b.split = dimSplit{dim: i, inner: m / step}
 			}
 			return quotient, remainder, false
 		}

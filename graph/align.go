@@ -11,12 +11,15 @@ import (
 // pair is a dimension common to two kernels, and where it lies in each.
 type pair struct {
 	size int
-	in   [2]source
+	in   [2]dimSource
 }
 
-// align returns two kernels over the same dimensions, such that each point
-// touches the same element of a buffer in both. It fails if there are none, or
-// if a reduction would add in another order.
+// align rewrites two kernels over the same dimensions, so that each point touches
+// the same element of a buffer in both, and they can be fused. It fails if there
+// are no such dimensions, or if a reduction would add in another order.
+//
+// One kernel leads: the reduction or matmul, if either is one. The result has its
+// roles, and its order of dimensions.
 func align(first, second *kernel.Kernel, buffer int) (a, b kernel.Kernel, ok bool) {
 	kernels := [2]*kernel.Kernel{first, second}
 	var walk, rest [2][]int
@@ -44,7 +47,7 @@ func align(first, second *kernel.Kernel, buffer int) (a, b kernel.Kernel, ok boo
 	case len(rest[1-lead]) == 0:
 		for _, dim := range rest[lead] {
 			p := pair{size: kernels[lead].Dims[dim].Size}
-			p.in[lead], p.in[1-lead] = source{dim, 1}, source{none, 0}
+			p.in[lead], p.in[1-lead] = dimSource{dim, 1}, dimSource{none, 0}
 			pairs = append(pairs, p)
 		}
 	case kernels[lead].Kind == kernel.Reduce:
@@ -62,7 +65,7 @@ func align(first, second *kernel.Kernel, buffer int) (a, b kernel.Kernel, ok boo
 		return a, b, false
 	}
 	var dims []kernel.Dim
-	var from [2][]source
+	var from [2][]dimSource
 	for _, p := range pairs {
 		dims = append(dims, kernel.Dim{Size: p.size, Role: kernels[lead].Dims[p.in[lead].dim].Role})
 		from[0], from[1] = append(from[0], p.in[0]), append(from[1], p.in[1])
@@ -81,12 +84,12 @@ func pairOrder(side int) func(a, b pair) int {
 // with the leader's roles.
 func agree(kernels [2]*kernel.Kernel, lead int, pairs []pair) bool {
 	leader, other := kernels[lead], kernels[1-lead]
-	var depth []pair
+	var alongK []pair
 	lacks := 0
 	for _, p := range pairs {
 		role, in := leader.Dims[p.in[lead].dim].Role, p.in[1-lead]
 		if role == kernel.K {
-			depth = append(depth, p)
+			alongK = append(alongK, p)
 		}
 		if in.dim == none {
 			lacks++
@@ -97,14 +100,14 @@ func agree(kernels [2]*kernel.Kernel, lead int, pairs []pair) bool {
 	}
 	if other.Kind == kernel.Map {
 		// It runs once for each row, or once for each point of a reduction.
-		return lacks == len(depth) || lacks == 0 && leader.Kind == kernel.Reduce
+		return lacks == len(alongK) || lacks == 0 && leader.Kind == kernel.Reduce
 	}
-	return leader.Inner == other.Inner && slices.IsSortedFunc(depth, pairOrder(1-lead))
+	return leader.Inner == other.Inner && slices.IsSortedFunc(alongK, pairOrder(1-lead))
 }
 
 // walkOf finds how k goes through a buffer. It returns the dimensions that move
 // in it and those that do not, both from the innermost out. It fails unless
-// every element is visited in some plain order of axes.
+// k visits every element, in row-major order of some permutation of its dimensions.
 func walkOf(k *kernel.Kernel, buffer int) (walk, rest []int, ok bool) {
 	var access kernel.Access
 	if i := slices.IndexFunc(k.Stores, func(s kernel.Store) bool { return s.Operand == buffer }); i != none {
@@ -133,8 +136,8 @@ func walkOf(k *kernel.Kernel, buffer int) (walk, rest []int, ok bool) {
 	return walk, rest, access.Index.Offset == 0 && access.Bounds == nil && access.Dynamic.Limit == 0
 }
 
-// zip cuts two lists of dimensions, which count through the same range from the
-// innermost out, until they match.
+// zip splits two lists of dimensions, which count through the same range from the
+// innermost out, until their sizes match one to one.
 func zip(kernels [2]*kernel.Kernel, dims [2][]int) ([]pair, bool) {
 	var pairs []pair
 	done := [2]int{1, 1} // how much of each side's first dimension is paired
@@ -143,7 +146,7 @@ func zip(kernels [2]*kernel.Kernel, dims [2][]int) ([]pair, bool) {
 		var p pair
 		for i := range left {
 			left[i] = kernels[i].Dims[dims[i][0]].Size / done[i]
-			p.in[i] = source{dims[i][0], done[i]}
+			p.in[i] = dimSource{dims[i][0], done[i]}
 		}
 		p.size = min(left[0], left[1])
 		for i := range left {

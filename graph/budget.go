@@ -17,18 +17,20 @@ const (
 	unmet = math.MaxInt
 )
 
-// budget makes the arena fit Options.Budget, by dropping temporaries and
-// running their kernels again. It tries ever lower targets for the live set,
-// from the budget down, and takes the first whose arena fits. Failing that it
-// looks for the least arena, among the lowest targets that can be met. That
-// search does not depend on the budget, so what it reports can always be had by
-// asking for it.
-func budget(p *program) error {
+// budget makes the arena fit Options.Budget by rematerialisation: it drops
+// temporaries and runs their kernels again. A target is a limit on the live set,
+// the bytes in use at one time; the arena is somewhat larger, by fragmentation.
+//
+// It tries ever lower targets, from the budget down, and takes the first whose
+// arena fits. Failing that it looks for the least arena, among the lowest targets
+// that can be met. That search does not depend on the budget, so the size that
+// the error reports will succeed as a budget.
+func budget(p *planner) error {
 	whole := p.plan.ArenaBytes()
 	if p.opts.Budget == 0 || whole <= p.opts.Budget {
 		return nil
 	}
-	s := &budgetSearch{program: p, arenas: make(map[int]int)}
+	s := &budgetSearch{planner: p, arenas: make(map[int]int)}
 	for target := float64(p.plan.Live); target >= 1; target *= budgetStep {
 		s.targets = append(s.targets, int(target))
 	}
@@ -36,7 +38,7 @@ func budget(p *program) error {
 		return err
 	}
 	tooLow := sort.Search(len(s.targets), func(i int) bool {
-		_, ok := recomputing(p, s.targets[i])
+		_, ok := withRecomputation(p, s.targets[i])
 		return !ok
 	})
 	least, err := s.descend(tooLow - 1)
@@ -52,12 +54,12 @@ func budget(p *program) error {
 	return &plan.BudgetError{Budget: int64(p.opts.Budget), Least: int64(min(least, other))}
 }
 
-// budgetSearch tries targets for a program's live set.
+// budgetSearch tries targets for the live set.
 type budgetSearch struct {
-	*program
+	*planner
 	targets []int       // the highest first
 	arenas  map[int]int // of each target that has been tried
-	met     bool        // and the program has its plan
+	met     bool        // and the planner has its plan
 }
 
 // within returns the index of the first target that is at most bytes.
@@ -88,7 +90,7 @@ func (s *budgetSearch) descend(from int) (least int, err error) {
 
 // try returns the arena that a target gives, and takes its plan if that fits.
 func (s *budgetSearch) try(target int) (arena int, err error) {
-	trial, ok := recomputing(s.program, target)
+	trial, ok := withRecomputation(s.planner, target)
 	if !ok {
 		return unmet, nil
 	}

@@ -2,6 +2,11 @@
 // kernels, orders them and places their temporaries in memory. It knows no
 // device and does no I/O.
 //
+// The table of passes in build.go is the whole pipeline. Fusion takes three of
+// them: materialize chooses the nodes that get memory; lower makes a kernel for
+// each, with the other nodes inlined into its loads (a matmul's prologue); and
+// merge joins a kernel to those that read its results (a matmul's epilogue).
+//
 // Programs have no need of it; the engine calls it. Nothing here or beneath it
 // is promised to stay as it is.
 package graph
@@ -13,8 +18,9 @@ import (
 	"github.com/reprise/reprise/graph/plan"
 )
 
-// program is a graph on its way to being a plan. It owns its nodes.
-type program struct {
+// planner is the state that the passes share: a graph on its way to being a
+// plan. It owns its nodes.
+type planner struct {
 	ir.Graph
 	opts  plan.Options
 	nodes []*ir.Node // in program order; nodes[i].ID is i
@@ -29,7 +35,7 @@ type program struct {
 // passes is the whole pipeline. Each has a file of its name.
 var passes = []struct {
 	name string
-	run  func(*program) error
+	run  func(*planner) error
 }{
 	// From nodes to nodes.
 	{"simplify", simplify},
@@ -56,7 +62,7 @@ var passes = []struct {
 
 // Build plans g, and leaves it unchanged.
 func Build(g *ir.Graph, opts plan.Options) (*plan.Plan, error) {
-	p := newProgram(g, opts)
+	p := newPlanner(g, opts)
 	for _, pass := range passes {
 		if err := pass.run(p); err != nil {
 			return nil, err
@@ -68,11 +74,11 @@ func Build(g *ir.Graph, opts plan.Options) (*plan.Plan, error) {
 			return nil, fmt.Errorf("after the pass %s: %w", pass.name, err)
 		}
 	}
-	built := p.plan // a copy, so that the plan does not keep the program alive
+	built := p.plan // a copy, so that the plan does not keep the planner alive
 	return &built, nil
 }
 
-func (p *program) verify() error {
+func (p *planner) verify() error {
 	if p.stored == nil { // the nodes are still changing
 		return p.Verify()
 	}

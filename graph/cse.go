@@ -4,7 +4,7 @@ import "github.com/reprise/reprise/graph/ir"
 
 // cse makes one node of those that do the same to the same operands. A
 // recomputation starts from Recall nodes, so it never equals its original.
-func cse(p *program) error {
+func cse(p *planner) error {
 	first := make(map[string]*ir.Node, len(p.nodes))
 	data := make(map[any]int)
 	var key []byte

@@ -7,7 +7,7 @@ import (
 )
 
 // deadcode drops the nodes that no result or write needs. Parameters stay.
-func deadcode(p *program) error {
+func deadcode(p *planner) error {
 	live := make([]bool, len(p.nodes))
 	for _, n := range append(p.Roots(), p.Params...) {
 		live[n.ID] = true

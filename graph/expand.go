@@ -9,7 +9,7 @@ import (
 
 // expand replaces attention with its definition in primitives, where the
 // device has no kernel for it.
-func expand(p *program) error {
+func expand(p *planner) error {
 	if !p.has(func(n *ir.Node) bool { return n.Op == ir.Result }) {
 		return nil
 	}
@@ -36,7 +36,7 @@ func expand(p *program) error {
 	return nil
 }
 
-func (p *program) hasKernel(a ir.AttentionArgs) bool {
+func (p *planner) hasKernel(a ir.AttentionArgs) bool {
 	has := p.opts.Target.Attention
 	return has != nil && a.Q.Len() > 0 && a.K.Len() > 0 && a.V.Len() > 0 && has(attentionSpec(a))
 }

@@ -13,7 +13,7 @@ const foldBytes = 1 << 20
 
 // fold computes, once and in one batch, what depends only on constants and is
 // cheaper to load than to compute.
-func fold(p *program) error {
+func fold(p *planner) error {
 	if p.opts.Fold == nil {
 		return nil
 	}
@@ -53,7 +53,7 @@ func fold(p *program) error {
 
 // worthFolding decides from each node and its operands alone, never from its
 // uses, so that a recomputation folds as its original did.
-func (p *program) worthFolding() []bool {
+func (p *planner) worthFolding() []bool {
 	type constant struct {
 		known bool
 		cost  int // of one element

@@ -38,11 +38,11 @@ func TestFusionFormsTheseKernels(t *testing.T) {
 			[]string{"reduce row:8 depth:100 inner"}},
 		"unless its rows are too long": {func(s *sketch) *ir.Node { return softmax(s.input(8, 2000)) },
 			[]string{"reduce row:8 depth:2000 inner", "reduce row:8 depth:2000 inner", "map row:8 row:2000"}},
-		"a product takes its loads and stores": {func(s *sketch) *ir.Node {
+		"a matmul takes a prologue and an epilogue": {func(s *sketch) *ir.Node {
 			y := s.input(6, 5).MatMul(s.typed(ir.BFloat16, 8, 5).Cast(ir.Float32).Swap(0, 1))
 			return apply(ir.Tanh, apply(ir.Add, y, s.input(8).Broadcast(y.Shape))).Reshape(6, 2, 4).Swap(0, 1)
 		}, []string{"matmul row:6 col:2 col:4 depth:5"}},
-		"a convolution is a product": {func(s *sketch) *ir.Node {
+		"a convolution is a matmul": {func(s *sketch) *ir.Node {
 			return s.input(7, 6).MatMul(s.input(2, 10).Pad(1, 1, 1).Window(1, 3, 1, 1).Swap(1, 2).Reshape(6, 10))
 		}, []string{"map row:2 row:12", "matmul row:7 col:10 depth:2 depth:3"}},
 		"sibling sums share a pass": {func(s *sketch) *ir.Node {

@@ -15,7 +15,7 @@ import (
 // A parameter that is updated in part, like a cache, is not rewritten whole:
 // the condition goes on the update. If an index is computed from that update,
 // it cannot wait for the check, so it is made and then undone.
-func guard(p *program) error {
+func guard(p *planner) error {
 	if !p.has(func(n *ir.Node) bool { return n.Op == ir.Check }) {
 		return nil
 	}
@@ -116,7 +116,7 @@ func undoneUnless(ok *ir.Node, updates []*ir.Node) *ir.Node {
 
 // reorder restores dependency order after operands were changed by hand,
 // moving as little as it can.
-func (p *program) reorder() {
+func (p *planner) reorder() {
 	old := append(p.nodes, p.Roots()...) //nolint:gocritic // p.nodes is rebuilt
 	p.nodes = make([]*ir.Node, 0, len(old))
 	for _, n := range old {

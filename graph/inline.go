@@ -8,20 +8,21 @@ import (
 )
 
 // builder makes one task, by inlining nodes back to those that are stored.
-// That may turn out to need finer dimensions, or another node stored. It then
-// sets split or needs, and the caller sees to it and starts again.
+// It may find that an index is affine only if a dimension is split, or that another
+// node must be stored. It then sets split or needs, and the caller does that and
+// starts again.
 type builder struct {
 	*task
 	*lowering
 	table valueTable
 	memo  map[string]int
 
-	split cut
+	split dimSplit
 	needs *ir.Node
 }
 
-// cut divides a dimension in two, the second of size inner.
-type cut struct{ dim, inner int }
+// dimSplit divides a dimension in two, the second of size inner.
+type dimSplit struct{ dim, inner int }
 
 func (b *builder) failed() bool { return b.split.inner != 0 || b.needs != nil }
 
@@ -101,7 +102,8 @@ func (b *builder) constant(dt ir.DType, v ir.Scalar) int {
 	return b.table.add(kernel.Value{Op: ir.Const, DType: dt, Const: v})
 }
 
-// recall notes that the task must not join the one that computes what is behind n.
+// recall notes that n, a Recall or a Fence, forbids merging the task with the one
+// that computes n's operand.
 func (b *builder) recall(n *ir.Node) {
 	for n.IsView() && (n.Op.Separates() || !b.stored[n.ID]) {
 		n = n.In[0]

@@ -7,20 +7,20 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// overwrite is the wish to put a new buffer in the memory of an old one: an
-// update in its base's, or a parameter's new value in the parameter's. The new
-// buffer's producer must then run after the old one's other readers.
+// overwrite is an in-place write, which puts a new buffer in the memory of an old
+// one: an update in its base's, or a parameter's new value in the parameter's. The
+// new buffer's producer must then run after the old one's other readers.
 type overwrite struct {
 	old, new *buffer
 	write    *buffer // if old is a parameter that new replaces whole: its final value
 }
 
-// overwrites returns those that the program asks for, after adding copies in
-// place of any that no order of tasks could make safe.
-func (p *program) overwrites() []overwrite {
+// overwrites returns the in-place writes, after adding copies instead of any that
+// no order of tasks could make safe.
+func (p *planner) overwrites() []overwrite {
 	var list []overwrite
-	// An update may use up its base if that is a temporary, or a parameter on
-	// its way to its own new value.
+	// An update may overwrite its base if that is a temporary, or the parameter
+	// that this chain of updates is written to in the end.
 	taken := make(map[*buffer]bool)
 	becomes := make(map[*buffer]int) // the parameter that a chain of updates ends as
 	for _, t := range slices.Backward(slices.Clone(p.tasks)) {
@@ -78,7 +78,7 @@ func (o overwrite) safeWithin() bool {
 }
 
 // avoid adds a copy that makes an overwrite needless.
-func (p *program) avoid(o overwrite) {
+func (p *planner) avoid(o overwrite) {
 	if o.write != nil {
 		p.copyOf(o.write, o.write.producer.order).write = o.write.write
 		o.write.write = none

@@ -11,16 +11,16 @@ import (
 
 // lowering is the state of the pass lower.
 type lowering struct {
-	*program
+	*planner
 	byNode  []*buffer
 	byTuple map[*ir.Node][]*buffer
 }
 
 // lower makes a task for each stored node. It works from the results back, so
-// that a kernel which finds it needs another node stored can still have it.
-func lower(p *program) error {
-	l := &lowering{program: p, byNode: make([]*buffer, len(p.nodes)), byTuple: make(map[*ir.Node][]*buffer)}
-	p.limitDepth()
+// that building one kernel can still add an earlier node to those that are stored.
+func lower(p *planner) error {
+	l := &lowering{planner: p, byNode: make([]*buffer, len(p.nodes)), byTuple: make(map[*ir.Node][]*buffer)}
+	p.limitChains()
 	for i, n := range p.Params {
 		l.byNode[n.ID] = p.newBuffer(n.DType, n.Len())
 		l.byNode[n.ID].param = i
@@ -54,20 +54,20 @@ func lower(p *program) error {
 	return nil
 }
 
-// maxDepth is the longest chain of nodes that one kernel inlines, which it does
-// by recursion. Only views reach it: materialize cuts other chains sooner.
-const maxDepth = 160
+// maxChain is the longest chain of nodes that one kernel inlines, which it does
+// by recursion. Only views reach it: materialize ends other chains sooner.
+const maxChain = 160
 
-// limitDepth stores the nodes at which a chain would get too long.
-func (p *program) limitDepth() {
-	depths := make([]int, len(p.nodes))
+// limitChains stores the nodes at which a chain would get too long.
+func (p *planner) limitChains() {
+	lengths := make([]int, len(p.nodes))
 	for _, n := range p.nodes {
 		for _, in := range n.In {
 			if !p.stored[in.ID] {
-				depths[n.ID] = max(depths[n.ID], depths[in.ID]+1)
+				lengths[n.ID] = max(lengths[n.ID], lengths[in.ID]+1)
 			}
 		}
-		if depths[n.ID] >= maxDepth && n.Op != ir.Reshape && !n.Op.Separates() {
+		if lengths[n.ID] >= maxChain && n.Op != ir.Reshape && !n.Op.Separates() {
 			p.stored[n.ID] = true
 		}
 	}
@@ -79,7 +79,8 @@ func (l *lowering) add(t *task, n *ir.Node) {
 	l.tasks = append(l.tasks, t)
 }
 
-// output returns a buffer with n's elements that is nothing else's home.
+// output returns a buffer with n's elements that is not already a parameter, a
+// result or a parameter's new value.
 func (l *lowering) output(n *ir.Node) *buffer {
 	n = withoutReshapes(n)
 	l.stored[n.ID] = true
@@ -115,7 +116,7 @@ func (l *lowering) addConstant(b *buffer, data ir.Stored) {
 	l.plan.Constants = append(l.plan.Constants, data)
 }
 
-// axis is an axis of a kernel's own shape, cut into one or more dimensions.
+// axis is an axis of a kernel's own shape, split into one or more dimensions.
 type axis struct {
 	role  kernel.Role
 	sizes []int
@@ -150,7 +151,7 @@ func (l *lowering) kernel(n *ir.Node) *task {
 		b.root(n, p)
 		switch {
 		case b.split.inner != 0:
-			cutAxes(axes, b.split)
+			splitAxis(axes, b.split)
 		case b.needs != nil:
 			l.stored[b.needs.ID] = true
 		default:
@@ -179,7 +180,7 @@ func (l *lowering) storeAnOperand(n *ir.Node) bool {
 	return false
 }
 
-func cutAxes(axes []axis, c cut) {
+func splitAxis(axes []axis, c dimSplit) {
 	for i, a := range axes {
 		if c.dim < len(a.sizes) {
 			axes[i].sizes = slices.Replace(a.sizes, c.dim, c.dim+1, a.sizes[c.dim]/c.inner, c.inner)
@@ -191,14 +192,14 @@ func cutAxes(axes []axis, c cut) {
 
 // axesOf returns the axes that the kernel for n runs over.
 func axesOf(n *ir.Node) []axis {
-	shape, depth := n.Shape, []int(nil)
+	shape, kAxes := n.Shape, []int(nil)
 	switch {
 	case n.Op.Class() == ir.Reduction:
-		shape, depth = n.In[0].Shape, n.ReducedAxes()
+		shape, kAxes = n.In[0].Shape, n.ReducedAxes()
 	case n.Op == ir.CumSum || n.Op == ir.ArgSort:
-		depth = []int{n.Axis()}
+		kAxes = []int{n.Axis()}
 	case n.Op == ir.ScatterAdd:
-		shape, depth = n.In[2].Shape, []int{n.Axis()}
+		shape, kAxes = n.In[2].Shape, []int{n.Axis()}
 	case n.Op == ir.UpdateSlice:
 		shape = n.In[2].Shape
 	case n.Op == ir.MatMul:
@@ -209,7 +210,7 @@ func axesOf(n *ir.Node) []axis {
 		return axes
 	}
 	axes := rowAxes(shape)
-	for _, i := range depth {
+	for _, i := range kAxes {
 		axes[i].role = kernel.K
 	}
 	return axes
@@ -236,7 +237,7 @@ func (b *builder) root(n *ir.Node, p position) {
 		last := len(n.Shape) - 1
 		x := b.value(n.In[0], p.with(n.In[0].Shape, last, p.at[last+1]))
 		y := b.value(n.In[1], p.with(n.In[1].Shape, last-1, p.at[last+1]))
-		if n.In[0].DType != n.DType { // the factors of a half product
+		if n.In[0].DType != n.DType { // the operands of a half-precision matmul
 			x, y = b.op(ir.Cast, n.DType, x), b.op(ir.Cast, n.DType, y)
 		}
 		store.Value = b.op(ir.MatMul, n.DType, x, y)
@@ -249,14 +250,14 @@ func (b *builder) root(n *ir.Node, p position) {
 	case inlinable(n):
 		store.Value = b.compute(n, p)
 	default:
-		b.alongDepth(n, p, &store)
+		b.alongK(n, p, &store)
 	}
 	store.Operand = out.id
 	b.Stores = []kernel.Store{store}
 }
 
-// alongDepth is root for a reduction, a scan or a sort.
-func (b *builder) alongDepth(n *ir.Node, p position, store *kernel.Store) {
+// alongK is root for a reduction, a scan or a sort.
+func (b *builder) alongK(n *ir.Node, p position, store *kernel.Store) {
 	store.Value = b.op(n.Op, n.DType, b.value(n.In[0], p))
 	for _, d := range b.Dims {
 		if d.Size > 1 {

@@ -8,7 +8,7 @@ import (
 
 // How much work, in additions an element, may be done again rather than stored.
 const (
-	cheapCost     = 8  // many times: under a broadcast, or in a product's loads
+	cheapCost     = 8  // many times: under a broadcast, or in a matmul's prologue
 	duplicateCost = 24 // once for each use
 )
 
@@ -17,11 +17,11 @@ type use struct {
 	count    int
 	last     int  // the ID of the last consumer
 	repeated bool // an element is read many times, as under a broadcast
-	product  bool // it is an operand of a matrix product
+	matmul   bool // it is an operand of a matmul
 	memory   bool // a consumer needs it in memory
 }
 
-// expression sums up a node computed in place, back to the stored nodes.
+// expression sums up what inlining a node takes, back to the stored nodes.
 type expression struct {
 	cost, values int
 	loads        []*ir.Node
@@ -30,7 +30,7 @@ type expression struct {
 // materialize chooses the nodes that get memory. Every other node is computed
 // inside each kernel that uses it. Erring towards memory costs little, because
 // merge joins neighbouring kernels again and drops the stores between them.
-func materialize(p *program) error {
+func materialize(p *planner) error {
 	uses := p.uses()
 	p.stored = make([]bool, len(p.nodes))
 	expressions := make([]expression, len(p.nodes))
@@ -60,7 +60,7 @@ func materialize(p *program) error {
 		}
 		u := uses[n.ID]
 		far := anchorsBefore[u.last]-anchorsBefore[n.ID] > 1
-		if !inlinable(n) || padsForProduct(n, u) || n.In != nil && !n.IsView() && p.betterStored(n, e, u, far) {
+		if !inlinable(n) || padsForMatMul(n, u) || n.In != nil && !n.IsView() && p.betterStored(n, e, u, far) {
 			p.stored[n.ID] = true
 			e = expression{values: 1, loads: []*ir.Node{n}}
 		}
@@ -75,12 +75,14 @@ func inlinable(n *ir.Node) bool {
 	return class == ir.Elementwise || class == ir.Copy || n.IsView() || n.Op == ir.Const || n.Op == ir.Iota
 }
 
-// padsForProduct reports whether n is the padded input of a convolution. One
+// padsForMatMul reports whether n is the padded input of a convolution. One
 // copy of it costs less than testing the bounds at each of its many loads.
-func padsForProduct(n *ir.Node, u use) bool { return n.Op == ir.Pad && u.product && u.repeated }
+func padsForMatMul(n *ir.Node, u use) bool { return n.Op == ir.Pad && u.matmul && u.repeated }
 
-func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
-	// Inlining keeps the loads alive in n's stead, and reads them at each use.
+// betterStored reports whether a node that could be inlined should get memory.
+// far says that other kernels run between it and its last use.
+func (p *planner) betterStored(n *ir.Node, e expression, u use, far bool) bool {
+	// If n is inlined, its loads stay in memory instead of it, and each use reads them.
 	large, computed := 0, false
 	for _, load := range e.loads {
 		if 2*load.Len() > n.Len() {
@@ -90,12 +92,13 @@ func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
 	}
 	target := p.opts.Target
 	switch {
-	case n.Op == ir.Dequantize, u.product && !u.memory && n.IsQuantized():
+	case n.Op == ir.Dequantize, u.matmul && !u.memory && n.IsQuantized():
 		return false // in any mode: as floats, a model's weights may not fit in memory
 	case p.opts.Unfused, u.memory, len(e.loads) >= target.MaxOperands-1, 2*e.values > target.MaxValues:
 		return true
-	case u.product:
-		// What follows a kernel is better done once, in that kernel's stores.
+	case u.matmul:
+		// A prologue repeats its work for each tile. The epilogue of the kernel
+		// that computes the loads would do it once.
 		return computed || large > 1 || e.cost > cheapCost
 	case u.repeated:
 		return e.cost > cheapCost || e.cost > 1 && len(e.loads) > 0
@@ -105,16 +108,16 @@ func (p *program) betterStored(n *ir.Node, e expression, u use, far bool) bool {
 	return large > 1 && far
 }
 
-func (p *program) uses() []use {
+func (p *planner) uses() []use {
 	uses := make([]use, len(p.nodes))
 	for _, n := range p.Roots() {
 		uses[withoutReshapes(n).ID] = use{count: 1, memory: true}
 	}
 	for _, n := range slices.Backward(p.nodes) {
 		for i, in := range n.In {
-			by := use{count: 1, last: n.ID, product: n.Op == ir.MatMul}
+			by := use{count: 1, last: n.ID, matmul: n.Op == ir.MatMul}
 			switch {
-			case n.IsView() && !padsForProduct(n, uses[n.ID]):
+			case n.IsView() && !padsForMatMul(n, uses[n.ID]):
 				by = uses[n.ID]
 				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
 				by.memory = n.Op.Separates() || by.memory && n.Op != ir.Pad && !by.repeated
@@ -122,7 +125,7 @@ func (p *program) uses() []use {
 				by.memory = true
 			}
 			u := &uses[in.ID]
-			*u = use{u.count + by.count, max(u.last, by.last), u.repeated || by.repeated, u.product || by.product, u.memory || by.memory}
+			*u = use{u.count + by.count, max(u.last, by.last), u.repeated || by.repeated, u.matmul || by.matmul, u.memory || by.memory}
 		}
 	}
 	return uses

@@ -18,19 +18,19 @@ const (
 
 // merger is the state of the pass merge.
 type merger struct {
-	*program
+	*planner
 	reached     int // the order of the task in hand; later ones are untouched
 	lastReducer map[*buffer]*task
 }
 
 // merge joins each task with those that produce what it reads, wherever their
 // points correspond one to one, and with a reduction of the same input. This
-// is what gives a product its fused stores, and makes one kernel of a norm.
-func merge(p *program) error {
+// is what gives a matmul its epilogue, and makes one kernel of a norm.
+func merge(p *planner) error {
 	if p.opts.Unfused {
 		return nil
 	}
-	m := &merger{program: p, lastReducer: make(map[*buffer]*task)}
+	m := &merger{planner: p, lastReducer: make(map[*buffer]*task)}
 	for i, t := range p.tasks {
 		m.reached = i
 		for mergeable(t) && m.mergeOnce(t) {
@@ -53,7 +53,7 @@ func mergeable(t *task) bool {
 // mergeOnce merges t into one other task, if it can.
 func (m *merger) mergeOnce(t *task) bool {
 	if t.Kind == kernel.MatMul && t.order == m.reached {
-		return false // it has no stores yet that another task could be folded into
+		return false // it has no epilogue yet, and only an epilogue can take in an earlier task
 	}
 	reads := slices.DeleteFunc(slices.Clone(t.reads), func(b *buffer) bool { return b.producer == nil })
 	slices.SortStableFunc(reads, func(a, b *buffer) int { return cmp.Compare(b.producer.order, a.producer.order) })
@@ -140,8 +140,8 @@ func (m *merger) mayJoin(first, second *task, siblings bool) bool {
 			return false
 		}
 	}
-	// Across a distance, second moves up only to a task whose results were
-	// merely waiting for it, as a gradient waits for the optimizer.
+	// Distant tasks merge only if nothing between them reads first's results, as
+	// with a gradient and the optimizer's update.
 	return !far || len(after) == 0
 }
 
@@ -168,7 +168,7 @@ func (m *merger) downstream(t, skip *task) (map[*task]bool, bool) {
 
 // concatenate returns one kernel that does the work of a, then of b, which has
 // the same dimensions. It fails unless b reads a's results at the points that
-// make them, and outside any product.
+// make them, and not in a matmul's prologue.
 func concatenate(a, b kernel.Kernel) (kernel.Kernel, bool) {
 	var table valueTable
 	index := make([]int, len(a.Values))
@@ -205,7 +205,7 @@ func concatenate(a, b kernel.Kernel) (kernel.Kernel, bool) {
 }
 
 // fits reports whether the device can run t.
-func (p *program) fits(t *task) bool {
+func (p *planner) fits(t *task) bool {
 	target := p.opts.Target
 	return t.operands() <= target.MaxOperands && len(t.Values) <= target.MaxValues &&
 		(!t.SeveralPasses() || t.Inner && t.Extent(kernel.K) <= target.MaxRow)

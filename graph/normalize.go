@@ -80,12 +80,12 @@ func eachAffine(k *kernel.Kernel, visit func(*kernel.Affine)) {
 	}
 }
 
-// source is where a new dimension comes from: a step along it is scale steps
+// dimSource is where a new dimension comes from: a step along it is scale steps
 // along an old one, which may be none.
-type source struct{ dim, scale int }
+type dimSource struct{ dim, scale int }
 
 // withDims returns a copy of k over other dimensions.
-func withDims(k kernel.Kernel, dims []kernel.Dim, from []source) kernel.Kernel {
+func withDims(k kernel.Kernel, dims []kernel.Dim, from []dimSource) kernel.Kernel {
 	k.Dims, k.Values, k.Stores = dims, slices.Clone(k.Values), slices.Clone(k.Stores)
 	for i := range k.Values {
 		k.Values[i].Bounds = slices.Clone(k.Values[i].Bounds)
@@ -109,7 +109,7 @@ func normalize(k *kernel.Kernel) {
 	order := ir.Axes(len(k.Dims))
 	slices.SortStableFunc(order, func(i, j int) int { return int(k.Dims[i].Role) - int(k.Dims[j].Role) })
 	var dims []kernel.Dim
-	var from []source
+	var from []dimSource
 	for _, i := range order {
 		d, last := k.Dims[i], len(dims)-1
 		if d.Size == 1 {
@@ -123,7 +123,7 @@ func normalize(k *kernel.Kernel) {
 			dims[last].Size *= d.Size
 			from[last].dim = i
 		} else {
-			dims, from = append(dims, d), append(from, source{i, 1})
+			dims, from = append(dims, d), append(from, dimSource{i, 1})
 		}
 	}
 	*k = withDims(*k, dims, from)

@@ -20,7 +20,8 @@ func (b *block) meets(c *block) bool { return b.first <= c.last && c.first <= b.
 const carefulBlocks = 4096
 
 // pack gives each block a chunk and an offset, so that no two that are in use
-// at once overlap, and returns the size of each chunk.
+// at once overlap, and returns the size of each chunk. It is greedy by size: the
+// largest block first, each in the lowest gap that is free throughout its life.
 func pack(blocks []*block, target plan.Target) []int {
 	a := arena{target: target}
 	slices.SortStableFunc(blocks, func(a, b *block) int { return cmp.Compare(b.Bytes, a.Bytes) })
@@ -82,8 +83,8 @@ func (a *arena) inLowestGap(b *block, placed []*block) {
 }
 
 // spread moves each block, if the arena has room, to memory that is idle for some
-// steps before and after it. A step that reused memory at once would have to wait
-// for its last user, although it needs nothing of that one's.
+// steps before and after it. Reusing memory at once makes a false dependency:
+// a step has to wait for the last user of the memory, and cannot overlap with it.
 func (a *arena) spread(placed []*block) {
 	for _, b := range slices.Clone(placed) {
 		i := slices.Index(placed, b)

@@ -49,7 +49,7 @@ func foldByOracle(g *ir.Graph) ([][]byte, error) {
 
 func TestPassesRewriteNodes(t *testing.T) {
 	for name, tc := range map[string]struct {
-		pass  func(*program) error
+		pass  func(*planner) error
 		build func(*sketch) *ir.Node
 		want  string
 	}{
@@ -105,7 +105,7 @@ func TestPassesRewriteNodes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := sketched(tc.build)
 			before := g.String()
-			p := newProgram(g, plan.Options{Fold: foldByOracle})
+			p := newPlanner(g, plan.Options{Fold: foldByOracle})
 			require.NoError(t, tc.pass(p))
 			require.NoError(t, p.Verify())
 			assert.Equal(t, strings.ReplaceAll(tc.want, "\t", "")+"\n", p.String())

@@ -9,7 +9,7 @@ import (
 )
 
 // place gives every buffer its memory, and writes the plan's steps.
-func place(p *program) error {
+func place(p *planner) error {
 	homes := p.homes()
 	p.plan.Generic = p.opts.Generic
 	p.plan.Steps = make([]plan.Step, len(p.tasks))
@@ -56,7 +56,7 @@ func place(p *program) error {
 }
 
 // homes returns the memory of each buffer. An update shares its base's.
-func (p *program) homes() []*block {
+func (p *planner) homes() []*block {
 	homes := make([]*block, len(p.buffers))
 	params := make([]*block, len(p.plan.Params))
 	for _, b := range p.buffers {
@@ -84,7 +84,7 @@ func (p *program) homes() []*block {
 }
 
 // finish returns t's kernel with its operands numbered, and their memory.
-func (p *program) finish(t *task, homes []*block) (*kernel.Kernel, []*block) {
+func (p *planner) finish(t *task, homes []*block) (*kernel.Kernel, []*block) {
 	c := task{Kernel: t.unshared()}
 	var blocks []*block
 	c.eachOperand(func(operand *int, write bool) {

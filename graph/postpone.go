@@ -18,13 +18,14 @@ const (
 	postponedShare = 1.0 / 16
 )
 
-// postpone keeps a long run cancellable, which it is only until its first write.
-// Step counters and running statistics are known at the very start of a training
-// step. So their new values go to temporaries, which the last steps copy.
+// postpone keeps a long run cancellable, which it is only until it first writes a
+// parameter. Step counters and running statistics are computed at the very start
+// of a training step, so their new values go to temporaries, and the last steps
+// copy them into place.
 //
-// Larger variables, such as an adapter's, are postponed if all of them can be
-// for little memory. Otherwise a run is committed by the first of those.
-func postpone(p *program) error {
+// Larger variables, such as an adapter's, are postponed too if all of them can be
+// for little memory. Otherwise the run stops being cancellable at the first of them.
+func postpone(p *planner) error {
 	early, work := p.earlyWrites()
 	affordable := func() bool { return float64(len(early))*workPerCopy <= work }
 	bytes := 0.0
@@ -52,7 +53,7 @@ func postpone(p *program) error {
 
 // earlyWrites returns the new values of the parameters that are written with more
 // than brief work still to do, the earliest first, and the work of the whole plan.
-func (p *program) earlyWrites() (early []*buffer, work float64) {
+func (p *planner) earlyWrites() (early []*buffer, work float64) {
 	for _, t := range p.tasks {
 		work += t.cost()
 	}

@@ -16,37 +16,38 @@ const (
 	minEffort, totalEffort = 512, 1 << 23
 )
 
-// simulation runs through a program's tasks with a limited memory, and writes
-// down, as a new program, what it had to run.
+// simulation does greedy rematerialisation. It runs through the tasks with a
+// limited memory, evicts temporaries when that is full, and recomputes them when
+// they are next read. All that it had to run becomes the tasks of a new planner.
 type simulation struct {
-	from, to *program
+	from, to *planner
 	target   int
 	now      int // the index of the task in hand
 
 	values   []simulated // by the id of a buffer in from
 	resident list.List   // of *buffer: the temporaries in memory
-	touched  []*buffer   // while running the task in hand
 	bytes    int         // their size
+	touched  []*buffer   // while running the task in hand
 	costs    []float64   // by the order of a task in from
 
 	effort   int   // that is left for the choice in hand
-	searches int   // by regret, so far
+	searches int   // by recomputeCost, so far
 	visited  []int // by order: the last search that reached each task
 }
 
 // simulated is the state of one of the original buffers.
 type simulated struct {
-	copy *buffer // where it is in the new program, or nil if it is not in memory
+	copy *buffer // where it is in the new tasks, or nil if it is not in memory
 	uses []int   // the tasks that have yet to read it
 	held int     // by tasks that are about to read it
 
 	entry *list.Element // among the resident
 }
 
-// recomputing returns p with repeated tasks that keep its live set within target.
-func recomputing(p *program, target int) (*program, bool) {
+// withRecomputation returns p with repeated tasks that keep its live set within target.
+func withRecomputation(p *planner, target int) (*planner, bool) {
 	s := &simulation{
-		from: p, to: &program{opts: p.opts, plan: p.plan}, target: target,
+		from: p, to: &planner{opts: p.opts, plan: p.plan}, target: target,
 		values: make([]simulated, len(p.buffers)), costs: make([]float64, len(p.tasks)), visited: make([]int, len(p.tasks)),
 	}
 	for _, b := range p.buffers {
@@ -159,7 +160,7 @@ func (s *simulation) drop(b *buffer) {
 
 // victim returns the temporary to drop: the one that frees the most bytes for
 // the longest time, for the work of getting it back. If there are too many to
-// weigh, they take turns.
+// weigh them all, it goes on round-robin from where it last stopped.
 func (s *simulation) victim() *buffer {
 	var best *buffer
 	var bestScore float64
@@ -181,19 +182,19 @@ func (s *simulation) victim() *buffer {
 		}
 		gain := float64(b.bytes()) * float64(idle)
 		if gain/s.costs[b.producer.order] <= bestScore {
-			continue // the regret is at least that
+			continue // recomputing it costs at least its own task
 		}
-		if score := gain / s.regret(b, gain/bestScore); score > bestScore {
+		if score := gain / s.recomputeCost(b, gain/bestScore); score > bestScore {
 			best, bestScore = b, score
 		}
 	}
 	return best
 }
 
-// regret returns the work of recomputing b, and the dropped values on either
+// recomputeCost returns the work of withRecomputation b, and the dropped values on either
 // side of it, which would then be recomputed together with it. It stops counting
 // once that is more than enough.
-func (s *simulation) regret(b *buffer, enough float64) float64 {
+func (s *simulation) recomputeCost(b *buffer, enough float64) float64 {
 	work := 0.0
 	s.searches++
 	count := 0
@@ -234,7 +235,7 @@ func (s *simulation) regret(b *buffer, enough float64) float64 {
 
 // narrowed returns t with only some of its stores, unless that would change
 // what kind of kernel it is.
-func (p *program) narrowed(t *task, wanted func(*buffer) bool) *task {
+func (p *planner) narrowed(t *task, wanted func(*buffer) bool) *task {
 	c := &task{Kernel: t.unshared(), sites: t.sites}
 	c.Stores = slices.DeleteFunc(c.Stores, func(s kernel.Store) bool { return !wanted(p.buffers[s.Operand]) })
 	if len(c.Stores) == len(t.Stores) {
@@ -251,7 +252,7 @@ func (p *program) narrowed(t *task, wanted func(*buffer) bool) *task {
 
 // cost estimates t's time, in that of one elementwise addition.
 func (t *task) cost() float64 {
-	const multiplyAdd = 0.125 // in a product, which keeps its operands in registers
+	const multiplyAdd = 0.125 // in a GEMM, which keeps its operands in registers
 	work := 0.0
 	for _, b := range slices.Concat(t.reads, t.writes) {
 		work += float64(b.len)
@@ -261,12 +262,12 @@ func (t *task) cost() float64 {
 		return work + scores*(float64(a.Width+a.ValueWidth)*multiplyAdd+float64(ir.Exp.Cost()))
 	}
 	points := float64(t.Extent(kernel.Batch) * t.Extent(kernel.Row) * t.Extent(kernel.Col))
-	depth := float64(t.Extent(kernel.K))
+	k := float64(t.Extent(kernel.K))
 	if t.Kind == kernel.MatMul {
-		work, depth = work+points*depth*multiplyAdd, 1
+		work, k = work+points*k*multiplyAdd, 1
 	}
 	for _, v := range t.Values {
-		work += points * depth * float64(v.Op.Cost()) / 4 // fused, so from the cache
+		work += points * k * float64(v.Op.Cost()) / 4 // fused, so from the cache
 	}
 	return work
 }

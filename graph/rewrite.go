@@ -8,9 +8,9 @@ import (
 	"github.com/reprise/reprise/graph/plan"
 )
 
-// newProgram copies what g computes.
-func newProgram(g *ir.Graph, opts plan.Options) *program {
-	p := &program{opts: opts}
+// newPlanner copies what g computes.
+func newPlanner(g *ir.Graph, opts plan.Options) *planner {
+	p := &planner{opts: opts}
 	params := g.ParamIndex()
 	nodes := g.Nodes()
 	copies := make(map[*ir.Node]*ir.Node, len(nodes))
@@ -40,7 +40,7 @@ func newProgram(g *ir.Graph, opts plan.Options) *program {
 // rewrite replaces each node, in order, with what rule returns for it. The
 // rule sees operands that are already replaced, and may make new nodes, which
 // take the old one's place in the order, and its site.
-func (p *program) rewrite(rule func(*ir.Node) *ir.Node) {
+func (p *planner) rewrite(rule func(*ir.Node) *ir.Node) {
 	old := p.nodes
 	replaced := make([]*ir.Node, len(old))
 	// IDs change as nodes are adopted, so the edges are noted first.
@@ -76,7 +76,7 @@ func (p *program) rewrite(rule func(*ir.Node) *ir.Node) {
 
 // adopt appends root, and those of its operands that are new, to the order.
 // Those that have no site get the one given.
-func (p *program) adopt(root *ir.Node, site *ir.Site) *ir.Node {
+func (p *planner) adopt(root *ir.Node, site *ir.Site) *ir.Node {
 	ir.PostOrder(root, func(n *ir.Node) bool { return n.ID < len(p.nodes) && p.nodes[n.ID] == n }, func(n *ir.Node) {
 		n.ID, n.Site = len(p.nodes), cmp.Or(n.Site, site)
 		p.nodes = append(p.nodes, n)
@@ -85,4 +85,4 @@ func (p *program) adopt(root *ir.Node, site *ir.Site) *ir.Node {
 }
 
 // has reports whether any node satisfies is.
-func (p *program) has(is func(*ir.Node) bool) bool { return slices.ContainsFunc(p.nodes, is) }
+func (p *planner) has(is func(*ir.Node) bool) bool { return slices.ContainsFunc(p.nodes, is) }

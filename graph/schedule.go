@@ -11,7 +11,7 @@ import (
 // So the scalars of an optimizer are ready when the first gradient is, and a
 // recomputation does not start before its gradient is due. Postponed writes
 // come last.
-func schedule(p *program) error {
+func schedule(p *planner) error {
 	for {
 		order, blocked := p.orderTasks(p.overwrites())
 		if blocked == nil {
@@ -42,7 +42,7 @@ type waiting struct {
 
 // orderTasks sorts tasks. If overwrites wait for each other, as when two
 // parameters are swapped, it returns some to do without instead.
-func (p *program) orderTasks(overwrites []overwrite) (order []*task, blocked []overwrite) {
+func (p *planner) orderTasks(overwrites []overwrite) (order []*task, blocked []overwrite) {
 	all := make(map[*task]*waiting, len(p.tasks))
 	for _, b := range p.buffers {
 		b.readers = nil

@@ -15,21 +15,21 @@ const fewVariants = 3
 // share finds the kernels that differ only in offsets, bounds and constants, as
 // the steps of an unrolled loop do, and marks the numbers that differ. A backend
 // can then pass those as parameters, and compile the loop's body once.
-func share(p *program) error {
+func share(p *planner) error {
 	if p.opts.Generic {
 		return nil
 	}
-	families := make(map[string][]*kernel.Kernel)
+	groups := make(map[string][]*kernel.Kernel)
 	var key []byte
 	for _, step := range p.plan.Steps {
 		if k := step.Kernel; k.Attention == nil {
 			key = appendStructure(key[:0], k)
-			families[string(key)] = append(families[string(key)], k)
+			groups[string(key)] = append(groups[string(key)], k)
 		}
 	}
-	for _, family := range families {
-		if len(family) > fewVariants {
-			markVarying(family)
+	for _, group := range groups {
+		if len(group) > fewVariants {
+			markVarying(group)
 		}
 	}
 	return nil
@@ -60,20 +60,20 @@ func appendStructure(key []byte, k *kernel.Kernel) []byte {
 	return key
 }
 
-// site returns the access of k's value i, or of a store for an i past the values.
-func site(k *kernel.Kernel, i int) *kernel.Access {
+// accessAt returns the access of k's value i, or of a store for an i past the values.
+func accessAt(k *kernel.Kernel, i int) *kernel.Access {
 	if i < len(k.Values) {
 		return &k.Values[i].Access
 	}
 	return &k.Stores[i-len(k.Values)].Access
 }
 
-// appendNumbers encodes the constant, the offset and the bounds at a site.
+// appendNumbers encodes the constant, the offset and the bounds at accessAt(k, i).
 func appendNumbers(key []byte, k *kernel.Kernel, i int) []byte {
 	if i < len(k.Values) {
 		key = binary.AppendVarint(key, int64(k.Values[i].Const))
 	}
-	a := site(k, i)
+	a := accessAt(k, i)
 	key = binary.AppendVarint(key, int64(a.Index.Offset))
 	for _, b := range a.Bounds {
 		key = ir.AppendInts(key, b.Index.Offset, b.Limit)
@@ -81,15 +81,15 @@ func appendNumbers(key []byte, k *kernel.Kernel, i int) []byte {
 	return key
 }
 
-// markVarying marks the sites at which a family's kernels differ, if they are of
+// markVarying marks the accesses at which a group's kernels differ, if they are of
 // more than a few variants.
-func markVarying(family []*kernel.Kernel) {
-	first := family[0]
+func markVarying(group []*kernel.Kernel) {
+	first := group[0]
 	var varying []int
 	var own, other []byte
 	for i := range len(first.Values) + len(first.Stores) {
 		own = appendNumbers(own[:0], first, i)
-		if slices.ContainsFunc(family, func(k *kernel.Kernel) bool {
+		if slices.ContainsFunc(group, func(k *kernel.Kernel) bool {
 			other = appendNumbers(other[:0], k, i)
 			return !slices.Equal(own, other)
 		}) {
@@ -97,7 +97,7 @@ func markVarying(family []*kernel.Kernel) {
 		}
 	}
 	variants := make(map[string]bool)
-	for _, k := range family {
+	for _, k := range group {
 		own = own[:0]
 		for _, i := range varying {
 			own = appendNumbers(own, k, i)
@@ -107,9 +107,9 @@ func markVarying(family []*kernel.Kernel) {
 	if len(variants) <= fewVariants {
 		return
 	}
-	for _, k := range family {
+	for _, k := range group {
 		for _, i := range varying {
-			site(k, i).Varies = true
+			accessAt(k, i).Varies = true
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 // simplify applies identities that change no bit of any result. After it, no
 // node that is computed is empty or has an empty operand.
-func simplify(p *program) error {
+func simplify(p *planner) error {
 	p.rewrite(simplified)
 	return nil
 }

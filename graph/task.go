@@ -34,7 +34,7 @@ func (b *buffer) bytes() int { return b.len * b.dtype.Size() }
 // kept reports whether the buffer outlives the run.
 func (b *buffer) kept() bool { return b.result != none || b.write != none }
 
-func (p *program) newBuffer(dt ir.DType, length int) *buffer {
+func (p *planner) newBuffer(dt ir.DType, length int) *buffer {
 	b := &buffer{id: len(p.buffers), dtype: dt, len: length, param: none, result: none, write: none}
 	p.buffers = append(p.buffers, b)
 	return b
@@ -48,7 +48,7 @@ type task struct {
 	late    bool      // it is a postponed write
 	reads   []*buffer // with the base of what it updates
 	writes  []*buffer
-	recalls []*buffer  // what it reads through a Recall or a Fence, and so must not join
+	recalls []*buffer  // what it reads through a Recall or a Fence, whose producers it must not merge with
 	into    *task      // the task that it was merged into
 	sites   []*ir.Site // the user's ops that it does
 }
@@ -67,7 +67,7 @@ func (t *task) current() *task {
 // tinyBytes is the size of a buffer that does not count towards memory.
 const tinyBytes = 1024
 
-// tiny reports whether running t early costs no memory worth the name.
+// tiny reports whether running t early costs next to no memory.
 func (t *task) tiny() bool {
 	return len(t.recalls) == 0 && !slices.ContainsFunc(t.writes, func(b *buffer) bool { return b.bytes() > tinyBytes })
 }
@@ -105,7 +105,7 @@ func (t *task) unshared() kernel.Kernel {
 }
 
 // findOperands sets t's reads and writes from its kernel.
-func (p *program) findOperands(t *task) {
+func (p *planner) findOperands(t *task) {
 	t.reads, t.writes = nil, nil
 	t.eachOperand(func(id *int, write bool) {
 		b := p.buffers[*id]
@@ -139,7 +139,7 @@ func (t *task) connect() {
 }
 
 // copyOf adds a task that copies b to a new buffer, which it returns.
-func (p *program) copyOf(b *buffer, order int) *buffer {
+func (p *planner) copyOf(b *buffer, order int) *buffer {
 	c := p.newBuffer(b.dtype, b.len)
 	t := &task{order: order}
 	if c.site = b.site; b.site != nil {

@@ -3,9 +3,10 @@ package graph
 import "github.com/reprise/reprise/graph/ir"
 
 // widen does arithmetic on narrow types in their wide type, between casts, so
-// that a backend needs only to load, store and convert them. The factors of a
-// half product go the other way: they become Float16, until a kernel loads them.
-func widen(p *program) error {
+// that a backend needs only to load, store and convert them. The operands of a
+// half-precision matmul go the other way: they become Float16, until its kernel
+// loads them.
+func widen(p *planner) error {
 	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfMatMul() }) {
 		return nil
 	}
@@ -39,12 +40,12 @@ func computesNarrow(n *ir.Node) bool {
 	return false
 }
 
-// manyUses is how often a product must use each element of a factor for it to
+// manyUses is how often a matmul must use each element of an operand for it to
 // be rounded once, into memory, and not as it is loaded.
 const manyUses = 16
 
-// halved returns a factor as Float16. The cast goes beneath its views, so that
-// a product and its gradients share one rounded copy.
+// halved returns an operand as Float16. The cast goes beneath its views, so that
+// a matmul and its gradients share one rounded copy.
 func halved(n *ir.Node, uses int) *ir.Node {
 	switch {
 	case n.DType == ir.Float16:

@@ -50,8 +50,11 @@ func (s Shape) Strides() []int {
 
 func (s Shape) String() string { return fmt.Sprint([]int(s)) }
 
-// Node is one op applied to earlier nodes. The comments on the ops say what
-// Ints, Value and Ref hold.
+// Node is one op applied to earlier nodes.
+//
+// Ints and Ref hold the op's settings, as the comments on the ops say. Builders set
+// them and the accessors in settings.go read them. Outside this package only the
+// file format, which stores Ints as they are, touches them.
 type Node struct {
 	Op    Op
 	DType DType
@@ -63,7 +66,7 @@ type Node struct {
 
 	// ID grows with each node made, so it is a dependency order, and the order
 	// in which the program was written. The planner renumbers its own copies.
-	// A copy that stands for a node, with less history behind it, shares its ID.
+	// A copy that replaces a node, with some of its history dropped, shares its ID.
 	ID int
 
 	// Site is the user's op that made the node, if that was noted.

@@ -125,7 +125,8 @@ var root = func() string {
 	return strings.TrimSuffix(file, "graph/ir/site.go")
 }()
 
-// The packages whose lines are of no help to a user: those that have ops, and the rest.
+// The packages that a site skips, since their lines are of no help to a user: those
+// that have ops, and the rest.
 var (
 	opPackages = []string{"tensor", "nn"}
 	machinery  = []string{"checkpoint", "engine", "internal/core", "graph/ir", "internal/tree"}
@@ -140,7 +141,8 @@ func callerAt(pc uintptr) *caller {
 	}
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	name, ours := strings.CutPrefix(frame.Function, module)
-	// An inlined closure has its maker's file and its host's name, and either may be ours.
+	// An inlined closure has the file of the function that declares it and the name of
+	// the one that it is inlined into, and either may be ours.
 	in := func(pkg string) bool {
 		named := ours && (strings.HasPrefix(name, pkg+".") || strings.HasPrefix(name, pkg+"/"))
 		return (named || strings.HasPrefix(frame.File, root+pkg+"/")) && !strings.HasSuffix(frame.File, "_test.go")

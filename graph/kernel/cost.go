@@ -32,7 +32,7 @@ func (k *Kernel) sizes() []int {
 }
 
 // FLOPs counts arithmetic as is customary: two operations for each term of a
-// product, and otherwise one for each op at each point. Attention is counted
+// matmul, and otherwise one for each op at each point. Attention is counted
 // over all its keys, or half of them if it is causal and square.
 func (k *Kernel) FLOPs() int64 {
 	points := int64(1)

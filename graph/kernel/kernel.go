@@ -23,8 +23,8 @@
 //   - Fusion never changes bits. Each elementwise value is rounded to its
 //     type, is never contracted with another, and comes out the same wherever
 //     it lies in a vector or a tile. The order in which a reduction, scan or
-//     product adds depends on the extents of the roles, Inner, Half and Integer
-//     alone: not on strides, on how a role is cut into Dims, on the other values
+//     matmul adds depends on the extents of the roles, Inner, Half and Integer
+//     alone: not on strides, on how a role is split into Dims, on the other values
 //     in the kernel, or on the number of threads.
 //   - Long sums are blocked, so that the sum of 2²⁵ ones is exact.
 package kernel
@@ -47,10 +47,11 @@ const (
 	// be stored. So softmax, a norm or its gradient is one kernel.
 	Reduce
 
-	// MatMul has Batch, Row, Col and K dimensions, and one value with the
-	// op MatMul: the sum over K of the product of its two arguments. The
-	// first does not vary along Col, nor the second along Row; they are the
-	// fused loads. What the stores need besides does not vary along K.
+	// MatMul has Batch, Row, Col and K dimensions, and one value with the op
+	// MatMul: the sum over K of the product of its two arguments. The first does
+	// not vary along Col, nor the second along Row. The values that they are
+	// computed from are the prologue. The rest of what the stores need is the
+	// epilogue, and does not vary along K.
 	MatMul
 
 	// Scan has Row and K dimensions, and stores just its last value, which
@@ -80,10 +81,10 @@ type Role uint8
 
 // The roles, in the order that Kernel.Dims has them.
 const (
-	Batch Role = iota
-	Row
-	Col
-	K
+	Batch Role = iota // of a MatMul
+	Row               // a MatMul's M; in other kernels, all that is not K
+	Col               // a MatMul's N
+	K                 // what is reduced, scanned or sorted along; it prints as "depth"
 )
 
 // Dim is one dimension of a kernel's coordinates.
@@ -107,9 +108,9 @@ type Kernel struct {
 	Descending bool // of a Sort
 	Attention  *AttentionSpec
 
-	// Half says that every element of both factors of a MatMul is a Float16
+	// Half says that every element of both arguments of a MatMul is a Float16
 	// value, although the kernel's values are Float32. It is a property of the
-	// op, and so the same however the factors are fused.
+	// op, and so the same whatever the prologues are.
 	Half bool
 
 	// Integer says that both factors of a MatMul are Quantized, with their blocks
@@ -154,9 +155,9 @@ type Access struct {
 	// must not be touched there, and the result is zero.
 	Bounds []Bound
 
-	// Varies says that many of the plan's kernels are as this one but for numbers
-	// here: Index's offset, those of the Bounds, or a Const's value. A backend that
-	// compiles code does better to pass them to it. No result depends on this.
+	// Varies says that many of the plan's kernels differ from this one only in the
+	// numbers here: Index's offset, those of the Bounds, or a Const's value. A backend
+	// that compiles code should pass them as arguments. No result depends on this.
 	Varies bool
 }
 

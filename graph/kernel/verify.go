@@ -58,7 +58,7 @@ func (k *Kernel) Verify() error {
 			return fmt.Errorf("v%d does not fit its operand", i)
 		}
 		if v.Op == ir.MatMul && (k.Varying(Col)[v.Args[0]] || k.Varying(Row)[v.Args[1]]) {
-			return errors.New("a factor varies along the other's side")
+			return errors.New("a matmul's left operand varies along Col, or its right along Row")
 		}
 		if v.Op == ir.MatMul && k.Integer && (!k.inBlocks(v.Args[0]) || !k.inBlocks(v.Args[1])) {
 			return errors.New("a factor of an integer product is not whole blocks")

@@ -11,7 +11,7 @@ import (
 // sitesOf returns the user's ops that the kernel for a node computes, back to
 // the stored nodes, in program order. Views and constants are no work, so they
 // count only if there is nothing else.
-func (p *program) sitesOf(root *ir.Node) []*ir.Site {
+func (p *planner) sitesOf(root *ir.Node) []*ir.Site {
 	if p.opts.Unfused {
 		return nil // an eager plan serves the same ops on any line
 	}
