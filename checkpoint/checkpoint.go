@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -41,8 +41,8 @@ func Run[Out any](s *tensor.Scope, region func(*tensor.Scope) Out, opts ...Optio
 	for _, opt := range opts {
 		opt(&o)
 	}
-	core.Must("checkpoint.Run", (*core.Scope)(s).Usable())
-	(*core.Scope)(s).Checkpoint(o.keep, func() { out = region(s) })
+	trace.Must("checkpoint.Run", (*trace.Scope)(s).Usable())
+	(*trace.Scope)(s).Checkpoint(o.keep, func() { out = region(s) })
 	return out
 }
 
@@ -51,7 +51,7 @@ func Run[Out any](s *tensor.Scope, region func(*tensor.Scope) Out, opts ...Optio
 // the square root of their number, least is.
 func Sequence[Block, T any](s *tensor.Scope, blocks []Block, perRegion int, x T, forward func(Block, *tensor.Scope, T) T, opts ...Option) T {
 	if perRegion < 1 {
-		core.Failf("checkpoint.Sequence", "a region needs at least one block, not %d", perRegion)
+		trace.Failf("checkpoint.Sequence", "a region needs at least one block, not %d", perRegion)
 	}
 	for group := range slices.Chunk(blocks, perRegion) {
 		x = Run(s, func(s *tensor.Scope) T {

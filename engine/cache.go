@@ -6,8 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -16,8 +17,8 @@ import (
 type function struct {
 	engine   *Engine
 	options  funcOptions
-	counters core.Counters
-	lease    *core.Lease // if results are borrowed
+	counters exec.Counters
+	lease    *exec.Lease // if results are borrowed
 
 	mu        sync.Mutex
 	plans     map[string]*list.Element // of *cachedPlan
@@ -36,7 +37,7 @@ type cachedPlan struct {
 	key      string
 	fields   []tree.Field
 	cause    string // why it was compiled
-	trace    *core.Trace
+	trace    *trace.Trace
 	template any // a *Out, with the trace's tensors
 
 	calls  atomic.Int64
@@ -52,9 +53,9 @@ func newFunction(e *Engine, position string, opts []FuncOption) *function {
 	for _, opt := range opts {
 		opt(&f.options)
 	}
-	f.counters.Name = f.options.name
+	f.counters.Function = f.options.name
 	if f.options.borrow {
-		f.lease = new(core.Lease)
+		f.lease = new(exec.Lease)
 	}
 	e.functions.Store(f, nil)
 	return f
@@ -139,7 +140,7 @@ func (f *function) evictIdle() (dropped []*cachedPlan) {
 // evict is remove, for a plan that could have been used again.
 func (f *function) evict(element *list.Element) *cachedPlan {
 	p := f.remove(element)
-	f.counters.Add(core.Evictions)
+	f.counters.Add(exec.Evictions)
 	f.engine.rt.Observer.Mark(event.Eviction, f.options.name, summary(p.fields))
 	return p
 }

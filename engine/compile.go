@@ -6,8 +6,9 @@ import (
 	"reflect"
 
 	"github.com/reprise/reprise/graph/plan"
-	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -17,7 +18,7 @@ type request struct {
 	input    reflect.Value
 	source   source
 	mode     Mode
-	training core.Training
+	training trace.Training
 	applied  bool
 	prepare  bool
 }
@@ -35,9 +36,9 @@ func (f *function) planFor(ctx context.Context, r request) (p *cachedPlan, err e
 		}
 	}
 	if !r.prepare {
-		f.counters.Add(core.Calls)
+		f.counters.Add(exec.Calls)
 		if p == nil {
-			f.counters.Add(core.EagerCalls)
+			f.counters.Add(exec.EagerCalls)
 		}
 	}
 	return p, nil
@@ -100,7 +101,7 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 	}
 	traced.fields, traced.cause = verdict.fields, verdict.cause
 	traced.count(r)
-	f.counters.Add(core.Compiles)
+	f.counters.Add(exec.Compiles)
 	f.keep(r, traced)
 	return traced, nil
 }
@@ -114,7 +115,7 @@ func (f *function) trace(ctx context.Context, r request, cause string) (*cachedP
 
 // record is trace, without the event.
 func (f *function) record(ctx context.Context, r request) (*cachedPlan, error) {
-	o := core.TraceOptions{
+	o := trace.Options{
 		Passed: r.signature.Variables, Training: r.training, Generic: len(f.options.dynamic) > 0,
 		Budget: int(min(f.options.budget, math.MaxInt)), Lease: f.lease, Counters: &f.counters,
 	}
@@ -123,9 +124,9 @@ func (f *function) record(ctx context.Context, r request) (*cachedPlan, error) {
 	}
 	p := &cachedPlan{}
 	var err error
-	p.trace, err = f.engine.rt.Trace(ctx, o, func(standIns []*core.Variable) core.Function {
+	p.trace, err = trace.Record(ctx, f.engine.rt, o, func(standIns []*exec.Variable) trace.Function {
 		return r.source.body(r.input, func(v *tensor.Variable) *tensor.Variable {
-			return (*tensor.Variable)(standIns[r.signature.Position((*core.Variable)(v))])
+			return (*tensor.Variable)(standIns[r.signature.Position((*exec.Variable)(v))])
 		}, &p.template)
 	})
 	return p, err
@@ -155,8 +156,8 @@ func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
 }
 
 // runEager runs the function's body without a plan.
-func (f *function) runEager(ctx context.Context, inputs []core.Argument, body core.Function) ([]*core.Tensor, error) {
-	return f.engine.rt.RunEager(ctx, inputs, func(s *core.Scope, in []*core.Tensor) ([]*core.Tensor, error) {
+func (f *function) runEager(ctx context.Context, inputs []trace.Argument, body trace.Function) ([]*trace.Tensor, error) {
+	return trace.RunEager(ctx, f.engine.rt, inputs, func(s *trace.Scope, in []*trace.Tensor) ([]*trace.Tensor, error) {
 		s.Name(f.options.name)
 		return body(s, in)
 	})

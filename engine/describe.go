@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -20,8 +20,8 @@ func describe(v reflect.Value) []tree.Field {
 
 func describeInput(r request) []tree.Field {
 	fields := describe(r.input)
-	if r.training != core.TrainingUnset {
-		fields = append(fields, tree.Field{Path: "(training flag)", Text: strconv.FormatBool(r.training == core.TrainingOn)})
+	if r.training != trace.TrainingUnset {
+		fields = append(fields, tree.Field{Path: "(training flag)", Text: strconv.FormatBool(r.training == trace.TrainingOn)})
 	}
 	return fields
 }

@@ -13,8 +13,9 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/engine/internal/timeline"
-	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -29,21 +30,21 @@ var (
 	ErrDeviceLost = backend.ErrLost
 	// ErrSpoiled is from a call or a Store that failed while it was writing variables,
 	// and then from any use of one of them, until that one is stored again.
-	ErrSpoiled = core.ErrSpoiled
+	ErrSpoiled = exec.ErrSpoiled
 	// ErrConflict is from an eager call that read a variable which another then wrote.
-	ErrConflict = core.ErrConflict
+	ErrConflict = exec.ErrConflict
 	// ErrClosed is from any use of an engine, or of what is on its device, after Close.
-	ErrClosed = core.ErrClosed
+	ErrClosed = exec.ErrClosed
 )
 
 // Engine is an open device, with its memory, its random state and its limits.
 type Engine struct {
-	rt       *core.Runtime
+	rt       *exec.Runtime
 	options  options
 	mode     Mode
 	info     DeviceInfo
 	trace    *timeline.File // may be nil
-	counters core.Counters
+	counters exec.Counters
 	compiled atomic.Int64 // plans that count against the engine's compile limit
 
 	functions sync.Map // whose keys are each *function that has not been collected
@@ -134,7 +135,7 @@ func Open(opts ...Option) (*Engine, error) {
 		e.trace.Discard()
 		return nil, err
 	}
-	e.rt, e.info = core.NewRuntime(dev), infoOf(dev.Info())
+	e.rt, e.info = exec.NewRuntime(dev), infoOf(dev.Info())
 	e.info.Fallback = fallback
 	e.rt.Observe(e.options.observer, events)
 	e.rt.DropIdle = e.dropIdle
@@ -180,7 +181,7 @@ func (e *Engine) RandomState() RandomState {
 
 // SetRandomState restores the random state, between calls.
 func (e *Engine) SetRandomState(s RandomState) {
-	core.Must("SetRandomState", core.OutsideTrace("SetRandomState", "Scope.WithKey"))
+	trace.Must("SetRandomState", trace.OutsideTrace("SetRandomState", "Scope.WithKey"))
 	e.rt.Random.Seed.Store(s.Seed)
 	e.rt.Random.Calls.Store(s.Calls)
 }
@@ -188,10 +189,10 @@ func (e *Engine) SetRandomState(s RandomState) {
 // Run runs fn eagerly: it may read its tensors' values, and branch on them. If
 // it returns an error, its variables keep their old values.
 func Run(ctx context.Context, e *Engine, fn func(*tensor.Scope) error) error {
-	if err := cmp.Or(core.OutsideTrace("Run", "the scope that the function was given"), e.ready(ctx)); err != nil {
+	if err := cmp.Or(trace.OutsideTrace("Run", "the scope that the function was given"), e.ready(ctx)); err != nil {
 		return err
 	}
-	_, err := e.rt.RunEager(ctx, nil, func(s *core.Scope, _ []*core.Tensor) ([]*core.Tensor, error) {
+	_, err := trace.RunEager(ctx, e.rt, nil, func(s *trace.Scope, _ []*trace.Tensor) ([]*trace.Tensor, error) {
 		s.Name("Run")
 		return nil, fn((*tensor.Scope)(s))
 	})

@@ -12,7 +12,8 @@ import (
 	"github.com/reprise/reprise/engine/internal/archive"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/atomicfile"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 	"github.com/reprise/reprise/vkshaders"
@@ -52,7 +53,7 @@ func export(ctx context.Context, path string, named any, entries []Entry) error 
 	if err != nil {
 		return err
 	}
-	x := &exporter{Builder: b, named: make(map[*core.Variable]bool), used: make(map[*core.Variable]bool)}
+	x := &exporter{Builder: b, named: make(map[*exec.Variable]bool), used: make(map[*exec.Variable]bool)}
 	for _, v := range b.Named {
 		x.named[v] = true
 	}
@@ -66,7 +67,7 @@ func export(ctx context.Context, path string, named any, entries []Entry) error 
 			}
 		}
 	}
-	used := func(n tree.Named) bool { return x.used[(*core.Variable)(n.Variable)] }
+	used := func(n tree.Named) bool { return x.used[(*exec.Variable)(n.Variable)] }
 	if len(variables) > 0 && !slices.ContainsFunc(variables, used) {
 		return fmt.Errorf("no function uses %q or any other variable that is named; pass the model that they close over, not a copy", variables[0].Path)
 	}
@@ -76,7 +77,7 @@ func export(ctx context.Context, path string, named any, entries []Entry) error 
 // exporter is a file that is being gathered.
 type exporter struct {
 	*archive.Builder
-	named, used map[*core.Variable]bool
+	named, used map[*exec.Variable]bool
 	states      int // names that have been tried for written variables
 }
 
@@ -84,7 +85,7 @@ func lossScaleName(function string) string { return function + ".LossScale" }
 
 // note records the variables of a signature that has been added, and names those
 // that it writes. Without a name, a program could not save one to resume from.
-func (x *exporter) note(s *archive.Signature, passed []*core.Variable, lossScale *core.Variable) {
+func (x *exporter) note(s *archive.Signature, passed []*exec.Variable, lossScale *exec.Variable) {
 	for _, v := range passed {
 		x.used[v] = true
 	}
@@ -154,7 +155,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 	defer f.f.engine.rt.Events.Flush()
 	r := request{call: c, input: tree.Root(&in), source: f}
 	if e.training {
-		r.training = core.TrainingOn
+		r.training = trace.TrainingOn
 	}
 	p, err := f.f.trace(ctx, r, "it is being exported")
 	if err != nil {
@@ -169,7 +170,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 	if s, err = x.Add(s); err != nil {
 		return err
 	}
-	x.note(s, c.signature.Variables, (*core.Variable)(f.LossScale()))
+	x.note(s, c.signature.Variables, (*exec.Variable)(f.LossScale()))
 	if !e.kernels {
 		return nil
 	}
@@ -179,7 +180,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 }
 
 // signatureOf returns the trace of an input as a file has it.
-func signatureOf[In any](p *cachedPlan, in In, passed []*core.Variable) (*archive.Signature, error) {
+func signatureOf[In any](p *cachedPlan, in In, passed []*exec.Variable) (*archive.Signature, error) {
 	inputs, variables, stream := p.trace.Parameters(passed)
 	s := &archive.Signature{Stream: stream}
 	params := make(map[int]*ir.Node)
@@ -195,9 +196,9 @@ func signatureOf[In any](p *cachedPlan, in In, passed []*core.Variable) (*archiv
 			s.Writes = append(s.Writes, archive.Write{Param: v.Old, Value: v.New})
 		}
 	}
-	tensors := make([]*core.Tensor, len(inputs))
+	tensors := make([]*trace.Tensor, len(inputs))
 	for i, n := range inputs {
-		tensors[i] = core.NewTensor(n, nil)
+		tensors[i] = trace.NewTensor(n, nil)
 	}
 	err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors)}, &in)
 	if err == nil {

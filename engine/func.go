@@ -8,7 +8,8 @@ import (
 	"sync"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
@@ -32,8 +33,8 @@ func Compile[In, Out any](e *Engine, fn func(*tensor.Scope, In) Out, opts ...Fun
 type call struct {
 	signature tree.Signature
 	key       []byte
-	arguments []core.Argument
-	workspace core.Workspace
+	arguments []trace.Argument
+	workspace trace.Workspace
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
@@ -62,13 +63,13 @@ func (c *call) end() {
 }
 
 // evaluate gets the values of the input's tensors.
-func (c *call) evaluate(rt *core.Runtime) error {
+func (c *call) evaluate(rt *exec.Runtime) error {
 	for _, t := range c.signature.Tensors {
 		b, err := t.Input(rt)
 		if err != nil {
-			return core.Blame("Call", err)
+			return trace.Blame("Call", err)
 		}
-		c.arguments = append(c.arguments, core.Argument{Like: t.Node(), Blob: b})
+		c.arguments = append(c.arguments, trace.Argument{Like: t.Node(), Blob: b})
 	}
 	return nil
 }
@@ -78,7 +79,7 @@ func (c *call) evaluate(rt *core.Runtime) error {
 func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	defer runtime.KeepAlive(f)
 	rt := f.f.engine.rt
-	if err := core.OutsideTrace("Call", "Apply"); err != nil {
+	if err := trace.OutsideTrace("Call", "Apply"); err != nil {
 		return out, err
 	}
 	c, err := f.f.begin(tree.Root(&in))
@@ -99,11 +100,11 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	}
 
 	var template any
-	var results []*core.Tensor
+	var results []*trace.Tensor
 	if p == nil {
 		results, err = f.f.runEager(ctx, c.arguments, f.body(tree.Root(&in), nil, &template))
 		if err == nil && f.f.lease != nil {
-			f.f.lease.Lend(results)
+			trace.Lend(f.f.lease, results)
 		}
 	} else {
 		defer p.trace.Release()
@@ -123,29 +124,29 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 // The function must take its caller's tensors as input, and not close over them.
 func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 	defer runtime.KeepAlive(f)
-	scope := (*core.Scope)(s)
+	scope := (*trace.Scope)(s)
 	c, err := f.f.begin(tree.Root(&in))
 	defer c.end()
-	core.Must("Apply", err)
+	trace.Must("Apply", err)
 	inputs := scope.Begin("Apply", c.signature.Tensors...).In
 	if scope.Runtime() != f.f.engine.rt {
-		core.Must("Apply", f.f.errorf("it was compiled for another engine"))
+		trace.Must("Apply", f.f.errorf("it was compiled for another engine"))
 	}
 	scope.Body().TrimHistory()
 	defer scope.Suspend()()
 
 	var p *cachedPlan
-	var counters *core.Counters
+	var counters *exec.Counters
 	mode := f.f.mode(scope.Context(), true)
 	if !scope.Tracing() {
 		r := request{call: c, input: tree.Root(&in), source: f, mode: mode, training: scope.Training(), applied: true}
 		p, err = f.f.planFor(scope.Context(), r)
-		core.Must("Apply", err)
+		trace.Must("Apply", err)
 		counters = &f.f.counters
 	}
 
 	var template any
-	var results []*core.Tensor
+	var results []*trace.Tensor
 	if p == nil {
 		results, err = scope.Inline(inputs, counters, f.body(tree.Root(&in), nil, &template))
 	} else {
@@ -153,9 +154,9 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 		template = p.template
 		results, err = p.trace.Apply(scope, mode == Captured, inputs, c.signature.Variables)
 	}
-	core.Must("Apply", err)
+	trace.Must("Apply", err)
 	out, err := filled[Out](template, results)
-	core.Must("Apply", err)
+	trace.Must("Apply", err)
 	return out
 }
 
@@ -194,21 +195,21 @@ type source interface {
 	// body returns the user's function on a copy of an input, in which each
 	// variable is replaced, unless that func is nil. It leaves the function's
 	// result, a *Out, in template.
-	body(in reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) core.Function
+	body(in reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) trace.Function
 }
 
-func (f *Func[In, Out]) body(input reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) core.Function {
-	return func(s *core.Scope, tensors []*core.Tensor) ([]*core.Tensor, error) {
+func (f *Func[In, Out]) body(input reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) trace.Function {
+	return func(s *trace.Scope, tensors []*trace.Tensor) ([]*trace.Tensor, error) {
 		in := *input.Addr().Interface().(*In)
 		if err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors), Variable: replace}, &in); err != nil {
 			return nil, err
 		}
-		s.Body().MixPrecision((*core.Variable)(f.f.options.lossScale))
+		s.Body().MixPrecision((*exec.Variable)(f.f.options.lossScale))
 		out := f.fn((*tensor.Scope)(s), in)
 
 		var result tree.Signature
 		if err := result.Read(tree.Root(&out)); err != nil {
-			return nil, core.Blame("return", f.f.errorf("in the result, %w", err))
+			return nil, trace.Blame("return", f.f.errorf("in the result, %w", err))
 		}
 		if len(result.Variables) > 0 {
 			return nil, f.f.errorf("the result holds a variable; return its value, from Get")
@@ -219,7 +220,7 @@ func (f *Func[In, Out]) body(input reflect.Value, replace func(*tensor.Variable)
 }
 
 // inTurn returns a replacement that gives each of the tensors in turn.
-func inTurn(tensors []*core.Tensor) func(*tensor.Tensor) *tensor.Tensor {
+func inTurn(tensors []*trace.Tensor) func(*tensor.Tensor) *tensor.Tensor {
 	return func(*tensor.Tensor) *tensor.Tensor {
 		t := tensors[0]
 		tensors = tensors[1:]
@@ -228,7 +229,7 @@ func inTurn(tensors []*core.Tensor) func(*tensor.Tensor) *tensor.Tensor {
 }
 
 // filled returns a copy of a function's result, with other tensors in it.
-func filled[Out any](template any, tensors []*core.Tensor) (Out, error) {
+func filled[Out any](template any, tensors []*trace.Tensor) (Out, error) {
 	out := *template.(*Out)
 	err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors)}, &out)
 	return out, err

@@ -13,7 +13,7 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/engine/internal/archive"
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 	"github.com/reprise/reprise/vkshaders"
@@ -152,11 +152,11 @@ func replaying[In, Out any](signatures []*archive.Signature) func(*tensor.Scope,
 	name := signatures[0].Function
 	return func(scope *tensor.Scope, in In) (out Out) {
 		given, err := tree.ValueOf(tree.Root(&in), make(map[int]*ir.Node))
-		core.Must(name, err)
+		trace.Must(name, err)
 		s, err := fitting(signatures, &archive.Signature{In: given, Training: scope.Training()})
-		core.Must(name, err)
-		if err := s.Out.Fill(tree.Root(&out), s.Replay((*core.Scope)(scope), &given)); err != nil {
-			core.Failf(name, "in the result, %w", err)
+		trace.Must(name, err)
+		if err := s.Out.Fill(tree.Root(&out), s.Replay((*trace.Scope)(scope), &given)); err != nil {
+			trace.Failf(name, "in the result, %w", err)
 		}
 		return out
 	}

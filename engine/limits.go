@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -123,7 +123,7 @@ func (f *function) fallBack(r request, fields []tree.Field, limit int, option st
 	if r.prepare {
 		return verdict{}, f.errorf("it cannot be prepared, since its %s of %d is spent", option, limit)
 	}
-	f.counters.Add(core.EagerFallbacks)
+	f.counters.Add(exec.EagerFallbacks)
 	observer := f.engine.rt.Observer
 	if f.warned && observer == nil {
 		return verdict{}, nil

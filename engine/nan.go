@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -58,7 +58,7 @@ func (e *NaNError) Error() string {
 	return fmt.Sprintf("%v: a NaN came in with %s", e.Op, e.Source)
 }
 
-func newNaNError(o core.NaNOrigin) error {
+func newNaNError(o exec.NaNOrigin) error {
 	e := &NaNError{Op: opAt(o.Site), Variable: (*tensor.Variable)(o.Variable), input: o.Input}
 	switch {
 	case o.Variable != nil:

@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -22,7 +22,7 @@ type Pending[Out any] struct {
 func (f *Func[In, Out]) Start(ctx context.Context, in In) *Pending[Out] {
 	p := &Pending[Out]{done: make(chan struct{})}
 	e := f.f.engine
-	var uploads []*core.Tensor
+	var uploads []*trace.Tensor
 	finish := func() {
 		for _, t := range uploads {
 			t.Release()
@@ -49,8 +49,8 @@ func (f *Func[In, Out]) Start(ctx context.Context, in In) *Pending[Out] {
 }
 
 // upload gives *in copies of its tensors that are on the device, and returns them.
-func (f *Func[In, Out]) upload(in *In) ([]*core.Tensor, error) {
-	if err := core.OutsideTrace("Start", "Apply"); err != nil {
+func (f *Func[In, Out]) upload(in *In) ([]*trace.Tensor, error) {
+	if err := trace.OutsideTrace("Start", "Apply"); err != nil {
 		return nil, err
 	}
 	c, err := f.f.begin(tree.Root(in))
@@ -58,11 +58,11 @@ func (f *Func[In, Out]) upload(in *In) ([]*core.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	var uploads []*core.Tensor
+	var uploads []*trace.Tensor
 	for _, t := range c.signature.Tensors {
 		up, err := t.Uploaded(f.f.engine.rt)
 		if err != nil {
-			return uploads, core.Blame("Start", err)
+			return uploads, trace.Blame("Start", err)
 		}
 		uploads = append(uploads, up)
 	}

@@ -2,7 +2,7 @@ package engine
 
 import (
 	"github.com/reprise/reprise/backend"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 )
 
 // Stats counts what a compiled function has done, or all of an engine's together.
@@ -21,11 +21,11 @@ type Stats struct {
 	CompiledRecomputes, EagerRecomputes int64
 }
 
-func statsOf(c *core.Counters) Stats {
+func statsOf(c *exec.Counters) Stats {
 	return Stats{
-		Calls: c.Get(core.Calls), EagerCalls: c.Get(core.EagerCalls), EagerFallbacks: c.Get(core.EagerFallbacks),
-		Compiles: c.Get(core.Compiles), Captures: c.Get(core.Captures), Replays: c.Get(core.Replays), Evictions: c.Get(core.Evictions),
-		CompiledRecomputes: c.Get(core.CompiledRecomputes), EagerRecomputes: c.Get(core.EagerRecomputes),
+		Calls: c.Get(exec.Calls), EagerCalls: c.Get(exec.EagerCalls), EagerFallbacks: c.Get(exec.EagerFallbacks),
+		Compiles: c.Get(exec.Compiles), Captures: c.Get(exec.Captures), Replays: c.Get(exec.Replays), Evictions: c.Get(exec.Evictions),
+		CompiledRecomputes: c.Get(exec.CompiledRecomputes), EagerRecomputes: c.Get(exec.EagerRecomputes),
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/models/internal/hub"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/weights"
@@ -111,7 +112,7 @@ func (w *layerReader) same(a, b string) bool {
 		var h maphash.Hash
 		h.SetSeed(seed)
 		fmt.Fprint(&h, v.DType(), v.Shape())
-		err = (*core.Variable)(v).Dump(&h, new([]byte))
+		err = trace.Dump((*exec.Variable)(v), &h, new([]byte))
 		return h.Sum64(), err
 	}
 	sumA, errA := sum(a)

@@ -1,7 +1,7 @@
 package nn
 
 import (
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -28,10 +28,10 @@ func Dropout(s *tensor.Scope, x *tensor.Tensor, rate float64) *tensor.Tensor {
 // evaluated returns y, what a layer gives outside training. If the flag was
 // never set, a gradient through y is most likely training by mistake, and fails.
 func evaluated(s *tensor.Scope, name string, y *tensor.Tensor) *tensor.Tensor {
-	if (*core.Scope)(s).Training() != core.TrainingUnset {
+	if (*trace.Scope)(s).Training() != trace.TrainingUnset {
 		return y
 	}
-	err := core.Errorf(name, "a gradient goes through it, but the training flag was never set; "+
+	err := trace.Errorf(name, "a gradient goes through it, but the training flag was never set; "+
 		"give the model s.WithTraining(true), or s.WithTraining(false) if it is to act as in evaluation")
 	return tensor.WithGrad(y, func(_, _ *tensor.Tensor, _ []*tensor.Tensor) []*tensor.Tensor { panic(err) }, y)
 }

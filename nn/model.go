@@ -3,7 +3,8 @@ package nn
 import (
 	"iter"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
@@ -40,7 +41,7 @@ func Params(model any) []*tensor.Variable {
 
 func find(name string, model any) []tree.Named {
 	found, err := tree.Variables(model)
-	core.Must(name, err)
+	trace.Must(name, err)
 	return found
 }
 
@@ -53,17 +54,17 @@ func find(name string, model any) []tree.Named {
 func Clone[M any](model M) (M, error) {
 	return tensor.Try(func() M {
 		originals := make(map[*tensor.Variable]bool)
-		var all []*core.Variable
+		var all []*exec.Variable
 		for _, v := range find("Clone", model) {
-			originals[v.Variable], all = true, append(all, (*core.Variable)(v.Variable))
+			originals[v.Variable], all = true, append(all, (*exec.Variable)(v.Variable))
 		}
-		core.Must("Clone", core.Read(all, func(r *core.Reader) error {
+		trace.Must("Clone", trace.Read(all, func(r *exec.Reader) error {
 			tree.Clone(&model, func(v *tensor.Variable) *tensor.Variable { return cloneVariable(r, v) })
 			return nil
 		}))
 		for _, v := range find("Clone", model) {
 			if originals[v.Variable] { // reflection can read through such a pointer, but not replace it
-				core.Failf("Clone", "the variable %s is behind an embedded pointer whose type is not exported; "+
+				trace.Failf("Clone", "the variable %s is behind an embedded pointer whose type is not exported; "+
 					"embed the struct itself, or give the field a name", v.Path)
 			}
 		}
@@ -71,9 +72,9 @@ func Clone[M any](model M) (M, error) {
 	})
 }
 
-func cloneVariable(r *core.Reader, v *tensor.Variable) *tensor.Variable {
-	value, err := r.Load((*core.Variable)(v))
-	core.Must("Clone", err)
+func cloneVariable(r *exec.Reader, v *tensor.Variable) *tensor.Variable {
+	value, err := trace.Snapshot(r, (*exec.Variable)(v))
+	trace.Must("Clone", err)
 	if v.Trainable() {
 		return tensor.NewParam((*tensor.Tensor)(value))
 	}

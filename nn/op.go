@@ -2,19 +2,19 @@ package nn
 
 import (
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
 // op is a layer or a loss being recorded. Its errors name it and its operands.
-type op struct{ core.Op }
+type op struct{ trace.Op }
 
 func begin(name string, operands ...*tensor.Tensor) op {
-	cores := make([]*core.Tensor, len(operands))
+	states := make([]*trace.Tensor, len(operands))
 	for i, t := range operands {
-		cores[i] = (*core.Tensor)(t)
+		states[i] = (*trace.Tensor)(t)
 	}
-	return op{core.Begin(name, cores...)}
+	return op{trace.Begin(name, states...)}
 }
 
 // beginLayer starts an op of a float input.

@@ -2,7 +2,8 @@ package nn
 
 import (
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/nn/internal/quantize"
 	"github.com/reprise/reprise/tensor"
 )
@@ -37,18 +38,18 @@ func Quantize(weight *tensor.Variable, bits int) (*Quantized, error) {
 		const name = "Quantize"
 		switch shape := weight.Shape(); {
 		case bits != 8 && bits != 4:
-			core.Failf(name, "weights can have 8 or 4 bits, not %d", bits)
+			trace.Failf(name, "weights can have 8 or 4 bits, not %d", bits)
 		case !weight.DType().IsFloat() || len(shape) != 2:
-			core.Failf(name, "it takes a matrix of floats, not a %v", weight)
+			trace.Failf(name, "it takes a matrix of floats, not a %v", weight)
 		case shape[1]%ir.BlockSize != 0:
-			core.Failf(name, "the %d columns are not a multiple of %d; leave this matrix as it is", shape[1], ir.BlockSize)
+			trace.Failf(name, "the %d columns are not a multiple of %d; leave this matrix as it is", shape[1], ir.BlockSize)
 		}
 		rows, blocks := weight.Shape()[0], weight.Shape()[1]/ir.BlockSize
 		q := &Quantized{
 			Words:  tensor.NewVariable(tensor.Full(tensor.Int32, 0, rows, blocks*bits)),
 			Scales: tensor.NewVariable(tensor.Full(tensor.BFloat16, 0, rows, blocks)),
 		}
-		core.Must(name, quantize.Variable((*core.Variable)(q.Words), (*core.Variable)(q.Scales), (*core.Variable)(weight), bits))
+		trace.Must(name, quantize.Variable((*exec.Variable)(q.Words), (*exec.Variable)(q.Scales), (*exec.Variable)(weight), bits))
 		return q
 	})
 }

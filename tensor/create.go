@@ -5,7 +5,7 @@ import (
 
 	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // Full returns a tensor whose elements are all v. Without dims it is a scalar.
@@ -51,7 +51,7 @@ func Arange(n int) *Tensor {
 func Linspace(first, last float64, n int) *Tensor {
 	begin("Linspace").Shape([]int{n})
 	values, err := hostmem.Make[float32](n)
-	core.Must("Linspace", err)
+	trace.Must("Linspace", err)
 	for i := range values {
 		along := float64(i) / math.Max(float64(n-1), 1)
 		values[i] = float32(first*(1-along) + last*along)

@@ -3,7 +3,7 @@ package tensor
 import (
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // FromMatrix returns a float32 copy of a gonum matrix.
@@ -25,8 +25,8 @@ func FromMatrix(m mat.Matrix) *Tensor {
 
 // Matrix evaluates a tensor with two axes, and returns it as a gonum matrix.
 func (t *Tensor) Matrix() (*mat.Dense, error) {
-	if t.core().Usable() == nil && (t.Rank() != 2 || t.Len() == 0) {
-		return nil, core.Errorf("Matrix "+t.node().Shape.String(), "a gonum matrix has two axes, and neither is empty; use Reshape or Values")
+	if t.state().Usable() == nil && (t.Rank() != 2 || t.Len() == 0) {
+		return nil, trace.Errorf("Matrix "+t.node().Shape.String(), "a gonum matrix has two axes, and neither is empty; use Reshape or Values")
 	}
 	values, err := read[float64]("Matrix", t)
 	if err != nil {

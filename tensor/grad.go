@@ -2,7 +2,8 @@ package tensor
 
 import (
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/autodiff"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // Grad returns the gradient of loss, a float tensor of one element, by each of
@@ -37,7 +38,7 @@ func (s *Scope) grad(loss *Tensor, wrt []*Variable) []*Tensor {
 	o := s.begin("Grad", loss)
 	by := make([][]*ir.Node, len(wrt))
 	for i, v := range wrt {
-		by[i] = s.core().ValuesOf(v.core("Grad"))
+		by[i] = s.state().ValuesOf(v.state("Grad"))
 	}
 	return o.gradients(by)
 }
@@ -51,7 +52,7 @@ func (o op) gradients(by [][]*ir.Node) []*Tensor {
 		o.Failf("the loss must have one element; reduce it with Sum or Mean")
 	}
 	grads := make([]*Tensor, len(by))
-	for i, g := range o.Body().Gradient(loss, by, backpropagate) {
+	for i, g := range o.Body().Gradient(loss, by, applyRule) {
 		if g != nil {
 			grads[i] = o.end(g)
 		}
@@ -68,13 +69,13 @@ func (t *Tensor) StopGrad() *Tensor {
 // Detach is as StopGrad, but a free tensor is evaluated now, and lets go at once
 // of the tensors that it was computed from.
 func (t *Tensor) Detach() *Tensor {
-	core.Must("Detach", t.core().Usable())
-	if t.core().Body() != nil {
+	trace.Must("Detach", t.state().Usable())
+	if t.state().Body() != nil {
 		return t.StopGrad()
 	}
-	b, err := t.core().Value()
-	core.Must("Detach", err)
-	return (*Tensor)(core.FromBlob(t.node().DType, t.node().Shape, b))
+	b, err := t.state().Value()
+	trace.Must("Detach", err)
+	return (*Tensor)(trace.FromBlob(t.node().DType, t.node().Shape, b))
 }
 
 // GradRule returns the gradient of each input of a [WithGrad], or nil for none,
@@ -92,8 +93,27 @@ func WithGrad(value *Tensor, rule GradRule, inputs ...*Tensor) *Tensor {
 	half := o.Body().HalfProducts()
 	n := ir.NewCustom(o.In, GradRule(func(grad, out *Tensor, inputs []*Tensor) []*Tensor {
 		// Whichever function takes the gradient, the rule has this one's precision.
-		defer grad.core().Body().WithHalfProducts(half)()
+		defer grad.state().Body().WithHalfProducts(half)()
 		return rule(grad, out, inputs)
 	}))
 	return o.end(n)
+}
+
+// applyCustomRule is applyRule for a node that WithGrad made.
+func applyCustomRule(body *trace.Body, step autodiff.Step, d derivative) {
+	grads := d.node.Ref.(GradRule)(d.g, d.out, d.in)
+	if len(grads) != len(d.in) {
+		trace.Failf("WithGrad", "the rule returned %d gradients for %d inputs", len(grads), len(d.in))
+	}
+	for i, in := range d.node.In[1:] {
+		if grads[i] == nil {
+			continue
+		}
+		g, err := grads[i].state().Operand(body)
+		trace.Must("WithGrad", err)
+		if g.DType != in.DType || !g.Shape.Equal(in.Shape) {
+			trace.Failf("WithGrad", "the rule returned %v%v for input %d, which is %v%v", g.DType, g.Shape, i, in.DType, in.Shape)
+		}
+		step.Add(in, g)
+	}
 }

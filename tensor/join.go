@@ -22,16 +22,14 @@ func Concat(axis int, parts ...*Tensor) *Tensor {
 	return o.view(o.joined(axis, o.In))
 }
 
-// joined concatenates in a balanced tree, so that fusion can cut it wherever a
-// kernel would have too many operands.
+// joined concatenates parts, if a tensor can be that large.
 func (o op) joined(axis int, parts []*ir.Node) *ir.Node {
-	if len(parts) == 1 {
-		return parts[0]
+	size := 0
+	for _, n := range parts {
+		size += n.Shape[axis]
+		o.Shape(n.Shape.With(axis, size))
 	}
-	half := len(parts) / 2
-	n := o.joined(axis, parts[:half]).Concat(axis, o.joined(axis, parts[half:]))
-	o.Shape(n.Shape)
-	return n
+	return ir.Join(axis, parts)
 }
 
 // Stack joins tensors of one shape along a new axis.

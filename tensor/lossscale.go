@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // The loss scale halves when a gradient overflows, and otherwise doubles over
@@ -35,7 +35,7 @@ func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) [
 			grads[i] = WithGrad(g.MaskedFill(overflowed, 0), refuseScaled, g)
 		}
 	}
-	s.core().Body().NoteOverflow(overflowed.node())
+	s.state().Body().NoteOverflow(overflowed.node())
 	next := Where(finite, scale.Scale(math.Exp2(1.0/doublingSteps)), scale.Scale(0.5))
 	lossScale.Set(s, next.Clamp(1, greatestLossScale))
 	return grads
@@ -44,7 +44,7 @@ func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) [
 // refuseScaled is the gradient rule of a scaled gradient. Going back through its
 // division would undo the scaling just before the float16 products.
 func refuseScaled(_, _ *Tensor, _ []*Tensor) []*Tensor {
-	core.Failf("Grad", "under MixedPrecision a result of Scope.Grad has no gradient; take the inner gradient with tensor.Grad, or StopGrad it")
+	trace.Failf("Grad", "under MixedPrecision a result of Scope.Grad has no gradient; take the inner gradient with tensor.Grad, or StopGrad it")
 	return nil
 }
 

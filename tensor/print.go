@@ -35,7 +35,7 @@ func (t *Tensor) Format(f fmt.State, verb rune) {
 
 // text returns the elements in a format or, if that is empty, under a title.
 func (t *Tensor) text(format string) string {
-	if t == nil || t.core().Node() == nil {
+	if t == nil || t.state().Node() == nil {
 		return "<nil>"
 	}
 	n := t.node()

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/reprise/reprise/backend/hostmem"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // Uniform returns a free float32 tensor that is drawn from [0, 1), such as a
@@ -23,7 +23,7 @@ func drawn(name string, rng *rand.Rand, draw func() float32, dims []int) *Tensor
 		o.Failf("the generator is nil; make one with rand.New(rand.NewPCG(seed, 0))")
 	}
 	values, err := hostmem.Make[float32](o.shape(dims).Len())
-	core.Must(name, err)
+	trace.Must(name, err)
 	for i := range values {
 		values[i] = draw()
 	}
@@ -41,13 +41,13 @@ func (s *Scope) WithKey(key *Tensor) *Scope {
 	if !o.x.DType.IsInt() || o.x.Len() < 1 || o.x.Len() > 2 {
 		o.Failf("a key is one or two integers, not %d of %v", o.x.Len(), o.x.DType)
 	}
-	return (*Scope)(s.core().WithKey(o.x))
+	return (*Scope)(s.state().WithKey(o.x))
 }
 
 // bits draws random int32s.
 func (s *Scope) bits(name string, dims []int) *Tensor {
 	o := s.begin(name)
-	return o.end(s.core().Bits(o.shape(dims)))
+	return o.end(s.state().Bits(o.shape(dims)))
 }
 
 // Uniform draws float32s from [0, 1). They follow from the engine's seed, the

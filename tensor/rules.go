@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/autodiff"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // derivative is what a gradient rule has to work with.
@@ -12,6 +14,24 @@ type derivative struct {
 	node   *ir.Node
 	g, out *Tensor   // the result's gradient, and the result
 	in     []*Tensor // the operands
+}
+
+// applyRule records the gradients of one node's operands. It is a [trace.Rules].
+func applyRule(body *trace.Body, step autodiff.Step) {
+	tensor := func(n *ir.Node) *Tensor { return (*Tensor)(trace.NewTensor(n, body)) }
+	d := derivative{node: step.Node, g: tensor(step.Grad), out: tensor(step.Out)}
+	for _, in := range step.In {
+		d.in = append(d.in, tensor(in))
+	}
+	if d.node.Op == ir.Custom {
+		applyCustomRule(body, step, d)
+		return
+	}
+	for i, in := range d.node.In {
+		if step.Wants(in) {
+			step.Add(in, rules[d.node.Op](d, i).node())
+		}
+	}
 }
 
 // rules gives the gradient of each primitive's operand i. Being written in
@@ -161,7 +181,10 @@ func windowRule(d derivative, _ int) *Tensor {
 	var total *ir.Node
 	for start, span := 0, (d.g.Dim(last)-1)*dilation+1; start < span; start += step {
 		layer := g.Slice(axis+1, start, 1, span-start).Placed(axis+1, 0, step).Reshape(flat...)
-		total = sum(total, layer.Placed(axis, start, size))
+		if layer = layer.Placed(axis, start, size); total != nil {
+			layer = ir.Apply(ir.Add, total, layer)
+		}
+		total = layer
 	}
 	return d.of(total)
 }

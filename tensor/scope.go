@@ -1,15 +1,15 @@
 package tensor
 
-import "github.com/reprise/reprise/internal/core"
+import "github.com/reprise/reprise/internal/trace"
 
 // Scope is what the engine gives to a function that it runs. Variables, random
 // numbers and the training flag are reached only through it.
-type Scope core.Scope
+type Scope trace.Scope
 
-func (s *Scope) core() *core.Scope { return (*core.Scope)(s) }
+func (s *Scope) state() *trace.Scope { return (*trace.Scope)(s) }
 
 func (s *Scope) begin(name string, operands ...*Tensor) op {
-	return started(s.core().Begin(name, cores(operands)...))
+	return started(s.state().Begin(name, states(operands)...))
 }
 
 // WithTraining returns s with the training flag on or off. Dropout and batch
@@ -17,22 +17,22 @@ func (s *Scope) begin(name string, operands ...*Tensor) op {
 // unless it has been set one way or the other.
 func (s *Scope) WithTraining(on bool) *Scope {
 	s.begin("WithTraining")
-	flag := core.TrainingOff
+	flag := trace.TrainingOff
 	if on {
-		flag = core.TrainingOn
+		flag = trace.TrainingOn
 	}
-	return (*Scope)(s.core().WithTraining(flag))
+	return (*Scope)(s.state().WithTraining(flag))
 }
 
 // Training reports whether the training flag is on.
 func (s *Scope) Training() bool {
 	s.begin("Training")
-	return s.core().Training() == core.TrainingOn
+	return s.state().Training() == trace.TrainingOn
 }
 
 // Tracing reports whether the function is being recorded to be compiled. If so
 // one run serves many calls, and cannot read its tensors' values.
 func (s *Scope) Tracing() bool {
 	s.begin("Tracing")
-	return s.core().Tracing()
+	return s.state().Tracing()
 }

@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // Tensor is an immutable array with a known shape and type.
-type Tensor core.Tensor
+type Tensor trace.Tensor
 
 // DType is the type of a tensor's elements.
 type DType uint8
@@ -41,25 +41,25 @@ func (d DType) Size() int { return ir.DType(d).Size() }
 
 // Error is what a wrong op panics with. Its fields are Position, the file and
 // line of the call; Op, its name and the shapes of its operands; and Err, the cause.
-type Error = core.Error
+type Error = trace.Error
 
 // Try returns fn's result, or the [*Error] that it panicked with.
 func Try[Out any](fn func() Out) (out Out, err error) {
-	defer core.Recover(&err)
+	defer trace.Recover(&err)
 	return fn(), nil
 }
 
-func (t *Tensor) core() *core.Tensor { return (*core.Tensor)(t) }
+func (t *Tensor) state() *trace.Tensor { return (*trace.Tensor)(t) }
 
 // node returns t's node, for its type and shape.
 func (t *Tensor) node() *ir.Node { return t.nodeFor("Tensor") }
 
 // nodeFor is node, with the name of the method to blame if t is nil.
 func (t *Tensor) nodeFor(name string) *ir.Node {
-	if t == nil || t.core().Node() == nil {
-		core.Must(name, t.core().Usable())
+	if t == nil || t.state().Node() == nil {
+		trace.Must(name, t.state().Usable())
 	}
-	return t.core().Node()
+	return t.state().Node()
 }
 
 // Shape returns the size of each axis.
@@ -85,27 +85,29 @@ func (t *Tensor) DType() DType { return DType(t.nodeFor("DType").DType) }
 
 // Release frees a result's device memory now, rather than when it is collected.
 // The tensor cannot be used afterwards; those computed from it still can.
-func (t *Tensor) Release() { t.core().Release() }
+func (t *Tensor) Release() { t.state().Release() }
 
 // op is an op being recorded. Its first operand is x.
 type op struct {
-	core.Op
+	trace.Op
 	x *ir.Node
 }
 
-func begin(name string, operands ...*Tensor) op { return started(core.Begin(name, cores(operands)...)) }
+func begin(name string, operands ...*Tensor) op {
+	return started(trace.Begin(name, states(operands)...))
+}
 
-func started(o core.Op) op {
+func started(o trace.Op) op {
 	if len(o.In) == 0 {
 		return op{Op: o}
 	}
 	return op{o, o.In[0]}
 }
 
-func cores(tensors []*Tensor) []*core.Tensor {
-	out := make([]*core.Tensor, len(tensors))
+func states(tensors []*Tensor) []*trace.Tensor {
+	out := make([]*trace.Tensor, len(tensors))
 	for i, t := range tensors {
-		out[i] = t.core()
+		out[i] = t.state()
 	}
 	return out
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // Element is a Go type that a tensor can be made from and read as. A float64 is
@@ -55,7 +56,7 @@ func fromSlice[T Element](o op, data []T, shape ir.Shape) *Tensor {
 	kind := reflect.TypeFor[T]().Kind()
 	dt := goTypes[kind].stored
 	bytes, err := hostmem.Bytes(len(data) * dt.Size())
-	core.Must("From", err)
+	trace.Must("From", err)
 	switch kind {
 	case reflect.Float64:
 		out := as[float32](bytes)
@@ -73,18 +74,18 @@ func fromSlice[T Element](o op, data []T, shape ir.Shape) *Tensor {
 	default:
 		copy(bytes, as[byte](data))
 	}
-	return (*Tensor)(core.FromBlob(dt, shape, core.HostBlob(bytes)))
+	return (*Tensor)(trace.FromBlob(dt, shape, exec.HostBlob(bytes)))
 }
 
 // bytes evaluates t.
 func (t *Tensor) bytes(name string) ([]byte, error) {
-	b, err := t.core().Value()
+	b, err := t.state().Value()
 	if err != nil {
-		return nil, core.Blame(name, err)
+		return nil, trace.Blame(name, err)
 	}
 	defer b.Release()
 	data, err := b.Bytes()
-	return data, core.Blame(name, err)
+	return data, trace.Blame(name, err)
 }
 
 // Values evaluates t and returns its elements, in row-major order. T may be
@@ -99,11 +100,11 @@ func read[T Element](name string, t *Tensor) ([]T, error) {
 	kind, dt := reflect.TypeFor[T]().Kind(), t.node().DType
 	exact := dt == goTypes[kind].stored
 	if !exact && !slices.Contains(goTypes[kind].holds, dt) {
-		return nil, core.Errorf(name, "%v cannot hold every %v; ask for a wider type, or convert with Cast", kind, dt)
+		return nil, trace.Errorf(name, "%v cannot hold every %v; ask for a wider type, or convert with Cast", kind, dt)
 	}
 	out, err := hostmem.Make[T](t.Len())
 	if err != nil {
-		return nil, core.Blame(name, err)
+		return nil, trace.Blame(name, err)
 	}
 	switch {
 	case exact && int(unsafe.Sizeof(out[0])) == dt.Size():
@@ -117,7 +118,7 @@ func read[T Element](name string, t *Tensor) ([]T, error) {
 	case unsafe.Sizeof(out[0]) == 8:
 		widen(as[int64](out), dt, data)
 	case dt == ir.Int64: // into a 32-bit int
-		return nil, core.Errorf(name, "int cannot hold every int64 on this processor; ask for int64")
+		return nil, trace.Errorf(name, "int cannot hold every int64 on this processor; ask for int64")
 	default:
 		widen(as[int32](out), dt, data)
 	}
@@ -136,8 +137,8 @@ func widen[T float32 | float64 | uint8 | int32 | int64](out []T, dt ir.DType, da
 
 // Item evaluates a tensor of one element and returns it. A bool is 0 or 1.
 func (t *Tensor) Item() (float64, error) {
-	if t.core().Usable() == nil && t.Len() != 1 {
-		return 0, core.Errorf("Item "+t.node().Shape.String(), "the tensor has %d elements, not one; use Values", t.Len())
+	if t.state().Usable() == nil && t.Len() != 1 {
+		return 0, trace.Errorf("Item "+t.node().Shape.String(), "the tensor has %d elements, not one; use Values", t.Len())
 	}
 	data, err := t.bytes("Item")
 	if err != nil {

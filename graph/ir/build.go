@@ -221,3 +221,13 @@ func Flag(b bool) int {
 	}
 	return 0
 }
+
+// Join concatenates in a balanced tree, so that fusion can split it wherever a
+// kernel would have too many operands.
+func Join(axis int, parts []*Node) *Node {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	half := len(parts) / 2
+	return Join(axis, parts[:half]).Concat(axis, Join(axis, parts[half:]))
+}

@@ -11,7 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -20,8 +21,8 @@ import (
 // variables are the same. Reading one again reuses its memory.
 type Signature struct {
 	Key       []byte           // equal for two values of one type only if their signatures are
-	Tensors   []*core.Tensor   // in order
-	Variables []*core.Variable // in order, each once
+	Tensors   []*trace.Tensor  // in order
+	Variables []*exec.Variable // in order, each once
 
 	// Fields is the signature in words. It is filled only if Describe is set.
 	Fields   []Field
@@ -64,7 +65,7 @@ func (s *Signature) Reset() {
 }
 
 // Position returns where a variable that was read is in Variables.
-func (s *Signature) Position(v *core.Variable) int { return s.positions[v.ID()] }
+func (s *Signature) Position(v *exec.Variable) int { return s.positions[v.ID()] }
 
 func (s *Signature) name() string {
 	var b strings.Builder
@@ -217,7 +218,7 @@ func (s *Signature) leaf(v reflect.Value) error {
 		return s.failf("is a %v that is not exported, so the engine cannot reach it; export the field", v.Type())
 	}
 	if t, ok := v.Interface().(*tensor.Tensor); ok {
-		handle := (*core.Tensor)(t)
+		handle := (*trace.Tensor)(t)
 		if handle.Node() == nil {
 			return s.failf("is a zero Tensor; make one with tensor.From")
 		}
@@ -228,7 +229,7 @@ func (s *Signature) leaf(v reflect.Value) error {
 		}
 		return nil
 	}
-	variable := (*core.Variable)(v.Interface().(*tensor.Variable))
+	variable := (*exec.Variable)(v.Interface().(*tensor.Variable))
 	position, seen := s.positions[variable.ID()]
 	if !seen {
 		if s.positions == nil {

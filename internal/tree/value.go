@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -55,7 +56,7 @@ type Value struct {
 	Node  *ir.Node
 	Parts []Value // by Key, if they have one
 
-	Variable *core.Variable // only in what ValueOf returns
+	Variable *exec.Variable // only in what ValueOf returns
 }
 
 // mismatch is an error that gains its path on the way out of a walk.
@@ -93,9 +94,9 @@ func ValueOf(v reflect.Value, nodes map[int]*ir.Node) (Value, error) {
 	case isNil(v):
 		return Value{Kind: Nil}, nil
 	case v.Type() == tensorType:
-		return Value{Kind: Tensor, Node: (*core.Tensor)(v.Interface().(*tensor.Tensor)).Node()}, nil
+		return Value{Kind: Tensor, Node: (*trace.Tensor)(v.Interface().(*tensor.Tensor)).Node()}, nil
 	case v.Type() == variableType:
-		variable := (*core.Variable)(v.Interface().(*tensor.Variable))
+		variable := (*exec.Variable)(v.Interface().(*tensor.Variable))
 		if nodes[variable.ID()] == nil {
 			nodes[variable.ID()] = ir.NewParam(variable.DType(), variable.Shape())
 		}

@@ -16,7 +16,8 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"
@@ -83,7 +84,7 @@ func modelDigest(ctx context.Context, lm *models.LM, adapter *lora.Adapter) (str
 	var scratch []byte
 	for _, v := range ownVariables(lm, adapter) {
 		sum := &checksum{stopped: ctx.Err, dtype: v.DType(), wide: wide}
-		if err := (*core.Variable)(v).Dump(sum, &scratch); err != nil {
+		if err := trace.Dump((*exec.Variable)(v), sum, &scratch); err != nil {
 			return "", err
 		}
 		fmt.Fprintln(digest, v.Shape(), sum.crc)

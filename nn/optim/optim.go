@@ -14,7 +14,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -118,7 +118,7 @@ func (o *Optimizer) MinimizeWeighted(s *tensor.Scope, loss, weight *tensor.Tenso
 func (o *Optimizer) gradients(op string, s *tensor.Scope, loss *tensor.Tensor) []*tensor.Tensor {
 	grads := s.Grad(loss, o.Params...)
 	if !slices.ContainsFunc(grads, func(g *tensor.Tensor) bool { return g != nil }) {
-		core.Failf(op, "the loss depends on none of the optimizer's %d parameters, so nothing would be learned; "+
+		trace.Failf(op, "the loss depends on none of the optimizer's %d parameters, so nothing would be learned; "+
 			"check that they are this model's, and that no Detach, StopGrad or integer lies between", len(o.Params))
 	}
 	return grads
@@ -163,7 +163,7 @@ func (o *Optimizer) step(s *tensor.Scope, grads []*tensor.Tensor, weight *tensor
 // checked returns the gradients in float32, if they fit the parameters.
 func (o *Optimizer) checked(grads []*tensor.Tensor) []*tensor.Tensor {
 	if len(grads) != len(o.Params) {
-		core.Failf("Step", "there are %d gradients for %d parameters; give nil for one that has none", len(grads), len(o.Params))
+		trace.Failf("Step", "there are %d gradients for %d parameters; give nil for one that has none", len(grads), len(o.Params))
 	}
 	wide := make([]*tensor.Tensor, len(grads))
 	for i, g := range grads {
@@ -171,7 +171,7 @@ func (o *Optimizer) checked(grads []*tensor.Tensor) []*tensor.Tensor {
 			continue
 		}
 		if shape := o.Params[i].Shape(); !g.DType().IsFloat() || !slices.Equal(g.Shape(), shape) {
-			core.Failf("Step", "gradient %d is %v%v, and must be floats of its parameter's shape, %v; keep the order of Params", i, g.DType(), g.Shape(), shape)
+			trace.Failf("Step", "gradient %d is %v%v, and must be floats of its parameter's shape, %v; keep the order of Params", i, g.DType(), g.Shape(), shape)
 		}
 		wide[i] = g.Cast(tensor.Float32)
 	}

@@ -3,7 +3,7 @@ package optim
 import (
 	"math"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -40,7 +40,7 @@ func (c *config) require(ok bool, format string, args ...any) {
 
 func require(ok bool, op, format string, args ...any) {
 	if !ok {
-		core.Failf(op, format, args...)
+		trace.Failf(op, format, args...)
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 	"sync"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -156,13 +157,13 @@ func (f *File) store(vs variables) error {
 	if f.shards == nil {
 		return fmt.Errorf("%s: %w", f.path, os.ErrClosed)
 	}
-	return core.Write(vs.all(), func(w core.Writer) error {
+	return trace.Write(vs.all(), func(w exec.Writer) error {
 		for _, name := range vs.names() {
 			src, err := f.homes[name].source(name, vs[name].DType())
 			if err != nil {
 				return err
 			}
-			if err := w.Store((*core.Variable)(vs[name]), src); err != nil {
+			if err := w.Store((*exec.Variable)(vs[name]), src); err != nil {
 				return fmt.Errorf("%s: tensor %q: %w", f.path, name, err)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -164,8 +164,8 @@ func (e entry) check() error {
 		return fmt.Errorf("its type, %.20q, is unknown", e.DType)
 	case e.Shape == nil:
 		return errors.New("it has no shape")
-	case len(e.Shape) > core.MaxRank:
-		return fmt.Errorf("it has %d axes, and the limit is %d", len(e.Shape), core.MaxRank)
+	case len(e.Shape) > trace.MaxRank:
+		return fmt.Errorf("it has %d axes, and the limit is %d", len(e.Shape), trace.MaxRank)
 	case len(e.Offsets) != 2:
 		return fmt.Errorf("it has %d offsets, not 2", len(e.Offsets))
 	case e.Offsets[0] < 0 || e.Offsets[1] < e.Offsets[0]:

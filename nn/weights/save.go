@@ -10,7 +10,8 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/atomicfile"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -55,9 +56,9 @@ func save(path string, model any, o *options) error {
 		if _, err := w.Write(prefix); err != nil {
 			return err
 		}
-		return core.Read(vs.all(), func(r *core.Reader) error {
+		return trace.Read(vs.all(), func(r *exec.Reader) error {
 			for _, name := range names {
-				if err := r.Dump((*core.Variable)(vs[name]), w); err != nil {
+				if err := r.Dump((*exec.Variable)(vs[name]), w); err != nil {
 					return fmt.Errorf("tensor %q: %w", name, err)
 				}
 			}
@@ -66,9 +67,9 @@ func save(path string, model any, o *options) error {
 	})
 }
 
-func (vs variables) all() (all []*core.Variable) {
+func (vs variables) all() (all []*exec.Variable) {
 	for _, v := range vs {
-		all = append(all, (*core.Variable)(v))
+		all = append(all, (*exec.Variable)(v))
 	}
 	return all
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/edsrzf/mmap-go"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -92,18 +92,18 @@ func (s *shard) view(offset int64, length int, use func([]byte) error) (err erro
 }
 
 // source returns a tensor's elements as a type that they are or can be converted to.
-func (s *shard) source(name string, as tensor.DType) (core.Source, error) {
+func (s *shard) source(name string, as tensor.DType) (exec.Source, error) {
 	s.users.Add(1)
 	src := &stored{shard: s, name: name, entry: s.entries[name], as: as}
 	if s.stat.Size() > smallFile {
 		return src, nil
 	}
 	defer src.Release()
-	data, err := core.Gather(src, src.bytes())
-	return core.HostBlob(data), err
+	data, err := exec.Gather(src, src.bytes())
+	return exec.HostBlob(data), err
 }
 
-// stored is a core.Source in a file.
+// stored is a exec.Source in a file.
 type stored struct {
 	*shard
 	entry

@@ -19,8 +19,9 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/engine/internal/archive"
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
@@ -144,25 +145,25 @@ func exercise(t *testing.T, e *engine.Engine, s *archive.Signature) {
 	large, varies := false, make(map[*ir.Node]bool)
 	for _, n := range s.Nodes {
 		varies[n] = n.Op == ir.Param || slices.ContainsFunc(n.In, func(in *ir.Node) bool { return varies[in] && in.Len() > 0 })
-		if large = large || n.Len() > callable; n.Len() > callable && !varies[n] || len(n.Shape) > core.MaxRank && n.Op == ir.Param {
+		if large = large || n.Len() > callable; n.Len() > callable && !varies[n] || len(n.Shape) > trace.MaxRank && n.Op == ir.Param {
 			return
 		}
 	}
 	var tensors []T
-	variables := make(map[*ir.Node]*core.Variable)
+	variables := make(map[*ir.Node]*exec.Variable)
 	leaves := s.In.Leaves()
 	for _, leaf := range leaves {
 		zeros := tensor.Full(tensor.DType(leaf.Node.DType), 0, leaf.Node.Shape...)
 		if tensors = append(tensors, zeros); leaf.Kind != tree.Tensor {
-			variables[leaf.Node] = (*core.Variable)(tensor.NewVariable(zeros))
+			variables[leaf.Node] = (*exec.Variable)(tensor.NewVariable(zeros))
 		}
 	}
 	f := engine.Compile(e, func(scope *tensor.Scope, in []T) (out []T) {
 		given := tree.Value{Kind: tree.List}
 		for i, leaf := range leaves {
-			given.Parts = append(given.Parts, tree.Value{Kind: leaf.Kind, Node: (*core.Tensor)(in[i]).Node(), Variable: variables[leaf.Node]})
+			given.Parts = append(given.Parts, tree.Value{Kind: leaf.Kind, Node: (*trace.Tensor)(in[i]).Node(), Variable: variables[leaf.Node]})
 		}
-		tensorOf := s.Replay((*core.Scope)(scope), &given)
+		tensorOf := s.Replay((*trace.Scope)(scope), &given)
 		for _, leaf := range s.Out.Leaves() {
 			out = append(out, tensorOf(leaf.Node))
 		}

@@ -7,21 +7,22 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
 
 // File is the content of a file.
 type File struct {
 	Signatures []*Signature
-	Named      map[string]*core.Variable
+	Named      map[string]*exec.Variable
 
 	// Kernels are a device.Carrier's entries. They are of use only to a program
 	// with the same Generator.
 	Kernels   map[string][]byte
 	Generator string
 
-	variables []*core.Variable
+	variables []*exec.Variable
 	constants []*ir.Node
 }
 
@@ -31,7 +32,7 @@ func Read(r io.Reader, size int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Named: make(map[string]*core.Variable), Kernels: make(map[string][]byte)}
+	f := &File{Named: make(map[string]*exec.Variable), Kernels: make(map[string][]byte)}
 	if err := f.decodeTables(&decoder{data: sections[0]}, sections[headerSections:]); err != nil {
 		return nil, err
 	}
@@ -58,8 +59,8 @@ func (f *File) decodeTables(d *decoder, sections [][]byte) error {
 		data, sections = sections[0], sections[1:]
 		return data
 	}
-	elements := func(what string) *core.Tensor {
-		dt, shape := d.array(core.MaxRank)
+	elements := func(what string) *trace.Tensor {
+		dt, shape := d.array(trace.MaxRank)
 		data := next()
 		if int64(len(data)) != int64(shape.Len())*int64(dt.Size()) {
 			d.failf("%s is %v%v, but has %d bytes", what, dt, shape, len(data))
@@ -67,7 +68,7 @@ func (f *File) decodeTables(d *decoder, sections [][]byte) error {
 		if dt == ir.Bool && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }) {
 			d.failf("%s has a bool that is neither 0 nor 1", what)
 		}
-		return core.FromBlob(dt, shape, core.HostBlob(data))
+		return trace.FromBlob(dt, shape, exec.HostBlob(data))
 	}
 
 	for i := range d.list("the number of variables", maxList) {
@@ -76,7 +77,7 @@ func (f *File) decodeTables(d *decoder, sections [][]byte) error {
 		if f.Named[name] != nil || trainable && !initial.Node().DType.IsFloat() {
 			d.failf("%s is listed twice, or is trainable but not a float", variableName(name, i))
 		}
-		v, err := core.NewVariable(initial, trainable)
+		v, err := trace.NewVariable(initial, trainable)
 		if err != nil {
 			return err
 		}
@@ -115,8 +116,8 @@ func (f *File) decodeSignature(d *decoder) (*Signature, error) {
 	for range d.list("the number of writes", maxList) {
 		s.Writes = append(s.Writes, Write{node(), node()})
 	}
-	if draws := d.within("the number of draws", 0, core.MaxDraws); draws > 0 {
-		s.Stream = core.Stream{Key: node(), Base: node(), Draws: draws}
+	if draws := d.within("the number of draws", 0, exec.MaxDraws); draws > 0 {
+		s.Stream = trace.Stream{Key: node(), Base: node(), Draws: draws}
 	}
 	if d.err != nil {
 		return nil, d.err

@@ -4,24 +4,25 @@ import (
 	"errors"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
 
 // replay is a signature's graph being recorded in a scope.
 type replay struct {
-	scope     *core.Scope
-	variables map[*ir.Node]*core.Variable // by parameter
+	scope     *trace.Scope
+	variables map[*ir.Node]*exec.Variable // by parameter
 	copies    map[*ir.Node]*ir.Node
 	sources   []*tensor.Tensor // all that a gradient might be taken by
 }
 
 // Replay records the graph in a scope, for an input that matches. It returns
 // what gives the tensor for each node of Out. Like an op, it panics on an error.
-func (s *Signature) Replay(scope *core.Scope, in *tree.Value) func(*ir.Node) *tensor.Tensor {
-	r := &replay{scope: scope, variables: make(map[*ir.Node]*core.Variable), copies: make(map[*ir.Node]*ir.Node, len(s.Nodes))}
-	core.Must(s.Function, r.bind(s, in))
+func (s *Signature) Replay(scope *trace.Scope, in *tree.Value) func(*ir.Node) *tensor.Tensor {
+	r := &replay{scope: scope, variables: make(map[*ir.Node]*exec.Variable), copies: make(map[*ir.Node]*ir.Node, len(s.Nodes))}
+	trace.Must(s.Function, r.bind(s, in))
 	recalls := make(map[int][]int)
 	for _, n := range s.Nodes {
 		if n.Op == ir.Param {
@@ -48,7 +49,7 @@ func (s *Signature) Replay(scope *core.Scope, in *tree.Value) func(*ir.Node) *te
 		r.value(w.Value)
 	}
 	for _, w := range s.Writes {
-		core.Must(s.Function, scope.Set(r.variables[w.Param], r.copies[w.Value]))
+		trace.Must(s.Function, scope.Set(r.variables[w.Param], r.copies[w.Value]))
 		r.get(r.variables[w.Param]) // a result may have been computed from the new value
 	}
 	return r.results(s.Function)
@@ -93,22 +94,22 @@ func (r *replay) value(n *ir.Node) *ir.Node {
 	return r.copies[n]
 }
 
-func (r *replay) get(v *core.Variable) *ir.Node {
+func (r *replay) get(v *exec.Variable) *ir.Node {
 	n, err := r.scope.Get(v)
-	core.Must("Get", err)
+	trace.Must("Get", err)
 	r.sources = append(r.sources, r.tensor(n))
 	return n
 }
 
 func (r *replay) tensor(n *ir.Node) *tensor.Tensor {
-	return (*tensor.Tensor)(core.NewTensor(n, r.scope.Body()))
+	return (*tensor.Tensor)(trace.NewTensor(n, r.scope.Body()))
 }
 
 // results returns tensors that refuse a gradient. A file has no gradient rules,
 // and the primitives' own would be wrong wherever the function had replaced them.
 func (r *replay) results(function string) func(*ir.Node) *tensor.Tensor {
 	refuse := func(_, _ *tensor.Tensor, _ []*tensor.Tensor) []*tensor.Tensor {
-		panic(core.Errorf("Grad", "the function %q was imported from a file, which has no gradient rules; "+
+		panic(trace.Errorf("Grad", "the function %q was imported from a file, which has no gradient rules; "+
 			"export the whole training step, or apply StopGrad to the result", function))
 	}
 	// Through one node, so that the edges are not results × sources.

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -17,7 +18,7 @@ type Signature struct {
 	In, Out  tree.Value // whose nodes are the graph's parameters, and its results
 	State    []State
 	Writes   []Write
-	Stream   core.Stream
+	Stream   trace.Stream
 
 	Nodes []*ir.Node // in order; only in one that was decoded
 }
@@ -25,7 +26,7 @@ type Signature struct {
 // State is a parameter that is one of the file's variables.
 type State struct {
 	Param    *ir.Node
-	Variable *core.Variable
+	Variable *exec.Variable
 }
 
 // Write is the new value of a parameter that is a variable, passed or not.
@@ -51,7 +52,7 @@ func (s *Signature) graph() (*ir.Graph, error) {
 		}
 		g.Params = append(g.Params, leaf.Node)
 	}
-	seen := make(map[*core.Variable]bool)
+	seen := make(map[*exec.Variable]bool)
 	for _, state := range s.State {
 		if err := state.Variable.Fits(state.Param); err != nil || seen[state.Variable] {
 			return nil, errors.New("a variable is listed twice, or with another type or shape")
@@ -70,8 +71,8 @@ func (s *Signature) graph() (*ir.Graph, error) {
 	}
 
 	for _, leaf := range s.Out.Leaves() {
-		if leaf.Kind != tree.Tensor || len(leaf.Node.Shape) > core.MaxRank {
-			return nil, fmt.Errorf("a result is not a tensor of at most %d axes", core.MaxRank)
+		if leaf.Kind != tree.Tensor || len(leaf.Node.Shape) > trace.MaxRank {
+			return nil, fmt.Errorf("a result is not a tensor of at most %d axes", trace.MaxRank)
 		}
 		g.Results = append(g.Results, leaf.Node)
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
@@ -61,8 +61,8 @@ func sampleOpsInput() opsInput {
 func otherOps(s *tensor.Scope, in opsInput) map[string]T {
 	x, y, n, m := in.X, in.X.Flip(1), in.N, in.N.Flip(0)
 	words := tensor.From([]int64{0x76543210, 0xFEDCBA98, 0x0F1E2D3C, 0x4B5A6978}).Cast(tensor.Int32)
-	node := func(t T) *ir.Node { return (*core.Tensor)(t).Node() }
-	of := func(n *ir.Node) T { return (*tensor.Tensor)(core.NewTensor(n, (*core.Scope)(s).Body())) }
+	node := func(t T) *ir.Node { return (*trace.Tensor)(t).Node() }
+	of := func(n *ir.Node) T { return (*tensor.Tensor)(trace.NewTensor(n, (*trace.Scope)(s).Body())) }
 	q := x.Reshape(1, 1, 4, 2)
 	in.Cache.Set(s, in.Cache.Get(s).UpdateSlice(0, in.At, x))
 	return map[string]T{

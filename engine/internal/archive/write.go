@@ -12,7 +12,8 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
 
@@ -20,9 +21,9 @@ import (
 type Builder struct {
 	File
 
-	variableIndex map[*core.Variable]int
+	variableIndex map[*exec.Variable]int
 	constantIndex map[constantKey]int
-	sums          map[*core.Blob][sha256.Size]byte
+	sums          map[*exec.Blob][sha256.Size]byte
 	encoded       [][]byte // each of Signatures
 }
 
@@ -37,11 +38,11 @@ type constantKey struct {
 // NewBuilder starts a file that has some variables, whether or not they are used.
 func NewBuilder(named []tree.Named) (*Builder, error) {
 	b := &Builder{
-		File:          File{Named: make(map[string]*core.Variable), Kernels: make(map[string][]byte)},
-		variableIndex: make(map[*core.Variable]int), constantIndex: make(map[constantKey]int), sums: make(map[*core.Blob][sha256.Size]byte),
+		File:          File{Named: make(map[string]*exec.Variable), Kernels: make(map[string][]byte)},
+		variableIndex: make(map[*exec.Variable]int), constantIndex: make(map[constantKey]int), sums: make(map[*exec.Blob][sha256.Size]byte),
 	}
 	for _, n := range named {
-		v := (*core.Variable)(n.Variable)
+		v := (*exec.Variable)(n.Variable)
 		switch {
 		case n.Path == "":
 			return nil, errors.New("a variable has no name; put it in a struct or a map")
@@ -54,7 +55,7 @@ func NewBuilder(named []tree.Named) (*Builder, error) {
 	return b, nil
 }
 
-func (b *Builder) variable(v *core.Variable) int {
+func (b *Builder) variable(v *exec.Variable) int {
 	if _, ok := b.variableIndex[v]; !ok {
 		b.variableIndex[v], b.variables = len(b.variables), append(b.variables, v)
 	}
@@ -62,7 +63,7 @@ func (b *Builder) variable(v *core.Variable) int {
 }
 
 func (b *Builder) constant(n *ir.Node) (int, error) {
-	blob := n.Ref.(*core.Blob)
+	blob := n.Ref.(*exec.Blob)
 	if _, ok := b.sums[blob]; !ok {
 		data, err := blob.Bytes()
 		if err != nil {
@@ -228,10 +229,10 @@ func (e *signatureEncoder) value(v *tree.Value) {
 // Write writes the file, with the values that its variables have at one moment.
 // It has one variable or constant in memory at a time.
 func (b *Builder) Write(ctx context.Context, w io.Writer) error {
-	return core.Read(b.variables, func(r *core.Reader) error { return b.write(ctx, w, r) })
+	return trace.Read(b.variables, func(r *exec.Reader) error { return b.write(ctx, w, r) })
 }
 
-func (b *Builder) write(ctx context.Context, w io.Writer, r *core.Reader) error {
+func (b *Builder) write(ctx context.Context, w io.Writer, r *exec.Reader) error {
 	var tables encoder
 	var elements []section
 	names := make([]string, len(b.variables))
@@ -254,7 +255,7 @@ func (b *Builder) write(ctx context.Context, w io.Writer, r *core.Reader) error 
 	for _, n := range b.constants {
 		tables.array(n.DType, n.Shape)
 		elements = append(elements, section{n.Bytes(), func(w io.Writer) error {
-			data, err := n.Ref.(*core.Blob).Bytes()
+			data, err := n.Ref.(*exec.Blob).Bytes()
 			if err == nil {
 				_, err = w.Write(data)
 			}

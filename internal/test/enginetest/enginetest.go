@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
 )
 
-func init() { core.VerifyPlans = true }
+func init() { exec.VerifyPlans = true }
 
 // AllModes lists the modes.
 var AllModes = []engine.Mode{engine.Eager, engine.Compiled, engine.Captured}

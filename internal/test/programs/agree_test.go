@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
@@ -31,7 +31,7 @@ const margin = 4
 const calls = 2
 
 func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
-	core.VerifyPlans = !*unverified
+	exec.VerifyPlans = !*unverified
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open(engine.TotalCompileLimit(math.MaxInt))
 		n := *programs

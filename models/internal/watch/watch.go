@@ -13,7 +13,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -21,7 +21,7 @@ import (
 // others whose types lead to a variable. It is safe for many goroutines.
 type Snapshot struct {
 	fields    []field
-	variables []*core.Variable
+	variables []*exec.Variable
 	foreign   bool
 }
 
@@ -92,7 +92,7 @@ func (w walker) walk(v reflect.Value, remembered bool) {
 	}
 	switch {
 	case v.Type() == variableType:
-		w.variables = append(w.variables, (*core.Variable)(v.UnsafePointer()))
+		w.variables = append(w.variables, (*exec.Variable)(v.UnsafePointer()))
 	case kind == reflect.Pointer:
 		w.walk(v.Elem(), false)
 	case kind == reflect.Interface && !v.IsNil():

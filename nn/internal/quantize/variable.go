@@ -10,12 +10,13 @@ import (
 	"github.com/edsrzf/mmap-go"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/internal/core"
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 )
 
 // Variable stores a float matrix of whole blocks in words and scales, which have
 // the sizes for that many bits.
-func Variable(words, scales, matrix *core.Variable, bits int) error {
+func Variable(words, scales, matrix *exec.Variable, bits int) error {
 	blocks := matrix.Shape().Len() / ir.BlockSize
 	if blocks == 0 {
 		return nil
@@ -25,11 +26,11 @@ func Variable(words, scales, matrix *core.Variable, bits int) error {
 		return err
 	}
 	p := &packer{dtype: matrix.DType(), columns: matrix.Shape()[1], bits: bits, fields: fields.data, scales: ir.NewBytes(2 * blocks)}
-	if err := matrix.Dump(p, new([]byte)); err != nil {
+	if err := trace.Dump(matrix, p, new([]byte)); err != nil {
 		fields.Release()
 		return err
 	}
-	return errors.Join(words.StoreFrom(fields), scales.StoreFrom(core.HostBlob(p.scales)))
+	return errors.Join(trace.StoreFrom(words, fields), trace.StoreFrom(scales, exec.HostBlob(p.scales)))
 }
 
 // packer quantises the blocks that are written to it.
@@ -75,7 +76,7 @@ func (b *block) read(data []byte, dt ir.DType) {
 	}
 }
 
-// pages is a core.Source outside the Go heap. Its memory goes back to the system
+// pages is a exec.Source outside the Go heap. Its memory goes back to the system
 // as soon as the variable is on a device, so a model is never held twice.
 type pages struct {
 	data    mmap.MMap

@@ -1,0 +1,179 @@
+package trace
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/exec"
+)
+
+// Block is a traced graph that an eager scope can call.
+//
+// A call node does not say what it computes: each Result node on it names any
+// node of the block. So the activations that a gradient needs are simply more
+// results, and are computed only when a gradient is evaluated. There is a plan
+// for each set of results that has been asked for, and since fusion changes no
+// bits, they all agree.
+type Block struct {
+	rt       *exec.Runtime
+	frame    *frame // that recorded it
+	params   []*ir.Node
+	results  []*ir.Node // of the user's function; nil in a gradient
+	opts     plan.Options
+	counters *exec.Counters
+	root     *Block // the block that this one is a gradient of, at whatever order; or itself
+
+	// A call has more operands than the block has parameters. The rest are not
+	// evaluated, but take gradients: first that of all the values that each
+	// variable was Set to, then that of each free tensor closed over.
+	sets       [][]*ir.Node
+	closedOver []*ir.Node
+
+	// These are used in the root only.
+	refs  atomic.Int32
+	bytes atomic.Int64
+	rules atomic.Pointer[ruleProbe] // as they were when the first gradient was taken
+
+	mu        sync.Mutex
+	plans     map[string]*exec.Executable
+	gradients map[string]*Backward
+	saved     []*ir.Node // what the newest gradient needed
+}
+
+// newBlock returns the block of a frame's nodes from params to roots.
+func newBlock(f *frame, params, roots []*ir.Node, opts plan.Options, counters *exec.Counters) *Block {
+	b := &Block{
+		rt: f.rt, frame: f, params: params, opts: opts, counters: counters,
+		plans: make(map[string]*exec.Executable), gradients: make(map[string]*Backward),
+	}
+	for _, n := range ir.Reach(roots, f.operandsWithin) {
+		if f.precedes(n) && n.DType.IsFloat() {
+			b.closedOver = append(b.closedOver, n)
+		}
+	}
+	b.root = b
+	b.refs.Store(1)
+	return b
+}
+
+// Acquire takes a reference, for a caller that already has one.
+func (b *Block) Acquire() { b.root.refs.Add(1) }
+
+// Release gives up a reference. The last frees the plans.
+func (b *Block) Release() {
+	if b.root.refs.Add(-1) == 0 {
+		b.root.free()
+	}
+}
+
+// Shared reports whether there is any reference but the caller's.
+func (b *Block) Shared() bool { return b.root.refs.Load() > 1 }
+
+func (b *Block) free() {
+	for _, exe := range b.plans {
+		exe.Release()
+	}
+	for _, g := range b.gradients {
+		g.block.free()
+	}
+}
+
+// Bytes estimates the memory that the block and its plans hold on to.
+func (b *Block) Bytes() int64 { return b.root.bytes.Load() }
+
+// What a node of a trace and a step of a plan cost to keep, roughly, with the
+// step's commands.
+const (
+	nodeBytes = 256
+	stepBytes = 4096
+)
+
+// Params returns the nodes that stand for a call's operands.
+func (b *Block) Params() []*ir.Node { return b.params }
+
+func (b *Block) graph(results []*ir.Node) *ir.Graph {
+	return &ir.Graph{Params: slices.Clip(b.params), Results: results}
+}
+
+// precedes reports whether n was made before the function began, and so is free.
+func (f *frame) precedes(n *ir.Node) bool { return n.ID < f.start }
+
+func (f *frame) operandsWithin(n *ir.Node) []*ir.Node {
+	if f.precedes(n) {
+		return nil
+	}
+	return n.In
+}
+
+// computing returns the plan whose results are these nodes.
+func (b *Block) computing(ctx context.Context, results []*ir.Node) (*exec.Executable, error) {
+	return b.plan(ctx, keyOf(results), func() *ir.Graph { return b.graph(results) })
+}
+
+// plan returns a plan, which it builds once. The key "" is for a call from
+// outside any function.
+func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*exec.Executable, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if exe := b.plans[key]; exe != nil {
+		return exe, nil
+	}
+	g := build()
+	load := b.rt.Load
+	if key == "" && b.rt.NaNError != nil { // an application is watched by its caller
+		load = b.rt.LoadWatched
+	}
+	exe, err := load(ctx, g, b.opts, b.counters.Name(), b.counters)
+	if err != nil {
+		return nil, located(err)
+	}
+	b.plans[key] = exe
+	bytes := len(g.Nodes())*nodeBytes + len(exe.Plan().Steps)*stepBytes
+	for _, c := range exe.Plan().Constants {
+		if _, folded := c.(*ir.Bytes); folded {
+			bytes += len(c.Host())
+		}
+	}
+	b.root.bytes.Add(int64(bytes))
+	return exe, nil
+}
+
+func keyOf(nodes []*ir.Node) string {
+	ids := make([]int, len(nodes))
+	for i, n := range nodes {
+		ids[i] = n.ID
+	}
+	return fmt.Sprint(ids)
+}
+
+func (b *Block) savedSoFar() []*ir.Node {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.saved
+}
+
+// callNode records a call of a block, which the frame then keeps alive. The
+// operands end with one for each of the block's sets.
+func (f *frame) callNode(b *Block, operands []*ir.Node, captured bool) *ir.Node {
+	if !slices.Contains(f.blocks, b.root) {
+		b.Acquire()
+		f.blocks = append(f.blocks, b.root)
+	}
+	return ir.NewCall(b, append(operands, b.closedOver...), len(b.params), captured)
+}
+
+// result returns the one node that is the value of a block's node in a call.
+func (f *frame) result(call, inner *ir.Node) *ir.Node {
+	key := [2]*ir.Node{call, inner}
+	if f.results[key] == nil {
+		n := call.Result(0, inner.DType, inner.Shape)
+		n.Ref = inner
+		f.results[key] = n
+	}
+	return f.results[key]
+}
