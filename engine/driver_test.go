@@ -49,7 +49,7 @@ func TestAWrongFamilyOfShadersIsReplacedInEveryMode(t *testing.T) {
 		c.Driver = &shader.Driver{GPU: true}
 		c.Tamper = func(_ *kernel.Kernel, l *shader.Launch) {
 			if d := &l.Dispatches[0]; d.Family == shader.PlainGEMM && l.Config != shader.PlainConfig {
-				d.Groups[0], d.Source = 0, nil
+				d.Groups[0], d.Body = 0, nil
 			}
 		}
 	})

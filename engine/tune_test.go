@@ -74,7 +74,7 @@ func (f flawed) install(t *testing.T, more ...func(*shader.Config)) {
 			*l = vkshaders.Lower(k, plain, false)
 			l.Config = choice
 			d := &l.Dispatches[0]
-			switch d.Source = nil; has {
+			switch d.Body = nil; has {
 			case slow: // it does the work again, in scratch memory
 				again := *d
 				again.Bindings = slices.Clone(d.Bindings)

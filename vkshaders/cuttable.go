@@ -5,26 +5,27 @@ import "github.com/reprise/reprise/vkshaders/shader"
 // Cuttable returns a dispatch that does the work of d, and whose workgroups can
 // be run some at a time. If that would not shorten it, it returns d.
 func Cuttable(d shader.Dispatch) shader.Dispatch {
-	s, ok := d.Source.(*dispatchSpec)
-	if !ok {
+	body := d.Body
+	if body == nil {
 		return d
 	}
 	// A run that leaves even a small GPU idle takes as long as a larger one.
 	least := 1
-	if !s.l.Software {
-		least = ceilDiv(busyInvocations(&s.l.Traits)/8, s.size)
+	if !body.Traits.Software {
+		least = ceilDiv(busyInvocations(body.Traits)/8, body.Size)
 	}
-	if s.groups <= least {
+	if body.Groups <= least {
 		return d
 	}
-	d.Key, d.Family, d.Source = "cut "+d.Key, shader.Cuttable, nil
-	d.Cut = shader.Cut{Groups: s.groups, Least: least}
+	d.Key, d.Family, d.Body = "cut "+d.Key, shader.Cuttable, nil
+	d.Cut = shader.Cut{Groups: body.Groups, Least: least}
 	d.Code = func() []uint32 {
-		m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
-		// Workgroups beyond the run are surplus ones. A branch would cost registers.
-		first, count, all := m.Pushed(0), m.Pushed(1), m.Pushed(2)
-		m.emit(s, m.Group().Less(count).Select(m.Group().Add(first), all), nil, 0)
-		return m.Module()
+		h := newHost(body.Traits, body.Size, len(d.Bindings), len(d.Params))
+		// Workgroups beyond the run get a number past the end, so they store nothing.
+		// A branch would cost registers.
+		first, count, all := h.Pushed(0), h.Pushed(1), h.Pushed(2)
+		body.Emit(h.Seat(h.Group().Less(count).Select(h.Group().Add(first), all), nil, 0))
+		return h.Module()
 	}
 	return d
 }

@@ -14,8 +14,7 @@ type value = spirv.Value
 // emitter generates a program's code.
 type emitter struct {
 	*shaderSpec
-	*module
-	seat
+	*spirv.Seat
 	part value // what opPart stands for
 
 	// exchange is the shared memory through which a workgroup combines values.
@@ -26,7 +25,7 @@ func (e *emitter) num(n num) value {
 	if n.slot == 0 {
 		return e.Word(n.value)
 	}
-	return e.parameter(e.firstParam + n.slot - 1)
+	return e.Parameter(n.slot - 1)
 }
 
 func (e *emitter) apply(op ir.Op, args ...value) value { return arith.Apply(op, args...) }

@@ -6,6 +6,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
@@ -39,6 +40,7 @@ type gemm struct {
 func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	ext := extentsOf(k)
 	p := l.newSpec("matmul", t.shaders())
+	p.pressure = shader.HighPressure
 	p.key = append(p.key, t.family.String()...)
 	p.fixed(int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.team, t.step)
 	var vec4s []kernel.Role

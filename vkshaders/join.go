@@ -1,13 +1,13 @@
 package vkshaders
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -44,11 +44,11 @@ type Joined struct {
 // Their bindings' Operands must be numbered alike: equal bindings are one range.
 func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 	var joined []Joined
-	var small []candidate
+	var small []joinable
 	for i := range dispatches {
 		d := &dispatches[i]
-		if s, ok := d.Source.(*dispatchSpec); ok && j.isSmall(s) {
-			small = append(small, candidate{index: i, Dispatch: d, dispatchSpec: s})
+		if j.isSmall(d.Body) {
+			small = append(small, joinable{index: i, Dispatch: d})
 		} else {
 			joined = append(joined, Joined{*d, []int{i}})
 		}
@@ -57,12 +57,12 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 		return append(joined, Joined{*small[0].Dispatch, []int{small[0].index}})
 	}
 	for i := range small {
-		small[i].footprint = j.measure(small[i].Key, small[i].dispatchSpec)
+		small[i].footprint = j.measure(small[i].Dispatch)
 	}
 	// The least adaptable come first, and set their bundles' sizes. Equal code
 	// stays together, so that bundles recur and share their pipelines.
-	slices.SortStableFunc(small, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.sizing, b.sizing), cmp.Compare(b.dispatchSpec.size, a.dispatchSpec.size), strings.Compare(a.Key, b.Key))
+	slices.SortStableFunc(small, func(a, b joinable) int {
+		return cmp.Or(cmp.Compare(a.sizing, b.sizing), cmp.Compare(b.Body.Size, a.Body.Size), strings.Compare(a.Key, b.Key))
 	})
 
 	var bundles []*bundle
@@ -70,7 +70,7 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 		open := bundles[max(len(bundles)-maxOpenBundles, 0):]
 		i := slices.IndexFunc(open, func(b *bundle) bool { return j.admits(b, c) })
 		if i < 0 {
-			bundles = append(bundles, &bundle{size: c.dispatchSpec.size, vulkanModel: c.vulkanModel, arrays: map[arrayShape]int{}})
+			bundles = append(bundles, &bundle{size: c.Body.Size, vulkanModel: c.vulkanModel, arrays: map[spirv.ArrayShape]int{}})
 			open, i = bundles, len(bundles)-1
 		}
 		open[i].add(c)
@@ -83,20 +83,19 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 
 // isSmall reports whether a dispatch leaves a device idle enough to gain from
 // company. A larger one would only lose registers to its neighbours' code.
-func (j *Joiner) isSmall(s *dispatchSpec) bool {
-	if s.l.generic || s.l.Plain {
+func (j *Joiner) isSmall(b *shader.Body) bool {
+	switch {
+	case b == nil, b.Generic, b.Traits.Plain:
+		return false
+	case j.traits.Software:
+		return b.Operations <= 1<<22
+	case b.Pressure == shader.HighPressure && preferenceOf(j.traits).registers.scarce:
 		return false
 	}
-	if j.traits.Software {
-		return s.operations <= 1<<22
-	}
-	if s.l.preference().registers.scarce && s.isHungry() {
-		return false
-	}
-	return s.operations <= 1<<28 && s.groups*s.size <= 1<<17
+	return b.Operations <= 1<<28 && b.Groups*b.Size <= 1<<17
 }
 
-// sizing says which sizes of workgroup a program can run in.
+// sizing says which sizes of workgroup a body can run in.
 type sizing int
 
 const (
@@ -105,69 +104,60 @@ const (
 	anySize
 )
 
-// footprint is what a program's code takes.
+// footprint is what a body's code takes.
 type footprint struct {
 	sizing                 sizing
 	words                  int
-	arrays                 map[arrayShape]int // of shared memory
+	arrays                 map[spirv.ArrayShape]int // of shared memory
 	subgroups, vulkanModel bool
 }
 
-// measure emits a program to see what it takes, so that no template need say.
-func (j *Joiner) measure(key string, s *dispatchSpec) *footprint {
-	if f := j.footprints[key]; f != nil {
+// measure emits a body to see what it takes, so that no template need say.
+func (j *Joiner) measure(d *shader.Dispatch) *footprint {
+	if f := j.footprints[d.Key]; f != nil {
 		return f
 	}
-	e := s.alone()
-	f := &footprint{words: e.Len(), arrays: e.arrays}
+	e := emitAlone(d.Body, len(d.Bindings), len(d.Params))
+	f := &footprint{words: e.Len(), arrays: e.Arrays}
 	switch f.subgroups, f.vulkanModel = e.Uses(); {
-	case !e.grouped && !f.subgroups && !f.vulkanModel:
+	case !e.Grouped && !f.subgroups && !f.vulkanModel:
 		f.sizing = anySize
-	case s.widens:
+	case d.Body.Widens:
 		f.sizing = ownOrLarger
 	}
-	j.footprints[key] = f
+	j.footprints[d.Key] = f
 	return f
 }
 
-// candidate is a dispatch that may be joined.
-type candidate struct {
+// joinable is a dispatch that is small enough to be joined.
+type joinable struct {
 	index int
 	*shader.Dispatch
-	dispatchSpec *dispatchSpec
 	*footprint
-}
-
-// hungryTemplates keep many sums in registers.
-var hungryTemplates = []string{"matmul", "attention", "query gradient", "key gradient"}
-
-func (s *dispatchSpec) isHungry() bool {
-	template, _, _ := bytes.Cut(s.key, []byte{0})
-	return slices.Contains(hungryTemplates, string(template))
 }
 
 // mayNarrow reports whether c is short of registers, and leaves the driver free
 // to give it more by running it in narrower subgroups, as Intel's do.
-func (c candidate) mayNarrow() bool { return c.Subgroup == 0 && c.dispatchSpec.isHungry() }
+func (c joinable) mayNarrow() bool { return c.Subgroup == 0 && c.Body.Pressure == shader.HighPressure }
 
 // arraysIn returns the shared memory that c takes in a workgroup of some size.
-func (c candidate) arraysIn(size int) map[arrayShape]int {
-	if size == c.dispatchSpec.size {
+func (c joinable) arraysIn(size int) map[spirv.ArrayShape]int {
+	if size == c.Body.Size {
 		return c.arrays
 	}
-	arrays := map[arrayShape]int{}
+	arrays := map[spirv.ArrayShape]int{}
 	for shape, n := range c.arrays {
-		arrays[arrayShape{shape.elem, shape.len * size / c.dispatchSpec.size}] = n
+		arrays[spirv.ArrayShape{Elem: shape.Elem, Len: shape.Len * size / c.Body.Size}] = n
 	}
 	return arrays
 }
 
 // bundle is dispatches that will be one.
 type bundle struct {
-	members        []candidate
+	members        []joinable
 	size, subgroup int
 	bindings       []shader.Binding
-	arrays         map[arrayShape]int
+	arrays         map[spirv.ArrayShape]int
 	words          int
 	work           int64
 
@@ -176,9 +166,9 @@ type bundle struct {
 	mayNarrow    bool // as of some member
 }
 
-func (j *Joiner) admits(b *bundle, c candidate) bool {
+func (j *Joiner) admits(b *bundle, c joinable) bool {
 	subgroup := max(b.subgroup, c.Subgroup)
-	switch size := c.dispatchSpec.size; {
+	switch size := c.Body.Size; {
 	case c.sizing == ownSize && size != b.size, c.sizing == ownOrLarger && size > b.size:
 		return false
 	case c.vulkanModel != b.vulkanModel, b.words+c.words > maxJoinedWords, c.Work > j.maxWork-b.work:
@@ -198,12 +188,12 @@ func (j *Joiner) admits(b *bundle, c candidate) bool {
 	}
 	shared := 0
 	for shape, n := range mostOfEach(b.arrays, c.arraysIn(b.size)) {
-		shared += n * roundUp(4*shape.elem.Words()*shape.len, 16)
+		shared += n * roundUp(4*shape.Elem.Words()*shape.Len, 16)
 	}
 	return bindings <= min(j.traits.MaxStorageBuffers, maxJoinedBindings) && shared <= j.traits.MaxSharedBytes
 }
 
-func mostOfEach(a, b map[arrayShape]int) map[arrayShape]int {
+func mostOfEach(a, b map[spirv.ArrayShape]int) map[spirv.ArrayShape]int {
 	most := maps.Clone(a)
 	for shape, n := range b {
 		most[shape] = max(most[shape], n)
@@ -211,7 +201,7 @@ func mostOfEach(a, b map[arrayShape]int) map[arrayShape]int {
 	return most
 }
 
-func (b *bundle) add(c candidate) {
+func (b *bundle) add(c joinable) {
 	b.members = append(b.members, c)
 	for _, binding := range c.Bindings {
 		if !slices.Contains(b.bindings, binding) {
@@ -231,9 +221,9 @@ func (b *bundle) finish(t *shader.Traits) Joined {
 	var parts []int
 	var stretches []stretch
 	for _, c := range b.members {
-		s := stretch{Dispatch: c.Dispatch, groups: c.dispatchSpec.groups}
+		s := stretch{Dispatch: c.Dispatch, groups: c.Body.Groups}
 		if c.sizing == anySize {
-			s.groups = ceilDiv(s.groups*c.dispatchSpec.size, b.size)
+			s.groups = ceilDiv(s.groups*c.Body.Size, b.size)
 		}
 		for _, binding := range c.Bindings {
 			s.rebound = append(s.rebound, slices.Index(b.bindings, binding))
@@ -247,7 +237,7 @@ func (b *bundle) finish(t *shader.Traits) Joined {
 type stretch struct {
 	*shader.Dispatch
 	groups  int
-	rebound []int // as in a seat
+	rebound []int // as in a spirv.Seat
 }
 
 // compose gives d the code that runs some stretches, one after another along its
@@ -276,12 +266,12 @@ func compose(t *shader.Traits, size int, stretches []stretch, d shader.Dispatch)
 	}
 	d.Key, d.Groups = string(key), shader.Grid(groups, t.MaxGroups)
 	d.Code = func() []uint32 {
-		m := newModule(t, size, len(d.Bindings), len(d.Params))
+		m := newHost(t, size, len(d.Bindings), len(d.Params))
 		group, reached, firstParam := m.Group(), m.Bool(true), 2*len(stretches)
 		for i, s := range stretches {
-			before := group.Less(m.parameter(2 * i))
+			before := group.Less(m.Parameter(2 * i))
 			m.Case(reached.And(before), func() {
-				m.emit(s.Source.(*dispatchSpec), group.Add(m.parameter(2*i+1)), s.rebound, firstParam)
+				s.Body.Emit(m.Seat(group.Add(m.Parameter(2*i+1)), s.rebound, firstParam))
 			})
 			reached, firstParam = before.Not(), firstParam+len(s.Params)
 		}

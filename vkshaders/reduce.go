@@ -150,7 +150,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 		}
 		task, valid := e.claim(task, count)
 		task, r.start, r.end = e.enterPart(split, task, perPart)
-		if o.lanes > 1 && e.workgroup > o.lanes {
+		if o.lanes > 1 && e.GroupSize() > o.lanes {
 			r.end = r.lane.Less(o.lanes).Select(r.end, 0)
 		}
 		r.emit(e.frame(point{}).along(kernel.Row, e.run(kernel.Row, task.Mul(group), group, value{})), valid)

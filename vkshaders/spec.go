@@ -7,6 +7,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -24,7 +25,8 @@ type shaderSpec struct {
 	latency   int   // as in a shader.Dispatch
 	mayDoLess bool  // likewise
 	touches   int64 // if not 0, the most elements of any buffer that it uses
-	widens    bool  // the code works, with the same bits, in any larger workgroup
+	widens    bool  // as in a shader.Body
+	pressure  shader.Pressure
 
 	// What describe finds in a kernel.
 	k      *kernel.Kernel
@@ -189,38 +191,49 @@ func (p *shaderSpec) work() int64 {
 	return int64(e.outputs()) * int64(e[kernel.K]) * int64(p.cost+len(p.stores))
 }
 
-// source is all that it takes to emit a program, alone or as part of a shader.
-type dispatchSpec struct {
-	*shaderSpec
-	size, groups int   // of its workgroups
-	zero         num   // a parameter, from which opaque values are made
-	operations   int64 // of arithmetic, roughly
-	body         func(e *emitter)
-}
-
-// dispatch ends the description. At least the given number of workgroups run,
-// so the code must be ready for more.
-func (p *shaderSpec) dispatch(size, groups int, operations int64, body func(e *emitter)) {
+// dispatch ends the description, and adds the dispatch to the launch. At least the
+// given number of workgroups run, so the code must be ready for more.
+func (p *shaderSpec) dispatch(size, groups int, operations int64, emit func(e *emitter)) {
 	p.fixed(size, p.subgroup)
 	p.flag(p.l.PreserveSpecials)
-	s := &dispatchSpec{p, size, groups, p.param(0), operations, body}
+	zero := p.param(0) // from which values are made that the driver cannot fold
+	body := &shader.Body{
+		Traits: &p.l.Traits, Generic: p.l.generic,
+		Size: size, Groups: groups, Operations: operations, Pressure: p.pressure, Widens: p.widens,
+		Emit: func(seat *spirv.Seat) {
+			e := &emitter{shaderSpec: p, Seat: seat, exchange: map[spirv.Type]spirv.Array{}}
+			seat.SetOpaqueZero(func() value { return e.num(zero) })
+			emit(e)
+		},
+	}
 	p.l.launch.Dispatches = append(p.l.launch.Dispatches, shader.Dispatch{
 		Key:       string(p.key),
-		Code:      func() []uint32 { return s.alone().Module() },
+		Code:      func() []uint32 { return emitAlone(body, len(p.bindings), len(p.params)).Module() },
 		Family:    p.family,
-		Source:    s,
+		Body:      body,
 		Bindings:  p.bindings,
 		Params:    p.params,
 		Groups:    shader.Grid(groups, p.l.MaxGroups),
 		Subgroup:  p.subgroup,
-		Work:      s.weigh(),
+		Work:      p.weigh(body),
 		MayDoLess: p.mayDoLess,
 		Latency:   p.latency,
 	})
 }
 
-// alone emits a shader that has nothing but s.
-func (s *dispatchSpec) alone() *emitter {
-	m := newModule(&s.l.Traits, s.size, len(s.bindings), len(s.params))
-	return m.emit(s, m.Group(), nil, 0)
+// emitAlone emits a shader that has nothing but one body.
+func emitAlone(body *shader.Body, bindings, params int) *spirv.Seat {
+	host := newHost(body.Traits, body.Size, bindings, params)
+	seat := host.Seat(host.Group(), nil, 0)
+	body.Emit(seat)
+	return seat
+}
+
+// newHost starts a shader for a device.
+func newHost(t *shader.Traits, size, bindings, params int) *spirv.Host {
+	return spirv.NewHost(size, bindings, params, spirv.Driver{
+		PreservesSpecials: t.PreserveSpecials,
+		RoundsExactly:     t.Software, // it uses the CPU's own instructions
+		Metal:             t.DriverID == moltenVK,
+	})
 }

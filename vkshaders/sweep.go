@@ -6,6 +6,7 @@ import (
 
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // sweep is the shape of a pass of attention. A workgroup owns a block of rows,
@@ -121,7 +122,7 @@ func (d *sweepProgram) dispatch(terms int, body func(passes)) {
 	if a.Causal && a.Queries == a.Keys {
 		pairs /= 2
 	}
-	d.mayDoLess = a.Queries < a.Keys
+	d.mayDoLess, d.pressure = a.Queries < a.Keys, shader.HighPressure
 	d.shaderSpec.dispatch(d.size(), d.groups, 2*pairs*int64(terms), func(e *emitter) {
 		w := &sweeper{emitter: e, sweep: d.sweep, spec: a, d: d, scale: e.num(d.scaleBits).AsFloat()}
 		var task, block value

@@ -1,5 +1,7 @@
 package vkshaders
 
+import "github.com/reprise/reprise/vkshaders/shader"
+
 // preference is what suits one maker's GPUs, before any tuning.
 type preference struct {
 	// block is the longest side of a workgroup's outputs. Beyond 64, most GPUs
@@ -25,6 +27,9 @@ const (
 
 	// honeykrisp is the VkDriverId of Mesa's driver for Apple's GPUs, whose vendor ID is Mesa's.
 	honeykrisp = 26
+
+	// moltenVK is the VkDriverId of the driver that runs on Metal.
+	moltenVK = 14
 )
 
 // registerUse is how much an invocation may keep in registers.
@@ -67,9 +72,11 @@ var preferences = map[uint32]preference{
 	0x8086:      {block: 64, tiles: staged, subgroup: 16, registers: manyRegisters},  // Intel
 }
 
-func (l *lowering) preference() preference {
-	vendor := l.VendorID
-	if l.DriverID == honeykrisp {
+func (l *lowering) preference() preference { return preferenceOf(&l.Traits) }
+
+func preferenceOf(t *shader.Traits) preference {
+	vendor := t.VendorID
+	if t.DriverID == honeykrisp {
 		vendor = vendorApple
 	}
 	if p, ok := preferences[vendor]; ok {

@@ -21,14 +21,14 @@ func busyInvocations(t *shader.Traits) int {
 	return 1 << 14
 }
 
-// weigh returns the program's Dispatch.Work.
-func (s *dispatchSpec) weigh() int64 {
-	if s.l.Software {
-		return s.operations
+// weigh returns the Dispatch.Work.
+func (p *shaderSpec) weigh(body *shader.Body) int64 {
+	work := body.Operations
+	if p.l.Software {
+		return work
 	}
-	work := s.operations
-	for _, b := range s.bindings {
-		work += wordWork * min(int64(b.Bytes/4), cmp.Or(s.touches, s.operations))
+	for _, b := range p.bindings {
+		work += wordWork * min(int64(b.Bytes/4), cmp.Or(p.touches, body.Operations))
 	}
-	return launchWork + work*int64(ceilDiv(busyInvocations(&s.l.Traits), s.groups*s.size))
+	return launchWork + work*int64(ceilDiv(busyInvocations(body.Traits), body.Groups*body.Size))
 }

@@ -12,7 +12,7 @@ import (
 func (e *emitter) acrossGroup(op ir.Op, x value, size int, subgroups bool) value {
 	slots, ok := e.exchange[x.Type()]
 	if !ok {
-		slots = e.Shared(x.Type(), e.workgroup)
+		slots = e.Shared(x.Type(), e.GroupSize())
 		e.exchange[x.Type()] = slots
 	}
 	if subgroups && x.Type() != spirv.Uint2 {

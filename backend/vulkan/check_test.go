@@ -119,7 +119,7 @@ func miscompiling(family shader.Family, all bool) shader.Config {
 		for i := range slices.Backward(l.Dispatches) {
 			if d := &l.Dispatches[i]; d.Family == family && (all || l.Config != shader.PlainConfig) {
 				d.Groups[0] /= 2
-				d.Source = nil
+				d.Body = nil
 				return
 			}
 		}

@@ -82,9 +82,9 @@ type Dispatch struct {
 	// Code generates the module, in SPIR-V 1.3. It may be called from any goroutine.
 	Code func() []uint32
 
-	// Source is what package vkshaders needs to join the dispatch with others, or
-	// to cut it. If it is nil, neither happens.
-	Source any
+	// Body is the same code, in a form that another shader can hold. If it is nil,
+	// the dispatch is neither joined with others nor cut.
+	Body *Body
 
 	Bindings []Binding
 	Params   []uint32

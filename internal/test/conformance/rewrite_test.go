@@ -36,7 +36,7 @@ func rewriting(t *testing.T, adjust func(*shader.Traits), change func(r *rewrite
 		c.Adjust = adjust
 		c.Tamper = func(_ *kernel.Kernel, l *shader.Launch) {
 			for i, d := range l.Dispatches {
-				d.Key, d.Source = "rewritten "+d.Key, nil
+				d.Key, d.Body = "rewritten "+d.Key, nil
 				code := d.Code
 				d.Code = func() []uint32 { return rewrite(code(), change) }
 				l.Dispatches[i] = d
