@@ -24,17 +24,17 @@ type tensors = []*tensor.Tensor
 var tinyGPT = gptTask{Batch: 2, Config: gpt.Config{Tokens: 64, Length: 32, Width: 32, Layers: 1, Heads: 2}}
 
 var families = []family{
-	{"product, square", tolerance, calls(cube(256), 1)},
-	{"product, odd sizes, transposed", tolerance, calls(gemmTask{Batch: 1, M: 131, K: 67, N: 93, TransposeA: true}, 1)},
-	{"product, batched", tolerance, calls(gemmTask{Batch: 6, M: 48, K: 32, N: 40, TransposeB: true}, 1)},
-	{"product, small and deep", tolerance, calls(gemmTask{Batch: 1, M: 16, K: 8192, N: 16}, 1)},
-	{"product, matrix and vector", tolerance, calls(feedForwardRow, 1)},
-	{"product, float16", halfTolerance, calls(cube(256).inFloat16(), 1)},
-	{"product, bfloat16 weights", tolerance, function(func(_ *tensor.Scope, in tensors) tensors {
+	{"matmul, square", tolerance, calls(cube(256), 1)},
+	{"matmul, odd sizes, transposed", tolerance, calls(gemmTask{Batch: 1, M: 131, K: 67, N: 93, TransposeA: true}, 1)},
+	{"matmul, batched", tolerance, calls(gemmTask{Batch: 6, M: 48, K: 32, N: 40, TransposeB: true}, 1)},
+	{"matmul, small with a long K", tolerance, calls(gemmTask{Batch: 1, M: 16, K: 8192, N: 16}, 1)},
+	{"matmul, matrix by vector", tolerance, calls(feedForwardRow, 1)},
+	{"matmul, float16", halfTolerance, calls(cube(256).inFloat16(), 1)},
+	{"matmul, bfloat16 weights", tolerance, function(func(_ *tensor.Scope, in tensors) tensors {
 		return tensors{in[0].MatMul(in[1].Cast(tensor.Float32).Transpose(0, 1))}
 	}, uniform(0, 3, 256), uniform(1, 96, 256).Cast(tensor.BFloat16))},
-	{"product, 8-bit weights", tolerance, quantised(8)},
-	{"product, 4-bit weights", tolerance, quantised(4)},
+	{"matmul, 8-bit weights", tolerance, quantised(8)},
+	{"matmul, 4-bit weights", tolerance, quantised(4)},
 	{"attention, causal, with gradients", tolerance, function(func(_ *tensor.Scope, in tensors) tensors {
 		return withGradients(nn.Attention(in[0], in[1], in[2], nn.Causal()), in...)
 	}, uniform(0, 2, 4, 100, 64), uniform(1, 2, 2, 100, 64), uniform(2, 2, 2, 100, 64))},

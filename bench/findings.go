@@ -114,8 +114,8 @@ var peaks = []struct {
 	variants []string
 }{
 	{"float32 multiply-adds", []string{"peak/arithmetic", "peak/large-arithmetic"}},
-	{"float32 matrix product", []string{"gemm/square", "gemm/large"}},
-	{"float16 matrix product", []string{"gemm/float16", "gemm/large-float16"}},
+	{"float32 matmul", []string{"gemm/square", "gemm/large"}},
+	{"float16 matmul", []string{"gemm/float16", "gemm/large-float16"}},
 	{"memory, reading", []string{"peak/read", "peak/large-read"}},
 	{"memory, reading and writing", []string{"peak/read-write", "peak/large-read-write"}},
 }
@@ -158,7 +158,7 @@ func (f *findings) writeTargets(d *markdown) {
 		d.paragraph("Not measured: this needs a GPU, and --pytorch with a PyTorch that runs on it.")
 		return
 	}
-	d.paragraph("PyTorch's products do not use TF32, its graph mode is a CUDA graph, and it decodes through transformers in float32. " +
+	d.paragraph("PyTorch's matmuls do not use TF32, its graph mode is a CUDA graph, and it decodes through transformers in float32. " +
 		"With several GPUs, see above that both sides chose the same.")
 	d.table(rows)
 }

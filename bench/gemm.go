@@ -39,7 +39,7 @@ var plainKernels = []engine.Option{engine.PlainKernels()}
 // halfTolerance is four units in the last place of a float16.
 const halfTolerance = 4.0 / 1024
 
-// gemmTask is a batch of products of an M×K and a K×N matrix, either of which
+// gemmTask is a batch of matmuls of an M×K by a K×N matrix, either of which
 // may be stored transposed.
 type gemmTask struct {
 	Batch      int  `json:"batch"`
@@ -48,7 +48,7 @@ type gemmTask struct {
 	N          int  `json:"n"`
 	TransposeA bool `json:"transpose_a"`
 	TransposeB bool `json:"transpose_b"`
-	Float16    bool `json:"float16,omitempty"` // the factors and the product
+	Float16    bool `json:"float16,omitempty"` // the operands and the result
 }
 
 func cube(n int) gemmTask { return gemmTask{Batch: 1, M: n, K: n, N: n} }

@@ -12,7 +12,7 @@ var replayWorkload = workload{name: "replay", unit: "dispatches", variants: []va
 	{name: "1000", task: replayTask{1000}},
 }}
 
-// replayTask is a chain of tiny products. No two can be fused, and they take
+// replayTask is a chain of tiny matmuls. No two can be fused, and they take
 // next to no arithmetic, so its time is the overhead of a call and its dispatches.
 type replayTask struct{ dispatches int }
 

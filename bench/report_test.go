@@ -31,10 +31,10 @@ func TestReportGoesOnWithoutAModelAndNamesNoPath(t *testing.T) {
 	require.NoError(t, err)
 	for _, want := range []string{
 		`No GPU was used`,
-		`\| product, 4-bit weights \| \S+ \| 0.0001 \| right \|`,
+		`\| matmul, 4-bit weights \| \S+ \| 0.0001 \| right \|`,
 		`\| replay/10 \| cpu \| captured \| 1 \|`,
 		`\| embed \| cpu \| captured \| .*--download`,
-		`\| float32 matrix product \| not measured \|`,
+		`\| float32 matmul \| not measured \|`,
 		`\| warm \| \S+ m?s \|`,
 	} {
 		assert.Regexp(t, want, string(text))
@@ -80,7 +80,7 @@ func TestAnInterruptedReportKeepsWhatHadFinished(t *testing.T) {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Contains(t, string(text), "CUT SHORT")
-	assert.Regexp(t, `\| product, 4-bit weights \| \S+ \| 0.0001 \| right \|`, string(text))
+	assert.Regexp(t, `\| matmul, 4-bit weights \| \S+ \| 0.0001 \| right \|`, string(text))
 	assert.NotContains(t, string(text), "WRONG")
 }
 

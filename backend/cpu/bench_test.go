@@ -13,7 +13,7 @@ import (
 // it reports the best run, which other work on the machine disturbs least.
 func BenchmarkKernels(b *testing.B) {
 	type build = func(c *conformance.Case)
-	product := func(m, k, n int, left, right bool) build {
+	gemm := func(m, k, n int, left, right bool) build {
 		return func(c *conformance.Case) {
 			matrix := func(rows, cols int, transposed bool) *ir.Node {
 				if transposed {
@@ -35,13 +35,13 @@ func BenchmarkKernels(b *testing.B) {
 		flops float64
 		build build
 	}{
-		{"gemm", 2 << 30, product(1024, 1024, 1024, false, false)},
-		{"gemm-nt", 2 << 30, product(1024, 1024, 1024, false, true)},
-		{"gemm-tn", 2 << 30, product(1024, 1024, 1024, true, false)},
-		{"linear", 2 << 26, product(1024, 128, 512, false, true)},
-		{"linear-dx", 2 << 26, product(1024, 512, 128, false, false)},
-		{"linear-dw", 2 << 26, product(512, 1024, 128, true, false)},
-		{"linear-64", 2 * 64 * 784 * 256, product(64, 784, 256, false, true)},
+		{"gemm", 2 << 30, gemm(1024, 1024, 1024, false, false)},
+		{"gemm-nt", 2 << 30, gemm(1024, 1024, 1024, false, true)},
+		{"gemm-tn", 2 << 30, gemm(1024, 1024, 1024, true, false)},
+		{"linear", 2 << 26, gemm(1024, 128, 512, false, true)},
+		{"linear-dx", 2 << 26, gemm(1024, 512, 128, false, false)},
+		{"linear-dw", 2 << 26, gemm(512, 1024, 128, true, false)},
+		{"linear-64", 2 * 64 * 784 * 256, gemm(64, 784, 256, false, true)},
 		{"adamw-dw", 2 * 64 * 784 * 256, func(c *conformance.Case) { adamW(c, c.Normal(64, 256).Swap(0, 1).MatMul(c.Normal(64, 784)), 0) }},
 		{"decode-f32", 2 * 576 * 49152, decode(ir.Float32)},
 		{"decode-bf16", 2 * 576 * 49152, decode(ir.BFloat16)},

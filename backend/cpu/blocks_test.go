@@ -21,7 +21,7 @@ func whole(c *conformance.Case, shape ...int) *ir.Node { return c.Whole(ir.Float
 func TestLargeKernels(t *testing.T) {
 	dev := open(t, 3)
 	for name, build := range map[string]func(c *conformance.Case){
-		"every transposition of a product": func(c *conformance.Case) {
+		"every transposition of a matmul": func(c *conformance.Case) {
 			for _, s := range [][3]int{{530, 9, 20}, {11, 290, 270}, {110, 260, 13}, {1030, 11, 40}} {
 				for _, a := range []*ir.Node{whole(c, s[0], s[1]), whole(c, s[1], s[0]).Swap(0, 1)} {
 					bias := whole(c, 1, s[2])
@@ -36,20 +36,20 @@ func TestLargeKernels(t *testing.T) {
 					w(70, 40).MatMul(whole(c, 40, 2)), whole(c, 20, 40).MatMul(w(70, 40).Swap(0, 1)))
 			}
 		},
-		"stores that overwrite the product": func(c *conformance.Case) {
-			product := func() *ir.Node { return whole(c, 60, 20).MatMul(whole(c, 20, 50)) }
-			x, y, z := product(), product(), product()
+		"an epilogue that overwrites the result": func(c *conformance.Case) {
+			matmul := func() *ir.Node { return whole(c, 60, 20).MatMul(whole(c, 20, 50)) }
+			x, y, z := matmul(), matmul(), matmul()
 			always := c.Whole(ir.Bool, 1, 1).Broadcast(z.Shape)
 			c.Want(times(x, 2), mul(x, x), times(y, 3), y, times(z, 2), ir.Apply(ir.Where, always, z, whole(c, 60, 50)))
 		},
-		"a long depth": func(c *conformance.Case) {
+		"a long K": func(c *conformance.Case) {
 			c.Want(times(whole(c, 2, 10, 2500).MatMul(whole(c, 2, 2500, 9)), 2), whole(c, 1, 40000).MatMul(whole(c, 40000, 1)),
 				c.Whole(ir.Int64, -1e9, 1e9, 3, 2500).MatMul(c.Whole(ir.Int64, -1e9, 1e9, 2500, 4)))
 		},
 		"a weight's gradient, in halves": func(c *conformance.Case) {
 			c.Want(add(whole(c, 1030, 95).Swap(0, 1).MatMul(whole(c, 1030, 90)), whole(c, 1, 90)))
 		},
-		"batches of small products": func(c *conformance.Case) {
+		"batches of small matmuls": func(c *conformance.Case) {
 			c.Want(whole(c, 500, 3, 4).MatMul(whole(c, 500, 4, 5)),
 				whole(c, 6, 9, 5, 8).Swap(1, 2).MatMul(whole(c, 6, 1, 8, 20).Broadcast(ir.Shape{6, 5, 8, 20})).Swap(1, 2))
 		},
@@ -60,7 +60,7 @@ func TestLargeKernels(t *testing.T) {
 				c.Want(whole(c, 10, 36).MatMul(patches).Reshape(10, 3, n/3).Swap(0, 1), whole(c, 10, n).MatMul(patches.Swap(0, 1)))
 			}
 		},
-		"updates after a product and a sum": func(c *conformance.Case) {
+		"updates after a matmul and a sum": func(c *conformance.Case) {
 			c.Rel, c.Abs = 1e-6, 1e-6
 			adamW(c, whole(c, 20, 70).Swap(0, 1).MatMul(whole(c, 20, 300)), 0)
 			adamW(c, whole(c, 200, 300).Reduce(ir.ReduceSum, 0), 0)
@@ -97,18 +97,18 @@ func TestLargeKernels(t *testing.T) {
 	}
 }
 
-func TestProductAgreesWithGonum(t *testing.T) {
+func TestMatMulAgreesWithGonum(t *testing.T) {
 	const m, k, n = 533, 601, 290
 	c := conformance.NewCase(1)
 	c.Want(c.Normal(k, m).Swap(0, 1).MatMul(c.Normal(k, n)))
-	factors := make([][]float64, 2)
+	operands := make([][]float64, 2)
 	for i, values := range c.Values {
 		for _, v := range values {
-			factors[i] = append(factors[i], float64(v.Float()))
+			operands[i] = append(operands[i], float64(v.Float()))
 		}
 	}
 	var want mat.Dense
-	want.Mul(mat.NewDense(k, m, factors[0]).T(), mat.NewDense(k, n, factors[1]))
+	want.Mul(mat.NewDense(k, m, operands[0]).T(), mat.NewDense(k, n, operands[1]))
 
 	got, worst := capture(t, open(t, 3), c).replay(t)[0].Host, 0.0
 	for i, x := range want.RawMatrix().Data {

@@ -3,8 +3,8 @@
 // Programs have no need of it: [engine.Open] opens it when there is no GPU.
 //
 // Fused elementwise work is done tile by tile in the L1 cache, over vector
-// primitives in assembly. Matrix products are packed and cache-blocked, and
-// attention works in blocks. On processors without such assembly, and under the
+// primitives in assembly. GEMM is packed and cache-blocked around a micro-kernel,
+// and attention is flash attention. On processors without such assembly, and under the
 // build tag noasm, plain Go and gonum's BLAS take its place. Results do not
 // depend on the number of threads.
 //

@@ -44,10 +44,10 @@ func capture(t testing.TB, dev backend.Device, c *conformance.Case) captured {
 		require.NoError(t, b.Write(data))
 		bound = append(bound, b)
 	}
-	program, err := dev.Load(p)
+	loadedPlan, err := dev.Load(p)
 	require.NoError(t, err)
 	var run captured
-	run.Recording, err = program.Capture(bound)
+	run.Recording, err = loadedPlan.Capture(bound)
 	require.NoError(t, err)
 	for _, bytes := range p.Results {
 		run.results = append(run.results, backend.Arg{Host: ir.NewBytes(bytes)})
@@ -91,7 +91,7 @@ func TestResultsDoNotDependOnThreads(t *testing.T) {
 	}
 }
 
-func TestProductsDoNotDependOnLayout(t *testing.T) {
+func TestMatMulsDoNotDependOnLayout(t *testing.T) {
 	for _, size := range [][3]int{{1, 300, 40}, {5, 4500, 19}, {40, 200, 2}, {13, 600, 70}, {70, 30, 300}, {1030, 20, 600}, {100, 1100, 90}} {
 		m, k, n := size[0], size[1], size[2]
 		c := conformance.NewCase(1)
@@ -222,9 +222,9 @@ func TestAbsurdSizesAreOutOfMemory(t *testing.T) {
 	dev := open(t, 1)
 	_, err := dev.Alloc(math.MaxInt)
 	require.ErrorIs(t, err, backend.ErrOutOfMemory)
-	program, err := dev.Load(&plan.Plan{Arena: []int{math.MaxInt}})
+	loadedPlan, err := dev.Load(&plan.Plan{Arena: []int{math.MaxInt}})
 	require.NoError(t, err)
-	require.ErrorIs(t, program.Run(t.Context(), nil, nil), backend.ErrOutOfMemory)
+	require.ErrorIs(t, loadedPlan.Run(t.Context(), nil, nil), backend.ErrOutOfMemory)
 	assert.Zero(t, dev.Stats().Live)
 }
 

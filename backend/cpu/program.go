@@ -14,8 +14,8 @@ import (
 	"github.com/reprise/reprise/internal/event"
 )
 
-// program is a backend.Program.
-type program struct {
+// loadedPlan is a backend.Program: a plan with each of its kernels compiled.
+type loadedPlan struct {
 	dev   *cpuDevice
 	plan  *plan.Plan
 	steps []kernels.Kernel
@@ -29,7 +29,7 @@ type program struct {
 }
 
 func (d *cpuDevice) Load(p *plan.Plan) (backend.Program, error) {
-	prog := &program{
+	prog := &loadedPlan{
 		dev:     d,
 		plan:    p,
 		steps:   make([]kernels.Kernel, len(p.Steps)),
@@ -55,30 +55,30 @@ func (d *cpuDevice) Load(p *plan.Plan) (backend.Program, error) {
 	return prog, nil
 }
 
-func (p *program) Run(ctx context.Context, params, results []backend.Arg) error {
+func (p *loadedPlan) Run(ctx context.Context, params, results []backend.Arg) error {
 	return p.run(ctx, nil, params, results)
 }
 
-func (p *program) Capture(bound []backend.Buffer) (backend.Recording, error) {
+func (p *loadedPlan) Capture(bound []backend.Buffer) (backend.Recording, error) {
 	return &recording{p, slices.Clone(bound)}, nil
 }
 
-func (p *program) Release() {}
+func (p *loadedPlan) Release() {}
 
-// recording is a backend.Recording. On the CPU a program has nothing more to
+// recording is a backend.Recording. On the CPU a loaded plan has nothing more to
 // prepare, so this only remembers its buffers.
 type recording struct {
-	program *program
-	bound   []backend.Buffer
+	loaded *loadedPlan
+	bound  []backend.Buffer
 }
 
 func (r *recording) Replay(ctx context.Context, params, results []backend.Arg) error {
-	return r.program.run(ctx, r.bound, params, results)
+	return r.loaded.run(ctx, r.bound, params, results)
 }
 
 func (r *recording) Release() { r.bound = nil }
 
-func (p *program) run(ctx context.Context, bound []backend.Buffer, params, results []backend.Arg) error {
+func (p *loadedPlan) run(ctx context.Context, bound []backend.Buffer, params, results []backend.Arg) error {
 	d := p.dev
 	d.running.Lock()
 	defer d.running.Unlock()
@@ -102,7 +102,7 @@ func (p *program) run(ctx context.Context, bound []backend.Buffer, params, resul
 }
 
 // runSteps runs the steps from first to end, and gives up if stop is closed.
-func (p *program) runSteps(stop <-chan struct{}, first, end int) {
+func (p *loadedPlan) runSteps(stop <-chan struct{}, first, end int) {
 	d, i := p.dev, first
 	for ; i < end && !kernels.Stopped(stop); i++ {
 		step := &p.plan.Steps[i]
@@ -123,7 +123,7 @@ func (p *program) runSteps(stop <-chan struct{}, first, end int) {
 }
 
 // bind checks the size of every argument, since kernels do not check addresses.
-func (p *program) bind(bound []backend.Buffer, params, results []backend.Arg) error {
+func (p *loadedPlan) bind(bound []backend.Buffer, params, results []backend.Arg) error {
 	for i, param := range p.plan.Params {
 		var arg backend.Arg
 		if i < len(bound) && bound[i] != nil {
@@ -151,7 +151,7 @@ func (p *program) bind(bound []backend.Buffer, params, results []backend.Arg) er
 }
 
 // unbind drops every pointer to the run's memory, so that it can be collected.
-func (p *program) unbind() {
+func (p *loadedPlan) unbind() {
 	clear(p.params)
 	clear(p.results)
 	clear(p.operands)
@@ -165,7 +165,7 @@ func memoryOf(arg backend.Arg) []byte {
 	return arg.Host
 }
 
-func (p *program) address(place plan.Place) unsafe.Pointer {
+func (p *loadedPlan) address(place plan.Place) unsafe.Pointer {
 	switch {
 	case place.Bytes == 0:
 		return nil

@@ -31,15 +31,15 @@ def classes(stream: int, count: int, *shape: int) -> npt.NDArray[np.int64]:
     return np.reshape(np.minimum((words >> 16) % count, (words & 0xFFFF) % count), shape).astype(np.int64)
 
 
-def factors(batch: int, m: int, k: int, n: int, transpose_a: bool, transpose_b: bool) -> tuple[Floats, Floats]:
+def gemm_operands(batch: int, m: int, k: int, n: int, transpose_a: bool, transpose_b: bool) -> tuple[Floats, Floats]:
     """Returns an m×k and a k×n matrix, or batches of them. A transposed one is a view of what is stored."""
 
-    def factor(stream: int, rows: int, columns: int, transposed: bool) -> Floats:
+    def operand(stream: int, rows: int, columns: int, transposed: bool) -> Floats:
         if transposed:
-            return factor(stream, columns, rows, False).swapaxes(-1, -2)
+            return operand(stream, columns, rows, False).swapaxes(-1, -2)
         return uniform(stream, batch, rows, columns) if batch > 1 else uniform(stream, rows, columns)
 
-    return factor(0, m, k, transpose_a), factor(1, k, n, transpose_b)
+    return operand(0, m, k, transpose_a), operand(1, k, n, transpose_b)
 
 
 def sample(result: Floats) -> list[float]:

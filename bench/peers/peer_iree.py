@@ -1,7 +1,7 @@
-"""Matrix products in IREE, on Vulkan, in float32. It needs `pip install iree-base-compiler iree-base-runtime`.
+"""GEMM in IREE, on Vulkan, in float32. It needs `pip install iree-base-compiler iree-base-runtime`.
 
-Both factors and the result stay on the device. The mode "default" leaves the tiles to IREE's compiler.
-One such as "16x4x2" sets the rows and columns of one invocation, and its step along the depth.
+Both operands and the result stay on the device. The mode "default" leaves the tiles to IREE's compiler.
+One such as "16x4x2" sets the rows and columns of one invocation, and its step along K.
 """
 
 import argparse
@@ -13,16 +13,16 @@ import iree.compiler
 import iree.runtime as rt
 import numpy as np
 
-from formula import Floats, factors
+from formula import Floats, gemm_operands
 from serve import Peer, Step, serve
 
 # IREE has no target for lavapipe. Those named for GPUs assume wider subgroups: there they are slower,
-# and give wrong matrix-vector products.
+# and give wrong results for GEMV.
 TARGET = "vp_android_baseline_2022"
 
 
-def tiling(rows: int, columns: int, depth: int) -> str:
-    tiles = [[rows, 8 * columns], [rows, columns], [0, 0, depth]]
+def tiling(rows: int, columns: int, k_step: int) -> str:
+    tiles = [[rows, 8 * columns], [rows, columns], [0, 0, k_step]]
     return f"""{{compilation_info = #iree_codegen.compilation_info<
         lowering_config = #iree_codegen.lowering_config<tile_sizes = {tiles}>,
         translation_info = #iree_codegen.translation_info<
@@ -33,7 +33,7 @@ def source(m: int, k: int, n: int, transpose_b: bool, attributes: str) -> str:
     a, b, c = (f"tensor<{i}x{j}xf32>" for i, j in [(m, k), (n, k) if transpose_b else (k, n), (m, n)])
     indices = ["m, k", "n, k" if transpose_b else "k, n", "m, n"]
     maps = ", ".join(f"affine_map<(m, n, k) -> ({index})>" for index in indices)
-    return f"""func.func @product(%a: {a}, %b: {b}) -> {c} {{
+    return f"""func.func @gemm(%a: {a}, %b: {b}) -> {c} {{
         %zero = arith.constant 0.0 : f32
         %empty = tensor.empty() : {c}
         %zeros = linalg.fill ins(%zero : f32) outs(%empty : {c}) -> {c}
@@ -58,15 +58,15 @@ class Iree(Peer):
         self.name = f"IREE {version('iree-base-runtime')} on {args.device}"
 
     def start(self, workload: str, mode: str, sizes: dict[str, Any]) -> Step:
-        a, b = factors(**sizes)
+        a, b = gemm_operands(**sizes)
         attributes = "" if mode == "default" else tiling(*map(int, mode.split("x")))
         code = compiled(source(sizes["m"], sizes["k"], sizes["n"], sizes["transpose_b"], attributes))
         device = self.driver.create_device(self.found)
         context = rt.SystemContext(config=rt.Config(device=device))
         context.add_vm_module(rt.VmModule.copy_buffer(context.instance, code))
-        product = context.modules.module.product  # which waits for its result
+        gemm = context.modules.module.gemm  # which waits for its result
         operands = [rt.asdevicearray(device, x) for x in (a, b.T if sizes["transpose_b"] else b)]
-        return lambda: product(*operands)
+        return lambda: gemm(*operands)
 
     def fetch(self, result: rt.DeviceArray) -> Floats:
         # to_host imports unaligned host memory, which the driver refuses.

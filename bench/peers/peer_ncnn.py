@@ -1,7 +1,7 @@
-"""Matrix products in ncnn, on Vulkan, in float32. It needs `pip install ncnn`.
+"""GEMM in ncnn, on Vulkan, in float32. It needs `pip install ncnn`.
 
-A mode is the layer that does the product. The layer's weights stay on the device, packed as ncnn
-likes them. Its Python binding cannot keep the other factor or the result there, so every call copies both.
+A mode is the layer that does the GEMM. The layer's weights stay on the device, packed as ncnn
+likes them. Its Python binding cannot keep the other operand or the result there, so every call copies both.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from typing import Any
 import ncnn
 import numpy as np
 
-from formula import Floats, factors
+from formula import Floats, gemm_operands
 from serve import Peer, Step, serve
 
 NARROW_FLOATS = ["use_fp16_arithmetic", "use_fp16_packed", "use_fp16_storage", "use_bf16_packed", "use_bf16_storage"]
@@ -27,13 +27,13 @@ class Ncnn(Peer):
 
     def start(self, workload: str, mode: str, sizes: dict[str, Any]) -> Step:
         m, k, n = sizes["m"], sizes["k"], sizes["n"]
-        a, b = factors(**sizes)
+        a, b = gemm_operands(**sizes)
         layer, parameters, weights, x = {
             "gemm": ("Gemm", f"3=1 5=1 6=1 8={n} 9={k} 10=-1", b.T, a),
             "convolution": ("Convolution", f"0={m} 1=1 6={m * k}", a, b.reshape(k, 32, -1)),
             "inner-product": ("InnerProduct", f"0={n} 2={n * k}", b.T, a.squeeze()),
         }[mode]
-        net = self.load(f"{layer} product 1 1 x y {parameters}", weights)
+        net = self.load(f"{layer} gemm 1 1 x y {parameters}", weights)
         contiguous = np.ascontiguousarray(x)
         operand = ncnn.Mat(contiguous).clone()
 

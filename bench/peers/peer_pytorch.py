@@ -21,7 +21,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from formula import BATCHES, DATA_STREAM, Floats, classes, factors, uniform
+from formula import BATCHES, DATA_STREAM, Floats, classes, gemm_operands, uniform
 from serve import Peer, Step, Unavailable, serve
 from torch_layers import GPT, DiTBlock
 
@@ -104,7 +104,7 @@ class Workloads:
         return lambda: step(*next(turns))
 
     def gemm(self, float16: bool = False, **sizes: Any) -> Step:  # noqa: ANN401
-        a, b = (self.tensor(x).to(torch.float16 if float16 else torch.float32) for x in factors(**sizes))
+        a, b = (self.tensor(x).to(torch.float16 if float16 else torch.float32) for x in gemm_operands(**sizes))
         multiply = self.compile(lambda a, b: a @ b)
         return lambda: multiply(a, b)
 

@@ -39,7 +39,7 @@ type trainCommand struct {
 
 // trainingFlags is the flags that train and finetune have alike.
 type trainingFlags struct {
-	MixedPrecision bool `help:"Give matrix products float16 factors, which is faster on a GPU that has matrix units."`
+	MixedPrecision bool `help:"Give matmuls float16 operands, which is faster on a GPU that has matrix units."`
 }
 
 // Validate is called by kong.

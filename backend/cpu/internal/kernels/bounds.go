@@ -11,21 +11,21 @@ import (
 // minPiece is the fewest points for which a program of their own is compiled.
 const minPiece = 2 * tilePoints
 
-// cutAtBounds cuts a Map into boxes at the places where a bound starts or stops
+// splitAtBounds splits a Map into boxes at the places where a bound starts or stops
 // holding. Within each the bound is a constant, so a concatenation or a padding
 // becomes plain copies, and a side that is not chosen is not computed.
-func cutAtBounds(k *kernel.Kernel) []*kernel.Kernel {
+func splitAtBounds(k *kernel.Kernel) []*kernel.Kernel {
 	points := tile.Extent(k, dimsOf(k, kernel.Row))
 	for i := range k.Values {
 		for _, b := range k.Values[i].Bounds {
-			d, cuts := edges(k, b)
-			for _, at := range cuts {
+			d, places := edges(k, b)
+			for _, at := range places {
 				size := k.Dims[d].Size
 				shorter := min(at, size-at)
 				if shorter <= 0 || points/size*shorter < minPiece || d == len(k.Dims)-1 && shorter < shortRow {
 					continue
 				}
-				return append(cutAtBounds(restrict(k, d, 0, at)), cutAtBounds(restrict(k, d, at, size))...)
+				return append(splitAtBounds(restrict(k, d, 0, at)), splitAtBounds(restrict(k, d, at, size))...)
 			}
 		}
 	}
@@ -33,17 +33,18 @@ func cutAtBounds(k *kernel.Kernel) []*kernel.Kernel {
 }
 
 // edges returns the dimension along which b moves fastest, and about where on it
-// b starts and stops holding, if the other dimensions do not blur that.
+// b starts and stops holding. There are no such places if the other dimensions
+// together move b by as much as a step along that one.
 func edges(k *kernel.Kernel, b kernel.Bound) (dim int, at []int) {
-	stride, blur := 0, 0
+	stride, others := 0, 0
 	for d, s := range b.Index.Strides {
-		blur += max(s, -s) * (k.Dims[d].Size - 1)
+		others += max(s, -s) * (k.Dims[d].Size - 1)
 		if max(s, -s) > max(stride, -stride) {
 			dim, stride = d, s
 		}
 	}
 	step := max(stride, -stride)
-	if blur -= step * (k.Dims[dim].Size - 1); blur >= step {
+	if others -= step * (k.Dims[dim].Size - 1); others >= step {
 		return 0, nil
 	}
 	start := b.Index.Offset
@@ -64,7 +65,7 @@ func restrict(k *kernel.Kernel, dim, lo, hi int) *kernel.Kernel {
 			a.Offset += lo * a.Strides[dim]
 		}
 	}
-	same := make([]int, len(k.Values)) // the value that stands for each
+	same := make([]int, len(k.Values)) // the value that replaces each
 	for i := range part.Values {
 		v := &part.Values[i]
 		same[i] = i

@@ -68,8 +68,9 @@ func ceil(n, d int) int { return (n-1)/d + 1 }
 
 func roundUp(n, unit int) int { return ceil(n, unit) * unit }
 
-// evenly returns the size, in whole units, that cuts n into nearly equal pieces
-// and no more of them than pieces of size most would be.
+// evenly returns the size of the pieces into which n divides most evenly, given
+// that they are about as few as pieces of size most. It is a multiple of unit,
+// unless there is one piece.
 func evenly(n, most, unit int) int {
 	if n <= most {
 		return n
@@ -89,7 +90,7 @@ func dimsOf(k *kernel.Kernel, role kernel.Role) []int {
 }
 
 // loadsOf returns the indices of the loads that some values need. It does not
-// look past a product.
+// look past a matmul.
 func loadsOf(k *kernel.Kernel, values ...int) []kernel.Affine {
 	needed := make([]bool, len(k.Values))
 	for _, v := range values {

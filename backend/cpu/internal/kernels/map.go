@@ -16,9 +16,12 @@ func (s sequence) run(t *Team) {
 	}
 }
 
+// newMap compiles an elementwise kernel. Its points are divided into tiles that fit
+// in L1, and threads take tiles. On a tile, each op is one vector loop, whose
+// result stays in the cache for the next.
 func newMap(k *kernel.Kernel) Kernel {
 	var pieces sequence
-	for _, piece := range cutAtBounds(k) {
+	for _, piece := range splitAtBounds(k) {
 		pieces = append(pieces, newGrid(piece, tile.Spec{Layout: mapLayout(piece), Stores: true}))
 	}
 	return pieces
@@ -36,34 +39,35 @@ func mapLayout(k *kernel.Kernel) tile.Layout {
 		return layout(k, nil, dims, tilePoints, tilePoints)
 	}
 
-	// Short last dimensions join to make a row. But a row's table of places
-	// pays only if several rows share it, so a long one goes along the tile
-	// by itself, with the short ones across.
-	cut := len(dims) - 1
-	if k.Dims[cut].Size < shortRow {
-		for cut > 0 && tile.Extent(k, dims[cut:]) < 4*shortRow {
-			cut--
+	// Short last dimensions are joined to make a tile's row, which is then accessed
+	// through a table of indices. That pays only if several rows share the table.
+	// So if the row would be long, the long dimension alone becomes the tile's
+	// columns, and the short ones its rows.
+	split := len(dims) - 1
+	if k.Dims[split].Size < shortRow {
+		for split > 0 && tile.Extent(k, dims[split:]) < 4*shortRow {
+			split--
 		}
-		if tile.Extent(k, dims[cut:]) > tilePoints/4 {
-			rows := dims[cut+1:]
-			l := layout(k, rows, dims[cut:cut+1], max(tilePoints/tile.Extent(k, rows), 64), tilePoints)
-			l.Fixed = dims[:cut]
+		if tile.Extent(k, dims[split:]) > tilePoints/4 {
+			rows := dims[split+1:]
+			l := layout(k, rows, dims[split:split+1], max(tilePoints/tile.Extent(k, rows), 64), tilePoints)
+			l.Fixed = dims[:split]
 			return l
 		}
-		return layout(k, dims[:cut], dims[cut:], tilePoints, tilePoints)
+		return layout(k, dims[:split], dims[split:], tilePoints, tilePoints)
 	}
 
-	others, across, width := dims[:cut], cut-1, tilePoints
+	others, across, width := dims[:split], split-1, tilePoints
 	for _, a := range storeAccesses(k) {
-		if d := slices.Index(a.Strides, 1); d >= 0 && d != cut && a.Strides[cut] > 1 && k.Dims[d].Size >= shortRow {
+		if d := slices.Index(a.Strides, 1); d >= 0 && d != split && a.Strides[split] > 1 && k.Dims[d].Size >= shortRow {
 			across, width = d, transposeSide
 		}
 	}
-	if width == tilePoints && k.Dims[across].Size*k.Dims[cut].Size < tilePoints/2 {
-		return layout(k, others, dims[cut:], width, tilePoints)
+	if width == tilePoints && k.Dims[across].Size*k.Dims[split].Size < tilePoints/2 {
+		return layout(k, others, dims[split:], width, tilePoints)
 	}
 	// With one dimension on each axis, every tile of every operand is a block.
-	l := layout(k, []int{across}, dims[cut:], width, tilePoints)
+	l := layout(k, []int{across}, dims[split:], width, tilePoints)
 	l.Fixed = slices.Delete(slices.Clone(others), across, across+1)
 	return l
 }

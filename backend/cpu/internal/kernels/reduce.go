@@ -17,35 +17,35 @@ const MaxRow = 1 << 16
 // rows as for ten.
 const rowTilePoints = 4 * tilePoints
 
-// reduceCut is how a Reduce kernel's depth is cut up, which decides the order
-// of its additions. A tile reduces one block. A chunk's blocks are joined in
-// order, and then so are the chunks.
-type reduceCut struct {
-	rows, depth int
-	columns     bool // the tile's rows run along Row, and are joined one by one
-	block       int  // in points
-	chunk       int  // in blocks
-	chunks      int
+// reduceSplit is how a Reduce kernel's K is split, which decides the order of its
+// additions. A tile reduces one block. A chunk's blocks are combined in order, and
+// then so are the chunks.
+type reduceSplit struct {
+	rows, kLen int
+	columns    bool // the tile has K down its rows, so that each column is one reduction
+	block      int  // in points
+	chunk      int  // in blocks
+	chunks     int
 }
 
 // columnWidth is the most rows of a kernel that are reduced side by side.
 const columnWidth = 256
 
-func cutReduce(k *kernel.Kernel) reduceCut {
-	c := reduceCut{rows: k.Extent(kernel.Row), depth: k.Extent(kernel.K)}
-	c.columns = c.rows >= 8 && (c.depth < 8 || !k.Inner)
+func splitReduce(k *kernel.Kernel) reduceSplit {
+	c := reduceSplit{rows: k.Extent(kernel.Row), kLen: k.Extent(kernel.K)}
+	c.columns = c.rows >= 8 && (c.kLen < 8 || !k.Inner)
 	points := 1
 	switch {
 	case c.columns:
 		points = min(c.rows, columnWidth)
 		c.block = max(2*tilePoints/points, 8)
-	case c.depth <= MaxRow:
+	case c.kLen <= MaxRow:
 		c.block = MaxRow
 	default:
 		c.block = 2 * tilePoints
 	}
-	c.block = min(c.block, c.depth)
-	blocks := ceil(c.depth, c.block)
+	c.block = min(c.block, c.kLen)
+	blocks := ceil(c.kLen, c.block)
 	c.chunk = max(ceil(minTask, points*c.block), int(math.Sqrt(float64(blocks))))
 	c.chunks = ceil(blocks, c.chunk)
 	return c
@@ -55,8 +55,8 @@ func cutReduce(k *kernel.Kernel) reduceCut {
 const partialSize = 8
 
 // scratch returns the room for each reduction's result in each chunk and row.
-func (c reduceCut) scratch(k *kernel.Kernel) int {
-	if c.block == c.depth {
+func (c reduceSplit) scratch(k *kernel.Kernel) int {
+	if c.block == c.kLen {
 		return 0
 	}
 	return len(reductionsOf(k)) * c.chunks * c.rows * partialSize
@@ -72,10 +72,10 @@ func reductionsOf(k *kernel.Kernel) []int {
 	return values
 }
 
-// longReduce is a Reduce kernel whose depth does not fit in a tile. It leaves
+// longReduce is a Reduce kernel whose K does not fit in a tile. It leaves
 // partial results in scratch, and a second pass joins them and does the stores.
 type longReduce struct {
-	reduceCut
+	reduceSplit
 	side          int // the rows of the kernel in one tile
 	reduce, store *tile.Program
 	results       []reduction
@@ -86,24 +86,27 @@ type reduction struct {
 	join func(dst, src unsafe.Pointer, n int)
 }
 
+// newReduce compiles a reduction. If K fits in a tile, each tile reduces whole rows
+// and does the stores, so a softmax or a norm reads its input once. Otherwise it
+// is split-K: threads reduce chunks of K, and a second pass combines them.
 func newReduce(k *kernel.Kernel) Kernel {
-	c := cutReduce(k)
-	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
+	c := splitReduce(k)
+	rows, alongK := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
 	side := min(c.rows, max(rowTilePoints/c.block, 1))
-	l := tile.Layout{Rows: rows, Cols: depth, Height: side, Width: c.block}
+	l := tile.Layout{Rows: rows, Cols: alongK, Height: side, Width: c.block}
 	if c.columns {
 		side = evenly(c.rows, columnWidth, 16)
-		l = tile.Layout{Rows: depth, Cols: rows, Height: c.block, Width: side}
+		l = tile.Layout{Rows: alongK, Cols: rows, Height: c.block, Width: side}
 	}
-	if c.block == c.depth {
+	if c.block == c.kLen {
 		return newGrid(k, tile.Spec{Layout: l, Stores: true})
 	}
 
 	values := reductionsOf(k)
 	r := &longReduce{
-		reduceCut: c,
-		side:      side,
-		reduce:    tile.Compile(k, tile.Spec{Layout: l, Outputs: values}),
+		reduceSplit: c,
+		side:        side,
+		reduce:      tile.Compile(k, tile.Spec{Layout: l, Outputs: values}),
 		store: tile.Compile(k, tile.Spec{
 			Layout: tile.Layout{Cols: rows, Height: 1, Width: side}, Inputs: values, Stores: true,
 		}),
@@ -134,7 +137,7 @@ func (r *longReduce) do(t *Team, w *worker, first, end int) {
 	for unit := first; unit < end; unit++ {
 		chunk, row := unit/groups, unit%groups*r.side
 		rows := min(r.side, r.rows-row)
-		for b := range min(r.chunk, ceil(r.depth, r.block)-chunk*r.chunk) {
+		for b := range min(r.chunk, ceil(r.kLen, r.block)-chunk*r.chunk) {
 			if t.stopped() {
 				return
 			}
@@ -145,7 +148,7 @@ func (r *longReduce) do(t *Team, w *worker, first, end int) {
 				}
 			}
 			at := (chunk*r.chunk + b) * r.block
-			if n := min(r.block, r.depth-at); r.columns {
+			if n := min(r.block, r.kLen-at); r.columns {
 				m.Run(tile.Tile{Row: at, Height: n, Col: row, Width: rows})
 			} else {
 				m.Run(tile.Tile{Row: row, Height: rows, Col: at, Width: n})

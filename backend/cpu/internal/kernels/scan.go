@@ -7,8 +7,8 @@ import (
 )
 
 // lines is what Scan and Sort kernels share: a program that fetches the last
-// value's argument, and one that stores that value. Both have Depth along the
-// rows of their tiles.
+// value's argument, and one that stores that value. In their tiles, each row
+// runs along K.
 type lines struct {
 	*grid
 	store *tile.Program
@@ -41,8 +41,11 @@ func (l *lines) share(t *Team, bands loop, op ir.Op) {
 	t.share(bands, ceil(l.rows, l.height), float64(l.height)*float64(l.cols)*float64(l.program.Cost+8*op.Cost()))
 }
 
-// scan sums elements of type T in a total of type S. For floats that is
-// float64, which needs no blocks to be accurate.
+// scan is a prefix sum. Threads take bands of rows, and go along K a tile at a
+// time, with a running total for each row; one row is never shared among threads.
+//
+// Elements have type T and totals type S. For floats that is float64, which needs
+// no blocks to be accurate.
 type scan[T, S float32 | float64 | int32 | int64] struct{ lines }
 
 func newScan(k *kernel.Kernel) Kernel {

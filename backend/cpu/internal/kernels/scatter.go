@@ -5,20 +5,22 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// scatter gives each thread some of the kernel's rows, all the way along Depth.
+// scatter is a scatter-add without atomics. Different rows never add to the same
+// element, so each thread takes some of the kernel's rows, and adds their updates
+// in order along all of K.
 type scatter struct {
 	*grid
 	columns bool // the kernel's rows lie side by side in a tile's columns
 }
 
 func newScatter(k *kernel.Kernel, threads int) Kernel {
-	rows, depth := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
+	rows, alongK := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
 	accesses := storeAccesses(k)
-	if walkCost(k, depth, accesses) < walkCost(k, rows, accesses) && !wholeRows(k) {
-		return &scatter{newGrid(k, tile.Spec{Layout: layout(k, rows, depth, tilePoints, tilePoints), Stores: true}), false}
+	if walkCost(k, alongK, accesses) < walkCost(k, rows, accesses) && !wholeRows(k) {
+		return &scatter{newGrid(k, tile.Spec{Layout: layout(k, rows, alongK, tilePoints, tilePoints), Stores: true}), false}
 	}
 	width := min(max(k.Extent(kernel.Row)/threads, 64), tilePoints)
-	return &scatter{newGrid(k, tile.Spec{Layout: layout(k, depth, rows, width, tilePoints), Stores: true}), true}
+	return &scatter{newGrid(k, tile.Spec{Layout: layout(k, alongK, rows, width, tilePoints), Stores: true}), true}
 }
 
 // wholeRows reports whether long runs of points share their index, as in the
@@ -27,26 +29,26 @@ func wholeRows(k *kernel.Kernel) bool {
 	return k.Extent(kernel.Row) >= shortRow && !k.Varying(kernel.Row)[k.Stores[0].Dynamic.Value]
 }
 
-// tiles returns the number of tiles along the kernel's rows and along its depth.
-func (s *scatter) tiles() (rows, depth int) {
-	rows, depth = ceil(s.rows, s.height), ceil(s.cols, s.width)
+// tiles returns the number of tiles along the kernel's rows and along K.
+func (s *scatter) tiles() (rows, alongK int) {
+	rows, alongK = ceil(s.rows, s.height), ceil(s.cols, s.width)
 	if s.columns {
-		return depth, rows
+		return alongK, rows
 	}
-	return rows, depth
+	return rows, alongK
 }
 
 func (s *scatter) run(t *Team) {
-	rows, depth := s.tiles()
-	t.share(s, rows, float64(depth)*s.tileCost())
+	rows, alongK := s.tiles()
+	t.share(s, rows, float64(alongK)*s.tileCost())
 }
 
 func (s *scatter) do(t *Team, w *worker, first, end int) {
 	m := &w.machines[0]
 	m.Begin(s.program, t.operands, 0)
-	_, depth := s.tiles()
+	_, alongK := s.tiles()
 	for row := first; row < end; row++ {
-		for at := 0; at < depth && !t.stopped(); at++ {
+		for at := 0; at < alongK && !t.stopped(); at++ {
 			if s.columns {
 				m.Run(s.tile(at, row))
 			} else {

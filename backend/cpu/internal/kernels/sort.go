@@ -10,8 +10,10 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// sorter orders rows of T by a rank: an unsigned number, of as many bytes as T
-// has, that compares as the element does.
+// sorter is a stable argsort. Threads take bands of rows. Each element becomes a
+// rank: an unsigned number, of as many bytes as T has, that compares as the
+// element does. A row's ranks are sorted by LSD radix sort, a byte at a time, or
+// by comparison if the row is short.
 type sorter[T any] struct {
 	lines
 	rank func(T) uint64

@@ -1,7 +1,8 @@
 // Package kernels runs each kind of kernel on a team of threads.
 //
-// How work is cut into tiles and tasks may depend on anything. Where a sum is
-// cut into blocks depends only on what package kernel allows it to.
+// How work is divided into tiles and tasks may depend on anything, such as strides
+// and the number of threads. How a sum is split into blocks decides its bits, and
+// depends only on the sizes and flags that package kernel lists.
 package kernels
 
 import (
@@ -32,7 +33,7 @@ type Team struct {
 	loop     loop
 	units    int
 	tasks    int
-	burst    int // units between two looks at stop
+	burst    int // units between two checks of stop
 }
 
 // NewTeam returns a team of so many threads. It starts none.
@@ -65,7 +66,7 @@ func (t *Team) Compile(k *kernel.Kernel) Kernel {
 func Scratch(k *kernel.Kernel) int {
 	switch k.Kind {
 	case kernel.Reduce:
-		return cutReduce(k).scratch(k)
+		return splitReduce(k).scratch(k)
 	case kernel.MatMul:
 		return cutProduct(k).scratch()
 	case kernel.Attention:
@@ -149,7 +150,7 @@ const (
 	// tasksPerThread lets the threads even out their loads.
 	tasksPerThread = 8
 
-	// burstWork is the additions that a thread does between two looks at whether
+	// burstWork is the additions that a thread does between two checks of whether
 	// the team has stopped: about a millisecond.
 	burstWork = 1 << 23
 )

@@ -305,7 +305,7 @@ func dot_AVX2(a, b []float32) float32
 
 func expSum_AVX2(dst, a []float32, shift, scale float32) float32
 
-func gemm_AVX2(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)
+func gemm_AVX2(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)
 
 func f32_narrow_AVX2(dst []float32, a []float32)
 

@@ -9353,7 +9353,7 @@ skip10:
 	VZEROUPPER
 	RET
 
-// func gemm_AVX2(c []float32, cRow int, a []float32, aPanel int, aRow int, aDepth int, b []float32, bDepth int, m int, n int, k int, add bool)
+// func gemm_AVX2(c []float32, cRow int, a []float32, aPanel int, aRow int, aStep int, b []float32, bStep int, m int, n int, k int, add bool)
 // Requires: AVX, FMA3, MMX+
 TEXT ·gemm_AVX2(SB), NOSPLIT, $0-137
 	MOVQ n+120(FP), AX
@@ -9387,10 +9387,10 @@ loop4:
 	MOVQ       CX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       BX, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -9622,10 +9622,10 @@ loop11:
 	MOVQ       CX, SI
 	LEAQ       (SI)(BX*1), DI
 	ADDQ       BX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -9726,10 +9726,10 @@ loop16:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -9801,10 +9801,10 @@ loop21:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, BX
-	MOVQ       aDepth+72(FP), SI
+	MOVQ       aStep+72(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       b_base+80(FP), DI
-	MOVQ       bDepth+104(FP), R8
+	MOVQ       bStep+104(FP), R8
 	SHLQ       $0x02, R8
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -9887,10 +9887,10 @@ loop27:
 	MOVQ       DX, R8
 	LEAQ       (R8)(DI*1), R9
 	ADDQ       SI, R9
-	MOVQ       aDepth+72(FP), R10
+	MOVQ       aStep+72(FP), R10
 	SHLQ       $0x02, R10
 	MOVQ       b_base+80(FP), R11
-	MOVQ       bDepth+104(FP), R12
+	MOVQ       bStep+104(FP), R12
 	SHLQ       $0x02, R12
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -10003,10 +10003,10 @@ loop32:
 	MOVQ       DX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       SI, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -10095,10 +10095,10 @@ loop37:
 	MOVQ       aRow+64(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       DX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -10164,10 +10164,10 @@ loop42:
 	MOVQ       aRow+64(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       DX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Y0, Y0, Y0
 	MOVQ       k+128(FP), R10
@@ -10248,10 +10248,10 @@ loop48:
 	MOVQ       DX, R8
 	LEAQ       (R8)(DI*1), R9
 	ADDQ       SI, R9
-	MOVQ       aDepth+72(FP), R10
+	MOVQ       aStep+72(FP), R10
 	SHLQ       $0x02, R10
 	MOVQ       b_base+80(FP), R11
-	MOVQ       bDepth+104(FP), R12
+	MOVQ       bStep+104(FP), R12
 	SHLQ       $0x02, R12
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -10395,10 +10395,10 @@ loop53:
 	MOVQ       DX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       SI, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -10508,10 +10508,10 @@ loop58:
 	MOVQ       aRow+64(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       DX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
@@ -10588,10 +10588,10 @@ loop63:
 	MOVQ       aRow+64(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       DX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1

@@ -8846,7 +8846,7 @@ skip10:
 	VZEROUPPER
 	RET
 
-// func gemm_AVX512(c []float32, cRow int, a []float32, aPanel int, aRow int, aDepth int, b []float32, bDepth int, m int, n int, k int, add bool)
+// func gemm_AVX512(c []float32, cRow int, a []float32, aPanel int, aRow int, aStep int, b []float32, bStep int, m int, n int, k int, add bool)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·gemm_AVX512(SB), NOSPLIT, $0-137
 	MOVQ n+120(FP), AX
@@ -8898,10 +8898,10 @@ loop4:
 	MOVQ       CX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       BX, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9263,10 +9263,10 @@ loop11:
 	MOVQ       CX, SI
 	LEAQ       (SI)(BX*1), DI
 	ADDQ       BX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9415,10 +9415,10 @@ loop16:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9515,10 +9515,10 @@ loop21:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, BX
-	MOVQ       aDepth+72(FP), SI
+	MOVQ       aStep+72(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       b_base+80(FP), DI
-	MOVQ       bDepth+104(FP), R8
+	MOVQ       bStep+104(FP), R8
 	SHLQ       $0x02, R8
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9613,10 +9613,10 @@ loop27:
 	MOVQ       CX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       BX, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9716,10 +9716,10 @@ loop32:
 	MOVQ       CX, SI
 	LEAQ       (SI)(BX*1), DI
 	ADDQ       BX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9799,10 +9799,10 @@ loop37:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -9863,10 +9863,10 @@ loop42:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, BX
-	MOVQ       aDepth+72(FP), SI
+	MOVQ       aStep+72(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       b_base+80(FP), DI
-	MOVQ       bDepth+104(FP), R8
+	MOVQ       bStep+104(FP), R8
 	SHLQ       $0x02, R8
 	VXORPS     Z0, Z0, Z0
 	MOVQ       k+128(FP), R9
@@ -9950,10 +9950,10 @@ loop48:
 	MOVQ       CX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       BX, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10088,10 +10088,10 @@ loop53:
 	MOVQ       CX, SI
 	LEAQ       (SI)(BX*1), DI
 	ADDQ       BX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10194,10 +10194,10 @@ loop58:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10270,10 +10270,10 @@ loop63:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, BX
-	MOVQ       aDepth+72(FP), SI
+	MOVQ       aStep+72(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       b_base+80(FP), DI
-	MOVQ       bDepth+104(FP), R8
+	MOVQ       bStep+104(FP), R8
 	SHLQ       $0x02, R8
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10369,10 +10369,10 @@ loop69:
 	MOVQ       CX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       BX, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10542,10 +10542,10 @@ loop74:
 	MOVQ       CX, SI
 	LEAQ       (SI)(BX*1), DI
 	ADDQ       BX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10671,10 +10671,10 @@ loop79:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10759,10 +10759,10 @@ loop84:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, BX
-	MOVQ       aDepth+72(FP), SI
+	MOVQ       aStep+72(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       b_base+80(FP), DI
-	MOVQ       bDepth+104(FP), R8
+	MOVQ       bStep+104(FP), R8
 	SHLQ       $0x02, R8
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -10870,10 +10870,10 @@ loop90:
 	MOVQ       CX, DI
 	LEAQ       (DI)(SI*1), R8
 	ADDQ       BX, R8
-	MOVQ       aDepth+72(FP), R9
+	MOVQ       aStep+72(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       b_base+80(FP), R10
-	MOVQ       bDepth+104(FP), R11
+	MOVQ       bStep+104(FP), R11
 	SHLQ       $0x02, R11
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -11078,10 +11078,10 @@ loop95:
 	MOVQ       CX, SI
 	LEAQ       (SI)(BX*1), DI
 	ADDQ       BX, DI
-	MOVQ       aDepth+72(FP), R8
+	MOVQ       aStep+72(FP), R8
 	SHLQ       $0x02, R8
 	MOVQ       b_base+80(FP), R9
-	MOVQ       bDepth+104(FP), R10
+	MOVQ       bStep+104(FP), R10
 	SHLQ       $0x02, R10
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -11230,10 +11230,10 @@ loop100:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, SI
-	MOVQ       aDepth+72(FP), DI
+	MOVQ       aStep+72(FP), DI
 	SHLQ       $0x02, DI
 	MOVQ       b_base+80(FP), R8
-	MOVQ       bDepth+104(FP), R9
+	MOVQ       bStep+104(FP), R9
 	SHLQ       $0x02, R9
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
@@ -11330,10 +11330,10 @@ loop105:
 	MOVQ       aRow+64(FP), BX
 	SHLQ       $0x02, BX
 	MOVQ       CX, BX
-	MOVQ       aDepth+72(FP), SI
+	MOVQ       aStep+72(FP), SI
 	SHLQ       $0x02, SI
 	MOVQ       b_base+80(FP), DI
-	MOVQ       bDepth+104(FP), R8
+	MOVQ       bStep+104(FP), R8
 	SHLQ       $0x02, R8
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1

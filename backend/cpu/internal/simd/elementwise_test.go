@@ -147,7 +147,7 @@ func TestWhereAndFillCopyBits(t *testing.T) {
 	})
 }
 
-// addProduct is the step of every product: fused in assembly, and not in Go.
+// addProduct is the step of every GEMM and dot product: fused in assembly, and not in Go.
 func addProduct(sum, a, b float32) float32 {
 	if !Assembly() {
 		return sum + float32(a*b)

@@ -22,9 +22,9 @@ func TestGemmSumsInOrderAtEveryEdgeAndInEveryLayout(t *testing.T) {
 		for m := 1; m <= 2*MR+1; m++ {
 			for n := 1; n <= NR()+5; n++ {
 				k, add, cRow := 1+f.IntN(10), f.IntN(2) == 0, n+f.IntN(3)
-				aRow, aDepth := f.layout(m, k)
-				bDepth, bCol := f.layout(k, n)
-				a, b := f.numbers(extent(m, aRow, k, aDepth)), f.numbers(extent(k, bDepth, n, bCol))
+				aRow, aStep := f.layout(m, k)
+				bStep, bCol := f.layout(k, n)
+				a, b := f.numbers(extent(m, aRow, k, aStep)), f.numbers(extent(k, bStep, n, bCol))
 				c := f.numbers(extent(m, cRow, n, 1))
 
 				want := slices.Clone(c)
@@ -32,7 +32,7 @@ func TestGemmSumsInOrderAtEveryEdgeAndInEveryLayout(t *testing.T) {
 					for j := range n {
 						var sum float32
 						for p := range k {
-							sum = addProduct(sum, a[i*aRow+p*aDepth], b[p*bDepth+j*bCol])
+							sum = addProduct(sum, a[i*aRow+p*aStep], b[p*bStep+j*bCol])
 						}
 						if add {
 							sum += c[i*cRow+j]
@@ -43,12 +43,12 @@ func TestGemmSumsInOrderAtEveryEdgeAndInEveryLayout(t *testing.T) {
 					}
 				}
 
-				left, right := StridedLeft(a, aRow, aDepth), StridedRight(b, bDepth)
+				left, right := StridedLeft(a, aRow, aStep), StridedRight(b, bStep)
 				if f.IntN(2) == 0 {
-					left = PackLeft(f.awkward(roundUp(m, MR)*k), a, aRow, aDepth, m, k)
+					left = PackLeft(f.awkward(roundUp(m, MR)*k), a, aRow, aStep, m, k)
 				}
 				if bCol != 1 || f.IntN(2) == 0 {
-					right = PackRight(f.awkward(roundUp(n, NR())*k), b, bDepth, bCol, k, n)
+					right = PackRight(f.awkward(roundUp(n, NR())*k), b, bStep, bCol, k, n)
 				}
 				Gemm(c, cRow, left, right, m, n, k, add)
 				f.same(want, c, m, n, k)
@@ -78,7 +78,7 @@ func TestGemmInQuartersMatchesGonum(t *testing.T) {
 	})
 }
 
-func TestGemmOfNoDepthIsZero(t *testing.T) {
+func TestGemmWithEmptyKIsZero(t *testing.T) {
 	c := []float32{1, 2, 3}
 	Gemm(c, 2, Left{}, Right{}, 2, 1, 0, true)
 	require.Equal(t, []float32{1, 2, 3}, c)

@@ -302,7 +302,7 @@ func dot_NEON(a, b []float32) float32
 
 func expSum_NEON(dst, a []float32, shift, scale float32) float32
 
-func gemm_NEON(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)
+func gemm_NEON(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)
 
 func f32_narrow_NEON(dst []float32, a []float32)
 

@@ -11264,7 +11264,7 @@ skip10:
 	FMOVS F1, ret+56(FP)
 	RET
 
-// func gemm_NEON(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)
+// func gemm_NEON(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)
 TEXT ·gemm_NEON(SB), NOSPLIT, $0-137
 	MOVD n+120(FP), R0
 	CMP $16, R0
@@ -11297,10 +11297,10 @@ loop4:
 	MOVD R2, R6
 	ADD R6, R5, R7
 	ADD R4, R7
-	MOVD aDepth+72(FP), R8
+	MOVD aStep+72(FP), R8
 	LSL $2, R8
 	MOVD b_base+80(FP), R9
-	MOVD bDepth+104(FP), R10
+	MOVD bStep+104(FP), R10
 	LSL $2, R10
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -11650,10 +11650,10 @@ loop11:
 	MOVD R2, R5
 	ADD R5, R4, R6
 	ADD R4, R6
-	MOVD aDepth+72(FP), R7
+	MOVD aStep+72(FP), R7
 	LSL $2, R7
 	MOVD b_base+80(FP), R8
-	MOVD bDepth+104(FP), R9
+	MOVD bStep+104(FP), R9
 	LSL $2, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -11796,10 +11796,10 @@ loop16:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R5
-	MOVD aDepth+72(FP), R6
+	MOVD aStep+72(FP), R6
 	LSL $2, R6
 	MOVD b_base+80(FP), R7
-	MOVD bDepth+104(FP), R8
+	MOVD bStep+104(FP), R8
 	LSL $2, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -11893,10 +11893,10 @@ loop21:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R4
-	MOVD aDepth+72(FP), R5
+	MOVD aStep+72(FP), R5
 	LSL $2, R5
 	MOVD b_base+80(FP), R6
-	MOVD bDepth+104(FP), R7
+	MOVD bStep+104(FP), R7
 	LSL $2, R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -11988,10 +11988,10 @@ loop27:
 	MOVD R2, R6
 	ADD R6, R5, R7
 	ADD R4, R7
-	MOVD aDepth+72(FP), R8
+	MOVD aStep+72(FP), R8
 	LSL $2, R8
 	MOVD b_base+80(FP), R9
-	MOVD bDepth+104(FP), R10
+	MOVD bStep+104(FP), R10
 	LSL $2, R10
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -12254,10 +12254,10 @@ loop32:
 	MOVD R2, R5
 	ADD R5, R4, R6
 	ADD R4, R6
-	MOVD aDepth+72(FP), R7
+	MOVD aStep+72(FP), R7
 	LSL $2, R7
 	MOVD b_base+80(FP), R8
-	MOVD bDepth+104(FP), R9
+	MOVD bStep+104(FP), R9
 	LSL $2, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -12450,10 +12450,10 @@ loop37:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R5
-	MOVD aDepth+72(FP), R6
+	MOVD aStep+72(FP), R6
 	LSL $2, R6
 	MOVD b_base+80(FP), R7
-	MOVD bDepth+104(FP), R8
+	MOVD bStep+104(FP), R8
 	LSL $2, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -12577,10 +12577,10 @@ loop42:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R4
-	MOVD aDepth+72(FP), R5
+	MOVD aStep+72(FP), R5
 	LSL $2, R5
 	MOVD b_base+80(FP), R6
-	MOVD bDepth+104(FP), R7
+	MOVD bStep+104(FP), R7
 	LSL $2, R7
 	VMOVI $0, V0.B16
 	MOVD k+128(FP), R8
@@ -12693,10 +12693,10 @@ loop48:
 	MOVD R2, R6
 	ADD R6, R5, R7
 	ADD R4, R7
-	MOVD aDepth+72(FP), R8
+	MOVD aStep+72(FP), R8
 	LSL $2, R8
 	MOVD b_base+80(FP), R9
-	MOVD bDepth+104(FP), R10
+	MOVD bStep+104(FP), R10
 	LSL $2, R10
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -12990,10 +12990,10 @@ loop53:
 	MOVD R2, R5
 	ADD R5, R4, R6
 	ADD R4, R6
-	MOVD aDepth+72(FP), R7
+	MOVD aStep+72(FP), R7
 	LSL $2, R7
 	MOVD b_base+80(FP), R8
-	MOVD bDepth+104(FP), R9
+	MOVD bStep+104(FP), R9
 	LSL $2, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -13207,10 +13207,10 @@ loop58:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R5
-	MOVD aDepth+72(FP), R6
+	MOVD aStep+72(FP), R6
 	LSL $2, R6
 	MOVD b_base+80(FP), R7
-	MOVD bDepth+104(FP), R8
+	MOVD bStep+104(FP), R8
 	LSL $2, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -13345,10 +13345,10 @@ loop63:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R4
-	MOVD aDepth+72(FP), R5
+	MOVD aStep+72(FP), R5
 	LSL $2, R5
 	MOVD b_base+80(FP), R6
-	MOVD bDepth+104(FP), R7
+	MOVD bStep+104(FP), R7
 	LSL $2, R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -13467,10 +13467,10 @@ loop69:
 	MOVD R2, R6
 	ADD R6, R5, R7
 	ADD R4, R7
-	MOVD aDepth+72(FP), R8
+	MOVD aStep+72(FP), R8
 	LSL $2, R8
 	MOVD b_base+80(FP), R9
-	MOVD bDepth+104(FP), R10
+	MOVD bStep+104(FP), R10
 	LSL $2, R10
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -13795,10 +13795,10 @@ loop74:
 	MOVD R2, R5
 	ADD R5, R4, R6
 	ADD R4, R6
-	MOVD aDepth+72(FP), R7
+	MOVD aStep+72(FP), R7
 	LSL $2, R7
 	MOVD b_base+80(FP), R8
-	MOVD bDepth+104(FP), R9
+	MOVD bStep+104(FP), R9
 	LSL $2, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14033,10 +14033,10 @@ loop79:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R5
-	MOVD aDepth+72(FP), R6
+	MOVD aStep+72(FP), R6
 	LSL $2, R6
 	MOVD b_base+80(FP), R7
-	MOVD bDepth+104(FP), R8
+	MOVD bStep+104(FP), R8
 	LSL $2, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14182,10 +14182,10 @@ loop84:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R4
-	MOVD aDepth+72(FP), R5
+	MOVD aStep+72(FP), R5
 	LSL $2, R5
 	MOVD b_base+80(FP), R6
-	MOVD bDepth+104(FP), R7
+	MOVD bStep+104(FP), R7
 	LSL $2, R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14310,10 +14310,10 @@ loop90:
 	MOVD R2, R6
 	ADD R6, R5, R7
 	ADD R4, R7
-	MOVD aDepth+72(FP), R8
+	MOVD aStep+72(FP), R8
 	LSL $2, R8
 	MOVD b_base+80(FP), R9
-	MOVD bDepth+104(FP), R10
+	MOVD bStep+104(FP), R10
 	LSL $2, R10
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14669,10 +14669,10 @@ loop95:
 	MOVD R2, R5
 	ADD R5, R4, R6
 	ADD R4, R6
-	MOVD aDepth+72(FP), R7
+	MOVD aStep+72(FP), R7
 	LSL $2, R7
 	MOVD b_base+80(FP), R8
-	MOVD bDepth+104(FP), R9
+	MOVD bStep+104(FP), R9
 	LSL $2, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14928,10 +14928,10 @@ loop100:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R5
-	MOVD aDepth+72(FP), R6
+	MOVD aStep+72(FP), R6
 	LSL $2, R6
 	MOVD b_base+80(FP), R7
-	MOVD bDepth+104(FP), R8
+	MOVD bStep+104(FP), R8
 	LSL $2, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -15088,10 +15088,10 @@ loop105:
 	MOVD aRow+64(FP), R4
 	LSL $2, R4
 	MOVD R2, R4
-	MOVD aDepth+72(FP), R5
+	MOVD aStep+72(FP), R5
 	LSL $2, R5
 	MOVD b_base+80(FP), R6
-	MOVD bDepth+104(FP), R7
+	MOVD bStep+104(FP), R7
 	LSL $2, R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16

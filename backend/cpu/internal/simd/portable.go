@@ -167,13 +167,13 @@ func sumOf(n int, term func(i int) float32) float32 {
 
 func sumGo(a []float32) float32 { return sumOf(len(a), func(i int) float32 { return a[i] }) }
 
-func gemmGo(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool) {
+func gemmGo(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool) {
 	for i := range m {
 		row := a[i/MR*aPanel+i%MR*aRow:]
 		for j := range n {
 			var sum float32
 			for p := range k {
-				sum += float32(row[p*aDepth] * b[p*bDepth+j])
+				sum += float32(row[p*aStep] * b[p*bStep+j])
 			}
 			if add {
 				sum += c[i*cRow+j]

@@ -59,7 +59,7 @@ type routines struct {
 	pairs [numOps][numOps][4]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
 	// gemm is Gemm for 0 < n ≤ nr and positive m and k.
-	gemm func(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)
+	gemm func(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)
 
 	// gemmBlocks adds GemmBlocks' product to c, likewise. NEON has none.
 	gemmBlocks func(c []float32, cRow int, a []float32, aRow int, b []float32, m, n, blocks int)

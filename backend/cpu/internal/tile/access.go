@@ -7,8 +7,8 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// access is a kernel.Access in a layout. Its terms are the index and then the
-// index of each bound.
+// access is a kernel.Access, split by the axes of a layout. Its terms are the affine
+// functions that it evaluates: the index, and then the index of each bound.
 type access struct {
 	operand int // none for a Bool that is true wherever the bounds hold
 	size    int
@@ -21,7 +21,7 @@ type access struct {
 	fixed, outer, inner Walk
 
 	// stacks says that inner has several runs, and that no bound moves both
-	// along a run and from one to the next. So bounds cut out rectangles.
+	// along a run and from one to the next. So what is within bounds is a rectangle.
 	stacks bool
 
 	dynamic   kernel.Dynamic // its Value is an instruction

@@ -2,7 +2,8 @@ package tile
 
 import "github.com/reprise/reprise/graph/kernel"
 
-// allocate decides where each value lies, and when it is computed.
+// allocate is a linear-scan register allocator, whose registers are blocks of the
+// machine's memory. It also hoists the values that are the same in all tiles.
 func (p *Program) allocate(spec *Spec) {
 	last := p.lastUses()
 	p.chooseSinks(last, spec.Holder)
@@ -17,7 +18,7 @@ func (p *Program) allocate(spec *Spec) {
 	for i := range p.code {
 		in := &p.code[i]
 		if in.shape == uniform {
-			p.prologue = append(p.prologue, i)
+			p.hoisted = append(p.hoisted, i)
 			in.register = p.bytes
 			p.bytes += cacheLine
 			continue

@@ -7,8 +7,8 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 )
 
-// casts converts from one type to another. Where it has no entry, the way lies
-// through Float32.
+// casts converts from one type to another. Where it has no entry, a conversion
+// goes through Float32.
 var casts = [ir.NumDTypes][ir.NumDTypes]blockFunc{
 	ir.Float32: {
 		ir.Float16:  unary(simd.Narrow[simd.Float16]),

@@ -9,10 +9,10 @@ import (
 
 // Program is a compiled part of a kernel. Machines may share one.
 type Program struct {
-	code           []instr
-	prologue, body []int // the instructions run for each position on Fixed, and for each tile
-	stores         []*store
-	bytes          int // of all the registers
+	code          []instr
+	hoisted, body []int // the instructions run once for each position on Fixed, and for each tile
+	stores        []*store
+	bytes         int // of all the registers
 
 	// Cost is the rough work for one point, in additions.
 	Cost int
@@ -214,7 +214,7 @@ func (c *compiler) cast(value int, from, to ir.DType) int {
 	return c.compute(function{vectors: casts[from][to]}, to, value)
 }
 
-// fold reduces along whichever of the tile's axes holds the kernel's depth.
+// fold reduces along whichever of the tile's axes holds the kernel's K.
 func (c *compiler) fold(v *kernel.Value, arg int) int {
 	in := instr{action: fold, size: v.DType.Size(), args: []int{c.spread(arg, full)}}
 	if slices.ContainsFunc(c.spec.Cols, func(d int) bool { return c.k.Dims[d].Role == kernel.Row }) {

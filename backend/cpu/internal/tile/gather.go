@@ -6,7 +6,9 @@ import "unsafe"
 // look up each element's place in a table.
 const shortRun = 6
 
-// move copies the elements that a picks in t to b, or from it if out is set.
+// move copies the elements that a picks in t to b, or from it if out is set. It
+// takes the first of these that applies: a transpose, one strided copy, a table of
+// each element's index, or a strided copy for each patch.
 func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 	t = a.span(t)
 	length, step := a.inner.Run()

@@ -30,7 +30,7 @@ func (m *Machine) Begin(p *Program, operands []unsafe.Pointer, fixed int) {
 	if n := len(p.code) + len(p.stores); len(m.values) < n {
 		m.values, m.In, m.Out = make([]Block, n), make([]Block, n), make([]Block, n)
 	}
-	m.execute(p.prologue, Tile{Height: 1, Width: 1})
+	m.execute(p.hoisted, Tile{Height: 1, Width: 1})
 }
 
 // Run runs the program on one tile.

@@ -2,8 +2,9 @@ package tile
 
 import "github.com/reprise/reprise/graph/kernel"
 
-// Walk is how some affine functions, its terms, change along an axis.
+// Walk is how some affine functions, its terms, change along one axis of a layout.
 // Dimensions are merged wherever all the terms allow, and there is at least one.
+// A run is a stretch along the last of them, in which each term has one stride.
 type Walk struct {
 	sizes   []int
 	strides [][]int // for each dimension, of each term

@@ -9,16 +9,20 @@ const cacheLine = 64
 // tileVectors is the width of the tile, whose sums fill ¾ of the registers.
 func (g *gen) tileVectors() int { return g.vectorRegisters() / 8 }
 
+// gemmRoutines returns the GEMM micro-kernel. It keeps a tile of C, tileRows by
+// tileVectors, in registers. For each step along K it loads a row of B's panel, and
+// adds that times one element of A to each row of the tile. It does so for each
+// tile down the rows of A.
 func gemmRoutines() []routine {
 	return []routine{{
 		"gemm",
-		"(c []float32, cRow int, a []float32, aPanel, aRow, aDepth int, b []float32, bDepth, m, n, k int, add bool)",
+		"(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)",
 		func(g *gen) { g.byWidth(g.panel) },
 	}}
 }
 
-// byWidth picks the code for a panel's width, n: whole, or so many vectors of
-// which the last is a part.
+// byWidth emits body for each width that a panel may have, and a dispatch on n:
+// the full width, or some vectors of which the last is masked.
 func (g *gen) byWidth(body func(columns []place)) {
 	panel := func(vectors int, last *part) {
 		columns := make([]place, vectors)
@@ -43,7 +47,7 @@ func (g *gen) byWidth(body func(columns []place)) {
 	g.label(done)
 }
 
-// panel goes down the rows in whole tiles, and then in lower ones.
+// panel goes down the rows in whole tiles, and then in tiles of fewer rows.
 func (g *gen) panel(columns []place) {
 	c, a := g.stream("c", f32), g.arg("a")
 	g.inBlocks(g.arg("m"), []int{tileRows, 4, 2, 1}, func(rows int) {
@@ -57,7 +61,7 @@ func (g *gen) panel(columns []place) {
 	})
 }
 
-// prefetchTile lets c arrive while the products are added up.
+// prefetchTile fetches the tile of c into the cache while the K loop runs.
 func (g *gen) prefetchTile(c stream, rows, vectors int) {
 	row, cRow := g.clone(c.base), g.stride("cRow", f32)
 	width := vectors * g.lanes() * f32.size()
@@ -70,8 +74,8 @@ func (g *gen) prefetchTile(c stream, rows, vectors int) {
 }
 
 func (g *gen) multiplyTile(start word, rows int, columns []place) [][]vector {
-	a, aDepth := g.rows(start, g.stride("aRow", f32), f32, rows), g.stride("aDepth", f32)
-	b, bDepth := g.stream("b", f32), g.stride("bDepth", f32)
+	a, aStep := g.rows(start, g.stride("aRow", f32), f32, rows), g.stride("aStep", f32)
+	b, bStep := g.stream("b", f32), g.stride("bStep", f32)
 	acc := g.zeros(rows, len(columns))
 	steps := []int{1}
 	if rows == tileRows && columns[len(columns)-1].part == nil {
@@ -86,8 +90,8 @@ func (g *gen) multiplyTile(start word, rows int, columns []place) [][]vector {
 			for i := range a {
 				g.addMultiples(acc[i], a[i].address(), row)
 			}
-			g.advance(a, aDepth)
-			g.increase(b.base, bDepth)
+			g.advance(a, aStep)
+			g.increase(b.base, bStep)
 		}
 	})
 	return acc

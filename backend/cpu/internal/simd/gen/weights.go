@@ -116,7 +116,7 @@ func (g *gen) transposeBlock(out, stride word, in []stream) {
 	}
 }
 
-// dots takes four rows of weights at a time past all the rows of x.
+// dots is the GEMV kernel. It takes four rows of weights at a time past all the rows of x.
 func (g *gen) dots(f format) {
 	dst, w, wRow := g.arg("dst"), g.arg("w"), g.stride("wRow", f)
 	g.inBlocks(g.arg("n"), []int{quad, 1}, func(cols int) {
@@ -135,9 +135,9 @@ func (g *gen) dots(f format) {
 }
 
 func (g *gen) dotsBlock(x, w []stream, wRow word) [][]vector {
-	// Rows are too short for the processor to learn to prefetch them. They
-	// usually adjoin, so what lies beyond the block is asked for as one run, at
-	// the rate that the block is read.
+	// Rows are too short for the hardware prefetcher. They are usually contiguous,
+	// so the memory after these rows is prefetched as one run, at the rate at
+	// which they are read.
 	const lead = 2048
 	ahead := g.plus(w[0].base, g.times(wRow, len(w)))
 	perLine := max(1, cacheLine/(g.lanes()*w[0].format.size()))
