@@ -29,7 +29,9 @@ func NewConv1D(rng *rand.Rand, in, out, size int, opts ...WindowOption) *Conv1D 
 // Forward maps x [batch, in, length] to [batch, out, windows].
 func (c *Conv1D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	settings := windowOptions{stride: orOnes(c.Stride), padding: []int{c.Padding}, dilation: orOnes(c.Dilation), groups: cmp.Or(c.Groups, 1)}
-	return beginLayer("Conv1D", x).convolve(s, x, c.Weight, c.Bias, settings)
+	o := beginLayer("Conv1D", x)
+	o.shape("Weight", c.Weight, 3)
+	return o.convolve(x, c.Weight.Get(s), value(s, c.Bias), settings)
 }
 
 // Conv2D is a convolution along two axes. As in PyTorch, its kernel is not flipped.
@@ -58,7 +60,23 @@ func NewConv2D(rng *rand.Rand, in, out, height, width int, opts ...WindowOption)
 // columns of windows].
 func (c *Conv2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	settings := windowOptions{stride: orOnes(c.Stride[:]...), padding: c.Padding[:], dilation: orOnes(c.Dilation[:]...), groups: cmp.Or(c.Groups, 1)}
-	return beginLayer("Conv2D", x).convolve(s, x, c.Weight, c.Bias, settings)
+	o := beginLayer("Conv2D", x)
+	o.shape("Weight", c.Weight, 4)
+	return o.convolve(x, c.Weight.Get(s), value(s, c.Bias), settings)
+}
+
+// Conv is [Conv1D] or [Conv2D], whichever the weight's axes fit, as a function of
+// tensors. The bias may be nil.
+func Conv(x, weight, bias *tensor.Tensor, opts ...WindowOption) *tensor.Tensor {
+	return beginConv("Conv", x, weight).convolve(x, weight, bias, configured(windowOptions{groups: 1}, opts))
+}
+
+func beginConv(name string, x, weight *tensor.Tensor) op {
+	o := begin(name, x, weight)
+	if o.Floats(o.In[0]); weight.Rank() != 3 && weight.Rank() != 4 {
+		o.Failf("the weight must have two axes of channels, and one or two of its kernel")
+	}
+	return o
 }
 
 func (o op) newConvolution(rng *rand.Rand, in, out int, sizes []int, opts []WindowOption) (c convolution, weight, bias *tensor.Variable) {
@@ -75,18 +93,18 @@ func (o op) divides(groups, in, out int) {
 	}
 }
 
-func (o op) convolve(s *tensor.Scope, x *tensor.Tensor, weight, bias *tensor.Variable, settings windowOptions) *tensor.Tensor {
-	shape := o.shape("Weight", weight, 2+len(settings.stride))
+func (o op) convolve(x, weight, bias *tensor.Tensor, settings windowOptions) *tensor.Tensor {
+	shape := weight.Shape()
 	c := convolution{o.windows(shape[2:], settings), settings.groups}
 	o.fit(x, c.windows)
 	in := shape[1] * c.groups
 	if o.divides(c.groups, in, shape[0]); x.Dim(1) != in {
 		o.Failf("the layer takes %d channels, on axis 1", in)
 	}
-	return o.addBias(s, c.apply(x, weight.Get(s).Cast(x.DType())), bias, 1)
+	return o.addBias(c.apply(x, weight.Cast(x.DType())), bias, 1)
 }
 
-// convolution is a matrix product of the weights and a view of the input's
+// convolution is an implicit GEMM: a matmul of the weights and a view of the input's
 // windows. So are both of its gradients, and no window is ever copied out.
 type convolution struct {
 	windows
@@ -96,9 +114,9 @@ type convolution struct {
 func (c convolution) apply(x, w *tensor.Tensor) *tensor.Tensor {
 	patches := c.unfold(x, 0)
 	batch, out, counts := x.Dim(0), w.Dim(0), patches.Shape()[2:x.Rank()]
-	depth := ir.Shape(w.Shape()[1:]).Len()
+	k := ir.Shape(w.Shape()[1:]).Len()
 	patches = patches.Permute(slices.Concat([]int{0, 1}, c.inner(), c.outer())...)
-	y := w.Reshape(c.groups, out/c.groups, depth).MatMul(patches.Reshape(batch, c.groups, depth, ir.Shape(counts).Len()))
+	y := w.Reshape(c.groups, out/c.groups, k).MatMul(patches.Reshape(batch, c.groups, k, ir.Shape(counts).Len()))
 	y = y.Reshape(append([]int{batch, out}, counts...)...)
 	return tensor.WithGrad(y, func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
 		return []*tensor.Tensor{c.inputGrad(g, in[0], in[1]), c.weightGrad(g, in[0], in[1])}
@@ -106,11 +124,11 @@ func (c convolution) apply(x, w *tensor.Tensor) *tensor.Tensor {
 }
 
 func (c convolution) weightGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
-	out, depth := w.Dim(0), ir.Shape(w.Shape()[1:]).Len()
+	out, k := w.Dim(0), ir.Shape(w.Shape()[1:]).Len()
 	points := g.Len() / max(out, 1)
 	patches := c.unfold(x, 0).Permute(slices.Concat([]int{1}, c.inner(), []int{0}, c.outer())...)
 	g = g.Transpose(0, 1).Reshape(c.groups, out/c.groups, points)
-	return g.MatMul(patches.Reshape(c.groups, depth, points).Transpose(1, 2)).Reshape(w.Shape()...)
+	return g.MatMul(patches.Reshape(c.groups, k, points).Transpose(1, 2)).Reshape(w.Shape()...)
 }
 
 // inputGrad convolves g, with each element back where its window started, by

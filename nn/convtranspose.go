@@ -39,14 +39,26 @@ func NewConvTranspose2D(rng *rand.Rand, in, out, height, width int, opts ...Wind
 //	(n−1)·stride − 2·padding + (kernel−1)·dilation + output padding + 1
 func (c *ConvTranspose2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	o := beginLayer("ConvTranspose2D", x)
-	kernel := o.shape("Weight", c.Weight, 4)
-	conv := convolution{groups: cmp.Or(c.Groups, 1), windows: o.windows(kernel[2:], windowOptions{
+	o.shape("Weight", c.Weight, 4)
+	return o.convolveTransposed(x, c.Weight.Get(s), value(s, c.Bias), windowOptions{
 		stride: orOnes(c.Stride[:]...), padding: c.Padding[:], dilation: orOnes(c.Dilation[:]...),
-		outputPadding: c.OutputPadding[:], transposed: true,
-	})}
+		outputPadding: c.OutputPadding[:], groups: cmp.Or(c.Groups, 1), transposed: true,
+	})
+}
+
+// ConvTranspose is [ConvTranspose2D] as a function of tensors, along one spatial
+// axis or two. The bias may be nil.
+func ConvTranspose(x, weight, bias *tensor.Tensor, opts ...WindowOption) *tensor.Tensor {
+	settings := configured(windowOptions{groups: 1, transposed: true}, opts)
+	return beginConv("ConvTranspose", x, weight).convolveTransposed(x, weight, bias, settings)
+}
+
+func (o op) convolveTransposed(x, weight, bias *tensor.Tensor, settings windowOptions) *tensor.Tensor {
+	kernel := weight.Shape()
+	conv := convolution{o.windows(kernel[2:], settings), settings.groups}
 	out := kernel[1] * conv.groups
-	if o.divides(conv.groups, kernel[0], out); x.Rank() != 4 || x.Dim(1) != kernel[0] {
-		o.Failf("the input must be [batch, %d, height, width]", kernel[0])
+	if o.divides(conv.groups, kernel[0], out); x.Rank() != len(kernel) || x.Dim(1) != kernel[0] {
+		o.Failf("the input must be [batch, %d, %s]", kernel[0], conv.axisNames())
 	}
 	shape := []int{x.Dim(0), out}
 	for i, w := range conv.windows {
@@ -58,9 +70,9 @@ func (c *ConvTranspose2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Ten
 	}
 	o.Shape(shape)
 
-	weight := c.Weight.Get(s).Cast(x.DType())
+	weight = weight.Cast(x.DType())
 	y := tensor.WithGrad(conv.inputGrad(x, tensor.Full(x.DType(), 0, shape...), weight), func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
 		return []*tensor.Tensor{conv.apply(g, in[1]), conv.weightGrad(in[0], g, in[1])}
 	}, x, weight)
-	return o.addBias(s, y, c.Bias, 1)
+	return o.addBias(y, bias, 1)
 }

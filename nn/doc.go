@@ -7,6 +7,8 @@
 // defaults. A constructor draws new weights; a loader may fill the fields
 // itself instead. A Bias may be nil, and a setting left at zero has its default.
 // What has no weights, such as [Dropout] or [MaxPool2D], is a function.
+// For weights that are computed, [Conv], [LayerNormalize] and their like are the
+// layers as functions of tensors.
 //
 // A layer's result has its input's type. Weights of another type, such as
 // bfloat16, are converted as they are read, and stay as they are in memory.

@@ -40,7 +40,7 @@ func (l *Linear) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 		o.Failf("the layer takes %d features, on the last axis", in)
 	}
 	y := l.Quantized.project(x, weight)
-	return o.addBias(s, y, l.Bias, y.Rank()-1)
+	return o.addBias(y, value(s, l.Bias), y.Rank()-1)
 }
 
 // Embedding is a table with a vector for each id.

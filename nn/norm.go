@@ -29,11 +29,15 @@ func NewLayerNorm(width int) *LayerNorm {
 
 // Forward normalises x [..., width].
 func (l *LayerNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	return LayerNormalize(x, value(s, l.Weight), value(s, l.Bias), cmp.Or(l.Epsilon, defaultEpsilon))
+}
+
+// LayerNormalize is [LayerNorm] as a function of tensors. The weight and the bias may be nil.
+func LayerNormalize(x, weight, bias *tensor.Tensor, epsilon float64) *tensor.Tensor {
 	o := beginLayer("LayerNorm", x)
-	last := o.Axis(-1, x.Rank())
-	n := norm{axes: []int{last}, centered: true, epsilon: cmp.Or(l.Epsilon, defaultEpsilon)}
-	y := n.apply(x.Cast(tensor.Float32), o.gain(s, x, l.Weight, last))
-	return o.addBias(s, y, l.Bias, last).Cast(x.DType())
+	wide, last := x.Cast(tensor.Float32), o.Axis(-1, x.Rank())
+	n := norm{axes: []int{last}, centered: true, epsilon: epsilon}
+	return o.addBias(n.apply(wide, o.gain(weight, wide, last)), bias, last).Cast(x.DType())
 }
 
 // RMSNorm divides each vector along the last axis by its root mean square, then
@@ -51,10 +55,14 @@ func NewRMSNorm(width int) *RMSNorm {
 
 // Forward normalises x [..., width].
 func (r *RMSNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	return RMSNormalize(x, value(s, r.Weight), cmp.Or(r.Epsilon, defaultRMSEpsilon))
+}
+
+// RMSNormalize is [RMSNorm] as a function of tensors. The weight may be nil.
+func RMSNormalize(x, weight *tensor.Tensor, epsilon float64) *tensor.Tensor {
 	o := beginLayer("RMSNorm", x)
-	last := o.Axis(-1, x.Rank())
-	n := norm{axes: []int{last}, epsilon: cmp.Or(r.Epsilon, defaultRMSEpsilon)}
-	return n.apply(x.Cast(tensor.Float32), o.gain(s, x, r.Weight, last)).Cast(x.DType())
+	wide, last := x.Cast(tensor.Float32), o.Axis(-1, x.Rank())
+	return norm{axes: []int{last}, epsilon: epsilon}.apply(wide, o.gain(weight, wide, last)).Cast(x.DType())
 }
 
 // GroupNorm normalises each group of consecutive channels, in each example by
@@ -75,16 +83,25 @@ func NewGroupNorm(groups, channels int) *GroupNorm {
 
 // Forward normalises x [batch, channels, ...].
 func (g *GroupNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	o := beginLayer("GroupNorm", x)
+	return GroupNormalize(x, value(s, g.Weight), value(s, g.Bias), cmp.Or(g.Groups, 1), cmp.Or(g.Epsilon, defaultEpsilon))
+}
+
+// GroupNormalize is [GroupNorm] as a function of tensors. The weight and the bias may be nil.
+func GroupNormalize(x, weight, bias *tensor.Tensor, groups int, epsilon float64) *tensor.Tensor {
+	o := beginChannels("GroupNorm", x)
+	wide, each := x.Cast(tensor.Float32), o.grouped(groups, x.Dim(1))
+	byGroup := wide.Reshape(x.Dim(0), groups, each, ir.Shape(x.Shape()[2:]).Len())
+	n := norm{axes: []int{2, 3}, centered: true, epsilon: epsilon}
+	y := n.apply(byGroup, o.gain(weight, wide, 1).Reshape(1, groups, each, 1)).Reshape(x.Shape()...)
+	return o.addBias(y, bias, 1).Cast(x.DType())
+}
+
+func beginChannels(name string, x *tensor.Tensor) op {
+	o := beginLayer(name, x)
 	if x.Rank() < 2 {
 		o.Failf("the input must be [batch, channels, ...]")
 	}
-	groups := cmp.Or(g.Groups, 1)
-	each := o.grouped(groups, x.Dim(1))
-	wide := x.Cast(tensor.Float32).Reshape(x.Dim(0), groups, each, ir.Shape(x.Shape()[2:]).Len())
-	n := norm{axes: []int{2, 3}, centered: true, epsilon: cmp.Or(g.Epsilon, defaultEpsilon)}
-	y := n.apply(wide, o.gain(s, x, g.Weight, 1).Reshape(1, groups, each, 1)).Reshape(x.Shape()...)
-	return o.addBias(s, y, g.Bias, 1).Cast(x.DType())
+	return o
 }
 
 // grouped returns the channels in each group.
@@ -120,39 +137,53 @@ func NewBatchNorm(channels int) *BatchNorm {
 // averages. A gradient through it is an error if [tensor.Scope.WithTraining]
 // has not said which is meant.
 func (b *BatchNorm) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	o := beginLayer("BatchNorm", x)
-	if x.Rank() < 2 {
-		o.Failf("the input must be [batch, channels, ...]")
-	}
-	wide, gain := x.Cast(tensor.Float32), o.gain(s, x, b.Weight, 1)
-	mean := o.vector(s, "RunningMean", b.RunningMean, x.Dim(1), tensor.Float32)
-	variance := o.vector(s, "RunningVar", b.RunningVar, x.Dim(1), tensor.Float32)
-	n := norm{axes: slices.Delete(ir.Axes(x.Rank()), 1, 2), centered: true, epsilon: cmp.Or(b.Epsilon, defaultEpsilon)}
+	o := beginChannels("BatchNorm", x)
+	o.shape("RunningMean", b.RunningMean, 1)
+	o.shape("RunningVar", b.RunningVar, 1)
+	weight, mean, variance, bias := value(s, b.Weight), b.RunningMean.Get(s), b.RunningVar.Get(s), value(s, b.Bias)
+	epsilon := cmp.Or(b.Epsilon, defaultEpsilon)
 	if !s.Training() || x.Len() == 0 {
-		y := wide.Sub(along(mean, x, 1)).Mul(along(variance.AddScalar(n.epsilon).Rsqrt(), x, 1).Mul(gain))
-		return evaluated(s, "BatchNorm", o.addBias(s, y, b.Bias, 1).Cast(x.DType()))
+		return evaluated(s, "BatchNorm", BatchNormalize(x, weight, bias, mean, variance, epsilon))
 	}
 
 	count := float64(x.Len() / x.Dim(1))
 	if count == 1 {
 		o.Failf("one value for each channel has no variance; train on a larger batch")
 	}
-	momentum := cmp.Or(b.Momentum, defaultMomentum)
+	wide, momentum := x.Cast(tensor.Float32), cmp.Or(b.Momentum, defaultMomentum)
 	average := func(v *tensor.Variable, old, batch *tensor.Tensor) {
-		v.Set(s, old.Scale(1-momentum).Add(batch.Reshape(-1).Scale(momentum)).Cast(v.DType()))
+		v.Set(s, old.Scale(1-momentum).Add(batch.Scale(momentum)).Reshape(-1).Cast(v.DType()))
 	}
-	_, batchMean, batchVariance := n.moments(wide)
-	average(b.RunningMean, mean, batchMean)
-	average(b.RunningVar, variance, batchVariance.Scale(count/(count-1)))
-	return o.addBias(s, n.apply(wide, gain), b.Bias, 1).Cast(x.DType())
+	_, batchMean, batchVariance := byChannel(x, epsilon).moments(wide)
+	average(b.RunningMean, o.vector("RunningMean", mean, wide, 1), batchMean)
+	average(b.RunningVar, o.vector("RunningVar", variance, wide, 1), batchVariance.Scale(count/(count-1)))
+	return BatchNormalize(x, weight, bias, nil, nil, epsilon)
 }
 
-// gain returns a norm's weight, or ones, in float32 and along an axis of x.
-func (o op) gain(s *tensor.Scope, x *tensor.Tensor, weight *tensor.Variable, axis int) *tensor.Tensor {
-	if weight == nil {
-		return along(tensor.Ones(x.Dim(axis)), x, axis)
+// BatchNormalize is [BatchNorm] as a function of tensors. It normalises by a mean
+// and a variance [channels], or by the batch's own if both are nil. The weight and
+// the bias may be nil.
+func BatchNormalize(x, weight, bias, mean, variance *tensor.Tensor, epsilon float64) *tensor.Tensor {
+	o := beginChannels("BatchNorm", x)
+	y := x.Cast(tensor.Float32)
+	switch gain := o.gain(weight, y, 1); {
+	case mean == nil && variance == nil:
+		y = byChannel(x, epsilon).apply(y, gain)
+	case mean == nil || variance == nil:
+		o.Failf("give both a mean and a variance, or neither")
+	default:
+		y = y.Sub(o.vector("RunningMean", mean, y, 1)).Mul(o.vector("RunningVar", variance, y, 1).AddScalar(epsilon).Rsqrt().Mul(gain))
 	}
-	return along(o.vector(s, "Weight", weight, x.Dim(axis), tensor.Float32), x, axis)
+	return o.addBias(y, bias, 1).Cast(x.DType())
+}
+
+func byChannel(x *tensor.Tensor, epsilon float64) norm {
+	return norm{axes: slices.Delete(ir.Axes(x.Rank()), 1, 2), centered: true, epsilon: epsilon}
+}
+
+// gain returns a norm's weight, or ones, along an axis of x.
+func (o op) gain(weight, x *tensor.Tensor, axis int) *tensor.Tensor {
+	return o.vector("Weight", cmp.Or(weight, tensor.Ones(x.Dim(axis))), x, axis)
 }
 
 // norm is what the four layers have in common.

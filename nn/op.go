@@ -37,12 +37,24 @@ func (o op) shape(field string, v *tensor.Variable, rank int) []int {
 	return v.Shape()
 }
 
-// vector returns a field that has an element for each of n features, in a type.
-func (o op) vector(s *tensor.Scope, field string, v *tensor.Variable, n int, dt tensor.DType) *tensor.Tensor {
-	if size := o.shape(field, v, 1)[0]; size != n {
-		o.Failf("its %s is for %d features, not %d", field, size, n)
+// value returns the value of a field that may be nil.
+func value(s *tensor.Scope, v *tensor.Variable) *tensor.Tensor {
+	if v == nil {
+		return nil
 	}
-	return v.Get(s).Cast(dt)
+	return v.Get(s)
+}
+
+// vector returns t, which must have an element for each of x's along an axis, in
+// x's type and in the shape that broadcasts along that axis.
+func (o op) vector(what string, t, x *tensor.Tensor, axis int) *tensor.Tensor {
+	switch {
+	case t.Rank() != 1:
+		o.Failf("its %s is %v, and must have one axis", what, t.Shape())
+	case t.Len() != x.Dim(axis):
+		o.Failf("its %s is for %d features, not %d", what, t.Len(), x.Dim(axis))
+	}
+	return along(t.Cast(x.DType()), x, axis)
 }
 
 // along returns a vector in the shape that broadcasts along one axis of x.
@@ -56,11 +68,11 @@ func along(vector, x *tensor.Tensor, axis int) *tensor.Tensor {
 }
 
 // addBias adds a bias, if there is one, along an axis of x.
-func (o op) addBias(s *tensor.Scope, x *tensor.Tensor, bias *tensor.Variable, axis int) *tensor.Tensor {
+func (o op) addBias(x, bias *tensor.Tensor, axis int) *tensor.Tensor {
 	if bias == nil {
 		return x
 	}
-	return x.Add(along(o.vector(s, "Bias", bias, x.Dim(axis), x.DType()), x, axis))
+	return x.Add(o.vector("Bias", bias, x, axis))
 }
 
 // configured returns settings with options applied.

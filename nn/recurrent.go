@@ -98,7 +98,7 @@ func (r recurrence) unroll(s *tensor.Scope, x, lengths *tensor.Tensor, state []*
 		past = r.padding(x, lengths)
 		x = x.MaskedFill(past, 0) // a NaN there would reach the weights' gradients
 	}
-	in := r.input.Forward(s, x) // one product for all the steps
+	in := r.input.Forward(s, x) // one matmul for all the steps
 	r.start(state, in)
 
 	results := in.Unbind(1)

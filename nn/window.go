@@ -82,10 +82,12 @@ func (o op) windows(sizes []int, settings windowOptions) windows {
 	return ws
 }
 
+func (ws windows) axisNames() string { return [...]string{1: "length", 2: "height, width"}[len(ws)] }
+
 // fit checks that x has a spatial axis for each window, with room for it.
 func (o op) fit(x *tensor.Tensor, ws windows) {
 	if x.Rank() != 2+len(ws) {
-		o.Failf("the input must be [batch, channels, %s]", [...]string{1: "length", 2: "height, width"}[len(ws)])
+		o.Failf("the input must be [batch, channels, %s]", ws.axisNames())
 	}
 	for i, w := range ws {
 		if padded := x.Dim(2+i) + 2*w.padding; padded < w.span() {

@@ -1,5 +1,7 @@
 // Package optim has optimizers, gradient clipping and learning-rate schedules.
 //
+// [NewSGD] and [NewAdamW] are built in, and [New] takes a [Rule] of your own.
+//
 // An update is recorded like any other ops, so it joins the forward and the
 // backward pass in one graph. All that changes from step to step is in
 // variables, so one plan serves every step, and nn.Variables finds what a
@@ -28,9 +30,10 @@ type Optimizer struct {
 	Steps        *tensor.Variable // the int32 count of updates so far
 
 	// These have an entry for each parameter, if the settings need them.
-	Momenta []*tensor.Variable // the running sums or means of the gradients
-	Squares []*tensor.Variable // AdamW's running means of their squares
-	Ages    *tensor.Variable   // AdamW's int32 counts of the updates that each had a gradient in
+	Momenta []*tensor.Variable   // the running sums or means of the gradients
+	Squares []*tensor.Variable   // AdamW's running means of their squares
+	State   [][]*tensor.Variable // that of a Rule given to New
+	Ages    *tensor.Variable     // the int32 counts of the updates that each had a gradient in
 
 	// These hold what Accumulate has gathered since the last update.
 	Sums    []*tensor.Variable
@@ -39,16 +42,16 @@ type Optimizer struct {
 	Weights *tensor.Variable // float32: the steps' total, under AccumulateWeighted
 
 	settings settings
-	decays   []bool // by parameter
+	decays   []float64 // by parameter
 }
 
 // NewSGD returns stochastic gradient descent. By default it has no momentum and
 // no weight decay.
 func NewSGD(params []*tensor.Variable, rate float64, opts ...Option) *Optimizer {
-	o := newOptimizer(settings{method: sgd}, params, rate, opts)
-	if o.settings.momentum > 0 {
-		o.Momenta = zerosLike(params)
-	}
+	o := newOptimizer(config{name: "NewSGD", settings: settings{rule: sgd{}}}, params, rate, opts)
+	rule := o.settings.rule.(sgd)
+	require(!rule.nesterov || rule.momentum > 0, "NewSGD", "Nesterov needs a Momentum above 0")
+	o.nameState(&o.Momenta)
 	return o
 }
 
@@ -56,27 +59,63 @@ func NewSGD(params []*tensor.Variable, rate float64, opts ...Option) *Optimizer 
 // 0.9 and 0.999, its epsilon 1e-8 and its weight decay 0.01; with
 // WeightDecay(0) it is plain Adam.
 func NewAdamW(params []*tensor.Variable, rate float64, opts ...Option) *Optimizer {
-	o := newOptimizer(settings{method: adamW, momentum: 0.9, beta2: 0.999, epsilon: 1e-8, decay: 0.01}, params, rate, opts)
-	o.Momenta, o.Squares, o.Ages = zerosLike(params), zerosLike(params), counter(len(params))
+	o := newOptimizer(config{name: "NewAdamW", decay: 0.01, settings: settings{rule: adamW{0.9, 0.999, 1e-8}}}, params, rate, opts)
+	o.nameState(&o.Momenta, &o.Squares)
+	o.Ages = counter(len(params))
 	return o
 }
 
-func newOptimizer(defaults settings, params []*tensor.Variable, rate float64, opts []Option) *Optimizer {
-	c := config{settings: defaults}
+// New returns an optimizer with a rule of your own. By default it has no weight decay.
+func New(rule Rule, params []*tensor.Variable, rate float64, opts ...Option) *Optimizer {
+	require(rule != nil, "New", "the rule is nil")
+	o := newOptimizer(config{name: "New", settings: settings{rule: rule}}, params, rate, opts)
+	o.Ages = counter(len(params))
+	return o
+}
+
+// nameState moves each tensor of state to the field under whose name it is saved.
+func (o *Optimizer) nameState(fields ...*[]*tensor.Variable) {
+	for _, state := range o.State {
+		for j, v := range state {
+			*fields[j] = append(*fields[j], v)
+		}
+	}
+	o.State = nil
+}
+
+// state returns the rule's variables for parameter i.
+func (o *Optimizer) state(i int) (state []*tensor.Variable) {
+	if o.State != nil {
+		return o.State[i]
+	}
+	for _, field := range [][]*tensor.Variable{o.Momenta, o.Squares} {
+		if field != nil {
+			state = append(state, field[i])
+		}
+	}
+	return state
+}
+
+func newOptimizer(c config, params []*tensor.Variable, rate float64, opts []Option) *Optimizer {
 	c.atLeastZero("rate", rate)
 	for _, opt := range opts {
 		opt(&c)
 	}
-	c.require(!c.nesterov || c.momentum > 0, "Nesterov needs a Momentum above 0")
 	c.require(len(params) > 0, "there are no parameters; a model's are made by tensor.NewParam, and found by nn.Params")
 
 	o := &Optimizer{Params: slices.Clone(params), LearningRate: tensor.NewVariable(tensor.Scalar(rate)), Steps: counter(), settings: c.settings}
+	o.decays, o.State = make([]float64, len(params)), make([][]*tensor.Variable, len(params))
 	seen := make(map[*tensor.Variable]bool)
 	for i, p := range params {
 		c.require(p != nil && p.Trainable(), "parameter %d is nil or not trainable; make it with tensor.NewParam", i)
 		c.require(!seen[p], "parameter %d is given twice; nn.Params lists each once", i)
 		seen[p] = true
-		o.decays = append(o.decays, c.decay > 0 && (c.decayed == nil || c.decayed(p)))
+		if c.decay > 0 && (c.decayed == nil || c.decayed(p)) {
+			o.decays[i] = c.decay
+		}
+		for _, first := range c.rule.Init(p) {
+			o.State[i] = append(o.State[i], tensor.NewVariable(first))
+		}
 	}
 	if c.accumulate > 1 {
 		o.Sums, o.Pending, o.Calls = zerosLike(params), counter(len(params)), counter()

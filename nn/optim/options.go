@@ -7,35 +7,25 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// method is a kind of optimizer, by the name of its constructor.
-type method string
-
-const (
-	sgd   method = "NewSGD"
-	adamW method = "NewAdamW"
-)
-
 // settings holds only plain values, so that an optimizer can be a compiled function's input.
 type settings struct {
-	method         method
-	momentum       float64 // or β₁
-	nesterov       bool
-	beta2, epsilon float64
-	decay          float64
-	clip           float64 // 0 for none
-	accumulate     int
-	weighted       bool
-	schedule       Schedule
+	rule       Rule
+	clip       float64 // 0 for none
+	accumulate int
+	weighted   bool
+	schedule   Schedule
 }
 
 // config is what options act on.
 type config struct {
 	settings
+	name    string // of the constructor
+	decay   float64
 	decayed func(*tensor.Variable) bool
 }
 
 func (c *config) require(ok bool, format string, args ...any) {
-	require(ok, string(c.method), format, args...)
+	require(ok, c.name, format, args...)
 }
 
 func require(ok bool, op, format string, args ...any) {
@@ -44,8 +34,12 @@ func require(ok bool, op, format string, args ...any) {
 	}
 }
 
-func (c *config) only(m method, option string) {
-	c.require(c.method == m, "%s is an option of %s", option, m)
+// configure changes the rule, for an option that only one constructor takes.
+func configure[R Rule](c *config, option, constructor string, change func(*R)) {
+	rule, ok := c.rule.(R)
+	c.require(ok, "%s is an option of %s", option, constructor)
+	change(&rule)
+	c.rule = rule
 }
 
 func (c *config) atLeastZero(name string, v float64) float64 {
@@ -60,38 +54,33 @@ type Option func(*config)
 // factor each step.
 func Momentum(factor float64) Option {
 	return func(c *config) {
-		c.only(sgd, "Momentum")
-		c.momentum = c.atLeastZero("momentum", factor)
+		configure(c, "Momentum", "NewSGD", func(r *sgd) { r.momentum = c.atLeastZero("momentum", factor) })
 	}
 }
 
 // Nesterov has SGD look ahead along its [Momentum].
 func Nesterov() Option {
-	return func(c *config) {
-		c.only(sgd, "Nesterov")
-		c.nesterov = true
-	}
+	return func(c *config) { configure(c, "Nesterov", "NewSGD", func(r *sgd) { r.nesterov = true }) }
 }
 
 // Betas sets how slowly AdamW forgets the gradients and their squares.
 func Betas(first, second float64) Option {
 	return func(c *config) {
-		c.only(adamW, "Betas")
+		configure(c, "Betas", "NewAdamW", func(r *adamW) { r.beta1, r.beta2 = first, second })
 		c.require(min(first, second) >= 0 && max(first, second) < 1, "the betas are %v and %v; each must be at least 0 and below 1", first, second)
-		c.momentum, c.beta2 = first, second
 	}
 }
 
 // Epsilon sets what AdamW adds to the root mean square that it divides by.
 func Epsilon(epsilon float64) Option {
 	return func(c *config) {
-		c.only(adamW, "Epsilon")
-		c.epsilon = c.atLeastZero("epsilon", epsilon)
+		configure(c, "Epsilon", "NewAdamW", func(r *adamW) { r.epsilon = c.atLeastZero("epsilon", epsilon) })
 	}
 }
 
 // WeightDecay pulls the parameters towards 0. SGD adds decay times a parameter
-// to its gradient; AdamW shrinks the parameter by decay times the rate.
+// to its gradient; AdamW shrinks the parameter by decay times the rate. A
+// [Rule] of your own finds it in [Param].
 func WeightDecay(decay float64) Option {
 	return func(c *config) { c.decay = c.atLeastZero("weight decay", decay) }
 }
@@ -105,7 +94,7 @@ func DecayOnly(test func(param *tensor.Variable) bool) Option {
 // Clip applies [ClipNorm] to the gradients of each update.
 func Clip(limit float64) Option {
 	return func(c *config) {
-		checkLimit(string(c.method), limit)
+		checkLimit(c.name, limit)
 		c.clip = limit
 	}
 }

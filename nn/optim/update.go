@@ -1,7 +1,8 @@
 package optim
 
 import (
-	"math"
+	"cmp"
+	"slices"
 
 	"github.com/reprise/reprise/tensor"
 )
@@ -81,74 +82,39 @@ func (u *update) apply() {
 	}
 	u.Steps.Set(s, steps.Add(u.due.Cast(tensor.Int32)))
 
-	rule := u.sgd
-	if u.settings.method == adamW {
-		rule = u.adamW
+	var counts *tensor.Tensor
+	if u.Ages != nil {
+		counts = u.Ages.Get(s).Add(cmp.Or(u.moves, u.present()).Cast(tensor.Int32))
+		u.Ages.Set(s, counts)
 	}
-	moved := rule(rate)
-	for i, p := range u.Params {
-		if u.grads[i] != nil {
-			u.set(i, p, moved(i, p.Get(s).Cast(tensor.Float32), u.grads[i]).Cast(p.DType()))
+	var params []Param
+	for i, g := range u.grads {
+		if g == nil {
+			continue
 		}
+		p := Param{Index: i, Value: u.Params[i].Get(s).Cast(tensor.Float32), Grad: g, Decay: u.decays[i]}
+		for _, v := range u.state(i) {
+			p.State = append(p.State, v.Get(s))
+		}
+		params = append(params, p)
+	}
+	u.settings.rule.Update(params, rate, counts)
+	for _, p := range params {
+		state := u.state(p.Index)
+		require(len(p.State) == len(state), "Step", "the rule left %d tensors of state, and its Init gave %d", len(p.State), len(state))
+		for j, v := range state {
+			u.set(p.Index, v, p.State[j])
+		}
+		u.set(p.Index, u.Params[p.Index], p.Value.Cast(u.Params[p.Index].DType()))
 	}
 }
 
 // set writes parameter i or some of its state, if that parameter moves.
 func (u *update) set(i int, v *tensor.Variable, value *tensor.Tensor) {
+	require(value.DType() == v.DType() && slices.Equal(value.Shape(), v.Shape()), "Step",
+		"the rule gave %v%v in place of %v%v, for parameter %d", value.DType(), value.Shape(), v.DType(), v.Shape(), i)
 	if u.moves != nil {
 		value = tensor.Where(u.moves.Select(0, i), value, v.Get(u.scope))
 	}
 	v.Set(u.scope, value)
-}
-
-// A rule returns the new value of parameter i, from its value and its gradient,
-// and sets its state.
-type rule func(i int, w, g *tensor.Tensor) *tensor.Tensor
-
-func (u *update) sgd(rate *tensor.Tensor) rule {
-	c := u.settings
-	return func(i int, w, g *tensor.Tensor) *tensor.Tensor {
-		if u.decays[i] {
-			g = g.Add(w.Scale(c.decay))
-		}
-		direction := g
-		if u.Momenta != nil {
-			direction = u.Momenta[i].Get(u.scope).Scale(c.momentum).Add(g)
-			u.set(i, u.Momenta[i], direction)
-		}
-		if c.nesterov {
-			direction = g.Add(direction.Scale(c.momentum))
-		}
-		return w.Sub(direction.Mul(rate))
-	}
-}
-
-func (u *update) adamW(rate *tensor.Tensor) rule {
-	s, c := u.scope, u.settings
-	moves := u.moves
-	if moves == nil {
-		moves = u.present()
-	}
-	ages := u.Ages.Get(s).Add(moves.Cast(tensor.Int32))
-	u.Ages.Set(s, ages)
-
-	// 1 − βᵗ would lose most of its digits while βᵗ is near 1.
-	correction := func(beta float64) *tensor.Tensor {
-		return ages.Cast(tensor.Float32).Scale(math.Log(beta)).Expm1().Neg()
-	}
-	// The corrections of both moments fold into two numbers for each parameter.
-	root := correction(c.beta2).Sqrt()
-	sizes, floors := rate.Mul(root).Div(correction(c.momentum)), root.Scale(c.epsilon)
-	kept := rate.Scale(-c.decay).AddScalar(1)
-
-	return func(i int, w, g *tensor.Tensor) *tensor.Tensor {
-		m := u.Momenta[i].Get(s).Scale(c.momentum).Add(g.Scale(1 - c.momentum))
-		v := u.Squares[i].Get(s).Scale(c.beta2).Add(g.Square().Scale(1 - c.beta2))
-		u.set(i, u.Momenta[i], m)
-		u.set(i, u.Squares[i], v)
-		if u.decays[i] {
-			w = w.Mul(kept)
-		}
-		return w.Sub(m.Mul(sizes.Select(0, i)).Div(v.Sqrt().Add(floors.Select(0, i))))
-	}
 }
