@@ -59,7 +59,7 @@ func TestTheCommandLineKeepsItsPromises(t *testing.T) {
 		}
 	}
 	visit(newParser(t.Context(), new(commands)).Model.Node, "reprise")
-	fixture.Promised(t, "testdata/promises.txt", lines)
+	fixture.Promised(t, "testdata/promises.txt", "../../CHANGELOG.md", lines, func(line string) string { return line })
 }
 
 // describeValue leaves out a default, which may be tuned.
