@@ -62,7 +62,7 @@ func (b *builder) compute(n *ir.Node, p position) int {
 		b.recall(n)
 		return b.value(n.In[0], p)
 	case n.Op == ir.Dequantize:
-		return b.dequantized(n, b.index(b.linear(p.shape, p.at)))
+		return b.dequantize(n, kernel.Access{Index: b.linear(p.shape, p.at)})
 	case n.Op.Class() == ir.Elementwise:
 		args := make([]int, len(n.In))
 		for i, in := range n.In {
@@ -83,7 +83,7 @@ func (b *builder) compute(n *ir.Node, p position) int {
 		return b.joined(n, p, n.In[0], 0, n.In[1])
 	case ir.Gather, ir.SliceAt:
 		if table := withoutCopies(n.In[0]); table.Op == ir.Dequantize {
-			return b.dequantized(table, b.address(b.indexed(n, p)))
+			return b.dequantize(table, b.indexed(n, p))
 		}
 		return b.load(b.inMemory(n.In[0]), b.indexed(n, p))
 	}

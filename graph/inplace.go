@@ -3,7 +3,6 @@ package graph
 import (
 	"slices"
 
-	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 )
 
@@ -73,7 +72,7 @@ func (o overwrite) safeWithin() bool {
 	store := t.Stores[slices.IndexFunc(t.Stores, func(s kernel.Store) bool { return s.Operand == o.new.id })]
 	inStep := t.Kind == kernel.Map || t.Kind == kernel.MatMul || t.Kind == kernel.Reduce && !t.SeveralPasses()
 	return !slices.ContainsFunc(t.Values, func(v kernel.Value) bool {
-		return v.Op == ir.Load && v.Operand == o.old.id && (!inStep || !sameElement(v.Access, store.Access))
+		return v.Reads(o.old.id) && (!inStep || !loadsElement(&v, store.Access))
 	})
 }
 

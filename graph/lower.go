@@ -229,9 +229,9 @@ func (b *builder) root(n *ir.Node, p position) {
 	out := b.bufferOf(n)
 	store := kernel.Store{Access: kernel.Access{Index: b.linear(n.Shape, p.at)}}
 	switch {
-	case n.IsIntegerProduct() && b.opts.Target.MaxOperands >= integerOperands:
+	case n.IsIntegerMatMul() && b.opts.Target.MaxOperands >= integerOperands:
 		b.Kind, b.Integer = kernel.MatMul, true
-		store.Value = b.integerProduct(n, p)
+		store.Value = b.integerMatMul(n, p)
 	case n.Op == ir.MatMul:
 		b.Kind, b.Half = kernel.MatMul, n.IsHalfMatMul()
 		last := len(n.Shape) - 1

@@ -53,7 +53,7 @@ func materialize(p *planner) error {
 			}
 		}
 		if n.Op == ir.Dequantize {
-			e.values += dequantizeValues
+			e.values += len(n.Format().Steps())
 		}
 		if n.Op == ir.Fence {
 			p.stored[withoutReshapes(n.In[0]).ID] = true

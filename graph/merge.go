@@ -183,10 +183,10 @@ func concatenate(a, b kernel.Kernel) (kernel.Kernel, bool) {
 	index = make([]int, len(b.Values))
 	fromA := make([]bool, len(b.Values))
 	for i, v := range b.Values {
-		at := slices.IndexFunc(stores, func(s kernel.Store) bool { return v.Op == ir.Load && s.Operand == v.Operand })
+		at := slices.IndexFunc(stores, func(s kernel.Store) bool { return v.Reads(s.Operand) })
 		fromA[i] = at != none || slices.ContainsFunc(v.Inputs(), func(in int) bool { return fromA[in] })
 		switch {
-		case v.Op == ir.MatMul && fromA[i], at != none && !sameElement(v.Access, stores[at].Access):
+		case v.Op == ir.MatMul && fromA[i], at != none && !loadsElement(&v, stores[at].Access):
 			return a, false
 		case at != none:
 			index[i] = stores[at].Value
@@ -207,6 +207,6 @@ func concatenate(a, b kernel.Kernel) (kernel.Kernel, bool) {
 // fits reports whether the device can run t.
 func (p *planner) fits(t *task) bool {
 	target := p.opts.Target
-	return t.operands() <= target.MaxOperands && len(t.Values) <= target.MaxValues &&
+	return t.operands() <= target.MaxOperands && t.Size() <= target.MaxValues &&
 		(!t.SeveralPasses() || t.Inner && t.Extent(kernel.K) <= target.MaxRow)
 }

@@ -18,7 +18,7 @@ type valueTable struct {
 func (t *valueTable) add(v kernel.Value) int {
 	t.key = append(t.key[:0], byte(v.Op), byte(v.DType))
 	t.key = binary.AppendVarint(t.key, int64(v.Const))
-	t.key = appendAccess(ir.AppendInts(t.key, v.Args...), v.Access)
+	t.key = appendAccess(appendWeights(ir.AppendInts(t.key, v.Args...), &v), v.Access)
 	if i, ok := t.index[string(t.key)]; ok {
 		return i
 	}
@@ -30,6 +30,13 @@ func (t *valueTable) add(v kernel.Value) int {
 	return len(t.values) - 1
 }
 
+func appendWeights(key []byte, v *kernel.Value) []byte {
+	if v.Op != ir.Dequantize {
+		return key
+	}
+	return ir.AppendInts(ir.AppendInts(key, v.Weights.Format.ID), v.Planes()...)
+}
+
 func appendAccess(key []byte, a kernel.Access) []byte {
 	key = ir.AppendInts(key, a.Operand, a.Index.Offset, a.Dynamic.Value, a.Dynamic.Stride, a.Dynamic.Limit)
 	key = ir.AppendInts(key, a.Index.Strides...)
@@ -39,9 +46,9 @@ func appendAccess(key []byte, a kernel.Access) []byte {
 	return key
 }
 
-// sameElement reports whether a load is of the very element that a store picks.
-func sameElement(load, store kernel.Access) bool {
-	return load.Bounds == nil && load.Dynamic == store.Dynamic && sameAffine(load.Index, store.Index)
+// loadsElement reports whether v is a Load of the very element that a store picks.
+func loadsElement(v *kernel.Value, store kernel.Access) bool {
+	return v.Op == ir.Load && v.Bounds == nil && v.Dynamic == store.Dynamic && sameAffine(v.Index, store.Index)
 }
 
 // renumbered returns v with its inputs at their new indices.
@@ -68,7 +75,7 @@ func renumberedStore(s kernel.Store, index []int) kernel.Store {
 func eachAffine(k *kernel.Kernel, visit func(*kernel.Affine)) {
 	for i := range k.Values {
 		v := &k.Values[i]
-		if v.Op == ir.Load || v.Op == ir.Index {
+		if v.Op == ir.Load || v.Op == ir.Dequantize || v.Op == ir.Index {
 			visit(&v.Index)
 		}
 		for j := range v.Bounds {

@@ -50,7 +50,7 @@ func appendStructure(key []byte, k *kernel.Kernel) []byte {
 	}
 	for i := range k.Values {
 		v := &k.Values[i]
-		key = ir.AppendInts(append(key, byte(v.Op), byte(v.DType)), v.Args...)
+		key = appendWeights(ir.AppendInts(append(key, byte(v.Op), byte(v.DType)), v.Args...), v)
 		access(&v.Access)
 	}
 	for i := range k.Stores {

@@ -75,8 +75,12 @@ func (t *task) tiny() bool {
 // eachOperand calls visit with the operand of each of t's loads and stores.
 func (t *task) eachOperand(visit func(operand *int, write bool)) {
 	for i := range t.Values {
-		if v := &t.Values[i]; v.Op == ir.Load {
+		v := &t.Values[i]
+		if v.Op == ir.Load {
 			visit(&v.Operand, false)
+		}
+		for j := range v.Planes() {
+			visit(&v.Planes()[j], false)
 		}
 	}
 	for i := range t.Stores {

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/nn/internal/quantize"
@@ -9,7 +10,7 @@ import (
 )
 
 // Quantized is a matrix of weights in 8 or 4 bits each. It is not trained, but
-// gradients pass through a product with it to the other factor.
+// gradients pass through a matmul with it to the other operand.
 //
 // Each run of 32 weights along a row shares a scale. A weight is a signed integer
 // times that scale, and the integers fill each word from its low end.
@@ -24,7 +25,7 @@ type Quantized struct {
 	RoundActivations bool
 }
 
-// manyRows is the least rows that are worth rounding. With fewer, a product only
+// manyRows is the least rows that are worth rounding. With fewer, a matmul only
 // waits for its weights.
 const manyRows = 16
 
@@ -36,17 +37,18 @@ const manyRows = 16
 func Quantize(weight *tensor.Variable, bits int) (*Quantized, error) {
 	return tensor.Try(func() *Quantized {
 		const name = "Quantize"
+		f := quant.ByID(bits)
 		switch shape := weight.Shape(); {
 		case bits != 8 && bits != 4:
 			trace.Failf(name, "weights can have 8 or 4 bits, not %d", bits)
 		case !weight.DType().IsFloat() || len(shape) != 2:
 			trace.Failf(name, "it takes a matrix of floats, not a %v", weight)
-		case shape[1]%ir.BlockSize != 0:
-			trace.Failf(name, "the %d columns are not a multiple of %d; leave this matrix as it is", shape[1], ir.BlockSize)
+		case shape[1]%f.Block != 0:
+			trace.Failf(name, "the %d columns are not a multiple of %d; leave this matrix as it is", shape[1], f.Block)
 		}
-		rows, blocks := weight.Shape()[0], weight.Shape()[1]/ir.BlockSize
+		rows, blocks := weight.Shape()[0], weight.Shape()[1]/f.Block
 		q := &Quantized{
-			Words:  tensor.NewVariable(tensor.Full(tensor.Int32, 0, rows, blocks*bits)),
+			Words:  tensor.NewVariable(tensor.Full(tensor.Int32, 0, rows, blocks*f.Planes[0].PerBlock)),
 			Scales: tensor.NewVariable(tensor.Full(tensor.BFloat16, 0, rows, blocks)),
 		}
 		trace.Must(name, quantize.Variable((*exec.Variable)(q.Words), (*exec.Variable)(q.Scales), (*exec.Variable)(weight), bits))
@@ -57,19 +59,19 @@ func Quantize(weight *tensor.Variable, bits int) (*Quantized, error) {
 // Shape returns the numbers of rows and of columns.
 func (q *Quantized) Shape() []int {
 	shape := begin("Quantized").shape("Scales", q.Scales, 2)
-	return []int{shape[0], shape[1] * ir.BlockSize}
+	return []int{shape[0], shape[1] * quant.MinBlock}
 }
 
 // Get returns the float32 matrix. It takes no memory, in any mode, if it is only
 // viewed, multiplied with MatMul or indexed with Take: those unpack it as they
-// go. A product is fastest if it sums along the rows, as x · Wᵀ does.
+// go. A matmul is fastest if it sums along the rows, as x · Wᵀ does.
 func (q *Quantized) Get(s *tensor.Scope) *tensor.Tensor {
 	shape := q.Shape()
 	o := begin("Quantized", q.Words.Get(s), q.Scales.Get(s))
-	for _, bits := range []int{8, 4} {
+	for _, f := range []*quant.Format{quant.Int8, quant.Int4} {
 		words, scales := o.In[0], o.In[1]
-		if words.DType == ir.Int32 && scales.DType == ir.BFloat16 && words.Shape.Equal(ir.Shape{shape[0], shape[1] / 32 * bits}) {
-			return o.end(ir.NewDequantize(words, scales.Mark(ir.Stop), bits))
+		if words.DType == ir.Int32 && scales.DType == ir.BFloat16 && words.Shape.Equal(ir.Shape{shape[0], shape[1] / f.Block * f.Planes[0].PerBlock}) {
+			return o.end(ir.NewDequantize(f, words, scales.Mark(ir.Stop)))
 		}
 	}
 	o.Failf("its Words must be int32, 8 or 4 for each of its bfloat16 Scales; make it with Quantize")
@@ -95,7 +97,7 @@ func (q *Quantized) project(x, weight *tensor.Tensor) *tensor.Tensor {
 	}
 	o, last := begin("Linear", x, weight), x.Rank()-1
 	rows := o.In[0].Cast(ir.Float32).Reshape(x.Len()/x.Dim(last), x.Dim(last))
-	y := ir.NewIntegerProduct(rows.RoundToBlocks(), o.In[1])
+	y := ir.NewIntegerMatMul(rows.RoundToBlocks(), o.In[1])
 	y = y.Reshape(o.In[0].Shape.With(last, weight.Dim(0))...).Cast(o.In[0].DType)
 	return tensor.WithGrad(o.end(y), func(grad, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
 		return []*tensor.Tensor{grad.MatMul(in[1].Cast(grad.DType())), nil}

@@ -62,20 +62,25 @@ func (p *shaderSpec) describeAccess(a *kernel.Access, dt ir.DType) access {
 	b := p.buffer(a.Operand)
 	p.fixed(b.binding)
 	d := access{
-		buffer: b, dtype: dt, dynamic: -1,
+		buffer: b, dtype: dt,
 		index:  p.describeAffine(kernel.Affine{Offset: a.Index.Offset - b.lo/dt.Size(), Strides: a.Index.Strides}, a.Varies),
 		bounds: p.describeBounds(a.Bounds, a.Varies),
 	}
-	if p.flag(a.Dynamic.Limit > 0) {
-		p.fixed(p.nodes[a.Dynamic.Value].id)
-		d.dynamic, d.stride, d.limit = a.Dynamic.Value, p.num(a.Dynamic.Stride), p.param(a.Dynamic.Limit)
-	}
+	p.describeDynamic(&d, a.Dynamic)
 	for role := range p.axes {
 		if p.axes[role].vec4s {
 			d.vec4[role] = p.flag(b.hi-b.lo >= 4*dt.Size() && isVec4(p.k, a, dt, kernel.Role(role)))
 		}
 	}
 	return d
+}
+
+func (p *shaderSpec) describeDynamic(a *access, d kernel.Dynamic) {
+	a.dynamic = -1
+	if p.flag(d.Limit > 0) {
+		p.fixed(p.nodes[d.Value].id)
+		a.dynamic, a.stride, a.limit = d.Value, p.num(d.Stride), p.param(d.Limit)
+	}
 }
 
 // isVec4 reports whether a can move each quad along a role at once.

@@ -56,8 +56,14 @@ func (p *shaderSpec) bindAccesses() {
 		p.use(a.Operand, lo, hi, write)
 	}
 	for i := range p.k.Values {
-		if v := &p.k.Values[i]; v.Op == ir.Load && p.nodes[i].live {
+		switch v := &p.k.Values[i]; {
+		case !p.nodes[i].live:
+		case v.Op == ir.Load:
 			note(&v.Access, v.DType, false)
+		case v.Op == ir.Dequantize:
+			for _, plane := range v.Planes() {
+				p.useAll(plane, false)
+			}
 		}
 	}
 	for i := range p.k.Stores {

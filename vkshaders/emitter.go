@@ -73,6 +73,8 @@ func (f *frame) compute(v *kernel.Value, n *node) value {
 		return arith.FromBits(v.DType, bits)
 	case ir.Load:
 		return f.load(&n.access)
+	case ir.Dequantize:
+		return f.dequantize(n.weights)
 	case ir.Index:
 		return f.affine(n.access.index, f.pt)
 	case ir.Inside:

@@ -155,14 +155,14 @@ func TestForcedFamiliesConform(t *testing.T) {
 // and fused stores. A long run adds a batch with a depth in two parts. Its sums are exact.
 func integerProducts() *conformance.Case {
 	c := conformance.NewCase(1)
-	y := ir.NewIntegerProduct(c.Quantized(8, 37, 96), c.Quantized(4, 67, 96))
+	y := ir.NewIntegerMatMul(c.Quantized(8, 37, 96), c.Quantized(4, 67, 96))
 	y = ir.Apply(ir.Max, y, c.Whole(ir.Float32, -3, 3, 67).Broadcast(y.Shape))
 	batch := func(bits, rows int) *ir.Node {
 		q := c.Quantized(bits, 2*rows, 544)
-		return ir.NewDequantize(q.In[0].Reshape(2, rows, 17*bits), q.In[1].Reshape(2, rows, 17), bits)
+		return ir.NewDequantize(q.Format(), q.In[0].Reshape(2, rows, 17*bits), q.In[1].Reshape(2, rows, 17))
 	}
 	if c.Want(y); vktest.Long() {
-		c.Want(ir.Apply(ir.Less, y, y.Like(9)), ir.NewIntegerProduct(batch(8, 10), batch(8, 36)))
+		c.Want(ir.Apply(ir.Less, y, y.Like(9)), ir.NewIntegerMatMul(batch(8, 10), batch(8, 36)))
 	}
 	return c
 }
@@ -186,7 +186,7 @@ func TestForcedIntegerDotsConform(t *testing.T) {
 func TestIntegerDotsAreTakenOnlyWhereTheyAreFast(t *testing.T) {
 	t.Parallel()
 	c, traits := conformance.NewCase(1), withIntegerDots(t, "", asGPU).traits
-	c.Want(ir.NewIntegerProduct(c.Quantized(8, 64, 96), c.Quantized(4, 64, 96)))
+	c.Want(ir.NewIntegerMatMul(c.Quantized(8, 64, 96), c.Quantized(4, 64, 96)))
 	k := productsOf(t, &c.Graph, traits, false)[0]
 	assert.Contains(t, vkshaders.Lower(k, traits, false).Dispatches[0].Key, "integer")
 	traits.FastIntegerDot = false
@@ -201,7 +201,7 @@ func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 	rounded := func(rows int) *ir.Node {
 		return input(j, func(i int) float32 { return float32(math.Sin(float64(i * i))) }, rows, 96).RoundToBlocks()
 	}
-	j.Results = []*ir.Node{ir.NewIntegerProduct(rounded(133), rounded(133))}
+	j.Results = []*ir.Node{ir.NewIntegerMatMul(rounded(133), rounded(133))}
 	result, f := j.Results[0], withIntegerDots(t, "", asGPU)
 	k := productsOf(t, &j.Graph, f.traits, false)[0]
 	require.Contains(t, vkshaders.Lower(k, f.traits, false).Config, "integer")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
@@ -60,7 +61,7 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	switch {
 	case !l.generic:
 	case slices.ContainsFunc(operands[:], func(f operand) bool { return f.blocks != nil && f.blocks.role == kernel.K }):
-		multiple = ir.BlockSize
+		multiple = quant.MinBlock
 	case p.axes[kernel.K].vec4s:
 		multiple = 4
 	default:

@@ -17,12 +17,10 @@ type operand struct {
 	blocks *blocks // if it is quantised weights in whole blocks
 }
 
-// blocks are quantised weights whose blocks run along a role.
+// blocks are quantised weights whose format has a decoder, and whose blocks run along a role.
 type blocks struct {
-	words, scales *buffer
-	bits          int
-	index         affine // counts weights
-	role          kernel.Role
+	*weights
+	role kernel.Role
 }
 
 // operandsOf returns the arguments of a kernel's MatMul value, by side.
@@ -43,13 +41,13 @@ func (p *shaderSpec) describeOperand(t tiling, side int) operand {
 	if t.family != loose && t.family != direct {
 		f.alongDepth = p.flag(runsAlongDepth(k, f.value, role))
 	}
-	q, ok := k.Quantized(f.value)
-	if ok && k.BlocksAlong(q, kernel.K) {
+	v := &k.Values[f.value]
+	if k.BlocksAlong(v, kernel.K) {
 		role = kernel.K
 	}
-	if p.flag(ok && !p.l.Plain && k.BlocksAlong(q, role)) {
-		p.fixed(q.Bits, int(role))
-		f.blocks = &blocks{p.buffer(q.Words), p.buffer(q.Scales), q.Bits, p.describeAffine(q.Index, q.Varies), role}
+	if p.flag(!p.l.Plain && decoders[v.Weights.Format] != nil && k.BlocksAlong(v, role)) {
+		p.fixed(int(role))
+		f.blocks = &blocks{p.nodes[f.value].weights, role}
 	}
 	return f
 }
@@ -63,8 +61,8 @@ func isContiguous(k *kernel.Kernel, index kernel.Affine, role kernel.Role) bool 
 // runsAlongDepth reports whether more of a factor's loads are contiguous along
 // Depth than along its side.
 func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
-	if q, ok := k.Quantized(operand); ok {
-		return isContiguous(k, q.Index, kernel.K)
+	if v := &k.Values[operand]; v.Op == ir.Dequantize {
+		return isContiguous(k, v.Index, kernel.K)
 	}
 	needed, votes := make([]bool, operand+1), 0
 	needed[operand] = true
@@ -122,33 +120,7 @@ func (m *gemm) patch(side int, across, depths []place) []value {
 	return elements
 }
 
-// loadRun returns the words of a run of n weights within the block at a point,
-// the first weight at the low end, and their scale. It loads each once.
-func (e *emitter) loadRun(q *blocks, pt point, n int) (words []value, scale value) {
-	index, perWord := e.affine(q.index, pt), 32/q.bits
-	scale = arith.Cast(e.element(q.scales, 2, index.Shr(log2(ir.BlockSize))), ir.BFloat16, ir.Float32)
-
-	count := ceilDiv(n, perWord)
-	width := min(count, 4)
-	for i := range count / width {
-		loaded := e.read(q.words, wordsType(width), index.Shr(log2(perWord)).And(-count).Shr(log2(width)).Add(i))
-		for w := range width {
-			words = append(words, loaded.At(w))
-		}
-	}
-	if n < perWord {
-		words[0] = words[0].Shr(index.And(perWord - 1).Mul(q.bits))
-	}
-	return words, scale
-}
-
-// unpack returns such a run as floats.
+// unpack returns a run of n weights within the block at a point.
 func (e *emitter) unpack(q *blocks, pt point, n int) []value {
-	words, scale := e.loadRun(q, pt, n)
-	weights, perWord := make([]value, n), 32/q.bits
-	for i := range weights {
-		signed := words[i/perWord].Shl(32 - q.bits*(i%perWord+1)).SignedShr(32 - q.bits)
-		weights[i] = signed.SignedToFloat().Mul(scale)
-	}
-	return weights
+	return decoders[q.format](e, q.weights, e.affine(q.at.index, pt), n)
 }

@@ -231,7 +231,7 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
 		first = line(maxThin, 4, 4)
-		if q, ok := k.Quantized(operandsOf(k, sides)[inner]); ok && k.BlocksAlong(q, kernel.K) {
+		if v := &k.Values[operandsOf(k, sides)[inner]]; decoders[v.Weights.Format] != nil && k.BlocksAlong(v, kernel.K) {
 			first = line(maxThin, 2, maxStep)
 		}
 	case e.outputs() >= largeGEMM/e[kernel.K] && wide >= 4*lanes:

@@ -1,15 +1,15 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
 // In shared memory, a step of a factor is a line along its side for each word of
 // a block's bytes, and then a line of scales.
 const (
-	blockWords = ir.BlockSize / 4
+	blockWords = quant.MinBlock / 4
 	blockLines = blockWords + 1
 )
 
@@ -17,10 +17,10 @@ const (
 // integer sum as well as a float, so tiles are smaller than staged ones. The last
 // fits every device.
 var integerTilings = []tiling{
-	tiled(integer, [2]int{8, 4}, [2]int{16, 16}, ir.BlockSize),
-	tiled(integer, [2]int{8, 4}, [2]int{8, 16}, ir.BlockSize),
-	tiled(integer, [2]int{4, 4}, [2]int{16, 16}, ir.BlockSize),
-	tiled(integer, [2]int{4, 4}, [2]int{8, 8}, ir.BlockSize),
+	tiled(integer, [2]int{8, 4}, [2]int{16, 16}, quant.MinBlock),
+	tiled(integer, [2]int{8, 4}, [2]int{8, 16}, quant.MinBlock),
+	tiled(integer, [2]int{4, 4}, [2]int{16, 16}, quant.MinBlock),
+	tiled(integer, [2]int{4, 4}, [2]int{8, 8}, quant.MinBlock),
 }
 
 // loadBytes returns the fields of a fetch as words of four bytes, and then the
@@ -28,10 +28,10 @@ var integerTilings = []tiling{
 func (m *gemm) loadBytes(f fetch, k value) []value {
 	q := m.operands[f.side].blocks
 	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.K, m.place(kernel.K, k.Add(f.depth)))
-	words, scale := m.loadRun(q, at, f.length)
+	words, scale := m.loadIntegers(q.weights, m.affine(q.at.index, at), f.length)
 	var bytes []value
 	for _, word := range words {
-		if q.bits == 8 {
+		if q.format.IntegerBits == 8 {
 			bytes = append(bytes, word)
 		} else {
 			bytes = append(bytes, widenNibbles(word.And(0xffff)), widenNibbles(word.Shr(16)))

@@ -19,10 +19,8 @@ func (l *lowering) overbound() bool {
 func (l *lowering) lowerPooled(k *kernel.Kernel, n int) {
 	pooled := ir.Axes(len(k.Operands))
 	for i := range k.Values {
-		// A product reads quantised weights from the start of their operands.
-		if q, ok := k.Quantized(i); ok {
-			pooled = slices.DeleteFunc(pooled, func(operand int) bool { return operand == q.Words || operand == q.Scales })
-		}
+		// Decoders read quantised weights from the start of their operands.
+		pooled = slices.DeleteFunc(pooled, func(operand int) bool { return slices.Contains(k.Values[i].Planes(), operand) })
 	}
 	slices.SortStableFunc(pooled, func(a, b int) int { return cmp.Compare(k.Operands[a].Bytes(), k.Operands[b].Bytes()) })
 	pooled = pooled[:min(n, len(pooled))]

@@ -42,6 +42,8 @@ type node struct {
 	id     int    // its number among the live ones
 	words  [2]num // of a Const
 	access access
+
+	weights *weights // of a Dequantize
 }
 
 // num is a number in the code: a literal, or a parameter.
@@ -178,6 +180,8 @@ func (p *shaderSpec) describeValue(v *kernel.Value, n *node) {
 		}
 	case ir.Load:
 		n.access = p.describeAccess(&v.Access, v.DType)
+	case ir.Dequantize:
+		n.weights = p.describeWeights(v)
 	case ir.Index:
 		n.access.index = p.describeAffine(v.Index, v.Varies)
 	case ir.Inside:

@@ -36,7 +36,7 @@ func TestQuantizedProductsHaveTheBitsOfPlainOnes(t *testing.T) {
 func TestIntegerProductsConform(t *testing.T) {
 	for i, size := range [][3]int{{9, 32, 9}, {37, 96, 67}, {3, 64, 20}, {11, 2080, 10}, {13, 32, 300}} {
 		c := conformance.NewCase(1)
-		y := ir.NewIntegerProduct(c.Quantized(8, size[0], size[1]), c.Quantized(8-i%2*4, size[2], size[1]))
+		y := ir.NewIntegerMatMul(c.Quantized(8, size[0], size[1]), c.Quantized(8-i%2*4, size[2], size[1]))
 		c.Want(y, add(y, c.Whole(ir.Float32, -3, 3, size[2])).Swap(0, 1))
 		c.Check(t, open(t, 2))
 	}
@@ -51,7 +51,7 @@ func TestIntegerProductsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {
 	} {
 		c := conformance.NewCase(1)
 		x := c.Normal(101, 1120).RoundToBlocks()
-		c.Want(also(x, ir.NewIntegerProduct(x, c.Normal(91, 1120).RoundToBlocks()))...)
+		c.Want(also(x, ir.NewIntegerMatMul(x, c.Normal(91, 1120).RoundToBlocks()))...)
 		got := capture(t, open(t, threads+1), c).replay(t)[0].Host
 		if want == nil {
 			want = got

@@ -65,7 +65,8 @@ const (
 
 	// Field maps an Int32 word, a position and a width to the signed integer in
 	// those bits of the word. It is word << (32 − position − width) >> (32 − width),
-	// with each shift taken modulo 32. It is found only inside kernels.
+	// with each shift taken modulo 32. It is found only in the plain decoders of
+	// quantised formats.
 	Field
 
 	// Views, which fusion turns into index arithmetic.
@@ -83,7 +84,7 @@ const (
 	Gather  // x, index: the result has the index's shape, and differs from x's only along axis Ints[0]
 	SliceAt // x, scalar start: a run along axis Ints[0]
 
-	Dequantize // words, scales: see NewDequantize
+	Dequantize // the planes of a quantised format: see NewDequantize
 
 	// Reductions over the axes Ints, which stay in the shape with size 1.
 
@@ -94,7 +95,7 @@ const (
 
 	// Ops that a kernel is built around.
 
-	MatMul      // [batch..., m, k] × [batch..., k, n], of numbers; for its Ints, see IsHalfMatMul and NewIntegerProduct
+	MatMul      // [batch..., m, k] × [batch..., k, n], of numbers; for its Ints, see IsHalfMatMul and NewIntegerMatMul
 	CumSum      // inclusive, along axis Ints[0]
 	ArgSort     // the Int32 order along axis Ints[0]: stable, descending if Ints[1] is 1; NaN is greatest, −0 equals 0
 	ScatterAdd  // x, index, u: x, plus each element of u at the place that Gather would take it from
@@ -202,7 +203,7 @@ var ops = [NumOps]struct {
 	Gather:  {"Gather", Copy, 2, 25}, // it misses the cache, so it is not worth repeating
 	SliceAt: {"SliceAt", Copy, 2, 1},
 
-	Dequantize: {"Dequantize", Copy, 2, 2},
+	Dequantize: {"Dequantize", Copy, variadic, 2},
 
 	ReduceSum:  {"ReduceSum", Reduction, 1, 1},
 	ReduceProd: {"ReduceProd", Reduction, 1, 1},

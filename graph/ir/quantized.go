@@ -1,21 +1,38 @@
 package ir
 
-// BlockSize is the number of quantised weights that share a scale.
-const BlockSize = 32
+import (
+	"slices"
 
-// NewDequantize returns the Float32 weights [..., n] that are packed in Int32
-// words [..., n·bits/32], with BFloat16 scales [..., n/BlockSize]. bits is 4 or
-// 8, and is kept in Ints[0].
-//
-// In row-major order, weight i is the signed integer that starts at bit i·bits
-// of the words, counting from the low end of each, times scale i/BlockSize.
-// That product is exact.
-func NewDequantize(words, scales *Node, bits int) *Node {
-	last := len(scales.Shape) - 1
-	return New(Dequantize, Float32, scales.Shape.With(last, scales.Shape[last]*BlockSize), []*Node{words, scales}, bits)
+	"github.com/reprise/reprise/graph/quant"
+)
+
+// NewDequantize returns the Float32 weights [..., n] that some planes hold in a
+// format. Each row is whole blocks, so a plane is [..., n/f.Block · PerBlock].
+func NewDequantize(f *quant.Format, planes ...*Node) *Node {
+	shape := planes[0].Shape
+	last := len(shape) - 1
+	return New(Dequantize, Float32, shape.With(last, shape[last]/f.Planes[0].PerBlock*f.Block), planes, f.ID)
 }
 
-// RoundToBlocks returns a Dequantize node with 8 bits that is nearest to n, which
+// Format returns the format of a Dequantize.
+func (n *Node) Format() *quant.Format { return quant.ByID(n.Ints[0]) }
+
+// DTypeOf returns the type that package quant, which ir imports, calls t.
+func DTypeOf(t quant.Type) DType {
+	return [...]DType{
+		quant.Int32: Int32, quant.Float32: Float32, quant.Uint8: Uint8, quant.Float16: Float16, quant.BFloat16: BFloat16, quant.Bool: Bool,
+	}[t]
+}
+
+// OpOf returns the op of a step of a plain decoder.
+func OpOf(op quant.Op) Op {
+	return [...]Op{
+		quant.Index: Index, quant.Const: Const, quant.Load: Load, quant.Cast: Cast, quant.Add: Add, quant.Sub: Sub,
+		quant.Mul: Mul, quant.And: And, quant.Less: Less, quant.Where: Where, quant.Field: Field,
+	}[op]
+}
+
+// RoundToBlocks returns the Dequantize node of [quant.Int8] that is nearest to n, which
 // is Float32 and has whole blocks along its last axis. A block's scale is its
 // greatest magnitude over 127; if that is not finite, the whole block is NaN.
 func (n *Node) RoundToBlocks() *Node {
@@ -24,15 +41,16 @@ func (n *Node) RoundToBlocks() *Node {
 		least   = 0x1p-100    // of a scale, whose product with a weight's should not be subnormal
 		signs   = -0x7f7f7f80 // the top bit of each byte
 	)
+	block := quant.Int8.Block
 	apply := func(op Op, x *Node, y float64) *Node { return Apply(op, x, x.Like(y)) }
 
 	// A point is a word, so that one kernel can find the scales and store the words.
 	// What n is computed from would be slow to read at those strides.
-	blocks := n.Mark(Fence).Reshape(n.Len()/BlockSize, BlockSize)
+	blocks := n.Mark(Fence).Reshape(n.Len()/block, block)
 	var bytes [perWord]*Node
 	var peaks *Node
 	for i := range bytes {
-		bytes[i] = blocks.Slice(1, i, perWord, BlockSize/perWord)
+		bytes[i] = blocks.Slice(1, i, perWord, block/perWord)
 		if size := Apply(Abs, bytes[i]); i == 0 {
 			peaks = size
 		} else {
@@ -52,27 +70,28 @@ func (n *Node) RoundToBlocks() *Node {
 	words = apply(Xor, apply(Add, words, signs), signs)
 
 	last := len(n.Shape) - 1
-	return NewDequantize(words.Reshape(n.Shape.With(last, n.Shape[last]/perWord)...), scales.Reshape(n.Shape.With(last, n.Shape[last]/BlockSize)...), 8)
+	return NewDequantize(quant.Int8, words.Reshape(n.Shape.With(last, n.Shape[last]/perWord)...), scales.Reshape(n.Shape.With(last, n.Shape[last]/block)...))
 }
 
-// NewIntegerProduct returns x · wᵀ for two Dequantize nodes. Its value is that of
-// a plain MatMul, but a device may add up each block's terms as integers, and
-// then scale the sum.
-func NewIntegerProduct(x, w *Node) *Node {
+// NewIntegerMatMul returns x · wᵀ for two Dequantize nodes. Its value is that of
+// a plain MatMul, but if both formats have IntegerBits, a device may add up each
+// block's terms as integers, and then scale the sum.
+func NewIntegerMatMul(x, w *Node) *Node {
 	last := len(w.Shape) - 1
 	n := x.MatMul(w.Swap(last-1, last))
-	n.Ints = []int{integerProduct}
+	n.Ints = []int{integerMatMul}
 	return n
 }
 
-// IsIntegerProduct reports whether n is as NewIntegerProduct made it. If a factor
-// has been replaced since, as a constant is, then n is a plain product.
-func (n *Node) IsIntegerProduct() bool {
-	if n.Op != MatMul || len(n.Ints) == 0 || n.Ints[0] != integerProduct {
+// IsIntegerMatMul reports whether n is such a MatMul of integers. If an operand
+// has been replaced since, as a constant is, then n is a plain one.
+func (n *Node) IsIntegerMatMul() bool {
+	if n.Op != MatMul || len(n.Ints) == 0 || n.Ints[0] != integerMatMul {
 		return false
 	}
+	integers := func(n *Node) bool { return n.Op == Dequantize && n.Format().IntegerBits != 0 }
 	x, w, last := n.In[0], n.In[1], len(n.Shape)-1
-	return x.Op == Dequantize && w.Op == Permute && w.Ints[last-1] == last && w.In[0].Op == Dequantize
+	return integers(x) && w.Op == Permute && w.Permutation()[last-1] == last && integers(w.In[0])
 }
 
 // IsQuantized reports whether n is quantised weights, in any layout or type.
@@ -85,11 +104,11 @@ func (n *Node) IsQuantized() bool {
 
 // validDequantize reports whether n is as NewDequantize describes.
 func (n *Node) validDequantize() bool {
-	words, scales, last := n.In[0], n.In[1], len(n.Shape)-1
-	if len(n.Ints) != 1 || n.Ints[0] != 4 && n.Ints[0] != 8 || last < 0 || n.Shape[last]%BlockSize != 0 {
+	f, last := n.Format(), len(n.Shape)-1
+	if n.DType != Float32 || last < 0 || n.Shape[last]%f.Block != 0 {
 		return false
 	}
-	blocks := n.Shape[last] / BlockSize
-	return n.DType == Float32 && words.DType == Int32 && scales.DType == BFloat16 &&
-		words.Shape.Equal(n.Shape.With(last, blocks*n.Ints[0])) && scales.Shape.Equal(n.Shape.With(last, blocks))
+	return slices.EqualFunc(n.In, f.Planes, func(in *Node, p quant.Plane) bool {
+		return in.DType == DTypeOf(p.Type) && in.Shape.Equal(n.Shape.With(last, n.Shape[last]/f.Block*p.PerBlock))
+	})
 }

@@ -34,9 +34,6 @@ func (n *Node) ReducedAxes() []int { return n.Ints }
 // Descending reports whether an ArgSort puts the greatest element first.
 func (n *Node) Descending() bool { return n.Ints[1] == 1 }
 
-// Bits returns the width of each weight of a Dequantize.
-func (n *Node) Bits() int { return n.Ints[0] }
-
 // ResultIndex returns which of its operand's results a Result is.
 func (n *Node) ResultIndex() int { return n.Ints[0] }
 
@@ -64,8 +61,8 @@ func (n *Node) CheckSite() *Site {
 
 // The kinds of MatMul other than the plain one, which has no Ints.
 const (
-	halfMatMul     = 1
-	integerProduct = 2
+	halfMatMul    = 1
+	integerMatMul = 2
 )
 
 // IsHalfMatMul reports whether n is a MatMul whose operands are rounded to

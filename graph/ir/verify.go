@@ -106,9 +106,9 @@ func (n *Node) settled() bool {
 	case ArgSort:
 		return are(axis, flag)
 	case Dequantize:
-		return are(span{4, 8})
+		return len(n.Ints) == 1 && n.Format() != nil && len(n.In) == len(n.Format().Planes)
 	case MatMul:
-		return are() || are(span{halfMatMul, integerProduct})
+		return are() || are(span{halfMatMul, integerMatMul})
 	case Attention:
 		return are(flag, flag) && len(n.In) == 5+n.Ints[1]
 	case AttentionGrad:

@@ -75,8 +75,12 @@ func (k *Kernel) Traffic() int64 {
 		touched[a.Operand][side] += n
 	}
 	for i := range k.Values {
-		if v := &k.Values[i]; v.Op == ir.Load {
+		v := &k.Values[i]
+		if v.Op == ir.Load {
 			touch(&v.Access, 0)
+		}
+		for _, plane := range v.Planes() {
+			touch(&Access{Operand: plane, Index: v.Index, Dynamic: v.Dynamic}, 0)
 		}
 	}
 	for i := range k.Stores {

@@ -113,9 +113,9 @@ type Kernel struct {
 	// op, and so the same whatever the prologues are.
 	Half bool
 
-	// Integer says that both factors of a MatMul are Quantized, with their blocks
-	// along K, and that a block's terms may be added as integers. It too is a
-	// property of the op.
+	// Integer says that both operands of a MatMul are Dequantize values whose formats
+	// have IntegerBits and whose blocks run along K, and that a block's terms may be
+	// added as integers. It too is a property of the op.
 	Integer bool
 }
 
@@ -128,7 +128,7 @@ type Operand struct {
 }
 
 // Value is one node of a kernel's expression graph. Its op is elementwise, or
-// Const, Load, Index or Inside, or the op that the kernel's Kind names.
+// Const, Load, Dequantize, Index or Inside, or the op that the kernel's Kind names.
 type Value struct {
 	Op    ir.Op
 	DType ir.DType
@@ -137,6 +137,8 @@ type Value struct {
 
 	// A Load uses all of Access, an Index its Index, and an Inside its Bounds.
 	Access
+
+	Weights Weights // of a Dequantize, which uses Access as that type describes
 }
 
 // Store writes a value, which has the operand's type. It has no Bounds.

@@ -63,7 +63,9 @@ func (k *Kernel) String() string {
 		case ir.Const:
 			b.WriteString(" " + v.DType.Format(v.Const))
 		case ir.Load:
-			b.WriteString(" " + v.address())
+			fmt.Fprintf(&b, " p%d%s", v.Operand, v.subscript())
+		case ir.Dequantize:
+			fmt.Fprintf(&b, " %v p%v%s", v.Weights.Format, v.Planes(), v.subscript())
 		case ir.Index:
 			b.WriteString(" " + v.Index.String())
 		}
@@ -76,7 +78,7 @@ func (k *Kernel) String() string {
 		b.WriteString(v.mark())
 	}
 	for _, s := range k.Stores {
-		fmt.Fprintf(&b, "\n  %s = v%d%s", s.address(), s.Value, s.mark())
+		fmt.Fprintf(&b, "\n  p%d%s = v%d%s", s.Operand, s.subscript(), s.Value, s.mark())
 	}
 	return b.String()
 }
@@ -114,11 +116,11 @@ func (a Access) mark() string {
 	return ""
 }
 
-func (a Access) address() string {
+func (a Access) subscript() string {
 	if d := a.Dynamic; d.Limit > 0 {
-		return fmt.Sprintf("p%d[%v+%d*clamp(v%d,%d)]", a.Operand, a.Index, d.Stride, d.Value, d.Limit)
+		return fmt.Sprintf("[%v+%d*clamp(v%d,%d)]", a.Index, d.Stride, d.Value, d.Limit)
 	}
-	return fmt.Sprintf("p%d[%v]", a.Operand, a.Index)
+	return fmt.Sprintf("[%v]", a.Index)
 }
 
 func (a Affine) String() string {

@@ -1,72 +1,89 @@
 package kernel
 
-import "github.com/reprise/reprise/graph/ir"
+import (
+	"slices"
 
-// Quantized is a value that unpacks block-quantised weights, in the format of
-// [ir.NewDequantize]. It is ordinary loads and arithmetic, so a backend need not
-// know of it. One that does can read whole words, as it would a strided load.
-type Quantized struct {
-	Words, Scales int // the operands, of Int32 and of BFloat16
-	Bits          int // 4 or 8
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
+)
 
-	// Index counts weights, and stays within the operands. Weight i is the signed
-	// field at bit i·Bits of the words, times scale i/ir.BlockSize.
-	Index  Affine
-	Varies bool // as in an Access, of Index
+// Weights are what a Dequantize value picks from, as a Load does from an operand.
+// Its Index and Dynamic count weights. It has no Bounds: where its index is not
+// below Len, its result is not used, and no memory outside the planes may be read.
+//
+// A backend runs its own decoder for the format, or else [Kernel.PlainDecoder].
+type Weights struct {
+	Format   *quant.Format
+	Len      int
+	operands [quant.MaxPlanes]int
 }
 
-// Quantized reports whether a value is quantised weights at an affine index.
-func (k *Kernel) Quantized(value int) (q Quantized, ok bool) {
-	// A step goes from a value that has an op to one of its inputs.
-	type step struct {
-		op    ir.Op
-		input int
+// Planes returns the operand that holds each plane of a Dequantize, and nil for
+// any other value. The slice is part of v.
+func (v *Value) Planes() []int {
+	if v.Op != ir.Dequantize {
+		return nil
 	}
-	follow := func(path ...step) *Value {
-		v := &k.Values[value]
-		for _, s := range path {
-			if v.Op != s.op || len(v.Inputs()) <= s.input {
-				return &Value{}
-			}
-			v = &k.Values[v.Inputs()[s.input]]
+	return v.Weights.operands[:len(v.Weights.Format.Planes)]
+}
+
+// Reads reports whether v loads from an operand.
+func (v *Value) Reads(operand int) bool {
+	return v.Op == ir.Load && v.Operand == operand || slices.Contains(v.Planes(), operand)
+}
+
+// PlainDecoder returns the values that compute a Dequantize, numbered among
+// themselves. The first stands for its index, which the backend supplies, and the
+// last is the weight. Each load has only a Dynamic index, and may see its operand
+// as an array of another type.
+func (k *Kernel) PlainDecoder(v *Value) []Value {
+	f := v.Weights.Format
+	values := make([]Value, len(f.Steps()))
+	for i, s := range f.Steps() {
+		d := &values[i]
+		d.Op, d.DType = ir.OpOf(s.Op), ir.DTypeOf(s.Type)
+		if d.Op != ir.Load {
+			d.Args, d.Const = s.Args, ir.Scalar(s.N)
+			continue
 		}
-		return v
+		bytes := v.Weights.Len / f.Block * f.Planes[s.N].PerBlock * ir.DTypeOf(f.Planes[s.N].Type).Size()
+		d.Operand, d.Index.Strides = v.Planes()[s.N], make([]int, len(k.Dims))
+		d.Dynamic = Dynamic{Value: s.Args[0], Stride: 1, Limit: bytes / d.DType.Size()}
 	}
-	// Only a Dequantize node gives rise to a Field, so these landmarks suffice.
-	left, right, cast := step{ir.Mul, 0}, step{ir.Mul, 1}, step{ir.Cast, 0}
-	word, element := step{ir.Field, 0}, step{ir.Load, 0}
-	words, scales := follow(left, cast, word), follow(right, cast)
-	width, at := follow(left, cast, step{ir.Field, 2}), follow(left, cast, word, element, word)
-	if width.Op != ir.Const || at.Op != ir.Index || follow(right, cast, element, word) != at {
-		return q, false
-	}
-	lo, hi := k.Range(at.Index)
-	return Quantized{words.Operand, scales.Operand, int(width.Const), at.Index, at.Varies}, lo >= 0 && hi/ir.BlockSize < scales.Dynamic.Limit
+	return values
 }
 
-// BlocksAlong reports whether q's blocks run along a role, whole: each run of
-// ir.BlockSize points of the role's row-major index, from a multiple of that,
-// is one block in order. That role is K in a layer's product, and Row or
-// Col in the gradient by its input.
-func (k *Kernel) BlocksAlong(q Quantized, role Role) bool {
+// Size returns the number of k's values, with each Dequantize as its plain decoder.
+func (k *Kernel) Size() int {
+	n := len(k.Values)
+	for i := range k.Values {
+		if v := &k.Values[i]; v.Op == ir.Dequantize {
+			n += len(v.Weights.Format.Steps()) - 1
+		}
+	}
+	return n
+}
+
+// BlocksAlong reports whether v is a Dequantize whose blocks run along a role,
+// whole: each run of a block's length in the role's row-major index, from a
+// multiple of that length, is one block in order. That role is K in a layer's
+// matmul, and Row or Col in the gradient by its input.
+func (k *Kernel) BlocksAlong(v *Value, role Role) bool {
+	if v.Op != ir.Dequantize || v.Dynamic.Limit > 0 {
+		return false
+	}
 	// A block may span dimensions, if another access has cut the role finely.
-	run := 1
-	for i := len(k.Dims) - 1; i >= 0; i-- {
-		stride := q.Index.Strides[i]
-		if k.Dims[i].Role == role && run%ir.BlockSize != 0 {
+	block, run := v.Weights.Format.Block, 1
+	for i, stride := range slices.Backward(v.Index.Strides) {
+		if k.Dims[i].Role == role && run%block != 0 {
 			if stride != run {
 				return false
 			}
 			run *= k.Dims[i].Size
-		} else if stride%ir.BlockSize != 0 {
+		} else if stride%block != 0 {
 			return false
 		}
 	}
-	return run%ir.BlockSize == 0 && q.Index.Offset%ir.BlockSize == 0
-}
-
-// inBlocks reports whether a value is quantised, with its blocks along K.
-func (k *Kernel) inBlocks(value int) bool {
-	q, ok := k.Quantized(value)
-	return ok && k.BlocksAlong(q, K)
+	lo, hi := k.Range(v.Index)
+	return run%block == 0 && v.Index.Offset%block == 0 && lo >= 0 && hi < v.Weights.Len
 }

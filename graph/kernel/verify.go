@@ -57,10 +57,13 @@ func (k *Kernel) Verify() error {
 		if v.Op == ir.Load && (!k.within(v.Access, v.DType) || !k.Operands[v.Operand].Read) {
 			return fmt.Errorf("v%d does not fit its operand", i)
 		}
+		if slices.ContainsFunc(v.Planes(), func(plane int) bool { return !k.Operands[plane].Read || k.Operands[plane].Write }) {
+			return fmt.Errorf("v%d has a plane that is not an input", i)
+		}
 		if v.Op == ir.MatMul && (k.Varying(Col)[v.Args[0]] || k.Varying(Row)[v.Args[1]]) {
 			return errors.New("a matmul's left operand varies along Col, or its right along Row")
 		}
-		if v.Op == ir.MatMul && k.Integer && (!k.inBlocks(v.Args[0]) || !k.inBlocks(v.Args[1])) {
+		if v.Op == ir.MatMul && k.Integer && (!k.BlocksAlong(&k.Values[v.Args[0]], K) || !k.BlocksAlong(&k.Values[v.Args[1]], K)) {
 			return errors.New("a factor of an integer product is not whole blocks")
 		}
 	}

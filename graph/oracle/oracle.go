@@ -87,6 +87,8 @@ func (in *interpreter) evaluate(n *ir.Node) []ir.Scalar {
 		return args[0]
 	case n.Op == ir.ScatterAdd || n.Op == ir.UpdateSlice:
 		return update(n, args)
+	case n.Op == ir.Dequantize:
+		dequantize(n, args, out)
 	case n.Op == ir.ArgSort || n.Op == ir.CumSum:
 		alongLines(n, args[0], out)
 	case n.Op.Class() == ir.Reduction:
@@ -108,13 +110,6 @@ func element(n *ir.Node, args [][]ir.Scalar, i int, at []int) ir.Scalar {
 		return n.DType.At(n.Stored().Host(), i)
 	case ir.MatMul:
 		return dot(n, args, at)
-	case ir.Dequantize:
-		bits := n.Bits()
-		field := int(uint32(args[0][i*bits/32])>>(i*bits%32)) % (1 << bits)
-		if field >= 1<<(bits-1) {
-			field -= 1 << bits
-		}
-		return ir.FloatScalar(float32(field) * args[1][i/ir.BlockSize].Float())
 	}
 	if n.Op.Class() == ir.Elementwise {
 		var x [3]ir.Scalar

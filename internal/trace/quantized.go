@@ -1,14 +1,16 @@
 package trace
 
 import (
+	"slices"
+
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/autodiff"
 )
 
-// unpacksVariables reports whether n is quantised weights whose words and
-// scales are variables' own memory, which no evaluation frees.
+// unpacksVariables reports whether n is quantised weights whose planes
+// are variables' own memory, which no evaluation frees.
 func unpacksVariables(n *ir.Node) bool {
-	return n.Op == ir.Dequantize && inVariable(n.In[0]) && inVariable(n.In[1])
+	return n.Op == ir.Dequantize && !slices.ContainsFunc(n.In, func(plane *ir.Node) bool { return !inVariable(plane) })
 }
 
 func inVariable(n *ir.Node) bool {

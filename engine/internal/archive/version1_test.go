@@ -14,6 +14,7 @@ import (
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/internal/test/vktest"
@@ -75,7 +76,7 @@ func otherOps(s *tensor.Scope, in opsInput) map[string]T {
 		"order":    x.ArgSort(1, true).Cast(tensor.Uint8),
 		"half":     x.MatMul(y.Transpose(0, 1)),
 		"narrow":   x.Cast(tensor.Float16).Cast(tensor.BFloat16),
-		"weights":  of(ir.NewDequantize(node(words), node(tensor.Full(tensor.BFloat16, 0.5, 1)), 4)),
+		"weights":  of(ir.NewDequantize(quant.Int4, node(words), node(tensor.Full(tensor.BFloat16, 0.5, 1)))),
 		"masked":   nn.Attention(q, q, q, nn.Mask(n.Less(m))),
 		"cached":   in.Cache.Get(s).SliceAt(0, in.At, 3),
 	}

@@ -4,13 +4,15 @@ import (
 	"math"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 )
 
 // Quantized adds weights [rows, cols] with random fields of some bits. Their
 // scales are small whole numbers, so that sums of them are exact in any order.
 func (c *Case) Quantized(bits, rows, cols int) *ir.Node {
 	words := c.drawn(i32, ir.Shape{rows, cols * bits / 32}, func() float64 { return float64(c.rng.Int64N(1<<32) + math.MinInt32) })
-	return ir.NewDequantize(words, c.Whole(ir.BFloat16, -3, 3, rows, cols/ir.BlockSize), bits)
+	f := quant.ByID(bits)
+	return ir.NewDequantize(f, words, c.Whole(ir.BFloat16, -3, 3, rows, cols/f.Block))
 }
 
 // quantizedProducts has weights on each side, with their blocks along the depth

@@ -21,7 +21,7 @@ caught() {
 }
 
 caught "fusing kernels that read other elements than were written" cpu graph/merge.go \
-	'!sameElement(v.Access, stores[at].Access)' 'false'
+	'!loadsElement(&v, stores[at].Access)' 'false'
 caught "no barrier between a read and a later write" vulkan backend/vulkan/hazard.go \
 	'max(level, used.highest(a.interval))' 'max(level, written.highest(a.interval))'
 caught "reusing a temporary's memory one step early" cpu graph/pack.go \

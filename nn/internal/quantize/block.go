@@ -1,14 +1,14 @@
-// Package quantize rounds weights to the format of [ir.NewDequantize].
+// Package quantize rounds weights to [quant.Int8] or [quant.Int4].
 package quantize
 
 import (
 	"math"
 
-	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 )
 
 // block is the weights that share a scale.
-type block [ir.BlockSize]float32
+type block [quant.MinBlock]float32
 
 const (
 	// Weights are less than tooLarge, so that no product with a scale overflows.

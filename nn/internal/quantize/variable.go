@@ -17,7 +17,7 @@ import (
 // Variable stores a float matrix of whole blocks in words and scales, which have
 // the sizes for that many bits.
 func Variable(words, scales, matrix *exec.Variable, bits int) error {
-	blocks := matrix.Shape().Len() / ir.BlockSize
+	blocks := matrix.Shape().Len() / len(block{})
 	if blocks == 0 {
 		return nil
 	}

@@ -128,7 +128,7 @@ func (f fetcher) fetch(first, lines, from, depth int) matrix {
 	size := f.dtype.Size()
 	switch {
 	case f.widens:
-		return f.widen(first, lines, from/ir.BlockSize, depth/ir.BlockSize)
+		return f.widen(first, lines, from/simd.BlockSize, depth/simd.BlockSize)
 	case f.quantized != nil && f.across:
 		return f.unpack(from, depth, first, lines).transposed()
 	case f.quantized != nil:

@@ -54,7 +54,7 @@ func cutProduct(k *kernel.Kernel) productCut {
 	default:
 		c.method = viaBLAS
 	}
-	c.block = evenly(c.depth, c.block, ir.BlockSize)
+	c.block = evenly(c.depth, c.block, simd.BlockSize)
 	blocks := ceil(c.depth, c.block)
 	c.part = blocks
 	switch {

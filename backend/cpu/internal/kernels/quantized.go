@@ -7,44 +7,59 @@ import (
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 )
 
-// quantized is a factor that is evenly spaced rows of whole blocks of weights.
-// The rows are the factor's lines, or go across them.
-type quantized struct {
-	kernel.Quantized
-	blocks, rowBlocks int // in the operands, and from one row to the next
-	batches           tile.Walk
+// decoders has the formats that a matmul reads with routines of their own. Each
+// entry views the operands as so many blocks. Any other format, and weights that
+// are not rows of whole blocks, go through the plain decoder in a tile program.
+var decoders = map[*quant.Format]func(q *quantized, operands []unsafe.Pointer, blocks int) simd.Quantized{
+	quant.Int8: scaledIntegers,
+	quant.Int4: scaledIntegers,
 }
 
-// newQuantized returns nil unless a factor with lines along a role is such rows.
+func scaledIntegers(q *quantized, operands []unsafe.Pointer, blocks int) simd.Quantized {
+	bits, planes := q.Weights.Format.IntegerBits, q.Planes()
+	return simd.Quantized{
+		Bits:   bits,
+		Fields: tile.Slice[byte](operands[planes[0]], blocks*simd.BlockSize/8*bits),
+		Scales: tile.Slice[simd.BFloat16](operands[planes[1]], blocks),
+	}
+}
+
+// quantized is an operand of a matmul that is evenly spaced rows of whole blocks of
+// weights. The rows are the operand's lines, or go across them.
+type quantized struct {
+	*kernel.Value
+	block     int // in weights
+	rowBlocks int // from one row to the next
+	batches   tile.Walk
+}
+
+// newQuantized returns nil unless an operand with lines along a role is such rows,
+// in a format that has a decoder.
 func newQuantized(k *kernel.Kernel, value int, role kernel.Role) (q *quantized, across bool) {
-	weights, ok := k.Quantized(value)
-	if !ok {
+	v := &k.Values[value]
+	if decoders[v.Weights.Format] == nil {
 		return nil, false
 	}
 	along := kernel.K
-	if across = !k.BlocksAlong(weights, along); across {
+	if across = !k.BlocksAlong(v, along); across {
 		along, role = role, along
 	}
-	row, rows := tile.NewWalk(k, dimsOf(k, along), weights.Index), tile.NewWalk(k, dimsOf(k, role), weights.Index)
+	row, rows := tile.NewWalk(k, dimsOf(k, along), v.Index), tile.NewWalk(k, dimsOf(k, role), v.Index)
 	_, stride := rows.Run()
-	if !k.BlocksAlong(weights, along) || !row.Linear() || !rows.Linear() || stride < 0 {
+	if !k.BlocksAlong(v, along) || !row.Linear() || !rows.Linear() || stride < 0 {
 		return nil, false
 	}
-	batches := tile.NewWalk(k, dimsOf(k, kernel.Batch), weights.Index)
-	return &quantized{weights, k.Operands[weights.Scales].Len, stride / ir.BlockSize, batches}, across
+	block := v.Weights.Format.Block
+	return &quantized{v, block, stride / block, tile.NewWalk(k, dimsOf(k, kernel.Batch), v.Index)}, across
 }
 
 // start returns the weights from the first of a batch on.
 func (q *quantized) start(t *Team, batch int) simd.Quantized {
-	all := simd.Quantized{
-		Bits:   q.Bits,
-		Fields: tile.Slice[byte](t.operands[q.Words], q.blocks*ir.BlockSize/8*q.Bits),
-		Scales: tile.Slice[simd.BFloat16](t.operands[q.Scales], q.blocks),
-	}
-	first := (q.Index.Offset + q.batches.At(batch)) / ir.BlockSize
-	return all.Blocks(first, q.blocks-first)
+	first, blocks := (q.Index.Offset+q.batches.At(batch))/q.block, q.Weights.Len/q.block
+	return decoders[q.Weights.Format](q, t.operands, blocks).Blocks(first, blocks-first)
 }
 
 // weightsAt returns the weights from a block of a row on.
@@ -55,11 +70,12 @@ func (f fetcher) weightsAt(row, block int) simd.Quantized {
 
 // unpack returns some rows of the weights, from a column on, as lines of floats.
 func (f fetcher) unpack(row, rows, col, cols int) matrix {
-	skip := col % ir.BlockSize
-	blocks := ceil(skip+cols, ir.BlockSize)
-	stride := padded(blocks * ir.BlockSize)
+	block := f.quantized.block
+	skip := col % block
+	blocks := ceil(skip+cols, block)
+	stride := padded(blocks * block)
 	buf := buffer[float32](f.w, f.side, rows*stride)
-	f.weightsAt(row, col/ir.BlockSize).Unpack(buf, stride, f.quantized.rowBlocks, rows, blocks)
+	f.weightsAt(row, col/block).Unpack(buf, stride, f.quantized.rowBlocks, rows, blocks)
 	return matrix{unsafe.Pointer(&buf[skip]), ir.Float32, rows, cols, stride, 1}
 }
 
@@ -81,7 +97,7 @@ func (mm *matmul) streams() bool {
 // a depth on that is a multiple of the block size.
 func (f fetcher) dots(c []float32, stride int, x matrix, first, lines, from int) {
 	if x.lines == 1 {
-		f.weightsAt(first, from/ir.BlockSize).Dots(c[:lines], elements[float32](x), f.quantized.rowBlocks)
+		f.weightsAt(first, from/f.quantized.block).Dots(c[:lines], elements[float32](x), f.quantized.rowBlocks)
 		return
 	}
 	const few = 4 // lines, which stay in L1 while each row of x passes

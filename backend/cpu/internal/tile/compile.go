@@ -125,6 +125,8 @@ func (c *compiler) lower(v *kernel.Value) int {
 		return c.emit(in)
 	case ir.Load:
 		return c.read(load, v.DType, v.Access)
+	case ir.Dequantize:
+		return c.dequantize(v)
 	case ir.Index:
 		return c.read(index, v.DType, kernel.Access{Operand: none, Index: v.Index})
 	case ir.Inside:
@@ -153,6 +155,14 @@ func (c *compiler) lower(v *kernel.Value) int {
 		c.p.Cost += v.Op.Cost() - 1
 	}
 	return value
+}
+
+// dequantize compiles the plain decoder of v's format into the same program.
+func (c *compiler) dequantize(v *kernel.Value) int {
+	k := &kernel.Kernel{Dims: c.k.Dims, Values: c.k.PlainDecoder(v)}
+	decoder := &compiler{k: k, spec: c.spec, p: c.p, lowered: slices.Repeat([]int{none}, len(k.Values)), uses: countUses(k)}
+	decoder.lowered[0] = c.read(index, ir.Int32, kernel.Access{Operand: none, Index: v.Index, Dynamic: v.Dynamic})
+	return decoder.value(len(k.Values) - 1)
 }
 
 func (c *compiler) read(action action, dtype ir.DType, from kernel.Access) int {

@@ -202,11 +202,17 @@ func (m *Machine) index(a *access, t Tile, dst Block) {
 	for i := range t.Height {
 		row := Slice[int32](dst.row(i), t.Width)
 		for p := list; len(p) > 0; p = p[patchTerms+1:] {
-			start := m.outer.terms[0] + p[patchTerms]
+			start := m.outer.terms[0] + m.rowShift(a, i) + p[patchTerms]
 			for j := range row[:p[patchLength]] {
 				row[j] = int32(start + j*step)
 			}
 			row = row[p[patchLength]:]
+		}
+		if a.scattered {
+			row = Slice[int32](dst.row(i), t.Width)
+			for j, at := range Slice[int32](m.values[a.dynamic.Value].row(i), t.Width) {
+				row[j] += int32(a.clamp(at))
+			}
 		}
 		m.outer.advance(&a.outer, 1)
 	}

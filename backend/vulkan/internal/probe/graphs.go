@@ -33,7 +33,7 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		return []*ir.Node{p.fractions(ir.Float16, gemmRows, gemmDepth).MatMul(p.fractions(ir.Float16, gemmDepth, gemmCols))}
 	}),
 	shader.IntegerGEMM: forced("integer", func(p *Probe) []*ir.Node {
-		return []*ir.Node{ir.NewIntegerProduct(p.quantized(8, gemmRows, gemmDepth), p.quantized(4, gemmCols, gemmDepth))}
+		return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmRows, gemmDepth), p.quantized(4, gemmCols, gemmDepth))}
 	}),
 	shader.GEMV: func(p *Probe) []*ir.Node {
 		const depth, cols = 544, 36

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/oracle"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -86,7 +87,8 @@ func (p *Probe) ints(dt ir.DType, lo, hi int64, shape ...int) *ir.Node {
 
 // quantized adds weights of some bits, in blocks along their rows.
 func (p *Probe) quantized(bits, rows, cols int) *ir.Node {
+	f := quant.ByID(bits)
 	words := p.ints(ir.Int32, math.MinInt32, math.MaxInt32, rows, cols*bits/32)
-	scales := p.param(ir.BFloat16, ir.Shape{rows, cols / ir.BlockSize}, func() float64 { return math.Ldexp(1, -bits-p.rng.IntN(3)) })
-	return ir.NewDequantize(words, scales, bits)
+	scales := p.param(ir.BFloat16, ir.Shape{rows, cols / f.Block}, func() float64 { return math.Ldexp(1, -bits-p.rng.IntN(3)) })
+	return ir.NewDequantize(f, words, scales)
 }

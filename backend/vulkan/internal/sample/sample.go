@@ -65,11 +65,11 @@ func Operand(k *kernel.Kernel, operand int) []byte {
 func usesOf(k *kernel.Kernel, operand int) (positive bool, limit int) {
 	reaches := make([]bool, len(k.Values))
 	for i, v := range k.Values {
-		if v.Op == ir.Load {
+		if v.Op == ir.Load || v.Op == ir.Dequantize {
 			if v.Dynamic.Limit > 0 && reaches[v.Dynamic.Value] {
 				limit = max(limit, v.Dynamic.Limit)
 			}
-			reaches[i] = v.Operand == operand
+			reaches[i] = v.Reads(operand)
 			continue
 		}
 		reaches[i] = v.Op != ir.MatMul && slices.ContainsFunc(v.Args, func(arg int) bool { return reaches[arg] })

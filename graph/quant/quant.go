@@ -1,0 +1,89 @@
+// Package quant is the table of block-quantised formats of weights.
+//
+// A format is one row of [Formats]: a block size, a layout, and a plain decoder,
+// which finds one weight with loads and arithmetic. That is enough for it to run
+// on every backend. A backend may also have a faster decoder of its own for a
+// format, which must give the same bits.
+package quant
+
+import "sync"
+
+// Formats is the table. It does not change while graphs are built or run.
+var Formats = []*Format{Int8, Int4}
+
+// Int8 and Int4 have two planes: signed integers, which fill each word from its
+// low end, and a scale for each 32 of them. A weight is their exact product.
+var (
+	Int8 = &Format{
+		ID: 8, Name: "int8", Block: 32, Planes: []Plane{{Int32, 8}, {BFloat16, 1}}, IntegerBits: 8,
+		Decode: func(i Value) Value {
+			return i.Shr(2).Load(0, Int32).Signed(i.Mul(8).And(31), 8).Float().Mul(i.Shr(5).Load(1, BFloat16))
+		},
+	}
+	Int4 = &Format{
+		ID: 4, Name: "int4", Block: 32, Planes: []Plane{{Int32, 4}, {BFloat16, 1}}, IntegerBits: 4,
+		Decode: func(i Value) Value {
+			return i.Shr(3).Load(0, Int32).Signed(i.Mul(4).And(31), 4).Float().Mul(i.Shr(5).Load(1, BFloat16))
+		},
+	}
+)
+
+// Format is a way to store weights, taken in row-major order, in blocks.
+type Format struct {
+	ID    int    // stands for it in exported files, and so can never change
+	Name  string // stands for it in printed kernels, which key caches
+	Block int    // weights in a block: a multiple of MinBlock
+
+	// Planes are the arrays that hold the blocks, at most MaxPlanes. A format that
+	// interleaves scales and weights has a single plane of bytes.
+	Planes []Plane
+
+	// Decode is the plain decoder. It returns weight i as a float, and loads only
+	// from that weight's block.
+	Decode func(i Value) Value
+
+	// IntegerBits is the width of a weight in Int8 and Int4, which every backend
+	// can multiply as integers. It is 0 in other formats.
+	IntegerBits int
+
+	once  sync.Once
+	steps []Step
+}
+
+// MinBlock is the block of the formats that have IntegerBits, and divides every other.
+const MinBlock = 32
+
+// MaxPlanes leaves room for an index and a result among a kernel's four operands,
+// which is all that some devices can bind.
+const MaxPlanes = 2
+
+// Plane is an array that has PerBlock elements for each block.
+type Plane struct {
+	Type     Type
+	PerBlock int
+}
+
+// Type is the type of a plane's elements, or of a step's result.
+type Type uint8
+
+// The types, which are those of package ir. Elements are little-endian.
+const (
+	Int32 Type = iota
+	Float32
+	Uint8
+	Float16
+	BFloat16
+	Bool
+)
+
+// ByID returns the format that has an ID, or nil. Those of Int8 and Int4 are their bits.
+func ByID(id int) *Format {
+	for _, f := range Formats {
+		if f.ID == id {
+			return f
+		}
+	}
+	return nil
+}
+
+func (f *Format) String() string { return f.Name }
