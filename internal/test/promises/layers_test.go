@@ -20,8 +20,8 @@ import (
 // listed, a folder may import the others of its row, and the leaves.
 // Tests may import anything. docs/architecture.md draws this.
 var layers = []struct{ folder, imports string }{
-	{"graph/ir", ""},
-	{"graph/quant", "graph/ir"},
+	{"graph/quant", ""},
+	{"graph/ir", "graph/quant"},
 	{"graph/oracle", "graph/ir graph/quant"},
 	{"graph/kernel", "graph/ir graph/quant"},
 	{"graph/plan", "graph/ir graph/kernel"},
