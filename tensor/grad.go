@@ -101,7 +101,7 @@ func WithGrad(value *Tensor, rule GradRule, inputs ...*Tensor) *Tensor {
 
 // applyCustomRule is applyRule for a node that WithGrad made.
 func applyCustomRule(body *trace.Body, step autodiff.Step, d derivative) {
-	grads := d.node.Ref.(GradRule)(d.g, d.out, d.in)
+	grads := d.node.Rule().(GradRule)(d.g, d.out, d.in)
 	if len(grads) != len(d.in) {
 		trace.Failf("WithGrad", "the rule returned %d gradients for %d inputs", len(grads), len(d.in))
 	}

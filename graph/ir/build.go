@@ -8,7 +8,7 @@ func NewParam(dt DType, shape Shape) *Node { return New(Param, dt, shape, nil) }
 // NewData returns stored elements.
 func NewData(dt DType, shape Shape, data Stored) *Node {
 	n := New(Data, dt, shape, nil)
-	n.Ref = data
+	n.ref = data
 	return n
 }
 
@@ -58,9 +58,7 @@ func (n *Node) Mark(op Op) *Node { return n.derive(op, n.Shape) }
 // [0, limit). The error names the site, which may be nil.
 func (n *Node) Check(limit int, site *Site) *Node {
 	m := n.derive(Check, n.Shape, limit)
-	if site != nil {
-		m.Ref = site
-	}
+	m.SetCheckSite(site)
 	return m
 }
 
@@ -70,15 +68,15 @@ func (n *Node) Recall(recomputation int) *Node { return n.derive(Recall, n.Shape
 // NewCustom returns in[0], with gradients that go to the rest of in by a rule.
 func NewCustom(in []*Node, rule any) *Node {
 	n := New(Custom, in[0].DType, in[0].Shape, in)
-	n.Ref = rule
+	n.ref = rule
 	return n
 }
 
 // NewCall returns a call of a compiled function on the first args of in. Only
 // its gradient uses the rest.
-func NewCall(callee any, in []*Node, args int, captured bool) *Node {
+func NewCall(callee Callee, in []*Node, args int, captured bool) *Node {
 	n := New(Call, Float32, nil, in, Flag(captured), args)
-	n.Ref = callee
+	n.ref = callee
 	return n
 }
 
@@ -214,7 +212,14 @@ func (n *Node) Result(i int, dt DType, shape Shape) *Node {
 	return New(Result, dt, shape, []*Node{n}, i)
 }
 
-// Flag returns a setting as an entry of Ints.
+// CallResult returns the value that a node of the callee has in n, a Call.
+func (n *Node) CallResult(inner *Node) *Node {
+	m := n.Result(0, inner.DType, inner.Shape)
+	m.ref = inner
+	return m
+}
+
+// Flag returns 1 for true and 0 for false.
 func Flag(b bool) int {
 	if b {
 		return 1

@@ -11,7 +11,7 @@ func AppendInts(key []byte, ints ...int) []byte {
 	return key
 }
 
-// AppendOp adds to a key all of n but its operands and its Ref.
+// AppendOp adds to a key all of n but its operands and what it refers to.
 func (n *Node) AppendOp(key []byte) []byte {
 	key = binary.AppendVarint(append(key, byte(n.Op), byte(n.DType)), int64(n.Value))
 	return AppendInts(AppendInts(key, n.Shape...), n.Ints...)
@@ -40,7 +40,7 @@ func (g *Graph) Key() (key []byte, count int) {
 		for _, in := range n.Operands() {
 			key = AppendInts(key, index[in])
 		}
-		if site, ok := n.Ref.(*Site); ok { // the plan's errors name it
+		if site := n.CheckSite(); site != nil { // the plan's errors name it
 			for _, text := range [...]string{site.Place, site.Op, site.What} {
 				key = append(AppendInts(key, len(text)), text...)
 			}

@@ -51,18 +51,18 @@ func (s Shape) Strides() []int {
 func (s Shape) String() string { return fmt.Sprint([]int(s)) }
 
 // Node is one op applied to earlier nodes.
-//
-// Ints and Ref hold the op's settings, as the comments on the ops say. Builders set
-// them and the accessors in settings.go read them. Outside this package only the
-// file format, which stores Ints as they are, touches them.
 type Node struct {
 	Op    Op
 	DType DType
 	Shape Shape
 	In    []*Node
-	Ints  []int
 	Value Scalar
-	Ref   any
+
+	// Ints is the op's settings, laid out as its comment says. Builders set them,
+	// and the accessors in settings.go read them. Only the exported file's format,
+	// which stores them as they are, uses this field from outside.
+	Ints []int
+	ref  any // see refs.go
 
 	// ID grows with each node made, so it is a dependency order, and the order
 	// in which the program was written. The planner renumbers its own copies.
@@ -75,21 +75,6 @@ type Node struct {
 	// Memo is what is known of a free tensor's node, such as its value.
 	Memo atomic.Value
 }
-
-// Stored is the elements of a Data node.
-type Stored interface {
-	// Host returns them if they are in Go memory, and otherwise nil.
-	Host() []byte
-}
-
-// Bytes is elements in Go memory. A pointer to it is a Stored.
-type Bytes []byte
-
-// NewBytes returns zeros that are aligned for elements of any type.
-func NewBytes(n int) Bytes { return make(Bytes, n, (n+7)&^7) }
-
-// Host returns the elements.
-func (b *Bytes) Host() []byte { return *b }
 
 var lastID atomic.Int64
 
@@ -104,7 +89,7 @@ func New(op Op, dt DType, shape Shape, in []*Node, ints ...int) *Node {
 // With returns a new node that does what n does to other operands.
 func (n *Node) With(in []*Node) *Node {
 	m := New(n.Op, n.DType, n.Shape, in, n.Ints...)
-	m.Value, m.Ref, m.Site = n.Value, n.Ref, n.Site
+	m.Value, m.ref, m.Site = n.Value, n.ref, n.Site
 	return m
 }
 
@@ -118,7 +103,7 @@ func (n *Node) WithType(dt DType, in []*Node) *Node {
 // Become changes n, in place, to compute its value as m does. It keeps its
 // type, shape, ID and site.
 func (n *Node) Become(m *Node) {
-	n.Op, n.In, n.Ints, n.Value, n.Ref = m.Op, m.In, m.Ints, m.Value, m.Ref
+	n.Op, n.In, n.Ints, n.Value, n.ref = m.Op, m.In, m.Ints, m.Value, m.ref
 }
 
 // Len returns the number of elements.

@@ -13,7 +13,7 @@ const (
 	// Leaves.
 
 	Param // a value supplied when the graph runs
-	Data  // stored elements; Ref is a Stored
+	Data  // the elements in Stored
 	Const // Value, everywhere
 	Iota  // the Int32 vector 0, 1, 2, ...
 
@@ -105,14 +105,14 @@ const (
 
 	Attention     // see NewAttention
 	AttentionGrad // see NewAttentionGrad
-	Call          // the compiled function Ref, in an eager scope, of its first Ints[1] operands; captured if Ints[0] is 1
+	Call          // the compiled function Callee, in an eager scope, of its first Ints[1] operands; captured if Ints[0] is 1
 	Result        // result Ints[0] of its operand
 
 	// Markers: their value is their first operand's.
 
 	Stop   // no gradient passes
-	Custom // gradients go to the other operands, by the rule in Ref
-	Check  // the call fails unless every element is in [0, Ints[0]); Ref is a *Site
+	Custom // gradients go to the other operands, by Rule
+	Check  // the call fails unless every element is in [0, Ints[0]); the error names CheckSite
 	Recall // an input of recomputation number Ints[0], which nothing is merged or fused across
 	Fence  // written to memory in its own layout, by a kernel that its readers do not join
 

@@ -1,6 +1,6 @@
 package ir
 
-// This file reads the settings that the builders put in a node's Ints and Ref.
+// This file reads the settings that the builders put in a node's Ints.
 // Each accessor names the ops that have its setting; it must be called on no other.
 
 // Axis returns the axis along which a Slice, Window, Pad, Concat, Gather,
@@ -45,19 +45,6 @@ func (n *Node) Limit() int { return n.Ints[0] }
 
 // Recomputation returns the number of the recomputation that a Recall is an input of.
 func (n *Node) Recomputation() int { return n.Ints[0] }
-
-// Stored returns the elements of a Data node, and nil for any other.
-func (n *Node) Stored() Stored {
-	data, _ := n.Ref.(Stored)
-	return data
-}
-
-// CheckSite returns the site that the error of a Check names. It is nil if that
-// is unknown, and for any other node.
-func (n *Node) CheckSite() *Site {
-	site, _ := n.Ref.(*Site)
-	return site
-}
 
 // The kinds of MatMul other than the plain one, which has no Ints.
 const (

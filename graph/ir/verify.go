@@ -131,7 +131,7 @@ func (n *Node) settled() bool {
 	return len(n.Ints) > 0
 }
 
-// valued reports whether n's Value and Ref are what its op takes.
+// valued reports whether n's Value and elements are what its op takes.
 func (n *Node) valued() bool {
 	switch {
 	case n.Op == Const:
@@ -139,8 +139,8 @@ func (n *Node) valued() bool {
 	case n.isTuple():
 		return Float32.holds(n.Value)
 	case n.Op == Data:
-		data, ok := n.Ref.(Stored)
-		return ok && n.Value == 0 && (data.Host() == nil || int64(len(data.Host())) >= int64(n.Len())*int64(n.DType.Size()))
+		data := n.Stored()
+		return data != nil && n.Value == 0 && (data.Host() == nil || int64(len(data.Host())) >= int64(n.Len())*int64(n.DType.Size()))
 	}
 	return n.Value == 0
 }

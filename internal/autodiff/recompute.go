@@ -77,7 +77,7 @@ func (r *recomputation) copyOf(region *Region, n *ir.Node) *ir.Node {
 	}
 	var c *ir.Node
 	if n.Op == ir.Result && n.In[0].Op == ir.Call {
-		c = r.rec.CallResult(in[0], n.Ref.(*ir.Node))
+		c = r.rec.CallResult(in[0], n.Inner())
 	} else {
 		r.rec.Recomputed(region, n)
 		c = n.With(in)

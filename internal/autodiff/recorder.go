@@ -42,11 +42,11 @@ func (s Step) Wants(operand *ir.Node) bool { return s.sweep.needed[operand] }
 // Add adds to the gradient of one of Node's operands.
 func (s Step) Add(operand, grad *ir.Node) { s.sweep.add(operand, grad) }
 
-// Slot is the Ref of each node that is a value of a variable.
+// Slot is the Owner of each node that is a value of a variable.
 type Slot interface{ HoldsVariable() }
 
 // IsVariable reports whether n is one of the values of a variable.
 func IsVariable(n *ir.Node) bool {
-	_, ok := n.Ref.(Slot)
+	_, ok := n.Owner().(Slot)
 	return ok
 }

@@ -87,17 +87,14 @@ func valuesOf(all []tainted) (values []*ir.Node) {
 	return values
 }
 
-// Callee is the Ref of a Call node: a graph that the search for a NaN can inline.
-type Callee interface{ Params() []*ir.Node }
-
 func (t *taint) call(c copies, call *ir.Node, in []tainted, results []*ir.Node) {
 	inner := make(copies)
-	for i, p := range call.Ref.(Callee).Params() {
+	for i, p := range call.Callee().Params() {
 		inner[p] = in[i]
 	}
 	var roots []*ir.Node
 	for _, r := range results {
-		roots = append(roots, r.Ref.(*ir.Node))
+		roots = append(roots, r.Inner())
 	}
 	t.follow(inner, roots)
 	for i, r := range results {

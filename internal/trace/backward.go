@@ -20,10 +20,10 @@ type Backward struct {
 // wanted, given those of some of its Result nodes. The values come from replay,
 // which is the call or a recomputation of it.
 func (r *recorder) CallGradient(replay *ir.Node, results, seeds []*ir.Node, wanted []bool) []*ir.Node {
-	forward := replay.Ref.(*Block)
+	forward := replay.Callee().(*Block)
 	of := make([]*ir.Node, len(results))
 	for i, n := range results {
-		of[i] = n.Ref.(*ir.Node)
+		of[i] = n.Inner()
 	}
 	backward := forward.backward(of, wanted, r.rules)
 

@@ -171,9 +171,7 @@ func (f *frame) callNode(b *Block, operands []*ir.Node, captured bool) *ir.Node 
 func (f *frame) result(call, inner *ir.Node) *ir.Node {
 	key := [2]*ir.Node{call, inner}
 	if f.results[key] == nil {
-		n := call.Result(0, inner.DType, inner.Shape)
-		n.Ref = inner
-		f.results[key] = n
+		f.results[key] = call.CallResult(inner)
 	}
 	return f.results[key]
 }

@@ -141,7 +141,7 @@ func (f *frame) unchanged() error {
 
 // known returns where n's value is, if it has one.
 func (f *frame) known(n *ir.Node) (exec.Operand, bool) {
-	if s, ok := n.Ref.(*slot); ok && n.Op == ir.Param {
+	if s, ok := n.Owner().(*slot); ok && n.Op == ir.Param {
 		return exec.Operand{Var: s.v}, true
 	}
 	b := f.values[n]

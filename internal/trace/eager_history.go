@@ -138,7 +138,7 @@ func keptBytes(n *ir.Node) (bytes int) {
 	if holdsMemory(n) {
 		return n.Bytes()
 	}
-	if block, ok := n.Ref.(*Block); ok {
+	if block, ok := n.Callee().(*Block); ok {
 		for _, saved := range block.savedSoFar() {
 			bytes += saved.Bytes()
 		}
@@ -186,7 +186,7 @@ func (f *frame) cut() []*ir.Node {
 	target := func(n *ir.Node) bool { return targets[n] || autodiff.IsVariable(n) || handlesOf(n) != nil }
 	own := make(map[*ir.Node]bool) // the other nodes may be free, and shared
 	for _, n := range history {
-		own[n] = n.Op == ir.Param || n.Op == ir.Call || n.Ref == f || slices.ContainsFunc(n.In, func(in *ir.Node) bool { return own[in] })
+		own[n] = n.Op == ir.Param || n.Op == ir.Call || n.Owner() == f || slices.ContainsFunc(n.In, func(in *ir.Node) bool { return own[in] })
 	}
 	if cuts := chooseCuts(inUse, history, target, func(n *ir.Node) bool { return own[n] }); cuts != nil {
 		f.reads++
@@ -194,7 +194,7 @@ func (f *frame) cut() []*ir.Node {
 		for i, value := range values {
 			f.drop(cuts[i])
 			cutTo(cuts[i], value)
-			cuts[i].Ref = f
+			cuts[i].SetOwner(f)
 		}
 		history = historyOf(inUse)
 	}

@@ -196,7 +196,7 @@ func (e *evaluation) operands(nodes []*ir.Node) []exec.Operand {
 }
 
 func (e *evaluation) runCall(call *ir.Node) error {
-	block, results := call.Ref.(*Block), e.wanted[call]
+	block, results := call.Callee().(*Block), e.wanted[call]
 	if e.keep[call] {
 		for _, inner := range block.savedSoFar() {
 			n := e.result(call, inner)
@@ -205,10 +205,10 @@ func (e *evaluation) runCall(call *ir.Node) error {
 			}
 		}
 	}
-	slices.SortFunc(results, func(a, b *ir.Node) int { return a.Ref.(*ir.Node).ID - b.Ref.(*ir.Node).ID })
+	slices.SortFunc(results, func(a, b *ir.Node) int { return a.Inner().ID - b.Inner().ID })
 	inner := make([]*ir.Node, len(results))
 	for i, n := range results {
-		inner[i] = n.Ref.(*ir.Node)
+		inner[i] = n.Inner()
 	}
 	exe, err := block.computing(e.ctx, inner)
 	if err != nil {

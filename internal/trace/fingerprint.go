@@ -97,7 +97,7 @@ func (prints fingerprints) add(t *Trace, outputs []output) []*ir.Node {
 		}
 		switch {
 		case n.Op == ir.Data:
-			prints[n.ID] = leaf(mix(maphash.Bytes(hashSeed, n.AppendOp(key[:0])), n.Ref.(*exec.Blob).Checksum()))
+			prints[n.ID] = leaf(mix(maphash.Bytes(hashSeed, n.AppendOp(key[:0])), n.Stored().(*exec.Blob).Checksum()))
 		case passesValue(n) || t.frame.drawNumbers[n]:
 			prints[n.ID] = prints[n.In[0].ID]
 		case n.Op == ir.Slice && n.Site != nil && n.Site.Gradient: // of a part, wherever it was joined

@@ -46,7 +46,7 @@ func memoOf(n *ir.Node) *memo {
 // valueOf returns the elements of a node, if they are known outside any frame.
 func valueOf(n *ir.Node) *exec.Blob {
 	if n.Op == ir.Data {
-		return n.Ref.(*exec.Blob)
+		return n.Stored().(*exec.Blob)
 	}
 	if m := memoOf(n); m != nil {
 		return m.value.Load()

@@ -74,7 +74,7 @@ func (r *recorder) Site(n *ir.Node) *ir.Site {
 func (r *recorder) Recomputed(region *autodiff.Region, n *ir.Node) {
 	f := r.body.frame
 	if n.Op == ir.Call {
-		counters := n.Ref.(*Block).counters
+		counters := n.Callee().(*Block).counters
 		counters.Add(exec.CompiledRecomputes)
 		f.rt.Observer.Mark(event.Recompute, counters.Name(), "by its plan")
 		return

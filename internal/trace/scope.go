@@ -117,7 +117,7 @@ func (s *slot) get(used bool) *ir.Node {
 // mark returns n as a value of the variable, which no gradient goes back through.
 func (s *slot) mark(n *ir.Node) *ir.Node {
 	value := n.Mark(ir.Stop)
-	value.Ref = s
+	value.SetOwner(s)
 	return value
 }
 
@@ -176,7 +176,7 @@ func (f *frame) slot(v *exec.Variable) (*slot, error) {
 			}
 		}
 		s = &slot{v: actual, values: []*ir.Node{ir.NewParam(v.DType(), v.Shape())}, version: actual.Writes()}
-		s.values[0].Ref = s
+		s.values[0].SetOwner(s)
 		f.byVar[actual], f.slots = s, append(f.slots, s)
 	}
 	s.closedOn = s.closedOn || v == actual
@@ -224,7 +224,7 @@ func (s *Scope) Inline(inputs []*ir.Node, counters *exec.Counters, fn Function) 
 	inner.body = &Body{frame: s.body.frame, inputs: aliases(inputs)}
 	if f := s.body.frame; !f.tracing {
 		for _, n := range inner.body.inputs {
-			n.Ref = f // what follows is the frame's own, even if the input is free
+			n.SetOwner(f) // what follows is the frame's own, even if the input is free
 		}
 	}
 	defer s.Suspend()()

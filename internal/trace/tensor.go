@@ -74,7 +74,7 @@ func (t *Tensor) stored() *exec.Blob {
 	if t.Node().Op != ir.Data {
 		return nil
 	}
-	return t.Node().Ref.(*exec.Blob)
+	return t.Node().Stored().(*exec.Blob)
 }
 
 // Release gives up the handle, and with it the memory if nothing was built on it.

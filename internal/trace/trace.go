@@ -250,7 +250,7 @@ func (t *Trace) Call(ctx context.Context, captured bool, inputs []Argument, pass
 func Lend(l *exec.Lease, results []*Tensor) {
 	term := l.Add(1)
 	for _, t := range results {
-		t.Node().Ref = t.stored().Lent(l, term)
+		t.Node().SetStored(t.stored().Lent(l, term))
 	}
 }
 

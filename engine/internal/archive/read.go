@@ -147,12 +147,12 @@ func (f *File) decodeNode(d *decoder, earlier []*ir.Node, sites []*ir.Site) *ir.
 		n.Value = ir.Scalar(d.int64())
 	case ir.Data:
 		if c := pick(d, "the index of a constant", f.constants); c != nil {
-			if n.Ref = c.Ref; c.DType != dt || !c.Shape.Equal(shape) {
+			if n.SetStored(c.Stored()); c.DType != dt || !c.Shape.Equal(shape) {
 				d.failf("a constant is %v%v, but is used as %v%v", c.DType, c.Shape, dt, shape)
 			}
 		}
 	case ir.Check:
-		n.Ref = site
+		n.SetCheckSite(site)
 	}
 	return n
 }

@@ -63,7 +63,7 @@ func (b *Builder) variable(v *exec.Variable) int {
 }
 
 func (b *Builder) constant(n *ir.Node) (int, error) {
-	blob := n.Ref.(*exec.Blob)
+	blob := n.Stored().(*exec.Blob)
 	if _, ok := b.sums[blob]; !ok {
 		data, err := blob.Bytes()
 		if err != nil {
@@ -255,7 +255,7 @@ func (b *Builder) write(ctx context.Context, w io.Writer, r *exec.Reader) error 
 	for _, n := range b.constants {
 		tables.array(n.DType, n.Shape)
 		elements = append(elements, section{n.Bytes(), func(w io.Writer) error {
-			data, err := n.Ref.(*exec.Blob).Bytes()
+			data, err := n.Stored().(*exec.Blob).Bytes()
 			if err == nil {
 				_, err = w.Write(data)
 			}
