@@ -66,6 +66,7 @@ func TestDefaultTilesGiveThePlainKernelsBits(t *testing.T) {
 		{"GPU, 128×128", func(t *shader.Traits) { t.Software, t.VendorID = false, nvidia }, product{m: 1412, k: 20, n: 1412, swapA: true}},
 		{"GPU, 64×64", asGPU, product{m: 771, k: 19, n: 770, swapB: true}},
 		{"GPU, few registers", withFewRegisters, product{m: 131, k: 19, n: 130, swapB: true}},
+		{"GPU, direct in few registers", func(t *shader.Traits) { t.Software, t.VendorID = false, arm }, product{m: 131, k: 19, n: 130}},
 		{"GPU, thin", asGPU, product{m: 1100, k: 50, n: 5}},
 		{"software, large", asSoftware, product{m: 1001, k: 272, n: 1003, swapB: true}},
 		{"software, thin", asSoftware, product{m: 300, k: 50, n: 5, swapA: true}},

@@ -207,6 +207,9 @@ func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o productOrder) 
 	if e.thin() >= 16 && preferred != nil {
 		first = largestThatFills(preferred, e, o, liked.block)
 		first.step = min(first.step, liked.registers.step)
+		if liked.registers.scarce && first.family == direct && e[kernel.Depth]%4 != 0 {
+			first.step = 1 // without quads, each load of a step holds an address too
+		}
 	}
 	return slices.Concat([]tiling{first}, all, []tiling{thin})
 }
