@@ -28,6 +28,6 @@ func (t replayTask) start(_ context.Context, eng *engine.Engine) (job, error) {
 			x = x.MatMul(weight.Get(s)).Add(bias.Get(s))
 		}
 		return x
-	})
+	}, engine.TraceOnce()) // this measures a replay alone
 	return cycle(chain, uniform(dataStream, width, width)), nil
 }
