@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	_ "github.com/reprise/reprise/internal/enginetest"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/models/lora"
