@@ -136,7 +136,7 @@ var extraWorkloads = []workload{
 	}},
 }
 
-// eachWorkload checks the new shaders of each variant that has a GPU's own kernels, in a subtest.
+// eachWorkload checks the new shaders of each variant in a subtest, but for those with plain kernels.
 func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []shader.Compiled)) {
 	for _, w := range slices.Concat(workloads, extraWorkloads) {
 		for _, v := range w.variants {

@@ -114,8 +114,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	switch {
 	case o.width == 4:
 		quads = []kernel.Role{kernel.Depth}
-	case o.lanes > 1 && l.preference().registers.scarce:
-	case !k.Inner && !l.Plain && rows >= 128 && anyVector(k, kernel.Row):
+	case !k.Inner && !l.Plain && !l.preference().registers.scarce && rows >= 128 && anyVector(k, kernel.Row):
 		group, quads = 4, []kernel.Role{kernel.Row}
 	}
 	p.fixed(o.lanes, o.width, group)

@@ -43,7 +43,7 @@ type registerUse struct {
 
 	// scarce says that there are none to spare, and no others for uniform values.
 	// Attention's offsets and strides are then compiled in, since as parameters they
-	// take about 30. Integer tiles are halved, a workgroup reduces one column at a
+	// take about 30. Integer tiles are halved, an invocation reduces one column at a
 	// time, and products and attention are never joined with other work.
 	scarce bool
 }
