@@ -114,8 +114,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	switch {
 	case o.width == 4:
 		vec4s = []kernel.Role{kernel.K}
-	case o.lanes > 1 && l.preference().registers.scarce:
-	case !k.Inner && !l.Plain && rows >= 128 && anyVec4(k, kernel.Row):
+	case !k.Inner && !l.Plain && !l.preference().registers.scarce && rows >= 128 && anyVec4(k, kernel.Row):
 		group, vec4s = 4, []kernel.Role{kernel.Row}
 	}
 	p.fixed(o.lanes, o.width, group)
