@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/internal/test/vktest"
@@ -49,7 +50,7 @@ func testChips(t *testing.T, chips []chip) {
 					assert.NotEmpty(t, c.spillsOf(t, compiler.compile(t, attentionTask{Width: 128, Queries: 1000})))
 				})
 			}
-			c.open(t, nil).eachWorkload(t, func(t *testing.T, shaders []shader.Compiled) {
+			c.open(t, nil).eachWorkload(t, func(t *testing.T, shaders []vulkan.Compiled) {
 				t.Log("the shaders that no workload above has:\n" + tabulate(shaders))
 				for _, spill := range c.spillsOf(t, shaders) {
 					t.Error(spill)
@@ -73,7 +74,7 @@ func (c chip) testTraits(t *testing.T) {
 }
 
 // spillsOf describes each use of memory in place of registers.
-func (d driver) spillsOf(t *testing.T, shaders []shader.Compiled) (found []string) {
+func (d driver) spillsOf(t *testing.T, shaders []vulkan.Compiled) (found []string) {
 	for _, s := range shaders {
 		var counts []string
 		for _, name := range d.spills {
@@ -92,15 +93,15 @@ func (d driver) spillsOf(t *testing.T, shaders []shader.Compiled) (found []strin
 // A compiler is an engine that runs nothing, and collects its shaders.
 type compiler struct {
 	eng   *engine.Engine
-	fresh []shader.Compiled
+	fresh []vulkan.Compiled
 }
 
 func (c chip) open(t *testing.T, adjust func(*shader.Traits)) *compiler {
 	opened := new(compiler)
-	vktest.Configure(t, func(config *shader.Config) {
+	vktest.Configure(t, func(config *vktest.Config) {
 		config.Adjust = adjust
-		config.CompileOnly = &shader.CompileOnly{
-			Report:   func(s shader.Compiled) { opened.fresh = append(opened.fresh, s) },
+		config.CompileOnly = &vulkan.CompileOnly{
+			Report:   func(s vulkan.Compiled) { opened.fresh = append(opened.fresh, s) },
 			Listings: os.Getenv(assemblyVariable) != "",
 		}
 	})
@@ -110,7 +111,7 @@ func (c chip) open(t *testing.T, adjust func(*shader.Traits)) *compiler {
 }
 
 // compile returns the shaders of a task that no earlier task has had.
-func (c *compiler) compile(t *testing.T, work task) []shader.Compiled {
+func (c *compiler) compile(t *testing.T, work task) []vulkan.Compiled {
 	c.fresh = nil
 	rejected := c.eng.Work().Rejected
 	j, err := work.start(t.Context(), c.eng)
@@ -137,7 +138,7 @@ var extraWorkloads = []workload{
 }
 
 // eachWorkload checks the new shaders of each variant that has a GPU's own kernels, in a subtest.
-func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []shader.Compiled)) {
+func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []vulkan.Compiled)) {
 	for _, w := range slices.Concat(workloads, extraWorkloads) {
 		for _, v := range w.variants {
 			if v.options == nil {
@@ -196,7 +197,7 @@ func (a attentionTask) start(_ context.Context, eng *engine.Engine) (job, error)
 	}), nil
 }
 
-func tabulate(shaders []shader.Compiled) string {
+func tabulate(shaders []vulkan.Compiled) string {
 	if len(shaders) == 0 {
 		return ""
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/vkshaders/gpus"
 	"github.com/reprise/reprise/vkshaders/shader"
@@ -23,9 +24,7 @@ func (i imitation) begin() (end func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("--as: %w", err)
 	}
-	imitate := func(c *shader.Config) { c.Adjust = func(t *shader.Traits) { gpus.Imitate(t, gpu) } }
-	previous := shader.Intercept.Swap(&imitate)
-	return func() { shader.Intercept.Store(previous) }, nil
+	return vulkan.Override(func(c *vulkan.Config) { c.Adjust = func(t *shader.Traits) { gpus.Imitate(t, gpu) } }), nil
 }
 
 // check fails if it would apply to none of a command's devices.

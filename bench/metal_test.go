@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/vkshaders/gpus"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
@@ -31,9 +32,9 @@ func TestMetalHasNoUnoptimisedCallInALoop(t *testing.T) {
 
 	t.Run("another driver's shaders have them", func(t *testing.T) {
 		shaders := m1.open(t, nil).compile(t, polynomialTask{points: 1 << 16, degree: 2})
-		assert.True(t, slices.ContainsFunc(shaders, func(s shader.Compiled) bool { return unoptimisedInLoops(toMetal(t, s)) != nil }))
+		assert.True(t, slices.ContainsFunc(shaders, func(s vulkan.Compiled) bool { return unoptimisedInLoops(toMetal(t, s)) != nil }))
 	})
-	m1.open(t, func(t *shader.Traits) { gpus.Imitate(t, moltenVK) }).eachWorkload(t, func(t *testing.T, shaders []shader.Compiled) {
+	m1.open(t, func(t *shader.Traits) { gpus.Imitate(t, moltenVK) }).eachWorkload(t, func(t *testing.T, shaders []vulkan.Compiled) {
 		for _, spill := range m1.spillsOf(t, shaders) {
 			t.Error(spill)
 		}
@@ -47,7 +48,7 @@ func TestMetalHasNoUnoptimisedCallInALoop(t *testing.T) {
 	})
 }
 
-func toMetal(t *testing.T, s shader.Compiled) string {
+func toMetal(t *testing.T, s vulkan.Compiled) string {
 	module, err := binary.Append(nil, binary.LittleEndian, s.Code())
 	require.NoError(t, err)
 	m := findMesa(t, m1.architecture)

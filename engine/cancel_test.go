@@ -19,7 +19,6 @@ import (
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // fuse is a context that is cancelled at its nth tick. Polling it is a tick.
@@ -50,11 +49,11 @@ func TestACallMayBeCancelledAnywhere(t *testing.T) {
 	for _, device := range []string{"cpu", "vulkan"} {
 		for _, s := range stories {
 			t.Run(device+"/"+s.name, func(t *testing.T) {
-				spec, driver := device, new(shader.Driver)
+				spec, driver := device, new(vktest.Driver)
 				if device == "vulkan" {
 					spec = vktest.Spec(t)
 				}
-				if watch := func(c *shader.Config) { c.Driver = driver }; s.tuned {
+				if watch := func(c *vktest.Config) { c.Driver = driver }; s.tuned {
 					flawed{}.install(t, watch)
 				} else {
 					vktest.Configure(t, watch)
@@ -110,12 +109,12 @@ func (s story) interrupt(ctx context.Context, t *testing.T, m *trainee, want []s
 func TestCancellingStopsTuningAndDecidesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	runs := 0
-	flawed{}.install(t, func(c *shader.Config) {
+	flawed{}.install(t, func(c *vktest.Config) {
 		takes := c.Takes
-		c.Takes = func(choice shader.KernelConfig) time.Duration {
+		c.Takes = func(d vktest.Dispatched) time.Duration {
 			runs++
 			cancel()
-			return takes(choice)
+			return takes(d)
 		}
 	})
 	e := openTuned(t, engine.Tune(ample))

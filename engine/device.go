@@ -10,7 +10,6 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/cpu"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // DeviceInfo describes a device.
@@ -76,7 +75,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	config := shader.Config{Plain: o.plain, CacheDir: o.cacheFolder(), Tune: tune, Observer: o.observer}
+	config := vulkan.Config{Plain: o.plain, CacheDir: o.cacheFolder(), Tune: tune, Observer: o.observer}
 
 	spec := cmp.Or(strings.ToLower(strings.TrimSpace(o.device)), "auto")
 	switch {
@@ -112,7 +111,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 }
 
 // openFirst returns the first of some Vulkan devices that opens.
-func openFirst(candidates []backend.Info, config shader.Config) (backend.Device, error) {
+func openFirst(candidates []backend.Info, config vulkan.Config) (backend.Device, error) {
 	var failures []error
 	for _, d := range candidates {
 		var index int

@@ -17,11 +17,11 @@ import (
 func TestAStepThatTheDriverDropsPartOfNeverSucceeds(t *testing.T) {
 	for drop, dropped := 0, true; dropped; drop++ {
 		left := -1
-		driver := &shader.Driver{Executes: func([]shader.Dispatched) bool {
+		driver := &vktest.Driver{Executes: func([]vktest.Dispatched) bool {
 			left--
 			return left != -1
 		}}
-		vktest.Configure(t, func(c *shader.Config) { c.Driver, c.Staging, c.MaxWork = driver, true, 1 })
+		vktest.Configure(t, func(c *vktest.Config) { c.Driver, c.Staging, c.MaxWork = driver, true, 1 })
 		v := tensor.NewVariable(vec(1, 2))
 		f := engine.Compile(enginetest.Open(t, vktest.Spec(t)), func(s scope, x T) T {
 			v.Set(s, v.Get(s).Add(x.CumSum(0)))
@@ -45,8 +45,8 @@ func TestAStepThatTheDriverDropsPartOfNeverSucceeds(t *testing.T) {
 }
 
 func TestAWrongFamilyOfShadersIsReplacedInEveryMode(t *testing.T) {
-	vktest.Configure(t, func(c *shader.Config) {
-		c.Driver = &shader.Driver{GPU: true}
+	vktest.Configure(t, func(c *vktest.Config) {
+		c.Driver = &vktest.Driver{GPU: true}
 		c.Tamper = func(_ *kernel.Kernel, l *shader.Launch) {
 			if d := &l.Dispatches[0]; d.Family == shader.PlainGEMM && l.Config != shader.PlainConfig {
 				d.Groups[0], d.Body = 0, nil

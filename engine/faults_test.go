@@ -11,32 +11,31 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // failing is a driver whose commands fail from the nth on, until it is mended.
 type failing struct {
-	shader.Driver
+	vktest.Driver
 	mu     sync.Mutex
 	seen   []string
 	mended bool
 }
 
 // failFrom counts only the named command, if there is one.
-func failFrom(n int, only string, result shader.Result) *failing {
+func failFrom(n int, only string, result vktest.Result) *failing {
 	f := new(failing)
-	f.Fault = func(command string) shader.Result {
+	f.Fault = func(command string) vktest.Result {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		// Only a lost device fails to end the work that it has taken, and making an
 		// object does not find that out.
 		waits := command == "vkWaitForFences" || command == "vkQueueWaitIdle" || command == "vkGetQueryPoolResults"
-		applies := waits == (result == shader.DeviceLost) || command == "vkQueueSubmit" || command == "vkCreateComputePipelines"
+		applies := waits == (result == vktest.DeviceLost) || command == "vkQueueSubmit" || command == "vkCreateComputePipelines"
 		if f.mended || !applies || only != "" && command != only {
-			return shader.Success
+			return vktest.Success
 		}
 		if f.seen = append(f.seen, command); len(f.seen) <= n {
-			return shader.Success
+			return vktest.Success
 		}
 		return result
 	}
@@ -56,8 +55,8 @@ func (f *failing) mend(n int) string {
 func TestEachDriverCommandFailsInTurnWithATypedErrorAndNoLeak(t *testing.T) {
 	spec := vktest.Spec(t)
 	var driver *failing
-	vktest.Configure(t, func(c *shader.Config) { c.Driver, c.Staging = &driver.Driver, true })
-	for result, want := range map[shader.Result]error{shader.OutOfMemory: engine.ErrOutOfMemory, shader.DeviceLost: engine.ErrDeviceLost} {
+	vktest.Configure(t, func(c *vktest.Config) { c.Driver, c.Staging = &driver.Driver, true })
+	for result, want := range map[vktest.Result]error{vktest.OutOfMemory: engine.ErrOutOfMemory, vktest.DeviceLost: engine.ErrDeviceLost} {
 		failed := map[string]bool{}
 		for n := 0; ; n++ {
 			driver = failFrom(n, "", result)
@@ -90,15 +89,15 @@ func TestEachDriverCommandFailsInTurnWithATypedErrorAndNoLeak(t *testing.T) {
 				break
 			}
 		}
-		assert.Equal(t, result == shader.OutOfMemory, failed["vkAllocateMemory"])
+		assert.Equal(t, result == vktest.OutOfMemory, failed["vkAllocateMemory"])
 		assert.Subset(t, failed, map[string]bool{"vkCreateComputePipelines": true, "vkQueueSubmit": true})
 	}
 }
 
 func TestTuningIsSkippedForLackOfMemoryButNotForALostDevice(t *testing.T) {
 	t.Run("memory", func(t *testing.T) {
-		driver := failFrom(0, "vkCreateQueryPool", shader.OutOfMemory)
-		flawed{}.install(t, func(c *shader.Config) { c.Driver, c.Observer.Kernels = &driver.Driver, false })
+		driver := failFrom(0, "vkCreateQueryPool", vktest.OutOfMemory)
+		flawed{}.install(t, func(c *vktest.Config) { c.Driver, c.Observer.Kernels = &driver.Driver, false })
 		e := openTuned(t, engine.Tune(ample)).step(t)
 		assert.Zero(t, e.Work().Tuned)
 		assert.Contains(t, e.saw(engine.EventTune)[0].Detail, "skipped")
@@ -106,8 +105,8 @@ func TestTuningIsSkippedForLackOfMemoryButNotForALostDevice(t *testing.T) {
 		assert.Zero(t, driver.Objects.Load())
 	})
 	t.Run("lost", func(t *testing.T) {
-		driver := failFrom(3, "vkQueueSubmit", shader.DeviceLost)
-		flawed{}.install(t, func(c *shader.Config) { c.Driver = &driver.Driver })
+		driver := failFrom(3, "vkQueueSubmit", vktest.DeviceLost)
+		flawed{}.install(t, func(c *vktest.Config) { c.Driver = &driver.Driver })
 		e := openTuned(t, engine.Tune(ample))
 		in, _ := factors()
 		_, err := e.f.Call(t.Context(), in)

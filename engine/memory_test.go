@@ -12,7 +12,6 @@ import (
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // mebibyte is how many float32s fill one.
@@ -20,7 +19,7 @@ const mebibyte = 1 << 18
 
 // openSmall opens a Vulkan engine whose device has so many MiB.
 func openSmall(t *testing.T, size int, opts ...engine.Option) *engine.Engine {
-	vktest.Configure(t, func(c *shader.Config) { c.MaxMemory = size << 20 })
+	vktest.Configure(t, func(c *vktest.Config) { c.MaxMemory = size << 20 })
 	return enginetest.Open(t, vktest.Spec(t), opts...)
 }
 

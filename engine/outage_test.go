@@ -13,27 +13,26 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // mishap is a way for a driver to fail.
 type mishap struct {
 	name   string
-	result shader.Result
+	result vktest.Result
 	lasts  bool  // until the act is over, rather than for one command
 	want   error // if the act fails, and has spoiled no variable
 }
 
 var mishaps = []mishap{
-	{"no memory", shader.OutOfMemory, true, engine.ErrOutOfMemory},
-	{"no memory once", shader.OutOfMemory, false, nil},
-	{"lost", shader.DeviceLost, true, engine.ErrDeviceLost},
-	{"unknown", shader.Unknown, false, engine.ErrDeviceLost},
+	{"no memory", vktest.OutOfMemory, true, engine.ErrOutOfMemory},
+	{"no memory once", vktest.OutOfMemory, false, nil},
+	{"lost", vktest.DeviceLost, true, engine.ErrDeviceLost},
+	{"unknown", vktest.Unknown, false, engine.ErrDeviceLost},
 }
 
 // outage is a driver that has a mishap at its nth command.
 type outage struct {
-	shader.Driver
+	vktest.Driver
 	mishap
 	n    int
 	only []string // the commands that count, if not all
@@ -44,7 +43,7 @@ type outage struct {
 	over     bool
 }
 
-func (o *outage) fault(command string) shader.Result {
+func (o *outage) fault(command string) vktest.Result {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.commands++
@@ -52,7 +51,7 @@ func (o *outage) fault(command string) shader.Result {
 	switch {
 	case o.over:
 	case o.first != "":
-		if o.lasts && (!waits || o.result == shader.DeviceLost) {
+		if o.lasts && (!waits || o.result == vktest.DeviceLost) {
 			return o.result
 		}
 	case o.only == nil || slices.Contains(o.only, command):
@@ -61,12 +60,12 @@ func (o *outage) fault(command string) shader.Result {
 			return o.result
 		}
 	}
-	return shader.Success
+	return vktest.Success
 }
 
 // asOnACard takes every path that only a discrete card needs, with a submission
 // for each dispatch of a trainee.
-func asOnACard(c *shader.Config) {
+func asOnACard(c *vktest.Config) {
 	c.Staging, c.NonCoherent, c.TwoQueues, c.MaxWork = true, true, true, 1<<12
 }
 
@@ -87,7 +86,7 @@ func TestADriverMayFailAnywhere(t *testing.T) {
 		if !vktest.Long() {
 			continue
 		}
-		t.Run(s.name+"/as it is", func(t *testing.T) { s.sweep(t, chief, func(*shader.Config) {}) })
+		t.Run(s.name+"/as it is", func(t *testing.T) { s.sweep(t, chief, func(*vktest.Config) {}) })
 		if s.name == "captured" {
 			t.Run(s.name+"/every command", func(t *testing.T) { s.sweep(t, nil, asOnACard) })
 		}
@@ -95,13 +94,13 @@ func TestADriverMayFailAnywhere(t *testing.T) {
 }
 
 // sweep has an outage begin at each of some commands in turn.
-func (s story) sweep(t *testing.T, commands []string, configure func(*shader.Config)) {
+func (s story) sweep(t *testing.T, commands []string, configure func(*vktest.Config)) {
 	var o *outage
-	watch := func(c *shader.Config) { c.Driver = &o.Driver }
+	watch := func(c *vktest.Config) { c.Driver = &o.Driver }
 	if s.tuned {
-		flawed{}.install(t, watch, configure, func(c *shader.Config) { c.MaxWork = 0 })
+		flawed{}.install(t, watch, configure, func(c *vktest.Config) { c.MaxWork = 0 })
 	} else {
-		vktest.Configure(t, func(c *shader.Config) { watch(c); configure(c) })
+		vktest.Configure(t, func(c *vktest.Config) { watch(c); configure(c) })
 	}
 	spec, want, outcomes := vktest.Spec(t), s.states(t), map[string]int{}
 	requireNoNewGoroutines(t)
@@ -122,7 +121,7 @@ func (s story) sweep(t *testing.T, commands []string, configure func(*shader.Con
 func (s story) endure(t *testing.T, spec string, o *outage, want []state) (outcome string) {
 	e, err := s.open(spec)
 	if err != nil {
-		if o.result == shader.OutOfMemory {
+		if o.result == vktest.OutOfMemory {
 			require.ErrorIs(t, err, engine.ErrOutOfMemory)
 		} else {
 			require.ErrorIs(t, err, engine.ErrDeviceLost)
@@ -138,7 +137,7 @@ func (s story) endure(t *testing.T, spec string, o *outage, want []state) (outco
 		switch {
 		case err == nil:
 			continue
-		case s.tuned && o.result == shader.Unknown && errors.Is(err, errors.ErrUnsupported):
+		case s.tuned && o.result == vktest.Unknown && errors.Is(err, errors.ErrUnsupported):
 			// The flawed driver has one shader for every form of the product.
 			m.requireVariables(t, want[i], nil, about)
 			return "refused"
@@ -180,9 +179,9 @@ func requireLost(t *testing.T, e *engine.Engine, m *trainee) {
 }
 
 // hooked opens a Vulkan engine whose driver asks fault before each command.
-func hooked(t *testing.T, fault func(command string) shader.Result) *engine.Engine {
-	driver := &shader.Driver{Fault: fault}
-	vktest.Configure(t, func(c *shader.Config) { c.Driver = driver; asOnACard(c) })
+func hooked(t *testing.T, fault func(command string) vktest.Result) *engine.Engine {
+	driver := &vktest.Driver{Fault: fault}
+	vktest.Configure(t, func(c *vktest.Config) { c.Driver = driver; asOnACard(c) })
 	e, err := engine.Open(engine.Device(vktest.Spec(t)))
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -193,8 +192,8 @@ func hooked(t *testing.T, fault func(command string) shader.Result) *engine.Engi
 }
 
 func TestWhatComesOfAFailureInAReplay(t *testing.T) {
-	const none, memory, lost = shader.Success, shader.OutOfMemory, shader.DeviceLost
-	type results = map[string][]shader.Result
+	const none, memory, lost = vktest.Success, vktest.OutOfMemory, vktest.DeviceLost
+	type results = map[string][]vktest.Result
 	for _, c := range []struct {
 		name    string
 		results results // of each command, in turn
@@ -211,7 +210,7 @@ func TestWhatComesOfAFailureInAReplay(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var script results
-			e := hooked(t, func(command string) (result shader.Result) {
+			e := hooked(t, func(command string) (result vktest.Result) {
 				if rest := script[command]; len(rest) > 0 {
 					result, script[command] = rest[0], rest[1:]
 				}
@@ -244,11 +243,11 @@ func TestWhatComesOfAFailureInAReplay(t *testing.T) {
 
 func TestAKernelThatNeverCompilesIsUnsupportedAndHarmsNoOther(t *testing.T) {
 	refusing := false
-	e := hooked(t, func(command string) shader.Result {
+	e := hooked(t, func(command string) vktest.Result {
 		if refusing && command == "vkCreateComputePipelines" {
-			return shader.Unknown
+			return vktest.Unknown
 		}
-		return shader.Success
+		return vktest.Success
 	})
 	f := engine.Compile(e, triple)
 	call(t.Context(), t, f, vec(1))
@@ -262,11 +261,11 @@ func TestAKernelThatNeverCompilesIsUnsupportedAndHarmsNoOther(t *testing.T) {
 // The step is held between two of its submissions, with its queue locked.
 func TestCopiesOvertakeAStepOnAQueueOfTheirOwn(t *testing.T) {
 	var hold func()
-	e := hooked(t, func(command string) shader.Result {
+	e := hooked(t, func(command string) vktest.Result {
 		if command == "vkQueueSubmit" && hold != nil {
 			hold()
 		}
-		return shader.Success
+		return vktest.Success
 	})
 	s := story{acts: []act{train(engine.Captured), train(engine.Captured), start}}
 	want, m, ctx := s.states(t), newTrainee(e, func() {}), engine.WithMode(t.Context(), engine.Captured)

@@ -20,31 +20,15 @@ import (
 )
 
 // refusals are how drivers say that they cannot compile a shader.
-var refusals = map[string]shader.Result{"unknown": shader.Unknown, "incomplete": 5, "out of memory": shader.OutOfMemory}
-
-// refusing makes a driver give a result for the shaders whose keys it dislikes.
-func refusing(c *shader.Config, result shader.Result, dislikes func(key string) bool) {
-	// Shaders compile in parallel, so each has the turn from its key to its pipeline.
-	turn := make(chan bool, 1)
-	c.Refuse = func(key string) bool {
-		turn <- dislikes(key)
-		return false
-	}
-	c.Driver = &shader.Driver{Fault: func(command string) shader.Result {
-		if command == "vkCreateComputePipelines" && <-turn {
-			return result
-		}
-		return shader.Success
-	}}
-}
+var refusals = map[string]vktest.Result{"unknown": vktest.Unknown, "incomplete": 5, "out of memory": vktest.OutOfMemory}
 
 func TestEachWayOfRefusingAShaderHasTheFallback(t *testing.T) {
 	names := ways(t)
 	for name, result := range refusals {
 		for _, budget := range []time.Duration{0, ample} {
 			var mended atomic.Bool
-			flawed{refused, sound, refused, sound}.install(t, func(c *shader.Config) {
-				refusing(c, result, func(key string) bool { return !mended.Load() && strings.HasPrefix(key, "refused") })
+			flawed{refused, sound, refused, sound}.install(t, func(c *vktest.Config) {
+				c.Refusal, c.Refuse = result, func(key string) bool { return !mended.Load() && strings.HasPrefix(key, "refused") }
 			})
 			e := openTuned(t, engine.Tune(budget)).step(t)
 			assert.Equal(t, names["second"], e.ran(), name)
@@ -53,7 +37,7 @@ func TestEachWayOfRefusingAShaderHasTheFallback(t *testing.T) {
 
 			mended.Store(true)
 			e.f.Reset()
-			askedAgain := result == shader.OutOfMemory && budget == 0
+			askedAgain := result == vktest.OutOfMemory && budget == 0
 			assert.Equal(t, askedAgain, e.step(t).ran() == names["first"], name)
 		}
 	}
@@ -67,16 +51,16 @@ func TestRefusedAttentionRunsAsItsDefinition(t *testing.T) {
 		return floats(t, call(t.Context(), t, f, tensor.From([]float32{1, 0.5, -1, 2}, 1, 1, 2, 2)))
 	}
 	want := gradient(enginetest.Open(t, "cpu"))
-	for _, result := range []shader.Result{shader.Unknown, shader.OutOfMemory} {
+	for _, result := range []vktest.Result{vktest.Unknown, vktest.OutOfMemory} {
 		var asked atomic.Int64
-		vktest.Configure(t, func(c *shader.Config) {
+		vktest.Configure(t, func(c *vktest.Config) {
 			c.Tamper = func(k *kernel.Kernel, l *shader.Launch) {
 				for i := 0; k.Attention != nil && i < len(l.Dispatches); i++ {
 					asked.Add(1)
 					l.Dispatches[i].Key += "disliked"
 				}
 			}
-			refusing(c, result, func(key string) bool { return strings.Contains(key, "disliked") })
+			c.Refusal, c.Refuse = result, func(key string) bool { return strings.Contains(key, "disliked") }
 		})
 		e := enginetest.Open(t, vktest.Spec(t))
 		assert.InDeltaSlice(t, want, gradient(e), 1e-5)
@@ -87,13 +71,14 @@ func TestRefusedAttentionRunsAsItsDefinition(t *testing.T) {
 }
 
 func TestEveryDefaultIsCheckedBeforeAnyRace(t *testing.T) {
-	var defaults []bool // of each timed run
-	flawed{sound, slow, refused, sound}.install(t, func(c *shader.Config) {
-		takes := c.Takes
-		c.Takes = func(choice shader.KernelConfig) time.Duration {
-			defaults = append(defaults, takes(choice) == 100)
-			return takes(choice)
-		}
+	var defaults []bool // of each run
+	flawed{sound, slow, refused, sound}.install(t, func(c *vktest.Config) {
+		c.Driver = &vktest.Driver{Executes: func(dispatches []vktest.Dispatched) bool {
+			if len(dispatches) > 0 {
+				defaults = append(defaults, len(dispatches) == 1) // the slow one has two
+			}
+			return true
+		}}
 	})
 	e := enginetest.Open(t, vktest.Spec(t), engine.Tune(ample))
 	in, _ := factors()
@@ -101,7 +86,7 @@ func TestEveryDefaultIsCheckedBeforeAnyRace(t *testing.T) {
 		return pair{in.X.MatMul(in.Y), in.Y.MatMul(in.X).Neg()}
 	}, engine.DefaultMode(engine.Captured)), in)
 	assert.EqualValues(t, 2, e.Work().Tuned)
-	assert.Equal(t, 4, slices.Index(defaults, false), "each default runs twice")
+	assert.Equal(t, 2*(2+2), slices.Index(defaults, false), "each default is timed twice, and then it and the plain kernel run for the check")
 }
 
 func TestAnUntunedExportLeavesItsDefaultsToBeChecked(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // footprint is what a program holds on to.
@@ -31,10 +30,10 @@ func TestMemoryIsFlatThroughReplaysAndEvictions(t *testing.T) {
 	}
 	for _, device := range []string{"cpu", "vulkan"} {
 		t.Run(device, func(t *testing.T) {
-			spec, driver := device, new(shader.Driver)
+			spec, driver := device, new(vktest.Driver)
 			if device == "vulkan" {
 				spec = vktest.Spec(t)
-				vktest.Configure(t, func(c *shader.Config) { c.Driver = driver })
+				vktest.Configure(t, func(c *vktest.Config) { c.Driver = driver })
 			}
 			requireNoNewGoroutines(t)
 			e, err := engine.Open(engine.Device(spec), engine.TotalCompileLimit(replays))
@@ -107,7 +106,7 @@ func TestMemoryIsFlatThroughReplaysAndEvictions(t *testing.T) {
 }
 
 // settle returns an engine's footprint, once the results that were dropped are gone.
-func settle(e *engine.Engine, driver *shader.Driver) footprint {
+func settle(e *engine.Engine, driver *vktest.Driver) footprint {
 	// The clean-ups run in the background.
 	for live := int64(-1); live != e.Memory().Live; time.Sleep(50 * time.Millisecond) {
 		live = e.Memory().Live

@@ -45,15 +45,19 @@ type flawed struct{ first, second, others, plain flaw }
 
 // install makes the engines that the test opens have that driver. All ways share
 // the plain kernel's code, which is quick to compile.
-func (f flawed) install(t *testing.T, more ...func(*shader.Config)) {
-	vktest.Configure(t, func(c *shader.Config) {
+func (f flawed) install(t *testing.T, more ...func(*vktest.Config)) {
+	vktest.Configure(t, func(c *vktest.Config) {
 		var traits shader.Traits
 		c.Adjust = func(t *shader.Traits) { traits = *t }
 		c.Refuse = func(key string) bool { return strings.HasPrefix(key, "refused") }
-		var times sync.Map
-		c.Takes = func(choice shader.KernelConfig) time.Duration {
-			took, _ := times.Load(choice)
-			return took.(time.Duration)
+		c.Takes = func(d vktest.Dispatched) time.Duration {
+			switch {
+			case d.Groups == 1:
+				return 10
+			case strings.HasPrefix(d.Key, "faster"):
+				return 97
+			}
+			return 100
 		}
 		c.Tamper = func(k *kernel.Kernel, l *shader.Launch) {
 			has, name := f.others, "other"
@@ -67,7 +71,6 @@ func (f flawed) install(t *testing.T, more ...func(*shader.Config)) {
 			case i == 1:
 				has, name = f.second, "second"
 			}
-			times.Store(l.Config, map[flaw]time.Duration{sound: 100, barelyFaster: 97, slow: 200, wrong: 10}[has])
 			plain := traits
 			plain.Plain = true
 			choice := l.Config
@@ -84,6 +87,8 @@ func (f flawed) install(t *testing.T, more ...func(*shader.Config)) {
 					}
 				}
 				l.Dispatches = append(l.Dispatches, again)
+			case barelyFaster:
+				d.Key = "faster" + d.Key
 			case wrong:
 				d.Groups = [3]int{1, 1, 1}
 			case refused:
@@ -214,7 +219,7 @@ func TestAKernelThatIsRefusedInEveryFormIsAnError(t *testing.T) {
 func TestRefusedJoinedKernelsRunApart(t *testing.T) {
 	dispatches := func(refuse bool) int64 {
 		var alone sync.Map
-		vktest.Configure(t, func(c *shader.Config) {
+		vktest.Configure(t, func(c *vktest.Config) {
 			c.Tamper = func(_ *kernel.Kernel, l *shader.Launch) { alone.Store(l.Dispatches[0].Key, true) }
 			c.Refuse = func(key string) bool {
 				_, ok := alone.Load(key)
@@ -241,7 +246,7 @@ func TestTuningLeavesNoMarkOnMemoryOrWork(t *testing.T) {
 
 func TestTuningWorksWithoutTimestampsOrMappedMemory(t *testing.T) {
 	names := ways(t)
-	flawed{slow, sound, wrong, sound}.install(t, func(c *shader.Config) { c.NoTimestamps, c.Staging, c.NonCoherent = true, true, true })
+	flawed{slow, sound, wrong, sound}.install(t, func(c *vktest.Config) { c.NoTimestamps, c.Staging, c.NonCoherent = true, true, true })
 	assert.Equal(t, names["second"], openTuned(t, engine.Tune(ample)).step(t).ran())
 }
 
@@ -295,7 +300,7 @@ func TestGoroutinesThatNeedOneKernelTuneItOnce(t *testing.T) {
 
 func TestTheTuningBudgetIsTheOptionsOrTheEnvironments(t *testing.T) {
 	var got time.Duration
-	vktest.Configure(t, func(c *shader.Config) { got = c.Tune })
+	vktest.Configure(t, func(c *vktest.Config) { got = c.Tune })
 	for value, want := range map[string]time.Duration{"": -1, "OFF": 0, "0": 0, "1m30s\r\n": 90 * time.Second} {
 		t.Setenv("REPRISE_TUNE", value)
 		enginetest.Open(t, vktest.Spec(t))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/internal/test/vktest"
@@ -109,7 +110,7 @@ func BenchmarkMatMul(b *testing.B) {
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			j, result := tc.build()
-			l := j.start(b, vktest.Open(b, shader.Config{Plain: tc.plain}), result)
+			l := j.start(b, vktest.Open(b, vktest.Config{Config: vulkan.Config{Plain: tc.plain}}), result)
 			for b.Loop() {
 				require.NoError(b, l.Run(b.Context(), l.params, l.results))
 			}

@@ -148,7 +148,7 @@ func TestEqualJoinedKeysHaveEqualCode(t *testing.T) {
 func TestALongDispatchIsCutForTheWatchdog(t *testing.T) {
 	t.Parallel()
 	const n, maxWork = 100_000, 50_000
-	dev := vktest.Open(t, shader.Config{MaxWork: maxWork, OnCode: vktest.SPIRVChecker(t), Adjust: leastAllowed})
+	dev := vktest.Open(t, vktest.Config{MaxWork: maxWork, OnCode: vktest.SPIRVChecker(t), Config: vulkan.Config{Adjust: leastAllowed}})
 	var j job
 	x := input(&j, small, n)
 	j.Writes = []ir.Write{{Param: 0, Value: ir.Apply(ir.Add, x, x.Like(1))}}

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/graph"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/plan"
@@ -16,13 +17,13 @@ import (
 
 // open returns a device with adjusted traits, which validates every shader.
 func open(t *testing.T, adjust ...func(*shader.Traits)) backend.Device {
-	return vktest.Open(t, shader.Config{
+	return vktest.Open(t, vktest.Config{
 		OnCode: vktest.SPIRVChecker(t),
-		Adjust: func(traits *shader.Traits) {
+		Config: vulkan.Config{Adjust: func(traits *shader.Traits) {
 			for _, f := range adjust {
 				f(traits)
 			}
-		},
+		}},
 	})
 }
 
@@ -36,9 +37,9 @@ func withFewRegisters(t *shader.Traits) { t.Software, t.VendorID = false, broadc
 // leastAllowed leaves a device only what Vulkan 1.1 requires, but for the range
 // of a binding, and a grid so small that most dispatches need all its axes.
 func leastAllowed(t *shader.Traits) {
-	t.MaxInvocations, t.MaxSharedBytes, t.MaxStorageBuffers, t.StorageAlign = 128, 16<<10, 4, 256
-	t.Subgroups, t.PreserveSpecials = false, false
-	t.MaxGroups = [3]int{3, 2, 65535}
+	storageRange := t.MaxStorageRange
+	vktest.Floor(t)
+	t.MaxStorageRange, t.MaxGroups = storageRange, [3]int{3, 2, 65535}
 }
 
 // job is a graph with the contents of its parameters. It serves where a

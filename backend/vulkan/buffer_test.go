@@ -13,7 +13,6 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/internal/test/vktest"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 func noise(seed byte, size int) []byte {
@@ -60,7 +59,7 @@ func TestBuffersNeverOverlapAndBlocksGoBack(t *testing.T) {
 		buffer backend.Buffer
 		data   []byte
 	}
-	d, rng := vktest.Open(t, shader.Config{}), rand.New(rand.NewPCG(9, 10))
+	d, rng := vktest.Open(t, vktest.Config{}), rand.New(rand.NewPCG(9, 10))
 	var live []held
 	var total, peak int64
 	free := func(i int) {
@@ -91,7 +90,7 @@ func TestBuffersNeverOverlapAndBlocksGoBack(t *testing.T) {
 }
 
 func TestThousandsOfSmallBuffersShareOneSmallBlock(t *testing.T) {
-	d := vktest.Open(t, shader.Config{})
+	d := vktest.Open(t, vktest.Config{})
 	for range 4000 {
 		_, err := d.Alloc(100)
 		require.NoError(t, err)
@@ -101,7 +100,7 @@ func TestThousandsOfSmallBuffersShareOneSmallBlock(t *testing.T) {
 
 func TestRunningOutOfMemoryLosesNothing(t *testing.T) {
 	const limit = 4 << 20
-	d := vktest.Open(t, shader.Config{MaxMemory: limit})
+	d := vktest.Open(t, vktest.Config{MaxMemory: limit})
 	r := capture(t, chain(3, 0).load(t, d), nil)
 	for _, size := range []int{limit, math.MaxInt} {
 		_, err := d.Alloc(size)
@@ -123,7 +122,7 @@ func TestRunningOutOfMemoryLosesNothing(t *testing.T) {
 }
 
 func TestTheArenaMayUseWhatASmallBufferLeavesOfItsBlock(t *testing.T) {
-	d := vktest.Open(t, shader.Config{MaxMemory: vulkan.MinBlock})
+	d := vktest.Open(t, vktest.Config{MaxMemory: vulkan.MinBlock})
 	small := upload(t, d, words(5))
 	assert.Equal(t, words(4, 8), apply(t, chain(3, vulkan.MinBlock/8).load(t, d).Run))
 	assert.Equal(t, words(5), download(t, small, 4))

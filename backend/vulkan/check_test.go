@@ -67,9 +67,9 @@ type checked struct {
 	traits shader.Traits
 }
 
-func openChecked(t *testing.T, cfg shader.Config) *checked {
+func openChecked(t *testing.T, cfg vktest.Config) *checked {
 	d := new(checked)
-	cfg.Driver, cfg.Observer = &shader.Driver{GPU: true}, d.observer(false)
+	cfg.Driver, cfg.Observer = &vktest.Driver{GPU: true}, d.observer(false)
 	cfg.Adjust = func(t *shader.Traits) {
 		t.FastIntegerDot = t.IntegerDot
 		d.traits = *t
@@ -114,8 +114,8 @@ func compute(t *testing.T, d backend.Device, family shader.Family, generic bool)
 
 // miscompiling is a driver that leaves out half of the workgroups of a kernel's last
 // shader in a family, and of its plain form too if all is set.
-func miscompiling(family shader.Family, all bool) shader.Config {
-	return shader.Config{Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
+func miscompiling(family shader.Family, all bool) vktest.Config {
+	return vktest.Config{Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
 		for i := range slices.Backward(l.Dispatches) {
 			if d := &l.Dispatches[i]; d.Family == family && (all || l.Config != shader.PlainConfig) {
 				d.Groups[0] /= 2
@@ -137,7 +137,7 @@ func emptyCode() []uint32 {
 
 func TestASoundDriverPassesEveryCheck(t *testing.T) {
 	vktest.SkipUnlessLong(t)
-	d := openChecked(t, shader.Config{OnCode: vktest.SPIRVChecker(t)})
+	d := openChecked(t, vktest.Config{OnCode: vktest.SPIRVChecker(t)})
 	for _, family := range families {
 		for _, generic := range []bool{false, true} {
 			if has(d.traits, family) {
@@ -183,7 +183,7 @@ func TestAFamilyThatIsWrongInEveryFormIsAnErrorAndHarmsNoOther(t *testing.T) {
 
 // These are made after Tamper has had its turn, so the driver gets other code for them.
 func TestWrongJoinedAndCutShadersAreNotUsed(t *testing.T) {
-	for family, cfg := range map[shader.Family]shader.Config{shader.Joined: {}, shader.Cuttable: {MaxWork: 1 << 20}} {
+	for family, cfg := range map[shader.Family]vktest.Config{shader.Joined: {}, shader.Cuttable: {MaxWork: 1 << 20}} {
 		var dispatches []int64
 		for _, sound := range []bool{true, false} {
 			d := openChecked(t, cfg)
@@ -220,7 +220,7 @@ func TestAFamilyIsCheckedOnceForADriver(t *testing.T) {
 
 func TestVerdictsTravelWithExportedKernels(t *testing.T) {
 	entries := map[string][]byte{}
-	from, to := openChecked(t, shader.Config{}), openChecked(t, shader.Config{})
+	from, to := openChecked(t, vktest.Config{}), openChecked(t, vktest.Config{})
 	require.NoError(t, from.Device.(backend.Carrier).Collect(negation(), entries))
 	to.Device.(backend.Carrier).Seed(entries)
 	_, err := to.Load(negation())
@@ -232,10 +232,10 @@ func TestVerdictsTravelWithExportedKernels(t *testing.T) {
 func TestByDefaultAGPUIsCheckedAndASoftwareDriverIsNot(t *testing.T) {
 	index, err := strconv.Atoi(strings.TrimPrefix(vktest.Spec(t), "vulkan:"))
 	require.NoError(t, err)
-	defer shader.Intercept.Store(shader.Intercept.Swap(nil))
-	for _, driver := range []*shader.Driver{nil, {GPU: true}} {
+	defer vulkan.Override(func(*vulkan.Config) {})()
+	for _, layer := range []vulkan.Layer{nil, vktest.Config{Driver: &vktest.Driver{GPU: true}}.Layered().Layer} {
 		var seen diary
-		d, err := vulkan.Open(index, shader.Config{Driver: driver, Observer: seen.observer(false)}) // with no cache, and no tuning
+		d, err := vulkan.Open(index, vulkan.Config{Layer: layer, Observer: seen.observer(false)}) // with no cache, and no tuning
 		require.NoError(t, err)
 		_, err = d.Load(negation())
 		require.NoError(t, errors.Join(err, d.Close()))
@@ -245,7 +245,7 @@ func TestByDefaultAGPUIsCheckedAndASoftwareDriverIsNot(t *testing.T) {
 
 func TestAProbeThatTheDriverRefusesIsTriedOnce(t *testing.T) {
 	lowered := 0
-	d := openChecked(t, shader.Config{
+	d := openChecked(t, vktest.Config{
 		Refuse: func(string) bool { return true },
 		Tamper: func(*kernel.Kernel, *shader.Launch) { lowered++ },
 	})
@@ -259,8 +259,8 @@ func TestAProbeThatTheDriverRefusesIsTriedOnce(t *testing.T) {
 }
 
 func TestTuningRunsDispatchesWholeIfTheDriverCannotCutThem(t *testing.T) {
-	d := openChecked(t, shader.Config{
-		MaxWork: 1 << 20, Tune: time.Nanosecond, // every product could be cut, and one default is checked
+	d := openChecked(t, vktest.Config{
+		MaxWork: 1 << 20, Config: vulkan.Config{Tune: time.Nanosecond}, // every product could be cut, and one default is checked
 		Refuse: func(key string) bool { return strings.HasPrefix(key, "cut ") },
 	})
 	x, y := ir.NewParam(ir.Float32, ir.Shape{512, 32}), ir.NewParam(ir.Float32, ir.Shape{32, 512})

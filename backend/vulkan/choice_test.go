@@ -10,7 +10,6 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/graph/kernel"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // The tables are modelled on what each kind of driver reports, with sizes
@@ -175,9 +174,9 @@ func TestMatricesAreLeftOutWhereTheyCrashOrAreEmulated(t *testing.T) {
 }
 
 func TestByDefaultOnlyAGPUWithADiskCacheIsTuned(t *testing.T) {
-	assert.Equal(t, 10*time.Second, tuneBudget(&shader.Config{Tune: -1, CacheDir: "dir"}, backend.Integrated))
-	assert.Zero(t, tuneBudget(&shader.Config{Tune: -1}, backend.Discrete))
-	assert.Zero(t, tuneBudget(&shader.Config{Tune: -1, CacheDir: "dir"}, backend.Software))
-	assert.Zero(t, tuneBudget(&shader.Config{CacheDir: "dir"}, backend.Discrete))
-	assert.Equal(t, time.Second, tuneBudget(&shader.Config{Tune: time.Second}, backend.Software))
+	assert.Equal(t, 10*time.Second, tuneBudget(&Config{Tune: -1, CacheDir: "dir"}, backend.Integrated))
+	assert.Zero(t, tuneBudget(&Config{Tune: -1}, backend.Discrete))
+	assert.Zero(t, tuneBudget(&Config{Tune: -1, CacheDir: "dir"}, backend.Software))
+	assert.Zero(t, tuneBudget(&Config{CacheDir: "dir"}, backend.Discrete))
+	assert.Equal(t, time.Second, tuneBudget(&Config{Tune: time.Second}, backend.Software))
 }

@@ -8,8 +8,26 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/graph/plan"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
+
+// CompileOnly asks a driver what its compiler makes of each shader. It needs no
+// hardware: the device allocates nothing, and every result is zeros.
+type CompileOnly struct {
+	// Report is told of each shader, once.
+	Report func(Compiled)
+
+	// Listings asks for Compiled.Listings, which is slow.
+	Listings bool
+}
+
+// Compiled is what a driver says of one shader, under the driver's own names.
+type Compiled struct {
+	Name       string // of the first kernel that it does work for
+	Groups     int    // of the first dispatch that uses it
+	Code       func() []uint32
+	Statistics map[string]int64
+	Listings   map[string]string // such as its assembly
+}
 
 // compiler is the device of a Config with CompileOnly. It loads plans as usual,
 // but has no memory and runs nothing.
@@ -47,7 +65,7 @@ func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Progr
 			continue
 		}
 		c.reported[source.Key] = true
-		found := shader.Compiled{Name: p.Steps[d.steps[0]].Kernel.Name(), Groups: d.groups[0] * d.groups[1] * d.groups[2], Code: source.Code}
+		found := Compiled{Name: p.Steps[d.steps[0]].Kernel.Name(), Groups: d.groups[0] * d.groups[1] * d.groups[2], Code: source.Code}
 		if len(d.steps) > 1 {
 			found.Name += fmt.Sprintf(" and %d more", len(d.steps)-1)
 		}

@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,7 +24,8 @@ type gpu struct {
 	vk           *vk.Device
 	instance     *vk.Instance // if it has its own, to validate
 	log          *vk.Log      // likewise
-	config       shader.Config
+	config       Config
+	policy       Policy
 	info         backend.Info
 	traits       shader.Traits
 	target       plan.Target
@@ -63,9 +65,12 @@ type tally struct {
 }
 
 // Open opens the device at an index of [List].
-func Open(index int, cfg shader.Config) (backend.Device, error) {
-	if change := shader.Intercept.Load(); change != nil {
+func Open(index int, cfg Config) (backend.Device, error) {
+	if change := override.Load(); change != nil {
 		(*change)(&cfg)
+	}
+	if cfg.Layer == nil {
+		cfg.Layer = noLayer{}
 	}
 	d := &gpu{config: cfg, recordings: map[*recording]struct{}{}}
 	d.oneOff.tally = &d.tally
@@ -84,17 +89,14 @@ func Open(index int, cfg shader.Config) (backend.Device, error) {
 	return d, nil
 }
 
-// find returns a physical device. One that validates belongs to an instance of
-// its own, so that it hears only of its own faults.
+// find returns a physical device, and sets the policy for it. With validation it
+// belongs to an instance of its own, whose log then has only this device's faults.
 func (d *gpu) find(index int) (*vk.Physical, error) {
 	const variable = "REPRISE_VULKAN_VALIDATE"
-	validate := d.config.Validate
-	if value := os.Getenv(variable); value != "" {
-		on, err := strconv.ParseBool(value)
-		if err != nil {
-			return nil, fmt.Errorf("vulkan: %s is %q; set it to 1 or 0", variable, value)
-		}
-		validate = validate || on
+	value := os.Getenv(variable)
+	validate, err := strconv.ParseBool(cmp.Or(value, "0"))
+	if err != nil {
+		return nil, fmt.Errorf("vulkan: %s is %q; set it to 1 or 0", variable, value)
 	}
 	found, err := systemDevices()
 	if err == nil && validate {
@@ -107,12 +109,10 @@ func (d *gpu) find(index int) (*vk.Physical, error) {
 	if index < 0 || index >= len(found) {
 		return nil, fmt.Errorf("vulkan: there is no device vulkan:%d; the last is vulkan:%d", index, len(found)-1)
 	}
-	p := found[index]
-	if hooks := d.config.Driver; hooks != nil && hooks.GPU {
-		p = new(*p)
-		p.Type = vk.PhysicalDeviceTypeIntegratedGPU
-	}
-	return p, nil
+	p := *found[index]
+	d.policy = PolicyFor(kindOf(&p))
+	d.config.Layer.Describe(&p, &d.policy)
+	return &p, nil
 }
 
 // openCompiler does all that Load needs, but for memory and streams.
@@ -122,18 +122,13 @@ func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 	if d.config.Adjust != nil {
 		d.config.Adjust(&d.traits)
 	}
-	d.pacer = newPacer(&d.config, d.info.Kind)
+	d.pacer = newPacer(d.policy)
 
 	d.run, d.copies = chooseQueues(p.Families)
-	if d.vk, err = p.Open(d.config.Driver, d.run, d.copies); err != nil {
+	if d.vk, err = p.Open(d.config.Layer.Wrap, d.run, d.copies); err != nil {
 		return err
 	}
-	if d.config.TwoQueues && d.copies == d.run {
-		d.copies = d.vk.Twin(d.run)
-	}
-	if !d.config.NoTimestamps {
-		d.clock = clockOf(p, d.run.Family)
-	}
+	d.clock = clockOf(p, d.run.Family)
 	store := newKernelStore(d.config.CacheDir, p, d.traits)
 	store.observer = d.config.Observer
 	d.pipelines.init(d.vk, p.Features, store, &d.config)
@@ -156,7 +151,7 @@ func (d *gpu) open(index int, p *vk.Physical) (err error) {
 		return errors.New("the driver has no coherent memory that suits a buffer")
 	}
 	receipts := d.host.types[coherent].index
-	if d.info.Kind != backend.Software && !d.config.Unchecked {
+	if d.policy.Check {
 		d.checker.gpu = d
 	}
 	d.arena = area{pool: &d.local, gauges: []*gauge{&d.live, &d.arenaBytes}}
@@ -186,23 +181,16 @@ func (d *gpu) openPools(p *vk.Physical) error {
 	if err != nil {
 		return err
 	}
-	local, host := chooseMemory(p.Memory, allowed, d.info.Kind == backend.Discrete)
+	local, host := chooseMemory(p.Memory, allowed, d.policy.OwnVRAM)
 	if len(local) == 0 || len(host) == 0 {
 		return errors.New("the driver has no memory that suits a buffer")
 	}
 	for _, types := range [][]memoryType{local, host} {
 		for i := range types {
-			t := &types[i]
-			t.largest = min(t.largest, p.MaxAllocation) &^ (granule - 1)
-			t.coherent = t.coherent && !d.config.NonCoherent
+			types[i].largest = min(types[i].largest, p.MaxAllocation) &^ (granule - 1)
 		}
 	}
-	if d.config.Staging {
-		for i := range local {
-			local[i].mapped, local[i].readable = false, false
-		}
-	}
-	d.local = pool{device: d.vk, types: local, limit: d.config.MaxMemory}
+	d.local = pool{device: d.vk, types: local}
 	d.host = pool{device: d.vk, types: host}
 	return nil
 }

@@ -26,7 +26,7 @@ import (
 
 func TestADeviceIsAsListedAndMeetsVulkansMinimums(t *testing.T) {
 	var traits shader.Traits
-	d := vktest.Open(t, shader.Config{Plain: true, Adjust: func(t *shader.Traits) { traits = *t }})
+	d := vktest.Open(t, vktest.Config{Config: vulkan.Config{Plain: true, Adjust: func(t *shader.Traits) { traits = *t }}})
 	list, err := vulkan.List()
 	require.NoError(t, err)
 	assert.Contains(t, list, d.Info())
@@ -44,10 +44,10 @@ func TestADeviceIsAsListedAndMeetsVulkansMinimums(t *testing.T) {
 	assert.Zero(t, 256%traits.StorageAlign)
 	assert.Zero(t, d.Target().Align%traits.StorageAlign)
 
-	_, err = vulkan.Open(len(list), shader.Config{})
+	_, err = vulkan.Open(len(list), vulkan.Config{})
 	assert.ErrorContains(t, err, fmt.Sprintf("no device vulkan:%d", len(list)))
 	t.Setenv("REPRISE_VULKAN_VALIDATE", "maybe")
-	_, err = vulkan.Open(0, shader.Config{})
+	_, err = vulkan.Open(0, vulkan.Config{})
 	assert.ErrorContains(t, err, "set it to 1 or 0")
 }
 
@@ -57,7 +57,7 @@ func TestWithoutADriverTheErrorSaysWhatToInstall(t *testing.T) {
 	if os.Getenv(marker) != "" {
 		_, err := vulkan.List()
 		assert.ErrorContains(t, err, "; install ")
-		_, err = vulkan.Open(0, shader.Config{})
+		_, err = vulkan.Open(0, vulkan.Config{})
 		assert.ErrorContains(t, err, "; install ")
 		return
 	}
@@ -94,8 +94,9 @@ func TestOnlyBuildsThatCanLoadVulkanLinkPurego(t *testing.T) {
 func TestTheLayerReportsAMissingBarrier(t *testing.T) {
 	index, err := strconv.Atoi(strings.TrimPrefix(vktest.Spec(t), "vulkan:"))
 	require.NoError(t, err)
+	t.Setenv("REPRISE_VULKAN_VALIDATE", "1")
 	for _, omit := range []bool{false, true} {
-		d, err := vulkan.Open(index, shader.Config{Validate: true, OmitBarriers: omit})
+		d, err := vulkan.Open(index, vktest.Config{OmitBarriers: omit}.Layered())
 		if errors.Is(err, vk.ErrNoValidation) {
 			vktest.Missing(t, "%v", err)
 		}
@@ -122,7 +123,7 @@ func TestLoadRunsAGeneratedKernel(t *testing.T) {
 		},
 		Stores: []kernel.Store{{Value: 1, Access: kernel.Access{Operand: 1, Index: each}}},
 	}
-	d := vktest.Open(t, shader.Config{})
+	d := vktest.Open(t, vktest.Config{})
 	for _, generic := range []bool{false, true} {
 		var s script
 		s.Generic = generic
@@ -146,7 +147,7 @@ func keyed(keys ...string) *script {
 
 func TestPipelinesAreSharedAndTheLongestIdleAreDropped(t *testing.T) {
 	var generated atomic.Int64
-	d := vktest.Open(t, shader.Config{OnCode: func([]uint32) { generated.Add(1) }})
+	d := vktest.Open(t, vktest.Config{OnCode: func([]uint32) { generated.Add(1) }})
 	vulkan.SetMaxIdle(d, 2)
 	kept := keyed("kept", "kept").load(t, d)
 	for _, c := range []struct {
@@ -168,7 +169,7 @@ func TestPipelinesAreSharedAndTheLongestIdleAreDropped(t *testing.T) {
 func TestModulesAreWrittenOutAndAFailedCompileIsRetried(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "modules")
 	t.Setenv("REPRISE_SPIRV_DIR", dir)
-	d := vktest.Open(t, shader.Config{})
+	d := vktest.Open(t, vktest.Config{})
 
 	require.NoError(t, os.WriteFile(dir, nil, 0o600)) // in the folder's way
 	_, err := keyed("a", "b").link(d)
@@ -188,14 +189,14 @@ func TestModulesAreWrittenOutAndAFailedCompileIsRetried(t *testing.T) {
 
 func TestAModuleFromTheDiskCacheIsSeenButNotGenerated(t *testing.T) {
 	cache := t.TempDir()
-	cold := vktest.Open(t, shader.Config{CacheDir: cache})
+	cold := vktest.Open(t, vktest.Config{Config: vulkan.Config{CacheDir: cache}})
 	keyed("a").load(t, cold)
 	require.NoError(t, cold.Close())
 
 	modules := t.TempDir()
 	t.Setenv("REPRISE_SPIRV_DIR", modules)
 	var seen []uint32
-	warm := vktest.Open(t, shader.Config{CacheDir: cache, OnCode: func(code []uint32) { seen = code }})
+	warm := vktest.Open(t, vktest.Config{Config: vulkan.Config{CacheDir: cache}, OnCode: func(code []uint32) { seen = code }})
 	s := keyed("a")
 	s.launches[0].Dispatches[0].Code = nil
 	assert.Equal(t, words(2, 4), apply(t, s.load(t, warm).Run))

@@ -78,7 +78,7 @@ func probed(d *gpu, v variant) ([]arranged, error) {
 // ProbedFamilies returns those of the dispatches that a variant's probe has on an
 // integrated GPU with some traits. It needs no driver.
 func ProbedFamilies(t shader.Traits, family shader.Family, generic, plain bool) (families []shader.Family, err error) {
-	d := &gpu{traits: t, target: vkshaders.Target(t), pacer: newPacer(new(shader.Config), backend.Integrated)}
+	d := &gpu{config: Config{Layer: noLayer{}}, traits: t, target: vkshaders.Target(t), pacer: newPacer(PolicyFor(backend.Integrated))}
 	all, err := probed(d, variant{family, generic, plain})
 	for _, next := range all {
 		families = append(families, next.Family)

@@ -17,7 +17,7 @@ import (
 )
 
 // paths are the ways in which memory and submissions differ between devices.
-var paths = map[string]shader.Config{
+var paths = map[string]vktest.Config{
 	"native":       {},
 	"non-coherent": {NonCoherent: true},
 	"staged":       {Staging: true},

@@ -127,9 +127,7 @@ func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, cho
 			}
 		}
 	}
-	if d.config.Tamper != nil {
-		d.config.Tamper(k, &launch)
-	}
+	d.config.Layer.Lowered(k, &launch)
 	return launch
 }
 

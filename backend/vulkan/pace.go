@@ -3,9 +3,6 @@ package vulkan
 import (
 	"math"
 	"time"
-
-	"github.com/reprise/reprise/backend"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 const (
@@ -32,15 +29,6 @@ const (
 	// byteWork is the Dispatch.Work of copying a byte.
 	byteWork = 16
 )
-
-// firstPace is the Dispatch.Work that the weakest device of each kind does in
-// about twice partTime. Software drivers have no watchdog.
-var firstPace = map[backend.Kind]int64{
-	backend.Discrete:   1 << 33,
-	backend.Integrated: 1 << 30,
-	backend.Virtual:    1 << 30,
-	backend.Software:   math.MaxInt64,
-}
 
 // pace is the Dispatch.Work of one pipeline that is thought to take partTime.
 // Each has its own, since a driver may compile just one of them badly.
@@ -74,7 +62,6 @@ type share struct {
 type pacer struct {
 	first    int64 // the pace of whatever has not been measured
 	measures bool
-	now      func() time.Time
 
 	copies      pace // of a call's inputs and results
 	maxAttached int  // the bytes of either that may share a submission with kernels
@@ -82,16 +69,10 @@ type pacer struct {
 	generation int // changes with any pipeline's pace
 }
 
-func newPacer(cfg *shader.Config, kind backend.Kind) pacer {
-	p := pacer{first: firstPace[kind], measures: kind != backend.Software, now: time.Now, maxAttached: 4 * maxCopied}
-	if kind == backend.Software {
-		p.maxAttached = math.MaxInt
-	}
-	if cfg.MaxWork != 0 {
-		p.first, p.measures = cfg.MaxWork, false
-	}
-	if cfg.Driver != nil && cfg.Driver.Now != nil {
-		p.now = cfg.Driver.Now
+func newPacer(policy Policy) pacer {
+	p := pacer{first: policy.FirstPace, measures: policy.Watchdog, maxAttached: math.MaxInt}
+	if policy.Watchdog {
+		p.maxAttached = 4 * maxCopied
 	}
 	return p
 }

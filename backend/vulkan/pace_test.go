@@ -27,7 +27,7 @@ func newLayers(work [2]int64, rates [2]float64) *layers {
 		layer = append(layer, dispatch{pace: new(pace), work: work[i], cut: shader.Cut{Groups: 4096, Least: 4}})
 		l.rates[layer[i].pace] = rates[i]
 	}
-	l.program = &program{gpu: &gpu{pacer: newPacer(new(shader.Config), backend.Integrated)}, dispatches: slices.Repeat(layer, 12)}
+	l.program = &program{gpu: &gpu{pacer: newPacer(PolicyFor(backend.Integrated))}, dispatches: slices.Repeat(layer, 12)}
 	return l
 }
 

@@ -49,7 +49,7 @@ type pipelineCache struct {
 	device   *vk.Device
 	features vk.Features
 	store    *kernelStore
-	config   *shader.Config
+	config   *Config
 	dumpDir  string
 	maxIdle  int
 
@@ -62,7 +62,7 @@ type pipelineCache struct {
 	layouts map[vk.Shape]*vk.Layout
 }
 
-func (c *pipelineCache) init(d *vk.Device, features vk.Features, store *kernelStore, config *shader.Config) {
+func (c *pipelineCache) init(d *vk.Device, features vk.Features, store *kernelStore, config *Config) {
 	c.device, c.features, c.store, c.config = d, features, store, config
 	c.dumpDir, c.maxIdle = os.Getenv("REPRISE_SPIRV_DIR"), maxIdlePipelines
 	c.byKey, c.refused, c.layouts = map[string]*pipeline{}, map[string]error{}, map[vk.Shape]*vk.Layout{}
@@ -165,9 +165,6 @@ func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep b
 	if err != nil {
 		return nil, err
 	}
-	if c.config.OnCode != nil {
-		c.config.OnCode(kernel.code)
-	}
 	if c.dumpDir != "" {
 		if err := dump(c.dumpDir, kernel.code); err != nil {
 			return nil, fmt.Errorf("REPRISE_SPIRV_DIR: %w", err)
@@ -177,16 +174,13 @@ func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep b
 	if s, f := dispatch.Subgroup, &c.features; s != 0 && (s < f.MinSubgroup || s > f.MaxSubgroup || s&(s-1) != 0) {
 		return nil, fmt.Errorf("it needs subgroups of %d, and the device has from %d to %d", s, f.MinSubgroup, f.MaxSubgroup)
 	}
-	if c.config.Refuse != nil && c.config.Refuse(dispatch.Key) {
-		return nil, errRefused
-	}
-	start := c.config.Observer.Now()
+	code, start := c.config.Layer.Module(dispatch.Key, kernel.code), c.config.Observer.Now()
 	var cache vk.PipelineCache
 	if keep || len(kernel.driver) > 0 {
 		cache, _ = c.device.NewPipelineCache(kernel.driver) // a pipeline can do without
 		defer c.device.DestroyPipelineCache(cache)
 	}
-	compiled, err := c.device.NewPipeline(kernel.code, dispatch.Subgroup, layout, cache)
+	compiled, err := c.device.NewPipeline(code, dispatch.Subgroup, layout, cache)
 	switch {
 	case errors.Is(err, backend.ErrLost):
 		return nil, err

@@ -72,7 +72,6 @@ func (s span) load(data []byte) error {
 type pool struct {
 	device *vk.Device
 	types  []memoryType // best first
-	limit  int          // on reserved, if not 0
 
 	mu       sync.Mutex
 	blocks   []*block // in use
@@ -151,7 +150,7 @@ func (p *pool) emptyBlock(size int, shared bool) (b *block, err error) {
 }
 
 func (p *pool) newBlock(size int, t memoryType) (*block, error) {
-	if size > t.largest || p.limit > 0 && p.reserved+size > p.limit {
+	if size > t.largest {
 		return nil, backend.ErrOutOfMemory
 	}
 	buffer, err := p.device.NewBuffer(size, t.index)

@@ -99,11 +99,11 @@ func (r *recording) submitTimed(ctx context.Context, head, tail copies) error {
 		}
 		return tail.runAlone(d.stream)
 	}
-	start := time.Now()
+	start := d.config.Layer.Now()
 	if err := r.submit(ctx, head, tail); err != nil {
 		return err
 	}
-	window := lap{start, time.Since(start)}
+	window := lap{start, d.config.Layer.Now().Sub(start)}
 	ticks, err := d.vk.ReadTimestamps(&r.stamps)
 	if err == nil {
 		r.laps = d.clock.place(r.laps, ticks, window)

@@ -16,7 +16,6 @@ import (
 	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/test/vktest"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // diary keeps events by their kind.
@@ -52,7 +51,7 @@ func negation() *plan.Plan {
 }
 
 func TestEachDispatchIsTimedAloneAndWithinItsRun(t *testing.T) {
-	for name, cfg := range map[string]shader.Config{
+	for name, cfg := range map[string]vktest.Config{
 		"native":        {},
 		"cut":           {Staging: true, MaxWork: 1},
 		"no timestamps": {Staging: true, NoTimestamps: true},
@@ -114,11 +113,11 @@ func TestCompilingAndTheDiskCacheAreObservedAndNothingIsTimedUnasked(t *testing.
 		{event.CacheLoad: 1, event.Pipeline: 1},
 	} {
 		var seen diary
-		driver := &shader.Driver{Fault: func(command string) shader.Result {
+		driver := &vktest.Driver{Fault: func(command string) vktest.Result {
 			assert.NotContains(t, command, "Query")
-			return shader.Success
+			return vktest.Success
 		}}
-		d := vktest.Open(t, shader.Config{CacheDir: dir, Observer: seen.observer(false), Driver: driver})
+		d := vktest.Open(t, vktest.Config{Config: vulkan.Config{CacheDir: dir, Observer: seen.observer(false)}, Driver: driver})
 		apply(t, keyed("a").load(t, d).Run)
 		require.NoError(t, d.Close())
 		got := map[event.Kind]int{}
@@ -131,10 +130,10 @@ func TestCompilingAndTheDiskCacheAreObservedAndNothingIsTimedUnasked(t *testing.
 
 func TestCarriedKernelsAreNotGeneratedUnlessTheyAreUnreadable(t *testing.T) {
 	entries := map[string][]byte{}
-	require.NoError(t, vktest.Open(t, shader.Config{}).(backend.Carrier).Collect(negation(), entries))
+	require.NoError(t, vktest.Open(t, vktest.Config{}).(backend.Carrier).Collect(negation(), entries))
 	require.Len(t, entries, 1)
 	for generated := range int64(2) {
-		d := vktest.Open(t, shader.Config{})
+		d := vktest.Open(t, vktest.Config{})
 		d.(backend.Carrier).Seed(entries)
 		p, err := d.Load(negation())
 		require.NoError(t, err)

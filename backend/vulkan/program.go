@@ -100,7 +100,7 @@ func (p *program) build(all []arranged) (err error) {
 			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(source.Bindings)),
 			groups: source.Groups, cut: source.Cut,
 			work: source.Work, mayDoLess: source.MayDoLess, latency: source.Latency, pace: &p.pipelines[i].pace,
-			steps: source.steps, barrier: i > 0 && source.level != all[i-1].level && !p.gpu.config.OmitBarriers,
+			steps: source.steps, barrier: i > 0 && source.level != all[i-1].level,
 		}
 		if source.writesParam(p.plan) {
 			p.firstWrite = min(p.firstWrite, i)

@@ -144,17 +144,17 @@ func TestDispatchesPassDataThroughScratch(t *testing.T) {
 	s.Steps[0].Scratch = s.temp(0, 512, 8)
 	s.launches[0] = shader.Launch{Scratch: 8, Dispatches: []shader.Dispatch{first, second}}
 
-	d := vktest.Open(t, shader.Config{})
+	d := vktest.Open(t, vktest.Config{})
 	assert.Equal(t, words(7, 14), apply(t, s.load(t, d).Run))
 	assert.EqualValues(t, 1, d.Stats().Barriers)
 }
 
 func TestABufferMayExceedTheStorageRange(t *testing.T) {
 	var limit int
-	d := vktest.Open(t, shader.Config{Adjust: func(t *shader.Traits) {
+	d := vktest.Open(t, vktest.Config{Config: vulkan.Config{Adjust: func(t *shader.Traits) {
 		t.MaxStorageRange = min(t.MaxStorageRange, 1<<20)
 		limit = t.MaxStorageRange
-	}})
+	}}})
 	var s script
 	x := s.param(2*limit+8, false)
 	dispatch := s.axpy(s.result(8), 1, x, x)
@@ -190,7 +190,7 @@ func TestARecordingSurvivesTheArenaMoving(t *testing.T) {
 }
 
 func TestAReplayIsOneSubmissionAndNoAllocation(t *testing.T) {
-	for _, cfg := range []shader.Config{{}, {Staging: true, NonCoherent: true}} {
+	for _, cfg := range []vktest.Config{{}, {Staging: true, NonCoherent: true}} {
 		for _, steps := range []int{10, 200} {
 			d := vktest.Open(t, cfg)
 			r := capture(t, chain(steps, 0).load(t, d), nil)
@@ -213,14 +213,14 @@ func TestAReplayIsOneSubmissionAndNoAllocation(t *testing.T) {
 }
 
 func TestLongWorkIsCutIntoSubmissions(t *testing.T) {
-	d := vktest.Open(t, shader.Config{MaxWork: 6}) // three steps' worth
+	d := vktest.Open(t, vktest.Config{MaxWork: 6}) // three steps' worth
 	r := capture(t, chain(10, 0).load(t, d), nil)
 	assert.Equal(t, words(11, 22), apply(t, r.Replay))
 	assert.EqualValues(t, 4, d.Stats().Submissions)
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {
-	d, other := vktest.Open(t, shader.Config{}), vktest.Open(t, shader.Config{})
+	d, other := vktest.Open(t, vktest.Config{}), vktest.Open(t, vktest.Config{})
 	p := chain(2, 0).load(t, d)
 	r := capture(t, p, nil)
 	freed := upload(t, d, words(1, 2))
@@ -244,9 +244,9 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 }
 
 func TestDispatchesBeyondTheDevicesLimitsAreRefused(t *testing.T) {
-	d := vktest.Open(t, shader.Config{Adjust: func(t *shader.Traits) {
+	d := vktest.Open(t, vktest.Config{Config: vulkan.Config{Adjust: func(t *shader.Traits) {
 		t.MaxStorageRange, t.MaxStorageBuffers, t.MaxGroups = 8, 4, [3]int{2, 2, 2}
-	}})
+	}}})
 	for want, spoil := range map[string]func(*shader.Dispatch){
 		"lies outside result0":     func(d *shader.Dispatch) { d.Bindings[2].Bytes = 12 },
 		"cannot bind 12 bytes":     func(d *shader.Dispatch) { d.Bindings[0].Bytes = 12 },
@@ -264,7 +264,7 @@ func TestDispatchesBeyondTheDevicesLimitsAreRefused(t *testing.T) {
 
 func TestManyGoroutinesOnSeveralDevices(t *testing.T) {
 	var group sync.WaitGroup
-	for _, cfg := range []shader.Config{{}, {Staging: true, NonCoherent: true}} {
+	for _, cfg := range []vktest.Config{{}, {Staging: true, NonCoherent: true}} {
 		d := vktest.Open(t, cfg)
 		for i := range 6 {
 			group.Go(func() {
@@ -311,7 +311,7 @@ func useEverything(d backend.Device, steps, offset int) error {
 
 func BenchmarkCall(b *testing.B) {
 	for _, steps := range []int{1, 100} {
-		d, s := vktest.Open(b, shader.Config{}), chain(steps, 0)
+		d, s := vktest.Open(b, vktest.Config{}), chain(steps, 0)
 		p := s.load(b, d)
 		r := capture(b, p, nil)
 		params, results := host(words(1, 2)), host(words(0, 0))

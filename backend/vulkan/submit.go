@@ -70,7 +70,7 @@ func (r *recording) submit(ctx context.Context, head, tail copies) error {
 		stream.Add(before.commands)
 		stream.Add(next.commands)
 		stream.Add(after.commands)
-		next.submitted, next.copied = p.gpu.pacer.now(), before.bytes+after.bytes
+		next.submitted, next.copied = p.gpu.config.Layer.Now(), before.bytes+after.bytes
 		if err := stream.Submit(); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (r *recording) await(submitted, most int) error {
 		if r.lastEnd.After(start) {
 			start = r.lastEnd
 		}
-		r.lastEnd = d.pacer.now()
+		r.lastEnd = d.config.Layer.Now()
 		took := r.lastEnd.Sub(start)
 		if d.pacer.learn(&done.load, done.copied, took); r.timedByHost() {
 			r.addLap(done.from, lap{start, took})

@@ -28,7 +28,7 @@ const (
 )
 
 // tuneBudget returns the time that a device may spend on tuning.
-func tuneBudget(cfg *shader.Config, kind backend.Kind) time.Duration {
+func tuneBudget(cfg *Config, kind backend.Kind) time.Duration {
 	switch {
 	case cfg.Tune >= 0:
 		return cfg.Tune

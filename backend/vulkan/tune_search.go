@@ -285,9 +285,6 @@ func (c *search) time(next *candidate, runs int) error {
 		if err != nil {
 			return err
 		}
-		if takes := c.gpu.config.Takes; takes != nil {
-			took = takes(next.launch.Config)
-		}
 		next.best = min(next.best, took)
 	}
 	return nil

@@ -17,8 +17,8 @@ import (
 )
 
 func TestADefaultIsCheckedAfterRacesHaveSpentTheBudget(t *testing.T) {
-	d := vktest.Open(t, shader.Config{
-		Tune: time.Hour,
+	d := vktest.Open(t, vktest.Config{
+		Config: vulkan.Config{Tune: time.Hour},
 		Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
 			if l.Config != shader.PlainConfig {
 				l.Dispatches[0].Key, l.Dispatches[0].Code = "wrong", axpyCode

@@ -25,8 +25,8 @@ const watchdog = 500 * time.Millisecond
 // simulated is a GPU whose time passes only when the host waits for it. It is
 // lost if a submission outlasts the watchdog.
 type simulated struct {
-	shader.Driver
-	takes func(shader.Dispatched) time.Duration
+	vktest.Driver
+	takes func(vktest.Dispatched) time.Duration
 
 	now     time.Time
 	next    time.Duration   // of the submission that is being made
@@ -35,16 +35,16 @@ type simulated struct {
 	deepest int // that the queue has been
 }
 
-func simulate(takes func(shader.Dispatched) time.Duration) *simulated {
+func simulate(takes func(vktest.Dispatched) time.Duration) *simulated {
 	s := &simulated{takes: takes}
 	s.GPU, s.Now = true, func() time.Time { return s.now }
-	s.Executes = func(dispatches []shader.Dispatched) bool {
+	s.Executes = func(dispatches []vktest.Dispatched) bool {
 		for _, d := range dispatches {
 			s.next += s.takes(d)
 		}
 		return true
 	}
-	s.Fault = func(command string) shader.Result {
+	s.Fault = func(command string) vktest.Result {
 		const overhead = 100 * time.Microsecond
 		switch command {
 		case "vkQueueSubmit":
@@ -54,10 +54,10 @@ func simulate(takes func(shader.Dispatched) time.Duration) *simulated {
 			took := s.pending[0]
 			s.now, s.pending, s.past = s.now.Add(took), s.pending[1:], append(s.past, took)
 			if took > watchdog {
-				return shader.DeviceLost
+				return vktest.DeviceLost
 			}
 		}
-		return shader.Success
+		return vktest.Success
 	}
 	return s
 }
@@ -96,8 +96,8 @@ func TestSubmissionsAreSizedToTheGPUsSpeed(t *testing.T) {
 		"a fast one":     {10e12, 1, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			gpu := simulate(func(shader.Dispatched) time.Duration { return timeOf(work, c.rate) })
-			r := capture(t, heavy(steps, work, "a", "b", "c").load(t, vktest.Open(t, shader.Config{Driver: &gpu.Driver})), nil)
+			gpu := simulate(func(vktest.Dispatched) time.Duration { return timeOf(work, c.rate) })
+			r := capture(t, heavy(steps, work, "a", "b", "c").load(t, vktest.Open(t, vktest.Config{Driver: &gpu.Driver})), nil)
 			var counts []int
 			for range 6 {
 				counts = append(counts, gpu.count(func() { assert.Equal(t, words(steps+1, 2*steps+2), apply(t, r.Replay)) }))
@@ -114,8 +114,8 @@ func TestSubmissionsAreSizedToTheGPUsSpeed(t *testing.T) {
 func TestASlowShaderIsNotTrustedWithAFastOnesWork(t *testing.T) {
 	const steps, work = 100, 1 << 29
 	rate := 2e12
-	gpu := simulate(func(shader.Dispatched) time.Duration { return timeOf(work, rate) })
-	d := vktest.Open(t, shader.Config{Driver: &gpu.Driver})
+	gpu := simulate(func(vktest.Dispatched) time.Duration { return timeOf(work, rate) })
+	d := vktest.Open(t, vktest.Config{Driver: &gpu.Driver})
 	for range 3 {
 		apply(t, heavy(steps, work, "fast").load(t, d).Run)
 	}
@@ -127,12 +127,12 @@ func TestASlowShaderIsNotTrustedWithAFastOnesWork(t *testing.T) {
 func TestAnEmptyKVCacheDoesNotMakeAFullOneLookQuick(t *testing.T) {
 	const steps, work, rate = 40, 1 << 29, 20e9
 	filled := 0.001
-	gpu := simulate(func(shader.Dispatched) time.Duration { return timeOf(int64(filled*work), rate) })
+	gpu := simulate(func(vktest.Dispatched) time.Duration { return timeOf(int64(filled*work), rate) })
 	s := heavy(steps, work, "attention")
 	for i := range s.launches {
 		s.launches[i].Dispatches[0].MayDoLess = true
 	}
-	r := capture(t, s.load(t, vktest.Open(t, shader.Config{Driver: &gpu.Driver})), nil)
+	r := capture(t, s.load(t, vktest.Open(t, vktest.Config{Driver: &gpu.Driver})), nil)
 	for _, filled = range []float64{0.001, 0.001, 0.001, 1} {
 		assert.Equal(t, words(steps+1, 2*steps+2), apply(t, r.Replay))
 	}
@@ -141,8 +141,8 @@ func TestAnEmptyKVCacheDoesNotMakeAFullOneLookQuick(t *testing.T) {
 func TestSubmissionsShrinkWhenTheGPUSlowsAndGrowBack(t *testing.T) {
 	const steps, work = 100, 1 << 28
 	rate := 1e12
-	gpu := simulate(func(shader.Dispatched) time.Duration { return timeOf(work, rate) })
-	r := capture(t, heavy(steps, work, "a").load(t, vktest.Open(t, shader.Config{Driver: &gpu.Driver})), nil)
+	gpu := simulate(func(vktest.Dispatched) time.Duration { return timeOf(work, rate) })
+	r := capture(t, heavy(steps, work, "a").load(t, vktest.Open(t, vktest.Config{Driver: &gpu.Driver})), nil)
 	settled := func() (n int) {
 		for range 4 {
 			n = gpu.count(func() { apply(t, r.Replay) })
@@ -160,12 +160,12 @@ func TestSubmissionsShrinkWhenTheGPUSlowsAndGrowBack(t *testing.T) {
 
 func TestASubmissionHasABoundedNumberOfDispatchesAndOfTripsToMemory(t *testing.T) {
 	for _, c := range []struct{ steps, latency, want int }{{2048, 0, 1}, {2049, 0, 2}, {130, 4096, 3}} {
-		gpu := simulate(func(shader.Dispatched) time.Duration { return 0 })
+		gpu := simulate(func(vktest.Dispatched) time.Duration { return 0 })
 		s := heavy(c.steps, 1, "a")
 		for i := range s.launches {
 			s.launches[i].Dispatches[0].Latency = c.latency
 		}
-		p := s.load(t, vktest.Open(t, shader.Config{Driver: &gpu.Driver}))
+		p := s.load(t, vktest.Open(t, vktest.Config{Driver: &gpu.Driver}))
 		assert.Equal(t, c.want, gpu.count(func() { apply(t, p.Run) }))
 	}
 }
@@ -177,8 +177,8 @@ func TestOneLongDispatchIsCutOnlyOnASlowGPU(t *testing.T) {
 	g := &ir.Graph{Params: []*ir.Node{x}, Writes: []ir.Write{{Param: 0, Value: ir.Apply(ir.Add, x, x.Like(1))}}}
 	for rate, whole := range map[float64]bool{20e9: false, 10e12: true} {
 		groups := 0
-		gpu := simulate(func(d shader.Dispatched) time.Duration { return timeOf(work*int64(d.Groups)/int64(groups), rate) })
-		d := vktest.Open(t, shader.Config{
+		gpu := simulate(func(d vktest.Dispatched) time.Duration { return timeOf(work*int64(d.Groups)/int64(groups), rate) })
+		d := vktest.Open(t, vktest.Config{
 			Driver: &gpu.Driver, Unchecked: true, OnCode: vktest.SPIRVChecker(t),
 			Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
 				l.Dispatches[0].Work, groups = work, l.Dispatches[0].Groups[0]
@@ -202,17 +202,17 @@ func TestOneLongDispatchIsCutOnlyOnASlowGPU(t *testing.T) {
 func TestASteadyReplayOnAGPURecordsAndAllocatesNothing(t *testing.T) {
 	const work = 1 << 29
 	for rate, one := range map[float64]bool{10e12: true, 100e9: false} {
-		gpu := simulate(func(shader.Dispatched) time.Duration { return timeOf(work, rate) })
+		gpu := simulate(func(vktest.Dispatched) time.Duration { return timeOf(work, rate) })
 		fault, recorded := gpu.Fault, 0
 		var queue [2]time.Duration
-		gpu.Fault = func(command string) shader.Result {
+		gpu.Fault = func(command string) vktest.Result {
 			if command == "vkBeginCommandBuffer" {
 				recorded++
 			}
 			gpu.past, gpu.pending = gpu.past[:0], append(queue[:0], gpu.pending...)
 			return fault(command)
 		}
-		d := vktest.Open(t, shader.Config{Driver: &gpu.Driver})
+		d := vktest.Open(t, vktest.Config{Driver: &gpu.Driver})
 		r, x, y := capture(t, heavy(20, work, "a", "b").load(t, d), nil), host(words(1, 2)), host(words(0, 0))
 		var err error
 		replay := func() { err = r.Replay(t.Context(), x, y) }
@@ -232,10 +232,10 @@ func TestASteadyReplayOnAGPURecordsAndAllocatesNothing(t *testing.T) {
 
 // dropping opens a card whose driver drops the nth command buffer after arm is
 // called, and signals its fence.
-func dropping(t *testing.T, cfg shader.Config) (d backend.Device, arm func(n int), dropped func() bool) {
+func dropping(t *testing.T, cfg vktest.Config) (d backend.Device, arm func(n int), dropped func() bool) {
 	left := -1
 	cfg.Staging, cfg.TwoQueues = true, true
-	cfg.Driver = &shader.Driver{Executes: func([]shader.Dispatched) bool {
+	cfg.Driver = &vktest.Driver{Executes: func([]vktest.Dispatched) bool {
 		left--
 		return left != -1
 	}}
@@ -245,11 +245,11 @@ func dropping(t *testing.T, cfg shader.Config) (d backend.Device, arm func(n int
 func TestADroppedSubmissionIsAnError(t *testing.T) {
 	const steps = 5
 	for name, c := range map[string]struct {
-		config  shader.Config
+		config  vktest.Config
 		buffers int // of commands
 	}{
-		"in one submission": {shader.Config{MaxWork: 2 * steps}, 3},
-		"in five":           {shader.Config{MaxWork: 2}, 2 + steps},
+		"in one submission": {vktest.Config{MaxWork: 2 * steps}, 3},
+		"in five":           {vktest.Config{MaxWork: 2}, 2 + steps},
 	} {
 		for n := range c.buffers + 1 {
 			t.Run(fmt.Sprint(name, "/", n), func(t *testing.T) {
@@ -276,7 +276,7 @@ func TestADroppedCopyIsAnError(t *testing.T) {
 		"read":  func(a, _ backend.Buffer) error { return a.Read(words(0)) },
 		"copy":  func(a, b backend.Buffer) error { return a.CopyFrom(b) },
 	} {
-		d, arm, _ := dropping(t, shader.Config{})
+		d, arm, _ := dropping(t, vktest.Config{})
 		a, b := upload(t, d, words(1)), upload(t, d, words(2))
 		arm(0)
 		assert.ErrorIs(t, move(a, b), backend.ErrLost, name)
@@ -285,7 +285,7 @@ func TestADroppedCopyIsAnError(t *testing.T) {
 
 func TestALargeCopyIsSeveralSubmissions(t *testing.T) {
 	const size = vulkan.MaxCopied + 5
-	d := vktest.Open(t, shader.Config{Staging: true})
+	d := vktest.Open(t, vktest.Config{Staging: true})
 	data := noise(1, size)
 	from, to := upload(t, d, data), upload(t, d, make([]byte, size))
 	before := d.Stats().Submissions
@@ -300,7 +300,7 @@ func TestLargeInputsAndResultsAreCopiedInSubmissionsOfTheirOwn(t *testing.T) {
 	s.axpy(s.result(8), 10, x, y)
 	s.axpy(s.result(8), 100, x, y)
 	for room, submissions := range map[int]int64{16: 1, 8: 3, 7: 5} {
-		d := vktest.Open(t, shader.Config{Staging: true})
+		d := vktest.Open(t, vktest.Config{Staging: true})
 		vulkan.SetMaxAttached(d, room)
 		results := host(words(0, 0), words(0, 0))
 		require.NoError(t, s.load(t, d).Run(t.Context(), host(words(1, 2), words(3, 4)), results))
@@ -319,7 +319,7 @@ func TestARunStopsBetweenSubmissionsUntilItWritesAVariable(t *testing.T) {
 	for cancelAt := range steps + 3 {
 		ctx, cancel := context.WithCancel(t.Context())
 		submitted := 0
-		d := vktest.Open(t, shader.Config{MaxWork: 2, Driver: &shader.Driver{Executes: func(dispatches []shader.Dispatched) bool {
+		d := vktest.Open(t, vktest.Config{MaxWork: 2, Driver: &vktest.Driver{Executes: func(dispatches []vktest.Dispatched) bool {
 			if submitted += len(dispatches); len(dispatches) > 0 && submitted == cancelAt {
 				cancel()
 			}

@@ -16,7 +16,6 @@ import (
 	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/internal/test/vktest"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // These two rows, of which no backend knows, are all that it takes to add a format.
@@ -145,7 +144,7 @@ func TestANewFormatNeedsNoBackendCode(t *testing.T) {
 		}
 		for name, open := range map[string]func(*testing.T) backend.Device{
 			"cpu":    openCPU,
-			"vulkan": func(t *testing.T) backend.Device { return vktest.Open(t, shader.Config{}) },
+			"vulkan": func(t *testing.T) backend.Device { return vktest.Open(t, vktest.Config{}) },
 		} {
 			t.Run(name+"/"+format.Name, func(t *testing.T) { c.Check(t, open(t)) })
 		}

@@ -59,6 +59,9 @@ type MatrixShape struct{ M, N, K int }
 // Choice names one way to run a kernel. The empty one is the device's default.
 type KernelConfig string
 
+// PlainConfig is how Traits.Plain runs a kernel, on a device without it.
+const PlainConfig KernelConfig = "plain"
+
 // Launch is how one kernel runs: dispatches in order, which may pass data to
 // each other through scratch memory.
 type Launch struct {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
@@ -32,16 +31,9 @@ type rewriter struct {
 // rewriting has change replace each instruction of each shader, on devices with
 // adjusted traits, until the test ends.
 func rewriting(t *testing.T, adjust func(*shader.Traits), change func(r *rewriter, in []uint32)) {
-	vktest.Configure(t, func(c *shader.Config) {
+	vktest.Configure(t, func(c *vktest.Config) {
 		c.Adjust = adjust
-		c.Tamper = func(_ *kernel.Kernel, l *shader.Launch) {
-			for i, d := range l.Dispatches {
-				d.Key, d.Body = "rewritten "+d.Key, nil
-				code := d.Code
-				d.Code = func() []uint32 { return rewrite(code(), change) }
-				l.Dispatches[i] = d
-			}
-		}
+		c.Rewrite = func(code []uint32) []uint32 { return rewrite(code, change) }
 	})
 }
 

@@ -1,4 +1,5 @@
-// Package vktest gives tests a Vulkan device and a check of SPIR-V.
+// Package vktest gives tests a Vulkan device and a check of SPIR-V. Through a
+// [vulkan.Layer] it simulates other hardware and faulty drivers: see [Config].
 //
 // Where a driver or a tool is missing, a test is skipped with a word on what to
 // install. With CI=true it fails instead, so that CI cannot pass by running nothing.
@@ -21,7 +22,6 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan"
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // lavapipeFlags is the variable that stops lavapipe optimising its machine code.
@@ -78,10 +78,10 @@ func Spec(tb testing.TB) string {
 
 // Open opens the device that Spec names. It is closed when the test ends, and
 // the test fails if that reports anything.
-func Open(tb testing.TB, cfg shader.Config) backend.Device {
+func Open(tb testing.TB, cfg Config) backend.Device {
 	tb.Helper()
 	index, _ := best(tb)
-	d, err := vulkan.Open(index, cfg)
+	d, err := vulkan.Open(index, cfg.Layered())
 	require.NoError(tb, err)
 	tb.Cleanup(func() { assert.NoError(tb, d.Close()) })
 	return d
@@ -89,7 +89,7 @@ func Open(tb testing.TB, cfg shader.Config) backend.Device {
 
 // Configure has change adjust each Vulkan device that is opened until the test
 // ends, even by an engine. The test must not be parallel.
-func Configure(tb testing.TB, change func(*shader.Config)) {
+func Configure(tb testing.TB, change func(*Config)) {
 	tb.Cleanup(intercept(change))
 }
 

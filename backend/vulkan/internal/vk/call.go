@@ -18,11 +18,18 @@ import (
 	"github.com/reprise/reprise/backend"
 )
 
-// proc is a Vulkan command.
+// Command calls the driver with the arguments of one of Vulkan's commands.
+type Command func(args []uintptr) uintptr
+
+// proc is a command that has been looked up.
 type proc struct {
-	name  string
-	addr  uintptr
-	watch *watch // nil except in tests
+	name string
+	addr uintptr // 0 if it is missing
+	run  Command
+}
+
+func newProc(name string, addr uintptr) proc {
+	return proc{name, addr, func(args []uintptr) uintptr { return invoke(addr, args) }}
 }
 
 // call runs the command. An argument may be a pointer that is converted to
@@ -43,12 +50,7 @@ var frames = sync.Pool{New: func() any { return new([10]uintptr) }}
 // object that outlives the call.
 func (p *proc) quick(args ...uintptr) uintptr {
 	frame := frames.Get().(*[10]uintptr)
-	var r uintptr
-	if list := frame[:copy(frame[:], args)]; p.watch == nil {
-		r = invoke(p.addr, list)
-	} else {
-		r = p.watch.invoke(p, list)
-	}
+	r := p.run(frame[:copy(frame[:], args)])
 	frames.Put(frame)
 	return r
 }
@@ -65,7 +67,7 @@ func (p *proc) check(r uintptr) error {
 func resolve(getter *proc, handle uintptr, procs map[string]*proc) error {
 	var err error
 	for name, p := range procs {
-		*p = proc{name: name, addr: getter.call(handle, uintptr(unsafe.Pointer(cString(name))))}
+		*p = newProc(name, getter.call(handle, uintptr(unsafe.Pointer(cString(name)))))
 		if p.addr == 0 {
 			err = fmt.Errorf("%s is missing", name)
 		}

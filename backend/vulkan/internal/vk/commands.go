@@ -15,8 +15,6 @@ type Commands struct {
 	receipts receipts
 	slot     int
 
-	watched []shader.Dispatched // what was recorded, if a test has hooks
-
 	// Arguments, kept here to save allocating them.
 	begin   commandBufferBeginInfo
 	region  bufferCopy
@@ -34,7 +32,7 @@ type Barrier struct {
 // Begin forgets what was recorded, and starts again. Commands recorded for once
 // cannot be submitted twice.
 func (c *Commands) Begin(once bool) error {
-	c.bound, c.watched = nil, c.watched[:0]
+	c.bound = nil
 	c.begin = commandBufferBeginInfo{SType: structureTypeCommandBufferBeginInfo}
 	if once {
 		c.begin.Flags = commandBufferUsageOneTimeSubmitBit
@@ -76,9 +74,6 @@ func (c *Commands) Dispatch(p *Pipeline, set Set, groups [3]int) {
 	if p != c.bound {
 		c.bound = p
 		d.bindPipeline.quick(c.handle, pipelineBindPointCompute, p.handle)
-	}
-	if d.hooks != nil {
-		c.watched = append(c.watched, shader.Dispatched{Pipeline: p.handle, Groups: groups[0] * groups[1] * groups[2]})
 	}
 	c.set = set
 	d.bindSets.quick(c.handle, pipelineBindPointCompute, p.Layout.pipeline, 0, 1, uintptr(unsafe.Pointer(&c.set)), 0, 0)

@@ -3,8 +3,6 @@ package vk
 import (
 	"slices"
 	"unsafe"
-
-	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // Device is an open device.
@@ -15,7 +13,6 @@ type Device struct {
 	pins     bool // it has several sizes of subgroup, and a pipeline may choose
 
 	pipelineFlags uint32
-	hooks         *shader.Driver // nil except in tests
 
 	destroy, getQueue proc
 
@@ -42,10 +39,10 @@ type QueueID struct {
 	Family, Index int
 }
 
-// Open opens the device with the given queues, which may repeat. A test's hooks,
-// if there are any, see all its commands.
-func (p *Physical) Open(hooks *shader.Driver, ids ...QueueID) (*Device, error) {
-	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup, pipelineFlags: p.pipelineFlags, hooks: hooks}
+// Open opens the device with the given queues, which may repeat. Each of its
+// commands is what wrap makes of the driver's.
+func (p *Physical) Open(wrap func(name string, driver Command) Command, ids ...QueueID) (*Device, error) {
+	d := &Device{queues: map[QueueID]*queue{}, pins: p.MinSubgroup < p.MaxSubgroup, pipelineFlags: p.pipelineFlags}
 	counts := make([]int, len(p.Families))
 	for _, id := range ids {
 		counts[id.Family] = max(counts[id.Family], id.Index+1)
@@ -64,7 +61,7 @@ func (p *Physical) Open(hooks *shader.Driver, ids ...QueueID) (*Device, error) {
 		})
 	}
 	createDevice := p.instance.createDevice
-	watchAll(hooks, map[string]*proc{createDevice.name: &createDevice})
+	createDevice.run = wrap(createDevice.name, createDevice.run)
 	var err error
 	d.handle, err = create(&createDevice, p.handle, &deviceCreateInfo{
 		SType:                   structureTypeDeviceCreateInfo,
@@ -82,7 +79,9 @@ func (p *Physical) Open(hooks *shader.Driver, ids ...QueueID) (*Device, error) {
 		d.Destroy()
 		return nil, err
 	}
-	watchAll(hooks, d.procs())
+	for name, command := range d.procs() {
+		command.run = wrap(name, command.run)
+	}
 	for _, id := range ids {
 		q := new(queue)
 		d.getQueue.call(d.handle, uintptr(id.Family), uintptr(id.Index), uintptr(unsafe.Pointer(&q.handle)))

@@ -29,7 +29,7 @@ var load = sync.OnceValues(func() (*loader, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{getProcAddr: proc{name: "vkGetInstanceProcAddr", addr: addr}}
+	l := &loader{getProcAddr: newProc("vkGetInstanceProcAddr", addr)}
 	err = resolve(&l.getProcAddr, 0, map[string]*proc{
 		"vkCreateInstance":                       &l.createInstance,
 		"vkEnumerateInstanceVersion":             &l.enumerateVersion,

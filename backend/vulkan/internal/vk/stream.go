@@ -115,9 +115,7 @@ func (s *Stream) Submit() error {
 	f.serial, f.slots, s.handles = uint32(s.accepted+1), f.slots[:0], s.handles[:0]
 	for _, c := range s.batch {
 		s.receipts.expect(c.slot, f.serial)
-		if f.slots = append(f.slots, c.slot); s.device.executes(c) {
-			s.handles = append(s.handles, c.handle)
-		}
+		f.slots, s.handles = append(f.slots, c.slot), append(s.handles, c.handle)
 	}
 	s.batch = s.batch[:0]
 	s.info = submitInfo{
