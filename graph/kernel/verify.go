@@ -64,7 +64,7 @@ func (k *Kernel) Verify() error {
 			return errors.New("a matmul's left operand varies along Col, or its right along Row")
 		}
 		if v.Op == ir.MatMul && k.Integer && (!k.BlocksAlong(&k.Values[v.Args[0]], K) || !k.BlocksAlong(&k.Values[v.Args[1]], K)) {
-			return errors.New("a factor of an integer product is not whole blocks")
+			return errors.New("an operand of an integer matmul is not whole blocks")
 		}
 	}
 	varies := k.Varying(K)

@@ -87,21 +87,21 @@ func (f fetcher) widen(row, rows, block, blocks int) matrix {
 	return matrix{unsafe.Pointer(&buf[0]), ir.Float32, rows, words, padded(words), 1}
 }
 
-// streams reports whether the right factor's weights go straight into dot
-// products, rather than being unpacked a whole block of the product at a time.
+// streams reports whether the right operand's weights go straight into dot
+// products, rather than being unpacked a whole block of K at a time.
 func (mm *matmul) streams() bool {
-	return mm.method == dots && mm.right.quantized != nil && !mm.right.across
+	return mm.method == gemv && mm.right.quantized != nil && !mm.right.across
 }
 
-// dots sets c to the product of x and so many of f's lines from the first, from
-// a depth on that is a multiple of the block size.
-func (f fetcher) dots(c []float32, stride int, x matrix, first, lines, from int) {
+// gemv sets c to the product of x and so many of f's lines from the first, from
+// a place along K on that is a multiple of the block size.
+func (f fetcher) gemv(c []float32, stride int, x matrix, first, lines, from int) {
 	if x.lines == 1 {
 		f.weightsAt(first, from/f.quantized.block).Dots(c[:lines], elements[float32](x), f.quantized.rowBlocks)
 		return
 	}
 	const few = 4 // lines, which stay in L1 while each row of x passes
 	for j := 0; j < lines; j += few {
-		weights[float32]{}.dots(f.w, c[j:], stride, x, f.unpack(first+j, min(few, lines-j), from, x.depth))
+		weights[float32]{}.gemv(f.w, c[j:], stride, x, f.unpack(first+j, min(few, lines-j), from, x.k))
 	}
 }

@@ -68,7 +68,7 @@ func Scratch(k *kernel.Kernel) int {
 	case kernel.Reduce:
 		return splitReduce(k).scratch(k)
 	case kernel.MatMul:
-		return cutProduct(k).scratch()
+		return splitGEMM(k).scratch()
 	case kernel.Attention:
 		return newAttention(k.Attention).scratch()
 	case kernel.AttentionGrad:

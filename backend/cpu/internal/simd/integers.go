@@ -22,7 +22,7 @@ func (w Quantized) Widen(dst []float32, dstRow, rowBlocks, rows, blocks int) {
 // GemmBlocks is as Gemm, for m rows of so many widened blocks, aRow apart, and n
 // such columns that PackRight has packed. All sizes are positive. A block's terms
 // are summed as integers, and then multiplied by the product of its two scales, so
-// that the factors commute. The blocks are added to c in order.
+// that the operands commute. The blocks are added to c in order.
 func GemmBlocks(c []float32, cRow int, a []float32, aRow int, b Right, m, n, blocks int, add bool) {
 	checkMatrix(c, m, cRow, n, 1)
 	checkMatrix(a, m, aRow, blocks*BlockWords, 1)

@@ -4,7 +4,7 @@ package main
 // from 1. A routine that keeps too many alive at once fails to generate.
 type (
 	word   int // an integer or an address
-	vector int // lanes of 32 bits, in quads of four
+	vector int // lanes of 32 bits, in groups of four: vec4s
 	mask   int // a truth value for each lane
 )
 
@@ -55,7 +55,7 @@ const (
 	opSubInt
 	opFromInt
 	opDotHalves // the sum of the products of a lane's two signed 16-bit halves; x86 only
-	opZipLow    // in each quad, a0 b0 a1 b1
+	opZipLow    // in each vec4, a0 b0 a1 b1
 	opZipHigh   // a2 b2 a3 b3
 	opJoinLow   // a0 a1 b0 b1
 	opJoinHigh  // a2 a3 b2 b3
@@ -113,7 +113,7 @@ type machine interface {
 	broadcast(a address) vector
 	broadcastBFloat16(a address) vector
 	fields(bits int, a address) vector // signed integers of 8 or 4 bits, the low end of a byte first
-	storeQuad(a address, v vector, quad int)
+	storeVec4(a address, v vector, vec4 int)
 	storeLane(a address, v vector) // lane 0
 	prefetch(a address)
 

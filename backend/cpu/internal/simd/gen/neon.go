@@ -219,7 +219,7 @@ func (n *neon) fields(bits int, a address) vector {
 	return n.shift(rightSigned, n.encodeNew(encoding{"USHL", 0x6ea04400}, n.halves(a), shifts), 28)
 }
 
-func (n *neon) storeQuad(a address, v vector, _ int) { n.store(f32, a, v, nil) }
+func (n *neon) storeVec4(a address, v vector, _ int) { n.store(f32, a, v, nil) }
 func (n *neon) storeLane(a address, v vector)        { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
 func (n *neon) zero() vector                         { return n.toVector("VMOVI $0, V%d.B16") }
 

@@ -50,7 +50,7 @@ func (g *gen) quantizedDots(bits int) {
 	blockBytes := blockSize * bits / 8
 	dst, fieldsRow, scalesRow := g.arg("dst"), g.times(g.arg("rowBlocks"), blockBytes), g.stride("rowBlocks", bf16)
 	nextFields, nextScales := g.arg("fields"), g.arg("scales")
-	g.inBlocks(g.length("dst"), []int{quad, 1}, func(rows int) {
+	g.inBlocks(g.length("dst"), []int{vec4, 1}, func(rows int) {
 		x := g.stream("x", f32)
 		fields, scales := g.rows(nextFields, fieldsRow, u8, rows), g.rows(nextScales, scalesRow, bf16, rows)
 		g.increase(nextFields, g.times(fieldsRow, rows))

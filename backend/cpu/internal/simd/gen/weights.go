@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// quad is the number of lanes that shuffles work within.
-const quad = 4
+// vec4 is the number of lanes that shuffles work within.
+const vec4 = 4
 
 func weightRoutines() []routine {
 	var rs []routine
@@ -49,16 +49,16 @@ func (g *gen) copyRows(f format) {
 func (g *gen) transpose(f format) {
 	small, done := g.newLabel("small"), g.newLabel("done")
 	dstRow, wRow := g.stride("dstRow", f32), g.stride("wRow", f)
-	g.jumpIf(g.arg("rows"), less, quad, small)
+	g.jumpIf(g.arg("rows"), less, vec4, small)
 	g.jumpIf(g.arg("cols"), less, g.lanes(), small)
 
 	dst, w := g.arg("dst"), g.arg("w")
-	g.overlapping(g.arg("rows"), quad, func(n word) {
+	g.overlapping(g.arg("rows"), vec4, func(n word) {
 		g.increase(dst, g.times(n, f32.size()))
 		g.multiply(n, wRow)
 		g.increase(w, n)
 	}, func() {
-		out, in := g.clone(dst), g.rows(w, wRow, f, quad)
+		out, in := g.clone(dst), g.rows(w, wRow, f, vec4)
 		g.overlapping(g.arg("cols"), g.lanes(), func(n word) {
 			g.advance(in, g.times(n, f.size()))
 			g.multiply(n, dstRow)
@@ -111,7 +111,7 @@ func (g *gen) transposeBlock(out, stride word, in []stream) {
 		columns = append(columns, g.op(opJoinLow, ab, cd), g.op(opJoinHigh, ab, cd))
 	}
 	for j := range g.lanes() {
-		g.storeQuad(address{base: out}, columns[j%quad], j/quad)
+		g.storeVec4(address{base: out}, columns[j%vec4], j/vec4)
 		g.increase(out, stride)
 	}
 }
@@ -119,7 +119,7 @@ func (g *gen) transposeBlock(out, stride word, in []stream) {
 // dots is the GEMV kernel. It takes four rows of weights at a time past all the rows of x.
 func (g *gen) dots(f format) {
 	dst, w, wRow := g.arg("dst"), g.arg("w"), g.stride("wRow", f)
-	g.inBlocks(g.arg("n"), []int{quad, 1}, func(cols int) {
+	g.inBlocks(g.arg("n"), []int{vec4, 1}, func(cols int) {
 		out, x := g.clone(dst), g.arg("x")
 		g.inBlocks(g.arg("m"), []int{3, 2, 1}, func(rows int) {
 			acc := g.dotsBlock(g.rows(x, g.stride("xRow", f32), f32, rows), g.rows(w, wRow, f, cols), wRow)
@@ -173,17 +173,17 @@ func (g *gen) storeSums(out address, v []vector) {
 		return
 	}
 	pair := func(a, b vector) vector {
-		a, b = g.fold(opAdd, a, quad), g.fold(opAdd, b, quad)
+		a, b = g.fold(opAdd, a, vec4), g.fold(opAdd, b, vec4)
 		return g.add(g.op(opZipLow, a, b), g.op(opZipHigh, a, b))
 	}
 	ab, cd := pair(v[0], v[1]), pair(v[2], v[3])
-	g.storeQuad(out, g.add(g.add(g.op(opJoinLow, ab, cd), g.op(opJoinHigh, ab, cd)), g.zero()), 0)
+	g.storeVec4(out, g.add(g.add(g.op(opJoinLow, ab, cd), g.op(opJoinHigh, ab, cd)), g.zero()), 0)
 }
 
 // axpys adds four rows in each pass over dst.
 func (g *gen) axpys(f format) {
 	x, xStep, w, wRow := g.arg("x"), g.stride("xStep", f32), g.arg("w"), g.stride("wRow", f)
-	g.inBlocks(g.arg("k"), []int{quad, 1}, func(rows int) {
+	g.inBlocks(g.arg("k"), []int{vec4, 1}, func(rows int) {
 		var scales []vector
 		for range rows {
 			scales = append(scales, g.broadcast(address{base: x}))

@@ -228,10 +228,10 @@ func (x *x86) lowerLanes(from vector, n int) vector {
 	const swapHalves, swapNeighbours operand.U8 = 0b01_00_11_10, 0b10_11_00_01
 	v, r := x.newVector()
 	switch a := x.regs[from]; {
-	case n < quad:
+	case n < vec4:
 		x.c.VPERMILPS(pick(n == 2, swapHalves, swapNeighbours), a, r)
 	case x.avx512:
-		x.c.VSHUFF32X4(pick(n == 2*quad, swapHalves, swapNeighbours), a, a, r)
+		x.c.VSHUFF32X4(pick(n == 2*vec4, swapHalves, swapNeighbours), a, a, r)
 	default:
 		x.c.VPERM2F128(operand.U8(1), a, a, r)
 	}

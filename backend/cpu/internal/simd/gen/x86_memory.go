@@ -152,14 +152,14 @@ func (x *x86) fields(bits int, a address) vector {
 	return x.shift(rightSigned, v, 28)
 }
 
-func (x *x86) storeQuad(a address, v vector, quad int) {
+func (x *x86) storeVec4(a address, v vector, vec4 int) {
 	switch {
-	case quad == 0:
+	case vec4 == 0:
 		x.c.VMOVUPS(x.xmm(v), x.mem(a))
 	case x.avx512:
-		x.c.VEXTRACTF32X4(operand.U8(quad), x.regs[v], x.mem(a))
+		x.c.VEXTRACTF32X4(operand.U8(vec4), x.regs[v], x.mem(a))
 	default:
-		x.c.VEXTRACTF128(operand.U8(quad), x.regs[v], x.mem(a))
+		x.c.VEXTRACTF128(operand.U8(vec4), x.regs[v], x.mem(a))
 	}
 }
 

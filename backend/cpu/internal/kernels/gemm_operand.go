@@ -9,22 +9,22 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// matrix is a block of one of a product's factors. Its lines are rows of the
-// left factor, or columns of the right.
+// matrix is a block of one of a GEMM's operands. Its lines run along K: they are
+// rows of the left operand, or columns of the right.
 type matrix struct {
 	data           unsafe.Pointer
 	dtype          ir.DType
-	lines, depth   int
+	lines, k       int
 	lineStep, step int // between lines, and along one, in elements; not negative
 }
 
 func (a matrix) transposed() matrix {
-	return matrix{a.data, a.dtype, a.depth, a.lines, a.step, a.lineStep}
+	return matrix{a.data, a.dtype, a.k, a.lines, a.step, a.lineStep}
 }
 
 // elements returns the memory that a spans.
 func elements[T any](a matrix) []T {
-	return tile.Slice[T](a.data, (a.lines-1)*a.lineStep+(a.depth-1)*a.step+1)
+	return tile.Slice[T](a.data, (a.lines-1)*a.lineStep+(a.k-1)*a.step+1)
 }
 
 // origin is where an access starts in each batch.
@@ -41,15 +41,16 @@ func (o *origin) start(t *Team, batch int) unsafe.Pointer {
 	return unsafe.Add(t.operands[o.operand], (o.offset+o.batches.At(batch))*o.size)
 }
 
-// factor is an argument of a product. One that is a plain strided load is read
-// where it lies. Any other is computed a block at a time, so that the unfolded
-// input of a convolution never exists, nor do quantised weights as floats.
-type factor struct {
+// gemmOperand is an argument of a matmul. One that is a plain strided load is read
+// in place. Any other has a prologue, or is decoded, a block at a time. So a
+// convolution is an implicit GEMM, whose unfolded input never exists, and nor do
+// quantised weights as floats.
+type gemmOperand struct {
 	dtype  ir.DType // of the blocks, which may yet have to be widened
 	lines  int
 	across bool // neighbours in memory are in neighbouring lines
 
-	program       *tile.Program // nil for a plain load, or quantised weights
+	prologue      *tile.Program // nil for a plain load, or quantised weights
 	height, width int           // of its tiles
 
 	quantized *quantized // or nil
@@ -59,13 +60,13 @@ type factor struct {
 	lineStep, step int
 }
 
-// stagePoints is the size of a factor's tiles. Most only copy, and use no register.
+// stagePoints is the size of a prologue's tiles. Most only copy, and use no register.
 const stagePoints = 4 * tilePoints
 
-func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
-	batch, lines, depth := dimsOf(k, kernel.Batch), dimsOf(k, role), dimsOf(k, kernel.K)
+func newGEMMOperand(k *kernel.Kernel, value int, role kernel.Role) *gemmOperand {
+	batch, lines, kDims := dimsOf(k, kernel.Batch), dimsOf(k, role), dimsOf(k, kernel.K)
 	v := &k.Values[value]
-	f := &factor{dtype: v.DType, lines: k.Extent(role)}
+	f := &gemmOperand{dtype: v.DType, lines: k.Extent(role)}
 	if f.quantized, f.across = newQuantized(k, value, role); f.quantized != nil {
 		return f
 	}
@@ -73,10 +74,10 @@ func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
 		v = &k.Values[v.Args[0]]
 	}
 	if v.Op == ir.Load && v.DType.IsFloat() && v.Bounds == nil && v.Dynamic.Limit == 0 {
-		across, along := tile.NewWalk(k, lines, v.Index), tile.NewWalk(k, depth, v.Index)
+		across, along := tile.NewWalk(k, lines, v.Index), tile.NewWalk(k, kDims, v.Index)
 		_, f.lineStep = across.Run()
 		_, f.step = along.Run()
-		if depth == nil {
+		if kDims == nil {
 			f.step = 1
 		}
 		if across.Linear() && along.Linear() && f.lineStep >= 0 && f.step >= 0 && (f.lineStep == 1 || f.step == 1) {
@@ -87,22 +88,22 @@ func newFactor(k *kernel.Kernel, value int, role kernel.Role) *factor {
 	}
 
 	loads := loadsOf(k, value)
-	f.across = f.dtype.IsFloat() && walkCost(k, lines, loads) < walkCost(k, depth, loads)
-	l := layout(k, lines, depth, 512, stagePoints)
+	f.across = f.dtype.IsFloat() && walkCost(k, lines, loads) < walkCost(k, kDims, loads)
+	l := layout(k, lines, kDims, 512, stagePoints)
 	if f.across {
-		l = layout(k, depth, lines, 256, stagePoints)
+		l = layout(k, kDims, lines, 256, stagePoints)
 	}
 	l.Fixed = batch
-	f.program, f.height, f.width = tile.Compile(k, tile.Spec{Layout: l, Outputs: []int{value}}), l.Height, l.Width
+	f.prologue, f.height, f.width = tile.Compile(k, tile.Spec{Layout: l, Outputs: []int{value}}), l.Height, l.Width
 	return f
 }
 
-// plain reports whether f is read where it lies.
-func (f *factor) plain() bool { return f.program == nil && f.quantized == nil }
+// plain reports whether f is read in place.
+func (f *gemmOperand) plain() bool { return f.prologue == nil && f.quantized == nil }
 
-// fetcher reads blocks of a factor in one batch.
+// fetcher reads blocks of an operand in one batch.
 type fetcher struct {
-	*factor
+	*gemmOperand
 	w    *worker
 	side int // which of the worker's machines and buffers it uses
 
@@ -110,11 +111,11 @@ type fetcher struct {
 	weights simd.Quantized
 }
 
-func (f *factor) begin(t *Team, w *worker, side, batch int) fetcher {
-	r := fetcher{factor: f, w: w, side: side}
+func (f *gemmOperand) begin(t *Team, w *worker, side, batch int) fetcher {
+	r := fetcher{gemmOperand: f, w: w, side: side}
 	switch {
-	case f.program != nil:
-		w.machines[side].Begin(f.program, t.operands, batch)
+	case f.prologue != nil:
+		w.machines[side].Begin(f.prologue, t.operands, batch)
 	case f.quantized != nil:
 		r.weights = f.quantized.start(t, batch)
 	default:
@@ -123,40 +124,40 @@ func (f *factor) begin(t *Team, w *worker, side, batch int) fetcher {
 	return r
 }
 
-// fetch returns so many lines from the first, from a depth on.
-func (f fetcher) fetch(first, lines, from, depth int) matrix {
+// fetch returns the block of lines [first, first+lines), over [from, from+k) along K.
+func (f fetcher) fetch(first, lines, from, k int) matrix {
 	size := f.dtype.Size()
 	switch {
 	case f.widens:
-		return f.widen(first, lines, from/simd.BlockSize, depth/simd.BlockSize)
+		return f.widen(first, lines, from/simd.BlockSize, k/simd.BlockSize)
 	case f.quantized != nil && f.across:
-		return f.unpack(from, depth, first, lines).transposed()
+		return f.unpack(from, k, first, lines).transposed()
 	case f.quantized != nil:
-		return f.unpack(first, lines, from, depth)
-	case f.program == nil:
-		return matrix{unsafe.Add(f.base, (first*f.lineStep+from*f.step)*size), f.dtype, lines, depth, f.lineStep, f.step}
+		return f.unpack(first, lines, from, k)
+	case f.prologue == nil:
+		return matrix{unsafe.Add(f.base, (first*f.lineStep+from*f.step)*size), f.dtype, lines, k, f.lineStep, f.step}
 	}
-	all := tile.Tile{Row: first, Height: lines, Col: from, Width: depth}
+	all := tile.Tile{Row: first, Height: lines, Col: from, Width: k}
 	if f.across {
-		all = tile.Tile{Row: from, Height: depth, Col: first, Width: lines}
+		all = tile.Tile{Row: from, Height: k, Col: first, Width: lines}
 	}
 	stride := padded(all.Width)
 	block := tile.BlockOf(buffer[byte](f.w, f.side, all.Height*stride*size), stride*size)
 	m := &f.w.machines[f.side]
-	sweep(m, &m.Out[0], block, size, all, f.height, f.width)
+	runTiles(m, &m.Out[0], block, size, all, f.height, f.width)
 	if f.across {
-		return matrix{block.Data, f.dtype, lines, depth, 1, stride}
+		return matrix{block.Data, f.dtype, lines, k, 1, stride}
 	}
-	return matrix{block.Data, f.dtype, lines, depth, stride, 1}
+	return matrix{block.Data, f.dtype, lines, k, stride, 1}
 }
 
 // padded returns a stride for rows of n floats that is an odd number of cache
 // lines, so that a column of them spreads over all of the cache's sets.
 func padded(n int) int { return roundUp(n, 16) | 16 }
 
-// sweep runs a machine on the tiles of a region, pointing one of its ports at
+// runTiles runs a machine on the tiles of a region, pointing one of its ports at
 // the matching part of a block whose elements have a size.
-func sweep(m *tile.Machine, port *tile.Block, b tile.Block, size int, all tile.Tile, height, width int) {
+func runTiles(m *tile.Machine, port *tile.Block, b tile.Block, size int, all tile.Tile, height, width int) {
 	for i := 0; i < all.Height; i += height {
 		for j := 0; j < all.Width; j += width {
 			*port = tile.Block{Data: unsafe.Add(b.Data, i*b.Stride+j*size), Stride: b.Stride}

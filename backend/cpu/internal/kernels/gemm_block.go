@@ -10,38 +10,38 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 )
 
-// method is a way to multiply two blocks. Each adds in an order that depends on
-// the depth alone.
+// method is the kernel that multiplies two blocks. The order in which each adds
+// depends on K alone.
 type method uint8
 
 const (
-	packed   method = iota // register tiles, with the right factor in panels
-	dots                   // few rows, with the right factor read once where it lies
+	packed   method = iota // the GEMM micro-kernel, with the right operand packed in panels
+	gemv                   // dot products of a few rows with the right operand, read once in place
 	viaBLAS                // in place of packed where there is no assembly
 	integers               // exact
-	widened                // as packed, for two quantised factors whose fields stay integers
+	widened                // as packed, for two quantised operands whose fields stay integers
 )
 
-// rightBlock is a block of the right factor, ready for a method.
+// rightBlock is a block of the right operand, ready for a method.
 type rightBlock struct {
 	matrix
 	panels simd.Right // for packed and widened
 
-	// Quantised weights for dots are still where they lie, from a line and a depth on.
+	// A GEMV reads quantised weights in place, from the line first and from along K.
 	stream      fetcher
 	first, from int
 }
 
-// dots sets c to the product of x and b.
-func (b *rightBlock) dots(w *worker, c []float32, stride int, x matrix) {
-	if b.stream.factor != nil {
-		b.stream.dots(c, stride, x, b.first, b.lines, b.from)
+// gemv sets c to the product of x and b.
+func (b *rightBlock) gemv(w *worker, c []float32, stride int, x matrix) {
+	if b.stream.gemmOperand != nil {
+		b.stream.gemv(c, stride, x, b.first, b.lines, b.from)
 	} else {
-		byWeight[b.dtype].dots(w, c, stride, x, b.matrix)
+		byWeight[b.dtype].gemv(w, c, stride, x, b.matrix)
 	}
 }
 
-// prepare readies b to be multiplied by so many rows.
+// prepare packs b, if that pays when it is multiplied by so many rows.
 func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 	r := rightBlock{matrix: b}
 	switch {
@@ -54,22 +54,22 @@ func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 		// Copying whole rows reads memory in order, as filling panels would not.
 		r.panels = simd.StridedRight(elements[float32](copyLines(w, forPackedRight, b.transposed())), padded(b.lines))
 	default:
-		buf := buffer[float32](w, forPackedRight, b.depth*roundUp(b.lines, simd.NR()))
+		buf := buffer[float32](w, forPackedRight, b.k*roundUp(b.lines, simd.NR()))
 		r.panels = byWeight[b.dtype].packRight(buf, b)
 	}
 	return r
 }
 
 // spreadsInCache reports whether a few neighbouring lines of a, whose elements
-// are far apart, fit in L1 as they lie.
-func spreadsInCache(a matrix) bool { return a.step%32 != 0 && a.step < 512 || a.step*a.depth <= 4096 }
+// are far apart, fit in L1 without being packed.
+func spreadsInCache(a matrix) bool { return a.step%32 != 0 && a.step < 512 || a.step*a.k <= 4096 }
 
 // pageFloats is the floats in a page of memory.
 const pageFloats = 1024
 
 // multiply sets c to the product of a and b, or adds the product to it.
 func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool) {
-	m, n, k := a.lines, b.lines, a.depth
+	m, n, k := a.lines, b.lines, a.k
 	switch how {
 	case packed:
 		left := simd.StridedLeft(nil, a.lineStep, a.step)
@@ -77,7 +77,7 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 			left.Data = elements[float32](a)
 		} else {
 			if a.step >= pageFloats {
-				// Filling a panel would go back to each page, and to one set of the cache.
+				// Packing directly would revisit each page, and thrash one set of the cache.
 				a = copyLines(w, forStagedLeft, a.transposed()).transposed()
 			}
 			left = byWeight[a.dtype].packLeft(buffer[float32](w, forPackedLeft, k*roundUp(m, simd.MR)), a)
@@ -87,17 +87,17 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 	case widened:
 		simd.GemmBlocks(rowsOf[float32](c, m, n), c.stride, elements[float32](a), a.lineStep, b.panels, m, n, k/simd.BlockWords, add)
 
-	case dots:
+	case gemv:
 		if a.dtype != ir.Float32 || a.step != 1 {
 			a = copyLines(w, forPackedLeft, a)
 		}
 		total := rowsOf[float32](c, m, n)
 		if !add {
-			b.dots(w, total, c.stride, a)
+			b.gemv(w, total, c.stride, a)
 			return
 		}
 		block := buffer[float32](w, forBlockSums, m*n)
-		b.dots(w, block, n, a)
+		b.gemv(w, block, n, a)
 		simd.Rows(simd.OpAdd, total, c.stride, total, c.stride, block, n, m, n)
 
 	case viaBLAS:
@@ -114,10 +114,10 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 
 // copyLines copies a to one of the worker's buffers, as aligned lines of float32.
 func copyLines(w *worker, slot int, a matrix) matrix {
-	stride := padded(a.depth)
+	stride := padded(a.k)
 	buf := buffer[float32](w, slot, a.lines*stride)
 	byWeight[a.dtype].copyLines(buf, stride, a)
-	return matrix{unsafe.Pointer(&buf[0]), ir.Float32, a.lines, a.depth, stride, 1}
+	return matrix{unsafe.Pointer(&buf[0]), ir.Float32, a.lines, a.k, stride, 1}
 }
 
 // multiplyBLAS takes aligned, contiguous lines, for which gonum computes plain
@@ -132,7 +132,7 @@ func multiplyBLAS(c sums, a, b matrix, add bool) {
 	for j := 0; j < b.lines; j += side {
 		for i := 0; i < a.lines; i += side {
 			m, n := min(side, a.lines-i), min(side, b.lines-j)
-			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, m, n, a.depth,
+			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, m, n, a.k,
 				1, left[i*a.lineStep:], a.lineStep, right[j*b.lineStep:], b.lineStep,
 				beta, rowsOf[float32](c.from(i, j), m, n), c.stride)
 		}
@@ -143,7 +143,7 @@ func multiplyBLAS(c sums, a, b matrix, add bool) {
 func multiplyIntegers[T int32 | int64](c sums, a, b matrix, add bool) {
 	left, right, total := elements[T](a), elements[T](b), rowsOf[T](c, a.lines, b.lines)
 	for i := range a.lines {
-		row := left[i*a.lineStep:][:a.depth]
+		row := left[i*a.lineStep:][:a.k]
 		for j := range b.lines {
 			var sum T
 			if add {
@@ -157,16 +157,16 @@ func multiplyIntegers[T int32 | int64](c sums, a, b matrix, add bool) {
 	}
 }
 
-// widener has the operations that read a matrix of floats of any width. One of
+// floatReader has the operations that read a matrix of floats of any width. One of
 // the matrix's steps is 1.
-type widener interface {
+type floatReader interface {
 	packLeft(buf []float32, a matrix) simd.Left
 	packRight(buf []float32, b matrix) simd.Right
 	copyLines(buf []float32, stride int, a matrix)
-	dots(w *worker, c []float32, stride int, x, b matrix)
+	gemv(w *worker, c []float32, stride int, x, b matrix)
 }
 
-var byWeight = [...]widener{
+var byWeight = [...]floatReader{
 	ir.Float32:  weights[float32]{},
 	ir.Float16:  weights[simd.Float16]{},
 	ir.BFloat16: weights[simd.BFloat16]{},
@@ -175,26 +175,26 @@ var byWeight = [...]widener{
 type weights[W simd.Weight] struct{}
 
 func (weights[W]) packLeft(buf []float32, a matrix) simd.Left {
-	return simd.PackLeft(buf, elements[W](a), a.lineStep, a.step, a.lines, a.depth)
+	return simd.PackLeft(buf, elements[W](a), a.lineStep, a.step, a.lines, a.k)
 }
 
 func (weights[W]) packRight(buf []float32, b matrix) simd.Right {
-	return simd.PackRight(buf, elements[W](b), b.step, b.lineStep, b.depth, b.lines)
+	return simd.PackRight(buf, elements[W](b), b.step, b.lineStep, b.k, b.lines)
 }
 
 func (weights[W]) copyLines(buf []float32, stride int, a matrix) {
 	if a.step == 1 {
-		simd.CopyRows(buf, stride, elements[W](a), a.lineStep, a.lines, a.depth)
+		simd.CopyRows(buf, stride, elements[W](a), a.lineStep, a.lines, a.k)
 	} else {
-		simd.Transpose(buf, stride, elements[W](a), a.step, a.depth, a.lines)
+		simd.Transpose(buf, stride, elements[W](a), a.step, a.k, a.lines)
 	}
 }
 
-func (weights[W]) dots(w *worker, c []float32, stride int, x, b matrix) {
+func (weights[W]) gemv(w *worker, c []float32, stride int, x, b matrix) {
 	if b.step == 1 {
-		simd.Dots(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.lineStep, x.lines, b.lines, b.depth)
+		simd.Dots(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.lineStep, x.lines, b.lines, b.k)
 		return
 	}
-	simd.DotsTransposed(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.step, x.lines, b.lines, b.depth,
+	simd.DotsTransposed(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.step, x.lines, b.lines, b.k,
 		buffer[float32](w, forLanes, simd.Lanes()*b.lines))
 }
