@@ -118,6 +118,6 @@ type Stats struct {
 
 	ShadersGenerated       int64 // SPIR-V modules generated
 	CacheHits, CacheMisses int64 // kernels and tunings looked for in the disk cache
-	Tuned                  int64 // kernels whose choices were timed
-	Rejected               int64 // choices that were wrong, and pipelines that the driver refused
+	Tuned                  int64 // kernels whose configs were timed
+	Rejected               int64 // configs that were wrong, and pipelines that the driver refused
 }

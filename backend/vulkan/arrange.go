@@ -33,9 +33,9 @@ func Dispatches(p *plan.Plan, t shader.Traits) ([][]shader.Dispatch, error) {
 type arranger struct {
 	plan    *plan.Plan
 	traits  *shader.Traits
-	maxWork int64             // that is sure to fit in a submission
+	maxWork int64             // the Work that is sure to fit in a submission
 	joiner  *vkshaders.Joiner // nil to join nothing
-	sizes   []int             // as in a program
+	sizes   []int             // of the regions, as in program.sizes
 }
 
 func newArranger(p *plan.Plan, t *shader.Traits, maxWork int64, joiner *vkshaders.Joiner) *arranger {
@@ -51,7 +51,7 @@ func regionSizes(p *plan.Plan) []int {
 	return append(append(sizes, p.Results...), p.Arena...)
 }
 
-// regionOf returns the index among those of the one that holds a place.
+// regionOf returns the index, in regionSizes, of the region that holds a place.
 func regionOf(p *plan.Plan, at plan.Place) int {
 	return at.Index + [...]int{plan.Params: 0, plan.Results: len(p.Params), plan.Arena: len(p.Params) + len(p.Results)}[at.Space]
 }
@@ -59,8 +59,8 @@ func regionOf(p *plan.Plan, at plan.Place) int {
 // arranged is a dispatch whose bindings' Operands are a program's regions.
 type arranged struct {
 	shader.Dispatch
-	steps []int // of the plan, that it does work for; in order
-	level int
+	steps []int // the steps of the plan that it computes, in order
+	level int   // the number of barriers before it
 }
 
 // arrange returns the dispatches in the order of their levels. Those that may be
@@ -95,8 +95,8 @@ func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
 	return joined, nil
 }
 
-// cuttableAbove returns d, in a form that can be cut if it has more than some
-// Work. That is fixed for a device, so its shaders do not depend on any timing.
+// cuttableAbove returns d, in a form that can be cut if its Work exceeds maxWork.
+// That bound is fixed for a device, so no shader depends on a timing.
 func cuttableAbove(maxWork int64, d shader.Dispatch) shader.Dispatch {
 	if d.Work <= maxWork {
 		return d
@@ -105,7 +105,8 @@ func cuttableAbove(maxWork int64, d shader.Dispatch) shader.Dispatch {
 }
 
 // held lists the dispatches that write parameters, if the plan may take several
-// submissions. It can be cancelled only until the first, so none should run early.
+// submissions. A run can be cancelled only until its first write, so levels must
+// not move these ahead of other work.
 func (a *arranger) held(all []arranged) (writers []int) {
 	work := int64(0)
 	for i := range all {

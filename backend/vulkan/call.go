@@ -30,7 +30,7 @@ func (p *program) check(c call) error {
 	return nil
 }
 
-// name says which an argument is, for an error.
+// name describes argument i, for an error.
 func (p *program) name(i int) string {
 	if i < len(p.plan.Params) {
 		return fmt.Sprintf("parameter %d", i)
@@ -112,8 +112,8 @@ func (r *recording) stage(c call) error {
 	return d.staging.reserve(r.staging)
 }
 
-// outer returns where moved argument j enters or leaves the device's reach: its
-// buffer, its staging memory, or if the move is direct its home.
+// outer returns the caller's end of the move of argument r.moved[j]: the caller's
+// buffer, or staging memory, or the home itself if the host can reach that.
 func (r *recording) outer(c call, j int) span {
 	i := r.moved[j]
 	bytes := r.program.sizes[i]
@@ -126,7 +126,7 @@ func (r *recording) outer(c call, j int) span {
 	return r.program.gpu.staging.at(r.stages[j], bytes)
 }
 
-// exchange is the host's share of moving the inputs, or else the results.
+// exchange copies between Go memory and mapped memory: the inputs, or else the results.
 func (r *recording) exchange(c call, inputs bool) error {
 	d := r.program.gpu
 	for j, i := range r.moved {
@@ -147,9 +147,9 @@ func (r *recording) exchange(c call, inputs bool) error {
 	return nil
 }
 
-// moves yields the destination and the source of each copy that is the device's
-// share of moving the inputs, or else the results. It yields either those that
-// fit in one submission with the plan's first or last part, or the rest.
+// moves yields the destination and the source of each copy that the device makes
+// for the inputs, or else for the results. If attached is set, these are the copies
+// that fit in the plan's first or last submission, and otherwise the rest.
 func (r *recording) moves(c call, inputs, attached bool) iter.Seq2[span, span] {
 	return func(yield func(dst, src span) bool) {
 		room := r.program.gpu.pacer.maxAttached
@@ -172,7 +172,7 @@ func (r *recording) moves(c call, inputs, attached bool) iter.Seq2[span, span] {
 	}
 }
 
-// recordCopies records the moves that go with the plan, if there are any.
+// recordCopies records the copies that are submitted with the plan, if there are any.
 func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (copies, error) {
 	bytes := 0
 	for dst, src := range r.moves(c, inputs, true) {
@@ -193,7 +193,7 @@ func (r *recording) recordCopies(commands *vk.Commands, c call, inputs bool) (co
 	return copies{commands, bytes}, commands.End()
 }
 
-// copyApart makes the other moves, in submissions of their own.
+// copyApart makes the copies that are too large for that, in submissions of their own.
 func (r *recording) copyApart(c call, inputs bool) error {
 	d := r.program.gpu
 	for dst, src := range r.moves(c, inputs, false) {

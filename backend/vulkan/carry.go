@@ -17,13 +17,13 @@ func (d *gpu) Collect(p *plan.Plan, entries map[string][]byte) error {
 	defer loaded.Release()
 	store := d.pipelines.store
 	for _, held := range loaded.(*program).pipelines {
-		key := store.seedKey(kernelEntry(held.source.Key))
+		key := store.seedKey(kernelEntry(held.dispatch.Key))
 		if entries[key] != nil {
 			continue
 		}
 		// Neither the code nor the driver's data is kept in memory.
-		kernel := stored{code: held.source.Code()}
-		again, err := d.pipelines.create(&held.source, &kernel, true)
+		kernel := stored{code: held.dispatch.Code()}
+		again, err := d.pipelines.create(&held.dispatch, &kernel, true)
 		if err != nil {
 			return d.report(err)
 		}

@@ -20,7 +20,8 @@ import (
 // errWrong says that a family of shaders has failed its check.
 var errWrong = errors.New("the driver gets them wrong")
 
-// variant is a family of shaders in one of its forms, which is checked by itself.
+// variant is what one check covers: a family of shaders, for fixed or generic
+// sizes, in its usual form or its plain one.
 type variant struct {
 	family         shader.Family
 	generic, plain bool
@@ -87,7 +88,7 @@ func (c *checker) check(ctx context.Context, v variant) error {
 }
 
 // decide finds a verdict in the store, or else runs the probe. A refusal of the
-// probe's shaders is returned as such, and stands unless it blamed a lack of memory.
+// probe's shaders is an error, which is remembered unless it blamed a lack of memory.
 func (c *checker) decide(ctx context.Context, v variant) (verdict, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -135,17 +136,17 @@ func (c *checker) lower(p *probe.Probe, v variant) (*plan.Plan, []shader.Launch,
 	if err != nil {
 		return nil, nil, err
 	}
-	var choice shader.KernelConfig
+	var config shader.KernelConfig
 	if v.plain {
-		choice = shader.PlainConfig
+		config = shader.PlainConfig
 	}
 	launches := make([]shader.Launch, len(planned.Steps))
 	for i, step := range planned.Steps {
-		launches[i] = d.lower(step.Kernel, v.generic, choice)
+		launches[i] = d.lower(step.Kernel, v.generic, config)
 		if p.Force != "" && !slices.ContainsFunc(launches[i].Dispatches, func(d shader.Dispatch) bool { return d.Family == v.family }) {
 			traits := d.traits
 			traits.Force = p.Force
-			launches[i] = d.lowerFor(traits, step.Kernel, v.generic, choice)
+			launches[i] = d.lowerFor(traits, step.Kernel, v.generic, config)
 		}
 	}
 	return withScratch(planned, launches), launches, nil
@@ -167,6 +168,7 @@ func (c *checker) run(p *probe.Probe, v variant) ([][]byte, error) {
 		return nil, err
 	}
 	defer loaded.Release()
+	// These paces cut each dispatch that can be cut into about three runs.
 	for i := range loaded.dispatches {
 		if next := &loaded.dispatches[i]; next.cut.Groups > 0 {
 			next.pace = &pace{work: float64(next.work) / 3}

@@ -260,7 +260,7 @@ func TestAProbeThatTheDriverRefusesIsTriedOnce(t *testing.T) {
 
 func TestTuningRunsDispatchesWholeIfTheDriverCannotCutThem(t *testing.T) {
 	d := openChecked(t, vktest.Config{
-		MaxWork: 1 << 20, Config: vulkan.Config{Tune: time.Nanosecond}, // every product could be cut, and one default is checked
+		MaxWork: 1 << 20, Config: vulkan.Config{Tune: time.Nanosecond}, // every GEMM could be cut, and one default is checked
 		Refuse: func(key string) bool { return strings.HasPrefix(key, "cut ") },
 	})
 	x, y := ir.NewParam(ir.Float32, ir.Shape{512, 32}), ir.NewParam(ir.Float32, ir.Shape{32, 512})
@@ -269,5 +269,5 @@ func TestTuningRunsDispatchesWholeIfTheDriverCannotCutThem(t *testing.T) {
 	_, err = d.Load(p)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, d.Stats().Tuned)
-	assert.EqualValues(t, 1, d.Stats().Rejected, "the probe's shader, and no product")
+	assert.EqualValues(t, 1, d.Stats().Rejected, "the probe's shader, and no GEMM")
 }

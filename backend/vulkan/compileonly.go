@@ -60,16 +60,16 @@ func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Progr
 	}
 	prog := loaded.(*program)
 	for i, d := range prog.dispatches {
-		source := &prog.pipelines[i].source
-		if c.reported[source.Key] {
+		launched := &prog.pipelines[i].dispatch
+		if c.reported[launched.Key] {
 			continue
 		}
-		c.reported[source.Key] = true
-		found := Compiled{Name: p.Steps[d.steps[0]].Kernel.Name(), Groups: d.groups[0] * d.groups[1] * d.groups[2], Code: source.Code}
+		c.reported[launched.Key] = true
+		found := Compiled{Name: p.Steps[d.steps[0]].Kernel.Name(), Groups: d.groups[0] * d.groups[1] * d.groups[2], Code: launched.Code}
 		if len(d.steps) > 1 {
 			found.Name += fmt.Sprintf(" and %d more", len(d.steps)-1)
 		}
-		found.Name += " (" + labelOf(source.Key) + ")"
+		found.Name += " (" + labelOf(launched.Key) + ")"
 		if found.Statistics, err = c.inspector.Statistics(c.vk, d.pipeline); err == nil && c.config.CompileOnly.Listings {
 			found.Listings, err = c.inspector.Listings(c.vk, d.pipeline)
 		}

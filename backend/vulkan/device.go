@@ -22,8 +22,8 @@ var _ backend.Driven = (*gpu)(nil)
 // gpu is an open device.
 type gpu struct {
 	vk           *vk.Device
-	instance     *vk.Instance // if it has its own, to validate
-	log          *vk.Log      // likewise
+	instance     *vk.Instance // only with validation
+	log          *vk.Log      // the validation layer's, or nil
 	config       Config
 	policy       Policy
 	info         backend.Info
@@ -33,7 +33,7 @@ type gpu struct {
 	run, copies  vk.QueueID
 	clock        clock // of the queue that runs plans
 
-	lost atomic.Pointer[error] // the first failure of that kind
+	lost atomic.Pointer[error] // the first ErrLost
 
 	local     pool // what kernels use
 	host      pool // staging, and kernels' parameters
@@ -49,9 +49,9 @@ type gpu struct {
 	pacer      pacer
 	head, tail *vk.Commands // move a call's arguments in and out
 	arena      area
-	transfer   area // where plans find the arguments that are not bound
-	staging    area // mirrors those of them that the host cannot reach
-	oneOff     recording
+	transfer   area      // where plans find the arguments that are not bound
+	staging    area      // their way in and out, if the host cannot map that
+	oneOff     recording // that Program.Run reuses
 	recordings map[*recording]struct{}
 
 	live, arenaBytes gauge
@@ -115,7 +115,7 @@ func (d *gpu) find(index int) (*vk.Physical, error) {
 	return &p, nil
 }
 
-// openCompiler does all that Load needs, but for memory and streams.
+// openCompiler sets up what it takes to compile plans: no memory, and no streams.
 func (d *gpu) openCompiler(index int, p *vk.Physical) (err error) {
 	d.info, d.traits, d.uniformAlign = describe(index, p), traitsOf(p), max(p.UniformAlign, 16)
 	d.traits.Plain = d.config.Plain

@@ -33,8 +33,8 @@ type access struct {
 // every earlier dispatch it conflicts with. Two conflict if they have a byte in
 // common and either writes it. So a barrier between levels is all that is needed.
 //
-// The dispatches whose indices are in held, in order, are also kept from running
-// ahead of any that comes before the first of them.
+// held is a sorted list of indices. Those dispatches get no lower a level than any
+// dispatch before held[0].
 func levels(dispatches [][]access, held ...int) []int {
 	// Only the ends of the intervals matter, so the trees index by their rank.
 	var ends []int

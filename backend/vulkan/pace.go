@@ -10,20 +10,20 @@ const (
 	// and the strictest watchdogs, Panfrost's and msm's, allow 500 ms.
 	partTime = 50 * time.Millisecond
 
-	// maxPartDispatches bounds a submission whatever the times have been. A dispatch
-	// counts once more for each dispatchLatency of its Latency.
+	// maxPartDispatches bounds the dispatches of a submission, however quick they have
+	// been. A dispatch counts as 1 + Latency/dispatchLatency of them.
 	maxPartDispatches = 2048
 	dispatchLatency   = 128
 
-	// A measurement raises a pace by minGrowth or not at all, and by at most maxGrowth,
-	// since workgroups differ: the first of causal attention see the fewest keys. It
-	// raises it to at most maxReach times the work that was measured, since a tiny
-	// part of a quick submission may have been slow.
+	// One measurement multiplies a pace by at least minGrowth, or leaves it. The factor
+	// is at most maxGrowth, since later workgroups may be slower: in causal attention
+	// the first see the fewest keys. The new pace is at most maxReach times the work
+	// that was measured, since a quick submission can hide a slow but tiny dispatch.
 	minGrowth = 1.25
 	maxGrowth = 4
 	maxReach  = 1024
 
-	// maxSlowdown bounds how far a pace may fall below the first.
+	// A pace never falls below Policy.FirstPace divided by maxSlowdown.
 	maxSlowdown = 16
 
 	// byteWork is the Dispatch.Work of copying a byte.
@@ -34,23 +34,24 @@ const (
 // Each has its own, since a driver may compile just one of them badly.
 type pace struct {
 	work  float64 // 0 until it has been measured
-	share int     // where it was last put in a load's shares
+	share int     // its index in the shares of the workload that it was last added to
 
-	// overran says that a submission of nothing else has taken too long. Only a
-	// quick one of that kind raises it again, and not the speed of its neighbours.
+	// overran says that the pipeline took too long in a submission of its own. Only
+	// another such submission can raise its pace again: a mixed one may be quick
+	// thanks to the other pipelines.
 	overran bool
 }
 
-// load is what one submission asks of the device.
-type load struct {
+// workload is what one submission asks of the device.
+type workload struct {
 	shares     []share
-	work       float64 // of them all
-	certain    float64 // the part of that which is done whatever the data
+	work       float64 // the sum of the shares
+	certain    float64 // the same, without dispatches that may do less (Dispatch.MayDoLess)
 	fill       float64 // the time that they should take, in partTimes
 	dispatches int     // as maxPartDispatches counts them
 }
 
-// share is a pipeline's work in a load, and its pace at the time.
+// share is a pipeline's work in a workload, and its pace at the time.
 type share struct {
 	of         *pace
 	work, pace float64
@@ -64,7 +65,7 @@ type pacer struct {
 	measures bool
 
 	copies      pace // of a call's inputs and results
-	maxAttached int  // the bytes of either that may share a submission with kernels
+	maxAttached int  // the bytes of inputs, or of results, that may share a submission with kernels
 
 	generation int // changes with any pipeline's pace
 }
@@ -85,13 +86,13 @@ func (p *pacer) current(of *pace) float64 {
 	return of.work
 }
 
-// admits reports whether a load has room for some of a dispatch's work.
-func (p *pacer) admits(l *load, d *dispatch, work float64) bool {
+// admits reports whether a workload has room for some of a dispatch's work.
+func (p *pacer) admits(l *workload, d *dispatch, work float64) bool {
 	return l.fill+work/p.current(d.pace) <= 1 && (l.dispatches < maxPartDispatches || !p.measures)
 }
 
-// add puts some of a dispatch's work in a load.
-func (p *pacer) add(l *load, d *dispatch, work float64) {
+// add puts some of a dispatch's work in a workload.
+func (p *pacer) add(l *workload, d *dispatch, work float64) {
 	of := d.pace
 	if of.share >= len(l.shares) || l.shares[of.share].of != of {
 		of.share, l.shares = len(l.shares), append(l.shares, share{of: of, pace: p.current(of)})
@@ -104,10 +105,11 @@ func (p *pacer) add(l *load, d *dispatch, work float64) {
 	l.dispatches += 1 + d.latency/dispatchLatency
 }
 
-// learn revises the paces of a load, which took some time together with copying
-// some bytes. All that is known is their joint pace, so each moves towards that.
-// None moves for a small error, so a steady replay stays as it is.
-func (p *pacer) learn(l *load, copied int, took time.Duration) {
+// learn revises the paces of a workload, given the time of its submission and the
+// bytes that were copied there. One time gives only the pipelines' joint pace, so
+// each moves towards that. Small errors move none, so a steady replay need not be
+// recorded again.
+func (p *pacer) learn(l *workload, copied int, took time.Duration) {
 	if !p.measures {
 		return
 	}
@@ -117,7 +119,7 @@ func (p *pacer) learn(l *load, copied int, took time.Duration) {
 	// The time of a short submission is mostly the driver's and the host's.
 	slow := took > partTime/4 && parts > 2*(l.fill+moves.work/moves.pace)
 	joint := (l.work + moves.work) / parts
-	if !slow { // work that may have been spared can win back only the first pace
+	if !slow { // work that may not have been done cannot justify more than the first pace
 		joint = max((l.certain+moves.work)/parts, min(joint, float64(p.first)))
 	}
 	if copied > 0 {
@@ -137,10 +139,10 @@ func (p *pacer) revise(s share, joint float64, slow, alone bool) bool {
 	switch raised := min(joint, maxGrowth*s.pace, maxReach*s.work); {
 	case slow:
 		s.of.work = min(was, max(joint, float64(p.first)/maxSlowdown))
-		// Such work will be alone next time too, so a passing stall is soon put right.
+		// Work beyond its pace fills a submission next time too, which clears a passing stall.
 		s.of.overran = s.of.overran || alone && s.work > s.of.work
 	case s.of.overran && !alone:
-	case raised >= minGrowth*was && was >= s.pace: // if it has fallen since, the submission before was slow
+	case raised >= minGrowth*was && was >= s.pace: // unless a slow submission has lowered it since this one was sized
 		s.of.work, s.of.overran = raised, false
 	}
 	return p.current(s.of) != was

@@ -33,7 +33,7 @@ func newLayers(work [2]int64, rates [2]float64) *layers {
 
 // replay sizes each submission while the one before it runs, and returns their times.
 func (l *layers) replay() (times []time.Duration) {
-	var pending []*load
+	var pending []*workload
 	wait := func(most int) {
 		for ; len(pending) > most; pending = pending[1:] {
 			took := l.stall
@@ -45,7 +45,7 @@ func (l *layers) replay() (times []time.Duration) {
 		}
 	}
 	for at := (position{}); at.dispatch < len(l.program.dispatches); wait(vk.MaxPending - 1) {
-		next := new(load)
+		next := new(workload)
 		at, pending = l.fill(next, at), append(pending, next)
 	}
 	wait(0)

@@ -32,11 +32,11 @@ var errRefused = errors.New("the driver refused it")
 
 // pipeline is an entry of the cache.
 type pipeline struct {
-	source shader.Dispatch // the first that asked for it
-	users  int
-	idle   *list.Element // while it has no users
-	kept   bool          // a plan has used it, and not only the tuner
-	pace   pace
+	dispatch shader.Dispatch // the first that asked for it
+	users    int
+	idle     *list.Element // while it has no users
+	kept     bool          // a plan has used it, and not only the tuner
+	pace     pace
 
 	ready    chan struct{} // closed once the rest is set
 	compiled *vk.Pipeline
@@ -58,7 +58,7 @@ type pipelineCache struct {
 	mu      sync.Mutex
 	byKey   map[string]*pipeline
 	idle    list.List        // of *pipeline, longest idle first
-	refused map[string]error // by key; the driver is asked again only if it is nil
+	refused map[string]error // by key; nil if the driver blamed memory, and so may be asked again
 	layouts map[vk.Shape]*vk.Layout
 }
 
@@ -76,7 +76,7 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 	for i, dispatch := range dispatches {
 		p := c.byKey[dispatch.Key]
 		if p == nil {
-			p = &pipeline{source: *dispatch, ready: make(chan struct{}), err: c.refused[dispatch.Key]}
+			p = &pipeline{dispatch: *dispatch, ready: make(chan struct{}), err: c.refused[dispatch.Key]}
 			c.byKey[dispatch.Key] = p
 			missing = append(missing, i)
 		}
@@ -124,21 +124,21 @@ func (c *pipelineCache) acquire(dispatches []*shader.Dispatch) ([]*pipeline, err
 func (c *pipelineCache) refuse(p *pipeline) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, known := c.refused[p.source.Key]; !known {
-		c.config.Observer.Mark(event.Tune, labelOf(p.source.Key), "rejected: "+p.err.Error())
+	if _, known := c.refused[p.dispatch.Key]; !known {
+		c.config.Observer.Mark(event.Tune, labelOf(p.dispatch.Key), "rejected: "+p.err.Error())
 	}
-	c.refused[p.source.Key] = p.err
+	c.refused[p.dispatch.Key] = p.err
 	if errors.Is(p.err, backend.ErrOutOfMemory) {
-		c.refused[p.source.Key] = nil
+		c.refused[p.dispatch.Key] = nil
 	}
 }
 
-// compile makes a pipeline, from the store if it can. Otherwise it leaves the
-// pipeline what there is to save.
+// compile makes a pipeline from stored SPIR-V if it can. Otherwise it generates
+// the code, and sets p.unsaved for the disk cache.
 func (c *pipelineCache) compile(p *pipeline) (compiled *vk.Pipeline, err error) {
-	if kernel, ok := c.store.load(p.source.Key); ok {
+	if kernel, ok := c.store.load(p.dispatch.Key); ok {
 		// If the driver will not take it, it is made afresh and replaced.
-		if compiled, err := c.create(&p.source, &kernel, false); err == nil {
+		if compiled, err := c.create(&p.dispatch, &kernel, false); err == nil {
 			c.shaders.Add(1)
 			c.store.hits.Add(1)
 			return compiled, nil
@@ -146,10 +146,10 @@ func (c *pipelineCache) compile(p *pipeline) (compiled *vk.Pipeline, err error) 
 	}
 	c.store.miss()
 	start := c.config.Observer.Now()
-	kernel := stored{code: p.source.Code()}
+	kernel := stored{code: p.dispatch.Code()}
 	c.generated.Add(1)
-	c.config.Observer.Since(start, event.Shader, labelOf(p.source.Key), fmt.Sprintf("%d bytes of SPIR-V", 4*len(kernel.code)))
-	if compiled, err = c.create(&p.source, &kernel, c.store.disk != nil); err != nil {
+	c.config.Observer.Since(start, event.Shader, labelOf(p.dispatch.Key), fmt.Sprintf("%d bytes of SPIR-V", 4*len(kernel.code)))
+	if compiled, err = c.create(&p.dispatch, &kernel, c.store.disk != nil); err != nil {
 		return nil, err
 	}
 	c.shaders.Add(1)
@@ -159,7 +159,8 @@ func (c *pipelineCache) compile(p *pipeline) (compiled *vk.Pipeline, err error) 
 	return compiled, nil
 }
 
-// create has the driver compile a kernel, which gains the driver's data if keep is set.
+// create has the driver compile a kernel. If keep is set, the driver's pipeline
+// cache is then copied to kernel.driver.
 func (c *pipelineCache) create(dispatch *shader.Dispatch, kernel *stored, keep bool) (*vk.Pipeline, error) {
 	layout, err := c.layout(vk.Shape{Storage: len(dispatch.Bindings), Uniform: min(len(dispatch.Params), 1), Pushed: dispatch.Cut.Groups > 0})
 	if err != nil {
@@ -216,7 +217,7 @@ func (c *pipelineCache) release(pipelines []*pipeline) {
 		switch {
 		case p.users > 0 || c.byKey == nil:
 		case p.err != nil:
-			delete(c.byKey, p.source.Key)
+			delete(c.byKey, p.dispatch.Key)
 		default:
 			p.idle = c.idle.PushBack(p)
 		}
@@ -230,7 +231,7 @@ func (c *pipelineCache) release(pipelines []*pipeline) {
 func (c *pipelineCache) evict(p *pipeline) {
 	c.idle.Remove(p.idle)
 	p.idle = nil
-	delete(c.byKey, p.source.Key)
+	delete(c.byKey, p.dispatch.Key)
 	c.device.DestroyPipeline(p.compiled)
 }
 
@@ -242,12 +243,12 @@ func (c *pipelineCache) keep(pipelines []*pipeline) {
 		p.kept, p.unsaved = true, nil
 		c.mu.Unlock()
 		if kernel != nil {
-			c.store.save(p.source.Key, *kernel)
+			c.store.save(p.dispatch.Key, *kernel)
 		}
 	}
 }
 
-// discard destroys those of some released pipelines that no plan has used.
+// discard destroys the given pipelines, if they are idle and no plan has used them.
 func (c *pipelineCache) discard(pipelines []*pipeline) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -88,8 +88,8 @@ func (p *pool) largest() int {
 	return size
 }
 
-// alloc returns a span of at least one byte. One that is not shared has a block
-// to itself, which goes back to the driver with it, unless the driver has no more.
+// alloc returns a span of at least one byte. One that is not shared gets a block
+// to itself, which is freed with it; if the driver has no more, it too takes a gap.
 func (p *pool) alloc(bytes int, shared bool) (span, error) {
 	if bytes > p.largest() {
 		return span{}, fmt.Errorf("%w: %d bytes are needed in one piece, and the device allows %d", backend.ErrOutOfMemory, bytes, p.largest())
@@ -127,8 +127,8 @@ func (p *pool) gap(bytes int) (span, bool) {
 	return span{}, false
 }
 
-// emptyBlock finds a block of at least size bytes. Before it settles for a worse
-// type of memory, it asks for no more than that.
+// emptyBlock finds a block of at least size bytes. For each type of memory, best
+// first, it tries a roomy block and then one of exactly that size.
 func (p *pool) emptyBlock(size int, shared bool) (b *block, err error) {
 	if shared && p.spare != nil && p.spare.size >= size {
 		b, p.spare = p.spare, nil

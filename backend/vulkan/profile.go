@@ -39,8 +39,8 @@ type lap struct {
 	duration time.Duration
 }
 
-// place turns two readings for each dispatch into laps that do not overlap, in
-// the middle of the window in which the host waited for them.
+// place turns each dispatch's two timestamps into a lap on the host's clock. The
+// laps do not overlap, and are centred in the window in which the host waited.
 func (c clock) place(laps []lap, ticks []uint64, window lap) []lap {
 	times := make([]time.Duration, len(ticks))
 	for i := 1; i < len(ticks); i++ {
@@ -67,7 +67,7 @@ type stopwatch struct {
 }
 
 // timedByHost reports whether each dispatch is a submission that the host times,
-// as on a queue with no timestamps. Otherwise each lies between two of those.
+// as on a queue with no timestamps. Otherwise each has a timestamp on either side.
 func (r *recording) timedByHost() bool { return r.timed && r.program.gpu.clock.bits == 0 }
 
 func (r *recording) readyStopwatch() error {
@@ -120,7 +120,7 @@ func (c copies) runAlone(stream *vk.Stream) error {
 }
 
 // describe makes an event for each dispatch, and so has the program timed. A
-// step's arithmetic and traffic go to the dispatch of its that has the most work.
+// step's arithmetic and traffic are credited to its heaviest dispatch.
 func (p *program) describe(launches []shader.Launch) {
 	heaviest := map[int]*dispatch{}
 	for i := range p.dispatches {
@@ -137,8 +137,8 @@ func (p *program) describe(launches []shader.Launch) {
 		var names, details []string
 		for _, step := range slices.Compact(slices.Sorted(slices.Values(next.steps))) {
 			of := p.plan.Steps[step].Event()
-			if choice := launches[step].Config; choice != "" {
-				of.Name += " (" + string(choice) + ")"
+			if config := launches[step].Config; config != "" {
+				of.Name += " (" + string(config) + ")"
 			}
 			if names = append(names, of.Name); of.Detail != "" && !slices.Contains(details, of.Detail) {
 				details = append(details, of.Detail)

@@ -29,7 +29,7 @@ type program struct {
 	firstWrite int        // the first of them that writes a parameter, or their number
 	bindings   int        // of all the dispatches
 
-	events []event.Event // of each dispatch but for its times, if kernels are timed
+	events []event.Event // if kernels are timed, one for each dispatch, less the times
 }
 
 // dispatch is a shader.Dispatch with its bindings placed.
@@ -39,8 +39,8 @@ type dispatch struct {
 	uniform  interval // of program.uniforms; it may be empty
 	groups   [3]int
 	cut      shader.Cut
-	steps    []int // of the plan, that it does work for
-	barrier  bool  // comes before it
+	steps    []int // the steps of the plan that it computes
+	barrier  bool  // a barrier comes before it
 
 	work      int64
 	mayDoLess bool
@@ -54,7 +54,8 @@ type binding struct {
 	offset, bytes int
 }
 
-// linking is what may be done to a program's dispatches.
+// linking says which of a program's dispatches may be joined into one shader, and
+// which may be cut into runs of workgroups.
 type linking struct {
 	join     bool
 	cutAbove int64 // the Work beyond which one can be cut
@@ -84,37 +85,37 @@ func (d *gpu) link(p *plan.Plan, launches []shader.Launch, how linking) (*progra
 }
 
 func (p *program) build(all []arranged) (err error) {
-	sources := make([]*shader.Dispatch, len(all))
+	wanted := make([]*shader.Dispatch, len(all))
 	for i := range all {
-		sources[i] = &all[i].Dispatch
+		wanted[i] = &all[i].Dispatch
 	}
-	if p.pipelines, err = p.gpu.pipelines.acquire(sources); err != nil {
+	if p.pipelines, err = p.gpu.pipelines.acquire(wanted); err != nil {
 		return err
 	}
 
 	var uniforms []byte
 	p.dispatches, p.firstWrite = make([]dispatch, len(all)), len(all)
 	for i := range all {
-		source, next := &all[i], &p.dispatches[i]
+		from, next := &all[i], &p.dispatches[i]
 		*next = dispatch{
-			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(source.Bindings)),
-			groups: source.Groups, cut: source.Cut,
-			work: source.Work, mayDoLess: source.MayDoLess, latency: source.Latency, pace: &p.pipelines[i].pace,
-			steps: source.steps, barrier: i > 0 && source.level != all[i-1].level,
+			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(from.Bindings)),
+			groups: from.Groups, cut: from.Cut,
+			work: from.Work, mayDoLess: from.MayDoLess, latency: from.Latency, pace: &p.pipelines[i].pace,
+			steps: from.steps, barrier: i > 0 && from.level != all[i-1].level,
 		}
-		if source.writesParam(p.plan) {
+		if from.writesParam(p.plan) {
 			p.firstWrite = min(p.firstWrite, i)
 		}
-		for k, b := range source.Bindings {
+		for k, b := range from.Bindings {
 			next.bindings[k] = binding{b.Operand, b.Offset, b.Bytes}
 		}
-		if len(source.Params) > 0 {
+		if len(from.Params) > 0 {
 			start := len(uniforms)
-			uniforms = wordBytes(uniforms, source.Params)
+			uniforms = wordBytes(uniforms, from.Params)
 			next.uniform = interval{start, roundUp(len(uniforms), 16)}
 			uniforms = append(uniforms, make([]byte, roundUp(len(uniforms), p.gpu.uniformAlign)-len(uniforms))...)
 		}
-		p.bindings += len(source.Bindings) + min(len(source.Params), 1)
+		p.bindings += len(from.Bindings) + min(len(from.Params), 1)
 	}
 
 	if len(uniforms) == 0 {

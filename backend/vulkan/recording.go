@@ -15,22 +15,22 @@ import (
 type recording struct {
 	program  *program
 	homes    []home // of each argument
-	moved    []int  // the arguments that live in the transfer area
+	moved    []int  // the arguments that are not bound, so each call copies them to or from the transfer area
 	transfer packer
 
 	setPool vk.SetPool
 	sets    []vk.Set  // of each dispatch
 	parts   []part    // at least one for each submission of the last run
-	lastEnd time.Time // of a part
+	lastEnd time.Time // when the latest part finished
 	tally   *tally    // in which its runs count
 
 	timed bool
 	stopwatch
 
 	recorded   bool
-	generation int // of the areas, when it was
+	generation int // of the arena and the transfer area, at the time of recording
 
-	stages  []slot // of each moved argument, in the call at hand
+	stages  []slot // in the staging area, of each moved argument of the current call
 	staging packer
 }
 
@@ -77,8 +77,8 @@ func (r *recording) region(i int) span {
 	return p.gpu.transfer.at(r.homes[i].slot, p.sizes[i])
 }
 
-// refresh binds the dispatches and records the first part, which is all of a
-// short program, unless that is done and nothing has moved.
+// refresh writes the descriptor sets and records the first part, which is all of a
+// short program. It does nothing if that was done and no memory has moved since.
 func (r *recording) refresh() error {
 	d := r.program.gpu
 	if r.recorded && r.generation == d.arena.generation+d.transfer.generation {

@@ -9,7 +9,8 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// The receipts' slots: parts take those below headSlot in turn.
+// Each pending command buffer needs a slot for its receipt. Parts take turns in the
+// first few, and the copies of inputs (head) and of results (tail) have one each.
 const (
 	headSlot = vk.MaxPending + iota
 	tailSlot
@@ -23,7 +24,7 @@ type position struct{ dispatch, group int }
 type part struct {
 	commands *vk.Commands
 	from, to position
-	load
+	workload
 	recorded   bool
 	generation int // of the paces, when it was sized
 
@@ -34,7 +35,7 @@ type part struct {
 	copied    int // bytes, by the commands that went with it
 }
 
-// copies is the commands that copy a call's inputs or results, or none.
+// copies is a command buffer that copies a call's inputs or results. It may be empty.
 type copies struct {
 	commands *vk.Commands
 	bytes    int
@@ -81,8 +82,8 @@ func (r *recording) submit(ctx context.Context, head, tail copies) error {
 	return r.await(n, 0)
 }
 
-// await waits until at most so many of the submitted parts are pending, and
-// learns from the time of each that ends.
+// await waits until no more than most of the submitted parts are pending, and
+// tells the pacer how long each of the others took.
 func (r *recording) await(submitted, most int) error {
 	d := r.program.gpu
 	for d.stream.Pending() > most {
@@ -96,14 +97,14 @@ func (r *recording) await(submitted, most int) error {
 		}
 		r.lastEnd = d.config.Layer.Now()
 		took := r.lastEnd.Sub(start)
-		if d.pacer.learn(&done.load, done.copied, took); r.timedByHost() {
+		if d.pacer.learn(&done.workload, done.copied, took); r.timedByHost() {
 			r.addLap(done.from, lap{start, took})
 		}
 	}
 	return nil
 }
 
-// prepare returns the nth part of a run, which starts at a position, recorded.
+// prepare returns the nth part of a run, ready to submit. It starts at from.
 func (r *recording) prepare(n int, from position) (*part, error) {
 	d := r.program.gpu
 	if n == len(r.parts) {
@@ -118,7 +119,7 @@ func (r *recording) prepare(n int, from position) (*part, error) {
 	if intact && next.generation == d.pacer.generation {
 		return next, nil
 	}
-	to := r.fill(&next.load, from)
+	to := r.fill(&next.workload, from)
 	if next.generation = d.pacer.generation; intact && next.to == to {
 		return next, nil
 	}
@@ -128,11 +129,12 @@ func (r *recording) prepare(n int, from position) (*part, error) {
 	return next, err
 }
 
-// fill loads a submission from a position on, and returns where that ends. A
-// dispatch is cut only if it is too long for a submission of its own.
-func (r *recording) fill(l *load, from position) position {
+// fill puts as much in a workload as fits in a submission, starting at a position,
+// and returns where it stopped. A dispatch is cut only if it is too long for a
+// submission of its own.
+func (r *recording) fill(l *workload, from position) position {
 	all, pacer := r.program.dispatches, &r.program.gpu.pacer
-	*l = load{shares: l.shares[:0]}
+	*l = workload{shares: l.shares[:0]}
 	for at := from; at.dispatch < len(all); at = (position{at.dispatch + 1, 0}) {
 		next := &all[at.dispatch]
 		groups := max(next.cut.Groups, 1)
@@ -173,7 +175,7 @@ func (r *recording) record(next *part) error {
 		if d.barrier && first == 0 {
 			next.barriers++
 		}
-		// The runs of a cut dispatch touch different elements, but of the same bindings.
+		// The runs of a cut dispatch write different elements, but their bindings overlap.
 		if d.barrier || first > 0 || r.timed {
 			c.Barrier(kernelToKernel)
 		}

@@ -30,15 +30,15 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 	shader.DirectGEMM: forced("direct", gemm),
 	shader.StagedGEMM: forced("staged", gemm),
 	shader.CooperativeGEMM: forced("cooperative", func(p *Probe) []*ir.Node {
-		return []*ir.Node{p.fractions(ir.Float16, gemmRows, gemmDepth).MatMul(p.fractions(ir.Float16, gemmDepth, gemmCols))}
+		return []*ir.Node{p.fractions(ir.Float16, gemmM, gemmK).MatMul(p.fractions(ir.Float16, gemmK, gemmN))}
 	}),
 	shader.IntegerGEMM: forced("integer", func(p *Probe) []*ir.Node {
-		return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmRows, gemmDepth), p.quantized(4, gemmCols, gemmDepth))}
+		return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmM, gemmK), p.quantized(4, gemmN, gemmK))}
 	}),
 	shader.GEMV: func(p *Probe) []*ir.Node {
-		const depth, cols = 544, 36
-		x := p.floats(1, depth)
-		return []*ir.Node{x.MatMul(p.floats(depth, cols)), x.MatMul(p.floats(cols, depth).Swap(0, 1)), x.MatMul(p.quantized(4, cols, depth).Swap(0, 1))}
+		const k, cols = 544, 36
+		x := p.floats(1, k)
+		return []*ir.Node{x.MatMul(p.floats(k, cols)), x.MatMul(p.floats(cols, k).Swap(0, 1)), x.MatMul(p.quantized(4, cols, k).Swap(0, 1))}
 	},
 
 	shader.Attention: func(p *Probe) []*ir.Node {
@@ -67,8 +67,8 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 	shader.Cuttable: func(p *Probe) []*ir.Node { return []*ir.Node{ir.Apply(ir.Neg, p.floats(30_004))} },
 }
 
-// The sizes of a product that is just large enough to be tiled.
-const gemmRows, gemmCols, gemmDepth = 68, 76, 64
+// The sizes of a GEMM that is just large enough to be tiled.
+const gemmM, gemmN, gemmK = 68, 76, 64
 
 func forced(family shader.KernelConfig, results func(*Probe) []*ir.Node) func(*Probe) []*ir.Node {
 	return func(p *Probe) []*ir.Node {
@@ -78,16 +78,16 @@ func forced(family shader.KernelConfig, results func(*Probe) []*ir.Node) func(*P
 }
 
 func gemm(p *Probe) []*ir.Node {
-	x := p.floats(gemmRows, gemmDepth)
-	return []*ir.Node{x.MatMul(p.floats(gemmDepth, gemmCols)), x.MatMul(p.quantized(8, gemmCols, gemmDepth).Swap(0, 1))}
+	x := p.floats(gemmM, gemmK)
+	return []*ir.Node{x.MatMul(p.floats(gemmK, gemmN)), x.MatMul(p.quantized(8, gemmN, gemmK).Swap(0, 1))}
 }
 
 // rowReductions has rows for one subgroup, and for many.
 func rowReductions(p *Probe) (results []*ir.Node) {
-	for _, depth := range []int{300, 2100} {
-		x := p.floats(3, depth)
+	for _, length := range []int{300, 2100} {
+		x := p.floats(3, length)
 		n := ir.Apply(ir.Mul, x, x.Like(64)).Cast(ir.Int32)
-		product := ir.Apply(ir.Mul, x, p.floats(3, depth)) // whose greatest is in one place only
+		product := ir.Apply(ir.Mul, x, p.floats(3, length)) // whose greatest is in one place only
 		results = append(results, x.Reduce(ir.ReduceSum, 1), n.Reduce(ir.ReduceSum, 1), product.Reduce(ir.ReduceMax, 1))
 	}
 	return results

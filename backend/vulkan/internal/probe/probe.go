@@ -21,8 +21,8 @@ const tolerance = 0x1p-9
 type Probe struct {
 	ir.Graph
 
-	// Force is the Traits.Force with which a device that would not choose the
-	// family for these sizes does.
+	// Force, as Traits.Force, selects the family on a device that would not choose
+	// it for these sizes.
 	Force shader.KernelConfig
 
 	values [][]ir.Scalar

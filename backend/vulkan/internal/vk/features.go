@@ -15,13 +15,13 @@ type Features struct {
 	// a pipeline can be made to run. They are 0 if it cannot.
 	MinSubgroup, MaxSubgroup int
 
-	// Matrices has the M, N and K of each product of cooperative matrices that is
-	// of 16-bit floats, with 32-bit sums, in a subgroup. With any come the Vulkan
+	// Matrices has the M, N and K of each cooperative matmul of 16-bit floats, with
+	// 32-bit sums, in a subgroup. If there is any, the device also has the Vulkan
 	// memory model, and 16-bit floats in arithmetic and storage buffers.
 	Matrices [][3]int
 
 	// IntegerDot is the dot product of four packed bytes. The hardware may have an
-	// instruction for it with both factors signed, and with only one.
+	// instruction for it with both operands signed, and with only one.
 	IntegerDot, FastSignedDot, FastMixedDot bool
 
 	Int64 bool

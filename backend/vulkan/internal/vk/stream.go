@@ -21,7 +21,7 @@ type queue struct {
 	handle uintptr
 }
 
-// Stream is a way to one queue. A stream and its Commands are used by one
+// Stream submits to one queue. A stream and its Commands are used by one
 // goroutine at a time. After any error, nothing is pending.
 type Stream struct {
 	device   *Device
