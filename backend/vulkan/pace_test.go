@@ -27,13 +27,13 @@ func newLayers(work [2]int64, rates [2]float64) *layers {
 		layer = append(layer, dispatch{pace: new(pace), work: work[i], cut: shader.Cut{Groups: 4096, Least: 4}})
 		l.rates[layer[i].pace] = rates[i]
 	}
-	l.program = &program{gpu: &gpu{pacer: newPacer(new(shader.Config), backend.Integrated)}, dispatches: slices.Repeat(layer, 12)}
+	l.program = &program{gpu: &gpu{pacer: newPacer(PolicyFor(backend.Integrated))}, dispatches: slices.Repeat(layer, 12)}
 	return l
 }
 
 // replay sizes each submission while the one before it runs, and returns their times.
 func (l *layers) replay() (times []time.Duration) {
-	var pending []*load
+	var pending []*workload
 	wait := func(most int) {
 		for ; len(pending) > most; pending = pending[1:] {
 			took := l.stall
@@ -45,7 +45,7 @@ func (l *layers) replay() (times []time.Duration) {
 		}
 	}
 	for at := (position{}); at.dispatch < len(l.program.dispatches); wait(vk.MaxPending - 1) {
-		next := new(load)
+		next := new(workload)
 		at, pending = l.fill(next, at), append(pending, next)
 	}
 	wait(0)

@@ -21,7 +21,7 @@ type queue struct {
 	handle uintptr
 }
 
-// Stream is a way to one queue. A stream and its Commands are used by one
+// Stream submits to one queue. A stream and its Commands are used by one
 // goroutine at a time. After any error, nothing is pending.
 type Stream struct {
 	device   *Device
@@ -115,9 +115,7 @@ func (s *Stream) Submit() error {
 	f.serial, f.slots, s.handles = uint32(s.accepted+1), f.slots[:0], s.handles[:0]
 	for _, c := range s.batch {
 		s.receipts.expect(c.slot, f.serial)
-		if f.slots = append(f.slots, c.slot); s.device.executes(c) {
-			s.handles = append(s.handles, c.handle)
-		}
+		f.slots, s.handles = append(f.slots, c.slot), append(s.handles, c.handle)
 	}
 	s.batch = s.batch[:0]
 	s.info = submitInfo{
