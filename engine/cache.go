@@ -3,10 +3,10 @@ package engine
 import (
 	"container/list"
 	"encoding/binary"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
@@ -21,7 +21,7 @@ type function struct {
 	lease    *exec.Lease // if results are borrowed
 
 	mu        sync.Mutex
-	plans     map[string]*list.Element // of *cachedPlan
+	plans     map[string]*list.Element // of *cacheEntry
 	recent    list.List                // the last used first
 	compiling map[string]chan struct{} // closed when that signature's compile ends
 
@@ -34,14 +34,27 @@ type function struct {
 
 // cachedPlan is the function, compiled for one signature.
 type cachedPlan struct {
-	key      string
-	fields   []tree.Field
 	cause    string // why it was compiled
 	trace    *trace.Trace
-	template any // a *Out, with the trace's tensors
+	template reflect.Value // the function's result, with the trace's tensors
 
 	calls  atomic.Int64
 	varies atomic.Bool // a later trace has differed
+}
+
+// cacheEntry is a signature's place in the cache. The runtime takes its plan away
+// if memory is short.
+type cacheEntry struct {
+	*exec.Cached[cachedPlan]
+	key    string
+	fields []tree.Field
+}
+
+func (e *cacheEntry) bytes() int64 {
+	if p := e.Value(); p != nil {
+		return p.trace.Bytes()
+	}
+	return 0
 }
 
 func newFunction(e *Engine, position string, opts []FuncOption) *function {
@@ -57,14 +70,7 @@ func newFunction(e *Engine, position string, opts []FuncOption) *function {
 	if f.options.borrow {
 		f.lease = new(exec.Lease)
 	}
-	e.functions.Store(f, nil)
 	return f
-}
-
-// retire frees the plans of a function that can no longer be called.
-func (f *function) retire() {
-	f.engine.functions.Delete(f)
-	f.reset(false)
 }
 
 // key sets the call's key in the cache. The function is locked.
@@ -80,89 +86,69 @@ func (f *function) key(r request) {
 // find returns a reference to the plan for a request, or nil. The function is locked.
 func (f *function) find(r request) *cachedPlan {
 	f.key(r)
-	element := f.plans[string(r.key)]
-	if element == nil {
-		return nil
+	if element := f.plans[string(r.key)]; element != nil {
+		if p := element.Value.(*cacheEntry).Acquire(); p != nil {
+			f.recent.MoveToFront(element)
+			return p
+		}
 	}
-	f.recent.MoveToFront(element)
-	p := element.Value.(*cachedPlan)
-	p.trace.Acquire()
-	return p
+	f.forgetEvicted()
+	return nil
 }
 
-// keep adds a reference to a new plan, and evicts others to make room.
-func (f *function) keep(r request, p *cachedPlan) {
+// forgetEvicted removes the entries whose plans went for lack of memory. Those may
+// be compiled again, whatever is left of the limits. The function is locked.
+func (f *function) forgetEvicted() {
+	for key, element := range f.plans {
+		if element.Value.(*cacheEntry).Value() == nil {
+			f.remove(element)
+			f.credit(key)
+		}
+	}
+}
+
+// keep adds a reference to a new plan, and evicts others to make room. Plans are
+// freed with the function unlocked, since that waits for the device.
+func (f *function) keep(r request, p *cachedPlan, fields []tree.Field) {
 	f.mu.Lock()
+	f.forgetEvicted()
 	for _, id := range p.trace.ClosedOver() {
 		f.closedOver[id] = true
 	}
 	f.key(r)
-	var dropped []*cachedPlan
-	if old := f.plans[string(r.key)]; old != nil {
-		dropped = append(dropped, f.remove(old))
+	key := string(r.key)
+	if old := f.plans[key]; old != nil {
+		defer f.remove(old).Release()
 	}
-	p.key = string(r.key)
-	delete(f.paid, p.key)
-	p.trace.Acquire()
-	f.plans[p.key] = f.recent.PushFront(p)
+	delete(f.paid, key)
+	f.plans[key] = f.recent.PushFront(&cacheEntry{exec.Cache(f.engine.rt, p.trace.Group, p, &f.counters, summary(fields)), key, fields})
 
 	var bytes int64
 	for _, element := range f.plans {
-		bytes += element.Value.(*cachedPlan).trace.Bytes()
+		bytes += element.Value.(*cacheEntry).bytes()
 	}
+	var evicted []*cacheEntry
 	for len(f.plans) > f.options.maxPlans || len(f.plans) > 1 && bytes > f.options.maxBytes {
-		old := f.evict(f.recent.Back())
-		bytes, dropped = bytes-old.trace.Bytes(), append(dropped, old)
+		old := f.remove(f.recent.Back())
+		bytes, evicted = bytes-old.bytes(), append(evicted, old)
 	}
 	f.mu.Unlock()
-	release(dropped)
-}
-
-// dropIdle evicts the plans that no call is using, when the device is out of memory.
-func (e *Engine) dropIdle() {
-	for f := range e.functions.Range {
-		release(f.(*function).evictIdle())
+	for _, old := range evicted {
+		old.Evict()
 	}
 }
 
-func (f *function) evictIdle() (dropped []*cachedPlan) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for key, element := range f.plans {
-		if !element.Value.(*cachedPlan).trace.Shared() {
-			dropped = append(dropped, f.evict(element))
-			f.credit(key)
-		}
-	}
-	return dropped
-}
-
-// evict is remove, for a plan that could have been used again.
-func (f *function) evict(element *list.Element) *cachedPlan {
-	p := f.remove(element)
-	f.counters.Add(exec.Evictions)
-	f.engine.rt.Observer.Mark(event.Eviction, f.options.name, summary(p.fields))
-	return p
-}
-
-func (f *function) remove(element *list.Element) *cachedPlan {
-	p := f.recent.Remove(element).(*cachedPlan)
-	delete(f.plans, p.key)
-	return p
-}
-
-// release frees plans, or leaves that to the calls that are still using them.
-func release(plans []*cachedPlan) {
-	for _, p := range plans {
-		p.trace.Release()
-	}
+func (f *function) remove(element *list.Element) *cacheEntry {
+	entry := f.recent.Remove(element).(*cacheEntry)
+	delete(f.plans, entry.key)
+	return entry
 }
 
 // reset drops every plan. If afresh, the limits start again, and the arena
 // shrinks to what the next plan needs.
 func (f *function) reset(afresh bool) {
 	f.mu.Lock()
-	var dropped []*cachedPlan
+	var dropped []*cacheEntry
 	for f.recent.Len() > 0 {
 		dropped = append(dropped, f.remove(f.recent.Back()))
 	}
@@ -171,23 +157,29 @@ func (f *function) reset(afresh bool) {
 		f.limits = limits{}
 	}
 	f.mu.Unlock()
-	release(dropped)
+	for _, entry := range dropped {
+		entry.Release()
+	}
 	if afresh {
 		f.engine.rt.Trim()
 	}
 }
 
 func (f *function) describePlans() []PlanInfo {
-	var plans []*cachedPlan
+	var entries []*cacheEntry
 	f.mu.Lock()
 	for element := f.recent.Front(); element != nil; element = element.Next() {
-		plans = append(plans, element.Value.(*cachedPlan))
+		entries = append(entries, element.Value.(*cacheEntry))
 	}
-	f.mu.Unlock() // Planned waits for a compile, which may need the lock to make room
+	f.mu.Unlock() // Planned waits for a compile
 
 	var infos []PlanInfo
-	for _, p := range plans {
-		info := PlanInfo{Signature: summary(p.fields), Cause: p.cause, Bytes: p.trace.Bytes()}
+	for _, entry := range entries {
+		p := entry.Value()
+		if p == nil {
+			continue
+		}
+		info := PlanInfo{Signature: summary(entry.fields), Cause: p.cause, Bytes: p.trace.Bytes()}
 		if built := p.trace.Planned(); built != nil {
 			info.Kernels, info.Arena, info.LargestLive = len(built.Steps), int64(built.ArenaBytes()), int64(built.Live)
 		}

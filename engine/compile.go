@@ -5,10 +5,10 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
+	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -94,15 +94,15 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 		return nil, err
 	}
 	if !r.applied { // which plans an application needs is not known until it is evaluated
-		if err := traced.trace.Compile(ctx); err != nil {
+		if err := traced.compile(ctx); err != nil {
 			traced.trace.Release()
 			return nil, err
 		}
 	}
-	traced.fields, traced.cause = verdict.fields, verdict.cause
+	traced.cause = verdict.cause
 	traced.count(r)
 	f.counters.Add(exec.Compiles)
-	f.keep(r, traced)
+	f.keep(r, traced, verdict.fields)
 	return traced, nil
 }
 
@@ -125,12 +125,19 @@ func (f *function) record(ctx context.Context, r request) (*cachedPlan, error) {
 	p := &cachedPlan{}
 	var err error
 	p.trace, err = trace.Record(ctx, f.engine.rt, o, func(standIns []*exec.Variable) trace.Function {
-		return r.source.body(r.input, func(v *tensor.Variable) *tensor.Variable {
+		standIn := func(v *tensor.Variable) *tensor.Variable {
 			return (*tensor.Variable)(standIns[r.signature.Position((*exec.Variable)(v))])
-		}, &p.template)
+		}
+		return func(s *trace.Scope, inputs []*trace.Tensor) (results []*trace.Tensor, err error) {
+			p.template, results, err = r.source.run(s, r.input, tree.Mapper{Tensor: inTurn(inputs), Variable: standIn})
+			return results, err
+		}
 	})
 	return p, err
 }
+
+// compile builds the plan of a call from outside any function, unless it is built.
+func (p *cachedPlan) compile(ctx context.Context) error { return public(p.trace.Compile(ctx)) }
 
 func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
 	defer f.engine.rt.Events.Flush()
@@ -142,7 +149,7 @@ func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
 		return Memory{}, err
 	}
 	defer p.trace.Release()
-	if err := p.trace.Compile(ctx); err != nil {
+	if err := p.compile(ctx); err != nil {
 		return Memory{}, err
 	}
 	if r.mode == Captured {
@@ -154,15 +161,3 @@ func (f *function) prepare(ctx context.Context, r request) (Memory, error) {
 	live := x.Variables + x.Arena
 	return Memory{Live: live, Peak: live + x.Inputs + x.Results, Arena: x.Arena}, nil
 }
-
-// runEager runs the function's body without a plan.
-func (f *function) runEager(ctx context.Context, inputs []trace.Argument, body trace.Function) ([]*trace.Tensor, error) {
-	return trace.RunEager(ctx, f.engine.rt, inputs, func(s *trace.Scope, in []*trace.Tensor) ([]*trace.Tensor, error) {
-		s.Name(f.options.name)
-		return body(s, in)
-	})
-}
-
-// BudgetError is from a function whose [MemoryBudget] cannot be met. Its fields
-// are Budget, and Least, the smallest that can be; both are in bytes.
-type BudgetError = plan.BudgetError

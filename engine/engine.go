@@ -11,30 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/engine/internal/timeline"
 	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
-)
-
-// The failures that a caller can tell apart, with errors.Is. A kernel that the
-// driver will not compile in any form gives [errors.ErrUnsupported].
-var (
-	// ErrOutOfMemory is from a call that did not fit on the device, even without
-	// the plans that were idle. It changed nothing.
-	ErrOutOfMemory = backend.ErrOutOfMemory
-	// ErrDeviceLost means that the device or its driver failed. Every later use of
-	// the engine, or of what is on its device, gives it too; the engine must be closed.
-	ErrDeviceLost = backend.ErrLost
-	// ErrSpoiled is from a call or a Store that failed while it was writing variables,
-	// and then from any use of one of them, until that one is stored again.
-	ErrSpoiled = exec.ErrSpoiled
-	// ErrConflict is from an eager call that read a variable which another then wrote.
-	ErrConflict = exec.ErrConflict
-	// ErrClosed is from any use of an engine, or of what is on its device, after Close.
-	ErrClosed = exec.ErrClosed
 )
 
 // Engine is an open device, with its memory, its random state and its limits.
@@ -46,8 +27,6 @@ type Engine struct {
 	trace    *timeline.File // may be nil
 	counters exec.Counters
 	compiled atomic.Int64 // plans that count against the engine's compile limit
-
-	functions sync.Map // whose keys are each *function that has not been collected
 
 	mu      sync.Mutex
 	closed  bool
@@ -138,11 +117,8 @@ func Open(opts ...Option) (*Engine, error) {
 	e.rt, e.info = exec.NewRuntime(dev), infoOf(dev.Info())
 	e.info.Fallback = fallback
 	e.rt.Observe(e.options.observer, events)
-	e.rt.DropIdle = e.dropIdle
 	e.rt.Random.Seed.Store(e.options.seed)
-	if findNaN || e.options.findNaN {
-		e.rt.NaNError = newNaNError
-	}
+	e.rt.FindNaN = findNaN || e.options.findNaN
 	if e.trace != nil {
 		e.trace.NameDevice(e.info.Name)
 	}
@@ -192,9 +168,13 @@ func Run(ctx context.Context, e *Engine, fn func(*tensor.Scope) error) error {
 	if err := cmp.Or(trace.OutsideTrace("Run", "the scope that the function was given"), e.ready(ctx)); err != nil {
 		return err
 	}
-	_, err := trace.RunEager(ctx, e.rt, nil, func(s *trace.Scope, _ []*trace.Tensor) ([]*trace.Tensor, error) {
-		s.Name("Run")
+	_, err := e.runEager(ctx, "Run", nil, func(s *trace.Scope, _ []*trace.Tensor) ([]*trace.Tensor, error) {
 		return nil, fn((*tensor.Scope)(s))
 	})
 	return err
+}
+
+// runEager runs a function without a plan. The name is for its events.
+func (e *Engine) runEager(ctx context.Context, name string, inputs []trace.Argument, fn trace.Function) ([]*trace.Tensor, error) {
+	return trace.RunEager(ctx, e.rt, trace.EagerOptions{Name: name, Inputs: inputs, Public: public}, fn)
 }

@@ -88,7 +88,7 @@ func (f *function) explain(ctx context.Context, r request) (_ *Explanation, err 
 		}
 	}
 	defer p.trace.Release()
-	if err := p.trace.Compile(ctx); err != nil {
+	if err := p.compile(ctx); err != nil {
 		return nil, err
 	}
 	built := p.trace.Planned()

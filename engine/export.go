@@ -207,7 +207,7 @@ func signatureOf[In any](p *cachedPlan, in In, passed []*exec.Variable) (*archiv
 	if err != nil {
 		return nil, fmt.Errorf("in the input, %w", err)
 	}
-	out := reflect.ValueOf(p.template).Elem()
+	out := p.template
 	if s.Out, err = tree.ValueOf(out, nil); err == nil {
 		err = s.Out.Fill(reflect.New(out.Type()).Elem(), noTensor) // what this type cannot get back, none can
 	}
@@ -230,7 +230,7 @@ func (f *function) collectKernels(ctx context.Context, r request, b *archive.Bui
 		return err
 	}
 	defer p.trace.Release()
-	if err := p.trace.Compile(ctx); err != nil {
+	if err := p.compile(ctx); err != nil {
 		return err
 	}
 	b.Generator = vkshaders.Digest()

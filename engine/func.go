@@ -25,7 +25,7 @@ type Func[In, Out any] struct {
 func Compile[In, Out any](e *Engine, fn func(*tensor.Scope, In) Out, opts ...FuncOption) *Func[In, Out] {
 	f := &Func[In, Out]{fn: fn, f: newFunction(e, ir.Here("Compile", "").Position(), opts)}
 	// Freeing plans waits for the device, which a clean-up must not do.
-	runtime.AddCleanup(f, func(f *function) { go f.retire() }, f.f)
+	runtime.AddCleanup(f, func(f *function) { go f.reset(false) }, f.f)
 	return f
 }
 
@@ -99,22 +99,22 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 		return out, err
 	}
 
-	var template any
-	var results []*trace.Tensor
 	if p == nil {
-		results, err = f.f.runEager(ctx, c.arguments, f.body(tree.Root(&in), nil, &template))
-		if err == nil && f.f.lease != nil {
-			trace.Lend(f.f.lease, results)
-		}
-	} else {
-		defer p.trace.Release()
-		template = p.template
-		results, err = p.trace.Call(ctx, mode == Captured, c.arguments, c.signature.Variables, &c.workspace)
-	}
-	if err != nil {
+		out, err = f.uncompiled(&in, func(fn trace.Function) ([]*trace.Tensor, error) {
+			results, err := f.f.engine.runEager(ctx, f.f.options.name, c.arguments, fn)
+			if err == nil && f.f.lease != nil {
+				trace.Lend(f.f.lease, results)
+			}
+			return results, err
+		})
 		return out, namingInput(err, tree.Root(&in))
 	}
-	return filled[Out](template, results)
+	defer p.trace.Release()
+	results, err := p.trace.Call(ctx, mode == Captured, c.arguments, c.signature.Variables, &c.workspace)
+	if err != nil {
+		return out, namingInput(public(err), tree.Root(&in))
+	}
+	return filled[Out](p.template, results)
 }
 
 // Apply calls the function from inside another, as a block that gradients flow
@@ -145,17 +145,15 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 		counters = &f.f.counters
 	}
 
-	var template any
-	var results []*trace.Tensor
 	if p == nil {
-		results, err = scope.Inline(inputs, counters, f.body(tree.Root(&in), nil, &template))
-	} else {
-		defer p.trace.Release()
-		template = p.template
-		results, err = p.trace.Apply(scope, mode == Captured, inputs, c.signature.Variables)
+		out, err := f.uncompiled(&in, func(fn trace.Function) ([]*trace.Tensor, error) { return scope.Inline(inputs, counters, fn) })
+		trace.Must("Apply", err)
+		return out
 	}
+	defer p.trace.Release()
+	results, err := p.trace.Apply(scope, mode == Captured, inputs, c.signature.Variables)
 	trace.Must("Apply", err)
-	out, err := filled[Out](template, results)
+	out, err := filled[Out](p.template, results)
 	trace.Must("Apply", err)
 	return out
 }
@@ -192,31 +190,41 @@ func (f *Func[In, Out]) Plans() []PlanInfo { return f.f.describePlans() }
 
 // source is a Func, whatever its types.
 type source interface {
-	// body returns the user's function on a copy of an input, in which each
-	// variable is replaced, unless that func is nil. It leaves the function's
-	// result, a *Out, in template.
-	body(in reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) trace.Function
+	// run calls the user's function on a copy of an input, with other tensors and
+	// variables in it. It returns the function's result, and the tensors in that.
+	run(s *trace.Scope, input reflect.Value, replace tree.Mapper) (reflect.Value, []*trace.Tensor, error)
 }
 
-func (f *Func[In, Out]) body(input reflect.Value, replace func(*tensor.Variable) *tensor.Variable, template *any) trace.Function {
-	return func(s *trace.Scope, tensors []*trace.Tensor) ([]*trace.Tensor, error) {
-		in := *input.Addr().Interface().(*In)
-		if err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors), Variable: replace}, &in); err != nil {
-			return nil, err
-		}
-		s.Body().MixPrecision((*exec.Variable)(f.f.options.lossScale))
-		out := f.fn((*tensor.Scope)(s), in)
-
-		var result tree.Signature
-		if err := result.Read(tree.Root(&out)); err != nil {
-			return nil, trace.Blame("return", f.f.errorf("in the result, %w", err))
-		}
-		if len(result.Variables) > 0 {
-			return nil, f.f.errorf("the result holds a variable; return its value, from Get")
-		}
-		*template = &out
-		return result.Tensors, tree.Replace(tree.Mapper{}, &out) // the caller may go on to change what it returned
+func (f *Func[In, Out]) run(s *trace.Scope, input reflect.Value, replace tree.Mapper) (none reflect.Value, _ []*trace.Tensor, _ error) {
+	in := *input.Addr().Interface().(*In)
+	if err := tree.Replace(replace, &in); err != nil {
+		return none, nil, err
 	}
+	s.Body().MixPrecision((*exec.Variable)(f.f.options.lossScale))
+	out := f.fn((*tensor.Scope)(s), in)
+
+	var result tree.Signature
+	if err := result.Read(tree.Root(&out)); err != nil {
+		return none, nil, trace.Blame("return", f.f.errorf("in the result, %w", err))
+	}
+	if len(result.Variables) > 0 {
+		return none, nil, f.f.errorf("the result holds a variable; return its value, from Get")
+	}
+	return tree.Root(&out), result.Tensors, tree.Replace(tree.Mapper{}, &out) // the caller may go on to change what it returned
+}
+
+// uncompiled runs the user's function without a plan, by way of an eager call or
+// of inlining, and returns its result with the tensors that this gives.
+func (f *Func[In, Out]) uncompiled(in *In, by func(trace.Function) ([]*trace.Tensor, error)) (out Out, err error) {
+	var template reflect.Value
+	results, err := by(func(s *trace.Scope, inputs []*trace.Tensor) (results []*trace.Tensor, err error) {
+		template, results, err = f.run(s, tree.Root(in), tree.Mapper{Tensor: inTurn(inputs)})
+		return results, err
+	})
+	if err != nil {
+		return out, err
+	}
+	return filled[Out](template, results)
 }
 
 // inTurn returns a replacement that gives each of the tensors in turn.
@@ -229,8 +237,8 @@ func inTurn(tensors []*trace.Tensor) func(*tensor.Tensor) *tensor.Tensor {
 }
 
 // filled returns a copy of a function's result, with other tensors in it.
-func filled[Out any](template any, tensors []*trace.Tensor) (Out, error) {
-	out := *template.(*Out)
+func filled[Out any](template reflect.Value, tensors []*trace.Tensor) (Out, error) {
+	out := *template.Addr().Interface().(*Out)
 	err := tree.Replace(tree.Mapper{Tensor: inTurn(tensors)}, &out)
 	return out, err
 }

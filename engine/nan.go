@@ -58,7 +58,7 @@ func (e *NaNError) Error() string {
 	return fmt.Sprintf("%v: a NaN came in with %s", e.Op, e.Source)
 }
 
-func newNaNError(o exec.NaNOrigin) error {
+func newNaNError(o *exec.NaNError) error {
 	e := &NaNError{Op: opAt(o.Site), Variable: (*tensor.Variable)(o.Variable), input: o.Input}
 	switch {
 	case o.Variable != nil:

@@ -47,7 +47,7 @@ func (f *function) cause(fields []tree.Field) string {
 		return changed
 	}
 	for _, element := range f.plans {
-		if slices.EqualFunc(element.Value.(*cachedPlan).fields, fields, sameField) {
+		if slices.EqualFunc(element.Value.(*cacheEntry).fields, fields, sameField) {
 			return "a variable that the function closes over is passed in another place, or not at all"
 		}
 	}

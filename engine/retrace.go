@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/reprise/reprise/internal/event"
 )
@@ -58,7 +57,7 @@ func (f *function) retraced(ctx context.Context, r request, p *cachedPlan) (good
 	if err := p.trace.Differs(again.trace); err != nil {
 		return nil, err
 	}
-	was, now := describe(reflect.ValueOf(p.template).Elem()), describe(reflect.ValueOf(again.template).Elem())
+	was, now := describe(p.template), describe(again.template)
 	if change := differences(was, now); change != "" {
 		return nil, f.errorf("it no longer returns what was compiled: %s", change)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
@@ -105,8 +104,7 @@ func TestALargeGraphNeedsNoDeepStack(t *testing.T) {
 
 // BenchmarkCompile shows how the time to trace, plan and load grows with the graph.
 func BenchmarkCompile(b *testing.B) {
-	exec.VerifyPlans = false
-	defer func() { exec.VerifyPlans = true }()
+	b.Setenv("REPRISE_VERIFY_PLANS", "0")
 	for _, g := range largeGraphs {
 		for _, nodes := range []int{10_000, 100_000} {
 			b.Run(fmt.Sprint(g.name, "/", nodes), func(b *testing.B) {
@@ -124,8 +122,7 @@ func BenchmarkCompile(b *testing.B) {
 // BenchmarkBudget shows how the time to meet a budget, and to find the least
 // that can be met, grows with the graph.
 func BenchmarkBudget(b *testing.B) {
-	exec.VerifyPlans = false
-	defer func() { exec.VerifyPlans = true }()
+	b.Setenv("REPRISE_VERIFY_PLANS", "0")
 	for _, nodes := range []int{1_000, 10_000, 100_000} {
 		for _, budget := range []int{nodes, 1} {
 			b.Run(fmt.Sprint(nodes, "/", budget), func(b *testing.B) {

@@ -39,16 +39,6 @@ func (d DType) IsFloat() bool { return ir.DType(d).IsFloat() }
 // Size returns the bytes in one element.
 func (d DType) Size() int { return ir.DType(d).Size() }
 
-// Error is what a wrong op panics with. Its fields are Position, the file and
-// line of the call; Op, its name and the shapes of its operands; and Err, the cause.
-type Error = trace.Error
-
-// Try returns fn's result, or the [*Error] that it panicked with.
-func Try[Out any](fn func() Out) (out Out, err error) {
-	defer trace.Recover(&err)
-	return fn(), nil
-}
-
 func (t *Tensor) state() *trace.Tensor { return (*trace.Tensor)(t) }
 
 // node returns t's node, for its type and shape.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/reprise/reprise/backend"
@@ -14,8 +15,8 @@ import (
 	"github.com/reprise/reprise/internal/event"
 )
 
-// VerifyPlans runs the verifier after every pass. Tests set it before they start.
-var VerifyPlans bool
+// verifying reports whether the planner is to run its verifier after every pass.
+func verifying() bool { return os.Getenv("REPRISE_VERIFY_PLANS") == "1" }
 
 // Operand is what a plan's parameter is in one run: a variable, or else a blob.
 type Operand struct {
@@ -54,7 +55,7 @@ func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, 
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		opts.Target, opts.Verify = r.Device.Target(), VerifyPlans
+		opts.Target, opts.Verify = r.Device.Target(), verifying()
 		if opts.Fold != nil { // the options outlive calls, and folding may be most of this one's work
 			opts.Fold = FoldOnHost(ctx)
 		}

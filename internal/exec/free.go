@@ -41,7 +41,7 @@ func RunFree(g *ir.Graph, operands []Operand) ([]*Blob, error) {
 func runOnHost(ctx context.Context, g *ir.Graph, params [][]byte) ([][]byte, error) {
 	dev := cpu.Open(0)
 	defer dev.Close()
-	p, err := graph.Build(g, plan.Options{Target: dev.Target(), Verify: VerifyPlans})
+	p, err := graph.Build(g, plan.Options{Target: dev.Target(), Verify: verifying()})
 	if err != nil {
 		return nil, err
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/reprise/reprise/graph/plan"
 )
 
-// NaNOrigin is where a NaN came from.
-type NaNOrigin struct {
+// NaNError is from a run that would have let a NaN out, and says where that came from.
+type NaNError struct {
 	Site *ir.Site // of the op that made it or, if none did, that first used it
 
 	// If no op made it, one of these says what it came in with.
@@ -17,6 +17,8 @@ type NaNOrigin struct {
 	Variable *Variable
 	Constant bool
 }
+
+func (*NaNError) Error() string { return "the call made a NaN" }
 
 // LoadWatched is Load, for a plan whose runs fail if they would let a NaN out.
 func (r *Runtime) LoadWatched(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*Executable, error) {
@@ -115,7 +117,7 @@ func (r *Runtime) Vet(ctx context.Context, results []*Blob, g *ir.Graph, operand
 	if err != nil {
 		return nil, err
 	}
-	return nil, r.NaNError(origin)
+	return nil, &origin
 }
 
 // scalarOf reads a blob of one element, and releases it.
@@ -130,23 +132,23 @@ func scalarOf(b *Blob, dt ir.DType) (int, error) {
 
 // findNaN computes g again, following its NaNs. It finds no origin if another
 // call has changed the variables meanwhile.
-func (r *Runtime) findNaN(ctx context.Context, g *ir.Graph, operands []Operand) (NaNOrigin, error) {
+func (r *Runtime) findNaN(ctx context.Context, g *ir.Graph, operands []Operand) (NaNError, error) {
 	t := newTaint(g)
 	exe, err := r.Load(ctx, t.graph, plan.Options{Unfused: true, Generic: true}, "search for a NaN", nil)
 	if err != nil {
-		return NaNOrigin{}, err
+		return NaNError{}, err
 	}
 	defer exe.Release()
 	results, err := exe.Run(ctx, false, operands, nil)
 	if err != nil {
-		return NaNOrigin{}, err
+		return NaNError{}, err
 	}
 	mark, err := scalarOf(results[0], ir.Int32)
 	if err != nil || mark == 0 {
-		return NaNOrigin{}, err
+		return NaNError{}, err
 	}
 	n := t.marked(mark)
-	origin := NaNOrigin{Site: t.siteOf(n), Constant: n.Op == ir.Data}
+	origin := NaNError{Site: t.siteOf(n), Constant: n.Op == ir.Data}
 	if i := slices.Index(t.graph.Params, n); i >= 0 {
 		if origin.Variable = operands[i].Var; origin.Variable == nil {
 			origin.Input = i + 1 // the inputs are first, and no other blob is of floats

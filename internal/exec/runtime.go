@@ -22,12 +22,8 @@ type Runtime struct {
 	Observer *event.Observer
 	Events   *event.Queue
 
-	// NaNError, if it is set, makes the error of a call that lets a NaN out.
-	NaNError func(NaNOrigin) error
-
-	// DropIdle, if it is set, releases the traces that no call is using. It is
-	// called when memory is short, with any of this package's locks held.
-	DropIdle func()
+	// FindNaN says that calls are to fail with a *NaNError rather than let a NaN out.
+	FindNaN bool
 
 	// direct says that the device reads Go memory as it is.
 	direct bool
@@ -36,6 +32,7 @@ type Runtime struct {
 	turn chan struct{}
 
 	recent recentPlans
+	cached sync.Map // whose keys are each an evictable
 
 	mu        sync.Mutex
 	idle      sync.Cond
@@ -197,8 +194,8 @@ func (r *Runtime) retrying(fn func() error) error {
 		err = fn()
 	}
 	if errors.Is(err, backend.ErrOutOfMemory) {
-		if r.DropIdle != nil {
-			r.DropIdle()
+		for c := range r.cached.Range {
+			c.(evictable).evict(true)
 		}
 		r.collect()
 		r.Trim()

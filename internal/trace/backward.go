@@ -106,6 +106,6 @@ func (b *Block) buildBackward(of []*ir.Node, wanted []bool, rules Rules) *Backwa
 	g := autodiff.Extract(grads, seeds, f.start, start)
 	back := &Backward{saved: g.Saved, grads: g.Grads}
 	back.block = newBlock(&frame{rt: b.rt, start: f.start}, g.Params, g.Roots, b.opts, b.counters)
-	back.block.root = b.root
+	back.block.root, back.block.Group = b.root, b.Group
 	return back
 }

@@ -20,6 +20,8 @@ import (
 // for each set of results that has been asked for, and since fusion changes no
 // bits, they all agree.
 type Block struct {
+	*exec.Group // the plans of the root, and of all its gradients
+
 	rt       *exec.Runtime
 	frame    *frame // that recorded it
 	params   []*ir.Node
@@ -35,7 +37,6 @@ type Block struct {
 	closedOver []*ir.Node
 
 	// These are used in the root only.
-	refs  atomic.Int32
 	bytes atomic.Int64
 	rules atomic.Pointer[ruleProbe] // as they were when the first gradient was taken
 
@@ -57,30 +58,7 @@ func newBlock(f *frame, params, roots []*ir.Node, opts plan.Options, counters *e
 		}
 	}
 	b.root = b
-	b.refs.Store(1)
 	return b
-}
-
-// Acquire takes a reference, for a caller that already has one.
-func (b *Block) Acquire() { b.root.refs.Add(1) }
-
-// Release gives up a reference. The last frees the plans.
-func (b *Block) Release() {
-	if b.root.refs.Add(-1) == 0 {
-		b.root.free()
-	}
-}
-
-// Shared reports whether there is any reference but the caller's.
-func (b *Block) Shared() bool { return b.root.refs.Load() > 1 }
-
-func (b *Block) free() {
-	for _, exe := range b.plans {
-		exe.Release()
-	}
-	for _, g := range b.gradients {
-		g.block.free()
-	}
 }
 
 // Bytes estimates the memory that the block and its plans hold on to.
@@ -125,7 +103,7 @@ func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*
 	}
 	g := build()
 	load := b.rt.Load
-	if key == "" && b.rt.NaNError != nil { // an application is watched by its caller
+	if key == "" && b.rt.FindNaN { // an application is watched by its caller
 		load = b.rt.LoadWatched
 	}
 	exe, err := load(ctx, g, b.opts, b.counters.Name(), b.counters)
@@ -133,6 +111,7 @@ func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*
 		return nil, located(err)
 	}
 	b.plans[key] = exe
+	b.Add(exe)
 	bytes := len(g.Nodes())*nodeBytes + len(exe.Plan().Steps)*stepBytes
 	for _, c := range exe.Plan().Constants {
 		if _, folded := c.(*ir.Bytes); folded {

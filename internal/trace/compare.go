@@ -22,8 +22,8 @@ func (t *Trace) Differs(later *Trace) error {
 		return nil
 	}
 	n, change := firstChange(prints, before, after)
-	return &Error{Position: lineOf(n, after), Op: "Call", Err: fmt.Errorf("the function no longer does what was compiled: %s; "+
-		"what varies between calls must be an input or a variable, and random numbers must come from the scope", change)}
+	return newError(errorFields{Position: lineOf(n, after), Op: "Call", Err: fmt.Errorf("the function no longer does what was compiled: %s; "+
+		"what varies between calls must be an input or a variable, and random numbers must come from the scope", change)})
 }
 
 // output is a value that leaves a trace.

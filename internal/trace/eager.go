@@ -17,8 +17,8 @@ type eager struct {
 	blocks  []*Block // a reference to each that a node calls
 	call    int64    // the call's random number, once values has the stream's key
 	drew    bool
-	reads   int    // evaluations in mid-function so far
-	name    string // for events
+	reads   int // evaluations in mid-function so far
+	EagerOptions
 	upkeep
 
 	// The inputs and the random stream, if NaNs are watched for.
@@ -32,18 +32,28 @@ type Argument struct {
 	Blob *exec.Blob
 }
 
+// EagerOptions describes an eager call.
+type EagerOptions struct {
+	Name   string // for events
+	Inputs []Argument
+
+	// Public converts the error of each evaluation, since the user's function may
+	// be the first to see it. It is called with no lock held.
+	Public func(error) error
+}
+
 // RunEager calls fn, evaluates what it recorded, and only then writes its
 // variables.
-func RunEager(ctx context.Context, r *exec.Runtime, inputs []Argument, fn Function) (_ []*Tensor, err error) {
+func RunEager(ctx context.Context, r *exec.Runtime, o EagerOptions, fn Function) (_ []*Tensor, err error) {
 	s := newScope(ctx, r, false)
 	f := s.body.frame
 	f.values, f.results = make(map[*ir.Node]*exec.Blob), make(map[[2]*ir.Node]*ir.Node)
-	f.outer, f.grownAt = enclosing(), grown.Load()
+	f.EagerOptions, f.outer, f.grownAt = o, enclosing(), grown.Load()
 	finished := false
 	defer r.Events.Flush()
 	defer func() { f.end(finished) }()
-	params := make([]*ir.Node, len(inputs))
-	for i, in := range inputs {
+	params := make([]*ir.Node, len(o.Inputs))
+	for i, in := range o.Inputs {
 		params[i] = ir.NewParam(in.Like.DType, in.Like.Shape)
 		if err := in.Blob.Acquire(); err != nil {
 			return nil, err
@@ -57,7 +67,7 @@ func RunEager(ctx context.Context, r *exec.Runtime, inputs []Argument, fn Functi
 	}
 	blobs, err := f.evaluate(results, true)
 	if err != nil {
-		return nil, err
+		return nil, f.Public(err)
 	}
 	finished = true
 	tensors := make([]*Tensor, len(blobs))
@@ -71,7 +81,7 @@ func RunEager(ctx context.Context, r *exec.Runtime, inputs []Argument, fn Functi
 // blob must last as long as the call, whatever becomes of that reference.
 func (f *frame) give(param *ir.Node, b *exec.Blob) {
 	f.put(param, b)
-	if f.rt.NaNError != nil {
+	if f.rt.FindNaN {
 		f.given, f.givenValues = append(f.given, param), append(f.givenValues, exec.Operand{Blob: b})
 	}
 }
@@ -90,9 +100,6 @@ func (f *frame) drop(n *ir.Node) {
 		f.held -= n.Bytes()
 	}
 }
-
-// Name sets what the events of an eager call are named.
-func (s *Scope) Name(name string) { s.body.frame.name = name }
 
 func (f *frame) end(finished bool) {
 	f.leave()
@@ -117,7 +124,7 @@ func (f *frame) read(n *ir.Node) (*exec.Blob, error) {
 	f.reads++
 	blobs, err := f.evaluate([]*ir.Node{n}, false)
 	if err != nil {
-		return nil, err
+		return nil, f.Public(err)
 	}
 	return blobs[0], nil
 }

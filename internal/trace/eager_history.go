@@ -152,7 +152,7 @@ func keptBytes(n *ir.Node) (bytes int) {
 func (b *Body) TrimHistory() {
 	f := b.frame
 	// The search for a NaN goes back to the start of the call.
-	if f.tracing || f.regions.Differentiating() || f.rt.NaNError != nil {
+	if f.tracing || f.regions.Differentiating() || f.rt.FindNaN {
 		return
 	}
 	if f.handles == nil && grown.Load()-f.grownAt < historySlack {

@@ -43,7 +43,7 @@ func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*exec.Blob, error) {
 			}
 		}
 	}
-	if f.rt.NaNError == nil {
+	if !f.rt.FindNaN {
 		return f.evaluateGraph(last, final)
 	}
 	blobs, err := f.evaluateGraph(exec.WatchForNaN(last), final)
@@ -171,7 +171,7 @@ func (e *evaluation) runOps(start, end int, g *ir.Graph, exact []*ir.Node) ([]*e
 			g.Params = append(g.Params, n)
 		}
 	}
-	blobs, err := e.rt.RunOnce(e.ctx, e.name, g, e.operands(g.Params), e.unchanged)
+	blobs, err := e.rt.RunOnce(e.ctx, e.Name, g, e.operands(g.Params), e.unchanged)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 const MaxRank = 16
 
 // Op is a public op that is being recorded. Its methods check the user's
-// arguments, and panic with an *Error that names the op and its operands.
+// arguments, and panic with a *tensor.Error that names the op and its operands.
 type Op struct {
 	In    []*ir.Node // the operands
 	name  string
@@ -64,7 +64,7 @@ func (o Op) End(n *ir.Node) *Tensor {
 	return t
 }
 
-// Failf panics with an *Error.
+// Failf panics with a *tensor.Error.
 func (o Op) Failf(format string, args ...any) {
 	const shown = 4
 	var shapes []string

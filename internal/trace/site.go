@@ -6,7 +6,7 @@ import "github.com/reprise/reprise/graph/ir"
 // Reading the stack costs about as much as recording a small op, so an eager
 // call does without, unless it must be able to say where a NaN came from.
 func (b *Body) notesSites() bool {
-	return b != nil && (b.frame.tracing || b.frame.rt.NaNError != nil)
+	return b != nil && (b.frame.tracing || b.frame.rt.FindNaN)
 }
 
 // noteSite gives the user's line to the nodes that an op has made. The ops of a

@@ -40,8 +40,8 @@ type Options struct {
 	Counters *exec.Counters
 }
 
-// Record traces fn. It is given a stand-in for each variable that is passed, so
-// that the trace serves any other of the same type and shape.
+// Record traces fn, and returns a reference to the trace. fn is given a stand-in for
+// each variable that is passed, so that the trace serves any other of its type and shape.
 func Record(ctx context.Context, r *exec.Runtime, o Options, fn func(standIns []*exec.Variable) Function) (*Trace, error) {
 	s := newScope(ctx, r, true)
 	s.training = o.Training
@@ -88,7 +88,8 @@ func Record(ctx context.Context, r *exec.Runtime, o Options, fn func(standIns []
 	f.ctx, f.byVar = nil, nil
 	opts := plan.Options{Generic: o.Generic, Budget: o.Budget, Fold: exec.FoldOnHost(context.Background())}
 	t.Block = newBlock(f, params, roots, opts, o.Counters)
-	t.results, t.sets = results, sets
+	t.results, t.sets, t.Group = results, sets, new(exec.Group)
+	t.Acquire()
 	return t, nil
 }
 

@@ -6,18 +6,18 @@ package enginetest
 
 import (
 	"context"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/tensor"
 )
 
-func init() { exec.VerifyPlans = true }
+func init() { _ = os.Setenv("REPRISE_VERIFY_PLANS", "1") }
 
 // AllModes lists the modes.
 var AllModes = []engine.Mode{engine.Eager, engine.Compiled, engine.Captured}

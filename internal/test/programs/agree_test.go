@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/tensor"
 )
@@ -31,7 +30,9 @@ const margin = 4
 const calls = 2
 
 func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
-	exec.VerifyPlans = !*unverified
+	if *unverified {
+		t.Setenv("REPRISE_VERIFY_PLANS", "0")
+	}
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open(engine.TotalCompileLimit(math.MaxInt))
 		n := *programs
