@@ -14,7 +14,7 @@ import (
 // known by the call that the program made.
 type Op struct {
 	Name     string // such as "MatMul" or "Linear.Forward"
-	Position string // the file and line, such as "model.go:18"; it may be empty
+	Position string // the file and line, such as "model.go:18", and any name from Scope.Named; it may be empty
 	Gradient bool   // this is the op's backward pass
 }
 
@@ -27,7 +27,7 @@ func opAt(s *ir.Site) Op {
 	if s == nil {
 		return Op{}
 	}
-	return Op{Name: s.Op, Position: s.Place, Gradient: s.Gradient}
+	return Op{Name: s.Op, Position: s.Position(), Gradient: s.Gradient}
 }
 
 // Explanation says what a function does on its device, for one signature.

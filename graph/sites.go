@@ -25,7 +25,7 @@ func (p *planner) sitesOf(root *ir.Node) []*ir.Site {
 	}) {
 		works := len(n.In) > 0 && !n.IsView() || n == root && sites == nil
 		if inlined(n) && works && n.Site != nil {
-			sites = appendNew(sites, n.Site)
+			sites = withSite(sites, n.Site)
 		}
 	}
 	return sites
@@ -35,7 +35,7 @@ func (p *planner) sitesOf(root *ir.Node) []*ir.Site {
 func joinedSites(first, second *task) []*ir.Site {
 	sites := slices.Clip(first.sites)
 	for _, site := range second.sites {
-		sites = appendNew(sites, site)
+		sites = withSite(sites, site)
 	}
 	return sites
 }
@@ -63,4 +63,12 @@ func atPeak(blocks []*block, sites map[*block]*ir.Site, steps int) []plan.Tempor
 	}
 	slices.SortStableFunc(noted, func(a, b plan.Temporary) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return slices.Clone(noted[:min(len(noted), notedAtPeak)])
+}
+
+// withSite adds a site to a list, unless that has an equal one.
+func withSite(sites []*ir.Site, site *ir.Site) []*ir.Site {
+	if slices.ContainsFunc(sites, func(s *ir.Site) bool { return s == site || *s == *site }) {
+		return sites
+	}
+	return append(sites, site)
 }

@@ -8,7 +8,7 @@ import (
 
 // Error is what a wrong op panics with.
 type Error struct {
-	Position string // the file and line of the call, outside Reprise; it may be empty
+	Position string // the file and line of the call, outside Reprise, and any name from Scope.Named; it may be empty
 	Op       string // its name and the shapes of its operands, such as "MatMul [64 784] × [256 10]"
 	Err      error  // the cause
 }

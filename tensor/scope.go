@@ -36,3 +36,12 @@ func (s *Scope) Tracing() bool {
 	s.begin("Tracing")
 	return s.state().Tracing()
 }
+
+// Named calls fn, and gives a name to the ops that it records, such as that of a
+// layer or of a node in a model's file. Errors, engine.FindNaN and Explain say it
+// beside the line, as in "model.go:18 (encoder/layer 3)", where two names are
+// nested. A name changes no result and no kernel.
+func (s *Scope) Named(name string, fn func()) {
+	s.begin("Named")
+	s.state().Named(name, fn)
+}

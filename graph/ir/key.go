@@ -41,7 +41,7 @@ func (g *Graph) Key() (key []byte, count int) {
 			key = AppendInts(key, index[in])
 		}
 		if site := n.CheckSite(); site != nil { // the plan's errors name it
-			for _, text := range [...]string{site.Place, site.Op, site.What} {
+			for _, text := range [...]string{site.Place, site.Name, site.Op, site.What} {
 				key = append(AppendInts(key, len(text)), text...)
 			}
 		}

@@ -10,17 +10,42 @@ import (
 	"sync"
 )
 
-// Site is the place in a user's program where an op was called. It is never
-// changed, and those that this package makes are equal only if they are one.
+// Site is the place in a user's program where an op was called. It is never changed.
 type Site struct {
 	Op       string // as the user named it
 	What     string // the operand that a Check is about, such as "index"; or its whole message, with a full stop
 	Place    string // the innermost file and line outside Reprise; it may be empty
+	Name     string // what the scope named it, such as "encoder/layer 3"; it may be empty
 	Gradient bool   // the node is part of that op's gradient
 }
 
-// Position returns the file and line, or "".
-func (s *Site) Position() string { return s.Place }
+// Position returns the file and line and the name, as in "model.go:18 (encoder)",
+// as far as they are known.
+func (s *Site) Position() string {
+	if s.Name == "" {
+		return s.Place
+	}
+	return strings.TrimSpace(s.Place + " (" + s.Name + ")")
+}
+
+// Within returns s, which may be nil, inside a name. A program can make names
+// without end, so these sites are not interned.
+func (s *Site) Within(name string) *Site {
+	if s == nil || name == "" {
+		return s
+	}
+	named := *s
+	named.Name = JoinNames(name, s.Name)
+	return &named
+}
+
+// JoinNames returns one name inside another. Either may be empty.
+func JoinNames(outer, inner string) string {
+	if outer == "" || inner == "" {
+		return outer + inner
+	}
+	return outer + "/" + inner
+}
 
 // OutOfRange returns the fault of a Check at s that found an index outside [0, limit).
 func (s *Site) OutOfRange(index Scalar, limit int) error {
@@ -36,10 +61,10 @@ func (s *Site) String() string {
 	if s.Gradient {
 		op = "gradient of " + op
 	}
-	if s.Place == "" {
+	if s.Position() == "" {
 		return op
 	}
-	return s.Place + ": " + op
+	return s.Position() + ": " + op
 }
 
 // These grow with the size of the program's code, and no further.
@@ -62,7 +87,7 @@ func (s *Site) Backward() *Site {
 	if s == nil {
 		return nil
 	}
-	return intern(Site{Op: s.Op, Place: s.Place, Gradient: true})
+	return intern(Site{Op: s.Op, Place: s.Place, Gradient: true}).Within(s.Name)
 }
 
 // Here returns the site of an op that is being called.

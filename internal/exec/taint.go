@@ -15,6 +15,7 @@ import (
 type taint struct {
 	graph *ir.Graph  // its result is the highest mark that leaves the other
 	nodes []*ir.Node // the copies, in program order, but for the parameters being first
+	name  string     // of the call that is being inlined, if a scope named it
 }
 
 // tainted is a copy of a node, and its marks if it may hold a NaN.
@@ -96,7 +97,11 @@ func (t *taint) call(c copies, call *ir.Node, in []tainted, results []*ir.Node) 
 	for _, r := range results {
 		roots = append(roots, r.Inner())
 	}
+	if call.Site != nil {
+		t.name = call.Site.Name
+	}
 	t.follow(inner, roots)
+	t.name = "" // a block calls no other
 	for i, r := range results {
 		c[r] = inner[roots[i]]
 	}
@@ -120,7 +125,7 @@ func (t *taint) composite(c copies, n *ir.Node, in []tainted, results []*ir.Node
 
 // mark adds a copy, given the marks that its elements inherit, if any.
 func (t *taint) mark(n, inherited *ir.Node) tainted {
-	t.nodes = append(t.nodes, n)
+	t.nodes, n.Site = append(t.nodes, n), n.Site.Within(t.name)
 	if !mayBeNaN(n) {
 		return tainted{value: n}
 	}
@@ -201,7 +206,7 @@ func (t *taint) siteOf(n *ir.Node) *ir.Site {
 		case m == n || n.In == nil:
 			return m.Site
 		default:
-			return &ir.Site{Op: n.Op.String(), Place: m.Site.Place}
+			return &ir.Site{Op: n.Op.String(), Place: m.Site.Place, Name: m.Site.Name}
 		}
 	}
 	if n.In == nil {

@@ -37,6 +37,7 @@ func (r *recorder) CallGradient(replay *ir.Node, results, seeds []*ir.Node, want
 		}
 	}
 	call := r.body.frame.callNode(backward.block, operands, replay.Captured())
+	call.Site = replay.Site
 	grads := make([]*ir.Node, len(wanted))
 	for i, g := range backward.grads {
 		if g != nil {

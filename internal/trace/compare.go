@@ -144,5 +144,5 @@ func lineOf(n *ir.Node, nodes []*ir.Node) string {
 			return lineAt(m)
 		}
 	}
-	return ir.Here("Call", "").Position()
+	return here()
 }

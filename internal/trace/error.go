@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/exec"
 )
 
@@ -38,7 +37,7 @@ func DeclareError[E ~errorFields, P interface {
 
 // Errorf returns a *tensor.Error at the line of the user's program that is running.
 func Errorf(op, format string, args ...any) error {
-	return newError(errorFields{Position: ir.Here(op, "").Position(), Op: op, Err: fmt.Errorf(format, args...)})
+	return newError(errorFields{Position: here(), Op: op, Err: fmt.Errorf(format, args...)})
 }
 
 // Failf panics with the error that Errorf returns.

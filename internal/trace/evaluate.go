@@ -215,6 +215,9 @@ func (e *evaluation) runCall(call *ir.Node) error {
 		return err
 	}
 	blobs, err := exe.Run(e.ctx, call.Captured(), e.operands(call.Operands()), e.unchanged)
+	if bad, ok := errors.AsType[*exec.IndexError](err); ok && call.Site != nil {
+		bad.Site = bad.Site.Within(call.Site.Name)
+	}
 	if err != nil {
 		return err
 	}

@@ -195,5 +195,5 @@ func (o Op) Index(n *ir.Node, what string, limit int) *ir.Node {
 	if limit == 0 && n.Len() > 0 {
 		o.Failf("every %s is out of range, since the axis is empty", what)
 	}
-	return n.Check(limit, ir.Here(o.name, what)).Cast(ir.Int32)
+	return n.Check(limit, o.checkSite(what)).Cast(ir.Int32)
 }

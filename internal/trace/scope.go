@@ -78,8 +78,9 @@ type frame struct {
 	rt      *exec.Runtime
 	ctx     context.Context
 	tracing bool
-	start   int  // the nodes before this ID are free
-	partial bool // gradients stop at those
+	start   int    // the nodes before this ID are free
+	partial bool   // gradients stop at those
+	name    string // from Scope.Named, for what is being recorded
 
 	slots   []*slot
 	byVar   map[*exec.Variable]*slot

@@ -13,6 +13,53 @@ func (b *Body) notesSites() bool {
 // gradient rule are left to [recorder.Site].
 func (o Op) noteSite(result *ir.Node) {
 	if o.start != 0 && result.ID > o.start && result.Site == nil && !o.body.frame.regions.Differentiating() {
-		ir.Stamp(result, o.start, ir.Called())
+		ir.Stamp(result, o.start, ir.Called().Within(o.body.frame.name))
 	}
+}
+
+// Named calls fn, and adds a name to the sites and the errors of its ops.
+func (s *Scope) Named(name string, fn func()) {
+	f, outer := s.body.frame, s.body.frame.name
+	f.enter() // an error, or an op on free tensors, has no other way to find the name
+	f.name = ir.JoinNames(outer, name)
+	defer func() { f.name = outer }()
+	fn()
+}
+
+// Rename puts the sites of a node that was recorded elsewhere inside the scope's name.
+func (s *Scope) Rename(n *ir.Node) {
+	name := s.body.frame.name
+	if n.Site = n.Site.Within(name); n.CheckSite() != nil {
+		n.Ref = n.CheckSite().Within(name)
+	}
+}
+
+// checkSite returns the site of an index check that o makes.
+func (o Op) checkSite(what string) *ir.Site {
+	site := ir.Here(o.name, what)
+	if o.body != nil {
+		return site.Within(o.body.frame.name)
+	}
+	if f := enclosing(); f != nil {
+		return site.Within(f.name)
+	}
+	return site
+}
+
+// callSite returns the site of a Call node, or nil. It has only the scope's name:
+// one block serves calls under any name, so its own sites cannot have that.
+func (f *frame) callSite() *ir.Site {
+	if f.name == "" {
+		return nil
+	}
+	return &ir.Site{Name: f.name}
+}
+
+// here returns the position of the user's call that is in progress.
+func here() string {
+	site := ir.Here("", "")
+	for f := enclosing(); f != nil; f = f.outer {
+		site = site.Within(f.name)
+	}
+	return site.Position()
 }

@@ -275,6 +275,7 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*exec
 		operands = append(operands, s.stream.key, s.advance(t.draws))
 	}
 	call := f.callNode(t.Block, append(operands, sets...), captured)
+	call.Site = f.callSite()
 	for _, v := range t.variables {
 		if v.set != nil {
 			if err := s.Set(v.in(passed), f.result(call, v.set)); err != nil {

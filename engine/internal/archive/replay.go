@@ -33,6 +33,7 @@ func (s *Signature) Replay(scope *trace.Scope, in *tree.Value) func(*ir.Node) *t
 			operands[i] = r.value(x)
 		}
 		c := n.With(operands)
+		scope.Rename(c)
 		if r.copies[n] = c; n.Op == ir.Recall { // its number must be no other recomputation's
 			if recalls[n.Ints[0]] == nil {
 				recalls[n.Ints[0]] = []int{c.ID}

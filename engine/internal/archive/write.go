@@ -170,7 +170,7 @@ func (e *signatureEncoder) listSites(nodes []*ir.Node) {
 	}
 	e.int(len(sites))
 	for _, site := range sites {
-		e.string(site.Place)
+		e.string(site.Position())
 		e.string(site.Op)
 		e.string(site.What)
 		e.bool(site.Gradient)
