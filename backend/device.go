@@ -3,6 +3,8 @@ package backend
 import (
 	"context"
 	"errors"
+
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // The failures that a caller can tell apart. A backend wraps them.
@@ -11,9 +13,18 @@ var (
 	ErrLost        = errors.New("the device was lost")
 )
 
-// ErrReplan is wrapped by a Load that has found the device to lack a kernel that
-// its Target offered. The Target no longer does, so the graph can be planned again.
-var ErrReplan = errors.New("the plan has a kernel that the device lacks")
+// RefusedError is from a Load of a plan with kernels that the device's Target
+// offers, but that its driver refuses or gets wrong.
+type RefusedError struct {
+	// Without is the Target less all such kernels of that plan. The graph can be
+	// planned again for it.
+	Without plan.Target
+}
+
+func (*RefusedError) Error() string { return "the driver fails at a kernel of the plan" }
+
+// Unwrap returns [errors.ErrUnsupported].
+func (*RefusedError) Unwrap() error { return errors.ErrUnsupported }
 
 // ErrInterrupted is wrapped, with its cause, by a run that fails after it has
 // begun. A run that is out of memory without it has written nothing.

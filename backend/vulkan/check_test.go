@@ -91,14 +91,17 @@ func (d *checked) checks(outcome string) (labels []string) {
 // compute runs a family's probe as a user's graph, and compares it with the host.
 func compute(t *testing.T, d backend.Device, family shader.Family, generic bool) error {
 	p := probe.For(family)
-	var loaded backend.Program
-	for err := backend.ErrReplan; err != nil; {
-		if !errors.Is(err, backend.ErrReplan) {
-			return err
-		}
-		planned, buildErr := graph.Build(&p.Graph, plan.Options{Target: d.Target(), Generic: generic})
-		require.NoError(t, buildErr)
-		loaded, err = d.Load(planned)
+	load := func(target plan.Target) (backend.Program, error) {
+		planned, err := graph.Build(&p.Graph, plan.Options{Target: target, Generic: generic})
+		require.NoError(t, err)
+		return d.Load(planned)
+	}
+	loaded, err := load(d.Target())
+	if refused, ok := errors.AsType[*backend.RefusedError](err); ok {
+		loaded, err = load(refused.Without)
+	}
+	if err != nil {
+		return err
 	}
 	defer loaded.Release()
 	var inputs, results [][]byte

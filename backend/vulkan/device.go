@@ -197,11 +197,7 @@ func (d *gpu) openPools(p *vk.Physical) error {
 
 func (d *gpu) Info() backend.Info { return d.info }
 
-func (d *gpu) Target() plan.Target {
-	t := d.target
-	t.Attention = d.withheld.narrow(t.Attention)
-	return t
-}
+func (d *gpu) Target() plan.Target { return d.target }
 
 func (d *gpu) Stats() backend.Stats {
 	s := backend.Stats{

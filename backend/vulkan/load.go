@@ -23,6 +23,9 @@ func (d *gpu) Load(p *plan.Plan) (backend.Program, error) {
 }
 
 func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, error) {
+	if slices.ContainsFunc(p.Steps, d.withholds) {
+		return nil, d.report(d.refuseAttention(ctx, p))
+	}
 	choices, err := d.autotuner.choose(ctx, p)
 	if err != nil {
 		return nil, err
@@ -33,7 +36,7 @@ func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, e
 	}
 
 	vet := func(launch shader.Launch) error { return d.checker.vet(ctx, launch, p.Generic) }
-	if err := d.replaceRejected(p, launches, vet); err != nil {
+	if err := d.replaceRejected(ctx, p, launches, vet); err != nil {
 		return nil, d.report(err)
 	}
 	how, err := d.chooseLinking(ctx, p, launches)
@@ -50,7 +53,7 @@ func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, e
 			}
 			return d.tryLaunch(launch, how)
 		}
-		if err := d.replaceRejected(p, launches, compiles); err != nil {
+		if err := d.replaceRejected(ctx, p, launches, compiles); err != nil {
 			return nil, d.report(err)
 		}
 		loaded, err = d.link(withScratch(p, launches), launches, how)
@@ -134,7 +137,7 @@ func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, cho
 // replaceRejected gives each step the first launch that try does not reject: its
 // own, those of its kernel's other choices, or the plain one. Attention has only
 // its own, and without that needs another plan.
-func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(shader.Launch) error) (replan error) {
+func (d *gpu) replaceRejected(ctx context.Context, p *plan.Plan, launches []shader.Launch, try func(shader.Launch) error) error {
 	for i, step := range p.Steps {
 		err := try(launches[i])
 		if !rejected(err) {
@@ -145,8 +148,7 @@ func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(s
 		}
 		if a := step.Kernel.Attention; a != nil {
 			d.withheld.add(a, errors.Is(err, backend.ErrOutOfMemory))
-			replan = fmt.Errorf("%w: the driver fails at %s", backend.ErrReplan, step.Kernel.Name())
-			continue
+			return d.refuseAttention(ctx, p)
 		}
 		// If tuning passed over the default, it may have found others wrong too.
 		var others []shader.KernelConfig
@@ -166,7 +168,40 @@ func (d *gpu) replaceRejected(p *plan.Plan, launches []shader.Launch, try func(s
 			return err
 		}
 	}
-	return replan
+	return nil
+}
+
+// withholds reports whether a step is attention that the driver is known to fail at.
+func (d *gpu) withholds(step plan.Step) bool {
+	offered := func(*kernel.AttentionSpec) bool { return true }
+	return step.Kernel.Attention != nil && !d.withheld.narrow(offered)(step.Kernel.Attention)
+}
+
+// refuseAttention returns the error of a plan with attention that is withheld. It
+// first tries the plan's other attention, so that one more plan is enough.
+func (d *gpu) refuseAttention(ctx context.Context, p *plan.Plan) error {
+	for _, step := range p.Steps {
+		if step.Kernel.Attention == nil || d.withholds(step) {
+			continue
+		}
+		var untuned shader.KernelConfig
+		launch := d.lower(step.Kernel, p.Generic, untuned)
+		cutAbove, err := d.cutAbove(ctx, launch)
+		if err == nil {
+			err = d.checker.vet(ctx, launch, p.Generic)
+		}
+		if err == nil {
+			err = d.tryLaunch(launch, linking{cutAbove: cutAbove})
+		}
+		if rejected(err) {
+			d.withheld.add(step.Kernel.Attention, errors.Is(err, backend.ErrOutOfMemory))
+		} else if err != nil {
+			return err
+		}
+	}
+	refusal := &backend.RefusedError{Without: d.target}
+	refusal.Without.Attention = d.withheld.narrow(d.target.Attention)
+	return refusal
 }
 
 // tryLaunch compiles a launch's pipelines, and leaves them idle.

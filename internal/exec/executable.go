@@ -40,22 +40,25 @@ type Executable struct {
 	key             []byte
 }
 
-// Load plans g for r's device, and compiles its kernels.
+// Load plans g for r's device, and compiles its kernels. If the driver fails at
+// some, g is planned once more, without them.
 func (r *Runtime) Load(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*Executable, error) {
-	for {
-		if e, err := r.loadOnce(ctx, g, opts, name, counters); !errors.Is(err, backend.ErrReplan) {
-			return e, err
-		}
+	opts.Target = r.Device.Target()
+	e, err := r.load(ctx, g, opts, name, counters)
+	if refused, ok := errors.AsType[*backend.RefusedError](err); ok {
+		opts.Target = refused.Without
+		return r.load(ctx, g, opts, name, counters)
 	}
+	return e, err
 }
 
-func (r *Runtime) loadOnce(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*Executable, error) {
+func (r *Runtime) load(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*Executable, error) {
 	e := &Executable{rt: r, name: name, counters: counters}
 	err := r.Use(func() (err error) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		opts.Target, opts.Verify = r.Device.Target(), verifying()
+		opts.Verify = verifying()
 		if opts.Fold != nil { // the options outlive calls, and folding may be most of this one's work
 			opts.Fold = FoldOnHost(ctx)
 		}
