@@ -195,7 +195,13 @@ def arithmetic() -> None:
     for op, fn in {"Pow": torch.pow, "Atan2": torch.atan2}.items():
         case(op, fn, rows, columns, order=0)
 
-    for op, fn in {"Scale": torch.mul, "AddScalar": torch.add, "DivScalar": divide, "PowScalar": torch.pow}.items():
+    for op, fn in {
+        "Scale": torch.mul,
+        "MulScalar": torch.mul,
+        "AddScalar": torch.add,
+        "DivScalar": divide,
+        "PowScalar": torch.pow,
+    }.items():
         case(op, fn, noise(7).abs(), -1.5)
         case(op, fn, noise(7, dtype=torch.bfloat16).abs(), 1.00390625)
         case(op, fn, noise(7, dtype=torch.int64), 5)

@@ -116,7 +116,10 @@ func (t *Tensor) Maximum(u *Tensor) *Tensor { return t.binary("Maximum", ir.Max,
 // Minimum returns the smaller of t and u, or NaN if either is.
 func (t *Tensor) Minimum(u *Tensor) *Tensor { return t.binary("Minimum", ir.Min, u) }
 
-// Scale returns t · c.
+// MulScalar returns t · c.
+func (t *Tensor) MulScalar(c float64) *Tensor { return t.withScalar("MulScalar", ir.Mul, c) }
+
+// Scale is the same as [Tensor.MulScalar].
 func (t *Tensor) Scale(c float64) *Tensor { return t.withScalar("Scale", ir.Mul, c) }
 
 // AddScalar returns t + c.
