@@ -30,7 +30,7 @@ func (s *Scope) Named(name string, fn func()) {
 func (s *Scope) Rename(n *ir.Node) {
 	name := s.body.frame.name
 	if n.Site = n.Site.Within(name); n.CheckSite() != nil {
-		n.Ref = n.CheckSite().Within(name)
+		n.SetCheckSite(n.CheckSite().Within(name))
 	}
 }
 
