@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -19,7 +20,7 @@ var ownSource embed.FS
 // with the same digest can use each other's shaders, however each was built.
 func Digest() string {
 	hash := sha256.New()
-	for _, files := range []embed.FS{ownSource, ir.Source, kernel.Source, shader.Source} {
+	for _, files := range []embed.FS{ownSource, ir.Source, kernel.Source, quant.Source, shader.Source} {
 		// Embedded files are always there to be read, and come in order.
 		_ = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, _ error) error {
 			if !entry.IsDir() && !strings.HasSuffix(path, "_test.go") {
