@@ -11,7 +11,7 @@ import (
 
 // A weight that is stored first takes the path of floats, whose bits the paths
 // of quantised weights must give, however they cut the blocks.
-func TestQuantizedProductsHaveTheBitsOfPlainOnes(t *testing.T) {
+func TestQuantizedMatMulsHaveTheBitsOfPlainOnes(t *testing.T) {
 	for _, bits := range []int{8, 4} {
 		for _, size := range [][3]int{{1, 4864, 9}, {1, 64, 1100}, {3, 4160, 13}, {8, 960, 70}, {13, 960, 300}, {100, 1120, 90}} {
 			m, k, n := size[0], size[1], size[2]
@@ -25,15 +25,15 @@ func TestQuantizedProductsHaveTheBitsOfPlainOnes(t *testing.T) {
 			}
 			results := capture(t, open(t, 2), c).replay(t)
 			for i, want := range results[len(results)/2:] {
-				assert.True(t, assert.ObjectsAreEqual(want.Host, results[i].Host), "product %d of %v in %d bits", i, size, bits)
+				assert.True(t, assert.ObjectsAreEqual(want.Host, results[i].Host), "matmul %d of %v in %d bits", i, size, bits)
 			}
 		}
 	}
 }
 
-// The sizes reach each edge of a tile, several blocks and parts of the depth, and
+// The sizes reach each edge of a tile, several blocks and splits of K, and
 // too few rows. The greatest fields, −128, are among the random ones.
-func TestIntegerProductsConform(t *testing.T) {
+func TestIntegerMatMulsConform(t *testing.T) {
 	for i, size := range [][3]int{{9, 32, 9}, {37, 96, 67}, {3, 64, 20}, {11, 2080, 10}, {13, 32, 300}} {
 		c := conformance.NewCase(1)
 		y := ir.NewIntegerMatMul(c.Quantized(8, size[0], size[1]), c.Quantized(8-i%2*4, size[2], size[1]))
@@ -42,7 +42,7 @@ func TestIntegerProductsConform(t *testing.T) {
 	}
 }
 
-func TestIntegerProductsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {
+func TestIntegerMatMulsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {
 	var want []byte
 	for threads, also := range []func(x, y *ir.Node) []*ir.Node{
 		func(_, y *ir.Node) []*ir.Node { return []*ir.Node{y} },

@@ -155,8 +155,8 @@ var cases = []struct {
 			c.Whole(f32, -3, 3, 2, 48).MatMul(c.Whole(ir.BFloat16, -3, 3, 20, 48).Cast(f32).Swap(0, 1)),
 			c.Whole(ir.Float16, -3, 3, 17, 8).MatMul(c.Whole(ir.Float16, -3, 3, 8, 9)))
 	}},
-	{"products of 8-bit weights", quantizedProducts(8)},
-	{"products of 4-bit weights", quantizedProducts(4)},
+	{"matmuls of 8-bit weights", quantizedMatMuls(8)},
+	{"matmuls of 4-bit weights", quantizedMatMuls(4)},
 	{"views of quantised weights", quantizedViews},
 	{"a product with fused stores", func(c *Case) {
 		c.Rel, c.Abs = 1e-5, 1e-5

@@ -15,13 +15,13 @@ func (c *Case) Quantized(bits, rows, cols int) *ir.Node {
 	return ir.NewDequantize(f, words, c.Whole(ir.BFloat16, -3, 3, rows, cols/f.Block))
 }
 
-// quantizedProducts has weights on each side, with their blocks along the depth
+// quantizedMatMuls has weights on each side, with their blocks along K
 // and across it, by few rows and by many.
-func quantizedProducts(bits int) func(*Case) {
+func quantizedMatMuls(bits int) func(*Case) {
 	return func(c *Case) {
 		m := func(shape ...int) *ir.Node { return c.Whole(f32, -3, 3, shape...) }
 		w := c.Quantized(bits, 37, 96)
-		heads := m(2, 3, 48).Swap(0, 1).Reshape(3, 96) // its depth is not cut at the blocks
+		heads := m(2, 3, 48).Swap(0, 1).Reshape(3, 96) // its K is not cut at the blocks
 		c.Want(m(1, 96).MatMul(w.Swap(0, 1)), heads.MatMul(w.Swap(0, 1)), m(19, 96).MatMul(w.Swap(0, 1)),
 			m(2, 37).MatMul(w), m(19, 37).MatMul(w), w.MatMul(m(96, 2)))
 	}

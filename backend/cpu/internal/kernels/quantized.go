@@ -93,7 +93,7 @@ func (mm *matmul) streams() bool {
 	return mm.method == gemv && mm.right.quantized != nil && !mm.right.across
 }
 
-// gemv sets c to the product of x and so many of f's lines from the first, from
+// gemv sets c to x times so many of f's lines from the first, from
 // a place along K on that is a multiple of the block size.
 func (f fetcher) gemv(c []float32, stride int, x matrix, first, lines, from int) {
 	if x.lines == 1 {
