@@ -34,8 +34,8 @@ func watchSignals() context.Context {
 	interrupts, terminations := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
 	signal.Notify(terminations, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup, which Notify would undo
-		signal.Notify(terminations, syscall.SIGHUP)
+	if !signal.Ignored(sigHUP) { // as it is under nohup, which Notify would undo
+		signal.Notify(terminations, sigHUP)
 	}
 	go func() {
 		<-interrupts
@@ -57,6 +57,6 @@ func watchSignals() context.Context {
 // than end the process, until stop is called.
 func outliveBrokenPipes() (stop func()) {
 	brokenPipes := make(chan os.Signal, 1)
-	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	signal.Notify(brokenPipes, sigPIPE)
 	return func() { signal.Stop(brokenPipes) }
 }
