@@ -14,7 +14,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// plainSlowdown is roughly how much longer a plain product takes for its
+// plainSlowdown is roughly how much longer a plain GEMM takes for its
 // arithmetic than a tiled one, which the watchdog must not notice.
 const plainSlowdown = 8
 
@@ -89,7 +89,7 @@ func (d *gpu) chooseLinking(ctx context.Context, p *plan.Plan, launches []shader
 }
 
 // cutAbove returns the Work beyond which the dispatches of some launches are made
-// so that they can be cut. None is if cut dispatches fail their check.
+// cuttable. If cut dispatches fail their check, no Work is beyond it.
 func (d *gpu) cutAbove(ctx context.Context, launches ...shader.Launch) (int64, error) {
 	long := func(next shader.Dispatch) bool { return next.Work > d.pacer.first }
 	if !slices.ContainsFunc(launches, func(l shader.Launch) bool { return slices.ContainsFunc(l.Dispatches, long) }) {
@@ -111,17 +111,17 @@ func (d *gpu) adopt(p *program, launches []shader.Launch) {
 }
 
 // lower is [vkshaders.LowerAs], which also takes [shader.PlainConfig].
-func (d *gpu) lower(k *kernel.Kernel, generic bool, choice shader.KernelConfig) shader.Launch {
-	return d.lowerFor(d.traits, k, generic, choice)
+func (d *gpu) lower(k *kernel.Kernel, generic bool, config shader.KernelConfig) shader.Launch {
+	return d.lowerFor(d.traits, k, generic, config)
 }
 
-func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, choice shader.KernelConfig) (launch shader.Launch) {
-	if choice != shader.PlainConfig {
-		launch = vkshaders.LowerAs(k, traits, generic, choice)
+func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, config shader.KernelConfig) (launch shader.Launch) {
+	if config != shader.PlainConfig {
+		launch = vkshaders.LowerAs(k, traits, generic, config)
 	} else {
 		traits.Plain, traits.Force = true, ""
 		launch = vkshaders.Lower(k, traits, generic)
-		launch.Config = choice
+		launch.Config = config
 		for i := range launch.Dispatches {
 			next := &launch.Dispatches[i]
 			next.Key = "plain " + next.Key // a key is unique only under one set of traits
@@ -135,7 +135,7 @@ func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, cho
 }
 
 // replaceRejected gives each step the first launch that try does not reject: its
-// own, those of its kernel's other choices, or the plain one. Attention has only
+// own, those of its kernel's other configs, or the plain one. Attention has only
 // its own, and without that needs another plan.
 func (d *gpu) replaceRejected(ctx context.Context, p *plan.Plan, launches []shader.Launch, try func(shader.Launch) error) error {
 	for i, step := range p.Steps {
