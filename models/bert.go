@@ -27,26 +27,21 @@ type Encoder struct {
 // It pools and normalises as the model's sentence-transformers files say. Without
 // those it takes the mean over the tokens, as that library does.
 func LoadEncoder(ctx context.Context, model string, opts ...LoadOption) (*Encoder, error) {
-	return load(ctx, model, opts, func(src *source) (*Encoder, error) {
-		c, err := readBERTConfig(src)
+	return load(ctx, model, opts, func(files *modelFiles) (*Encoder, error) {
+		c, err := readBERTConfig(files)
 		if err != nil {
 			return nil, err
 		}
-		t, err := src.tokenizer(ctx)
+		t, err := files.tokenizer(ctx)
 		if err != nil {
 			return nil, err
 		}
-		sentences, err := readSentenceConfig(ctx, src, c.Positions, t.MaxLength())
+		sentences, err := readSentenceConfig(ctx, files, c.Positions, t.MaxLength())
 		if err != nil {
 			return nil, err
 		}
-		w, err := src.weights(ctx, "bert.")
-		if err != nil {
-			return nil, err
-		}
-		m := readBERT(w, c)
-		m.Tokenizer, m.sentences = t, sentences
-		return m, w.finish()
+		m, l := &Encoder{Tokenizer: t, sentences: sentences}, files.newLoader(ctx, "bert.")
+		return m, l.run(func() error { m.makeLayers(l, c); return nil })
 	})
 }
 
@@ -107,20 +102,21 @@ type bertConfig struct {
 	Epsilon    float64 `json:"layer_norm_eps"`
 }
 
-func readBERTConfig(src *source) (bertConfig, error) {
+func readBERTConfig(files *modelFiles) (bertConfig, error) {
 	c := bertConfig{ // transformers' defaults
 		Vocabulary: 30522, Positions: 512, Segments: 2, Width: 768, FeedWidth: 3072, Layers: 12, Heads: 12,
 		Activation: "gelu", Epsilon: 1e-12,
 	}
-	if src.config.Type != "bert" {
-		return c, refuse(configFile, "model_type", src.config.Type, "a model that embeds must be bert")
+	if files.config.Type != "bert" {
+		return c, refuse(configFile, "model_type", files.config.Type, "a model that embeds must be bert")
 	}
-	if err := src.config.decode(&c); err != nil {
+	if err := files.config.decode(&c); err != nil {
 		return c, err
 	}
 	return c, cmp.Or(
-		src.config.checkArchitectures("BertModel", "BertForMaskedLM", "BertForPreTraining"),
-		checkFixed(configFile, src.config.text, []fixedSetting{{"is_decoder", false}, {"is_causal", false}}),
+		files.config.checkClasses("BertModel", "BertForMaskedLM", "BertForPreTraining"),
+		files.config.checkFixed(fixedLayerSettings...),
+		files.config.checkFixed(fixedSetting{"is_decoder", false}, fixedSetting{"is_causal", false}),
 		checkActivation("hidden_act", c.Activation),
 		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
 		checkSize("max_position_embeddings", c.Positions, maxPositions),
@@ -133,29 +129,26 @@ func readBERTConfig(src *source) (bertConfig, error) {
 	)
 }
 
-func readBERT(w *layerReader, c bertConfig) *Encoder {
-	m := &Encoder{
-		Tokens:    w.embedding("embeddings.word_embeddings", c.Vocabulary, c.Width),
-		Positions: w.embedding("embeddings.position_embeddings", c.Positions, c.Width),
-		Segments:  w.embedding("embeddings.token_type_embeddings", c.Segments, c.Width),
-		Norm:      w.layerNorm("embeddings.LayerNorm", c.Width, c.Epsilon),
-	}
+func (m *Encoder) makeLayers(l *Loader, c bertConfig) {
+	m.Tokens = l.Embedding("embeddings.word_embeddings", c.Vocabulary, c.Width)
+	m.Positions = l.Embedding("embeddings.position_embeddings", c.Positions, c.Width)
+	m.Segments = l.Embedding("embeddings.token_type_embeddings", c.Segments, c.Width)
+	m.Norm = l.LayerNorm("embeddings.LayerNorm", c.Width, c.Epsilon)
 	for i := range c.Layers {
 		at := fmt.Sprintf("encoder.layer.%d.", i)
 		m.Blocks = append(m.Blocks, &EncoderBlock{
-			Q:          w.linear(at+"attention.self.query", c.Width, c.Width, true),
-			K:          w.linear(at+"attention.self.key", c.Width, c.Width, true),
-			V:          w.linear(at+"attention.self.value", c.Width, c.Width, true),
-			Out:        w.linear(at+"attention.output.dense", c.Width, c.Width, true),
-			AttendNorm: w.layerNorm(at+"attention.output.LayerNorm", c.Width, c.Epsilon),
-			Up:         w.linear(at+"intermediate.dense", c.Width, c.FeedWidth, true),
-			Down:       w.linear(at+"output.dense", c.FeedWidth, c.Width, true),
-			FeedNorm:   w.layerNorm(at+"output.LayerNorm", c.Width, c.Epsilon),
+			Q:          l.Linear(at+"attention.self.query", c.Width, c.Width, true),
+			K:          l.Linear(at+"attention.self.key", c.Width, c.Width, true),
+			V:          l.Linear(at+"attention.self.value", c.Width, c.Width, true),
+			Out:        l.Linear(at+"attention.output.dense", c.Width, c.Width, true),
+			AttendNorm: l.LayerNorm(at+"attention.output.LayerNorm", c.Width, c.Epsilon),
+			Up:         l.Linear(at+"intermediate.dense", c.Width, c.FeedWidth, true),
+			Down:       l.Linear(at+"output.dense", c.FeedWidth, c.Width, true),
+			FeedNorm:   l.LayerNorm(at+"output.LayerNorm", c.Width, c.Epsilon),
 
 			heads: c.Heads, activate: activations[c.Activation],
 		})
 	}
-	w.skip("embeddings.position_ids") // 0, 1, 2, ..., in old files
-	w.skip("pooler", "cls")           // the heads of pre-training
-	return m
+	l.Skip("embeddings.position_ids") // 0, 1, 2, ..., in old files
+	l.Skip("pooler", "cls")           // the heads of pre-training
 }

@@ -41,16 +41,20 @@ type fixedSetting struct {
 	only any // as JSON decodes it
 }
 
+// fixedModelSettings are those that no architecture could implement by itself.
 var fixedModelSettings = []fixedSetting{
 	{"quantization_config", nil},
+	{"is_encoder_decoder", false},
+	{"configuration_files", nil},
+}
+
+// fixedLayerSettings are those that none of this package's architectures implements.
+var fixedLayerSettings = []fixedSetting{
 	{"pruned_heads", map[string]any{}},
 	{"add_cross_attention", false},
-	{"is_encoder_decoder", false},
 	{"use_sliding_window", false},
-	{"rope_interleaved", false},
 	{"position_embedding_type", "absolute"},
 	{"per_layer_config", map[string]any{}},
-	{"configuration_files", nil},
 }
 
 // checkFixed refuses the first of the settings that has another value in a file's text.
@@ -72,16 +76,21 @@ func parseConfig(text []byte) (*config, error) {
 	if err := c.decode(c); err != nil {
 		return nil, err
 	}
-	return c, checkFixed(configFile, text, fixedModelSettings)
+	return c, c.checkFixed(fixedModelSettings...)
+}
+
+func (c *config) checkFixed(settings ...fixedSetting) error {
+	return checkFixed(configFile, c.text, settings)
 }
 
 // decode sets those fields of a struct that the file has.
 func (c *config) decode(fields any) error { return textfile.DecodeJSON(configFile, c.text, fields) }
 
-// checkArchitectures refuses a model that was saved with another head, such as a classifier's.
-func (c *config) checkArchitectures(classes ...string) error {
+// checkClasses refuses a model that was saved with another head, such as a classifier's.
+// With no classes, it refuses none.
+func (c *config) checkClasses(classes ...string) error {
 	for _, class := range c.Architectures {
-		if !slices.Contains(classes, class) {
+		if len(classes) > 0 && !slices.Contains(classes, class) {
 			return refuse(configFile, "architectures", class, "it must be "+oneOf(classes))
 		}
 	}
@@ -145,8 +154,11 @@ func refuse(file, key string, value any, advice string) error {
 // choices lists a table's keys in words.
 func choices[V any](table map[string]V) string { return oneOf(slices.Sorted(maps.Keys(table))) }
 
-// oneOf lists two or more names in words.
+// oneOf lists one or more names in words.
 func oneOf(names []string) string {
 	last := len(names) - 1
+	if last == 0 {
+		return names[0]
+	}
 	return strings.Join(names[:last], ", ") + " or " + names[last]
 }

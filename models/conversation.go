@@ -36,14 +36,14 @@ const (
 	EndFull      End = "full"       // at the conversation's capacity
 )
 
-// Conversation is a text that grows, and a cache of what the model has computed
-// from it, so that each token is read only once. It is for one goroutine at a time.
+// Conversation is a text that grows, and its KV cache, so that each token goes through
+// the model only once. It is for one goroutine at a time.
 type Conversation struct {
 	generator *Generator
 	ids       []int32
-	cache     []layerCache // nil until it is needed
+	cache     []layerCache // the KV cache; nil until it is needed
 	cached    int          // how many of the ids it covers
-	readBy    modelState   // the model that filled it
+	filledBy  modelState   // the model as it was when it filled the cache
 }
 
 // NewConversation returns an empty conversation.
@@ -58,8 +58,8 @@ func (c *Conversation) Truncate(n int) {
 	c.ids, c.cached = c.ids[:n], min(c.cached, n)
 }
 
-// Release frees the cache now, rather than when it is collected. If the
-// conversation goes on, its tokens are read again.
+// Release frees the KV cache now, rather than when it is collected. If the
+// conversation goes on, its tokens are prefilled again.
 func (c *Conversation) Release() {
 	for _, layer := range c.cache {
 		layer.Keys.Release()
@@ -85,7 +85,7 @@ func (c *Conversation) Generate(ctx context.Context, prompt []int32, o GenerateO
 
 // Reply yields the assistant's next turn in a chat, as [Conversation.Generate]
 // does. The messages are the whole chat so far, and replace the conversation's
-// tokens; as far as the two agree, the model does not read them again.
+// tokens; the KV cache is kept for the prefix that the two share.
 //
 // Each message is one turn: a special token that is spelled in it stays text,
 // unless the message is Trusted. Messages must be UTF-8.
@@ -180,14 +180,14 @@ func (c *Conversation) Feed(ctx context.Context, ids []int32) ([]float32, error)
 	}
 	before := len(c.ids)
 	c.ids = append(c.ids, ids...)
-	logits, err := c.catchUp(ctx)
+	logits, err := c.fillCache(ctx)
 	if err != nil {
 		c.Truncate(before)
 	}
 	return logits, err
 }
 
-// admit checks tokens that are to be added, and stands in for none at the start.
+// admit checks tokens that are to be added. For an empty text it returns the model's first token.
 func (c *Conversation) admit(ids []int32) ([]int32, error) {
 	g, m := c.generator, c.generator.model
 	switch length := len(c.ids) + len(ids); {
@@ -209,21 +209,22 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 	return ids, nil
 }
 
-// catchUp brings the cache up to the last token, and returns the logits after it.
-func (c *Conversation) catchUp(ctx context.Context) ([]float32, error) {
+// fillCache runs the tokens that the KV cache lacks, and returns the logits after the
+// last. That is decode for one token, and chunked prefill for more.
+func (c *Conversation) fillCache(ctx context.Context) ([]float32, error) {
 	step, state := c.generator.step.currentState()
-	if state != c.readBy {
+	if state != c.filledBy {
 		c.Release()
-		c.readBy = state
+		c.filledBy = state
 	}
 	if c.cache == nil {
-		cache, err := tensor.Try(c.generator.newCache)
+		cache, err := tensor.Try(func() []layerCache { return newLayerCaches(c.generator.model.Decoder.Sizes(), c.generator.capacity) })
 		if err != nil {
 			return nil, err
 		}
 		c.cache = cache
 	}
-	c.cached = min(c.cached, len(c.ids)-1) // logits are not kept, so the last token is always read
+	c.cached = min(c.cached, len(c.ids)-1) // logits are not kept, so the last token is always run
 	for {
 		in, end := c.nextChunk()
 		logits, err := step.Call(ctx, in)
@@ -238,17 +239,17 @@ func (c *Conversation) catchUp(ctx context.Context) ([]float32, error) {
 	}
 }
 
-// nextChunk returns the step for some of the tokens that the cache lacks, and
-// where they end. Steps come in a few lengths, so that there are few plans.
+// nextChunk returns the input of a step for the first tokens that the KV cache lacks,
+// and where they end. Chunks are padded to a few lengths, so that there are few plans.
 func (c *Conversation) nextChunk() (in stepInput, end int) {
-	end = min(c.cached+maxChunk, len(c.ids))
+	end = min(c.cached+prefillChunk, len(c.ids))
 	length := end - c.cached
 	if length > 1 {
 		length = min(engine.Bucket(length), c.generator.capacity)
 	}
-	// Where padding would run past the cache, some tokens are read again instead.
+	// Where padding would run past the cache, the chunk starts earlier, and repeats some tokens.
 	start := min(c.cached, c.generator.capacity-length)
 	ids := make([]int32, length)
 	copy(ids, c.ids[start:end])
-	return stepInput{tensor.From(ids, 1, length), tensor.Scalar(start), tensor.Scalar(end - 1 - start), c.cache}, end
+	return stepInput{tensor.From(ids, 1, length), tensor.Scalar(end - 1 - start), contiguousCache{c.cache, tensor.Scalar(start)}}, end
 }

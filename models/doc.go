@@ -10,6 +10,10 @@
 // are read. All arithmetic is in float32. The weights are not trainable, and
 // dropout is never applied; to fine-tune, give a [Projection] an [Adapter].
 //
+// To add a kind of language model, give an [Architecture] to [Register]. It makes
+// its layers with a [Loader], and its [Decoder] attends through a [Pass], which has
+// the KV cache. GPT-2 and Llama are written in that way.
+//
 // An architecture or a setting that is not implemented is refused by name, with
 // an error that matches [errors.ErrUnsupported].
 package models

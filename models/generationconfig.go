@@ -50,16 +50,16 @@ var fixedGenerationSettings = []fixedSetting{
 }
 
 // readGenerationConfig reads generation_config.json, or else config.json, where
-// older models have these settings. That also gives the tokens that the other lacks.
-func readGenerationConfig(ctx context.Context, src *source) (generationConfig, error) {
+// older models have these settings. A token id that the first lacks comes from the second.
+func readGenerationConfig(ctx context.Context, files *modelFiles) (generationConfig, error) {
 	c := generationConfig{Temperature: 1, TopK: 50} // transformers' defaults
-	if err := src.config.decode(&c.generationTokens); err != nil {
+	if err := files.config.decode(&c.generationTokens); err != nil {
 		return c, err
 	}
 	file := generationFile
-	text, err := src.read(ctx, file)
+	text, err := files.read(ctx, file)
 	if errors.Is(err, hub.ErrAbsent) {
-		file, text = configFile, src.config.text
+		file, text = configFile, files.config.text
 	} else if err != nil {
 		return c, err
 	}

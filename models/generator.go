@@ -12,16 +12,16 @@ import (
 const (
 	defaultCapacity = 4096
 
-	// maxChunk is the most tokens of a prompt that one step reads. It bounds the
+	// prefillChunk is the most tokens of a prompt that one step takes. It bounds the
 	// memory for temporaries, and the time until a cancellation is seen.
-	maxChunk = 256
+	prefillChunk = 256
 )
 
 // Generator writes text with a language model. It is safe for many goroutines,
 // and all its conversations share one copy of the weights and the same plans.
 //
 // It follows its model. After an adapter is added or removed, a layer is replaced
-// or a weight is written, each conversation is read again before it goes on.
+// or a weight is written, each conversation's KV cache is filled again before it goes on.
 type Generator struct {
 	model    *LM
 	capacity int
@@ -31,8 +31,8 @@ type Generator struct {
 // GeneratorOption is a setting of a [Generator].
 type GeneratorOption func(*Generator)
 
-// Capacity sets the most tokens in a conversation, which its memory is
-// proportional to; its speed does not depend on it. The default, which is also
+// Capacity sets the most tokens in a conversation, which is the size of its KV
+// cache; its speed does not depend on it. The default, which is also
 // what 0 gives, is 4096. No more than the model's [LM.MaxLength] is used.
 func Capacity(tokens int) GeneratorOption {
 	return func(g *Generator) {
@@ -52,38 +52,26 @@ func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
 	return g
 }
 
-// stepInput has the position as a tensor and the cache as variables, so its
+// stepInput has the position as a tensor and the KV cache as variables, so its
 // signature is the same for every position and every conversation.
 type stepInput struct {
-	IDs    *tensor.Tensor // [1, length], perhaps padded
-	Offset *tensor.Tensor // the position of the first
-	Last   *tensor.Tensor // where in IDs the last real one is
-	Cache  []layerCache
+	IDs   *tensor.Tensor // [1, length]: one token in decode, or in prefill a chunk, perhaps padded
+	Last  *tensor.Tensor // the index in IDs of the last that is not padding
+	Cache contiguousCache
 }
 
-// step adds tokens to a cache, and returns the logits that follow the last of them.
+// step adds tokens to a KV cache, and returns the logits that follow the last of them.
 // What padding leaves in the cache is overwritten before any real token sees it.
 func (m *LM) step(s *tensor.Scope, in stepInput) *tensor.Tensor {
-	positions := tensor.Arange(in.IDs.Dim(1)).Add(in.Offset)
-	return m.Head(s, m.Decoder.forward(s, in.IDs, pass{positions: positions, cache: in.Cache, offset: in.Offset, last: in.Last}))
-}
-
-// newCache returns an empty cache. It takes no memory until it is used.
-func (g *Generator) newCache() []layerCache {
-	sizes := g.model.sizes
-	empty := tensor.Zeros(1, sizes.keyHeads, g.capacity, sizes.headWidth)
-	cache := make([]layerCache, sizes.layers)
-	for i := range cache {
-		cache[i] = layerCache{Keys: tensor.NewVariable(empty), Values: tensor.NewVariable(empty)}
-	}
-	return cache
+	p := &Pass{cache: in.Cache, last: in.Last}
+	return m.Head(s, p.run(s, m.Decoder, in.IDs))
 }
 
 // Stats returns the counters of the compiled step, since the model's layers last changed.
 func (g *Generator) Stats() engine.Stats { return g.step.current().Stats() }
 
-// Plans describes the plans of the compiled step: one for a token, and one for
-// each length of chunk that prompts have needed.
+// Plans describes the plans of the compiled step: one for decode, and one for
+// each length of chunk that prefill has needed.
 func (g *Generator) Plans() []engine.PlanInfo { return g.step.current().Plans() }
 
 // Generate continues a prompt, in a conversation of its own.

@@ -2,7 +2,6 @@ package models
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math"
 
@@ -10,20 +9,35 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
+const gpt2Prefix = "transformer."
+
+func init() {
+	Register("gpt2", Architecture{
+		Load: loadGPT2, Prefix: gpt2Prefix, Classes: []string{"GPT2LMHeadModel", "GPT2Model"},
+		// A few of the output layer's inputs are so large that 8 bits add over 1% to the perplexity.
+		Float16Vocabulary: true,
+	})
+}
+
 // gpt2 is the decoder of Radford et al., "Language Models are Unsupervised
 // Multitask Learners" (2019).
 type gpt2 struct {
 	Tokens, Positions *nn.Embedding
-	Blocks            []block
+	Blocks            []*gpt2Block
 	Norm              *nn.LayerNorm
+
+	sizes DecoderSizes
 }
 
-func (m *gpt2) forward(s *tensor.Scope, ids *tensor.Tensor, p pass) *tensor.Tensor {
-	x := m.Tokens.Forward(s, ids).Add(m.Positions.Forward(s, p.positions))
-	return m.Norm.Forward(s, p.through(s, m.Blocks, x))
-}
+func (m *gpt2) Sizes() DecoderSizes { return m.sizes }
 
-func (m *gpt2) blocks() []block { return m.Blocks }
+func (m *gpt2) Forward(s *tensor.Scope, ids *tensor.Tensor, p *Pass) *tensor.Tensor {
+	x := m.Tokens.Forward(s, ids).Add(m.Positions.Forward(s, p.Positions()))
+	for _, b := range m.Blocks {
+		x = p.Block(s, x, b.Forward)
+	}
+	return m.Norm.Forward(s, x)
+}
 
 type gpt2Block struct {
 	AttendNorm *nn.LayerNorm
@@ -31,22 +45,18 @@ type gpt2Block struct {
 	FeedNorm   *nn.LayerNorm
 	Up, Down   *Projection
 
-	layer, heads int
-	scoreScale   float64
-	activate     activation
+	heads      int
+	scoreScale float64
+	activate   activation
 }
 
-func (b *gpt2Block) forward(s *tensor.Scope, x *tensor.Tensor, p pass) *tensor.Tensor {
+func (b *gpt2Block) Forward(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Tensor {
 	qkv := splitHeads(b.QKV.Forward(s, b.AttendNorm.Forward(s, x)), 3*b.heads).Chunk(1, 3)
-	attended := p.attend(s, b.layer, qkv[0], qkv[1], qkv[2], nn.ScoreScale(b.scoreScale))
-	x = p.wanted(b.layer, x.Add(b.Out.Forward(s, joinHeads(attended))))
+	attended := p.Attend(s, qkv[0], qkv[1], qkv[2], nn.ScoreScale(b.scoreScale))
+	x = p.Trim(x.Add(b.Out.Forward(s, joinHeads(attended))))
 
 	h := b.activate(b.Up.Forward(s, b.FeedNorm.Forward(s, x)))
 	return x.Add(b.Down.Forward(s, h))
-}
-
-func (b *gpt2Block) projections() []*Projection {
-	return []*Projection{b.QKV, b.Out, b.Up, b.Down}
 }
 
 type gpt2Config struct {
@@ -64,7 +74,7 @@ type gpt2Config struct {
 	ScaleByLayer bool `json:"scale_attn_by_inverse_layer_idx"`
 }
 
-func readGPT2Config(src *source) (gpt2Config, error) {
+func readGPT2Config(l *Loader) (gpt2Config, error) {
 	c := gpt2Config{ // transformers' defaults
 		Vocabulary: 50257, Positions: 1024, Width: 768, Layers: 12, Heads: 12,
 		Activation: "gelu_new", Epsilon: 1e-5, Tied: true, ScaleByWidth: true,
@@ -75,12 +85,12 @@ func readGPT2Config(src *source) (gpt2Config, error) {
 		Layers    *int `json:"num_hidden_layers"`
 		Heads     *int `json:"num_attention_heads"`
 	}{&c.Positions, &c.Width, &c.Layers, &c.Heads}
-	if err := cmp.Or(src.config.decode(&c), src.config.decode(&aliases)); err != nil {
+	if err := cmp.Or(l.Config(&c), l.Config(&aliases)); err != nil {
 		return c, err
 	}
 	c.FeedWidth = cmp.Or(c.FeedWidth, 4*c.Width)
 	return c, cmp.Or(
-		src.config.checkArchitectures("GPT2LMHeadModel", "GPT2Model"),
+		l.config.checkFixed(fixedLayerSettings...),
 		checkActivation("activation_function", c.Activation),
 		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
 		checkSize("n_positions", c.Positions, maxPositions),
@@ -92,33 +102,34 @@ func readGPT2Config(src *source) (gpt2Config, error) {
 	)
 }
 
-func loadGPT2(ctx context.Context, src *source) (*LM, error) {
-	c, err := readGPT2Config(src)
+func loadGPT2(l *Loader) (*LM, error) {
+	c, err := readGPT2Config(l)
 	if err != nil {
 		return nil, err
 	}
-	w, err := src.weights(ctx, "transformer.")
-	if err != nil {
-		return nil, err
+	// GPT-2's linear layers are transformers' Conv1D, whose weight is [in, out].
+	conv1D := func(name string, in, out int) *Projection {
+		return &Projection{Name: gpt2Prefix + name, Weight: l.Variable(name+".weight", in, out), Bias: l.Variable(name+".bias", out), Transposed: true}
 	}
 
-	tokens, output := w.vocabulary("wte", c.Vocabulary, c.Width, c.Tied)
+	tokens, output := l.Vocabulary("wte", c.Vocabulary, c.Width, c.Tied)
 	m := &gpt2{
 		Tokens:    tokens,
-		Positions: w.embedding("wpe", c.Positions, c.Width),
-		Norm:      w.layerNorm("ln_f", c.Width, c.Epsilon),
+		Positions: l.Embedding("wpe", c.Positions, c.Width),
+		Norm:      l.LayerNorm("ln_f", c.Width, c.Epsilon),
+		sizes:     DecoderSizes{MaxLength: c.Positions, Layers: c.Layers, KeyHeads: c.Heads, HeadWidth: c.Width / c.Heads},
 	}
 	for i := range c.Layers {
 		at := fmt.Sprintf("h.%d.", i)
 		b := &gpt2Block{
-			AttendNorm: w.layerNorm(at+"ln_1", c.Width, c.Epsilon),
-			QKV:        w.transposed(at+"attn.c_attn", c.Width, 3*c.Width),
-			Out:        w.transposed(at+"attn.c_proj", c.Width, c.Width),
-			FeedNorm:   w.layerNorm(at+"ln_2", c.Width, c.Epsilon),
-			Up:         w.transposed(at+"mlp.c_fc", c.Width, c.FeedWidth),
-			Down:       w.transposed(at+"mlp.c_proj", c.FeedWidth, c.Width),
+			AttendNorm: l.LayerNorm(at+"ln_1", c.Width, c.Epsilon),
+			QKV:        conv1D(at+"attn.c_attn", c.Width, 3*c.Width),
+			Out:        conv1D(at+"attn.c_proj", c.Width, c.Width),
+			FeedNorm:   l.LayerNorm(at+"ln_2", c.Width, c.Epsilon),
+			Up:         conv1D(at+"mlp.c_fc", c.Width, c.FeedWidth),
+			Down:       conv1D(at+"mlp.c_proj", c.FeedWidth, c.Width),
 
-			layer: i, heads: c.Heads, scoreScale: 1, activate: activations[c.Activation],
+			heads: c.Heads, scoreScale: 1, activate: activations[c.Activation],
 		}
 		if c.ScaleByWidth {
 			b.scoreScale /= math.Sqrt(float64(c.Width / c.Heads))
@@ -127,8 +138,7 @@ func loadGPT2(ctx context.Context, src *source) (*LM, error) {
 			b.scoreScale /= float64(i + 1)
 		}
 		m.Blocks = append(m.Blocks, b)
-		w.skip(at+"attn.bias", at+"attn.masked_bias") // the causal mask, in old files
+		l.Skip(at+"attn.bias", at+"attn.masked_bias") // the causal mask, in old files
 	}
-	sizes := decoderSizes{positions: c.Positions, layers: c.Layers, keyHeads: c.Heads, headWidth: c.Width / c.Heads}
-	return &LM{Decoder: m, Output: output, sizes: sizes}, w.finish()
+	return &LM{Decoder: m, Output: output}, nil
 }

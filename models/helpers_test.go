@@ -16,7 +16,7 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// The folders in testdata are written by reference/models.py.
+// These folders in testdata are written by reference/models.py.
 var tinyLMs = []string{"gpt2", "llama", "qwen2", "qwen3"}
 
 func tiny(name string) string { return filepath.Join("testdata", name) }

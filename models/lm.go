@@ -1,11 +1,12 @@
 package models
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/models/tokenizer"
-	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -17,55 +18,34 @@ type LM struct {
 	Output    *Projection // to the logits; its weight may be the decoder's embedding
 
 	modelType  string
-	sizes      decoderSizes
 	generation generationConfig
 }
 
-// Decoder is the layers of a language model, from the embedding to the last
-// norm. It is there for nn.Variables and its like to walk; [LM.Hidden] runs it.
-type Decoder interface {
-	// forward maps ids [batch, length] to [batch, length, width].
-	forward(s *tensor.Scope, ids *tensor.Tensor, p pass) *tensor.Tensor
-	blocks() []block
-	tokens() *nn.Embedding
-}
-
-// decoderSizes is what generation must know of a decoder.
-type decoderSizes struct{ positions, layers, keyHeads, headWidth int }
-
-// decoders has a loader for each model_type.
-var decoders = map[string]func(context.Context, *source) (*LM, error){
-	"gpt2":  loadGPT2,
-	"llama": loadLlama,
-	"qwen2": loadLlama,
-	"qwen3": loadLlama,
-}
-
-// LoadLM loads a language model whose model_type is gpt2, llama, qwen2 or qwen3.
+// LoadLM loads a language model whose model_type is gpt2, llama, qwen2 or qwen3, or
+// has been given to [Register].
 //
 // The model is a folder, or a name on the Hugging Face hub such as
 // "openai-community/gpt2", perhaps with "@" and a revision. Downloads go to the
 // cache that Python's libraries use, and follow the same HF_* variables. A model
 // that is in that cache needs no network.
 func LoadLM(ctx context.Context, model string, opts ...LoadOption) (*LM, error) {
-	return load(ctx, model, opts, func(src *source) (*LM, error) {
-		loadDecoder, ok := decoders[src.config.Type]
-		if !ok {
-			return nil, refuse(configFile, "model_type", src.config.Type, "a language model must be "+choices(decoders))
-		}
-		if err := checkFixed(configFile, src.config.text, []fixedSetting{{"is_causal", true}}); err != nil {
+	return load(ctx, model, opts, func(files *modelFiles) (m *LM, _ error) {
+		c := files.config
+		a, err := architectureOf(c.Type)
+		if err = cmp.Or(err, c.checkClasses(a.Classes...), c.checkFixed(fixedSetting{"is_causal", true})); err != nil {
 			return nil, err
 		}
-		generation, err := readGenerationConfig(ctx, src)
+		generation, err := readGenerationConfig(ctx, files)
 		if err != nil {
 			return nil, err
 		}
-		m, err := loadDecoder(ctx, src)
-		if err != nil {
+		l := files.newLoader(ctx, a.Prefix)
+		l.float16Vocabulary = a.Float16Vocabulary && files.bits != 0
+		if err := l.run(func() (err error) { m, err = a.load(l); return err }); err != nil {
 			return nil, err
 		}
-		m.modelType, m.generation = src.config.Type, generation
-		m.Tokenizer, err = src.tokenizer(ctx)
+		m.modelType, m.generation = c.Type, generation
+		m.Tokenizer, err = files.tokenizer(ctx)
 		return m, err
 	})
 }
@@ -74,24 +54,25 @@ func LoadLM(ctx context.Context, model string, opts ...LoadOption) (*LM, error) 
 func (m *LM) Type() string { return m.modelType }
 
 // MaxLength returns the most tokens that the model can see at once.
-func (m *LM) MaxLength() int { return m.sizes.positions }
+func (m *LM) MaxLength() int { return m.Decoder.Sizes().MaxLength }
 
 // Projections returns the linear layers of the decoder, in order.
 func (m *LM) Projections() []*Projection {
-	var all []*Projection
-	for _, b := range m.Decoder.blocks() {
-		all = append(all, b.projections()...)
-	}
-	return all
+	return slices.DeleteFunc(layersIn[Projection](m.Decoder), func(p *Projection) bool { return p == m.Output })
 }
 
 // ForwardOption is a setting of one pass through a model.
-type ForwardOption func(*pass)
+type ForwardOption func(*forwardOptions)
+
+type forwardOptions struct {
+	checkpointed      bool
+	checkpointOptions []checkpoint.Option
+}
 
 // Checkpointed makes each block a checkpoint region: a gradient then needs only
 // each block's input to be kept, and computes the rest again.
 func Checkpointed(opts ...checkpoint.Option) ForwardOption {
-	return func(p *pass) { p.checkpointed, p.checkpointOptions = true, opts }
+	return func(o *forwardOptions) { o.checkpointed, o.checkpointOptions = true, opts }
 }
 
 // Forward returns the logits [batch, length, vocabulary] of the token after each
@@ -103,12 +84,12 @@ func (m *LM) Forward(s *tensor.Scope, ids *tensor.Tensor, opts ...ForwardOption)
 
 // Hidden is the first half of [LM.Forward]. It returns [batch, length, width].
 func (m *LM) Hidden(s *tensor.Scope, ids *tensor.Tensor, opts ...ForwardOption) *tensor.Tensor {
-	checkIDs(ids, m.sizes.positions)
-	p := pass{positions: tensor.Arange(ids.Dim(1))}
+	checkIDs(ids, m.MaxLength())
+	p := &Pass{cache: noCache{ids.Dim(1)}}
 	for _, opt := range opts {
-		opt(&p)
+		opt(&p.forwardOptions)
 	}
-	return m.Decoder.forward(s, ids, p)
+	return p.run(s, m.Decoder, ids)
 }
 
 // Head is the second half of [LM.Forward]. It maps [..., width] to [..., vocabulary].

@@ -121,7 +121,7 @@ type badModel struct {
 
 func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 	for want, c := range map[string]badModel{
-		`model_type is "mamba", which is not supported; a language model must be gpt2, llama, qwen2 or qwen3`: {
+		`model_type is "mamba", which is not supported; a language model must be altered, gpt2, llama, one_head, qwen2 or qwen3`: {
 			"llama", configuring(`"model_type": "mamba"`)},
 		`model_type is "roberta"`:                 {"bert", configuring(`"model_type": "roberta"`)},
 		`"LlamaForSequenceClassification"`:        {"llama", configuring(`"architectures": ["LlamaForSequenceClassification"]`)},

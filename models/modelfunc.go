@@ -38,7 +38,7 @@ func (f *modelFunc[In]) current() *engine.Func[In, *tensor.Tensor] {
 	return compiled
 }
 
-// currentState also returns the model's state, for those who keep its results.
+// currentState also returns the model's state, by which a caller can tell that its KV cache is stale.
 func (f *modelFunc[In]) currentState() (*engine.Func[In, *tensor.Tensor], modelState) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -48,7 +48,7 @@ func (f *modelFunc[In]) currentState() (*engine.Func[In, *tensor.Tensor], modelS
 		}
 		f.layers = watch.Take(f.model)
 		options := f.options
-		if !f.layers.Foreign() { // the snapshot has all that our own layers depend on
+		if !f.layers.Foreign() { // our own layers are pure, and any change to them shows in the snapshot
 			options = append(options, engine.TraceOnce())
 		}
 		f.compiled = engine.Compile(f.engine, f.fn, options...)

@@ -21,7 +21,8 @@ func (r realTokens) padding() *tensor.Tensor { return r.position.Greater(r.count
 // sum adds along the length, without the padding.
 func (r realTokens) sum(x *tensor.Tensor) *tensor.Tensor { return x.MaskedFill(r.padding(), 0).Sum(1) }
 
-// poolings has each mode under its two names, in the order that flags join them.
+// poolings has each mode's name in pooling_mode, and in its older pooling_mode_* flag.
+// If several flags are set, their results are concatenated in this order.
 var poolings = []struct {
 	mode, flag string
 	pool       pooler

@@ -49,19 +49,24 @@ func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	if p.Quantized != nil {
 		y = (&nn.Linear{Quantized: p.Quantized}).Forward(s, x)
 	} else {
-		y = x.MatMul(p.factor(s, x.DType()))
+		y = x.MatMul(p.matrix(s, x.DType()))
 	}
-	if p.Bias != nil {
-		y = y.Add(p.Bias.Get(s).Cast(x.DType()))
-	}
+	y = p.addBias(s, y)
 	if p.Adapter != nil {
 		y = y.Add(p.Adapter.Forward(s, x))
 	}
 	return y
 }
 
-// factor returns the weight as [in, out].
-func (p *Projection) factor(s *tensor.Scope, dt tensor.DType) *tensor.Tensor {
+func (p *Projection) addBias(s *tensor.Scope, y *tensor.Tensor) *tensor.Tensor {
+	if p.Bias == nil {
+		return y
+	}
+	return y.Add(p.Bias.Get(s).Cast(y.DType()))
+}
+
+// matrix returns the weight as [in, out].
+func (p *Projection) matrix(s *tensor.Scope, dt tensor.DType) *tensor.Tensor {
 	switch {
 	case p.Quantized != nil:
 		return p.Quantized.Get(s).Cast(dt).Transpose(0, 1)

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise/reprise/nn"
-	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -25,8 +25,8 @@ func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits
 
 // RoundActivations makes [Quantize] also round what goes into the quantised
 // layers to 8 bits, so that a device may multiply integers; see [nn.Quantized].
-// That is for reading 16 tokens or more at once, and changes the results a little
-// more. Generating a token stays as it is, and so does the output layer.
+// That is for a prefill of 16 tokens or more, and changes the results a little
+// more. Decode stays as it is, and so does the output layer.
 func RoundActivations() LoadOption { return func(o *loadOptions) { o.roundActivations = true } }
 
 // blockSize is the weights that share a scale in an nn.Quantized.
@@ -44,42 +44,47 @@ type quantizable interface {
 
 // matrices is the layers of a model that have large weights.
 type matrices struct {
-	tokens *nn.Embedding
-	output *Projection // or nil
+	tokens []*nn.Embedding // get sensitiveBits
+	output []*Projection   // likewise; none, or one
 	layers []*Projection
 }
 
-func (m *LM) matrices() matrices { return matrices{m.Decoder.tokens(), m.Output, m.Projections()} }
-
-func (m *llama) tokens() *nn.Embedding { return m.Tokens }
-func (m *gpt2) tokens() *nn.Embedding  { return m.Tokens }
-
-func (m *Encoder) matrices() matrices {
-	var layers []*Projection
-	for _, b := range m.Blocks {
-		layers = append(layers, b.Q, b.K, b.V, b.Out, b.Up, b.Down)
+func (m *LM) matrices() matrices {
+	all := matrices{layers: m.Projections()}
+	if a, _ := architectureOf(m.modelType); a.Float16Vocabulary {
+		return all // Loader.Vocabulary has seen to those
 	}
-	return matrices{tokens: m.Tokens, layers: layers}
+	_, vocabulary := m.Output.Features()
+	for _, e := range layersIn[nn.Embedding](m.Decoder) {
+		if e.Weight != nil && e.Weight.Shape()[0] == vocabulary {
+			all.tokens = append(all.tokens, e)
+		}
+	}
+	all.output = []*Projection{m.Output}
+	return all
 }
 
-// quantize replaces a model's weights, several at a time.
-func (src *source) quantize(ctx context.Context, m quantizable) error {
-	if src.bits == 0 {
+func (m *Encoder) matrices() matrices {
+	return matrices{tokens: []*nn.Embedding{m.Tokens}, layers: layersIn[Projection](m.Blocks)}
+}
+
+// quantize replaces a model's weights, several at a time. Layers that share a weight
+// go on sharing it.
+func (o loadOptions) quantize(ctx context.Context, all matrices) error {
+	if o.bits == 0 {
 		return errors.New("rounding activations needs quantised weights; quantise them to 8 or 4 bits too")
 	}
-	all := m.matrices()
-	tokens, output := all.tokens, all.output
-	table := &Projection{Name: "the token embedding", Weight: tokens.Weight}
-	tied := output != nil && output.Weight == tokens.Weight
-
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	started := 0
-	start := func(p *Projection, bits int) {
+	results := make(map[*tensor.Variable]*Projection) // a copy of the first layer with each weight
+	start := func(p Projection, bits int) {
+		if p.Weight == nil || results[p.Weight] != nil {
+			return
+		}
 		if in, _ := p.Features(); in%blockSize != 0 {
 			return
 		}
-		started++
+		results[p.Weight] = &p
 		group.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
@@ -87,64 +92,41 @@ func (src *source) quantize(ctx context.Context, m quantizable) error {
 			return p.quantize(bits)
 		})
 	}
-	vocabulary := []*Projection{table}
-	if output != nil && !tied {
-		vocabulary = append(vocabulary, output)
+	for _, e := range all.tokens { // the largest go first
+		start(Projection{Name: "the token embedding", Weight: e.Weight}, sensitiveBits)
 	}
-	for _, p := range vocabulary { // the largest go first
-		if src.config.Type != "gpt2" {
-			start(p, sensitiveBits)
-		} else if err := src.halveGPT2(ctx, p, p == table); err != nil {
-			return err
-		}
+	for _, p := range all.output {
+		start(*p, sensitiveBits)
 	}
 	for _, p := range all.layers {
 		if strings.HasSuffix(p.Name, ".v_proj") {
-			start(p, sensitiveBits)
+			start(*p, sensitiveBits)
 		} else {
-			start(p, src.bits)
+			start(*p, o.bits)
 		}
 	}
-	if started == 0 {
+	if len(results) == 0 {
 		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", blockSize)
 	}
-	err := group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, e := range all.tokens {
+		if result := results[e.Weight]; result != nil {
+			e.Weight, e.Quantized = nil, result.Quantized
+		}
+	}
+	for _, p := range slices.Concat(all.output, all.layers) {
+		if result := results[p.Weight]; result != nil {
+			p.Weight, p.Quantized = nil, result.Quantized
+		}
+	}
 	for _, p := range all.layers {
 		if p.Quantized != nil {
-			p.Quantized.RoundActivations = src.roundActivations
+			p.Quantized.RoundActivations = o.roundActivations
 		}
 	}
-	tokens.Weight, tokens.Quantized = table.Weight, table.Quantized
-	if tied {
-		output.Weight, output.Quantized = table.Weight, table.Quantized
-	}
-	return err
-}
-
-// halveGPT2 reads GPT-2's embedding or output layer again, as float16. A few of
-// the output layer's inputs are so large that 8 bits add over 1% to the perplexity.
-func (src *source) halveGPT2(ctx context.Context, p *Projection, embedding bool) error {
-	if p.Weight.DType() == tensor.BFloat16 {
-		return nil
-	}
-	path, err := src.fetchWeights(ctx)
-	if err != nil {
-		return err
-	}
-	file, err := weights.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	wanted := "lm_head.weight"
-	for _, name := range file.Names() {
-		if embedding && strings.HasSuffix(name, "wte.weight") {
-			wanted = name
-		}
-	}
-	defer p.Weight.Release()
-	p.Weight = tensor.NewVariable(tensor.Full(tensor.Float16, 0, p.Weight.Shape()...))
-	return file.Load(map[string]*tensor.Variable{wanted: p.Weight}, weights.Convert(), weights.Ignore(func(name string) bool { return name != wanted }))
+	return nil
 }
 
 func (p *Projection) quantize(bits int) (err error) {
@@ -160,7 +142,7 @@ func (p *Projection) quantize(bits int) (err error) {
 	}
 	if p.Weight = nil; err != nil {
 		if op, ok := errors.AsType[*tensor.Error](err); ok {
-			err = op.Err // the line that it names is ours
+			err = op.Err // without its position, which is not in the user's code
 		}
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}

@@ -34,7 +34,7 @@ func readRope(c *config, positions int) (rope, error) {
 		OriginalLength *float64       `json:"original_max_position_embeddings"`
 		Scaling        map[string]any `json:"rope_scaling"`
 	}{Base: &r.Base, Share: &r.Share}
-	err := c.decode(&top)
+	err := cmp.Or(c.decode(&top), c.checkFixed(fixedSetting{"rope_interleaved", false}))
 	if len(top.Scaling) > 0 {
 		err = cmp.Or(err, c.decode(&struct {
 			Scaling *rope `json:"rope_scaling"`

@@ -60,10 +60,10 @@ var errNotFinite = errors.New("the model's logits are not finite: its weights, o
 // a seed gives the same draws on every device.
 type sampler struct {
 	GenerateOptions
-	candidates []candidate // kept for its memory
+	candidates []candidate // reused from token to token
 }
 
-// candidate is a token with a score, which is first its logit and then its weight.
+// candidate is a token with a score: its logit, and later its unnormalised probability.
 type candidate struct {
 	id    int32
 	score float64

@@ -37,20 +37,20 @@ var fixedSentenceSettings = []fixedSetting{
 }
 
 // readSentenceConfig is given the limits on a text of the encoder and of its tokenizer, which may be 0.
-func readSentenceConfig(ctx context.Context, src *source, positions, tokenizerLimit int) (c sentenceConfig, err error) {
-	if err := src.decodeOptional(ctx, sentencesFile, &c, fixedSentenceSettings...); err != nil {
+func readSentenceConfig(ctx context.Context, files *modelFiles, positions, tokenizerLimit int) (c sentenceConfig, err error) {
+	if err := files.decodeOptional(ctx, sentencesFile, &c, fixedSentenceSettings...); err != nil {
 		return c, err
 	}
 	if c.MaxLength < 0 {
 		return c, fmt.Errorf("%s: max_seq_length is %d, and must be positive", sentencesFile, c.MaxLength)
 	}
 	c.MaxLength = min(cmp.Or(c.MaxLength, tokenizerLimit, positions), positions)
-	if c.prompt, err = readDefaultPrompt(ctx, src); err != nil {
+	if c.prompt, err = readDefaultPrompt(ctx, files); err != nil {
 		return c, err
 	}
 
 	var modules []module
-	if err := src.decodeOptional(ctx, modulesFile, &modules); err != nil {
+	if err := files.decodeOptional(ctx, modulesFile, &modules); err != nil {
 		return c, err
 	}
 	if err := checkModules(modules); err != nil {
@@ -61,7 +61,7 @@ func readSentenceConfig(ctx context.Context, src *source, positions, tokenizerLi
 	var settings map[string]any
 	if len(modules) > 1 {
 		poolingFile = path.Join(modules[1].Path, configFile)
-		text, err := src.read(ctx, poolingFile)
+		text, err := files.read(ctx, poolingFile)
 		if err != nil {
 			return c, err
 		}
@@ -92,13 +92,13 @@ func checkModules(modules []module) error {
 	return nil
 }
 
-func readDefaultPrompt(ctx context.Context, src *source) (string, error) {
+func readDefaultPrompt(ctx context.Context, files *modelFiles) (string, error) {
 	var c struct {
 		Prompts map[string]string `json:"prompts"`
 		Default string            `json:"default_prompt_name"`
 	}
 	fixed := []fixedSetting{{"model_type", "SentenceTransformer"}, {"truncate_dim", nil}}
-	if err := src.decodeOptional(ctx, promptsFile, &c, fixed...); err != nil {
+	if err := files.decodeOptional(ctx, promptsFile, &c, fixed...); err != nil {
 		return "", err
 	}
 	prompt, ok := c.Prompts[c.Default]

@@ -65,6 +65,28 @@ func RMSNormalize(x, weight *tensor.Tensor, epsilon float64) *tensor.Tensor {
 	return norm{axes: []int{last}, epsilon: epsilon}.apply(wide, o.gain(weight, wide, last)).Cast(x.DType())
 }
 
+// MatMul returns Forward(s, x).MatMul(matrix) but for rounding, for x [..., width]
+// and a matrix [width, out]. It is meant for a few rows, as in decoding a token.
+//
+// It divides by the root mean square after the matmul, which so need not wait for
+// it: a GPU computes both in one dispatch. Calls with the same x share that work.
+func (r *RMSNorm) MatMul(s *tensor.Scope, x, matrix *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("RMSNorm", x)
+	last := o.Axis(-1, x.Rank())
+	width := x.Dim(last)
+	if matrix.Rank() != 2 || matrix.Dim(0) != width {
+		o.Failf("the matrix is %v; it must be [%d, out]", matrix.Shape(), width)
+	}
+	wide := x.Cast(tensor.Float32)
+	gained := wide.Mul(o.gain(s, x, r.Weight, last))
+	// The sum of squares is a matmul too. As a reduction, it would be fused with one
+	// of the matmuls' epilogues, and the others would have to wait for that one.
+	rows := wide.Reshape(x.Len()/max(width, 1), 1, width)
+	squares := rows.MatMul(rows.Transpose(1, 2)).Reshape(append(x.Shape()[:last], 1)...)
+	inverse := squares.Scale(1 / float64(width)).AddScalar(cmp.Or(r.Epsilon, defaultRMSEpsilon)).Rsqrt()
+	return gained.MatMul(matrix.Cast(tensor.Float32)).Mul(inverse).Cast(x.DType())
+}
+
 // GroupNorm normalises each group of consecutive channels, in each example by
 // itself, then scales and shifts each channel.
 type GroupNorm struct {

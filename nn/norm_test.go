@@ -40,3 +40,15 @@ func TestNormsIgnoreALargeMean(t *testing.T) {
 		fixture.Equal(t, tensor.From([]float32{0, 0, 0x1p-16 * width / (width - 1)}), got[4], rounding, "running variance")
 	})
 }
+
+func TestRMSNormMatMulNormalizesEachRow(t *testing.T) {
+	// The rows' root mean squares are 5 and 10. Normalised and scaled, they are (0.2, 2.8) and (-1.4, 0.4).
+	x, matrix := tensor.From([]float32{1, 7, -14, 2}, 2, 2), tensor.From([]float32{1, 0, 1, 0, 1, 1}, 2, 3)
+	norm := &nn.RMSNorm{Weight: tensor.NewVariable(tensor.From([]float32{1, 2}))}
+	require.NoError(t, engine.Run(t.Context(), enginetest.Open(t, "cpu"), func(s *tensor.Scope) error {
+		require.InDeltaSlice(t, []float32{0.2, 2.8, 3, -1.4, 0.4, -1}, enginetest.Floats(t, norm.MatMul(s, x, matrix)), 1e-6)
+		_, err := tensor.Try(func() *tensor.Tensor { return norm.MatMul(s, x, matrix.Transpose(0, 1)) })
+		require.ErrorContains(t, err, "it must be [2, out]")
+		return nil
+	}))
+}

@@ -11,7 +11,8 @@ import (
 const (
 	noLabel = -1
 
-	// shortestBatch spares the plans of the smallest buckets, which would save no time.
+	// shortestBatch is the least length that a batch is padded to. Shorter ones would
+	// each need a plan, and save no time.
 	shortestBatch = 32
 
 	// A tenth of the rows is held out, up to as many as it is quick to evaluate.

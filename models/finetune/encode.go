@@ -21,7 +21,7 @@ import (
 // encoder turns examples into rows.
 type encoder struct {
 	tokens *tokenizer.Tokenizer
-	stops  []int32   // the first is what ends a text
+	stops  []int32   // stop tokens; the first is added to each plain text
 	length int       // the most inputs in a row
 	date   time.Time // for a chat template that prints it
 
@@ -95,7 +95,7 @@ func firstPortion(text string) string {
 	return text
 }
 
-// topUp extends a text to as much as firstPortion looks at, if more has it.
+// topUp reads from more, if there is one, until the text is longer than a portion.
 func topUp(text string, more io.Reader) (string, error) {
 	if more == nil {
 		return text, nil
@@ -121,7 +121,7 @@ func (e *encoder) addText(ctx context.Context, text string, more io.Reader) erro
 		if ended && len(e.stops) > 0 && len(ids) > 0 && ids[len(ids)-1] != e.stops[0] {
 			ids = append(ids, e.stops[0])
 		}
-		// Neighbours share a token, as the last target of one and the first input of the next.
+		// Consecutive rows overlap by a token: one's last target is the next one's first input.
 		for len(ids) > e.length || ended && len(ids) > 1 {
 			size := min(e.length+1, len(ids))
 			e.add(row{ids: ids[:size]})

@@ -16,7 +16,7 @@ const (
 	stateFile = "training_state.safetensors"
 	lockFile  = ".training.lock"
 
-	// version is that of a progress. Version 1 did not state itself.
+	// version is that of the state file's format. A file of version 1 has no Version.
 	version = 2
 )
 
@@ -31,7 +31,7 @@ var notOurs = []string{"adapter_config.json", "adapter_model.safetensors", "adap
 type progress struct {
 	Version       int
 	Identity      identity
-	Date          string // the day that the run began, which its chats are laid out as of
+	Date          string // the day that the run began, which is the date that chat templates get
 	Steps         int
 	Before, After *Losses
 }

@@ -30,7 +30,7 @@ type identity struct {
 	Settings    map[string]string
 }
 
-// These are the ways in which a saved run may differ, beside its settings.
+// These name what differs, in the error for a saved run that is not this one.
 const (
 	anotherModel = "another model or quantisation"
 	otherData    = "other data"
@@ -54,7 +54,7 @@ func describe(s Settings) map[string]string {
 func (id identity) settingsUnlike(saved identity) string {
 	var found []string
 	for _, name := range slices.Sorted(maps.Keys(id.Settings)) {
-		// A switch that is newer than the saved run was off.
+		// A setting that the saved run lacks was added by a later release, so it was off.
 		if was, is := cmp.Or(saved.Settings[name], "false"), id.Settings[name]; was != is {
 			found = append(found, fmt.Sprintf("%s %s, not %s", name, was, is))
 		}

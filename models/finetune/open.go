@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
@@ -66,8 +67,11 @@ func (r *Run) compile(eng *engine.Engine, lm *models.LM) {
 	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
 		return nn.CrossEntropy(lm.Forward(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
 	}
-	r.loss = engine.Compile(eng, loss, engine.TraceOnce())
-	opts := []engine.FuncOption{engine.TraceOnce()}
+	var opts []engine.FuncOption
+	if !watch.Take(lm).Foreign() { // only our own layers are known to be pure
+		opts = append(opts, engine.TraceOnce())
+	}
+	r.loss = engine.Compile(eng, loss, opts...)
 	if r.settings.MixedPrecision {
 		opts = append(opts, engine.MixedPrecision())
 	}
@@ -79,7 +83,7 @@ func (r *Run) compile(eng *engine.Engine, lm *models.LM) {
 	r.state.LossScale = r.step.LossScale()
 }
 
-// start makes the folder last, so that bad data leaves nothing behind.
+// start begins a new run. It makes the folder last, so that bad data leaves nothing behind.
 func (r *Run) start(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) (err error) {
 	if err := r.checkVacant(); err != nil {
 		return err
@@ -96,7 +100,7 @@ func (r *Run) start(ctx context.Context, lm *models.LM, examples iter.Seq2[Examp
 	return r.checkVacant() // another run may have come and gone meanwhile
 }
 
-// read makes the run's rows, as of its date.
+// read encodes the examples as rows. A chat template is given the day on which the run began.
 func (r *Run) read(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) error {
 	date, err := time.Parse(time.DateOnly, r.progress.Date)
 	if err != nil {

@@ -1,8 +1,8 @@
 package finetune
 
-// A folder of version 1 knows its model by a sample of the weights, and its data by
-// rows with faults that have since been fixed. This file makes those two digests
-// again, only to recognise such a run. No step is ever taken on its rows.
+// A folder of version 1 identifies its model by a digest of a sample of the weights,
+// and its data by a digest of rows as that release encoded them, faults included.
+// This file computes both again, only to recognise such a run, and never trains on those rows.
 
 import (
 	"cmp"

@@ -26,12 +26,12 @@ type peftConfig struct {
 	Bias           string  `json:"bias"`
 	Targets        modules `json:"target_modules"`
 
-	// Transposed describes the model's weights, for merging. PEFT itself goes by
-	// the kind of layer if the two disagree, so it is written and never consulted.
+	// Transposed says that the model's weights are [in, out], which PEFT needs for
+	// merging. It is saved for PEFT, and never used here.
 	Transposed bool `json:"fan_in_fan_out"`
 
-	// These narrow Targets. The pattern only says where a name has its block's
-	// number, so it is handed on and never consulted.
+	// These narrow Targets. LayerPattern only says where a name has its block's
+	// number, so it is saved again as it was loaded, and never used.
 	Excluded     modules `json:"exclude_modules,omitzero"`
 	Layers       any     `json:"layers_to_transform,omitempty"`
 	LayerPattern any     `json:"layers_pattern,omitempty"`
@@ -47,9 +47,9 @@ var understood = []string{
 	"qalora_group_size", "init_lora_weights", "eva_config",
 }
 
-// plainStarts are the values of init_lora_weights that leave the model alone. The
-// rest, such as "pissa", take a part of its weights away.
-var plainStarts = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
+// plainInits are the values of init_lora_weights that leave the model's weights as they
+// are. The rest, such as "pissa", subtract the adapter's initial value from them.
+var plainInits = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
 
 func readConfig(path string) (peftConfig, error) {
 	c := peftConfig{Rank: 8, Alpha: 8, Bias: "none"} // PEFT's defaults
@@ -80,7 +80,7 @@ func (c *peftConfig) check(settings map[string]any) error {
 		return refuse("task_type", `it must be "CAUSAL_LM"`)
 	case c.Bias != "none":
 		return refuse("bias", merge)
-	case !slices.Contains(plainStarts, settings["init_lora_weights"]):
+	case !slices.Contains(plainInits, settings["init_lora_weights"]):
 		return refuse("init_lora_weights", merge)
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {

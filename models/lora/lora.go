@@ -80,6 +80,9 @@ func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
 		return nil, err
 	}
 	all := lm.Projections()
+	if len(all) == 0 {
+		return nil, errors.New("the model has no layer to adapt; its architecture must make its linear layers with models.Loader.Linear")
+	}
 	for _, target := range c.Targets {
 		if !slices.ContainsFunc(all, func(p *models.Projection) bool { return endsWith(p.Name, target) }) {
 			return nil, fmt.Errorf("the model has no layer %q to adapt; it has %s", target, strings.Join(kinds(all), ", "))

@@ -120,12 +120,17 @@ func (c *peftConfig) adapted(names []string) (map[string]bool, error) {
 	return chosen, nil
 }
 
-// transforms reports whether layers_to_transform allows a layer. Its name has the
-// number of its block third, as in "model.layers.3.mlp.up_proj".
+// transforms reports whether layers_to_transform allows a layer. The first number in
+// its name is that of its block, as in "model.layers.3.mlp.up_proj".
 func (c *peftConfig) transforms(name string) bool {
-	block, _ := strconv.ParseFloat(strings.Split(name, ".")[2], 64)
 	list, _ := c.Layers.([]any)
-	return isOff(c.Layers) || c.Layers == any(block) || slices.Contains(list, any(block))
+	for part := range strings.SplitSeq(name, ".") {
+		if number, err := strconv.Atoi(part); err == nil {
+			block := any(float64(number)) // as JSON has it
+			return isOff(c.Layers) || c.Layers == block || slices.Contains(list, block)
+		}
+	}
+	return isOff(c.Layers)
 }
 
 // endsWith reports whether the last parts of a dotted name are those of end.

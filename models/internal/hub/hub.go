@@ -18,7 +18,7 @@ import (
 )
 
 // ErrAbsent matches the error for a file that a model does not have. For a model
-// on the hub, that takes the hub's word, given now or kept in the cache: a file
+// on the hub, the hub must have said so, now or in a cached answer: a file
 // that merely cannot be fetched may be one that changes the model's results.
 var ErrAbsent = errors.New("no such file in the model")
 
@@ -37,7 +37,7 @@ type Progress struct {
 // It is for one goroutine at a time; any number of Repos and processes may share
 // the cache.
 type Repo struct {
-	folder string // if set, none of the rest is
+	folder string // for a local model; the other fields are then unset
 
 	name     string
 	revision string

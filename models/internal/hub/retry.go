@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	// maxTries is how often a request is made that gets no further.
+	// maxTries is the most attempts in a row that make no progress.
 	maxTries = 6
-	// maxUnanswered is as maxTries, for a file's description when nothing answers.
+	// maxUnanswered is the most attempts to get a file's metadata when no server answers.
 	// It is lower so that a machine with no network is soon told.
 	maxUnanswered = 2
 
 	// maxWait is the longest that the hub may ask for. Its rate limits count over five minutes.
 	maxWait = 5 * time.Minute
-	// maxQuiet is the longest wait that goes without a word.
+	// maxQuiet is the longest wait that is not logged.
 	maxQuiet = 10 * time.Second
 )
 

@@ -25,8 +25,9 @@ type Snapshot struct {
 	foreign   bool
 }
 
-// A field is a part of the model's memory, and a copy. The copy was allocated with
-// the field's type, so it keeps what it points to from being reused.
+// A field is the memory of one of the model's fields, and a copy from when the snapshot
+// was taken. The copy has the field's type, so the garbage collector keeps what it
+// points to, and a new layer cannot get an old one's address.
 type field struct{ now, was []byte }
 
 // Take returns a snapshot of the model that a pointer leads to.
@@ -50,8 +51,8 @@ func (s *Snapshot) Writes() (count int64) {
 	return count
 }
 
-// Foreign reports whether the model has a layer from outside this module. Such a
-// one may depend on what a snapshot cannot see, such as a global or a closure.
+// Foreign reports whether the model has a decoder or a layer from outside this module.
+// That may depend on what a snapshot cannot see, such as a global or a closure.
 func (s *Snapshot) Foreign() bool { return s.foreign }
 
 var (
@@ -72,7 +73,8 @@ type reference struct {
 	length  int
 }
 
-// walk remembers a value, unless it is part of one that has been, and all that it leads to.
+// walk copies a value, and all that it leads to. If remembered is set, the value
+// itself is within a struct or an array that has been copied whole.
 func (w walker) walk(v reflect.Value, remembered bool) {
 	kind := v.Kind()
 	// Our own layers are compared whole, which is quicker. Another struct may have a lock or a counter.

@@ -32,22 +32,22 @@ func Progress(report func(file string, done, total int64)) LoadOption {
 	}
 }
 
-// source is the files of a model that is being loaded.
-type source struct {
+// modelFiles is the folder or the hub repository of a model that is being loaded.
+type modelFiles struct {
 	loadOptions
 	repo   *hub.Repo
 	config *config
 }
 
 // load opens a model's files, and has build make it from them.
-func load[M quantizable](ctx context.Context, model string, opts []LoadOption, build func(*source) (M, error)) (M, error) {
-	src, err := openSource(ctx, model, opts)
+func load[M quantizable](ctx context.Context, model string, opts []LoadOption, build func(*modelFiles) (M, error)) (M, error) {
+	files, err := openFiles(ctx, model, opts)
 	var m, none M
 	if err == nil {
-		m, err = build(src)
+		m, err = build(files)
 	}
-	if err == nil && (src.bits != 0 || src.roundActivations) {
-		err = src.quantize(ctx, m)
+	if err == nil && (files.bits != 0 || files.roundActivations) {
+		err = files.quantize(ctx, m.matrices())
 	}
 	if err != nil {
 		return none, fmt.Errorf("load %s: %w", model, err)
@@ -55,37 +55,37 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 	return m, nil
 }
 
-func openSource(ctx context.Context, model string, opts []LoadOption) (src *source, err error) {
-	src = new(source)
+func openFiles(ctx context.Context, model string, opts []LoadOption) (files *modelFiles, err error) {
+	files = new(modelFiles)
 	for _, opt := range opts {
-		opt(&src.loadOptions)
+		opt(&files.loadOptions)
 	}
-	if src.bits != 0 && src.bits != 8 && src.bits != 4 {
-		return nil, fmt.Errorf("weights can be quantised to 8 or 4 bits, not %d", src.bits)
+	if files.bits != 0 && files.bits != 8 && files.bits != 4 {
+		return nil, fmt.Errorf("weights can be quantised to 8 or 4 bits, not %d", files.bits)
 	}
-	if src.repo, err = hub.Open(model, src.progress); err != nil {
+	if files.repo, err = hub.Open(model, files.progress); err != nil {
 		return nil, err
 	}
-	text, err := src.read(ctx, configFile)
+	text, err := files.read(ctx, configFile)
 	if err != nil {
 		return nil, err
 	}
-	if src.config, err = parseConfig(text); err != nil {
+	if files.config, err = parseConfig(text); err != nil {
 		return nil, err
 	}
-	return src, src.checkNoAdapter(ctx)
+	return files, files.checkNoAdapter(ctx)
 }
 
 // checkNoAdapter refuses a model that has an adapter among its own files. transformers
 // would apply it, but it may as well be left over from a merge, and so count twice.
-func (src *source) checkNoAdapter(ctx context.Context) error {
+func (files *modelFiles) checkNoAdapter(ctx context.Context) error {
 	const file = "adapter_config.json"
-	// This is asked before the tokenizer is fetched. So a cache with that and no answer
-	// was filled by another program, and must go on loading with no network.
-	if !src.repo.Known(file) && src.repo.Known("tokenizer.json") {
+	// We ask the hub for this file before we fetch the tokenizer. So a download cache that has the
+	// tokenizer and no record of this file was filled by another program, and must load offline.
+	if !files.repo.Known(file) && files.repo.Known("tokenizer.json") {
 		return nil
 	}
-	if _, err := src.repo.File(ctx, file); errors.Is(err, hub.ErrAbsent) {
+	if _, err := files.repo.File(ctx, file); errors.Is(err, hub.ErrAbsent) {
 		return nil
 	} else if err != nil {
 		return err
@@ -98,8 +98,8 @@ func (src *source) checkNoAdapter(ctx context.Context) error {
 const maxJSON = 8 << 20
 
 // read returns the text of a file of settings.
-func (src *source) read(ctx context.Context, name string) ([]byte, error) {
-	path, err := src.repo.File(ctx, name)
+func (files *modelFiles) read(ctx context.Context, name string) ([]byte, error) {
+	path, err := files.repo.File(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +107,8 @@ func (src *source) read(ctx context.Context, name string) ([]byte, error) {
 }
 
 // decodeOptional decodes a file and checks its fixed settings, if the model has it.
-func (src *source) decodeOptional(ctx context.Context, name string, into any, fixed ...fixedSetting) error {
-	text, err := src.read(ctx, name)
+func (files *modelFiles) decodeOptional(ctx context.Context, name string, into any, fixed ...fixedSetting) error {
+	text, err := files.read(ctx, name)
 	if errors.Is(err, hub.ErrAbsent) {
 		return nil
 	} else if err != nil {
@@ -125,26 +125,26 @@ const (
 	toolTemplateFile = "additional_chat_templates/tool_use.jinja"
 )
 
-func (src *source) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
-	if _, err := src.repo.File(ctx, "tokenizer.json"); err != nil {
+func (files *modelFiles) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
+	if _, err := files.repo.File(ctx, "tokenizer.json"); err != nil {
 		return nil, err
 	}
-	files := []string{"tokenizer_config.json", "special_tokens_map.json"}
-	if !src.repo.Known(templateFile) {
-		files = append(files, "additional_chat_templates/default.jinja", toolTemplateFile)
+	optional := []string{"tokenizer_config.json", "special_tokens_map.json"}
+	if !files.repo.Known(templateFile) {
+		optional = append(optional, "additional_chat_templates/default.jinja", toolTemplateFile)
 	}
-	if err := src.repo.Optional(ctx, append(files, templateFile)...); err != nil {
+	if err := files.repo.Optional(ctx, append(optional, templateFile)...); err != nil {
 		return nil, err
 	}
-	t, err := tokenizer.Load(src.repo.Dir())
+	t, err := tokenizer.Load(files.repo.Dir())
 	if err != nil {
 		return nil, err
 	}
-	// A cache that another program filled may have the usual template and no word of the
-	// one for tools. It must load with no network, so only a chat with tools asks the hub.
-	if _, err := src.repo.File(ctx, templateFile); err == nil && !src.repo.Known(toolTemplateFile) {
+	// A download cache that another program filled may have the chat template, and no record of
+	// whether there is one for tools. It must load offline, so only a chat with tools asks the hub.
+	if _, err := files.repo.File(ctx, templateFile); err == nil && !files.repo.Known(toolTemplateFile) {
 		t.FetchToolTemplate(func() (string, error) {
-			text, err := src.read(context.WithoutCancel(ctx), toolTemplateFile)
+			text, err := files.read(context.WithoutCancel(ctx), toolTemplateFile)
 			if errors.Is(err, hub.ErrAbsent) {
 				return "", nil
 			}
