@@ -127,7 +127,7 @@ func simplifiedMarker(n *ir.Node) *ir.Node {
 	switch n.Op {
 	case ir.Check:
 		limit := n.Limit()
-		if x.Op == ir.Iota && x.Len() <= limit || x.Op == ir.Const && x.Value >= 0 && x.Value < ir.Scalar(limit) {
+		if withoutReshapes(x).Op == ir.Iota && x.Len() <= limit || x.Op == ir.Const && x.Value >= 0 && x.Value < ir.Scalar(limit) {
 			return x
 		}
 		return n
