@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -28,9 +29,6 @@ func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits
 // That is for a prefill of 16 tokens or more, and changes the results a little
 // more. Decode stays as it is, and so does the output layer.
 func RoundActivations() LoadOption { return func(o *loadOptions) { o.roundActivations = true } }
-
-// blockSize is the weights that share a scale in an nn.Quantized.
-const blockSize = 32
 
 // sensitiveBits is what some layers get whatever the others do: the token
 // embedding and the output layer, whose errors go straight into the logits, and
@@ -81,7 +79,7 @@ func (o loadOptions) quantize(ctx context.Context, all matrices) error {
 		if p.Weight == nil || results[p.Weight] != nil {
 			return
 		}
-		if in, _ := p.Features(); in%blockSize != 0 {
+		if in, _ := p.Features(); in%quant.ByID(bits).Block != 0 {
 			return
 		}
 		results[p.Weight] = &p
@@ -106,7 +104,7 @@ func (o loadOptions) quantize(ctx context.Context, all matrices) error {
 		}
 	}
 	if len(results) == 0 {
-		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", blockSize)
+		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", quant.ByID(o.bits).Block)
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -68,8 +68,8 @@ func RMSNormalize(x, weight *tensor.Tensor, epsilon float64) *tensor.Tensor {
 // MatMul returns Forward(s, x).MatMul(matrix) but for rounding, for x [..., width]
 // and a matrix [width, out]. It is meant for a few rows, as in decoding a token.
 //
-// It divides by the root mean square after the matmul, which so need not wait for
-// it: a GPU computes both in one dispatch. Calls with the same x share that work.
+// It divides by the root mean square after the matmul, so the matmul need not wait
+// for it, and a GPU computes both in one dispatch. Calls with the same x share that work.
 func (r *RMSNorm) MatMul(s *tensor.Scope, x, matrix *tensor.Tensor) *tensor.Tensor {
 	o := beginLayer("RMSNorm", x)
 	last := o.Axis(-1, x.Rank())
@@ -78,7 +78,7 @@ func (r *RMSNorm) MatMul(s *tensor.Scope, x, matrix *tensor.Tensor) *tensor.Tens
 		o.Failf("the matrix is %v; it must be [%d, out]", matrix.Shape(), width)
 	}
 	wide := x.Cast(tensor.Float32)
-	gained := wide.Mul(o.gain(s, x, r.Weight, last))
+	gained := wide.Mul(o.gain(value(s, r.Weight), wide, last))
 	// The sum of squares is a matmul too. As a reduction, it would be fused with one
 	// of the matmuls' epilogues, and the others would have to wait for that one.
 	rows := wide.Reshape(x.Len()/max(width, 1), 1, width)
