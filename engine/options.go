@@ -78,8 +78,8 @@ func CompileLimit(n int) FuncOption {
 
 // DynamicAxis says that the length of an axis of an input varies. Each length
 // is still traced, and counts against MaxPlans; but its kernels take their
-// sizes when they run, so it compiles no shader, and does not count against
-// CompileLimit.
+// sizes when they run, so it does not count against CompileLimit, and compiles
+// no shader unless it is the first of its magnitude to be tuned (see [Tune]).
 //
 // The field is a path such as "Tokens" or "Text.IDs", or "" for the input itself. It
 // covers every tensor under that path.

@@ -70,7 +70,7 @@ func TestRefusedAttentionRunsAsItsDefinition(t *testing.T) {
 	}
 }
 
-func TestEveryDefaultIsCheckedBeforeAnyRace(t *testing.T) {
+func TestEveryDefaultIsCheckedBeforeOtherConfigsAreTimed(t *testing.T) {
 	var defaults []bool // of each run
 	flawed{sound, slow, refused, sound}.install(t, func(c *vktest.Config) {
 		c.Driver = &vktest.Driver{Executes: func(dispatches []vktest.Dispatched) bool {
@@ -83,7 +83,7 @@ func TestEveryDefaultIsCheckedBeforeAnyRace(t *testing.T) {
 	e := enginetest.Open(t, vktest.Spec(t), engine.Tune(ample))
 	in, _ := factors()
 	call(t.Context(), t, engine.Compile(e, func(_ scope, in pair) pair {
-		return pair{in.X.MatMul(in.Y), in.Y.MatMul(in.X).Neg()}
+		return pair{in.X.MatMul(in.Y), in.Y.MatMul(in.X.Transpose(0, 1))}
 	}, engine.DefaultMode(engine.Captured)), in)
 	assert.EqualValues(t, 2, e.Work().Tuned)
 	assert.Equal(t, 2*(2+2), slices.Index(defaults, false), "each default is timed twice, and then it and the plain kernel run for the check")

@@ -8,11 +8,12 @@ import (
 )
 
 // Tune sets the most time that a Vulkan device spends, over the engine's life, on
-// finding the fastest form of each large kernel of a compiled function; 0 is for
-// none. What it finds is checked against the plain kernel, and kept in the disk
-// cache, from where it is used even with no budget. A kernel for which the time
-// ran out is taken up again only under a larger budget. Checks of kernels'
-// defaults go on after that, until they alone have taken the budget.
+// finding the fastest config of each large kernel of a compiled function; 0 is for
+// none. Matmuls that differ only in their epilogue share one tuning. What it finds
+// is checked against the plain kernel, and kept in the disk cache, from where it is
+// used even with no budget. A kernel for which the time ran out is taken up again
+// only under a larger budget. Checks of matmuls' default configs go on after that,
+// until they alone have taken the budget.
 //
 // The default is the environment variable REPRISE_TUNE, a duration such as "30s"
 // or "off". Without that, it is 10 seconds on a GPU that has a disk cache, and

@@ -11,7 +11,7 @@ import (
 // place gives every buffer its memory, and writes the plan's steps.
 func place(p *planner) error {
 	homes := p.homes()
-	p.plan.Generic = p.opts.Generic
+	p.plan.Generic, p.plan.Unfused = p.opts.Generic, p.opts.Unfused
 	p.plan.Steps = make([]plan.Step, len(p.tasks))
 	operands := make([][]*block, len(p.tasks))
 	scratch := make([]*block, len(p.tasks))

@@ -9,8 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/graph"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/vkshaders"
 	"github.com/reprise/reprise/vkshaders/shader"
@@ -60,7 +62,7 @@ func TestEachVendorHasItsDefault(t *testing.T) {
 	}
 }
 
-func TestChoicesAreTakenByName(t *testing.T) {
+func TestConfigsAreTakenByName(t *testing.T) {
 	t.Parallel()
 	software, least := gpu, gpu
 	asSoftware(&software)
@@ -85,11 +87,70 @@ func TestChoicesAreTakenByName(t *testing.T) {
 	}
 }
 
-func TestATinyProductHasNoChoice(t *testing.T) {
+func TestATinyMatMulHasOneConfig(t *testing.T) {
 	t.Parallel()
 	k := product{m: 4, k: 4, n: 4}.kernel(t, ir.Float32)
 	assert.Nil(t, vkshaders.Configs(k, gpu))
 	assert.Empty(t, vkshaders.LowerAs(k, gpu, false, "staged 32x32x16 4x4").Config)
+}
+
+func TestWhichKernelsShareAProblem(t *testing.T) {
+	t.Parallel()
+	type param = func(ir.DType, ...int) *ir.Node
+	type build = func(param) *ir.Node
+	keyOf := func(f build, generic bool) string {
+		var g ir.Graph
+		g.Results = []*ir.Node{f(func(dt ir.DType, shape ...int) *ir.Node {
+			g.Params = append(g.Params, ir.NewParam(dt, shape))
+			return g.Params[len(g.Params)-1]
+		})}
+		p, err := graph.Build(&g, plan.Options{Target: vkshaders.Target(gpu), Generic: generic})
+		require.NoError(t, err)
+		require.Len(t, p.Steps, 1)
+		problem, ok := vkshaders.ProblemOf(p.Steps[0].Kernel, gpu, generic)
+		require.True(t, ok)
+		return problem.Key
+	}
+	const f32 = ir.Float32
+	rows := func(m int) build { return func(p param) *ir.Node { return p(f32, m, 128).MatMul(p(f32, 128, 256)) } }
+	unary := func(op ir.Op) build { return func(p param) *ir.Node { return ir.Apply(op, p(f32, 1<<20)) } }
+	usual := rows(512)
+	for name, c := range map[string]struct {
+		a, b          build
+		generic, same bool
+	}{
+		"an activation": {usual, func(p param) *ir.Node { return ir.Apply(ir.Tanh, usual(p)) }, false, true},
+		"a bias": {usual, func(p param) *ir.Node {
+			return ir.Apply(ir.Add, p(f32, 1, 256).Broadcast(ir.Shape{512, 256}), usual(p))
+		}, false, true},
+		"another size":   {usual, rows(500), false, false},
+		"another layout": {usual, func(p param) *ir.Node { return p(f32, 512, 128).MatMul(p(f32, 256, 128).Swap(0, 1)) }, false, false},
+		"another type":   {usual, func(p param) *ir.Node { return p(f32, 512, 128).MatMul(p(ir.BFloat16, 128, 256).Cast(f32)) }, false, false},
+
+		"a dynamic axis, a little shorter": {usual, rows(500), true, true},
+		"a dynamic axis, much longer":      {usual, rows(1500), true, false},
+
+		"elementwise, another op":     {unary(ir.Neg), unary(ir.Tanh), false, true},
+		"elementwise, one more input": {unary(ir.Neg), func(p param) *ir.Node { return ir.Apply(ir.Add, p(f32, 1<<20), p(f32, 1<<20)) }, false, false},
+	} {
+		assert.Equal(t, c.same, keyOf(c.a, c.generic) == keyOf(c.b, c.generic), name)
+	}
+}
+
+func TestElementwiseConfigsGiveEqualBits(t *testing.T) {
+	t.Parallel()
+	var j job
+	x := input(&j, rough, 1<<18+4) // no workgroup's size divides it
+	j.Results = []*ir.Node{ir.Apply(ir.Add, ir.Apply(ir.Mul, x, x), ir.Apply(ir.Tanh, x))}
+	want := evaluate[float32](t, open(t, asPlain), &j, j.Results...)[0]
+	k := planFor(t, &j.Graph, gpu, false).Steps[0].Kernel
+	configs := vkshaders.Configs(k, gpu)
+	require.Equal(t, []shader.KernelConfig{"elementwise 128x4", "elementwise 256x4", "elementwise 64x4", "elementwise 256x1"}, configs)
+	for _, config := range configs {
+		f := way{config, asGPU}.open(t)
+		require.Equal(t, config, vkshaders.Lower(k, f.traits, false).Config)
+		requireEach(t, evaluate[float32](t, f, &j, j.Results...)[0], func(i int) float32 { return want[i] })
+	}
 }
 
 // The sizes are those of SmolLM2 with 135M and 360M parameters.

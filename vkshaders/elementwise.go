@@ -1,30 +1,85 @@
 package vkshaders
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// smallKernel is the number of points below which they are taken one at a time.
-// Four make four times the code, and a small kernel never repays compiling it.
-const smallKernel = 1 << 12
+// An elementwise kernel gives each invocation one point, or four neighbours that it
+// loads and stores as a vec4. Points are independent, and each is computed by the
+// same scalar instructions, so neither that nor the workgroup's size changes a bit.
 
-// elementwise lowers a Map kernel: each invocation takes one point, or four
-// neighbours.
-func (l *lowering) elementwise(k *kernel.Kernel) {
-	p := l.newSpec("map", shader.Map)
-	points := k.Extent(kernel.Row)
+const (
+	// smallKernel is the number of points below which they are taken one at a time.
+	// Four make four times the code, and a small kernel never repays compiling it.
+	smallKernel = 1 << 12
 
-	width := 1
-	if !l.Plain && points >= smallKernel && anyVec4(k, kernel.Row) {
-		width = 4
+	// minTunedPoints is the number below which a kernel has only its default config.
+	minTunedPoints = 1 << 18
+)
+
+// mapConfig is the config of an elementwise kernel.
+type mapConfig struct {
+	width int // the points of an invocation
+	size  int // the invocations of a workgroup
+}
+
+func (c mapConfig) name() shader.KernelConfig {
+	return shader.KernelConfig(fmt.Sprintf("elementwise %dx%d", c.size, c.width))
+}
+
+// mapConfigs returns those that fit the device, the default first.
+func (l *lowering) mapConfigs(k *kernel.Kernel) []mapConfig {
+	points, usual := k.Extent(kernel.Row), mapConfig{1, l.groupSize(false)}
+	fills := slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return l.fillsWords(k, &s) })
+	if fills || !l.Plain && points >= smallKernel && anyVec4(k, kernel.Row) {
+		usual.width = 4
 	}
+	// Test data could make the stores at a computed index collide, so no config could be checked.
+	indexed := slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Dynamic.Limit > 0 })
+	all := []mapConfig{usual}
+	if l.Plain || points < minTunedPoints || indexed {
+		return all
+	}
+	for _, c := range []mapConfig{{usual.width, 256}, {usual.width, 64}, {1, 256}} {
+		if c.size = l.fit(c.size); !slices.Contains(all, c) && (c.width == 4 || !fills) {
+			all = append(all, c)
+		}
+	}
+	return forcedFirst(l, all)
+}
+
+func (l *lowering) elementwiseConfigs(k *kernel.Kernel) []shader.KernelConfig {
+	return namesOf(l.mapConfigs(k))
+}
+
+// elementwiseProblem describes only the loads and stores, since memory sets the pace.
+func elementwiseProblem(k *kernel.Kernel) string {
+	var moved []string
+	for a, dt := range accesses(k) {
+		moved = append(moved, fmt.Sprint(dt, " ", layoutOf(k, a)))
+	}
+	return fmt.Sprintf("%q, of which %d are stores", moved, len(k.Stores))
+}
+
+func (l *lowering) elementwise(k *kernel.Kernel, _ extents) {
+	l.mapPass(k, pick(l, l.mapConfigs(k)))
+}
+
+// helperMap lowers a Map kernel that is a step of another kernel, whose config it
+// leaves alone.
+func (l *lowering) helperMap(k *kernel.Kernel) { l.mapPass(k, l.mapConfigs(k)[0]) }
+
+func (l *lowering) mapPass(k *kernel.Kernel, c mapConfig) {
+	p := l.newSpec("map", shader.Map)
+	points, width, size := k.Extent(kernel.Row), c.width, c.size
 	var filled []*kernel.Store
 	for i := range k.Stores {
 		if s := &k.Stores[i]; p.flag(l.fillsWords(k, s)) {
-			filled, width = append(filled, s), 4
+			filled = append(filled, s)
 		}
 	}
 	p.fixed(width)
@@ -35,7 +90,6 @@ func (l *lowering) elementwise(k *kernel.Kernel) {
 	}
 	end := p.param(points)
 
-	size := l.groupSize(false)
 	p.dispatch(size, ceilDiv(points, width*size), p.work(), func(e *emitter) {
 		start := e.Global().Mul(width)
 		frames := e.frame(point{}).along(kernel.Row, e.run(kernel.Row, start, width, e.num(end)))

@@ -1,6 +1,7 @@
 package vkshaders
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -12,7 +13,7 @@ import (
 
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
 	o := l.gemmOrder(k, whole)
-	t := l.chooseTiling(k, whole, o)
+	t := pick(l, l.tilings(k, whole, o))
 	if o.parts == 1 {
 		l.gemmPass(k, o.splitK, t)
 		return
@@ -20,6 +21,18 @@ func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
 	first, second := l.inTwoPasses(k, o.parts, false)
 	l.gemmPass(first, o.splitK, t)
 	l.finish(second, whole, o.parts)
+}
+
+func (l *lowering) matmulConfigs(k *kernel.Kernel) []shader.KernelConfig {
+	whole := extentsOf(k)
+	return namesOf(l.tilings(k, whole, l.gemmOrder(k, whole)))
+}
+
+// matmulProblem describes the prologues, which run at every step along K. It leaves
+// out the epilogue, which runs once for each output.
+func matmulProblem(k *kernel.Kernel) string {
+	args := k.Values[resultOf(k)].Args
+	return fmt.Sprintf("half:%t integer:%t %q %q", k.Half, k.Integer, expressionOf(k, args[0]), expressionOf(k, args[1]))
 }
 
 // product is the template of a MatMul kernel.

@@ -3,7 +3,6 @@ package vkshaders
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/shader"
@@ -99,8 +98,8 @@ func (t tiling) block(side int) int { return t.tile[side] * t.group[side] }
 
 func (t tiling) invocations() int { return t.group[outer] * t.group[inner] * t.team }
 
-// choice names t by a workgroup's rows, columns and step, and by a team's tile.
-func (t tiling) config() shader.KernelConfig {
+// name describes t by a workgroup's rows, columns and step, and by a team's tile.
+func (t tiling) name() shader.KernelConfig {
 	row, col, suffix := outer, inner, ""
 	if t.sides == transposed {
 		row, col, suffix = inner, outer, " transposed"
@@ -155,12 +154,7 @@ func (l *lowering) tilings(k *kernel.Kernel, e extents, o gemmOrder) []tiling {
 			kept = append(kept, t)
 		}
 	}
-	if l.Force != "" {
-		if i := slices.IndexFunc(kept, func(t tiling) bool { return strings.HasPrefix(string(t.config()), string(l.Force)) }); i > 0 {
-			kept[0], kept[i] = kept[i], kept[0]
-		}
-	}
-	return kept
+	return forcedFirst(l, kept)
 }
 
 // largestThatFills returns the first tiling with sides up to a limit that has

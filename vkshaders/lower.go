@@ -22,9 +22,7 @@ const maxLoop = 1 << 14
 // so that kernels which differ only in those share a few shaders. The results
 // have the same bits either way.
 func Lower(k *kernel.Kernel, t shader.Traits, generic bool) shader.Launch {
-	l := newLowering(k, t, generic)
-	l.lower(k)
-	return l.launch
+	return LowerAs(k, t, generic, "")
 }
 
 func newLowering(k *kernel.Kernel, t shader.Traits, generic bool) *lowering {
@@ -101,24 +99,7 @@ func (l *lowering) lowerPieces(k *kernel.Kernel) {
 	whole := extentsOf(k)
 	for _, piece := range l.pieces(k) {
 		regions, scratch := len(l.regions), l.scratchUsed
-		switch k.Kind {
-		case kernel.Map:
-			l.elementwise(piece)
-		case kernel.Reduce:
-			l.reduce(piece, whole)
-		case kernel.MatMul:
-			l.matmul(piece, whole)
-		case kernel.Scan:
-			l.scan(piece, whole)
-		case kernel.Sort:
-			l.sort(piece)
-		case kernel.Scatter:
-			l.scatter(piece, whole)
-		case kernel.Attention:
-			l.attention(k.Attention)
-		case kernel.AttentionGrad:
-			l.attentionGrad(k.Attention)
-		}
+		templateFor(k.Kind).lower(l, piece, whole)
 		l.regions, l.scratchUsed = l.regions[:regions], scratch
 	}
 }

@@ -41,26 +41,29 @@ func (l *lowering) lowerPooled(k *kernel.Kernel, n int) {
 	}
 	for _, operand := range pooled {
 		if o := k.Operands[operand]; o.Read {
-			l.lowerPieces(copyWords(o.Bytes(), operand, 0, pool, offsets[operand]))
+			l.copyWords(o.Bytes(), operand, 0, pool, offsets[operand])
 		}
 	}
 	l.lowerPieces(&moved)
 	for _, operand := range pooled {
 		if o := k.Operands[operand]; o.Write {
-			l.lowerPieces(copyWords(o.Bytes(), pool, offsets[operand], operand, 0))
+			l.copyWords(o.Bytes(), pool, offsets[operand], operand, 0)
 		}
 	}
 	l.regions, l.scratchUsed = l.regions[:pool], 0
 }
 
-// copyWords returns a kernel that copies between two regions, at offsets in bytes.
-func copyWords(bytes, from, fromOffset, to, toOffset int) *kernel.Kernel {
+// copyWords copies between two regions, at offsets in bytes.
+func (l *lowering) copyWords(bytes, from, fromOffset, to, toOffset int) {
 	at := func(region, offset int) kernel.Access {
 		return kernel.Access{Operand: region, Index: kernel.Affine{Offset: offset / 4, Strides: []int{1}}}
 	}
-	return &kernel.Kernel{
+	k := &kernel.Kernel{
 		Dims:   []kernel.Dim{{Size: ceilDiv(bytes, 4), Role: kernel.Row}},
 		Values: []kernel.Value{{Op: ir.Load, DType: ir.Int32, Access: at(from, fromOffset)}},
 		Stores: []kernel.Store{{Access: at(to, toOffset)}},
+	}
+	for _, piece := range l.pieces(k) {
+		l.helperMap(piece)
 	}
 }

@@ -91,7 +91,7 @@ func (l *lowering) scatterPrivately(k *kernel.Kernel, whole extents, c splitK) {
 	s := k.Stores[0]
 	rows, elements, dt := k.Extent(kernel.Row), s.Dynamic.Limit, k.Values[s.Value].DType
 	tables := l.scratch(c.parts * rows * elements * dt.Size())
-	l.elementwise(&kernel.Kernel{
+	l.helperMap(&kernel.Kernel{
 		Dims:   []kernel.Dim{{Size: c.parts * rows * elements, Role: kernel.Row}},
 		Values: []kernel.Value{{Op: ir.Const, DType: dt}},
 		Stores: []kernel.Store{{Access: kernel.Access{Operand: tables, Index: kernel.Affine{Strides: []int{1}}}}},

@@ -34,7 +34,7 @@ func (r records) key(record value) value {
 }
 
 // sort lowers a Sort kernel to a stable merge sort.
-func (l *lowering) sort(k *kernel.Kernel) {
+func (l *lowering) sort(k *kernel.Kernel, _ extents) {
 	rows, depth, result := k.Extent(kernel.Row), k.Extent(kernel.K), len(k.Values)-1
 	keys := k.Values[result].Args[0]
 	r := records{k.Values[keys].DType.Size() / 2}
@@ -58,7 +58,7 @@ func (l *lowering) sort(k *kernel.Kernel) {
 	out.Values[result] = kernel.Value{
 		Op: ir.Load, DType: ir.Int32, Access: kernel.Access{Operand: sorted, Index: packed(out, 0, r.words)},
 	}
-	l.elementwise(out)
+	l.helperMap(out)
 }
 
 // sortRuns sorts short runs. Each invocation finds the place of one element, by

@@ -30,9 +30,9 @@ func (d *gpu) Collect(p *plan.Plan, entries map[string][]byte) error {
 		d.vk.DestroyPipeline(again)
 		entries[key] = kernel.encode()
 	}
-	for _, s := range d.autotuner.subjects(p) {
+	for _, s := range d.autotuner.problems(p) {
 		// An entry would outrank the disk cache, and keep a default from being checked.
-		if decided, ok := d.autotuner.decision(s); ok && !decided.passing {
+		if decided, ok := d.autotuner.decision(s.key); ok && !decided.passing {
 			entries[store.seedKey(s.entry)] = decided.encode()
 		}
 	}

@@ -150,12 +150,7 @@ func (d *gpu) replaceRejected(ctx context.Context, p *plan.Plan, launches []shad
 			d.withheld.add(a, errors.Is(err, backend.ErrOutOfMemory))
 			return d.refuseAttention(ctx, p)
 		}
-		// If tuning passed over the default, it may have found others wrong too.
-		var others []shader.KernelConfig
-		if all := vkshaders.Configs(step.Kernel, d.traits); len(all) > 0 && all[0] == launches[i].Config {
-			others = all[1:]
-		}
-		for _, choice := range append(others, shader.PlainConfig) {
+		for _, choice := range d.autotuner.fallbacks(step.Kernel, p.Generic, launches[i].Config) {
 			launches[i] = d.lower(step.Kernel, p.Generic, choice)
 			if err = try(launches[i]); !rejected(err) {
 				break

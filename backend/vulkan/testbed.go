@@ -17,7 +17,7 @@ import (
 // two copies of its results.
 const maxTestbedBytes = 1 << 30
 
-// rig runs a plan on data and memory of its own. Nothing that it does counts
+// testbed runs a plan on data and memory of its own. Nothing that it does counts
 // in the device's memory, dispatches or transfers, and it holds the device's lock
 // for one run at a time.
 type testbed struct {
@@ -29,7 +29,7 @@ type testbed struct {
 	recording recording
 }
 
-// newTestbed returns a rig for one kernel. Its params are the operands, and then any
+// newTestbed returns a testbed for one kernel. Its params are the operands, and then any
 // scratch memory. It must be closed even after an error.
 func newTestbed(d *gpu, k *kernel.Kernel, scratch int) (*testbed, error) {
 	r := &testbed{gpu: d, kernel: k}

@@ -23,8 +23,11 @@ const (
 	defaultTuneBudget = 10 * time.Second
 
 	// minTunedFLOPs is the arithmetic below which launching a kernel takes longer
-	// than running it, whichever way.
+	// than running it, in any config.
 	minTunedFLOPs = 1 << 19
+
+	// Minor problems are begun only while less than 1/minorShare of the budget is spent.
+	minorShare = 4
 )
 
 // tuneBudget returns the time that a device may spend on tuning.
@@ -38,11 +41,15 @@ func tuneBudget(cfg *Config, kind backend.Kind) time.Duration {
 	return defaultTuneBudget
 }
 
-// tuning is what has been decided for a kernel.
+// tuning is what has been decided for a problem.
 type tuning struct {
 	Config shader.KernelConfig `json:"choice"`
 
-	// CutShort, if not 0, is a budget that ran out before every choice was tried.
+	// Faulty says that some config gave wrong results. The others are then not
+	// trusted to stand in for this one.
+	Faulty bool `json:"faulty,omitempty"`
+
+	// CutShort, if not 0, is a budget that ran out before every config was tried.
 	// Only a larger one tries again, so that a program's second run starts warm.
 	CutShort time.Duration `json:"cut_short,omitempty"`
 
@@ -51,24 +58,26 @@ type tuning struct {
 }
 
 func (t tuning) encode() []byte {
-	data, _ := json.Marshal(t) // a string and a number cannot fail
+	data, _ := json.Marshal(t) // such fields cannot fail
 	return data
 }
 
-// subject is a kernel that is worth tuning.
-type subject struct {
+// problem is the kernels of a plan that share one tuning. The first is measured for all.
+type problem struct {
 	entry
-	uses    []*kernel.Kernel // in a plan, all alike
-	choices []shader.KernelConfig
+	kernels        []*kernel.Kernel
+	configs        []shader.KernelConfig // the default first
+	generic, minor bool
 }
 
-func (s *subject) cost() int64 { return s.uses[0].FLOPs() * int64(len(s.uses)) }
+func (s *problem) cost() int64 { return s.kernels[0].FLOPs() * int64(len(s.kernels)) }
 
-// tuner finds the fastest way to run each kernel that gives the right answer.
+// autotuner finds, for each problem, the fastest config that gives the right answer.
+// It knows a kernel's template only by the names of its configs.
 type autotuner struct {
 	gpu     *gpu
 	budget  time.Duration
-	decided sync.Map // of tunings, by the subject's key
+	decided sync.Map // of tunings, by the problem's key
 
 	busy     chan struct{} // held to tune; guards the times
 	spent    time.Duration
@@ -77,48 +86,57 @@ type autotuner struct {
 	tuned, wrong atomic.Int64
 }
 
-// subjects returns the distinct kernels of a plan that are worth tuning, the
-// costliest first.
-func (t *autotuner) subjects(p *plan.Plan) (list []*subject) {
-	if p.Generic {
+// problems returns those of a plan that are worth tuning, the costliest first.
+func (t *autotuner) problems(p *plan.Plan) (list []*problem) {
+	if p.Unfused {
 		return nil
 	}
-	byText := map[string]*subject{}
+	byKey := map[string]*problem{}
 	for _, step := range p.Steps {
 		k := step.Kernel
 		if k.FLOPs() < minTunedFLOPs {
 			continue
 		}
-		choices := vkshaders.Configs(k, t.gpu.traits)
-		if len(choices) == 0 {
+		found, ok := vkshaders.ProblemOf(k, t.gpu.traits, p.Generic)
+		if !ok {
 			continue
 		}
-		text := k.Pattern()
-		if byText[text] == nil {
-			byText[text] = &subject{entry: entry{diskcache.Tuning, text, k.Name()}, choices: choices}
-			list = append(list, byText[text])
+		s := byKey[found.Key]
+		if s == nil {
+			s = &problem{entry: entry{diskcache.Tuning, found.Key, k.Name()}, configs: found.Configs, generic: p.Generic, minor: found.Minor}
+			byKey[found.Key], list = s, append(list, s)
 		}
-		byText[text].uses = append(byText[text].uses, k)
+		s.kernels = append(s.kernels, k)
 	}
-	slices.SortStableFunc(list, func(a, b *subject) int { return cmp.Compare(b.cost(), a.cost()) })
+	slices.SortStableFunc(list, func(a, b *problem) int { return cmp.Compare(b.cost(), a.cost()) })
 	return list
 }
 
-// decision returns what this process has decided for a kernel, or has read.
-func (t *autotuner) decision(s *subject) (tuning, bool) {
-	found, ok := t.decided.Load(s.key)
+// fallbacks returns the configs to try, in order, if the driver rejects one of a
+// kernel. It may, since the tuning can come from a kernel with another epilogue.
+func (t *autotuner) fallbacks(k *kernel.Kernel, generic bool, rejected shader.KernelConfig) []shader.KernelConfig {
+	found, _ := vkshaders.ProblemOf(k, t.gpu.traits, generic)
+	if decided, _ := t.decision(found.Key); decided.Faulty {
+		found.Configs = nil
+	}
+	return append(slices.DeleteFunc(found.Configs, func(c shader.KernelConfig) bool { return c == rejected }), shader.PlainConfig)
+}
+
+// decision returns what this process has decided for a problem, or has read.
+func (t *autotuner) decision(key string) (tuning, bool) {
+	found, ok := t.decided.Load(key)
 	decided, _ := found.(tuning)
 	return decided, ok
 }
 
 // recall is decision, and then looks in the store.
-func (t *autotuner) recall(s *subject) (decided tuning, ok bool) {
-	if decided, ok = t.decision(s); ok {
+func (t *autotuner) recall(s *problem) (decided tuning, ok bool) {
+	if decided, ok = t.decision(s.key); ok {
 		return decided, true
 	}
 	store := t.gpu.pipelines.store
 	data, ok := store.get(s.entry)
-	if !ok || json.Unmarshal(data, &decided) != nil || decided.Config != shader.PlainConfig && !slices.Contains(s.choices, decided.Config) {
+	if !ok || json.Unmarshal(data, &decided) != nil || decided.Config != shader.PlainConfig && !slices.Contains(s.configs, decided.Config) {
 		return tuning{}, false
 	}
 	store.hits.Add(1)
@@ -131,36 +149,53 @@ func (t *autotuner) final(decided tuning) bool {
 	return decided.CutShort == 0 || decided.CutShort >= t.budget
 }
 
-// choose returns the choice for each of a plan's kernels that may not have its default.
+// choose returns the config of each of a plan's kernels that may not have its default.
 func (t *autotuner) choose(ctx context.Context, p *plan.Plan) (map[*kernel.Kernel]shader.KernelConfig, error) {
-	subjects := t.subjects(p)
-	var pending []*subject
-	for _, s := range subjects {
-		if decided, ok := t.recall(s); t.budget > 0 && (!ok || !t.final(decided)) {
-			pending = append(pending, s)
+	problems := t.problems(p)
+	// The major problems are decided together, and then each minor one by itself.
+	batches := [][]*problem{nil}
+	for _, s := range problems {
+		switch decided, ok := t.recall(s); {
+		case t.budget == 0, ok && t.final(decided):
+		case s.minor:
+			batches = append(batches, []*problem{s})
+		default:
+			batches[0] = append(batches[0], s)
 		}
 	}
-	if len(pending) > 0 {
-		if err := t.decide(ctx, pending); err != nil {
+	for _, batch := range batches {
+		if err := t.decide(ctx, batch); err != nil {
 			return nil, err
 		}
 	}
-	choices := map[*kernel.Kernel]shader.KernelConfig{}
-	for _, s := range subjects {
-		decided, _ := t.decision(s)
-		for _, k := range s.uses {
-			choices[k] = decided.Config
+	configs := map[*kernel.Kernel]shader.KernelConfig{}
+	for _, s := range problems {
+		decided, _ := t.decision(s.key)
+		for _, k := range s.kernels {
+			configs[k] = decided.Config
 		}
 	}
-	return choices, nil
+	return configs, nil
 }
 
-// decide checks the default of every kernel, and then races their choices with
-// what is left of the budget. Races do not count against checks, so those of one
-// plan cannot leave a later plan's defaults unchecked.
+// mayBegin reports whether there is time to check a problem's default. Timing the
+// other configs does not count against that, so one plan cannot leave the next one's
+// defaults unchecked. Minor problems leave most of the budget to later plans.
+func (t *autotuner) mayBegin(s *problem) bool {
+	if s.minor {
+		return t.spent < t.budget/minorShare
+	}
+	return t.checking < t.budget
+}
+
+// decide checks the default of every problem, and then times their other configs
+// with what is left of the budget.
 //
 // If it is cancelled, the next plan to ask starts again on what is undecided.
-func (t *autotuner) decide(ctx context.Context, subjects []*subject) error {
+func (t *autotuner) decide(ctx context.Context, problems []*problem) error {
+	if len(problems) == 0 {
+		return nil
+	}
 	select {
 	case t.busy <- struct{}{}:
 	case <-ctx.Done():
@@ -174,13 +209,13 @@ func (t *autotuner) decide(ctx context.Context, subjects []*subject) error {
 			c.close()
 		}
 	}()
-	for _, s := range subjects {
-		if decided, ok := t.decision(s); ok && t.final(decided) { // by another goroutine, meanwhile
+	for _, s := range problems {
+		if decided, ok := t.decision(s.key); ok && t.final(decided) { // by another goroutine, meanwhile
 			continue
 		}
-		c := &search{autotuner: t, subject: s, ctx: ctx}
-		if searches = append(searches, c); t.checking < t.budget {
-			err := c.stage(c.qualify)
+		c := &search{autotuner: t, problem: s, ctx: ctx}
+		if searches = append(searches, c); t.mayBegin(s) {
+			err := c.stage(c.checkDefault)
 			if t.checking += c.took; err != nil {
 				return err
 			}
@@ -188,7 +223,7 @@ func (t *autotuner) decide(ctx context.Context, subjects []*subject) error {
 	}
 	for _, c := range searches {
 		if c.open && t.spent < t.budget {
-			if err := c.stage(c.race); err != nil {
+			if err := c.stage(c.findFastest); err != nil {
 				return err
 			}
 		}
@@ -198,14 +233,14 @@ func (t *autotuner) decide(ctx context.Context, subjects []*subject) error {
 	return nil
 }
 
-// conclude reports and stores the outcome of a contest, however far it got.
+// conclude reports and stores the outcome of a search, however far it got.
 func (t *autotuner) conclude(c *search) {
 	store, observer := t.gpu.pipelines.store, t.gpu.config.Observer
-	earlier, ok := t.decision(c.subject)
+	earlier, ok := t.decision(c.key)
 	if !ok {
 		store.miss()
 	}
-	decided := tuning{Config: cmp.Or(earlier.Config, c.choices[0]), CutShort: t.budget}
+	decided := tuning{Config: cmp.Or(earlier.Config, c.configs[0]), Faulty: earlier.Faulty || c.faulty, CutShort: t.budget}
 	if c.winner != nil {
 		decided.Config = c.winner.launch.Config
 	}

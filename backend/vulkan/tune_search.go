@@ -18,38 +18,39 @@ import (
 )
 
 const (
-	// margin is the share of the default's time that another choice must come under.
+	// margin is the share of the default's time that another config must come under.
 	margin = 0.95
 
-	// warmRuns is of each choice at first. Some drivers compile at the first run.
+	// warmRuns is of each config at first. Some drivers compile at the first run.
 	warmRuns = 2
 
-	// Choices within finalists times the best time run finalRounds more times.
-	finalists   = 1.5
-	finalRounds = 5
+	// Configs within nearBest times the best time run retimings more times.
+	nearBest  = 1.5
+	retimings = 5
 
-	// longRun is a time beyond which no other choice is tried on a GPU: a bad one
+	// longRun is a time beyond which no other config is tried on a GPU: a bad one
 	// would hold up other work, and use up the budget.
 	longRun = 100 * time.Millisecond
 
 	untimed = time.Duration(math.MaxInt64)
 )
 
-// candidate is one way to run a kernel.
+// candidate is one config of the kernel that is measured.
 type candidate struct {
 	launch  shader.Launch
 	program *program
-	err     error // why it is out of the contest
+	err     error // why it is out of the search
 	best    time.Duration
 }
 
 func (c *candidate) lacksMemory() bool { return errors.Is(c.err, backend.ErrOutOfMemory) }
 
-// contest is the tuning of one kernel, in two stages: the default qualifies, and
-// then the others race it. Only its programs are kept between the two.
+// search is the tuning of one problem, in two stages. The first checks the default
+// against the plain kernel. The second times the other candidates, and checks the
+// fastest. Only compiled programs are kept between the two.
 type search struct {
 	*autotuner
-	*subject
+	*problem
 	ctx context.Context // is heeded before each compile and each timed run
 
 	plain      candidate
@@ -62,32 +63,33 @@ type search struct {
 	reference *sample.Reference // nil until it is needed
 
 	took     time.Duration
-	open     bool       // the default is right, and the race is worth running
-	winner   *candidate // nil unless there has been a race
-	complete bool       // the budget kept no choice from being tried
+	open     bool       // the default is right, and the others are worth timing
+	winner   *candidate // nil unless the others have been timed
+	faulty   bool       // some candidate gave wrong results
+	complete bool       // the budget kept no config from being tried
 	shortage error      // of memory, that ended it
 }
 
-// enter lowers the candidates.
-func (c *search) enter() {
-	d, k := c.gpu, c.uses[0]
+// lowerCandidates lowers the candidates.
+func (c *search) lowerCandidates() {
+	d, k := c.gpu, c.kernels[0]
 	// A generic kernel is compiled once for many shapes.
 	c.plain.launch = d.lower(k, true, shader.PlainConfig)
 	c.scratch = c.plain.launch.Scratch
-	for _, choice := range c.choices {
-		next := &candidate{launch: d.lower(k, false, choice), best: untimed}
+	for _, config := range c.configs {
+		next := &candidate{launch: d.lower(k, c.generic, config), best: untimed}
 		c.candidates, c.scratch = append(c.candidates, next), max(c.scratch, next.launch.Scratch)
 	}
 }
 
-// stage runs a stage on a rig of its own, and charges the budget. A stage passes
+// stage runs a stage on a testbed of its own, and charges the budget. A stage passes
 // the deadline only to finish what it has begun, and to check what it chooses.
 func (c *search) stage(run func() error) (err error) {
 	start := time.Now()
 	if c.deadline = start.Add(c.budget - c.spent); c.candidates == nil {
-		c.enter()
+		c.lowerCandidates()
 	}
-	if c.testbed, err = newTestbed(c.gpu, c.uses[0], c.scratch); err == nil {
+	if c.testbed, err = newTestbed(c.gpu, c.kernels[0], c.scratch); err == nil {
 		err = run()
 	}
 	c.testbed.close()
@@ -106,8 +108,8 @@ func (c *search) stage(run func() error) (err error) {
 	return nil
 }
 
-// qualify checks the default. If that is out, the race for its place cannot wait.
-func (c *search) qualify() error {
+// checkDefault is the first stage. If the default is out, the second cannot wait.
+func (c *search) checkDefault() error {
 	first := c.candidates[0]
 	if err := c.compile(&c.plain, first); err != nil {
 		return err
@@ -122,7 +124,7 @@ func (c *search) qualify() error {
 	case c.plain.lacksMemory():
 		return c.plain.err
 	case c.plain.err == nil:
-		if err := c.consult(); err != nil {
+		if err := c.runPlain(); err != nil {
 			return err
 		}
 	}
@@ -135,19 +137,19 @@ func (c *search) qualify() error {
 		return err
 	}
 	if first.err != nil {
-		return c.race()
+		return c.findFastest()
 	}
 	c.open = affords(len(c.candidates))
 	return nil
 }
 
-// race finds the winner.
-func (c *search) race() error {
+// findFastest is the second stage.
+func (c *search) findFastest() error {
 	c.complete = true
-	if err := c.heats(); err != nil {
+	if err := c.timeOthers(); err != nil {
 		return err
 	}
-	ranked, err := c.finals()
+	ranked, err := c.retimeBest()
 	if err != nil {
 		return err
 	}
@@ -166,9 +168,9 @@ func (c *search) race() error {
 	return nil
 }
 
-// consult runs the plain kernel, once in a stage. It leaves no reference if the
+// runPlain runs the plain kernel, once in a stage. It leaves no reference if the
 // results would agree with anything.
-func (c *search) consult() error {
+func (c *search) runPlain() error {
 	if c.reference != nil {
 		return nil
 	}
@@ -176,7 +178,7 @@ func (c *search) consult() error {
 	if err != nil {
 		return err
 	}
-	if reference, ok := sample.NewReference(c.uses[0], want); ok {
+	if reference, ok := sample.NewReference(c.kernels[0], want); ok {
 		c.reference = reference
 	}
 	return nil
@@ -207,7 +209,7 @@ func (c *search) check(next *candidate) error {
 	if next.err != nil {
 		return nil
 	}
-	if err := c.consult(); err != nil {
+	if err := c.runPlain(); err != nil {
 		return err
 	}
 	if c.reference == nil { // it had one in the first stage
@@ -219,15 +221,16 @@ func (c *search) check(next *candidate) error {
 		return err
 	}
 	if next.err = c.reference.Check(got); next.err != nil {
+		c.faulty = true
 		c.wrong.Add(1)
 		c.gpu.config.Observer.Mark(event.Tune, c.label, fmt.Sprintf("rejected %s: %v", next.launch.Config, next.err))
 	}
 	return nil
 }
 
-// heats times the other candidates for the first time. The deadline stops that
+// timeOthers times the other candidates for the first time. The deadline stops that
 // only if the default is there to fall back on.
-func (c *search) heats() error {
+func (c *search) timeOthers() error {
 	first := c.candidates[0]
 	if first.err == nil && first.best > longRun && !c.gpu.traits.Software {
 		return nil
@@ -248,9 +251,9 @@ func (c *search) heats() error {
 	return nil
 }
 
-// finals times the best candidates again, in turns, so that a clock which speeds
+// retimeBest times the best candidates again, in turns, so that a clock which speeds
 // up favours none. It returns all that are still in, the best first.
-func (c *search) finals() ([]*candidate, error) {
+func (c *search) retimeBest() ([]*candidate, error) {
 	ranked := slices.DeleteFunc(slices.Clone(c.candidates), func(next *candidate) bool { return next.err != nil || next.best == untimed })
 	score := func(next *candidate) float64 {
 		if next == c.candidates[0] {
@@ -261,10 +264,10 @@ func (c *search) finals() ([]*candidate, error) {
 	rank := func() {
 		slices.SortStableFunc(ranked, func(a, b *candidate) int { return cmp.Compare(score(a), score(b)) })
 	}
-	for round := 0; round < finalRounds && len(ranked) > 1 && time.Now().Before(c.deadline); round++ {
+	for round := 0; round < retimings && len(ranked) > 1 && time.Now().Before(c.deadline); round++ {
 		rank()
 		for _, next := range ranked {
-			if next == c.candidates[0] || score(next) <= finalists*score(ranked[0]) {
+			if next == c.candidates[0] || score(next) <= nearBest*score(ranked[0]) {
 				if err := c.time(next, 1); err != nil {
 					return nil, err
 				}

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -81,32 +80,6 @@ func (k *Kernel) String() string {
 		fmt.Fprintf(&b, "\n  p%d%s = v%d%s", s.Operand, s.subscript(), s.Value, s.mark())
 	}
 	return b.String()
-}
-
-// Pattern is as String, without the numbers that vary but for their alignment.
-// The steps of an unrolled loop have one pattern, and are tuned as one.
-func (k *Kernel) Pattern() string {
-	c := *k
-	c.Values, c.Stores = slices.Clone(k.Values), slices.Clone(k.Stores)
-	blank := func(a *Access) {
-		a.Index.Offset, a.Bounds = a.Index.Offset%4, slices.Clone(a.Bounds)
-		for i := range a.Bounds {
-			a.Bounds[i].Index.Offset %= 4
-			a.Bounds[i].Limit %= 4
-		}
-	}
-	for i := range c.Values {
-		if v := &c.Values[i]; v.Varies {
-			v.Const = 0
-			blank(&v.Access)
-		}
-	}
-	for i := range c.Stores {
-		if s := &c.Stores[i]; s.Varies {
-			blank(&s.Access)
-		}
-	}
-	return c.String()
 }
 
 func (a Access) mark() string {

@@ -33,6 +33,10 @@ type Plan struct {
 	// they run, so that plans which differ only in those share their code.
 	Generic bool
 
+	// Unfused says that each op has its own kernel, as in eager mode. Such a plan is
+	// not worth tuning.
+	Unfused bool
+
 	// The graph's own parameters and results come first. These say what the
 	// rest are, and are for whoever runs the plan, not for the backend.
 	Constants []ir.Stored

@@ -48,15 +48,16 @@ type Traits struct {
 	// which the others are checked and timed.
 	Plain bool
 
-	// Force, which is for tests, makes every matrix product run in the first way
-	// whose name starts with it, however small the product is.
+	// Force, which is for tests, makes the default of each kernel its first config
+	// whose name starts with it. A matmul then has all its configs, however small it is.
 	Force KernelConfig
 }
 
 // MatrixShape is the product of an M×K matrix and a K×N one.
 type MatrixShape struct{ M, N, K int }
 
-// Choice names one way to run a kernel. The empty one is the device's default.
+// KernelConfig names one config of a kernel, such as a GEMM's tiling. The empty one
+// is the device's default.
 type KernelConfig string
 
 // PlainConfig is how Traits.Plain runs a kernel, on a device without it.
@@ -65,7 +66,7 @@ const PlainConfig KernelConfig = "plain"
 // Launch is how one kernel runs: dispatches in order, which may pass data to
 // each other through scratch memory.
 type Launch struct {
-	Config     KernelConfig // the way that was taken, if there are several
+	Config     KernelConfig // the one that was taken, if there are several
 	Scratch    int          // bytes, with undefined contents
 	Dispatches []Dispatch
 }
