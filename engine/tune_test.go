@@ -29,7 +29,7 @@ import (
 
 const ample = time.Hour
 
-// flaw is what a faulty driver does to one way of running a product.
+// flaw is what a faulty driver does to one config of a matmul.
 type flaw int
 
 const (
@@ -40,7 +40,7 @@ const (
 	refused
 )
 
-// flawed is a driver with a flaw for each way of running a product.
+// flawed is a driver with a flaw for each config of a matmul.
 type flawed struct{ first, second, others, plain flaw }
 
 // install makes the engines that the test opens have that driver. All ways share
@@ -101,7 +101,7 @@ func (f flawed) install(t *testing.T, more ...func(*vktest.Config)) {
 	})
 }
 
-// tuned is an engine that adds a product to a variable, in place.
+// tuned is an engine that adds a matmul to a variable, in place.
 type tuned struct {
 	*engine.Engine
 	sum   *tensor.Variable
@@ -128,7 +128,7 @@ func openTuned(t *testing.T, opts ...engine.Option) *tuned {
 	return e
 }
 
-// factors returns two matrices of small integers, and their product.
+// operands returns two matrices of small integers, and their matmul.
 func factors() (in pair, product []float32) {
 	x, y, product := make([]float32, side*side), make([]float32, side*side), make([]float32, side*side)
 	for i := range x {
@@ -165,7 +165,7 @@ func (e *tuned) ran() string {
 	return kernels[len(kernels)-1].Name
 }
 
-// ways returns the names of the product when it runs in its first way, its second and the plain one.
+// ways returns the names of the matmul when it runs in its first way, its second and the plain one.
 func ways(t *testing.T) map[string]string {
 	names := map[string]string{}
 	for way, f := range map[string]flawed{"first": {}, "second": {first: refused}, "plain": {refused, refused, refused, sound}} {
@@ -317,7 +317,7 @@ func TestTheTuningBudgetIsTheOptionsOrTheEnvironments(t *testing.T) {
 	assert.ErrorContains(t, err, "must not be negative")
 }
 
-// On a software driver the budget is too small for all of the model's products, so
+// On a software driver the budget is too small for all of the model's matmuls, so
 // the second process also meets some that were left untuned.
 func TestASecondProcessReachesItsFirstGPTStepWarm(t *testing.T) {
 	const marker = "REPRISE_TEST_GPT_STEP"

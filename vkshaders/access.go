@@ -9,7 +9,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// access is a kernel.Access in a program's numbers. Its index counts from the
+// access is a kernel.Access in a shader's numbers. Its index counts from the
 // start of its buffer.
 type access struct {
 	buffer *buffer
@@ -20,7 +20,7 @@ type access struct {
 	dynamic       int // the value that is the dynamic index, or −1
 	stride, limit num
 
-	// vec4 says, for each role, that a quad is four neighbouring elements,
+	// vec4 says, for each role, that a vec4 is four neighbouring elements,
 	// the first at a multiple of 4.
 	vec4 [kernel.K + 1]bool
 }
@@ -83,7 +83,7 @@ func (p *shaderSpec) describeDynamic(a *access, d kernel.Dynamic) {
 	}
 }
 
-// isVec4 reports whether a can move each quad along a role at once.
+// isVec4 reports whether a can move each vec4 along a role at once.
 func isVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
 	if dt == ir.Int64 || !hasVec4(k, role) {
 		return false
@@ -98,7 +98,7 @@ func isVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) b
 		}
 		return a.Strides[last] == 1 && a.Offset%4 == 0
 	}
-	// No bound may fall inside a quad.
+	// No bound may fall inside a vec4.
 	cuts := func(b kernel.Bound) bool {
 		return b.Index.Strides[last] != 0 && (!aligned(b.Index) || b.Limit%4 != 0)
 	}
@@ -108,7 +108,7 @@ func isVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) b
 	return a.Dynamic.Limit == 0 || a.Dynamic.Stride%4 == 0 && !k.Varying(role)[a.Dynamic.Value]
 }
 
-// anyVec4 reports whether quads along a role would help any access.
+// anyVec4 reports whether vec4s along a role would help any access.
 func anyVec4(k *kernel.Kernel, role kernel.Role) bool {
 	for a, dt := range accesses(k) {
 		if isVec4(k, a, dt, role) {
@@ -118,7 +118,7 @@ func anyVec4(k *kernel.Kernel, role kernel.Role) bool {
 	return false
 }
 
-// affine evaluates a at a point. It adds Depth's terms last, so that the rest
+// affine evaluates a at a point. It adds K's terms last, so that the rest
 // can be moved out of a loop.
 func (e *emitter) affine(a affine, pt point) value {
 	sum := e.num(a.offset)

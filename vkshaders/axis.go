@@ -9,8 +9,9 @@ type axis struct {
 	first, end int       // among the kernel's Dims
 	inner      []divisor // the sizes of all but the first
 
-	// quads says that four neighbours, from a multiple of 4 on, differ only in
-	// their last coordinate, and are all inside the extent or all outside.
+	// vec4s says that the axis can be walked four points at a time. Four neighbours,
+	// from a multiple of 4 on, differ only in their last coordinate, and are all
+	// inside the extent or all outside.
 	vec4s bool
 }
 
@@ -42,7 +43,7 @@ func hasVec4(k *kernel.Kernel, role kernel.Role) bool {
 	return end > first && k.Dims[end-1].Size%4 == 0
 }
 
-// place is a position along one axis. In a quad, coords are those of its first
+// place is a position along one axis. In a vec4, coords are those of its first
 // point, and lane says which point this is.
 type place struct {
 	coords []value
@@ -54,7 +55,7 @@ type place struct {
 	valid value
 }
 
-// quad remembers what its four places have loaded together.
+// vec4 caches the vector loads that its four places share.
 type vec4 struct{ loaded map[vec4Load]value }
 
 type vec4Load struct {
@@ -99,7 +100,7 @@ func (e *emitter) place(role kernel.Role, i value) place {
 }
 
 // run returns n places from index start on. Those from end on are not valid; if
-// end is the zero value, there are none such. If the axis has quads and n is a
+// end is the zero value, there are none such. If the axis has vec4s and n is a
 // multiple of 4, start and end must be too.
 func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
 	step := 1
@@ -124,8 +125,9 @@ func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
 	return places
 }
 
-// claim returns i if it is below n, and otherwise n−1 and false. Surplus
-// invocations so repeat the last one's work, and are kept only from storing it.
+// claim clamps a task's number i to below n, and says whether it was in range. A grid
+// may have spare invocations. They repeat the last task, so that they reach every
+// barrier, and must not store.
 func (e *emitter) claim(i value, n num) (index, valid value) {
 	return i.Min(e.num(n).Sub(1)), i.Less(e.num(n))
 }

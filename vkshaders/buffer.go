@@ -7,7 +7,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// buffer is the part of a region that a program uses. If that is too large for
+// buffer is the part of a region that a shader uses. If that is too large for
 // one binding it has several, each a window of the same power of two bytes.
 type buffer struct {
 	region      int
@@ -17,7 +17,7 @@ type buffer struct {
 	binding, windows, windowBytes int
 }
 
-// buffer returns the buffer that the program has for a region, or nil.
+// buffer returns the buffer that the shader has for a region, or nil.
 func (p *shaderSpec) buffer(region int) *buffer {
 	for _, b := range p.buffers {
 		if b.region == region {
@@ -27,7 +27,7 @@ func (p *shaderSpec) buffer(region int) *buffer {
 	return nil
 }
 
-// use notes that the program reads or writes some bytes of a region.
+// use notes that the shader reads or writes some bytes of a region.
 func (p *shaderSpec) use(region, lo, hi int, write bool) *buffer {
 	b := p.buffer(region)
 	if b == nil {
@@ -39,7 +39,7 @@ func (p *shaderSpec) use(region, lo, hi int, write bool) *buffer {
 	return b
 }
 
-// useAll notes that the program reads or writes anywhere in a region.
+// useAll notes that the shader reads or writes anywhere in a region.
 func (p *shaderSpec) useAll(region int, write bool) *buffer {
 	return p.use(region, 0, roundUp(p.l.regions[region].bytes, 4), write)
 }

@@ -20,7 +20,7 @@ import (
 
 const amd, apple, nvidia, arm, broadcom, qualcomm, intel = 0x1002, 0x106b, 0x10de, 0x13b5, 0x14e4, 0x5143, 0x8086
 
-// kernel returns that of the product, with factors of some type.
+// kernel returns that of the matmul, with operands of some type.
 func (p product) kernel(t *testing.T, dt ir.DType) *kernel.Kernel {
 	var g ir.Graph
 	matrix := func(rows, cols int, swap bool) *ir.Node {
@@ -154,7 +154,7 @@ func TestElementwiseConfigsGiveEqualBits(t *testing.T) {
 }
 
 // The sizes are those of SmolLM2 with 135M and 360M parameters.
-func TestDecodingTakesOneDispatchForEachProduct(t *testing.T) {
+func TestDecodingTakesOneDispatchForEachMatMul(t *testing.T) {
 	t.Parallel()
 	software := gpu
 	asSoftware(&software)

@@ -3,7 +3,8 @@ package vkshaders
 import "github.com/reprise/reprise/vkshaders/shader"
 
 // Cuttable returns a dispatch that does the work of d, and whose workgroups can
-// be run some at a time. If that would not shorten it, it returns d.
+// be run some at a time, so that no submission outlasts a GPU's watchdog. If that
+// would not shorten it, it returns d.
 func Cuttable(d shader.Dispatch) shader.Dispatch {
 	body := d.Body
 	if body == nil {

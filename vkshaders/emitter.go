@@ -11,7 +11,7 @@ import (
 
 type value = spirv.Value
 
-// emitter generates a program's code.
+// emitter generates a shader's code.
 type emitter struct {
 	*shaderSpec
 	*spirv.Seat

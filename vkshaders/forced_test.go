@@ -18,7 +18,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// way is a family of products, and the kind of device that it is forced on.
+// way is a family of matmuls, and the kind of device that it is forced on.
 type way struct {
 	force  shader.KernelConfig
 	device func(*shader.Traits)
@@ -34,7 +34,7 @@ var ways = map[string]way{
 	"cooperative":       {"cooperative", asGPU},
 }
 
-// forced is a device that runs every product in one way.
+// forced is a device that runs every matmul in one way.
 type forced struct {
 	backend.Device
 	traits shader.Traits
@@ -56,7 +56,7 @@ func (f *forced) isCooperative() bool {
 	return strings.HasPrefix(string(f.traits.Force), "cooperative")
 }
 
-// asHalves makes a graph's Float32 products round their factors to Float16.
+// asHalves makes a graph's Float32 matmuls round their operands to Float16.
 func asHalves(g *ir.Graph) {
 	for _, n := range g.Nodes() {
 		if n.Op == ir.MatMul && n.DType == ir.Float32 {
@@ -65,7 +65,7 @@ func asHalves(g *ir.Graph) {
 	}
 }
 
-// productsOf returns the MatMul kernels of a graph.
+// matmulsOf returns the MatMul kernels of a graph.
 func productsOf(tb testing.TB, g *ir.Graph, traits shader.Traits, generic bool) []*kernel.Kernel {
 	var products []*kernel.Kernel
 	for _, step := range planFor(tb, g, traits, generic).Steps {
@@ -76,7 +76,7 @@ func productsOf(tb testing.TB, g *ir.Graph, traits shader.Traits, generic bool) 
 	return products
 }
 
-// check runs a case, having made sure that each product that the family can take
+// check runs a case, having made sure that each matmul that the family can take
 // is lowered to it, fused and not.
 func (f *forced) check(t *testing.T, c *conformance.Case) {
 	if f.isCooperative() {
@@ -103,7 +103,7 @@ func (f *forced) check(t *testing.T, c *conformance.Case) {
 	c.Check(t, f.Device)
 }
 
-// awkwardProducts has few products, since each is two shaders to compile. One
+// awkwardProducts has few matmuls, since each is two shaders to compile. One
 // has prime sizes and a batch. The other is in quads, crosses the edges of blocks,
 // and has 4-bit weights and stores of two types. Their layouts are opposite.
 func awkwardProducts() *conformance.Case {
@@ -167,7 +167,7 @@ func integerProducts() *conformance.Case {
 	return c
 }
 
-// withIntegerDots opens a GPU that takes its integer dot products for fast.
+// withIntegerDots opens a GPU that takes its integer dot matmuls for fast.
 func withIntegerDots(t *testing.T, force shader.KernelConfig, gpu func(*shader.Traits)) *forced {
 	f := way{force, func(t *shader.Traits) { gpu(t); t.FastIntegerDot = t.IntegerDot }}.open(t)
 	if !f.traits.IntegerDot {
@@ -194,7 +194,7 @@ func TestIntegerDotsAreTakenOnlyWhereTheyAreFast(t *testing.T) {
 }
 
 // The scales are not whole numbers, so any change of order shows.
-func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
+func TestForcedIntegerConfigsGiveEqualBits(t *testing.T) {
 	t.Parallel()
 	vktest.SkipUnlessLong(t)
 	j := &job{}
@@ -214,7 +214,7 @@ func TestForcedIntegerChoicesGiveEqualBits(t *testing.T) {
 }
 
 // Software drivers have tilings of their own for decoding, by the weights' form.
-func TestForcedThinProductsReadWholeWords(t *testing.T) {
+func TestForcedThinMatMulsReadWholeWords(t *testing.T) {
 	t.Parallel()
 	c := conformance.NewCase(1)
 	x := c.Whole(ir.Float32, -3, 3, 1, 160)
@@ -225,9 +225,9 @@ func TestForcedThinProductsReadWholeWords(t *testing.T) {
 	}
 }
 
-// The factors are not whole numbers, so any change of order shows. A short run
-// takes the last choice that is listed, and a long one all of them.
-func TestForcedChoicesAndLayoutsGiveEqualBits(t *testing.T) {
+// The operands are not whole numbers, so any change of order shows. A short run
+// takes the last config that is listed, and a long one all of them.
+func TestForcedConfigsAndLayoutsGiveEqualBits(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		way

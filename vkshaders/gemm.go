@@ -11,6 +11,18 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
+// A matmul is a tiled GEMM. Each workgroup computes one block of the result, and
+// each team in it (usually one invocation) keeps a tile of that block in registers:
+//
+//	for each step along K:
+//		load a slice of each operand, through its prologue
+//		add their product to the tile
+//	run the epilogue on the tile, and store it
+//
+// The prologue is whatever is fused into an operand's loads, and the epilogue whatever
+// is fused into the stores. The families (gemm_tiling.go) differ in how the slices
+// reach the registers. With too few blocks to fill the device, K is split (splitk.go).
+
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
 	o := l.gemmOrder(k, whole)
 	t := pick(l, l.tilings(k, whole, o))
@@ -35,7 +47,7 @@ func matmulProblem(k *kernel.Kernel) string {
 	return fmt.Sprintf("half:%t integer:%t %q %q", k.Half, k.Integer, expressionOf(k, args[0]), expressionOf(k, args[1]))
 }
 
-// product is the template of a MatMul kernel.
+// gemm emits the code of a MatMul kernel.
 type gemm struct {
 	tiling
 	*emitter
@@ -46,9 +58,9 @@ type gemm struct {
 	origin     [2]value // the workgroup's first output along each side
 	member     [2]value // the team's position in the workgroup
 	ends       [2]value // the extent of each side
-	start, end value    // the interval of Depth
+	start, end value    // the interval of K
 	exact      bool     // no step reaches past the end
-	valid      value    // the workgroup is not surplus
+	valid      value    // the workgroup has a block; a grid may have spare ones
 }
 
 func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
@@ -69,7 +81,7 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	p.describe(k, vec4s)
 	split := p.describeSplit(c)
 	operands := [2]operand{p.describeOperand(t, outer), p.describeOperand(t, inner)}
-	// Generic code serves any depth, unless its quads or blocks say more.
+	// Generic code serves any K, so it knows only what vec4s or blocks make K a multiple of.
 	multiple := ext[kernel.K]
 	switch {
 	case !l.generic:
@@ -161,7 +173,7 @@ func (m *gemm) zeros() []value {
 }
 
 // offset returns where output i of the team's tile lies in its workgroup's
-// block. Tiles are interleaved in quads, so that neighbouring teams touch
+// block. Tiles are interleaved in vec4s, so that neighbouring teams touch
 // neighbouring memory.
 func (m *gemm) offset(side int, i value) value {
 	run := min(m.tile[side], 4)
@@ -173,7 +185,7 @@ func (m *gemm) places(side int, offset value, n int) []place {
 	return m.run(m.sides[side], m.origin[side].Add(offset), n, m.ends[side])
 }
 
-// runs returns the places of the team's tile along a side.
+// runs returns the places of the team's tile along a side, in runs of up to four.
 func (m *gemm) runs(side int) [][]place {
 	var runs [][]place
 	n := min(m.tile[side], 4)
@@ -183,7 +195,7 @@ func (m *gemm) runs(side int) [][]place {
 	return runs
 }
 
-// depths returns n places along Depth.
+// depths returns n places along K.
 func (m *gemm) depths(start value, n int) []place {
 	if m.exact {
 		return m.run(kernel.K, start, n, value{})
@@ -191,8 +203,8 @@ func (m *gemm) depths(start value, n int) []place {
 	return m.run(kernel.K, start, n, m.end)
 }
 
-// sumDirect loads an invocation's factors straight into its registers. From the
-// given depth on, it takes one step in each of its team's.
+// sumDirect loads an invocation's operands straight into its registers. It starts at the
+// given place along K, and skips the steps that the rest of its team takes.
 func (m *gemm) sumDirect(start value) []value {
 	outers, inners, width := m.runs(outer), m.runs(inner), m.tile[inner]
 	return m.foldDepth(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
@@ -213,8 +225,8 @@ func (m *gemm) sumDirect(start value) []value {
 	})
 }
 
-// epilogue loops over the outer side, so that what is fused into the stores is
-// compiled once for a line and not for the whole tile. Registers cannot be
+// epilogue stores a tile. It loops over the outer side, so that what is fused into the
+// stores is compiled once, for one line. Registers cannot be
 // indexed, so each iteration takes the first line and moves the others up.
 func (m *gemm) epilogue(sums []value) {
 	width := m.tile[inner]

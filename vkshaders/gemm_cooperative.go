@@ -8,11 +8,15 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// A cooperative product keeps both factors, and later its sums, in one array of
-// shared memory. Its elements are cells of 16 bytes, which gives matrices the
-// alignment that they need. A factor lies there the way that it was fetched,
-// since a matrix can be loaded by rows or by columns. Every line ends in a cell
-// of padding, which spreads the lines over the memory's banks.
+// A cooperative GEMM runs on tensor cores. It stages its operands in shared memory
+// as Float16, as gemm_staged.go does, and each subgroup multiplies cooperative
+// matrices from there into Float32 sums. The sums then pass back through the same
+// memory, to reach the epilogue.
+
+// The shared memory is an array of 16-byte cells, which gives matrices the alignment
+// that they need. An operand keeps the layout that it was loaded in, since a matrix
+// can be read by rows or by columns. Every line ends in a cell of padding, which
+// avoids bank conflicts.
 const (
 	cellHalves = 8
 	cellFloats = 4
@@ -54,7 +58,7 @@ func (l *lowering) cooperativeAmong(s shader.MatrixShape, shapes [][2][2]int) []
 	return all
 }
 
-// operandCells returns the room for a step of a side's factor, either way round.
+// operandCells returns the room for a step of a side's operand, either way round.
 func (t tiling) operandCells(side int) int {
 	return t.block(side)*t.step/cellHalves + max(t.block(side), t.step)
 }
@@ -69,11 +73,11 @@ func (t tiling) stageLen() int {
 	return max(t.operandCells(outer)+t.operandCells(inner), t.bandLines()*t.bandPitch())
 }
 
-// cell returns the one that has an element of a side's factor, and the distance
+// cell returns the cell that holds an element of a side's operand, and the distance
 // from there to the next line.
 func (m *gemm) cell(side int, offset, depth value) (cell value, pitch int) {
 	line, along, length := depth, offset, m.block(side)
-	if m.operands[side].alongDepth {
+	if m.operands[side].alongK {
 		line, along, length = offset, depth, m.step
 	}
 	pitch = length/cellHalves + 1
@@ -91,7 +95,7 @@ func (m *gemm) multiplyCooperatively() {
 		var matrices []value
 		for i := 0; i < m.tile[side]; i += size {
 			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), depth)
-			byRows := m.operands[side].alongDepth == (t == spirv.LeftMatrix)
+			byRows := m.operands[side].alongK == (t == spirv.LeftMatrix)
 			matrices = append(matrices, stage.LoadMatrix(t, cell, pitch, byRows))
 		}
 		return matrices

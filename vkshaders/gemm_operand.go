@@ -6,13 +6,13 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
-// factor is one argument of a product, in a program's numbers.
+// operand is one of the two matrices of a GEMM.
 type operand struct {
 	value int
 
-	// alongDepth says that neighbouring invocations should load neighbours along
-	// Depth, and not along the factor's side.
-	alongDepth bool
+	// alongK says that neighbouring invocations should load neighbours along
+	// K, and not along the operand's side.
+	alongK bool
 
 	blocks *blocks // if it is quantised weights in whole blocks
 }
@@ -39,7 +39,7 @@ func (p *shaderSpec) describeOperand(t tiling, side int) operand {
 		f.value = v.Args[0] // it need not be widened and narrowed again
 	}
 	if t.family != loose && t.family != direct {
-		f.alongDepth = p.flag(runsAlongDepth(k, f.value, role))
+		f.alongK = p.flag(runsAlongK(k, f.value, role))
 	}
 	v := &k.Values[f.value]
 	if k.BlocksAlong(v, kernel.K) {
@@ -58,9 +58,9 @@ func isContiguous(k *kernel.Kernel, index kernel.Affine, role kernel.Role) bool 
 	return end > first && abs(index.Strides[end-1]) == 1
 }
 
-// runsAlongDepth reports whether more of a factor's loads are contiguous along
-// Depth than along its side.
-func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
+// runsAlongK reports whether more of an operand's loads are contiguous along
+// K than along its side.
+func runsAlongK(k *kernel.Kernel, operand int, side kernel.Role) bool {
 	if v := &k.Values[operand]; v.Op == ir.Dequantize {
 		return isContiguous(k, v.Index, kernel.K)
 	}
@@ -85,9 +85,9 @@ func runsAlongDepth(k *kernel.Kernel, operand int, side kernel.Role) bool {
 	return votes > 0
 }
 
-// patch returns the elements of a side's factor at some places along that side
-// and along Depth, those of each place along the side together. Beyond the depth
-// they are zero. Each list is a run whose length is a power of two up to maxStep,
+// patch returns the elements of a side's operand at some places along that side
+// and along K, with K varying fastest. Beyond the end of K they are zero.
+// Each list is a run whose length is a power of two up to maxStep,
 // and which starts at a multiple of that.
 //
 // For cooperative matrices, the elements are the bits of Float16 values.

@@ -10,47 +10,47 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// gemmOrder is the order in which a product adds its terms. It follows from
+// gemmOrder is the order in which a matmul adds its terms. It follows from
 // the extents, the type, Half, Integer and the device alone, and every tiling
 // keeps to it.
 //
-// Ordinarily each output is one chain of multiply-adds along each part of Depth.
+// Ordinarily each output is one chain of multiply-adds along each part of K.
 type gemmOrder struct {
 	splitK
 
-	// lanes, if above 1, is a number of chains. Chain i takes the runs i, i+lanes,
-	// ... of laneRun terms, and the chains are then added as a balanced tree.
+	// lanes, if above 1, is the number of chains for one output of a GEMV. K is dealt
+	// to them in turn, laneRun terms at a time, and they are then added as a balanced tree.
 	lanes int
 
 	// matrix, if not zero, is the shape of the cooperative matrices that take the
 	// terms, K at a time.
 	matrix shader.MatrixShape
 
-	// integer says that the chain has one link for each block of quantised factors:
+	// integer says that the chain adds one number for each block of quantised operands:
 	// the exact sum of its terms, times the product of its scales.
 	integer bool
 }
 
 const (
-	// laneRun terms are whole words of weights of any width.
+	// laneRun is the terms that a lane takes at once: whole words of weights of any width.
 	laneRun = 8
 
-	// maxThin is the most rows or columns of a matrix-vector product.
+	// maxThin is the most rows or columns of a GEMV.
 	maxThin = 8
 
 	// maxStep is a multiple of every tiling's step.
 	maxStep = 32
 )
 
-// forceSplit is the Traits.Force that cuts even the shortest depths.
+// forceSplit is the Traits.Force that splits even the shortest K.
 const forceSplit = "split"
 
-// thin returns the lesser of a product's rows and columns.
+// thin returns the lesser of a matmul's rows and columns.
 func (e extents) thin() int { return min(e[kernel.Row], e[kernel.Col]) }
 
 func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
 	o, depth := gemmOrder{lanes: 1}, e[kernel.K]
-	// A depth is cut where there are not enough chains to fill the device.
+	// K is split where there are not enough chains to fill the device.
 	enough, shortest := 1<<18, 256
 	switch {
 	case l.Software && e.thin() <= maxThin:
@@ -77,12 +77,12 @@ func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
 	return o
 }
 
-// isPlain reports whether a product has only the simplest tiling at any size.
+// isPlain reports whether a matmul has only the simplest tiling at any size.
 func (l *lowering) isPlain(k *kernel.Kernel) bool {
 	return l.Plain || k.Values[resultOf(k)].DType == ir.Int64
 }
 
-// isSmall reports whether tiles take longer to compile than a product ever runs.
+// isSmall reports whether tiles take longer to compile than a matmul ever runs.
 func (l *lowering) isSmall(e extents) bool {
 	small := 1 << 18
 	if l.Software {

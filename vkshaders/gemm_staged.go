@@ -5,23 +5,28 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// pitch returns the distance in shared memory between two depths of a factor.
-// The padding spreads them over its banks, and keeps quads aligned.
+// A staged GEMM is the classic one that goes through shared memory. At each step along
+// K, a workgroup's invocations each copy a little of both operands' slices there, and
+// wait at a barrier. Each then reads a column of one slice and a row of the other, and
+// adds their outer product to its tile. So a workgroup loads an element only once.
+
+// pitch returns the distance in shared memory between two lines of an operand, one for each k.
+// The padding avoids bank conflicts, and keeps vec4s aligned.
 func (t tiling) pitch(side int) int { return t.block(side) + 4 }
 
-// fetch is a run of a factor's elements that one invocation copies to shared
+// fetch is a run of an operand's elements that one invocation copies to shared
 // memory at each step. Its position is within the step and the block.
 type fetch struct {
 	side, length  int
 	depth, offset value
 }
 
-// fetches shares out a step of a side's factor in runs of some length.
+// fetches shares out a step of a side's operand in runs of some length.
 func (m *gemm) fetches(side, length int) []fetch {
 	var fetches []fetch
 	for first := 0; first < m.block(side)*m.step/length; first += m.invocations() {
 		element := m.Local().Add(first).Mul(length)
-		if m.operands[side].alongDepth {
+		if m.operands[side].alongK {
 			fetches = append(fetches, fetch{side, length, element.And(m.step - 1), element.Shr(log2(m.step))})
 		} else {
 			fetches = append(fetches, fetch{side, length, element.Shr(log2(m.block(side))), element.And(m.block(side) - 1)})
@@ -30,21 +35,22 @@ func (m *gemm) fetches(side, length int) []fetch {
 	return fetches
 }
 
-// load returns the elements of a fetch, in the step that starts at depth k.
+// load returns the elements of a fetch, in the step that starts at k.
 func (m *gemm) load(f fetch, k value) []value {
 	if m.family == integer {
 		return m.loadBytes(f, k)
 	}
 	across, deep := f.length, 1
-	if m.operands[f.side].alongDepth {
+	if m.operands[f.side].alongK {
 		across, deep = 1, f.length
 	}
 	return m.patch(f.side, m.places(f.side, f.offset, across), m.depths(k.Add(f.depth), deep))
 }
 
-// inStages multiplies one step's factors from shared memory, having asked for the
-// next step's, so that a driver may overlap the two. put stores what a fetch has
-// loaded, and multiply takes a stride of terms from a depth within the step.
+// inStages is the pipelined loop along K. Each round loads the next step into
+// registers, multiplies the current one from shared memory while those loads are in
+// flight, and then calls put to store them there. multiply adds stride terms to the
+// sums, from some k within the step.
 //
 // The first round has nothing to multiply, and the last fetches a step again in
 // vain. That keeps the code to one copy of the fused loads.
@@ -64,7 +70,7 @@ func (m *gemm) inStages(fetches []fetch, put func(fetch, []value), stride int, s
 	})
 }
 
-// sumStaged keeps each factor in shared memory with its side contiguous.
+// sumStaged keeps each operand in shared memory with its side contiguous.
 func (m *gemm) sumStaged() []value {
 	sums := m.zeros()
 	var shared [2]spirv.Array
@@ -79,7 +85,7 @@ func (m *gemm) sumStaged() []value {
 	}
 	put := func(f fetch, elements []value) {
 		stride := 1
-		if m.operands[f.side].alongDepth {
+		if m.operands[f.side].alongK {
 			stride = m.pitch(f.side)
 		}
 		for i, element := range elements {

@@ -18,14 +18,14 @@ type product struct {
 	swapA, swapB bool
 }
 
-// factors returns random elements for the two matrices, in row-major order.
+// operands returns random elements for the two matrices, in row-major order.
 func (p product) factors() (a, b []float32) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	draw := func(int) float32 { return rng.Float32() - 0.5 }
 	return tabulate(p.m*p.k, draw), tabulate(p.k*p.n, draw)
 }
 
-// build returns the product of the factors, each stored by rows unless it is swapped.
+// build returns the matmul of the operands, each stored by rows unless it is swapped.
 func (p product) build() (*job, *ir.Node) {
 	j := &job{}
 	matrix := func(values []float32, rows, cols int, swap bool) *ir.Node {
@@ -38,7 +38,7 @@ func (p product) build() (*job, *ir.Node) {
 	return j, matrix(a, p.m, p.k, p.swapA).MatMul(matrix(b, p.k, p.n, p.swapB))
 }
 
-// requireNear compares some of a result with sums in float64, of factors that are
+// requireNear compares some of a result with sums in float64, of operands that are
 // rounded to Float16 if half is set.
 func (p product) requireNear(t *testing.T, got []float32, half bool) {
 	round := func(x float32) float64 {

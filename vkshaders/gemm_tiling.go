@@ -8,12 +8,12 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// tiling is how a product's outputs are shared out among teams: one invocation,
-// the lanes along the depth, or the subgroup that holds cooperative matrices.
-// All the tilings for one order add the same terms in that order, so the choice
-// among them never changes bits.
+// tiling is the config of a GEMM: how its outputs are shared out among teams. A team
+// computes one tile. It is one invocation, or the lanes of a GEMV, or the subgroup
+// that holds cooperative matrices. All the tilings for one gemmOrder add the same
+// terms in that order, so the choice among them never changes bits.
 //
-// Its two sides are the product's Row and Col, either way round. Neighbouring
+// Its two sides are the result's Row and Col, either way round. Neighbouring
 // teams are neighbours along the inner side.
 type tiling struct {
 	family family
@@ -21,7 +21,7 @@ type tiling struct {
 	tile   [2]int         // outputs of one team, along each side
 	group  [2]int         // teams of one workgroup, along each side
 	team   int            // its invocations
-	step   int            // of Depth, that an invocation or a workgroup loads at once
+	step   int            // of K, that an invocation or a workgroup loads at once
 
 	matrix shader.MatrixShape // of a cooperative tiling
 }
@@ -32,24 +32,24 @@ type family int
 
 const (
 	// loose invocations each load for their own tile, and a workgroup is any
-	// run of them. It suits products too small or thin to fill a larger block.
+	// run of them. It suits matmuls too small or thin to fill a larger block.
 	loose family = iota
 
 	// direct is as loose, but a workgroup's tiles form a block. If that is one
 	// tile high, a software driver can see that they all load the same elements of
-	// the outer factor, and does so once, where any other load is a gather.
+	// the outer operand, and does so once, where any other load is a gather.
 	direct
 
-	// staged workgroups copy each step's factors to shared memory first.
+	// staged workgroups copy each step's operands to shared memory first.
 	staged
 
-	// vector teams are lanes along the depth.
+	// gemv teams are lanes that share K.
 	gemv
 
 	// cooperative is as staged, with subgroups that multiply matrices of halves.
 	cooperative
 
-	// integer is as staged, with a block of two quantised factors as packed bytes.
+	// integer is as staged, with a block of two quantised operands as packed bytes.
 	integer
 )
 
@@ -70,7 +70,7 @@ func tiled(f family, tile, group [2]int, step int) tiling {
 // plainTiling has one output for each invocation.
 var plainTiling = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 1)
 
-// gpuTilings are those of an ordinary product, the largest of each family first.
+// gpuTilings are those of an ordinary matmul, the largest of each family first.
 var gpuTilings = []tiling{
 	tiled(staged, [2]int{8, 8}, [2]int{16, 16}, 16),
 	tiled(staged, [2]int{8, 8}, [2]int{16, 16}, 8),
@@ -173,7 +173,7 @@ func largestThatFills(tilings []tiling, e extents, o gemmOrder, limit int) tilin
 	return tilings[len(tilings)-1]
 }
 
-// thinOuter returns the sides of a product with the shorter as the outer.
+// thinOuter returns the sides of a matmul with the shorter as the outer.
 func thinOuter(e extents) [2]kernel.Role {
 	if e[kernel.Col] < e[kernel.Row] {
 		return transposed
@@ -209,7 +209,7 @@ func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o gemmOrder) []t
 }
 
 // softwareTilings are long on the outer side, since each gather of the inner
-// factor then serves many outputs.
+// operand then serves many outputs.
 func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	lanes, sides := l.fit(max(l.SubgroupSize, 4)), upright
 	narrow := e[kernel.Col] < 2*lanes && e[kernel.Row] > e[kernel.Col]
@@ -245,7 +245,7 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 // largeGEMM is a number of multiply-adds.
 const largeGEMM = 1 << 26
 
-// isPadded reports whether a side's factor has bounds along it, as the patches
+// isPadded reports whether a side's operand has bounds along it, as the patches
 // of a convolution do. Its addresses are then better computed across
 // invocations than one by one.
 func isPadded(k *kernel.Kernel, role kernel.Role) bool {

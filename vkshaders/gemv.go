@@ -5,22 +5,22 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// A matrix-vector product uses each element of its wide factor, the inner one,
-// only a few times. What counts is that enough invocations load it, and that
-// neighbours load neighbouring memory. So lanes share each output's depth, and
-// the factor's layout decides whether neighbouring invocations are the lanes of
-// one team or the same lane of several.
+// A GEMV, or a matmul with at most maxThin rows or columns, is bound by the loads of
+// its large operand. So each output gets a team of invocations, its lanes. Each lane
+// sums a share of K, the partial sums meet in shared memory behind one barrier, and
+// one invocation adds them and runs the epilogue.
 //
-// The lanes' sums meet in shared memory, behind one barrier. A subgroup's sum
-// could not serve both layouts: its order is the driver's, and so is the number
-// of invocations that it spans.
+// Neighbouring invocations must load neighbouring memory. If the large operand is
+// contiguous along K they are the lanes of one team, and otherwise the same lane of
+// several teams. A subgroup's sum could not serve both layouts with equal bits: its
+// order is the driver's, and so is the number of invocations that it spans.
 
-// gemvTilings returns the tilings with teams of some lanes, by promise.
+// gemvTilings returns the tilings with teams of some lanes, the most promising first.
 func gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
 	sides := thinOuter(e)
 	// Each has the width of a tile, and the invocations of a workgroup.
 	shapes := [][2]int{{4, 256}, {4, 128}, {4, 64}, {2, 128}, {1, 256}, {1, 64}}
-	if runsAlongDepth(k, operandsOf(k, sides)[inner], sides[inner]) {
+	if runsAlongK(k, operandsOf(k, sides)[inner], sides[inner]) {
 		shapes = [][2]int{{2, 128}, {1, 128}, {4, 128}, {2, 64}, {1, 64}, {2, 256}}
 	}
 	var all []tiling
@@ -40,7 +40,7 @@ func (t tiling) exchangeLen() int { return t.block(outer) * t.block(inner) * (t.
 
 func (m *gemm) multiplyGEMV() {
 	team, lane := m.Local().And(m.group[inner]-1), m.Local().Shr(log2(m.group[inner]))
-	if m.operands[inner].alongDepth {
+	if m.operands[inner].alongK {
 		team, lane = m.Local().Shr(log2(m.team)), m.Local().And(m.team-1)
 	}
 	m.enlist(team)

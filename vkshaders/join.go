@@ -11,6 +11,10 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
+// Joining is horizontal fusion: small, independent dispatches become one, whose shader
+// branches on the workgroup's number to the body of one of them. They are packed first-fit
+// into bundles, within the limits on bindings, shared memory, code size and work.
+
 // The limits of a joined shader, which keep it quick to compile.
 const (
 	maxJoinedBindings = 64

@@ -81,7 +81,7 @@ func TestWhatIsJoined(t *testing.T) {
 	}
 }
 
-func TestAReductionDoesNotWidenAProductsSubgroups(t *testing.T) {
+func TestAReductionDoesNotWidenAMatMulsSubgroups(t *testing.T) {
 	t.Parallel()
 	var j job
 	heads, length := input(&j, rough, 1, 1, 16, 64), input(&j, func(int) int32 { return 16 }, 1)

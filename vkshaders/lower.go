@@ -10,7 +10,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// maxLoop is the most iterations that any loop over a kernel's depth makes.
+// maxLoop is the most iterations that any loop over a kernel's K makes.
 // Old versions of lavapipe silently end an invocation's loops after 65,535 in
 // all, and on a GPU a short invocation keeps the display responsive.
 const maxLoop = 1 << 14
@@ -82,7 +82,7 @@ func extentsOf(k *kernel.Kernel) extents {
 	return e
 }
 
-// outputs returns the number of points, leaving out Depth.
+// outputs returns the number of points, leaving out K.
 func (e extents) outputs() int { return e[kernel.Batch] * e[kernel.Row] * e[kernel.Col] }
 
 func (l *lowering) lower(k *kernel.Kernel) {
@@ -140,12 +140,12 @@ func add(k *kernel.Kernel, v kernel.Value) int {
 	return len(k.Values) - 1
 }
 
-// opPart is a value found only in derived kernels: when Depth is cut into
+// opPart is a value found only in derived kernels: when K is split into
 // parts, the number of the current one.
 const opPart = ir.Param
 
 // packed returns the index of an array that has the kernel's points in order,
-// leaving out Depth, one every step elements.
+// leaving out K, one every step elements.
 func packed(k *kernel.Kernel, offset, step int) kernel.Affine {
 	a := kernel.Affine{Offset: offset, Strides: make([]int, len(k.Dims))}
 	for i, d := range slices.Backward(k.Dims) {

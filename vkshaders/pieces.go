@@ -8,8 +8,8 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// pieces cuts a kernel until no access reaches further than one binding does,
-// or until cutting no longer helps: Depth cannot be cut, nor can a dynamic
+// pieces halves a kernel until no access reaches further than one binding does,
+// or until that no longer helps: K cannot be halved, nor can a dynamic
 // index. What is still too large is bound as several windows.
 func (l *lowering) pieces(k *kernel.Kernel) []*kernel.Kernel {
 	dim := l.dimToCut(k)

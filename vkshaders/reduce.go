@@ -9,18 +9,24 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
+// A reduction gives each row to one invocation or, if the row is long, to the lanes
+// of one workgroup. Each lane accumulates a strided share of K, and the lanes' totals
+// are combined (workgroup.go). A reduction that needs another's result, as softmax's
+// sum needs its maximum, takes one more pass along K in the same dispatch. If K is very
+// long, or rows are few, K is split and a second dispatch reduces the parts' totals.
+
 const (
-	// maxRow is the longest contiguous depth that one workgroup reduces alone.
+	// maxRow is the longest contiguous K that one workgroup reduces alone.
 	// It covers GPT-2's vocabulary, and takes 256 lanes 64 steps.
 	maxRow = 1 << 16
 
-	// rowPart is the length of the parts that a longer one is cut into.
+	// rowPart is the length of the parts that a longer one is split into.
 	rowPart = 1 << 13
 )
 
-// order is the order in which a reduction combines its elements. In each part,
-// lane i takes steps i, i+lanes, ... of width elements each, and then the lanes
-// are combined. Several lanes make up a whole workgroup.
+// order is the order in which a reduction combines its elements. Each part of K is
+// dealt to the lanes in turn, width elements at a time, and then the lanes' totals
+// are combined. If there are several lanes, they are a whole workgroup.
 type order struct {
 	splitK
 	lanes, width int
@@ -49,7 +55,7 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 	return o
 }
 
-// columnOrder is that of a depth that is not contiguous. Lanes along it waste part
+// columnOrder is that of a K that is not contiguous. Lanes along it waste part
 // of what they fetch, but while it all fits a GPU's cache that costs less than a
 // second pass does.
 func (l *lowering) columnOrder(rows, depth int) order {
@@ -63,7 +69,7 @@ func (l *lowering) columnOrder(rows, depth int) order {
 	return order{splitK{1, depth}, l.fit(256), 1}
 }
 
-// columnSplit cuts a depth that each invocation walks alone, so that there are
+// columnSplit splits a K that each invocation walks alone, so that there are
 // enough invocations, no long loop, and no more parts than their length.
 func (l *lowering) columnSplit(rows, depth int) splitK {
 	enough, shortest := 1<<16, 64
@@ -85,7 +91,7 @@ func (l *lowering) reduce(k *kernel.Kernel, whole extents) {
 	l.finish(second, whole, o.parts)
 }
 
-// finish lowers the second pass of a kernel whose depth was cut into parts.
+// finish lowers the second pass of a kernel whose K was split.
 func (l *lowering) finish(second *kernel.Kernel, whole extents, parts int) {
 	if !second.Inner && parts <= maxLoop/4 {
 		l.reducePass(second, order{splitK{1, parts}, 1, 1})
@@ -94,13 +100,13 @@ func (l *lowering) finish(second *kernel.Kernel, whole extents, parts int) {
 	l.reduce(second, extents{1, whole.outputs(), 1, parts})
 }
 
-// reducer is the template of a Reduce kernel.
+// reducer emits the code of a Reduce kernel.
 type reducer struct {
 	order
 	*emitter
 	subgroups bool
 
-	start, end value // the interval of Depth
+	start, end value // the interval of K
 	lane       value
 	exact      bool // no step reaches past the end
 }
@@ -156,7 +162,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	})
 }
 
-// emit makes one pass along Depth for each stage of reductions, and one more if
+// emit makes one pass along K for each stage of reductions, and one more if
 // anything is stored along it.
 func (r *reducer) emit(rows []*frame, valid value) {
 	varies, stages := r.k.Varying(kernel.K), stagesOf(r.k)
@@ -182,11 +188,11 @@ func (r *reducer) emit(rows []*frame, valid value) {
 		r.accumulate(rows, next)
 	}
 
-	alongDepth := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.K) }
+	alongK := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.K) }
 	for i := range r.k.Stores {
-		if alongDepth(&r.k.Stores[i]) {
+		if alongK(&r.k.Stores[i]) {
 			r.walk(nil, func(places []place, _ []value) []value {
-				r.store(rows[0].along(kernel.K, places), kernel.K, valid, alongDepth)
+				r.store(rows[0].along(kernel.K, places), kernel.K, valid, alongK)
 				return nil
 			})
 			break
@@ -195,7 +201,7 @@ func (r *reducer) emit(rows []*frame, valid value) {
 	if r.lanes > 1 {
 		valid = valid.And(r.lane.Equal(0))
 	}
-	r.store(rows, kernel.Row, valid, func(s *kernel.Store) bool { return !alongDepth(s) })
+	r.store(rows, kernel.Row, valid, func(s *kernel.Store) bool { return !alongK(s) })
 }
 
 // stagesOf returns, for each value, the number of passes that it waits for.

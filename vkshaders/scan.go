@@ -9,8 +9,11 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// scan lowers a Scan kernel. Each invocation runs along one part of a row. If
-// there are several, their totals are found and scanned first.
+// A scan gives each row to one invocation, which keeps a running sum along it. If rows
+// are long and few, K is split, and it becomes reduce-then-scan: sum each part, scan
+// those sums, and then scan each part and add the total of the parts before it.
+
+// scan lowers a Scan kernel.
 func (l *lowering) scan(k *kernel.Kernel, whole extents) {
 	c := l.columnSplit(whole[kernel.Row], whole[kernel.K])
 	sum := len(k.Values) - 1

@@ -10,6 +10,19 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
+// A scatter-add uses no atomics. Every element of the table has one invocation, its
+// owner, which adds the updates that fall to it in the order of K. The work follows
+// the number of updates, not the size of the table.
+//
+// Ordinarily one invocation owns a whole row. Where rows are too few to fill a GPU:
+//   - If updates far outnumber elements, as in a histogram, K is split, each part
+//     has a private table, and the tables are then summed. This alone changes the
+//     order of additions, so it depends on nothing but sizes.
+//   - If rows all have the same indices, as in an embedding's gradient, or are very
+//     few, the updates are sorted by index, and each element has its own owner.
+//   - Otherwise a row has several owners, which share out its elements by the low
+//     bits of their index.
+
 const (
 	// rankedUpdates is the most updates that are put in order at once. That takes
 	// time as their square, so a fixed number keeps the whole linear.
@@ -26,18 +39,6 @@ const (
 	maxPrivateElements = 1 << 24
 )
 
-// scatter lowers a Scatter kernel. Every element has one owner, which adds what
-// falls to it in the order of Depth, so no atomics are needed. The work follows
-// the number of updates, not the size of the table.
-//
-// An owner is at first a whole row. Where rows are too few to fill a GPU:
-//   - If updates far outnumber elements, as in a histogram, Depth is cut into
-//     parts, each with a private table, and the tables are then summed. This alone
-//     changes the order of additions, so it depends on nothing but sizes.
-//   - If rows all have the same indices, as in an embedding's gradient, or are very
-//     few, the updates are sorted by index, and each element is its own owner.
-//   - Otherwise a row has several, which share out its elements by the low bits
-//     of their index.
 func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
 	rows, depth, s := k.Extent(kernel.Row), k.Extent(kernel.K), &k.Stores[0]
 	if l.Plain || s.Dynamic.Limit == 0 || k.Moves(s.Index, kernel.K) {
@@ -72,7 +73,7 @@ func (l *lowering) ownersFor(tables, elements int) int {
 	return min(ceilPow2(ceilDiv(enoughOwners, tables)), ceilPow2(elements), maxOwners)
 }
 
-// privateSplit returns the parts of Depth that have private tables, each row of
+// privateSplit returns the parts of K that have private tables, each row of
 // which has so many elements. A part has at least as many updates as that, so the
 // tables cost no more than the updates do.
 func privateSplit(whole extents, elements int) splitK {
@@ -171,7 +172,7 @@ func (l *lowering) scatterPass(k *kernel.Kernel, owners int, c splitK, from, to 
 
 // rankUpdates sorts n updates by index, stably: a workgroup finds the place of one
 // by counting those that come before it. At that place it records the update's
-// number along Depth and, if it is the first with its index, how many have that.
+// number along K and, if it is the first with its index, how many have that.
 // There is a list for each row, or one for them all.
 func (l *lowering) rankUpdates(k *kernel.Kernel, sorted, lists, from, n int) {
 	p := l.newSpec("rank", shader.SortedScatter)

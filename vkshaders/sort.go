@@ -10,12 +10,17 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
+// A sort is a stable merge sort of (index, key) records in scratch memory. One dispatch
+// sorts short runs, by counting each element's rank. Each further one doubles the runs'
+// length by merge path: an invocation bisects to find where its stretch of the result
+// starts in both runs, and merges just that stretch. The last copies out the indices.
+
 // sortRun is the length of the runs that a sort starts from, and the number of
 // elements that an invocation merges.
 const sortRun = 16
 
 // records is the layout of what a sort keeps in scratch memory: for each
-// element its index along Depth, and then its key, which sorts as an unsigned
+// element its index along K, and then its key, which sorts as an unsigned
 // integer. A record has two words, or four if the key has two.
 type records struct{ words int }
 

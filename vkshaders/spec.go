@@ -11,7 +11,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// program describes one dispatch. Every number that its code depends on has
+// shaderSpec describes one dispatch. Every number that its code depends on has
 // gone through a method that puts it in the key or among the parameters.
 type shaderSpec struct {
 	l        *lowering
@@ -36,7 +36,7 @@ type shaderSpec struct {
 	cost   int // of one point
 }
 
-// node is what a program adds to a kernel's value.
+// node is what a shader adds to a kernel's value.
 type node struct {
 	live   bool
 	id     int    // its number among the live ones
@@ -113,8 +113,8 @@ func newDivisor(d int, number func(int) num) divisor {
 }
 
 // describe records the kernel's dimensions, its stores, and the values that
-// these or the roots need. The template visits the roles in quads four points
-// at a time, each four starting at a multiple of 4.
+// these or the roots need. vec4s lists the roles that the template walks four
+// points at a time, each four starting at a multiple of 4.
 func (p *shaderSpec) describe(k *kernel.Kernel, vec4s []kernel.Role, roots ...int) {
 	p.k, p.nodes = k, make([]node, len(k.Values))
 	for role := range p.axes {

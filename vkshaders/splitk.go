@@ -7,17 +7,21 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// cut divides a kernel's Depth into parts, which different invocations take.
+// Split-K divides the reduced axis into parts, to give the device more work at once and
+// to keep loops short. A first dispatch stores each part's totals in scratch memory, and
+// a second adds those in order and runs the epilogue. Nothing is added atomically.
+
+// splitK is a division of K into parts of some length. The last may be shorter.
 type splitK struct{ parts, length int }
 
-// splitEvery returns the cut of a depth into parts of at most the given length,
-// rounded up so that no tile or quad lies in two.
+// splitEvery returns the split of a K into parts of at most the given length,
+// rounded up so that no tile or vec4 lies in two.
 func splitEvery(depth, length int) splitK {
 	length = roundUp(length, 16)
 	return splitK{ceilDiv(depth, length), length}
 }
 
-// span is a cut in a program's numbers.
+// splitSpec is a splitK in a shader's numbers.
 type splitSpec struct {
 	several       bool
 	length, depth num
@@ -31,8 +35,8 @@ func (p *shaderSpec) describeSplit(c splitK) splitSpec {
 	return s
 }
 
-// enterPart takes a part number from the top of an index, below which lie n
-// tasks. It returns the task, and the part's interval of Depth.
+// enterPart reads i as part·n + task. It sets the current part, and returns the task
+// and that part's interval of K.
 func (e *emitter) enterPart(s splitSpec, i value, n divisor) (task, start, end value) {
 	if !s.several {
 		return i, e.Uint(0), e.num(s.depth)
@@ -44,7 +48,7 @@ func (e *emitter) enterPart(s splitSpec, i value, n divisor) (task, start, end v
 
 // inTwoPasses splits a Reduce or MatMul kernel. The first pass stores each
 // part's totals in scratch memory. The second is a Reduce over those, and then
-// does the rest of k. Its depth is contiguous if inner is set, and otherwise
+// does the rest of k. Its K is contiguous if inner is set, and otherwise
 // its rows are.
 func (l *lowering) inTwoPasses(k *kernel.Kernel, parts int, inner bool) (first, second *kernel.Kernel) {
 	outputs := extentsOf(k).outputs()
@@ -87,7 +91,7 @@ func (l *lowering) inTwoPasses(k *kernel.Kernel, parts int, inner bool) (first, 
 	return first, second
 }
 
-// overParts returns a copy of k in which Depth is one dimension, along which no
+// overParts returns a copy of k in which K is one dimension, along which no
 // access moves, and all the other dimensions are rows.
 func overParts(k *kernel.Kernel, kind kernel.Kind, parts int, inner bool) *kernel.Kernel {
 	rows, _ := dimsOf(k, kernel.K)

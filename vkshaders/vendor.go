@@ -2,13 +2,13 @@ package vkshaders
 
 import "github.com/reprise/reprise/vkshaders/shader"
 
-// preference is what suits one maker's GPUs, before any tuning.
+// preference is what suits one vendor's GPUs, before any tuning.
 type preference struct {
 	// block is the longest side of a workgroup's outputs. Beyond 64, most GPUs
 	// run out of registers for enough workgroups to hide their loads.
 	block int
 
-	// tiles is the family of an ordinary product.
+	// tiles is the family of an ordinary matmul.
 	tiles family
 
 	// subgroup is the size in which cooperative matrices are multiplied. It is 0
@@ -17,7 +17,7 @@ type preference struct {
 
 	registers registerUse
 
-	// rolled keeps loops along the depth from being unrolled. It is for a compiler
+	// rolled keeps loops along K from being unrolled. It is for a compiler
 	// that would issue every iteration's loads at once, and spill what they fetch.
 	rolled bool
 }
@@ -38,18 +38,18 @@ type registerUse struct {
 	// that, loops stay rolled, to save registers and the instruction cache.
 	inFlight int
 
-	// step is the most of Depth whose factors a workgroup fetches ahead.
+	// step is the longest slice along K that a workgroup prefetches.
 	step int
 
 	// These are for attention.
 	rows, columns int // of its tile of scores
 	sums          int // of all its rows
-	fetched       int // quads that it copies to shared memory at once
+	fetched       int // vec4s that it copies to shared memory at once
 
-	// scarce says that there are none to spare, and no others for uniform values.
+	// scarce says that there are none to spare, and no separate ones for uniform values.
 	// Attention's offsets and strides are then compiled in, since as parameters they
 	// take about 30. Integer tiles are halved, an invocation reduces one column at a
-	// time, and products and attention are never joined with other work.
+	// time, and matmuls and attention are never joined with other work.
 	scarce bool
 }
 
@@ -61,7 +61,7 @@ var (
 )
 
 // preferences are by Vulkan's vendor ID. The backend reports no cooperative
-// matrices for those GPUs of these makers that only emulate them.
+// matrices for those GPUs of these vendors that only emulate them.
 var preferences = map[uint32]preference{
 	0x1002:      {block: 64, tiles: staged, subgroup: 32, registers: manyRegisters}, // AMD
 	vendorApple: {block: 64, tiles: staged, registers: someRegisters},
@@ -85,7 +85,7 @@ func preferenceOf(t *shader.Traits) preference {
 	return preference{block: 64, tiles: staged, registers: manyRegisters}
 }
 
-// foldDepth is Fold, for a loop that loads a kernel's operands along Depth.
+// foldDepth is Fold, for a loop that loads a kernel's operands along K.
 func (e *emitter) foldDepth(start, end value, step int, state []value, body func(value, []value) []value) []value {
 	if e.l.preference().rolled {
 		return e.FoldRolled(start, end, step, state, body)

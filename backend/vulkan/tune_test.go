@@ -16,7 +16,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-func TestADefaultIsCheckedAfterRacesHaveSpentTheBudget(t *testing.T) {
+func TestADefaultIsCheckedAfterTimingHasSpentTheBudget(t *testing.T) {
 	d := vktest.Open(t, vktest.Config{
 		Config: vulkan.Config{Tune: time.Hour},
 		Tamper: func(_ *kernel.Kernel, l *shader.Launch) {

@@ -1,5 +1,5 @@
-// Package sample makes test data for a kernel, and compares what two ways of
-// running the kernel make of it.
+// Package sample makes test data for a kernel, and compares what two configs
+// of the kernel make of it.
 package sample
 
 import (
@@ -61,7 +61,7 @@ func Operand(k *kernel.Kernel, operand int) []byte {
 
 // usesOf reports whether an operand should be positive, since it reaches an op
 // that has no value below 0, and the limit of the index that it becomes, if any.
-// What passes through a product is not followed.
+// What passes through a matmul is not followed.
 func usesOf(k *kernel.Kernel, operand int) (positive bool, limit int) {
 	reaches := make([]bool, len(k.Values))
 	for i, v := range k.Values {
