@@ -21,7 +21,7 @@ type Option func(*options)
 
 type options struct{ keep func(*ir.Node) bool }
 
-// KeepMatMuls keeps the results of matrix products, convolutions and attention,
+// KeepMatMuls keeps the results of matmuls, convolutions and attention,
 // and recomputes only the cheap ops between them. That saves less memory, and
 // costs next to no time. A compiled function that is applied in an eager scope
 // is one op, and is recomputed whole.

@@ -16,7 +16,7 @@ import (
 type request struct {
 	*call
 	input    reflect.Value
-	source   source
+	fn       anyFunc
 	mode     Mode
 	training trace.Training
 	applied  bool
@@ -129,7 +129,7 @@ func (f *function) record(ctx context.Context, r request) (*cachedPlan, error) {
 			return (*tensor.Variable)(standIns[r.signature.Position((*exec.Variable)(v))])
 		}
 		return func(s *trace.Scope, inputs []*trace.Tensor) (results []*trace.Tensor, err error) {
-			p.template, results, err = r.source.run(s, r.input, tree.Mapper{Tensor: inTurn(inputs), Variable: standIn})
+			p.template, results, err = r.fn.run(s, r.input, tree.Mapper{Tensor: inTurn(inputs), Variable: standIn})
 			return results, err
 		}
 	})

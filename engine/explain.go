@@ -74,7 +74,7 @@ func (f *Func[In, Out]) Explain(ctx context.Context, in In) (*Explanation, error
 	if err := f.f.engine.ready(ctx); err != nil {
 		return nil, err
 	}
-	return f.f.explain(ctx, request{call: c, input: tree.Root(&in), source: f})
+	return f.f.explain(ctx, request{call: c, input: tree.Root(&in), fn: f})
 }
 
 func (f *function) explain(ctx context.Context, r request) (_ *Explanation, err error) {

@@ -25,11 +25,11 @@ func (x *Explanation) String() string {
 		fmt.Fprint(w, "\nAt the peak\tKernels\tMade by\n")
 	}
 	for _, t := range x.AtPeak {
-		maker := "(working memory)"
+		madeBy := "(working memory)"
 		if t.Op != (Op{}) {
-			maker = printable(t.Op.String())
+			madeBy = printable(t.Op.String())
 		}
-		fmt.Fprintf(w, "%s\t%d to %d\t%s\n", byteSize(t.Bytes), t.First, t.Last, maker)
+		fmt.Fprintf(w, "%s\t%d to %d\t%s\n", byteSize(t.Bytes), t.First, t.Last, madeBy)
 	}
 	_ = w.Flush() // a Builder does not fail
 	return b.String()

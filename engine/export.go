@@ -153,7 +153,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 		return err
 	}
 	defer f.f.engine.rt.Events.Flush()
-	r := request{call: c, input: tree.Root(&in), source: f}
+	r := request{call: c, input: tree.Root(&in), fn: f}
 	if e.training {
 		r.training = trace.TrainingOn
 	}
@@ -175,7 +175,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 		return nil
 	}
 	// The kernels are those of the stored graph, which is what will be planned.
-	r.source = &Func[In, Out]{fn: replaying[In, Out]([]*archive.Signature{s}), f: f.f}
+	r.fn = &Func[In, Out]{fn: replaying[In, Out]([]*archive.Signature{s}), f: f.f}
 	return f.f.collectKernels(ctx, r, x.Builder)
 }
 

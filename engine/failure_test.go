@@ -185,3 +185,21 @@ func TestVerifyNamesTheLineThatChanged(t *testing.T) {
 		assert.ErrorContains(t, err, "a tensor that it closes over has other values")
 	})
 }
+
+func TestABudgetsErrorHasOneTypeWhereverItAppears(t *testing.T) {
+	e, x := enginetest.Open(t, "cpu"), tensor.Ones(32, 32)
+	f := engine.Compile(e, func(_ scope, x T) T { return x.MatMul(x).MatMul(x) }, engine.MemoryBudget(1), engine.DefaultMode(engine.Captured))
+	_, called := f.Call(t.Context(), x)
+	_, prepared := f.Prepare(t.Context(), x)
+	_, explained := f.Explain(t.Context(), x)
+	var read error
+	require.NoError(t, engine.Run(t.Context(), e, func(s scope) error {
+		_, read = tensor.Values[float32](f.Apply(s, x))
+		return nil
+	}))
+	for where, err := range map[string]error{"Call": called, "Prepare": prepared, "Explain": explained, "a read": read} {
+		var over *engine.BudgetError
+		require.ErrorAs(t, err, &over, where)
+		assert.Equal(t, engine.BudgetError{Budget: 1, Least: 32 * 32 * 4}, *over, where)
+	}
+}

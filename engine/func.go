@@ -94,7 +94,7 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 		return out, err
 	}
 	mode := f.f.mode(ctx, false)
-	p, err := f.f.planFor(ctx, request{call: c, input: tree.Root(&in), source: f, mode: mode})
+	p, err := f.f.planFor(ctx, request{call: c, input: tree.Root(&in), fn: f, mode: mode})
 	if err != nil {
 		return out, err
 	}
@@ -139,7 +139,7 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 	var counters *exec.Counters
 	mode := f.f.mode(scope.Context(), true)
 	if !scope.Tracing() {
-		r := request{call: c, input: tree.Root(&in), source: f, mode: mode, training: scope.Training(), applied: true}
+		r := request{call: c, input: tree.Root(&in), fn: f, mode: mode, training: scope.Training(), applied: true}
 		p, err = f.f.planFor(scope.Context(), r)
 		trace.Must("Apply", err)
 		counters = &f.f.counters
@@ -174,7 +174,7 @@ func (f *Func[In, Out]) Prepare(ctx context.Context, in In) (Memory, error) {
 	if err := f.f.engine.ready(ctx); err != nil {
 		return Memory{}, err
 	}
-	return f.f.prepare(ctx, request{call: c, input: tree.Root(&in), source: f, mode: f.f.mode(ctx, false), prepare: true})
+	return f.f.prepare(ctx, request{call: c, input: tree.Root(&in), fn: f, mode: f.f.mode(ctx, false), prepare: true})
 }
 
 // Reset drops the function's plans, and starts its compile limit, warm-up and
@@ -188,8 +188,8 @@ func (f *Func[In, Out]) Stats() Stats { return statsOf(&f.f.counters) }
 // Plans describes the plans that the function holds, the last used first.
 func (f *Func[In, Out]) Plans() []PlanInfo { return f.f.describePlans() }
 
-// source is a Func, whatever its types.
-type source interface {
+// anyFunc is a Func, whatever its types.
+type anyFunc interface {
 	// run calls the user's function on a copy of an input, with other tensors and
 	// variables in it. It returns the function's result, and the tensors in that.
 	run(s *trace.Scope, input reflect.Value, replace tree.Mapper) (reflect.Value, []*trace.Tensor, error)

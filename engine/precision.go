@@ -2,10 +2,10 @@ package engine
 
 import "github.com/reprise/reprise/tensor"
 
-// MixedPrecision rounds the float32 factors of the function's matrix products
+// MixedPrecision rounds the float32 operands of the function's matmuls
 // and convolutions to float16, in its gradients too. Their sums, attention,
-// products by quantised weights, all other ops and the variables stay float32.
-// The activations that only products need take half the memory, and a GPU can
+// matmuls by quantised weights, all other ops and the variables stay float32.
+// The activations that only matmuls need take half the memory, and a GPU can
 // use its matrix units.
 //
 // [tensor.Scope.Grad] then scales the loss, and returns the gradients unscaled.

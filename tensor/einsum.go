@@ -174,9 +174,9 @@ func (a term) times(b term, needed []label) term {
 	common, rows := split(a.labels, b.labels)
 	_, cols := split(b.labels, common)
 	batch, inner := split(common, needed)
-	depth := a.sizes(inner).Len()
-	x := a.ordered(batch, rows, inner).Reshape(append(a.sizes(batch), a.sizes(rows).Len(), depth)...)
-	y := b.ordered(batch, inner, cols).Reshape(append(a.sizes(batch), depth, b.sizes(cols).Len())...)
+	k := a.sizes(inner).Len()
+	x := a.ordered(batch, rows, inner).Reshape(append(a.sizes(batch), a.sizes(rows).Len(), k)...)
+	y := b.ordered(batch, inner, cols).Reshape(append(a.sizes(batch), k, b.sizes(cols).Len())...)
 	multiply := x.MatMul
 	if len(inner) == 0 { // nothing is summed, so the product can fuse with its neighbours
 		multiply = x.Mul

@@ -90,10 +90,10 @@ func WithGrad(value *Tensor, rule GradRule, inputs ...*Tensor) *Tensor {
 	if rule == nil {
 		o.Failf("the rule is nil; StopGrad gives no gradient")
 	}
-	half := o.Body().HalfProducts()
+	half := o.Body().HalfMatMuls()
 	n := ir.NewCustom(o.In, GradRule(func(grad, out *Tensor, inputs []*Tensor) []*Tensor {
 		// Whichever function takes the gradient, the rule has this one's precision.
-		defer grad.state().Body().WithHalfProducts(half)()
+		defer grad.state().Body().WithHalfMatMuls(half)()
 		return rule(grad, out, inputs)
 	}))
 	return o.end(n)

@@ -80,7 +80,7 @@ func (t *Tensor) SliceAt(axis int, start *Tensor, n int) *Tensor {
 }
 
 // UpdateSlice returns t with u in the place that SliceAt would take it from.
-// When the result is Set in the variable that t came from, as a cache is, only
+// When the result is Set in the variable that t came from, as a KV cache is, only
 // u is written.
 func (t *Tensor) UpdateSlice(axis int, start, u *Tensor) *Tensor {
 	o := begin("UpdateSlice", t, start, u)

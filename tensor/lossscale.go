@@ -42,7 +42,7 @@ func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) [
 }
 
 // refuseScaled is the gradient rule of a scaled gradient. Going back through its
-// division would undo the scaling just before the float16 products.
+// division would undo the scaling just before the float16 matmuls.
 func refuseScaled(_, _ *Tensor, _ []*Tensor) []*Tensor {
 	trace.Failf("Grad", "under MixedPrecision a result of Scope.Grad has no gradient; take the inner gradient with tensor.Grad, or StopGrad it")
 	return nil

@@ -35,14 +35,14 @@ func (t *Tensor) MatMul(u *Tensor) *Tensor {
 	}
 	batch := o.Common(aBatch, bBatch)
 	if bBatch.Len() == 1 {
-		// One tall product is quicker than many, and so is its gradient by b.
+		// One tall matmul is quicker than many, and so is its gradient by b.
 		a, b = a.Reshape(aBatch.Len()*aMatrix[0], aMatrix[1]), b.Reshape(bMatrix...)
 	} else {
 		a, b = o.Expand(a, slices.Concat(batch, aMatrix)), o.Expand(b, slices.Concat(batch, bMatrix))
 	}
 	product := a.MatMul(b)
 	// Quantised weights are narrower already.
-	if o.Body().HalfProducts() && product.DType == ir.Float32 && !a.IsQuantized() && !b.IsQuantized() {
+	if o.Body().HalfMatMuls() && product.DType == ir.Float32 && !a.IsQuantized() && !b.IsQuantized() {
 		product.SetHalfMatMul()
 	}
 	return o.end(product.Reshape(slices.Concat(batch, rows, cols)...))

@@ -8,7 +8,7 @@ import (
 )
 
 // Variable is a tensor that can change: a weight, an optimizer's moment, a
-// cache. Its type and shape are fixed. It belongs to the first engine that uses
+// KV cache. Its type and shape are fixed. It belongs to the first engine that uses
 // it, and keeps one place on that engine's device, so a captured function sees
 // its current value.
 type Variable exec.Variable

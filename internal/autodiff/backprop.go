@@ -8,7 +8,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 )
 
-// backprop is one sweep from some nodes back to others.
+// backprop is one backward pass, from some nodes to earlier ones.
 type backprop struct {
 	rec        Recorder
 	recomputed *recomputation
@@ -18,7 +18,7 @@ type backprop struct {
 	slices     map[sliced]int          // how many there are along each axis of each node
 	pieces     map[*ir.Node][]*ir.Node // by node: its slices whose gradients are still to be joined
 
-	// The nodes after the ID since, which the step in hand has made, get its site.
+	// The nodes after the ID since, which the current step has made, get its site.
 	site  *ir.Site
 	since int
 }
@@ -107,7 +107,7 @@ func (b *backprop) step(n *ir.Node) {
 		return
 	}
 
-	step := Step{Node: n, Grad: b.grads[n], Out: b.recomputed.value(n, n), sweep: b}
+	step := Step{Node: n, Grad: b.grads[n], Out: b.recomputed.value(n, n), pass: b}
 	for _, in := range n.Differentiable() {
 		step.In = append(step.In, b.recomputed.value(n, in))
 	}

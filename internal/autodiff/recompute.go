@@ -11,7 +11,7 @@ type recomputation struct {
 	regions *Regions          // nil for free tensors
 	kept    map[*ir.Node]bool // the nodes that the gradient is by, which are not copied
 	copies  map[regionNode]*ir.Node
-	numbers map[*Region]int
+	numbers map[*Region]int // tell each region's Recall nodes apart, so that CSE leaves the copies alone
 }
 
 type regionNode struct {

@@ -33,14 +33,14 @@ type Step struct {
 	Out *ir.Node
 	In  []*ir.Node
 
-	sweep *backprop
+	pass *backprop
 }
 
 // Wants reports whether the gradient of one of Node's operands is needed.
-func (s Step) Wants(operand *ir.Node) bool { return s.sweep.needed[operand] }
+func (s Step) Wants(operand *ir.Node) bool { return s.pass.needed[operand] }
 
 // Add adds to the gradient of one of Node's operands.
-func (s Step) Add(operand, grad *ir.Node) { s.sweep.add(operand, grad) }
+func (s Step) Add(operand, grad *ir.Node) { s.pass.add(operand, grad) }
 
 // Slot is the Owner of each node that is a value of a variable.
 type Slot interface{ HoldsVariable() }

@@ -106,8 +106,8 @@ func (rs *Regions) WithCopies(nodes []*ir.Node) []*ir.Node {
 	return ir.Reach(nodes, func(n *ir.Node) []*ir.Node { return rs.copies[n] })
 }
 
-// Noted returns the nodes that rs holds on to.
-func (rs *Regions) Noted() (nodes []*ir.Node) {
+// Retained returns the nodes that rs keeps alive.
+func (rs *Regions) Retained() (nodes []*ir.Node) {
 	for n, copies := range rs.copies {
 		nodes = append(append(nodes, n), copies...)
 	}

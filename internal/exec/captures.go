@@ -15,7 +15,7 @@ const maxCaptures = 1024
 type captures struct {
 	byKey   map[string]*capture
 	clock   int64
-	sweepAt int // the number of recordings at which to look for useless ones
+	pruneAt int // the number of recordings at which to look for useless ones
 }
 
 type capture struct {
@@ -38,16 +38,16 @@ func (c *captures) add(r *Runtime, key string, recording backend.Recording, home
 	if c.byKey == nil {
 		c.byKey = make(map[string]*capture)
 	}
-	if len(c.byKey) >= c.sweepAt {
-		c.sweep(r)
+	if len(c.byKey) >= c.pruneAt {
+		c.prune(r)
 	}
 	c.clock++
 	c.byKey[key] = &capture{recording, homes, c.clock}
 }
 
-// sweep drops the recordings of variables that are gone, and if there are
+// prune drops the recordings of variables that are gone, and if there are
 // still too many, those that were not used lately.
-func (c *captures) sweep(r *Runtime) {
+func (c *captures) prune(r *Runtime) {
 	full := len(c.byKey) >= maxCaptures
 	c.drop(func(old *capture) bool {
 		r.mu.Lock()
@@ -57,7 +57,7 @@ func (c *captures) sweep(r *Runtime) {
 			return !held
 		})
 	})
-	c.sweepAt = min(2*len(c.byKey)+16, maxCaptures)
+	c.pruneAt = min(2*len(c.byKey)+16, maxCaptures)
 }
 
 func (c *captures) clear() { c.drop(func(*capture) bool { return true }) }

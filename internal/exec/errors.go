@@ -16,7 +16,7 @@ var (
 	ErrSpoiled  = errors.New("a write failed part of the way, so the variables that it was writing must be stored again")
 )
 
-// IndexError is from a run in which an index was out of range. It wrote nothing.
+// IndexError is from a run in which an index was out of range. It changed no variable.
 type IndexError struct {
 	Site *ir.Site // of the op that was given the index
 	Err  error

@@ -52,14 +52,15 @@ func WatchForNaN(g *ir.Graph) *ir.Graph {
 	return watched
 }
 
-// outlet is a value that outlives a call.
+// outlet is a value through which a NaN can leave a call.
 type outlet struct {
 	value *ir.Node
 	old   *ir.Node // what it replaces, or nil; a NaN that was already there is no news
 }
 
 // outlets returns g's results, and what it writes. Of a variable that is updated
-// in part, as a cache is, what remains of the parts counts, whatever was there.
+// in part, as a KV cache is, the parts that were written count, even where the
+// old elements were NaN too.
 func outlets(g *ir.Graph) []outlet {
 	var all []outlet
 	for _, n := range g.Results {

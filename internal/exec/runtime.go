@@ -28,7 +28,8 @@ type Runtime struct {
 	// direct says that the device reads Go memory as it is.
 	direct bool
 
-	// turn is held while a plan runs, and while a variable is read or replaced.
+	// turn is a lock, as a channel so that a wait for it can be cancelled. It is
+	// held while a plan runs, and while a variable is read or replaced.
 	turn chan struct{}
 
 	recent recentPlans

@@ -129,7 +129,7 @@ func (v *Variable) replace(value Source) {
 	v.value = value
 }
 
-// current says why a bound variable has no value, if it has none.
+// current fails if a bound variable was released, or a write to it failed.
 func (v *Variable) current() error {
 	if v.home == nil {
 		return errVariableReleased

@@ -30,9 +30,9 @@ type Block struct {
 	counters *exec.Counters
 	root     *Block // the block that this one is a gradient of, at whatever order; or itself
 
-	// A call has more operands than the block has parameters. The rest are not
-	// evaluated, but take gradients: first that of all the values that each
-	// variable was Set to, then that of each free tensor closed over.
+	// A call has more operands than the block has parameters. The extra ones are
+	// never evaluated, and only receive gradients: one for each variable that the
+	// block Sets (see slot), and then one for each free tensor that it closes over.
 	sets       [][]*ir.Node
 	closedOver []*ir.Node
 

@@ -19,7 +19,7 @@ type eager struct {
 	drew    bool
 	reads   int // evaluations in mid-function so far
 	EagerOptions
-	upkeep
+	memoryBounds
 
 	// The inputs and the random stream, if NaNs are watched for.
 	given       []*ir.Node

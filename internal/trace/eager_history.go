@@ -14,8 +14,8 @@ import (
 // wants them. One that has been dropped is computed again, with the same bits.
 const cacheBytes = 64 << 20
 
-// upkeep is what keeps an eager call's memory flat.
-type upkeep struct {
+// memoryBounds is what keeps an eager call's memory flat.
+type memoryBounds struct {
 	// Every tensor of the call that may be in use. A weak pointer costs more than
 	// a small op, so the newest get theirs only when that is needed.
 	handles []weak.Pointer[Tensor]
@@ -45,7 +45,7 @@ func (f *frame) weaken() {
 	f.newest = slices.Delete(f.newest, 0, len(f.newest))
 }
 
-// collect is inUse, after a collection.
+// collect runs the garbage collector, and then returns inUse.
 func (f *frame) collect() []*ir.Node {
 	f.weaken()
 	runtime.GC()
@@ -74,8 +74,8 @@ func (f *frame) inUse() (nodes []*ir.Node) {
 }
 
 // evict bounds the cache, counting what the evaluation is about to add. It
-// spares the roots, whatever the tensors in use need or were carried into them,
-// and then the newest.
+// spares the roots, the values that the tensors in use need, and recurrent state
+// (see carriedInto). Of the rest it keeps the newest.
 func (e *evaluation) evict(roots []*ir.Node) {
 	sizes, total := make(map[*ir.Node]int), e.held
 	for _, n := range e.nodes {
@@ -161,7 +161,7 @@ func (b *Body) TrimHistory() {
 	if f.weaken(); len(f.handles) < f.surveyAt {
 		return
 	}
-	history := historyOf(append(f.inUse(), f.noted()...))
+	history := historyOf(append(f.inUse(), f.retained()...))
 	if weigh(history) > historySlack+2*f.weight {
 		history = f.cut()
 		f.weight = weigh(history)
@@ -169,13 +169,13 @@ func (b *Body) TrimHistory() {
 	f.surveyAt = len(f.handles) + leastHistory + len(history)/4
 }
 
-// noted returns the nodes that the frame's tables hold on to.
-func (f *frame) noted() []*ir.Node {
+// retained returns the nodes that the frame's tables keep alive.
+func (f *frame) retained() []*ir.Node {
 	nodes := slices.AppendSeq(slices.Collect(maps.Keys(f.values)), maps.Values(f.results))
 	for _, s := range f.slots {
 		nodes = append(append(nodes, s.values...), s.inBlocks...)
 	}
-	return append(nodes, f.regions.Noted()...)
+	return append(nodes, f.regions.Retained()...)
 }
 
 // cut cuts the history of what is in use, forgets all else, and returns what is left.

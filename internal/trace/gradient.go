@@ -64,7 +64,7 @@ func (r *recorder) Opaque(n *ir.Node) bool {
 }
 
 func (r *recorder) Site(n *ir.Node) *ir.Site {
-	if !r.body.notesSites() || n.Op == ir.Call { // a block's gradient has its own
+	if !r.body.notesSites() || n.Op == ir.Call { // a block's gradient keeps the sites of the block's ops
 		return nil
 	}
 	return n.Site.Backward()

@@ -7,7 +7,7 @@ import (
 
 // precision is a body's state under mixed precision.
 type precision struct {
-	half      bool           // products round their Float32 factors to Float16
+	half      bool           // matmuls round their Float32 operands to Float16
 	lossScale *exec.Variable // nil unless gradients are scaled
 	overflow  *ir.Node       // a Bool: one of the scaled gradients so far overflowed
 }
@@ -17,12 +17,12 @@ func (b *Body) MixPrecision(lossScale *exec.Variable) {
 	b.precision = precision{half: lossScale != nil, lossScale: lossScale}
 }
 
-// HalfProducts reports whether the body, which may be nil, is in mixed precision.
-func (b *Body) HalfProducts() bool { return b != nil && b.half }
+// HalfMatMuls reports whether the body, which may be nil, is in mixed precision.
+func (b *Body) HalfMatMuls() bool { return b != nil && b.half }
 
-// WithHalfProducts sets that until restore is called.
-func (b *Body) WithHalfProducts(half bool) (restore func()) {
-	if b.HalfProducts() == half || b == nil {
+// WithHalfMatMuls turns Float16 matmuls on or off until restore is called.
+func (b *Body) WithHalfMatMuls(half bool) (restore func()) {
+	if b.HalfMatMuls() == half || b == nil {
 		return func() {}
 	}
 	b.half = half
@@ -40,7 +40,8 @@ func (b *Body) NoteOverflow(overflow *ir.Node) {
 	b.overflow = overflow
 }
 
-// Overflowed returns whether any of the body's did, or nil if it has taken none.
+// Overflowed returns whether any of the body's scaled gradients overflowed, or nil
+// if it has taken none.
 func (b *Body) Overflowed() *Tensor {
 	if b.overflow == nil {
 		return nil

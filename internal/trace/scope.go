@@ -73,13 +73,14 @@ func foreign(what string) error {
 	return errors.New("the tensor belongs to another function; pass it as an input rather than closing over it")
 }
 
-// frame is the recording of one call: eager, or a trace.
+// frame is the recording of one call, whether eager or traced. A function that is
+// inlined records in its caller's.
 type frame struct {
 	rt      *exec.Runtime
 	ctx     context.Context
 	tracing bool
 	start   int    // the nodes before this ID are free
-	partial bool   // gradients stop at those
+	partial bool   // gradients stop at free nodes, as a block's do
 	name    string // from Scope.Named, for what is being recorded
 
 	slots   []*slot
@@ -98,13 +99,17 @@ type frame struct {
 }
 
 // slot is what a frame knows of a variable.
+//
+// A gradient by a variable sums over all the values that it has had. Those that an
+// applied block Set are inside the block, so each such call has one more operand,
+// which only receives their gradient. Those operands are inBlocks.
 type slot struct {
 	v        *exec.Variable
 	values   []*ir.Node // the parameter, then what each Set gave it
-	inBlocks []*ir.Node // stand, for a gradient, for what applied blocks Set it to
-	version  int64      // when first used
-	read     bool       // its value from before the call was used
-	closedOn bool       // it was reached other than through a stand-in
+	inBlocks []*ir.Node
+	version  int64 // when first used
+	read     bool  // its value from before the call was used
+	closedOn bool  // it was reached other than through a stand-in
 }
 
 func (s *slot) current() *ir.Node { return s.values[len(s.values)-1] }

@@ -13,7 +13,7 @@ import (
 // two such could take them in opposite orders.
 var severalTurns sync.Mutex
 
-// hold calls fn while no call can use or bind the variables, which are no stand-ins.
+// hold calls fn while no call can use or bind the variables, none of which is a stand-in.
 func hold(vars []*Variable, fn func() error) error {
 	vars = slices.Compact(slices.SortedFunc(slices.Values(vars), func(a, b *Variable) int { return a.id - b.id }))
 	var runtimes []*Runtime
@@ -37,7 +37,7 @@ func hold(vars []*Variable, fn func() error) error {
 
 // Reader reads variables as they are at one moment.
 type Reader struct {
-	Scratch []byte // so that saving a model leaves no second copy to the collector
+	Scratch []byte // reused by Dump, so that saving a model leaves no second copy to the collector
 }
 
 // Read calls fn, which may read the variables, while nothing can write them.

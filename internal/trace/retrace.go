@@ -63,9 +63,9 @@ func hashes(prints fingerprints, outputs []output) map[[2]uint64]uint64 {
 	return all
 }
 
-// ruleProbe is the gradient of all of a block's results by all of its parameters. An
-// applied block's gradient is compiled once too, and a user's gradient rule may
-// close over a number as well as the function can.
+// ruleProbe is the gradient of all of a block's results by all of its parameters.
+// It is recorded only to be compared with a later trace's: a block's gradient is
+// compiled once too, and a user's gradient rule may close over a number that changes.
 type ruleProbe struct {
 	rules Rules
 	grads []output
