@@ -18,7 +18,7 @@ func expand(p *planner) error {
 			continue
 		}
 		a := n.In[0].AttentionArgs()
-		if scores := a.Q.Shape.With(3, a.K.Shape[2]); !scores.Possible() && !p.hasKernel(a) {
+		if scores := a.Scores(); !scores.Possible() && !p.hasKernel(a) {
 			return fmt.Errorf("attention's scores %v are too large for a device with no kernel for these sizes; use a smaller batch", scores)
 		}
 	}
@@ -38,15 +38,22 @@ func expand(p *planner) error {
 
 func (p *planner) hasKernel(a ir.AttentionArgs) bool {
 	has := p.opts.Target.Attention
-	return has != nil && a.Q.Len() > 0 && a.K.Len() > 0 && a.V.Len() > 0 && has(attentionSpec(a))
+	return has != nil && a.Q.Len() > 0 && a.K.Len() > 0 && a.V.Len() > 0 && a.Keys() > 0 && has(attentionSpec(a))
 }
 
 // attentionSpec returns a spec without its views.
 func attentionSpec(a ir.AttentionArgs) *kernel.AttentionSpec {
 	q, v := a.Q.Shape, a.V.Shape
-	return &kernel.AttentionSpec{
+	spec := &kernel.AttentionSpec{
 		Batch: q[0], Heads: q[1], Queries: q[2], Width: q[3],
-		KeyHeads: v[1], Keys: v[2], ValueWidth: v[3],
-		Scale: a.Scale, Causal: a.Causal, Masked: a.Mask != nil,
+		KeyHeads: v[1], Keys: a.Keys(), ValueWidth: v[3],
+		Scale: a.Scale, SoftCap: a.SoftCap, Causal: a.Causal, Masked: a.Mask != nil, Window: a.Window,
 	}
+	if a.Bias != nil {
+		spec.BiasShape = [4]int(a.Bias.Shape)
+	}
+	if a.Pages != nil {
+		spec.PoolPages, spec.PageSize = v[0], v[2]
+	}
+	return spec
 }

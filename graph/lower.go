@@ -103,7 +103,7 @@ func (l *lowering) bufferOf(n *ir.Node) *buffer {
 		l.addConstant(b, n.Stored())
 	case ir.Result:
 		if l.byTuple[n.In[0]] == nil {
-			l.byTuple[n.In[0]] = make([]*buffer, 3)
+			l.byTuple[n.In[0]] = make([]*buffer, len(n.In[0].ResultShapes()))
 		}
 		l.byTuple[n.In[0]][n.ResultIndex()] = b
 	}

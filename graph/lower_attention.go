@@ -9,18 +9,16 @@ import (
 func (l *lowering) attention(n *ir.Node) *task {
 	a := attentionSpec(n.AttentionArgs())
 	t := &task{Kernel: kernel.Kernel{Kind: kernel.Attention, Attention: a}}
-	shapes := []ir.Shape{{a.Batch, a.Queries, a.Heads, a.ValueWidth}, {a.Batch, a.Heads, a.Queries}}
+	shapes := n.ResultShapes()
 	if n.Op == ir.AttentionGrad {
 		t.Kind = kernel.AttentionGrad
-		shapes = []ir.Shape{
-			{a.Batch, a.Queries, a.Heads, a.Width},
-			{a.Batch, a.Keys, a.KeyHeads, a.Width},
-			{a.Batch, a.Keys, a.KeyHeads, a.ValueWidth},
-		}
+	}
+	if len(shapes) > 3 && l.byTuple[n][3] != nil {
+		a.DBiasShape = [4]int(shapes[3])
 	}
 	read, written := a.Views(t.Kind)
 	for i, view := range read {
-		*view = l.view(t, n.In[i])
+		*view = l.view(t, n.In[i], a.HasVectors(view))
 	}
 	for i, view := range written {
 		b := l.byTuple[n][i]
@@ -38,22 +36,22 @@ func (l *lowering) attention(n *ir.Node) *task {
 	return t
 }
 
-// view returns n as a strided array in memory, storing it if it is not one.
-func (l *lowering) view(t *task, n *ir.Node) kernel.View {
-	if n.Op == ir.Const && n.DType != ir.Float32 {
+// view returns n as a strided array in memory, storing it if it is not one. If it
+// is of vectors, its last axis must be contiguous.
+func (l *lowering) view(t *task, n *ir.Node, vectors bool) kernel.View {
+	if n.Op == ir.Const && !vectors {
 		data := ir.NewBytes(n.DType.Size())
 		n.DType.Put(data, 0, n.Value)
 		b := l.newBuffer(n.DType, 1)
 		l.addConstant(b, &data)
-		return kernel.View{Operand: b.id}
+		return kernel.View{Operand: b.id, DType: n.DType}
 	}
 	b, p := l.newBuilder(rowAxes(n.Shape))
 	v := b.value(n, p)
 	if !b.failed() {
 		load := b.table.values[v]
-		view := kernel.View{Operand: load.Operand, Offset: load.Index.Offset}
+		view := kernel.View{Operand: load.Operand, Offset: load.Index.Offset, DType: n.DType}
 		copy(view.Strides[:], load.Index.Strides)
-		vectors := n.DType == ir.Float32 && len(n.Shape) == 4
 		if vectors && n.Shape[3] == 1 {
 			view.Strides[3] = 1
 		}
@@ -63,5 +61,5 @@ func (l *lowering) view(t *task, n *ir.Node) kernel.View {
 		}
 	}
 	l.stored[n.ID] = true
-	return l.view(t, n)
+	return l.view(t, n, vectors)
 }

@@ -258,7 +258,7 @@ func (t *task) cost() float64 {
 		work += float64(b.len)
 	}
 	if a := t.Attention; a != nil {
-		scores := float64(a.Batch*a.Heads*a.Queries) * float64(a.Keys)
+		scores := float64(a.Batch*a.Heads*a.Queries) * float64(a.KeysInSight(1))
 		return work + scores*(float64(a.Width+a.ValueWidth)*multiplyAdd+float64(ir.Exp.Cost()))
 	}
 	points := float64(t.Extent(kernel.Batch) * t.Extent(kernel.Row) * t.Extent(kernel.Col))

@@ -8,45 +8,51 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// The most operands that a pass of attention has, and the most that it needs if
-// the gradient takes a pass more.
-const (
-	attentionOperands      = 11
-	leastAttentionOperands = 8
-)
+// attentionOperands returns the most operands that a pass of attention has, and the
+// most that it needs if the gradient takes a pass more.
+func attentionOperands(a *kernel.AttentionSpec) (most, least int) {
+	optional := max(ir.Flag(a.Masked)+ir.Flag(a.Biased())+ir.Flag(a.Paged()), 1)
+	return 10 + optional, 7 + optional
+}
 
-// supportsAttention reports whether a sweep's vectors fit in registers, and its
-// loop within what every driver runs to the end. Its tensors may not be many
+// supportsAttention reports whether a pass's vectors fit in registers, and its
+// loops within what every driver runs to the end. Its tensors may not be many
 // windows long either, since each of its many loads would choose among them.
 func supportsAttention(t shader.Traits, a *kernel.AttentionSpec) bool {
 	l := lowering{Traits: t}
 	longest, width := max(a.Keys, a.Queries*a.Heads/a.KeyHeads), max(a.Width, a.ValueWidth)
-	s := l.chooseSweep(a, longest, a.Width+a.ValueWidth, true) // the hardest case
-	widest, windows := maxTiled, min(t.MaxStorageBuffers/attentionOperands, 2)
+	s := l.chooseFlash(a, longest, a.Width+a.ValueWidth, true) // the hardest case
+	most, least := attentionOperands(a)
+	widest, windows := maxTiled, min(t.MaxStorageBuffers/most, 2)
 	if t.Software {
-		widest = maxWalked * s.lanes
+		widest = maxInRegisters * s.lanes
 	}
-	return !t.Plain && t.MaxStorageBuffers >= leastAttentionOperands && width <= widest &&
-		longest <= 3*maxLoop*s.step && 4*a.Batch*a.KeyHeads*longest*width/max(windows, 1) <= t.MaxStorageRange
+	largest := max(a.Batch*a.KeyHeads*longest*width, a.PoolPages*a.KeyHeads*a.PageSize*width, ir.Shape(a.BiasShape[:]).Len())
+	if bias := a.BiasShape; bias[2] > 1 && a.Batch/bias[0]*a.Heads/bias[1] > maxLoop {
+		return false
+	}
+	return !t.Plain && t.MaxStorageBuffers >= least && width <= widest &&
+		longest <= 3*maxLoop*s.step && largest/max(windows, 1) <= t.MaxStorageRange/4
 }
 
-// chooseSweep returns the shape of a pass that has so many rows for each key
+// chooseFlash returns the shape of a pass that has so many rows for each key
 // head, and so many sums for each row.
-func (l *lowering) chooseSweep(a *kernel.AttentionSpec, rows, sums int, backward bool) sweep {
+func (l *lowering) chooseFlash(a *kernel.AttentionSpec, rows, sums int, backward bool) flashConfig {
 	if l.Software {
-		return l.chooseWalk(a, backward)
+		return l.chooseRegisterFlash(a, backward)
 	}
-	return l.chooseTiles(a, rows, sums)
+	return l.chooseTiledFlash(a, rows, sums)
 }
 
 // attention lowers the forward pass. Where queries are too few to fill a GPU,
-// as in decoding, workgroups take parts of the keys and a second pass merges them.
+// as in decoding, it is split-K: workgroups take parts of the keys, and a second
+// pass merges them.
 func (l *lowering) attention(a *kernel.AttentionSpec) {
 	const maxParts = 64
 	rows := a.Queries * a.Heads / a.KeyHeads
-	s := l.chooseSweep(a, rows, a.ValueWidth, false)
+	s := l.chooseFlash(a, rows, a.ValueWidth, false)
 	groups := a.Batch * a.KeyHeads * ceilDiv(rows, s.rows)
-	parts := floorPow2(max(min(2*enoughGroups/groups, a.Keys/s.step, maxParts), 1))
+	parts := floorPow2(max(min(2*enoughGroups/groups, a.KeysInSight(a.Queries)/s.step, maxParts), 1))
 	if l.Software || parts < 4 {
 		l.attend(a, s, 1, [2]int{})
 		return
@@ -73,9 +79,9 @@ func denseView(region, offset int, shape ...int) kernel.View {
 	return v
 }
 
-func (l *lowering) attend(a *kernel.AttentionSpec, s sweep, parts int, partStrides [2]int) {
+func (l *lowering) attend(a *kernel.AttentionSpec, s flashConfig, parts int, partStrides [2]int) {
 	p := l.newSpec("attention", shader.Attention)
-	d := p.describeSweep(a, s, a.Queries*a.Heads/a.KeyHeads, parts, nil, []*kernel.View{&a.Out, &a.LogSumExp})
+	d := p.describeFlash(a, s, overQueries(a, parts), nil, []*kernel.View{&a.Out, &a.LogSumExp})
 	d.outStep, d.sumStep = p.param(partStrides[0]), p.param(partStrides[1])
 	d.dispatch(a.Width+a.ValueWidth, passes.attend)
 }
@@ -111,15 +117,15 @@ func mergeParts(a, partial *kernel.AttentionSpec, parts int, partStrides [2]int)
 	return k
 }
 
-// attentionGrad lowers the backward pass to two sweeps, each of which owns what
-// it writes.
+// attentionGrad lowers the backward pass to two passes, or three with a bias. Each
+// owns what it writes, so none needs atomics.
 func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
 	var (
 		// For each query, Out·DOut: the mean over its keys of the weights' gradients.
 		means         kernel.View
-		read, written []*kernel.View // by the first sweep
+		read, written []*kernel.View // by the first pass
 	)
-	if l.MaxStorageBuffers >= attentionOperands {
+	if most, _ := attentionOperands(a); l.MaxStorageBuffers >= most {
 		means = denseView(l.scratch(4*a.Batch*a.Heads*a.Queries), 0, a.Batch, a.Heads, a.Queries)
 		read, written = []*kernel.View{&a.Out, &a.LogSumExp, &a.DOut}, []*kernel.View{&a.DQ, &means}
 	} else {
@@ -128,12 +134,21 @@ func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
 	}
 
 	rows := a.Queries * a.Heads / a.KeyHeads
-	l.newSpec("query gradient", shader.AttentionGrad).describeSweep(a, l.chooseSweep(a, rows, a.Width, true), rows, 1, read, written).
+	l.newSpec("query gradient", shader.AttentionGrad).describeFlash(a, l.chooseFlash(a, rows, a.Width, true), overQueries(a, 1), read, written).
 		dispatch(2*a.Width+a.ValueWidth, func(p passes) { p.queryGrad(&means) })
 
+	overKeys := flashGrid{a.Batch, a.KeyHeads, a.Keys, 1}
 	read, written = []*kernel.View{&a.LogSumExp, &a.DOut, &means}, []*kernel.View{&a.DK, &a.DV}
-	l.newSpec("key gradient", shader.AttentionGrad).describeSweep(a, l.chooseSweep(a, a.Keys, a.Width+a.ValueWidth, true), a.Keys, 1, read, written).
+	l.newSpec("key gradient", shader.AttentionGrad).describeFlash(a, l.chooseFlash(a, a.Keys, a.Width+a.ValueWidth, true), overKeys, read, written).
 		dispatch(2*(a.Width+a.ValueWidth), func(p passes) { p.keyGrad(&means) })
+
+	if shape := a.DBiasShape; a.WantsDBias() {
+		s, p := l.chooseFlash(a, a.Keys, a.Width, true), l.newSpec("bias gradient", shader.AttentionGrad)
+		d := p.describeFlash(a, s, flashGrid{shape[0], shape[1], a.Keys, ceilDiv(shape[2], s.step)}, read, []*kernel.View{&a.DBias})
+		p.flag(shape[2] > 1)
+		d.sharers, d.sharingHeads = p.param(a.Batch/shape[0]*a.Heads/shape[1]), newDivisor(a.Heads/shape[1], p.param)
+		d.dispatch(a.Width+a.ValueWidth, func(p passes) { p.biasGrad(&means) })
+	}
 }
 
 // gatherScalars lowers a pass that computes the means, and copies the other

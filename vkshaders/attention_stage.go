@@ -19,15 +19,15 @@ const (
 	tileBytes = 16 << 10
 )
 
-// chooseTiles gives an invocation up to 4×4 scores, and at most 32 sums, where there
+// chooseTiledFlash gives an invocation up to 4×4 scores, and at most 32 sums, where there
 // is work enough. Where there is not, it prefers more invocations and fewer
 // trips to memory.
-func (l *lowering) chooseTiles(a *kernel.AttentionSpec, rows, sums int) sweep {
+func (l *lowering) chooseTiledFlash(a *kernel.AttentionSpec, rows, sums int) flashConfig {
 	const fewRows, smallest = 8, 64
 	largest, most := l.fit(256), l.preference().registers
-	starved := func(s sweep) bool { return a.Batch*a.KeyHeads*ceilDiv(rows, s.rows) < enoughGroups }
+	starved := func(s flashConfig) bool { return a.Batch*a.KeyHeads*ceilDiv(rows, s.rows) < enoughGroups }
 
-	s := sweep{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), depth: 4}
+	s := flashConfig{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), depth: 4}
 	if sums > 8*s.lanes {
 		s.lanes *= 2
 	}
@@ -63,27 +63,32 @@ func (l *lowering) chooseTiles(a *kernel.AttentionSpec, rows, sums int) sweep {
 }
 
 // Rows in shared memory have an odd length, which spreads a column over the banks.
-func (s sweep) stageQuads() int    { return (s.rows + s.step) * (s.depth + 1) }
-func (s sweep) exchangeSlots() int { return s.teams() * (s.lanes + 1) }
+func (s flashConfig) stageVec4s() int    { return (s.rows + s.step) * (s.depth + 1) }
+func (s flashConfig) exchangeSlots() int { return s.teams() * (s.lanes + 1) }
 
-func (s sweep) sharedBytes() int { return 16*s.stageQuads() + 4*s.held*s.exchangeSlots() }
+func (s flashConfig) sharedBytes() int { return 16*s.stageVec4s() + 4*s.held*s.exchangeSlots() }
 
-// tiler generates the passes of attention for a GPU. A step is a tile of scores,
-// and each product with it is tiled as a product of matrices is: the workgroup
-// copies a little of the vectors to shared memory at a time, so the amount of
-// that does not depend on their width. Every use of shared memory ends in a barrier.
+// tiledFlash is the variant of flash attention for a GPU. For each step of columns:
+//
+//  1. products makes a tile of dot products, as a staged GEMM does;
+//  2. the pass turns those into weights, in registers;
+//  3. accumulate adds the columns' weighted vectors to the rows' sums, another GEMM.
+//
+// The workgroup copies a little of the vectors to shared memory at a time, so the amount
+// of that does not depend on their width. Every use of shared memory ends in a barrier.
 //
 // An invocation has the cells of its rows in every lanes-th column. A list of
 // cells is by column, then row. A list of sums is by row.
-type tiler struct {
-	*sweeper
-	stage    spirv.Array // quads of vectors
+type tiledFlash struct {
+	*flash
+	stage    spirv.Array // vec4s of vectors
 	exchange spirv.Array // from each invocation, a number for each of its rows
 	inFlight int         // loads from either that an invocation has under way
 }
 
-func newTiler(w *sweeper) *tiler {
-	return &tiler{w, w.Shared(spirv.Uint4, w.stageQuads()), w.Shared(wordsType(w.held), w.exchangeSlots()), w.l.preference().registers.inFlight}
+func newTiledFlash(w *flash) *tiledFlash {
+	w.exp, w.ifSeen = quickExp, ifSeen
+	return &tiledFlash{w, w.Shared(spirv.Uint4, w.stageVec4s()), w.Shared(wordsType(w.held), w.exchangeSlots()), w.l.preference().registers.inFlight}
 }
 
 // side is the rows or the columns of a tile.
@@ -101,17 +106,17 @@ func (s side) member(i value) member {
 	return member{head, position, i.Less(s.end)}
 }
 
-func (w *tiler) keyOf(key value) (head, position value) { return w.keyHead, key }
+func (w *tiledFlash) keyOf(key value) (head, position value) { return w.keyHead, key }
 
-func (w *tiler) ownSide(locate func(value) (head, position value)) side {
+func (w *tiledFlash) ownSide(locate func(value) (head, position value)) side {
 	return side{w.firstRow, w.num(w.d.owned), locate}
 }
 
 // row returns one of the invocation's rows.
-func (w *tiler) row(rows side, i int) member { return rows.member(w.team.Add(i * w.teams())) }
+func (w *tiledFlash) row(rows side, i int) member { return rows.member(w.team.Add(i * w.teams())) }
 
 // eachCell visits the invocation's cells. Cell n is in its row i.
-func (w *tiler) eachCell(rows, columns side, visit func(n, i int, row, column member)) {
+func (w *tiledFlash) eachCell(rows, columns side, visit func(n, i int, row, column member)) {
 	for j := range w.step / w.lanes {
 		for i := range w.held {
 			visit(j*w.held+i, i, w.row(rows, i), columns.member(w.lane.Add(j*w.lanes)))
@@ -120,22 +125,22 @@ func (w *tiler) eachCell(rows, columns side, visit func(n, i int, row, column me
 }
 
 // sumsFor returns how many elements of its rows' vectors an invocation has.
-func (w *tiler) sumsFor(width int) int { return w.held * 4 * ceilDiv(width, 4*w.lanes) }
+func (w *tiledFlash) sumsFor(width int) int { return w.held * 4 * ceilDiv(width, 4*w.lanes) }
 
-func (w *tiler) ofRow(sums []value, i int) []value {
+func (w *tiledFlash) ofRow(sums []value, i int) []value {
 	n := len(sums) / w.held
 	return sums[i*n : (i+1)*n]
 }
 
 // products returns the cells of the dot products of the rows' and the columns' vectors.
-func (w *tiler) products(x *kernel.View, rows side, y *kernel.View, columns side, width int) []value {
-	quads := ceilDiv(width, 4)
-	depth := min(w.depth, ceilPow2(quads))
+func (w *tiledFlash) products(x *kernel.View, rows side, y *kernel.View, columns side, width int) []value {
+	vec4s := ceilDiv(width, 4)
+	depth := min(w.depth, ceilPow2(vec4s))
 	stride := depth | 1
 	left, right := w.newBlock(x, rows, width, w.rows, depth), w.newBlock(y, columns, width, w.step, depth)
 	ownRow, ownColumn := w.team.Mul(stride), w.lane.Add(w.rows).Mul(stride)
 
-	return w.FoldRolled(0, quads, depth, repeat(w.Float(0), w.held*w.step/w.lanes), func(first value, cells []value) []value {
+	return w.FoldRolled(0, vec4s, depth, repeat(w.Float(0), w.held*w.step/w.lanes), func(first value, cells []value) []value {
 		lefts, rights := left.fetch(first), right.fetch(first)
 		left.put(lefts, 0, stride)
 		right.put(rights, w.rows*stride, stride)
@@ -160,18 +165,18 @@ func (w *tiler) products(x *kernel.View, rows side, y *kernel.View, columns side
 }
 
 // accumulate adds the columns' vectors, weighted by the cells, to the sums.
-func (w *tiler) accumulate(sums, cells []value, of *kernel.View, columns side, width int) {
-	quads := ceilPow2(ceilDiv(width, 4))
-	count := min(floorPow2(w.stageQuads()/quads), w.lanes)
+func (w *tiledFlash) accumulate(sums, cells []value, of *kernel.View, columns side, width int) {
+	vec4s := ceilPow2(ceilDiv(width, 4))
+	count := min(floorPow2(w.stageVec4s()/vec4s), w.lanes)
 	slots := w.team.Mul(w.lanes + 1)
-	// A key that a mask hides from every query may hold NaN. Without one, no key
-	// is loaded unless some query sees it.
-	blanks := w.spec.Masked && (of == &w.spec.K || of == &w.spec.V)
+	// A key that a mask or a bias hides from every query may hold NaN. Without
+	// either, no key is loaded unless some query sees it.
+	blanks := w.spec.HasHoles() && (of == &w.spec.K || of == &w.spec.V)
 
 	end := columns.end.Sub(columns.first).Min(w.step)
 	copy(sums, w.FoldRolled(0, end, count, sums, func(first value, sums []value) []value {
-		b := w.newBlock(of, side{columns.first.Add(first), columns.end, columns.locate}, width, count, quads)
-		b.put(b.fetch(w.Uint(0)), 0, quads)
+		b := w.newBlock(of, side{columns.first.Add(first), columns.end, columns.locate}, width, count, vec4s)
+		b.put(b.fetch(w.Uint(0)), 0, vec4s)
 		mine := slices.Clone(cells[:w.held])
 		for n := w.held; n < len(cells); n++ {
 			mine[n%w.held] = first.Less(n/w.held*w.lanes).Select(mine[n%w.held], cells[n])
@@ -184,9 +189,9 @@ func (w *tiler) accumulate(sums, cells []value, of *kernel.View, columns side, w
 			for t := range min(count, w.inFlight) {
 				weights := floatsOf(w.exchange.Load(firstSlot.Add(c).Add(t)))
 				var vector []value
-				for u := range ceilDiv(quads, w.lanes) {
+				for u := range ceilDiv(vec4s, w.lanes) {
 					if 4*u*w.lanes < width {
-						at := c.MulAdd(quads, w.lane.And(quads-1)).Add(t*quads + u*w.lanes)
+						at := c.MulAdd(vec4s, w.lane.And(vec4s-1)).Add(t*vec4s + u*w.lanes)
 						vector = append(vector, floatsOf(w.stage.Load(at))...)
 					}
 				}
@@ -216,7 +221,7 @@ func blankUnseen(vector, weights []value) {
 }
 
 // acrossLanes combines a number for each row over the invocations that share it.
-func (w *tiler) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
+func (w *tiledFlash) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
 	slots := w.team.Mul(w.lanes + 1)
 	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
 	w.Barrier()
@@ -232,77 +237,77 @@ func (w *tiler) acrossLanes(numbers []value, neutral value, combine func(x, y va
 	return all
 }
 
-// block is some quads of some vectors, which the workgroup copies to the stage.
-// Neighbouring invocations take neighbouring quads.
+// block is some vec4s of some vectors, which the workgroup copies to the stage.
+// Neighbouring invocations take neighbouring vec4s.
 type block struct {
-	*tiler
+	*tiledFlash
 	view         view
 	width        int
-	count, quads int
-	starts       []value // of the vectors from which the invocation copies a quad
+	count, vec4s int
+	starts       []value // of the vectors from which the invocation copies a vec4
 }
 
-func (w *tiler) newBlock(of *kernel.View, s side, width, count, quads int) *block {
-	b := &block{tiler: w, view: w.d.views[of], width: width, count: count, quads: quads}
-	for i := range ceilDiv(count*quads, w.size()) {
+func (w *tiledFlash) newBlock(of *kernel.View, s side, width, count, vec4s int) *block {
+	b := &block{tiledFlash: w, view: w.d.views[of], width: width, count: count, vec4s: vec4s}
+	for i := range ceilDiv(count*vec4s, w.size()) {
 		m := s.member(b.vector(i))
 		b.starts = append(b.starts, w.address(of, m.head, m.position))
 	}
 	return b
 }
 
-// vector returns which vector the invocation's quad i is of.
-func (b *block) vector(i int) value { return b.Local().Shr(log2(b.quads)).Add(i * b.size() / b.quads) }
+// vector returns which vector the invocation's vec4 i is of.
+func (b *block) vector(i int) value { return b.Local().Shr(log2(b.vec4s)).Add(i * b.size() / b.vec4s) }
 
-// fetch returns the invocation's quads, of a block that starts at a given one.
+// fetch returns the invocation's vec4s, of a block that starts at a given one.
 func (b *block) fetch(first value) []value {
-	quads := make([]value, len(b.starts))
+	vec4s := make([]value, len(b.starts))
 	for i, start := range b.starts {
-		quads[i] = b.loadQuad(b.view, start, first.Add(b.Local().And(b.quads-1)), b.width, b.width%(4*b.quads) != 0)
+		vec4s[i] = b.loadVec4(b.view, start, first.Add(b.Local().And(b.vec4s-1)), b.width, b.width%(4*b.vec4s) != 0)
 	}
-	return quads
+	return vec4s
 }
 
-func (b *block) put(quads []value, offset, stride int) {
+func (b *block) put(vec4s []value, offset, stride int) {
 	inside := b.Bool(true)
-	if b.count*b.quads < b.size() {
-		inside = b.Local().Less(b.count * b.quads)
+	if b.count*b.vec4s < b.size() {
+		inside = b.Local().Less(b.count * b.vec4s)
 	}
 	b.If(inside, func() {
-		at := b.vector(0).MulAdd(stride, b.Local().And(b.quads-1))
-		for i, quad := range quads {
-			b.stage.Store(at.Add(offset+i*b.size()/b.quads*stride), quad)
+		at := b.vector(0).MulAdd(stride, b.Local().And(b.vec4s-1))
+		for i, vec4 := range vec4s {
+			b.stage.Store(at.Add(offset+i*b.size()/b.vec4s*stride), vec4)
 		}
 	})
 }
 
-// loadQuad returns a quad of a vector. If it may reach past the width, it has zeros there.
-func (w *tiler) loadQuad(v view, start, quad value, width int, ragged bool) value {
+// loadVec4 returns a vec4 of a vector. If it may reach past the width, it has zeros there.
+func (w *tiledFlash) loadVec4(v view, start, vec4 value, width int, ragged bool) value {
 	if v.aligned && width%4 == 0 {
 		if !ragged {
-			return w.read(v.buffer, spirv.Uint4, start.Shr(2).Add(quad))
+			return w.loadFloats(v, 4, start.Shr(2).Add(vec4))
 		}
-		return quad.Less(width/4).Select(w.read(v.buffer, spirv.Uint4, start.Shr(2).Add(quad.Min(width/4-1))), w.Zero(spirv.Uint4))
+		return vec4.Less(width/4).Select(w.loadFloats(v, 4, start.Shr(2).Add(vec4.Min(width/4-1))), w.Zero(spirv.Uint4))
 	}
 	words := make([]value, 4)
 	for c := range words {
-		i := quad.MulAdd(4, c)
-		words[c] = i.Less(width).Select(w.read(v.buffer, spirv.Uint, start.Add(i.Min(width-1))), 0)
+		i := vec4.MulAdd(4, c)
+		words[c] = i.Less(width).Select(w.loadFloats(v, 1, start.Add(i.Min(width-1))), 0)
 	}
 	return spirv.Vector(words...)
 }
 
 // loadRow returns the invocation's elements of a row's vector.
-func (w *tiler) loadRow(of *kernel.View, row member, width int) (vector []value) {
+func (w *tiledFlash) loadRow(of *kernel.View, row member, width int) (vector []value) {
 	start := w.address(of, row.head, row.position)
 	for u := range ceilDiv(width, 4*w.lanes) {
-		vector = append(vector, floatsOf(w.loadQuad(w.d.views[of], start, w.lane.Add(u*w.lanes), width, width%(4*w.lanes) != 0))...)
+		vector = append(vector, floatsOf(w.loadVec4(w.d.views[of], start, w.lane.Add(u*w.lanes), width, width%(4*w.lanes) != 0))...)
 	}
 	return vector
 }
 
 // storeRow is the reverse of loadRow, at an offset from the view.
-func (w *tiler) storeRow(of *kernel.View, offset value, row member, vector []value, width int) {
+func (w *tiledFlash) storeRow(of *kernel.View, offset value, row member, vector []value, width int) {
 	v, start := w.d.views[of], w.address(of, row.head, row.position).Add(offset)
 	n := 1
 	if v.aligned && width%4 == 0 {
@@ -314,7 +319,7 @@ func (w *tiler) storeRow(of *kernel.View, offset value, row member, vector []val
 	}
 }
 
-func (w *tiler) storeScalar(of *kernel.View, offset value, row member, x value) {
+func (w *tiledFlash) storeScalar(of *kernel.View, offset value, row member, x value) {
 	at := w.address(of, row.head, row.position).Add(offset)
 	w.If(w.needed.And(row.inside).And(w.lane.Equal(0)), func() { w.write(w.d.views[of].buffer, at, x.Bits()) })
 }

@@ -22,12 +22,12 @@ func TestAttentionTilesFitEveryDevice(t *testing.T) {
 			for _, rows := range []int{1, 2, 3, 8, 9, 17, 33, 5000} {
 				for width := 1; width <= maxTiled; width++ {
 					for _, sums := range []int{width, 2 * width} {
-						s := l.chooseTiles(&kernel.AttentionSpec{Batch: batch, KeyHeads: 1, Width: width, ValueWidth: width}, rows, sums)
+						s := l.chooseTiledFlash(&kernel.AttentionSpec{Batch: batch, KeyHeads: 1, Width: width, ValueWidth: width}, rows, sums)
 						require.LessOrEqual(t, s.size(), min(l.MaxInvocations, 256), s)
 						require.LessOrEqual(t, s.sharedBytes(), 16<<10, s)
 						require.LessOrEqual(t, s.held*sums/s.lanes, l.preference().registers.sums, s)
 						// One vector fits in the stage, and the workgroup copies it at once.
-						require.LessOrEqual(t, ceilPow2(ceilDiv(width, 4)), min(s.stageQuads(), s.size()), s)
+						require.LessOrEqual(t, ceilPow2(ceilDiv(width, 4)), min(s.stageVec4s(), s.size()), s)
 					}
 				}
 			}

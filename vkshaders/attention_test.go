@@ -13,6 +13,7 @@ import (
 	"github.com/reprise/reprise/graph"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/vkshaders"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
@@ -200,6 +201,27 @@ func TestForcedAttentionAgreesWithItsDefinition(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
 			tc.check(t, open(t, tc.device), tc.dispatches)
+		})
+	}
+}
+
+func TestForcedAttentionOptionsAgreeWithTheOracle(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct {
+		name   string
+		device func(*shader.Traits)
+		build  func(*conformance.Case)
+	}{
+		{"a bias for each pair", asGPU, conformance.AttentionOptions(70, 8, ir.Float16, ir.Shape{2, 1, 70, 84})},
+		{"a bias for each key in few registers", withFewRegisters, conformance.AttentionOptions(21, 5, ir.BFloat16, ir.Shape{1, 4, 1, 48})},
+		{"decoding in parts in nine bindings", func(t *shader.Traits) { t.Software, t.MaxStorageBuffers = false, 9 },
+			conformance.AttentionOptions(1, 4, ir.Float16, ir.Shape{2, 1, 1, 360})},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
+			c := conformance.NewCase(1)
+			tc.build(c)
+			c.Check(t, open(t, tc.device))
 		})
 	}
 }

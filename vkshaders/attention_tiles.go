@@ -8,10 +8,10 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
-// This file has the passes of attention for a GPU, after Dao, "FlashAttention-2:
+// This file has tiledFlash's passes, after Dao, "FlashAttention-2:
 // Faster Attention with Better Parallelism and Work Partitioning" (2023).
 
-func (w *tiler) attend() {
+func (w *tiledFlash) attend() {
 	a, queries := w.spec, w.ownSide(w.queryOf)
 	start, end := w.keysSeen()
 	zero, lowest := w.Float(0), w.Float(-math.MaxFloat32)
@@ -27,8 +27,9 @@ func (w *tiler) attend() {
 		scores := w.products(&a.Q, queries, &a.K, keys, a.Width)
 		seen, greatest := make([]value, len(scores)), append([]value(nil), tops...)
 		w.eachCell(queries, keys, func(n, i int, row, column member) {
-			seen[n] = column.inside.And(w.sees(row.head, row.position, column.position))
-			scores[n] = scores[n].Mul(w.scale)
+			p := pair{row.head, row.position, column.position}
+			seen[n] = column.inside.And(w.sees(p))
+			scores[n], _ = w.score(p, scores[n])
 			greatest[i] = greater(greatest[i], seen[n].Select(scores[n], lowest))
 		})
 		for i, top := range w.acrossLanes(greatest, lowest, greater) {
@@ -54,7 +55,7 @@ func (w *tiler) attend() {
 	}
 }
 
-func (w *tiler) queryGrad(means *kernel.View) {
+func (w *tiledFlash) queryGrad(means *kernel.View) {
 	a, queries, zero := w.spec, w.ownSide(w.queryOf), w.Uint(0)
 	logSums, mean := make([]value, w.held), make([]value, w.held)
 	for i := range w.held {
@@ -79,8 +80,8 @@ func (w *tiler) queryGrad(means *kernel.View) {
 		scores := w.products(&a.Q, queries, &a.K, keys, a.Width)
 		grads := w.products(&a.DOut, queries, &a.V, keys, a.ValueWidth)
 		w.eachCell(queries, keys, func(n, i int, row, column member) {
-			seen := column.inside.And(w.sees(row.head, row.position, column.position))
-			_, grads[n] = w.weigh(seen, scores[n], grads[n], logSums[i], mean[i])
+			p := pair{row.head, row.position, column.position}
+			_, grads[n] = w.weigh(p, column.inside.And(w.sees(p)), scores[n], grads[n], logSums[i], mean[i])
 		})
 		w.accumulate(dq, grads, &a.K, keys, a.Width)
 		return dq
@@ -90,19 +91,13 @@ func (w *tiler) queryGrad(means *kernel.View) {
 	}
 }
 
-func (w *tiler) keyGrad(means *kernel.View) {
+func (w *tiledFlash) keyGrad(means *kernel.View) {
 	a, keys, zero := w.spec, w.ownSide(w.keyOf), w.Uint(0)
-	start, end := w.queriesSeeing()
+	start, end := w.queriesSeeing(w.d.shared.value, w.d.queryRows)
 	cut := w.sumsFor(a.Width)
 	sums := w.Fold(start, end, w.step, repeat(w.Float(0), cut+w.sumsFor(a.ValueWidth)), func(first value, sums []value) []value {
 		queries := side{first, end, w.queryOf}
-		weights := w.products(&a.K, keys, &a.Q, queries, a.Width)
-		grads := w.products(&a.V, keys, &a.DOut, queries, a.ValueWidth)
-		w.eachCell(keys, queries, func(n, _ int, row, column member) {
-			seen := column.inside.And(w.sees(column.head, column.position, row.position))
-			logSum, mean := w.loadScalar(&a.LogSumExp, column.head, column.position), w.loadScalar(means, column.head, column.position)
-			weights[n], grads[n] = w.weigh(seen, weights[n], grads[n], logSum.AsFloat(), mean.AsFloat())
-		})
+		weights, grads := w.weighQueries(keys, queries, means)
 		w.accumulate(sums[:cut], grads, &a.Q, queries, a.Width)
 		w.accumulate(sums[cut:], weights, &a.DOut, queries, a.ValueWidth)
 		return sums
@@ -113,10 +108,47 @@ func (w *tiler) keyGrad(means *kernel.View) {
 	}
 }
 
-// weigh returns a key's weight for a query, and the gradient of their dot product.
-func (w *tiler) weigh(seen, product, dWeight, logSum, mean value) (weight, dProduct value) {
-	weight = quickExp(product.Mul(w.scale).Sub(logSum))
-	return ifSeen(seen, weight), ifSeen(seen, weight.Mul(dWeight.Sub(mean)).Mul(w.scale))
+func (w *tiledFlash) biasGrad(means *kernel.View) {
+	a, zero := w.spec, w.Float(0)
+	cells := w.overSharers(repeat(zero, w.held*w.step/w.lanes), func(head, start, end value, cells []value) []value {
+		locate := func(query value) (value, value) { return head, query }
+		return w.Fold(start, end, w.step, cells, func(first value, cells []value) []value {
+			_, dScores := w.weighQueries(w.ownSide(w.keyOf), side{first, end, locate}, means)
+			for n := range cells {
+				cells[n] = cells[n].Add(dScores[n])
+			}
+			return cells
+		})
+	})
+	keys := w.ownSide(w.keyOf)
+	if w.dBiasHasQueries() {
+		w.eachCell(keys, side{w.part.Mul(w.step), w.num(w.d.queries), w.keyOf}, func(n, _ int, key, query member) {
+			at := w.pairAddress(&a.DBias, pair{query.head, query.position, key.position})
+			w.If(w.needed.And(key.inside).And(query.inside), func() { w.write(w.d.views[&a.DBias].buffer, at, cells[n].Bits()) })
+		})
+		return
+	}
+	for n := w.held; n < len(cells); n++ {
+		cells[n%w.held] = cells[n%w.held].Add(cells[n])
+	}
+	for i, sum := range w.acrossLanes(cells[:w.held], zero, plus) {
+		key := w.row(keys, i)
+		w.storeScalar(&a.DBias, key.position, member{key.head, w.Uint(0), key.inside}, sum)
+	}
+}
+
+// weighQueries returns the cells of what weigh returns, where the rows are keys.
+func (w *tiledFlash) weighQueries(keys, queries side, means *kernel.View) (weights, grads []value) {
+	a := w.spec
+	weights = w.products(&a.K, keys, &a.Q, queries, a.Width)
+	grads = w.products(&a.V, keys, &a.DOut, queries, a.ValueWidth)
+	w.eachCell(keys, queries, func(n, _ int, row, column member) {
+		p := pair{column.head, column.position, row.position}
+		seen := column.inside.And(w.sees(p))
+		logSum, mean := w.loadScalar(&a.LogSumExp, p.head, p.query), w.loadScalar(means, p.head, p.query)
+		weights[n], grads[n] = w.weigh(p, seen, weights[n], grads[n], logSum.AsFloat(), mean.AsFloat())
+	})
+	return weights, grads
 }
 
 // unseen is the bits of the weight of a pair that is not seen: −0, which no

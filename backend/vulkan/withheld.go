@@ -14,22 +14,13 @@ type withheld struct {
 	sizes map[kernel.AttentionSpec]bool // whether the driver blamed a lack of memory
 }
 
-// sizesOf leaves out the views, which the planner does not have yet when it asks,
-// and the scale, which may be a NaN.
-func sizesOf(a *kernel.AttentionSpec) kernel.AttentionSpec {
-	return kernel.AttentionSpec{
-		Batch: a.Batch, Heads: a.Heads, KeyHeads: a.KeyHeads, Queries: a.Queries, Keys: a.Keys,
-		Width: a.Width, ValueWidth: a.ValueWidth, Causal: a.Causal, Masked: a.Masked,
-	}
-}
-
 func (w *withheld) add(a *kernel.AttentionSpec, forMemory bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.sizes == nil {
 		w.sizes = map[kernel.AttentionSpec]bool{}
 	}
-	w.sizes[sizesOf(a)] = forMemory
+	w.sizes[a.Problem()] = forMemory
 }
 
 // forgive drops the refusals that blamed memory, for when it has proved to be
@@ -47,7 +38,7 @@ func (w *withheld) narrow(has func(*kernel.AttentionSpec) bool) func(*kernel.Att
 	defer w.mu.Unlock()
 	sizes := maps.Clone(w.sizes)
 	return func(a *kernel.AttentionSpec) bool {
-		_, refused := sizes[sizesOf(a)]
+		_, refused := sizes[a.Problem()]
 		return !refused && has(a)
 	}
 }

@@ -109,12 +109,10 @@ func (n *Node) settled() bool {
 		return len(n.Ints) == 1 && n.Format() != nil && len(n.In) == len(n.Format().Planes)
 	case MatMul:
 		return are() || are(span{halfMatMul, integerMatMul})
-	case Attention:
-		return are(flag, flag) && len(n.In) == 5+n.Ints[1]
-	case AttentionGrad:
-		return are(flag, flag) && len(n.In) == 8+n.Ints[1]
+	case Attention, AttentionGrad:
+		return n.attentionSettled()
 	case Result:
-		return are(span{0, len(n.In[0].resultShapes()) - 1})
+		return are(span{0, len(n.In[0].ResultShapes()) - 1})
 	case Check, Recall:
 		return are(span{0, math.MaxInt})
 	}
@@ -224,7 +222,7 @@ func (n *Node) shaped() bool {
 	case Attention, AttentionGrad:
 		return n.validAttention()
 	case Result:
-		return n.Shape.Equal(n.In[0].resultShapes()[n.Ints[0]])
+		return n.Shape.Equal(n.In[0].ResultShapes()[n.Ints[0]])
 	case Dequantize:
 		return n.validDequantize()
 	case Reshape:

@@ -33,17 +33,14 @@ func (k *Kernel) sizes() []int {
 
 // FLOPs counts arithmetic as is customary: two operations for each term of a
 // matmul, and otherwise one for each op at each point. Attention is counted
-// over all its keys, or half of them if it is causal and square.
+// over the keys in its window, or half of them all if it is causal and square.
 func (k *Kernel) FLOPs() int64 {
 	points := int64(1)
 	for _, size := range k.sizes() {
 		points *= int64(size)
 	}
 	if a := k.Attention; a != nil {
-		terms := points / int64(a.Width) * int64(a.Width+a.ValueWidth)
-		if a.Causal && a.Queries == a.Keys {
-			terms /= 2
-		}
+		terms := a.Pairs() * int64(a.Width+a.ValueWidth)
 		if k.Kind == AttentionGrad {
 			return 5 * terms
 		}

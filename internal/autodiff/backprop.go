@@ -131,12 +131,7 @@ func (b *backprop) tupleStep(n *ir.Node) {
 	case n.Op == ir.Call:
 		grads = b.rec.CallGradient(replay, results, seeds, wanted)
 	case n.Op == ir.Attention && len(results) == 1 && results[0].ResultIndex() == 0:
-		args := replay.AttentionArgs()
-		out, logSumExp := replay.AttentionResults()
-		grads = ir.NewAttentionGrad(args, out, logSumExp, seeds[0])
-		for i, g := range grads {
-			grads[i] = g.Swap(1, 2)
-		}
+		grads = replay.AttentionGrads(seeds[0])
 	default:
 		grads = b.throughDefinition(replay, results, seeds, wanted)
 	}

@@ -31,7 +31,7 @@ const (
 	maxSections    = headerSections + 3*maxList
 	maxSignatures  = 4096
 	maxRank        = 24 // an op may give a tensor more axes on the way to its result
-	maxOperands    = 9  // of AttentionGrad with a mask
+	maxOperands    = 11 // of AttentionGrad with a mask, a bias and pages
 )
 
 // headerSections counts those before the elements: the tables, and the signatures.

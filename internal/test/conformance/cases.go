@@ -212,6 +212,7 @@ var cases = []struct {
 	{"causal attention", attention(2, 4, 4, 70, 70, 32, true, false)},
 	{"attention over a cache", attention(2, 6, 2, 1, 150, 8, true, false)},
 	{"masked attention", attention(1, 2, 1, 19, 37, 5, false, true)},
+	{"attention with every option", AttentionOptions(19, 8, ir.Float16, ir.Shape{1, 4, 19, 96})},
 }
 
 func attention(batch, heads, keyHeads, queries, keys, width int, causal, masked bool) func(*Case) {
@@ -231,6 +232,33 @@ func attention(batch, heads, keyHeads, queries, keys, width int, causal, masked 
 		if masked { // the first query sees nothing
 			a.Mask = c.Whole(ir.Bool, 0, 1, queries, keys).Broadcast(ir.Shape{batch, heads, queries, keys})
 			clear(c.Values[len(c.Values)-1][:keys])
+		}
+		out, logSumExp := ir.NewAttention(a)
+		c.Want(out, logSumExp)
+		c.Want(ir.NewAttentionGrad(a, out, logSumExp, c.Normal(out.Shape...))...)
+	}
+}
+
+// AttentionOptions returns a case of attention and its gradient, with a window, a soft
+// cap, a bias of some shape, and a paged KV cache of some type. It has two sequences,
+// four heads, and as many keys as the bias, which must be a multiple of 12.
+func AttentionOptions(queries, width int, stored ir.DType, bias ir.Shape) func(*Case) {
+	return func(c *Case) {
+		const batch, heads, keyHeads, pageSize = 2, 4, 2, 12
+		c.Rel, c.Abs = 1e-4, 2e-5
+		keys := bias[3]
+		pool := func() *ir.Node { return c.drawn(stored, ir.Shape{5, keyHeads, pageSize, width}, c.rng.NormFloat64) }
+		biasOrHidden := func() float64 {
+			if c.rng.IntN(9) == 0 {
+				return math.Inf(-1)
+			}
+			return c.rng.NormFloat64()
+		}
+		a := ir.AttentionArgs{
+			Q: c.Normal(batch, heads, queries, width), K: pool(), V: pool(), Pages: c.Whole(i32, -1, 5, batch, keys/pageSize),
+			KeyLen:      c.Input(i32, scalars(i32, float64(keys), float64(keys/2)), batch),
+			QueryOffset: c.Input(i32, scalars(i32, float64(keys-queries), -3), batch),
+			Bias:        c.drawn(stored, bias, biasOrHidden), Scale: 0.5, SoftCap: 2, Window: keys * 3 / 4, Causal: bias[2] == 1,
 		}
 		out, logSumExp := ir.NewAttention(a)
 		c.Want(out, logSumExp)

@@ -14,13 +14,17 @@ const (
 	maxBand  = 288 // rows that share one packing of each block of keys
 )
 
-// attention passes blocks of keys by a band of queries, keeping for each query
-// a running softmax: its greatest score so far, and the sums of the weights and
-// of the weighted values relative to that.
+// attention is flash attention's forward pass. For a band of queries, and each
+// block of the keys that they may see:
 //
-// The queries of all the heads that share a key head are rows of one matrix,
-// so keys and values are read once. If there are few, as in decoding, keys are
-// not packed, and each block of them is a task of its own.
+//  1. scores = Q·Kᵀ, modified and masked;
+//  2. update each query's online softmax: its greatest score so far, and the sums
+//     of the weights and of the weighted values, relative to that;
+//  3. add weights·V to the latter.
+//
+// The queries of all the heads that share a key head are rows of one matrix, so
+// keys and values are read once. Few rows, as in decoding, are split-K: each block
+// of keys is a task of its own, and is not packed, and a second pass joins them.
 type attention struct {
 	heads
 	rows, band int // for each key head, and in a task
@@ -37,7 +41,7 @@ func newAttention(a *kernel.AttentionSpec) *attention {
 	return at
 }
 
-// softmaxes holds running softmaxes. A row has the weighted sum of the values,
+// softmaxes holds online softmaxes. A row has the weighted sum of the values,
 // and then the greatest score and the sum of the weights.
 type softmaxes struct{ floats }
 
@@ -53,7 +57,7 @@ func (a *attention) scratch() int {
 	if !a.few {
 		return 0
 	}
-	return a.Batch * a.KeyHeads * ceil(a.Keys, keyBlock) * a.rows * a.softmaxStride() * 4
+	return a.Batch * a.KeyHeads * ceil(a.KeysInSight(a.Queries), keyBlock) * a.rows * a.softmaxStride() * 4
 }
 
 // partial returns the softmaxes for a block of keys. Heads count across batches.
@@ -67,11 +71,11 @@ func (a *attention) run(t *Team) {
 	longest := 1
 	for batch := range a.Batch {
 		s := a.sight(t, batch)
-		longest = max(longest, s.reach(a.Queries-1, 0, a.Keys))
+		longest = max(longest, s.reach(a.Queries-1, s.firstKey(0), a.KeysInSight(a.Queries)))
 	}
 	heads, keyCost := a.Batch*a.KeyHeads, float64((a.band+4)*(a.Width+a.ValueWidth+32))/2
 	if !a.few {
-		t.share(a, heads*ceil(a.rows, a.band), keyCost*float64(longest))
+		t.share(a, heads*ceil(a.rows, a.band), keyCost*float64(min(longest, a.KeysInSight(a.band))))
 		return
 	}
 	blocks := ceil(longest, keyBlock)
@@ -85,7 +89,7 @@ func (a *attention) do(t *Team, w *worker, first, end int) {
 	for unit := first; unit < end; unit++ {
 		head, row := unit/bands, unit%bands*a.band
 		s, rows := a.sight(t, head/a.KeyHeads), min(a.band, a.rows-row)
-		a.attend(w, &s, head%a.KeyHeads, row, rows, 0, a.Keys, state)
+		a.attend(w, &s, head%a.KeyHeads, row, rows, s.firstKey(row/a.group), a.Keys, state)
 		a.finish(t, head, row, rows, state)
 	}
 }
@@ -116,8 +120,8 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 			return
 		}
 		seen := s.seen(w, keyHead, firstQuery, lastQuery+1, key, keys)
-		k := readRows(s.t, w, forKeys, &a.K, s.batch, keyHead, key, keys, a.Width, nil)
-		v := readRows(s.t, w, forValues, &a.V, s.batch, keyHead, key, keys, a.ValueWidth, seen)
+		k := s.readKeys(w, forKeys, &a.K, keyHead, key, keys, a.Width, nil)
+		v := s.readKeys(w, forValues, &a.V, keyHead, key, keys, a.ValueWidth, seen)
 		scores := newFloats(w, forScores, strip, keys)
 		if a.few {
 			simd.Dots(scores.data, scores.stride, q.data, q.stride, k.data, k.stride, rows, keys, a.Width)
@@ -134,7 +138,7 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 		for top := 0; top < rows; top += strip {
 			m := min(strip, rows-top)
 			n := s.reach((first+top+m-1)/a.group, key, keys)
-			if n == 0 {
+			if s.skip((first+top)/a.group, key, n) == n {
 				continue
 			}
 			simd.Gemm(scores.data, scores.stride, q.from(top).left(), keyPanels, m, n, a.Width, false)
@@ -150,7 +154,7 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 func (a *attention) weigh(w *worker, s *sight, keyHead, first, rows, key int, scores floats, state softmaxes) {
 	for i := range rows {
 		head, query := a.place(keyHead, first+i)
-		s.hide(scores.row(i), head, query, key)
+		s.modify(w, scores.row(i), scores.row(i), head, query, key)
 	}
 	peaks := buffer[float32](w, forRowScalars, rows)
 	simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
@@ -200,7 +204,7 @@ func (a *attention) finish(t *Team, batchHead, first, rows int, state softmaxes)
 	}
 }
 
-// decodeBlocks is the first pass when there are few rows.
+// decodeBlocks is the first pass of split-K decoding.
 type decodeBlocks attention
 
 func (d *decodeBlocks) do(t *Team, w *worker, first, end int) {
@@ -208,7 +212,8 @@ func (d *decodeBlocks) do(t *Team, w *worker, first, end int) {
 	for unit := first; unit < end; unit++ {
 		head, block := unit%(a.Batch*a.KeyHeads), unit/(a.Batch*a.KeyHeads)
 		s := a.sight(t, head/a.KeyHeads)
-		a.attend(w, &s, head%a.KeyHeads, 0, a.rows, block*keyBlock, block*keyBlock+1, a.partial(t, head, block))
+		key := s.firstKey(0) + block*keyBlock
+		a.attend(w, &s, head%a.KeyHeads, 0, a.rows, key, key+1, a.partial(t, head, block))
 	}
 }
 
@@ -219,7 +224,7 @@ func (d *decodeJoin) do(t *Team, _ *worker, first, end int) {
 	a := (*attention)(d)
 	for head := first; head < end; head++ {
 		s, state := a.sight(t, head/a.KeyHeads), a.partial(t, head, 0)
-		for block := 1; block*keyBlock < s.reach(a.Queries-1, 0, a.Keys); block++ {
+		for block := 1; block*keyBlock < s.reach(a.Queries-1, s.firstKey(0), a.Keys); block++ {
 			next := a.partial(t, head, block)
 			for i := range a.rows {
 				greatest, total := state.stats(i)

@@ -185,7 +185,7 @@ func (s *sharedLoop) Do(thread, task int) {
 }
 
 // buffers is the most that any kernel uses.
-const buffers = 10
+const buffers = 12
 
 // worker is one thread's working memory, which grows to fit the kernels it runs.
 type worker struct {

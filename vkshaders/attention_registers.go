@@ -8,33 +8,38 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// walker generates the passes of attention for a software driver, where shared
-// memory and barriers are slow and loads at a common address are quick. An
-// invocation holds its row's vectors, and reads the columns a few at a time.
-type walker struct {
-	*sweeper
+// registerFlash is the variant of flash attention for a software driver, where shared
+// memory and barriers are slow and loads at a common address are quick:
+//
+//  1. an invocation loads its row's vectors into registers;
+//  2. for a few columns at a time, it loads theirs and takes the dot products;
+//  3. it turns those into weights, and adds the weighted vectors to its sums.
+type registerFlash struct {
+	*flash
 	row, valid      value
 	partialProducts spirv.Array
 }
 
-// chooseWalk shares a row among lanes only if its vectors are very wide.
-func (l *lowering) chooseWalk(a *kernel.AttentionSpec, backward bool) sweep {
+// chooseRegisterFlash shares a row among lanes only if its vectors are very wide.
+func (l *lowering) chooseRegisterFlash(a *kernel.AttentionSpec, backward bool) flashConfig {
 	size, unrolled := l.fit(max(l.SubgroupSize, 4)), 32 // the elements to visit in one step
 	if backward {
 		unrolled = 16
 	}
 	width, n := max(a.Width, a.ValueWidth), 1
-	for width > maxWalked*n && n < min(size, 16) && a.Width%(8*n) == 0 && a.ValueWidth%(8*n) == 0 {
+	for width > maxInRegisters*n && n < min(size, 16) && a.Width%(8*n) == 0 && a.ValueWidth%(8*n) == 0 {
 		n *= 2
 	}
-	return sweep{rows: size / n, held: 1, lanes: n, step: min(max(unrolled*n/width, 1), 4)}
+	return flashConfig{rows: size / n, held: 1, lanes: n, step: min(max(unrolled*n/width, 1), 4)}
 }
 
-// maxWalked is the most elements of a vector that an invocation holds.
-const maxWalked = 128
+// maxInRegisters is the most elements of a vector that an invocation holds.
+const maxInRegisters = 128
 
-func newWalker(s *sweeper) *walker {
-	w := &walker{sweeper: s}
+func newRegisterFlash(s *flash) *registerFlash {
+	w := &registerFlash{flash: s}
+	w.exp = func(x value) value { return w.apply(ir.Exp, x) }
+	w.ifSeen = func(seen, weight value) value { return seen.Select(weight, 0) }
 	w.row, w.valid = w.claim(w.firstRow.Add(w.team), w.d.owned)
 	w.valid = w.valid.And(w.needed)
 	if w.lanes > 1 {
@@ -43,7 +48,7 @@ func newWalker(s *sweeper) *walker {
 	return w
 }
 
-func (w *walker) attend() {
+func (w *registerFlash) attend() {
 	a := w.spec
 	head, query := w.queryOf(w.row)
 	q := w.loadVector(&a.Q, head, query, a.Width)
@@ -58,8 +63,9 @@ func (w *walker) attend() {
 			scores[t] = dot(q, w.loadVector(&a.K, w.keyHead, key, a.Width))
 		}
 		top := state[0]
-		for t, score := range w.acrossLanes(scores) {
-			scores[t] = seen[t].Select(score.Mul(w.scale), minusInf)
+		for t, product := range w.acrossLanes(scores) {
+			score, _ := w.score(pair{head, query, keys[t]}, product)
+			scores[t] = seen[t].Select(score, minusInf)
 			top = w.apply(ir.Max, top, scores[t])
 		}
 		base := top.Bits().Equal(minusInf.Bits()).Select(zero, top)
@@ -85,7 +91,7 @@ func (w *walker) attend() {
 	w.storeScalar(&a.LogSumExp, w.address(&a.LogSumExp, head, query), top.Add(w.apply(ir.Log, sum)))
 }
 
-func (w *walker) queryGrad(means *kernel.View) {
+func (w *registerFlash) queryGrad(means *kernel.View) {
 	a := w.spec
 	head, query := w.queryOf(w.row)
 	q, dOut := w.loadVector(&a.Q, head, query, a.Width), w.loadVector(&a.DOut, head, query, a.ValueWidth)
@@ -108,60 +114,85 @@ func (w *walker) queryGrad(means *kernel.View) {
 		}
 		dots = w.acrossLanes(dots)
 		for t, key := range keys {
-			_, dScore := w.weigh(seen[t], dots[2*t], dots[2*t+1], logSum, mean)
-			addScaled(dq, dScore, w.blank(seen[t], w.loadVector(&a.K, w.keyHead, key, a.Width)))
+			_, dProduct := w.weigh(pair{head, query, key}, seen[t], dots[2*t], dots[2*t+1], logSum, mean)
+			addScaled(dq, dProduct, w.blank(seen[t], w.loadVector(&a.K, w.keyHead, key, a.Width)))
 		}
 		return dq
 	})
 	w.storeVector(&a.DQ, w.address(&a.DQ, head, query), dq)
 }
 
-func (w *walker) keyGrad(means *kernel.View) {
+func (w *registerFlash) keyGrad(means *kernel.View) {
 	a := w.spec
 	key := w.row
 	k, v := w.loadVector(&a.K, w.keyHead, key, a.Width), w.loadVector(&a.V, w.keyHead, key, a.ValueWidth)
-	start, end := w.queriesSeeing()
+	start, end := w.queriesSeeing(w.d.shared.value, w.d.queryRows)
 	grads := w.Fold(start, end, w.step, repeat(w.Float(0), len(k)+len(v)), func(first value, grads []value) []value {
-		var heads, queries, dots []value
-		for t := range w.step {
-			head, query := w.queryOf(first.Add(t).Min(end.Sub(1)))
-			heads, queries = append(heads, head), append(queries, query)
-			dots = append(dots, dot(w.loadVector(&a.Q, head, query, a.Width), k),
-				dot(w.loadVector(&a.DOut, head, query, a.ValueWidth), v))
-		}
-		dots = w.acrossLanes(dots)
-		for t, query := range queries {
-			head := heads[t]
-			seen := first.Add(t).Less(end).And(w.sees(head, query, key))
-			logSum, mean := w.loadScalar(&a.LogSumExp, head, query), w.loadScalar(means, head, query)
-			weight, dScore := w.weigh(seen, dots[2*t], dots[2*t+1], logSum.AsFloat(), mean.AsFloat())
-			addScaled(grads[:len(k)], dScore, w.loadVector(&a.Q, head, query, a.Width))
-			addScaled(grads[len(k):], weight, w.loadVector(&a.DOut, head, query, a.ValueWidth))
-		}
+		w.weighQueries(side{first, end, w.queryOf}, k, v, means, func(_ int, p pair, weight, dProduct value) {
+			addScaled(grads[:len(k)], dProduct, w.loadVector(&a.Q, p.head, p.query, a.Width))
+			addScaled(grads[len(k):], weight, w.loadVector(&a.DOut, p.head, p.query, a.ValueWidth))
+		})
 		return grads
 	})
 	w.storeVector(&a.DK, w.address(&a.DK, w.keyHead, key), grads[:len(k)])
 	w.storeVector(&a.DV, w.address(&a.DV, w.keyHead, key), grads[len(k):])
 }
 
-// weigh returns a key's weight for a query, and the gradient of their dot product.
-func (w *walker) weigh(seen, product, dWeight, logSum, mean value) (weight, dProduct value) {
-	weight = w.apply(ir.Exp, product.Mul(w.scale).Sub(logSum))
-	return seen.Select(weight, 0), seen.Select(weight.Mul(dWeight.Sub(mean)).Mul(w.scale), 0)
+func (w *registerFlash) biasGrad(means *kernel.View) {
+	a, zero := w.spec, w.Float(0)
+	sums := w.overSharers(repeat(zero, w.step), func(head, start, end value, sums []value) []value {
+		k, v := w.loadVector(&a.K, w.keyHead, w.row, a.Width), w.loadVector(&a.V, w.keyHead, w.row, a.ValueWidth)
+		locate := func(query value) (value, value) { return head, query }
+		return w.Fold(start, end, w.step, sums, func(first value, sums []value) []value {
+			w.weighQueries(side{first, end, locate}, k, v, means, func(t int, _ pair, _, dScore value) { sums[t] = sums[t].Add(dScore) })
+			return sums
+		})
+	})
+	total := zero
+	for t, sum := range sums {
+		if total = total.Add(sum); w.dBiasHasQueries() {
+			p := pair{w.keyHead, w.part.MulAdd(w.step, t), w.row}
+			w.If(p.query.Less(w.num(w.d.queries)), func() { w.storeScalar(&a.DBias, w.pairAddress(&a.DBias, p), sum) })
+		}
+	}
+	if !w.dBiasHasQueries() {
+		w.storeScalar(&a.DBias, w.pairAddress(&a.DBias, pair{w.keyHead, w.Uint(0), w.row}), total)
+	}
+}
+
+// weighQueries calls visit with what weigh returns for the invocation's key, whose
+// vectors are k and v, and each of a step's queries.
+func (w *registerFlash) weighQueries(queries side, k, v []value, means *kernel.View, visit func(t int, p pair, weight, grad value)) {
+	a := w.spec
+	var pairs []pair
+	var dots []value
+	for t := range w.step {
+		head, query := queries.locate(queries.first.Add(t).Min(queries.end.Sub(1)))
+		pairs = append(pairs, pair{head, query, w.row})
+		dots = append(dots, dot(w.loadVector(&a.Q, head, query, a.Width), k),
+			dot(w.loadVector(&a.DOut, head, query, a.ValueWidth), v))
+	}
+	dots = w.acrossLanes(dots)
+	for t, p := range pairs {
+		seen := queries.first.Add(t).Less(queries.end).And(w.sees(p))
+		logSum, mean := w.loadScalar(&a.LogSumExp, p.head, p.query), w.loadScalar(means, p.head, p.query)
+		weight, grad := w.weigh(p, seen, dots[2*t], dots[2*t+1], logSum.AsFloat(), mean.AsFloat())
+		visit(t, p, weight, grad)
+	}
 }
 
 // keysFrom returns a step's keys, and whether a query sees each. Those from end
 // on repeat the last, and are not seen.
-func (w *walker) keysFrom(first, end, head, query value) (keys, seen []value) {
+func (w *registerFlash) keysFrom(first, end, head, query value) (keys, seen []value) {
 	for t := range w.step {
 		key := first.Add(t).Min(end.Sub(1))
-		keys, seen = append(keys, key), append(seen, first.Add(t).Less(end).And(w.sees(head, query, key)))
+		keys, seen = append(keys, key), append(seen, first.Add(t).Less(end).And(w.sees(pair{head, query, key})))
 	}
 	return keys, seen
 }
 
 // acrossLanes sums each of some values over the invocations that share a row.
-func (w *walker) acrossLanes(values []value) []value {
+func (w *registerFlash) acrossLanes(values []value) []value {
 	if w.lanes == 1 {
 		return values
 	}
@@ -180,14 +211,14 @@ func (w *walker) acrossLanes(values []value) []value {
 	return sums
 }
 
-func (w *walker) storeScalar(of *kernel.View, at, x value) {
+func (w *registerFlash) storeScalar(of *kernel.View, at, x value) {
 	w.If(w.valid.And(w.lane.Equal(0)), func() { w.write(w.d.views[of].buffer, at, x.Bits()) })
 }
 
 // eachChunk visits the invocation's n elements of the vector that starts at an
-// address, in quads where it can. It gives the first element of each chunk, its
+// address, in vec4s where it can. It gives the first element of each chunk, its
 // length, and its index in an array of such chunks.
-func (w *walker) eachChunk(v view, at value, n int, visit func(first, length int, index value)) {
+func (w *registerFlash) eachChunk(v view, at value, n int, visit func(first, length int, index value)) {
 	at = w.lane.MulAdd(4, at)
 	for i := 0; i < n; {
 		if v.aligned && i+4 <= n {
@@ -201,10 +232,10 @@ func (w *walker) eachChunk(v view, at value, n int, visit func(first, length int
 }
 
 // loadVector returns the invocation's slice of a vector.
-func (w *walker) loadVector(of *kernel.View, head, position value, width int) []value {
+func (w *registerFlash) loadVector(of *kernel.View, head, position value, width int) []value {
 	v, vector := w.d.views[of], make([]value, width/w.lanes)
 	w.eachChunk(v, w.address(of, head, position), len(vector), func(first, length int, index value) {
-		chunk := w.read(v.buffer, wordsType(length), index)
+		chunk := w.loadFloats(v, length, index)
 		for i := range length {
 			vector[first+i] = chunk.At(i).AsFloat()
 		}
@@ -212,7 +243,7 @@ func (w *walker) loadVector(of *kernel.View, head, position value, width int) []
 	return vector
 }
 
-func (w *walker) storeVector(of *kernel.View, at value, vector []value) {
+func (w *registerFlash) storeVector(of *kernel.View, at value, vector []value) {
 	v := w.d.views[of]
 	w.If(w.valid, func() {
 		w.eachChunk(v, at, len(vector), func(first, length int, index value) {
@@ -222,9 +253,9 @@ func (w *walker) storeVector(of *kernel.View, at value, vector []value) {
 }
 
 // blank zeroes the vector of a key that is not seen, where it may hold NaN.
-// Without a mask, no key is loaded unless some query sees it.
-func (w *walker) blank(seen value, vector []value) []value {
-	if w.spec.Masked {
+// Without a mask or a bias, no key is loaded unless some query sees it.
+func (w *registerFlash) blank(seen value, vector []value) []value {
+	if w.spec.HasHoles() {
 		for i, x := range vector {
 			vector[i] = seen.Select(x, 0)
 		}
