@@ -35,6 +35,15 @@ func supportsAttention(t shader.Traits, a *kernel.AttentionSpec) bool {
 		longest <= 3*maxLoop*s.step && largest/max(windows, 1) <= t.MaxStorageRange/4
 }
 
+// attentionFamilies returns the families of the forward and the backward passes. The
+// options have their own, so that a driver is checked for them only if they are used.
+func attentionFamilies(a *kernel.AttentionSpec) (forward, backward shader.Family) {
+	if a.Biased() || a.Window > 0 || a.SoftCap > 0 || a.Paged() || a.K.DType != ir.Float32 || a.V.DType != ir.Float32 {
+		return shader.AttentionOptions, shader.AttentionOptionsGrad
+	}
+	return shader.Attention, shader.AttentionGrad
+}
+
 // chooseFlash returns the shape of a pass that has so many rows for each key
 // head, and so many sums for each row.
 func (l *lowering) chooseFlash(a *kernel.AttentionSpec, rows, sums int, backward bool) flashConfig {
@@ -80,7 +89,8 @@ func denseView(region, offset int, shape ...int) kernel.View {
 }
 
 func (l *lowering) attend(a *kernel.AttentionSpec, s flashConfig, parts int, partStrides [2]int) {
-	p := l.newSpec("attention", shader.Attention)
+	family, _ := attentionFamilies(a)
+	p := l.newSpec("attention", family)
 	d := p.describeFlash(a, s, overQueries(a, parts), nil, []*kernel.View{&a.Out, &a.LogSumExp})
 	d.outStep, d.sumStep = p.param(partStrides[0]), p.param(partStrides[1])
 	d.dispatch(a.Width+a.ValueWidth, passes.attend)
@@ -133,17 +143,18 @@ func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
 		read, written = []*kernel.View{&means, &a.LogSumExp, &a.DOut}, []*kernel.View{&a.DQ}
 	}
 
+	_, family := attentionFamilies(a)
 	rows := a.Queries * a.Heads / a.KeyHeads
-	l.newSpec("query gradient", shader.AttentionGrad).describeFlash(a, l.chooseFlash(a, rows, a.Width, true), overQueries(a, 1), read, written).
+	l.newSpec("query gradient", family).describeFlash(a, l.chooseFlash(a, rows, a.Width, true), overQueries(a, 1), read, written).
 		dispatch(2*a.Width+a.ValueWidth, func(p passes) { p.queryGrad(&means) })
 
 	overKeys := flashGrid{a.Batch, a.KeyHeads, a.Keys, 1}
 	read, written = []*kernel.View{&a.LogSumExp, &a.DOut, &means}, []*kernel.View{&a.DK, &a.DV}
-	l.newSpec("key gradient", shader.AttentionGrad).describeFlash(a, l.chooseFlash(a, a.Keys, a.Width+a.ValueWidth, true), overKeys, read, written).
+	l.newSpec("key gradient", family).describeFlash(a, l.chooseFlash(a, a.Keys, a.Width+a.ValueWidth, true), overKeys, read, written).
 		dispatch(2*(a.Width+a.ValueWidth), func(p passes) { p.keyGrad(&means) })
 
 	if shape := a.DBiasShape; a.WantsDBias() {
-		s, p := l.chooseFlash(a, a.Keys, a.Width, true), l.newSpec("bias gradient", shader.AttentionGrad)
+		s, p := l.chooseFlash(a, a.Keys, a.Width, true), l.newSpec("bias gradient", family)
 		d := p.describeFlash(a, s, flashGrid{shape[0], shape[1], a.Keys, ceilDiv(shape[2], s.step)}, read, []*kernel.View{&a.DBias})
 		p.flag(shape[2] > 1)
 		d.sharers, d.sharingHeads = p.param(a.Batch/shape[0]*a.Heads/shape[1]), newDivisor(a.Heads/shape[1], p.param)

@@ -31,6 +31,7 @@ var (
 	families = append([]shader.Family{
 		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,
 		shader.GEMV, shader.Attention, shader.AttentionGrad, shader.PrivateScatter, shader.SortedScatter, shader.Joined, shader.Cuttable,
+		shader.AttentionOptions, shader.AttentionOptionsGrad,
 	}, plainFamilies...)
 )
 
@@ -40,6 +41,7 @@ func has(t shader.Traits, family shader.Family) bool {
 		shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
 		shader.CooperativeGEMM: t.Matrices == nil, shader.IntegerGEMM: !t.FastIntegerDot,
 		shader.Attention: t.MaxStorageBuffers < 8, shader.AttentionGrad: t.MaxStorageBuffers < 8,
+		shader.AttentionOptions: t.MaxStorageBuffers < 8, shader.AttentionOptionsGrad: t.MaxStorageBuffers < 8,
 	}[family]
 }
 

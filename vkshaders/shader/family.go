@@ -23,6 +23,10 @@ const (
 	Attention     Family = "attention"
 	AttentionGrad Family = "attention's gradient"
 
+	// These have a bias, a window, a soft cap, pages or 16-bit keys.
+	AttentionOptions     Family = "attention with options"
+	AttentionOptionsGrad Family = "the gradient of attention with options"
+
 	Scan           Family = "scans"
 	Sort           Family = "sorts"
 	Scatter        Family = "scatters"

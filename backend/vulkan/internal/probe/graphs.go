@@ -51,6 +51,19 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		out, logSumExp := ir.NewAttention(a)
 		return ir.NewAttentionGrad(a, out, logSumExp, p.floats(out.Shape...))
 	},
+	shader.AttentionOptions: func(p *Probe) []*ir.Node {
+		prefill, logSumExp := ir.NewAttention(p.biasedAttention(37, 70))
+		a := p.attention(1, 300)
+		a.K, a.V = p.fractions(ir.Float16, 7, 1, 20, a.Q.Shape[3]), p.fractions(ir.BFloat16, 7, 1, 20, a.Q.Shape[3])
+		a.Pages = p.ints(ir.Int32, 0, 7, 1, 15)
+		decode, _ := ir.NewAttention(a)
+		return []*ir.Node{prefill, logSumExp, decode}
+	},
+	shader.AttentionOptionsGrad: func(p *Probe) []*ir.Node {
+		a := p.biasedAttention(21, 70)
+		out, logSumExp := ir.NewAttention(a)
+		return ir.NewAttentionGrad(a, out, logSumExp, p.floats(out.Shape...))
+	},
 
 	shader.Scan:           func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(5, 1100).CumSum(1)} },
 	shader.Sort:           func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 5, 300).ArgSort(1, false)} },
@@ -101,6 +114,13 @@ func (p *Probe) attention(queries, keys int) ir.AttentionArgs {
 		Q: p.floats(1, 2, queries, width), K: p.floats(1, 1, keys, width), V: p.floats(1, 1, keys, width),
 		KeyLen: constant(keys - unused), QueryOffset: constant(keys - unused - queries), Scale: 0.5, Causal: true,
 	}
+}
+
+// biasedAttention adds a bias that the heads share, a window and a soft cap.
+func (p *Probe) biasedAttention(queries, keys int) ir.AttentionArgs {
+	a := p.attention(queries, keys)
+	a.Bias, a.Window, a.SoftCap = p.fractions(ir.Float16, 1, 1, queries, keys), 25, 2
+	return a
 }
 
 // scatter adds updates to a table's columns, for which there are so many lists of indices.
