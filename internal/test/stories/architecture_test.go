@@ -23,7 +23,8 @@ import (
 )
 
 // heron is a decoder that is unlike those in package models. Its positions are ALiBi's
-// biases, its heads share one key, and its attention and its MLP run side by side.
+// biases, its heads share one key, its attention has a sliding window and a soft cap,
+// and that and its MLP run side by side.
 type heron struct {
 	Tokens *nn.Embedding
 	Blocks []*heronBlock
@@ -87,7 +88,7 @@ func (b *heronBlock) Forward(s *tensor.Scope, x *tensor.Tensor, p *models.Pass) 
 	q := project(b.Q).Reshape(batch, length, slopes.Dim(0), -1).Transpose(1, 2)
 	kv := project(b.KV).Unsqueeze(1).Chunk(3, 2)
 	distance := p.Positions().Reshape(-1, 1, length, 1).Sub(p.KeyPositions()).Cast(tensor.Float32)
-	attended := p.Attend(s, q, kv[0], kv[1], nn.ScoreBias(distance.Mul(slopes).Neg()))
+	attended := p.Attend(s, q, kv[0], kv[1], nn.ScoreBias(distance.Mul(slopes).Neg()), nn.SlidingWindow(4), nn.SoftCap(5))
 	return x.Add(b.Out.Forward(s, attended.Transpose(1, 2).Flatten(2))).Add(b.Down.Forward(s, project(b.Up).GELU()))
 }
 
