@@ -242,7 +242,7 @@ func (t *autotuner) conclude(c *search) {
 	}
 	decided := tuning{Config: cmp.Or(earlier.Config, c.configs[0]), Faulty: earlier.Faulty || c.faulty, CutShort: t.budget}
 	if c.winner != nil {
-		decided.Config = c.winner.launch.Config
+		decided.Config = cmp.Or(c.winner.launch.Config, c.configs[0]) // a kernel in small pieces names none
 	}
 	// The stages are reported as one, which ends now.
 	switch start := time.Now().Add(-c.took); {
