@@ -21,7 +21,7 @@ import (
 const amd, apple, nvidia, arm, broadcom, qualcomm, intel = 0x1002, 0x106b, 0x10de, 0x13b5, 0x14e4, 0x5143, 0x8086
 
 // kernel returns that of the matmul, with operands of some type.
-func (p product) kernel(t *testing.T, dt ir.DType) *kernel.Kernel {
+func (p matmul) kernel(t *testing.T, dt ir.DType) *kernel.Kernel {
 	var g ir.Graph
 	matrix := func(rows, cols int, swap bool) *ir.Node {
 		if swap {
@@ -44,7 +44,7 @@ func withMatrices(vendor uint32, subgroup int, shapes ...shader.MatrixShape) sha
 
 func TestEachVendorHasItsDefault(t *testing.T) {
 	t.Parallel()
-	square := product{m: 2048, k: 2048, n: 2048}
+	square := matmul{m: 2048, k: 2048, n: 2048}
 	for vendor, want := range map[uint32][2]string{
 		amd:      {"staged 64x64", "cooperative"},
 		apple:    {"staged 64x64", "staged"},
@@ -68,28 +68,28 @@ func TestConfigsAreTakenByName(t *testing.T) {
 	asSoftware(&software)
 	leastAllowed(&least)
 	for _, traits := range []shader.Traits{gpu, software, least} {
-		for _, p := range []product{{m: 512, k: 2048, n: 256}, {m: 1, k: 576, n: 1536, swapB: true}, {m: 576, k: 1536, n: 8}} {
+		for _, p := range []matmul{{m: 512, k: 2048, n: 256}, {m: 1, k: 576, n: 1536, swapB: true}, {m: 576, k: 1536, n: 8}} {
 			k := p.kernel(t, ir.Float32)
-			choices, usual := vkshaders.Configs(k, traits), vkshaders.Lower(k, traits, false)
-			require.Greater(t, len(choices), 1)
-			assert.LessOrEqual(t, len(choices), 10)
-			assert.Equal(t, choices[0], usual.Config)
-			assert.Equal(t, choices[0], vkshaders.LowerAs(k, traits, false, "staged 3x3x3 3x3").Config)
+			configs, usual := vkshaders.Configs(k, traits), vkshaders.Lower(k, traits, false)
+			require.Greater(t, len(configs), 1)
+			assert.LessOrEqual(t, len(configs), 10)
+			assert.Equal(t, configs[0], usual.Config)
+			assert.Equal(t, configs[0], vkshaders.LowerAs(k, traits, false, "staged 3x3x3 3x3").Config)
 			keys := map[string]bool{}
-			for _, choice := range choices {
-				launch := vkshaders.LowerAs(k, traits, false, choice)
-				assert.Equal(t, choice, launch.Config)
+			for _, config := range configs {
+				launch := vkshaders.LowerAs(k, traits, false, config)
+				assert.Equal(t, config, launch.Config)
 				assert.Equal(t, usual.Scratch, launch.Scratch)
 				keys[launch.Dispatches[0].Key] = true
 			}
-			assert.Len(t, keys, len(choices))
+			assert.Len(t, keys, len(configs))
 		}
 	}
 }
 
 func TestATinyMatMulHasOneConfig(t *testing.T) {
 	t.Parallel()
-	k := product{m: 4, k: 4, n: 4}.kernel(t, ir.Float32)
+	k := matmul{m: 4, k: 4, n: 4}.kernel(t, ir.Float32)
 	assert.Nil(t, vkshaders.Configs(k, gpu))
 	assert.Empty(t, vkshaders.LowerAs(k, gpu, false, "staged 32x32x16 4x4").Config)
 }
@@ -147,7 +147,7 @@ func TestElementwiseConfigsGiveEqualBits(t *testing.T) {
 	configs := vkshaders.Configs(k, gpu)
 	require.Equal(t, []shader.KernelConfig{"elementwise 128x4", "elementwise 256x4", "elementwise 64x4", "elementwise 256x1"}, configs)
 	for _, config := range configs {
-		f := way{config, asGPU}.open(t)
+		f := forcing{config, asGPU}.open(t)
 		require.Equal(t, config, vkshaders.Lower(k, f.traits, false).Config)
 		requireEach(t, evaluate[float32](t, f, &j, j.Results...)[0], func(i int) float32 { return want[i] })
 	}
@@ -160,7 +160,7 @@ func TestDecodingTakesOneDispatchForEachMatMul(t *testing.T) {
 	asSoftware(&software)
 	for _, size := range [][2]int{{576, 192}, {576, 576}, {576, 1536}, {1536, 576}, {576, 49152}, {960, 320}, {2560, 960}} {
 		for _, swap := range []bool{false, true} {
-			k := product{m: 1, k: size[0], n: size[1], swapB: swap}.kernel(t, ir.Float32)
+			k := matmul{m: 1, k: size[0], n: size[1], swapB: swap}.kernel(t, ir.Float32)
 			launch := vkshaders.Lower(k, gpu, false)
 			assert.Contains(t, launch.Config, "gemv", size)
 			assert.Len(t, launch.Dispatches, 1, size)
@@ -185,12 +185,12 @@ func TestCooperativeCodeIsValidInEveryShape(t *testing.T) {
 		t.Run(fmt.Sprint(tc), func(t *testing.T) {
 			// No tiling suits the first shape.
 			traits := withMatrices(intel, tc.subgroup, shader.MatrixShape{M: 64, N: 64, K: 64}, tc.shape)
-			k := product{m: 300, k: 1001, n: 263, swapB: true}.kernel(t, ir.Float16)
-			choices := vkshaders.Configs(k, traits)
-			require.Greater(t, len(choices), 1)
-			assert.False(t, slices.ContainsFunc(choices, func(c shader.KernelConfig) bool { return !strings.HasPrefix(string(c), "cooperative") }))
-			for i, choice := range choices {
-				d := vkshaders.LowerAs(k, traits, i%2 == 1, choice).Dispatches[0]
+			k := matmul{m: 300, k: 1001, n: 263, swapB: true}.kernel(t, ir.Float16)
+			configs := vkshaders.Configs(k, traits)
+			require.Greater(t, len(configs), 1)
+			assert.False(t, slices.ContainsFunc(configs, func(c shader.KernelConfig) bool { return !strings.HasPrefix(string(c), "cooperative") }))
+			for i, config := range configs {
+				d := vkshaders.LowerAs(k, traits, i%2 == 1, config).Dispatches[0]
 				assert.Equal(t, tc.subgroup, d.Subgroup)
 				validate(d.Code())
 			}
@@ -200,12 +200,12 @@ func TestCooperativeCodeIsValidInEveryShape(t *testing.T) {
 
 func TestAdrenosLargeShapesHaveValidCooperativeCode(t *testing.T) {
 	t.Parallel()
-	validate, k := vktest.SPIRVChecker(t), product{m: 300, k: 1001, n: 263}.kernel(t, ir.Float16)
+	validate, k := vktest.SPIRVChecker(t), matmul{m: 300, k: 1001, n: 263}.kernel(t, ir.Float16)
 	for _, n := range []int{16, 32, 64} {
 		traits := withMatrices(qualcomm, 64, shader.MatrixShape{M: 64, N: n, K: 16})
 		traits.Force = "cooperative"
 		d := vkshaders.Lower(k, traits, false).Dispatches[0]
-		assert.Equal(t, 64, d.Subgroup, "only a cooperative product chooses its subgroups")
+		assert.Equal(t, 64, d.Subgroup, "only a cooperative matmul chooses its subgroups")
 		validate(d.Code())
 	}
 }

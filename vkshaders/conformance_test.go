@@ -30,7 +30,7 @@ func TestSubgroupsCombineEveryReduction(t *testing.T) {
 }
 
 // The suite's own maps are too small to be taken four points at a time.
-func TestMapsInQuads(t *testing.T) {
+func TestMapsInVec4s(t *testing.T) {
 	t.Parallel()
 	c := conformance.NewCase(1)
 	x, bytes := c.Whole(ir.Float16, -9, 9, 70, 64), c.Whole(ir.Uint8, 0, 255, 70, 64)

@@ -18,13 +18,13 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// way is a family of matmuls, and the kind of device that it is forced on.
-type way struct {
+// forcing is a family of matmuls, and the kind of device that it is forced on.
+type forcing struct {
 	force  shader.KernelConfig
 	device func(*shader.Traits)
 }
 
-var ways = map[string]way{
+var forcings = map[string]forcing{
 	"loose":             {"loose", asGPU},
 	"direct on a GPU":   {"direct", asGPU},
 	"direct on the CPU": {"direct", asSoftware},
@@ -34,13 +34,13 @@ var ways = map[string]way{
 	"cooperative":       {"cooperative", asGPU},
 }
 
-// forced is a device that runs every matmul in one way.
+// forced is a device that runs every matmul in one family.
 type forced struct {
 	backend.Device
 	traits shader.Traits
 }
 
-func (w way) open(t *testing.T) *forced {
+func (w forcing) open(t *testing.T) *forced {
 	f := &forced{}
 	f.Device = open(t, w.device, func(traits *shader.Traits) {
 		traits.Force = w.force
@@ -67,13 +67,13 @@ func asHalves(g *ir.Graph) {
 
 // matmulsOf returns the MatMul kernels of a graph.
 func productsOf(tb testing.TB, g *ir.Graph, traits shader.Traits, generic bool) []*kernel.Kernel {
-	var products []*kernel.Kernel
+	var matmuls []*kernel.Kernel
 	for _, step := range planFor(tb, g, traits, generic).Steps {
 		if step.Kernel.Kind == kernel.MatMul {
-			products = append(products, step.Kernel)
+			matmuls = append(matmuls, step.Kernel)
 		}
 	}
-	return products
+	return matmuls
 }
 
 // check runs a case, having made sure that each matmul that the family can take
@@ -99,14 +99,14 @@ func (f *forced) check(t *testing.T, c *conformance.Case) {
 			taken++
 		}
 	}
-	require.True(t, taken > 0 || f.traits.Force == "split", "no product was forced")
+	require.True(t, taken > 0 || f.traits.Force == "split", "no matmul was forced")
 	c.Check(t, f.Device)
 }
 
-// awkwardProducts has few matmuls, since each is two shaders to compile. One
-// has prime sizes and a batch. The other is in quads, crosses the edges of blocks,
+// awkwardMatMuls has few matmuls, since each is two shaders to compile. One
+// has prime sizes and a batch. The other is in vec4s, crosses the edges of blocks,
 // and has 4-bit weights and stores of two types. Their layouts are opposite.
-func awkwardProducts() *conformance.Case {
+func awkwardMatMuls() *conformance.Case {
 	c := conformance.NewCase(1)
 	m := func(shape ...int) *ir.Node { return c.Whole(ir.Float32, -3, 3, shape...) }
 	y := m(36, 96).MatMul(c.Quantized(4, 68, 96).Swap(0, 1))
@@ -115,8 +115,8 @@ func awkwardProducts() *conformance.Case {
 	return c
 }
 
-// edgeProducts has every size at or beside the edge of a tile, in every layout.
-func edgeProducts() *conformance.Case {
+// edgeMatMuls has every size at or beside the edge of a tile, in every layout.
+func edgeMatMuls() *conformance.Case {
 	c := conformance.NewCase(1)
 	for i, size := range [][3]int{{1, 1, 1}, {1, 257, 1}, {1, 136, 65}, {63, 33, 1}, {8, 264, 32}, {9, 31, 129}, {64, 64, 64}, {33, 4100, 3}} {
 		m := func(rows, cols int, swap bool) *ir.Node {
@@ -132,28 +132,28 @@ func edgeProducts() *conformance.Case {
 
 func TestForcedFamiliesTakeAwkwardSizes(t *testing.T) {
 	t.Parallel()
-	for name, w := range ways {
-		t.Run(name, func(t *testing.T) { w.open(t).check(t, awkwardProducts()) })
+	for name, w := range forcings {
+		t.Run(name, func(t *testing.T) { w.open(t).check(t, awkwardMatMuls()) })
 	}
 }
 
 func TestForcedFamiliesConform(t *testing.T) {
 	t.Parallel()
 	vktest.SkipUnlessLong(t)
-	for name, w := range ways {
+	for name, w := range forcings {
 		t.Run(name, func(t *testing.T) {
 			f := w.open(t)
-			t.Run("edges", func(t *testing.T) { f.check(t, edgeProducts()) })
-			for name, c := range conformance.Products() {
+			t.Run("edges", func(t *testing.T) { f.check(t, edgeMatMuls()) })
+			for name, c := range conformance.MatMuls() {
 				t.Run(name, func(t *testing.T) { f.check(t, c) })
 			}
 		})
 	}
 }
 
-// integerProducts has fields of both widths, sides that cross the edges of blocks,
-// and fused stores. A long run adds a batch with a depth in two parts. Its sums are exact.
-func integerProducts() *conformance.Case {
+// integerMatMuls has fields of both widths, sides that cross the edges of blocks,
+// and fused stores. A long run adds a batch with K in two parts. Its sums are exact.
+func integerMatMuls() *conformance.Case {
 	c := conformance.NewCase(1)
 	y := ir.NewIntegerMatMul(c.Quantized(8, 37, 96), c.Quantized(4, 67, 96))
 	y = ir.Apply(ir.Max, y, c.Whole(ir.Float32, -3, 3, 67).Broadcast(y.Shape))
@@ -169,7 +169,7 @@ func integerProducts() *conformance.Case {
 
 // withIntegerDots opens a GPU that takes its integer dot matmuls for fast.
 func withIntegerDots(t *testing.T, force shader.KernelConfig, gpu func(*shader.Traits)) *forced {
-	f := way{force, func(t *shader.Traits) { gpu(t); t.FastIntegerDot = t.IntegerDot }}.open(t)
+	f := forcing{force, func(t *shader.Traits) { gpu(t); t.FastIntegerDot = t.IntegerDot }}.open(t)
 	if !f.traits.IntegerDot {
 		t.Skip("the device has no integer dot products")
 	}
@@ -179,7 +179,7 @@ func withIntegerDots(t *testing.T, force shader.KernelConfig, gpu func(*shader.T
 func TestForcedIntegerDotsConform(t *testing.T) {
 	t.Parallel()
 	for _, gpu := range []func(*shader.Traits){asGPU, withFewRegisters} {
-		withIntegerDots(t, "integer", gpu).check(t, integerProducts())
+		withIntegerDots(t, "integer", gpu).check(t, integerMatMuls())
 	}
 }
 
@@ -206,9 +206,9 @@ func TestForcedIntegerConfigsGiveEqualBits(t *testing.T) {
 	k := productsOf(t, &j.Graph, f.traits, false)[0]
 	require.Contains(t, vkshaders.Lower(k, f.traits, false).Config, "integer")
 	want := evaluate[float32](t, f, j, result)[0]
-	for _, choice := range vkshaders.Configs(k, f.traits)[1:] {
-		g := withIntegerDots(t, choice, asGPU)
-		require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Config)
+	for _, config := range vkshaders.Configs(k, f.traits)[1:] {
+		g := withIntegerDots(t, config, asGPU)
+		require.Equal(t, config, vkshaders.Lower(k, g.traits, false).Config)
 		requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })
 	}
 }
@@ -221,7 +221,7 @@ func TestForcedThinMatMulsReadWholeWords(t *testing.T) {
 	c.Want(x.MatMul(c.Quantized(8, 70, 160).Swap(0, 1)), x.MatMul(c.Quantized(4, 160, 96)),
 		x.MatMul(c.Whole(ir.BFloat16, -3, 3, 70, 160).Cast(ir.Float32).Swap(0, 1)))
 	for _, name := range []string{"direct on the CPU", "gemv"} {
-		t.Run(name, func(t *testing.T) { ways[name].open(t).check(t, c) })
+		t.Run(name, func(t *testing.T) { forcings[name].open(t).check(t, c) })
 	}
 }
 
@@ -230,42 +230,42 @@ func TestForcedThinMatMulsReadWholeWords(t *testing.T) {
 func TestForcedConfigsAndLayoutsGiveEqualBits(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
-		way
-		product
+		forcing
+		matmul
 	}{
-		"GPU":         {ways["staged"], product{m: 130, k: 70, n: 132}},
-		"CPU":         {ways["direct on the CPU"], product{m: 35, k: 70, n: 68}},
-		"gemv":        {ways["gemv"], product{m: 3, k: 580, n: 132}},
-		"cooperative": {ways["cooperative"], product{m: 132, k: 72, n: 132}},
+		"GPU":         {forcings["staged"], matmul{m: 130, k: 70, n: 132}},
+		"CPU":         {forcings["direct on the CPU"], matmul{m: 35, k: 70, n: 68}},
+		"gemv":        {forcings["gemv"], matmul{m: 3, k: 580, n: 132}},
+		"cooperative": {forcings["cooperative"], matmul{m: 132, k: 72, n: 132}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := tc.open(t)
-			build := func(p product) (*job, *ir.Node) {
+			build := func(p matmul) (*job, *ir.Node) {
 				j, result := p.build()
 				if j.Results = []*ir.Node{result}; f.isCooperative() {
 					asHalves(&j.Graph)
 				}
 				return j, result
 			}
-			j, result := build(tc.product)
+			j, result := build(tc.matmul)
 			want := evaluate[float32](t, f, j, result)[0]
 			tc.requireNear(t, want, f.isCooperative())
 
 			// The other layout holds the same numbers.
-			other := tc.product
+			other := tc.matmul
 			other.swapA, other.swapB = true, true
 			j, result = build(other)
 			k := productsOf(t, &j.Graph, f.traits, false)[0]
-			choices := vkshaders.Configs(k, f.traits)
-			require.Greater(t, len(choices), 1)
+			configs := vkshaders.Configs(k, f.traits)
+			require.Greater(t, len(configs), 1)
 			if !vktest.Long() {
-				choices = choices[len(choices)-1:]
+				configs = configs[len(configs)-1:]
 			}
-			for _, choice := range choices {
-				g := way{choice, tc.device}.open(t)
-				require.Equal(t, choice, vkshaders.Lower(k, g.traits, false).Config)
+			for _, config := range configs {
+				g := forcing{config, tc.device}.open(t)
+				require.Equal(t, config, vkshaders.Lower(k, g.traits, false).Config)
 				got := evaluate[float32](t, g, j, result)[0]
-				assert.True(t, slices.EqualFunc(want, got, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }), choice)
+				assert.True(t, slices.EqualFunc(want, got, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }), config)
 			}
 		})
 	}

@@ -195,8 +195,8 @@ func (m *gemm) runs(side int) [][]place {
 	return runs
 }
 
-// depths returns n places along K.
-func (m *gemm) depths(start value, n int) []place {
+// placesAlongK returns n places along K.
+func (m *gemm) placesAlongK(start value, n int) []place {
 	if m.exact {
 		return m.run(kernel.K, start, n, value{})
 	}
@@ -208,13 +208,13 @@ func (m *gemm) depths(start value, n int) []place {
 func (m *gemm) sumDirect(start value) []value {
 	outers, inners, width := m.runs(outer), m.runs(inner), m.tile[inner]
 	return m.foldDepth(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
-		depths := m.depths(k, m.step)
+		ks := m.placesAlongK(k, m.step)
 		var ys []value
 		for _, run := range inners {
-			ys = append(ys, m.patch(inner, run, depths)...)
+			ys = append(ys, m.patch(inner, run, ks)...)
 		}
 		for r, run := range outers {
-			for i, x := range m.patch(outer, run, depths) {
+			for i, x := range m.patch(outer, run, ks) {
 				line := sums[(r*len(run)+i/m.step)*width:][:width]
 				for j := range line {
 					line[j] = arith.MulAdd(x, ys[j*m.step+i%m.step], line[j])

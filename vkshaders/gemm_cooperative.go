@@ -75,10 +75,10 @@ func (t tiling) stageLen() int {
 
 // cell returns the cell that holds an element of a side's operand, and the distance
 // from there to the next line.
-func (m *gemm) cell(side int, offset, depth value) (cell value, pitch int) {
-	line, along, length := depth, offset, m.block(side)
+func (m *gemm) cell(side int, offset, k value) (cell value, pitch int) {
+	line, along, length := k, offset, m.block(side)
 	if m.operands[side].alongK {
-		line, along, length = offset, depth, m.step
+		line, along, length = offset, k, m.step
 	}
 	pitch = length/cellHalves + 1
 	return line.MulAdd(pitch, along.Shr(log2(cellHalves))).Add(side * m.operandCells(outer)), pitch
@@ -91,23 +91,23 @@ func (m *gemm) multiplyCooperatively() {
 	stage := m.Shared(spirv.Uint4, m.stageLen())
 
 	// load returns the matrices of the subgroup's tile along a side.
-	load := func(side int, t spirv.Type, size int, depth value) []value {
+	load := func(side int, t spirv.Type, size int, k value) []value {
 		var matrices []value
 		for i := 0; i < m.tile[side]; i += size {
-			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), depth)
+			cell, pitch := m.cell(side, m.member[side].MulAdd(m.tile[side], i), k)
 			byRows := m.operands[side].alongK == (t == spirv.LeftMatrix)
 			matrices = append(matrices, stage.LoadMatrix(t, cell, pitch, byRows))
 		}
 		return matrices
 	}
 	put := func(f fetch, halves []value) {
-		cell, _ := m.cell(f.side, f.offset, f.depth)
+		cell, _ := m.cell(f.side, f.offset, f.k)
 		stage.Store(cell, spirv.Vector(pack(2, halves)...))
 	}
 	fetches := slices.Concat(m.fetches(outer, cellHalves), m.fetches(inner, cellHalves))
 	zeros := repeat(m.ZeroMatrix(), m.tile[outer]/m.matrix.M*m.tile[inner]/m.matrix.N)
-	m.storeMatrices(stage, m.inStages(fetches, put, m.matrix.K, zeros, func(depth value, sums []value) []value {
-		lefts, rights := load(outer, spirv.LeftMatrix, m.matrix.M, depth), load(inner, spirv.RightMatrix, m.matrix.N, depth)
+	m.storeMatrices(stage, m.inStages(fetches, put, m.matrix.K, zeros, func(k value, sums []value) []value {
+		lefts, rights := load(outer, spirv.LeftMatrix, m.matrix.M, k), load(inner, spirv.RightMatrix, m.matrix.N, k)
 		for i := range sums {
 			sums[i] = sums[i].AddProduct(lefts[i/len(rights)], rights[i%len(rights)])
 		}

@@ -91,23 +91,23 @@ func runsAlongK(k *kernel.Kernel, operand int, side kernel.Role) bool {
 // and which starts at a multiple of that.
 //
 // For cooperative matrices, the elements are the bits of Float16 values.
-func (m *gemm) patch(side int, across, depths []place) []value {
+func (m *gemm) patch(side int, across, ks []place) []value {
 	f, role := m.operands[side], m.sides[side]
-	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.K, depths[d]) }
-	elements := make([]value, len(across)*len(depths))
+	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.K, ks[d]) }
+	elements := make([]value, len(across)*len(ks))
 	switch {
 	case f.blocks == nil:
 		for i := range elements {
-			elements[i] = m.frame(at(i/len(depths), i%len(depths))).value(f.value)
+			elements[i] = m.frame(at(i/len(ks), i%len(ks))).value(f.value)
 		}
 	case f.blocks.role == kernel.K:
 		for i := range across {
-			copy(elements[i*len(depths):], m.unpack(f.blocks, at(i, 0), len(depths)))
+			copy(elements[i*len(ks):], m.unpack(f.blocks, at(i, 0), len(ks)))
 		}
 	default:
-		for d := range depths {
+		for d := range ks {
 			for i, weight := range m.unpack(f.blocks, at(0, d), len(across)) {
-				elements[i*len(depths)+d] = weight
+				elements[i*len(ks)+d] = weight
 			}
 		}
 	}
@@ -115,7 +115,7 @@ func (m *gemm) patch(side int, across, depths []place) []value {
 		if m.family == cooperative {
 			v = arith.Cast(v, m.k.Values[f.value].DType, ir.Float16)
 		}
-		elements[i] = depths[i%len(depths)].valid.Select(v, m.Zero(v.Type()))
+		elements[i] = ks[i%len(ks)].valid.Select(v, m.Zero(v.Type()))
 	}
 	return elements
 }

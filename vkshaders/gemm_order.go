@@ -49,7 +49,7 @@ const forceSplit = "split"
 func (e extents) thin() int { return min(e[kernel.Row], e[kernel.Col]) }
 
 func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
-	o, depth := gemmOrder{lanes: 1}, e[kernel.K]
+	o, kLen := gemmOrder{lanes: 1}, e[kernel.K]
 	// K is split where there are not enough chains to fill the device.
 	enough, shortest := 1<<18, 256
 	switch {
@@ -60,9 +60,9 @@ func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
 	}
 	switch {
 	case l.isPlain(k):
-	case l.takes(gemv, !l.Software && e.thin() <= maxThin && depth >= 16*laneRun):
+	case l.takes(gemv, !l.Software && e.thin() <= maxThin && kLen >= 16*laneRun):
 		// More outputs need fewer lanes, and every lane should have two runs.
-		o.lanes = min(max(floorPow2(1+(1<<16)/e.outputs()), 16), 32, floorPow2(max(depth/(2*laneRun), 8)))
+		o.lanes = min(max(floorPow2(1+(1<<16)/e.outputs()), 16), 32, floorPow2(max(kLen/(2*laneRun), 8)))
 		enough, shortest = (1<<16)/o.lanes, 2048
 	case k.Integer && l.FastIntegerDot && l.takes(integer, e.thin() > maxThin && !l.isSmall(e)):
 		o.integer = true
@@ -72,8 +72,8 @@ func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
 	if l.Force == forceSplit {
 		shortest = 8
 	}
-	parts := max(min(enough/e.outputs(), depth/shortest, 256), ceilDiv(depth, maxLoop))
-	o.splitK = splitEvery(depth, roundUp(ceilDiv(depth, parts), maxStep))
+	parts := max(min(enough/e.outputs(), kLen/shortest, 256), ceilDiv(kLen, maxLoop))
+	o.splitK = splitEvery(kLen, roundUp(ceilDiv(kLen, parts), maxStep))
 	return o
 }
 

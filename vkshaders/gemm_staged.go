@@ -17,8 +17,8 @@ func (t tiling) pitch(side int) int { return t.block(side) + 4 }
 // fetch is a run of an operand's elements that one invocation copies to shared
 // memory at each step. Its position is within the step and the block.
 type fetch struct {
-	side, length  int
-	depth, offset value
+	side, length int
+	k, offset    value
 }
 
 // fetches shares out a step of a side's operand in runs of some length.
@@ -40,11 +40,11 @@ func (m *gemm) load(f fetch, k value) []value {
 	if m.family == integer {
 		return m.loadBytes(f, k)
 	}
-	across, deep := f.length, 1
+	across, along := f.length, 1
 	if m.operands[f.side].alongK {
-		across, deep = 1, f.length
+		across, along = 1, f.length
 	}
-	return m.patch(f.side, m.places(f.side, f.offset, across), m.depths(k.Add(f.depth), deep))
+	return m.patch(f.side, m.places(f.side, f.offset, across), m.placesAlongK(k.Add(f.k), along))
 }
 
 // inStages is the pipelined loop along K. Each round loads the next step into
@@ -89,7 +89,7 @@ func (m *gemm) sumStaged() []value {
 			stride = m.pitch(f.side)
 		}
 		for i, element := range elements {
-			shared[f.side].Store(f.depth.MulAdd(m.pitch(f.side), f.offset).Add(i*stride), element)
+			shared[f.side].Store(f.k.MulAdd(m.pitch(f.side), f.offset).Add(i*stride), element)
 		}
 	}
 	unroll := m.l.preference().registers.inFlight

@@ -13,20 +13,20 @@ import (
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-type product struct {
+type matmul struct {
 	m, k, n      int
 	swapA, swapB bool
 }
 
 // operands returns random elements for the two matrices, in row-major order.
-func (p product) factors() (a, b []float32) {
+func (p matmul) operands() (a, b []float32) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	draw := func(int) float32 { return rng.Float32() - 0.5 }
 	return tabulate(p.m*p.k, draw), tabulate(p.k*p.n, draw)
 }
 
 // build returns the matmul of the operands, each stored by rows unless it is swapped.
-func (p product) build() (*job, *ir.Node) {
+func (p matmul) build() (*job, *ir.Node) {
 	j := &job{}
 	matrix := func(values []float32, rows, cols int, swap bool) *ir.Node {
 		if swap {
@@ -34,20 +34,20 @@ func (p product) build() (*job, *ir.Node) {
 		}
 		return input(j, func(i int) float32 { return values[i] }, rows, cols)
 	}
-	a, b := p.factors()
+	a, b := p.operands()
 	return j, matrix(a, p.m, p.k, p.swapA).MatMul(matrix(b, p.k, p.n, p.swapB))
 }
 
 // requireNear compares some of a result with sums in float64, of operands that are
 // rounded to Float16 if half is set.
-func (p product) requireNear(t *testing.T, got []float32, half bool) {
+func (p matmul) requireNear(t *testing.T, got []float32, half bool) {
 	round := func(x float32) float64 {
 		if half {
 			return ir.Float16.Float64(ir.Float16.Scalar(float64(x)))
 		}
 		return float64(x)
 	}
-	a, b := p.factors()
+	a, b := p.operands()
 	for i := len(got) - 1; i >= 0; i -= 1 + len(got)/1000 {
 		var sum float64
 		for k := range p.k {
@@ -62,15 +62,15 @@ func TestDefaultTilesGiveThePlainKernelsBits(t *testing.T) {
 	for _, tc := range []struct {
 		name   string
 		device func(*shader.Traits)
-		product
+		matmul
 	}{
-		{"GPU, 128×128", func(t *shader.Traits) { t.Software, t.VendorID = false, nvidia }, product{m: 1412, k: 20, n: 1412, swapA: true}},
-		{"GPU, 64×64", asGPU, product{m: 771, k: 19, n: 770, swapB: true}},
-		{"GPU, few registers", withFewRegisters, product{m: 131, k: 19, n: 130, swapB: true}},
-		{"GPU, direct in few registers", func(t *shader.Traits) { t.Software, t.VendorID = false, arm }, product{m: 131, k: 19, n: 130}},
-		{"GPU, thin", asGPU, product{m: 1100, k: 50, n: 5}},
-		{"software, large", asSoftware, product{m: 1001, k: 272, n: 1003, swapB: true}},
-		{"software, thin", asSoftware, product{m: 300, k: 50, n: 5, swapA: true}},
+		{"GPU, 128×128", func(t *shader.Traits) { t.Software, t.VendorID = false, nvidia }, matmul{m: 1412, k: 20, n: 1412, swapA: true}},
+		{"GPU, 64×64", asGPU, matmul{m: 771, k: 19, n: 770, swapB: true}},
+		{"GPU, few registers", withFewRegisters, matmul{m: 131, k: 19, n: 130, swapB: true}},
+		{"GPU, direct in few registers", func(t *shader.Traits) { t.Software, t.VendorID = false, arm }, matmul{m: 131, k: 19, n: 130}},
+		{"GPU, thin", asGPU, matmul{m: 1100, k: 50, n: 5}},
+		{"software, large", asSoftware, matmul{m: 1001, k: 272, n: 1003, swapB: true}},
+		{"software, thin", asSoftware, matmul{m: 300, k: 50, n: 5, swapA: true}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			j, result := tc.build()
@@ -96,18 +96,18 @@ func BenchmarkMatMul(b *testing.B) {
 	for _, tc := range []struct {
 		name  string
 		plain bool
-		product
+		matmul
 	}{
-		{"plain", true, product{m: 1024, k: 1024, n: 1024}},
-		{"tiled", false, product{m: 1024, k: 1024, n: 1024}},
-		{"left transposed", false, product{m: 1024, k: 1024, n: 1024, swapA: true}},
-		{"right transposed", false, product{m: 1024, k: 1024, n: 1024, swapB: true}},
-		{"odd", false, product{m: 1001, k: 999, n: 1003}},
-		{"shallow", false, product{m: 1024, k: 128, n: 512}},
-		{"plain vector", true, product{m: 1, k: 576, n: 1536, swapB: true}},
-		{"gemv", false, product{m: 1, k: 576, n: 1536, swapB: true}},
-		{"plain vector across", true, product{m: 1, k: 576, n: 1536}},
-		{"gemv across", false, product{m: 1, k: 576, n: 1536}},
+		{"plain", true, matmul{m: 1024, k: 1024, n: 1024}},
+		{"tiled", false, matmul{m: 1024, k: 1024, n: 1024}},
+		{"left transposed", false, matmul{m: 1024, k: 1024, n: 1024, swapA: true}},
+		{"right transposed", false, matmul{m: 1024, k: 1024, n: 1024, swapB: true}},
+		{"odd", false, matmul{m: 1001, k: 999, n: 1003}},
+		{"shallow", false, matmul{m: 1024, k: 128, n: 512}},
+		{"plain vector", true, matmul{m: 1, k: 576, n: 1536, swapB: true}},
+		{"gemv", false, matmul{m: 1, k: 576, n: 1536, swapB: true}},
+		{"plain vector across", true, matmul{m: 1, k: 576, n: 1536}},
+		{"gemv across", false, matmul{m: 1, k: 576, n: 1536}},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			j, result := tc.build()

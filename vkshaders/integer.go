@@ -6,7 +6,7 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// In shared memory, a step of a factor is a line along its side for each word of
+// In shared memory, a step of an operand is a line along its side for each word of
 // a block's bytes, and then a line of scales.
 const (
 	blockWords = quant.MinBlock / 4
@@ -27,7 +27,7 @@ var integerTilings = []tiling{
 // bits of their scale.
 func (m *gemm) loadBytes(f fetch, k value) []value {
 	q := m.operands[f.side].blocks
-	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.K, m.place(kernel.K, k.Add(f.depth)))
+	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.K, m.place(kernel.K, k.Add(f.k)))
 	words, scale := m.loadIntegers(q.weights, m.affine(q.at.index, at), f.length)
 	var bytes []value
 	for _, word := range words {
@@ -58,11 +58,11 @@ func (m *gemm) sumIntegers() []value {
 	put := func(f fetch, loaded []value) {
 		to, pitch, last := shared[f.side], m.pitch(f.side), len(loaded)-1
 		for i, word := range loaded[:last] {
-			to.Store(f.depth.Shr(2).MulAdd(pitch, f.offset).Add(i*pitch), word)
+			to.Store(f.k.Shr(2).MulAdd(pitch, f.offset).Add(i*pitch), word)
 		}
-		m.If(f.depth.Equal(0), func() { to.Store(f.offset.Add(blockWords*pitch), loaded[last]) })
+		m.If(f.k.Equal(0), func() { to.Store(f.offset.Add(blockWords*pitch), loaded[last]) })
 	}
-	// pairs calls f with each output of the tile, and what its factors have in line k+d.
+	// pairs calls f with each output of the tile, and what its operands have in line k+d.
 	pairs := func(k value, d int, f func(output int, x, y value)) {
 		xs, ys := m.loadLine(shared[outer], outer, k, d), m.loadLine(shared[inner], inner, k, d)
 		for i := range len(xs) * len(ys) {

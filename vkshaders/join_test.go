@@ -92,10 +92,10 @@ func TestAReductionDoesNotWidenAMatMulsSubgroups(t *testing.T) {
 		narrowest int
 		want      []int // the size of subgroup that each dispatch asks for
 	}{
-		"a product":            {product, 8, []int{0, 32}},
-		"attention":            {attention, 16, []int{0, 32}},
-		"a map":                {ir.Apply(ir.Neg, heads), 8, []int{32}},
-		"a product, elsewhere": {product, 32, []int{32}},
+		"a matmul":            {product, 8, []int{0, 32}},
+		"attention":           {attention, 16, []int{0, 32}},
+		"a map":               {ir.Apply(ir.Neg, heads), 8, []int{32}},
+		"a matmul, elsewhere": {product, 32, []int{32}},
 	} {
 		traits := gpu
 		traits.MinSubgroup, traits.MaxSubgroup, j.Results = c.narrowest, 32, []*ir.Node{c.other, sum}

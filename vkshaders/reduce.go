@@ -33,21 +33,21 @@ type order struct {
 }
 
 // reduceOrder may look at nothing but its arguments and the device.
-func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
+func (l *lowering) reduceOrder(rows, kLen int, inner bool) order {
 	if !inner {
-		return l.columnOrder(rows, depth)
+		return l.columnOrder(rows, kLen)
 	}
-	o := order{splitK{1, depth}, 1, 4}
-	if depth > maxRow {
-		o.splitK = splitEvery(depth, rowPart)
+	o := order{splitK{1, kLen}, 1, 4}
+	if kLen > maxRow {
+		o.splitK = splitEvery(kLen, rowPart)
 	}
 	switch {
-	case depth < 16, l.Software && depth < 512 && rows < smallKernel/depth:
+	case kLen < 16, l.Software && kLen < 512 && rows < smallKernel/kLen:
 		o.width = 1
-	case l.Software && depth >= 512:
+	case l.Software && kLen >= 512:
 		o.lanes = l.fit(max(l.SubgroupSize, 8))
-	case l.Software || depth <= 32:
-	case depth <= 1024:
+	case l.Software || kLen <= 32:
+	case kLen <= 1024:
 		o.lanes = l.fit(max(l.SubgroupSize, 32))
 	default:
 		o.lanes = l.fit(256)
@@ -58,26 +58,26 @@ func (l *lowering) reduceOrder(rows, depth int, inner bool) order {
 // columnOrder is that of a K that is not contiguous. Lanes along it waste part
 // of what they fetch, but while it all fits a GPU's cache that costs less than a
 // second pass does.
-func (l *lowering) columnOrder(rows, depth int) order {
-	c := l.columnSplit(rows, depth)
+func (l *lowering) columnOrder(rows, kLen int) order {
+	c := l.columnSplit(rows, kLen)
 	switch {
-	case l.Software || c.parts == 1 || depth > maxLoop || rows > 1<<20/depth:
+	case l.Software || c.parts == 1 || kLen > maxLoop || rows > 1<<20/kLen:
 		return order{c, 1, 1}
-	case depth <= 1024:
-		return order{splitK{1, depth}, l.fit(max(l.SubgroupSize, 64)), 1}
+	case kLen <= 1024:
+		return order{splitK{1, kLen}, l.fit(max(l.SubgroupSize, 64)), 1}
 	}
-	return order{splitK{1, depth}, l.fit(256), 1}
+	return order{splitK{1, kLen}, l.fit(256), 1}
 }
 
 // columnSplit splits a K that each invocation walks alone, so that there are
 // enough invocations, no long loop, and no more parts than their length.
-func (l *lowering) columnSplit(rows, depth int) splitK {
+func (l *lowering) columnSplit(rows, kLen int) splitK {
 	enough, shortest := 1<<16, 64
 	if l.Software {
 		enough, shortest = 32, 1024
 	}
-	length := ceilDiv(depth, ceilDiv(enough, rows))
-	return splitEvery(depth, min(max(length, shortest, int(math.Sqrt(float64(depth)))), maxLoop/4))
+	length := ceilDiv(kLen, ceilDiv(enough, rows))
+	return splitEvery(kLen, min(max(length, shortest, int(math.Sqrt(float64(kLen)))), maxLoop/4))
 }
 
 func (l *lowering) reduce(k *kernel.Kernel, whole extents) {

@@ -40,9 +40,9 @@ const (
 )
 
 func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
-	rows, depth, s := k.Extent(kernel.Row), k.Extent(kernel.K), &k.Stores[0]
+	rows, kLen, s := k.Extent(kernel.Row), k.Extent(kernel.K), &k.Stores[0]
 	if l.Plain || s.Dynamic.Limit == 0 || k.Moves(s.Index, kernel.K) {
-		l.scatterByOwner(k, 1, splitK{1, depth})
+		l.scatterByOwner(k, 1, splitK{1, kLen})
 		return
 	}
 	if c := privateSplit(whole, s.Dynamic.Limit); c.parts > 1 {
@@ -53,16 +53,16 @@ func (l *lowering) scatter(k *kernel.Kernel, whole extents) {
 	if k.Varying(kernel.Row)[s.Dynamic.Value] {
 		lists = rows
 	}
-	if owners > 1 && (lists == 1 && rows >= 32 && depth >= 256 || lists <= maxRankedRows && depth >= 1024) {
-		sorted := l.scratch(8 * lists * min(depth, rankedUpdates))
-		for from := 0; from < depth; from += rankedUpdates {
-			n := min(rankedUpdates, depth-from)
+	if owners > 1 && (lists == 1 && rows >= 32 && kLen >= 256 || lists <= maxRankedRows && kLen >= 1024) {
+		sorted := l.scratch(8 * lists * min(kLen, rankedUpdates))
+		for from := 0; from < kLen; from += rankedUpdates {
+			n := min(rankedUpdates, kLen-from)
 			l.rankUpdates(k, sorted, lists, from, n)
 			l.addSorted(k, sorted, lists, n)
 		}
 		return
 	}
-	l.scatterByOwner(k, owners, splitK{1, depth})
+	l.scatterByOwner(k, owners, splitK{1, kLen})
 }
 
 // ownersFor returns how many invocations share each of some tables.
@@ -78,12 +78,12 @@ func (l *lowering) ownersFor(tables, elements int) int {
 // tables cost no more than the updates do.
 func privateSplit(whole extents, elements int) splitK {
 	const shortest, fewest = 256, 16
-	rows, depth := whole[kernel.Row], whole[kernel.K]
-	parts := min(depth/max(elements, shortest), maxPrivateElements/rows/elements, ceilDiv(enoughOwners, rows))
-	if depth <= maxLoop || parts < fewest || rows*min(elements, maxOwners) >= enoughOwners/4 {
-		return splitK{1, depth}
+	rows, kLen := whole[kernel.Row], whole[kernel.K]
+	parts := min(kLen/max(elements, shortest), maxPrivateElements/rows/elements, ceilDiv(enoughOwners, rows))
+	if kLen <= maxLoop || parts < fewest || rows*min(elements, maxOwners) >= enoughOwners/4 {
+		return splitK{1, kLen}
 	}
-	return splitEvery(depth, ceilDiv(depth, parts))
+	return splitEvery(kLen, ceilDiv(kLen, parts))
 }
 
 // scatterPrivately clears a table for each part, scatters each part into its

@@ -40,17 +40,17 @@ func (r records) key(record value) value {
 
 // sort lowers a Sort kernel to a stable merge sort.
 func (l *lowering) sort(k *kernel.Kernel, _ extents) {
-	rows, depth, result := k.Extent(kernel.Row), k.Extent(kernel.K), len(k.Values)-1
+	rows, kLen, result := k.Extent(kernel.Row), k.Extent(kernel.K), len(k.Values)-1
 	keys := k.Values[result].Args[0]
 	r := records{k.Values[keys].DType.Size() / 2}
-	bytes := rows * depth * r.words * 4
+	bytes := rows * kLen * r.words * 4
 
 	sorted := l.scratch(bytes)
 	l.sortRuns(k, keys, r, sorted)
-	if depth > sortRun {
+	if kLen > sortRun {
 		spare := l.scratch(bytes)
-		for run := sortRun; run < depth; run *= 2 {
-			l.merge(rows, depth, run, r, sorted, spare)
+		for run := sortRun; run < kLen; run *= 2 {
+			l.merge(rows, kLen, run, r, sorted, spare)
 			sorted, spare = spare, sorted
 		}
 	}
@@ -74,12 +74,12 @@ func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
 	p.describe(derive(k, kernel.Sort), nil, keys)
 	descending := p.flag(k.Descending)
 	points := k.Extent(kernel.Row) * k.Extent(kernel.K)
-	depth, count := newDivisor(k.Extent(kernel.K), p.param), p.param(points)
+	kLen, count := newDivisor(k.Extent(kernel.K), p.param), p.param(points)
 
 	size := l.groupSize(false)
 	p.dispatch(size, ceilDiv(points, size), p.work()*sortRun, func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
-		row, own := e.divMod(task, depth)
+		row, own := e.divMod(task, kLen)
 		keyAt := func(i value) value {
 			f := e.frame(point{kernel.Row: e.place(kernel.Row, row), kernel.K: e.place(kernel.K, i)})
 			key := arith.SortKey(f.value(keys))
@@ -89,7 +89,7 @@ func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
 			return key
 		}
 		key, start := keyAt(own), own.And(-sortRun)
-		end := start.Add(sortRun).Min(e.num(depth.value))
+		end := start.Add(sortRun).Min(e.num(kLen.value))
 		at := e.Fold(start, end, 1, []value{task.Sub(own).Add(start)}, func(i value, at []value) []value {
 			other := keyAt(i)
 			before := i.Less(own).Select(arith.Below(key, other).Not(), arith.Below(other, key))
@@ -101,22 +101,22 @@ func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
 
 // merge joins pairs of sorted runs. Each invocation finds, by bisection, how
 // much of either run precedes its stretch of the result, and goes on from there.
-func (l *lowering) merge(rows, depth, run int, r records, from, to int) {
+func (l *lowering) merge(rows, kLen, run int, r records, from, to int) {
 	p := l.newSpec("merge", shader.Sort)
 	in, out := p.useAll(from, false), p.useAll(to, true)
 	p.bind()
 	p.fixed(r.words)
-	stretches := ceilDiv(depth, sortRun)
+	stretches := ceilDiv(kLen, sortRun)
 	perRow, count := newDivisor(stretches, p.param), p.param(rows*stretches)
-	rowLength, runLength, bisections := p.param(depth), p.param(run), p.param(log2(run)+1)
+	rowLength, runLength, bisections := p.param(kLen), p.param(run), p.param(log2(run)+1)
 
 	size := l.groupSize(true)
-	p.dispatch(size, ceilDiv(rows*stretches, size), int64(rows)*int64(depth)*20, func(e *emitter) {
+	p.dispatch(size, ceilDiv(rows*stretches, size), int64(rows)*int64(kLen)*20, func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
 		row, stretch := e.divMod(task, perRow)
-		depth, run := e.num(rowLength), e.num(runLength)
+		kLen, run := e.num(rowLength), e.num(runLength)
 		record := func(i value) value {
-			return e.read(in, wordsType(r.words), row.MulAdd(depth, i.Min(depth.Sub(1))))
+			return e.read(in, wordsType(r.words), row.MulAdd(kLen, i.Min(kLen.Sub(1))))
 		}
 		inOrder := func(left, right value) value { return arith.Below(r.key(right), r.key(left)).Not() }
 
@@ -124,8 +124,8 @@ func (l *lowering) merge(rows, depth, run int, r records, from, to int) {
 		// taken up to i, the right one has been up to middle + start − i.
 		start := stretch.Mul(sortRun)
 		first := start.And(run.Shl(1).Sub(1).Not())
-		middle := first.Add(run).Min(depth)
-		end := middle.Add(run).Min(depth)
+		middle := first.Add(run).Min(kLen)
+		end := middle.Add(run).Min(kLen)
 		least := start.Sub(end.Sub(middle)).SignedMax(first)
 		left := e.Fold(0, e.num(bisections), 1, []value{least, start.Min(middle)}, func(_ value, s []value) []value {
 			lo, hi := s[0], s[1]
@@ -139,7 +139,7 @@ func (l *lowering) merge(rows, depth, run int, r records, from, to int) {
 		e.Fold(start, start.Add(sortRun).Min(end), 1, heads, func(at value, s []value) []value {
 			i, j, x, y := s[0], s[1], s[2], s[3]
 			fromLeft := i.Less(middle).And(j.Equal(end).Or(inOrder(x, y)))
-			e.If(valid, func() { e.write(out, row.MulAdd(depth, at), fromLeft.Select(x, y)) })
+			e.If(valid, func() { e.write(out, row.MulAdd(kLen, at), fromLeft.Select(x, y)) })
 			next := fromLeft.Select(i, j).Add(1)
 			head := record(next)
 			return []value{fromLeft.Select(next, i), fromLeft.Select(j, next), fromLeft.Select(head, x), fromLeft.Select(y, head)}

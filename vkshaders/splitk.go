@@ -16,19 +16,19 @@ type splitK struct{ parts, length int }
 
 // splitEvery returns the split of a K into parts of at most the given length,
 // rounded up so that no tile or vec4 lies in two.
-func splitEvery(depth, length int) splitK {
+func splitEvery(kLen, length int) splitK {
 	length = roundUp(length, 16)
-	return splitK{ceilDiv(depth, length), length}
+	return splitK{ceilDiv(kLen, length), length}
 }
 
 // splitSpec is a splitK in a shader's numbers.
 type splitSpec struct {
-	several       bool
-	length, depth num
+	several      bool
+	length, kLen num
 }
 
 func (p *shaderSpec) describeSplit(c splitK) splitSpec {
-	s := splitSpec{several: p.flag(c.parts > 1), depth: p.num(p.k.Extent(kernel.K))}
+	s := splitSpec{several: p.flag(c.parts > 1), kLen: p.num(p.k.Extent(kernel.K))}
 	if s.several {
 		s.length = p.num(c.length)
 	}
@@ -39,11 +39,11 @@ func (p *shaderSpec) describeSplit(c splitK) splitSpec {
 // and that part's interval of K.
 func (e *emitter) enterPart(s splitSpec, i value, n divisor) (task, start, end value) {
 	if !s.several {
-		return i, e.Uint(0), e.num(s.depth)
+		return i, e.Uint(0), e.num(s.kLen)
 	}
 	e.part, task = e.divMod(i, n)
 	start = e.part.Mul(e.num(s.length))
-	return task, start, start.Add(e.num(s.length)).Min(e.num(s.depth))
+	return task, start, start.Add(e.num(s.length)).Min(e.num(s.kLen))
 }
 
 // inTwoPasses splits a Reduce or MatMul kernel. The first pass stores each

@@ -40,7 +40,7 @@ func SetMaxIdle(d backend.Device, n int)     { d.(*gpu).pipelines.maxIdle = n }
 func SetMaxChunk(d backend.Device, n int)    { d.(*gpu).target.MaxChunk = n }
 func SetMaxAttached(d backend.Device, n int) { d.(*gpu).pacer.maxAttached = n }
 
-// SpendBudget leaves the tuner as races that ran out of time would.
+// SpendBudget leaves the autotuner as searches that ran out of time would.
 func SpendBudget(d backend.Device) { d.(*gpu).autotuner.spent = d.(*gpu).autotuner.budget }
 
 // Running returns the lock that a run holds.

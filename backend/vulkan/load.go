@@ -26,13 +26,13 @@ func (d *gpu) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, e
 	if slices.ContainsFunc(p.Steps, d.withholds) {
 		return nil, d.report(d.refuseAttention(ctx, p))
 	}
-	choices, err := d.autotuner.choose(ctx, p)
+	configs, err := d.autotuner.choose(ctx, p)
 	if err != nil {
 		return nil, err
 	}
 	launches := make([]shader.Launch, len(p.Steps))
 	for i, step := range p.Steps {
-		launches[i] = d.lower(step.Kernel, p.Generic, choices[step.Kernel])
+		launches[i] = d.lower(step.Kernel, p.Generic, configs[step.Kernel])
 	}
 
 	vet := func(launch shader.Launch) error { return d.checker.vet(ctx, launch, p.Generic) }
@@ -150,8 +150,8 @@ func (d *gpu) replaceRejected(ctx context.Context, p *plan.Plan, launches []shad
 			d.withheld.add(a, errors.Is(err, backend.ErrOutOfMemory))
 			return d.refuseAttention(ctx, p)
 		}
-		for _, choice := range d.autotuner.fallbacks(step.Kernel, p.Generic, launches[i].Config) {
-			launches[i] = d.lower(step.Kernel, p.Generic, choice)
+		for _, config := range d.autotuner.fallbacks(step.Kernel, p.Generic, launches[i].Config) {
+			launches[i] = d.lower(step.Kernel, p.Generic, config)
 			if err = try(launches[i]); !rejected(err) {
 				break
 			}

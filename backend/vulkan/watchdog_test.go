@@ -172,7 +172,7 @@ func TestASubmissionHasABoundedNumberOfDispatchesAndOfTripsToMemory(t *testing.T
 
 // The update is in place, so a workgroup that ran twice or never would show.
 func TestOneLongDispatchIsCutOnlyOnASlowGPU(t *testing.T) {
-	const n, work = 1 << 17, 2 << 36 // as much as a 4096³ product
+	const n, work = 1 << 17, 2 << 36 // as much as a 4096³ matmul
 	x := ir.NewParam(ir.Int32, ir.Shape{n})
 	g := &ir.Graph{Params: []*ir.Node{x}, Writes: []ir.Write{{Param: 0, Value: ir.Apply(ir.Add, x, x.Like(1))}}}
 	for rate, whole := range map[float64]bool{20e9: false, 10e12: true} {

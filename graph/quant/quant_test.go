@@ -121,12 +121,12 @@ func TestANewFormatNeedsNoBackendCode(t *testing.T) {
 
 		var want [][]float64
 		matmul := func(m int, y *ir.Node, at func(k, n int) float64) {
-			depth, width := y.Shape[0], y.Shape[1]
-			c.Want(c.Whole(ir.Float32, -3, 3, m, depth).MatMul(y))
+			kLen, width := y.Shape[0], y.Shape[1]
+			c.Want(c.Whole(ir.Float32, -3, 3, m, kLen).MatMul(y))
 			sums := make([]float64, m*width)
 			for i, x := range floats(c.Values[len(c.Values)-1]) {
 				for n := range width {
-					sums[i/depth*width+n] += x * at(i%depth, n)
+					sums[i/kLen*width+n] += x * at(i%kLen, n)
 				}
 			}
 			want = append(want, sums)

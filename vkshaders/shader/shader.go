@@ -44,7 +44,7 @@ type Traits struct {
 	Int64 bool
 
 	// Plain selects the simplest kernel wherever there is a choice: for a
-	// matrix product, one output per invocation. It is the baseline against
+	// matmul, one output per invocation. It is the baseline against
 	// which the others are checked and timed.
 	Plain bool
 

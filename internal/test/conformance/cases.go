@@ -143,13 +143,13 @@ var cases = []struct {
 			c.Want(apply(ir.Div, e, sum.Broadcast(x.Shape)), sum)
 		}
 	}},
-	{"products", func(c *Case) {
+	{"matmuls", func(c *Case) {
 		m := func(shape ...int) *ir.Node { return c.Whole(f32, -3, 3, shape...) }
 		c.Want(m(64, 32).MatMul(m(32, 128)), m(37, 19).MatMul(m(19, 67)), m(68, 40).MatMul(m(36, 40).Swap(0, 1)),
 			m(300, 20).Swap(0, 1).MatMul(m(300, 24)), m(3, 5, 7).MatMul(m(3, 7, 2)), m(9, 1).MatMul(m(1, 11)),
 			m(1, 96).MatMul(m(50, 96).Swap(0, 1)), m(3, 70).MatMul(m(70, 33)), m(2, 9001).MatMul(m(9001, 1)))
 	}},
-	{"products of other types", func(c *Case) {
+	{"matmuls of other types", func(c *Case) {
 		c.Want(c.Whole(i32, -1e5, 1e5, 5, 9).MatMul(c.Whole(i32, -1e5, 1e5, 9, 6)),
 			c.Input(ir.Int64, edges(ir.Int64), 3, 5).MatMul(c.Input(ir.Int64, edges(ir.Int64), 5, 2)),
 			c.Whole(f32, -3, 3, 2, 48).MatMul(c.Whole(ir.BFloat16, -3, 3, 20, 48).Cast(f32).Swap(0, 1)),
@@ -158,7 +158,7 @@ var cases = []struct {
 	{"matmuls of 8-bit weights", quantizedMatMuls(8)},
 	{"matmuls of 4-bit weights", quantizedMatMuls(4)},
 	{"views of quantised weights", quantizedViews},
-	{"a product with fused stores", func(c *Case) {
+	{"a matmul with an epilogue", func(c *Case) {
 		c.Rel, c.Abs = 1e-5, 1e-5
 		w := c.Normal(24, 40)
 		g := c.Normal(24, 50).MatMul(c.Normal(50, 40))

@@ -82,18 +82,18 @@ func (c *Case) Check(t *testing.T, dev backend.Device) {
 		want.Params = c.Values
 	}
 	var first [][]ir.Scalar
-	for _, way := range []struct{ eager, captured, tight bool }{{}, {captured: true}, {eager: true}, {tight: true}} {
-		if way.tight && !c.Tight {
+	for _, mode := range []struct{ eager, captured, tight bool }{{}, {captured: true}, {eager: true}, {tight: true}} {
+		if mode.tight && !c.Tight {
 			continue
 		}
-		opts := plan.Options{Target: dev.Target(), Unfused: way.eager, Generic: way.eager, Budget: ir.Flag(way.tight), Verify: true}
+		opts := plan.Options{Target: dev.Target(), Unfused: mode.eager, Generic: mode.eager, Budget: ir.Flag(mode.tight), Verify: true}
 		p, err := graph.Build(&c.Graph, opts)
 		if over, ok := errors.AsType[*plan.BudgetError](err); ok {
 			opts.Budget = int(over.Least)
 			p, err = graph.Build(&c.Graph, opts)
 		}
 		require.NoError(t, err, "%v", &c.Graph)
-		got := c.run(t, dev, p, way.captured)
+		got := c.run(t, dev, p, mode.captured)
 		require.Equal(t, want.BadIndex, got.BadIndex, "whether an index is out of range")
 		nodes, all, expected := slices.Concat(c.Params, c.Results), slices.Concat(got.Params, got.Results), slices.Concat(want.Params, want.Results)
 		if want.BadIndex {
@@ -107,7 +107,7 @@ func (c *Case) Check(t *testing.T, dev backend.Device) {
 				}
 			}
 			if fault != "" {
-				t.Fatalf("%+v: result %d (below 0: a parameter), %v %v%v: %s\n%v\n%v", way, i-len(c.Params), n.Op, n.DType, n.Shape, fault, &c.Graph, p)
+				t.Fatalf("%+v: result %d (below 0: a parameter), %v %v%v: %s\n%v\n%v", mode, i-len(c.Params), n.Op, n.DType, n.Shape, fault, &c.Graph, p)
 			}
 		}
 		first = all

@@ -50,7 +50,7 @@ func TestQuantizedWeightsActAsTheirValues(t *testing.T) {
 func TestGemmBlocksMultipliesTheWeightsValues(t *testing.T) {
 	eachSet(t, func(t *testing.T, f *fixture) {
 		if use.gemmBlocks == nil {
-			t.Skip("the instruction set has no integer products")
+			t.Skip("the instruction set has no integer matmuls")
 		}
 		for i, size := range [][3]int{{1, 1, 1}, {6, 16, 2}, {9, 7, 3}, {5, 25, 1}, {13, 41, 4}, {7, 64, 2}, {15, 121, 3}} {
 			m, n, blocks, bits, add := size[0], size[1], size[2], 8-i%2*4, i%3 == 0

@@ -16,7 +16,7 @@ var narrowULP = map[ir.DType]float64{ir.Float16: 0x1p-10, ir.BFloat16: 0x1p-7}
 // steady are the ops that keep a small difference in their arguments small.
 var steady = []ir.Op{ir.Neg, ir.Abs, ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min, ir.Where, ir.Tanh, ir.Erf, ir.Sigmoid}
 
-// Reference is what a trusted way of running a kernel has made of its Operands.
+// Reference is what a trusted config of a kernel has made of its Operands.
 type Reference struct {
 	kernel    *kernel.Kernel
 	want      [][]byte
@@ -29,18 +29,18 @@ type Reference struct {
 // NewReference takes the contents of each operand that the kernel writes. It
 // returns false if they would agree with anything, being nearly all NaN or infinite.
 func NewReference(k *kernel.Kernel, want [][]byte) (*Reference, bool) {
-	depth := k.Extent(kernel.K)
+	kLen := k.Extent(kernel.K)
 	if a := k.Attention; a != nil {
-		depth = a.Width * max(a.Keys, a.Queries)
+		kLen = a.Width * max(a.Keys, a.Queries)
 	}
 	// Rounding errors add up as a random walk. This is 16 times its usual length.
-	r := &Reference{kernel: k, want: want, tolerance: 0x1p-20 * math.Sqrt(float64(max(depth, 16)))}
+	r := &Reference{kernel: k, want: want, tolerance: 0x1p-20 * math.Sqrt(float64(max(kLen, 16)))}
 
 	// Sums of plain Operands are exact, unless the hardware multiplies matrices.
 	exact, unsteady, ulp := !k.Half, false, 0.0
-	alongDepth, summed := k.Varying(kernel.K), make([]bool, len(k.Values))
+	alongK, summed := k.Varying(kernel.K), make([]bool, len(k.Values))
 	for i, v := range k.Values {
-		exact = exact && (!alongDepth[i] || v.Op == ir.Load || v.Op == ir.Cast || !v.DType.IsFloat())
+		exact = exact && (!alongK[i] || v.Op == ir.Load || v.Op == ir.Cast || !v.DType.IsFloat())
 		if slices.ContainsFunc(v.Inputs(), func(in int) bool { return summed[in] }) {
 			summed[i], ulp = true, max(ulp, narrowULP[v.DType])
 			unsteady = unsteady || !slices.Contains(steady, v.Op) && (v.Op != ir.Cast || !v.DType.IsFloat())
@@ -82,7 +82,7 @@ func (r *Reference) survey(operand int) (typical, finite float64) {
 	return typical, finite / float64(n)
 }
 
-// Check returns an error unless another way of running the kernel has written
+// Check returns an error unless another config of the kernel has written
 // the same, but for rounding.
 func (r *Reference) Check(got [][]byte) error {
 	for i, o := range r.kernel.Operands {

@@ -19,16 +19,16 @@ func load(operand int, dt ir.DType, strides ...int) kernel.Value {
 	return kernel.Value{Op: ir.Load, DType: dt, Access: kernel.Access{Operand: operand, Index: kernel.Affine{Strides: strides}}}
 }
 
-// product is after(before(x)·y) for a matrix x and a vector y, stored as a type.
-func product(depth int, before, after ir.Op, dt ir.DType) *kernel.Kernel {
+// matmul is after(before(x)·y) for a matrix x and a vector y, stored as a type.
+func matmul(kLen int, before, after ir.Op, dt ir.DType) *kernel.Kernel {
 	return &kernel.Kernel{
 		Kind: kernel.MatMul,
-		Dims: []kernel.Dim{{Size: outputs, Role: kernel.Row}, {Size: depth, Role: kernel.K}},
+		Dims: []kernel.Dim{{Size: outputs, Role: kernel.Row}, {Size: kLen, Role: kernel.K}},
 		Operands: []kernel.Operand{
-			{Len: outputs * depth, Read: true}, {Len: depth, Read: true}, {DType: dt, Len: outputs, Write: true},
+			{Len: outputs * kLen, Read: true}, {Len: kLen, Read: true}, {DType: dt, Len: outputs, Write: true},
 		},
 		Values: []kernel.Value{
-			load(0, ir.Float32, depth, 1), load(1, ir.Float32, 0, 1),
+			load(0, ir.Float32, kLen, 1), load(1, ir.Float32, 0, 1),
 			{Op: before, Args: []int{0}}, {Op: ir.MatMul, Args: []int{2, 1}}, {Op: after, DType: dt, Args: []int{3}},
 		},
 	}
@@ -51,7 +51,7 @@ func written(dt ir.DType, values []float64) [][]byte {
 }
 
 func TestDataSuitsItsUse(t *testing.T) {
-	k := product(32, ir.Log, ir.Neg, ir.Float32)
+	k := matmul(32, ir.Log, ir.Neg, ir.Float32)
 	x, y := elements(ir.Float32, sample.Operand(k, 0)), elements(ir.Float32, sample.Operand(k, 1))
 	assert.Len(t, x, outputs*32)
 	assert.Positive(t, slices.Min(x), "it has a logarithm")
@@ -66,8 +66,8 @@ func TestDataSuitsItsUse(t *testing.T) {
 }
 
 func TestAnotherOrderOfSumsPassesAndALostTermDoesNot(t *testing.T) {
-	for _, depth := range []int{16, 4096} {
-		k := product(depth, ir.Tanh, ir.Neg, ir.Float32)
+	for _, kLen := range []int{16, 4096} {
+		k := matmul(kLen, ir.Tanh, ir.Neg, ir.Float32)
 		x, y := sample.Operand(k, 0), elements(ir.Float32, sample.Operand(k, 1))
 		var tanh [128]float32
 		for i := range tanh {
@@ -76,8 +76,8 @@ func TestAnotherOrderOfSumsPassesAndALostTermDoesNot(t *testing.T) {
 		chained, exact, short := make([]float64, outputs), make([]float64, outputs), make([]float64, outputs)
 		for i := range outputs {
 			var sum float32
-			for j := range depth {
-				term := tanh[int(64*ir.Float32.Float64(ir.Float32.At(x, i*depth+j)))+64] * float32(y[j])
+			for j := range kLen {
+				term := tanh[int(64*ir.Float32.Float64(ir.Float32.At(x, i*kLen+j)))+64] * float32(y[j])
 				sum, short[i], exact[i] = sum+term, exact[i], exact[i]+float64(term)
 			}
 			chained[i] = float64(sum)
@@ -106,7 +106,7 @@ func TestOneElementMayDifferOnlyAsItsKernelExplains(t *testing.T) {
 		"an integer, after an exact step": {ir.Cast, ir.Cast, ir.Int32, 2, false},
 	} {
 		values := slices.Repeat([]float64{1}, outputs)
-		reference, ok := sample.NewReference(product(64, c.before, c.after, c.dt), written(c.dt, values))
+		reference, ok := sample.NewReference(matmul(64, c.before, c.after, c.dt), written(c.dt, values))
 		require.True(t, ok)
 		values[outputs-1] = c.last
 		assert.Equal(t, c.passes, reference.Check(written(c.dt, values)) == nil, name)
@@ -115,6 +115,6 @@ func TestOneElementMayDifferOnlyAsItsKernelExplains(t *testing.T) {
 }
 
 func TestResultsThatAreAllNaNAreNoReference(t *testing.T) {
-	_, ok := sample.NewReference(product(64, ir.Cast, ir.Log, ir.Float32), written(ir.Float32, slices.Repeat([]float64{math.NaN()}, outputs)))
+	_, ok := sample.NewReference(matmul(64, ir.Cast, ir.Log, ir.Float32), written(ir.Float32, slices.Repeat([]float64{math.NaN()}, outputs)))
 	assert.False(t, ok)
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 )
 
-// Products yields, with their names, the cases of [Run] that have a matrix
-// product, for a device with several ways to multiply.
-func Products() iter.Seq2[string, *Case] {
+// MatMuls yields, with their names, the cases of [Run] that have a matmul,
+// for a device with several GEMM families.
+func MatMuls() iter.Seq2[string, *Case] {
 	return func(yield func(string, *Case) bool) {
 		for _, tc := range cases {
 			c := NewCase(1)
