@@ -16,19 +16,26 @@ type Rule interface {
 	// may have any type and shape, and there may be none.
 	Init(param *tensor.Variable) []*tensor.Tensor
 
-	// Update replaces the Value and the State of each of params, which are those
-	// with a gradient. The rate is a float32 scalar. The int32 counts say, at each
-	// parameter's Index, which of its updates this is, from 1.
-	Update(params []Param, rate, counts *tensor.Tensor)
+	// Update replaces p's Value and State. It is called for each parameter that
+	// has a gradient.
+	Update(p *Param)
 }
 
-// Param is a parameter as a [Rule] sees it.
+// Param is a parameter as a [Rule] sees it, in one update.
 type Param struct {
-	Index       int            // in the optimizer's Params
 	Value, Grad *tensor.Tensor // in float32
 	State       []*tensor.Tensor
-	Decay       float64 // its [WeightDecay]; 0 if [DecayOnly] spares it
+	Rate        *tensor.Tensor // a float32 scalar, as scheduled
+	Count       *tensor.Tensor // an int32 scalar: which of the parameter's updates this is, from 1
+	Decay       float64        // its [WeightDecay]; 0 if [DecayOnly] spares it
+
+	index int // in the optimizer's Params
+	all   *allParams
 }
+
+// allParams has a number for each parameter. AdamW works on these vectors, which
+// takes a few kernels in all, rather than a few for each parameter.
+type allParams struct{ counts, stepSizes, epsilons *tensor.Tensor }
 
 func zeros(param *tensor.Variable, n int) (state []*tensor.Tensor) {
 	for range n {
@@ -50,22 +57,20 @@ func (r sgd) Init(param *tensor.Variable) []*tensor.Tensor {
 	return zeros(param, 1)
 }
 
-func (r sgd) Update(params []Param, rate, _ *tensor.Tensor) {
-	for i, p := range params {
-		g := p.Grad
-		if p.Decay > 0 {
-			g = g.Add(p.Value.Scale(p.Decay))
-		}
-		direction := g
-		if r.momentum > 0 {
-			direction = p.State[0].Scale(r.momentum).Add(g)
-			p.State[0] = direction
-		}
-		if r.nesterov {
-			direction = g.Add(direction.Scale(r.momentum))
-		}
-		params[i].Value = p.Value.Sub(direction.Mul(rate))
+func (r sgd) Update(p *Param) {
+	g := p.Grad
+	if p.Decay > 0 {
+		g = g.Add(p.Value.Scale(p.Decay))
 	}
+	direction := g
+	if r.momentum > 0 {
+		direction = p.State[0].Scale(r.momentum).Add(g)
+		p.State[0] = direction
+	}
+	if r.nesterov {
+		direction = g.Add(direction.Scale(r.momentum))
+	}
+	p.Value = p.Value.Sub(direction.Mul(p.Rate))
 }
 
 // adamW keeps running means of the gradients and of their squares.
@@ -73,22 +78,22 @@ type adamW struct{ beta1, beta2, epsilon float64 }
 
 func (adamW) Init(param *tensor.Variable) []*tensor.Tensor { return zeros(param, 2) }
 
-func (r adamW) Update(params []Param, rate, counts *tensor.Tensor) {
-	// 1 − βᵗ would lose most of its digits while βᵗ is near 1.
-	correction := func(beta float64) *tensor.Tensor {
-		return counts.Cast(tensor.Float32).Scale(math.Log(beta)).Expm1().Neg()
-	}
-	// The bias corrections of both moments fold into two numbers for each parameter.
-	root := correction(r.beta2).Sqrt()
-	sizes, floors := rate.Mul(root).Div(correction(r.beta1)), root.Scale(r.epsilon)
-
-	for i, p := range params {
-		m := p.State[0].Scale(r.beta1).Add(p.Grad.Scale(1 - r.beta1))
-		v := p.State[1].Scale(r.beta2).Add(p.Grad.Square().Scale(1 - r.beta2))
-		p.State[0], p.State[1] = m, v
-		if p.Decay > 0 {
-			p.Value = p.Value.Mul(rate.Scale(-p.Decay).AddScalar(1))
+func (r adamW) Update(p *Param) {
+	all := p.all
+	if all.stepSizes == nil {
+		// 1 − βᵗ would lose most of its digits while βᵗ is near 1.
+		correction := func(beta float64) *tensor.Tensor {
+			return all.counts.Cast(tensor.Float32).Scale(math.Log(beta)).Expm1().Neg()
 		}
-		params[i].Value = p.Value.Sub(m.Mul(sizes.Select(0, p.Index)).Div(v.Sqrt().Add(floors.Select(0, p.Index))))
+		// The bias corrections of both moments fold into two numbers for each parameter.
+		root := correction(r.beta2).Sqrt()
+		all.stepSizes, all.epsilons = p.Rate.Mul(root).Div(correction(r.beta1)), root.Scale(r.epsilon)
 	}
+	m := p.State[0].Scale(r.beta1).Add(p.Grad.Scale(1 - r.beta1))
+	v := p.State[1].Scale(r.beta2).Add(p.Grad.Square().Scale(1 - r.beta2))
+	p.State[0], p.State[1] = m, v
+	if p.Decay > 0 {
+		p.Value = p.Value.Mul(p.Rate.Scale(-p.Decay).AddScalar(1))
+	}
+	p.Value = p.Value.Sub(m.Mul(all.stepSizes.Select(0, p.index)).Div(v.Sqrt().Add(all.epsilons.Select(0, p.index))))
 }

@@ -82,31 +82,33 @@ func (u *update) apply() {
 	}
 	u.Steps.Set(s, steps.Add(u.due.Cast(tensor.Int32)))
 
-	var counts *tensor.Tensor
+	var all allParams
 	if u.Ages != nil {
-		counts = u.Ages.Get(s).Add(cmp.Or(u.moves, u.present()).Cast(tensor.Int32))
-		u.Ages.Set(s, counts)
+		all.counts = u.Ages.Get(s).Add(cmp.Or(u.moves, u.present()).Cast(tensor.Int32))
+		u.Ages.Set(s, all.counts)
 	}
-	var params []Param
 	for i, g := range u.grads {
-		if g == nil {
-			continue
+		if g != nil {
+			u.move(&Param{Value: u.Params[i].Get(s).Cast(tensor.Float32), Grad: g, Rate: rate, Decay: u.decays[i], index: i, all: &all})
 		}
-		p := Param{Index: i, Value: u.Params[i].Get(s).Cast(tensor.Float32), Grad: g, Decay: u.decays[i]}
-		for _, v := range u.state(i) {
-			p.State = append(p.State, v.Get(s))
-		}
-		params = append(params, p)
 	}
-	u.settings.rule.Update(params, rate, counts)
-	for _, p := range params {
-		state := u.state(p.Index)
-		require(len(p.State) == len(state), "Step", "the rule left %d tensors of state, and its Init gave %d", len(p.State), len(state))
-		for j, v := range state {
-			u.set(p.Index, v, p.State[j])
-		}
-		u.set(p.Index, u.Params[p.Index], p.Value.Cast(u.Params[p.Index].DType()))
+}
+
+// move applies the rule to one parameter.
+func (u *update) move(p *Param) {
+	i, state := p.index, u.state(p.index)
+	if p.all.counts != nil {
+		p.Count = p.all.counts.Select(0, i)
 	}
+	for _, v := range state {
+		p.State = append(p.State, v.Get(u.scope))
+	}
+	u.settings.rule.Update(p)
+	require(len(p.State) == len(state), "Step", "the rule left %d tensors of state, and its Init gave %d", len(p.State), len(state))
+	for j, v := range state {
+		u.set(i, v, p.State[j])
+	}
+	u.set(i, u.Params[i], p.Value.Cast(u.Params[i].DType()))
 }
 
 // set writes parameter i or some of its state, if that parameter moves.

@@ -24,12 +24,10 @@ func (meanSquare) Init(param *tensor.Variable) []*tensor.Tensor {
 	return []*tensor.Tensor{tensor.Zeros(param.Shape()...)}
 }
 
-func (meanSquare) Update(params []optim.Param, rate, counts *tensor.Tensor) {
-	for i, p := range params {
-		p.State[0] = p.State[0].Add(p.Grad.Square())
-		root := p.State[0].Div(counts.Select(0, p.Index).Cast(tensor.Float32)).Sqrt()
-		params[i].Value = p.Value.Sub(p.Grad.Div(root).Add(p.Value.Scale(p.Decay)).Mul(rate))
-	}
+func (meanSquare) Update(p *optim.Param) {
+	p.State[0] = p.State[0].Add(p.Grad.Square())
+	root := p.State[0].Div(p.Count.Cast(tensor.Float32)).Sqrt()
+	p.Value = p.Value.Sub(p.Grad.Div(root).Add(p.Value.Scale(p.Decay)).Mul(p.Rate))
 }
 
 func TestANewOptimizerGetsClippingAccumulationAScheduleAndTheOverflowSkip(t *testing.T) {
