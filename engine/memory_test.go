@@ -47,6 +47,16 @@ func TestIdlePlansMakeRoomAndComeBackFree(t *testing.T) {
 	assert.ErrorContains(t, err, "TotalCompileLimit of 2 is spent")
 }
 
+func TestAnEvictedPlanLetsGoOfTheResultThatItClosedOver(t *testing.T) {
+	e, ids := openSmall(t, 16), tensor.From([]int{5})
+	table := call(t.Context(), t, engine.Compile(e, func(_ scope, x T) T { return x.BroadcastTo(6 * mebibyte).Neg() }), scalar(1))
+	first := engine.Compile(e, func(_ scope, ids T) T { return table.Take(0, ids) })
+	call(t.Context(), t, first, ids)
+	table = nil
+	assert.Equal(t, []float32{7}, floats(t, call(t.Context(), t, lookUp(e, 11), ids)))
+	assert.Empty(t, first.Plans())
+}
+
 func TestASmallerBatchWorksAfterOneThatDoesNotFit(t *testing.T) {
 	for _, mode := range enginetest.AllModes {
 		t.Run(mode.String(), func(t *testing.T) {

@@ -32,6 +32,7 @@ func (g *Group) Release() {
 		for _, e := range g.executables {
 			e.Release()
 		}
+		g.executables = nil // an evicted entry still points here, and plans point to their constants
 	}
 }
 
