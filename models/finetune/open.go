@@ -18,9 +18,6 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// now is a variable so that tests can let a day pass.
-var now = time.Now
-
 // Open starts a run in a folder, or resumes the one that is there. It adds an
 // adapter to the model, which must have none. A folder with anything else that
 // could be lost, such as a run on other data or with other settings, is refused
@@ -32,12 +29,17 @@ func Open(ctx context.Context, eng *engine.Engine, lm *models.LM, examples []Exa
 // OpenSeq is as [Open], for examples that need not all fit in memory. It goes over
 // them once, keeps only their tokens, and fails with the first error among them.
 func OpenSeq(ctx context.Context, eng *engine.Engine, lm *models.LM, examples iter.Seq2[Example, error], dir string, s Settings) (*Run, error) {
+	return openOn(ctx, time.Now(), eng, lm, examples, dir, s)
+}
+
+// openOn is OpenSeq on a given day, which a new run keeps as its date.
+func openOn(ctx context.Context, day time.Time, eng *engine.Engine, lm *models.LM, examples iter.Seq2[Example, error], dir string, s Settings) (*Run, error) {
 	s, err := s.resolved(lm)
 	if err != nil {
 		return nil, err
 	}
 	r := &Run{dir: dir, settings: s}
-	r.progress = progress{Version: version, Date: now().Format(time.DateOnly), Identity: identity{Settings: describe(s)}}
+	r.progress = progress{Version: version, Date: day.Format(time.DateOnly), Identity: identity{Settings: describe(s)}}
 	if r.state.Adapter, err = lora.New(lm, rand.New(rand.NewPCG(s.Seed, streamAdapter)), s.Adapter); err != nil {
 		return nil, err
 	}

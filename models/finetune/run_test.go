@@ -35,7 +35,7 @@ func sums(n int) (examples []Example) {
 // train opens a run, and trains until it ends or has taken some steps more.
 func train(t *testing.T, e *engine.Engine, model, dir string, steps int) (*Run, error) {
 	t.Helper()
-	r, err := Open(t.Context(), e, tiny(t, model), sums(9), dir, quick)
+	r, err := openOn(t.Context(), march(1), e, tiny(t, model), each(sums(9)), dir, quick)
 	require.NoError(t, err)
 	defer r.Close()
 	ctx, cancel := context.WithCancel(t.Context())
@@ -60,14 +60,10 @@ func contents(t *testing.T, dir string) map[string]string {
 	return found
 }
 
-// setDay stops the clock, late on a day of a month.
-func setDay(t *testing.T, day int) {
-	now = func() time.Time { return time.Date(2026, time.March, day, 23, 59, 0, 0, time.Local) }
-	t.Cleanup(func() { now = time.Now })
-}
+// march returns a time late on a day of that month.
+func march(day int) time.Time { return time.Date(2026, time.March, day, 23, 59, 0, 0, time.Local) }
 
 func TestARunLowersHeldOutLossAndResumesBitForBit(t *testing.T) {
-	setDay(t, 1)
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e, names := open(), []string{"llama", "gpt2"}
 		if e.Device().Spec != "cpu" {
@@ -182,9 +178,8 @@ func TestARunKeepsItsDateForATemplateThatPrintsIt(t *testing.T) {
 		`{% if add_generation_prompt %}<|start|>assistant:{% endif %}`
 	e, dir := enginetest.Open(t, "cpu"), t.TempDir()
 	for day, steps := range []int{0, quick.Steps} {
-		setDay(t, 7+day)
 		lm := withTemplate(t, template)
-		r, err := Open(t.Context(), e, lm, sums(9), dir, quick)
+		r, err := openOn(t.Context(), march(7+day), e, lm, each(sums(9)), dir, quick)
 		require.NoError(t, err)
 		assert.Equal(t, steps, r.Status().Steps)
 		assert.Regexp(t, "^07 Mar 2026<", lm.Tokenizer.Decode(r.data.heldOut[0].unpack().ids))
@@ -209,12 +204,11 @@ func (c *impatient) Err() error            { c.asked(); return c.Context.Err() }
 func (c *impatient) Done() <-chan struct{} { c.asked(); return c.Context.Done() }
 
 func TestAStepThatIsCancelledAtAnyPointChangesNothing(t *testing.T) {
-	setDay(t, 1)
 	e, whole, stopped := enginetest.Open(t, "cpu"), t.TempDir(), t.TempDir()
 	_, err := train(t, e, "llama", whole, -1)
 	require.NoError(t, err)
 
-	r, err := Open(t.Context(), e, tiny(t, "llama"), sums(9), stopped, quick)
+	r, err := openOn(t.Context(), march(1), e, tiny(t, "llama"), each(sums(9)), stopped, quick)
 	require.NoError(t, err)
 	defer r.Close()
 	stops := int64(0)

@@ -111,7 +111,7 @@ const (
 
 // findOldRows returns the rows of version 1 that have a digest.
 func (r *Run) findOldRows(ctx context.Context, lm *models.LM, examples []Example, digest string) (*encoder, error) {
-	days, searched := []time.Time{now()}, 0
+	days, searched := []time.Time{time.Now()}, 0
 	if printsDate(ctx, lm.Tokenizer, examples) {
 		days = r.likelyDays()
 	}
@@ -144,8 +144,8 @@ func printsDate(ctx context.Context, tokens *tokenizer.Tokenizer, examples []Exa
 		if len(e.Messages) == 0 || ctx.Err() != nil {
 			return false
 		}
-		today, _ := tokens.RenderChat(trusted(e.Messages), tokenizer.ChatOptions{Now: now()})
-		later, _ := tokens.RenderChat(trusted(e.Messages), tokenizer.ChatOptions{Now: now().AddDate(1, 1, 1)})
+		today, _ := tokens.RenderChat(trusted(e.Messages), tokenizer.ChatOptions{Now: time.Now()})
+		later, _ := tokens.RenderChat(trusted(e.Messages), tokenizer.ChatOptions{Now: time.Now().AddDate(1, 1, 1)})
 		return today != later
 	})
 }
@@ -158,7 +158,7 @@ func (r *Run) likelyDays() []time.Time {
 		if info, err := os.Stat(filepath.Join(r.dir, name)); err == nil {
 			return info.ModTime()
 		}
-		return now()
+		return time.Now()
 	}
 	days, last := []time.Time{changed(lockFile)}, changed(stateFile)
 	for back := range mostDays {

@@ -10,10 +10,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A client speaks the hub's protocol.
-type client struct{ settings }
+type client struct {
+	settings
+	sleep func(context.Context, time.Duration) error // waits between tries
+}
 
 // RoundTrip adds the token to each request for the endpoint itself. Left to
 // net/http, it would follow a redirect to a subdomain or to another port.
@@ -84,7 +88,7 @@ func (c *client) stat(ctx context.Context, model, revision, name string) (remote
 		if tries >= maxUnanswered && !errors.As(err, &answer) {
 			return file, err
 		}
-		if again, err := backOff(ctx, tries, err); !again {
+		if again, err := c.backOff(ctx, tries, err); !again {
 			return file, err
 		}
 	}

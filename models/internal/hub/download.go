@@ -93,7 +93,7 @@ func (t *transfer) complete(ctx context.Context) error {
 		if t.done > furthest {
 			tries, furthest = 0, t.done
 		}
-		if again, err := backOff(ctx, tries, err); !again {
+		if again, err := t.repo.client.backOff(ctx, tries, err); !again {
 			return err
 		}
 	}

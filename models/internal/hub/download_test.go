@@ -52,7 +52,7 @@ func TestCancelledDownloadResumesInTheNextRun(t *testing.T) {
 	s.onDownload(1, func(w http.ResponseWriter, r *http.Request) { sendStart(w); <-r.Context().Done() })
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	repo, err := Open(model, func(p Progress) {
+	repo, err := openServed(model, func(p Progress) {
 		if p.Done == 1000 {
 			cancel()
 		}
@@ -64,7 +64,7 @@ func TestCancelledDownloadResumesInTheNextRun(t *testing.T) {
 	assert.NoFileExists(t, s.cache.snapshot(first, "model.safetensors"))
 
 	var reports []Progress
-	repo, err = Open(model, func(p Progress) { reports = append(reports, p) })
+	repo, err = openServed(model, func(p Progress) { reports = append(reports, p) })
 	require.NoError(t, err)
 	assertWeights(t, repo)
 	assert.Equal(t, []string{"", "bytes=1000-"}, s.downloads())

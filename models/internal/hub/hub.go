@@ -85,7 +85,7 @@ func Open(model string, progress func(Progress)) (*Repo, error) {
 	if progress == nil {
 		progress = func(Progress) {}
 	}
-	r := &Repo{name: name, revision: revision, cache: newCache(s.cache, name), client: &client{s}, progress: progress}
+	r := &Repo{name: name, revision: revision, cache: newCache(s.cache, name), client: &client{s, sleep}, progress: progress}
 	r.commit = r.cache.commit(revision)
 	return r, nil
 }

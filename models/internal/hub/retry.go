@@ -25,7 +25,7 @@ const (
 
 // backOff waits before another try, if that might help after so many have failed.
 // If it would not, it returns the error to give up with.
-func backOff(ctx context.Context, tries int, failure error) (again bool, err error) {
+func (c *client) backOff(ctx context.Context, tries int, failure error) (again bool, err error) {
 	var down *networkError
 	if !errors.As(failure, &down) || tries >= maxTries {
 		return false, failure
@@ -39,12 +39,11 @@ func backOff(ctx context.Context, tries int, failure error) (again bool, err err
 	} else if wait > maxQuiet {
 		slog.WarnContext(ctx, "reprise: the hub is busy, and has asked for a wait", "host", down.host, "wait", wait)
 	}
-	err = sleep(ctx, wait)
+	err = c.sleep(ctx, wait)
 	return err == nil, err
 }
 
-// sleep is a variable so that tests need not wait.
-var sleep = func(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():

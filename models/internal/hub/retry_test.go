@@ -68,15 +68,15 @@ func TestAHubThatStaysBusyIsAnError(t *testing.T) {
 }
 
 func TestWaitingForABusyHubCanBeCancelled(t *testing.T) {
-	realSleep := sleep
 	s := serve(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	sleep = func(ctx context.Context, _ time.Duration) error {
+	repo := open(t, model)
+	repo.client.sleep = func(ctx context.Context, _ time.Duration) error {
 		cancel()
-		return realSleep(ctx, time.Hour)
+		return sleep(ctx, time.Hour)
 	}
 	s.refuse(http.MethodHead, 1, http.StatusTooManyRequests, nil)
-	_, err := open(t, model).File(ctx, "config.json")
+	_, err := repo.File(ctx, "config.json")
 	assert.ErrorIs(t, err, context.Canceled)
 }

@@ -70,13 +70,24 @@ func serve(t *testing.T) *server {
 	t.Setenv("HF_ENDPOINT", s.hub.URL+"/")
 	t.Setenv("HF_HOME", home)
 	s.cache = newCache(filepath.Join(home, "hub"), model)
-	realSleep := sleep
-	t.Cleanup(func() { sleep = realSleep })
-	sleep = func(ctx context.Context, d time.Duration) error {
-		s.change(func() { s.waits = append(s.waits, d) })
-		return ctx.Err()
-	}
+	serving = s
+	t.Cleanup(func() { serving = nil })
 	return s
+}
+
+// serving is the server that the environment points at, if any.
+var serving *server
+
+// openServed is Open, for a repo whose waits are only noted, by that server.
+func openServed(model string, progress func(Progress)) (*Repo, error) {
+	repo, err := Open(model, progress)
+	if s := serving; err == nil && repo.client != nil && s != nil {
+		repo.client.sleep = func(ctx context.Context, d time.Duration) error {
+			s.change(func() { s.waits = append(s.waits, d) })
+			return ctx.Err()
+		}
+	}
+	return repo, err
 }
 
 func clearEnvironment(t *testing.T) {
@@ -179,7 +190,7 @@ func (s *server) downloads() (spans []string) {
 
 func open(t *testing.T, model string) *Repo {
 	t.Helper()
-	repo, err := Open(model, nil)
+	repo, err := openServed(model, nil)
 	require.NoError(t, err)
 	return repo
 }
@@ -200,7 +211,7 @@ func content(t *testing.T, repo *Repo, name string) string {
 
 func failure(t *testing.T, model, name string) error {
 	t.Helper()
-	repo, err := Open(model, nil)
+	repo, err := openServed(model, nil)
 	if err == nil {
 		_, err = repo.File(t.Context(), name)
 	}
