@@ -118,7 +118,7 @@ func TestCancellingStopsTuningAndDecidesNothing(t *testing.T) {
 		}
 	})
 	e := openTuned(t, engine.Tune(ample))
-	in, _ := factors()
+	in, _ := operands()
 	_, err := e.f.Call(ctx, in)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 1, runs)
@@ -126,9 +126,9 @@ func TestCancellingStopsTuningAndDecidesNothing(t *testing.T) {
 	assert.EqualValues(t, 1, e.step(t).Work().Tuned)
 }
 
-// The product would take a minute or more. One of constants is folded while it is planned.
+// The matmul would take a minute or more. One of constants is folded while it is planned.
 func TestALongCallOnTheCPUEndsAtItsDeadlineAndChangesNothing(t *testing.T) {
-	const rows, depth = 1 << 11, 1 << 19
+	const rows, k = 1 << 11, 1 << 19
 	for _, mode := range enginetest.AllModes {
 		for _, folded := range []bool{false, true} {
 			t.Run(fmt.Sprint(mode, "/folded=", folded), func(t *testing.T) {
@@ -139,7 +139,7 @@ func TestALongCallOnTheCPUEndsAtItsDeadlineAndChangesNothing(t *testing.T) {
 					if folded {
 						x = column
 					}
-					x = x.BroadcastTo(rows, depth)
+					x = x.BroadcastTo(rows, k)
 					return nn.Dropout(s.WithTraining(true), x.MatMul(x.Transpose(0, 1)).Sum(0), 0.5)
 				})
 				before, start := e.RandomState(), time.Now()
@@ -167,7 +167,7 @@ func (k *planKeeper) Load(p *plan.Plan) (backend.Program, error) {
 }
 
 // The step counts itself, keeps a batch norm's statistics, and learns a small
-// adapter on the far side of its large products.
+// adapter on the far side of its large matmuls.
 func TestALongTrainingStepWritesOnlyAtItsEnd(t *testing.T) {
 	const rows, width, rank = 2048, 1024, 8
 	rng := rand.New(rand.NewPCG(1, 0))

@@ -108,7 +108,7 @@ func TestTuningIsSkippedForLackOfMemoryButNotForALostDevice(t *testing.T) {
 		driver := failFrom(3, "vkQueueSubmit", vktest.DeviceLost)
 		flawed{}.install(t, func(c *vktest.Config) { c.Driver = &driver.Driver })
 		e := openTuned(t, engine.Tune(ample))
-		in, _ := factors()
+		in, _ := operands()
 		_, err := e.f.Call(t.Context(), in)
 		assert.ErrorIs(t, err, engine.ErrDeviceLost)
 		assert.ErrorContains(t, err, "tuning matmul 64×64×64")

@@ -82,19 +82,19 @@ func (s story) open(spec string, opts ...engine.Option) (*engine.Engine, error) 
 func TestADriverMayFailAnywhere(t *testing.T) {
 	chief := []string{"vkAllocateMemory", "vkCreateComputePipelines", "vkQueueSubmit"}
 	for _, s := range stories {
-		t.Run(s.name+"/on a card", func(t *testing.T) { s.sweep(t, chief, asOnACard) })
+		t.Run(s.name+"/on a card", func(t *testing.T) { s.failEach(t, chief, asOnACard) })
 		if !vktest.Long() {
 			continue
 		}
-		t.Run(s.name+"/as it is", func(t *testing.T) { s.sweep(t, chief, func(*vktest.Config) {}) })
+		t.Run(s.name+"/as it is", func(t *testing.T) { s.failEach(t, chief, func(*vktest.Config) {}) })
 		if s.name == "captured" {
-			t.Run(s.name+"/every command", func(t *testing.T) { s.sweep(t, nil, asOnACard) })
+			t.Run(s.name+"/every command", func(t *testing.T) { s.failEach(t, nil, asOnACard) })
 		}
 	}
 }
 
-// sweep has an outage begin at each of some commands in turn.
-func (s story) sweep(t *testing.T, commands []string, configure func(*vktest.Config)) {
+// failEach has an outage begin at each of some commands in turn.
+func (s story) failEach(t *testing.T, commands []string, configure func(*vktest.Config)) {
 	var o *outage
 	watch := func(c *vktest.Config) { c.Driver = &o.Driver }
 	if s.tuned {
@@ -138,7 +138,7 @@ func (s story) endure(t *testing.T, spec string, o *outage, want []state) (outco
 		case err == nil:
 			continue
 		case s.tuned && o.result == vktest.Unknown && errors.Is(err, errors.ErrUnsupported):
-			// The flawed driver has one shader for every form of the product.
+			// The flawed driver has one shader for every form of the matmul.
 			m.requireVariables(t, want[i], nil, about)
 			return "refused"
 		case errors.Is(o.want, engine.ErrDeviceLost):

@@ -19,20 +19,20 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// halfProduct sums, in float64, the products of factors rounded to float16.
-func halfProduct(rows, cols, depth int, a, b func(outer, k int) float32) []float64 {
+// halfMatMul multiplies, in float64, operands that are rounded to float16.
+func halfMatMul(rows, cols, inner int, a, b func(outer, k int) float32) []float64 {
 	round := func(x float32) float64 { return float64(float16.Fromfloat32(x).Float32()) }
 	out := make([]float64, rows*cols)
 	for i := range out {
-		for k := range depth {
+		for k := range inner {
 			out[i] += round(a(i/cols, k)) * round(b(i%cols, k))
 		}
 	}
 	return out
 }
 
-func TestMixedPrecisionRoundsFactorsAndSavesSmallGradients(t *testing.T) {
-	const rows, cols, depth = 67, 18, 33
+func TestMixedPrecisionRoundsOperandsAndSavesSmallGradients(t *testing.T) {
+	const rows, cols, inner = 67, 18, 33
 	const weight = 1e-8 // of each output in the loss: float16 has nothing so small
 	rng := rand.New(rand.NewPCG(1, 2))
 	draw := func(n int, size float32) []float32 {
@@ -42,15 +42,15 @@ func TestMixedPrecisionRoundsFactorsAndSavesSmallGradients(t *testing.T) {
 		}
 		return values
 	}
-	x, w, g := draw(rows*depth, 1), draw(depth*cols, 1), draw(rows*cols, weight)
+	x, w, g := draw(rows*inner, 1), draw(inner*cols, 1), draw(rows*cols, weight)
 	scaled := func(i, j int) float32 { return g[i*cols+j] * 65536 }
 	want := [][]float64{
-		halfProduct(rows, cols, depth, func(i, k int) float32 { return x[i*depth+k] }, func(j, k int) float32 { return w[k*cols+j] }),
-		halfProduct(rows, depth, cols, scaled, func(k, j int) float32 { return w[k*cols+j] }),
-		halfProduct(depth, cols, rows, func(k, i int) float32 { return x[i*depth+k] }, func(j, i int) float32 { return scaled(i, j) }),
+		halfMatMul(rows, cols, inner, func(i, k int) float32 { return x[i*inner+k] }, func(j, k int) float32 { return w[k*cols+j] }),
+		halfMatMul(rows, inner, cols, scaled, func(k, j int) float32 { return w[k*cols+j] }),
+		halfMatMul(inner, cols, rows, func(k, i int) float32 { return x[i*inner+k] }, func(j, i int) float32 { return scaled(i, j) }),
 	}
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
-		a, b := tensor.NewParam(tensor.From(x, rows, depth)), tensor.NewParam(tensor.From(w, depth, cols))
+		a, b := tensor.NewParam(tensor.From(x, rows, inner)), tensor.NewParam(tensor.From(w, inner, cols))
 		got, err := engine.Compile(e, func(s *tensor.Scope, g *tensor.Tensor) []*tensor.Tensor {
 			y := a.Get(s).MatMul(b.Get(s))
 			grads := s.Grad(y.Mul(g).Sum(), a, b)
@@ -60,7 +60,7 @@ func TestMixedPrecisionRoundsFactorsAndSavesSmallGradients(t *testing.T) {
 		for i := range want {
 			values, err := tensor.Values[float64](got[i])
 			require.NoError(t, err)
-			// Factors left in float32 would be off by ten times as much.
+			// Operands left in float32 would be off by ten times as much.
 			assert.InEpsilonSlice(t, want[i], values, 2e-6, "result %d", i)
 		}
 	})
@@ -91,7 +91,7 @@ func TestMixedPrecisionSkipsAStepThatOverflows(t *testing.T) {
 					require.NoError(t, err)
 				}
 
-				// The product's gradient is twice the scale, and float16 ends at 65,504.
+				// The matmul's gradient is twice the scale, and float16 ends at 65,504.
 				want := state()
 				for _, scale := range []float64{32768, 16384} {
 					call()

@@ -81,7 +81,7 @@ func TestEveryDefaultIsCheckedBeforeOtherConfigsAreTimed(t *testing.T) {
 		}}
 	})
 	e := enginetest.Open(t, vktest.Spec(t), engine.Tune(ample))
-	in, _ := factors()
+	in, _ := operands()
 	call(t.Context(), t, engine.Compile(e, func(_ scope, in pair) pair {
 		return pair{in.X.MatMul(in.Y), in.Y.MatMul(in.X.Transpose(0, 1))}
 	}, engine.DefaultMode(engine.Captured)), in)
@@ -94,7 +94,7 @@ func TestAnUntunedExportLeavesItsDefaultsToBeChecked(t *testing.T) {
 	open := func(budget time.Duration) *engine.Engine {
 		return enginetest.Open(t, vktest.Spec(t), engine.Tune(budget), engine.CacheDir(""))
 	}
-	in, want := factors()
+	in, want := operands()
 	f := engine.Compile(open(0), func(_ scope, in pair) T { return in.X.MatMul(in.Y) })
 	a := loaded(t, exported(t, nil, f.Entry("f", in).WithKernels()))
 	run := func(e *engine.Engine) []float32 {

@@ -18,7 +18,7 @@ import (
 // negated runs the matmul of step with another epilogue, and checks the result.
 func (e *tuned) negated(t *testing.T) *tuned {
 	t.Helper()
-	in, want := factors()
+	in, want := operands()
 	f := engine.Compile(e.Engine, func(_ scope, in pair) T { return in.X.MatMul(in.Y).Neg() }, engine.DefaultMode(engine.Captured))
 	for i := range want {
 		want[i] = -want[i]
@@ -67,7 +67,7 @@ func TestADynamicAxisIsTunedOnceForLengthsThatAreAlike(t *testing.T) {
 
 func TestEagerKernelsAreNotTuned(t *testing.T) {
 	e := openTuned(t, engine.Tune(ample))
-	in, want := factors()
+	in, want := operands()
 	f := engine.Compile(e.Engine, func(_ scope, in pair) T { return in.X.MatMul(in.Y) }, engine.DefaultMode(engine.Eager))
 	assert.Equal(t, want, floats(t, call(t.Context(), t, f, in)))
 	assert.Zero(t, e.Work().Tuned)

@@ -129,7 +129,7 @@ func openTuned(t *testing.T, opts ...engine.Option) *tuned {
 }
 
 // operands returns two matrices of small integers, and their matmul.
-func factors() (in pair, product []float32) {
+func operands() (in pair, product []float32) {
 	x, y, product := make([]float32, side*side), make([]float32, side*side), make([]float32, side*side)
 	for i := range x {
 		x[i], y[i] = float32(i%7-3), float32(i%5-1)
@@ -145,7 +145,7 @@ func factors() (in pair, product []float32) {
 // step makes one call, and checks the variable.
 func (e *tuned) step(t *testing.T) *tuned {
 	t.Helper()
-	in, want := factors()
+	in, want := operands()
 	call(t.Context(), t, e.f, in)
 	e.calls++
 	for i := range want {
@@ -211,7 +211,7 @@ func TestAFaultyDriverCostsSpeedAndNotCorrectness(t *testing.T) {
 
 func TestAKernelThatIsRefusedInEveryFormIsAnError(t *testing.T) {
 	flawed{refused, refused, refused, refused}.install(t)
-	in, _ := factors()
+	in, _ := operands()
 	_, err := openTuned(t, engine.Tune(ample)).f.Call(t.Context(), in)
 	assert.ErrorContains(t, err, "the driver refused it")
 }
@@ -284,7 +284,7 @@ func TestATuningIsStoredAndServesEvenWithNoBudget(t *testing.T) {
 func TestGoroutinesThatNeedOneKernelTuneItOnce(t *testing.T) {
 	flawed{sound, slow, refused, sound}.install(t)
 	e := enginetest.Open(t, vktest.Spec(t), engine.Tune(ample))
-	in, want := factors()
+	in, want := operands()
 	var all sync.WaitGroup
 	for range 4 {
 		all.Go(func() {
