@@ -34,8 +34,7 @@ func Mask(visible *tensor.Tensor) AttentionOption {
 }
 
 // ScoreBias adds floats to the scaled scores. It broadcasts as a [Mask] does,
-// and may be trained. Where it is −Inf, the key is not seen. Hide keys with that, not
-// with a number such as −1e9: float32 cannot weigh a query whose scores are all so low.
+// and may be trained. Where it is −Inf, the key is not seen.
 //
 // Give it size 1 along the axes where it repeats: its gradient has its shape.
 // ALiBi, for one, is each head's slope times the key's position, [heads, 1, keys].

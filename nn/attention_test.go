@@ -233,6 +233,33 @@ func TestAttentionMatchesItsDefinition(t *testing.T) {
 	})
 }
 
+// Additive padding masks leave some queries with only scores so low that float32 makes them equal.
+func TestAttentionWeighsAQueryWhoseScoresAreAllVeryLow(t *testing.T) {
+	c := attentionCase{queries: 3, keys: 300, width: 4, biasShape: []int{sequences, 1, 3, 300}, lengths: []int32{300, 300}, offsets: []int32{0, 0}}
+	c.draw()
+	for i := range c.bias {
+		c.bias[i] = []float64{-1e9, -math.MaxFloat32, -1e9 * float64(i%2)}[i/c.keys%3]
+	}
+	for i := range c.k {
+		c.k[i], c.v[i] = math.Sin(float64(i)), math.Cos(float64(i*i))
+	}
+	definition := func(_ *tensor.Scope, in attentionInput) []*tensor.Tensor {
+		shared := func(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(sequences, keyHeads, 1, c.keys, c.width) }
+		scores := in.Q.Reshape(sequences, keyHeads, -1, c.queries, c.width).MatMul(shared(in.K).Transpose(3, 4)).Mul(tensor.From([]float32{0.5}))
+		out := scores.Add(in.Bias.Reshape(sequences, 1, 1, c.queries, c.keys)).Softmax(4).MatMul(shared(in.V)).Reshape(sequences, queryHeads, c.queries, c.width)
+		return append([]*tensor.Tensor{out}, tensor.Grad(out.Mul(in.DOut).Sum(), in.Q, in.K, in.V, in.Bias)...)
+	}
+	want, err := engine.Compile(enginetest.Open(t, "cpu"), definition).Call(t.Context(), c.input())
+	require.NoError(t, err)
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		got, err := engine.Compile(open(), c.withGradients).Call(t.Context(), c.input())
+		require.NoError(t, err)
+		for r := range want {
+			assert.InDeltaSlice(t, enginetest.Floats(t, want[r]), enginetest.Floats(t, got[r]), 1e-5, "result %d", r)
+		}
+	})
+}
+
 func TestAttentionTakesABiasOfEveryShape(t *testing.T) {
 	e := enginetest.Open(t, "cpu")
 	for repeated := range 16 {

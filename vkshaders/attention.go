@@ -67,11 +67,12 @@ func (l *lowering) attention(a *kernel.AttentionSpec) {
 		return
 	}
 	queries := a.Batch * a.Heads * a.Queries
-	partStrides := [2]int{queries * a.ValueWidth, queries}
+	partStrides := [2]int{queries * a.ValueWidth, queries * (1 + ir.Flag(a.Biased()))}
 	region := l.scratch(4 * parts * (partStrides[0] + partStrides[1]))
 	partial := *a
 	partial.Out = denseView(region, 0, a.Batch, a.Heads, a.Queries, a.ValueWidth)
 	partial.LogSumExp = denseView(region, parts*partStrides[0], a.Batch, a.Heads, a.Queries)
+	partial.LogSumExp.Strides[3] = partStrides[1] - queries // to the maximums, if there are any
 	l.attend(&partial, s, parts, partStrides)
 
 	// One invocation would wait for many parts' loads in turn.
@@ -112,17 +113,31 @@ func mergeParts(a, partial *kernel.AttentionSpec, parts int, partStrides [2]int)
 	constant := func(c float32) int {
 		return add(k, kernel.Value{Op: ir.Const, DType: ir.Float32, Const: ir.FloatScalar(c)})
 	}
+	load := func(v kernel.View, along, partStride int) int {
+		return add(k, kernel.Value{Op: ir.Load, DType: ir.Float32, Access: access(v, along, partStride)})
+	}
 
-	outs := add(k, kernel.Value{Op: ir.Load, DType: ir.Float32, Access: access(partial.Out, 1, partStrides[0])})
-	logs := add(k, kernel.Value{Op: ir.Load, DType: ir.Float32, Access: access(partial.LogSumExp, 0, partStrides[1])})
+	logSums, maximums := partial.LogSumExpTerms() // with no bias, both are the whole of it
+	outs, tops := load(partial.Out, 1, partStrides[0]), load(maximums, 0, partStrides[1])
 	// The sum is at least 1, unless the query sees no key and all weights are 0.
-	top := op(ir.Max, op(ir.ReduceMax, logs), constant(-math.MaxFloat32))
-	weights := op(ir.Exp, op(ir.Sub, logs, top))
+	top := op(ir.Max, op(ir.ReduceMax, tops), constant(-math.MaxFloat32))
+	logs := op(ir.Sub, tops, top)
+	if a.Biased() {
+		logs = op(ir.Add, logs, load(logSums, 0, partStrides[1]))
+	}
+	weights := op(ir.Exp, logs)
 	sum := op(ir.ReduceSum, weights)
 	out := op(ir.Div, op(ir.ReduceSum, op(ir.Mul, weights, outs)), op(ir.Max, sum, constant(1)))
-	k.Stores = []kernel.Store{
-		{Value: out, Access: access(a.Out, 1, 0)},
-		{Value: op(ir.Add, top, op(ir.Log, sum)), Access: access(a.LogSumExp, 0, 0)}, // the same from each column
+	store := func(value int, v kernel.View, along int) {
+		k.Stores = append(k.Stores, kernel.Store{Value: value, Access: access(v, along, 0)})
+	}
+	store(out, a.Out, 1)
+	// Each column stores the same log-sum-exp.
+	if logSum, maximum := a.LogSumExpTerms(); a.Biased() {
+		store(op(ir.Log, sum), logSum, 0)
+		store(top, maximum, 0)
+	} else {
+		store(op(ir.Add, top, op(ir.Log, sum)), a.LogSumExp, 0)
 	}
 	return k
 }
@@ -177,7 +192,7 @@ func (l *lowering) gatherScalars(a *kernel.AttentionSpec) (gathered *kernel.Atte
 		return add(k, kernel.Value{Op: ir.Load, DType: dt, Access: access(v)})
 	}
 	queries := a.Batch * a.Heads * a.Queries
-	region := l.scratch(4 * 4 * queries)
+	region := l.scratch(4 * (4 + ir.Flag(a.Biased())) * queries)
 	store := func(value int) kernel.View {
 		v := denseView(region, len(k.Stores)*queries, a.Batch, a.Heads, a.Queries)
 		k.Stores = append(k.Stores, kernel.Store{Value: value, Access: access(v)})
@@ -187,7 +202,11 @@ func (l *lowering) gatherScalars(a *kernel.AttentionSpec) (gathered *kernel.Atte
 	products := add(k, kernel.Value{Op: ir.Mul, DType: ir.Float32, Args: []int{load(a.Out, ir.Float32), load(a.DOut, ir.Float32)}})
 	means = store(add(k, kernel.Value{Op: ir.ReduceSum, DType: ir.Float32, Args: []int{products}}))
 	spec := *a
-	spec.LogSumExp = store(load(a.LogSumExp, ir.Float32))
+	logSum, maximum := a.LogSumExpTerms()
+	spec.LogSumExp = store(load(logSum, ir.Float32))
+	if a.Biased() {
+		spec.LogSumExp.Strides[3] = store(load(maximum, ir.Float32)).Offset - spec.LogSumExp.Offset
+	}
 	spec.KeyLen, spec.QueryOffset = store(load(a.KeyLen, ir.Int32)), store(load(a.QueryOffset, ir.Int32))
 	l.reduce(k, extentsOf(k))
 	return &spec, means

@@ -88,7 +88,7 @@ func (w *registerFlash) attend() {
 		out[i] = out[i].Mul(inverse)
 	}
 	w.storeVector(&a.Out, w.address(&a.Out, head, query), out)
-	w.storeScalar(&a.LogSumExp, w.address(&a.LogSumExp, head, query), top.Add(w.apply(ir.Log, sum)))
+	w.storeLogSumExp(w.address(&a.LogSumExp, head, query), top, sum, func(at, x value) { w.storeScalar(&a.LogSumExp, at, x) })
 }
 
 func (w *registerFlash) queryGrad(means *kernel.View) {

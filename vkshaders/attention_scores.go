@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
 // This file has attention's options, for every pass and variant: which keys a query
@@ -130,10 +131,30 @@ func (w *flash) score(p pair, product value) (score, tanh value) {
 	return score, tanh
 }
 
+// storeLogSumExp stores a query's log-sum-exp at an index. With a bias, its two terms stay apart.
+func (w *flash) storeLogSumExp(at, maximum, sum value, store func(at, x value)) {
+	logSum := w.apply(ir.Log, sum)
+	if !w.spec.Biased() {
+		store(at, maximum.Add(logSum))
+		return
+	}
+	store(at, logSum)
+	store(w.toMaximum(at), w.apply(ir.Max, maximum, w.Float(-math.MaxFloat32)))
+}
+
+// toMaximum turns the index of a biased LogSumExp's first term into that of its second.
+func (w *flash) toMaximum(at value) value {
+	return at.Add(w.num(w.d.views[&w.spec.LogSumExp].strides[3]))
+}
+
 // weigh returns a pair's weight, and the gradient of its dot product, or in the
 // bias's pass that of its score.
 func (w *flash) weigh(p pair, seen, product, dWeight, logSum, mean value) (weight, grad value) {
 	score, tanh := w.score(p, product)
+	if sums := &w.spec.LogSumExp; w.spec.Biased() {
+		maximum := w.read(w.d.views[sums].buffer, spirv.Uint, w.toMaximum(w.address(sums, p.head, p.query)))
+		score = score.Sub(maximum.AsFloat())
+	}
 	weight = w.exp(score.Sub(logSum))
 	seenWeight, grad := w.ifSeen(seen, weight), weight.Mul(dWeight.Sub(mean))
 	if !w.writes(&w.spec.DBias) {

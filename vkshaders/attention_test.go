@@ -14,6 +14,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/test/conformance"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/vkshaders"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
@@ -206,6 +207,7 @@ func TestForcedAttentionAgreesWithItsDefinition(t *testing.T) {
 }
 
 func TestForcedAttentionOptionsAgreeWithTheOracle(t *testing.T) {
+	vktest.SkipUnlessLong(t)
 	t.Parallel()
 	for _, tc := range []struct {
 		name   string
@@ -224,6 +226,27 @@ func TestForcedAttentionOptionsAgreeWithTheOracle(t *testing.T) {
 			c.Check(t, open(t, tc.device))
 		})
 	}
+}
+
+// Additive padding masks leave some queries with only scores so low that float32 makes
+// them equal. Here the keys are split in unequal parts, and the last query sees none.
+func TestForcedAttentionWeighsAQueryWhoseScoresAreAllVeryLow(t *testing.T) {
+	t.Parallel()
+	const queries, keys, width = 4, 600, 4
+	c := conformance.NewCase(1)
+	c.Rel, c.Abs = 1e-4, 1e-5
+	bias := tabulate(queries*keys, func(i int) ir.Scalar {
+		return ir.Float32.Scalar([]float64{-1e9, -math.MaxFloat32, -1e9 * float64(min(i%keys/100, 1)), math.Inf(-1)}[i/keys])
+	})
+	a := ir.AttentionArgs{
+		Q: c.Normal(1, 1, queries, width), K: c.Normal(1, 1, keys, width), V: c.Normal(1, 1, keys, width),
+		KeyLen: c.Whole(ir.Int32, keys, keys, 1), QueryOffset: c.Whole(ir.Int32, 0, 0, 1),
+		Bias: c.Input(ir.Float32, bias, 1, 1, queries, keys), Scale: 0.5,
+	}
+	out, logSumExp := ir.NewAttention(a)
+	c.Want(out, logSumExp)
+	c.Want(ir.NewAttentionGrad(a, out, logSumExp, c.Normal(out.Shape...))[:3]...)
+	c.Check(t, open(t, asSmallGPU))
 }
 
 // A score that is seen may be far from the rest, or NaN, which only its own query may show.

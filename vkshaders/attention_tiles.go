@@ -3,7 +3,6 @@ package vkshaders
 import (
 	"math"
 
-	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
@@ -51,7 +50,7 @@ func (w *tiledFlash) attend() {
 		row := w.row(queries, i)
 		scaleBy(w.ofRow(out, i), sum.Bits().Shl(1).Equal(0).Select(zero, w.Float(1).Div(sum)))
 		w.storeRow(&a.Out, w.part.Mul(w.num(w.d.outStep)), row, w.ofRow(out, i), a.ValueWidth)
-		w.storeScalar(&a.LogSumExp, w.part.Mul(w.num(w.d.sumStep)), row, tops[i].Add(w.apply(ir.Log, sum)))
+		w.storeLogSumExp(w.part.Mul(w.num(w.d.sumStep)), tops[i], sum, func(at, x value) { w.storeScalar(&a.LogSumExp, at, row, x) })
 	}
 }
 

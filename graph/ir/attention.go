@@ -40,8 +40,16 @@ func (a AttentionArgs) Keys() int {
 // Scores returns [batch, heads, queries, keys].
 func (a AttentionArgs) Scores() Shape { return a.Q.Shape.With(3, a.Keys()) }
 
+func (a AttentionArgs) logSumExpShape() Shape {
+	if a.Bias != nil {
+		return a.Q.Shape.With(3, 2)
+	}
+	return a.Q.Shape[:3:3]
+}
+
 // NewAttention returns the results of an Attention node: the output, and the
-// log-sum-exp of each query's scores, [batch, heads, queries].
+// log-sum-exp of each query's scores, [batch, heads, queries]. With a bias, that
+// has a last axis more, of two terms: see kernel.AttentionSpec.
 //
 // The output is [batch, queries, heads, width], because that is the layout the
 // next layer wants.
@@ -96,7 +104,7 @@ func (n *Node) ResultShapes() []Shape {
 	a := n.AttentionArgs()
 	q, v, keys := a.Q.Shape, a.V.Shape, a.Keys()
 	if n.Op == Attention {
-		return []Shape{{q[0], q[2], q[1], v[3]}, q[:3:3]}
+		return []Shape{{q[0], q[2], q[1], v[3]}, a.logSumExpShape()}
 	}
 	shapes := []Shape{{q[0], q[2], q[1], q[3]}, {q[0], keys, v[1], q[3]}, {q[0], keys, v[1], v[3]}}
 	switch {
@@ -195,7 +203,7 @@ func (n *Node) validAttention() bool {
 	is := func(x *Node, dt DType, shape ...int) bool { return x.DType == dt && x.Shape.Equal(shape) }
 	out := Shape{batch, queries, heads, a.V.Shape[3]}
 	if last := n.In[len(n.In)-3:]; n.Op == AttentionGrad &&
-		(!is(last[0], Float32, out...) || !is(last[1], Float32, batch, heads, queries) || !is(last[2], Float32, out...)) {
+		(!is(last[0], Float32, out...) || !is(last[1], Float32, a.logSumExpShape()...) || !is(last[2], Float32, out...)) {
 		return false
 	}
 	broadcasts := func(from, to int) bool { return from == to || from == 1 }

@@ -25,9 +25,9 @@ func (n *Node) Expand() []*Node {
 	if a.Bias != nil {
 		logits = Apply(Add, logits, a.Bias.Cast(Float32).Broadcast(scores))
 	}
-	p, logSumExp := softmaxOrZeros(Apply(Where, visible, logits, logits.Like(math.Inf(-1))))
+	p, top, logSum := softmaxOrZeros(Apply(Where, visible, logits, logits.Like(math.Inf(-1))))
 	if n.Op == Attention {
-		return []*Node{byHead(grouped(p).MatMul(v)).Swap(1, 2), logSumExp.Reshape(b, h, t)}
+		return []*Node{byHead(grouped(p).MatMul(v)).Swap(1, 2), a.logSumExp(top, logSum)}
 	}
 
 	dOut := grouped(n.In[len(n.In)-1].Swap(1, 2))
@@ -44,6 +44,17 @@ func (n *Node) Expand() []*Node {
 		grads = append(grads, sumTo(dLogits, shapes[3]))
 	}
 	return grads
+}
+
+// logSumExp returns Attention's second result, given what softmaxOrZeros returns.
+func (a AttentionArgs) logSumExp(top, logSum *Node) *Node {
+	shape := a.logSumExpShape()
+	if a.Bias == nil {
+		return Apply(Add, top, logSum).Reshape(shape...)
+	}
+	logSum = Apply(Where, Apply(Equal, top, top.Like(math.Inf(-1))), top, logSum)
+	top = Apply(Max, top, top.Like(-math.MaxFloat32))
+	return Apply(Where, Coordinate(shape, 3).Cast(Bool), top.Broadcast(shape), logSum.Broadcast(shape))
 }
 
 // sumTo sums x along the axes where a shape of the same rank has 1 instead.
@@ -125,11 +136,11 @@ func (a AttentionArgs) blankUnseen(x, visible *Node) *Node {
 }
 
 // softmaxOrZeros is softmax along the last of four axes, except that a row of
-// −Inf gives zeros.
-func softmaxOrZeros(x *Node) (p, logSumExp *Node) {
-	top := x.Reduce(ReduceMax, 3).Mark(Stop)
+// −Inf gives zeros. Each row's maximum and logSum add up to its log-sum-exp.
+func softmaxOrZeros(x *Node) (p, top, logSum *Node) {
+	top = x.Reduce(ReduceMax, 3).Mark(Stop)
 	empty := Apply(Equal, top, top.Like(math.Inf(-1)))
 	e := Apply(Exp, Apply(Sub, x, Apply(Where, empty, top.Like(0), top).Broadcast(x.Shape)))
 	sum := Apply(Where, empty, top.Like(1), e.Reduce(ReduceSum, 3))
-	return Apply(Div, e, sum.Broadcast(x.Shape)), Apply(Add, top, Apply(Log, sum))
+	return Apply(Div, e, sum.Broadcast(x.Shape)), top, Apply(Log, sum)
 }

@@ -19,6 +19,10 @@ import "github.com/reprise/reprise/graph/ir"
 // A query that sees no key has zeros in Out and DQ, and −Inf in LogSumExp. A
 // key that no query of its batch and key head sees has zeros in DK and DV, and
 // its elements of K and V, even NaN, reach no result.
+//
+// A bias such as −1e9 makes scores so large that adding the log of a sum to their
+// maximum would lose it. So with a bias LogSumExp has a fourth axis, of two terms:
+// log Σ exp(score − maximum), and then the maximum, which is at least −MaxFloat32.
 type AttentionSpec struct {
 	Batch, Heads, KeyHeads int
 	Queries, Keys          int
@@ -62,6 +66,15 @@ type View struct {
 	Offset  int
 	Strides [4]int
 	DType   ir.DType
+}
+
+// LogSumExpTerms returns the two terms of a biased LogSumExp, each as [Batch, Heads, Queries].
+func (a *AttentionSpec) LogSumExpTerms() (logSum, maximum View) {
+	logSum = a.LogSumExp
+	logSum.Strides[3] = 0
+	maximum = logSum
+	maximum.Offset += a.LogSumExp.Strides[3]
+	return logSum, maximum
 }
 
 // Biased reports whether there is a bias.

@@ -194,13 +194,18 @@ func (a *attention) finish(t *Team, batchHead, first, rows int, state softmaxes)
 		out := rowOf(t, &a.Out, batch, head, query, a.ValueWidth)
 		logSum := element[float32](t, &a.LogSumExp, batch, head, query)
 		greatest, total := state.stats(i)
+		apart := float32(0) // what logSum leaves out
+		if a.Biased() {
+			apart = max(*greatest, -math.MaxFloat32)
+			*a.maximum(t, batch, head, query) = apart
+		}
 		if *greatest == minusInf {
 			clear(out)
 			*logSum = minusInf
 			continue
 		}
 		simd.MulScalar(out, state.row(i), 1 / *total)
-		*logSum = float32(float64(*greatest)*float64(a.scale) + math.Log(float64(*total)))
+		*logSum = float32(float64(*greatest-apart)*float64(a.scale) + math.Log(float64(*total)))
 	}
 }
 

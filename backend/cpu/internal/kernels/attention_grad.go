@@ -136,6 +136,9 @@ func (g *attentionGrad) eachStrip(w *worker, s *sight, b *keyTile, head int, mea
 		simd.Gemm(ds.data, ds.stride, r.dOut.left(), b.valuePanels, m, n, g.ValueWidth, false)
 		for i := range m {
 			s.modify(w, r.p.row(i), r.tanhs.row(i), head, top+i, b.first)
+			if g.Biased() {
+				simd.SubScalar(r.p.row(i), r.p.row(i), *g.maximum(s.t, s.batch, head, top+i))
+			}
 		}
 		for i := range m {
 			if logSum := g.logSum(s, head, top+i); logSum == minusInf {

@@ -47,6 +47,12 @@ func (h *heads) stripFor(rows int) int {
 	return evenly(rows, 2*maxStrip, simd.MR)
 }
 
+// maximum returns a query's greatest score, which LogSumExp keeps apart if there is a bias.
+func (h *heads) maximum(t *Team, batch, head, query int) *float32 {
+	_, v := h.LogSumExpTerms()
+	return element[float32](t, &v, batch, head, query)
+}
+
 func indexOf(v *kernel.View, batch, head, row int) int {
 	return v.Offset + batch*v.Strides[0] + head*v.Strides[1] + row*v.Strides[2]
 }
