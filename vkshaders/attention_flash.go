@@ -33,7 +33,7 @@ type flashConfig struct {
 	held  int // rows of an invocation
 	lanes int // invocations that work on the same rows, and take a vector's vec4s in turn
 	step  int // columns in one iteration
-	depth int // for a tiledFlash: the vec4s of each vector that are staged at a time
+	tileK int // for a tiledFlash: the vec4s of each vector that are staged at a time
 }
 
 // flashGrid says which workgroups a pass has: one for each batch, head, block of
@@ -88,7 +88,7 @@ func (p *shaderSpec) describeFlash(a *kernel.AttentionSpec, s flashConfig, g fla
 		p.useAll(v.Operand, i >= len(all)-len(written))
 	}
 	p.bind()
-	p.fixed(s.rows, s.held, s.lanes, s.step, s.depth, a.Width, a.ValueWidth)
+	p.fixed(s.rows, s.held, s.lanes, s.step, s.tileK, a.Width, a.ValueWidth)
 
 	blocks := ceilDiv(g.rows, s.rows)
 	d := &flashSpec{shaderSpec: p, flashConfig: s, spec: a, views: make(map[*kernel.View]view, len(all))}

@@ -27,7 +27,7 @@ func (l *lowering) chooseTiledFlash(a *kernel.AttentionSpec, rows, sums int) fla
 	largest, most := l.fit(256), l.preference().registers
 	starved := func(s flashConfig) bool { return a.Batch*a.KeyHeads*ceilDiv(rows, s.rows) < enoughGroups }
 
-	s := flashConfig{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), depth: 4}
+	s := flashConfig{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), tileK: 4}
 	if sums > 8*s.lanes {
 		s.lanes *= 2
 	}
@@ -53,17 +53,17 @@ func (l *lowering) chooseTiledFlash(a *kernel.AttentionSpec, rows, sums int) fla
 		return s
 	}
 	for {
-		deeper := s
-		deeper.depth *= 2
-		if 4*s.depth >= max(a.Width, a.ValueWidth) || (s.rows+s.step)*deeper.depth > most.fetched*s.size() || deeper.sharedBytes() > tileBytes {
+		larger := s
+		larger.tileK *= 2
+		if 4*s.tileK >= max(a.Width, a.ValueWidth) || (s.rows+s.step)*larger.tileK > most.fetched*s.size() || larger.sharedBytes() > tileBytes {
 			return s
 		}
-		s = deeper
+		s = larger
 	}
 }
 
 // Rows in shared memory have an odd length, which spreads a column over the banks.
-func (s flashConfig) stageVec4s() int    { return (s.rows + s.step) * (s.depth + 1) }
+func (s flashConfig) stageVec4s() int    { return (s.rows + s.step) * (s.tileK + 1) }
 func (s flashConfig) exchangeSlots() int { return s.teams() * (s.lanes + 1) }
 
 func (s flashConfig) sharedBytes() int { return 16*s.stageVec4s() + 4*s.held*s.exchangeSlots() }
@@ -135,17 +135,17 @@ func (w *tiledFlash) ofRow(sums []value, i int) []value {
 // products returns the cells of the dot products of the rows' and the columns' vectors.
 func (w *tiledFlash) products(x *kernel.View, rows side, y *kernel.View, columns side, width int) []value {
 	vec4s := ceilDiv(width, 4)
-	depth := min(w.depth, ceilPow2(vec4s))
-	stride := depth | 1
-	left, right := w.newBlock(x, rows, width, w.rows, depth), w.newBlock(y, columns, width, w.step, depth)
+	tileK := min(w.tileK, ceilPow2(vec4s))
+	stride := tileK | 1
+	left, right := w.newBlock(x, rows, width, w.rows, tileK), w.newBlock(y, columns, width, w.step, tileK)
 	ownRow, ownColumn := w.team.Mul(stride), w.lane.Add(w.rows).Mul(stride)
 
-	return w.FoldRolled(0, vec4s, depth, repeat(w.Float(0), w.held*w.step/w.lanes), func(first value, cells []value) []value {
+	return w.FoldRolled(0, vec4s, tileK, repeat(w.Float(0), w.held*w.step/w.lanes), func(first value, cells []value) []value {
 		lefts, rights := left.fetch(first), right.fetch(first)
 		left.put(lefts, 0, stride)
 		right.put(rights, w.rows*stride, stride)
 		w.Barrier()
-		cells = w.FoldRolled(0, depth, 1, cells, func(q value, cells []value) []value {
+		cells = w.FoldRolled(0, tileK, 1, cells, func(q value, cells []value) []value {
 			xs := make([][]value, w.held)
 			for i := range xs {
 				xs[i] = floatsOf(w.stage.Load(ownRow.Add(q).Add(i * w.teams() * stride)))

@@ -207,19 +207,21 @@ func TestForcedAttentionAgreesWithItsDefinition(t *testing.T) {
 }
 
 func TestForcedAttentionOptionsAgreeWithTheOracle(t *testing.T) {
-	vktest.SkipUnlessLong(t)
 	t.Parallel()
-	for _, tc := range []struct {
+	for i, tc := range []struct {
 		name   string
 		device func(*shader.Traits)
 		build  func(*conformance.Case)
 	}{
-		{"a bias for each pair", asGPU, conformance.AttentionOptions(70, 8, ir.Float16, ir.Shape{2, 1, 70, 84})},
 		{"a bias for each key in few registers", withFewRegisters, conformance.AttentionOptions(21, 5, ir.BFloat16, ir.Shape{1, 4, 1, 48})},
+		{"a bias for each pair", asGPU, conformance.AttentionOptions(70, 8, ir.Float16, ir.Shape{2, 1, 70, 84})},
 		{"decoding in parts in nine bindings", func(t *shader.Traits) { t.Software, t.MaxStorageBuffers = false, 9 },
 			conformance.AttentionOptions(1, 4, ir.Float16, ir.Shape{2, 1, 1, 360})},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
+			if i > 0 {
+				vktest.SkipUnlessLong(t)
+			}
 			t.Parallel()
 			c := conformance.NewCase(1)
 			tc.build(c)

@@ -93,17 +93,17 @@ func (w *tiledFlash) queryGrad(means *kernel.View) {
 func (w *tiledFlash) keyGrad(means *kernel.View) {
 	a, keys, zero := w.spec, w.ownSide(w.keyOf), w.Uint(0)
 	start, end := w.queriesSeeing(w.d.shared.value, w.d.queryRows)
-	cut := w.sumsFor(a.Width)
-	sums := w.Fold(start, end, w.step, repeat(w.Float(0), cut+w.sumsFor(a.ValueWidth)), func(first value, sums []value) []value {
+	forDK := w.sumsFor(a.Width)
+	sums := w.Fold(start, end, w.step, repeat(w.Float(0), forDK+w.sumsFor(a.ValueWidth)), func(first value, sums []value) []value {
 		queries := side{first, end, w.queryOf}
 		weights, grads := w.weighQueries(keys, queries, means)
-		w.accumulate(sums[:cut], grads, &a.Q, queries, a.Width)
-		w.accumulate(sums[cut:], weights, &a.DOut, queries, a.ValueWidth)
+		w.accumulate(sums[:forDK], grads, &a.Q, queries, a.Width)
+		w.accumulate(sums[forDK:], weights, &a.DOut, queries, a.ValueWidth)
 		return sums
 	})
 	for i := range w.held {
-		w.storeRow(&a.DK, zero, w.row(keys, i), w.ofRow(sums[:cut], i), a.Width)
-		w.storeRow(&a.DV, zero, w.row(keys, i), w.ofRow(sums[cut:], i), a.ValueWidth)
+		w.storeRow(&a.DK, zero, w.row(keys, i), w.ofRow(sums[:forDK], i), a.Width)
+		w.storeRow(&a.DV, zero, w.row(keys, i), w.ofRow(sums[forDK:], i), a.ValueWidth)
 	}
 }
 

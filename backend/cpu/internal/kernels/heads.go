@@ -88,7 +88,7 @@ func (f floats) transposedLeft() simd.Left { return simd.StridedLeft(f.data, 1, 
 
 func (f floats) right() simd.Right { return simd.StridedRight(f.data, f.stride) }
 
-// transposedRight packs the first n rows as the columns of a right factor.
+// transposedRight packs the first n rows as the columns of a right operand.
 func (f floats) transposedRight(w *worker, slot, n int) simd.Right {
 	return simd.PackRight(buffer[float32](w, slot, f.width*roundUp(n, simd.NR())), f.data, 1, f.stride, f.width, n)
 }
