@@ -13,7 +13,7 @@ import (
 
 // The layers, which PyTorch's values check, are these functions. So this is about what only the functions take.
 func TestLayersAreFunctionsOfFreeTensors(t *testing.T) {
-	of := func(values []float64, dims ...int) *tensor.Tensor { return tensor.From(values, dims...) }
+	of := tensor.From[float64]
 	x, kernel := of([]float64{1, 2, 3, 5}, 1, 1, 4), of([]float64{10, 1}, 1, 1, 2)
 	rows, two := of([]float64{1, 3, 5, 11}, 2, 2), of([]float64{2, 3})
 	doubled := kernel.Scale(2) // a weight that is computed

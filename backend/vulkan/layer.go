@@ -31,9 +31,12 @@ type Layer interface {
 
 // What a Layer sees of the binding.
 type (
-	Physical   = vk.Physical
+	// Physical is what a driver reports of a device.
+	Physical = vk.Physical
+	// MemoryType is one of that device's kinds of memory.
 	MemoryType = vk.MemoryType
-	Command    = vk.Command
+	// Command is one of the driver's entry points.
+	Command = vk.Command
 )
 
 // noLayer changes nothing.

@@ -98,12 +98,12 @@ func (l *layer) describeQueues(p *vulkan.Physical) {
 
 func (l *layer) wrapQueues(name string, next vulkan.Command) vulkan.Command {
 	type queueCreateInfo struct {
-		header
+		_                header
 		_, family, count uint32
 		_                uintptr
 	}
 	type deviceCreateInfo struct {
-		header
+		_        header
 		_, count uint32
 		queues   *queueCreateInfo
 	}

@@ -61,7 +61,7 @@ func (l *layer) wrapMemory(name string, next vulkan.Command) vulkan.Command {
 		types uint32
 	}
 	type allocateInfo struct {
-		header
+		_          header
 		size       uint64
 		memoryType uint32
 	}

@@ -32,13 +32,13 @@ func (l *layer) Module(key string, code []uint32) []uint32 {
 
 func (l *layer) wrapShaders(name string, next vulkan.Command) vulkan.Command {
 	type moduleCreateInfo struct {
-		header
+		_    header
 		_    uint32
 		_    uintptr
 		code *uint32
 	}
 	type pipelineCreateInfo struct {
-		header
+		_      header
 		_      uint32
 		_      header // of the stage
 		_, _   uint32

@@ -103,7 +103,7 @@ func (l *layer) wrapTimeline(name string, next vulkan.Command) vulkan.Command {
 }
 
 type submitInfo struct {
-	header
+	_       header
 	_       uint32
 	_, _    uintptr
 	count   uint32
