@@ -110,14 +110,14 @@ func (f *function) admitAndCompile(ctx context.Context, r request) (p *cachedPla
 func (f *function) trace(ctx context.Context, r request, cause string) (*cachedPlan, error) {
 	observer := f.engine.rt.Observer
 	defer observer.Since(observer.Now(), event.Trace, f.options.name, cause)
-	return f.record(ctx, r)
+	return f.record(ctx, r, true)
 }
 
 // record is trace, without the event.
-func (f *function) record(ctx context.Context, r request) (*cachedPlan, error) {
+func (f *function) record(ctx context.Context, r request, lines bool) (*cachedPlan, error) {
 	o := trace.Options{
 		Passed: r.signature.Variables, Training: r.training, Generic: len(f.options.dynamic) > 0,
-		Budget: int(min(f.options.budget, math.MaxInt)), Lease: f.lease, Counters: &f.counters,
+		Budget: int(min(f.options.budget, math.MaxInt)), Lease: f.lease, Counters: &f.counters, NoLines: !lines,
 	}
 	for _, t := range r.signature.Tensors {
 		o.Inputs = append(o.Inputs, t.Node())

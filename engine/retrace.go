@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/reprise/reprise/internal/event"
@@ -50,16 +51,24 @@ func (f *function) retraced(ctx context.Context, r request, p *cachedPlan) (good
 	}()
 	observer := f.engine.rt.Observer
 	defer observer.Since(observer.Now(), event.Retrace, f.options.name, "")
-	again, err := f.record(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.trace.Differs(again.trace); err != nil {
-		return nil, err
-	}
-	was, now := describe(p.template), describe(again.template)
-	if change := differences(was, now); change != "" {
-		return nil, f.errorf("it no longer returns what was compiled: %s", change)
+	if err := f.changed(ctx, r, p, false); err != nil {
+		// Finding each op's line is half of a trace's cost, so it waits until there is one to name.
+		return nil, cmp.Or(f.changed(ctx, r, p, true), err)
 	}
 	return p, nil
+}
+
+// changed traces a request again, and says how that differs from p, if it does.
+func (f *function) changed(ctx context.Context, r request, p *cachedPlan, lines bool) error {
+	again, err := f.record(ctx, r, lines)
+	if err != nil {
+		return err
+	}
+	if err := p.trace.Differs(again.trace); err != nil {
+		return err
+	}
+	if change := differences(describe(p.template), describe(again.template)); change != "" {
+		return f.errorf("it no longer returns what was compiled: %s", change)
+	}
+	return nil
 }

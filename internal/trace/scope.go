@@ -92,6 +92,7 @@ type frame struct {
 
 	// drawNumbers are the nodes that number a trace's random draws: a base plus a count.
 	drawNumbers map[*ir.Node]bool
+	noLines     bool // see Options
 
 	nesting
 

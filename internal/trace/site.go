@@ -12,10 +12,17 @@ func (b *Body) notesSites() bool {
 // noteSite gives the user's line to the nodes that an op has made. The ops of a
 // gradient rule are left to [recorder.Site].
 func (o Op) noteSite(result *ir.Node) {
-	if o.start != 0 && result.ID > o.start && result.Site == nil && !o.body.frame.regions.Differentiating() {
+	switch {
+	case o.start == 0 || result.ID <= o.start || result.Site != nil || o.body.frame.regions.Differentiating():
+	case o.body.frame.noLines:
+		ir.Stamp(result, o.start, nowhere)
+	default:
 		ir.Stamp(result, o.start, ir.Called().Within(o.body.frame.name))
 	}
 }
+
+// nowhere is a site with no line. Its gradient's still tells a fingerprint which nodes are a gradient.
+var nowhere = new(ir.Site)
 
 // Named calls fn, and adds a name to the sites and the errors of its ops.
 func (s *Scope) Named(name string, fn func()) {

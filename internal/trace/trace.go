@@ -38,6 +38,7 @@ type Options struct {
 	Budget   int         // see plan.Options
 	Lease    *exec.Lease // if the results are borrowed
 	Counters *exec.Counters
+	NoLines  bool // the trace will only be compared, which saves reading the stack for each op
 }
 
 // Record traces fn, and returns a reference to the trace. fn is given a stand-in for
@@ -46,6 +47,7 @@ func Record(ctx context.Context, r *exec.Runtime, o Options, fn func(standIns []
 	s := newScope(ctx, r, true)
 	s.training = o.Training
 	f := s.body.frame
+	f.noLines = o.NoLines
 	inputs := make([]*ir.Node, len(o.Inputs))
 	for i, like := range o.Inputs {
 		inputs[i] = ir.NewParam(like.DType, like.Shape)
