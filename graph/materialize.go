@@ -47,9 +47,7 @@ func materialize(p *planner) error {
 			from := expressions[in.ID]
 			e.cost, e.values = e.cost+from.cost, e.values+from.values
 			for _, load := range from.loads {
-				if !slices.Contains(e.loads, load) {
-					e.loads = append(e.loads, load)
-				}
+				e.loads = appendNew(e.loads, load)
 			}
 		}
 		if n.Op == ir.Dequantize {

@@ -137,18 +137,7 @@ func normalize(k *kernel.Kernel) {
 }
 
 func dropUnused(k *kernel.Kernel) {
-	used := make([]bool, len(k.Values))
-	for _, s := range k.Stores {
-		used[s.Value] = true
-		used[s.Dynamic.Value] = used[s.Dynamic.Value] || s.Dynamic.Limit > 0
-	}
-	for i := len(k.Values) - 1; i >= 0; i-- {
-		if used[i] {
-			for _, in := range k.Values[i].Inputs() {
-				used[in] = true
-			}
-		}
-	}
+	used := k.Needed(k.Stores)
 	if !slices.Contains(used, false) {
 		return
 	}

@@ -119,17 +119,3 @@ func (a *arena) bySize(blocks []*block) {
 		a.grow(b)
 	}
 }
-
-func largestLiveSet(blocks []*block, steps int) int {
-	change := make([]int, steps+1)
-	for _, b := range blocks {
-		change[b.first] += b.Bytes
-		change[b.last+1] -= b.Bytes
-	}
-	live, peak := 0, 0
-	for _, c := range change {
-		live += c
-		peak = max(peak, live)
-	}
-	return peak
-}

@@ -40,8 +40,7 @@ func place(p *planner) error {
 		}
 	}
 
-	p.plan.Live = largestLiveSet(temporaries, len(p.tasks))
-	p.plan.AtPeak = atPeak(temporaries, sites, len(p.tasks))
+	p.plan.Live, p.plan.AtPeak = atPeak(temporaries, sites, len(p.tasks))
 	p.plan.Arena = pack(temporaries, p.opts.Target)
 	for i := range p.plan.Steps {
 		step := &p.plan.Steps[i]
@@ -97,6 +96,5 @@ func (p *planner) finish(t *task, homes []*block) (*kernel.Kernel, []*block) {
 		o := &c.Operands[*operand]
 		o.Read, o.Write = o.Read || !write || b.base != nil, o.Write || write
 	})
-	k := c.Kernel
-	return &k, blocks
+	return new(c.Kernel), blocks
 }

@@ -43,9 +43,9 @@ func joinedSites(first, second *task) []*ir.Site {
 // notedAtPeak is how many temporaries a plan describes.
 const notedAtPeak = 10
 
-// atPeak returns the largest temporaries at the first step that has the most
-// bytes in use. Scratch memory has no site.
-func atPeak(blocks []*block, sites map[*block]*ir.Site, steps int) []plan.Temporary {
+// atPeak returns the most bytes that are in use at one step, and the largest
+// temporaries at the first such step. Scratch memory has no site.
+func atPeak(blocks []*block, sites map[*block]*ir.Site, steps int) (int, []plan.Temporary) {
 	live := make([]int, steps+1)
 	for _, b := range blocks {
 		live[b.first] += b.Bytes
@@ -62,7 +62,7 @@ func atPeak(blocks []*block, sites map[*block]*ir.Site, steps int) []plan.Tempor
 		}
 	}
 	slices.SortStableFunc(noted, func(a, b plan.Temporary) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	return slices.Clone(noted[:min(len(noted), notedAtPeak)])
+	return live[peak], slices.Clone(noted[:min(len(noted), notedAtPeak)])
 }
 
 // withSite adds a site to a list, unless that has an equal one.

@@ -102,8 +102,7 @@ func (t *task) unshared() kernel.Kernel {
 	k := t.Kernel
 	k.Values, k.Stores = slices.Clone(k.Values), slices.Clone(k.Stores)
 	if k.Attention != nil {
-		spec := *k.Attention
-		k.Attention = &spec
+		k.Attention = new(*k.Attention)
 	}
 	return k
 }

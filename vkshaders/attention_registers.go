@@ -71,9 +71,7 @@ func (w *registerFlash) attend() {
 		base := top.Bits().Equal(minusInf.Bits()).Select(zero, top)
 		decay := w.apply(ir.Exp, state[0].Sub(base))
 		state[0] = top
-		for i := 1; i < len(state); i++ {
-			state[i] = state[i].Mul(decay)
-		}
+		scaleBy(state[1:], decay)
 		for t, key := range keys {
 			weight := w.apply(ir.Exp, scores[t].Sub(base))
 			state[1] = state[1].Add(weight)
@@ -83,10 +81,7 @@ func (w *registerFlash) attend() {
 	})
 
 	top, sum, out := state[0], state[1], state[2:]
-	inverse := sum.Bits().Equal(0).Select(zero, w.Float(1).Div(sum))
-	for i := range out {
-		out[i] = out[i].Mul(inverse)
-	}
+	scaleBy(out, sum.Bits().Equal(0).Select(zero, w.Float(1).Div(sum)))
 	w.storeVector(&a.Out, w.address(&a.Out, head, query), out)
 	w.storeLogSumExp(w.address(&a.LogSumExp, head, query), top, sum, func(at, x value) { w.storeScalar(&a.LogSumExp, at, x) })
 }
@@ -235,10 +230,7 @@ func (w *registerFlash) eachChunk(v view, at value, n int, visit func(first, len
 func (w *registerFlash) loadVector(of *kernel.View, head, position value, width int) []value {
 	v, vector := w.d.views[of], make([]value, width/w.lanes)
 	w.eachChunk(v, w.address(of, head, position), len(vector), func(first, length int, index value) {
-		chunk := w.loadFloats(v, length, index)
-		for i := range length {
-			vector[first+i] = chunk.At(i).AsFloat()
-		}
+		copy(vector[first:], floatsOf(w.loadFloats(v, length, index)))
 	})
 	return vector
 }

@@ -122,13 +122,8 @@ func layoutOf(k *kernel.Kernel, a *kernel.Access) string {
 // their ops, types and layouts, but no constant or offset.
 func expressionOf(k *kernel.Kernel, root int) []string {
 	var terms []string
-	needed := make([]bool, root+1)
-	needed[root] = true
-	for i := root; i >= 0; i-- {
-		if v := &k.Values[i]; needed[i] {
-			for _, in := range v.Inputs() {
-				needed[in] = true
-			}
+	for i, needed := range k.Needed(nil, root) {
+		if v := &k.Values[i]; needed {
 			term := fmt.Sprint(v.Op, " ", v.DType)
 			if v.Index.Strides != nil {
 				term += " " + layoutOf(k, &v.Access)

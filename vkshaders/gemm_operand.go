@@ -64,18 +64,10 @@ func runsAlongK(k *kernel.Kernel, operand int, side kernel.Role) bool {
 	if v := &k.Values[operand]; v.Op == ir.Dequantize {
 		return isContiguous(k, v.Index, kernel.K)
 	}
-	needed, votes := make([]bool, operand+1), 0
-	needed[operand] = true
-	for i := operand; i >= 0; i-- {
-		if !needed[i] {
-			continue
-		}
-		v := &k.Values[i]
-		for _, in := range v.Inputs() {
-			needed[in] = true
-		}
-		switch {
-		case v.Op != ir.Load || !k.Moves(v.Index, kernel.K):
+	votes := 0
+	for i, needed := range k.Needed(nil, operand) {
+		switch v := &k.Values[i]; {
+		case !needed || v.Op != ir.Load || !k.Moves(v.Index, kernel.K):
 		case isContiguous(k, v.Index, side):
 			votes--
 		case isContiguous(k, v.Index, kernel.K):

@@ -2,6 +2,7 @@ package vkshaders
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
@@ -189,14 +190,11 @@ func (r *reducer) emit(rows []*frame, valid value) {
 	}
 
 	alongK := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.K) }
-	for i := range r.k.Stores {
-		if alongK(&r.k.Stores[i]) {
-			r.walk(nil, func(places []place, _ []value) []value {
-				r.store(rows[0].along(kernel.K, places), kernel.K, valid, alongK)
-				return nil
-			})
-			break
-		}
+	if slices.ContainsFunc(r.k.Stores, func(s kernel.Store) bool { return alongK(&s) }) {
+		r.walk(nil, func(places []place, _ []value) []value {
+			r.store(rows[0].along(kernel.K, places), kernel.K, valid, alongK)
+			return nil
+		})
 	}
 	if r.lanes > 1 {
 		valid = valid.And(r.lane.Equal(0))

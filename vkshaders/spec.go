@@ -68,11 +68,7 @@ func (p *shaderSpec) fixed(choices ...int) {
 
 // flag records a choice that shapes the code, and returns it.
 func (p *shaderSpec) flag(on bool) bool {
-	if on {
-		p.fixed(1)
-	} else {
-		p.fixed(0)
-	}
+	p.fixed(ir.Flag(on))
 	return on
 }
 
@@ -123,7 +119,9 @@ func (p *shaderSpec) describe(k *kernel.Kernel, vec4s []kernel.Role, roots ...in
 	for _, role := range vec4s {
 		p.axes[role].vec4s = p.flag(hasVec4(k, role))
 	}
-	p.markLive(roots)
+	for i, needed := range k.Needed(k.Stores, roots...) {
+		p.nodes[i].live = needed
+	}
 	p.bindAccesses()
 
 	id := 0
@@ -143,25 +141,6 @@ func (p *shaderSpec) describe(k *kernel.Kernel, vec4s []kernel.Role, roots ...in
 	}
 	for _, root := range roots {
 		p.fixed(p.nodes[root].id)
-	}
-}
-
-func (p *shaderSpec) markLive(roots []int) {
-	for _, root := range roots {
-		p.nodes[root].live = true
-	}
-	for _, s := range p.k.Stores {
-		p.nodes[s.Value].live = true
-		if s.Dynamic.Limit > 0 {
-			p.nodes[s.Dynamic.Value].live = true
-		}
-	}
-	for i := len(p.nodes) - 1; i >= 0; i-- {
-		if p.nodes[i].live {
-			for _, in := range p.k.Values[i].Inputs() {
-				p.nodes[in].live = true
-			}
-		}
 	}
 }
 

@@ -135,7 +135,7 @@ func (p *program) describe(launches []shader.Launch) {
 	for i := range p.dispatches {
 		next, e := &p.dispatches[i], &p.events[i]
 		var names, details []string
-		for _, step := range slices.Compact(slices.Sorted(slices.Values(next.steps))) {
+		for _, step := range next.steps {
 			of := p.plan.Steps[step].Event()
 			if config := launches[step].Config; config != "" {
 				of.Name += " (" + string(config) + ")"

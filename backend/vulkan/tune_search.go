@@ -294,18 +294,15 @@ func (c *search) time(next *candidate, runs int) error {
 }
 
 func (c *search) summary(chosen shader.KernelConfig) string {
-	first, timed := c.candidates[0], 0
+	first, timed, times := c.candidates[0], 0, ""
 	for _, next := range c.candidates {
 		if next.best != untimed {
-			timed++
+			if timed++; next.launch.Config == chosen {
+				times += fmt.Sprintf(", %v", next.best)
+			}
 		}
 	}
-	text := fmt.Sprintf("timed %d of %d; chose %s", timed, len(c.candidates), chosen)
-	for _, next := range c.candidates {
-		if next.launch.Config == chosen && next.best != untimed {
-			text += fmt.Sprintf(", %v", next.best)
-		}
-	}
+	text := fmt.Sprintf("timed %d of %d; chose %s%s", timed, len(c.candidates), chosen, times)
 	if chosen != first.launch.Config && first.best != untimed {
 		text += fmt.Sprintf("; the default, %s, takes %v", first.launch.Config, first.best)
 	}

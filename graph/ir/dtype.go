@@ -83,10 +83,7 @@ func (d DType) Scalar(v float64) Scalar {
 	case Uint8:
 		return saturate(v, 0, math.MaxUint8)
 	}
-	if v != 0 {
-		return 1
-	}
-	return 0
+	return Scalar(Flag(v != 0))
 }
 
 // Float64 returns the value of s, a Scalar of type d.

@@ -193,6 +193,28 @@ func (v *Value) Inputs() []int {
 	return v.Args
 }
 
+// Needed reports, for each value, whether some stores or some roots need it. A root needs itself.
+func (k *Kernel) Needed(stores []Store, roots ...int) []bool {
+	needed := make([]bool, len(k.Values))
+	for _, root := range roots {
+		needed[root] = true
+	}
+	for _, s := range stores {
+		needed[s.Value] = true
+		if s.Dynamic.Limit > 0 {
+			needed[s.Dynamic.Value] = true
+		}
+	}
+	for i := len(needed) - 1; i >= 0; i-- {
+		if needed[i] {
+			for _, in := range k.Values[i].Inputs() {
+				needed[in] = true
+			}
+		}
+	}
+	return needed
+}
+
 // Extent returns the product of the sizes of the dimensions with a role.
 func (k *Kernel) Extent(role Role) int {
 	n := 1

@@ -38,16 +38,10 @@ func (x exact) round(dt ir.DType) ir.Scalar {
 	return ir.Scalar(x.i)
 }
 
-func truth(b bool) ir.Scalar {
-	if b {
-		return 1
-	}
-	return 0
-}
+func truth(b bool) ir.Scalar { return ir.Scalar(ir.Flag(b)) }
 
 var unaryFloat = map[ir.Op]func(float64) float64{
-	ir.Neg: func(x float64) float64 { return -x }, ir.Abs: math.Abs,
-	ir.Exp: math.Exp, ir.Expm1: math.Expm1, ir.Log: math.Log, ir.Log1p: math.Log1p,
+	ir.Abs: math.Abs, ir.Exp: math.Exp, ir.Expm1: math.Expm1, ir.Log: math.Log, ir.Log1p: math.Log1p,
 	ir.Sqrt: math.Sqrt, ir.Sin: math.Sin, ir.Cos: math.Cos, ir.Tanh: math.Tanh, ir.Erf: math.Erf,
 	ir.Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 	ir.Floor:   math.Floor, ir.Round: math.RoundToEven,
@@ -56,19 +50,32 @@ var unaryFloat = map[ir.Op]func(float64) float64{
 // combine applies an arithmetic op; a unary one ignores y.
 func (x exact) combine(op ir.Op, y exact) exact {
 	if x.float {
-		return exact{float: true, f: floatOp(op, x.f, y.f)}
+		return exact{float: true, f: numberOp(op, x.f, y.f, floatOp)}
 	}
-	return exact{i: intOp(op, x.i, y.i)}
+	return exact{i: numberOp(op, x.i, y.i, intOp)}
 }
 
-func floatOp(op ir.Op, x, y float64) float64 {
+// numberOp does the ops that floats and integers have alike, and leaves the rest to other.
+func numberOp[T float64 | int64](op ir.Op, x, y T, other func(ir.Op, T, T) T) T {
 	switch op {
+	case ir.Neg:
+		return -x
 	case ir.Add:
 		return x + y
 	case ir.Sub:
 		return x - y
 	case ir.Mul:
 		return x * y
+	case ir.Max:
+		return max(x, y)
+	case ir.Min:
+		return min(x, y)
+	}
+	return other(op, x, y)
+}
+
+func floatOp(op ir.Op, x, y float64) float64 {
+	switch op {
 	case ir.Div:
 		return x / y
 	case ir.Fmod:
@@ -77,28 +84,16 @@ func floatOp(op ir.Op, x, y float64) float64 {
 		return math.Pow(x, y)
 	case ir.Atan2:
 		return math.Atan2(x, y)
-	case ir.Max:
-		return max(x, y)
-	case ir.Min:
-		return min(x, y)
 	}
 	return unaryFloat[op](x)
 }
 
 func intOp(op ir.Op, x, y int64) int64 {
 	switch op {
-	case ir.Neg:
-		return -x
 	case ir.Abs:
 		return max(x, -x)
 	case ir.Not:
 		return 1 - x
-	case ir.Add:
-		return x + y
-	case ir.Sub:
-		return x - y
-	case ir.Mul:
-		return x * y
 	case ir.Div:
 		if y == 0 {
 			return 0
@@ -106,10 +101,6 @@ func intOp(op ir.Op, x, y int64) int64 {
 		return x / y
 	case ir.Rem:
 		return x - intOp(ir.Div, x, y)*y
-	case ir.Max:
-		return max(x, y)
-	case ir.Min:
-		return min(x, y)
 	case ir.And:
 		return x & y
 	case ir.Or:

@@ -46,11 +46,7 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		decode, _ := ir.NewAttention(p.attention(1, 300))
 		return []*ir.Node{prefill, logSumExp, decode}
 	},
-	shader.AttentionGrad: func(p *Probe) []*ir.Node {
-		a := p.attention(21, 70)
-		out, logSumExp := ir.NewAttention(a)
-		return ir.NewAttentionGrad(a, out, logSumExp, p.floats(out.Shape...))
-	},
+	shader.AttentionGrad: func(p *Probe) []*ir.Node { return p.attentionGrad(p.attention(21, 70)) },
 	shader.AttentionOptions: func(p *Probe) []*ir.Node {
 		prefill, logSumExp := ir.NewAttention(p.biasedAttention(37, 70))
 		a := p.attention(1, 300)
@@ -59,11 +55,7 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		decode, _ := ir.NewAttention(a)
 		return []*ir.Node{prefill, logSumExp, decode}
 	},
-	shader.AttentionOptionsGrad: func(p *Probe) []*ir.Node {
-		a := p.biasedAttention(21, 70)
-		out, logSumExp := ir.NewAttention(a)
-		return ir.NewAttentionGrad(a, out, logSumExp, p.floats(out.Shape...))
-	},
+	shader.AttentionOptionsGrad: func(p *Probe) []*ir.Node { return p.attentionGrad(p.biasedAttention(21, 70)) },
 
 	shader.Scan:           func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(5, 1100).CumSum(1)} },
 	shader.Sort:           func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 5, 300).ArgSort(1, false)} },
@@ -121,6 +113,11 @@ func (p *Probe) biasedAttention(queries, keys int) ir.AttentionArgs {
 	a := p.attention(queries, keys)
 	a.Bias, a.Window, a.SoftCap = p.fractions(ir.Float16, 1, 1, queries, keys), 25, 2
 	return a
+}
+
+func (p *Probe) attentionGrad(a ir.AttentionArgs) []*ir.Node {
+	out, logSumExp := ir.NewAttention(a)
+	return ir.NewAttentionGrad(a, out, logSumExp, p.floats(out.Shape...))
 }
 
 // scatter adds updates to a table's columns, for which there are so many lists of indices.
