@@ -31,12 +31,7 @@ func size(bytes int64) string {
 	return scaled(float64(bytes)/1024, 1024, "KiB", "MiB", "GiB")
 }
 
-func ratio(x float64, of string) string {
-	if x == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%.2f× %s", x, of)
-}
+func ratio(x float64, of string) string { return optional("%.2f× "+of, x) }
 
 // optional formats x, or gives nothing for 0.
 func optional(format string, x float64) string {

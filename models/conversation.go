@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/internal/prefix"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/tensor"
 )
@@ -107,10 +108,7 @@ func (c *Conversation) reply(ctx context.Context, messages []tokenizer.Message, 
 	if err != nil {
 		return err
 	}
-	same := 0
-	for same < min(len(ids), len(c.ids)) && ids[same] == c.ids[same] {
-		same++
-	}
+	same := prefix.Shared(ids, c.ids)
 	replaced := slices.Clone(c.ids[same:])
 	c.Truncate(same)
 	err = c.generate(ctx, ids[same:], o, tokenizer.DecodeOptions{}, yield)

@@ -5,31 +5,18 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/reprise/reprise/models/internal/watch"
 )
 
 // layersIn returns each layer of type T in a model, once, in the order of the exported
 // fields that lead to them. It does not look inside a Projection.
 func layersIn[T any](model any) (found []*T) {
-	type reference struct {
-		typ     reflect.Type
-		address uintptr
-		length  int
-	}
-	seen := make(map[reference]bool)
+	seen := make(watch.Seen)
 	var walk func(reflect.Value)
 	walk = func(v reflect.Value) {
-		kind := v.Kind()
-		if kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
-			ref := reference{typ: v.Type(), address: v.Pointer()}
-			if kind == reflect.Slice {
-				ref.length = v.Len()
-			}
-			if seen[ref] {
-				return
-			}
-			seen[ref] = true
-		}
-		switch {
+		switch kind := v.Kind(); {
+		case seen.Exhausted(v):
 		case kind == reflect.Pointer || kind == reflect.Interface:
 			walk(v.Elem())
 		case kind == reflect.Struct && v.Type() == reflect.TypeFor[T]() && v.CanAddr():

@@ -58,7 +58,7 @@ func TestEmbedNamesWhatIsWrong(t *testing.T) {
 
 func TestDownloadsAreListedWhereThereIsNoTerminal(t *testing.T) {
 	var out bytes.Buffer
-	d := downloads{out: &out}
+	d := downloads{byteBar: byteBar{out: &out}}
 	d.report("config.json", 5, 5)
 	d.report("model.safetensors", 0, -1)
 	d.report("model.safetensors", 9, 9)

@@ -66,7 +66,7 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) error {
 		return fmt.Errorf("%s: %w", in.name, errTooLarge)
 	}
 	c.notef("Reading %s.", in.name)
-	reading := &readingProgress{out: c.stderr, total: in.info.Size()}
+	reading := &readingProgress{byteBar: byteBar{out: c.stderr}, total: in.info.Size()}
 	defer reading.close()
 	data, err := newTrainingData(in.name, watched(ctx, in.file, reading), f.Format, f.IgnoreKeys)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/text/transform"
+
 	"github.com/reprise/reprise/models/finetune"
 )
 
@@ -38,11 +40,11 @@ type trainingData struct {
 // newTrainingData takes the format, unless it is given, from the text and its name.
 // A record's ignored keys are not read.
 func newTrainingData(name string, file io.Reader, format string, ignored []string) (*trainingData, error) {
-	text, err := checkedText(name, file)
+	text, err := decoded(file)
 	if err != nil {
 		return nil, err
 	}
-	buffered := bufio.NewReaderSize(text, headSize)
+	buffered := bufio.NewReaderSize(transform.NewReader(text, &textChecker{name: name}), headSize)
 	head, err := buffered.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

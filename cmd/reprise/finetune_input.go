@@ -23,12 +23,6 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-// checkedText gives the text that readText does, but a little at a time, and only while it is UTF-8.
-func checkedText(name string, file io.Reader) (io.Reader, error) {
-	text, err := decoded(file)
-	return transform.NewReader(text, &textChecker{name: name}), err
-}
-
 // textChecker makes every line end "\n", and stops at what is not text in UTF-8.
 type textChecker struct {
 	transform.NopResetter

@@ -3,11 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/reprise/reprise/models"
@@ -48,46 +45,28 @@ func (f *inferenceFlags) loadOptions() []models.LoadOption {
 type loader[M any] func(context.Context, string, ...models.LoadOption) (M, error)
 
 func loadModel[M any](ctx context.Context, c *console, model string, opts []models.LoadOption, load loader[M]) (M, error) {
-	d := downloads{out: c.stderr}
+	d := downloads{byteBar: byteBar{out: c.stderr}}
 	defer d.close()
 	return load(ctx, model, append(opts, models.Progress(d.report))...)
 }
 
 // downloads shows a bar for each file that is downloaded, or a line where there is no terminal.
 type downloads struct {
-	out  io.Writer
+	byteBar
 	file string
-	bar  *progressbar.ProgressBar
 }
 
 func (d *downloads) report(file string, done, total int64) {
+	terminal := isTerminal(d.out)
 	if file != d.file {
 		d.close()
 		d.file = file
-		if !isTerminal(d.out) {
+		if !terminal {
 			fmt.Fprintf(d.out, "downloading %s\n", file)
-			return
 		}
-		d.bar = progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(d.out),
-			progressbar.OptionSetDescription(printable(file)),
-			progressbar.OptionSetWidth(15),
-			progressbar.OptionShowBytes(true),
-			progressbar.OptionShowCount(),
-			progressbar.OptionThrottle(100*time.Millisecond),
-		)
 	}
-	if d.bar != nil {
-		_ = d.bar.Set64(done) // a terminal that has gone away is no reason to stop
-	}
-}
-
-// close leaves the bar as it stands, and moves to the next line.
-func (d *downloads) close() {
-	if d.bar != nil {
-		_ = d.bar.Exit()
-		fmt.Fprintln(d.out)
-		d.bar = nil
+	if terminal {
+		d.show(printable(file), done, total)
 	}
 }
 

@@ -78,9 +78,8 @@ const megabyte = 1_000_000
 
 // readingProgress shows how much of the data has been read, once that is more than a moment's work.
 type readingProgress struct {
-	out   io.Writer
-	bar   *progressbar.ProgressBar // nil unless out is a terminal
-	total int64                    // bytes; 0 for a pipe
+	byteBar
+	total int64 // bytes; 0 for a pipe
 
 	done, shown int64
 }
@@ -93,17 +92,7 @@ func (p *readingProgress) add(bytes int, last bool) {
 		p.close()
 	case p.done < megabyte:
 	case isTerminal(p.out):
-		if p.bar == nil {
-			p.bar = progressbar.NewOptions64(cmp.Or(p.total, -1),
-				progressbar.OptionSetWriter(p.out),
-				progressbar.OptionSetDescription("reading"),
-				progressbar.OptionSetWidth(15),
-				progressbar.OptionShowBytes(true),
-				progressbar.OptionShowCount(),
-				progressbar.OptionThrottle(100*time.Millisecond),
-			)
-		}
-		_ = p.bar.Set64(p.done)
+		p.show("reading", p.done, cmp.Or(p.total, -1))
 	case p.shown == 0 || p.done-p.shown >= 10*megabyte:
 		if p.shown = p.done; p.total > 0 {
 			fmt.Fprintf(p.out, "read %d of %d MB\n", p.done/megabyte, p.total/megabyte)
@@ -113,10 +102,32 @@ func (p *readingProgress) add(bytes int, last bool) {
 	}
 }
 
-func (p *readingProgress) close() {
-	if p.bar != nil {
-		_ = p.bar.Exit()
-		fmt.Fprintln(p.out)
-		p.bar = nil
+// A byteBar shows, on a terminal, how much of a file has come.
+type byteBar struct {
+	out io.Writer
+	bar *progressbar.ProgressBar // nil until it is shown
+}
+
+// show moves the bar, or begins one. The total is −1 if it is unknown.
+func (b *byteBar) show(description string, done, total int64) {
+	if b.bar == nil {
+		b.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(b.out),
+			progressbar.OptionSetDescription(description),
+			progressbar.OptionSetWidth(15),
+			progressbar.OptionShowBytes(true),
+			progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(100*time.Millisecond),
+		)
+	}
+	_ = b.bar.Set64(done) // a terminal that has gone away is no reason to stop
+}
+
+// close leaves the bar as it stands, and moves to the next line.
+func (b *byteBar) close() {
+	if b.bar != nil {
+		_ = b.bar.Exit()
+		fmt.Fprintln(b.out)
+		b.bar = nil
 	}
 }

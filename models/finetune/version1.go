@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/internal/prefix"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/tensor"
@@ -193,8 +194,8 @@ func (e *encoder) addOld(ctx context.Context, example Example) (err error) {
 			break
 		}
 		text, through := render(i+1, false)
-		end, toStop := shared(through, ids), !strings.HasPrefix(whole, text)
-		for j := max(shared(prompt, ids), 1); j < len(ids) && (toStop || j < end); j++ {
+		end, toStop := prefix.Shared(through, ids), !strings.HasPrefix(whole, text)
+		for j := max(prefix.Shared(prompt, ids), 1); j < len(ids) && (toStop || j < end); j++ {
 			if r.learnt[j] = true; toStop && slices.Contains(e.stops, ids[j]) {
 				break
 			}
@@ -212,12 +213,4 @@ func trusted(messages []tokenizer.Message) []tokenizer.Message {
 		messages[i].Trusted = true
 	}
 	return messages
-}
-
-// shared returns the length of the start that a and b have in common.
-func shared(a, b []int32) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }

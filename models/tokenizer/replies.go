@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/reprise/reprise/models/internal/prefix"
 	"github.com/reprise/reprise/models/tokenizer/internal/jinja"
 )
 
@@ -195,7 +196,7 @@ func (c *chat) closing(gap, asLast string, turn int, sameLayout bool) int {
 			closing = asLast
 		}
 	case turn == 0:
-		shared := gap[:sharedLength([]byte(gap), []byte(asLast))]
+		shared := gap[:prefix.Shared([]byte(gap), []byte(asLast))]
 		_, end := c.template.lastToken(shared)
 		closing = gap[:skipSpace(shared, end)]
 	}
@@ -214,14 +215,6 @@ func (c *chat) closing(gap, asLast string, turn int, sameLayout bool) int {
 func (c *chat) hasEOS(s string) bool {
 	eos := c.tokenizer.roles[EOS]
 	return eos != "" && strings.Contains(s, eos)
-}
-
-// sharedLength returns the length of the start that a and b have in common.
-func sharedLength[T comparable](a, b []T) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
 
 // An idIndex finds the ids at places in a chat's text.
@@ -247,7 +240,7 @@ func (x *idIndex) before(at int) int {
 	}
 	for ; ; from = restart {
 		part, _ := x.chat.encode(from.at, at)
-		n := sharedLength(part, x.ids[from.ids:])
+		n := prefix.Shared(part, x.ids[from.ids:])
 		if n == len(part) {
 			x.recent = boundary{at, from.ids + n}
 		}

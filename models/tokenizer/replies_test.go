@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/models/internal/prefix"
 )
 
 // replyTexts returns the text of each reply's ids, by the index of its message.
@@ -116,9 +118,9 @@ func byPrefixes(t *testing.T, tok *Tokenizer, messages []Message) []int {
 	stop, _ := tok.Special(EOS)
 	for i := 1; i < len(messages); i++ {
 		if messages[i].Role == "assistant" {
-			start, through := sharedLength(encode(i, true), ids), encode(i+1, false)
+			start, through := prefix.Shared(encode(i, true), ids), encode(i+1, false)
 			end := len(through)
-			if sharedLength(through, ids) < end {
+			if prefix.Shared(through, ids) < end {
 				end = start + slices.Index(ids[start:], stop) + 1
 			}
 			copy(turns[start:end], slices.Repeat([]int{i}, end-start))

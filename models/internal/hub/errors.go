@@ -58,12 +58,9 @@ func (e *statusError) mayBeAbsentFile() bool {
 
 // explain adds the remedy to a refusal.
 func (r *Repo) explain(err error) error {
-	var refusal *statusError
-	if !errors.As(err, &refusal) {
-		return fmt.Errorf("%s: %w", r.name, err)
-	}
 	page := r.client.endpoint.JoinPath(r.name).Redacted()
-	switch {
+	switch refusal, refused := errors.AsType[*statusError](err); {
+	case !refused:
 	case refusal.code == "GatedRepo":
 		return fmt.Errorf("%s is gated: accept its terms at %s, then set HF_TOKEN to a token of that account (%w)", r.name, page, err)
 	case refusal.code == "RevisionNotFound":

@@ -191,8 +191,7 @@ func (r *Repo) wanted() string { return cmp.Or(r.commit, r.revision) }
 // locate asks the hub about a file. The first answer fixes the commit.
 func (r *Repo) locate(ctx context.Context, name string) (remoteFile, error) {
 	file, err := r.client.stat(ctx, r.name, r.wanted(), name)
-	var refusal *statusError
-	if errors.As(err, &refusal) && refusal.mayBeAbsentFile() {
+	if refusal, ok := errors.AsType[*statusError](err); ok && refusal.mayBeAbsentFile() {
 		// Mirrors answer alike for a missing file and a missing model. Every model
 		// has a configuration, so asking for that tells them apart.
 		if file.commit == "" {

@@ -32,7 +32,7 @@ type field struct{ now, was []byte }
 
 // Take returns a snapshot of the model that a pointer leads to.
 func Take(model any) *Snapshot {
-	w := walker{Snapshot: new(Snapshot), seen: make(map[reference]bool)}
+	w := walker{Snapshot: new(Snapshot), seen: make(Seen)}
 	w.walk(reflect.ValueOf(model), false)
 	return w.Snapshot
 }
@@ -63,7 +63,7 @@ var (
 
 type walker struct {
 	*Snapshot
-	seen map[reference]bool
+	seen Seen
 }
 
 // reference identifies what a pointer, a slice or a map refers to.
@@ -71,6 +71,24 @@ type reference struct {
 	typ     reflect.Type
 	address uintptr
 	length  int
+}
+
+// Seen is the references that a walk through a model has followed.
+type Seen map[reference]bool
+
+// Exhausted reports whether v is a reference that is nil, or that it was given before.
+func (s Seen) Exhausted(v reflect.Value) bool {
+	kind := v.Kind()
+	if kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Map {
+		return false
+	}
+	ref := reference{typ: v.Type(), address: v.Pointer()}
+	if kind == reflect.Slice {
+		ref.length = v.Len()
+	}
+	before := s[ref]
+	s[ref] = true
+	return before || v.IsNil()
 }
 
 // walk copies a value, and all that it leads to. If remembered is set, the value
@@ -82,17 +100,8 @@ func (w walker) walk(v reflect.Value, remembered bool) {
 		w.remember(v.Type(), v.Addr().UnsafePointer())
 		remembered = true
 	}
-	if kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
-		ref := reference{typ: v.Type(), address: v.Pointer()}
-		if kind == reflect.Slice {
-			ref.length = v.Len()
-		}
-		if v.IsNil() || w.seen[ref] {
-			return
-		}
-		w.seen[ref] = true
-	}
 	switch {
+	case w.seen.Exhausted(v):
 	case v.Type() == variableType:
 		w.variables = append(w.variables, (*exec.Variable)(v.UnsafePointer()))
 	case kind == reflect.Pointer:

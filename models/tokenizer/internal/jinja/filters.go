@@ -14,7 +14,7 @@ func init() {
 		"length":  simple(func(r *renderer, v Value) Value { return r.length(v) }),
 		"tojson":  toJSON,
 
-		"abs":   absFilter,
+		"abs":   simple(absFilter),
 		"float": floatFilter,
 		"int":   intFilter,
 		"round": roundFilter,

@@ -149,8 +149,7 @@ func intFilter(r *renderer, v Value, a arguments) Value {
 	return truncate(f)
 }
 
-func absFilter(_ *renderer, v Value, a arguments) Value {
-	a.bind()
+func absFilter(_ *renderer, v Value) Value {
 	if f, ok := v.(float64); ok {
 		return math.Abs(f)
 	} else if asInt(v) < 0 {

@@ -61,9 +61,7 @@ func wrongOperands(op string, x, y Value) failure {
 }
 
 func (r *renderer) addTexts(x, y Value) Value {
-	_, xIsSafe := x.(markup)
-	_, yIsSafe := y.(markup)
-	if xIsSafe || yIsSafe {
+	if is[markup](x) || is[markup](y) {
 		return markup{r.concat(r.escape(x).Text, r.escape(y).Text)}
 	}
 	return r.concat(asText(x), asText(y))

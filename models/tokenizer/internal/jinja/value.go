@@ -116,10 +116,8 @@ func truth(v Value) bool {
 		return v != 0
 	case float64:
 		return v != 0
-	case Text:
-		return v.s != ""
-	case markup:
-		return v.s != ""
+	case Text, markup:
+		return asText(v).s != ""
 	case *sequence:
 		return len(v.items) > 0
 	case *dict:
