@@ -7,7 +7,6 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/plan"
-	"github.com/reprise/reprise/internal/tree"
 )
 
 // Op is a call of an op in a program. Those inside packages tensor and nn are
@@ -66,15 +65,12 @@ type Temporary struct {
 // one is built and dropped, and counts against no limit.
 func (f *Func[In, Out]) Explain(ctx context.Context, in In) (*Explanation, error) {
 	defer runtime.KeepAlive(f)
-	c, err := f.f.begin(tree.Root(&in))
-	defer c.end()
+	r, err := f.beginReady(ctx, &in)
+	defer r.end()
 	if err != nil {
 		return nil, err
 	}
-	if err := f.f.engine.ready(ctx); err != nil {
-		return nil, err
-	}
-	return f.f.explain(ctx, request{call: c, input: tree.Root(&in), fn: f})
+	return f.f.explain(ctx, r)
 }
 
 func (f *function) explain(ctx context.Context, r request) (_ *Explanation, err error) {

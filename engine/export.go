@@ -144,16 +144,12 @@ func (e Entry) WithKernels() Entry {
 
 // export adds one signature to a file.
 func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In) error {
-	c, err := f.f.begin(tree.Root(&in))
-	defer c.end()
+	r, err := f.beginReady(ctx, &in)
+	defer r.end()
 	if err != nil {
 		return err
 	}
-	if err := f.f.engine.ready(ctx); err != nil {
-		return err
-	}
 	defer f.f.engine.rt.Events.Flush()
-	r := request{call: c, input: tree.Root(&in), fn: f}
 	if e.training {
 		r.training = trace.TrainingOn
 	}
@@ -162,7 +158,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 		return err
 	}
 	defer p.trace.Release()
-	s, err := signatureOf(p, in, c.signature.Variables)
+	s, err := signatureOf(p, in, r.signature.Variables)
 	if err != nil {
 		return err
 	}
@@ -170,7 +166,7 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 	if s, err = x.Add(s); err != nil {
 		return err
 	}
-	x.note(s, c.signature.Variables, (*exec.Variable)(f.LossScale()))
+	x.note(s, r.signature.Variables, (*exec.Variable)(f.LossScale()))
 	if !e.kernels {
 		return nil
 	}

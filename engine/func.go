@@ -39,16 +39,25 @@ type call struct {
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-// begin reads an input. The call must be ended, even if that fails.
-func (f *function) begin(in reflect.Value) (*call, error) {
-	c := calls.Get().(*call)
-	if f.options.err != nil {
-		return c, f.errorf("%w", f.options.err)
+// begin reads an input. The request must be ended, even if that fails.
+func (f *Func[In, Out]) begin(in *In) (request, error) {
+	r := request{call: calls.Get().(*call), input: tree.Root(in), fn: f}
+	if f.f.options.err != nil {
+		return r, f.f.errorf("%w", f.f.options.err)
 	}
-	if err := c.signature.Read(in); err != nil {
-		return c, f.errorf("in the input, %w", err)
+	if err := r.signature.Read(r.input); err != nil {
+		return r, f.f.errorf("in the input, %w", err)
 	}
-	return c, nil
+	return r, nil
+}
+
+// beginReady is begin, and also fails unless the engine is ready.
+func (f *Func[In, Out]) beginReady(ctx context.Context, in *In) (request, error) {
+	r, err := f.begin(in)
+	if err != nil {
+		return r, err
+	}
+	return r, f.f.engine.ready(ctx)
 }
 
 func (c *call) end() {
@@ -78,41 +87,37 @@ func (c *call) evaluate(rt *exec.Runtime) error {
 // as a [*tensor.Error]; any other panic goes on.
 func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	defer runtime.KeepAlive(f)
-	rt := f.f.engine.rt
 	if err := trace.OutsideTrace("Call", "Apply"); err != nil {
 		return out, err
 	}
-	c, err := f.f.begin(tree.Root(&in))
-	defer c.end()
+	r, err := f.beginReady(ctx, &in)
+	defer r.end()
 	if err != nil {
 		return out, err
 	}
-	if err := f.f.engine.ready(ctx); err != nil {
+	if err := r.evaluate(f.f.engine.rt); err != nil {
 		return out, err
 	}
-	if err := c.evaluate(rt); err != nil {
-		return out, err
-	}
-	mode := f.f.mode(ctx, false)
-	p, err := f.f.planFor(ctx, request{call: c, input: tree.Root(&in), fn: f, mode: mode})
+	r.mode = f.f.mode(ctx, false)
+	p, err := f.f.planFor(ctx, r)
 	if err != nil {
 		return out, err
 	}
 
 	if p == nil {
 		out, err = f.uncompiled(&in, func(fn trace.Function) ([]*trace.Tensor, error) {
-			results, err := f.f.engine.runEager(ctx, f.f.options.name, c.arguments, fn)
+			results, err := f.f.engine.runEager(ctx, f.f.options.name, r.arguments, fn)
 			if err == nil && f.f.lease != nil {
 				trace.Lend(f.f.lease, results)
 			}
 			return results, err
 		})
-		return out, namingInput(err, tree.Root(&in))
+		return out, namingInput(err, r.input)
 	}
 	defer p.trace.Release()
-	results, err := p.trace.Call(ctx, mode == Captured, c.arguments, c.signature.Variables, &c.workspace)
+	results, err := p.trace.Call(ctx, r.mode == Captured, r.arguments, r.signature.Variables, &r.workspace)
 	if err != nil {
-		return out, namingInput(public(err), tree.Root(&in))
+		return out, namingInput(public(err), r.input)
 	}
 	return filled[Out](p.template, results)
 }
@@ -125,10 +130,10 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 	defer runtime.KeepAlive(f)
 	scope := (*trace.Scope)(s)
-	c, err := f.f.begin(tree.Root(&in))
-	defer c.end()
+	r, err := f.begin(&in)
+	defer r.end()
 	trace.Must("Apply", err)
-	inputs := scope.Begin("Apply", c.signature.Tensors...).In
+	inputs := scope.Begin("Apply", r.signature.Tensors...).In
 	if scope.Runtime() != f.f.engine.rt {
 		trace.Must("Apply", f.f.errorf("it was compiled for another engine"))
 	}
@@ -137,9 +142,8 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 
 	var p *cachedPlan
 	var counters *exec.Counters
-	mode := f.f.mode(scope.Context(), true)
 	if !scope.Tracing() {
-		r := request{call: c, input: tree.Root(&in), fn: f, mode: mode, training: scope.Training(), applied: true}
+		r.mode, r.training, r.applied = f.f.mode(scope.Context(), true), scope.Training(), true
 		p, err = f.f.planFor(scope.Context(), r)
 		trace.Must("Apply", err)
 		counters = &f.f.counters
@@ -151,7 +155,7 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 		return out
 	}
 	defer p.trace.Release()
-	results, err := p.trace.Apply(scope, mode == Captured, inputs, c.signature.Variables)
+	results, err := p.trace.Apply(scope, r.mode == Captured, inputs, r.signature.Variables)
 	trace.Must("Apply", err)
 	out, err := filled[Out](p.template, results)
 	trace.Must("Apply", err)
@@ -166,15 +170,13 @@ func (f *Func[In, Out]) Apply(s *tensor.Scope, in In) Out {
 // device, and Peak adds the inputs and the results.
 func (f *Func[In, Out]) Prepare(ctx context.Context, in In) (Memory, error) {
 	defer runtime.KeepAlive(f)
-	c, err := f.f.begin(tree.Root(&in))
-	defer c.end()
+	r, err := f.beginReady(ctx, &in)
+	defer r.end()
 	if err != nil {
 		return Memory{}, err
 	}
-	if err := f.f.engine.ready(ctx); err != nil {
-		return Memory{}, err
-	}
-	return f.f.prepare(ctx, request{call: c, input: tree.Root(&in), fn: f, mode: f.f.mode(ctx, false), prepare: true})
+	r.mode, r.prepare = f.f.mode(ctx, false), true
+	return f.f.prepare(ctx, r)
 }
 
 // Reset drops the function's plans, and starts its compile limit, warm-up and

@@ -96,12 +96,10 @@ func changes(was, now []tree.Field) []change {
 	var all []change
 	for len(was) > 0 || len(now) > 0 {
 		switch {
-		case len(was) > 0 && len(now) > 0 && was[0].Path == now[0].Path && was[0].Text != "nil" && now[0].Text != "nil":
+		case len(was) > 0 && len(now) > 0 && was[0].Path == now[0].Path && (was[0].Text == "nil") == (now[0].Text == "nil"):
 			if was[0].Text != now[0].Text {
 				all = append(all, change{now[0].Path, was[0].Text, now[0].Text, 1})
 			}
-			was, now = was[1:], now[1:]
-		case len(was) > 0 && len(now) > 0 && sameField(was[0], now[0]):
 			was, now = was[1:], now[1:]
 		case fills(now, was):
 			text, count := at(was[0].Path, now)

@@ -53,13 +53,13 @@ func (f *Func[In, Out]) upload(in *In) ([]*trace.Tensor, error) {
 	if err := trace.OutsideTrace("Start", "Apply"); err != nil {
 		return nil, err
 	}
-	c, err := f.f.begin(tree.Root(in))
-	defer c.end()
+	r, err := f.begin(in)
+	defer r.end()
 	if err != nil {
 		return nil, err
 	}
 	var uploads []*trace.Tensor
-	for _, t := range c.signature.Tensors {
+	for _, t := range r.signature.Tensors {
 		up, err := t.Uploaded(f.f.engine.rt)
 		if err != nil {
 			return uploads, trace.Blame("Start", err)

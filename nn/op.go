@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"slices"
+
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
@@ -54,17 +56,7 @@ func (o op) vector(what string, t, x *tensor.Tensor, axis int) *tensor.Tensor {
 	case t.Len() != x.Dim(axis):
 		o.Failf("its %s is for %d features, not %d", what, t.Len(), x.Dim(axis))
 	}
-	return along(t.Cast(x.DType()), x, axis)
-}
-
-// along returns a vector in the shape that broadcasts along one axis of x.
-func along(vector, x *tensor.Tensor, axis int) *tensor.Tensor {
-	shape := make([]int, x.Rank())
-	for i := range shape {
-		shape[i] = 1
-	}
-	shape[axis] = vector.Len()
-	return vector.Reshape(shape...)
+	return t.Cast(x.DType()).Reshape(slices.Repeat(ir.Shape{1}, x.Rank()).With(axis, t.Len())...)
 }
 
 // addBias adds a bias, if there is one, along an axis of x.

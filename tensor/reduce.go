@@ -168,29 +168,24 @@ func (t *Tensor) logSumExp(name string, axes []int) *Tensor {
 }
 
 // Any reports whether any bool along axes is true.
-func (t *Tensor) Any(axes ...int) *Tensor { return t.anyTrue("Any", axes).dropping(axes) }
+func (t *Tensor) Any(axes ...int) *Tensor { return t.logical("Any", ir.ReduceSum, axes).dropping(axes) }
 
 // AnyKeep is Any, keeping the axes.
-func (t *Tensor) AnyKeep(axes ...int) *Tensor { return t.anyTrue("AnyKeep", axes) }
-
-func (t *Tensor) anyTrue(name string, axes []int) *Tensor {
-	return t.bools(name).Cast(Int32).reduce(name, ir.ReduceSum, axes).Cast(Bool)
-}
+func (t *Tensor) AnyKeep(axes ...int) *Tensor { return t.logical("AnyKeep", ir.ReduceSum, axes) }
 
 // All reports whether every bool along axes is true.
-func (t *Tensor) All(axes ...int) *Tensor { return t.allTrue("All", axes).dropping(axes) }
-
-// AllKeep is All, keeping the axes.
-func (t *Tensor) AllKeep(axes ...int) *Tensor { return t.allTrue("AllKeep", axes) }
-
-func (t *Tensor) allTrue(name string, axes []int) *Tensor {
-	return t.bools(name).Cast(Int32).reduce(name, ir.ReduceProd, axes).Cast(Bool)
+func (t *Tensor) All(axes ...int) *Tensor {
+	return t.logical("All", ir.ReduceProd, axes).dropping(axes)
 }
 
-func (t *Tensor) bools(name string) *Tensor {
+// AllKeep is All, keeping the axes.
+func (t *Tensor) AllKeep(axes ...int) *Tensor { return t.logical("AllKeep", ir.ReduceProd, axes) }
+
+// logical reduces bools as integers, and keeps the axes.
+func (t *Tensor) logical(name string, prim ir.Op, axes []int) *Tensor {
 	o := begin(name, t)
 	o.Accepts(ir.Not, o.x)
-	return t
+	return t.Cast(Int32).reduce(name, prim, axes).Cast(Bool)
 }
 
 // CumSum returns the running sum along an axis, in the type that Sum gives.

@@ -22,14 +22,12 @@ func Extract(grads, seeds []*ir.Node, function, gradient int) Backward {
 		// A rule may pick a result out of a forward node that has several.
 		return n.ID >= function && (n.ID < gradient && !cheapToRepeat(n) || n.Op == ir.Result && n.In[0].ID < gradient)
 	}
-	var back Backward
+	back := Backward{Params: slices.Clone(seeds)}
 	copies := make(map[*ir.Node]*ir.Node)
-	params := slices.Clone(seeds)
 	for _, seed := range seeds {
 		copies[seed] = seed
 	}
-	roots := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
-	for _, n := range ir.Reach(roots, func(n *ir.Node) []*ir.Node {
+	for _, n := range ir.Reach(withoutNil(grads), func(n *ir.Node) []*ir.Node {
 		if saves(n) || n.ID < function {
 			return nil
 		}
@@ -39,7 +37,7 @@ func Extract(grads, seeds []*ir.Node, function, gradient int) Backward {
 		case copies[n] != nil:
 		case saves(n):
 			copies[n] = ir.NewParam(n.DType, n.Shape)
-			back.Saved, params = append(back.Saved, n), append(params, copies[n])
+			back.Saved, back.Params = append(back.Saved, n), append(back.Params, copies[n])
 		case n.ID < function:
 			copies[n] = n
 		default:
@@ -53,11 +51,12 @@ func Extract(grads, seeds []*ir.Node, function, gradient int) Backward {
 	for _, g := range grads {
 		back.Grads = append(back.Grads, copies[g])
 	}
-	for i, n := range roots {
-		roots[i] = copies[n]
-	}
-	back.Params, back.Roots = params, roots
+	back.Roots = withoutNil(back.Grads)
 	return back
+}
+
+func withoutNil(nodes []*ir.Node) []*ir.Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *ir.Node) bool { return n == nil })
 }
 
 // cheapToRepeat reports whether a backward block computes a forward node again,

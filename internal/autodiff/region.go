@@ -150,8 +150,7 @@ func (rs *Regions) Grad(rec Recorder, loss *ir.Node, by [][]*ir.Node) []*ir.Node
 	rs.differentiating++
 	defer func() { rs.differentiating-- }()
 	grads := Backprop(rec, rs, of, seeds, by)
-	results := slices.DeleteFunc(slices.Clone(grads), func(n *ir.Node) bool { return n == nil })
 	rs.lastGradient = ir.NextID()
-	rs.gradients = append(rs.gradients[:earlier], Gradient{&Region{start: start, end: rs.lastGradient}, results})
+	rs.gradients = append(rs.gradients[:earlier], Gradient{&Region{start: start, end: rs.lastGradient}, withoutNil(grads)})
 	return grads
 }

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -114,11 +115,7 @@ func (r *Runtime) Vet(ctx context.Context, results []*Blob, g *ir.Graph, operand
 	if err != nil {
 		return nil, err
 	}
-	origin, err := r.findNaN(ctx, g, operands)
-	if err != nil {
-		return nil, err
-	}
-	return nil, &origin
+	return nil, r.findNaN(ctx, g, operands)
 }
 
 // scalarOf reads a blob of one element, and releases it.
@@ -131,29 +128,29 @@ func scalarOf(b *Blob, dt ir.DType) (int, error) {
 	return int(dt.At(data, 0)), nil
 }
 
-// findNaN computes g again, following its NaNs. It finds no origin if another
-// call has changed the variables meanwhile.
-func (r *Runtime) findNaN(ctx context.Context, g *ir.Graph, operands []Operand) (NaNError, error) {
+// findNaN computes g again, following its NaNs, and returns a *NaNError unless that
+// fails. It finds no origin if another call has changed the variables meanwhile.
+func (r *Runtime) findNaN(ctx context.Context, g *ir.Graph, operands []Operand) error {
 	t := newTaint(g)
 	exe, err := r.Load(ctx, t.graph, plan.Options{Unfused: true, Generic: true}, "search for a NaN", nil)
 	if err != nil {
-		return NaNError{}, err
+		return err
 	}
 	defer exe.Release()
 	results, err := exe.Run(ctx, false, operands, nil)
 	if err != nil {
-		return NaNError{}, err
+		return err
 	}
 	mark, err := scalarOf(results[0], ir.Int32)
 	if err != nil || mark == 0 {
-		return NaNError{}, err
+		return cmp.Or[error](err, new(NaNError))
 	}
 	n := t.marked(mark)
-	origin := NaNError{Site: t.siteOf(n), Constant: n.Op == ir.Data}
+	origin := &NaNError{Site: t.siteOf(n), Constant: n.Op == ir.Data}
 	if i := slices.Index(t.graph.Params, n); i >= 0 {
 		if origin.Variable = operands[i].Var; origin.Variable == nil {
 			origin.Input = i + 1 // the inputs are first, and no other blob is of floats
 		}
 	}
-	return origin, nil
+	return origin
 }

@@ -21,11 +21,7 @@ type Backward struct {
 // which is the call or a recomputation of it.
 func (r *recorder) CallGradient(replay *ir.Node, results, seeds []*ir.Node, wanted []bool) []*ir.Node {
 	forward := replay.Callee().(*Block)
-	of := make([]*ir.Node, len(results))
-	for i, n := range results {
-		of[i] = n.Inner()
-	}
-	backward := forward.backward(of, wanted, r.rules)
+	backward := forward.backward(mapped(results, (*ir.Node).Inner), wanted, r.rules)
 
 	operands := slices.Clone(seeds)
 	params := forward.graph(nil).ParamIndex()
@@ -77,12 +73,9 @@ func (b *Block) backward(of []*ir.Node, wanted []bool, rules Rules) *Backward {
 	return b.gradients[key]
 }
 
-// gradientFrame returns a frame in which to record a gradient of b.
-func (b *Block) gradientFrame() *frame {
-	return &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: b.frame.regions.ForGradient()}
-}
-
-func (f *frame) differentiate(rules Rules, of, seeds []*ir.Node, by [][]*ir.Node) (grads []*ir.Node) {
+// differentiate records a gradient of b, in a frame of its own.
+func (b *Block) differentiate(rules Rules, of, seeds []*ir.Node, by [][]*ir.Node) (grads []*ir.Node) {
+	f := &frame{rt: b.rt, start: b.frame.start, partial: true, tracing: true, regions: b.frame.regions.ForGradient()}
 	Must("Grad", f.watch(func() {
 		grads = autodiff.Backprop(&recorder{body: &Body{frame: f}, rules: rules}, &f.regions, of, seeds, by)
 	}))
@@ -91,22 +84,18 @@ func (f *frame) differentiate(rules Rules, of, seeds []*ir.Node, by [][]*ir.Node
 
 func (b *Block) buildBackward(of []*ir.Node, wanted []bool, rules Rules) *Backward {
 	start := ir.NextID()
-	seeds := make([]*ir.Node, len(of))
-	for i, n := range of {
-		seeds[i] = ir.NewParam(n.DType, n.Shape)
-	}
+	seeds := mapped(of, paramLike)
 	by := slices.Concat(slices.Collect(slices.Chunk(b.params, 1)), b.sets, slices.Collect(slices.Chunk(b.closedOver, 1)))
 	for i := range by {
 		if !wanted[i] {
 			by[i] = nil
 		}
 	}
-	f := b.gradientFrame()
-	grads := f.differentiate(rules, of, seeds, by)
+	grads := b.differentiate(rules, of, seeds, by)
 
-	g := autodiff.Extract(grads, seeds, f.start, start)
+	g := autodiff.Extract(grads, seeds, b.frame.start, start)
 	back := &Backward{saved: g.Saved, grads: g.Grads}
-	back.block = newBlock(&frame{rt: b.rt, start: f.start}, g.Params, g.Roots, b.opts, b.counters)
+	back.block = newBlock(&frame{rt: b.rt, start: b.frame.start}, g.Params, g.Roots, b.opts, b.counters)
 	back.block.root, back.block.Group = b.root, b.Group
 	return back
 }

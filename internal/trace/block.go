@@ -88,11 +88,6 @@ func (f *frame) operandsWithin(n *ir.Node) []*ir.Node {
 	return n.In
 }
 
-// computing returns the plan whose results are these nodes.
-func (b *Block) computing(ctx context.Context, results []*ir.Node) (*exec.Executable, error) {
-	return b.plan(ctx, keyOf(results), func() *ir.Graph { return b.graph(results) })
-}
-
 // plan returns a plan, which it builds once. The key "" is for a call from
 // outside any function.
 func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*exec.Executable, error) {
@@ -123,11 +118,7 @@ func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*
 }
 
 func keyOf(nodes []*ir.Node) string {
-	ids := make([]int, len(nodes))
-	for i, n := range nodes {
-		ids[i] = n.ID
-	}
-	return fmt.Sprint(ids)
+	return fmt.Sprint(mapped(nodes, func(n *ir.Node) int { return n.ID }))
 }
 
 func (b *Block) savedSoFar() []*ir.Node {

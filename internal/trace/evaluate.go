@@ -206,11 +206,8 @@ func (e *evaluation) runCall(call *ir.Node) error {
 		}
 	}
 	slices.SortFunc(results, func(a, b *ir.Node) int { return a.Inner().ID - b.Inner().ID })
-	inner := make([]*ir.Node, len(results))
-	for i, n := range results {
-		inner[i] = n.Inner()
-	}
-	exe, err := block.computing(e.ctx, inner)
+	inner := mapped(results, (*ir.Node).Inner)
+	exe, err := block.plan(e.ctx, keyOf(inner), func() *ir.Graph { return block.graph(inner) })
 	if err != nil {
 		return err
 	}

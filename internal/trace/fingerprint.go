@@ -65,10 +65,7 @@ type fingerprints map[int]fingerprint
 
 // add hashes what a trace computes for some outputs, and returns those nodes in order.
 func (prints fingerprints) add(t *Trace, outputs []output) []*ir.Node {
-	var roots []*ir.Node
-	for _, o := range outputs {
-		roots = append(roots, o.value)
-	}
+	roots := mapped(outputs, func(o output) *ir.Node { return o.value })
 	for i, n := range t.params {
 		identity := [2]int{0, i} // an input
 		switch j := i - t.inputs; {

@@ -39,13 +39,10 @@ func chooseCuts(inUse, history []*ir.Node, target, mayCut func(*ir.Node) bool) (
 	for _, n := range history {
 		afterTarget[n] = slices.ContainsFunc(n.Differentiable(), func(in *ir.Node) bool { return afterTarget[in] || target(in) })
 	}
-	onPath := make(map[*ir.Node]bool)
-	for _, n := range ir.Reach(inUse, (*ir.Node).Differentiable) {
-		onPath[n] = afterTarget[n]
-	}
+	beforeUse := setOf(ir.Reach(inUse, (*ir.Node).Differentiable))
 	values := 0
 	left := ir.Reach(inUse, func(n *ir.Node) []*ir.Node {
-		if onPath[n] || !holdsMemory(n) || n.In == nil || !mayCut(n) {
+		if afterTarget[n] && beforeUse[n] || !holdsMemory(n) || n.In == nil || !mayCut(n) {
 			return n.In
 		}
 		cuts, values = append(cuts, n), values+n.Bytes()

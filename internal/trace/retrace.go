@@ -74,11 +74,8 @@ type ruleProbe struct {
 func (b *Block) recordRules(rules Rules) (r *ruleProbe) {
 	r = &ruleProbe{rules: rules}
 	defer Recover(new(error)) // a rule may refuse a gradient that the program never takes
-	seeds := make([]*ir.Node, len(b.results))
-	for i, n := range b.results {
-		seeds[i] = n.Like(1)
-	}
-	for i, g := range b.gradientFrame().differentiate(rules, b.results, seeds, slices.Collect(slices.Chunk(b.params, 1))) {
+	seeds := mapped(b.results, func(n *ir.Node) *ir.Node { return n.Like(1) })
+	for i, g := range b.differentiate(rules, b.results, seeds, slices.Collect(slices.Chunk(b.params, 1))) {
 		if g != nil {
 			r.grads = append(r.grads, output{gradientBy, b.params[i], g})
 		}

@@ -228,7 +228,7 @@ func (s *Scope) ValuesOf(v *exec.Variable) []*ir.Node {
 func (s *Scope) Inline(inputs []*ir.Node, counters *exec.Counters, fn Function) ([]*Tensor, error) {
 	inner := *s
 	start := ir.NextID()
-	inner.body = &Body{frame: s.body.frame, inputs: aliases(inputs)}
+	inner.body = &Body{frame: s.body.frame, inputs: mapped(inputs, (*ir.Node).Alias)}
 	if f := s.body.frame; !f.tracing {
 		for _, n := range inner.body.inputs {
 			n.SetOwner(f) // what follows is the frame's own, even if the input is free
@@ -236,7 +236,7 @@ func (s *Scope) Inline(inputs []*ir.Node, counters *exec.Counters, fn Function) 
 	}
 	defer s.Suspend()()
 	results, err := inner.run(inner.body.inputs, fn)
-	results = aliases(results) // a gradient must not see that one was computed from another
+	results = mapped(results, (*ir.Node).Alias) // a gradient must not see that one was computed from another
 	if counters != nil {
 		f := s.body.frame
 		f.applications = append(f.applications, application{start, ir.NextID(), counters})
@@ -244,13 +244,16 @@ func (s *Scope) Inline(inputs []*ir.Node, counters *exec.Counters, fn Function) 
 	return s.tensors(results), err
 }
 
-func aliases(nodes []*ir.Node) []*ir.Node {
-	fresh := make([]*ir.Node, len(nodes))
-	for i, n := range nodes {
-		fresh[i] = n.Alias()
+// mapped returns f of each element, in order.
+func mapped[T, U any](list []T, f func(T) U) []U {
+	out := make([]U, len(list))
+	for i, x := range list {
+		out[i] = f(x)
 	}
-	return fresh
+	return out
 }
+
+func paramLike(n *ir.Node) *ir.Node { return ir.NewParam(n.DType, n.Shape) }
 
 // Suspend makes s and its tensors unusable while a function that it applies
 // runs, and returns what ends that.
@@ -281,9 +284,5 @@ func (s *Scope) run(inputs []*ir.Node, fn Function) (results []*ir.Node, err err
 }
 
 func (s *Scope) tensors(nodes []*ir.Node) []*Tensor {
-	tensors := make([]*Tensor, len(nodes))
-	for i, n := range nodes {
-		tensors[i] = NewTensor(n, s.body)
-	}
-	return tensors
+	return mapped(nodes, func(n *ir.Node) *Tensor { return NewTensor(n, s.body) })
 }

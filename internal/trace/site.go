@@ -53,15 +53,6 @@ func (o Op) checkSite(what string) *ir.Site {
 	return site
 }
 
-// callSite returns the site of a Call node, or nil. It has only the scope's name:
-// one block serves calls under any name, so its own sites cannot have that.
-func (f *frame) callSite() *ir.Site {
-	if f.name == "" {
-		return nil
-	}
-	return &ir.Site{Name: f.name}
-}
-
 // here returns the position of the user's call that is in progress.
 func here() string {
 	site := ir.Here("", "")

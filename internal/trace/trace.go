@@ -48,10 +48,7 @@ func Record(ctx context.Context, r *exec.Runtime, o Options, fn func(standIns []
 	s.training = o.Training
 	f := s.body.frame
 	f.noLines = o.NoLines
-	inputs := make([]*ir.Node, len(o.Inputs))
-	for i, like := range o.Inputs {
-		inputs[i] = ir.NewParam(like.DType, like.Shape)
-	}
+	inputs := mapped(o.Inputs, paramLike)
 	standIns := make([]*exec.Variable, len(o.Passed))
 	positions := make(map[*exec.Variable]int)
 	for i, v := range o.Passed {
@@ -277,7 +274,9 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*exec
 		operands = append(operands, s.stream.key, s.advance(t.draws))
 	}
 	call := f.callNode(t.Block, append(operands, sets...), captured)
-	call.Site = f.callSite()
+	if f.name != "" { // one block serves calls under any name, so its own sites cannot have that
+		call.Site = &ir.Site{Name: f.name}
+	}
 	for _, v := range t.variables {
 		if v.set != nil {
 			if err := s.Set(v.in(passed), f.result(call, v.set)); err != nil {
@@ -285,9 +284,6 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*exec
 			}
 		}
 	}
-	results := make([]*ir.Node, len(t.results))
-	for i, n := range t.results {
-		results[i] = f.result(call, n).Alias() // as Inline's are
-	}
+	results := mapped(t.results, func(n *ir.Node) *ir.Node { return f.result(call, n).Alias() }) // as Inline's are
 	return s.tensors(results), nil
 }

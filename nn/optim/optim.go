@@ -118,20 +118,15 @@ func newOptimizer(c config, params []*tensor.Variable, rate float64, opts []Opti
 		}
 	}
 	if c.accumulate > 1 {
-		o.Sums, o.Pending, o.Calls = zerosLike(params), counter(len(params)), counter()
+		for _, p := range params {
+			o.Sums = append(o.Sums, tensor.NewVariable(tensor.Zeros(p.Shape()...)))
+		}
+		o.Pending, o.Calls = counter(len(params)), counter()
 		if c.weighted {
 			o.Weights = tensor.NewVariable(tensor.Zeros())
 		}
 	}
 	return o
-}
-
-func zerosLike(params []*tensor.Variable) []*tensor.Variable {
-	state := make([]*tensor.Variable, len(params))
-	for i, p := range params {
-		state[i] = tensor.NewVariable(tensor.Zeros(p.Shape()...))
-	}
-	return state
 }
 
 func counter(dims ...int) *tensor.Variable {

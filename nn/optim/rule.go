@@ -2,6 +2,7 @@ package optim
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/tensor"
 )
@@ -37,11 +38,8 @@ type Param struct {
 // takes a few kernels in all, rather than a few for each parameter.
 type allParams struct{ counts, stepSizes, epsilons *tensor.Tensor }
 
-func zeros(param *tensor.Variable, n int) (state []*tensor.Tensor) {
-	for range n {
-		state = append(state, tensor.Zeros(param.Shape()...))
-	}
-	return state
+func zeros(param *tensor.Variable, n int) []*tensor.Tensor {
+	return slices.Repeat([]*tensor.Tensor{tensor.Zeros(param.Shape()...)}, n)
 }
 
 // sgd keeps a running sum of the gradients if it has momentum. It needs no counts.
