@@ -20,7 +20,7 @@ import (
 //	run the epilogue on the tile, and store it
 //
 // The prologue is whatever is fused into an operand's loads, and the epilogue whatever
-// is fused into the stores. The families (gemm_tiling.go) differ in how the slices
+// is fused into the stores. The families (a file each) differ in how the slices
 // reach the registers. With too few blocks to fill the device, K is split (splitk.go).
 
 func (l *lowering) matmul(k *kernel.Kernel, whole extents) {
@@ -65,7 +65,7 @@ type gemm struct {
 
 func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	ext := extentsOf(k)
-	p := l.newSpec("matmul", t.shaders())
+	p := l.newSpec("matmul", t.family.shaders(t))
 	p.pressure = shader.HighPressure
 	p.key = append(p.key, t.family.String()...)
 	p.fixed(int(t.sides[outer]), t.tile[outer], t.tile[inner], t.group[outer], t.group[inner], t.team, t.step)
@@ -80,19 +80,20 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	}
 	p.describe(k, vec4s)
 	split := p.describeSplit(c)
-	operands := [2]operand{p.describeOperand(t, outer), p.describeOperand(t, inner)}
+	described := gemm{tiling: t, result: resultOf(k), operands: [2]operand{p.describeOperand(t, outer), p.describeOperand(t, inner)}}
+	t.family.describe(p, &described)
 	// Generic code serves any K, so it knows only what vec4s or blocks make K a multiple of.
 	multiple := ext[kernel.K]
 	switch {
 	case !l.generic:
-	case slices.ContainsFunc(operands[:], func(f operand) bool { return f.blocks != nil && f.blocks.role == kernel.K }):
+	case slices.ContainsFunc(described.operands[:], func(f operand) bool { return f.blocks != nil && f.blocks.role == kernel.K }):
 		multiple = quant.MinBlock
 	case p.axes[kernel.K].vec4s:
 		multiple = 4
 	default:
 		multiple = 1
 	}
-	exact := p.flag(multiple%t.step == 0)
+	described.exact = p.flag(multiple%t.step == 0)
 
 	var ends [2]num
 	var perSide [2]divisor
@@ -105,19 +106,17 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 	perPart, count := newDivisor(tasks, p.param), p.param(tasks*c.parts)
 
 	size, groups := t.invocations(), tasks*c.parts
-	switch t.family {
-	case loose:
+	_, isLoose := t.family.(loose)
+	if isLoose {
 		size = l.groupSize(true)
 		groups = ceilDiv(groups, size)
-	case cooperative:
-		p.fixed(t.matrix.M, t.matrix.N, t.matrix.K)
-		p.subgroup = t.team
 	}
 	work := 2 * int64(ext.outputs()) * int64(ext[kernel.K])
 	p.dispatch(size, groups, work, func(e *emitter) {
-		m := &gemm{tiling: t, emitter: e, result: resultOf(k), operands: operands, exact: exact}
+		m := described
+		m.emitter = e
 		var task value
-		if t.family == loose {
+		if isLoose {
 			task, m.valid = e.claim(e.Global(), count)
 		} else {
 			task, m.valid = e.claim(e.Group(), count)
@@ -129,34 +128,13 @@ func (l *lowering) gemmPass(k *kernel.Kernel, c splitK, t tiling) {
 			m.origin[side], m.ends[side] = block.Mul(t.block(side)), e.num(ends[side])
 		}
 		m.batch[kernel.Batch] = e.place(kernel.Batch, task)
-		m.multiply()
+		t.family.multiply(&m)
 	})
 }
 
 // resultOf returns a kernel's MatMul value.
 func resultOf(k *kernel.Kernel) int {
 	return slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
-}
-
-func (m *gemm) multiply() {
-	switch m.family {
-	case loose:
-		m.enlist(m.Uint(0))
-		m.epilogue(m.sumDirect(m.start))
-	case direct:
-		m.enlist(m.Local())
-		m.epilogue(m.sumDirect(m.start))
-	case staged:
-		m.enlist(m.Local())
-		m.epilogue(m.sumStaged())
-	case gemv:
-		m.multiplyGEMV()
-	case cooperative:
-		m.multiplyCooperatively()
-	case integer:
-		m.enlist(m.Local())
-		m.epilogue(m.sumIntegers())
-	}
 }
 
 // enlist places the invocation's team in its workgroup, given its number there.
@@ -201,28 +179,6 @@ func (m *gemm) placesAlongK(start value, n int) []place {
 		return m.run(kernel.K, start, n, value{})
 	}
 	return m.run(kernel.K, start, n, m.end)
-}
-
-// sumDirect loads an invocation's operands straight into its registers. It starts at the
-// given place along K, and skips the steps that the rest of its team takes.
-func (m *gemm) sumDirect(start value) []value {
-	outers, inners, width := m.runs(outer), m.runs(inner), m.tile[inner]
-	return m.foldDepth(start, m.end, m.step*m.team, m.zeros(), func(k value, sums []value) []value {
-		ks := m.placesAlongK(k, m.step)
-		var ys []value
-		for _, run := range inners {
-			ys = append(ys, m.patch(inner, run, ks)...)
-		}
-		for r, run := range outers {
-			for i, x := range m.patch(outer, run, ks) {
-				line := sums[(r*len(run)+i/m.step)*width:][:width]
-				for j := range line {
-					line[j] = arith.MulAdd(x, ys[j*m.step+i%m.step], line[j])
-				}
-			}
-		}
-		return sums
-	})
 }
 
 // epilogue stores a tile. It loops over the outer side, so that what is fused into the

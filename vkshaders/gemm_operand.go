@@ -3,7 +3,6 @@ package vkshaders
 import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
-	"github.com/reprise/reprise/vkshaders/internal/arith"
 )
 
 // operand is one of the two matrices of a GEMM.
@@ -32,15 +31,16 @@ func operandsOf(k *kernel.Kernel, sides [2]kernel.Role) [2]int {
 	return [2]int{args[1], args[0]}
 }
 
+// describeLayouts sets alongK, for a family whose invocations share their loads.
+func (p *shaderSpec) describeLayouts(m *gemm) {
+	for side := range m.operands {
+		m.operands[side].alongK = p.flag(runsAlongK(p.k, m.operands[side].value, m.sides[side]))
+	}
+}
+
 func (p *shaderSpec) describeOperand(t tiling, side int) operand {
 	k, role := p.k, t.sides[side]
 	f := operand{value: operandsOf(k, t.sides)[side]}
-	if v := &k.Values[f.value]; t.family == cooperative && v.Op == ir.Cast && k.Values[v.Args[0]].DType == ir.Float16 {
-		f.value = v.Args[0] // it need not be widened and narrowed again
-	}
-	if t.family != loose && t.family != direct {
-		f.alongK = p.flag(runsAlongK(k, f.value, role))
-	}
 	v := &k.Values[f.value]
 	if k.BlocksAlong(v, kernel.K) {
 		role = kernel.K
@@ -81,8 +81,6 @@ func runsAlongK(k *kernel.Kernel, operand int, side kernel.Role) bool {
 // and along K, with K varying fastest. Beyond the end of K they are zero.
 // Each list is a run whose length is a power of two up to maxStep,
 // and which starts at a multiple of that.
-//
-// For cooperative matrices, the elements are the bits of Float16 values.
 func (m *gemm) patch(side int, across, ks []place) []value {
 	f, role := m.operands[side], m.sides[side]
 	at := func(i, d int) point { return m.batch.with(role, across[i]).with(kernel.K, ks[d]) }
@@ -104,9 +102,6 @@ func (m *gemm) patch(side int, across, ks []place) []value {
 		}
 	}
 	for i, v := range elements {
-		if m.family == cooperative {
-			v = arith.Cast(v, m.k.Values[f.value].DType, ir.Float16)
-		}
 		elements[i] = ks[i%len(ks)].valid.Select(v, m.Zero(v.Type()))
 	}
 	return elements

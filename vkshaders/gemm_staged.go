@@ -3,12 +3,24 @@ package vkshaders
 import (
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // A staged GEMM is the classic one that goes through shared memory. At each step along
 // K, a workgroup's invocations each copy a little of both operands' slices there, and
 // wait at a barrier. Each then reads a column of one slice and a row of the other, and
 // adds their outer product to its tile. So a workgroup loads an element only once.
+type staged struct{}
+
+func (staged) String() string                  { return "staged" }
+func (staged) shaders(tiling) shader.Family    { return shader.StagedGEMM }
+func (staged) sharedWords(t tiling) int        { return t.step * (t.pitch(outer) + t.pitch(inner)) }
+func (staged) describe(p *shaderSpec, m *gemm) { p.describeLayouts(m) }
+
+func (staged) multiply(m *gemm) {
+	m.enlist(m.Local())
+	m.epilogue(m.sumStaged())
+}
 
 // pitch returns the distance in shared memory between two lines of an operand, one for each k.
 // The padding avoids bank conflicts, and keeps vec4s aligned.
@@ -37,9 +49,6 @@ func (m *gemm) fetches(side, length int) []fetch {
 
 // load returns the elements of a fetch, in the step that starts at k.
 func (m *gemm) load(f fetch, k value) []value {
-	if m.family == integer {
-		return m.loadBytes(f, k)
-	}
 	across, along := f.length, 1
 	if m.operands[f.side].alongK {
 		across, along = 1, f.length
@@ -54,11 +63,11 @@ func (m *gemm) load(f fetch, k value) []value {
 //
 // The first round has nothing to multiply, and the last fetches a step again in
 // vain. That keeps the code to one copy of the fused loads.
-func (m *gemm) inStages(fetches []fetch, put func(fetch, []value), stride int, sums []value, multiply func(value, []value) []value) []value {
+func (m *gemm) inStages(fetches []fetch, load func(fetch, value) []value, put func(fetch, []value), stride int, sums []value, multiply func(value, []value) []value) []value {
 	return m.Fold(m.start, m.end.Add(m.step), m.step, sums, func(k value, sums []value) []value {
 		loaded := make([][]value, len(fetches))
 		for i, f := range fetches {
-			loaded[i] = m.load(f, k.Less(m.end).Select(k, m.start))
+			loaded[i] = load(f, k.Less(m.end).Select(k, m.start))
 		}
 		sums = m.FoldRolled(0, k.Equal(m.start).Select(0, m.step), stride, sums, multiply)
 		m.Barrier()
@@ -79,7 +88,7 @@ func (m *gemm) sumStaged() []value {
 		shared[side] = m.Shared(sums[0].Type(), m.step*m.pitch(side))
 		length := 4
 		if m.operands[side].blocks != nil {
-			length = min(m.block(side)*m.step/m.invocations(), laneRun)
+			length = min(m.block(side)*m.step/m.invocations(), 8) // whole words of weights of any width
 		}
 		fetches = append(fetches, m.fetches(side, length)...)
 	}
@@ -93,7 +102,7 @@ func (m *gemm) sumStaged() []value {
 		}
 	}
 	unroll := m.l.preference().registers.inFlight
-	return m.inStages(fetches, put, unroll, sums, func(k value, sums []value) []value {
+	return m.inStages(fetches, m.load, put, unroll, sums, func(k value, sums []value) []value {
 		for d := range unroll {
 			var lines [2][]value
 			for side := range lines {

@@ -22,39 +22,29 @@ type tiling struct {
 	group  [2]int         // teams of one workgroup, along each side
 	team   int            // its invocations
 	step   int            // of K, that an invocation or a workgroup loads at once
-
-	matrix shader.MatrixShape // of a cooperative tiling
 }
 
 const outer, inner = 0, 1
 
-type family int
+// family is one way to bring a GEMM's operands to its registers and multiply them.
+// Each is a comparable type in a file of its own, whose fields hold whatever more
+// its tilings need.
+type family interface {
+	// String begins the name of each of its tilings.
+	String() string
 
-const (
-	// loose invocations each load for their own tile, and a workgroup is any
-	// run of them. It suits matmuls too small or thin to fill a larger block.
-	loose family = iota
+	// shaders returns the family by which t's code is checked.
+	shaders(t tiling) shader.Family
 
-	// direct is as loose, but a workgroup's tiles form a block. If that is one
-	// tile high, a software driver can see that they all load the same elements of
-	// the outer operand, and does so once, where any other load is a gather.
-	direct
+	// sharedWords returns the shared memory that a workgroup needs.
+	sharedWords(t tiling) int
 
-	// staged workgroups copy each step's operands to shared memory first.
-	staged
+	// describe adds to the description of a dispatch whatever else shapes the family's
+	// code. It may change m's operands. There is no emitter yet.
+	describe(p *shaderSpec, m *gemm)
 
-	// gemv teams are lanes that share K.
-	gemv
-
-	// cooperative is as staged, with subgroups that multiply matrices of halves.
-	cooperative
-
-	// integer is as staged, with a block of two quantised operands as packed bytes.
-	integer
-)
-
-func (f family) String() string {
-	return [...]string{"loose", "direct", "staged", "gemv", "cooperative", "integer"}[f]
+	// multiply emits the code that sums a workgroup's block and stores it.
+	multiply(m *gemm)
 }
 
 var (
@@ -68,29 +58,18 @@ func tiled(f family, tile, group [2]int, step int) tiling {
 }
 
 // plainTiling has one output for each invocation.
-var plainTiling = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 1)
+var plainTiling = tiled(loose{}, [2]int{1, 1}, [2]int{1, 1}, 1)
 
 // gpuTilings are those of an ordinary matmul, the largest of each family first.
 var gpuTilings = []tiling{
-	tiled(staged, [2]int{8, 8}, [2]int{16, 16}, 16),
-	tiled(staged, [2]int{8, 8}, [2]int{16, 16}, 8),
-	tiled(staged, [2]int{8, 4}, [2]int{16, 16}, 16),
-	tiled(staged, [2]int{8, 4}, [2]int{8, 16}, 16),
-	tiled(staged, [2]int{4, 4}, [2]int{16, 16}, 16),
-	tiled(staged, [2]int{4, 4}, [2]int{8, 8}, 16),
-	tiled(direct, [2]int{8, 4}, [2]int{4, 16}, 4),
-	tiled(direct, [2]int{4, 4}, [2]int{8, 8}, 4),
-}
-
-// shaders returns the family by which t's code is checked.
-func (t tiling) shaders() shader.Family {
-	if t == plainTiling {
-		return shader.PlainGEMM
-	}
-	return [...]shader.Family{
-		loose: shader.LooseGEMM, direct: shader.DirectGEMM, staged: shader.StagedGEMM,
-		gemv: shader.GEMV, cooperative: shader.CooperativeGEMM, integer: shader.IntegerGEMM,
-	}[t.family]
+	tiled(staged{}, [2]int{8, 8}, [2]int{16, 16}, 16),
+	tiled(staged{}, [2]int{8, 8}, [2]int{16, 16}, 8),
+	tiled(staged{}, [2]int{8, 4}, [2]int{16, 16}, 16),
+	tiled(staged{}, [2]int{8, 4}, [2]int{8, 16}, 16),
+	tiled(staged{}, [2]int{4, 4}, [2]int{16, 16}, 16),
+	tiled(staged{}, [2]int{4, 4}, [2]int{8, 8}, 16),
+	tiled(direct{}, [2]int{8, 4}, [2]int{4, 16}, 4),
+	tiled(direct{}, [2]int{4, 4}, [2]int{8, 8}, 4),
 }
 
 // block returns the outputs of one workgroup along a side.
@@ -109,45 +88,13 @@ func (t tiling) name() shader.KernelConfig {
 
 // fits reports whether the device can run t.
 func (l *lowering) fits(t tiling) bool {
-	words := 0
-	switch t.family {
-	case staged:
-		words = t.step * (t.pitch(outer) + t.pitch(inner))
-	case gemv:
-		words = t.exchangeLen()
-	case cooperative:
-		words = 4 * t.stageLen()
-	case integer:
-		words = blockLines * (t.pitch(outer) + t.pitch(inner))
-	}
-	return t.invocations() <= l.MaxInvocations && 4*words <= l.MaxSharedBytes
+	return t.invocations() <= l.MaxInvocations && 4*t.family.sharedWords(t) <= l.MaxSharedBytes
 }
 
 // tilings returns those that keep to an order and fit the device, the default first.
 func (l *lowering) tilings(k *kernel.Kernel, e extents, o gemmOrder) []tiling {
-	var all []tiling
-	switch {
-	case o.lanes > 1:
-		all = gemvTilings(k, e, o.lanes)
-	case o.matrix != shader.MatrixShape{}:
-		all = l.cooperativeTilings(o.matrix)
-		all = slices.Insert(all, 0, largestThatFills(all, e, o, 128))
-	case o.integer:
-		all = slices.DeleteFunc(slices.Clone(integerTilings), func(t tiling) bool { return !l.fits(t) })
-		all = slices.Insert(all, 0, largestThatFills(all, e, o, l.preference().block))
-		if l.preference().registers.scarce {
-			all[0].tile[outer] /= 2
-		}
-	case l.isPlain(k) || l.isSmall(e):
-		all = []tiling{plainTiling}
-	case l.Software:
-		all = l.softwareTilings(k, e)
-	default:
-		all = l.hardwareTilings(k, e, o)
-	}
-
 	var kept []tiling
-	for _, t := range all {
+	for _, t := range o.tilings(k) {
 		// A block that is mostly beyond the edge is not worth timing.
 		idle := t.block(outer) >= 4*e[t.sides[outer]] || t.block(inner) >= 4*e[t.sides[inner]]
 		if l.fits(t) && !slices.Contains(kept, t) && (!idle || kept == nil || l.Force != "") {
@@ -159,9 +106,9 @@ func (l *lowering) tilings(k *kernel.Kernel, e extents, o gemmOrder) []tiling {
 
 // largestThatFills returns the first tiling with sides up to a limit that has
 // full blocks and enough of them for a GPU, or else the last.
-func largestThatFills(tilings []tiling, e extents, o gemmOrder, limit int) tiling {
+func largestThatFills(tilings []tiling, e extents, split splitK, limit int) tiling {
 	for _, t := range tilings {
-		blocks, full := e[kernel.Batch]*o.parts, true
+		blocks, full := e[kernel.Batch]*split.parts, true
 		for side, role := range t.sides {
 			blocks *= ceilDiv(e[role], t.block(side))
 			full = full && t.block(side) <= min(e[role], limit)
@@ -181,10 +128,21 @@ func thinOuter(e extents) [2]kernel.Role {
 	return upright
 }
 
-func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o gemmOrder) []tiling {
+// chainTilings returns those that add each output's terms one after another.
+func (l *lowering) chainTilings(k *kernel.Kernel, e extents, split splitK) []tiling {
+	switch {
+	case l.isPlain(k) || l.isSmall(e):
+		return []tiling{plainTiling}
+	case l.Software:
+		return l.softwareTilings(k, e)
+	}
+	return l.hardwareTilings(k, e, split)
+}
+
+func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, split splitK) []tiling {
 	// Neighbouring invocations should store neighbouring elements.
 	sides, liked := upright, l.preference()
-	if o.parts == 1 && isContiguous(k, k.Stores[0].Index, kernel.Row) {
+	if split.parts == 1 && isContiguous(k, k.Stores[0].Index, kernel.Row) {
 		sides = transposed
 	}
 	var all, preferred []tiling
@@ -195,13 +153,13 @@ func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, o gemmOrder) []t
 			preferred = append(preferred, t)
 		}
 	}
-	thin := tiled(loose, [2]int{min(floorPow2(e.thin()), 4), 1}, [2]int{1, 1}, 4)
+	thin := tiled(loose{}, [2]int{min(floorPow2(e.thin()), 4), 1}, [2]int{1, 1}, 4)
 	thin.sides = thinOuter(e)
 	first := thin
 	if e.thin() >= 16 && preferred != nil {
-		first = largestThatFills(preferred, e, o, liked.block)
+		first = largestThatFills(preferred, e, split, liked.block)
 		first.step = min(first.step, liked.registers.step)
-		if liked.registers.scarce && first.family == direct && e[kernel.K]%4 != 0 {
+		if liked.registers.scarce && first.family == (direct{}) && e[kernel.K]%4 != 0 {
 			first.step = 1 // without vec4s, each load of a step holds an address too
 		}
 	}
@@ -218,13 +176,13 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	}
 	high, wide := e[sides[outer]], e[sides[inner]]
 	line := func(height, width, step int) tiling {
-		return tiled(direct, [2]int{min(ceilPow2(high), height), width}, [2]int{1, lanes}, step)
+		return tiled(direct{}, [2]int{min(ceilPow2(high), height), width}, [2]int{1, lanes}, step)
 	}
 
 	first := line(16, 1, 4)
 	switch {
 	case wide < lanes:
-		first = tiled(loose, [2]int{1, 1}, [2]int{1, 1}, 4)
+		first = tiled(loose{}, [2]int{1, 1}, [2]int{1, 1}, 4)
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
 		first = line(maxThin, 4, 4)
@@ -235,7 +193,7 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 		// This runs half as fast again, but takes twice as long to compile.
 		first = line(16, 4, 4)
 	}
-	all := []tiling{first, line(32, 2, 4), line(16, 4, 4), line(16, 2, 4), line(16, 1, 4), line(8, 4, 8), tiled(staged, [2]int{4, 4}, [2]int{8, 8}, 16)}
+	all := []tiling{first, line(32, 2, 4), line(16, 4, 4), line(16, 2, 4), line(16, 1, 4), line(8, 4, 8), tiled(staged{}, [2]int{4, 4}, [2]int{8, 8}, 16)}
 	for i := range all {
 		all[i].sides = sides
 	}

@@ -1,10 +1,43 @@
 package vkshaders
 
 import (
+	"slices"
+
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
+
+// An integer GEMM is a staged one, with a block of two quantised operands as packed bytes.
+type integer struct{}
+
+func (integer) String() string                  { return "integer" }
+func (integer) shaders(tiling) shader.Family    { return shader.IntegerGEMM }
+func (integer) sharedWords(t tiling) int        { return blockLines * (t.pitch(outer) + t.pitch(inner)) }
+func (integer) describe(p *shaderSpec, m *gemm) { p.describeLayouts(m) }
+
+func (integer) multiply(m *gemm) {
+	m.enlist(m.Local())
+	m.epilogue(m.sumIntegers())
+}
+
+// integerOrder is a chain that adds one number for each block of quantised operands:
+// the exact sum of its terms, times the product of its scales.
+func (l *lowering) integerOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
+	if !k.Integer || !l.FastIntegerDot || !l.takes(integer{}, e.thin() > maxThin && !l.isSmall(e)) {
+		return gemmOrder{}, false
+	}
+	split := l.splitGEMM(e)
+	return gemmOrder{split, func(*kernel.Kernel) []tiling {
+		all := slices.DeleteFunc(slices.Clone(integerTilings), func(t tiling) bool { return !l.fits(t) })
+		all = slices.Insert(all, 0, largestThatFills(all, e, split, l.preference().block))
+		if l.preference().registers.scarce {
+			all[0].tile[outer] /= 2
+		}
+		return all
+	}}, true
+}
 
 // In shared memory, a step of an operand is a line along its side for each word of
 // a block's bytes, and then a line of scales.
@@ -17,10 +50,10 @@ const (
 // integer sum as well as a float, so tiles are smaller than staged ones. The last
 // fits every device.
 var integerTilings = []tiling{
-	tiled(integer, [2]int{8, 4}, [2]int{16, 16}, quant.MinBlock),
-	tiled(integer, [2]int{8, 4}, [2]int{8, 16}, quant.MinBlock),
-	tiled(integer, [2]int{4, 4}, [2]int{16, 16}, quant.MinBlock),
-	tiled(integer, [2]int{4, 4}, [2]int{8, 8}, quant.MinBlock),
+	tiled(integer{}, [2]int{8, 4}, [2]int{16, 16}, quant.MinBlock),
+	tiled(integer{}, [2]int{8, 4}, [2]int{8, 16}, quant.MinBlock),
+	tiled(integer{}, [2]int{4, 4}, [2]int{16, 16}, quant.MinBlock),
+	tiled(integer{}, [2]int{4, 4}, [2]int{8, 8}, quant.MinBlock),
 }
 
 // loadBytes returns the fields of a fetch as words of four bytes, and then the
@@ -69,7 +102,7 @@ func (m *gemm) sumIntegers() []value {
 			f(i, xs[i/len(ys)], ys[i%len(ys)])
 		}
 	}
-	return m.inStages(fetches, put, m.step, m.zeros(), func(_ value, sums []value) []value {
+	return m.inStages(fetches, m.loadBytes, put, m.step, m.zeros(), func(_ value, sums []value) []value {
 		unroll := min(m.l.preference().registers.inFlight, 2)
 		dots := m.FoldRolled(0, blockWords, unroll, repeat(m.Uint(0), len(sums)), func(k value, dots []value) []value {
 			for d := range unroll {

@@ -63,13 +63,13 @@ var (
 // preferences are by Vulkan's vendor ID. The backend reports no cooperative
 // matrices for those GPUs of these vendors that only emulate them.
 var preferences = map[uint32]preference{
-	0x1002:      {block: 64, tiles: staged, subgroup: 32, registers: manyRegisters}, // AMD
-	vendorApple: {block: 64, tiles: staged, registers: someRegisters},
-	0x10de:      {block: 128, tiles: staged, subgroup: 32, registers: manyRegisters}, // NVIDIA
-	0x13b5:      {block: 32, tiles: direct, registers: fewRegisters},                 // Arm, whose shared memory is no nearer than its cache
-	0x14e4:      {block: 32, tiles: staged, registers: fewRegisters},                 // Broadcom
-	0x5143:      {block: 64, tiles: staged, registers: manyRegisters, rolled: true},  // Qualcomm
-	0x8086:      {block: 64, tiles: staged, subgroup: 16, registers: manyRegisters},  // Intel
+	0x1002:      {block: 64, tiles: staged{}, subgroup: 32, registers: manyRegisters}, // AMD
+	vendorApple: {block: 64, tiles: staged{}, registers: someRegisters},
+	0x10de:      {block: 128, tiles: staged{}, subgroup: 32, registers: manyRegisters}, // NVIDIA
+	0x13b5:      {block: 32, tiles: direct{}, registers: fewRegisters},                 // Arm, whose shared memory is no nearer than its cache
+	0x14e4:      {block: 32, tiles: staged{}, registers: fewRegisters},                 // Broadcom
+	0x5143:      {block: 64, tiles: staged{}, registers: manyRegisters, rolled: true},  // Qualcomm
+	0x8086:      {block: 64, tiles: staged{}, subgroup: 16, registers: manyRegisters},  // Intel
 }
 
 func (l *lowering) preference() preference { return preferenceOf(&l.Traits) }
@@ -82,7 +82,7 @@ func preferenceOf(t *shader.Traits) preference {
 	if p, ok := preferences[vendor]; ok {
 		return p
 	}
-	return preference{block: 64, tiles: staged, registers: manyRegisters}
+	return preference{block: 64, tiles: staged{}, registers: manyRegisters}
 }
 
 // foldDepth is Fold, for a loop that loads a kernel's operands along K.
