@@ -40,6 +40,7 @@ var passes = []struct {
 	// From nodes to nodes.
 	{"simplify", simplify},
 	{"expand", expand},
+	{"round", round},
 	{"guard", guard},
 	{"widen", widen},
 	{"fold", fold},

@@ -14,10 +14,10 @@ import (
 type LoadOption func(*loadOptions)
 
 type loadOptions struct {
-	float32          bool
-	bits             int
-	roundActivations bool
-	progress         func(hub.Progress)
+	arithmetic
+	float32  bool
+	bits     int
+	progress func(hub.Progress)
 }
 
 // Float32 converts the weights to float32. That gives the same results as 16-bit
@@ -46,8 +46,11 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 	if err == nil {
 		m, err = build(files)
 	}
-	if err == nil && (files.bits != 0 || files.roundActivations) {
+	if err == nil && files.bits != 0 {
 		err = files.quantize(ctx, m.matrices())
+	}
+	if err == nil {
+		err = files.arithmetic.apply(m.matrices())
 	}
 	if err != nil {
 		return none, fmt.Errorf("load %s: %w", model, err)

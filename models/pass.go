@@ -82,7 +82,7 @@ func (p *Pass) Trim(x *tensor.Tensor) *tensor.Tensor {
 }
 
 // Normalize returns a function that applies a layer to norm.Forward(s, x), for x
-// [batch, length, width]. In decode it uses [nn.RMSNorm.MatMul], which is faster.
+// [batch, length, width]. In decode it uses [nn.RMSNorm.Before], which is faster.
 func (p *Pass) Normalize(s *tensor.Scope, norm *nn.RMSNorm, x *tensor.Tensor) func(*Projection) *tensor.Tensor {
 	normalized := norm.Forward(s, x)
 	decode := p.last != nil && x.Dim(1) == 1 && x.DType() == tensor.Float32
@@ -90,7 +90,7 @@ func (p *Pass) Normalize(s *tensor.Scope, norm *nn.RMSNorm, x *tensor.Tensor) fu
 		if !decode || layer.Adapter != nil { // an adapter need not be linear
 			return layer.Forward(s, normalized)
 		}
-		return layer.addBias(s, norm.MatMul(s, x, layer.matrix(s, tensor.Float32)))
+		return layer.addBias(s, norm.Before(s, x, func(x *tensor.Tensor) *tensor.Tensor { return layer.multiply(s, x) }))
 	}
 }
 

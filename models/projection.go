@@ -22,6 +22,8 @@ type Projection struct {
 	// between calls: a [Generator] and an [Embedder] follow that. A function of your
 	// own that has been compiled with the model needs a Reset.
 	Adapter Adapter
+
+	float16 bool // it was loaded with [Float16MatMul]
 }
 
 // Adapter is a correction to a [Projection], such as a low-rank one.
@@ -45,13 +47,7 @@ func (p *Projection) Features() (in, out int) {
 
 // Forward maps x [..., in] to [..., out].
 func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	var y *tensor.Tensor
-	if p.Quantized != nil {
-		y = (&nn.Linear{Quantized: p.Quantized}).Forward(s, x)
-	} else {
-		y = x.MatMul(p.matrix(s, x.DType()))
-	}
-	y = p.addBias(s, y)
+	y := p.addBias(s, p.multiply(s, x))
 	if p.Adapter != nil {
 		y = y.Add(p.Adapter.Forward(s, x))
 	}
@@ -65,15 +61,19 @@ func (p *Projection) addBias(s *tensor.Scope, y *tensor.Tensor) *tensor.Tensor {
 	return y.Add(p.Bias.Get(s).Cast(y.DType()))
 }
 
-// matrix returns the weight as [in, out].
-func (p *Projection) matrix(s *tensor.Scope, dt tensor.DType) *tensor.Tensor {
-	switch {
-	case p.Quantized != nil:
-		return p.Quantized.Get(s).Cast(dt).Transpose(0, 1)
-	case p.Transposed:
-		return p.Weight.Get(s).Cast(dt)
+// multiply is the layer without its bias and its adapter.
+func (p *Projection) multiply(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	if p.Quantized != nil {
+		return (&nn.Linear{Quantized: p.Quantized}).Forward(s, x)
 	}
-	return p.Weight.Get(s).Cast(dt).Transpose(0, 1)
+	matrix := p.Weight.Get(s).Cast(x.DType())
+	if !p.Transposed {
+		matrix = matrix.Transpose(0, 1)
+	}
+	if p.float16 {
+		return nn.Float16MatMul(x, matrix)
+	}
+	return x.MatMul(matrix)
 }
 
 // splitHeads maps [batch, length, heads·width] to [batch, heads, length, width].

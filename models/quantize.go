@@ -17,18 +17,14 @@ import (
 
 // Quantize rounds the weights of the linear layers to 8 or 4 bits as they are
 // loaded; see [nn.Quantized]. That saves memory and speeds generation up, and
-// changes the results. 0 leaves the weights as they are. The token embedding, the
-// output layer and each v_proj get 8 bits either way; GPT-2's embedding gets 16.
+// changes the results. Unless [Float32Activations] is given, the layers' inputs may be
+// rounded to 8 bits too, and the KV cache is float16. 0 leaves the weights as they are.
+// The token embedding, the output layer and each v_proj get 8 bits either way;
+// GPT-2's embedding gets 16.
 //
 // A layer whose inputs are not a multiple of 32 keeps its Weight. If that is so
 // of every layer, loading fails.
 func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits } }
-
-// RoundActivations makes [Quantize] also round what goes into the quantised
-// layers to 8 bits, so that a device may multiply integers; see [nn.Quantized].
-// That is for a prefill of 16 tokens or more, and changes the results a little
-// more. Decode stays as it is, and so does the output layer.
-func RoundActivations() LoadOption { return func(o *loadOptions) { o.roundActivations = true } }
 
 // sensitiveBits is what some layers get whatever the others do: the token
 // embedding and the output layer, whose errors go straight into the logits, and
@@ -69,9 +65,6 @@ func (m *Encoder) matrices() matrices {
 // quantize replaces a model's weights, several at a time. Layers that share a weight
 // go on sharing it.
 func (o loadOptions) quantize(ctx context.Context, all matrices) error {
-	if o.bits == 0 {
-		return errors.New("rounding activations needs quantised weights; quantise them to 8 or 4 bits too")
-	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	results := make(map[*tensor.Variable]*Projection) // a copy of the first layer with each weight
@@ -117,11 +110,6 @@ func (o loadOptions) quantize(ctx context.Context, all matrices) error {
 	for _, p := range slices.Concat(all.output, all.layers) {
 		if result := results[p.Weight]; result != nil {
 			p.Weight, p.Quantized = nil, result.Quantized
-		}
-	}
-	for _, p := range all.layers {
-		if p.Quantized != nil {
-			p.Quantized.RoundActivations = o.roundActivations
 		}
 	}
 	return nil

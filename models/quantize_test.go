@@ -78,7 +78,7 @@ func TestQuantizingChangesNoWeightThatFitsItsBits(t *testing.T) {
 				require.NoError(t, err)
 				return enginetest.Floats(t, got)
 			}
-			assert.InDeltaSlice(t, logits(enginetest.Open(t, "cpu"), loadLM(t, dir)), logits(e, loadLM(t, dir, models.Quantize(4))), 1e-3)
+			assert.InDeltaSlice(t, logits(enginetest.Open(t, "cpu"), loadLM(t, dir)), logits(e, loadLM(t, dir, models.Quantize(4), models.Float32Activations())), 1e-3)
 		}
 	})
 }
@@ -131,26 +131,30 @@ func TestAQuantizedEncoderEmbedsAlike(t *testing.T) {
 	assert.InDeltaSlice(t, vectors[0], vectors[1], 0.03)
 }
 
-func TestRoundActivationsChangesOnlyLongInputs(t *testing.T) {
+func TestActivationsMayBeRoundedOrKept(t *testing.T) {
 	e, dir := enginetest.Open(t, "cpu"), widened(t, "llama")
-	logits := func(tokens int, opts ...models.LoadOption) []float32 {
-		m := loadLM(t, dir, append(opts, models.Quantize(8))...)
-		assert.False(t, m.Output.Quantized.RoundActivations)
+	for _, tokens := range []int{1, 32} {
 		ids := make([]int32, tokens)
 		for i := range ids {
 			ids[i] = int32(7 * i)
 		}
-		got, err := models.NewGenerator(e, m).NewConversation().Feed(t.Context(), ids)
-		require.NoError(t, err)
-		return got
+		logits := func(opts ...models.LoadOption) []float32 {
+			got, err := models.NewGenerator(e, loadLM(t, dir, opts...)).NewConversation().Feed(t.Context(), ids)
+			require.NoError(t, err)
+			return got
+		}
+		stored, rounded := logits(), logits(models.Quantize(4), models.RoundActivations())
+		assert.InDeltaSlice(t, stored, logits(models.Quantize(4), models.Float32Activations()), 1e-3)
+		assert.NotEqual(t, logits(models.Quantize(4), models.Float32Activations()), rounded)
+		for _, got := range [][]float32{rounded, logits(models.Quantize(4)), logits(models.Float16MatMul())} {
+			assert.InDeltaSlice(t, stored, got, 0.05*float64(slices.Max(stored)))
+		}
 	}
-	assert.Equal(t, logits(1), logits(1, models.RoundActivations()))
-	plain, rounded := logits(32), logits(32, models.RoundActivations())
-	assert.NotEqual(t, plain, rounded)
-	assert.InDeltaSlice(t, plain, rounded, 0.05*float64(slices.Max(plain)))
 
 	_, err := models.LoadLM(t.Context(), dir, models.RoundActivations())
 	assert.ErrorContains(t, err, "needs quantised weights")
+	_, err = models.LoadLM(t.Context(), dir, models.Quantize(8), models.RoundActivations(), models.Float32Activations())
+	assert.ErrorContains(t, err, "only one of those options")
 }
 
 func TestQuantizeSaysWhyItFails(t *testing.T) {
@@ -221,15 +225,13 @@ func TestRealPerplexitySurvivesQuantizing(t *testing.T) {
 				}
 				return math.Exp(total / rows)
 			}
-			stored, eight, four := perplexity(), perplexity(models.Quantize(8)), perplexity(models.Quantize(4))
-			t.Logf("perplexity %.3f as stored, %.3f (%+.2f%%) in 8 bits, %.3f (%+.1f%%) in 4",
-				stored, eight, 100*(eight/stored-1), four, 100*(four/stored-1))
-			assert.Less(t, eight, 1.01*stored)
-			assert.Less(t, four, 1.2*stored)
-			if name == smolLM {
-				rounded := perplexity(models.Quantize(8), models.RoundActivations())
-				t.Logf("%.3f (%+.2f%%) in 8 bits with rounded activations", rounded, 100*(rounded/stored-1))
-				assert.Less(t, rounded, 1.01*stored)
+			stored := perplexity()
+			t.Logf("perplexity %.3f as stored", stored)
+			for bits, most := range map[int]float64{8: 1.01, 4: 1.2} {
+				exact, rounded := perplexity(models.Quantize(bits), models.Float32Activations()), perplexity(models.Quantize(bits), models.RoundActivations())
+				t.Logf("%d bits: %.3f with float32 activations, %.3f (%+.2f%%) with rounded ones", bits, exact, rounded, 100*(rounded/exact-1))
+				assert.Less(t, exact, most*stored)
+				assert.InEpsilon(t, exact, rounded, 0.003)
 			}
 		})
 	}

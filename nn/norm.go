@@ -72,11 +72,18 @@ func RMSNormalize(x, weight *tensor.Tensor, epsilon float64) *tensor.Tensor {
 // for it, and a GPU computes both in one dispatch. Calls with the same x share that work.
 func (r *RMSNorm) MatMul(s *tensor.Scope, x, matrix *tensor.Tensor) *tensor.Tensor {
 	o := beginLayer("RMSNorm", x)
-	last := o.Axis(-1, x.Rank())
-	width := x.Dim(last)
-	if matrix.Rank() != 2 || matrix.Dim(0) != width {
+	if width := x.Dim(o.Axis(-1, x.Rank())); matrix.Rank() != 2 || matrix.Dim(0) != width {
 		o.Failf("the matrix is %v; it must be [%d, out]", matrix.Shape(), width)
 	}
+	return r.Before(s, x, func(x *tensor.Tensor) *tensor.Tensor { return x.MatMul(matrix.Cast(tensor.Float32)) })
+}
+
+// Before is [RMSNorm.MatMul] for any linear map of float32 rows, such as a quantised
+// [Linear] without a bias.
+func (r *RMSNorm) Before(s *tensor.Scope, x *tensor.Tensor, linear func(*tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
+	o := beginLayer("RMSNorm", x)
+	last := o.Axis(-1, x.Rank())
+	width := x.Dim(last)
 	wide := x.Cast(tensor.Float32)
 	gained := wide.Mul(o.gain(value(s, r.Weight), wide, last))
 	// The sum of squares is a matmul too. As a reduction, it would be fused with one
@@ -84,7 +91,7 @@ func (r *RMSNorm) MatMul(s *tensor.Scope, x, matrix *tensor.Tensor) *tensor.Tens
 	rows := wide.Reshape(x.Len()/max(width, 1), 1, width)
 	squares := rows.MatMul(rows.Transpose(1, 2)).Reshape(append(x.Shape()[:last], 1)...)
 	inverse := squares.Scale(1 / float64(width)).AddScalar(cmp.Or(r.Epsilon, defaultRMSEpsilon)).Rsqrt()
-	return gained.MatMul(matrix.Cast(tensor.Float32)).Mul(inverse).Cast(x.DType())
+	return linear(gained).Mul(inverse).Cast(x.DType())
 }
 
 // GroupNorm normalises each group of consecutive channels, in each example by

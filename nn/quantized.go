@@ -18,16 +18,13 @@ type Quantized struct {
 	Words  *tensor.Variable // int32 [rows, columns·bits/32]
 	Scales *tensor.Variable // bfloat16 [rows, columns/32]
 
-	// RoundActivations makes a [Linear] round its input in the same way, to 8 bits,
-	// so that a device may multiply integers. That changes the results, alike on all
-	// devices. It applies to an input whose last axis but one is at least 16 long,
-	// and so not to generating a token. Gradients pass as if nothing were rounded.
-	RoundActivations bool
+	// A [Linear] rounds its input in the same way, to 8 bits, on a device that then
+	// multiplies faster, as integers. Gradients pass as if nothing were rounded.
+	//
+	// Float32Activations forbids that. RoundActivations asks for it on every device,
+	// so that all give alike results. At most one may be set.
+	RoundActivations, Float32Activations bool
 }
-
-// manyRows is the least rows that are worth rounding. With fewer, a matmul only
-// waits for its weights.
-const manyRows = 16
 
 // Quantize rounds a float matrix, whose columns are a multiple of 32, to 8 or 4
 // bits. It leaves the matrix as it is; release that to save its memory. A matrix
@@ -92,14 +89,16 @@ func (o op) matrix(s *tensor.Scope, weight *tensor.Variable, q *Quantized) *tens
 
 // project returns x · weightᵀ, where weight is a layer's matrix. q may be nil.
 func (q *Quantized) project(x, weight *tensor.Tensor) *tensor.Tensor {
-	if q == nil || !q.RoundActivations || x.Rank() < 2 || x.Dim(-2) < manyRows || x.Len() == 0 {
+	switch {
+	case q != nil && q.RoundActivations && q.Float32Activations:
+		begin("Linear", x).Failf("its Quantized has both RoundActivations and Float32Activations; clear one")
+	case q == nil || q.Float32Activations || !x.DType().IsFloat():
 		return x.MatMul(weight.Cast(x.DType()).Transpose(0, 1))
 	}
-	o, last := begin("Linear", x, weight), x.Rank()-1
-	rows := o.In[0].Cast(ir.Float32).Reshape(x.Len()/x.Dim(last), x.Dim(last))
-	y := ir.NewIntegerMatMul(rows.RoundToBlocks(), o.In[1])
-	y = y.Reshape(o.In[0].Shape.With(last, weight.Dim(0))...).Cast(o.In[0].DType)
-	return tensor.WithGrad(o.end(y), func(grad, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
-		return []*tensor.Tensor{grad.MatMul(in[1].Cast(grad.DType())), nil}
-	}, x, weight)
+	return roundedMatMul(x, weight.Transpose(0, 1), func(rows, matrix *ir.Node) *ir.Node {
+		if q.RoundActivations {
+			return ir.NewIntegerMatMul(rows.RoundToBlocks(), matrix.In[0])
+		}
+		return rows.RoundedMatMul(matrix, ir.ToBlocks)
+	})
 }

@@ -208,31 +208,43 @@ func TestRoundedActivationsAreMultipliedAndPassGradientsOn(t *testing.T) {
 	})
 }
 
-func TestFewRowsAreNotRounded(t *testing.T) {
-	e := enginetest.Open(t, "cpu")
-	layer, _ := roundingLayer(t, 8, 32, 5)
-	plain := &nn.Linear{Quantized: &nn.Quantized{Words: layer.Quantized.Words, Scales: layer.Quantized.Scales}}
-	both := engine.Compile(e, func(s *tensor.Scope, x *tensor.Tensor) []*tensor.Tensor {
-		return []*tensor.Tensor{plain.Forward(s, x), layer.Forward(s, x)}
-	})
-	for _, c := range []struct {
-		x       *tensor.Tensor
-		rounded bool
-	}{
-		{tensor.From(normals(7, 32)), false},
-		{tensor.From(normals(7, 15*32), 15, 32), false},
-		{tensor.From(normals(7, 40*32), 40, 1, 32), false},
-		{tensor.Zeros(0, 16, 32), false},
-		{tensor.From(normals(7, 16*32), 16, 32), true},
-		{tensor.From(normals(7, 16*32), 16, 32).Cast(tensor.Float16), true},
-	} {
-		got, err := both.Call(t.Context(), c.x)
+func TestActivationsAreRoundedWhereTheDeviceGains(t *testing.T) {
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e := open()
+		always, _ := roundingLayer(t, 8, 32, 5)
+		like := func(float32Activations bool) *nn.Linear {
+			return &nn.Linear{Quantized: &nn.Quantized{Words: always.Quantized.Words, Scales: always.Quantized.Scales, Float32Activations: float32Activations}}
+		}
+		never, byDefault := like(true), like(false)
+		all := engine.Compile(e, func(s *tensor.Scope, x *tensor.Tensor) []*tensor.Tensor {
+			return []*tensor.Tensor{never.Forward(s, x), always.Forward(s, x), byDefault.Forward(s, x)}
+		})
+		inputs := []*tensor.Tensor{
+			tensor.From(normals(7, 32)),
+			tensor.From(normals(7, 40*32), 40, 1, 32),
+			tensor.From(normals(7, 16*32), 16, 32).Cast(tensor.Float16),
+		}
+		if e.Device().Software {
+			inputs = inputs[:1] // it is slow to compile
+		}
+		for _, x := range inputs {
+			got, err := all.Call(t.Context(), x)
+			require.NoError(t, err)
+			exact, rounded := enginetest.Floats(t, got[0]), enginetest.Floats(t, got[1])
+			assert.Equal(t, x.DType(), got[2].DType())
+			assert.NotEqual(t, exact, rounded)
+			assert.InDeltaSlice(t, exact, rounded, 0.15)
+			if x.DType() == tensor.Float32 {
+				assert.Contains(t, [][]float32{exact, rounded}, enginetest.Floats(t, got[2]))
+			}
+		}
+		_, err := all.Call(t.Context(), tensor.Zeros(0, 16, 32))
 		require.NoError(t, err)
-		want, y := enginetest.Floats(t, got[0]), enginetest.Floats(t, got[1])
-		assert.Equal(t, c.x.DType(), got[1].DType())
-		assert.Equal(t, c.rounded, !slices.Equal(want, y), c.x.Shape())
-		assert.InDeltaSlice(t, want, y, 0.15)
-	}
+
+		always.Quantized.Float32Activations = true
+		_, err = engine.Compile(e, always.Forward).Call(t.Context(), inputs[0])
+		assert.ErrorContains(t, err, "clear one")
+	})
 }
 
 func TestRoundingActivationsKeepsAnyMagnitudeAndHidesNoNaN(t *testing.T) {

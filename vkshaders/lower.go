@@ -48,8 +48,12 @@ func Target(t shader.Traits) plan.Target {
 		Align:       alignment(t),
 		MaxChunk:    max(t.MaxStorageRange/4, 32<<20),
 		Overlap:     overlap,
-		Attention:   func(a *kernel.AttentionSpec) bool { return supportsAttention(t, a) },
-		Scratch:     func(k *kernel.Kernel, generic bool) int { return Lower(k, t, generic).Scratch },
+
+		IntegerMatMul: t.FastIntegerDot && !t.Software,
+		HalfMatMul:    len(t.Matrices) > 0 && preferenceOf(&t).subgroup > 0,
+
+		Attention: func(a *kernel.AttentionSpec) bool { return supportsAttention(t, a) },
+		Scratch:   func(k *kernel.Kernel, generic bool) int { return Lower(k, t, generic).Scratch },
 	}
 }
 

@@ -16,12 +16,21 @@ type modelFlags struct {
 	Float32 bool   `name:"float32" help:"Convert 16-bit weights to float32 when loading."`
 
 	Quantize int `placeholder:"BITS" help:"Round the weights to 8 or 4 bits when loading, for less memory and faster generation."`
+
+	Float32Activations bool `name:"float32-activations" help:"With quantised weights, keep activations and the KV cache in float32."`
+	Float16MatMul      bool `name:"float16-matmul" help:"Let a GPU's matrix units multiply float weights in float16, to read long texts faster."`
 }
 
 func (f *modelFlags) loadOptions() []models.LoadOption {
 	opts := []models.LoadOption{models.Quantize(f.Quantize)}
 	if f.Float32 {
 		opts = append(opts, models.Float32())
+	}
+	if f.Float32Activations {
+		opts = append(opts, models.Float32Activations())
+	}
+	if f.Float16MatMul {
+		opts = append(opts, models.Float16MatMul())
 	}
 	return opts
 }
@@ -30,7 +39,7 @@ func (f *modelFlags) loadOptions() []models.LoadOption {
 type inferenceFlags struct {
 	modelFlags `embed:""`
 
-	RoundActivations bool `help:"With --quantize, round activations to 8 bits too, to read long texts faster."`
+	RoundActivations bool `help:"With quantised weights, round activations to 8 bits even where that is no faster, so that devices agree."`
 }
 
 func (f *inferenceFlags) loadOptions() []models.LoadOption {

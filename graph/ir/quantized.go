@@ -32,6 +32,9 @@ func OpOf(op quant.Op) Op {
 	}[op]
 }
 
+// FewRows is the most rows of a matmul that only waits for its weights, as in decoding.
+const FewRows = 16
+
 // RoundToBlocks returns the Dequantize node of [quant.Int8] that is nearest to n, which
 // is Float32 and has whole blocks along its last axis. A block's scale is its
 // greatest magnitude over 127; if that is not finite, the whole block is NaN.

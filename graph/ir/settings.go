@@ -52,6 +52,32 @@ const (
 	integerMatMul = 2
 )
 
+// Rounding is the other kinds of MatMul, whose operands are Float32. It says what a
+// device may round them to, if it then multiplies faster.
+type Rounding int
+
+// The roundings.
+const (
+	NoRounding Rounding = 0
+	ToBlocks   Rounding = 3 // the left operand, as by RoundToBlocks; the right is quantised weights
+	ToFloat16  Rounding = 4 // both, with the left one's rows scaled to fit
+)
+
+// Rounding returns that of a MatMul.
+func (n *Node) Rounding() Rounding {
+	if len(n.Ints) == 0 || n.Ints[0] <= integerMatMul {
+		return NoRounding
+	}
+	return Rounding(n.Ints[0])
+}
+
+// RoundedMatMul returns a MatMul that allows a rounding.
+func (n *Node) RoundedMatMul(y *Node, r Rounding) *Node {
+	product := n.MatMul(y)
+	product.Ints = []int{int(r)}
+	return product
+}
+
 // IsHalfMatMul reports whether n is a MatMul whose operands are rounded to
 // Float16, and which accumulates in Float32.
 func (n *Node) IsHalfMatMul() bool {

@@ -113,6 +113,11 @@ type Target struct {
 	// independent. Where the arena has room, such steps do not reuse memory.
 	Overlap int
 
+	// IntegerMatMul says that a matmul with quantised weights is faster if its other
+	// operand is rounded to blocks of bytes, and HalfMatMul that a large one of floats
+	// is faster in Float16.
+	IntegerMatMul, HalfMatMul bool
+
 	// Attention reports whether the device has kernels for attention of this
 	// size, forward and backward. The spec's views are not set. If not, or if
 	// it is nil, the planner uses the definition in primitives.

@@ -1,0 +1,48 @@
+package graph
+
+import (
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
+)
+
+// round gives each matmul that allows it the device's fastest arithmetic. The
+// choice follows from the target and the sizes alone, so a recomputation makes the same.
+func round(p *planner) error {
+	if !p.has(func(n *ir.Node) bool { return n.Op == ir.MatMul && n.Rounding() != ir.NoRounding }) {
+		return nil
+	}
+	p.rewrite(func(n *ir.Node) *ir.Node {
+		if n.Op != ir.MatMul || n.Rounding() == ir.NoRounding {
+			return n
+		}
+		x, w, target := n.In[0], n.In[1], p.opts.Target
+		switch rows := x.Shape[len(x.Shape)-2]; {
+		case n.Len() == 0 || x.Len() == 0:
+		case n.Rounding() == ir.ToBlocks && target.IntegerMatMul && x.Shape[len(x.Shape)-1]%quant.MinBlock == 0:
+			last := len(w.Shape) - 1
+			if w.Op == ir.Permute && w.Permutation()[last-1] == last && w.In[0].Op == ir.Dequantize {
+				return ir.NewIntegerMatMul(x.RoundToBlocks(), w.In[0])
+			}
+			return x.RoundToBlocks().MatMul(w)
+		case n.Rounding() == ir.ToFloat16 && target.HalfMatMul && rows > ir.FewRows:
+			return scaledHalfMatMul(x, w)
+		}
+		return x.MatMul(w)
+	})
+	return nil
+}
+
+// scaledHalfMatMul multiplies in float16, with each row of x scaled to fill that
+// type's range. So no activation overflows, and none that matters underflows.
+func scaledHalfMatMul(x, w *ir.Node) *ir.Node {
+	const (
+		greatest = 0x1p15   // of a scaled row
+		least    = 0x1p-100 // of a scale, whose inverse must be finite
+	)
+	last := len(x.Shape) - 1
+	peaks := ir.Apply(ir.Abs, x).Reduce(ir.ReduceMax, last)
+	scales := ir.Apply(ir.Max, ir.Apply(ir.Mul, peaks, peaks.Like(1/greatest)), peaks.Like(least))
+	y := ir.Apply(ir.Mul, x, ir.Apply(ir.Div, scales.Like(1), scales).Broadcast(x.Shape)).MatMul(w)
+	y.SetHalfMatMul()
+	return ir.Apply(ir.Mul, y, scales.Broadcast(y.Shape))
+}
