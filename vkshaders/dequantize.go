@@ -8,12 +8,16 @@ import (
 )
 
 // decoders has the formats that a GEMM reads a run at a time, with wide loads. Each
-// entry returns the n weights from an index on, where n is a power of two up to
+// entry loads the n weights from an index on, where n is a power of two up to
 // maxStep that divides the index. Any other format, and weights that are not in
 // whole blocks, go through the plain decoder one by one.
 var decoders = map[*quant.Format]func(e *emitter, w *weights, index value, n int) []value{
-	quant.Int8: (*emitter).scaledIntegers,
-	quant.Int4: (*emitter).scaledIntegers,
+	quant.Int8: (*emitter).scaledFloats,
+	quant.Int4: (*emitter).scaledFloats,
+}
+
+func (e *emitter) scaledFloats(w *weights, index value, n int) []value {
+	return e.scaledIntegers(w, index, n).floats()
 }
 
 // weights is a Dequantize value in a shader's numbers.
@@ -62,35 +66,76 @@ func (f *frame) dequantize(w *weights) value {
 	return values[len(values)-1]
 }
 
-// loadIntegers returns the words of a run of n weights whose format has IntegerBits,
-// the first weight at the low end, and their scale. It loads each once.
-func (e *emitter) loadIntegers(w *weights, index value, n int) (words []value, scale value) {
-	bits := w.format.IntegerBits
-	perWord := 32 / bits
-	scale = arith.Cast(e.element(w.planes[1], 2, index.Shr(log2(w.format.Block))), ir.BFloat16, ir.Float32)
+// packedRun is n neighbouring weights that are small integers times one scale. The
+// integers are signed fields of 4 or 8 bits, which fill each word from its low end.
+type packedRun struct {
+	words   []value
+	bits, n int
+	scale   value
+}
 
+// loadRun loads a run of n weights within the block at a point.
+func (e *emitter) loadRun(q *blocks, pt point, n int) packedRun {
+	return e.scaledIntegers(q.weights, e.affine(q.at.index, pt), n)
+}
+
+// scaledIntegers is the decoder of the formats that have IntegerBits.
+func (e *emitter) scaledIntegers(w *weights, index value, n int) packedRun {
+	r := packedRun{bits: w.format.IntegerBits, n: n}
+	r.scale = arith.Cast(e.element(w.planes[1], 2, index.Shr(log2(w.format.Block))), ir.BFloat16, ir.Float32)
+
+	perWord := 32 / r.bits
 	count := ceilDiv(n, perWord)
 	width := min(count, 4)
 	for i := range count / width {
-		loaded := e.read(w.planes[0], wordsType(width), index.Shr(log2(perWord)).And(-count).Shr(log2(width)).Add(i))
+		loaded := e.read(w.planes[0], wordsType(width), index.Shr(log2(perWord*width)).Add(i))
 		for j := range width {
-			words = append(words, loaded.At(j))
+			r.words = append(r.words, loaded.At(j))
 		}
 	}
 	if n < perWord {
-		words[0] = words[0].Shr(index.And(perWord - 1).Mul(bits))
+		r.words[0] = r.words[0].Shr(index.And(perWord - 1).Mul(r.bits))
 	}
-	return words, scale
+	return r
 }
 
-// scaledIntegers returns such a run as floats.
-func (e *emitter) scaledIntegers(w *weights, index value, n int) []value {
-	words, scale := e.loadIntegers(w, index, n)
-	run, bits := make([]value, n), w.format.IntegerBits
-	perWord := 32 / bits
+// loadIntegers returns the words and the scale of a run.
+func (e *emitter) loadIntegers(w *weights, index value, n int) (words []value, scale value) {
+	r := e.scaledIntegers(w, index, n)
+	return r.words, r.scale
+}
+
+// floats returns the weights.
+func (r packedRun) floats() []value {
+	run := make([]value, r.n)
+	if r.bits == 8 {
+		for i := range run {
+			run[i] = r.words[i/4].Shl(24 - i%4*8).SignedShr(24).SignedToFloat().Mul(r.scale)
+		}
+		return run
+	}
+	// GPUs convert an unsigned byte of a word in one instruction. So nibbles are spread
+	// to bytes with 8 added, and an exact multiply-add takes that off. A compiler that
+	// knew the mask would merge it into each byte's, and extract nibbles one by one.
+	mask, excess := r.scale.Builder().Word(0x0f0f0f0f).Opaque(), r.scale.Mul(-8)
 	for i := range run {
-		signed := words[i/perWord].Shl(32 - bits*(i%perWord+1)).SignedShr(32 - bits)
-		run[i] = signed.SignedToFloat().Mul(scale)
+		spread := r.words[i/8].Xor(uint32(0x88888888)).Shr(i % 2 * 4).And(mask)
+		run[i] = spread.Shr(i%8/2*8).And(0xff).ToFloat().MulAdd(r.scale, excess)
 	}
 	return run
+}
+
+// bytes returns the weights as signed bytes in order, four to a word, and their scale.
+// A nibble becomes the top half of its byte, which needs no extension of its sign.
+func (r packedRun) bytes() (words []value, scale value) {
+	if r.bits == 8 {
+		return r.words, r.scale
+	}
+	words = make([]value, r.n/4)
+	for i := range words {
+		pairs := r.words[i/2].Shr(i % 2 * 16)
+		pairs = pairs.And(0xff).Or(pairs.And(0xff00).Shl(8))
+		words[i] = pairs.Shl(4).Or(pairs.Shl(8)).And(uint32(0xf0f0f0f0))
+	}
+	return words, r.scale.Mul(1.0 / 16)
 }
