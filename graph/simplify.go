@@ -159,8 +159,8 @@ func simplifiedOther(n *ir.Node) *ir.Node {
 		if n.Shape[n.Axis()] == 1 {
 			return x
 		}
-	case ir.ArgSort:
-		if n.Shape[n.Axis()] == 1 {
+	case ir.ArgSort, ir.TopK:
+		if x.Shape[n.Axis()] == 1 {
 			return n.Like(0)
 		}
 	}

@@ -38,11 +38,16 @@ func (r records) key(record value) value {
 	return spirv.Vector(record.At(2), record.At(3))
 }
 
-// sort lowers a Sort kernel to a stable merge sort.
+// sort lowers a Sort kernel to a stable merge sort, unless it keeps few enough to select them.
 func (l *lowering) sort(k *kernel.Kernel, _ extents) {
 	rows, kLen, result := k.Extent(kernel.Row), k.Extent(kernel.K), len(k.Values)-1
 	keys := k.Values[result].Args[0]
 	r := records{k.Values[keys].DType.Size() / 2}
+	top := k.Values[result].Op == ir.TopK
+	if top && k.Extent(kernel.Col) <= r.mostSelected() {
+		l.topK(k, r)
+		return
+	}
 	bytes := rows * kLen * r.words * 4
 
 	sorted := l.scratch(bytes)
@@ -56,14 +61,32 @@ func (l *lowering) sort(k *kernel.Kernel, _ extents) {
 	}
 
 	out := derive(k, kernel.Map)
-	for i := range out.Dims {
-		out.Dims[i].Role = kernel.Row
-	}
 	out.Stores = slices.Clone(k.Stores)
-	out.Values[result] = kernel.Value{
-		Op: ir.Load, DType: ir.Int32, Access: kernel.Access{Operand: sorted, Index: packed(out, 0, r.words)},
+	along := kernel.K
+	if top { // which copies only the start of each row
+		along, out.Dims = kernel.Col, slices.DeleteFunc(out.Dims, func(d kernel.Dim) bool { return d.Role == kernel.K })
+		out.Stores[0].Index.Strides = out.Stores[0].Index.Strides[:len(out.Dims)]
 	}
+	index, step := kernel.Affine{Strides: make([]int, len(out.Dims))}, r.words
+	first, _ := dimsOf(out, along)
+	for i, d := range slices.Backward(out.Dims) {
+		if i == first-1 {
+			step = kLen * r.words
+		}
+		index.Strides[i], out.Dims[i].Role = step, kernel.Row
+		step *= d.Size
+	}
+	out.Values, out.Stores[0].Value = []kernel.Value{{Op: ir.Load, DType: ir.Int32, Access: kernel.Access{Operand: sorted, Index: index}}}, 0
 	l.helperMap(out)
+}
+
+// sortKey returns the key of a kernel's value at a row and a position along K.
+func (e *emitter) sortKey(v int, row, i value, descending bool) value {
+	key := arith.SortKey(e.frame(point{kernel.Row: e.place(kernel.Row, row), kernel.K: e.place(kernel.K, i)}).value(v))
+	if descending {
+		return e.apply(ir.Xor, key, spirv.Vector(repeat(e.Uint(-1), key.Type().Words())...))
+	}
+	return key
 }
 
 // sortRuns sorts short runs. Each invocation finds the place of one element, by
@@ -80,18 +103,10 @@ func (l *lowering) sortRuns(k *kernel.Kernel, keys int, r records, region int) {
 	p.dispatch(size, ceilDiv(points, size), p.work()*sortRun, func(e *emitter) {
 		task, valid := e.claim(e.Global(), count)
 		row, own := e.divMod(task, kLen)
-		keyAt := func(i value) value {
-			f := e.frame(point{kernel.Row: e.place(kernel.Row, row), kernel.K: e.place(kernel.K, i)})
-			key := arith.SortKey(f.value(keys))
-			if descending {
-				return e.apply(ir.Xor, key, spirv.Vector(repeat(e.Uint(-1), key.Type().Words())...))
-			}
-			return key
-		}
-		key, start := keyAt(own), own.And(-sortRun)
+		key, start := e.sortKey(keys, row, own, descending), own.And(-sortRun)
 		end := start.Add(sortRun).Min(e.num(kLen.value))
 		at := e.Fold(start, end, 1, []value{task.Sub(own).Add(start)}, func(i value, at []value) []value {
-			other := keyAt(i)
+			other := e.sortKey(keys, row, i, descending)
 			before := i.Less(own).Select(arith.Below(key, other).Not(), arith.Below(other, key))
 			return []value{at[0].Add(before.Select(1, 0))}
 		})[0]

@@ -207,6 +207,11 @@ func (n *Node) ArgSort(axis int, descending bool) *Node {
 	return New(ArgSort, Int32, n.Shape, []*Node{n}, axis, Flag(descending))
 }
 
+// TopK returns the positions of n's k greatest elements along an axis, the greatest first.
+func (n *Node) TopK(axis, k int) *Node {
+	return New(TopK, Int32, n.Shape.With(axis, k), []*Node{n}, axis)
+}
+
 // Result picks one result of a node that has several.
 func (n *Node) Result(i int, dt DType, shape Shape) *Node {
 	return New(Result, dt, shape, []*Node{n}, i)

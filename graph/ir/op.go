@@ -98,6 +98,7 @@ const (
 	MatMul      // [batch..., m, k] × [batch..., k, n], of numbers; for its Ints, see IsHalfMatMul and NewIntegerMatMul
 	CumSum      // inclusive, along axis Ints[0]
 	ArgSort     // the Int32 order along axis Ints[0]: stable, descending if Ints[1] is 1; NaN is greatest, −0 equals 0
+	TopK        // the start of the descending ArgSort along axis Ints[0], as long as the shape says
 	ScatterAdd  // x, index, u: x, plus each element of u at the place that Gather would take it from
 	UpdateSlice // x, scalar start, u: x, with u in the place that SliceAt would take it from
 
@@ -213,6 +214,7 @@ var ops = [NumOps]struct {
 	MatMul:      {"MatMul", Anchor, 2, 1},
 	CumSum:      {"CumSum", Anchor, 1, 1},
 	ArgSort:     {"ArgSort", Anchor, 1, 50},
+	TopK:        {"TopK", Anchor, 1, 2},
 	ScatterAdd:  {"ScatterAdd", Anchor, 3, 2},
 	UpdateSlice: {"UpdateSlice", Anchor, 3, 1},
 

@@ -4,7 +4,7 @@ package ir
 // Each accessor names the ops that have its setting; it must be called on no other.
 
 // Axis returns the axis along which a Slice, Window, Pad, Concat, Gather,
-// SliceAt, CumSum, ArgSort, ScatterAdd or UpdateSlice works.
+// SliceAt, CumSum, ArgSort, TopK, ScatterAdd or UpdateSlice works.
 func (n *Node) Axis() int { return n.Ints[0] }
 
 // Start returns the first position that a Slice takes, or the position at which

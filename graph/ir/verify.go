@@ -101,7 +101,7 @@ func (n *Node) settled() bool {
 		return are(span{0, len(n.Shape) - 2}, step, step)
 	case Pad:
 		return are(axis, place)
-	case Concat, Gather, SliceAt, CumSum, ScatterAdd, UpdateSlice:
+	case Concat, Gather, SliceAt, CumSum, TopK, ScatterAdd, UpdateSlice:
 		return are(axis)
 	case ArgSort:
 		return are(axis, flag)
@@ -193,7 +193,7 @@ func (n *Node) typed() bool {
 		return n.DType == Int32 && are(Int64, Int64, Int32)
 	case Less, LessEqual, Equal:
 		return n.DType == Bool && n.Op.Accepts(n.In[0].DType) && n.In[0].DType == n.In[1].DType
-	case ArgSort:
+	case ArgSort, TopK:
 		return n.DType == Int32 && n.Op.Accepts(n.In[0].DType)
 	case Gather, SliceAt:
 		return are(n.DType, Int32)
@@ -248,6 +248,8 @@ func (n *Node) shaped() bool {
 		return alongside(n.Shape) && n.Shape.Equal(n.In[1].Shape)
 	case SliceAt:
 		return alongside(n.Shape) && len(n.In[1].Shape) == 0 && n.Shape[n.Ints[0]] <= x[n.Ints[0]]
+	case TopK:
+		return alongside(n.Shape) && n.Shape[n.Ints[0]] <= x[n.Ints[0]]
 	case ScatterAdd:
 		return n.Shape.Equal(x) && alongside(n.In[1].Shape) && n.In[1].Shape.Equal(n.In[2].Shape)
 	case UpdateSlice:

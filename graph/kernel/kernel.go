@@ -58,7 +58,8 @@ const (
 	// has the op CumSum and runs along K.
 	Scan
 
-	// Sort is as Scan, with the op ArgSort.
+	// Sort is as Scan, with the op ArgSort. Or its op is TopK, and it is Descending:
+	// then its store runs along Col, whose extent is the number of positions to keep.
 	Sort
 
 	// Scatter has Row and K dimensions and one store, which has a Dynamic
@@ -83,7 +84,7 @@ type Role uint8
 const (
 	Batch Role = iota // of a MatMul
 	Row               // a MatMul's M; in other kernels, all that is not K
-	Col               // a MatMul's N
+	Col               // a MatMul's N, or a TopK's k
 	K                 // what is reduced, scanned or sorted along; it prints as "depth"
 )
 

@@ -89,7 +89,7 @@ func (in *interpreter) evaluate(n *ir.Node) []ir.Scalar {
 		return update(n, args)
 	case n.Op == ir.Dequantize:
 		dequantize(n, args, out)
-	case n.Op == ir.ArgSort || n.Op == ir.CumSum:
+	case n.Op == ir.ArgSort || n.Op == ir.TopK || n.Op == ir.CumSum:
 		alongLines(n, args[0], out)
 	case n.Op.Class() == ir.Reduction:
 		reduce(n, args[0], out)
@@ -209,13 +209,13 @@ func reduce(n *ir.Node, x, out []ir.Scalar) {
 	}
 }
 
-// alongLines computes a CumSum or an ArgSort.
+// alongLines computes a CumSum, an ArgSort or a TopK.
 func alongLines(n *ir.Node, x, out []ir.Scalar) {
-	axis, dt := n.Axis(), n.In[0].DType
+	axis, dt, shape := n.Axis(), n.In[0].DType, n.In[0].Shape
 	step := n.Shape.Strides()[axis]
 	each(n.Shape.With(axis, min(n.Shape[axis], 1)), func(_ int, at []int) {
-		start := index(n.Shape, at)
-		order := ir.Axes(n.Shape[axis])
+		start := index(shape, at)
+		order := ir.Axes(shape[axis])
 		if n.Op == ir.CumSum {
 			sum := number(dt, 0)
 			for _, j := range order {
@@ -225,15 +225,15 @@ func alongLines(n *ir.Node, x, out []ir.Scalar) {
 			return
 		}
 		slices.SortStableFunc(order, func(i, j int) int {
-			if n.Descending() {
+			if n.Op == ir.TopK || n.Descending() {
 				i, j = j, i
 			}
 			a, b := number(dt, x[start+i*step]), number(dt, x[start+j*step])
 			// cmp puts NaN first, so compare the negatives backwards.
 			return cmp.Or(cmp.Compare(-b.f, -a.f), cmp.Compare(a.i, b.i))
 		})
-		for j, from := range order {
-			out[start+j*step] = ir.Scalar(from)
+		for j, from := range order[:n.Shape[axis]] {
+			out[index(n.Shape, at)+j*step] = ir.Scalar(from)
 		}
 	})
 }

@@ -27,7 +27,8 @@ var opNames = [ir.NumOps]string{
 
 	ir.ReduceSum: "reduce_sum", ir.ReduceProd: "reduce_prod", ir.ReduceMax: "reduce_max", ir.ReduceMin: "reduce_min",
 
-	ir.MatMul: "matmul", ir.CumSum: "cumsum", ir.ArgSort: "argsort", ir.ScatterAdd: "scatter_add", ir.UpdateSlice: "update_slice",
+	ir.MatMul: "matmul", ir.CumSum: "cumsum", ir.ArgSort: "argsort", ir.TopK: "topk",
+	ir.ScatterAdd: "scatter_add", ir.UpdateSlice: "update_slice",
 	ir.Attention: "attention", ir.AttentionGrad: "attention_grad", ir.Result: "result",
 
 	ir.Check: "check", ir.Recall: "recall", ir.Fence: "fence",

@@ -1,10 +1,12 @@
 package kernels
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"unsafe"
 
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
@@ -14,10 +16,11 @@ import (
 // rank: an unsigned number, of as many bytes as T has, that compares as the
 // element does. A row's ranks are sorted by LSD radix sort, a byte at a time, or
 // by comparison if the row is short.
-type sorter[T any] struct {
+type sorter[T cmp.Ordered] struct {
 	lines
 	rank func(T) uint64
 	flip uint64 // all ones to sort downwards
+	keep int    // how many of each row's positions are stored
 }
 
 func newSort(k *kernel.Kernel) Kernel {
@@ -26,13 +29,19 @@ func newSort(k *kernel.Kernel) Kernel {
 	if k.Descending {
 		flip = math.MaxUint64
 	}
+	keep := l.cols
+	if last := len(k.Values) - 1; k.Values[last].Op == ir.TopK {
+		keep = k.Extent(kernel.Col)
+		start := tile.Layout{Rows: dimsOf(k, kernel.Row), Cols: dimsOf(k, kernel.Col), Height: l.height, Width: min(l.width, keep)}
+		l.store = tile.Compile(k, tile.Spec{Layout: start, Inputs: []int{last}, Stores: true})
+	}
 	switch l.dtype {
 	case ir.Int32:
-		return &sorter[int32]{l, func(x int32) uint64 { return uint64(uint32(x) ^ 1<<31) }, flip}
+		return sorter[int32]{l, func(x int32) uint64 { return uint64(uint32(x) ^ 1<<31) }, flip, keep}.orSelector(slices.Max)
 	case ir.Int64:
-		return &sorter[int64]{l, func(x int64) uint64 { return uint64(x) ^ 1<<63 }, flip}
+		return sorter[int64]{l, func(x int64) uint64 { return uint64(x) ^ 1<<63 }, flip, keep}.orSelector(slices.Max)
 	}
-	return &sorter[float32]{l, floatRank, flip}
+	return sorter[float32]{l, floatRank, flip, keep}.orSelector(simd.MaxOf)
 }
 
 func floatRank(x float32) uint64 {
@@ -78,13 +87,17 @@ func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 				order[i*s.cols+p] = item.index
 			}
 		}
-		for j := range ceil(s.cols, s.width) {
-			if t.stopped() {
-				return
-			}
-			store.In[0] = tile.BlockOf(order[j*s.width:], s.cols)
-			store.Run(s.tile(band, j))
-		}
+		s.storeBand(t, store, band, order, s.cols)
+	}
+}
+
+// storeBand stores the positions that are kept of a band, whose rows are stride apart in order.
+func (s *sorter[T]) storeBand(t *Team, store *tile.Machine, band int, order []int32, stride int) {
+	for j := 0; j*s.width < s.keep && !t.stopped(); j++ {
+		at := s.tile(band, j)
+		at.Width = min(at.Width, s.keep-at.Col)
+		store.In[0] = tile.BlockOf(order[at.Col:], stride)
+		store.Run(at)
 	}
 }
 
