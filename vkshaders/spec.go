@@ -218,5 +218,7 @@ func newHost(t *shader.Traits, size, bindings, params int) *spirv.Host {
 		PreservesSpecials: t.PreserveSpecials,
 		RoundsExactly:     t.Software, // it uses the CPU's own instructions
 		Metal:             t.DriverID == moltenVK,
+		Halves:            t.Float16 && !t.Plain,
+		HalfModes:         t.Float16Modes,
 	})
 }

@@ -61,6 +61,11 @@ type checker struct {
 
 // vet returns errWrong unless the families of a launch all pass.
 func (c *checker) vet(ctx context.Context, launch shader.Launch, generic bool) error {
+	if launch.Float16 {
+		if err := c.check(ctx, variant{family: shader.Float16}); err != nil {
+			return err
+		}
+	}
 	for i := range launch.Dispatches {
 		if err := c.check(ctx, variant{launch.Dispatches[i].Family, generic, launch.Config == shader.PlainConfig}); err != nil {
 			return err

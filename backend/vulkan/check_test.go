@@ -31,14 +31,14 @@ var (
 	families = append([]shader.Family{
 		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,
 		shader.GEMV, shader.Attention, shader.AttentionGrad, shader.PrivateScatter, shader.SortedScatter, shader.Joined, shader.Cuttable,
-		shader.AttentionOptions, shader.AttentionOptionsGrad,
+		shader.AttentionOptions, shader.AttentionOptionsGrad, shader.Float16,
 	}, plainFamilies...)
 )
 
 // has reports whether a device ever runs a family, other than as a plain form.
 func has(t shader.Traits, family shader.Family) bool {
 	return !map[shader.Family]bool{
-		shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
+		shader.Float16: !t.Float16, shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
 		shader.CooperativeGEMM: t.Matrices == nil, shader.IntegerGEMM: !t.FastIntegerDot,
 		shader.Attention: t.MaxStorageBuffers < 8, shader.AttentionGrad: t.MaxStorageBuffers < 8,
 		shader.AttentionOptions: t.MaxStorageBuffers < 8, shader.AttentionOptionsGrad: t.MaxStorageBuffers < 8,
@@ -50,6 +50,9 @@ func TestEachProbeRunsItsFamilyOnEveryGPU(t *testing.T) {
 		traits, err := gpus.Traits(name)
 		require.NoError(t, err)
 		for _, family := range families {
+			if family == shader.Float16 { // which is no dispatch's
+				continue
+			}
 			for _, v := range []struct{ generic, plain bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 				if v.plain && !slices.Contains(plainFamilies, family) || !v.plain && !has(traits, family) || v.generic && family == shader.Joined {
 					continue
@@ -175,6 +178,23 @@ func TestAWrongFamilyIsReplaced(t *testing.T) {
 			cfg.Unchecked = true
 			assert.ErrorContains(t, compute(t, openChecked(t, cfg), family, generic), "the host gives")
 		})
+	}
+}
+
+func TestADriverThatGetsHalvesWrongConvertsThemInSoftware(t *testing.T) {
+	faulty := vktest.Config{Tamper: func(_ *kernel.Kernel, l *shader.Launch) {
+		if l.Float16 {
+			l.Dispatches[0].Code, l.Dispatches[0].Body = emptyCode, nil
+		}
+	}}
+	for rejected, cfg := range []vktest.Config{{}, faulty} {
+		d := openChecked(t, cfg)
+		if !d.traits.Float16 {
+			t.Skip("the device has no conversions of its own")
+		}
+		require.NoError(t, compute(t, d, shader.Float16, false))
+		assert.Equal(t, rejected == 1, slices.Contains(d.checks("rejected"), string(shader.Float16)))
+		assert.Equal(t, rejected == 0, slices.Contains(d.checks("checked"), string(shader.Float16)))
 	}
 }
 

@@ -102,6 +102,9 @@ func traitsOf(p *vk.Physical) shader.Traits {
 	if p.Portability {
 		buffers-- // Metal has one table for these and the uniform buffer
 	}
+	strict := p.PreserveSpecials && (p.DriverID != vk.DriverIDMoltenVK || p.DriverVersion >= strictMoltenVK)
+	// These two convert as IEEE 754 does unasked: one by the CPU's instructions, and one by Metal's rules.
+	exactHalves := p.Float16Modes || p.DriverID == vk.DriverIDMesaLLVMpipe || p.DriverID == vk.DriverIDMoltenVK
 	return shader.Traits{
 		VendorID:          p.VendorID,
 		DriverID:          p.DriverID,
@@ -116,19 +119,23 @@ func traitsOf(p *vk.Physical) shader.Traits {
 		// MoltenVK offers subgroup arithmetic on AMD's and Intel's GPUs, and gets it wrong.
 		Subgroups:        p.SubgroupArithmetic && (!p.Portability || p.VendorID == vendorApple),
 		SubgroupSize:     p.SubgroupSize,
-		PreserveSpecials: p.PreserveSpecials && (p.DriverID != vk.DriverIDMoltenVK || p.DriverVersion >= strictMoltenVK),
+		PreserveSpecials: strict,
+		Float16:          p.Float16 && strict && exactHalves,
+		Float16Modes:     p.Float16 && strict && p.Float16Modes,
+		HalfDot:          p.HalfDot && strict && exactHalves,
 		MinSubgroup:      p.MinSubgroup,
 		MaxSubgroup:      p.MaxSubgroup,
-		Matrices:         matricesOf(p),
+		Matrices:         matricesOf(p, p.Matrices),
+		IntegerMatrices:  matricesOf(p, p.IntegerMatrices),
 		Int64:            p.Int64,
 		IntegerDot:       p.IntegerDot,
 		FastIntegerDot:   p.FastSignedDot,
 	}
 }
 
-// matricesOf returns the shapes of cooperative matrix, unless the driver is known
+// matricesOf returns some shapes of cooperative matrix, unless the driver is known
 // to emulate them slowly or to get them wrong.
-func matricesOf(p *vk.Physical) (shapes []shader.MatrixShape) {
+func matricesOf(p *vk.Physical, listed [][3]int) (shapes []shader.MatrixShape) {
 	usable := true
 	switch p.DriverID {
 	case vk.DriverIDMesaLLVMpipe:
@@ -145,7 +152,7 @@ func matricesOf(p *vk.Physical) (shapes []shader.MatrixShape) {
 	if !usable {
 		return nil
 	}
-	for _, m := range p.Matrices {
+	for _, m := range listed {
 		shapes = append(shapes, shader.MatrixShape{M: m[0], N: m[1], K: m[2]})
 	}
 	return shapes

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/backend"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/vkshaders"
@@ -118,6 +119,7 @@ func (d *gpu) lower(k *kernel.Kernel, generic bool, config shader.KernelConfig) 
 func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, config shader.KernelConfig) (launch shader.Launch) {
 	if config != shader.PlainConfig {
 		launch = vkshaders.LowerAs(k, traits, generic, config)
+		launch.Float16 = traits.Float16 && !traits.Plain && hasFloat16(k)
 	} else {
 		traits.Plain, traits.Force = true, ""
 		launch = vkshaders.Lower(k, traits, generic)
@@ -132,6 +134,12 @@ func (d *gpu) lowerFor(traits shader.Traits, k *kernel.Kernel, generic bool, con
 	}
 	d.config.Layer.Lowered(k, &launch)
 	return launch
+}
+
+// hasFloat16 reports whether a kernel loads, computes or rounds to any Float16.
+func hasFloat16(k *kernel.Kernel) bool {
+	return k.Half || slices.ContainsFunc(k.Values, func(v kernel.Value) bool { return v.DType == ir.Float16 }) ||
+		slices.ContainsFunc(k.Operands, func(o kernel.Operand) bool { return o.DType == ir.Float16 })
 }
 
 // replaceRejected gives each step the first launch that try does not reject: its

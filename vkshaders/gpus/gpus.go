@@ -25,40 +25,43 @@ var table = map[string]shader.Traits{
 		VendorID: 0x1002, DriverID: 3,
 		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 1 << 20, StorageAlign: 4, MaxInvocations: 1024, MaxSharedBytes: 64 * kiB,
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Subgroups: true, SubgroupSize: 64, MinSubgroup: 32, MaxSubgroup: 64,
-		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true,
+		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true, Float16: true, Float16Modes: true, HalfDot: true,
 	},
 	"rdna3": { // Radeon RX 7900 XTX, with RADV
 		VendorID: 0x1002, DriverID: 3,
 		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 1 << 20, StorageAlign: 4, MaxInvocations: 1024, MaxSharedBytes: 64 * kiB,
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Subgroups: true, SubgroupSize: 64, MinSubgroup: 32, MaxSubgroup: 64,
-		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true,
-		Matrices: []shader.MatrixShape{{M: 16, N: 16, K: 16}},
+		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true, Float16: true, Float16Modes: true, HalfDot: true,
+		Matrices:        []shader.MatrixShape{{M: 16, N: 16, K: 16}},
+		IntegerMatrices: []shader.MatrixShape{{M: 16, N: 16, K: 16}},
 	},
 	"intel": { // Arc B580, with ANV
 		VendorID: 0x8086, DriverID: 6,
 		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 65535, StorageAlign: 4, MaxInvocations: 1024, MaxSharedBytes: 48 * kiB,
 		MaxGroups: [3]int{65535, 65535, 65535}, Subgroups: true, SubgroupSize: 32, MinSubgroup: 16, MaxSubgroup: 32,
-		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true,
-		Matrices: []shader.MatrixShape{{M: 8, N: 16, K: 16}},
+		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true, Float16: true, Float16Modes: true,
+		Matrices:        []shader.MatrixShape{{M: 8, N: 16, K: 16}},
+		IntegerMatrices: []shader.MatrixShape{{M: 8, N: 16, K: 32}},
 	},
 	"nvidia": { // GeForce RTX, with NVIDIA's driver
 		VendorID: 0x10de, DriverID: 4,
 		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 1 << 20, StorageAlign: 16, MaxInvocations: 1024, MaxSharedBytes: 48 * kiB,
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Subgroups: true, SubgroupSize: 32, MinSubgroup: 32, MaxSubgroup: 32,
-		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true,
-		Matrices: []shader.MatrixShape{{M: 16, N: 16, K: 16}, {M: 16, N: 8, K: 16}, {M: 16, N: 8, K: 8}},
+		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true, Float16: true, Float16Modes: true,
+		Matrices:        []shader.MatrixShape{{M: 16, N: 16, K: 16}, {M: 16, N: 8, K: 16}, {M: 16, N: 8, K: 8}},
+		IntegerMatrices: []shader.MatrixShape{{M: 16, N: 16, K: 32}, {M: 16, N: 8, K: 32}},
 	},
 	"apple": { // M1, with MoltenVK
 		VendorID: 0x106b, DriverID: 14, Integrated: true,
 		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 30, StorageAlign: 16, MaxInvocations: 1024, MaxSharedBytes: 32 * kiB,
 		MaxGroups: [3]int{1 << 30, 1 << 30, 1 << 30}, Subgroups: true, SubgroupSize: 32,
-		PreserveSpecials: true, IntegerDot: true, Int64: true,
+		PreserveSpecials: true, IntegerDot: true, Int64: true, Float16: true,
 	},
 	"mali": { // Mali-G610, with PanVK
 		VendorID: 0x13b5, DriverID: 20, Integrated: true,
 		MaxStorageRange: 4*giB - 4, MaxStorageBuffers: 1 << 20, StorageAlign: 16, MaxInvocations: 1024, MaxSharedBytes: 32 * kiB,
 		MaxGroups: [3]int{65535, 65535, 65535}, Subgroups: true, SubgroupSize: 16, MinSubgroup: 16, MaxSubgroup: 16,
-		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true,
+		PreserveSpecials: true, IntegerDot: true, FastIntegerDot: true, Int64: true, Float16: true, Float16Modes: true,
 	},
 	"adreno": { // Adreno 740, with Turnip
 		VendorID: 0x5143, DriverID: 18, Integrated: true,
@@ -104,6 +107,9 @@ func Imitate(t *shader.Traits, gpu shader.Traits) {
 
 	t.Subgroups = t.Subgroups && gpu.Subgroups
 	t.PreserveSpecials = t.PreserveSpecials && gpu.PreserveSpecials
+	t.Float16 = t.Float16 && gpu.Float16
+	t.Float16Modes = t.Float16Modes && t.Float16
+	t.HalfDot = t.HalfDot && gpu.HalfDot
 	t.Int64 = t.Int64 && gpu.Int64
 	t.IntegerDot = t.IntegerDot && gpu.IntegerDot
 	t.FastIntegerDot = t.IntegerDot && gpu.FastIntegerDot
@@ -111,6 +117,6 @@ func Imitate(t *shader.Traits, gpu shader.Traits) {
 		t.MinSubgroup, t.MaxSubgroup = 0, 0
 	}
 	if gpu.Matrices == nil {
-		t.Matrices = nil
+		t.Matrices, t.IntegerMatrices = nil, nil
 	}
 }

@@ -33,6 +33,9 @@ const (
 	PrivateScatter Family = "scatters to private tables"
 	SortedScatter  Family = "sorted scatters"
 
+	// Float16 is the device's own conversions, in a shader of any family.
+	Float16 Family = "conversions of float16"
+
 	// These wrap the code of other families.
 	Joined   Family = "joined shaders"
 	Cuttable Family = "cut dispatches"

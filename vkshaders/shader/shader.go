@@ -27,6 +27,15 @@ type Traits struct {
 	// may be declared for 32-bit floats.
 	PreserveSpecials bool
 
+	// Float16 says that shaders may declare 16-bit floats, and that the device's own
+	// conversions of them are IEEE 754's: to the nearest, with subnormals, infinities and NaN.
+	// Float16Modes says that a shader has to ask for that, by its execution modes.
+	Float16, Float16Modes bool
+
+	// HalfDot says that shaders have the dot product of two pairs of Float16, added to a
+	// Float32. It implies Float16.
+	HalfDot bool
+
 	// MinSubgroup and MaxSubgroup bound Dispatch.Subgroup. They are 0 if the
 	// device cannot run a shader in full subgroups of a chosen size.
 	MinSubgroup, MaxSubgroup int
@@ -35,6 +44,9 @@ type Traits struct {
 	// of Float16, with Float32 sums. If there are any, shaders may use the Vulkan
 	// memory model, and Float16 in arithmetic, storage buffers and shared memory.
 	Matrices []MatrixShape
+
+	// IntegerMatrices is the same for signed bytes, with Int32 sums. There are none without Matrices.
+	IntegerMatrices []MatrixShape
 
 	// IntegerDot says that shaders have the dot product of four packed signed
 	// bytes, and FastIntegerDot that the hardware has an instruction for it.
@@ -69,6 +81,8 @@ type Launch struct {
 	Config     KernelConfig // the one that was taken, if there are several
 	Scratch    int          // bytes, with undefined contents
 	Dispatches []Dispatch
+
+	Float16 bool // it may rely on Traits.Float16
 }
 
 // Dispatch is one run of a compute shader, whose entry point is "main".

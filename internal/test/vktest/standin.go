@@ -30,7 +30,8 @@ var standIns = map[string]func(*Config){
 // Floor leaves a device the least that Vulkan 1.1 allows.
 func Floor(t *shader.Traits) {
 	t.Subgroups, t.PreserveSpecials, t.Int64, t.IntegerDot, t.FastIntegerDot = false, false, false, false, false
-	t.MinSubgroup, t.MaxSubgroup, t.Matrices = 0, 0, nil
+	t.MinSubgroup, t.MaxSubgroup, t.Matrices, t.IntegerMatrices = 0, 0, nil, nil
+	t.Float16, t.Float16Modes, t.HalfDot = false, false, false
 	t.MaxGroups = [3]int{65535, 65535, 65535}
 	t.MaxStorageRange, t.MaxStorageBuffers, t.StorageAlign = 128<<20, 4, 256
 	t.MaxInvocations, t.MaxSharedBytes = 128, 16<<10

@@ -14,7 +14,7 @@ func Cast(x spirv.Value, from, to ir.DType) spirv.Value {
 	}
 	switch from {
 	case ir.Float16:
-		return Cast(fromFloat16(x), ir.Float32, to)
+		return Cast(HalfAt(x, 0), ir.Float32, to)
 	case ir.BFloat16:
 		return Cast(x.Shl(16).AsFloat(), ir.Float32, to)
 	case ir.Bool, ir.Uint8:
@@ -62,6 +62,9 @@ func fromFloat(x value, to ir.DType) value {
 	number := IsNaN(x).Select(0, x)
 	switch to {
 	case ir.Float16:
+		if b.Halves {
+			return spirv.PackHalves(x.Opaque(), b.Float(0)).Opaque() // as in PackHalves
+		}
 		return toFloat16(x)
 	case ir.BFloat16:
 		return IsNaN(x).Select(x.Bits().Shr(16).Or(0x40), roundOff(x.Bits(), 16))
@@ -89,7 +92,25 @@ func roundOff(x value, bits int) value {
 	return x.Add(1<<(bits-1) - 1).Add(x.Shr(bits).And(1)).Shr(bits)
 }
 
-// Vulkan's own conversions of halves may flush subnormals and round either way.
+// Vulkan's own conversions of halves may flush subnormals and round either way, so they
+// are used only where the driver says otherwise. The results differ at most in which NaN they are.
+
+// HalfAt returns the Float16 in the low (0) or high (1) half of a word, as a float.
+func HalfAt(word spirv.Value, i int) spirv.Value {
+	if word.Builder().Halves {
+		return word.HalfAt(i)
+	}
+	return fromFloat16(word.Shr(16 * i))
+}
+
+// PackHalves rounds two floats to Float16, and joins them in a word.
+func PackHalves(low, high spirv.Value) spirv.Value {
+	if low.Builder().Halves {
+		// Compilers would round a product only once, and a round trip not at all.
+		return spirv.PackHalves(low.Opaque(), high.Opaque()).Opaque()
+	}
+	return toFloat16(low).Or(toFloat16(high).Shl(16))
+}
 
 // halfBias is the difference of the exponent biases, in a float32's exponent field.
 const halfBias = (127 - 15) << 23

@@ -28,6 +28,10 @@ type Driver struct {
 
 	// Metal says that it translates shaders to Metal, where some instructions are slow.
 	Metal bool
+
+	// Halves says that its own conversions of 16-bit floats are exact, and HalfModes
+	// that they are so only in a shader that asks.
+	Halves, HalfModes bool
 }
 
 // Builder accumulates one module.
@@ -105,7 +109,7 @@ func (b *Builder) Module() []uint32 {
 	signature := b.declare(opTypeFunction, void)
 
 	const magic, version = 0x07230203, 0x00010300
-	m := section{magic, version, 0, b.next, 0}
+	m, modes := section{magic, version, 0, b.next, 0}, b.floatModes()
 	m.add(opCapability, capabilityShader)
 	if b.subgroups {
 		m.add(opCapability, capabilityGroupNonUniform)
@@ -113,10 +117,6 @@ func (b *Builder) Module() []uint32 {
 	}
 	for _, c := range b.capabilities {
 		m.add(opCapability, c)
-	}
-	if b.PreservesSpecials {
-		m.add(opCapability, capabilitySignedZeroInfNanPreserve)
-		m.add(opExtension, text("SPV_KHR_float_controls")...)
 	}
 	for _, name := range b.extensions {
 		m.add(opExtension, text(name)...)
@@ -129,16 +129,33 @@ func (b *Builder) Module() []uint32 {
 	}
 	m.add(opEntryPoint, slices.Concat([]uint32{executionModelGLCompute, b.main}, text("main"), b.inputs)...)
 	m.add(opExecutionMode, b.main, executionModeLocalSize, uint32(b.localSize), 1, 1)
-	if b.PreservesSpecials {
-		m.add(opExecutionMode, b.main, executionModeSignedZeroInfNanPreserve, 32)
-	}
-	m = slices.Concat(m, b.decorations, b.globals)
+	m = slices.Concat(m, modes, b.decorations, b.globals)
 	m.add(opFunction, void, b.main, 0, signature)
 	m.add(opLabel, b.entry)
 	m = slices.Concat(m, b.prologue, b.body)
 	m.add(opReturn)
 	m.add(opFunctionEnd)
 	return m
+}
+
+// floatModes returns the execution modes for floats, and requires their capabilities.
+func (b *Builder) floatModes() (modes section) {
+	ask := func(capability, mode, bits uint32) {
+		b.require(capability, "SPV_KHR_float_controls")
+		modes.add(opExecutionMode, b.main, mode, bits)
+	}
+	if b.PreservesSpecials {
+		ask(capabilitySignedZeroInfNanPreserve, executionModeSignedZeroInfNanPreserve, 32)
+	}
+	if b.HalfModes {
+		// Some devices have one rounding mode for all widths. Shaders without halves
+		// ask for it too, so that all round alike.
+		ask(capabilityRoundingModeRTE, executionModeRoundingModeRTE, 32)
+		ask(capabilityRoundingModeRTE, executionModeRoundingModeRTE, 16)
+		ask(capabilitySignedZeroInfNanPreserve, executionModeSignedZeroInfNanPreserve, 16)
+		ask(capabilityDenormPreserve, executionModeDenormPreserve, 16)
+	}
+	return modes
 }
 
 // text encodes a string, with its terminating zero.

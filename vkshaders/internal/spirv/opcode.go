@@ -37,6 +37,7 @@ const (
 	opConvertFToS          = 110
 	opConvertSToF          = 111
 	opConvertUToF          = 112
+	opFConvert             = 115
 	opBitcast              = 124
 	opIAdd                 = 128
 	opFAdd                 = 129
@@ -46,6 +47,7 @@ const (
 	opFMul                 = 133
 	opUDiv                 = 134
 	opFDiv                 = 136
+	opMatrixTimesScalar    = 143
 	opUMulExtended         = 151
 	opLogicalEqual         = 164
 	opLogicalNotEqual      = 165
@@ -108,9 +110,12 @@ const (
 	capabilityShader                      = 1
 	capabilityFloat16                     = 9
 	capabilityInt64                       = 11
+	capabilityInt8                        = 39
 	capabilityGroupNonUniform             = 61
 	capabilityGroupNonUniformArithmetic   = 63
+	capabilityDenormPreserve              = 4464
 	capabilitySignedZeroInfNanPreserve    = 4466
+	capabilityRoundingModeRTE             = 4467
 	capabilityVulkanMemoryModel           = 5345
 	capabilityDotProductInput4x8BitPacked = 6018
 	capabilityDotProduct                  = 6019
@@ -122,7 +127,9 @@ const (
 	executionModelGLCompute = 5
 
 	executionModeLocalSize                = 17
+	executionModeDenormPreserve           = 4459
 	executionModeSignedZeroInfNanPreserve = 4461
+	executionModeRoundingModeRTE          = 4462
 
 	storageClassInput         = 1
 	storageClassUniform       = 2
@@ -162,6 +169,11 @@ const (
 
 	cooperativeMatrixLayoutRowMajorKHR    = 0
 	cooperativeMatrixLayoutColumnMajorKHR = 1
+
+	cooperativeMatrixOperandsMatrixASignedComponentsKHR      = 0x1
+	cooperativeMatrixOperandsMatrixBSignedComponentsKHR      = 0x2
+	cooperativeMatrixOperandsMatrixCSignedComponentsKHR      = 0x4
+	cooperativeMatrixOperandsMatrixResultSignedComponentsKHR = 0x8
 
 	memorySemanticsAcquireRelease  = 0x8
 	memorySemanticsWorkgroupMemory = 0x100

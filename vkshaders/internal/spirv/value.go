@@ -26,6 +26,11 @@ const (
 	LeftMatrix
 	RightMatrix
 	SumMatrix
+	dotMatrix // the integer sums of bytes
+
+	// One and two 16-bit floats, which exist only within a conversion.
+	half
+	half2
 )
 
 // Value is the result of an instruction, or a constant.
@@ -67,7 +72,12 @@ func (b *Builder) typeID(t Type) uint32 {
 		return b.declare(opTypeInt, 64, 0)
 	case Wide2:
 		return b.declare(opTypeVector, b.typeID(Wide), 2)
-	case LeftMatrix, RightMatrix, SumMatrix:
+	case half:
+		b.require(capabilityFloat16, "")
+		return b.declare(opTypeFloat, 16)
+	case half2:
+		return b.declare(opTypeVector, b.typeID(half), 2)
+	case LeftMatrix, RightMatrix, SumMatrix, dotMatrix:
 		return b.declared[matrixKey(t)]
 	}
 	return b.declare(opTypeVector, b.typeID(Uint), uint32(t.Words()))

@@ -1,6 +1,8 @@
 package probe
 
 import (
+	"math"
+
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
@@ -17,6 +19,8 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 			ir.Apply(ir.Mul, n, n.Like(-3)),
 		}
 	},
+
+	shader.Float16: halves,
 
 	shader.SerialReduction: func(p *Probe) []*ir.Node {
 		x := p.floats(131, 12)
@@ -38,7 +42,10 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 	shader.GEMV: func(p *Probe) []*ir.Node {
 		const k, cols = 544, 36
 		x := p.floats(1, k)
-		return []*ir.Node{x.MatMul(p.floats(k, cols)), x.MatMul(p.floats(cols, k).Swap(0, 1)), x.MatMul(p.quantized(4, cols, k).Swap(0, 1))}
+		return []*ir.Node{
+			x.MatMul(p.floats(k, cols)), x.MatMul(p.floats(cols, k).Swap(0, 1)), x.MatMul(p.quantized(4, cols, k).Swap(0, 1)),
+			p.floats(12, k).MatMul(p.quantized(8, cols, k).Swap(0, 1)), ir.NewIntegerMatMul(p.quantized(8, 3, k), p.quantized(4, cols, k)),
+		}
 	},
 
 	shader.Attention: func(p *Probe) []*ir.Node {
@@ -70,6 +77,23 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		}
 	},
 	shader.Cuttable: func(p *Probe) []*ir.Node { return []*ir.Node{ir.Apply(ir.Neg, p.floats(30_004))} },
+}
+
+// halves converts subnormals, ties, the numbers around overflow, infinities and NaN. It
+// also has what a compiler might shorten: a round trip, and a product that is a tie only
+// once it has been rounded to 32 bits.
+func halves(p *Probe) []*ir.Node {
+	p.exact = true
+	numbers := []float64{
+		0, 0x1p-25, 0x1.02p-25, 0x1p-24, 0x3p-25, 0x1.ff8p-15, 0x1.ffcp-15, 0x1p-14, 0x1.002p0, 0x1.006p0, 0x1.001ffep0, 0x1.003p0,
+		65504, 65519, 65520, 1e10, math.Inf(1), math.NaN(),
+	}
+	x := p.listed(ir.Float32, numbers...)
+	product := ir.Apply(ir.Mul, p.listed(ir.Float32, 0x1.001ffep0), p.listed(ir.Float32, 0x1.000002p0))
+	return []*ir.Node{
+		x.Cast(ir.Float16), p.listed(ir.Float16, numbers...).Cast(ir.Float32),
+		ir.Apply(ir.Neg, x).Cast(ir.Float16).Cast(ir.Float32), product.Cast(ir.Float16),
+	}
 }
 
 // The sizes of a GEMM that is just large enough to be tiled.

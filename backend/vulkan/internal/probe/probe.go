@@ -25,6 +25,7 @@ type Probe struct {
 	// it for these sizes.
 	Force shader.KernelConfig
 
+	exact  bool // no rounding is forgiven
 	values [][]ir.Scalar
 	rng    *rand.Rand
 }
@@ -52,13 +53,17 @@ func (p *Probe) Check(results [][]byte) error {
 		dt := p.Results[i].DType
 		for j, w := range want {
 			g := dt.At(results[i], j)
-			near := dt.IsFloat() && math.Abs(dt.Float64(g)-dt.Float64(w)) <= tolerance*(1+math.Abs(dt.Float64(w)))
-			if g != w && !near {
+			if g != w && (!dt.IsFloat() || !p.near(dt.Float64(g), dt.Float64(w))) {
 				return fmt.Errorf("element %d of result %d is %s, and the host gives %s", j, i, dt.Format(g), dt.Format(w))
 			}
 		}
 	}
 	return nil
+}
+
+// near reports whether a float that has other bits than it should is right all the same.
+func (p *Probe) near(got, want float64) bool {
+	return math.IsNaN(got) && math.IsNaN(want) || !p.exact && math.Abs(got-want) <= tolerance*(1+math.Abs(want))
 }
 
 // param adds a parameter whose elements come from draw.
@@ -70,6 +75,15 @@ func (p *Probe) param(dt ir.DType, shape ir.Shape, draw func() float64) *ir.Node
 	n := ir.NewParam(dt, shape)
 	p.Params, p.values = append(p.Params, n), append(p.values, values)
 	return n
+}
+
+// listed adds a vector of some numbers, and then of their negatives.
+func (p *Probe) listed(dt ir.DType, numbers ...float64) *ir.Node {
+	i := -1
+	return p.param(dt, ir.Shape{2 * len(numbers)}, func() float64 {
+		i++
+		return numbers[i%len(numbers)] * float64(1-2*(i/len(numbers)))
+	})
 }
 
 // fractions adds multiples of 1/64 between −1 and 1. Every type of float holds

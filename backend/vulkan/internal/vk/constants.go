@@ -81,8 +81,12 @@ const (
 
 	pipelineShaderStageCreateRequireFullSubgroupsBit = 0x2
 
+	shaderFloatControlsIndependenceNone = 2
+
 	componentTypeFloat16KHR = 0
 	componentTypeFloat32KHR = 1
+	componentTypeSint8KHR   = 3
+	componentTypeSint32KHR  = 5
 	scopeSubgroupKHR        = 3
 
 	pipelineStageAllCommandsBit = 0x10000

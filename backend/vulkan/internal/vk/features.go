@@ -20,11 +20,18 @@ type Features struct {
 	// memory model, and 16-bit floats in arithmetic and storage buffers.
 	Matrices [][3]int
 
+	// IntegerMatrices is the same for signed bytes, with 32-bit sums. There are none without Matrices.
+	IntegerMatrices [][3]int
+
 	// IntegerDot is the dot product of four packed bytes. The hardware may have an
 	// instruction for it with both operands signed, and with only one.
 	IntegerDot, FastSignedDot, FastMixedDot bool
 
-	Int64 bool
+	// HalfDot is the dot product of two pairs of 16-bit floats, added to a 32-bit one.
+	HalfDot bool
+
+	// These types may be used in arithmetic.
+	Float16, Int8, Int64 bool
 }
 
 // link puts a struct second in the chain that starts at head.
@@ -86,41 +93,52 @@ func (p *Physical) readIntegerDot(offered []string) {
 	link(&p.features, &has, &has.PNext)
 }
 
-// readMatrices follows readSubgroupControl, since cooperative matrices need full subgroups.
+func (p *Physical) readNarrowTypes(offered []string) {
+	if !slices.Contains(offered, khrShaderFloat16Int8ExtensionName) {
+		return
+	}
+	has := physicalDeviceShaderFloat16Int8Features{SType: structureTypePhysicalDeviceShaderFloat16Int8Features}
+	readFeature(p, &has)
+	p.Float16, p.Int8 = has.ShaderFloat16 != 0, has.ShaderInt8 != 0
+	p.extensions = append(p.extensions, khrShaderFloat16Int8ExtensionName)
+	link(&p.features, &has, &has.PNext)
+}
+
+// readMatrices comes last, since cooperative matrices need full subgroups and narrow types.
 func (p *Physical) readMatrices(offered []string) {
-	needed := []string{khrCooperativeMatrixExtensionName, khrVulkanMemoryModelExtensionName, khrShaderFloat16Int8ExtensionName}
-	if p.MaxSubgroup == 0 || p.instance.getMatrices.addr == 0 || len(among(offered, slices.Clone(needed)...)) < len(needed) {
+	needed := []string{khrCooperativeMatrixExtensionName, khrVulkanMemoryModelExtensionName}
+	if p.MaxSubgroup == 0 || !p.Float16 || p.instance.getMatrices.addr == 0 || len(among(offered, slices.Clone(needed)...)) < len(needed) {
 		return
 	}
 	var (
 		matrix  = physicalDeviceCooperativeMatrixFeaturesKHR{SType: structureTypePhysicalDeviceCooperativeMatrixFeaturesKHR}
 		model   = physicalDeviceVulkanMemoryModelFeatures{SType: structureTypePhysicalDeviceVulkanMemoryModelFeatures}
-		half    = physicalDeviceShaderFloat16Int8Features{SType: structureTypePhysicalDeviceShaderFloat16Int8Features}
 		storage = physicalDevice16BitStorageFeatures{SType: structureTypePhysicalDevice16BitStorageFeatures}
 		stages  = physicalDeviceCooperativeMatrixPropertiesKHR{SType: structureTypePhysicalDeviceCooperativeMatrixPropertiesKHR}
 	)
 	readFeature(p, &matrix)
 	readFeature(p, &model)
-	readFeature(p, &half)
 	readFeature(p, &storage)
 	readProperty(p, &stages)
-	if matrix.CooperativeMatrix == 0 || model.VulkanMemoryModel == 0 || half.ShaderFloat16 == 0 ||
+	if matrix.CooperativeMatrix == 0 || model.VulkanMemoryModel == 0 ||
 		storage.StorageBuffer16BitAccess == 0 || stages.CooperativeMatrixSupportedStages&shaderStageComputeBit == 0 {
 		return
 	}
-	if p.Matrices = p.matrixShapes(); len(p.Matrices) == 0 {
+	if p.Matrices = p.matrixShapes(componentTypeFloat16KHR, componentTypeFloat32KHR); len(p.Matrices) == 0 {
 		return
+	}
+	if p.Int8 {
+		p.IntegerMatrices = p.matrixShapes(componentTypeSint8KHR, componentTypeSint32KHR)
 	}
 	matrix.CooperativeMatrixRobustBufferAccess = 0 // it costs speed
 	p.extensions = append(p.extensions, needed...)
 	link(&p.features, &matrix, &matrix.PNext)
 	link(&p.features, &model, &model.PNext)
-	link(&p.features, &half, &half.PNext)
 	link(&p.features, &storage, &storage.PNext)
 }
 
-// matrixShapes returns none if the driver fails to list them.
-func (p *Physical) matrixShapes() (shapes [][3]int) {
+// matrixShapes returns those with some types of operands and sums, or none if the driver fails to list them.
+func (p *Physical) matrixShapes(operands, sums uint32) (shapes [][3]int) {
 	all, _ := enumerate(func(count *uint32, items *cooperativeMatrixPropertiesKHR) error {
 		if items != nil {
 			list := unsafe.Slice(items, *count)
@@ -132,8 +150,7 @@ func (p *Physical) matrixShapes() (shapes [][3]int) {
 	})
 	for _, m := range all {
 		shape := [3]int{int(m.MSize), int(m.NSize), int(m.KSize)}
-		if m.AType == componentTypeFloat16KHR && m.BType == componentTypeFloat16KHR &&
-			m.CType == componentTypeFloat32KHR && m.ResultType == componentTypeFloat32KHR &&
+		if m.AType == operands && m.BType == operands && m.CType == sums && m.ResultType == sums &&
 			m.SaturatingAccumulation == 0 && m.Scope == scopeSubgroupKHR && !slices.Contains(shapes, shape) {
 			shapes = append(shapes, shape)
 		}

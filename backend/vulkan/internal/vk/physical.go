@@ -33,6 +33,9 @@ type Physical struct {
 	SubgroupSize       int
 	SubgroupArithmetic bool // in compute shaders, with the basic operations
 	PreserveSpecials   bool // SignedZeroInfNanPreserve, for 32 bits
+	// Float16Modes is SignedZeroInfNanPreserve and DenormPreserve for 16 bits, the latter
+	// whatever is done for 32, and RoundingModeRTE for both.
+	Float16Modes bool
 	Features
 
 	TimestampPeriod float64 // nanoseconds in a tick of the clock
@@ -90,6 +93,8 @@ func (in *Instance) Devices() ([]*Physical, error) {
 		p.readCoreFeatures()
 		p.readSubgroupControl(offered)
 		p.readIntegerDot(offered)
+		p.readNarrowTypes(offered)
+		p.readHalfDot(offered)
 		p.readMatrices(offered)
 		p.readFamilies()
 		p.readMemory()
@@ -145,6 +150,10 @@ func (p *Physical) readExtended(offered []string) {
 	p.SubgroupArithmetic = subgroup.SupportedStages&shaderStageComputeBit != 0 && subgroup.SupportedOperations&operations == operations
 	p.MaxAllocation = limit(min(allocation.MaxMemoryAllocationSize, buffer.MaxBufferSize))
 	p.PreserveSpecials = floats.ShaderSignedZeroInfNanPreserveFloat32 != 0
+	p.Float16Modes = floats.DenormBehaviorIndependence != shaderFloatControlsIndependenceNone && !slices.Contains([]uint32{
+		floats.ShaderSignedZeroInfNanPreserveFloat16, floats.ShaderDenormPreserveFloat16,
+		floats.ShaderRoundingModeRTEFloat16, floats.ShaderRoundingModeRTEFloat32,
+	}, 0)
 	p.DriverID = driver.DriverID
 	if name := goString(&driver.DriverName[0]); name != "" {
 		p.Driver = strings.TrimSpace(name + " " + goString(&driver.DriverInfo[0]))

@@ -130,9 +130,16 @@ type physicalDeviceDriverProperties struct {
 type physicalDeviceFloatControlsProperties struct {
 	SType                                 uint32
 	PNext                                 unsafe.Pointer
-	_                                     [3]uint32
+	DenormBehaviorIndependence            uint32
+	_                                     uint32
+	ShaderSignedZeroInfNanPreserveFloat16 uint32
 	ShaderSignedZeroInfNanPreserveFloat32 uint32
-	_                                     [13]uint32
+	_                                     uint32
+	ShaderDenormPreserveFloat16           uint32
+	_                                     [5]uint32
+	ShaderRoundingModeRTEFloat16          uint32
+	ShaderRoundingModeRTEFloat32          uint32
+	_                                     [4]uint32
 }
 
 type queueFamilyProperties struct {
