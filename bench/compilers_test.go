@@ -56,7 +56,7 @@ func testChips(t *testing.T, chips []chip) {
 					t.Error(spill)
 				}
 				for i, s := range shaders {
-					saveListings(t, i, s.Name, s.Listings)
+					keepListings(t, i, s.Name, s.Listings)
 				}
 			})
 		})
@@ -101,7 +101,11 @@ func (c chip) open(t *testing.T, adjust func(*shader.Traits)) *compiler {
 	vktest.Configure(t, func(config *vktest.Config) {
 		config.Adjust = adjust
 		config.CompileOnly = &vulkan.CompileOnly{
-			Report:   func(s vulkan.Compiled) { opened.fresh = append(opened.fresh, s) },
+			Report: func(s vulkan.Compiled) {
+				if !s.Repeated {
+					opened.fresh = append(opened.fresh, s)
+				}
+			},
 			Listings: os.Getenv(assemblyVariable) != "",
 		}
 	})
@@ -215,16 +219,9 @@ func tabulate(shaders []vulkan.Compiled) string {
 	return text.String()
 }
 
-// saveListings writes those of a test's shader number i, if a folder is named for them.
-func saveListings(t *testing.T, i int, name string, listings map[string]string) {
-	root := os.Getenv(assemblyVariable)
-	if root == "" {
-		return
-	}
-	dir := filepath.Join(root, t.Name())
-	require.NoError(t, os.MkdirAll(dir, 0o777))
-	for form, text := range listings {
-		file := strings.ReplaceAll(fmt.Sprintf("%02d %s.%s", i, name, form), " ", "_")
-		require.NoError(t, os.WriteFile(filepath.Join(dir, file), []byte(text), 0o666))
+// keepListings saves those of a test's shader number i, if a folder is named for them.
+func keepListings(t *testing.T, i int, name string, listings map[string]string) {
+	if root := os.Getenv(assemblyVariable); root != "" {
+		require.NoError(t, saveListings(filepath.Join(root, t.Name()), fmt.Sprintf("%02d %s", i, name), listings))
 	}
 }

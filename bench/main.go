@@ -6,6 +6,7 @@
 //	go run ./bench gemm/square mlp --pytorch python
 //	go run ./bench decode/stored --profile
 //	go run ./bench gpt --device vulkan --as rdna3   # another GPU's kernels, on this device
+//	go run ./bench kernels gemm --chip navi31       # counts from a GPU's compiler, with no GPU
 //
 // Whatever runs one workload is first checked to give the same result, and is
 // then timed in turn, round after round, so that a busy machine slows all alike.
@@ -39,6 +40,7 @@ type commandLine struct {
 	Check     checkCommand     `cmd:"" help:"Compare each family of kernels with the CPU backend."`
 	Start     startCommand     `cmd:"" help:"Time a new process to its first training step, with an empty cache and a filled one."`
 	Report    reportCommand    `cmd:"" help:"Do all of the above, and write a Markdown report to share."`
+	Kernels   kernelsCommand   `cmd:"" help:"Count what a GPU's compiler makes of the default kernels. Nothing is run."`
 	Chart     chartCommand     `cmd:"" help:"Draw the ratios to the peers in some --json results, as SVG."`
 	FirstStep firstStepCommand `cmd:"" hidden:""`
 }
@@ -92,6 +94,7 @@ func execute(ctx context.Context, args []string, c console) error {
 			"workloads": strings.Join(workloadNames(), ", "),
 			"peers":     strings.Join(peerNames(), ", "),
 			"gpus":      strings.Join(gpus.Names(), ", "),
+			"chips":     strings.Join(chipNames(), ", "),
 			"threads":   strconv.Itoa(runtime.GOMAXPROCS(0)),
 		})
 	command, err := parser.Parse(args)

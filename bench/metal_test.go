@@ -40,7 +40,7 @@ func TestMetalHasNoUnoptimisedCallInALoop(t *testing.T) {
 		}
 		for i, s := range shaders {
 			source := toMetal(t, s)
-			saveListings(t, i, s.Name, map[string]string{"metal": source})
+			keepListings(t, i, s.Name, map[string]string{"metal": source})
 			if slow := unoptimisedInLoops(source); slow != nil {
 				t.Errorf("%s: a loop calls %s", s.Name, strings.Join(slow, ", "))
 			}
@@ -51,9 +51,9 @@ func TestMetalHasNoUnoptimisedCallInALoop(t *testing.T) {
 func toMetal(t *testing.T, s vulkan.Compiled) string {
 	module, err := binary.Append(nil, binary.LittleEndian, s.Code())
 	require.NoError(t, err)
-	m := findMesa(t, m1.architecture)
+	m := testMesa(t, m1.architecture)
 	var complaint bytes.Buffer
-	translate := m.command(t, filepath.Join(m.root, "usr/bin/spirv-cross"), "--msl", "--msl-version", "30000", "-")
+	translate := m.command(t.Context(), filepath.Join(m.root, "usr/bin/spirv-cross"), "--msl", "--msl-version", "30000", "-")
 	translate.Stdin, translate.Stderr = bytes.NewReader(module), &complaint
 	source, err := translate.Output()
 	require.NoError(t, err, "%s: %s", s.Name, &complaint)

@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 
@@ -13,17 +14,22 @@ import (
 // CompileOnly asks a driver what its compiler makes of each shader. It needs no
 // hardware: the device allocates nothing, and every result is zeros.
 type CompileOnly struct {
-	// Report is told of each shader, once.
+	// Report is told of each dispatch of each plan that is loaded.
 	Report func(Compiled)
 
 	// Listings asks for Compiled.Listings, which is slow.
 	Listings bool
 }
 
-// Compiled is what a driver says of one shader, under the driver's own names.
+// Compiled is a dispatch, and what a driver says of its shader under the driver's own names.
 type Compiled struct {
-	Name       string // of the first kernel that it does work for
-	Groups     int    // of the first dispatch that uses it
+	Name     string // of the first kernel that it does work for
+	Groups   int
+	Work     int64 // as in a shader.Dispatch
+	Storage  int   // the number of storage buffers
+	Params   []uint32
+	Repeated bool // an earlier dispatch had the same shader
+
 	Code       func() []uint32
 	Statistics map[string]int64
 	Listings   map[string]string // such as its assembly
@@ -34,7 +40,7 @@ type Compiled struct {
 type compiler struct {
 	*gpu
 	inspector *vk.Inspector
-	reported  map[string]bool // by key
+	reported  map[string]Compiled // by key
 }
 
 func (d *gpu) compileOnly(index int, p *vk.Physical) (backend.Device, error) {
@@ -50,7 +56,7 @@ func (d *gpu) compileOnly(index int, p *vk.Physical) (backend.Device, error) {
 	d.host.blocks = []*block{{memoryType: mapped, buffer: &vk.Buffer{Mapped: make([]byte, size)}, size: size, free: freeList{{granule, size}}}}
 
 	inspector, err := p.NewInspector(d.vk)
-	return &compiler{gpu: d, inspector: inspector, reported: map[string]bool{}}, err
+	return &compiler{gpu: d, inspector: inspector, reported: map[string]Compiled{}}, err
 }
 
 func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Program, error) {
@@ -61,24 +67,32 @@ func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Progr
 	prog := loaded.(*program)
 	for i, d := range prog.dispatches {
 		launched := &prog.pipelines[i].dispatch
-		if c.reported[launched.Key] {
-			continue
+		found, repeated := c.reported[launched.Key]
+		if !repeated {
+			if found, err = c.inspect(d.pipeline); err != nil {
+				return nil, err
+			}
+			c.reported[launched.Key] = found
 		}
-		c.reported[launched.Key] = true
-		found := Compiled{Name: p.Steps[d.steps[0]].Kernel.Name(), Groups: d.groups[0] * d.groups[1] * d.groups[2], Code: launched.Code}
+		found.Name, found.Code, found.Repeated = p.Steps[d.steps[0]].Kernel.Name(), launched.Code, repeated
+		found.Groups, found.Work, found.Storage = d.groups[0]*d.groups[1]*d.groups[2], d.work, len(d.bindings)
+		for at := d.uniform.start; at < d.uniform.end; at += 4 {
+			found.Params = append(found.Params, binary.NativeEndian.Uint32(prog.uniforms.block.buffer.Mapped[prog.uniforms.offset+at:]))
+		}
 		if len(d.steps) > 1 {
 			found.Name += fmt.Sprintf(" and %d more", len(d.steps)-1)
 		}
 		found.Name += " (" + labelOf(launched.Key) + ")"
-		if found.Statistics, err = c.inspector.Statistics(c.vk, d.pipeline); err == nil && c.config.CompileOnly.Listings {
-			found.Listings, err = c.inspector.Listings(c.vk, d.pipeline)
-		}
-		if err != nil {
-			return nil, err
-		}
 		c.config.CompileOnly.Report(found)
 	}
 	return inert{}, nil
+}
+
+func (c *compiler) inspect(p *vk.Pipeline) (found Compiled, err error) {
+	if found.Statistics, err = c.inspector.Statistics(c.vk, p); err == nil && c.config.CompileOnly.Listings {
+		found.Listings, err = c.inspector.Listings(c.vk, p)
+	}
+	return found, err
 }
 
 func (*compiler) Alloc(int) (backend.Buffer, error) { return inert{}, nil }
