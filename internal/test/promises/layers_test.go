@@ -42,8 +42,8 @@ var layers = []struct{ folder, imports string }{
 	{"nn", "tensor internal/tree internal/trace internal/exec graph/ir graph/quant"},
 	{"engine", "tensor internal/tree internal/trace internal/exec backend backend/cpu backend/vulkan vkshaders graph/ir graph/plan"},
 
-	// Models compute through the public API. Beneath it they only watch and hash variables.
-	{"models", "tensor checkpoint nn engine internal/trace internal/exec graph/quant"},
+	// Models compute through the public API. Beneath it they only find, watch and hash variables.
+	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant"},
 	{"internal/gpt", "tensor nn engine"},
 	{"examples", "tensor checkpoint nn engine models"},
 	{"cmd", "tensor nn engine models internal/gpt"},

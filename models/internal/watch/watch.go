@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -32,7 +33,7 @@ type field struct{ now, was []byte }
 
 // Take returns a snapshot of the model that a pointer leads to.
 func Take(model any) *Snapshot {
-	w := walker{Snapshot: new(Snapshot), seen: make(Seen)}
+	w := walker{Snapshot: new(Snapshot), seen: make(tree.Seen)}
 	w.walk(reflect.ValueOf(model), false)
 	return w.Snapshot
 }
@@ -63,32 +64,7 @@ var (
 
 type walker struct {
 	*Snapshot
-	seen Seen
-}
-
-// reference identifies what a pointer, a slice or a map refers to.
-type reference struct {
-	typ     reflect.Type
-	address uintptr
-	length  int
-}
-
-// Seen is the references that a walk through a model has followed.
-type Seen map[reference]bool
-
-// Exhausted reports whether v is a reference that is nil, or that it was given before.
-func (s Seen) Exhausted(v reflect.Value) bool {
-	kind := v.Kind()
-	if kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Map {
-		return false
-	}
-	ref := reference{typ: v.Type(), address: v.Pointer()}
-	if kind == reflect.Slice {
-		ref.length = v.Len()
-	}
-	before := s[ref]
-	s[ref] = true
-	return before || v.IsNil()
+	seen tree.Seen
 }
 
 // walk copies a value, and all that it leads to. If remembered is set, the value
@@ -115,7 +91,7 @@ func (w walker) walk(v reflect.Value, remembered bool) {
 		w.walk(v.Elem(), false)
 	case kind == reflect.Struct:
 		for f, part := range v.Fields() {
-			if f.IsExported() || f.Anonymous || holdsVariable(f.Type, map[reflect.Type]bool{}) {
+			if f.IsExported() || f.Anonymous || tree.Holds(f.Type) {
 				w.walk(part, remembered)
 			}
 		}
@@ -136,26 +112,4 @@ func (w walker) remember(t reflect.Type, at unsafe.Pointer) {
 	was := reflect.New(t)
 	was.Elem().Set(reflect.NewAt(t, at).Elem())
 	w.fields = append(w.fields, field{unsafe.Slice((*byte)(at), t.Size()), unsafe.Slice((*byte)(was.UnsafePointer()), t.Size())})
-}
-
-// holdsVariable reports whether a type leads to a variable, other than through an interface.
-func holdsVariable(t reflect.Type, tried map[reflect.Type]bool) bool {
-	if t == variableType {
-		return true
-	}
-	if tried[t] || t.PkgPath() == module+"/engine" { // whose state other goroutines change
-		return false
-	}
-	tried[t] = true
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return holdsVariable(t.Elem(), tried)
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if holdsVariable(f.Type, tried) {
-				return true
-			}
-		}
-	}
-	return false
 }
