@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -47,9 +49,22 @@ func Read(path string, limit int64) ([]byte, error) {
 // DecodeJSON is json.Unmarshal, with errors as [Explain] gives them. It also reads
 // the Infinity, -Infinity and NaN that Python writes.
 func DecodeJSON(name string, text []byte, into any) error {
-	text, err := unmarshal(text, into)
-	return Explain(name, text, err)
+	// No real file has these numbers, and one that is left in a json.RawMessage is still huge.
+	numbers := []float64{1.79769313486e308, -1.79769313486e308, 1.79769313485e308}
+	written := []string{"1.79769313486e+308", "-1.79769313486e+308", "1.79769313485e+308"}
+	bare := string(text)
+	if strings.Contains(bare, "__float__") {
+		bare = wrappedFloat.ReplaceAllString(bare, " $1$2$3$4$5 ")
+	}
+	_, err := unmarshal(bare, into, numbers, written, func(text string) error {
+		return Explain(name, []byte(text), json.Unmarshal([]byte(text), into))
+	})
+	return err
 }
+
+// wrappedFloat matches the object that transformers 5 puts such a float in. Its groups
+// are the float and the blanks, which keep the lines that errors name.
+var wrappedFloat = regexp.MustCompile(`\{(\s*)"__float__"(\s*):(\s*)"(-?Infinity|NaN)"(\s*)\}`)
 
 // Spell writes a value that [DecodeJSON] has read, for an error to quote.
 func Spell(value any) string {

@@ -2,12 +2,13 @@ package weights
 
 import (
 	"bytes"
-	"encoding"
 	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
 	"strings"
+
+	"github.com/reprise/reprise/internal/textfile"
 )
 
 // encodeProgress returns a value as JSON, having made sure that decodeProgress
@@ -16,11 +17,11 @@ func encodeProgress(progress any) (string, error) {
 	if progress == nil {
 		return "null", nil
 	}
-	saved := addressable(reflect.ValueOf(progress))
+	saved := textfile.Addressable(reflect.ValueOf(progress))
 	if err := checkType("progress", saved.Type(), map[reflect.Type]bool{}); err != nil {
 		return "", err
 	}
-	text, err := marshalNonFinite(saved)
+	text, err := textfile.MarshalNonFinite(saved)
 	if err != nil {
 		return "", fmt.Errorf("progress: %w", err)
 	}
@@ -32,38 +33,17 @@ func encodeProgress(progress any) (string, error) {
 }
 
 func decodeProgress(text string, progress any) error {
-	return unmarshalNonFinite(text, progress, func(text string) error {
+	return textfile.UnmarshalNonFinite(text, progress, func(text string) error {
 		d := json.NewDecoder(strings.NewReader(text))
 		d.DisallowUnknownFields()
 		return d.Decode(progress)
 	})
 }
 
-// addressable returns a shallow copy of v, on which JSON finds pointer methods too.
-func addressable(v reflect.Value) reflect.Value {
-	c := reflect.New(v.Type()).Elem()
-	c.Set(v)
-	return c
-}
-
-// encodesItself reports whether JSON leaves a type to its own methods.
-func encodesItself(t reflect.Type) bool {
-	t = reflect.PointerTo(t)
-	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
-}
-
-// omitted reports whether a field is left out on purpose.
-func omitted(f reflect.StructField) bool { return f.Name == "_" || f.Tag.Get("json") == "-" }
-
-// inJSON reports whether JSON stores a field, or the fields of one that is embedded.
-func inJSON(f reflect.StructField) bool {
-	return !omitted(f) && (f.IsExported() || f.Anonymous && f.Type.Kind() == reflect.Struct)
-}
-
 // checkType fails if a type has a part that JSON never stores. So the first save
 // finds that, even while the part is zero.
 func checkType(path string, t reflect.Type, seen map[reflect.Type]bool) error {
-	if seen[t] || encodesItself(t) {
+	if seen[t] || textfile.EncodesItself(t) {
 		return nil
 	}
 	seen[t] = true
@@ -76,10 +56,10 @@ func checkType(path string, t reflect.Type, seen map[reflect.Type]bool) error {
 		return fmt.Errorf("%s is a %v, which JSON cannot store; change its type, or tag it `json:\"-\"` to leave it out", path, t)
 	case reflect.Struct:
 		for f := range t.Fields() {
-			if omitted(f) {
+			if textfile.Omitted(f) {
 				continue
 			}
-			if !inJSON(f) {
+			if !textfile.InJSON(f) {
 				return fmt.Errorf("%s.%s is not exported, so it would be lost; export it, or tag the field that holds it `json:\"-\"` to leave it out", path, f.Name)
 			}
 			if err := checkType(path+"."+f.Name, f.Type, seen); err != nil {
@@ -105,14 +85,14 @@ func checkSame(path string, saved, loaded reflect.Value) error {
 	case kind == reflect.Struct:
 		// Even one that encodes itself may lose fields, as one that embeds a time.Time does.
 		for i := range saved.NumField() {
-			if f := saved.Type().Field(i); inJSON(f) {
+			if f := saved.Type().Field(i); textfile.InJSON(f) {
 				if err := checkSame(path+"."+f.Name, saved.Field(i), loaded.Field(i)); err != nil {
 					return err
 				}
 			}
 		}
-		same = !encodesItself(saved.Type()) || sameJSON(saved, loaded)
-	case encodesItself(saved.Type()):
+		same = !textfile.EncodesItself(saved.Type()) || sameJSON(saved, loaded)
+	case textfile.EncodesItself(saved.Type()):
 		same = sameJSON(saved, loaded)
 	case kind == reflect.Slice || kind == reflect.Array:
 		same = saved.Len() == loaded.Len()
@@ -147,7 +127,7 @@ func sameJSON(a, b reflect.Value) bool {
 	if !a.CanInterface() { // it is embedded, and is compared as part of what embeds it
 		return true
 	}
-	first, errA := json.Marshal(addressable(a).Addr().Interface())
-	second, errB := json.Marshal(addressable(b).Addr().Interface())
+	first, errA := json.Marshal(textfile.Addressable(a).Addr().Interface())
+	second, errB := json.Marshal(textfile.Addressable(b).Addr().Interface())
 	return errA == nil && errB == nil && bytes.Equal(first, second)
 }
