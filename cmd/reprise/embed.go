@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,10 +90,7 @@ func checkLines(ctx context.Context, in textSource) error {
 		return err
 	}
 	rest := io.NewSectionReader(in.file, start, math.MaxInt64-start)
-	if err := scanLines(rest, func(textLine) bool { return ctx.Err() == nil }); err != nil {
-		return fmt.Errorf("%s: %w", in.name, err)
-	}
-	return ctx.Err()
+	return cmp.Or(scanLines(in.name, rest, func(textLine) bool { return ctx.Err() == nil }), ctx.Err())
 }
 
 // nextGroup returns the next texts and their lines' numbers, or else why there are

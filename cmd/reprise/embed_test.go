@@ -45,7 +45,7 @@ func TestEmbedKeepsTheOrderOfManyLines(t *testing.T) {
 
 func TestEmbedNamesWhatIsWrong(t *testing.T) {
 	for want, args := range map[string][]string{
-		"line 2 is not UTF-8":   {fileOf(t, "tea\ncaf\xe9\n")},
+		":2: it is not UTF-8":   {fileOf(t, "tea\ncaf\xe9\n")},
 		"is a folder":           {t.TempDir()},
 		`model_type is "llama"`: {fileOf(t, "a"), "--model", tinyModels + "llama"},
 	} {

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/text/transform"
-
 	"github.com/reprise/reprise/models/finetune"
 )
 
@@ -40,11 +38,7 @@ type trainingData struct {
 // newTrainingData takes the format, unless it is given, from the text and its name.
 // A record's ignored keys are not read.
 func newTrainingData(name string, file io.Reader, format string, ignored []string) (*trainingData, error) {
-	text, err := decoded(file)
-	if err != nil {
-		return nil, err
-	}
-	buffered := bufio.NewReaderSize(transform.NewReader(text, &textChecker{name: name}), headSize)
+	buffered := bufio.NewReaderSize(checked(file, &textChecker{name: name, limit: maxText}), headSize)
 	head, err := buffered.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -41,15 +40,9 @@ func readText(path string) ([]byte, error) {
 	if in.info.Size() > maxText {
 		return nil, fmt.Errorf("%s: %w", in.name, errTooLarge)
 	}
-	b := textBuffer{text: make([]byte, 0, in.info.Size())}
-	text, err := decoded(in.file)
-	if err == nil {
-		_, err = io.Copy(&b, text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", in.name, err)
-	}
-	return b.text, nil
+	text := bytes.NewBuffer(make([]byte, 0, in.info.Size()+bytes.MinRead))
+	_, err = text.ReadFrom(checked(in.file, &textChecker{name: in.name, limit: maxText, anyBytes: true}))
+	return text.Bytes(), err
 }
 
 // A textSource is a file that is open, or standard input.
@@ -82,44 +75,59 @@ func (in textSource) close() {
 	}
 }
 
-// decoded drops a text's byte order mark, and makes UTF-16 into UTF-8. It waits for
-// the first byte, and for more only if that may begin a mark: a line may be shorter.
-func decoded(r io.Reader) (io.Reader, error) {
+// checked returns a text as a checker passes it, without its byte order mark, and with
+// UTF-16 made into UTF-8. It waits for the first byte, and for more only if that may
+// begin a mark: a line may be shorter.
+func checked(r io.Reader, c *textChecker) io.Reader {
 	input := bufio.NewReader(r)
-	first, err := input.Peek(1)
-	switch {
-	case errors.Is(err, io.EOF): // which a terminal would not repeat
-		return strings.NewReader(""), nil
-	case err != nil:
-		return nil, err
+	switch first, err := input.Peek(1); {
+	case err != nil: // perhaps the end, which a terminal would not repeat
+		return readerFunc(func([]byte) (int, error) { return 0, err })
 	case first[0] == 0xEF, first[0] == 0xFE, first[0] == 0xFF:
-		return transform.NewReader(input, encodings.BOMOverride(transform.Nop)), nil
+		return transform.NewReader(transform.NewReader(input, encodings.BOMOverride(transform.Nop)), c)
 	}
-	return input, nil
+	return transform.NewReader(input, c)
 }
 
-// textBuffer collects text. It refuses what is not, as soon as that shows.
-type textBuffer struct {
-	text     []byte
-	previous byte
+// textChecker makes every line end "\n", and stops at what is not text in UTF-8.
+type textChecker struct {
+	transform.NopResetter
+	name     string
+	limit    int  // of its bytes; 0 for a stream that is not kept
+	anyBytes bool // lets through what is not UTF-8
+
+	size, lines int
+	previous    rune
 }
 
-func (b *textBuffer) Write(p []byte) (int, error) {
-	if bytes.IndexByte(p, 0) >= 0 {
-		return 0, errors.New("it has zero bytes, so it is binary, or UTF-16 without a byte order mark; give a text file in UTF-8")
-	}
-	if len(b.text)+len(p) > maxText {
-		return 0, errTooLarge // a pipe's size is not known beforehand
-	}
-	for _, c := range p {
-		if c == '\r' {
-			b.text = append(b.text, '\n')
-		} else if c != '\n' || b.previous != '\r' {
-			b.text = append(b.text, c)
+func (c *textChecker) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	for read < len(src) {
+		r, size := utf8.DecodeRune(src[read:])
+		switch {
+		case !atEOF && !utf8.FullRune(src[read:]):
+			return written, read, transform.ErrShortSrc
+		case written+size > len(dst):
+			return written, read, transform.ErrShortDst
+		case r == 0:
+			return written, read, c.fault("it has zero bytes, so it is binary, or UTF-16 without a byte order mark; give a text file in UTF-8")
+		case r == utf8.RuneError && size == 1 && !c.anyBytes:
+			return written, read, c.fault(`it is not UTF-8; save the file in that encoding, which spreadsheets call "CSV UTF-8"`)
+		case c.limit > 0 && c.size+size > c.limit:
+			return written, read, c.fault(errTooLarge.Error()) // a pipe's size is not known beforehand
+		case r == '\n' && c.previous == '\r':
+		case r == '\n' || r == '\r':
+			dst[written] = '\n'
+			written, c.lines = written+1, c.lines+1
+		default:
+			written += copy(dst[written:], src[read:read+size])
 		}
-		b.previous = c
+		read, c.size, c.previous = read+size, c.size+size, r
 	}
-	return len(p), nil
+	return written, read, nil
+}
+
+func (c *textChecker) fault(what string) error {
+	return fmt.Errorf("%s:%d: %s", c.name, c.lines+1, what)
 }
 
 // firstInvalidLine returns the number of the first line that is not UTF-8, or 0.

@@ -1,12 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 )
 
 // A textLine is a line of input that is not blank, without its ending.
@@ -18,43 +19,23 @@ type textLine struct {
 // scanLines hands on each line that is not blank as soon as it ends, until use
 // returns false. The text is read as readText has it, but is not kept, so a stream
 // may have no end.
-func scanLines(r io.Reader, use func(textLine) bool) error {
-	input, err := decoded(r)
-	if err != nil {
-		return err
-	}
-	var b textBuffer
-	chunk := make([]byte, 64<<10)
-	for number, ended := 1, false; !ended; {
-		n, err := input.Read(chunk)
-		if ended = errors.Is(err, io.EOF); ended || err == nil {
-			_, err = b.Write(chunk[:n])
-		}
-		if err != nil {
+func scanLines(name string, r io.Reader, use func(textLine) bool) error {
+	input := bufio.NewReader(checked(r, &textChecker{name: name}))
+	var line []byte
+	for number := 1; ; {
+		part, err := input.ReadSlice('\n')
+		switch line = append(line, bytes.TrimSuffix(part, []byte("\n"))...); {
+		case len(line) > maxPiece:
+			return fmt.Errorf("%s: line %d %w", name, number, errLongPiece)
+		case errors.Is(err, bufio.ErrBufferFull):
+			continue
+		case err != nil && !errors.Is(err, io.EOF):
 			return err
+		case len(bytes.TrimSpace(line)) > 0 && !use(textLine{number, string(line)}), err != nil:
+			return nil
 		}
-		if !ended && len(b.text) <= maxPiece && !bytes.ContainsAny(chunk[:n], "\r\n") {
-			continue // so that a long line is not searched again after each read
-		}
-		pending := b.text
-		b.text = nil
-		for line := range bytes.Lines(pending) {
-			line, whole := bytes.CutSuffix(line, []byte("\n"))
-			switch {
-			case len(line) > maxPiece:
-				return fmt.Errorf("line %d %w", number, errLongPiece)
-			case !whole && !ended:
-				b.text = line
-				continue
-			case !utf8.Valid(line):
-				return fmt.Errorf("line %d is not UTF-8; give the text in that encoding", number)
-			case len(bytes.TrimSpace(line)) > 0 && !use(textLine{number, string(line)}):
-				return nil
-			}
-			number++
-		}
+		line, number = line[:0], number+1
 	}
-	return nil
 }
 
 // A lineFeed is lines that a goroutine reads, since a read cannot be cancelled.
@@ -68,7 +49,7 @@ func feedLines(ctx context.Context, name string, r io.Reader) *lineFeed {
 	f := &lineFeed{lines: make(chan textLine)}
 	go func() {
 		defer close(f.lines)
-		err := scanLines(r, func(line textLine) bool {
+		err := scanLines(name, r, func(line textLine) bool {
 			select {
 			case f.lines <- line:
 				return true
@@ -76,9 +57,7 @@ func feedLines(ctx context.Context, name string, r io.Reader) *lineFeed {
 				return false
 			}
 		})
-		if f.err = ctx.Err(); err != nil {
-			f.err = fmt.Errorf("%s: %w", name, err)
-		}
+		f.err = cmp.Or(err, ctx.Err())
 	}()
 	return f
 }

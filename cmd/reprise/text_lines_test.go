@@ -23,7 +23,7 @@ func TestLinesAreTheSameHoweverTheyArrive(t *testing.T) {
 	} {
 		for _, r := range []io.Reader{strings.NewReader(content), iotest.OneByteReader(strings.NewReader(content))} {
 			var got []textLine
-			require.NoError(t, scanLines(r, func(line textLine) bool { got = append(got, line); return true }))
+			require.NoError(t, scanLines("a text", r, func(line textLine) bool { got = append(got, line); return true }))
 			assert.Equal(t, []textLine{{1, "é"}, {3, "b"}}, got, "%q", content)
 		}
 	}
@@ -53,7 +53,7 @@ func TestALivePipeIsAnsweredAsItsLinesCome(t *testing.T) {
 				require.True(t, results.Scan(), "no result for %q", piece)
 			}
 			assert.Equal(t, exitFailed, <-status)
-			assert.Contains(t, stderr.String(), "standard input: line 6 is not UTF-8")
+			assert.Contains(t, stderr.String(), "standard input:6: it is not UTF-8")
 		})
 	}
 }

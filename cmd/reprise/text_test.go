@@ -22,15 +22,6 @@ func TestTextIsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
-func TestALineEndingMaySpanTwoReads(t *testing.T) {
-	var b textBuffer
-	for _, part := range []string{"a\r", "\nb"} {
-		_, err := b.Write([]byte(part))
-		require.NoError(t, err)
-	}
-	assert.Equal(t, "a\nb", string(b.text))
-}
-
 func TestAnotherEncodingIsWarnedOfByLine(t *testing.T) {
 	o := reprise(t, "train", "--text", fileOf(t, "fine\ncaf\xe9\n"), "--steps=1", "--sample=0", "--device=cpu")
 	assert.Zero(t, o.status)
