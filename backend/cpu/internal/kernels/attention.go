@@ -109,7 +109,7 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 	clear(state.data[:rows*state.stride])
 	for i := range rows {
 		head, query := a.place(keyHead, first+i)
-		copy(q.row(i), rowOf(s.t, &a.Q, s.batch, head, query, a.Width))
+		widenRows(s.t, q.from(i), &a.Q, indexOf(&a.Q, s.batch, head, query), 1)
 		greatest, _ := state.stats(i)
 		*greatest = minusInf
 	}

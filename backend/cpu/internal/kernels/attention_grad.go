@@ -69,7 +69,7 @@ func (g *attentionGrad) do(t *Team, w *worker, first, end int) {
 		for i := range g.group {
 			head := keyHead*g.group + i
 			g.dq(t, part, s.batch, head).clear(g.Queries)
-			g.findMeans(&s, head, means[i*g.Queries:][:g.Queries])
+			g.findMeans(w, &s, head, means[i*g.Queries:][:g.Queries])
 		}
 		for key := part * g.keys; key < g.Keys && !t.stopped(); key += g.parts * g.keys {
 			g.block(w, &s, part, keyHead, key, means)
@@ -78,9 +78,10 @@ func (g *attentionGrad) do(t *Team, w *worker, first, end int) {
 }
 
 // findMeans finds, for each query of a head, the weighted mean of the gradients of its weights.
-func (g *attentionGrad) findMeans(s *sight, head int, means []float32) {
+func (g *attentionGrad) findMeans(w *worker, s *sight, head int, means []float32) {
 	for query := range means {
-		means[query] = simd.Dot(rowOf(s.t, &g.DOut, s.batch, head, query, g.ValueWidth), rowOf(s.t, &g.Out, s.batch, head, query, g.ValueWidth))
+		dOut := copyRows(s.t, w, forOutputs, &g.DOut, s.batch, head, query, 1, g.ValueWidth)
+		means[query] = simd.Dot(dOut.row(0), rowOf(s.t, &g.Out, s.batch, head, query, g.ValueWidth))
 	}
 }
 
@@ -256,7 +257,7 @@ func (d *biasGrad) do(t *Team, w *worker, first, end int) {
 			if b.n == 0 {
 				continue
 			}
-			g.findMeans(&s, head, means)
+			g.findMeans(w, &s, head, means)
 			g.eachStrip(w, &s, &b, head, means, 1, func(r strip) {
 				for i := range r.m {
 					sum := dBias.row((r.top + i) % shape[2])[b.first-key:][:r.n]
