@@ -71,13 +71,14 @@ func (d *cpuDevice) Info() backend.Info {
 
 func (d *cpuDevice) Target() plan.Target {
 	return plan.Target{
-		MaxOperands: 64,
-		MaxValues:   256,
-		MaxRow:      kernels.MaxRow,
-		Align:       64,
-		MaxChunk:    1 << 30,
-		Attention:   kernels.Attends,
-		Scratch:     func(k *kernel.Kernel, _ bool) int { return kernels.Scratch(k) },
+		MaxOperands:   64,
+		MaxValues:     256,
+		MaxRow:        kernels.MaxRow,
+		Align:         64,
+		MaxChunk:      1 << 30,
+		IntegerMatMul: simd.FastIntegers(),
+		Attention:     kernels.Attends,
+		Scratch:       func(k *kernel.Kernel, _ bool) int { return kernels.Scratch(k) },
 	}
 }
 

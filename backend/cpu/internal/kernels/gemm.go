@@ -47,14 +47,14 @@ func newMatMul(k *kernel.Kernel, threads int) Kernel {
 	mm.add = tile.Joiner(ir.ReduceSum, mm.dtype)
 	args := k.Values[mm.value].Args
 	mm.left, mm.right = newGEMMOperand(k, args[0], kernel.Row), newGEMMOperand(k, args[1], kernel.Col)
-	mm.left.widens, mm.right.widens = mm.method == widened, mm.method == widened
 
 	rows, cols := dimsOf(k, kernel.Row), dimsOf(k, kernel.Col)
 	accesses := storeAccesses(k)
-	if walkCost(k, rows, accesses) < walkCost(k, cols, accesses) {
+	exchanged := walkCost(k, rows, accesses) < walkCost(k, cols, accesses)
+	if exchanged {
 		rows, cols, mm.left, mm.right = cols, rows, mm.right, mm.left
 	}
-	if mm.transposed = mm.betterTransposed(); mm.transposed {
+	if mm.transposed = mm.betterTransposed(exchanged); mm.transposed {
 		mm.left, mm.right = mm.right, mm.left
 	}
 	mm.chooseTiling(threads, len(accesses))
@@ -65,13 +65,16 @@ func newMatMul(k *kernel.Kernel, threads int) Kernel {
 	}
 	mm.tile.Fixed = dimsOf(k, kernel.Batch)
 	spec := tile.Spec{Layout: mm.tile, Inputs: []int{mm.value}, Stores: true}
-	if s := holder(k, mm.value); s != nil && !mm.transposed && mm.splits == 1 {
+	if s := holder(k, mm.value); s != nil && !mm.transposed && mm.splits == 1 && mm.method != blockDots {
 		if mm.direct = newTarget(k, s, rows, cols); mm.direct != nil {
 			spec.Holder = s
 		}
 	}
 	if mm.direct == nil || len(k.Stores) > 1 || spec.Holder.Value != mm.value {
 		mm.epilogue = tile.Compile(k, spec)
+	}
+	if mm.method == blockDots {
+		return (*integerGEMM)(mm)
 	}
 	if mm.isSmall() {
 		return (*smallGEMMs)(mm)
@@ -122,13 +125,18 @@ func (mm *matmul) run(t *Team) {
 }
 
 func (mm *matmul) do(t *Team, w *worker, first, end int) {
-	m, n := mm.left.lines, mm.right.lines
-	down, across := ceil(m, mm.height), ceil(n, mm.width)
 	for unit := first; unit < end; unit++ {
-		i, j, rest := unit/across%down*mm.height, unit%across*mm.width, unit/across/down
-		at := tile.Tile{Row: i, Height: min(mm.height, m-i), Col: j, Width: min(mm.width, n-j)}
+		at, rest := mm.locate(unit)
 		mm.macroTile(t, w, rest/mm.splits, rest%mm.splits, at)
 	}
+}
+
+// locate returns a macro-tile's place in the result, and the index of its batch and split.
+func (mm *matmul) locate(unit int) (at tile.Tile, rest int) {
+	m, n := mm.left.lines, mm.right.lines
+	down, across := ceil(m, mm.height), ceil(n, mm.width)
+	i, j := unit/across%down*mm.height, unit%across*mm.width
+	return tile.Tile{Row: i, Height: min(mm.height, m-i), Col: j, Width: min(mm.width, n-j)}, unit / across / down
 }
 
 // The indices of a worker's buffers. The first three index its machines too.

@@ -15,17 +15,17 @@ import (
 type method uint8
 
 const (
-	packed   method = iota // the GEMM micro-kernel, with the right operand packed in panels
-	gemv                   // dot products of a few rows with the right operand, read once in place
-	viaBLAS                // in place of packed where there is no assembly
-	integers               // exact
-	widened                // as packed, for two quantised operands whose fields stay integers
+	packed    method = iota // the GEMM micro-kernel, with the right operand packed in panels
+	gemv                    // dot products of a few rows with the right operand, read once in place
+	viaBLAS                 // in place of packed where there is no assembly
+	integers                // exact
+	blockDots               // for two quantised operands whose fields stay integers: see integerGEMM
 )
 
 // rightBlock is a block of the right operand, ready for a method.
 type rightBlock struct {
 	matrix
-	panels simd.Right // for packed and widened
+	panels simd.Right // for packed
 
 	// A GEMV reads quantised weights in place, from the line first and from along K.
 	stream      fetcher
@@ -47,7 +47,7 @@ func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 	switch {
 	case how == viaBLAS:
 		r.matrix = copyLines(w, forPackedRight, b)
-	case how != packed && how != widened:
+	case how != packed:
 	case b.dtype == ir.Float32 && b.lineStep == 1 && (rows <= 2*simd.MR || spreadsInCache(b)):
 		r.panels = simd.StridedRight(elements[float32](b), b.step)
 	case b.lineStep == 1:
@@ -83,9 +83,6 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 			left = byWeight[a.dtype].packLeft(buffer[float32](w, forPackedLeft, k*roundUp(m, simd.MR)), a)
 		}
 		simd.Gemm(rowsOf[float32](c, m, n), c.stride, left, b.panels, m, n, k, add)
-
-	case widened:
-		simd.GemmBlocks(rowsOf[float32](c, m, n), c.stride, elements[float32](a), a.lineStep, b.panels, m, n, k/simd.BlockWords, add)
 
 	case gemv:
 		if a.dtype != ir.Float32 || a.step != 1 {

@@ -54,7 +54,6 @@ type gemmOperand struct {
 	height, width int           // of its tiles
 
 	quantized *quantized // or nil
-	widens    bool       // they are fetched as widened blocks, not as floats
 
 	origin         // of a plain load
 	lineStep, step int
@@ -128,8 +127,6 @@ func (f *gemmOperand) begin(t *Team, w *worker, side, batch int) fetcher {
 func (f fetcher) fetch(first, lines, from, k int) matrix {
 	size := f.dtype.Size()
 	switch {
-	case f.widens:
-		return f.widen(first, lines, from/simd.BlockSize, k/simd.BlockSize)
 	case f.quantized != nil && f.across:
 		return f.unpack(from, k, first, lines).transposed()
 	case f.quantized != nil:

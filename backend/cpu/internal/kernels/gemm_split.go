@@ -6,6 +6,7 @@ import (
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 )
 
 // gemmSplit is how a matmul's K is split, which decides the order of its additions.
@@ -21,6 +22,8 @@ type gemmSplit struct {
 	block          int // in points
 	splitBlocks    int // in each split
 	splits         int
+
+	activationWords int // in each batch, for blockDots
 }
 
 const (
@@ -31,8 +34,6 @@ const (
 	minSplitK  = 1024 // the least K that is worth a task
 	maxSplits  = 64
 
-	widenedBlockK = 768 // a panel of 16-bit fields still fits in L1
-
 	outputsPerK = 64 // up to this ratio of outputs to K, a GEMM is split in two
 )
 
@@ -41,11 +42,14 @@ func splitGEMM(k *kernel.Kernel) gemmSplit {
 	c := gemmSplit{batch: k.Extent(kernel.Batch), outputs: m * n, k: k.Extent(kernel.K), block: gemmBlockK}
 	c.value = slices.IndexFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.MatMul })
 	c.dtype = k.Values[c.value].DType
+	args := k.Values[c.value].Args
 	switch few := min(m, n); {
 	case c.dtype != ir.Float32:
 		c.method = integers
-	case k.Integer && few > fewRows && simd.FastBlocks():
-		c.method, c.block = widened, widenedBlockK
+	case k.Integer && simd.FastIntegers() && k.Values[args[0]].Weights.Format == quant.Int8:
+		c.method, c.block, c.splitBlocks, c.splits = blockDots, c.k, 1, 1
+		c.activationWords = simd.ActivationWords(k.Values[args[1]].Weights.Format.IntegerBits, m, c.k/simd.BlockSize)
+		return c
 	case few <= fewRows && c.k >= 16*few:
 		c.method, c.block = gemv, gemvBlockK
 	case simd.Assembly():
@@ -70,7 +74,7 @@ func splitGEMM(k *kernel.Kernel) gemmSplit {
 
 func (c gemmSplit) scratch() int {
 	if c.splits == 1 {
-		return 0
+		return c.batch * c.activationWords * 4
 	}
 	return c.splits * c.batch * c.outputs * c.dtype.Size()
 }

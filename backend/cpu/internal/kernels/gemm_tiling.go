@@ -26,9 +26,11 @@ func (f *gemmOperand) costs() (left, right float64) {
 }
 
 // betterTransposed reports whether it pays to exchange the operands, and to
-// transpose the result before the epilogue.
-func (mm *matmul) betterTransposed() bool {
+// transpose the result before the epilogue. It is told whether they are exchanged already.
+func (mm *matmul) betterTransposed(exchanged bool) bool {
 	switch mm.method {
+	case blockDots: // the activations are always on the left
+		return exchanged
 	case gemv:
 		return mm.right.lines < mm.left.lines
 	case packed:
@@ -59,14 +61,15 @@ const briefMacroTile = 1 << 24
 // chooseTiling sets the sizes of a macro-tile and of a strip. It takes the number
 // of accesses that the epilogue makes for an output.
 func (mm *matmul) chooseTiling(threads, accesses int) {
+	if mm.method == blockDots {
+		(*integerGEMM)(mm).chooseTiling(threads)
+		return
+	}
 	m, n, unit := mm.left.lines, mm.right.lines, simd.NR()
 	width := min(max(gemmBlockK*maxWidth/mm.block, unit), tilePoints)
 	farApart := mm.method == packed && mm.left.prologue == nil && mm.left.step >= pageFloats
 	if farApart { // packing the left operand is costly, so it is done less often
 		width = min(2*width, tilePoints)
-	}
-	if mm.method == widened { // its left operand is widened again for each macro-tile
-		width = min(4*width, tilePoints)
 	}
 	if mm.method == gemv && mm.right.plain() || mm.streams() {
 		width = tilePoints

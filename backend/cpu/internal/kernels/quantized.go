@@ -79,14 +79,6 @@ func (f fetcher) unpack(row, rows, col, cols int) matrix {
 	return matrix{unsafe.Pointer(&buf[skip]), ir.Float32, rows, cols, stride, 1}
 }
 
-// widen returns some blocks of some rows, as lines of words for simd.GemmBlocks.
-func (f fetcher) widen(row, rows, block, blocks int) matrix {
-	words := blocks * simd.BlockWords
-	buf := buffer[float32](f.w, f.side, rows*padded(words))
-	f.weightsAt(row, block).Widen(buf, padded(words), f.quantized.rowBlocks, rows, blocks)
-	return matrix{unsafe.Pointer(&buf[0]), ir.Float32, rows, words, padded(words), 1}
-}
-
 // streams reports whether the right operand's weights go straight into dot
 // products, rather than being unpacked a whole block of K at a time.
 func (mm *matmul) streams() bool {
@@ -96,12 +88,6 @@ func (mm *matmul) streams() bool {
 // gemv sets c to x times so many of f's lines from the first, from
 // a place along K on that is a multiple of the block size.
 func (f fetcher) gemv(c []float32, stride int, x matrix, first, lines, from int) {
-	if x.lines == 1 {
-		f.weightsAt(first, from/f.quantized.block).Dots(c[:lines], elements[float32](x), f.quantized.rowBlocks)
-		return
-	}
-	const few = 4 // lines, which stay in L1 while each row of x passes
-	for j := 0; j < lines; j += few {
-		weights[float32]{}.gemv(f.w, c[j:], stride, x, f.unpack(first+j, min(few, lines-j), from, x.k))
-	}
+	q := f.quantized
+	f.weightsAt(first, from/q.block).Dots(c, stride, elements[float32](x), x.lineStep, q.rowBlocks, x.lines, lines, x.k/q.block)
 }

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/pool"
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/graph/kernel"
@@ -191,6 +192,7 @@ const buffers = 12
 type worker struct {
 	machines [3]tile.Machine
 	buffers  [buffers][]byte
+	integers simd.IntegerScratch
 }
 
 // buffer returns the worker's buffer i as n elements with undefined contents.

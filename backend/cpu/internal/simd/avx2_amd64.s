@@ -89,8 +89,7 @@ DATA table<>+324(SB)/4, $0x3e0375d4
 DATA table<>+328(SB)/4, $0x00000001
 DATA table<>+332(SB)/4, $0x00007fff
 DATA table<>+336(SB)/4, $0x00400000
-DATA table<>+340(SB)/4, $0x0000ffff
-GLOBL table<>(SB), RODATA|NOPTR, $344
+GLOBL table<>(SB), RODATA|NOPTR, $340
 
 // func neg_AVX2(dst []float32, a []float32)
 // Requires: AVX
@@ -16064,134 +16063,448 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q8_dots_AVX2(dst []float32, x []float32, fields []byte, scales []uint16, rowBlocks int, blocks int)
+// func q8_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·q8_dots_AVX2(SB), NOSPLIT, $0-112
-	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+96(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  rowBlocks+96(FP), CX
-	SHLQ  $0x01, CX
-	MOVQ  fields_base+48(FP), BX
-	MOVQ  scales_base+72(FP), SI
-	MOVQ  dst_len+8(FP), DI
-	CMPQ  DI, $+4
-	JLT   skip1
+TEXT ·q8_dots_AVX2(SB), NOSPLIT, $0-144
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+32, CX
+	IMULQ AX, CX
+	MOVQ  rowBlocks+120(FP), AX
+	SHLQ  $0x01, AX
+	MOVQ  m+64(FP), DX
+	CMPQ  DX, $+2
+	JLT   skip2
+	MOVQ  n+128(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip3
 
-loop2:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	LEAQ   (R9)(DX*1), R10
-	ADDQ   DX, R10
-	MOVQ   SI, R11
-	LEAQ   (R11)(CX*1), R12
-	ADDQ   CX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	ADDQ   R13, BX
-	MOVQ   $+4, R13
-	IMULQ  CX, R13
-	ADDQ   R13, SI
-	MOVQ   BX, R13
+loop4:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   blocks+104(FP), R14
-	CMPQ   R14, $+1
-	JLT    skip3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   blocks+136(FP), R12
+	CMPQ   R12, $+1
+	JLT    skip5
 
-loop4:
-	PREFETCHT0   2048(R13)
-	PREFETCHT0   2112(R13)
-	VPBROADCASTW (R11), Y4
+loop6:
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2112(R9)
+	ADDQ         $+128, R9
+	VPBROADCASTW (DI), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPBROADCASTW (DI)(AX*1), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPBROADCASTW (R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPBROADCASTW (R8)(AX*1), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VMOVUPS      (R10), Y12
+	VMOVUPS      (R10)(R11*1), Y13
+	VPMOVSXBD    (BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y4
+	VPMOVSXBD    (BX)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y5
+	VPMOVSXBD    (SI), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y10, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y6
+	VPMOVSXBD    (SI)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      32(R10), Y12
+	VMOVUPS      32(R10)(R11*1), Y13
+	VPMOVSXBD    8(BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y4
+	VPMOVSXBD    8(BX)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y5
+	VPMOVSXBD    8(SI), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y10, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y6
+	VPMOVSXBD    8(SI)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      64(R10), Y12
+	VMOVUPS      64(R10)(R11*1), Y13
+	VPMOVSXBD    16(BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y4
+	VPMOVSXBD    16(BX)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y5
+	VPMOVSXBD    16(SI), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y10, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y6
+	VPMOVSXBD    16(SI)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      96(R10), Y12
+	VMOVUPS      96(R10)(R11*1), Y13
+	VPMOVSXBD    24(BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y8
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y13, Y8, Y4
+	VPMOVSXBD    24(BX)(CX*1), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VFMADD231PS  Y12, Y8, Y1
+	VFMADD231PS  Y13, Y8, Y5
+	VPMOVSXBD    24(SI), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y10, Y8, Y8
+	VFMADD231PS  Y12, Y8, Y2
+	VFMADD231PS  Y13, Y8, Y6
+	VPMOVSXBD    24(SI)(CX*1), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y11, Y8, Y8
+	VFMADD231PS  Y12, Y8, Y3
+	VFMADD231PS  Y13, Y8, Y7
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VPERM2F128 $0x01, Y1, Y1, Y8
+	VADDPS     Y8, Y1, Y1
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VPERM2F128 $0x01, Y2, Y2, Y1
+	VADDPS     Y1, Y2, Y1
+	VPERM2F128 $0x01, Y3, Y3, Y2
+	VADDPS     Y2, Y3, Y2
+	VUNPCKLPS  Y2, Y1, Y3
+	VUNPCKHPS  Y2, Y1, Y1
+	VADDPS     Y1, Y3, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y4, Y4, Y0
+	VADDPS     Y0, Y4, Y0
+	VPERM2F128 $0x01, Y5, Y5, Y1
+	VADDPS     Y1, Y5, Y1
+	VUNPCKLPS  Y1, Y0, Y2
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y6, Y6, Y1
+	VADDPS     Y1, Y6, Y1
+	VPERM2F128 $0x01, Y7, Y7, Y2
+	VADDPS     Y2, Y7, Y2
+	VUNPCKLPS  Y2, Y1, Y3
+	VUNPCKHPS  Y2, Y1, Y1
+	VADDPS     Y1, Y3, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   blocks+136(FP), R10
+	CMPQ   R10, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (R8)(R9*1), Y4
+	VPMOVSXBD    (BX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VFMADD231PS  Y3, Y5, Y0
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      32(R8), Y3
+	VMOVUPS      32(R8)(R9*1), Y4
+	VPMOVSXBD    8(BX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VFMADD231PS  Y3, Y5, Y0
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      64(R8)(R9*1), Y4
+	VPMOVSXBD    16(BX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VFMADD231PS  Y3, Y5, Y0
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      96(R8)(R9*1), Y4
+	VPMOVSXBD    24(BX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y2
+	VFMADD231PS  Y3, Y2, Y0
+	VFMADD231PS  Y4, Y2, Y1
+	ADDQ         $+128, R8
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPS     Y2, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y2
+	VADDPS     Y2, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y2
+	VADDPS     Y2, Y0, Y0
+	VXORPS     Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+1
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip14
+
+loop15:
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2112(R9)
+	ADDQ         $+128, R9
+	VPBROADCASTW (DI), Y4
 	VPSLLD       $0x10, Y4, Y4
-	VPBROADCASTW (R11)(CX*1), Y5
+	VPBROADCASTW (DI)(AX*1), Y5
 	VPSLLD       $0x10, Y5, Y5
-	VPBROADCASTW (R12), Y6
+	VPBROADCASTW (R8), Y6
 	VPSLLD       $0x10, Y6, Y6
-	VPBROADCASTW (R12)(CX*1), Y7
+	VPBROADCASTW (R8)(AX*1), Y7
 	VPSLLD       $0x10, Y7, Y7
-	VMOVUPS      (R8), Y8
-	VPMOVSXBD    (R9), Y9
+	VMOVUPS      (R10), Y8
+	VPMOVSXBD    (BX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VPMOVSXBD    (R9)(DX*1), Y9
+	VPMOVSXBD    (BX)(CX*1), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VPMOVSXBD    (R10), Y9
+	VPMOVSXBD    (SI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VPMOVSXBD    (R10)(DX*1), Y9
+	VPMOVSXBD    (SI)(CX*1), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      32(R8), Y8
-	VPMOVSXBD    8(R9), Y9
+	VMOVUPS      32(R10), Y8
+	VPMOVSXBD    8(BX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VPMOVSXBD    8(R9)(DX*1), Y9
+	VPMOVSXBD    8(BX)(CX*1), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VPMOVSXBD    8(R10), Y9
+	VPMOVSXBD    8(SI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VPMOVSXBD    8(R10)(DX*1), Y9
+	VPMOVSXBD    8(SI)(CX*1), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      64(R8), Y8
-	VPMOVSXBD    16(R9), Y9
+	VMOVUPS      64(R10), Y8
+	VPMOVSXBD    16(BX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VPMOVSXBD    16(R9)(DX*1), Y9
+	VPMOVSXBD    16(BX)(CX*1), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VPMOVSXBD    16(R10), Y9
+	VPMOVSXBD    16(SI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VPMOVSXBD    16(R10)(DX*1), Y9
+	VPMOVSXBD    16(SI)(CX*1), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      96(R8), Y8
-	VPMOVSXBD    24(R9), Y9
+	VMOVUPS      96(R10), Y8
+	VPMOVSXBD    24(BX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y8, Y4, Y0
-	VPMOVSXBD    24(R9)(DX*1), Y4
+	VPMOVSXBD    24(BX)(CX*1), Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y5, Y4, Y4
 	VFMADD231PS  Y8, Y4, Y1
-	VPMOVSXBD    24(R10), Y4
+	VPMOVSXBD    24(SI), Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y6, Y4, Y4
 	VFMADD231PS  Y8, Y4, Y2
-	VPMOVSXBD    24(R10)(DX*1), Y4
+	VPMOVSXBD    24(SI)(CX*1), Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y7, Y4, Y4
 	VFMADD231PS  Y8, Y4, Y3
-	ADDQ         $+128, R13
-	ADDQ         $+128, R8
-	ADDQ         $+32, R9
-	ADDQ         $+32, R10
-	ADDQ         $+2, R11
-	ADDQ         $+2, R12
-	ADDQ         $-1, R14
-	CMPQ         R14, $+1
-	JGE          loop4
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop15
 
-skip3:
+skip14:
+	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y4
 	VADDPS     Y4, Y0, Y0
 	VPERM2F128 $0x01, Y1, Y1, Y4
@@ -16211,65 +16524,77 @@ skip3:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (AX)
-	ADDQ       $+16, AX
-	ADDQ       $-4, DI
-	CMPQ       DI, $+4
-	JGE        loop2
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop13
 
-skip1:
-	CMPQ DI, $+1
-	JLT  skip5
+skip12:
+	CMPQ DX, $+1
+	JLT  skip16
 
-loop6:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	MOVQ   SI, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	ADDQ   R11, BX
-	MOVQ   $+1, R11
-	IMULQ  CX, R11
-	ADDQ   R11, SI
-	MOVQ   BX, R11
+loop17:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
 	VXORPS Y0, Y0, Y0
-	MOVQ   blocks+104(FP), R12
-	CMPQ   R12, $+1
-	JLT    skip7
+	MOVQ   blocks+136(FP), R9
+	CMPQ   R9, $+1
+	JLT    skip18
 
-loop8:
-	PREFETCHT0   2048(R11)
-	VPBROADCASTW (R10), Y1
+loop19:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Y1
 	VPSLLD       $0x10, Y1, Y1
 	VMOVUPS      (R8), Y2
-	VPMOVSXBD    (R9), Y3
+	VPMOVSXBD    (BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      32(R8), Y2
-	VPMOVSXBD    8(R9), Y3
+	VPMOVSXBD    8(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      64(R8), Y2
-	VPMOVSXBD    16(R9), Y3
+	VPMOVSXBD    16(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      96(R8), Y2
-	VPMOVSXBD    24(R9), Y3
+	VPMOVSXBD    24(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	ADDQ         $+32, R11
 	ADDQ         $+128, R8
-	ADDQ         $+32, R9
-	ADDQ         $+2, R10
-	ADDQ         $-1, R12
-	CMPQ         R12, $+1
-	JGE          loop8
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop19
 
-skip7:
+skip18:
+	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -16278,13 +16603,23 @@ skip7:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (AX)
-	ADDQ       $+4, AX
-	ADDQ       $-1, DI
-	CMPQ       DI, $+1
-	JGE        loop6
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop17
 
-skip5:
+skip16:
+	JMP done1
+
+skip11:
+done1:
 	VZEROUPPER
 	RET
 
@@ -16336,165 +16671,518 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q4_dots_AVX2(dst []float32, x []float32, fields []byte, scales []uint16, rowBlocks int, blocks int)
+// func q4_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·q4_dots_AVX2(SB), NOSPLIT, $0-112
-	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+96(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  rowBlocks+96(FP), CX
-	SHLQ  $0x01, CX
-	MOVQ  fields_base+48(FP), BX
-	MOVQ  scales_base+72(FP), SI
-	MOVQ  dst_len+8(FP), DI
-	CMPQ  DI, $+4
-	JLT   skip1
+TEXT ·q4_dots_AVX2(SB), NOSPLIT, $0-144
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  rowBlocks+120(FP), AX
+	SHLQ  $0x01, AX
+	MOVQ  m+64(FP), DX
+	CMPQ  DX, $+2
+	JLT   skip2
+	MOVQ  n+128(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip3
 
-loop2:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	LEAQ   (R9)(DX*1), R10
-	ADDQ   DX, R10
-	MOVQ   SI, R11
-	LEAQ   (R11)(CX*1), R12
-	ADDQ   CX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	ADDQ   R13, BX
-	MOVQ   $+4, R13
-	IMULQ  CX, R13
-	ADDQ   R13, SI
-	MOVQ   BX, R13
+loop4:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   blocks+104(FP), R14
-	CMPQ   R14, $+1
-	JLT    skip3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   blocks+136(FP), R12
+	CMPQ   R12, $+1
+	JLT    skip5
 
-loop4:
-	PREFETCHT0   2048(R13)
-	VPBROADCASTW (R11), Y4
+loop6:
+	PREFETCHT0   2048(R9)
+	ADDQ         $+64, R9
+	VPBROADCASTW (DI), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPBROADCASTW (DI)(AX*1), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPBROADCASTW (R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPBROADCASTW (R8)(AX*1), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VMOVUPS      (R10), Y12
+	VMOVUPS      (R10)(R11*1), Y13
+	VPBROADCASTD (BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y4
+	VPBROADCASTD (BX)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y5
+	VPBROADCASTD (SI), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y10, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y6
+	VPBROADCASTD (SI)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      32(R10), Y12
+	VMOVUPS      32(R10)(R11*1), Y13
+	VPBROADCASTD 4(BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y4
+	VPBROADCASTD 4(BX)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y5
+	VPBROADCASTD 4(SI), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y10, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y6
+	VPBROADCASTD 4(SI)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      64(R10), Y12
+	VMOVUPS      64(R10)(R11*1), Y13
+	VPBROADCASTD 8(BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y4
+	VPBROADCASTD 8(BX)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y1
+	VFMADD231PS  Y13, Y14, Y5
+	VPBROADCASTD 8(SI), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y10, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y6
+	VPBROADCASTD 8(SI)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y11, Y14, Y14
+	VFMADD231PS  Y12, Y14, Y3
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      96(R10), Y12
+	VMOVUPS      96(R10)(R11*1), Y13
+	VPBROADCASTD 12(BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y8
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y13, Y8, Y4
+	VPBROADCASTD 12(BX)(CX*1), Y8
+	VPSLLVD      table<>+64(SB), Y8, Y8
+	VPSRAD       $0x1c, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VFMADD231PS  Y12, Y8, Y1
+	VFMADD231PS  Y13, Y8, Y5
+	VPBROADCASTD 12(SI), Y8
+	VPSLLVD      table<>+64(SB), Y8, Y8
+	VPSRAD       $0x1c, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y10, Y8, Y8
+	VFMADD231PS  Y12, Y8, Y2
+	VFMADD231PS  Y13, Y8, Y6
+	VPBROADCASTD 12(SI)(CX*1), Y8
+	VPSLLVD      table<>+64(SB), Y8, Y8
+	VPSRAD       $0x1c, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y11, Y8, Y8
+	VFMADD231PS  Y12, Y8, Y3
+	VFMADD231PS  Y13, Y8, Y7
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VPERM2F128 $0x01, Y1, Y1, Y8
+	VADDPS     Y8, Y1, Y1
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VPERM2F128 $0x01, Y2, Y2, Y1
+	VADDPS     Y1, Y2, Y1
+	VPERM2F128 $0x01, Y3, Y3, Y2
+	VADDPS     Y2, Y3, Y2
+	VUNPCKLPS  Y2, Y1, Y3
+	VUNPCKHPS  Y2, Y1, Y1
+	VADDPS     Y1, Y3, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y4, Y4, Y0
+	VADDPS     Y0, Y4, Y0
+	VPERM2F128 $0x01, Y5, Y5, Y1
+	VADDPS     Y1, Y5, Y1
+	VUNPCKLPS  Y1, Y0, Y2
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y6, Y6, Y1
+	VADDPS     Y1, Y6, Y1
+	VPERM2F128 $0x01, Y7, Y7, Y2
+	VADDPS     Y2, Y7, Y2
+	VUNPCKLPS  Y2, Y1, Y3
+	VUNPCKHPS  Y2, Y1, Y1
+	VADDPS     Y1, Y3, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   blocks+136(FP), R10
+	CMPQ   R10, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (R8)(R9*1), Y4
+	VPBROADCASTD (BX), Y5
+	VPSLLVD      table<>+64(SB), Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VFMADD231PS  Y3, Y5, Y0
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      32(R8), Y3
+	VMOVUPS      32(R8)(R9*1), Y4
+	VPBROADCASTD 4(BX), Y5
+	VPSLLVD      table<>+64(SB), Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VFMADD231PS  Y3, Y5, Y0
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      64(R8)(R9*1), Y4
+	VPBROADCASTD 8(BX), Y5
+	VPSLLVD      table<>+64(SB), Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VFMADD231PS  Y3, Y5, Y0
+	VFMADD231PS  Y4, Y5, Y1
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      96(R8)(R9*1), Y4
+	VPBROADCASTD 12(BX), Y5
+	VPSLLVD      table<>+64(SB), Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y2, Y5, Y2
+	VFMADD231PS  Y3, Y2, Y0
+	VFMADD231PS  Y4, Y2, Y1
+	ADDQ         $+128, R8
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPS     Y2, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y2
+	VADDPS     Y2, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y2
+	VADDPS     Y2, Y0, Y0
+	VXORPS     Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+1
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip14
+
+loop15:
+	PREFETCHT0   2048(R9)
+	ADDQ         $+64, R9
+	VPBROADCASTW (DI), Y4
 	VPSLLD       $0x10, Y4, Y4
-	VPBROADCASTW (R11)(CX*1), Y5
+	VPBROADCASTW (DI)(AX*1), Y5
 	VPSLLD       $0x10, Y5, Y5
-	VPBROADCASTW (R12), Y6
+	VPBROADCASTW (R8), Y6
 	VPSLLD       $0x10, Y6, Y6
-	VPBROADCASTW (R12)(CX*1), Y7
+	VPBROADCASTW (R8)(AX*1), Y7
 	VPSLLD       $0x10, Y7, Y7
-	VMOVUPS      (R8), Y8
-	VPBROADCASTD (R9), Y9
+	VMOVUPS      (R10), Y8
+	VPBROADCASTD (BX), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VPBROADCASTD (R9)(DX*1), Y9
+	VPBROADCASTD (BX)(CX*1), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VPBROADCASTD (R10), Y9
+	VPBROADCASTD (SI), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VPBROADCASTD (R10)(DX*1), Y9
+	VPBROADCASTD (SI)(CX*1), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      32(R8), Y8
-	VPBROADCASTD 4(R9), Y9
+	VMOVUPS      32(R10), Y8
+	VPBROADCASTD 4(BX), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VPBROADCASTD 4(R9)(DX*1), Y9
+	VPBROADCASTD 4(BX)(CX*1), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VPBROADCASTD 4(R10), Y9
+	VPBROADCASTD 4(SI), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VPBROADCASTD 4(R10)(DX*1), Y9
+	VPBROADCASTD 4(SI)(CX*1), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      64(R8), Y8
-	VPBROADCASTD 8(R9), Y9
+	VMOVUPS      64(R10), Y8
+	VPBROADCASTD 8(BX), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VPBROADCASTD 8(R9)(DX*1), Y9
+	VPBROADCASTD 8(BX)(CX*1), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VPBROADCASTD 8(R10), Y9
+	VPBROADCASTD 8(SI), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VPBROADCASTD 8(R10)(DX*1), Y9
+	VPBROADCASTD 8(SI)(CX*1), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VMOVUPS      96(R8), Y8
-	VPBROADCASTD 12(R9), Y9
+	VMOVUPS      96(R10), Y8
+	VPBROADCASTD 12(BX), Y9
 	VPSLLVD      table<>+64(SB), Y9, Y9
 	VPSRAD       $0x1c, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y8, Y4, Y0
-	VPBROADCASTD 12(R9)(DX*1), Y4
+	VPBROADCASTD 12(BX)(CX*1), Y4
 	VPSLLVD      table<>+64(SB), Y4, Y4
 	VPSRAD       $0x1c, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y5, Y4, Y4
 	VFMADD231PS  Y8, Y4, Y1
-	VPBROADCASTD 12(R10), Y4
+	VPBROADCASTD 12(SI), Y4
 	VPSLLVD      table<>+64(SB), Y4, Y4
 	VPSRAD       $0x1c, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y6, Y4, Y4
 	VFMADD231PS  Y8, Y4, Y2
-	VPBROADCASTD 12(R10)(DX*1), Y4
+	VPBROADCASTD 12(SI)(CX*1), Y4
 	VPSLLVD      table<>+64(SB), Y4, Y4
 	VPSRAD       $0x1c, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y7, Y4, Y4
 	VFMADD231PS  Y8, Y4, Y3
-	ADDQ         $+64, R13
-	ADDQ         $+128, R8
-	ADDQ         $+16, R9
-	ADDQ         $+16, R10
-	ADDQ         $+2, R11
-	ADDQ         $+2, R12
-	ADDQ         $-1, R14
-	CMPQ         R14, $+1
-	JGE          loop4
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop15
 
-skip3:
+skip14:
+	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y4
 	VADDPS     Y4, Y0, Y0
 	VPERM2F128 $0x01, Y1, Y1, Y4
@@ -16514,73 +17202,85 @@ skip3:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (AX)
-	ADDQ       $+16, AX
-	ADDQ       $-4, DI
-	CMPQ       DI, $+4
-	JGE        loop2
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop13
 
-skip1:
-	CMPQ DI, $+1
-	JLT  skip5
+skip12:
+	CMPQ DX, $+1
+	JLT  skip16
 
-loop6:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	MOVQ   SI, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	ADDQ   R11, BX
-	MOVQ   $+1, R11
-	IMULQ  CX, R11
-	ADDQ   R11, SI
-	MOVQ   BX, R11
+loop17:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
 	VXORPS Y0, Y0, Y0
-	MOVQ   blocks+104(FP), R12
-	CMPQ   R12, $+1
-	JLT    skip7
+	MOVQ   blocks+136(FP), R9
+	CMPQ   R9, $+1
+	JLT    skip18
 
-loop8:
-	PREFETCHT0   2048(R11)
-	VPBROADCASTW (R10), Y1
+loop19:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Y1
 	VPSLLD       $0x10, Y1, Y1
 	VMOVUPS      (R8), Y2
-	VPBROADCASTD (R9), Y3
+	VPBROADCASTD (BX), Y3
 	VPSLLVD      table<>+64(SB), Y3, Y3
 	VPSRAD       $0x1c, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      32(R8), Y2
-	VPBROADCASTD 4(R9), Y3
+	VPBROADCASTD 4(BX), Y3
 	VPSLLVD      table<>+64(SB), Y3, Y3
 	VPSRAD       $0x1c, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      64(R8), Y2
-	VPBROADCASTD 8(R9), Y3
+	VPBROADCASTD 8(BX), Y3
 	VPSLLVD      table<>+64(SB), Y3, Y3
 	VPSRAD       $0x1c, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y3, Y0
 	VMOVUPS      96(R8), Y2
-	VPBROADCASTD 12(R9), Y3
+	VPBROADCASTD 12(BX), Y3
 	VPSLLVD      table<>+64(SB), Y3, Y3
 	VPSRAD       $0x1c, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y1, Y3, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	ADDQ         $+16, R11
 	ADDQ         $+128, R8
-	ADDQ         $+16, R9
-	ADDQ         $+2, R10
-	ADDQ         $-1, R12
-	CMPQ         R12, $+1
-	JGE          loop8
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop19
 
-skip7:
+skip18:
+	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -16589,1537 +17289,22 @@ skip7:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (AX)
-	ADDQ       $+4, AX
-	ADDQ       $-1, DI
-	CMPQ       DI, $+1
-	JGE        loop6
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop17
 
-skip5:
-	VZEROUPPER
-	RET
-
-// func gemmBlocks_AVX2(c []float32, cRow int, a []float32, aRow int, b []float32, m int, n int, blocks int)
-// Requires: AVX, AVX2, FMA3
-TEXT ·gemmBlocks_AVX2(SB), NOSPLIT, $0-112
-	MOVQ n+96(FP), AX
-	CMPQ AX, $+16
-	JLT  skip2
-	MOVQ a_base+32(FP), AX
-	MOVQ c_base+0(FP), CX
-	MOVQ m+88(FP), DX
-	CMPQ DX, $+6
-	JLT  skip3
-
-loop4:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ AX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ b_base+64(FP), R9
-	MOVQ blocks+104(FP), R10
-	CMPQ R10, $+1
-	JLT  skip5
-
-loop6:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	MOVQ   $+16, R11
-	CMPQ   R11, $+4
-	JLT    skip7
-
-loop8:
-	VMOVUPS      (R9), Y12
-	VMOVUPS      32(R9), Y13
-	VBROADCASTSS (DI), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS (DI)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS (DI)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS (R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS (R8)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS (R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	VMOVUPS      64(R9), Y12
-	VMOVUPS      96(R9), Y13
-	VBROADCASTSS 4(DI), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS 4(DI)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS 4(DI)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS 4(R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS 4(R8)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS 4(R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	VMOVUPS      128(R9), Y12
-	VMOVUPS      160(R9), Y13
-	VBROADCASTSS 8(DI), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS 8(DI)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS 8(DI)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS 8(R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS 8(R8)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS 8(R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	VMOVUPS      192(R9), Y12
-	VMOVUPS      224(R9), Y13
-	VBROADCASTSS 12(DI), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS 12(DI)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS 12(DI)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS 12(R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS 12(R8)(BX*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS 12(R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	ADDQ         $+16, DI
-	ADDQ         $+16, R8
-	ADDQ         $+256, R9
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop8
-
-skip7:
-	MOVQ         CX, R11
-	MOVQ         cRow+24(FP), R12
-	SHLQ         $0x02, R12
-	VBROADCASTSS (DI), Y12
-	VMOVUPS      (R9), Y13
-	VMULPS       Y13, Y12, Y13
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (R11), Y14
-	VFMADD231PS  Y0, Y13, Y14
-	VMOVUPS      Y14, (R11)
-	VMOVUPS      32(R9), Y0
-	VMULPS       Y0, Y12, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      32(R11), Y12
-	VFMADD231PS  Y1, Y0, Y12
-	VMOVUPS      Y12, 32(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(BX*1), Y0
-	VMOVUPS      (R9), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      (R11), Y12
-	VFMADD231PS  Y2, Y1, Y12
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      32(R9), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y3, Y1
-	VMOVUPS      32(R11), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(SI*1), Y0
-	VMOVUPS      (R9), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y4, Y2
-	VMOVUPS      (R11), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      32(R9), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y5, Y1
-	VMOVUPS      32(R11), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8), Y0
-	VMOVUPS      (R9), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y6, Y2
-	VMOVUPS      (R11), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      32(R9), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y7, Y1
-	VMOVUPS      32(R11), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(BX*1), Y0
-	VMOVUPS      (R9), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y8, Y2
-	VMOVUPS      (R11), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      32(R9), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y9, Y1
-	VMOVUPS      32(R11), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(SI*1), Y0
-	VMOVUPS      (R9), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y10, Y2
-	VMOVUPS      (R11), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      32(R9), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y11, Y1
-	VMOVUPS      32(R11), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         R12, R11
-	ADDQ         $+4, DI
-	ADDQ         $+4, R8
-	ADDQ         $+64, R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
-	JGE          loop6
-
-skip5:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-6, DX
-	CMPQ  DX, $+6
-	JGE   loop4
-
-skip3:
-	CMPQ DX, $+2
-	JLT  skip9
-
-loop10:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip11
-
-loop12:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip13
-
-loop14:
-	VMOVUPS      (DI), Y4
-	VMOVUPS      32(DI), Y5
-	VBROADCASTSS (SI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS (SI)(BX*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      64(DI), Y4
-	VMOVUPS      96(DI), Y5
-	VBROADCASTSS 4(SI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 4(SI)(BX*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      128(DI), Y4
-	VMOVUPS      160(DI), Y5
-	VBROADCASTSS 8(SI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 8(SI)(BX*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      192(DI), Y4
-	VMOVUPS      224(DI), Y5
-	VBROADCASTSS 12(SI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 12(SI)(BX*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	ADDQ         $+16, SI
-	ADDQ         $+256, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop14
-
-skip13:
-	MOVQ         CX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Y4
-	VMOVUPS      (DI), Y5
-	VMULPS       Y5, Y4, Y5
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (R9), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(DI), Y0
-	VMULPS       Y0, Y4, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      32(R9), Y4
-	VFMADD231PS  Y1, Y0, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VBROADCASTSS (SI)(BX*1), Y0
-	VMOVUPS      (DI), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      (R9), Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(DI), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y3, Y1
-	VMOVUPS      32(R9), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+64, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop12
+skip16:
+	JMP done1
 
 skip11:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-2, DX
-	CMPQ  DX, $+2
-	JGE   loop10
-
-skip9:
-	CMPQ DX, $+1
-	JLT  skip15
-
-loop16:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ blocks+104(FP), DI
-	CMPQ DI, $+1
-	JLT  skip17
-
-loop18:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   $+16, R8
-	CMPQ   R8, $+4
-	JLT    skip19
-
-loop20:
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VBROADCASTSS (BX), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      64(SI), Y2
-	VMOVUPS      96(SI), Y3
-	VBROADCASTSS 4(BX), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      128(SI), Y2
-	VMOVUPS      160(SI), Y3
-	VBROADCASTSS 8(BX), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      192(SI), Y2
-	VMOVUPS      224(SI), Y3
-	VBROADCASTSS 12(BX), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	ADDQ         $+16, BX
-	ADDQ         $+256, SI
-	ADDQ         $-4, R8
-	CMPQ         R8, $+4
-	JGE          loop20
-
-skip19:
-	MOVQ         CX, R8
-	MOVQ         cRow+24(FP), R9
-	SHLQ         $0x02, R9
-	VBROADCASTSS (BX), Y2
-	VMOVUPS      (SI), Y3
-	VMULPS       Y3, Y2, Y3
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (R8), Y4
-	VFMADD231PS  Y0, Y3, Y4
-	VMOVUPS      Y4, (R8)
-	VMOVUPS      32(SI), Y0
-	VMULPS       Y0, Y2, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      32(R8), Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         R9, R8
-	ADDQ         $+4, BX
-	ADDQ         $+64, SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
-	JGE          loop18
-
-skip17:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, DX
-	CMPQ  DX, $+1
-	JGE   loop16
-
-skip15:
-	JMP done1
-
-skip2:
-	CMPQ AX, $+8
-	JGT  skip21
-	LEAQ table<>+32(SB), CX
-	SHLQ $0x02, AX
-	SUBQ AX, CX
-	MOVQ a_base+32(FP), AX
-	MOVQ c_base+0(FP), DX
-	MOVQ m+88(FP), BX
-	CMPQ BX, $+6
-	JLT  skip22
-
-loop23:
-	MOVQ aRow+56(FP), SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*1), DI
-	MOVQ AX, R8
-	LEAQ (R8)(DI*1), R9
-	ADDQ SI, R9
-	MOVQ b_base+64(FP), R10
-	MOVQ blocks+104(FP), R11
-	CMPQ R11, $+1
-	JLT  skip24
-
-loop25:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	MOVQ   $+16, R12
-	CMPQ   R12, $+4
-	JLT    skip26
-
-loop27:
-	VMOVUPS      (R10), Y6
-	VBROADCASTSS (R8), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y0, Y0
-	VBROADCASTSS (R8)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y1, Y1
-	VBROADCASTSS (R8)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y2, Y2
-	VBROADCASTSS (R9), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y3, Y3
-	VBROADCASTSS (R9)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y4, Y4
-	VBROADCASTSS (R9)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y6
-	VPADDD       Y6, Y5, Y5
-	VMOVUPS      64(R10), Y6
-	VBROADCASTSS 4(R8), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y0, Y0
-	VBROADCASTSS 4(R8)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y1, Y1
-	VBROADCASTSS 4(R8)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y2, Y2
-	VBROADCASTSS 4(R9), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y3, Y3
-	VBROADCASTSS 4(R9)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y4, Y4
-	VBROADCASTSS 4(R9)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y6
-	VPADDD       Y6, Y5, Y5
-	VMOVUPS      128(R10), Y6
-	VBROADCASTSS 8(R8), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y0, Y0
-	VBROADCASTSS 8(R8)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y1, Y1
-	VBROADCASTSS 8(R8)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y2, Y2
-	VBROADCASTSS 8(R9), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y3, Y3
-	VBROADCASTSS 8(R9)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y4, Y4
-	VBROADCASTSS 8(R9)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y6
-	VPADDD       Y6, Y5, Y5
-	VMOVUPS      192(R10), Y6
-	VBROADCASTSS 12(R8), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y0, Y0
-	VBROADCASTSS 12(R8)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y1, Y1
-	VBROADCASTSS 12(R8)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y2, Y2
-	VBROADCASTSS 12(R9), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y3, Y3
-	VBROADCASTSS 12(R9)(SI*1), Y7
-	VPMADDWD     Y6, Y7, Y7
-	VPADDD       Y7, Y4, Y4
-	VBROADCASTSS 12(R9)(DI*1), Y7
-	VPMADDWD     Y6, Y7, Y6
-	VPADDD       Y6, Y5, Y5
-	ADDQ         $+16, R8
-	ADDQ         $+16, R9
-	ADDQ         $+256, R10
-	ADDQ         $-4, R12
-	CMPQ         R12, $+4
-	JGE          loop27
-
-skip26:
-	MOVQ         DX, R12
-	MOVQ         cRow+24(FP), R13
-	SHLQ         $0x02, R13
-	VBROADCASTSS (R8), Y6
-	VMOVUPS      (R10), Y7
-	VMULPS       Y7, Y6, Y6
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (CX), Y7
-	VMASKMOVPS   (R12), Y7, Y7
-	VFMADD231PS  Y0, Y6, Y7
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y7, Y0, (R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R8)(SI*1), Y0
-	VMOVUPS      (R10), Y6
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      (CX), Y6
-	VMASKMOVPS   (R12), Y6, Y6
-	VFMADD231PS  Y1, Y0, Y6
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y6, Y0, (R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R8)(DI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y2, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   (R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, (R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R9), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y3, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   (R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, (R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R9)(SI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y4, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   (R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, (R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R9)(DI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y5, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   (R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, (R12)
-	ADDQ         R13, R12
-	ADDQ         $+4, R8
-	ADDQ         $+4, R9
-	ADDQ         $+64, R10
-	ADDQ         $-1, R11
-	CMPQ         R11, $+1
-	JGE          loop25
-
-skip24:
-	MOVQ  aRow+56(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+6, DI
-	IMULQ SI, DI
-	ADDQ  DI, AX
-	MOVQ  cRow+24(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+6, DI
-	IMULQ SI, DI
-	ADDQ  DI, DX
-	ADDQ  $-6, BX
-	CMPQ  BX, $+6
-	JGE   loop23
-
-skip22:
-	CMPQ BX, $+2
-	JLT  skip28
-
-loop29:
-	MOVQ aRow+56(FP), SI
-	SHLQ $0x02, SI
-	MOVQ AX, DI
-	MOVQ b_base+64(FP), R8
-	MOVQ blocks+104(FP), R9
-	CMPQ R9, $+1
-	JLT  skip30
-
-loop31:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   $+16, R10
-	CMPQ   R10, $+4
-	JLT    skip32
-
-loop33:
-	VMOVUPS      (R8), Y2
-	VBROADCASTSS (DI), Y3
-	VPMADDWD     Y2, Y3, Y3
-	VPADDD       Y3, Y0, Y0
-	VBROADCASTSS (DI)(SI*1), Y3
-	VPMADDWD     Y2, Y3, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      64(R8), Y2
-	VBROADCASTSS 4(DI), Y3
-	VPMADDWD     Y2, Y3, Y3
-	VPADDD       Y3, Y0, Y0
-	VBROADCASTSS 4(DI)(SI*1), Y3
-	VPMADDWD     Y2, Y3, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      128(R8), Y2
-	VBROADCASTSS 8(DI), Y3
-	VPMADDWD     Y2, Y3, Y3
-	VPADDD       Y3, Y0, Y0
-	VBROADCASTSS 8(DI)(SI*1), Y3
-	VPMADDWD     Y2, Y3, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      192(R8), Y2
-	VBROADCASTSS 12(DI), Y3
-	VPMADDWD     Y2, Y3, Y3
-	VPADDD       Y3, Y0, Y0
-	VBROADCASTSS 12(DI)(SI*1), Y3
-	VPMADDWD     Y2, Y3, Y2
-	VPADDD       Y2, Y1, Y1
-	ADDQ         $+16, DI
-	ADDQ         $+256, R8
-	ADDQ         $-4, R10
-	CMPQ         R10, $+4
-	JGE          loop33
-
-skip32:
-	MOVQ         DX, R10
-	MOVQ         cRow+24(FP), R11
-	SHLQ         $0x02, R11
-	VBROADCASTSS (DI), Y2
-	VMOVUPS      (R8), Y3
-	VMULPS       Y3, Y2, Y2
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (CX), Y3
-	VMASKMOVPS   (R10), Y3, Y3
-	VFMADD231PS  Y0, Y2, Y3
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y3, Y0, (R10)
-	ADDQ         R11, R10
-	VBROADCASTSS (DI)(SI*1), Y0
-	VMOVUPS      (R8), Y2
-	VMULPS       Y2, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   (R10), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+4, DI
-	ADDQ         $+64, R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+1
-	JGE          loop31
-
-skip30:
-	MOVQ  aRow+56(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+2, DI
-	IMULQ SI, DI
-	ADDQ  DI, AX
-	MOVQ  cRow+24(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+2, DI
-	IMULQ SI, DI
-	ADDQ  DI, DX
-	ADDQ  $-2, BX
-	CMPQ  BX, $+2
-	JGE   loop29
-
-skip28:
-	CMPQ BX, $+1
-	JLT  skip34
-
-loop35:
-	MOVQ aRow+56(FP), SI
-	SHLQ $0x02, SI
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip36
-
-loop37:
-	VXORPS Y0, Y0, Y0
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip38
-
-loop39:
-	VMOVUPS      (DI), Y1
-	VBROADCASTSS (SI), Y2
-	VPMADDWD     Y1, Y2, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVUPS      64(DI), Y1
-	VBROADCASTSS 4(SI), Y2
-	VPMADDWD     Y1, Y2, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVUPS      128(DI), Y1
-	VBROADCASTSS 8(SI), Y2
-	VPMADDWD     Y1, Y2, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVUPS      192(DI), Y1
-	VBROADCASTSS 12(SI), Y2
-	VPMADDWD     Y1, Y2, Y1
-	VPADDD       Y1, Y0, Y0
-	ADDQ         $+16, SI
-	ADDQ         $+256, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop39
-
-skip38:
-	MOVQ         DX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Y1
-	VMOVUPS      (DI), Y2
-	VMULPS       Y2, Y1, Y1
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   (R9), Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, (R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+64, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop37
-
-skip36:
-	MOVQ  aRow+56(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+1, DI
-	IMULQ SI, DI
-	ADDQ  DI, AX
-	MOVQ  cRow+24(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+1, DI
-	IMULQ SI, DI
-	ADDQ  DI, DX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
-	JGE   loop35
-
-skip34:
-	JMP done1
-
-skip21:
-	ADDQ $-8, AX
-	CMPQ AX, $+8
-	JGT  skip40
-	LEAQ table<>+32(SB), CX
-	SHLQ $0x02, AX
-	SUBQ AX, CX
-	MOVQ a_base+32(FP), AX
-	MOVQ c_base+0(FP), DX
-	MOVQ m+88(FP), BX
-	CMPQ BX, $+6
-	JLT  skip41
-
-loop42:
-	MOVQ aRow+56(FP), SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*1), DI
-	MOVQ AX, R8
-	LEAQ (R8)(DI*1), R9
-	ADDQ SI, R9
-	MOVQ b_base+64(FP), R10
-	MOVQ blocks+104(FP), R11
-	CMPQ R11, $+1
-	JLT  skip43
-
-loop44:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	MOVQ   $+16, R12
-	CMPQ   R12, $+4
-	JLT    skip45
-
-loop46:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VBROADCASTSS (R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS (R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS (R8)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS (R9), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS (R9)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS (R9)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	VMOVUPS      64(R10), Y12
-	VMOVUPS      96(R10), Y13
-	VBROADCASTSS 4(R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS 4(R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS 4(R8)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS 4(R9), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS 4(R9)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS 4(R9)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VBROADCASTSS 8(R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS 8(R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS 8(R8)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS 8(R9), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS 8(R9)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS 8(R9)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	VMOVUPS      192(R10), Y12
-	VMOVUPS      224(R10), Y13
-	VBROADCASTSS 12(R8), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y0, Y0
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y1, Y1
-	VBROADCASTSS 12(R8)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y2, Y2
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y3, Y3
-	VBROADCASTSS 12(R8)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y4, Y4
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y5, Y5
-	VBROADCASTSS 12(R9), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y6, Y6
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y7, Y7
-	VBROADCASTSS 12(R9)(SI*1), Y14
-	VPMADDWD     Y12, Y14, Y15
-	VPADDD       Y15, Y8, Y8
-	VPMADDWD     Y13, Y14, Y14
-	VPADDD       Y14, Y9, Y9
-	VBROADCASTSS 12(R9)(DI*1), Y14
-	VPMADDWD     Y12, Y14, Y12
-	VPADDD       Y12, Y10, Y10
-	VPMADDWD     Y13, Y14, Y12
-	VPADDD       Y12, Y11, Y11
-	ADDQ         $+16, R8
-	ADDQ         $+16, R9
-	ADDQ         $+256, R10
-	ADDQ         $-4, R12
-	CMPQ         R12, $+4
-	JGE          loop46
-
-skip45:
-	MOVQ         DX, R12
-	MOVQ         cRow+24(FP), R13
-	SHLQ         $0x02, R13
-	VBROADCASTSS (R8), Y12
-	VMOVUPS      (R10), Y13
-	VMULPS       Y13, Y12, Y13
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (R12), Y14
-	VFMADD231PS  Y0, Y13, Y14
-	VMOVUPS      Y14, (R12)
-	VMOVUPS      32(R10), Y0
-	VMULPS       Y0, Y12, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      (CX), Y12
-	VMASKMOVPS   32(R12), Y12, Y12
-	VFMADD231PS  Y1, Y0, Y12
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y12, Y0, 32(R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R8)(SI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      (R12), Y12
-	VFMADD231PS  Y2, Y1, Y12
-	VMOVUPS      Y12, (R12)
-	VMOVUPS      32(R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y3, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R8)(DI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y4, Y2
-	VMOVUPS      (R12), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      32(R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y5, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R9), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y6, Y2
-	VMOVUPS      (R12), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      32(R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y7, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R9)(SI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y8, Y2
-	VMOVUPS      (R12), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      32(R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y9, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R12)
-	ADDQ         R13, R12
-	VBROADCASTSS (R9)(DI*1), Y0
-	VMOVUPS      (R10), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y10, Y2
-	VMOVUPS      (R12), Y3
-	VFMADD231PS  Y2, Y1, Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      32(R10), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y11, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R12), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R12)
-	ADDQ         R13, R12
-	ADDQ         $+4, R8
-	ADDQ         $+4, R9
-	ADDQ         $+64, R10
-	ADDQ         $-1, R11
-	CMPQ         R11, $+1
-	JGE          loop44
-
-skip43:
-	MOVQ  aRow+56(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+6, DI
-	IMULQ SI, DI
-	ADDQ  DI, AX
-	MOVQ  cRow+24(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+6, DI
-	IMULQ SI, DI
-	ADDQ  DI, DX
-	ADDQ  $-6, BX
-	CMPQ  BX, $+6
-	JGE   loop42
-
-skip41:
-	CMPQ BX, $+2
-	JLT  skip47
-
-loop48:
-	MOVQ aRow+56(FP), SI
-	SHLQ $0x02, SI
-	MOVQ AX, DI
-	MOVQ b_base+64(FP), R8
-	MOVQ blocks+104(FP), R9
-	CMPQ R9, $+1
-	JLT  skip49
-
-loop50:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   $+16, R10
-	CMPQ   R10, $+4
-	JLT    skip51
-
-loop52:
-	VMOVUPS      (R8), Y4
-	VMOVUPS      32(R8), Y5
-	VBROADCASTSS (DI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS (DI)(SI*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      64(R8), Y4
-	VMOVUPS      96(R8), Y5
-	VBROADCASTSS 4(DI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 4(DI)(SI*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      128(R8), Y4
-	VMOVUPS      160(R8), Y5
-	VBROADCASTSS 8(DI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 8(DI)(SI*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      192(R8), Y4
-	VMOVUPS      224(R8), Y5
-	VBROADCASTSS 12(DI), Y6
-	VPMADDWD     Y4, Y6, Y7
-	VPADDD       Y7, Y0, Y0
-	VPMADDWD     Y5, Y6, Y6
-	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 12(DI)(SI*1), Y6
-	VPMADDWD     Y4, Y6, Y4
-	VPADDD       Y4, Y2, Y2
-	VPMADDWD     Y5, Y6, Y4
-	VPADDD       Y4, Y3, Y3
-	ADDQ         $+16, DI
-	ADDQ         $+256, R8
-	ADDQ         $-4, R10
-	CMPQ         R10, $+4
-	JGE          loop52
-
-skip51:
-	MOVQ         DX, R10
-	MOVQ         cRow+24(FP), R11
-	SHLQ         $0x02, R11
-	VBROADCASTSS (DI), Y4
-	VMOVUPS      (R8), Y5
-	VMULPS       Y5, Y4, Y5
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (R10), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      32(R8), Y0
-	VMULPS       Y0, Y4, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      (CX), Y4
-	VMASKMOVPS   32(R10), Y4, Y4
-	VFMADD231PS  Y1, Y0, Y4
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y4, Y0, 32(R10)
-	ADDQ         R11, R10
-	VBROADCASTSS (DI)(SI*1), Y0
-	VMOVUPS      (R8), Y1
-	VMULPS       Y1, Y0, Y1
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      (R10), Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      32(R8), Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTDQ2PS    Y3, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R10), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R10)
-	ADDQ         R11, R10
-	ADDQ         $+4, DI
-	ADDQ         $+64, R8
-	ADDQ         $-1, R9
-	CMPQ         R9, $+1
-	JGE          loop50
-
-skip49:
-	MOVQ  aRow+56(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+2, DI
-	IMULQ SI, DI
-	ADDQ  DI, AX
-	MOVQ  cRow+24(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+2, DI
-	IMULQ SI, DI
-	ADDQ  DI, DX
-	ADDQ  $-2, BX
-	CMPQ  BX, $+2
-	JGE   loop48
-
-skip47:
-	CMPQ BX, $+1
-	JLT  skip53
-
-loop54:
-	MOVQ aRow+56(FP), SI
-	SHLQ $0x02, SI
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip55
-
-loop56:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip57
-
-loop58:
-	VMOVUPS      (DI), Y2
-	VMOVUPS      32(DI), Y3
-	VBROADCASTSS (SI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      64(DI), Y2
-	VMOVUPS      96(DI), Y3
-	VBROADCASTSS 4(SI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      128(DI), Y2
-	VMOVUPS      160(DI), Y3
-	VBROADCASTSS 8(SI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      224(DI), Y3
-	VBROADCASTSS 12(SI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	ADDQ         $+16, SI
-	ADDQ         $+256, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop58
-
-skip57:
-	MOVQ         DX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Y2
-	VMOVUPS      (DI), Y3
-	VMULPS       Y3, Y2, Y3
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (R9), Y4
-	VFMADD231PS  Y0, Y3, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(DI), Y0
-	VMULPS       Y0, Y2, Y0
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      (CX), Y2
-	VMASKMOVPS   32(R9), Y2, Y2
-	VFMADD231PS  Y1, Y0, Y2
-	VMOVUPS      (CX), Y0
-	VMASKMOVPS   Y2, Y0, 32(R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+64, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop56
-
-skip55:
-	MOVQ  aRow+56(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+1, DI
-	IMULQ SI, DI
-	ADDQ  DI, AX
-	MOVQ  cRow+24(FP), SI
-	SHLQ  $0x02, SI
-	MOVQ  $+1, DI
-	IMULQ SI, DI
-	ADDQ  DI, DX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
-	JGE   loop54
-
-skip53:
-	JMP done1
-
-skip40:
-	ADDQ $-8, AX
-
 done1:
-	VZEROUPPER
-	RET
-
-// func q8_widen_AVX2(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX2, MMX+
-TEXT ·q8_widen_AVX2(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         fields_base+24(FP), CX
-	MOVQ         scales_base+48(FP), DX
-	VBROADCASTSS table<>+340(SB), Y0
-	MOVQ         scales_len+56(FP), BX
-	CMPQ         BX, $+1
-	JLT          skip1
-
-loop2:
-	PREFETCHT0   2048(CX)
-	VPMOVSXBD    (CX), Y1
-	VPMOVSXBD    8(CX), Y2
-	VANDPS       Y0, Y1, Y1
-	VPSLLD       $0x10, Y2, Y2
-	VORPS        Y2, Y1, Y1
-	VMOVUPS      Y1, (AX)
-	VPMOVSXBD    16(CX), Y1
-	VPMOVSXBD    24(CX), Y2
-	VANDPS       Y0, Y1, Y1
-	VPSLLD       $0x10, Y2, Y2
-	VORPS        Y2, Y1, Y1
-	VMOVUPS      Y1, 32(AX)
-	VPBROADCASTW (DX), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMOVSS       X1, 64(AX)
-	ADDQ         $+68, AX
-	ADDQ         $+32, CX
-	ADDQ         $+2, DX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          loop2
-
-skip1:
-	VZEROUPPER
-	RET
-
-// func q4_widen_AVX2(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX2, MMX+
-TEXT ·q4_widen_AVX2(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         fields_base+24(FP), CX
-	MOVQ         scales_base+48(FP), DX
-	VBROADCASTSS table<>+340(SB), Y0
-	MOVQ         scales_len+56(FP), BX
-	CMPQ         BX, $+1
-	JLT          skip1
-
-loop2:
-	PREFETCHT0   2048(CX)
-	VPBROADCASTD (CX), Y1
-	VPSLLVD      table<>+64(SB), Y1, Y1
-	VPSRAD       $0x1c, Y1, Y1
-	VPBROADCASTD 4(CX), Y2
-	VPSLLVD      table<>+64(SB), Y2, Y2
-	VPSRAD       $0x1c, Y2, Y2
-	VANDPS       Y0, Y1, Y1
-	VPSLLD       $0x10, Y2, Y2
-	VORPS        Y2, Y1, Y1
-	VMOVUPS      Y1, (AX)
-	VPBROADCASTD 8(CX), Y1
-	VPSLLVD      table<>+64(SB), Y1, Y1
-	VPSRAD       $0x1c, Y1, Y1
-	VPBROADCASTD 12(CX), Y2
-	VPSLLVD      table<>+64(SB), Y2, Y2
-	VPSRAD       $0x1c, Y2, Y2
-	VANDPS       Y0, Y1, Y1
-	VPSLLD       $0x10, Y2, Y2
-	VORPS        Y2, Y1, Y1
-	VMOVUPS      Y1, 32(AX)
-	VPBROADCASTW (DX), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMOVSS       X1, 64(AX)
-	ADDQ         $+68, AX
-	ADDQ         $+16, CX
-	ADDQ         $+2, DX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          loop2
-
-skip1:
 	VZEROUPPER
 	RET

@@ -117,9 +117,6 @@ func routinesAVX512() *routines {
 	r.q8.dots = q8_dots_AVX512
 	r.q4.unpack = q4_unpack_AVX512
 	r.q4.dots = q4_dots_AVX512
-	r.gemmBlocks = gemmBlocks_AVX512
-	r.q8.widen = q8_widen_AVX512
-	r.q4.widen = q4_widen_AVX512
 	return r
 }
 
@@ -339,14 +336,8 @@ func f16_axpys_AVX512(dst, x []float32, xStep int, w []Float16, wRow, k int)
 
 func q8_unpack_AVX512(dst []float32, fields []byte, scales []BFloat16)
 
-func q8_dots_AVX512(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)
+func q8_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
 
 func q4_unpack_AVX512(dst []float32, fields []byte, scales []BFloat16)
 
-func q4_dots_AVX512(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)
-
-func gemmBlocks_AVX512(c []float32, cRow int, a []float32, aRow int, b []float32, m, n, blocks int)
-
-func q8_widen_AVX512(dst []float32, fields []byte, scales []BFloat16)
-
-func q4_widen_AVX512(dst []float32, fields []byte, scales []BFloat16)
+func q4_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)

@@ -89,8 +89,7 @@ DATA table<>+324(SB)/4, $0x3e0375d4
 DATA table<>+328(SB)/4, $0x00000001
 DATA table<>+332(SB)/4, $0x00007fff
 DATA table<>+336(SB)/4, $0x00400000
-DATA table<>+340(SB)/4, $0x0000ffff
-GLOBL table<>(SB), RODATA|NOPTR, $344
+GLOBL table<>(SB), RODATA|NOPTR, $340
 
 // func neg_AVX512(dst []float32, a []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
@@ -15407,100 +15406,780 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q8_dots_AVX512(dst []float32, x []float32, fields []byte, scales []uint16, rowBlocks int, blocks int)
+// func q8_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·q8_dots_AVX512(SB), NOSPLIT, $0-112
-	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+96(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  rowBlocks+96(FP), CX
-	SHLQ  $0x01, CX
-	MOVQ  fields_base+48(FP), BX
-	MOVQ  scales_base+72(FP), SI
-	MOVQ  dst_len+8(FP), DI
-	CMPQ  DI, $+4
-	JLT   skip1
+TEXT ·q8_dots_AVX512(SB), NOSPLIT, $0-144
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+32, CX
+	IMULQ AX, CX
+	MOVQ  rowBlocks+120(FP), AX
+	SHLQ  $0x01, AX
+	MOVQ  m+64(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip2
+	MOVQ  n+128(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip3
 
-loop2:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	LEAQ   (R9)(DX*1), R10
-	ADDQ   DX, R10
-	MOVQ   SI, R11
-	LEAQ   (R11)(CX*1), R12
-	ADDQ   CX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	ADDQ   R13, BX
-	MOVQ   $+4, R13
-	IMULQ  CX, R13
-	ADDQ   R13, SI
-	MOVQ   BX, R13
+loop4:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	LEAQ   (R10)(R11*1), R12
+	ADDQ   R11, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   blocks+104(FP), R14
-	CMPQ   R14, $+1
-	JLT    skip3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   blocks+136(FP), R13
+	CMPQ   R13, $+1
+	JLT    skip5
 
-loop4:
-	PREFETCHT0   2048(R13)
-	PREFETCHT0   2112(R13)
-	VPBROADCASTW (R11), Z4
+loop6:
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2112(R9)
+	ADDQ         $+128, R9
+	VPBROADCASTW (DI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPBROADCASTW (DI)(AX*1), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPBROADCASTW (R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VPBROADCASTW (R8)(AX*1), Z19
+	VPSLLD       $0x10, Z19, Z19
+	VMOVUPS      (R10), Z20
+	VMOVUPS      (R10)(R11*1), Z21
+	VMOVUPS      (R12), Z22
+	VMOVUPS      (R12)(R11*1), Z23
+	VPMOVSXBD    (BX), Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z16, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z4
+	VFMADD231PS  Z22, Z24, Z8
+	VFMADD231PS  Z23, Z24, Z12
+	VPMOVSXBD    (BX)(CX*1), Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z17, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z1
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z9
+	VFMADD231PS  Z23, Z24, Z13
+	VPMOVSXBD    (SI), Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z18, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z2
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z14
+	VPMOVSXBD    (SI)(CX*1), Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z19, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z3
+	VFMADD231PS  Z21, Z24, Z7
+	VFMADD231PS  Z22, Z24, Z11
+	VFMADD231PS  Z23, Z24, Z15
+	VMOVUPS      64(R10), Z20
+	VMOVUPS      64(R10)(R11*1), Z21
+	VMOVUPS      64(R12), Z22
+	VMOVUPS      64(R12)(R11*1), Z23
+	VPMOVSXBD    16(BX), Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z16, Z24, Z16
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z21, Z16, Z4
+	VFMADD231PS  Z22, Z16, Z8
+	VFMADD231PS  Z23, Z16, Z12
+	VPMOVSXBD    16(BX)(CX*1), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z17, Z16, Z16
+	VFMADD231PS  Z20, Z16, Z1
+	VFMADD231PS  Z21, Z16, Z5
+	VFMADD231PS  Z22, Z16, Z9
+	VFMADD231PS  Z23, Z16, Z13
+	VPMOVSXBD    16(SI), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z18, Z16, Z16
+	VFMADD231PS  Z20, Z16, Z2
+	VFMADD231PS  Z21, Z16, Z6
+	VFMADD231PS  Z22, Z16, Z10
+	VFMADD231PS  Z23, Z16, Z14
+	VPMOVSXBD    16(SI)(CX*1), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z19, Z16, Z16
+	VFMADD231PS  Z20, Z16, Z3
+	VFMADD231PS  Z21, Z16, Z7
+	VFMADD231PS  Z22, Z16, Z11
+	VFMADD231PS  Z23, Z16, Z15
+	ADDQ         $+128, R10
+	ADDQ         $+128, R12
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VSHUFF32X4 $0x4e, Z1, Z1, Z16
+	VADDPS     Z16, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z16
+	VADDPS     Z16, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFF32X4 $0x4e, Z2, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z3, Z3, Z2
+	VADDPS     Z2, Z3, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z5, Z5, Z1
+	VADDPS     Z1, Z5, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z6, Z6, Z1
+	VADDPS     Z1, Z6, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z7, Z7, Z2
+	VADDPS     Z2, Z7, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z8, Z8, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z9, Z9, Z1
+	VADDPS     Z1, Z9, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z10, Z10, Z1
+	VADDPS     Z1, Z10, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z11, Z11, Z2
+	VADDPS     Z2, Z11, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z12, Z12, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z13, Z13, Z1
+	VADDPS     Z1, Z13, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z14, Z14, Z1
+	VADDPS     Z1, Z14, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z15, Z15, Z2
+	VADDPS     Z2, Z15, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Z4
 	VPSLLD       $0x10, Z4, Z4
-	VPBROADCASTW (R11)(CX*1), Z5
+	VMOVUPS      (R8), Z5
+	VMOVUPS      (R8)(R9*1), Z6
+	VMOVUPS      (R10), Z7
+	VMOVUPS      (R10)(R9*1), Z8
+	VPMOVSXBD    (BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z4, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z0
+	VFMADD231PS  Z6, Z9, Z1
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      64(R8)(R9*1), Z6
+	VMOVUPS      64(R10), Z7
+	VMOVUPS      64(R10)(R9*1), Z8
+	VPMOVSXBD    16(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z4, Z9, Z4
+	VFMADD231PS  Z5, Z4, Z0
+	VFMADD231PS  Z6, Z4, Z1
+	VFMADD231PS  Z7, Z4, Z2
+	VFMADD231PS  Z8, Z4, Z3
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VXORPS     Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z3, Z3, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+2
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   blocks+136(FP), R12
+	CMPQ   R12, $+1
+	JLT    skip14
+
+loop15:
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2112(R9)
+	ADDQ         $+128, R9
+	VPBROADCASTW (DI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VPBROADCASTW (DI)(AX*1), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPBROADCASTW (R8), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPBROADCASTW (R8)(AX*1), Z11
+	VPSLLD       $0x10, Z11, Z11
+	VMOVUPS      (R10), Z12
+	VMOVUPS      (R10)(R11*1), Z13
+	VPMOVSXBD    (BX), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z8, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z4
+	VPMOVSXBD    (BX)(CX*1), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z9, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z1
+	VFMADD231PS  Z13, Z14, Z5
+	VPMOVSXBD    (SI), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z10, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z6
+	VPMOVSXBD    (SI)(CX*1), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z3
+	VFMADD231PS  Z13, Z14, Z7
+	VMOVUPS      64(R10), Z12
+	VMOVUPS      64(R10)(R11*1), Z13
+	VPMOVSXBD    16(BX), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z8, Z14, Z8
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z13, Z8, Z4
+	VPMOVSXBD    16(BX)(CX*1), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z9, Z8, Z8
+	VFMADD231PS  Z12, Z8, Z1
+	VFMADD231PS  Z13, Z8, Z5
+	VPMOVSXBD    16(SI), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z10, Z8, Z8
+	VFMADD231PS  Z12, Z8, Z2
+	VFMADD231PS  Z13, Z8, Z6
+	VPMOVSXBD    16(SI)(CX*1), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z11, Z8, Z8
+	VFMADD231PS  Z12, Z8, Z3
+	VFMADD231PS  Z13, Z8, Z7
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop15
+
+skip14:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0x4e, Z1, Z1, Z8
+	VADDPS     Z8, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z8
+	VADDPS     Z8, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z8
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x4e, Z2, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z3, Z3, Z2
+	VADDPS     Z2, Z3, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z5, Z5, Z1
+	VADDPS     Z1, Z5, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z6, Z6, Z1
+	VADDPS     Z1, Z6, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z7, Z7, Z2
+	VADDPS     Z2, Z7, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop13
+
+skip12:
+	CMPQ DX, $+1
+	JLT  skip16
+
+loop17:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   blocks+136(FP), R10
+	CMPQ   R10, $+1
+	JLT    skip18
+
+loop19:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Z2
+	VPSLLD       $0x10, Z2, Z2
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (R8)(R9*1), Z4
+	VPMOVSXBD    (BX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z2, Z5, Z5
+	VFMADD231PS  Z3, Z5, Z0
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      64(R8), Z3
+	VMOVUPS      64(R8)(R9*1), Z4
+	VPMOVSXBD    16(BX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z2, Z5, Z2
+	VFMADD231PS  Z3, Z2, Z0
+	VFMADD231PS  Z4, Z2, Z1
+	ADDQ         $+128, R8
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop19
+
+skip18:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VXORPS     Z2, Z2, Z2
+	VADDPS     Z2, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop17
+
+skip16:
+	JMP done1
+
+skip11:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+1
+	JLT  skip20
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip21
+
+loop22:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip23
+
+loop24:
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2112(R9)
+	ADDQ         $+128, R9
+	VPBROADCASTW (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VPBROADCASTW (DI)(AX*1), Z5
 	VPSLLD       $0x10, Z5, Z5
-	VPBROADCASTW (R12), Z6
+	VPBROADCASTW (R8), Z6
 	VPSLLD       $0x10, Z6, Z6
-	VPBROADCASTW (R12)(CX*1), Z7
+	VPBROADCASTW (R8)(AX*1), Z7
 	VPSLLD       $0x10, Z7, Z7
-	VMOVUPS      (R8), Z8
-	VPMOVSXBD    (R9), Z9
+	VMOVUPS      (R10), Z8
+	VPMOVSXBD    (BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z4, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPMOVSXBD    (R9)(DX*1), Z9
+	VPMOVSXBD    (BX)(CX*1), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z5, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
-	VPMOVSXBD    (R10), Z9
+	VPMOVSXBD    (SI), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z6, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPMOVSXBD    (R10)(DX*1), Z9
+	VPMOVSXBD    (SI)(CX*1), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z7, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
-	VMOVUPS      64(R8), Z8
-	VPMOVSXBD    16(R9), Z9
+	VMOVUPS      64(R10), Z8
+	VPMOVSXBD    16(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z4, Z9, Z4
 	VFMADD231PS  Z8, Z4, Z0
-	VPMOVSXBD    16(R9)(DX*1), Z4
+	VPMOVSXBD    16(BX)(CX*1), Z4
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z5, Z4, Z4
 	VFMADD231PS  Z8, Z4, Z1
-	VPMOVSXBD    16(R10), Z4
+	VPMOVSXBD    16(SI), Z4
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z6, Z4, Z4
 	VFMADD231PS  Z8, Z4, Z2
-	VPMOVSXBD    16(R10)(DX*1), Z4
+	VPMOVSXBD    16(SI)(CX*1), Z4
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z7, Z4, Z4
 	VFMADD231PS  Z8, Z4, Z3
-	ADDQ         $+128, R13
-	ADDQ         $+128, R8
-	ADDQ         $+32, R9
-	ADDQ         $+32, R10
-	ADDQ         $+2, R11
-	ADDQ         $+2, R12
-	ADDQ         $-1, R14
-	CMPQ         R14, $+1
-	JGE          loop4
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+32, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop24
 
-skip3:
+skip23:
+	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z4
 	VADDPS     Z4, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z4
@@ -15528,55 +16207,67 @@ skip3:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (AX)
-	ADDQ       $+16, AX
-	ADDQ       $-4, DI
-	CMPQ       DI, $+4
-	JGE        loop2
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop22
 
-skip1:
-	CMPQ DI, $+1
-	JLT  skip5
+skip21:
+	CMPQ DX, $+1
+	JLT  skip25
 
-loop6:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	MOVQ   SI, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	ADDQ   R11, BX
-	MOVQ   $+1, R11
-	IMULQ  CX, R11
-	ADDQ   R11, SI
-	MOVQ   BX, R11
+loop26:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
 	VXORPS Z0, Z0, Z0
-	MOVQ   blocks+104(FP), R12
-	CMPQ   R12, $+1
-	JLT    skip7
+	MOVQ   blocks+136(FP), R9
+	CMPQ   R9, $+1
+	JLT    skip27
 
-loop8:
-	PREFETCHT0   2048(R11)
-	VPBROADCASTW (R10), Z1
+loop28:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Z1
 	VPSLLD       $0x10, Z1, Z1
 	VMOVUPS      (R8), Z2
-	VPMOVSXBD    (R9), Z3
+	VPMOVSXBD    (BX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VMULPS       Z1, Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
 	VMOVUPS      64(R8), Z2
-	VPMOVSXBD    16(R9), Z3
+	VPMOVSXBD    16(BX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VMULPS       Z1, Z3, Z1
 	VFMADD231PS  Z2, Z1, Z0
-	ADDQ         $+32, R11
 	ADDQ         $+128, R8
-	ADDQ         $+32, R9
-	ADDQ         $+2, R10
-	ADDQ         $-1, R12
-	CMPQ         R12, $+1
-	JGE          loop8
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop28
 
-skip7:
+skip27:
+	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -15587,13 +16278,23 @@ skip7:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (AX)
-	ADDQ       $+4, AX
-	ADDQ       $-1, DI
-	CMPQ       DI, $+1
-	JGE        loop6
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop26
 
-skip5:
+skip25:
+	JMP done1
+
+skip20:
+done1:
 	VZEROUPPER
 	RET
 
@@ -15637,131 +16338,889 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q4_dots_AVX512(dst []float32, x []float32, fields []byte, scales []uint16, rowBlocks int, blocks int)
+// func q4_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int)
 // Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·q4_dots_AVX512(SB), NOSPLIT, $0-112
-	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+96(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  rowBlocks+96(FP), CX
-	SHLQ  $0x01, CX
-	MOVQ  fields_base+48(FP), BX
-	MOVQ  scales_base+72(FP), SI
-	MOVQ  dst_len+8(FP), DI
-	CMPQ  DI, $+4
-	JLT   skip1
+TEXT ·q4_dots_AVX512(SB), NOSPLIT, $0-144
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  rowBlocks+120(FP), AX
+	SHLQ  $0x01, AX
+	MOVQ  m+64(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip2
+	MOVQ  n+128(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip3
 
-loop2:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	LEAQ   (R9)(DX*1), R10
-	ADDQ   DX, R10
-	MOVQ   SI, R11
-	LEAQ   (R11)(CX*1), R12
-	ADDQ   CX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	ADDQ   R13, BX
-	MOVQ   $+4, R13
-	IMULQ  CX, R13
-	ADDQ   R13, SI
-	MOVQ   BX, R13
+loop4:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	LEAQ   (R10)(R11*1), R12
+	ADDQ   R11, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   blocks+104(FP), R14
-	CMPQ   R14, $+1
-	JLT    skip3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   blocks+136(FP), R13
+	CMPQ   R13, $+1
+	JLT    skip5
 
-loop4:
-	PREFETCHT0   2048(R13)
-	VPBROADCASTW (R11), Z4
+loop6:
+	PREFETCHT0   2048(R9)
+	ADDQ         $+64, R9
+	VPBROADCASTW (DI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPBROADCASTW (DI)(AX*1), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPBROADCASTW (R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VPBROADCASTW (R8)(AX*1), Z19
+	VPSLLD       $0x10, Z19, Z19
+	VMOVUPS      (R10), Z20
+	VMOVUPS      (R10)(R11*1), Z21
+	VMOVUPS      (R12), Z22
+	VMOVUPS      (R12)(R11*1), Z23
+	VPBROADCASTD (BX), Z24
+	VPBROADCASTD 4(BX), Y25
+	VINSERTI64X4 $0x01, Y25, Z24, Z24
+	VPSLLVD      table<>+64(SB), Z24, Z24
+	VPSRAD       $0x1c, Z24, Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z16, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z4
+	VFMADD231PS  Z22, Z24, Z8
+	VFMADD231PS  Z23, Z24, Z12
+	VPBROADCASTD (BX)(CX*1), Z24
+	VPBROADCASTD 4(BX)(CX*1), Y25
+	VINSERTI64X4 $0x01, Y25, Z24, Z24
+	VPSLLVD      table<>+64(SB), Z24, Z24
+	VPSRAD       $0x1c, Z24, Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z17, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z1
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z9
+	VFMADD231PS  Z23, Z24, Z13
+	VPBROADCASTD (SI), Z24
+	VPBROADCASTD 4(SI), Y25
+	VINSERTI64X4 $0x01, Y25, Z24, Z24
+	VPSLLVD      table<>+64(SB), Z24, Z24
+	VPSRAD       $0x1c, Z24, Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z18, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z2
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z14
+	VPBROADCASTD (SI)(CX*1), Z24
+	VPBROADCASTD 4(SI)(CX*1), Y25
+	VINSERTI64X4 $0x01, Y25, Z24, Z24
+	VPSLLVD      table<>+64(SB), Z24, Z24
+	VPSRAD       $0x1c, Z24, Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z19, Z24, Z24
+	VFMADD231PS  Z20, Z24, Z3
+	VFMADD231PS  Z21, Z24, Z7
+	VFMADD231PS  Z22, Z24, Z11
+	VFMADD231PS  Z23, Z24, Z15
+	VMOVUPS      64(R10), Z20
+	VMOVUPS      64(R10)(R11*1), Z21
+	VMOVUPS      64(R12), Z22
+	VMOVUPS      64(R12)(R11*1), Z23
+	VPBROADCASTD 8(BX), Z24
+	VPBROADCASTD 12(BX), Y25
+	VINSERTI64X4 $0x01, Y25, Z24, Z24
+	VPSLLVD      table<>+64(SB), Z24, Z24
+	VPSRAD       $0x1c, Z24, Z24
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z16, Z24, Z16
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z21, Z16, Z4
+	VFMADD231PS  Z22, Z16, Z8
+	VFMADD231PS  Z23, Z16, Z12
+	VPBROADCASTD 8(BX)(CX*1), Z16
+	VPBROADCASTD 12(BX)(CX*1), Y24
+	VINSERTI64X4 $0x01, Y24, Z16, Z16
+	VPSLLVD      table<>+64(SB), Z16, Z16
+	VPSRAD       $0x1c, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z17, Z16, Z16
+	VFMADD231PS  Z20, Z16, Z1
+	VFMADD231PS  Z21, Z16, Z5
+	VFMADD231PS  Z22, Z16, Z9
+	VFMADD231PS  Z23, Z16, Z13
+	VPBROADCASTD 8(SI), Z16
+	VPBROADCASTD 12(SI), Y17
+	VINSERTI64X4 $0x01, Y17, Z16, Z16
+	VPSLLVD      table<>+64(SB), Z16, Z16
+	VPSRAD       $0x1c, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z18, Z16, Z16
+	VFMADD231PS  Z20, Z16, Z2
+	VFMADD231PS  Z21, Z16, Z6
+	VFMADD231PS  Z22, Z16, Z10
+	VFMADD231PS  Z23, Z16, Z14
+	VPBROADCASTD 8(SI)(CX*1), Z16
+	VPBROADCASTD 12(SI)(CX*1), Y17
+	VINSERTI64X4 $0x01, Y17, Z16, Z16
+	VPSLLVD      table<>+64(SB), Z16, Z16
+	VPSRAD       $0x1c, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z19, Z16, Z16
+	VFMADD231PS  Z20, Z16, Z3
+	VFMADD231PS  Z21, Z16, Z7
+	VFMADD231PS  Z22, Z16, Z11
+	VFMADD231PS  Z23, Z16, Z15
+	ADDQ         $+128, R10
+	ADDQ         $+128, R12
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VSHUFF32X4 $0x4e, Z1, Z1, Z16
+	VADDPS     Z16, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z16
+	VADDPS     Z16, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFF32X4 $0x4e, Z2, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z3, Z3, Z2
+	VADDPS     Z2, Z3, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z5, Z5, Z1
+	VADDPS     Z1, Z5, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z6, Z6, Z1
+	VADDPS     Z1, Z6, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z7, Z7, Z2
+	VADDPS     Z2, Z7, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z8, Z8, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z9, Z9, Z1
+	VADDPS     Z1, Z9, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z10, Z10, Z1
+	VADDPS     Z1, Z10, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z11, Z11, Z2
+	VADDPS     Z2, Z11, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z12, Z12, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z13, Z13, Z1
+	VADDPS     Z1, Z13, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z14, Z14, Z1
+	VADDPS     Z1, Z14, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z15, Z15, Z2
+	VADDPS     Z2, Z15, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Z4
 	VPSLLD       $0x10, Z4, Z4
-	VPBROADCASTW (R11)(CX*1), Z5
+	VMOVUPS      (R8), Z5
+	VMOVUPS      (R8)(R9*1), Z6
+	VMOVUPS      (R10), Z7
+	VMOVUPS      (R10)(R9*1), Z8
+	VPBROADCASTD (BX), Z9
+	VPBROADCASTD 4(BX), Y10
+	VINSERTI64X4 $0x01, Y10, Z9, Z9
+	VPSLLVD      table<>+64(SB), Z9, Z9
+	VPSRAD       $0x1c, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z4, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z0
+	VFMADD231PS  Z6, Z9, Z1
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      64(R8)(R9*1), Z6
+	VMOVUPS      64(R10), Z7
+	VMOVUPS      64(R10)(R9*1), Z8
+	VPBROADCASTD 8(BX), Z9
+	VPBROADCASTD 12(BX), Y10
+	VINSERTI64X4 $0x01, Y10, Z9, Z9
+	VPSLLVD      table<>+64(SB), Z9, Z9
+	VPSRAD       $0x1c, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z4, Z9, Z4
+	VFMADD231PS  Z5, Z4, Z0
+	VFMADD231PS  Z6, Z4, Z1
+	VFMADD231PS  Z7, Z4, Z2
+	VFMADD231PS  Z8, Z4, Z3
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z4
+	VADDPS     Z4, Z0, Z0
+	VXORPS     Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z3, Z3, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+2
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   blocks+136(FP), R12
+	CMPQ   R12, $+1
+	JLT    skip14
+
+loop15:
+	PREFETCHT0   2048(R9)
+	ADDQ         $+64, R9
+	VPBROADCASTW (DI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VPBROADCASTW (DI)(AX*1), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPBROADCASTW (R8), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPBROADCASTW (R8)(AX*1), Z11
+	VPSLLD       $0x10, Z11, Z11
+	VMOVUPS      (R10), Z12
+	VMOVUPS      (R10)(R11*1), Z13
+	VPBROADCASTD (BX), Z14
+	VPBROADCASTD 4(BX), Y15
+	VINSERTI64X4 $0x01, Y15, Z14, Z14
+	VPSLLVD      table<>+64(SB), Z14, Z14
+	VPSRAD       $0x1c, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z8, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z4
+	VPBROADCASTD (BX)(CX*1), Z14
+	VPBROADCASTD 4(BX)(CX*1), Y15
+	VINSERTI64X4 $0x01, Y15, Z14, Z14
+	VPSLLVD      table<>+64(SB), Z14, Z14
+	VPSRAD       $0x1c, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z9, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z1
+	VFMADD231PS  Z13, Z14, Z5
+	VPBROADCASTD (SI), Z14
+	VPBROADCASTD 4(SI), Y15
+	VINSERTI64X4 $0x01, Y15, Z14, Z14
+	VPSLLVD      table<>+64(SB), Z14, Z14
+	VPSRAD       $0x1c, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z10, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z6
+	VPBROADCASTD (SI)(CX*1), Z14
+	VPBROADCASTD 4(SI)(CX*1), Y15
+	VINSERTI64X4 $0x01, Y15, Z14, Z14
+	VPSLLVD      table<>+64(SB), Z14, Z14
+	VPSRAD       $0x1c, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z11, Z14, Z14
+	VFMADD231PS  Z12, Z14, Z3
+	VFMADD231PS  Z13, Z14, Z7
+	VMOVUPS      64(R10), Z12
+	VMOVUPS      64(R10)(R11*1), Z13
+	VPBROADCASTD 8(BX), Z14
+	VPBROADCASTD 12(BX), Y15
+	VINSERTI64X4 $0x01, Y15, Z14, Z14
+	VPSLLVD      table<>+64(SB), Z14, Z14
+	VPSRAD       $0x1c, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z8, Z14, Z8
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z13, Z8, Z4
+	VPBROADCASTD 8(BX)(CX*1), Z8
+	VPBROADCASTD 12(BX)(CX*1), Y14
+	VINSERTI64X4 $0x01, Y14, Z8, Z8
+	VPSLLVD      table<>+64(SB), Z8, Z8
+	VPSRAD       $0x1c, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z9, Z8, Z8
+	VFMADD231PS  Z12, Z8, Z1
+	VFMADD231PS  Z13, Z8, Z5
+	VPBROADCASTD 8(SI), Z8
+	VPBROADCASTD 12(SI), Y9
+	VINSERTI64X4 $0x01, Y9, Z8, Z8
+	VPSLLVD      table<>+64(SB), Z8, Z8
+	VPSRAD       $0x1c, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z10, Z8, Z8
+	VFMADD231PS  Z12, Z8, Z2
+	VFMADD231PS  Z13, Z8, Z6
+	VPBROADCASTD 8(SI)(CX*1), Z8
+	VPBROADCASTD 12(SI)(CX*1), Y9
+	VINSERTI64X4 $0x01, Y9, Z8, Z8
+	VPSLLVD      table<>+64(SB), Z8, Z8
+	VPSRAD       $0x1c, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z11, Z8, Z8
+	VFMADD231PS  Z12, Z8, Z3
+	VFMADD231PS  Z13, Z8, Z7
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop15
+
+skip14:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0x4e, Z1, Z1, Z8
+	VADDPS     Z8, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z8
+	VADDPS     Z8, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z8
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x4e, Z2, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z3, Z3, Z2
+	VADDPS     Z2, Z3, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z5, Z5, Z1
+	VADDPS     Z1, Z5, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z1, Z0, Z2
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x4e, Z6, Z6, Z1
+	VADDPS     Z1, Z6, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z7, Z7, Z2
+	VADDPS     Z2, Z7, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z2, Z1, Z3
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z3, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop13
+
+skip12:
+	CMPQ DX, $+1
+	JLT  skip16
+
+loop17:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   blocks+136(FP), R10
+	CMPQ   R10, $+1
+	JLT    skip18
+
+loop19:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Z2
+	VPSLLD       $0x10, Z2, Z2
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (R8)(R9*1), Z4
+	VPBROADCASTD (BX), Z5
+	VPBROADCASTD 4(BX), Y6
+	VINSERTI64X4 $0x01, Y6, Z5, Z5
+	VPSLLVD      table<>+64(SB), Z5, Z5
+	VPSRAD       $0x1c, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z2, Z5, Z5
+	VFMADD231PS  Z3, Z5, Z0
+	VFMADD231PS  Z4, Z5, Z1
+	VMOVUPS      64(R8), Z3
+	VMOVUPS      64(R8)(R9*1), Z4
+	VPBROADCASTD 8(BX), Z5
+	VPBROADCASTD 12(BX), Y6
+	VINSERTI64X4 $0x01, Y6, Z5, Z5
+	VPSLLVD      table<>+64(SB), Z5, Z5
+	VPSRAD       $0x1c, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z2, Z5, Z2
+	VFMADD231PS  Z3, Z2, Z0
+	VFMADD231PS  Z4, Z2, Z1
+	ADDQ         $+128, R8
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop19
+
+skip18:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z2
+	VADDPS     Z2, Z0, Z0
+	VXORPS     Z2, Z2, Z2
+	VADDPS     Z2, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop17
+
+skip16:
+	JMP done1
+
+skip11:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+1
+	JLT  skip20
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip21
+
+loop22:
+	MOVQ   fields_base+72(FP), BX
+	LEAQ   (BX)(CX*1), SI
+	ADDQ   CX, SI
+	MOVQ   scales_base+96(FP), DI
+	LEAQ   (DI)(AX*1), R8
+	ADDQ   AX, R8
+	MOVQ   $+4, R9
+	IMULQ  AX, R9
+	MOVQ   scales_base+96(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, scales_base+96(FP)
+	MOVQ   $+4, R9
+	IMULQ  CX, R9
+	MOVQ   fields_base+72(FP), R10
+	ADDQ   R10, R9
+	MOVQ   R9, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R10
+	MOVQ   xRow+56(FP), R11
+	SHLQ   $0x02, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip23
+
+loop24:
+	PREFETCHT0   2048(R9)
+	ADDQ         $+64, R9
+	VPBROADCASTW (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VPBROADCASTW (DI)(AX*1), Z5
 	VPSLLD       $0x10, Z5, Z5
-	VPBROADCASTW (R12), Z6
+	VPBROADCASTW (R8), Z6
 	VPSLLD       $0x10, Z6, Z6
-	VPBROADCASTW (R12)(CX*1), Z7
+	VPBROADCASTW (R8)(AX*1), Z7
 	VPSLLD       $0x10, Z7, Z7
-	VMOVUPS      (R8), Z8
-	VPBROADCASTD (R9), Z9
-	VPBROADCASTD 4(R9), Y10
+	VMOVUPS      (R10), Z8
+	VPBROADCASTD (BX), Z9
+	VPBROADCASTD 4(BX), Y10
 	VINSERTI64X4 $0x01, Y10, Z9, Z9
 	VPSLLVD      table<>+64(SB), Z9, Z9
 	VPSRAD       $0x1c, Z9, Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z4, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VPBROADCASTD (R9)(DX*1), Z9
-	VPBROADCASTD 4(R9)(DX*1), Y10
+	VPBROADCASTD (BX)(CX*1), Z9
+	VPBROADCASTD 4(BX)(CX*1), Y10
 	VINSERTI64X4 $0x01, Y10, Z9, Z9
 	VPSLLVD      table<>+64(SB), Z9, Z9
 	VPSRAD       $0x1c, Z9, Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z5, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z1
-	VPBROADCASTD (R10), Z9
-	VPBROADCASTD 4(R10), Y10
+	VPBROADCASTD (SI), Z9
+	VPBROADCASTD 4(SI), Y10
 	VINSERTI64X4 $0x01, Y10, Z9, Z9
 	VPSLLVD      table<>+64(SB), Z9, Z9
 	VPSRAD       $0x1c, Z9, Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z6, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VPBROADCASTD (R10)(DX*1), Z9
-	VPBROADCASTD 4(R10)(DX*1), Y10
+	VPBROADCASTD (SI)(CX*1), Z9
+	VPBROADCASTD 4(SI)(CX*1), Y10
 	VINSERTI64X4 $0x01, Y10, Z9, Z9
 	VPSLLVD      table<>+64(SB), Z9, Z9
 	VPSRAD       $0x1c, Z9, Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z7, Z9, Z9
 	VFMADD231PS  Z8, Z9, Z3
-	VMOVUPS      64(R8), Z8
-	VPBROADCASTD 8(R9), Z9
-	VPBROADCASTD 12(R9), Y10
+	VMOVUPS      64(R10), Z8
+	VPBROADCASTD 8(BX), Z9
+	VPBROADCASTD 12(BX), Y10
 	VINSERTI64X4 $0x01, Y10, Z9, Z9
 	VPSLLVD      table<>+64(SB), Z9, Z9
 	VPSRAD       $0x1c, Z9, Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z4, Z9, Z4
 	VFMADD231PS  Z8, Z4, Z0
-	VPBROADCASTD 8(R9)(DX*1), Z4
-	VPBROADCASTD 12(R9)(DX*1), Y9
+	VPBROADCASTD 8(BX)(CX*1), Z4
+	VPBROADCASTD 12(BX)(CX*1), Y9
 	VINSERTI64X4 $0x01, Y9, Z4, Z4
 	VPSLLVD      table<>+64(SB), Z4, Z4
 	VPSRAD       $0x1c, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z5, Z4, Z4
 	VFMADD231PS  Z8, Z4, Z1
-	VPBROADCASTD 8(R10), Z4
-	VPBROADCASTD 12(R10), Y5
+	VPBROADCASTD 8(SI), Z4
+	VPBROADCASTD 12(SI), Y5
 	VINSERTI64X4 $0x01, Y5, Z4, Z4
 	VPSLLVD      table<>+64(SB), Z4, Z4
 	VPSRAD       $0x1c, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z6, Z4, Z4
 	VFMADD231PS  Z8, Z4, Z2
-	VPBROADCASTD 8(R10)(DX*1), Z4
-	VPBROADCASTD 12(R10)(DX*1), Y5
+	VPBROADCASTD 8(SI)(CX*1), Z4
+	VPBROADCASTD 12(SI)(CX*1), Y5
 	VINSERTI64X4 $0x01, Y5, Z4, Z4
 	VPSLLVD      table<>+64(SB), Z4, Z4
 	VPSRAD       $0x1c, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z7, Z4, Z4
 	VFMADD231PS  Z8, Z4, Z3
-	ADDQ         $+64, R13
-	ADDQ         $+128, R8
-	ADDQ         $+16, R9
-	ADDQ         $+16, R10
-	ADDQ         $+2, R11
-	ADDQ         $+2, R12
-	ADDQ         $-1, R14
-	CMPQ         R14, $+1
-	JGE          loop4
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+16, SI
+	ADDQ         $+2, DI
+	ADDQ         $+2, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop24
 
-skip3:
+skip23:
+	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z4
 	VADDPS     Z4, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z4
@@ -15789,39 +17248,51 @@ skip3:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (AX)
-	ADDQ       $+16, AX
-	ADDQ       $-4, DI
-	CMPQ       DI, $+4
-	JGE        loop2
+	VMOVUPS    X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+16, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JGE        loop22
 
-skip1:
-	CMPQ DI, $+1
-	JLT  skip5
+skip21:
+	CMPQ DX, $+1
+	JLT  skip25
 
-loop6:
-	MOVQ   x_base+24(FP), R8
-	MOVQ   BX, R9
-	MOVQ   SI, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	ADDQ   R11, BX
-	MOVQ   $+1, R11
-	IMULQ  CX, R11
-	ADDQ   R11, SI
-	MOVQ   BX, R11
+loop26:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
 	VXORPS Z0, Z0, Z0
-	MOVQ   blocks+104(FP), R12
-	CMPQ   R12, $+1
-	JLT    skip7
+	MOVQ   blocks+136(FP), R9
+	CMPQ   R9, $+1
+	JLT    skip27
 
-loop8:
-	PREFETCHT0   2048(R11)
-	VPBROADCASTW (R10), Z1
+loop28:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Z1
 	VPSLLD       $0x10, Z1, Z1
 	VMOVUPS      (R8), Z2
-	VPBROADCASTD (R9), Z3
-	VPBROADCASTD 4(R9), Y4
+	VPBROADCASTD (BX), Z3
+	VPBROADCASTD 4(BX), Y4
 	VINSERTI64X4 $0x01, Y4, Z3, Z3
 	VPSLLVD      table<>+64(SB), Z3, Z3
 	VPSRAD       $0x1c, Z3, Z3
@@ -15829,23 +17300,23 @@ loop8:
 	VMULPS       Z1, Z3, Z3
 	VFMADD231PS  Z2, Z3, Z0
 	VMOVUPS      64(R8), Z2
-	VPBROADCASTD 8(R9), Z3
-	VPBROADCASTD 12(R9), Y4
+	VPBROADCASTD 8(BX), Z3
+	VPBROADCASTD 12(BX), Y4
 	VINSERTI64X4 $0x01, Y4, Z3, Z3
 	VPSLLVD      table<>+64(SB), Z3, Z3
 	VPSRAD       $0x1c, Z3, Z3
 	VCVTDQ2PS    Z3, Z3
 	VMULPS       Z1, Z3, Z1
 	VFMADD231PS  Z2, Z1, Z0
-	ADDQ         $+16, R11
 	ADDQ         $+128, R8
-	ADDQ         $+16, R9
-	ADDQ         $+2, R10
-	ADDQ         $-1, R12
-	CMPQ         R12, $+1
-	JGE          loop8
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop28
 
-skip7:
+skip27:
+	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -15856,3254 +17327,22 @@ skip7:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (AX)
-	ADDQ       $+4, AX
-	ADDQ       $-1, DI
-	CMPQ       DI, $+1
-	JGE        loop6
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop26
 
-skip5:
-	VZEROUPPER
-	RET
-
-// func gemmBlocks_AVX512(c []float32, cRow int, a []float32, aRow int, b []float32, m int, n int, blocks int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·gemmBlocks_AVX512(SB), NOSPLIT, $0-112
-	MOVQ n+96(FP), AX
-	CMPQ AX, $+64
-	JLT  skip2
-	MOVQ a_base+32(FP), AX
-	MOVQ c_base+0(FP), CX
-	MOVQ m+88(FP), DX
-	CMPQ DX, $+6
-	JLT  skip3
-
-loop4:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ AX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ b_base+64(FP), R9
-	MOVQ blocks+104(FP), R10
-	CMPQ R10, $+1
-	JLT  skip5
-
-loop6:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	MOVQ   $+16, R11
-	CMPQ   R11, $+4
-	JLT    skip7
-
-loop8:
-	VMOVUPS      (R9), Z24
-	VMOVUPS      64(R9), Z25
-	VMOVUPS      128(R9), Z26
-	VMOVUPS      192(R9), Z27
-	VBROADCASTSS (DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS (DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS (DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS (R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS (R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS (R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	VMOVUPS      256(R9), Z24
-	VMOVUPS      320(R9), Z25
-	VMOVUPS      384(R9), Z26
-	VMOVUPS      448(R9), Z27
-	VBROADCASTSS 4(DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS 4(DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS 4(DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS 4(R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS 4(R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS 4(R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	VMOVUPS      512(R9), Z24
-	VMOVUPS      576(R9), Z25
-	VMOVUPS      640(R9), Z26
-	VMOVUPS      704(R9), Z27
-	VBROADCASTSS 8(DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS 8(DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS 8(DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS 8(R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS 8(R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS 8(R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	VMOVUPS      768(R9), Z24
-	VMOVUPS      832(R9), Z25
-	VMOVUPS      896(R9), Z26
-	VMOVUPS      960(R9), Z27
-	VBROADCASTSS 12(DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS 12(DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS 12(DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS 12(R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS 12(R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS 12(R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	ADDQ         $+16, DI
-	ADDQ         $+16, R8
-	ADDQ         $+1024, R9
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop8
-
-skip7:
-	MOVQ         CX, R11
-	MOVQ         cRow+24(FP), R12
-	SHLQ         $0x02, R12
-	VBROADCASTSS (DI), Z24
-	VMOVUPS      (R9), Z25
-	VMULPS       Z25, Z24, Z25
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R11), Z26
-	VFMADD231PS  Z0, Z25, Z26
-	VMOVUPS      Z26, (R11)
-	VMOVUPS      64(R9), Z0
-	VMULPS       Z0, Z24, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R11), Z25
-	VFMADD231PS  Z1, Z0, Z25
-	VMOVUPS      Z25, 64(R11)
-	VMOVUPS      128(R9), Z0
-	VMULPS       Z0, Z24, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS      128(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R11)
-	VMOVUPS      192(R9), Z0
-	VMULPS       Z0, Z24, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS      192(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z5, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z6, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z7, Z1
-	VMOVUPS      192(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z8, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z9, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z10, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z11, Z1
-	VMOVUPS      192(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z12, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z13, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z14, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z15, Z1
-	VMOVUPS      192(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z16, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z17, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z18, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z19, Z1
-	VMOVUPS      192(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z20, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z21, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z22, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z23, Z1
-	VMOVUPS      192(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R11)
-	ADDQ         R12, R11
-	ADDQ         $+4, DI
-	ADDQ         $+4, R8
-	ADDQ         $+256, R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
-	JGE          loop6
-
-skip5:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-6, DX
-	CMPQ  DX, $+6
-	JGE   loop4
-
-skip3:
-	CMPQ DX, $+2
-	JLT  skip9
-
-loop10:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip11
-
-loop12:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip13
-
-loop14:
-	VMOVUPS      (DI), Z8
-	VMOVUPS      64(DI), Z9
-	VMOVUPS      128(DI), Z10
-	VMOVUPS      192(DI), Z11
-	VBROADCASTSS (SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS (SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	VMOVUPS      256(DI), Z8
-	VMOVUPS      320(DI), Z9
-	VMOVUPS      384(DI), Z10
-	VMOVUPS      448(DI), Z11
-	VBROADCASTSS 4(SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS 4(SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	VMOVUPS      512(DI), Z8
-	VMOVUPS      576(DI), Z9
-	VMOVUPS      640(DI), Z10
-	VMOVUPS      704(DI), Z11
-	VBROADCASTSS 8(SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS 8(SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	VMOVUPS      768(DI), Z8
-	VMOVUPS      832(DI), Z9
-	VMOVUPS      896(DI), Z10
-	VMOVUPS      960(DI), Z11
-	VBROADCASTSS 12(SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS 12(SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	ADDQ         $+16, SI
-	ADDQ         $+1024, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop14
-
-skip13:
-	MOVQ         CX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Z8
-	VMOVUPS      (DI), Z9
-	VMULPS       Z9, Z8, Z9
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R9), Z10
-	VFMADD231PS  Z0, Z9, Z10
-	VMOVUPS      Z10, (R9)
-	VMOVUPS      64(DI), Z0
-	VMULPS       Z0, Z8, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R9), Z9
-	VFMADD231PS  Z1, Z0, Z9
-	VMOVUPS      Z9, 64(R9)
-	VMOVUPS      128(DI), Z0
-	VMULPS       Z0, Z8, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS      128(R9), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R9)
-	VMOVUPS      192(DI), Z0
-	VMULPS       Z0, Z8, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS      192(R9), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R9)
-	ADDQ         R10, R9
-	VBROADCASTSS (SI)(BX*1), Z0
-	VMOVUPS      (DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      (R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R9)
-	VMOVUPS      64(DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z5, Z2
-	VMOVUPS      64(R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R9)
-	VMOVUPS      128(DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z6, Z2
-	VMOVUPS      128(R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R9)
-	VMOVUPS      192(DI), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z7, Z1
-	VMOVUPS      192(R9), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+256, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop12
-
-skip11:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-2, DX
-	CMPQ  DX, $+2
-	JGE   loop10
-
-skip9:
-	CMPQ DX, $+1
-	JLT  skip15
-
-loop16:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ blocks+104(FP), DI
-	CMPQ DI, $+1
-	JLT  skip17
-
-loop18:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   $+16, R8
-	CMPQ   R8, $+4
-	JLT    skip19
-
-loop20:
-	VMOVUPS      (SI), Z4
-	VMOVUPS      64(SI), Z5
-	VMOVUPS      128(SI), Z6
-	VMOVUPS      192(SI), Z7
-	VBROADCASTSS (BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      256(SI), Z4
-	VMOVUPS      320(SI), Z5
-	VMOVUPS      384(SI), Z6
-	VMOVUPS      448(SI), Z7
-	VBROADCASTSS 4(BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      512(SI), Z4
-	VMOVUPS      576(SI), Z5
-	VMOVUPS      640(SI), Z6
-	VMOVUPS      704(SI), Z7
-	VBROADCASTSS 8(BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      768(SI), Z4
-	VMOVUPS      832(SI), Z5
-	VMOVUPS      896(SI), Z6
-	VMOVUPS      960(SI), Z7
-	VBROADCASTSS 12(BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	ADDQ         $+16, BX
-	ADDQ         $+1024, SI
-	ADDQ         $-4, R8
-	CMPQ         R8, $+4
-	JGE          loop20
-
-skip19:
-	MOVQ         CX, R8
-	MOVQ         cRow+24(FP), R9
-	SHLQ         $0x02, R9
-	VBROADCASTSS (BX), Z4
-	VMOVUPS      (SI), Z5
-	VMULPS       Z5, Z4, Z5
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R8), Z6
-	VFMADD231PS  Z0, Z5, Z6
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      64(SI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R8), Z5
-	VFMADD231PS  Z1, Z0, Z5
-	VMOVUPS      Z5, 64(R8)
-	VMOVUPS      128(SI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS      128(R8), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R8)
-	VMOVUPS      192(SI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS      192(R8), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 192(R8)
-	ADDQ         R9, R8
-	ADDQ         $+4, BX
-	ADDQ         $+256, SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
-	JGE          loop18
-
-skip17:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, DX
-	CMPQ  DX, $+1
-	JGE   loop16
-
-skip15:
+skip25:
 	JMP done1
 
-skip2:
-	CMPQ  AX, $+16
-	JGT   skip21
-	MOVQ  $-1, CX
-	BZHIQ AX, CX, CX
-	KMOVQ CX, K1
-	MOVQ  a_base+32(FP), AX
-	MOVQ  c_base+0(FP), CX
-	MOVQ  m+88(FP), DX
-	CMPQ  DX, $+6
-	JLT   skip22
-
-loop23:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ AX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ b_base+64(FP), R9
-	MOVQ blocks+104(FP), R10
-	CMPQ R10, $+1
-	JLT  skip24
-
-loop25:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   $+16, R11
-	CMPQ   R11, $+4
-	JLT    skip26
-
-loop27:
-	VMOVUPS      (R9), Z6
-	VBROADCASTSS (DI), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z0, Z0
-	VBROADCASTSS (DI)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z1, Z1
-	VBROADCASTSS (DI)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z2, Z2
-	VBROADCASTSS (R8), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z3, Z3
-	VBROADCASTSS (R8)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z4, Z4
-	VBROADCASTSS (R8)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z6
-	VPADDD       Z6, Z5, Z5
-	VMOVUPS      256(R9), Z6
-	VBROADCASTSS 4(DI), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z0, Z0
-	VBROADCASTSS 4(DI)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z1, Z1
-	VBROADCASTSS 4(DI)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z2, Z2
-	VBROADCASTSS 4(R8), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z3, Z3
-	VBROADCASTSS 4(R8)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z4, Z4
-	VBROADCASTSS 4(R8)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z6
-	VPADDD       Z6, Z5, Z5
-	VMOVUPS      512(R9), Z6
-	VBROADCASTSS 8(DI), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z0, Z0
-	VBROADCASTSS 8(DI)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z1, Z1
-	VBROADCASTSS 8(DI)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z2, Z2
-	VBROADCASTSS 8(R8), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z3, Z3
-	VBROADCASTSS 8(R8)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z4, Z4
-	VBROADCASTSS 8(R8)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z6
-	VPADDD       Z6, Z5, Z5
-	VMOVUPS      768(R9), Z6
-	VBROADCASTSS 12(DI), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z0, Z0
-	VBROADCASTSS 12(DI)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z1, Z1
-	VBROADCASTSS 12(DI)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z2, Z2
-	VBROADCASTSS 12(R8), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z3, Z3
-	VBROADCASTSS 12(R8)(BX*1), Z7
-	VPMADDWD     Z6, Z7, Z7
-	VPADDD       Z7, Z4, Z4
-	VBROADCASTSS 12(R8)(SI*1), Z7
-	VPMADDWD     Z6, Z7, Z6
-	VPADDD       Z6, Z5, Z5
-	ADDQ         $+16, DI
-	ADDQ         $+16, R8
-	ADDQ         $+1024, R9
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop27
-
-skip26:
-	MOVQ         CX, R11
-	MOVQ         cRow+24(FP), R12
-	SHLQ         $0x02, R12
-	VBROADCASTSS (DI), Z6
-	VMOVUPS      (R9), Z7
-	VMULPS       Z7, Z6, Z6
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS.Z    (R11), K1, Z7
-	VFMADD231PS  Z0, Z6, Z7
-	VMOVUPS      Z7, K1, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(BX*1), Z0
-	VMOVUPS      (R9), Z6
-	VMULPS       Z6, Z0, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS.Z    (R11), K1, Z6
-	VFMADD231PS  Z1, Z0, Z6
-	VMOVUPS      Z6, K1, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS.Z    (R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS.Z    (R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z4, Z1
-	VMOVUPS.Z    (R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z5, Z1
-	VMOVUPS.Z    (R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+4, DI
-	ADDQ         $+4, R8
-	ADDQ         $+256, R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
-	JGE          loop25
-
-skip24:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-6, DX
-	CMPQ  DX, $+6
-	JGE   loop23
-
-skip22:
-	CMPQ DX, $+2
-	JLT  skip28
-
-loop29:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip30
-
-loop31:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip32
-
-loop33:
-	VMOVUPS      (DI), Z2
-	VBROADCASTSS (SI), Z3
-	VPMADDWD     Z2, Z3, Z3
-	VPADDD       Z3, Z0, Z0
-	VBROADCASTSS (SI)(BX*1), Z3
-	VPMADDWD     Z2, Z3, Z2
-	VPADDD       Z2, Z1, Z1
-	VMOVUPS      256(DI), Z2
-	VBROADCASTSS 4(SI), Z3
-	VPMADDWD     Z2, Z3, Z3
-	VPADDD       Z3, Z0, Z0
-	VBROADCASTSS 4(SI)(BX*1), Z3
-	VPMADDWD     Z2, Z3, Z2
-	VPADDD       Z2, Z1, Z1
-	VMOVUPS      512(DI), Z2
-	VBROADCASTSS 8(SI), Z3
-	VPMADDWD     Z2, Z3, Z3
-	VPADDD       Z3, Z0, Z0
-	VBROADCASTSS 8(SI)(BX*1), Z3
-	VPMADDWD     Z2, Z3, Z2
-	VPADDD       Z2, Z1, Z1
-	VMOVUPS      768(DI), Z2
-	VBROADCASTSS 12(SI), Z3
-	VPMADDWD     Z2, Z3, Z3
-	VPADDD       Z3, Z0, Z0
-	VBROADCASTSS 12(SI)(BX*1), Z3
-	VPMADDWD     Z2, Z3, Z2
-	VPADDD       Z2, Z1, Z1
-	ADDQ         $+16, SI
-	ADDQ         $+1024, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop33
-
-skip32:
-	MOVQ         CX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Z2
-	VMOVUPS      (DI), Z3
-	VMULPS       Z3, Z2, Z2
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS.Z    (R9), K1, Z3
-	VFMADD231PS  Z0, Z2, Z3
-	VMOVUPS      Z3, K1, (R9)
-	ADDQ         R10, R9
-	VBROADCASTSS (SI)(BX*1), Z0
-	VMOVUPS      (DI), Z2
-	VMULPS       Z2, Z0, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS.Z    (R9), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, (R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+256, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop31
-
-skip30:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-2, DX
-	CMPQ  DX, $+2
-	JGE   loop29
-
-skip28:
-	CMPQ DX, $+1
-	JLT  skip34
-
-loop35:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ blocks+104(FP), DI
-	CMPQ DI, $+1
-	JLT  skip36
-
-loop37:
-	VXORPS Z0, Z0, Z0
-	MOVQ   $+16, R8
-	CMPQ   R8, $+4
-	JLT    skip38
-
-loop39:
-	VMOVUPS      (SI), Z1
-	VBROADCASTSS (BX), Z2
-	VPMADDWD     Z1, Z2, Z1
-	VPADDD       Z1, Z0, Z0
-	VMOVUPS      256(SI), Z1
-	VBROADCASTSS 4(BX), Z2
-	VPMADDWD     Z1, Z2, Z1
-	VPADDD       Z1, Z0, Z0
-	VMOVUPS      512(SI), Z1
-	VBROADCASTSS 8(BX), Z2
-	VPMADDWD     Z1, Z2, Z1
-	VPADDD       Z1, Z0, Z0
-	VMOVUPS      768(SI), Z1
-	VBROADCASTSS 12(BX), Z2
-	VPMADDWD     Z1, Z2, Z1
-	VPADDD       Z1, Z0, Z0
-	ADDQ         $+16, BX
-	ADDQ         $+1024, SI
-	ADDQ         $-4, R8
-	CMPQ         R8, $+4
-	JGE          loop39
-
-skip38:
-	MOVQ         CX, R8
-	MOVQ         cRow+24(FP), R9
-	SHLQ         $0x02, R9
-	VBROADCASTSS (BX), Z1
-	VMOVUPS      (SI), Z2
-	VMULPS       Z2, Z1, Z1
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS.Z    (R8), K1, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      Z2, K1, (R8)
-	ADDQ         R9, R8
-	ADDQ         $+4, BX
-	ADDQ         $+256, SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
-	JGE          loop37
-
-skip36:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, DX
-	CMPQ  DX, $+1
-	JGE   loop35
-
-skip34:
-	JMP done1
-
-skip21:
-	ADDQ  $-16, AX
-	CMPQ  AX, $+16
-	JGT   skip40
-	MOVQ  $-1, CX
-	BZHIQ AX, CX, CX
-	KMOVQ CX, K1
-	MOVQ  a_base+32(FP), AX
-	MOVQ  c_base+0(FP), CX
-	MOVQ  m+88(FP), DX
-	CMPQ  DX, $+6
-	JLT   skip41
-
-loop42:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ AX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ b_base+64(FP), R9
-	MOVQ blocks+104(FP), R10
-	CMPQ R10, $+1
-	JLT  skip43
-
-loop44:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	MOVQ   $+16, R11
-	CMPQ   R11, $+4
-	JLT    skip45
-
-loop46:
-	VMOVUPS      (R9), Z12
-	VMOVUPS      64(R9), Z13
-	VBROADCASTSS (DI), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z0, Z0
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z1, Z1
-	VBROADCASTSS (DI)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z2, Z2
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z3, Z3
-	VBROADCASTSS (DI)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z4, Z4
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z5, Z5
-	VBROADCASTSS (R8), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z6, Z6
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z7, Z7
-	VBROADCASTSS (R8)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z8, Z8
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z9, Z9
-	VBROADCASTSS (R8)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z12
-	VPADDD       Z12, Z10, Z10
-	VPMADDWD     Z13, Z14, Z12
-	VPADDD       Z12, Z11, Z11
-	VMOVUPS      256(R9), Z12
-	VMOVUPS      320(R9), Z13
-	VBROADCASTSS 4(DI), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z0, Z0
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z1, Z1
-	VBROADCASTSS 4(DI)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z2, Z2
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z3, Z3
-	VBROADCASTSS 4(DI)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z4, Z4
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z5, Z5
-	VBROADCASTSS 4(R8), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z6, Z6
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z7, Z7
-	VBROADCASTSS 4(R8)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z8, Z8
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z9, Z9
-	VBROADCASTSS 4(R8)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z12
-	VPADDD       Z12, Z10, Z10
-	VPMADDWD     Z13, Z14, Z12
-	VPADDD       Z12, Z11, Z11
-	VMOVUPS      512(R9), Z12
-	VMOVUPS      576(R9), Z13
-	VBROADCASTSS 8(DI), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z0, Z0
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z1, Z1
-	VBROADCASTSS 8(DI)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z2, Z2
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z3, Z3
-	VBROADCASTSS 8(DI)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z4, Z4
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z5, Z5
-	VBROADCASTSS 8(R8), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z6, Z6
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z7, Z7
-	VBROADCASTSS 8(R8)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z8, Z8
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z9, Z9
-	VBROADCASTSS 8(R8)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z12
-	VPADDD       Z12, Z10, Z10
-	VPMADDWD     Z13, Z14, Z12
-	VPADDD       Z12, Z11, Z11
-	VMOVUPS      768(R9), Z12
-	VMOVUPS      832(R9), Z13
-	VBROADCASTSS 12(DI), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z0, Z0
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z1, Z1
-	VBROADCASTSS 12(DI)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z2, Z2
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z3, Z3
-	VBROADCASTSS 12(DI)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z4, Z4
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z5, Z5
-	VBROADCASTSS 12(R8), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z6, Z6
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z7, Z7
-	VBROADCASTSS 12(R8)(BX*1), Z14
-	VPMADDWD     Z12, Z14, Z15
-	VPADDD       Z15, Z8, Z8
-	VPMADDWD     Z13, Z14, Z14
-	VPADDD       Z14, Z9, Z9
-	VBROADCASTSS 12(R8)(SI*1), Z14
-	VPMADDWD     Z12, Z14, Z12
-	VPADDD       Z12, Z10, Z10
-	VPMADDWD     Z13, Z14, Z12
-	VPADDD       Z12, Z11, Z11
-	ADDQ         $+16, DI
-	ADDQ         $+16, R8
-	ADDQ         $+1024, R9
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop46
-
-skip45:
-	MOVQ         CX, R11
-	MOVQ         cRow+24(FP), R12
-	SHLQ         $0x02, R12
-	VBROADCASTSS (DI), Z12
-	VMOVUPS      (R9), Z13
-	VMULPS       Z13, Z12, Z13
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R11), Z14
-	VFMADD231PS  Z0, Z13, Z14
-	VMOVUPS      Z14, (R11)
-	VMOVUPS      64(R9), Z0
-	VMULPS       Z0, Z12, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS.Z    64(R11), K1, Z12
-	VFMADD231PS  Z1, Z0, Z12
-	VMOVUPS      Z12, K1, 64(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      (R11), Z12
-	VFMADD231PS  Z2, Z1, Z12
-	VMOVUPS      Z12, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS.Z    64(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z5, Z1
-	VMOVUPS.Z    64(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z6, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z7, Z1
-	VMOVUPS.Z    64(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z8, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z9, Z1
-	VMOVUPS.Z    64(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z10, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z11, Z1
-	VMOVUPS.Z    64(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R11)
-	ADDQ         R12, R11
-	ADDQ         $+4, DI
-	ADDQ         $+4, R8
-	ADDQ         $+256, R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
-	JGE          loop44
-
-skip43:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-6, DX
-	CMPQ  DX, $+6
-	JGE   loop42
-
-skip41:
-	CMPQ DX, $+2
-	JLT  skip47
-
-loop48:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip49
-
-loop50:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip51
-
-loop52:
-	VMOVUPS      (DI), Z4
-	VMOVUPS      64(DI), Z5
-	VBROADCASTSS (SI), Z6
-	VPMADDWD     Z4, Z6, Z7
-	VPADDD       Z7, Z0, Z0
-	VPMADDWD     Z5, Z6, Z6
-	VPADDD       Z6, Z1, Z1
-	VBROADCASTSS (SI)(BX*1), Z6
-	VPMADDWD     Z4, Z6, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z5, Z6, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      256(DI), Z4
-	VMOVUPS      320(DI), Z5
-	VBROADCASTSS 4(SI), Z6
-	VPMADDWD     Z4, Z6, Z7
-	VPADDD       Z7, Z0, Z0
-	VPMADDWD     Z5, Z6, Z6
-	VPADDD       Z6, Z1, Z1
-	VBROADCASTSS 4(SI)(BX*1), Z6
-	VPMADDWD     Z4, Z6, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z5, Z6, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      512(DI), Z4
-	VMOVUPS      576(DI), Z5
-	VBROADCASTSS 8(SI), Z6
-	VPMADDWD     Z4, Z6, Z7
-	VPADDD       Z7, Z0, Z0
-	VPMADDWD     Z5, Z6, Z6
-	VPADDD       Z6, Z1, Z1
-	VBROADCASTSS 8(SI)(BX*1), Z6
-	VPMADDWD     Z4, Z6, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z5, Z6, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      768(DI), Z4
-	VMOVUPS      832(DI), Z5
-	VBROADCASTSS 12(SI), Z6
-	VPMADDWD     Z4, Z6, Z7
-	VPADDD       Z7, Z0, Z0
-	VPMADDWD     Z5, Z6, Z6
-	VPADDD       Z6, Z1, Z1
-	VBROADCASTSS 12(SI)(BX*1), Z6
-	VPMADDWD     Z4, Z6, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z5, Z6, Z4
-	VPADDD       Z4, Z3, Z3
-	ADDQ         $+16, SI
-	ADDQ         $+1024, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop52
-
-skip51:
-	MOVQ         CX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Z4
-	VMOVUPS      (DI), Z5
-	VMULPS       Z5, Z4, Z5
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R9), Z6
-	VFMADD231PS  Z0, Z5, Z6
-	VMOVUPS      Z6, (R9)
-	VMOVUPS      64(DI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS.Z    64(R9), K1, Z4
-	VFMADD231PS  Z1, Z0, Z4
-	VMOVUPS      Z4, K1, 64(R9)
-	ADDQ         R10, R9
-	VBROADCASTSS (SI)(BX*1), Z0
-	VMOVUPS      (DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      (R9), Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VMOVUPS      Z4, (R9)
-	VMOVUPS      64(DI), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS.Z    64(R9), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+256, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop50
-
-skip49:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-2, DX
-	CMPQ  DX, $+2
-	JGE   loop48
-
-skip47:
-	CMPQ DX, $+1
-	JLT  skip53
-
-loop54:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ blocks+104(FP), DI
-	CMPQ DI, $+1
-	JLT  skip55
-
-loop56:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   $+16, R8
-	CMPQ   R8, $+4
-	JLT    skip57
-
-loop58:
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSS (BX), Z4
-	VPMADDWD     Z2, Z4, Z2
-	VPADDD       Z2, Z0, Z0
-	VPMADDWD     Z3, Z4, Z2
-	VPADDD       Z2, Z1, Z1
-	VMOVUPS      256(SI), Z2
-	VMOVUPS      320(SI), Z3
-	VBROADCASTSS 4(BX), Z4
-	VPMADDWD     Z2, Z4, Z2
-	VPADDD       Z2, Z0, Z0
-	VPMADDWD     Z3, Z4, Z2
-	VPADDD       Z2, Z1, Z1
-	VMOVUPS      512(SI), Z2
-	VMOVUPS      576(SI), Z3
-	VBROADCASTSS 8(BX), Z4
-	VPMADDWD     Z2, Z4, Z2
-	VPADDD       Z2, Z0, Z0
-	VPMADDWD     Z3, Z4, Z2
-	VPADDD       Z2, Z1, Z1
-	VMOVUPS      768(SI), Z2
-	VMOVUPS      832(SI), Z3
-	VBROADCASTSS 12(BX), Z4
-	VPMADDWD     Z2, Z4, Z2
-	VPADDD       Z2, Z0, Z0
-	VPMADDWD     Z3, Z4, Z2
-	VPADDD       Z2, Z1, Z1
-	ADDQ         $+16, BX
-	ADDQ         $+1024, SI
-	ADDQ         $-4, R8
-	CMPQ         R8, $+4
-	JGE          loop58
-
-skip57:
-	MOVQ         CX, R8
-	MOVQ         cRow+24(FP), R9
-	SHLQ         $0x02, R9
-	VBROADCASTSS (BX), Z2
-	VMOVUPS      (SI), Z3
-	VMULPS       Z3, Z2, Z3
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R8), Z4
-	VFMADD231PS  Z0, Z3, Z4
-	VMOVUPS      Z4, (R8)
-	VMOVUPS      64(SI), Z0
-	VMULPS       Z0, Z2, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS.Z    64(R8), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 64(R8)
-	ADDQ         R9, R8
-	ADDQ         $+4, BX
-	ADDQ         $+256, SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
-	JGE          loop56
-
-skip55:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, DX
-	CMPQ  DX, $+1
-	JGE   loop54
-
-skip53:
-	JMP done1
-
-skip40:
-	ADDQ  $-16, AX
-	CMPQ  AX, $+16
-	JGT   skip59
-	MOVQ  $-1, CX
-	BZHIQ AX, CX, CX
-	KMOVQ CX, K1
-	MOVQ  a_base+32(FP), AX
-	MOVQ  c_base+0(FP), CX
-	MOVQ  m+88(FP), DX
-	CMPQ  DX, $+6
-	JLT   skip60
-
-loop61:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ AX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ b_base+64(FP), R9
-	MOVQ blocks+104(FP), R10
-	CMPQ R10, $+1
-	JLT  skip62
-
-loop63:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	MOVQ   $+16, R11
-	CMPQ   R11, $+4
-	JLT    skip64
-
-loop65:
-	VMOVUPS      (R9), Z18
-	VMOVUPS      64(R9), Z19
-	VMOVUPS      128(R9), Z20
-	VBROADCASTSS (DI), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z0, Z0
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z1, Z1
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z2, Z2
-	VBROADCASTSS (DI)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z3, Z3
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z4, Z4
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z5, Z5
-	VBROADCASTSS (DI)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z6, Z6
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z7, Z7
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z8, Z8
-	VBROADCASTSS (R8), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z9, Z9
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z10, Z10
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z11, Z11
-	VBROADCASTSS (R8)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z12, Z12
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z13, Z13
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z14, Z14
-	VBROADCASTSS (R8)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z18
-	VPADDD       Z18, Z15, Z15
-	VPMADDWD     Z19, Z21, Z18
-	VPADDD       Z18, Z16, Z16
-	VPMADDWD     Z20, Z21, Z18
-	VPADDD       Z18, Z17, Z17
-	VMOVUPS      256(R9), Z18
-	VMOVUPS      320(R9), Z19
-	VMOVUPS      384(R9), Z20
-	VBROADCASTSS 4(DI), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z0, Z0
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z1, Z1
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z2, Z2
-	VBROADCASTSS 4(DI)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z3, Z3
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z4, Z4
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z5, Z5
-	VBROADCASTSS 4(DI)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z6, Z6
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z7, Z7
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z8, Z8
-	VBROADCASTSS 4(R8), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z9, Z9
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z10, Z10
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z11, Z11
-	VBROADCASTSS 4(R8)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z12, Z12
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z13, Z13
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z14, Z14
-	VBROADCASTSS 4(R8)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z18
-	VPADDD       Z18, Z15, Z15
-	VPMADDWD     Z19, Z21, Z18
-	VPADDD       Z18, Z16, Z16
-	VPMADDWD     Z20, Z21, Z18
-	VPADDD       Z18, Z17, Z17
-	VMOVUPS      512(R9), Z18
-	VMOVUPS      576(R9), Z19
-	VMOVUPS      640(R9), Z20
-	VBROADCASTSS 8(DI), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z0, Z0
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z1, Z1
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z2, Z2
-	VBROADCASTSS 8(DI)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z3, Z3
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z4, Z4
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z5, Z5
-	VBROADCASTSS 8(DI)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z6, Z6
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z7, Z7
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z8, Z8
-	VBROADCASTSS 8(R8), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z9, Z9
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z10, Z10
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z11, Z11
-	VBROADCASTSS 8(R8)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z12, Z12
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z13, Z13
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z14, Z14
-	VBROADCASTSS 8(R8)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z18
-	VPADDD       Z18, Z15, Z15
-	VPMADDWD     Z19, Z21, Z18
-	VPADDD       Z18, Z16, Z16
-	VPMADDWD     Z20, Z21, Z18
-	VPADDD       Z18, Z17, Z17
-	VMOVUPS      768(R9), Z18
-	VMOVUPS      832(R9), Z19
-	VMOVUPS      896(R9), Z20
-	VBROADCASTSS 12(DI), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z0, Z0
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z1, Z1
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z2, Z2
-	VBROADCASTSS 12(DI)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z3, Z3
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z4, Z4
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z5, Z5
-	VBROADCASTSS 12(DI)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z6, Z6
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z7, Z7
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z8, Z8
-	VBROADCASTSS 12(R8), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z9, Z9
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z10, Z10
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z11, Z11
-	VBROADCASTSS 12(R8)(BX*1), Z21
-	VPMADDWD     Z18, Z21, Z22
-	VPADDD       Z22, Z12, Z12
-	VPMADDWD     Z19, Z21, Z22
-	VPADDD       Z22, Z13, Z13
-	VPMADDWD     Z20, Z21, Z21
-	VPADDD       Z21, Z14, Z14
-	VBROADCASTSS 12(R8)(SI*1), Z21
-	VPMADDWD     Z18, Z21, Z18
-	VPADDD       Z18, Z15, Z15
-	VPMADDWD     Z19, Z21, Z18
-	VPADDD       Z18, Z16, Z16
-	VPMADDWD     Z20, Z21, Z18
-	VPADDD       Z18, Z17, Z17
-	ADDQ         $+16, DI
-	ADDQ         $+16, R8
-	ADDQ         $+1024, R9
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop65
-
-skip64:
-	MOVQ         CX, R11
-	MOVQ         cRow+24(FP), R12
-	SHLQ         $0x02, R12
-	VBROADCASTSS (DI), Z18
-	VMOVUPS      (R9), Z19
-	VMULPS       Z19, Z18, Z19
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R11), Z20
-	VFMADD231PS  Z0, Z19, Z20
-	VMOVUPS      Z20, (R11)
-	VMOVUPS      64(R9), Z0
-	VMULPS       Z0, Z18, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R11), Z19
-	VFMADD231PS  Z1, Z0, Z19
-	VMOVUPS      Z19, 64(R11)
-	VMOVUPS      128(R9), Z0
-	VMULPS       Z0, Z18, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS.Z    128(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z3, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z5, Z1
-	VMOVUPS.Z    128(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z6, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z7, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z8, Z1
-	VMOVUPS.Z    128(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z9, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z10, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z11, Z1
-	VMOVUPS.Z    128(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z12, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z13, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z14, Z1
-	VMOVUPS.Z    128(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z15, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z16, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z17, Z1
-	VMOVUPS.Z    128(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R11)
-	ADDQ         R12, R11
-	ADDQ         $+4, DI
-	ADDQ         $+4, R8
-	ADDQ         $+256, R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
-	JGE          loop63
-
-skip62:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-6, DX
-	CMPQ  DX, $+6
-	JGE   loop61
-
-skip60:
-	CMPQ DX, $+2
-	JLT  skip66
-
-loop67:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip68
-
-loop69:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip70
-
-loop71:
-	VMOVUPS      (DI), Z6
-	VMOVUPS      64(DI), Z7
-	VMOVUPS      128(DI), Z8
-	VBROADCASTSS (SI), Z9
-	VPMADDWD     Z6, Z9, Z10
-	VPADDD       Z10, Z0, Z0
-	VPMADDWD     Z7, Z9, Z10
-	VPADDD       Z10, Z1, Z1
-	VPMADDWD     Z8, Z9, Z9
-	VPADDD       Z9, Z2, Z2
-	VBROADCASTSS (SI)(BX*1), Z9
-	VPMADDWD     Z6, Z9, Z6
-	VPADDD       Z6, Z3, Z3
-	VPMADDWD     Z7, Z9, Z6
-	VPADDD       Z6, Z4, Z4
-	VPMADDWD     Z8, Z9, Z6
-	VPADDD       Z6, Z5, Z5
-	VMOVUPS      256(DI), Z6
-	VMOVUPS      320(DI), Z7
-	VMOVUPS      384(DI), Z8
-	VBROADCASTSS 4(SI), Z9
-	VPMADDWD     Z6, Z9, Z10
-	VPADDD       Z10, Z0, Z0
-	VPMADDWD     Z7, Z9, Z10
-	VPADDD       Z10, Z1, Z1
-	VPMADDWD     Z8, Z9, Z9
-	VPADDD       Z9, Z2, Z2
-	VBROADCASTSS 4(SI)(BX*1), Z9
-	VPMADDWD     Z6, Z9, Z6
-	VPADDD       Z6, Z3, Z3
-	VPMADDWD     Z7, Z9, Z6
-	VPADDD       Z6, Z4, Z4
-	VPMADDWD     Z8, Z9, Z6
-	VPADDD       Z6, Z5, Z5
-	VMOVUPS      512(DI), Z6
-	VMOVUPS      576(DI), Z7
-	VMOVUPS      640(DI), Z8
-	VBROADCASTSS 8(SI), Z9
-	VPMADDWD     Z6, Z9, Z10
-	VPADDD       Z10, Z0, Z0
-	VPMADDWD     Z7, Z9, Z10
-	VPADDD       Z10, Z1, Z1
-	VPMADDWD     Z8, Z9, Z9
-	VPADDD       Z9, Z2, Z2
-	VBROADCASTSS 8(SI)(BX*1), Z9
-	VPMADDWD     Z6, Z9, Z6
-	VPADDD       Z6, Z3, Z3
-	VPMADDWD     Z7, Z9, Z6
-	VPADDD       Z6, Z4, Z4
-	VPMADDWD     Z8, Z9, Z6
-	VPADDD       Z6, Z5, Z5
-	VMOVUPS      768(DI), Z6
-	VMOVUPS      832(DI), Z7
-	VMOVUPS      896(DI), Z8
-	VBROADCASTSS 12(SI), Z9
-	VPMADDWD     Z6, Z9, Z10
-	VPADDD       Z10, Z0, Z0
-	VPMADDWD     Z7, Z9, Z10
-	VPADDD       Z10, Z1, Z1
-	VPMADDWD     Z8, Z9, Z9
-	VPADDD       Z9, Z2, Z2
-	VBROADCASTSS 12(SI)(BX*1), Z9
-	VPMADDWD     Z6, Z9, Z6
-	VPADDD       Z6, Z3, Z3
-	VPMADDWD     Z7, Z9, Z6
-	VPADDD       Z6, Z4, Z4
-	VPMADDWD     Z8, Z9, Z6
-	VPADDD       Z6, Z5, Z5
-	ADDQ         $+16, SI
-	ADDQ         $+1024, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop71
-
-skip70:
-	MOVQ         CX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Z6
-	VMOVUPS      (DI), Z7
-	VMULPS       Z7, Z6, Z7
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R9), Z8
-	VFMADD231PS  Z0, Z7, Z8
-	VMOVUPS      Z8, (R9)
-	VMOVUPS      64(DI), Z0
-	VMULPS       Z0, Z6, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R9), Z7
-	VFMADD231PS  Z1, Z0, Z7
-	VMOVUPS      Z7, 64(R9)
-	VMOVUPS      128(DI), Z0
-	VMULPS       Z0, Z6, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS.Z    128(R9), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R9)
-	ADDQ         R10, R9
-	VBROADCASTSS (SI)(BX*1), Z0
-	VMOVUPS      (DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z3, Z2
-	VMOVUPS      (R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R9)
-	VMOVUPS      64(DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      64(R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R9)
-	VMOVUPS      128(DI), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z5, Z1
-	VMOVUPS.Z    128(R9), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+256, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop69
-
-skip68:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-2, DX
-	CMPQ  DX, $+2
-	JGE   loop67
-
-skip66:
-	CMPQ DX, $+1
-	JLT  skip72
-
-loop73:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ blocks+104(FP), DI
-	CMPQ DI, $+1
-	JLT  skip74
-
-loop75:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	MOVQ   $+16, R8
-	CMPQ   R8, $+4
-	JLT    skip76
-
-loop77:
-	VMOVUPS      (SI), Z3
-	VMOVUPS      64(SI), Z4
-	VMOVUPS      128(SI), Z5
-	VBROADCASTSS (BX), Z6
-	VPMADDWD     Z3, Z6, Z3
-	VPADDD       Z3, Z0, Z0
-	VPMADDWD     Z4, Z6, Z3
-	VPADDD       Z3, Z1, Z1
-	VPMADDWD     Z5, Z6, Z3
-	VPADDD       Z3, Z2, Z2
-	VMOVUPS      256(SI), Z3
-	VMOVUPS      320(SI), Z4
-	VMOVUPS      384(SI), Z5
-	VBROADCASTSS 4(BX), Z6
-	VPMADDWD     Z3, Z6, Z3
-	VPADDD       Z3, Z0, Z0
-	VPMADDWD     Z4, Z6, Z3
-	VPADDD       Z3, Z1, Z1
-	VPMADDWD     Z5, Z6, Z3
-	VPADDD       Z3, Z2, Z2
-	VMOVUPS      512(SI), Z3
-	VMOVUPS      576(SI), Z4
-	VMOVUPS      640(SI), Z5
-	VBROADCASTSS 8(BX), Z6
-	VPMADDWD     Z3, Z6, Z3
-	VPADDD       Z3, Z0, Z0
-	VPMADDWD     Z4, Z6, Z3
-	VPADDD       Z3, Z1, Z1
-	VPMADDWD     Z5, Z6, Z3
-	VPADDD       Z3, Z2, Z2
-	VMOVUPS      768(SI), Z3
-	VMOVUPS      832(SI), Z4
-	VMOVUPS      896(SI), Z5
-	VBROADCASTSS 12(BX), Z6
-	VPMADDWD     Z3, Z6, Z3
-	VPADDD       Z3, Z0, Z0
-	VPMADDWD     Z4, Z6, Z3
-	VPADDD       Z3, Z1, Z1
-	VPMADDWD     Z5, Z6, Z3
-	VPADDD       Z3, Z2, Z2
-	ADDQ         $+16, BX
-	ADDQ         $+1024, SI
-	ADDQ         $-4, R8
-	CMPQ         R8, $+4
-	JGE          loop77
-
-skip76:
-	MOVQ         CX, R8
-	MOVQ         cRow+24(FP), R9
-	SHLQ         $0x02, R9
-	VBROADCASTSS (BX), Z3
-	VMOVUPS      (SI), Z4
-	VMULPS       Z4, Z3, Z4
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R8), Z5
-	VFMADD231PS  Z0, Z4, Z5
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      64(SI), Z0
-	VMULPS       Z0, Z3, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R8), Z4
-	VFMADD231PS  Z1, Z0, Z4
-	VMOVUPS      Z4, 64(R8)
-	VMOVUPS      128(SI), Z0
-	VMULPS       Z0, Z3, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS.Z    128(R8), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 128(R8)
-	ADDQ         R9, R8
-	ADDQ         $+4, BX
-	ADDQ         $+256, SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
-	JGE          loop75
-
-skip74:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, DX
-	CMPQ  DX, $+1
-	JGE   loop73
-
-skip72:
-	JMP done1
-
-skip59:
-	ADDQ  $-16, AX
-	CMPQ  AX, $+16
-	JGT   skip78
-	MOVQ  $-1, CX
-	BZHIQ AX, CX, CX
-	KMOVQ CX, K1
-	MOVQ  a_base+32(FP), AX
-	MOVQ  c_base+0(FP), CX
-	MOVQ  m+88(FP), DX
-	CMPQ  DX, $+6
-	JLT   skip79
-
-loop80:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ AX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ b_base+64(FP), R9
-	MOVQ blocks+104(FP), R10
-	CMPQ R10, $+1
-	JLT  skip81
-
-loop82:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	MOVQ   $+16, R11
-	CMPQ   R11, $+4
-	JLT    skip83
-
-loop84:
-	VMOVUPS      (R9), Z24
-	VMOVUPS      64(R9), Z25
-	VMOVUPS      128(R9), Z26
-	VMOVUPS      192(R9), Z27
-	VBROADCASTSS (DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS (DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS (DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS (R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS (R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS (R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	VMOVUPS      256(R9), Z24
-	VMOVUPS      320(R9), Z25
-	VMOVUPS      384(R9), Z26
-	VMOVUPS      448(R9), Z27
-	VBROADCASTSS 4(DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS 4(DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS 4(DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS 4(R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS 4(R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS 4(R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	VMOVUPS      512(R9), Z24
-	VMOVUPS      576(R9), Z25
-	VMOVUPS      640(R9), Z26
-	VMOVUPS      704(R9), Z27
-	VBROADCASTSS 8(DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS 8(DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS 8(DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS 8(R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS 8(R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS 8(R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	VMOVUPS      768(R9), Z24
-	VMOVUPS      832(R9), Z25
-	VMOVUPS      896(R9), Z26
-	VMOVUPS      960(R9), Z27
-	VBROADCASTSS 12(DI), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z0, Z0
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z1, Z1
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z2, Z2
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z3, Z3
-	VBROADCASTSS 12(DI)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z4, Z4
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z5, Z5
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z6, Z6
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z7, Z7
-	VBROADCASTSS 12(DI)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z8, Z8
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z9, Z9
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z10, Z10
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z11, Z11
-	VBROADCASTSS 12(R8), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z12, Z12
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z13, Z13
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z14, Z14
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z15, Z15
-	VBROADCASTSS 12(R8)(BX*1), Z28
-	VPMADDWD     Z24, Z28, Z29
-	VPADDD       Z29, Z16, Z16
-	VPMADDWD     Z25, Z28, Z29
-	VPADDD       Z29, Z17, Z17
-	VPMADDWD     Z26, Z28, Z29
-	VPADDD       Z29, Z18, Z18
-	VPMADDWD     Z27, Z28, Z28
-	VPADDD       Z28, Z19, Z19
-	VBROADCASTSS 12(R8)(SI*1), Z28
-	VPMADDWD     Z24, Z28, Z24
-	VPADDD       Z24, Z20, Z20
-	VPMADDWD     Z25, Z28, Z24
-	VPADDD       Z24, Z21, Z21
-	VPMADDWD     Z26, Z28, Z24
-	VPADDD       Z24, Z22, Z22
-	VPMADDWD     Z27, Z28, Z24
-	VPADDD       Z24, Z23, Z23
-	ADDQ         $+16, DI
-	ADDQ         $+16, R8
-	ADDQ         $+1024, R9
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop84
-
-skip83:
-	MOVQ         CX, R11
-	MOVQ         cRow+24(FP), R12
-	SHLQ         $0x02, R12
-	VBROADCASTSS (DI), Z24
-	VMOVUPS      (R9), Z25
-	VMULPS       Z25, Z24, Z25
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R11), Z26
-	VFMADD231PS  Z0, Z25, Z26
-	VMOVUPS      Z26, (R11)
-	VMOVUPS      64(R9), Z0
-	VMULPS       Z0, Z24, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R11), Z25
-	VFMADD231PS  Z1, Z0, Z25
-	VMOVUPS      Z25, 64(R11)
-	VMOVUPS      128(R9), Z0
-	VMULPS       Z0, Z24, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS      128(R11), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R11)
-	VMOVUPS      192(R9), Z0
-	VMULPS       Z0, Z24, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS.Z    192(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z5, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z6, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z7, Z1
-	VMOVUPS.Z    192(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (DI)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z8, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z9, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z10, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z11, Z1
-	VMOVUPS.Z    192(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z12, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z13, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z14, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z15, Z1
-	VMOVUPS.Z    192(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(BX*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z16, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z17, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z18, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z19, Z1
-	VMOVUPS.Z    192(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R11)
-	ADDQ         R12, R11
-	VBROADCASTSS (R8)(SI*1), Z0
-	VMOVUPS      (R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z20, Z2
-	VMOVUPS      (R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R11)
-	VMOVUPS      64(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z21, Z2
-	VMOVUPS      64(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      128(R9), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z22, Z2
-	VMOVUPS      128(R11), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      192(R9), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z23, Z1
-	VMOVUPS.Z    192(R11), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R11)
-	ADDQ         R12, R11
-	ADDQ         $+4, DI
-	ADDQ         $+4, R8
-	ADDQ         $+256, R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
-	JGE          loop82
-
-skip81:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+6, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-6, DX
-	CMPQ  DX, $+6
-	JGE   loop80
-
-skip79:
-	CMPQ DX, $+2
-	JLT  skip85
-
-loop86:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, SI
-	MOVQ b_base+64(FP), DI
-	MOVQ blocks+104(FP), R8
-	CMPQ R8, $+1
-	JLT  skip87
-
-loop88:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   $+16, R9
-	CMPQ   R9, $+4
-	JLT    skip89
-
-loop90:
-	VMOVUPS      (DI), Z8
-	VMOVUPS      64(DI), Z9
-	VMOVUPS      128(DI), Z10
-	VMOVUPS      192(DI), Z11
-	VBROADCASTSS (SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS (SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	VMOVUPS      256(DI), Z8
-	VMOVUPS      320(DI), Z9
-	VMOVUPS      384(DI), Z10
-	VMOVUPS      448(DI), Z11
-	VBROADCASTSS 4(SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS 4(SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	VMOVUPS      512(DI), Z8
-	VMOVUPS      576(DI), Z9
-	VMOVUPS      640(DI), Z10
-	VMOVUPS      704(DI), Z11
-	VBROADCASTSS 8(SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS 8(SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	VMOVUPS      768(DI), Z8
-	VMOVUPS      832(DI), Z9
-	VMOVUPS      896(DI), Z10
-	VMOVUPS      960(DI), Z11
-	VBROADCASTSS 12(SI), Z12
-	VPMADDWD     Z8, Z12, Z13
-	VPADDD       Z13, Z0, Z0
-	VPMADDWD     Z9, Z12, Z13
-	VPADDD       Z13, Z1, Z1
-	VPMADDWD     Z10, Z12, Z13
-	VPADDD       Z13, Z2, Z2
-	VPMADDWD     Z11, Z12, Z12
-	VPADDD       Z12, Z3, Z3
-	VBROADCASTSS 12(SI)(BX*1), Z12
-	VPMADDWD     Z8, Z12, Z8
-	VPADDD       Z8, Z4, Z4
-	VPMADDWD     Z9, Z12, Z8
-	VPADDD       Z8, Z5, Z5
-	VPMADDWD     Z10, Z12, Z8
-	VPADDD       Z8, Z6, Z6
-	VPMADDWD     Z11, Z12, Z8
-	VPADDD       Z8, Z7, Z7
-	ADDQ         $+16, SI
-	ADDQ         $+1024, DI
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop90
-
-skip89:
-	MOVQ         CX, R9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VBROADCASTSS (SI), Z8
-	VMOVUPS      (DI), Z9
-	VMULPS       Z9, Z8, Z9
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R9), Z10
-	VFMADD231PS  Z0, Z9, Z10
-	VMOVUPS      Z10, (R9)
-	VMOVUPS      64(DI), Z0
-	VMULPS       Z0, Z8, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R9), Z9
-	VFMADD231PS  Z1, Z0, Z9
-	VMOVUPS      Z9, 64(R9)
-	VMOVUPS      128(DI), Z0
-	VMULPS       Z0, Z8, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS      128(R9), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R9)
-	VMOVUPS      192(DI), Z0
-	VMULPS       Z0, Z8, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS.Z    192(R9), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R9)
-	ADDQ         R10, R9
-	VBROADCASTSS (SI)(BX*1), Z0
-	VMOVUPS      (DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z4, Z2
-	VMOVUPS      (R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, (R9)
-	VMOVUPS      64(DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z5, Z2
-	VMOVUPS      64(R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 64(R9)
-	VMOVUPS      128(DI), Z1
-	VMULPS       Z1, Z0, Z1
-	VCVTDQ2PS    Z6, Z2
-	VMOVUPS      128(R9), Z3
-	VFMADD231PS  Z2, Z1, Z3
-	VMOVUPS      Z3, 128(R9)
-	VMOVUPS      192(DI), Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTDQ2PS    Z7, Z1
-	VMOVUPS.Z    192(R9), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R9)
-	ADDQ         R10, R9
-	ADDQ         $+4, SI
-	ADDQ         $+256, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
-	JGE          loop88
-
-skip87:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+2, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-2, DX
-	CMPQ  DX, $+2
-	JGE   loop86
-
-skip85:
-	CMPQ DX, $+1
-	JLT  skip91
-
-loop92:
-	MOVQ aRow+56(FP), BX
-	SHLQ $0x02, BX
-	MOVQ AX, BX
-	MOVQ b_base+64(FP), SI
-	MOVQ blocks+104(FP), DI
-	CMPQ DI, $+1
-	JLT  skip93
-
-loop94:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   $+16, R8
-	CMPQ   R8, $+4
-	JLT    skip95
-
-loop96:
-	VMOVUPS      (SI), Z4
-	VMOVUPS      64(SI), Z5
-	VMOVUPS      128(SI), Z6
-	VMOVUPS      192(SI), Z7
-	VBROADCASTSS (BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      256(SI), Z4
-	VMOVUPS      320(SI), Z5
-	VMOVUPS      384(SI), Z6
-	VMOVUPS      448(SI), Z7
-	VBROADCASTSS 4(BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      512(SI), Z4
-	VMOVUPS      576(SI), Z5
-	VMOVUPS      640(SI), Z6
-	VMOVUPS      704(SI), Z7
-	VBROADCASTSS 8(BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	VMOVUPS      768(SI), Z4
-	VMOVUPS      832(SI), Z5
-	VMOVUPS      896(SI), Z6
-	VMOVUPS      960(SI), Z7
-	VBROADCASTSS 12(BX), Z8
-	VPMADDWD     Z4, Z8, Z4
-	VPADDD       Z4, Z0, Z0
-	VPMADDWD     Z5, Z8, Z4
-	VPADDD       Z4, Z1, Z1
-	VPMADDWD     Z6, Z8, Z4
-	VPADDD       Z4, Z2, Z2
-	VPMADDWD     Z7, Z8, Z4
-	VPADDD       Z4, Z3, Z3
-	ADDQ         $+16, BX
-	ADDQ         $+1024, SI
-	ADDQ         $-4, R8
-	CMPQ         R8, $+4
-	JGE          loop96
-
-skip95:
-	MOVQ         CX, R8
-	MOVQ         cRow+24(FP), R9
-	SHLQ         $0x02, R9
-	VBROADCASTSS (BX), Z4
-	VMOVUPS      (SI), Z5
-	VMULPS       Z5, Z4, Z5
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (R8), Z6
-	VFMADD231PS  Z0, Z5, Z6
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      64(SI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(R8), Z5
-	VFMADD231PS  Z1, Z0, Z5
-	VMOVUPS      Z5, 64(R8)
-	VMOVUPS      128(SI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z2, Z1
-	VMOVUPS      128(R8), Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, 128(R8)
-	VMOVUPS      192(SI), Z0
-	VMULPS       Z0, Z4, Z0
-	VCVTDQ2PS    Z3, Z1
-	VMOVUPS.Z    192(R8), K1, Z2
-	VFMADD231PS  Z1, Z0, Z2
-	VMOVUPS      Z2, K1, 192(R8)
-	ADDQ         R9, R8
-	ADDQ         $+4, BX
-	ADDQ         $+256, SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
-	JGE          loop94
-
-skip93:
-	MOVQ  aRow+56(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, AX
-	MOVQ  cRow+24(FP), BX
-	SHLQ  $0x02, BX
-	MOVQ  $+1, SI
-	IMULQ BX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, DX
-	CMPQ  DX, $+1
-	JGE   loop92
-
-skip91:
-	JMP done1
-
-skip78:
-	ADDQ $-16, AX
-
+skip20:
 done1:
-	VZEROUPPER
-	RET
-
-// func q8_widen_AVX512(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·q8_widen_AVX512(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         fields_base+24(FP), CX
-	MOVQ         scales_base+48(FP), DX
-	VBROADCASTSS table<>+340(SB), Z0
-	MOVQ         scales_len+56(FP), BX
-	CMPQ         BX, $+1
-	JLT          skip1
-
-loop2:
-	PREFETCHT0   2048(CX)
-	VPMOVSXBD    (CX), Z1
-	VPMOVSXBD    16(CX), Z2
-	VANDPS       Z0, Z1, Z1
-	VPSLLD       $0x10, Z2, Z2
-	VORPS        Z2, Z1, Z1
-	VMOVUPS      Z1, (AX)
-	VPBROADCASTW (DX), Z1
-	VPSLLD       $0x10, Z1, Z1
-	VMOVSS       X1, 64(AX)
-	ADDQ         $+68, AX
-	ADDQ         $+32, CX
-	ADDQ         $+2, DX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          loop2
-
-skip1:
-	VZEROUPPER
-	RET
-
-// func q4_widen_AVX512(dst []float32, fields []byte, scales []uint16)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·q4_widen_AVX512(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         fields_base+24(FP), CX
-	MOVQ         scales_base+48(FP), DX
-	VBROADCASTSS table<>+340(SB), Z0
-	MOVQ         scales_len+56(FP), BX
-	CMPQ         BX, $+1
-	JLT          skip1
-
-loop2:
-	PREFETCHT0   2048(CX)
-	VPBROADCASTD (CX), Z1
-	VPBROADCASTD 4(CX), Y2
-	VINSERTI64X4 $0x01, Y2, Z1, Z1
-	VPSLLVD      table<>+64(SB), Z1, Z1
-	VPSRAD       $0x1c, Z1, Z1
-	VPBROADCASTD 8(CX), Z2
-	VPBROADCASTD 12(CX), Y3
-	VINSERTI64X4 $0x01, Y3, Z2, Z2
-	VPSLLVD      table<>+64(SB), Z2, Z2
-	VPSRAD       $0x1c, Z2, Z2
-	VANDPS       Z0, Z1, Z1
-	VPSLLD       $0x10, Z2, Z2
-	VORPS        Z2, Z1, Z1
-	VMOVUPS      Z1, (AX)
-	VPBROADCASTW (DX), Z1
-	VPSLLD       $0x10, Z1, Z1
-	VMOVSS       X1, 64(AX)
-	ADDQ         $+68, AX
-	ADDQ         $+16, CX
-	ADDQ         $+2, DX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          loop2
-
-skip1:
 	VZEROUPPER
 	RET

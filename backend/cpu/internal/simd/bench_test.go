@@ -58,8 +58,10 @@ func BenchmarkMatrixVector(b *testing.B) {
 	for _, bits := range []int{8, 4} {
 		const k, n = 576, 1 << 18
 		w := Quantized{bits, bytes.Repeat([]byte{0x5a}, n*k*bits/8), slices.Repeat([]BFloat16{0x3f80}, n*k/BlockSize)}
-		x, dst := ramp(k), ramp(n)
-		rate(b, fmt.Sprint("q", bits, "/Dots/1"), "GB/s", len(w.Fields)+2*len(w.Scales), func() { w.Dots(dst, x, k/BlockSize) })
+		x, dst := ramp(4*k), ramp(4*n)
+		for _, m := range []int{1, 4} {
+			rate(b, fmt.Sprint("q", bits, "/Dots/", m), "GB/s", len(w.Fields)+2*len(w.Scales), func() { w.Dots(dst, n, x, k, k/BlockSize, m, n, k/BlockSize) })
+		}
 	}
 }
 

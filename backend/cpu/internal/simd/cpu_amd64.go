@@ -14,3 +14,17 @@ func assembly() []*routines {
 	}
 	return []*routines{routinesAVX2()}
 }
+
+func integerAssembly() (sets []*integerSet) {
+	for _, r := range assembly() {
+		vnni, with, without := cpu.X86.HasAVXVNNI, routinesAVXVNNI, routinesAVX2Int
+		if r.name == "avx512" {
+			vnni, with, without = cpu.X86.HasAVX512VNNI, routinesAVX512VNNI, routinesAVX512Int
+		}
+		if vnni {
+			sets = append(sets, with())
+		}
+		sets = append(sets, without())
+	}
+	return sets
+}

@@ -9,8 +9,6 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 )
 
-func roundUp(n, to int) int { return (n + to - 1) / to * to }
-
 // layout returns strides for a matrix: by rows, by columns, or with gaps in both.
 func (f *fixture) layout(rows, cols int) (rowStride, colStride int) {
 	s := [][2]int{{cols + f.IntN(3), 1}, {1, rows + f.IntN(3)}, {2*cols + 1, 2}}[f.IntN(3)]

@@ -1,55 +1,186 @@
 package simd
 
-import "unsafe"
+import (
+	"math"
+	"math/bits"
+)
 
-// BlockWords is the length of a widened block: its fields as pairs of 16-bit
-// integers, in an order that depends on the instruction set, and then its scale.
-// The pairs pass for floats, so that [PackRight] can move them.
+// integerSet is one instruction set's matmuls of Activations with quantised
+// weights. It is apart from routines, since dot products of bytes are an extension
+// of their own. gen/integers.go has the algorithm.
+type integerSet struct {
+	name   string
+	lanes  int // rows of weights that are decoded together: a panel
+	nr     int // columns in gemm's tile
+	q8, q4 integerRoutines
+}
+
+// integerRoutines add to c, and take positive sizes. They round n up to whole
+// panels, and read a row's scales in whole groups, as floats into scratch.
+type integerRoutines struct {
+	wide bool // the activations' fields have 16 bits
+	rows int  // dots takes so many of the m rows if it can, and otherwise up to 4
+
+	dots func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+
+	// pack decodes up to nr rows for gemm. These two are assembly only.
+	pack func(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+	gemm func(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+}
+
+const (
+	scaleGroup   = 8
+	streamedRows = 16  // up to which decoding weights again costs less than packing them
+	packedBlocks = 256 // along K, that are decoded in one go
+	gemmBlocks   = 8   // of a packed panel, which fit in L1
+)
+
+// useIntegers is the best integerSet that this processor has.
+var useIntegers = supportedIntegers()[0]
+
+func supportedIntegers() []*integerSet { return append(integerAssembly(), &portableIntegers) }
+
+// FastIntegers reports whether MultiplyIntegers runs as assembly. If not, it is right but slow.
+func FastIntegers() bool { return useIntegers != &portableIntegers }
+
+// IntegerNR returns the number of columns that MultiplyIntegers computes together.
+func IntegerNR() int { return useIntegers.nr }
+
+func integersFor(bits int) *integerRoutines {
+	if bits == 4 {
+		return &useIntegers.q4
+	}
+	return &useIntegers.q8
+}
+
+// IntegerScratch is the working memory of MultiplyIntegers. The zero value is ready to use.
+type IntegerScratch struct {
+	floats, packed []float32
+	last           Quantized // a padded copy of the last rows of weights
+}
+
+// MultiplyIntegers sets c[i·cRow + j], for i < m and j < n, to the dot product of row i
+// of x with row j of w, whose rows are rowBlocks apart. m and n are positive. It
+// overwrites each row of c up to a multiple of IntegerNR.
 //
-// On x86 a product of such pairs takes no more instructions than one of bytes,
-// and cannot saturate.
-const BlockWords = BlockSize/2 + 1
-
-// FastBlocks reports whether Widen and GemmBlocks run as assembly. If not, they
-// may not be used.
-func FastBlocks() bool { return Assembly() && use.gemmBlocks != nil }
-
-// Widen is as Unpack, but makes BlockWords of each block.
-func (w Quantized) Widen(dst []float32, dstRow, rowBlocks, rows, blocks int) {
-	w.eachRow(w.routines().widen, BlockWords, dst, dstRow, rowBlocks, rows, blocks)
-}
-
-// GemmBlocks is as Gemm, for m rows of so many widened blocks, aRow apart, and n
-// such columns that PackRight has packed. All sizes are positive. A block's terms
-// are summed as integers, and then multiplied by the product of its two scales, so
-// that the operands commute. The blocks are added to c in order.
-func GemmBlocks(c []float32, cRow int, a []float32, aRow int, b Right, m, n, blocks int, add bool) {
-	checkMatrix(c, m, cRow, n, 1)
-	checkMatrix(a, m, aRow, blocks*BlockWords, 1)
-	for i := 0; i < m && !add; i++ {
-		clear(c[i*cRow:][:n])
-	}
-	for j := 0; j < n; j += use.nr {
-		use.gemmBlocks(c[j:], cRow, a, aRow, first(b.From(j).Data, blocks*BlockWords*use.nr), m, min(use.nr, n-j), blocks)
-	}
-}
-
-func halves(pair *float32) *[2]int16 { return (*[2]int16)(unsafe.Pointer(pair)) }
-
-func portableGemmBlocks(c []float32, cRow int, a []float32, aRow int, b []float32, m, n, blocks int) {
-	nr := len(b) / (blocks * BlockWords)
+// A block's terms are summed as integers. That sum times the product of the two scales
+// is added to the result, block by block, in a fused multiply-add. So the bits depend
+// neither on m and n nor on the instruction set.
+func MultiplyIntegers(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int, s *IntegerScratch) {
+	r, nr := integersFor(w.Bits), useIntegers.nr
+	width := roundUp(n, nr)
+	checkMatrix(c, m, cRow, width, 1)
+	checkMatrix(x.words, x.blocks, x.step, m*r.blockWords(), 1)
+	checkMatrix(w.Scales, n, rowBlocks, x.blocks, 1)
 	for i := range m {
-		for j := range n {
-			var sum int32
-			for p := range blocks * BlockWords {
-				x, y := &a[i*aRow+p], &b[p*nr+j]
-				if p%BlockWords < BlockWords-1 {
-					sum += int32(halves(x)[0])*int32(halves(y)[0]) + int32(halves(x)[1])*int32(halves(y)[1])
-					continue
-				}
-				c[i*cRow+j] += float32(float32(sum) * (*x * *y))
-				sum = 0
-			}
+		clear(c[i*cRow:][:width])
+	}
+	multiply, unit := s.stream, useIntegers.lanes
+	if m > streamedRows && r.gemm != nil {
+		multiply, unit = s.gemm, nr
+	}
+	s.floats = grown(s.floats, packedBlocks*useIntegers.lanes)
+	for from := 0; from < x.blocks; from += packedBlocks {
+		part, weights := x.columns(from, packedBlocks), w.from(from)
+		inPlace := readableRows(weights, rowBlocks, n, part.blocks, unit)
+		multiply(c, cRow, part, weights, rowBlocks, m, inPlace)
+		if inPlace < n {
+			last := s.padded(weights.from(inPlace*rowBlocks), rowBlocks, n-inPlace, part.blocks, unit)
+			multiply(c[inPlace:], cRow, part, last, roundUp(part.blocks, scaleGroup), m, n-inPlace)
 		}
 	}
+}
+
+// readableRows returns how many of n rows, in groups of unit, the routines can read where they lie.
+func readableRows(w Quantized, rowBlocks, n, blocks, unit int) int {
+	rows := roundUp(n, unit)
+	for rows > 0 && (rows-1)*rowBlocks+roundUp(blocks, scaleGroup) > len(w.Scales) {
+		rows -= unit
+	}
+	return min(rows, n)
+}
+
+// padded copies n rows to where the routines can read them.
+func (s *IntegerScratch) padded(w Quantized, rowBlocks, n, blocks, unit int) Quantized {
+	stride := roundUp(blocks, scaleGroup)
+	all := roundUp(n, unit) * stride
+	s.last = Quantized{w.Bits, grown(s.last.Fields, all*BlockSize/8*w.Bits), grown(s.last.Scales, all)}
+	for j := range n {
+		to, from := s.last.Blocks(j*stride, blocks), w.Blocks(j*rowBlocks, blocks)
+		copy(to.Fields, from.Fields)
+		copy(to.Scales, from.Scales)
+	}
+	return s.last
+}
+
+// gemm decodes each tile's worth of weights once, and takes it down all the rows of x.
+func (s *IntegerScratch) gemm(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int) {
+	r, nr := integersFor(w.Bits), useIntegers.nr
+	size := (r.blockWords() - 1) * nr // of a packed block: the fields, and the scales
+	s.packed = grown(s.packed, x.blocks*size)
+	for j := 0; j < n; j += nr {
+		panel := w.from(j * rowBlocks)
+		r.pack(s.packed, panel.Fields, panel.Scales, rowBlocks, nr, x.blocks, s.floats)
+		for from := 0; from < x.blocks; from += gemmBlocks {
+			part := x.columns(from, gemmBlocks)
+			r.gemm(c[j:], cRow, part.words, x.step, m, s.packed[from*size:], part.blocks)
+		}
+	}
+}
+
+// stream decodes the weights as it reads them, once for each few rows of x.
+func (s *IntegerScratch) stream(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int) {
+	r := integersFor(w.Bits)
+	cols := n
+	if r.passRows(m) < m {
+		cols = useIntegers.lanes // which stay in the cache from one pass to the next
+	}
+	for j := 0; j < n; j += cols {
+		panel := w.from(j * rowBlocks)
+		for i := 0; i < m; i += r.passRows(m - i) {
+			r.dots(c[i*cRow+j:], cRow, x.From(i).words, x.step, r.passRows(m-i), panel.Fields, panel.Scales, rowBlocks, min(cols, n-j), x.blocks, s.floats)
+		}
+	}
+}
+
+// passRows returns how many of m rows one call of dots takes.
+func (r *integerRoutines) passRows(m int) int {
+	if m >= r.rows {
+		return r.rows
+	}
+	return min(m, 4)
+}
+
+// grown returns n elements with undefined contents, in s if they fit. The allocator
+// aligns a size that is a power of two.
+func grown[T any](s []T, n int) []T {
+	if n > cap(s) {
+		s = make([]T, 1<<bits.Len(uint(n)))
+	}
+	return s[:n]
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+var portableIntegers = integerSet{name: "go", lanes: 1, nr: 1, q8: portableDots(8), q4: portableDots(4)}
+
+func portableDots(bits int) integerRoutines {
+	r := integerRoutines{rows: 4}
+	r.dots = func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, _ []float32) {
+		for at := range m * n * blocks {
+			i, j, b := at/blocks/n, at/blocks%n, at%blocks
+			words, block := x[b*xStep+i*r.blockWords():], j*rowBlocks+b
+			sum := int32(words[BlockSize/4+1])
+			for p := range BlockSize {
+				from := p
+				if bits == 4 {
+					from = p&^7 + p&3*2 + p>>2&1
+				}
+				sum += int32(int8(words[p/4]>>(p%4*8))) * (int32(field(fields, bits, block*BlockSize+from)) + 1<<(bits-1))
+			}
+			scale := math.Float32frombits(words[BlockSize/4]) * fromBFloat16(scales[block])
+			c[i*cRow+j] = float32(float64(sum)*float64(scale) + float64(c[i*cRow+j])) // the product is exact
+		}
+	}
+	return r
 }

@@ -336,8 +336,8 @@ func f16_axpys_NEON(dst, x []float32, xStep int, w []Float16, wRow, k int)
 
 func q8_unpack_NEON(dst []float32, fields []byte, scales []BFloat16)
 
-func q8_dots_NEON(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)
+func q8_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
 
 func q4_unpack_NEON(dst []float32, fields []byte, scales []BFloat16)
 
-func q4_dots_NEON(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)
+func q4_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)

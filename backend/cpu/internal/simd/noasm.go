@@ -3,3 +3,5 @@
 package simd
 
 func assembly() []*routines { return nil }
+
+func integerAssembly() []*integerSet { return nil }

@@ -11,7 +11,7 @@ import (
 var portable = routines{
 	name:  "go",
 	lanes: portableLanes,
-	nr:    16,
+	nr:    portableNR,
 
 	add: func(dst, a, b []float32) { each(dst, func(i int) float32 { return a[i] + b[i] }) },
 	sub: func(dst, a, b []float32) { each(dst, func(i int) float32 { return a[i] - b[i] }) },
@@ -73,18 +73,16 @@ var portable = routines{
 	gemm: gemmGo,
 
 	f32:  portableWeights(func(w float32) float32 { return w }, func(x float32) float32 { return x }),
-	bf16: portableWeights(func(w BFloat16) float32 { return math.Float32frombits(uint32(w) << 16) }, toBFloat16),
+	bf16: portableWeights(fromBFloat16, toBFloat16),
 	f16: portableWeights(
 		func(w Float16) float32 { return float16.Frombits(uint16(w)).Float32() },
 		func(x float32) Float16 { return Float16(float16.Fromfloat32(x)) }),
-
-	gemmBlocks: portableGemmBlocks,
 
 	q8: portableQuantized(8),
 	q4: portableQuantized(4),
 }
 
-const portableLanes = 4
+const portableLanes, portableNR = 4, 16
 
 // withRows completes r with the routines that repeat its others row by row.
 func withRows(r routines) *routines {
@@ -182,6 +180,8 @@ func gemmGo(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []flo
 		}
 	}
 }
+
+func fromBFloat16(w BFloat16) float32 { return math.Float32frombits(uint32(w) << 16) }
 
 func toBFloat16(x float32) BFloat16 {
 	bits := math.Float32bits(x)

@@ -1,6 +1,8 @@
 package simd
 
-import "math"
+import (
+	"math/bits"
+)
 
 // BlockSize is the number of quantised weights that share a scale.
 const BlockSize = 32
@@ -17,10 +19,9 @@ type Quantized struct {
 // quantizedRoutines are the routines for weights of one width. All sizes are positive.
 type quantizedRoutines struct {
 	unpack func(dst []float32, fields []byte, scales []BFloat16)
-	widen  func(dst []float32, fields []byte, scales []BFloat16) // nil without gemmBlocks
 
-	// dots multiplies one row by len(dst) rows of so many blocks, rowBlocks apart.
-	dots func(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)
+	// dots is Dots for as many of the m rows as passRows gives.
+	dots func(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
 }
 
 func (w Quantized) routines() *quantizedRoutines {
@@ -39,48 +40,56 @@ func (w Quantized) Blocks(from, n int) Quantized {
 // Unpack sets dst[i·dstRow + j] to weight j of the so many blocks from block
 // i·rowBlocks, for i < rows.
 func (w Quantized) Unpack(dst []float32, dstRow, rowBlocks, rows, blocks int) {
-	w.eachRow(w.routines().unpack, BlockSize, dst, dstRow, rowBlocks, rows, blocks)
-}
-
-// eachRow runs a routine that makes so many words of each block.
-func (w Quantized) eachRow(f func([]float32, []byte, []BFloat16), words int, dst []float32, dstRow, rowBlocks, rows, blocks int) {
 	for i := range rows {
 		row := w.Blocks(i*rowBlocks, blocks)
-		f(first(dst[i*dstRow:], blocks*words), row.Fields, row.Scales)
+		w.routines().unpack(first(dst[i*dstRow:], blocks*BlockSize), row.Fields, row.Scales)
 	}
 }
 
-// Dots is the function Dots, bit for bit, of the one row x, which is whole
-// blocks, and len(dst) rows of weights that are rowBlocks apart.
-func (w Quantized) Dots(dst, x []float32, rowBlocks int) {
-	if blocks := len(x) / BlockSize; len(dst) > 0 {
-		checkMatrix(w.Scales, len(dst), rowBlocks, blocks, 1)
-		w = w.Blocks(0, (len(dst)-1)*rowBlocks+blocks)
-		w.routines().dots(dst, x, w.Fields, w.Scales, rowBlocks, blocks)
+// from returns w from a block on.
+func (w Quantized) from(block int) Quantized { return w.Blocks(block, len(w.Scales)-block) }
+
+// Dots is the function Dots, bit for bit, of m rows of x and n rows of weights that
+// are rowBlocks apart. Each is so many blocks long. All sizes are positive.
+func (w Quantized) Dots(dst []float32, dstRow int, x []float32, xRow, rowBlocks, m, n, blocks int) {
+	checkMatrix(dst, m, dstRow, n, 1)
+	checkMatrix(x, m, xRow, blocks*BlockSize, 1)
+	checkMatrix(w.Scales, n, rowBlocks, blocks, 1)
+	w = w.Blocks(0, (n-1)*rowBlocks+blocks)
+	cols, most := n, use.nr/use.lanes
+	if passRows(m, most) < m {
+		cols = 8 // which stay in the cache from one pass to the next
 	}
+	for j := 0; j < n; j += cols {
+		part := w.from(j * rowBlocks)
+		for i := 0; i < m; i += passRows(m-i, most) {
+			w.routines().dots(dst[i*dstRow+j:], dstRow, x[i*xRow:], xRow, m-i, part.Fields, part.Scales, rowBlocks, min(cols, n-j), blocks)
+		}
+	}
+}
+
+// passRows returns how many of m rows one pass over quantised weights takes: a power
+// of two, up to most, which is the number of vectors across a GEMM's tile.
+func passRows(m, most int) int { return min(1<<(bits.Len(uint(m))-1), most) }
+
+// field returns integer i of those with so many bits.
+func field(fields []byte, bits, i int) int8 {
+	return int8(fields[i*bits>>3]<<(8-bits-i*bits&7)) >> (8 - bits)
 }
 
 func portableQuantized(bits int) quantizedRoutines {
-	field := func(fields []byte, i int) int8 { return int8(fields[i*bits>>3]<<(8-bits-i*bits&7)) >> (8 - bits) }
-	scale := func(s BFloat16) float32 { return math.Float32frombits(uint32(s) << 16) }
 	weight := func(fields []byte, scales []BFloat16, i int) float32 {
-		return float32(field(fields, i)) * scale(scales[i/BlockSize])
+		return float32(field(fields, bits, i)) * fromBFloat16(scales[i/BlockSize])
 	}
 	return quantizedRoutines{
-		widen: func(dst []float32, fields []byte, scales []BFloat16) {
-			for b, s := range scales {
-				for i := range BlockSize {
-					halves(&dst[b*BlockWords+i/2])[i%2] = int16(field(fields, b*BlockSize+i))
-				}
-				dst[(b+1)*BlockWords-1] = scale(s)
-			}
-		},
 		unpack: func(dst []float32, fields []byte, scales []BFloat16) {
 			each(dst, func(i int) float32 { return weight(fields, scales, i) })
 		},
-		dots: func(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, _ int) {
-			for j := range dst {
-				dst[j] = sumOf(len(x), func(p int) float32 { return x[p] * weight(fields, scales, j*rowBlocks*BlockSize+p) })
+		dots: func(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int) {
+			for j := range n {
+				for i := range passRows(m, portableNR/portableLanes) {
+					dst[i*dstRow+j] = sumOf(blocks*BlockSize, func(p int) float32 { return x[i*xRow+p] * weight(fields, scales, j*rowBlocks*BlockSize+p) })
+				}
 			}
 		},
 	}

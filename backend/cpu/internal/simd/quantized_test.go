@@ -3,8 +3,6 @@ package simd
 import (
 	"math"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 // quantized returns so many blocks of random weights, and their values.
@@ -36,54 +34,14 @@ func TestQuantizedWeightsActAsTheirValues(t *testing.T) {
 					f.same(values[i*rowBlocks*BlockSize:][:k], unpacked[i*k:][:k], bits, size)
 				}
 
-				x, want, got := f.numbers(k), make([]float32, rows), f.numbers(rows)
-				Dots(want, rows, x, k, values, rowBlocks*BlockSize, 1, rows, k)
-				w.Dots(got, x, rowBlocks)
-				f.same(want, got, bits, size)
+				for _, m := range []int{1, 2, 7} {
+					x, want, got := f.numbers(m*k), make([]float32, m*rows), f.numbers(m*rows)
+					Dots(want, rows, x, k, values, rowBlocks*BlockSize, m, rows, k)
+					w.Dots(got, rows, x, k, rowBlocks, m, rows, blocks)
+					f.same(want, got, bits, size, m)
+				}
 				f.release()
 			}
-		}
-	})
-}
-
-// The bits may differ from the portable twin's, which rounds twice for each block.
-func TestGemmBlocksMultipliesTheWeightsValues(t *testing.T) {
-	eachSet(t, func(t *testing.T, f *fixture) {
-		if use.gemmBlocks == nil {
-			t.Skip("the instruction set has no integer matmuls")
-		}
-		for i, size := range [][3]int{{1, 1, 1}, {6, 16, 2}, {9, 7, 3}, {5, 25, 1}, {13, 41, 4}, {7, 64, 2}, {15, 121, 3}} {
-			m, n, blocks, bits, add := size[0], size[1], size[2], 8-i%2*4, i%3 == 0
-			words, k, cRow := blocks*BlockWords, blocks*BlockSize, n+1
-			x, xs := f.quantized(8, m*blocks)
-			w, ws := f.quantized(bits, n*blocks)
-			old := f.numbers(m * cRow)
-			product := func() []float32 {
-				a, b, c := f.numbers(m*words), f.numbers(n*words), guarded(f, old)
-				x.Widen(a, words, blocks, m, blocks)
-				w.Widen(b, words, blocks, n, blocks)
-				GemmBlocks(c, cRow, a, words, PackRight(f.numbers(words*(n+NR())), b, 1, words, words, n), m, n, blocks, add)
-				return c
-			}
-			got, set := product(), use
-			use = *withRows(portable)
-			twin := product()
-			use = set
-
-			for at := range old {
-				row, col := at/cRow, at%cRow
-				var want, size float64
-				if add || col == n {
-					want = float64(old[at])
-				}
-				for p := 0; p < k && col < n; p++ {
-					term := float64(xs[row*k+p]) * float64(ws[col*k+p])
-					want, size = want+term, size+math.Abs(term)
-				}
-				require.InDelta(t, want, twin[at], 0x1p-22*size)
-				require.InDelta(t, twin[at], got[at], 0x1p-22*size)
-			}
-			f.release()
 		}
 	})
 }

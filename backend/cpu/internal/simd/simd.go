@@ -61,9 +61,6 @@ type routines struct {
 	// gemm is Gemm for 0 < n ≤ nr and positive m and k.
 	gemm func(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)
 
-	// gemmBlocks adds GemmBlocks' product to c, likewise. NEON has none.
-	gemmBlocks func(c []float32, cRow int, a []float32, aRow int, b []float32, m, n, blocks int)
-
 	f32  weightRoutines[float32]
 	bf16 weightRoutines[BFloat16]
 	f16  weightRoutines[Float16]

@@ -36,7 +36,7 @@ type fixture struct {
 }
 
 const (
-	slotSize  = 1 << 18
+	slotSize  = 1 << 19
 	guardSize = 64
 	guardByte = 0xfd
 )
@@ -135,7 +135,7 @@ func TestShortSlicesPanic(t *testing.T) {
 			"SumRows":         func() { SumRows(long[:8], short, 8, 8) },
 			"Transpose":       func() { Transpose(short, 8, long, 8, 8, 8) },
 			"Dots":            func() { Dots(long, 8, long, 8, short, 8, 8, 8, 8) },
-			"Quantized.Dots":  func() { Quantized{8, make([]byte, 63), make([]BFloat16, 2)}.Dots(long[:1], long, 2) },
+			"Quantized.Dots":  func() { Quantized{8, make([]byte, 63), make([]BFloat16, 2)}.Dots(long, 1, long, 64, 2, 1, 1, 2) },
 			"Unpack":          func() { Quantized{4, make([]byte, 32), make([]BFloat16, 2)}.Unpack(short, 0, 2, 1, 2) },
 			"Axpys":           func() { Axpys(long[:8], long, 1, short, 8, 8) },
 			"Gemm c":          func() { Gemm(short, 8, StridedLeft(long, 8, 1), StridedRight(long, 8), 8, 8, 8, false) },

@@ -54,11 +54,13 @@ const (
 	opAddInt
 	opSubInt
 	opFromInt
-	opDotHalves // the sum of the products of a lane's two signed 16-bit halves; x86 only
-	opZipLow    // in each vec4, a0 b0 a1 b1
-	opZipHigh   // a2 b2 a3 b3
-	opJoinLow   // a0 a1 b0 b1
-	opJoinHigh  // a2 a3 b2 b3
+	opDotHalves    // the sum of the products of a lane's two signed 16-bit halves; x86 only
+	opDotBytePairs // in each half, the sum of two unsigned bytes times two signed ones; x86 only
+	opAddHalves    // x86 only
+	opZipLow       // in each vec4, a0 b0 a1 b1
+	opZipHigh      // a2 b2 a3 b3
+	opJoinLow      // a0 a1 b0 b1
+	opJoinHigh     // a2 a3 b2 b3
 )
 
 // A relation compares floats or words. All are false with a NaN.
@@ -78,6 +80,7 @@ const (
 	left shift = iota
 	right
 	rightSigned
+	leftHalves // each 16 bits alone; x86 only
 )
 
 // A machine translates instructions for one instruction set.
@@ -89,7 +92,8 @@ type machine interface {
 	end()
 	assembly() (string, error)
 
-	arg(name string) word // an int, a bool or the address of a slice
+	arg(name string) word       // an int, a bool or the address of a slice
+	setArg(name string, w word) // for arg to load from then on
 	length(name string) word
 	floatArg(name string) vector // in every lane
 	result(v vector)             // lane 0
@@ -113,6 +117,7 @@ type machine interface {
 	broadcast(a address) vector
 	broadcastBFloat16(a address) vector
 	fields(bits int, a address) vector // signed integers of 8 or 4 bits, the low end of a byte first
+	loadVec4s(a []address) vector      // one for each vec4
 	storeVec4(a address, v vector, vec4 int)
 	storeLane(a address, v vector) // lane 0
 	prefetch(a address)
@@ -131,4 +136,8 @@ type machine interface {
 	// acc[i] and b[i], with the one float at a.
 	addProduct(acc, a, b vector)
 	addMultiples(acc []vector, a address, b []vector)
+
+	// addByteDots adds to each lane of each acc[i] the products of that lane's bytes
+	// in b[i] with the four signed ones at a. See byteDots.
+	addByteDots(acc []vector, a address, b []vector)
 }

@@ -68,6 +68,14 @@ func resolve(c gotypes.Component) *gotypes.Basic {
 	return b
 }
 
+// firstWord returns the address of an argument that is a slice, and any other as it is.
+func firstWord(c gotypes.Component) gotypes.Component {
+	if _, err := c.Base().Resolve(); err == nil {
+		return c.Base()
+	}
+	return c
+}
+
 func (n *neon) param(name string) gotypes.Component { return n.signature.Params().Lookup(name) }
 
 // toWord and toVector emit an instruction whose last operand is a new register.
@@ -83,12 +91,12 @@ func (n *neon) toVector(text string, args ...any) vector {
 	return v
 }
 
+func (n *neon) setArg(name string, w word) {
+	n.emit("MOVD R%d, %s", w, resolve(firstWord(n.param(name))).Addr.Asm())
+}
+
 func (n *neon) arg(name string) word {
-	param := n.param(name)
-	if _, err := param.Base().Resolve(); err == nil {
-		param = param.Base()
-	}
-	b := resolve(param)
+	b := resolve(firstWord(n.param(name)))
 	return n.toWord("%s %s, R%d", pick(b.Type.Kind() == types.Bool, "MOVBU", "MOVD"), b.Addr.Asm())
 }
 
@@ -219,6 +227,7 @@ func (n *neon) fields(bits int, a address) vector {
 	return n.shift(rightSigned, n.encodeNew(encoding{"USHL", 0x6ea04400}, n.halves(a), shifts), 28)
 }
 
+func (n *neon) loadVec4s(a []address) vector         { return n.load(f32, a[0], nil) }
 func (n *neon) storeVec4(a address, v vector, _ int) { n.store(f32, a, v, nil) }
 func (n *neon) storeLane(a address, v vector)        { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
 func (n *neon) zero() vector                         { return n.toVector("VMOVI $0, V%d.B16") }
@@ -295,8 +304,16 @@ func (n *neon) where(m mask, a, b vector) vector {
 func (n *neon) addProduct(acc, a, b vector) { n.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", a, b, acc) }
 
 func (n *neon) addMultiples(acc []vector, a address, b []vector) {
+	n.byElement(encoding{"FMLA.S[0]", 0x4f801000}, acc, a, b)
+}
+
+func (n *neon) addByteDots(acc []vector, a address, b []vector) {
+	n.byElement(encoding{"SDOT.4B[0]", 0x4f80e000}, acc, a, b)
+}
+
+func (n *neon) byElement(e encoding, acc []vector, a address, b []vector) {
 	s := n.scalar(a)
 	for i := range acc {
-		n.encode(encoding{"FMLA.S[0]", 0x4f801000}, acc[i], b[i], s)
+		n.encode(e, acc[i], b[i], s)
 	}
 }

@@ -12,7 +12,7 @@ func quantizedRoutines() []routine {
 			fmt.Sprintf("q%d.unpack", bits), "(dst []float32, fields []byte, scales []BFloat16)",
 			func(g *gen) { g.unpack(bits) },
 		}, routine{
-			fmt.Sprintf("q%d.dots", bits), "(dst, x []float32, fields []byte, scales []BFloat16, rowBlocks, blocks int)",
+			fmt.Sprintf("q%d.dots", bits), "(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)",
 			func(g *gen) { g.quantizedDots(bits) },
 		})
 	}
@@ -44,40 +44,54 @@ func (g *gen) unpack(bits int) {
 	})
 }
 
-// quantizedDots takes four rows of weights at a time past x.
+// quantizedDots is as dots. It decodes each vector of weights once for a few rows of x.
 func (g *gen) quantizedDots(bits int) {
-	const lead = 2048 // as in dotsBlock
-	blockBytes := blockSize * bits / 8
-	dst, fieldsRow, scalesRow := g.arg("dst"), g.times(g.arg("rowBlocks"), blockBytes), g.stride("rowBlocks", bf16)
-	nextFields, nextScales := g.arg("fields"), g.arg("scales")
-	g.inBlocks(g.length("dst"), []int{vec4, 1}, func(rows int) {
-		x := g.stream("x", f32)
-		fields, scales := g.rows(nextFields, fieldsRow, u8, rows), g.rows(nextScales, scalesRow, bf16, rows)
-		g.increase(nextFields, g.times(fieldsRow, rows))
-		g.increase(nextScales, g.times(scalesRow, rows))
-		ahead := g.clone(nextFields)
+	fieldsRow, scalesRow := g.times(g.arg("rowBlocks"), blockSize*bits/8), g.stride("rowBlocks", bf16)
+	done := g.newLabel("done")
+	for _, rows := range pick(g.vectorRegisters() > 16, []int{4, 2, 1}, []int{2, 1}) {
+		g.unless(g.arg("m"), less, rows, func() {
+			g.inBlocks(g.arg("n"), []int{vec4, 1}, func(cols int) {
+				fields, scales := g.rows(g.arg("fields"), fieldsRow, u8, cols), g.rows(g.arg("scales"), scalesRow, bf16, cols)
+				g.increaseArg("scales", g.times(scalesRow, cols))
+				ahead := g.increaseArg("fields", g.times(fieldsRow, cols))
+				acc := g.quantizedDotsBlock(bits, g.rows(g.arg("x"), g.stride("xRow", f32), f32, rows), fields, scales, ahead)
+				out := g.arg("dst")
+				for _, sums := range acc {
+					g.storeSums(address{base: out}, sums)
+					g.increase(out, g.stride("dstRow", f32))
+				}
+				g.increaseArg("dst", g.number(cols*f32.size()))
+			})
+			g.jump(done)
+		})
+	}
+	g.label(done)
+}
 
-		acc := g.zeros(1, rows)[0]
-		g.countDown(g.arg("blocks"), 1, func() {
-			for offset := 0; offset < rows*blockBytes; offset += cacheLine {
-				g.prefetch(address{base: ahead, offset: lead + offset})
+func (g *gen) quantizedDotsBlock(bits int, x, fields, scales []stream, ahead word) [][]vector {
+	blockBytes := blockSize * bits / 8
+	acc := g.zeros(len(x), len(fields))
+	g.countDown(g.arg("blocks"), 1, func() {
+		g.prefetchRun(ahead, prefetchLead, len(fields)*blockBytes)
+		var scale []vector
+		for _, s := range scales {
+			scale = append(scale, g.broadcastBFloat16(s.address()))
+		}
+		for at := range blockSize / g.lanes() {
+			var xs []vector
+			for _, s := range x {
+				xs = append(xs, g.read(s, place{i: at}))
 			}
-			var scale []vector
-			for _, s := range scales {
-				scale = append(scale, g.broadcastBFloat16(s.address()))
-			}
-			for i := range blockSize / g.lanes() {
-				v := g.read(x, place{i: i})
-				for j := range rows {
-					g.addProduct(acc[j], v, g.weights(bits, fields[j], i, scale[j]))
+			for j := range fields {
+				w := g.weights(bits, fields[j], at, scale[j])
+				for i := range xs {
+					g.addProduct(acc[i][j], xs[i], w)
 				}
 			}
-			g.increaseBy(ahead, rows*blockBytes)
-			g.skip([]stream{x}, blockSize)
-			g.skip(fields, blockBytes)
-			g.skip(scales, 1)
-		})
-		g.storeSums(address{base: dst}, acc)
-		g.increaseBy(dst, rows*f32.size())
+		}
+		g.skip(x, blockSize)
+		g.skip(fields, blockBytes)
+		g.skip(scales, 1)
 	})
+	return acc
 }

@@ -8,6 +8,9 @@ import (
 // vec4 is the number of lanes that shuffles work within.
 const vec4 = 4
 
+// prefetchLead is how many bytes past the next rows of weights a GEMV prefetches.
+const prefetchLead = 2048
+
 func weightRoutines() []routine {
 	var rs []routine
 	for f, name := range [...]string{f32: "f32", bf16: "bf16", f16: "f16"} {
@@ -103,13 +106,17 @@ func (g *gen) overlapping(n word, size int, move func(distance word), block func
 	g.label(done)
 }
 
-func (g *gen) transposeBlock(out, stride word, in []stream) {
-	a, b, c, d := g.read(in[0], place{}), g.read(in[1], place{}), g.read(in[2], place{}), g.read(in[3], place{})
-	var columns []vector
+// transposeVec4s transposes each square of four vectors by a vec4.
+func (g *gen) transposeVec4s(rows []vector) (columns []vector) {
 	for _, zip := range []opcode{opZipLow, opZipHigh} {
-		ab, cd := g.op(zip, a, b), g.op(zip, c, d)
+		ab, cd := g.op(zip, rows[0], rows[1]), g.op(zip, rows[2], rows[3])
 		columns = append(columns, g.op(opJoinLow, ab, cd), g.op(opJoinHigh, ab, cd))
 	}
+	return columns
+}
+
+func (g *gen) transposeBlock(out, stride word, in []stream) {
+	columns := g.transposeVec4s([]vector{g.read(in[0], place{}), g.read(in[1], place{}), g.read(in[2], place{}), g.read(in[3], place{})})
 	for j := range g.lanes() {
 		g.storeVec4(address{base: out}, columns[j%vec4], j/vec4)
 		g.increase(out, stride)
@@ -138,17 +145,13 @@ func (g *gen) dotsBlock(x, w []stream, wRow word) [][]vector {
 	// Rows are too short for the hardware prefetcher. They are usually contiguous,
 	// so the memory after these rows is prefetched as one run, at the rate at
 	// which they are read.
-	const lead = 2048
 	ahead := g.plus(w[0].base, g.times(wRow, len(w)))
 	perLine := max(1, cacheLine/(g.lanes()*w[0].format.size()))
 
 	acc := g.zeros(len(x), len(w))
 	g.sweep(g.arg("k"), perLine, slices.Concat(x, w), func(at place) {
 		if at.i == perLine-1 && at.part == nil {
-			for j := range w {
-				g.prefetch(address{base: ahead, offset: lead + j*cacheLine})
-			}
-			g.increaseBy(ahead, len(w)*cacheLine)
+			g.prefetchRun(ahead, prefetchLead, len(w)*cacheLine)
 		}
 		var xs []vector
 		for _, s := range x {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -73,11 +75,30 @@ func (x *x86) assembly() (string, error) {
 		return "", err
 	}
 	out, err := printer.NewGoAsm(printer.Config{}).Print(file)
+	if !x.avx512 {
+		out = withAVXVNNI(out)
+	}
 	if !x.avx512 && needsAVX512.Match(out) {
 		return "", errors.New("a routine has too many vectors alive, or an instruction that AVX2 lacks")
 	}
 	_, text, _ := strings.Cut(string(out), "\n\n") // avo's own header
 	return text, err
+}
+
+var byteDot = regexp.MustCompile(`VPDPBUSD +Y(\d|1[0-5]), Y(\d|1[0-5]), Y(\d|1[0-5])\b`)
+
+// withAVXVNNI gives each VPDPBUSD its VEX encoding. Go's assembler knows only the
+// EVEX one, which needs AVX-512.
+func withAVXVNNI(asm []byte) []byte {
+	asm = bytes.ReplaceAll(asm, []byte("AVX512VL, AVX512VNNI"), []byte("AVX-VNNI"))
+	return byteDot.ReplaceAllFunc(asm, func(text []byte) []byte {
+		var signed, unsigned, acc uint32
+		if _, err := fmt.Sscanf(string(text), "VPDPBUSD Y%d, Y%d, Y%d", &signed, &unsigned, &acc); err != nil {
+			panic(err)
+		}
+		prefix := 0x507de2c4 ^ acc>>3<<15 ^ signed>>3<<13 ^ unsigned<<19 // its register bits are inverted
+		return fmt.Appendf(nil, "LONG $%#08x; BYTE $%#02x // %s", prefix, 0xc0|acc&7<<3|signed&7, text)
+	})
 }
 
 func (x *x86) name(r reg.Register) int {
@@ -103,13 +124,11 @@ func (x *x86) mem(a address) operand.Mem {
 
 func (x *x86) arg(name string) word {
 	w, r := x.newWord()
-	param := x.c.Param(name)
-	if _, err := param.Base().Resolve(); err == nil {
-		param = param.Base()
-	}
-	x.c.Load(param, r)
+	x.c.Load(firstWord(x.c.Param(name)), r)
 	return w
 }
+
+func (x *x86) setArg(name string, w word) { x.c.Store(x.regs[w], firstWord(x.c.Param(name))) }
 
 func (x *x86) length(name string) word {
 	w, r := x.newWord()
@@ -213,6 +232,7 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 		map[opcode]func(...operand.Op){
 			opAdd: c.VADDPS, opSub: c.VSUBPS, opMul: c.VMULPS, opDiv: c.VDIVPS,
 			opAnd: c.VANDPS, opOr: c.VORPS, opXor: c.VXORPS, opAddInt: c.VPADDD, opSubInt: c.VPSUBD, opDotHalves: c.VPMADDWD,
+			opDotBytePairs: c.VPMADDUBSW, opAddHalves: c.VPADDW,
 			opZipLow: c.VUNPCKLPS, opZipHigh: c.VUNPCKHPS, opJoinLow: c.VUNPCKLPD, opJoinHigh: c.VUNPCKHPD,
 		}[o](b, a, r)
 	}
@@ -220,7 +240,7 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 
 func (x *x86) shift(s shift, a vector, n int) vector {
 	v, r := x.newVector()
-	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD}[s](operand.U8(n), x.regs[a], r)
+	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD, x.c.VPSLLW}[s](operand.U8(n), x.regs[a], r)
 	return v
 }
 
@@ -271,5 +291,16 @@ func (x *x86) addMultiples(acc []vector, a address, b []vector) {
 	s := x.broadcast(a)
 	for i := range acc {
 		x.addProduct(acc[i], s, b[i])
+	}
+}
+
+func (x *x86) addByteDots(acc []vector, a address, b []vector) {
+	if x.avx512 && len(acc) == 1 {
+		x.c.VPDPBUSD_BCST(x.mem(a), x.regs[b[0]], x.regs[acc[0]])
+		return
+	}
+	s := x.broadcast(a)
+	for i := range acc {
+		x.c.VPDPBUSD(x.regs[s], x.regs[b[i]], x.regs[acc[i]])
 	}
 }

@@ -152,6 +152,23 @@ func (x *x86) fields(bits int, a address) vector {
 	return x.shift(rightSigned, v, 28)
 }
 
+func (x *x86) loadVec4s(a []address) vector {
+	v, r := x.newVector()
+	if x.avx512 {
+		x.c.VBROADCASTF32X4(x.mem(a[0]), r)
+	} else {
+		x.c.VBROADCASTF128(x.mem(a[0]), r)
+	}
+	for i := 1; i < len(a); i++ {
+		if x.avx512 {
+			x.c.VINSERTF32X4(operand.U8(i), x.mem(a[i]), r, r)
+		} else {
+			x.c.VINSERTF128(operand.U8(i), x.mem(a[i]), r, r)
+		}
+	}
+	return v
+}
+
 func (x *x86) storeVec4(a address, v vector, vec4 int) {
 	switch {
 	case vec4 == 0:

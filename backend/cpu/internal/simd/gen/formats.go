@@ -1,0 +1,143 @@
+package main
+
+// A blockFormat is a way to store quantised weights, as the integer kernels see it.
+type blockFormat struct {
+	name  string // of its routines in package simd
+	bytes int    // of a block's fields
+
+	// signed says that the fields are whole signed bytes. Otherwise they are from
+	// 0 to 15, and the activations carry the correction for their zero point.
+	signed bool
+
+	// decode gives a block's fields to use, four to a lane. Each lane has a row of
+	// weights, and word returns the block's i'th 32 bits in all of those rows.
+	decode func(g *gen, word func(i int) vector, use func(fields vector))
+}
+
+var blockFormats = []blockFormat{
+	{"q8", blockSize, true, func(_ *gen, word func(int) vector, use func(vector)) {
+		for i := range blockSize / 4 {
+			use(word(i))
+		}
+	}},
+	// Of each eight weights, the even ones come first.
+	{"q4", blockSize / 2, false, func(g *gen, word func(int) vector, use func(vector)) {
+		signs, nibbles := g.bits(0x88888888), g.bits(0x0f0f0f0f)
+		for i := range blockSize / 8 {
+			v := g.op(opXor, word(i), signs)
+			use(g.op(opAnd, v, nibbles))
+			use(g.op(opAnd, g.shift(right, v, 4), nibbles))
+		}
+	}},
+}
+
+// A panel is where the blocks of a vector's worth of rows stand: one row for each lane.
+type panel struct {
+	bases   []word     // of every fourth row
+	indexes [vec4]word // from there to each of the four
+}
+
+func (g *gen) panelAt(start, stride word) panel {
+	twice := g.plus(stride, stride)
+	p := panel{[]word{start}, [vec4]word{0, stride, twice, g.plus(twice, stride)}}
+	for len(p.bases) < g.lanes()/vec4 {
+		next := g.plus(p.bases[len(p.bases)-1], twice)
+		g.increase(next, twice)
+		p.bases = append(p.bases, next)
+	}
+	return p
+}
+
+func (g *gen) skipBytes(p panel, n int) {
+	for _, base := range p.bases {
+		g.increaseBy(base, n)
+	}
+}
+
+// words returns a function that loads the i'th 32 bits of each of a panel's rows.
+// It transposes 16 bytes of them at a time, so it is cheapest to call in order.
+func (g *gen) words(p panel) func(i int) vector {
+	var columns []vector
+	loaded := -1
+	return func(i int) vector {
+		if i/vec4 != loaded {
+			loaded = i / vec4
+			var rows []vector
+			for _, index := range p.indexes {
+				var at []address
+				for _, base := range p.bases {
+					at = append(at, address{base, index, loaded * vec4 * f32.size()})
+				}
+				rows = append(rows, g.loadVec4s(at))
+			}
+			columns = g.transposeVec4s(rows)
+		}
+		return columns[i%vec4]
+	}
+}
+
+// scaleGroup is the number of bfloat16 scales that are transposed together.
+const scaleGroup = 2 * vec4
+
+// transposeScales stores a vector of floats for each block of a panel, from to on.
+// It takes whole groups, and so reads and writes past the last block.
+func (g *gen) transposeScales(to word) {
+	stride := g.stride("rowBlocks", bf16)
+	p, upper := g.panelAt(g.arg("scales"), stride), g.bits(0xffff0000)
+	ahead := g.plus(p.bases[0], g.times(stride, 2*g.lanes()))
+	out, blocks := stream{base: to}, g.arg("blocks")
+	g.increaseBy(blocks, scaleGroup-1)
+	g.countDown(blocks, scaleGroup, func() {
+		g.prefetchRun(ahead, 0, g.lanes()*scaleGroup*bf16.size())
+		word := g.words(p)
+		for i := range vec4 {
+			g.write(out, place{i: 2 * i}, g.shift(left, word(i), 16))
+			g.write(out, place{i: 2*i + 1}, g.op(opAnd, word(i), upper))
+		}
+		g.skip([]stream{out}, scaleGroup*g.lanes())
+		g.skipBytes(p, scaleGroup*bf16.size())
+	})
+}
+
+// prefetchRun prefetches so many bytes, from lead past at, and moves at on by as many.
+func (g *gen) prefetchRun(at word, lead, bytes int) {
+	for offset := 0; offset < bytes; offset += cacheLine {
+		g.prefetch(address{base: at, offset: lead + offset})
+	}
+	g.increaseBy(at, bytes)
+}
+
+// eachPanel runs body for each panel of the n rows of weights. The loop's state is kept
+// in the routine's arguments, since x86 has no registers to spare for it.
+func (g *gen) eachPanel(f blockFormat, body func()) {
+	loop := g.newLabel("panel")
+	g.label(loop)
+	g.transposeScales(g.arg("scratch"))
+	body()
+	g.increaseArg("fields", g.times(g.arg("rowBlocks"), g.lanes()*f.bytes))
+	g.increaseArg("scales", g.times(g.arg("rowBlocks"), g.lanes()*bf16.size()))
+	g.jumpIf(g.increaseArg("n", g.number(-g.lanes())), greater, 0, loop)
+}
+
+func (g *gen) increaseArg(name string, by word) word {
+	g.increase(by, g.arg(name))
+	g.setArg(name, by)
+	return by
+}
+
+// eachBlock runs body for each block of a panel, with the address of its scales.
+// A panel's rows are too many and too short for the hardware prefetcher. They are
+// usually contiguous, so the memory after them is prefetched as one run.
+func (g *gen) eachBlock(f blockFormat, body func(word func(int) vector, scales address)) {
+	stride := g.times(g.arg("rowBlocks"), f.bytes)
+	p := g.panelAt(g.arg("fields"), stride)
+	ahead := g.times(stride, g.lanes())
+	g.increase(ahead, p.bases[0])
+	scales := g.stream("scratch", f32)
+	g.countDown(g.arg("blocks"), 1, func() {
+		g.prefetchRun(ahead, prefetchLead, g.lanes()*f.bytes)
+		body(g.words(p), scales.address())
+		g.skipBytes(p, f.bytes)
+		g.skip([]stream{scales}, g.lanes())
+	})
+}
