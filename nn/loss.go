@@ -1,6 +1,9 @@
 package nn
 
 import (
+	"math"
+	"slices"
+
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/tensor"
 )
@@ -43,13 +46,8 @@ func CrossEntropy(logits, labels *tensor.Tensor, opts ...LossOption) *tensor.Ten
 		o.Failf("the smoothing is %v; it must be from 0 to 1", settings.smoothing)
 	}
 
-	var ignored *tensor.Tensor
-	if settings.ignored != nil {
-		wide := labels
-		if labels.DType() == tensor.Uint8 { // which cannot hold −100
-			wide = labels.Cast(tensor.Int32)
-		}
-		ignored = wide.Equal(tensor.FullLike(wide, float64(*settings.ignored)))
+	ignored := settings.ignores(labels)
+	if ignored != nil {
 		o = begin("CrossEntropy", logits, labels.MaskedFill(ignored, 0))
 	}
 	checked := o.end(o.Index(o.In[1], "label", classes)).Unsqueeze(last)
@@ -58,9 +56,28 @@ func CrossEntropy(logits, labels *tensor.Tensor, opts ...LossOption) *tensor.Ten
 		return settings.reduce(losses).Cast(logits.DType())
 	}
 	if losses = losses.MaskedFill(ignored, 0); !settings.unreduced {
-		losses = losses.Sum().Div(ignored.Not().Cast(tensor.Float32).Sum().Maximum(tensor.Ones()))
+		losses = losses.Sum().Div(settings.counted(labels))
 	}
 	return losses.Cast(logits.DType())
+}
+
+// ignores returns which labels are ignored, or nil if there is no such option.
+func (o lossOptions) ignores(labels *tensor.Tensor) *tensor.Tensor {
+	if o.ignored == nil {
+		return nil
+	}
+	if labels.DType() == tensor.Uint8 { // which cannot hold −100
+		labels = labels.Cast(tensor.Int32)
+	}
+	return labels.Equal(tensor.FullLike(labels, float64(*o.ignored)))
+}
+
+// counted returns the number of labels that a mean is over, or 1 if there are none.
+func (o lossOptions) counted(labels *tensor.Tensor) *tensor.Tensor {
+	if o.ignored == nil {
+		return tensor.Scalar(float64(max(labels.Len(), 1)))
+	}
+	return o.ignores(labels).Not().Cast(tensor.Float32).Sum().Maximum(tensor.Ones())
 }
 
 // crossEntropy returns the loss of each row of logits, given labels [..., 1]
@@ -68,19 +85,75 @@ func CrossEntropy(logits, labels *tensor.Tensor, opts ...LossOption) *tensor.Ten
 func crossEntropy(logits, labels *tensor.Tensor, smoothing float64) *tensor.Tensor {
 	o := begin("CrossEntropy", logits, labels)
 	classes := logits.Dim(-1)
-	top := func(x *tensor.Tensor) *tensor.Tensor { return x.MaxKeep(-1).StopGrad() }
-	shifted := logits.Sub(top(logits))
-	expected := o.end(o.In[0].Gather(logits.Rank()-1, o.In[1])).Sub(top(logits))
+	sums := sumsOf(logits, smoothing > 0)
+	expected := o.end(o.In[0].Gather(logits.Rank()-1, o.In[1])).Sub(sums.top)
 	if smoothing > 0 {
-		expected = expected.Scale(1 - smoothing).Add(shifted.MeanKeep(-1).Scale(smoothing))
+		expected = expected.Scale(1 - smoothing).Add(sums.shifted.DivScalar(float64(classes)).Scale(smoothing))
 	}
 	rule := func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
-		e := in[0].Sub(top(in[0])).Exp()
-		floor := smoothing / float64(classes)
+		sums, floor := sumsOf(in[0], false), smoothing/float64(classes)
 		target := tensor.Where(tensor.Arange(classes).Equal(in[1]), tensor.Scalar(1-smoothing+floor), tensor.Scalar(floor))
-		return []*tensor.Tensor{e.Mul(e.SumKeep(-1).Reciprocal()).Sub(target).Mul(g), nil}
+		return []*tensor.Tensor{in[0].Sub(sums.top).Exp().Mul(sums.exps.Reciprocal()).Sub(target).Mul(g), nil}
 	}
-	return tensor.WithGrad(shifted.Exp().SumKeep(-1).Log().Sub(expected), rule, logits, labels)
+	return tensor.WithGrad(sums.exps.Log().Sub(expected), rule, logits, labels)
+}
+
+// rowSums is what a cross-entropy needs of each row of logits x. Each is [..., 1].
+type rowSums struct {
+	top     *tensor.Tensor // max x, which has no gradient
+	exps    *tensor.Tensor // Σ exp(x − top)
+	shifted *tensor.Tensor // Σ (x − top), or nil
+}
+
+const (
+	// longRow is the most logits that a GPU keeps in registers between finding their
+	// maximum and summing them. A longer row would be read from memory twice.
+	longRow = 4096
+
+	// rowBlock is the length of the blocks in which a longer one is summed.
+	rowBlock = 1024
+)
+
+// sumsOf reads x once. In a long row, each block is summed about its own maximum, and
+// the blocks' sums are then brought to the row's, as in an online softmax.
+func sumsOf(x *tensor.Tensor, shifted bool) rowSums {
+	classes := x.Dim(-1)
+	if classes <= longRow {
+		return sumsAbout(x, x.MaxKeep(-1), shifted)
+	}
+	var tops, exps, shifts, lengths []*tensor.Tensor
+	rows, whole := x.Shape()[:x.Rank()-1], classes/rowBlock*rowBlock
+	for _, part := range x.Split(-1, whole, classes-whole) {
+		if part.Dim(-1) == 0 {
+			continue
+		}
+		length := min(part.Dim(-1), rowBlock)
+		blocks := part.Reshape(slices.Concat(rows, []int{part.Dim(-1) / length, length})...)
+		// A block of masked classes, all −Inf, must sum to 0 and not to NaN.
+		sums := sumsAbout(blocks, blocks.MaxKeep(-1).Maximum(tensor.Scalar(-math.MaxFloat32)), shifted)
+		tops, exps = append(tops, sums.top.Squeeze(-1)), append(exps, sums.exps.Squeeze(-1))
+		if shifted {
+			shifts = append(shifts, sums.shifted.Squeeze(-1))
+			lengths = append(lengths, tensor.Full(tensor.Float32, float64(length), blocks.Dim(-2)))
+		}
+	}
+	top := tensor.Concat(-1, tops...)
+	sums := rowSums{top: top.MaxKeep(-1)}
+	below := top.Sub(sums.top)
+	sums.exps = tensor.Concat(-1, exps...).Mul(below.Exp()).SumKeep(-1)
+	if shifted {
+		sums.shifted = tensor.Concat(-1, shifts...).Add(below.Mul(tensor.Concat(0, lengths...))).SumKeep(-1)
+	}
+	return sums
+}
+
+func sumsAbout(x, top *tensor.Tensor, shifted bool) rowSums {
+	sums := rowSums{top: top.StopGrad()}
+	x = x.Sub(sums.top)
+	if sums.exps = x.Exp().SumKeep(-1); shifted {
+		sums.shifted = x.SumKeep(-1)
+	}
+	return sums
 }
 
 // MSE returns the mean of (predictions − targets)². The two must have one

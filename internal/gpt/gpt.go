@@ -53,17 +53,21 @@ func newEmbedding(rng *rand.Rand, ids, width int) *nn.Embedding {
 
 // Forward returns the logits of the token after each of ids, which are [batch, length].
 func (m *Model) Forward(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor {
+	return m.Head.Forward(s, m.hidden(s, ids))
+}
+
+func (m *Model) hidden(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor {
 	x := m.Tokens.Forward(s, ids).Add(m.Positions.Weight.Get(s).Slice(0, 0, ids.Dim(1)))
 	for _, b := range m.Blocks {
 		x = b.Forward(s, x)
 	}
-	return m.Head.Forward(s, m.Norm.Forward(s, x))
+	return m.Norm.Forward(s, x)
 }
 
 // Loss returns the mean cross-entropy of all but the first token in each row of text.
 func (m *Model) Loss(s *tensor.Scope, text *tensor.Tensor) *tensor.Tensor {
 	n := text.Dim(1)
-	return nn.CrossEntropy(m.Forward(s, text.Slice(1, 0, n-1)), text.Slice(1, 1, n))
+	return nn.ChunkedCrossEntropy(s, m.Head, m.hidden(s, text.Slice(1, 0, n-1)), text.Slice(1, 1, n))
 }
 
 // Block is one layer of a model.

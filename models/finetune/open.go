@@ -67,7 +67,7 @@ func (r *Run) compile(eng *engine.Engine, lm *models.LM) {
 		optim.Scheduled(optim.WarmUp(warmUp, optim.Linear(max(steps-warmUp, 1), 0.1))))
 
 	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
-		return nn.CrossEntropy(lm.Forward(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
+		return nn.ChunkedCrossEntropy(s, lm.Output, lm.Hidden(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
 	}
 	var opts []engine.FuncOption
 	if !watch.Take(lm).Foreign() { // only our own layers are known to be pure

@@ -1,0 +1,4 @@
+package nn
+
+// CrossEntropyInChunks is ChunkedCrossEntropy, given the logits of a chunk.
+var CrossEntropyInChunks = chunkedCrossEntropy
