@@ -240,7 +240,11 @@ func (b *builder) root(n *ir.Node, p position) {
 		if n.In[0].DType != n.DType { // the operands of a half-precision matmul
 			x, y = b.op(ir.Cast, n.DType, x), b.op(ir.Cast, n.DType, y)
 		}
-		store.Value = b.op(ir.MatMul, n.DType, x, y)
+		if isThinBatch(n) {
+			store.Value = b.sumOfProducts(n, x, y)
+		} else {
+			store.Value = b.op(ir.MatMul, n.DType, x, y)
+		}
 	case isUpdate(n):
 		if n.Op == ir.ScatterAdd {
 			b.Kind = kernel.Scatter

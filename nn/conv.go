@@ -130,24 +130,3 @@ func (c convolution) weightGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
 	g = g.Transpose(0, 1).Reshape(c.groups, out/c.groups, points)
 	return g.MatMul(patches.Reshape(c.groups, k, points).Transpose(1, 2)).Reshape(w.Shape()...)
 }
-
-// inputGrad convolves g, with each element back where its window started, by
-// the weights flipped and with their input and output channels exchanged.
-func (c convolution) inputGrad(g, x, w *tensor.Tensor) *tensor.Tensor {
-	if x.Len() == 0 {
-		return tensor.FullLike(x, 0)
-	}
-	back := convolution{groups: c.groups}
-	for i, win := range c.windows {
-		o, reach := begin("Grad", g), win.span()-1
-		apart := o.In[0]
-		if g.Dim(2+i) > 1 { // the stride of a lone window may be anything
-			apart = apart.Spread(2+i, win.stride)
-		}
-		g = o.end(apart.Placed(2+i, reach-win.padding, x.Dim(2+i)+reach))
-		back.windows = append(back.windows, window{size: win.size, stride: 1, dilation: win.dilation})
-	}
-	out, sizes := w.Dim(0)/c.groups, w.Shape()[2:]
-	w = w.Flip(c.outer()...).Reshape(append([]int{c.groups, out, w.Dim(1)}, sizes...)...).Transpose(1, 2)
-	return back.apply(g, stored(w.Reshape(append([]int{x.Dim(1), out}, sizes...)...)))
-}

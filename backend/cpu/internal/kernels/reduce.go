@@ -36,6 +36,8 @@ func splitReduce(k *kernel.Kernel) reduceSplit {
 	c.columns = c.rows >= 8 && (c.kLen < 8 || !k.Inner)
 	points := 1
 	switch {
+	case isShortReduce(k):
+		c.block = c.kLen
 	case c.columns:
 		points = min(c.rows, columnWidth)
 		c.block = max(2*tilePoints/points, 8)
@@ -90,6 +92,9 @@ type reduction struct {
 // and does the stores, so a softmax or a norm reads its input once. Otherwise it
 // is split-K: threads reduce chunks of K, and a second pass combines them.
 func newReduce(k *kernel.Kernel) Kernel {
+	if isShortReduce(k) && onlySums(k) {
+		return newShortSum(k)
+	}
 	c := splitReduce(k)
 	rows, alongK := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
 	side := min(c.rows, max(rowTilePoints/c.block, 1))
