@@ -198,6 +198,10 @@ func axesOf(n *ir.Node) []axis {
 		shape, kAxes = n.In[0].Shape, n.ReducedAxes()
 	case n.Op == ir.CumSum || n.Op == ir.ArgSort:
 		kAxes = []int{n.Axis()}
+	case n.Op == ir.TopK:
+		axes := rowAxes(n.In[0].Shape)
+		axes[n.Axis()].role = kernel.K
+		return append(axes, axis{kernel.Col, []int{n.Shape[n.Axis()]}})
 	case n.Op == ir.ScatterAdd:
 		shape, kAxes = n.In[2].Shape, []int{n.Axis()}
 	case n.Op == ir.UpdateSlice:
@@ -245,6 +249,8 @@ func (b *builder) root(n *ir.Node, p position) {
 		} else {
 			store.Value = b.op(ir.MatMul, n.DType, x, y)
 		}
+	case n.Op == ir.TopK:
+		b.topK(n, p, &store)
 	case isUpdate(n):
 		if n.Op == ir.ScatterAdd {
 			b.Kind = kernel.Scatter
