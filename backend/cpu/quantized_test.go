@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,4 +59,17 @@ func TestIntegerMatMulsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {
 		}
 		assert.True(t, assert.ObjectsAreEqual(want, got), "way %d", threads)
 	}
+}
+
+func TestRoundingToBlocksConforms(t *testing.T) {
+	c := conformance.NewCase(1)
+	x := c.Normal(700, 32)
+	for i, special := range []float64{math.NaN(), math.Inf(1), math.Inf(-1), math.MaxFloat32, 1e-40} {
+		c.Values[0][i*33] = ir.Float32.Scalar(special)
+	}
+	for i := range 32 { // ties, under a scale of 1
+		c.Values[0][320+i] = ir.Float32.Scalar(min(float64(i*9)-126.5, 127))
+	}
+	c.Want(x.RoundToBlocks().In...)
+	c.Check(t, open(t, 2))
 }

@@ -120,18 +120,17 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 			return
 		}
 		seen := s.seen(w, keyHead, firstQuery, lastQuery+1, key, keys)
-		k := s.readKeys(w, forKeys, &a.K, keyHead, key, keys, a.Width, nil)
-		v := s.readKeys(w, forValues, &a.V, keyHead, key, keys, a.ValueWidth, seen)
 		scores := newFloats(w, forScores, strip, keys)
 		if a.few {
-			simd.Dots(scores.data, scores.stride, q.data, q.stride, k.data, k.stride, rows, keys, a.Width)
+			s.dotKeys(w, scores, q, keyHead, rows, key)
 			a.weigh(w, s, keyHead, first, rows, key, scores, state)
-			for i := range rows {
-				simd.Axpys(state.row(i), scores.row(i), 1, v.data, v.stride, keys)
-			}
+			v := s.readKeys(w, forValues, &a.V, keyHead, key, keys, a.ValueWidth, seen)
+			simd.Gemm(state.data, state.stride, scores.left(), v.right(), rows, v.width, keys, true)
 			continue
 		}
 
+		k := s.readKeys(w, forKeys, &a.K, keyHead, key, keys, a.Width, nil)
+		v := s.readKeys(w, forValues, &a.V, keyHead, key, keys, a.ValueWidth, seen)
 		keyPanels := k.transposedRight(w, forKeyPanels, keys)
 		valuePanels := simd.PackRight(buffer[float32](w, forValuePanels, keys*roundUp(v.width, simd.NR())),
 			v.data, v.stride, 1, keys, v.width)

@@ -135,18 +135,37 @@ func copyRows(t *Team, w *worker, slot int, v *kernel.View, batch, head, first, 
 	return dst
 }
 
+// keyRun returns the index in K or V of a key's row, and how many of the n from it are in its page.
+func (s *sight) keyRun(v *kernel.View, keyHead, key, n int) (at, run int) {
+	if !s.Paged() {
+		return indexOf(v, s.batch, keyHead, key), n
+	}
+	page := min(max(int(*element[int32](s.t, &s.Pages, s.batch, key/s.PageSize, 0)), 0), s.PoolPages-1)
+	return indexOf(v, page, keyHead, key%s.PageSize), min(n, s.PageSize-key%s.PageSize)
+}
+
+// dotKeys sets scores to the dot products of a few rows of q with the keys from the
+// first, which it reads where they lie.
+func (s *sight) dotKeys(w *worker, scores, q floats, keyHead, rows, first int) {
+	v, queries := &s.K, matrix{unsafe.Pointer(&q.data[0]), ir.Float32, rows, q.width, q.stride, 1}
+	for done := 0; done < scores.width; {
+		at, run := s.keyRun(v, keyHead, first+done, scores.width-done)
+		if v.Strides[2] < 0 {
+			run = 1
+		}
+		keys := matrix{unsafe.Add(s.t.operands[v.Operand], at*v.DType.Size()), v.DType, run, q.width, max(v.Strides[2], 0), 1}
+		byWeight[v.DType].gemv(w, scores.data[done:], scores.stride, queries, keys)
+		done += run
+	}
+}
+
 // copyKeys is copyRows for K or V, which may be paged. Where seen is not nil, the
 // rows that it does not mark become zeros.
 func (s *sight) copyKeys(w *worker, slot int, v *kernel.View, keyHead, first, n, width int, seen []bool) floats {
 	dst := newFloats(w, slot, n, width)
 	for done := 0; done < n; {
-		page, row, run := s.batch, first+done, n-done
-		if s.Paged() {
-			page = min(max(int(*element[int32](s.t, &s.Pages, s.batch, row/s.PageSize, 0)), 0), s.PoolPages-1)
-			row %= s.PageSize
-			run = min(run, s.PageSize-row)
-		}
-		widenRows(s.t, dst.from(done), v, indexOf(v, page, keyHead, row), run)
+		at, run := s.keyRun(v, keyHead, first+done, n-done)
+		widenRows(s.t, dst.from(done), v, at, run)
 		done += run
 	}
 	for i, keep := range seen {

@@ -48,6 +48,9 @@ func (t *Team) Compile(k *kernel.Kernel) Kernel {
 	case kernel.Map:
 		return newMap(k)
 	case kernel.Reduce:
+		if r := newRounding(k); r != nil {
+			return r
+		}
 		return newReduce(k)
 	case kernel.MatMul:
 		return newMatMul(k, len(t.workers))

@@ -1,6 +1,28 @@
 package simd
 
-import "encoding/binary"
+import "math"
+
+// RoundBlocks sets dst, which has 8 bits, to the blocks nearest to x. It has the
+// bits of ir's RoundToBlocks.
+func RoundBlocks(dst Quantized, x []float32) {
+	dst = dst.Blocks(0, len(x)/BlockSize)
+	use.roundBlocks(dst.Fields, dst.Scales, x)
+}
+
+func roundBlocksGo(fields []byte, scales []BFloat16, x []float32) {
+	for b := range scales {
+		block := x[b*BlockSize:][:BlockSize]
+		peak := fold(block, 0, func(peak, v float32) float32 { return max(peak, v, -v) })
+		scales[b] = toBFloat16(max(peak*(1.0/127), 0x1p-100))
+		inverse := 1 / fromBFloat16(scales[b])
+		each(fields[b*BlockSize:][:BlockSize], func(i int) byte {
+			if v := math.RoundToEven(float64(block[i] * inverse)); !math.IsNaN(v) {
+				return byte(int8(v))
+			}
+			return 0
+		})
+	}
+}
 
 // Activations are rows of 8-bit blocks, laid out for MultiplyIntegers with weights
 // of one width. The first blocks of all the rows come first, then the second, and so on.
@@ -47,35 +69,20 @@ func (a Activations) columns(from, n int) Activations {
 
 // SetRow sets the first row of a to the first blocks of x, which has 8 bits.
 func (a Activations) SetRow(x Quantized) {
-	const (
-		ones  = 0x0001000100010001
-		bytes = 0xff * ones // the low one of each 16 bits
-	)
 	r := integersFor(a.bits)
-	size := r.blockWords()
-	for b, scale := range first(x.Scales, a.blocks) {
-		fields, out := (*[BlockSize]byte)(x.Fields[b*BlockSize:]), a.words[b*a.step:][:size]
-		var sums uint64 // four, of fields plus 128
-		for i := range BlockSize / 8 {
-			v := binary.LittleEndian.Uint64(fields[8*i:])
-			even, odd := v&bytes, v>>8&bytes
-			sums += (even ^ 0x80*ones) + (odd ^ 0x80*ones)
-			switch {
-			case r.wide:
-				even, odd = even|even&(0x80*ones)*0x1fe, odd|odd&(0x80*ones)*0x1fe // their signs extended
-				*(*[4]uint32)(out[4*i:]) = [4]uint32{uint32(even), uint32(odd), uint32(even >> 32), uint32(odd >> 32)}
-			case a.bits == 4:
-				*(*[2]uint32)(out[2*i:]) = [2]uint32{lowBytes(even), lowBytes(odd)}
-			default:
-				*(*[2]uint32)(out[2*i:]) = [2]uint32{uint32(v), uint32(v >> 32)}
-			}
-		}
-		out[size-2], out[size-1] = uint32(scale)<<16, (128*BlockSize-uint32(sums*ones>>48))<<(a.bits-1)
+	checkMatrix(a.words, a.blocks, a.step, r.blockWords(), 1)
+	x, order := x.Blocks(0, a.blocks), fieldOrders[a.bits]
+	if r.wide {
+		order = wideOrder
 	}
+	r.layOut(a.words, a.step, x.Fields, x.Scales, order)
 }
 
-// lowBytes joins four 16-bit numbers that are below 256.
-func lowBytes(v uint64) uint32 {
-	v |= v >> 8
-	return uint32(v&0xffff | v>>16&0xffff0000)
-}
+// The orders in which each 16 weights are decoded. A widened field takes two bytes.
+var (
+	fieldOrders = [...][]byte{
+		8: {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
+		4: {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15},
+	}
+	wideOrder = []byte{0, 0, 2, 2, 1, 1, 3, 3, 4, 4, 6, 6, 5, 5, 7, 7, 8, 8, 10, 10, 9, 9, 11, 11, 12, 12, 14, 14, 13, 13, 15, 15}
+)

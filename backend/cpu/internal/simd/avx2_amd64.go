@@ -113,6 +113,8 @@ func routinesAVX2() *routines {
 	r.f16.transpose = f16_transpose_AVX2
 	r.f16.dots = f16_dots_AVX2
 	r.f16.axpys = f16_axpys_AVX2
+	r.roundBlocks = roundBlocks_AVX2
+	r.prefetch = prefetch_AVX2
 	r.q8.unpack = q8_unpack_AVX2
 	r.q8.dots = q8_dots_AVX2
 	r.q4.unpack = q4_unpack_AVX2
@@ -333,6 +335,10 @@ func f16_transpose_AVX2(dst []float32, dstRow int, w []Float16, wRow, rows, cols
 func f16_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k int)
 
 func f16_axpys_AVX2(dst, x []float32, xStep int, w []Float16, wRow, k int)
+
+func roundBlocks_AVX2(fields []byte, scales []BFloat16, x []float32)
+
+func prefetch_AVX2(memory []byte)
 
 func q8_unpack_AVX2(dst []float32, fields []byte, scales []BFloat16)
 

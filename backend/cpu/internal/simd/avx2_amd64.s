@@ -89,7 +89,12 @@ DATA table<>+324(SB)/4, $0x3e0375d4
 DATA table<>+328(SB)/4, $0x00000001
 DATA table<>+332(SB)/4, $0x00007fff
 DATA table<>+336(SB)/4, $0x00400000
-GLOBL table<>(SB), RODATA|NOPTR, $340
+DATA table<>+340(SB)/4, $0x3c010204
+DATA table<>+344(SB)/4, $0x0d800000
+DATA table<>+348(SB)/4, $0xffff0000
+DATA table<>+352(SB)/4, $0x4b400000
+DATA table<>+356(SB)/4, $0x000000ff
+GLOBL table<>(SB), RODATA|NOPTR, $360
 
 // func neg_AVX2(dst []float32, a []float32)
 // Requires: AVX
@@ -16020,6 +16025,170 @@ skip14:
 	JGE   loop9
 
 skip8:
+	VZEROUPPER
+	RET
+
+// func roundBlocks_AVX2(fields []byte, scales []uint16, x []float32)
+// Requires: AVX, AVX2
+TEXT ·roundBlocks_AVX2(SB), NOSPLIT, $0-72
+	MOVQ x_base+48(FP), AX
+	MOVQ fields_base+0(FP), CX
+	MOVQ scales_base+24(FP), DX
+	MOVQ $+1, BX
+	LEAQ table<>+32(SB), SI
+	MOVQ BX, DI
+	SHLQ $0x02, DI
+	SUBQ DI, SI
+	MOVQ scales_len+32(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VBROADCASTSS table<>+132(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      32(AX), Y1
+	VBROADCASTSS table<>+132(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPMAXSD      Y1, Y0, Y0
+	VMOVUPS      64(AX), Y1
+	VBROADCASTSS table<>+132(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPMAXSD      Y1, Y0, Y0
+	VMOVUPS      96(AX), Y1
+	VBROADCASTSS table<>+132(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPMAXSD      Y1, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VPMAXSD      Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VPMAXSD      Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VPMAXSD      Y1, Y0, Y0
+	VBROADCASTSS table<>+340(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS table<>+344(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+328(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+332(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+336(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VBROADCASTSS table<>+348(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VPACKUSDW    X1, X2, X1
+	VPEXTRW      $0x00, X1, (DX)
+	CMPQ         BX, $+1
+	JEQ          moved1
+	VPEXTRW      $0x01, X1, 2(DX)
+	CMPQ         BX, $+2
+	JEQ          moved1
+	VPEXTRW      $0x02, X1, 4(DX)
+	CMPQ         BX, $+3
+	JEQ          moved1
+	VPEXTRW      $0x03, X1, 6(DX)
+	CMPQ         BX, $+4
+	JEQ          moved1
+	VPEXTRW      $0x04, X1, 8(DX)
+	CMPQ         BX, $+5
+	JEQ          moved1
+	VPEXTRW      $0x05, X1, 10(DX)
+	CMPQ         BX, $+6
+	JEQ          moved1
+	VPEXTRW      $0x06, X1, 12(DX)
+	CMPQ         BX, $+7
+	JEQ          moved1
+	VPEXTRW      $0x07, X1, 14(DX)
+
+moved1:
+	VBROADCASTSS table<>+180(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      (AX), Y1
+	VMULPS       Y0, Y1, Y1
+	VCMPPS       $0x00, Y1, Y1, Y2
+	VBROADCASTSS table<>+352(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VBROADCASTSS table<>+356(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(AX), Y1
+	VMULPS       Y0, Y1, Y1
+	VCMPPS       $0x00, Y1, Y1, Y2
+	VBROADCASTSS table<>+352(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VBROADCASTSS table<>+356(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(AX), Y1
+	VMULPS       Y0, Y1, Y1
+	VCMPPS       $0x00, Y1, Y1, Y2
+	VBROADCASTSS table<>+352(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VBROADCASTSS table<>+356(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(AX), Y1
+	VMULPS       Y0, Y1, Y0
+	VCMPPS       $0x00, Y0, Y0, Y1
+	VBROADCASTSS table<>+352(SB), Y2
+	VADDPS       Y2, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VBROADCASTSS table<>+356(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+128, AX
+	ADDQ         $+32, CX
+	ADDQ         $+2, DX
+	ADDQ         $-1, SI
+	CMPQ         SI, $+1
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func prefetch_AVX2(memory []byte)
+// Requires: AVX, MMX+
+TEXT ·prefetch_AVX2(SB), NOSPLIT, $0-24
+	MOVQ memory_base+0(FP), AX
+	MOVQ memory_len+8(FP), CX
+	CMPQ CX, $+64
+	JLT  skip1
+
+loop2:
+	PREFETCHT0 (AX)
+	ADDQ       $+64, AX
+	ADDQ       $-64, CX
+	CMPQ       CX, $+64
+	JGE        loop2
+
+skip1:
 	VZEROUPPER
 	RET
 

@@ -113,6 +113,8 @@ func routinesAVX512() *routines {
 	r.f16.transpose = f16_transpose_AVX512
 	r.f16.dots = f16_dots_AVX512
 	r.f16.axpys = f16_axpys_AVX512
+	r.roundBlocks = roundBlocks_AVX512
+	r.prefetch = prefetch_AVX512
 	r.q8.unpack = q8_unpack_AVX512
 	r.q8.dots = q8_dots_AVX512
 	r.q4.unpack = q4_unpack_AVX512
@@ -333,6 +335,10 @@ func f16_transpose_AVX512(dst []float32, dstRow int, w []Float16, wRow, rows, co
 func f16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k int)
 
 func f16_axpys_AVX512(dst, x []float32, xStep int, w []Float16, wRow, k int)
+
+func roundBlocks_AVX512(fields []byte, scales []BFloat16, x []float32)
+
+func prefetch_AVX512(memory []byte)
 
 func q8_unpack_AVX512(dst []float32, fields []byte, scales []BFloat16)
 

@@ -89,7 +89,12 @@ DATA table<>+324(SB)/4, $0x3e0375d4
 DATA table<>+328(SB)/4, $0x00000001
 DATA table<>+332(SB)/4, $0x00007fff
 DATA table<>+336(SB)/4, $0x00400000
-GLOBL table<>(SB), RODATA|NOPTR, $340
+DATA table<>+340(SB)/4, $0x3c010204
+DATA table<>+344(SB)/4, $0x0d800000
+DATA table<>+348(SB)/4, $0xffff0000
+DATA table<>+352(SB)/4, $0x4b400000
+DATA table<>+356(SB)/4, $0x000000ff
+GLOBL table<>(SB), RODATA|NOPTR, $360
 
 // func neg_AVX512(dst []float32, a []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
@@ -15371,6 +15376,109 @@ skip14:
 	JGE   loop9
 
 skip8:
+	VZEROUPPER
+	RET
+
+// func roundBlocks_AVX512(fields []byte, scales []uint16, x []float32)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·roundBlocks_AVX512(SB), NOSPLIT, $0-72
+	MOVQ  x_base+48(FP), AX
+	MOVQ  fields_base+0(FP), CX
+	MOVQ  scales_base+24(FP), DX
+	MOVQ  $+1, BX
+	MOVQ  $-1, SI
+	BZHIQ BX, SI, SI
+	KMOVQ SI, K1
+	MOVQ  scales_len+32(FP), BX
+	CMPQ  BX, $+1
+	JLT   skip1
+
+loop2:
+	VMOVUPS      (AX), Z0
+	VBROADCASTSS table<>+132(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(AX), Z1
+	VBROADCASTSS table<>+132(SB), Z5
+	VANDPS       Z5, Z1, Z1
+	VPMAXSD      Z1, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VPMAXSD      Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VPMAXSD      Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VPMAXSD      Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VPMAXSD      Z1, Z0, Z0
+	VBROADCASTSS table<>+340(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS table<>+344(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+328(SB), Z5
+	VANDPS       Z5, Z1, Z1
+	VBROADCASTSS table<>+332(SB), Z5
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z1, Z5, Z1
+	VBROADCASTSS table<>+336(SB), Z5
+	VORPS        Z5, Z0, Z5
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBLENDMPS    Z1, Z5, K2, Z2
+	VBROADCASTSS table<>+348(SB), Z0
+	VANDPS       Z0, Z2, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VPMOVDW      Z1, Y1
+	VMOVDQU16    Y1, K1, (DX)
+	VBROADCASTSS table<>+180(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      (AX), Z1
+	VMULPS       Z0, Z1, Z1
+	VCMPPS       $0x00, Z1, Z1, K2
+	VBROADCASTSS table<>+352(SB), Z5
+	VADDPS       Z5, Z1, Z1
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z1, Z5, K2, Z3
+	VBROADCASTSS table<>+356(SB), Z1
+	VANDPS       Z1, Z3, Z1
+	VPMOVDB      Z1, X1
+	VMOVUPS      X1, (CX)
+	VMOVUPS      64(AX), Z1
+	VMULPS       Z0, Z1, Z0
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBROADCASTSS table<>+352(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z0, Z1, K2, Z4
+	VBROADCASTSS table<>+356(SB), Z0
+	VANDPS       Z0, Z4, Z0
+	VPMOVDB      Z0, X0
+	VMOVUPS      X0, 16(CX)
+	ADDQ         $+128, AX
+	ADDQ         $+32, CX
+	ADDQ         $+2, DX
+	ADDQ         $-1, BX
+	CMPQ         BX, $+1
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func prefetch_AVX512(memory []byte)
+// Requires: AVX, MMX+
+TEXT ·prefetch_AVX512(SB), NOSPLIT, $0-24
+	MOVQ memory_base+0(FP), AX
+	MOVQ memory_len+8(FP), CX
+	CMPQ CX, $+64
+	JLT  skip1
+
+loop2:
+	PREFETCHT0 (AX)
+	ADDQ       $+64, AX
+	ADDQ       $-64, CX
+	CMPQ       CX, $+64
+	JGE        loop2
+
+skip1:
 	VZEROUPPER
 	RET
 

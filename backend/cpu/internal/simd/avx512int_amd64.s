@@ -43,14 +43,86 @@ DATA table<>+140(SB)/4, $0x0f0f0f0f
 DATA table<>+144(SB)/4, $0x00010001
 GLOBL table<>(SB), RODATA|NOPTR, $148
 
+// func q8_layOut_AVX512Int(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·q8_layOut_AVX512Int(SB), NOSPLIT, $0-104
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+80(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            order_base+80(FP), SI
+	VBROADCASTF32X4 16(SI), Z1
+	VINSERTF32X4    $0x01, 16(SI), Z1, Z1
+	VINSERTF32X4    $0x02, 16(SI), Z1, Z1
+	VINSERTF32X4    $0x03, 16(SI), Z1, Z1
+	MOVQ            scales_len+64(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z2
+	VINSERTF32X4    $0x01, (DX), Z2, Z2
+	VINSERTF32X4    $0x02, (DX), Z2, Z2
+	VINSERTF32X4    $0x03, (DX), Z2, Z2
+	VPSHUFB         Z0, Z2, Z3
+	VPSRAW          $0x08, Z3, Z3
+	VMOVUPS         X3, (AX)
+	VPSHUFB         Z1, Z2, Z2
+	VPSRAW          $0x08, Z2, Z2
+	VMOVUPS         X2, 16(AX)
+	VBROADCASTF32X4 16(DX), Z2
+	VINSERTF32X4    $0x01, 16(DX), Z2, Z2
+	VINSERTF32X4    $0x02, 16(DX), Z2, Z2
+	VINSERTF32X4    $0x03, 16(DX), Z2, Z2
+	VPSHUFB         Z0, Z2, Z3
+	VPSRAW          $0x08, Z3, Z3
+	VMOVUPS         X3, 32(AX)
+	VPSHUFB         Z1, Z2, Z2
+	VPSRAW          $0x08, Z2, Z2
+	VMOVUPS         X2, 48(AX)
+	VXORPS          Z2, Z2, Z2
+	VPMOVSXBD       (DX), Z3
+	VPSUBD          Z3, Z2, Z2
+	VPMOVSXBD       16(DX), Z3
+	VPSUBD          Z3, Z2, Z2
+	VPBROADCASTW    (BX), Z3
+	VPSLLD          $0x10, Z3, Z3
+	VMOVSS          X3, 64(AX)
+	VSHUFF32X4      $0x4e, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0xb1, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0x4e, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0xb1, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPSLLD          $0x07, Z2, Z2
+	VMOVSS          X2, 68(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
 // func q8_dots_AVX512Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·q8_dots_AVX512Int(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip2
+	JLT  skip4
 
-panel3:
+panel5:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -68,11 +140,15 @@ panel3:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip4
+	JGE          skip6
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop5:
+skip6:
+	ADDQ $-8, R11
+
+loop7:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -118,16 +194,28 @@ loop5:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop5
+	CMPQ            R11, $+0
+	JEQ             done8
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip9
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip4:
+skip9:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop7
+
+done8:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -166,9 +254,9 @@ skip4:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip6
+	JLT     skip10
 
-loop7:
+loop11:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -670,9 +758,9 @@ loop7:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop7
+	JGE             loop11
 
-skip6:
+skip10:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -713,15 +801,15 @@ skip6:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel3
-	JMP     done1
+	JGT     panel5
+	JMP     done3
 
-skip2:
+skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip8
+	JLT  skip12
 
-panel9:
+panel13:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -739,11 +827,15 @@ panel9:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip10
+	JGE          skip14
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop11:
+skip14:
+	ADDQ $-8, R11
+
+loop15:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -789,16 +881,28 @@ loop11:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop11
+	CMPQ            R11, $+0
+	JEQ             done16
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip17
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip10:
+skip17:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop15
+
+done16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -829,9 +933,9 @@ skip10:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip12
+	JLT     skip18
 
-loop13:
+loop19:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -1125,9 +1229,9 @@ loop13:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop13
+	JGE             loop19
 
-skip12:
+skip18:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1160,15 +1264,15 @@ skip12:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel9
-	JMP     done1
+	JGT     panel13
+	JMP     done3
 
-skip8:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip14
+	JLT  skip20
 
-panel15:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1186,11 +1290,15 @@ panel15:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip16
+	JGE          skip22
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop17:
+skip22:
+	ADDQ $-8, R11
+
+loop23:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -1236,16 +1344,28 @@ loop17:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop17
+	CMPQ            R11, $+0
+	JEQ             done24
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip25
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip16:
+skip25:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop23
+
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1274,9 +1394,9 @@ skip16:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -1518,9 +1638,9 @@ loop19:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop19
+	JGE             loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1551,15 +1671,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel15
-	JMP     done1
+	JGT     panel21
+	JMP     done3
 
-skip14:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1577,11 +1697,15 @@ panel21:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip22
+	JGE          skip30
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop23:
+skip30:
+	ADDQ $-8, R11
+
+loop31:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -1627,16 +1751,28 @@ loop23:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop23
+	CMPQ            R11, $+0
+	JEQ             done32
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip33
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip22:
+skip33:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop31
+
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1663,9 +1799,9 @@ skip22:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip24
+	JLT     skip34
 
-loop25:
+loop35:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -1855,9 +1991,9 @@ loop25:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop25
+	JGE             loop35
 
-skip24:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1886,15 +2022,15 @@ skip24:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done1
+	JGT     panel29
+	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip26
+	JLT  skip36
 
-panel27:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1912,11 +2048,15 @@ panel27:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip28
+	JGE          skip38
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop29:
+skip38:
+	ADDQ $-8, R11
+
+loop39:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -1962,16 +2102,28 @@ loop29:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop29
+	CMPQ            R11, $+0
+	JEQ             done40
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip41
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip28:
+skip41:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop39
+
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1996,9 +2148,9 @@ skip28:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip30
+	JLT     skip42
 
-loop31:
+loop43:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -2136,9 +2288,9 @@ loop31:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop31
+	JGE             loop43
 
-skip30:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2165,18 +2317,18 @@ skip30:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel27
-	JMP     done1
+	JGT     panel37
+	JMP     done3
 
-skip26:
-done1:
+skip36:
+done3:
 	VZEROUPPER
 	RET
 
 // func q8_pack_AVX512Int(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·q8_pack_AVX512Int(SB), NOSPLIT, $0-120
-panel32:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -2194,11 +2346,15 @@ panel32:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+88(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip33
+	JGE          skip45
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop34:
+skip45:
+	ADDQ $-8, R11
+
+loop46:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -2244,16 +2400,28 @@ loop34:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop34
+	CMPQ            R11, $+0
+	JEQ             done47
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip48
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip33:
+skip48:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop46
+
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+32, DX
@@ -2273,9 +2441,9 @@ skip33:
 	MOVQ  scratch_base+96(FP), R11
 	MOVQ  blocks+88(FP), R12
 	CMPQ  R12, $+1
-	JLT   skip35
+	JLT   skip49
 
-loop36:
+loop50:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -2376,9 +2544,9 @@ loop36:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop36
+	JGE             loop50
 
-skip35:
+skip49:
 	MOVQ  $+64, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -2400,7 +2568,7 @@ skip35:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel32
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -2413,16 +2581,16 @@ TEXT ·q8_gemm_AVX512Int(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip37
+	JLT  skip51
 
-loop38:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip39
+	JLT  skip53
 
-loop40:
+loop54:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -3174,9 +3342,9 @@ loop40:
 	ADDQ         $+4352, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop40
+	JGE          loop54
 
-skip39:
+skip53:
 	ADDQ  $+288, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3185,20 +3353,20 @@ skip39:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop38
+	JGE   loop52
 
-skip37:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip41
+	JLT  skip55
 
-loop42:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip43
+	JLT  skip57
 
-loop44:
+loop58:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -3443,9 +3611,9 @@ loop44:
 	ADDQ         $+4352, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop44
+	JGE          loop58
 
-skip43:
+skip57:
 	ADDQ  $+72, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3454,9 +3622,68 @@ skip43:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop42
+	JGE   loop56
 
-skip41:
+skip55:
+	VZEROUPPER
+	RET
+
+// func q4_layOut_AVX512Int(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·q4_layOut_AVX512Int(SB), NOSPLIT, $0-104
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+80(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            scales_len+64(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPBROADCASTW    (BX), Z2
+	VPSLLD          $0x10, Z2, Z2
+	VMOVSS          X2, 32(AX)
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x03, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
@@ -3465,9 +3692,9 @@ skip41:
 TEXT ·q4_dots_AVX512Int(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip2
+	JLT  skip4
 
-panel3:
+panel5:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -3485,11 +3712,15 @@ panel3:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip4
+	JGE          skip6
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop5:
+skip6:
+	ADDQ $-8, R11
+
+loop7:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -3535,16 +3766,28 @@ loop5:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop5
+	CMPQ            R11, $+0
+	JEQ             done8
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip9
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip4:
+skip9:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop7
+
+done8:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3583,9 +3826,9 @@ skip4:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip6
+	JLT     skip10
 
-loop7:
+loop11:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -3892,9 +4135,9 @@ loop7:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop7
+	JGE             loop11
 
-skip6:
+skip10:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3935,15 +4178,15 @@ skip6:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel3
-	JMP     done1
+	JGT     panel5
+	JMP     done3
 
-skip2:
+skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip8
+	JLT  skip12
 
-panel9:
+panel13:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -3961,11 +4204,15 @@ panel9:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip10
+	JGE          skip14
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop11:
+skip14:
+	ADDQ $-8, R11
+
+loop15:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -4011,16 +4258,28 @@ loop11:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop11
+	CMPQ            R11, $+0
+	JEQ             done16
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip17
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip10:
+skip17:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop15
+
+done16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4051,9 +4310,9 @@ skip10:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip12
+	JLT     skip18
 
-loop13:
+loop19:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -4236,9 +4495,9 @@ loop13:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop13
+	JGE             loop19
 
-skip12:
+skip18:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4271,15 +4530,15 @@ skip12:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel9
-	JMP     done1
+	JGT     panel13
+	JMP     done3
 
-skip8:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip14
+	JLT  skip20
 
-panel15:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -4297,11 +4556,15 @@ panel15:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip16
+	JGE          skip22
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop17:
+skip22:
+	ADDQ $-8, R11
+
+loop23:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -4347,16 +4610,28 @@ loop17:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop17
+	CMPQ            R11, $+0
+	JEQ             done24
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip25
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip16:
+skip25:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop23
+
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4385,9 +4660,9 @@ skip16:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -4539,9 +4814,9 @@ loop19:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop19
+	JGE             loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4572,15 +4847,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel15
-	JMP     done1
+	JGT     panel21
+	JMP     done3
 
-skip14:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -4598,11 +4873,15 @@ panel21:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip22
+	JGE          skip30
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop23:
+skip30:
+	ADDQ $-8, R11
+
+loop31:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -4648,16 +4927,28 @@ loop23:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop23
+	CMPQ            R11, $+0
+	JEQ             done32
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip33
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip22:
+skip33:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop31
+
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4684,9 +4975,9 @@ skip22:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip24
+	JLT     skip34
 
-loop25:
+loop35:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -4807,9 +5098,9 @@ loop25:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop25
+	JGE             loop35
 
-skip24:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4838,15 +5129,15 @@ skip24:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done1
+	JGT     panel29
+	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip26
+	JLT  skip36
 
-panel27:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -4864,11 +5155,15 @@ panel27:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip28
+	JGE          skip38
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop29:
+skip38:
+	ADDQ $-8, R11
+
+loop39:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -4914,16 +5209,28 @@ loop29:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop29
+	CMPQ            R11, $+0
+	JEQ             done40
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip41
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip28:
+skip41:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop39
+
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4948,9 +5255,9 @@ skip28:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip30
+	JLT     skip42
 
-loop31:
+loop43:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -5040,9 +5347,9 @@ loop31:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop31
+	JGE             loop43
 
-skip30:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -5069,18 +5376,18 @@ skip30:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel27
-	JMP     done1
+	JGT     panel37
+	JMP     done3
 
-skip26:
-done1:
+skip36:
+done3:
 	VZEROUPPER
 	RET
 
 // func q4_pack_AVX512Int(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·q4_pack_AVX512Int(SB), NOSPLIT, $0-120
-panel32:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -5098,11 +5405,15 @@ panel32:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+88(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip33
+	JGE          skip45
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop34:
+skip45:
+	ADDQ $-8, R11
+
+loop46:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -5148,16 +5459,28 @@ loop34:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop34
+	CMPQ            R11, $+0
+	JEQ             done47
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip48
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip33:
+skip48:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop46
+
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+16, DX
@@ -5177,9 +5500,9 @@ skip33:
 	MOVQ  scratch_base+96(FP), R11
 	MOVQ  blocks+88(FP), R12
 	CMPQ  R12, $+1
-	JLT   skip35
+	JLT   skip49
 
-loop36:
+loop50:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -5245,9 +5568,9 @@ loop36:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop36
+	JGE             loop50
 
-skip35:
+skip49:
 	MOVQ  $+64, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -5269,7 +5592,7 @@ skip35:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel32
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -5282,16 +5605,16 @@ TEXT ·q4_gemm_AVX512Int(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip37
+	JLT  skip51
 
-loop38:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip39
+	JLT  skip53
 
-loop40:
+loop54:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -5771,9 +6094,9 @@ loop40:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop40
+	JGE          loop54
 
-skip39:
+skip53:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -5782,20 +6105,20 @@ skip39:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop38
+	JGE   loop52
 
-skip37:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip41
+	JLT  skip55
 
-loop42:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip43
+	JLT  skip57
 
-loop44:
+loop58:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -5948,9 +6271,9 @@ loop44:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop44
+	JGE          loop58
 
-skip43:
+skip57:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -5959,8 +6282,8 @@ skip43:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop42
+	JGE   loop56
 
-skip41:
+skip55:
 	VZEROUPPER
 	RET

@@ -8,20 +8,26 @@ func routinesAVX512VNNI() *integerSet {
 	r := &integerSet{name: "avx512vnni", lanes: 16, nr: 64}
 	r.q8.wide, r.q8.rows = false, 8
 	r.q4.wide, r.q4.rows = false, 8
+	r.q8.layOut = q8_layOut_AVX512VNNI
 	r.q8.dots = q8_dots_AVX512VNNI
 	r.q8.pack = q8_pack_AVX512VNNI
 	r.q8.gemm = q8_gemm_AVX512VNNI
+	r.q4.layOut = q4_layOut_AVX512VNNI
 	r.q4.dots = q4_dots_AVX512VNNI
 	r.q4.pack = q4_pack_AVX512VNNI
 	r.q4.gemm = q4_gemm_AVX512VNNI
 	return r
 }
 
+func q8_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+
 func q8_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 func q8_pack_AVX512VNNI(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 func q8_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+
+func q4_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
 
 func q4_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 

@@ -42,14 +42,73 @@ DATA table<>+136(SB)/4, $0x88888888
 DATA table<>+140(SB)/4, $0x0f0f0f0f
 GLOBL table<>(SB), RODATA|NOPTR, $144
 
+// func q8_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·q8_layOut_AVX512VNNI(SB), NOSPLIT, $0-104
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+80(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            scales_len+64(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPBROADCASTW    (BX), Z2
+	VPSLLD          $0x10, Z2, Z2
+	VMOVSS          X2, 32(AX)
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x07, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
 // func q8_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·q8_dots_AVX512VNNI(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip2
+	JLT  skip4
 
-panel3:
+panel5:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -67,11 +126,15 @@ panel3:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip4
+	JGE          skip6
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop5:
+skip6:
+	ADDQ $-8, R11
+
+loop7:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -117,16 +180,28 @@ loop5:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop5
+	CMPQ            R11, $+0
+	JEQ             done8
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip9
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip4:
+skip9:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop7
+
+done8:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -165,9 +240,9 @@ skip4:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip6
+	JLT     skip10
 
-loop7:
+loop11:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -349,9 +424,9 @@ loop7:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop7
+	JGE             loop11
 
-skip6:
+skip10:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -392,15 +467,15 @@ skip6:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel3
-	JMP     done1
+	JGT     panel5
+	JMP     done3
 
-skip2:
+skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip8
+	JLT  skip12
 
-panel9:
+panel13:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -418,11 +493,15 @@ panel9:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip10
+	JGE          skip14
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop11:
+skip14:
+	ADDQ $-8, R11
+
+loop15:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -468,16 +547,28 @@ loop11:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop11
+	CMPQ            R11, $+0
+	JEQ             done16
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip17
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip10:
+skip17:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop15
+
+done16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -508,9 +599,9 @@ skip10:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip12
+	JLT     skip18
 
-loop13:
+loop19:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -640,9 +731,9 @@ loop13:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop13
+	JGE             loop19
 
-skip12:
+skip18:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -675,15 +766,15 @@ skip12:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel9
-	JMP     done1
+	JGT     panel13
+	JMP     done3
 
-skip8:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip14
+	JLT  skip20
 
-panel15:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -701,11 +792,15 @@ panel15:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip16
+	JGE          skip22
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop17:
+skip22:
+	ADDQ $-8, R11
+
+loop23:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -751,16 +846,28 @@ loop17:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop17
+	CMPQ            R11, $+0
+	JEQ             done24
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip25
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip16:
+skip25:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop23
+
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -789,9 +896,9 @@ skip16:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -908,9 +1015,9 @@ loop19:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop19
+	JGE             loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -941,15 +1048,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel15
-	JMP     done1
+	JGT     panel21
+	JMP     done3
 
-skip14:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -967,11 +1074,15 @@ panel21:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip22
+	JGE          skip30
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop23:
+skip30:
+	ADDQ $-8, R11
+
+loop31:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -1017,16 +1128,28 @@ loop23:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop23
+	CMPQ            R11, $+0
+	JEQ             done32
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip33
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip22:
+skip33:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop31
+
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1053,9 +1176,9 @@ skip22:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip24
+	JLT     skip34
 
-loop25:
+loop35:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -1159,9 +1282,9 @@ loop25:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop25
+	JGE             loop35
 
-skip24:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1190,15 +1313,15 @@ skip24:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done1
+	JGT     panel29
+	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip26
+	JLT  skip36
 
-panel27:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1216,11 +1339,15 @@ panel27:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip28
+	JGE          skip38
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop29:
+skip38:
+	ADDQ $-8, R11
+
+loop39:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -1266,16 +1393,28 @@ loop29:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop29
+	CMPQ            R11, $+0
+	JEQ             done40
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip41
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip28:
+skip41:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop39
+
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1300,9 +1439,9 @@ skip28:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip30
+	JLT     skip42
 
-loop31:
+loop43:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -1393,9 +1532,9 @@ loop31:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop31
+	JGE             loop43
 
-skip30:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1422,18 +1561,18 @@ skip30:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel27
-	JMP     done1
+	JGT     panel37
+	JMP     done3
 
-skip26:
-done1:
+skip36:
+done3:
 	VZEROUPPER
 	RET
 
 // func q8_pack_AVX512VNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·q8_pack_AVX512VNNI(SB), NOSPLIT, $0-120
-panel32:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -1451,11 +1590,15 @@ panel32:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+88(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip33
+	JGE          skip45
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop34:
+skip45:
+	ADDQ $-8, R11
+
+loop46:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -1501,16 +1644,28 @@ loop34:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop34
+	CMPQ            R11, $+0
+	JEQ             done47
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip48
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip33:
+skip48:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop46
+
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+32, DX
@@ -1530,9 +1685,9 @@ skip33:
 	MOVQ  scratch_base+96(FP), R11
 	MOVQ  blocks+88(FP), R12
 	CMPQ  R12, $+1
-	JLT   skip35
+	JLT   skip49
 
-loop36:
+loop50:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -1617,9 +1772,9 @@ loop36:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop36
+	JGE             loop50
 
-skip35:
+skip49:
 	MOVQ  $+64, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -1641,7 +1796,7 @@ skip35:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel32
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -1654,16 +1809,16 @@ TEXT ·q8_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip37
+	JLT  skip51
 
-loop38:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip39
+	JLT  skip53
 
-loop40:
+loop54:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -1983,9 +2138,9 @@ loop40:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop40
+	JGE          loop54
 
-skip39:
+skip53:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1994,20 +2149,20 @@ skip39:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop38
+	JGE   loop52
 
-skip37:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip41
+	JLT  skip55
 
-loop42:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip43
+	JLT  skip57
 
-loop44:
+loop58:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -2120,9 +2275,9 @@ loop44:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop44
+	JGE          loop58
 
-skip43:
+skip57:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2131,9 +2286,68 @@ skip43:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop42
+	JGE   loop56
 
-skip41:
+skip55:
+	VZEROUPPER
+	RET
+
+// func q4_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·q4_layOut_AVX512VNNI(SB), NOSPLIT, $0-104
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+80(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            scales_len+64(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPBROADCASTW    (BX), Z2
+	VPSLLD          $0x10, Z2, Z2
+	VMOVSS          X2, 32(AX)
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x03, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
@@ -2142,9 +2356,9 @@ skip41:
 TEXT ·q4_dots_AVX512VNNI(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip2
+	JLT  skip4
 
-panel3:
+panel5:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2162,11 +2376,15 @@ panel3:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip4
+	JGE          skip6
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop5:
+skip6:
+	ADDQ $-8, R11
+
+loop7:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -2212,16 +2430,28 @@ loop5:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop5
+	CMPQ            R11, $+0
+	JEQ             done8
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip9
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip4:
+skip9:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop7
+
+done8:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2260,9 +2490,9 @@ skip4:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip6
+	JLT     skip10
 
-loop7:
+loop11:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -2425,9 +2655,9 @@ loop7:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop7
+	JGE             loop11
 
-skip6:
+skip10:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2468,15 +2698,15 @@ skip6:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel3
-	JMP     done1
+	JGT     panel5
+	JMP     done3
 
-skip2:
+skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip8
+	JLT  skip12
 
-panel9:
+panel13:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2494,11 +2724,15 @@ panel9:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip10
+	JGE          skip14
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop11:
+skip14:
+	ADDQ $-8, R11
+
+loop15:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -2544,16 +2778,28 @@ loop11:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop11
+	CMPQ            R11, $+0
+	JEQ             done16
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip17
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip10:
+skip17:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop15
+
+done16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2584,9 +2830,9 @@ skip10:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip12
+	JLT     skip18
 
-loop13:
+loop19:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -2697,9 +2943,9 @@ loop13:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop13
+	JGE             loop19
 
-skip12:
+skip18:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2732,15 +2978,15 @@ skip12:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel9
-	JMP     done1
+	JGT     panel13
+	JMP     done3
 
-skip8:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip14
+	JLT  skip20
 
-panel15:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2758,11 +3004,15 @@ panel15:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip16
+	JGE          skip22
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop17:
+skip22:
+	ADDQ $-8, R11
+
+loop23:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -2808,16 +3058,28 @@ loop17:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop17
+	CMPQ            R11, $+0
+	JEQ             done24
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip25
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip16:
+skip25:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop23
+
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2846,9 +3108,9 @@ skip16:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -2946,9 +3208,9 @@ loop19:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop19
+	JGE             loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2979,15 +3241,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel15
-	JMP     done1
+	JGT     panel21
+	JMP     done3
 
-skip14:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -3005,11 +3267,15 @@ panel21:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip22
+	JGE          skip30
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop23:
+skip30:
+	ADDQ $-8, R11
+
+loop31:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -3055,16 +3321,28 @@ loop23:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop23
+	CMPQ            R11, $+0
+	JEQ             done32
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip33
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip22:
+skip33:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop31
+
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3091,9 +3369,9 @@ skip22:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip24
+	JLT     skip34
 
-loop25:
+loop35:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -3178,9 +3456,9 @@ loop25:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop25
+	JGE             loop35
 
-skip24:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3209,15 +3487,15 @@ skip24:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done1
+	JGT     panel29
+	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip26
+	JLT  skip36
 
-panel27:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -3235,11 +3513,15 @@ panel27:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+136(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip28
+	JGE          skip38
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop29:
+skip38:
+	ADDQ $-8, R11
+
+loop39:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -3285,16 +3567,28 @@ loop29:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop29
+	CMPQ            R11, $+0
+	JEQ             done40
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip41
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip28:
+skip41:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop39
+
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3319,9 +3613,9 @@ skip28:
 	MOVQ    scratch_base+144(FP), R11
 	MOVQ    blocks+136(FP), R12
 	CMPQ    R12, $+1
-	JLT     skip30
+	JLT     skip42
 
-loop31:
+loop43:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -3393,9 +3687,9 @@ loop31:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop31
+	JGE             loop43
 
-skip30:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3422,18 +3716,18 @@ skip30:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel27
-	JMP     done1
+	JGT     panel37
+	JMP     done3
 
-skip26:
-done1:
+skip36:
+done3:
 	VZEROUPPER
 	RET
 
 // func q4_pack_AVX512VNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·q4_pack_AVX512VNNI(SB), NOSPLIT, $0-120
-panel32:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -3451,11 +3745,15 @@ panel32:
 	IMULQ        CX, R10
 	LEAQ         (DX)(R10*1), R10
 	MOVQ         blocks+88(FP), R11
-	ADDQ         $+7, R11
 	CMPQ         R11, $+8
-	JLT          skip33
+	JGE          skip45
+	SUBQ         R11, R11
+	ADDQ         $+8, R11
 
-loop34:
+skip45:
+	ADDQ $-8, R11
+
+loop46:
 	PREFETCHT0      (R10)
 	PREFETCHT0      64(R10)
 	PREFETCHT0      128(R10)
@@ -3501,16 +3799,28 @@ loop34:
 	VMOVUPS         Z2, 384(AX)
 	VANDPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 448(AX)
-	ADDQ            $+512, AX
-	ADDQ            $+16, DX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
-	ADDQ            $+16, R9
-	ADDQ            $-8, R11
-	CMPQ            R11, $+8
-	JGE             loop34
+	CMPQ            R11, $+0
+	JEQ             done47
+	MOVQ            $+8, R12
+	SUBQ            R12, R11
+	CMPQ            R11, $+0
+	JGE             skip48
+	ADDQ            R11, R12
+	SUBQ            R11, R11
 
-skip33:
+skip48:
+	MOVQ  $+64, R13
+	IMULQ R12, R13
+	ADDQ  R13, AX
+	MOVQ  $+2, R13
+	IMULQ R12, R13
+	ADDQ  R13, DX
+	ADDQ  R13, DI
+	ADDQ  R13, R8
+	ADDQ  R13, R9
+	JMP   loop46
+
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+16, DX
@@ -3530,9 +3840,9 @@ skip33:
 	MOVQ  scratch_base+96(FP), R11
 	MOVQ  blocks+88(FP), R12
 	CMPQ  R12, $+1
-	JLT   skip35
+	JLT   skip49
 
-loop36:
+loop50:
 	PREFETCHT0      2048(R10)
 	PREFETCHT0      2112(R10)
 	PREFETCHT0      2176(R10)
@@ -3598,9 +3908,9 @@ loop36:
 	ADDQ            $+64, R11
 	ADDQ            $-1, R12
 	CMPQ            R12, $+1
-	JGE             loop36
+	JGE             loop50
 
-skip35:
+skip49:
 	MOVQ  $+64, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -3622,7 +3932,7 @@ skip35:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel32
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -3635,16 +3945,16 @@ TEXT ·q4_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip37
+	JLT  skip51
 
-loop38:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip39
+	JLT  skip53
 
-loop40:
+loop54:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -3964,9 +4274,9 @@ loop40:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop40
+	JGE          loop54
 
-skip39:
+skip53:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3975,20 +4285,20 @@ skip39:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop38
+	JGE   loop52
 
-skip37:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip41
+	JLT  skip55
 
-loop42:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip43
+	JLT  skip57
 
-loop44:
+loop58:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -4101,9 +4411,9 @@ loop44:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop44
+	JGE          loop58
 
-skip43:
+skip57:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -4112,8 +4422,8 @@ skip43:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop42
+	JGE   loop56
 
-skip41:
+skip55:
 	VZEROUPPER
 	RET

@@ -8,20 +8,26 @@ func routinesAVXVNNI() *integerSet {
 	r := &integerSet{name: "avxvnni", lanes: 8, nr: 16}
 	r.q8.wide, r.q8.rows = false, 4
 	r.q4.wide, r.q4.rows = false, 4
+	r.q8.layOut = q8_layOut_AVXVNNI
 	r.q8.dots = q8_dots_AVXVNNI
 	r.q8.pack = q8_pack_AVXVNNI
 	r.q8.gemm = q8_gemm_AVXVNNI
+	r.q4.layOut = q4_layOut_AVXVNNI
 	r.q4.dots = q4_dots_AVXVNNI
 	r.q4.pack = q4_pack_AVXVNNI
 	r.q4.gemm = q4_gemm_AVXVNNI
 	return r
 }
 
+func q8_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+
 func q8_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 func q8_pack_AVXVNNI(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 func q8_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+
+func q4_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
 
 func q4_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 

@@ -42,14 +42,69 @@ DATA table<>+136(SB)/4, $0x88888888
 DATA table<>+140(SB)/4, $0x0f0f0f0f
 GLOBL table<>(SB), RODATA|NOPTR, $144
 
+// func q8_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// Requires: AVX, AVX2
+TEXT ·q8_layOut_AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+80(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           scales_len+64(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPBROADCASTW   (BX), Y2
+	VPSLLD         $0x10, Y2, Y2
+	VMOVSS         X2, 32(AX)
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x07, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
 // func q8_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
 TEXT ·q8_dots_AVXVNNI(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip2
+	JLT  skip4
 
-panel3:
+panel5:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -63,11 +118,15 @@ panel3:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip4
+	JGE          skip6
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop5:
+skip6:
+	ADDQ $-8, R9
+
+loop7:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -103,14 +162,26 @@ loop5:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop5
+	CMPQ           R9, $+0
+	JEQ            done8
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip9
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip4:
+skip9:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop7
+
+done8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  rowBlocks+120(FP), CX
 	MOVQ  $+32, DX
@@ -126,9 +197,9 @@ skip4:
 	MOVQ  scratch_base+144(FP), R9
 	MOVQ  blocks+136(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip6
+	JLT   skip10
 
-loop7:
+loop11:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -283,9 +354,9 @@ loop7:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop7
+	JGE            loop11
 
-skip6:
+skip10:
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
@@ -307,15 +378,15 @@ skip6:
 	ADDQ  CX, AX
 	MOVQ  AX, n+128(FP)
 	CMPQ  AX, $+0
-	JGT   panel3
-	JMP   done1
+	JGT   panel5
+	JMP   done3
 
-skip2:
+skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip8
+	JLT  skip12
 
-panel9:
+panel13:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -329,11 +400,15 @@ panel9:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip10
+	JGE          skip14
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop11:
+skip14:
+	ADDQ $-8, R9
+
+loop15:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -369,14 +444,26 @@ loop11:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop11
+	CMPQ           R9, $+0
+	JEQ            done16
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip17
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip10:
+skip17:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop15
+
+done16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -401,9 +488,9 @@ skip10:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip12
+	JLT     skip18
 
-loop13:
+loop19:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -522,9 +609,9 @@ loop13:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop13
+	JGE            loop19
 
-skip12:
+skip18:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -555,15 +642,15 @@ skip12:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel9
-	JMP     done1
+	JGT     panel13
+	JMP     done3
 
-skip8:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip14
+	JLT  skip20
 
-panel15:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -577,11 +664,15 @@ panel15:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip16
+	JGE          skip22
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop17:
+skip22:
+	ADDQ $-8, R9
+
+loop23:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -617,14 +708,26 @@ loop17:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop17
+	CMPQ           R9, $+0
+	JEQ            done24
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip25
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip16:
+skip25:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop23
+
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -647,9 +750,9 @@ skip16:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -747,9 +850,9 @@ loop19:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop19
+	JGE            loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -778,15 +881,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel15
-	JMP     done1
+	JGT     panel21
+	JMP     done3
 
-skip14:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -800,11 +903,15 @@ panel21:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip22
+	JGE          skip30
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop23:
+skip30:
+	ADDQ $-8, R9
+
+loop31:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -840,14 +947,26 @@ loop23:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop23
+	CMPQ           R9, $+0
+	JEQ            done32
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip33
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip22:
+skip33:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop31
+
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -868,9 +987,9 @@ skip22:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip24
+	JLT     skip34
 
-loop25:
+loop35:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -947,9 +1066,9 @@ loop25:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop25
+	JGE            loop35
 
-skip24:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -976,18 +1095,18 @@ skip24:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done1
+	JGT     panel29
+	JMP     done3
 
-skip20:
-done1:
+skip28:
+done3:
 	VZEROUPPER
 	RET
 
 // func q8_pack_AVXVNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·q8_pack_AVXVNNI(SB), NOSPLIT, $0-120
-panel26:
+panel36:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -1001,11 +1120,15 @@ panel26:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+88(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip27
+	JGE          skip37
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop28:
+skip37:
+	ADDQ $-8, R9
+
+loop38:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1041,14 +1164,26 @@ loop28:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop28
+	CMPQ           R9, $+0
+	JEQ            done39
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip40
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip27:
+skip40:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop38
+
+done39:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+32, DX
@@ -1064,9 +1199,9 @@ skip27:
 	MOVQ  scratch_base+96(FP), R9
 	MOVQ  blocks+88(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip29
+	JLT   skip41
 
-loop30:
+loop42:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -1129,9 +1264,9 @@ loop30:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop30
+	JGE            loop42
 
-skip29:
+skip41:
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -1153,7 +1288,7 @@ skip29:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel26
+	JGT   panel36
 	VZEROUPPER
 	RET
 
@@ -1166,16 +1301,16 @@ TEXT ·q8_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip31
+	JLT  skip43
 
-loop32:
+loop44:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip33
+	JLT  skip45
 
-loop34:
+loop46:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1357,9 +1492,9 @@ loop34:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop34
+	JGE          loop46
 
-skip33:
+skip45:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1368,20 +1503,20 @@ skip33:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop32
+	JGE   loop44
 
-skip31:
+skip43:
 	CMPQ BX, $+1
-	JLT  skip35
+	JLT  skip47
 
-loop36:
+loop48:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip37
+	JLT  skip49
 
-loop38:
+loop50:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1446,9 +1581,9 @@ loop38:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop38
+	JGE          loop50
 
-skip37:
+skip49:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1457,9 +1592,64 @@ skip37:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop36
+	JGE   loop48
 
-skip35:
+skip47:
+	VZEROUPPER
+	RET
+
+// func q4_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// Requires: AVX, AVX2
+TEXT ·q4_layOut_AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+80(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           scales_len+64(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPBROADCASTW   (BX), Y2
+	VPSLLD         $0x10, Y2, Y2
+	VMOVSS         X2, 32(AX)
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x03, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
@@ -1468,9 +1658,9 @@ skip35:
 TEXT ·q4_dots_AVXVNNI(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip2
+	JLT  skip4
 
-panel3:
+panel5:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1484,11 +1674,15 @@ panel3:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip4
+	JGE          skip6
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop5:
+skip6:
+	ADDQ $-8, R9
+
+loop7:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1524,14 +1718,26 @@ loop5:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop5
+	CMPQ           R9, $+0
+	JEQ            done8
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip9
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip4:
+skip9:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop7
+
+done8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  rowBlocks+120(FP), CX
 	MOVQ  $+16, DX
@@ -1547,9 +1753,9 @@ skip4:
 	MOVQ  scratch_base+144(FP), R9
 	MOVQ  blocks+136(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip6
+	JLT   skip10
 
-loop7:
+loop11:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -1695,9 +1901,9 @@ loop7:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop7
+	JGE            loop11
 
-skip6:
+skip10:
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
@@ -1719,15 +1925,15 @@ skip6:
 	ADDQ  CX, AX
 	MOVQ  AX, n+128(FP)
 	CMPQ  AX, $+0
-	JGT   panel3
-	JMP   done1
+	JGT   panel5
+	JMP   done3
 
-skip2:
+skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip8
+	JLT  skip12
 
-panel9:
+panel13:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1741,11 +1947,15 @@ panel9:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip10
+	JGE          skip14
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop11:
+skip14:
+	ADDQ $-8, R9
+
+loop15:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1781,14 +1991,26 @@ loop11:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop11
+	CMPQ           R9, $+0
+	JEQ            done16
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip17
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip10:
+skip17:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop15
+
+done16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1813,9 +2035,9 @@ skip10:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip12
+	JLT     skip18
 
-loop13:
+loop19:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -1925,9 +2147,9 @@ loop13:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop13
+	JGE            loop19
 
-skip12:
+skip18:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1958,15 +2180,15 @@ skip12:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel9
-	JMP     done1
+	JGT     panel13
+	JMP     done3
 
-skip8:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip14
+	JLT  skip20
 
-panel15:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1980,11 +2202,15 @@ panel15:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip16
+	JGE          skip22
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop17:
+skip22:
+	ADDQ $-8, R9
+
+loop23:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2020,14 +2246,26 @@ loop17:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop17
+	CMPQ           R9, $+0
+	JEQ            done24
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip25
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip16:
+skip25:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop23
+
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2050,9 +2288,9 @@ skip16:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2141,9 +2379,9 @@ loop19:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop19
+	JGE            loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2172,15 +2410,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel15
-	JMP     done1
+	JGT     panel21
+	JMP     done3
 
-skip14:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2194,11 +2432,15 @@ panel21:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip22
+	JGE          skip30
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop23:
+skip30:
+	ADDQ $-8, R9
+
+loop31:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2234,14 +2476,26 @@ loop23:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop23
+	CMPQ           R9, $+0
+	JEQ            done32
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip33
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip22:
+skip33:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop31
+
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2262,9 +2516,9 @@ skip22:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip24
+	JLT     skip34
 
-loop25:
+loop35:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2332,9 +2586,9 @@ loop25:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop25
+	JGE            loop35
 
-skip24:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2361,18 +2615,18 @@ skip24:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done1
+	JGT     panel29
+	JMP     done3
 
-skip20:
-done1:
+skip28:
+done3:
 	VZEROUPPER
 	RET
 
 // func q4_pack_AVXVNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·q4_pack_AVXVNNI(SB), NOSPLIT, $0-120
-panel26:
+panel36:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -2386,11 +2640,15 @@ panel26:
 	IMULQ        CX, R8
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+88(FP), R9
-	ADDQ         $+7, R9
 	CMPQ         R9, $+8
-	JLT          skip27
+	JGE          skip37
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
 
-loop28:
+skip37:
+	ADDQ $-8, R9
+
+loop38:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2426,14 +2684,26 @@ loop28:
 	VMOVUPS        Y2, 192(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
-	ADDQ           $+256, AX
-	ADDQ           $+16, DX
-	ADDQ           $+16, DI
-	ADDQ           $-8, R9
-	CMPQ           R9, $+8
-	JGE            loop28
+	CMPQ           R9, $+0
+	JEQ            done39
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip40
+	ADDQ           R9, R10
+	SUBQ           R9, R9
 
-skip27:
+skip40:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop38
+
+done39:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+16, DX
@@ -2449,9 +2719,9 @@ skip27:
 	MOVQ  scratch_base+96(FP), R9
 	MOVQ  blocks+88(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip29
+	JLT   skip41
 
-loop30:
+loop42:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2505,9 +2775,9 @@ loop30:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop30
+	JGE            loop42
 
-skip29:
+skip41:
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -2529,7 +2799,7 @@ skip29:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel26
+	JGT   panel36
 	VZEROUPPER
 	RET
 
@@ -2542,16 +2812,16 @@ TEXT ·q4_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip31
+	JLT  skip43
 
-loop32:
+loop44:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip33
+	JLT  skip45
 
-loop34:
+loop46:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -2733,9 +3003,9 @@ loop34:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop34
+	JGE          loop46
 
-skip33:
+skip45:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2744,20 +3014,20 @@ skip33:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop32
+	JGE   loop44
 
-skip31:
+skip43:
 	CMPQ BX, $+1
-	JLT  skip35
+	JLT  skip47
 
-loop36:
+loop48:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip37
+	JLT  skip49
 
-loop38:
+loop50:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -2822,9 +3092,9 @@ loop38:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop38
+	JGE          loop50
 
-skip37:
+skip49:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2833,8 +3103,8 @@ skip37:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop36
+	JGE   loop48
 
-skip35:
+skip47:
 	VZEROUPPER
 	RET

@@ -16,12 +16,13 @@ type integerSet struct {
 }
 
 // integerRoutines add to c, and take positive sizes. They round n up to whole
-// panels, and read a row's scales in whole groups, as floats into scratch.
+// panels, and read at least scaleGroup scales of each row, as floats into scratch.
 type integerRoutines struct {
 	wide bool // the activations' fields have 16 bits
 	rows int  // dots takes so many of the m rows if it can, and otherwise up to 4
 
-	dots func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+	layOut func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+	dots   func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 	// pack decodes up to nr rows for gemm. These two are assembly only.
 	pack func(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
@@ -29,10 +30,11 @@ type integerRoutines struct {
 }
 
 const (
-	scaleGroup   = 8
-	streamedRows = 16  // up to which decoding weights again costs less than packing them
-	packedBlocks = 256 // along K, that are decoded in one go
-	gemmBlocks   = 8   // of a packed panel, which fit in L1
+	prefetchedBlocks = 1024
+	scaleGroup       = 8
+	streamedRows     = 16  // up to which decoding weights again costs less than packing them
+	packedBlocks     = 256 // along K, that are decoded in one go
+	gemmBlocks       = 8   // of a packed panel, which fit in L1
 )
 
 // useIntegers is the best integerSet that this processor has.
@@ -72,6 +74,10 @@ func MultiplyIntegers(c []float32, cRow int, x Activations, w Quantized, rowBloc
 	checkMatrix(c, m, cRow, width, 1)
 	checkMatrix(x.words, x.blocks, x.step, m*r.blockWords(), 1)
 	checkMatrix(w.Scales, n, rowBlocks, x.blocks, 1)
+	// The routines prefetch only the rows after those that they read.
+	start := w.Blocks(0, min(2*useIntegers.lanes*rowBlocks, len(w.Scales), prefetchedBlocks))
+	Prefetch(start.Scales)
+	Prefetch(start.Fields[:len(start.Fields)*3/4])
 	for i := range m {
 		clear(c[i*cRow:][:width])
 	}
@@ -86,7 +92,7 @@ func MultiplyIntegers(c []float32, cRow int, x Activations, w Quantized, rowBloc
 		multiply(c, cRow, part, weights, rowBlocks, m, inPlace)
 		if inPlace < n {
 			last := s.padded(weights.from(inPlace*rowBlocks), rowBlocks, n-inPlace, part.blocks, unit)
-			multiply(c[inPlace:], cRow, part, last, roundUp(part.blocks, scaleGroup), m, n-inPlace)
+			multiply(c[inPlace:], cRow, part, last, max(part.blocks, scaleGroup), m, n-inPlace)
 		}
 	}
 }
@@ -94,7 +100,7 @@ func MultiplyIntegers(c []float32, cRow int, x Activations, w Quantized, rowBloc
 // readableRows returns how many of n rows, in groups of unit, the routines can read where they lie.
 func readableRows(w Quantized, rowBlocks, n, blocks, unit int) int {
 	rows := roundUp(n, unit)
-	for rows > 0 && (rows-1)*rowBlocks+roundUp(blocks, scaleGroup) > len(w.Scales) {
+	for rows > 0 && (rows-1)*rowBlocks+max(blocks, scaleGroup) > len(w.Scales) {
 		rows -= unit
 	}
 	return min(rows, n)
@@ -102,7 +108,7 @@ func readableRows(w Quantized, rowBlocks, n, blocks, unit int) int {
 
 // padded copies n rows to where the routines can read them.
 func (s *IntegerScratch) padded(w Quantized, rowBlocks, n, blocks, unit int) Quantized {
-	stride := roundUp(blocks, scaleGroup)
+	stride := max(blocks, scaleGroup)
 	all := roundUp(n, unit) * stride
 	s.last = Quantized{w.Bits, grown(s.last.Fields, all*BlockSize/8*w.Bits), grown(s.last.Scales, all)}
 	for j := range n {
@@ -166,16 +172,25 @@ var portableIntegers = integerSet{name: "go", lanes: 1, nr: 1, q8: portableDots(
 
 func portableDots(bits int) integerRoutines {
 	r := integerRoutines{rows: 4}
+	r.layOut = func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte) {
+		for b, scale := range scales {
+			var words [BlockSize/4 + 2]uint32
+			for p := range BlockSize {
+				v := fields[b*BlockSize+p&16+int(order[p%16])]
+				words[p/4] |= uint32(v) << (p % 4 * 8)
+				words[BlockSize/4+1] -= uint32(int8(v)) << (bits - 1)
+			}
+			words[BlockSize/4] = uint32(scale) << 16
+			copy(dst[b*step:], words[:])
+		}
+	}
 	r.dots = func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, _ []float32) {
 		for at := range m * n * blocks {
 			i, j, b := at/blocks/n, at/blocks%n, at%blocks
 			words, block := x[b*xStep+i*r.blockWords():], j*rowBlocks+b
 			sum := int32(words[BlockSize/4+1])
 			for p := range BlockSize {
-				from := p
-				if bits == 4 {
-					from = p&^7 + p&3*2 + p>>2&1
-				}
+				from := p&16 + int(fieldOrders[bits][p%16])
 				sum += int32(int8(words[p/4]>>(p%4*8))) * (int32(field(fields, bits, block*BlockSize+from)) + 1<<(bits-1))
 			}
 			scale := math.Float32frombits(words[BlockSize/4]) * fromBFloat16(scales[block])

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
 )
 
 func activationsOf(x Quantized, bits, rows, blocks int, memory []uint32) Activations {
@@ -96,4 +98,25 @@ func BenchmarkMultiplyIntegers(b *testing.B) {
 			}
 		}
 	}
+}
+
+func TestRoundBlocksIsItsPortableTwin(t *testing.T) {
+	eachSet(t, func(t *testing.T, f *fixture) {
+		const blocks = 100
+		x := f.numbers(blocks * BlockSize)
+		for i, special := range specials {
+			x[i*(BlockSize+1)] = special
+			Fill(x[(i+len(specials)+1)*BlockSize:][:BlockSize], special)
+		}
+		got, _ := f.quantized(8, blocks)
+		want, _ := f.quantized(8, blocks)
+		RoundBlocks(got, x)
+		roundBlocksGo(want.Fields, want.Scales, x)
+		values := func(q Quantized) []float32 {
+			return tabulate(blocks, func(b int) float32 { return fromBFloat16(q.Scales[b]) })
+		}
+		f.same(values(want), values(got))
+		assert.Equal(t, want.Fields, got.Fields)
+		f.release()
+	})
 }

@@ -113,6 +113,8 @@ func routinesNEON() *routines {
 	r.f16.transpose = f16_transpose_NEON
 	r.f16.dots = f16_dots_NEON
 	r.f16.axpys = f16_axpys_NEON
+	r.roundBlocks = roundBlocks_NEON
+	r.prefetch = prefetch_NEON
 	r.q8.unpack = q8_unpack_NEON
 	r.q8.dots = q8_dots_NEON
 	r.q4.unpack = q4_unpack_NEON
@@ -333,6 +335,10 @@ func f16_transpose_NEON(dst []float32, dstRow int, w []Float16, wRow, rows, cols
 func f16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k int)
 
 func f16_axpys_NEON(dst, x []float32, xStep int, w []Float16, wRow, k int)
+
+func roundBlocks_NEON(fields []byte, scales []BFloat16, x []float32)
+
+func prefetch_NEON(memory []byte)
 
 func q8_unpack_NEON(dst []float32, fields []byte, scales []BFloat16)
 

@@ -80,6 +80,9 @@ var portable = routines{
 
 	q8: portableQuantized(8),
 	q4: portableQuantized(4),
+
+	roundBlocks: roundBlocksGo,
+	prefetch:    func([]byte) {},
 }
 
 const portableLanes, portableNR = 4, 16

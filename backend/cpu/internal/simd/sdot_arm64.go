@@ -8,20 +8,26 @@ func routinesSDOT() *integerSet {
 	r := &integerSet{name: "sdot", lanes: 4, nr: 16}
 	r.q8.wide, r.q8.rows = false, 8
 	r.q4.wide, r.q4.rows = false, 8
+	r.q8.layOut = q8_layOut_SDOT
 	r.q8.dots = q8_dots_SDOT
 	r.q8.pack = q8_pack_SDOT
 	r.q8.gemm = q8_gemm_SDOT
+	r.q4.layOut = q4_layOut_SDOT
 	r.q4.dots = q4_dots_SDOT
 	r.q4.pack = q4_pack_SDOT
 	r.q4.gemm = q4_gemm_SDOT
 	return r
 }
 
+func q8_layOut_SDOT(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+
 func q8_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 func q8_pack_SDOT(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 func q8_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+
+func q4_layOut_SDOT(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
 
 func q4_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 

@@ -16,14 +16,86 @@ DATA table<>+64(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA table<>+72(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL table<>(SB), RODATA|NOPTR, $80
 
+// func q8_layOut_SDOT(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+TEXT ·q8_layOut_SDOT(SB), NOSPLIT, $0-104
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+80(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD scales_len+64(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 4(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 8(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 12(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 16(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 20(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 24(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 28(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VLD1R (R3), [V2.H8]
+	VSHL $16, V2.S4, V3.S4
+	FMOVS F3, 32(R0)
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $7, V2.S4, V1.S4
+	FMOVS F1, 36(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
 // func q8_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
 TEXT ·q8_dots_SDOT(SB), NOSPLIT, $0-168
 	MOVD $table<>(SB), R26
 	MOVD m+64(FP), R0
 	CMP $8, R0
-	BLT skip2
+	BLT skip4
 
-panel3:
+panel5:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -35,11 +107,15 @@ panel3:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip4
+	BGE skip6
+	SUB R5, R5
+	ADD $8, R5
 
-loop5:
+skip6:
+	SUB $8, R5
+
+loop7:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -73,13 +149,25 @@ loop5:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop5
+	CMP $0, R5
+	BEQ done8
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip9
+	ADD R5, R7
+	SUB R5, R5
 
-skip4:
+skip9:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop7
+
+done8:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -112,9 +200,9 @@ skip4:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip6
+	BLT skip10
 
-loop7:
+loop11:
 	PRFM 2048(R5), PLDL1KEEP
 	PRFM 2112(R5), PLDL1KEEP
 	ADD $128, R5
@@ -332,9 +420,9 @@ loop7:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop7
+	BGE loop11
 
-skip6:
+skip10:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -375,15 +463,15 @@ skip6:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel3
-	B done1
+	BGT panel5
+	B done3
 
-skip2:
+skip4:
 	MOVD m+64(FP), R0
 	CMP $4, R0
-	BLT skip8
+	BLT skip12
 
-panel9:
+panel13:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -395,11 +483,15 @@ panel9:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip10
+	BGE skip14
+	SUB R5, R5
+	ADD $8, R5
 
-loop11:
+skip14:
+	SUB $8, R5
+
+loop15:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -433,13 +525,25 @@ loop11:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop11
+	CMP $0, R5
+	BEQ done16
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip17
+	ADD R5, R7
+	SUB R5, R5
 
-skip10:
+skip17:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop15
+
+done16:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -464,9 +568,9 @@ skip10:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip12
+	BLT skip18
 
-loop13:
+loop19:
 	PRFM 2048(R5), PLDL1KEEP
 	PRFM 2112(R5), PLDL1KEEP
 	ADD $128, R5
@@ -596,9 +700,9 @@ loop13:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop13
+	BGE loop19
 
-skip12:
+skip18:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -631,15 +735,15 @@ skip12:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel9
-	B done1
+	BGT panel13
+	B done3
 
-skip8:
+skip12:
 	MOVD m+64(FP), R0
 	CMP $3, R0
-	BLT skip14
+	BLT skip20
 
-panel15:
+panel21:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -651,11 +755,15 @@ panel15:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip16
+	BGE skip22
+	SUB R5, R5
+	ADD $8, R5
 
-loop17:
+skip22:
+	SUB $8, R5
+
+loop23:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -689,13 +797,25 @@ loop17:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop17
+	CMP $0, R5
+	BEQ done24
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip25
+	ADD R5, R7
+	SUB R5, R5
 
-skip16:
+skip25:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop23
+
+done24:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -718,9 +838,9 @@ skip16:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip18
+	BLT skip26
 
-loop19:
+loop27:
 	PRFM 2048(R5), PLDL1KEEP
 	PRFM 2112(R5), PLDL1KEEP
 	ADD $128, R5
@@ -828,9 +948,9 @@ loop19:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop19
+	BGE loop27
 
-skip18:
+skip26:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -861,15 +981,15 @@ skip18:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel15
-	B done1
+	BGT panel21
+	B done3
 
-skip14:
+skip20:
 	MOVD m+64(FP), R0
 	CMP $2, R0
-	BLT skip20
+	BLT skip28
 
-panel21:
+panel29:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -881,11 +1001,15 @@ panel21:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip22
+	BGE skip30
+	SUB R5, R5
+	ADD $8, R5
 
-loop23:
+skip30:
+	SUB $8, R5
+
+loop31:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -919,13 +1043,25 @@ loop23:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop23
+	CMP $0, R5
+	BEQ done32
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip33
+	ADD R5, R7
+	SUB R5, R5
 
-skip22:
+skip33:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop31
+
+done32:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -946,9 +1082,9 @@ skip22:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip24
+	BLT skip34
 
-loop25:
+loop35:
 	PRFM 2048(R5), PLDL1KEEP
 	PRFM 2112(R5), PLDL1KEEP
 	ADD $128, R5
@@ -1034,9 +1170,9 @@ loop25:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop25
+	BGE loop35
 
-skip24:
+skip34:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -1065,15 +1201,15 @@ skip24:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel21
-	B done1
+	BGT panel29
+	B done3
 
-skip20:
+skip28:
 	MOVD m+64(FP), R0
 	CMP $1, R0
-	BLT skip26
+	BLT skip36
 
-panel27:
+panel37:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -1085,11 +1221,15 @@ panel27:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip28
+	BGE skip38
+	SUB R5, R5
+	ADD $8, R5
 
-loop29:
+skip38:
+	SUB $8, R5
+
+loop39:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -1123,13 +1263,25 @@ loop29:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop29
+	CMP $0, R5
+	BEQ done40
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip41
+	ADD R5, R7
+	SUB R5, R5
 
-skip28:
+skip41:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop39
+
+done40:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -1148,9 +1300,9 @@ skip28:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip30
+	BLT skip42
 
-loop31:
+loop43:
 	PRFM 2048(R5), PLDL1KEEP
 	PRFM 2112(R5), PLDL1KEEP
 	ADD $128, R5
@@ -1214,9 +1366,9 @@ loop31:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop31
+	BGE loop43
 
-skip30:
+skip42:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -1243,19 +1395,19 @@ skip30:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel27
-	B done1
+	BGT panel37
+	B done3
 
-skip26:
+skip36:
 
-done1:
+done3:
 	RET
 
 // func q8_pack_SDOT(dst []float32, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
 TEXT ·q8_pack_SDOT(SB), NOSPLIT, $0-120
 	MOVD $table<>(SB), R26
 
-panel32:
+panel44:
 	MOVD scratch_base+96(FP), R0
 	MOVD rowBlocks+72(FP), R1
 	LSL $1, R1
@@ -1267,11 +1419,15 @@ panel32:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+88(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip33
+	BGE skip45
+	SUB R5, R5
+	ADD $8, R5
 
-loop34:
+skip45:
+	SUB $8, R5
+
+loop46:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -1305,13 +1461,25 @@ loop34:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop34
+	CMP $0, R5
+	BEQ done47
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip48
+	ADD R5, R7
+	SUB R5, R5
 
-skip33:
+skip48:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop46
+
+done47:
 	MOVD dst_base+0(FP), R0
 	MOVD rowBlocks+72(FP), R1
 	MOVD $32, R2
@@ -1325,9 +1493,9 @@ skip33:
 	MOVD scratch_base+96(FP), R6
 	MOVD blocks+88(FP), R7
 	CMP $1, R7
-	BLT skip35
+	BLT skip49
 
-loop36:
+loop50:
 	PRFM 2048(R5), PLDL1KEEP
 	PRFM 2112(R5), PLDL1KEEP
 	ADD $128, R5
@@ -1376,9 +1544,9 @@ loop36:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop36
+	BGE loop50
 
-skip35:
+skip49:
 	MOVD $16, R0
 	MOVD dst_base+0(FP), R1
 	ADD R1, R0
@@ -1400,7 +1568,7 @@ skip35:
 	ADD R1, R0
 	MOVD R0, n+80(FP)
 	CMP $0, R0
-	BGT panel32
+	BGT panel44
 	RET
 
 // func q8_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
@@ -1411,16 +1579,16 @@ TEXT ·q8_gemm_SDOT(SB), NOSPLIT, $0-104
 	LSL $2, R2
 	MOVD m+64(FP), R3
 	CMP $4, R3
-	BLT skip37
+	BLT skip51
 
-loop38:
+loop52:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip39
+	BLT skip53
 
-loop40:
+loop54:
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -1756,9 +1924,9 @@ loop40:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop40
+	BGE loop54
 
-skip39:
+skip53:
 	ADD $160, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -1767,20 +1935,20 @@ skip39:
 	ADD R5, R1
 	SUB $4, R3
 	CMP $4, R3
-	BGE loop38
+	BGE loop52
 
-skip37:
+skip51:
 	CMP $1, R3
-	BLT skip41
+	BLT skip55
 
-loop42:
+loop56:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip43
+	BLT skip57
 
-loop44:
+loop58:
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -1897,9 +2065,9 @@ loop44:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop44
+	BGE loop58
 
-skip43:
+skip57:
 	ADD $40, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -1908,9 +2076,81 @@ skip43:
 	ADD R5, R1
 	SUB $1, R3
 	CMP $1, R3
-	BGE loop42
+	BGE loop56
 
-skip41:
+skip55:
+	RET
+
+// func q4_layOut_SDOT(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+TEXT ·q4_layOut_SDOT(SB), NOSPLIT, $0-104
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+80(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD scales_len+64(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 4(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 8(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 12(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 16(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 20(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 24(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 28(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VLD1R (R3), [V2.H8]
+	VSHL $16, V2.S4, V3.S4
+	FMOVS F3, 32(R0)
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $3, V2.S4, V1.S4
+	FMOVS F1, 36(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
 	RET
 
 // func q4_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
@@ -1918,9 +2158,9 @@ TEXT ·q4_dots_SDOT(SB), NOSPLIT, $0-168
 	MOVD $table<>(SB), R26
 	MOVD m+64(FP), R0
 	CMP $8, R0
-	BLT skip2
+	BLT skip4
 
-panel3:
+panel5:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -1932,11 +2172,15 @@ panel3:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip4
+	BGE skip6
+	SUB R5, R5
+	ADD $8, R5
 
-loop5:
+skip6:
+	SUB $8, R5
+
+loop7:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -1970,13 +2214,25 @@ loop5:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop5
+	CMP $0, R5
+	BEQ done8
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip9
+	ADD R5, R7
+	SUB R5, R5
 
-skip4:
+skip9:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop7
+
+done8:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2009,9 +2265,9 @@ skip4:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip6
+	BLT skip10
 
-loop7:
+loop11:
 	PRFM 2048(R5), PLDL1KEEP
 	ADD $64, R5
 	FMOVQ 48(R26), F8
@@ -2239,9 +2495,9 @@ loop7:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop7
+	BGE loop11
 
-skip6:
+skip10:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2282,15 +2538,15 @@ skip6:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel3
-	B done1
+	BGT panel5
+	B done3
 
-skip2:
+skip4:
 	MOVD m+64(FP), R0
 	CMP $4, R0
-	BLT skip8
+	BLT skip12
 
-panel9:
+panel13:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -2302,11 +2558,15 @@ panel9:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip10
+	BGE skip14
+	SUB R5, R5
+	ADD $8, R5
 
-loop11:
+skip14:
+	SUB $8, R5
+
+loop15:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -2340,13 +2600,25 @@ loop11:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop11
+	CMP $0, R5
+	BEQ done16
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip17
+	ADD R5, R7
+	SUB R5, R5
 
-skip10:
+skip17:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop15
+
+done16:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2371,9 +2643,9 @@ skip10:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip12
+	BLT skip18
 
-loop13:
+loop19:
 	PRFM 2048(R5), PLDL1KEEP
 	ADD $64, R5
 	FMOVQ 48(R26), F4
@@ -2509,9 +2781,9 @@ loop13:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop13
+	BGE loop19
 
-skip12:
+skip18:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2544,15 +2816,15 @@ skip12:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel9
-	B done1
+	BGT panel13
+	B done3
 
-skip8:
+skip12:
 	MOVD m+64(FP), R0
 	CMP $3, R0
-	BLT skip14
+	BLT skip20
 
-panel15:
+panel21:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -2564,11 +2836,15 @@ panel15:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip16
+	BGE skip22
+	SUB R5, R5
+	ADD $8, R5
 
-loop17:
+skip22:
+	SUB $8, R5
+
+loop23:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -2602,13 +2878,25 @@ loop17:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop17
+	CMP $0, R5
+	BEQ done24
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip25
+	ADD R5, R7
+	SUB R5, R5
 
-skip16:
+skip25:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop23
+
+done24:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2631,9 +2919,9 @@ skip16:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip18
+	BLT skip26
 
-loop19:
+loop27:
 	PRFM 2048(R5), PLDL1KEEP
 	ADD $64, R5
 	FMOVQ 48(R26), F3
@@ -2746,9 +3034,9 @@ loop19:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop19
+	BGE loop27
 
-skip18:
+skip26:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2779,15 +3067,15 @@ skip18:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel15
-	B done1
+	BGT panel21
+	B done3
 
-skip14:
+skip20:
 	MOVD m+64(FP), R0
 	CMP $2, R0
-	BLT skip20
+	BLT skip28
 
-panel21:
+panel29:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -2799,11 +3087,15 @@ panel21:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip22
+	BGE skip30
+	SUB R5, R5
+	ADD $8, R5
 
-loop23:
+skip30:
+	SUB $8, R5
+
+loop31:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -2837,13 +3129,25 @@ loop23:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop23
+	CMP $0, R5
+	BEQ done32
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip33
+	ADD R5, R7
+	SUB R5, R5
 
-skip22:
+skip33:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop31
+
+done32:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2864,9 +3168,9 @@ skip22:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip24
+	BLT skip34
 
-loop25:
+loop35:
 	PRFM 2048(R5), PLDL1KEEP
 	ADD $64, R5
 	FMOVQ 48(R26), F2
@@ -2956,9 +3260,9 @@ loop25:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop25
+	BGE loop35
 
-skip24:
+skip34:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2987,15 +3291,15 @@ skip24:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel21
-	B done1
+	BGT panel29
+	B done3
 
-skip20:
+skip28:
 	MOVD m+64(FP), R0
 	CMP $1, R0
-	BLT skip26
+	BLT skip36
 
-panel27:
+panel37:
 	MOVD scratch_base+144(FP), R0
 	MOVD rowBlocks+120(FP), R1
 	LSL $1, R1
@@ -3007,11 +3311,15 @@ panel27:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+136(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip28
+	BGE skip38
+	SUB R5, R5
+	ADD $8, R5
 
-loop29:
+skip38:
+	SUB $8, R5
+
+loop39:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -3045,13 +3353,25 @@ loop29:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop29
+	CMP $0, R5
+	BEQ done40
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip41
+	ADD R5, R7
+	SUB R5, R5
 
-skip28:
+skip41:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop39
+
+done40:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -3070,9 +3390,9 @@ skip28:
 	MOVD scratch_base+144(FP), R6
 	MOVD blocks+136(FP), R7
 	CMP $1, R7
-	BLT skip30
+	BLT skip42
 
-loop31:
+loop43:
 	PRFM 2048(R5), PLDL1KEEP
 	ADD $64, R5
 	FMOVQ 48(R26), F1
@@ -3139,9 +3459,9 @@ loop31:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop31
+	BGE loop43
 
-skip30:
+skip42:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -3168,19 +3488,19 @@ skip30:
 	ADD R1, R0
 	MOVD R0, n+128(FP)
 	CMP $0, R0
-	BGT panel27
-	B done1
+	BGT panel37
+	B done3
 
-skip26:
+skip36:
 
-done1:
+done3:
 	RET
 
 // func q4_pack_SDOT(dst []float32, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
 TEXT ·q4_pack_SDOT(SB), NOSPLIT, $0-120
 	MOVD $table<>(SB), R26
 
-panel32:
+panel44:
 	MOVD scratch_base+96(FP), R0
 	MOVD rowBlocks+72(FP), R1
 	LSL $1, R1
@@ -3192,11 +3512,15 @@ panel32:
 	MUL R1, R5
 	ADD R2, R5, R6
 	MOVD blocks+88(FP), R5
-	ADD $7, R5
 	CMP $8, R5
-	BLT skip33
+	BGE skip45
+	SUB R5, R5
+	ADD $8, R5
 
-loop34:
+skip45:
+	SUB $8, R5
+
+loop46:
 	PRFM 0(R6), PLDL1KEEP
 	ADD $64, R6
 	FMOVQ 0(R2), F1
@@ -3230,13 +3554,25 @@ loop34:
 	FMOVQ F1, 96(R0)
 	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	ADD $128, R0
-	ADD $16, R2
-	SUB $8, R5
-	CMP $8, R5
-	BGE loop34
+	CMP $0, R5
+	BEQ done47
+	MOVD $8, R7
+	SUB R7, R5
+	CMP $0, R5
+	BGE skip48
+	ADD R5, R7
+	SUB R5, R5
 
-skip33:
+skip48:
+	MOVD $16, R8
+	MUL R7, R8
+	ADD R8, R0
+	MOVD $2, R8
+	MUL R7, R8
+	ADD R8, R2
+	B loop46
+
+done47:
 	MOVD dst_base+0(FP), R0
 	MOVD rowBlocks+72(FP), R1
 	MOVD $16, R2
@@ -3250,9 +3586,9 @@ skip33:
 	MOVD scratch_base+96(FP), R6
 	MOVD blocks+88(FP), R7
 	CMP $1, R7
-	BLT skip35
+	BLT skip49
 
-loop36:
+loop50:
 	PRFM 2048(R5), PLDL1KEEP
 	ADD $64, R5
 	FMOVQ 48(R26), F0
@@ -3303,9 +3639,9 @@ loop36:
 	ADD $16, R6
 	SUB $1, R7
 	CMP $1, R7
-	BGE loop36
+	BGE loop50
 
-skip35:
+skip49:
 	MOVD $16, R0
 	MOVD dst_base+0(FP), R1
 	ADD R1, R0
@@ -3327,7 +3663,7 @@ skip35:
 	ADD R1, R0
 	MOVD R0, n+80(FP)
 	CMP $0, R0
-	BGT panel32
+	BGT panel44
 	RET
 
 // func q4_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
@@ -3338,16 +3674,16 @@ TEXT ·q4_gemm_SDOT(SB), NOSPLIT, $0-104
 	LSL $2, R2
 	MOVD m+64(FP), R3
 	CMP $4, R3
-	BLT skip37
+	BLT skip51
 
-loop38:
+loop52:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip39
+	BLT skip53
 
-loop40:
+loop54:
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -3699,9 +4035,9 @@ loop40:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop40
+	BGE loop54
 
-skip39:
+skip53:
 	ADD $160, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -3710,20 +4046,20 @@ skip39:
 	ADD R5, R1
 	SUB $4, R3
 	CMP $4, R3
-	BGE loop38
+	BGE loop52
 
-skip37:
+skip51:
 	CMP $1, R3
-	BLT skip41
+	BLT skip55
 
-loop42:
+loop56:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip43
+	BLT skip57
 
-loop44:
+loop58:
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -3844,9 +4180,9 @@ loop44:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop44
+	BGE loop58
 
-skip43:
+skip57:
 	ADD $40, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -3855,7 +4191,7 @@ skip43:
 	ADD R5, R1
 	SUB $1, R3
 	CMP $1, R3
-	BGE loop42
+	BGE loop56
 
-skip41:
+skip55:
 	RET

@@ -22,6 +22,8 @@ package simd
 
 //go:generate go run -C gen .
 
+import "unsafe"
+
 // routines is one instruction set's version of the primitives. They trust
 // their arguments, which the exported functions check. The generator fills in
 // the fields by name.
@@ -66,6 +68,9 @@ type routines struct {
 	f16  weightRoutines[Float16]
 
 	q8, q4 quantizedRoutines
+
+	roundBlocks func(fields []byte, scales []BFloat16, x []float32)
+	prefetch    func(memory []byte)
 }
 
 // weightRoutines are the routines that depend on how weights are stored. All
@@ -90,6 +95,11 @@ func Name() string { return use.name }
 // Assembly reports whether the primitives run as assembly. If not, Gemm is
 // right but slow.
 func Assembly() bool { return use.name != portable.name }
+
+// Prefetch asks for s to be brought into the cache.
+func Prefetch[T any](s []T) {
+	use.prefetch(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0]))))
+}
 
 // first returns s[:n], and panics if s is shorter, whatever its capacity.
 func first[T any](s []T, n int) []T { return s[:n:len(s)] }

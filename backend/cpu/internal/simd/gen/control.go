@@ -136,6 +136,7 @@ func (g *gen) sweep(n word, unroll int, streams []stream, body func(at place)) {
 }
 
 // fold combines the upper half of v's lanes with the lower until n are left.
+// The other lanes then have those results too.
 func (g *gen) fold(o opcode, v vector, n int) vector {
 	for half := g.lanes() / 2; half >= n; half /= 2 {
 		v = g.op(o, v, g.lowerLanes(v, half))

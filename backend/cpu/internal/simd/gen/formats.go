@@ -4,6 +4,7 @@ package main
 type blockFormat struct {
 	name  string // of its routines in package simd
 	bytes int    // of a block's fields
+	bits  int    // of one; it is decoded with half their range added
 
 	// signed says that the fields are whole signed bytes. Otherwise they are from
 	// 0 to 15, and the activations carry the correction for their zero point.
@@ -15,13 +16,13 @@ type blockFormat struct {
 }
 
 var blockFormats = []blockFormat{
-	{"q8", blockSize, true, func(_ *gen, word func(int) vector, use func(vector)) {
+	{"q8", blockSize, 8, true, func(_ *gen, word func(int) vector, use func(vector)) {
 		for i := range blockSize / 4 {
 			use(word(i))
 		}
 	}},
 	// Of each eight weights, the even ones come first.
-	{"q4", blockSize / 2, false, func(g *gen, word func(int) vector, use func(vector)) {
+	{"q4", blockSize / 2, 4, false, func(g *gen, word func(int) vector, use func(vector)) {
 		signs, nibbles := g.bits(0x88888888), g.bits(0x0f0f0f0f)
 		for i := range blockSize / 8 {
 			v := g.op(opXor, word(i), signs)
@@ -46,12 +47,6 @@ func (g *gen) panelAt(start, stride word) panel {
 		p.bases = append(p.bases, next)
 	}
 	return p
-}
-
-func (g *gen) skipBytes(p panel, n int) {
-	for _, base := range p.bases {
-		g.increaseBy(base, n)
-	}
 }
 
 // words returns a function that loads the i'th 32 bits of each of a panel's rows.
@@ -80,22 +75,29 @@ func (g *gen) words(p panel) func(i int) vector {
 const scaleGroup = 2 * vec4
 
 // transposeScales stores a vector of floats for each block of a panel, from to on.
-// It takes whole groups, and so reads and writes past the last block.
+// It takes at least one whole group, however few the blocks are.
 func (g *gen) transposeScales(to word) {
 	stride := g.stride("rowBlocks", bf16)
 	p, upper := g.panelAt(g.arg("scales"), stride), g.bits(0xffff0000)
 	ahead := g.plus(p.bases[0], g.times(stride, 2*g.lanes()))
 	out, blocks := stream{base: to}, g.arg("blocks")
-	g.increaseBy(blocks, scaleGroup-1)
-	g.countDown(blocks, scaleGroup, func() {
+	g.unless(blocks, greaterEqual, scaleGroup, func() {
+		g.decrease(blocks, blocks)
+		g.increaseBy(blocks, scaleGroup)
+	})
+	g.overlapping(blocks, scaleGroup, func(n word) {
+		g.increase(to, g.times(n, g.lanes()*f32.size()))
+		bytes := g.times(n, bf16.size())
+		for _, base := range p.bases {
+			g.increase(base, bytes)
+		}
+	}, func() {
 		g.prefetchRun(ahead, 0, g.lanes()*scaleGroup*bf16.size())
 		word := g.words(p)
 		for i := range vec4 {
 			g.write(out, place{i: 2 * i}, g.shift(left, word(i), 16))
 			g.write(out, place{i: 2*i + 1}, g.op(opAnd, word(i), upper))
 		}
-		g.skip([]stream{out}, scaleGroup*g.lanes())
-		g.skipBytes(p, scaleGroup*bf16.size())
 	})
 }
 
@@ -105,6 +107,11 @@ func (g *gen) prefetchRun(at word, lead, bytes int) {
 		g.prefetch(address{base: at, offset: lead + offset})
 	}
 	g.increaseBy(at, bytes)
+}
+
+func (g *gen) prefetchAll() {
+	at := g.arg("memory")
+	g.countDown(g.length("memory"), cacheLine, func() { g.prefetchRun(at, 0, cacheLine) })
 }
 
 // eachPanel runs body for each panel of the n rows of weights. The loop's state is kept
@@ -137,7 +144,9 @@ func (g *gen) eachBlock(f blockFormat, body func(word func(int) vector, scales a
 	g.countDown(g.arg("blocks"), 1, func() {
 		g.prefetchRun(ahead, prefetchLead, g.lanes()*f.bytes)
 		body(g.words(p), scales.address())
-		g.skipBytes(p, f.bytes)
+		for _, base := range p.bases {
+			g.increaseBy(base, f.bytes)
+		}
 		g.skip([]stream{scales}, g.lanes())
 	})
 }

@@ -44,6 +44,7 @@ func integerTarget(name, arch string, m machine, dots byteDots) target {
 		add := func(field, signature string, body func()) {
 			t.routines = append(t.routines, routine{f.name + "." + field, signature, func(*gen) { body() }})
 		}
+		add("layOut", "(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)", k.layOut)
 		add("dots", "(c []float32, cRow int, x []uint32, xStep, m int, "+weights+")", k.streamed)
 		add("pack", "(dst []float32, "+weights+")", k.pack)
 		add("gemm", "(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)", k.gemm)

@@ -53,6 +53,8 @@ const (
 	opXor
 	opAddInt
 	opSubInt
+	opMaxInt
+	opShuffleBytes // in each vec4, byte i is the first operand's that the second's byte i names
 	opFromInt
 	opDotHalves    // the sum of the products of a lane's two signed 16-bit halves; x86 only
 	opDotBytePairs // in each half, the sum of two unsigned bytes times two signed ones; x86 only
@@ -80,7 +82,8 @@ const (
 	left shift = iota
 	right
 	rightSigned
-	leftHalves // each 16 bits alone; x86 only
+	leftHalves        // each 16 bits alone; x86 only
+	rightSignedHalves // likewise
 )
 
 // A machine translates instructions for one instruction set.
@@ -127,7 +130,7 @@ type machine interface {
 	op(o opcode, args ...vector) vector
 	update(o opcode, acc, v vector) // acc = o(acc, v)
 	shift(s shift, v vector, n int) vector
-	lowerLanes(v vector, n int) vector // lane i < n is v's lane i + n; n is a power of 2
+	lowerLanes(v vector, n int) vector // lane i < n is v's lane i + n, and the others move alike; n is a power of 2
 	compare(r relation, a, b vector) mask
 	nonzero(v vector) mask // for v loaded from u8
 	where(m mask, a, b vector) vector

@@ -6,7 +6,7 @@ import "fmt"
 const blockSize = 32
 
 func quantizedRoutines() []routine {
-	var rs []routine
+	rs := []routine{{"roundBlocks", "(fields []byte, scales []BFloat16, x []float32)", (*gen).roundBlocks}, {"prefetch", "(memory []byte)", (*gen).prefetchAll}}
 	for _, bits := range []int{8, 4} {
 		rs = append(rs, routine{
 			fmt.Sprintf("q%d.unpack", bits), "(dst []float32, fields []byte, scales []BFloat16)",

@@ -232,7 +232,7 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 		map[opcode]func(...operand.Op){
 			opAdd: c.VADDPS, opSub: c.VSUBPS, opMul: c.VMULPS, opDiv: c.VDIVPS,
 			opAnd: c.VANDPS, opOr: c.VORPS, opXor: c.VXORPS, opAddInt: c.VPADDD, opSubInt: c.VPSUBD, opDotHalves: c.VPMADDWD,
-			opDotBytePairs: c.VPMADDUBSW, opAddHalves: c.VPADDW,
+			opDotBytePairs: c.VPMADDUBSW, opAddHalves: c.VPADDW, opMaxInt: c.VPMAXSD, opShuffleBytes: c.VPSHUFB,
 			opZipLow: c.VUNPCKLPS, opZipHigh: c.VUNPCKHPS, opJoinLow: c.VUNPCKLPD, opJoinHigh: c.VUNPCKHPD,
 		}[o](b, a, r)
 	}
@@ -240,7 +240,7 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 
 func (x *x86) shift(s shift, a vector, n int) vector {
 	v, r := x.newVector()
-	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD, x.c.VPSLLW}[s](operand.U8(n), x.regs[a], r)
+	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD, x.c.VPSLLW, x.c.VPSRAW}[s](operand.U8(n), x.regs[a], r)
 	return v
 }
 
