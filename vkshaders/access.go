@@ -23,6 +23,9 @@ type access struct {
 	// vec4 says, for each role, that a vec4 is four neighbouring elements,
 	// the first at a multiple of 4.
 	vec4 [kernel.K + 1]bool
+
+	// vec8 says the same of eight elements, which fit in one load.
+	vec8 [kernel.K + 1]bool
 }
 
 type affine struct {
@@ -71,6 +74,9 @@ func (p *shaderSpec) describeAccess(a *kernel.Access, dt ir.DType) access {
 		if p.axes[role].vec4s {
 			d.vec4[role] = p.flag(b.hi-b.lo >= 4*dt.Size() && isVec4(p.k, a, dt, kernel.Role(role)))
 		}
+		if p.axes[role].vec8s {
+			d.vec8[role] = p.flag(b.hi-b.lo >= 8*dt.Size() && isVec8(p.k, a, dt, kernel.Role(role)))
+		}
 	}
 	return d
 }
@@ -85,27 +91,38 @@ func (p *shaderSpec) describeDynamic(a *access, d kernel.Dynamic) {
 
 // isVec4 reports whether a can move each vec4 along a role at once.
 func isVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
-	if dt == ir.Int64 || !hasVec4(k, role) {
+	return dt != ir.Int64 && isVector(k, a, role, 4)
+}
+
+// isVec8 reports whether a can load eight 16-bit elements along a role at once.
+func isVec8(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
+	return dt.Size() == 2 && isVector(k, a, role, 8)
+}
+
+// isVector reports whether each n points along a role are n neighbouring elements,
+// the first at a multiple of n.
+func isVector(k *kernel.Kernel, a *kernel.Access, role kernel.Role, n int) bool {
+	if !hasVectors(k, role, n) {
 		return false
 	}
 	_, end := dimsOf(k, role)
 	last := end - 1
 	aligned := func(a kernel.Affine) bool {
 		for i, stride := range a.Strides {
-			if i != last && stride%4 != 0 {
+			if i != last && stride%n != 0 {
 				return false
 			}
 		}
-		return a.Strides[last] == 1 && a.Offset%4 == 0
+		return a.Strides[last] == 1 && a.Offset%n == 0
 	}
-	// No bound may fall inside a vec4.
+	// No bound may fall inside a vector.
 	cuts := func(b kernel.Bound) bool {
-		return b.Index.Strides[last] != 0 && (!aligned(b.Index) || b.Limit%4 != 0)
+		return b.Index.Strides[last] != 0 && (!aligned(b.Index) || b.Limit%n != 0)
 	}
 	if !aligned(a.Index) || slices.ContainsFunc(a.Bounds, cuts) {
 		return false
 	}
-	return a.Dynamic.Limit == 0 || a.Dynamic.Stride%4 == 0 && !k.Varying(role)[a.Dynamic.Value]
+	return a.Dynamic.Limit == 0 || a.Dynamic.Stride%n == 0 && !k.Varying(role)[a.Dynamic.Value]
 }
 
 // anyVec4 reports whether vec4s along a role would help any access.
@@ -118,15 +135,22 @@ func anyVec4(k *kernel.Kernel, role kernel.Role) bool {
 	return false
 }
 
-// affine evaluates a at a point. It adds K's terms last, so that the rest
-// can be moved out of a loop.
+// anyVec8 reports whether vec8s along a role would help any load.
+func anyVec8(k *kernel.Kernel, role kernel.Role) bool {
+	return slices.ContainsFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.Load && isVec8(k, &v.Access, v.DType, role) })
+}
+
+// affine evaluates a at a point. It sums each role's terms apart, so that points which
+// share a place share that sum, and adds K's last, so that the rest can be moved out
+// of a loop.
 func (e *emitter) affine(a affine, pt point) value {
 	sum := e.num(a.offset)
 	for role, at := range pt {
-		axis := &e.axes[role]
+		terms := e.Uint(0)
 		for i, c := range at.coords {
-			sum = c.MulAdd(e.num(a.strides[axis.first+i]), sum)
+			terms = c.MulAdd(e.num(a.strides[e.axes[role].first+i]), terms)
 		}
+		sum = sum.Add(terms)
 	}
 	for role, at := range pt {
 		if at.lane > 0 {
@@ -138,10 +162,15 @@ func (e *emitter) affine(a affine, pt point) value {
 
 func (e *emitter) inside(bounds []bound, pt point) value {
 	in := e.Bool(true)
-	for _, b := range bounds {
-		in = in.And(e.affine(b.index, pt).Less(e.num(b.limit)))
+	if len(bounds) == 0 {
+		return in
 	}
-	return in
+	return e.prefetched(func() value {
+		for _, b := range bounds {
+			in = in.And(e.affine(b.index, pt).Less(e.num(b.limit)))
+		}
+		return in
+	})
 }
 
 // dynamicIndex returns a's dynamic index, clamped.
@@ -163,28 +192,29 @@ func (f *frame) address(a *access, pt point) value {
 // it: that is cheaper than a branch.
 func (f *frame) load(a *access) value {
 	pt, size := f.pt, a.dtype.Size()
-	var q *vec4
-	lane := 0
+	var q *vector
+	lane, width := 0, 4
 	for role, at := range pt {
-		if at.vec4 != nil && a.vec4[role] {
-			q, lane, pt[role].lane = at.vec4, at.lane, 0
+		if at.vector != nil && a.vec4[role] {
+			if at.vector.width == 8 && a.vec8[role] {
+				width = 8
+			}
+			q, lane, pt[role].lane = at.vector, at.lane%width, at.lane&-width
 			break
 		}
 	}
-	in := f.inside(a.bounds, pt)
-	i := in.Select(f.address(a, pt), 0)
-
-	var bits value
+	i := f.address(a, pt)
 	if q == nil {
-		bits = f.element(a.buffer, size, i)
-	} else {
-		key := vec4Load{a.buffer, i}
-		if _, ok := q.loaded[key]; !ok {
-			q.loaded[key] = f.read(a.buffer, wordsType(size), i.Shr(2))
-		}
-		bits = field(q.loaded[key].At(lane*size/4), size, f.Uint(lane))
+		in := f.inside(a.bounds, pt)
+		bits := f.element(a.buffer, size, in.Select(i, 0))
+		return arith.FromBits(a.dtype, in.Select(bits, f.Zero(bits.Type())))
 	}
-	return arith.FromBits(a.dtype, in.Select(bits, f.Zero(bits.Type())))
+	key := vectorLoad{a, i}
+	if _, ok := q.loaded[key]; !ok {
+		in, t := f.inside(a.bounds, pt), wordsType(width*size/4)
+		q.loaded[key] = in.Select(f.read(a.buffer, t, in.Select(i, 0).Shr(log2(width))), f.Zero(t))
+	}
+	return arith.FromBits(a.dtype, field(q.loaded[key].At(lane*size/4), size, f.Uint(lane)))
 }
 
 // wordsType returns the type that has one, two or four words.

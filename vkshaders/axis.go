@@ -13,6 +13,9 @@ type axis struct {
 	// from a multiple of 4 on, differ only in their last coordinate, and are all
 	// inside the extent or all outside.
 	vec4s bool
+
+	// vec8s says the same of eight, where some load gains by it.
+	vec8s bool
 }
 
 func (p *shaderSpec) describeAxis(role kernel.Role) axis {
@@ -38,16 +41,18 @@ func dimsOf(k *kernel.Kernel, role kernel.Role) (first, end int) {
 	return first, end
 }
 
-func hasVec4(k *kernel.Kernel, role kernel.Role) bool {
+func hasVec4(k *kernel.Kernel, role kernel.Role) bool { return hasVectors(k, role, 4) }
+
+func hasVectors(k *kernel.Kernel, role kernel.Role, n int) bool {
 	first, end := dimsOf(k, role)
-	return end > first && k.Dims[end-1].Size%4 == 0
+	return end > first && k.Dims[end-1].Size%n == 0
 }
 
-// place is a position along one axis. In a vec4, coords are those of its first
+// place is a position along one axis. In a vector, coords are those of its first
 // point, and lane says which point this is.
 type place struct {
 	coords []value
-	vec4   *vec4
+	vector *vector
 	lane   int
 
 	// valid is false beyond the end of the axis. The coordinates are then still
@@ -55,11 +60,14 @@ type place struct {
 	valid value
 }
 
-// vec4 caches the vector loads that its four places share.
-type vec4 struct{ loaded map[vec4Load]value }
+// vector is four or eight neighbouring places, and caches the loads that they share.
+type vector struct {
+	width  int
+	loaded map[vectorLoad]value
+}
 
-type vec4Load struct {
-	buffer *buffer
+type vectorLoad struct {
+	access *access
 	index  value
 }
 
@@ -101,10 +109,13 @@ func (e *emitter) place(role kernel.Role, i value) place {
 
 // run returns n places from index start on. Those from end on are not valid; if
 // end is the zero value, there are none such. If the axis has vec4s and n is a
-// multiple of 4, start and end must be too.
+// multiple of 4, start and end must be too, and likewise for vec8s.
 func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
 	step := 1
-	if e.axes[role].vec4s && n%4 == 0 {
+	switch a := &e.axes[role]; {
+	case a.vec8s && n%8 == 0:
+		step = 8
+	case a.vec4s && n%4 == 0:
 		step = 4
 	}
 	places := make([]place, 0, n)
@@ -115,8 +126,8 @@ func (e *emitter) run(role kernel.Role, start value, n int, end value) []place {
 		}
 		at := e.place(role, i)
 		at.valid = valid
-		if step == 4 {
-			at.vec4 = &vec4{loaded: map[vec4Load]value{}}
+		if step > 1 {
+			at.vector = &vector{step, map[vectorLoad]value{}}
 		}
 		for at.lane = range step {
 			places = append(places, at)

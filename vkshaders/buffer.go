@@ -119,6 +119,10 @@ func (e *emitter) locate(b *buffer, elem spirv.Type, i value, none []value, f fu
 
 // read returns element i of a buffer, viewed as an array of elem.
 func (e *emitter) read(b *buffer, elem spirv.Type, i value) value {
+	return e.prefetched(func() value { return e.readNow(b, elem, i) })
+}
+
+func (e *emitter) readNow(b *buffer, elem spirv.Type, i value) value {
 	if b.windows == 1 && !b.write {
 		return e.Storage(b.binding, e.moved(elem), true, false).LoadOnce(i).As(elem)
 	}

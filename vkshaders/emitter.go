@@ -17,6 +17,8 @@ type emitter struct {
 	*spirv.Seat
 	part value // what opPart stands for
 
+	prefetch *prefetch // while code that has one is being emitted
+
 	// exchange is the shared memory through which a workgroup combines values.
 	exchange map[spirv.Type]spirv.Array
 }
@@ -112,7 +114,7 @@ func (e *emitter) store(frames []*frame, role kernel.Role, valid value, selected
 		return
 	}
 	together := 1
-	if len(frames)%4 == 0 && frames[0].pt[role].vec4 != nil {
+	if len(frames)%4 == 0 && frames[0].pt[role].vector != nil {
 		together = 4
 	}
 	for group := range slices.Chunk(frames, together) {

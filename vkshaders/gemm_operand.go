@@ -92,11 +92,11 @@ func (m *gemm) patch(side int, across, ks []place) []value {
 		}
 	case f.blocks.role == kernel.K:
 		for i := range across {
-			copy(elements[i*len(ks):], m.unpack(f.blocks, at(i, 0), len(ks)))
+			copy(elements[i*len(ks):], m.loadRun(f.blocks, at(i, 0), len(ks)).floats())
 		}
 	default:
 		for d := range ks {
-			for i, weight := range m.unpack(f.blocks, at(0, d), len(across)) {
+			for i, weight := range m.loadRun(f.blocks, at(0, d), len(across)).floats() {
 				elements[i*len(ks)+d] = weight
 			}
 		}
@@ -105,9 +105,4 @@ func (m *gemm) patch(side int, across, ks []place) []value {
 		elements[i] = ks[i%len(ks)].valid.Select(v, m.Zero(v.Type()))
 	}
 	return elements
-}
-
-// unpack returns a run of n weights within the block at a point.
-func (e *emitter) unpack(q *blocks, pt point, n int) []value {
-	return decoders[q.format](e, q.weights, e.affine(q.at.index, pt), n)
 }

@@ -51,7 +51,12 @@ func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
 func (l *lowering) splitGEMM(e extents) splitK {
 	switch {
 	case !l.Software:
-		return l.splitToFill(e, 1<<18, 256)
+		// Long parts cost little, so a discrete GPU has enough of them for its largest tiles.
+		few, many := l.splitToFill(e, 1<<18, 256), l.splitToFill(e, 1<<21, 2048)
+		if many.parts > few.parts && !l.Integrated {
+			return many
+		}
+		return few
 	case e.thin() <= maxThin:
 		return l.splitToFill(e, 1<<9, 1024)
 	}

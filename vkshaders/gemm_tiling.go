@@ -64,6 +64,7 @@ var plainTiling = tiled(loose{}, [2]int{1, 1}, [2]int{1, 1}, 1)
 var gpuTilings = []tiling{
 	tiled(staged{}, [2]int{8, 8}, [2]int{16, 16}, 16),
 	tiled(staged{}, [2]int{8, 8}, [2]int{16, 16}, 8),
+	tiled(staged{}, [2]int{8, 8}, [2]int{8, 16}, 16),
 	tiled(staged{}, [2]int{8, 4}, [2]int{16, 16}, 16),
 	tiled(staged{}, [2]int{8, 4}, [2]int{8, 16}, 16),
 	tiled(staged{}, [2]int{4, 4}, [2]int{16, 16}, 16),
@@ -113,7 +114,8 @@ func largestThatFills(tilings []tiling, e extents, split splitK, limit int) tili
 			blocks *= ceilDiv(e[role], t.block(side))
 			full = full && t.block(side) <= min(e[role], limit)
 		}
-		if full && blocks >= 128 {
+		// Two subgroups of 64 for each of a large GPU's SIMDs hide each other's waits.
+		if full && blocks >= 128 && (t.tile[outer]*t.tile[inner] < 64 || blocks*t.invocations() >= 192*2*64) {
 			return t
 		}
 	}

@@ -118,6 +118,7 @@ func (p *shaderSpec) describe(k *kernel.Kernel, vec4s []kernel.Role, roots ...in
 	}
 	for _, role := range vec4s {
 		p.axes[role].vec4s = p.flag(hasVec4(k, role))
+		p.axes[role].vec8s = p.flag(k.Kind == kernel.MatMul && !p.l.Software && anyVec8(k, role))
 	}
 	for i, needed := range k.Needed(k.Stores, roots...) {
 		p.nodes[i].live = needed

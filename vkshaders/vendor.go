@@ -63,7 +63,7 @@ var (
 // preferences are by Vulkan's vendor ID. The backend reports no cooperative
 // matrices for those GPUs of these vendors that only emulate them.
 var preferences = map[uint32]preference{
-	0x1002:      {block: 64, tiles: staged{}, subgroup: 32, registers: manyRegisters}, // AMD
+	0x1002:      {block: 128, tiles: staged{}, subgroup: 32, registers: manyRegisters}, // AMD
 	vendorApple: {block: 64, tiles: staged{}, registers: someRegisters},
 	0x10de:      {block: 128, tiles: staged{}, subgroup: 32, registers: manyRegisters}, // NVIDIA
 	0x13b5:      {block: 32, tiles: direct{}, registers: fewRegisters},                 // Arm, whose shared memory is no nearer than its cache

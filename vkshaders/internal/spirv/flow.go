@@ -47,6 +47,18 @@ func (b *Builder) Case(cond Value, body func()) {
 // Update returns the results of then where cond is true. Elsewhere it does not
 // run then, and returns old.
 func (b *Builder) Update(cond Value, old []Value, then func() []Value) []Value {
+	return b.choose(cond, then, func(i int, _ Type) Value { return old[i] })
+}
+
+// OrZeros is as Update, with zeros for however many results then has.
+func (b *Builder) OrZeros(cond Value, then func() []Value) []Value {
+	return b.choose(cond, then, func(_ int, t Type) Value {
+		id := b.once(identify(opConstantNull, uint32(t)), func() uint32 { return b.result(&b.globals, opConstantNull, b.typeID(t)) })
+		return Value{b: b, typ: t, id: id}
+	})
+}
+
+func (b *Builder) choose(cond Value, then func() []Value, otherwise func(i int, t Type) Value) []Value {
 	if cond.is(1) {
 		return then()
 	}
@@ -56,9 +68,9 @@ func (b *Builder) Update(cond Value, old []Value, then func() []Value) []Value {
 	var fresh []Value
 	last := b.nested(inside, merge, func() { fresh = then() })
 	b.label(merge)
-	merged := make([]Value, len(old))
-	for i, v := range old {
-		merged[i] = b.effect(opPhi, v.typ, v.id, from, b.as(v.typ, fresh[i]).id, last)
+	merged := make([]Value, len(fresh))
+	for i, v := range fresh {
+		merged[i] = b.effect(opPhi, v.typ, b.as(v.typ, otherwise(i, v.typ)).id, from, v.id, last)
 	}
 	return merged
 }

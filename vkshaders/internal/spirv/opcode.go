@@ -23,6 +23,7 @@ const (
 	opConstantFalse        = 42
 	opConstant             = 43
 	opConstantComposite    = 44
+	opConstantNull         = 46
 	opFunction             = 54
 	opFunctionEnd          = 56
 	opVariable             = 59
