@@ -34,6 +34,12 @@ func (a arithmetic) apply(all matrices) error {
 			q.RoundActivations, q.Float32Activations, quantized = a.roundActivations, a.float32Activations, true
 		}
 	}
+	for _, p := range all.output {
+		// Its errors go straight into the logits. In SmolLM2 they would be a quarter of all that rounding loses.
+		if q := p.Quantized; q != nil {
+			q.RoundActivations, q.Float32Activations = false, true
+		}
+	}
 	if a.roundActivations && !quantized {
 		return errors.New("rounding activations needs quantised weights; quantise them to 8 or 4 bits too")
 	}

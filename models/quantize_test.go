@@ -227,7 +227,7 @@ func TestRealPerplexitySurvivesQuantizing(t *testing.T) {
 			}
 			stored := perplexity()
 			t.Logf("perplexity %.3f as stored", stored)
-			for bits, most := range map[int]float64{8: 1.01, 4: 1.2} {
+			for bits, most := range map[int]float64{8: 1.01, 4: 1.2} { // of the weights' own loss
 				exact, rounded := perplexity(models.Quantize(bits), models.Float32Activations()), perplexity(models.Quantize(bits), models.RoundActivations())
 				t.Logf("%d bits: %.3f with float32 activations, %.3f (%+.2f%%) with rounded ones", bits, exact, rounded, 100*(rounded/exact-1))
 				assert.Less(t, exact, most*stored)
