@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/reprise/reprise/engine"
@@ -45,6 +46,9 @@ type Conversation struct {
 	cache     []layerCache // the KV cache; nil until it is needed
 	cached    int          // how many of the ids it covers
 	filledBy  modelState   // the model as it was when it filled the cache
+
+	row  rowState // it is made and released with the cache
+	seen int      // if not 0, the row has marked so many of the ids, and no token that they all lack
 }
 
 // NewConversation returns an empty conversation.
@@ -56,17 +60,23 @@ func (c *Conversation) IDs() []int32 { return slices.Clone(c.ids) }
 // Truncate forgets all but the first n tokens.
 func (c *Conversation) Truncate(n int) {
 	n = min(max(n, 0), len(c.ids))
+	if n < len(c.ids) {
+		c.seen = 0
+	}
 	c.ids, c.cached = c.ids[:n], min(c.cached, n)
 }
 
 // Release frees the KV cache now, rather than when it is collected. If the
 // conversation goes on, its tokens are prefilled again.
 func (c *Conversation) Release() {
+	if c.cache != nil {
+		c.row.release()
+	}
 	for _, layer := range c.cache {
 		layer.Keys.Release()
 		layer.Values.Release()
 	}
-	c.cache, c.cached = nil, 0
+	c.cache, c.cached, c.seen = nil, 0, 0
 }
 
 // Generate adds a prompt to the conversation, and yields the tokens that follow.
@@ -133,13 +143,13 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 		o.Stop = m.StopTokens()
 	}
 	decode.SkipSpecial = true
-	choose, text := sampler{GenerateOptions: o}, m.Tokenizer.NewStream(decode)
+	choose, options, text := sampler{GenerateOptions: o}, newRowOptions(o), m.Tokenizer.NewStream(decode)
 
 	before := len(c.ids)
-	logits, err := c.Feed(ctx, prompt)
+	list, err := c.add(ctx, prompt, options)
 	for count := 1; err == nil; count++ {
 		var token Token
-		if token.ID, err = choose.next(logits, c.ids); err != nil {
+		if token.ID, err = choose.next(list, len(c.ids), c.row.fetch); err != nil {
 			if count == 1 {
 				c.Truncate(before)
 			}
@@ -163,7 +173,7 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 		if !yield(token, nil) || token.End != "" {
 			break
 		}
-		logits, err = c.Feed(ctx, nil)
+		list, err = c.add(ctx, nil, options)
 	}
 	return err
 }
@@ -172,17 +182,30 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 // its last. It is for those who choose tokens in a way of their own. If it fails,
 // the conversation is as it was before.
 func (c *Conversation) Feed(ctx context.Context, ids []int32) ([]float32, error) {
-	ids, err := c.admit(ids)
-	if err != nil {
+	before := len(c.ids)
+	if _, err := c.add(ctx, ids, newRowOptions(GenerateOptions{})); err != nil {
 		return nil, err
 	}
-	before := len(c.ids)
-	c.ids = append(c.ids, ids...)
-	logits, err := c.fillCache(ctx)
+	logits, err := c.row.fetch()
 	if err != nil {
 		c.Truncate(before)
 	}
 	return logits, err
+}
+
+// add is as Feed, but leaves the logits on the device, and returns their shortlist.
+func (c *Conversation) add(ctx context.Context, ids []int32, o *rowOptions) (shortlist, error) {
+	ids, err := c.admit(ids)
+	if err != nil {
+		return shortlist{}, err
+	}
+	before := len(c.ids)
+	c.ids = append(c.ids, ids...)
+	list, err := c.advance(ctx, o)
+	if err != nil {
+		c.Truncate(before)
+	}
+	return list, err
 }
 
 // admit checks tokens that are to be added. For an empty text it returns the model's first token.
@@ -207,34 +230,71 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 	return ids, nil
 }
 
-// fillCache runs the tokens that the KV cache lacks, and returns the logits after the
-// last. That is decode for one token, and chunked prefill for more.
-func (c *Conversation) fillCache(ctx context.Context) ([]float32, error) {
+// advance runs the tokens that the KV cache lacks, and returns the likeliest to follow
+// them. If a float16 cache may have overflowed, it starts again with a float32 one.
+func (c *Conversation) advance(ctx context.Context, o *rowOptions) (shortlist, error) {
+	list, err := c.fillCache(ctx, o)
+	if err == nil && math.IsNaN(float64(list.logits[0])) && c.cache[0].Keys.DType() == tensor.Float16 {
+		c.generator.overflowed.Store(true)
+		c.Release()
+		return c.fillCache(ctx, o)
+	}
+	return list, err
+}
+
+// fillCache is decode for one token, and chunked prefill for more.
+func (c *Conversation) fillCache(ctx context.Context, o *rowOptions) (shortlist, error) {
 	step, state := c.generator.step.currentState()
 	if state != c.filledBy {
 		c.Release()
 		c.filledBy = state
 	}
-	if c.cache == nil {
-		cache, err := tensor.Try(func() []layerCache { return newLayerCaches(c.generator.model.Decoder.Sizes(), c.generator.capacity) })
-		if err != nil {
-			return nil, err
-		}
-		c.cache = cache
+	if err := c.allocate(); err != nil {
+		return shortlist{}, err
 	}
-	c.cached = min(c.cached, len(c.ids)-1) // logits are not kept, so the last token is always run
+	if err := c.markSeen(o); err != nil {
+		return shortlist{}, err
+	}
+	c.cached = min(c.cached, len(c.ids)-1) // the options may have changed, so the last token is always run
 	for {
 		in, end := c.nextChunk()
-		logits, err := step.Call(ctx, in)
+		in.Row = logitRow{c.row, o.numbers}
+		out, err := step.Call(ctx, in)
 		if err != nil {
-			return nil, err
+			return shortlist{}, err
 		}
-		if c.cached = end; end == len(c.ids) {
-			defer logits.Release()
-			return tensor.Values[float32](logits)
+		if c.cached = end; c.seen > 0 && c.seen == end-1 {
+			c.seen = end
 		}
-		logits.Release()
+		if end == len(c.ids) {
+			return out.read(c.row.Logits.Shape()[0])
+		}
 	}
+}
+
+// allocate makes the KV cache and the row, unless the conversation has them.
+func (c *Conversation) allocate() (err error) {
+	if g := c.generator; c.cache == nil {
+		_, vocabulary := g.model.Output.Features()
+		c.cache, err = tensor.Try(func() []layerCache {
+			c.row = newRowState(vocabulary)
+			return newLayerCaches(g.model.Decoder.Sizes(), g.capacity, g.cacheType())
+		})
+	}
+	return err
+}
+
+// markSeen tells the row which tokens the text has, if there is a penalty for those.
+// A step marks its own last token, so decoding needs no help.
+func (c *Conversation) markSeen(o *rowOptions) error {
+	if !o.penalises || c.seen > 0 && c.seen >= len(c.ids)-1 {
+		return nil
+	}
+	err := c.row.mark(c.ids)
+	if err == nil {
+		c.seen = len(c.ids)
+	}
+	return err
 }
 
 // nextChunk returns the input of a step for the first tokens that the KV cache lacks,
@@ -249,5 +309,5 @@ func (c *Conversation) nextChunk() (in stepInput, end int) {
 	start := min(c.cached, c.generator.capacity-length)
 	ids := make([]int32, length)
 	copy(ids, c.ids[start:end])
-	return stepInput{tensor.From(ids, 1, length), tensor.Scalar(end - 1 - start), contiguousCache{c.cache, tensor.Scalar(start)}}, end
+	return stepInput{IDs: tensor.From(ids, 1, length), Last: tensor.Scalar(end - 1 - start), Cache: contiguousCache{c.cache, tensor.Scalar(start)}}, end
 }

@@ -27,7 +27,7 @@ type Embedder struct {
 	Logger *slog.Logger
 
 	model *Encoder
-	embed *modelFunc[textBatch]
+	embed *modelFunc[textBatch, *tensor.Tensor]
 }
 
 // textBatch is padded texts, [batch, length], and their true lengths.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/tensor"
@@ -25,7 +26,10 @@ const (
 type Generator struct {
 	model    *LM
 	capacity int
-	step     *modelFunc[stepInput]
+	step     *modelFunc[stepInput, shortlistTensors]
+
+	// overflowed says that a float16 KV cache has given NaN, so that new ones are float32.
+	overflowed atomic.Bool
 }
 
 // GeneratorOption is a setting of a [Generator].
@@ -52,19 +56,32 @@ func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
 	return g
 }
 
-// stepInput has the position as a tensor and the KV cache as variables, so its
-// signature is the same for every position and every conversation.
+// stepInput has the position and the options as tensors, and the rest as variables, so
+// its signature is the same for every position and every conversation.
 type stepInput struct {
 	IDs   *tensor.Tensor // [1, length]: one token in decode, or in prefill a chunk, perhaps padded
 	Last  *tensor.Tensor // the index in IDs of the last that is not padding
 	Cache contiguousCache
+	Row   logitRow
 }
 
-// step adds tokens to a KV cache, and returns the logits that follow the last of them.
+// step adds tokens to a KV cache, and returns the likeliest to follow the last of them.
 // What padding leaves in the cache is overwritten before any real token sees it.
-func (m *LM) step(s *tensor.Scope, in stepInput) *tensor.Tensor {
+func (m *LM) step(s *tensor.Scope, in stepInput) shortlistTensors {
 	p := &Pass{cache: in.Cache, last: in.Last}
-	return m.Head(s, p.run(s, m.Decoder, in.IDs))
+	logits, last := m.Head(s, p.run(s, m.Decoder, in.IDs)), in.IDs
+	if last.Dim(1) > 1 {
+		last = last.SliceAt(1, in.Last, 1)
+	}
+	return in.Row.update(s, logits, last.Reshape(1))
+}
+
+// cacheType returns the type of a new KV cache.
+func (g *Generator) cacheType() tensor.DType {
+	if g.overflowed.Load() {
+		return tensor.Float32
+	}
+	return g.model.cacheType()
 }
 
 // Stats returns the counters of the compiled step, since the model's layers last changed.

@@ -40,7 +40,7 @@ type encoderCases struct {
 	Embeddings map[string][][]float32
 }
 
-func readJSON[T any](t *testing.T, path ...string) (value T) {
+func readJSON[T any](t testing.TB, path ...string) (value T) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(path...))
 	require.NoError(t, err)
@@ -49,18 +49,18 @@ func readJSON[T any](t *testing.T, path ...string) (value T) {
 	return value
 }
 
-func casesOf(t *testing.T, name string) []lmCase {
+func casesOf(t testing.TB, name string) []lmCase {
 	return readJSON[[]lmCase](t, tiny(name), "expected.json")
 }
 
-func loadLM(t *testing.T, model string, opts ...models.LoadOption) *models.LM {
+func loadLM(t testing.TB, model string, opts ...models.LoadOption) *models.LM {
 	t.Helper()
 	m, err := models.LoadLM(t.Context(), model, opts...)
 	require.NoError(t, err)
 	return m
 }
 
-func loadEncoder(t *testing.T, model string) *models.Encoder {
+func loadEncoder(t testing.TB, model string) *models.Encoder {
 	t.Helper()
 	m, err := models.LoadEncoder(t.Context(), model)
 	require.NoError(t, err)
@@ -90,9 +90,9 @@ func collect(tokens iter.Seq2[models.Token, error]) (o output) {
 }
 
 // An edit changes a copy of a model's folder.
-type edit func(t *testing.T, dir string)
+type edit func(t testing.TB, dir string)
 
-func edited(t *testing.T, name string, edits ...edit) string {
+func edited(t testing.TB, name string, edits ...edit) string {
 	t.Helper()
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(tiny(name))))
@@ -103,17 +103,17 @@ func edited(t *testing.T, name string, edits ...edit) string {
 }
 
 func writing(file, content string) edit {
-	return func(t *testing.T, dir string) {
+	return func(t testing.TB, dir string) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, file), []byte(content), 0o600))
 	}
 }
 
 func removing(file string) edit {
-	return func(t *testing.T, dir string) { require.NoError(t, os.Remove(filepath.Join(dir, file))) }
+	return func(t testing.TB, dir string) { require.NoError(t, os.Remove(filepath.Join(dir, file))) }
 }
 
 func rewriting(file string, change func(string) string) edit {
-	return func(t *testing.T, dir string) {
+	return func(t testing.TB, dir string) {
 		text, err := os.ReadFile(filepath.Join(dir, file))
 		require.NoError(t, err)
 		writing(file, change(string(text)))(t, dir)
@@ -122,7 +122,7 @@ func rewriting(file string, change func(string) string) edit {
 
 // setting adds the members of a JSON object, given without its braces, to the one in a file.
 func setting(file, members string) edit {
-	return func(t *testing.T, dir string) {
+	return func(t testing.TB, dir string) {
 		all := readJSON[map[string]json.RawMessage](t, dir, file)
 		var more map[string]json.RawMessage
 		require.NoError(t, json.Unmarshal([]byte("{"+members+"}"), &more))
@@ -146,7 +146,7 @@ type tensors = map[string]*tensor.Variable
 
 // resaving saves the weights again, as one file, which is preferred to any shards.
 func resaving(change func(tensors)) edit {
-	return func(t *testing.T, dir string) {
+	return func(t testing.TB, dir string) {
 		file, err := weights.Open(dir)
 		require.NoError(t, err)
 		all := tensors{}

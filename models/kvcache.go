@@ -1,6 +1,8 @@
 package models
 
 import (
+	"math"
+
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -40,8 +42,8 @@ type contiguousCache struct {
 type layerCache struct{ Keys, Values *tensor.Variable }
 
 // newLayerCaches returns an empty KV cache. It takes no memory until it is used.
-func newLayerCaches(sizes DecoderSizes, capacity int) []layerCache {
-	empty := tensor.Zeros(1, sizes.KeyHeads, capacity, sizes.HeadWidth)
+func newLayerCaches(sizes DecoderSizes, capacity int, dt tensor.DType) []layerCache {
+	empty := tensor.Full(dt, 0, 1, sizes.KeyHeads, capacity, sizes.HeadWidth)
 	layers := make([]layerCache, sizes.Layers)
 	for i := range layers {
 		layers[i] = layerCache{Keys: tensor.NewVariable(empty), Values: tensor.NewVariable(empty)}
@@ -58,9 +60,20 @@ func (c contiguousCache) capacity() int { return c.Layers[0].Keys.Shape()[2] }
 func (c contiguousCache) update(s *tensor.Scope, layer int, k, v *tensor.Tensor) (_, _ *tensor.Tensor, _ []nn.AttentionOption) {
 	length := c.Offset.AddScalar(float64(k.Dim(2)))
 	write := func(stored *tensor.Variable, x *tensor.Tensor) *tensor.Tensor {
-		x = stored.Get(s).UpdateSlice(2, c.Offset, x.Cast(stored.DType()))
+		x = stored.Get(s).UpdateSlice(2, c.Offset, storable(x, stored.DType()))
 		stored.Set(s, x)
 		return x
 	}
 	return write(c.Layers[layer].Keys, k), write(c.Layers[layer].Values, v), []nn.AttentionOption{nn.QueryOffset(c.Offset), nn.KeyLength(length)}
+}
+
+// storable casts keys or values to a cache's type. What is too large for float16
+// becomes NaN, which is sure to reach the logits; a key of −Inf would only be ignored.
+func storable(x *tensor.Tensor, dt tensor.DType) *tensor.Tensor {
+	if dt == tensor.Float16 {
+		const greatest = 65504
+		x = x.Cast(tensor.Float32)
+		x = tensor.Where(x.Abs().Greater(tensor.Scalar(float32(greatest))), tensor.Scalar(float32(math.NaN())), x)
+	}
+	return x.Cast(dt)
 }

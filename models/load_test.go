@@ -42,7 +42,7 @@ func TestEveryWayOfSavingAModelGivesItsLogits(t *testing.T) {
 			`"rope_scaling": {"type": "default"}, "rope_parameters": {"rope_type": "yarn", "rope_theta": 7}`)}},
 		"the original length at the top": {"llama", []edit{configuring(
 			`"original_max_position_embeddings": 64, "rope_scaling": {"rope_type": "llama3", ` + strings.Replace(llama3, "64", "9", 1) + `}`)}},
-		"weights under another name": {"qwen2", []edit{configuring(`"transformers_weights": "other.safetensors"`), func(t *testing.T, dir string) {
+		"weights under another name": {"qwen2", []edit{configuring(`"transformers_weights": "other.safetensors"`), func(t testing.TB, dir string) {
 			require.NoError(t, os.Rename(filepath.Join(dir, "model.safetensors"), filepath.Join(dir, "other.safetensors")))
 		}}},
 		"Infinity and NaN": {"llama", []edit{
@@ -63,7 +63,7 @@ func TestEveryWayOfSavingAModelGivesItsLogits(t *testing.T) {
 
 // storingHead stores a multiple of the token embedding as the output layer.
 func storingHead(embedding string, times float64) edit {
-	return func(t *testing.T, dir string) {
+	return func(t testing.TB, dir string) {
 		resaving(func(all tensors) {
 			value, err := all[embedding].Load()
 			require.NoError(t, err)

@@ -11,15 +11,15 @@ import (
 
 // modelFunc is a function that closes over a model, and is compiled afresh when
 // the model's layers change. It is safe for many goroutines.
-type modelFunc[In any] struct {
+type modelFunc[In, Out any] struct {
 	engine  *engine.Engine
 	model   any
-	fn      func(*tensor.Scope, In) *tensor.Tensor
+	fn      func(*tensor.Scope, In) Out
 	options []engine.FuncOption
 
 	mu       sync.Mutex
 	layers   *watch.Snapshot // nil until the first use
-	compiled *engine.Func[In, *tensor.Tensor]
+	compiled *engine.Func[In, Out]
 }
 
 // modelState differs after any change to a model's layers or to its weights.
@@ -28,18 +28,18 @@ type modelState struct {
 	writes int64
 }
 
-func newModelFunc[In any](e *engine.Engine, model any, fn func(*tensor.Scope, In) *tensor.Tensor, opts ...engine.FuncOption) *modelFunc[In] {
-	return &modelFunc[In]{engine: e, model: model, fn: fn, options: slices.Clip(opts)}
+func newModelFunc[In, Out any](e *engine.Engine, model any, fn func(*tensor.Scope, In) Out, opts ...engine.FuncOption) *modelFunc[In, Out] {
+	return &modelFunc[In, Out]{engine: e, model: model, fn: fn, options: slices.Clip(opts)}
 }
 
 // current returns the function for the model as it now is.
-func (f *modelFunc[In]) current() *engine.Func[In, *tensor.Tensor] {
+func (f *modelFunc[In, Out]) current() *engine.Func[In, Out] {
 	compiled, _ := f.currentState()
 	return compiled
 }
 
 // currentState also returns the model's state, by which a caller can tell that its KV cache is stale.
-func (f *modelFunc[In]) currentState() (*engine.Func[In, *tensor.Tensor], modelState) {
+func (f *modelFunc[In, Out]) currentState() (*engine.Func[In, Out], modelState) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.layers == nil || f.layers.Changed() {

@@ -56,102 +56,129 @@ func (o GenerateOptions) check() error {
 
 var errNotFinite = errors.New("the model's logits are not finite: its weights, or its adapter's, are damaged or have diverged")
 
+// scale returns what multiplies the logits. It is a positive, normal float32, so that
+// its product with 0 or −Inf is a number on every device.
+func (o GenerateOptions) scale() float32 {
+	if o.Temperature == 0 {
+		return 1
+	}
+	return float32(min(max(1/o.Temperature, 1e-37), math.MaxFloat32))
+}
+
 // sampler chooses tokens. It runs in Go, so that one plan serves all options, and
 // a seed gives the same draws on every device.
+//
+// It lays the tokens' weights end to end, the likeliest first, and draws a point along
+// them. So it needs the whole row only if that point falls beyond the shortlist, and
+// the token that it chooses does not depend on the shortlist's length.
 type sampler struct {
 	GenerateOptions
-	candidates []candidate // reused from token to token
+
+	// These are reused from token to token.
+	candidates []candidate
+	tail       *histogram
 }
 
-// candidate is a token with a score: its logit, and later its unnormalised probability.
+// candidate is a token, with its logit and its unnormalised probability.
 type candidate struct {
-	id    int32
-	score float64
+	id     int32
+	logit  float32
+	weight float64
 }
 
-// next returns the token to follow a text, given its logits, which it may change.
-func (s *sampler) next(logits []float32, text []int32) (int32, error) {
-	s.penalise(logits, text)
-	top := slices.Max(logits)
-	if math.IsNaN(float64(top)) || math.IsInf(float64(top), 0) {
+// next returns the token for a position in a text. It calls whole, at most once, if
+// it needs the logits that the shortlist was made from.
+func (s *sampler) next(list shortlist, position int, whole func() ([]float32, error)) (int32, error) {
+	if top := float64(list.logits[0]); math.IsNaN(top) || math.IsInf(top, 0) {
 		return 0, errNotFinite
 	}
 	if s.Temperature == 0 {
-		return int32(slices.Index(logits, top)), nil
+		return list.ids[0], nil
+	}
+	total, complete, err := s.weigh(list, whole)
+	if err != nil {
+		return 0, err
 	}
 
-	candidates, total := s.topK(logits), 0.0
-	for i, c := range candidates {
-		candidates[i].score = math.Exp((c.score - float64(top)) / s.Temperature)
-		total += candidates[i].score
+	// A token may be chosen if it starts before the limit. No weight is over 1, so all
+	// such tokens end within reach, and they cover at least half of that.
+	limit := total * cmp.Or(s.TopP, 1)
+	reach, least := min(total, limit+1), s.candidates[len(s.candidates)-1].weight
+	random, fetched := rand.New(rand.NewPCG(s.Seed, uint64(position))), false
+	for {
+		point := reach * random.Float64()
+		id, start, found := locate(s.candidates, point)
+		if !found && !complete && start < limit && point < limit+least {
+			if !fetched {
+				logits, err := whole()
+				if err != nil {
+					return 0, err
+				}
+				s.tail, fetched = s.tail.refill(logits, list.logits[0], s.scale()), true
+			}
+			id, start, found = s.tail.locate(point)
+		}
+		if found && start < limit {
+			return id, nil
+		}
 	}
-	if s.TopP > 0 && s.TopP < 1 {
-		candidates, total = nucleus(candidates, total, s.TopP)
-	}
+}
 
-	left := total * rand.New(rand.NewPCG(s.Seed, uint64(len(text)))).Float64()
+// weigh sets the candidates, and returns the weight of all the tokens that TopK keeps.
+// If complete is set, no others have any.
+func (s *sampler) weigh(list shortlist, whole func() ([]float32, error)) (total float64, complete bool, err error) {
+	k := min(cmp.Or(s.TopK, list.vocabulary), list.vocabulary)
+	s.candidates = s.candidates[:0]
+	if k > len(list.ids) && k < list.vocabulary {
+		logits, err := whole()
+		if err != nil {
+			return 0, false, err
+		}
+		s.candidates = appendLikeliest(s.candidates, logits, k)
+	} else {
+		for i, id := range list.ids[:min(k, len(list.ids))] {
+			s.candidates = append(s.candidates, candidate{id: id, logit: list.logits[i]})
+		}
+	}
+	top, scale := float64(list.logits[0]), float64(s.scale())
+	for i, c := range s.candidates {
+		s.candidates[i].weight = math.Exp((float64(c.logit) - top) * scale)
+		total += s.candidates[i].weight
+	}
+	if k < list.vocabulary || k == len(s.candidates) {
+		return total, true, nil
+	}
+	return max(total, float64(list.normaliser)), false, nil
+}
+
+// locate returns the candidate whose weight covers a point, and where that weight
+// starts. If the point is beyond them all, it returns where they end.
+func locate(candidates []candidate, point float64) (id int32, start float64, found bool) {
 	for _, c := range candidates {
-		if left -= c.score; left < 0 {
-			return c.id, nil
+		if point < start+c.weight {
+			return c.id, start, true
 		}
+		start += c.weight
 	}
-	return int32(slices.Index(logits, top)), nil // rounding left a little over
+	return 0, start, false
 }
 
-func (s *sampler) penalise(logits []float32, text []int32) {
-	penalty := float32(s.RepetitionPenalty)
-	if penalty == 0 || penalty == 1 {
-		return
-	}
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(text))) {
-		if logits[id] > 0 {
-			logits[id] /= penalty
-		} else {
-			logits[id] *= penalty
-		}
-	}
-}
-
-// topK returns the TopK likeliest tokens, or all of them, without sorting the vocabulary.
-func (s *sampler) topK(logits []float32) []candidate {
-	k := min(cmp.Or(s.TopK, len(logits)), len(logits))
-	kept, floor := s.candidates[:0], math.Inf(-1)
+// appendLikeliest fills an empty slice with the k likeliest tokens, in order, without
+// sorting the vocabulary. It leaves out those whose logit is −Inf.
+func appendLikeliest(kept []candidate, logits []float32, k int) []candidate {
 	cut := func() {
-		sortCandidates(kept)
-		kept, floor = kept[:k], kept[k-1].score
+		slices.SortFunc(kept, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.logit, a.logit), cmp.Compare(a.id, b.id)) })
+		kept = kept[:min(k, len(kept))]
 	}
+	floor := float32(math.Inf(-1))
 	for id, logit := range logits {
-		if float64(logit) > floor {
-			if kept = append(kept, candidate{int32(id), float64(logit)}); len(kept) == 2*k {
+		if logit > floor {
+			if kept = append(kept, candidate{id: int32(id), logit: logit}); len(kept) == 2*k {
 				cut()
+				floor = kept[k-1].logit
 			}
 		}
 	}
-	if len(kept) > k {
-		cut()
-	}
-	s.candidates = kept
+	cut()
 	return kept
-}
-
-// nucleus returns the fewest candidates that have a share of their total weight, and their own total.
-func nucleus(candidates []candidate, total, share float64) ([]candidate, float64) {
-	// Those below this weigh less, all together, than what is to be left out.
-	floor := total * (1 - share) / float64(len(candidates)+1)
-	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.score < floor })
-	sortCandidates(candidates)
-	sum := 0.0
-	for i, c := range candidates {
-		if sum += c.score; sum >= share*total {
-			return candidates[:i+1], sum
-		}
-	}
-	return candidates, sum
-}
-
-// sortCandidates puts the likeliest first.
-func sortCandidates(candidates []candidate) {
-	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.id, b.id))
-	})
 }

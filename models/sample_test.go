@@ -1,6 +1,8 @@
 package models
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -9,6 +11,35 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+// ranked returns all the tokens, the likeliest first, and their total weight.
+func ranked(logits []float32, o GenerateOptions) (all []candidate, total float64) {
+	top := float64(slices.Max(logits))
+	for id, logit := range logits {
+		all = append(all, candidate{int32(id), logit, math.Exp((float64(logit) - top) / cmp.Or(o.Temperature, 1))})
+		total += all[id].weight
+	}
+	slices.SortStableFunc(all, func(a, b candidate) int { return cmp.Compare(b.logit, a.logit) })
+	return all, total
+}
+
+// shortlistOf returns what a step would, if its shortlist had n tokens.
+func shortlistOf(logits []float32, n int, o GenerateOptions) shortlist {
+	all, total := ranked(logits, o)
+	list := shortlist{normaliser: float32(total), vocabulary: len(logits)}
+	for _, c := range all[:n] {
+		list.ids, list.logits = append(list.ids, c.id), append(list.logits, c.logit)
+	}
+	return list
+}
+
+func normalLogits(n int, deviation float64) []float32 {
+	rng, logits := rand.New(rand.NewPCG(1, 2)), make([]float32, n)
+	for id := range logits {
+		logits[id] = float32(rng.NormFloat64() * deviation)
+	}
+	return logits
+}
 
 func TestDrawsHaveTheStatedProbabilities(t *testing.T) {
 	var logits []float32
@@ -28,13 +59,13 @@ func TestDrawsHaveTheStatedProbabilities(t *testing.T) {
 		"top-p":            {GenerateOptions{Temperature: 1, TopP: 0.75}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
 		"top-p after k":    {GenerateOptions{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
 		"top-p keeps some": {GenerateOptions{Temperature: 1, TopP: 1e-9}, []float64{0, 1, 0, 0, 0}},
+		"boiling":          {GenerateOptions{Temperature: 1e300}, []float64{0.25, 0.25, 0, 0.25, 0.25}},
 	} {
 		const draws = 10_000
-		s, got := sampler{GenerateOptions: c.options}, make([]float64, len(logits))
-		text := make([]int32, 100)
+		s, list, got := sampler{GenerateOptions: c.options}, shortlistOf(logits, 2, c.options), make([]float64, len(logits))
 		for i := range draws {
-			s.Seed = uint64(i / len(text))
-			id, err := s.next(slices.Clone(logits), text[:i%len(text)])
+			s.Seed = uint64(i / 100)
+			id, err := s.next(list, i%100, func() ([]float32, error) { return logits, nil })
 			require.NoError(t, err)
 			require.NotZero(t, c.want[id], name)
 			got[id] += 1. / draws
@@ -43,25 +74,69 @@ func TestDrawsHaveTheStatedProbabilities(t *testing.T) {
 	}
 }
 
-func TestTopKIsTheStartOfASort(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	logits := make([]float32, 1000)
-	var sorted []candidate
-	for id := range logits {
-		logits[id] = float32(rng.IntN(300)) // with ties
-		sorted = append(sorted, candidate{int32(id), float64(logits[id])})
+func TestTheShortlistsLengthChangesNoDraw(t *testing.T) {
+	spread, tied, narrow := normalLogits(1000, 2), normalLogits(1000, 2), normalLogits(1000, 1e-3)
+	for id, logit := range tied {
+		tied[id] = float32(math.Log(math.Floor(math.Abs(float64(logit))))) // many are −Inf
 	}
-	slices.SortStableFunc(sorted, func(a, b candidate) int { return int(b.score - a.score) })
-	for _, k := range []int{1, 2, 50, 500, 999} {
-		s := sampler{GenerateOptions: GenerateOptions{TopK: k}}
-		assert.ElementsMatch(t, sorted[:k], s.topK(logits), k)
+	zeros := make([]float32, 1000)
+	zeros[0] = float32(math.Copysign(0, -1))
+	for name, logits := range map[string][]float32{"spread": spread, "tied": tied, "narrow": narrow, "zeros": zeros} {
+		for _, o := range []GenerateOptions{{Temperature: 1}, {Temperature: 0.25, TopP: 0.99}, {Temperature: 2, TopP: 0.3}, {Temperature: 1, TopK: 300, TopP: 0.9}} {
+			s, short, all := sampler{GenerateOptions: o}, shortlistOf(logits, 8, o), shortlistOf(logits, len(logits), o)
+			for position := range 50 {
+				want, err := s.next(all, position, nil)
+				require.NoError(t, err)
+				fetches := 0
+				got, err := s.next(short, position, func() ([]float32, error) { fetches++; return logits, nil })
+				require.NoError(t, err)
+				require.Equal(t, want, got, "%s with %+v", name, o)
+				require.LessOrEqual(t, fetches, 1)
+			}
+		}
 	}
 }
 
-func TestThePenaltyAppliesOnceToEachTokenOfTheText(t *testing.T) {
-	s, logits := sampler{GenerateOptions: GenerateOptions{RepetitionPenalty: 2}}, []float32{4, -1, 3, -2}
-	id, err := s.next(logits, []int32{0, 1, 0})
-	require.NoError(t, err)
-	assert.Equal(t, []float32{2, -2, 3, -2}, logits)
-	assert.EqualValues(t, 2, id)
+func TestTheWholeRowIsFetchedOnlyForADrawBeyondTheShortlist(t *testing.T) {
+	logits, errFetched := normalLogits(1000, 3), errors.New("fetched")
+	o := GenerateOptions{Temperature: 1}
+	s, short, all, fetches := sampler{GenerateOptions: o}, shortlistOf(logits, 8, o), shortlistOf(logits, len(logits), o), 0
+	for position := range 200 {
+		id, err := s.next(all, position, nil)
+		require.NoError(t, err)
+		_, err = s.next(short, position, func() ([]float32, error) { fetches++; return nil, errFetched })
+		assert.Equal(t, !slices.Contains(short.ids, id), errors.Is(err, errFetched))
+	}
+	assert.Positive(t, fetches)
+}
+
+func TestAHistogramFindsEachTokenWhereASortPutsIt(t *testing.T) {
+	logits, o := normalLogits(3000, 1.5), GenerateOptions{Temperature: 0.5}
+	all, total := ranked(logits, o)
+	h, want := (*histogram).refill(nil, logits, all[0].logit, o.scale()), 0.0
+	for _, c := range all[:2000] {
+		id, start, found := h.locate(want + c.weight/2)
+		require.True(t, found)
+		require.Equal(t, c.id, id)
+		require.InDelta(t, want, start, 1e-7*total)
+		want += c.weight
+	}
+	_, _, found := h.locate(total * 1.001)
+	assert.False(t, found)
+}
+
+// BenchmarkTopP times the host's part of a draw. With a deviation of 1 or less, nearly
+// every draw is beyond the shortlist.
+func BenchmarkTopP(b *testing.B) {
+	o := GenerateOptions{Temperature: 1, TopP: 0.9}
+	for name, deviation := range map[string]float64{"peaked": 8, "broad": 3, "flat": 1, "flatter": 0.1, "nearly-uniform": 1e-3, "uniform": 0} {
+		logits := normalLogits(152_000, deviation)
+		s, list := sampler{GenerateOptions: o}, shortlistOf(logits, shortlistLength, o)
+		b.Run(name, func(b *testing.B) {
+			for position := 0; b.Loop(); position++ {
+				_, err := s.next(list, position, func() ([]float32, error) { return logits, nil })
+				require.NoError(b, err)
+			}
+		})
+	}
 }
