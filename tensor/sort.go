@@ -31,22 +31,22 @@ func (t *Tensor) ArgSort(axis int, descending bool) *Tensor {
 // Sort returns t in order along an axis, and the positions that ArgSort gives.
 func (t *Tensor) Sort(axis int, descending bool) (values, positions *Tensor) {
 	o := begin("Sort", t)
-	return o.firstSorted(o.x.Shape[o.axis(axis)], axis, descending)
+	return o.ordered(o.x.ArgSort(o.axis(axis), descending))
 }
 
 // TopK returns the k largest elements along an axis, from the largest down, and
-// their int32 positions.
+// their int32 positions. They are the first k of a descending [Tensor.Sort], but a
+// small k takes time in proportion to the axis.
 func (t *Tensor) TopK(k, axis int) (values, positions *Tensor) {
 	o := begin("TopK", t)
 	if size := o.x.Shape[o.axis(axis)]; k < 0 || k > size {
 		o.Failf("k is %d; it must be from 0 to the axis's size, %d", k, size)
 	}
-	return o.firstSorted(k, axis, true)
+	return o.ordered(o.x.TopK(o.axis(axis), k))
 }
 
-func (o op) firstSorted(k, axis int, descending bool) (values, positions *Tensor) {
-	o.Accepts(ir.ArgSort, o.x)
-	axis = o.axis(axis)
-	order := o.x.ArgSort(axis, descending).Slice(axis, 0, 1, k)
-	return o.end(o.x.Gather(axis, order)), o.end(order)
+// ordered returns the elements at the positions that an ArgSort or a TopK gives, and those positions.
+func (o op) ordered(order *ir.Node) (values, positions *Tensor) {
+	o.Accepts(order.Op, o.x)
+	return o.end(o.x.Gather(order.Axis(), order)), o.end(order)
 }

@@ -181,6 +181,13 @@ var cases = []struct {
 		x := c.Input(f32, edges(f32), 3, 50)
 		c.Want(x.ArgSort(1, false), x.ArgSort(1, true), c.Whole(i32, -50, 50, 5003).ArgSort(0, true), c.Input(ir.Int64, edges(ir.Int64), 17, 2).ArgSort(0, false))
 	}},
+	{"selections", func(c *Case) {
+		x := c.Input(f32, edges(f32), 3, 50)
+		c.Want(x.TopK(1, 1), x.TopK(1, 7), x.TopK(1, 50), x.TopK(0, 2), c.Input(ir.Int64, edges(ir.Int64), 700, 2).TopK(0, 5))
+		c.Want(c.Whole(f32, -99, 99, 37, 128).TopK(1, 8), c.Input(f32, edges(f32), 2, 2500).TopK(1, 200), c.Whole(ir.Float16, -9, 9, 6, 5, 4).Swap(0, 2).Reshape(2, 60).TopK(1, 6))
+		long := c.Whole(i32, -5000, 5000, 20_011)
+		c.Want(long.TopK(0, 50), long.TopK(0, 1100), ir.Coordinate(ir.Shape{3000}, 0).Cast(f32).TopK(0, 3))
+	}},
 	{"gathers and scatters", func(c *Case) {
 		table, rows := c.Whole(f32, -9, 9, 11, 8), c.Whole(i32, -1, 11, 300, 1).Broadcast(ir.Shape{300, 8})
 		picks := c.Whole(i32, 0, 7, 11, 3)
