@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -55,6 +56,7 @@ func BenchmarkKernels(b *testing.B) {
 		{"attention-64", 0, attending(attention{batch: 16, heads: 4, keyHeads: 4, queries: 64, keys: 64, width: 32, causal: true})},
 		{"attention-1024", 14 * 4 << 26, attending(attention{batch: 1, heads: 4, keyHeads: 4, queries: 1024, keys: 1024, width: 64})},
 		{"attention-decode", 0, attending(attention{batch: 1, heads: 9, keyHeads: 3, queries: 1, keys: 2048, width: 64, forward: true})},
+		{"attention-decode-f16", 0, attending(attention{batch: 1, heads: 9, keyHeads: 3, queries: 1, keys: 2048, width: 64, forward: true, half: true})},
 		{"layer-norm", 0, func(c *conformance.Case) { c.Want(layerNorm(c.Normal(1024, 128))) }},
 		{"column-sum", 0, func(c *conformance.Case) { c.Want(c.Normal(1024, 512).Reduce(ir.ReduceSum, 0)) }},
 		{"concat", 0, func(c *conformance.Case) { c.Want(c.Normal(1024, 256).Concat(1, c.Normal(1024, 256))) }},
@@ -65,19 +67,48 @@ func BenchmarkKernels(b *testing.B) {
 			c.Want(c.Normal(2048, 28, 28).Window(1, 2, 2, 1).Window(2, 2, 2, 1).Reduce(ir.ReduceMax, 3, 4))
 		}},
 	} {
-		b.Run(bc.name, func(b *testing.B) {
-			c := conformance.NewCase(1)
-			bc.build(c)
-			run, best := capture(b, open(b, 0), c), time.Duration(math.MaxInt64)
-			for b.Loop() {
-				start := time.Now()
-				run.replay(b)
-				best = min(best, time.Since(start))
-			}
-			b.ReportMetric(best.Seconds()*1e6, "best-µs")
-			if bc.flops > 0 {
-				b.ReportMetric(bc.flops/best.Seconds()/1e9, "best-GFLOP/s")
-			}
-		})
+		benchmarkGraph(b, bc.name, 0, bc.flops, bc.build)
 	}
+}
+
+// BenchmarkFewRows times a layer on one thread, for each way to store its weights, and
+// the numbers of rows that batched decoding has. Its weights do not fit in L2.
+func BenchmarkFewRows(b *testing.B) {
+	const k, n = 576, 16384
+	for _, storage := range []string{"float32", "bfloat16", "transposed", "int8", "int4"} {
+		for _, m := range []int{1, 2, 4, 8, 9, 16, 17} {
+			benchmarkGraph(b, fmt.Sprint(storage, "/", m), 1, float64(2*m*k*n), func(c *conformance.Case) {
+				ones := func(dt ir.DType, shape ...int) *ir.Node { return c.Input(dt, []ir.Scalar{dt.Scalar(1)}, shape...) }
+				var w *ir.Node
+				switch storage {
+				case "float32":
+					w = ones(ir.Float32, n, k)
+				case "bfloat16":
+					w = ones(ir.BFloat16, n, k).Cast(ir.Float32)
+				case "transposed":
+					w = ones(ir.Float32, k, n).Swap(0, 1)
+				default:
+					w = c.Quantized(int(storage[3]-'0'), n, k)
+				}
+				c.Want(c.Normal(m, k).MatMul(w.Swap(0, 1)))
+			})
+		}
+	}
+}
+
+func benchmarkGraph(b *testing.B, name string, threads int, flops float64, build func(*conformance.Case)) {
+	b.Run(name, func(b *testing.B) {
+		c := conformance.NewCase(1)
+		build(c)
+		run, best := capture(b, open(b, threads), c), time.Duration(math.MaxInt64)
+		for b.Loop() {
+			start := time.Now()
+			run.replay(b)
+			best = min(best, time.Since(start))
+		}
+		b.ReportMetric(best.Seconds()*1e6, "best-µs")
+		if flops > 0 {
+			b.ReportMetric(flops/best.Seconds()/1e9, "best-GFLOP/s")
+		}
+	})
 }

@@ -51,6 +51,7 @@ type attention struct {
 	unwritten                             int  // keys at the end that KeyLen hides, and that hold NaN
 	masked                                bool // at random, with every fifth key NaN and hidden, and the first query blind
 	forward                               bool // alone
+	half                                  bool // the keys and values are stored as Float16
 }
 
 func attend(c *conformance.Case, s attention) {
@@ -64,6 +65,9 @@ func attend(c *conformance.Case, s attention) {
 		QueryOffset: c.Whole(ir.Int32, s.offset, s.offset, s.batch),
 		Scale:       cmp.Or(s.scale, 0.25),
 		Causal:      s.causal,
+	}
+	if s.half {
+		a.K, a.V = c.Whole(ir.Float16, -1, 1, a.K.Shape...), c.Whole(ir.Float16, -1, 1, a.V.Shape...)
 	}
 	hidden := func(key int) bool { return key >= s.keys-s.unwritten || s.masked && key%5 == 2 }
 	for i, width := range []int{s.width, s.valueWidth} {

@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"bytes"
 	"math"
 	"testing"
 
@@ -32,15 +33,23 @@ func TestQuantizedMatMulsHaveTheBitsOfPlainOnes(t *testing.T) {
 	}
 }
 
-// The sizes reach each edge of a tile, several blocks and splits of K, and
-// too few rows. The greatest fields, −128, are among the random ones.
+// The sizes reach each edge of a tile, several blocks of K, few rows and many, and
+// several macro-tiles. The greatest fields, −128, are among the random ones.
 func TestIntegerMatMulsConform(t *testing.T) {
-	for i, size := range [][3]int{{9, 32, 9}, {37, 96, 67}, {3, 64, 20}, {11, 2080, 10}, {13, 32, 300}} {
+	for i, size := range [][3]int{{9, 32, 9}, {37, 96, 67}, {3, 64, 20}, {11, 2080, 10}, {13, 32, 300}, {1, 64, 1100}, {261, 32, 131}} {
 		c := conformance.NewCase(1)
 		y := ir.NewIntegerMatMul(c.Quantized(8, size[0], size[1]), c.Quantized(8-i%2*4, size[2], size[1]))
 		c.Want(y, add(y, c.Whole(ir.Float32, -3, 3, size[2])).Swap(0, 1))
 		c.Check(t, open(t, 2))
 	}
+	c := conformance.NewCase(1)
+	batched := func(q *ir.Node) *ir.Node {
+		planes := func(p *ir.Node) *ir.Node { return p.Reshape(3, p.Shape[0]/3, p.Shape[1]) }
+		return ir.NewDequantize(q.Format(), planes(q.In[0]), planes(q.In[1]))
+	}
+	c.Want(ir.NewIntegerMatMul(batched(c.Quantized(8, 3*5, 64)), batched(c.Quantized(4, 3*21, 64))),
+		ir.NewIntegerMatMul(c.Quantized(4, 5, 64), c.Quantized(8, 7, 64)), ir.NewIntegerMatMul(c.Quantized(8, 19, 64), c.Quantized(8, 1, 64)))
+	c.Check(t, open(t, 2))
 }
 
 func TestIntegerMatMulsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {
@@ -72,4 +81,29 @@ func TestRoundingToBlocksConforms(t *testing.T) {
 	}
 	c.Want(x.RoundToBlocks().In...)
 	c.Check(t, open(t, 2))
+}
+
+func TestARowHasTheSameBitsAloneAndInABatch(t *testing.T) {
+	const k, n = 576, 100
+	for _, tc := range []struct {
+		name     string
+		rows     int
+		multiply func(x, w *ir.Node) *ir.Node
+	}{
+		{"int8 activations", 40, func(x, w *ir.Node) *ir.Node { return ir.NewIntegerMatMul(x.RoundToBlocks(), w) }},
+		{"float32 activations", 16, func(x, w *ir.Node) *ir.Node { return x.MatMul(w.Swap(0, 1)) }},
+	} {
+		dev, c := open(t, 2), conformance.NewCase(1)
+		if !dev.Target().IntegerMatMul {
+			tc.rows = 16
+		}
+		x, w := c.Normal(tc.rows, k), c.Quantized(4, n, k)
+		for _, rows := range []int{1, 2, 9, tc.rows} {
+			c.Want(tc.multiply(x.Slice(0, 0, 1, rows), w))
+		}
+		results := capture(t, dev, c).replay(t)
+		for _, r := range results[:3] {
+			assert.True(t, bytes.HasPrefix(results[3].Host, r.Host), "%s, %d rows", tc.name, len(r.Host)/n/4)
+		}
+	}
 }

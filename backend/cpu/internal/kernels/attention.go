@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	keyBlock = 256 // keys whose scores are held at once
-	maxBand  = 288 // rows that share one packing of each block of keys
+	keyBlock   = 256 // keys whose scores are held at once
+	fewQueries = 8   // rows, with no more than which it is decoding
+	maxBand    = 288 // rows that share one packing of each block of keys
 )
 
 // attention is flash attention's forward pass. For a band of queries, and each
@@ -34,7 +35,7 @@ type attention struct {
 func newAttention(a *kernel.AttentionSpec) *attention {
 	at := &attention{heads: newHeads(a)}
 	at.rows = at.group * a.Queries
-	at.band, at.few = evenly(at.rows, maxBand, simd.MR), at.rows <= fewRows
+	at.band, at.few = evenly(at.rows, maxBand, simd.MR), at.rows <= fewQueries
 	if a.Batch*a.KeyHeads*ceil(at.rows, at.band) < 16 {
 		at.band = evenly(at.rows, maxBand/2, simd.MR)
 	}
@@ -124,8 +125,7 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 		if a.few {
 			s.dotKeys(w, scores, q, keyHead, rows, key)
 			a.weigh(w, s, keyHead, first, rows, key, scores, state)
-			v := s.readKeys(w, forValues, &a.V, keyHead, key, keys, a.ValueWidth, seen)
-			simd.Gemm(state.data, state.stride, scores.left(), v.right(), rows, v.width, keys, true)
+			s.addValues(w, state.floats, scores, keyHead, rows, key, seen)
 			continue
 		}
 

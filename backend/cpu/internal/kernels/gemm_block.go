@@ -161,6 +161,7 @@ type floatReader interface {
 	packRight(buf []float32, b matrix) simd.Right
 	copyLines(buf []float32, stride int, a matrix)
 	gemv(w *worker, c []float32, stride int, x, b matrix)
+	addProducts(c, x floats, m int, b matrix) // b's lines are its rows
 }
 
 var byWeight = [...]floatReader{
@@ -193,5 +194,9 @@ func (weights[W]) gemv(w *worker, c []float32, stride int, x, b matrix) {
 		return
 	}
 	simd.DotsTransposed(c, stride, elements[float32](x), x.lineStep, elements[W](b), b.step, x.lines, b.lines, b.k,
-		buffer[float32](w, forLanes, simd.Lanes()*b.lines))
+		buffer[float32](w, forLanes, simd.Lanes()*x.lines*b.lines))
+}
+
+func (weights[W]) addProducts(c, x floats, m int, b matrix) {
+	simd.AddProducts(c.data, c.stride, x.data, x.stride, 1, elements[W](b), b.lineStep, m, b.k, b.lines)
 }

@@ -65,8 +65,11 @@ func (g *integerGEMM) do(t *Team, w *worker, first, end int) {
 type activationLayout integerGEMM
 
 func (l *activationLayout) do(t *Team, w *worker, first, end int) {
-	for unit := first; unit < end; unit++ {
-		batch, row := unit/l.left.lines, unit%l.left.lines
-		(*integerGEMM)(l).activations(t, batch).From(row).SetRow(l.left.begin(t, w, forLeft, batch).weightsAt(row, 0))
+	for rows := l.left.lines; first < end; {
+		batch := first / rows
+		to, from := (*integerGEMM)(l).activations(t, batch), l.left.begin(t, w, forLeft, batch)
+		for ; first < min(end, (batch+1)*rows); first++ {
+			to.From(first % rows).SetRow(from.weightsAt(first%rows, 0))
+		}
 	}
 }

@@ -27,7 +27,7 @@ type gemmSplit struct {
 }
 
 const (
-	fewRows    = 8    // with no more rows or columns, a matmul is a GEMV: bound by memory
+	fewRows    = 16   // with no more rows or columns, a matmul is a GEMV: bound by memory
 	gemmBlockK = 256  // so that a panel of the right operand fits in L1
 	gemvBlockK = 4096 // a GEMV packs no panels
 	fewOutputs = 8192 // too few to share among threads

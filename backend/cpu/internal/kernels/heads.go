@@ -82,6 +82,10 @@ func (f floats) from(i int) floats { return floats{f.data[i*f.stride:], f.stride
 
 func (f floats) narrowed(width int) floats { return floats{f.data, f.stride, width} }
 
+func (f floats) matrix(rows int) matrix {
+	return matrix{unsafe.Pointer(&f.data[0]), ir.Float32, rows, f.width, f.stride, 1}
+}
+
 func (f floats) left() simd.Left { return simd.StridedLeft(f.data, f.stride, 1) }
 
 func (f floats) transposedLeft() simd.Left { return simd.StridedLeft(f.data, 1, f.stride) }
@@ -144,18 +148,33 @@ func (s *sight) keyRun(v *kernel.View, keyHead, key, n int) (at, run int) {
 	return indexOf(v, page, keyHead, key%s.PageSize), min(n, s.PageSize-key%s.PageSize)
 }
 
-// dotKeys sets scores to the dot products of a few rows of q with the keys from the
-// first, which it reads where they lie.
+// keysInPlace returns up to n rows of K or V from a key on, where they lie.
+func (s *sight) keysInPlace(v *kernel.View, keyHead, key, n, width int) matrix {
+	at, run := s.keyRun(v, keyHead, key, n)
+	if v.Strides[2] < 0 {
+		run = 1
+	}
+	return matrix{unsafe.Add(s.t.operands[v.Operand], at*v.DType.Size()), v.DType, run, width, max(v.Strides[2], 0), 1}
+}
+
+// dotKeys sets scores to the dot products of a few rows of q with the keys from the first.
 func (s *sight) dotKeys(w *worker, scores, q floats, keyHead, rows, first int) {
-	v, queries := &s.K, matrix{unsafe.Pointer(&q.data[0]), ir.Float32, rows, q.width, q.stride, 1}
 	for done := 0; done < scores.width; {
-		at, run := s.keyRun(v, keyHead, first+done, scores.width-done)
-		if v.Strides[2] < 0 {
-			run = 1
+		keys := s.keysInPlace(&s.K, keyHead, first+done, scores.width-done, q.width)
+		byWeight[keys.dtype].gemv(w, scores.data[done:], scores.stride, q.matrix(rows), keys)
+		done += keys.lines
+	}
+}
+
+// addValues adds the values from the first, times a few rows of weights, to sums.
+func (s *sight) addValues(w *worker, sums, weights floats, keyHead, rows, first int, seen []bool) {
+	for done := 0; done < weights.width; {
+		values := s.keysInPlace(&s.V, keyHead, first+done, weights.width-done, sums.width)
+		if seen != nil {
+			values = s.copyKeys(w, forValues, &s.V, keyHead, first, weights.width, sums.width, seen).matrix(weights.width)
 		}
-		keys := matrix{unsafe.Add(s.t.operands[v.Operand], at*v.DType.Size()), v.DType, run, q.width, max(v.Strides[2], 0), 1}
-		byWeight[v.DType].gemv(w, scores.data[done:], scores.stride, queries, keys)
-		done += run
+		byWeight[values.dtype].addProducts(sums, floats{weights.data[done:], weights.stride, values.lines}, rows, values)
+		done += values.lines
 	}
 }
 

@@ -11947,6 +11947,871 @@ skip8:
 	VZEROUPPER
 	RET
 
+// func f32_addProducts_AVX2(c []float32, cRow int, x []float32, xRow int, xStep int, w []float32, wRow int, m int, n int, k int)
+// Requires: AVX, FMA3
+TEXT ·f32_addProducts_AVX2(SB), NOSPLIT, $0-128
+	MOVQ n+112(FP), AX
+	CMPQ AX, $+16
+	JLT  skip2
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), CX
+	MOVQ m+104(FP), DX
+	CMPQ DX, $+4
+	JLT  skip3
+
+loop4:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	LEAQ    (SI)(BX*1), DI
+	ADDQ    BX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x02, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip5
+
+loop6:
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (DI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+skip3:
+	CMPQ DX, $+3
+	JLT  skip7
+
+loop8:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	LEAQ    (BX)(BX*1), SI
+	MOVQ    CX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x02, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip9
+
+loop10:
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (DI)(BX*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+2
+	JLT  skip11
+
+loop12:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	MOVQ    xStep+64(FP), DI
+	SHLQ    $0x02, DI
+	MOVQ    w_base+72(FP), R8
+	MOVQ    wRow+96(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    k+120(FP), R10
+	CMPQ    R10, $+1
+	JLT     skip13
+
+loop14:
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (SI)(BX*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop14
+
+skip13:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop12
+
+skip11:
+	CMPQ DX, $+1
+	JLT  skip15
+
+loop16:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, BX
+	MOVQ    xStep+64(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    w_base+72(FP), DI
+	MOVQ    wRow+96(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    k+120(FP), R9
+	CMPQ    R9, $+1
+	JLT     skip17
+
+loop18:
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop18
+
+skip17:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
+	JMP done1
+
+skip2:
+	CMPQ AX, $+8
+	JGT  skip19
+	LEAQ table<>+32(SB), CX
+	SHLQ $0x02, AX
+	SUBQ AX, CX
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), DX
+	MOVQ m+104(FP), BX
+	CMPQ BX, $+4
+	JLT  skip20
+
+loop21:
+	MOVQ       AX, SI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (SI), Y0, Y0
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS (SI), Y2, Y2
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS (SI), Y3, Y3
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       DX, DI
+	LEAQ       (DI)(SI*1), R8
+	ADDQ       SI, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip22
+
+loop23:
+	VMOVUPS      (CX), Y4
+	VMASKMOVPS   (R10), Y4, Y4
+	VBROADCASTSS (DI), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (DI)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R8), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R8)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop23
+
+skip22:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    (CX), Y4
+	VMASKMOVPS Y0, Y4, (AX)
+	ADDQ       SI, AX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       SI, AX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y2, Y0, (AX)
+	ADDQ       SI, AX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, (AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+4, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-4, BX
+	CMPQ       BX, $+4
+	JGE        loop21
+
+skip20:
+	CMPQ BX, $+3
+	JLT  skip24
+
+loop25:
+	MOVQ       AX, SI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (SI), Y0, Y0
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS (SI), Y2, Y2
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (SI)(SI*1), DI
+	MOVQ       DX, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip26
+
+loop27:
+	VMOVUPS      (CX), Y3
+	VMASKMOVPS   (R10), Y3, Y3
+	VBROADCASTSS (R8), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VBROADCASTSS (R8)(SI*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (R8)(DI*1), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop27
+
+skip26:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS Y0, Y3, (AX)
+	ADDQ       SI, AX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       SI, AX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y2, Y0, (AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+3, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-3, BX
+	CMPQ       BX, $+3
+	JGE        loop25
+
+skip24:
+	CMPQ BX, $+2
+	JLT  skip28
+
+loop29:
+	MOVQ       AX, SI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (SI), Y0, Y0
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       DX, DI
+	MOVQ       xStep+64(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       w_base+72(FP), R9
+	MOVQ       wRow+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+	CMPQ       R11, $+1
+	JLT        skip30
+
+loop31:
+	VMOVUPS      (CX), Y2
+	VMASKMOVPS   (R9), Y2, Y2
+	VBROADCASTSS (DI), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS (DI)(SI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop31
+
+skip30:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS Y0, Y2, (AX)
+	ADDQ       SI, AX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+2, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-2, BX
+	CMPQ       BX, $+2
+	JGE        loop29
+
+skip28:
+	CMPQ BX, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ       AX, SI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (SI), Y0, Y0
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       DX, SI
+	MOVQ       xStep+64(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       w_base+72(FP), R8
+	MOVQ       wRow+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+	CMPQ       R10, $+1
+	JLT        skip34
+
+loop35:
+	VMOVUPS      (CX), Y1
+	VMASKMOVPS   (R8), Y1, Y1
+	VBROADCASTSS (SI), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop35
+
+skip34:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS Y0, Y1, (AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+1, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+1
+	JGE        loop33
+
+skip32:
+	JMP done1
+
+skip19:
+	ADDQ $-8, AX
+	CMPQ AX, $+8
+	JGT  skip36
+	LEAQ table<>+32(SB), CX
+	SHLQ $0x02, AX
+	SUBQ AX, CX
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), DX
+	MOVQ m+104(FP), BX
+	CMPQ BX, $+4
+	JLT  skip37
+
+loop38:
+	MOVQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (SI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(SI), Y3, Y3
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (SI), Y4
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(SI), Y5, Y5
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (SI), Y6
+	VMOVUPS    (CX), Y7
+	VMASKMOVPS 32(SI), Y7, Y7
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       DX, DI
+	LEAQ       (DI)(SI*1), R8
+	ADDQ       SI, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip39
+
+loop40:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      (CX), Y9
+	VMASKMOVPS   32(R10), Y9, Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (DI)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R8)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop40
+
+skip39:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(AX)
+	ADDQ       SI, AX
+	VMOVUPS    Y2, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(AX)
+	ADDQ       SI, AX
+	VMOVUPS    Y4, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y5, Y0, 32(AX)
+	ADDQ       SI, AX
+	VMOVUPS    Y6, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y7, Y0, 32(AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+4, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-4, BX
+	CMPQ       BX, $+4
+	JGE        loop38
+
+skip37:
+	CMPQ BX, $+3
+	JLT  skip41
+
+loop42:
+	MOVQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (SI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(SI), Y3, Y3
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (SI), Y4
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(SI), Y5, Y5
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (SI)(SI*1), DI
+	MOVQ       DX, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip43
+
+loop44:
+	VMOVUPS      (R10), Y6
+	VMOVUPS      (CX), Y7
+	VMASKMOVPS   32(R10), Y7, Y7
+	VBROADCASTSS (R8), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R8)(SI*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R8)(DI*1), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop44
+
+skip43:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(AX)
+	ADDQ       SI, AX
+	VMOVUPS    Y2, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(AX)
+	ADDQ       SI, AX
+	VMOVUPS    Y4, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y5, Y0, 32(AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+3, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-3, BX
+	CMPQ       BX, $+3
+	JGE        loop42
+
+skip41:
+	CMPQ BX, $+2
+	JLT  skip45
+
+loop46:
+	MOVQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	VMOVUPS    (SI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(SI), Y3, Y3
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       DX, DI
+	MOVQ       xStep+64(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       w_base+72(FP), R9
+	MOVQ       wRow+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+	CMPQ       R11, $+1
+	JLT        skip47
+
+loop48:
+	VMOVUPS      (R9), Y4
+	VMOVUPS      (CX), Y5
+	VMASKMOVPS   32(R9), Y5, Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (DI)(SI*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop48
+
+skip47:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(AX)
+	ADDQ       SI, AX
+	VMOVUPS    Y2, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+2, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-2, BX
+	CMPQ       BX, $+2
+	JGE        loop46
+
+skip45:
+	CMPQ BX, $+1
+	JLT  skip49
+
+loop50:
+	MOVQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(SI), Y1, Y1
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DI, SI
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       DX, SI
+	MOVQ       xStep+64(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       w_base+72(FP), R8
+	MOVQ       wRow+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+	CMPQ       R10, $+1
+	JLT        skip51
+
+loop52:
+	VMOVUPS      (R8), Y2
+	VMOVUPS      (CX), Y3
+	VMASKMOVPS   32(R8), Y3, Y3
+	VBROADCASTSS (SI), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop52
+
+skip51:
+	MOVQ       cRow+24(FP), SI
+	SHLQ       $0x02, SI
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(AX)
+	ADDQ       SI, AX
+	MOVQ       xRow+56(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       $+1, DI
+	IMULQ      SI, DI
+	ADDQ       DI, DX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+1
+	JGE        loop50
+
+skip49:
+	JMP done1
+
+skip36:
+	ADDQ $-8, AX
+
+done1:
+	VZEROUPPER
+	RET
+
 // func bf16_narrow_AVX2(dst []uint16, a []float32)
 // Requires: AVX, AVX2
 TEXT ·bf16_narrow_AVX2(SB), NOSPLIT, $0-48
@@ -14059,6 +14924,1085 @@ skip8:
 	VZEROUPPER
 	RET
 
+// func bf16_addProducts_AVX2(c []float32, cRow int, x []float32, xRow int, xStep int, w []uint16, wRow int, m int, n int, k int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·bf16_addProducts_AVX2(SB), NOSPLIT, $0-128
+	MOVQ n+112(FP), AX
+	CMPQ AX, $+16
+	JLT  skip2
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), CX
+	MOVQ m+104(FP), DX
+	CMPQ DX, $+4
+	JLT  skip3
+
+loop4:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	LEAQ    (SI)(BX*1), DI
+	ADDQ    BX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip5
+
+loop6:
+	VPMOVZXWD    (R9), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(R9), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (DI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+skip3:
+	CMPQ DX, $+3
+	JLT  skip7
+
+loop8:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	LEAQ    (BX)(BX*1), SI
+	MOVQ    CX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip9
+
+loop10:
+	VPMOVZXWD    (R9), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(R9), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (DI)(BX*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+2
+	JLT  skip11
+
+loop12:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	MOVQ    xStep+64(FP), DI
+	SHLQ    $0x02, DI
+	MOVQ    w_base+72(FP), R8
+	MOVQ    wRow+96(FP), R9
+	SHLQ    $0x01, R9
+	MOVQ    k+120(FP), R10
+	CMPQ    R10, $+1
+	JLT     skip13
+
+loop14:
+	VPMOVZXWD    (R8), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(R8), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (SI)(BX*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop14
+
+skip13:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop12
+
+skip11:
+	CMPQ DX, $+1
+	JLT  skip15
+
+loop16:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, BX
+	MOVQ    xStep+64(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    w_base+72(FP), DI
+	MOVQ    wRow+96(FP), R8
+	SHLQ    $0x01, R8
+	MOVQ    k+120(FP), R9
+	CMPQ    R9, $+1
+	JLT     skip17
+
+loop18:
+	VPMOVZXWD    (DI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop18
+
+skip17:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
+	JMP done1
+
+skip2:
+	CMPQ AX, $+8
+	JGT  skip19
+	LEAQ table<>+32(SB), CX
+	MOVQ AX, DX
+	SHLQ $0x02, DX
+	SUBQ DX, CX
+	MOVQ c_base+0(FP), DX
+	MOVQ x_base+32(FP), BX
+	MOVQ m+104(FP), SI
+	CMPQ SI, $+4
+	JLT  skip20
+
+loop21:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS (DI), Y2, Y2
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS (DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	LEAQ       (R8)(DI*1), R9
+	ADDQ       DI, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip22
+
+loop23:
+	VXORPS  X4, X4, X4
+	VPINSRW $0x00, (R11), X4, X4
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(R11), X4, X4
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(R11), X4, X4
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(R11), X4, X4
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(R11), X4, X4
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(R11), X4, X4
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(R11), X4, X4
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(R11), X4, X4
+
+moved1:
+	VPMOVZXWD    X4, Y4
+	VPSLLD       $0x10, Y4, Y4
+	VBROADCASTSS (R8), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (R8)(DI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R9)(DI*1), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop23
+
+skip22:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y4
+	VMASKMOVPS Y0, Y4, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y2, Y0, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+4, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-4, SI
+	CMPQ       SI, $+4
+	JGE        loop21
+
+skip20:
+	CMPQ SI, $+3
+	JLT  skip24
+
+loop25:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS (DI), Y2, Y2
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	LEAQ       (DI)(DI*1), R8
+	MOVQ       BX, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip26
+
+loop27:
+	VXORPS  X3, X3, X3
+	VPINSRW $0x00, (R11), X3, X3
+	CMPQ    AX, $+1
+	JEQ     moved2
+	VPINSRW $0x01, 2(R11), X3, X3
+	CMPQ    AX, $+2
+	JEQ     moved2
+	VPINSRW $0x02, 4(R11), X3, X3
+	CMPQ    AX, $+3
+	JEQ     moved2
+	VPINSRW $0x03, 6(R11), X3, X3
+	CMPQ    AX, $+4
+	JEQ     moved2
+	VPINSRW $0x04, 8(R11), X3, X3
+	CMPQ    AX, $+5
+	JEQ     moved2
+	VPINSRW $0x05, 10(R11), X3, X3
+	CMPQ    AX, $+6
+	JEQ     moved2
+	VPINSRW $0x06, 12(R11), X3, X3
+	CMPQ    AX, $+7
+	JEQ     moved2
+	VPINSRW $0x07, 14(R11), X3, X3
+
+moved2:
+	VPMOVZXWD    X3, Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VBROADCASTSS (R9)(DI*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (R9)(R8*1), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop27
+
+skip26:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS Y0, Y3, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y2, Y0, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+3, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-3, SI
+	CMPQ       SI, $+3
+	JGE        loop25
+
+skip24:
+	CMPQ SI, $+2
+	JLT  skip28
+
+loop29:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x01, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip30
+
+loop31:
+	VXORPS  X2, X2, X2
+	VPINSRW $0x00, (R10), X2, X2
+	CMPQ    AX, $+1
+	JEQ     moved3
+	VPINSRW $0x01, 2(R10), X2, X2
+	CMPQ    AX, $+2
+	JEQ     moved3
+	VPINSRW $0x02, 4(R10), X2, X2
+	CMPQ    AX, $+3
+	JEQ     moved3
+	VPINSRW $0x03, 6(R10), X2, X2
+	CMPQ    AX, $+4
+	JEQ     moved3
+	VPINSRW $0x04, 8(R10), X2, X2
+	CMPQ    AX, $+5
+	JEQ     moved3
+	VPINSRW $0x05, 10(R10), X2, X2
+	CMPQ    AX, $+6
+	JEQ     moved3
+	VPINSRW $0x06, 12(R10), X2, X2
+	CMPQ    AX, $+7
+	JEQ     moved3
+	VPINSRW $0x07, 14(R10), X2, X2
+
+moved3:
+	VPMOVZXWD    X2, Y2
+	VPSLLD       $0x10, Y2, Y2
+	VBROADCASTSS (R8), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS (R8)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop31
+
+skip30:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS Y0, Y2, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+2, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-2, SI
+	CMPQ       SI, $+2
+	JGE        loop29
+
+skip28:
+	CMPQ SI, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, DI
+	MOVQ       xStep+64(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       w_base+72(FP), R9
+	MOVQ       wRow+96(FP), R10
+	SHLQ       $0x01, R10
+	MOVQ       k+120(FP), R11
+	CMPQ       R11, $+1
+	JLT        skip34
+
+loop35:
+	VXORPS  X1, X1, X1
+	VPINSRW $0x00, (R9), X1, X1
+	CMPQ    AX, $+1
+	JEQ     moved4
+	VPINSRW $0x01, 2(R9), X1, X1
+	CMPQ    AX, $+2
+	JEQ     moved4
+	VPINSRW $0x02, 4(R9), X1, X1
+	CMPQ    AX, $+3
+	JEQ     moved4
+	VPINSRW $0x03, 6(R9), X1, X1
+	CMPQ    AX, $+4
+	JEQ     moved4
+	VPINSRW $0x04, 8(R9), X1, X1
+	CMPQ    AX, $+5
+	JEQ     moved4
+	VPINSRW $0x05, 10(R9), X1, X1
+	CMPQ    AX, $+6
+	JEQ     moved4
+	VPINSRW $0x06, 12(R9), X1, X1
+	CMPQ    AX, $+7
+	JEQ     moved4
+	VPINSRW $0x07, 14(R9), X1, X1
+
+moved4:
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VBROADCASTSS (DI), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop35
+
+skip34:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS Y0, Y1, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+1, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        loop33
+
+skip32:
+	JMP done1
+
+skip19:
+	ADDQ $-8, AX
+	CMPQ AX, $+8
+	JGT  skip36
+	LEAQ table<>+32(SB), CX
+	MOVQ AX, DX
+	SHLQ $0x02, DX
+	SUBQ DX, CX
+	MOVQ c_base+0(FP), DX
+	MOVQ x_base+32(FP), BX
+	MOVQ m+104(FP), SI
+	CMPQ SI, $+4
+	JLT  skip37
+
+loop38:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y4
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(DI), Y5, Y5
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y6
+	VMOVUPS    (CX), Y7
+	VMASKMOVPS 32(DI), Y7, Y7
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	LEAQ       (R8)(DI*1), R9
+	ADDQ       DI, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip39
+
+loop40:
+	VPMOVZXWD (R11), Y8
+	VPSLLD    $0x10, Y8, Y8
+	VXORPS    X9, X9, X9
+	VPINSRW   $0x00, 16(R11), X9, X9
+	CMPQ      AX, $+1
+	JEQ       moved5
+	VPINSRW   $0x01, 18(R11), X9, X9
+	CMPQ      AX, $+2
+	JEQ       moved5
+	VPINSRW   $0x02, 20(R11), X9, X9
+	CMPQ      AX, $+3
+	JEQ       moved5
+	VPINSRW   $0x03, 22(R11), X9, X9
+	CMPQ      AX, $+4
+	JEQ       moved5
+	VPINSRW   $0x04, 24(R11), X9, X9
+	CMPQ      AX, $+5
+	JEQ       moved5
+	VPINSRW   $0x05, 26(R11), X9, X9
+	CMPQ      AX, $+6
+	JEQ       moved5
+	VPINSRW   $0x06, 28(R11), X9, X9
+	CMPQ      AX, $+7
+	JEQ       moved5
+	VPINSRW   $0x07, 30(R11), X9, X9
+
+moved5:
+	VPMOVZXWD    X9, Y9
+	VPSLLD       $0x10, Y9, Y9
+	VBROADCASTSS (R8), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R8)(DI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R9)(DI*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop40
+
+skip39:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y2, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y4, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y5, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y6, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y7, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+4, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-4, SI
+	CMPQ       SI, $+4
+	JGE        loop38
+
+skip37:
+	CMPQ SI, $+3
+	JLT  skip41
+
+loop42:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y4
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(DI), Y5, Y5
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	LEAQ       (DI)(DI*1), R8
+	MOVQ       BX, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip43
+
+loop44:
+	VPMOVZXWD (R11), Y6
+	VPSLLD    $0x10, Y6, Y6
+	VXORPS    X7, X7, X7
+	VPINSRW   $0x00, 16(R11), X7, X7
+	CMPQ      AX, $+1
+	JEQ       moved6
+	VPINSRW   $0x01, 18(R11), X7, X7
+	CMPQ      AX, $+2
+	JEQ       moved6
+	VPINSRW   $0x02, 20(R11), X7, X7
+	CMPQ      AX, $+3
+	JEQ       moved6
+	VPINSRW   $0x03, 22(R11), X7, X7
+	CMPQ      AX, $+4
+	JEQ       moved6
+	VPINSRW   $0x04, 24(R11), X7, X7
+	CMPQ      AX, $+5
+	JEQ       moved6
+	VPINSRW   $0x05, 26(R11), X7, X7
+	CMPQ      AX, $+6
+	JEQ       moved6
+	VPINSRW   $0x06, 28(R11), X7, X7
+	CMPQ      AX, $+7
+	JEQ       moved6
+	VPINSRW   $0x07, 30(R11), X7, X7
+
+moved6:
+	VPMOVZXWD    X7, Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R9)(DI*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R9)(R8*1), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop44
+
+skip43:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y2, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y4, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y5, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+3, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-3, SI
+	CMPQ       SI, $+3
+	JGE        loop42
+
+skip41:
+	CMPQ SI, $+2
+	JLT  skip45
+
+loop46:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x01, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip47
+
+loop48:
+	VPMOVZXWD (R10), Y4
+	VPSLLD    $0x10, Y4, Y4
+	VXORPS    X5, X5, X5
+	VPINSRW   $0x00, 16(R10), X5, X5
+	CMPQ      AX, $+1
+	JEQ       moved7
+	VPINSRW   $0x01, 18(R10), X5, X5
+	CMPQ      AX, $+2
+	JEQ       moved7
+	VPINSRW   $0x02, 20(R10), X5, X5
+	CMPQ      AX, $+3
+	JEQ       moved7
+	VPINSRW   $0x03, 22(R10), X5, X5
+	CMPQ      AX, $+4
+	JEQ       moved7
+	VPINSRW   $0x04, 24(R10), X5, X5
+	CMPQ      AX, $+5
+	JEQ       moved7
+	VPINSRW   $0x05, 26(R10), X5, X5
+	CMPQ      AX, $+6
+	JEQ       moved7
+	VPINSRW   $0x06, 28(R10), X5, X5
+	CMPQ      AX, $+7
+	JEQ       moved7
+	VPINSRW   $0x07, 30(R10), X5, X5
+
+moved7:
+	VPMOVZXWD    X5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS (R8), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (R8)(DI*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop48
+
+skip47:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y2, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+2, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-2, SI
+	CMPQ       SI, $+2
+	JGE        loop46
+
+skip45:
+	CMPQ SI, $+1
+	JLT  skip49
+
+loop50:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, DI
+	MOVQ       xStep+64(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       w_base+72(FP), R9
+	MOVQ       wRow+96(FP), R10
+	SHLQ       $0x01, R10
+	MOVQ       k+120(FP), R11
+	CMPQ       R11, $+1
+	JLT        skip51
+
+loop52:
+	VPMOVZXWD (R9), Y2
+	VPSLLD    $0x10, Y2, Y2
+	VXORPS    X3, X3, X3
+	VPINSRW   $0x00, 16(R9), X3, X3
+	CMPQ      AX, $+1
+	JEQ       moved8
+	VPINSRW   $0x01, 18(R9), X3, X3
+	CMPQ      AX, $+2
+	JEQ       moved8
+	VPINSRW   $0x02, 20(R9), X3, X3
+	CMPQ      AX, $+3
+	JEQ       moved8
+	VPINSRW   $0x03, 22(R9), X3, X3
+	CMPQ      AX, $+4
+	JEQ       moved8
+	VPINSRW   $0x04, 24(R9), X3, X3
+	CMPQ      AX, $+5
+	JEQ       moved8
+	VPINSRW   $0x05, 26(R9), X3, X3
+	CMPQ      AX, $+6
+	JEQ       moved8
+	VPINSRW   $0x06, 28(R9), X3, X3
+	CMPQ      AX, $+7
+	JEQ       moved8
+	VPINSRW   $0x07, 30(R9), X3, X3
+
+moved8:
+	VPMOVZXWD    X3, Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS (DI), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop52
+
+skip51:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+1, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        loop50
+
+skip49:
+	JMP done1
+
+skip36:
+	ADDQ $-8, AX
+
+done1:
+	VZEROUPPER
+	RET
+
 // func f16_narrow_AVX2(dst []uint16, a []float32)
 // Requires: AVX, F16C
 TEXT ·f16_narrow_AVX2(SB), NOSPLIT, $0-48
@@ -16028,6 +17972,1065 @@ skip8:
 	VZEROUPPER
 	RET
 
+// func f16_addProducts_AVX2(c []float32, cRow int, x []float32, xRow int, xStep int, w []uint16, wRow int, m int, n int, k int)
+// Requires: AVX, F16C, FMA3
+TEXT ·f16_addProducts_AVX2(SB), NOSPLIT, $0-128
+	MOVQ n+112(FP), AX
+	CMPQ AX, $+16
+	JLT  skip2
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), CX
+	MOVQ m+104(FP), DX
+	CMPQ DX, $+4
+	JLT  skip3
+
+loop4:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	LEAQ    (SI)(BX*1), DI
+	ADDQ    BX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip5
+
+loop6:
+	VCVTPH2PS    (R9), Y8
+	VCVTPH2PS    16(R9), Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (DI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+skip3:
+	CMPQ DX, $+3
+	JLT  skip7
+
+loop8:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	LEAQ    (BX)(BX*1), SI
+	MOVQ    CX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip9
+
+loop10:
+	VCVTPH2PS    (R9), Y6
+	VCVTPH2PS    16(R9), Y7
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (DI)(BX*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+2
+	JLT  skip11
+
+loop12:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	MOVQ    xStep+64(FP), DI
+	SHLQ    $0x02, DI
+	MOVQ    w_base+72(FP), R8
+	MOVQ    wRow+96(FP), R9
+	SHLQ    $0x01, R9
+	MOVQ    k+120(FP), R10
+	CMPQ    R10, $+1
+	JLT     skip13
+
+loop14:
+	VCVTPH2PS    (R8), Y4
+	VCVTPH2PS    16(R8), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (SI)(BX*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop14
+
+skip13:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop12
+
+skip11:
+	CMPQ DX, $+1
+	JLT  skip15
+
+loop16:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, BX
+	MOVQ    xStep+64(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    w_base+72(FP), DI
+	MOVQ    wRow+96(FP), R8
+	SHLQ    $0x01, R8
+	MOVQ    k+120(FP), R9
+	CMPQ    R9, $+1
+	JLT     skip17
+
+loop18:
+	VCVTPH2PS    (DI), Y2
+	VCVTPH2PS    16(DI), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop18
+
+skip17:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
+	JMP done1
+
+skip2:
+	CMPQ AX, $+8
+	JGT  skip19
+	LEAQ table<>+32(SB), CX
+	MOVQ AX, DX
+	SHLQ $0x02, DX
+	SUBQ DX, CX
+	MOVQ c_base+0(FP), DX
+	MOVQ x_base+32(FP), BX
+	MOVQ m+104(FP), SI
+	CMPQ SI, $+4
+	JLT  skip20
+
+loop21:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS (DI), Y2, Y2
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS (DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	LEAQ       (R8)(DI*1), R9
+	ADDQ       DI, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip22
+
+loop23:
+	VXORPS  X4, X4, X4
+	VPINSRW $0x00, (R11), X4, X4
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(R11), X4, X4
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(R11), X4, X4
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(R11), X4, X4
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(R11), X4, X4
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(R11), X4, X4
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(R11), X4, X4
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(R11), X4, X4
+
+moved1:
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS (R8), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (R8)(DI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R9)(DI*1), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop23
+
+skip22:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y4
+	VMASKMOVPS Y0, Y4, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y2, Y0, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+4, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-4, SI
+	CMPQ       SI, $+4
+	JGE        loop21
+
+skip20:
+	CMPQ SI, $+3
+	JLT  skip24
+
+loop25:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS (DI), Y2, Y2
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	LEAQ       (DI)(DI*1), R8
+	MOVQ       BX, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip26
+
+loop27:
+	VXORPS  X3, X3, X3
+	VPINSRW $0x00, (R11), X3, X3
+	CMPQ    AX, $+1
+	JEQ     moved2
+	VPINSRW $0x01, 2(R11), X3, X3
+	CMPQ    AX, $+2
+	JEQ     moved2
+	VPINSRW $0x02, 4(R11), X3, X3
+	CMPQ    AX, $+3
+	JEQ     moved2
+	VPINSRW $0x03, 6(R11), X3, X3
+	CMPQ    AX, $+4
+	JEQ     moved2
+	VPINSRW $0x04, 8(R11), X3, X3
+	CMPQ    AX, $+5
+	JEQ     moved2
+	VPINSRW $0x05, 10(R11), X3, X3
+	CMPQ    AX, $+6
+	JEQ     moved2
+	VPINSRW $0x06, 12(R11), X3, X3
+	CMPQ    AX, $+7
+	JEQ     moved2
+	VPINSRW $0x07, 14(R11), X3, X3
+
+moved2:
+	VCVTPH2PS    X3, Y3
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VBROADCASTSS (R9)(DI*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (R9)(R8*1), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop27
+
+skip26:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS Y0, Y3, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y2, Y0, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+3, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-3, SI
+	CMPQ       SI, $+3
+	JGE        loop25
+
+skip24:
+	CMPQ SI, $+2
+	JLT  skip28
+
+loop29:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS (DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x01, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip30
+
+loop31:
+	VXORPS  X2, X2, X2
+	VPINSRW $0x00, (R10), X2, X2
+	CMPQ    AX, $+1
+	JEQ     moved3
+	VPINSRW $0x01, 2(R10), X2, X2
+	CMPQ    AX, $+2
+	JEQ     moved3
+	VPINSRW $0x02, 4(R10), X2, X2
+	CMPQ    AX, $+3
+	JEQ     moved3
+	VPINSRW $0x03, 6(R10), X2, X2
+	CMPQ    AX, $+4
+	JEQ     moved3
+	VPINSRW $0x04, 8(R10), X2, X2
+	CMPQ    AX, $+5
+	JEQ     moved3
+	VPINSRW $0x05, 10(R10), X2, X2
+	CMPQ    AX, $+6
+	JEQ     moved3
+	VPINSRW $0x06, 12(R10), X2, X2
+	CMPQ    AX, $+7
+	JEQ     moved3
+	VPINSRW $0x07, 14(R10), X2, X2
+
+moved3:
+	VCVTPH2PS    X2, Y2
+	VBROADCASTSS (R8), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS (R8)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop31
+
+skip30:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y2
+	VMASKMOVPS Y0, Y2, (DX)
+	ADDQ       DI, DX
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+2, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-2, SI
+	CMPQ       SI, $+2
+	JGE        loop29
+
+skip28:
+	CMPQ SI, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ       DX, DI
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS (DI), Y0, Y0
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, DI
+	MOVQ       xStep+64(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       w_base+72(FP), R9
+	MOVQ       wRow+96(FP), R10
+	SHLQ       $0x01, R10
+	MOVQ       k+120(FP), R11
+	CMPQ       R11, $+1
+	JLT        skip34
+
+loop35:
+	VXORPS  X1, X1, X1
+	VPINSRW $0x00, (R9), X1, X1
+	CMPQ    AX, $+1
+	JEQ     moved4
+	VPINSRW $0x01, 2(R9), X1, X1
+	CMPQ    AX, $+2
+	JEQ     moved4
+	VPINSRW $0x02, 4(R9), X1, X1
+	CMPQ    AX, $+3
+	JEQ     moved4
+	VPINSRW $0x03, 6(R9), X1, X1
+	CMPQ    AX, $+4
+	JEQ     moved4
+	VPINSRW $0x04, 8(R9), X1, X1
+	CMPQ    AX, $+5
+	JEQ     moved4
+	VPINSRW $0x05, 10(R9), X1, X1
+	CMPQ    AX, $+6
+	JEQ     moved4
+	VPINSRW $0x06, 12(R9), X1, X1
+	CMPQ    AX, $+7
+	JEQ     moved4
+	VPINSRW $0x07, 14(R9), X1, X1
+
+moved4:
+	VCVTPH2PS    X1, Y1
+	VBROADCASTSS (DI), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop35
+
+skip34:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS Y0, Y1, (DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+1, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        loop33
+
+skip32:
+	JMP done1
+
+skip19:
+	ADDQ $-8, AX
+	CMPQ AX, $+8
+	JGT  skip36
+	LEAQ table<>+32(SB), CX
+	MOVQ AX, DX
+	SHLQ $0x02, DX
+	SUBQ DX, CX
+	MOVQ c_base+0(FP), DX
+	MOVQ x_base+32(FP), BX
+	MOVQ m+104(FP), SI
+	CMPQ SI, $+4
+	JLT  skip37
+
+loop38:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y4
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(DI), Y5, Y5
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y6
+	VMOVUPS    (CX), Y7
+	VMASKMOVPS 32(DI), Y7, Y7
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	LEAQ       (R8)(DI*1), R9
+	ADDQ       DI, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip39
+
+loop40:
+	VCVTPH2PS (R11), Y8
+	VXORPS    X9, X9, X9
+	VPINSRW   $0x00, 16(R11), X9, X9
+	CMPQ      AX, $+1
+	JEQ       moved5
+	VPINSRW   $0x01, 18(R11), X9, X9
+	CMPQ      AX, $+2
+	JEQ       moved5
+	VPINSRW   $0x02, 20(R11), X9, X9
+	CMPQ      AX, $+3
+	JEQ       moved5
+	VPINSRW   $0x03, 22(R11), X9, X9
+	CMPQ      AX, $+4
+	JEQ       moved5
+	VPINSRW   $0x04, 24(R11), X9, X9
+	CMPQ      AX, $+5
+	JEQ       moved5
+	VPINSRW   $0x05, 26(R11), X9, X9
+	CMPQ      AX, $+6
+	JEQ       moved5
+	VPINSRW   $0x06, 28(R11), X9, X9
+	CMPQ      AX, $+7
+	JEQ       moved5
+	VPINSRW   $0x07, 30(R11), X9, X9
+
+moved5:
+	VCVTPH2PS    X9, Y9
+	VBROADCASTSS (R8), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R8)(DI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R9)(DI*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop40
+
+skip39:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y2, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y4, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y5, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y6, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y7, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+4, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-4, SI
+	CMPQ       SI, $+4
+	JGE        loop38
+
+skip37:
+	CMPQ SI, $+3
+	JLT  skip41
+
+loop42:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y4
+	VMOVUPS    (CX), Y5
+	VMASKMOVPS 32(DI), Y5, Y5
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	LEAQ       (DI)(DI*1), R8
+	MOVQ       BX, R9
+	MOVQ       xStep+64(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       w_base+72(FP), R11
+	MOVQ       wRow+96(FP), R12
+	SHLQ       $0x01, R12
+	MOVQ       k+120(FP), R13
+	CMPQ       R13, $+1
+	JLT        skip43
+
+loop44:
+	VCVTPH2PS (R11), Y6
+	VXORPS    X7, X7, X7
+	VPINSRW   $0x00, 16(R11), X7, X7
+	CMPQ      AX, $+1
+	JEQ       moved6
+	VPINSRW   $0x01, 18(R11), X7, X7
+	CMPQ      AX, $+2
+	JEQ       moved6
+	VPINSRW   $0x02, 20(R11), X7, X7
+	CMPQ      AX, $+3
+	JEQ       moved6
+	VPINSRW   $0x03, 22(R11), X7, X7
+	CMPQ      AX, $+4
+	JEQ       moved6
+	VPINSRW   $0x04, 24(R11), X7, X7
+	CMPQ      AX, $+5
+	JEQ       moved6
+	VPINSRW   $0x05, 26(R11), X7, X7
+	CMPQ      AX, $+6
+	JEQ       moved6
+	VPINSRW   $0x06, 28(R11), X7, X7
+	CMPQ      AX, $+7
+	JEQ       moved6
+	VPINSRW   $0x07, 30(R11), X7, X7
+
+moved6:
+	VCVTPH2PS    X7, Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R9)(DI*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R9)(R8*1), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop44
+
+skip43:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y2, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y4, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y5, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+3, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-3, SI
+	CMPQ       SI, $+3
+	JGE        loop42
+
+skip41:
+	CMPQ SI, $+2
+	JLT  skip45
+
+loop46:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	VMOVUPS    (DI), Y2
+	VMOVUPS    (CX), Y3
+	VMASKMOVPS 32(DI), Y3, Y3
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	MOVQ       xStep+64(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       w_base+72(FP), R10
+	MOVQ       wRow+96(FP), R11
+	SHLQ       $0x01, R11
+	MOVQ       k+120(FP), R12
+	CMPQ       R12, $+1
+	JLT        skip47
+
+loop48:
+	VCVTPH2PS (R10), Y4
+	VXORPS    X5, X5, X5
+	VPINSRW   $0x00, 16(R10), X5, X5
+	CMPQ      AX, $+1
+	JEQ       moved7
+	VPINSRW   $0x01, 18(R10), X5, X5
+	CMPQ      AX, $+2
+	JEQ       moved7
+	VPINSRW   $0x02, 20(R10), X5, X5
+	CMPQ      AX, $+3
+	JEQ       moved7
+	VPINSRW   $0x03, 22(R10), X5, X5
+	CMPQ      AX, $+4
+	JEQ       moved7
+	VPINSRW   $0x04, 24(R10), X5, X5
+	CMPQ      AX, $+5
+	JEQ       moved7
+	VPINSRW   $0x05, 26(R10), X5, X5
+	CMPQ      AX, $+6
+	JEQ       moved7
+	VPINSRW   $0x06, 28(R10), X5, X5
+	CMPQ      AX, $+7
+	JEQ       moved7
+	VPINSRW   $0x07, 30(R10), X5, X5
+
+moved7:
+	VCVTPH2PS    X5, Y5
+	VBROADCASTSS (R8), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (R8)(DI*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop48
+
+skip47:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	VMOVUPS    Y2, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y3, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+2, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-2, SI
+	CMPQ       SI, $+2
+	JGE        loop46
+
+skip45:
+	CMPQ SI, $+1
+	JLT  skip49
+
+loop50:
+	MOVQ       DX, DI
+	VMOVUPS    (DI), Y0
+	VMOVUPS    (CX), Y1
+	VMASKMOVPS 32(DI), Y1, Y1
+	MOVQ       cRow+24(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, DI
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, DI
+	MOVQ       xStep+64(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       w_base+72(FP), R9
+	MOVQ       wRow+96(FP), R10
+	SHLQ       $0x01, R10
+	MOVQ       k+120(FP), R11
+	CMPQ       R11, $+1
+	JLT        skip51
+
+loop52:
+	VCVTPH2PS (R9), Y2
+	VXORPS    X3, X3, X3
+	VPINSRW   $0x00, 16(R9), X3, X3
+	CMPQ      AX, $+1
+	JEQ       moved8
+	VPINSRW   $0x01, 18(R9), X3, X3
+	CMPQ      AX, $+2
+	JEQ       moved8
+	VPINSRW   $0x02, 20(R9), X3, X3
+	CMPQ      AX, $+3
+	JEQ       moved8
+	VPINSRW   $0x03, 22(R9), X3, X3
+	CMPQ      AX, $+4
+	JEQ       moved8
+	VPINSRW   $0x04, 24(R9), X3, X3
+	CMPQ      AX, $+5
+	JEQ       moved8
+	VPINSRW   $0x05, 26(R9), X3, X3
+	CMPQ      AX, $+6
+	JEQ       moved8
+	VPINSRW   $0x06, 28(R9), X3, X3
+	CMPQ      AX, $+7
+	JEQ       moved8
+	VPINSRW   $0x07, 30(R9), X3, X3
+
+moved8:
+	VCVTPH2PS    X3, Y3
+	VBROADCASTSS (DI), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop52
+
+skip51:
+	MOVQ       cRow+24(FP), DI
+	SHLQ       $0x02, DI
+	VMOVUPS    Y0, (DX)
+	VMOVUPS    (CX), Y0
+	VMASKMOVPS Y1, Y0, 32(DX)
+	ADDQ       DI, DX
+	MOVQ       xRow+56(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       $+1, R8
+	IMULQ      DI, R8
+	ADDQ       R8, BX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        loop50
+
+skip49:
+	JMP done1
+
+skip36:
+	ADDQ $-8, AX
+
+done1:
+	VZEROUPPER
+	RET
+
 // func roundBlocks_AVX2(fields []byte, scales []uint16, x []float32)
 // Requires: AVX, AVX2
 TEXT ·roundBlocks_AVX2(SB), NOSPLIT, $0-72
@@ -16241,13 +19244,380 @@ TEXT ·q8_dots_AVX2(SB), NOSPLIT, $0-144
 	MOVQ  rowBlocks+120(FP), AX
 	SHLQ  $0x01, AX
 	MOVQ  m+64(FP), DX
-	CMPQ  DX, $+2
+	CMPQ  DX, $+4
 	JLT   skip2
 	MOVQ  n+128(FP), DX
-	CMPQ  DX, $+4
+	CMPQ  DX, $+2
 	JLT   skip3
 
 loop4:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+2, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+2, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip5
+
+loop6:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+64, DI
+	VPBROADCASTW (SI), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPBROADCASTW (SI)(AX*1), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VMOVUPS      (R8), Y10
+	VMOVUPS      (R8)(R9*1), Y11
+	VMOVUPS      (R10), Y12
+	VMOVUPS      (R10)(R9*1), Y13
+	VPMOVSXBD    (BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y0
+	VFMADD231PS  Y11, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y6
+	VPMOVSXBD    (BX)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y1
+	VFMADD231PS  Y11, Y14, Y3
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      32(R8), Y10
+	VMOVUPS      32(R8)(R9*1), Y11
+	VMOVUPS      32(R10), Y12
+	VMOVUPS      32(R10)(R9*1), Y13
+	VPMOVSXBD    8(BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y0
+	VFMADD231PS  Y11, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y6
+	VPMOVSXBD    8(BX)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y1
+	VFMADD231PS  Y11, Y14, Y3
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      64(R8)(R9*1), Y11
+	VMOVUPS      64(R10), Y12
+	VMOVUPS      64(R10)(R9*1), Y13
+	VPMOVSXBD    16(BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y0
+	VFMADD231PS  Y11, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y6
+	VPMOVSXBD    16(BX)(CX*1), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y1
+	VFMADD231PS  Y11, Y14, Y3
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      96(R8), Y10
+	VMOVUPS      96(R8)(R9*1), Y11
+	VMOVUPS      96(R10), Y12
+	VMOVUPS      96(R10)(R9*1), Y13
+	VPMOVSXBD    24(BX), Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y8
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y11, Y8, Y2
+	VFMADD231PS  Y12, Y8, Y4
+	VFMADD231PS  Y13, Y8, Y6
+	VPMOVSXBD    24(BX)(CX*1), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VFMADD231PS  Y10, Y8, Y1
+	VFMADD231PS  Y11, Y8, Y3
+	VFMADD231PS  Y12, Y8, Y5
+	VFMADD231PS  Y13, Y8, Y7
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VXORPS     Y8, Y8, Y8
+	VADDPS     Y8, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y2, Y2, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y3, Y3, Y0
+	VADDPS     Y0, Y3, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y4, Y4, Y0
+	VADDPS     Y0, Y4, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y5, Y5, Y0
+	VADDPS     Y0, Y5, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y6, Y6, Y0
+	VADDPS     Y0, Y6, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y7, Y7, Y0
+	VADDPS     Y0, Y7, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+8, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-2, DX
+	CMPQ       DX, $+2
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMOVUPS      (R8), Y5
+	VMOVUPS      (R8)(R9*1), Y6
+	VMOVUPS      (R10), Y7
+	VMOVUPS      (R10)(R9*1), Y8
+	VPMOVSXBD    (BX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VFMADD231PS  Y7, Y9, Y2
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      32(R8), Y5
+	VMOVUPS      32(R8)(R9*1), Y6
+	VMOVUPS      32(R10), Y7
+	VMOVUPS      32(R10)(R9*1), Y8
+	VPMOVSXBD    8(BX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VFMADD231PS  Y7, Y9, Y2
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      64(R8), Y5
+	VMOVUPS      64(R8)(R9*1), Y6
+	VMOVUPS      64(R10), Y7
+	VMOVUPS      64(R10)(R9*1), Y8
+	VPMOVSXBD    16(BX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VFMADD231PS  Y7, Y9, Y2
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      96(R8), Y5
+	VMOVUPS      96(R8)(R9*1), Y6
+	VMOVUPS      96(R10), Y7
+	VMOVUPS      96(R10)(R9*1), Y8
+	VPMOVSXBD    24(BX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y5, Y4, Y0
+	VFMADD231PS  Y6, Y4, Y1
+	VFMADD231PS  Y7, Y4, Y2
+	VFMADD231PS  Y8, Y4, Y3
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y4
+	VADDPS     Y4, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y4
+	VADDPS     Y4, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y4
+	VADDPS     Y4, Y0, Y0
+	VXORPS     Y4, Y4, Y4
+	VADDPS     Y4, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y2, Y2, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y3, Y3, Y0
+	VADDPS     Y0, Y3, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+2
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -16277,9 +19647,9 @@ loop4:
 	VXORPS Y7, Y7, Y7
 	MOVQ   blocks+136(FP), R12
 	CMPQ   R12, $+1
-	JLT    skip5
+	JLT    skip14
 
-loop6:
+loop15:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2112(R9)
 	ADDQ         $+128, R9
@@ -16386,9 +19756,9 @@ loop6:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
-	JGE          loop6
+	JGE          loop15
 
-skip5:
+skip14:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y8
 	VADDPS     Y8, Y0, Y0
@@ -16442,13 +19812,13 @@ skip5:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop4
+	JGE        loop13
 
-skip3:
+skip12:
 	CMPQ DX, $+1
-	JLT  skip7
+	JLT  skip16
 
-loop8:
+loop17:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -16468,9 +19838,9 @@ loop8:
 	VXORPS Y1, Y1, Y1
 	MOVQ   blocks+136(FP), R10
 	CMPQ   R10, $+1
-	JLT    skip9
+	JLT    skip18
 
-loop10:
+loop19:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+32, DI
 	VPBROADCASTW (SI), Y2
@@ -16508,9 +19878,9 @@ loop10:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R10
 	CMPQ         R10, $+1
-	JGE          loop10
+	JGE          loop19
 
-skip9:
+skip18:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y2
 	VADDPS     Y2, Y0, Y0
@@ -16542,20 +19912,20 @@ skip9:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop8
+	JGE        loop17
 
-skip7:
+skip16:
 	JMP done1
 
-skip2:
+skip11:
 	MOVQ m+64(FP), DX
 	CMPQ DX, $+1
-	JLT  skip11
+	JLT  skip20
 	MOVQ n+128(FP), DX
 	CMPQ DX, $+4
-	JLT  skip12
+	JLT  skip21
 
-loop13:
+loop22:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -16581,9 +19951,9 @@ loop13:
 	VXORPS Y3, Y3, Y3
 	MOVQ   blocks+136(FP), R11
 	CMPQ   R11, $+1
-	JLT    skip14
+	JLT    skip23
 
-loop15:
+loop24:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2112(R9)
 	ADDQ         $+128, R9
@@ -16670,9 +20040,9 @@ loop15:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R11
 	CMPQ         R11, $+1
-	JGE          loop15
+	JGE          loop24
 
-skip14:
+skip23:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y4
 	VADDPS     Y4, Y0, Y0
@@ -16703,13 +20073,13 @@ skip14:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop13
+	JGE        loop22
 
-skip12:
+skip21:
 	CMPQ DX, $+1
-	JLT  skip16
+	JLT  skip25
 
-loop17:
+loop26:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -16728,9 +20098,9 @@ loop17:
 	VXORPS Y0, Y0, Y0
 	MOVQ   blocks+136(FP), R9
 	CMPQ   R9, $+1
-	JLT    skip18
+	JLT    skip27
 
-loop19:
+loop28:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+32, DI
 	VPBROADCASTW (SI), Y1
@@ -16760,9 +20130,9 @@ loop19:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+1
-	JGE          loop19
+	JGE          loop28
 
-skip18:
+skip27:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -16782,12 +20152,12 @@ skip18:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop17
+	JGE        loop26
 
-skip16:
+skip25:
 	JMP done1
 
-skip11:
+skip20:
 done1:
 	VZEROUPPER
 	RET
@@ -16849,13 +20219,404 @@ TEXT ·q4_dots_AVX2(SB), NOSPLIT, $0-144
 	MOVQ  rowBlocks+120(FP), AX
 	SHLQ  $0x01, AX
 	MOVQ  m+64(FP), DX
-	CMPQ  DX, $+2
+	CMPQ  DX, $+4
 	JLT   skip2
 	MOVQ  n+128(FP), DX
-	CMPQ  DX, $+4
+	CMPQ  DX, $+2
 	JLT   skip3
 
 loop4:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+2, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+2, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip5
+
+loop6:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPBROADCASTW (SI)(AX*1), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VMOVUPS      (R8), Y10
+	VMOVUPS      (R8)(R9*1), Y11
+	VMOVUPS      (R10), Y12
+	VMOVUPS      (R10)(R9*1), Y13
+	VPBROADCASTD (BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y0
+	VFMADD231PS  Y11, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y6
+	VPBROADCASTD (BX)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y1
+	VFMADD231PS  Y11, Y14, Y3
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      32(R8), Y10
+	VMOVUPS      32(R8)(R9*1), Y11
+	VMOVUPS      32(R10), Y12
+	VMOVUPS      32(R10)(R9*1), Y13
+	VPBROADCASTD 4(BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y0
+	VFMADD231PS  Y11, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y6
+	VPBROADCASTD 4(BX)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y1
+	VFMADD231PS  Y11, Y14, Y3
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      64(R8)(R9*1), Y11
+	VMOVUPS      64(R10), Y12
+	VMOVUPS      64(R10)(R9*1), Y13
+	VPBROADCASTD 8(BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y0
+	VFMADD231PS  Y11, Y14, Y2
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y6
+	VPBROADCASTD 8(BX)(CX*1), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y9, Y14, Y14
+	VFMADD231PS  Y10, Y14, Y1
+	VFMADD231PS  Y11, Y14, Y3
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y7
+	VMOVUPS      96(R8), Y10
+	VMOVUPS      96(R8)(R9*1), Y11
+	VMOVUPS      96(R10), Y12
+	VMOVUPS      96(R10)(R9*1), Y13
+	VPBROADCASTD 12(BX), Y14
+	VPSLLVD      table<>+64(SB), Y14, Y14
+	VPSRAD       $0x1c, Y14, Y14
+	VCVTDQ2PS    Y14, Y14
+	VMULPS       Y8, Y14, Y8
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y11, Y8, Y2
+	VFMADD231PS  Y12, Y8, Y4
+	VFMADD231PS  Y13, Y8, Y6
+	VPBROADCASTD 12(BX)(CX*1), Y8
+	VPSLLVD      table<>+64(SB), Y8, Y8
+	VPSRAD       $0x1c, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VFMADD231PS  Y10, Y8, Y1
+	VFMADD231PS  Y11, Y8, Y3
+	VFMADD231PS  Y12, Y8, Y5
+	VFMADD231PS  Y13, Y8, Y7
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y8
+	VADDPS     Y8, Y0, Y0
+	VXORPS     Y8, Y8, Y8
+	VADDPS     Y8, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y2, Y2, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y3, Y3, Y0
+	VADDPS     Y0, Y3, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y4, Y4, Y0
+	VADDPS     Y0, Y4, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y5, Y5, Y0
+	VADDPS     Y0, Y5, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y6, Y6, Y0
+	VADDPS     Y0, Y6, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VPERM2F128 $0x01, Y7, Y7, Y0
+	VADDPS     Y0, Y7, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+8, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-2, DX
+	CMPQ       DX, $+2
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   blocks+136(FP), R11
+	CMPQ   R11, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMOVUPS      (R8), Y5
+	VMOVUPS      (R8)(R9*1), Y6
+	VMOVUPS      (R10), Y7
+	VMOVUPS      (R10)(R9*1), Y8
+	VPBROADCASTD (BX), Y9
+	VPSLLVD      table<>+64(SB), Y9, Y9
+	VPSRAD       $0x1c, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VFMADD231PS  Y7, Y9, Y2
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      32(R8), Y5
+	VMOVUPS      32(R8)(R9*1), Y6
+	VMOVUPS      32(R10), Y7
+	VMOVUPS      32(R10)(R9*1), Y8
+	VPBROADCASTD 4(BX), Y9
+	VPSLLVD      table<>+64(SB), Y9, Y9
+	VPSRAD       $0x1c, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VFMADD231PS  Y7, Y9, Y2
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      64(R8), Y5
+	VMOVUPS      64(R8)(R9*1), Y6
+	VMOVUPS      64(R10), Y7
+	VMOVUPS      64(R10)(R9*1), Y8
+	VPBROADCASTD 8(BX), Y9
+	VPSLLVD      table<>+64(SB), Y9, Y9
+	VPSRAD       $0x1c, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VFMADD231PS  Y7, Y9, Y2
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      96(R8), Y5
+	VMOVUPS      96(R8)(R9*1), Y6
+	VMOVUPS      96(R10), Y7
+	VMOVUPS      96(R10)(R9*1), Y8
+	VPBROADCASTD 12(BX), Y9
+	VPSLLVD      table<>+64(SB), Y9, Y9
+	VPSRAD       $0x1c, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y5, Y4, Y0
+	VFMADD231PS  Y6, Y4, Y1
+	VFMADD231PS  Y7, Y4, Y2
+	VFMADD231PS  Y8, Y4, Y3
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VPERM2F128 $0x01, Y0, Y0, Y4
+	VADDPS     Y4, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y4
+	VADDPS     Y4, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y4
+	VADDPS     Y4, Y0, Y0
+	VXORPS     Y4, Y4, Y4
+	VADDPS     Y4, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y2, Y2, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VPERM2F128 $0x01, Y3, Y3, Y0
+	VADDPS     Y0, Y3, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+2
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -16885,9 +20646,9 @@ loop4:
 	VXORPS Y7, Y7, Y7
 	MOVQ   blocks+136(FP), R12
 	CMPQ   R12, $+1
-	JLT    skip5
+	JLT    skip14
 
-loop6:
+loop15:
 	PREFETCHT0   2048(R9)
 	ADDQ         $+64, R9
 	VPBROADCASTW (DI), Y8
@@ -17025,9 +20786,9 @@ loop6:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
-	JGE          loop6
+	JGE          loop15
 
-skip5:
+skip14:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y8
 	VADDPS     Y8, Y0, Y0
@@ -17081,13 +20842,13 @@ skip5:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop4
+	JGE        loop13
 
-skip3:
+skip12:
 	CMPQ DX, $+1
-	JLT  skip7
+	JLT  skip16
 
-loop8:
+loop17:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -17107,9 +20868,9 @@ loop8:
 	VXORPS Y1, Y1, Y1
 	MOVQ   blocks+136(FP), R10
 	CMPQ   R10, $+1
-	JLT    skip9
+	JLT    skip18
 
-loop10:
+loop19:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+16, DI
 	VPBROADCASTW (SI), Y2
@@ -17155,9 +20916,9 @@ loop10:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R10
 	CMPQ         R10, $+1
-	JGE          loop10
+	JGE          loop19
 
-skip9:
+skip18:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y2
 	VADDPS     Y2, Y0, Y0
@@ -17189,20 +20950,20 @@ skip9:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop8
+	JGE        loop17
 
-skip7:
+skip16:
 	JMP done1
 
-skip2:
+skip11:
 	MOVQ m+64(FP), DX
 	CMPQ DX, $+1
-	JLT  skip11
+	JLT  skip20
 	MOVQ n+128(FP), DX
 	CMPQ DX, $+4
-	JLT  skip12
+	JLT  skip21
 
-loop13:
+loop22:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -17228,9 +20989,9 @@ loop13:
 	VXORPS Y3, Y3, Y3
 	MOVQ   blocks+136(FP), R11
 	CMPQ   R11, $+1
-	JLT    skip14
+	JLT    skip23
 
-loop15:
+loop24:
 	PREFETCHT0   2048(R9)
 	ADDQ         $+64, R9
 	VPBROADCASTW (DI), Y4
@@ -17348,9 +21109,9 @@ loop15:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R11
 	CMPQ         R11, $+1
-	JGE          loop15
+	JGE          loop24
 
-skip14:
+skip23:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y4
 	VADDPS     Y4, Y0, Y0
@@ -17381,13 +21142,13 @@ skip14:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop13
+	JGE        loop22
 
-skip12:
+skip21:
 	CMPQ DX, $+1
-	JLT  skip16
+	JLT  skip25
 
-loop17:
+loop26:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -17406,9 +21167,9 @@ loop17:
 	VXORPS Y0, Y0, Y0
 	MOVQ   blocks+136(FP), R9
 	CMPQ   R9, $+1
-	JLT    skip18
+	JLT    skip27
 
-loop19:
+loop28:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+16, DI
 	VPBROADCASTW (SI), Y1
@@ -17446,9 +21207,9 @@ loop19:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+1
-	JGE          loop19
+	JGE          loop28
 
-skip18:
+skip27:
 	MOVQ       dst_base+0(FP), BX
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -17468,12 +21229,12 @@ skip18:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop17
+	JGE        loop26
 
-skip16:
+skip25:
 	JMP done1
 
-skip11:
+skip20:
 done1:
 	VZEROUPPER
 	RET

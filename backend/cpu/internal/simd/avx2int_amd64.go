@@ -6,8 +6,8 @@ package simd
 
 func routinesAVX2Int() *integerSet {
 	r := &integerSet{name: "avx2int", lanes: 8, nr: 16}
-	r.q8.wide, r.q8.rows = true, 4
-	r.q4.wide, r.q4.rows = false, 4
+	r.q8.wide = true
+	r.q4.wide = false
 	r.q8.layOut = q8_layOut_AVX2Int
 	r.q8.dots = q8_dots_AVX2Int
 	r.q8.pack = q8_pack_AVX2Int

@@ -113,7 +113,7 @@ skip1:
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·q8_dots_AVX2Int(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
-	CMPQ AX, $+4
+	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
@@ -212,6 +212,640 @@ done8:
 	JLT   skip10
 
 loop11:
+	PREFETCHT0     2048(R8)
+	PREFETCHT0     2112(R8)
+	PREFETCHT0     2176(R8)
+	PREFETCHT0     2240(R8)
+	ADDQ           $+256, R8
+	VBROADCASTSS   table<>+132(SB), Y0
+	VBROADCASTF128 (CX), Y1
+	VINSERTF128    $0x01, (DI), Y1, Y1
+	VBROADCASTF128 (CX)(DX*1), Y2
+	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
+	VBROADCASTF128 (CX)(BX*1), Y3
+	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
+	VBROADCASTF128 (CX)(SI*1), Y4
+	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VPSLLW         $0x08, Y7, Y2
+	VBROADCASTSS   (AX), Y4
+	VPMADDWD       Y4, Y2, Y4
+	VBROADCASTSS   72(AX), Y6
+	VPMADDWD       Y6, Y2, Y6
+	VBROADCASTSS   144(AX), Y8
+	VPMADDWD       Y8, Y2, Y8
+	VBROADCASTSS   216(AX), Y9
+	VPMADDWD       Y9, Y2, Y9
+	VBROADCASTSS   288(AX), Y10
+	VPMADDWD       Y10, Y2, Y10
+	VBROADCASTSS   360(AX), Y11
+	VPMADDWD       Y11, Y2, Y11
+	VBROADCASTSS   432(AX), Y12
+	VPMADDWD       Y12, Y2, Y12
+	VBROADCASTSS   504(AX), Y13
+	VPMADDWD       Y13, Y2, Y2
+	VANDPS         Y0, Y7, Y7
+	VBROADCASTSS   4(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y4, Y4
+	VBROADCASTSS   76(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y6, Y6
+	VBROADCASTSS   148(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y8, Y8
+	VBROADCASTSS   220(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y9, Y9
+	VBROADCASTSS   292(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y10, Y10
+	VBROADCASTSS   364(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y11, Y11
+	VBROADCASTSS   436(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y12, Y12
+	VBROADCASTSS   508(AX), Y13
+	VPMADDWD       Y13, Y7, Y7
+	VPADDD         Y7, Y2, Y2
+	VPSLLW         $0x08, Y5, Y7
+	VBROADCASTSS   8(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y4, Y4
+	VBROADCASTSS   80(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y6, Y6
+	VBROADCASTSS   152(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y8, Y8
+	VBROADCASTSS   224(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y9, Y9
+	VBROADCASTSS   296(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y10, Y10
+	VBROADCASTSS   368(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y11, Y11
+	VBROADCASTSS   440(AX), Y13
+	VPMADDWD       Y13, Y7, Y13
+	VPADDD         Y13, Y12, Y12
+	VBROADCASTSS   512(AX), Y13
+	VPMADDWD       Y13, Y7, Y7
+	VPADDD         Y7, Y2, Y2
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   12(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   84(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   156(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   228(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   300(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   372(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   444(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   516(AX), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VPADDD         Y5, Y2, Y2
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   16(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   88(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   160(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   232(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   304(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   376(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   448(AX), Y7
+	VPMADDWD       Y7, Y5, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   520(AX), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VPADDD         Y5, Y2, Y2
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y4, Y4
+	VBROADCASTSS   92(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y6, Y6
+	VBROADCASTSS   164(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y8, Y8
+	VBROADCASTSS   236(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   308(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   380(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y11, Y11
+	VBROADCASTSS   452(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y12, Y12
+	VBROADCASTSS   524(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VPSLLW         $0x08, Y1, Y3
+	VBROADCASTSS   24(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y4, Y4
+	VBROADCASTSS   96(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y6, Y6
+	VBROADCASTSS   168(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y8, Y8
+	VBROADCASTSS   240(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   312(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   384(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y11, Y11
+	VBROADCASTSS   456(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y12, Y12
+	VBROADCASTSS   528(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VANDPS         Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y4, Y4
+	VBROADCASTSS   100(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y6, Y6
+	VBROADCASTSS   172(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y8, Y8
+	VBROADCASTSS   244(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y9, Y9
+	VBROADCASTSS   316(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y10, Y10
+	VBROADCASTSS   388(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y11, Y11
+	VBROADCASTSS   460(AX), Y3
+	VPMADDWD       Y3, Y1, Y3
+	VPADDD         Y3, Y12, Y12
+	VBROADCASTSS   532(AX), Y3
+	VPMADDWD       Y3, Y1, Y1
+	VPADDD         Y1, Y2, Y2
+	VBROADCASTF128 16(CX), Y1
+	VINSERTF128    $0x01, 16(DI), Y1, Y1
+	VBROADCASTF128 16(CX)(DX*1), Y3
+	VINSERTF128    $0x01, 16(DI)(DX*1), Y3, Y3
+	VBROADCASTF128 16(CX)(BX*1), Y5
+	VINSERTF128    $0x01, 16(DI)(BX*1), Y5, Y5
+	VBROADCASTF128 16(CX)(SI*1), Y7
+	VINSERTF128    $0x01, 16(DI)(SI*1), Y7, Y7
+	VUNPCKLPS      Y3, Y1, Y13
+	VUNPCKLPS      Y7, Y5, Y14
+	VUNPCKLPD      Y14, Y13, Y15
+	VUNPCKHPD      Y14, Y13, Y13
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y7, Y5, Y3
+	VUNPCKLPD      Y3, Y1, Y5
+	VUNPCKHPD      Y3, Y1, Y1
+	VPSLLW         $0x08, Y15, Y3
+	VBROADCASTSS   32(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   104(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   176(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   248(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   320(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   392(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   464(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   536(AX), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VANDPS         Y0, Y15, Y3
+	VBROADCASTSS   36(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   108(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   180(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   252(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   324(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   396(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   468(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   540(AX), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VPSLLW         $0x08, Y13, Y3
+	VBROADCASTSS   40(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   112(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   184(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   256(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   328(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   400(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   472(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   544(AX), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VANDPS         Y0, Y13, Y3
+	VBROADCASTSS   44(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   116(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   188(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   260(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   332(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   404(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   476(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   548(AX), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VPSLLW         $0x08, Y5, Y3
+	VBROADCASTSS   48(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y4, Y4
+	VBROADCASTSS   120(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y6, Y6
+	VBROADCASTSS   192(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y8, Y8
+	VBROADCASTSS   264(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   336(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   408(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   480(AX), Y7
+	VPMADDWD       Y7, Y3, Y7
+	VPADDD         Y7, Y12, Y12
+	VBROADCASTSS   552(AX), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VANDPS         Y0, Y5, Y3
+	VBROADCASTSS   52(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y4, Y4
+	VBROADCASTSS   124(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y6, Y6
+	VBROADCASTSS   196(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y8, Y8
+	VBROADCASTSS   268(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   340(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   412(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y11, Y11
+	VBROADCASTSS   484(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y12, Y12
+	VBROADCASTSS   556(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VPSLLW         $0x08, Y1, Y3
+	VBROADCASTSS   56(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y4, Y4
+	VBROADCASTSS   128(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y6, Y6
+	VBROADCASTSS   200(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y8, Y8
+	VBROADCASTSS   272(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   344(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   416(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y11, Y11
+	VBROADCASTSS   488(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y12, Y12
+	VBROADCASTSS   560(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y2, Y2
+	VANDPS         Y0, Y1, Y0
+	VBROADCASTSS   60(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y4, Y4
+	VBROADCASTSS   132(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y6, Y6
+	VBROADCASTSS   204(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y8, Y8
+	VBROADCASTSS   276(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y9, Y9
+	VBROADCASTSS   348(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y10, Y10
+	VBROADCASTSS   420(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y11, Y11
+	VBROADCASTSS   492(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y12, Y12
+	VBROADCASTSS   564(AX), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y2, Y2
+	VMOVUPS        (R9), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y4, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   64(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y6, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   136(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y8, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   208(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y9, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   280(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y10, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   352(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y11, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   424(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y12, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   496(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   568(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+32, CX
+	ADDQ           $+32, DI
+	ADDQ           $+32, R9
+	ADDQ           $-1, R10
+	CMPQ           R10, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+256, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+96(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+96(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+128(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+128(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip12
+
+panel13:
+	MOVQ         scratch_base+144(FP), AX
+	MOVQ         rowBlocks+120(FP), CX
+	SHLQ         $0x01, CX
+	MOVQ         scales_base+96(FP), DX
+	LEAQ         (CX)(CX*1), BX
+	LEAQ         (BX)(CX*1), SI
+	LEAQ         (DX)(BX*1), DI
+	ADDQ         BX, DI
+	VBROADCASTSS table<>+128(SB), Y0
+	MOVQ         $+16, R8
+	IMULQ        CX, R8
+	LEAQ         (DX)(R8*1), R8
+	MOVQ         blocks+136(FP), R9
+	CMPQ         R9, $+8
+	JGE          skip14
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
+
+skip14:
+	ADDQ $-8, R9
+
+loop15:
+	PREFETCHT0     (R8)
+	PREFETCHT0     64(R8)
+	ADDQ           $+128, R8
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DI), Y1, Y1
+	VBROADCASTF128 (DX)(CX*1), Y2
+	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
+	VBROADCASTF128 (DX)(BX*1), Y3
+	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
+	VBROADCASTF128 (DX)(SI*1), Y4
+	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VPSLLD         $0x10, Y7, Y2
+	VMOVUPS        Y2, (AX)
+	VANDPS         Y0, Y7, Y2
+	VMOVUPS        Y2, 32(AX)
+	VPSLLD         $0x10, Y5, Y2
+	VMOVUPS        Y2, 64(AX)
+	VANDPS         Y0, Y5, Y2
+	VMOVUPS        Y2, 96(AX)
+	VPSLLD         $0x10, Y3, Y2
+	VMOVUPS        Y2, 128(AX)
+	VANDPS         Y0, Y3, Y2
+	VMOVUPS        Y2, 160(AX)
+	VPSLLD         $0x10, Y1, Y2
+	VMOVUPS        Y2, 192(AX)
+	VANDPS         Y0, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	CMPQ           R9, $+0
+	JEQ            done16
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip17
+	ADDQ           R9, R10
+	SUBQ           R9, R9
+
+skip17:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop15
+
+done16:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  rowBlocks+120(FP), CX
+	MOVQ  $+32, DX
+	IMULQ CX, DX
+	MOVQ  fields_base+72(FP), CX
+	LEAQ  (DX)(DX*1), BX
+	LEAQ  (BX)(DX*1), SI
+	LEAQ  (CX)(BX*1), DI
+	ADDQ  BX, DI
+	MOVQ  $+8, R8
+	IMULQ DX, R8
+	ADDQ  CX, R8
+	MOVQ  scratch_base+144(FP), R9
+	MOVQ  blocks+136(FP), R10
+	CMPQ  R10, $+1
+	JLT   skip18
+
+loop19:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -498,9 +1132,9 @@ loop11:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop11
+	JGE            loop19
 
-skip10:
+skip18:
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
@@ -522,15 +1156,15 @@ skip10:
 	ADDQ  CX, AX
 	MOVQ  AX, n+128(FP)
 	CMPQ  AX, $+0
-	JGT   panel5
+	JGT   panel13
 	JMP   done3
 
-skip4:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip12
+	JLT  skip20
 
-panel13:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -545,14 +1179,14 @@ panel13:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip14
+	JGE          skip22
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip14:
+skip22:
 	ADDQ $-8, R9
 
-loop15:
+loop23:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -589,15 +1223,15 @@ loop15:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done16
+	JEQ            done24
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip17
+	JGE            skip25
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip17:
+skip25:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -605,9 +1239,9 @@ skip17:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop15
+	JMP   loop23
 
-done16:
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -632,9 +1266,9 @@ done16:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -854,9 +1488,9 @@ loop19:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop19
+	JGE            loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -887,15 +1521,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel13
+	JGT     panel21
 	JMP     done3
 
-skip12:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -910,14 +1544,14 @@ panel21:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip22
+	JGE          skip30
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip22:
+skip30:
 	ADDQ $-8, R9
 
-loop23:
+loop31:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -954,15 +1588,15 @@ loop23:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done24
+	JEQ            done32
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip25
+	JGE            skip33
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip25:
+skip33:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -970,9 +1604,9 @@ skip25:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop23
+	JMP   loop31
 
-done24:
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -995,9 +1629,9 @@ done24:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip26
+	JLT     skip34
 
-loop27:
+loop35:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -1165,9 +1799,9 @@ loop27:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop27
+	JGE            loop35
 
-skip26:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1196,15 +1830,15 @@ skip26:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel29
 	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip28
+	JLT  skip36
 
-panel29:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1219,14 +1853,14 @@ panel29:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip30
+	JGE          skip38
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip30:
+skip38:
 	ADDQ $-8, R9
 
-loop31:
+loop39:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1263,15 +1897,15 @@ loop31:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done32
+	JEQ            done40
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip33
+	JGE            skip41
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip33:
+skip41:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -1279,9 +1913,9 @@ skip33:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop31
+	JMP   loop39
 
-done32:
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1302,9 +1936,9 @@ done32:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip34
+	JLT     skip42
 
-loop35:
+loop43:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -1420,9 +2054,9 @@ loop35:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop35
+	JGE            loop43
 
-skip34:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1449,10 +2083,10 @@ skip34:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel37
 	JMP     done3
 
-skip28:
+skip36:
 done3:
 	VZEROUPPER
 	RET
@@ -1460,7 +2094,7 @@ done3:
 // func q8_pack_AVX2Int(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·q8_pack_AVX2Int(SB), NOSPLIT, $0-120
-panel36:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -1475,14 +2109,14 @@ panel36:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+88(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip37
+	JGE          skip45
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip37:
+skip45:
 	ADDQ $-8, R9
 
-loop38:
+loop46:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1519,15 +2153,15 @@ loop38:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done39
+	JEQ            done47
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip40
+	JGE            skip48
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip40:
+skip48:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -1535,9 +2169,9 @@ skip40:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop38
+	JMP   loop46
 
-done39:
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+32, DX
@@ -1553,9 +2187,9 @@ done39:
 	MOVQ  scratch_base+96(FP), R9
 	MOVQ  blocks+88(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip41
+	JLT   skip49
 
-loop42:
+loop50:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -1634,9 +2268,9 @@ loop42:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop42
+	JGE            loop50
 
-skip41:
+skip49:
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -1658,7 +2292,7 @@ skip41:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel36
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -1671,16 +2305,16 @@ TEXT ·q8_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip43
+	JLT  skip51
 
-loop44:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip45
+	JLT  skip53
 
-loop46:
+loop54:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -2094,9 +2728,9 @@ loop46:
 	ADDQ         $+1088, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop46
+	JGE          loop54
 
-skip45:
+skip53:
 	ADDQ  $+288, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2105,20 +2739,20 @@ skip45:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop44
+	JGE   loop52
 
-skip43:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip47
+	JLT  skip55
 
-loop48:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip49
+	JLT  skip57
 
-loop50:
+loop58:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -2253,9 +2887,9 @@ loop50:
 	ADDQ         $+1088, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop50
+	JGE          loop58
 
-skip49:
+skip57:
 	ADDQ  $+72, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2264,9 +2898,9 @@ skip49:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop48
+	JGE   loop56
 
-skip47:
+skip55:
 	VZEROUPPER
 	RET
 
@@ -2329,7 +2963,7 @@ skip1:
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·q4_dots_AVX2Int(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
-	CMPQ AX, $+4
+	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
@@ -2428,6 +3062,455 @@ done8:
 	JLT   skip10
 
 loop11:
+	PREFETCHT0     2048(R8)
+	PREFETCHT0     2112(R8)
+	ADDQ           $+128, R8
+	VBROADCASTSS   table<>+136(SB), Y0
+	VBROADCASTSS   table<>+140(SB), Y1
+	VBROADCASTF128 (CX), Y2
+	VINSERTF128    $0x01, (DI), Y2, Y2
+	VBROADCASTF128 (CX)(DX*1), Y3
+	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
+	VBROADCASTF128 (CX)(BX*1), Y4
+	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
+	VBROADCASTF128 (CX)(SI*1), Y5
+	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VXORPS         Y0, Y8, Y3
+	VANDPS         Y1, Y3, Y5
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VBROADCASTSS   40(AX), Y8
+	VPMADDUBSW     Y8, Y5, Y8
+	VBROADCASTSS   80(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y9
+	VBROADCASTSS   120(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y10
+	VBROADCASTSS   160(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y11
+	VBROADCASTSS   200(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VBROADCASTSS   240(AX), Y13
+	VPMADDUBSW     Y13, Y5, Y13
+	VBROADCASTSS   280(AX), Y14
+	VPMADDUBSW     Y14, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y7, Y7
+	VBROADCASTSS   44(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y8, Y8
+	VBROADCASTSS   84(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y9, Y9
+	VBROADCASTSS   124(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y10, Y10
+	VBROADCASTSS   164(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y11, Y11
+	VBROADCASTSS   204(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y12, Y12
+	VBROADCASTSS   244(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y14
+	VPADDW         Y14, Y13, Y13
+	VBROADCASTSS   284(AX), Y14
+	VPMADDUBSW     Y14, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VXORPS         Y0, Y6, Y3
+	VANDPS         Y1, Y3, Y6
+	VBROADCASTSS   8(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y7, Y7
+	VBROADCASTSS   48(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y8, Y8
+	VBROADCASTSS   88(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y9, Y9
+	VBROADCASTSS   128(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y10, Y10
+	VBROADCASTSS   168(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y11, Y11
+	VBROADCASTSS   208(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y12, Y12
+	VBROADCASTSS   248(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y14
+	VPADDW         Y14, Y13, Y13
+	VBROADCASTSS   288(AX), Y14
+	VPMADDUBSW     Y14, Y6, Y6
+	VPADDW         Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   52(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   92(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y9, Y9
+	VBROADCASTSS   132(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y10, Y10
+	VBROADCASTSS   172(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y11, Y11
+	VBROADCASTSS   212(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y12, Y12
+	VBROADCASTSS   252(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VPADDW         Y6, Y13, Y13
+	VBROADCASTSS   292(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VXORPS         Y0, Y4, Y3
+	VANDPS         Y1, Y3, Y4
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y9, Y9
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y10, Y10
+	VBROADCASTSS   176(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y11, Y11
+	VBROADCASTSS   216(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y12, Y12
+	VBROADCASTSS   256(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y13, Y13
+	VBROADCASTSS   296(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   100(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   140(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   180(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y11, Y11
+	VBROADCASTSS   220(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y12, Y12
+	VBROADCASTSS   260(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y13, Y13
+	VBROADCASTSS   300(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VXORPS         Y0, Y2, Y0
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y7, Y7
+	VBROADCASTSS   64(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y8, Y8
+	VBROADCASTSS   104(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y9, Y9
+	VBROADCASTSS   144(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y10, Y10
+	VBROADCASTSS   184(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y11, Y11
+	VBROADCASTSS   224(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y12, Y12
+	VBROADCASTSS   264(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y13, Y13
+	VBROADCASTSS   304(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y2
+	VPADDW         Y2, Y5, Y5
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y7, Y7
+	VBROADCASTSS   68(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y8, Y8
+	VBROADCASTSS   108(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y9, Y9
+	VBROADCASTSS   148(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y10, Y10
+	VBROADCASTSS   188(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y11, Y11
+	VBROADCASTSS   228(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y12, Y12
+	VBROADCASTSS   268(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y13, Y13
+	VBROADCASTSS   308(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y5, Y5
+	VMOVUPS        (R9), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y7, Y2
+	VBROADCASTSS   36(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y8, Y2
+	VBROADCASTSS   76(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y9, Y2
+	VBROADCASTSS   116(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y10, Y2
+	VBROADCASTSS   156(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y11, Y2
+	VBROADCASTSS   196(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   192(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y12, Y2
+	VBROADCASTSS   236(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   232(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y13, Y2
+	VBROADCASTSS   276(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   272(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+144(SB), Y2
+	VPMADDWD       Y2, Y5, Y2
+	VBROADCASTSS   316(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   312(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, CX
+	ADDQ           $+16, DI
+	ADDQ           $+32, R9
+	ADDQ           $-1, R10
+	CMPQ           R10, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+128, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+96(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+96(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+128(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+128(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip12
+
+panel13:
+	MOVQ         scratch_base+144(FP), AX
+	MOVQ         rowBlocks+120(FP), CX
+	SHLQ         $0x01, CX
+	MOVQ         scales_base+96(FP), DX
+	LEAQ         (CX)(CX*1), BX
+	LEAQ         (BX)(CX*1), SI
+	LEAQ         (DX)(BX*1), DI
+	ADDQ         BX, DI
+	VBROADCASTSS table<>+128(SB), Y0
+	MOVQ         $+16, R8
+	IMULQ        CX, R8
+	LEAQ         (DX)(R8*1), R8
+	MOVQ         blocks+136(FP), R9
+	CMPQ         R9, $+8
+	JGE          skip14
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
+
+skip14:
+	ADDQ $-8, R9
+
+loop15:
+	PREFETCHT0     (R8)
+	PREFETCHT0     64(R8)
+	ADDQ           $+128, R8
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DI), Y1, Y1
+	VBROADCASTF128 (DX)(CX*1), Y2
+	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
+	VBROADCASTF128 (DX)(BX*1), Y3
+	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
+	VBROADCASTF128 (DX)(SI*1), Y4
+	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VPSLLD         $0x10, Y7, Y2
+	VMOVUPS        Y2, (AX)
+	VANDPS         Y0, Y7, Y2
+	VMOVUPS        Y2, 32(AX)
+	VPSLLD         $0x10, Y5, Y2
+	VMOVUPS        Y2, 64(AX)
+	VANDPS         Y0, Y5, Y2
+	VMOVUPS        Y2, 96(AX)
+	VPSLLD         $0x10, Y3, Y2
+	VMOVUPS        Y2, 128(AX)
+	VANDPS         Y0, Y3, Y2
+	VMOVUPS        Y2, 160(AX)
+	VPSLLD         $0x10, Y1, Y2
+	VMOVUPS        Y2, 192(AX)
+	VANDPS         Y0, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	CMPQ           R9, $+0
+	JEQ            done16
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip17
+	ADDQ           R9, R10
+	SUBQ           R9, R9
+
+skip17:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop15
+
+done16:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  rowBlocks+120(FP), CX
+	MOVQ  $+16, DX
+	IMULQ CX, DX
+	MOVQ  fields_base+72(FP), CX
+	LEAQ  (DX)(DX*1), BX
+	LEAQ  (BX)(DX*1), SI
+	LEAQ  (CX)(BX*1), DI
+	ADDQ  BX, DI
+	MOVQ  $+8, R8
+	IMULQ DX, R8
+	ADDQ  CX, R8
+	MOVQ  scratch_base+144(FP), R9
+	MOVQ  blocks+136(FP), R10
+	CMPQ  R10, $+1
+	JLT   skip18
+
+loop19:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2613,9 +3696,9 @@ loop11:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop11
+	JGE            loop19
 
-skip10:
+skip18:
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
@@ -2637,15 +3720,15 @@ skip10:
 	ADDQ  CX, AX
 	MOVQ  AX, n+128(FP)
 	CMPQ  AX, $+0
-	JGT   panel5
+	JGT   panel13
 	JMP   done3
 
-skip4:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip12
+	JLT  skip20
 
-panel13:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2660,14 +3743,14 @@ panel13:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip14
+	JGE          skip22
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip14:
+skip22:
 	ADDQ $-8, R9
 
-loop15:
+loop23:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2704,15 +3787,15 @@ loop15:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done16
+	JEQ            done24
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip17
+	JGE            skip25
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip17:
+skip25:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -2720,9 +3803,9 @@ skip17:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop15
+	JMP   loop23
 
-done16:
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2747,9 +3830,9 @@ done16:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2889,9 +3972,9 @@ loop19:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop19
+	JGE            loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2922,15 +4005,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel13
+	JGT     panel21
 	JMP     done3
 
-skip12:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2945,14 +4028,14 @@ panel21:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip22
+	JGE          skip30
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip22:
+skip30:
 	ADDQ $-8, R9
 
-loop23:
+loop31:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2989,15 +4072,15 @@ loop23:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done24
+	JEQ            done32
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip25
+	JGE            skip33
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip25:
+skip33:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -3005,9 +4088,9 @@ skip25:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop23
+	JMP   loop31
 
-done24:
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3030,9 +4113,9 @@ done24:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip26
+	JLT     skip34
 
-loop27:
+loop35:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -3141,9 +4224,9 @@ loop27:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop27
+	JGE            loop35
 
-skip26:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3172,15 +4255,15 @@ skip26:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel29
 	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip28
+	JLT  skip36
 
-panel29:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -3195,14 +4278,14 @@ panel29:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip30
+	JGE          skip38
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip30:
+skip38:
 	ADDQ $-8, R9
 
-loop31:
+loop39:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -3239,15 +4322,15 @@ loop31:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done32
+	JEQ            done40
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip33
+	JGE            skip41
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip33:
+skip41:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -3255,9 +4338,9 @@ skip33:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop31
+	JMP   loop39
 
-done32:
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3278,9 +4361,9 @@ done32:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip34
+	JLT     skip42
 
-loop35:
+loop43:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -3358,9 +4441,9 @@ loop35:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop35
+	JGE            loop43
 
-skip34:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3387,10 +4470,10 @@ skip34:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel37
 	JMP     done3
 
-skip28:
+skip36:
 done3:
 	VZEROUPPER
 	RET
@@ -3398,7 +4481,7 @@ done3:
 // func q4_pack_AVX2Int(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·q4_pack_AVX2Int(SB), NOSPLIT, $0-120
-panel36:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -3413,14 +4496,14 @@ panel36:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+88(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip37
+	JGE          skip45
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip37:
+skip45:
 	ADDQ $-8, R9
 
-loop38:
+loop46:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -3457,15 +4540,15 @@ loop38:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done39
+	JEQ            done47
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip40
+	JGE            skip48
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip40:
+skip48:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -3473,9 +4556,9 @@ skip40:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop38
+	JMP   loop46
 
-done39:
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+16, DX
@@ -3491,9 +4574,9 @@ done39:
 	MOVQ  scratch_base+96(FP), R9
 	MOVQ  blocks+88(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip41
+	JLT   skip49
 
-loop42:
+loop50:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -3547,9 +4630,9 @@ loop42:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop42
+	JGE            loop50
 
-skip41:
+skip49:
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -3571,7 +4654,7 @@ skip41:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel36
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -3584,16 +4667,16 @@ TEXT ·q4_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip43
+	JLT  skip51
 
-loop44:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip45
+	JLT  skip53
 
-loop46:
+loop54:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -3855,9 +4938,9 @@ loop46:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop46
+	JGE          loop54
 
-skip45:
+skip53:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3866,20 +4949,20 @@ skip45:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop44
+	JGE   loop52
 
-skip43:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip47
+	JLT  skip55
 
-loop48:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip49
+	JLT  skip57
 
-loop50:
+loop58:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -3964,9 +5047,9 @@ loop50:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop50
+	JGE          loop58
 
-skip49:
+skip57:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3975,8 +5058,8 @@ skip49:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop48
+	JGE   loop56
 
-skip47:
+skip55:
 	VZEROUPPER
 	RET

@@ -103,16 +103,19 @@ func routinesAVX512() *routines {
 	r.f32.transpose = f32_transpose_AVX512
 	r.f32.dots = f32_dots_AVX512
 	r.f32.axpys = f32_axpys_AVX512
+	r.f32.addProducts = f32_addProducts_AVX512
 	r.bf16.narrow = bf16_narrow_AVX512
 	r.bf16.copyRows = bf16_copyRows_AVX512
 	r.bf16.transpose = bf16_transpose_AVX512
 	r.bf16.dots = bf16_dots_AVX512
 	r.bf16.axpys = bf16_axpys_AVX512
+	r.bf16.addProducts = bf16_addProducts_AVX512
 	r.f16.narrow = f16_narrow_AVX512
 	r.f16.copyRows = f16_copyRows_AVX512
 	r.f16.transpose = f16_transpose_AVX512
 	r.f16.dots = f16_dots_AVX512
 	r.f16.axpys = f16_axpys_AVX512
+	r.f16.addProducts = f16_addProducts_AVX512
 	r.roundBlocks = roundBlocks_AVX512
 	r.prefetch = prefetch_AVX512
 	r.q8.unpack = q8_unpack_AVX512
@@ -316,6 +319,8 @@ func f32_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []float
 
 func f32_axpys_AVX512(dst, x []float32, xStep int, w []float32, wRow, k int)
 
+func f32_addProducts_AVX512(c []float32, cRow int, x []float32, xRow, xStep int, w []float32, wRow, m, n, k int)
+
 func bf16_narrow_AVX512(dst []BFloat16, a []float32)
 
 func bf16_copyRows_AVX512(dst []float32, dstRow int, w []BFloat16, wRow, rows, cols int)
@@ -326,6 +331,8 @@ func bf16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []BFlo
 
 func bf16_axpys_AVX512(dst, x []float32, xStep int, w []BFloat16, wRow, k int)
 
+func bf16_addProducts_AVX512(c []float32, cRow int, x []float32, xRow, xStep int, w []BFloat16, wRow, m, n, k int)
+
 func f16_narrow_AVX512(dst []Float16, a []float32)
 
 func f16_copyRows_AVX512(dst []float32, dstRow int, w []Float16, wRow, rows, cols int)
@@ -335,6 +342,8 @@ func f16_transpose_AVX512(dst []float32, dstRow int, w []Float16, wRow, rows, co
 func f16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k int)
 
 func f16_axpys_AVX512(dst, x []float32, xStep int, w []Float16, wRow, k int)
+
+func f16_addProducts_AVX512(c []float32, cRow int, x []float32, xRow, xStep int, w []Float16, wRow, m, n, k int)
 
 func roundBlocks_AVX512(fields []byte, scales []BFloat16, x []float32)
 

@@ -12554,6 +12554,1557 @@ skip8:
 	VZEROUPPER
 	RET
 
+// func f32_addProducts_AVX512(c []float32, cRow int, x []float32, xRow int, xStep int, w []float32, wRow int, m int, n int, k int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·f32_addProducts_AVX512(SB), NOSPLIT, $0-128
+	MOVQ n+112(FP), AX
+	CMPQ AX, $+64
+	JLT  skip2
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), CX
+	MOVQ m+104(FP), DX
+	CMPQ DX, $+4
+	JLT  skip3
+
+loop4:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	LEAQ    (SI)(BX*1), DI
+	ADDQ    BX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x02, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip5
+
+loop6:
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (DI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+skip3:
+	CMPQ DX, $+3
+	JLT  skip7
+
+loop8:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	LEAQ    (BX)(BX*1), SI
+	MOVQ    CX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x02, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip9
+
+loop10:
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VMOVUPS      192(R9), Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (DI)(BX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (DI)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+2
+	JLT  skip11
+
+loop12:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	MOVQ    xStep+64(FP), DI
+	SHLQ    $0x02, DI
+	MOVQ    w_base+72(FP), R8
+	MOVQ    wRow+96(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    k+120(FP), R10
+	CMPQ    R10, $+1
+	JLT     skip13
+
+loop14:
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      128(R8), Z10
+	VMOVUPS      192(R8), Z11
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (SI)(BX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop14
+
+skip13:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop12
+
+skip11:
+	CMPQ DX, $+1
+	JLT  skip15
+
+loop16:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, BX
+	MOVQ    xStep+64(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    w_base+72(FP), DI
+	MOVQ    wRow+96(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    k+120(FP), R9
+	CMPQ    R9, $+1
+	JLT     skip17
+
+loop18:
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VMOVUPS      128(DI), Z6
+	VMOVUPS      192(DI), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop18
+
+skip17:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
+	JMP done1
+
+skip2:
+	CMPQ  AX, $+16
+	JGT   skip19
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip20
+
+loop21:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip22
+
+loop23:
+	VMOVUPS.Z    (R9), K1, Z4
+	VBROADCASTSS (SI), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (SI)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (DI)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop23
+
+skip22:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop21
+
+skip20:
+	CMPQ DX, $+3
+	JLT  skip24
+
+loop25:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip26
+
+loop27:
+	VMOVUPS.Z    (R9), K1, Z3
+	VBROADCASTSS (DI), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (DI)(BX*1), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (DI)(SI*1), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop27
+
+skip26:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+skip24:
+	CMPQ DX, $+2
+	JLT  skip28
+
+loop29:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x02, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip30
+
+loop31:
+	VMOVUPS.Z    (R8), K1, Z2
+	VBROADCASTSS (SI), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS (SI)(BX*1), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop31
+
+skip30:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop29
+
+skip28:
+	CMPQ DX, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip34
+
+loop35:
+	VMOVUPS.Z    (DI), K1, Z1
+	VBROADCASTSS (BX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop35
+
+skip34:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop33
+
+skip32:
+	JMP done1
+
+skip19:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip36
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip37
+
+loop38:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS.Z 64(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS.Z 64(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip39
+
+loop40:
+	VMOVUPS      (R9), Z8
+	VMOVUPS.Z    64(R9), K1, Z9
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (SI)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (DI)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop40
+
+skip39:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop38
+
+skip37:
+	CMPQ DX, $+3
+	JLT  skip41
+
+loop42:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS.Z 64(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip43
+
+loop44:
+	VMOVUPS      (R9), Z6
+	VMOVUPS.Z    64(R9), K1, Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DI)(BX*1), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DI)(SI*1), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop44
+
+skip43:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop42
+
+skip41:
+	CMPQ DX, $+2
+	JLT  skip45
+
+loop46:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x02, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip47
+
+loop48:
+	VMOVUPS      (R8), Z4
+	VMOVUPS.Z    64(R8), K1, Z5
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (SI)(BX*1), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop48
+
+skip47:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop46
+
+skip45:
+	CMPQ DX, $+1
+	JLT  skip49
+
+loop50:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip51
+
+loop52:
+	VMOVUPS      (DI), Z2
+	VMOVUPS.Z    64(DI), K1, Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop52
+
+skip51:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop50
+
+skip49:
+	JMP done1
+
+skip36:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip53
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip54
+
+loop55:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS   64(BX), Z7
+	VMOVUPS.Z 128(BX), K1, Z8
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z9
+	VMOVUPS   64(BX), Z10
+	VMOVUPS.Z 128(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip56
+
+loop57:
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS.Z    128(R9), K1, Z14
+	VBROADCASTSS (SI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS (SI)(BX*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS (DI), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS (DI)(BX*1), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop57
+
+skip56:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop55
+
+skip54:
+	CMPQ DX, $+3
+	JLT  skip58
+
+loop59:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS   64(BX), Z7
+	VMOVUPS.Z 128(BX), K1, Z8
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip60
+
+loop61:
+	VMOVUPS      (R9), Z9
+	VMOVUPS      64(R9), Z10
+	VMOVUPS.Z    128(R9), K1, Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VBROADCASTSS (DI)(BX*1), Z12
+	VFMADD231PS  Z12, Z9, Z3
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (DI)(SI*1), Z12
+	VFMADD231PS  Z12, Z9, Z6
+	VFMADD231PS  Z12, Z10, Z7
+	VFMADD231PS  Z12, Z11, Z8
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop61
+
+skip60:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop59
+
+skip58:
+	CMPQ DX, $+2
+	JLT  skip62
+
+loop63:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x02, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip64
+
+loop65:
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	VMOVUPS.Z    128(R8), K1, Z8
+	VBROADCASTSS (SI), Z9
+	VFMADD231PS  Z9, Z6, Z0
+	VFMADD231PS  Z9, Z7, Z1
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (SI)(BX*1), Z9
+	VFMADD231PS  Z9, Z6, Z3
+	VFMADD231PS  Z9, Z7, Z4
+	VFMADD231PS  Z9, Z8, Z5
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop65
+
+skip64:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop63
+
+skip62:
+	CMPQ DX, $+1
+	JLT  skip66
+
+loop67:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip68
+
+loop69:
+	VMOVUPS      (DI), Z3
+	VMOVUPS      64(DI), Z4
+	VMOVUPS.Z    128(DI), K1, Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z3, Z0
+	VFMADD231PS  Z6, Z4, Z1
+	VFMADD231PS  Z6, Z5, Z2
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop69
+
+skip68:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop67
+
+skip66:
+	JMP done1
+
+skip53:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip70
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip71
+
+loop72:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	VMOVUPS   128(BX), Z10
+	VMOVUPS.Z 192(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z12
+	VMOVUPS   64(BX), Z13
+	VMOVUPS   128(BX), Z14
+	VMOVUPS.Z 192(BX), K1, Z15
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip73
+
+loop74:
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS.Z    192(R9), K1, Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (DI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop74
+
+skip73:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop72
+
+skip71:
+	CMPQ DX, $+3
+	JLT  skip75
+
+loop76:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	VMOVUPS   128(BX), Z10
+	VMOVUPS.Z 192(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x02, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip77
+
+loop78:
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VMOVUPS.Z    192(R9), K1, Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (DI)(BX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (DI)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop78
+
+skip77:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop76
+
+skip75:
+	CMPQ DX, $+2
+	JLT  skip79
+
+loop80:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x02, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip81
+
+loop82:
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      128(R8), Z10
+	VMOVUPS.Z    192(R8), K1, Z11
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (SI)(BX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop82
+
+skip81:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop80
+
+skip79:
+	CMPQ DX, $+1
+	JLT  skip83
+
+loop84:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip85
+
+loop86:
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VMOVUPS      128(DI), Z6
+	VMOVUPS.Z    192(DI), K1, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop86
+
+skip85:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop84
+
+skip83:
+	JMP done1
+
+skip70:
+	ADDQ $-16, AX
+
+done1:
+	VZEROUPPER
+	RET
+
 // func bf16_narrow_AVX512(dst []uint16, a []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2
 TEXT ·bf16_narrow_AVX512(SB), NOSPLIT, $0-48
@@ -14023,6 +15574,1629 @@ skip8:
 	VZEROUPPER
 	RET
 
+// func bf16_addProducts_AVX512(c []float32, cRow int, x []float32, xRow int, xStep int, w []uint16, wRow int, m int, n int, k int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
+TEXT ·bf16_addProducts_AVX512(SB), NOSPLIT, $0-128
+	MOVQ n+112(FP), AX
+	CMPQ AX, $+64
+	JLT  skip2
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), CX
+	MOVQ m+104(FP), DX
+	CMPQ DX, $+4
+	JLT  skip3
+
+loop4:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	LEAQ    (SI)(BX*1), DI
+	ADDQ    BX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip5
+
+loop6:
+	VPMOVZXWD    (R9), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPMOVZXWD    32(R9), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    64(R9), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VPMOVZXWD    96(R9), Z19
+	VPSLLD       $0x10, Z19, Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (DI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+skip3:
+	CMPQ DX, $+3
+	JLT  skip7
+
+loop8:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	LEAQ    (BX)(BX*1), SI
+	MOVQ    CX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip9
+
+loop10:
+	VPMOVZXWD    (R9), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VPMOVZXWD    32(R9), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VPMOVZXWD    64(R9), Z14
+	VPSLLD       $0x10, Z14, Z14
+	VPMOVZXWD    96(R9), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (DI)(BX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (DI)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+2
+	JLT  skip11
+
+loop12:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	MOVQ    xStep+64(FP), DI
+	SHLQ    $0x02, DI
+	MOVQ    w_base+72(FP), R8
+	MOVQ    wRow+96(FP), R9
+	SHLQ    $0x01, R9
+	MOVQ    k+120(FP), R10
+	CMPQ    R10, $+1
+	JLT     skip13
+
+loop14:
+	VPMOVZXWD    (R8), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VPMOVZXWD    32(R8), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPMOVZXWD    64(R8), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPMOVZXWD    96(R8), Z11
+	VPSLLD       $0x10, Z11, Z11
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (SI)(BX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop14
+
+skip13:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop12
+
+skip11:
+	CMPQ DX, $+1
+	JLT  skip15
+
+loop16:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, BX
+	MOVQ    xStep+64(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    w_base+72(FP), DI
+	MOVQ    wRow+96(FP), R8
+	SHLQ    $0x01, R8
+	MOVQ    k+120(FP), R9
+	CMPQ    R9, $+1
+	JLT     skip17
+
+loop18:
+	VPMOVZXWD    (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VPMOVZXWD    32(DI), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VPMOVZXWD    64(DI), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VPMOVZXWD    96(DI), Z7
+	VPSLLD       $0x10, Z7, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop18
+
+skip17:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
+	JMP done1
+
+skip2:
+	CMPQ  AX, $+16
+	JGT   skip19
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip20
+
+loop21:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip22
+
+loop23:
+	VMOVDQU16.Z  (R9), K1, Y4
+	VPMOVZXWD    Y4, Z4
+	VPSLLD       $0x10, Z4, Z4
+	VBROADCASTSS (SI), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (SI)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (DI)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop23
+
+skip22:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop21
+
+skip20:
+	CMPQ DX, $+3
+	JLT  skip24
+
+loop25:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip26
+
+loop27:
+	VMOVDQU16.Z  (R9), K1, Y3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VBROADCASTSS (DI), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (DI)(BX*1), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (DI)(SI*1), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop27
+
+skip26:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+skip24:
+	CMPQ DX, $+2
+	JLT  skip28
+
+loop29:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip30
+
+loop31:
+	VMOVDQU16.Z  (R8), K1, Y2
+	VPMOVZXWD    Y2, Z2
+	VPSLLD       $0x10, Z2, Z2
+	VBROADCASTSS (SI), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS (SI)(BX*1), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop31
+
+skip30:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop29
+
+skip28:
+	CMPQ DX, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip34
+
+loop35:
+	VMOVDQU16.Z  (DI), K1, Y1
+	VPMOVZXWD    Y1, Z1
+	VPSLLD       $0x10, Z1, Z1
+	VBROADCASTSS (BX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop35
+
+skip34:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop33
+
+skip32:
+	JMP done1
+
+skip19:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip36
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip37
+
+loop38:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS.Z 64(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS.Z 64(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip39
+
+loop40:
+	VPMOVZXWD    (R9), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VMOVDQU16.Z  32(R9), K1, Y9
+	VPMOVZXWD    Y9, Z9
+	VPSLLD       $0x10, Z9, Z9
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (SI)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (DI)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop40
+
+skip39:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop38
+
+skip37:
+	CMPQ DX, $+3
+	JLT  skip41
+
+loop42:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS.Z 64(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip43
+
+loop44:
+	VPMOVZXWD    (R9), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VMOVDQU16.Z  32(R9), K1, Y7
+	VPMOVZXWD    Y7, Z7
+	VPSLLD       $0x10, Z7, Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DI)(BX*1), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DI)(SI*1), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop44
+
+skip43:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop42
+
+skip41:
+	CMPQ DX, $+2
+	JLT  skip45
+
+loop46:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip47
+
+loop48:
+	VPMOVZXWD    (R8), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VMOVDQU16.Z  32(R8), K1, Y5
+	VPMOVZXWD    Y5, Z5
+	VPSLLD       $0x10, Z5, Z5
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (SI)(BX*1), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop48
+
+skip47:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop46
+
+skip45:
+	CMPQ DX, $+1
+	JLT  skip49
+
+loop50:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip51
+
+loop52:
+	VPMOVZXWD    (DI), Z2
+	VPSLLD       $0x10, Z2, Z2
+	VMOVDQU16.Z  32(DI), K1, Y3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop52
+
+skip51:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop50
+
+skip49:
+	JMP done1
+
+skip36:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip53
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip54
+
+loop55:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS   64(BX), Z7
+	VMOVUPS.Z 128(BX), K1, Z8
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z9
+	VMOVUPS   64(BX), Z10
+	VMOVUPS.Z 128(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip56
+
+loop57:
+	VPMOVZXWD    (R9), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VPMOVZXWD    32(R9), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VMOVDQU16.Z  64(R9), K1, Y14
+	VPMOVZXWD    Y14, Z14
+	VPSLLD       $0x10, Z14, Z14
+	VBROADCASTSS (SI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS (SI)(BX*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS (DI), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS (DI)(BX*1), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop57
+
+skip56:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop55
+
+skip54:
+	CMPQ DX, $+3
+	JLT  skip58
+
+loop59:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS   64(BX), Z7
+	VMOVUPS.Z 128(BX), K1, Z8
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip60
+
+loop61:
+	VPMOVZXWD    (R9), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPMOVZXWD    32(R9), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VMOVDQU16.Z  64(R9), K1, Y11
+	VPMOVZXWD    Y11, Z11
+	VPSLLD       $0x10, Z11, Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VBROADCASTSS (DI)(BX*1), Z12
+	VFMADD231PS  Z12, Z9, Z3
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (DI)(SI*1), Z12
+	VFMADD231PS  Z12, Z9, Z6
+	VFMADD231PS  Z12, Z10, Z7
+	VFMADD231PS  Z12, Z11, Z8
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop61
+
+skip60:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop59
+
+skip58:
+	CMPQ DX, $+2
+	JLT  skip62
+
+loop63:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip64
+
+loop65:
+	VPMOVZXWD    (R8), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VPMOVZXWD    32(R8), Z7
+	VPSLLD       $0x10, Z7, Z7
+	VMOVDQU16.Z  64(R8), K1, Y8
+	VPMOVZXWD    Y8, Z8
+	VPSLLD       $0x10, Z8, Z8
+	VBROADCASTSS (SI), Z9
+	VFMADD231PS  Z9, Z6, Z0
+	VFMADD231PS  Z9, Z7, Z1
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (SI)(BX*1), Z9
+	VFMADD231PS  Z9, Z6, Z3
+	VFMADD231PS  Z9, Z7, Z4
+	VFMADD231PS  Z9, Z8, Z5
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop65
+
+skip64:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop63
+
+skip62:
+	CMPQ DX, $+1
+	JLT  skip66
+
+loop67:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip68
+
+loop69:
+	VPMOVZXWD    (DI), Z3
+	VPSLLD       $0x10, Z3, Z3
+	VPMOVZXWD    32(DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VMOVDQU16.Z  64(DI), K1, Y5
+	VPMOVZXWD    Y5, Z5
+	VPSLLD       $0x10, Z5, Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z3, Z0
+	VFMADD231PS  Z6, Z4, Z1
+	VFMADD231PS  Z6, Z5, Z2
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop69
+
+skip68:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop67
+
+skip66:
+	JMP done1
+
+skip53:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip70
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip71
+
+loop72:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	VMOVUPS   128(BX), Z10
+	VMOVUPS.Z 192(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z12
+	VMOVUPS   64(BX), Z13
+	VMOVUPS   128(BX), Z14
+	VMOVUPS.Z 192(BX), K1, Z15
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip73
+
+loop74:
+	VPMOVZXWD    (R9), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPMOVZXWD    32(R9), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    64(R9), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMOVDQU16.Z  96(R9), K1, Y19
+	VPMOVZXWD    Y19, Z19
+	VPSLLD       $0x10, Z19, Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (DI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop74
+
+skip73:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop72
+
+skip71:
+	CMPQ DX, $+3
+	JLT  skip75
+
+loop76:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	VMOVUPS   128(BX), Z10
+	VMOVUPS.Z 192(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip77
+
+loop78:
+	VPMOVZXWD    (R9), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VPMOVZXWD    32(R9), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VPMOVZXWD    64(R9), Z14
+	VPSLLD       $0x10, Z14, Z14
+	VMOVDQU16.Z  96(R9), K1, Y15
+	VPMOVZXWD    Y15, Z15
+	VPSLLD       $0x10, Z15, Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (DI)(BX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (DI)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop78
+
+skip77:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop76
+
+skip75:
+	CMPQ DX, $+2
+	JLT  skip79
+
+loop80:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip81
+
+loop82:
+	VPMOVZXWD    (R8), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VPMOVZXWD    32(R8), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPMOVZXWD    64(R8), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VMOVDQU16.Z  96(R8), K1, Y11
+	VPMOVZXWD    Y11, Z11
+	VPSLLD       $0x10, Z11, Z11
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (SI)(BX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop82
+
+skip81:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop80
+
+skip79:
+	CMPQ DX, $+1
+	JLT  skip83
+
+loop84:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip85
+
+loop86:
+	VPMOVZXWD    (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VPMOVZXWD    32(DI), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VPMOVZXWD    64(DI), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VMOVDQU16.Z  96(DI), K1, Y7
+	VPMOVZXWD    Y7, Z7
+	VPSLLD       $0x10, Z7, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop86
+
+skip85:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop84
+
+skip83:
+	JMP done1
+
+skip70:
+	ADDQ $-16, AX
+
+done1:
+	VZEROUPPER
+	RET
+
 // func f16_narrow_AVX512(dst []uint16, a []float32)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·f16_narrow_AVX512(SB), NOSPLIT, $0-48
@@ -15379,6 +18553,1573 @@ skip8:
 	VZEROUPPER
 	RET
 
+// func f16_addProducts_AVX512(c []float32, cRow int, x []float32, xRow int, xStep int, w []uint16, wRow int, m int, n int, k int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
+TEXT ·f16_addProducts_AVX512(SB), NOSPLIT, $0-128
+	MOVQ n+112(FP), AX
+	CMPQ AX, $+64
+	JLT  skip2
+	MOVQ c_base+0(FP), AX
+	MOVQ x_base+32(FP), CX
+	MOVQ m+104(FP), DX
+	CMPQ DX, $+4
+	JLT  skip3
+
+loop4:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	LEAQ    (SI)(BX*1), DI
+	ADDQ    BX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip5
+
+loop6:
+	VCVTPH2PS    (R9), Z16
+	VCVTPH2PS    32(R9), Z17
+	VCVTPH2PS    64(R9), Z18
+	VCVTPH2PS    96(R9), Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (DI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+skip3:
+	CMPQ DX, $+3
+	JLT  skip7
+
+loop8:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	LEAQ    (BX)(BX*1), SI
+	MOVQ    CX, DI
+	MOVQ    xStep+64(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    w_base+72(FP), R9
+	MOVQ    wRow+96(FP), R10
+	SHLQ    $0x01, R10
+	MOVQ    k+120(FP), R11
+	CMPQ    R11, $+1
+	JLT     skip9
+
+loop10:
+	VCVTPH2PS    (R9), Z12
+	VCVTPH2PS    32(R9), Z13
+	VCVTPH2PS    64(R9), Z14
+	VCVTPH2PS    96(R9), Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (DI)(BX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (DI)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+2
+	JLT  skip11
+
+loop12:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, SI
+	MOVQ    xStep+64(FP), DI
+	SHLQ    $0x02, DI
+	MOVQ    w_base+72(FP), R8
+	MOVQ    wRow+96(FP), R9
+	SHLQ    $0x01, R9
+	MOVQ    k+120(FP), R10
+	CMPQ    R10, $+1
+	JLT     skip13
+
+loop14:
+	VCVTPH2PS    (R8), Z8
+	VCVTPH2PS    32(R8), Z9
+	VCVTPH2PS    64(R8), Z10
+	VCVTPH2PS    96(R8), Z11
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (SI)(BX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop14
+
+skip13:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop12
+
+skip11:
+	CMPQ DX, $+1
+	JLT  skip15
+
+loop16:
+	MOVQ    AX, BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	ADDQ    SI, BX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    CX, BX
+	MOVQ    xStep+64(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    w_base+72(FP), DI
+	MOVQ    wRow+96(FP), R8
+	SHLQ    $0x01, R8
+	MOVQ    k+120(FP), R9
+	CMPQ    R9, $+1
+	JLT     skip17
+
+loop18:
+	VCVTPH2PS    (DI), Z4
+	VCVTPH2PS    32(DI), Z5
+	VCVTPH2PS    64(DI), Z6
+	VCVTPH2PS    96(DI), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop18
+
+skip17:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
+	JMP done1
+
+skip2:
+	CMPQ  AX, $+16
+	JGT   skip19
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip20
+
+loop21:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip22
+
+loop23:
+	VMOVDQU16.Z  (R9), K1, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS (SI), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (SI)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (DI)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop23
+
+skip22:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop21
+
+skip20:
+	CMPQ DX, $+3
+	JLT  skip24
+
+loop25:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip26
+
+loop27:
+	VMOVDQU16.Z  (R9), K1, Y3
+	VCVTPH2PS    Y3, Z3
+	VBROADCASTSS (DI), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (DI)(BX*1), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (DI)(SI*1), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop27
+
+skip26:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+skip24:
+	CMPQ DX, $+2
+	JLT  skip28
+
+loop29:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS.Z (BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip30
+
+loop31:
+	VMOVDQU16.Z  (R8), K1, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS (SI), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS (SI)(BX*1), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop31
+
+skip30:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop29
+
+skip28:
+	CMPQ DX, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ      AX, BX
+	VMOVUPS.Z (BX), K1, Z0
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip34
+
+loop35:
+	VMOVDQU16.Z  (DI), K1, Y1
+	VCVTPH2PS    Y1, Z1
+	VBROADCASTSS (BX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop35
+
+skip34:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, K1, (AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop33
+
+skip32:
+	JMP done1
+
+skip19:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip36
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip37
+
+loop38:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS.Z 64(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS.Z 64(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip39
+
+loop40:
+	VCVTPH2PS    (R9), Z8
+	VMOVDQU16.Z  32(R9), K1, Y9
+	VCVTPH2PS    Y9, Z9
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (SI)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (DI)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop40
+
+skip39:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop38
+
+skip37:
+	CMPQ DX, $+3
+	JLT  skip41
+
+loop42:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS.Z 64(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip43
+
+loop44:
+	VCVTPH2PS    (R9), Z6
+	VMOVDQU16.Z  32(R9), K1, Y7
+	VCVTPH2PS    Y7, Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DI)(BX*1), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DI)(SI*1), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop44
+
+skip43:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop42
+
+skip41:
+	CMPQ DX, $+2
+	JLT  skip45
+
+loop46:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z2
+	VMOVUPS.Z 64(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip47
+
+loop48:
+	VCVTPH2PS    (R8), Z4
+	VMOVDQU16.Z  32(R8), K1, Y5
+	VCVTPH2PS    Y5, Z5
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (SI)(BX*1), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop48
+
+skip47:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop46
+
+skip45:
+	CMPQ DX, $+1
+	JLT  skip49
+
+loop50:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS.Z 64(BX), K1, Z1
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip51
+
+loop52:
+	VCVTPH2PS    (DI), Z2
+	VMOVDQU16.Z  32(DI), K1, Y3
+	VCVTPH2PS    Y3, Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop52
+
+skip51:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop50
+
+skip49:
+	JMP done1
+
+skip36:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip53
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip54
+
+loop55:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS   64(BX), Z7
+	VMOVUPS.Z 128(BX), K1, Z8
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z9
+	VMOVUPS   64(BX), Z10
+	VMOVUPS.Z 128(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip56
+
+loop57:
+	VCVTPH2PS    (R9), Z12
+	VCVTPH2PS    32(R9), Z13
+	VMOVDQU16.Z  64(R9), K1, Y14
+	VCVTPH2PS    Y14, Z14
+	VBROADCASTSS (SI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS (SI)(BX*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS (DI), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS (DI)(BX*1), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop57
+
+skip56:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop55
+
+skip54:
+	CMPQ DX, $+3
+	JLT  skip58
+
+loop59:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z6
+	VMOVUPS   64(BX), Z7
+	VMOVUPS.Z 128(BX), K1, Z8
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip60
+
+loop61:
+	VCVTPH2PS    (R9), Z9
+	VCVTPH2PS    32(R9), Z10
+	VMOVDQU16.Z  64(R9), K1, Y11
+	VCVTPH2PS    Y11, Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VBROADCASTSS (DI)(BX*1), Z12
+	VFMADD231PS  Z12, Z9, Z3
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (DI)(SI*1), Z12
+	VFMADD231PS  Z12, Z9, Z6
+	VFMADD231PS  Z12, Z10, Z7
+	VFMADD231PS  Z12, Z11, Z8
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop61
+
+skip60:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop59
+
+skip58:
+	CMPQ DX, $+2
+	JLT  skip62
+
+loop63:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VMOVUPS.Z 128(BX), K1, Z5
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip64
+
+loop65:
+	VCVTPH2PS    (R8), Z6
+	VCVTPH2PS    32(R8), Z7
+	VMOVDQU16.Z  64(R8), K1, Y8
+	VCVTPH2PS    Y8, Z8
+	VBROADCASTSS (SI), Z9
+	VFMADD231PS  Z9, Z6, Z0
+	VFMADD231PS  Z9, Z7, Z1
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (SI)(BX*1), Z9
+	VFMADD231PS  Z9, Z6, Z3
+	VFMADD231PS  Z9, Z7, Z4
+	VFMADD231PS  Z9, Z8, Z5
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop65
+
+skip64:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop63
+
+skip62:
+	CMPQ DX, $+1
+	JLT  skip66
+
+loop67:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS.Z 128(BX), K1, Z2
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip68
+
+loop69:
+	VCVTPH2PS    (DI), Z3
+	VCVTPH2PS    32(DI), Z4
+	VMOVDQU16.Z  64(DI), K1, Y5
+	VCVTPH2PS    Y5, Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z3, Z0
+	VFMADD231PS  Z6, Z4, Z1
+	VFMADD231PS  Z6, Z5, Z2
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop69
+
+skip68:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop67
+
+skip66:
+	JMP done1
+
+skip53:
+	ADDQ  $-16, AX
+	CMPQ  AX, $+16
+	JGT   skip70
+	MOVQ  $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVQ CX, K1
+	MOVQ  c_base+0(FP), AX
+	MOVQ  x_base+32(FP), CX
+	MOVQ  m+104(FP), DX
+	CMPQ  DX, $+4
+	JLT   skip71
+
+loop72:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	VMOVUPS   128(BX), Z10
+	VMOVUPS.Z 192(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z12
+	VMOVUPS   64(BX), Z13
+	VMOVUPS   128(BX), Z14
+	VMOVUPS.Z 192(BX), K1, Z15
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	LEAQ      (SI)(BX*1), DI
+	ADDQ      BX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip73
+
+loop74:
+	VCVTPH2PS    (R9), Z16
+	VCVTPH2PS    32(R9), Z17
+	VCVTPH2PS    64(R9), Z18
+	VMOVDQU16.Z  96(R9), K1, Y19
+	VCVTPH2PS    Y19, Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (DI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop74
+
+skip73:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop72
+
+skip71:
+	CMPQ DX, $+3
+	JLT  skip75
+
+loop76:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	VMOVUPS   128(BX), Z10
+	VMOVUPS.Z 192(BX), K1, Z11
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	LEAQ      (BX)(BX*1), SI
+	MOVQ      CX, DI
+	MOVQ      xStep+64(FP), R8
+	SHLQ      $0x02, R8
+	MOVQ      w_base+72(FP), R9
+	MOVQ      wRow+96(FP), R10
+	SHLQ      $0x01, R10
+	MOVQ      k+120(FP), R11
+	CMPQ      R11, $+1
+	JLT       skip77
+
+loop78:
+	VCVTPH2PS    (R9), Z12
+	VCVTPH2PS    32(R9), Z13
+	VCVTPH2PS    64(R9), Z14
+	VMOVDQU16.Z  96(R9), K1, Y15
+	VCVTPH2PS    Y15, Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (DI)(BX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (DI)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop78
+
+skip77:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop76
+
+skip75:
+	CMPQ DX, $+2
+	JLT  skip79
+
+loop80:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	VMOVUPS   (BX), Z4
+	VMOVUPS   64(BX), Z5
+	VMOVUPS   128(BX), Z6
+	VMOVUPS.Z 192(BX), K1, Z7
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, SI
+	MOVQ      xStep+64(FP), DI
+	SHLQ      $0x02, DI
+	MOVQ      w_base+72(FP), R8
+	MOVQ      wRow+96(FP), R9
+	SHLQ      $0x01, R9
+	MOVQ      k+120(FP), R10
+	CMPQ      R10, $+1
+	JLT       skip81
+
+loop82:
+	VCVTPH2PS    (R8), Z8
+	VCVTPH2PS    32(R8), Z9
+	VCVTPH2PS    64(R8), Z10
+	VMOVDQU16.Z  96(R8), K1, Y11
+	VCVTPH2PS    Y11, Z11
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (SI)(BX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop82
+
+skip81:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop80
+
+skip79:
+	CMPQ DX, $+1
+	JLT  skip83
+
+loop84:
+	MOVQ      AX, BX
+	VMOVUPS   (BX), Z0
+	VMOVUPS   64(BX), Z1
+	VMOVUPS   128(BX), Z2
+	VMOVUPS.Z 192(BX), K1, Z3
+	MOVQ      cRow+24(FP), SI
+	SHLQ      $0x02, SI
+	ADDQ      SI, BX
+	MOVQ      xRow+56(FP), BX
+	SHLQ      $0x02, BX
+	MOVQ      CX, BX
+	MOVQ      xStep+64(FP), SI
+	SHLQ      $0x02, SI
+	MOVQ      w_base+72(FP), DI
+	MOVQ      wRow+96(FP), R8
+	SHLQ      $0x01, R8
+	MOVQ      k+120(FP), R9
+	CMPQ      R9, $+1
+	JLT       skip85
+
+loop86:
+	VCVTPH2PS    (DI), Z4
+	VCVTPH2PS    32(DI), Z5
+	VCVTPH2PS    64(DI), Z6
+	VMOVDQU16.Z  96(DI), K1, Y7
+	VCVTPH2PS    Y7, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop86
+
+skip85:
+	MOVQ    cRow+24(FP), BX
+	SHLQ    $0x02, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	ADDQ    BX, AX
+	MOVQ    xRow+56(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop84
+
+skip83:
+	JMP done1
+
+skip70:
+	ADDQ $-16, AX
+
+done1:
+	VZEROUPPER
+	RET
+
 // func roundBlocks_AVX512(fields []byte, scales []uint16, x []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2
 TEXT ·roundBlocks_AVX512(SB), NOSPLIT, $0-72
@@ -15523,13 +20264,566 @@ TEXT ·q8_dots_AVX512(SB), NOSPLIT, $0-144
 	MOVQ  rowBlocks+120(FP), AX
 	SHLQ  $0x01, AX
 	MOVQ  m+64(FP), DX
-	CMPQ  DX, $+4
+	CMPQ  DX, $+8
 	JLT   skip2
 	MOVQ  n+128(FP), DX
-	CMPQ  DX, $+4
+	CMPQ  DX, $+2
 	JLT   skip3
 
 loop4:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+2, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+2, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*1), R11
+	ADDQ   R9, R11
+	LEAQ   (R11)(R9*1), R12
+	ADDQ   R9, R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   blocks+136(FP), R13
+	CMPQ   R13, $+1
+	JLT    skip5
+
+loop6:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+64, DI
+	VPBROADCASTW (SI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPBROADCASTW (SI)(AX*1), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VMOVUPS      (R8), Z18
+	VMOVUPS      (R8)(R9*1), Z19
+	VMOVUPS      (R10), Z20
+	VMOVUPS      (R10)(R9*1), Z21
+	VMOVUPS      (R11), Z22
+	VMOVUPS      (R11)(R9*1), Z23
+	VMOVUPS      (R12), Z24
+	VMOVUPS      (R12)(R9*1), Z25
+	VPMOVSXBD    (BX), Z26
+	VCVTDQ2PS    Z26, Z26
+	VMULPS       Z16, Z26, Z26
+	VFMADD231PS  Z18, Z26, Z0
+	VFMADD231PS  Z19, Z26, Z2
+	VFMADD231PS  Z20, Z26, Z4
+	VFMADD231PS  Z21, Z26, Z6
+	VFMADD231PS  Z22, Z26, Z8
+	VFMADD231PS  Z23, Z26, Z10
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z14
+	VPMOVSXBD    (BX)(CX*1), Z26
+	VCVTDQ2PS    Z26, Z26
+	VMULPS       Z17, Z26, Z26
+	VFMADD231PS  Z18, Z26, Z1
+	VFMADD231PS  Z19, Z26, Z3
+	VFMADD231PS  Z20, Z26, Z5
+	VFMADD231PS  Z21, Z26, Z7
+	VFMADD231PS  Z22, Z26, Z9
+	VFMADD231PS  Z23, Z26, Z11
+	VFMADD231PS  Z24, Z26, Z13
+	VFMADD231PS  Z25, Z26, Z15
+	VMOVUPS      64(R8), Z18
+	VMOVUPS      64(R8)(R9*1), Z19
+	VMOVUPS      64(R10), Z20
+	VMOVUPS      64(R10)(R9*1), Z21
+	VMOVUPS      64(R11), Z22
+	VMOVUPS      64(R11)(R9*1), Z23
+	VMOVUPS      64(R12), Z24
+	VMOVUPS      64(R12)(R9*1), Z25
+	VPMOVSXBD    16(BX), Z26
+	VCVTDQ2PS    Z26, Z26
+	VMULPS       Z16, Z26, Z16
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z19, Z16, Z2
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z21, Z16, Z6
+	VFMADD231PS  Z22, Z16, Z8
+	VFMADD231PS  Z23, Z16, Z10
+	VFMADD231PS  Z24, Z16, Z12
+	VFMADD231PS  Z25, Z16, Z14
+	VPMOVSXBD    16(BX)(CX*1), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z17, Z16, Z16
+	VFMADD231PS  Z18, Z16, Z1
+	VFMADD231PS  Z19, Z16, Z3
+	VFMADD231PS  Z20, Z16, Z5
+	VFMADD231PS  Z21, Z16, Z7
+	VFMADD231PS  Z22, Z16, Z9
+	VFMADD231PS  Z23, Z16, Z11
+	VFMADD231PS  Z24, Z16, Z13
+	VFMADD231PS  Z25, Z16, Z15
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+128, R11
+	ADDQ         $+128, R12
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VXORPS     Z16, Z16, Z16
+	VADDPS     Z16, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z3, Z3, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z5, Z5, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z6, Z6, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z7, Z7, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z8, Z8, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z9, Z9, Z0
+	VADDPS     Z0, Z9, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z10, Z10, Z0
+	VADDPS     Z0, Z10, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z11, Z11, Z0
+	VADDPS     Z0, Z11, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z12, Z12, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z13, Z13, Z0
+	VADDPS     Z0, Z13, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z14, Z14, Z0
+	VADDPS     Z0, Z14, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z15, Z15, Z0
+	VADDPS     Z0, Z15, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+8, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-2, DX
+	CMPQ       DX, $+2
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*1), R11
+	ADDQ   R9, R11
+	LEAQ   (R11)(R9*1), R12
+	ADDQ   R9, R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   blocks+136(FP), R13
+	CMPQ   R13, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VMOVUPS      (R8), Z9
+	VMOVUPS      (R8)(R9*1), Z10
+	VMOVUPS      (R10), Z11
+	VMOVUPS      (R10)(R9*1), Z12
+	VMOVUPS      (R11), Z13
+	VMOVUPS      (R11)(R9*1), Z14
+	VMOVUPS      (R12), Z15
+	VMOVUPS      (R12)(R9*1), Z16
+	VPMOVSXBD    (BX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z8, Z17, Z17
+	VFMADD231PS  Z9, Z17, Z0
+	VFMADD231PS  Z10, Z17, Z1
+	VFMADD231PS  Z11, Z17, Z2
+	VFMADD231PS  Z12, Z17, Z3
+	VFMADD231PS  Z13, Z17, Z4
+	VFMADD231PS  Z14, Z17, Z5
+	VFMADD231PS  Z15, Z17, Z6
+	VFMADD231PS  Z16, Z17, Z7
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      64(R8)(R9*1), Z10
+	VMOVUPS      64(R10), Z11
+	VMOVUPS      64(R10)(R9*1), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      64(R11)(R9*1), Z14
+	VMOVUPS      64(R12), Z15
+	VMOVUPS      64(R12)(R9*1), Z16
+	VPMOVSXBD    16(BX), Z17
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z8, Z17, Z8
+	VFMADD231PS  Z9, Z8, Z0
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z11, Z8, Z2
+	VFMADD231PS  Z12, Z8, Z3
+	VFMADD231PS  Z13, Z8, Z4
+	VFMADD231PS  Z14, Z8, Z5
+	VFMADD231PS  Z15, Z8, Z6
+	VFMADD231PS  Z16, Z8, Z7
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+128, R11
+	ADDQ         $+128, R12
+	ADDQ         $+32, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VXORPS     Z8, Z8, Z8
+	VADDPS     Z8, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z3, Z3, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z5, Z5, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z6, Z6, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z7, Z7, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+4
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -15569,9 +20863,9 @@ loop4:
 	VXORPS Z15, Z15, Z15
 	MOVQ   blocks+136(FP), R13
 	CMPQ   R13, $+1
-	JLT    skip5
+	JLT    skip14
 
-loop6:
+loop15:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2112(R9)
 	ADDQ         $+128, R9
@@ -15655,9 +20949,9 @@ loop6:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R13
 	CMPQ         R13, $+1
-	JGE          loop6
+	JGE          loop15
 
-skip5:
+skip14:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z16
 	VADDPS     Z16, Z0, Z0
@@ -15789,13 +21083,13 @@ skip5:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop4
+	JGE        loop13
 
-skip3:
+skip12:
 	CMPQ DX, $+1
-	JLT  skip7
+	JLT  skip16
 
-loop8:
+loop17:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -15819,9 +21113,9 @@ loop8:
 	VXORPS Z3, Z3, Z3
 	MOVQ   blocks+136(FP), R11
 	CMPQ   R11, $+1
-	JLT    skip9
+	JLT    skip18
 
-loop10:
+loop19:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+32, DI
 	VPBROADCASTW (SI), Z4
@@ -15854,9 +21148,9 @@ loop10:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R11
 	CMPQ         R11, $+1
-	JGE          loop10
+	JGE          loop19
 
-skip9:
+skip18:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z4
 	VADDPS     Z4, Z0, Z0
@@ -15920,20 +21214,20 @@ skip9:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop8
+	JGE        loop17
 
-skip7:
+skip16:
 	JMP done1
 
-skip2:
+skip11:
 	MOVQ m+64(FP), DX
 	CMPQ DX, $+2
-	JLT  skip11
+	JLT  skip20
 	MOVQ n+128(FP), DX
 	CMPQ DX, $+4
-	JLT  skip12
+	JLT  skip21
 
-loop13:
+loop22:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -15963,9 +21257,9 @@ loop13:
 	VXORPS Z7, Z7, Z7
 	MOVQ   blocks+136(FP), R12
 	CMPQ   R12, $+1
-	JLT    skip14
+	JLT    skip23
 
-loop15:
+loop24:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2112(R9)
 	ADDQ         $+128, R9
@@ -16028,9 +21322,9 @@ loop15:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
-	JGE          loop15
+	JGE          loop24
 
-skip14:
+skip23:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z8
 	VADDPS     Z8, Z0, Z0
@@ -16100,13 +21394,13 @@ skip14:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop13
+	JGE        loop22
 
-skip12:
+skip21:
 	CMPQ DX, $+1
-	JLT  skip16
+	JLT  skip25
 
-loop17:
+loop26:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -16126,9 +21420,9 @@ loop17:
 	VXORPS Z1, Z1, Z1
 	MOVQ   blocks+136(FP), R10
 	CMPQ   R10, $+1
-	JLT    skip18
+	JLT    skip27
 
-loop19:
+loop28:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+32, DI
 	VPBROADCASTW (SI), Z2
@@ -16152,9 +21446,9 @@ loop19:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R10
 	CMPQ         R10, $+1
-	JGE          loop19
+	JGE          loop28
 
-skip18:
+skip27:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z2
 	VADDPS     Z2, Z0, Z0
@@ -16190,20 +21484,20 @@ skip18:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop17
+	JGE        loop26
 
-skip16:
+skip25:
 	JMP done1
 
-skip11:
+skip20:
 	MOVQ m+64(FP), DX
 	CMPQ DX, $+1
-	JLT  skip20
+	JLT  skip29
 	MOVQ n+128(FP), DX
 	CMPQ DX, $+4
-	JLT  skip21
+	JLT  skip30
 
-loop22:
+loop31:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -16229,9 +21523,9 @@ loop22:
 	VXORPS Z3, Z3, Z3
 	MOVQ   blocks+136(FP), R11
 	CMPQ   R11, $+1
-	JLT    skip23
+	JLT    skip32
 
-loop24:
+loop33:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2112(R9)
 	ADDQ         $+128, R9
@@ -16284,9 +21578,9 @@ loop24:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R11
 	CMPQ         R11, $+1
-	JGE          loop24
+	JGE          loop33
 
-skip23:
+skip32:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z4
 	VADDPS     Z4, Z0, Z0
@@ -16325,13 +21619,13 @@ skip23:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop22
+	JGE        loop31
 
-skip21:
+skip30:
 	CMPQ DX, $+1
-	JLT  skip25
+	JLT  skip34
 
-loop26:
+loop35:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -16350,9 +21644,9 @@ loop26:
 	VXORPS Z0, Z0, Z0
 	MOVQ   blocks+136(FP), R9
 	CMPQ   R9, $+1
-	JLT    skip27
+	JLT    skip36
 
-loop28:
+loop37:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+32, DI
 	VPBROADCASTW (SI), Z1
@@ -16372,9 +21666,9 @@ loop28:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+1
-	JGE          loop28
+	JGE          loop37
 
-skip27:
+skip36:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
@@ -16396,12 +21690,12 @@ skip27:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop26
+	JGE        loop35
 
-skip25:
+skip34:
 	JMP done1
 
-skip20:
+skip29:
 done1:
 	VZEROUPPER
 	RET
@@ -16455,13 +21749,590 @@ TEXT ·q4_dots_AVX512(SB), NOSPLIT, $0-144
 	MOVQ  rowBlocks+120(FP), AX
 	SHLQ  $0x01, AX
 	MOVQ  m+64(FP), DX
-	CMPQ  DX, $+4
+	CMPQ  DX, $+8
 	JLT   skip2
 	MOVQ  n+128(FP), DX
-	CMPQ  DX, $+4
+	CMPQ  DX, $+2
 	JLT   skip3
 
 loop4:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+2, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+2, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*1), R11
+	ADDQ   R9, R11
+	LEAQ   (R11)(R9*1), R12
+	ADDQ   R9, R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   blocks+136(FP), R13
+	CMPQ   R13, $+1
+	JLT    skip5
+
+loop6:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+32, DI
+	VPBROADCASTW (SI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPBROADCASTW (SI)(AX*1), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VMOVUPS      (R8), Z18
+	VMOVUPS      (R8)(R9*1), Z19
+	VMOVUPS      (R10), Z20
+	VMOVUPS      (R10)(R9*1), Z21
+	VMOVUPS      (R11), Z22
+	VMOVUPS      (R11)(R9*1), Z23
+	VMOVUPS      (R12), Z24
+	VMOVUPS      (R12)(R9*1), Z25
+	VPBROADCASTD (BX), Z26
+	VPBROADCASTD 4(BX), Y27
+	VINSERTI64X4 $0x01, Y27, Z26, Z26
+	VPSLLVD      table<>+64(SB), Z26, Z26
+	VPSRAD       $0x1c, Z26, Z26
+	VCVTDQ2PS    Z26, Z26
+	VMULPS       Z16, Z26, Z26
+	VFMADD231PS  Z18, Z26, Z0
+	VFMADD231PS  Z19, Z26, Z2
+	VFMADD231PS  Z20, Z26, Z4
+	VFMADD231PS  Z21, Z26, Z6
+	VFMADD231PS  Z22, Z26, Z8
+	VFMADD231PS  Z23, Z26, Z10
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z14
+	VPBROADCASTD (BX)(CX*1), Z26
+	VPBROADCASTD 4(BX)(CX*1), Y27
+	VINSERTI64X4 $0x01, Y27, Z26, Z26
+	VPSLLVD      table<>+64(SB), Z26, Z26
+	VPSRAD       $0x1c, Z26, Z26
+	VCVTDQ2PS    Z26, Z26
+	VMULPS       Z17, Z26, Z26
+	VFMADD231PS  Z18, Z26, Z1
+	VFMADD231PS  Z19, Z26, Z3
+	VFMADD231PS  Z20, Z26, Z5
+	VFMADD231PS  Z21, Z26, Z7
+	VFMADD231PS  Z22, Z26, Z9
+	VFMADD231PS  Z23, Z26, Z11
+	VFMADD231PS  Z24, Z26, Z13
+	VFMADD231PS  Z25, Z26, Z15
+	VMOVUPS      64(R8), Z18
+	VMOVUPS      64(R8)(R9*1), Z19
+	VMOVUPS      64(R10), Z20
+	VMOVUPS      64(R10)(R9*1), Z21
+	VMOVUPS      64(R11), Z22
+	VMOVUPS      64(R11)(R9*1), Z23
+	VMOVUPS      64(R12), Z24
+	VMOVUPS      64(R12)(R9*1), Z25
+	VPBROADCASTD 8(BX), Z26
+	VPBROADCASTD 12(BX), Y27
+	VINSERTI64X4 $0x01, Y27, Z26, Z26
+	VPSLLVD      table<>+64(SB), Z26, Z26
+	VPSRAD       $0x1c, Z26, Z26
+	VCVTDQ2PS    Z26, Z26
+	VMULPS       Z16, Z26, Z16
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z19, Z16, Z2
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z21, Z16, Z6
+	VFMADD231PS  Z22, Z16, Z8
+	VFMADD231PS  Z23, Z16, Z10
+	VFMADD231PS  Z24, Z16, Z12
+	VFMADD231PS  Z25, Z16, Z14
+	VPBROADCASTD 8(BX)(CX*1), Z16
+	VPBROADCASTD 12(BX)(CX*1), Y26
+	VINSERTI64X4 $0x01, Y26, Z16, Z16
+	VPSLLVD      table<>+64(SB), Z16, Z16
+	VPSRAD       $0x1c, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z17, Z16, Z16
+	VFMADD231PS  Z18, Z16, Z1
+	VFMADD231PS  Z19, Z16, Z3
+	VFMADD231PS  Z20, Z16, Z5
+	VFMADD231PS  Z21, Z16, Z7
+	VFMADD231PS  Z22, Z16, Z9
+	VFMADD231PS  Z23, Z16, Z11
+	VFMADD231PS  Z24, Z16, Z13
+	VFMADD231PS  Z25, Z16, Z15
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+128, R11
+	ADDQ         $+128, R12
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z16
+	VADDPS     Z16, Z0, Z0
+	VXORPS     Z16, Z16, Z16
+	VADDPS     Z16, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z3, Z3, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z5, Z5, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z6, Z6, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z7, Z7, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z8, Z8, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z9, Z9, Z0
+	VADDPS     Z0, Z9, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z10, Z10, Z0
+	VADDPS     Z0, Z10, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z11, Z11, Z0
+	VADDPS     Z0, Z11, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z12, Z12, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z13, Z13, Z0
+	VADDPS     Z0, Z13, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z14, Z14, Z0
+	VADDPS     Z0, Z14, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VSHUFF32X4 $0x4e, Z15, Z15, Z0
+	VADDPS     Z0, Z15, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, 4(BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+8, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-2, DX
+	CMPQ       DX, $+2
+	JGE        loop4
+
+skip3:
+	CMPQ DX, $+1
+	JLT  skip7
+
+loop8:
+	MOVQ   fields_base+72(FP), BX
+	MOVQ   scales_base+96(FP), SI
+	MOVQ   $+1, DI
+	IMULQ  AX, DI
+	MOVQ   scales_base+96(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, scales_base+96(FP)
+	MOVQ   $+1, DI
+	IMULQ  CX, DI
+	MOVQ   fields_base+72(FP), R8
+	ADDQ   R8, DI
+	MOVQ   DI, fields_base+72(FP)
+	MOVQ   x_base+32(FP), R8
+	MOVQ   xRow+56(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*1), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*1), R11
+	ADDQ   R9, R11
+	LEAQ   (R11)(R9*1), R12
+	ADDQ   R9, R12
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   blocks+136(FP), R13
+	CMPQ   R13, $+1
+	JLT    skip9
+
+loop10:
+	PREFETCHT0   2048(DI)
+	ADDQ         $+16, DI
+	VPBROADCASTW (SI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VMOVUPS      (R8), Z9
+	VMOVUPS      (R8)(R9*1), Z10
+	VMOVUPS      (R10), Z11
+	VMOVUPS      (R10)(R9*1), Z12
+	VMOVUPS      (R11), Z13
+	VMOVUPS      (R11)(R9*1), Z14
+	VMOVUPS      (R12), Z15
+	VMOVUPS      (R12)(R9*1), Z16
+	VPBROADCASTD (BX), Z17
+	VPBROADCASTD 4(BX), Y18
+	VINSERTI64X4 $0x01, Y18, Z17, Z17
+	VPSLLVD      table<>+64(SB), Z17, Z17
+	VPSRAD       $0x1c, Z17, Z17
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z8, Z17, Z17
+	VFMADD231PS  Z9, Z17, Z0
+	VFMADD231PS  Z10, Z17, Z1
+	VFMADD231PS  Z11, Z17, Z2
+	VFMADD231PS  Z12, Z17, Z3
+	VFMADD231PS  Z13, Z17, Z4
+	VFMADD231PS  Z14, Z17, Z5
+	VFMADD231PS  Z15, Z17, Z6
+	VFMADD231PS  Z16, Z17, Z7
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      64(R8)(R9*1), Z10
+	VMOVUPS      64(R10), Z11
+	VMOVUPS      64(R10)(R9*1), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      64(R11)(R9*1), Z14
+	VMOVUPS      64(R12), Z15
+	VMOVUPS      64(R12)(R9*1), Z16
+	VPBROADCASTD 8(BX), Z17
+	VPBROADCASTD 12(BX), Y18
+	VINSERTI64X4 $0x01, Y18, Z17, Z17
+	VPSLLVD      table<>+64(SB), Z17, Z17
+	VPSRAD       $0x1c, Z17, Z17
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z8, Z17, Z8
+	VFMADD231PS  Z9, Z8, Z0
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z11, Z8, Z2
+	VFMADD231PS  Z12, Z8, Z3
+	VFMADD231PS  Z13, Z8, Z4
+	VFMADD231PS  Z14, Z8, Z5
+	VFMADD231PS  Z15, Z8, Z6
+	VFMADD231PS  Z16, Z8, Z7
+	ADDQ         $+128, R8
+	ADDQ         $+128, R10
+	ADDQ         $+128, R11
+	ADDQ         $+128, R12
+	ADDQ         $+16, BX
+	ADDQ         $+2, SI
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop10
+
+skip9:
+	MOVQ       dst_base+0(FP), BX
+	VSHUFF32X4 $0x4e, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z8
+	VADDPS     Z8, Z0, Z0
+	VXORPS     Z8, Z8, Z8
+	VADDPS     Z8, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z3, Z3, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z4, Z4, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z5, Z5, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z6, Z6, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	VSHUFF32X4 $0x4e, Z7, Z7, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	MOVQ       dstRow+24(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, BX
+	MOVQ       $+4, BX
+	MOVQ       dst_base+0(FP), SI
+	ADDQ       SI, BX
+	MOVQ       BX, dst_base+0(FP)
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop8
+
+skip7:
+	JMP done1
+
+skip2:
+	MOVQ m+64(FP), DX
+	CMPQ DX, $+4
+	JLT  skip11
+	MOVQ n+128(FP), DX
+	CMPQ DX, $+4
+	JLT  skip12
+
+loop13:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -16501,9 +22372,9 @@ loop4:
 	VXORPS Z15, Z15, Z15
 	MOVQ   blocks+136(FP), R13
 	CMPQ   R13, $+1
-	JLT    skip5
+	JLT    skip14
 
-loop6:
+loop15:
 	PREFETCHT0   2048(R9)
 	ADDQ         $+64, R9
 	VPBROADCASTW (DI), Z16
@@ -16618,9 +22489,9 @@ loop6:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R13
 	CMPQ         R13, $+1
-	JGE          loop6
+	JGE          loop15
 
-skip5:
+skip14:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z16
 	VADDPS     Z16, Z0, Z0
@@ -16752,13 +22623,13 @@ skip5:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop4
+	JGE        loop13
 
-skip3:
+skip12:
 	CMPQ DX, $+1
-	JLT  skip7
+	JLT  skip16
 
-loop8:
+loop17:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -16782,9 +22653,9 @@ loop8:
 	VXORPS Z3, Z3, Z3
 	MOVQ   blocks+136(FP), R11
 	CMPQ   R11, $+1
-	JLT    skip9
+	JLT    skip18
 
-loop10:
+loop19:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+16, DI
 	VPBROADCASTW (SI), Z4
@@ -16825,9 +22696,9 @@ loop10:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R11
 	CMPQ         R11, $+1
-	JGE          loop10
+	JGE          loop19
 
-skip9:
+skip18:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z4
 	VADDPS     Z4, Z0, Z0
@@ -16891,20 +22762,20 @@ skip9:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop8
+	JGE        loop17
 
-skip7:
+skip16:
 	JMP done1
 
-skip2:
+skip11:
 	MOVQ m+64(FP), DX
 	CMPQ DX, $+2
-	JLT  skip11
+	JLT  skip20
 	MOVQ n+128(FP), DX
 	CMPQ DX, $+4
-	JLT  skip12
+	JLT  skip21
 
-loop13:
+loop22:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -16934,9 +22805,9 @@ loop13:
 	VXORPS Z7, Z7, Z7
 	MOVQ   blocks+136(FP), R12
 	CMPQ   R12, $+1
-	JLT    skip14
+	JLT    skip23
 
-loop15:
+loop24:
 	PREFETCHT0   2048(R9)
 	ADDQ         $+64, R9
 	VPBROADCASTW (DI), Z8
@@ -17030,9 +22901,9 @@ loop15:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
-	JGE          loop15
+	JGE          loop24
 
-skip14:
+skip23:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z8
 	VADDPS     Z8, Z0, Z0
@@ -17102,13 +22973,13 @@ skip14:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop13
+	JGE        loop22
 
-skip12:
+skip21:
 	CMPQ DX, $+1
-	JLT  skip16
+	JLT  skip25
 
-loop17:
+loop26:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -17128,9 +22999,9 @@ loop17:
 	VXORPS Z1, Z1, Z1
 	MOVQ   blocks+136(FP), R10
 	CMPQ   R10, $+1
-	JLT    skip18
+	JLT    skip27
 
-loop19:
+loop28:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+16, DI
 	VPBROADCASTW (SI), Z2
@@ -17162,9 +23033,9 @@ loop19:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R10
 	CMPQ         R10, $+1
-	JGE          loop19
+	JGE          loop28
 
-skip18:
+skip27:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z2
 	VADDPS     Z2, Z0, Z0
@@ -17200,20 +23071,20 @@ skip18:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop17
+	JGE        loop26
 
-skip16:
+skip25:
 	JMP done1
 
-skip11:
+skip20:
 	MOVQ m+64(FP), DX
 	CMPQ DX, $+1
-	JLT  skip20
+	JLT  skip29
 	MOVQ n+128(FP), DX
 	CMPQ DX, $+4
-	JLT  skip21
+	JLT  skip30
 
-loop22:
+loop31:
 	MOVQ   fields_base+72(FP), BX
 	LEAQ   (BX)(CX*1), SI
 	ADDQ   CX, SI
@@ -17239,9 +23110,9 @@ loop22:
 	VXORPS Z3, Z3, Z3
 	MOVQ   blocks+136(FP), R11
 	CMPQ   R11, $+1
-	JLT    skip23
+	JLT    skip32
 
-loop24:
+loop33:
 	PREFETCHT0   2048(R9)
 	ADDQ         $+64, R9
 	VPBROADCASTW (DI), Z4
@@ -17325,9 +23196,9 @@ loop24:
 	ADDQ         $+2, R8
 	ADDQ         $-1, R11
 	CMPQ         R11, $+1
-	JGE          loop24
+	JGE          loop33
 
-skip23:
+skip32:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z4
 	VADDPS     Z4, Z0, Z0
@@ -17366,13 +23237,13 @@ skip23:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop22
+	JGE        loop31
 
-skip21:
+skip30:
 	CMPQ DX, $+1
-	JLT  skip25
+	JLT  skip34
 
-loop26:
+loop35:
 	MOVQ   fields_base+72(FP), BX
 	MOVQ   scales_base+96(FP), SI
 	MOVQ   $+1, DI
@@ -17391,9 +23262,9 @@ loop26:
 	VXORPS Z0, Z0, Z0
 	MOVQ   blocks+136(FP), R9
 	CMPQ   R9, $+1
-	JLT    skip27
+	JLT    skip36
 
-loop28:
+loop37:
 	PREFETCHT0   2048(DI)
 	ADDQ         $+16, DI
 	VPBROADCASTW (SI), Z1
@@ -17421,9 +23292,9 @@ loop28:
 	ADDQ         $+2, SI
 	ADDQ         $-1, R9
 	CMPQ         R9, $+1
-	JGE          loop28
+	JGE          loop37
 
-skip27:
+skip36:
 	MOVQ       dst_base+0(FP), BX
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
@@ -17445,12 +23316,12 @@ skip27:
 	MOVQ       BX, dst_base+0(FP)
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop26
+	JGE        loop35
 
-skip25:
+skip34:
 	JMP done1
 
-skip20:
+skip29:
 done1:
 	VZEROUPPER
 	RET

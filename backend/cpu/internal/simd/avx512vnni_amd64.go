@@ -6,8 +6,8 @@ package simd
 
 func routinesAVX512VNNI() *integerSet {
 	r := &integerSet{name: "avx512vnni", lanes: 16, nr: 64}
-	r.q8.wide, r.q8.rows = false, 8
-	r.q4.wide, r.q4.rows = false, 8
+	r.q8.wide = false
+	r.q4.wide = false
 	r.q8.layOut = q8_layOut_AVX512VNNI
 	r.q8.dots = q8_dots_AVX512VNNI
 	r.q8.pack = q8_pack_AVX512VNNI

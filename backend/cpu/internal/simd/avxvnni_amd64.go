@@ -6,8 +6,8 @@ package simd
 
 func routinesAVXVNNI() *integerSet {
 	r := &integerSet{name: "avxvnni", lanes: 8, nr: 16}
-	r.q8.wide, r.q8.rows = false, 4
-	r.q4.wide, r.q4.rows = false, 4
+	r.q8.wide = false
+	r.q4.wide = false
 	r.q8.layOut = q8_layOut_AVXVNNI
 	r.q8.dots = q8_dots_AVXVNNI
 	r.q8.pack = q8_pack_AVXVNNI

@@ -101,7 +101,7 @@ skip1:
 // Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
 TEXT ·q8_dots_AVXVNNI(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
-	CMPQ AX, $+4
+	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
@@ -200,6 +200,384 @@ done8:
 	JLT   skip10
 
 loop11:
+	PREFETCHT0     2048(R8)
+	PREFETCHT0     2112(R8)
+	PREFETCHT0     2176(R8)
+	PREFETCHT0     2240(R8)
+	ADDQ           $+256, R8
+	VBROADCASTSS   table<>+132(SB), Y0
+	VBROADCASTF128 (CX), Y1
+	VINSERTF128    $0x01, (DI), Y1, Y1
+	VBROADCASTF128 (CX)(DX*1), Y2
+	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
+	VBROADCASTF128 (CX)(BX*1), Y3
+	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
+	VBROADCASTF128 (CX)(SI*1), Y4
+	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   36(AX), Y4
+	VBROADCASTSS   (AX), Y6
+	LONG $0x506de2c4; BYTE $0xe6 // VPDPBUSD       Y6, Y2, Y4
+	VBROADCASTSS   76(AX), Y6
+	VBROADCASTSS   40(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VBROADCASTSS   116(AX), Y7
+	VBROADCASTSS   80(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VBROADCASTSS   156(AX), Y8
+	VBROADCASTSS   120(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VBROADCASTSS   196(AX), Y9
+	VBROADCASTSS   160(AX), Y10
+	LONG $0x506d42c4; BYTE $0xca // VPDPBUSD       Y10, Y2, Y9
+	VBROADCASTSS   236(AX), Y10
+	VBROADCASTSS   200(AX), Y11
+	LONG $0x506d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y2, Y10
+	VBROADCASTSS   276(AX), Y11
+	VBROADCASTSS   240(AX), Y12
+	LONG $0x506d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y2, Y11
+	VBROADCASTSS   316(AX), Y12
+	VBROADCASTSS   280(AX), Y13
+	LONG $0x506d42c4; BYTE $0xe5 // VPDPBUSD       Y13, Y2, Y12
+	VXORPS         Y0, Y5, Y2
+	VBROADCASTSS   4(AX), Y5
+	LONG $0x506de2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y4
+	VBROADCASTSS   44(AX), Y5
+	LONG $0x506de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y2, Y6
+	VBROADCASTSS   84(AX), Y5
+	LONG $0x506de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y2, Y7
+	VBROADCASTSS   124(AX), Y5
+	LONG $0x506d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y2, Y8
+	VBROADCASTSS   164(AX), Y5
+	LONG $0x506d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y2, Y9
+	VBROADCASTSS   204(AX), Y5
+	LONG $0x506d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y2, Y10
+	VBROADCASTSS   244(AX), Y5
+	LONG $0x506d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y2, Y11
+	VBROADCASTSS   284(AX), Y5
+	LONG $0x506d62c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y12
+	VXORPS         Y0, Y3, Y2
+	VBROADCASTSS   8(AX), Y3
+	LONG $0x506de2c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y4
+	VBROADCASTSS   48(AX), Y3
+	LONG $0x506de2c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y6
+	VBROADCASTSS   88(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   128(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   168(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   208(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   248(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   288(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VXORPS         Y0, Y1, Y1
+	VBROADCASTSS   12(AX), Y2
+	LONG $0x5075e2c4; BYTE $0xe2 // VPDPBUSD       Y2, Y1, Y4
+	VBROADCASTSS   52(AX), Y2
+	LONG $0x5075e2c4; BYTE $0xf2 // VPDPBUSD       Y2, Y1, Y6
+	VBROADCASTSS   92(AX), Y2
+	LONG $0x5075e2c4; BYTE $0xfa // VPDPBUSD       Y2, Y1, Y7
+	VBROADCASTSS   132(AX), Y2
+	LONG $0x507562c4; BYTE $0xc2 // VPDPBUSD       Y2, Y1, Y8
+	VBROADCASTSS   172(AX), Y2
+	LONG $0x507562c4; BYTE $0xca // VPDPBUSD       Y2, Y1, Y9
+	VBROADCASTSS   212(AX), Y2
+	LONG $0x507562c4; BYTE $0xd2 // VPDPBUSD       Y2, Y1, Y10
+	VBROADCASTSS   252(AX), Y2
+	LONG $0x507562c4; BYTE $0xda // VPDPBUSD       Y2, Y1, Y11
+	VBROADCASTSS   292(AX), Y2
+	LONG $0x507562c4; BYTE $0xe2 // VPDPBUSD       Y2, Y1, Y12
+	VBROADCASTF128 16(CX), Y1
+	VINSERTF128    $0x01, 16(DI), Y1, Y1
+	VBROADCASTF128 16(CX)(DX*1), Y2
+	VINSERTF128    $0x01, 16(DI)(DX*1), Y2, Y2
+	VBROADCASTF128 16(CX)(BX*1), Y3
+	VINSERTF128    $0x01, 16(DI)(BX*1), Y3, Y3
+	VBROADCASTF128 16(CX)(SI*1), Y5
+	VINSERTF128    $0x01, 16(DI)(SI*1), Y5, Y5
+	VUNPCKLPS      Y2, Y1, Y13
+	VUNPCKLPS      Y5, Y3, Y14
+	VUNPCKLPD      Y14, Y13, Y15
+	VUNPCKHPD      Y14, Y13, Y13
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y5, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VXORPS         Y0, Y15, Y2
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x506de2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y4
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x506de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y2, Y6
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x506de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y2, Y7
+	VBROADCASTSS   136(AX), Y5
+	LONG $0x506d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y2, Y8
+	VBROADCASTSS   176(AX), Y5
+	LONG $0x506d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y2, Y9
+	VBROADCASTSS   216(AX), Y5
+	LONG $0x506d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y2, Y10
+	VBROADCASTSS   256(AX), Y5
+	LONG $0x506d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y2, Y11
+	VBROADCASTSS   296(AX), Y5
+	LONG $0x506d62c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y12
+	VXORPS         Y0, Y13, Y2
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x506de2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y4
+	VBROADCASTSS   60(AX), Y5
+	LONG $0x506de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y2, Y6
+	VBROADCASTSS   100(AX), Y5
+	LONG $0x506de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y2, Y7
+	VBROADCASTSS   140(AX), Y5
+	LONG $0x506d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y2, Y8
+	VBROADCASTSS   180(AX), Y5
+	LONG $0x506d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y2, Y9
+	VBROADCASTSS   220(AX), Y5
+	LONG $0x506d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y2, Y10
+	VBROADCASTSS   260(AX), Y5
+	LONG $0x506d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y2, Y11
+	VBROADCASTSS   300(AX), Y5
+	LONG $0x506d62c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y12
+	VXORPS         Y0, Y3, Y2
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x506de2c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y4
+	VBROADCASTSS   64(AX), Y3
+	LONG $0x506de2c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y6
+	VBROADCASTSS   104(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   184(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   224(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   264(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   304(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VXORPS         Y0, Y1, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y4
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf1 // VPDPBUSD       Y1, Y0, Y6
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   188(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VBROADCASTSS   228(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
+	VBROADCASTSS   268(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y11
+	VBROADCASTSS   308(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y12
+	VMOVUPS        (R9), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y4, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   192(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   232(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y11, Y2
+	VBROADCASTSS   272(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y12, Y2
+	VBROADCASTSS   312(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+32, CX
+	ADDQ           $+32, DI
+	ADDQ           $+32, R9
+	ADDQ           $-1, R10
+	CMPQ           R10, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+256, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+96(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+96(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+128(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+128(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip12
+
+panel13:
+	MOVQ         scratch_base+144(FP), AX
+	MOVQ         rowBlocks+120(FP), CX
+	SHLQ         $0x01, CX
+	MOVQ         scales_base+96(FP), DX
+	LEAQ         (CX)(CX*1), BX
+	LEAQ         (BX)(CX*1), SI
+	LEAQ         (DX)(BX*1), DI
+	ADDQ         BX, DI
+	VBROADCASTSS table<>+128(SB), Y0
+	MOVQ         $+16, R8
+	IMULQ        CX, R8
+	LEAQ         (DX)(R8*1), R8
+	MOVQ         blocks+136(FP), R9
+	CMPQ         R9, $+8
+	JGE          skip14
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
+
+skip14:
+	ADDQ $-8, R9
+
+loop15:
+	PREFETCHT0     (R8)
+	PREFETCHT0     64(R8)
+	ADDQ           $+128, R8
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DI), Y1, Y1
+	VBROADCASTF128 (DX)(CX*1), Y2
+	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
+	VBROADCASTF128 (DX)(BX*1), Y3
+	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
+	VBROADCASTF128 (DX)(SI*1), Y4
+	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VPSLLD         $0x10, Y7, Y2
+	VMOVUPS        Y2, (AX)
+	VANDPS         Y0, Y7, Y2
+	VMOVUPS        Y2, 32(AX)
+	VPSLLD         $0x10, Y5, Y2
+	VMOVUPS        Y2, 64(AX)
+	VANDPS         Y0, Y5, Y2
+	VMOVUPS        Y2, 96(AX)
+	VPSLLD         $0x10, Y3, Y2
+	VMOVUPS        Y2, 128(AX)
+	VANDPS         Y0, Y3, Y2
+	VMOVUPS        Y2, 160(AX)
+	VPSLLD         $0x10, Y1, Y2
+	VMOVUPS        Y2, 192(AX)
+	VANDPS         Y0, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	CMPQ           R9, $+0
+	JEQ            done16
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip17
+	ADDQ           R9, R10
+	SUBQ           R9, R9
+
+skip17:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop15
+
+done16:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  rowBlocks+120(FP), CX
+	MOVQ  $+32, DX
+	IMULQ CX, DX
+	MOVQ  fields_base+72(FP), CX
+	LEAQ  (DX)(DX*1), BX
+	LEAQ  (BX)(DX*1), SI
+	LEAQ  (CX)(BX*1), DI
+	ADDQ  BX, DI
+	MOVQ  $+8, R8
+	IMULQ DX, R8
+	ADDQ  CX, R8
+	MOVQ  scratch_base+144(FP), R9
+	MOVQ  blocks+136(FP), R10
+	CMPQ  R10, $+1
+	JLT   skip18
+
+loop19:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -354,9 +732,9 @@ loop11:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop11
+	JGE            loop19
 
-skip10:
+skip18:
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
@@ -378,15 +756,15 @@ skip10:
 	ADDQ  CX, AX
 	MOVQ  AX, n+128(FP)
 	CMPQ  AX, $+0
-	JGT   panel5
+	JGT   panel13
 	JMP   done3
 
-skip4:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip12
+	JLT  skip20
 
-panel13:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -401,14 +779,14 @@ panel13:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip14
+	JGE          skip22
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip14:
+skip22:
 	ADDQ $-8, R9
 
-loop15:
+loop23:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -445,15 +823,15 @@ loop15:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done16
+	JEQ            done24
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip17
+	JGE            skip25
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip17:
+skip25:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -461,9 +839,9 @@ skip17:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop15
+	JMP   loop23
 
-done16:
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -488,9 +866,9 @@ done16:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -609,9 +987,9 @@ loop19:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop19
+	JGE            loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -642,15 +1020,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel13
+	JGT     panel21
 	JMP     done3
 
-skip12:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -665,14 +1043,14 @@ panel21:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip22
+	JGE          skip30
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip22:
+skip30:
 	ADDQ $-8, R9
 
-loop23:
+loop31:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -709,15 +1087,15 @@ loop23:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done24
+	JEQ            done32
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip25
+	JGE            skip33
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip25:
+skip33:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -725,9 +1103,9 @@ skip25:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop23
+	JMP   loop31
 
-done24:
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -750,9 +1128,9 @@ done24:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip26
+	JLT     skip34
 
-loop27:
+loop35:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -850,9 +1228,9 @@ loop27:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop27
+	JGE            loop35
 
-skip26:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -881,15 +1259,15 @@ skip26:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel29
 	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip28
+	JLT  skip36
 
-panel29:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -904,14 +1282,14 @@ panel29:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip30
+	JGE          skip38
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip30:
+skip38:
 	ADDQ $-8, R9
 
-loop31:
+loop39:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -948,15 +1326,15 @@ loop31:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done32
+	JEQ            done40
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip33
+	JGE            skip41
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip33:
+skip41:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -964,9 +1342,9 @@ skip33:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop31
+	JMP   loop39
 
-done32:
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -987,9 +1365,9 @@ done32:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip34
+	JLT     skip42
 
-loop35:
+loop43:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -1066,9 +1444,9 @@ loop35:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop35
+	JGE            loop43
 
-skip34:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1095,10 +1473,10 @@ skip34:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel37
 	JMP     done3
 
-skip28:
+skip36:
 done3:
 	VZEROUPPER
 	RET
@@ -1106,7 +1484,7 @@ done3:
 // func q8_pack_AVXVNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·q8_pack_AVXVNNI(SB), NOSPLIT, $0-120
-panel36:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -1121,14 +1499,14 @@ panel36:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+88(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip37
+	JGE          skip45
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip37:
+skip45:
 	ADDQ $-8, R9
 
-loop38:
+loop46:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1165,15 +1543,15 @@ loop38:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done39
+	JEQ            done47
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip40
+	JGE            skip48
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip40:
+skip48:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -1181,9 +1559,9 @@ skip40:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop38
+	JMP   loop46
 
-done39:
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+32, DX
@@ -1199,9 +1577,9 @@ done39:
 	MOVQ  scratch_base+96(FP), R9
 	MOVQ  blocks+88(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip41
+	JLT   skip49
 
-loop42:
+loop50:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	PREFETCHT0     2176(R8)
@@ -1264,9 +1642,9 @@ loop42:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop42
+	JGE            loop50
 
-skip41:
+skip49:
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -1288,7 +1666,7 @@ skip41:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel36
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -1301,16 +1679,16 @@ TEXT ·q8_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip43
+	JLT  skip51
 
-loop44:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip45
+	JLT  skip53
 
-loop46:
+loop54:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1492,9 +1870,9 @@ loop46:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop46
+	JGE          loop54
 
-skip45:
+skip53:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1503,20 +1881,20 @@ skip45:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop44
+	JGE   loop52
 
-skip43:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip47
+	JLT  skip55
 
-loop48:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip49
+	JLT  skip57
 
-loop50:
+loop58:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1581,9 +1959,9 @@ loop50:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop50
+	JGE          loop58
 
-skip49:
+skip57:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1592,9 +1970,9 @@ skip49:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop48
+	JGE   loop56
 
-skip47:
+skip55:
 	VZEROUPPER
 	RET
 
@@ -1657,7 +2035,7 @@ skip1:
 // Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
 TEXT ·q4_dots_AVXVNNI(SB), NOSPLIT, $0-168
 	MOVQ m+64(FP), AX
-	CMPQ AX, $+4
+	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
@@ -1756,6 +2134,375 @@ done8:
 	JLT   skip10
 
 loop11:
+	PREFETCHT0     2048(R8)
+	PREFETCHT0     2112(R8)
+	ADDQ           $+128, R8
+	VBROADCASTSS   table<>+136(SB), Y0
+	VBROADCASTSS   table<>+140(SB), Y1
+	VBROADCASTF128 (CX), Y2
+	VINSERTF128    $0x01, (DI), Y2, Y2
+	VBROADCASTF128 (CX)(DX*1), Y3
+	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
+	VBROADCASTF128 (CX)(BX*1), Y4
+	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
+	VBROADCASTF128 (CX)(SI*1), Y5
+	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VXORPS         Y0, Y8, Y3
+	VANDPS         Y1, Y3, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   76(AX), Y8
+	VBROADCASTSS   40(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VBROADCASTSS   116(AX), Y9
+	VBROADCASTSS   80(AX), Y10
+	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	VBROADCASTSS   156(AX), Y10
+	VBROADCASTSS   120(AX), Y11
+	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
+	VBROADCASTSS   196(AX), Y11
+	VBROADCASTSS   160(AX), Y12
+	LONG $0x505542c4; BYTE $0xdc // VPDPBUSD       Y12, Y5, Y11
+	VBROADCASTSS   236(AX), Y12
+	VBROADCASTSS   200(AX), Y13
+	LONG $0x505542c4; BYTE $0xe5 // VPDPBUSD       Y13, Y5, Y12
+	VBROADCASTSS   276(AX), Y13
+	VBROADCASTSS   240(AX), Y14
+	LONG $0x505542c4; BYTE $0xee // VPDPBUSD       Y14, Y5, Y13
+	VBROADCASTSS   316(AX), Y14
+	VBROADCASTSS   280(AX), Y15
+	LONG $0x505542c4; BYTE $0xf7 // VPDPBUSD       Y15, Y5, Y14
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xfd // VPDPBUSD       Y5, Y3, Y7
+	VBROADCASTSS   44(AX), Y5
+	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
+	VBROADCASTSS   84(AX), Y5
+	LONG $0x506562c4; BYTE $0xcd // VPDPBUSD       Y5, Y3, Y9
+	VBROADCASTSS   124(AX), Y5
+	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
+	VBROADCASTSS   164(AX), Y5
+	LONG $0x506562c4; BYTE $0xdd // VPDPBUSD       Y5, Y3, Y11
+	VBROADCASTSS   204(AX), Y5
+	LONG $0x506562c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y12
+	VBROADCASTSS   244(AX), Y5
+	LONG $0x506562c4; BYTE $0xed // VPDPBUSD       Y5, Y3, Y13
+	VBROADCASTSS   284(AX), Y5
+	LONG $0x506562c4; BYTE $0xf5 // VPDPBUSD       Y5, Y3, Y14
+	VXORPS         Y0, Y6, Y3
+	VANDPS         Y1, Y3, Y5
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VBROADCASTSS   128(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VBROADCASTSS   168(AX), Y6
+	LONG $0x505562c4; BYTE $0xde // VPDPBUSD       Y6, Y5, Y11
+	VBROADCASTSS   208(AX), Y6
+	LONG $0x505562c4; BYTE $0xe6 // VPDPBUSD       Y6, Y5, Y12
+	VBROADCASTSS   248(AX), Y6
+	LONG $0x505562c4; BYTE $0xee // VPDPBUSD       Y6, Y5, Y13
+	VBROADCASTSS   288(AX), Y6
+	LONG $0x505562c4; BYTE $0xf6 // VPDPBUSD       Y6, Y5, Y14
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xfd // VPDPBUSD       Y5, Y3, Y7
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x506562c4; BYTE $0xcd // VPDPBUSD       Y5, Y3, Y9
+	VBROADCASTSS   132(AX), Y5
+	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
+	VBROADCASTSS   172(AX), Y5
+	LONG $0x506562c4; BYTE $0xdd // VPDPBUSD       Y5, Y3, Y11
+	VBROADCASTSS   212(AX), Y5
+	LONG $0x506562c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y12
+	VBROADCASTSS   252(AX), Y5
+	LONG $0x506562c4; BYTE $0xed // VPDPBUSD       Y5, Y3, Y13
+	VBROADCASTSS   292(AX), Y5
+	LONG $0x506562c4; BYTE $0xf5 // VPDPBUSD       Y5, Y3, Y14
+	VXORPS         Y0, Y4, Y3
+	VANDPS         Y1, Y3, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   136(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VBROADCASTSS   176(AX), Y5
+	LONG $0x505d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y4, Y11
+	VBROADCASTSS   216(AX), Y5
+	LONG $0x505d62c4; BYTE $0xe5 // VPDPBUSD       Y5, Y4, Y12
+	VBROADCASTSS   256(AX), Y5
+	LONG $0x505d62c4; BYTE $0xed // VPDPBUSD       Y5, Y4, Y13
+	VBROADCASTSS   296(AX), Y5
+	LONG $0x505d62c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y14
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   140(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   180(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VBROADCASTSS   220(AX), Y4
+	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
+	VBROADCASTSS   260(AX), Y4
+	LONG $0x506562c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y13
+	VBROADCASTSS   300(AX), Y4
+	LONG $0x506562c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y14
+	VXORPS         Y0, Y2, Y0
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   64(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   104(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   184(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   224(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VBROADCASTSS   264(AX), Y3
+	LONG $0x506d62c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y13
+	VBROADCASTSS   304(AX), Y3
+	LONG $0x506d62c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y14
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
+	VBROADCASTSS   188(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y11
+	VBROADCASTSS   228(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y12
+	VBROADCASTSS   268(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y13
+	VBROADCASTSS   308(AX), Y1
+	LONG $0x507d62c4; BYTE $0xf1 // VPDPBUSD       Y1, Y0, Y14
+	VMOVUPS        (R9), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y11, Y2
+	VBROADCASTSS   192(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y12, Y2
+	VBROADCASTSS   232(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y13, Y2
+	VBROADCASTSS   272(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y14, Y2
+	VBROADCASTSS   312(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, CX
+	ADDQ           $+16, DI
+	ADDQ           $+32, R9
+	ADDQ           $-1, R10
+	CMPQ           R10, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+128, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  rowBlocks+120(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+96(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+96(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+128(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+128(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip12
+
+panel13:
+	MOVQ         scratch_base+144(FP), AX
+	MOVQ         rowBlocks+120(FP), CX
+	SHLQ         $0x01, CX
+	MOVQ         scales_base+96(FP), DX
+	LEAQ         (CX)(CX*1), BX
+	LEAQ         (BX)(CX*1), SI
+	LEAQ         (DX)(BX*1), DI
+	ADDQ         BX, DI
+	VBROADCASTSS table<>+128(SB), Y0
+	MOVQ         $+16, R8
+	IMULQ        CX, R8
+	LEAQ         (DX)(R8*1), R8
+	MOVQ         blocks+136(FP), R9
+	CMPQ         R9, $+8
+	JGE          skip14
+	SUBQ         R9, R9
+	ADDQ         $+8, R9
+
+skip14:
+	ADDQ $-8, R9
+
+loop15:
+	PREFETCHT0     (R8)
+	PREFETCHT0     64(R8)
+	ADDQ           $+128, R8
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DI), Y1, Y1
+	VBROADCASTF128 (DX)(CX*1), Y2
+	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
+	VBROADCASTF128 (DX)(BX*1), Y3
+	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
+	VBROADCASTF128 (DX)(SI*1), Y4
+	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VPSLLD         $0x10, Y7, Y2
+	VMOVUPS        Y2, (AX)
+	VANDPS         Y0, Y7, Y2
+	VMOVUPS        Y2, 32(AX)
+	VPSLLD         $0x10, Y5, Y2
+	VMOVUPS        Y2, 64(AX)
+	VANDPS         Y0, Y5, Y2
+	VMOVUPS        Y2, 96(AX)
+	VPSLLD         $0x10, Y3, Y2
+	VMOVUPS        Y2, 128(AX)
+	VANDPS         Y0, Y3, Y2
+	VMOVUPS        Y2, 160(AX)
+	VPSLLD         $0x10, Y1, Y2
+	VMOVUPS        Y2, 192(AX)
+	VANDPS         Y0, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	CMPQ           R9, $+0
+	JEQ            done16
+	MOVQ           $+8, R10
+	SUBQ           R10, R9
+	CMPQ           R9, $+0
+	JGE            skip17
+	ADDQ           R9, R10
+	SUBQ           R9, R9
+
+skip17:
+	MOVQ  $+32, R11
+	IMULQ R10, R11
+	ADDQ  R11, AX
+	MOVQ  $+2, R11
+	IMULQ R10, R11
+	ADDQ  R11, DX
+	ADDQ  R11, DI
+	JMP   loop15
+
+done16:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  rowBlocks+120(FP), CX
+	MOVQ  $+16, DX
+	IMULQ CX, DX
+	MOVQ  fields_base+72(FP), CX
+	LEAQ  (DX)(DX*1), BX
+	LEAQ  (BX)(DX*1), SI
+	LEAQ  (CX)(BX*1), DI
+	ADDQ  BX, DI
+	MOVQ  $+8, R8
+	IMULQ DX, R8
+	ADDQ  CX, R8
+	MOVQ  scratch_base+144(FP), R9
+	MOVQ  blocks+136(FP), R10
+	CMPQ  R10, $+1
+	JLT   skip18
+
+loop19:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -1901,9 +2648,9 @@ loop11:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop11
+	JGE            loop19
 
-skip10:
+skip18:
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
@@ -1925,15 +2672,15 @@ skip10:
 	ADDQ  CX, AX
 	MOVQ  AX, n+128(FP)
 	CMPQ  AX, $+0
-	JGT   panel5
+	JGT   panel13
 	JMP   done3
 
-skip4:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip12
+	JLT  skip20
 
-panel13:
+panel21:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -1948,14 +2695,14 @@ panel13:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip14
+	JGE          skip22
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip14:
+skip22:
 	ADDQ $-8, R9
 
-loop15:
+loop23:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -1992,15 +2739,15 @@ loop15:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done16
+	JEQ            done24
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip17
+	JGE            skip25
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip17:
+skip25:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -2008,9 +2755,9 @@ skip17:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop15
+	JMP   loop23
 
-done16:
+done24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2035,9 +2782,9 @@ done16:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip18
+	JLT     skip26
 
-loop19:
+loop27:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2147,9 +2894,9 @@ loop19:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop19
+	JGE            loop27
 
-skip18:
+skip26:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2180,15 +2927,15 @@ skip18:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel13
+	JGT     panel21
 	JMP     done3
 
-skip12:
+skip20:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip20
+	JLT  skip28
 
-panel21:
+panel29:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2203,14 +2950,14 @@ panel21:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip22
+	JGE          skip30
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip22:
+skip30:
 	ADDQ $-8, R9
 
-loop23:
+loop31:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2247,15 +2994,15 @@ loop23:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done24
+	JEQ            done32
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip25
+	JGE            skip33
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip25:
+skip33:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -2263,9 +3010,9 @@ skip25:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop23
+	JMP   loop31
 
-done24:
+done32:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2288,9 +3035,9 @@ done24:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip26
+	JLT     skip34
 
-loop27:
+loop35:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2379,9 +3126,9 @@ loop27:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop27
+	JGE            loop35
 
-skip26:
+skip34:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2410,15 +3157,15 @@ skip26:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel29
 	JMP     done3
 
-skip20:
+skip28:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip28
+	JLT  skip36
 
-panel29:
+panel37:
 	MOVQ         scratch_base+144(FP), AX
 	MOVQ         rowBlocks+120(FP), CX
 	SHLQ         $0x01, CX
@@ -2433,14 +3180,14 @@ panel29:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+136(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip30
+	JGE          skip38
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip30:
+skip38:
 	ADDQ $-8, R9
 
-loop31:
+loop39:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2477,15 +3224,15 @@ loop31:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done32
+	JEQ            done40
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip33
+	JGE            skip41
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip33:
+skip41:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -2493,9 +3240,9 @@ skip33:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop31
+	JMP   loop39
 
-done32:
+done40:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2516,9 +3263,9 @@ done32:
 	MOVQ    scratch_base+144(FP), R9
 	MOVQ    blocks+136(FP), R10
 	CMPQ    R10, $+1
-	JLT     skip34
+	JLT     skip42
 
-loop35:
+loop43:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2586,9 +3333,9 @@ loop35:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop35
+	JGE            loop43
 
-skip34:
+skip42:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2615,10 +3362,10 @@ skip34:
 	ADDQ    CX, AX
 	MOVQ    AX, n+128(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel37
 	JMP     done3
 
-skip28:
+skip36:
 done3:
 	VZEROUPPER
 	RET
@@ -2626,7 +3373,7 @@ done3:
 // func q4_pack_AVXVNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·q4_pack_AVXVNNI(SB), NOSPLIT, $0-120
-panel36:
+panel44:
 	MOVQ         scratch_base+96(FP), AX
 	MOVQ         rowBlocks+72(FP), CX
 	SHLQ         $0x01, CX
@@ -2641,14 +3388,14 @@ panel36:
 	LEAQ         (DX)(R8*1), R8
 	MOVQ         blocks+88(FP), R9
 	CMPQ         R9, $+8
-	JGE          skip37
+	JGE          skip45
 	SUBQ         R9, R9
 	ADDQ         $+8, R9
 
-skip37:
+skip45:
 	ADDQ $-8, R9
 
-loop38:
+loop46:
 	PREFETCHT0     (R8)
 	PREFETCHT0     64(R8)
 	ADDQ           $+128, R8
@@ -2685,15 +3432,15 @@ loop38:
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 224(AX)
 	CMPQ           R9, $+0
-	JEQ            done39
+	JEQ            done47
 	MOVQ           $+8, R10
 	SUBQ           R10, R9
 	CMPQ           R9, $+0
-	JGE            skip40
+	JGE            skip48
 	ADDQ           R9, R10
 	SUBQ           R9, R9
 
-skip40:
+skip48:
 	MOVQ  $+32, R11
 	IMULQ R10, R11
 	ADDQ  R11, AX
@@ -2701,9 +3448,9 @@ skip40:
 	IMULQ R10, R11
 	ADDQ  R11, DX
 	ADDQ  R11, DI
-	JMP   loop38
+	JMP   loop46
 
-done39:
+done47:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  rowBlocks+72(FP), CX
 	MOVQ  $+16, DX
@@ -2719,9 +3466,9 @@ done39:
 	MOVQ  scratch_base+96(FP), R9
 	MOVQ  blocks+88(FP), R10
 	CMPQ  R10, $+1
-	JLT   skip41
+	JLT   skip49
 
-loop42:
+loop50:
 	PREFETCHT0     2048(R8)
 	PREFETCHT0     2112(R8)
 	ADDQ           $+128, R8
@@ -2775,9 +3522,9 @@ loop42:
 	ADDQ           $+32, R9
 	ADDQ           $-1, R10
 	CMPQ           R10, $+1
-	JGE            loop42
+	JGE            loop50
 
-skip41:
+skip49:
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
@@ -2799,7 +3546,7 @@ skip41:
 	ADDQ  CX, AX
 	MOVQ  AX, n+80(FP)
 	CMPQ  AX, $+0
-	JGT   panel36
+	JGT   panel44
 	VZEROUPPER
 	RET
 
@@ -2812,16 +3559,16 @@ TEXT ·q4_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip43
+	JLT  skip51
 
-loop44:
+loop52:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip45
+	JLT  skip53
 
-loop46:
+loop54:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -3003,9 +3750,9 @@ loop46:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop46
+	JGE          loop54
 
-skip45:
+skip53:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3014,20 +3761,20 @@ skip45:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop44
+	JGE   loop52
 
-skip43:
+skip51:
 	CMPQ BX, $+1
-	JLT  skip47
+	JLT  skip55
 
-loop48:
+loop56:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip49
+	JLT  skip57
 
-loop50:
+loop58:
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -3092,9 +3839,9 @@ loop50:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop50
+	JGE          loop58
 
-skip49:
+skip57:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3103,8 +3850,8 @@ skip49:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop48
+	JGE   loop56
 
-skip47:
+skip55:
 	VZEROUPPER
 	RET

@@ -19,7 +19,6 @@ type integerSet struct {
 // panels, and read at least scaleGroup scales of each row, as floats into scratch.
 type integerRoutines struct {
 	wide bool // the activations' fields have 16 bits
-	rows int  // dots takes so many of the m rows if it can, and otherwise up to 4
 
 	layOut func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
 	dots   func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
@@ -138,21 +137,21 @@ func (s *IntegerScratch) gemm(c []float32, cRow int, x Activations, w Quantized,
 func (s *IntegerScratch) stream(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int) {
 	r := integersFor(w.Bits)
 	cols := n
-	if r.passRows(m) < m {
+	if streamRows(m) < m {
 		cols = useIntegers.lanes // which stay in the cache from one pass to the next
 	}
 	for j := 0; j < n; j += cols {
 		panel := w.from(j * rowBlocks)
-		for i := 0; i < m; i += r.passRows(m - i) {
-			r.dots(c[i*cRow+j:], cRow, x.From(i).words, x.step, r.passRows(m-i), panel.Fields, panel.Scales, rowBlocks, min(cols, n-j), x.blocks, s.floats)
+		for i := 0; i < m; i += streamRows(m - i) {
+			r.dots(c[i*cRow+j:], cRow, x.From(i).words, x.step, streamRows(m-i), panel.Fields, panel.Scales, rowBlocks, min(cols, n-j), x.blocks, s.floats)
 		}
 	}
 }
 
-// passRows returns how many of m rows one call of dots takes.
-func (r *integerRoutines) passRows(m int) int {
-	if m >= r.rows {
-		return r.rows
+// streamRows returns how many of m rows one call of dots takes.
+func streamRows(m int) int {
+	if m >= 8 {
+		return 8
 	}
 	return min(m, 4)
 }
@@ -171,7 +170,7 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 var portableIntegers = integerSet{name: "go", lanes: 1, nr: 1, q8: portableDots(8), q4: portableDots(4)}
 
 func portableDots(bits int) integerRoutines {
-	r := integerRoutines{rows: 4}
+	var r integerRoutines
 	r.layOut = func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte) {
 		for b, scale := range scales {
 			var words [BlockSize/4 + 2]uint32

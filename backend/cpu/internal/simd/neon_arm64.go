@@ -103,16 +103,19 @@ func routinesNEON() *routines {
 	r.f32.transpose = f32_transpose_NEON
 	r.f32.dots = f32_dots_NEON
 	r.f32.axpys = f32_axpys_NEON
+	r.f32.addProducts = f32_addProducts_NEON
 	r.bf16.narrow = bf16_narrow_NEON
 	r.bf16.copyRows = bf16_copyRows_NEON
 	r.bf16.transpose = bf16_transpose_NEON
 	r.bf16.dots = bf16_dots_NEON
 	r.bf16.axpys = bf16_axpys_NEON
+	r.bf16.addProducts = bf16_addProducts_NEON
 	r.f16.narrow = f16_narrow_NEON
 	r.f16.copyRows = f16_copyRows_NEON
 	r.f16.transpose = f16_transpose_NEON
 	r.f16.dots = f16_dots_NEON
 	r.f16.axpys = f16_axpys_NEON
+	r.f16.addProducts = f16_addProducts_NEON
 	r.roundBlocks = roundBlocks_NEON
 	r.prefetch = prefetch_NEON
 	r.q8.unpack = q8_unpack_NEON
@@ -316,6 +319,8 @@ func f32_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []float32
 
 func f32_axpys_NEON(dst, x []float32, xStep int, w []float32, wRow, k int)
 
+func f32_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []float32, wRow, m, n, k int)
+
 func bf16_narrow_NEON(dst []BFloat16, a []float32)
 
 func bf16_copyRows_NEON(dst []float32, dstRow int, w []BFloat16, wRow, rows, cols int)
@@ -326,6 +331,8 @@ func bf16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []BFloat
 
 func bf16_axpys_NEON(dst, x []float32, xStep int, w []BFloat16, wRow, k int)
 
+func bf16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []BFloat16, wRow, m, n, k int)
+
 func f16_narrow_NEON(dst []Float16, a []float32)
 
 func f16_copyRows_NEON(dst []float32, dstRow int, w []Float16, wRow, rows, cols int)
@@ -335,6 +342,8 @@ func f16_transpose_NEON(dst []float32, dstRow int, w []Float16, wRow, rows, cols
 func f16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k int)
 
 func f16_axpys_NEON(dst, x []float32, xStep int, w []Float16, wRow, k int)
+
+func f16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []Float16, wRow, m, n, k int)
 
 func roundBlocks_NEON(fields []byte, scales []BFloat16, x []float32)
 

@@ -17082,6 +17082,2751 @@ skip14:
 skip8:
 	RET
 
+// func f32_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []float32, wRow, m, n, k int)
+TEXT ·f32_addProducts_NEON(SB), NOSPLIT, $0-128
+	MOVD n+112(FP), R0
+	CMP $16, R0
+	BLT skip2
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip3
+
+loop4:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	FMOVQ 48(R4), F15
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R8), F16
+	FMOVQ 16(R8), F17
+	FMOVQ 32(R8), F18
+	FMOVQ 48(R8), F19
+	FMOVS 0(R5), F20
+	WORD $0x4f941200 // FMLA.S[0] V20, V16, V0
+	WORD $0x4f941221 // FMLA.S[0] V20, V17, V1
+	WORD $0x4f941242 // FMLA.S[0] V20, V18, V2
+	WORD $0x4f941263 // FMLA.S[0] V20, V19, V3
+	FMOVS (R5)(R4), F20
+	WORD $0x4f941204 // FMLA.S[0] V20, V16, V4
+	WORD $0x4f941225 // FMLA.S[0] V20, V17, V5
+	WORD $0x4f941246 // FMLA.S[0] V20, V18, V6
+	WORD $0x4f941267 // FMLA.S[0] V20, V19, V7
+	FMOVS 0(R6), F20
+	WORD $0x4f941208 // FMLA.S[0] V20, V16, V8
+	WORD $0x4f941229 // FMLA.S[0] V20, V17, V9
+	WORD $0x4f94124a // FMLA.S[0] V20, V18, V10
+	WORD $0x4f94126b // FMLA.S[0] V20, V19, V11
+	FMOVS (R6)(R4), F20
+	WORD $0x4f94120c // FMLA.S[0] V20, V16, V12
+	WORD $0x4f94122d // FMLA.S[0] V20, V17, V13
+	WORD $0x4f94124e // FMLA.S[0] V20, V18, V14
+	WORD $0x4f94126f // FMLA.S[0] V20, V19, V15
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop6
+
+skip5:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R4, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop4
+
+skip3:
+	CMP $3, R3
+	BLT skip7
+
+loop8:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip9
+
+loop10:
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	FMOVQ 48(R8), F15
+	FMOVS 0(R6), F16
+	WORD $0x4f901180 // FMLA.S[0] V16, V12, V0
+	WORD $0x4f9011a1 // FMLA.S[0] V16, V13, V1
+	WORD $0x4f9011c2 // FMLA.S[0] V16, V14, V2
+	WORD $0x4f9011e3 // FMLA.S[0] V16, V15, V3
+	FMOVS (R6)(R4), F16
+	WORD $0x4f901184 // FMLA.S[0] V16, V12, V4
+	WORD $0x4f9011a5 // FMLA.S[0] V16, V13, V5
+	WORD $0x4f9011c6 // FMLA.S[0] V16, V14, V6
+	WORD $0x4f9011e7 // FMLA.S[0] V16, V15, V7
+	FMOVS (R6)(R5), F16
+	WORD $0x4f901188 // FMLA.S[0] V16, V12, V8
+	WORD $0x4f9011a9 // FMLA.S[0] V16, V13, V9
+	WORD $0x4f9011ca // FMLA.S[0] V16, V14, V10
+	WORD $0x4f9011eb // FMLA.S[0] V16, V15, V11
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop10
+
+skip9:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop8
+
+skip7:
+	CMP $2, R3
+	BLT skip11
+
+loop12:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $2, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip13
+
+loop14:
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F9
+	FMOVQ 32(R7), F10
+	FMOVQ 48(R7), F11
+	FMOVS 0(R5), F12
+	WORD $0x4f8c1100 // FMLA.S[0] V12, V8, V0
+	WORD $0x4f8c1121 // FMLA.S[0] V12, V9, V1
+	WORD $0x4f8c1142 // FMLA.S[0] V12, V10, V2
+	WORD $0x4f8c1163 // FMLA.S[0] V12, V11, V3
+	FMOVS (R5)(R4), F12
+	WORD $0x4f8c1104 // FMLA.S[0] V12, V8, V4
+	WORD $0x4f8c1125 // FMLA.S[0] V12, V9, V5
+	WORD $0x4f8c1146 // FMLA.S[0] V12, V10, V6
+	WORD $0x4f8c1167 // FMLA.S[0] V12, V11, V7
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop14
+
+skip13:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop12
+
+skip11:
+	CMP $1, R3
+	BLT skip15
+
+loop16:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $2, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip17
+
+loop18:
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	FMOVQ 48(R6), F7
+	FMOVS 0(R4), F8
+	WORD $0x4f881080 // FMLA.S[0] V8, V4, V0
+	WORD $0x4f8810a1 // FMLA.S[0] V8, V5, V1
+	WORD $0x4f8810c2 // FMLA.S[0] V8, V6, V2
+	WORD $0x4f8810e3 // FMLA.S[0] V8, V7, V3
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop18
+
+skip17:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop16
+
+skip15:
+	B done1
+
+skip2:
+	CMP $4, R0
+	BGT skip19
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip20
+
+loop21:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[3]
+
+moved1:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[3]
+
+moved2:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[3]
+
+moved3:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V3.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[3]
+
+moved4:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip22
+
+loop23:
+	VMOVI $0, V4.B16
+	ADD $0, R8, R11
+	VLD1.P 4(R11), V4.S[0]
+	CMP $1, R0
+	BEQ moved5
+	VLD1.P 4(R11), V4.S[1]
+	CMP $2, R0
+	BEQ moved5
+	VLD1.P 4(R11), V4.S[2]
+	CMP $3, R0
+	BEQ moved5
+	VLD1.P 4(R11), V4.S[3]
+
+moved5:
+	FMOVS 0(R5), F5
+	WORD $0x4f851080 // FMLA.S[0] V5, V4, V0
+	FMOVS (R5)(R4), F5
+	WORD $0x4f851081 // FMLA.S[0] V5, V4, V1
+	FMOVS 0(R6), F5
+	WORD $0x4f851082 // FMLA.S[0] V5, V4, V2
+	FMOVS (R6)(R4), F5
+	WORD $0x4f851083 // FMLA.S[0] V5, V4, V3
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop23
+
+skip22:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved6
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved6
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved6
+	VST1.P V0.S[3], 4(R5)
+
+moved6:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved7
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved7
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved7
+	VST1.P V1.S[3], 4(R5)
+
+moved7:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved8
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved8
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved8
+	VST1.P V2.S[3], 4(R5)
+
+moved8:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved9
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved9
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved9
+	VST1.P V3.S[3], 4(R5)
+
+moved9:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop21
+
+skip20:
+	CMP $3, R3
+	BLT skip24
+
+loop25:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[3]
+
+moved10:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[3]
+
+moved11:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[3]
+
+moved12:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip26
+
+loop27:
+	VMOVI $0, V3.B16
+	ADD $0, R8, R11
+	VLD1.P 4(R11), V3.S[0]
+	CMP $1, R0
+	BEQ moved13
+	VLD1.P 4(R11), V3.S[1]
+	CMP $2, R0
+	BEQ moved13
+	VLD1.P 4(R11), V3.S[2]
+	CMP $3, R0
+	BEQ moved13
+	VLD1.P 4(R11), V3.S[3]
+
+moved13:
+	FMOVS 0(R6), F4
+	WORD $0x4f841060 // FMLA.S[0] V4, V3, V0
+	FMOVS (R6)(R4), F4
+	WORD $0x4f841061 // FMLA.S[0] V4, V3, V1
+	FMOVS (R6)(R5), F4
+	WORD $0x4f841062 // FMLA.S[0] V4, V3, V2
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop27
+
+skip26:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved14
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved14
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved14
+	VST1.P V0.S[3], 4(R5)
+
+moved14:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved15
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved15
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved15
+	VST1.P V1.S[3], 4(R5)
+
+moved15:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved16
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved16
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved16
+	VST1.P V2.S[3], 4(R5)
+
+moved16:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop25
+
+skip24:
+	CMP $2, R3
+	BLT skip28
+
+loop29:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[3]
+
+moved17:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[3]
+
+moved18:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $2, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip30
+
+loop31:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R10
+	VLD1.P 4(R10), V2.S[0]
+	CMP $1, R0
+	BEQ moved19
+	VLD1.P 4(R10), V2.S[1]
+	CMP $2, R0
+	BEQ moved19
+	VLD1.P 4(R10), V2.S[2]
+	CMP $3, R0
+	BEQ moved19
+	VLD1.P 4(R10), V2.S[3]
+
+moved19:
+	FMOVS 0(R5), F3
+	WORD $0x4f831040 // FMLA.S[0] V3, V2, V0
+	FMOVS (R5)(R4), F3
+	WORD $0x4f831041 // FMLA.S[0] V3, V2, V1
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop31
+
+skip30:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved20
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved20
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved20
+	VST1.P V0.S[3], 4(R5)
+
+moved20:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved21
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved21
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved21
+	VST1.P V1.S[3], 4(R5)
+
+moved21:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop29
+
+skip28:
+	CMP $1, R3
+	BLT skip32
+
+loop33:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[3]
+
+moved22:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $2, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip34
+
+loop35:
+	VMOVI $0, V1.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V1.S[0]
+	CMP $1, R0
+	BEQ moved23
+	VLD1.P 4(R9), V1.S[1]
+	CMP $2, R0
+	BEQ moved23
+	VLD1.P 4(R9), V1.S[2]
+	CMP $3, R0
+	BEQ moved23
+	VLD1.P 4(R9), V1.S[3]
+
+moved23:
+	FMOVS 0(R4), F2
+	WORD $0x4f821020 // FMLA.S[0] V2, V1, V0
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop35
+
+skip34:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved24
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved24
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved24
+	VST1.P V0.S[3], 4(R5)
+
+moved24:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop33
+
+skip32:
+	B done1
+
+skip19:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip36
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip37
+
+loop38:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[3]
+
+moved25:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[3]
+
+moved26:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	VMOVI $0, V5.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[3]
+
+moved27:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	VMOVI $0, V7.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[3]
+
+moved28:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip39
+
+loop40:
+	FMOVQ 0(R8), F8
+	VMOVI $0, V9.B16
+	ADD $16, R8, R11
+	VLD1.P 4(R11), V9.S[0]
+	CMP $1, R0
+	BEQ moved29
+	VLD1.P 4(R11), V9.S[1]
+	CMP $2, R0
+	BEQ moved29
+	VLD1.P 4(R11), V9.S[2]
+	CMP $3, R0
+	BEQ moved29
+	VLD1.P 4(R11), V9.S[3]
+
+moved29:
+	FMOVS 0(R5), F10
+	WORD $0x4f8a1100 // FMLA.S[0] V10, V8, V0
+	WORD $0x4f8a1121 // FMLA.S[0] V10, V9, V1
+	FMOVS (R5)(R4), F10
+	WORD $0x4f8a1102 // FMLA.S[0] V10, V8, V2
+	WORD $0x4f8a1123 // FMLA.S[0] V10, V9, V3
+	FMOVS 0(R6), F10
+	WORD $0x4f8a1104 // FMLA.S[0] V10, V8, V4
+	WORD $0x4f8a1125 // FMLA.S[0] V10, V9, V5
+	FMOVS (R6)(R4), F10
+	WORD $0x4f8a1106 // FMLA.S[0] V10, V8, V6
+	WORD $0x4f8a1127 // FMLA.S[0] V10, V9, V7
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop40
+
+skip39:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved30
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved30
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved30
+	VST1.P V1.S[3], 4(R5)
+
+moved30:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved31
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved31
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved31
+	VST1.P V3.S[3], 4(R5)
+
+moved31:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved32
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved32
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved32
+	VST1.P V5.S[3], 4(R5)
+
+moved32:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved33
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved33
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved33
+	VST1.P V7.S[3], 4(R5)
+
+moved33:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop38
+
+skip37:
+	CMP $3, R3
+	BLT skip41
+
+loop42:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[3]
+
+moved34:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[3]
+
+moved35:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	VMOVI $0, V5.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[3]
+
+moved36:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip43
+
+loop44:
+	FMOVQ 0(R8), F6
+	VMOVI $0, V7.B16
+	ADD $16, R8, R11
+	VLD1.P 4(R11), V7.S[0]
+	CMP $1, R0
+	BEQ moved37
+	VLD1.P 4(R11), V7.S[1]
+	CMP $2, R0
+	BEQ moved37
+	VLD1.P 4(R11), V7.S[2]
+	CMP $3, R0
+	BEQ moved37
+	VLD1.P 4(R11), V7.S[3]
+
+moved37:
+	FMOVS 0(R6), F8
+	WORD $0x4f8810c0 // FMLA.S[0] V8, V6, V0
+	WORD $0x4f8810e1 // FMLA.S[0] V8, V7, V1
+	FMOVS (R6)(R4), F8
+	WORD $0x4f8810c2 // FMLA.S[0] V8, V6, V2
+	WORD $0x4f8810e3 // FMLA.S[0] V8, V7, V3
+	FMOVS (R6)(R5), F8
+	WORD $0x4f8810c4 // FMLA.S[0] V8, V6, V4
+	WORD $0x4f8810e5 // FMLA.S[0] V8, V7, V5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop44
+
+skip43:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved38
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved38
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved38
+	VST1.P V1.S[3], 4(R5)
+
+moved38:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved39
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved39
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved39
+	VST1.P V3.S[3], 4(R5)
+
+moved39:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved40
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved40
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved40
+	VST1.P V5.S[3], 4(R5)
+
+moved40:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop42
+
+skip41:
+	CMP $2, R3
+	BLT skip45
+
+loop46:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[3]
+
+moved41:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[3]
+
+moved42:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $2, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip47
+
+loop48:
+	FMOVQ 0(R7), F4
+	VMOVI $0, V5.B16
+	ADD $16, R7, R10
+	VLD1.P 4(R10), V5.S[0]
+	CMP $1, R0
+	BEQ moved43
+	VLD1.P 4(R10), V5.S[1]
+	CMP $2, R0
+	BEQ moved43
+	VLD1.P 4(R10), V5.S[2]
+	CMP $3, R0
+	BEQ moved43
+	VLD1.P 4(R10), V5.S[3]
+
+moved43:
+	FMOVS 0(R5), F6
+	WORD $0x4f861080 // FMLA.S[0] V6, V4, V0
+	WORD $0x4f8610a1 // FMLA.S[0] V6, V5, V1
+	FMOVS (R5)(R4), F6
+	WORD $0x4f861082 // FMLA.S[0] V6, V4, V2
+	WORD $0x4f8610a3 // FMLA.S[0] V6, V5, V3
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop48
+
+skip47:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved44
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved44
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved44
+	VST1.P V1.S[3], 4(R5)
+
+moved44:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved45
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved45
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved45
+	VST1.P V3.S[3], 4(R5)
+
+moved45:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop46
+
+skip45:
+	CMP $1, R3
+	BLT skip49
+
+loop50:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[3]
+
+moved46:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $2, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip51
+
+loop52:
+	FMOVQ 0(R6), F2
+	VMOVI $0, V3.B16
+	ADD $16, R6, R9
+	VLD1.P 4(R9), V3.S[0]
+	CMP $1, R0
+	BEQ moved47
+	VLD1.P 4(R9), V3.S[1]
+	CMP $2, R0
+	BEQ moved47
+	VLD1.P 4(R9), V3.S[2]
+	CMP $3, R0
+	BEQ moved47
+	VLD1.P 4(R9), V3.S[3]
+
+moved47:
+	FMOVS 0(R4), F4
+	WORD $0x4f841040 // FMLA.S[0] V4, V2, V0
+	WORD $0x4f841061 // FMLA.S[0] V4, V3, V1
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop52
+
+skip51:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved48
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved48
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved48
+	VST1.P V1.S[3], 4(R5)
+
+moved48:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop50
+
+skip49:
+	B done1
+
+skip36:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip53
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip54
+
+loop55:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[3]
+
+moved49:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[3]
+
+moved50:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	VMOVI $0, V8.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V8.S[0]
+	CMP $1, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[1]
+	CMP $2, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[2]
+	CMP $3, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[3]
+
+moved51:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	VMOVI $0, V11.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[3]
+
+moved52:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip56
+
+loop57:
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	VMOVI $0, V14.B16
+	ADD $32, R8, R11
+	VLD1.P 4(R11), V14.S[0]
+	CMP $1, R0
+	BEQ moved53
+	VLD1.P 4(R11), V14.S[1]
+	CMP $2, R0
+	BEQ moved53
+	VLD1.P 4(R11), V14.S[2]
+	CMP $3, R0
+	BEQ moved53
+	VLD1.P 4(R11), V14.S[3]
+
+moved53:
+	FMOVS 0(R5), F15
+	WORD $0x4f8f1180 // FMLA.S[0] V15, V12, V0
+	WORD $0x4f8f11a1 // FMLA.S[0] V15, V13, V1
+	WORD $0x4f8f11c2 // FMLA.S[0] V15, V14, V2
+	FMOVS (R5)(R4), F15
+	WORD $0x4f8f1183 // FMLA.S[0] V15, V12, V3
+	WORD $0x4f8f11a4 // FMLA.S[0] V15, V13, V4
+	WORD $0x4f8f11c5 // FMLA.S[0] V15, V14, V5
+	FMOVS 0(R6), F15
+	WORD $0x4f8f1186 // FMLA.S[0] V15, V12, V6
+	WORD $0x4f8f11a7 // FMLA.S[0] V15, V13, V7
+	WORD $0x4f8f11c8 // FMLA.S[0] V15, V14, V8
+	FMOVS (R6)(R4), F15
+	WORD $0x4f8f1189 // FMLA.S[0] V15, V12, V9
+	WORD $0x4f8f11aa // FMLA.S[0] V15, V13, V10
+	WORD $0x4f8f11cb // FMLA.S[0] V15, V14, V11
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop57
+
+skip56:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved54
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved54
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved54
+	VST1.P V2.S[3], 4(R5)
+
+moved54:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved55
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved55
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved55
+	VST1.P V5.S[3], 4(R5)
+
+moved55:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V8.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved56
+	VST1.P V8.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved56
+	VST1.P V8.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved56
+	VST1.P V8.S[3], 4(R5)
+
+moved56:
+	ADD R4, R1
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved57
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved57
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved57
+	VST1.P V11.S[3], 4(R5)
+
+moved57:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop55
+
+skip54:
+	CMP $3, R3
+	BLT skip58
+
+loop59:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[3]
+
+moved58:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[3]
+
+moved59:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	VMOVI $0, V8.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V8.S[0]
+	CMP $1, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[1]
+	CMP $2, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[2]
+	CMP $3, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[3]
+
+moved60:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip60
+
+loop61:
+	FMOVQ 0(R8), F9
+	FMOVQ 16(R8), F10
+	VMOVI $0, V11.B16
+	ADD $32, R8, R11
+	VLD1.P 4(R11), V11.S[0]
+	CMP $1, R0
+	BEQ moved61
+	VLD1.P 4(R11), V11.S[1]
+	CMP $2, R0
+	BEQ moved61
+	VLD1.P 4(R11), V11.S[2]
+	CMP $3, R0
+	BEQ moved61
+	VLD1.P 4(R11), V11.S[3]
+
+moved61:
+	FMOVS 0(R6), F12
+	WORD $0x4f8c1120 // FMLA.S[0] V12, V9, V0
+	WORD $0x4f8c1141 // FMLA.S[0] V12, V10, V1
+	WORD $0x4f8c1162 // FMLA.S[0] V12, V11, V2
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c1123 // FMLA.S[0] V12, V9, V3
+	WORD $0x4f8c1144 // FMLA.S[0] V12, V10, V4
+	WORD $0x4f8c1165 // FMLA.S[0] V12, V11, V5
+	FMOVS (R6)(R5), F12
+	WORD $0x4f8c1126 // FMLA.S[0] V12, V9, V6
+	WORD $0x4f8c1147 // FMLA.S[0] V12, V10, V7
+	WORD $0x4f8c1168 // FMLA.S[0] V12, V11, V8
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop61
+
+skip60:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved62
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved62
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved62
+	VST1.P V2.S[3], 4(R5)
+
+moved62:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved63
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved63
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved63
+	VST1.P V5.S[3], 4(R5)
+
+moved63:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V8.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved64
+	VST1.P V8.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved64
+	VST1.P V8.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved64
+	VST1.P V8.S[3], 4(R5)
+
+moved64:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop59
+
+skip58:
+	CMP $2, R3
+	BLT skip62
+
+loop63:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[3]
+
+moved65:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[3]
+
+moved66:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $2, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip64
+
+loop65:
+	FMOVQ 0(R7), F6
+	FMOVQ 16(R7), F7
+	VMOVI $0, V8.B16
+	ADD $32, R7, R10
+	VLD1.P 4(R10), V8.S[0]
+	CMP $1, R0
+	BEQ moved67
+	VLD1.P 4(R10), V8.S[1]
+	CMP $2, R0
+	BEQ moved67
+	VLD1.P 4(R10), V8.S[2]
+	CMP $3, R0
+	BEQ moved67
+	VLD1.P 4(R10), V8.S[3]
+
+moved67:
+	FMOVS 0(R5), F9
+	WORD $0x4f8910c0 // FMLA.S[0] V9, V6, V0
+	WORD $0x4f8910e1 // FMLA.S[0] V9, V7, V1
+	WORD $0x4f891102 // FMLA.S[0] V9, V8, V2
+	FMOVS (R5)(R4), F9
+	WORD $0x4f8910c3 // FMLA.S[0] V9, V6, V3
+	WORD $0x4f8910e4 // FMLA.S[0] V9, V7, V4
+	WORD $0x4f891105 // FMLA.S[0] V9, V8, V5
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop65
+
+skip64:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved68
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved68
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved68
+	VST1.P V2.S[3], 4(R5)
+
+moved68:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved69
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved69
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved69
+	VST1.P V5.S[3], 4(R5)
+
+moved69:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop63
+
+skip62:
+	CMP $1, R3
+	BLT skip66
+
+loop67:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[3]
+
+moved70:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $2, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip68
+
+loop69:
+	FMOVQ 0(R6), F3
+	FMOVQ 16(R6), F4
+	VMOVI $0, V5.B16
+	ADD $32, R6, R9
+	VLD1.P 4(R9), V5.S[0]
+	CMP $1, R0
+	BEQ moved71
+	VLD1.P 4(R9), V5.S[1]
+	CMP $2, R0
+	BEQ moved71
+	VLD1.P 4(R9), V5.S[2]
+	CMP $3, R0
+	BEQ moved71
+	VLD1.P 4(R9), V5.S[3]
+
+moved71:
+	FMOVS 0(R4), F6
+	WORD $0x4f861060 // FMLA.S[0] V6, V3, V0
+	WORD $0x4f861081 // FMLA.S[0] V6, V4, V1
+	WORD $0x4f8610a2 // FMLA.S[0] V6, V5, V2
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop69
+
+skip68:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved72
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved72
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved72
+	VST1.P V2.S[3], 4(R5)
+
+moved72:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop67
+
+skip66:
+	B done1
+
+skip53:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip70
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip71
+
+loop72:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[3]
+
+moved73:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[3]
+
+moved74:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	VMOVI $0, V11.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[3]
+
+moved75:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	VMOVI $0, V15.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V15.S[0]
+	CMP $1, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[1]
+	CMP $2, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[2]
+	CMP $3, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[3]
+
+moved76:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip73
+
+loop74:
+	FMOVQ 0(R8), F16
+	FMOVQ 16(R8), F17
+	FMOVQ 32(R8), F18
+	VMOVI $0, V19.B16
+	ADD $48, R8, R11
+	VLD1.P 4(R11), V19.S[0]
+	CMP $1, R0
+	BEQ moved77
+	VLD1.P 4(R11), V19.S[1]
+	CMP $2, R0
+	BEQ moved77
+	VLD1.P 4(R11), V19.S[2]
+	CMP $3, R0
+	BEQ moved77
+	VLD1.P 4(R11), V19.S[3]
+
+moved77:
+	FMOVS 0(R5), F20
+	WORD $0x4f941200 // FMLA.S[0] V20, V16, V0
+	WORD $0x4f941221 // FMLA.S[0] V20, V17, V1
+	WORD $0x4f941242 // FMLA.S[0] V20, V18, V2
+	WORD $0x4f941263 // FMLA.S[0] V20, V19, V3
+	FMOVS (R5)(R4), F20
+	WORD $0x4f941204 // FMLA.S[0] V20, V16, V4
+	WORD $0x4f941225 // FMLA.S[0] V20, V17, V5
+	WORD $0x4f941246 // FMLA.S[0] V20, V18, V6
+	WORD $0x4f941267 // FMLA.S[0] V20, V19, V7
+	FMOVS 0(R6), F20
+	WORD $0x4f941208 // FMLA.S[0] V20, V16, V8
+	WORD $0x4f941229 // FMLA.S[0] V20, V17, V9
+	WORD $0x4f94124a // FMLA.S[0] V20, V18, V10
+	WORD $0x4f94126b // FMLA.S[0] V20, V19, V11
+	FMOVS (R6)(R4), F20
+	WORD $0x4f94120c // FMLA.S[0] V20, V16, V12
+	WORD $0x4f94122d // FMLA.S[0] V20, V17, V13
+	WORD $0x4f94124e // FMLA.S[0] V20, V18, V14
+	WORD $0x4f94126f // FMLA.S[0] V20, V19, V15
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop74
+
+skip73:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved78
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved78
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved78
+	VST1.P V3.S[3], 4(R5)
+
+moved78:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved79
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved79
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved79
+	VST1.P V7.S[3], 4(R5)
+
+moved79:
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved80
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved80
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved80
+	VST1.P V11.S[3], 4(R5)
+
+moved80:
+	ADD R4, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V15.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved81
+	VST1.P V15.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved81
+	VST1.P V15.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved81
+	VST1.P V15.S[3], 4(R5)
+
+moved81:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop72
+
+skip71:
+	CMP $3, R3
+	BLT skip75
+
+loop76:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[3]
+
+moved82:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[3]
+
+moved83:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	VMOVI $0, V11.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[3]
+
+moved84:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $2, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip77
+
+loop78:
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	VMOVI $0, V15.B16
+	ADD $48, R8, R11
+	VLD1.P 4(R11), V15.S[0]
+	CMP $1, R0
+	BEQ moved85
+	VLD1.P 4(R11), V15.S[1]
+	CMP $2, R0
+	BEQ moved85
+	VLD1.P 4(R11), V15.S[2]
+	CMP $3, R0
+	BEQ moved85
+	VLD1.P 4(R11), V15.S[3]
+
+moved85:
+	FMOVS 0(R6), F16
+	WORD $0x4f901180 // FMLA.S[0] V16, V12, V0
+	WORD $0x4f9011a1 // FMLA.S[0] V16, V13, V1
+	WORD $0x4f9011c2 // FMLA.S[0] V16, V14, V2
+	WORD $0x4f9011e3 // FMLA.S[0] V16, V15, V3
+	FMOVS (R6)(R4), F16
+	WORD $0x4f901184 // FMLA.S[0] V16, V12, V4
+	WORD $0x4f9011a5 // FMLA.S[0] V16, V13, V5
+	WORD $0x4f9011c6 // FMLA.S[0] V16, V14, V6
+	WORD $0x4f9011e7 // FMLA.S[0] V16, V15, V7
+	FMOVS (R6)(R5), F16
+	WORD $0x4f901188 // FMLA.S[0] V16, V12, V8
+	WORD $0x4f9011a9 // FMLA.S[0] V16, V13, V9
+	WORD $0x4f9011ca // FMLA.S[0] V16, V14, V10
+	WORD $0x4f9011eb // FMLA.S[0] V16, V15, V11
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop78
+
+skip77:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved86
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved86
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved86
+	VST1.P V3.S[3], 4(R5)
+
+moved86:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved87
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved87
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved87
+	VST1.P V7.S[3], 4(R5)
+
+moved87:
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved88
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved88
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved88
+	VST1.P V11.S[3], 4(R5)
+
+moved88:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop76
+
+skip75:
+	CMP $2, R3
+	BLT skip79
+
+loop80:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[3]
+
+moved89:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[3]
+
+moved90:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $2, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip81
+
+loop82:
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F9
+	FMOVQ 32(R7), F10
+	VMOVI $0, V11.B16
+	ADD $48, R7, R10
+	VLD1.P 4(R10), V11.S[0]
+	CMP $1, R0
+	BEQ moved91
+	VLD1.P 4(R10), V11.S[1]
+	CMP $2, R0
+	BEQ moved91
+	VLD1.P 4(R10), V11.S[2]
+	CMP $3, R0
+	BEQ moved91
+	VLD1.P 4(R10), V11.S[3]
+
+moved91:
+	FMOVS 0(R5), F12
+	WORD $0x4f8c1100 // FMLA.S[0] V12, V8, V0
+	WORD $0x4f8c1121 // FMLA.S[0] V12, V9, V1
+	WORD $0x4f8c1142 // FMLA.S[0] V12, V10, V2
+	WORD $0x4f8c1163 // FMLA.S[0] V12, V11, V3
+	FMOVS (R5)(R4), F12
+	WORD $0x4f8c1104 // FMLA.S[0] V12, V8, V4
+	WORD $0x4f8c1125 // FMLA.S[0] V12, V9, V5
+	WORD $0x4f8c1146 // FMLA.S[0] V12, V10, V6
+	WORD $0x4f8c1167 // FMLA.S[0] V12, V11, V7
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop82
+
+skip81:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved92
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved92
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved92
+	VST1.P V3.S[3], 4(R5)
+
+moved92:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved93
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved93
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved93
+	VST1.P V7.S[3], 4(R5)
+
+moved93:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop80
+
+skip79:
+	CMP $1, R3
+	BLT skip83
+
+loop84:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[3]
+
+moved94:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $2, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip85
+
+loop86:
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	VMOVI $0, V7.B16
+	ADD $48, R6, R9
+	VLD1.P 4(R9), V7.S[0]
+	CMP $1, R0
+	BEQ moved95
+	VLD1.P 4(R9), V7.S[1]
+	CMP $2, R0
+	BEQ moved95
+	VLD1.P 4(R9), V7.S[2]
+	CMP $3, R0
+	BEQ moved95
+	VLD1.P 4(R9), V7.S[3]
+
+moved95:
+	FMOVS 0(R4), F8
+	WORD $0x4f881080 // FMLA.S[0] V8, V4, V0
+	WORD $0x4f8810a1 // FMLA.S[0] V8, V5, V1
+	WORD $0x4f8810c2 // FMLA.S[0] V8, V6, V2
+	WORD $0x4f8810e3 // FMLA.S[0] V8, V7, V3
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop86
+
+skip85:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved96
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved96
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved96
+	VST1.P V3.S[3], 4(R5)
+
+moved96:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop84
+
+skip83:
+	B done1
+
+skip70:
+	SUB $4, R0
+
+done1:
+	RET
+
 // func bf16_narrow_NEON(dst []uint16, a []float32)
 TEXT ·bf16_narrow_NEON(SB), NOSPLIT, $0-48
 	MOVD $table<>(SB), R26
@@ -19440,6 +22185,2807 @@ skip14:
 skip8:
 	RET
 
+// func bf16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []uint16, wRow, m, n, k int)
+TEXT ·bf16_addProducts_NEON(SB), NOSPLIT, $0-128
+	MOVD n+112(FP), R0
+	CMP $16, R0
+	BLT skip2
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip3
+
+loop4:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	FMOVQ 48(R4), F15
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip5
+
+loop6:
+	FMOVD 0(R8), F16
+	WORD $0x2e613a11 // SHLL $16 V16, V17
+	FMOVD 8(R8), F16
+	WORD $0x2e613a12 // SHLL $16 V16, V18
+	FMOVD 16(R8), F16
+	WORD $0x2e613a13 // SHLL $16 V16, V19
+	FMOVD 24(R8), F16
+	WORD $0x2e613a14 // SHLL $16 V16, V20
+	FMOVS 0(R5), F16
+	WORD $0x4f901220 // FMLA.S[0] V16, V17, V0
+	WORD $0x4f901241 // FMLA.S[0] V16, V18, V1
+	WORD $0x4f901262 // FMLA.S[0] V16, V19, V2
+	WORD $0x4f901283 // FMLA.S[0] V16, V20, V3
+	FMOVS (R5)(R4), F16
+	WORD $0x4f901224 // FMLA.S[0] V16, V17, V4
+	WORD $0x4f901245 // FMLA.S[0] V16, V18, V5
+	WORD $0x4f901266 // FMLA.S[0] V16, V19, V6
+	WORD $0x4f901287 // FMLA.S[0] V16, V20, V7
+	FMOVS 0(R6), F16
+	WORD $0x4f901228 // FMLA.S[0] V16, V17, V8
+	WORD $0x4f901249 // FMLA.S[0] V16, V18, V9
+	WORD $0x4f90126a // FMLA.S[0] V16, V19, V10
+	WORD $0x4f90128b // FMLA.S[0] V16, V20, V11
+	FMOVS (R6)(R4), F16
+	WORD $0x4f90122c // FMLA.S[0] V16, V17, V12
+	WORD $0x4f90124d // FMLA.S[0] V16, V18, V13
+	WORD $0x4f90126e // FMLA.S[0] V16, V19, V14
+	WORD $0x4f90128f // FMLA.S[0] V16, V20, V15
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop6
+
+skip5:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R4, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop4
+
+skip3:
+	CMP $3, R3
+	BLT skip7
+
+loop8:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip9
+
+loop10:
+	FMOVD 0(R8), F12
+	WORD $0x2e61398d // SHLL $16 V12, V13
+	FMOVD 8(R8), F12
+	WORD $0x2e61398e // SHLL $16 V12, V14
+	FMOVD 16(R8), F12
+	WORD $0x2e61398f // SHLL $16 V12, V15
+	FMOVD 24(R8), F12
+	WORD $0x2e613990 // SHLL $16 V12, V16
+	FMOVS 0(R6), F12
+	WORD $0x4f8c11a0 // FMLA.S[0] V12, V13, V0
+	WORD $0x4f8c11c1 // FMLA.S[0] V12, V14, V1
+	WORD $0x4f8c11e2 // FMLA.S[0] V12, V15, V2
+	WORD $0x4f8c1203 // FMLA.S[0] V12, V16, V3
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c11a4 // FMLA.S[0] V12, V13, V4
+	WORD $0x4f8c11c5 // FMLA.S[0] V12, V14, V5
+	WORD $0x4f8c11e6 // FMLA.S[0] V12, V15, V6
+	WORD $0x4f8c1207 // FMLA.S[0] V12, V16, V7
+	FMOVS (R6)(R5), F12
+	WORD $0x4f8c11a8 // FMLA.S[0] V12, V13, V8
+	WORD $0x4f8c11c9 // FMLA.S[0] V12, V14, V9
+	WORD $0x4f8c11ea // FMLA.S[0] V12, V15, V10
+	WORD $0x4f8c120b // FMLA.S[0] V12, V16, V11
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop10
+
+skip9:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop8
+
+skip7:
+	CMP $2, R3
+	BLT skip11
+
+loop12:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip13
+
+loop14:
+	FMOVD 0(R7), F8
+	WORD $0x2e613909 // SHLL $16 V8, V9
+	FMOVD 8(R7), F8
+	WORD $0x2e61390a // SHLL $16 V8, V10
+	FMOVD 16(R7), F8
+	WORD $0x2e61390b // SHLL $16 V8, V11
+	FMOVD 24(R7), F8
+	WORD $0x2e61390c // SHLL $16 V8, V12
+	FMOVS 0(R5), F8
+	WORD $0x4f881120 // FMLA.S[0] V8, V9, V0
+	WORD $0x4f881141 // FMLA.S[0] V8, V10, V1
+	WORD $0x4f881162 // FMLA.S[0] V8, V11, V2
+	WORD $0x4f881183 // FMLA.S[0] V8, V12, V3
+	FMOVS (R5)(R4), F8
+	WORD $0x4f881124 // FMLA.S[0] V8, V9, V4
+	WORD $0x4f881145 // FMLA.S[0] V8, V10, V5
+	WORD $0x4f881166 // FMLA.S[0] V8, V11, V6
+	WORD $0x4f881187 // FMLA.S[0] V8, V12, V7
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop14
+
+skip13:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop12
+
+skip11:
+	CMP $1, R3
+	BLT skip15
+
+loop16:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip17
+
+loop18:
+	FMOVD 0(R6), F4
+	WORD $0x2e613885 // SHLL $16 V4, V5
+	FMOVD 8(R6), F4
+	WORD $0x2e613886 // SHLL $16 V4, V6
+	FMOVD 16(R6), F4
+	WORD $0x2e613887 // SHLL $16 V4, V7
+	FMOVD 24(R6), F4
+	WORD $0x2e613888 // SHLL $16 V4, V8
+	FMOVS 0(R4), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	WORD $0x4f8410c1 // FMLA.S[0] V4, V6, V1
+	WORD $0x4f8410e2 // FMLA.S[0] V4, V7, V2
+	WORD $0x4f841103 // FMLA.S[0] V4, V8, V3
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop18
+
+skip17:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop16
+
+skip15:
+	B done1
+
+skip2:
+	CMP $4, R0
+	BGT skip19
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip20
+
+loop21:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[3]
+
+moved1:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[3]
+
+moved2:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[3]
+
+moved3:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V3.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[3]
+
+moved4:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip22
+
+loop23:
+	VMOVI $0, V4.B16
+	ADD $0, R8, R11
+	VLD1.P 2(R11), V4.H[0]
+	CMP $1, R0
+	BEQ moved5
+	VLD1.P 2(R11), V4.H[1]
+	CMP $2, R0
+	BEQ moved5
+	VLD1.P 2(R11), V4.H[2]
+	CMP $3, R0
+	BEQ moved5
+	VLD1.P 2(R11), V4.H[3]
+
+moved5:
+	WORD $0x2e613885 // SHLL $16 V4, V5
+	FMOVS 0(R5), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	FMOVS (R5)(R4), F4
+	WORD $0x4f8410a1 // FMLA.S[0] V4, V5, V1
+	FMOVS 0(R6), F4
+	WORD $0x4f8410a2 // FMLA.S[0] V4, V5, V2
+	FMOVS (R6)(R4), F4
+	WORD $0x4f8410a3 // FMLA.S[0] V4, V5, V3
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop23
+
+skip22:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved6
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved6
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved6
+	VST1.P V0.S[3], 4(R5)
+
+moved6:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved7
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved7
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved7
+	VST1.P V1.S[3], 4(R5)
+
+moved7:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved8
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved8
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved8
+	VST1.P V2.S[3], 4(R5)
+
+moved8:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved9
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved9
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved9
+	VST1.P V3.S[3], 4(R5)
+
+moved9:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop21
+
+skip20:
+	CMP $3, R3
+	BLT skip24
+
+loop25:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[3]
+
+moved10:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[3]
+
+moved11:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[3]
+
+moved12:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip26
+
+loop27:
+	VMOVI $0, V3.B16
+	ADD $0, R8, R11
+	VLD1.P 2(R11), V3.H[0]
+	CMP $1, R0
+	BEQ moved13
+	VLD1.P 2(R11), V3.H[1]
+	CMP $2, R0
+	BEQ moved13
+	VLD1.P 2(R11), V3.H[2]
+	CMP $3, R0
+	BEQ moved13
+	VLD1.P 2(R11), V3.H[3]
+
+moved13:
+	WORD $0x2e613864 // SHLL $16 V3, V4
+	FMOVS 0(R6), F3
+	WORD $0x4f831080 // FMLA.S[0] V3, V4, V0
+	FMOVS (R6)(R4), F3
+	WORD $0x4f831081 // FMLA.S[0] V3, V4, V1
+	FMOVS (R6)(R5), F3
+	WORD $0x4f831082 // FMLA.S[0] V3, V4, V2
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop27
+
+skip26:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved14
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved14
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved14
+	VST1.P V0.S[3], 4(R5)
+
+moved14:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved15
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved15
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved15
+	VST1.P V1.S[3], 4(R5)
+
+moved15:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved16
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved16
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved16
+	VST1.P V2.S[3], 4(R5)
+
+moved16:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop25
+
+skip24:
+	CMP $2, R3
+	BLT skip28
+
+loop29:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[3]
+
+moved17:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[3]
+
+moved18:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip30
+
+loop31:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R10
+	VLD1.P 2(R10), V2.H[0]
+	CMP $1, R0
+	BEQ moved19
+	VLD1.P 2(R10), V2.H[1]
+	CMP $2, R0
+	BEQ moved19
+	VLD1.P 2(R10), V2.H[2]
+	CMP $3, R0
+	BEQ moved19
+	VLD1.P 2(R10), V2.H[3]
+
+moved19:
+	WORD $0x2e613843 // SHLL $16 V2, V3
+	FMOVS 0(R5), F2
+	WORD $0x4f821060 // FMLA.S[0] V2, V3, V0
+	FMOVS (R5)(R4), F2
+	WORD $0x4f821061 // FMLA.S[0] V2, V3, V1
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop31
+
+skip30:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved20
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved20
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved20
+	VST1.P V0.S[3], 4(R5)
+
+moved20:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved21
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved21
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved21
+	VST1.P V1.S[3], 4(R5)
+
+moved21:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop29
+
+skip28:
+	CMP $1, R3
+	BLT skip32
+
+loop33:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[3]
+
+moved22:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip34
+
+loop35:
+	VMOVI $0, V1.B16
+	ADD $0, R6, R9
+	VLD1.P 2(R9), V1.H[0]
+	CMP $1, R0
+	BEQ moved23
+	VLD1.P 2(R9), V1.H[1]
+	CMP $2, R0
+	BEQ moved23
+	VLD1.P 2(R9), V1.H[2]
+	CMP $3, R0
+	BEQ moved23
+	VLD1.P 2(R9), V1.H[3]
+
+moved23:
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS 0(R4), F1
+	WORD $0x4f811040 // FMLA.S[0] V1, V2, V0
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop35
+
+skip34:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved24
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved24
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved24
+	VST1.P V0.S[3], 4(R5)
+
+moved24:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop33
+
+skip32:
+	B done1
+
+skip19:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip36
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip37
+
+loop38:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[3]
+
+moved25:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[3]
+
+moved26:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	VMOVI $0, V5.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[3]
+
+moved27:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	VMOVI $0, V7.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[3]
+
+moved28:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip39
+
+loop40:
+	FMOVD 0(R8), F8
+	WORD $0x2e613909 // SHLL $16 V8, V9
+	VMOVI $0, V8.B16
+	ADD $8, R8, R11
+	VLD1.P 2(R11), V8.H[0]
+	CMP $1, R0
+	BEQ moved29
+	VLD1.P 2(R11), V8.H[1]
+	CMP $2, R0
+	BEQ moved29
+	VLD1.P 2(R11), V8.H[2]
+	CMP $3, R0
+	BEQ moved29
+	VLD1.P 2(R11), V8.H[3]
+
+moved29:
+	WORD $0x2e61390a // SHLL $16 V8, V10
+	FMOVS 0(R5), F8
+	WORD $0x4f881120 // FMLA.S[0] V8, V9, V0
+	WORD $0x4f881141 // FMLA.S[0] V8, V10, V1
+	FMOVS (R5)(R4), F8
+	WORD $0x4f881122 // FMLA.S[0] V8, V9, V2
+	WORD $0x4f881143 // FMLA.S[0] V8, V10, V3
+	FMOVS 0(R6), F8
+	WORD $0x4f881124 // FMLA.S[0] V8, V9, V4
+	WORD $0x4f881145 // FMLA.S[0] V8, V10, V5
+	FMOVS (R6)(R4), F8
+	WORD $0x4f881126 // FMLA.S[0] V8, V9, V6
+	WORD $0x4f881147 // FMLA.S[0] V8, V10, V7
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop40
+
+skip39:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved30
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved30
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved30
+	VST1.P V1.S[3], 4(R5)
+
+moved30:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved31
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved31
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved31
+	VST1.P V3.S[3], 4(R5)
+
+moved31:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved32
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved32
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved32
+	VST1.P V5.S[3], 4(R5)
+
+moved32:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved33
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved33
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved33
+	VST1.P V7.S[3], 4(R5)
+
+moved33:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop38
+
+skip37:
+	CMP $3, R3
+	BLT skip41
+
+loop42:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[3]
+
+moved34:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[3]
+
+moved35:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	VMOVI $0, V5.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[3]
+
+moved36:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip43
+
+loop44:
+	FMOVD 0(R8), F6
+	WORD $0x2e6138c7 // SHLL $16 V6, V7
+	VMOVI $0, V6.B16
+	ADD $8, R8, R11
+	VLD1.P 2(R11), V6.H[0]
+	CMP $1, R0
+	BEQ moved37
+	VLD1.P 2(R11), V6.H[1]
+	CMP $2, R0
+	BEQ moved37
+	VLD1.P 2(R11), V6.H[2]
+	CMP $3, R0
+	BEQ moved37
+	VLD1.P 2(R11), V6.H[3]
+
+moved37:
+	WORD $0x2e6138c8 // SHLL $16 V6, V8
+	FMOVS 0(R6), F6
+	WORD $0x4f8610e0 // FMLA.S[0] V6, V7, V0
+	WORD $0x4f861101 // FMLA.S[0] V6, V8, V1
+	FMOVS (R6)(R4), F6
+	WORD $0x4f8610e2 // FMLA.S[0] V6, V7, V2
+	WORD $0x4f861103 // FMLA.S[0] V6, V8, V3
+	FMOVS (R6)(R5), F6
+	WORD $0x4f8610e4 // FMLA.S[0] V6, V7, V4
+	WORD $0x4f861105 // FMLA.S[0] V6, V8, V5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop44
+
+skip43:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved38
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved38
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved38
+	VST1.P V1.S[3], 4(R5)
+
+moved38:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved39
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved39
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved39
+	VST1.P V3.S[3], 4(R5)
+
+moved39:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved40
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved40
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved40
+	VST1.P V5.S[3], 4(R5)
+
+moved40:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop42
+
+skip41:
+	CMP $2, R3
+	BLT skip45
+
+loop46:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[3]
+
+moved41:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[3]
+
+moved42:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip47
+
+loop48:
+	FMOVD 0(R7), F4
+	WORD $0x2e613885 // SHLL $16 V4, V5
+	VMOVI $0, V4.B16
+	ADD $8, R7, R10
+	VLD1.P 2(R10), V4.H[0]
+	CMP $1, R0
+	BEQ moved43
+	VLD1.P 2(R10), V4.H[1]
+	CMP $2, R0
+	BEQ moved43
+	VLD1.P 2(R10), V4.H[2]
+	CMP $3, R0
+	BEQ moved43
+	VLD1.P 2(R10), V4.H[3]
+
+moved43:
+	WORD $0x2e613886 // SHLL $16 V4, V6
+	FMOVS 0(R5), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	WORD $0x4f8410c1 // FMLA.S[0] V4, V6, V1
+	FMOVS (R5)(R4), F4
+	WORD $0x4f8410a2 // FMLA.S[0] V4, V5, V2
+	WORD $0x4f8410c3 // FMLA.S[0] V4, V6, V3
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop48
+
+skip47:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved44
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved44
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved44
+	VST1.P V1.S[3], 4(R5)
+
+moved44:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved45
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved45
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved45
+	VST1.P V3.S[3], 4(R5)
+
+moved45:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop46
+
+skip45:
+	CMP $1, R3
+	BLT skip49
+
+loop50:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[3]
+
+moved46:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip51
+
+loop52:
+	FMOVD 0(R6), F2
+	WORD $0x2e613843 // SHLL $16 V2, V3
+	VMOVI $0, V2.B16
+	ADD $8, R6, R9
+	VLD1.P 2(R9), V2.H[0]
+	CMP $1, R0
+	BEQ moved47
+	VLD1.P 2(R9), V2.H[1]
+	CMP $2, R0
+	BEQ moved47
+	VLD1.P 2(R9), V2.H[2]
+	CMP $3, R0
+	BEQ moved47
+	VLD1.P 2(R9), V2.H[3]
+
+moved47:
+	WORD $0x2e613844 // SHLL $16 V2, V4
+	FMOVS 0(R4), F2
+	WORD $0x4f821060 // FMLA.S[0] V2, V3, V0
+	WORD $0x4f821081 // FMLA.S[0] V2, V4, V1
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop52
+
+skip51:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved48
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved48
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved48
+	VST1.P V1.S[3], 4(R5)
+
+moved48:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop50
+
+skip49:
+	B done1
+
+skip36:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip53
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip54
+
+loop55:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[3]
+
+moved49:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[3]
+
+moved50:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	VMOVI $0, V8.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V8.S[0]
+	CMP $1, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[1]
+	CMP $2, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[2]
+	CMP $3, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[3]
+
+moved51:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	VMOVI $0, V11.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[3]
+
+moved52:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip56
+
+loop57:
+	FMOVD 0(R8), F12
+	WORD $0x2e61398d // SHLL $16 V12, V13
+	FMOVD 8(R8), F12
+	WORD $0x2e61398e // SHLL $16 V12, V14
+	VMOVI $0, V12.B16
+	ADD $16, R8, R11
+	VLD1.P 2(R11), V12.H[0]
+	CMP $1, R0
+	BEQ moved53
+	VLD1.P 2(R11), V12.H[1]
+	CMP $2, R0
+	BEQ moved53
+	VLD1.P 2(R11), V12.H[2]
+	CMP $3, R0
+	BEQ moved53
+	VLD1.P 2(R11), V12.H[3]
+
+moved53:
+	WORD $0x2e61398f // SHLL $16 V12, V15
+	FMOVS 0(R5), F12
+	WORD $0x4f8c11a0 // FMLA.S[0] V12, V13, V0
+	WORD $0x4f8c11c1 // FMLA.S[0] V12, V14, V1
+	WORD $0x4f8c11e2 // FMLA.S[0] V12, V15, V2
+	FMOVS (R5)(R4), F12
+	WORD $0x4f8c11a3 // FMLA.S[0] V12, V13, V3
+	WORD $0x4f8c11c4 // FMLA.S[0] V12, V14, V4
+	WORD $0x4f8c11e5 // FMLA.S[0] V12, V15, V5
+	FMOVS 0(R6), F12
+	WORD $0x4f8c11a6 // FMLA.S[0] V12, V13, V6
+	WORD $0x4f8c11c7 // FMLA.S[0] V12, V14, V7
+	WORD $0x4f8c11e8 // FMLA.S[0] V12, V15, V8
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c11a9 // FMLA.S[0] V12, V13, V9
+	WORD $0x4f8c11ca // FMLA.S[0] V12, V14, V10
+	WORD $0x4f8c11eb // FMLA.S[0] V12, V15, V11
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop57
+
+skip56:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved54
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved54
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved54
+	VST1.P V2.S[3], 4(R5)
+
+moved54:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved55
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved55
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved55
+	VST1.P V5.S[3], 4(R5)
+
+moved55:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V8.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved56
+	VST1.P V8.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved56
+	VST1.P V8.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved56
+	VST1.P V8.S[3], 4(R5)
+
+moved56:
+	ADD R4, R1
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved57
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved57
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved57
+	VST1.P V11.S[3], 4(R5)
+
+moved57:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop55
+
+skip54:
+	CMP $3, R3
+	BLT skip58
+
+loop59:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[3]
+
+moved58:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[3]
+
+moved59:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	VMOVI $0, V8.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V8.S[0]
+	CMP $1, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[1]
+	CMP $2, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[2]
+	CMP $3, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[3]
+
+moved60:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip60
+
+loop61:
+	FMOVD 0(R8), F9
+	WORD $0x2e61392a // SHLL $16 V9, V10
+	FMOVD 8(R8), F9
+	WORD $0x2e61392b // SHLL $16 V9, V11
+	VMOVI $0, V9.B16
+	ADD $16, R8, R11
+	VLD1.P 2(R11), V9.H[0]
+	CMP $1, R0
+	BEQ moved61
+	VLD1.P 2(R11), V9.H[1]
+	CMP $2, R0
+	BEQ moved61
+	VLD1.P 2(R11), V9.H[2]
+	CMP $3, R0
+	BEQ moved61
+	VLD1.P 2(R11), V9.H[3]
+
+moved61:
+	WORD $0x2e61392c // SHLL $16 V9, V12
+	FMOVS 0(R6), F9
+	WORD $0x4f891140 // FMLA.S[0] V9, V10, V0
+	WORD $0x4f891161 // FMLA.S[0] V9, V11, V1
+	WORD $0x4f891182 // FMLA.S[0] V9, V12, V2
+	FMOVS (R6)(R4), F9
+	WORD $0x4f891143 // FMLA.S[0] V9, V10, V3
+	WORD $0x4f891164 // FMLA.S[0] V9, V11, V4
+	WORD $0x4f891185 // FMLA.S[0] V9, V12, V5
+	FMOVS (R6)(R5), F9
+	WORD $0x4f891146 // FMLA.S[0] V9, V10, V6
+	WORD $0x4f891167 // FMLA.S[0] V9, V11, V7
+	WORD $0x4f891188 // FMLA.S[0] V9, V12, V8
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop61
+
+skip60:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved62
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved62
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved62
+	VST1.P V2.S[3], 4(R5)
+
+moved62:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved63
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved63
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved63
+	VST1.P V5.S[3], 4(R5)
+
+moved63:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V8.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved64
+	VST1.P V8.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved64
+	VST1.P V8.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved64
+	VST1.P V8.S[3], 4(R5)
+
+moved64:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop59
+
+skip58:
+	CMP $2, R3
+	BLT skip62
+
+loop63:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[3]
+
+moved65:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[3]
+
+moved66:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip64
+
+loop65:
+	FMOVD 0(R7), F6
+	WORD $0x2e6138c7 // SHLL $16 V6, V7
+	FMOVD 8(R7), F6
+	WORD $0x2e6138c8 // SHLL $16 V6, V8
+	VMOVI $0, V6.B16
+	ADD $16, R7, R10
+	VLD1.P 2(R10), V6.H[0]
+	CMP $1, R0
+	BEQ moved67
+	VLD1.P 2(R10), V6.H[1]
+	CMP $2, R0
+	BEQ moved67
+	VLD1.P 2(R10), V6.H[2]
+	CMP $3, R0
+	BEQ moved67
+	VLD1.P 2(R10), V6.H[3]
+
+moved67:
+	WORD $0x2e6138c9 // SHLL $16 V6, V9
+	FMOVS 0(R5), F6
+	WORD $0x4f8610e0 // FMLA.S[0] V6, V7, V0
+	WORD $0x4f861101 // FMLA.S[0] V6, V8, V1
+	WORD $0x4f861122 // FMLA.S[0] V6, V9, V2
+	FMOVS (R5)(R4), F6
+	WORD $0x4f8610e3 // FMLA.S[0] V6, V7, V3
+	WORD $0x4f861104 // FMLA.S[0] V6, V8, V4
+	WORD $0x4f861125 // FMLA.S[0] V6, V9, V5
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop65
+
+skip64:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved68
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved68
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved68
+	VST1.P V2.S[3], 4(R5)
+
+moved68:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved69
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved69
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved69
+	VST1.P V5.S[3], 4(R5)
+
+moved69:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop63
+
+skip62:
+	CMP $1, R3
+	BLT skip66
+
+loop67:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[3]
+
+moved70:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip68
+
+loop69:
+	FMOVD 0(R6), F3
+	WORD $0x2e613864 // SHLL $16 V3, V4
+	FMOVD 8(R6), F3
+	WORD $0x2e613865 // SHLL $16 V3, V5
+	VMOVI $0, V3.B16
+	ADD $16, R6, R9
+	VLD1.P 2(R9), V3.H[0]
+	CMP $1, R0
+	BEQ moved71
+	VLD1.P 2(R9), V3.H[1]
+	CMP $2, R0
+	BEQ moved71
+	VLD1.P 2(R9), V3.H[2]
+	CMP $3, R0
+	BEQ moved71
+	VLD1.P 2(R9), V3.H[3]
+
+moved71:
+	WORD $0x2e613866 // SHLL $16 V3, V6
+	FMOVS 0(R4), F3
+	WORD $0x4f831080 // FMLA.S[0] V3, V4, V0
+	WORD $0x4f8310a1 // FMLA.S[0] V3, V5, V1
+	WORD $0x4f8310c2 // FMLA.S[0] V3, V6, V2
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop69
+
+skip68:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved72
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved72
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved72
+	VST1.P V2.S[3], 4(R5)
+
+moved72:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop67
+
+skip66:
+	B done1
+
+skip53:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip70
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip71
+
+loop72:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[3]
+
+moved73:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[3]
+
+moved74:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	VMOVI $0, V11.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[3]
+
+moved75:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	VMOVI $0, V15.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V15.S[0]
+	CMP $1, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[1]
+	CMP $2, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[2]
+	CMP $3, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[3]
+
+moved76:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip73
+
+loop74:
+	FMOVD 0(R8), F16
+	WORD $0x2e613a11 // SHLL $16 V16, V17
+	FMOVD 8(R8), F16
+	WORD $0x2e613a12 // SHLL $16 V16, V18
+	FMOVD 16(R8), F16
+	WORD $0x2e613a13 // SHLL $16 V16, V19
+	VMOVI $0, V16.B16
+	ADD $24, R8, R11
+	VLD1.P 2(R11), V16.H[0]
+	CMP $1, R0
+	BEQ moved77
+	VLD1.P 2(R11), V16.H[1]
+	CMP $2, R0
+	BEQ moved77
+	VLD1.P 2(R11), V16.H[2]
+	CMP $3, R0
+	BEQ moved77
+	VLD1.P 2(R11), V16.H[3]
+
+moved77:
+	WORD $0x2e613a14 // SHLL $16 V16, V20
+	FMOVS 0(R5), F16
+	WORD $0x4f901220 // FMLA.S[0] V16, V17, V0
+	WORD $0x4f901241 // FMLA.S[0] V16, V18, V1
+	WORD $0x4f901262 // FMLA.S[0] V16, V19, V2
+	WORD $0x4f901283 // FMLA.S[0] V16, V20, V3
+	FMOVS (R5)(R4), F16
+	WORD $0x4f901224 // FMLA.S[0] V16, V17, V4
+	WORD $0x4f901245 // FMLA.S[0] V16, V18, V5
+	WORD $0x4f901266 // FMLA.S[0] V16, V19, V6
+	WORD $0x4f901287 // FMLA.S[0] V16, V20, V7
+	FMOVS 0(R6), F16
+	WORD $0x4f901228 // FMLA.S[0] V16, V17, V8
+	WORD $0x4f901249 // FMLA.S[0] V16, V18, V9
+	WORD $0x4f90126a // FMLA.S[0] V16, V19, V10
+	WORD $0x4f90128b // FMLA.S[0] V16, V20, V11
+	FMOVS (R6)(R4), F16
+	WORD $0x4f90122c // FMLA.S[0] V16, V17, V12
+	WORD $0x4f90124d // FMLA.S[0] V16, V18, V13
+	WORD $0x4f90126e // FMLA.S[0] V16, V19, V14
+	WORD $0x4f90128f // FMLA.S[0] V16, V20, V15
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop74
+
+skip73:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved78
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved78
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved78
+	VST1.P V3.S[3], 4(R5)
+
+moved78:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved79
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved79
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved79
+	VST1.P V7.S[3], 4(R5)
+
+moved79:
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved80
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved80
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved80
+	VST1.P V11.S[3], 4(R5)
+
+moved80:
+	ADD R4, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V15.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved81
+	VST1.P V15.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved81
+	VST1.P V15.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved81
+	VST1.P V15.S[3], 4(R5)
+
+moved81:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop72
+
+skip71:
+	CMP $3, R3
+	BLT skip75
+
+loop76:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[3]
+
+moved82:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[3]
+
+moved83:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	VMOVI $0, V11.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[3]
+
+moved84:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip77
+
+loop78:
+	FMOVD 0(R8), F12
+	WORD $0x2e61398d // SHLL $16 V12, V13
+	FMOVD 8(R8), F12
+	WORD $0x2e61398e // SHLL $16 V12, V14
+	FMOVD 16(R8), F12
+	WORD $0x2e61398f // SHLL $16 V12, V15
+	VMOVI $0, V12.B16
+	ADD $24, R8, R11
+	VLD1.P 2(R11), V12.H[0]
+	CMP $1, R0
+	BEQ moved85
+	VLD1.P 2(R11), V12.H[1]
+	CMP $2, R0
+	BEQ moved85
+	VLD1.P 2(R11), V12.H[2]
+	CMP $3, R0
+	BEQ moved85
+	VLD1.P 2(R11), V12.H[3]
+
+moved85:
+	WORD $0x2e613990 // SHLL $16 V12, V16
+	FMOVS 0(R6), F12
+	WORD $0x4f8c11a0 // FMLA.S[0] V12, V13, V0
+	WORD $0x4f8c11c1 // FMLA.S[0] V12, V14, V1
+	WORD $0x4f8c11e2 // FMLA.S[0] V12, V15, V2
+	WORD $0x4f8c1203 // FMLA.S[0] V12, V16, V3
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c11a4 // FMLA.S[0] V12, V13, V4
+	WORD $0x4f8c11c5 // FMLA.S[0] V12, V14, V5
+	WORD $0x4f8c11e6 // FMLA.S[0] V12, V15, V6
+	WORD $0x4f8c1207 // FMLA.S[0] V12, V16, V7
+	FMOVS (R6)(R5), F12
+	WORD $0x4f8c11a8 // FMLA.S[0] V12, V13, V8
+	WORD $0x4f8c11c9 // FMLA.S[0] V12, V14, V9
+	WORD $0x4f8c11ea // FMLA.S[0] V12, V15, V10
+	WORD $0x4f8c120b // FMLA.S[0] V12, V16, V11
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop78
+
+skip77:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved86
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved86
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved86
+	VST1.P V3.S[3], 4(R5)
+
+moved86:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved87
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved87
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved87
+	VST1.P V7.S[3], 4(R5)
+
+moved87:
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved88
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved88
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved88
+	VST1.P V11.S[3], 4(R5)
+
+moved88:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop76
+
+skip75:
+	CMP $2, R3
+	BLT skip79
+
+loop80:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[3]
+
+moved89:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[3]
+
+moved90:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip81
+
+loop82:
+	FMOVD 0(R7), F8
+	WORD $0x2e613909 // SHLL $16 V8, V9
+	FMOVD 8(R7), F8
+	WORD $0x2e61390a // SHLL $16 V8, V10
+	FMOVD 16(R7), F8
+	WORD $0x2e61390b // SHLL $16 V8, V11
+	VMOVI $0, V8.B16
+	ADD $24, R7, R10
+	VLD1.P 2(R10), V8.H[0]
+	CMP $1, R0
+	BEQ moved91
+	VLD1.P 2(R10), V8.H[1]
+	CMP $2, R0
+	BEQ moved91
+	VLD1.P 2(R10), V8.H[2]
+	CMP $3, R0
+	BEQ moved91
+	VLD1.P 2(R10), V8.H[3]
+
+moved91:
+	WORD $0x2e61390c // SHLL $16 V8, V12
+	FMOVS 0(R5), F8
+	WORD $0x4f881120 // FMLA.S[0] V8, V9, V0
+	WORD $0x4f881141 // FMLA.S[0] V8, V10, V1
+	WORD $0x4f881162 // FMLA.S[0] V8, V11, V2
+	WORD $0x4f881183 // FMLA.S[0] V8, V12, V3
+	FMOVS (R5)(R4), F8
+	WORD $0x4f881124 // FMLA.S[0] V8, V9, V4
+	WORD $0x4f881145 // FMLA.S[0] V8, V10, V5
+	WORD $0x4f881166 // FMLA.S[0] V8, V11, V6
+	WORD $0x4f881187 // FMLA.S[0] V8, V12, V7
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop82
+
+skip81:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved92
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved92
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved92
+	VST1.P V3.S[3], 4(R5)
+
+moved92:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved93
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved93
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved93
+	VST1.P V7.S[3], 4(R5)
+
+moved93:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop80
+
+skip79:
+	CMP $1, R3
+	BLT skip83
+
+loop84:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[3]
+
+moved94:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip85
+
+loop86:
+	FMOVD 0(R6), F4
+	WORD $0x2e613885 // SHLL $16 V4, V5
+	FMOVD 8(R6), F4
+	WORD $0x2e613886 // SHLL $16 V4, V6
+	FMOVD 16(R6), F4
+	WORD $0x2e613887 // SHLL $16 V4, V7
+	VMOVI $0, V4.B16
+	ADD $24, R6, R9
+	VLD1.P 2(R9), V4.H[0]
+	CMP $1, R0
+	BEQ moved95
+	VLD1.P 2(R9), V4.H[1]
+	CMP $2, R0
+	BEQ moved95
+	VLD1.P 2(R9), V4.H[2]
+	CMP $3, R0
+	BEQ moved95
+	VLD1.P 2(R9), V4.H[3]
+
+moved95:
+	WORD $0x2e613888 // SHLL $16 V4, V8
+	FMOVS 0(R4), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	WORD $0x4f8410c1 // FMLA.S[0] V4, V6, V1
+	WORD $0x4f8410e2 // FMLA.S[0] V4, V7, V2
+	WORD $0x4f841103 // FMLA.S[0] V4, V8, V3
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop86
+
+skip85:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved96
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved96
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved96
+	VST1.P V3.S[3], 4(R5)
+
+moved96:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop84
+
+skip83:
+	B done1
+
+skip70:
+	SUB $4, R0
+
+done1:
+	RET
+
 // func f16_narrow_NEON(dst []uint16, a []float32)
 TEXT ·f16_narrow_NEON(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
@@ -21775,6 +27321,2807 @@ skip14:
 skip8:
 	RET
 
+// func f16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []uint16, wRow, m, n, k int)
+TEXT ·f16_addProducts_NEON(SB), NOSPLIT, $0-128
+	MOVD n+112(FP), R0
+	CMP $16, R0
+	BLT skip2
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip3
+
+loop4:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	FMOVQ 48(R4), F15
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip5
+
+loop6:
+	FMOVD 0(R8), F16
+	WORD $0x0e217a11 // FCVTL V16, V17
+	FMOVD 8(R8), F16
+	WORD $0x0e217a12 // FCVTL V16, V18
+	FMOVD 16(R8), F16
+	WORD $0x0e217a13 // FCVTL V16, V19
+	FMOVD 24(R8), F16
+	WORD $0x0e217a14 // FCVTL V16, V20
+	FMOVS 0(R5), F16
+	WORD $0x4f901220 // FMLA.S[0] V16, V17, V0
+	WORD $0x4f901241 // FMLA.S[0] V16, V18, V1
+	WORD $0x4f901262 // FMLA.S[0] V16, V19, V2
+	WORD $0x4f901283 // FMLA.S[0] V16, V20, V3
+	FMOVS (R5)(R4), F16
+	WORD $0x4f901224 // FMLA.S[0] V16, V17, V4
+	WORD $0x4f901245 // FMLA.S[0] V16, V18, V5
+	WORD $0x4f901266 // FMLA.S[0] V16, V19, V6
+	WORD $0x4f901287 // FMLA.S[0] V16, V20, V7
+	FMOVS 0(R6), F16
+	WORD $0x4f901228 // FMLA.S[0] V16, V17, V8
+	WORD $0x4f901249 // FMLA.S[0] V16, V18, V9
+	WORD $0x4f90126a // FMLA.S[0] V16, V19, V10
+	WORD $0x4f90128b // FMLA.S[0] V16, V20, V11
+	FMOVS (R6)(R4), F16
+	WORD $0x4f90122c // FMLA.S[0] V16, V17, V12
+	WORD $0x4f90124d // FMLA.S[0] V16, V18, V13
+	WORD $0x4f90126e // FMLA.S[0] V16, V19, V14
+	WORD $0x4f90128f // FMLA.S[0] V16, V20, V15
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop6
+
+skip5:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R4, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop4
+
+skip3:
+	CMP $3, R3
+	BLT skip7
+
+loop8:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip9
+
+loop10:
+	FMOVD 0(R8), F12
+	WORD $0x0e21798d // FCVTL V12, V13
+	FMOVD 8(R8), F12
+	WORD $0x0e21798e // FCVTL V12, V14
+	FMOVD 16(R8), F12
+	WORD $0x0e21798f // FCVTL V12, V15
+	FMOVD 24(R8), F12
+	WORD $0x0e217990 // FCVTL V12, V16
+	FMOVS 0(R6), F12
+	WORD $0x4f8c11a0 // FMLA.S[0] V12, V13, V0
+	WORD $0x4f8c11c1 // FMLA.S[0] V12, V14, V1
+	WORD $0x4f8c11e2 // FMLA.S[0] V12, V15, V2
+	WORD $0x4f8c1203 // FMLA.S[0] V12, V16, V3
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c11a4 // FMLA.S[0] V12, V13, V4
+	WORD $0x4f8c11c5 // FMLA.S[0] V12, V14, V5
+	WORD $0x4f8c11e6 // FMLA.S[0] V12, V15, V6
+	WORD $0x4f8c1207 // FMLA.S[0] V12, V16, V7
+	FMOVS (R6)(R5), F12
+	WORD $0x4f8c11a8 // FMLA.S[0] V12, V13, V8
+	WORD $0x4f8c11c9 // FMLA.S[0] V12, V14, V9
+	WORD $0x4f8c11ea // FMLA.S[0] V12, V15, V10
+	WORD $0x4f8c120b // FMLA.S[0] V12, V16, V11
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop10
+
+skip9:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop8
+
+skip7:
+	CMP $2, R3
+	BLT skip11
+
+loop12:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip13
+
+loop14:
+	FMOVD 0(R7), F8
+	WORD $0x0e217909 // FCVTL V8, V9
+	FMOVD 8(R7), F8
+	WORD $0x0e21790a // FCVTL V8, V10
+	FMOVD 16(R7), F8
+	WORD $0x0e21790b // FCVTL V8, V11
+	FMOVD 24(R7), F8
+	WORD $0x0e21790c // FCVTL V8, V12
+	FMOVS 0(R5), F8
+	WORD $0x4f881120 // FMLA.S[0] V8, V9, V0
+	WORD $0x4f881141 // FMLA.S[0] V8, V10, V1
+	WORD $0x4f881162 // FMLA.S[0] V8, V11, V2
+	WORD $0x4f881183 // FMLA.S[0] V8, V12, V3
+	FMOVS (R5)(R4), F8
+	WORD $0x4f881124 // FMLA.S[0] V8, V9, V4
+	WORD $0x4f881145 // FMLA.S[0] V8, V10, V5
+	WORD $0x4f881166 // FMLA.S[0] V8, V11, V6
+	WORD $0x4f881187 // FMLA.S[0] V8, V12, V7
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop14
+
+skip13:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop12
+
+skip11:
+	CMP $1, R3
+	BLT skip15
+
+loop16:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip17
+
+loop18:
+	FMOVD 0(R6), F4
+	WORD $0x0e217885 // FCVTL V4, V5
+	FMOVD 8(R6), F4
+	WORD $0x0e217886 // FCVTL V4, V6
+	FMOVD 16(R6), F4
+	WORD $0x0e217887 // FCVTL V4, V7
+	FMOVD 24(R6), F4
+	WORD $0x0e217888 // FCVTL V4, V8
+	FMOVS 0(R4), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	WORD $0x4f8410c1 // FMLA.S[0] V4, V6, V1
+	WORD $0x4f8410e2 // FMLA.S[0] V4, V7, V2
+	WORD $0x4f841103 // FMLA.S[0] V4, V8, V3
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop18
+
+skip17:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop16
+
+skip15:
+	B done1
+
+skip2:
+	CMP $4, R0
+	BGT skip19
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip20
+
+loop21:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved1
+	VLD1.P 4(R5), V0.S[3]
+
+moved1:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved2
+	VLD1.P 4(R5), V1.S[3]
+
+moved2:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved3
+	VLD1.P 4(R5), V2.S[3]
+
+moved3:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V3.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved4
+	VLD1.P 4(R5), V3.S[3]
+
+moved4:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip22
+
+loop23:
+	VMOVI $0, V4.B16
+	ADD $0, R8, R11
+	VLD1.P 2(R11), V4.H[0]
+	CMP $1, R0
+	BEQ moved5
+	VLD1.P 2(R11), V4.H[1]
+	CMP $2, R0
+	BEQ moved5
+	VLD1.P 2(R11), V4.H[2]
+	CMP $3, R0
+	BEQ moved5
+	VLD1.P 2(R11), V4.H[3]
+
+moved5:
+	WORD $0x0e217885 // FCVTL V4, V5
+	FMOVS 0(R5), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	FMOVS (R5)(R4), F4
+	WORD $0x4f8410a1 // FMLA.S[0] V4, V5, V1
+	FMOVS 0(R6), F4
+	WORD $0x4f8410a2 // FMLA.S[0] V4, V5, V2
+	FMOVS (R6)(R4), F4
+	WORD $0x4f8410a3 // FMLA.S[0] V4, V5, V3
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop23
+
+skip22:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved6
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved6
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved6
+	VST1.P V0.S[3], 4(R5)
+
+moved6:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved7
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved7
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved7
+	VST1.P V1.S[3], 4(R5)
+
+moved7:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved8
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved8
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved8
+	VST1.P V2.S[3], 4(R5)
+
+moved8:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved9
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved9
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved9
+	VST1.P V3.S[3], 4(R5)
+
+moved9:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop21
+
+skip20:
+	CMP $3, R3
+	BLT skip24
+
+loop25:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved10
+	VLD1.P 4(R5), V0.S[3]
+
+moved10:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved11
+	VLD1.P 4(R5), V1.S[3]
+
+moved11:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved12
+	VLD1.P 4(R5), V2.S[3]
+
+moved12:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip26
+
+loop27:
+	VMOVI $0, V3.B16
+	ADD $0, R8, R11
+	VLD1.P 2(R11), V3.H[0]
+	CMP $1, R0
+	BEQ moved13
+	VLD1.P 2(R11), V3.H[1]
+	CMP $2, R0
+	BEQ moved13
+	VLD1.P 2(R11), V3.H[2]
+	CMP $3, R0
+	BEQ moved13
+	VLD1.P 2(R11), V3.H[3]
+
+moved13:
+	WORD $0x0e217864 // FCVTL V3, V4
+	FMOVS 0(R6), F3
+	WORD $0x4f831080 // FMLA.S[0] V3, V4, V0
+	FMOVS (R6)(R4), F3
+	WORD $0x4f831081 // FMLA.S[0] V3, V4, V1
+	FMOVS (R6)(R5), F3
+	WORD $0x4f831082 // FMLA.S[0] V3, V4, V2
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop27
+
+skip26:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved14
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved14
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved14
+	VST1.P V0.S[3], 4(R5)
+
+moved14:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved15
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved15
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved15
+	VST1.P V1.S[3], 4(R5)
+
+moved15:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved16
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved16
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved16
+	VST1.P V2.S[3], 4(R5)
+
+moved16:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop25
+
+skip24:
+	CMP $2, R3
+	BLT skip28
+
+loop29:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved17
+	VLD1.P 4(R5), V0.S[3]
+
+moved17:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved18
+	VLD1.P 4(R5), V1.S[3]
+
+moved18:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip30
+
+loop31:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R10
+	VLD1.P 2(R10), V2.H[0]
+	CMP $1, R0
+	BEQ moved19
+	VLD1.P 2(R10), V2.H[1]
+	CMP $2, R0
+	BEQ moved19
+	VLD1.P 2(R10), V2.H[2]
+	CMP $3, R0
+	BEQ moved19
+	VLD1.P 2(R10), V2.H[3]
+
+moved19:
+	WORD $0x0e217843 // FCVTL V2, V3
+	FMOVS 0(R5), F2
+	WORD $0x4f821060 // FMLA.S[0] V2, V3, V0
+	FMOVS (R5)(R4), F2
+	WORD $0x4f821061 // FMLA.S[0] V2, V3, V1
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop31
+
+skip30:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved20
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved20
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved20
+	VST1.P V0.S[3], 4(R5)
+
+moved20:
+	ADD R4, R1
+	ADD $0, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved21
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved21
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved21
+	VST1.P V1.S[3], 4(R5)
+
+moved21:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop29
+
+skip28:
+	CMP $1, R3
+	BLT skip32
+
+loop33:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	ADD $0, R4, R5
+	VLD1.P 4(R5), V0.S[0]
+	CMP $1, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[1]
+	CMP $2, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[2]
+	CMP $3, R0
+	BEQ moved22
+	VLD1.P 4(R5), V0.S[3]
+
+moved22:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip34
+
+loop35:
+	VMOVI $0, V1.B16
+	ADD $0, R6, R9
+	VLD1.P 2(R9), V1.H[0]
+	CMP $1, R0
+	BEQ moved23
+	VLD1.P 2(R9), V1.H[1]
+	CMP $2, R0
+	BEQ moved23
+	VLD1.P 2(R9), V1.H[2]
+	CMP $3, R0
+	BEQ moved23
+	VLD1.P 2(R9), V1.H[3]
+
+moved23:
+	WORD $0x0e217822 // FCVTL V1, V2
+	FMOVS 0(R4), F1
+	WORD $0x4f811040 // FMLA.S[0] V1, V2, V0
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop35
+
+skip34:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	ADD $0, R1, R5
+	VST1.P V0.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved24
+	VST1.P V0.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved24
+	VST1.P V0.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved24
+	VST1.P V0.S[3], 4(R5)
+
+moved24:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop33
+
+skip32:
+	B done1
+
+skip19:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip36
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip37
+
+loop38:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved25
+	VLD1.P 4(R5), V1.S[3]
+
+moved25:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved26
+	VLD1.P 4(R5), V3.S[3]
+
+moved26:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	VMOVI $0, V5.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved27
+	VLD1.P 4(R5), V5.S[3]
+
+moved27:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	VMOVI $0, V7.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved28
+	VLD1.P 4(R5), V7.S[3]
+
+moved28:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip39
+
+loop40:
+	FMOVD 0(R8), F8
+	WORD $0x0e217909 // FCVTL V8, V9
+	VMOVI $0, V8.B16
+	ADD $8, R8, R11
+	VLD1.P 2(R11), V8.H[0]
+	CMP $1, R0
+	BEQ moved29
+	VLD1.P 2(R11), V8.H[1]
+	CMP $2, R0
+	BEQ moved29
+	VLD1.P 2(R11), V8.H[2]
+	CMP $3, R0
+	BEQ moved29
+	VLD1.P 2(R11), V8.H[3]
+
+moved29:
+	WORD $0x0e21790a // FCVTL V8, V10
+	FMOVS 0(R5), F8
+	WORD $0x4f881120 // FMLA.S[0] V8, V9, V0
+	WORD $0x4f881141 // FMLA.S[0] V8, V10, V1
+	FMOVS (R5)(R4), F8
+	WORD $0x4f881122 // FMLA.S[0] V8, V9, V2
+	WORD $0x4f881143 // FMLA.S[0] V8, V10, V3
+	FMOVS 0(R6), F8
+	WORD $0x4f881124 // FMLA.S[0] V8, V9, V4
+	WORD $0x4f881145 // FMLA.S[0] V8, V10, V5
+	FMOVS (R6)(R4), F8
+	WORD $0x4f881126 // FMLA.S[0] V8, V9, V6
+	WORD $0x4f881147 // FMLA.S[0] V8, V10, V7
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop40
+
+skip39:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved30
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved30
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved30
+	VST1.P V1.S[3], 4(R5)
+
+moved30:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved31
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved31
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved31
+	VST1.P V3.S[3], 4(R5)
+
+moved31:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved32
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved32
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved32
+	VST1.P V5.S[3], 4(R5)
+
+moved32:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved33
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved33
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved33
+	VST1.P V7.S[3], 4(R5)
+
+moved33:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop38
+
+skip37:
+	CMP $3, R3
+	BLT skip41
+
+loop42:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved34
+	VLD1.P 4(R5), V1.S[3]
+
+moved34:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved35
+	VLD1.P 4(R5), V3.S[3]
+
+moved35:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	VMOVI $0, V5.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved36
+	VLD1.P 4(R5), V5.S[3]
+
+moved36:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip43
+
+loop44:
+	FMOVD 0(R8), F6
+	WORD $0x0e2178c7 // FCVTL V6, V7
+	VMOVI $0, V6.B16
+	ADD $8, R8, R11
+	VLD1.P 2(R11), V6.H[0]
+	CMP $1, R0
+	BEQ moved37
+	VLD1.P 2(R11), V6.H[1]
+	CMP $2, R0
+	BEQ moved37
+	VLD1.P 2(R11), V6.H[2]
+	CMP $3, R0
+	BEQ moved37
+	VLD1.P 2(R11), V6.H[3]
+
+moved37:
+	WORD $0x0e2178c8 // FCVTL V6, V8
+	FMOVS 0(R6), F6
+	WORD $0x4f8610e0 // FMLA.S[0] V6, V7, V0
+	WORD $0x4f861101 // FMLA.S[0] V6, V8, V1
+	FMOVS (R6)(R4), F6
+	WORD $0x4f8610e2 // FMLA.S[0] V6, V7, V2
+	WORD $0x4f861103 // FMLA.S[0] V6, V8, V3
+	FMOVS (R6)(R5), F6
+	WORD $0x4f8610e4 // FMLA.S[0] V6, V7, V4
+	WORD $0x4f861105 // FMLA.S[0] V6, V8, V5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop44
+
+skip43:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved38
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved38
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved38
+	VST1.P V1.S[3], 4(R5)
+
+moved38:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved39
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved39
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved39
+	VST1.P V3.S[3], 4(R5)
+
+moved39:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved40
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved40
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved40
+	VST1.P V5.S[3], 4(R5)
+
+moved40:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop42
+
+skip41:
+	CMP $2, R3
+	BLT skip45
+
+loop46:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved41
+	VLD1.P 4(R5), V1.S[3]
+
+moved41:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F2
+	VMOVI $0, V3.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved42
+	VLD1.P 4(R5), V3.S[3]
+
+moved42:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip47
+
+loop48:
+	FMOVD 0(R7), F4
+	WORD $0x0e217885 // FCVTL V4, V5
+	VMOVI $0, V4.B16
+	ADD $8, R7, R10
+	VLD1.P 2(R10), V4.H[0]
+	CMP $1, R0
+	BEQ moved43
+	VLD1.P 2(R10), V4.H[1]
+	CMP $2, R0
+	BEQ moved43
+	VLD1.P 2(R10), V4.H[2]
+	CMP $3, R0
+	BEQ moved43
+	VLD1.P 2(R10), V4.H[3]
+
+moved43:
+	WORD $0x0e217886 // FCVTL V4, V6
+	FMOVS 0(R5), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	WORD $0x4f8410c1 // FMLA.S[0] V4, V6, V1
+	FMOVS (R5)(R4), F4
+	WORD $0x4f8410a2 // FMLA.S[0] V4, V5, V2
+	WORD $0x4f8410c3 // FMLA.S[0] V4, V6, V3
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop48
+
+skip47:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved44
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved44
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved44
+	VST1.P V1.S[3], 4(R5)
+
+moved44:
+	ADD R4, R1
+	FMOVQ F2, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved45
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved45
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved45
+	VST1.P V3.S[3], 4(R5)
+
+moved45:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop46
+
+skip45:
+	CMP $1, R3
+	BLT skip49
+
+loop50:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	VMOVI $0, V1.B16
+	ADD $16, R4, R5
+	VLD1.P 4(R5), V1.S[0]
+	CMP $1, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[1]
+	CMP $2, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[2]
+	CMP $3, R0
+	BEQ moved46
+	VLD1.P 4(R5), V1.S[3]
+
+moved46:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip51
+
+loop52:
+	FMOVD 0(R6), F2
+	WORD $0x0e217843 // FCVTL V2, V3
+	VMOVI $0, V2.B16
+	ADD $8, R6, R9
+	VLD1.P 2(R9), V2.H[0]
+	CMP $1, R0
+	BEQ moved47
+	VLD1.P 2(R9), V2.H[1]
+	CMP $2, R0
+	BEQ moved47
+	VLD1.P 2(R9), V2.H[2]
+	CMP $3, R0
+	BEQ moved47
+	VLD1.P 2(R9), V2.H[3]
+
+moved47:
+	WORD $0x0e217844 // FCVTL V2, V4
+	FMOVS 0(R4), F2
+	WORD $0x4f821060 // FMLA.S[0] V2, V3, V0
+	WORD $0x4f821081 // FMLA.S[0] V2, V4, V1
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop52
+
+skip51:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R5
+	VST1.P V1.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved48
+	VST1.P V1.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved48
+	VST1.P V1.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved48
+	VST1.P V1.S[3], 4(R5)
+
+moved48:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop50
+
+skip49:
+	B done1
+
+skip36:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip53
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip54
+
+loop55:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved49
+	VLD1.P 4(R5), V2.S[3]
+
+moved49:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved50
+	VLD1.P 4(R5), V5.S[3]
+
+moved50:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	VMOVI $0, V8.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V8.S[0]
+	CMP $1, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[1]
+	CMP $2, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[2]
+	CMP $3, R0
+	BEQ moved51
+	VLD1.P 4(R5), V8.S[3]
+
+moved51:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	VMOVI $0, V11.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved52
+	VLD1.P 4(R5), V11.S[3]
+
+moved52:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip56
+
+loop57:
+	FMOVD 0(R8), F12
+	WORD $0x0e21798d // FCVTL V12, V13
+	FMOVD 8(R8), F12
+	WORD $0x0e21798e // FCVTL V12, V14
+	VMOVI $0, V12.B16
+	ADD $16, R8, R11
+	VLD1.P 2(R11), V12.H[0]
+	CMP $1, R0
+	BEQ moved53
+	VLD1.P 2(R11), V12.H[1]
+	CMP $2, R0
+	BEQ moved53
+	VLD1.P 2(R11), V12.H[2]
+	CMP $3, R0
+	BEQ moved53
+	VLD1.P 2(R11), V12.H[3]
+
+moved53:
+	WORD $0x0e21798f // FCVTL V12, V15
+	FMOVS 0(R5), F12
+	WORD $0x4f8c11a0 // FMLA.S[0] V12, V13, V0
+	WORD $0x4f8c11c1 // FMLA.S[0] V12, V14, V1
+	WORD $0x4f8c11e2 // FMLA.S[0] V12, V15, V2
+	FMOVS (R5)(R4), F12
+	WORD $0x4f8c11a3 // FMLA.S[0] V12, V13, V3
+	WORD $0x4f8c11c4 // FMLA.S[0] V12, V14, V4
+	WORD $0x4f8c11e5 // FMLA.S[0] V12, V15, V5
+	FMOVS 0(R6), F12
+	WORD $0x4f8c11a6 // FMLA.S[0] V12, V13, V6
+	WORD $0x4f8c11c7 // FMLA.S[0] V12, V14, V7
+	WORD $0x4f8c11e8 // FMLA.S[0] V12, V15, V8
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c11a9 // FMLA.S[0] V12, V13, V9
+	WORD $0x4f8c11ca // FMLA.S[0] V12, V14, V10
+	WORD $0x4f8c11eb // FMLA.S[0] V12, V15, V11
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop57
+
+skip56:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved54
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved54
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved54
+	VST1.P V2.S[3], 4(R5)
+
+moved54:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved55
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved55
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved55
+	VST1.P V5.S[3], 4(R5)
+
+moved55:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V8.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved56
+	VST1.P V8.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved56
+	VST1.P V8.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved56
+	VST1.P V8.S[3], 4(R5)
+
+moved56:
+	ADD R4, R1
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved57
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved57
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved57
+	VST1.P V11.S[3], 4(R5)
+
+moved57:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop55
+
+skip54:
+	CMP $3, R3
+	BLT skip58
+
+loop59:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved58
+	VLD1.P 4(R5), V2.S[3]
+
+moved58:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved59
+	VLD1.P 4(R5), V5.S[3]
+
+moved59:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	VMOVI $0, V8.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V8.S[0]
+	CMP $1, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[1]
+	CMP $2, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[2]
+	CMP $3, R0
+	BEQ moved60
+	VLD1.P 4(R5), V8.S[3]
+
+moved60:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip60
+
+loop61:
+	FMOVD 0(R8), F9
+	WORD $0x0e21792a // FCVTL V9, V10
+	FMOVD 8(R8), F9
+	WORD $0x0e21792b // FCVTL V9, V11
+	VMOVI $0, V9.B16
+	ADD $16, R8, R11
+	VLD1.P 2(R11), V9.H[0]
+	CMP $1, R0
+	BEQ moved61
+	VLD1.P 2(R11), V9.H[1]
+	CMP $2, R0
+	BEQ moved61
+	VLD1.P 2(R11), V9.H[2]
+	CMP $3, R0
+	BEQ moved61
+	VLD1.P 2(R11), V9.H[3]
+
+moved61:
+	WORD $0x0e21792c // FCVTL V9, V12
+	FMOVS 0(R6), F9
+	WORD $0x4f891140 // FMLA.S[0] V9, V10, V0
+	WORD $0x4f891161 // FMLA.S[0] V9, V11, V1
+	WORD $0x4f891182 // FMLA.S[0] V9, V12, V2
+	FMOVS (R6)(R4), F9
+	WORD $0x4f891143 // FMLA.S[0] V9, V10, V3
+	WORD $0x4f891164 // FMLA.S[0] V9, V11, V4
+	WORD $0x4f891185 // FMLA.S[0] V9, V12, V5
+	FMOVS (R6)(R5), F9
+	WORD $0x4f891146 // FMLA.S[0] V9, V10, V6
+	WORD $0x4f891167 // FMLA.S[0] V9, V11, V7
+	WORD $0x4f891188 // FMLA.S[0] V9, V12, V8
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop61
+
+skip60:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved62
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved62
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved62
+	VST1.P V2.S[3], 4(R5)
+
+moved62:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved63
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved63
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved63
+	VST1.P V5.S[3], 4(R5)
+
+moved63:
+	ADD R4, R1
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V8.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved64
+	VST1.P V8.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved64
+	VST1.P V8.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved64
+	VST1.P V8.S[3], 4(R5)
+
+moved64:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop59
+
+skip58:
+	CMP $2, R3
+	BLT skip62
+
+loop63:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved65
+	VLD1.P 4(R5), V2.S[3]
+
+moved65:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	VMOVI $0, V5.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V5.S[0]
+	CMP $1, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[1]
+	CMP $2, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[2]
+	CMP $3, R0
+	BEQ moved66
+	VLD1.P 4(R5), V5.S[3]
+
+moved66:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip64
+
+loop65:
+	FMOVD 0(R7), F6
+	WORD $0x0e2178c7 // FCVTL V6, V7
+	FMOVD 8(R7), F6
+	WORD $0x0e2178c8 // FCVTL V6, V8
+	VMOVI $0, V6.B16
+	ADD $16, R7, R10
+	VLD1.P 2(R10), V6.H[0]
+	CMP $1, R0
+	BEQ moved67
+	VLD1.P 2(R10), V6.H[1]
+	CMP $2, R0
+	BEQ moved67
+	VLD1.P 2(R10), V6.H[2]
+	CMP $3, R0
+	BEQ moved67
+	VLD1.P 2(R10), V6.H[3]
+
+moved67:
+	WORD $0x0e2178c9 // FCVTL V6, V9
+	FMOVS 0(R5), F6
+	WORD $0x4f8610e0 // FMLA.S[0] V6, V7, V0
+	WORD $0x4f861101 // FMLA.S[0] V6, V8, V1
+	WORD $0x4f861122 // FMLA.S[0] V6, V9, V2
+	FMOVS (R5)(R4), F6
+	WORD $0x4f8610e3 // FMLA.S[0] V6, V7, V3
+	WORD $0x4f861104 // FMLA.S[0] V6, V8, V4
+	WORD $0x4f861125 // FMLA.S[0] V6, V9, V5
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop65
+
+skip64:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved68
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved68
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved68
+	VST1.P V2.S[3], 4(R5)
+
+moved68:
+	ADD R4, R1
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V5.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved69
+	VST1.P V5.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved69
+	VST1.P V5.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved69
+	VST1.P V5.S[3], 4(R5)
+
+moved69:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop63
+
+skip62:
+	CMP $1, R3
+	BLT skip66
+
+loop67:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	VMOVI $0, V2.B16
+	ADD $32, R4, R5
+	VLD1.P 4(R5), V2.S[0]
+	CMP $1, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[1]
+	CMP $2, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[2]
+	CMP $3, R0
+	BEQ moved70
+	VLD1.P 4(R5), V2.S[3]
+
+moved70:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip68
+
+loop69:
+	FMOVD 0(R6), F3
+	WORD $0x0e217864 // FCVTL V3, V4
+	FMOVD 8(R6), F3
+	WORD $0x0e217865 // FCVTL V3, V5
+	VMOVI $0, V3.B16
+	ADD $16, R6, R9
+	VLD1.P 2(R9), V3.H[0]
+	CMP $1, R0
+	BEQ moved71
+	VLD1.P 2(R9), V3.H[1]
+	CMP $2, R0
+	BEQ moved71
+	VLD1.P 2(R9), V3.H[2]
+	CMP $3, R0
+	BEQ moved71
+	VLD1.P 2(R9), V3.H[3]
+
+moved71:
+	WORD $0x0e217866 // FCVTL V3, V6
+	FMOVS 0(R4), F3
+	WORD $0x4f831080 // FMLA.S[0] V3, V4, V0
+	WORD $0x4f8310a1 // FMLA.S[0] V3, V5, V1
+	WORD $0x4f8310c2 // FMLA.S[0] V3, V6, V2
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop69
+
+skip68:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R5
+	VST1.P V2.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved72
+	VST1.P V2.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved72
+	VST1.P V2.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved72
+	VST1.P V2.S[3], 4(R5)
+
+moved72:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop67
+
+skip66:
+	B done1
+
+skip53:
+	SUB $4, R0
+	CMP $4, R0
+	BGT skip70
+	MOVD c_base+0(FP), R1
+	MOVD x_base+32(FP), R2
+	MOVD m+104(FP), R3
+	CMP $4, R3
+	BLT skip71
+
+loop72:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved73
+	VLD1.P 4(R5), V3.S[3]
+
+moved73:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved74
+	VLD1.P 4(R5), V7.S[3]
+
+moved74:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	VMOVI $0, V11.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved75
+	VLD1.P 4(R5), V11.S[3]
+
+moved75:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	VMOVI $0, V15.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V15.S[0]
+	CMP $1, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[1]
+	CMP $2, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[2]
+	CMP $3, R0
+	BEQ moved76
+	VLD1.P 4(R5), V15.S[3]
+
+moved76:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	ADD R5, R4, R6
+	ADD R4, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip73
+
+loop74:
+	FMOVD 0(R8), F16
+	WORD $0x0e217a11 // FCVTL V16, V17
+	FMOVD 8(R8), F16
+	WORD $0x0e217a12 // FCVTL V16, V18
+	FMOVD 16(R8), F16
+	WORD $0x0e217a13 // FCVTL V16, V19
+	VMOVI $0, V16.B16
+	ADD $24, R8, R11
+	VLD1.P 2(R11), V16.H[0]
+	CMP $1, R0
+	BEQ moved77
+	VLD1.P 2(R11), V16.H[1]
+	CMP $2, R0
+	BEQ moved77
+	VLD1.P 2(R11), V16.H[2]
+	CMP $3, R0
+	BEQ moved77
+	VLD1.P 2(R11), V16.H[3]
+
+moved77:
+	WORD $0x0e217a14 // FCVTL V16, V20
+	FMOVS 0(R5), F16
+	WORD $0x4f901220 // FMLA.S[0] V16, V17, V0
+	WORD $0x4f901241 // FMLA.S[0] V16, V18, V1
+	WORD $0x4f901262 // FMLA.S[0] V16, V19, V2
+	WORD $0x4f901283 // FMLA.S[0] V16, V20, V3
+	FMOVS (R5)(R4), F16
+	WORD $0x4f901224 // FMLA.S[0] V16, V17, V4
+	WORD $0x4f901245 // FMLA.S[0] V16, V18, V5
+	WORD $0x4f901266 // FMLA.S[0] V16, V19, V6
+	WORD $0x4f901287 // FMLA.S[0] V16, V20, V7
+	FMOVS 0(R6), F16
+	WORD $0x4f901228 // FMLA.S[0] V16, V17, V8
+	WORD $0x4f901249 // FMLA.S[0] V16, V18, V9
+	WORD $0x4f90126a // FMLA.S[0] V16, V19, V10
+	WORD $0x4f90128b // FMLA.S[0] V16, V20, V11
+	FMOVS (R6)(R4), F16
+	WORD $0x4f90122c // FMLA.S[0] V16, V17, V12
+	WORD $0x4f90124d // FMLA.S[0] V16, V18, V13
+	WORD $0x4f90126e // FMLA.S[0] V16, V19, V14
+	WORD $0x4f90128f // FMLA.S[0] V16, V20, V15
+	ADD R7, R5
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop74
+
+skip73:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved78
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved78
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved78
+	VST1.P V3.S[3], 4(R5)
+
+moved78:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved79
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved79
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved79
+	VST1.P V7.S[3], 4(R5)
+
+moved79:
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved80
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved80
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved80
+	VST1.P V11.S[3], 4(R5)
+
+moved80:
+	ADD R4, R1
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V15.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved81
+	VST1.P V15.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved81
+	VST1.P V15.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved81
+	VST1.P V15.S[3], 4(R5)
+
+moved81:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop72
+
+skip71:
+	CMP $3, R3
+	BLT skip75
+
+loop76:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved82
+	VLD1.P 4(R5), V3.S[3]
+
+moved82:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved83
+	VLD1.P 4(R5), V7.S[3]
+
+moved83:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	VMOVI $0, V11.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V11.S[0]
+	CMP $1, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[1]
+	CMP $2, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[2]
+	CMP $3, R0
+	BEQ moved84
+	VLD1.P 4(R5), V11.S[3]
+
+moved84:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	ADD R4, R4, R5
+	MOVD R2, R6
+	MOVD xStep+64(FP), R7
+	LSL $2, R7
+	MOVD w_base+72(FP), R8
+	MOVD wRow+96(FP), R9
+	LSL $1, R9
+	MOVD k+120(FP), R10
+	CMP $1, R10
+	BLT skip77
+
+loop78:
+	FMOVD 0(R8), F12
+	WORD $0x0e21798d // FCVTL V12, V13
+	FMOVD 8(R8), F12
+	WORD $0x0e21798e // FCVTL V12, V14
+	FMOVD 16(R8), F12
+	WORD $0x0e21798f // FCVTL V12, V15
+	VMOVI $0, V12.B16
+	ADD $24, R8, R11
+	VLD1.P 2(R11), V12.H[0]
+	CMP $1, R0
+	BEQ moved85
+	VLD1.P 2(R11), V12.H[1]
+	CMP $2, R0
+	BEQ moved85
+	VLD1.P 2(R11), V12.H[2]
+	CMP $3, R0
+	BEQ moved85
+	VLD1.P 2(R11), V12.H[3]
+
+moved85:
+	WORD $0x0e217990 // FCVTL V12, V16
+	FMOVS 0(R6), F12
+	WORD $0x4f8c11a0 // FMLA.S[0] V12, V13, V0
+	WORD $0x4f8c11c1 // FMLA.S[0] V12, V14, V1
+	WORD $0x4f8c11e2 // FMLA.S[0] V12, V15, V2
+	WORD $0x4f8c1203 // FMLA.S[0] V12, V16, V3
+	FMOVS (R6)(R4), F12
+	WORD $0x4f8c11a4 // FMLA.S[0] V12, V13, V4
+	WORD $0x4f8c11c5 // FMLA.S[0] V12, V14, V5
+	WORD $0x4f8c11e6 // FMLA.S[0] V12, V15, V6
+	WORD $0x4f8c1207 // FMLA.S[0] V12, V16, V7
+	FMOVS (R6)(R5), F12
+	WORD $0x4f8c11a8 // FMLA.S[0] V12, V13, V8
+	WORD $0x4f8c11c9 // FMLA.S[0] V12, V14, V9
+	WORD $0x4f8c11ea // FMLA.S[0] V12, V15, V10
+	WORD $0x4f8c120b // FMLA.S[0] V12, V16, V11
+	ADD R7, R6
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop78
+
+skip77:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved86
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved86
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved86
+	VST1.P V3.S[3], 4(R5)
+
+moved86:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved87
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved87
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved87
+	VST1.P V7.S[3], 4(R5)
+
+moved87:
+	ADD R4, R1
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V11.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved88
+	VST1.P V11.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved88
+	VST1.P V11.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved88
+	VST1.P V11.S[3], 4(R5)
+
+moved88:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $3, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $3, R3
+	CMP $3, R3
+	BGE loop76
+
+skip75:
+	CMP $2, R3
+	BLT skip79
+
+loop80:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved89
+	VLD1.P 4(R5), V3.S[3]
+
+moved89:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	VMOVI $0, V7.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V7.S[0]
+	CMP $1, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[1]
+	CMP $2, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[2]
+	CMP $3, R0
+	BEQ moved90
+	VLD1.P 4(R5), V7.S[3]
+
+moved90:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R5
+	MOVD xStep+64(FP), R6
+	LSL $2, R6
+	MOVD w_base+72(FP), R7
+	MOVD wRow+96(FP), R8
+	LSL $1, R8
+	MOVD k+120(FP), R9
+	CMP $1, R9
+	BLT skip81
+
+loop82:
+	FMOVD 0(R7), F8
+	WORD $0x0e217909 // FCVTL V8, V9
+	FMOVD 8(R7), F8
+	WORD $0x0e21790a // FCVTL V8, V10
+	FMOVD 16(R7), F8
+	WORD $0x0e21790b // FCVTL V8, V11
+	VMOVI $0, V8.B16
+	ADD $24, R7, R10
+	VLD1.P 2(R10), V8.H[0]
+	CMP $1, R0
+	BEQ moved91
+	VLD1.P 2(R10), V8.H[1]
+	CMP $2, R0
+	BEQ moved91
+	VLD1.P 2(R10), V8.H[2]
+	CMP $3, R0
+	BEQ moved91
+	VLD1.P 2(R10), V8.H[3]
+
+moved91:
+	WORD $0x0e21790c // FCVTL V8, V12
+	FMOVS 0(R5), F8
+	WORD $0x4f881120 // FMLA.S[0] V8, V9, V0
+	WORD $0x4f881141 // FMLA.S[0] V8, V10, V1
+	WORD $0x4f881162 // FMLA.S[0] V8, V11, V2
+	WORD $0x4f881183 // FMLA.S[0] V8, V12, V3
+	FMOVS (R5)(R4), F8
+	WORD $0x4f881124 // FMLA.S[0] V8, V9, V4
+	WORD $0x4f881145 // FMLA.S[0] V8, V10, V5
+	WORD $0x4f881166 // FMLA.S[0] V8, V11, V6
+	WORD $0x4f881187 // FMLA.S[0] V8, V12, V7
+	ADD R6, R5
+	ADD R8, R7
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop82
+
+skip81:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved92
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved92
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved92
+	VST1.P V3.S[3], 4(R5)
+
+moved92:
+	ADD R4, R1
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V7.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved93
+	VST1.P V7.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved93
+	VST1.P V7.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved93
+	VST1.P V7.S[3], 4(R5)
+
+moved93:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $2, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $2, R3
+	CMP $2, R3
+	BGE loop80
+
+skip79:
+	CMP $1, R3
+	BLT skip83
+
+loop84:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	VMOVI $0, V3.B16
+	ADD $48, R4, R5
+	VLD1.P 4(R5), V3.S[0]
+	CMP $1, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[1]
+	CMP $2, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[2]
+	CMP $3, R0
+	BEQ moved94
+	VLD1.P 4(R5), V3.S[3]
+
+moved94:
+	MOVD cRow+24(FP), R5
+	LSL $2, R5
+	ADD R5, R4
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD R2, R4
+	MOVD xStep+64(FP), R5
+	LSL $2, R5
+	MOVD w_base+72(FP), R6
+	MOVD wRow+96(FP), R7
+	LSL $1, R7
+	MOVD k+120(FP), R8
+	CMP $1, R8
+	BLT skip85
+
+loop86:
+	FMOVD 0(R6), F4
+	WORD $0x0e217885 // FCVTL V4, V5
+	FMOVD 8(R6), F4
+	WORD $0x0e217886 // FCVTL V4, V6
+	FMOVD 16(R6), F4
+	WORD $0x0e217887 // FCVTL V4, V7
+	VMOVI $0, V4.B16
+	ADD $24, R6, R9
+	VLD1.P 2(R9), V4.H[0]
+	CMP $1, R0
+	BEQ moved95
+	VLD1.P 2(R9), V4.H[1]
+	CMP $2, R0
+	BEQ moved95
+	VLD1.P 2(R9), V4.H[2]
+	CMP $3, R0
+	BEQ moved95
+	VLD1.P 2(R9), V4.H[3]
+
+moved95:
+	WORD $0x0e217888 // FCVTL V4, V8
+	FMOVS 0(R4), F4
+	WORD $0x4f8410a0 // FMLA.S[0] V4, V5, V0
+	WORD $0x4f8410c1 // FMLA.S[0] V4, V6, V1
+	WORD $0x4f8410e2 // FMLA.S[0] V4, V7, V2
+	WORD $0x4f841103 // FMLA.S[0] V4, V8, V3
+	ADD R5, R4
+	ADD R7, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop86
+
+skip85:
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1, R5
+	VST1.P V3.S[0], 4(R5)
+	CMP $1, R0
+	BEQ moved96
+	VST1.P V3.S[1], 4(R5)
+	CMP $2, R0
+	BEQ moved96
+	VST1.P V3.S[2], 4(R5)
+	CMP $3, R0
+	BEQ moved96
+	VST1.P V3.S[3], 4(R5)
+
+moved96:
+	ADD R4, R1
+	MOVD xRow+56(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R2
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop84
+
+skip83:
+	B done1
+
+skip70:
+	SUB $4, R0
+
+done1:
+	RET
+
 // func roundBlocks_NEON(fields []byte, scales []uint16, x []float32)
 TEXT ·roundBlocks_NEON(SB), NOSPLIT, $0-72
 	MOVD $table<>(SB), R26
@@ -22064,13 +30411,891 @@ TEXT ·q8_dots_NEON(SB), NOSPLIT, $0-144
 	MOVD rowBlocks+120(FP), R0
 	LSL $1, R0
 	MOVD m+64(FP), R2
-	CMP $4, R2
+	CMP $8, R2
 	BLT skip2
 	MOVD n+128(FP), R2
-	CMP $4, R2
+	CMP $2, R2
 	BLT skip3
 
 loop4:
+	MOVD fields_base+72(FP), R3
+	MOVD R3, R4
+	MOVD scales_base+96(FP), R3
+	MOVD R3, R5
+	MOVD $2, R3
+	MUL R0, R3
+	MOVD scales_base+96(FP), R6
+	ADD R6, R3
+	MOVD R3, scales_base+96(FP)
+	MOVD $2, R3
+	MUL R1, R3
+	MOVD fields_base+72(FP), R6
+	ADD R6, R3
+	MOVD R3, fields_base+72(FP)
+	MOVD x_base+32(FP), R6
+	MOVD xRow+56(FP), R7
+	LSL $2, R7
+	MOVD R6, R8
+	ADD R8, R7, R6
+	ADD R7, R6
+	ADD R6, R7, R9
+	ADD R7, R9
+	ADD R9, R7, R10
+	ADD R7, R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD blocks+136(FP), R11
+	CMP $1, R11
+	BLT skip5
+
+loop6:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD $64, R3
+	VLD1R (R5), [V16.H8]
+	VSHL $16, V16.S4, V17.S4
+	ADD R5, R0, R12
+	VLD1R (R12), [V16.H8]
+	VSHL $16, V16.S4, V18.S4
+	FMOVQ 0(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 0(R12), F19
+	FMOVQ 0(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 0(R12), F21
+	FMOVQ 0(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 0(R12), F23
+	FMOVQ 0(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 0(R12), F25
+	FMOVS 0(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 0(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 16(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 16(R12), F19
+	FMOVQ 16(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 16(R12), F21
+	FMOVQ 16(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 16(R12), F23
+	FMOVQ 16(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 16(R12), F25
+	FMOVS 4(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 4(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 32(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 32(R12), F19
+	FMOVQ 32(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 32(R12), F21
+	FMOVQ 32(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 32(R12), F23
+	FMOVQ 32(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 32(R12), F25
+	FMOVS 8(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 8(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 48(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 48(R12), F19
+	FMOVQ 48(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 48(R12), F21
+	FMOVQ 48(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 48(R12), F23
+	FMOVQ 48(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 48(R12), F25
+	FMOVS 12(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 12(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 64(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 64(R12), F19
+	FMOVQ 64(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 64(R12), F21
+	FMOVQ 64(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 64(R12), F23
+	FMOVQ 64(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 64(R12), F25
+	FMOVS 16(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 16(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 80(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 80(R12), F19
+	FMOVQ 80(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 80(R12), F21
+	FMOVQ 80(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 80(R12), F23
+	FMOVQ 80(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 80(R12), F25
+	FMOVS 20(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 20(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 96(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 96(R12), F19
+	FMOVQ 96(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 96(R12), F21
+	FMOVQ 96(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 96(R12), F23
+	FMOVQ 96(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 96(R12), F25
+	FMOVS 24(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 24(R12), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 112(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 112(R12), F19
+	FMOVQ 112(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 112(R12), F21
+	FMOVQ 112(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 112(R12), F23
+	FMOVQ 112(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 112(R12), F25
+	FMOVS 28(R4), F26
+	WORD $0x0f08a75b // SXTL.H8 V26, V27
+	WORD $0x0f10a77a // SXTL.S4 V27, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	ADD R4, R1, R12
+	FMOVS 28(R12), F17
+	WORD $0x0f08a63a // SXTL.H8 V17, V26
+	WORD $0x0f10a751 // SXTL.S4 V26, V17
+	WORD $0x4e21da3a // SCVTF V17, V26
+	WORD $0x6e32df51 // FMUL V18, V26, V17
+	VFMLA V16.S4, V17.S4, V1.S4
+	VFMLA V19.S4, V17.S4, V3.S4
+	VFMLA V20.S4, V17.S4, V5.S4
+	VFMLA V21.S4, V17.S4, V7.S4
+	VFMLA V22.S4, V17.S4, V9.S4
+	VFMLA V23.S4, V17.S4, V11.S4
+	VFMLA V24.S4, V17.S4, V13.S4
+	VFMLA V25.S4, V17.S4, V15.S4
+	ADD $128, R8
+	ADD $128, R6
+	ADD $128, R9
+	ADD $128, R10
+	ADD $32, R4
+	ADD $2, R5
+	SUB $1, R11
+	CMP $1, R11
+	BGE loop6
+
+skip5:
+	MOVD dst_base+0(FP), R3
+	VEXT $8, V0.B16, V0.B16, V16.B16
+	WORD $0x4e30d411 // FADD V16, V0, V17
+	VEXT $4, V17.B16, V17.B16, V0.B16
+	WORD $0x4e20d630 // FADD V0, V17, V16
+	VMOVI $0, V0.B16
+	WORD $0x4e20d611 // FADD V0, V16, V17
+	FMOVS F17, 0(R3)
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d430 // FADD V0, V1, V16
+	VEXT $4, V16.B16, V16.B16, V0.B16
+	WORD $0x4e20d601 // FADD V0, V16, V1
+	VMOVI $0, V0.B16
+	WORD $0x4e20d430 // FADD V0, V1, V16
+	FMOVS F16, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V2.B16, V2.B16, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V3.B16, V3.B16, V0.B16
+	WORD $0x4e20d461 // FADD V0, V3, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V4.B16, V4.B16, V0.B16
+	WORD $0x4e20d481 // FADD V0, V4, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V5.B16, V5.B16, V0.B16
+	WORD $0x4e20d4a1 // FADD V0, V5, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V6.B16, V6.B16, V0.B16
+	WORD $0x4e20d4c1 // FADD V0, V6, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V7.B16, V7.B16, V0.B16
+	WORD $0x4e20d4e1 // FADD V0, V7, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V8.B16, V8.B16, V0.B16
+	WORD $0x4e20d501 // FADD V0, V8, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V9.B16, V9.B16, V0.B16
+	WORD $0x4e20d521 // FADD V0, V9, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V10.B16, V10.B16, V0.B16
+	WORD $0x4e20d541 // FADD V0, V10, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V11.B16, V11.B16, V0.B16
+	WORD $0x4e20d561 // FADD V0, V11, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V12.B16, V12.B16, V0.B16
+	WORD $0x4e20d581 // FADD V0, V12, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V13.B16, V13.B16, V0.B16
+	WORD $0x4e20d5a1 // FADD V0, V13, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V14.B16, V14.B16, V0.B16
+	WORD $0x4e20d5c1 // FADD V0, V14, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V15.B16, V15.B16, V0.B16
+	WORD $0x4e20d5e1 // FADD V0, V15, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	MOVD $8, R3
+	MOVD dst_base+0(FP), R4
+	ADD R4, R3
+	MOVD R3, dst_base+0(FP)
+	SUB $2, R2
+	CMP $2, R2
+	BGE loop4
+
+skip3:
+	CMP $1, R2
+	BLT skip7
+
+loop8:
+	MOVD fields_base+72(FP), R3
+	MOVD R3, R4
+	MOVD scales_base+96(FP), R3
+	MOVD R3, R5
+	MOVD $1, R3
+	MUL R0, R3
+	MOVD scales_base+96(FP), R6
+	ADD R6, R3
+	MOVD R3, scales_base+96(FP)
+	MOVD $1, R3
+	MUL R1, R3
+	MOVD fields_base+72(FP), R6
+	ADD R6, R3
+	MOVD R3, fields_base+72(FP)
+	MOVD x_base+32(FP), R6
+	MOVD xRow+56(FP), R7
+	LSL $2, R7
+	MOVD R6, R8
+	ADD R8, R7, R6
+	ADD R7, R6
+	ADD R6, R7, R9
+	ADD R7, R9
+	ADD R9, R7, R10
+	ADD R7, R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD blocks+136(FP), R11
+	CMP $1, R11
+	BLT skip9
+
+loop10:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD $32, R3
+	VLD1R (R5), [V8.H8]
+	VSHL $16, V8.S4, V9.S4
+	FMOVQ 0(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 0(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 0(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 0(R12), F14
+	FMOVQ 0(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 0(R12), F16
+	FMOVS 0(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 16(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 16(R12), F10
+	FMOVQ 16(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 16(R12), F12
+	FMOVQ 16(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 16(R12), F14
+	FMOVQ 16(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 16(R12), F16
+	FMOVS 4(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 32(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 32(R12), F10
+	FMOVQ 32(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 32(R12), F12
+	FMOVQ 32(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 32(R12), F14
+	FMOVQ 32(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 32(R12), F16
+	FMOVS 8(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 48(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 48(R12), F10
+	FMOVQ 48(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 48(R12), F12
+	FMOVQ 48(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 48(R12), F14
+	FMOVQ 48(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 48(R12), F16
+	FMOVS 12(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 64(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 64(R12), F10
+	FMOVQ 64(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 64(R12), F12
+	FMOVQ 64(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 64(R12), F14
+	FMOVQ 64(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 64(R12), F16
+	FMOVS 16(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 80(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 80(R12), F10
+	FMOVQ 80(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 80(R12), F12
+	FMOVQ 80(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 80(R12), F14
+	FMOVQ 80(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 80(R12), F16
+	FMOVS 20(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 96(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 96(R12), F10
+	FMOVQ 96(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 96(R12), F12
+	FMOVQ 96(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 96(R12), F14
+	FMOVQ 96(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 96(R12), F16
+	FMOVS 24(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 112(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 112(R12), F10
+	FMOVQ 112(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 112(R12), F12
+	FMOVQ 112(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 112(R12), F14
+	FMOVQ 112(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 112(R12), F16
+	FMOVS 28(R4), F17
+	WORD $0x0f08a632 // SXTL.H8 V17, V18
+	WORD $0x0f10a651 // SXTL.S4 V18, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	ADD $128, R8
+	ADD $128, R6
+	ADD $128, R9
+	ADD $128, R10
+	ADD $32, R4
+	ADD $2, R5
+	SUB $1, R11
+	CMP $1, R11
+	BGE loop10
+
+skip9:
+	MOVD dst_base+0(FP), R3
+	VEXT $8, V0.B16, V0.B16, V8.B16
+	WORD $0x4e28d409 // FADD V8, V0, V9
+	VEXT $4, V9.B16, V9.B16, V0.B16
+	WORD $0x4e20d528 // FADD V0, V9, V8
+	VMOVI $0, V0.B16
+	WORD $0x4e20d509 // FADD V0, V8, V9
+	FMOVS F9, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d428 // FADD V0, V1, V8
+	VEXT $4, V8.B16, V8.B16, V0.B16
+	WORD $0x4e20d501 // FADD V0, V8, V1
+	VMOVI $0, V0.B16
+	WORD $0x4e20d428 // FADD V0, V1, V8
+	FMOVS F8, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V2.B16, V2.B16, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V3.B16, V3.B16, V0.B16
+	WORD $0x4e20d461 // FADD V0, V3, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V4.B16, V4.B16, V0.B16
+	WORD $0x4e20d481 // FADD V0, V4, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V5.B16, V5.B16, V0.B16
+	WORD $0x4e20d4a1 // FADD V0, V5, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V6.B16, V6.B16, V0.B16
+	WORD $0x4e20d4c1 // FADD V0, V6, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V7.B16, V7.B16, V0.B16
+	WORD $0x4e20d4e1 // FADD V0, V7, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	MOVD $4, R3
+	MOVD dst_base+0(FP), R4
+	ADD R4, R3
+	MOVD R3, dst_base+0(FP)
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop8
+
+skip7:
+	B done1
+
+skip2:
+	MOVD m+64(FP), R2
+	CMP $4, R2
+	BLT skip11
+	MOVD n+128(FP), R2
+	CMP $4, R2
+	BLT skip12
+
+loop13:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	ADD R4, R1, R3
@@ -22113,9 +31338,9 @@ loop4:
 	VMOVI $0, V15.B16
 	MOVD blocks+136(FP), R11
 	CMP $1, R11
-	BLT skip5
+	BLT skip14
 
-loop6:
+loop15:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	ADD $128, R7
@@ -22489,9 +31714,9 @@ loop6:
 	ADD $2, R5
 	SUB $1, R11
 	CMP $1, R11
-	BGE loop6
+	BGE loop15
 
-skip5:
+skip14:
 	MOVD dst_base+0(FP), R3
 	WORD $0x4e813810 // ZIP1 V1, V0, V16
 	WORD $0x4e817811 // ZIP2 V1, V0, V17
@@ -22559,13 +31784,13 @@ skip5:
 	MOVD R3, dst_base+0(FP)
 	SUB $4, R2
 	CMP $4, R2
-	BGE loop4
+	BGE loop13
 
-skip3:
+skip12:
 	CMP $1, R2
-	BLT skip7
+	BLT skip16
 
-loop8:
+loop17:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	MOVD scales_base+96(FP), R3
@@ -22592,9 +31817,9 @@ loop8:
 	VMOVI $0, V3.B16
 	MOVD blocks+136(FP), R9
 	CMP $1, R9
-	BLT skip9
+	BLT skip18
 
-loop10:
+loop19:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD $32, R3
 	VLD1R (R5), [V4.H8]
@@ -22725,9 +31950,9 @@ loop10:
 	ADD $2, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop19
 
-skip9:
+skip18:
 	MOVD dst_base+0(FP), R3
 	VEXT $8, V0.B16, V0.B16, V4.B16
 	WORD $0x4e24d405 // FADD V4, V0, V5
@@ -22775,20 +32000,20 @@ skip9:
 	MOVD R3, dst_base+0(FP)
 	SUB $1, R2
 	CMP $1, R2
-	BGE loop8
+	BGE loop17
 
-skip7:
+skip16:
 	B done1
 
-skip2:
+skip11:
 	MOVD m+64(FP), R2
 	CMP $2, R2
-	BLT skip11
+	BLT skip20
 	MOVD n+128(FP), R2
 	CMP $4, R2
-	BLT skip12
+	BLT skip21
 
-loop13:
+loop22:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	ADD R4, R1, R3
@@ -22821,9 +32046,9 @@ loop13:
 	VMOVI $0, V7.B16
 	MOVD blocks+136(FP), R8
 	CMP $1, R8
-	BLT skip14
+	BLT skip23
 
-loop15:
+loop24:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	ADD $128, R7
@@ -23108,9 +32333,9 @@ loop15:
 	ADD $2, R5
 	SUB $1, R8
 	CMP $1, R8
-	BGE loop15
+	BGE loop24
 
-skip14:
+skip23:
 	MOVD dst_base+0(FP), R3
 	WORD $0x4e813808 // ZIP1 V1, V0, V8
 	WORD $0x4e817809 // ZIP2 V1, V0, V9
@@ -23148,13 +32373,13 @@ skip14:
 	MOVD R3, dst_base+0(FP)
 	SUB $4, R2
 	CMP $4, R2
-	BGE loop13
+	BGE loop22
 
-skip12:
+skip21:
 	CMP $1, R2
-	BLT skip16
+	BLT skip25
 
-loop17:
+loop26:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	MOVD scales_base+96(FP), R3
@@ -23177,9 +32402,9 @@ loop17:
 	VMOVI $0, V1.B16
 	MOVD blocks+136(FP), R6
 	CMP $1, R6
-	BLT skip18
+	BLT skip27
 
-loop19:
+loop28:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD $32, R3
 	VLD1R (R5), [V2.H8]
@@ -23269,9 +32494,9 @@ loop19:
 	ADD $2, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop19
+	BGE loop28
 
-skip18:
+skip27:
 	MOVD dst_base+0(FP), R3
 	VEXT $8, V0.B16, V0.B16, V2.B16
 	WORD $0x4e22d403 // FADD V2, V0, V3
@@ -23299,20 +32524,20 @@ skip18:
 	MOVD R3, dst_base+0(FP)
 	SUB $1, R2
 	CMP $1, R2
-	BGE loop17
+	BGE loop26
 
-skip16:
+skip25:
 	B done1
 
-skip11:
+skip20:
 	MOVD m+64(FP), R2
 	CMP $1, R2
-	BLT skip20
+	BLT skip29
 	MOVD n+128(FP), R2
 	CMP $4, R2
-	BLT skip21
+	BLT skip30
 
-loop22:
+loop31:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	ADD R4, R1, R3
@@ -23341,9 +32566,9 @@ loop22:
 	VMOVI $0, V3.B16
 	MOVD blocks+136(FP), R8
 	CMP $1, R8
-	BLT skip23
+	BLT skip32
 
-loop24:
+loop33:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	ADD $128, R7
@@ -23580,9 +32805,9 @@ loop24:
 	ADD $2, R5
 	SUB $1, R8
 	CMP $1, R8
-	BGE loop24
+	BGE loop33
 
-skip23:
+skip32:
 	MOVD dst_base+0(FP), R3
 	WORD $0x4e813804 // ZIP1 V1, V0, V4
 	WORD $0x4e817805 // ZIP2 V1, V0, V5
@@ -23605,13 +32830,13 @@ skip23:
 	MOVD R3, dst_base+0(FP)
 	SUB $4, R2
 	CMP $4, R2
-	BGE loop22
+	BGE loop31
 
-skip21:
+skip30:
 	CMP $1, R2
-	BLT skip25
+	BLT skip34
 
-loop26:
+loop35:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	MOVD scales_base+96(FP), R3
@@ -23633,9 +32858,9 @@ loop26:
 	VMOVI $0, V0.B16
 	MOVD blocks+136(FP), R6
 	CMP $1, R6
-	BLT skip27
+	BLT skip36
 
-loop28:
+loop37:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD $32, R3
 	VLD1R (R5), [V1.H8]
@@ -23701,9 +32926,9 @@ loop28:
 	ADD $2, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop28
+	BGE loop37
 
-skip27:
+skip36:
 	MOVD dst_base+0(FP), R3
 	VEXT $8, V0.B16, V0.B16, V1.B16
 	WORD $0x4e21d402 // FADD V1, V0, V2
@@ -23721,12 +32946,12 @@ skip27:
 	MOVD R3, dst_base+0(FP)
 	SUB $1, R2
 	CMP $1, R2
-	BGE loop26
+	BGE loop35
 
-skip25:
+skip34:
 	B done1
 
-skip20:
+skip29:
 
 done1:
 	RET
@@ -23824,13 +33049,936 @@ TEXT ·q4_dots_NEON(SB), NOSPLIT, $0-144
 	MOVD rowBlocks+120(FP), R0
 	LSL $1, R0
 	MOVD m+64(FP), R2
-	CMP $4, R2
+	CMP $8, R2
 	BLT skip2
 	MOVD n+128(FP), R2
-	CMP $4, R2
+	CMP $2, R2
 	BLT skip3
 
 loop4:
+	MOVD fields_base+72(FP), R3
+	MOVD R3, R4
+	MOVD scales_base+96(FP), R3
+	MOVD R3, R5
+	MOVD $2, R3
+	MUL R0, R3
+	MOVD scales_base+96(FP), R6
+	ADD R6, R3
+	MOVD R3, scales_base+96(FP)
+	MOVD $2, R3
+	MUL R1, R3
+	MOVD fields_base+72(FP), R6
+	ADD R6, R3
+	MOVD R3, fields_base+72(FP)
+	MOVD x_base+32(FP), R6
+	MOVD xRow+56(FP), R7
+	LSL $2, R7
+	MOVD R6, R8
+	ADD R8, R7, R6
+	ADD R7, R6
+	ADD R6, R7, R9
+	ADD R7, R9
+	ADD R9, R7, R10
+	ADD R7, R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD blocks+136(FP), R11
+	CMP $1, R11
+	BLT skip5
+
+loop6:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD $32, R3
+	VLD1R (R5), [V16.H8]
+	VSHL $16, V16.S4, V17.S4
+	ADD R5, R0, R12
+	VLD1R (R12), [V16.H8]
+	VSHL $16, V16.S4, V18.S4
+	FMOVQ 0(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 0(R12), F19
+	FMOVQ 0(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 0(R12), F21
+	FMOVQ 0(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 0(R12), F23
+	FMOVQ 0(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 0(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	VLD1R (R4), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 16(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 16(R12), F19
+	FMOVQ 16(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 16(R12), F21
+	FMOVQ 16(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 16(R12), F23
+	FMOVQ 16(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 16(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $2, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	ADD $2, R12, R13
+	VLD1R (R13), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 32(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 32(R12), F19
+	FMOVQ 32(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 32(R12), F21
+	FMOVQ 32(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 32(R12), F23
+	FMOVQ 32(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 32(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $4, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	ADD $4, R12, R13
+	VLD1R (R13), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 48(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 48(R12), F19
+	FMOVQ 48(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 48(R12), F21
+	FMOVQ 48(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 48(R12), F23
+	FMOVQ 48(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 48(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $6, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	ADD $6, R12, R13
+	VLD1R (R13), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 64(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 64(R12), F19
+	FMOVQ 64(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 64(R12), F21
+	FMOVQ 64(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 64(R12), F23
+	FMOVQ 64(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 64(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $8, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	ADD $8, R12, R13
+	VLD1R (R13), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 80(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 80(R12), F19
+	FMOVQ 80(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 80(R12), F21
+	FMOVQ 80(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 80(R12), F23
+	FMOVQ 80(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 80(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $10, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	ADD $10, R12, R13
+	VLD1R (R13), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 96(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 96(R12), F19
+	FMOVQ 96(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 96(R12), F21
+	FMOVQ 96(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 96(R12), F23
+	FMOVQ 96(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 96(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $12, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD R4, R1, R12
+	ADD $12, R12, R13
+	VLD1R (R13), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e32df7a // FMUL V18, V27, V26
+	VFMLA V16.S4, V26.S4, V1.S4
+	VFMLA V19.S4, V26.S4, V3.S4
+	VFMLA V20.S4, V26.S4, V5.S4
+	VFMLA V21.S4, V26.S4, V7.S4
+	VFMLA V22.S4, V26.S4, V9.S4
+	VFMLA V23.S4, V26.S4, V11.S4
+	VFMLA V24.S4, V26.S4, V13.S4
+	VFMLA V25.S4, V26.S4, V15.S4
+	FMOVQ 112(R8), F16
+	ADD R8, R7, R12
+	FMOVQ 112(R12), F19
+	FMOVQ 112(R6), F20
+	ADD R6, R7, R12
+	FMOVQ 112(R12), F21
+	FMOVQ 112(R9), F22
+	ADD R9, R7, R12
+	FMOVQ 112(R12), F23
+	FMOVQ 112(R10), F24
+	ADD R10, R7, R12
+	FMOVQ 112(R12), F25
+	VMOVQ $0x80000000c, $0x4, V26
+	ADD $14, R4, R12
+	VLD1R (R12), [V27.H8]
+	WORD $0x6eba477c // USHL V26, V27, V28
+	WORD $0x4f24079a // SSHR $28 V28, V26
+	WORD $0x4e21db5b // SCVTF V26, V27
+	WORD $0x6e31df7a // FMUL V17, V27, V26
+	VFMLA V16.S4, V26.S4, V0.S4
+	VFMLA V19.S4, V26.S4, V2.S4
+	VFMLA V20.S4, V26.S4, V4.S4
+	VFMLA V21.S4, V26.S4, V6.S4
+	VFMLA V22.S4, V26.S4, V8.S4
+	VFMLA V23.S4, V26.S4, V10.S4
+	VFMLA V24.S4, V26.S4, V12.S4
+	VFMLA V25.S4, V26.S4, V14.S4
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD R4, R1, R12
+	ADD $14, R12, R13
+	VLD1R (R13), [V26.H8]
+	WORD $0x6eb1475b // USHL V17, V26, V27
+	WORD $0x4f240771 // SSHR $28 V27, V17
+	WORD $0x4e21da3a // SCVTF V17, V26
+	WORD $0x6e32df51 // FMUL V18, V26, V17
+	VFMLA V16.S4, V17.S4, V1.S4
+	VFMLA V19.S4, V17.S4, V3.S4
+	VFMLA V20.S4, V17.S4, V5.S4
+	VFMLA V21.S4, V17.S4, V7.S4
+	VFMLA V22.S4, V17.S4, V9.S4
+	VFMLA V23.S4, V17.S4, V11.S4
+	VFMLA V24.S4, V17.S4, V13.S4
+	VFMLA V25.S4, V17.S4, V15.S4
+	ADD $128, R8
+	ADD $128, R6
+	ADD $128, R9
+	ADD $128, R10
+	ADD $16, R4
+	ADD $2, R5
+	SUB $1, R11
+	CMP $1, R11
+	BGE loop6
+
+skip5:
+	MOVD dst_base+0(FP), R3
+	VEXT $8, V0.B16, V0.B16, V16.B16
+	WORD $0x4e30d411 // FADD V16, V0, V17
+	VEXT $4, V17.B16, V17.B16, V0.B16
+	WORD $0x4e20d630 // FADD V0, V17, V16
+	VMOVI $0, V0.B16
+	WORD $0x4e20d611 // FADD V0, V16, V17
+	FMOVS F17, 0(R3)
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d430 // FADD V0, V1, V16
+	VEXT $4, V16.B16, V16.B16, V0.B16
+	WORD $0x4e20d601 // FADD V0, V16, V1
+	VMOVI $0, V0.B16
+	WORD $0x4e20d430 // FADD V0, V1, V16
+	FMOVS F16, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V2.B16, V2.B16, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V3.B16, V3.B16, V0.B16
+	WORD $0x4e20d461 // FADD V0, V3, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V4.B16, V4.B16, V0.B16
+	WORD $0x4e20d481 // FADD V0, V4, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V5.B16, V5.B16, V0.B16
+	WORD $0x4e20d4a1 // FADD V0, V5, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V6.B16, V6.B16, V0.B16
+	WORD $0x4e20d4c1 // FADD V0, V6, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V7.B16, V7.B16, V0.B16
+	WORD $0x4e20d4e1 // FADD V0, V7, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V8.B16, V8.B16, V0.B16
+	WORD $0x4e20d501 // FADD V0, V8, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V9.B16, V9.B16, V0.B16
+	WORD $0x4e20d521 // FADD V0, V9, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V10.B16, V10.B16, V0.B16
+	WORD $0x4e20d541 // FADD V0, V10, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V11.B16, V11.B16, V0.B16
+	WORD $0x4e20d561 // FADD V0, V11, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V12.B16, V12.B16, V0.B16
+	WORD $0x4e20d581 // FADD V0, V12, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V13.B16, V13.B16, V0.B16
+	WORD $0x4e20d5a1 // FADD V0, V13, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V14.B16, V14.B16, V0.B16
+	WORD $0x4e20d5c1 // FADD V0, V14, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	VEXT $8, V15.B16, V15.B16, V0.B16
+	WORD $0x4e20d5e1 // FADD V0, V15, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 4(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	MOVD $8, R3
+	MOVD dst_base+0(FP), R4
+	ADD R4, R3
+	MOVD R3, dst_base+0(FP)
+	SUB $2, R2
+	CMP $2, R2
+	BGE loop4
+
+skip3:
+	CMP $1, R2
+	BLT skip7
+
+loop8:
+	MOVD fields_base+72(FP), R3
+	MOVD R3, R4
+	MOVD scales_base+96(FP), R3
+	MOVD R3, R5
+	MOVD $1, R3
+	MUL R0, R3
+	MOVD scales_base+96(FP), R6
+	ADD R6, R3
+	MOVD R3, scales_base+96(FP)
+	MOVD $1, R3
+	MUL R1, R3
+	MOVD fields_base+72(FP), R6
+	ADD R6, R3
+	MOVD R3, fields_base+72(FP)
+	MOVD x_base+32(FP), R6
+	MOVD xRow+56(FP), R7
+	LSL $2, R7
+	MOVD R6, R8
+	ADD R8, R7, R6
+	ADD R7, R6
+	ADD R6, R7, R9
+	ADD R7, R9
+	ADD R9, R7, R10
+	ADD R7, R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD blocks+136(FP), R11
+	CMP $1, R11
+	BLT skip9
+
+loop10:
+	PRFM 2048(R3), PLDL1KEEP
+	ADD $16, R3
+	VLD1R (R5), [V8.H8]
+	VSHL $16, V8.S4, V9.S4
+	FMOVQ 0(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 0(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 0(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 0(R12), F14
+	FMOVQ 0(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 0(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	VLD1R (R4), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 16(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 16(R12), F10
+	FMOVQ 16(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 16(R12), F12
+	FMOVQ 16(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 16(R12), F14
+	FMOVQ 16(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 16(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $2, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 32(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 32(R12), F10
+	FMOVQ 32(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 32(R12), F12
+	FMOVQ 32(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 32(R12), F14
+	FMOVQ 32(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 32(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $4, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 48(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 48(R12), F10
+	FMOVQ 48(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 48(R12), F12
+	FMOVQ 48(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 48(R12), F14
+	FMOVQ 48(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 48(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $6, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 64(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 64(R12), F10
+	FMOVQ 64(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 64(R12), F12
+	FMOVQ 64(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 64(R12), F14
+	FMOVQ 64(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 64(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $8, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 80(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 80(R12), F10
+	FMOVQ 80(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 80(R12), F12
+	FMOVQ 80(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 80(R12), F14
+	FMOVQ 80(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 80(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $10, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 96(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 96(R12), F10
+	FMOVQ 96(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 96(R12), F12
+	FMOVQ 96(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 96(R12), F14
+	FMOVQ 96(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 96(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $12, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	FMOVQ 112(R8), F8
+	ADD R8, R7, R12
+	FMOVQ 112(R12), F10
+	FMOVQ 112(R6), F11
+	ADD R6, R7, R12
+	FMOVQ 112(R12), F12
+	FMOVQ 112(R9), F13
+	ADD R9, R7, R12
+	FMOVQ 112(R12), F14
+	FMOVQ 112(R10), F15
+	ADD R10, R7, R12
+	FMOVQ 112(R12), F16
+	VMOVQ $0x80000000c, $0x4, V17
+	ADD $14, R4, R12
+	VLD1R (R12), [V18.H8]
+	WORD $0x6eb14653 // USHL V17, V18, V19
+	WORD $0x4f240671 // SSHR $28 V19, V17
+	WORD $0x4e21da32 // SCVTF V17, V18
+	WORD $0x6e29de51 // FMUL V9, V18, V17
+	VFMLA V8.S4, V17.S4, V0.S4
+	VFMLA V10.S4, V17.S4, V1.S4
+	VFMLA V11.S4, V17.S4, V2.S4
+	VFMLA V12.S4, V17.S4, V3.S4
+	VFMLA V13.S4, V17.S4, V4.S4
+	VFMLA V14.S4, V17.S4, V5.S4
+	VFMLA V15.S4, V17.S4, V6.S4
+	VFMLA V16.S4, V17.S4, V7.S4
+	ADD $128, R8
+	ADD $128, R6
+	ADD $128, R9
+	ADD $128, R10
+	ADD $16, R4
+	ADD $2, R5
+	SUB $1, R11
+	CMP $1, R11
+	BGE loop10
+
+skip9:
+	MOVD dst_base+0(FP), R3
+	VEXT $8, V0.B16, V0.B16, V8.B16
+	WORD $0x4e28d409 // FADD V8, V0, V9
+	VEXT $4, V9.B16, V9.B16, V0.B16
+	WORD $0x4e20d528 // FADD V0, V9, V8
+	VMOVI $0, V0.B16
+	WORD $0x4e20d509 // FADD V0, V8, V9
+	FMOVS F9, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d428 // FADD V0, V1, V8
+	VEXT $4, V8.B16, V8.B16, V0.B16
+	WORD $0x4e20d501 // FADD V0, V8, V1
+	VMOVI $0, V0.B16
+	WORD $0x4e20d428 // FADD V0, V1, V8
+	FMOVS F8, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V2.B16, V2.B16, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V3.B16, V3.B16, V0.B16
+	WORD $0x4e20d461 // FADD V0, V3, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V4.B16, V4.B16, V0.B16
+	WORD $0x4e20d481 // FADD V0, V4, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V5.B16, V5.B16, V0.B16
+	WORD $0x4e20d4a1 // FADD V0, V5, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V6.B16, V6.B16, V0.B16
+	WORD $0x4e20d4c1 // FADD V0, V6, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	VEXT $8, V7.B16, V7.B16, V0.B16
+	WORD $0x4e20d4e1 // FADD V0, V7, V1
+	VEXT $4, V1.B16, V1.B16, V0.B16
+	WORD $0x4e20d422 // FADD V0, V1, V2
+	VMOVI $0, V0.B16
+	WORD $0x4e20d441 // FADD V0, V2, V1
+	FMOVS F1, 0(R3)
+	MOVD dstRow+24(FP), R4
+	LSL $2, R4
+	ADD R4, R3
+	MOVD $4, R3
+	MOVD dst_base+0(FP), R4
+	ADD R4, R3
+	MOVD R3, dst_base+0(FP)
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop8
+
+skip7:
+	B done1
+
+skip2:
+	MOVD m+64(FP), R2
+	CMP $4, R2
+	BLT skip11
+	MOVD n+128(FP), R2
+	CMP $4, R2
+	BLT skip12
+
+loop13:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	ADD R4, R1, R3
@@ -23873,9 +34021,9 @@ loop4:
 	VMOVI $0, V15.B16
 	MOVD blocks+136(FP), R11
 	CMP $1, R11
-	BLT skip5
+	BLT skip14
 
-loop6:
+loop15:
 	PRFM 2048(R7), PLDL1KEEP
 	ADD $64, R7
 	VLD1R (R6), [V16.H8]
@@ -24308,9 +34456,9 @@ loop6:
 	ADD $2, R5
 	SUB $1, R11
 	CMP $1, R11
-	BGE loop6
+	BGE loop15
 
-skip5:
+skip14:
 	MOVD dst_base+0(FP), R3
 	WORD $0x4e813810 // ZIP1 V1, V0, V16
 	WORD $0x4e817811 // ZIP2 V1, V0, V17
@@ -24378,13 +34526,13 @@ skip5:
 	MOVD R3, dst_base+0(FP)
 	SUB $4, R2
 	CMP $4, R2
-	BGE loop4
+	BGE loop13
 
-skip3:
+skip12:
 	CMP $1, R2
-	BLT skip7
+	BLT skip16
 
-loop8:
+loop17:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	MOVD scales_base+96(FP), R3
@@ -24411,9 +34559,9 @@ loop8:
 	VMOVI $0, V3.B16
 	MOVD blocks+136(FP), R9
 	CMP $1, R9
-	BLT skip9
+	BLT skip18
 
-loop10:
+loop19:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD $16, R3
 	VLD1R (R5), [V4.H8]
@@ -24559,9 +34707,9 @@ loop10:
 	ADD $2, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop19
 
-skip9:
+skip18:
 	MOVD dst_base+0(FP), R3
 	VEXT $8, V0.B16, V0.B16, V4.B16
 	WORD $0x4e24d405 // FADD V4, V0, V5
@@ -24609,20 +34757,20 @@ skip9:
 	MOVD R3, dst_base+0(FP)
 	SUB $1, R2
 	CMP $1, R2
-	BGE loop8
+	BGE loop17
 
-skip7:
+skip16:
 	B done1
 
-skip2:
+skip11:
 	MOVD m+64(FP), R2
 	CMP $2, R2
-	BLT skip11
+	BLT skip20
 	MOVD n+128(FP), R2
 	CMP $4, R2
-	BLT skip12
+	BLT skip21
 
-loop13:
+loop22:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	ADD R4, R1, R3
@@ -24655,9 +34803,9 @@ loop13:
 	VMOVI $0, V7.B16
 	MOVD blocks+136(FP), R8
 	CMP $1, R8
-	BLT skip14
+	BLT skip23
 
-loop15:
+loop24:
 	PRFM 2048(R7), PLDL1KEEP
 	ADD $64, R7
 	VLD1R (R6), [V8.H8]
@@ -25001,9 +35149,9 @@ loop15:
 	ADD $2, R5
 	SUB $1, R8
 	CMP $1, R8
-	BGE loop15
+	BGE loop24
 
-skip14:
+skip23:
 	MOVD dst_base+0(FP), R3
 	WORD $0x4e813808 // ZIP1 V1, V0, V8
 	WORD $0x4e817809 // ZIP2 V1, V0, V9
@@ -25041,13 +35189,13 @@ skip14:
 	MOVD R3, dst_base+0(FP)
 	SUB $4, R2
 	CMP $4, R2
-	BGE loop13
+	BGE loop22
 
-skip12:
+skip21:
 	CMP $1, R2
-	BLT skip16
+	BLT skip25
 
-loop17:
+loop26:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	MOVD scales_base+96(FP), R3
@@ -25070,9 +35218,9 @@ loop17:
 	VMOVI $0, V1.B16
 	MOVD blocks+136(FP), R6
 	CMP $1, R6
-	BLT skip18
+	BLT skip27
 
-loop19:
+loop28:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD $16, R3
 	VLD1R (R5), [V2.H8]
@@ -25177,9 +35325,9 @@ loop19:
 	ADD $2, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop19
+	BGE loop28
 
-skip18:
+skip27:
 	MOVD dst_base+0(FP), R3
 	VEXT $8, V0.B16, V0.B16, V2.B16
 	WORD $0x4e22d403 // FADD V2, V0, V3
@@ -25207,20 +35355,20 @@ skip18:
 	MOVD R3, dst_base+0(FP)
 	SUB $1, R2
 	CMP $1, R2
-	BGE loop17
+	BGE loop26
 
-skip16:
+skip25:
 	B done1
 
-skip11:
+skip20:
 	MOVD m+64(FP), R2
 	CMP $1, R2
-	BLT skip20
+	BLT skip29
 	MOVD n+128(FP), R2
 	CMP $4, R2
-	BLT skip21
+	BLT skip30
 
-loop22:
+loop31:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	ADD R4, R1, R3
@@ -25249,9 +35397,9 @@ loop22:
 	VMOVI $0, V3.B16
 	MOVD blocks+136(FP), R8
 	CMP $1, R8
-	BLT skip23
+	BLT skip32
 
-loop24:
+loop33:
 	PRFM 2048(R7), PLDL1KEEP
 	ADD $64, R7
 	VLD1R (R6), [V4.H8]
@@ -25547,9 +35695,9 @@ loop24:
 	ADD $2, R5
 	SUB $1, R8
 	CMP $1, R8
-	BGE loop24
+	BGE loop33
 
-skip23:
+skip32:
 	MOVD dst_base+0(FP), R3
 	WORD $0x4e813804 // ZIP1 V1, V0, V4
 	WORD $0x4e817805 // ZIP2 V1, V0, V5
@@ -25572,13 +35720,13 @@ skip23:
 	MOVD R3, dst_base+0(FP)
 	SUB $4, R2
 	CMP $4, R2
-	BGE loop22
+	BGE loop31
 
-skip21:
+skip30:
 	CMP $1, R2
-	BLT skip25
+	BLT skip34
 
-loop26:
+loop35:
 	MOVD fields_base+72(FP), R3
 	MOVD R3, R4
 	MOVD scales_base+96(FP), R3
@@ -25600,9 +35748,9 @@ loop26:
 	VMOVI $0, V0.B16
 	MOVD blocks+136(FP), R6
 	CMP $1, R6
-	BLT skip27
+	BLT skip36
 
-loop28:
+loop37:
 	PRFM 2048(R3), PLDL1KEEP
 	ADD $16, R3
 	VLD1R (R5), [V1.H8]
@@ -25683,9 +35831,9 @@ loop28:
 	ADD $2, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop28
+	BGE loop37
 
-skip27:
+skip36:
 	MOVD dst_base+0(FP), R3
 	VEXT $8, V0.B16, V0.B16, V1.B16
 	WORD $0x4e21d402 // FADD V1, V0, V2
@@ -25703,12 +35851,12 @@ skip27:
 	MOVD R3, dst_base+0(FP)
 	SUB $1, R2
 	CMP $1, R2
-	BGE loop26
+	BGE loop35
 
-skip25:
+skip34:
 	B done1
 
-skip20:
+skip29:
 
 done1:
 	RET

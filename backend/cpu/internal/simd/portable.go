@@ -195,6 +195,11 @@ func toBFloat16(x float32) BFloat16 {
 }
 
 func portableWeights[W Weight](widen func(W) float32, narrow func(float32) W) weightRoutines[W] {
+	axpys := func(dst, x []float32, xStep int, w []W, wRow, k int) {
+		for p := range k {
+			each(dst, func(j int) float32 { return dst[j] + float32(x[p*xStep]*widen(w[p*wRow+j])) })
+		}
+	}
 	return weightRoutines[W]{
 		narrow: func(dst []W, a []float32) { each(dst, func(i int) W { return narrow(a[i]) }) },
 		copyRows: func(dst []float32, dstRow int, w []W, wRow, rows, cols int) {
@@ -214,9 +219,10 @@ func portableWeights[W Weight](widen func(W) float32, narrow func(float32) W) we
 				}
 			}
 		},
-		axpys: func(dst, x []float32, xStep int, w []W, wRow, k int) {
-			for p := range k {
-				each(dst, func(j int) float32 { return dst[j] + float32(x[p*xStep]*widen(w[p*wRow+j])) })
+		axpys: axpys,
+		addProducts: func(c []float32, cRow int, x []float32, xRow, xStep int, w []W, wRow, m, n, k int) {
+			for i := range m {
+				axpys(c[i*cRow:][:n], x[i*xRow:], xStep, w, wRow, k)
 			}
 		},
 	}

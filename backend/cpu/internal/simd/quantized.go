@@ -56,21 +56,21 @@ func (w Quantized) Dots(dst []float32, dstRow int, x []float32, xRow, rowBlocks,
 	checkMatrix(x, m, xRow, blocks*BlockSize, 1)
 	checkMatrix(w.Scales, n, rowBlocks, blocks, 1)
 	w = w.Blocks(0, (n-1)*rowBlocks+blocks)
-	cols, most := n, use.nr/use.lanes
-	if passRows(m, most) < m {
+	cols, vectors := n, use.nr/use.lanes
+	if passRows(m, vectors) < m {
 		cols = 8 // which stay in the cache from one pass to the next
 	}
 	for j := 0; j < n; j += cols {
 		part := w.from(j * rowBlocks)
-		for i := 0; i < m; i += passRows(m-i, most) {
+		for i := 0; i < m; i += passRows(m-i, vectors) {
 			w.routines().dots(dst[i*dstRow+j:], dstRow, x[i*xRow:], xRow, m-i, part.Fields, part.Scales, rowBlocks, min(cols, n-j), blocks)
 		}
 	}
 }
 
 // passRows returns how many of m rows one pass over quantised weights takes: a power
-// of two, up to most, which is the number of vectors across a GEMM's tile.
-func passRows(m, most int) int { return min(1<<(bits.Len(uint(m))-1), most) }
+// of two, up to twice the number of vectors across a GEMM's tile.
+func passRows(m, vectors int) int { return min(1<<(bits.Len(uint(m))-1), 2*vectors) }
 
 // field returns integer i of those with so many bits.
 func field(fields []byte, bits, i int) int8 {

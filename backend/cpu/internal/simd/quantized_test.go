@@ -34,7 +34,7 @@ func TestQuantizedWeightsActAsTheirValues(t *testing.T) {
 					f.same(values[i*rowBlocks*BlockSize:][:k], unpacked[i*k:][:k], bits, size)
 				}
 
-				for _, m := range []int{1, 2, 7} {
+				for _, m := range []int{1, 2, 15} {
 					x, want, got := f.numbers(m*k), make([]float32, m*rows), f.numbers(m*rows)
 					Dots(want, rows, x, k, values, rowBlocks*BlockSize, m, rows, k)
 					w.Dots(got, rows, x, k, rowBlocks, m, rows, blocks)

@@ -6,8 +6,8 @@ package simd
 
 func routinesSDOT() *integerSet {
 	r := &integerSet{name: "sdot", lanes: 4, nr: 16}
-	r.q8.wide, r.q8.rows = false, 8
-	r.q4.wide, r.q4.rows = false, 8
+	r.q8.wide = false
+	r.q4.wide = false
 	r.q8.layOut = q8_layOut_SDOT
 	r.q8.dots = q8_dots_SDOT
 	r.q8.pack = q8_pack_SDOT

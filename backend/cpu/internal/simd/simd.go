@@ -81,6 +81,9 @@ type weightRoutines[W Weight] struct {
 	transpose func(dst []float32, dstRow int, w []W, wRow, rows, cols int)
 	dots      func(dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k int)
 	axpys     func(dst, x []float32, xStep int, w []W, wRow, k int)
+
+	// addProducts takes n ≤ nr.
+	addProducts func(c []float32, cRow int, x []float32, xRow, xStep int, w []W, wRow, m, n, k int)
 }
 
 // use is the best of the instruction sets that this processor has.

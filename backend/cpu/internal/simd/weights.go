@@ -69,23 +69,27 @@ func Dots[W Weight](dst []float32, dstRow int, x []float32, xRow int, w []W, wRo
 func Lanes() int { return use.lanes }
 
 // DotsTransposed is Dots, bit for bit, for weights stored as [in, out]: the
-// terms are x[i·xRow + p] · w[p·wRow + j]. scratch holds Lanes · n elements.
-// It reads w once for each row of x.
+// terms are x[i·xRow + p] · w[p·wRow + j]. scratch holds Lanes · m · n elements.
 func DotsTransposed[W Weight](dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k int, scratch []float32) {
-	if n <= 0 {
+	if m <= 0 || n <= 0 {
 		return
 	}
-	lanes := use.lanes
-	sums := first(scratch, lanes*n)
+	lanes, size := use.lanes, m*n
+	sums := first(scratch, lanes*size)
+	clear(sums)
+	for l := range min(lanes, k) {
+		// The first row of x reads these rows of w in order, which brings them into the cache for the others.
+		terms := (k - l + lanes - 1) / lanes
+		Axpys(sums[l*size:][:n], x[l:], lanes, w[l*wRow:], lanes*wRow, terms)
+		if m > 1 {
+			AddProducts(sums[l*size+n:], n, x[xRow+l:], xRow, lanes, w[l*wRow:], lanes*wRow, m-1, n, terms)
+		}
+	}
+	for h := lanes / 2 * size; h >= size; h /= 2 {
+		Add(sums[:h], sums, sums[h:])
+	}
 	for i := range m {
-		clear(sums)
-		for l := range min(lanes, k) {
-			Axpys(sums[l*n:][:n], x[i*xRow+l:], lanes, w[l*wRow:], lanes*wRow, (k-l+lanes-1)/lanes)
-		}
-		for h := lanes / 2 * n; h >= n; h /= 2 {
-			Add(sums[:h], sums, sums[h:])
-		}
-		AddScalar(first(dst[i*dstRow:], n), sums, 0) // −0 becomes +0
+		AddScalar(first(dst[i*dstRow:], n), sums[i*n:], 0) // −0 becomes +0
 	}
 }
 
@@ -98,4 +102,15 @@ func Axpys[W Weight](dst, x []float32, xStep int, w []W, wRow, k int) {
 	checkMatrix(x, k, xStep, 1, 1)
 	checkMatrix(w, k, wRow, len(dst), 1)
 	routinesFor[W]().axpys(dst, x, xStep, w, wRow, k)
+}
+
+// AddProducts is Axpys, bit for bit, for m rows of x and of c, which has n columns. All
+// sizes are positive. It goes down NR columns of w at a time, so w should be narrow or in the cache.
+func AddProducts[W Weight](c []float32, cRow int, x []float32, xRow, xStep int, w []W, wRow, m, n, k int) {
+	checkMatrix(c, m, cRow, n, 1)
+	checkMatrix(x, m, xRow, k, xStep)
+	checkMatrix(w, k, wRow, n, 1)
+	for j, r := 0, routinesFor[W](); j < n; j += use.nr {
+		r.addProducts(c[j:], cRow, x, xRow, xStep, w[j:], wRow, m, min(use.nr, n-j), k)
+	}
 }

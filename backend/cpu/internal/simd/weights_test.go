@@ -146,7 +146,7 @@ func testDots[W Weight](f *fixture) {
 			f.same(want, dst, m, n, k)
 
 			turned := guarded(f, tabulate(k*n, func(i int) W { return w[i%n*wRow+i/n] }))
-			DotsTransposed(again, dstRow, x, xRow, turned, n, m, n, k, f.awkward(Lanes()*n))
+			DotsTransposed(again, dstRow, x, xRow, turned, n, m, n, k, f.awkward(Lanes()*m*n))
 			f.same(want, again, m, n, k)
 			f.release()
 		}
@@ -191,6 +191,15 @@ func testAxpys[W Weight](f *fixture) {
 		}
 		Axpys(dst, x, xStep, w, wRow, k)
 		f.same(want, dst, k)
+
+		m, cRow, xRow := 1+n%7, n+1, 3
+		c, xs := f.numbers(extent(m, cRow, n, 1)), f.numbers(extent(m, xRow, k, xStep))
+		want = slices.Clone(c)
+		for i := range m {
+			Axpys(want[i*cRow:][:n], xs[i*xRow:], xStep, w, wRow, k)
+		}
+		AddProducts(c, cRow, xs, xRow, xStep, w, wRow, m, n, k)
+		f.same(want, c, m, k)
 		f.release()
 	}
 }

@@ -83,18 +83,27 @@ func (g *gen) multiplyTile(start word, rows int, columns []place) [][]vector {
 	}
 	g.inBlocks(g.arg("k"), steps, func(steps int) {
 		for range steps {
-			var row []vector
-			for _, at := range columns {
-				row = append(row, g.read(b, at))
-			}
-			for i := range a {
-				g.addMultiples(acc[i], a[i].address(), row)
-			}
-			g.advance(a, aStep)
-			g.increase(b.base, bStep)
+			g.multiplyStep(acc, a, aStep, b, bStep, columns)
 		}
 	})
 	return acc
+}
+
+// multiplyStep adds the products of one place along K to a tile, and moves a and b to the next.
+func (g *gen) multiplyStep(acc [][]vector, a []stream, aStep word, b stream, bStep word, columns []place) {
+	row := g.readRow(b, columns)
+	for i := range a {
+		g.addMultiples(acc[i], a[i].address(), row)
+	}
+	g.advance(a, aStep)
+	g.increase(b.base, bStep)
+}
+
+func (g *gen) readRow(s stream, columns []place) (row []vector) {
+	for _, at := range columns {
+		row = append(row, g.read(s, at))
+	}
+	return row
 }
 
 // storeTile leaves c at the row below the tile.
@@ -109,6 +118,10 @@ func (g *gen) storeTile(c stream, acc [][]vector, columns []place) {
 			g.increase(old.base, cRow)
 		}
 	})
+	g.writeTile(c, cRow, acc, columns)
+}
+
+func (g *gen) writeTile(c stream, cRow word, acc [][]vector, columns []place) {
 	for _, row := range acc {
 		for j, at := range columns {
 			g.write(c, at, row[j])

@@ -40,7 +40,7 @@ func integerTarget(name, arch string, m machine, dots byteDots) target {
 	t := target{name: name, arch: arch, machine: m, table: "integerSet"}
 	for _, f := range blockFormats {
 		k := integerKernel{&gen{machine: m}, f, dots}
-		t.settings += fmt.Sprintf("r.%s.wide, r.%[1]s.rows = %t, %d\n", f.name, k.wide(), k.dotsRows()[0])
+		t.settings += fmt.Sprintf("r.%s.wide = %t\n", f.name, k.wide())
 		add := func(field, signature string, body func()) {
 			t.routines = append(t.routines, routine{f.name + "." + field, signature, func(*gen) { body() }})
 		}
@@ -120,15 +120,10 @@ func (k integerKernel) accumulate(total, sum vector, x word, row int, scales vec
 	return k.fma(k.op(opFromInt, sum), k.mul(scales, k.broadcast(k.activation(x, row, k.steps()))), total)
 }
 
-// dotsRows lists the numbers of rows that dots takes, the most first.
-func (k integerKernel) dotsRows() []int {
-	return pick(k.vectorRegisters() > 16, []int{8, 4, 3, 2, 1}, []int{4, 3, 2, 1})
-}
-
 // streamed is the routine dots, which reads the weights where they lie.
 func (k integerKernel) streamed() {
 	done := k.newLabel("done")
-	for _, rows := range k.dotsRows() {
+	for _, rows := range []int{8, 4, 3, 2, 1} {
 		k.unless(k.arg("m"), less, rows, func() {
 			k.eachPanel(k.format, func() {
 				k.streamPanel(rows)
@@ -237,9 +232,9 @@ func (k integerKernel) sumBlock(x word, b stream, rows int) [][]vector {
 }
 
 func (k integerKernel) readStep(b stream, step int) []vector {
-	var vs []vector
-	for j := range k.tileVectors() {
-		vs = append(vs, k.read(b, k.packed(step, j)))
+	columns := make([]place, k.tileVectors())
+	for j := range columns {
+		columns[j] = k.packed(step, j)
 	}
-	return vs
+	return k.readRow(b, columns)
 }

@@ -48,9 +48,9 @@ func (g *gen) unpack(bits int) {
 func (g *gen) quantizedDots(bits int) {
 	fieldsRow, scalesRow := g.times(g.arg("rowBlocks"), blockSize*bits/8), g.stride("rowBlocks", bf16)
 	done := g.newLabel("done")
-	for _, rows := range pick(g.vectorRegisters() > 16, []int{4, 2, 1}, []int{2, 1}) {
+	for rows := 2 * g.tileVectors(); rows > 0; rows /= 2 {
 		g.unless(g.arg("m"), less, rows, func() {
-			g.inBlocks(g.arg("n"), []int{vec4, 1}, func(cols int) {
+			g.inBlocks(g.arg("n"), []int{pick(rows > g.tileVectors(), 2, vec4), 1}, func(cols int) {
 				fields, scales := g.rows(g.arg("fields"), fieldsRow, u8, cols), g.rows(g.arg("scales"), scalesRow, bf16, cols)
 				g.increaseArg("scales", g.times(scalesRow, cols))
 				ahead := g.increaseArg("fields", g.times(fieldsRow, cols))

@@ -23,6 +23,7 @@ func weightRoutines() []routine {
 			{"transpose", "(dst []float32, dstRow int, w []%s, wRow, rows, cols int)", (*gen).transpose},
 			{"dots", "(dst []float32, dstRow int, x []float32, xRow int, w []%s, wRow, m, n, k int)", (*gen).dots},
 			{"axpys", "(dst, x []float32, xStep int, w []%s, wRow, k int)", (*gen).axpys},
+			{"addProducts", "(c []float32, cRow int, x []float32, xRow, xStep int, w []%s, wRow, m, n, k int)", (*gen).addProducts},
 		} {
 			rs = append(rs, routine{name + "." + r.field, fmt.Sprintf(r.signature, goTypes[f]), func(g *gen) { r.body(g, format(f)) }})
 		}
@@ -167,12 +168,15 @@ func (g *gen) dotsBlock(x, w []stream, wRow word) [][]vector {
 	return acc
 }
 
-// storeSums stores the sums of the lanes of one vector or of four, which are
+// storeSums stores the sums of the lanes of up to four vectors, which are
 // added in the same order. Adding zero hides that the zeros beyond a last part
 // have turned −0 into +0 in some lanes.
 func (g *gen) storeSums(out address, v []vector) {
-	if len(v) == 1 {
-		g.storeLane(out, g.add(g.fold(opAdd, v[0], 1), g.zero()))
+	if len(v) < vec4 {
+		for _, one := range v {
+			g.storeLane(out, g.add(g.fold(opAdd, one, 1), g.zero()))
+			out.offset += f32.size()
+		}
 		return
 	}
 	pair := func(a, b vector) vector {
@@ -201,5 +205,24 @@ func (g *gen) axpys(f format) {
 			g.write(dst, at, sum)
 		})
 		g.increase(w, g.times(wRow, rows))
+	})
+}
+
+// addProducts is axpys for several rows of x, and up to a tile's width of c, which it keeps in registers.
+func (g *gen) addProducts(f format) {
+	g.byWidth(func(columns []place) {
+		c, nextX := g.stream("c", f32), g.arg("x")
+		g.inBlocks(g.arg("m"), []int{4, 3, 2, 1}, func(rows int) {
+			acc, old := make([][]vector, rows), stream{base: g.clone(c.base)}
+			for i := range acc {
+				acc[i] = g.readRow(old, columns)
+				g.increase(old.base, g.stride("cRow", f32))
+			}
+			x, xStep := g.rows(nextX, g.stride("xRow", f32), f32, rows), g.stride("xStep", f32)
+			w, wRow := g.stream("w", f), g.stride("wRow", f)
+			g.countDown(g.arg("k"), 1, func() { g.multiplyStep(acc, x, xStep, w, wRow, columns) })
+			g.writeTile(c, g.stride("cRow", f32), acc, columns)
+			g.increase(nextX, g.times(g.stride("xRow", f32), rows))
+		})
 	})
 }
