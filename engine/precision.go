@@ -2,8 +2,8 @@ package engine
 
 import "github.com/reprise/reprise/tensor"
 
-// MixedPrecision rounds the float32 operands of the function's matmuls
-// and convolutions to float16, in its gradients too. Their sums, attention,
+// MixedPrecision rounds the float32 operands of the function's matmuls, convolutions
+// and attention to float16, in its gradients too. Their sums, attention's softmax,
 // matmuls by quantised weights, all other ops and the variables stay float32.
 // The activations that only matmuls need take half the memory, and a GPU can
 // use its matrix units.

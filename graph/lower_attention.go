@@ -7,7 +7,10 @@ import (
 
 // attention returns the task for an Attention or AttentionGrad node.
 func (l *lowering) attention(n *ir.Node) *task {
-	a := attentionSpec(n.AttentionArgs())
+	args := n.AttentionArgs()
+	a := attentionSpec(args)
+	a.Half = args.Precision == ir.HalfAttention ||
+		args.Precision == ir.HalfCacheAttention && n.Op == ir.Attention && args.K.DType == ir.Float16 && args.V.DType == ir.Float16
 	t := &task{Kernel: kernel.Kernel{Kind: kernel.Attention, Attention: a}}
 	shapes := n.ResultShapes()
 	if n.Op == ir.AttentionGrad {

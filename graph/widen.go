@@ -4,13 +4,16 @@ import "github.com/reprise/reprise/graph/ir"
 
 // widen does arithmetic on narrow types in their wide type, between casts, so
 // that a backend needs only to load, store and convert them. The operands of a
-// half-precision matmul go the other way: they become Float16, until its kernel
-// loads them.
+// half-precision matmul or attention go the other way: they become Float16, until
+// its kernel loads them.
 func widen(p *planner) error {
-	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfMatMul() }) {
+	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfMatMul() || n.HalfAttentionOperands() != nil }) {
 		return nil
 	}
 	p.rewrite(func(n *ir.Node) *ir.Node {
+		for _, i := range n.HalfAttentionOperands() {
+			n.In[i] = halved(n.In[i], manyUses)
+		}
 		narrow := n.DType
 		switch {
 		case n.IsHalfMatMul() || n.Op == ir.MatMul && narrow == ir.Float16:

@@ -59,6 +59,9 @@ func (p *Pass) Attend(s *tensor.Scope, q, k, v *tensor.Tensor, opts ...nn.Attent
 	}
 	k, v, placement := p.cache.update(s, p.attended, k, v)
 	p.attended++
+	if k.DType() == tensor.Float16 { // a model has such a KV cache only if its matmuls may round too
+		placement = append(placement, nn.Float16Products())
+	}
 	return nn.Attention(q, k, v, slices.Concat(opts, placement, []nn.AttentionOption{nn.Causal()})...)
 }
 

@@ -13,7 +13,7 @@ import (
 type AttentionOption func(*attentionOptions)
 
 type attentionOptions struct {
-	causal                                    bool
+	causal, halfProducts                      bool
 	scale, softCap                            *float64
 	window                                    *int
 	mask, bias, keyLength, queryOffset, pages *tensor.Tensor
@@ -70,6 +70,11 @@ func PageTable(table *tensor.Tensor) AttentionOption {
 	return func(o *attentionOptions) { o.pages = table }
 }
 
+// Float16Products lets attention over float16 keys and values, such as a KV cache's, use a
+// GPU's matrix units. Those round the queries and the weights to float16, scaled so that
+// nothing overflows. It changes nothing on other devices, or for keys of another type.
+func Float16Products() AttentionOption { return func(o *attentionOptions) { o.halfProducts = true } }
+
 // Attention returns softmax(q · kᵀ / √width) · v. It is flash attention: neither it
 // nor its gradient holds the scores in memory. Its operands and its result are
 //
@@ -83,6 +88,7 @@ func PageTable(table *tensor.Tensor) AttentionOption {
 //
 // The arithmetic is float32, and the result has q's type. The keys and values may
 // have another float type, such as a float16 KV cache's, and are read as they are stored.
+// Under engine.MixedPrecision, q, k and v are rounded to float16, as a matmul's operands are.
 //
 // A query that sees no key gives zeros. A key that no query sees has no effect,
 // even if it or its value is NaN.
@@ -122,6 +128,11 @@ func (o op) checkHeads(paged bool) {
 func (o op) attentionArgs(settings attentionOptions) ir.AttentionArgs {
 	q := o.In[0].Cast(ir.Float32)
 	args := ir.AttentionArgs{Q: q, K: o.In[1], V: o.In[2], Causal: settings.causal}
+	if o.Body().HalfMatMuls() {
+		args.Precision = ir.HalfAttention
+	} else if settings.halfProducts {
+		args.Precision = ir.HalfCacheAttention
+	}
 	o.setNumbers(&args, settings)
 	node := func(t *tensor.Tensor) *ir.Node { return begin("Attention", t).In[0] }
 	if settings.pages != nil {

@@ -20,8 +20,8 @@ func attentionOperands(a *kernel.AttentionSpec) (most, least int) {
 // windows long either, since each of its many loads would choose among them.
 func supportsAttention(t shader.Traits, a *kernel.AttentionSpec) bool {
 	l := lowering{Traits: t}
-	longest, width := max(a.Keys, a.Queries*a.Heads/a.KeyHeads), max(a.Width, a.ValueWidth)
-	s := l.chooseFlash(a, longest, a.Width+a.ValueWidth, true) // the hardest case
+	longest, width := max(a.Keys, queryRows(a)), max(a.Width, a.ValueWidth)
+	s := l.chooseFlash(a, flashPass{longest, a.Width + a.ValueWidth, true}, attentionConfig{sharedBytes: leastTileBytes}) // the hardest case
 	most, least := attentionOperands(a)
 	widest, windows := maxTiled, min(t.MaxStorageBuffers/most, 2)
 	if t.Software {
@@ -35,32 +35,35 @@ func supportsAttention(t shader.Traits, a *kernel.AttentionSpec) bool {
 		longest <= 3*maxLoop*s.step && largest/max(windows, 1) <= t.MaxStorageRange/4
 }
 
-// attentionFamilies returns the families of the forward and the backward passes. The
-// options have their own, so that a driver is checked for them only if they are used.
-func attentionFamilies(a *kernel.AttentionSpec) (forward, backward shader.Family) {
+// attentionFamilies returns the families of the forward and the backward passes in a shape.
+// The options have their own, so that a driver is checked for them only if they are used.
+func attentionFamilies(a *kernel.AttentionSpec, s flashConfig) (forward, backward shader.Family) {
+	if s.onMatrices() {
+		return shader.CooperativeAttention, shader.CooperativeAttentionGrad
+	}
 	if a.Biased() || a.Window > 0 || a.SoftCap > 0 || a.Paged() || a.K.DType != ir.Float32 || a.V.DType != ir.Float32 {
 		return shader.AttentionOptions, shader.AttentionOptionsGrad
 	}
 	return shader.Attention, shader.AttentionGrad
 }
 
-// chooseFlash returns the shape of a pass that has so many rows for each key
-// head, and so many sums for each row.
-func (l *lowering) chooseFlash(a *kernel.AttentionSpec, rows, sums int, backward bool) flashConfig {
-	if l.Software {
-		return l.chooseRegisterFlash(a, backward)
+// attention lowers attention or its gradient.
+func (l *lowering) attention(k *kernel.Kernel, _ extents) {
+	c := pick(l, forcedFirst(l, l.flashConfigs(k)))
+	if k.Kind == kernel.Attention {
+		l.attentionForward(k.Attention, c)
+	} else {
+		l.attentionGrad(k.Attention, c)
 	}
-	return l.chooseTiledFlash(a, rows, sums)
 }
 
-// attention lowers the forward pass. Where queries are too few to fill a GPU,
+// attentionForward lowers the forward pass. Where queries are too few to fill a GPU,
 // as in decoding, it is split-K: workgroups take parts of the keys, and a second
 // pass merges them.
-func (l *lowering) attention(a *kernel.AttentionSpec) {
+func (l *lowering) attentionForward(a *kernel.AttentionSpec, c attentionConfig) {
 	const maxParts = 64
-	rows := a.Queries * a.Heads / a.KeyHeads
-	s := l.chooseFlash(a, rows, a.ValueWidth, false)
-	groups := a.Batch * a.KeyHeads * ceilDiv(rows, s.rows)
+	s := l.chooseFlash(a, forwardPass(a), c)
+	groups := a.Batch * a.KeyHeads * ceilDiv(queryRows(a), s.spanRows())
 	parts := floorPow2(max(min(2*enoughGroups/groups, a.KeysInSight(a.Queries)/s.step, maxParts), 1))
 	if l.Software || parts < 4 {
 		l.attend(a, s, 1, [2]int{})
@@ -90,7 +93,7 @@ func denseView(region, offset int, shape ...int) kernel.View {
 }
 
 func (l *lowering) attend(a *kernel.AttentionSpec, s flashConfig, parts int, partStrides [2]int) {
-	family, _ := attentionFamilies(a)
+	family, _ := attentionFamilies(a, s)
 	p := l.newSpec("attention", family)
 	d := p.describeFlash(a, s, overQueries(a, parts), nil, []*kernel.View{&a.Out, &a.LogSumExp})
 	d.outStep, d.sumStep = p.param(partStrides[0]), p.param(partStrides[1])
@@ -144,7 +147,7 @@ func mergeParts(a, partial *kernel.AttentionSpec, parts int, partStrides [2]int)
 
 // attentionGrad lowers the backward pass to two passes, or three with a bias. Each
 // owns what it writes, so none needs atomics.
-func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
+func (l *lowering) attentionGrad(a *kernel.AttentionSpec, c attentionConfig) {
 	var (
 		// For each query, Out·DOut: the mean over its keys of the weights' gradients.
 		means         kernel.View
@@ -158,21 +161,23 @@ func (l *lowering) attentionGrad(a *kernel.AttentionSpec) {
 		read, written = []*kernel.View{&means, &a.LogSumExp, &a.DOut}, []*kernel.View{&a.DQ}
 	}
 
-	_, family := attentionFamilies(a)
-	rows := a.Queries * a.Heads / a.KeyHeads
-	l.newSpec("query gradient", family).describeFlash(a, l.chooseFlash(a, rows, a.Width, true), overQueries(a, 1), read, written).
+	start := func(name string, s flashConfig, g flashGrid, read, written []*kernel.View) *flashSpec {
+		_, family := attentionFamilies(a, s)
+		return l.newSpec(name, family).describeFlash(a, s, g, read, written)
+	}
+	start("query gradient", l.chooseFlash(a, queryGradPass(a), c), overQueries(a, 1), read, written).
 		dispatch(2*a.Width+a.ValueWidth, func(p passes) { p.queryGrad(&means) })
 
 	overKeys := flashGrid{a.Batch, a.KeyHeads, a.Keys, 1}
 	read, written = []*kernel.View{&a.LogSumExp, &a.DOut, &means}, []*kernel.View{&a.DK, &a.DV}
-	l.newSpec("key gradient", family).describeFlash(a, l.chooseFlash(a, a.Keys, a.Width+a.ValueWidth, true), overKeys, read, written).
+	start("key gradient", l.chooseFlash(a, keyGradPass(a), c), overKeys, read, written).
 		dispatch(2*(a.Width+a.ValueWidth), func(p passes) { p.keyGrad(&means) })
 
 	if shape := a.DBiasShape; a.WantsDBias() {
-		s, p := l.chooseFlash(a, a.Keys, a.Width, true), l.newSpec("bias gradient", family)
-		d := p.describeFlash(a, s, flashGrid{shape[0], shape[1], a.Keys, ceilDiv(shape[2], s.step)}, read, []*kernel.View{&a.DBias})
-		p.flag(shape[2] > 1)
-		d.sharers, d.sharingHeads = p.param(a.Batch/shape[0]*a.Heads/shape[1]), newDivisor(a.Heads/shape[1], p.param)
+		s := l.chooseFlash(a, biasGradPass(a), attentionConfig{sharedBytes: c.sharedBytes})
+		d := start("bias gradient", s, flashGrid{shape[0], shape[1], a.Keys, ceilDiv(shape[2], s.step)}, read, []*kernel.View{&a.DBias})
+		d.flag(shape[2] > 1)
+		d.sharers, d.sharingHeads = d.param(a.Batch/shape[0]*a.Heads/shape[1]), newDivisor(a.Heads/shape[1], d.param)
 		d.dispatch(a.Width+a.ValueWidth, func(p passes) { p.biasGrad(&means) })
 	}
 }
@@ -199,7 +204,8 @@ func (l *lowering) gatherScalars(a *kernel.AttentionSpec) (gathered *kernel.Atte
 		return v
 	}
 
-	products := add(k, kernel.Value{Op: ir.Mul, DType: ir.Float32, Args: []int{load(a.Out, ir.Float32), load(a.DOut, ir.Float32)}})
+	dOut := add(k, kernel.Value{Op: ir.Cast, DType: ir.Float32, Args: []int{load(a.DOut, a.DOut.DType)}})
+	products := add(k, kernel.Value{Op: ir.Mul, DType: ir.Float32, Args: []int{load(a.Out, ir.Float32), dOut}})
 	means = store(add(k, kernel.Value{Op: ir.ReduceSum, DType: ir.Float32, Args: []int{products}}))
 	spec := *a
 	logSum, maximum := a.LogSumExpTerms()

@@ -33,7 +33,12 @@ type flashConfig struct {
 	held  int // rows of an invocation
 	lanes int // invocations that work on the same rows, and take a vector's vec4s in turn
 	step  int // columns in one iteration
-	tileK int // for a tiledFlash: the vec4s of each vector that are staged at a time
+
+	// For stagedTiles: the vec4s of each vector that are staged at a time, and the
+	// columns of weights that each lane passes to the others at a time.
+	tileK, passed int
+
+	matrix matrixShares // zero except for matrixTiles
 }
 
 // flashGrid says which workgroups a pass has: one for each batch, head, block of
@@ -42,7 +47,7 @@ type flashGrid struct{ batch, heads, rows, parts int }
 
 // overQueries returns the grid of a pass whose rows are queries.
 func overQueries(a *kernel.AttentionSpec, parts int) flashGrid {
-	return flashGrid{a.Batch, a.KeyHeads, a.Queries * a.Heads / a.KeyHeads, parts}
+	return flashGrid{a.Batch, a.KeyHeads, queryRows(a), parts}
 }
 
 // teams returns the number of sets of lanes in a workgroup.
@@ -50,14 +55,21 @@ func (s flashConfig) teams() int { return s.rows / s.held }
 
 func (s flashConfig) size() int { return s.teams() * s.lanes }
 
+func (s flashConfig) spanRows() int {
+	if s.onMatrices() {
+		return matrixSpan
+	}
+	return s.rows
+}
+
 // view is a kernel.View in a shader's numbers.
 type view struct {
-	buffer  *buffer
-	dtype   ir.DType
-	offset  num
-	strides [4]num
-	aligned bool // every row starts at a multiple of 4
-	written bool
+	buffer   *buffer
+	dtype    ir.DType
+	offset   num
+	strides  [4]num
+	multiple int // at which every row starts: 1, 4, or for 16-bit floats 8
+	written  bool
 }
 
 // flashSpec describes a pass of attention.
@@ -88,12 +100,14 @@ func (p *shaderSpec) describeFlash(a *kernel.AttentionSpec, s flashConfig, g fla
 		p.useAll(v.Operand, i >= len(all)-len(written))
 	}
 	p.bind()
-	p.fixed(s.rows, s.held, s.lanes, s.step, s.tileK, a.Width, a.ValueWidth)
+	p.fixed(s.rows, s.held, s.lanes, s.step, s.tileK, s.passed, a.Width, a.ValueWidth)
+	p.fixed(s.matrix.shape.M, s.matrix.shape.N, s.matrix.shape.K, s.matrix.shares)
+	p.subgroup = s.matrix.subgroup
 
 	blocks := ceilDiv(g.rows, s.rows)
 	d := &flashSpec{shaderSpec: p, flashConfig: s, spec: a, views: make(map[*kernel.View]view, len(all))}
 	d.groups = g.batch * g.heads * blocks * g.parts
-	d.tasks, d.owned, d.queryRows = p.param(d.groups), p.param(g.rows), p.param(a.Queries*a.Heads/a.KeyHeads)
+	d.tasks, d.owned, d.queryRows = p.param(d.groups), p.param(g.rows), p.param(queryRows(a))
 	d.queries, d.keys, d.scaleBits = p.param(a.Queries), p.param(a.Keys), p.num(int(math.Float32bits(a.Scale)))
 	d.parts, d.blocks = newDivisor(g.parts, p.param), newDivisor(blocks, p.param)
 	d.keyHeads, d.shared = newDivisor(g.heads, p.param), newDivisor(a.Heads/a.KeyHeads, p.num)
@@ -109,7 +123,12 @@ func (p *shaderSpec) describeFlash(a *kernel.AttentionSpec, s flashConfig, g fla
 		for i, stride := range v.Strides {
 			w.strides[i] = number(stride)
 		}
-		w.aligned = p.flag(a.HasVectors(v) && (v.Offset|v.Strides[0]|v.Strides[1]|v.Strides[2])%4 == 0)
+		for _, n := range []int{1, 4, 16 / v.DType.Size()} {
+			if n == 1 || a.HasVectors(v) && (v.Offset|v.Strides[0]|v.Strides[1]|v.Strides[2])%n == 0 {
+				w.multiple = n
+			}
+		}
+		p.fixed(w.multiple)
 		d.views[v] = w
 	}
 	return d
@@ -155,6 +174,9 @@ func (d *flashSpec) dispatch(terms int, body func(passes)) {
 	a := d.spec
 	d.mayDoLess, d.pressure = a.Queries < a.Keys, shader.HighPressure
 	d.shaderSpec.dispatch(d.size(), d.groups, 2*a.Pairs()*int64(terms), func(e *emitter) {
+		if shape := d.matrix.shape; d.onMatrices() {
+			e.UseMatrices(shape.M, shape.N, shape.K)
+		}
 		w := &flash{emitter: e, flashConfig: d.flashConfig, spec: a, d: d, scale: e.num(d.scaleBits).AsFloat()}
 		var task, block value
 		task, w.needed = e.claim(e.Group(), d.tasks)
@@ -170,6 +192,9 @@ func (d *flashSpec) dispatch(terms int, body func(passes)) {
 		}
 	})
 }
+
+// span returns the rows that decide which columns the workgroup steps through.
+func (w *flash) span() (first value, rows int) { return w.firstRow.And(-w.spanRows()), w.spanRows() }
 
 func (w *flash) writes(v *kernel.View) bool { return w.d.views[v].written }
 
@@ -229,9 +254,5 @@ func (w *flash) loadFloats(v view, n int, index value) value {
 	case n == 1:
 		return arith.Cast(w.element(v.buffer, 2, index), v.dtype, ir.Float32).Bits()
 	}
-	words, floats := w.read(v.buffer, spirv.Uint2, index), make([]value, n)
-	for i := range floats {
-		floats[i] = arith.Cast(field(words.At(i/2), 2, w.Uint(i)), v.dtype, ir.Float32)
-	}
-	return wordsOf(floats)
+	return widened(w.read(v.buffer, spirv.Uint2, index), v.dtype, 0)
 }

@@ -216,7 +216,7 @@ func (w *registerFlash) storeScalar(of *kernel.View, at, x value) {
 func (w *registerFlash) eachChunk(v view, at value, n int, visit func(first, length int, index value)) {
 	at = w.lane.MulAdd(4, at)
 	for i := 0; i < n; {
-		if v.aligned && i+4 <= n {
+		if v.multiple%4 == 0 && i+4 <= n {
 			visit(i, 4, at.Shr(2).Add(i/4*w.lanes))
 			i += 4
 		} else {

@@ -59,12 +59,13 @@ func (w *flash) loadSight() {
 // keysSeen returns the workgroup's part of the keys that its queries may see.
 func (w *flash) keysSeen() (start, end value) {
 	first, end := w.Uint(0), w.keyLen
+	firstRow, rows := w.span()
 	if w.hasLastKey() {
-		_, last := w.queryOf(w.firstRow.Add(w.rows).Min(w.num(w.d.owned)).Sub(1))
+		_, last := w.queryOf(firstRow.Add(rows).Min(w.num(w.d.owned)).Sub(1))
 		end = last.Add(w.lastKey).Add(1).SignedMax(0).Min(end)
 	}
 	if w.hasFirstKey() {
-		_, query := w.queryOf(w.firstRow)
+		_, query := w.queryOf(firstRow)
 		first = query.Add(w.firstKey).SignedMax(0).Min(end)
 	}
 	length, _ := w.divMod(end.Sub(first).Add(w.num(w.d.parts.value)).Sub(1), w.d.parts)
@@ -79,13 +80,14 @@ func (w *flash) keysSeen() (start, end value) {
 // many there are for each query, and in all.
 func (w *flash) queriesSeeing(each, all num) (start, end value) {
 	columnOf := func(query value) value { return query.SignedMax(0).Min(w.num(w.d.queries)).Mul(w.num(each)) }
+	firstRow, rows := w.span()
 	start = w.Uint(0)
 	if w.hasLastKey() {
-		start = columnOf(w.firstRow.Sub(w.lastKey))
+		start = columnOf(firstRow.Sub(w.lastKey))
 	}
-	end = w.firstRow.Less(w.keyLen).Select(w.num(all), 0)
+	end = firstRow.Less(w.keyLen).Select(w.num(all), 0)
 	if w.hasFirstKey() {
-		end = end.Min(columnOf(w.firstRow.Add(w.rows).Sub(w.firstKey)))
+		end = end.Min(columnOf(firstRow.Add(rows).Sub(w.firstKey)))
 	}
 	return start, end
 }

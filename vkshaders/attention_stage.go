@@ -14,20 +14,24 @@ const (
 	// enoughGroups is about two for each core of a large GPU.
 	enoughGroups = 128
 
-	// tileBytes is the shared memory that every device has. It also lets four
-	// workgroups share a core of AMD's.
-	tileBytes = 16 << 10
+	// fewRows is the most for each key head that count as decoding.
+	fewRows = 8
 )
 
-// chooseTiledFlash gives an invocation up to 4×4 scores, and at most 32 sums, where there
-// is work enough. Where there is not, it prefers more invocations and fewer
-// trips to memory.
-func (l *lowering) chooseTiledFlash(a *kernel.AttentionSpec, rows, sums int) flashConfig {
-	const fewRows, smallest = 8, 64
-	largest, most := l.fit(256), l.preference().registers
-	starved := func(s flashConfig) bool { return a.Batch*a.KeyHeads*ceilDiv(rows, s.rows) < enoughGroups }
+// starved reports whether a pass over some rows, so many to a workgroup, leaves a GPU partly idle.
+func starved(a *kernel.AttentionSpec, rows, each int) bool {
+	return a.Batch*a.KeyHeads*ceilDiv(rows, each) < enoughGroups
+}
 
-	s := flashConfig{held: 4, lanes: min(max(ceilPow2(max(a.Width, a.ValueWidth))/4, 8), 16), tileK: 4}
+// chooseStagedFlash gives an invocation up to 4×4 scores, and at most 32 sums, where there
+// is work enough. Where there is not, it prefers more invocations. It then stages as
+// much at a time as some bytes of shared memory hold, which changes no sum.
+func (l *lowering) chooseStagedFlash(a *kernel.AttentionSpec, p flashPass, bytes int) flashConfig {
+	const smallest = 64
+	largest, most, rows, sums := l.fit(256), l.preference().registers, p.rows, p.sums
+	vec4s := ceilPow2(ceilDiv(max(a.Width, a.ValueWidth), 4))
+
+	s := flashConfig{held: 4, lanes: min(max(vec4s, 8), 16), tileK: 4, passed: 1}
 	if sums > 8*s.lanes {
 		s.lanes *= 2
 	}
@@ -39,7 +43,7 @@ func (l *lowering) chooseTiledFlash(a *kernel.AttentionSpec, rows, sums int) fla
 		s.lanes *= 2
 	}
 	s.rows, s.step = min(largest/s.lanes*s.held, 64), min(most.columns*s.lanes, 64)
-	for s.size() > smallest && (starved(s) || s.rows >= 2*rows) {
+	for s.size() > smallest && (starved(a, rows, s.rows) || s.rows >= 2*rows) {
 		s.rows /= 2
 	}
 	switch {
@@ -49,95 +53,97 @@ func (l *lowering) chooseTiledFlash(a *kernel.AttentionSpec, rows, sums int) fla
 		s.held, s.step = ceilDiv(s.rows*s.lanes, largest), s.lanes
 	case s.size() == smallest:
 		s.held = min(s.held, 2)
-	default:
+	case bytes == leastTileBytes:
 		return s
 	}
-	for {
-		larger := s
-		larger.tileK *= 2
-		if 4*s.tileK >= max(a.Width, a.ValueWidth) || (s.rows+s.step)*larger.tileK > most.fetched*s.size() || larger.sharedBytes() > tileBytes {
-			return s
+	grow := func(field *int, useful func() bool) {
+		for useful() {
+			if *field *= 2; s.sharedBytes() > bytes {
+				*field /= 2
+				return
+			}
 		}
-		s = larger
 	}
+	grow(&s.tileK, func() bool { return s.tileK < vec4s && (s.rows+s.step)*2*s.tileK <= most.fetched*s.size() })
+	grow(&s.passed, func() bool { return 2*s.passed*s.lanes <= min(s.step, s.stageVec4s()/vec4s) })
+	return s
 }
 
 // Rows in shared memory have an odd length, which spreads a column over the banks.
 func (s flashConfig) stageVec4s() int    { return (s.rows + s.step) * (s.tileK + 1) }
-func (s flashConfig) exchangeSlots() int { return s.teams() * (s.lanes + 1) }
+func (s flashConfig) exchangeSlots() int { return s.teams() * (s.passed*s.lanes + 1) }
 
 func (s flashConfig) sharedBytes() int { return 16*s.stageVec4s() + 4*s.held*s.exchangeSlots() }
 
-// tiledFlash is the variant of flash attention for a GPU. For each step of columns:
+// stagedTiles multiplies a tiled pass's GEMMs in Float32, as a staged GEMM does. The workgroup
+// copies a little of the vectors to shared memory at a time, so the amount of that does not
+// depend on their width. Every use of shared memory ends in a barrier.
 //
-//  1. products makes a tile of dot products, as a staged GEMM does;
-//  2. the pass turns those into weights, in registers;
-//  3. accumulate adds the columns' weighted vectors to the rows' sums, another GEMM.
-//
-// The workgroup copies a little of the vectors to shared memory at a time, so the amount
-// of that does not depend on their width. Every use of shared memory ends in a barrier.
-//
-// An invocation has the cells of its rows in every lanes-th column. A list of
-// cells is by column, then row. A list of sums is by row.
-type tiledFlash struct {
-	*flash
-	stage    spirv.Array // vec4s of vectors
-	exchange spirv.Array // from each invocation, a number for each of its rows
-	inFlight int         // loads from either that an invocation has under way
+// An invocation has the cells of its rows in every lanes-th column, and every lanes-th vec4
+// of their sums. A list of sums is by vector, then row.
+type stagedTiles struct {
+	*tiledFlash
+	stage spirv.Array // vec4s of vectors
 }
 
-func newTiledFlash(w *flash) *tiledFlash {
-	w.exp, w.ifSeen = quickExp, ifSeen
-	return &tiledFlash{w, w.Shared(spirv.Uint4, w.stageVec4s()), w.Shared(wordsType(w.held), w.exchangeSlots()), w.l.preference().registers.inFlight}
-}
-
-// side is the rows or the columns of a tile.
-type side struct {
-	first, end value
-	locate     func(index value) (head, position value)
-}
-
-// member is a query or a key. Those beyond a side's end repeat its last.
-type member struct{ head, position, inside value }
-
-func (s side) member(i value) member {
-	i = s.first.Add(i)
-	head, position := s.locate(i.Min(s.end.Sub(1)))
-	return member{head, position, i.Less(s.end)}
-}
-
-func (w *tiledFlash) keyOf(key value) (head, position value) { return w.keyHead, key }
-
-func (w *tiledFlash) ownSide(locate func(value) (head, position value)) side {
-	return side{w.firstRow, w.num(w.d.owned), locate}
-}
-
-// row returns one of the invocation's rows.
-func (w *tiledFlash) row(rows side, i int) member { return rows.member(w.team.Add(i * w.teams())) }
-
-// eachCell visits the invocation's cells. Cell n is in its row i.
-func (w *tiledFlash) eachCell(rows, columns side, visit func(n, i int, row, column member)) {
+func (w *stagedTiles) ownColumns() (columns []value) {
 	for j := range w.step / w.lanes {
-		for i := range w.held {
-			visit(j*w.held+i, i, w.row(rows, i), columns.member(w.lane.Add(j*w.lanes)))
-		}
+		columns = append(columns, w.lane.Add(j*w.lanes))
 	}
+	return columns
 }
 
-// sumsFor returns how many elements of its rows' vectors an invocation has.
-func (w *tiledFlash) sumsFor(width int) int { return w.held * 4 * ceilDiv(width, 4*w.lanes) }
+// sumsFor returns how many elements of its rows' vectors in a view an invocation has.
+func (w *stagedTiles) sumsFor(of *kernel.View) int {
+	return w.held * 4 * ceilDiv(w.widthOf(of), 4*w.lanes)
+}
 
-func (w *tiledFlash) ofRow(sums []value, i int) []value {
+func (w *stagedTiles) ofRow(sums []value, i int) []value {
 	n := len(sums) / w.held
 	return sums[i*n : (i+1)*n]
 }
 
-// products returns the cells of the dot products of the rows' and the columns' vectors.
-func (w *tiledFlash) products(x *kernel.View, rows side, y *kernel.View, columns side, width int) []value {
-	vec4s := ceilDiv(width, 4)
+func (w *stagedTiles) scaleRows(sums, factors []value) {
+	for i, factor := range factors {
+		scaleBy(w.ofRow(sums, i), factor)
+	}
+}
+
+func (w *stagedTiles) zeros(of ...*kernel.View) (sums []value) {
+	for _, v := range of {
+		sums = append(sums, repeat(w.Float(0), w.sumsFor(v))...)
+	}
+	return sums
+}
+
+func (w *stagedTiles) store(sums, factors []value, rows side, offset value, to ...*kernel.View) {
+	for _, v := range to {
+		own := sums[:w.sumsFor(v)]
+		w.scaleRows(own, factors)
+		for i := range w.held {
+			for u, vector := 0, w.ofRow(own, i); 4*u < len(vector); u++ {
+				w.storeVec4(v, offset, w.row(rows, i), w.lane.Add(u*w.lanes), vector[4*u:])
+			}
+		}
+		sums = sums[len(own):]
+	}
+}
+
+func (w *stagedTiles) products(rows side, pairs ...viewPair) func(columns side) [][]value {
+	return func(columns side) (cells [][]value) {
+		for _, p := range pairs {
+			cells = append(cells, w.dots(p.rows, rows, p.columns, columns))
+		}
+		return cells
+	}
+}
+
+// dots returns the cells of the dot products of the rows' and the columns' vectors.
+func (w *stagedTiles) dots(x *kernel.View, rows side, y *kernel.View, columns side) []value {
+	vec4s := ceilDiv(w.widthOf(x), 4)
 	tileK := min(w.tileK, ceilPow2(vec4s))
 	stride := tileK | 1
-	left, right := w.newBlock(x, rows, width, w.rows, tileK), w.newBlock(y, columns, width, w.step, tileK)
+	left, right := w.newBlock(x, rows, w.rows, tileK), w.newBlock(y, columns, w.step, tileK)
 	ownRow, ownColumn := w.team.Mul(stride), w.lane.Add(w.rows).Mul(stride)
 
 	return w.FoldRolled(0, vec4s, tileK, repeat(w.Float(0), w.held*w.step/w.lanes), func(first value, cells []value) []value {
@@ -164,28 +170,37 @@ func (w *tiledFlash) products(x *kernel.View, rows side, y *kernel.View, columns
 	})
 }
 
-// accumulate adds the columns' vectors, weighted by the cells, to the sums.
-func (w *tiledFlash) accumulate(sums, cells []value, of *kernel.View, columns side, width int) {
-	vec4s := ceilPow2(ceilDiv(width, 4))
-	count := min(floorPow2(w.stageVec4s()/vec4s), w.lanes)
-	slots := w.team.Mul(w.lanes + 1)
-	// A key that a mask or a bias hides from every query may hold NaN. Without
-	// either, no key is loaded unless some query sees it.
-	blanks := w.spec.HasHoles() && (of == &w.spec.K || of == &w.spec.V)
+func (w *stagedTiles) accumulate(sums, decays []value, columns side, terms ...weighted) {
+	for _, t := range terms {
+		own := sums[:w.sumsFor(t.of)]
+		w.scaleRows(own, decays)
+		w.addWeighted(own, t.cells, t.of, columns)
+		sums = sums[len(own):]
+	}
+}
 
-	end := columns.end.Sub(columns.first).Min(w.step)
+// addWeighted adds the columns' vectors, weighted by the cells, to the sums.
+func (w *stagedTiles) addWeighted(sums, cells []value, of *kernel.View, columns side) {
+	width, window := w.widthOf(of), w.passed*w.lanes
+	vec4s := ceilPow2(ceilDiv(width, 4))
+	count := min(floorPow2(w.stageVec4s()/vec4s), window)
+	slots := w.team.Mul(window + 1)
+
+	end := columns.end.Sub(columns.first)
 	copy(sums, w.FoldRolled(0, end, count, sums, func(first value, sums []value) []value {
-		b := w.newBlock(of, side{columns.first.Add(first), columns.end, columns.locate}, width, count, vec4s)
+		b := w.newBlock(of, side{columns.first.Add(first), columns.end, columns.locate}, count, vec4s)
 		b.put(b.fetch(w.Uint(0)), 0, vec4s)
-		mine := slices.Clone(cells[:w.held])
-		for n := w.held; n < len(cells); n++ {
-			mine[n%w.held] = first.Less(n/w.held*w.lanes).Select(mine[n%w.held], cells[n])
+		mine := slices.Clone(cells[:w.passed*w.held]) // the cells in the window that has these columns
+		for n := len(mine); n < len(cells); n++ {
+			mine[n%len(mine)] = first.Less(n/len(mine)*window).Select(mine[n%len(mine)], cells[n])
 		}
-		w.exchange.Store(slots.Add(w.lane), wordsOf(mine))
+		for j := range w.passed {
+			w.exchange.Store(slots.Add(w.lane).Add(j*w.lanes), wordsOf(mine[j*w.held:][:w.held]))
+		}
 		w.Barrier()
 
-		firstSlot := slots.Add(first.And(w.lanes - 1))
-		sums = w.FoldRolled(0, count, min(count, w.inFlight), sums, func(c value, sums []value) []value {
+		firstSlot := slots.Add(first.And(window - 1))
+		sums = w.FoldRolled(0, end.Sub(first).Min(count), min(count, w.inFlight), sums, func(c value, sums []value) []value {
 			for t := range min(count, w.inFlight) {
 				weights := floatsOf(w.exchange.Load(firstSlot.Add(c).Add(t)))
 				var vector []value
@@ -195,7 +210,7 @@ func (w *tiledFlash) accumulate(sums, cells []value, of *kernel.View, columns si
 						vector = append(vector, floatsOf(w.stage.Load(at))...)
 					}
 				}
-				if blanks {
+				if w.mayBeUnseen(of) {
 					blankUnseen(vector, weights)
 				}
 				for i, weight := range weights {
@@ -220,122 +235,56 @@ func blankUnseen(vector, weights []value) {
 	}
 }
 
-// acrossLanes combines a number for each row over the invocations that share it.
-func (w *tiledFlash) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
-	slots := w.team.Mul(w.lanes + 1)
-	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
-	w.Barrier()
-	all := w.FoldRolled(0, w.lanes, w.inFlight, repeat(neutral, w.held), func(lane value, all []value) []value {
-		for t := range w.inFlight {
-			for i, x := range floatsOf(w.exchange.Load(slots.Add(lane).Add(t))) {
-				all[i] = combine(all[i], x)
-			}
-		}
-		return all
-	})
-	w.Barrier()
-	return all
-}
-
 // block is some vec4s of some vectors, which the workgroup copies to the stage.
-// Neighbouring invocations take neighbouring vec4s.
+// Neighbouring invocations make neighbouring loads.
 type block struct {
-	*tiledFlash
+	*stagedTiles
 	view         view
 	width        int
 	count, vec4s int
-	starts       []value // of the vectors from which the invocation copies a vec4
+	perLoad      int     // vec4s: two where 16-bit floats allow 16 bytes at once
+	starts       []value // of the vectors from which the invocation loads
 }
 
-func (w *tiledFlash) newBlock(of *kernel.View, s side, width, count, vec4s int) *block {
-	b := &block{tiledFlash: w, view: w.d.views[of], width: width, count: count, vec4s: vec4s}
-	for i := range ceilDiv(count*vec4s, w.size()) {
+func (w *stagedTiles) newBlock(of *kernel.View, s side, count, vec4s int) *block {
+	b := &block{stagedTiles: w, view: w.d.views[of], width: w.widthOf(of), count: count, vec4s: vec4s, perLoad: 1}
+	if b.view.multiple%8 == 0 && b.width%8 == 0 && count*vec4s >= 2*w.size() {
+		b.perLoad = 2
+	}
+	for i := range ceilDiv(count*b.loads(), w.size()) {
 		m := s.member(b.vector(i))
 		b.starts = append(b.starts, w.address(of, m.head, m.position))
 	}
 	return b
 }
 
-// vector returns which vector the invocation's vec4 i is of.
-func (b *block) vector(i int) value { return b.Local().Shr(log2(b.vec4s)).Add(i * b.size() / b.vec4s) }
+// loads returns how many each vector takes.
+func (b *block) loads() int { return b.vec4s / b.perLoad }
+
+// vector returns which vector the invocation's load i is from.
+func (b *block) vector(i int) value {
+	return b.Local().Shr(log2(b.loads())).Add(i * b.size() / b.loads())
+}
 
 // fetch returns the invocation's vec4s, of a block that starts at a given one.
-func (b *block) fetch(first value) []value {
-	vec4s := make([]value, len(b.starts))
-	for i, start := range b.starts {
-		vec4s[i] = b.loadVec4(b.view, start, first.Add(b.Local().And(b.vec4s-1)), b.width, b.width%(4*b.vec4s) != 0)
+func (b *block) fetch(first value) (vec4s []value) {
+	load, ragged := first.Shr(log2(b.perLoad)).Add(b.Local().And(b.loads()-1)), b.width%(4*b.vec4s) != 0
+	for _, start := range b.starts {
+		if b.perLoad == 1 {
+			vec4s = append(vec4s, b.loadVec4(b.view, start, load, b.width, ragged))
+			continue
+		}
+		words := b.loadWords(b.view, 8, start, load, b.width, ragged)
+		vec4s = append(vec4s, widened(words, b.view.dtype, 0), widened(words, b.view.dtype, 1))
 	}
 	return vec4s
 }
 
 func (b *block) put(vec4s []value, offset, stride int) {
-	inside := b.Bool(true)
-	if b.count*b.vec4s < b.size() {
-		inside = b.Local().Less(b.count * b.vec4s)
-	}
-	b.If(inside, func() {
-		at := b.vector(0).MulAdd(stride, b.Local().And(b.vec4s-1))
+	b.If(below(b.Local(), b.size(), b.count*b.loads()), func() {
+		at := b.vector(0).MulAdd(stride, b.Local().And(b.loads()-1).Mul(b.perLoad))
 		for i, vec4 := range vec4s {
-			b.stage.Store(at.Add(offset+i*b.size()/b.vec4s*stride), vec4)
+			b.stage.Store(at.Add(offset+i/b.perLoad*b.size()/b.loads()*stride+i%b.perLoad), vec4)
 		}
 	})
-}
-
-// loadVec4 returns a vec4 of a vector. If it may reach past the width, it has zeros there.
-func (w *tiledFlash) loadVec4(v view, start, vec4 value, width int, ragged bool) value {
-	if v.aligned && width%4 == 0 {
-		if !ragged {
-			return w.loadFloats(v, 4, start.Shr(2).Add(vec4))
-		}
-		return vec4.Less(width/4).Select(w.loadFloats(v, 4, start.Shr(2).Add(vec4.Min(width/4-1))), w.Zero(spirv.Uint4))
-	}
-	words := make([]value, 4)
-	for c := range words {
-		i := vec4.MulAdd(4, c)
-		words[c] = i.Less(width).Select(w.loadFloats(v, 1, start.Add(i.Min(width-1))), 0)
-	}
-	return spirv.Vector(words...)
-}
-
-// loadRow returns the invocation's elements of a row's vector.
-func (w *tiledFlash) loadRow(of *kernel.View, row member, width int) (vector []value) {
-	start := w.address(of, row.head, row.position)
-	for u := range ceilDiv(width, 4*w.lanes) {
-		vector = append(vector, floatsOf(w.loadVec4(w.d.views[of], start, w.lane.Add(u*w.lanes), width, width%(4*w.lanes) != 0))...)
-	}
-	return vector
-}
-
-// storeRow is the reverse of loadRow, at an offset from the view.
-func (w *tiledFlash) storeRow(of *kernel.View, offset value, row member, vector []value, width int) {
-	v, start := w.d.views[of], w.address(of, row.head, row.position).Add(offset)
-	n := 1
-	if v.aligned && width%4 == 0 {
-		n = 4
-	}
-	for e := 0; e < len(vector); e += n {
-		i := w.lane.MulAdd(4, e/4*4*w.lanes+e%4)
-		w.If(w.needed.And(row.inside).And(i.Less(width)), func() { w.write(v.buffer, start.Add(i).Shr(log2(n)), wordsOf(vector[e:e+n])) })
-	}
-}
-
-func (w *tiledFlash) storeScalar(of *kernel.View, offset value, row member, x value) {
-	at := w.address(of, row.head, row.position).Add(offset)
-	w.If(w.needed.And(row.inside).And(w.lane.Equal(0)), func() { w.write(w.d.views[of].buffer, at, x.Bits()) })
-}
-
-func floatsOf(words value) []value {
-	floats := make([]value, words.Type().Words())
-	for i := range floats {
-		floats[i] = words.At(i).AsFloat()
-	}
-	return floats
-}
-
-func wordsOf(floats []value) value {
-	words := make([]value, len(floats))
-	for i, x := range floats {
-		words[i] = x.Bits()
-	}
-	return spirv.Vector(words...)
 }

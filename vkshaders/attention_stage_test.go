@@ -22,7 +22,7 @@ func TestAttentionTilesFitEveryDevice(t *testing.T) {
 			for _, rows := range []int{1, 2, 3, 8, 9, 17, 33, 5000} {
 				for width := 1; width <= maxTiled; width++ {
 					for _, sums := range []int{width, 2 * width} {
-						s := l.chooseTiledFlash(&kernel.AttentionSpec{Batch: batch, KeyHeads: 1, Width: width, ValueWidth: width}, rows, sums)
+						s := l.chooseStagedFlash(&kernel.AttentionSpec{Batch: batch, KeyHeads: 1, Width: width, ValueWidth: width}, flashPass{rows: rows, sums: sums}, leastTileBytes)
 						require.LessOrEqual(t, s.size(), min(l.MaxInvocations, 256), s)
 						require.LessOrEqual(t, s.sharedBytes(), 16<<10, s)
 						require.LessOrEqual(t, s.held*sums/s.lanes, l.preference().registers.sums, s)

@@ -38,6 +38,17 @@ type attention struct {
 	causal, masked, backward bool
 	lengths, offsets         []int32
 	q, k, v, dOut            []float32
+	precision                ir.AttentionPrecision
+}
+
+// halfRounding is the relative error of rounding to Float16.
+const halfRounding = 0x1p-11
+
+// hugeQueries multiplies the queries over a Float16 cache, to put them beyond that type's range.
+const hugeQueries = 1 << 30
+
+func roundedToHalves(x []float32) []float32 {
+	return tabulate(len(x), func(i int) float32 { return float32(ir.Float16.Float64(ir.Float16.Scalar(float64(x[i])))) })
 }
 
 // sees has a mask that hides all from one query, and some keys from all.
@@ -53,6 +64,9 @@ func (a *attention) draw() {
 	normal := func(n int) []float32 { return tabulate(n, func(int) float32 { return float32(rng.NormFloat64()) }) }
 	queries, keys, shared := a.batch*a.heads*a.queries, a.batch*a.keyHeads*a.keys, a.heads/a.keyHeads
 	a.q, a.k, a.v, a.dOut = normal(queries*a.width), normal(keys*a.width), normal(keys*a.valueWidth), normal(queries*a.valueWidth)
+	if a.precision == ir.HalfCacheAttention {
+		a.q = roundedToHalves(a.q)
+	}
 	for key := range keys {
 		b, keyHead, seen := key/a.keys/a.keyHeads, key/a.keys%a.keyHeads, false
 		for row := 0; row < shared*a.queries && !seen; row++ {
@@ -77,7 +91,11 @@ func (a *attention) results(j *job) []*ir.Node {
 	args := ir.AttentionArgs{
 		Q: floats(a.q, a.batch, a.heads, a.queries, a.width), K: floats(a.k, a.batch, a.keyHeads, a.keys, a.width),
 		V:      floats(a.v, a.batch, a.keyHeads, a.keys, a.valueWidth),
-		KeyLen: perBatch(a.lengths), QueryOffset: perBatch(a.offsets), Scale: a.scale(), Causal: a.causal,
+		KeyLen: perBatch(a.lengths), QueryOffset: perBatch(a.offsets), Scale: a.scale(), Causal: a.causal, Precision: a.precision,
+	}
+	if a.precision == ir.HalfCacheAttention {
+		args.Q, args.Scale = ir.Apply(ir.Mul, args.Q, args.Q.Like(hugeQueries)), args.Scale/hugeQueries
+		args.K, args.V = args.K.Cast(ir.Float16), args.V.Cast(ir.Float16)
 	}
 	if a.masked {
 		mask, data := ir.NewParam(ir.Bool, ir.Shape{1, a.heads, a.queries, a.keys}), ir.NewBytes(a.heads*a.queries*a.keys)
@@ -94,9 +112,15 @@ func (a *attention) results(j *job) []*ir.Node {
 	return append([]*ir.Node{out, logSumExp}, ir.NewAttentionGrad(args, out, logSumExp, floats(a.dOut, out.Shape...))...)
 }
 
+// bounded is a result, and the sum of the magnitudes of what a device may round on the way to it.
+type bounded struct{ value, rounded float64 }
+
 // definition returns all the results, computed in float64 a query at a time.
-func (a *attention) definition() [][]float64 {
-	zeros := func(n int) []float64 { return make([]float64, n) }
+func (a attention) definition() [][]bounded {
+	if a.precision != ir.FullAttention {
+		a.q, a.k, a.v, a.dOut = roundedToHalves(a.q), roundedToHalves(a.k), roundedToHalves(a.v), roundedToHalves(a.dOut)
+	}
+	zeros := func(n int) []bounded { return make([]bounded, n) }
 	out, logSumExp := zeros(len(a.dOut)), zeros(a.batch*a.heads*a.queries)
 	dq, dk, dv := zeros(len(a.q)), zeros(len(a.k)), zeros(len(a.v))
 	dot := func(x, y []float32) (sum float64) {
@@ -105,9 +129,10 @@ func (a *attention) definition() [][]float64 {
 		}
 		return sum
 	}
-	addScaled := func(sum []float64, c float64, x []float32) {
+	addScaled := func(sum []bounded, c, rounded float64, x []float32) {
 		for i := range x {
-			sum[i] += c * float64(x[i])
+			sum[i].value += c * float64(x[i])
+			sum[i].rounded += rounded * math.Abs(float64(x[i]))
 		}
 	}
 	for query := range logSumExp {
@@ -118,25 +143,27 @@ func (a *attention) definition() [][]float64 {
 			key := (b*a.keyHeads+keyHead)*a.keys + j
 			return a.k[key*a.width:][:a.width], a.v[key*a.valueWidth:][:a.valueWidth]
 		}
-		weights, dWeights, sum, mean := zeros(a.keys), zeros(a.keys), 0.0, 0.0
+		weights, dWeights, sum, mean, meanSize := make([]float64, a.keys), make([]float64, a.keys), 0.0, 0.0, 0.0
 		for j := range weights {
 			if k, v := vectors(j); a.sees(b, h, i, j) {
 				weights[j], dWeights[j] = math.Exp(float64(a.scale())*dot(q, k)), dot(dOut, v)
-				sum, mean = sum+weights[j], mean+weights[j]*dWeights[j]
+				sum, mean, meanSize = sum+weights[j], mean+weights[j]*dWeights[j], meanSize+weights[j]*math.Abs(dWeights[j])
 			}
 		}
-		logSumExp[query] = math.Log(sum)
+		logSumExp[query].value = math.Log(sum)
 		for j, weight := range weights {
 			if k, v := vectors(j); weight > 0 {
 				column, dScore := (b*a.keys+j)*a.keyHeads+keyHead, weight/sum*(dWeights[j]-mean/sum)*float64(a.scale())
-				addScaled(out[row*a.valueWidth:], weight/sum, v)
-				addScaled(dq[row*a.width:], dScore, k)
-				addScaled(dk[column*a.width:], dScore, q)
-				addScaled(dv[column*a.valueWidth:], weight/sum, dOut)
+				// A score's gradient is rounded, and so were the weights in Out, from which its mean comes.
+				rounded := math.Abs(dScore) + weight/sum*meanSize/sum*float64(a.scale())
+				addScaled(out[row*a.valueWidth:], weight/sum, weight/sum, v)
+				addScaled(dq[row*a.width:], dScore, rounded, k)
+				addScaled(dk[column*a.width:], dScore, rounded, q)
+				addScaled(dv[column*a.valueWidth:], weight/sum, weight/sum, dOut)
 			}
 		}
 	}
-	return [][]float64{out, logSumExp, dq, dk, dv}
+	return [][]bounded{out, logSumExp, dq, dk, dv}
 }
 
 func (a *attention) check(t *testing.T, dev backend.Device, dispatches int) {
@@ -144,9 +171,9 @@ func (a *attention) check(t *testing.T, dev backend.Device, dispatches int) {
 	var j job
 	got, want := evaluate[float32](t, dev, &j, a.results(&j)...), a.definition()
 	for r, name := range []string{"Out", "LogSumExp", "DQ", "DK", "DV"}[:len(got)] {
-		for i, w := range want[r] {
-			g := float64(got[r][i])
-			if near := math.Abs(g-w) <= 2e-5+1e-4*math.Abs(w) && !math.IsInf(w, 0); g != w && !near {
+		for i, b := range want[r] {
+			g, w, rounding := float64(got[r][i]), b.value, b.rounded*halfRounding*float64(ir.Flag(a.precision != ir.FullAttention))
+			if near := math.Abs(g-w) <= 2e-5+1e-4*math.Abs(w)+rounding && !math.IsInf(w, 0); g != w && !near {
 				require.Failf(t, "wrong result", "element %d of %s is %v, want %v", i, name, g, w)
 			}
 		}

@@ -2,13 +2,93 @@ package vkshaders
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// This file has tiledFlash's passes, after Dao, "FlashAttention-2:
-// Faster Attention with Better Parallelism and Work Partitioning" (2023).
+// tiledFlash is the variant of flash attention for a GPU, after Dao, "FlashAttention-2:
+// Faster Attention with Better Parallelism and Work Partitioning" (2023). For each step of columns:
+//
+//  1. a GEMM makes a tile of dot products;
+//  2. the pass turns those into weights, in registers;
+//  3. another GEMM adds the columns' weighted vectors to the rows' sums.
+//
+// An invocation's cells are its rows' elements of the tile, in some of its columns.
+// A list of cells is by column, then row.
+type tiledFlash struct {
+	*flash
+	tiles    tileGEMMs
+	exchange spirv.Array // from each invocation, a number for each of its rows
+	inFlight int         // loads from shared memory that an invocation has under way
+}
+
+// tileGEMMs is how the two GEMMs are done: by stagedTiles or by matrixTiles. Only it knows
+// what a list of sums holds. Decays and factors are one for each of the invocation's rows, or nil.
+type tileGEMMs interface {
+	// ownColumns returns the places in a step of the columns in which the invocation has cells.
+	ownColumns() []value
+
+	// products returns a function that gives, for each pair, the cells of its dot products.
+	products(rows side, pairs ...viewPair) func(columns side) [][]value
+
+	// zeros returns sums of the vectors of some views.
+	zeros(of ...*kernel.View) []value
+
+	// accumulate multiplies the sums by the decays, and adds the terms, in the order given to zeros.
+	accumulate(sums, decays []value, columns side, terms ...weighted)
+
+	// store stores the sums times the factors, at an offset from some views.
+	store(sums, factors []value, rows side, offset value, to ...*kernel.View)
+}
+
+// viewPair is the vectors that are multiplied for each row and each column.
+type viewPair struct{ rows, columns *kernel.View }
+
+// weighted is the columns' vectors in a view, with the cells of their weights.
+type weighted struct {
+	cells []value
+	of    *kernel.View
+}
+
+func newTiledFlash(f *flash) *tiledFlash {
+	f.exp, f.ifSeen = quickExp, ifSeen
+	w := &tiledFlash{flash: f, exchange: f.Shared(wordsType(f.held), f.exchangeSlots()), inFlight: f.l.preference().registers.inFlight}
+	if w.onMatrices() {
+		w.tiles = newMatrixTiles(w)
+	} else {
+		w.tiles = &stagedTiles{w, w.Shared(spirv.Uint4, w.stageVec4s())}
+	}
+	return w
+}
+
+// eachCell visits the invocation's cells. Cell n is in its row i.
+func (w *tiledFlash) eachCell(rows, columns side, visit func(n, i int, row, column member)) {
+	for j, column := range w.tiles.ownColumns() {
+		for i := range w.held {
+			visit(j*w.held+i, i, w.row(rows, i), columns.member(column))
+		}
+	}
+}
+
+// acrossLanes combines a number for each row over the invocations that share it.
+func (w *tiledFlash) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
+	slots, together := w.team.Mul(w.lanes+1), min(w.inFlight, w.lanes)
+	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
+	w.Barrier()
+	all := w.FoldRolled(0, w.lanes, together, repeat(neutral, w.held), func(lane value, all []value) []value {
+		for t := range together {
+			for i, x := range floatsOf(w.exchange.Load(slots.Add(lane).Add(t))) {
+				all[i] = combine(all[i], x)
+			}
+		}
+		return all
+	})
+	w.Barrier()
+	return all
+}
 
 func (w *tiledFlash) attend() {
 	a, queries := w.spec, w.ownSide(w.queryOf)
@@ -16,15 +96,16 @@ func (w *tiledFlash) attend() {
 	zero, lowest := w.Float(0), w.Float(-math.MaxFloat32)
 
 	// Each lane sums the weights of its own columns, until the end.
-	state := append(repeat(lowest, w.held), repeat(zero, w.held+w.sumsFor(a.ValueWidth))...)
+	state := slices.Concat(repeat(lowest, w.held), repeat(zero, w.held), w.tiles.zeros(&a.V))
 	split := func(state []value) (tops, sums, out []value) {
 		return state[:w.held], state[w.held : 2*w.held], state[2*w.held:]
 	}
+	products := w.tiles.products(queries, viewPair{&a.Q, &a.K})
 	state = w.Fold(start, end, w.step, state, func(first value, state []value) []value {
 		tops, sums, out := split(state)
-		keys := side{first, end, w.keyOf}
-		scores := w.products(&a.Q, queries, &a.K, keys, a.Width)
-		seen, greatest := make([]value, len(scores)), append([]value(nil), tops...)
+		keys := w.stepOf(first, end, w.keyOf)
+		scores, decays := products(keys)[0], make([]value, w.held)
+		seen, greatest := make([]value, len(scores)), slices.Clone(tops)
 		w.eachCell(queries, keys, func(n, i int, row, column member) {
 			p := pair{row.head, row.position, column.position}
 			seen[n] = column.inside.And(w.sees(p))
@@ -32,26 +113,26 @@ func (w *tiledFlash) attend() {
 			greatest[i] = greater(greatest[i], seen[n].Select(scores[n], lowest))
 		})
 		for i, top := range w.acrossLanes(greatest, lowest, greater) {
-			decay := quickExp(tops[i].Sub(top))
-			tops[i], sums[i] = top, sums[i].Mul(decay)
-			scaleBy(w.ofRow(out, i), decay)
+			decays[i] = quickExp(tops[i].Sub(top))
+			tops[i], sums[i] = top, sums[i].Mul(decays[i])
 		}
 		for n := range scores {
 			i := n % w.held
 			scores[n] = ifSeen(seen[n], quickExp(scores[n].Sub(tops[i])))
 			sums[i] = sums[i].Add(scores[n])
 		}
-		w.accumulate(out, scores, &a.V, keys, a.ValueWidth)
+		w.tiles.accumulate(out, decays, keys, weighted{scores, &a.V})
 		return state
 	})
 
 	tops, sums, out := split(state)
+	factors := make([]value, w.held)
 	for i, sum := range w.acrossLanes(sums, zero, plus) {
 		row := w.row(queries, i)
-		scaleBy(w.ofRow(out, i), sum.Bits().Shl(1).Equal(0).Select(zero, w.Float(1).Div(sum)))
-		w.storeRow(&a.Out, w.part.Mul(w.num(w.d.outStep)), row, w.ofRow(out, i), a.ValueWidth)
+		factors[i] = sum.Bits().Shl(1).Equal(0).Select(zero, w.Float(1).Div(sum))
 		w.storeLogSumExp(w.part.Mul(w.num(w.d.sumStep)), tops[i], sum, func(at, x value) { w.storeScalar(&a.LogSumExp, at, row, x) })
 	}
+	w.tiles.store(out, factors, queries, w.part.Mul(w.num(w.d.outStep)), &a.Out)
 }
 
 func (w *tiledFlash) queryGrad(means *kernel.View) {
@@ -61,7 +142,7 @@ func (w *tiledFlash) queryGrad(means *kernel.View) {
 		row := w.row(queries, i)
 		logSums[i] = w.loadScalar(&a.LogSumExp, row.head, row.position).AsFloat()
 		if w.writes(means) {
-			mean[i] = dot(w.loadRow(&a.DOut, row, a.ValueWidth), w.loadRow(&a.Out, row, a.ValueWidth))
+			mean[i] = dot(w.loadRow(&a.DOut, row), w.loadRow(&a.Out, row))
 		} else {
 			mean[i] = w.loadScalar(means, row.head, row.position).AsFloat()
 		}
@@ -74,45 +155,42 @@ func (w *tiledFlash) queryGrad(means *kernel.View) {
 	}
 
 	start, end := w.keysSeen()
-	dq := w.Fold(start, end, w.step, repeat(w.Float(0), w.sumsFor(a.Width)), func(first value, dq []value) []value {
-		keys := side{first, end, w.keyOf}
-		scores := w.products(&a.Q, queries, &a.K, keys, a.Width)
-		grads := w.products(&a.DOut, queries, &a.V, keys, a.ValueWidth)
+	products := w.tiles.products(queries, viewPair{&a.Q, &a.K}, viewPair{&a.DOut, &a.V})
+	dq := w.Fold(start, end, w.step, w.tiles.zeros(&a.K), func(first value, dq []value) []value {
+		keys := w.stepOf(first, end, w.keyOf)
+		cells := products(keys)
+		scores, grads := cells[0], cells[1]
 		w.eachCell(queries, keys, func(n, i int, row, column member) {
 			p := pair{row.head, row.position, column.position}
 			_, grads[n] = w.weigh(p, column.inside.And(w.sees(p)), scores[n], grads[n], logSums[i], mean[i])
 		})
-		w.accumulate(dq, grads, &a.K, keys, a.Width)
+		w.tiles.accumulate(dq, nil, keys, weighted{grads, &a.K})
 		return dq
 	})
-	for i := range w.held {
-		w.storeRow(&a.DQ, zero, w.row(queries, i), w.ofRow(dq, i), a.Width)
-	}
+	w.tiles.store(dq, nil, queries, zero, &a.DQ)
 }
 
 func (w *tiledFlash) keyGrad(means *kernel.View) {
-	a, keys, zero := w.spec, w.ownSide(w.keyOf), w.Uint(0)
+	a, keys := w.spec, w.ownSide(w.keyOf)
 	start, end := w.queriesSeeing(w.d.shared.value, w.d.queryRows)
-	forDK := w.sumsFor(a.Width)
-	sums := w.Fold(start, end, w.step, repeat(w.Float(0), forDK+w.sumsFor(a.ValueWidth)), func(first value, sums []value) []value {
-		queries := side{first, end, w.queryOf}
-		weights, grads := w.weighQueries(keys, queries, means)
-		w.accumulate(sums[:forDK], grads, &a.Q, queries, a.Width)
-		w.accumulate(sums[forDK:], weights, &a.DOut, queries, a.ValueWidth)
+	weigh := w.queryWeigher(keys, means)
+	sums := w.Fold(start, end, w.step, w.tiles.zeros(&a.Q, &a.DOut), func(first value, sums []value) []value {
+		queries := w.stepOf(first, end, w.queryOf)
+		weights, grads := weigh(queries)
+		w.tiles.accumulate(sums, nil, queries, weighted{grads, &a.Q}, weighted{weights, &a.DOut})
 		return sums
 	})
-	for i := range w.held {
-		w.storeRow(&a.DK, zero, w.row(keys, i), w.ofRow(sums[:forDK], i), a.Width)
-		w.storeRow(&a.DV, zero, w.row(keys, i), w.ofRow(sums[forDK:], i), a.ValueWidth)
-	}
+	w.tiles.store(sums, nil, keys, w.Uint(0), &a.DK, &a.DV)
 }
 
+// biasGrad always has staged tiles, since it sums no vectors.
 func (w *tiledFlash) biasGrad(means *kernel.View) {
 	a, zero := w.spec, w.Float(0)
 	cells := w.overSharers(repeat(zero, w.held*w.step/w.lanes), func(head, start, end value, cells []value) []value {
 		locate := func(query value) (value, value) { return head, query }
+		weigh := w.queryWeigher(w.ownSide(w.keyOf), means)
 		return w.Fold(start, end, w.step, cells, func(first value, cells []value) []value {
-			_, dScores := w.weighQueries(w.ownSide(w.keyOf), side{first, end, locate}, means)
+			_, dScores := weigh(w.stepOf(first, end, locate))
 			for n := range cells {
 				cells[n] = cells[n].Add(dScores[n])
 			}
@@ -136,18 +214,21 @@ func (w *tiledFlash) biasGrad(means *kernel.View) {
 	}
 }
 
-// weighQueries returns the cells of what weigh returns, where the rows are keys.
-func (w *tiledFlash) weighQueries(keys, queries side, means *kernel.View) (weights, grads []value) {
+// queryWeigher returns a function that gives the cells of what weigh returns, where the rows are keys.
+func (w *tiledFlash) queryWeigher(keys side, means *kernel.View) func(queries side) (weights, grads []value) {
 	a := w.spec
-	weights = w.products(&a.K, keys, &a.Q, queries, a.Width)
-	grads = w.products(&a.V, keys, &a.DOut, queries, a.ValueWidth)
-	w.eachCell(keys, queries, func(n, _ int, row, column member) {
-		p := pair{column.head, column.position, row.position}
-		seen := column.inside.And(w.sees(p))
-		logSum, mean := w.loadScalar(&a.LogSumExp, p.head, p.query), w.loadScalar(means, p.head, p.query)
-		weights[n], grads[n] = w.weigh(p, seen, weights[n], grads[n], logSum.AsFloat(), mean.AsFloat())
-	})
-	return weights, grads
+	products := w.tiles.products(keys, viewPair{&a.K, &a.Q}, viewPair{&a.V, &a.DOut})
+	return func(queries side) (weights, grads []value) {
+		cells := products(queries)
+		weights, grads = cells[0], cells[1]
+		w.eachCell(keys, queries, func(n, _ int, row, column member) {
+			p := pair{column.head, column.position, row.position}
+			seen := column.inside.And(w.sees(p))
+			logSum, mean := w.loadScalar(&a.LogSumExp, p.head, p.query), w.loadScalar(means, p.head, p.query)
+			weights[n], grads[n] = w.weigh(p, seen, weights[n], grads[n], logSum.AsFloat(), mean.AsFloat())
+		})
+		return weights, grads
+	}
 }
 
 // unseen is the bits of the weight of a pair that is not seen: −0, which no

@@ -31,7 +31,7 @@ func templateFor(kind kernel.Kind) template {
 		kernel.Scan:          {lower: (*lowering).scan},
 		kernel.Sort:          {lower: (*lowering).sort},
 		kernel.Scatter:       {lower: (*lowering).scatter},
-		kernel.Attention:     {lower: func(l *lowering, k *kernel.Kernel, _ extents) { l.attention(k.Attention) }},
-		kernel.AttentionGrad: {lower: func(l *lowering, k *kernel.Kernel, _ extents) { l.attentionGrad(k.Attention) }},
+		kernel.Attention:     {lower: (*lowering).attention, configs: (*lowering).attentionConfigs, problem: attentionProblem},
+		kernel.AttentionGrad: {lower: (*lowering).attention, configs: (*lowering).attentionConfigs, problem: attentionProblem},
 	}[kind]
 }

@@ -8,10 +8,28 @@ import (
 // MaxWindow is the widest sliding window. Adding it to a position does not overflow.
 const MaxWindow = 1 << 30
 
+// AttentionPrecision says which operands of attention's matmuls are rounded to Float16.
+// The sums and the softmax are always Float32.
+type AttentionPrecision int
+
+// The precisions. Their numbers are in exported files.
+const (
+	// FullAttention rounds nothing.
+	FullAttention AttentionPrecision = iota
+
+	// HalfAttention is that of mixed precision. It rounds Q, K, V and the output's
+	// gradient. A device may also round the weights and their gradients.
+	HalfAttention
+
+	// HalfCacheAttention lets a device round what cannot overflow, if K and V are Float16:
+	// the weights, and each query after scaling it by a power of two. Its gradient rounds nothing.
+	HalfCacheAttention
+)
+
 // AttentionArgs is the operands and settings of an Attention node. What they
 // mean is on kernel.AttentionSpec.
 type AttentionArgs struct {
-	Q *Node // Float32 [batch, heads, queries, width]
+	Q *Node // [batch, heads, queries, width]: Float32, or Float16 in HalfAttention
 
 	// K and V are floats of any type: [batch, key heads, keys, width], or with
 	// Pages a pool, [pages, key heads, page size, width].
@@ -27,6 +45,7 @@ type AttentionArgs struct {
 	Scale, SoftCap float32
 	Causal         bool
 	Window         int
+	Precision      AttentionPrecision
 }
 
 // Keys returns how many keys each sequence has room for.
@@ -120,8 +139,8 @@ func (n *Node) ResultShapes() []Shape {
 // optional ones that it has.
 const requiredOperands = 5
 
-// Where a node's settings are in its Ints. If all from biasedAt on are 0, they
-// are left out, which is the form that the first exported files have.
+// Where a node's settings are in its Ints. If all from biasedAt or from precisionAt on
+// are 0, they are left out, which is the form that earlier exported files have.
 const (
 	causalAt = iota
 	maskedAt
@@ -129,6 +148,7 @@ const (
 	pagedAt
 	windowAt
 	softCapAt // the bits of a float32
+	precisionAt
 	attentionSettings
 )
 
@@ -137,10 +157,12 @@ func (a AttentionArgs) node(op Op, more ...*Node) *Node {
 	in = slices.DeleteFunc(in, func(n *Node) bool { return n == nil })
 	settings := []int{
 		causalAt: Flag(a.Causal), maskedAt: Flag(a.Mask != nil), biasedAt: Flag(a.Bias != nil), pagedAt: Flag(a.Pages != nil),
-		windowAt: a.Window, softCapAt: int(math.Float32bits(a.SoftCap)),
+		windowAt: a.Window, softCapAt: int(math.Float32bits(a.SoftCap)), precisionAt: int(a.Precision),
 	}
 	if slices.Max(settings[biasedAt:]) == 0 {
 		settings = settings[:biasedAt]
+	} else if a.Precision == FullAttention {
+		settings = settings[:precisionAt]
 	}
 	n := New(op, Float32, nil, slices.Concat(in, more), settings...)
 	n.Value = FloatScalar(a.Scale)
@@ -154,7 +176,7 @@ func (n *Node) AttentionArgs() AttentionArgs {
 	a := AttentionArgs{
 		Q: n.In[0], K: n.In[1], V: n.In[2], KeyLen: n.In[3], QueryOffset: n.In[4],
 		Scale: n.Value.Float(), SoftCap: math.Float32frombits(uint32(settings[softCapAt])),
-		Causal: settings[causalAt] == 1, Window: settings[windowAt],
+		Causal: settings[causalAt] == 1, Window: settings[windowAt], Precision: AttentionPrecision(settings[precisionAt]),
 	}
 	rest := n.In[requiredOperands:]
 	for i, operand := range []**Node{&a.Mask, &a.Bias, &a.Pages} {
@@ -165,13 +187,25 @@ func (n *Node) AttentionArgs() AttentionArgs {
 	return a
 }
 
+// HalfAttentionOperands returns the places, among n's operands, of those that
+// [HalfAttention] rounds. There are none unless n is attention in that precision.
+func (n *Node) HalfAttentionOperands() []int {
+	switch {
+	case !n.isTuple() || n.AttentionArgs().Precision != HalfAttention:
+		return nil
+	case n.Op == AttentionGrad:
+		return []int{0, 1, 2, len(n.In) - 1}
+	}
+	return []int{0, 1, 2}
+}
+
 // attentionSettled reports whether an Attention or AttentionGrad node has its
 // settings in range, and as many operands as they say.
 func (n *Node) attentionSettled() bool {
-	if len(n.Ints) != biasedAt && len(n.Ints) != attentionSettings {
+	if !slices.Contains([]int{biasedAt, precisionAt, attentionSettings}, len(n.Ints)) {
 		return false
 	}
-	most := [attentionSettings]int{1, 1, 1, 1, MaxWindow, int(math.Float32bits(math.MaxFloat32))}
+	most := [attentionSettings]int{1, 1, 1, 1, MaxWindow, int(math.Float32bits(math.MaxFloat32)), int(HalfCacheAttention)}
 	operands := requiredOperands + 3*Flag(n.Op == AttentionGrad)
 	for i, setting := range n.Ints {
 		if setting < 0 || setting > most[i] {
@@ -201,14 +235,15 @@ func (n *Node) validAttention() bool {
 		return false
 	}
 	is := func(x *Node, dt DType, shape ...int) bool { return x.DType == dt && x.Shape.Equal(shape) }
+	wideOrRounded := func(x *Node) bool { return x.DType == Float32 || x.DType == Float16 && a.Precision == HalfAttention }
 	out := Shape{batch, queries, heads, a.V.Shape[3]}
 	if last := n.In[len(n.In)-3:]; n.Op == AttentionGrad &&
-		(!is(last[0], Float32, out...) || !is(last[1], Float32, a.logSumExpShape()...) || !is(last[2], Float32, out...)) {
+		(!is(last[0], Float32, out...) || !is(last[1], Float32, a.logSumExpShape()...) || !wideOrRounded(last[2]) || !last[2].Shape.Equal(out)) {
 		return false
 	}
 	broadcasts := func(from, to int) bool { return from == to || from == 1 }
 	return keyHeads > 0 && heads%keyHeads == 0 && out.Possible() &&
-		a.Q.DType == Float32 && a.K.DType.IsFloat() && a.V.DType.IsFloat() &&
+		wideOrRounded(a.Q) && a.K.DType.IsFloat() && a.V.DType.IsFloat() &&
 		is(a.KeyLen, Int32, batch) && is(a.QueryOffset, Int32, batch) &&
 		(a.Mask == nil || is(a.Mask, Bool, a.Scores()...)) &&
 		(a.Bias == nil || a.Bias.DType.IsFloat() && slices.EqualFunc(a.Bias.Shape, a.Scores(), broadcasts))

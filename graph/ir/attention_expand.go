@@ -6,6 +6,13 @@ import "math"
 // by primitives. It is the definition of both.
 func (n *Node) Expand() []*Node {
 	a := n.AttentionArgs()
+	rounded := func(x *Node) *Node {
+		if a.Precision == HalfAttention {
+			x = x.Cast(Float16)
+		}
+		return x.Cast(Float32)
+	}
+	a.Q = rounded(a.Q)
 	scores := a.Scores()
 	b, h, t, hk := scores[0], scores[1], scores[2], a.K.Shape[1]
 	// The query heads that share a key head become rows of one matrix.
@@ -13,7 +20,7 @@ func (n *Node) Expand() []*Node {
 	byHead := func(x *Node) *Node { return x.Reshape(b, h, t, x.Shape[3]) }
 
 	visible := a.visible(scores)
-	k, v := a.blankUnseen(a.gatherPages(a.K), visible), a.blankUnseen(a.gatherPages(a.V), visible)
+	k, v := a.blankUnseen(rounded(a.gatherPages(a.K)), visible), a.blankUnseen(rounded(a.gatherPages(a.V)), visible)
 	scale := NewConst(Float32, scores, n.Value)
 	logits := Apply(Mul, byHead(grouped(a.Q).MatMul(k.Swap(2, 3))), scale)
 	slope := scale // of a logit, by its dot product
@@ -30,7 +37,7 @@ func (n *Node) Expand() []*Node {
 		return []*Node{byHead(grouped(p).MatMul(v)).Swap(1, 2), a.logSumExp(top, logSum)}
 	}
 
-	dOut := grouped(n.In[len(n.In)-1].Swap(1, 2))
+	dOut := grouped(rounded(n.In[len(n.In)-1]).Swap(1, 2))
 	dp := byHead(dOut.MatMul(v.Swap(2, 3)))
 	mean := Apply(Mul, p, dp).Reduce(ReduceSum, 3).Broadcast(scores)
 	dLogits := Apply(Mul, p, Apply(Sub, dp, mean))
@@ -76,13 +83,13 @@ func (a AttentionArgs) pageIndex(pool Shape) *Node {
 	return a.Pages.Reshape(a.Pages.Len(), 1, 1, 1).Broadcast(a.pagesOf(pool))
 }
 
-// gatherPages returns K or V as Float32 [batch, key heads, keys, width].
+// gatherPages returns K or V as [batch, key heads, keys, width].
 func (a AttentionArgs) gatherPages(x *Node) *Node {
 	if s := x.Shape; a.Pages != nil {
 		batch, pages := a.Pages.Shape[0], a.Pages.Shape[1]
 		x = x.Gather(0, a.pageIndex(s)).Reshape(batch, pages, s[1], s[2], s[3]).Swap(1, 2).Reshape(batch, s[1], a.Keys(), s[3])
 	}
-	return x.Cast(Float32)
+	return x
 }
 
 // scatterPages is the gradient of gatherPages. Sequences may share a page, so it adds.

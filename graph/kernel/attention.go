@@ -2,8 +2,8 @@ package kernel
 
 import "github.com/reprise/reprise/graph/ir"
 
-// AttentionSpec describes scaled dot-product attention, or its gradient. All its
-// arithmetic is in Float32.
+// AttentionSpec describes scaled dot-product attention, or its gradient. Its sums
+// and its softmax are in Float32.
 //
 // Query head h uses key head h / (Heads/KeyHeads). In batch b, query i is at
 // position QueryOffset[b] + i. It sees key j if all of these hold:
@@ -31,6 +31,10 @@ type AttentionSpec struct {
 	Causal, Masked         bool
 	Window                 int // 0 is none
 
+	// Half lets the backend round the operands of its matmuls to Float16. K and V are
+	// Float16 already, and in the gradient so are Q and DOut. A Float32 Q must not overflow.
+	Half bool
+
 	// BiasShape is [Batch, Heads, Queries, Keys], with 1 along the axes where the
 	// bias repeats. It is zeros if there is no bias. DBiasShape is likewise for
 	// its gradient, as ir.NewAttentionGrad has it, and zeros if that is not wanted.
@@ -41,7 +45,7 @@ type AttentionSpec struct {
 	// Pages[b, j / PageSize], which is clamped to the pool.
 	PageSize, PoolPages int
 
-	Q           View // [Batch, Heads, Queries, Width]
+	Q           View // Float32, or Float16 if Half, [Batch, Heads, Queries, Width]
 	K           View // any float type, [Batch, KeyHeads, Keys, Width]
 	V           View // any float type, [Batch, KeyHeads, Keys, ValueWidth]
 	KeyLen      View // Int32 [Batch]

@@ -27,6 +27,10 @@ const (
 	AttentionOptions     Family = "attention with options"
 	AttentionOptionsGrad Family = "the gradient of attention with options"
 
+	// These run on matrix units, with or without options.
+	CooperativeAttention     Family = "cooperative attention"
+	CooperativeAttentionGrad Family = "cooperative attention's gradient"
+
 	Scan           Family = "scans"
 	Sort           Family = "sorts"
 	Scatter        Family = "scatters"

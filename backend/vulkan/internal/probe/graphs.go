@@ -63,6 +63,14 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		return []*ir.Node{prefill, logSumExp, decode}
 	},
 	shader.AttentionOptionsGrad: func(p *Probe) []*ir.Node { return p.attentionGrad(p.biasedAttention(21, 70)) },
+	shader.CooperativeAttention: forced("cooperative", func(p *Probe) []*ir.Node {
+		mixed, logSumExp := ir.NewAttention(inHalves(p.biasedAttention(37, 70)))
+		a := p.attention(37, 200)
+		a.K, a.V, a.Precision = p.fractions(ir.Float16, a.K.Shape...), p.fractions(ir.Float16, a.V.Shape...), ir.HalfCacheAttention
+		prefill, _ := ir.NewAttention(a)
+		return []*ir.Node{mixed, logSumExp, prefill}
+	}),
+	shader.CooperativeAttentionGrad: forced("cooperative", func(p *Probe) []*ir.Node { return p.attentionGrad(inHalves(p.biasedAttention(21, 70))) }),
 
 	shader.Scan:           func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(5, 1100).CumSum(1)} },
 	shader.Sort:           func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 5, 300).ArgSort(1, false)} },
@@ -136,6 +144,11 @@ func (p *Probe) attention(queries, keys int) ir.AttentionArgs {
 func (p *Probe) biasedAttention(queries, keys int) ir.AttentionArgs {
 	a := p.attention(queries, keys)
 	a.Bias, a.Window, a.SoftCap = p.fractions(ir.Float16, 1, 1, queries, keys), 25, 2
+	return a
+}
+
+func inHalves(a ir.AttentionArgs) ir.AttentionArgs {
+	a.Precision = ir.HalfAttention
 	return a
 }
 
