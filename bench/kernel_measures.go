@@ -77,13 +77,13 @@ func (m measures) ratio(name string, a, b float64) {
 func (c kernelCase) scores(device string, dispatches []vulkan.Compiled) []score {
 	scores, weights := make([]score, len(dispatches)), make([]int, len(dispatches))
 	var ops, macs, fetched, spills float64
-	var wmmas int
+	wmmas, counted := 0, true
 	for i, d := range dispatches {
 		m := statisticsOf(d)
 		scores[i] = score{Case: c.name, Device: device, Shader: d.Name, Measures: m, Statistics: d.Statistics}
 		e, err := executionOf(d)
 		if err != nil {
-			scores[i].Error = err.Error()
+			scores[i].Error, counted = err.Error(), false
 		}
 		if weights[i] = cmp.Or(e.weight(), int(d.Work>>10)); e.waves > 0 {
 			c.measure(m, e)
@@ -100,7 +100,7 @@ func (c kernelCase) scores(device string, dispatches []vulkan.Compiled) []score 
 	if m["dispatches"] = float64(len(dispatches)); spills > 0 {
 		m["spills"] = spills
 	}
-	if ops > 0 {
+	if ops > 0 && counted {
 		if c.macs > 0 && wmmas == 0 {
 			m.ratio("macs/op-overall", float64(c.macs), ops)
 		}

@@ -54,6 +54,9 @@ var arithmetic = map[string]func(a, b, c uint32) uint32{
 	"lshl_or_b32":  func(a, b, c uint32) uint32 { return a<<(b&31) | c },
 	"add_lshl_u32": func(a, b, c uint32) uint32 { return (a + b) << (c & 31) },
 
+	"pack_ll_b32_b16": func(a, b, _ uint32) uint32 { return a&0xffff | b<<16 },
+	"pack_hh_b32_b16": func(a, b, _ uint32) uint32 { return a>>16 | b&^0xffff },
+
 	"lshl1_add_u32": func(a, b, _ uint32) uint32 { return a<<1 + b },
 	"lshl2_add_u32": func(a, b, _ uint32) uint32 { return a<<2 + b },
 	"lshl3_add_u32": func(a, b, _ uint32) uint32 { return a<<3 + b },
