@@ -131,7 +131,7 @@ func (c *compiler) compile(t *testing.T, work task) []vulkan.Compiled {
 var extraWorkloads = []workload{
 	{name: "prefill", variants: []variant{
 		{name: "4-bit", task: prefillTask{Tokens: 256, bits: 4}},
-		{name: "4-bit-integer", task: prefillTask{Tokens: 256, bits: 4, rounded: true}},
+		{name: "4-bit-float32", task: prefillTask{Tokens: 256, bits: 4, unrounded: true}},
 	}},
 	{name: "attention", variants: []variant{
 		{name: "32", task: attentionTask{32, 1000}}, {name: "32-decoding", task: attentionTask{32, 1}},

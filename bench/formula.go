@@ -73,9 +73,13 @@ func initialise(model any) error {
 	return nil
 }
 
-// sampleOf returns elements from all over a result. An odd stride keeps them out of one column.
-func sampleOf(result *tensor.Tensor) ([]float64, error) {
+// sampleOf returns elements from all over a result, or over its first so many if that is not 0.
+// An odd stride keeps them out of one column.
+func sampleOf(result *tensor.Tensor, first int) ([]float64, error) {
 	values, err := tensor.Values[float32](result)
+	if first > 0 && err == nil {
+		values = values[:first]
+	}
 	var sample []float64
 	for i := 0; i < len(values); i += len(values)/sampleSize | 1 {
 		sample = append(sample, float64(values[i]))

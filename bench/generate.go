@@ -14,7 +14,7 @@ const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 var prefillWorkload = workload{name: "prefill", unit: "tokens", variants: []variant{
 	{name: "stored", task: prefillTask{Tokens: 256}, rivals: inPyTorch},
 	{name: "8-bit", task: prefillTask{Tokens: 256, bits: 8}, baseline: "stored", tolerance: 0.1},
-	{name: "8-bit-integer", task: prefillTask{Tokens: 256, bits: 8, rounded: true}, baseline: "stored", tolerance: 0.1},
+	{name: "8-bit-float32", task: prefillTask{Tokens: 256, bits: 8, unrounded: true}, baseline: "stored", tolerance: 0.1},
 }}
 
 // Rounded weights give other logits, so their tolerances tell only the right model from a wrong one.
@@ -35,8 +35,8 @@ type prefillTask struct {
 	Model  string `json:"model"`
 	Tokens int    `json:"tokens"`
 
-	bits    int  // of quantised weights
-	rounded bool // the activations have 8 bits too
+	bits      int  // of quantised weights
+	unrounded bool // the activations stay in float32
 }
 
 func (t prefillTask) amount() float64 { return float64(t.Tokens) }
@@ -48,8 +48,8 @@ func (t prefillTask) withModel(model string) task {
 
 func (t prefillTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 	opts := []models.LoadOption{models.Quantize(t.bits)}
-	if t.rounded {
-		opts = append(opts, models.RoundActivations())
+	if t.unrounded {
+		opts = append(opts, models.Float32Activations())
 	}
 	return feeding(ctx, eng, t.Model, 0, t.Tokens, opts...)
 }

@@ -11,8 +11,11 @@ import (
 var gptWorkload = workload{name: "gpt", unit: "tokens", variants: []variant{
 	{name: "float32", task: smallGPT, rivals: inPyTorchGraphs, targets: map[string]float64{"eager": 2, "graph": 1}},
 	{name: "mixed", task: smallGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch},
-	{name: "large", task: largeGPT, rivals: inPyTorch, runsOn: onGPU, tooLargeForCPU: true, targets: map[string]float64{"eager": 0.7}},
-	{name: "large-mixed", task: largeGPT.mixed(), tolerance: halfTolerance, rivals: inPyTorch, runsOn: onGPU, tooLargeForCPU: true},
+	{name: "large", task: largeGPT, rivals: inPyTorch, runsOn: onGPU, tooLargeForCPU: true, targets: map[string]float64{"eager": 0.8}},
+	{
+		name: "large-mixed", task: largeGPT.mixed(), tolerance: halfTolerance,
+		rivals: inPyTorch, runsOn: onGPU, tooLargeForCPU: true, targets: map[string]float64{"eager": 0.5},
+	},
 }}
 
 var (
@@ -35,15 +38,19 @@ func (t gptTask) mixed() gptTask {
 func (t gptTask) amount() float64 { return float64(t.Batch * t.Length) }
 
 func (t gptTask) start(_ context.Context, eng *engine.Engine) (job, error) {
-	var data []*tensor.Tensor
-	for i := range batches {
-		data = append(data, classes(dataStream+i, t.Tokens, t.Batch, t.Length+1))
-	}
 	model := gpt.New(anyRand(), t.Config)
 	var opts []engine.FuncOption
 	if t.Mixed {
 		opts = append(opts, engine.MixedPrecision())
 	}
 	step, err := trainingStep(eng, model, model.Loss, opts...)
-	return cycle(step, data...), err
+	return cycle(step, texts(t.Tokens, t.Batch, t.Length)...), err
+}
+
+// texts returns the batches of a language model, with one more token for the last label.
+func texts(vocabulary, batch, length int) (data []*tensor.Tensor) {
+	for i := range batches {
+		data = append(data, classes(dataStream+i, vocabulary, batch, length+1))
+	}
+	return data
 }

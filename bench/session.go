@@ -46,7 +46,7 @@ func (s *session) run(ctx context.Context, calls int) (time.Duration, []float64,
 		latest.Allocations = min(latest.Allocations, s.counts.Allocations)
 	}
 	s.counts = latest
-	sample, err := sampleOf(out)
+	sample, err := sampleOf(out, s.job.checked)
 	return elapsed, sample, err
 }
 

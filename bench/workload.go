@@ -22,6 +22,7 @@ var workloads = []workload{
 	replayWorkload,
 	prefillWorkload,
 	decodeWorkload,
+	loraWorkload,
 	embedWorkload,
 }
 
@@ -73,7 +74,8 @@ type job struct {
 	call  func(context.Context) (*tensor.Tensor, error)
 	plans func() []engine.PlanInfo
 
-	layers int // of a language model
+	layers  int // of a language model
+	checked int // if not 0, only so many of the result's first elements are checked
 }
 
 // cycle returns the job that calls a function on each of its inputs in turn.
@@ -126,6 +128,9 @@ func workloadNames() []string {
 	return names
 }
 
+// covers reports whether a name is a variant's path, or its first parts.
+func covers(name, path string) bool { return strings.HasPrefix(path+"/", name+"/") }
+
 // selectWorkloads returns the named workloads and variants, or all if none is named.
 func selectWorkloads(names []string) ([]workload, error) {
 	if len(names) == 0 {
@@ -137,7 +142,7 @@ func selectWorkloads(names []string) ([]workload, error) {
 		var kept []variant
 		for _, v := range w.variants {
 			paths = append(paths, w.path(v.name))
-			if slices.Contains(names, w.name) || slices.Contains(names, w.path(v.name)) {
+			if slices.ContainsFunc(names, func(name string) bool { return covers(name, w.path(v.name)) }) {
 				kept = append(kept, v)
 			}
 		}
@@ -146,7 +151,7 @@ func selectWorkloads(names []string) ([]workload, error) {
 		}
 	}
 	for _, name := range names {
-		if !slices.Contains(paths, name) && !slices.Contains(workloadNames(), name) {
+		if !slices.ContainsFunc(paths, func(path string) bool { return covers(name, path) }) {
 			return nil, fmt.Errorf("there is no workload %q; the choices are %s", name, strings.Join(paths, ", "))
 		}
 	}

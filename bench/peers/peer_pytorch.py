@@ -1,4 +1,4 @@
-"""The workloads in PyTorch. The language models need transformers, and embed needs sentence-transformers.
+"""The workloads in PyTorch. Language models need transformers; lora needs peft, and embed sentence-transformers.
 
 A workload is a method of Workloads. Its keyword arguments are the fields of the Go side's task.
 Beside a GPU it runs on PyTorch's accelerator, if there is one, and otherwise on the CPU.
@@ -38,6 +38,14 @@ def initialise(model: nn.Module) -> None:
         p.copy_(torch.from_numpy(values))
 
 
+@torch.no_grad()
+def initialise_adapter(model: nn.Module) -> None:
+    """Leaves each B at zero, as PEFT made it."""
+    downs = {name: p for name, p in model.named_parameters() if ".lora_A." in name}
+    for stream, (_, p) in enumerate(sorted(downs.items())):
+        p.copy_(torch.from_numpy(uniform(stream, *p.shape, radius=1 / math.sqrt(p.shape[-1]))))
+
+
 def cuda_graph(function: Function, examples: Sequence[Tensor]) -> Function:
     """Captures a function, which must first run a few times on a stream other than the default."""
     inputs = [x.clone() for x in examples]
@@ -73,12 +81,18 @@ class Workloads:
         return torch.compile(function, dynamic=False) if self.mode == "compile" else function
 
     def training(
-        self, model: nn.Module, loss_of: Function, batches: Sequence[Sequence[npt.NDArray[Any]]], mixed: bool = False
+        self,
+        model: nn.Module,
+        loss_of: Function,
+        batches: Sequence[Sequence[npt.NDArray[Any]]],
+        mixed: bool = False,
+        initialise: Callable[[nn.Module], None] = initialise,
     ) -> Step:
         """Returns a step of AdamW, which takes each of the batches in turn. They stay on the device."""
         initialise(model.to(self.device))
         data = [[self.tensor(x) for x in batch] for batch in batches]
-        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True, capturable=self.mode == "graph")
+        trained = [p for p in model.parameters() if p.requires_grad]
+        optimizer = torch.optim.AdamW(trained, lr=1e-3, fused=True, capturable=self.mode == "graph")
         scaler = torch.amp.GradScaler(self.device.type, enabled=mixed)  # if not enabled, it passes all through
         if mixed:
             loss_of = torch.autocast(self.device.type, torch.float16)(loss_of)
@@ -162,6 +176,20 @@ class Workloads:
             return logits
 
         return torch.inference_mode()(step)
+
+    def lora(self, model: str, batch: int, length: int, rank: int, checkpointed: bool) -> Step:
+        from peft import LoraConfig, get_peft_model
+
+        lm = self.language_model(model)
+        if checkpointed:
+            lm.gradient_checkpointing_enable({"use_reentrant": False})
+        adapted = get_peft_model(lm, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")).train()
+
+        def loss_of(text: Tensor) -> Tensor:
+            return F.cross_entropy(adapted(text[:, :-1], use_cache=False).logits.flatten(0, 1), text[:, 1:].flatten())
+
+        batches = [(classes(DATA_STREAM + i, lm.config.vocab_size, batch, length + 1),) for i in range(BATCHES)]
+        return self.training(adapted, loss_of, batches, initialise=initialise_adapter)
 
     def embed(self, model: str, texts: int, tokens: int, words: list[str]) -> Step:
         from sentence_transformers import SentenceTransformer
