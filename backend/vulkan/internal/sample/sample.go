@@ -29,34 +29,61 @@ func Operand(k *kernel.Kernel, operand int) []byte {
 		return Rubbish(o.Bytes())
 	}
 	rng := rand.New(rand.NewPCG(uint64(operand), uint64(o.Len)))
-	positive, limit := usesOf(k, operand)
+	draw := drawFor(k, operand, rng)
 	data := ir.NewBytes(o.Bytes())
 	for i := range min(o.Len, period) {
-		var v float64
-		switch {
-		case o.DType.IsFloat():
-			if v = float64(1+rng.IntN(63)) / 64; !positive && rng.IntN(2) == 0 {
-				v = -v
-			}
-		case o.DType == ir.Bool: // a mask that is mostly false would hide the rest
-			if i == 0 || rng.IntN(4) > 0 {
-				v = 1
-			}
-		case k.Attention != nil: // a length, or an offset
-			v = float64(k.Attention.Keys - rng.IntN(k.Attention.Keys/4+1))
-		case limit > 0:
-			v = float64(rng.IntN(limit))
-		case o.DType == ir.Uint8:
-			v = float64(rng.IntN(256))
-		default: // perhaps packed fields, of which every bit counts
-			v = float64(int32(rng.Uint32()))
-		}
-		o.DType.Put(data, i, o.DType.Scalar(v))
+		o.DType.Put(data, i, o.DType.Scalar(draw()))
 	}
 	for filled := period * o.DType.Size(); filled < len(data); {
 		filled += copy(data[filled:], data[:filled])
 	}
 	return data
+}
+
+// drawFor returns how to draw an operand's elements, one after another.
+func drawFor(k *kernel.Kernel, operand int, rng *rand.Rand) func() float64 {
+	if k.Attention != nil {
+		if draw := attentionDraw(k, operand, rng); draw != nil {
+			return draw
+		}
+	}
+	positive, limit := usesOf(k, operand)
+	switch dt := k.Operands[operand].DType; {
+	case dt.IsFloat():
+		return func() float64 { return fraction(rng, positive) }
+	case dt == ir.Bool: // a mask that is mostly false would hide the rest
+		drawn := 0
+		return func() float64 { drawn++; return float64(ir.Flag(drawn == 1 || rng.IntN(4) > 0)) }
+	case limit > 0:
+		return func() float64 { return float64(rng.IntN(limit)) }
+	}
+	// These may be packed fields, of which every bit counts. Floats among them,
+	// such as scales, lose their exponent's top bit, which leaves them below 2.
+	mask := ^uint32(0)
+	if holdsFloats(k, operand) {
+		mask = 0xbfbfbfbf
+	}
+	if k.Operands[operand].DType == ir.Uint8 {
+		return func() float64 { return float64(uint8(rng.Uint32() & mask)) }
+	}
+	return func() float64 { return float64(int32(rng.Uint32() & mask)) }
+}
+
+// fraction returns a multiple of 1/64 between −1 and 1, other than 0.
+func fraction(rng *rand.Rand, positive bool) float64 {
+	v := float64(1+rng.IntN(63)) / 64
+	if !positive && rng.IntN(2) == 0 {
+		return -v
+	}
+	return v
+}
+
+// holdsFloats reports whether a quantised format reads floats from an operand.
+func holdsFloats(k *kernel.Kernel, operand int) bool {
+	loadsFloats := func(v kernel.Value) bool { return v.Reads(operand) && v.DType.IsFloat() }
+	return slices.ContainsFunc(k.Values, func(v kernel.Value) bool {
+		return v.Op == ir.Dequantize && slices.ContainsFunc(k.PlainDecoder(&v), loadsFloats)
+	})
 }
 
 // usesOf reports whether an operand should be positive, since it reaches an op
