@@ -25,6 +25,11 @@ func (integer) multiply(m *gemm) {
 // integerOrder is a chain that adds one number for each block of quantised operands:
 // the exact sum of its terms, times the product of its scales.
 func (l *lowering) integerOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
+	if k.Integer && l.takes(integerMatrices{}, l.suitsMatrices(e)) {
+		if o, taken := l.matrixOrder(e, l.IntegerMatrices, newIntegerMatrices); taken {
+			return o, true
+		}
+	}
 	if !k.Integer || !l.FastIntegerDot || !l.takes(integer{}, e.thin() > maxThin && !l.isSmall(e)) {
 		return gemmOrder{}, false
 	}
@@ -56,37 +61,24 @@ var integerTilings = []tiling{
 	tiled(integer{}, [2]int{4, 4}, [2]int{8, 8}, quant.MinBlock),
 }
 
+// blockFetches shares out a block of each operand.
+func (m *gemm) blockFetches() []fetch {
+	return slices.Concat(m.fetches(outer, min(m.share(outer), m.step)), m.fetches(inner, min(m.share(inner), m.step)))
+}
+
 // loadBytes returns the fields of a fetch as words of four bytes, and then the
 // bits of their scale.
 func (m *gemm) loadBytes(f fetch, k value) []value {
-	q := m.operands[f.side].blocks
 	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.K, m.place(kernel.K, k.Add(f.k)))
-	words, scale := m.loadIntegers(q.weights, m.affine(q.at.index, at), f.length)
-	var bytes []value
-	for _, word := range words {
-		if q.format.IntegerBits == 8 {
-			bytes = append(bytes, word)
-		} else {
-			bytes = append(bytes, widenNibbles(word.And(0xffff)), widenNibbles(word.Shr(16)))
-		}
-	}
-	return append(bytes, scale.As(spirv.Uint))
-}
-
-// widenNibbles makes a signed byte of each of the four nibbles in 16 bits.
-func widenNibbles(x value) value {
-	x = x.Or(x.Shl(8)).And(0x00ff00ff)
-	x = x.Or(x.Shl(4)).And(0x0f0f0f0f)
-	return x.Or(x.And(0x08080808).Mul(0xf0 / 0x08))
+	words, scale := m.loadRun(m.operands[f.side].blocks, at, f.length).bytes()
+	return append(words, scale.Bits())
 }
 
 // sumIntegers is as sumStaged, with dot products of four bytes.
 func (m *gemm) sumIntegers() []value {
 	var shared [2]spirv.Array
-	var fetches []fetch
 	for side := range shared {
 		shared[side] = m.Shared(spirv.Uint, blockLines*m.pitch(side))
-		fetches = append(fetches, m.fetches(side, m.block(side)*m.step/m.invocations())...)
 	}
 	put := func(f fetch, loaded []value) {
 		to, pitch, last := shared[f.side], m.pitch(f.side), len(loaded)-1
@@ -102,7 +94,7 @@ func (m *gemm) sumIntegers() []value {
 			f(i, xs[i/len(ys)], ys[i%len(ys)])
 		}
 	}
-	return m.inStages(fetches, m.loadBytes, put, m.step, m.zeros(), func(_ value, sums []value) []value {
+	return m.inStages(m.blockFetches(), m.loadBytes, put, m.step, m.zeros(), func(_ value, sums []value) []value {
 		unroll := min(m.l.preference().registers.inFlight, 2)
 		dots := m.FoldRolled(0, blockWords, unroll, repeat(m.Uint(0), len(sums)), func(k value, dots []value) []value {
 			for d := range unroll {

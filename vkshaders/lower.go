@@ -49,7 +49,7 @@ func Target(t shader.Traits) plan.Target {
 		MaxChunk:    max(t.MaxStorageRange/4, 32<<20),
 		Overlap:     overlap,
 
-		IntegerMatMul: t.FastIntegerDot && !t.Software,
+		IntegerMatMul: (t.FastIntegerDot || len(t.IntegerMatrices) > 0 && preferenceOf(&t).subgroup > 0) && !t.Software,
 		HalfMatMul:    len(t.Matrices) > 0 && preferenceOf(&t).subgroup > 0,
 
 		Attention: func(a *kernel.AttentionSpec) bool { return supportsAttention(t, a) },

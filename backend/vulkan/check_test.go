@@ -32,13 +32,15 @@ var (
 		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,
 		shader.GEMV, shader.Attention, shader.AttentionGrad, shader.PrivateScatter, shader.SortedScatter, shader.Joined, shader.Cuttable,
 		shader.AttentionOptions, shader.AttentionOptionsGrad, shader.CooperativeAttention, shader.CooperativeAttentionGrad, shader.Float16,
+		shader.IntegerMatrixGEMM,
 	}, plainFamilies...)
 )
 
 // has reports whether a device ever runs a family, other than as a plain form.
 func has(t shader.Traits, family shader.Family) bool {
 	return !map[shader.Family]bool{
-		shader.Float16: !t.Float16, shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
+		shader.IntegerMatrixGEMM: t.IntegerMatrices == nil, shader.Float16: !t.Float16,
+		shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
 		shader.CooperativeGEMM: t.Matrices == nil, shader.IntegerGEMM: !t.FastIntegerDot,
 		shader.CooperativeAttention: t.Software || t.Matrices == nil, shader.CooperativeAttentionGrad: t.Software || t.Matrices == nil,
 		shader.Attention: t.MaxStorageBuffers < 8, shader.AttentionGrad: t.MaxStorageBuffers < 8,

@@ -19,6 +19,14 @@ func PackHalves(low, high Value) Value {
 	return b.pure(opBitcast, Uint, b.pure(opCompositeConstruct, half2, narrow(low), narrow(high)).id)
 }
 
+// JoinHalves returns the word that has the low halves of two others. Unlike shifts and
+// masks, compilers see that it needs one instruction, or none if they were one word before.
+func JoinHalves(low, high Value) Value {
+	b := low.b
+	first := func(x Value) uint32 { return b.pure(opCompositeExtract, half, x.halves(), 0).id }
+	return b.pure(opBitcast, Uint, b.pure(opCompositeConstruct, half2, first(low), first(high)).id)
+}
+
 // These are from SPV_VALVE_mixed_float_dot_product, which is newer than the grammar that opcode.go is tested against.
 const (
 	opFDot2MixAcc32VALVE                       = 6916

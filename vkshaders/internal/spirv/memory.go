@@ -125,6 +125,13 @@ func (a Array) Store(i Operand, v Value) {
 	a.b.body.add(opStore, a.access(memoryAccessMakePointerAvailable, a.pointer(i), a.b.as(a.elem, v).id)...)
 }
 
+// StoreWord sets one word of element i, in shared memory. Other invocations may be setting the rest.
+func (a Array) StoreWord(i, word, v Value) {
+	b := a.b
+	pointer := b.result(&b.body, opAccessChain, b.declare(opTypePointer, a.class, b.typeID(Uint)), a.id, b.as(Uint, i).id, b.as(Uint, word).id)
+	b.body.add(opStore, a.access(memoryAccessMakePointerAvailable, pointer, b.as(Uint, v).id)...)
+}
+
 // StoreBits replaces the bits of word i that mask selects with those of v,
 // which has no others. Other invocations may be replacing the rest.
 func (a Array) StoreBits(i, mask, v Value) {

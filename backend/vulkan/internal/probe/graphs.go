@@ -36,9 +36,8 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 	shader.CooperativeGEMM: forced("cooperative", func(p *Probe) []*ir.Node {
 		return []*ir.Node{p.fractions(ir.Float16, gemmM, gemmK).MatMul(p.fractions(ir.Float16, gemmK, gemmN))}
 	}),
-	shader.IntegerGEMM: forced("integer", func(p *Probe) []*ir.Node {
-		return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmM, gemmK), p.quantized(4, gemmN, gemmK))}
-	}),
+	shader.IntegerGEMM:       forced("integer", integerGEMM),
+	shader.IntegerMatrixGEMM: forced("integer-matrix", integerGEMM),
 	shader.GEMV: func(p *Probe) []*ir.Node {
 		const k, cols = 544, 36
 		x := p.floats(1, k)
@@ -117,6 +116,10 @@ func forced(family shader.KernelConfig, results func(*Probe) []*ir.Node) func(*P
 func gemm(p *Probe) []*ir.Node {
 	x := p.floats(gemmM, gemmK)
 	return []*ir.Node{x.MatMul(p.floats(gemmK, gemmN)), x.MatMul(p.quantized(8, gemmN, gemmK).Swap(0, 1))}
+}
+
+func integerGEMM(p *Probe) []*ir.Node {
+	return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmM, gemmK), p.quantized(4, gemmN, gemmK))}
 }
 
 // rowReductions has rows for one subgroup, and for many.
