@@ -46,7 +46,7 @@ func (l *lowering) topK(k *kernel.Kernel, r records) {
 
 // selectPass keeps the first k records of each segment of rows of some length.
 func (l *lowering) selectPass(k *kernel.Kernel, r records, length, from, to int) {
-	p := l.newSpec("select", shader.Sort)
+	p := l.newSpec("select", shader.Select)
 	p.fixed(r.words)
 	result, keep := len(k.Values)-1, k.Extent(kernel.Col)
 	keys, pass := k.Values[result].Args[0], derive(k, kernel.Sort)

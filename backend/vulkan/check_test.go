@@ -26,7 +26,7 @@ import (
 
 var (
 	plainFamilies = []shader.Family{
-		shader.Map, shader.SerialReduction, shader.SharedReduction, shader.PlainGEMM, shader.Scan, shader.Sort, shader.Scatter,
+		shader.Map, shader.SerialReduction, shader.SharedReduction, shader.PlainGEMM, shader.Scan, shader.Sort, shader.Select, shader.Scatter,
 	}
 	families = append([]shader.Family{
 		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,

@@ -34,6 +34,7 @@ const (
 
 	Scan           Family = "scans"
 	Sort           Family = "sorts"
+	Select         Family = "selections"
 	Scatter        Family = "scatters"
 	PrivateScatter Family = "scatters to private tables"
 	SortedScatter  Family = "sorted scatters"

@@ -73,6 +73,7 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 
 	shader.Scan:           func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(5, 1100).CumSum(1)} },
 	shader.Sort:           func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 5, 300).ArgSort(1, false)} },
+	shader.Select:         func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 3, 1100).TopK(1, 20)} },
 	shader.Scatter:        func(p *Probe) []*ir.Node { return p.scatter(100, 5, 5) },
 	shader.PrivateScatter: func(p *Probe) []*ir.Node { return p.scatter(17_001, 1, 1) },
 	shader.SortedScatter:  func(p *Probe) []*ir.Node { return p.scatter(300, 33, 1) },
