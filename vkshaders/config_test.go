@@ -46,7 +46,7 @@ func TestEachVendorHasItsDefault(t *testing.T) {
 	t.Parallel()
 	square := matmul{m: 2048, k: 2048, n: 2048}
 	for vendor, want := range map[uint32][2]string{
-		amd:      {"staged 64x64", "cooperative"},
+		amd:      {"staged 128x128", "cooperative"},
 		apple:    {"staged 64x64", "staged"},
 		nvidia:   {"staged 128x128", "cooperative"},
 		arm:      {"direct 32x32", "direct"},
