@@ -5,19 +5,16 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
+	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
 // decoders has the formats that a GEMM reads a run at a time, with wide loads. Each
 // entry loads the n weights from an index on, where n is a power of two up to
 // maxStep that divides the index. Any other format, and weights that are not in
 // whole blocks, go through the plain decoder one by one.
-var decoders = map[*quant.Format]func(e *emitter, w *weights, index value, n int) []value{
-	quant.Int8: (*emitter).scaledFloats,
-	quant.Int4: (*emitter).scaledFloats,
-}
-
-func (e *emitter) scaledFloats(w *weights, index value, n int) []value {
-	return e.scaledIntegers(w, index, n).floats()
+var decoders = map[*quant.Format]func(e *emitter, w *weights, index splitIndex, n int) packedRun{
+	quant.Int8: (*emitter).scaledIntegers,
+	quant.Int4: (*emitter).scaledIntegers,
 }
 
 // weights is a Dequantize value in a shader's numbers.
@@ -66,6 +63,14 @@ func (f *frame) dequantize(w *weights) value {
 	return values[len(values)-1]
 }
 
+// splitIndex is the sum of two numbers: one that a loop leaves alone, and one that is
+// the same in every invocation. An address whose parts are divided apart takes a single
+// vector instruction in the loop. The second is a multiple of 128.
+type splitIndex struct{ base, ahead value }
+
+// over returns the index divided by a power of two up to 128.
+func (i splitIndex) over(n int) value { return i.base.Shr(log2(n)).Add(i.ahead.Shr(log2(n))) }
+
 // packedRun is n neighbouring weights that are small integers times one scale. The
 // integers are signed fields of 4 or 8 bits, which fill each word from its low end.
 type packedRun struct {
@@ -76,53 +81,56 @@ type packedRun struct {
 
 // loadRun loads a run of n weights within the block at a point.
 func (e *emitter) loadRun(q *blocks, pt point, n int) packedRun {
-	return e.scaledIntegers(q.weights, e.affine(q.at.index, pt), n)
+	return decoders[q.format](e, q.weights, splitIndex{e.affine(q.at.index, pt), e.Uint(0)}, n)
 }
 
 // scaledIntegers is the decoder of the formats that have IntegerBits.
-func (e *emitter) scaledIntegers(w *weights, index value, n int) packedRun {
+func (e *emitter) scaledIntegers(w *weights, index splitIndex, n int) packedRun {
 	r := packedRun{bits: w.format.IntegerBits, n: n}
-	r.scale = arith.Cast(e.element(w.planes[1], 2, index.Shr(log2(w.format.Block))), ir.BFloat16, ir.Float32)
+	scales := e.read(w.planes[1], spirv.Uint, index.over(2*w.format.Block))
+	r.scale = arith.Cast(field(scales, 2, index.base.Shr(log2(w.format.Block))), ir.BFloat16, ir.Float32)
 
 	perWord := 32 / r.bits
 	count := ceilDiv(n, perWord)
 	width := min(count, 4)
 	for i := range count / width {
-		loaded := e.read(w.planes[0], wordsType(width), index.Shr(log2(perWord*width)).Add(i))
+		loaded := e.read(w.planes[0], wordsType(width), index.over(perWord*width).Add(i))
 		for j := range width {
 			r.words = append(r.words, loaded.At(j))
 		}
 	}
 	if n < perWord {
-		r.words[0] = r.words[0].Shr(index.And(perWord - 1).Mul(r.bits))
+		r.words[0] = r.words[0].Shr(index.base.And(perWord - 1).Mul(r.bits))
 	}
 	return r
 }
 
 // loadIntegers returns the words and the scale of a run.
 func (e *emitter) loadIntegers(w *weights, index value, n int) (words []value, scale value) {
-	r := e.scaledIntegers(w, index, n)
+	r := e.scaledIntegers(w, splitIndex{index, e.Uint(0)}, n)
 	return r.words, r.scale
 }
 
 // floats returns the weights.
 func (r packedRun) floats() []value {
 	run := make([]value, r.n)
+	for i := range run {
+		run[i] = r.float(i)
+	}
+	return run
+}
+
+// float returns weight i. The builder emits only once what neighbouring weights share.
+func (r packedRun) float(i int) value {
 	if r.bits == 8 {
-		for i := range run {
-			run[i] = r.words[i/4].Shl(24 - i%4*8).SignedShr(24).SignedToFloat().Mul(r.scale)
-		}
-		return run
+		return r.words[i/4].Shl(24 - i%4*8).SignedShr(24).SignedToFloat().Mul(r.scale)
 	}
 	// GPUs convert an unsigned byte of a word in one instruction. So nibbles are spread
 	// to bytes with 8 added, and an exact multiply-add takes that off. A compiler that
 	// knew the mask would merge it into each byte's, and extract nibbles one by one.
-	mask, excess := r.scale.Builder().Word(0x0f0f0f0f).Opaque(), r.scale.Mul(-8)
-	for i := range run {
-		spread := r.words[i/8].Xor(uint32(0x88888888)).Shr(i % 2 * 4).And(mask)
-		run[i] = spread.Shr(i%8/2*8).And(0xff).ToFloat().MulAdd(r.scale, excess)
-	}
-	return run
+	mask := r.scale.Builder().Word(0x0f0f0f0f).Opaque()
+	spread := r.words[i/8].Xor(uint32(0x88888888)).Shr(i % 2 * 4).And(mask)
+	return spread.Shr(i%8/2*8).And(0xff).ToFloat().MulAdd(r.scale, r.scale.Mul(-8))
 }
 
 // bytes returns the weights as signed bytes in order, four to a word, and their scale.

@@ -3,82 +3,121 @@ package vkshaders
 import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
-// A GEMV, or a matmul with at most maxThin rows or columns, is bound by the loads of
-// its large operand. So each output gets a team of invocations, its lanes. Each lane
-// sums a share of K, the partial sums meet in shared memory behind one barrier, and
-// one invocation adds them and runs the epilogue.
+// A GEMV, or a matmul with at most ir.FewRows rows or columns, is bound by the loads of
+// its large operand, the weights. So a few columns get a team of invocations, its lanes,
+// to which K is dealt in runs:
 //
-// Neighbouring invocations must load neighbouring memory. If the large operand is
-// contiguous along K they are the lanes of one team, and otherwise the same lane of
-// several teams. A subgroup's sum could not serve both layouts with equal bits: its
-// order is the driver's, and so is the number of invocations that it spans.
-type gemv struct{}
+//	for each of the lane's runs:
+//		load and decode the columns' weights, once
+//		for each row, add their product with that row's run to the lane's sums
+//	add the lanes' sums as a balanced tree, in shared memory, and run the epilogue
+//
+// With two quantised operands and fast integer dots, a run is a block, and adds one
+// number: the exact sum of its terms, times the product of its scales.
+//
+// A subgroup's sum would be quicker than shared memory, but its order is the driver's, and
+// so is the number of invocations that it spans. It could not give equal bits in every layout.
+type gemv struct {
+	integer bool
+	unroll  int  // runs that a lane loads at once
+	ragged  bool // some of those may lie beyond the end of K
+}
 
-func (gemv) String() string                  { return "gemv" }
-func (gemv) shaders(tiling) shader.Family    { return shader.GEMV }
-func (gemv) sharedWords(t tiling) int        { return t.exchangeLen() }
-func (gemv) describe(p *shaderSpec, m *gemm) { p.describeLayouts(m) }
+func (gemv) String() string               { return "gemv" }
+func (gemv) shaders(tiling) shader.Family { return shader.GEMV }
 
-// laneRun is the terms that a lane takes at once: whole words of weights of any width.
-const laneRun = 8
+func (g gemv) describe(p *shaderSpec, m *gemm) {
+	p.fixed(ir.Flag(g.integer), g.unroll, ir.Flag(g.ragged))
+	p.describeLayouts(m)
+}
 
-// gemvOrder has several chains for one output, its lanes. K is dealt to them in turn,
-// laneRun terms at a time, and they are then added as a balanced tree.
-func (l *lowering) gemvOrder(_ *kernel.Kernel, e extents) (gemmOrder, bool) {
-	kLen := e[kernel.K]
-	if !l.takes(gemv{}, !l.Software && e.thin() <= maxThin && kLen >= 16*laneRun) {
+const (
+	// floatRun is the length of a run of floats. A shorter one would load a scale too
+	// often. With a longer one, neighbouring lanes' activations would share no cache line.
+	floatRun = 16
+
+	// minLanes is also how many sums an invocation adds in the tree's first stage.
+	minLanes, maxLanes = 8, 64
+
+	// maxRounds is how many times in turn a lane should wait for its loads.
+	maxRounds = 4
+
+	// tall is the number of rows from which activations, and not weights, are most of the loads.
+	tall = 4
+)
+
+// gemvOrder has a chain of sums for each lane. It does not depend on the number of rows,
+// so a row has the same bits in a batch as alone.
+func (l *lowering) gemvOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
+	if !l.takes(gemv{}, !l.Software && e.thin() <= ir.FewRows && e[kernel.K] >= minLanes*floatRun) {
 		return gemmOrder{}, false
 	}
-	// More outputs need fewer lanes, and every lane should have two runs.
-	lanes := min(max(floorPow2(1+(1<<16)/e.outputs()), 16), 32, floorPow2(max(kLen/(2*laneRun), 8)))
-	return gemmOrder{l.splitToFill(e, (1<<16)/lanes, 2048), func(piece *kernel.Kernel) []tiling { return gemvTilings(piece, e, lanes) }}, true
+	g, run := gemv{integer: k.Integer && l.FastIntegerDot}, floatRun
+	if g.integer {
+		run = quant.MinBlock
+	}
+	one := e
+	if e[kernel.Row] <= ir.FewRows {
+		one[kernel.Row] = 1
+	}
+	busy := 4 * busyInvocations(&l.Traits)
+	split := l.splitToFill(one, busy/maxLanes, maxRounds*maxLanes*floatRun)
+
+	// A lane has at least two runs, unless that would leave the device idle.
+	runs := ceilDiv(split.length, run)
+	lanes := max(floorPow2(max(runs/2, minLanes)), min(floorPow2(1+busy/one.outputs()), ceilPow2(runs)))
+	lanes = min(lanes, maxLanes)
+	return gemmOrder{split, func(piece *kernel.Kernel) []tiling {
+		all := l.gemvTilings(piece, e, lanes)
+		for i, t := range all {
+			g := g
+			g.unroll = min(ceilDiv(runs, lanes*maxRounds), max(l.gemvSums()/(floatRun*t.tile[outer]*t.tile[inner]), 1))
+			round := g.unroll * lanes * run
+			g.ragged = g.unroll > 1 && (l.generic || split.length%round != 0 || e[kernel.K]%round != 0)
+			all[i].family, all[i].step = g, run
+		}
+		return all
+	}}, true
 }
 
-// gemvTilings returns the tilings with teams of some lanes, the most promising first.
-func gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
-	sides := thinOuter(e)
-	// Each has the width of a tile, and the invocations of a workgroup.
-	shapes := [][2]int{{4, 256}, {4, 128}, {4, 64}, {2, 128}, {1, 256}, {1, 64}}
-	if runsAlongK(k, operandsOf(k, sides)[inner], sides[inner]) {
-		shapes = [][2]int{{2, 128}, {1, 128}, {4, 128}, {2, 64}, {1, 64}, {2, 256}}
+// gemvSums returns the most sums that a lane keeps in registers.
+func (l *lowering) gemvSums() int {
+	r := l.preference().registers
+	if l.preference().rolled {
+		return 32
 	}
-	var all []tiling
-	for _, s := range shapes {
-		const mostSums = 16
-		height := min(ceilPow2(e.thin()), maxThin, mostSums/s[0])
-		all = append(all, tiling{
-			family: gemv{}, sides: sides, tile: [2]int{height, s[0]}, group: [2]int{1, s[1] / lanes}, team: lanes, step: laneRun,
-		})
+	return max(4*r.rows*r.columns, 8)
+}
+
+// gemvTilings returns the tiles and workgroups for teams of some lanes, the most promising first.
+func (l *lowering) gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling {
+	sides, sums := thinOuter(e), l.gemvSums()
+	height := min(roundUp(e.thin(), min(ceilPow2(e.thin()), 4)), ir.FewRows, sums)
+
+	// Each has the width of a tile, and the invocations of a workgroup. A wider tile loads
+	// the activations less often, and a narrower one makes more invocations.
+	var shapes [][2]int
+	weights := operandsOf(k, sides)[inner]
+	switch across := !runsAlongK(k, weights, sides[inner]); {
+	case across && k.Values[weights].Op == ir.Dequantize:
+		shapes = [][2]int{{8, 256}, {4, 256}, {8, 512}, {8, 128}}
+	case across:
+		shapes = [][2]int{{4, 256}, {8, 256}, {4, 512}, {8, 512}, {4, 128}, {1, 256}}
+	case height >= tall:
+		shapes = [][2]int{{4, 256}, {2, 256}, {4, 128}, {2, 128}, {4, 64}, {1, 128}}
+	case e[kernel.Batch]*e[sides[inner]]*lanes >= 32*busyInvocations(&l.Traits):
+		shapes = [][2]int{{4, 64}, {2, 64}, {4, 128}, {2, 128}, {4, 256}, {8, 64}}
+	default:
+		shapes = [][2]int{{2, 64}, {4, 64}, {1, 64}, {2, 128}, {4, 128}, {2, 256}}
+	}
+	all := make([]tiling, len(shapes))
+	for i, s := range shapes {
+		width := min(s[0], floorPow2(sums/height))
+		all[i] = tiling{sides: sides, tile: [2]int{height, width}, group: [2]int{1, max(s[1], l.fit(max(l.SubgroupSize, 1))) / lanes}, team: lanes}
 	}
 	return all
-}
-
-// exchangeLen returns the words of shared memory in which the lanes' sums meet.
-// Each output has a line of them, and one of padding.
-func (t tiling) exchangeLen() int { return t.block(outer) * t.block(inner) * (t.team + 1) }
-
-func (gemv) multiply(m *gemm) {
-	team, lane := m.Local().And(m.group[inner]-1), m.Local().Shr(log2(m.group[inner]))
-	if m.operands[inner].alongK {
-		team, lane = m.Local().Shr(log2(m.team)), m.Local().And(m.team-1)
-	}
-	m.enlist(team)
-	sums := m.sumDirect(lane.MulAdd(m.step, m.start))
-
-	shared, width := m.Shared(sums[0].Type(), m.exchangeLen()), m.block(inner)
-	for i, sum := range sums {
-		output := m.offset(inner, m.Uint(i%m.tile[inner])).Add(i / m.tile[inner] * width)
-		shared.Store(output.MulAdd(m.team+1, lane), sum)
-	}
-	m.Barrier()
-	m.For(m.Local(), m.block(outer)*width, m.invocations(), func(output value) {
-		terms := make([]value, m.team)
-		for i := range terms {
-			terms[i] = shared.Load(output.MulAdd(m.team+1, i))
-		}
-		m.epilogueLine(output.Shr(log2(width)), m.places(inner, output.And(width-1), 1), []value{m.pairwise(ir.Add, terms)})
-	})
 }
