@@ -64,7 +64,12 @@ func mapLayout(k *kernel.Kernel) tile.Layout {
 		}
 	}
 	if width == tilePoints && k.Dims[across].Size*k.Dims[split].Size < tilePoints/2 {
-		return layout(k, others, dims[split:], width, tilePoints)
+		// Rows that are not evenly spaced are gathered one by one, as are the exchanged halves
+		// of a rotary embedding. A longer dimension further out avoids that.
+		across = slices.MaxFunc(others, func(a, b int) int { return k.Dims[a].Size - k.Dims[b].Size })
+		if rows := tile.NewWalk(k, others, storeAccesses(k)...); rows.Linear() || k.Dims[across].Size*k.Dims[split].Size < tilePoints/4 {
+			return layout(k, others, dims[split:], width, tilePoints)
+		}
 	}
 	// With one dimension on each axis, every tile of every operand is a block.
 	l := layout(k, []int{across}, dims[split:], width, tilePoints)
