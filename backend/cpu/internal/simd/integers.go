@@ -21,7 +21,9 @@ type integerRoutines struct {
 	wide bool // the activations' fields have 16 bits
 
 	layOut func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
-	dots   func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+
+	// dots takes a number of rows that streamRows gives.
+	dots func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
 
 	// pack decodes up to nr rows for gemm. These two are assembly only.
 	pack func(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
@@ -29,11 +31,11 @@ type integerRoutines struct {
 }
 
 const (
-	prefetchedBlocks = 1024
 	scaleGroup       = 8
-	streamedRows     = 16  // up to which decoding weights again costs less than packing them
-	packedBlocks     = 256 // along K, that are decoded in one go
-	gemmBlocks       = 8   // of a packed panel, which fit in L1
+	prefetchedBlocks = 1024 // at most, as a matmul starts
+	streamedRows     = 16   // up to which decoding weights again costs less than packing them
+	packedBlocks     = 256  // along K, that are decoded in one go
+	gemmBlocks       = 8    // of a packed panel, which fit in L1
 )
 
 // useIntegers is the best integerSet that this processor has.
@@ -73,7 +75,8 @@ func MultiplyIntegers(c []float32, cRow int, x Activations, w Quantized, rowBloc
 	checkMatrix(c, m, cRow, width, 1)
 	checkMatrix(x.words, x.blocks, x.step, m*r.blockWords(), 1)
 	checkMatrix(w.Scales, n, rowBlocks, x.blocks, 1)
-	// The routines prefetch only the rows after those that they read.
+	// The routines prefetch the fields from somewhat past the next panel, and the scales of
+	// the panel after that. What comes before those is fetched here.
 	start := w.Blocks(0, min(2*useIntegers.lanes*rowBlocks, len(w.Scales), prefetchedBlocks))
 	Prefetch(start.Scales)
 	Prefetch(start.Fields[:len(start.Fields)*3/4])

@@ -4,31 +4,41 @@ package main
 type blockFormat struct {
 	name  string // of its routines in package simd
 	bytes int    // of a block's fields
-	bits  int    // of one; it is decoded with half their range added
+	bits  int    // of one, whose zero point as an unsigned number is half its range
 
 	// signed says that the fields are whole signed bytes. Otherwise they are from
 	// 0 to 15, and the activations carry the correction for their zero point.
 	signed bool
 
-	// decode gives a block's fields to use, four to a lane. Each lane has a row of
-	// weights, and word returns the block's i'th 32 bits in all of those rows.
-	decode func(g *gen, word func(i int) vector, use func(fields vector))
+	// decode gives out the fields of each 32 weights of a block, four to a lane, and then their scale.
+	decode func(g *gen, in block, out decoded)
 }
 
+// A block loads from one block of each row of a panel. Each lane has a row.
+type block struct {
+	word  func(i int) vector // its i'th 32 bits
+	scale func() vector      // from the plane of scales, as floats
+}
+
+// decoded takes what a format makes of a block.
+type decoded struct{ fields, scale func(vector) }
+
 var blockFormats = []blockFormat{
-	{"q8", blockSize, 8, true, func(_ *gen, word func(int) vector, use func(vector)) {
+	{"q8", blockSize, 8, true, func(_ *gen, in block, out decoded) {
 		for i := range blockSize / 4 {
-			use(word(i))
+			out.fields(in.word(i))
 		}
+		out.scale(in.scale())
 	}},
 	// Of each eight weights, the even ones come first.
-	{"q4", blockSize / 2, 4, false, func(g *gen, word func(int) vector, use func(vector)) {
+	{"q4", blockSize / 2, 4, false, func(g *gen, in block, out decoded) {
 		signs, nibbles := g.bits(0x88888888), g.bits(0x0f0f0f0f)
 		for i := range blockSize / 8 {
-			v := g.op(opXor, word(i), signs)
-			use(g.op(opAnd, v, nibbles))
-			use(g.op(opAnd, g.shift(right, v, 4), nibbles))
+			v := g.op(opXor, in.word(i), signs)
+			out.fields(g.op(opAnd, v, nibbles))
+			out.fields(g.op(opAnd, g.shift(right, v, 4), nibbles))
 		}
+		out.scale(in.scale())
 	}},
 }
 
@@ -132,10 +142,10 @@ func (g *gen) increaseArg(name string, by word) word {
 	return by
 }
 
-// eachBlock runs body for each block of a panel, with the address of its scales.
+// eachBlock runs body for each block of a panel.
 // A panel's rows are too many and too short for the hardware prefetcher. They are
 // usually contiguous, so the memory after them is prefetched as one run.
-func (g *gen) eachBlock(f blockFormat, body func(word func(int) vector, scales address)) {
+func (g *gen) eachBlock(f blockFormat, body func(block)) {
 	stride := g.times(g.arg("rowBlocks"), f.bytes)
 	p := g.panelAt(g.arg("fields"), stride)
 	ahead := g.times(stride, g.lanes())
@@ -143,7 +153,7 @@ func (g *gen) eachBlock(f blockFormat, body func(word func(int) vector, scales a
 	scales := g.stream("scratch", f32)
 	g.countDown(g.arg("blocks"), 1, func() {
 		g.prefetchRun(ahead, prefetchLead, g.lanes()*f.bytes)
-		body(g.words(p), scales.address())
+		body(block{g.words(p), func() vector { return g.read(scales, place{}) }})
 		for _, base := range p.bases {
 			g.increaseBy(base, f.bytes)
 		}

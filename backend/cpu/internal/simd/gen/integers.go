@@ -66,20 +66,31 @@ func (k integerKernel) activation(x word, row, i int) address {
 	return address{base: x, offset: (row*(k.steps()+2) + i) * f32.size()}
 }
 
-// decode calls use with each step of a block, in the form that multiply takes.
-func (k integerKernel) decode(word func(int) vector, use func(step int, v vector)) {
-	step := -1
-	next := func(v vector) { step++; use(step, v) }
-	convert := next
+// decodeBlocks calls use with each step of a panel's blocks, in the form that multiply
+// takes, and end with the scales of the steps since the last call.
+func (k integerKernel) decodeBlocks(use func(step int, v vector), end func(scales vector)) {
+	step := 0
+	next := func(v vector) {
+		use(step%k.steps(), v)
+		step++
+	}
+	k.eachBlock(k.format, func(in block) { k.format.decode(k.gen, in, decoded{k.converter(next), end}) })
+}
+
+// converter returns a function that passes fields on to next as the processor multiplies them.
+func (k integerKernel) converter(next func(vector)) func(fields vector) {
 	switch {
 	case k.wide(): // 256 times the even fields, and then the odd ones
 		upper := k.bits(0xff00ff00)
-		convert = func(v vector) { next(k.shift(leftHalves, v, 8)); next(k.op(opAnd, v, upper)) }
+		return func(v vector) {
+			next(k.shift(leftHalves, v, 8))
+			next(k.op(opAnd, v, upper))
+		}
 	case k.format.signed && k.dots == unsignedDots:
 		signs := k.bits(0x80808080)
-		convert = func(v vector) { next(k.op(opXor, v, signs)) }
+		return func(v vector) { next(k.op(opXor, v, signs)) }
 	}
-	k.format.decode(k.gen, word, convert)
+	return next
 }
 
 // multiply adds one step's products to a row's sums, which step 0 starts.
@@ -151,15 +162,12 @@ func (k integerKernel) streamPanel(rows int) {
 	if held {
 		k.eachOutput(k.arg("c"), rows, func(i int, c stream) { totals[i] = k.read(c, place{}) })
 	}
-	x := k.arg("x")
-	k.eachBlock(k.format, func(word func(int) vector, at address) {
-		sums := make([]vector, rows)
-		k.decode(word, func(step int, v vector) {
-			for i := range rows {
-				k.multiply(sums[i:i+1], x, i, step, []vector{v})
-			}
-		})
-		scales := k.load(f32, at, nil)
+	x, sums := k.arg("x"), make([]vector, rows)
+	k.decodeBlocks(func(step int, v vector) {
+		for i := range rows {
+			k.multiply(sums[i:i+1], x, i, step, []vector{v})
+		}
+	}, func(scales vector) {
 		if held {
 			for i := range rows {
 				k.accumulate(totals[i], sums[i], x, i, scales)
@@ -186,9 +194,8 @@ func (k integerKernel) skipPacked(b stream) {
 func (k integerKernel) pack() {
 	k.eachPanel(k.format, func() {
 		dst := k.stream("dst", f32)
-		k.eachBlock(k.format, func(word func(int) vector, scales address) {
-			k.decode(word, func(step int, v vector) { k.write(dst, k.packed(step, 0), v) })
-			k.write(dst, k.packed(k.steps(), 0), k.load(f32, scales, nil))
+		k.decodeBlocks(func(step int, v vector) { k.write(dst, k.packed(step, 0), v) }, func(scales vector) {
+			k.write(dst, k.packed(k.steps(), 0), scales)
 			k.skipPacked(dst)
 		})
 		k.increaseArg("dst", k.number(k.lanes()*f32.size()))

@@ -2,6 +2,7 @@
 //
 // Each algorithm is written once, against the small vector machine in
 // machine.go, and x86.go and neon.go translate that machine's instructions.
+// The integer matmuls are a table of their own, with a decoder for each format in formats.go.
 // Gen is a module of its own so that Reprise's users do not depend on avo.
 package main
 
