@@ -94,7 +94,7 @@ func unmarshal(text string, pointer any, numbers []float64, written []string, de
 		message, _ := replaceTokens(err.Error(), written, spellings)
 		return false, errors.New(message)
 	}
-	swap := floatSwap{from: numbers, to: nonFinite}
+	swap := floatSwap{from: numbers, to: nonFinite, inPlace: true}
 	swap.within(reflect.ValueOf(pointer).Elem(), 0)
 	return swap.count != count, nil
 }
@@ -102,6 +102,7 @@ func unmarshal(text string, pointer any, numbers []float64, written []string, de
 // floatSwap replaces some floats with others, wherever JSON would store them.
 type floatSwap struct {
 	from, to []float64
+	inPlace  bool // follows pointers, whose targets the caller may hold
 	count    int
 	tooDeep  bool
 }
@@ -124,7 +125,11 @@ func (s *floatSwap) within(v reflect.Value, depth int) {
 			s.count++
 		}
 	case reflect.Pointer:
-		v.Set(swapped(v.Elem()).Addr())
+		if s.inPlace {
+			s.within(v.Elem(), depth+1)
+		} else {
+			v.Set(swapped(v.Elem()).Addr())
+		}
 	case reflect.Interface:
 		v.Set(swapped(v.Elem()))
 	case reflect.Struct:

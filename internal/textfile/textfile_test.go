@@ -75,3 +75,9 @@ func TestInfinityAndNaNAreReadAsPythonReadsThem(t *testing.T) {
 	assert.Equal(t, []any{math.Inf(-1), map[string]any{"a": math.Inf(1)}, 1e308}, got.List)
 	assert.ErrorContains(t, textfile.DecodeJSON("f.json", []byte(text), new(struct{ Up int })), "Up cannot be the number Infinity")
 }
+
+func TestANonFiniteFloatReachesAPointerThatWasSet(t *testing.T) {
+	var base float64
+	require.NoError(t, textfile.DecodeJSON("f.json", []byte(`{"Base": NaN}`), &struct{ Base *float64 }{&base}))
+	assert.True(t, math.IsNaN(base))
+}
