@@ -7,12 +7,27 @@ import (
 	"github.com/reprise/reprise/graph/quant"
 )
 
-// Quantized adds weights [rows, cols] with random fields of some bits. Their
-// scales are small whole numbers, so that sums of them are exact in any order.
-func (c *Case) Quantized(bits, rows, cols int) *ir.Node {
-	words := c.drawn(i32, ir.Shape{rows, cols * bits / 32}, func() float64 { return float64(c.rng.Int64N(1<<32) + math.MinInt32) })
-	f := quant.ByID(bits)
-	return ir.NewDequantize(f, words, c.Whole(ir.BFloat16, -3, 3, rows, cols/f.Block))
+// Quantized adds weights [rows, cols] with random fields, in the format that has an ID.
+// Their scales are small whole numbers, so that sums of them are exact in any order.
+func (c *Case) Quantized(id, rows, cols int) *ir.Node {
+	f := quant.ByID(id)
+	shape := func(plane int) ir.Shape { return ir.Shape{rows, cols / f.Block * f.Planes[plane].PerBlock} }
+	words := c.drawn(i32, shape(0), func() float64 { return float64(c.rng.Int64N(1<<32) + math.MinInt32) })
+	if f.Layout.Multiples == 0 {
+		return ir.NewDequantize(f, words, c.Whole(ir.DTypeOf(f.Layout.Scale), -3, 3, shape(1)...))
+	}
+	halves, drawn := [...]uint32{0xbc00, 0x3c00, 0x4000}, 0 // −1, 1 and 2
+	return ir.NewDequantize(f, words, c.drawn(i32, shape(1), func() float64 {
+		word := halves[c.rng.IntN(3)] | halves[c.rng.IntN(3)]<<16
+		if drawn++; drawn%f.Planes[1].PerBlock != 1 {
+			word = c.rng.Uint32() & 0x33333333
+			if f.Layout.Multiples == 8 { // each from −4 to 3
+				word = c.rng.Uint32() & 0x07070707
+				word |= word & 0x04040404 * (0xf8 / 4)
+			}
+		}
+		return float64(int32(word))
+	}))
 }
 
 // quantizedMatMuls has weights on each side, with their blocks along K
