@@ -238,7 +238,9 @@ func field(word value, size int, i value) value {
 	return word.Shr(fieldShift(size, i)).And(1<<(8*size) - 1)
 }
 
-func fieldShift(size int, i value) value { return i.And(4/size - 1).Mul(8 * size) }
+// fieldShift returns the position of element i in its word. Drivers drop the mask,
+// since their shifts ignore the higher bits.
+func fieldShift(size int, i value) value { return i.Mul(8 * size).And(31) }
 
 // setElement writes the bits of element i. One that shares its word is written
 // with integer atomics, whose order does not matter.

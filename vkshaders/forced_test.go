@@ -31,6 +31,7 @@ var forcings = map[string]forcing{
 	"staged":            {"staged", asGPU},
 	"split":             {"split", asGPU},
 	"gemv":              {"gemv", asGPU},
+	"paired":            {"paired", asGPU},
 	"cooperative":       {"cooperative", asGPU},
 }
 
@@ -56,6 +57,11 @@ func (f *forced) isCooperative() bool {
 	return strings.HasPrefix(string(f.traits.Force), "cooperative")
 }
 
+// takesHalves reports whether the family is only for Float16 operands.
+func (f *forced) takesHalves() bool {
+	return f.isCooperative() || strings.HasPrefix(string(f.traits.Force), "paired")
+}
+
 // asHalves makes a graph's Float32 matmuls round their operands to Float16.
 func asHalves(g *ir.Graph) {
 	for _, n := range g.Nodes() {
@@ -79,7 +85,7 @@ func productsOf(tb testing.TB, g *ir.Graph, traits shader.Traits, generic bool) 
 // check runs a case, having made sure that each matmul that the family can take
 // is lowered to it, fused and not.
 func (f *forced) check(t *testing.T, c *conformance.Case) {
-	if f.isCooperative() {
+	if f.takesHalves() {
 		asHalves(&c.Graph)
 	}
 	taken := 0
@@ -87,7 +93,7 @@ func (f *forced) check(t *testing.T, c *conformance.Case) {
 		for _, k := range productsOf(t, &c.Graph, f.traits, generic) {
 			dispatches := vkshaders.Lower(k, f.traits, generic).Dispatches
 			switch {
-			case k.Operands[0].DType == ir.Int64, f.isCooperative() && !k.Half:
+			case k.Operands[0].DType == ir.Int64, f.takesHalves() && !k.Half:
 				continue
 			case f.traits.Force != "split":
 				require.Contains(t, dispatches[0].Key, string(f.traits.Force))
@@ -236,20 +242,21 @@ func TestForcedConfigsAndLayoutsGiveEqualBits(t *testing.T) {
 		"GPU":         {forcings["staged"], matmul{m: 130, k: 70, n: 132}},
 		"CPU":         {forcings["direct on the CPU"], matmul{m: 35, k: 70, n: 68}},
 		"gemv":        {forcings["gemv"], matmul{m: 3, k: 580, n: 132}},
+		"paired":      {forcings["paired"], matmul{m: 132, k: 71, n: 136}},
 		"cooperative": {forcings["cooperative"], matmul{m: 132, k: 72, n: 132}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := tc.open(t)
 			build := func(p matmul) (*job, *ir.Node) {
 				j, result := p.build()
-				if j.Results = []*ir.Node{result}; f.isCooperative() {
+				if j.Results = []*ir.Node{result}; f.takesHalves() {
 					asHalves(&j.Graph)
 				}
 				return j, result
 			}
 			j, result := build(tc.matmul)
 			want := evaluate[float32](t, f, j, result)[0]
-			tc.requireNear(t, want, f.isCooperative())
+			tc.requireNear(t, want, f.takesHalves())
 
 			// The other layout holds the same numbers.
 			other := tc.matmul

@@ -37,7 +37,7 @@ func (e extents) thin() int { return min(e[kernel.Row], e[kernel.Col]) }
 // gemmOrder returns the order of the first family that takes a matmul.
 func (l *lowering) gemmOrder(k *kernel.Kernel, e extents) gemmOrder {
 	if !l.isPlain(k) {
-		for _, order := range []func(*kernel.Kernel, extents) (gemmOrder, bool){l.gemvOrder, l.cooperativeOrder, l.integerOrder} {
+		for _, order := range []func(*kernel.Kernel, extents) (gemmOrder, bool){l.gemvOrder, l.cooperativeOrder, l.integerOrder, l.pairedOrder} {
 			if o, taken := order(k, e); taken {
 				return o
 			}

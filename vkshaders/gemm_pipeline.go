@@ -91,7 +91,9 @@ func (m *gemm) inStages(fetches []fetch, load func(fetch, value) []value, put fu
 	}
 	// Nothing uses this, but the loop finds in it whatever does not depend on k.
 	// Drivers cannot be relied on to move that out.
-	loadAll(m.start)
+	if !m.l.preference().registers.scarce {
+		loadAll(m.start)
+	}
 	return m.Fold(m.start, m.end.Add(m.step), m.step, sums, func(k value, sums []value) []value {
 		reads := m.startPrefetch(k.Less(m.end), func() { loadAll(k) })
 		sums = m.FoldRolled(0, k.Equal(m.start).Select(0, m.step), stride, sums, multiply)

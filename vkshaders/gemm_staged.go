@@ -26,33 +26,40 @@ func (staged) multiply(m *gemm) {
 // The padding avoids bank conflicts, and keeps vec4s aligned.
 func (t tiling) pitch(side int) int { return t.block(side) + 4 }
 
-// sumStaged keeps each operand in shared memory with its side contiguous.
+// sumStaged keeps each element in shared memory as it is.
 func (m *gemm) sumStaged() []value {
-	sums := m.zeros()
-	var shared [2]spirv.Array
 	var fetches []fetch
-	for side := range shared {
-		shared[side] = m.Shared(sums[0].Type(), m.step*m.pitch(side))
-		fetches = append(fetches, m.fetches(side, m.runLength(side, m.block(side)*m.step/m.invocations()))...)
+	for side := range m.sides {
+		fetches = append(fetches, m.fetches(side, m.runLength(side, m.share(side)))...)
 	}
-	put := func(f fetch, elements []value) {
-		stride := 1
+	return m.sumLines(arith.Type(m.k.Values[m.result].DType), 1, fetches, m.load, arith.MulAdd)
+}
+
+// sumLines keeps each operand in shared memory with its side contiguous, in cells of some
+// type that hold depth terms each. load returns the cells of a fetch.
+func (m *gemm) sumLines(cell spirv.Type, depth int, fetches []fetch, load func(fetch, value) []value, mulAdd func(x, y, sum value) value) []value {
+	var shared [2]spirv.Array
+	for side := range shared {
+		shared[side] = m.Shared(cell, m.step/depth*m.pitch(side))
+	}
+	put := func(f fetch, cells []value) {
+		first, stride := f.k.Shr(log2(depth)).MulAdd(m.pitch(f.side), f.offset), 1
 		if m.operands[f.side].alongK {
 			stride = m.pitch(f.side)
 		}
-		for i, element := range elements {
-			shared[f.side].Store(f.k.MulAdd(m.pitch(f.side), f.offset).Add(i*stride), element)
+		for i, c := range cells {
+			shared[f.side].Store(first.Add(i*stride), c)
 		}
 	}
 	unroll := m.l.preference().registers.inFlight
-	return m.inStages(fetches, m.load, put, unroll, sums, func(k value, sums []value) []value {
+	return m.inStages(fetches, load, put, unroll*depth, m.zeros(), func(k value, sums []value) []value {
 		for d := range unroll {
 			var lines [2][]value
 			for side := range lines {
-				lines[side] = m.loadLine(shared[side], side, k, d)
+				lines[side] = m.loadLine(shared[side], side, k.Shr(log2(depth)), d)
 			}
 			for i := range sums {
-				sums[i] = arith.MulAdd(lines[outer][i/m.tile[inner]], lines[inner][i%m.tile[inner]], sums[i])
+				sums[i] = mulAdd(lines[outer][i/m.tile[inner]], lines[inner][i%m.tile[inner]], sums[i])
 			}
 		}
 		return sums

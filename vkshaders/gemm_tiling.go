@@ -65,9 +65,10 @@ var gpuTilings = []tiling{
 	tiled(staged{}, [2]int{8, 8}, [2]int{16, 16}, 16),
 	tiled(staged{}, [2]int{8, 8}, [2]int{16, 16}, 8),
 	tiled(staged{}, [2]int{8, 8}, [2]int{8, 16}, 16),
-	tiled(staged{}, [2]int{8, 4}, [2]int{16, 16}, 16),
+	tiled(staged{}, [2]int{8, 8}, [2]int{16, 8}, 16),
 	tiled(staged{}, [2]int{8, 4}, [2]int{8, 16}, 16),
 	tiled(staged{}, [2]int{4, 4}, [2]int{16, 16}, 16),
+	tiled(staged{}, [2]int{8, 4}, [2]int{4, 32}, 16),
 	tiled(staged{}, [2]int{4, 4}, [2]int{8, 8}, 16),
 	tiled(direct{}, [2]int{8, 4}, [2]int{4, 16}, 4),
 	tiled(direct{}, [2]int{4, 4}, [2]int{8, 8}, 4),
@@ -112,7 +113,9 @@ func largestThatFills(tilings []tiling, e extents, split splitK, limit int) tili
 		blocks, full := e[kernel.Batch]*split.parts, true
 		for side, role := range t.sides {
 			blocks *= ceilDiv(e[role], t.block(side))
-			full = full && t.block(side) <= min(e[role], limit)
+			// A side beyond 64 gains little, so it may add only a sixteenth to the work.
+			snug := 16*roundUp(e[role], t.block(side)) <= 17*roundUp(e[role], 64)
+			full = full && snug && t.block(side) <= min(e[role], limit)
 		}
 		// Two subgroups of 64 for each of a large GPU's SIMDs hide each other's waits.
 		if full && blocks >= 128 && (t.tile[outer]*t.tile[inner] < 64 || blocks*t.invocations() >= 192*2*64) {
@@ -141,31 +144,41 @@ func (l *lowering) chainTilings(k *kernel.Kernel, e extents, split splitK) []til
 	return l.hardwareTilings(k, e, split)
 }
 
-func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, split splitK) []tiling {
-	// Neighbouring invocations should store neighbouring elements.
-	sides, liked := upright, l.preference()
+// storedSides returns those with which neighbouring invocations store neighbouring elements.
+func storedSides(k *kernel.Kernel, split splitK) [2]kernel.Role {
 	if split.parts == 1 && isContiguous(k, k.Stores[0].Index, kernel.Row) {
-		sides = transposed
+		return transposed
 	}
-	var all, preferred []tiling
-	for _, t := range gpuTilings {
-		t.sides = sides
-		all = append(all, t)
-		if t.family == liked.tiles && l.fits(t) {
-			preferred = append(preferred, t)
+	return upright
+}
+
+// fitting returns those of some tilings that fit the device, with the given sides.
+func (l *lowering) fitting(tilings []tiling, sides [2]kernel.Role) (all []tiling) {
+	for _, t := range tilings {
+		if t.sides = sides; l.fits(t) {
+			all = append(all, t)
 		}
 	}
+	return all
+}
+
+func (l *lowering) hardwareTilings(k *kernel.Kernel, e extents, split splitK) []tiling {
+	all, liked := l.fitting(gpuTilings, storedSides(k, split)), l.preference()
+	preferred := slices.DeleteFunc(slices.Clone(all), func(t tiling) bool { return t.family != liked.tiles })
 	thin := tiled(loose{}, [2]int{min(floorPow2(e.thin()), 4), 1}, [2]int{1, 1}, 4)
 	thin.sides = thinOuter(e)
 	first := thin
-	if e.thin() >= 16 && preferred != nil {
+	if e.thin() >= 16 && len(preferred) > 0 {
 		first = largestThatFills(preferred, e, split, liked.block)
 		first.step = min(first.step, liked.registers.step)
 		if liked.registers.scarce && first.family == (direct{}) && e[kernel.K]%4 != 0 {
 			first.step = 1 // without vec4s, each load of a step holds an address too
 		}
 	}
-	return slices.Concat([]tiling{first}, all, []tiling{thin})
+	if e.thin() < 64 || l.Force != "" {
+		all = append(all, thin)
+	}
+	return slices.Insert(all, 0, first)
 }
 
 // softwareTilings are long on the outer side, since each gather of the inner

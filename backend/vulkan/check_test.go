@@ -29,7 +29,7 @@ var (
 		shader.Map, shader.SerialReduction, shader.SharedReduction, shader.PlainGEMM, shader.Scan, shader.Sort, shader.Select, shader.Scatter,
 	}
 	families = append([]shader.Family{
-		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,
+		shader.SubgroupReduction, shader.LooseGEMM, shader.DirectGEMM, shader.StagedGEMM, shader.PairedGEMM, shader.CooperativeGEMM, shader.IntegerGEMM,
 		shader.GEMV, shader.Attention, shader.AttentionGrad, shader.PrivateScatter, shader.SortedScatter, shader.Joined, shader.Cuttable,
 		shader.AttentionOptions, shader.AttentionOptionsGrad, shader.CooperativeAttention, shader.CooperativeAttentionGrad, shader.Float16,
 		shader.IntegerMatrixGEMM,
@@ -41,7 +41,7 @@ func has(t shader.Traits, family shader.Family) bool {
 	return !map[shader.Family]bool{
 		shader.IntegerMatrixGEMM: t.IntegerMatrices == nil, shader.Float16: !t.Float16,
 		shader.SubgroupReduction: !t.Subgroups, shader.SharedReduction: t.Subgroups,
-		shader.CooperativeGEMM: t.Matrices == nil, shader.IntegerGEMM: !t.FastIntegerDot,
+		shader.PairedGEMM: !t.HalfDot, shader.CooperativeGEMM: t.Matrices == nil, shader.IntegerGEMM: !t.FastIntegerDot,
 		shader.CooperativeAttention: t.Software || t.Matrices == nil, shader.CooperativeAttentionGrad: t.Software || t.Matrices == nil,
 		shader.Attention: t.MaxStorageBuffers < 8, shader.AttentionGrad: t.MaxStorageBuffers < 8,
 		shader.AttentionOptions: t.MaxStorageBuffers < 8, shader.AttentionOptionsGrad: t.MaxStorageBuffers < 8,

@@ -17,6 +17,7 @@ const (
 	DirectGEMM        Family = "direct GEMM"
 	StagedGEMM        Family = "staged GEMM"
 	CooperativeGEMM   Family = "cooperative GEMM"
+	PairedGEMM        Family = "paired GEMM"
 	IntegerGEMM       Family = "integer GEMM"
 	IntegerMatrixGEMM Family = "integer GEMM on matrices"
 	GEMV              Family = "GEMV"

@@ -29,13 +29,12 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 	shader.SharedReduction:   rowReductions,
 	shader.SubgroupReduction: rowReductions,
 
-	shader.PlainGEMM:  func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(13, 19).MatMul(p.floats(19, 11))} },
-	shader.LooseGEMM:  forced("loose", gemm),
-	shader.DirectGEMM: forced("direct", gemm),
-	shader.StagedGEMM: forced("staged", gemm),
-	shader.CooperativeGEMM: forced("cooperative", func(p *Probe) []*ir.Node {
-		return []*ir.Node{p.fractions(ir.Float16, gemmM, gemmK).MatMul(p.fractions(ir.Float16, gemmK, gemmN))}
-	}),
+	shader.PlainGEMM:         func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(13, 19).MatMul(p.floats(19, 11))} },
+	shader.LooseGEMM:         forced("loose", gemm),
+	shader.DirectGEMM:        forced("direct", gemm),
+	shader.StagedGEMM:        forced("staged", gemm),
+	shader.CooperativeGEMM:   forced("cooperative", halfGEMM),
+	shader.PairedGEMM:        forced("paired", halfGEMM),
 	shader.IntegerGEMM:       forced("integer", integerGEMM),
 	shader.IntegerMatrixGEMM: forced("integer-matrix", integerGEMM),
 	shader.GEMV: func(p *Probe) []*ir.Node {
@@ -121,6 +120,10 @@ func gemm(p *Probe) []*ir.Node {
 
 func integerGEMM(p *Probe) []*ir.Node {
 	return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmM, gemmK), p.quantized(4, gemmN, gemmK))}
+}
+
+func halfGEMM(p *Probe) []*ir.Node {
+	return []*ir.Node{p.fractions(ir.Float16, gemmM, gemmK).MatMul(p.fractions(ir.Float16, gemmK, gemmN))}
 }
 
 // rowReductions has rows for one subgroup, and for many.
