@@ -1,51 +1,50 @@
 package models
 
 import (
+	"bytes"
+	"cmp"
 	"math"
-	"math/rand/v2"
 	"slices"
+	"sync"
 )
 
-// histogram finds a token by the weight of all that are likelier, in time that is linear
-// in the vocabulary. One pass sums the weights in bins, by how far each logit is below the
-// greatest. A search walks those sums to one bin, and runs quickselect on its tokens.
+// histogram finds a token by the weight of all that are likelier, without sorting the row.
 //
-// A bin is so narrow that three terms of the series give the weights in it, relative to its
-// edge, as exactly as float32 would. So no token needs an exponential of its own.
+// A token's depth is how far its scaled logit is below the greatest, in fixed point. Its
+// high bits are a bin, and its low bits a step within that, so its weight is a product from
+// two tables. One pass sums each bin. A search walks those sums to one bin, counts that
+// bin's tokens by step, and sorts only those of one step.
 type histogram struct {
 	logits     []float32
-	top, scale float64
-	binOf      []uint16
-	sums       [bins + 1]uint64 // of relativeWeight; the last has the tokens that are left out
-	members    []candidate
+	top, scale float32
+	sums       [bins + 1]uint64 // of stepWeights; the last has the tokens that are left out
+	tags       []byte           // the low byte of each token's bin, which can be searched for with SIMD
+	members    []int32
 }
 
 const (
-	binBits = 7 // a bin is 2⁻⁷ wide, after scaling
+	// A token deeper than this has under 2⁻⁴⁶ of the greatest weight, and is left out.
+	maxDepth = 32
 
-	// The bins end at 32. A token beyond has under 2⁻⁴⁶ of the greatest weight, and is left out.
-	bins = 32 << binBits
+	// Depths have the 23 bits of a float32's fraction, so a weight is off by about 2⁻¹⁹ of itself at most.
+	bins, steps = 1 << 12, 1 << 11
 
-	// A depth is a distance below the greatest logit in fixed point, with so many bits within a bin.
-	depthBits = 20
-	depthUnit = 1 << (binBits + depthBits)
-
-	weightUnit = 1 << 32
+	weightUnit = 1 << 31
 )
 
-// edgeWeight returns the weight that a relativeWeight of 1 stands for in a bin.
-func edgeWeight(bin int) float64 { return math.Exp(-float64(bin)/(1<<binBits)) / weightUnit }
+// stepWeights has the weight of each step of the first bin, in weightUnits.
+var stepWeights = sync.OnceValue(func() *[steps]uint32 {
+	var weights [steps]uint32
+	for step := range weights {
+		weights[step] = uint32(math.Round(weightUnit * math.Exp(-float64(step)*maxDepth/(bins*steps))))
+	}
+	return &weights
+})
 
-// relativeWeight returns 1 − d + d²/2 in weightUnits, where d is the depth within its bin.
-func relativeWeight(depth uint64) uint64 {
-	d := depth % (1 << depthBits)
-	return weightUnit - d*(weightUnit/depthUnit) + d*d/(2*depthUnit*depthUnit/weightUnit)
-}
-
-// depthOf clamps by comparing bits, which needs no branch. They are in order, as the distance is not negative.
-func depthOf(logit float32, top, scale float64) uint64 {
-	bits := min(math.Float64bits((top-float64(logit))*scale), math.Float64bits(bins<<depthBits))
-	return uint64(int64(math.Float64frombits(bits)))
+// depthOf adds maxDepth to the distance, so that the sum's fraction bits are the depth.
+func depthOf(logit, top, scale float32) uint32 {
+	beyond := int32(math.Float32bits(float32((top-logit)*scale)+maxDepth) - math.Float32bits(2*maxDepth))
+	return uint32(bins*steps + beyond&(beyond>>31)) // min would compile to a branch, which is hard to predict
 }
 
 // refill returns the histogram of some logits, the greatest of which is top. It reuses h, which may be nil.
@@ -53,70 +52,59 @@ func (h *histogram) refill(logits []float32, top, scale float32) *histogram {
 	if h == nil {
 		h = new(histogram)
 	}
-	if top == 0 {
-		top = 0 // not −0, whose distance from 0 would have a sign
-	}
-	greatest, perDepth := float64(top), float64(scale)*depthUnit
-	binOf := slices.Grow(h.binOf[:0], len(logits))[:len(logits)]
-	h.logits, h.top, h.scale, h.binOf = logits, greatest, perDepth, binOf
+	tags, weights := slices.Grow(h.tags[:0], len(logits))[:len(logits)], stepWeights()
+	h.logits, h.top, h.scale, h.tags = logits, top, scale, tags
 	clear(h.sums[:])
 	for id, logit := range logits {
-		depth := depthOf(logit, greatest, perDepth)
-		binOf[id] = uint16(depth >> depthBits)
-		h.sums[depth>>depthBits] += relativeWeight(depth)
+		depth := depthOf(logit, top, scale)
+		tags[id] = byte(depth / steps)
+		h.sums[depth/steps] += uint64(weights[depth%steps])
 	}
 	return h
 }
 
 // locate is as the function of that name, for all the tokens in order of likelihood.
 func (h *histogram) locate(point float64) (id int32, start float64, found bool) {
-	unit, decay := edgeWeight(0), edgeWeight(1)/edgeWeight(0)
+	unit, decay := 1.0/weightUnit, math.Exp(-float64(maxDepth)/bins)
 	for bin, sum := range h.sums[:bins] {
 		if point < start+float64(sum)*unit {
-			return quickselect(h.tokensIn(uint16(bin), unit), start, point)
+			return h.locateIn(uint32(bin), unit, start, point)
 		}
 		start, unit = start+float64(sum)*unit, unit*decay
 	}
 	return 0, start, false
 }
 
-// tokensIn returns the tokens of a bin, in the order of their ids.
-func (h *histogram) tokensIn(bin uint16, unit float64) []candidate {
-	members, logits, top, scale := h.members[:0], h.logits, h.top, h.scale
-	for id, b := range h.binOf {
-		if b == bin {
-			members = append(members, candidate{int32(id), logits[id], unit * float64(int64(relativeWeight(depthOf(logits[id], top, scale))))})
+// locateIn searches a bin whose weights begin at start, and are stepWeights times unit.
+func (h *histogram) locateIn(bin uint32, unit, start, point float64) (int32, float64, bool) {
+	logits, top, scale, tags := h.logits, h.top, h.scale, h.tags
+	members := h.members[:0]
+	var counts [steps]int32
+	for id := 0; id < len(tags); id++ {
+		if tags[id] != byte(bin) {
+			gap := bytes.IndexByte(tags[id:], byte(bin))
+			if gap < 0 {
+				break
+			}
+			id += gap
+		}
+		if depth := depthOf(logits[id], top, scale); depth/steps == bin {
+			members = append(members, int32(id))
+			counts[depth%steps]++
 		}
 	}
 	h.members = members
-	return members
-}
 
-// quickselect is as locate, for candidates that are in the order of their ids, and whose
-// weights begin at start. It overwrites them.
-func quickselect(candidates []candidate, start, point float64) (int32, float64, bool) {
-	pivots := rand.NewPCG(0, 0)
-	for len(candidates) > 0 {
-		pivot := candidates[pivots.Uint64()%uint64(len(candidates))].logit
-		var above, equal, each float64
-		for _, c := range candidates {
-			if c.logit > pivot {
-				above += c.weight
-			} else if c.logit == pivot {
-				equal, each = equal+1, c.weight
-			}
-		}
-		if point < start+above {
-			candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.logit <= pivot })
+	for step, weight := range stepWeights() {
+		each := float64(weight) * unit
+		if end := start + float64(counts[step])*each; point >= end {
+			start = end
 			continue
 		}
-		start += above
-		if nth := math.Floor((point - start) / each); nth < equal {
-			ties := slices.DeleteFunc(candidates, func(c candidate) bool { return c.logit != pivot })
-			return ties[max(int(nth), 0)].id, start + nth*each, true
-		}
-		start += equal * each
-		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.logit >= pivot })
+		members = slices.DeleteFunc(members, func(id int32) bool { return depthOf(logits[id], top, scale)%steps != uint32(step) })
+		slices.SortFunc(members, func(a, b int32) int { return cmp.Or(cmp.Compare(logits[b], logits[a]), int(a-b)) })
+		nth := min(int((point-start)/each), len(members)-1)
+		return members[nth], start + float64(nth)*each, true
 	}
 	return 0, start, false
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -111,14 +112,14 @@ func TestTheWholeRowIsFetchedOnlyForADrawBeyondTheShortlist(t *testing.T) {
 }
 
 func TestAHistogramFindsEachTokenWhereASortPutsIt(t *testing.T) {
-	logits, o := normalLogits(3000, 1.5), GenerateOptions{Temperature: 0.5}
+	logits, o := normalLogits(3000, 0.5), GenerateOptions{Temperature: 0.5}
 	all, total := ranked(logits, o)
 	h, want := (*histogram).refill(nil, logits, all[0].logit, o.scale()), 0.0
 	for _, c := range all[:2000] {
 		id, start, found := h.locate(want + c.weight/2)
 		require.True(t, found)
 		require.Equal(t, c.id, id)
-		require.InDelta(t, want, start, 1e-7*total)
+		require.InDelta(t, want, start, 0x1p-19*total)
 		want += c.weight
 	}
 	_, _, found := h.locate(total * 1.001)
@@ -133,10 +134,15 @@ func BenchmarkTopP(b *testing.B) {
 		logits := normalLogits(152_000, deviation)
 		s, list := sampler{GenerateOptions: o}, shortlistOf(logits, shortlistLength, o)
 		b.Run(name, func(b *testing.B) {
-			for position := 0; b.Loop(); position++ {
-				_, err := s.next(list, position, func() ([]float32, error) { return logits, nil })
+			var times []time.Duration
+			for b.Loop() {
+				start := time.Now()
+				_, err := s.next(list, len(times), func() ([]float32, error) { return logits, nil })
+				times = append(times, time.Since(start))
 				require.NoError(b, err)
 			}
+			slices.Sort(times)
+			b.ReportMetric(float64(times[len(times)/2]), "median-ns")
 		})
 	}
 }
