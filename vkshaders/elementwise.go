@@ -35,13 +35,11 @@ func (c mapConfig) name() shader.KernelConfig {
 func (l *lowering) mapConfigs(k *kernel.Kernel) []mapConfig {
 	points, usual := k.Extent(kernel.Row), mapConfig{1, l.groupSize(false)}
 	fills := slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return l.fillsWords(k, &s) })
-	if fills || !l.Plain && points >= smallKernel && anyVec4(k, kernel.Row) {
+	if fills || !l.Plain && points >= smallKernel && (anyVec4(k, kernel.Row) || anyFlatVec4(k)) {
 		usual.width = 4
 	}
-	// Test data could make the stores at a computed index collide, so no config could be checked.
-	indexed := slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Dynamic.Limit > 0 })
 	all := []mapConfig{usual}
-	if l.Plain || points < minTunedPoints || indexed {
+	if l.Plain || points < minTunedPoints || storesAtComputedIndex(k) {
 		return all
 	}
 	for _, c := range []mapConfig{{usual.width, 256}, {usual.width, 64}, {1, 256}} {
@@ -50,6 +48,12 @@ func (l *lowering) mapConfigs(k *kernel.Kernel) []mapConfig {
 		}
 	}
 	return forcedFirst(l, all)
+}
+
+// storesAtComputedIndex reports whether test data could make k's stores collide, so that
+// no config could be checked.
+func storesAtComputedIndex(k *kernel.Kernel) bool {
+	return slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Dynamic.Limit > 0 })
 }
 
 func (l *lowering) elementwiseConfigs(k *kernel.Kernel) []shader.KernelConfig {
@@ -88,16 +92,17 @@ func (l *lowering) mapPass(k *kernel.Kernel, c mapConfig) {
 	} else {
 		p.describe(k, nil)
 	}
-	end := p.param(points)
+	end, flat := p.param(points), p.describeFlat(width)
 
 	p.dispatch(size, ceilDiv(points, width*size), p.work(), func(e *emitter) {
 		start := e.Global().Mul(width)
 		frames := e.frame(point{}).along(kernel.Row, e.run(kernel.Row, start, width, e.num(end)))
+		flat.load(frames)
 		bits := make([][]value, len(filled))
 		for i, s := range filled {
 			bits[i] = bitsOf(frames, s.Value)
 		}
-		e.store(frames, kernel.Row, e.Bool(true), func(s *kernel.Store) bool { return !slices.Contains(filled, s) })
+		flat.store(frames, func(s *kernel.Store) bool { return !slices.Contains(filled, s) })
 		for i, s := range filled {
 			size := k.Values[s.Value].DType.Size()
 			for w, word := range pack(size, bits[i]) {

@@ -13,8 +13,9 @@ import (
 // A reduction gives each row to one invocation or, if the row is long, to the lanes
 // of one workgroup. Each lane accumulates a strided share of K, and the lanes' totals
 // are combined (workgroup.go). A reduction that needs another's result, as softmax's
-// sum needs its maximum, takes one more pass along K in the same dispatch. If K is very
-// long, or rows are few, K is split and a second dispatch reduces the parts' totals.
+// sum needs its maximum, takes one more pass along K in the same dispatch; a short row
+// stays in registers meanwhile (reduce_walk.go). If K is very long, or rows are few, K is
+// split and a second dispatch reduces the parts' totals.
 
 const (
 	// maxRow is the longest contiguous K that one workgroup reduces alone.
@@ -81,14 +82,26 @@ func (l *lowering) columnSplit(rows, kLen int) splitK {
 	return splitEvery(kLen, min(max(length, shortest, int(math.Sqrt(float64(kLen)))), maxLoop/4))
 }
 
+// reduction lowers a Reduce kernel. Its config is that of the first pass.
+func (l *lowering) reduction(k *kernel.Kernel, whole extents) {
+	o := l.orderOf(k, whole)
+	l.reduceAs(k, whole, o, pick(l, l.reduceConfigs(k, o)))
+}
+
+// reduce lowers a Reduce kernel that is a step of another kernel, whose config it
+// leaves alone.
 func (l *lowering) reduce(k *kernel.Kernel, whole extents) {
-	o := l.reduceOrder(whole[kernel.Row], whole[kernel.K], k.Inner)
+	o := l.orderOf(k, whole)
+	l.reduceAs(k, whole, o, l.reduceConfigs(k, o)[0])
+}
+
+func (l *lowering) reduceAs(k *kernel.Kernel, whole extents, o order, c reduceConfig) {
 	if o.parts == 1 {
-		l.reducePass(k, o)
+		l.reducePassAs(k, o, c)
 		return
 	}
 	first, second := l.inTwoPasses(k, o.parts, k.Inner)
-	l.reducePass(first, o)
+	l.reducePassAs(first, o, c)
 	l.finish(second, whole, o.parts)
 }
 
@@ -104,29 +117,33 @@ func (l *lowering) finish(second *kernel.Kernel, whole extents, parts int) {
 // reducer emits the code of a Reduce kernel.
 type reducer struct {
 	order
+	walk
 	*emitter
 	subgroups bool
 
 	start, end value // the interval of K
 	lane       value
-	exact      bool // no step reaches past the end
+	active     value // false in the invocations beyond the lanes, if the workgroup was widened
 }
 
+// reducePass lowers one pass in its default config.
 func (l *lowering) reducePass(k *kernel.Kernel, o order) {
-	p := l.newSpec("reduce", shader.SerialReduction)
-	rows := k.Extent(kernel.Row)
+	l.reducePassAs(k, o, l.reduceConfigs(k, o)[0])
+}
 
-	// Down columns, an invocation may take four neighbours.
-	group, vec4s := 1, []kernel.Role(nil)
+func (l *lowering) reducePassAs(k *kernel.Kernel, o order, c reduceConfig) {
+	p := l.newSpec("reduce", shader.SerialReduction)
+	rows, group := k.Extent(kernel.Row), c.columns
+	var vec4s []kernel.Role
 	switch {
 	case o.width == 4:
 		vec4s = []kernel.Role{kernel.K}
-	case !k.Inner && !l.Plain && !l.preference().registers.scarce && rows >= 128 && anyVec4(k, kernel.Row):
-		group, vec4s = 4, []kernel.Role{kernel.Row}
+	case group == 4:
+		vec4s = []kernel.Role{kernel.Row}
 	}
 	p.fixed(o.lanes, o.width, group)
 	p.describe(k, vec4s)
-	split, tasks := p.describeSplit(o.splitK), rows/group
+	split, walk, tasks := p.describeSplit(o.splitK), p.describeWalk(o, c.unroll), rows/group
 	perPart, count := newDivisor(tasks, p.param), p.param(tasks*o.parts)
 	subgroups := p.flag(o.lanes > 1 && l.Subgroups && !l.Plain)
 	if subgroups {
@@ -141,13 +158,12 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 	}
 	p.widens = true
 
-	size, groups := o.lanes, tasks*o.parts
+	groups := tasks * o.parts
 	if o.lanes == 1 {
-		size = l.groupSize(true)
-		groups = ceilDiv(groups, size)
+		groups = ceilDiv(groups, c.size)
 	}
-	p.dispatch(size, groups, p.work(), func(e *emitter) {
-		r := &reducer{order: o, emitter: e, subgroups: subgroups, exact: o.width == 1 || e.axes[kernel.K].vec4s}
+	p.dispatch(c.size, groups, p.work(), func(e *emitter) {
+		r := &reducer{order: o, walk: walk, emitter: e, subgroups: subgroups, active: e.Bool(true)}
 		var task value
 		if o.lanes == 1 {
 			task, r.lane = e.Global(), e.Uint(0)
@@ -157,7 +173,7 @@ func (l *lowering) reducePass(k *kernel.Kernel, o order) {
 		task, valid := e.claim(task, count)
 		task, r.start, r.end = e.enterPart(split, task, perPart)
 		if o.lanes > 1 && e.GroupSize() > o.lanes {
-			r.end = r.lane.Less(o.lanes).Select(r.end, 0)
+			r.active = r.lane.Less(o.lanes)
 		}
 		r.emit(e.frame(point{}).along(kernel.Row, e.run(kernel.Row, task.Mul(group), group, value{})), valid)
 	})
@@ -191,7 +207,7 @@ func (r *reducer) emit(rows []*frame, valid value) {
 
 	alongK := func(s *kernel.Store) bool { return r.k.Moves(s.Index, kernel.K) }
 	if slices.ContainsFunc(r.k.Stores, func(s kernel.Store) bool { return alongK(&s) }) {
-		r.walk(nil, func(places []place, _ []value) []value {
+		r.eachStep(nil, func(places []place, _ []value) []value {
 			r.store(rows[0].along(kernel.K, places), kernel.K, valid, alongK)
 			return nil
 		})
@@ -216,17 +232,6 @@ func stagesOf(k *kernel.Kernel) []int {
 	return stages
 }
 
-// walk loops over this lane's steps.
-func (r *reducer) walk(state []value, body func(places []place, state []value) []value) []value {
-	end := r.end
-	if r.exact {
-		end = value{}
-	}
-	return r.foldDepth(r.lane.MulAdd(r.width, r.start), r.end, r.lanes*r.width, state, func(i value, state []value) []value {
-		return body(r.run(kernel.K, i, r.width, end), state)
-	})
-}
-
 // accumulate computes some reductions of each row in one pass.
 func (r *reducer) accumulate(rows []*frame, reductions []int) {
 	var identities []value
@@ -236,7 +241,7 @@ func (r *reducer) accumulate(rows []*frame, reductions []int) {
 			identities = append(identities, arith.Constant(r.Builder, v.DType, identity(v)))
 		}
 	}
-	totals := r.walk(identities, func(places []place, totals []value) []value {
+	totals := r.eachStep(identities, func(places []place, totals []value) []value {
 		for n, row := range rows {
 			frames := row.along(kernel.K, places)
 			for j, i := range reductions {

@@ -26,7 +26,7 @@ type template struct {
 func templateFor(kind kernel.Kind) template {
 	return [...]template{
 		kernel.Map:           {lower: (*lowering).elementwise, configs: (*lowering).elementwiseConfigs, problem: elementwiseProblem, minor: true},
-		kernel.Reduce:        {lower: (*lowering).reduce},
+		kernel.Reduce:        {lower: (*lowering).reduction, configs: (*lowering).reductionConfigs, problem: reductionProblem, minor: true},
 		kernel.MatMul:        {lower: (*lowering).matmul, configs: (*lowering).matmulConfigs, problem: matmulProblem},
 		kernel.Scan:          {lower: (*lowering).scan},
 		kernel.Sort:          {lower: (*lowering).sort},
