@@ -88,7 +88,7 @@ func TestConvolutionMatchesPlainLoopsInAnyGeometry(t *testing.T) {
 func TestDepthwiseConvolutionMatchesPlainLoopsOnEveryDevice(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		layer := nn.Conv2D{Groups: 3, Stride: [2]int{1, 2}, Padding: [2]int{2, 1}, Dilation: [2]int{1, 1}}
-		geometry{layer, 1, 1, [2]int{5, 3}, [2]int{24, 56}, [2]int{24, 28}}.check(t, open(), newRand())
+		geometry{layer, 1, 1, [2]int{5, 3}, [2]int{80, 112}, [2]int{80, 56}}.check(t, open(), newRand())
 	})
 }
 

@@ -26,16 +26,31 @@ type shortSum struct {
 	first, next *tile.Program // for the first term and for the others; K is the end of their Fixed axis
 	kLen        int
 	sizes       []int // of each sum's elements
+
+	// pitch is the distance between rows of totals. If flat is set it is that between the
+	// input's rows too, so a term is added to all rows in one run, and to the gaps between them.
+	pitch int
+	flat  bool
 }
 
 func newShortSum(k *kernel.Kernel) *shortSum {
-	l, sums := mapLayout(k), reductionsOf(k)
-	if l.Fixed != nil { // every load is a block, so few registers are needed and a tile may be larger
-		l.Height = evenly(tile.Extent(k, l.Rows), 4*l.Height, 1)
+	l, sums, dims := mapLayout(k), reductionsOf(k), dimsOf(k, kernel.Row)
+	adding := &kernel.Kernel{Dims: slices.Clone(k.Dims), Operands: k.Operands, Values: slices.Clone(k.Values)}
+	s := &shortSum{kLen: k.Extent(kernel.K)}
+	if s.pitch, s.flat = pitchOf(k, sums); s.flat {
+		down, across := len(dims)-2, len(dims)-1
+		height, width := k.Dims[down].Size, k.Dims[across].Size
+		l = tile.Layout{Fixed: dims[:down], Rows: dims[down:across], Cols: dims[across:], Width: width}
+		l.Height = evenly(height, max(rowTilePoints/s.pitch, 1), 1)
+		adding.Dims[across].Size = (height-1)*s.pitch + width
+	} else {
+		s.pitch = l.Width
 	}
-	s := &shortSum{grid: newGrid(k, tile.Spec{Layout: l, Inputs: sums, Stores: true}), kLen: k.Extent(kernel.K)}
+	s.grid = newGrid(k, tile.Spec{Layout: l, Inputs: sums, Stores: true})
+	if s.flat {
+		l.Height, l.Width = 1, l.Height*s.pitch
+	}
 
-	adding := &kernel.Kernel{Dims: k.Dims, Operands: k.Operands, Values: slices.Clone(k.Values)}
 	var terms, totals []int
 	for _, i := range sums {
 		v, total := k.Values[i], len(adding.Values)
@@ -49,29 +64,59 @@ func newShortSum(k *kernel.Kernel) *shortSum {
 	return s
 }
 
+// pitchOf returns the distance between rows, if all that the sums read along k's last two
+// dimensions of outputs has the same one, and the gaps are shorter than the rows.
+func pitchOf(k *kernel.Kernel, sums []int) (pitch int, ok bool) {
+	across := len(dimsOf(k, kernel.Row)) - 1
+	if across < 1 {
+		return 0, false
+	}
+	for i, needed := range k.Needed(nil, sums...) {
+		v := &k.Values[i]
+		if !needed || v.Index.Strides == nil && v.Bounds == nil {
+			continue
+		}
+		if v.Op != ir.Load || v.Bounds != nil || v.Dynamic.Limit > 0 {
+			return 0, false
+		}
+		switch down, step := v.Index.Strides[across-1], v.Index.Strides[across]; {
+		case step == 1 && down > 0 && (pitch == 0 || pitch == down):
+			pitch = down
+		case step != 0 || down != 0:
+			return 0, false
+		}
+	}
+	width := k.Dims[across].Size
+	return pitch, width <= pitch && pitch < 2*width && pitch <= rowTilePoints
+}
+
 func (s *shortSum) run(t *Team) {
 	adding := float64(s.height*s.width) * float64(s.kLen*s.next.Cost)
 	t.share(s, s.fixed*ceil(s.rows, s.height)*ceil(s.cols, s.width), adding+s.tileCost())
 }
 
 func (s *shortSum) do(t *Team, w *worker, first, end int) {
-	m, room := &w.machines[0], s.height*s.width*partialSize
+	m, room := &w.machines[0], s.height*s.pitch*partialSize
 	totals := buffer[byte](w, 0, len(s.sizes)*room)
 	down, across := ceil(s.rows, s.height), ceil(s.cols, s.width)
 	for n := first; n < end; n++ {
 		fixed, at := n/across/down, s.tile(n/across%down, n%across)
-		run := func(p *tile.Program, fixed int) {
+		terms := at
+		if s.flat {
+			terms = tile.Tile{Height: 1, Col: at.Row * s.pitch, Width: (at.Height-1)*s.pitch + at.Width}
+		}
+		run := func(p *tile.Program, fixed int, at tile.Tile) {
 			m.Begin(p, t.operands, fixed)
 			for i, size := range s.sizes {
-				m.In[i] = tile.BlockOf(totals[i*room:], at.Width*size)
+				m.In[i] = tile.BlockOf(totals[i*room:], s.pitch*size)
 				m.Out[i] = m.In[i]
 			}
 			m.Run(at)
 		}
-		run(s.first, fixed*s.kLen)
+		run(s.first, fixed*s.kLen, terms)
 		for term := 1; term < s.kLen; term++ {
-			run(s.next, fixed*s.kLen+term)
+			run(s.next, fixed*s.kLen+term, terms)
 		}
-		run(s.program, fixed)
+		run(s.program, fixed, at)
 	}
 }
