@@ -83,3 +83,21 @@ func ExampleCrossEntropy() {
 	fmt.Printf("%.4f %v\n", loss, err)
 	// Output: 2.3026 <nil>
 }
+
+func ExampleChunkedCrossEntropy() {
+	eng, err := engine.Open(engine.Device("cpu"))
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	head := &nn.Linear{Weight: tensor.NewParam(tensor.Zeros(1000, 16))} // for a vocabulary of 1,000
+	loss, err := engine.Compile(eng, func(s *tensor.Scope, hidden *tensor.Tensor) *tensor.Tensor {
+		return nn.ChunkedCrossEntropy(s, head, hidden, tensor.From([]int{4, 7, 999}))
+	}).Call(context.Background(), tensor.Ones(3, 16))
+	if err != nil {
+		log.Fatal(err)
+	}
+	value, err := loss.Item()
+	fmt.Printf("%.4f %v\n", value, err)
+	// Output: 6.9078 <nil>
+}
