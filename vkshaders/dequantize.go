@@ -105,12 +105,6 @@ func (e *emitter) scaledIntegers(w *weights, index splitIndex, n int) packedRun 
 	return r
 }
 
-// loadIntegers returns the words and the scale of a run.
-func (e *emitter) loadIntegers(w *weights, index value, n int) (words []value, scale value) {
-	r := e.scaledIntegers(w, splitIndex{index, e.Uint(0)}, n)
-	return r.words, r.scale
-}
-
 // floats returns the weights.
 func (r packedRun) floats() []value {
 	run := make([]value, r.n)

@@ -69,7 +69,7 @@ func (g gemv) multiply(matmul *gemm) {
 func (m *gemvLane) addFloats(rows, columns []place, k splitIndex, sums []value) {
 	for term := 0; term < m.step; term += 4 {
 		weights := m.fourTerms(inner, columns, k, term)
-		m.byRows(rows, sums, 4, func(rows []place, sums []value) {
+		m.byRows(rows, sums, 4, m.isCramped(), func(rows []place, sums []value) {
 			addProducts(sums, m.fourTerms(outer, rows, k, term), weights, 4)
 		})
 	}
@@ -92,8 +92,7 @@ func (m *gemvLane) addIntegers(rows, columns []place, k splitIndex, sums []value
 	for j, at := range columns {
 		weights[j], scales[j] = m.runAt(inner, at, k).bytes()
 	}
-	m.byRows(rows, sums, m.step/4, func(rows []place, sums []value) {
-		m.request(outer, rows, k)
+	m.byRows(rows, sums, m.step/4, m.l.preference().registers.scarce, func(rows []place, sums []value) {
 		for i, at := range rows {
 			xs, scale := m.runAt(outer, at, k).bytes()
 			line := sums[i*len(columns):][:len(columns)]
@@ -115,16 +114,13 @@ func (m *gemvLane) isCramped() bool {
 }
 
 // byRows has add update the sums of a few rows at a time, given the words that it loads
-// for each. If registers are short, each call is in a branch that is always taken, out
+// for each. If fenced is set, each call is in a branch that is always taken, out
 // of which a compiler cannot move loads.
-func (m *gemvLane) byRows(rows []place, sums []value, words int, add func(rows []place, sums []value)) {
-	inFlight := 32
-	if m.l.preference().registers.scarce {
-		inFlight = 16
-	}
+func (m *gemvLane) byRows(rows []place, sums []value, words int, fenced bool, add func(rows []place, sums []value)) {
+	inFlight := 8 * max(m.l.preference().registers.rows, 2)
 	for some := range slices.Chunk(rows, inFlight/words) {
 		lines, taken := sums[:len(some)*m.tile[inner]], m.Bool(true)
-		if m.isCramped() {
+		if fenced {
 			m.fences++ // a compiler would merge branches with equal conditions
 			taken = m.Uint(0).Opaque().Less(m.fences)
 		}
