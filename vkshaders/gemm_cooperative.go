@@ -43,7 +43,7 @@ func (l *lowering) cooperativeOrder(k *kernel.Kernel, e extents) (gemmOrder, boo
 	if !k.Half || !l.takes(cooperative{}, l.suitsMatrices(e)) {
 		return gemmOrder{}, false
 	}
-	return l.matrixOrder(e, l.Matrices, func(s shader.MatrixShape) matrixFamily { return cooperative{matrixStage{s, cellHalves, 128}} })
+	return l.matrixOrder(e, l.Matrices, func(s shader.MatrixShape) matrixFamily { return cooperative{matrixStage{s, cellHalves}} })
 }
 
 func (c cooperative) multiply(m *gemm) {

@@ -18,8 +18,7 @@ import (
 // At the end the sums pass through the same memory, to reach the epilogue.
 type matrixStage struct {
 	shader.MatrixShape
-	perCell  int // elements of an operand
-	mostSums int // that an invocation has registers for
+	perCell int // elements of an operand
 }
 
 const cellFloats = 4
@@ -86,7 +85,7 @@ func (l *lowering) matrixTilings(f matrixFamily) []tiling {
 // matrixTilingsAmong takes pairs of a subgroup's tile and a workgroup's subgroups.
 func (l *lowering) matrixTilingsAmong(f matrixFamily, shapes [][2][2]int) []tiling {
 	c, subgroup := f.tiles(), min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
-	mostSums := min(c.mostSums, 4*subgroup) // devices with narrow subgroups have fewer registers
+	mostSums := min(4*subgroup, 128) // of one invocation, which has fewer registers where subgroups are narrow
 	var all []tiling
 	for _, shape := range shapes {
 		t := tiling{family: f, sides: upright, tile: shape[0], group: shape[1], team: subgroup, step: maxStep}

@@ -23,7 +23,7 @@ type integerMatrices struct{ matrixStage }
 const cellBytes = 16
 
 func newIntegerMatrices(s shader.MatrixShape) matrixFamily {
-	return integerMatrices{matrixStage{s, min(s.K, cellBytes), 64}}
+	return integerMatrices{matrixStage{s, min(s.K, cellBytes)}}
 }
 
 func (integerMatrices) String() string               { return "integer-matrix" }
