@@ -42,7 +42,7 @@ type Traits struct {
 
 	// Matrices has the shapes in which a subgroup multiplies cooperative matrices
 	// of Float16, with Float32 sums. If there are any, shaders may use the Vulkan
-	// memory model, and Float16 in arithmetic, storage buffers and shared memory.
+	// memory model, subgroup shuffles, and Float16 in arithmetic, storage buffers and shared memory.
 	Matrices []MatrixShape
 
 	// IntegerMatrices is the same for signed bytes, with Int32 sums. There are none without Matrices.

@@ -74,6 +74,7 @@ const (
 
 	subgroupFeatureBasicBit      = 0x1
 	subgroupFeatureArithmeticBit = 0x4
+	subgroupFeatureShuffleBit    = 0x10
 	shaderStageComputeBit        = 0x20
 	pipelineBindPointCompute     = 1
 	descriptorTypeUniformBuffer  = 6

@@ -104,10 +104,11 @@ func (p *Physical) readNarrowTypes(offered []string) {
 	link(&p.features, &has, &has.PNext)
 }
 
-// readMatrices comes last, since cooperative matrices need full subgroups and narrow types.
+// readMatrices comes last, since cooperative matrices need full subgroups and narrow types,
+// and attention on them needs shuffles.
 func (p *Physical) readMatrices(offered []string) {
 	needed := []string{khrCooperativeMatrixExtensionName, khrVulkanMemoryModelExtensionName}
-	if p.MaxSubgroup == 0 || !p.Float16 || p.instance.getMatrices.addr == 0 || len(among(offered, slices.Clone(needed)...)) < len(needed) {
+	if p.MaxSubgroup == 0 || !p.subgroupShuffle || !p.Float16 || p.instance.getMatrices.addr == 0 || len(among(offered, slices.Clone(needed)...)) < len(needed) {
 		return
 	}
 	var (

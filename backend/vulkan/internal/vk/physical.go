@@ -32,6 +32,7 @@ type Physical struct {
 
 	SubgroupSize       int
 	SubgroupArithmetic bool // in compute shaders, with the basic operations
+	subgroupShuffle    bool
 	PreserveSpecials   bool // SignedZeroInfNanPreserve, for 32 bits
 	// Float16Modes is SignedZeroInfNanPreserve and DenormPreserve for 16 bits, the latter
 	// whatever is done for 32, and RoundingModeRTE for both.
@@ -148,6 +149,7 @@ func (p *Physical) readExtended(offered []string) {
 	const operations = subgroupFeatureBasicBit | subgroupFeatureArithmeticBit
 	p.SubgroupSize = int(subgroup.SubgroupSize)
 	p.SubgroupArithmetic = subgroup.SupportedStages&shaderStageComputeBit != 0 && subgroup.SupportedOperations&operations == operations
+	p.subgroupShuffle = subgroup.SupportedOperations&subgroupFeatureShuffleBit != 0
 	p.MaxAllocation = limit(min(allocation.MaxMemoryAllocationSize, buffer.MaxBufferSize))
 	p.PreserveSpecials = floats.ShaderSignedZeroInfNanPreserveFloat32 != 0
 	p.Float16Modes = floats.DenormBehaviorIndependence != shaderFloatControlsIndependenceNone && !slices.Contains([]uint32{
