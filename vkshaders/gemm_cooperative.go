@@ -27,15 +27,25 @@ func (c cooperative) sharedWords(t tiling) int   { return 4 * c.stageLen(t) }
 
 func (c cooperative) describe(p *shaderSpec, m *gemm) {
 	c.matrixStage.describe(p, m)
-	// An operand is not widened only to be narrowed again, and is narrowed in pairs.
+	p.describePairs(m)
+}
+
+// describePairs readies the operands for [gemm.pairs].
+func (p *shaderSpec) describePairs(m *gemm) {
 	for side := range m.operands {
-		at := &m.operands[side].value
-		for _, from := range []ir.DType{ir.Float16, ir.Float32} {
-			if v := &p.k.Values[*at]; v.Op == ir.Cast && p.k.Values[v.Args[0]].DType == from {
-				*at = v.Args[0]
-			}
+		m.operands[side].value = unwidened(p.k, m.operands[side].value)
+	}
+}
+
+// unwidened returns the value to round to Float16 in place of an operand. It skips a
+// cast from that type, and then one to it, which is quicker in pairs.
+func unwidened(k *kernel.Kernel, operand int) int {
+	for _, from := range []ir.DType{ir.Float16, ir.Float32} {
+		if v := &k.Values[operand]; v.Op == ir.Cast && k.Values[v.Args[0]].DType == from {
+			operand = v.Args[0]
 		}
 	}
+	return operand
 }
 
 // cooperativeOrder leaves the order of sums to matrices of one shape, K terms at a time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 	"github.com/reprise/reprise/vkshaders/shader"
@@ -52,9 +53,36 @@ func (l *lowering) matrixOrder(e extents, shapes []shader.MatrixShape, of func(s
 		}
 	}
 	split := l.splitGEMM(e)
-	return gemmOrder{split, func(*kernel.Kernel) []tiling {
-		return slices.Concat([]tiling{largestThatFills(all, e, split, 128)}, all)
+	return gemmOrder{split, func(piece *kernel.Kernel) []tiling {
+		kept := all
+		if !stagesLightly(piece) {
+			kept = slices.DeleteFunc(slices.Clone(all), func(t tiling) bool { return t.sumsEach() > usualSums })
+		}
+		return slices.Concat([]tiling{largestThatFills(kept, e, split, 128)}, kept)
 	}}, all != nil
+}
+
+// usualSums is how many sums an invocation has registers for, whatever its prologues are.
+// If they are light, and its subgroup is not narrow, it has room for twice as many.
+const usualSums = 64
+
+func (t tiling) sumsEach() int { return t.tile[outer] * t.tile[inner] / t.team }
+
+// stagesLightly reports whether both operands are whole vectors that need no prologue,
+// and no test for the end of K.
+func stagesLightly(k *kernel.Kernel) bool {
+	if k.Integer {
+		return true
+	}
+	for side, arg := range operandsOf(k, upright) {
+		v := &k.Values[unwidened(k, arg)]
+		if v.Op != ir.Load || len(v.Bounds) > 0 || v.Dynamic.Limit > 0 ||
+			!isVec8(k, &v.Access, v.DType, kernel.K) && !isVec8(k, &v.Access, v.DType, upright[side]) {
+			return false
+		}
+	}
+	first, end := dimsOf(k, kernel.K)
+	return end == first+1 && k.Extent(kernel.K)%maxStep == 0
 }
 
 // matrixTilings returns those of a family that fit the device, largest first.
@@ -62,7 +90,7 @@ func (l *lowering) matrixTilings(f matrixFamily) []tiling {
 	if !l.Subgroups || l.MaxSubgroup == 0 {
 		return nil
 	}
-	usual := l.matrixTilingsAmong(f, [][2][2]int{
+	usual := l.matrixTilingsAmong(f, 2*usualSums, [][2][2]int{
 		{{64, 64}, {2, 2}},
 		{{64, 32}, {2, 4}},
 		{{32, 32}, {4, 4}},
@@ -74,24 +102,23 @@ func (l *lowering) matrixTilings(f matrixFamily) []tiling {
 		{{16, 16}, {2, 2}},
 		{{8, 8}, {2, 2}},
 	})
-	if usual != nil {
+	if slices.ContainsFunc(usual, func(t tiling) bool { return t.sumsEach() <= usualSums }) {
 		return usual
 	}
 	// A shape too large for those, as Adreno's are, is a tile by itself.
 	one := [2]int{ceilPow2(f.tiles().M), ceilPow2(f.tiles().N)}
-	return l.matrixTilingsAmong(f, [][2][2]int{{one, {2, 2}}, {one, {1, 2}}, {one, {1, 1}}})
+	return l.matrixTilingsAmong(f, usualSums, [][2][2]int{{one, {2, 2}}, {one, {1, 2}}, {one, {1, 1}}})
 }
 
 // matrixTilingsAmong takes pairs of a subgroup's tile and a workgroup's subgroups.
-func (l *lowering) matrixTilingsAmong(f matrixFamily, shapes [][2][2]int) []tiling {
+func (l *lowering) matrixTilingsAmong(f matrixFamily, mostSums int, shapes [][2][2]int) []tiling {
 	c, subgroup := f.tiles(), min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
-	mostSums := min(4*subgroup, 128) // of one invocation, which has fewer registers where subgroups are narrow
 	var all []tiling
 	for _, shape := range shapes {
 		t := tiling{family: f, sides: upright, tile: shape[0], group: shape[1], team: subgroup, step: maxStep}
 		whole := t.tile[outer]%c.M == 0 && t.tile[inner]%c.N == 0 && t.step%c.K == 0 && c.M%8 == 0 && c.N%8 == 0 && c.K%8 == 0
 		busy := min(t.share(outer), t.share(inner)) >= c.perCell
-		if whole && busy && t.tile[outer]*t.tile[inner] <= mostSums*subgroup && l.fits(t) {
+		if whole && busy && t.sumsEach() <= min(mostSums, 4*subgroup) && l.fits(t) {
 			all = append(all, t)
 		}
 	}
