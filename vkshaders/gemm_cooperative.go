@@ -27,11 +27,11 @@ func (c cooperative) sharedWords(t tiling) int   { return 4 * c.stageLen(t) }
 
 func (c cooperative) describe(p *shaderSpec, m *gemm) {
 	c.matrixStage.describe(p, m)
-	p.describePairs(m)
+	p.skipWidening(m)
 }
 
-// describePairs readies the operands for [gemm.pairs].
-func (p *shaderSpec) describePairs(m *gemm) {
+// skipWidening is for a family that stages Float16, through [gemm.pairs].
+func (p *shaderSpec) skipWidening(m *gemm) {
 	for side := range m.operands {
 		m.operands[side].value = unwidened(p.k, m.operands[side].value)
 	}
@@ -59,14 +59,8 @@ func (l *lowering) cooperativeOrder(k *kernel.Kernel, e extents) (gemmOrder, boo
 func (c cooperative) multiply(m *gemm) {
 	m.UseMatrices(c.M, c.N, c.K)
 	stage := c.enter(m)
-	load := func(f fetch, k value) []value {
-		if m.operands[f.side].alongK {
-			return m.load(f, k)
-		}
-		return m.patch(f.side, m.places(f.side, f.offset, f.length), m.placesAlongK(k.Add(f.k), 2))
-	}
-	put := func(f fetch, elements []value) {
-		words, first := m.pairs(f.side, elements), c.cell(m, f.side, f.offset, f.k)
+	put := func(f fetch, words []value) {
+		first := c.cell(m, f.side, f.offset, f.k)
 		if m.operands[f.side].alongK {
 			stage.Store(first, spirv.Vector(words...))
 			return
@@ -76,7 +70,7 @@ func (c cooperative) multiply(m *gemm) {
 		}
 	}
 	fetches := slices.Concat(c.fetches(m, outer), c.fetches(m, inner))
-	c.store(m, stage, m.inStages(fetches, load, put, m.step, c.zeros(m), func(_ value, sums []value) []value {
+	c.store(m, stage, m.inStages(fetches, m.loadPairs, put, m.step, c.zeros(m), func(_ value, sums []value) []value {
 		for k := 0; k < m.step; k += c.K {
 			var rights []value
 			for j := range c.count(m, inner) {

@@ -1,7 +1,6 @@
 package vkshaders
 
 import (
-	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
@@ -76,17 +75,4 @@ func (m *gemm) dotHalves(x, y, sum value) value {
 		return x.DotHalves(y, sum)
 	}
 	return arith.HalfAt(x, 1).MulAdd(arith.HalfAt(y, 1), arith.HalfAt(x, 0).MulAdd(arith.HalfAt(y, 0), sum))
-}
-
-// skipWidening is for a family that stages Float16. An operand is then not widened only to
-// be narrowed again, and is narrowed in pairs.
-func (p *shaderSpec) skipWidening(m *gemm) {
-	for side := range m.operands {
-		at := &m.operands[side].value
-		for _, from := range []ir.DType{ir.Float16, ir.Float32} {
-			if v := &p.k.Values[*at]; v.Op == ir.Cast && p.k.Values[v.Args[0]].DType == from {
-				*at = v.Args[0]
-			}
-		}
-	}
 }
