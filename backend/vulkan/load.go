@@ -143,8 +143,8 @@ func hasFloat16(k *kernel.Kernel) bool {
 }
 
 // replaceRejected gives each step the first launch that try does not reject: its
-// own, those of its kernel's other configs, or the plain one. Attention has only
-// its own, and without that needs another plan.
+// own, those of its kernel's other configs, or the plain one. Attention has its own
+// and, for Float16, a plain one with no matrix units. Without those it needs another plan.
 func (d *gpu) replaceRejected(ctx context.Context, p *plan.Plan, launches []shader.Launch, try func(shader.Launch) error) error {
 	for i, step := range p.Steps {
 		err := try(launches[i])
@@ -155,6 +155,14 @@ func (d *gpu) replaceRejected(ctx context.Context, p *plan.Plan, launches []shad
 			continue
 		}
 		if a := step.Kernel.Attention; a != nil {
+			if hasFloat16(step.Kernel) {
+				launches[i] = d.lower(step.Kernel, p.Generic, shader.PlainConfig)
+				if err = try(launches[i]); err == nil {
+					continue
+				} else if !rejected(err) {
+					return err
+				}
+			}
 			d.withheld.add(a, errors.Is(err, backend.ErrOutOfMemory))
 			return d.refuseAttention(ctx, p)
 		}
