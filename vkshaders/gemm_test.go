@@ -4,12 +4,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backend/vulkan"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/vkshaders"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -89,6 +91,35 @@ func TestTilesLoadPaddedPatches(t *testing.T) {
 		patches := x.Window(2, 3, 1, 1).Window(3, 3, 1, 1).Permute(0, 2, 3, 1, 4, 5).Reshape(504, 27)
 		c.Want(patches.MatMul(c.Whole(ir.Float32, -3, 3, 27, 20)))
 		c.Check(t, open(t, device))
+	}
+}
+
+// A prefetch runs a prologue in two parts, and these have the most to carry between
+// them: vec8s of both 16-bit types, bounds, and an address that is itself loaded.
+func TestForcedPrefetchesRunEveryPrologue(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"staged", "paired"} {
+		t.Run(name, func(t *testing.T) {
+			c := conformance.NewCase(1)
+			m := func(dt ir.DType, shape ...int) *ir.Node { return c.Whole(dt, -3, 3, shape...) }
+			padded := m(ir.Float16, 35, 40).Pad(0, 2, 1).Pad(1, 8, 8).Cast(ir.Float32)
+			picked := m(ir.Float16, 9, 23).Gather(0, c.Whole(ir.Int32, 0, 8, 37, 23)).Cast(ir.Float32)
+			c.Want(padded.MatMul(m(ir.BFloat16, 56, 72).Cast(ir.Float32)), m(ir.Float32, 18, 37).MatMul(picked))
+			forcings[name].open(t).check(t, c)
+		})
+	}
+}
+
+func TestAConvolutionAndItsWeightGradientHaveConfigs(t *testing.T) {
+	t.Parallel()
+	x, w, g := ir.NewParam(ir.Float32, ir.Shape{8, 64, 28, 28}), ir.NewParam(ir.Float32, ir.Shape{64, 576}), ir.NewParam(ir.Float32, ir.Shape{64, 6272})
+	patches := x.Pad(2, 1, 1).Pad(3, 1, 1).Window(2, 3, 1, 1).Window(3, 3, 1, 1).Permute(1, 4, 5, 0, 2, 3).Reshape(576, 6272)
+	matmuls := productsOf(t, &ir.Graph{Params: []*ir.Node{x, w, g}, Results: []*ir.Node{w.MatMul(patches), g.MatMul(patches.Swap(0, 1))}}, gpu, false)
+	require.Len(t, matmuls, 2)
+	for _, k := range matmuls {
+		problem, ok := vkshaders.ProblemOf(k, gpu, false)
+		require.True(t, ok)
+		assert.Greater(t, len(problem.Configs), 4)
 	}
 }
 
