@@ -69,7 +69,8 @@ func (s *selector[T]) offer(heap []kept[T], values []T, start int) {
 	}
 	for len(values) > 0 {
 		span := values[:min(len(values), selectorSpan)]
-		if floor := heap[0].value; !(s.maxOf(span) <= floor) {
+		floor := heap[0].value
+		if ruledOut := s.maxOf(span) <= floor; !ruledOut { // NaN rules nothing out
 			for p, x := range span {
 				if x <= floor {
 					continue
