@@ -208,14 +208,21 @@ func TestForcedIntegerConfigsGiveEqualBits(t *testing.T) {
 		return input(j, func(i int) float32 { return float32(math.Sin(float64(i * i))) }, rows, 96).RoundToBlocks()
 	}
 	j.Results = []*ir.Node{ir.NewIntegerMatMul(rounded(133), rounded(133))}
-	result, f := j.Results[0], withIntegerDots(t, "", asGPU)
-	k := productsOf(t, &j.Graph, f.traits, false)[0]
-	require.Contains(t, vkshaders.Lower(k, f.traits, false).Config, "integer")
-	want := evaluate[float32](t, f, j, result)[0]
-	for _, config := range vkshaders.Configs(k, f.traits)[1:] {
-		g := withIntegerDots(t, config, asGPU)
-		require.Equal(t, config, vkshaders.Lower(k, g.traits, false).Config)
-		requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })
+	for family, open := range map[shader.KernelConfig]func(*testing.T, shader.KernelConfig) *forced{
+		"integer":        func(t *testing.T, force shader.KernelConfig) *forced { return withIntegerDots(t, force, asGPU) },
+		"integer-matrix": withIntegerMatrices,
+	} {
+		t.Run(string(family), func(t *testing.T) {
+			result, f := j.Results[0], open(t, family)
+			k := productsOf(t, &j.Graph, f.traits, false)[0]
+			require.Contains(t, vkshaders.Lower(k, f.traits, false).Config, string(family)+" ")
+			want := evaluate[float32](t, f, j, result)[0]
+			for _, config := range vkshaders.Configs(k, f.traits)[1:] {
+				g := open(t, config)
+				require.Equal(t, config, vkshaders.Lower(k, g.traits, false).Config)
+				requireEach(t, evaluate[float32](t, g, j, result)[0], func(i int) float32 { return want[i] })
+			}
+		})
 	}
 }
 
