@@ -53,22 +53,22 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 	},
 	shader.AttentionGrad: func(p *Probe) []*ir.Node { return p.attentionGrad(p.attention(21, 70)) },
 	shader.AttentionOptions: func(p *Probe) []*ir.Node {
-		prefill, logSumExp := ir.NewAttention(p.biasedAttention(37, 70))
+		prefill, logSumExp := ir.NewAttention(p.biasedAttention(37))
 		a := p.attention(1, 300)
 		a.K, a.V = p.fractions(ir.Float16, 7, 1, 20, a.Q.Shape[3]), p.fractions(ir.BFloat16, 7, 1, 20, a.Q.Shape[3])
 		a.Pages = p.ints(ir.Int32, 0, 7, 1, 15)
 		decode, _ := ir.NewAttention(a)
 		return []*ir.Node{prefill, logSumExp, decode}
 	},
-	shader.AttentionOptionsGrad: func(p *Probe) []*ir.Node { return p.attentionGrad(p.biasedAttention(21, 70)) },
+	shader.AttentionOptionsGrad: func(p *Probe) []*ir.Node { return p.attentionGrad(p.biasedAttention(21)) },
 	shader.CooperativeAttention: forced("cooperative", func(p *Probe) []*ir.Node {
-		mixed, logSumExp := ir.NewAttention(inHalves(p.biasedAttention(37, 70)))
+		mixed, logSumExp := ir.NewAttention(inHalves(p.biasedAttention(37)))
 		a := p.attention(37, 200)
 		a.K, a.V, a.Precision = p.fractions(ir.Float16, a.K.Shape...), p.fractions(ir.Float16, a.V.Shape...), ir.HalfCacheAttention
 		prefill, _ := ir.NewAttention(a)
 		return []*ir.Node{mixed, logSumExp, prefill}
 	}),
-	shader.CooperativeAttentionGrad: forced("cooperative", func(p *Probe) []*ir.Node { return p.attentionGrad(inHalves(p.biasedAttention(21, 70))) }),
+	shader.CooperativeAttentionGrad: forced("cooperative", func(p *Probe) []*ir.Node { return p.attentionGrad(inHalves(p.biasedAttention(21))) }),
 
 	shader.Scan:           func(p *Probe) []*ir.Node { return []*ir.Node{p.floats(5, 1100).CumSum(1)} },
 	shader.Sort:           func(p *Probe) []*ir.Node { return []*ir.Node{p.ints(ir.Int32, -99, 99, 5, 300).ArgSort(1, false)} },
@@ -148,7 +148,8 @@ func (p *Probe) attention(queries, keys int) ir.AttentionArgs {
 }
 
 // biasedAttention adds a bias that the heads share, a window and a soft cap.
-func (p *Probe) biasedAttention(queries, keys int) ir.AttentionArgs {
+func (p *Probe) biasedAttention(queries int) ir.AttentionArgs {
+	const keys = 70
 	a := p.attention(queries, keys)
 	a.Bias, a.Window, a.SoftCap = p.fractions(ir.Float16, 1, 1, queries, keys), 25, 2
 	return a
