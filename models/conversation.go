@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/prefix"
@@ -18,26 +19,6 @@ import (
 // ErrTooLong is from a prompt that does not fit in a conversation.
 var ErrTooLong = errors.New("the prompt is too long")
 
-// Token is one generated token.
-type Token struct {
-	ID int32
-	// Text is what the token adds to the text. It is always whole characters, so
-	// it is empty for the first part of one; and for a special or a stop token.
-	Text string
-	// End is set in the last token, and says why it is the last.
-	End End
-}
-
-// End is a reason that generation ended.
-type End string
-
-// The reasons.
-const (
-	EndStop      End = "stop"       // at a stop token
-	EndMaxTokens End = "max_tokens" // at the limit in the options
-	EndFull      End = "full"       // at the conversation's capacity
-)
-
 // Conversation is a text that grows, and its KV cache, so that each token goes through
 // the model only once. It is for one goroutine at a time.
 type Conversation struct {
@@ -46,6 +27,8 @@ type Conversation struct {
 	cache     []layerCache // the KV cache; nil until it is needed
 	cached    int          // how many of the ids it covers
 	filledBy  modelState   // the model as it was when it filled the cache
+
+	usage Usage
 
 	row  rowState // it is made and released with the cache
 	seen int      // if not 0, the row has marked so many of the ids, and no token that they all lack
@@ -56,6 +39,17 @@ func (g *Generator) NewConversation() *Conversation { return &Conversation{gener
 
 // IDs returns the tokens so far: those of the prompts, and those generated.
 func (c *Conversation) IDs() []int32 { return slices.Clone(c.ids) }
+
+// Usage counts the tokens of a request.
+type Usage struct {
+	Prompt    int // all that the conversation had when generation began
+	Reused    int // those of them that were already in the KV cache
+	Generated int
+}
+
+// Usage returns the counts of the request that is running, or else of the last.
+// They are there from its first token on.
+func (c *Conversation) Usage() Usage { return c.usage }
 
 // Truncate forgets all but the first n tokens.
 func (c *Conversation) Truncate(n int) {
@@ -114,7 +108,8 @@ func (c *Conversation) reply(ctx context.Context, messages []tokenizer.Message, 
 			return fmt.Errorf("messages[%d] %w", i, err)
 		}
 	}
-	ids, err := c.generator.model.Tokenizer.EncodeChat(messages, tokenizer.ChatOptions{GenerationPrompt: true})
+	o.Chat.GenerationPrompt = true
+	ids, err := c.generator.model.Tokenizer.EncodeChat(messages, o.Chat)
 	if err != nil {
 		return err
 	}
@@ -143,13 +138,15 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 		o.Stop = m.StopTokens()
 	}
 	decode.SkipSpecial = true
-	choose, options, text := sampler{GenerateOptions: o}, newRowOptions(o), m.Tokenizer.NewStream(decode)
+	choose, options, text := chooser{sampler: sampler{GenerateOptions: o}}, newRowOptions(o), m.Tokenizer.NewStream(decode)
 
-	before := len(c.ids)
+	before, stops := len(c.ids), stopFilter{stops: o.StopStrings}
+	c.usage = Usage{Reused: c.cached}
 	list, err := c.add(ctx, prompt, options)
+	c.usage.Prompt = len(c.ids)
 	for count := 1; err == nil; count++ {
 		var token Token
-		if token.ID, err = choose.next(list, len(c.ids), c.row.fetch); err != nil {
+		if token, err = choose.choose(prediction{list, sync.OnceValues(c.row.fetch)}, c.ids); err != nil {
 			if count == 1 {
 				c.Truncate(before)
 			}
@@ -170,6 +167,11 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 		if token.End != "" {
 			token.Text += text.Flush()
 		}
+		var stopped bool
+		if token.Text, stopped = stops.add(token.Text, token.End != ""); stopped {
+			token.End = EndStopString
+		}
+		c.usage.Generated = count
 		if !yield(token, nil) || token.End != "" {
 			break
 		}

@@ -25,6 +25,7 @@ type generationConfig struct {
 	Temperature       float64  `json:"temperature"`
 	TopK              int      `json:"top_k"`
 	TopP              *float64 `json:"top_p"`
+	MinP              float64  `json:"min_p"`
 	RepetitionPenalty float64  `json:"repetition_penalty"`
 	MaxTokens         int      `json:"max_new_tokens"`
 	MaxLength         int      `json:"max_length"`
@@ -41,7 +42,7 @@ type generationTokens struct {
 
 var fixedGenerationSettings = []fixedSetting{
 	{"num_beams", 1.0}, {"num_return_sequences", 1.0}, {"penalty_alpha", 0.0}, {"dola_layers", nil}, {"guidance_scale", 1.0},
-	{"min_p", 0.0}, {"top_h", nil}, {"typical_p", 1.0}, {"epsilon_cutoff", 0.0}, {"eta_cutoff", 0.0},
+	{"top_h", nil}, {"typical_p", 1.0}, {"epsilon_cutoff", 0.0}, {"eta_cutoff", 0.0},
 	{"min_length", 0.0}, {"min_new_tokens", 0.0}, {"no_repeat_ngram_size", 0.0}, {"exponential_decay_length_penalty", nil},
 	{"bad_words_ids", []any{}}, {"force_words_ids", []any{}}, {"suppress_tokens", []any{}}, {"begin_suppress_tokens", []any{}},
 	{"sequence_bias", nil}, {"forced_bos_token_id", nil}, {"forced_eos_token_id", nil}, {"stop_strings", []any{}},
@@ -94,7 +95,7 @@ func (m *LM) Defaults() (GenerateOptions, error) {
 		o.MaxLength = c.MaxLength
 	}
 	if c.Sample {
-		o.Temperature, o.TopK = c.Temperature, max(c.TopK, 0)
+		o.Temperature, o.TopK, o.MinP = c.Temperature, max(c.TopK, 0), c.MinP
 		if c.TopP != nil {
 			if o.TopP = *c.TopP; o.TopP == 0 {
 				o.TopK = 1 // transformers then keeps one token, where the option would keep all

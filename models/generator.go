@@ -87,6 +87,9 @@ func (g *Generator) cacheType() tensor.DType {
 // Stats returns the counters of the compiled step, since the model's layers last changed.
 func (g *Generator) Stats() engine.Stats { return g.step.current().Stats() }
 
+// Capacity returns the most tokens that a conversation can have.
+func (g *Generator) Capacity() int { return g.capacity }
+
 // Plans describes the plans of the compiled step: one for decode, and one for
 // each length of chunk that prefill has needed.
 func (g *Generator) Plans() []engine.PlanInfo { return g.step.current().Plans() }

@@ -3,67 +3,12 @@ package models
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 )
 
-// GenerateOptions say how tokens are chosen, and when that ends. The zero value
-// takes the likeliest token each time, until the model stops. They apply in the
-// order that transformers has: the penalty, the temperature, TopK, TopP.
-type GenerateOptions struct {
-	// MaxTokens, if positive, is the most tokens to generate.
-	MaxTokens int
-	// MaxLength, if positive, is the most tokens in the conversation, its prompts
-	// included. As in transformers, it applies only if MaxTokens is 0.
-	MaxLength int
-	// Stop is the tokens that end the text. If it is nil, they are the model's
-	// [LM.StopTokens]; if it is empty but not nil, there are none.
-	Stop []int32
-
-	// RepetitionPenalty, if above 1, makes tokens that are already in the text
-	// less likely: it divides their positive logits, and multiplies the others.
-	RepetitionPenalty float64
-	// Temperature divides the logits. At 0 the likeliest token is always taken.
-	Temperature float64
-	// TopK, if positive, draws from that many of the likeliest tokens.
-	TopK int
-	// TopP, if positive, draws from the fewest tokens that have so much probability.
-	TopP float64
-	// Seed selects the draws. Those at one position depend on nothing else, so a
-	// text that is generated in parts is the same as one generated whole.
-	Seed uint64
-}
-
-func (o GenerateOptions) check() error {
-	switch {
-	case o.MaxTokens < 0:
-		return fmt.Errorf("the most tokens to generate is %d, and must not be negative", o.MaxTokens)
-	case o.MaxLength < 0:
-		return fmt.Errorf("the most tokens in all is %d, and must not be negative", o.MaxLength)
-	case !(o.RepetitionPenalty >= 0) || math.IsInf(o.RepetitionPenalty, 0):
-		return fmt.Errorf("the repetition penalty is %v, and must be finite and not negative", o.RepetitionPenalty)
-	case !(o.Temperature >= 0) || math.IsInf(o.Temperature, 0):
-		return fmt.Errorf("the temperature is %v, and must be finite and not negative", o.Temperature)
-	case o.TopK < 0:
-		return fmt.Errorf("top-k is %d, and must not be negative", o.TopK)
-	case !(o.TopP >= 0 && o.TopP <= 1):
-		return fmt.Errorf("top-p is %v, and must be from 0 to 1", o.TopP)
-	}
-	return nil
-}
-
 var errNotFinite = errors.New("the model's logits are not finite: its weights, or its adapter's, are damaged or have diverged")
-
-// scale returns what multiplies the logits. It is a positive, normal float32, so that
-// its product with 0 or −Inf is a number on every device.
-func (o GenerateOptions) scale() float32 {
-	if o.Temperature == 0 {
-		return 1
-	}
-	return float32(min(max(1/o.Temperature, 1e-37), math.MaxFloat32))
-}
 
 // sampler chooses tokens. It runs in Go, so that one plan serves all options, and
 // a seed gives the same draws on every device.
@@ -89,7 +34,7 @@ type candidate struct {
 // next returns the token for a position in a text. It calls whole, at most once, if
 // it needs the logits that the shortlist was made from.
 func (s *sampler) next(list shortlist, position int, whole func() ([]float32, error)) (int32, error) {
-	if top := float64(list.logits[0]); math.IsNaN(top) || math.IsInf(top, 0) {
+	if !isFinite(list.logits[0]) {
 		return 0, errNotFinite
 	}
 	if s.Temperature == 0 {
@@ -103,6 +48,12 @@ func (s *sampler) next(list shortlist, position int, whole func() ([]float32, er
 	// A token may be chosen if it starts before the limit. No weight is over 1, so all
 	// such tokens end within reach, and they cover at least half of that.
 	limit := total * cmp.Or(s.TopP, 1)
+	if s.MinP > 0 {
+		if total, err = s.keepLikely(list, complete, whole); err != nil {
+			return 0, err
+		}
+		complete = true
+	}
 	reach, least := min(total, limit+1), s.candidates[len(s.candidates)-1].weight
 	random, fetched := rand.New(rand.NewPCG(s.Seed, uint64(position))), false
 	for {
@@ -140,15 +91,43 @@ func (s *sampler) weigh(list shortlist, whole func() ([]float32, error)) (total 
 			s.candidates = append(s.candidates, candidate{id: id, logit: list.logits[i]})
 		}
 	}
-	top, scale := float64(list.logits[0]), float64(s.scale())
-	for i, c := range s.candidates {
-		s.candidates[i].weight = math.Exp((float64(c.logit) - top) * scale)
-		total += s.candidates[i].weight
-	}
+	total = s.setWeights(list.logits[0])
 	if k < list.vocabulary || k == len(s.candidates) {
 		return total, true, nil
 	}
 	return max(total, float64(list.normaliser)), false, nil
+}
+
+// setWeights weighs the candidates against the greatest logit, and returns the sum.
+func (s *sampler) setWeights(top float32) (total float64) {
+	scale := float64(s.scale())
+	for i, c := range s.candidates {
+		s.candidates[i].weight = math.Exp((float64(c.logit) - float64(top)) * scale)
+		total += s.candidates[i].weight
+	}
+	return total
+}
+
+// keepLikely makes the candidates all the tokens that MinP keeps, and returns their weight.
+func (s *sampler) keepLikely(list shortlist, complete bool, whole func() ([]float32, error)) (float64, error) {
+	top := list.logits[0]
+	floor := float64(top) + math.Log(s.MinP)/float64(s.scale())
+	if !complete && float64(s.candidates[len(s.candidates)-1].logit) >= floor {
+		logits, err := whole()
+		if err != nil {
+			return 0, err
+		}
+		count := 1
+		for _, logit := range logits {
+			if float64(logit) >= floor {
+				count++
+			}
+		}
+		s.candidates = appendLikeliest(s.candidates[:0], logits, count)
+	}
+	likeliest := s.candidates[0].logit
+	s.candidates = slices.DeleteFunc(s.candidates, func(c candidate) bool { return float64(c.logit) < floor && c.logit < likeliest })
+	return s.setWeights(top), nil
 }
 
 // locate returns the candidate whose weight covers a point, and where that weight

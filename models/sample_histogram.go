@@ -63,6 +63,12 @@ func (h *histogram) refill(logits []float32, top, scale float32) *histogram {
 	return h
 }
 
+// total returns the weight of all the tokens.
+func (h *histogram) total() float64 {
+	_, total, _ := h.locate(math.Inf(1))
+	return total
+}
+
 // locate is as the function of that name, for all the tokens in order of likelihood.
 func (h *histogram) locate(point float64) (id int32, start float64, found bool) {
 	unit, decay := 1.0/weightUnit, math.Exp(-float64(maxDepth)/bins)

@@ -89,9 +89,9 @@ func (r logitRow) update(s *tensor.Scope, logits, last *tensor.Tensor) shortlist
 	vocabulary, penalty, scale := logits.Dim(0), r.Options.Slice(0, 0, 1), r.Options.Slice(0, 1, 2)
 	seen := r.State.Seen.Get(s).Or(tensor.Arange(vocabulary).Equal(last))
 	penalised := tensor.Where(logits.Greater(tensor.Scalar(float32(0))), logits.Div(penalty), logits.Mul(penalty))
-	logits = tensor.Where(seen, penalised, logits)
 	r.State.Seen.Set(s, seen)
 	r.State.Logits.Set(s, logits)
+	logits = tensor.Where(seen, penalised, logits)
 
 	likeliest, ids := logits.TopK(min(shortlistLength, vocabulary), 0)
 	return shortlistTensors{ids, likeliest, logits.Sub(likeliest.Slice(0, 0, 1)).Mul(scale).Exp().Sum()}

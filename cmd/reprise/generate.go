@@ -34,7 +34,12 @@ type generateCommand struct {
 	Temperature       *float64 `placeholder:"T" group:"Sampling" help:"0 always takes the likeliest token."`
 	TopK              *int     `placeholder:"K" group:"Sampling" help:"Draw from the K likeliest tokens; 0 for all."`
 	TopP              *float64 `placeholder:"P" group:"Sampling" help:"Draw from the fewest tokens that have this much probability."`
+	MinP              *float64 `placeholder:"P" group:"Sampling" help:"Leave out the tokens whose probability is under this share of the greatest."`
 	RepetitionPenalty *float64 `placeholder:"R" group:"Sampling" help:"Above 1, tokens that are in the text are less likely."`
+	PresencePenalty   float64  `placeholder:"X" group:"Sampling" help:"Taken from the logit of each token that has been written."`
+	FrequencyPenalty  float64  `placeholder:"X" group:"Sampling" help:"Taken from a token's logit for each time that it has been written."`
+	Stop              []string `placeholder:"TEXT" sep:"none" group:"Sampling" help:"End before this text. It may be given several times."`
+	Logprobs          *int     `placeholder:"N" group:"Sampling" help:"With --json, give each token's log-probability, and those of the N likeliest."`
 	Seed              *uint64  `placeholder:"N" group:"Sampling" help:"The same seed gives the same text. The default is random."`
 	ModelDefaults     bool     `default:"true" negatable:"" group:"Sampling" help:"Take what is not given from the model's generation_config.json."`
 }
@@ -65,6 +70,28 @@ type generated struct {
 	Text      string     `json:"text"`
 	End       models.End `json:"end"`
 	Seed      uint64     `json:"seed"`
+
+	LogProbs []float64       `json:"logprobs,omitempty"`
+	Top      [][]alternative `json:"top_logprobs,omitempty"`
+}
+
+type alternative struct {
+	ID      int32   `json:"id"`
+	LogProb float64 `json:"logprob"`
+}
+
+func (g *generated) add(token models.Token) {
+	g.IDs, g.End = append(g.IDs, token.ID), token.End
+	if p := token.LogProbs; p != nil {
+		g.LogProbs = append(g.LogProbs, p.Chosen)
+		var top []alternative
+		for _, a := range p.Top {
+			top = append(top, alternative(a))
+		}
+		if top != nil {
+			g.Top = append(g.Top, top)
+		}
+	}
 }
 
 // String is empty, since people have seen the text as it was written, and it only remains to end the line.
@@ -119,7 +146,7 @@ func (g *generateCommand) options(model *models.LM) (o models.GenerateOptions, e
 			o.MaxTokens = defaultMaxTokens
 		}
 	}
-	if o.Temperature == 0 && (g.TopK != nil || g.TopP != nil) {
+	if o.Temperature == 0 && (g.TopK != nil || g.TopP != nil || g.MinP != nil) {
 		o.Temperature = 1 // or else they would do nothing
 	}
 	o.Seed = uint64(rand.Uint32()) // so that a reader of JSON that has only floats gets it exactly
@@ -128,7 +155,10 @@ func (g *generateCommand) options(model *models.LM) (o models.GenerateOptions, e
 	override(&o.Temperature, g.Temperature)
 	override(&o.TopK, g.TopK)
 	override(&o.TopP, g.TopP)
+	override(&o.MinP, g.MinP)
 	override(&o.RepetitionPenalty, g.RepetitionPenalty)
+	override(&o.TopLogProbs, g.Logprobs)
+	o.PresencePenalty, o.FrequencyPenalty, o.StopStrings, o.LogProbs = g.PresencePenalty, g.FrequencyPenalty, g.Stop, g.Logprobs != nil
 	return o, nil
 }
 
@@ -185,7 +215,7 @@ func write(c *console, conversation *models.Conversation, opening string, tokens
 		if failure = err; err != nil {
 			break
 		}
-		result.IDs, result.End = append(result.IDs, token.ID), token.End
+		result.add(token)
 		text.WriteString(token.Text)
 		shown := opening + token.Text
 		if opening = ""; isTerminal(live) {

@@ -1,0 +1,84 @@
+package models
+
+import (
+	"math"
+	"strings"
+)
+
+// Token is one generated token.
+type Token struct {
+	ID int32
+	// Text is what the token adds to the text. It is always whole characters, so it is empty
+	// for the first part of one; and for a special or a stop token. What may be the start of
+	// a stop string comes with a later token.
+	Text string
+	// End is set in the last token, and says why it is the last.
+	End End
+	// LogProbs is nil unless the options ask for it.
+	LogProbs *LogProbs
+}
+
+// End is a reason that generation ended.
+type End string
+
+// The reasons.
+const (
+	EndStop       End = "stop"        // at a stop token
+	EndStopString End = "stop_string" // at one of the options' StopStrings
+	EndMaxTokens  End = "max_tokens"  // at the limit in the options
+	EndFull       End = "full"        // at the conversation's capacity
+)
+
+// LogProbs has the natural logarithms of the model's own probabilities at one
+// position, which no option changes.
+type LogProbs struct {
+	Chosen float64       // of the token that was generated
+	Top    []Alternative // the likeliest first
+}
+
+// Alternative is a token that might have been generated.
+type Alternative struct {
+	ID      int32
+	LogProb float64
+}
+
+// newLogProbs returns those of a row of logits, with the top so many.
+func newLogProbs(logits []float32, chosen int32, top int) *LogProbs {
+	likeliest := appendLikeliest(nil, logits, min(max(top, 1), len(logits)))
+	greatest := likeliest[0].logit
+	total := float64(greatest) + math.Log(new(histogram).refill(logits, greatest, 1).total())
+	p := &LogProbs{Chosen: min(float64(logits[chosen])-total, 0)}
+	for _, c := range likeliest[:min(top, len(likeliest))] {
+		p.Top = append(p.Top, Alternative{c.id, min(float64(c.logit)-total, 0)})
+	}
+	return p
+}
+
+// stopFilter passes on a text up to its first stop string.
+type stopFilter struct {
+	stops []string
+	held  string // the longest end of the text that begins a stop string
+}
+
+// add takes more of the text, and returns what is now sure to come before any stop string.
+func (f *stopFilter) add(more string, last bool) (text string, stopped bool) {
+	text = f.held + more
+	end := len(text)
+	for _, stop := range f.stops {
+		if at := strings.Index(text, stop); at >= 0 {
+			end, stopped = min(end, at), true
+		}
+	}
+	if stopped || last {
+		return text[:end], stopped
+	}
+	for _, stop := range f.stops {
+		for at := max(len(text)-len(stop)+1, 0); at < end; at++ {
+			if strings.HasPrefix(stop, text[at:]) {
+				end = at
+			}
+		}
+	}
+	f.held = text[end:]
+	return text[:end], false
+}
