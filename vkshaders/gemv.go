@@ -63,6 +63,8 @@ func (l *lowering) gemvOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
 	one := e
 	if e[kernel.Row] <= ir.FewRows {
 		one[kernel.Row] = 1
+	} else if e[kernel.Col] <= ir.FewRows {
+		one[kernel.Col] = 1
 	}
 	busy := 4 * busyInvocations(&l.Traits)
 	split := l.splitToFill(one, busy/maxLanes, maxRounds*maxLanes*floatRun)
@@ -102,14 +104,19 @@ func (l *lowering) gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling 
 	// the activations less often, and a narrower one makes more invocations.
 	var shapes [][2]int
 	weights := operandsOf(k, sides)[inner]
+	fill := e[kernel.Batch] * e[sides[inner]] * lanes / busyInvocations(&l.Traits) // the widest tile that fills the device
 	switch across := !runsAlongK(k, weights, sides[inner]); {
 	case across && k.Values[weights].Op == ir.Dequantize:
 		shapes = [][2]int{{8, 256}, {4, 256}, {8, 512}, {8, 128}}
+	case across && fill < 4:
+		shapes = [][2]int{{4, 128}, {4, 256}, {4, 64}, {2, 128}, {1, 256}}
 	case across:
 		shapes = [][2]int{{4, 256}, {8, 256}, {4, 512}, {8, 512}, {4, 128}, {1, 256}}
+	case height >= tall && fill < 4:
+		shapes = [][2]int{{2, 128}, {1, 128}, {2, 64}, {4, 128}, {4, 256}}
 	case height >= tall:
 		shapes = [][2]int{{4, 256}, {2, 256}, {4, 128}, {2, 128}, {4, 64}, {1, 128}}
-	case e[kernel.Batch]*e[sides[inner]]*lanes >= 32*busyInvocations(&l.Traits):
+	case fill >= 32:
 		shapes = [][2]int{{4, 64}, {2, 64}, {4, 128}, {2, 128}, {4, 256}, {8, 64}}
 	default:
 		shapes = [][2]int{{2, 64}, {4, 64}, {1, 64}, {2, 128}, {4, 128}, {2, 256}}
