@@ -45,7 +45,7 @@ func NewReference(k *kernel.Kernel, want [][]byte) (*Reference, bool) {
 
 	// Sums of plain Operands are exact, unless the hardware multiplies matrices.
 	exact, unsteady, ulp := !k.Half, false, 0.0
-	if a := k.Attention; a != nil && a.Q.DType == ir.Float16 {
+	if a := k.Attention; a != nil && a.Half {
 		ulp = narrowULP[ir.Float16] // matrix units take the probabilities in float16
 	}
 	alongK, summed := k.Varying(kernel.K), make([]bool, len(k.Values))
