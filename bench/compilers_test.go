@@ -141,7 +141,8 @@ var extraWorkloads = []workload{
 	}},
 }
 
-// eachWorkload checks the new shaders of each variant in a subtest, but for those with plain kernels.
+// eachWorkload checks the new shaders of each variant in a subtest, but for those with
+// plain kernels, and then those of each case of bench kernels.
 func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []vulkan.Compiled)) {
 	for _, w := range slices.Concat(workloads, extraWorkloads) {
 		for _, v := range w.variants {
@@ -149,6 +150,13 @@ func (c *compiler) eachWorkload(t *testing.T, check func(*testing.T, []vulkan.Co
 				t.Run(strings.ReplaceAll(w.path(v.name), "/", "-"), func(t *testing.T) { check(t, c.compile(t, shortened(t, v.task))) })
 			}
 		}
+	}
+	for _, each := range kernelCases() {
+		t.Run("kernels-"+strings.ReplaceAll(each.name, "/", "-"), func(t *testing.T) {
+			c.fresh = nil
+			require.NoError(t, each.compile(t.Context(), c.eng))
+			check(t, c.fresh)
+		})
 	}
 }
 

@@ -140,6 +140,7 @@ func placeholderLayer(weights string, in, out int) *nn.Linear {
 }
 
 func attentionCases() (cases []kernelCase) {
+	const pageSize = 64
 	type sizes struct{ batch, heads, keyHeads, queries, keys, width int }
 	add := func(kind string, p precision, shape string, z sizes, opts ...nn.AttentionOption) {
 		c := kernelCase{name: path.Join("attention", kind, p.name, shape), options: p.options, only: "attention"}
@@ -152,7 +153,12 @@ func attentionCases() (cases []kernelCase) {
 		}
 		c.f = func(s *tensor.Scope) []*tensor.Tensor {
 			q := operand(s, tensor.Float32, z.batch, z.heads, z.queries, z.width)
-			k, v := operand(s, p.dtype, z.batch, z.keyHeads, z.keys, z.width), operand(s, p.dtype, z.batch, z.keyHeads, z.keys, z.width)
+			cache, opts := []int{z.batch, z.keyHeads, z.keys, z.width}, opts
+			if pages := z.keys / pageSize; shape == "paged" {
+				cache[0], cache[2] = z.batch*pages, pageSize
+				opts = append(opts, nn.PageTable(operand(s, tensor.Int32, z.batch, pages)))
+			}
+			k, v := operand(s, p.dtype, cache...), operand(s, p.dtype, cache...)
 			out := nn.Attention(q, k, v, opts...)
 			if kind == "backward" {
 				return gradients(s, out, q, k, v)
@@ -168,8 +174,10 @@ func attentionCases() (cases []kernelCase) {
 			add(kind, p, "odd", sizes{4, 16, 16, 1001, 1001, 80})
 		}
 	}
+	add("prefill", single, "llama", sizes{1, 32, 8, 512, 4096, 64}, nn.Causal())
+	add("prefill", half, "llama", sizes{1, 32, 8, 512, 4096, 64}, nn.Causal(), nn.Float16Products())
+	add("decode", half, "paged", sizes{8, 32, 8, 1, 2048, 128}, nn.Causal())
 	for _, cache := range []precision{single, half} {
-		add("prefill", cache, "llama", sizes{1, 32, 8, 512, 4096, 64}, nn.Causal())
 		add("decode", cache, "128", sizes{1, 32, 8, 1, 4096, 128}, nn.Causal())
 		add("decode", cache, "smollm", sizes{1, 9, 3, 1, 1024, 64}, nn.Causal())
 		add("decode", cache, "llama", sizes{1, 32, 8, 1, 4096, 64}, nn.Causal())
@@ -210,7 +218,7 @@ func convolutionCases() (cases []kernelCase) {
 	return cases
 }
 
-// rowCases are losses with their gradients.
+// rowCases are losses with their gradients, softmax and selections.
 func rowCases() (cases []kernelCase) {
 	const rows = 512
 	for _, classes := range []int{50257, 49152, 151936} {
@@ -218,6 +226,15 @@ func rowCases() (cases []kernelCase) {
 			logits := operand(s, tensor.Float32, rows, classes)
 			loss := nn.CrossEntropy(logits, operand(s, tensor.Int32, rows))
 			return append(tensor.Grad(loss, logits), loss)
+		}})
+	}
+	cases = append(cases, kernelCase{name: "softmax/1024", logits: 4 * 8192 * 1024, f: func(s *tensor.Scope) []*tensor.Tensor {
+		return only(operand(s, tensor.Float32, 8192, 1024).Softmax(-1))
+	}})
+	for _, shape := range [][2]int{{1, 1_000_000}, {4096, 128}} {
+		cases = append(cases, kernelCase{name: fmt.Sprint("top-k/", shape[1]), f: func(s *tensor.Scope) []*tensor.Tensor {
+			values, places := operand(s, tensor.Float32, shape[:]...).TopK(10, -1)
+			return []*tensor.Tensor{values, places}
 		}})
 	}
 	return cases

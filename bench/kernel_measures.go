@@ -49,14 +49,17 @@ func (e execution) weight() int { return e.waves * (e.Ops*e.lanes/32 + 32*e.WMMA
 var launchShape = regexp.MustCompile(`(?s)workgroup_size: (\d+).*?max_subgroup_size: (\d+)`)
 
 // executionOf counts a dispatch that RADV compiled. For another driver it returns nothing.
-func executionOf(d vulkan.Compiled) (execution, error) {
+func (c kernelCase) executionOf(d vulkan.Compiled) (execution, error) {
 	m := launchShape.FindStringSubmatch(d.Listings["NIR Shader(s)"])
 	if m == nil || d.Listings["ACO IR"] == "" {
 		return execution{}, nil
 	}
 	size, _ := strconv.Atoi(m[1]) // the pattern admits only digits
 	lanes, _ := strconv.Atoi(m[2])
-	counts, err := rdna.Count(rdna.Shader{Assembly: d.Listings["Assembly"], Lanes: lanes, Size: size, Storage: d.Storage, Uniform: d.Params})
+	counts, err := rdna.Count(rdna.Shader{
+		Assembly: d.Listings["Assembly"], Lanes: lanes, Size: size, Storage: d.Storage, Uniform: d.Params,
+		Large: c.logits / 16, // a number for each row is not a read of the logits
+	})
 	if err != nil {
 		return execution{}, err
 	}
@@ -81,7 +84,7 @@ func (c kernelCase) scores(device string, dispatches []vulkan.Compiled) []score 
 	for i, d := range dispatches {
 		m := statisticsOf(d)
 		scores[i] = score{Case: c.name, Device: device, Shader: d.Name, Measures: m, Statistics: d.Statistics}
-		e, err := executionOf(d)
+		e, err := c.executionOf(d)
 		if err != nil {
 			scores[i].Error, counted = err.Error(), false
 		}

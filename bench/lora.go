@@ -56,7 +56,7 @@ func (t loraTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 		opts = append(opts, models.Checkpointed())
 	}
 	step := optimizing(eng, adapter, func(s *tensor.Scope, text *tensor.Tensor) *tensor.Tensor {
-		return nn.CrossEntropy(model.Forward(s, text.Slice(1, 0, t.Length), opts...), text.Slice(1, 1, t.Length+1))
+		return nn.ChunkedCrossEntropy(s, model.Output, model.Hidden(s, text.Slice(1, 0, t.Length), opts...), text.Slice(1, 1, t.Length+1))
 	})
 	_, vocabulary := model.Output.Features()
 	return cycle(step, texts(vocabulary, t.Batch, t.Length)...), nil

@@ -26,7 +26,7 @@ type Compiled struct {
 	Name     string // of the first kernel that it does work for
 	Groups   int
 	Work     int64 // as in a shader.Dispatch
-	Storage  int   // the number of storage buffers
+	Storage  []int // the bytes of each storage buffer
 	Params   []uint32
 	Repeated bool // an earlier dispatch had the same shader
 
@@ -75,7 +75,10 @@ func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Progr
 			c.reported[launched.Key] = found
 		}
 		found.Name, found.Code, found.Repeated = p.Steps[d.steps[0]].Kernel.Name(), launched.Code, repeated
-		found.Groups, found.Work, found.Storage = d.groups[0]*d.groups[1]*d.groups[2], d.work, len(d.bindings)
+		found.Groups, found.Work = d.groups[0]*d.groups[1]*d.groups[2], d.work
+		for _, b := range d.bindings {
+			found.Storage = append(found.Storage, b.bytes)
+		}
 		for at := d.uniform.start; at < d.uniform.end; at += 4 {
 			found.Params = append(found.Params, binary.NativeEndian.Uint32(prog.uniforms.block.buffer.Mapped[prog.uniforms.offset+at:]))
 		}

@@ -17,8 +17,9 @@ type Shader struct {
 	Assembly string
 	Lanes    int      // of a wave: 32 or 64
 	Size     int      // the invocations of a workgroup
-	Storage  int      // the number of storage buffers, which the uniform buffer follows
+	Storage  []int    // the bytes of each storage buffer; the uniform buffer follows them
 	Uniform  []uint32 // that buffer's contents
+	Large    int      // Fetched leaves out buffers of fewer bytes
 }
 
 // Counts is what one wave executes. Bytes and MACs (multiply-adds) are one lane's.
@@ -77,13 +78,14 @@ func Count(s Shader) (Counts, error) {
 			return w.Counts, nil
 		}
 		w.next++
-		w.charge(in.cost)
+		w.charge(in)
 		in.run(w, in)
 	}
 	return Counts{}, errors.New("a loop does not end, perhaps because its trips depend on data")
 }
 
-func (w *wave) charge(c cost) {
+func (w *wave) charge(in *instruction) {
+	c := in.cost
 	switch {
 	case c.matrix:
 		w.WMMAs++
@@ -100,7 +102,9 @@ func (w *wave) charge(c cost) {
 		}
 		w.Loads++
 		w.LoadBytes += c.loadBytes
-		w.Fetched += c.loadBytes * bits.OnesCount64(w.active())
+		if !w.isSmall(in.operands[2]) {
+			w.Fetched += c.loadBytes * bits.OnesCount64(w.active())
+		}
 		w.Rounds = w.arrived + 1
 		w.pending = append(w.pending, load{w.Rounds, w.MACs})
 	}

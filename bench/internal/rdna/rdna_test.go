@@ -9,32 +9,34 @@ import (
 	"github.com/reprise/reprise/bench/internal/rdna"
 )
 
-// count runs a wave of 64 lanes with two storage buffers, and the uniforms 3 and 200.
+// count runs a wave of 64 lanes with a large and a small storage buffer, and the uniforms 3 and 200.
 func count(assembly string) (rdna.Counts, error) {
-	return rdna.Count(rdna.Shader{Assembly: assembly + "\ns_endpgm", Lanes: 64, Size: 128, Storage: 2, Uniform: []uint32{3, 200}})
+	return rdna.Count(rdna.Shader{Assembly: assembly + "\ns_endpgm", Lanes: 64, Size: 128, Storage: []int{4096, 16}, Large: 1024, Uniform: []uint32{3, 200}})
 }
 
 const fma = "\nv_fmac_f32_e32 v9, v10, v11 ; 56121709\n"
 
 func TestInstructionsHaveTheirCosts(t *testing.T) {
 	for line, want := range map[string]rdna.Counts{
-		"v_add_f32_e32 v1, v2, v3":                             {Ops: 1},
-		"v_mad_u32_u24 v1, v2, v3, v4":                         {Ops: 1},
-		"v_fma_f32 v1, -v2, |v3|, 1.0":                         {Ops: 1, MainOps: 1, MACs: 1},
-		"v_fma_mix_f32 v1, v2, v3, v1 op_sel_hi:[1,0,0]":       {Ops: 1, MainOps: 1, MACs: 1},
-		"v_pk_fma_f16 v1, v2, v3, v1":                          {Ops: 1, MainOps: 1, MACs: 2},
-		"v_dot2c_f32_f16_e32 v1, v2, v3":                       {Ops: 1, MainOps: 1, MACs: 2},
-		"v_dot4_i32_iu8 v1, v2, v3, v1 neg_lo:[1,1,0]":         {Ops: 1, MainOps: 1, MACs: 4},
-		"v_dual_fmac_f32 v1, v2, v3 :: v_dual_mov_b32 v4, 0":   {Ops: 2, MainOps: 1, MACs: 1},
-		"v_wmma_f32_16x16x16_f16 v[0:3], v[8:15], v[16:23], 0": {WMMAs: 1, MACs: 64},
-		"ds_read_b128 v[4:7], v1 offset:16":                    {SharedReads: 1, SharedBytes: 16},
-		"ds_read2st64_b32 v[4:5], v1 offset1:2":                {SharedReads: 1, SharedBytes: 8},
-		"ds_load_2addr_b64 v[4:7], v1 offset1:2":               {SharedReads: 1, SharedBytes: 16},
-		"ds_load_u16_d16_hi v4, v1":                            {SharedReads: 1, SharedBytes: 2},
-		"ds_store_b64 v1, v[4:5]":                              {SharedBytes: 8},
-		"buffer_load_dwordx4 v[4:7], v1, s[4:7], 0 offen":      {Loads: 1, LoadBytes: 16, Fetched: 1024, Rounds: 1},
-		"buffer_load_ushort v4, v1, s[4:7], 0 offen":           {Loads: 1, LoadBytes: 2, Fetched: 128, Rounds: 1},
-		"buffer_load_b96 v[4:6], v1, s[4:7], null offen":       {Loads: 1, LoadBytes: 12, Fetched: 768, Rounds: 1},
+		"v_add_f32_e32 v1, v2, v3":                                                  {Ops: 1},
+		"v_mad_u32_u24 v1, v2, v3, v4":                                              {Ops: 1},
+		"v_fma_f32 v1, -v2, |v3|, 1.0":                                              {Ops: 1, MainOps: 1, MACs: 1},
+		"v_fma_mix_f32 v1, v2, v3, v1 op_sel_hi:[1,0,0]":                            {Ops: 1, MainOps: 1, MACs: 1},
+		"v_pk_fma_f16 v1, v2, v3, v1":                                               {Ops: 1, MainOps: 1, MACs: 2},
+		"v_dot2c_f32_f16_e32 v1, v2, v3":                                            {Ops: 1, MainOps: 1, MACs: 2},
+		"v_dot4_i32_iu8 v1, v2, v3, v1 neg_lo:[1,1,0]":                              {Ops: 1, MainOps: 1, MACs: 4},
+		"v_dual_fmac_f32 v1, v2, v3 :: v_dual_mov_b32 v4, 0":                        {Ops: 2, MainOps: 1, MACs: 1},
+		"v_wmma_f32_16x16x16_f16 v[0:3], v[8:15], v[16:23], 0":                      {WMMAs: 1, MACs: 64},
+		"ds_read_b128 v[4:7], v1 offset:16":                                         {SharedReads: 1, SharedBytes: 16},
+		"ds_read2st64_b32 v[4:5], v1 offset1:2":                                     {SharedReads: 1, SharedBytes: 8},
+		"ds_load_2addr_b64 v[4:7], v1 offset1:2":                                    {SharedReads: 1, SharedBytes: 16},
+		"ds_load_u16_d16_hi v4, v1":                                                 {SharedReads: 1, SharedBytes: 2},
+		"ds_store_b64 v1, v[4:5]":                                                   {SharedBytes: 8},
+		"buffer_load_dwordx4 v[4:7], v1, s[4:7], 0 offen":                           {Loads: 1, LoadBytes: 16, Fetched: 1024, Rounds: 1},
+		"buffer_load_ushort v4, v1, s[4:7], 0 offen":                                {Loads: 1, LoadBytes: 2, Fetched: 128, Rounds: 1},
+		"buffer_load_b96 v[4:6], v1, s[4:7], null offen":                            {Loads: 1, LoadBytes: 12, Fetched: 768, Rounds: 1},
+		"s_load_b128 s[4:7], s[2:3], 0x10\nbuffer_load_b32 v4, v1, s[4:7], 0 offen": {Loads: 1, LoadBytes: 4, Rounds: 1},
+
 		"s_barrier": {Barriers: 1},
 		"s_barrier_signal -1\ns_barrier_wait 0xffff":               {Barriers: 1},
 		"s_nop 0\n(then repeated 4 times)\ns_delay_alu instid0(X)": {},

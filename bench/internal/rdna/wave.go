@@ -161,5 +161,12 @@ const descriptorBytes = 16
 
 // isUniform reports whether a descriptor is the uniform buffer's.
 func (w *wave) isUniform(descriptor operand) bool {
-	return w.scalars[descriptor.first] == partial{uint64(w.Storage * descriptorBytes), word}
+	return w.scalars[descriptor.first] == partial{uint64(len(w.Storage) * descriptorBytes), word}
+}
+
+// isSmall reports whether a descriptor is known to be of a storage buffer that is not Large.
+func (w *wave) isSmall(descriptor operand) bool {
+	address := w.scalars[descriptor.first]
+	binding := int(address.bits / descriptorBytes)
+	return descriptor.kind == scalar && address.known == word && binding < len(w.Storage) && w.Storage[binding] < w.Large
 }
