@@ -113,8 +113,10 @@ func (p *shaderSpec) describeFlash(a *kernel.AttentionSpec, s flashConfig, g fla
 	d.keyHeads, d.shared = newDivisor(g.heads, p.param), newDivisor(a.Heads/a.KeyHeads, p.num)
 	d.options = p.describeOptions(a)
 	p.fixed(len(read), len(written))
-	number := p.param // so that other lengths share the code
-	if p.l.preference().registers.scarce {
+	// As parameters, offsets and strides let other lengths share the code. But they take
+	// registers, and with those of a bias or of pages there are too many.
+	number := p.param
+	if p.l.preference().registers.scarce || a.Biased() || a.Paged() {
 		number = p.num
 	}
 	for _, v := range all {

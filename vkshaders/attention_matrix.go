@@ -92,7 +92,7 @@ func (l *lowering) chooseMatrixFlash(a *kernel.AttentionSpec, backward bool, row
 	m.shares = m.vectors * ceilPow2(ceilDiv(m.shape.M*width, mostSums*m.subgroup))
 	m.padded = roundUp(width, m.shares*max(m.shape.N, m.shape.K))
 	step := min(floorPow2(mostStaged/(m.vectors*m.padded)), 32)
-	return flashConfig{rows: rows, held: 1, lanes: m.subgroup * m.shares / m.shape.M, step: step, passed: 1, matrix: m}
+	return flashConfig{rows: rows, held: 1, lanes: m.subgroup * m.shares / m.shape.M, step: step, matrix: m}
 }
 
 func (s flashConfig) onMatrices() bool { return s.matrix.shares > 0 }
@@ -110,11 +110,13 @@ func (s flashConfig) stageCells() int {
 func (s flashConfig) planeCells() int { return s.rows * s.planePitch() }
 
 func (s flashConfig) matrixBytes() int {
-	return 16*(s.stageCells()+s.matrix.shares*s.planeCells()) + 4*(s.exchangeSlots()+s.rows)
+	return 16*(s.stageCells()+s.matrix.shares*s.planeCells()) + 4*s.rows
 }
 
 func newMatrixTiles(w *tiledFlash) *matrixTiles {
 	subgroup, _ := w.Subgroups()
+	self := subgroup.MulAdd(w.matrix.subgroup, w.SubgroupLane()) // so that a row's lanes are in one subgroup
+	w.team, w.lane = self.Shr(log2(w.lanes)), self.And(w.lanes-1)
 	return &matrixTiles{
 		tiledFlash: w, matrixShares: w.matrix,
 		stage: w.Shared(spirv.Uint4, w.stageCells()), planes: w.Shared(spirv.Uint4, w.matrix.shares*w.planeCells()),
@@ -141,6 +143,14 @@ func (m *matrixTiles) ownColumns() (columns []value) {
 		columns = append(columns, m.lane.MulAdd(m.runLen(), j))
 	}
 	return columns
+}
+
+func (m *matrixTiles) acrossLanes(numbers []value, _ value, combine func(x, y value) value) []value {
+	x := numbers[0]
+	for mask := 1; mask < m.lanes; mask *= 2 {
+		x = combine(x, x.ShuffleXor(mask))
+	}
+	return []value{x}
 }
 
 // inPlane returns the first cell of a row of a plane.
@@ -304,8 +314,12 @@ func (m *matrixTiles) loadHalves(of *kernel.View, start, i value, n, bound int) 
 
 // halvesOf rounds floats to Float16, two to a word.
 func halvesOf(floats []value) (words []value) {
+	pack := arith.PackHalves
+	if floats[0].Builder().Halves {
+		pack = spirv.PackHalves // the words go to shared memory, so no compiler can undo the rounding
+	}
 	for two := range slices.Chunk(floats, 2) {
-		words = append(words, arith.PackHalves(two[0], two[1]))
+		words = append(words, pack(two[0], two[1]))
 	}
 	return words
 }
@@ -383,7 +397,11 @@ func (m *matrixTiles) stageTransposed(of *kernel.View, columns side, vector int)
 			line := make([]value, 4)
 			for j := range line {
 				even, odd := words[4*j+e/2], words[4*j+2+e/2]
-				line[j] = even.Shr(e % 2 * 16).And(0xffff).Or(odd.Shr(e % 2 * 16).Shl(16))
+				if e%2 == 0 {
+					line[j] = even.And(0xffff).Or(odd.Shl(16))
+				} else {
+					line[j] = even.Shr(16).Or(odd.And(uint32(0xffff0000)))
+				}
 			}
 			m.stage.Store(vec4.MulAdd(4, vector*m.padded+e).MulAdd(m.transposedPitch(), cell), spirv.Vector(line...))
 		}

@@ -56,6 +56,9 @@ func (l *lowering) chooseStagedFlash(a *kernel.AttentionSpec, p flashPass, bytes
 	case bytes == leastTileBytes:
 		return s
 	}
+	if s.size() < largest {
+		bytes = max(bytes/4*3, leastTileBytes) // a core needs more of these workgroups
+	}
 	grow := func(field *int, useful func() bool) {
 		for useful() {
 			if *field *= 2; s.sharedBytes() > bytes {
@@ -83,7 +86,14 @@ func (s flashConfig) sharedBytes() int { return 16*s.stageVec4s() + 4*s.held*s.e
 // of their sums. A list of sums is by vector, then row.
 type stagedTiles struct {
 	*tiledFlash
-	stage spirv.Array // vec4s of vectors
+	stage    spirv.Array // vec4s of vectors
+	exchange spirv.Array // from each invocation, numbers for each of its rows
+	inFlight int         // loads from either that an invocation has under way
+}
+
+// newStagedTiles declares the array of vec4s first, since Mesa aligns those only to a word.
+func newStagedTiles(w *tiledFlash) *stagedTiles {
+	return &stagedTiles{w, w.Shared(spirv.Uint4, w.stageVec4s()), w.Shared(wordsType(w.held), w.exchangeSlots()), w.l.preference().registers.inFlight}
 }
 
 func (w *stagedTiles) ownColumns() (columns []value) {
@@ -233,6 +243,22 @@ func blankUnseen(vector, weights []value) {
 	for i, x := range vector {
 		vector[i] = hidden.Select(0.0, x)
 	}
+}
+
+func (w *stagedTiles) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
+	slots := w.team.Mul(w.lanes + 1)
+	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
+	w.Barrier()
+	all := w.FoldRolled(0, w.lanes, w.inFlight, repeat(neutral, w.held), func(lane value, all []value) []value {
+		for t := range w.inFlight {
+			for i, x := range floatsOf(w.exchange.Load(slots.Add(lane).Add(t))) {
+				all[i] = combine(all[i], x)
+			}
+		}
+		return all
+	})
+	w.Barrier()
+	return all
 }
 
 // block is some vec4s of some vectors, which the workgroup copies to the stage.

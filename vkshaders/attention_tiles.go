@@ -6,7 +6,6 @@ import (
 
 	"github.com/reprise/reprise/graph/kernel"
 	"github.com/reprise/reprise/vkshaders/internal/arith"
-	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
 // tiledFlash is the variant of flash attention for a GPU, after Dao, "FlashAttention-2:
@@ -20,9 +19,7 @@ import (
 // A list of cells is by column, then row.
 type tiledFlash struct {
 	*flash
-	tiles    tileGEMMs
-	exchange spirv.Array // from each invocation, a number for each of its rows
-	inFlight int         // loads from shared memory that an invocation has under way
+	tiles tileGEMMs
 }
 
 // tileGEMMs is how the two GEMMs are done: by stagedTiles or by matrixTiles. Only it knows
@@ -33,6 +30,9 @@ type tileGEMMs interface {
 
 	// products returns a function that gives, for each pair, the cells of its dot products.
 	products(rows side, pairs ...viewPair) func(columns side) [][]value
+
+	// acrossLanes combines a number for each row over the invocations that share it.
+	acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value
 
 	// zeros returns sums of the vectors of some views.
 	zeros(of ...*kernel.View) []value
@@ -55,11 +55,11 @@ type weighted struct {
 
 func newTiledFlash(f *flash) *tiledFlash {
 	f.exp, f.ifSeen = quickExp, ifSeen
-	w := &tiledFlash{flash: f, exchange: f.Shared(wordsType(f.held), f.exchangeSlots()), inFlight: f.l.preference().registers.inFlight}
+	w := &tiledFlash{flash: f}
 	if w.onMatrices() {
 		w.tiles = newMatrixTiles(w)
 	} else {
-		w.tiles = &stagedTiles{w, w.Shared(spirv.Uint4, w.stageVec4s())}
+		w.tiles = newStagedTiles(w)
 	}
 	return w
 }
@@ -71,23 +71,6 @@ func (w *tiledFlash) eachCell(rows, columns side, visit func(n, i int, row, colu
 			visit(j*w.held+i, i, w.row(rows, i), columns.member(column))
 		}
 	}
-}
-
-// acrossLanes combines a number for each row over the invocations that share it.
-func (w *tiledFlash) acrossLanes(numbers []value, neutral value, combine func(x, y value) value) []value {
-	slots, together := w.team.Mul(w.lanes+1), min(w.inFlight, w.lanes)
-	w.exchange.Store(slots.Add(w.lane), wordsOf(numbers))
-	w.Barrier()
-	all := w.FoldRolled(0, w.lanes, together, repeat(neutral, w.held), func(lane value, all []value) []value {
-		for t := range together {
-			for i, x := range floatsOf(w.exchange.Load(slots.Add(lane).Add(t))) {
-				all[i] = combine(all[i], x)
-			}
-		}
-		return all
-	})
-	w.Barrier()
-	return all
 }
 
 func (w *tiledFlash) attend() {
@@ -112,7 +95,7 @@ func (w *tiledFlash) attend() {
 			scores[n], _ = w.score(p, scores[n])
 			greatest[i] = greater(greatest[i], seen[n].Select(scores[n], lowest))
 		})
-		for i, top := range w.acrossLanes(greatest, lowest, greater) {
+		for i, top := range w.tiles.acrossLanes(greatest, lowest, greater) {
 			decays[i] = quickExp(tops[i].Sub(top))
 			tops[i], sums[i] = top, sums[i].Mul(decays[i])
 		}
@@ -127,7 +110,7 @@ func (w *tiledFlash) attend() {
 
 	tops, sums, out := split(state)
 	factors := make([]value, w.held)
-	for i, sum := range w.acrossLanes(sums, zero, plus) {
+	for i, sum := range w.tiles.acrossLanes(sums, zero, plus) {
 		row := w.row(queries, i)
 		factors[i] = sum.Bits().Shl(1).Equal(0).Select(zero, w.Float(1).Div(sum))
 		w.storeLogSumExp(w.part.Mul(w.num(w.d.sumStep)), tops[i], sum, func(at, x value) { w.storeScalar(&a.LogSumExp, at, row, x) })
@@ -148,7 +131,7 @@ func (w *tiledFlash) queryGrad(means *kernel.View) {
 		}
 	}
 	if w.writes(means) {
-		mean = w.acrossLanes(mean, w.Float(0), plus)
+		mean = w.tiles.acrossLanes(mean, w.Float(0), plus)
 		for i := range mean {
 			w.storeScalar(means, zero, w.row(queries, i), mean[i])
 		}
@@ -208,7 +191,7 @@ func (w *tiledFlash) biasGrad(means *kernel.View) {
 	for n := w.held; n < len(cells); n++ {
 		cells[n%w.held] = cells[n%w.held].Add(cells[n])
 	}
-	for i, sum := range w.acrossLanes(cells[:w.held], zero, plus) {
+	for i, sum := range w.tiles.acrossLanes(cells[:w.held], zero, plus) {
 		key := w.row(keys, i)
 		w.storeScalar(&a.DBias, key.position, member{key.head, w.Uint(0), key.inside}, sum)
 	}
