@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/x448/float16"
 
+	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/gpt"
 	"github.com/reprise/reprise/internal/test/enginetest"
@@ -64,6 +65,34 @@ func TestMixedPrecisionRoundsOperandsAndSavesSmallGradients(t *testing.T) {
 			assert.InEpsilonSlice(t, want[i], values, 2e-6, "result %d", i)
 		}
 	})
+}
+
+// With the keys 0 and k, and the values 0 and v, attention is σ(q·k)·v.
+func TestMixedPrecisionRoundsAttentionsOperands(t *testing.T) {
+	const third = 1.0 / 3
+	x := float64(float16.Fromfloat32(third).Float32())
+	weight := 1 / (1 + math.Exp(-x*x))
+	slope := x * weight * (1 - weight) * x * x // the output's gradient is a third too
+	want := []float64{weight * x, slope, -slope, slope, x * (1 - weight), x * weight}
+
+	q := tensor.Full(tensor.Float32, third, 1, 1, 1, 1)
+	attend := func(s *tensor.Scope, q *tensor.Tensor) *tensor.Tensor {
+		zeroAndThird := func() *tensor.Tensor { return q.StopGrad().Mul(tensor.From([]float32{0, 1}, 2, 1)) }
+		k, v := zeroAndThird(), zeroAndThird()
+		out := checkpoint.Run(s, func(*tensor.Scope) *tensor.Tensor { return nn.Attention(q, k, v) })
+		return tensor.Concat(2, append([]*tensor.Tensor{out}, tensor.Grad(out.Scale(third).Sum(), q, k, v)...)...)
+	}
+	check := func(t *testing.T, ctx context.Context, f *engine.Func[T, T]) {
+		got, err := tensor.Values[float64](call(ctx, t, f, q))
+		require.NoError(t, err)
+		assert.InEpsilonSlice(t, want, got, 2e-6) // any operand left in float32 would be off by 2e-4
+	}
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		check(t, ctx, engine.Compile(e, attend, engine.MixedPrecision()))
+	})
+	e := enginetest.Open(t, "cpu")
+	file := exported(t, map[string]any{}, engine.Compile(e, attend, engine.MixedPrecision()).Entry("f", q))
+	check(t, t.Context(), imported[T, T](t, e, loaded(t, file), "f"))
 }
 
 func TestMixedPrecisionSkipsAStepThatOverflows(t *testing.T) {
