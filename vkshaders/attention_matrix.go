@@ -172,13 +172,14 @@ func (m *matrixTiles) products(rows side, pairs ...viewPair) func(columns side) 
 		}
 		m.putLines(lines, line, lane, perLine)
 		m.Barrier()
-		for j := 0; j < m.step; j += m.shape.N {
+		m.acrossStep(m.shape.N, nil, func(j value, _ []value) []value {
 			sum := m.ZeroMatrix()
 			for i, left := range held {
-				sum = sum.AddProduct(left, m.loadShare(spirv.RightMatrix, m.Uint(j), i))
+				sum = sum.AddProduct(left, m.loadShare(spirv.RightMatrix, j, i))
 			}
-			m.planes.StoreMatrix(m.inPlane(m.share, m.band).Add(j/cellFloats), m.planePitch(), sum)
-		}
+			m.planes.StoreMatrix(m.inPlane(m.share, m.band).Add(j.Shr(log2(cellFloats))), m.planePitch(), sum)
+			return nil
+		})
 		m.Barrier()
 		cells := m.loadRuns()
 		if factor != (value{}) {
@@ -186,6 +187,18 @@ func (m *matrixTiles) products(rows side, pairs ...viewPair) func(columns side) 
 		}
 		return slices.Collect(slices.Chunk(cells, m.runLen()))
 	}
+}
+
+// acrossStep is a Fold over a step's columns, so many at a time. With small matrices
+// it stays a loop, or the code would take long to compile.
+func (m *matrixTiles) acrossStep(columns int, state []value, body func(first value, state []value) []value) []value {
+	if m.step > 2*columns {
+		return m.FoldRolled(0, m.step, columns, state, body)
+	}
+	for first := 0; first < m.step; first += columns {
+		state = body(m.Uint(first), state)
+	}
+	return state
 }
 
 // loadShare returns matrix i of the subgroup's share of the staged vectors, from a line on.
@@ -359,13 +372,15 @@ func (m *matrixTiles) accumulate(sums, decays []value, columns side, terms ...we
 	}
 
 	plane, line := m.share.Shr(log2(m.shares/len(terms))), m.share.Mul(m.shareOf(len(terms)))
-	for k := 0; k < m.step/cellHalves; k += m.shape.K / cellHalves {
-		weights := m.planes.LoadMatrix(spirv.LeftMatrix, m.inPlane(plane, m.band).Add(weightCell(m.Uint(k))), m.planePitch(), true)
+	copy(sums, m.acrossStep(m.shape.K, sums, func(column value, sums []value) []value {
+		k := column.Shr(log2(cellHalves))
+		weights := m.planes.LoadMatrix(spirv.LeftMatrix, m.inPlane(plane, m.band).Add(weightCell(k)), m.planePitch(), true)
 		for j, sum := range sums {
 			at := line.Add(j*m.shape.N).MulAdd(m.transposedPitch(), k)
 			sums[j] = sum.AddProduct(weights, m.stage.LoadMatrix(spirv.RightMatrix, at, m.transposedPitch(), false))
 		}
-	}
+		return sums
+	}))
 	m.Barrier()
 }
 

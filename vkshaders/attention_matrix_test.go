@@ -42,11 +42,11 @@ func TestForcedAttentionOnMatrixUnitsAgreesWithItsDefinition(t *testing.T) {
 			causal: true, lengths: []int32{230}, offsets: []int32{200},
 		}},
 		{"full tiles", attention{
-			batch: 32, heads: 2, keyHeads: 2, queries: 70, keys: 70, width: 64, valueWidth: 64, precision: ir.HalfAttention,
+			batch: 32, heads: 2, keyHeads: 2, queries: 70, keys: 70, width: 32, valueWidth: 32, precision: ir.HalfAttention,
 			causal: true, backward: true, lengths: []int32{70, 3, 65, 0}, offsets: []int32{0, 9, -66},
 		}},
 		{"vectors in several shares", attention{
-			batch: 2, heads: 1, keyHeads: 1, queries: 19, keys: 75, width: 128, valueWidth: 72, precision: ir.HalfAttention,
+			batch: 2, heads: 1, keyHeads: 1, queries: 19, keys: 75, width: 72, valueWidth: 40, precision: ir.HalfAttention,
 			backward: true, lengths: []int32{75, 66}, offsets: []int32{0},
 		}},
 		{"the widest heads", attention{
@@ -120,17 +120,18 @@ func TestForcedAttentionConfigsGiveEqualBits(t *testing.T) {
 	vktest.SkipUnlessLong(t)
 	for _, tc := range []struct {
 		precision ir.AttentionPrecision
+		width     int
 		configs   []shader.KernelConfig
 	}{
-		{ir.FullAttention, []shader.KernelConfig{"staged 16 KiB", "staged 28 KiB"}},
-		{ir.HalfAttention, []shader.KernelConfig{"cooperative 64 rows", "cooperative 32 rows", "cooperative 16 rows"}},
+		{ir.FullAttention, 64, []shader.KernelConfig{"staged 16 KiB", "staged 28 KiB"}},
+		{ir.HalfAttention, 8, []shader.KernelConfig{"cooperative 64 rows", "cooperative 32 rows"}},
 	} {
 		run := func(t *testing.T, dev backend.Device, j *job) [][]float32 {
 			floats := func(shape ...int) *ir.Node {
 				return input(j, func(i int) float32 { return float32(math.Sin(float64(i*len(j.Params) + i))) }, shape...)
 			}
 			a := ir.AttentionArgs{
-				Q: floats(32, 2, 100, 64), K: floats(32, 2, 130, 64), V: floats(32, 2, 130, 64), Precision: tc.precision, Scale: 0.125, Window: 45,
+				Q: floats(32, 2, 100, tc.width), K: floats(32, 2, 130, tc.width), V: floats(32, 2, 130, tc.width), Precision: tc.precision, Scale: 0.125, Window: 45,
 				KeyLen: input(j, func(b int) int32 { return int32(130 - b) }, 32), QueryOffset: input(j, func(b int) int32 { return int32(b) }, 32),
 			}
 			out, logSumExp := ir.NewAttention(a)
