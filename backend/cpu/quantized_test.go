@@ -8,17 +8,20 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/test/conformance"
 )
+
+func wholeBlocks(f *quant.Format, n int) int { return (n + f.Block - 1) / f.Block * f.Block }
 
 // A weight that is stored first takes the path of floats, whose bits the paths
 // of quantised weights must give, however they cut the blocks.
 func TestQuantizedMatMulsHaveTheBitsOfPlainOnes(t *testing.T) {
-	for _, bits := range []int{8, 4} {
+	for _, format := range []*quant.Format{quant.Int8, quant.Int4, quant.Q4K} {
 		for _, size := range [][3]int{{1, 4864, 9}, {1, 64, 1100}, {3, 4160, 13}, {8, 960, 70}, {13, 960, 300}, {100, 1120, 90}} {
-			m, k, n := size[0], size[1], size[2]
+			m, k, n := size[0], wholeBlocks(format, size[1]), size[2]
 			c := conformance.NewCase(1)
-			x, g, w := c.Normal(m, k), c.Normal(m, n), c.Quantized(bits, n+2, k)
+			x, g, w := c.Normal(m, k), c.Normal(m, n), c.Quantized(format.ID, n+2, k)
 			for _, w := range []*ir.Node{w, ir.Apply(ir.Neg, ir.Apply(ir.Neg, w)).Mark(ir.Fence)} {
 				halves := w.Slice(0, 0, 1, n/2*2).Reshape(2, n/2, k)
 				w = w.Slice(0, 1, 1, n)
@@ -27,7 +30,7 @@ func TestQuantizedMatMulsHaveTheBitsOfPlainOnes(t *testing.T) {
 			}
 			results := capture(t, open(t, 2), c).replay(t)
 			for i, want := range results[len(results)/2:] {
-				assert.True(t, assert.ObjectsAreEqual(want.Host, results[i].Host), "matmul %d of %v in %d bits", i, size, bits)
+				assert.True(t, assert.ObjectsAreEqual(want.Host, results[i].Host), "matmul %d of %v in %v", i, size, format)
 			}
 		}
 	}
@@ -50,6 +53,15 @@ func TestIntegerMatMulsConform(t *testing.T) {
 	c.Want(ir.NewIntegerMatMul(batched(c.Quantized(8, 3*5, 64)), batched(c.Quantized(4, 3*21, 64))),
 		ir.NewIntegerMatMul(c.Quantized(4, 5, 64), c.Quantized(8, 7, 64)), ir.NewIntegerMatMul(c.Quantized(8, 19, 64), c.Quantized(8, 1, 64)))
 	c.Check(t, open(t, 2))
+}
+
+func TestIntegerMatMulsConformInEveryFormat(t *testing.T) {
+	for _, format := range quant.Formats {
+		c := conformance.NewCase(1)
+		w := c.Quantized(format.ID, 19, 512)
+		c.Want(ir.NewIntegerMatMul(c.Quantized(8, 3, 512), w), ir.NewIntegerMatMul(c.Quantized(8, 17, 512), w))
+		c.Check(t, open(t, 2))
+	}
 }
 
 func TestIntegerMatMulsHaveTheSameBitsHoweverTheyAreFused(t *testing.T) {

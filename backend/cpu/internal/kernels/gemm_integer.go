@@ -45,7 +45,7 @@ func (g *integerGEMM) run(t *Team) {
 
 func (g *integerGEMM) activations(t *Team, batch int) simd.Activations {
 	memory := tile.Slice[uint32](t.scratch, g.batch*g.activationWords)[batch*g.activationWords:]
-	return simd.NewActivations(memory, g.right.quantized.Weights.Format.IntegerBits, g.left.lines, g.k/simd.BlockSize)
+	return simd.NewActivations(memory, g.right.quantized.Weights.Format, g.left.lines, g.k/simd.BlockSize)
 }
 
 func (g *integerGEMM) do(t *Team, w *worker, first, end int) {

@@ -46,9 +46,9 @@ func splitGEMM(k *kernel.Kernel) gemmSplit {
 	switch few := min(m, n); {
 	case c.dtype != ir.Float32:
 		c.method = integers
-	case k.Integer && simd.FastIntegers() && k.Values[args[0]].Weights.Format == quant.Int8:
+	case k.Integer && simd.FastIntegers() && k.Values[args[0]].Weights.Format == quant.Int8 && simd.Decodes(k.Values[args[1]].Weights.Format):
 		c.method, c.block, c.splitBlocks, c.splits = blockDots, c.k, 1, 1
-		c.activationWords = simd.ActivationWords(k.Values[args[1]].Weights.Format.IntegerBits, m, c.k/simd.BlockSize)
+		c.activationWords = simd.ActivationWords(k.Values[args[1]].Weights.Format, m, c.k/simd.BlockSize)
 		return c
 	case few <= fewRows && c.k >= 16*few:
 		c.method, c.block = gemv, gemvBlockK

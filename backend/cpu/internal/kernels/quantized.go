@@ -7,25 +7,7 @@ import (
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
-	"github.com/reprise/reprise/graph/quant"
 )
-
-// decoders has the formats that a matmul reads with routines of their own. Each
-// entry views the operands as so many blocks. Any other format, and weights that
-// are not rows of whole blocks, go through the plain decoder in a tile program.
-var decoders = map[*quant.Format]func(q *quantized, operands []unsafe.Pointer, blocks int) simd.Quantized{
-	quant.Int8: scaledIntegers,
-	quant.Int4: scaledIntegers,
-}
-
-func scaledIntegers(q *quantized, operands []unsafe.Pointer, blocks int) simd.Quantized {
-	bits, planes := q.Weights.Format.IntegerBits, q.Planes()
-	return simd.Quantized{
-		Bits:   bits,
-		Fields: tile.Slice[byte](operands[planes[0]], blocks*simd.BlockSize/8*bits),
-		Scales: tile.Slice[simd.BFloat16](operands[planes[1]], blocks),
-	}
-}
 
 // quantized is an operand of a matmul that is evenly spaced rows of whole blocks of
 // weights. The rows are the operand's lines, or go across them.
@@ -37,10 +19,10 @@ type quantized struct {
 }
 
 // newQuantized returns nil unless an operand with lines along a role is such rows,
-// in a format that has a decoder.
+// in a format that package simd decodes. Any other goes through the plain decoder, in a tile program.
 func newQuantized(k *kernel.Kernel, value int, role kernel.Role) (q *quantized, across bool) {
 	v := &k.Values[value]
-	if decoders[v.Weights.Format] == nil {
+	if !simd.Decodes(v.Weights.Format) {
 		return nil, false
 	}
 	along := kernel.K
@@ -59,13 +41,14 @@ func newQuantized(k *kernel.Kernel, value int, role kernel.Role) (q *quantized, 
 // start returns the weights from the first of a batch on.
 func (q *quantized) start(t *Team, batch int) simd.Quantized {
 	first, blocks := (q.Index.Offset+q.batches.At(batch))/q.block, q.Weights.Len/q.block
-	return decoders[q.Weights.Format](q, t.operands, blocks).Blocks(first, blocks-first)
+	fields, scales := simd.BlockBytes(q.Weights.Format)
+	plane := func(i, size int) []byte { return tile.Slice[byte](t.operands[q.Planes()[i]], blocks*size) }
+	return simd.Quantized{Format: q.Weights.Format, Fields: plane(0, fields), Scales: plane(1, scales)}.From(first)
 }
 
 // weightsAt returns the weights from a block of a row on.
 func (f fetcher) weightsAt(row, block int) simd.Quantized {
-	first := row*f.quantized.rowBlocks + block
-	return f.weights.Blocks(first, len(f.weights.Scales)-first)
+	return f.weights.From(row*f.quantized.rowBlocks + block)
 }
 
 // unpack returns some rows of the weights, from a column on, as lines of floats.
@@ -86,8 +69,14 @@ func (mm *matmul) streams() bool {
 }
 
 // gemv sets c to x times so many of f's lines from the first, from
-// a place along K on that is a multiple of the block size.
+// a place along K on that is a multiple of simd.BlockSize.
 func (f fetcher) gemv(c []float32, stride int, x matrix, first, lines, from int) {
-	q := f.quantized
-	f.weightsAt(first, from/q.block).Dots(c, stride, elements[float32](x), x.lineStep, q.rowBlocks, x.lines, lines, x.k/q.block)
+	if q := f.quantized; f.weights.HasDots() {
+		f.weightsAt(first, from/q.block).Dots(c, stride, elements[float32](x), x.lineStep, q.rowBlocks, x.lines, lines, x.k/q.block)
+		return
+	}
+	const together = 4 // lines, which stay in the cache
+	for j := 0; j < lines; j += together {
+		weights[float32]{}.gemv(f.w, c[j:], stride, x, f.unpack(first+j, min(together, lines-j), from, x.k))
+	}
 }

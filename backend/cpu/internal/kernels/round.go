@@ -7,6 +7,7 @@ import (
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/graph/quant"
 )
 
 // rounding is the kernel of [ir.Node.RoundToBlocks], as one vector routine. As a tile
@@ -71,11 +72,11 @@ func (r *rounding) run(t *Team) { t.share(r, r.blocks, 4*simd.BlockSize) }
 
 func (r *rounding) do(t *Team, _ *worker, first, end int) {
 	all := simd.Quantized{
-		Bits:   8,
+		Format: quant.Int8,
 		Fields: accessed[byte](t, r.fields, 4, end*simd.BlockSize),
-		Scales: accessed[simd.BFloat16](t, r.scales, 1, end),
+		Scales: accessed[byte](t, r.scales, 2, 2*end),
 	}
-	simd.RoundBlocks(all.Blocks(first, end-first), accessed[float32](t, r.x, 1, end*simd.BlockSize)[first*simd.BlockSize:])
+	simd.RoundBlocks(all.From(first), accessed[float32](t, r.x, 1, end*simd.BlockSize)[first*simd.BlockSize:])
 }
 
 // accessed returns n values from where an access starts. An element of its operand is so many of them.

@@ -1,20 +1,26 @@
 package simd
 
-import "math"
+import (
+	"encoding/binary"
+	"math"
 
-// RoundBlocks sets dst, which has 8 bits, to the blocks nearest to x. It has the
-// bits of ir's RoundToBlocks.
+	"github.com/reprise/reprise/graph/quant"
+)
+
+// RoundBlocks sets dst, which is [quant.Int8], to the blocks nearest to x, which is not
+// empty. It has the bits of ir's RoundToBlocks.
 func RoundBlocks(dst Quantized, x []float32) {
-	dst = dst.Blocks(0, len(x)/BlockSize)
-	use.roundBlocks(dst.Fields, dst.Scales, x)
+	dst.check(1, 0, len(x)/BlockSize)
+	use.roundBlocks(dst.Fields, dst.Scales, x, len(x)/BlockSize)
 }
 
-func roundBlocksGo(fields []byte, scales []BFloat16, x []float32) {
-	for b := range scales {
+func roundBlocksGo(fields, scales []byte, x []float32, blocks int) {
+	for b := range blocks {
 		block := x[b*BlockSize:][:BlockSize]
 		peak := fold(block, 0, func(peak, v float32) float32 { return max(peak, v, -v) })
-		scales[b] = toBFloat16(max(peak*(1.0/127), 0x1p-100))
-		inverse := 1 / fromBFloat16(scales[b])
+		scale := toBFloat16(max(peak*(1.0/127), 0x1p-100))
+		binary.LittleEndian.PutUint16(scales[2*b:], uint16(scale))
+		inverse := 1 / fromBFloat16(scale)
 		each(fields[b*BlockSize:][:BlockSize], func(i int) byte {
 			if v := math.RoundToEven(float64(block[i] * inverse)); !math.IsNaN(v) {
 				return byte(int8(v))
@@ -25,39 +31,52 @@ func roundBlocksGo(fields []byte, scales []BFloat16, x []float32) {
 }
 
 // Activations are rows of 8-bit blocks, laid out for MultiplyIntegers with weights
-// of one width. The first blocks of all the rows come first, then the second, and so on.
+// of one format. The first blocks of all the rows come first, then the second, and so on.
 //
 // A block is its fields, in the order in which the weights' are decoded; its scale as a
-// float; and the sum of its fields times minus the weights' zero point, since the
-// processor may take weights as unsigned.
+// float; and a word for each group of weights that it meets. If those have offsets, that is
+// the sum of its values. Otherwise it is the sum of its fields times minus the weights' zero
+// point, since the processor may take weights as unsigned.
 type Activations struct {
 	words        []uint32
-	bits         int // of the weights
+	layout       *quant.Layout // of the weights
+	routines     *integerRoutines
 	blocks, step int // in a row, and the words from one to the next
 }
 
-func (r *integerRoutines) blockWords() int {
-	if r.wide {
-		return BlockSize/2 + 2
+// steps returns the words of fields in a block.
+func (a Activations) steps() int {
+	if a.routines.wide {
+		return BlockSize / 2
 	}
-	return BlockSize/4 + 2
+	return BlockSize / 4
 }
 
-// activationStep leaves room for an odd number of rows, so that a row's blocks
+func (a Activations) blockWords() int { return a.steps() + 1 + BlockSize/a.layout.Group }
+
+// activationsFor leaves room for an odd number of rows, so that a row's blocks
 // spread over the cache's sets.
-func activationStep(bits, rows int) int { return (rows | 1) * integersFor(bits).blockWords() }
+func activationsFor(f *quant.Format, rows, blocks int) Activations {
+	a := Activations{layout: f.Layout, routines: useIntegers.formats[f.ID], blocks: blocks}
+	a.step = (rows | 1) * a.blockWords()
+	return a
+}
 
 // ActivationWords returns the length of the memory that NewActivations takes.
-func ActivationWords(bits, rows, blocks int) int { return blocks * activationStep(bits, rows) }
+func ActivationWords(f *quant.Format, rows, blocks int) int {
+	return blocks * activationsFor(f, rows, blocks).step
+}
 
-// NewActivations returns rows of so many blocks in memory, for weights of so many bits.
-func NewActivations(memory []uint32, bits, rows, blocks int) Activations {
-	return Activations{first(memory, ActivationWords(bits, rows, blocks)), bits, blocks, activationStep(bits, rows)}
+// NewActivations returns rows of so many blocks in memory, for weights of a format.
+func NewActivations(memory []uint32, f *quant.Format, rows, blocks int) Activations {
+	a := activationsFor(f, rows, blocks)
+	a.words = first(memory, blocks*a.step)
+	return a
 }
 
 // From returns the rows of a from i on.
 func (a Activations) From(i int) Activations {
-	a.words = a.words[i*integersFor(a.bits).blockWords():]
+	a.words = a.words[i*a.blockWords():]
 	return a
 }
 
@@ -67,22 +86,33 @@ func (a Activations) columns(from, n int) Activations {
 	return a
 }
 
-// SetRow sets the first row of a to the first blocks of x, which has 8 bits.
+// SetRow sets the first row of a to the first blocks of x, which is [quant.Int8].
 func (a Activations) SetRow(x Quantized) {
-	r := integersFor(a.bits)
-	checkMatrix(a.words, a.blocks, a.step, r.blockWords(), 1)
-	x, order := x.Blocks(0, a.blocks), fieldOrders[a.bits]
-	if r.wide {
-		order = wideOrder
+	checkMatrix(a.words, a.blocks, a.step, a.blockWords(), 1)
+	x.check(1, 0, a.blocks)
+	orders := &partOrders
+	if a.layout.Bits == 8 {
+		orders = &byteOrders
 	}
-	r.layOut(a.words, a.step, x.Fields, x.Scales, order)
+	order := orders.narrow
+	if a.routines.wide {
+		order = orders.wide
+	}
+	a.routines.layOut(a.words, a.step, x.Fields, x.Scales, a.blocks, order)
 }
 
-// The orders in which each 16 weights are decoded. A widened field takes two bytes.
+// fieldOrders are the orders in which each 16 weights are decoded. A widened field takes two bytes.
+type fieldOrders struct{ narrow, wide []byte }
+
 var (
-	fieldOrders = [...][]byte{
-		8: {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
-		4: {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15},
-	}
-	wideOrder = []byte{0, 0, 2, 2, 1, 1, 3, 3, 4, 4, 6, 6, 5, 5, 7, 7, 8, 8, 10, 10, 9, 9, 11, 11, 12, 12, 14, 14, 13, 13, 15, 15}
+	byteOrders = newFieldOrders(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+	partOrders = newFieldOrders(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)
 )
+
+func newFieldOrders(narrow ...byte) fieldOrders {
+	var wide []byte
+	for o := narrow; len(o) > 0; o = o[4:] {
+		wide = append(wide, o[0], o[0], o[2], o[2], o[1], o[1], o[3], o[3])
+	}
+	return fieldOrders{narrow, wide}
+}

@@ -20,44 +20,36 @@ DATA table<>+48(SB)/4, $0x00000000
 DATA table<>+52(SB)/4, $0x00000000
 DATA table<>+56(SB)/4, $0x00000000
 DATA table<>+60(SB)/4, $0x00000000
-DATA table<>+64(SB)/4, $0x0000001c
-DATA table<>+68(SB)/4, $0x00000018
-DATA table<>+72(SB)/4, $0x00000014
-DATA table<>+76(SB)/4, $0x00000010
-DATA table<>+80(SB)/4, $0x0000000c
-DATA table<>+84(SB)/4, $0x00000008
-DATA table<>+88(SB)/4, $0x00000004
-DATA table<>+92(SB)/4, $0x00000000
-DATA table<>+96(SB)/4, $0x0000001c
-DATA table<>+100(SB)/4, $0x00000018
-DATA table<>+104(SB)/4, $0x00000014
-DATA table<>+108(SB)/4, $0x00000010
-DATA table<>+112(SB)/4, $0x0000000c
-DATA table<>+116(SB)/4, $0x00000008
-DATA table<>+120(SB)/4, $0x00000004
-DATA table<>+124(SB)/4, $0x00000000
-DATA table<>+128(SB)/4, $0xffff0000
-DATA table<>+132(SB)/4, $0xff00ff00
-DATA table<>+136(SB)/4, $0x88888888
-DATA table<>+140(SB)/4, $0x0f0f0f0f
-DATA table<>+144(SB)/4, $0x00010001
-GLOBL table<>(SB), RODATA|NOPTR, $148
+DATA table<>+64(SB)/4, $0xffff0000
+DATA table<>+68(SB)/4, $0xff00ff00
+DATA table<>+72(SB)/4, $0x88888888
+DATA table<>+76(SB)/4, $0x0f0f0f0f
+DATA table<>+80(SB)/4, $0x00010001
+DATA table<>+84(SB)/4, $0x10101010
+DATA table<>+88(SB)/4, $0x03030303
+DATA table<>+92(SB)/4, $0x04040404
+DATA table<>+96(SB)/4, $0x30303030
+DATA table<>+100(SB)/4, $0xbfad9881
+DATA table<>+104(SB)/4, $0xf6eaddcf
+DATA table<>+108(SB)/4, $0x26190d01
+DATA table<>+112(SB)/4, $0x71594535
+GLOBL table<>(SB), RODATA|NOPTR, $116
 
-// func q8_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// func int8x32_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
 // Requires: AVX, AVX2
-TEXT ·q8_layOut_AVX2Int(SB), NOSPLIT, $0-104
+TEXT ·int8x32_layOut_AVX2Int(SB), NOSPLIT, $0-112
 	MOVQ           dst_base+0(FP), AX
 	MOVQ           step+24(FP), CX
 	SHLQ           $0x02, CX
 	MOVQ           fields_base+32(FP), DX
 	MOVQ           scales_base+56(FP), BX
-	MOVQ           order_base+80(FP), SI
+	MOVQ           order_base+88(FP), SI
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (SI), Y0, Y0
-	MOVQ           order_base+80(FP), SI
+	MOVQ           order_base+88(FP), SI
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(SI), Y1, Y1
-	MOVQ           scales_len+64(FP), SI
+	MOVQ           blocks+80(FP), SI
 	CMPQ           SI, $+1
 	JLT            skip1
 
@@ -78,26 +70,9 @@ loop2:
 	VPSHUFB        Y1, Y2, Y2
 	VPSRAW         $0x08, Y2, Y2
 	VMOVUPS        X2, 48(AX)
-	VXORPS         Y2, Y2, Y2
-	VPMOVSXBD      (DX), Y3
-	VPSUBD         Y3, Y2, Y2
-	VPMOVSXBD      8(DX), Y3
-	VPSUBD         Y3, Y2, Y2
-	VPMOVSXBD      16(DX), Y3
-	VPSUBD         Y3, Y2, Y2
-	VPMOVSXBD      24(DX), Y3
-	VPSUBD         Y3, Y2, Y2
-	VPBROADCASTW   (BX), Y3
-	VPSLLD         $0x10, Y3, Y3
-	VMOVSS         X3, 64(AX)
-	VPERM2F128     $0x01, Y2, Y2, Y3
-	VPADDD         Y3, Y2, Y2
-	VPERMILPS      $0x4e, Y2, Y3
-	VPADDD         Y3, Y2, Y2
-	VPERMILPS      $0xb1, Y2, Y3
-	VPADDD         Y3, Y2, Y2
-	VPSLLD         $0x07, Y2, Y2
-	VMOVSS         X2, 68(AX)
+	VPBROADCASTW   (BX), Y2
+	VPSLLD         $0x10, Y2, Y2
+	VMOVSS         X2, 64(AX)
 	ADDQ           CX, AX
 	ADDQ           $+32, DX
 	ADDQ           $+2, BX
@@ -109,123 +84,139 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q8_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func bf16_scales_AVX2Int(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·bf16_scales_AVX2Int(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+15, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+16
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	ADDQ           $+128, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x10, Y6, Y1
+	VBROADCASTSS   table<>+64(SB), Y3
+	VANDPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y6, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VBROADCASTSS   table<>+64(SB), Y3
+	VANDPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y4, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VBROADCASTSS   table<>+64(SB), Y3
+	VANDPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y2, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VBROADCASTSS   table<>+64(SB), Y2
+	VANDPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 224(AX)
+	ADDQ           $+256, AX
+	ADDQ           $+16, BX
+	ADDQ           $+16, R8
+	ADDQ           $-16, CX
+	CMPQ           CX, $+16
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func int8x32_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·q8_dots_AVX2Int(SB), NOSPLIT, $0-168
+TEXT ·int8x32_dots_AVX2Int(SB), NOSPLIT, $0-144
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip4
+	JLT  skip7
 
-panel5:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip6
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip6:
-	ADDQ $-8, R9
-
-loop7:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done8
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip9
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip9:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop7
-
-done8:
+panel8:
 	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip10
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
 
-loop11:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y0
-	VBROADCASTF128 (CX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (CX)(DX*1), Y2
-	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
-	VBROADCASTF128 (CX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (CX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop10:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -426,14 +417,14 @@ loop11:
 	VBROADCASTSS   532(AX), Y3
 	VPMADDWD       Y3, Y1, Y1
 	VPADDD         Y1, Y2, Y2
-	VBROADCASTF128 16(CX), Y1
-	VINSERTF128    $0x01, 16(DI), Y1, Y1
-	VBROADCASTF128 16(CX)(DX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(BX*1), Y5
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y5, Y5
-	VBROADCASTF128 16(CX)(SI*1), Y7
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y7, Y7
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(R9), Y1, Y1
+	VBROADCASTF128 16(SI)(BX*1), Y3
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y3, Y3
+	VBROADCASTF128 16(SI)(DI*1), Y5
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
+	VBROADCASTF128 16(SI)(R8*1), Y7
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y7, Y7
 	VUNPCKLPS      Y3, Y1, Y13
 	VUNPCKLPS      Y7, Y5, Y14
 	VUNPCKLPD      Y14, Y13, Y15
@@ -642,7 +633,7 @@ loop11:
 	VBROADCASTSS   564(AX), Y1
 	VPMADDWD       Y1, Y0, Y0
 	VPADDD         Y0, Y2, Y2
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
@@ -710,156 +701,72 @@ loop11:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop11
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
 
-skip10:
+skip9:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
-	JGT   panel5
-	JMP   done3
+	JGT   panel8
+	JMP   done6
 
-skip4:
+skip7:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip12
+	JLT  skip11
 
-panel13:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip14
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip14:
-	ADDQ $-8, R9
-
-loop15:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done16
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip17
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip17:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop15
-
-done16:
+panel12:
 	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip18
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
 
-loop19:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y0
-	VBROADCASTF128 (CX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (CX)(DX*1), Y2
-	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
-	VBROADCASTF128 (CX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (CX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop14:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -968,14 +875,14 @@ loop19:
 	VBROADCASTSS   244(AX), Y3
 	VPMADDWD       Y3, Y1, Y1
 	VPADDD         Y1, Y2, Y2
-	VBROADCASTF128 16(CX), Y1
-	VINSERTF128    $0x01, 16(DI), Y1, Y1
-	VBROADCASTF128 16(CX)(DX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(BX*1), Y5
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y5, Y5
-	VBROADCASTF128 16(CX)(SI*1), Y7
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y7, Y7
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(R9), Y1, Y1
+	VBROADCASTF128 16(SI)(BX*1), Y3
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y3, Y3
+	VBROADCASTF128 16(SI)(DI*1), Y5
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
+	VBROADCASTF128 16(SI)(R8*1), Y7
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y7, Y7
 	VUNPCKLPS      Y3, Y1, Y9
 	VUNPCKLPS      Y7, Y5, Y10
 	VUNPCKLPD      Y10, Y9, Y11
@@ -1088,7 +995,7 @@ loop19:
 	VBROADCASTSS   276(AX), Y1
 	VPMADDWD       Y1, Y0, Y0
 	VPADDD         Y0, Y2, Y2
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
@@ -1124,124 +1031,42 @@ loop19:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop19
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
 
-skip18:
+skip13:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
-	JGT   panel13
-	JMP   done3
+	JGT   panel12
+	JMP   done6
 
-skip12:
+skip11:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip20
+	JLT  skip15
 
-panel21:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip22
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip22:
-	ADDQ $-8, R9
-
-loop23:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done24
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip25
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip25:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop23
-
-done24:
+panel16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1252,37 +1077,35 @@ done24:
 	VMOVUPS (AX), Y2
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip26
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip17
 
-loop27:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y3
-	VBROADCASTF128 (CX), Y4
-	VINSERTF128    $0x01, (DI), Y4, Y4
-	VBROADCASTF128 (CX)(DX*1), Y5
-	VINSERTF128    $0x01, (DI)(DX*1), Y5, Y5
-	VBROADCASTF128 (CX)(BX*1), Y6
-	VINSERTF128    $0x01, (DI)(BX*1), Y6, Y6
-	VBROADCASTF128 (CX)(SI*1), Y7
-	VINSERTF128    $0x01, (DI)(SI*1), Y7, Y7
+loop18:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y3
+	VBROADCASTF128 (SI), Y4
+	VINSERTF128    $0x01, (R9), Y4, Y4
+	VBROADCASTF128 (SI)(BX*1), Y5
+	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	VBROADCASTF128 (SI)(DI*1), Y6
+	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
+	VBROADCASTF128 (SI)(R8*1), Y7
+	VINSERTF128    $0x01, (R9)(R8*1), Y7, Y7
 	VUNPCKLPS      Y5, Y4, Y8
 	VUNPCKLPS      Y7, Y6, Y9
 	VUNPCKLPD      Y9, Y8, Y10
@@ -1368,14 +1191,14 @@ loop27:
 	VBROADCASTSS   172(AX), Y6
 	VPMADDWD       Y6, Y4, Y4
 	VPADDD         Y4, Y5, Y5
-	VBROADCASTF128 16(CX), Y4
-	VINSERTF128    $0x01, 16(DI), Y4, Y4
-	VBROADCASTF128 16(CX)(DX*1), Y6
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y6, Y6
-	VBROADCASTF128 16(CX)(BX*1), Y8
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y8, Y8
-	VBROADCASTF128 16(CX)(SI*1), Y10
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y10, Y10
+	VBROADCASTF128 16(SI), Y4
+	VINSERTF128    $0x01, 16(R9), Y4, Y4
+	VBROADCASTF128 16(SI)(BX*1), Y6
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y6, Y6
+	VBROADCASTF128 16(SI)(DI*1), Y8
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y8, Y8
+	VBROADCASTF128 16(SI)(R8*1), Y10
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y10, Y10
 	VUNPCKLPS      Y6, Y4, Y11
 	VUNPCKLPS      Y10, Y8, Y12
 	VUNPCKLPD      Y12, Y11, Y13
@@ -1464,7 +1287,7 @@ loop27:
 	VBROADCASTSS   204(AX), Y4
 	VPMADDWD       Y4, Y3, Y3
 	VPADDD         Y3, Y5, Y5
-	VMOVUPS        (R9), Y3
+	VMOVUPS        (CX), Y3
 	VPSRAD         $0x08, Y7, Y4
 	VCVTDQ2PS      Y4, Y4
 	VBROADCASTSS   64(AX), Y6
@@ -1480,17 +1303,18 @@ loop27:
 	VBROADCASTSS   208(AX), Y5
 	VMULPS         Y5, Y3, Y3
 	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop27
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
 
-skip26:
+skip17:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1504,109 +1328,26 @@ skip26:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done3
+	JGT     panel16
+	JMP     done6
 
-skip20:
+skip15:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip28
+	JLT  skip19
 
-panel29:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip30
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip30:
-	ADDQ $-8, R9
-
-loop31:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done32
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip33
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip33:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop31
-
-done32:
+panel20:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1615,37 +1356,35 @@ done32:
 	VMOVUPS (AX), Y1
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip34
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
 
-loop35:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y2
-	VBROADCASTF128 (CX), Y3
-	VINSERTF128    $0x01, (DI), Y3, Y3
-	VBROADCASTF128 (CX)(DX*1), Y4
-	VINSERTF128    $0x01, (DI)(DX*1), Y4, Y4
-	VBROADCASTF128 (CX)(BX*1), Y5
-	VINSERTF128    $0x01, (DI)(BX*1), Y5, Y5
-	VBROADCASTF128 (CX)(SI*1), Y6
-	VINSERTF128    $0x01, (DI)(SI*1), Y6, Y6
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y2
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
 	VUNPCKLPS      Y4, Y3, Y7
 	VUNPCKLPS      Y6, Y5, Y8
 	VUNPCKLPD      Y8, Y7, Y9
@@ -1708,14 +1447,14 @@ loop35:
 	VBROADCASTSS   100(AX), Y5
 	VPMADDWD       Y5, Y3, Y3
 	VPADDD         Y3, Y4, Y4
-	VBROADCASTF128 16(CX), Y3
-	VINSERTF128    $0x01, 16(DI), Y3, Y3
-	VBROADCASTF128 16(CX)(DX*1), Y5
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y5, Y5
-	VBROADCASTF128 16(CX)(BX*1), Y7
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y7, Y7
-	VBROADCASTF128 16(CX)(SI*1), Y8
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y8, Y8
+	VBROADCASTF128 16(SI), Y3
+	VINSERTF128    $0x01, 16(R9), Y3, Y3
+	VBROADCASTF128 16(SI)(BX*1), Y5
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y5, Y5
+	VBROADCASTF128 16(SI)(DI*1), Y7
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y7, Y7
+	VBROADCASTF128 16(SI)(R8*1), Y8
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y8, Y8
 	VUNPCKLPS      Y5, Y3, Y9
 	VUNPCKLPS      Y8, Y7, Y10
 	VUNPCKLPD      Y10, Y9, Y11
@@ -1780,7 +1519,7 @@ loop35:
 	VBROADCASTSS   132(AX), Y3
 	VPMADDWD       Y3, Y2, Y2
 	VPADDD         Y2, Y4, Y4
-	VMOVUPS        (R9), Y2
+	VMOVUPS        (CX), Y2
 	VPSRAD         $0x08, Y6, Y3
 	VCVTDQ2PS      Y3, Y3
 	VBROADCASTSS   64(AX), Y5
@@ -1791,17 +1530,18 @@ loop35:
 	VBROADCASTSS   136(AX), Y4
 	VMULPS         Y4, Y2, Y2
 	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop35
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
 
-skip34:
+skip21:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1813,146 +1553,61 @@ skip34:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
-	JMP     done3
+	JGT     panel20
+	JMP     done6
 
-skip28:
+skip19:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip36
+	JLT  skip23
 
-panel37:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip38
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip38:
-	ADDQ $-8, R9
-
-loop39:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done40
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip41
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip41:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop39
-
-done40:
+panel24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
 	VMOVUPS (AX), Y0
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip42
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip25
 
-loop43:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
 	VUNPCKLPS      Y3, Y2, Y6
 	VUNPCKLPS      Y5, Y4, Y7
 	VUNPCKLPD      Y7, Y6, Y8
@@ -1992,14 +1647,14 @@ loop43:
 	VBROADCASTSS   28(AX), Y4
 	VPMADDWD       Y4, Y2, Y2
 	VPADDD         Y2, Y3, Y3
-	VBROADCASTF128 16(CX), Y2
-	VINSERTF128    $0x01, 16(DI), Y2, Y2
-	VBROADCASTF128 16(CX)(DX*1), Y4
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y4, Y4
-	VBROADCASTF128 16(CX)(BX*1), Y5
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y5, Y5
-	VBROADCASTF128 16(CX)(SI*1), Y6
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y6, Y6
+	VBROADCASTF128 16(SI), Y2
+	VINSERTF128    $0x01, 16(R9), Y2, Y2
+	VBROADCASTF128 16(SI)(BX*1), Y4
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y4, Y4
+	VBROADCASTF128 16(SI)(DI*1), Y5
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
+	VBROADCASTF128 16(SI)(R8*1), Y6
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y6, Y6
 	VUNPCKLPS      Y4, Y2, Y7
 	VUNPCKLPS      Y6, Y5, Y8
 	VUNPCKLPD      Y8, Y7, Y9
@@ -2040,23 +1695,24 @@ loop43:
 	VBROADCASTSS   60(AX), Y2
 	VPMADDWD       Y2, Y1, Y1
 	VPADDD         Y1, Y3, Y3
-	VMOVUPS        (R9), Y1
+	VMOVUPS        (CX), Y1
 	VPSRAD         $0x08, Y3, Y2
 	VCVTDQ2PS      Y2, Y2
 	VBROADCASTSS   64(AX), Y3
 	VMULPS         Y3, Y1, Y1
 	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop43
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
 
-skip42:
+skip25:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2066,144 +1722,59 @@ skip42:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel37
-	JMP     done3
+	JGT     panel24
+	JMP     done6
 
-skip36:
-done3:
+skip23:
+done6:
 	VZEROUPPER
 	RET
 
-// func q8_pack_AVX2Int(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int8x32_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·q8_pack_AVX2Int(SB), NOSPLIT, $0-120
-panel44:
-	MOVQ         scratch_base+96(FP), AX
-	MOVQ         rowBlocks+72(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+48(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+88(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip45
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip45:
-	ADDQ $-8, R9
-
-loop46:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done47
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip48
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip48:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop46
-
-done47:
+TEXT ·int8x32_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel27:
 	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+72(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+24(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+96(FP), R9
-	MOVQ  blocks+88(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip49
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip28
 
-loop50:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y0
-	VBROADCASTF128 (CX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (CX)(DX*1), Y2
-	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
-	VBROADCASTF128 (CX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (CX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop29:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -2228,14 +1799,14 @@ loop50:
 	VMOVUPS        Y2, 384(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 448(AX)
-	VBROADCASTF128 16(CX), Y1
-	VINSERTF128    $0x01, 16(DI), Y1, Y1
-	VBROADCASTF128 16(CX)(DX*1), Y2
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y2, Y2
-	VBROADCASTF128 16(CX)(BX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(SI*1), Y4
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y4, Y4
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(R9), Y1, Y1
+	VBROADCASTF128 16(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 16(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 16(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -2260,61 +1831,57 @@ loop50:
 	VMOVUPS        Y2, 896(AX)
 	VANDPS         Y0, Y1, Y0
 	VMOVUPS        Y0, 960(AX)
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	VMOVUPS        Y0, 1024(AX)
-	ADDQ           $+1088, AX
 	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+1088, AX
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop50
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop29
 
-skip49:
+skip28:
+	MOVQ  CX, factors_base+72(FP)
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, dst_base+0(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+24(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+24(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+48(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+48(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+80(FP), CX
+	MOVQ  n+56(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+80(FP)
+	MOVQ  AX, n+56(FP)
 	CMPQ  AX, $+0
-	JGT   panel44
+	JGT   panel27
 	VZEROUPPER
 	RET
 
-// func q8_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// func wide_x32_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·q8_gemm_AVX2Int(SB), NOSPLIT, $0-104
+TEXT ·wide_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
 	MOVQ xStep+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip51
+	JLT  skip30
 
-loop52:
+loop31:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip53
+	JLT  skip32
 
-loop54:
+loop33:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -2661,7 +2228,6 @@ loop54:
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      1024(DI), Y8
 	VMOVUPS      1056(DI), Y9
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y10
@@ -2728,9 +2294,9 @@ loop54:
 	ADDQ         $+1088, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop54
+	JGE          loop33
 
-skip53:
+skip32:
 	ADDQ  $+288, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2739,20 +2305,21 @@ skip53:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop52
+	JGE   loop31
 
-skip51:
+skip30:
 	CMPQ BX, $+1
-	JLT  skip55
+	JLT  skip34
 
-loop56:
+loop35:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip57
+	JLT  skip36
 
-loop58:
+loop37:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -2865,7 +2432,6 @@ loop58:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      1024(DI), Y2
 	VMOVUPS      1056(DI), Y3
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y4
@@ -2887,9 +2453,9 @@ loop58:
 	ADDQ         $+1088, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop58
+	JGE          loop37
 
-skip57:
+skip36:
 	ADDQ  $+72, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2898,24 +2464,24 @@ skip57:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop56
+	JGE   loop35
 
-skip55:
+skip34:
 	VZEROUPPER
 	RET
 
-// func q4_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// func int4x32_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
 // Requires: AVX, AVX2
-TEXT ·q4_layOut_AVX2Int(SB), NOSPLIT, $0-104
+TEXT ·int4x32_layOut_AVX2Int(SB), NOSPLIT, $0-112
 	MOVQ           dst_base+0(FP), AX
 	MOVQ           step+24(FP), CX
 	SHLQ           $0x02, CX
 	MOVQ           fields_base+32(FP), DX
 	MOVQ           scales_base+56(FP), BX
-	MOVQ           order_base+80(FP), SI
+	MOVQ           order_base+88(FP), SI
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (SI), Y0, Y0
-	MOVQ           scales_len+64(FP), SI
+	MOVQ           blocks+80(FP), SI
 	CMPQ           SI, $+1
 	JLT            skip1
 
@@ -2928,6 +2494,9 @@ loop2:
 	VINSERTF128    $0x01, 16(DX), Y1, Y1
 	VPSHUFB        Y0, Y1, Y1
 	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
 	VXORPS         Y1, Y1, Y1
 	VPMOVSXBD      (DX), Y2
 	VPSUBD         Y2, Y1, Y1
@@ -2937,9 +2506,6 @@ loop2:
 	VPSUBD         Y2, Y1, Y1
 	VPMOVSXBD      24(DX), Y2
 	VPSUBD         Y2, Y1, Y1
-	VPBROADCASTW   (BX), Y2
-	VPSLLD         $0x10, Y2, Y2
-	VMOVSS         X2, 32(AX)
 	VPERM2F128     $0x01, Y1, Y1, Y2
 	VPADDD         Y2, Y1, Y1
 	VPERMILPS      $0x4e, Y1, Y2
@@ -2959,47 +2525,42 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q4_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int4x32_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·q4_dots_AVX2Int(SB), NOSPLIT, $0-168
+TEXT ·int4x32_dots_AVX2Int(SB), NOSPLIT, $0-144
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip6
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip6:
-	ADDQ $-8, R9
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
 
 loop7:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -3008,257 +2569,183 @@ loop7:
 	VUNPCKHPS      Y4, Y3, Y2
 	VUNPCKLPD      Y2, Y1, Y3
 	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done8
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip9
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip9:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop7
-
-done8:
-	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip10
-
-loop11:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y0
-	VBROADCASTSS   table<>+140(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
-	VUNPCKLPS      Y3, Y2, Y6
-	VUNPCKLPS      Y5, Y4, Y7
-	VUNPCKLPD      Y7, Y6, Y8
-	VUNPCKHPD      Y7, Y6, Y6
-	VUNPCKHPS      Y3, Y2, Y2
-	VUNPCKHPS      Y5, Y4, Y3
-	VUNPCKLPD      Y3, Y2, Y4
-	VUNPCKHPD      Y3, Y2, Y2
-	VXORPS         Y0, Y8, Y3
-	VANDPS         Y1, Y3, Y5
+	VXORPS         Y0, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y2, Y6
 	VBROADCASTSS   (AX), Y7
-	VPMADDUBSW     Y7, Y5, Y7
+	VPMADDUBSW     Y7, Y6, Y7
 	VBROADCASTSS   40(AX), Y8
-	VPMADDUBSW     Y8, Y5, Y8
+	VPMADDUBSW     Y8, Y6, Y8
 	VBROADCASTSS   80(AX), Y9
-	VPMADDUBSW     Y9, Y5, Y9
+	VPMADDUBSW     Y9, Y6, Y9
 	VBROADCASTSS   120(AX), Y10
-	VPMADDUBSW     Y10, Y5, Y10
+	VPMADDUBSW     Y10, Y6, Y10
 	VBROADCASTSS   160(AX), Y11
-	VPMADDUBSW     Y11, Y5, Y11
+	VPMADDUBSW     Y11, Y6, Y11
 	VBROADCASTSS   200(AX), Y12
-	VPMADDUBSW     Y12, Y5, Y12
+	VPMADDUBSW     Y12, Y6, Y12
 	VBROADCASTSS   240(AX), Y13
-	VPMADDUBSW     Y13, Y5, Y13
+	VPMADDUBSW     Y13, Y6, Y13
 	VBROADCASTSS   280(AX), Y14
-	VPMADDUBSW     Y14, Y5, Y5
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
+	VPMADDUBSW     Y14, Y6, Y6
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VBROADCASTSS   4(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y7, Y7
 	VBROADCASTSS   44(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y8, Y8
 	VBROADCASTSS   84(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y9, Y9
 	VBROADCASTSS   124(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y10, Y10
 	VBROADCASTSS   164(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y11, Y11
 	VBROADCASTSS   204(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y12, Y12
 	VBROADCASTSS   244(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y14
+	VPMADDUBSW     Y14, Y2, Y14
 	VPADDW         Y14, Y13, Y13
 	VBROADCASTSS   284(AX), Y14
-	VPMADDUBSW     Y14, Y3, Y3
-	VPADDW         Y3, Y5, Y5
-	VXORPS         Y0, Y6, Y3
-	VANDPS         Y1, Y3, Y6
+	VPMADDUBSW     Y14, Y2, Y2
+	VPADDW         Y2, Y6, Y6
+	VXORPS         Y0, Y5, Y2
+	VANDPS         Y4, Y2, Y5
 	VBROADCASTSS   8(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y7, Y7
 	VBROADCASTSS   48(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y8, Y8
 	VBROADCASTSS   88(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y9, Y9
 	VBROADCASTSS   128(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y10, Y10
 	VBROADCASTSS   168(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y11, Y11
 	VBROADCASTSS   208(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y12, Y12
 	VBROADCASTSS   248(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y14
+	VPMADDUBSW     Y14, Y5, Y14
 	VPADDW         Y14, Y13, Y13
 	VBROADCASTSS   288(AX), Y14
-	VPMADDUBSW     Y14, Y6, Y6
-	VPADDW         Y6, Y5, Y5
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   12(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y7, Y7
-	VBROADCASTSS   52(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y8, Y8
-	VBROADCASTSS   92(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y9, Y9
-	VBROADCASTSS   132(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y10, Y10
-	VBROADCASTSS   172(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y11, Y11
-	VBROADCASTSS   212(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y12, Y12
-	VBROADCASTSS   252(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y13, Y13
-	VBROADCASTSS   292(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y3
-	VPADDW         Y3, Y5, Y5
-	VXORPS         Y0, Y4, Y3
-	VANDPS         Y1, Y3, Y4
-	VBROADCASTSS   16(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y7, Y7
-	VBROADCASTSS   56(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y8, Y8
-	VBROADCASTSS   96(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y9, Y9
-	VBROADCASTSS   136(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y10, Y10
-	VBROADCASTSS   176(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y11, Y11
-	VBROADCASTSS   216(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y12, Y12
-	VBROADCASTSS   256(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y13, Y13
-	VBROADCASTSS   296(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y4
-	VPADDW         Y4, Y5, Y5
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   20(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y7, Y7
-	VBROADCASTSS   60(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y8, Y8
-	VBROADCASTSS   100(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y9, Y9
-	VBROADCASTSS   140(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y10, Y10
-	VBROADCASTSS   180(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y11, Y11
-	VBROADCASTSS   220(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y12, Y12
-	VBROADCASTSS   260(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y13, Y13
-	VBROADCASTSS   300(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y3
-	VPADDW         Y3, Y5, Y5
-	VXORPS         Y0, Y2, Y0
-	VANDPS         Y1, Y0, Y2
-	VBROADCASTSS   24(AX), Y3
+	VPMADDUBSW     Y14, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VBROADCASTSS   12(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y7, Y7
+	VBROADCASTSS   52(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y8, Y8
+	VBROADCASTSS   92(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y9, Y9
+	VBROADCASTSS   132(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y10, Y10
+	VBROADCASTSS   172(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y11, Y11
+	VBROADCASTSS   212(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y12, Y12
+	VBROADCASTSS   252(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y13, Y13
+	VBROADCASTSS   292(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y2
+	VPADDW         Y2, Y6, Y6
+	VXORPS         Y0, Y3, Y0
+	VANDPS         Y4, Y0, Y2
+	VBROADCASTSS   16(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y7, Y7
-	VBROADCASTSS   64(AX), Y3
+	VBROADCASTSS   56(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y8, Y8
-	VBROADCASTSS   104(AX), Y3
+	VBROADCASTSS   96(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y9, Y9
-	VBROADCASTSS   144(AX), Y3
+	VBROADCASTSS   136(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y10, Y10
-	VBROADCASTSS   184(AX), Y3
+	VBROADCASTSS   176(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y11, Y11
-	VBROADCASTSS   224(AX), Y3
+	VBROADCASTSS   216(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y12, Y12
-	VBROADCASTSS   264(AX), Y3
+	VBROADCASTSS   256(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y13, Y13
-	VBROADCASTSS   304(AX), Y3
+	VBROADCASTSS   296(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y2
-	VPADDW         Y2, Y5, Y5
+	VPADDW         Y2, Y6, Y6
 	VPSRLD         $0x04, Y0, Y0
-	VANDPS         Y1, Y0, Y0
+	VANDPS         Y4, Y0, Y0
+	VBROADCASTSS   20(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y7, Y7
+	VBROADCASTSS   60(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y8, Y8
+	VBROADCASTSS   100(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y9, Y9
+	VBROADCASTSS   140(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y10, Y10
+	VBROADCASTSS   180(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y11, Y11
+	VBROADCASTSS   220(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y12, Y12
+	VBROADCASTSS   260(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y13, Y13
+	VBROADCASTSS   300(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y0
+	VPADDW         Y0, Y6, Y6
+	VANDPS         Y4, Y1, Y0
+	VBROADCASTSS   24(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y7, Y7
+	VBROADCASTSS   64(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y8, Y8
+	VBROADCASTSS   104(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y9, Y9
+	VBROADCASTSS   144(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y10, Y10
+	VBROADCASTSS   184(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y11, Y11
+	VBROADCASTSS   224(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y12, Y12
+	VBROADCASTSS   264(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y13, Y13
+	VBROADCASTSS   304(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y0
+	VPADDW         Y0, Y6, Y6
+	VPSRLD         $0x04, Y1, Y0
+	VANDPS         Y4, Y0, Y0
 	VBROADCASTSS   28(AX), Y1
 	VPMADDUBSW     Y1, Y0, Y1
 	VPADDW         Y1, Y7, Y7
@@ -3282,13 +2769,13 @@ loop11:
 	VPADDW         Y1, Y13, Y13
 	VBROADCASTSS   308(AX), Y1
 	VPMADDUBSW     Y1, Y0, Y0
-	VPADDW         Y0, Y5, Y5
-	VMOVUPS        (R9), Y0
+	VPADDW         Y0, Y6, Y6
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y7, Y2
 	VBROADCASTSS   36(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3299,7 +2786,7 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y8, Y2
 	VBROADCASTSS   76(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3310,7 +2797,7 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y9, Y2
 	VBROADCASTSS   116(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3321,7 +2808,7 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y10, Y2
 	VBROADCASTSS   156(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3332,7 +2819,7 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y11, Y2
 	VBROADCASTSS   196(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3343,7 +2830,7 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y12, Y2
 	VBROADCASTSS   236(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3354,7 +2841,7 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y13, Y2
 	VBROADCASTSS   276(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3365,8 +2852,8 @@ loop11:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
-	VPMADDWD       Y2, Y5, Y2
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y6, Y2
 	VBROADCASTSS   316(AX), Y3
 	VPADDD         Y3, Y2, Y2
 	VCVTDQ2PS      Y2, Y2
@@ -3375,37 +2862,32 @@ loop11:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop11
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
 
-skip10:
+skip6:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+128, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
 	JGT   panel5
 	JMP   done3
@@ -3413,42 +2895,37 @@ skip10:
 skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip12
+	JLT  skip8
 
-panel13:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip14
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
 
-skip14:
-	ADDQ $-8, R9
-
-loop15:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -3457,177 +2934,103 @@ loop15:
 	VUNPCKHPS      Y4, Y3, Y2
 	VUNPCKLPD      Y2, Y1, Y3
 	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done16
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip17
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip17:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop15
-
-done16:
-	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip18
-
-loop19:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y0
-	VBROADCASTSS   table<>+140(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
-	VUNPCKLPS      Y3, Y2, Y6
-	VUNPCKLPS      Y5, Y4, Y7
-	VUNPCKLPD      Y7, Y6, Y8
-	VUNPCKHPD      Y7, Y6, Y6
-	VUNPCKHPS      Y3, Y2, Y2
-	VUNPCKHPS      Y5, Y4, Y3
-	VUNPCKLPD      Y3, Y2, Y4
-	VUNPCKHPD      Y3, Y2, Y2
-	VXORPS         Y0, Y8, Y3
-	VANDPS         Y1, Y3, Y5
+	VXORPS         Y0, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y2, Y6
 	VBROADCASTSS   (AX), Y7
-	VPMADDUBSW     Y7, Y5, Y7
+	VPMADDUBSW     Y7, Y6, Y7
 	VBROADCASTSS   40(AX), Y8
-	VPMADDUBSW     Y8, Y5, Y8
+	VPMADDUBSW     Y8, Y6, Y8
 	VBROADCASTSS   80(AX), Y9
-	VPMADDUBSW     Y9, Y5, Y9
+	VPMADDUBSW     Y9, Y6, Y9
 	VBROADCASTSS   120(AX), Y10
-	VPMADDUBSW     Y10, Y5, Y5
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
+	VPMADDUBSW     Y10, Y6, Y6
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VBROADCASTSS   4(AX), Y10
-	VPMADDUBSW     Y10, Y3, Y10
+	VPMADDUBSW     Y10, Y2, Y10
 	VPADDW         Y10, Y7, Y7
 	VBROADCASTSS   44(AX), Y10
-	VPMADDUBSW     Y10, Y3, Y10
+	VPMADDUBSW     Y10, Y2, Y10
 	VPADDW         Y10, Y8, Y8
 	VBROADCASTSS   84(AX), Y10
-	VPMADDUBSW     Y10, Y3, Y10
+	VPMADDUBSW     Y10, Y2, Y10
 	VPADDW         Y10, Y9, Y9
 	VBROADCASTSS   124(AX), Y10
-	VPMADDUBSW     Y10, Y3, Y3
-	VPADDW         Y3, Y5, Y5
-	VXORPS         Y0, Y6, Y3
-	VANDPS         Y1, Y3, Y6
+	VPMADDUBSW     Y10, Y2, Y2
+	VPADDW         Y2, Y6, Y6
+	VXORPS         Y0, Y5, Y2
+	VANDPS         Y4, Y2, Y5
 	VBROADCASTSS   8(AX), Y10
-	VPMADDUBSW     Y10, Y6, Y10
+	VPMADDUBSW     Y10, Y5, Y10
 	VPADDW         Y10, Y7, Y7
 	VBROADCASTSS   48(AX), Y10
-	VPMADDUBSW     Y10, Y6, Y10
+	VPMADDUBSW     Y10, Y5, Y10
 	VPADDW         Y10, Y8, Y8
 	VBROADCASTSS   88(AX), Y10
-	VPMADDUBSW     Y10, Y6, Y10
+	VPMADDUBSW     Y10, Y5, Y10
 	VPADDW         Y10, Y9, Y9
 	VBROADCASTSS   128(AX), Y10
-	VPMADDUBSW     Y10, Y6, Y6
-	VPADDW         Y6, Y5, Y5
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   12(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y7, Y7
-	VBROADCASTSS   52(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y8, Y8
-	VBROADCASTSS   92(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y6
-	VPADDW         Y6, Y9, Y9
-	VBROADCASTSS   132(AX), Y6
-	VPMADDUBSW     Y6, Y3, Y3
-	VPADDW         Y3, Y5, Y5
-	VXORPS         Y0, Y4, Y3
-	VANDPS         Y1, Y3, Y4
-	VBROADCASTSS   16(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y7, Y7
-	VBROADCASTSS   56(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y8, Y8
-	VBROADCASTSS   96(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y6
-	VPADDW         Y6, Y9, Y9
-	VBROADCASTSS   136(AX), Y6
-	VPMADDUBSW     Y6, Y4, Y4
-	VPADDW         Y4, Y5, Y5
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   20(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y7, Y7
-	VBROADCASTSS   60(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y8, Y8
-	VBROADCASTSS   100(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y4
-	VPADDW         Y4, Y9, Y9
-	VBROADCASTSS   140(AX), Y4
-	VPMADDUBSW     Y4, Y3, Y3
-	VPADDW         Y3, Y5, Y5
-	VXORPS         Y0, Y2, Y0
-	VANDPS         Y1, Y0, Y2
-	VBROADCASTSS   24(AX), Y3
+	VPMADDUBSW     Y10, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VBROADCASTSS   12(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y7, Y7
+	VBROADCASTSS   52(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y8, Y8
+	VBROADCASTSS   92(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VPADDW         Y5, Y9, Y9
+	VBROADCASTSS   132(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y2
+	VPADDW         Y2, Y6, Y6
+	VXORPS         Y0, Y3, Y0
+	VANDPS         Y4, Y0, Y2
+	VBROADCASTSS   16(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y7, Y7
-	VBROADCASTSS   64(AX), Y3
+	VBROADCASTSS   56(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y8, Y8
-	VBROADCASTSS   104(AX), Y3
+	VBROADCASTSS   96(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y9, Y9
-	VBROADCASTSS   144(AX), Y3
+	VBROADCASTSS   136(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y2
-	VPADDW         Y2, Y5, Y5
+	VPADDW         Y2, Y6, Y6
 	VPSRLD         $0x04, Y0, Y0
-	VANDPS         Y1, Y0, Y0
+	VANDPS         Y4, Y0, Y0
+	VBROADCASTSS   20(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y7, Y7
+	VBROADCASTSS   60(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y8, Y8
+	VBROADCASTSS   100(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y9, Y9
+	VBROADCASTSS   140(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y0
+	VPADDW         Y0, Y6, Y6
+	VANDPS         Y4, Y1, Y0
+	VBROADCASTSS   24(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y7, Y7
+	VBROADCASTSS   64(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y8, Y8
+	VBROADCASTSS   104(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y2
+	VPADDW         Y2, Y9, Y9
+	VBROADCASTSS   144(AX), Y2
+	VPMADDUBSW     Y2, Y0, Y0
+	VPADDW         Y0, Y6, Y6
+	VPSRLD         $0x04, Y1, Y0
+	VANDPS         Y4, Y0, Y0
 	VBROADCASTSS   28(AX), Y1
 	VPMADDUBSW     Y1, Y0, Y1
 	VPADDW         Y1, Y7, Y7
@@ -3639,13 +3042,13 @@ loop19:
 	VPADDW         Y1, Y9, Y9
 	VBROADCASTSS   148(AX), Y1
 	VPMADDUBSW     Y1, Y0, Y0
-	VPADDW         Y0, Y5, Y5
-	VMOVUPS        (R9), Y0
+	VPADDW         Y0, Y6, Y6
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y7, Y2
 	VBROADCASTSS   36(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3656,7 +3059,7 @@ loop19:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y8, Y2
 	VBROADCASTSS   76(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3667,7 +3070,7 @@ loop19:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
+	VBROADCASTSS   table<>+80(SB), Y2
 	VPMADDWD       Y2, Y9, Y2
 	VBROADCASTSS   116(AX), Y3
 	VPADDD         Y3, Y2, Y2
@@ -3678,8 +3081,8 @@ loop19:
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
 	VMOVUPS        (R11), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
-	VPMADDWD       Y2, Y5, Y2
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y6, Y2
 	VBROADCASTSS   156(AX), Y3
 	VPADDD         Y3, Y2, Y2
 	VCVTDQ2PS      Y2, Y2
@@ -3688,124 +3091,42 @@ loop19:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop19
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
 
-skip18:
+skip10:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+128, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
-	JGT   panel13
+	JGT   panel9
 	JMP   done3
 
-skip12:
+skip8:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip20
+	JLT  skip12
 
-panel21:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip22
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip22:
-	ADDQ $-8, R9
-
-loop23:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done24
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip25
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip25:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop23
-
-done24:
+panel13:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3816,120 +3137,118 @@ done24:
 	VMOVUPS (AX), Y2
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip26
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip14
 
-loop27:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y3
-	VBROADCASTSS   table<>+140(SB), Y4
-	VBROADCASTF128 (CX), Y5
-	VINSERTF128    $0x01, (DI), Y5, Y5
-	VBROADCASTF128 (CX)(DX*1), Y6
-	VINSERTF128    $0x01, (DI)(DX*1), Y6, Y6
-	VBROADCASTF128 (CX)(BX*1), Y7
-	VINSERTF128    $0x01, (DI)(BX*1), Y7, Y7
-	VBROADCASTF128 (CX)(SI*1), Y8
-	VINSERTF128    $0x01, (DI)(SI*1), Y8, Y8
-	VUNPCKLPS      Y6, Y5, Y9
-	VUNPCKLPS      Y8, Y7, Y10
-	VUNPCKLPD      Y10, Y9, Y11
-	VUNPCKHPD      Y10, Y9, Y9
-	VUNPCKHPS      Y6, Y5, Y5
-	VUNPCKHPS      Y8, Y7, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VXORPS         Y3, Y11, Y6
-	VANDPS         Y4, Y6, Y8
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y3
+	VBROADCASTF128 (SI), Y4
+	VINSERTF128    $0x01, (R9), Y4, Y4
+	VBROADCASTF128 (SI)(BX*1), Y5
+	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	VBROADCASTF128 (SI)(DI*1), Y6
+	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
+	VBROADCASTF128 (SI)(R8*1), Y7
+	VINSERTF128    $0x01, (R9)(R8*1), Y7, Y7
+	VUNPCKLPS      Y5, Y4, Y8
+	VUNPCKLPS      Y7, Y6, Y9
+	VUNPCKLPD      Y9, Y8, Y10
+	VUNPCKHPD      Y9, Y8, Y8
+	VUNPCKHPS      Y5, Y4, Y4
+	VUNPCKHPS      Y7, Y6, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VXORPS         Y3, Y4, Y4
+	VXORPS         Y3, Y10, Y5
+	VBROADCASTSS   table<>+76(SB), Y7
+	VANDPS         Y7, Y5, Y9
 	VBROADCASTSS   (AX), Y10
-	VPMADDUBSW     Y10, Y8, Y10
+	VPMADDUBSW     Y10, Y9, Y10
 	VBROADCASTSS   40(AX), Y11
-	VPMADDUBSW     Y11, Y8, Y11
+	VPMADDUBSW     Y11, Y9, Y11
 	VBROADCASTSS   80(AX), Y12
-	VPMADDUBSW     Y12, Y8, Y8
-	VPSRLD         $0x04, Y6, Y6
-	VANDPS         Y4, Y6, Y6
+	VPMADDUBSW     Y12, Y9, Y9
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y7, Y5, Y5
 	VBROADCASTSS   4(AX), Y12
-	VPMADDUBSW     Y12, Y6, Y12
+	VPMADDUBSW     Y12, Y5, Y12
 	VPADDW         Y12, Y10, Y10
 	VBROADCASTSS   44(AX), Y12
-	VPMADDUBSW     Y12, Y6, Y12
+	VPMADDUBSW     Y12, Y5, Y12
 	VPADDW         Y12, Y11, Y11
 	VBROADCASTSS   84(AX), Y12
-	VPMADDUBSW     Y12, Y6, Y6
-	VPADDW         Y6, Y8, Y8
-	VXORPS         Y3, Y9, Y6
-	VANDPS         Y4, Y6, Y9
+	VPMADDUBSW     Y12, Y5, Y5
+	VPADDW         Y5, Y9, Y9
+	VXORPS         Y3, Y8, Y5
+	VANDPS         Y7, Y5, Y8
 	VBROADCASTSS   8(AX), Y12
-	VPMADDUBSW     Y12, Y9, Y12
+	VPMADDUBSW     Y12, Y8, Y12
 	VPADDW         Y12, Y10, Y10
 	VBROADCASTSS   48(AX), Y12
-	VPMADDUBSW     Y12, Y9, Y12
+	VPMADDUBSW     Y12, Y8, Y12
 	VPADDW         Y12, Y11, Y11
 	VBROADCASTSS   88(AX), Y12
-	VPMADDUBSW     Y12, Y9, Y9
-	VPADDW         Y9, Y8, Y8
-	VPSRLD         $0x04, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VBROADCASTSS   12(AX), Y9
-	VPMADDUBSW     Y9, Y6, Y9
-	VPADDW         Y9, Y10, Y10
-	VBROADCASTSS   52(AX), Y9
-	VPMADDUBSW     Y9, Y6, Y9
-	VPADDW         Y9, Y11, Y11
-	VBROADCASTSS   92(AX), Y9
-	VPMADDUBSW     Y9, Y6, Y6
-	VPADDW         Y6, Y8, Y8
-	VXORPS         Y3, Y7, Y6
-	VANDPS         Y4, Y6, Y7
-	VBROADCASTSS   16(AX), Y9
-	VPMADDUBSW     Y9, Y7, Y9
-	VPADDW         Y9, Y10, Y10
-	VBROADCASTSS   56(AX), Y9
-	VPMADDUBSW     Y9, Y7, Y9
-	VPADDW         Y9, Y11, Y11
-	VBROADCASTSS   96(AX), Y9
-	VPMADDUBSW     Y9, Y7, Y7
-	VPADDW         Y7, Y8, Y8
-	VPSRLD         $0x04, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VBROADCASTSS   20(AX), Y7
-	VPMADDUBSW     Y7, Y6, Y7
-	VPADDW         Y7, Y10, Y10
-	VBROADCASTSS   60(AX), Y7
-	VPMADDUBSW     Y7, Y6, Y7
-	VPADDW         Y7, Y11, Y11
-	VBROADCASTSS   100(AX), Y7
-	VPMADDUBSW     Y7, Y6, Y6
-	VPADDW         Y6, Y8, Y8
-	VXORPS         Y3, Y5, Y3
-	VANDPS         Y4, Y3, Y5
-	VBROADCASTSS   24(AX), Y6
+	VPMADDUBSW     Y12, Y8, Y8
+	VPADDW         Y8, Y9, Y9
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y7, Y5, Y5
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y5, Y8
+	VPADDW         Y8, Y10, Y10
+	VBROADCASTSS   52(AX), Y8
+	VPMADDUBSW     Y8, Y5, Y8
+	VPADDW         Y8, Y11, Y11
+	VBROADCASTSS   92(AX), Y8
+	VPMADDUBSW     Y8, Y5, Y5
+	VPADDW         Y5, Y9, Y9
+	VXORPS         Y3, Y6, Y3
+	VANDPS         Y7, Y3, Y5
+	VBROADCASTSS   16(AX), Y6
 	VPMADDUBSW     Y6, Y5, Y6
 	VPADDW         Y6, Y10, Y10
-	VBROADCASTSS   64(AX), Y6
+	VBROADCASTSS   56(AX), Y6
 	VPMADDUBSW     Y6, Y5, Y6
 	VPADDW         Y6, Y11, Y11
-	VBROADCASTSS   104(AX), Y6
+	VBROADCASTSS   96(AX), Y6
 	VPMADDUBSW     Y6, Y5, Y5
-	VPADDW         Y5, Y8, Y8
+	VPADDW         Y5, Y9, Y9
 	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y4, Y3, Y3
+	VANDPS         Y7, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VPADDW         Y5, Y10, Y10
+	VBROADCASTSS   60(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VPADDW         Y5, Y11, Y11
+	VBROADCASTSS   100(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y9, Y9
+	VANDPS         Y7, Y4, Y3
+	VBROADCASTSS   24(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VPADDW         Y5, Y10, Y10
+	VBROADCASTSS   64(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VPADDW         Y5, Y11, Y11
+	VBROADCASTSS   104(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y9, Y9
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y7, Y3, Y3
 	VBROADCASTSS   28(AX), Y4
 	VPMADDUBSW     Y4, Y3, Y4
 	VPADDW         Y4, Y10, Y10
@@ -3938,9 +3257,9 @@ loop27:
 	VPADDW         Y4, Y11, Y11
 	VBROADCASTSS   108(AX), Y4
 	VPMADDUBSW     Y4, Y3, Y3
-	VPADDW         Y3, Y8, Y8
-	VMOVUPS        (R9), Y3
-	VBROADCASTSS   table<>+144(SB), Y4
+	VPADDW         Y3, Y9, Y9
+	VMOVUPS        (CX), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
 	VPMADDWD       Y4, Y10, Y4
 	VBROADCASTSS   36(AX), Y5
 	VPADDD         Y5, Y4, Y4
@@ -3948,7 +3267,7 @@ loop27:
 	VBROADCASTSS   32(AX), Y5
 	VMULPS         Y5, Y3, Y5
 	VFMADD231PS    Y4, Y5, Y0
-	VBROADCASTSS   table<>+144(SB), Y4
+	VBROADCASTSS   table<>+80(SB), Y4
 	VPMADDWD       Y4, Y11, Y4
 	VBROADCASTSS   76(AX), Y5
 	VPADDD         Y5, Y4, Y4
@@ -3956,25 +3275,26 @@ loop27:
 	VBROADCASTSS   72(AX), Y5
 	VMULPS         Y5, Y3, Y5
 	VFMADD231PS    Y4, Y5, Y1
-	VBROADCASTSS   table<>+144(SB), Y4
-	VPMADDWD       Y4, Y8, Y4
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y9, Y4
 	VBROADCASTSS   116(AX), Y5
 	VPADDD         Y5, Y4, Y4
 	VCVTDQ2PS      Y4, Y4
 	VBROADCASTSS   112(AX), Y5
 	VMULPS         Y5, Y3, Y3
 	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop27
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
 
-skip26:
+skip14:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3988,109 +3308,26 @@ skip26:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+128, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel13
 	JMP     done3
 
-skip20:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip28
+	JLT  skip16
 
-panel29:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip30
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip30:
-	ADDQ $-8, R9
-
-loop31:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done32
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip33
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip33:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop31
-
-done32:
+panel17:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4099,108 +3336,106 @@ done32:
 	VMOVUPS (AX), Y1
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip34
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
 
-loop35:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y2
-	VBROADCASTSS   table<>+140(SB), Y3
-	VBROADCASTF128 (CX), Y4
-	VINSERTF128    $0x01, (DI), Y4, Y4
-	VBROADCASTF128 (CX)(DX*1), Y5
-	VINSERTF128    $0x01, (DI)(DX*1), Y5, Y5
-	VBROADCASTF128 (CX)(BX*1), Y6
-	VINSERTF128    $0x01, (DI)(BX*1), Y6, Y6
-	VBROADCASTF128 (CX)(SI*1), Y7
-	VINSERTF128    $0x01, (DI)(SI*1), Y7, Y7
-	VUNPCKLPS      Y5, Y4, Y8
-	VUNPCKLPS      Y7, Y6, Y9
-	VUNPCKLPD      Y9, Y8, Y10
-	VUNPCKHPD      Y9, Y8, Y8
-	VUNPCKHPS      Y5, Y4, Y4
-	VUNPCKHPS      Y7, Y6, Y5
-	VUNPCKLPD      Y5, Y4, Y6
-	VUNPCKHPD      Y5, Y4, Y4
-	VXORPS         Y2, Y10, Y5
-	VANDPS         Y3, Y5, Y7
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y2
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y3, Y3
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VXORPS         Y2, Y3, Y3
+	VXORPS         Y2, Y9, Y4
+	VBROADCASTSS   table<>+76(SB), Y6
+	VANDPS         Y6, Y4, Y8
 	VBROADCASTSS   (AX), Y9
-	VPMADDUBSW     Y9, Y7, Y9
+	VPMADDUBSW     Y9, Y8, Y9
 	VBROADCASTSS   40(AX), Y10
-	VPMADDUBSW     Y10, Y7, Y7
-	VPSRLD         $0x04, Y5, Y5
-	VANDPS         Y3, Y5, Y5
+	VPMADDUBSW     Y10, Y8, Y8
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y6, Y4, Y4
 	VBROADCASTSS   4(AX), Y10
-	VPMADDUBSW     Y10, Y5, Y10
+	VPMADDUBSW     Y10, Y4, Y10
 	VPADDW         Y10, Y9, Y9
 	VBROADCASTSS   44(AX), Y10
-	VPMADDUBSW     Y10, Y5, Y5
-	VPADDW         Y5, Y7, Y7
-	VXORPS         Y2, Y8, Y5
-	VANDPS         Y3, Y5, Y8
+	VPMADDUBSW     Y10, Y4, Y4
+	VPADDW         Y4, Y8, Y8
+	VXORPS         Y2, Y7, Y4
+	VANDPS         Y6, Y4, Y7
 	VBROADCASTSS   8(AX), Y10
-	VPMADDUBSW     Y10, Y8, Y10
+	VPMADDUBSW     Y10, Y7, Y10
 	VPADDW         Y10, Y9, Y9
 	VBROADCASTSS   48(AX), Y10
-	VPMADDUBSW     Y10, Y8, Y8
-	VPADDW         Y8, Y7, Y7
-	VPSRLD         $0x04, Y5, Y5
-	VANDPS         Y3, Y5, Y5
-	VBROADCASTSS   12(AX), Y8
-	VPMADDUBSW     Y8, Y5, Y8
-	VPADDW         Y8, Y9, Y9
-	VBROADCASTSS   52(AX), Y8
-	VPMADDUBSW     Y8, Y5, Y5
-	VPADDW         Y5, Y7, Y7
-	VXORPS         Y2, Y6, Y5
-	VANDPS         Y3, Y5, Y6
-	VBROADCASTSS   16(AX), Y8
-	VPMADDUBSW     Y8, Y6, Y8
-	VPADDW         Y8, Y9, Y9
-	VBROADCASTSS   56(AX), Y8
-	VPMADDUBSW     Y8, Y6, Y6
-	VPADDW         Y6, Y7, Y7
-	VPSRLD         $0x04, Y5, Y5
-	VANDPS         Y3, Y5, Y5
-	VBROADCASTSS   20(AX), Y6
-	VPMADDUBSW     Y6, Y5, Y6
-	VPADDW         Y6, Y9, Y9
-	VBROADCASTSS   60(AX), Y6
-	VPMADDUBSW     Y6, Y5, Y5
-	VPADDW         Y5, Y7, Y7
-	VXORPS         Y2, Y4, Y2
-	VANDPS         Y3, Y2, Y4
-	VBROADCASTSS   24(AX), Y5
+	VPMADDUBSW     Y10, Y7, Y7
+	VPADDW         Y7, Y8, Y8
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y6, Y4, Y4
+	VBROADCASTSS   12(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VPADDW         Y7, Y9, Y9
+	VBROADCASTSS   52(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y8, Y8
+	VXORPS         Y2, Y5, Y2
+	VANDPS         Y6, Y2, Y4
+	VBROADCASTSS   16(AX), Y5
 	VPMADDUBSW     Y5, Y4, Y5
 	VPADDW         Y5, Y9, Y9
-	VBROADCASTSS   64(AX), Y5
+	VBROADCASTSS   56(AX), Y5
 	VPMADDUBSW     Y5, Y4, Y4
-	VPADDW         Y4, Y7, Y7
+	VPADDW         Y4, Y8, Y8
 	VPSRLD         $0x04, Y2, Y2
-	VANDPS         Y3, Y2, Y2
+	VANDPS         Y6, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y8, Y8
+	VANDPS         Y6, Y3, Y2
+	VBROADCASTSS   24(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   64(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y8, Y8
+	VPSRLD         $0x04, Y3, Y2
+	VANDPS         Y6, Y2, Y2
 	VBROADCASTSS   28(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y3
 	VPADDW         Y3, Y9, Y9
 	VBROADCASTSS   68(AX), Y3
 	VPMADDUBSW     Y3, Y2, Y2
-	VPADDW         Y2, Y7, Y7
-	VMOVUPS        (R9), Y2
-	VBROADCASTSS   table<>+144(SB), Y3
+	VPADDW         Y2, Y8, Y8
+	VMOVUPS        (CX), Y2
+	VBROADCASTSS   table<>+80(SB), Y3
 	VPMADDWD       Y3, Y9, Y3
 	VBROADCASTSS   36(AX), Y4
 	VPADDD         Y4, Y3, Y3
@@ -4208,25 +3443,26 @@ loop35:
 	VBROADCASTSS   32(AX), Y4
 	VMULPS         Y4, Y2, Y4
 	VFMADD231PS    Y3, Y4, Y0
-	VBROADCASTSS   table<>+144(SB), Y3
-	VPMADDWD       Y3, Y7, Y3
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y8, Y3
 	VBROADCASTSS   76(AX), Y4
 	VPADDD         Y4, Y3, Y3
 	VCVTDQ2PS      Y3, Y3
 	VBROADCASTSS   72(AX), Y4
 	VMULPS         Y4, Y2, Y2
 	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop35
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
 
-skip34:
+skip18:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4238,212 +3474,128 @@ skip34:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+128, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel17
 	JMP     done3
 
-skip28:
+skip16:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip36
+	JLT  skip20
 
-panel37:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip38
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip38:
-	ADDQ $-8, R9
-
-loop39:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done40
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip41
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip41:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop39
-
-done40:
+panel21:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
 	VMOVUPS (AX), Y0
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip42
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip22
 
-loop43:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y1
-	VBROADCASTSS   table<>+140(SB), Y2
-	VBROADCASTF128 (CX), Y3
-	VINSERTF128    $0x01, (DI), Y3, Y3
-	VBROADCASTF128 (CX)(DX*1), Y4
-	VINSERTF128    $0x01, (DI)(DX*1), Y4, Y4
-	VBROADCASTF128 (CX)(BX*1), Y5
-	VINSERTF128    $0x01, (DI)(BX*1), Y5, Y5
-	VBROADCASTF128 (CX)(SI*1), Y6
-	VINSERTF128    $0x01, (DI)(SI*1), Y6, Y6
-	VUNPCKLPS      Y4, Y3, Y7
-	VUNPCKLPS      Y6, Y5, Y8
-	VUNPCKLPD      Y8, Y7, Y9
-	VUNPCKHPD      Y8, Y7, Y7
-	VUNPCKHPS      Y4, Y3, Y3
-	VUNPCKHPS      Y6, Y5, Y4
-	VUNPCKLPD      Y4, Y3, Y5
-	VUNPCKHPD      Y4, Y3, Y3
-	VXORPS         Y1, Y9, Y4
-	VANDPS         Y2, Y4, Y6
+loop23:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VXORPS         Y1, Y2, Y2
+	VXORPS         Y1, Y8, Y3
+	VBROADCASTSS   table<>+76(SB), Y5
+	VANDPS         Y5, Y3, Y7
 	VBROADCASTSS   (AX), Y8
-	VPMADDUBSW     Y8, Y6, Y6
-	VPSRLD         $0x04, Y4, Y4
-	VANDPS         Y2, Y4, Y4
-	VBROADCASTSS   4(AX), Y8
-	VPMADDUBSW     Y8, Y4, Y4
-	VPADDW         Y4, Y6, Y6
-	VXORPS         Y1, Y7, Y4
-	VANDPS         Y2, Y4, Y7
-	VBROADCASTSS   8(AX), Y8
 	VPMADDUBSW     Y8, Y7, Y7
-	VPADDW         Y7, Y6, Y6
-	VPSRLD         $0x04, Y4, Y4
-	VANDPS         Y2, Y4, Y4
-	VBROADCASTSS   12(AX), Y7
-	VPMADDUBSW     Y7, Y4, Y4
-	VPADDW         Y4, Y6, Y6
-	VXORPS         Y1, Y5, Y4
-	VANDPS         Y2, Y4, Y5
-	VBROADCASTSS   16(AX), Y7
-	VPMADDUBSW     Y7, Y5, Y5
-	VPADDW         Y5, Y6, Y6
-	VPSRLD         $0x04, Y4, Y4
-	VANDPS         Y2, Y4, Y4
-	VBROADCASTSS   20(AX), Y5
-	VPMADDUBSW     Y5, Y4, Y4
-	VPADDW         Y4, Y6, Y6
-	VXORPS         Y1, Y3, Y1
-	VANDPS         Y2, Y1, Y3
-	VBROADCASTSS   24(AX), Y4
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y5, Y3, Y3
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y3, Y3
+	VPADDW         Y3, Y7, Y7
+	VXORPS         Y1, Y6, Y3
+	VANDPS         Y5, Y3, Y6
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y7, Y7
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y5, Y3, Y3
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y7, Y7
+	VXORPS         Y1, Y4, Y1
+	VANDPS         Y5, Y1, Y3
+	VBROADCASTSS   16(AX), Y4
 	VPMADDUBSW     Y4, Y3, Y3
-	VPADDW         Y3, Y6, Y6
+	VPADDW         Y3, Y7, Y7
 	VPSRLD         $0x04, Y1, Y1
-	VANDPS         Y2, Y1, Y1
+	VANDPS         Y5, Y1, Y1
+	VBROADCASTSS   20(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y1
+	VPADDW         Y1, Y7, Y7
+	VANDPS         Y5, Y2, Y1
+	VBROADCASTSS   24(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y1
+	VPADDW         Y1, Y7, Y7
+	VPSRLD         $0x04, Y2, Y1
+	VANDPS         Y5, Y1, Y1
 	VBROADCASTSS   28(AX), Y2
 	VPMADDUBSW     Y2, Y1, Y1
-	VPADDW         Y1, Y6, Y6
-	VMOVUPS        (R9), Y1
-	VBROADCASTSS   table<>+144(SB), Y2
-	VPMADDWD       Y2, Y6, Y2
+	VPADDW         Y1, Y7, Y7
+	VMOVUPS        (CX), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y7, Y2
 	VBROADCASTSS   36(AX), Y3
 	VPADDD         Y3, Y2, Y2
 	VCVTDQ2PS      Y2, Y2
 	VBROADCASTSS   32(AX), Y3
 	VMULPS         Y3, Y1, Y1
 	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop43
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop23
 
-skip42:
+skip22:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -4453,68 +3605,57 @@ skip42:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+128, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel37
+	JGT     panel21
 	JMP     done3
 
-skip36:
+skip20:
 done3:
 	VZEROUPPER
 	RET
 
-// func q4_pack_AVX2Int(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int4x32_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·q4_pack_AVX2Int(SB), NOSPLIT, $0-120
-panel44:
-	MOVQ         scratch_base+96(FP), AX
-	MOVQ         rowBlocks+72(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+48(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+88(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip45
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
+TEXT ·int4x32_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip25
 
-skip45:
-	ADDQ $-8, R9
-
-loop46:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -4523,160 +3664,82 @@ loop46:
 	VUNPCKHPS      Y4, Y3, Y2
 	VUNPCKLPD      Y2, Y1, Y3
 	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
+	VXORPS         Y0, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y2, Y6
+	VMOVUPS        Y6, (AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done47
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip48
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip48:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop46
-
-done47:
-	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+72(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+24(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+96(FP), R9
-	MOVQ  blocks+88(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip49
-
-loop50:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y0
-	VBROADCASTSS   table<>+140(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
-	VUNPCKLPS      Y3, Y2, Y6
-	VUNPCKLPS      Y5, Y4, Y7
-	VUNPCKLPD      Y7, Y6, Y8
-	VUNPCKHPD      Y7, Y6, Y6
-	VUNPCKHPS      Y3, Y2, Y2
-	VUNPCKHPS      Y5, Y4, Y3
-	VUNPCKLPD      Y3, Y2, Y4
-	VUNPCKHPD      Y3, Y2, Y2
-	VXORPS         Y0, Y8, Y3
-	VANDPS         Y1, Y3, Y5
-	VMOVUPS        Y5, (AX)
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VMOVUPS        Y3, 64(AX)
-	VXORPS         Y0, Y6, Y3
-	VANDPS         Y1, Y3, Y5
+	VXORPS         Y0, Y5, Y2
+	VANDPS         Y4, Y2, Y5
 	VMOVUPS        Y5, 128(AX)
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VMOVUPS        Y3, 192(AX)
-	VXORPS         Y0, Y4, Y3
-	VANDPS         Y1, Y3, Y4
-	VMOVUPS        Y4, 256(AX)
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VMOVUPS        Y3, 320(AX)
-	VXORPS         Y0, Y2, Y0
-	VANDPS         Y1, Y0, Y2
-	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VMOVUPS        Y2, 192(AX)
+	VXORPS         Y0, Y3, Y0
+	VANDPS         Y4, Y0, Y2
+	VMOVUPS        Y2, 256(AX)
 	VPSRLD         $0x04, Y0, Y0
-	VANDPS         Y1, Y0, Y0
+	VANDPS         Y4, Y0, Y0
+	VMOVUPS        Y0, 320(AX)
+	VANDPS         Y4, Y1, Y0
+	VMOVUPS        Y0, 384(AX)
+	VPSRLD         $0x04, Y1, Y0
+	VANDPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 448(AX)
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
 	ADDQ           $+576, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop50
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
 
-skip49:
+skip25:
+	MOVQ  CX, factors_base+72(FP)
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, dst_base+0(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+128, CX
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+24(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+24(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+48(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+48(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+80(FP), CX
+	MOVQ  n+56(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+80(FP)
+	MOVQ  AX, n+56(FP)
 	CMPQ  AX, $+0
-	JGT   panel44
+	JGT   panel24
 	VZEROUPPER
 	RET
 
-// func q4_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// func biased_x32_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·q4_gemm_AVX2Int(SB), NOSPLIT, $0-104
+TEXT ·biased_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
 	MOVQ xStep+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip51
+	JLT  skip27
 
-loop52:
+loop28:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip53
+	JLT  skip29
 
-loop54:
+loop30:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -4847,11 +3910,10 @@ loop54:
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      512(DI), Y8
 	VMOVUPS      544(DI), Y9
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y10
-	VBROADCASTSS table<>+144(SB), Y11
+	VBROADCASTSS table<>+80(SB), Y11
 	VPMADDWD     Y11, Y3, Y3
 	VBROADCASTSS 36(SI), Y11
 	VPADDD       Y11, Y3, Y3
@@ -4861,7 +3923,7 @@ loop54:
 	VFMADD231PS  Y3, Y11, Y10
 	VMOVUPS      Y10, (R9)
 	VMOVUPS      32(R9), Y3
-	VBROADCASTSS table<>+144(SB), Y10
+	VBROADCASTSS table<>+80(SB), Y10
 	VPMADDWD     Y10, Y2, Y2
 	VBROADCASTSS 36(SI), Y10
 	VPADDD       Y10, Y2, Y2
@@ -4872,7 +3934,7 @@ loop54:
 	VMOVUPS      Y3, 32(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Y2
-	VBROADCASTSS table<>+144(SB), Y3
+	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VBROADCASTSS 76(SI), Y5
 	VPADDD       Y5, Y3, Y3
@@ -4882,7 +3944,7 @@ loop54:
 	VFMADD231PS  Y3, Y5, Y2
 	VMOVUPS      Y2, (R9)
 	VMOVUPS      32(R9), Y2
-	VBROADCASTSS table<>+144(SB), Y3
+	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VBROADCASTSS 76(SI), Y4
 	VPADDD       Y4, Y3, Y3
@@ -4893,7 +3955,7 @@ loop54:
 	VMOVUPS      Y2, 32(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Y2
-	VBROADCASTSS table<>+144(SB), Y3
+	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VBROADCASTSS 116(SI), Y4
 	VPADDD       Y4, Y3, Y3
@@ -4903,7 +3965,7 @@ loop54:
 	VFMADD231PS  Y3, Y4, Y2
 	VMOVUPS      Y2, (R9)
 	VMOVUPS      32(R9), Y2
-	VBROADCASTSS table<>+144(SB), Y3
+	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VBROADCASTSS 116(SI), Y4
 	VPADDD       Y4, Y3, Y3
@@ -4914,7 +3976,7 @@ loop54:
 	VMOVUPS      Y2, 32(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Y2
-	VBROADCASTSS table<>+144(SB), Y3
+	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VBROADCASTSS 156(SI), Y3
 	VPADDD       Y3, Y0, Y0
@@ -4924,7 +3986,7 @@ loop54:
 	VFMADD231PS  Y0, Y3, Y2
 	VMOVUPS      Y2, (R9)
 	VMOVUPS      32(R9), Y0
-	VBROADCASTSS table<>+144(SB), Y2
+	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 156(SI), Y2
 	VPADDD       Y2, Y1, Y1
@@ -4938,9 +4000,9 @@ loop54:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop54
+	JGE          loop30
 
-skip53:
+skip29:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -4949,20 +4011,21 @@ skip53:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop52
+	JGE   loop28
 
-skip51:
+skip27:
 	CMPQ BX, $+1
-	JLT  skip55
+	JLT  skip31
 
-loop56:
+loop32:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip57
+	JLT  skip33
 
-loop58:
+loop34:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -5019,11 +4082,10 @@ loop58:
 	VPADDW       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y4
-	VBROADCASTSS table<>+144(SB), Y5
+	VBROADCASTSS table<>+80(SB), Y5
 	VPMADDWD     Y5, Y0, Y0
 	VBROADCASTSS 36(SI), Y5
 	VPADDD       Y5, Y0, Y0
@@ -5033,7 +4095,7 @@ loop58:
 	VFMADD231PS  Y0, Y2, Y4
 	VMOVUPS      Y4, (R9)
 	VMOVUPS      32(R9), Y0
-	VBROADCASTSS table<>+144(SB), Y2
+	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 36(SI), Y2
 	VPADDD       Y2, Y1, Y1
@@ -5047,9 +4109,9 @@ loop58:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop58
+	JGE          loop34
 
-skip57:
+skip33:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -5058,8 +4120,13384 @@ skip57:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop56
+	JGE   loop32
 
-skip55:
+skip31:
+	VZEROUPPER
+	RET
+
+// func uint4x32_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint4x32_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x03, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func f16_scales_AVX2Int(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·f16_scales_AVX2Int(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+15, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+16
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	ADDQ           $+128, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x10, Y6, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSRLD         $0x10, Y6, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSRLD         $0x10, Y4, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSRLD         $0x10, Y2, Y2
+	VEXTRACTF128   $0x01, Y2, X1
+	VPACKUSDW      X1, X2, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRLD         $0x10, Y1, Y2
+	VEXTRACTF128   $0x01, Y2, X1
+	VPACKUSDW      X1, X2, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRLD         $0x10, Y0, Y1
+	VEXTRACTF128   $0x01, Y1, X0
+	VPACKUSDW      X0, X1, X0
+	VCVTPH2PS      X0, Y0
+	VMOVUPS        Y0, 224(AX)
+	ADDQ           $+256, AX
+	ADDQ           $+16, BX
+	ADDQ           $+16, R8
+	ADDQ           $-16, CX
+	CMPQ           CX, $+16
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint4x32_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint4x32_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
+
+loop10:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VBROADCASTSS   (AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VBROADCASTSS   40(AX), Y7
+	VPMADDUBSW     Y7, Y3, Y7
+	VBROADCASTSS   80(AX), Y8
+	VPMADDUBSW     Y8, Y3, Y8
+	VBROADCASTSS   120(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y9
+	VBROADCASTSS   160(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VBROADCASTSS   200(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VBROADCASTSS   240(AX), Y12
+	VPMADDUBSW     Y12, Y3, Y12
+	VBROADCASTSS   280(AX), Y13
+	VPMADDUBSW     Y13, Y3, Y3
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   4(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y5, Y5
+	VBROADCASTSS   44(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y7, Y7
+	VBROADCASTSS   84(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y8, Y8
+	VBROADCASTSS   124(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y9, Y9
+	VBROADCASTSS   164(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y10, Y10
+	VBROADCASTSS   204(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y11, Y11
+	VBROADCASTSS   244(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y12, Y12
+	VBROADCASTSS   284(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VANDPS         Y1, Y4, Y6
+	VBROADCASTSS   8(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y5, Y5
+	VBROADCASTSS   48(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y7, Y7
+	VBROADCASTSS   88(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y8, Y8
+	VBROADCASTSS   128(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y9, Y9
+	VBROADCASTSS   168(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y10, Y10
+	VBROADCASTSS   208(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y11, Y11
+	VBROADCASTSS   248(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y12, Y12
+	VBROADCASTSS   288(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y1, Y4, Y4
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   52(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   92(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   132(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y9, Y9
+	VBROADCASTSS   172(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y10, Y10
+	VBROADCASTSS   212(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y11, Y11
+	VBROADCASTSS   252(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y12, Y12
+	VBROADCASTSS   292(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VANDPS         Y1, Y2, Y4
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y9, Y9
+	VBROADCASTSS   176(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y10, Y10
+	VBROADCASTSS   216(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y11, Y11
+	VBROADCASTSS   256(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y12, Y12
+	VBROADCASTSS   296(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   100(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   140(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   180(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   220(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y11, Y11
+	VBROADCASTSS   260(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y12, Y12
+	VBROADCASTSS   300(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   64(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   104(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   144(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   184(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   224(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y11, Y11
+	VBROADCASTSS   264(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y12, Y12
+	VBROADCASTSS   304(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y5, Y5
+	VBROADCASTSS   68(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y7, Y7
+	VBROADCASTSS   108(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y8, Y8
+	VBROADCASTSS   148(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y9, Y9
+	VBROADCASTSS   188(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y10, Y10
+	VBROADCASTSS   228(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y11, Y11
+	VBROADCASTSS   268(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y12, Y12
+	VBROADCASTSS   308(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y3, Y3
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y5, Y2
+	VBROADCASTSS   36(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y7, Y2
+	VBROADCASTSS   76(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y8, Y2
+	VBROADCASTSS   116(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y9, Y2
+	VBROADCASTSS   156(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   152(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y10, Y2
+	VBROADCASTSS   196(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   192(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y11, Y2
+	VBROADCASTSS   236(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   232(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y12, Y2
+	VBROADCASTSS   276(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   272(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y3, Y2
+	VBROADCASTSS   316(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   312(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
+
+skip9:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel8
+	JMP   done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
+
+loop14:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VBROADCASTSS   (AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VBROADCASTSS   40(AX), Y7
+	VPMADDUBSW     Y7, Y3, Y7
+	VBROADCASTSS   80(AX), Y8
+	VPMADDUBSW     Y8, Y3, Y8
+	VBROADCASTSS   120(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y3
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y5, Y5
+	VBROADCASTSS   44(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   84(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   124(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VANDPS         Y1, Y4, Y6
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y5, Y5
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   88(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   128(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y1, Y4, Y4
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   52(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   92(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   132(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VANDPS         Y1, Y2, Y4
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   100(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   140(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   64(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   104(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   144(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y5, Y5
+	VBROADCASTSS   68(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y7, Y7
+	VBROADCASTSS   108(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y8, Y8
+	VBROADCASTSS   148(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y3, Y3
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y5, Y2
+	VBROADCASTSS   36(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y7, Y2
+	VBROADCASTSS   76(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y8, Y2
+	VBROADCASTSS   116(AX), Y4
+	VPADDD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y2, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y3, Y2
+	VBROADCASTSS   156(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
+
+skip13:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel12
+	JMP   done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y3, Y3
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y9, Y6
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VBROADCASTSS   40(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VBROADCASTSS   80(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y6
+	VPSRLD         $0x04, Y9, Y9
+	VANDPS         Y4, Y9, Y9
+	VBROADCASTSS   4(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   44(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   84(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y9
+	VPADDW         Y9, Y6, Y6
+	VANDPS         Y4, Y7, Y9
+	VBROADCASTSS   8(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   48(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   88(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y9
+	VPADDW         Y9, Y6, Y6
+	VPSRLD         $0x04, Y7, Y7
+	VANDPS         Y4, Y7, Y7
+	VBROADCASTSS   12(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   52(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y10, Y10
+	VBROADCASTSS   92(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y7
+	VPADDW         Y7, Y6, Y6
+	VANDPS         Y4, Y5, Y7
+	VBROADCASTSS   16(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   56(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y10, Y10
+	VBROADCASTSS   96(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y7
+	VPADDW         Y7, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y8, Y8
+	VBROADCASTSS   60(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y10, Y10
+	VBROADCASTSS   100(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VANDPS         Y4, Y3, Y5
+	VBROADCASTSS   24(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y8, Y8
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y10, Y10
+	VBROADCASTSS   104(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VBROADCASTSS   28(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   68(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   108(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPADDW         Y3, Y6, Y6
+	VMOVUPS        (CX), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y8, Y4
+	VBROADCASTSS   36(AX), Y5
+	VPADDD         Y5, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y3, Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y10, Y4
+	VBROADCASTSS   76(AX), Y5
+	VPADDD         Y5, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y3, Y5
+	VFMADD231PS    Y4, Y5, Y1
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y6, Y4
+	VBROADCASTSS   116(AX), Y5
+	VPADDD         Y5, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   112(AX), Y5
+	VMULPS         Y5, Y3, Y3
+	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y5
+	VPSRLD         $0x04, Y8, Y8
+	VANDPS         Y3, Y8, Y8
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   44(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VANDPS         Y3, Y6, Y8
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VPADDW         Y8, Y7, Y7
+	VBROADCASTSS   52(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y5, Y5
+	VANDPS         Y3, Y4, Y6
+	VBROADCASTSS   16(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VPADDW         Y8, Y7, Y7
+	VBROADCASTSS   56(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y5, Y5
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   20(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VANDPS         Y3, Y2, Y4
+	VBROADCASTSS   24(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   64(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y7, Y7
+	VBROADCASTSS   68(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y2
+	VPADDW         Y2, Y5, Y5
+	VMOVUPS        (CX), Y2
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y7, Y3
+	VBROADCASTSS   36(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y2, Y4
+	VFMADD231PS    Y3, Y4, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VBROADCASTSS   76(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y2, Y2
+	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VBROADCASTSS   (AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VBROADCASTSS   4(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VBROADCASTSS   8(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y4, Y4
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VBROADCASTSS   24(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y4, Y4
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y4, Y4
+	VMOVUPS        (CX), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y4, Y2
+	VBROADCASTSS   36(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint4x32_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint4x32_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VMOVUPS        Y3, (AX)
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 64(AX)
+	VANDPS         Y1, Y4, Y3
+	VMOVUPS        Y3, 128(AX)
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 192(AX)
+	VANDPS         Y1, Y2, Y3
+	VMOVUPS        Y3, 256(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VANDPS         Y1, Y0, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
+	ADDQ           $+576, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop29
+
+skip28:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel27
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint4x32Offsets_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      (DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      8(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      16(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      24(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint4x32Offsets_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VBROADCASTSS   (AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VBROADCASTSS   40(AX), Y7
+	VPMADDUBSW     Y7, Y3, Y7
+	VBROADCASTSS   80(AX), Y8
+	VPMADDUBSW     Y8, Y3, Y8
+	VBROADCASTSS   120(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y9
+	VBROADCASTSS   160(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VBROADCASTSS   200(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VBROADCASTSS   240(AX), Y12
+	VPMADDUBSW     Y12, Y3, Y12
+	VBROADCASTSS   280(AX), Y13
+	VPMADDUBSW     Y13, Y3, Y3
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   4(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y5, Y5
+	VBROADCASTSS   44(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y7, Y7
+	VBROADCASTSS   84(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y8, Y8
+	VBROADCASTSS   124(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y9, Y9
+	VBROADCASTSS   164(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y10, Y10
+	VBROADCASTSS   204(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y11, Y11
+	VBROADCASTSS   244(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y12, Y12
+	VBROADCASTSS   284(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VANDPS         Y1, Y4, Y6
+	VBROADCASTSS   8(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y5, Y5
+	VBROADCASTSS   48(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y7, Y7
+	VBROADCASTSS   88(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y8, Y8
+	VBROADCASTSS   128(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y9, Y9
+	VBROADCASTSS   168(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y10, Y10
+	VBROADCASTSS   208(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y11, Y11
+	VBROADCASTSS   248(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y13
+	VPADDW         Y13, Y12, Y12
+	VBROADCASTSS   288(AX), Y13
+	VPMADDUBSW     Y13, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y1, Y4, Y4
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   52(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   92(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   132(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y9, Y9
+	VBROADCASTSS   172(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y10, Y10
+	VBROADCASTSS   212(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y11, Y11
+	VBROADCASTSS   252(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y12, Y12
+	VBROADCASTSS   292(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VANDPS         Y1, Y2, Y4
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y9, Y9
+	VBROADCASTSS   176(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y10, Y10
+	VBROADCASTSS   216(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y11, Y11
+	VBROADCASTSS   256(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y12, Y12
+	VBROADCASTSS   296(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   100(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   140(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   180(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   220(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y11, Y11
+	VBROADCASTSS   260(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y12, Y12
+	VBROADCASTSS   300(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   64(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   104(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   144(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y9, Y9
+	VBROADCASTSS   184(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   224(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y11, Y11
+	VBROADCASTSS   264(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y12, Y12
+	VBROADCASTSS   304(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y5, Y5
+	VBROADCASTSS   68(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y7, Y7
+	VBROADCASTSS   108(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y8, Y8
+	VBROADCASTSS   148(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y9, Y9
+	VBROADCASTSS   188(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y10, Y10
+	VBROADCASTSS   228(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y11, Y11
+	VBROADCASTSS   268(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y12, Y12
+	VBROADCASTSS   308(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y3, Y3
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y5, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y7, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   76(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y8, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   112(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   116(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y9, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   152(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   156(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y10, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   192(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   196(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y11, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   232(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   236(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y12, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   272(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   276(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   312(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   316(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VBROADCASTSS   (AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VBROADCASTSS   40(AX), Y7
+	VPMADDUBSW     Y7, Y3, Y7
+	VBROADCASTSS   80(AX), Y8
+	VPMADDUBSW     Y8, Y3, Y8
+	VBROADCASTSS   120(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y3
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y5, Y5
+	VBROADCASTSS   44(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   84(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   124(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VANDPS         Y1, Y4, Y6
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y5, Y5
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   88(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   128(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y1, Y4, Y4
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   52(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   92(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   132(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VANDPS         Y1, Y2, Y4
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y8, Y8
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   100(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   140(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y5, Y5
+	VBROADCASTSS   64(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   104(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   144(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y5, Y5
+	VBROADCASTSS   68(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y7, Y7
+	VBROADCASTSS   108(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y8, Y8
+	VBROADCASTSS   148(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y3, Y3
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y5, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y7, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   76(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y8, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   112(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y2
+	VBROADCASTSS   116(AX), Y4
+	VFMADD231PS    Y1, Y4, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   152(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   156(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y3, Y3
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y9, Y6
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VBROADCASTSS   40(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VBROADCASTSS   80(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y6
+	VPSRLD         $0x04, Y9, Y9
+	VANDPS         Y4, Y9, Y9
+	VBROADCASTSS   4(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   44(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   84(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y9
+	VPADDW         Y9, Y6, Y6
+	VANDPS         Y4, Y7, Y9
+	VBROADCASTSS   8(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   48(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   88(AX), Y11
+	VPMADDUBSW     Y11, Y9, Y9
+	VPADDW         Y9, Y6, Y6
+	VPSRLD         $0x04, Y7, Y7
+	VANDPS         Y4, Y7, Y7
+	VBROADCASTSS   12(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   52(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y10, Y10
+	VBROADCASTSS   92(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y7
+	VPADDW         Y7, Y6, Y6
+	VANDPS         Y4, Y5, Y7
+	VBROADCASTSS   16(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   56(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y9
+	VPADDW         Y9, Y10, Y10
+	VBROADCASTSS   96(AX), Y9
+	VPMADDUBSW     Y9, Y7, Y7
+	VPADDW         Y7, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y8, Y8
+	VBROADCASTSS   60(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y10, Y10
+	VBROADCASTSS   100(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VANDPS         Y4, Y3, Y5
+	VBROADCASTSS   24(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y8, Y8
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VPADDW         Y7, Y10, Y10
+	VBROADCASTSS   104(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VBROADCASTSS   28(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y8, Y8
+	VBROADCASTSS   68(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y10, Y10
+	VBROADCASTSS   108(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPADDW         Y3, Y6, Y6
+	VMOVUPS        (CX), Y3
+	VMOVUPS        32(CX), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y8, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y3, Y7
+	VFMADD231PS    Y5, Y7, Y0
+	VBROADCASTSS   36(AX), Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y10, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   72(AX), Y7
+	VMULPS         Y7, Y3, Y7
+	VFMADD231PS    Y5, Y7, Y1
+	VBROADCASTSS   76(AX), Y5
+	VFMADD231PS    Y4, Y5, Y1
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   112(AX), Y6
+	VMULPS         Y6, Y3, Y3
+	VFMADD231PS    Y5, Y3, Y2
+	VBROADCASTSS   116(AX), Y3
+	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y5
+	VPSRLD         $0x04, Y8, Y8
+	VANDPS         Y3, Y8, Y8
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   44(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VANDPS         Y3, Y6, Y8
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VPADDW         Y8, Y7, Y7
+	VBROADCASTSS   52(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y5, Y5
+	VANDPS         Y3, Y4, Y6
+	VBROADCASTSS   16(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VPADDW         Y8, Y7, Y7
+	VBROADCASTSS   56(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y5, Y5
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   20(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VANDPS         Y3, Y2, Y4
+	VBROADCASTSS   24(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   64(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y7, Y7
+	VBROADCASTSS   68(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y2
+	VPADDW         Y2, Y5, Y5
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y7, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y4, Y6, Y0
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y3, Y4, Y0
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y5, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y2, Y2
+	VFMADD231PS    Y4, Y2, Y1
+	VBROADCASTSS   76(AX), Y2
+	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VBROADCASTSS   (AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VBROADCASTSS   4(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VBROADCASTSS   8(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y4, Y4
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VBROADCASTSS   24(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y4, Y4
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y4, Y4
+	VMOVUPS        (CX), Y1
+	VMOVUPS        32(CX), Y2
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y4, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y1, Y1
+	VFMADD231PS    Y3, Y1, Y0
+	VBROADCASTSS   36(AX), Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint4x32Offsets_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VMOVUPS        Y3, (AX)
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 64(AX)
+	VANDPS         Y1, Y4, Y3
+	VMOVUPS        Y3, 128(AX)
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 192(AX)
+	VANDPS         Y1, Y2, Y3
+	VMOVUPS        Y3, 256(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VANDPS         Y1, Y0, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	VMOVUPS        Y0, 512(AX)
+	VMOVUPS        Y1, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func bytes_x32Offsets_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·bytes_x32Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip27
+
+loop28:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip29
+
+loop30:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS 40(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS 80(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS 120(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VBROADCASTSS 4(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 44(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 84(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 124(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      128(DI), Y8
+	VMOVUPS      160(DI), Y9
+	VBROADCASTSS 8(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 48(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 88(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 128(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      192(DI), Y8
+	VMOVUPS      224(DI), Y9
+	VBROADCASTSS 12(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 52(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 92(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 132(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      256(DI), Y8
+	VMOVUPS      288(DI), Y9
+	VBROADCASTSS 16(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 56(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 96(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 136(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      320(DI), Y8
+	VMOVUPS      352(DI), Y9
+	VBROADCASTSS 20(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 60(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 100(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 140(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      384(DI), Y8
+	VMOVUPS      416(DI), Y9
+	VBROADCASTSS 24(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 64(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 104(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 144(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      448(DI), Y8
+	VMOVUPS      480(DI), Y9
+	VBROADCASTSS 28(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 68(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 108(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 148(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      512(DI), Y8
+	VMOVUPS      544(DI), Y9
+	VMOVUPS      576(DI), Y10
+	VMOVUPS      608(DI), Y11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y8, Y13
+	VFMADD231PS  Y3, Y13, Y12
+	VBROADCASTSS 36(SI), Y3
+	VFMADD231PS  Y10, Y3, Y12
+	VMOVUPS      Y12, (R9)
+	VMOVUPS      32(R9), Y3
+	VBROADCASTSS table<>+80(SB), Y12
+	VPMADDWD     Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y9, Y12
+	VFMADD231PS  Y2, Y12, Y3
+	VBROADCASTSS 36(SI), Y2
+	VFMADD231PS  Y11, Y2, Y3
+	VMOVUPS      Y3, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y5, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 72(SI), Y5
+	VMULPS       Y5, Y8, Y5
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS 76(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y4, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 72(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 76(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y7, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 112(SI), Y4
+	VMULPS       Y4, Y8, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 116(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y6, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 112(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 116(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 152(SI), Y3
+	VMULPS       Y3, Y8, Y3
+	VFMADD231PS  Y0, Y3, Y2
+	VBROADCASTSS 156(SI), Y0
+	VFMADD231PS  Y10, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 152(SI), Y2
+	VMULPS       Y2, Y9, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 156(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop30
+
+skip29:
+	ADDQ  $+160, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop28
+
+skip27:
+	CMPQ BX, $+1
+	JLT  skip31
+
+loop32:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip33
+
+loop34:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS 4(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      192(DI), Y2
+	VMOVUPS      224(DI), Y3
+	VBROADCASTSS 12(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      256(DI), Y2
+	VMOVUPS      288(DI), Y3
+	VBROADCASTSS 16(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      320(DI), Y2
+	VMOVUPS      352(DI), Y3
+	VBROADCASTSS 20(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VBROADCASTSS 24(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      448(DI), Y2
+	VMOVUPS      480(DI), Y3
+	VBROADCASTSS 28(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	VMOVUPS      576(DI), Y4
+	VMOVUPS      608(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y6
+	VBROADCASTSS 36(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 36(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop34
+
+skip33:
+	ADDQ  $+40, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop32
+
+skip31:
+	VZEROUPPER
+	RET
+
+// func uint5x32_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint5x32_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x04, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint5x32_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint5x32_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y4, Y9
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VPADDW         Y10, Y9, Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VBROADCASTSS   80(AX), Y10
+	VPMADDUBSW     Y10, Y4, Y10
+	VBROADCASTSS   84(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VBROADCASTSS   120(AX), Y11
+	VPMADDUBSW     Y11, Y4, Y4
+	VBROADCASTSS   124(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VPSLLD         $0x02, Y0, Y11
+	VANDPS         Y8, Y11, Y11
+	VORPS          Y11, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y11
+	VANDPS         Y8, Y11, Y11
+	VORPS          Y11, Y5, Y5
+	VBROADCASTSS   8(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VBROADCASTSS   12(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VPADDD         Y11, Y7, Y7
+	VBROADCASTSS   48(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VBROADCASTSS   52(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VPADDD         Y11, Y9, Y9
+	VBROADCASTSS   88(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VBROADCASTSS   92(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VPADDD         Y11, Y10, Y10
+	VBROADCASTSS   128(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y6
+	VBROADCASTSS   132(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VPADDD         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VANDPS         Y8, Y0, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   20(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   60(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   100(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VBROADCASTSS   140(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VPADDD         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   64(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   68(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y9, Y9
+	VBROADCASTSS   104(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   108(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VBROADCASTSS   144(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   148(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y4, Y4
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   36(AX), Y2
+	VPADDD         Y2, Y7, Y7
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   76(AX), Y2
+	VPADDD         Y2, Y9, Y9
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   116(AX), Y2
+	VPADDD         Y2, Y10, Y10
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   156(AX), Y2
+	VPADDD         Y2, Y4, Y4
+	VCVTDQ2PS      Y4, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y4, Y9
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VPADDW         Y10, Y9, Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VBROADCASTSS   80(AX), Y10
+	VPMADDUBSW     Y10, Y4, Y4
+	VBROADCASTSS   84(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VPSLLD         $0x02, Y0, Y10
+	VANDPS         Y8, Y10, Y10
+	VORPS          Y10, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y10
+	VANDPS         Y8, Y10, Y10
+	VORPS          Y10, Y5, Y5
+	VBROADCASTSS   8(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VBROADCASTSS   12(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VPADDD         Y10, Y7, Y7
+	VBROADCASTSS   48(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VBROADCASTSS   52(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VPADDD         Y10, Y9, Y9
+	VBROADCASTSS   88(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y6
+	VBROADCASTSS   92(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VPADDD         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VANDPS         Y8, Y0, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   20(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VPADDW         Y10, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y6, Y6
+	VPADDD         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   60(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VPADDW         Y10, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VBROADCASTSS   100(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VPADDD         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   64(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   68(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y9, Y9
+	VBROADCASTSS   104(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   108(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y4, Y4
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   36(AX), Y2
+	VPADDD         Y2, Y7, Y7
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   76(AX), Y2
+	VPADDD         Y2, Y9, Y9
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   116(AX), Y2
+	VPADDD         Y2, Y4, Y4
+	VCVTDQ2PS      Y4, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y4, Y4
+	VBROADCASTSS   44(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VPSLLD         $0x02, Y0, Y9
+	VANDPS         Y8, Y9, Y9
+	VORPS          Y9, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y9
+	VANDPS         Y8, Y9, Y9
+	VORPS          Y9, Y5, Y5
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VBROADCASTSS   12(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y10
+	VPADDW         Y10, Y9, Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VPADDD         Y9, Y7, Y7
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VBROADCASTSS   52(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VPADDD         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VANDPS         Y8, Y0, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   20(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y9
+	VPADDW         Y9, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y6, Y6
+	VPADDD         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VPADDD         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   64(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   68(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y4, Y4
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   36(AX), Y2
+	VPADDD         Y2, Y7, Y7
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   76(AX), Y2
+	VPADDD         Y2, Y4, Y4
+	VCVTDQ2PS      Y4, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y1
+	VINSERTF128    $0x01, 4(R9), Y1, Y1
+	VBROADCASTF128 4(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 4(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 4(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y1, Y7
+	VBROADCASTSS   table<>+84(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y3, Y7, Y7
+	VPSLLD         $0x03, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VANDPS         Y3, Y6, Y7
+	VPSLLD         $0x02, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VPSLLD         $0x01, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y6, Y6
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y7, Y6
+	VPADDD         Y6, Y5, Y5
+	VANDPS         Y3, Y4, Y6
+	VANDPS         Y9, Y1, Y7
+	VORPS          Y7, Y6, Y6
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSRLD         $0x01, Y1, Y7
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   16(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y6, Y4
+	VPADDD         Y4, Y5, Y5
+	VANDPS         Y3, Y2, Y4
+	VPSRLD         $0x02, Y1, Y6
+	VANDPS         Y9, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSRLD         $0x03, Y1, Y1
+	VANDPS         Y9, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   24(AX), Y1
+	VPMADDUBSW     Y1, Y4, Y1
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y2
+	VPADDW         Y2, Y1, Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y1, Y1
+	VPADDD         Y1, Y5, Y5
+	VMOVUPS        (CX), Y1
+	VBROADCASTSS   36(AX), Y2
+	VPADDD         Y2, Y5, Y5
+	VCVTDQ2PS      Y5, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint5x32_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint5x32_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VMOVUPS        Y4, (AX)
+	VMOVUPS        Y6, 64(AX)
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y5, Y5
+	VMOVUPS        Y4, 128(AX)
+	VMOVUPS        Y5, 192(AX)
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VMOVUPS        Y4, 256(AX)
+	VMOVUPS        Y3, 320(AX)
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y3, 384(AX)
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
+	ADDQ           $+576, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func pairs_x32_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·pairs_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip23
+
+loop24:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip25
+
+loop26:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS (SI), Y4
+	VPMADDUBSW   Y4, Y0, Y4
+	VBROADCASTSS 4(SI), Y5
+	VPMADDUBSW   Y5, Y2, Y5
+	VPADDW       Y5, Y4, Y4
+	VBROADCASTSS table<>+80(SB), Y5
+	VPMADDWD     Y5, Y4, Y4
+	VBROADCASTSS (SI), Y5
+	VPMADDUBSW   Y5, Y1, Y5
+	VBROADCASTSS 4(SI), Y6
+	VPMADDUBSW   Y6, Y3, Y6
+	VPADDW       Y6, Y5, Y5
+	VBROADCASTSS table<>+80(SB), Y6
+	VPMADDWD     Y6, Y5, Y5
+	VBROADCASTSS 40(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y6
+	VBROADCASTSS 44(SI), Y7
+	VPMADDUBSW   Y7, Y2, Y7
+	VPADDW       Y7, Y6, Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y6, Y6
+	VBROADCASTSS 40(SI), Y7
+	VPMADDUBSW   Y7, Y1, Y7
+	VBROADCASTSS 44(SI), Y8
+	VPMADDUBSW   Y8, Y3, Y8
+	VPADDW       Y8, Y7, Y7
+	VBROADCASTSS table<>+80(SB), Y8
+	VPMADDWD     Y8, Y7, Y7
+	VBROADCASTSS 80(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y8
+	VBROADCASTSS 84(SI), Y9
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y9, Y8, Y8
+	VBROADCASTSS table<>+80(SB), Y9
+	VPMADDWD     Y9, Y8, Y8
+	VBROADCASTSS 80(SI), Y9
+	VPMADDUBSW   Y9, Y1, Y9
+	VBROADCASTSS 84(SI), Y10
+	VPMADDUBSW   Y10, Y3, Y10
+	VPADDW       Y10, Y9, Y9
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y9, Y9
+	VBROADCASTSS 120(SI), Y10
+	VPMADDUBSW   Y10, Y0, Y0
+	VBROADCASTSS 124(SI), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS 120(SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 124(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VMOVUPS      192(DI), Y10
+	VMOVUPS      224(DI), Y11
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 12(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 12(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 48(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 52(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 48(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 52(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 88(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 92(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 88(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 92(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 128(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 132(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 128(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 132(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(DI), Y2
+	VMOVUPS      288(DI), Y3
+	VMOVUPS      320(DI), Y10
+	VMOVUPS      352(DI), Y11
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 20(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 20(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 56(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 60(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 56(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 60(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 96(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 100(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 96(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 100(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 136(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 140(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 136(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 140(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VMOVUPS      448(DI), Y10
+	VMOVUPS      480(DI), Y11
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 28(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 28(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 64(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 68(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 64(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 68(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 104(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 108(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 104(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 108(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 144(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 148(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 144(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 148(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VBROADCASTSS 36(SI), Y11
+	VPADDD       Y11, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y2, Y11
+	VFMADD231PS  Y4, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 36(SI), Y10
+	VPADDD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y3, Y10
+	VFMADD231PS  Y5, Y10, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 76(SI), Y5
+	VPADDD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS 72(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 76(SI), Y5
+	VPADDD       Y5, Y7, Y7
+	VCVTDQ2PS    Y7, Y5
+	VBROADCASTSS 72(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 116(SI), Y5
+	VPADDD       Y5, Y8, Y8
+	VCVTDQ2PS    Y8, Y5
+	VBROADCASTSS 112(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 116(SI), Y5
+	VPADDD       Y5, Y9, Y9
+	VCVTDQ2PS    Y9, Y5
+	VBROADCASTSS 112(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 156(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 152(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS 156(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 152(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+576, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop26
+
+skip25:
+	ADDQ  $+160, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop24
+
+skip23:
+	CMPQ BX, $+1
+	JLT  skip27
+
+loop28:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip29
+
+loop30:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS (SI), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VBROADCASTSS 4(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 4(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VMOVUPS      192(DI), Y4
+	VMOVUPS      224(DI), Y5
+	VBROADCASTSS 8(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 12(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 8(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 12(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(DI), Y2
+	VMOVUPS      288(DI), Y3
+	VMOVUPS      320(DI), Y4
+	VMOVUPS      352(DI), Y5
+	VBROADCASTSS 16(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 20(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 20(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VMOVUPS      448(DI), Y4
+	VMOVUPS      480(DI), Y5
+	VBROADCASTSS 24(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 28(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 24(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 28(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 36(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS 36(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+576, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop30
+
+skip29:
+	ADDQ  $+40, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop28
+
+skip27:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint5x32Offsets_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      (DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      8(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      16(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      24(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint5x32Offsets_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y4, Y9
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VPADDW         Y10, Y9, Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VBROADCASTSS   80(AX), Y10
+	VPMADDUBSW     Y10, Y4, Y10
+	VBROADCASTSS   84(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VBROADCASTSS   120(AX), Y11
+	VPMADDUBSW     Y11, Y4, Y4
+	VBROADCASTSS   124(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VPSLLD         $0x02, Y0, Y11
+	VANDPS         Y8, Y11, Y11
+	VORPS          Y11, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y11
+	VANDPS         Y8, Y11, Y11
+	VORPS          Y11, Y5, Y5
+	VBROADCASTSS   8(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VBROADCASTSS   12(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VPADDD         Y11, Y7, Y7
+	VBROADCASTSS   48(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VBROADCASTSS   52(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VPADDD         Y11, Y9, Y9
+	VBROADCASTSS   88(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VBROADCASTSS   92(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VPADDD         Y11, Y10, Y10
+	VBROADCASTSS   128(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y6
+	VBROADCASTSS   132(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VPADDD         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VANDPS         Y8, Y0, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   20(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   60(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   100(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   136(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VBROADCASTSS   140(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VPADDD         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   64(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   68(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y9, Y9
+	VBROADCASTSS   104(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   108(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VBROADCASTSS   144(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   148(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y4, Y4
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y3, Y5, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y3, Y5, Y2
+	VBROADCASTSS   76(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y10, Y3
+	VBROADCASTSS   112(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y3, Y5, Y2
+	VBROADCASTSS   116(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y4, Y3
+	VBROADCASTSS   152(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   156(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y4, Y9
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VPADDW         Y10, Y9, Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VBROADCASTSS   80(AX), Y10
+	VPMADDUBSW     Y10, Y4, Y4
+	VBROADCASTSS   84(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VPSLLD         $0x02, Y0, Y10
+	VANDPS         Y8, Y10, Y10
+	VORPS          Y10, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y10
+	VANDPS         Y8, Y10, Y10
+	VORPS          Y10, Y5, Y5
+	VBROADCASTSS   8(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VBROADCASTSS   12(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VPADDD         Y10, Y7, Y7
+	VBROADCASTSS   48(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VBROADCASTSS   52(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VPADDD         Y10, Y9, Y9
+	VBROADCASTSS   88(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y6
+	VBROADCASTSS   92(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VPADDD         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VANDPS         Y8, Y0, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   20(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VPADDW         Y10, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y6, Y6
+	VPADDD         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   60(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VPADDW         Y10, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   96(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VBROADCASTSS   100(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VPADDD         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   64(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   68(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y9, Y9
+	VBROADCASTSS   104(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   108(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y4, Y4
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y3, Y5, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y3, Y5, Y2
+	VBROADCASTSS   76(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y4, Y3
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   116(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   40(AX), Y9
+	VPMADDUBSW     Y9, Y4, Y4
+	VBROADCASTSS   44(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VANDPS         Y2, Y5, Y6
+	VPSLLD         $0x02, Y0, Y9
+	VANDPS         Y8, Y9, Y9
+	VORPS          Y9, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y9
+	VANDPS         Y8, Y9, Y9
+	VORPS          Y9, Y5, Y5
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VBROADCASTSS   12(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y10
+	VPADDW         Y10, Y9, Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VPADDD         Y9, Y7, Y7
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VBROADCASTSS   52(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VPADDD         Y5, Y4, Y4
+	VANDPS         Y2, Y3, Y5
+	VANDPS         Y8, Y0, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   20(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y9
+	VPADDW         Y9, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y6, Y6
+	VPADDD         Y6, Y7, Y7
+	VBROADCASTSS   56(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y5, Y3
+	VPADDD         Y3, Y4, Y4
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y2
+	VPADDW         Y2, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   64(AX), Y0
+	VPMADDUBSW     Y0, Y3, Y0
+	VBROADCASTSS   68(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y4, Y4
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y3, Y5, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y4, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   76(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y1
+	VINSERTF128    $0x01, 4(R9), Y1, Y1
+	VBROADCASTF128 4(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 4(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 4(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y1, Y7
+	VBROADCASTSS   table<>+84(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y3, Y7, Y7
+	VPSLLD         $0x03, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VANDPS         Y3, Y6, Y7
+	VPSLLD         $0x02, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VPSLLD         $0x01, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y6, Y6
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y7, Y6
+	VPADDD         Y6, Y5, Y5
+	VANDPS         Y3, Y4, Y6
+	VANDPS         Y9, Y1, Y7
+	VORPS          Y7, Y6, Y6
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSRLD         $0x01, Y1, Y7
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   16(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y6, Y4
+	VPADDD         Y4, Y5, Y5
+	VANDPS         Y3, Y2, Y4
+	VPSRLD         $0x02, Y1, Y6
+	VANDPS         Y9, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSRLD         $0x03, Y1, Y1
+	VANDPS         Y9, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   24(AX), Y1
+	VPMADDUBSW     Y1, Y4, Y1
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y2
+	VPADDW         Y2, Y1, Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y1, Y1
+	VPADDD         Y1, Y5, Y5
+	VMOVUPS        (CX), Y1
+	VMOVUPS        32(CX), Y2
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y1, Y1
+	VFMADD231PS    Y3, Y1, Y0
+	VBROADCASTSS   36(AX), Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint5x32Offsets_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+84(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y2, Y6, Y6
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VMOVUPS        Y4, (AX)
+	VMOVUPS        Y6, 64(AX)
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y2, Y5, Y5
+	VPSLLD         $0x01, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y5, Y5
+	VMOVUPS        Y4, 128(AX)
+	VMOVUPS        Y5, 192(AX)
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VMOVUPS        Y4, 256(AX)
+	VMOVUPS        Y3, 320(AX)
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y3, 384(AX)
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	VMOVUPS        Y0, 512(AX)
+	VMOVUPS        Y1, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func pairs_x32Offsets_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·pairs_x32Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip23
+
+loop24:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip25
+
+loop26:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS (SI), Y4
+	VPMADDUBSW   Y4, Y0, Y4
+	VBROADCASTSS 4(SI), Y5
+	VPMADDUBSW   Y5, Y2, Y5
+	VPADDW       Y5, Y4, Y4
+	VBROADCASTSS table<>+80(SB), Y5
+	VPMADDWD     Y5, Y4, Y4
+	VBROADCASTSS (SI), Y5
+	VPMADDUBSW   Y5, Y1, Y5
+	VBROADCASTSS 4(SI), Y6
+	VPMADDUBSW   Y6, Y3, Y6
+	VPADDW       Y6, Y5, Y5
+	VBROADCASTSS table<>+80(SB), Y6
+	VPMADDWD     Y6, Y5, Y5
+	VBROADCASTSS 40(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y6
+	VBROADCASTSS 44(SI), Y7
+	VPMADDUBSW   Y7, Y2, Y7
+	VPADDW       Y7, Y6, Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y6, Y6
+	VBROADCASTSS 40(SI), Y7
+	VPMADDUBSW   Y7, Y1, Y7
+	VBROADCASTSS 44(SI), Y8
+	VPMADDUBSW   Y8, Y3, Y8
+	VPADDW       Y8, Y7, Y7
+	VBROADCASTSS table<>+80(SB), Y8
+	VPMADDWD     Y8, Y7, Y7
+	VBROADCASTSS 80(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y8
+	VBROADCASTSS 84(SI), Y9
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y9, Y8, Y8
+	VBROADCASTSS table<>+80(SB), Y9
+	VPMADDWD     Y9, Y8, Y8
+	VBROADCASTSS 80(SI), Y9
+	VPMADDUBSW   Y9, Y1, Y9
+	VBROADCASTSS 84(SI), Y10
+	VPMADDUBSW   Y10, Y3, Y10
+	VPADDW       Y10, Y9, Y9
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y9, Y9
+	VBROADCASTSS 120(SI), Y10
+	VPMADDUBSW   Y10, Y0, Y0
+	VBROADCASTSS 124(SI), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS 120(SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 124(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VMOVUPS      192(DI), Y10
+	VMOVUPS      224(DI), Y11
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 12(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 12(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 48(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 52(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 48(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 52(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 88(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 92(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 88(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 92(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 128(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 132(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 128(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 132(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(DI), Y2
+	VMOVUPS      288(DI), Y3
+	VMOVUPS      320(DI), Y10
+	VMOVUPS      352(DI), Y11
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 20(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 20(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 56(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 60(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 56(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 60(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 96(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 100(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 96(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 100(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 136(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 140(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 136(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 140(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VMOVUPS      448(DI), Y10
+	VMOVUPS      480(DI), Y11
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 28(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 28(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 64(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 68(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 64(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 68(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 104(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 108(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 104(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 108(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 144(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 148(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 144(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 148(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	VMOVUPS      576(DI), Y10
+	VMOVUPS      608(DI), Y11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y12
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y2, Y13
+	VFMADD231PS  Y4, Y13, Y12
+	VBROADCASTSS 36(SI), Y4
+	VFMADD231PS  Y10, Y4, Y12
+	VMOVUPS      Y12, (R9)
+	VMOVUPS      32(R9), Y4
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y3, Y12
+	VFMADD231PS  Y5, Y12, Y4
+	VBROADCASTSS 36(SI), Y5
+	VFMADD231PS  Y11, Y5, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS 72(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VBROADCASTSS 76(SI), Y5
+	VFMADD231PS  Y10, Y5, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VCVTDQ2PS    Y7, Y5
+	VBROADCASTSS 72(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VBROADCASTSS 76(SI), Y5
+	VFMADD231PS  Y11, Y5, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VCVTDQ2PS    Y8, Y5
+	VBROADCASTSS 112(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VBROADCASTSS 116(SI), Y5
+	VFMADD231PS  Y10, Y5, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VCVTDQ2PS    Y9, Y5
+	VBROADCASTSS 112(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VBROADCASTSS 116(SI), Y5
+	VFMADD231PS  Y11, Y5, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 152(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VBROADCASTSS 156(SI), Y0
+	VFMADD231PS  Y10, Y0, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 152(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 156(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop26
+
+skip25:
+	ADDQ  $+160, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop24
+
+skip23:
+	CMPQ BX, $+1
+	JLT  skip27
+
+loop28:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip29
+
+loop30:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS (SI), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VBROADCASTSS 4(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 4(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VMOVUPS      192(DI), Y4
+	VMOVUPS      224(DI), Y5
+	VBROADCASTSS 8(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 12(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 8(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 12(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(DI), Y2
+	VMOVUPS      288(DI), Y3
+	VMOVUPS      320(DI), Y4
+	VMOVUPS      352(DI), Y5
+	VBROADCASTSS 16(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 20(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 20(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VMOVUPS      448(DI), Y4
+	VMOVUPS      480(DI), Y5
+	VBROADCASTSS 24(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 28(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 24(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 28(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	VMOVUPS      576(DI), Y4
+	VMOVUPS      608(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y6
+	VBROADCASTSS 36(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 36(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop30
+
+skip29:
+	ADDQ  $+40, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop28
+
+skip27:
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint2x16Offsets_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      (DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      8(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y2
+	VMOVSS         X2, 36(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      16(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      24(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y1
+	VMOVSS         X1, 40(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func multiples4x16Offsets_scales_AVX2Int(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples4x16Offsets_scales_AVX2Int(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+20
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	PREFETCHT0     4224(R9)
+	ADDQ           $+160, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x1c, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y3
+	VPSRLD         $0x10, Y3, Y5
+	VEXTRACTF128   $0x01, Y5, X3
+	VPACKUSDW      X3, X5, X3
+	VCVTPH2PS      X3, Y3
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x18, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSRLD         $0x10, Y6, Y6
+	VEXTRACTF128   $0x01, Y6, X5
+	VPACKUSDW      X5, X6, X5
+	VCVTPH2PS      X5, Y5
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x14, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x0c, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x04, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRLD         $0x1c, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	VPSLLD         $0x1c, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 256(AX)
+	VPSLLD         $0x18, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 288(AX)
+	VPSLLD         $0x14, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 320(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 352(AX)
+	VPSLLD         $0x0c, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 384(AX)
+	VPSLLD         $0x08, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 416(AX)
+	VPSLLD         $0x04, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VPSRLD         $0x1c, Y2, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 480(AX)
+	VPSLLD         $0x1c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 512(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 544(AX)
+	VPSLLD         $0x14, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 576(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 608(AX)
+	VPSLLD         $0x0c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 640(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 672(AX)
+	VPSLLD         $0x04, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 704(AX)
+	VPSRLD         $0x1c, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 736(AX)
+	VBROADCASTF128 4(BX), Y0
+	VINSERTF128    $0x01, 4(R8), Y0, Y0
+	VBROADCASTF128 4(BX)(DX*1), Y1
+	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	VBROADCASTF128 4(BX)(SI*1), Y2
+	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
+	VBROADCASTF128 4(BX)(DI*1), Y4
+	VINSERTF128    $0x01, 4(R8)(DI*1), Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y4, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x1c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 768(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 800(AX)
+	VPSLLD         $0x14, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 832(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 864(AX)
+	VPSLLD         $0x0c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 896(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 928(AX)
+	VPSLLD         $0x04, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 960(AX)
+	VPSRLD         $0x1c, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 992(AX)
+	ADDQ           $+1024, AX
+	ADDQ           $+20, BX
+	ADDQ           $+20, R8
+	ADDQ           $-20, CX
+	CMPQ           CX, $+20
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint2x16Offsets_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
+
+loop10:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y0
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y2, Y3
+	VBROADCASTSS   (AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VBROADCASTSS   44(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VBROADCASTSS   88(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VBROADCASTSS   132(AX), Y7
+	VPMADDUBSW     Y7, Y3, Y7
+	VBROADCASTSS   176(AX), Y8
+	VPMADDUBSW     Y8, Y3, Y8
+	VBROADCASTSS   220(AX), Y9
+	VPMADDUBSW     Y9, Y3, Y9
+	VBROADCASTSS   264(AX), Y10
+	VPMADDUBSW     Y10, Y3, Y10
+	VBROADCASTSS   308(AX), Y11
+	VPMADDUBSW     Y11, Y3, Y3
+	VPSRLD         $0x02, Y2, Y11
+	VANDPS         Y1, Y11, Y11
+	VBROADCASTSS   4(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y4, Y4
+	VBROADCASTSS   48(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y5, Y5
+	VBROADCASTSS   92(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y6, Y6
+	VBROADCASTSS   136(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y7, Y7
+	VBROADCASTSS   180(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y8, Y8
+	VBROADCASTSS   224(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y9, Y9
+	VBROADCASTSS   268(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y10, Y10
+	VBROADCASTSS   312(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y11
+	VPADDW         Y11, Y3, Y3
+	VPSRLD         $0x04, Y2, Y11
+	VANDPS         Y1, Y11, Y11
+	VBROADCASTSS   8(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y4, Y4
+	VBROADCASTSS   52(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y5, Y5
+	VBROADCASTSS   96(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y6, Y6
+	VBROADCASTSS   140(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y7, Y7
+	VBROADCASTSS   184(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y8, Y8
+	VBROADCASTSS   228(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y9, Y9
+	VBROADCASTSS   272(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y12
+	VPADDW         Y12, Y10, Y10
+	VBROADCASTSS   316(AX), Y12
+	VPMADDUBSW     Y12, Y11, Y11
+	VPADDW         Y11, Y3, Y3
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   12(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y4, Y4
+	VBROADCASTSS   56(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y5, Y5
+	VBROADCASTSS   100(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   144(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y7, Y7
+	VBROADCASTSS   188(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   232(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y9, Y9
+	VBROADCASTSS   276(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   320(AX), Y11
+	VPMADDUBSW     Y11, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y11
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y12
+	VBROADCASTSS   table<>+80(SB), Y13
+	VPMADDWD       Y13, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y13
+	VMULPS         Y13, Y2, Y13
+	VFMADD231PS    Y4, Y13, Y12
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y11, Y4, Y12
+	VMOVUPS        Y12, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   76(AX), Y12
+	VMULPS         Y12, Y2, Y12
+	VFMADD231PS    Y5, Y12, Y4
+	VBROADCASTSS   80(AX), Y5
+	VFMADD231PS    Y11, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   120(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   124(AX), Y5
+	VFMADD231PS    Y11, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y7, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   164(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   168(AX), Y5
+	VFMADD231PS    Y11, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y8, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   208(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   212(AX), Y5
+	VFMADD231PS    Y11, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y9, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   252(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   256(AX), Y5
+	VFMADD231PS    Y11, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y10, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   296(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   300(AX), Y5
+	VFMADD231PS    Y11, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   340(AX), Y5
+	VMULPS         Y5, Y2, Y2
+	VFMADD231PS    Y3, Y2, Y4
+	VBROADCASTSS   344(AX), Y2
+	VFMADD231PS    Y11, Y2, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   16(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VBROADCASTSS   104(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VBROADCASTSS   148(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y6
+	VBROADCASTSS   192(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VBROADCASTSS   236(AX), Y8
+	VPMADDUBSW     Y8, Y2, Y8
+	VBROADCASTSS   280(AX), Y9
+	VPMADDUBSW     Y9, Y2, Y9
+	VBROADCASTSS   324(AX), Y10
+	VPMADDUBSW     Y10, Y2, Y2
+	VPSRLD         $0x02, Y0, Y10
+	VANDPS         Y1, Y10, Y10
+	VBROADCASTSS   20(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y3, Y3
+	VBROADCASTSS   64(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y4, Y4
+	VBROADCASTSS   108(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y5, Y5
+	VBROADCASTSS   152(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   196(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y7, Y7
+	VBROADCASTSS   240(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   284(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y9, Y9
+	VBROADCASTSS   328(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y10
+	VPADDW         Y10, Y2, Y2
+	VPSRLD         $0x04, Y0, Y10
+	VANDPS         Y1, Y10, Y10
+	VBROADCASTSS   24(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y3, Y3
+	VBROADCASTSS   68(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y4, Y4
+	VBROADCASTSS   112(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y5, Y5
+	VBROADCASTSS   156(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y6, Y6
+	VBROADCASTSS   200(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y7, Y7
+	VBROADCASTSS   244(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y8, Y8
+	VBROADCASTSS   288(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y11
+	VPADDW         Y11, Y9, Y9
+	VBROADCASTSS   332(AX), Y11
+	VPMADDUBSW     Y11, Y10, Y10
+	VPADDW         Y10, Y2, Y2
+	VPSRLD         $0x06, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y3, Y3
+	VBROADCASTSS   72(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y4, Y4
+	VBROADCASTSS   116(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y5, Y5
+	VBROADCASTSS   160(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y6, Y6
+	VBROADCASTSS   204(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y7, Y7
+	VBROADCASTSS   248(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y8, Y8
+	VBROADCASTSS   292(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y9, Y9
+	VBROADCASTSS   336(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y2, Y2
+	VMOVUPS        64(CX), Y0
+	VMOVUPS        96(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y11
+	VMULPS         Y11, Y0, Y11
+	VFMADD231PS    Y3, Y11, Y10
+	VBROADCASTSS   40(AX), Y3
+	VFMADD231PS    Y1, Y3, Y10
+	VMOVUPS        Y10, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   76(AX), Y10
+	VMULPS         Y10, Y0, Y10
+	VFMADD231PS    Y4, Y10, Y3
+	VBROADCASTSS   84(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y5, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   120(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y3
+	VBROADCASTSS   128(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y6, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   164(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y3
+	VBROADCASTSS   172(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y7, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   208(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y3
+	VBROADCASTSS   216(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y8, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   252(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y3
+	VBROADCASTSS   260(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y9, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   296(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y3
+	VBROADCASTSS   304(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   340(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y3
+	VBROADCASTSS   348(AX), Y0
+	VFMADD231PS    Y1, Y0, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
+
+skip9:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel8
+	JMP   done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
+
+loop14:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y0
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y2, Y3
+	VBROADCASTSS   (AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VBROADCASTSS   44(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y5
+	VBROADCASTSS   88(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y6
+	VBROADCASTSS   132(AX), Y7
+	VPMADDUBSW     Y7, Y3, Y3
+	VPSRLD         $0x02, Y2, Y7
+	VANDPS         Y1, Y7, Y7
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y4, Y4
+	VBROADCASTSS   48(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y5, Y5
+	VBROADCASTSS   92(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   136(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y3, Y3
+	VPSRLD         $0x04, Y2, Y7
+	VANDPS         Y1, Y7, Y7
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y4, Y4
+	VBROADCASTSS   52(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y5, Y5
+	VBROADCASTSS   96(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   140(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y3, Y3
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   12(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VPADDW         Y7, Y4, Y4
+	VBROADCASTSS   56(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   100(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VPADDW         Y7, Y6, Y6
+	VBROADCASTSS   144(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y2
+	VPADDW         Y2, Y3, Y3
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y7
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y8
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y9
+	VMULPS         Y9, Y2, Y9
+	VFMADD231PS    Y4, Y9, Y8
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y7, Y4, Y8
+	VMOVUPS        Y8, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y5, Y8, Y4
+	VBROADCASTSS   80(AX), Y5
+	VFMADD231PS    Y7, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y6, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   120(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   124(AX), Y5
+	VFMADD231PS    Y7, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   164(AX), Y5
+	VMULPS         Y5, Y2, Y2
+	VFMADD231PS    Y3, Y2, Y4
+	VBROADCASTSS   168(AX), Y2
+	VFMADD231PS    Y7, Y2, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   16(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   60(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y4
+	VBROADCASTSS   104(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VBROADCASTSS   148(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y2
+	VPSRLD         $0x02, Y0, Y6
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y3, Y3
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y4, Y4
+	VBROADCASTSS   108(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   152(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VPSRLD         $0x04, Y0, Y6
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   24(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y3, Y3
+	VBROADCASTSS   68(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y4, Y4
+	VBROADCASTSS   112(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   156(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VPSRLD         $0x06, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y3, Y3
+	VBROADCASTSS   72(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y4, Y4
+	VBROADCASTSS   116(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y1
+	VPADDW         Y1, Y5, Y5
+	VBROADCASTSS   160(AX), Y1
+	VPMADDUBSW     Y1, Y0, Y0
+	VPADDW         Y0, Y2, Y2
+	VMOVUPS        64(CX), Y0
+	VMOVUPS        96(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y0, Y7
+	VFMADD231PS    Y3, Y7, Y6
+	VBROADCASTSS   40(AX), Y3
+	VFMADD231PS    Y1, Y3, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   76(AX), Y6
+	VMULPS         Y6, Y0, Y6
+	VFMADD231PS    Y4, Y6, Y3
+	VBROADCASTSS   84(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y5, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   120(AX), Y5
+	VMULPS         Y5, Y0, Y5
+	VFMADD231PS    Y4, Y5, Y3
+	VBROADCASTSS   128(AX), Y4
+	VFMADD231PS    Y1, Y4, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   164(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y3
+	VBROADCASTSS   172(AX), Y0
+	VFMADD231PS    Y1, Y0, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
+
+skip13:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel12
+	JMP   done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y3
+	VUNPCKLPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VBROADCASTSS   table<>+88(SB), Y4
+	VANDPS         Y4, Y5, Y6
+	VBROADCASTSS   (AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VBROADCASTSS   44(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VBROADCASTSS   88(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPSRLD         $0x02, Y5, Y9
+	VANDPS         Y4, Y9, Y9
+	VBROADCASTSS   4(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y7, Y7
+	VBROADCASTSS   48(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   92(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y9
+	VPADDW         Y9, Y6, Y6
+	VPSRLD         $0x04, Y5, Y9
+	VANDPS         Y4, Y9, Y9
+	VBROADCASTSS   8(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y7, Y7
+	VBROADCASTSS   52(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   96(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y9
+	VPADDW         Y9, Y6, Y6
+	VPSRLD         $0x06, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   12(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   56(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   100(AX), Y9
+	VPMADDUBSW     Y9, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VMOVUPS        (CX), Y5
+	VMOVUPS        32(CX), Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y7, Y7
+	VCVTDQ2PS      Y7, Y7
+	VBROADCASTSS   32(AX), Y10
+	VMULPS         Y10, Y5, Y10
+	VFMADD231PS    Y7, Y10, Y0
+	VBROADCASTSS   36(AX), Y7
+	VFMADD231PS    Y9, Y7, Y0
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y8, Y7
+	VCVTDQ2PS      Y7, Y7
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y5, Y8
+	VFMADD231PS    Y7, Y8, Y1
+	VBROADCASTSS   80(AX), Y7
+	VFMADD231PS    Y9, Y7, Y1
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VCVTDQ2PS      Y6, Y6
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y5, Y5
+	VFMADD231PS    Y6, Y5, Y2
+	VBROADCASTSS   124(AX), Y5
+	VFMADD231PS    Y9, Y5, Y2
+	VANDPS         Y4, Y3, Y5
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   60(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y7
+	VBROADCASTSS   104(AX), Y8
+	VPMADDUBSW     Y8, Y5, Y5
+	VPSRLD         $0x02, Y3, Y8
+	VANDPS         Y4, Y8, Y8
+	VBROADCASTSS   20(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y6, Y6
+	VBROADCASTSS   64(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   108(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VPSRLD         $0x04, Y3, Y8
+	VANDPS         Y4, Y8, Y8
+	VBROADCASTSS   24(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y6, Y6
+	VBROADCASTSS   68(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   112(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VPSRLD         $0x06, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VBROADCASTSS   28(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y6, Y6
+	VBROADCASTSS   72(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y4
+	VPADDW         Y4, Y7, Y7
+	VBROADCASTSS   116(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPADDW         Y3, Y5, Y5
+	VMOVUPS        64(CX), Y3
+	VMOVUPS        96(CX), Y4
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y6, Y6
+	VCVTDQ2PS      Y6, Y6
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y3, Y8
+	VFMADD231PS    Y6, Y8, Y0
+	VBROADCASTSS   40(AX), Y6
+	VFMADD231PS    Y4, Y6, Y0
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y7, Y6
+	VCVTDQ2PS      Y6, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y3, Y7
+	VFMADD231PS    Y6, Y7, Y1
+	VBROADCASTSS   84(AX), Y6
+	VFMADD231PS    Y4, Y6, Y1
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   120(AX), Y6
+	VMULPS         Y6, Y3, Y3
+	VFMADD231PS    Y5, Y3, Y2
+	VBROADCASTSS   128(AX), Y3
+	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y2
+	VUNPCKLPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+88(SB), Y3
+	VANDPS         Y3, Y4, Y5
+	VBROADCASTSS   (AX), Y6
+	VPMADDUBSW     Y6, Y5, Y6
+	VBROADCASTSS   44(AX), Y7
+	VPMADDUBSW     Y7, Y5, Y5
+	VPSRLD         $0x02, Y4, Y7
+	VANDPS         Y3, Y7, Y7
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   48(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VPSRLD         $0x04, Y4, Y7
+	VANDPS         Y3, Y7, Y7
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   52(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VPSRLD         $0x06, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   12(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VPADDW         Y7, Y6, Y6
+	VBROADCASTSS   56(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VMOVUPS        (CX), Y4
+	VMOVUPS        32(CX), Y7
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y6, Y6
+	VCVTDQ2PS      Y6, Y6
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y4, Y8
+	VFMADD231PS    Y6, Y8, Y0
+	VBROADCASTSS   36(AX), Y6
+	VFMADD231PS    Y7, Y6, Y0
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   76(AX), Y6
+	VMULPS         Y6, Y4, Y4
+	VFMADD231PS    Y5, Y4, Y1
+	VBROADCASTSS   80(AX), Y4
+	VFMADD231PS    Y7, Y4, Y1
+	VANDPS         Y3, Y2, Y4
+	VBROADCASTSS   16(AX), Y5
+	VPMADDUBSW     Y5, Y4, Y5
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPSRLD         $0x02, Y2, Y6
+	VANDPS         Y3, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VPSRLD         $0x04, Y2, Y6
+	VANDPS         Y3, Y6, Y6
+	VBROADCASTSS   24(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   68(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y4, Y4
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VPADDW         Y3, Y5, Y5
+	VBROADCASTSS   72(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y2
+	VPADDW         Y2, Y4, Y4
+	VMOVUPS        64(CX), Y2
+	VMOVUPS        96(CX), Y3
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   32(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y0
+	VBROADCASTSS   40(AX), Y5
+	VFMADD231PS    Y3, Y5, Y0
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   76(AX), Y5
+	VMULPS         Y5, Y2, Y2
+	VFMADD231PS    Y4, Y2, Y1
+	VBROADCASTSS   84(AX), Y2
+	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y1
+	VUNPCKLPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+88(SB), Y2
+	VANDPS         Y2, Y3, Y4
+	VBROADCASTSS   (AX), Y5
+	VPMADDUBSW     Y5, Y4, Y4
+	VPSRLD         $0x02, Y3, Y5
+	VANDPS         Y2, Y5, Y5
+	VBROADCASTSS   4(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y4, Y4
+	VPSRLD         $0x04, Y3, Y5
+	VANDPS         Y2, Y5, Y5
+	VBROADCASTSS   8(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y4, Y4
+	VPSRLD         $0x06, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   12(AX), Y5
+	VPMADDUBSW     Y5, Y3, Y3
+	VPADDW         Y3, Y4, Y4
+	VMOVUPS        (CX), Y3
+	VMOVUPS        32(CX), Y5
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y6
+	VMULPS         Y6, Y3, Y3
+	VFMADD231PS    Y4, Y3, Y0
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y5, Y3, Y0
+	VANDPS         Y2, Y1, Y3
+	VBROADCASTSS   16(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPSRLD         $0x02, Y1, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   20(AX), Y5
+	VPMADDUBSW     Y5, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y1, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   24(AX), Y5
+	VPMADDUBSW     Y5, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x06, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VBROADCASTSS   28(AX), Y2
+	VPMADDUBSW     Y2, Y1, Y1
+	VPADDW         Y1, Y3, Y3
+	VMOVUPS        64(CX), Y1
+	VMOVUPS        96(CX), Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y1, Y1
+	VFMADD231PS    Y3, Y1, Y0
+	VBROADCASTSS   40(AX), Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint2x16Offsets_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y0
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y2, Y3
+	VMOVUPS        Y3, (AX)
+	VPSRLD         $0x02, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 64(AX)
+	VPSRLD         $0x04, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 128(AX)
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 192(AX)
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y3
+	VMOVUPS        Y2, 512(AX)
+	VMOVUPS        Y3, 576(AX)
+	VANDPS         Y1, Y0, Y2
+	VMOVUPS        Y2, 256(AX)
+	VPSRLD         $0x02, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VPSRLD         $0x04, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x06, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        64(CX), Y0
+	VMOVUPS        96(CX), Y1
+	VMOVUPS        Y0, 640(AX)
+	VMOVUPS        Y1, 704(AX)
+	ADDQ           $+128, CX
+	ADDQ           $+768, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop29
+
+skip28:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel27
+	VZEROUPPER
+	RET
+
+// func bytes_x16Offsets_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·bytes_x16Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip30
+
+loop31:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS 44(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS 88(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS 132(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VBROADCASTSS 4(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 48(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 92(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 136(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      128(DI), Y8
+	VMOVUPS      160(DI), Y9
+	VBROADCASTSS 8(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 52(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 96(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 140(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      192(DI), Y8
+	VMOVUPS      224(DI), Y9
+	VBROADCASTSS 12(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 56(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 100(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 144(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      512(DI), Y8
+	VMOVUPS      544(DI), Y9
+	VMOVUPS      576(DI), Y10
+	VMOVUPS      608(DI), Y11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y8, Y13
+	VFMADD231PS  Y3, Y13, Y12
+	VBROADCASTSS 36(SI), Y3
+	VFMADD231PS  Y10, Y3, Y12
+	VMOVUPS      Y12, (R9)
+	VMOVUPS      32(R9), Y3
+	VBROADCASTSS table<>+80(SB), Y12
+	VPMADDWD     Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y9, Y12
+	VFMADD231PS  Y2, Y12, Y3
+	VBROADCASTSS 36(SI), Y2
+	VFMADD231PS  Y11, Y2, Y3
+	VMOVUPS      Y3, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y5, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y5
+	VMULPS       Y5, Y8, Y5
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS 80(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y4, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 80(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y7, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y8, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 124(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y6, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 124(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y8, Y3
+	VFMADD231PS  Y0, Y3, Y2
+	VBROADCASTSS 168(SI), Y0
+	VFMADD231PS  Y10, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 164(SI), Y2
+	VMULPS       Y2, Y9, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 168(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS 60(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS 104(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS 148(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VMOVUPS      320(DI), Y8
+	VMOVUPS      352(DI), Y9
+	VBROADCASTSS 20(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 64(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 108(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 152(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      384(DI), Y8
+	VMOVUPS      416(DI), Y9
+	VBROADCASTSS 24(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 68(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 112(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 156(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      448(DI), Y8
+	VMOVUPS      480(DI), Y9
+	VBROADCASTSS 28(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 72(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 116(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 160(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      640(DI), Y8
+	VMOVUPS      672(DI), Y9
+	VMOVUPS      704(DI), Y10
+	VMOVUPS      736(DI), Y11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y8, Y13
+	VFMADD231PS  Y3, Y13, Y12
+	VBROADCASTSS 40(SI), Y3
+	VFMADD231PS  Y10, Y3, Y12
+	VMOVUPS      Y12, (R9)
+	VMOVUPS      32(R9), Y3
+	VBROADCASTSS table<>+80(SB), Y12
+	VPMADDWD     Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y9, Y12
+	VFMADD231PS  Y2, Y12, Y3
+	VBROADCASTSS 40(SI), Y2
+	VFMADD231PS  Y11, Y2, Y3
+	VMOVUPS      Y3, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y5, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y5
+	VMULPS       Y5, Y8, Y5
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS 84(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y4, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 84(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y7, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y8, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 128(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y6, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 128(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y8, Y3
+	VFMADD231PS  Y0, Y3, Y2
+	VBROADCASTSS 172(SI), Y0
+	VFMADD231PS  Y10, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 164(SI), Y2
+	VMULPS       Y2, Y9, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 172(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+768, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop33
+
+skip32:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop31
+
+skip30:
+	CMPQ BX, $+1
+	JLT  skip34
+
+loop35:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip36
+
+loop37:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS 4(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      192(DI), Y2
+	VMOVUPS      224(DI), Y3
+	VBROADCASTSS 12(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	VMOVUPS      576(DI), Y4
+	VMOVUPS      608(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y6
+	VBROADCASTSS 36(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 36(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      320(DI), Y2
+	VMOVUPS      352(DI), Y3
+	VBROADCASTSS 20(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VBROADCASTSS 24(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      448(DI), Y2
+	VMOVUPS      480(DI), Y3
+	VBROADCASTSS 28(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      640(DI), Y2
+	VMOVUPS      672(DI), Y3
+	VMOVUPS      704(DI), Y4
+	VMOVUPS      736(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y6
+	VBROADCASTSS 40(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS 40(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+768, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop37
+
+skip36:
+	ADDQ  $+44, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop35
+
+skip34:
+	VZEROUPPER
+	RET
+
+// func uint3x16_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint3x16_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x02, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x02, Y1, Y1
+	VMOVSS         X1, 40(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func multiples8x16_scales_AVX2Int(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples8x16_scales_AVX2Int(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+20
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	PREFETCHT0     4224(R9)
+	ADDQ           $+160, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y3
+	VPSRLD         $0x10, Y3, Y5
+	VEXTRACTF128   $0x01, Y5, X3
+	VPACKUSDW      X3, X5, X3
+	VCVTPH2PS      X3, Y3
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSRAD         $0x18, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x18, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x08, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRAD         $0x18, Y2, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 256(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 288(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 320(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y3, Y0, Y0
+	VMOVUPS        Y0, 352(AX)
+	VBROADCASTF128 4(BX), Y0
+	VINSERTF128    $0x01, 4(R8), Y0, Y0
+	VBROADCASTF128 4(BX)(DX*1), Y1
+	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	VBROADCASTF128 4(BX)(SI*1), Y2
+	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
+	VBROADCASTF128 4(BX)(DI*1), Y4
+	VINSERTF128    $0x01, 4(R8)(DI*1), Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y4, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 384(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 416(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y3, Y0, Y0
+	VMOVUPS        Y0, 480(AX)
+	ADDQ           $+512, AX
+	ADDQ           $+20, BX
+	ADDQ           $+20, R8
+	ADDQ           $-20, CX
+	CMPQ           CX, $+20
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint3x16_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint3x16_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip7
+
+panel8:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
+
+loop10:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+92(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   (AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   44(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VBROADCASTSS   88(AX), Y8
+	VPMADDUBSW     Y8, Y2, Y8
+	VBROADCASTSS   132(AX), Y9
+	VPMADDUBSW     Y9, Y2, Y2
+	VPSRLD         $0x02, Y6, Y9
+	VANDPS         Y1, Y9, Y9
+	VPSLLD         $0x01, Y0, Y10
+	VANDPS         Y5, Y10, Y10
+	VORPS          Y10, Y9, Y9
+	VBROADCASTSS   4(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y3, Y3
+	VBROADCASTSS   48(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y7, Y7
+	VBROADCASTSS   92(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   136(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y9
+	VPADDW         Y9, Y2, Y2
+	VPSRLD         $0x04, Y6, Y9
+	VANDPS         Y1, Y9, Y9
+	VANDPS         Y5, Y0, Y10
+	VORPS          Y10, Y9, Y9
+	VBROADCASTSS   8(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y3, Y3
+	VBROADCASTSS   52(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y7, Y7
+	VBROADCASTSS   96(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   140(AX), Y10
+	VPMADDUBSW     Y10, Y9, Y9
+	VPADDW         Y9, Y2, Y2
+	VPSRLD         $0x06, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VPSRLD         $0x01, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y6, Y6
+	VBROADCASTSS   12(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y3, Y3
+	VBROADCASTSS   56(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   100(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y9
+	VPADDW         Y9, Y8, Y8
+	VBROADCASTSS   144(AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VMOVUPS        (CX), Y6
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y9
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y3, Y3
+	VBROADCASTSS   36(AX), Y10
+	VPADDD         Y10, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y10
+	VMULPS         Y10, Y6, Y10
+	VFMADD231PS    Y3, Y10, Y9
+	VMOVUPS        Y9, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y7, Y7
+	VBROADCASTSS   80(AX), Y9
+	VPADDD         Y9, Y7, Y7
+	VCVTDQ2PS      Y7, Y7
+	VBROADCASTSS   76(AX), Y9
+	VMULPS         Y9, Y6, Y9
+	VFMADD231PS    Y7, Y9, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y8, Y7
+	VBROADCASTSS   124(AX), Y8
+	VPADDD         Y8, Y7, Y7
+	VCVTDQ2PS      Y7, Y7
+	VBROADCASTSS   120(AX), Y8
+	VMULPS         Y8, Y6, Y8
+	VFMADD231PS    Y7, Y8, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y2, Y2
+	VBROADCASTSS   168(AX), Y7
+	VPADDD         Y7, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   164(AX), Y7
+	VMULPS         Y7, Y6, Y6
+	VFMADD231PS    Y2, Y6, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   16(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y6
+	VBROADCASTSS   104(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VBROADCASTSS   148(AX), Y8
+	VPMADDUBSW     Y8, Y2, Y2
+	VPSRLD         $0x02, Y4, Y8
+	VANDPS         Y1, Y8, Y8
+	VPSRLD         $0x03, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y8, Y8
+	VBROADCASTSS   20(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y3, Y3
+	VBROADCASTSS   64(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y6, Y6
+	VBROADCASTSS   108(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   152(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y2, Y2
+	VPSRLD         $0x04, Y4, Y8
+	VANDPS         Y1, Y8, Y8
+	VPSRLD         $0x04, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y8, Y8
+	VBROADCASTSS   24(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y3, Y3
+	VBROADCASTSS   68(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y6, Y6
+	VBROADCASTSS   112(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   156(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y2, Y2
+	VPSRLD         $0x06, Y4, Y4
+	VANDPS         Y1, Y4, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y3, Y3
+	VBROADCASTSS   72(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y6, Y6
+	VBROADCASTSS   116(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y7, Y7
+	VBROADCASTSS   160(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y2, Y2
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VBROADCASTSS   40(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y6, Y3
+	VBROADCASTSS   84(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   76(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y7, Y3
+	VBROADCASTSS   128(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   120(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y2, Y2
+	VBROADCASTSS   172(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   164(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
+
+skip9:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel8
+	JMP   done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip11
+
+panel12:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
+
+loop14:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+92(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   (AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   44(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VBROADCASTSS   88(AX), Y8
+	VPMADDUBSW     Y8, Y2, Y2
+	VPSRLD         $0x02, Y6, Y8
+	VANDPS         Y1, Y8, Y8
+	VPSLLD         $0x01, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y8, Y8
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y3, Y3
+	VBROADCASTSS   48(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   92(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y2, Y2
+	VPSRLD         $0x04, Y6, Y8
+	VANDPS         Y1, Y8, Y8
+	VANDPS         Y5, Y0, Y9
+	VORPS          Y9, Y8, Y8
+	VBROADCASTSS   8(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y3, Y3
+	VBROADCASTSS   52(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y9
+	VPADDW         Y9, Y7, Y7
+	VBROADCASTSS   96(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y2, Y2
+	VPSRLD         $0x06, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VPSRLD         $0x01, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y6, Y6
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VPADDW         Y8, Y3, Y3
+	VBROADCASTSS   56(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y8
+	VPADDW         Y8, Y7, Y7
+	VBROADCASTSS   100(AX), Y8
+	VPMADDUBSW     Y8, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VMOVUPS        (CX), Y6
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y8
+	VBROADCASTSS   table<>+80(SB), Y9
+	VPMADDWD       Y9, Y3, Y3
+	VBROADCASTSS   36(AX), Y9
+	VPADDD         Y9, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y9
+	VMULPS         Y9, Y6, Y9
+	VFMADD231PS    Y3, Y9, Y8
+	VMOVUPS        Y8, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y7, Y7
+	VBROADCASTSS   80(AX), Y8
+	VPADDD         Y8, Y7, Y7
+	VCVTDQ2PS      Y7, Y7
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y6, Y8
+	VFMADD231PS    Y7, Y8, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y2, Y2
+	VBROADCASTSS   124(AX), Y7
+	VPADDD         Y7, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y6, Y6
+	VFMADD231PS    Y2, Y6, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   16(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y6
+	VBROADCASTSS   104(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y2
+	VPSRLD         $0x02, Y4, Y7
+	VANDPS         Y1, Y7, Y7
+	VPSRLD         $0x03, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   20(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y3, Y3
+	VBROADCASTSS   64(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   108(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y2, Y2
+	VPSRLD         $0x04, Y4, Y7
+	VANDPS         Y1, Y7, Y7
+	VPSRLD         $0x04, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   24(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y3, Y3
+	VBROADCASTSS   68(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   112(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y2, Y2
+	VPSRLD         $0x06, Y4, Y4
+	VANDPS         Y1, Y4, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y3, Y3
+	VBROADCASTSS   72(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y6, Y6
+	VBROADCASTSS   116(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y2, Y2
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VBROADCASTSS   40(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y6, Y3
+	VBROADCASTSS   84(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   76(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y2, Y2
+	VBROADCASTSS   128(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   120(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
+
+skip13:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel12
+	JMP   done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip15
+
+panel16:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip17
+
+loop18:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+92(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   (AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   44(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y2
+	VPSRLD         $0x02, Y6, Y7
+	VANDPS         Y1, Y7, Y7
+	VPSLLD         $0x01, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y3, Y3
+	VBROADCASTSS   48(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y2, Y2
+	VPSRLD         $0x04, Y6, Y7
+	VANDPS         Y1, Y7, Y7
+	VANDPS         Y5, Y0, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y8
+	VPADDW         Y8, Y3, Y3
+	VBROADCASTSS   52(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y2, Y2
+	VPSRLD         $0x06, Y6, Y6
+	VANDPS         Y1, Y6, Y6
+	VPSRLD         $0x01, Y0, Y7
+	VANDPS         Y5, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   12(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y3, Y3
+	VBROADCASTSS   56(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VMOVUPS        (CX), Y6
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y7
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y3, Y3
+	VBROADCASTSS   36(AX), Y8
+	VPADDD         Y8, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y6, Y8
+	VFMADD231PS    Y3, Y8, Y7
+	VMOVUPS        Y7, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y2, Y2
+	VBROADCASTSS   80(AX), Y7
+	VPADDD         Y7, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y6, Y6
+	VFMADD231PS    Y2, Y6, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   16(AX), Y3
+	VPMADDUBSW     Y3, Y2, Y3
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y2
+	VPSRLD         $0x02, Y4, Y6
+	VANDPS         Y1, Y6, Y6
+	VPSRLD         $0x03, Y0, Y7
+	VANDPS         Y5, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y3, Y3
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VPSRLD         $0x04, Y4, Y6
+	VANDPS         Y1, Y6, Y6
+	VPSRLD         $0x04, Y0, Y7
+	VANDPS         Y5, Y7, Y7
+	VORPS          Y7, Y6, Y6
+	VBROADCASTSS   24(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y7
+	VPADDW         Y7, Y3, Y3
+	VBROADCASTSS   68(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VPSRLD         $0x06, Y4, Y4
+	VANDPS         Y1, Y4, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y3, Y3
+	VBROADCASTSS   72(AX), Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPADDW         Y0, Y2, Y2
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VBROADCASTSS   40(AX), Y4
+	VPADDD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y2, Y2
+	VBROADCASTSS   84(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
+
+skip17:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel16
+	JMP   done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+88(SB), Y2
+	VANDPS         Y2, Y7, Y3
+	VPSLLD         $0x02, Y1, Y4
+	VBROADCASTSS   table<>+92(SB), Y6
+	VANDPS         Y6, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   (AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPSRLD         $0x02, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y1, Y8
+	VANDPS         Y6, Y8, Y8
+	VORPS          Y8, Y4, Y4
+	VBROADCASTSS   4(AX), Y8
+	VPMADDUBSW     Y8, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VANDPS         Y6, Y1, Y8
+	VORPS          Y8, Y4, Y4
+	VBROADCASTSS   8(AX), Y8
+	VPMADDUBSW     Y8, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x06, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSRLD         $0x01, Y1, Y7
+	VANDPS         Y6, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   12(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VMOVUPS        (CX), Y4
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VBROADCASTSS   36(AX), Y7
+	VPADDD         Y7, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y4, Y4
+	VFMADD231PS    Y3, Y4, Y0
+	VANDPS         Y2, Y5, Y3
+	VPSRLD         $0x02, Y1, Y4
+	VANDPS         Y6, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   16(AX), Y4
+	VPMADDUBSW     Y4, Y3, Y3
+	VPSRLD         $0x02, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSRLD         $0x03, Y1, Y7
+	VANDPS         Y6, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   20(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSRLD         $0x04, Y1, Y7
+	VANDPS         Y6, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   24(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y3, Y3
+	VPSRLD         $0x06, Y5, Y4
+	VANDPS         Y2, Y4, Y2
+	VPSRLD         $0x05, Y1, Y1
+	VANDPS         Y6, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   28(AX), Y1
+	VPMADDUBSW     Y1, Y2, Y1
+	VPADDW         Y1, Y3, Y3
+	VMOVUPS        32(CX), Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y3, Y2
+	VBROADCASTSS   40(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint3x16_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint3x16_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel23:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip24
+
+loop25:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+88(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+92(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, (AX)
+	VPSRLD         $0x02, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSLLD         $0x01, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 64(AX)
+	VPSRLD         $0x04, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VANDPS         Y5, Y0, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 128(AX)
+	VPSRLD         $0x06, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x01, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 192(AX)
+	VMOVUPS        (CX), Y2
+	VMOVUPS        Y2, 512(AX)
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 256(AX)
+	VPSRLD         $0x02, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x03, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x04, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x06, Y4, Y2
+	VANDPS         Y1, Y2, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        32(CX), Y0
+	VMOVUPS        Y0, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop25
+
+skip24:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel23
+	VZEROUPPER
+	RET
+
+// func biased_x16_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·biased_x16_gemm_AVX2Int(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip26
+
+loop27:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip28
+
+loop29:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS 44(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS 88(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS 132(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VBROADCASTSS 4(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 48(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 92(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 136(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      128(DI), Y8
+	VMOVUPS      160(DI), Y9
+	VBROADCASTSS 8(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 52(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 96(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 140(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      192(DI), Y8
+	VMOVUPS      224(DI), Y9
+	VBROADCASTSS 12(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 56(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 100(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 144(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      512(DI), Y8
+	VMOVUPS      544(DI), Y9
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VBROADCASTSS table<>+80(SB), Y11
+	VPMADDWD     Y11, Y3, Y3
+	VBROADCASTSS 36(SI), Y11
+	VPADDD       Y11, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y8, Y11
+	VFMADD231PS  Y3, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y3
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VBROADCASTSS 36(SI), Y10
+	VPADDD       Y10, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y9, Y10
+	VFMADD231PS  Y2, Y10, Y3
+	VMOVUPS      Y3, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y5, Y3
+	VBROADCASTSS 80(SI), Y5
+	VPADDD       Y5, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y5
+	VMULPS       Y5, Y8, Y5
+	VFMADD231PS  Y3, Y5, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y4, Y3
+	VBROADCASTSS 80(SI), Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y7, Y3
+	VBROADCASTSS 124(SI), Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y8, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y6, Y3
+	VBROADCASTSS 124(SI), Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y0, Y0
+	VBROADCASTSS 168(SI), Y3
+	VPADDD       Y3, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y8, Y3
+	VFMADD231PS  Y0, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VBROADCASTSS 168(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 164(SI), Y2
+	VMULPS       Y2, Y9, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS 60(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS 104(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS 148(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VMOVUPS      320(DI), Y8
+	VMOVUPS      352(DI), Y9
+	VBROADCASTSS 20(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 64(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 108(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 152(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      384(DI), Y8
+	VMOVUPS      416(DI), Y9
+	VBROADCASTSS 24(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 68(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 112(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 156(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      448(DI), Y8
+	VMOVUPS      480(DI), Y9
+	VBROADCASTSS 28(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 72(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 116(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 160(SI), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      576(DI), Y8
+	VMOVUPS      608(DI), Y9
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VBROADCASTSS table<>+80(SB), Y11
+	VPMADDWD     Y11, Y3, Y3
+	VBROADCASTSS 40(SI), Y11
+	VPADDD       Y11, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y8, Y11
+	VFMADD231PS  Y3, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y3
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VBROADCASTSS 40(SI), Y10
+	VPADDD       Y10, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y9, Y10
+	VFMADD231PS  Y2, Y10, Y3
+	VMOVUPS      Y3, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y5, Y3
+	VBROADCASTSS 84(SI), Y5
+	VPADDD       Y5, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y5
+	VMULPS       Y5, Y8, Y5
+	VFMADD231PS  Y3, Y5, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y4, Y3
+	VBROADCASTSS 84(SI), Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y7, Y3
+	VBROADCASTSS 128(SI), Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y8, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y6, Y3
+	VBROADCASTSS 128(SI), Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y9, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y0, Y0
+	VBROADCASTSS 172(SI), Y3
+	VPADDD       Y3, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y8, Y3
+	VFMADD231PS  Y0, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VBROADCASTSS 172(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 164(SI), Y2
+	VMULPS       Y2, Y9, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop29
+
+skip28:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop27
+
+skip26:
+	CMPQ BX, $+1
+	JLT  skip30
+
+loop31:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS 4(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      192(DI), Y2
+	VMOVUPS      224(DI), Y3
+	VBROADCASTSS 12(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS table<>+80(SB), Y5
+	VPMADDWD     Y5, Y0, Y0
+	VBROADCASTSS 36(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VBROADCASTSS 36(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      320(DI), Y2
+	VMOVUPS      352(DI), Y3
+	VBROADCASTSS 20(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VBROADCASTSS 24(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      448(DI), Y2
+	VMOVUPS      480(DI), Y3
+	VBROADCASTSS 28(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      576(DI), Y2
+	VMOVUPS      608(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS table<>+80(SB), Y5
+	VPMADDWD     Y5, Y0, Y0
+	VBROADCASTSS 40(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VBROADCASTSS 40(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop33
+
+skip32:
+	ADDQ  $+44, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop31
+
+skip30:
+	VZEROUPPER
+	RET
+
+// func multiples8x32Offsets_scales_AVX2Int(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples8x32Offsets_scales_AVX2Int(SB), NOSPLIT, $0-80
+panel1:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+20
+	JLT   skip2
+
+loop3:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	PREFETCHT0     4224(R9)
+	ADDQ           $+160, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y3
+	VPSRLD         $0x10, Y3, Y5
+	VEXTRACTF128   $0x01, Y5, X3
+	VPACKUSDW      X3, X5, X3
+	VCVTPH2PS      X3, Y3
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSRLD         $0x10, Y6, Y6
+	VEXTRACTF128   $0x01, Y6, X5
+	VPACKUSDW      X5, X6, X5
+	VCVTPH2PS      X5, Y5
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSRAD         $0x18, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 224(AX)
+	VPSLLD         $0x18, Y2, Y0
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y3, Y0, Y0
+	VMOVUPS        Y0, 256(AX)
+	VBROADCASTF128 4(BX), Y0
+	VINSERTF128    $0x01, 4(R8), Y0, Y0
+	VBROADCASTF128 4(BX)(DX*1), Y1
+	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	VBROADCASTF128 4(BX)(SI*1), Y4
+	VINSERTF128    $0x01, 4(R8)(SI*1), Y4, Y4
+	VBROADCASTF128 4(BX)(DI*1), Y6
+	VINSERTF128    $0x01, 4(R8)(DI*1), Y6, Y6
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 288(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 320(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 352(AX)
+	VPSLLD         $0x08, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 384(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 416(AX)
+	VPSRAD         $0x18, Y2, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 480(AX)
+	ADDQ           $+512, AX
+	ADDQ           $+20, BX
+	ADDQ           $+20, R8
+	ADDQ           $-20, CX
+	CMPQ           CX, $+20
+	JGE            loop3
+
+skip2:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel1
+	VZEROUPPER
+	RET
+
+// func uint6x16_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint6x16_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x05, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x05, Y1, Y1
+	VMOVSS         X1, 40(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint6x16_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·uint6x16_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+96(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y3, Y7, Y7
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y5, Y8
+	VBROADCASTSS   4(AX), Y10
+	VPMADDUBSW     Y10, Y7, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y8, Y8
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y10
+	VBROADCASTSS   48(AX), Y11
+	VPMADDUBSW     Y11, Y7, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VBROADCASTSS   88(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y11
+	VBROADCASTSS   92(AX), Y12
+	VPMADDUBSW     Y12, Y7, Y12
+	VPADDW         Y12, Y11, Y11
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y11, Y11
+	VBROADCASTSS   132(AX), Y12
+	VPMADDUBSW     Y12, Y5, Y5
+	VBROADCASTSS   136(AX), Y12
+	VPMADDUBSW     Y12, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VANDPS         Y3, Y6, Y7
+	VANDPS         Y9, Y2, Y12
+	VORPS          Y12, Y7, Y7
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y6, Y6
+	VBROADCASTSS   8(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   12(AX), Y12
+	VPMADDUBSW     Y12, Y6, Y12
+	VPADDW         Y12, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y2, Y2
+	VPADDD         Y2, Y8, Y8
+	VBROADCASTSS   52(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   56(AX), Y12
+	VPMADDUBSW     Y12, Y6, Y12
+	VPADDW         Y12, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y2, Y2
+	VPADDD         Y2, Y10, Y10
+	VBROADCASTSS   96(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   100(AX), Y12
+	VPMADDUBSW     Y12, Y6, Y12
+	VPADDW         Y12, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y12
+	VPMADDWD       Y12, Y2, Y2
+	VPADDD         Y2, Y11, Y11
+	VBROADCASTSS   140(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   144(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y2, Y2
+	VPADDD         Y2, Y5, Y5
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   36(AX), Y7
+	VPADDD         Y7, Y8, Y8
+	VCVTDQ2PS      Y8, Y7
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y7, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   80(AX), Y7
+	VPADDD         Y7, Y10, Y10
+	VCVTDQ2PS      Y10, Y7
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y7, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   124(AX), Y7
+	VPADDD         Y7, Y11, Y11
+	VCVTDQ2PS      Y11, Y7
+	VBROADCASTSS   120(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y7, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   168(AX), Y7
+	VPADDD         Y7, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   164(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y5, Y2, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSLLD         $0x02, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VBROADCASTSS   20(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y6
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VPADDW         Y7, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VBROADCASTSS   104(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y7
+	VBROADCASTSS   108(AX), Y8
+	VPMADDUBSW     Y8, Y4, Y8
+	VPADDW         Y8, Y7, Y7
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y7, Y7
+	VBROADCASTSS   148(AX), Y8
+	VPMADDUBSW     Y8, Y2, Y2
+	VBROADCASTSS   152(AX), Y8
+	VPMADDUBSW     Y8, Y4, Y4
+	VPADDW         Y4, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y2, Y2
+	VANDPS         Y3, Y1, Y4
+	VANDPS         Y9, Y0, Y8
+	VORPS          Y8, Y4, Y4
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y3
+	VPADDW         Y3, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y0, Y0
+	VPADDD         Y0, Y5, Y5
+	VBROADCASTSS   68(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   72(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y3
+	VPADDW         Y3, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y0, Y0
+	VPADDD         Y0, Y6, Y6
+	VBROADCASTSS   112(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   116(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y3
+	VPADDW         Y3, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VBROADCASTSS   156(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   160(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y2, Y2
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   40(AX), Y3
+	VPADDD         Y3, Y5, Y5
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   84(AX), Y3
+	VPADDD         Y3, Y6, Y6
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   76(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   128(AX), Y3
+	VPADDD         Y3, Y7, Y7
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   120(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   172(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   164(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+96(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y3, Y7, Y7
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y5, Y8
+	VBROADCASTSS   4(AX), Y10
+	VPMADDUBSW     Y10, Y7, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y8, Y8
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y10
+	VBROADCASTSS   48(AX), Y11
+	VPMADDUBSW     Y11, Y7, Y11
+	VPADDW         Y11, Y10, Y10
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y10, Y10
+	VBROADCASTSS   88(AX), Y11
+	VPMADDUBSW     Y11, Y5, Y5
+	VBROADCASTSS   92(AX), Y11
+	VPMADDUBSW     Y11, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VANDPS         Y3, Y6, Y7
+	VANDPS         Y9, Y2, Y11
+	VORPS          Y11, Y7, Y7
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y6, Y6
+	VBROADCASTSS   8(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   12(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VPADDW         Y11, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y2, Y2
+	VPADDD         Y2, Y8, Y8
+	VBROADCASTSS   52(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   56(AX), Y11
+	VPMADDUBSW     Y11, Y6, Y11
+	VPADDW         Y11, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y11
+	VPMADDWD       Y11, Y2, Y2
+	VPADDD         Y2, Y10, Y10
+	VBROADCASTSS   96(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   100(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y2, Y2
+	VPADDD         Y2, Y5, Y5
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   36(AX), Y7
+	VPADDD         Y7, Y8, Y8
+	VCVTDQ2PS      Y8, Y7
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y7, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   80(AX), Y7
+	VPADDD         Y7, Y10, Y10
+	VCVTDQ2PS      Y10, Y7
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y7, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   124(AX), Y7
+	VPADDD         Y7, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y5, Y2, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSLLD         $0x02, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VBROADCASTSS   20(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y6
+	VBROADCASTSS   64(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y7
+	VPADDW         Y7, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VBROADCASTSS   104(AX), Y7
+	VPMADDUBSW     Y7, Y2, Y2
+	VBROADCASTSS   108(AX), Y7
+	VPMADDUBSW     Y7, Y4, Y4
+	VPADDW         Y4, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y2, Y2
+	VANDPS         Y3, Y1, Y4
+	VANDPS         Y9, Y0, Y7
+	VORPS          Y7, Y4, Y4
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y3
+	VPADDW         Y3, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y0, Y0
+	VPADDD         Y0, Y5, Y5
+	VBROADCASTSS   68(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   72(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y3
+	VPADDW         Y3, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y0, Y0
+	VPADDD         Y0, Y6, Y6
+	VBROADCASTSS   112(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   116(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y2, Y2
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   40(AX), Y3
+	VPADDD         Y3, Y5, Y5
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   84(AX), Y3
+	VPADDD         Y3, Y6, Y6
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   76(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   128(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   120(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+96(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y3, Y7, Y7
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VBROADCASTSS   (AX), Y8
+	VPMADDUBSW     Y8, Y5, Y8
+	VBROADCASTSS   4(AX), Y10
+	VPMADDUBSW     Y10, Y7, Y10
+	VPADDW         Y10, Y8, Y8
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y8, Y8
+	VBROADCASTSS   44(AX), Y10
+	VPMADDUBSW     Y10, Y5, Y5
+	VBROADCASTSS   48(AX), Y10
+	VPMADDUBSW     Y10, Y7, Y7
+	VPADDW         Y7, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y5, Y5
+	VANDPS         Y3, Y6, Y7
+	VANDPS         Y9, Y2, Y10
+	VORPS          Y10, Y7, Y7
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y6, Y6
+	VBROADCASTSS   8(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   12(AX), Y10
+	VPMADDUBSW     Y10, Y6, Y10
+	VPADDW         Y10, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y10
+	VPMADDWD       Y10, Y2, Y2
+	VPADDD         Y2, Y8, Y8
+	VBROADCASTSS   52(AX), Y2
+	VPMADDUBSW     Y2, Y7, Y2
+	VBROADCASTSS   56(AX), Y7
+	VPMADDUBSW     Y7, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y2, Y2
+	VPADDD         Y2, Y5, Y5
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   36(AX), Y7
+	VPADDD         Y7, Y8, Y8
+	VCVTDQ2PS      Y8, Y7
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y7, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y6
+	VBROADCASTSS   80(AX), Y7
+	VPADDD         Y7, Y5, Y5
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y5, Y2, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSLLD         $0x02, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	VPMADDUBSW     Y5, Y2, Y5
+	VBROADCASTSS   20(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y6
+	VPADDW         Y6, Y5, Y5
+	VBROADCASTSS   table<>+80(SB), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VBROADCASTSS   60(AX), Y6
+	VPMADDUBSW     Y6, Y2, Y2
+	VBROADCASTSS   64(AX), Y6
+	VPMADDUBSW     Y6, Y4, Y4
+	VPADDW         Y4, Y2, Y2
+	VBROADCASTSS   table<>+80(SB), Y4
+	VPMADDWD       Y4, Y2, Y2
+	VANDPS         Y3, Y1, Y4
+	VANDPS         Y9, Y0, Y6
+	VORPS          Y6, Y4, Y4
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   24(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   28(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y3
+	VPADDW         Y3, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y3
+	VPMADDWD       Y3, Y0, Y0
+	VPADDD         Y0, Y5, Y5
+	VBROADCASTSS   68(AX), Y0
+	VPMADDUBSW     Y0, Y4, Y0
+	VBROADCASTSS   72(AX), Y3
+	VPMADDUBSW     Y3, Y1, Y1
+	VPADDW         Y1, Y0, Y0
+	VBROADCASTSS   table<>+80(SB), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y2, Y2
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   40(AX), Y3
+	VPADDD         Y3, Y5, Y5
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VBROADCASTSS   84(AX), Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y1
+	VINSERTF128    $0x01, 8(R9), Y1, Y1
+	VBROADCASTF128 8(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 8(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 8(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y4, Y4
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y2, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y2, Y2
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y2, Y5
+	VUNPCKHPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y9, Y6
+	VPSLLD         $0x04, Y3, Y8
+	VBROADCASTSS   table<>+96(SB), Y10
+	VANDPS         Y10, Y8, Y8
+	VORPS          Y8, Y6, Y6
+	VPSRLD         $0x04, Y9, Y8
+	VANDPS         Y4, Y8, Y8
+	VPSLLD         $0x02, Y3, Y9
+	VANDPS         Y10, Y9, Y9
+	VORPS          Y9, Y8, Y8
+	VBROADCASTSS   (AX), Y9
+	VPMADDUBSW     Y9, Y6, Y6
+	VBROADCASTSS   4(AX), Y9
+	VPMADDUBSW     Y9, Y8, Y8
+	VPADDW         Y8, Y6, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VPMADDWD       Y8, Y6, Y6
+	VANDPS         Y4, Y7, Y8
+	VANDPS         Y10, Y3, Y9
+	VORPS          Y9, Y8, Y8
+	VPSRLD         $0x04, Y7, Y7
+	VANDPS         Y4, Y7, Y7
+	VPSRLD         $0x02, Y3, Y3
+	VANDPS         Y10, Y3, Y3
+	VORPS          Y3, Y7, Y7
+	VBROADCASTSS   8(AX), Y3
+	VPMADDUBSW     Y3, Y8, Y3
+	VBROADCASTSS   12(AX), Y8
+	VPMADDUBSW     Y8, Y7, Y7
+	VPADDW         Y7, Y3, Y3
+	VBROADCASTSS   table<>+80(SB), Y7
+	VPMADDWD       Y7, Y3, Y3
+	VPADDD         Y3, Y6, Y6
+	VMOVUPS        (CX), Y3
+	VBROADCASTSS   36(AX), Y7
+	VPADDD         Y7, Y6, Y6
+	VCVTDQ2PS      Y6, Y6
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y3, Y3
+	VFMADD231PS    Y6, Y3, Y0
+	VANDPS         Y4, Y5, Y3
+	VPSLLD         $0x04, Y1, Y6
+	VANDPS         Y10, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VPSLLD         $0x02, Y1, Y6
+	VANDPS         Y10, Y6, Y6
+	VORPS          Y6, Y5, Y5
+	VBROADCASTSS   16(AX), Y6
+	VPMADDUBSW     Y6, Y3, Y3
+	VBROADCASTSS   20(AX), Y6
+	VPMADDUBSW     Y6, Y5, Y5
+	VPADDW         Y5, Y3, Y3
+	VBROADCASTSS   table<>+80(SB), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VANDPS         Y4, Y2, Y5
+	VANDPS         Y10, Y1, Y6
+	VORPS          Y6, Y5, Y5
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VPSRLD         $0x02, Y1, Y1
+	VANDPS         Y10, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   24(AX), Y1
+	VPMADDUBSW     Y1, Y5, Y1
+	VBROADCASTSS   28(AX), Y4
+	VPMADDUBSW     Y4, Y2, Y2
+	VPADDW         Y2, Y1, Y1
+	VBROADCASTSS   table<>+80(SB), Y2
+	VPMADDWD       Y2, Y1, Y1
+	VPADDD         Y1, Y3, Y3
+	VMOVUPS        32(CX), Y1
+	VBROADCASTSS   40(AX), Y2
+	VPADDD         Y2, Y3, Y3
+	VCVTDQ2PS      Y3, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint6x16_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint6x16_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+96(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y3, Y7, Y7
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y7, Y7
+	VMOVUPS        Y5, (AX)
+	VMOVUPS        Y7, 64(AX)
+	VANDPS         Y3, Y6, Y5
+	VANDPS         Y9, Y2, Y7
+	VORPS          Y7, Y5, Y5
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y3, Y6, Y6
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y6, Y6
+	VMOVUPS        Y5, 128(AX)
+	VMOVUPS        Y6, 192(AX)
+	VMOVUPS        (CX), Y2
+	VMOVUPS        Y2, 512(AX)
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSLLD         $0x02, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VMOVUPS        Y2, 256(AX)
+	VMOVUPS        Y4, 320(AX)
+	VANDPS         Y3, Y1, Y2
+	VANDPS         Y9, Y0, Y4
+	VORPS          Y4, Y2, Y2
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y2, 384(AX)
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        32(CX), Y0
+	VMOVUPS        Y0, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func pairs_x16_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·pairs_x16_gemm_AVX2Int(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip23
+
+loop24:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip25
+
+loop26:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS (SI), Y4
+	VPMADDUBSW   Y4, Y0, Y4
+	VBROADCASTSS 4(SI), Y5
+	VPMADDUBSW   Y5, Y2, Y5
+	VPADDW       Y5, Y4, Y4
+	VBROADCASTSS table<>+80(SB), Y5
+	VPMADDWD     Y5, Y4, Y4
+	VBROADCASTSS (SI), Y5
+	VPMADDUBSW   Y5, Y1, Y5
+	VBROADCASTSS 4(SI), Y6
+	VPMADDUBSW   Y6, Y3, Y6
+	VPADDW       Y6, Y5, Y5
+	VBROADCASTSS table<>+80(SB), Y6
+	VPMADDWD     Y6, Y5, Y5
+	VBROADCASTSS 44(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y6
+	VBROADCASTSS 48(SI), Y7
+	VPMADDUBSW   Y7, Y2, Y7
+	VPADDW       Y7, Y6, Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y6, Y6
+	VBROADCASTSS 44(SI), Y7
+	VPMADDUBSW   Y7, Y1, Y7
+	VBROADCASTSS 48(SI), Y8
+	VPMADDUBSW   Y8, Y3, Y8
+	VPADDW       Y8, Y7, Y7
+	VBROADCASTSS table<>+80(SB), Y8
+	VPMADDWD     Y8, Y7, Y7
+	VBROADCASTSS 88(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y8
+	VBROADCASTSS 92(SI), Y9
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y9, Y8, Y8
+	VBROADCASTSS table<>+80(SB), Y9
+	VPMADDWD     Y9, Y8, Y8
+	VBROADCASTSS 88(SI), Y9
+	VPMADDUBSW   Y9, Y1, Y9
+	VBROADCASTSS 92(SI), Y10
+	VPMADDUBSW   Y10, Y3, Y10
+	VPADDW       Y10, Y9, Y9
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y9, Y9
+	VBROADCASTSS 132(SI), Y10
+	VPMADDUBSW   Y10, Y0, Y0
+	VBROADCASTSS 136(SI), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS 132(SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 136(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VMOVUPS      192(DI), Y10
+	VMOVUPS      224(DI), Y11
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 12(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 12(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 52(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 56(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 52(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 56(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 96(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 100(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 96(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 100(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 140(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 144(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 140(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 144(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VBROADCASTSS 36(SI), Y11
+	VPADDD       Y11, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y2, Y11
+	VFMADD231PS  Y4, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 36(SI), Y10
+	VPADDD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y3, Y10
+	VFMADD231PS  Y5, Y10, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 80(SI), Y5
+	VPADDD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS 76(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 80(SI), Y5
+	VPADDD       Y5, Y7, Y7
+	VCVTDQ2PS    Y7, Y5
+	VBROADCASTSS 76(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 124(SI), Y5
+	VPADDD       Y5, Y8, Y8
+	VCVTDQ2PS    Y8, Y5
+	VBROADCASTSS 120(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 124(SI), Y5
+	VPADDD       Y5, Y9, Y9
+	VCVTDQ2PS    Y9, Y5
+	VBROADCASTSS 120(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 168(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 164(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS 168(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 164(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VMOVUPS      320(DI), Y2
+	VMOVUPS      352(DI), Y3
+	VBROADCASTSS 16(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y4
+	VBROADCASTSS 20(SI), Y5
+	VPMADDUBSW   Y5, Y2, Y5
+	VPADDW       Y5, Y4, Y4
+	VBROADCASTSS table<>+80(SB), Y5
+	VPMADDWD     Y5, Y4, Y4
+	VBROADCASTSS 16(SI), Y5
+	VPMADDUBSW   Y5, Y1, Y5
+	VBROADCASTSS 20(SI), Y6
+	VPMADDUBSW   Y6, Y3, Y6
+	VPADDW       Y6, Y5, Y5
+	VBROADCASTSS table<>+80(SB), Y6
+	VPMADDWD     Y6, Y5, Y5
+	VBROADCASTSS 60(SI), Y6
+	VPMADDUBSW   Y6, Y0, Y6
+	VBROADCASTSS 64(SI), Y7
+	VPMADDUBSW   Y7, Y2, Y7
+	VPADDW       Y7, Y6, Y6
+	VBROADCASTSS table<>+80(SB), Y7
+	VPMADDWD     Y7, Y6, Y6
+	VBROADCASTSS 60(SI), Y7
+	VPMADDUBSW   Y7, Y1, Y7
+	VBROADCASTSS 64(SI), Y8
+	VPMADDUBSW   Y8, Y3, Y8
+	VPADDW       Y8, Y7, Y7
+	VBROADCASTSS table<>+80(SB), Y8
+	VPMADDWD     Y8, Y7, Y7
+	VBROADCASTSS 104(SI), Y8
+	VPMADDUBSW   Y8, Y0, Y8
+	VBROADCASTSS 108(SI), Y9
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y9, Y8, Y8
+	VBROADCASTSS table<>+80(SB), Y9
+	VPMADDWD     Y9, Y8, Y8
+	VBROADCASTSS 104(SI), Y9
+	VPMADDUBSW   Y9, Y1, Y9
+	VBROADCASTSS 108(SI), Y10
+	VPMADDUBSW   Y10, Y3, Y10
+	VPADDW       Y10, Y9, Y9
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y9, Y9
+	VBROADCASTSS 148(SI), Y10
+	VPMADDUBSW   Y10, Y0, Y0
+	VBROADCASTSS 152(SI), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS 148(SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 152(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VMOVUPS      448(DI), Y10
+	VMOVUPS      480(DI), Y11
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 28(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 28(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS 68(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 72(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 68(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 72(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS 112(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS 116(SI), Y13
+	VPMADDUBSW   Y13, Y10, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 112(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VBROADCASTSS 116(SI), Y13
+	VPMADDUBSW   Y13, Y11, Y13
+	VPADDW       Y13, Y12, Y12
+	VBROADCASTSS table<>+80(SB), Y13
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y9, Y9
+	VBROADCASTSS 156(SI), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VBROADCASTSS 160(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y10
+	VPMADDWD     Y10, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 156(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 160(SI), Y3
+	VPMADDUBSW   Y3, Y11, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      576(DI), Y2
+	VMOVUPS      608(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VBROADCASTSS 40(SI), Y11
+	VPADDD       Y11, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y2, Y11
+	VFMADD231PS  Y4, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 40(SI), Y10
+	VPADDD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y3, Y10
+	VFMADD231PS  Y5, Y10, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 84(SI), Y5
+	VPADDD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS 76(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 84(SI), Y5
+	VPADDD       Y5, Y7, Y7
+	VCVTDQ2PS    Y7, Y5
+	VBROADCASTSS 76(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 128(SI), Y5
+	VPADDD       Y5, Y8, Y8
+	VCVTDQ2PS    Y8, Y5
+	VBROADCASTSS 120(SI), Y6
+	VMULPS       Y6, Y2, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y4
+	VBROADCASTSS 128(SI), Y5
+	VPADDD       Y5, Y9, Y9
+	VCVTDQ2PS    Y9, Y5
+	VBROADCASTSS 120(SI), Y6
+	VMULPS       Y6, Y3, Y6
+	VFMADD231PS  Y5, Y6, Y4
+	VMOVUPS      Y4, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 172(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 164(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS 172(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 164(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop26
+
+skip25:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop24
+
+skip23:
+	CMPQ BX, $+1
+	JLT  skip27
+
+loop28:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip29
+
+loop30:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VBROADCASTSS (SI), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VBROADCASTSS 4(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS (SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 4(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      128(DI), Y2
+	VMOVUPS      160(DI), Y3
+	VMOVUPS      192(DI), Y4
+	VMOVUPS      224(DI), Y5
+	VBROADCASTSS 8(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 12(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 8(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 12(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      544(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 36(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS 36(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VMOVUPS      320(DI), Y2
+	VMOVUPS      352(DI), Y3
+	VBROADCASTSS 16(SI), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VBROADCASTSS 20(SI), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y0, Y0
+	VBROADCASTSS 16(SI), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VBROADCASTSS 20(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS table<>+80(SB), Y2
+	VPMADDWD     Y2, Y1, Y1
+	VMOVUPS      384(DI), Y2
+	VMOVUPS      416(DI), Y3
+	VMOVUPS      448(DI), Y4
+	VMOVUPS      480(DI), Y5
+	VBROADCASTSS 24(SI), Y6
+	VPMADDUBSW   Y6, Y2, Y2
+	VBROADCASTSS 28(SI), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y4
+	VPMADDWD     Y4, Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS 24(SI), Y2
+	VPMADDUBSW   Y2, Y3, Y2
+	VBROADCASTSS 28(SI), Y3
+	VPMADDUBSW   Y3, Y5, Y3
+	VPADDW       Y3, Y2, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VPMADDWD     Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      576(DI), Y2
+	VMOVUPS      608(DI), Y3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS 40(SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VBROADCASTSS 32(SI), Y5
+	VMULPS       Y5, Y2, Y2
+	VFMADD231PS  Y0, Y2, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VBROADCASTSS 40(SI), Y2
+	VPADDD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 32(SI), Y2
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y1, Y2, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop30
+
+skip29:
+	ADDQ  $+44, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop28
+
+skip27:
+	VZEROUPPER
+	RET
+
+// func levels4x32_layOut_AVX2Int(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·levels4x32_layOut_AVX2Int(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(SI), Y1, Y1
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y2
+	VINSERTF128    $0x01, (DX), Y2, Y2
+	VPSHUFB        Y0, Y2, Y3
+	VPSRAW         $0x08, Y3, Y3
+	VMOVUPS        X3, (AX)
+	VPSHUFB        Y1, Y2, Y2
+	VPSRAW         $0x08, Y2, Y2
+	VMOVUPS        X2, 16(AX)
+	VBROADCASTF128 16(DX), Y2
+	VINSERTF128    $0x01, 16(DX), Y2, Y2
+	VPSHUFB        Y0, Y2, Y3
+	VPSRAW         $0x08, Y3, Y3
+	VMOVUPS        X3, 32(AX)
+	VPSHUFB        Y1, Y2, Y2
+	VPSRAW         $0x08, Y2, Y2
+	VMOVUPS        X2, 48(AX)
+	VPBROADCASTW   (BX), Y2
+	VPSLLD         $0x10, Y2, Y2
+	VMOVSS         X2, 64(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func levels4x32_dots_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·levels4x32_dots_AVX2Int(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+100(SB), Y2
+	VBROADCASTSS   table<>+104(SB), Y4
+	VUNPCKLPS      Y4, Y2, Y2
+	VBROADCASTSS   table<>+108(SB), Y4
+	VBROADCASTSS   table<>+112(SB), Y6
+	VUNPCKLPS      Y6, Y4, Y4
+	VUNPCKLPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y7, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y8
+	VBROADCASTSS   (AX), Y9
+	VPMADDWD       Y9, Y8, Y9
+	VBROADCASTSS   72(AX), Y10
+	VPMADDWD       Y10, Y8, Y10
+	VBROADCASTSS   144(AX), Y11
+	VPMADDWD       Y11, Y8, Y11
+	VBROADCASTSS   216(AX), Y12
+	VPMADDWD       Y12, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   4(AX), Y12
+	VPMADDWD       Y12, Y6, Y12
+	VPADDD         Y12, Y9, Y9
+	VBROADCASTSS   76(AX), Y12
+	VPMADDWD       Y12, Y6, Y12
+	VPADDD         Y12, Y10, Y10
+	VBROADCASTSS   148(AX), Y12
+	VPMADDWD       Y12, Y6, Y12
+	VPADDD         Y12, Y11, Y11
+	VBROADCASTSS   220(AX), Y12
+	VPMADDWD       Y12, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   8(AX), Y12
+	VPMADDWD       Y12, Y7, Y12
+	VPADDD         Y12, Y9, Y9
+	VBROADCASTSS   80(AX), Y12
+	VPMADDWD       Y12, Y7, Y12
+	VPADDD         Y12, Y10, Y10
+	VBROADCASTSS   152(AX), Y12
+	VPMADDWD       Y12, Y7, Y12
+	VPADDD         Y12, Y11, Y11
+	VBROADCASTSS   224(AX), Y12
+	VPMADDWD       Y12, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   12(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   84(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   156(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   228(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y4, Y5, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   16(AX), Y12
+	VPMADDWD       Y12, Y7, Y12
+	VPADDD         Y12, Y9, Y9
+	VBROADCASTSS   88(AX), Y12
+	VPMADDWD       Y12, Y7, Y12
+	VPADDD         Y12, Y10, Y10
+	VBROADCASTSS   160(AX), Y12
+	VPMADDWD       Y12, Y7, Y12
+	VPADDD         Y12, Y11, Y11
+	VBROADCASTSS   232(AX), Y12
+	VPMADDWD       Y12, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   92(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   164(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   236(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VBROADCASTSS   24(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   96(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   168(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   240(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   28(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   100(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   172(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y11, Y11
+	VBROADCASTSS   244(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y4, Y3, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VBROADCASTSS   32(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   104(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   176(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y11, Y11
+	VBROADCASTSS   248(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   36(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   108(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   180(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y11, Y11
+	VBROADCASTSS   252(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   40(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   112(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   184(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y11, Y11
+	VBROADCASTSS   256(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   44(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   116(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   188(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y11, Y11
+	VBROADCASTSS   260(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y8, Y8
+	VANDPS         Y4, Y1, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   120(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   192(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y11, Y11
+	VBROADCASTSS   264(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   52(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   124(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   196(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y11, Y11
+	VBROADCASTSS   268(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y8, Y8
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y4, Y1, Y1
+	VPSHUFB        Y1, Y2, Y1
+	VPSLLW         $0x08, Y1, Y2
+	VBROADCASTSS   56(AX), Y3
+	VPMADDWD       Y3, Y2, Y3
+	VPADDD         Y3, Y9, Y9
+	VBROADCASTSS   128(AX), Y3
+	VPMADDWD       Y3, Y2, Y3
+	VPADDD         Y3, Y10, Y10
+	VBROADCASTSS   200(AX), Y3
+	VPMADDWD       Y3, Y2, Y3
+	VPADDD         Y3, Y11, Y11
+	VBROADCASTSS   272(AX), Y3
+	VPMADDWD       Y3, Y2, Y2
+	VPADDD         Y2, Y8, Y8
+	VANDPS         Y0, Y1, Y0
+	VBROADCASTSS   60(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y9, Y9
+	VBROADCASTSS   132(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y10, Y10
+	VBROADCASTSS   204(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y11, Y11
+	VBROADCASTSS   276(AX), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y8, Y8
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y9, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   64(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y10, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   136(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y11, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   208(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y8, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   280(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+100(SB), Y2
+	VBROADCASTSS   table<>+104(SB), Y4
+	VUNPCKLPS      Y4, Y2, Y2
+	VBROADCASTSS   table<>+108(SB), Y4
+	VBROADCASTSS   table<>+112(SB), Y6
+	VUNPCKLPS      Y6, Y4, Y4
+	VUNPCKLPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y7, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y8
+	VBROADCASTSS   (AX), Y9
+	VPMADDWD       Y9, Y8, Y9
+	VBROADCASTSS   72(AX), Y10
+	VPMADDWD       Y10, Y8, Y10
+	VBROADCASTSS   144(AX), Y11
+	VPMADDWD       Y11, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   4(AX), Y11
+	VPMADDWD       Y11, Y6, Y11
+	VPADDD         Y11, Y9, Y9
+	VBROADCASTSS   76(AX), Y11
+	VPMADDWD       Y11, Y6, Y11
+	VPADDD         Y11, Y10, Y10
+	VBROADCASTSS   148(AX), Y11
+	VPMADDWD       Y11, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   8(AX), Y11
+	VPMADDWD       Y11, Y7, Y11
+	VPADDD         Y11, Y9, Y9
+	VBROADCASTSS   80(AX), Y11
+	VPMADDWD       Y11, Y7, Y11
+	VPADDD         Y11, Y10, Y10
+	VBROADCASTSS   152(AX), Y11
+	VPMADDWD       Y11, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   12(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   84(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   156(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y4, Y5, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   16(AX), Y11
+	VPMADDWD       Y11, Y7, Y11
+	VPADDD         Y11, Y9, Y9
+	VBROADCASTSS   88(AX), Y11
+	VPMADDWD       Y11, Y7, Y11
+	VPADDD         Y11, Y10, Y10
+	VBROADCASTSS   160(AX), Y11
+	VPMADDWD       Y11, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   92(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   164(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VBROADCASTSS   24(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   96(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   168(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   28(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   100(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   172(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y4, Y3, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VBROADCASTSS   32(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   104(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y10, Y10
+	VBROADCASTSS   176(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   36(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   108(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   180(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   40(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   112(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   184(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   44(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   116(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   188(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y8, Y8
+	VANDPS         Y4, Y1, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   120(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y10, Y10
+	VBROADCASTSS   192(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   52(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   124(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y10, Y10
+	VBROADCASTSS   196(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y8, Y8
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y4, Y1, Y1
+	VPSHUFB        Y1, Y2, Y1
+	VPSLLW         $0x08, Y1, Y2
+	VBROADCASTSS   56(AX), Y3
+	VPMADDWD       Y3, Y2, Y3
+	VPADDD         Y3, Y9, Y9
+	VBROADCASTSS   128(AX), Y3
+	VPMADDWD       Y3, Y2, Y3
+	VPADDD         Y3, Y10, Y10
+	VBROADCASTSS   200(AX), Y3
+	VPMADDWD       Y3, Y2, Y2
+	VPADDD         Y2, Y8, Y8
+	VANDPS         Y0, Y1, Y0
+	VBROADCASTSS   60(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y9, Y9
+	VBROADCASTSS   132(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y10, Y10
+	VBROADCASTSS   204(AX), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y8, Y8
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y9, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   64(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y10, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   136(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y8, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   208(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+100(SB), Y2
+	VBROADCASTSS   table<>+104(SB), Y4
+	VUNPCKLPS      Y4, Y2, Y2
+	VBROADCASTSS   table<>+108(SB), Y4
+	VBROADCASTSS   table<>+112(SB), Y6
+	VUNPCKLPS      Y6, Y4, Y4
+	VUNPCKLPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y7, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y8
+	VBROADCASTSS   (AX), Y9
+	VPMADDWD       Y9, Y8, Y9
+	VBROADCASTSS   72(AX), Y10
+	VPMADDWD       Y10, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   4(AX), Y10
+	VPMADDWD       Y10, Y6, Y10
+	VPADDD         Y10, Y9, Y9
+	VBROADCASTSS   76(AX), Y10
+	VPMADDWD       Y10, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   8(AX), Y10
+	VPMADDWD       Y10, Y7, Y10
+	VPADDD         Y10, Y9, Y9
+	VBROADCASTSS   80(AX), Y10
+	VPMADDWD       Y10, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   12(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   84(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y4, Y5, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   16(AX), Y10
+	VPMADDWD       Y10, Y7, Y10
+	VPADDD         Y10, Y9, Y9
+	VBROADCASTSS   88(AX), Y10
+	VPMADDWD       Y10, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VANDPS         Y0, Y6, Y6
+	VBROADCASTSS   20(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   92(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VBROADCASTSS   24(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   96(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   28(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   100(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y4, Y3, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VBROADCASTSS   32(AX), Y7
+	VPMADDWD       Y7, Y6, Y7
+	VPADDD         Y7, Y9, Y9
+	VBROADCASTSS   104(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y8, Y8
+	VANDPS         Y0, Y5, Y5
+	VBROADCASTSS   36(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   108(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   40(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   112(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   44(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   116(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y8, Y8
+	VANDPS         Y4, Y1, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	VPMADDWD       Y6, Y5, Y6
+	VPADDD         Y6, Y9, Y9
+	VBROADCASTSS   120(AX), Y6
+	VPMADDWD       Y6, Y5, Y5
+	VPADDD         Y5, Y8, Y8
+	VANDPS         Y0, Y3, Y3
+	VBROADCASTSS   52(AX), Y5
+	VPMADDWD       Y5, Y3, Y5
+	VPADDD         Y5, Y9, Y9
+	VBROADCASTSS   124(AX), Y5
+	VPMADDWD       Y5, Y3, Y3
+	VPADDD         Y3, Y8, Y8
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y4, Y1, Y1
+	VPSHUFB        Y1, Y2, Y1
+	VPSLLW         $0x08, Y1, Y2
+	VBROADCASTSS   56(AX), Y3
+	VPMADDWD       Y3, Y2, Y3
+	VPADDD         Y3, Y9, Y9
+	VBROADCASTSS   128(AX), Y3
+	VPMADDWD       Y3, Y2, Y2
+	VPADDD         Y2, Y8, Y8
+	VANDPS         Y0, Y1, Y0
+	VBROADCASTSS   60(AX), Y1
+	VPMADDWD       Y1, Y0, Y1
+	VPADDD         Y1, Y9, Y9
+	VBROADCASTSS   132(AX), Y1
+	VPMADDWD       Y1, Y0, Y0
+	VPADDD         Y0, Y8, Y8
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y9, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   64(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VPSRAD         $0x08, Y8, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   136(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+68(SB), Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+100(SB), Y3
+	VBROADCASTSS   table<>+104(SB), Y5
+	VUNPCKLPS      Y5, Y3, Y3
+	VBROADCASTSS   table<>+108(SB), Y5
+	VBROADCASTSS   table<>+112(SB), Y7
+	VUNPCKLPS      Y7, Y5, Y5
+	VUNPCKLPD      Y5, Y3, Y3
+	VBROADCASTSS   table<>+76(SB), Y5
+	VANDPS         Y5, Y8, Y7
+	VPSHUFB        Y7, Y3, Y7
+	VPSLLW         $0x08, Y7, Y9
+	VBROADCASTSS   (AX), Y10
+	VPMADDWD       Y10, Y9, Y9
+	VANDPS         Y1, Y7, Y7
+	VBROADCASTSS   4(AX), Y10
+	VPMADDWD       Y10, Y7, Y7
+	VPADDD         Y7, Y9, Y9
+	VPSRLD         $0x04, Y8, Y7
+	VANDPS         Y5, Y7, Y7
+	VPSHUFB        Y7, Y3, Y7
+	VPSLLW         $0x08, Y7, Y8
+	VBROADCASTSS   8(AX), Y10
+	VPMADDWD       Y10, Y8, Y8
+	VPADDD         Y8, Y9, Y9
+	VANDPS         Y1, Y7, Y7
+	VBROADCASTSS   12(AX), Y8
+	VPMADDWD       Y8, Y7, Y7
+	VPADDD         Y7, Y9, Y9
+	VANDPS         Y5, Y6, Y7
+	VPSHUFB        Y7, Y3, Y7
+	VPSLLW         $0x08, Y7, Y8
+	VBROADCASTSS   16(AX), Y10
+	VPMADDWD       Y10, Y8, Y8
+	VPADDD         Y8, Y9, Y9
+	VANDPS         Y1, Y7, Y7
+	VBROADCASTSS   20(AX), Y8
+	VPMADDWD       Y8, Y7, Y7
+	VPADDD         Y7, Y9, Y9
+	VPSRLD         $0x04, Y6, Y6
+	VANDPS         Y5, Y6, Y6
+	VPSHUFB        Y6, Y3, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   24(AX), Y8
+	VPMADDWD       Y8, Y7, Y7
+	VPADDD         Y7, Y9, Y9
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   28(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VANDPS         Y5, Y4, Y6
+	VPSHUFB        Y6, Y3, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VBROADCASTSS   32(AX), Y8
+	VPMADDWD       Y8, Y7, Y7
+	VPADDD         Y7, Y9, Y9
+	VANDPS         Y1, Y6, Y6
+	VBROADCASTSS   36(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y5, Y4, Y4
+	VPSHUFB        Y4, Y3, Y4
+	VPSLLW         $0x08, Y4, Y6
+	VBROADCASTSS   40(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VANDPS         Y1, Y4, Y4
+	VBROADCASTSS   44(AX), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VPADDD         Y4, Y9, Y9
+	VANDPS         Y5, Y2, Y4
+	VPSHUFB        Y4, Y3, Y4
+	VPSLLW         $0x08, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	VPMADDWD       Y7, Y6, Y6
+	VPADDD         Y6, Y9, Y9
+	VANDPS         Y1, Y4, Y4
+	VBROADCASTSS   52(AX), Y6
+	VPMADDWD       Y6, Y4, Y4
+	VPADDD         Y4, Y9, Y9
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y5, Y2, Y2
+	VPSHUFB        Y2, Y3, Y2
+	VPSLLW         $0x08, Y2, Y3
+	VBROADCASTSS   56(AX), Y4
+	VPMADDWD       Y4, Y3, Y3
+	VPADDD         Y3, Y9, Y9
+	VANDPS         Y1, Y2, Y1
+	VBROADCASTSS   60(AX), Y2
+	VPMADDWD       Y2, Y1, Y1
+	VPADDD         Y1, Y9, Y9
+	VMOVUPS        (CX), Y1
+	VPSRAD         $0x08, Y9, Y2
+	VCVTDQ2PS      Y2, Y2
+	VBROADCASTSS   64(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func levels4x32_pack_AVX2Int(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·levels4x32_pack_AVX2Int(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+100(SB), Y2
+	VBROADCASTSS   table<>+104(SB), Y4
+	VUNPCKLPS      Y4, Y2, Y2
+	VBROADCASTSS   table<>+108(SB), Y4
+	VBROADCASTSS   table<>+112(SB), Y6
+	VUNPCKLPS      Y6, Y4, Y4
+	VUNPCKLPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y7, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y8
+	VMOVUPS        Y8, (AX)
+	VANDPS         Y0, Y6, Y6
+	VMOVUPS        Y6, 64(AX)
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VMOVUPS        Y7, 128(AX)
+	VANDPS         Y0, Y6, Y6
+	VMOVUPS        Y6, 192(AX)
+	VANDPS         Y4, Y5, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VPSLLW         $0x08, Y6, Y7
+	VMOVUPS        Y7, 256(AX)
+	VANDPS         Y0, Y6, Y6
+	VMOVUPS        Y6, 320(AX)
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VMOVUPS        Y6, 384(AX)
+	VANDPS         Y0, Y5, Y5
+	VMOVUPS        Y5, 448(AX)
+	VANDPS         Y4, Y3, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VPSLLW         $0x08, Y5, Y6
+	VMOVUPS        Y6, 512(AX)
+	VANDPS         Y0, Y5, Y5
+	VMOVUPS        Y5, 576(AX)
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VMOVUPS        Y5, 640(AX)
+	VANDPS         Y0, Y3, Y3
+	VMOVUPS        Y3, 704(AX)
+	VANDPS         Y4, Y1, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VPSLLW         $0x08, Y3, Y5
+	VMOVUPS        Y5, 768(AX)
+	VANDPS         Y0, Y3, Y3
+	VMOVUPS        Y3, 832(AX)
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y4, Y1, Y1
+	VPSHUFB        Y1, Y2, Y1
+	VPSLLW         $0x08, Y1, Y2
+	VMOVUPS        Y2, 896(AX)
+	VANDPS         Y0, Y1, Y0
+	VMOVUPS        Y0, 960(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        Y0, 1024(AX)
+	ADDQ           $+32, CX
+	ADDQ           $+1088, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func multiples8x32_scales_AVX2Int(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples8x32_scales_AVX2Int(SB), NOSPLIT, $0-80
+panel1:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+11, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+12
+	JLT   skip2
+
+loop3:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	ADDQ           $+96, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y2
+	VPSRLD         $0x10, Y2, Y3
+	VEXTRACTF128   $0x01, Y3, X2
+	VPACKUSDW      X2, X3, X2
+	VCVTPH2PS      X2, Y2
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSRAD         $0x18, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y2, Y0, Y0
+	VMOVUPS        Y0, 224(AX)
+	ADDQ           $+256, AX
+	ADDQ           $+12, BX
+	ADDQ           $+12, R8
+	ADDQ           $-12, CX
+	CMPQ           CX, $+12
+	JGE            loop3
+
+skip2:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel1
 	VZEROUPPER
 	RET

@@ -6,6 +6,7 @@ package simd
 
 func routinesAVX512() *routines {
 	r := &routines{name: "avx512", lanes: 16, nr: 64}
+	r.formats = map[int]*quantizedRoutines{8: {}, 4: {}, 102: {}, 103: {}, 106: {}, 107: {}, 108: {}, 110: {}, 111: {}, 112: {}, 113: {}, 114: {}, 120: {}, 123: {}}
 	r.neg = neg_AVX512
 	r.abs = abs_AVX512
 	r.sqrt = sqrt_AVX512
@@ -118,10 +119,23 @@ func routinesAVX512() *routines {
 	r.f16.addProducts = f16_addProducts_AVX512
 	r.roundBlocks = roundBlocks_AVX512
 	r.prefetch = prefetch_AVX512
-	r.q8.unpack = q8_unpack_AVX512
-	r.q8.dots = q8_dots_AVX512
-	r.q4.unpack = q4_unpack_AVX512
-	r.q4.dots = q4_dots_AVX512
+	r.formats[8].unpack = int8_unpack_AVX512
+	r.formats[8].dots = int8_dots_AVX512
+	r.formats[4].unpack = int4_unpack_AVX512
+	r.formats[4].dots = int4_dots_AVX512
+	r.formats[102].unpack = q4_0_unpack_AVX512
+	r.formats[103].unpack = q4_1_unpack_AVX512
+	r.formats[106].unpack = q5_0_unpack_AVX512
+	r.formats[107].unpack = q5_1_unpack_AVX512
+	r.formats[108].unpack = q8_0_unpack_AVX512
+	r.formats[108].dots = q8_0_dots_AVX512
+	r.formats[110].unpack = q2_k_unpack_AVX512
+	r.formats[111].unpack = q3_k_unpack_AVX512
+	r.formats[112].unpack = q4_k_unpack_AVX512
+	r.formats[113].unpack = q5_k_unpack_AVX512
+	r.formats[114].unpack = q6_k_unpack_AVX512
+	r.formats[120].unpack = iq4_nl_unpack_AVX512
+	r.formats[123].unpack = iq4_xs_unpack_AVX512
 	return r
 }
 
@@ -345,14 +359,40 @@ func f16_axpys_AVX512(dst, x []float32, xStep int, w []Float16, wRow, k int)
 
 func f16_addProducts_AVX512(c []float32, cRow int, x []float32, xRow, xStep int, w []Float16, wRow, m, n, k int)
 
-func roundBlocks_AVX512(fields []byte, scales []BFloat16, x []float32)
+func roundBlocks_AVX512(fields, scales []byte, x []float32, blocks int)
 
 func prefetch_AVX512(memory []byte)
 
-func q8_unpack_AVX512(dst []float32, fields []byte, scales []BFloat16)
+func int8_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
 
-func q8_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
+func int8_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields, scales []byte, rowBlocks, n, blocks int)
 
-func q4_unpack_AVX512(dst []float32, fields []byte, scales []BFloat16)
+func int4_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
 
-func q4_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
+func int4_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields, scales []byte, rowBlocks, n, blocks int)
+
+func q4_0_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q4_1_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q5_0_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q5_1_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q8_0_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q8_0_dots_AVX512(dst []float32, dstRow int, x []float32, xRow, m int, fields, scales []byte, rowBlocks, n, blocks int)
+
+func q2_k_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q3_k_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q4_k_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q5_k_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func q6_k_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func iq4_nl_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)
+
+func iq4_xs_unpack_AVX512(dst []float32, fields, scales []byte, blocks int)

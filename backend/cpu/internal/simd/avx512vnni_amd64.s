@@ -20,42 +20,34 @@ DATA table<>+48(SB)/4, $0x00000000
 DATA table<>+52(SB)/4, $0x00000000
 DATA table<>+56(SB)/4, $0x00000000
 DATA table<>+60(SB)/4, $0x00000000
-DATA table<>+64(SB)/4, $0x0000001c
-DATA table<>+68(SB)/4, $0x00000018
-DATA table<>+72(SB)/4, $0x00000014
-DATA table<>+76(SB)/4, $0x00000010
-DATA table<>+80(SB)/4, $0x0000000c
-DATA table<>+84(SB)/4, $0x00000008
-DATA table<>+88(SB)/4, $0x00000004
-DATA table<>+92(SB)/4, $0x00000000
-DATA table<>+96(SB)/4, $0x0000001c
-DATA table<>+100(SB)/4, $0x00000018
-DATA table<>+104(SB)/4, $0x00000014
-DATA table<>+108(SB)/4, $0x00000010
-DATA table<>+112(SB)/4, $0x0000000c
-DATA table<>+116(SB)/4, $0x00000008
-DATA table<>+120(SB)/4, $0x00000004
-DATA table<>+124(SB)/4, $0x00000000
-DATA table<>+128(SB)/4, $0xffff0000
-DATA table<>+132(SB)/4, $0x80808080
-DATA table<>+136(SB)/4, $0x88888888
-DATA table<>+140(SB)/4, $0x0f0f0f0f
-GLOBL table<>(SB), RODATA|NOPTR, $144
+DATA table<>+64(SB)/4, $0xffff0000
+DATA table<>+68(SB)/4, $0x80808080
+DATA table<>+72(SB)/4, $0x88888888
+DATA table<>+76(SB)/4, $0x0f0f0f0f
+DATA table<>+80(SB)/4, $0x10101010
+DATA table<>+84(SB)/4, $0x03030303
+DATA table<>+88(SB)/4, $0x04040404
+DATA table<>+92(SB)/4, $0x30303030
+DATA table<>+96(SB)/4, $0x3f2d1801
+DATA table<>+100(SB)/4, $0x766a5d4f
+DATA table<>+104(SB)/4, $0xa6998d81
+DATA table<>+108(SB)/4, $0xf1d9c5b5
+GLOBL table<>(SB), RODATA|NOPTR, $112
 
-// func q8_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// func int8x32_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·q8_layOut_AVX512VNNI(SB), NOSPLIT, $0-104
+TEXT ·int8x32_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
 	MOVQ            dst_base+0(FP), AX
 	MOVQ            step+24(FP), CX
 	SHLQ            $0x02, CX
 	MOVQ            fields_base+32(FP), DX
 	MOVQ            scales_base+56(FP), BX
-	MOVQ            order_base+80(FP), SI
+	MOVQ            order_base+88(FP), SI
 	VBROADCASTF32X4 (SI), Z0
 	VINSERTF32X4    $0x01, (SI), Z0, Z0
 	VINSERTF32X4    $0x02, (SI), Z0, Z0
 	VINSERTF32X4    $0x03, (SI), Z0, Z0
-	MOVQ            scales_len+64(FP), SI
+	MOVQ            blocks+80(FP), SI
 	CMPQ            SI, $+1
 	JLT             skip1
 
@@ -72,14 +64,14 @@ loop2:
 	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
 	VPSHUFB         Z0, Z1, Z1
 	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
 	VXORPS          Z1, Z1, Z1
 	VPMOVSXBD       (DX), Z2
 	VPSUBD          Z2, Z1, Z1
 	VPMOVSXBD       16(DX), Z2
 	VPSUBD          Z2, Z1, Z1
-	VPBROADCASTW    (BX), Z2
-	VPSLLD          $0x10, Z2, Z2
-	VMOVSS          X2, 32(AX)
 	VSHUFF32X4      $0x4e, Z1, Z1, Z2
 	VPADDD          Z2, Z1, Z1
 	VSHUFF32X4      $0xb1, Z1, Z1, Z2
@@ -101,107 +93,125 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q8_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func bf16_scales_AVX512VNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·bf16_scales_AVX512VNNI(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+15, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	LEAQ  (R8)(SI*1), R9
+	ADDQ  SI, R9
+	LEAQ  (R9)(SI*1), R10
+	ADDQ  SI, R10
+	MOVQ  $+16, R11
+	IMULQ DX, R11
+	ADDQ  BX, R11
+	CMPQ  CX, $+16
+	JLT   skip4
+
+loop5:
+	PREFETCHT0      4096(R11)
+	PREFETCHT0      4160(R11)
+	PREFETCHT0      4224(R11)
+	PREFETCHT0      4288(R11)
+	ADDQ            $+256, R11
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, (R8), Z0, Z0
+	VINSERTF32X4    $0x02, (R9), Z0, Z0
+	VINSERTF32X4    $0x03, (R10), Z0, Z0
+	VBROADCASTF32X4 (BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, (R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 (BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, (R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 (BX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x10, Z6, Z1
+	VBROADCASTSS    table<>+64(SB), Z3
+	VANDPS          Z3, Z1, Z1
+	VMOVUPS         Z1, (AX)
+	VBROADCASTSS    table<>+64(SB), Z1
+	VANDPS          Z1, Z6, Z1
+	VMOVUPS         Z1, 64(AX)
+	VPSLLD          $0x10, Z4, Z1
+	VBROADCASTSS    table<>+64(SB), Z3
+	VANDPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 128(AX)
+	VBROADCASTSS    table<>+64(SB), Z1
+	VANDPS          Z1, Z4, Z1
+	VMOVUPS         Z1, 192(AX)
+	VPSLLD          $0x10, Z2, Z1
+	VBROADCASTSS    table<>+64(SB), Z3
+	VANDPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 256(AX)
+	VBROADCASTSS    table<>+64(SB), Z1
+	VANDPS          Z1, Z2, Z1
+	VMOVUPS         Z1, 320(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VBROADCASTSS    table<>+64(SB), Z2
+	VANDPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 384(AX)
+	VBROADCASTSS    table<>+64(SB), Z1
+	VANDPS          Z1, Z0, Z0
+	VMOVUPS         Z0, 448(AX)
+	ADDQ            $+512, AX
+	ADDQ            $+16, BX
+	ADDQ            $+16, R8
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $-16, CX
+	CMPQ            CX, $+16
+	JGE             loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func int8x32_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·q8_dots_AVX512VNNI(SB), NOSPLIT, $0-168
+TEXT ·int8x32_dots_AVX512VNNI(SB), NOSPLIT, $0-144
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip4
+	JLT  skip7
 
-panel5:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip6
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip6:
-	ADDQ $-8, R11
-
-loop7:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done8
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip9
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip9:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop7
-
-done8:
+panel8:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -222,53 +232,51 @@ done8:
 	VMOVUPS (AX), Z7
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip10
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip9
 
-loop11:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	PREFETCHT0      2304(R10)
-	PREFETCHT0      2368(R10)
-	PREFETCHT0      2432(R10)
-	PREFETCHT0      2496(R10)
-	ADDQ            $+512, R10
-	VBROADCASTSS    table<>+132(SB), Z8
-	VBROADCASTF32X4 (CX), Z9
-	VINSERTF32X4    $0x01, (DI), Z9, Z9
-	VINSERTF32X4    $0x02, (R8), Z9, Z9
-	VINSERTF32X4    $0x03, (R9), Z9, Z9
-	VBROADCASTF32X4 (CX)(DX*1), Z10
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z10, Z10
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z10, Z10
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z10, Z10
-	VBROADCASTF32X4 (CX)(BX*1), Z11
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z11, Z11
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z11, Z11
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z11, Z11
-	VBROADCASTF32X4 (CX)(SI*1), Z12
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z12, Z12
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z12, Z12
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z12, Z12
+loop10:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	PREFETCHT0      2432(R12)
+	PREFETCHT0      2496(R12)
+	ADDQ            $+512, R12
+	VBROADCASTSS    table<>+68(SB), Z8
+	VBROADCASTF32X4 (SI), Z9
+	VINSERTF32X4    $0x01, (R9), Z9, Z9
+	VINSERTF32X4    $0x02, (R10), Z9, Z9
+	VINSERTF32X4    $0x03, (R11), Z9, Z9
+	VBROADCASTF32X4 (SI)(BX*1), Z10
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(DI*1), Z11
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z11, Z11
+	VBROADCASTF32X4 (SI)(R8*1), Z12
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z12, Z12
 	VUNPCKLPS       Z10, Z9, Z13
 	VUNPCKLPS       Z12, Z11, Z14
 	VUNPCKLPD       Z14, Z13, Z15
@@ -321,22 +329,22 @@ loop11:
 	VPDPBUSD.BCST   212(AX), Z9, Z18
 	VPDPBUSD.BCST   252(AX), Z9, Z19
 	VPDPBUSD.BCST   292(AX), Z9, Z20
-	VBROADCASTF32X4 16(CX), Z9
-	VINSERTF32X4    $0x01, 16(DI), Z9, Z9
-	VINSERTF32X4    $0x02, 16(R8), Z9, Z9
-	VINSERTF32X4    $0x03, 16(R9), Z9, Z9
-	VBROADCASTF32X4 16(CX)(DX*1), Z10
-	VINSERTF32X4    $0x01, 16(DI)(DX*1), Z10, Z10
-	VINSERTF32X4    $0x02, 16(R8)(DX*1), Z10, Z10
-	VINSERTF32X4    $0x03, 16(R9)(DX*1), Z10, Z10
-	VBROADCASTF32X4 16(CX)(BX*1), Z11
-	VINSERTF32X4    $0x01, 16(DI)(BX*1), Z11, Z11
-	VINSERTF32X4    $0x02, 16(R8)(BX*1), Z11, Z11
-	VINSERTF32X4    $0x03, 16(R9)(BX*1), Z11, Z11
-	VBROADCASTF32X4 16(CX)(SI*1), Z13
-	VINSERTF32X4    $0x01, 16(DI)(SI*1), Z13, Z13
-	VINSERTF32X4    $0x02, 16(R8)(SI*1), Z13, Z13
-	VINSERTF32X4    $0x03, 16(R9)(SI*1), Z13, Z13
+	VBROADCASTF32X4 16(SI), Z9
+	VINSERTF32X4    $0x01, 16(R9), Z9, Z9
+	VINSERTF32X4    $0x02, 16(R10), Z9, Z9
+	VINSERTF32X4    $0x03, 16(R11), Z9, Z9
+	VBROADCASTF32X4 16(SI)(BX*1), Z10
+	VINSERTF32X4    $0x01, 16(R9)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x02, 16(R10)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x03, 16(R11)(BX*1), Z10, Z10
+	VBROADCASTF32X4 16(SI)(DI*1), Z11
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z11, Z11
+	VBROADCASTF32X4 16(SI)(R8*1), Z13
+	VINSERTF32X4    $0x01, 16(R9)(R8*1), Z13, Z13
+	VINSERTF32X4    $0x02, 16(R10)(R8*1), Z13, Z13
+	VINSERTF32X4    $0x03, 16(R11)(R8*1), Z13, Z13
 	VUNPCKLPS       Z10, Z9, Z21
 	VUNPCKLPS       Z13, Z11, Z22
 	VUNPCKLPD       Z22, Z21, Z23
@@ -381,7 +389,7 @@ loop11:
 	VPDPBUSD.BCST   228(AX), Z8, Z18
 	VPDPBUSD.BCST   268(AX), Z8, Z19
 	VPDPBUSD.BCST   308(AX), Z8, Z20
-	VMOVUPS         (R11), Z8
+	VMOVUPS         (CX), Z8
 	VCVTDQ2PS       Z12, Z9
 	VBROADCASTSS    32(AX), Z10
 	VMULPS          Z10, Z8, Z10
@@ -414,19 +422,20 @@ loop11:
 	VBROADCASTSS    312(AX), Z10
 	VMULPS          Z10, Z8, Z8
 	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+32, CX
-	ADDQ            $+32, DI
-	ADDQ            $+32, R8
+	ADDQ            $+32, SI
 	ADDQ            $+32, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop11
+	ADDQ            $+32, R10
+	ADDQ            $+32, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop10
 
-skip10:
+skip9:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -450,125 +459,26 @@ skip10:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+512, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel5
-	JMP     done3
+	JGT     panel8
+	JMP     done6
 
-skip4:
+skip7:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip12
+	JLT  skip11
 
-panel13:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip14
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip14:
-	ADDQ $-8, R11
-
-loop15:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done16
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip17
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip17:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop15
-
-done16:
+panel12:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -581,53 +491,51 @@ done16:
 	VMOVUPS (AX), Z3
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip18
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip13
 
-loop19:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	PREFETCHT0      2304(R10)
-	PREFETCHT0      2368(R10)
-	PREFETCHT0      2432(R10)
-	PREFETCHT0      2496(R10)
-	ADDQ            $+512, R10
-	VBROADCASTSS    table<>+132(SB), Z4
-	VBROADCASTF32X4 (CX), Z5
-	VINSERTF32X4    $0x01, (DI), Z5, Z5
-	VINSERTF32X4    $0x02, (R8), Z5, Z5
-	VINSERTF32X4    $0x03, (R9), Z5, Z5
-	VBROADCASTF32X4 (CX)(DX*1), Z6
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z6, Z6
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z6, Z6
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z6, Z6
-	VBROADCASTF32X4 (CX)(BX*1), Z7
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z7, Z7
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z7, Z7
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z7, Z7
-	VBROADCASTF32X4 (CX)(SI*1), Z8
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z8, Z8
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z8, Z8
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z8, Z8
+loop14:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	PREFETCHT0      2432(R12)
+	PREFETCHT0      2496(R12)
+	ADDQ            $+512, R12
+	VBROADCASTSS    table<>+68(SB), Z4
+	VBROADCASTF32X4 (SI), Z5
+	VINSERTF32X4    $0x01, (R9), Z5, Z5
+	VINSERTF32X4    $0x02, (R10), Z5, Z5
+	VINSERTF32X4    $0x03, (R11), Z5, Z5
+	VBROADCASTF32X4 (SI)(BX*1), Z6
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(DI*1), Z7
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z7, Z7
+	VBROADCASTF32X4 (SI)(R8*1), Z8
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z8, Z8
 	VUNPCKLPS       Z6, Z5, Z9
 	VUNPCKLPS       Z8, Z7, Z10
 	VUNPCKLPD       Z10, Z9, Z11
@@ -660,22 +568,22 @@ loop19:
 	VPDPBUSD.BCST   52(AX), Z5, Z10
 	VPDPBUSD.BCST   92(AX), Z5, Z11
 	VPDPBUSD.BCST   132(AX), Z5, Z12
-	VBROADCASTF32X4 16(CX), Z5
-	VINSERTF32X4    $0x01, 16(DI), Z5, Z5
-	VINSERTF32X4    $0x02, 16(R8), Z5, Z5
-	VINSERTF32X4    $0x03, 16(R9), Z5, Z5
-	VBROADCASTF32X4 16(CX)(DX*1), Z6
-	VINSERTF32X4    $0x01, 16(DI)(DX*1), Z6, Z6
-	VINSERTF32X4    $0x02, 16(R8)(DX*1), Z6, Z6
-	VINSERTF32X4    $0x03, 16(R9)(DX*1), Z6, Z6
-	VBROADCASTF32X4 16(CX)(BX*1), Z7
-	VINSERTF32X4    $0x01, 16(DI)(BX*1), Z7, Z7
-	VINSERTF32X4    $0x02, 16(R8)(BX*1), Z7, Z7
-	VINSERTF32X4    $0x03, 16(R9)(BX*1), Z7, Z7
-	VBROADCASTF32X4 16(CX)(SI*1), Z9
-	VINSERTF32X4    $0x01, 16(DI)(SI*1), Z9, Z9
-	VINSERTF32X4    $0x02, 16(R8)(SI*1), Z9, Z9
-	VINSERTF32X4    $0x03, 16(R9)(SI*1), Z9, Z9
+	VBROADCASTF32X4 16(SI), Z5
+	VINSERTF32X4    $0x01, 16(R9), Z5, Z5
+	VINSERTF32X4    $0x02, 16(R10), Z5, Z5
+	VINSERTF32X4    $0x03, 16(R11), Z5, Z5
+	VBROADCASTF32X4 16(SI)(BX*1), Z6
+	VINSERTF32X4    $0x01, 16(R9)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x02, 16(R10)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x03, 16(R11)(BX*1), Z6, Z6
+	VBROADCASTF32X4 16(SI)(DI*1), Z7
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z7, Z7
+	VBROADCASTF32X4 16(SI)(R8*1), Z9
+	VINSERTF32X4    $0x01, 16(R9)(R8*1), Z9, Z9
+	VINSERTF32X4    $0x02, 16(R10)(R8*1), Z9, Z9
+	VINSERTF32X4    $0x03, 16(R11)(R8*1), Z9, Z9
 	VUNPCKLPS       Z6, Z5, Z13
 	VUNPCKLPS       Z9, Z7, Z14
 	VUNPCKLPD       Z14, Z13, Z15
@@ -704,7 +612,7 @@ loop19:
 	VPDPBUSD.BCST   68(AX), Z4, Z10
 	VPDPBUSD.BCST   108(AX), Z4, Z11
 	VPDPBUSD.BCST   148(AX), Z4, Z12
-	VMOVUPS         (R11), Z4
+	VMOVUPS         (CX), Z4
 	VCVTDQ2PS       Z8, Z5
 	VBROADCASTSS    32(AX), Z6
 	VMULPS          Z6, Z4, Z6
@@ -721,19 +629,20 @@ loop19:
 	VBROADCASTSS    152(AX), Z6
 	VMULPS          Z6, Z4, Z4
 	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+32, CX
-	ADDQ            $+32, DI
-	ADDQ            $+32, R8
+	ADDQ            $+32, SI
 	ADDQ            $+32, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop19
+	ADDQ            $+32, R10
+	ADDQ            $+32, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop14
 
-skip18:
+skip13:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -749,125 +658,26 @@ skip18:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+512, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel13
-	JMP     done3
+	JGT     panel12
+	JMP     done6
 
-skip12:
+skip11:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip20
+	JLT  skip15
 
-panel21:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip22
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip22:
-	ADDQ $-8, R11
-
-loop23:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done24
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip25
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip25:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop23
-
-done24:
+panel16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -878,53 +688,51 @@ done24:
 	VMOVUPS (AX), Z2
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip26
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip17
 
-loop27:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	PREFETCHT0      2304(R10)
-	PREFETCHT0      2368(R10)
-	PREFETCHT0      2432(R10)
-	PREFETCHT0      2496(R10)
-	ADDQ            $+512, R10
-	VBROADCASTSS    table<>+132(SB), Z3
-	VBROADCASTF32X4 (CX), Z4
-	VINSERTF32X4    $0x01, (DI), Z4, Z4
-	VINSERTF32X4    $0x02, (R8), Z4, Z4
-	VINSERTF32X4    $0x03, (R9), Z4, Z4
-	VBROADCASTF32X4 (CX)(DX*1), Z5
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z5, Z5
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z5, Z5
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z5, Z5
-	VBROADCASTF32X4 (CX)(BX*1), Z6
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z6, Z6
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z6, Z6
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z6, Z6
-	VBROADCASTF32X4 (CX)(SI*1), Z7
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z7, Z7
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z7, Z7
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z7, Z7
+loop18:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	PREFETCHT0      2432(R12)
+	PREFETCHT0      2496(R12)
+	ADDQ            $+512, R12
+	VBROADCASTSS    table<>+68(SB), Z3
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
 	VUNPCKLPS       Z5, Z4, Z8
 	VUNPCKLPS       Z7, Z6, Z9
 	VUNPCKLPD       Z9, Z8, Z10
@@ -952,22 +760,22 @@ loop27:
 	VPDPBUSD.BCST   12(AX), Z4, Z7
 	VPDPBUSD.BCST   52(AX), Z4, Z9
 	VPDPBUSD.BCST   92(AX), Z4, Z10
-	VBROADCASTF32X4 16(CX), Z4
-	VINSERTF32X4    $0x01, 16(DI), Z4, Z4
-	VINSERTF32X4    $0x02, 16(R8), Z4, Z4
-	VINSERTF32X4    $0x03, 16(R9), Z4, Z4
-	VBROADCASTF32X4 16(CX)(DX*1), Z5
-	VINSERTF32X4    $0x01, 16(DI)(DX*1), Z5, Z5
-	VINSERTF32X4    $0x02, 16(R8)(DX*1), Z5, Z5
-	VINSERTF32X4    $0x03, 16(R9)(DX*1), Z5, Z5
-	VBROADCASTF32X4 16(CX)(BX*1), Z6
-	VINSERTF32X4    $0x01, 16(DI)(BX*1), Z6, Z6
-	VINSERTF32X4    $0x02, 16(R8)(BX*1), Z6, Z6
-	VINSERTF32X4    $0x03, 16(R9)(BX*1), Z6, Z6
-	VBROADCASTF32X4 16(CX)(SI*1), Z8
-	VINSERTF32X4    $0x01, 16(DI)(SI*1), Z8, Z8
-	VINSERTF32X4    $0x02, 16(R8)(SI*1), Z8, Z8
-	VINSERTF32X4    $0x03, 16(R9)(SI*1), Z8, Z8
+	VBROADCASTF32X4 16(SI), Z4
+	VINSERTF32X4    $0x01, 16(R9), Z4, Z4
+	VINSERTF32X4    $0x02, 16(R10), Z4, Z4
+	VINSERTF32X4    $0x03, 16(R11), Z4, Z4
+	VBROADCASTF32X4 16(SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, 16(R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, 16(R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, 16(R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 16(SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 16(SI)(R8*1), Z8
+	VINSERTF32X4    $0x01, 16(R9)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x02, 16(R10)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x03, 16(R11)(R8*1), Z8, Z8
 	VUNPCKLPS       Z5, Z4, Z11
 	VUNPCKLPS       Z8, Z6, Z12
 	VUNPCKLPD       Z12, Z11, Z13
@@ -992,7 +800,7 @@ loop27:
 	VPDPBUSD.BCST   28(AX), Z3, Z7
 	VPDPBUSD.BCST   68(AX), Z3, Z9
 	VPDPBUSD.BCST   108(AX), Z3, Z10
-	VMOVUPS         (R11), Z3
+	VMOVUPS         (CX), Z3
 	VCVTDQ2PS       Z7, Z4
 	VBROADCASTSS    32(AX), Z5
 	VMULPS          Z5, Z3, Z5
@@ -1005,19 +813,20 @@ loop27:
 	VBROADCASTSS    112(AX), Z5
 	VMULPS          Z5, Z3, Z3
 	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+32, CX
-	ADDQ            $+32, DI
-	ADDQ            $+32, R8
+	ADDQ            $+32, SI
 	ADDQ            $+32, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop27
+	ADDQ            $+32, R10
+	ADDQ            $+32, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop18
 
-skip26:
+skip17:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1031,125 +840,26 @@ skip26:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+512, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done3
+	JGT     panel16
+	JMP     done6
 
-skip20:
+skip15:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip28
+	JLT  skip19
 
-panel29:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip30
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip30:
-	ADDQ $-8, R11
-
-loop31:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done32
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip33
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip33:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop31
-
-done32:
+panel20:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1158,53 +868,51 @@ done32:
 	VMOVUPS (AX), Z1
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip34
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip21
 
-loop35:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	PREFETCHT0      2304(R10)
-	PREFETCHT0      2368(R10)
-	PREFETCHT0      2432(R10)
-	PREFETCHT0      2496(R10)
-	ADDQ            $+512, R10
-	VBROADCASTSS    table<>+132(SB), Z2
-	VBROADCASTF32X4 (CX), Z3
-	VINSERTF32X4    $0x01, (DI), Z3, Z3
-	VINSERTF32X4    $0x02, (R8), Z3, Z3
-	VINSERTF32X4    $0x03, (R9), Z3, Z3
-	VBROADCASTF32X4 (CX)(DX*1), Z4
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z4, Z4
-	VBROADCASTF32X4 (CX)(BX*1), Z5
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z5, Z5
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z5, Z5
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z5, Z5
-	VBROADCASTF32X4 (CX)(SI*1), Z6
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z6, Z6
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z6, Z6
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z6, Z6
+loop22:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	PREFETCHT0      2432(R12)
+	PREFETCHT0      2496(R12)
+	ADDQ            $+512, R12
+	VBROADCASTSS    table<>+68(SB), Z2
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
 	VUNPCKLPS       Z4, Z3, Z7
 	VUNPCKLPS       Z6, Z5, Z8
 	VUNPCKLPD       Z8, Z7, Z9
@@ -1227,22 +935,22 @@ loop35:
 	VXORPS          Z2, Z3, Z3
 	VPDPBUSD.BCST   12(AX), Z3, Z6
 	VPDPBUSD.BCST   52(AX), Z3, Z8
-	VBROADCASTF32X4 16(CX), Z3
-	VINSERTF32X4    $0x01, 16(DI), Z3, Z3
-	VINSERTF32X4    $0x02, 16(R8), Z3, Z3
-	VINSERTF32X4    $0x03, 16(R9), Z3, Z3
-	VBROADCASTF32X4 16(CX)(DX*1), Z4
-	VINSERTF32X4    $0x01, 16(DI)(DX*1), Z4, Z4
-	VINSERTF32X4    $0x02, 16(R8)(DX*1), Z4, Z4
-	VINSERTF32X4    $0x03, 16(R9)(DX*1), Z4, Z4
-	VBROADCASTF32X4 16(CX)(BX*1), Z5
-	VINSERTF32X4    $0x01, 16(DI)(BX*1), Z5, Z5
-	VINSERTF32X4    $0x02, 16(R8)(BX*1), Z5, Z5
-	VINSERTF32X4    $0x03, 16(R9)(BX*1), Z5, Z5
-	VBROADCASTF32X4 16(CX)(SI*1), Z7
-	VINSERTF32X4    $0x01, 16(DI)(SI*1), Z7, Z7
-	VINSERTF32X4    $0x02, 16(R8)(SI*1), Z7, Z7
-	VINSERTF32X4    $0x03, 16(R9)(SI*1), Z7, Z7
+	VBROADCASTF32X4 16(SI), Z3
+	VINSERTF32X4    $0x01, 16(R9), Z3, Z3
+	VINSERTF32X4    $0x02, 16(R10), Z3, Z3
+	VINSERTF32X4    $0x03, 16(R11), Z3, Z3
+	VBROADCASTF32X4 16(SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, 16(R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, 16(R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, 16(R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 16(SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 16(SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, 16(R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, 16(R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, 16(R11)(R8*1), Z7, Z7
 	VUNPCKLPS       Z4, Z3, Z9
 	VUNPCKLPS       Z7, Z5, Z10
 	VUNPCKLPD       Z10, Z9, Z11
@@ -1263,7 +971,7 @@ loop35:
 	VXORPS          Z2, Z3, Z2
 	VPDPBUSD.BCST   28(AX), Z2, Z6
 	VPDPBUSD.BCST   68(AX), Z2, Z8
-	VMOVUPS         (R11), Z2
+	VMOVUPS         (CX), Z2
 	VCVTDQ2PS       Z6, Z3
 	VBROADCASTSS    32(AX), Z4
 	VMULPS          Z4, Z2, Z4
@@ -1272,19 +980,20 @@ loop35:
 	VBROADCASTSS    72(AX), Z4
 	VMULPS          Z4, Z2, Z2
 	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+32, CX
-	ADDQ            $+32, DI
-	ADDQ            $+32, R8
+	ADDQ            $+32, SI
 	ADDQ            $+32, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop35
+	ADDQ            $+32, R10
+	ADDQ            $+32, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop22
 
-skip34:
+skip21:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1296,178 +1005,77 @@ skip34:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+512, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
-	JMP     done3
+	JGT     panel20
+	JMP     done6
 
-skip28:
+skip19:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip36
+	JLT  skip23
 
-panel37:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip38
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip38:
-	ADDQ $-8, R11
-
-loop39:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done40
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip41
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip41:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop39
-
-done40:
+panel24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
 	VMOVUPS (AX), Z0
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip42
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip25
 
-loop43:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	PREFETCHT0      2304(R10)
-	PREFETCHT0      2368(R10)
-	PREFETCHT0      2432(R10)
-	PREFETCHT0      2496(R10)
-	ADDQ            $+512, R10
-	VBROADCASTSS    table<>+132(SB), Z1
-	VBROADCASTF32X4 (CX), Z2
-	VINSERTF32X4    $0x01, (DI), Z2, Z2
-	VINSERTF32X4    $0x02, (R8), Z2, Z2
-	VINSERTF32X4    $0x03, (R9), Z2, Z2
-	VBROADCASTF32X4 (CX)(DX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z3, Z3
-	VBROADCASTF32X4 (CX)(BX*1), Z4
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z4, Z4
-	VBROADCASTF32X4 (CX)(SI*1), Z5
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z5, Z5
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z5, Z5
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z5, Z5
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	PREFETCHT0      2432(R12)
+	PREFETCHT0      2496(R12)
+	ADDQ            $+512, R12
+	VBROADCASTSS    table<>+68(SB), Z1
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
 	VUNPCKLPS       Z3, Z2, Z6
 	VUNPCKLPS       Z5, Z4, Z7
 	VUNPCKLPD       Z7, Z6, Z8
@@ -1485,22 +1093,22 @@ loop43:
 	VPDPBUSD.BCST   8(AX), Z3, Z5
 	VXORPS          Z1, Z2, Z2
 	VPDPBUSD.BCST   12(AX), Z2, Z5
-	VBROADCASTF32X4 16(CX), Z2
-	VINSERTF32X4    $0x01, 16(DI), Z2, Z2
-	VINSERTF32X4    $0x02, 16(R8), Z2, Z2
-	VINSERTF32X4    $0x03, 16(R9), Z2, Z2
-	VBROADCASTF32X4 16(CX)(DX*1), Z3
-	VINSERTF32X4    $0x01, 16(DI)(DX*1), Z3, Z3
-	VINSERTF32X4    $0x02, 16(R8)(DX*1), Z3, Z3
-	VINSERTF32X4    $0x03, 16(R9)(DX*1), Z3, Z3
-	VBROADCASTF32X4 16(CX)(BX*1), Z4
-	VINSERTF32X4    $0x01, 16(DI)(BX*1), Z4, Z4
-	VINSERTF32X4    $0x02, 16(R8)(BX*1), Z4, Z4
-	VINSERTF32X4    $0x03, 16(R9)(BX*1), Z4, Z4
-	VBROADCASTF32X4 16(CX)(SI*1), Z6
-	VINSERTF32X4    $0x01, 16(DI)(SI*1), Z6, Z6
-	VINSERTF32X4    $0x02, 16(R8)(SI*1), Z6, Z6
-	VINSERTF32X4    $0x03, 16(R9)(SI*1), Z6, Z6
+	VBROADCASTF32X4 16(SI), Z2
+	VINSERTF32X4    $0x01, 16(R9), Z2, Z2
+	VINSERTF32X4    $0x02, 16(R10), Z2, Z2
+	VINSERTF32X4    $0x03, 16(R11), Z2, Z2
+	VBROADCASTF32X4 16(SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, 16(R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, 16(R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, 16(R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 16(SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 16(SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, 16(R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, 16(R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, 16(R11)(R8*1), Z6, Z6
 	VUNPCKLPS       Z3, Z2, Z7
 	VUNPCKLPS       Z6, Z4, Z8
 	VUNPCKLPD       Z8, Z7, Z9
@@ -1517,24 +1125,25 @@ loop43:
 	VPDPBUSD.BCST   24(AX), Z3, Z5
 	VXORPS          Z1, Z2, Z1
 	VPDPBUSD.BCST   28(AX), Z1, Z5
-	VMOVUPS         (R11), Z1
+	VMOVUPS         (CX), Z1
 	VCVTDQ2PS       Z5, Z2
 	VBROADCASTSS    32(AX), Z3
 	VMULPS          Z3, Z1, Z1
 	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+32, CX
-	ADDQ            $+32, DI
-	ADDQ            $+32, R8
+	ADDQ            $+32, SI
 	ADDQ            $+32, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop43
+	ADDQ            $+32, R10
+	ADDQ            $+32, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
 
-skip42:
+skip25:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1544,176 +1153,75 @@ skip42:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+512, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel37
-	JMP     done3
+	JGT     panel24
+	JMP     done6
 
-skip36:
-done3:
+skip23:
+done6:
 	VZEROUPPER
 	RET
 
-// func q8_pack_AVX512VNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int8x32_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·q8_pack_AVX512VNNI(SB), NOSPLIT, $0-120
-panel44:
-	MOVQ         scratch_base+96(FP), AX
-	MOVQ         rowBlocks+72(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+48(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+88(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip45
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip45:
-	ADDQ $-8, R11
-
-loop46:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done47
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip48
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip48:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop46
-
-done47:
+TEXT ·int8x32_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel27:
 	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+72(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+24(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
 	LEAQ  (DI)(BX*1), R8
-	ADDQ  BX, R8
-	LEAQ  (R8)(BX*1), R9
-	ADDQ  BX, R9
-	MOVQ  $+16, R10
-	IMULQ DX, R10
-	ADDQ  CX, R10
-	MOVQ  scratch_base+96(FP), R11
-	MOVQ  blocks+88(FP), R12
-	CMPQ  R12, $+1
-	JLT   skip49
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip28
 
-loop50:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	PREFETCHT0      2304(R10)
-	PREFETCHT0      2368(R10)
-	PREFETCHT0      2432(R10)
-	PREFETCHT0      2496(R10)
-	ADDQ            $+512, R10
-	VBROADCASTSS    table<>+132(SB), Z0
-	VBROADCASTF32X4 (CX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (CX)(DX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z2, Z2
-	VBROADCASTF32X4 (CX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (CX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
+loop29:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	PREFETCHT0      2432(R12)
+	PREFETCHT0      2496(R12)
+	ADDQ            $+512, R12
+	VBROADCASTSS    table<>+68(SB), Z0
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
 	VUNPCKLPS       Z2, Z1, Z5
 	VUNPCKLPS       Z4, Z3, Z6
 	VUNPCKLPD       Z6, Z5, Z7
@@ -1730,22 +1238,22 @@ loop50:
 	VMOVUPS         Z2, 512(AX)
 	VXORPS          Z0, Z1, Z1
 	VMOVUPS         Z1, 768(AX)
-	VBROADCASTF32X4 16(CX), Z1
-	VINSERTF32X4    $0x01, 16(DI), Z1, Z1
-	VINSERTF32X4    $0x02, 16(R8), Z1, Z1
-	VINSERTF32X4    $0x03, 16(R9), Z1, Z1
-	VBROADCASTF32X4 16(CX)(DX*1), Z2
-	VINSERTF32X4    $0x01, 16(DI)(DX*1), Z2, Z2
-	VINSERTF32X4    $0x02, 16(R8)(DX*1), Z2, Z2
-	VINSERTF32X4    $0x03, 16(R9)(DX*1), Z2, Z2
-	VBROADCASTF32X4 16(CX)(BX*1), Z3
-	VINSERTF32X4    $0x01, 16(DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, 16(R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, 16(R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 16(CX)(SI*1), Z4
-	VINSERTF32X4    $0x01, 16(DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, 16(R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, 16(R9)(SI*1), Z4, Z4
+	VBROADCASTF32X4 16(SI), Z1
+	VINSERTF32X4    $0x01, 16(R9), Z1, Z1
+	VINSERTF32X4    $0x02, 16(R10), Z1, Z1
+	VINSERTF32X4    $0x03, 16(R11), Z1, Z1
+	VBROADCASTF32X4 16(SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, 16(R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, 16(R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, 16(R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 16(SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 16(SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, 16(R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, 16(R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, 16(R11)(R8*1), Z4, Z4
 	VUNPCKLPS       Z2, Z1, Z5
 	VUNPCKLPS       Z4, Z3, Z6
 	VUNPCKLPD       Z6, Z5, Z7
@@ -1762,63 +1270,59 @@ loop50:
 	VMOVUPS         Z2, 1536(AX)
 	VXORPS          Z0, Z1, Z0
 	VMOVUPS         Z0, 1792(AX)
-	VMOVUPS         (R11), Z0
+	VMOVUPS         (CX), Z0
 	VMOVUPS         Z0, 2048(AX)
+	ADDQ            $+64, CX
 	ADDQ            $+2304, AX
-	ADDQ            $+32, CX
-	ADDQ            $+32, DI
-	ADDQ            $+32, R8
+	ADDQ            $+32, SI
 	ADDQ            $+32, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop50
+	ADDQ            $+32, R10
+	ADDQ            $+32, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop29
 
-skip49:
+skip28:
+	MOVQ  CX, factors_base+72(FP)
 	MOVQ  $+64, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, dst_base+0(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+512, CX
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+24(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+24(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+32, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+48(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+48(FP)
 	MOVQ  $-16, AX
-	MOVQ  n+80(FP), CX
+	MOVQ  n+56(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+80(FP)
+	MOVQ  AX, n+56(FP)
 	CMPQ  AX, $+0
-	JGT   panel44
+	JGT   panel27
 	VZEROUPPER
 	RET
 
-// func q8_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// func biased_x32_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
 // Requires: AVX, AVX512F, AVX512VNNI
-TEXT ·q8_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
+TEXT ·biased_x32_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
 	MOVQ xStep+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip51
+	JLT  skip30
 
-loop52:
+loop31:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip53
+	JLT  skip32
 
-loop54:
+loop33:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -2031,7 +1535,6 @@ loop54:
 	VMOVUPS      2112(DI), Z1
 	VMOVUPS      2176(DI), Z2
 	VMOVUPS      2240(DI), Z3
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Z20
@@ -2138,9 +1641,9 @@ loop54:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop54
+	JGE          loop33
 
-skip53:
+skip32:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2149,20 +1652,21 @@ skip53:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop52
+	JGE   loop31
 
-skip51:
+skip30:
 	CMPQ BX, $+1
-	JLT  skip55
+	JLT  skip34
 
-loop56:
+loop35:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip57
+	JLT  skip36
 
-loop58:
+loop37:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
@@ -2243,7 +1747,6 @@ loop58:
 	VMOVUPS      2112(DI), Z1
 	VMOVUPS      2176(DI), Z2
 	VMOVUPS      2240(DI), Z3
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Z8
@@ -2275,9 +1778,9 @@ loop58:
 	ADDQ         $+2304, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop58
+	JGE          loop37
 
-skip57:
+skip36:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -2286,26 +1789,26 @@ skip57:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop56
+	JGE   loop35
 
-skip55:
+skip34:
 	VZEROUPPER
 	RET
 
-// func q4_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// func int4x32_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·q4_layOut_AVX512VNNI(SB), NOSPLIT, $0-104
+TEXT ·int4x32_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
 	MOVQ            dst_base+0(FP), AX
 	MOVQ            step+24(FP), CX
 	SHLQ            $0x02, CX
 	MOVQ            fields_base+32(FP), DX
 	MOVQ            scales_base+56(FP), BX
-	MOVQ            order_base+80(FP), SI
+	MOVQ            order_base+88(FP), SI
 	VBROADCASTF32X4 (SI), Z0
 	VINSERTF32X4    $0x01, (SI), Z0, Z0
 	VINSERTF32X4    $0x02, (SI), Z0, Z0
 	VINSERTF32X4    $0x03, (SI), Z0, Z0
-	MOVQ            scales_len+64(FP), SI
+	MOVQ            blocks+80(FP), SI
 	CMPQ            SI, $+1
 	JLT             skip1
 
@@ -2322,14 +1825,14 @@ loop2:
 	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
 	VPSHUFB         Z0, Z1, Z1
 	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
 	VXORPS          Z1, Z1, Z1
 	VPMOVSXBD       (DX), Z2
 	VPSUBD          Z2, Z1, Z1
 	VPMOVSXBD       16(DX), Z2
 	VPSUBD          Z2, Z1, Z1
-	VPBROADCASTW    (BX), Z2
-	VPSLLD          $0x10, Z2, Z2
-	VMOVSS          X2, 32(AX)
 	VSHUFF32X4      $0x4e, Z1, Z1, Z2
 	VPADDD          Z2, Z1, Z1
 	VSHUFF32X4      $0xb1, Z1, Z1, Z2
@@ -2351,107 +1854,14 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q4_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int4x32_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·q4_dots_AVX512VNNI(SB), NOSPLIT, $0-168
+TEXT ·int4x32_dots_AVX512VNNI(SB), NOSPLIT, $0-144
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip6
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip6:
-	ADDQ $-8, R11
-
-loop7:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done8
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip9
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip9:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop7
-
-done8:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2472,88 +1882,87 @@ done8:
 	VMOVUPS (AX), Z7
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip10
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip6
 
-loop11:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	ADDQ            $+256, R10
-	VBROADCASTSS    table<>+136(SB), Z8
-	VBROADCASTSS    table<>+140(SB), Z9
-	VBROADCASTF32X4 (CX), Z10
-	VINSERTF32X4    $0x01, (DI), Z10, Z10
-	VINSERTF32X4    $0x02, (R8), Z10, Z10
-	VINSERTF32X4    $0x03, (R9), Z10, Z10
-	VBROADCASTF32X4 (CX)(DX*1), Z11
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z11, Z11
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z11, Z11
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z11, Z11
-	VBROADCASTF32X4 (CX)(BX*1), Z12
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z12, Z12
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z12, Z12
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z12, Z12
-	VBROADCASTF32X4 (CX)(SI*1), Z13
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z13, Z13
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z13, Z13
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z13, Z13
-	VUNPCKLPS       Z11, Z10, Z14
-	VUNPCKLPS       Z13, Z12, Z15
-	VUNPCKLPD       Z15, Z14, Z16
-	VUNPCKHPD       Z15, Z14, Z14
-	VUNPCKHPS       Z11, Z10, Z10
-	VUNPCKHPS       Z13, Z12, Z11
-	VUNPCKLPD       Z11, Z10, Z12
-	VUNPCKHPD       Z11, Z10, Z10
-	VXORPS          Z8, Z16, Z11
-	VANDPS          Z9, Z11, Z13
+loop7:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTSS    table<>+72(SB), Z8
+	VBROADCASTF32X4 (SI), Z9
+	VINSERTF32X4    $0x01, (R9), Z9, Z9
+	VINSERTF32X4    $0x02, (R10), Z9, Z9
+	VINSERTF32X4    $0x03, (R11), Z9, Z9
+	VBROADCASTF32X4 (SI)(BX*1), Z10
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(DI*1), Z11
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z11, Z11
+	VBROADCASTF32X4 (SI)(R8*1), Z12
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z12, Z12
+	VUNPCKLPS       Z10, Z9, Z13
+	VUNPCKLPS       Z12, Z11, Z14
+	VUNPCKLPD       Z14, Z13, Z15
+	VUNPCKHPD       Z14, Z13, Z13
+	VUNPCKHPS       Z10, Z9, Z9
+	VUNPCKHPS       Z12, Z11, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VXORPS          Z8, Z9, Z9
+	VXORPS          Z8, Z15, Z10
+	VBROADCASTSS    table<>+76(SB), Z12
+	VANDPS          Z12, Z10, Z14
 	VBROADCASTSS    36(AX), Z15
-	VPDPBUSD.BCST   (AX), Z13, Z15
+	VPDPBUSD.BCST   (AX), Z14, Z15
 	VBROADCASTSS    76(AX), Z16
-	VPDPBUSD.BCST   40(AX), Z13, Z16
+	VPDPBUSD.BCST   40(AX), Z14, Z16
 	VBROADCASTSS    116(AX), Z17
-	VPDPBUSD.BCST   80(AX), Z13, Z17
+	VPDPBUSD.BCST   80(AX), Z14, Z17
 	VBROADCASTSS    156(AX), Z18
-	VPDPBUSD.BCST   120(AX), Z13, Z18
+	VPDPBUSD.BCST   120(AX), Z14, Z18
 	VBROADCASTSS    196(AX), Z19
-	VPDPBUSD.BCST   160(AX), Z13, Z19
+	VPDPBUSD.BCST   160(AX), Z14, Z19
 	VBROADCASTSS    236(AX), Z20
-	VPDPBUSD.BCST   200(AX), Z13, Z20
+	VPDPBUSD.BCST   200(AX), Z14, Z20
 	VBROADCASTSS    276(AX), Z21
-	VPDPBUSD.BCST   240(AX), Z13, Z21
+	VPDPBUSD.BCST   240(AX), Z14, Z21
 	VBROADCASTSS    316(AX), Z22
-	VPDPBUSD.BCST   280(AX), Z13, Z22
-	VPSRLD          $0x04, Z11, Z11
-	VANDPS          Z9, Z11, Z11
-	VPDPBUSD.BCST   4(AX), Z11, Z15
-	VPDPBUSD.BCST   44(AX), Z11, Z16
-	VPDPBUSD.BCST   84(AX), Z11, Z17
-	VPDPBUSD.BCST   124(AX), Z11, Z18
-	VPDPBUSD.BCST   164(AX), Z11, Z19
-	VPDPBUSD.BCST   204(AX), Z11, Z20
-	VPDPBUSD.BCST   244(AX), Z11, Z21
-	VPDPBUSD.BCST   284(AX), Z11, Z22
-	VXORPS          Z8, Z14, Z11
-	VANDPS          Z9, Z11, Z13
+	VPDPBUSD.BCST   280(AX), Z14, Z22
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z12, Z10, Z10
+	VPDPBUSD.BCST   4(AX), Z10, Z15
+	VPDPBUSD.BCST   44(AX), Z10, Z16
+	VPDPBUSD.BCST   84(AX), Z10, Z17
+	VPDPBUSD.BCST   124(AX), Z10, Z18
+	VPDPBUSD.BCST   164(AX), Z10, Z19
+	VPDPBUSD.BCST   204(AX), Z10, Z20
+	VPDPBUSD.BCST   244(AX), Z10, Z21
+	VPDPBUSD.BCST   284(AX), Z10, Z22
+	VXORPS          Z8, Z13, Z10
+	VANDPS          Z12, Z10, Z13
 	VPDPBUSD.BCST   8(AX), Z13, Z15
 	VPDPBUSD.BCST   48(AX), Z13, Z16
 	VPDPBUSD.BCST   88(AX), Z13, Z17
@@ -2562,48 +1971,47 @@ loop11:
 	VPDPBUSD.BCST   208(AX), Z13, Z20
 	VPDPBUSD.BCST   248(AX), Z13, Z21
 	VPDPBUSD.BCST   288(AX), Z13, Z22
-	VPSRLD          $0x04, Z11, Z11
-	VANDPS          Z9, Z11, Z11
-	VPDPBUSD.BCST   12(AX), Z11, Z15
-	VPDPBUSD.BCST   52(AX), Z11, Z16
-	VPDPBUSD.BCST   92(AX), Z11, Z17
-	VPDPBUSD.BCST   132(AX), Z11, Z18
-	VPDPBUSD.BCST   172(AX), Z11, Z19
-	VPDPBUSD.BCST   212(AX), Z11, Z20
-	VPDPBUSD.BCST   252(AX), Z11, Z21
-	VPDPBUSD.BCST   292(AX), Z11, Z22
-	VXORPS          Z8, Z12, Z11
-	VANDPS          Z9, Z11, Z12
-	VPDPBUSD.BCST   16(AX), Z12, Z15
-	VPDPBUSD.BCST   56(AX), Z12, Z16
-	VPDPBUSD.BCST   96(AX), Z12, Z17
-	VPDPBUSD.BCST   136(AX), Z12, Z18
-	VPDPBUSD.BCST   176(AX), Z12, Z19
-	VPDPBUSD.BCST   216(AX), Z12, Z20
-	VPDPBUSD.BCST   256(AX), Z12, Z21
-	VPDPBUSD.BCST   296(AX), Z12, Z22
-	VPSRLD          $0x04, Z11, Z11
-	VANDPS          Z9, Z11, Z11
-	VPDPBUSD.BCST   20(AX), Z11, Z15
-	VPDPBUSD.BCST   60(AX), Z11, Z16
-	VPDPBUSD.BCST   100(AX), Z11, Z17
-	VPDPBUSD.BCST   140(AX), Z11, Z18
-	VPDPBUSD.BCST   180(AX), Z11, Z19
-	VPDPBUSD.BCST   220(AX), Z11, Z20
-	VPDPBUSD.BCST   260(AX), Z11, Z21
-	VPDPBUSD.BCST   300(AX), Z11, Z22
-	VXORPS          Z8, Z10, Z8
-	VANDPS          Z9, Z8, Z10
-	VPDPBUSD.BCST   24(AX), Z10, Z15
-	VPDPBUSD.BCST   64(AX), Z10, Z16
-	VPDPBUSD.BCST   104(AX), Z10, Z17
-	VPDPBUSD.BCST   144(AX), Z10, Z18
-	VPDPBUSD.BCST   184(AX), Z10, Z19
-	VPDPBUSD.BCST   224(AX), Z10, Z20
-	VPDPBUSD.BCST   264(AX), Z10, Z21
-	VPDPBUSD.BCST   304(AX), Z10, Z22
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z12, Z10, Z10
+	VPDPBUSD.BCST   12(AX), Z10, Z15
+	VPDPBUSD.BCST   52(AX), Z10, Z16
+	VPDPBUSD.BCST   92(AX), Z10, Z17
+	VPDPBUSD.BCST   132(AX), Z10, Z18
+	VPDPBUSD.BCST   172(AX), Z10, Z19
+	VPDPBUSD.BCST   212(AX), Z10, Z20
+	VPDPBUSD.BCST   252(AX), Z10, Z21
+	VPDPBUSD.BCST   292(AX), Z10, Z22
+	VXORPS          Z8, Z11, Z8
+	VANDPS          Z12, Z8, Z10
+	VPDPBUSD.BCST   16(AX), Z10, Z15
+	VPDPBUSD.BCST   56(AX), Z10, Z16
+	VPDPBUSD.BCST   96(AX), Z10, Z17
+	VPDPBUSD.BCST   136(AX), Z10, Z18
+	VPDPBUSD.BCST   176(AX), Z10, Z19
+	VPDPBUSD.BCST   216(AX), Z10, Z20
+	VPDPBUSD.BCST   256(AX), Z10, Z21
+	VPDPBUSD.BCST   296(AX), Z10, Z22
 	VPSRLD          $0x04, Z8, Z8
-	VANDPS          Z9, Z8, Z8
+	VANDPS          Z12, Z8, Z8
+	VPDPBUSD.BCST   20(AX), Z8, Z15
+	VPDPBUSD.BCST   60(AX), Z8, Z16
+	VPDPBUSD.BCST   100(AX), Z8, Z17
+	VPDPBUSD.BCST   140(AX), Z8, Z18
+	VPDPBUSD.BCST   180(AX), Z8, Z19
+	VPDPBUSD.BCST   220(AX), Z8, Z20
+	VPDPBUSD.BCST   260(AX), Z8, Z21
+	VPDPBUSD.BCST   300(AX), Z8, Z22
+	VANDPS          Z12, Z9, Z8
+	VPDPBUSD.BCST   24(AX), Z8, Z15
+	VPDPBUSD.BCST   64(AX), Z8, Z16
+	VPDPBUSD.BCST   104(AX), Z8, Z17
+	VPDPBUSD.BCST   144(AX), Z8, Z18
+	VPDPBUSD.BCST   184(AX), Z8, Z19
+	VPDPBUSD.BCST   224(AX), Z8, Z20
+	VPDPBUSD.BCST   264(AX), Z8, Z21
+	VPDPBUSD.BCST   304(AX), Z8, Z22
+	VPSRLD          $0x04, Z9, Z8
+	VANDPS          Z12, Z8, Z8
 	VPDPBUSD.BCST   28(AX), Z8, Z15
 	VPDPBUSD.BCST   68(AX), Z8, Z16
 	VPDPBUSD.BCST   108(AX), Z8, Z17
@@ -2612,7 +2020,7 @@ loop11:
 	VPDPBUSD.BCST   228(AX), Z8, Z20
 	VPDPBUSD.BCST   268(AX), Z8, Z21
 	VPDPBUSD.BCST   308(AX), Z8, Z22
-	VMOVUPS         (R11), Z8
+	VMOVUPS         (CX), Z8
 	VCVTDQ2PS       Z15, Z9
 	VBROADCASTSS    32(AX), Z10
 	VMULPS          Z10, Z8, Z10
@@ -2645,19 +2053,20 @@ loop11:
 	VBROADCASTSS    312(AX), Z10
 	VMULPS          Z10, Z8, Z8
 	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+16, CX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
+	ADDQ            $+16, SI
 	ADDQ            $+16, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop11
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop7
 
-skip10:
+skip6:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2681,22 +2090,16 @@ skip10:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
 	JGT     panel5
 	JMP     done3
@@ -2704,102 +2107,9 @@ skip10:
 skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip12
+	JLT  skip8
 
-panel13:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip14
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip14:
-	ADDQ $-8, R11
-
-loop15:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done16
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip17
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip17:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop15
-
-done16:
+panel9:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2812,111 +2122,109 @@ done16:
 	VMOVUPS (AX), Z3
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip18
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip10
 
-loop19:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	ADDQ            $+256, R10
-	VBROADCASTSS    table<>+136(SB), Z4
-	VBROADCASTSS    table<>+140(SB), Z5
-	VBROADCASTF32X4 (CX), Z6
-	VINSERTF32X4    $0x01, (DI), Z6, Z6
-	VINSERTF32X4    $0x02, (R8), Z6, Z6
-	VINSERTF32X4    $0x03, (R9), Z6, Z6
-	VBROADCASTF32X4 (CX)(DX*1), Z7
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z7, Z7
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z7, Z7
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z7, Z7
-	VBROADCASTF32X4 (CX)(BX*1), Z8
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z8, Z8
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z8, Z8
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z8, Z8
-	VBROADCASTF32X4 (CX)(SI*1), Z9
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z9, Z9
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z9, Z9
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z9, Z9
-	VUNPCKLPS       Z7, Z6, Z10
-	VUNPCKLPS       Z9, Z8, Z11
-	VUNPCKLPD       Z11, Z10, Z12
-	VUNPCKHPD       Z11, Z10, Z10
-	VUNPCKHPS       Z7, Z6, Z6
-	VUNPCKHPS       Z9, Z8, Z7
-	VUNPCKLPD       Z7, Z6, Z8
-	VUNPCKHPD       Z7, Z6, Z6
-	VXORPS          Z4, Z12, Z7
-	VANDPS          Z5, Z7, Z9
+loop11:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTSS    table<>+72(SB), Z4
+	VBROADCASTF32X4 (SI), Z5
+	VINSERTF32X4    $0x01, (R9), Z5, Z5
+	VINSERTF32X4    $0x02, (R10), Z5, Z5
+	VINSERTF32X4    $0x03, (R11), Z5, Z5
+	VBROADCASTF32X4 (SI)(BX*1), Z6
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(DI*1), Z7
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z7, Z7
+	VBROADCASTF32X4 (SI)(R8*1), Z8
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z8, Z8
+	VUNPCKLPS       Z6, Z5, Z9
+	VUNPCKLPS       Z8, Z7, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VUNPCKHPS       Z6, Z5, Z5
+	VUNPCKHPS       Z8, Z7, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VXORPS          Z4, Z5, Z5
+	VXORPS          Z4, Z11, Z6
+	VBROADCASTSS    table<>+76(SB), Z8
+	VANDPS          Z8, Z6, Z10
 	VBROADCASTSS    36(AX), Z11
-	VPDPBUSD.BCST   (AX), Z9, Z11
+	VPDPBUSD.BCST   (AX), Z10, Z11
 	VBROADCASTSS    76(AX), Z12
-	VPDPBUSD.BCST   40(AX), Z9, Z12
+	VPDPBUSD.BCST   40(AX), Z10, Z12
 	VBROADCASTSS    116(AX), Z13
-	VPDPBUSD.BCST   80(AX), Z9, Z13
+	VPDPBUSD.BCST   80(AX), Z10, Z13
 	VBROADCASTSS    156(AX), Z14
-	VPDPBUSD.BCST   120(AX), Z9, Z14
-	VPSRLD          $0x04, Z7, Z7
-	VANDPS          Z5, Z7, Z7
-	VPDPBUSD.BCST   4(AX), Z7, Z11
-	VPDPBUSD.BCST   44(AX), Z7, Z12
-	VPDPBUSD.BCST   84(AX), Z7, Z13
-	VPDPBUSD.BCST   124(AX), Z7, Z14
-	VXORPS          Z4, Z10, Z7
-	VANDPS          Z5, Z7, Z9
+	VPDPBUSD.BCST   120(AX), Z10, Z14
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z8, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z11
+	VPDPBUSD.BCST   44(AX), Z6, Z12
+	VPDPBUSD.BCST   84(AX), Z6, Z13
+	VPDPBUSD.BCST   124(AX), Z6, Z14
+	VXORPS          Z4, Z9, Z6
+	VANDPS          Z8, Z6, Z9
 	VPDPBUSD.BCST   8(AX), Z9, Z11
 	VPDPBUSD.BCST   48(AX), Z9, Z12
 	VPDPBUSD.BCST   88(AX), Z9, Z13
 	VPDPBUSD.BCST   128(AX), Z9, Z14
-	VPSRLD          $0x04, Z7, Z7
-	VANDPS          Z5, Z7, Z7
-	VPDPBUSD.BCST   12(AX), Z7, Z11
-	VPDPBUSD.BCST   52(AX), Z7, Z12
-	VPDPBUSD.BCST   92(AX), Z7, Z13
-	VPDPBUSD.BCST   132(AX), Z7, Z14
-	VXORPS          Z4, Z8, Z7
-	VANDPS          Z5, Z7, Z8
-	VPDPBUSD.BCST   16(AX), Z8, Z11
-	VPDPBUSD.BCST   56(AX), Z8, Z12
-	VPDPBUSD.BCST   96(AX), Z8, Z13
-	VPDPBUSD.BCST   136(AX), Z8, Z14
-	VPSRLD          $0x04, Z7, Z7
-	VANDPS          Z5, Z7, Z7
-	VPDPBUSD.BCST   20(AX), Z7, Z11
-	VPDPBUSD.BCST   60(AX), Z7, Z12
-	VPDPBUSD.BCST   100(AX), Z7, Z13
-	VPDPBUSD.BCST   140(AX), Z7, Z14
-	VXORPS          Z4, Z6, Z4
-	VANDPS          Z5, Z4, Z6
-	VPDPBUSD.BCST   24(AX), Z6, Z11
-	VPDPBUSD.BCST   64(AX), Z6, Z12
-	VPDPBUSD.BCST   104(AX), Z6, Z13
-	VPDPBUSD.BCST   144(AX), Z6, Z14
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z8, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z11
+	VPDPBUSD.BCST   52(AX), Z6, Z12
+	VPDPBUSD.BCST   92(AX), Z6, Z13
+	VPDPBUSD.BCST   132(AX), Z6, Z14
+	VXORPS          Z4, Z7, Z4
+	VANDPS          Z8, Z4, Z6
+	VPDPBUSD.BCST   16(AX), Z6, Z11
+	VPDPBUSD.BCST   56(AX), Z6, Z12
+	VPDPBUSD.BCST   96(AX), Z6, Z13
+	VPDPBUSD.BCST   136(AX), Z6, Z14
 	VPSRLD          $0x04, Z4, Z4
-	VANDPS          Z5, Z4, Z4
+	VANDPS          Z8, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z11
+	VPDPBUSD.BCST   60(AX), Z4, Z12
+	VPDPBUSD.BCST   100(AX), Z4, Z13
+	VPDPBUSD.BCST   140(AX), Z4, Z14
+	VANDPS          Z8, Z5, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z11
+	VPDPBUSD.BCST   64(AX), Z4, Z12
+	VPDPBUSD.BCST   104(AX), Z4, Z13
+	VPDPBUSD.BCST   144(AX), Z4, Z14
+	VPSRLD          $0x04, Z5, Z4
+	VANDPS          Z8, Z4, Z4
 	VPDPBUSD.BCST   28(AX), Z4, Z11
 	VPDPBUSD.BCST   68(AX), Z4, Z12
 	VPDPBUSD.BCST   108(AX), Z4, Z13
 	VPDPBUSD.BCST   148(AX), Z4, Z14
-	VMOVUPS         (R11), Z4
+	VMOVUPS         (CX), Z4
 	VCVTDQ2PS       Z11, Z5
 	VBROADCASTSS    32(AX), Z6
 	VMULPS          Z6, Z4, Z6
@@ -2933,19 +2241,20 @@ loop19:
 	VBROADCASTSS    152(AX), Z6
 	VMULPS          Z6, Z4, Z4
 	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+16, CX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
+	ADDQ            $+16, SI
 	ADDQ            $+16, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop19
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop11
 
-skip18:
+skip10:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2961,125 +2270,26 @@ skip18:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel13
+	JGT     panel9
 	JMP     done3
 
-skip12:
+skip8:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip20
+	JLT  skip12
 
-panel21:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip22
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip22:
-	ADDQ $-8, R11
-
-loop23:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done24
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip25
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip25:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop23
-
-done24:
+panel13:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3090,102 +2300,100 @@ done24:
 	VMOVUPS (AX), Z2
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip26
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip14
 
-loop27:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	ADDQ            $+256, R10
-	VBROADCASTSS    table<>+136(SB), Z3
-	VBROADCASTSS    table<>+140(SB), Z4
-	VBROADCASTF32X4 (CX), Z5
-	VINSERTF32X4    $0x01, (DI), Z5, Z5
-	VINSERTF32X4    $0x02, (R8), Z5, Z5
-	VINSERTF32X4    $0x03, (R9), Z5, Z5
-	VBROADCASTF32X4 (CX)(DX*1), Z6
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z6, Z6
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z6, Z6
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z6, Z6
-	VBROADCASTF32X4 (CX)(BX*1), Z7
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z7, Z7
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z7, Z7
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z7, Z7
-	VBROADCASTF32X4 (CX)(SI*1), Z8
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z8, Z8
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z8, Z8
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z8, Z8
-	VUNPCKLPS       Z6, Z5, Z9
-	VUNPCKLPS       Z8, Z7, Z10
-	VUNPCKLPD       Z10, Z9, Z11
-	VUNPCKHPD       Z10, Z9, Z9
-	VUNPCKHPS       Z6, Z5, Z5
-	VUNPCKHPS       Z8, Z7, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VXORPS          Z3, Z11, Z6
-	VANDPS          Z4, Z6, Z8
+loop15:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTSS    table<>+72(SB), Z3
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VXORPS          Z3, Z4, Z4
+	VXORPS          Z3, Z10, Z5
+	VBROADCASTSS    table<>+76(SB), Z7
+	VANDPS          Z7, Z5, Z9
 	VBROADCASTSS    36(AX), Z10
-	VPDPBUSD.BCST   (AX), Z8, Z10
+	VPDPBUSD.BCST   (AX), Z9, Z10
 	VBROADCASTSS    76(AX), Z11
-	VPDPBUSD.BCST   40(AX), Z8, Z11
+	VPDPBUSD.BCST   40(AX), Z9, Z11
 	VBROADCASTSS    116(AX), Z12
-	VPDPBUSD.BCST   80(AX), Z8, Z12
-	VPSRLD          $0x04, Z6, Z6
-	VANDPS          Z4, Z6, Z6
-	VPDPBUSD.BCST   4(AX), Z6, Z10
-	VPDPBUSD.BCST   44(AX), Z6, Z11
-	VPDPBUSD.BCST   84(AX), Z6, Z12
-	VXORPS          Z3, Z9, Z6
-	VANDPS          Z4, Z6, Z8
+	VPDPBUSD.BCST   80(AX), Z9, Z12
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z7, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z10
+	VPDPBUSD.BCST   44(AX), Z5, Z11
+	VPDPBUSD.BCST   84(AX), Z5, Z12
+	VXORPS          Z3, Z8, Z5
+	VANDPS          Z7, Z5, Z8
 	VPDPBUSD.BCST   8(AX), Z8, Z10
 	VPDPBUSD.BCST   48(AX), Z8, Z11
 	VPDPBUSD.BCST   88(AX), Z8, Z12
-	VPSRLD          $0x04, Z6, Z6
-	VANDPS          Z4, Z6, Z6
-	VPDPBUSD.BCST   12(AX), Z6, Z10
-	VPDPBUSD.BCST   52(AX), Z6, Z11
-	VPDPBUSD.BCST   92(AX), Z6, Z12
-	VXORPS          Z3, Z7, Z6
-	VANDPS          Z4, Z6, Z7
-	VPDPBUSD.BCST   16(AX), Z7, Z10
-	VPDPBUSD.BCST   56(AX), Z7, Z11
-	VPDPBUSD.BCST   96(AX), Z7, Z12
-	VPSRLD          $0x04, Z6, Z6
-	VANDPS          Z4, Z6, Z6
-	VPDPBUSD.BCST   20(AX), Z6, Z10
-	VPDPBUSD.BCST   60(AX), Z6, Z11
-	VPDPBUSD.BCST   100(AX), Z6, Z12
-	VXORPS          Z3, Z5, Z3
-	VANDPS          Z4, Z3, Z5
-	VPDPBUSD.BCST   24(AX), Z5, Z10
-	VPDPBUSD.BCST   64(AX), Z5, Z11
-	VPDPBUSD.BCST   104(AX), Z5, Z12
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z7, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z10
+	VPDPBUSD.BCST   52(AX), Z5, Z11
+	VPDPBUSD.BCST   92(AX), Z5, Z12
+	VXORPS          Z3, Z6, Z3
+	VANDPS          Z7, Z3, Z5
+	VPDPBUSD.BCST   16(AX), Z5, Z10
+	VPDPBUSD.BCST   56(AX), Z5, Z11
+	VPDPBUSD.BCST   96(AX), Z5, Z12
 	VPSRLD          $0x04, Z3, Z3
-	VANDPS          Z4, Z3, Z3
+	VANDPS          Z7, Z3, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z10
+	VPDPBUSD.BCST   60(AX), Z3, Z11
+	VPDPBUSD.BCST   100(AX), Z3, Z12
+	VANDPS          Z7, Z4, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z10
+	VPDPBUSD.BCST   64(AX), Z3, Z11
+	VPDPBUSD.BCST   104(AX), Z3, Z12
+	VPSRLD          $0x04, Z4, Z3
+	VANDPS          Z7, Z3, Z3
 	VPDPBUSD.BCST   28(AX), Z3, Z10
 	VPDPBUSD.BCST   68(AX), Z3, Z11
 	VPDPBUSD.BCST   108(AX), Z3, Z12
-	VMOVUPS         (R11), Z3
+	VMOVUPS         (CX), Z3
 	VCVTDQ2PS       Z10, Z4
 	VBROADCASTSS    32(AX), Z5
 	VMULPS          Z5, Z3, Z5
@@ -3198,19 +2406,20 @@ loop27:
 	VBROADCASTSS    112(AX), Z5
 	VMULPS          Z5, Z3, Z3
 	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+16, CX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
+	ADDQ            $+16, SI
 	ADDQ            $+16, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop27
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop15
 
-skip26:
+skip14:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3224,125 +2433,26 @@ skip26:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel13
 	JMP     done3
 
-skip20:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip28
+	JLT  skip16
 
-panel29:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip30
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip30:
-	ADDQ $-8, R11
-
-loop31:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done32
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip33
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip33:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop31
-
-done32:
+panel17:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3351,93 +2461,91 @@ done32:
 	VMOVUPS (AX), Z1
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip34
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip18
 
-loop35:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	ADDQ            $+256, R10
-	VBROADCASTSS    table<>+136(SB), Z2
-	VBROADCASTSS    table<>+140(SB), Z3
-	VBROADCASTF32X4 (CX), Z4
-	VINSERTF32X4    $0x01, (DI), Z4, Z4
-	VINSERTF32X4    $0x02, (R8), Z4, Z4
-	VINSERTF32X4    $0x03, (R9), Z4, Z4
-	VBROADCASTF32X4 (CX)(DX*1), Z5
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z5, Z5
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z5, Z5
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z5, Z5
-	VBROADCASTF32X4 (CX)(BX*1), Z6
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z6, Z6
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z6, Z6
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z6, Z6
-	VBROADCASTF32X4 (CX)(SI*1), Z7
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z7, Z7
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z7, Z7
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z7, Z7
-	VUNPCKLPS       Z5, Z4, Z8
-	VUNPCKLPS       Z7, Z6, Z9
-	VUNPCKLPD       Z9, Z8, Z10
-	VUNPCKHPD       Z9, Z8, Z8
-	VUNPCKHPS       Z5, Z4, Z4
-	VUNPCKHPS       Z7, Z6, Z5
-	VUNPCKLPD       Z5, Z4, Z6
-	VUNPCKHPD       Z5, Z4, Z4
-	VXORPS          Z2, Z10, Z5
-	VANDPS          Z3, Z5, Z7
+loop19:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTSS    table<>+72(SB), Z2
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VXORPS          Z2, Z3, Z3
+	VXORPS          Z2, Z9, Z4
+	VBROADCASTSS    table<>+76(SB), Z6
+	VANDPS          Z6, Z4, Z8
 	VBROADCASTSS    36(AX), Z9
-	VPDPBUSD.BCST   (AX), Z7, Z9
+	VPDPBUSD.BCST   (AX), Z8, Z9
 	VBROADCASTSS    76(AX), Z10
-	VPDPBUSD.BCST   40(AX), Z7, Z10
-	VPSRLD          $0x04, Z5, Z5
-	VANDPS          Z3, Z5, Z5
-	VPDPBUSD.BCST   4(AX), Z5, Z9
-	VPDPBUSD.BCST   44(AX), Z5, Z10
-	VXORPS          Z2, Z8, Z5
-	VANDPS          Z3, Z5, Z7
+	VPDPBUSD.BCST   40(AX), Z8, Z10
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPDPBUSD.BCST   4(AX), Z4, Z9
+	VPDPBUSD.BCST   44(AX), Z4, Z10
+	VXORPS          Z2, Z7, Z4
+	VANDPS          Z6, Z4, Z7
 	VPDPBUSD.BCST   8(AX), Z7, Z9
 	VPDPBUSD.BCST   48(AX), Z7, Z10
-	VPSRLD          $0x04, Z5, Z5
-	VANDPS          Z3, Z5, Z5
-	VPDPBUSD.BCST   12(AX), Z5, Z9
-	VPDPBUSD.BCST   52(AX), Z5, Z10
-	VXORPS          Z2, Z6, Z5
-	VANDPS          Z3, Z5, Z6
-	VPDPBUSD.BCST   16(AX), Z6, Z9
-	VPDPBUSD.BCST   56(AX), Z6, Z10
-	VPSRLD          $0x04, Z5, Z5
-	VANDPS          Z3, Z5, Z5
-	VPDPBUSD.BCST   20(AX), Z5, Z9
-	VPDPBUSD.BCST   60(AX), Z5, Z10
-	VXORPS          Z2, Z4, Z2
-	VANDPS          Z3, Z2, Z4
-	VPDPBUSD.BCST   24(AX), Z4, Z9
-	VPDPBUSD.BCST   64(AX), Z4, Z10
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPDPBUSD.BCST   12(AX), Z4, Z9
+	VPDPBUSD.BCST   52(AX), Z4, Z10
+	VXORPS          Z2, Z5, Z2
+	VANDPS          Z6, Z2, Z4
+	VPDPBUSD.BCST   16(AX), Z4, Z9
+	VPDPBUSD.BCST   56(AX), Z4, Z10
 	VPSRLD          $0x04, Z2, Z2
-	VANDPS          Z3, Z2, Z2
+	VANDPS          Z6, Z2, Z2
+	VPDPBUSD.BCST   20(AX), Z2, Z9
+	VPDPBUSD.BCST   60(AX), Z2, Z10
+	VANDPS          Z6, Z3, Z2
+	VPDPBUSD.BCST   24(AX), Z2, Z9
+	VPDPBUSD.BCST   64(AX), Z2, Z10
+	VPSRLD          $0x04, Z3, Z2
+	VANDPS          Z6, Z2, Z2
 	VPDPBUSD.BCST   28(AX), Z2, Z9
 	VPDPBUSD.BCST   68(AX), Z2, Z10
-	VMOVUPS         (R11), Z2
+	VMOVUPS         (CX), Z2
 	VCVTDQ2PS       Z9, Z3
 	VBROADCASTSS    32(AX), Z4
 	VMULPS          Z4, Z2, Z4
@@ -3446,19 +2554,20 @@ loop35:
 	VBROADCASTSS    72(AX), Z4
 	VMULPS          Z4, Z2, Z2
 	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+16, CX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
+	ADDQ            $+16, SI
 	ADDQ            $+16, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop35
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop19
 
-skip34:
+skip18:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3470,226 +2579,126 @@ skip34:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel17
 	JMP     done3
 
-skip28:
+skip16:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip36
+	JLT  skip20
 
-panel37:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+136(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip38
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
-
-skip38:
-	ADDQ $-8, R11
-
-loop39:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
-	VUNPCKLPS       Z2, Z1, Z5
-	VUNPCKLPS       Z4, Z3, Z6
-	VUNPCKLPD       Z6, Z5, Z7
-	VUNPCKHPD       Z6, Z5, Z5
-	VUNPCKHPS       Z2, Z1, Z1
-	VUNPCKHPS       Z4, Z3, Z2
-	VUNPCKLPD       Z2, Z1, Z3
-	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
-	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done40
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip41
-	ADDQ            R11, R12
-	SUBQ            R11, R11
-
-skip41:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop39
-
-done40:
+panel21:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
 	VMOVUPS (AX), Z0
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
 	LEAQ    (DI)(BX*1), R8
-	ADDQ    BX, R8
-	LEAQ    (R8)(BX*1), R9
-	ADDQ    BX, R9
-	MOVQ    $+16, R10
-	IMULQ   DX, R10
-	ADDQ    CX, R10
-	MOVQ    scratch_base+144(FP), R11
-	MOVQ    blocks+136(FP), R12
-	CMPQ    R12, $+1
-	JLT     skip42
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip22
 
-loop43:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	ADDQ            $+256, R10
-	VBROADCASTSS    table<>+136(SB), Z1
-	VBROADCASTSS    table<>+140(SB), Z2
-	VBROADCASTF32X4 (CX), Z3
-	VINSERTF32X4    $0x01, (DI), Z3, Z3
-	VINSERTF32X4    $0x02, (R8), Z3, Z3
-	VINSERTF32X4    $0x03, (R9), Z3, Z3
-	VBROADCASTF32X4 (CX)(DX*1), Z4
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z4, Z4
-	VBROADCASTF32X4 (CX)(BX*1), Z5
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z5, Z5
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z5, Z5
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z5, Z5
-	VBROADCASTF32X4 (CX)(SI*1), Z6
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z6, Z6
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z6, Z6
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z6, Z6
-	VUNPCKLPS       Z4, Z3, Z7
-	VUNPCKLPS       Z6, Z5, Z8
-	VUNPCKLPD       Z8, Z7, Z9
-	VUNPCKHPD       Z8, Z7, Z7
-	VUNPCKHPS       Z4, Z3, Z3
-	VUNPCKHPS       Z6, Z5, Z4
-	VUNPCKLPD       Z4, Z3, Z5
-	VUNPCKHPD       Z4, Z3, Z3
-	VXORPS          Z1, Z9, Z4
-	VANDPS          Z2, Z4, Z6
+loop23:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTSS    table<>+72(SB), Z1
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VXORPS          Z1, Z2, Z2
+	VXORPS          Z1, Z8, Z3
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z3, Z7
 	VBROADCASTSS    36(AX), Z8
-	VPDPBUSD.BCST   (AX), Z6, Z8
-	VPSRLD          $0x04, Z4, Z4
-	VANDPS          Z2, Z4, Z4
-	VPDPBUSD.BCST   4(AX), Z4, Z8
-	VXORPS          Z1, Z7, Z4
-	VANDPS          Z2, Z4, Z6
+	VPDPBUSD.BCST   (AX), Z7, Z8
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z5, Z3, Z3
+	VPDPBUSD.BCST   4(AX), Z3, Z8
+	VXORPS          Z1, Z6, Z3
+	VANDPS          Z5, Z3, Z6
 	VPDPBUSD.BCST   8(AX), Z6, Z8
-	VPSRLD          $0x04, Z4, Z4
-	VANDPS          Z2, Z4, Z4
-	VPDPBUSD.BCST   12(AX), Z4, Z8
-	VXORPS          Z1, Z5, Z4
-	VANDPS          Z2, Z4, Z5
-	VPDPBUSD.BCST   16(AX), Z5, Z8
-	VPSRLD          $0x04, Z4, Z4
-	VANDPS          Z2, Z4, Z4
-	VPDPBUSD.BCST   20(AX), Z4, Z8
-	VXORPS          Z1, Z3, Z1
-	VANDPS          Z2, Z1, Z3
-	VPDPBUSD.BCST   24(AX), Z3, Z8
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z5, Z3, Z3
+	VPDPBUSD.BCST   12(AX), Z3, Z8
+	VXORPS          Z1, Z4, Z1
+	VANDPS          Z5, Z1, Z3
+	VPDPBUSD.BCST   16(AX), Z3, Z8
 	VPSRLD          $0x04, Z1, Z1
-	VANDPS          Z2, Z1, Z1
+	VANDPS          Z5, Z1, Z1
+	VPDPBUSD.BCST   20(AX), Z1, Z8
+	VANDPS          Z5, Z2, Z1
+	VPDPBUSD.BCST   24(AX), Z1, Z8
+	VPSRLD          $0x04, Z2, Z1
+	VANDPS          Z5, Z1, Z1
 	VPDPBUSD.BCST   28(AX), Z1, Z8
-	VMOVUPS         (R11), Z1
+	VMOVUPS         (CX), Z1
 	VCVTDQ2PS       Z8, Z2
 	VBROADCASTSS    32(AX), Z3
 	VMULPS          Z3, Z1, Z1
 	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+64, CX
 	MOVQ            xStep+56(FP), R13
 	SHLQ            $0x02, R13
 	ADDQ            R13, AX
-	ADDQ            $+16, CX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
+	ADDQ            $+16, SI
 	ADDQ            $+16, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop43
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop23
 
-skip42:
+skip22:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3699,82 +2708,71 @@ skip42:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+32, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-16, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel37
+	JGT     panel21
 	JMP     done3
 
-skip36:
+skip20:
 done3:
 	VZEROUPPER
 	RET
 
-// func q4_pack_AVX512VNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int4x32_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·q4_pack_AVX512VNNI(SB), NOSPLIT, $0-120
-panel44:
-	MOVQ         scratch_base+96(FP), AX
-	MOVQ         rowBlocks+72(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+48(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	LEAQ         (DI)(BX*1), R8
-	ADDQ         BX, R8
-	LEAQ         (R8)(BX*1), R9
-	ADDQ         BX, R9
-	VBROADCASTSS table<>+128(SB), Z0
-	MOVQ         $+32, R10
-	IMULQ        CX, R10
-	LEAQ         (DX)(R10*1), R10
-	MOVQ         blocks+88(FP), R11
-	CMPQ         R11, $+8
-	JGE          skip45
-	SUBQ         R11, R11
-	ADDQ         $+8, R11
+TEXT ·int4x32_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip25
 
-skip45:
-	ADDQ $-8, R11
-
-loop46:
-	PREFETCHT0      (R10)
-	PREFETCHT0      64(R10)
-	PREFETCHT0      128(R10)
-	PREFETCHT0      192(R10)
-	ADDQ            $+256, R10
-	VBROADCASTF32X4 (DX), Z1
-	VINSERTF32X4    $0x01, (DI), Z1, Z1
-	VINSERTF32X4    $0x02, (R8), Z1, Z1
-	VINSERTF32X4    $0x03, (R9), Z1, Z1
-	VBROADCASTF32X4 (DX)(CX*1), Z2
-	VINSERTF32X4    $0x01, (DI)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x02, (R8)(CX*1), Z2, Z2
-	VINSERTF32X4    $0x03, (R9)(CX*1), Z2, Z2
-	VBROADCASTF32X4 (DX)(BX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z3, Z3
-	VBROADCASTF32X4 (DX)(SI*1), Z4
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z4, Z4
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTSS    table<>+72(SB), Z0
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
 	VUNPCKLPS       Z2, Z1, Z5
 	VUNPCKLPS       Z4, Z3, Z6
 	VUNPCKLPD       Z6, Z5, Z7
@@ -3783,89 +2781,874 @@ loop46:
 	VUNPCKHPS       Z4, Z3, Z2
 	VUNPCKLPD       Z2, Z1, Z3
 	VUNPCKHPD       Z2, Z1, Z1
-	VPSLLD          $0x10, Z7, Z2
-	VMOVUPS         Z2, (AX)
-	VANDPS          Z0, Z7, Z2
-	VMOVUPS         Z2, 64(AX)
-	VPSLLD          $0x10, Z5, Z2
-	VMOVUPS         Z2, 128(AX)
-	VANDPS          Z0, Z5, Z2
-	VMOVUPS         Z2, 192(AX)
-	VPSLLD          $0x10, Z3, Z2
+	VXORPS          Z0, Z1, Z1
+	VXORPS          Z0, Z7, Z2
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z2, Z6
+	VMOVUPS         Z6, (AX)
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z4, Z2, Z2
 	VMOVUPS         Z2, 256(AX)
-	VANDPS          Z0, Z3, Z2
-	VMOVUPS         Z2, 320(AX)
-	VPSLLD          $0x10, Z1, Z2
-	VMOVUPS         Z2, 384(AX)
-	VANDPS          Z0, Z1, Z1
-	VMOVUPS         Z1, 448(AX)
-	CMPQ            R11, $+0
-	JEQ             done47
-	MOVQ            $+8, R12
-	SUBQ            R12, R11
-	CMPQ            R11, $+0
-	JGE             skip48
-	ADDQ            R11, R12
-	SUBQ            R11, R11
+	VXORPS          Z0, Z5, Z2
+	VANDPS          Z4, Z2, Z5
+	VMOVUPS         Z5, 512(AX)
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z4, Z2, Z2
+	VMOVUPS         Z2, 768(AX)
+	VXORPS          Z0, Z3, Z0
+	VANDPS          Z4, Z0, Z2
+	VMOVUPS         Z2, 1024(AX)
+	VPSRLD          $0x04, Z0, Z0
+	VANDPS          Z4, Z0, Z0
+	VMOVUPS         Z0, 1280(AX)
+	VANDPS          Z4, Z1, Z0
+	VMOVUPS         Z0, 1536(AX)
+	VPSRLD          $0x04, Z1, Z0
+	VANDPS          Z4, Z0, Z0
+	VMOVUPS         Z0, 1792(AX)
+	VMOVUPS         (CX), Z0
+	VMOVUPS         Z0, 2048(AX)
+	ADDQ            $+64, CX
+	ADDQ            $+2304, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
 
-skip48:
-	MOVQ  $+64, R13
-	IMULQ R12, R13
-	ADDQ  R13, AX
-	MOVQ  $+2, R13
-	IMULQ R12, R13
-	ADDQ  R13, DX
-	ADDQ  R13, DI
-	ADDQ  R13, R8
-	ADDQ  R13, R9
-	JMP   loop46
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
 
-done47:
+// func uint4x32_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint4x32_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x03, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func f16_scales_AVX512VNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·f16_scales_AVX512VNNI(SB), NOSPLIT, $0-80
+panel3:
 	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+72(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+24(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	LEAQ  (DI)(BX*1), R8
-	ADDQ  BX, R8
-	LEAQ  (R8)(BX*1), R9
-	ADDQ  BX, R9
-	MOVQ  $+16, R10
-	IMULQ DX, R10
-	ADDQ  CX, R10
-	MOVQ  scratch_base+96(FP), R11
-	MOVQ  blocks+88(FP), R12
-	CMPQ  R12, $+1
-	JLT   skip49
+	MOVQ  length+72(FP), CX
+	ADDQ  $+15, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	LEAQ  (R8)(SI*1), R9
+	ADDQ  SI, R9
+	LEAQ  (R9)(SI*1), R10
+	ADDQ  SI, R10
+	MOVQ  $+16, R11
+	IMULQ DX, R11
+	ADDQ  BX, R11
+	CMPQ  CX, $+16
+	JLT   skip4
 
-loop50:
-	PREFETCHT0      2048(R10)
-	PREFETCHT0      2112(R10)
-	PREFETCHT0      2176(R10)
-	PREFETCHT0      2240(R10)
-	ADDQ            $+256, R10
-	VBROADCASTSS    table<>+136(SB), Z0
-	VBROADCASTSS    table<>+140(SB), Z1
-	VBROADCASTF32X4 (CX), Z2
-	VINSERTF32X4    $0x01, (DI), Z2, Z2
-	VINSERTF32X4    $0x02, (R8), Z2, Z2
-	VINSERTF32X4    $0x03, (R9), Z2, Z2
-	VBROADCASTF32X4 (CX)(DX*1), Z3
-	VINSERTF32X4    $0x01, (DI)(DX*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R8)(DX*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R9)(DX*1), Z3, Z3
-	VBROADCASTF32X4 (CX)(BX*1), Z4
-	VINSERTF32X4    $0x01, (DI)(BX*1), Z4, Z4
-	VINSERTF32X4    $0x02, (R8)(BX*1), Z4, Z4
-	VINSERTF32X4    $0x03, (R9)(BX*1), Z4, Z4
-	VBROADCASTF32X4 (CX)(SI*1), Z5
-	VINSERTF32X4    $0x01, (DI)(SI*1), Z5, Z5
-	VINSERTF32X4    $0x02, (R8)(SI*1), Z5, Z5
-	VINSERTF32X4    $0x03, (R9)(SI*1), Z5, Z5
+loop5:
+	PREFETCHT0      4096(R11)
+	PREFETCHT0      4160(R11)
+	PREFETCHT0      4224(R11)
+	PREFETCHT0      4288(R11)
+	ADDQ            $+256, R11
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, (R8), Z0, Z0
+	VINSERTF32X4    $0x02, (R9), Z0, Z0
+	VINSERTF32X4    $0x03, (R10), Z0, Z0
+	VBROADCASTF32X4 (BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, (R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 (BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, (R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 (BX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x10, Z6, Z1
+	VPSRLD          $0x10, Z1, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, (AX)
+	VPSRLD          $0x10, Z6, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, 64(AX)
+	VPSLLD          $0x10, Z4, Z1
+	VPSRLD          $0x10, Z1, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, 128(AX)
+	VPSRLD          $0x10, Z4, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, 192(AX)
+	VPSLLD          $0x10, Z2, Z1
+	VPSRLD          $0x10, Z1, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, 256(AX)
+	VPSRLD          $0x10, Z2, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, 320(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRLD          $0x10, Z1, Z1
+	VPMOVDW         Z1, Y1
+	VCVTPH2PS       Y1, Z1
+	VMOVUPS         Z1, 384(AX)
+	VPSRLD          $0x10, Z0, Z0
+	VPMOVDW         Z0, Y0
+	VCVTPH2PS       Y0, Z0
+	VMOVUPS         Z0, 448(AX)
+	ADDQ            $+512, AX
+	ADDQ            $+16, BX
+	ADDQ            $+16, R8
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $-16, CX
+	CMPQ            CX, $+16
+	JGE             loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint4x32_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint4x32_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip9
+
+loop10:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z8
+	VINSERTF32X4    $0x01, (R9), Z8, Z8
+	VINSERTF32X4    $0x02, (R10), Z8, Z8
+	VINSERTF32X4    $0x03, (R11), Z8, Z8
+	VBROADCASTF32X4 (SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 (SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z11, Z11
+	VUNPCKLPS       Z9, Z8, Z12
+	VUNPCKLPS       Z11, Z10, Z13
+	VUNPCKLPD       Z13, Z12, Z14
+	VUNPCKHPD       Z13, Z12, Z12
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTSS    table<>+76(SB), Z9
+	VANDPS          Z9, Z14, Z11
+	VBROADCASTSS    36(AX), Z13
+	VPDPBUSD.BCST   (AX), Z11, Z13
+	VBROADCASTSS    76(AX), Z15
+	VPDPBUSD.BCST   40(AX), Z11, Z15
+	VBROADCASTSS    116(AX), Z16
+	VPDPBUSD.BCST   80(AX), Z11, Z16
+	VBROADCASTSS    156(AX), Z17
+	VPDPBUSD.BCST   120(AX), Z11, Z17
+	VBROADCASTSS    196(AX), Z18
+	VPDPBUSD.BCST   160(AX), Z11, Z18
+	VBROADCASTSS    236(AX), Z19
+	VPDPBUSD.BCST   200(AX), Z11, Z19
+	VBROADCASTSS    276(AX), Z20
+	VPDPBUSD.BCST   240(AX), Z11, Z20
+	VBROADCASTSS    316(AX), Z21
+	VPDPBUSD.BCST   280(AX), Z11, Z21
+	VPSRLD          $0x04, Z14, Z11
+	VANDPS          Z9, Z11, Z11
+	VPDPBUSD.BCST   4(AX), Z11, Z13
+	VPDPBUSD.BCST   44(AX), Z11, Z15
+	VPDPBUSD.BCST   84(AX), Z11, Z16
+	VPDPBUSD.BCST   124(AX), Z11, Z17
+	VPDPBUSD.BCST   164(AX), Z11, Z18
+	VPDPBUSD.BCST   204(AX), Z11, Z19
+	VPDPBUSD.BCST   244(AX), Z11, Z20
+	VPDPBUSD.BCST   284(AX), Z11, Z21
+	VANDPS          Z9, Z12, Z11
+	VPDPBUSD.BCST   8(AX), Z11, Z13
+	VPDPBUSD.BCST   48(AX), Z11, Z15
+	VPDPBUSD.BCST   88(AX), Z11, Z16
+	VPDPBUSD.BCST   128(AX), Z11, Z17
+	VPDPBUSD.BCST   168(AX), Z11, Z18
+	VPDPBUSD.BCST   208(AX), Z11, Z19
+	VPDPBUSD.BCST   248(AX), Z11, Z20
+	VPDPBUSD.BCST   288(AX), Z11, Z21
+	VPSRLD          $0x04, Z12, Z11
+	VANDPS          Z9, Z11, Z11
+	VPDPBUSD.BCST   12(AX), Z11, Z13
+	VPDPBUSD.BCST   52(AX), Z11, Z15
+	VPDPBUSD.BCST   92(AX), Z11, Z16
+	VPDPBUSD.BCST   132(AX), Z11, Z17
+	VPDPBUSD.BCST   172(AX), Z11, Z18
+	VPDPBUSD.BCST   212(AX), Z11, Z19
+	VPDPBUSD.BCST   252(AX), Z11, Z20
+	VPDPBUSD.BCST   292(AX), Z11, Z21
+	VANDPS          Z9, Z10, Z11
+	VPDPBUSD.BCST   16(AX), Z11, Z13
+	VPDPBUSD.BCST   56(AX), Z11, Z15
+	VPDPBUSD.BCST   96(AX), Z11, Z16
+	VPDPBUSD.BCST   136(AX), Z11, Z17
+	VPDPBUSD.BCST   176(AX), Z11, Z18
+	VPDPBUSD.BCST   216(AX), Z11, Z19
+	VPDPBUSD.BCST   256(AX), Z11, Z20
+	VPDPBUSD.BCST   296(AX), Z11, Z21
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z9, Z10, Z10
+	VPDPBUSD.BCST   20(AX), Z10, Z13
+	VPDPBUSD.BCST   60(AX), Z10, Z15
+	VPDPBUSD.BCST   100(AX), Z10, Z16
+	VPDPBUSD.BCST   140(AX), Z10, Z17
+	VPDPBUSD.BCST   180(AX), Z10, Z18
+	VPDPBUSD.BCST   220(AX), Z10, Z19
+	VPDPBUSD.BCST   260(AX), Z10, Z20
+	VPDPBUSD.BCST   300(AX), Z10, Z21
+	VANDPS          Z9, Z8, Z10
+	VPDPBUSD.BCST   24(AX), Z10, Z13
+	VPDPBUSD.BCST   64(AX), Z10, Z15
+	VPDPBUSD.BCST   104(AX), Z10, Z16
+	VPDPBUSD.BCST   144(AX), Z10, Z17
+	VPDPBUSD.BCST   184(AX), Z10, Z18
+	VPDPBUSD.BCST   224(AX), Z10, Z19
+	VPDPBUSD.BCST   264(AX), Z10, Z20
+	VPDPBUSD.BCST   304(AX), Z10, Z21
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z9, Z8, Z8
+	VPDPBUSD.BCST   28(AX), Z8, Z13
+	VPDPBUSD.BCST   68(AX), Z8, Z15
+	VPDPBUSD.BCST   108(AX), Z8, Z16
+	VPDPBUSD.BCST   148(AX), Z8, Z17
+	VPDPBUSD.BCST   188(AX), Z8, Z18
+	VPDPBUSD.BCST   228(AX), Z8, Z19
+	VPDPBUSD.BCST   268(AX), Z8, Z20
+	VPDPBUSD.BCST   308(AX), Z8, Z21
+	VMOVUPS         (CX), Z8
+	VCVTDQ2PS       Z13, Z9
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z15, Z9
+	VBROADCASTSS    72(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z16, Z9
+	VBROADCASTSS    112(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z17, Z9
+	VBROADCASTSS    152(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z18, Z9
+	VBROADCASTSS    192(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z19, Z9
+	VBROADCASTSS    232(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z20, Z9
+	VBROADCASTSS    272(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z21, Z9
+	VBROADCASTSS    312(AX), Z10
+	VMULPS          Z10, Z8, Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop10
+
+skip9:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel8
+	JMP     done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip13
+
+loop14:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z10, Z7
+	VBROADCASTSS    36(AX), Z9
+	VPDPBUSD.BCST   (AX), Z7, Z9
+	VBROADCASTSS    76(AX), Z11
+	VPDPBUSD.BCST   40(AX), Z7, Z11
+	VBROADCASTSS    116(AX), Z12
+	VPDPBUSD.BCST   80(AX), Z7, Z12
+	VBROADCASTSS    156(AX), Z13
+	VPDPBUSD.BCST   120(AX), Z7, Z13
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z5, Z7, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z9
+	VPDPBUSD.BCST   44(AX), Z7, Z11
+	VPDPBUSD.BCST   84(AX), Z7, Z12
+	VPDPBUSD.BCST   124(AX), Z7, Z13
+	VANDPS          Z5, Z8, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z9
+	VPDPBUSD.BCST   48(AX), Z7, Z11
+	VPDPBUSD.BCST   88(AX), Z7, Z12
+	VPDPBUSD.BCST   128(AX), Z7, Z13
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z5, Z7, Z7
+	VPDPBUSD.BCST   12(AX), Z7, Z9
+	VPDPBUSD.BCST   52(AX), Z7, Z11
+	VPDPBUSD.BCST   92(AX), Z7, Z12
+	VPDPBUSD.BCST   132(AX), Z7, Z13
+	VANDPS          Z5, Z6, Z7
+	VPDPBUSD.BCST   16(AX), Z7, Z9
+	VPDPBUSD.BCST   56(AX), Z7, Z11
+	VPDPBUSD.BCST   96(AX), Z7, Z12
+	VPDPBUSD.BCST   136(AX), Z7, Z13
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z9
+	VPDPBUSD.BCST   60(AX), Z6, Z11
+	VPDPBUSD.BCST   100(AX), Z6, Z12
+	VPDPBUSD.BCST   140(AX), Z6, Z13
+	VANDPS          Z5, Z4, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z9
+	VPDPBUSD.BCST   64(AX), Z6, Z11
+	VPDPBUSD.BCST   104(AX), Z6, Z12
+	VPDPBUSD.BCST   144(AX), Z6, Z13
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z5, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z9
+	VPDPBUSD.BCST   68(AX), Z4, Z11
+	VPDPBUSD.BCST   108(AX), Z4, Z12
+	VPDPBUSD.BCST   148(AX), Z4, Z13
+	VMOVUPS         (CX), Z4
+	VCVTDQ2PS       Z9, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z11, Z5
+	VBROADCASTSS    72(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z12, Z5
+	VBROADCASTSS    112(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z13, Z5
+	VBROADCASTSS    152(AX), Z6
+	VMULPS          Z6, Z4, Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop14
+
+skip13:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel12
+	JMP     done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z9, Z6
+	VBROADCASTSS    36(AX), Z8
+	VPDPBUSD.BCST   (AX), Z6, Z8
+	VBROADCASTSS    76(AX), Z10
+	VPDPBUSD.BCST   40(AX), Z6, Z10
+	VBROADCASTSS    116(AX), Z11
+	VPDPBUSD.BCST   80(AX), Z6, Z11
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z4, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z8
+	VPDPBUSD.BCST   44(AX), Z6, Z10
+	VPDPBUSD.BCST   84(AX), Z6, Z11
+	VANDPS          Z4, Z7, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z8
+	VPDPBUSD.BCST   48(AX), Z6, Z10
+	VPDPBUSD.BCST   88(AX), Z6, Z11
+	VPSRLD          $0x04, Z7, Z6
+	VANDPS          Z4, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z8
+	VPDPBUSD.BCST   52(AX), Z6, Z10
+	VPDPBUSD.BCST   92(AX), Z6, Z11
+	VANDPS          Z4, Z5, Z6
+	VPDPBUSD.BCST   16(AX), Z6, Z8
+	VPDPBUSD.BCST   56(AX), Z6, Z10
+	VPDPBUSD.BCST   96(AX), Z6, Z11
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z4, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z8
+	VPDPBUSD.BCST   60(AX), Z5, Z10
+	VPDPBUSD.BCST   100(AX), Z5, Z11
+	VANDPS          Z4, Z3, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z8
+	VPDPBUSD.BCST   64(AX), Z5, Z10
+	VPDPBUSD.BCST   104(AX), Z5, Z11
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z4, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z8
+	VPDPBUSD.BCST   68(AX), Z3, Z10
+	VPDPBUSD.BCST   108(AX), Z3, Z11
+	VMOVUPS         (CX), Z3
+	VCVTDQ2PS       Z8, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z10, Z4
+	VBROADCASTSS    72(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z11, Z4
+	VBROADCASTSS    112(AX), Z5
+	VMULPS          Z5, Z3, Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
 	VUNPCKLPS       Z3, Z2, Z6
 	VUNPCKLPS       Z5, Z4, Z7
 	VUNPCKLPD       Z7, Z6, Z8
@@ -3874,122 +3657,1434 @@ loop50:
 	VUNPCKHPS       Z5, Z4, Z3
 	VUNPCKLPD       Z3, Z2, Z4
 	VUNPCKHPD       Z3, Z2, Z2
-	VXORPS          Z0, Z8, Z3
-	VANDPS          Z1, Z3, Z5
-	VMOVUPS         Z5, (AX)
+	VBROADCASTSS    table<>+76(SB), Z3
+	VANDPS          Z3, Z8, Z5
+	VBROADCASTSS    36(AX), Z7
+	VPDPBUSD.BCST   (AX), Z5, Z7
+	VBROADCASTSS    76(AX), Z9
+	VPDPBUSD.BCST   40(AX), Z5, Z9
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z3, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z7
+	VPDPBUSD.BCST   44(AX), Z5, Z9
+	VANDPS          Z3, Z6, Z5
+	VPDPBUSD.BCST   8(AX), Z5, Z7
+	VPDPBUSD.BCST   48(AX), Z5, Z9
+	VPSRLD          $0x04, Z6, Z5
+	VANDPS          Z3, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z7
+	VPDPBUSD.BCST   52(AX), Z5, Z9
+	VANDPS          Z3, Z4, Z5
+	VPDPBUSD.BCST   16(AX), Z5, Z7
+	VPDPBUSD.BCST   56(AX), Z5, Z9
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z7
+	VPDPBUSD.BCST   60(AX), Z4, Z9
+	VANDPS          Z3, Z2, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z7
+	VPDPBUSD.BCST   64(AX), Z4, Z9
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z3, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z7
+	VPDPBUSD.BCST   68(AX), Z2, Z9
+	VMOVUPS         (CX), Z2
+	VCVTDQ2PS       Z7, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z2, Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z9, Z3
+	VBROADCASTSS    72(AX), Z4
+	VMULPS          Z4, Z2, Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z5
+	VUNPCKLPS       Z4, Z3, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+76(SB), Z2
+	VANDPS          Z2, Z7, Z4
+	VBROADCASTSS    36(AX), Z6
+	VPDPBUSD.BCST   (AX), Z4, Z6
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z2, Z4, Z4
+	VPDPBUSD.BCST   4(AX), Z4, Z6
+	VANDPS          Z2, Z5, Z4
+	VPDPBUSD.BCST   8(AX), Z4, Z6
+	VPSRLD          $0x04, Z5, Z4
+	VANDPS          Z2, Z4, Z4
+	VPDPBUSD.BCST   12(AX), Z4, Z6
+	VANDPS          Z2, Z3, Z4
+	VPDPBUSD.BCST   16(AX), Z4, Z6
 	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z2, Z3, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z6
+	VANDPS          Z2, Z1, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z6
+	VPSRLD          $0x04, Z1, Z1
+	VANDPS          Z2, Z1, Z1
+	VPDPBUSD.BCST   28(AX), Z1, Z6
+	VMOVUPS         (CX), Z1
+	VCVTDQ2PS       Z6, Z2
+	VBROADCASTSS    32(AX), Z3
+	VMULPS          Z3, Z1, Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint4x32_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint4x32_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (R9), Z0, Z0
+	VINSERTF32X4    $0x02, (R10), Z0, Z0
+	VINSERTF32X4    $0x03, (R11), Z0, Z0
+	VBROADCASTF32X4 (SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 (SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTSS    table<>+76(SB), Z1
+	VANDPS          Z1, Z6, Z3
+	VMOVUPS         Z3, (AX)
+	VPSRLD          $0x04, Z6, Z3
 	VANDPS          Z1, Z3, Z3
 	VMOVUPS         Z3, 256(AX)
-	VXORPS          Z0, Z6, Z3
-	VANDPS          Z1, Z3, Z5
-	VMOVUPS         Z5, 512(AX)
-	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z1, Z4, Z3
+	VMOVUPS         Z3, 512(AX)
+	VPSRLD          $0x04, Z4, Z3
 	VANDPS          Z1, Z3, Z3
 	VMOVUPS         Z3, 768(AX)
-	VXORPS          Z0, Z4, Z3
-	VANDPS          Z1, Z3, Z4
-	VMOVUPS         Z4, 1024(AX)
-	VPSRLD          $0x04, Z3, Z3
-	VANDPS          Z1, Z3, Z3
-	VMOVUPS         Z3, 1280(AX)
-	VXORPS          Z0, Z2, Z0
+	VANDPS          Z1, Z2, Z3
+	VMOVUPS         Z3, 1024(AX)
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z1, Z2, Z2
+	VMOVUPS         Z2, 1280(AX)
 	VANDPS          Z1, Z0, Z2
 	VMOVUPS         Z2, 1536(AX)
 	VPSRLD          $0x04, Z0, Z0
 	VANDPS          Z1, Z0, Z0
 	VMOVUPS         Z0, 1792(AX)
-	VMOVUPS         (R11), Z0
+	VMOVUPS         (CX), Z0
 	VMOVUPS         Z0, 2048(AX)
+	ADDQ            $+64, CX
 	ADDQ            $+2304, AX
-	ADDQ            $+16, CX
-	ADDQ            $+16, DI
-	ADDQ            $+16, R8
+	ADDQ            $+16, SI
 	ADDQ            $+16, R9
-	ADDQ            $+64, R11
-	ADDQ            $-1, R12
-	CMPQ            R12, $+1
-	JGE             loop50
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop29
 
-skip49:
+skip28:
+	MOVQ  CX, factors_base+72(FP)
 	MOVQ  $+64, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, dst_base+0(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+24(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+24(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+32, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+48(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+48(FP)
 	MOVQ  $-16, AX
-	MOVQ  n+80(FP), CX
+	MOVQ  n+56(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+80(FP)
+	MOVQ  AX, n+56(FP)
 	CMPQ  AX, $+0
-	JGT   panel44
+	JGT   panel27
 	VZEROUPPER
 	RET
 
-// func q4_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX512F, AVX512VNNI
-TEXT ·q4_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
+// func uint4x32Offsets_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint4x32Offsets_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z2, Z2, Z2
+	VPMOVSXBD       (DX), Z3
+	VPADDD          Z3, Z2, Z2
+	VPMOVSXBD       16(DX), Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0x4e, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0xb1, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0x4e, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0xb1, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z1, Z2, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint4x32Offsets_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip6
+
+loop7:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z8
+	VINSERTF32X4    $0x01, (R9), Z8, Z8
+	VINSERTF32X4    $0x02, (R10), Z8, Z8
+	VINSERTF32X4    $0x03, (R11), Z8, Z8
+	VBROADCASTF32X4 (SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 (SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z11, Z11
+	VUNPCKLPS       Z9, Z8, Z12
+	VUNPCKLPS       Z11, Z10, Z13
+	VUNPCKLPD       Z13, Z12, Z14
+	VUNPCKHPD       Z13, Z12, Z12
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTSS    table<>+76(SB), Z9
+	VANDPS          Z9, Z14, Z11
+	VXORPS          Z13, Z13, Z13
+	VPDPBUSD.BCST   (AX), Z11, Z13
+	VXORPS          Z15, Z15, Z15
+	VPDPBUSD.BCST   40(AX), Z11, Z15
+	VXORPS          Z16, Z16, Z16
+	VPDPBUSD.BCST   80(AX), Z11, Z16
+	VXORPS          Z17, Z17, Z17
+	VPDPBUSD.BCST   120(AX), Z11, Z17
+	VXORPS          Z18, Z18, Z18
+	VPDPBUSD.BCST   160(AX), Z11, Z18
+	VXORPS          Z19, Z19, Z19
+	VPDPBUSD.BCST   200(AX), Z11, Z19
+	VXORPS          Z20, Z20, Z20
+	VPDPBUSD.BCST   240(AX), Z11, Z20
+	VXORPS          Z21, Z21, Z21
+	VPDPBUSD.BCST   280(AX), Z11, Z21
+	VPSRLD          $0x04, Z14, Z11
+	VANDPS          Z9, Z11, Z11
+	VPDPBUSD.BCST   4(AX), Z11, Z13
+	VPDPBUSD.BCST   44(AX), Z11, Z15
+	VPDPBUSD.BCST   84(AX), Z11, Z16
+	VPDPBUSD.BCST   124(AX), Z11, Z17
+	VPDPBUSD.BCST   164(AX), Z11, Z18
+	VPDPBUSD.BCST   204(AX), Z11, Z19
+	VPDPBUSD.BCST   244(AX), Z11, Z20
+	VPDPBUSD.BCST   284(AX), Z11, Z21
+	VANDPS          Z9, Z12, Z11
+	VPDPBUSD.BCST   8(AX), Z11, Z13
+	VPDPBUSD.BCST   48(AX), Z11, Z15
+	VPDPBUSD.BCST   88(AX), Z11, Z16
+	VPDPBUSD.BCST   128(AX), Z11, Z17
+	VPDPBUSD.BCST   168(AX), Z11, Z18
+	VPDPBUSD.BCST   208(AX), Z11, Z19
+	VPDPBUSD.BCST   248(AX), Z11, Z20
+	VPDPBUSD.BCST   288(AX), Z11, Z21
+	VPSRLD          $0x04, Z12, Z11
+	VANDPS          Z9, Z11, Z11
+	VPDPBUSD.BCST   12(AX), Z11, Z13
+	VPDPBUSD.BCST   52(AX), Z11, Z15
+	VPDPBUSD.BCST   92(AX), Z11, Z16
+	VPDPBUSD.BCST   132(AX), Z11, Z17
+	VPDPBUSD.BCST   172(AX), Z11, Z18
+	VPDPBUSD.BCST   212(AX), Z11, Z19
+	VPDPBUSD.BCST   252(AX), Z11, Z20
+	VPDPBUSD.BCST   292(AX), Z11, Z21
+	VANDPS          Z9, Z10, Z11
+	VPDPBUSD.BCST   16(AX), Z11, Z13
+	VPDPBUSD.BCST   56(AX), Z11, Z15
+	VPDPBUSD.BCST   96(AX), Z11, Z16
+	VPDPBUSD.BCST   136(AX), Z11, Z17
+	VPDPBUSD.BCST   176(AX), Z11, Z18
+	VPDPBUSD.BCST   216(AX), Z11, Z19
+	VPDPBUSD.BCST   256(AX), Z11, Z20
+	VPDPBUSD.BCST   296(AX), Z11, Z21
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z9, Z10, Z10
+	VPDPBUSD.BCST   20(AX), Z10, Z13
+	VPDPBUSD.BCST   60(AX), Z10, Z15
+	VPDPBUSD.BCST   100(AX), Z10, Z16
+	VPDPBUSD.BCST   140(AX), Z10, Z17
+	VPDPBUSD.BCST   180(AX), Z10, Z18
+	VPDPBUSD.BCST   220(AX), Z10, Z19
+	VPDPBUSD.BCST   260(AX), Z10, Z20
+	VPDPBUSD.BCST   300(AX), Z10, Z21
+	VANDPS          Z9, Z8, Z10
+	VPDPBUSD.BCST   24(AX), Z10, Z13
+	VPDPBUSD.BCST   64(AX), Z10, Z15
+	VPDPBUSD.BCST   104(AX), Z10, Z16
+	VPDPBUSD.BCST   144(AX), Z10, Z17
+	VPDPBUSD.BCST   184(AX), Z10, Z18
+	VPDPBUSD.BCST   224(AX), Z10, Z19
+	VPDPBUSD.BCST   264(AX), Z10, Z20
+	VPDPBUSD.BCST   304(AX), Z10, Z21
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z9, Z8, Z8
+	VPDPBUSD.BCST   28(AX), Z8, Z13
+	VPDPBUSD.BCST   68(AX), Z8, Z15
+	VPDPBUSD.BCST   108(AX), Z8, Z16
+	VPDPBUSD.BCST   148(AX), Z8, Z17
+	VPDPBUSD.BCST   188(AX), Z8, Z18
+	VPDPBUSD.BCST   228(AX), Z8, Z19
+	VPDPBUSD.BCST   268(AX), Z8, Z20
+	VPDPBUSD.BCST   308(AX), Z8, Z21
+	VMOVUPS         (CX), Z8
+	VMOVUPS         64(CX), Z9
+	VCVTDQ2PS       Z13, Z10
+	VBROADCASTSS    32(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z0
+	VBROADCASTSS    36(AX), Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z15, Z10
+	VBROADCASTSS    72(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z1
+	VBROADCASTSS    76(AX), Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z16, Z10
+	VBROADCASTSS    112(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z2
+	VBROADCASTSS    116(AX), Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z17, Z10
+	VBROADCASTSS    152(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z3
+	VBROADCASTSS    156(AX), Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z18, Z10
+	VBROADCASTSS    192(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z4
+	VBROADCASTSS    196(AX), Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z19, Z10
+	VBROADCASTSS    232(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z5
+	VBROADCASTSS    236(AX), Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z20, Z10
+	VBROADCASTSS    272(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z6
+	VBROADCASTSS    276(AX), Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z21, Z10
+	VBROADCASTSS    312(AX), Z11
+	VMULPS          Z11, Z8, Z8
+	VFMADD231PS     Z10, Z8, Z7
+	VBROADCASTSS    316(AX), Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop7
+
+skip6:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel5
+	JMP     done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip10
+
+loop11:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z10, Z7
+	VXORPS          Z9, Z9, Z9
+	VPDPBUSD.BCST   (AX), Z7, Z9
+	VXORPS          Z11, Z11, Z11
+	VPDPBUSD.BCST   40(AX), Z7, Z11
+	VXORPS          Z12, Z12, Z12
+	VPDPBUSD.BCST   80(AX), Z7, Z12
+	VXORPS          Z13, Z13, Z13
+	VPDPBUSD.BCST   120(AX), Z7, Z13
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z5, Z7, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z9
+	VPDPBUSD.BCST   44(AX), Z7, Z11
+	VPDPBUSD.BCST   84(AX), Z7, Z12
+	VPDPBUSD.BCST   124(AX), Z7, Z13
+	VANDPS          Z5, Z8, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z9
+	VPDPBUSD.BCST   48(AX), Z7, Z11
+	VPDPBUSD.BCST   88(AX), Z7, Z12
+	VPDPBUSD.BCST   128(AX), Z7, Z13
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z5, Z7, Z7
+	VPDPBUSD.BCST   12(AX), Z7, Z9
+	VPDPBUSD.BCST   52(AX), Z7, Z11
+	VPDPBUSD.BCST   92(AX), Z7, Z12
+	VPDPBUSD.BCST   132(AX), Z7, Z13
+	VANDPS          Z5, Z6, Z7
+	VPDPBUSD.BCST   16(AX), Z7, Z9
+	VPDPBUSD.BCST   56(AX), Z7, Z11
+	VPDPBUSD.BCST   96(AX), Z7, Z12
+	VPDPBUSD.BCST   136(AX), Z7, Z13
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z9
+	VPDPBUSD.BCST   60(AX), Z6, Z11
+	VPDPBUSD.BCST   100(AX), Z6, Z12
+	VPDPBUSD.BCST   140(AX), Z6, Z13
+	VANDPS          Z5, Z4, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z9
+	VPDPBUSD.BCST   64(AX), Z6, Z11
+	VPDPBUSD.BCST   104(AX), Z6, Z12
+	VPDPBUSD.BCST   144(AX), Z6, Z13
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z5, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z9
+	VPDPBUSD.BCST   68(AX), Z4, Z11
+	VPDPBUSD.BCST   108(AX), Z4, Z12
+	VPDPBUSD.BCST   148(AX), Z4, Z13
+	VMOVUPS         (CX), Z4
+	VMOVUPS         64(CX), Z5
+	VCVTDQ2PS       Z9, Z6
+	VBROADCASTSS    32(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTSS    36(AX), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z11, Z6
+	VBROADCASTSS    72(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTSS    76(AX), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z12, Z6
+	VBROADCASTSS    112(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTSS    116(AX), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z13, Z6
+	VBROADCASTSS    152(AX), Z7
+	VMULPS          Z7, Z4, Z4
+	VFMADD231PS     Z6, Z4, Z3
+	VBROADCASTSS    156(AX), Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop11
+
+skip10:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel9
+	JMP     done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z9, Z6
+	VXORPS          Z8, Z8, Z8
+	VPDPBUSD.BCST   (AX), Z6, Z8
+	VXORPS          Z10, Z10, Z10
+	VPDPBUSD.BCST   40(AX), Z6, Z10
+	VXORPS          Z11, Z11, Z11
+	VPDPBUSD.BCST   80(AX), Z6, Z11
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z4, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z8
+	VPDPBUSD.BCST   44(AX), Z6, Z10
+	VPDPBUSD.BCST   84(AX), Z6, Z11
+	VANDPS          Z4, Z7, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z8
+	VPDPBUSD.BCST   48(AX), Z6, Z10
+	VPDPBUSD.BCST   88(AX), Z6, Z11
+	VPSRLD          $0x04, Z7, Z6
+	VANDPS          Z4, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z8
+	VPDPBUSD.BCST   52(AX), Z6, Z10
+	VPDPBUSD.BCST   92(AX), Z6, Z11
+	VANDPS          Z4, Z5, Z6
+	VPDPBUSD.BCST   16(AX), Z6, Z8
+	VPDPBUSD.BCST   56(AX), Z6, Z10
+	VPDPBUSD.BCST   96(AX), Z6, Z11
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z4, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z8
+	VPDPBUSD.BCST   60(AX), Z5, Z10
+	VPDPBUSD.BCST   100(AX), Z5, Z11
+	VANDPS          Z4, Z3, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z8
+	VPDPBUSD.BCST   64(AX), Z5, Z10
+	VPDPBUSD.BCST   104(AX), Z5, Z11
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z4, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z8
+	VPDPBUSD.BCST   68(AX), Z3, Z10
+	VPDPBUSD.BCST   108(AX), Z3, Z11
+	VMOVUPS         (CX), Z3
+	VMOVUPS         64(CX), Z4
+	VCVTDQ2PS       Z8, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z3, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTSS    36(AX), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z10, Z5
+	VBROADCASTSS    72(AX), Z6
+	VMULPS          Z6, Z3, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTSS    76(AX), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z11, Z5
+	VBROADCASTSS    112(AX), Z6
+	VMULPS          Z6, Z3, Z3
+	VFMADD231PS     Z5, Z3, Z2
+	VBROADCASTSS    116(AX), Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTSS    table<>+76(SB), Z3
+	VANDPS          Z3, Z8, Z5
+	VXORPS          Z7, Z7, Z7
+	VPDPBUSD.BCST   (AX), Z5, Z7
+	VXORPS          Z9, Z9, Z9
+	VPDPBUSD.BCST   40(AX), Z5, Z9
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z3, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z7
+	VPDPBUSD.BCST   44(AX), Z5, Z9
+	VANDPS          Z3, Z6, Z5
+	VPDPBUSD.BCST   8(AX), Z5, Z7
+	VPDPBUSD.BCST   48(AX), Z5, Z9
+	VPSRLD          $0x04, Z6, Z5
+	VANDPS          Z3, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z7
+	VPDPBUSD.BCST   52(AX), Z5, Z9
+	VANDPS          Z3, Z4, Z5
+	VPDPBUSD.BCST   16(AX), Z5, Z7
+	VPDPBUSD.BCST   56(AX), Z5, Z9
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z7
+	VPDPBUSD.BCST   60(AX), Z4, Z9
+	VANDPS          Z3, Z2, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z7
+	VPDPBUSD.BCST   64(AX), Z4, Z9
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z3, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z7
+	VPDPBUSD.BCST   68(AX), Z2, Z9
+	VMOVUPS         (CX), Z2
+	VMOVUPS         64(CX), Z3
+	VCVTDQ2PS       Z7, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z2, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTSS    36(AX), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z9, Z4
+	VBROADCASTSS    72(AX), Z5
+	VMULPS          Z5, Z2, Z2
+	VFMADD231PS     Z4, Z2, Z1
+	VBROADCASTSS    76(AX), Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z5
+	VUNPCKLPS       Z4, Z3, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+76(SB), Z2
+	VANDPS          Z2, Z7, Z4
+	VXORPS          Z6, Z6, Z6
+	VPDPBUSD.BCST   (AX), Z4, Z6
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z2, Z4, Z4
+	VPDPBUSD.BCST   4(AX), Z4, Z6
+	VANDPS          Z2, Z5, Z4
+	VPDPBUSD.BCST   8(AX), Z4, Z6
+	VPSRLD          $0x04, Z5, Z4
+	VANDPS          Z2, Z4, Z4
+	VPDPBUSD.BCST   12(AX), Z4, Z6
+	VANDPS          Z2, Z3, Z4
+	VPDPBUSD.BCST   16(AX), Z4, Z6
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z2, Z3, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z6
+	VANDPS          Z2, Z1, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z6
+	VPSRLD          $0x04, Z1, Z1
+	VANDPS          Z2, Z1, Z1
+	VPDPBUSD.BCST   28(AX), Z1, Z6
+	VMOVUPS         (CX), Z1
+	VMOVUPS         64(CX), Z2
+	VCVTDQ2PS       Z6, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z1, Z1
+	VFMADD231PS     Z3, Z1, Z0
+	VBROADCASTSS    36(AX), Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint4x32Offsets_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (R9), Z0, Z0
+	VINSERTF32X4    $0x02, (R10), Z0, Z0
+	VINSERTF32X4    $0x03, (R11), Z0, Z0
+	VBROADCASTF32X4 (SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 (SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTSS    table<>+76(SB), Z1
+	VANDPS          Z1, Z6, Z3
+	VMOVUPS         Z3, (AX)
+	VPSRLD          $0x04, Z6, Z3
+	VANDPS          Z1, Z3, Z3
+	VMOVUPS         Z3, 256(AX)
+	VANDPS          Z1, Z4, Z3
+	VMOVUPS         Z3, 512(AX)
+	VPSRLD          $0x04, Z4, Z3
+	VANDPS          Z1, Z3, Z3
+	VMOVUPS         Z3, 768(AX)
+	VANDPS          Z1, Z2, Z3
+	VMOVUPS         Z3, 1024(AX)
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z1, Z2, Z2
+	VMOVUPS         Z2, 1280(AX)
+	VANDPS          Z1, Z0, Z2
+	VMOVUPS         Z2, 1536(AX)
+	VPSRLD          $0x04, Z0, Z0
+	VANDPS          Z1, Z0, Z0
+	VMOVUPS         Z0, 1792(AX)
+	VMOVUPS         (CX), Z0
+	VMOVUPS         64(CX), Z1
+	VMOVUPS         Z0, 2048(AX)
+	VMOVUPS         Z1, 2304(AX)
+	ADDQ            $+128, CX
+	ADDQ            $+2560, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func bytes_x32Offsets_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·bytes_x32Offsets_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
 	MOVQ xStep+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip51
+	JLT  skip27
 
-loop52:
+loop28:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip53
+	JLT  skip29
 
-loop54:
+loop30:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
 	VMOVUPS      192(DI), Z3
-	VBROADCASTSS 36(SI), Z4
-	VBROADCASTSS 36(SI), Z5
-	VBROADCASTSS 36(SI), Z6
-	VBROADCASTSS 36(SI), Z7
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS (SI), Z8
 	VPDPBUSD     Z8, Z0, Z4
 	VPDPBUSD     Z8, Z1, Z5
 	VPDPBUSD     Z8, Z2, Z6
 	VPDPBUSD     Z8, Z3, Z7
-	VBROADCASTSS 76(SI), Z8
-	VBROADCASTSS 76(SI), Z9
-	VBROADCASTSS 76(SI), Z10
-	VBROADCASTSS 76(SI), Z11
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
 	VBROADCASTSS 40(SI), Z12
 	VPDPBUSD     Z12, Z0, Z8
 	VPDPBUSD     Z12, Z1, Z9
 	VPDPBUSD     Z12, Z2, Z10
 	VPDPBUSD     Z12, Z3, Z11
-	VBROADCASTSS 116(SI), Z12
-	VBROADCASTSS 116(SI), Z13
-	VBROADCASTSS 116(SI), Z14
-	VBROADCASTSS 116(SI), Z15
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
 	VBROADCASTSS 80(SI), Z16
 	VPDPBUSD     Z16, Z0, Z12
 	VPDPBUSD     Z16, Z1, Z13
 	VPDPBUSD     Z16, Z2, Z14
 	VPDPBUSD     Z16, Z3, Z15
-	VBROADCASTSS 156(SI), Z16
-	VBROADCASTSS 156(SI), Z17
-	VBROADCASTSS 156(SI), Z18
-	VBROADCASTSS 156(SI), Z19
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+	VXORPS       Z18, Z18, Z18
+	VXORPS       Z19, Z19, Z19
 	VBROADCASTSS 120(SI), Z20
 	VPDPBUSD     Z20, Z0, Z16
 	VPDPBUSD     Z20, Z1, Z17
@@ -4167,32 +5262,43 @@ loop54:
 	VMOVUPS      2112(DI), Z1
 	VMOVUPS      2176(DI), Z2
 	VMOVUPS      2240(DI), Z3
-	MOVQ         CX, R9
+	VMOVUPS      2304(DI), Z20
+	VMOVUPS      2368(DI), Z21
+	VMOVUPS      2432(DI), Z22
+	VMOVUPS      2496(DI), Z23
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Z20
+	VMOVUPS      (R9), Z24
 	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS 32(SI), Z21
-	VMULPS       Z21, Z0, Z21
-	VFMADD231PS  Z4, Z21, Z20
-	VMOVUPS      Z20, (R9)
+	VBROADCASTSS 32(SI), Z25
+	VMULPS       Z25, Z0, Z25
+	VFMADD231PS  Z4, Z25, Z24
+	VBROADCASTSS 36(SI), Z4
+	VFMADD231PS  Z20, Z4, Z24
+	VMOVUPS      Z24, (R9)
 	VMOVUPS      64(R9), Z4
 	VCVTDQ2PS    Z5, Z5
-	VBROADCASTSS 32(SI), Z20
-	VMULPS       Z20, Z1, Z20
-	VFMADD231PS  Z5, Z20, Z4
+	VBROADCASTSS 32(SI), Z24
+	VMULPS       Z24, Z1, Z24
+	VFMADD231PS  Z5, Z24, Z4
+	VBROADCASTSS 36(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
 	VMOVUPS      Z4, 64(R9)
 	VMOVUPS      128(R9), Z4
 	VCVTDQ2PS    Z6, Z5
 	VBROADCASTSS 32(SI), Z6
 	VMULPS       Z6, Z2, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 36(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
 	VMOVUPS      Z4, 128(R9)
 	VMOVUPS      192(R9), Z4
 	VCVTDQ2PS    Z7, Z5
 	VBROADCASTSS 32(SI), Z6
 	VMULPS       Z6, Z3, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 36(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
 	VMOVUPS      Z4, 192(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Z4
@@ -4200,24 +5306,32 @@ loop54:
 	VBROADCASTSS 72(SI), Z6
 	VMULPS       Z6, Z0, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 76(SI), Z5
+	VFMADD231PS  Z20, Z5, Z4
 	VMOVUPS      Z4, (R9)
 	VMOVUPS      64(R9), Z4
 	VCVTDQ2PS    Z9, Z5
 	VBROADCASTSS 72(SI), Z6
 	VMULPS       Z6, Z1, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 76(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
 	VMOVUPS      Z4, 64(R9)
 	VMOVUPS      128(R9), Z4
 	VCVTDQ2PS    Z10, Z5
 	VBROADCASTSS 72(SI), Z6
 	VMULPS       Z6, Z2, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 76(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
 	VMOVUPS      Z4, 128(R9)
 	VMOVUPS      192(R9), Z4
 	VCVTDQ2PS    Z11, Z5
 	VBROADCASTSS 72(SI), Z6
 	VMULPS       Z6, Z3, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 76(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
 	VMOVUPS      Z4, 192(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Z4
@@ -4225,24 +5339,32 @@ loop54:
 	VBROADCASTSS 112(SI), Z6
 	VMULPS       Z6, Z0, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 116(SI), Z5
+	VFMADD231PS  Z20, Z5, Z4
 	VMOVUPS      Z4, (R9)
 	VMOVUPS      64(R9), Z4
 	VCVTDQ2PS    Z13, Z5
 	VBROADCASTSS 112(SI), Z6
 	VMULPS       Z6, Z1, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 116(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
 	VMOVUPS      Z4, 64(R9)
 	VMOVUPS      128(R9), Z4
 	VCVTDQ2PS    Z14, Z5
 	VBROADCASTSS 112(SI), Z6
 	VMULPS       Z6, Z2, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 116(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
 	VMOVUPS      Z4, 128(R9)
 	VMOVUPS      192(R9), Z4
 	VCVTDQ2PS    Z15, Z5
 	VBROADCASTSS 112(SI), Z6
 	VMULPS       Z6, Z3, Z6
 	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 116(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
 	VMOVUPS      Z4, 192(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Z4
@@ -4250,33 +5372,41 @@ loop54:
 	VBROADCASTSS 152(SI), Z6
 	VMULPS       Z6, Z0, Z0
 	VFMADD231PS  Z5, Z0, Z4
+	VBROADCASTSS 156(SI), Z0
+	VFMADD231PS  Z20, Z0, Z4
 	VMOVUPS      Z4, (R9)
 	VMOVUPS      64(R9), Z0
 	VCVTDQ2PS    Z17, Z4
 	VBROADCASTSS 152(SI), Z5
 	VMULPS       Z5, Z1, Z1
 	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 156(SI), Z1
+	VFMADD231PS  Z21, Z1, Z0
 	VMOVUPS      Z0, 64(R9)
 	VMOVUPS      128(R9), Z0
 	VCVTDQ2PS    Z18, Z1
 	VBROADCASTSS 152(SI), Z4
 	VMULPS       Z4, Z2, Z2
 	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 156(SI), Z1
+	VFMADD231PS  Z22, Z1, Z0
 	VMOVUPS      Z0, 128(R9)
 	VMOVUPS      192(R9), Z0
 	VCVTDQ2PS    Z19, Z1
 	VBROADCASTSS 152(SI), Z2
 	VMULPS       Z2, Z3, Z2
 	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 156(SI), Z1
+	VFMADD231PS  Z23, Z1, Z0
 	VMOVUPS      Z0, 192(R9)
 	ADDQ         R10, R9
 	ADDQ         DX, SI
-	ADDQ         $+2304, DI
+	ADDQ         $+2560, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop54
+	JGE          loop30
 
-skip53:
+skip29:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -4285,28 +5415,29 @@ skip53:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop52
+	JGE   loop28
 
-skip51:
+skip27:
 	CMPQ BX, $+1
-	JLT  skip55
+	JLT  skip31
 
-loop56:
+loop32:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip57
+	JLT  skip33
 
-loop58:
+loop34:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
 	VMOVUPS      192(DI), Z3
-	VBROADCASTSS 36(SI), Z4
-	VBROADCASTSS 36(SI), Z5
-	VBROADCASTSS 36(SI), Z6
-	VBROADCASTSS 36(SI), Z7
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS (SI), Z8
 	VPDPBUSD     Z8, Z0, Z4
 	VPDPBUSD     Z8, Z1, Z5
@@ -4379,7 +5510,6917 @@ loop58:
 	VMOVUPS      2112(DI), Z1
 	VMOVUPS      2176(DI), Z2
 	VMOVUPS      2240(DI), Z3
+	VMOVUPS      2304(DI), Z8
+	VMOVUPS      2368(DI), Z9
+	VMOVUPS      2432(DI), Z10
+	VMOVUPS      2496(DI), Z11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z12
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z13
+	VMULPS       Z13, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z12
+	VBROADCASTSS 36(SI), Z0
+	VFMADD231PS  Z8, Z0, Z12
+	VMOVUPS      Z12, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z5, Z4
+	VBROADCASTSS 32(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 36(SI), Z1
+	VFMADD231PS  Z9, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z6, Z1
+	VBROADCASTSS 32(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 36(SI), Z1
+	VFMADD231PS  Z10, Z1, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z7, Z1
+	VBROADCASTSS 32(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 36(SI), Z1
+	VFMADD231PS  Z11, Z1, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+2560, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop34
+
+skip33:
+	ADDQ  $+40, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop32
+
+skip31:
+	VZEROUPPER
+	RET
+
+// func uint5x32_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint5x32_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x04, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint5x32_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint5x32_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip6
+
+loop7:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z8
+	VINSERTF32X4    $0x01, 4(R9), Z8, Z8
+	VINSERTF32X4    $0x02, 4(R10), Z8, Z8
+	VINSERTF32X4    $0x03, 4(R11), Z8, Z8
+	VBROADCASTF32X4 4(SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 4(SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 4(SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z11, Z11
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTF32X4 (SI), Z9
+	VINSERTF32X4    $0x01, (R9), Z9, Z9
+	VINSERTF32X4    $0x02, (R10), Z9, Z9
+	VINSERTF32X4    $0x03, (R11), Z9, Z9
+	VBROADCASTF32X4 (SI)(BX*1), Z10
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(DI*1), Z11
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z11, Z11
+	VBROADCASTF32X4 (SI)(R8*1), Z12
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z12, Z12
+	VUNPCKLPS       Z10, Z9, Z13
+	VUNPCKLPS       Z12, Z11, Z14
+	VUNPCKLPD       Z14, Z13, Z15
+	VUNPCKHPD       Z14, Z13, Z13
+	VUNPCKHPS       Z10, Z9, Z9
+	VUNPCKHPS       Z12, Z11, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VBROADCASTSS    table<>+76(SB), Z10
+	VANDPS          Z10, Z15, Z12
+	VPSLLD          $0x04, Z8, Z14
+	VBROADCASTSS    table<>+80(SB), Z16
+	VANDPS          Z16, Z14, Z14
+	VORPS           Z14, Z12, Z12
+	VBROADCASTSS    36(AX), Z14
+	VPDPBUSD.BCST   (AX), Z12, Z14
+	VBROADCASTSS    76(AX), Z17
+	VPDPBUSD.BCST   40(AX), Z12, Z17
+	VBROADCASTSS    116(AX), Z18
+	VPDPBUSD.BCST   80(AX), Z12, Z18
+	VBROADCASTSS    156(AX), Z19
+	VPDPBUSD.BCST   120(AX), Z12, Z19
+	VBROADCASTSS    196(AX), Z20
+	VPDPBUSD.BCST   160(AX), Z12, Z20
+	VBROADCASTSS    236(AX), Z21
+	VPDPBUSD.BCST   200(AX), Z12, Z21
+	VBROADCASTSS    276(AX), Z22
+	VPDPBUSD.BCST   240(AX), Z12, Z22
+	VBROADCASTSS    316(AX), Z23
+	VPDPBUSD.BCST   280(AX), Z12, Z23
+	VPSRLD          $0x04, Z15, Z12
+	VANDPS          Z10, Z12, Z12
+	VPSLLD          $0x03, Z8, Z15
+	VANDPS          Z16, Z15, Z15
+	VORPS           Z15, Z12, Z12
+	VPDPBUSD.BCST   4(AX), Z12, Z14
+	VPDPBUSD.BCST   44(AX), Z12, Z17
+	VPDPBUSD.BCST   84(AX), Z12, Z18
+	VPDPBUSD.BCST   124(AX), Z12, Z19
+	VPDPBUSD.BCST   164(AX), Z12, Z20
+	VPDPBUSD.BCST   204(AX), Z12, Z21
+	VPDPBUSD.BCST   244(AX), Z12, Z22
+	VPDPBUSD.BCST   284(AX), Z12, Z23
+	VANDPS          Z10, Z13, Z12
+	VPSLLD          $0x02, Z8, Z15
+	VANDPS          Z16, Z15, Z15
+	VORPS           Z15, Z12, Z12
+	VPDPBUSD.BCST   8(AX), Z12, Z14
+	VPDPBUSD.BCST   48(AX), Z12, Z17
+	VPDPBUSD.BCST   88(AX), Z12, Z18
+	VPDPBUSD.BCST   128(AX), Z12, Z19
+	VPDPBUSD.BCST   168(AX), Z12, Z20
+	VPDPBUSD.BCST   208(AX), Z12, Z21
+	VPDPBUSD.BCST   248(AX), Z12, Z22
+	VPDPBUSD.BCST   288(AX), Z12, Z23
+	VPSRLD          $0x04, Z13, Z12
+	VANDPS          Z10, Z12, Z12
+	VPSLLD          $0x01, Z8, Z13
+	VANDPS          Z16, Z13, Z13
+	VORPS           Z13, Z12, Z12
+	VPDPBUSD.BCST   12(AX), Z12, Z14
+	VPDPBUSD.BCST   52(AX), Z12, Z17
+	VPDPBUSD.BCST   92(AX), Z12, Z18
+	VPDPBUSD.BCST   132(AX), Z12, Z19
+	VPDPBUSD.BCST   172(AX), Z12, Z20
+	VPDPBUSD.BCST   212(AX), Z12, Z21
+	VPDPBUSD.BCST   252(AX), Z12, Z22
+	VPDPBUSD.BCST   292(AX), Z12, Z23
+	VANDPS          Z10, Z11, Z12
+	VANDPS          Z16, Z8, Z13
+	VORPS           Z13, Z12, Z12
+	VPDPBUSD.BCST   16(AX), Z12, Z14
+	VPDPBUSD.BCST   56(AX), Z12, Z17
+	VPDPBUSD.BCST   96(AX), Z12, Z18
+	VPDPBUSD.BCST   136(AX), Z12, Z19
+	VPDPBUSD.BCST   176(AX), Z12, Z20
+	VPDPBUSD.BCST   216(AX), Z12, Z21
+	VPDPBUSD.BCST   256(AX), Z12, Z22
+	VPDPBUSD.BCST   296(AX), Z12, Z23
+	VPSRLD          $0x04, Z11, Z11
+	VANDPS          Z10, Z11, Z11
+	VPSRLD          $0x01, Z8, Z12
+	VANDPS          Z16, Z12, Z12
+	VORPS           Z12, Z11, Z11
+	VPDPBUSD.BCST   20(AX), Z11, Z14
+	VPDPBUSD.BCST   60(AX), Z11, Z17
+	VPDPBUSD.BCST   100(AX), Z11, Z18
+	VPDPBUSD.BCST   140(AX), Z11, Z19
+	VPDPBUSD.BCST   180(AX), Z11, Z20
+	VPDPBUSD.BCST   220(AX), Z11, Z21
+	VPDPBUSD.BCST   260(AX), Z11, Z22
+	VPDPBUSD.BCST   300(AX), Z11, Z23
+	VANDPS          Z10, Z9, Z11
+	VPSRLD          $0x02, Z8, Z12
+	VANDPS          Z16, Z12, Z12
+	VORPS           Z12, Z11, Z11
+	VPDPBUSD.BCST   24(AX), Z11, Z14
+	VPDPBUSD.BCST   64(AX), Z11, Z17
+	VPDPBUSD.BCST   104(AX), Z11, Z18
+	VPDPBUSD.BCST   144(AX), Z11, Z19
+	VPDPBUSD.BCST   184(AX), Z11, Z20
+	VPDPBUSD.BCST   224(AX), Z11, Z21
+	VPDPBUSD.BCST   264(AX), Z11, Z22
+	VPDPBUSD.BCST   304(AX), Z11, Z23
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z10, Z9, Z9
+	VPSRLD          $0x03, Z8, Z8
+	VANDPS          Z16, Z8, Z8
+	VORPS           Z8, Z9, Z9
+	VPDPBUSD.BCST   28(AX), Z9, Z14
+	VPDPBUSD.BCST   68(AX), Z9, Z17
+	VPDPBUSD.BCST   108(AX), Z9, Z18
+	VPDPBUSD.BCST   148(AX), Z9, Z19
+	VPDPBUSD.BCST   188(AX), Z9, Z20
+	VPDPBUSD.BCST   228(AX), Z9, Z21
+	VPDPBUSD.BCST   268(AX), Z9, Z22
+	VPDPBUSD.BCST   308(AX), Z9, Z23
+	VMOVUPS         (CX), Z8
+	VCVTDQ2PS       Z14, Z9
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z17, Z9
+	VBROADCASTSS    72(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z18, Z9
+	VBROADCASTSS    112(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z19, Z9
+	VBROADCASTSS    152(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z20, Z9
+	VBROADCASTSS    192(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z21, Z9
+	VBROADCASTSS    232(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z22, Z9
+	VBROADCASTSS    272(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z23, Z9
+	VBROADCASTSS    312(AX), Z10
+	VMULPS          Z10, Z8, Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop7
+
+skip6:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel5
+	JMP     done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip10
+
+loop11:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z4
+	VINSERTF32X4    $0x01, 4(R9), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11), Z4, Z4
+	VBROADCASTF32X4 4(SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 4(SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 4(SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z7, Z7
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTF32X4 (SI), Z5
+	VINSERTF32X4    $0x01, (R9), Z5, Z5
+	VINSERTF32X4    $0x02, (R10), Z5, Z5
+	VINSERTF32X4    $0x03, (R11), Z5, Z5
+	VBROADCASTF32X4 (SI)(BX*1), Z6
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(DI*1), Z7
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z7, Z7
+	VBROADCASTF32X4 (SI)(R8*1), Z8
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z8, Z8
+	VUNPCKLPS       Z6, Z5, Z9
+	VUNPCKLPS       Z8, Z7, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VUNPCKHPS       Z6, Z5, Z5
+	VUNPCKHPS       Z8, Z7, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VBROADCASTSS    table<>+76(SB), Z6
+	VANDPS          Z6, Z11, Z8
+	VPSLLD          $0x04, Z4, Z10
+	VBROADCASTSS    table<>+80(SB), Z12
+	VANDPS          Z12, Z10, Z10
+	VORPS           Z10, Z8, Z8
+	VBROADCASTSS    36(AX), Z10
+	VPDPBUSD.BCST   (AX), Z8, Z10
+	VBROADCASTSS    76(AX), Z13
+	VPDPBUSD.BCST   40(AX), Z8, Z13
+	VBROADCASTSS    116(AX), Z14
+	VPDPBUSD.BCST   80(AX), Z8, Z14
+	VBROADCASTSS    156(AX), Z15
+	VPDPBUSD.BCST   120(AX), Z8, Z15
+	VPSRLD          $0x04, Z11, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSLLD          $0x03, Z4, Z11
+	VANDPS          Z12, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPDPBUSD.BCST   4(AX), Z8, Z10
+	VPDPBUSD.BCST   44(AX), Z8, Z13
+	VPDPBUSD.BCST   84(AX), Z8, Z14
+	VPDPBUSD.BCST   124(AX), Z8, Z15
+	VANDPS          Z6, Z9, Z8
+	VPSLLD          $0x02, Z4, Z11
+	VANDPS          Z12, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPDPBUSD.BCST   8(AX), Z8, Z10
+	VPDPBUSD.BCST   48(AX), Z8, Z13
+	VPDPBUSD.BCST   88(AX), Z8, Z14
+	VPDPBUSD.BCST   128(AX), Z8, Z15
+	VPSRLD          $0x04, Z9, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSLLD          $0x01, Z4, Z9
+	VANDPS          Z12, Z9, Z9
+	VORPS           Z9, Z8, Z8
+	VPDPBUSD.BCST   12(AX), Z8, Z10
+	VPDPBUSD.BCST   52(AX), Z8, Z13
+	VPDPBUSD.BCST   92(AX), Z8, Z14
+	VPDPBUSD.BCST   132(AX), Z8, Z15
+	VANDPS          Z6, Z7, Z8
+	VANDPS          Z12, Z4, Z9
+	VORPS           Z9, Z8, Z8
+	VPDPBUSD.BCST   16(AX), Z8, Z10
+	VPDPBUSD.BCST   56(AX), Z8, Z13
+	VPDPBUSD.BCST   96(AX), Z8, Z14
+	VPDPBUSD.BCST   136(AX), Z8, Z15
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x01, Z4, Z8
+	VANDPS          Z12, Z8, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   20(AX), Z7, Z10
+	VPDPBUSD.BCST   60(AX), Z7, Z13
+	VPDPBUSD.BCST   100(AX), Z7, Z14
+	VPDPBUSD.BCST   140(AX), Z7, Z15
+	VANDPS          Z6, Z5, Z7
+	VPSRLD          $0x02, Z4, Z8
+	VANDPS          Z12, Z8, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   24(AX), Z7, Z10
+	VPDPBUSD.BCST   64(AX), Z7, Z13
+	VPDPBUSD.BCST   104(AX), Z7, Z14
+	VPDPBUSD.BCST   144(AX), Z7, Z15
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x03, Z4, Z4
+	VANDPS          Z12, Z4, Z4
+	VORPS           Z4, Z5, Z5
+	VPDPBUSD.BCST   28(AX), Z5, Z10
+	VPDPBUSD.BCST   68(AX), Z5, Z13
+	VPDPBUSD.BCST   108(AX), Z5, Z14
+	VPDPBUSD.BCST   148(AX), Z5, Z15
+	VMOVUPS         (CX), Z4
+	VCVTDQ2PS       Z10, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z13, Z5
+	VBROADCASTSS    72(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z14, Z5
+	VBROADCASTSS    112(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z15, Z5
+	VBROADCASTSS    152(AX), Z6
+	VMULPS          Z6, Z4, Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop11
+
+skip10:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel9
+	JMP     done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z3
+	VINSERTF32X4    $0x01, 4(R9), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11), Z3, Z3
+	VBROADCASTF32X4 4(SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 4(SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 4(SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z6, Z6
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z10, Z7
+	VPSLLD          $0x04, Z3, Z9
+	VBROADCASTSS    table<>+80(SB), Z11
+	VANDPS          Z11, Z9, Z9
+	VORPS           Z9, Z7, Z7
+	VBROADCASTSS    36(AX), Z9
+	VPDPBUSD.BCST   (AX), Z7, Z9
+	VBROADCASTSS    76(AX), Z12
+	VPDPBUSD.BCST   40(AX), Z7, Z12
+	VBROADCASTSS    116(AX), Z13
+	VPDPBUSD.BCST   80(AX), Z7, Z13
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSLLD          $0x03, Z3, Z10
+	VANDPS          Z11, Z10, Z10
+	VORPS           Z10, Z7, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z9
+	VPDPBUSD.BCST   44(AX), Z7, Z12
+	VPDPBUSD.BCST   84(AX), Z7, Z13
+	VANDPS          Z5, Z8, Z7
+	VPSLLD          $0x02, Z3, Z10
+	VANDPS          Z11, Z10, Z10
+	VORPS           Z10, Z7, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z9
+	VPDPBUSD.BCST   48(AX), Z7, Z12
+	VPDPBUSD.BCST   88(AX), Z7, Z13
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSLLD          $0x01, Z3, Z8
+	VANDPS          Z11, Z8, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   12(AX), Z7, Z9
+	VPDPBUSD.BCST   52(AX), Z7, Z12
+	VPDPBUSD.BCST   92(AX), Z7, Z13
+	VANDPS          Z5, Z6, Z7
+	VANDPS          Z11, Z3, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   16(AX), Z7, Z9
+	VPDPBUSD.BCST   56(AX), Z7, Z12
+	VPDPBUSD.BCST   96(AX), Z7, Z13
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSRLD          $0x01, Z3, Z7
+	VANDPS          Z11, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z9
+	VPDPBUSD.BCST   60(AX), Z6, Z12
+	VPDPBUSD.BCST   100(AX), Z6, Z13
+	VANDPS          Z5, Z4, Z6
+	VPSRLD          $0x02, Z3, Z7
+	VANDPS          Z11, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z9
+	VPDPBUSD.BCST   64(AX), Z6, Z12
+	VPDPBUSD.BCST   104(AX), Z6, Z13
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z5, Z4, Z4
+	VPSRLD          $0x03, Z3, Z3
+	VANDPS          Z11, Z3, Z3
+	VORPS           Z3, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z9
+	VPDPBUSD.BCST   68(AX), Z4, Z12
+	VPDPBUSD.BCST   108(AX), Z4, Z13
+	VMOVUPS         (CX), Z3
+	VCVTDQ2PS       Z9, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z12, Z4
+	VBROADCASTSS    72(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z13, Z4
+	VBROADCASTSS    112(AX), Z5
+	VMULPS          Z5, Z3, Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z2
+	VINSERTF32X4    $0x01, 4(R9), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R10), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R11), Z2, Z2
+	VBROADCASTF32X4 4(SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 4(SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 4(SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z5, Z5
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z9, Z6
+	VPSLLD          $0x04, Z2, Z8
+	VBROADCASTSS    table<>+80(SB), Z10
+	VANDPS          Z10, Z8, Z8
+	VORPS           Z8, Z6, Z6
+	VBROADCASTSS    36(AX), Z8
+	VPDPBUSD.BCST   (AX), Z6, Z8
+	VBROADCASTSS    76(AX), Z11
+	VPDPBUSD.BCST   40(AX), Z6, Z11
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSLLD          $0x03, Z2, Z9
+	VANDPS          Z10, Z9, Z9
+	VORPS           Z9, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z8
+	VPDPBUSD.BCST   44(AX), Z6, Z11
+	VANDPS          Z4, Z7, Z6
+	VPSLLD          $0x02, Z2, Z9
+	VANDPS          Z10, Z9, Z9
+	VORPS           Z9, Z6, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z8
+	VPDPBUSD.BCST   48(AX), Z6, Z11
+	VPSRLD          $0x04, Z7, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSLLD          $0x01, Z2, Z7
+	VANDPS          Z10, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z8
+	VPDPBUSD.BCST   52(AX), Z6, Z11
+	VANDPS          Z4, Z5, Z6
+	VANDPS          Z10, Z2, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   16(AX), Z6, Z8
+	VPDPBUSD.BCST   56(AX), Z6, Z11
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSRLD          $0x01, Z2, Z6
+	VANDPS          Z10, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z8
+	VPDPBUSD.BCST   60(AX), Z5, Z11
+	VANDPS          Z4, Z3, Z5
+	VPSRLD          $0x02, Z2, Z6
+	VANDPS          Z10, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z8
+	VPDPBUSD.BCST   64(AX), Z5, Z11
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z4, Z3, Z3
+	VPSRLD          $0x03, Z2, Z2
+	VANDPS          Z10, Z2, Z2
+	VORPS           Z2, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z8
+	VPDPBUSD.BCST   68(AX), Z3, Z11
+	VMOVUPS         (CX), Z2
+	VCVTDQ2PS       Z8, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z2, Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z11, Z3
+	VBROADCASTSS    72(AX), Z4
+	VMULPS          Z4, Z2, Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z1
+	VINSERTF32X4    $0x01, 4(R9), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R10), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R11), Z1, Z1
+	VBROADCASTF32X4 4(SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 4(SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 4(SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z4, Z4
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTSS    table<>+76(SB), Z3
+	VANDPS          Z3, Z8, Z5
+	VPSLLD          $0x04, Z1, Z7
+	VBROADCASTSS    table<>+80(SB), Z9
+	VANDPS          Z9, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VBROADCASTSS    36(AX), Z7
+	VPDPBUSD.BCST   (AX), Z5, Z7
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSLLD          $0x03, Z1, Z8
+	VANDPS          Z9, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z7
+	VANDPS          Z3, Z6, Z5
+	VPSLLD          $0x02, Z1, Z8
+	VANDPS          Z9, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPDPBUSD.BCST   8(AX), Z5, Z7
+	VPSRLD          $0x04, Z6, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSLLD          $0x01, Z1, Z6
+	VANDPS          Z9, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z7
+	VANDPS          Z3, Z4, Z5
+	VANDPS          Z9, Z1, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   16(AX), Z5, Z7
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSRLD          $0x01, Z1, Z5
+	VANDPS          Z9, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z7
+	VANDPS          Z3, Z2, Z4
+	VPSRLD          $0x02, Z1, Z5
+	VANDPS          Z9, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z7
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z3, Z2, Z2
+	VPSRLD          $0x03, Z1, Z1
+	VANDPS          Z9, Z1, Z1
+	VORPS           Z1, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z7
+	VMOVUPS         (CX), Z1
+	VCVTDQ2PS       Z7, Z2
+	VBROADCASTSS    32(AX), Z3
+	VMULPS          Z3, Z1, Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint5x32_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint5x32_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z0
+	VINSERTF32X4    $0x01, 4(R9), Z0, Z0
+	VINSERTF32X4    $0x02, 4(R10), Z0, Z0
+	VINSERTF32X4    $0x03, 4(R11), Z0, Z0
+	VBROADCASTF32X4 4(SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 4(SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 4(SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z3, Z3
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z5
+	VUNPCKLPS       Z4, Z3, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+76(SB), Z2
+	VANDPS          Z2, Z7, Z4
+	VPSLLD          $0x04, Z0, Z6
+	VBROADCASTSS    table<>+80(SB), Z8
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VMOVUPS         Z4, (AX)
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z2, Z4, Z4
+	VPSLLD          $0x03, Z0, Z6
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VMOVUPS         Z4, 256(AX)
+	VANDPS          Z2, Z5, Z4
+	VPSLLD          $0x02, Z0, Z6
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VMOVUPS         Z4, 512(AX)
+	VPSRLD          $0x04, Z5, Z4
+	VANDPS          Z2, Z4, Z4
+	VPSLLD          $0x01, Z0, Z5
+	VANDPS          Z8, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VMOVUPS         Z4, 768(AX)
+	VANDPS          Z2, Z3, Z4
+	VANDPS          Z8, Z0, Z5
+	VORPS           Z5, Z4, Z4
+	VMOVUPS         Z4, 1024(AX)
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z2, Z3, Z3
+	VPSRLD          $0x01, Z0, Z4
+	VANDPS          Z8, Z4, Z4
+	VORPS           Z4, Z3, Z3
+	VMOVUPS         Z3, 1280(AX)
+	VANDPS          Z2, Z1, Z3
+	VPSRLD          $0x02, Z0, Z4
+	VANDPS          Z8, Z4, Z4
+	VORPS           Z4, Z3, Z3
+	VMOVUPS         Z3, 1536(AX)
+	VPSRLD          $0x04, Z1, Z1
+	VANDPS          Z2, Z1, Z1
+	VPSRLD          $0x03, Z0, Z0
+	VANDPS          Z8, Z0, Z0
+	VORPS           Z0, Z1, Z1
+	VMOVUPS         Z1, 1792(AX)
+	VMOVUPS         (CX), Z0
+	VMOVUPS         Z0, 2048(AX)
+	ADDQ            $+64, CX
+	ADDQ            $+2304, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint5x32Offsets_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z2, Z2, Z2
+	VPMOVSXBD       (DX), Z3
+	VPADDD          Z3, Z2, Z2
+	VPMOVSXBD       16(DX), Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0x4e, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0xb1, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0x4e, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0xb1, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z1, Z2, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint5x32Offsets_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip6
+
+loop7:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z8
+	VINSERTF32X4    $0x01, 4(R9), Z8, Z8
+	VINSERTF32X4    $0x02, 4(R10), Z8, Z8
+	VINSERTF32X4    $0x03, 4(R11), Z8, Z8
+	VBROADCASTF32X4 4(SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 4(SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 4(SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z11, Z11
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTF32X4 (SI), Z9
+	VINSERTF32X4    $0x01, (R9), Z9, Z9
+	VINSERTF32X4    $0x02, (R10), Z9, Z9
+	VINSERTF32X4    $0x03, (R11), Z9, Z9
+	VBROADCASTF32X4 (SI)(BX*1), Z10
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(DI*1), Z11
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z11, Z11
+	VBROADCASTF32X4 (SI)(R8*1), Z12
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z12, Z12
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z12, Z12
+	VUNPCKLPS       Z10, Z9, Z13
+	VUNPCKLPS       Z12, Z11, Z14
+	VUNPCKLPD       Z14, Z13, Z15
+	VUNPCKHPD       Z14, Z13, Z13
+	VUNPCKHPS       Z10, Z9, Z9
+	VUNPCKHPS       Z12, Z11, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VBROADCASTSS    table<>+76(SB), Z10
+	VANDPS          Z10, Z15, Z12
+	VPSLLD          $0x04, Z8, Z14
+	VBROADCASTSS    table<>+80(SB), Z16
+	VANDPS          Z16, Z14, Z14
+	VORPS           Z14, Z12, Z12
+	VXORPS          Z14, Z14, Z14
+	VPDPBUSD.BCST   (AX), Z12, Z14
+	VXORPS          Z17, Z17, Z17
+	VPDPBUSD.BCST   40(AX), Z12, Z17
+	VXORPS          Z18, Z18, Z18
+	VPDPBUSD.BCST   80(AX), Z12, Z18
+	VXORPS          Z19, Z19, Z19
+	VPDPBUSD.BCST   120(AX), Z12, Z19
+	VXORPS          Z20, Z20, Z20
+	VPDPBUSD.BCST   160(AX), Z12, Z20
+	VXORPS          Z21, Z21, Z21
+	VPDPBUSD.BCST   200(AX), Z12, Z21
+	VXORPS          Z22, Z22, Z22
+	VPDPBUSD.BCST   240(AX), Z12, Z22
+	VXORPS          Z23, Z23, Z23
+	VPDPBUSD.BCST   280(AX), Z12, Z23
+	VPSRLD          $0x04, Z15, Z12
+	VANDPS          Z10, Z12, Z12
+	VPSLLD          $0x03, Z8, Z15
+	VANDPS          Z16, Z15, Z15
+	VORPS           Z15, Z12, Z12
+	VPDPBUSD.BCST   4(AX), Z12, Z14
+	VPDPBUSD.BCST   44(AX), Z12, Z17
+	VPDPBUSD.BCST   84(AX), Z12, Z18
+	VPDPBUSD.BCST   124(AX), Z12, Z19
+	VPDPBUSD.BCST   164(AX), Z12, Z20
+	VPDPBUSD.BCST   204(AX), Z12, Z21
+	VPDPBUSD.BCST   244(AX), Z12, Z22
+	VPDPBUSD.BCST   284(AX), Z12, Z23
+	VANDPS          Z10, Z13, Z12
+	VPSLLD          $0x02, Z8, Z15
+	VANDPS          Z16, Z15, Z15
+	VORPS           Z15, Z12, Z12
+	VPDPBUSD.BCST   8(AX), Z12, Z14
+	VPDPBUSD.BCST   48(AX), Z12, Z17
+	VPDPBUSD.BCST   88(AX), Z12, Z18
+	VPDPBUSD.BCST   128(AX), Z12, Z19
+	VPDPBUSD.BCST   168(AX), Z12, Z20
+	VPDPBUSD.BCST   208(AX), Z12, Z21
+	VPDPBUSD.BCST   248(AX), Z12, Z22
+	VPDPBUSD.BCST   288(AX), Z12, Z23
+	VPSRLD          $0x04, Z13, Z12
+	VANDPS          Z10, Z12, Z12
+	VPSLLD          $0x01, Z8, Z13
+	VANDPS          Z16, Z13, Z13
+	VORPS           Z13, Z12, Z12
+	VPDPBUSD.BCST   12(AX), Z12, Z14
+	VPDPBUSD.BCST   52(AX), Z12, Z17
+	VPDPBUSD.BCST   92(AX), Z12, Z18
+	VPDPBUSD.BCST   132(AX), Z12, Z19
+	VPDPBUSD.BCST   172(AX), Z12, Z20
+	VPDPBUSD.BCST   212(AX), Z12, Z21
+	VPDPBUSD.BCST   252(AX), Z12, Z22
+	VPDPBUSD.BCST   292(AX), Z12, Z23
+	VANDPS          Z10, Z11, Z12
+	VANDPS          Z16, Z8, Z13
+	VORPS           Z13, Z12, Z12
+	VPDPBUSD.BCST   16(AX), Z12, Z14
+	VPDPBUSD.BCST   56(AX), Z12, Z17
+	VPDPBUSD.BCST   96(AX), Z12, Z18
+	VPDPBUSD.BCST   136(AX), Z12, Z19
+	VPDPBUSD.BCST   176(AX), Z12, Z20
+	VPDPBUSD.BCST   216(AX), Z12, Z21
+	VPDPBUSD.BCST   256(AX), Z12, Z22
+	VPDPBUSD.BCST   296(AX), Z12, Z23
+	VPSRLD          $0x04, Z11, Z11
+	VANDPS          Z10, Z11, Z11
+	VPSRLD          $0x01, Z8, Z12
+	VANDPS          Z16, Z12, Z12
+	VORPS           Z12, Z11, Z11
+	VPDPBUSD.BCST   20(AX), Z11, Z14
+	VPDPBUSD.BCST   60(AX), Z11, Z17
+	VPDPBUSD.BCST   100(AX), Z11, Z18
+	VPDPBUSD.BCST   140(AX), Z11, Z19
+	VPDPBUSD.BCST   180(AX), Z11, Z20
+	VPDPBUSD.BCST   220(AX), Z11, Z21
+	VPDPBUSD.BCST   260(AX), Z11, Z22
+	VPDPBUSD.BCST   300(AX), Z11, Z23
+	VANDPS          Z10, Z9, Z11
+	VPSRLD          $0x02, Z8, Z12
+	VANDPS          Z16, Z12, Z12
+	VORPS           Z12, Z11, Z11
+	VPDPBUSD.BCST   24(AX), Z11, Z14
+	VPDPBUSD.BCST   64(AX), Z11, Z17
+	VPDPBUSD.BCST   104(AX), Z11, Z18
+	VPDPBUSD.BCST   144(AX), Z11, Z19
+	VPDPBUSD.BCST   184(AX), Z11, Z20
+	VPDPBUSD.BCST   224(AX), Z11, Z21
+	VPDPBUSD.BCST   264(AX), Z11, Z22
+	VPDPBUSD.BCST   304(AX), Z11, Z23
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z10, Z9, Z9
+	VPSRLD          $0x03, Z8, Z8
+	VANDPS          Z16, Z8, Z8
+	VORPS           Z8, Z9, Z9
+	VPDPBUSD.BCST   28(AX), Z9, Z14
+	VPDPBUSD.BCST   68(AX), Z9, Z17
+	VPDPBUSD.BCST   108(AX), Z9, Z18
+	VPDPBUSD.BCST   148(AX), Z9, Z19
+	VPDPBUSD.BCST   188(AX), Z9, Z20
+	VPDPBUSD.BCST   228(AX), Z9, Z21
+	VPDPBUSD.BCST   268(AX), Z9, Z22
+	VPDPBUSD.BCST   308(AX), Z9, Z23
+	VMOVUPS         (CX), Z8
+	VMOVUPS         64(CX), Z9
+	VCVTDQ2PS       Z14, Z10
+	VBROADCASTSS    32(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z0
+	VBROADCASTSS    36(AX), Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z17, Z10
+	VBROADCASTSS    72(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z1
+	VBROADCASTSS    76(AX), Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z18, Z10
+	VBROADCASTSS    112(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z2
+	VBROADCASTSS    116(AX), Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z19, Z10
+	VBROADCASTSS    152(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z3
+	VBROADCASTSS    156(AX), Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z20, Z10
+	VBROADCASTSS    192(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z4
+	VBROADCASTSS    196(AX), Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z21, Z10
+	VBROADCASTSS    232(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z5
+	VBROADCASTSS    236(AX), Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z22, Z10
+	VBROADCASTSS    272(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z6
+	VBROADCASTSS    276(AX), Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z23, Z10
+	VBROADCASTSS    312(AX), Z11
+	VMULPS          Z11, Z8, Z8
+	VFMADD231PS     Z10, Z8, Z7
+	VBROADCASTSS    316(AX), Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop7
+
+skip6:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel5
+	JMP     done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip10
+
+loop11:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z4
+	VINSERTF32X4    $0x01, 4(R9), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11), Z4, Z4
+	VBROADCASTF32X4 4(SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 4(SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 4(SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z7, Z7
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTF32X4 (SI), Z5
+	VINSERTF32X4    $0x01, (R9), Z5, Z5
+	VINSERTF32X4    $0x02, (R10), Z5, Z5
+	VINSERTF32X4    $0x03, (R11), Z5, Z5
+	VBROADCASTF32X4 (SI)(BX*1), Z6
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(DI*1), Z7
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z7, Z7
+	VBROADCASTF32X4 (SI)(R8*1), Z8
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z8, Z8
+	VUNPCKLPS       Z6, Z5, Z9
+	VUNPCKLPS       Z8, Z7, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VUNPCKHPS       Z6, Z5, Z5
+	VUNPCKHPS       Z8, Z7, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VBROADCASTSS    table<>+76(SB), Z6
+	VANDPS          Z6, Z11, Z8
+	VPSLLD          $0x04, Z4, Z10
+	VBROADCASTSS    table<>+80(SB), Z12
+	VANDPS          Z12, Z10, Z10
+	VORPS           Z10, Z8, Z8
+	VXORPS          Z10, Z10, Z10
+	VPDPBUSD.BCST   (AX), Z8, Z10
+	VXORPS          Z13, Z13, Z13
+	VPDPBUSD.BCST   40(AX), Z8, Z13
+	VXORPS          Z14, Z14, Z14
+	VPDPBUSD.BCST   80(AX), Z8, Z14
+	VXORPS          Z15, Z15, Z15
+	VPDPBUSD.BCST   120(AX), Z8, Z15
+	VPSRLD          $0x04, Z11, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSLLD          $0x03, Z4, Z11
+	VANDPS          Z12, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPDPBUSD.BCST   4(AX), Z8, Z10
+	VPDPBUSD.BCST   44(AX), Z8, Z13
+	VPDPBUSD.BCST   84(AX), Z8, Z14
+	VPDPBUSD.BCST   124(AX), Z8, Z15
+	VANDPS          Z6, Z9, Z8
+	VPSLLD          $0x02, Z4, Z11
+	VANDPS          Z12, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPDPBUSD.BCST   8(AX), Z8, Z10
+	VPDPBUSD.BCST   48(AX), Z8, Z13
+	VPDPBUSD.BCST   88(AX), Z8, Z14
+	VPDPBUSD.BCST   128(AX), Z8, Z15
+	VPSRLD          $0x04, Z9, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSLLD          $0x01, Z4, Z9
+	VANDPS          Z12, Z9, Z9
+	VORPS           Z9, Z8, Z8
+	VPDPBUSD.BCST   12(AX), Z8, Z10
+	VPDPBUSD.BCST   52(AX), Z8, Z13
+	VPDPBUSD.BCST   92(AX), Z8, Z14
+	VPDPBUSD.BCST   132(AX), Z8, Z15
+	VANDPS          Z6, Z7, Z8
+	VANDPS          Z12, Z4, Z9
+	VORPS           Z9, Z8, Z8
+	VPDPBUSD.BCST   16(AX), Z8, Z10
+	VPDPBUSD.BCST   56(AX), Z8, Z13
+	VPDPBUSD.BCST   96(AX), Z8, Z14
+	VPDPBUSD.BCST   136(AX), Z8, Z15
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSRLD          $0x01, Z4, Z8
+	VANDPS          Z12, Z8, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   20(AX), Z7, Z10
+	VPDPBUSD.BCST   60(AX), Z7, Z13
+	VPDPBUSD.BCST   100(AX), Z7, Z14
+	VPDPBUSD.BCST   140(AX), Z7, Z15
+	VANDPS          Z6, Z5, Z7
+	VPSRLD          $0x02, Z4, Z8
+	VANDPS          Z12, Z8, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   24(AX), Z7, Z10
+	VPDPBUSD.BCST   64(AX), Z7, Z13
+	VPDPBUSD.BCST   104(AX), Z7, Z14
+	VPDPBUSD.BCST   144(AX), Z7, Z15
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSRLD          $0x03, Z4, Z4
+	VANDPS          Z12, Z4, Z4
+	VORPS           Z4, Z5, Z5
+	VPDPBUSD.BCST   28(AX), Z5, Z10
+	VPDPBUSD.BCST   68(AX), Z5, Z13
+	VPDPBUSD.BCST   108(AX), Z5, Z14
+	VPDPBUSD.BCST   148(AX), Z5, Z15
+	VMOVUPS         (CX), Z4
+	VMOVUPS         64(CX), Z5
+	VCVTDQ2PS       Z10, Z6
+	VBROADCASTSS    32(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTSS    36(AX), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z13, Z6
+	VBROADCASTSS    72(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTSS    76(AX), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z14, Z6
+	VBROADCASTSS    112(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTSS    116(AX), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z15, Z6
+	VBROADCASTSS    152(AX), Z7
+	VMULPS          Z7, Z4, Z4
+	VFMADD231PS     Z6, Z4, Z3
+	VBROADCASTSS    156(AX), Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop11
+
+skip10:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel9
+	JMP     done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z3
+	VINSERTF32X4    $0x01, 4(R9), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11), Z3, Z3
+	VBROADCASTF32X4 4(SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 4(SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 4(SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z6, Z6
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z10, Z7
+	VPSLLD          $0x04, Z3, Z9
+	VBROADCASTSS    table<>+80(SB), Z11
+	VANDPS          Z11, Z9, Z9
+	VORPS           Z9, Z7, Z7
+	VXORPS          Z9, Z9, Z9
+	VPDPBUSD.BCST   (AX), Z7, Z9
+	VXORPS          Z12, Z12, Z12
+	VPDPBUSD.BCST   40(AX), Z7, Z12
+	VXORPS          Z13, Z13, Z13
+	VPDPBUSD.BCST   80(AX), Z7, Z13
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSLLD          $0x03, Z3, Z10
+	VANDPS          Z11, Z10, Z10
+	VORPS           Z10, Z7, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z9
+	VPDPBUSD.BCST   44(AX), Z7, Z12
+	VPDPBUSD.BCST   84(AX), Z7, Z13
+	VANDPS          Z5, Z8, Z7
+	VPSLLD          $0x02, Z3, Z10
+	VANDPS          Z11, Z10, Z10
+	VORPS           Z10, Z7, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z9
+	VPDPBUSD.BCST   48(AX), Z7, Z12
+	VPDPBUSD.BCST   88(AX), Z7, Z13
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSLLD          $0x01, Z3, Z8
+	VANDPS          Z11, Z8, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   12(AX), Z7, Z9
+	VPDPBUSD.BCST   52(AX), Z7, Z12
+	VPDPBUSD.BCST   92(AX), Z7, Z13
+	VANDPS          Z5, Z6, Z7
+	VANDPS          Z11, Z3, Z8
+	VORPS           Z8, Z7, Z7
+	VPDPBUSD.BCST   16(AX), Z7, Z9
+	VPDPBUSD.BCST   56(AX), Z7, Z12
+	VPDPBUSD.BCST   96(AX), Z7, Z13
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSRLD          $0x01, Z3, Z7
+	VANDPS          Z11, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z9
+	VPDPBUSD.BCST   60(AX), Z6, Z12
+	VPDPBUSD.BCST   100(AX), Z6, Z13
+	VANDPS          Z5, Z4, Z6
+	VPSRLD          $0x02, Z3, Z7
+	VANDPS          Z11, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z9
+	VPDPBUSD.BCST   64(AX), Z6, Z12
+	VPDPBUSD.BCST   104(AX), Z6, Z13
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z5, Z4, Z4
+	VPSRLD          $0x03, Z3, Z3
+	VANDPS          Z11, Z3, Z3
+	VORPS           Z3, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z9
+	VPDPBUSD.BCST   68(AX), Z4, Z12
+	VPDPBUSD.BCST   108(AX), Z4, Z13
+	VMOVUPS         (CX), Z3
+	VMOVUPS         64(CX), Z4
+	VCVTDQ2PS       Z9, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z3, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTSS    36(AX), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z12, Z5
+	VBROADCASTSS    72(AX), Z6
+	VMULPS          Z6, Z3, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTSS    76(AX), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z13, Z5
+	VBROADCASTSS    112(AX), Z6
+	VMULPS          Z6, Z3, Z3
+	VFMADD231PS     Z5, Z3, Z2
+	VBROADCASTSS    116(AX), Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z2
+	VINSERTF32X4    $0x01, 4(R9), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R10), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R11), Z2, Z2
+	VBROADCASTF32X4 4(SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 4(SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 4(SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z5, Z5
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z9, Z6
+	VPSLLD          $0x04, Z2, Z8
+	VBROADCASTSS    table<>+80(SB), Z10
+	VANDPS          Z10, Z8, Z8
+	VORPS           Z8, Z6, Z6
+	VXORPS          Z8, Z8, Z8
+	VPDPBUSD.BCST   (AX), Z6, Z8
+	VXORPS          Z11, Z11, Z11
+	VPDPBUSD.BCST   40(AX), Z6, Z11
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSLLD          $0x03, Z2, Z9
+	VANDPS          Z10, Z9, Z9
+	VORPS           Z9, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z8
+	VPDPBUSD.BCST   44(AX), Z6, Z11
+	VANDPS          Z4, Z7, Z6
+	VPSLLD          $0x02, Z2, Z9
+	VANDPS          Z10, Z9, Z9
+	VORPS           Z9, Z6, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z8
+	VPDPBUSD.BCST   48(AX), Z6, Z11
+	VPSRLD          $0x04, Z7, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSLLD          $0x01, Z2, Z7
+	VANDPS          Z10, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z8
+	VPDPBUSD.BCST   52(AX), Z6, Z11
+	VANDPS          Z4, Z5, Z6
+	VANDPS          Z10, Z2, Z7
+	VORPS           Z7, Z6, Z6
+	VPDPBUSD.BCST   16(AX), Z6, Z8
+	VPDPBUSD.BCST   56(AX), Z6, Z11
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSRLD          $0x01, Z2, Z6
+	VANDPS          Z10, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z8
+	VPDPBUSD.BCST   60(AX), Z5, Z11
+	VANDPS          Z4, Z3, Z5
+	VPSRLD          $0x02, Z2, Z6
+	VANDPS          Z10, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z8
+	VPDPBUSD.BCST   64(AX), Z5, Z11
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z4, Z3, Z3
+	VPSRLD          $0x03, Z2, Z2
+	VANDPS          Z10, Z2, Z2
+	VORPS           Z2, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z8
+	VPDPBUSD.BCST   68(AX), Z3, Z11
+	VMOVUPS         (CX), Z2
+	VMOVUPS         64(CX), Z3
+	VCVTDQ2PS       Z8, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z2, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTSS    36(AX), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z11, Z4
+	VBROADCASTSS    72(AX), Z5
+	VMULPS          Z5, Z2, Z2
+	VFMADD231PS     Z4, Z2, Z1
+	VBROADCASTSS    76(AX), Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z1
+	VINSERTF32X4    $0x01, 4(R9), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R10), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R11), Z1, Z1
+	VBROADCASTF32X4 4(SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 4(SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 4(SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z4, Z4
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTSS    table<>+76(SB), Z3
+	VANDPS          Z3, Z8, Z5
+	VPSLLD          $0x04, Z1, Z7
+	VBROADCASTSS    table<>+80(SB), Z9
+	VANDPS          Z9, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VXORPS          Z7, Z7, Z7
+	VPDPBUSD.BCST   (AX), Z5, Z7
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSLLD          $0x03, Z1, Z8
+	VANDPS          Z9, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z7
+	VANDPS          Z3, Z6, Z5
+	VPSLLD          $0x02, Z1, Z8
+	VANDPS          Z9, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VPDPBUSD.BCST   8(AX), Z5, Z7
+	VPSRLD          $0x04, Z6, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSLLD          $0x01, Z1, Z6
+	VANDPS          Z9, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z7
+	VANDPS          Z3, Z4, Z5
+	VANDPS          Z9, Z1, Z6
+	VORPS           Z6, Z5, Z5
+	VPDPBUSD.BCST   16(AX), Z5, Z7
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSRLD          $0x01, Z1, Z5
+	VANDPS          Z9, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z7
+	VANDPS          Z3, Z2, Z4
+	VPSRLD          $0x02, Z1, Z5
+	VANDPS          Z9, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z7
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z3, Z2, Z2
+	VPSRLD          $0x03, Z1, Z1
+	VANDPS          Z9, Z1, Z1
+	VORPS           Z1, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z7
+	VMOVUPS         (CX), Z1
+	VMOVUPS         64(CX), Z2
+	VCVTDQ2PS       Z7, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z1, Z1
+	VFMADD231PS     Z3, Z1, Z0
+	VBROADCASTSS    36(AX), Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint5x32Offsets_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	ADDQ            $+320, R12
+	VBROADCASTF32X4 4(SI), Z0
+	VINSERTF32X4    $0x01, 4(R9), Z0, Z0
+	VINSERTF32X4    $0x02, 4(R10), Z0, Z0
+	VINSERTF32X4    $0x03, 4(R11), Z0, Z0
+	VBROADCASTF32X4 4(SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, 4(R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 4(SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, 4(R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 4(SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, 4(R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, 4(R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, 4(R11)(R8*1), Z3, Z3
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z5
+	VUNPCKLPS       Z4, Z3, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+76(SB), Z2
+	VANDPS          Z2, Z7, Z4
+	VPSLLD          $0x04, Z0, Z6
+	VBROADCASTSS    table<>+80(SB), Z8
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VMOVUPS         Z4, (AX)
+	VPSRLD          $0x04, Z7, Z4
+	VANDPS          Z2, Z4, Z4
+	VPSLLD          $0x03, Z0, Z6
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VMOVUPS         Z4, 256(AX)
+	VANDPS          Z2, Z5, Z4
+	VPSLLD          $0x02, Z0, Z6
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VMOVUPS         Z4, 512(AX)
+	VPSRLD          $0x04, Z5, Z4
+	VANDPS          Z2, Z4, Z4
+	VPSLLD          $0x01, Z0, Z5
+	VANDPS          Z8, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VMOVUPS         Z4, 768(AX)
+	VANDPS          Z2, Z3, Z4
+	VANDPS          Z8, Z0, Z5
+	VORPS           Z5, Z4, Z4
+	VMOVUPS         Z4, 1024(AX)
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z2, Z3, Z3
+	VPSRLD          $0x01, Z0, Z4
+	VANDPS          Z8, Z4, Z4
+	VORPS           Z4, Z3, Z3
+	VMOVUPS         Z3, 1280(AX)
+	VANDPS          Z2, Z1, Z3
+	VPSRLD          $0x02, Z0, Z4
+	VANDPS          Z8, Z4, Z4
+	VORPS           Z4, Z3, Z3
+	VMOVUPS         Z3, 1536(AX)
+	VPSRLD          $0x04, Z1, Z1
+	VANDPS          Z2, Z1, Z1
+	VPSRLD          $0x03, Z0, Z0
+	VANDPS          Z8, Z0, Z0
+	VORPS           Z0, Z1, Z1
+	VMOVUPS         Z1, 1792(AX)
+	VMOVUPS         (CX), Z0
+	VMOVUPS         64(CX), Z1
+	VMOVUPS         Z0, 2048(AX)
+	VMOVUPS         Z1, 2304(AX)
+	ADDQ            $+128, CX
+	ADDQ            $+2560, AX
+	ADDQ            $+20, SI
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $+20, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint2x16Offsets_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z2, Z2, Z2
+	VPMOVSXBD       (DX), Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0x4e, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0xb1, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0x4e, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0xb1, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z1, Z2, Z2
+	VMOVSS          X2, 36(AX)
+	VXORPS          Z2, Z2, Z2
+	VPMOVSXBD       16(DX), Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0x4e, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VSHUFF32X4      $0xb1, Z2, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0x4e, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VPERMILPS       $0xb1, Z2, Z3
+	VPADDD          Z3, Z2, Z2
+	VCVTDQ2PS       Z2, Z2
+	VMULPS          Z1, Z2, Z1
+	VMOVSS          X1, 40(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func multiples4x16Offsets_scales_AVX512VNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·multiples4x16Offsets_scales_AVX512VNNI(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	LEAQ  (R8)(SI*1), R9
+	ADDQ  SI, R9
+	LEAQ  (R9)(SI*1), R10
+	ADDQ  SI, R10
+	MOVQ  $+16, R11
+	IMULQ DX, R11
+	ADDQ  BX, R11
+	CMPQ  CX, $+20
+	JLT   skip4
+
+loop5:
+	PREFETCHT0      4096(R11)
+	PREFETCHT0      4160(R11)
+	PREFETCHT0      4224(R11)
+	PREFETCHT0      4288(R11)
+	PREFETCHT0      4352(R11)
+	ADDQ            $+320, R11
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, (R8), Z0, Z0
+	VINSERTF32X4    $0x02, (R9), Z0, Z0
+	VINSERTF32X4    $0x03, (R10), Z0, Z0
+	VBROADCASTF32X4 (BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, (R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 (BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, (R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 (BX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x1c, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPSLLD          $0x10, Z6, Z3
+	VPSRLD          $0x10, Z3, Z3
+	VPMOVDW         Z3, Y3
+	VCVTPH2PS       Y3, Z3
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, (AX)
+	VPSLLD          $0x18, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPSRLD          $0x10, Z6, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 64(AX)
+	VPSLLD          $0x14, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 128(AX)
+	VPSLLD          $0x10, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 192(AX)
+	VPSLLD          $0x0c, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 256(AX)
+	VPSLLD          $0x08, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 320(AX)
+	VPSLLD          $0x04, Z4, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 384(AX)
+	VPSRLD          $0x1c, Z4, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 448(AX)
+	VPSLLD          $0x1c, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 512(AX)
+	VPSLLD          $0x18, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 576(AX)
+	VPSLLD          $0x14, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 640(AX)
+	VPSLLD          $0x10, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 704(AX)
+	VPSLLD          $0x0c, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 768(AX)
+	VPSLLD          $0x08, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 832(AX)
+	VPSLLD          $0x04, Z2, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 896(AX)
+	VPSRLD          $0x1c, Z2, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 960(AX)
+	VPSLLD          $0x1c, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1024(AX)
+	VPSLLD          $0x18, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 1088(AX)
+	VPSLLD          $0x14, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1152(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 1216(AX)
+	VPSLLD          $0x0c, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1280(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 1344(AX)
+	VPSLLD          $0x04, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1408(AX)
+	VPSRLD          $0x1c, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z5, Z0, Z0
+	VMOVUPS         Z0, 1472(AX)
+	VBROADCASTF32X4 4(BX), Z0
+	VINSERTF32X4    $0x01, 4(R8), Z0, Z0
+	VINSERTF32X4    $0x02, 4(R9), Z0, Z0
+	VINSERTF32X4    $0x03, 4(R10), Z0, Z0
+	VBROADCASTF32X4 4(BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, 4(R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 4(BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, 4(R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 4(BX)(DI*1), Z4
+	VINSERTF32X4    $0x01, 4(R8)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R10)(DI*1), Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z4, Z2, Z1
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x1c, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1536(AX)
+	VPSLLD          $0x18, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 1600(AX)
+	VPSLLD          $0x14, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1664(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 1728(AX)
+	VPSLLD          $0x0c, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1792(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 1856(AX)
+	VPSLLD          $0x04, Z0, Z1
+	VPSRLD          $0x1c, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 1920(AX)
+	VPSRLD          $0x1c, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z5, Z0, Z0
+	VMOVUPS         Z0, 1984(AX)
+	ADDQ            $+2048, AX
+	ADDQ            $+20, BX
+	ADDQ            $+20, R8
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $-20, CX
+	CMPQ            CX, $+20
+	JGE             loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint2x16Offsets_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip9
+
+loop10:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	ADDQ            $+128, R12
+	VBROADCASTF32X4 (SI), Z8
+	VINSERTF32X4    $0x01, (R9), Z8, Z8
+	VINSERTF32X4    $0x02, (R10), Z8, Z8
+	VINSERTF32X4    $0x03, (R11), Z8, Z8
+	VBROADCASTF32X4 (SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 (SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z11, Z11
+	VUNPCKLPS       Z9, Z8, Z8
+	VUNPCKLPS       Z11, Z10, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTSS    table<>+84(SB), Z9
+	VANDPS          Z9, Z10, Z11
+	VXORPS          Z12, Z12, Z12
+	VPDPBUSD.BCST   (AX), Z11, Z12
+	VXORPS          Z13, Z13, Z13
+	VPDPBUSD.BCST   44(AX), Z11, Z13
+	VXORPS          Z14, Z14, Z14
+	VPDPBUSD.BCST   88(AX), Z11, Z14
+	VXORPS          Z15, Z15, Z15
+	VPDPBUSD.BCST   132(AX), Z11, Z15
+	VXORPS          Z16, Z16, Z16
+	VPDPBUSD.BCST   176(AX), Z11, Z16
+	VXORPS          Z17, Z17, Z17
+	VPDPBUSD.BCST   220(AX), Z11, Z17
+	VXORPS          Z18, Z18, Z18
+	VPDPBUSD.BCST   264(AX), Z11, Z18
+	VXORPS          Z19, Z19, Z19
+	VPDPBUSD.BCST   308(AX), Z11, Z19
+	VPSRLD          $0x02, Z10, Z11
+	VANDPS          Z9, Z11, Z11
+	VPDPBUSD.BCST   4(AX), Z11, Z12
+	VPDPBUSD.BCST   48(AX), Z11, Z13
+	VPDPBUSD.BCST   92(AX), Z11, Z14
+	VPDPBUSD.BCST   136(AX), Z11, Z15
+	VPDPBUSD.BCST   180(AX), Z11, Z16
+	VPDPBUSD.BCST   224(AX), Z11, Z17
+	VPDPBUSD.BCST   268(AX), Z11, Z18
+	VPDPBUSD.BCST   312(AX), Z11, Z19
+	VPSRLD          $0x04, Z10, Z11
+	VANDPS          Z9, Z11, Z11
+	VPDPBUSD.BCST   8(AX), Z11, Z12
+	VPDPBUSD.BCST   52(AX), Z11, Z13
+	VPDPBUSD.BCST   96(AX), Z11, Z14
+	VPDPBUSD.BCST   140(AX), Z11, Z15
+	VPDPBUSD.BCST   184(AX), Z11, Z16
+	VPDPBUSD.BCST   228(AX), Z11, Z17
+	VPDPBUSD.BCST   272(AX), Z11, Z18
+	VPDPBUSD.BCST   316(AX), Z11, Z19
+	VPSRLD          $0x06, Z10, Z10
+	VANDPS          Z9, Z10, Z10
+	VPDPBUSD.BCST   12(AX), Z10, Z12
+	VPDPBUSD.BCST   56(AX), Z10, Z13
+	VPDPBUSD.BCST   100(AX), Z10, Z14
+	VPDPBUSD.BCST   144(AX), Z10, Z15
+	VPDPBUSD.BCST   188(AX), Z10, Z16
+	VPDPBUSD.BCST   232(AX), Z10, Z17
+	VPDPBUSD.BCST   276(AX), Z10, Z18
+	VPDPBUSD.BCST   320(AX), Z10, Z19
+	VMOVUPS         (CX), Z10
+	VMOVUPS         64(CX), Z11
+	VCVTDQ2PS       Z12, Z12
+	VBROADCASTSS    32(AX), Z20
+	VMULPS          Z20, Z10, Z20
+	VFMADD231PS     Z12, Z20, Z0
+	VBROADCASTSS    36(AX), Z12
+	VFMADD231PS     Z11, Z12, Z0
+	VCVTDQ2PS       Z13, Z12
+	VBROADCASTSS    76(AX), Z13
+	VMULPS          Z13, Z10, Z13
+	VFMADD231PS     Z12, Z13, Z1
+	VBROADCASTSS    80(AX), Z12
+	VFMADD231PS     Z11, Z12, Z1
+	VCVTDQ2PS       Z14, Z12
+	VBROADCASTSS    120(AX), Z13
+	VMULPS          Z13, Z10, Z13
+	VFMADD231PS     Z12, Z13, Z2
+	VBROADCASTSS    124(AX), Z12
+	VFMADD231PS     Z11, Z12, Z2
+	VCVTDQ2PS       Z15, Z12
+	VBROADCASTSS    164(AX), Z13
+	VMULPS          Z13, Z10, Z13
+	VFMADD231PS     Z12, Z13, Z3
+	VBROADCASTSS    168(AX), Z12
+	VFMADD231PS     Z11, Z12, Z3
+	VCVTDQ2PS       Z16, Z12
+	VBROADCASTSS    208(AX), Z13
+	VMULPS          Z13, Z10, Z13
+	VFMADD231PS     Z12, Z13, Z4
+	VBROADCASTSS    212(AX), Z12
+	VFMADD231PS     Z11, Z12, Z4
+	VCVTDQ2PS       Z17, Z12
+	VBROADCASTSS    252(AX), Z13
+	VMULPS          Z13, Z10, Z13
+	VFMADD231PS     Z12, Z13, Z5
+	VBROADCASTSS    256(AX), Z12
+	VFMADD231PS     Z11, Z12, Z5
+	VCVTDQ2PS       Z18, Z12
+	VBROADCASTSS    296(AX), Z13
+	VMULPS          Z13, Z10, Z13
+	VFMADD231PS     Z12, Z13, Z6
+	VBROADCASTSS    300(AX), Z12
+	VFMADD231PS     Z11, Z12, Z6
+	VCVTDQ2PS       Z19, Z12
+	VBROADCASTSS    340(AX), Z13
+	VMULPS          Z13, Z10, Z10
+	VFMADD231PS     Z12, Z10, Z7
+	VBROADCASTSS    344(AX), Z10
+	VFMADD231PS     Z11, Z10, Z7
+	VANDPS          Z9, Z8, Z10
+	VXORPS          Z11, Z11, Z11
+	VPDPBUSD.BCST   16(AX), Z10, Z11
+	VXORPS          Z12, Z12, Z12
+	VPDPBUSD.BCST   60(AX), Z10, Z12
+	VXORPS          Z13, Z13, Z13
+	VPDPBUSD.BCST   104(AX), Z10, Z13
+	VXORPS          Z14, Z14, Z14
+	VPDPBUSD.BCST   148(AX), Z10, Z14
+	VXORPS          Z15, Z15, Z15
+	VPDPBUSD.BCST   192(AX), Z10, Z15
+	VXORPS          Z16, Z16, Z16
+	VPDPBUSD.BCST   236(AX), Z10, Z16
+	VXORPS          Z17, Z17, Z17
+	VPDPBUSD.BCST   280(AX), Z10, Z17
+	VXORPS          Z18, Z18, Z18
+	VPDPBUSD.BCST   324(AX), Z10, Z18
+	VPSRLD          $0x02, Z8, Z10
+	VANDPS          Z9, Z10, Z10
+	VPDPBUSD.BCST   20(AX), Z10, Z11
+	VPDPBUSD.BCST   64(AX), Z10, Z12
+	VPDPBUSD.BCST   108(AX), Z10, Z13
+	VPDPBUSD.BCST   152(AX), Z10, Z14
+	VPDPBUSD.BCST   196(AX), Z10, Z15
+	VPDPBUSD.BCST   240(AX), Z10, Z16
+	VPDPBUSD.BCST   284(AX), Z10, Z17
+	VPDPBUSD.BCST   328(AX), Z10, Z18
+	VPSRLD          $0x04, Z8, Z10
+	VANDPS          Z9, Z10, Z10
+	VPDPBUSD.BCST   24(AX), Z10, Z11
+	VPDPBUSD.BCST   68(AX), Z10, Z12
+	VPDPBUSD.BCST   112(AX), Z10, Z13
+	VPDPBUSD.BCST   156(AX), Z10, Z14
+	VPDPBUSD.BCST   200(AX), Z10, Z15
+	VPDPBUSD.BCST   244(AX), Z10, Z16
+	VPDPBUSD.BCST   288(AX), Z10, Z17
+	VPDPBUSD.BCST   332(AX), Z10, Z18
+	VPSRLD          $0x06, Z8, Z8
+	VANDPS          Z9, Z8, Z8
+	VPDPBUSD.BCST   28(AX), Z8, Z11
+	VPDPBUSD.BCST   72(AX), Z8, Z12
+	VPDPBUSD.BCST   116(AX), Z8, Z13
+	VPDPBUSD.BCST   160(AX), Z8, Z14
+	VPDPBUSD.BCST   204(AX), Z8, Z15
+	VPDPBUSD.BCST   248(AX), Z8, Z16
+	VPDPBUSD.BCST   292(AX), Z8, Z17
+	VPDPBUSD.BCST   336(AX), Z8, Z18
+	VMOVUPS         128(CX), Z8
+	VMOVUPS         192(CX), Z9
+	VCVTDQ2PS       Z11, Z10
+	VBROADCASTSS    32(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z0
+	VBROADCASTSS    40(AX), Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z12, Z10
+	VBROADCASTSS    76(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z1
+	VBROADCASTSS    84(AX), Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z13, Z10
+	VBROADCASTSS    120(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z2
+	VBROADCASTSS    128(AX), Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z14, Z10
+	VBROADCASTSS    164(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z3
+	VBROADCASTSS    172(AX), Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z15, Z10
+	VBROADCASTSS    208(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z4
+	VBROADCASTSS    216(AX), Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z16, Z10
+	VBROADCASTSS    252(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z5
+	VBROADCASTSS    260(AX), Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z17, Z10
+	VBROADCASTSS    296(AX), Z11
+	VMULPS          Z11, Z8, Z11
+	VFMADD231PS     Z10, Z11, Z6
+	VBROADCASTSS    304(AX), Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z18, Z10
+	VBROADCASTSS    340(AX), Z11
+	VMULPS          Z11, Z8, Z8
+	VFMADD231PS     Z10, Z8, Z7
+	VBROADCASTSS    348(AX), Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+256, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+8, SI
+	ADDQ            $+8, R9
+	ADDQ            $+8, R10
+	ADDQ            $+8, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop10
+
+skip9:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel8
+	JMP     done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip13
+
+loop14:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	ADDQ            $+128, R12
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z4
+	VUNPCKLPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+84(SB), Z5
+	VANDPS          Z5, Z6, Z7
+	VXORPS          Z8, Z8, Z8
+	VPDPBUSD.BCST   (AX), Z7, Z8
+	VXORPS          Z9, Z9, Z9
+	VPDPBUSD.BCST   44(AX), Z7, Z9
+	VXORPS          Z10, Z10, Z10
+	VPDPBUSD.BCST   88(AX), Z7, Z10
+	VXORPS          Z11, Z11, Z11
+	VPDPBUSD.BCST   132(AX), Z7, Z11
+	VPSRLD          $0x02, Z6, Z7
+	VANDPS          Z5, Z7, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z8
+	VPDPBUSD.BCST   48(AX), Z7, Z9
+	VPDPBUSD.BCST   92(AX), Z7, Z10
+	VPDPBUSD.BCST   136(AX), Z7, Z11
+	VPSRLD          $0x04, Z6, Z7
+	VANDPS          Z5, Z7, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z8
+	VPDPBUSD.BCST   52(AX), Z7, Z9
+	VPDPBUSD.BCST   96(AX), Z7, Z10
+	VPDPBUSD.BCST   140(AX), Z7, Z11
+	VPSRLD          $0x06, Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z8
+	VPDPBUSD.BCST   56(AX), Z6, Z9
+	VPDPBUSD.BCST   100(AX), Z6, Z10
+	VPDPBUSD.BCST   144(AX), Z6, Z11
+	VMOVUPS         (CX), Z6
+	VMOVUPS         64(CX), Z7
+	VCVTDQ2PS       Z8, Z8
+	VBROADCASTSS    32(AX), Z12
+	VMULPS          Z12, Z6, Z12
+	VFMADD231PS     Z8, Z12, Z0
+	VBROADCASTSS    36(AX), Z8
+	VFMADD231PS     Z7, Z8, Z0
+	VCVTDQ2PS       Z9, Z8
+	VBROADCASTSS    76(AX), Z9
+	VMULPS          Z9, Z6, Z9
+	VFMADD231PS     Z8, Z9, Z1
+	VBROADCASTSS    80(AX), Z8
+	VFMADD231PS     Z7, Z8, Z1
+	VCVTDQ2PS       Z10, Z8
+	VBROADCASTSS    120(AX), Z9
+	VMULPS          Z9, Z6, Z9
+	VFMADD231PS     Z8, Z9, Z2
+	VBROADCASTSS    124(AX), Z8
+	VFMADD231PS     Z7, Z8, Z2
+	VCVTDQ2PS       Z11, Z8
+	VBROADCASTSS    164(AX), Z9
+	VMULPS          Z9, Z6, Z6
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTSS    168(AX), Z6
+	VFMADD231PS     Z7, Z6, Z3
+	VANDPS          Z5, Z4, Z6
+	VXORPS          Z7, Z7, Z7
+	VPDPBUSD.BCST   16(AX), Z6, Z7
+	VXORPS          Z8, Z8, Z8
+	VPDPBUSD.BCST   60(AX), Z6, Z8
+	VXORPS          Z9, Z9, Z9
+	VPDPBUSD.BCST   104(AX), Z6, Z9
+	VXORPS          Z10, Z10, Z10
+	VPDPBUSD.BCST   148(AX), Z6, Z10
+	VPSRLD          $0x02, Z4, Z6
+	VANDPS          Z5, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z7
+	VPDPBUSD.BCST   64(AX), Z6, Z8
+	VPDPBUSD.BCST   108(AX), Z6, Z9
+	VPDPBUSD.BCST   152(AX), Z6, Z10
+	VPSRLD          $0x04, Z4, Z6
+	VANDPS          Z5, Z6, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z7
+	VPDPBUSD.BCST   68(AX), Z6, Z8
+	VPDPBUSD.BCST   112(AX), Z6, Z9
+	VPDPBUSD.BCST   156(AX), Z6, Z10
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z5, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z7
+	VPDPBUSD.BCST   72(AX), Z4, Z8
+	VPDPBUSD.BCST   116(AX), Z4, Z9
+	VPDPBUSD.BCST   160(AX), Z4, Z10
+	VMOVUPS         128(CX), Z4
+	VMOVUPS         192(CX), Z5
+	VCVTDQ2PS       Z7, Z6
+	VBROADCASTSS    32(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTSS    40(AX), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z8, Z6
+	VBROADCASTSS    76(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTSS    84(AX), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z9, Z6
+	VBROADCASTSS    120(AX), Z7
+	VMULPS          Z7, Z4, Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTSS    128(AX), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z10, Z6
+	VBROADCASTSS    164(AX), Z7
+	VMULPS          Z7, Z4, Z4
+	VFMADD231PS     Z6, Z4, Z3
+	VBROADCASTSS    172(AX), Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+256, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+8, SI
+	ADDQ            $+8, R9
+	ADDQ            $+8, R10
+	ADDQ            $+8, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop14
+
+skip13:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel12
+	JMP     done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	ADDQ            $+128, R12
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z3
+	VUNPCKLPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+84(SB), Z4
+	VANDPS          Z4, Z5, Z6
+	VXORPS          Z7, Z7, Z7
+	VPDPBUSD.BCST   (AX), Z6, Z7
+	VXORPS          Z8, Z8, Z8
+	VPDPBUSD.BCST   44(AX), Z6, Z8
+	VXORPS          Z9, Z9, Z9
+	VPDPBUSD.BCST   88(AX), Z6, Z9
+	VPSRLD          $0x02, Z5, Z6
+	VANDPS          Z4, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z7
+	VPDPBUSD.BCST   48(AX), Z6, Z8
+	VPDPBUSD.BCST   92(AX), Z6, Z9
+	VPSRLD          $0x04, Z5, Z6
+	VANDPS          Z4, Z6, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z7
+	VPDPBUSD.BCST   52(AX), Z6, Z8
+	VPDPBUSD.BCST   96(AX), Z6, Z9
+	VPSRLD          $0x06, Z5, Z5
+	VANDPS          Z4, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z7
+	VPDPBUSD.BCST   56(AX), Z5, Z8
+	VPDPBUSD.BCST   100(AX), Z5, Z9
+	VMOVUPS         (CX), Z5
+	VMOVUPS         64(CX), Z6
+	VCVTDQ2PS       Z7, Z7
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z5, Z10
+	VFMADD231PS     Z7, Z10, Z0
+	VBROADCASTSS    36(AX), Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VCVTDQ2PS       Z8, Z7
+	VBROADCASTSS    76(AX), Z8
+	VMULPS          Z8, Z5, Z8
+	VFMADD231PS     Z7, Z8, Z1
+	VBROADCASTSS    80(AX), Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VCVTDQ2PS       Z9, Z7
+	VBROADCASTSS    120(AX), Z8
+	VMULPS          Z8, Z5, Z5
+	VFMADD231PS     Z7, Z5, Z2
+	VBROADCASTSS    124(AX), Z5
+	VFMADD231PS     Z6, Z5, Z2
+	VANDPS          Z4, Z3, Z5
+	VXORPS          Z6, Z6, Z6
+	VPDPBUSD.BCST   16(AX), Z5, Z6
+	VXORPS          Z7, Z7, Z7
+	VPDPBUSD.BCST   60(AX), Z5, Z7
+	VXORPS          Z8, Z8, Z8
+	VPDPBUSD.BCST   104(AX), Z5, Z8
+	VPSRLD          $0x02, Z3, Z5
+	VANDPS          Z4, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z6
+	VPDPBUSD.BCST   64(AX), Z5, Z7
+	VPDPBUSD.BCST   108(AX), Z5, Z8
+	VPSRLD          $0x04, Z3, Z5
+	VANDPS          Z4, Z5, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z6
+	VPDPBUSD.BCST   68(AX), Z5, Z7
+	VPDPBUSD.BCST   112(AX), Z5, Z8
+	VPSRLD          $0x06, Z3, Z3
+	VANDPS          Z4, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z6
+	VPDPBUSD.BCST   72(AX), Z3, Z7
+	VPDPBUSD.BCST   116(AX), Z3, Z8
+	VMOVUPS         128(CX), Z3
+	VMOVUPS         192(CX), Z4
+	VCVTDQ2PS       Z6, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z3, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTSS    40(AX), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z7, Z5
+	VBROADCASTSS    76(AX), Z6
+	VMULPS          Z6, Z3, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTSS    84(AX), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z8, Z5
+	VBROADCASTSS    120(AX), Z6
+	VMULPS          Z6, Z3, Z3
+	VFMADD231PS     Z5, Z3, Z2
+	VBROADCASTSS    128(AX), Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+256, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+8, SI
+	ADDQ            $+8, R9
+	ADDQ            $+8, R10
+	ADDQ            $+8, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	ADDQ            $+128, R12
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z2
+	VUNPCKLPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTSS    table<>+84(SB), Z3
+	VANDPS          Z3, Z4, Z5
+	VXORPS          Z6, Z6, Z6
+	VPDPBUSD.BCST   (AX), Z5, Z6
+	VXORPS          Z7, Z7, Z7
+	VPDPBUSD.BCST   44(AX), Z5, Z7
+	VPSRLD          $0x02, Z4, Z5
+	VANDPS          Z3, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z6
+	VPDPBUSD.BCST   48(AX), Z5, Z7
+	VPSRLD          $0x04, Z4, Z5
+	VANDPS          Z3, Z5, Z5
+	VPDPBUSD.BCST   8(AX), Z5, Z6
+	VPDPBUSD.BCST   52(AX), Z5, Z7
+	VPSRLD          $0x06, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VPDPBUSD.BCST   12(AX), Z4, Z6
+	VPDPBUSD.BCST   56(AX), Z4, Z7
+	VMOVUPS         (CX), Z4
+	VMOVUPS         64(CX), Z5
+	VCVTDQ2PS       Z6, Z6
+	VBROADCASTSS    32(AX), Z8
+	VMULPS          Z8, Z4, Z8
+	VFMADD231PS     Z6, Z8, Z0
+	VBROADCASTSS    36(AX), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z7, Z6
+	VBROADCASTSS    76(AX), Z7
+	VMULPS          Z7, Z4, Z4
+	VFMADD231PS     Z6, Z4, Z1
+	VBROADCASTSS    80(AX), Z4
+	VFMADD231PS     Z5, Z4, Z1
+	VANDPS          Z3, Z2, Z4
+	VXORPS          Z5, Z5, Z5
+	VPDPBUSD.BCST   16(AX), Z4, Z5
+	VXORPS          Z6, Z6, Z6
+	VPDPBUSD.BCST   60(AX), Z4, Z6
+	VPSRLD          $0x02, Z2, Z4
+	VANDPS          Z3, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z5
+	VPDPBUSD.BCST   64(AX), Z4, Z6
+	VPSRLD          $0x04, Z2, Z4
+	VANDPS          Z3, Z4, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z5
+	VPDPBUSD.BCST   68(AX), Z4, Z6
+	VPSRLD          $0x06, Z2, Z2
+	VANDPS          Z3, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z5
+	VPDPBUSD.BCST   72(AX), Z2, Z6
+	VMOVUPS         128(CX), Z2
+	VMOVUPS         192(CX), Z3
+	VCVTDQ2PS       Z5, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z2, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTSS    40(AX), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z6, Z4
+	VBROADCASTSS    76(AX), Z5
+	VMULPS          Z5, Z2, Z2
+	VFMADD231PS     Z4, Z2, Z1
+	VBROADCASTSS    84(AX), Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+256, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+8, SI
+	ADDQ            $+8, R9
+	ADDQ            $+8, R10
+	ADDQ            $+8, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	ADDQ            $+128, R12
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z1
+	VUNPCKLPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+84(SB), Z2
+	VANDPS          Z2, Z3, Z4
+	VXORPS          Z5, Z5, Z5
+	VPDPBUSD.BCST   (AX), Z4, Z5
+	VPSRLD          $0x02, Z3, Z4
+	VANDPS          Z2, Z4, Z4
+	VPDPBUSD.BCST   4(AX), Z4, Z5
+	VPSRLD          $0x04, Z3, Z4
+	VANDPS          Z2, Z4, Z4
+	VPDPBUSD.BCST   8(AX), Z4, Z5
+	VPSRLD          $0x06, Z3, Z3
+	VANDPS          Z2, Z3, Z3
+	VPDPBUSD.BCST   12(AX), Z3, Z5
+	VMOVUPS         (CX), Z3
+	VMOVUPS         64(CX), Z4
+	VCVTDQ2PS       Z5, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z3, Z3
+	VFMADD231PS     Z5, Z3, Z0
+	VBROADCASTSS    36(AX), Z3
+	VFMADD231PS     Z4, Z3, Z0
+	VANDPS          Z2, Z1, Z3
+	VXORPS          Z4, Z4, Z4
+	VPDPBUSD.BCST   16(AX), Z3, Z4
+	VPSRLD          $0x02, Z1, Z3
+	VANDPS          Z2, Z3, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z4
+	VPSRLD          $0x04, Z1, Z3
+	VANDPS          Z2, Z3, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z4
+	VPSRLD          $0x06, Z1, Z1
+	VANDPS          Z2, Z1, Z1
+	VPDPBUSD.BCST   28(AX), Z1, Z4
+	VMOVUPS         128(CX), Z1
+	VMOVUPS         192(CX), Z2
+	VCVTDQ2PS       Z4, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z1, Z1
+	VFMADD231PS     Z3, Z1, Z0
+	VBROADCASTSS    40(AX), Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+256, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+8, SI
+	ADDQ            $+8, R9
+	ADDQ            $+8, R10
+	ADDQ            $+8, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint2x16Offsets_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	ADDQ            $+128, R12
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (R9), Z0, Z0
+	VINSERTF32X4    $0x02, (R10), Z0, Z0
+	VINSERTF32X4    $0x03, (R11), Z0, Z0
+	VBROADCASTF32X4 (SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 (SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z0
+	VUNPCKLPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTSS    table<>+84(SB), Z1
+	VANDPS          Z1, Z2, Z3
+	VMOVUPS         Z3, (AX)
+	VPSRLD          $0x02, Z2, Z3
+	VANDPS          Z1, Z3, Z3
+	VMOVUPS         Z3, 256(AX)
+	VPSRLD          $0x04, Z2, Z3
+	VANDPS          Z1, Z3, Z3
+	VMOVUPS         Z3, 512(AX)
+	VPSRLD          $0x06, Z2, Z2
+	VANDPS          Z1, Z2, Z2
+	VMOVUPS         Z2, 768(AX)
+	VMOVUPS         (CX), Z2
+	VMOVUPS         64(CX), Z3
+	VMOVUPS         Z2, 2048(AX)
+	VMOVUPS         Z3, 2304(AX)
+	VANDPS          Z1, Z0, Z2
+	VMOVUPS         Z2, 1024(AX)
+	VPSRLD          $0x02, Z0, Z2
+	VANDPS          Z1, Z2, Z2
+	VMOVUPS         Z2, 1280(AX)
+	VPSRLD          $0x04, Z0, Z2
+	VANDPS          Z1, Z2, Z2
+	VMOVUPS         Z2, 1536(AX)
+	VPSRLD          $0x06, Z0, Z0
+	VANDPS          Z1, Z0, Z0
+	VMOVUPS         Z0, 1792(AX)
+	VMOVUPS         128(CX), Z0
+	VMOVUPS         192(CX), Z1
+	VMOVUPS         Z0, 2560(AX)
+	VMOVUPS         Z1, 2816(AX)
+	ADDQ            $+256, CX
+	ADDQ            $+3072, AX
+	ADDQ            $+8, SI
+	ADDQ            $+8, R9
+	ADDQ            $+8, R10
+	ADDQ            $+8, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop29
+
+skip28:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel27
+	VZEROUPPER
+	RET
+
+// func bytes_x16Offsets_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·bytes_x16Offsets_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip30
+
+loop31:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip32
+
+loop33:
 	MOVQ         CX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      128(DI), Z2
+	VMOVUPS      192(DI), Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS (SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
+	VBROADCASTSS 44(SI), Z12
+	VPDPBUSD     Z12, Z0, Z8
+	VPDPBUSD     Z12, Z1, Z9
+	VPDPBUSD     Z12, Z2, Z10
+	VPDPBUSD     Z12, Z3, Z11
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
+	VBROADCASTSS 88(SI), Z16
+	VPDPBUSD     Z16, Z0, Z12
+	VPDPBUSD     Z16, Z1, Z13
+	VPDPBUSD     Z16, Z2, Z14
+	VPDPBUSD     Z16, Z3, Z15
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+	VXORPS       Z18, Z18, Z18
+	VXORPS       Z19, Z19, Z19
+	VBROADCASTSS 132(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      256(DI), Z0
+	VMOVUPS      320(DI), Z1
+	VMOVUPS      384(DI), Z2
+	VMOVUPS      448(DI), Z3
+	VBROADCASTSS 4(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 48(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 92(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 136(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      512(DI), Z0
+	VMOVUPS      576(DI), Z1
+	VMOVUPS      640(DI), Z2
+	VMOVUPS      704(DI), Z3
+	VBROADCASTSS 8(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 52(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 96(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 140(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      768(DI), Z0
+	VMOVUPS      832(DI), Z1
+	VMOVUPS      896(DI), Z2
+	VMOVUPS      960(DI), Z3
+	VBROADCASTSS 12(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 56(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 100(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 144(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      2048(DI), Z0
+	VMOVUPS      2112(DI), Z1
+	VMOVUPS      2176(DI), Z2
+	VMOVUPS      2240(DI), Z3
+	VMOVUPS      2304(DI), Z20
+	VMOVUPS      2368(DI), Z21
+	VMOVUPS      2432(DI), Z22
+	VMOVUPS      2496(DI), Z23
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z24
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z25
+	VMULPS       Z25, Z0, Z25
+	VFMADD231PS  Z4, Z25, Z24
+	VBROADCASTSS 36(SI), Z4
+	VFMADD231PS  Z20, Z4, Z24
+	VMOVUPS      Z24, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z5, Z5
+	VBROADCASTSS 32(SI), Z24
+	VMULPS       Z24, Z1, Z24
+	VFMADD231PS  Z5, Z24, Z4
+	VBROADCASTSS 36(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z6, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 36(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z7, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 36(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z8, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 80(SI), Z5
+	VFMADD231PS  Z20, Z5, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z9, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 80(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z10, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 80(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z11, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 80(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z12, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 124(SI), Z5
+	VFMADD231PS  Z20, Z5, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z13, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 124(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z14, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 124(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z15, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 124(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z16, Z5
+	VBROADCASTSS 164(SI), Z6
+	VMULPS       Z6, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z4
+	VBROADCASTSS 168(SI), Z0
+	VFMADD231PS  Z20, Z0, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z17, Z4
+	VBROADCASTSS 164(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 168(SI), Z1
+	VFMADD231PS  Z21, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z18, Z1
+	VBROADCASTSS 164(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 168(SI), Z1
+	VFMADD231PS  Z22, Z1, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z19, Z1
+	VBROADCASTSS 164(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 168(SI), Z1
+	VFMADD231PS  Z23, Z1, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      1024(DI), Z0
+	VMOVUPS      1088(DI), Z1
+	VMOVUPS      1152(DI), Z2
+	VMOVUPS      1216(DI), Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS 16(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
+	VBROADCASTSS 60(SI), Z12
+	VPDPBUSD     Z12, Z0, Z8
+	VPDPBUSD     Z12, Z1, Z9
+	VPDPBUSD     Z12, Z2, Z10
+	VPDPBUSD     Z12, Z3, Z11
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
+	VBROADCASTSS 104(SI), Z16
+	VPDPBUSD     Z16, Z0, Z12
+	VPDPBUSD     Z16, Z1, Z13
+	VPDPBUSD     Z16, Z2, Z14
+	VPDPBUSD     Z16, Z3, Z15
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+	VXORPS       Z18, Z18, Z18
+	VXORPS       Z19, Z19, Z19
+	VBROADCASTSS 148(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      1280(DI), Z0
+	VMOVUPS      1344(DI), Z1
+	VMOVUPS      1408(DI), Z2
+	VMOVUPS      1472(DI), Z3
+	VBROADCASTSS 20(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 64(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 108(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 152(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      1536(DI), Z0
+	VMOVUPS      1600(DI), Z1
+	VMOVUPS      1664(DI), Z2
+	VMOVUPS      1728(DI), Z3
+	VBROADCASTSS 24(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 68(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 112(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 156(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      1792(DI), Z0
+	VMOVUPS      1856(DI), Z1
+	VMOVUPS      1920(DI), Z2
+	VMOVUPS      1984(DI), Z3
+	VBROADCASTSS 28(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 72(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 116(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 160(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      2560(DI), Z0
+	VMOVUPS      2624(DI), Z1
+	VMOVUPS      2688(DI), Z2
+	VMOVUPS      2752(DI), Z3
+	VMOVUPS      2816(DI), Z20
+	VMOVUPS      2880(DI), Z21
+	VMOVUPS      2944(DI), Z22
+	VMOVUPS      3008(DI), Z23
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z24
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z25
+	VMULPS       Z25, Z0, Z25
+	VFMADD231PS  Z4, Z25, Z24
+	VBROADCASTSS 40(SI), Z4
+	VFMADD231PS  Z20, Z4, Z24
+	VMOVUPS      Z24, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z5, Z5
+	VBROADCASTSS 32(SI), Z24
+	VMULPS       Z24, Z1, Z24
+	VFMADD231PS  Z5, Z24, Z4
+	VBROADCASTSS 40(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z6, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 40(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z7, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 40(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z8, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 84(SI), Z5
+	VFMADD231PS  Z20, Z5, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z9, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 84(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z10, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 84(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z11, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 84(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z12, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 128(SI), Z5
+	VFMADD231PS  Z20, Z5, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z13, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 128(SI), Z5
+	VFMADD231PS  Z21, Z5, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z14, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 128(SI), Z5
+	VFMADD231PS  Z22, Z5, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z15, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VBROADCASTSS 128(SI), Z5
+	VFMADD231PS  Z23, Z5, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z16, Z5
+	VBROADCASTSS 164(SI), Z6
+	VMULPS       Z6, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z4
+	VBROADCASTSS 172(SI), Z0
+	VFMADD231PS  Z20, Z0, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z17, Z4
+	VBROADCASTSS 164(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 172(SI), Z1
+	VFMADD231PS  Z21, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z18, Z1
+	VBROADCASTSS 164(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 172(SI), Z1
+	VFMADD231PS  Z22, Z1, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z19, Z1
+	VBROADCASTSS 164(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 172(SI), Z1
+	VFMADD231PS  Z23, Z1, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+3072, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop33
+
+skip32:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop31
+
+skip30:
+	CMPQ BX, $+1
+	JLT  skip34
+
+loop35:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip36
+
+loop37:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      128(DI), Z2
+	VMOVUPS      192(DI), Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS (SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      256(DI), Z0
+	VMOVUPS      320(DI), Z1
+	VMOVUPS      384(DI), Z2
+	VMOVUPS      448(DI), Z3
+	VBROADCASTSS 4(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      512(DI), Z0
+	VMOVUPS      576(DI), Z1
+	VMOVUPS      640(DI), Z2
+	VMOVUPS      704(DI), Z3
+	VBROADCASTSS 8(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      768(DI), Z0
+	VMOVUPS      832(DI), Z1
+	VMOVUPS      896(DI), Z2
+	VMOVUPS      960(DI), Z3
+	VBROADCASTSS 12(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      2048(DI), Z0
+	VMOVUPS      2112(DI), Z1
+	VMOVUPS      2176(DI), Z2
+	VMOVUPS      2240(DI), Z3
+	VMOVUPS      2304(DI), Z8
+	VMOVUPS      2368(DI), Z9
+	VMOVUPS      2432(DI), Z10
+	VMOVUPS      2496(DI), Z11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z12
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z13
+	VMULPS       Z13, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z12
+	VBROADCASTSS 36(SI), Z0
+	VFMADD231PS  Z8, Z0, Z12
+	VMOVUPS      Z12, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z5, Z4
+	VBROADCASTSS 32(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 36(SI), Z1
+	VFMADD231PS  Z9, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z6, Z1
+	VBROADCASTSS 32(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 36(SI), Z1
+	VFMADD231PS  Z10, Z1, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z7, Z1
+	VBROADCASTSS 32(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 36(SI), Z1
+	VFMADD231PS  Z11, Z1, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      1024(DI), Z0
+	VMOVUPS      1088(DI), Z1
+	VMOVUPS      1152(DI), Z2
+	VMOVUPS      1216(DI), Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS 16(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      1280(DI), Z0
+	VMOVUPS      1344(DI), Z1
+	VMOVUPS      1408(DI), Z2
+	VMOVUPS      1472(DI), Z3
+	VBROADCASTSS 20(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      1536(DI), Z0
+	VMOVUPS      1600(DI), Z1
+	VMOVUPS      1664(DI), Z2
+	VMOVUPS      1728(DI), Z3
+	VBROADCASTSS 24(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      1792(DI), Z0
+	VMOVUPS      1856(DI), Z1
+	VMOVUPS      1920(DI), Z2
+	VMOVUPS      1984(DI), Z3
+	VBROADCASTSS 28(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      2560(DI), Z0
+	VMOVUPS      2624(DI), Z1
+	VMOVUPS      2688(DI), Z2
+	VMOVUPS      2752(DI), Z3
+	VMOVUPS      2816(DI), Z8
+	VMOVUPS      2880(DI), Z9
+	VMOVUPS      2944(DI), Z10
+	VMOVUPS      3008(DI), Z11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z12
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z13
+	VMULPS       Z13, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z12
+	VBROADCASTSS 40(SI), Z0
+	VFMADD231PS  Z8, Z0, Z12
+	VMOVUPS      Z12, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z5, Z4
+	VBROADCASTSS 32(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 40(SI), Z1
+	VFMADD231PS  Z9, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z6, Z1
+	VBROADCASTSS 32(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 40(SI), Z1
+	VFMADD231PS  Z10, Z1, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z7, Z1
+	VBROADCASTSS 32(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 40(SI), Z1
+	VFMADD231PS  Z11, Z1, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+3072, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop37
+
+skip36:
+	ADDQ  $+44, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop35
+
+skip34:
+	VZEROUPPER
+	RET
+
+// func uint3x16_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint3x16_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x02, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x02, Z1, Z1
+	VMOVSS          X1, 40(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func multiples8x16_scales_AVX512VNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·multiples8x16_scales_AVX512VNNI(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	LEAQ  (R8)(SI*1), R9
+	ADDQ  SI, R9
+	LEAQ  (R9)(SI*1), R10
+	ADDQ  SI, R10
+	MOVQ  $+16, R11
+	IMULQ DX, R11
+	ADDQ  BX, R11
+	CMPQ  CX, $+20
+	JLT   skip4
+
+loop5:
+	PREFETCHT0      4096(R11)
+	PREFETCHT0      4160(R11)
+	PREFETCHT0      4224(R11)
+	PREFETCHT0      4288(R11)
+	PREFETCHT0      4352(R11)
+	ADDQ            $+320, R11
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, (R8), Z0, Z0
+	VINSERTF32X4    $0x02, (R9), Z0, Z0
+	VINSERTF32X4    $0x03, (R10), Z0, Z0
+	VBROADCASTF32X4 (BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, (R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 (BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, (R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 (BX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x18, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPSLLD          $0x10, Z6, Z3
+	VPSRLD          $0x10, Z3, Z3
+	VPMOVDW         Z3, Y3
+	VCVTPH2PS       Y3, Z3
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, (AX)
+	VPSLLD          $0x10, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 64(AX)
+	VPSLLD          $0x08, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 128(AX)
+	VPSRAD          $0x18, Z4, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 192(AX)
+	VPSLLD          $0x18, Z2, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 256(AX)
+	VPSLLD          $0x10, Z2, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 320(AX)
+	VPSLLD          $0x08, Z2, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 384(AX)
+	VPSRAD          $0x18, Z2, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 448(AX)
+	VPSLLD          $0x18, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 512(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 576(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 640(AX)
+	VPSRAD          $0x18, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z3, Z0, Z0
+	VMOVUPS         Z0, 704(AX)
+	VBROADCASTF32X4 4(BX), Z0
+	VINSERTF32X4    $0x01, 4(R8), Z0, Z0
+	VINSERTF32X4    $0x02, 4(R9), Z0, Z0
+	VINSERTF32X4    $0x03, 4(R10), Z0, Z0
+	VBROADCASTF32X4 4(BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, 4(R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 4(BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, 4(R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, 4(R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, 4(R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 4(BX)(DI*1), Z4
+	VINSERTF32X4    $0x01, 4(R8)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R10)(DI*1), Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z4, Z2, Z1
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x18, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 768(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 832(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 896(AX)
+	VPSRAD          $0x18, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z3, Z0, Z0
+	VMOVUPS         Z0, 960(AX)
+	ADDQ            $+1024, AX
+	ADDQ            $+20, BX
+	ADDQ            $+20, R8
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $-20, CX
+	CMPQ            CX, $+20
+	JGE             loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint3x16_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint3x16_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip9
+
+loop10:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	ADDQ            $+192, R12
+	VBROADCASTF32X4 (SI), Z8
+	VINSERTF32X4    $0x01, (R9), Z8, Z8
+	VINSERTF32X4    $0x02, (R10), Z8, Z8
+	VINSERTF32X4    $0x03, (R11), Z8, Z8
+	VBROADCASTF32X4 (SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 (SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z11, Z11
+	VUNPCKLPS       Z9, Z8, Z12
+	VUNPCKLPS       Z11, Z10, Z13
+	VUNPCKLPD       Z13, Z12, Z14
+	VUNPCKHPD       Z13, Z12, Z12
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKLPD       Z9, Z8, Z8
+	VBROADCASTSS    table<>+84(SB), Z9
+	VANDPS          Z9, Z14, Z10
+	VPSLLD          $0x02, Z8, Z11
+	VBROADCASTSS    table<>+88(SB), Z13
+	VANDPS          Z13, Z11, Z11
+	VORPS           Z11, Z10, Z10
+	VBROADCASTSS    36(AX), Z11
+	VPDPBUSD.BCST   (AX), Z10, Z11
+	VBROADCASTSS    80(AX), Z15
+	VPDPBUSD.BCST   44(AX), Z10, Z15
+	VBROADCASTSS    124(AX), Z16
+	VPDPBUSD.BCST   88(AX), Z10, Z16
+	VBROADCASTSS    168(AX), Z17
+	VPDPBUSD.BCST   132(AX), Z10, Z17
+	VBROADCASTSS    212(AX), Z18
+	VPDPBUSD.BCST   176(AX), Z10, Z18
+	VBROADCASTSS    256(AX), Z19
+	VPDPBUSD.BCST   220(AX), Z10, Z19
+	VBROADCASTSS    300(AX), Z20
+	VPDPBUSD.BCST   264(AX), Z10, Z20
+	VBROADCASTSS    344(AX), Z21
+	VPDPBUSD.BCST   308(AX), Z10, Z21
+	VPSRLD          $0x02, Z14, Z10
+	VANDPS          Z9, Z10, Z10
+	VPSLLD          $0x01, Z8, Z22
+	VANDPS          Z13, Z22, Z22
+	VORPS           Z22, Z10, Z10
+	VPDPBUSD.BCST   4(AX), Z10, Z11
+	VPDPBUSD.BCST   48(AX), Z10, Z15
+	VPDPBUSD.BCST   92(AX), Z10, Z16
+	VPDPBUSD.BCST   136(AX), Z10, Z17
+	VPDPBUSD.BCST   180(AX), Z10, Z18
+	VPDPBUSD.BCST   224(AX), Z10, Z19
+	VPDPBUSD.BCST   268(AX), Z10, Z20
+	VPDPBUSD.BCST   312(AX), Z10, Z21
+	VPSRLD          $0x04, Z14, Z10
+	VANDPS          Z9, Z10, Z10
+	VANDPS          Z13, Z8, Z22
+	VORPS           Z22, Z10, Z10
+	VPDPBUSD.BCST   8(AX), Z10, Z11
+	VPDPBUSD.BCST   52(AX), Z10, Z15
+	VPDPBUSD.BCST   96(AX), Z10, Z16
+	VPDPBUSD.BCST   140(AX), Z10, Z17
+	VPDPBUSD.BCST   184(AX), Z10, Z18
+	VPDPBUSD.BCST   228(AX), Z10, Z19
+	VPDPBUSD.BCST   272(AX), Z10, Z20
+	VPDPBUSD.BCST   316(AX), Z10, Z21
+	VPSRLD          $0x06, Z14, Z10
+	VANDPS          Z9, Z10, Z10
+	VPSRLD          $0x01, Z8, Z14
+	VANDPS          Z13, Z14, Z14
+	VORPS           Z14, Z10, Z10
+	VPDPBUSD.BCST   12(AX), Z10, Z11
+	VPDPBUSD.BCST   56(AX), Z10, Z15
+	VPDPBUSD.BCST   100(AX), Z10, Z16
+	VPDPBUSD.BCST   144(AX), Z10, Z17
+	VPDPBUSD.BCST   188(AX), Z10, Z18
+	VPDPBUSD.BCST   232(AX), Z10, Z19
+	VPDPBUSD.BCST   276(AX), Z10, Z20
+	VPDPBUSD.BCST   320(AX), Z10, Z21
+	VMOVUPS         (CX), Z10
+	VCVTDQ2PS       Z11, Z11
+	VBROADCASTSS    32(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z0
+	VCVTDQ2PS       Z15, Z11
+	VBROADCASTSS    76(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z1
+	VCVTDQ2PS       Z16, Z11
+	VBROADCASTSS    120(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z2
+	VCVTDQ2PS       Z17, Z11
+	VBROADCASTSS    164(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z3
+	VCVTDQ2PS       Z18, Z11
+	VBROADCASTSS    208(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z4
+	VCVTDQ2PS       Z19, Z11
+	VBROADCASTSS    252(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z5
+	VCVTDQ2PS       Z20, Z11
+	VBROADCASTSS    296(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z11, Z14, Z6
+	VCVTDQ2PS       Z21, Z11
+	VBROADCASTSS    340(AX), Z14
+	VMULPS          Z14, Z10, Z10
+	VFMADD231PS     Z11, Z10, Z7
+	VANDPS          Z9, Z12, Z10
+	VPSRLD          $0x02, Z8, Z11
+	VANDPS          Z13, Z11, Z11
+	VORPS           Z11, Z10, Z10
+	VBROADCASTSS    40(AX), Z11
+	VPDPBUSD.BCST   16(AX), Z10, Z11
+	VBROADCASTSS    84(AX), Z14
+	VPDPBUSD.BCST   60(AX), Z10, Z14
+	VBROADCASTSS    128(AX), Z15
+	VPDPBUSD.BCST   104(AX), Z10, Z15
+	VBROADCASTSS    172(AX), Z16
+	VPDPBUSD.BCST   148(AX), Z10, Z16
+	VBROADCASTSS    216(AX), Z17
+	VPDPBUSD.BCST   192(AX), Z10, Z17
+	VBROADCASTSS    260(AX), Z18
+	VPDPBUSD.BCST   236(AX), Z10, Z18
+	VBROADCASTSS    304(AX), Z19
+	VPDPBUSD.BCST   280(AX), Z10, Z19
+	VBROADCASTSS    348(AX), Z20
+	VPDPBUSD.BCST   324(AX), Z10, Z20
+	VPSRLD          $0x02, Z12, Z10
+	VANDPS          Z9, Z10, Z10
+	VPSRLD          $0x03, Z8, Z21
+	VANDPS          Z13, Z21, Z21
+	VORPS           Z21, Z10, Z10
+	VPDPBUSD.BCST   20(AX), Z10, Z11
+	VPDPBUSD.BCST   64(AX), Z10, Z14
+	VPDPBUSD.BCST   108(AX), Z10, Z15
+	VPDPBUSD.BCST   152(AX), Z10, Z16
+	VPDPBUSD.BCST   196(AX), Z10, Z17
+	VPDPBUSD.BCST   240(AX), Z10, Z18
+	VPDPBUSD.BCST   284(AX), Z10, Z19
+	VPDPBUSD.BCST   328(AX), Z10, Z20
+	VPSRLD          $0x04, Z12, Z10
+	VANDPS          Z9, Z10, Z10
+	VPSRLD          $0x04, Z8, Z21
+	VANDPS          Z13, Z21, Z21
+	VORPS           Z21, Z10, Z10
+	VPDPBUSD.BCST   24(AX), Z10, Z11
+	VPDPBUSD.BCST   68(AX), Z10, Z14
+	VPDPBUSD.BCST   112(AX), Z10, Z15
+	VPDPBUSD.BCST   156(AX), Z10, Z16
+	VPDPBUSD.BCST   200(AX), Z10, Z17
+	VPDPBUSD.BCST   244(AX), Z10, Z18
+	VPDPBUSD.BCST   288(AX), Z10, Z19
+	VPDPBUSD.BCST   332(AX), Z10, Z20
+	VPSRLD          $0x06, Z12, Z10
+	VANDPS          Z9, Z10, Z9
+	VPSRLD          $0x05, Z8, Z8
+	VANDPS          Z13, Z8, Z8
+	VORPS           Z8, Z9, Z9
+	VPDPBUSD.BCST   28(AX), Z9, Z11
+	VPDPBUSD.BCST   72(AX), Z9, Z14
+	VPDPBUSD.BCST   116(AX), Z9, Z15
+	VPDPBUSD.BCST   160(AX), Z9, Z16
+	VPDPBUSD.BCST   204(AX), Z9, Z17
+	VPDPBUSD.BCST   248(AX), Z9, Z18
+	VPDPBUSD.BCST   292(AX), Z9, Z19
+	VPDPBUSD.BCST   336(AX), Z9, Z20
+	VMOVUPS         64(CX), Z8
+	VCVTDQ2PS       Z11, Z9
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z14, Z9
+	VBROADCASTSS    76(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z15, Z9
+	VBROADCASTSS    120(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z16, Z9
+	VBROADCASTSS    164(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z17, Z9
+	VBROADCASTSS    208(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z18, Z9
+	VBROADCASTSS    252(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z19, Z9
+	VBROADCASTSS    296(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z20, Z9
+	VBROADCASTSS    340(AX), Z10
+	VMULPS          Z10, Z8, Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+12, SI
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $+12, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop10
+
+skip9:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel8
+	JMP     done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip13
+
+loop14:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	ADDQ            $+192, R12
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+84(SB), Z5
+	VANDPS          Z5, Z10, Z6
+	VPSLLD          $0x02, Z4, Z7
+	VBROADCASTSS    table<>+88(SB), Z9
+	VANDPS          Z9, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VBROADCASTSS    36(AX), Z7
+	VPDPBUSD.BCST   (AX), Z6, Z7
+	VBROADCASTSS    80(AX), Z11
+	VPDPBUSD.BCST   44(AX), Z6, Z11
+	VBROADCASTSS    124(AX), Z12
+	VPDPBUSD.BCST   88(AX), Z6, Z12
+	VBROADCASTSS    168(AX), Z13
+	VPDPBUSD.BCST   132(AX), Z6, Z13
+	VPSRLD          $0x02, Z10, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSLLD          $0x01, Z4, Z14
+	VANDPS          Z9, Z14, Z14
+	VORPS           Z14, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z7
+	VPDPBUSD.BCST   48(AX), Z6, Z11
+	VPDPBUSD.BCST   92(AX), Z6, Z12
+	VPDPBUSD.BCST   136(AX), Z6, Z13
+	VPSRLD          $0x04, Z10, Z6
+	VANDPS          Z5, Z6, Z6
+	VANDPS          Z9, Z4, Z14
+	VORPS           Z14, Z6, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z7
+	VPDPBUSD.BCST   52(AX), Z6, Z11
+	VPDPBUSD.BCST   96(AX), Z6, Z12
+	VPDPBUSD.BCST   140(AX), Z6, Z13
+	VPSRLD          $0x06, Z10, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSRLD          $0x01, Z4, Z10
+	VANDPS          Z9, Z10, Z10
+	VORPS           Z10, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z7
+	VPDPBUSD.BCST   56(AX), Z6, Z11
+	VPDPBUSD.BCST   100(AX), Z6, Z12
+	VPDPBUSD.BCST   144(AX), Z6, Z13
+	VMOVUPS         (CX), Z6
+	VCVTDQ2PS       Z7, Z7
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z6, Z10
+	VFMADD231PS     Z7, Z10, Z0
+	VCVTDQ2PS       Z11, Z7
+	VBROADCASTSS    76(AX), Z10
+	VMULPS          Z10, Z6, Z10
+	VFMADD231PS     Z7, Z10, Z1
+	VCVTDQ2PS       Z12, Z7
+	VBROADCASTSS    120(AX), Z10
+	VMULPS          Z10, Z6, Z10
+	VFMADD231PS     Z7, Z10, Z2
+	VCVTDQ2PS       Z13, Z7
+	VBROADCASTSS    164(AX), Z10
+	VMULPS          Z10, Z6, Z6
+	VFMADD231PS     Z7, Z6, Z3
+	VANDPS          Z5, Z8, Z6
+	VPSRLD          $0x02, Z4, Z7
+	VANDPS          Z9, Z7, Z7
+	VORPS           Z7, Z6, Z6
+	VBROADCASTSS    40(AX), Z7
+	VPDPBUSD.BCST   16(AX), Z6, Z7
+	VBROADCASTSS    84(AX), Z10
+	VPDPBUSD.BCST   60(AX), Z6, Z10
+	VBROADCASTSS    128(AX), Z11
+	VPDPBUSD.BCST   104(AX), Z6, Z11
+	VBROADCASTSS    172(AX), Z12
+	VPDPBUSD.BCST   148(AX), Z6, Z12
+	VPSRLD          $0x02, Z8, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSRLD          $0x03, Z4, Z13
+	VANDPS          Z9, Z13, Z13
+	VORPS           Z13, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z7
+	VPDPBUSD.BCST   64(AX), Z6, Z10
+	VPDPBUSD.BCST   108(AX), Z6, Z11
+	VPDPBUSD.BCST   152(AX), Z6, Z12
+	VPSRLD          $0x04, Z8, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSRLD          $0x04, Z4, Z13
+	VANDPS          Z9, Z13, Z13
+	VORPS           Z13, Z6, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z7
+	VPDPBUSD.BCST   68(AX), Z6, Z10
+	VPDPBUSD.BCST   112(AX), Z6, Z11
+	VPDPBUSD.BCST   156(AX), Z6, Z12
+	VPSRLD          $0x06, Z8, Z6
+	VANDPS          Z5, Z6, Z5
+	VPSRLD          $0x05, Z4, Z4
+	VANDPS          Z9, Z4, Z4
+	VORPS           Z4, Z5, Z5
+	VPDPBUSD.BCST   28(AX), Z5, Z7
+	VPDPBUSD.BCST   72(AX), Z5, Z10
+	VPDPBUSD.BCST   116(AX), Z5, Z11
+	VPDPBUSD.BCST   160(AX), Z5, Z12
+	VMOVUPS         64(CX), Z4
+	VCVTDQ2PS       Z7, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z10, Z5
+	VBROADCASTSS    76(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z11, Z5
+	VBROADCASTSS    120(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z12, Z5
+	VBROADCASTSS    164(AX), Z6
+	VMULPS          Z6, Z4, Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+12, SI
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $+12, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop14
+
+skip13:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel12
+	JMP     done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	ADDQ            $+192, R12
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+84(SB), Z4
+	VANDPS          Z4, Z9, Z5
+	VPSLLD          $0x02, Z3, Z6
+	VBROADCASTSS    table<>+88(SB), Z8
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VBROADCASTSS    36(AX), Z6
+	VPDPBUSD.BCST   (AX), Z5, Z6
+	VBROADCASTSS    80(AX), Z10
+	VPDPBUSD.BCST   44(AX), Z5, Z10
+	VBROADCASTSS    124(AX), Z11
+	VPDPBUSD.BCST   88(AX), Z5, Z11
+	VPSRLD          $0x02, Z9, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSLLD          $0x01, Z3, Z12
+	VANDPS          Z8, Z12, Z12
+	VORPS           Z12, Z5, Z5
+	VPDPBUSD.BCST   4(AX), Z5, Z6
+	VPDPBUSD.BCST   48(AX), Z5, Z10
+	VPDPBUSD.BCST   92(AX), Z5, Z11
+	VPSRLD          $0x04, Z9, Z5
+	VANDPS          Z4, Z5, Z5
+	VANDPS          Z8, Z3, Z12
+	VORPS           Z12, Z5, Z5
+	VPDPBUSD.BCST   8(AX), Z5, Z6
+	VPDPBUSD.BCST   52(AX), Z5, Z10
+	VPDPBUSD.BCST   96(AX), Z5, Z11
+	VPSRLD          $0x06, Z9, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSRLD          $0x01, Z3, Z9
+	VANDPS          Z8, Z9, Z9
+	VORPS           Z9, Z5, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z6
+	VPDPBUSD.BCST   56(AX), Z5, Z10
+	VPDPBUSD.BCST   100(AX), Z5, Z11
+	VMOVUPS         (CX), Z5
+	VCVTDQ2PS       Z6, Z6
+	VBROADCASTSS    32(AX), Z9
+	VMULPS          Z9, Z5, Z9
+	VFMADD231PS     Z6, Z9, Z0
+	VCVTDQ2PS       Z10, Z6
+	VBROADCASTSS    76(AX), Z9
+	VMULPS          Z9, Z5, Z9
+	VFMADD231PS     Z6, Z9, Z1
+	VCVTDQ2PS       Z11, Z6
+	VBROADCASTSS    120(AX), Z9
+	VMULPS          Z9, Z5, Z5
+	VFMADD231PS     Z6, Z5, Z2
+	VANDPS          Z4, Z7, Z5
+	VPSRLD          $0x02, Z3, Z6
+	VANDPS          Z8, Z6, Z6
+	VORPS           Z6, Z5, Z5
+	VBROADCASTSS    40(AX), Z6
+	VPDPBUSD.BCST   16(AX), Z5, Z6
+	VBROADCASTSS    84(AX), Z9
+	VPDPBUSD.BCST   60(AX), Z5, Z9
+	VBROADCASTSS    128(AX), Z10
+	VPDPBUSD.BCST   104(AX), Z5, Z10
+	VPSRLD          $0x02, Z7, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSRLD          $0x03, Z3, Z11
+	VANDPS          Z8, Z11, Z11
+	VORPS           Z11, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z6
+	VPDPBUSD.BCST   64(AX), Z5, Z9
+	VPDPBUSD.BCST   108(AX), Z5, Z10
+	VPSRLD          $0x04, Z7, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSRLD          $0x04, Z3, Z11
+	VANDPS          Z8, Z11, Z11
+	VORPS           Z11, Z5, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z6
+	VPDPBUSD.BCST   68(AX), Z5, Z9
+	VPDPBUSD.BCST   112(AX), Z5, Z10
+	VPSRLD          $0x06, Z7, Z5
+	VANDPS          Z4, Z5, Z4
+	VPSRLD          $0x05, Z3, Z3
+	VANDPS          Z8, Z3, Z3
+	VORPS           Z3, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z6
+	VPDPBUSD.BCST   72(AX), Z4, Z9
+	VPDPBUSD.BCST   116(AX), Z4, Z10
+	VMOVUPS         64(CX), Z3
+	VCVTDQ2PS       Z6, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z9, Z4
+	VBROADCASTSS    76(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z10, Z4
+	VBROADCASTSS    120(AX), Z5
+	VMULPS          Z5, Z3, Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+12, SI
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $+12, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	ADDQ            $+192, R12
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z2
+	VBROADCASTSS    table<>+84(SB), Z3
+	VANDPS          Z3, Z8, Z4
+	VPSLLD          $0x02, Z2, Z5
+	VBROADCASTSS    table<>+88(SB), Z7
+	VANDPS          Z7, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VBROADCASTSS    36(AX), Z5
+	VPDPBUSD.BCST   (AX), Z4, Z5
+	VBROADCASTSS    80(AX), Z9
+	VPDPBUSD.BCST   44(AX), Z4, Z9
+	VPSRLD          $0x02, Z8, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSLLD          $0x01, Z2, Z10
+	VANDPS          Z7, Z10, Z10
+	VORPS           Z10, Z4, Z4
+	VPDPBUSD.BCST   4(AX), Z4, Z5
+	VPDPBUSD.BCST   48(AX), Z4, Z9
+	VPSRLD          $0x04, Z8, Z4
+	VANDPS          Z3, Z4, Z4
+	VANDPS          Z7, Z2, Z10
+	VORPS           Z10, Z4, Z4
+	VPDPBUSD.BCST   8(AX), Z4, Z5
+	VPDPBUSD.BCST   52(AX), Z4, Z9
+	VPSRLD          $0x06, Z8, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSRLD          $0x01, Z2, Z8
+	VANDPS          Z7, Z8, Z8
+	VORPS           Z8, Z4, Z4
+	VPDPBUSD.BCST   12(AX), Z4, Z5
+	VPDPBUSD.BCST   56(AX), Z4, Z9
+	VMOVUPS         (CX), Z4
+	VCVTDQ2PS       Z5, Z5
+	VBROADCASTSS    32(AX), Z8
+	VMULPS          Z8, Z4, Z8
+	VFMADD231PS     Z5, Z8, Z0
+	VCVTDQ2PS       Z9, Z5
+	VBROADCASTSS    76(AX), Z8
+	VMULPS          Z8, Z4, Z4
+	VFMADD231PS     Z5, Z4, Z1
+	VANDPS          Z3, Z6, Z4
+	VPSRLD          $0x02, Z2, Z5
+	VANDPS          Z7, Z5, Z5
+	VORPS           Z5, Z4, Z4
+	VBROADCASTSS    40(AX), Z5
+	VPDPBUSD.BCST   16(AX), Z4, Z5
+	VBROADCASTSS    84(AX), Z8
+	VPDPBUSD.BCST   60(AX), Z4, Z8
+	VPSRLD          $0x02, Z6, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSRLD          $0x03, Z2, Z9
+	VANDPS          Z7, Z9, Z9
+	VORPS           Z9, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z5
+	VPDPBUSD.BCST   64(AX), Z4, Z8
+	VPSRLD          $0x04, Z6, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSRLD          $0x04, Z2, Z9
+	VANDPS          Z7, Z9, Z9
+	VORPS           Z9, Z4, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z5
+	VPDPBUSD.BCST   68(AX), Z4, Z8
+	VPSRLD          $0x06, Z6, Z4
+	VANDPS          Z3, Z4, Z3
+	VPSRLD          $0x05, Z2, Z2
+	VANDPS          Z7, Z2, Z2
+	VORPS           Z2, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z5
+	VPDPBUSD.BCST   72(AX), Z3, Z8
+	VMOVUPS         64(CX), Z2
+	VCVTDQ2PS       Z5, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z2, Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z8, Z3
+	VBROADCASTSS    76(AX), Z4
+	VMULPS          Z4, Z2, Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+12, SI
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $+12, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	ADDQ            $+192, R12
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z5
+	VUNPCKLPS       Z4, Z3, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+84(SB), Z2
+	VANDPS          Z2, Z7, Z3
+	VPSLLD          $0x02, Z1, Z4
+	VBROADCASTSS    table<>+88(SB), Z6
+	VANDPS          Z6, Z4, Z4
+	VORPS           Z4, Z3, Z3
+	VBROADCASTSS    36(AX), Z4
+	VPDPBUSD.BCST   (AX), Z3, Z4
+	VPSRLD          $0x02, Z7, Z3
+	VANDPS          Z2, Z3, Z3
+	VPSLLD          $0x01, Z1, Z8
+	VANDPS          Z6, Z8, Z8
+	VORPS           Z8, Z3, Z3
+	VPDPBUSD.BCST   4(AX), Z3, Z4
+	VPSRLD          $0x04, Z7, Z3
+	VANDPS          Z2, Z3, Z3
+	VANDPS          Z6, Z1, Z8
+	VORPS           Z8, Z3, Z3
+	VPDPBUSD.BCST   8(AX), Z3, Z4
+	VPSRLD          $0x06, Z7, Z3
+	VANDPS          Z2, Z3, Z3
+	VPSRLD          $0x01, Z1, Z7
+	VANDPS          Z6, Z7, Z7
+	VORPS           Z7, Z3, Z3
+	VPDPBUSD.BCST   12(AX), Z3, Z4
+	VMOVUPS         (CX), Z3
+	VCVTDQ2PS       Z4, Z4
+	VBROADCASTSS    32(AX), Z7
+	VMULPS          Z7, Z3, Z3
+	VFMADD231PS     Z4, Z3, Z0
+	VANDPS          Z2, Z5, Z3
+	VPSRLD          $0x02, Z1, Z4
+	VANDPS          Z6, Z4, Z4
+	VORPS           Z4, Z3, Z3
+	VBROADCASTSS    40(AX), Z4
+	VPDPBUSD.BCST   16(AX), Z3, Z4
+	VPSRLD          $0x02, Z5, Z3
+	VANDPS          Z2, Z3, Z3
+	VPSRLD          $0x03, Z1, Z7
+	VANDPS          Z6, Z7, Z7
+	VORPS           Z7, Z3, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z4
+	VPSRLD          $0x04, Z5, Z3
+	VANDPS          Z2, Z3, Z3
+	VPSRLD          $0x04, Z1, Z7
+	VANDPS          Z6, Z7, Z7
+	VORPS           Z7, Z3, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z4
+	VPSRLD          $0x06, Z5, Z3
+	VANDPS          Z2, Z3, Z2
+	VPSRLD          $0x05, Z1, Z1
+	VANDPS          Z6, Z1, Z1
+	VORPS           Z1, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z4
+	VMOVUPS         64(CX), Z1
+	VCVTDQ2PS       Z4, Z2
+	VBROADCASTSS    32(AX), Z3
+	VMULPS          Z3, Z1, Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+12, SI
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $+12, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint3x16_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint3x16_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	ADDQ            $+192, R12
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (R9), Z0, Z0
+	VINSERTF32X4    $0x02, (R10), Z0, Z0
+	VINSERTF32X4    $0x03, (R11), Z0, Z0
+	VBROADCASTF32X4 (SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 (SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z0
+	VBROADCASTSS    table<>+84(SB), Z1
+	VANDPS          Z1, Z6, Z2
+	VPSLLD          $0x02, Z0, Z3
+	VBROADCASTSS    table<>+88(SB), Z5
+	VANDPS          Z5, Z3, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, (AX)
+	VPSRLD          $0x02, Z6, Z2
+	VANDPS          Z1, Z2, Z2
+	VPSLLD          $0x01, Z0, Z3
+	VANDPS          Z5, Z3, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, 256(AX)
+	VPSRLD          $0x04, Z6, Z2
+	VANDPS          Z1, Z2, Z2
+	VANDPS          Z5, Z0, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, 512(AX)
+	VPSRLD          $0x06, Z6, Z2
+	VANDPS          Z1, Z2, Z2
+	VPSRLD          $0x01, Z0, Z3
+	VANDPS          Z5, Z3, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, 768(AX)
+	VMOVUPS         (CX), Z2
+	VMOVUPS         Z2, 2048(AX)
+	VANDPS          Z1, Z4, Z2
+	VPSRLD          $0x02, Z0, Z3
+	VANDPS          Z5, Z3, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, 1024(AX)
+	VPSRLD          $0x02, Z4, Z2
+	VANDPS          Z1, Z2, Z2
+	VPSRLD          $0x03, Z0, Z3
+	VANDPS          Z5, Z3, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, 1280(AX)
+	VPSRLD          $0x04, Z4, Z2
+	VANDPS          Z1, Z2, Z2
+	VPSRLD          $0x04, Z0, Z3
+	VANDPS          Z5, Z3, Z3
+	VORPS           Z3, Z2, Z2
+	VMOVUPS         Z2, 1536(AX)
+	VPSRLD          $0x06, Z4, Z2
+	VANDPS          Z1, Z2, Z1
+	VPSRLD          $0x05, Z0, Z0
+	VANDPS          Z5, Z0, Z0
+	VORPS           Z0, Z1, Z1
+	VMOVUPS         Z1, 1792(AX)
+	VMOVUPS         64(CX), Z0
+	VMOVUPS         Z0, 2304(AX)
+	ADDQ            $+128, CX
+	ADDQ            $+2560, AX
+	ADDQ            $+12, SI
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $+12, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop29
+
+skip28:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel27
+	VZEROUPPER
+	RET
+
+// func biased_x16_gemm_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·biased_x16_gemm_AVX512VNNI(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip30
+
+loop31:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      128(DI), Z2
+	VMOVUPS      192(DI), Z3
+	VBROADCASTSS 36(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VBROADCASTSS 36(SI), Z7
+	VBROADCASTSS (SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VBROADCASTSS 80(SI), Z8
+	VBROADCASTSS 80(SI), Z9
+	VBROADCASTSS 80(SI), Z10
+	VBROADCASTSS 80(SI), Z11
+	VBROADCASTSS 44(SI), Z12
+	VPDPBUSD     Z12, Z0, Z8
+	VPDPBUSD     Z12, Z1, Z9
+	VPDPBUSD     Z12, Z2, Z10
+	VPDPBUSD     Z12, Z3, Z11
+	VBROADCASTSS 124(SI), Z12
+	VBROADCASTSS 124(SI), Z13
+	VBROADCASTSS 124(SI), Z14
+	VBROADCASTSS 124(SI), Z15
+	VBROADCASTSS 88(SI), Z16
+	VPDPBUSD     Z16, Z0, Z12
+	VPDPBUSD     Z16, Z1, Z13
+	VPDPBUSD     Z16, Z2, Z14
+	VPDPBUSD     Z16, Z3, Z15
+	VBROADCASTSS 168(SI), Z16
+	VBROADCASTSS 168(SI), Z17
+	VBROADCASTSS 168(SI), Z18
+	VBROADCASTSS 168(SI), Z19
+	VBROADCASTSS 132(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      256(DI), Z0
+	VMOVUPS      320(DI), Z1
+	VMOVUPS      384(DI), Z2
+	VMOVUPS      448(DI), Z3
+	VBROADCASTSS 4(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 48(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 92(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 136(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      512(DI), Z0
+	VMOVUPS      576(DI), Z1
+	VMOVUPS      640(DI), Z2
+	VMOVUPS      704(DI), Z3
+	VBROADCASTSS 8(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 52(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 96(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 140(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      768(DI), Z0
+	VMOVUPS      832(DI), Z1
+	VMOVUPS      896(DI), Z2
+	VMOVUPS      960(DI), Z3
+	VBROADCASTSS 12(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 56(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 100(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 144(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      2048(DI), Z0
+	VMOVUPS      2112(DI), Z1
+	VMOVUPS      2176(DI), Z2
+	VMOVUPS      2240(DI), Z3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z20
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z21
+	VMULPS       Z21, Z0, Z21
+	VFMADD231PS  Z4, Z21, Z20
+	VMOVUPS      Z20, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z5, Z5
+	VBROADCASTSS 32(SI), Z20
+	VMULPS       Z20, Z1, Z20
+	VFMADD231PS  Z5, Z20, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z6, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z7, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z8, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z9, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z10, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z11, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z12, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z13, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z14, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z15, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z16, Z5
+	VBROADCASTSS 164(SI), Z6
+	VMULPS       Z6, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z17, Z4
+	VBROADCASTSS 164(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z18, Z1
+	VBROADCASTSS 164(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z19, Z1
+	VBROADCASTSS 164(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      1024(DI), Z0
+	VMOVUPS      1088(DI), Z1
+	VMOVUPS      1152(DI), Z2
+	VMOVUPS      1216(DI), Z3
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 40(SI), Z6
+	VBROADCASTSS 40(SI), Z7
+	VBROADCASTSS 16(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VBROADCASTSS 84(SI), Z8
+	VBROADCASTSS 84(SI), Z9
+	VBROADCASTSS 84(SI), Z10
+	VBROADCASTSS 84(SI), Z11
+	VBROADCASTSS 60(SI), Z12
+	VPDPBUSD     Z12, Z0, Z8
+	VPDPBUSD     Z12, Z1, Z9
+	VPDPBUSD     Z12, Z2, Z10
+	VPDPBUSD     Z12, Z3, Z11
+	VBROADCASTSS 128(SI), Z12
+	VBROADCASTSS 128(SI), Z13
+	VBROADCASTSS 128(SI), Z14
+	VBROADCASTSS 128(SI), Z15
+	VBROADCASTSS 104(SI), Z16
+	VPDPBUSD     Z16, Z0, Z12
+	VPDPBUSD     Z16, Z1, Z13
+	VPDPBUSD     Z16, Z2, Z14
+	VPDPBUSD     Z16, Z3, Z15
+	VBROADCASTSS 172(SI), Z16
+	VBROADCASTSS 172(SI), Z17
+	VBROADCASTSS 172(SI), Z18
+	VBROADCASTSS 172(SI), Z19
+	VBROADCASTSS 148(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      1280(DI), Z0
+	VMOVUPS      1344(DI), Z1
+	VMOVUPS      1408(DI), Z2
+	VMOVUPS      1472(DI), Z3
+	VBROADCASTSS 20(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 64(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 108(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 152(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      1536(DI), Z0
+	VMOVUPS      1600(DI), Z1
+	VMOVUPS      1664(DI), Z2
+	VMOVUPS      1728(DI), Z3
+	VBROADCASTSS 24(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 68(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 112(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 156(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      1792(DI), Z0
+	VMOVUPS      1856(DI), Z1
+	VMOVUPS      1920(DI), Z2
+	VMOVUPS      1984(DI), Z3
+	VBROADCASTSS 28(SI), Z20
+	VPDPBUSD     Z20, Z0, Z4
+	VPDPBUSD     Z20, Z1, Z5
+	VPDPBUSD     Z20, Z2, Z6
+	VPDPBUSD     Z20, Z3, Z7
+	VBROADCASTSS 72(SI), Z20
+	VPDPBUSD     Z20, Z0, Z8
+	VPDPBUSD     Z20, Z1, Z9
+	VPDPBUSD     Z20, Z2, Z10
+	VPDPBUSD     Z20, Z3, Z11
+	VBROADCASTSS 116(SI), Z20
+	VPDPBUSD     Z20, Z0, Z12
+	VPDPBUSD     Z20, Z1, Z13
+	VPDPBUSD     Z20, Z2, Z14
+	VPDPBUSD     Z20, Z3, Z15
+	VBROADCASTSS 160(SI), Z20
+	VPDPBUSD     Z20, Z0, Z16
+	VPDPBUSD     Z20, Z1, Z17
+	VPDPBUSD     Z20, Z2, Z18
+	VPDPBUSD     Z20, Z3, Z19
+	VMOVUPS      2304(DI), Z0
+	VMOVUPS      2368(DI), Z1
+	VMOVUPS      2432(DI), Z2
+	VMOVUPS      2496(DI), Z3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z20
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z21
+	VMULPS       Z21, Z0, Z21
+	VFMADD231PS  Z4, Z21, Z20
+	VMOVUPS      Z20, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z5, Z5
+	VBROADCASTSS 32(SI), Z20
+	VMULPS       Z20, Z1, Z20
+	VFMADD231PS  Z5, Z20, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z6, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z7, Z5
+	VBROADCASTSS 32(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z8, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z9, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z10, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z11, Z5
+	VBROADCASTSS 76(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z12, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z0, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z4
+	VCVTDQ2PS    Z13, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z1, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      128(R9), Z4
+	VCVTDQ2PS    Z14, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z2, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 128(R9)
+	VMOVUPS      192(R9), Z4
+	VCVTDQ2PS    Z15, Z5
+	VBROADCASTSS 120(SI), Z6
+	VMULPS       Z6, Z3, Z6
+	VFMADD231PS  Z5, Z6, Z4
+	VMOVUPS      Z4, 192(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Z4
+	VCVTDQ2PS    Z16, Z5
+	VBROADCASTSS 164(SI), Z6
+	VMULPS       Z6, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z4
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z17, Z4
+	VBROADCASTSS 164(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z18, Z1
+	VBROADCASTSS 164(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z19, Z1
+	VBROADCASTSS 164(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+2560, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop33
+
+skip32:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop31
+
+skip30:
+	CMPQ BX, $+1
+	JLT  skip34
+
+loop35:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip36
+
+loop37:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      128(DI), Z2
+	VMOVUPS      192(DI), Z3
+	VBROADCASTSS 36(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VBROADCASTSS 36(SI), Z7
+	VBROADCASTSS (SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      256(DI), Z0
+	VMOVUPS      320(DI), Z1
+	VMOVUPS      384(DI), Z2
+	VMOVUPS      448(DI), Z3
+	VBROADCASTSS 4(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      512(DI), Z0
+	VMOVUPS      576(DI), Z1
+	VMOVUPS      640(DI), Z2
+	VMOVUPS      704(DI), Z3
+	VBROADCASTSS 8(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      768(DI), Z0
+	VMOVUPS      832(DI), Z1
+	VMOVUPS      896(DI), Z2
+	VMOVUPS      960(DI), Z3
+	VBROADCASTSS 12(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      2048(DI), Z0
+	VMOVUPS      2112(DI), Z1
+	VMOVUPS      2176(DI), Z2
+	VMOVUPS      2240(DI), Z3
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Z8
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(SI), Z9
+	VMULPS       Z9, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z8
+	VMOVUPS      Z8, (R9)
+	VMOVUPS      64(R9), Z0
+	VCVTDQ2PS    Z5, Z4
+	VBROADCASTSS 32(SI), Z5
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z1, Z0
+	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      128(R9), Z0
+	VCVTDQ2PS    Z6, Z1
+	VBROADCASTSS 32(SI), Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      192(R9), Z0
+	VCVTDQ2PS    Z7, Z1
+	VBROADCASTSS 32(SI), Z2
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, 192(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      1024(DI), Z0
+	VMOVUPS      1088(DI), Z1
+	VMOVUPS      1152(DI), Z2
+	VMOVUPS      1216(DI), Z3
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 40(SI), Z6
+	VBROADCASTSS 40(SI), Z7
+	VBROADCASTSS 16(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      1280(DI), Z0
+	VMOVUPS      1344(DI), Z1
+	VMOVUPS      1408(DI), Z2
+	VMOVUPS      1472(DI), Z3
+	VBROADCASTSS 20(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      1536(DI), Z0
+	VMOVUPS      1600(DI), Z1
+	VMOVUPS      1664(DI), Z2
+	VMOVUPS      1728(DI), Z3
+	VBROADCASTSS 24(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      1792(DI), Z0
+	VMOVUPS      1856(DI), Z1
+	VMOVUPS      1920(DI), Z2
+	VMOVUPS      1984(DI), Z3
+	VBROADCASTSS 28(SI), Z8
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z8, Z1, Z5
+	VPDPBUSD     Z8, Z2, Z6
+	VPDPBUSD     Z8, Z3, Z7
+	VMOVUPS      2304(DI), Z0
+	VMOVUPS      2368(DI), Z1
+	VMOVUPS      2432(DI), Z2
+	VMOVUPS      2496(DI), Z3
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Z8
@@ -4408,13 +12449,13 @@ loop58:
 	VMOVUPS      Z0, 192(R9)
 	ADDQ         R10, R9
 	ADDQ         DX, SI
-	ADDQ         $+2304, DI
+	ADDQ         $+2560, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop58
+	JGE          loop37
 
-skip57:
-	ADDQ  $+40, AX
+skip36:
+	ADDQ  $+44, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
 	MOVQ  $+1, DI
@@ -4422,8 +12463,2813 @@ skip57:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop56
+	JGE   loop35
 
-skip55:
+skip34:
+	VZEROUPPER
+	RET
+
+// func multiples8x32Offsets_scales_AVX512VNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·multiples8x32Offsets_scales_AVX512VNNI(SB), NOSPLIT, $0-80
+panel1:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	LEAQ  (R8)(SI*1), R9
+	ADDQ  SI, R9
+	LEAQ  (R9)(SI*1), R10
+	ADDQ  SI, R10
+	MOVQ  $+16, R11
+	IMULQ DX, R11
+	ADDQ  BX, R11
+	CMPQ  CX, $+20
+	JLT   skip2
+
+loop3:
+	PREFETCHT0      4096(R11)
+	PREFETCHT0      4160(R11)
+	PREFETCHT0      4224(R11)
+	PREFETCHT0      4288(R11)
+	PREFETCHT0      4352(R11)
+	ADDQ            $+320, R11
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, (R8), Z0, Z0
+	VINSERTF32X4    $0x02, (R9), Z0, Z0
+	VINSERTF32X4    $0x03, (R10), Z0, Z0
+	VBROADCASTF32X4 (BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, (R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 (BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, (R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 (BX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x18, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPSLLD          $0x10, Z6, Z3
+	VPSRLD          $0x10, Z3, Z3
+	VPMOVDW         Z3, Y3
+	VCVTPH2PS       Y3, Z3
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, (AX)
+	VPSLLD          $0x18, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPSRLD          $0x10, Z6, Z5
+	VPMOVDW         Z5, Y5
+	VCVTPH2PS       Y5, Z5
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 64(AX)
+	VPSLLD          $0x10, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 128(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 192(AX)
+	VPSLLD          $0x08, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 256(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 320(AX)
+	VPSRAD          $0x18, Z4, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 384(AX)
+	VPSRAD          $0x18, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z5, Z0, Z0
+	VMOVUPS         Z0, 448(AX)
+	VPSLLD          $0x18, Z2, Z0
+	VPSRAD          $0x18, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z3, Z0, Z0
+	VMOVUPS         Z0, 512(AX)
+	VBROADCASTF32X4 4(BX), Z0
+	VINSERTF32X4    $0x01, 4(R8), Z0, Z0
+	VINSERTF32X4    $0x02, 4(R9), Z0, Z0
+	VINSERTF32X4    $0x03, 4(R10), Z0, Z0
+	VBROADCASTF32X4 4(BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, 4(R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, 4(R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, 4(R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 4(BX)(SI*1), Z4
+	VINSERTF32X4    $0x01, 4(R8)(SI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 4(R9)(SI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 4(R10)(SI*1), Z4, Z4
+	VBROADCASTF32X4 4(BX)(DI*1), Z6
+	VINSERTF32X4    $0x01, 4(R8)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, 4(R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, 4(R10)(DI*1), Z6, Z6
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z6, Z4, Z1
+	VUNPCKHPD       Z1, Z0, Z0
+	VPSLLD          $0x18, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 576(AX)
+	VPSLLD          $0x10, Z2, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 640(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 704(AX)
+	VPSLLD          $0x08, Z2, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 768(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z5, Z1, Z1
+	VMOVUPS         Z1, 832(AX)
+	VPSRAD          $0x18, Z2, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z3, Z1, Z1
+	VMOVUPS         Z1, 896(AX)
+	VPSRAD          $0x18, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z5, Z0, Z0
+	VMOVUPS         Z0, 960(AX)
+	ADDQ            $+1024, AX
+	ADDQ            $+20, BX
+	ADDQ            $+20, R8
+	ADDQ            $+20, R9
+	ADDQ            $+20, R10
+	ADDQ            $-20, CX
+	CMPQ            CX, $+20
+	JGE             loop3
+
+skip2:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel1
+	VZEROUPPER
+	RET
+
+// func uint6x16_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·uint6x16_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x05, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x05, Z1, Z1
+	VMOVSS          X1, 40(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint6x16_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·uint6x16_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip6
+
+loop7:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	ADDQ            $+384, R12
+	VBROADCASTF32X4 8(SI), Z8
+	VINSERTF32X4    $0x01, 8(R9), Z8, Z8
+	VINSERTF32X4    $0x02, 8(R10), Z8, Z8
+	VINSERTF32X4    $0x03, 8(R11), Z8, Z8
+	VBROADCASTF32X4 8(SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, 8(R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, 8(R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, 8(R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 8(SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, 8(R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, 8(R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, 8(R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 8(SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, 8(R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, 8(R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, 8(R11)(R8*1), Z11, Z11
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTF32X4 (SI), Z9
+	VINSERTF32X4    $0x01, (R9), Z9, Z9
+	VINSERTF32X4    $0x02, (R10), Z9, Z9
+	VINSERTF32X4    $0x03, (R11), Z9, Z9
+	VBROADCASTF32X4 (SI)(BX*1), Z11
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z11, Z11
+	VBROADCASTF32X4 (SI)(DI*1), Z12
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z12, Z12
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z12, Z12
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z12, Z12
+	VBROADCASTF32X4 (SI)(R8*1), Z13
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z13, Z13
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z13, Z13
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z13, Z13
+	VUNPCKLPS       Z11, Z9, Z14
+	VUNPCKLPS       Z13, Z12, Z15
+	VUNPCKLPD       Z15, Z14, Z16
+	VUNPCKHPD       Z15, Z14, Z14
+	VUNPCKHPS       Z11, Z9, Z9
+	VUNPCKHPS       Z13, Z12, Z11
+	VUNPCKLPD       Z11, Z9, Z12
+	VUNPCKHPD       Z11, Z9, Z9
+	VBROADCASTSS    table<>+76(SB), Z11
+	VANDPS          Z11, Z16, Z13
+	VPSLLD          $0x04, Z10, Z15
+	VBROADCASTSS    table<>+92(SB), Z17
+	VANDPS          Z17, Z15, Z15
+	VORPS           Z15, Z13, Z13
+	VBROADCASTSS    36(AX), Z15
+	VPDPBUSD.BCST   (AX), Z13, Z15
+	VBROADCASTSS    80(AX), Z18
+	VPDPBUSD.BCST   44(AX), Z13, Z18
+	VBROADCASTSS    124(AX), Z19
+	VPDPBUSD.BCST   88(AX), Z13, Z19
+	VBROADCASTSS    168(AX), Z20
+	VPDPBUSD.BCST   132(AX), Z13, Z20
+	VBROADCASTSS    212(AX), Z21
+	VPDPBUSD.BCST   176(AX), Z13, Z21
+	VBROADCASTSS    256(AX), Z22
+	VPDPBUSD.BCST   220(AX), Z13, Z22
+	VBROADCASTSS    300(AX), Z23
+	VPDPBUSD.BCST   264(AX), Z13, Z23
+	VBROADCASTSS    344(AX), Z24
+	VPDPBUSD.BCST   308(AX), Z13, Z24
+	VPSRLD          $0x04, Z16, Z13
+	VANDPS          Z11, Z13, Z13
+	VPSLLD          $0x02, Z10, Z16
+	VANDPS          Z17, Z16, Z16
+	VORPS           Z16, Z13, Z13
+	VPDPBUSD.BCST   4(AX), Z13, Z15
+	VPDPBUSD.BCST   48(AX), Z13, Z18
+	VPDPBUSD.BCST   92(AX), Z13, Z19
+	VPDPBUSD.BCST   136(AX), Z13, Z20
+	VPDPBUSD.BCST   180(AX), Z13, Z21
+	VPDPBUSD.BCST   224(AX), Z13, Z22
+	VPDPBUSD.BCST   268(AX), Z13, Z23
+	VPDPBUSD.BCST   312(AX), Z13, Z24
+	VANDPS          Z11, Z14, Z13
+	VANDPS          Z17, Z10, Z16
+	VORPS           Z16, Z13, Z13
+	VPDPBUSD.BCST   8(AX), Z13, Z15
+	VPDPBUSD.BCST   52(AX), Z13, Z18
+	VPDPBUSD.BCST   96(AX), Z13, Z19
+	VPDPBUSD.BCST   140(AX), Z13, Z20
+	VPDPBUSD.BCST   184(AX), Z13, Z21
+	VPDPBUSD.BCST   228(AX), Z13, Z22
+	VPDPBUSD.BCST   272(AX), Z13, Z23
+	VPDPBUSD.BCST   316(AX), Z13, Z24
+	VPSRLD          $0x04, Z14, Z13
+	VANDPS          Z11, Z13, Z13
+	VPSRLD          $0x02, Z10, Z10
+	VANDPS          Z17, Z10, Z10
+	VORPS           Z10, Z13, Z13
+	VPDPBUSD.BCST   12(AX), Z13, Z15
+	VPDPBUSD.BCST   56(AX), Z13, Z18
+	VPDPBUSD.BCST   100(AX), Z13, Z19
+	VPDPBUSD.BCST   144(AX), Z13, Z20
+	VPDPBUSD.BCST   188(AX), Z13, Z21
+	VPDPBUSD.BCST   232(AX), Z13, Z22
+	VPDPBUSD.BCST   276(AX), Z13, Z23
+	VPDPBUSD.BCST   320(AX), Z13, Z24
+	VMOVUPS         (CX), Z10
+	VCVTDQ2PS       Z15, Z13
+	VBROADCASTSS    32(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z0
+	VCVTDQ2PS       Z18, Z13
+	VBROADCASTSS    76(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z1
+	VCVTDQ2PS       Z19, Z13
+	VBROADCASTSS    120(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z2
+	VCVTDQ2PS       Z20, Z13
+	VBROADCASTSS    164(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z3
+	VCVTDQ2PS       Z21, Z13
+	VBROADCASTSS    208(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z4
+	VCVTDQ2PS       Z22, Z13
+	VBROADCASTSS    252(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z5
+	VCVTDQ2PS       Z23, Z13
+	VBROADCASTSS    296(AX), Z14
+	VMULPS          Z14, Z10, Z14
+	VFMADD231PS     Z13, Z14, Z6
+	VCVTDQ2PS       Z24, Z13
+	VBROADCASTSS    340(AX), Z14
+	VMULPS          Z14, Z10, Z10
+	VFMADD231PS     Z13, Z10, Z7
+	VANDPS          Z11, Z12, Z10
+	VPSLLD          $0x04, Z8, Z13
+	VANDPS          Z17, Z13, Z13
+	VORPS           Z13, Z10, Z10
+	VBROADCASTSS    40(AX), Z13
+	VPDPBUSD.BCST   16(AX), Z10, Z13
+	VBROADCASTSS    84(AX), Z14
+	VPDPBUSD.BCST   60(AX), Z10, Z14
+	VBROADCASTSS    128(AX), Z15
+	VPDPBUSD.BCST   104(AX), Z10, Z15
+	VBROADCASTSS    172(AX), Z16
+	VPDPBUSD.BCST   148(AX), Z10, Z16
+	VBROADCASTSS    216(AX), Z18
+	VPDPBUSD.BCST   192(AX), Z10, Z18
+	VBROADCASTSS    260(AX), Z19
+	VPDPBUSD.BCST   236(AX), Z10, Z19
+	VBROADCASTSS    304(AX), Z20
+	VPDPBUSD.BCST   280(AX), Z10, Z20
+	VBROADCASTSS    348(AX), Z21
+	VPDPBUSD.BCST   324(AX), Z10, Z21
+	VPSRLD          $0x04, Z12, Z10
+	VANDPS          Z11, Z10, Z10
+	VPSLLD          $0x02, Z8, Z12
+	VANDPS          Z17, Z12, Z12
+	VORPS           Z12, Z10, Z10
+	VPDPBUSD.BCST   20(AX), Z10, Z13
+	VPDPBUSD.BCST   64(AX), Z10, Z14
+	VPDPBUSD.BCST   108(AX), Z10, Z15
+	VPDPBUSD.BCST   152(AX), Z10, Z16
+	VPDPBUSD.BCST   196(AX), Z10, Z18
+	VPDPBUSD.BCST   240(AX), Z10, Z19
+	VPDPBUSD.BCST   284(AX), Z10, Z20
+	VPDPBUSD.BCST   328(AX), Z10, Z21
+	VANDPS          Z11, Z9, Z10
+	VANDPS          Z17, Z8, Z12
+	VORPS           Z12, Z10, Z10
+	VPDPBUSD.BCST   24(AX), Z10, Z13
+	VPDPBUSD.BCST   68(AX), Z10, Z14
+	VPDPBUSD.BCST   112(AX), Z10, Z15
+	VPDPBUSD.BCST   156(AX), Z10, Z16
+	VPDPBUSD.BCST   200(AX), Z10, Z18
+	VPDPBUSD.BCST   244(AX), Z10, Z19
+	VPDPBUSD.BCST   288(AX), Z10, Z20
+	VPDPBUSD.BCST   332(AX), Z10, Z21
+	VPSRLD          $0x04, Z9, Z9
+	VANDPS          Z11, Z9, Z9
+	VPSRLD          $0x02, Z8, Z8
+	VANDPS          Z17, Z8, Z8
+	VORPS           Z8, Z9, Z9
+	VPDPBUSD.BCST   28(AX), Z9, Z13
+	VPDPBUSD.BCST   72(AX), Z9, Z14
+	VPDPBUSD.BCST   116(AX), Z9, Z15
+	VPDPBUSD.BCST   160(AX), Z9, Z16
+	VPDPBUSD.BCST   204(AX), Z9, Z18
+	VPDPBUSD.BCST   248(AX), Z9, Z19
+	VPDPBUSD.BCST   292(AX), Z9, Z20
+	VPDPBUSD.BCST   336(AX), Z9, Z21
+	VMOVUPS         64(CX), Z8
+	VCVTDQ2PS       Z13, Z9
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z14, Z9
+	VBROADCASTSS    76(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z15, Z9
+	VBROADCASTSS    120(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z16, Z9
+	VBROADCASTSS    164(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z18, Z9
+	VBROADCASTSS    208(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z19, Z9
+	VBROADCASTSS    252(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z20, Z9
+	VBROADCASTSS    296(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z21, Z9
+	VBROADCASTSS    340(AX), Z10
+	VMULPS          Z10, Z8, Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+24, SI
+	ADDQ            $+24, R9
+	ADDQ            $+24, R10
+	ADDQ            $+24, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop7
+
+skip6:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel5
+	JMP     done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip10
+
+loop11:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	ADDQ            $+384, R12
+	VBROADCASTF32X4 8(SI), Z4
+	VINSERTF32X4    $0x01, 8(R9), Z4, Z4
+	VINSERTF32X4    $0x02, 8(R10), Z4, Z4
+	VINSERTF32X4    $0x03, 8(R11), Z4, Z4
+	VBROADCASTF32X4 8(SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, 8(R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, 8(R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, 8(R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 8(SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, 8(R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, 8(R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, 8(R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 8(SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, 8(R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, 8(R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, 8(R11)(R8*1), Z7, Z7
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTF32X4 (SI), Z5
+	VINSERTF32X4    $0x01, (R9), Z5, Z5
+	VINSERTF32X4    $0x02, (R10), Z5, Z5
+	VINSERTF32X4    $0x03, (R11), Z5, Z5
+	VBROADCASTF32X4 (SI)(BX*1), Z7
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z7, Z7
+	VBROADCASTF32X4 (SI)(DI*1), Z8
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z8, Z8
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z8, Z8
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z8, Z8
+	VBROADCASTF32X4 (SI)(R8*1), Z9
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z9, Z9
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z9, Z9
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z9, Z9
+	VUNPCKLPS       Z7, Z5, Z10
+	VUNPCKLPS       Z9, Z8, Z11
+	VUNPCKLPD       Z11, Z10, Z12
+	VUNPCKHPD       Z11, Z10, Z10
+	VUNPCKHPS       Z7, Z5, Z5
+	VUNPCKHPS       Z9, Z8, Z7
+	VUNPCKLPD       Z7, Z5, Z8
+	VUNPCKHPD       Z7, Z5, Z5
+	VBROADCASTSS    table<>+76(SB), Z7
+	VANDPS          Z7, Z12, Z9
+	VPSLLD          $0x04, Z6, Z11
+	VBROADCASTSS    table<>+92(SB), Z13
+	VANDPS          Z13, Z11, Z11
+	VORPS           Z11, Z9, Z9
+	VBROADCASTSS    36(AX), Z11
+	VPDPBUSD.BCST   (AX), Z9, Z11
+	VBROADCASTSS    80(AX), Z14
+	VPDPBUSD.BCST   44(AX), Z9, Z14
+	VBROADCASTSS    124(AX), Z15
+	VPDPBUSD.BCST   88(AX), Z9, Z15
+	VBROADCASTSS    168(AX), Z16
+	VPDPBUSD.BCST   132(AX), Z9, Z16
+	VPSRLD          $0x04, Z12, Z9
+	VANDPS          Z7, Z9, Z9
+	VPSLLD          $0x02, Z6, Z12
+	VANDPS          Z13, Z12, Z12
+	VORPS           Z12, Z9, Z9
+	VPDPBUSD.BCST   4(AX), Z9, Z11
+	VPDPBUSD.BCST   48(AX), Z9, Z14
+	VPDPBUSD.BCST   92(AX), Z9, Z15
+	VPDPBUSD.BCST   136(AX), Z9, Z16
+	VANDPS          Z7, Z10, Z9
+	VANDPS          Z13, Z6, Z12
+	VORPS           Z12, Z9, Z9
+	VPDPBUSD.BCST   8(AX), Z9, Z11
+	VPDPBUSD.BCST   52(AX), Z9, Z14
+	VPDPBUSD.BCST   96(AX), Z9, Z15
+	VPDPBUSD.BCST   140(AX), Z9, Z16
+	VPSRLD          $0x04, Z10, Z9
+	VANDPS          Z7, Z9, Z9
+	VPSRLD          $0x02, Z6, Z6
+	VANDPS          Z13, Z6, Z6
+	VORPS           Z6, Z9, Z9
+	VPDPBUSD.BCST   12(AX), Z9, Z11
+	VPDPBUSD.BCST   56(AX), Z9, Z14
+	VPDPBUSD.BCST   100(AX), Z9, Z15
+	VPDPBUSD.BCST   144(AX), Z9, Z16
+	VMOVUPS         (CX), Z6
+	VCVTDQ2PS       Z11, Z9
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z6, Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z14, Z9
+	VBROADCASTSS    76(AX), Z10
+	VMULPS          Z10, Z6, Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z15, Z9
+	VBROADCASTSS    120(AX), Z10
+	VMULPS          Z10, Z6, Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z16, Z9
+	VBROADCASTSS    164(AX), Z10
+	VMULPS          Z10, Z6, Z6
+	VFMADD231PS     Z9, Z6, Z3
+	VANDPS          Z7, Z8, Z6
+	VPSLLD          $0x04, Z4, Z9
+	VANDPS          Z13, Z9, Z9
+	VORPS           Z9, Z6, Z6
+	VBROADCASTSS    40(AX), Z9
+	VPDPBUSD.BCST   16(AX), Z6, Z9
+	VBROADCASTSS    84(AX), Z10
+	VPDPBUSD.BCST   60(AX), Z6, Z10
+	VBROADCASTSS    128(AX), Z11
+	VPDPBUSD.BCST   104(AX), Z6, Z11
+	VBROADCASTSS    172(AX), Z12
+	VPDPBUSD.BCST   148(AX), Z6, Z12
+	VPSRLD          $0x04, Z8, Z6
+	VANDPS          Z7, Z6, Z6
+	VPSLLD          $0x02, Z4, Z8
+	VANDPS          Z13, Z8, Z8
+	VORPS           Z8, Z6, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z9
+	VPDPBUSD.BCST   64(AX), Z6, Z10
+	VPDPBUSD.BCST   108(AX), Z6, Z11
+	VPDPBUSD.BCST   152(AX), Z6, Z12
+	VANDPS          Z7, Z5, Z6
+	VANDPS          Z13, Z4, Z8
+	VORPS           Z8, Z6, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z9
+	VPDPBUSD.BCST   68(AX), Z6, Z10
+	VPDPBUSD.BCST   112(AX), Z6, Z11
+	VPDPBUSD.BCST   156(AX), Z6, Z12
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z7, Z5, Z5
+	VPSRLD          $0x02, Z4, Z4
+	VANDPS          Z13, Z4, Z4
+	VORPS           Z4, Z5, Z5
+	VPDPBUSD.BCST   28(AX), Z5, Z9
+	VPDPBUSD.BCST   72(AX), Z5, Z10
+	VPDPBUSD.BCST   116(AX), Z5, Z11
+	VPDPBUSD.BCST   160(AX), Z5, Z12
+	VMOVUPS         64(CX), Z4
+	VCVTDQ2PS       Z9, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z10, Z5
+	VBROADCASTSS    76(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z11, Z5
+	VBROADCASTSS    120(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z12, Z5
+	VBROADCASTSS    164(AX), Z6
+	VMULPS          Z6, Z4, Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+24, SI
+	ADDQ            $+24, R9
+	ADDQ            $+24, R10
+	ADDQ            $+24, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop11
+
+skip10:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel9
+	JMP     done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	ADDQ            $+384, R12
+	VBROADCASTF32X4 8(SI), Z3
+	VINSERTF32X4    $0x01, 8(R9), Z3, Z3
+	VINSERTF32X4    $0x02, 8(R10), Z3, Z3
+	VINSERTF32X4    $0x03, 8(R11), Z3, Z3
+	VBROADCASTF32X4 8(SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, 8(R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, 8(R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, 8(R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 8(SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, 8(R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, 8(R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, 8(R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 8(SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, 8(R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, 8(R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, 8(R11)(R8*1), Z6, Z6
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z6
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(DI*1), Z7
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z7, Z7
+	VBROADCASTF32X4 (SI)(R8*1), Z8
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z8, Z8
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z8, Z8
+	VUNPCKLPS       Z6, Z4, Z9
+	VUNPCKLPS       Z8, Z7, Z10
+	VUNPCKLPD       Z10, Z9, Z11
+	VUNPCKHPD       Z10, Z9, Z9
+	VUNPCKHPS       Z6, Z4, Z4
+	VUNPCKHPS       Z8, Z7, Z6
+	VUNPCKLPD       Z6, Z4, Z7
+	VUNPCKHPD       Z6, Z4, Z4
+	VBROADCASTSS    table<>+76(SB), Z6
+	VANDPS          Z6, Z11, Z8
+	VPSLLD          $0x04, Z5, Z10
+	VBROADCASTSS    table<>+92(SB), Z12
+	VANDPS          Z12, Z10, Z10
+	VORPS           Z10, Z8, Z8
+	VBROADCASTSS    36(AX), Z10
+	VPDPBUSD.BCST   (AX), Z8, Z10
+	VBROADCASTSS    80(AX), Z13
+	VPDPBUSD.BCST   44(AX), Z8, Z13
+	VBROADCASTSS    124(AX), Z14
+	VPDPBUSD.BCST   88(AX), Z8, Z14
+	VPSRLD          $0x04, Z11, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSLLD          $0x02, Z5, Z11
+	VANDPS          Z12, Z11, Z11
+	VORPS           Z11, Z8, Z8
+	VPDPBUSD.BCST   4(AX), Z8, Z10
+	VPDPBUSD.BCST   48(AX), Z8, Z13
+	VPDPBUSD.BCST   92(AX), Z8, Z14
+	VANDPS          Z6, Z9, Z8
+	VANDPS          Z12, Z5, Z11
+	VORPS           Z11, Z8, Z8
+	VPDPBUSD.BCST   8(AX), Z8, Z10
+	VPDPBUSD.BCST   52(AX), Z8, Z13
+	VPDPBUSD.BCST   96(AX), Z8, Z14
+	VPSRLD          $0x04, Z9, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSRLD          $0x02, Z5, Z5
+	VANDPS          Z12, Z5, Z5
+	VORPS           Z5, Z8, Z8
+	VPDPBUSD.BCST   12(AX), Z8, Z10
+	VPDPBUSD.BCST   56(AX), Z8, Z13
+	VPDPBUSD.BCST   100(AX), Z8, Z14
+	VMOVUPS         (CX), Z5
+	VCVTDQ2PS       Z10, Z8
+	VBROADCASTSS    32(AX), Z9
+	VMULPS          Z9, Z5, Z9
+	VFMADD231PS     Z8, Z9, Z0
+	VCVTDQ2PS       Z13, Z8
+	VBROADCASTSS    76(AX), Z9
+	VMULPS          Z9, Z5, Z9
+	VFMADD231PS     Z8, Z9, Z1
+	VCVTDQ2PS       Z14, Z8
+	VBROADCASTSS    120(AX), Z9
+	VMULPS          Z9, Z5, Z5
+	VFMADD231PS     Z8, Z5, Z2
+	VANDPS          Z6, Z7, Z5
+	VPSLLD          $0x04, Z3, Z8
+	VANDPS          Z12, Z8, Z8
+	VORPS           Z8, Z5, Z5
+	VBROADCASTSS    40(AX), Z8
+	VPDPBUSD.BCST   16(AX), Z5, Z8
+	VBROADCASTSS    84(AX), Z9
+	VPDPBUSD.BCST   60(AX), Z5, Z9
+	VBROADCASTSS    128(AX), Z10
+	VPDPBUSD.BCST   104(AX), Z5, Z10
+	VPSRLD          $0x04, Z7, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSLLD          $0x02, Z3, Z7
+	VANDPS          Z12, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z8
+	VPDPBUSD.BCST   64(AX), Z5, Z9
+	VPDPBUSD.BCST   108(AX), Z5, Z10
+	VANDPS          Z6, Z4, Z5
+	VANDPS          Z12, Z3, Z7
+	VORPS           Z7, Z5, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z8
+	VPDPBUSD.BCST   68(AX), Z5, Z9
+	VPDPBUSD.BCST   112(AX), Z5, Z10
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z6, Z4, Z4
+	VPSRLD          $0x02, Z3, Z3
+	VANDPS          Z12, Z3, Z3
+	VORPS           Z3, Z4, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z8
+	VPDPBUSD.BCST   72(AX), Z4, Z9
+	VPDPBUSD.BCST   116(AX), Z4, Z10
+	VMOVUPS         64(CX), Z3
+	VCVTDQ2PS       Z8, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z9, Z4
+	VBROADCASTSS    76(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z10, Z4
+	VBROADCASTSS    120(AX), Z5
+	VMULPS          Z5, Z3, Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+24, SI
+	ADDQ            $+24, R9
+	ADDQ            $+24, R10
+	ADDQ            $+24, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	ADDQ            $+384, R12
+	VBROADCASTF32X4 8(SI), Z2
+	VINSERTF32X4    $0x01, 8(R9), Z2, Z2
+	VINSERTF32X4    $0x02, 8(R10), Z2, Z2
+	VINSERTF32X4    $0x03, 8(R11), Z2, Z2
+	VBROADCASTF32X4 8(SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, 8(R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, 8(R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, 8(R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 8(SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, 8(R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, 8(R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, 8(R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 8(SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, 8(R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, 8(R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, 8(R11)(R8*1), Z5, Z5
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z3, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z3, Z3
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z3, Z6
+	VUNPCKHPD       Z5, Z3, Z3
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z10, Z7
+	VPSLLD          $0x04, Z4, Z9
+	VBROADCASTSS    table<>+92(SB), Z11
+	VANDPS          Z11, Z9, Z9
+	VORPS           Z9, Z7, Z7
+	VBROADCASTSS    36(AX), Z9
+	VPDPBUSD.BCST   (AX), Z7, Z9
+	VBROADCASTSS    80(AX), Z12
+	VPDPBUSD.BCST   44(AX), Z7, Z12
+	VPSRLD          $0x04, Z10, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSLLD          $0x02, Z4, Z10
+	VANDPS          Z11, Z10, Z10
+	VORPS           Z10, Z7, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z9
+	VPDPBUSD.BCST   48(AX), Z7, Z12
+	VANDPS          Z5, Z8, Z7
+	VANDPS          Z11, Z4, Z10
+	VORPS           Z10, Z7, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z9
+	VPDPBUSD.BCST   52(AX), Z7, Z12
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSRLD          $0x02, Z4, Z4
+	VANDPS          Z11, Z4, Z4
+	VORPS           Z4, Z7, Z7
+	VPDPBUSD.BCST   12(AX), Z7, Z9
+	VPDPBUSD.BCST   56(AX), Z7, Z12
+	VMOVUPS         (CX), Z4
+	VCVTDQ2PS       Z9, Z7
+	VBROADCASTSS    32(AX), Z8
+	VMULPS          Z8, Z4, Z8
+	VFMADD231PS     Z7, Z8, Z0
+	VCVTDQ2PS       Z12, Z7
+	VBROADCASTSS    76(AX), Z8
+	VMULPS          Z8, Z4, Z4
+	VFMADD231PS     Z7, Z4, Z1
+	VANDPS          Z5, Z6, Z4
+	VPSLLD          $0x04, Z2, Z7
+	VANDPS          Z11, Z7, Z7
+	VORPS           Z7, Z4, Z4
+	VBROADCASTSS    40(AX), Z7
+	VPDPBUSD.BCST   16(AX), Z4, Z7
+	VBROADCASTSS    84(AX), Z8
+	VPDPBUSD.BCST   60(AX), Z4, Z8
+	VPSRLD          $0x04, Z6, Z4
+	VANDPS          Z5, Z4, Z4
+	VPSLLD          $0x02, Z2, Z6
+	VANDPS          Z11, Z6, Z6
+	VORPS           Z6, Z4, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z7
+	VPDPBUSD.BCST   64(AX), Z4, Z8
+	VANDPS          Z5, Z3, Z4
+	VANDPS          Z11, Z2, Z6
+	VORPS           Z6, Z4, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z7
+	VPDPBUSD.BCST   68(AX), Z4, Z8
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z5, Z3, Z3
+	VPSRLD          $0x02, Z2, Z2
+	VANDPS          Z11, Z2, Z2
+	VORPS           Z2, Z3, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z7
+	VPDPBUSD.BCST   72(AX), Z3, Z8
+	VMOVUPS         64(CX), Z2
+	VCVTDQ2PS       Z7, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z2, Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z8, Z3
+	VBROADCASTSS    76(AX), Z4
+	VMULPS          Z4, Z2, Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+24, SI
+	ADDQ            $+24, R9
+	ADDQ            $+24, R10
+	ADDQ            $+24, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	ADDQ            $+384, R12
+	VBROADCASTF32X4 8(SI), Z1
+	VINSERTF32X4    $0x01, 8(R9), Z1, Z1
+	VINSERTF32X4    $0x02, 8(R10), Z1, Z1
+	VINSERTF32X4    $0x03, 8(R11), Z1, Z1
+	VBROADCASTF32X4 8(SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, 8(R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, 8(R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, 8(R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 8(SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, 8(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 8(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 8(R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 8(SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, 8(R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, 8(R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, 8(R11)(R8*1), Z4, Z4
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z2, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z2, Z2
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z2, Z5
+	VUNPCKHPD       Z4, Z2, Z2
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z9, Z6
+	VPSLLD          $0x04, Z3, Z8
+	VBROADCASTSS    table<>+92(SB), Z10
+	VANDPS          Z10, Z8, Z8
+	VORPS           Z8, Z6, Z6
+	VBROADCASTSS    36(AX), Z8
+	VPDPBUSD.BCST   (AX), Z6, Z8
+	VPSRLD          $0x04, Z9, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSLLD          $0x02, Z3, Z9
+	VANDPS          Z10, Z9, Z9
+	VORPS           Z9, Z6, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z8
+	VANDPS          Z4, Z7, Z6
+	VANDPS          Z10, Z3, Z9
+	VORPS           Z9, Z6, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z8
+	VPSRLD          $0x04, Z7, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSRLD          $0x02, Z3, Z3
+	VANDPS          Z10, Z3, Z3
+	VORPS           Z3, Z6, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z8
+	VMOVUPS         (CX), Z3
+	VCVTDQ2PS       Z8, Z6
+	VBROADCASTSS    32(AX), Z7
+	VMULPS          Z7, Z3, Z3
+	VFMADD231PS     Z6, Z3, Z0
+	VANDPS          Z4, Z5, Z3
+	VPSLLD          $0x04, Z1, Z6
+	VANDPS          Z10, Z6, Z6
+	VORPS           Z6, Z3, Z3
+	VBROADCASTSS    40(AX), Z6
+	VPDPBUSD.BCST   16(AX), Z3, Z6
+	VPSRLD          $0x04, Z5, Z3
+	VANDPS          Z4, Z3, Z3
+	VPSLLD          $0x02, Z1, Z5
+	VANDPS          Z10, Z5, Z5
+	VORPS           Z5, Z3, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z6
+	VANDPS          Z4, Z2, Z3
+	VANDPS          Z10, Z1, Z5
+	VORPS           Z5, Z3, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z6
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z4, Z2, Z2
+	VPSRLD          $0x02, Z1, Z1
+	VANDPS          Z10, Z1, Z1
+	VORPS           Z1, Z2, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z6
+	VMOVUPS         64(CX), Z1
+	VCVTDQ2PS       Z6, Z2
+	VBROADCASTSS    32(AX), Z3
+	VMULPS          Z3, Z1, Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+128, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+24, SI
+	ADDQ            $+24, R9
+	ADDQ            $+24, R10
+	ADDQ            $+24, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint6x16_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·uint6x16_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	PREFETCHT0      2304(R12)
+	PREFETCHT0      2368(R12)
+	ADDQ            $+384, R12
+	VBROADCASTF32X4 8(SI), Z0
+	VINSERTF32X4    $0x01, 8(R9), Z0, Z0
+	VINSERTF32X4    $0x02, 8(R10), Z0, Z0
+	VINSERTF32X4    $0x03, 8(R11), Z0, Z0
+	VBROADCASTF32X4 8(SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, 8(R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, 8(R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, 8(R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 8(SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, 8(R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, 8(R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, 8(R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 8(SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, 8(R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, 8(R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, 8(R11)(R8*1), Z3, Z3
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z1, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z1, Z1
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z1, Z4
+	VUNPCKHPD       Z3, Z1, Z1
+	VBROADCASTSS    table<>+76(SB), Z3
+	VANDPS          Z3, Z8, Z5
+	VPSLLD          $0x04, Z2, Z7
+	VBROADCASTSS    table<>+92(SB), Z9
+	VANDPS          Z9, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VMOVUPS         Z5, (AX)
+	VPSRLD          $0x04, Z8, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSLLD          $0x02, Z2, Z7
+	VANDPS          Z9, Z7, Z7
+	VORPS           Z7, Z5, Z5
+	VMOVUPS         Z5, 256(AX)
+	VANDPS          Z3, Z6, Z5
+	VANDPS          Z9, Z2, Z7
+	VORPS           Z7, Z5, Z5
+	VMOVUPS         Z5, 512(AX)
+	VPSRLD          $0x04, Z6, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSRLD          $0x02, Z2, Z2
+	VANDPS          Z9, Z2, Z2
+	VORPS           Z2, Z5, Z5
+	VMOVUPS         Z5, 768(AX)
+	VMOVUPS         (CX), Z2
+	VMOVUPS         Z2, 2048(AX)
+	VANDPS          Z3, Z4, Z2
+	VPSLLD          $0x04, Z0, Z5
+	VANDPS          Z9, Z5, Z5
+	VORPS           Z5, Z2, Z2
+	VMOVUPS         Z2, 1024(AX)
+	VPSRLD          $0x04, Z4, Z2
+	VANDPS          Z3, Z2, Z2
+	VPSLLD          $0x02, Z0, Z4
+	VANDPS          Z9, Z4, Z4
+	VORPS           Z4, Z2, Z2
+	VMOVUPS         Z2, 1280(AX)
+	VANDPS          Z3, Z1, Z2
+	VANDPS          Z9, Z0, Z4
+	VORPS           Z4, Z2, Z2
+	VMOVUPS         Z2, 1536(AX)
+	VPSRLD          $0x04, Z1, Z1
+	VANDPS          Z3, Z1, Z1
+	VPSRLD          $0x02, Z0, Z0
+	VANDPS          Z9, Z0, Z0
+	VORPS           Z0, Z1, Z1
+	VMOVUPS         Z1, 1792(AX)
+	VMOVUPS         64(CX), Z0
+	VMOVUPS         Z0, 2304(AX)
+	ADDQ            $+128, CX
+	ADDQ            $+2560, AX
+	ADDQ            $+24, SI
+	ADDQ            $+24, R9
+	ADDQ            $+24, R10
+	ADDQ            $+24, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func levels4x32_layOut_AVX512VNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·levels4x32_layOut_AVX512VNNI(SB), NOSPLIT, $0-112
+	MOVQ            dst_base+0(FP), AX
+	MOVQ            step+24(FP), CX
+	SHLQ            $0x02, CX
+	MOVQ            fields_base+32(FP), DX
+	MOVQ            scales_base+56(FP), BX
+	MOVQ            order_base+88(FP), SI
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (SI), Z0, Z0
+	VINSERTF32X4    $0x02, (SI), Z0, Z0
+	VINSERTF32X4    $0x03, (SI), Z0, Z0
+	MOVQ            blocks+80(FP), SI
+	CMPQ            SI, $+1
+	JLT             skip1
+
+loop2:
+	VBROADCASTF32X4 (DX), Z1
+	VINSERTF32X4    $0x01, (DX), Z1, Z1
+	VINSERTF32X4    $0x02, (DX), Z1, Z1
+	VINSERTF32X4    $0x03, (DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, (AX)
+	VBROADCASTF32X4 16(DX), Z1
+	VINSERTF32X4    $0x01, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x02, 16(DX), Z1, Z1
+	VINSERTF32X4    $0x03, 16(DX), Z1, Z1
+	VPSHUFB         Z0, Z1, Z1
+	VMOVUPS         X1, 16(AX)
+	VPBROADCASTW    (BX), Z1
+	VPSLLD          $0x10, Z1, Z1
+	VMOVSS          X1, 32(AX)
+	VXORPS          Z1, Z1, Z1
+	VPMOVSXBD       (DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VPMOVSXBD       16(DX), Z2
+	VPSUBD          Z2, Z1, Z1
+	VSHUFF32X4      $0x4e, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VSHUFF32X4      $0xb1, Z1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0x4e, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPERMILPS       $0xb1, Z1, Z2
+	VPADDD          Z2, Z1, Z1
+	VPSLLD          $0x07, Z1, Z1
+	VMOVSS          X1, 36(AX)
+	ADDQ            CX, AX
+	ADDQ            $+32, DX
+	ADDQ            $+2, BX
+	ADDQ            $-1, SI
+	CMPQ            SI, $+1
+	JGE             loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func levels4x32_dots_AVX512VNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·levels4x32_dots_AVX512VNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z4
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z5
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z6
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip6
+
+loop7:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z8
+	VINSERTF32X4    $0x01, (R9), Z8, Z8
+	VINSERTF32X4    $0x02, (R10), Z8, Z8
+	VINSERTF32X4    $0x03, (R11), Z8, Z8
+	VBROADCASTF32X4 (SI)(BX*1), Z9
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z9, Z9
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z9, Z9
+	VBROADCASTF32X4 (SI)(DI*1), Z10
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z10, Z10
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z10, Z10
+	VBROADCASTF32X4 (SI)(R8*1), Z11
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z11, Z11
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z11, Z11
+	VUNPCKLPS       Z9, Z8, Z12
+	VUNPCKLPS       Z11, Z10, Z13
+	VUNPCKLPD       Z13, Z12, Z14
+	VUNPCKHPD       Z13, Z12, Z12
+	VUNPCKHPS       Z9, Z8, Z8
+	VUNPCKHPS       Z11, Z10, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VBROADCASTSS    table<>+96(SB), Z9
+	VBROADCASTSS    table<>+100(SB), Z11
+	VUNPCKLPS       Z11, Z9, Z9
+	VBROADCASTSS    table<>+104(SB), Z11
+	VBROADCASTSS    table<>+108(SB), Z13
+	VUNPCKLPS       Z13, Z11, Z11
+	VUNPCKLPD       Z11, Z9, Z9
+	VBROADCASTSS    table<>+76(SB), Z11
+	VANDPS          Z11, Z14, Z13
+	VPSHUFB         Z13, Z9, Z13
+	VBROADCASTSS    36(AX), Z15
+	VPDPBUSD.BCST   (AX), Z13, Z15
+	VBROADCASTSS    76(AX), Z16
+	VPDPBUSD.BCST   40(AX), Z13, Z16
+	VBROADCASTSS    116(AX), Z17
+	VPDPBUSD.BCST   80(AX), Z13, Z17
+	VBROADCASTSS    156(AX), Z18
+	VPDPBUSD.BCST   120(AX), Z13, Z18
+	VBROADCASTSS    196(AX), Z19
+	VPDPBUSD.BCST   160(AX), Z13, Z19
+	VBROADCASTSS    236(AX), Z20
+	VPDPBUSD.BCST   200(AX), Z13, Z20
+	VBROADCASTSS    276(AX), Z21
+	VPDPBUSD.BCST   240(AX), Z13, Z21
+	VBROADCASTSS    316(AX), Z22
+	VPDPBUSD.BCST   280(AX), Z13, Z22
+	VPSRLD          $0x04, Z14, Z13
+	VANDPS          Z11, Z13, Z13
+	VPSHUFB         Z13, Z9, Z13
+	VPDPBUSD.BCST   4(AX), Z13, Z15
+	VPDPBUSD.BCST   44(AX), Z13, Z16
+	VPDPBUSD.BCST   84(AX), Z13, Z17
+	VPDPBUSD.BCST   124(AX), Z13, Z18
+	VPDPBUSD.BCST   164(AX), Z13, Z19
+	VPDPBUSD.BCST   204(AX), Z13, Z20
+	VPDPBUSD.BCST   244(AX), Z13, Z21
+	VPDPBUSD.BCST   284(AX), Z13, Z22
+	VANDPS          Z11, Z12, Z13
+	VPSHUFB         Z13, Z9, Z13
+	VPDPBUSD.BCST   8(AX), Z13, Z15
+	VPDPBUSD.BCST   48(AX), Z13, Z16
+	VPDPBUSD.BCST   88(AX), Z13, Z17
+	VPDPBUSD.BCST   128(AX), Z13, Z18
+	VPDPBUSD.BCST   168(AX), Z13, Z19
+	VPDPBUSD.BCST   208(AX), Z13, Z20
+	VPDPBUSD.BCST   248(AX), Z13, Z21
+	VPDPBUSD.BCST   288(AX), Z13, Z22
+	VPSRLD          $0x04, Z12, Z12
+	VANDPS          Z11, Z12, Z12
+	VPSHUFB         Z12, Z9, Z12
+	VPDPBUSD.BCST   12(AX), Z12, Z15
+	VPDPBUSD.BCST   52(AX), Z12, Z16
+	VPDPBUSD.BCST   92(AX), Z12, Z17
+	VPDPBUSD.BCST   132(AX), Z12, Z18
+	VPDPBUSD.BCST   172(AX), Z12, Z19
+	VPDPBUSD.BCST   212(AX), Z12, Z20
+	VPDPBUSD.BCST   252(AX), Z12, Z21
+	VPDPBUSD.BCST   292(AX), Z12, Z22
+	VANDPS          Z11, Z10, Z12
+	VPSHUFB         Z12, Z9, Z12
+	VPDPBUSD.BCST   16(AX), Z12, Z15
+	VPDPBUSD.BCST   56(AX), Z12, Z16
+	VPDPBUSD.BCST   96(AX), Z12, Z17
+	VPDPBUSD.BCST   136(AX), Z12, Z18
+	VPDPBUSD.BCST   176(AX), Z12, Z19
+	VPDPBUSD.BCST   216(AX), Z12, Z20
+	VPDPBUSD.BCST   256(AX), Z12, Z21
+	VPDPBUSD.BCST   296(AX), Z12, Z22
+	VPSRLD          $0x04, Z10, Z10
+	VANDPS          Z11, Z10, Z10
+	VPSHUFB         Z10, Z9, Z10
+	VPDPBUSD.BCST   20(AX), Z10, Z15
+	VPDPBUSD.BCST   60(AX), Z10, Z16
+	VPDPBUSD.BCST   100(AX), Z10, Z17
+	VPDPBUSD.BCST   140(AX), Z10, Z18
+	VPDPBUSD.BCST   180(AX), Z10, Z19
+	VPDPBUSD.BCST   220(AX), Z10, Z20
+	VPDPBUSD.BCST   260(AX), Z10, Z21
+	VPDPBUSD.BCST   300(AX), Z10, Z22
+	VANDPS          Z11, Z8, Z10
+	VPSHUFB         Z10, Z9, Z10
+	VPDPBUSD.BCST   24(AX), Z10, Z15
+	VPDPBUSD.BCST   64(AX), Z10, Z16
+	VPDPBUSD.BCST   104(AX), Z10, Z17
+	VPDPBUSD.BCST   144(AX), Z10, Z18
+	VPDPBUSD.BCST   184(AX), Z10, Z19
+	VPDPBUSD.BCST   224(AX), Z10, Z20
+	VPDPBUSD.BCST   264(AX), Z10, Z21
+	VPDPBUSD.BCST   304(AX), Z10, Z22
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z11, Z8, Z8
+	VPSHUFB         Z8, Z9, Z8
+	VPDPBUSD.BCST   28(AX), Z8, Z15
+	VPDPBUSD.BCST   68(AX), Z8, Z16
+	VPDPBUSD.BCST   108(AX), Z8, Z17
+	VPDPBUSD.BCST   148(AX), Z8, Z18
+	VPDPBUSD.BCST   188(AX), Z8, Z19
+	VPDPBUSD.BCST   228(AX), Z8, Z20
+	VPDPBUSD.BCST   268(AX), Z8, Z21
+	VPDPBUSD.BCST   308(AX), Z8, Z22
+	VMOVUPS         (CX), Z8
+	VCVTDQ2PS       Z15, Z9
+	VBROADCASTSS    32(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z0
+	VCVTDQ2PS       Z16, Z9
+	VBROADCASTSS    72(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z1
+	VCVTDQ2PS       Z17, Z9
+	VBROADCASTSS    112(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z2
+	VCVTDQ2PS       Z18, Z9
+	VBROADCASTSS    152(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z3
+	VCVTDQ2PS       Z19, Z9
+	VBROADCASTSS    192(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z4
+	VCVTDQ2PS       Z20, Z9
+	VBROADCASTSS    232(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z5
+	VCVTDQ2PS       Z21, Z9
+	VBROADCASTSS    272(AX), Z10
+	VMULPS          Z10, Z8, Z10
+	VFMADD231PS     Z9, Z10, Z6
+	VCVTDQ2PS       Z22, Z9
+	VBROADCASTSS    312(AX), Z10
+	VMULPS          Z10, Z8, Z8
+	VFMADD231PS     Z9, Z8, Z7
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop7
+
+skip6:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel5
+	JMP     done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z3
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip10
+
+loop11:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z4
+	VINSERTF32X4    $0x01, (R9), Z4, Z4
+	VINSERTF32X4    $0x02, (R10), Z4, Z4
+	VINSERTF32X4    $0x03, (R11), Z4, Z4
+	VBROADCASTF32X4 (SI)(BX*1), Z5
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(DI*1), Z6
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z6, Z6
+	VBROADCASTF32X4 (SI)(R8*1), Z7
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z7, Z7
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z7, Z7
+	VUNPCKLPS       Z5, Z4, Z8
+	VUNPCKLPS       Z7, Z6, Z9
+	VUNPCKLPD       Z9, Z8, Z10
+	VUNPCKHPD       Z9, Z8, Z8
+	VUNPCKHPS       Z5, Z4, Z4
+	VUNPCKHPS       Z7, Z6, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VBROADCASTSS    table<>+96(SB), Z5
+	VBROADCASTSS    table<>+100(SB), Z7
+	VUNPCKLPS       Z7, Z5, Z5
+	VBROADCASTSS    table<>+104(SB), Z7
+	VBROADCASTSS    table<>+108(SB), Z9
+	VUNPCKLPS       Z9, Z7, Z7
+	VUNPCKLPD       Z7, Z5, Z5
+	VBROADCASTSS    table<>+76(SB), Z7
+	VANDPS          Z7, Z10, Z9
+	VPSHUFB         Z9, Z5, Z9
+	VBROADCASTSS    36(AX), Z11
+	VPDPBUSD.BCST   (AX), Z9, Z11
+	VBROADCASTSS    76(AX), Z12
+	VPDPBUSD.BCST   40(AX), Z9, Z12
+	VBROADCASTSS    116(AX), Z13
+	VPDPBUSD.BCST   80(AX), Z9, Z13
+	VBROADCASTSS    156(AX), Z14
+	VPDPBUSD.BCST   120(AX), Z9, Z14
+	VPSRLD          $0x04, Z10, Z9
+	VANDPS          Z7, Z9, Z9
+	VPSHUFB         Z9, Z5, Z9
+	VPDPBUSD.BCST   4(AX), Z9, Z11
+	VPDPBUSD.BCST   44(AX), Z9, Z12
+	VPDPBUSD.BCST   84(AX), Z9, Z13
+	VPDPBUSD.BCST   124(AX), Z9, Z14
+	VANDPS          Z7, Z8, Z9
+	VPSHUFB         Z9, Z5, Z9
+	VPDPBUSD.BCST   8(AX), Z9, Z11
+	VPDPBUSD.BCST   48(AX), Z9, Z12
+	VPDPBUSD.BCST   88(AX), Z9, Z13
+	VPDPBUSD.BCST   128(AX), Z9, Z14
+	VPSRLD          $0x04, Z8, Z8
+	VANDPS          Z7, Z8, Z8
+	VPSHUFB         Z8, Z5, Z8
+	VPDPBUSD.BCST   12(AX), Z8, Z11
+	VPDPBUSD.BCST   52(AX), Z8, Z12
+	VPDPBUSD.BCST   92(AX), Z8, Z13
+	VPDPBUSD.BCST   132(AX), Z8, Z14
+	VANDPS          Z7, Z6, Z8
+	VPSHUFB         Z8, Z5, Z8
+	VPDPBUSD.BCST   16(AX), Z8, Z11
+	VPDPBUSD.BCST   56(AX), Z8, Z12
+	VPDPBUSD.BCST   96(AX), Z8, Z13
+	VPDPBUSD.BCST   136(AX), Z8, Z14
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z7, Z6, Z6
+	VPSHUFB         Z6, Z5, Z6
+	VPDPBUSD.BCST   20(AX), Z6, Z11
+	VPDPBUSD.BCST   60(AX), Z6, Z12
+	VPDPBUSD.BCST   100(AX), Z6, Z13
+	VPDPBUSD.BCST   140(AX), Z6, Z14
+	VANDPS          Z7, Z4, Z6
+	VPSHUFB         Z6, Z5, Z6
+	VPDPBUSD.BCST   24(AX), Z6, Z11
+	VPDPBUSD.BCST   64(AX), Z6, Z12
+	VPDPBUSD.BCST   104(AX), Z6, Z13
+	VPDPBUSD.BCST   144(AX), Z6, Z14
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z7, Z4, Z4
+	VPSHUFB         Z4, Z5, Z4
+	VPDPBUSD.BCST   28(AX), Z4, Z11
+	VPDPBUSD.BCST   68(AX), Z4, Z12
+	VPDPBUSD.BCST   108(AX), Z4, Z13
+	VPDPBUSD.BCST   148(AX), Z4, Z14
+	VMOVUPS         (CX), Z4
+	VCVTDQ2PS       Z11, Z5
+	VBROADCASTSS    32(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VCVTDQ2PS       Z12, Z5
+	VBROADCASTSS    72(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VCVTDQ2PS       Z13, Z5
+	VBROADCASTSS    112(AX), Z6
+	VMULPS          Z6, Z4, Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VCVTDQ2PS       Z14, Z5
+	VBROADCASTSS    152(AX), Z6
+	VMULPS          Z6, Z4, Z4
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop11
+
+skip10:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel9
+	JMP     done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z3
+	VINSERTF32X4    $0x01, (R9), Z3, Z3
+	VINSERTF32X4    $0x02, (R10), Z3, Z3
+	VINSERTF32X4    $0x03, (R11), Z3, Z3
+	VBROADCASTF32X4 (SI)(BX*1), Z4
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(DI*1), Z5
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z5, Z5
+	VBROADCASTF32X4 (SI)(R8*1), Z6
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z6, Z6
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z6, Z6
+	VUNPCKLPS       Z4, Z3, Z7
+	VUNPCKLPS       Z6, Z5, Z8
+	VUNPCKLPD       Z8, Z7, Z9
+	VUNPCKHPD       Z8, Z7, Z7
+	VUNPCKHPS       Z4, Z3, Z3
+	VUNPCKHPS       Z6, Z5, Z4
+	VUNPCKLPD       Z4, Z3, Z5
+	VUNPCKHPD       Z4, Z3, Z3
+	VBROADCASTSS    table<>+96(SB), Z4
+	VBROADCASTSS    table<>+100(SB), Z6
+	VUNPCKLPS       Z6, Z4, Z4
+	VBROADCASTSS    table<>+104(SB), Z6
+	VBROADCASTSS    table<>+108(SB), Z8
+	VUNPCKLPS       Z8, Z6, Z6
+	VUNPCKLPD       Z6, Z4, Z4
+	VBROADCASTSS    table<>+76(SB), Z6
+	VANDPS          Z6, Z9, Z8
+	VPSHUFB         Z8, Z4, Z8
+	VBROADCASTSS    36(AX), Z10
+	VPDPBUSD.BCST   (AX), Z8, Z10
+	VBROADCASTSS    76(AX), Z11
+	VPDPBUSD.BCST   40(AX), Z8, Z11
+	VBROADCASTSS    116(AX), Z12
+	VPDPBUSD.BCST   80(AX), Z8, Z12
+	VPSRLD          $0x04, Z9, Z8
+	VANDPS          Z6, Z8, Z8
+	VPSHUFB         Z8, Z4, Z8
+	VPDPBUSD.BCST   4(AX), Z8, Z10
+	VPDPBUSD.BCST   44(AX), Z8, Z11
+	VPDPBUSD.BCST   84(AX), Z8, Z12
+	VANDPS          Z6, Z7, Z8
+	VPSHUFB         Z8, Z4, Z8
+	VPDPBUSD.BCST   8(AX), Z8, Z10
+	VPDPBUSD.BCST   48(AX), Z8, Z11
+	VPDPBUSD.BCST   88(AX), Z8, Z12
+	VPSRLD          $0x04, Z7, Z7
+	VANDPS          Z6, Z7, Z7
+	VPSHUFB         Z7, Z4, Z7
+	VPDPBUSD.BCST   12(AX), Z7, Z10
+	VPDPBUSD.BCST   52(AX), Z7, Z11
+	VPDPBUSD.BCST   92(AX), Z7, Z12
+	VANDPS          Z6, Z5, Z7
+	VPSHUFB         Z7, Z4, Z7
+	VPDPBUSD.BCST   16(AX), Z7, Z10
+	VPDPBUSD.BCST   56(AX), Z7, Z11
+	VPDPBUSD.BCST   96(AX), Z7, Z12
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z6, Z5, Z5
+	VPSHUFB         Z5, Z4, Z5
+	VPDPBUSD.BCST   20(AX), Z5, Z10
+	VPDPBUSD.BCST   60(AX), Z5, Z11
+	VPDPBUSD.BCST   100(AX), Z5, Z12
+	VANDPS          Z6, Z3, Z5
+	VPSHUFB         Z5, Z4, Z5
+	VPDPBUSD.BCST   24(AX), Z5, Z10
+	VPDPBUSD.BCST   64(AX), Z5, Z11
+	VPDPBUSD.BCST   104(AX), Z5, Z12
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z6, Z3, Z3
+	VPSHUFB         Z3, Z4, Z3
+	VPDPBUSD.BCST   28(AX), Z3, Z10
+	VPDPBUSD.BCST   68(AX), Z3, Z11
+	VPDPBUSD.BCST   108(AX), Z3, Z12
+	VMOVUPS         (CX), Z3
+	VCVTDQ2PS       Z10, Z4
+	VBROADCASTSS    32(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VCVTDQ2PS       Z11, Z4
+	VBROADCASTSS    72(AX), Z5
+	VMULPS          Z5, Z3, Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VCVTDQ2PS       Z12, Z4
+	VBROADCASTSS    112(AX), Z5
+	VMULPS          Z5, Z3, Z3
+	VFMADD231PS     Z4, Z3, Z2
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Z1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z2
+	VINSERTF32X4    $0x01, (R9), Z2, Z2
+	VINSERTF32X4    $0x02, (R10), Z2, Z2
+	VINSERTF32X4    $0x03, (R11), Z2, Z2
+	VBROADCASTF32X4 (SI)(BX*1), Z3
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(DI*1), Z4
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z4, Z4
+	VBROADCASTF32X4 (SI)(R8*1), Z5
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z5, Z5
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z5, Z5
+	VUNPCKLPS       Z3, Z2, Z6
+	VUNPCKLPS       Z5, Z4, Z7
+	VUNPCKLPD       Z7, Z6, Z8
+	VUNPCKHPD       Z7, Z6, Z6
+	VUNPCKHPS       Z3, Z2, Z2
+	VUNPCKHPS       Z5, Z4, Z3
+	VUNPCKLPD       Z3, Z2, Z4
+	VUNPCKHPD       Z3, Z2, Z2
+	VBROADCASTSS    table<>+96(SB), Z3
+	VBROADCASTSS    table<>+100(SB), Z5
+	VUNPCKLPS       Z5, Z3, Z3
+	VBROADCASTSS    table<>+104(SB), Z5
+	VBROADCASTSS    table<>+108(SB), Z7
+	VUNPCKLPS       Z7, Z5, Z5
+	VUNPCKLPD       Z5, Z3, Z3
+	VBROADCASTSS    table<>+76(SB), Z5
+	VANDPS          Z5, Z8, Z7
+	VPSHUFB         Z7, Z3, Z7
+	VBROADCASTSS    36(AX), Z9
+	VPDPBUSD.BCST   (AX), Z7, Z9
+	VBROADCASTSS    76(AX), Z10
+	VPDPBUSD.BCST   40(AX), Z7, Z10
+	VPSRLD          $0x04, Z8, Z7
+	VANDPS          Z5, Z7, Z7
+	VPSHUFB         Z7, Z3, Z7
+	VPDPBUSD.BCST   4(AX), Z7, Z9
+	VPDPBUSD.BCST   44(AX), Z7, Z10
+	VANDPS          Z5, Z6, Z7
+	VPSHUFB         Z7, Z3, Z7
+	VPDPBUSD.BCST   8(AX), Z7, Z9
+	VPDPBUSD.BCST   48(AX), Z7, Z10
+	VPSRLD          $0x04, Z6, Z6
+	VANDPS          Z5, Z6, Z6
+	VPSHUFB         Z6, Z3, Z6
+	VPDPBUSD.BCST   12(AX), Z6, Z9
+	VPDPBUSD.BCST   52(AX), Z6, Z10
+	VANDPS          Z5, Z4, Z6
+	VPSHUFB         Z6, Z3, Z6
+	VPDPBUSD.BCST   16(AX), Z6, Z9
+	VPDPBUSD.BCST   56(AX), Z6, Z10
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z5, Z4, Z4
+	VPSHUFB         Z4, Z3, Z4
+	VPDPBUSD.BCST   20(AX), Z4, Z9
+	VPDPBUSD.BCST   60(AX), Z4, Z10
+	VANDPS          Z5, Z2, Z4
+	VPSHUFB         Z4, Z3, Z4
+	VPDPBUSD.BCST   24(AX), Z4, Z9
+	VPDPBUSD.BCST   64(AX), Z4, Z10
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z5, Z2, Z2
+	VPSHUFB         Z2, Z3, Z2
+	VPDPBUSD.BCST   28(AX), Z2, Z9
+	VPDPBUSD.BCST   68(AX), Z2, Z10
+	VMOVUPS         (CX), Z2
+	VCVTDQ2PS       Z9, Z3
+	VBROADCASTSS    32(AX), Z4
+	VMULPS          Z4, Z2, Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VCVTDQ2PS       Z10, Z3
+	VBROADCASTSS    72(AX), Z4
+	VMULPS          Z4, Z2, Z2
+	VFMADD231PS     Z3, Z2, Z1
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	LEAQ    (R9)(DI*1), R10
+	ADDQ    DI, R10
+	LEAQ    (R10)(DI*1), R11
+	ADDQ    DI, R11
+	MOVQ    $+16, R12
+	IMULQ   BX, R12
+	ADDQ    SI, R12
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z1
+	VINSERTF32X4    $0x01, (R9), Z1, Z1
+	VINSERTF32X4    $0x02, (R10), Z1, Z1
+	VINSERTF32X4    $0x03, (R11), Z1, Z1
+	VBROADCASTF32X4 (SI)(BX*1), Z2
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VBROADCASTF32X4 (SI)(R8*1), Z4
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z4, Z4
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z4, Z4
+	VUNPCKLPS       Z2, Z1, Z5
+	VUNPCKLPS       Z4, Z3, Z6
+	VUNPCKLPD       Z6, Z5, Z7
+	VUNPCKHPD       Z6, Z5, Z5
+	VUNPCKHPS       Z2, Z1, Z1
+	VUNPCKHPS       Z4, Z3, Z2
+	VUNPCKLPD       Z2, Z1, Z3
+	VUNPCKHPD       Z2, Z1, Z1
+	VBROADCASTSS    table<>+96(SB), Z2
+	VBROADCASTSS    table<>+100(SB), Z4
+	VUNPCKLPS       Z4, Z2, Z2
+	VBROADCASTSS    table<>+104(SB), Z4
+	VBROADCASTSS    table<>+108(SB), Z6
+	VUNPCKLPS       Z6, Z4, Z4
+	VUNPCKLPD       Z4, Z2, Z2
+	VBROADCASTSS    table<>+76(SB), Z4
+	VANDPS          Z4, Z7, Z6
+	VPSHUFB         Z6, Z2, Z6
+	VBROADCASTSS    36(AX), Z8
+	VPDPBUSD.BCST   (AX), Z6, Z8
+	VPSRLD          $0x04, Z7, Z6
+	VANDPS          Z4, Z6, Z6
+	VPSHUFB         Z6, Z2, Z6
+	VPDPBUSD.BCST   4(AX), Z6, Z8
+	VANDPS          Z4, Z5, Z6
+	VPSHUFB         Z6, Z2, Z6
+	VPDPBUSD.BCST   8(AX), Z6, Z8
+	VPSRLD          $0x04, Z5, Z5
+	VANDPS          Z4, Z5, Z5
+	VPSHUFB         Z5, Z2, Z5
+	VPDPBUSD.BCST   12(AX), Z5, Z8
+	VANDPS          Z4, Z3, Z5
+	VPSHUFB         Z5, Z2, Z5
+	VPDPBUSD.BCST   16(AX), Z5, Z8
+	VPSRLD          $0x04, Z3, Z3
+	VANDPS          Z4, Z3, Z3
+	VPSHUFB         Z3, Z2, Z3
+	VPDPBUSD.BCST   20(AX), Z3, Z8
+	VANDPS          Z4, Z1, Z3
+	VPSHUFB         Z3, Z2, Z3
+	VPDPBUSD.BCST   24(AX), Z3, Z8
+	VPSRLD          $0x04, Z1, Z1
+	VANDPS          Z4, Z1, Z1
+	VPSHUFB         Z1, Z2, Z1
+	VPDPBUSD.BCST   28(AX), Z1, Z8
+	VMOVUPS         (CX), Z1
+	VCVTDQ2PS       Z8, Z2
+	VBROADCASTSS    32(AX), Z3
+	VMULPS          Z3, Z1, Z1
+	VFMADD231PS     Z2, Z1, Z0
+	ADDQ            $+64, CX
+	MOVQ            xStep+56(FP), R13
+	SHLQ            $0x02, R13
+	ADDQ            R13, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+64, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+16, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-16, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func levels4x32_pack_AVX512VNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·levels4x32_pack_AVX512VNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	LEAQ  (R9)(DI*1), R10
+	ADDQ  DI, R10
+	LEAQ  (R10)(DI*1), R11
+	ADDQ  DI, R11
+	MOVQ  $+16, R12
+	IMULQ BX, R12
+	ADDQ  SI, R12
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0      2048(R12)
+	PREFETCHT0      2112(R12)
+	PREFETCHT0      2176(R12)
+	PREFETCHT0      2240(R12)
+	ADDQ            $+256, R12
+	VBROADCASTF32X4 (SI), Z0
+	VINSERTF32X4    $0x01, (R9), Z0, Z0
+	VINSERTF32X4    $0x02, (R10), Z0, Z0
+	VINSERTF32X4    $0x03, (R11), Z0, Z0
+	VBROADCASTF32X4 (SI)(BX*1), Z1
+	VINSERTF32X4    $0x01, (R9)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R10)(BX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R11)(BX*1), Z1, Z1
+	VBROADCASTF32X4 (SI)(DI*1), Z2
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z2, Z2
+	VBROADCASTF32X4 (SI)(R8*1), Z3
+	VINSERTF32X4    $0x01, (R9)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(R8*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(R8*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTSS    table<>+96(SB), Z1
+	VBROADCASTSS    table<>+100(SB), Z3
+	VUNPCKLPS       Z3, Z1, Z1
+	VBROADCASTSS    table<>+104(SB), Z3
+	VBROADCASTSS    table<>+108(SB), Z5
+	VUNPCKLPS       Z5, Z3, Z3
+	VUNPCKLPD       Z3, Z1, Z1
+	VBROADCASTSS    table<>+76(SB), Z3
+	VANDPS          Z3, Z6, Z5
+	VPSHUFB         Z5, Z1, Z5
+	VMOVUPS         Z5, (AX)
+	VPSRLD          $0x04, Z6, Z5
+	VANDPS          Z3, Z5, Z5
+	VPSHUFB         Z5, Z1, Z5
+	VMOVUPS         Z5, 256(AX)
+	VANDPS          Z3, Z4, Z5
+	VPSHUFB         Z5, Z1, Z5
+	VMOVUPS         Z5, 512(AX)
+	VPSRLD          $0x04, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VPSHUFB         Z4, Z1, Z4
+	VMOVUPS         Z4, 768(AX)
+	VANDPS          Z3, Z2, Z4
+	VPSHUFB         Z4, Z1, Z4
+	VMOVUPS         Z4, 1024(AX)
+	VPSRLD          $0x04, Z2, Z2
+	VANDPS          Z3, Z2, Z2
+	VPSHUFB         Z2, Z1, Z2
+	VMOVUPS         Z2, 1280(AX)
+	VANDPS          Z3, Z0, Z2
+	VPSHUFB         Z2, Z1, Z2
+	VMOVUPS         Z2, 1536(AX)
+	VPSRLD          $0x04, Z0, Z0
+	VANDPS          Z3, Z0, Z0
+	VPSHUFB         Z0, Z1, Z0
+	VMOVUPS         Z0, 1792(AX)
+	VMOVUPS         (CX), Z0
+	VMOVUPS         Z0, 2048(AX)
+	ADDQ            $+64, CX
+	ADDQ            $+2304, AX
+	ADDQ            $+16, SI
+	ADDQ            $+16, R9
+	ADDQ            $+16, R10
+	ADDQ            $+16, R11
+	ADDQ            $-1, DX
+	CMPQ            DX, $+1
+	JGE             loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+64, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func multiples8x32_scales_AVX512VNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·multiples8x32_scales_AVX512VNNI(SB), NOSPLIT, $0-80
+panel1:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+11, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	LEAQ  (R8)(SI*1), R9
+	ADDQ  SI, R9
+	LEAQ  (R9)(SI*1), R10
+	ADDQ  SI, R10
+	MOVQ  $+16, R11
+	IMULQ DX, R11
+	ADDQ  BX, R11
+	CMPQ  CX, $+12
+	JLT   skip2
+
+loop3:
+	PREFETCHT0      4096(R11)
+	PREFETCHT0      4160(R11)
+	PREFETCHT0      4224(R11)
+	ADDQ            $+192, R11
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, (R8), Z0, Z0
+	VINSERTF32X4    $0x02, (R9), Z0, Z0
+	VINSERTF32X4    $0x03, (R10), Z0, Z0
+	VBROADCASTF32X4 (BX)(DX*1), Z1
+	VINSERTF32X4    $0x01, (R8)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R9)(DX*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R10)(DX*1), Z1, Z1
+	VBROADCASTF32X4 (BX)(SI*1), Z2
+	VINSERTF32X4    $0x01, (R8)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x02, (R9)(SI*1), Z2, Z2
+	VINSERTF32X4    $0x03, (R10)(SI*1), Z2, Z2
+	VBROADCASTF32X4 (BX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKLPD       Z5, Z4, Z6
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z1, Z0, Z0
+	VPSLLD          $0x18, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VPSLLD          $0x10, Z6, Z2
+	VPSRLD          $0x10, Z2, Z2
+	VPMOVDW         Z2, Y2
+	VCVTPH2PS       Y2, Z2
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, (AX)
+	VPSLLD          $0x10, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 64(AX)
+	VPSLLD          $0x08, Z4, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 128(AX)
+	VPSRAD          $0x18, Z4, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 192(AX)
+	VPSLLD          $0x18, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 256(AX)
+	VPSLLD          $0x10, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 320(AX)
+	VPSLLD          $0x08, Z0, Z1
+	VPSRAD          $0x18, Z1, Z1
+	VCVTDQ2PS       Z1, Z1
+	VMULPS          Z2, Z1, Z1
+	VMOVUPS         Z1, 384(AX)
+	VPSRAD          $0x18, Z0, Z0
+	VCVTDQ2PS       Z0, Z0
+	VMULPS          Z2, Z0, Z0
+	VMOVUPS         Z0, 448(AX)
+	ADDQ            $+512, AX
+	ADDQ            $+12, BX
+	ADDQ            $+12, R8
+	ADDQ            $+12, R9
+	ADDQ            $+12, R10
+	ADDQ            $-12, CX
+	CMPQ            CX, $+12
+	JGE             loop3
+
+skip2:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+16, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-16, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel1
 	VZEROUPPER
 	RET

@@ -6,31 +6,170 @@ package simd
 
 func routinesAVXVNNI() *integerSet {
 	r := &integerSet{name: "avxvnni", lanes: 8, nr: 16}
-	r.q8.wide = false
-	r.q4.wide = false
-	r.q8.layOut = q8_layOut_AVXVNNI
-	r.q8.dots = q8_dots_AVXVNNI
-	r.q8.pack = q8_pack_AVXVNNI
-	r.q8.gemm = q8_gemm_AVXVNNI
-	r.q4.layOut = q4_layOut_AVXVNNI
-	r.q4.dots = q4_dots_AVXVNNI
-	r.q4.pack = q4_pack_AVXVNNI
-	r.q4.gemm = q4_gemm_AVXVNNI
+	r.formats = map[int]*integerRoutines{}
+	r.formats[8] = &integerRoutines{wide: false, rows: 8}   // int8
+	r.formats[4] = &integerRoutines{wide: false, rows: 8}   // int4
+	r.formats[102] = &integerRoutines{wide: false, rows: 8} // Q4_0
+	r.formats[103] = &integerRoutines{wide: false, rows: 8} // Q4_1
+	r.formats[106] = &integerRoutines{wide: false, rows: 4} // Q5_0
+	r.formats[107] = &integerRoutines{wide: false, rows: 4} // Q5_1
+	r.formats[108] = &integerRoutines{wide: false, rows: 8} // Q8_0
+	r.formats[110] = &integerRoutines{wide: false, rows: 8} // Q2_K
+	r.formats[111] = &integerRoutines{wide: false, rows: 4} // Q3_K
+	r.formats[112] = &integerRoutines{wide: false, rows: 8} // Q4_K
+	r.formats[113] = &integerRoutines{wide: false, rows: 4} // Q5_K
+	r.formats[114] = &integerRoutines{wide: false, rows: 4} // Q6_K
+	r.formats[120] = &integerRoutines{wide: false, rows: 4} // IQ4_NL
+	r.formats[123] = &integerRoutines{wide: false, rows: 4} // IQ4_XS
+	r.formats[8].layOut = int8x32_layOut_AVXVNNI
+	r.formats[8].scales = bf16_scales_AVXVNNI
+	r.formats[8].dots = int8x32_dots_AVXVNNI
+	r.formats[8].pack = int8x32_pack_AVXVNNI
+	r.formats[8].gemm = biased_x32_gemm_AVXVNNI
+	r.formats[4].layOut = int4x32_layOut_AVXVNNI
+	r.formats[4].scales = bf16_scales_AVXVNNI
+	r.formats[4].dots = int4x32_dots_AVXVNNI
+	r.formats[4].pack = int4x32_pack_AVXVNNI
+	r.formats[4].gemm = biased_x32_gemm_AVXVNNI
+	r.formats[102].layOut = uint4x32_layOut_AVXVNNI
+	r.formats[102].scales = f16_scales_AVXVNNI
+	r.formats[102].dots = uint4x32_dots_AVXVNNI
+	r.formats[102].pack = uint4x32_pack_AVXVNNI
+	r.formats[102].gemm = biased_x32_gemm_AVXVNNI
+	r.formats[103].layOut = uint4x32Offsets_layOut_AVXVNNI
+	r.formats[103].scales = f16_scales_AVXVNNI
+	r.formats[103].dots = uint4x32Offsets_dots_AVXVNNI
+	r.formats[103].pack = uint4x32Offsets_pack_AVXVNNI
+	r.formats[103].gemm = bytes_x32Offsets_gemm_AVXVNNI
+	r.formats[106].layOut = uint5x32_layOut_AVXVNNI
+	r.formats[106].scales = f16_scales_AVXVNNI
+	r.formats[106].dots = uint5x32_dots_AVXVNNI
+	r.formats[106].pack = uint5x32_pack_AVXVNNI
+	r.formats[106].gemm = biased_x32_gemm_AVXVNNI
+	r.formats[107].layOut = uint5x32Offsets_layOut_AVXVNNI
+	r.formats[107].scales = f16_scales_AVXVNNI
+	r.formats[107].dots = uint5x32Offsets_dots_AVXVNNI
+	r.formats[107].pack = uint5x32Offsets_pack_AVXVNNI
+	r.formats[107].gemm = bytes_x32Offsets_gemm_AVXVNNI
+	r.formats[108].layOut = int8x32_layOut_AVXVNNI
+	r.formats[108].scales = f16_scales_AVXVNNI
+	r.formats[108].dots = int8x32_dots_AVXVNNI
+	r.formats[108].pack = int8x32_pack_AVXVNNI
+	r.formats[108].gemm = biased_x32_gemm_AVXVNNI
+	r.formats[110].layOut = uint2x16Offsets_layOut_AVXVNNI
+	r.formats[110].scales = multiples4x16Offsets_scales_AVXVNNI
+	r.formats[110].dots = uint2x16Offsets_dots_AVXVNNI
+	r.formats[110].pack = uint2x16Offsets_pack_AVXVNNI
+	r.formats[110].gemm = bytes_x16Offsets_gemm_AVXVNNI
+	r.formats[111].layOut = uint3x16_layOut_AVXVNNI
+	r.formats[111].scales = multiples8x16_scales_AVXVNNI
+	r.formats[111].dots = uint3x16_dots_AVXVNNI
+	r.formats[111].pack = uint3x16_pack_AVXVNNI
+	r.formats[111].gemm = biased_x16_gemm_AVXVNNI
+	r.formats[112].layOut = uint4x32Offsets_layOut_AVXVNNI
+	r.formats[112].scales = multiples8x32Offsets_scales_AVXVNNI
+	r.formats[112].dots = uint4x32Offsets_dots_AVXVNNI
+	r.formats[112].pack = uint4x32Offsets_pack_AVXVNNI
+	r.formats[112].gemm = bytes_x32Offsets_gemm_AVXVNNI
+	r.formats[113].layOut = uint5x32Offsets_layOut_AVXVNNI
+	r.formats[113].scales = multiples8x32Offsets_scales_AVXVNNI
+	r.formats[113].dots = uint5x32Offsets_dots_AVXVNNI
+	r.formats[113].pack = uint5x32Offsets_pack_AVXVNNI
+	r.formats[113].gemm = bytes_x32Offsets_gemm_AVXVNNI
+	r.formats[114].layOut = uint6x16_layOut_AVXVNNI
+	r.formats[114].scales = multiples8x16_scales_AVXVNNI
+	r.formats[114].dots = uint6x16_dots_AVXVNNI
+	r.formats[114].pack = uint6x16_pack_AVXVNNI
+	r.formats[114].gemm = biased_x16_gemm_AVXVNNI
+	r.formats[120].layOut = levels4x32_layOut_AVXVNNI
+	r.formats[120].scales = f16_scales_AVXVNNI
+	r.formats[120].dots = levels4x32_dots_AVXVNNI
+	r.formats[120].pack = levels4x32_pack_AVXVNNI
+	r.formats[120].gemm = biased_x32_gemm_AVXVNNI
+	r.formats[123].layOut = levels4x32_layOut_AVXVNNI
+	r.formats[123].scales = multiples8x32_scales_AVXVNNI
+	r.formats[123].dots = levels4x32_dots_AVXVNNI
+	r.formats[123].pack = levels4x32_pack_AVXVNNI
+	r.formats[123].gemm = biased_x32_gemm_AVXVNNI
 	return r
 }
 
-func q8_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+func int8x32_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
 
-func q8_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+func bf16_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row, n, length int)
 
-func q8_pack_AVXVNNI(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+func int8x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
 
-func q8_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+func int8x32_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
 
-func q4_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+func biased_x32_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
 
-func q4_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+func int4x32_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
 
-func q4_pack_AVXVNNI(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+func int4x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
 
-func q4_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+func int4x32_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func uint4x32_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func f16_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row, n, length int)
+
+func uint4x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint4x32_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func uint4x32Offsets_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func uint4x32Offsets_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint4x32Offsets_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func bytes_x32Offsets_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+
+func uint5x32_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func uint5x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint5x32_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func uint5x32Offsets_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func uint5x32Offsets_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint5x32Offsets_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func uint2x16Offsets_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func multiples4x16Offsets_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row, n, length int)
+
+func uint2x16Offsets_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint2x16Offsets_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func bytes_x16Offsets_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+
+func uint3x16_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func multiples8x16_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row, n, length int)
+
+func uint3x16_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint3x16_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func biased_x16_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+
+func multiples8x32Offsets_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row, n, length int)
+
+func uint6x16_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func uint6x16_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func uint6x16_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func levels4x32_layOut_AVXVNNI(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+
+func levels4x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+func levels4x32_pack_AVXVNNI(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+
+func multiples8x32_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row, n, length int)

@@ -20,40 +20,32 @@ DATA table<>+48(SB)/4, $0x00000000
 DATA table<>+52(SB)/4, $0x00000000
 DATA table<>+56(SB)/4, $0x00000000
 DATA table<>+60(SB)/4, $0x00000000
-DATA table<>+64(SB)/4, $0x0000001c
-DATA table<>+68(SB)/4, $0x00000018
-DATA table<>+72(SB)/4, $0x00000014
-DATA table<>+76(SB)/4, $0x00000010
-DATA table<>+80(SB)/4, $0x0000000c
-DATA table<>+84(SB)/4, $0x00000008
-DATA table<>+88(SB)/4, $0x00000004
-DATA table<>+92(SB)/4, $0x00000000
-DATA table<>+96(SB)/4, $0x0000001c
-DATA table<>+100(SB)/4, $0x00000018
-DATA table<>+104(SB)/4, $0x00000014
-DATA table<>+108(SB)/4, $0x00000010
-DATA table<>+112(SB)/4, $0x0000000c
-DATA table<>+116(SB)/4, $0x00000008
-DATA table<>+120(SB)/4, $0x00000004
-DATA table<>+124(SB)/4, $0x00000000
-DATA table<>+128(SB)/4, $0xffff0000
-DATA table<>+132(SB)/4, $0x80808080
-DATA table<>+136(SB)/4, $0x88888888
-DATA table<>+140(SB)/4, $0x0f0f0f0f
-GLOBL table<>(SB), RODATA|NOPTR, $144
+DATA table<>+64(SB)/4, $0xffff0000
+DATA table<>+68(SB)/4, $0x80808080
+DATA table<>+72(SB)/4, $0x88888888
+DATA table<>+76(SB)/4, $0x0f0f0f0f
+DATA table<>+80(SB)/4, $0x10101010
+DATA table<>+84(SB)/4, $0x03030303
+DATA table<>+88(SB)/4, $0x04040404
+DATA table<>+92(SB)/4, $0x30303030
+DATA table<>+96(SB)/4, $0x3f2d1801
+DATA table<>+100(SB)/4, $0x766a5d4f
+DATA table<>+104(SB)/4, $0xa6998d81
+DATA table<>+108(SB)/4, $0xf1d9c5b5
+GLOBL table<>(SB), RODATA|NOPTR, $112
 
-// func q8_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// func int8x32_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
 // Requires: AVX, AVX2
-TEXT ·q8_layOut_AVXVNNI(SB), NOSPLIT, $0-104
+TEXT ·int8x32_layOut_AVXVNNI(SB), NOSPLIT, $0-112
 	MOVQ           dst_base+0(FP), AX
 	MOVQ           step+24(FP), CX
 	SHLQ           $0x02, CX
 	MOVQ           fields_base+32(FP), DX
 	MOVQ           scales_base+56(FP), BX
-	MOVQ           order_base+80(FP), SI
+	MOVQ           order_base+88(FP), SI
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (SI), Y0, Y0
-	MOVQ           scales_len+64(FP), SI
+	MOVQ           blocks+80(FP), SI
 	CMPQ           SI, $+1
 	JLT            skip1
 
@@ -66,6 +58,9 @@ loop2:
 	VINSERTF128    $0x01, 16(DX), Y1, Y1
 	VPSHUFB        Y0, Y1, Y1
 	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
 	VXORPS         Y1, Y1, Y1
 	VPMOVSXBD      (DX), Y2
 	VPSUBD         Y2, Y1, Y1
@@ -75,9 +70,6 @@ loop2:
 	VPSUBD         Y2, Y1, Y1
 	VPMOVSXBD      24(DX), Y2
 	VPSUBD         Y2, Y1, Y1
-	VPBROADCASTW   (BX), Y2
-	VPSLLD         $0x10, Y2, Y2
-	VMOVSS         X2, 32(AX)
 	VPERM2F128     $0x01, Y1, Y1, Y2
 	VPADDD         Y2, Y1, Y1
 	VPERMILPS      $0x4e, Y1, Y2
@@ -97,123 +89,139 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q8_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
-// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
-TEXT ·q8_dots_AVXVNNI(SB), NOSPLIT, $0-168
+// func bf16_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·bf16_scales_AVXVNNI(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+15, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+16
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	ADDQ           $+128, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x10, Y6, Y1
+	VBROADCASTSS   table<>+64(SB), Y3
+	VANDPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y6, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VBROADCASTSS   table<>+64(SB), Y3
+	VANDPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y4, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VBROADCASTSS   table<>+64(SB), Y3
+	VANDPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y2, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VBROADCASTSS   table<>+64(SB), Y2
+	VANDPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VBROADCASTSS   table<>+64(SB), Y1
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 224(AX)
+	ADDQ           $+256, AX
+	ADDQ           $+16, BX
+	ADDQ           $+16, R8
+	ADDQ           $-16, CX
+	CMPQ           CX, $+16
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func int8x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX-VNNI, FMA3, MMX+
+TEXT ·int8x32_dots_AVXVNNI(SB), NOSPLIT, $0-144
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
-	JLT  skip4
+	JLT  skip7
 
-panel5:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip6
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip6:
-	ADDQ $-8, R9
-
-loop7:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done8
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip9
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip9:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop7
-
-done8:
+panel8:
 	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip10
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
 
-loop11:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y0
-	VBROADCASTF128 (CX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (CX)(DX*1), Y2
-	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
-	VBROADCASTF128 (CX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (CX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop10:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -298,14 +306,14 @@ loop11:
 	LONG $0x507562c4; BYTE $0xda // VPDPBUSD       Y2, Y1, Y11
 	VBROADCASTSS   292(AX), Y2
 	LONG $0x507562c4; BYTE $0xe2 // VPDPBUSD       Y2, Y1, Y12
-	VBROADCASTF128 16(CX), Y1
-	VINSERTF128    $0x01, 16(DI), Y1, Y1
-	VBROADCASTF128 16(CX)(DX*1), Y2
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y2, Y2
-	VBROADCASTF128 16(CX)(BX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(SI*1), Y5
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y5, Y5
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(R9), Y1, Y1
+	VBROADCASTF128 16(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 16(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 16(SI)(R8*1), Y5
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y5, Y5
 	VUNPCKLPS      Y2, Y1, Y13
 	VUNPCKLPS      Y5, Y3, Y14
 	VUNPCKLPD      Y14, Y13, Y15
@@ -382,7 +390,7 @@ loop11:
 	LONG $0x507d62c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y11
 	VBROADCASTSS   308(AX), Y1
 	LONG $0x507d62c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y12
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
@@ -442,156 +450,72 @@ loop11:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop11
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
 
-skip10:
+skip9:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
-	JGT   panel5
-	JMP   done3
+	JGT   panel8
+	JMP   done6
 
-skip4:
+skip7:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip12
+	JLT  skip11
 
-panel13:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip14
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip14:
-	ADDQ $-8, R9
-
-loop15:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done16
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip17
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip17:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop15
-
-done16:
+panel12:
 	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip18
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
 
-loop19:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y0
-	VBROADCASTF128 (CX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (CX)(DX*1), Y2
-	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
-	VBROADCASTF128 (CX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (CX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop14:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -640,14 +564,14 @@ loop19:
 	LONG $0x5075e2c4; BYTE $0xfa // VPDPBUSD       Y2, Y1, Y7
 	VBROADCASTSS   132(AX), Y2
 	LONG $0x507562c4; BYTE $0xc2 // VPDPBUSD       Y2, Y1, Y8
-	VBROADCASTF128 16(CX), Y1
-	VINSERTF128    $0x01, 16(DI), Y1, Y1
-	VBROADCASTF128 16(CX)(DX*1), Y2
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y2, Y2
-	VBROADCASTF128 16(CX)(BX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(SI*1), Y5
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y5, Y5
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(R9), Y1, Y1
+	VBROADCASTF128 16(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 16(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 16(SI)(R8*1), Y5
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y5, Y5
 	VUNPCKLPS      Y2, Y1, Y9
 	VUNPCKLPS      Y5, Y3, Y10
 	VUNPCKLPD      Y10, Y9, Y11
@@ -692,7 +616,7 @@ loop19:
 	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
 	VBROADCASTSS   148(AX), Y1
 	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
@@ -724,124 +648,42 @@ loop19:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop19
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
 
-skip18:
+skip13:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
-	JGT   panel13
-	JMP   done3
+	JGT   panel12
+	JMP   done6
 
-skip12:
+skip11:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip20
+	JLT  skip15
 
-panel21:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip22
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip22:
-	ADDQ $-8, R9
-
-loop23:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done24
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip25
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip25:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop23
-
-done24:
+panel16:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -852,37 +694,35 @@ done24:
 	VMOVUPS (AX), Y2
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip26
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip17
 
-loop27:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y3
-	VBROADCASTF128 (CX), Y4
-	VINSERTF128    $0x01, (DI), Y4, Y4
-	VBROADCASTF128 (CX)(DX*1), Y5
-	VINSERTF128    $0x01, (DI)(DX*1), Y5, Y5
-	VBROADCASTF128 (CX)(BX*1), Y6
-	VINSERTF128    $0x01, (DI)(BX*1), Y6, Y6
-	VBROADCASTF128 (CX)(SI*1), Y7
-	VINSERTF128    $0x01, (DI)(SI*1), Y7, Y7
+loop18:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y3
+	VBROADCASTF128 (SI), Y4
+	VINSERTF128    $0x01, (R9), Y4, Y4
+	VBROADCASTF128 (SI)(BX*1), Y5
+	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	VBROADCASTF128 (SI)(DI*1), Y6
+	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
+	VBROADCASTF128 (SI)(R8*1), Y7
+	VINSERTF128    $0x01, (R9)(R8*1), Y7, Y7
 	VUNPCKLPS      Y5, Y4, Y8
 	VUNPCKLPS      Y7, Y6, Y9
 	VUNPCKLPD      Y9, Y8, Y10
@@ -922,14 +762,14 @@ loop27:
 	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
 	VBROADCASTSS   92(AX), Y5
 	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
-	VBROADCASTF128 16(CX), Y4
-	VINSERTF128    $0x01, 16(DI), Y4, Y4
-	VBROADCASTF128 16(CX)(DX*1), Y5
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y5, Y5
-	VBROADCASTF128 16(CX)(BX*1), Y6
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y6, Y6
-	VBROADCASTF128 16(CX)(SI*1), Y8
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y8, Y8
+	VBROADCASTF128 16(SI), Y4
+	VINSERTF128    $0x01, 16(R9), Y4, Y4
+	VBROADCASTF128 16(SI)(BX*1), Y5
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y5, Y5
+	VBROADCASTF128 16(SI)(DI*1), Y6
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y6, Y6
+	VBROADCASTF128 16(SI)(R8*1), Y8
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y8, Y8
 	VUNPCKLPS      Y5, Y4, Y11
 	VUNPCKLPS      Y8, Y6, Y12
 	VUNPCKLPD      Y12, Y11, Y13
@@ -966,7 +806,7 @@ loop27:
 	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
 	VBROADCASTSS   108(AX), Y4
 	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
-	VMOVUPS        (R9), Y3
+	VMOVUPS        (CX), Y3
 	VCVTDQ2PS      Y7, Y4
 	VBROADCASTSS   32(AX), Y5
 	VMULPS         Y5, Y3, Y5
@@ -979,17 +819,18 @@ loop27:
 	VBROADCASTSS   112(AX), Y5
 	VMULPS         Y5, Y3, Y3
 	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop27
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
 
-skip26:
+skip17:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1003,109 +844,26 @@ skip26:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
-	JMP     done3
+	JGT     panel16
+	JMP     done6
 
-skip20:
+skip15:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip28
+	JLT  skip19
 
-panel29:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip30
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip30:
-	ADDQ $-8, R9
-
-loop31:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done32
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip33
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip33:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop31
-
-done32:
+panel20:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1114,37 +872,35 @@ done32:
 	VMOVUPS (AX), Y1
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip34
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
 
-loop35:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y2
-	VBROADCASTF128 (CX), Y3
-	VINSERTF128    $0x01, (DI), Y3, Y3
-	VBROADCASTF128 (CX)(DX*1), Y4
-	VINSERTF128    $0x01, (DI)(DX*1), Y4, Y4
-	VBROADCASTF128 (CX)(BX*1), Y5
-	VINSERTF128    $0x01, (DI)(BX*1), Y5, Y5
-	VBROADCASTF128 (CX)(SI*1), Y6
-	VINSERTF128    $0x01, (DI)(SI*1), Y6, Y6
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y2
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
 	VUNPCKLPS      Y4, Y3, Y7
 	VUNPCKLPS      Y6, Y5, Y8
 	VUNPCKLPD      Y8, Y7, Y9
@@ -1175,14 +931,14 @@ loop35:
 	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
 	VBROADCASTSS   52(AX), Y4
 	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
-	VBROADCASTF128 16(CX), Y3
-	VINSERTF128    $0x01, 16(DI), Y3, Y3
-	VBROADCASTF128 16(CX)(DX*1), Y4
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y4, Y4
-	VBROADCASTF128 16(CX)(BX*1), Y5
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y5, Y5
-	VBROADCASTF128 16(CX)(SI*1), Y7
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y7, Y7
+	VBROADCASTF128 16(SI), Y3
+	VINSERTF128    $0x01, 16(R9), Y3, Y3
+	VBROADCASTF128 16(SI)(BX*1), Y4
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y4, Y4
+	VBROADCASTF128 16(SI)(DI*1), Y5
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
+	VBROADCASTF128 16(SI)(R8*1), Y7
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y7, Y7
 	VUNPCKLPS      Y4, Y3, Y9
 	VUNPCKLPS      Y7, Y5, Y10
 	VUNPCKLPD      Y10, Y9, Y11
@@ -1211,7 +967,7 @@ loop35:
 	LONG $0x506de2c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y6
 	VBROADCASTSS   68(AX), Y3
 	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
-	VMOVUPS        (R9), Y2
+	VMOVUPS        (CX), Y2
 	VCVTDQ2PS      Y6, Y3
 	VBROADCASTSS   32(AX), Y4
 	VMULPS         Y4, Y2, Y4
@@ -1220,17 +976,18 @@ loop35:
 	VBROADCASTSS   72(AX), Y4
 	VMULPS         Y4, Y2, Y2
 	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop35
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
 
-skip34:
+skip21:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1242,146 +999,61 @@ skip34:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
-	JMP     done3
+	JGT     panel20
+	JMP     done6
 
-skip28:
+skip19:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip36
+	JLT  skip23
 
-panel37:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip38
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip38:
-	ADDQ $-8, R9
-
-loop39:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done40
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip41
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip41:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop39
-
-done40:
+panel24:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
 	VMOVUPS (AX), Y0
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+32, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip42
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip25
 
-loop43:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
 	VUNPCKLPS      Y3, Y2, Y6
 	VUNPCKLPS      Y5, Y4, Y7
 	VUNPCKLPD      Y7, Y6, Y8
@@ -1403,14 +1075,14 @@ loop43:
 	VXORPS         Y1, Y2, Y2
 	VBROADCASTSS   12(AX), Y3
 	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
-	VBROADCASTF128 16(CX), Y2
-	VINSERTF128    $0x01, 16(DI), Y2, Y2
-	VBROADCASTF128 16(CX)(DX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(BX*1), Y4
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y4, Y4
-	VBROADCASTF128 16(CX)(SI*1), Y6
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y6, Y6
+	VBROADCASTF128 16(SI), Y2
+	VINSERTF128    $0x01, 16(R9), Y2, Y2
+	VBROADCASTF128 16(SI)(BX*1), Y3
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y3, Y3
+	VBROADCASTF128 16(SI)(DI*1), Y4
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y4, Y4
+	VBROADCASTF128 16(SI)(R8*1), Y6
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y6, Y6
 	VUNPCKLPS      Y3, Y2, Y7
 	VUNPCKLPS      Y6, Y4, Y8
 	VUNPCKLPD      Y8, Y7, Y9
@@ -1431,22 +1103,23 @@ loop43:
 	VXORPS         Y1, Y2, Y1
 	VBROADCASTSS   28(AX), Y2
 	LONG $0x5075e2c4; BYTE $0xea // VPDPBUSD       Y2, Y1, Y5
-	VMOVUPS        (R9), Y1
+	VMOVUPS        (CX), Y1
 	VCVTDQ2PS      Y5, Y2
 	VBROADCASTSS   32(AX), Y3
 	VMULPS         Y3, Y1, Y1
 	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop43
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
 
-skip42:
+skip25:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -1456,144 +1129,59 @@ skip42:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+256, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel37
-	JMP     done3
+	JGT     panel24
+	JMP     done6
 
-skip36:
-done3:
+skip23:
+done6:
 	VZEROUPPER
 	RET
 
-// func q8_pack_AVXVNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
-// Requires: AVX, AVX2, MMX+
-TEXT ·q8_pack_AVXVNNI(SB), NOSPLIT, $0-120
-panel44:
-	MOVQ         scratch_base+96(FP), AX
-	MOVQ         rowBlocks+72(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+48(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+88(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip45
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip45:
-	ADDQ $-8, R9
-
-loop46:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done47
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip48
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip48:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop46
-
-done47:
+// func int8x32_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, MMX+
+TEXT ·int8x32_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel27:
 	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+72(FP), CX
-	MOVQ  $+32, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+24(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+96(FP), R9
-	MOVQ  blocks+88(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip49
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip28
 
-loop50:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	PREFETCHT0     2176(R8)
-	PREFETCHT0     2240(R8)
-	ADDQ           $+256, R8
-	VBROADCASTSS   table<>+132(SB), Y0
-	VBROADCASTF128 (CX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (CX)(DX*1), Y2
-	VINSERTF128    $0x01, (DI)(DX*1), Y2, Y2
-	VBROADCASTF128 (CX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (CX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop29:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	PREFETCHT0     2240(R10)
+	ADDQ           $+256, R10
+	VBROADCASTSS   table<>+68(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -1610,14 +1198,14 @@ loop50:
 	VMOVUPS        Y2, 128(AX)
 	VXORPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 192(AX)
-	VBROADCASTF128 16(CX), Y1
-	VINSERTF128    $0x01, 16(DI), Y1, Y1
-	VBROADCASTF128 16(CX)(DX*1), Y2
-	VINSERTF128    $0x01, 16(DI)(DX*1), Y2, Y2
-	VBROADCASTF128 16(CX)(BX*1), Y3
-	VINSERTF128    $0x01, 16(DI)(BX*1), Y3, Y3
-	VBROADCASTF128 16(CX)(SI*1), Y4
-	VINSERTF128    $0x01, 16(DI)(SI*1), Y4, Y4
+	VBROADCASTF128 16(SI), Y1
+	VINSERTF128    $0x01, 16(R9), Y1, Y1
+	VBROADCASTF128 16(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 16(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 16(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 16(R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -1634,61 +1222,57 @@ loop50:
 	VMOVUPS        Y2, 384(AX)
 	VXORPS         Y0, Y1, Y0
 	VMOVUPS        Y0, 448(AX)
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	VMOVUPS        Y0, 512(AX)
-	ADDQ           $+576, AX
 	ADDQ           $+32, CX
-	ADDQ           $+32, DI
+	ADDQ           $+576, AX
+	ADDQ           $+32, SI
 	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop50
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop29
 
-skip49:
+skip28:
+	MOVQ  CX, factors_base+72(FP)
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, dst_base+0(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+256, CX
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+24(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+24(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+48(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+48(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+80(FP), CX
+	MOVQ  n+56(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+80(FP)
+	MOVQ  AX, n+56(FP)
 	CMPQ  AX, $+0
-	JGT   panel44
+	JGT   panel27
 	VZEROUPPER
 	RET
 
-// func q8_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// func biased_x32_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
 // Requires: AVX, AVX-VNNI, FMA3
-TEXT ·q8_gemm_AVXVNNI(SB), NOSPLIT, $0-104
+TEXT ·biased_x32_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
 	MOVQ xStep+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip51
+	JLT  skip30
 
-loop52:
+loop31:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip53
+	JLT  skip32
 
-loop54:
+loop33:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1811,7 +1395,6 @@ loop54:
 	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y10
@@ -1870,9 +1453,9 @@ loop54:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop54
+	JGE          loop33
 
-skip53:
+skip32:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1881,20 +1464,21 @@ skip53:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop52
+	JGE   loop31
 
-skip51:
+skip30:
 	CMPQ BX, $+1
-	JLT  skip55
+	JLT  skip34
 
-loop56:
+loop35:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip57
+	JLT  skip36
 
-loop58:
+loop37:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1939,7 +1523,6 @@ loop58:
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         CX, R9
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y4
@@ -1959,9 +1542,9 @@ loop58:
 	ADDQ         $+576, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop58
+	JGE          loop37
 
-skip57:
+skip36:
 	ADDQ  $+40, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -1970,24 +1553,24 @@ skip57:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop56
+	JGE   loop35
 
-skip55:
+skip34:
 	VZEROUPPER
 	RET
 
-// func q4_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
+// func int4x32_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
 // Requires: AVX, AVX2
-TEXT ·q4_layOut_AVXVNNI(SB), NOSPLIT, $0-104
+TEXT ·int4x32_layOut_AVXVNNI(SB), NOSPLIT, $0-112
 	MOVQ           dst_base+0(FP), AX
 	MOVQ           step+24(FP), CX
 	SHLQ           $0x02, CX
 	MOVQ           fields_base+32(FP), DX
 	MOVQ           scales_base+56(FP), BX
-	MOVQ           order_base+80(FP), SI
+	MOVQ           order_base+88(FP), SI
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (SI), Y0, Y0
-	MOVQ           scales_len+64(FP), SI
+	MOVQ           blocks+80(FP), SI
 	CMPQ           SI, $+1
 	JLT            skip1
 
@@ -2000,6 +1583,9 @@ loop2:
 	VINSERTF128    $0x01, 16(DX), Y1, Y1
 	VPSHUFB        Y0, Y1, Y1
 	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
 	VXORPS         Y1, Y1, Y1
 	VPMOVSXBD      (DX), Y2
 	VPSUBD         Y2, Y1, Y1
@@ -2009,9 +1595,6 @@ loop2:
 	VPSUBD         Y2, Y1, Y1
 	VPMOVSXBD      24(DX), Y2
 	VPSUBD         Y2, Y1, Y1
-	VPBROADCASTW   (BX), Y2
-	VPSLLD         $0x10, Y2, Y2
-	VMOVSS         X2, 32(AX)
 	VPERM2F128     $0x01, Y1, Y1, Y2
 	VPADDD         Y2, Y1, Y1
 	VPERMILPS      $0x4e, Y1, Y2
@@ -2031,47 +1614,42 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func q4_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int4x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
-TEXT ·q4_dots_AVXVNNI(SB), NOSPLIT, $0-168
+TEXT ·int4x32_dots_AVXVNNI(SB), NOSPLIT, $0-144
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+8
 	JLT  skip4
 
 panel5:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip6
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip6:
-	ADDQ $-8, R9
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
 
 loop7:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -2080,127 +1658,54 @@ loop7:
 	VUNPCKHPS      Y4, Y3, Y2
 	VUNPCKLPD      Y2, Y1, Y3
 	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done8
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip9
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip9:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop7
-
-done8:
-	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip10
-
-loop11:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y0
-	VBROADCASTSS   table<>+140(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
-	VUNPCKLPS      Y3, Y2, Y6
-	VUNPCKLPS      Y5, Y4, Y7
-	VUNPCKLPD      Y7, Y6, Y8
-	VUNPCKHPD      Y7, Y6, Y6
-	VUNPCKHPS      Y3, Y2, Y2
-	VUNPCKHPS      Y5, Y4, Y3
-	VUNPCKLPD      Y3, Y2, Y4
-	VUNPCKHPD      Y3, Y2, Y2
-	VXORPS         Y0, Y8, Y3
-	VANDPS         Y1, Y3, Y5
+	VXORPS         Y0, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y2, Y6
 	VBROADCASTSS   36(AX), Y7
 	VBROADCASTSS   (AX), Y8
-	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	LONG $0x504dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y6, Y7
 	VBROADCASTSS   76(AX), Y8
 	VBROADCASTSS   40(AX), Y9
-	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
 	VBROADCASTSS   116(AX), Y9
 	VBROADCASTSS   80(AX), Y10
-	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	LONG $0x504d42c4; BYTE $0xca // VPDPBUSD       Y10, Y6, Y9
 	VBROADCASTSS   156(AX), Y10
 	VBROADCASTSS   120(AX), Y11
-	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
+	LONG $0x504d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y6, Y10
 	VBROADCASTSS   196(AX), Y11
 	VBROADCASTSS   160(AX), Y12
-	LONG $0x505542c4; BYTE $0xdc // VPDPBUSD       Y12, Y5, Y11
+	LONG $0x504d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y6, Y11
 	VBROADCASTSS   236(AX), Y12
 	VBROADCASTSS   200(AX), Y13
-	LONG $0x505542c4; BYTE $0xe5 // VPDPBUSD       Y13, Y5, Y12
+	LONG $0x504d42c4; BYTE $0xe5 // VPDPBUSD       Y13, Y6, Y12
 	VBROADCASTSS   276(AX), Y13
 	VBROADCASTSS   240(AX), Y14
-	LONG $0x505542c4; BYTE $0xee // VPDPBUSD       Y14, Y5, Y13
+	LONG $0x504d42c4; BYTE $0xee // VPDPBUSD       Y14, Y6, Y13
 	VBROADCASTSS   316(AX), Y14
 	VBROADCASTSS   280(AX), Y15
-	LONG $0x505542c4; BYTE $0xf7 // VPDPBUSD       Y15, Y5, Y14
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   4(AX), Y5
-	LONG $0x5065e2c4; BYTE $0xfd // VPDPBUSD       Y5, Y3, Y7
-	VBROADCASTSS   44(AX), Y5
-	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
-	VBROADCASTSS   84(AX), Y5
-	LONG $0x506562c4; BYTE $0xcd // VPDPBUSD       Y5, Y3, Y9
-	VBROADCASTSS   124(AX), Y5
-	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
-	VBROADCASTSS   164(AX), Y5
-	LONG $0x506562c4; BYTE $0xdd // VPDPBUSD       Y5, Y3, Y11
-	VBROADCASTSS   204(AX), Y5
-	LONG $0x506562c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y12
-	VBROADCASTSS   244(AX), Y5
-	LONG $0x506562c4; BYTE $0xed // VPDPBUSD       Y5, Y3, Y13
-	VBROADCASTSS   284(AX), Y5
-	LONG $0x506562c4; BYTE $0xf5 // VPDPBUSD       Y5, Y3, Y14
-	VXORPS         Y0, Y6, Y3
-	VANDPS         Y1, Y3, Y5
+	LONG $0x504d42c4; BYTE $0xf7 // VPDPBUSD       Y15, Y6, Y14
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x506de2c4; BYTE $0xfe // VPDPBUSD       Y6, Y2, Y7
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x506d62c4; BYTE $0xc6 // VPDPBUSD       Y6, Y2, Y8
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x506d62c4; BYTE $0xce // VPDPBUSD       Y6, Y2, Y9
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x506d62c4; BYTE $0xd6 // VPDPBUSD       Y6, Y2, Y10
+	VBROADCASTSS   164(AX), Y6
+	LONG $0x506d62c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y11
+	VBROADCASTSS   204(AX), Y6
+	LONG $0x506d62c4; BYTE $0xe6 // VPDPBUSD       Y6, Y2, Y12
+	VBROADCASTSS   244(AX), Y6
+	LONG $0x506d62c4; BYTE $0xee // VPDPBUSD       Y6, Y2, Y13
+	VBROADCASTSS   284(AX), Y6
+	LONG $0x506d62c4; BYTE $0xf6 // VPDPBUSD       Y6, Y2, Y14
+	VXORPS         Y0, Y5, Y2
+	VANDPS         Y4, Y2, Y5
 	VBROADCASTSS   8(AX), Y6
 	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
 	VBROADCASTSS   48(AX), Y6
@@ -2217,80 +1722,79 @@ loop11:
 	LONG $0x505562c4; BYTE $0xee // VPDPBUSD       Y6, Y5, Y13
 	VBROADCASTSS   288(AX), Y6
 	LONG $0x505562c4; BYTE $0xf6 // VPDPBUSD       Y6, Y5, Y14
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VBROADCASTSS   12(AX), Y5
-	LONG $0x5065e2c4; BYTE $0xfd // VPDPBUSD       Y5, Y3, Y7
+	LONG $0x506de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y2, Y7
 	VBROADCASTSS   52(AX), Y5
-	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
+	LONG $0x506d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y2, Y8
 	VBROADCASTSS   92(AX), Y5
-	LONG $0x506562c4; BYTE $0xcd // VPDPBUSD       Y5, Y3, Y9
+	LONG $0x506d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y2, Y9
 	VBROADCASTSS   132(AX), Y5
-	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
+	LONG $0x506d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y2, Y10
 	VBROADCASTSS   172(AX), Y5
-	LONG $0x506562c4; BYTE $0xdd // VPDPBUSD       Y5, Y3, Y11
+	LONG $0x506d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y2, Y11
 	VBROADCASTSS   212(AX), Y5
-	LONG $0x506562c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y12
+	LONG $0x506d62c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y12
 	VBROADCASTSS   252(AX), Y5
-	LONG $0x506562c4; BYTE $0xed // VPDPBUSD       Y5, Y3, Y13
+	LONG $0x506d62c4; BYTE $0xed // VPDPBUSD       Y5, Y2, Y13
 	VBROADCASTSS   292(AX), Y5
-	LONG $0x506562c4; BYTE $0xf5 // VPDPBUSD       Y5, Y3, Y14
-	VXORPS         Y0, Y4, Y3
-	VANDPS         Y1, Y3, Y4
-	VBROADCASTSS   16(AX), Y5
-	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
-	VBROADCASTSS   56(AX), Y5
-	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
-	VBROADCASTSS   96(AX), Y5
-	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
-	VBROADCASTSS   136(AX), Y5
-	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
-	VBROADCASTSS   176(AX), Y5
-	LONG $0x505d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y4, Y11
-	VBROADCASTSS   216(AX), Y5
-	LONG $0x505d62c4; BYTE $0xe5 // VPDPBUSD       Y5, Y4, Y12
-	VBROADCASTSS   256(AX), Y5
-	LONG $0x505d62c4; BYTE $0xed // VPDPBUSD       Y5, Y4, Y13
-	VBROADCASTSS   296(AX), Y5
-	LONG $0x505d62c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y14
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   20(AX), Y4
-	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
-	VBROADCASTSS   60(AX), Y4
-	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
-	VBROADCASTSS   100(AX), Y4
-	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
-	VBROADCASTSS   140(AX), Y4
-	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
-	VBROADCASTSS   180(AX), Y4
-	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
-	VBROADCASTSS   220(AX), Y4
-	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
-	VBROADCASTSS   260(AX), Y4
-	LONG $0x506562c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y13
-	VBROADCASTSS   300(AX), Y4
-	LONG $0x506562c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y14
-	VXORPS         Y0, Y2, Y0
-	VANDPS         Y1, Y0, Y2
-	VBROADCASTSS   24(AX), Y3
+	LONG $0x506d62c4; BYTE $0xf5 // VPDPBUSD       Y5, Y2, Y14
+	VXORPS         Y0, Y3, Y0
+	VANDPS         Y4, Y0, Y2
+	VBROADCASTSS   16(AX), Y3
 	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
-	VBROADCASTSS   64(AX), Y3
+	VBROADCASTSS   56(AX), Y3
 	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
-	VBROADCASTSS   104(AX), Y3
+	VBROADCASTSS   96(AX), Y3
 	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
-	VBROADCASTSS   144(AX), Y3
+	VBROADCASTSS   136(AX), Y3
 	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
-	VBROADCASTSS   184(AX), Y3
+	VBROADCASTSS   176(AX), Y3
 	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
-	VBROADCASTSS   224(AX), Y3
+	VBROADCASTSS   216(AX), Y3
 	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
-	VBROADCASTSS   264(AX), Y3
+	VBROADCASTSS   256(AX), Y3
 	LONG $0x506d62c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y13
-	VBROADCASTSS   304(AX), Y3
+	VBROADCASTSS   296(AX), Y3
 	LONG $0x506d62c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y14
 	VPSRLD         $0x04, Y0, Y0
-	VANDPS         Y1, Y0, Y0
+	VANDPS         Y4, Y0, Y0
+	VBROADCASTSS   20(AX), Y2
+	LONG $0x507de2c4; BYTE $0xfa // VPDPBUSD       Y2, Y0, Y7
+	VBROADCASTSS   60(AX), Y2
+	LONG $0x507d62c4; BYTE $0xc2 // VPDPBUSD       Y2, Y0, Y8
+	VBROADCASTSS   100(AX), Y2
+	LONG $0x507d62c4; BYTE $0xca // VPDPBUSD       Y2, Y0, Y9
+	VBROADCASTSS   140(AX), Y2
+	LONG $0x507d62c4; BYTE $0xd2 // VPDPBUSD       Y2, Y0, Y10
+	VBROADCASTSS   180(AX), Y2
+	LONG $0x507d62c4; BYTE $0xda // VPDPBUSD       Y2, Y0, Y11
+	VBROADCASTSS   220(AX), Y2
+	LONG $0x507d62c4; BYTE $0xe2 // VPDPBUSD       Y2, Y0, Y12
+	VBROADCASTSS   260(AX), Y2
+	LONG $0x507d62c4; BYTE $0xea // VPDPBUSD       Y2, Y0, Y13
+	VBROADCASTSS   300(AX), Y2
+	LONG $0x507d62c4; BYTE $0xf2 // VPDPBUSD       Y2, Y0, Y14
+	VANDPS         Y4, Y1, Y0
+	VBROADCASTSS   24(AX), Y2
+	LONG $0x507de2c4; BYTE $0xfa // VPDPBUSD       Y2, Y0, Y7
+	VBROADCASTSS   64(AX), Y2
+	LONG $0x507d62c4; BYTE $0xc2 // VPDPBUSD       Y2, Y0, Y8
+	VBROADCASTSS   104(AX), Y2
+	LONG $0x507d62c4; BYTE $0xca // VPDPBUSD       Y2, Y0, Y9
+	VBROADCASTSS   144(AX), Y2
+	LONG $0x507d62c4; BYTE $0xd2 // VPDPBUSD       Y2, Y0, Y10
+	VBROADCASTSS   184(AX), Y2
+	LONG $0x507d62c4; BYTE $0xda // VPDPBUSD       Y2, Y0, Y11
+	VBROADCASTSS   224(AX), Y2
+	LONG $0x507d62c4; BYTE $0xe2 // VPDPBUSD       Y2, Y0, Y12
+	VBROADCASTSS   264(AX), Y2
+	LONG $0x507d62c4; BYTE $0xea // VPDPBUSD       Y2, Y0, Y13
+	VBROADCASTSS   304(AX), Y2
+	LONG $0x507d62c4; BYTE $0xf2 // VPDPBUSD       Y2, Y0, Y14
+	VPSRLD         $0x04, Y1, Y0
+	VANDPS         Y4, Y0, Y0
 	VBROADCASTSS   28(AX), Y1
 	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
 	VBROADCASTSS   68(AX), Y1
@@ -2307,7 +1811,7 @@ loop11:
 	LONG $0x507d62c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y13
 	VBROADCASTSS   308(AX), Y1
 	LONG $0x507d62c4; BYTE $0xf1 // VPDPBUSD       Y1, Y0, Y14
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
@@ -2367,37 +1871,32 @@ loop11:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop11
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
 
-skip10:
+skip6:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+128, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
 	JGT   panel5
 	JMP   done3
@@ -2405,42 +1904,37 @@ skip10:
 skip4:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+4
-	JLT  skip12
+	JLT  skip8
 
-panel13:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip14
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
 
-skip14:
-	ADDQ $-8, R9
-
-loop15:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -2449,107 +1943,34 @@ loop15:
 	VUNPCKHPS      Y4, Y3, Y2
 	VUNPCKLPD      Y2, Y1, Y3
 	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done16
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip17
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip17:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop15
-
-done16:
-	MOVQ  x_base+32(FP), AX
-	MOVQ  rowBlocks+120(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+72(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+144(FP), R9
-	MOVQ  blocks+136(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip18
-
-loop19:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y0
-	VBROADCASTSS   table<>+140(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
-	VUNPCKLPS      Y3, Y2, Y6
-	VUNPCKLPS      Y5, Y4, Y7
-	VUNPCKLPD      Y7, Y6, Y8
-	VUNPCKHPD      Y7, Y6, Y6
-	VUNPCKHPS      Y3, Y2, Y2
-	VUNPCKHPS      Y5, Y4, Y3
-	VUNPCKLPD      Y3, Y2, Y4
-	VUNPCKHPD      Y3, Y2, Y2
-	VXORPS         Y0, Y8, Y3
-	VANDPS         Y1, Y3, Y5
+	VXORPS         Y0, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y2, Y6
 	VBROADCASTSS   36(AX), Y7
 	VBROADCASTSS   (AX), Y8
-	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	LONG $0x504dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y6, Y7
 	VBROADCASTSS   76(AX), Y8
 	VBROADCASTSS   40(AX), Y9
-	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
 	VBROADCASTSS   116(AX), Y9
 	VBROADCASTSS   80(AX), Y10
-	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	LONG $0x504d42c4; BYTE $0xca // VPDPBUSD       Y10, Y6, Y9
 	VBROADCASTSS   156(AX), Y10
 	VBROADCASTSS   120(AX), Y11
-	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   4(AX), Y5
-	LONG $0x5065e2c4; BYTE $0xfd // VPDPBUSD       Y5, Y3, Y7
-	VBROADCASTSS   44(AX), Y5
-	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
-	VBROADCASTSS   84(AX), Y5
-	LONG $0x506562c4; BYTE $0xcd // VPDPBUSD       Y5, Y3, Y9
-	VBROADCASTSS   124(AX), Y5
-	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
-	VXORPS         Y0, Y6, Y3
-	VANDPS         Y1, Y3, Y5
+	LONG $0x504d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y6, Y10
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x506de2c4; BYTE $0xfe // VPDPBUSD       Y6, Y2, Y7
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x506d62c4; BYTE $0xc6 // VPDPBUSD       Y6, Y2, Y8
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x506d62c4; BYTE $0xce // VPDPBUSD       Y6, Y2, Y9
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x506d62c4; BYTE $0xd6 // VPDPBUSD       Y6, Y2, Y10
+	VXORPS         Y0, Y5, Y2
+	VANDPS         Y4, Y2, Y5
 	VBROADCASTSS   8(AX), Y6
 	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
 	VBROADCASTSS   48(AX), Y6
@@ -2558,48 +1979,47 @@ loop19:
 	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
 	VBROADCASTSS   128(AX), Y6
 	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VBROADCASTSS   12(AX), Y5
-	LONG $0x5065e2c4; BYTE $0xfd // VPDPBUSD       Y5, Y3, Y7
+	LONG $0x506de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y2, Y7
 	VBROADCASTSS   52(AX), Y5
-	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
+	LONG $0x506d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y2, Y8
 	VBROADCASTSS   92(AX), Y5
-	LONG $0x506562c4; BYTE $0xcd // VPDPBUSD       Y5, Y3, Y9
+	LONG $0x506d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y2, Y9
 	VBROADCASTSS   132(AX), Y5
-	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
-	VXORPS         Y0, Y4, Y3
-	VANDPS         Y1, Y3, Y4
-	VBROADCASTSS   16(AX), Y5
-	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
-	VBROADCASTSS   56(AX), Y5
-	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
-	VBROADCASTSS   96(AX), Y5
-	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
-	VBROADCASTSS   136(AX), Y5
-	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VBROADCASTSS   20(AX), Y4
-	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
-	VBROADCASTSS   60(AX), Y4
-	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
-	VBROADCASTSS   100(AX), Y4
-	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
-	VBROADCASTSS   140(AX), Y4
-	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
-	VXORPS         Y0, Y2, Y0
-	VANDPS         Y1, Y0, Y2
-	VBROADCASTSS   24(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y2, Y10
+	VXORPS         Y0, Y3, Y0
+	VANDPS         Y4, Y0, Y2
+	VBROADCASTSS   16(AX), Y3
 	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
-	VBROADCASTSS   64(AX), Y3
+	VBROADCASTSS   56(AX), Y3
 	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
-	VBROADCASTSS   104(AX), Y3
+	VBROADCASTSS   96(AX), Y3
 	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
-	VBROADCASTSS   144(AX), Y3
+	VBROADCASTSS   136(AX), Y3
 	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
 	VPSRLD         $0x04, Y0, Y0
-	VANDPS         Y1, Y0, Y0
+	VANDPS         Y4, Y0, Y0
+	VBROADCASTSS   20(AX), Y2
+	LONG $0x507de2c4; BYTE $0xfa // VPDPBUSD       Y2, Y0, Y7
+	VBROADCASTSS   60(AX), Y2
+	LONG $0x507d62c4; BYTE $0xc2 // VPDPBUSD       Y2, Y0, Y8
+	VBROADCASTSS   100(AX), Y2
+	LONG $0x507d62c4; BYTE $0xca // VPDPBUSD       Y2, Y0, Y9
+	VBROADCASTSS   140(AX), Y2
+	LONG $0x507d62c4; BYTE $0xd2 // VPDPBUSD       Y2, Y0, Y10
+	VANDPS         Y4, Y1, Y0
+	VBROADCASTSS   24(AX), Y2
+	LONG $0x507de2c4; BYTE $0xfa // VPDPBUSD       Y2, Y0, Y7
+	VBROADCASTSS   64(AX), Y2
+	LONG $0x507d62c4; BYTE $0xc2 // VPDPBUSD       Y2, Y0, Y8
+	VBROADCASTSS   104(AX), Y2
+	LONG $0x507d62c4; BYTE $0xca // VPDPBUSD       Y2, Y0, Y9
+	VBROADCASTSS   144(AX), Y2
+	LONG $0x507d62c4; BYTE $0xd2 // VPDPBUSD       Y2, Y0, Y10
+	VPSRLD         $0x04, Y1, Y0
+	VANDPS         Y4, Y0, Y0
 	VBROADCASTSS   28(AX), Y1
 	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
 	VBROADCASTSS   68(AX), Y1
@@ -2608,7 +2028,7 @@ loop19:
 	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
 	VBROADCASTSS   148(AX), Y1
 	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	MOVQ           c_base+0(FP), R11
 	MOVQ           cRow+24(FP), R12
 	SHLQ           $0x02, R12
@@ -2640,124 +2060,42 @@ loop19:
 	VFMADD231PS    Y2, Y0, Y1
 	VMOVUPS        Y1, (R11)
 	ADDQ           R12, R11
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop19
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
 
-skip18:
+skip10:
+	MOVQ  CX, factors_base+120(FP)
 	MOVQ  $+32, AX
 	MOVQ  c_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, c_base+0(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+128, CX
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+72(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+72(FP)
-	MOVQ  rowBlocks+120(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+96(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+96(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+128(FP), CX
+	MOVQ  n+104(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+128(FP)
+	MOVQ  AX, n+104(FP)
 	CMPQ  AX, $+0
-	JGT   panel13
+	JGT   panel9
 	JMP   done3
 
-skip12:
+skip8:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+3
-	JLT  skip20
+	JLT  skip12
 
-panel21:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip22
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip22:
-	ADDQ $-8, R9
-
-loop23:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done24
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip25
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip25:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop23
-
-done24:
+panel13:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2768,112 +2106,110 @@ done24:
 	VMOVUPS (AX), Y2
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip26
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip14
 
-loop27:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y3
-	VBROADCASTSS   table<>+140(SB), Y4
-	VBROADCASTF128 (CX), Y5
-	VINSERTF128    $0x01, (DI), Y5, Y5
-	VBROADCASTF128 (CX)(DX*1), Y6
-	VINSERTF128    $0x01, (DI)(DX*1), Y6, Y6
-	VBROADCASTF128 (CX)(BX*1), Y7
-	VINSERTF128    $0x01, (DI)(BX*1), Y7, Y7
-	VBROADCASTF128 (CX)(SI*1), Y8
-	VINSERTF128    $0x01, (DI)(SI*1), Y8, Y8
-	VUNPCKLPS      Y6, Y5, Y9
-	VUNPCKLPS      Y8, Y7, Y10
-	VUNPCKLPD      Y10, Y9, Y11
-	VUNPCKHPD      Y10, Y9, Y9
-	VUNPCKHPS      Y6, Y5, Y5
-	VUNPCKHPS      Y8, Y7, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VXORPS         Y3, Y11, Y6
-	VANDPS         Y4, Y6, Y8
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y3
+	VBROADCASTF128 (SI), Y4
+	VINSERTF128    $0x01, (R9), Y4, Y4
+	VBROADCASTF128 (SI)(BX*1), Y5
+	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	VBROADCASTF128 (SI)(DI*1), Y6
+	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
+	VBROADCASTF128 (SI)(R8*1), Y7
+	VINSERTF128    $0x01, (R9)(R8*1), Y7, Y7
+	VUNPCKLPS      Y5, Y4, Y8
+	VUNPCKLPS      Y7, Y6, Y9
+	VUNPCKLPD      Y9, Y8, Y10
+	VUNPCKHPD      Y9, Y8, Y8
+	VUNPCKHPS      Y5, Y4, Y4
+	VUNPCKHPS      Y7, Y6, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VXORPS         Y3, Y4, Y4
+	VXORPS         Y3, Y10, Y5
+	VBROADCASTSS   table<>+76(SB), Y7
+	VANDPS         Y7, Y5, Y9
 	VBROADCASTSS   36(AX), Y10
 	VBROADCASTSS   (AX), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y8, Y10
+	LONG $0x503542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y9, Y10
 	VBROADCASTSS   76(AX), Y11
 	VBROADCASTSS   40(AX), Y12
-	LONG $0x503d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y8, Y11
+	LONG $0x503542c4; BYTE $0xdc // VPDPBUSD       Y12, Y9, Y11
 	VBROADCASTSS   116(AX), Y12
 	VBROADCASTSS   80(AX), Y13
-	LONG $0x503d42c4; BYTE $0xe5 // VPDPBUSD       Y13, Y8, Y12
-	VPSRLD         $0x04, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VBROADCASTSS   4(AX), Y8
-	LONG $0x504d42c4; BYTE $0xd0 // VPDPBUSD       Y8, Y6, Y10
-	VBROADCASTSS   44(AX), Y8
-	LONG $0x504d42c4; BYTE $0xd8 // VPDPBUSD       Y8, Y6, Y11
-	VBROADCASTSS   84(AX), Y8
-	LONG $0x504d42c4; BYTE $0xe0 // VPDPBUSD       Y8, Y6, Y12
-	VXORPS         Y3, Y9, Y6
-	VANDPS         Y4, Y6, Y8
+	LONG $0x503542c4; BYTE $0xe5 // VPDPBUSD       Y13, Y9, Y12
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y7, Y5, Y5
+	VBROADCASTSS   4(AX), Y9
+	LONG $0x505542c4; BYTE $0xd1 // VPDPBUSD       Y9, Y5, Y10
+	VBROADCASTSS   44(AX), Y9
+	LONG $0x505542c4; BYTE $0xd9 // VPDPBUSD       Y9, Y5, Y11
+	VBROADCASTSS   84(AX), Y9
+	LONG $0x505542c4; BYTE $0xe1 // VPDPBUSD       Y9, Y5, Y12
+	VXORPS         Y3, Y8, Y5
+	VANDPS         Y7, Y5, Y8
 	VBROADCASTSS   8(AX), Y9
 	LONG $0x503d42c4; BYTE $0xd1 // VPDPBUSD       Y9, Y8, Y10
 	VBROADCASTSS   48(AX), Y9
 	LONG $0x503d42c4; BYTE $0xd9 // VPDPBUSD       Y9, Y8, Y11
 	VBROADCASTSS   88(AX), Y9
 	LONG $0x503d42c4; BYTE $0xe1 // VPDPBUSD       Y9, Y8, Y12
-	VPSRLD         $0x04, Y6, Y6
-	VANDPS         Y4, Y6, Y6
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y7, Y5, Y5
 	VBROADCASTSS   12(AX), Y8
-	LONG $0x504d42c4; BYTE $0xd0 // VPDPBUSD       Y8, Y6, Y10
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
 	VBROADCASTSS   52(AX), Y8
-	LONG $0x504d42c4; BYTE $0xd8 // VPDPBUSD       Y8, Y6, Y11
+	LONG $0x505542c4; BYTE $0xd8 // VPDPBUSD       Y8, Y5, Y11
 	VBROADCASTSS   92(AX), Y8
-	LONG $0x504d42c4; BYTE $0xe0 // VPDPBUSD       Y8, Y6, Y12
-	VXORPS         Y3, Y7, Y6
-	VANDPS         Y4, Y6, Y7
-	VBROADCASTSS   16(AX), Y8
-	LONG $0x504542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y7, Y10
-	VBROADCASTSS   56(AX), Y8
-	LONG $0x504542c4; BYTE $0xd8 // VPDPBUSD       Y8, Y7, Y11
-	VBROADCASTSS   96(AX), Y8
-	LONG $0x504542c4; BYTE $0xe0 // VPDPBUSD       Y8, Y7, Y12
-	VPSRLD         $0x04, Y6, Y6
-	VANDPS         Y4, Y6, Y6
-	VBROADCASTSS   20(AX), Y7
-	LONG $0x504d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y6, Y10
-	VBROADCASTSS   60(AX), Y7
-	LONG $0x504d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y6, Y11
-	VBROADCASTSS   100(AX), Y7
-	LONG $0x504d62c4; BYTE $0xe7 // VPDPBUSD       Y7, Y6, Y12
-	VXORPS         Y3, Y5, Y3
-	VANDPS         Y4, Y3, Y5
-	VBROADCASTSS   24(AX), Y6
+	LONG $0x505542c4; BYTE $0xe0 // VPDPBUSD       Y8, Y5, Y12
+	VXORPS         Y3, Y6, Y3
+	VANDPS         Y7, Y3, Y5
+	VBROADCASTSS   16(AX), Y6
 	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
-	VBROADCASTSS   64(AX), Y6
+	VBROADCASTSS   56(AX), Y6
 	LONG $0x505562c4; BYTE $0xde // VPDPBUSD       Y6, Y5, Y11
-	VBROADCASTSS   104(AX), Y6
+	VBROADCASTSS   96(AX), Y6
 	LONG $0x505562c4; BYTE $0xe6 // VPDPBUSD       Y6, Y5, Y12
 	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y4, Y3, Y3
+	VANDPS         Y7, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
+	VBROADCASTSS   60(AX), Y5
+	LONG $0x506562c4; BYTE $0xdd // VPDPBUSD       Y5, Y3, Y11
+	VBROADCASTSS   100(AX), Y5
+	LONG $0x506562c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y12
+	VANDPS         Y7, Y4, Y3
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x506562c4; BYTE $0xd5 // VPDPBUSD       Y5, Y3, Y10
+	VBROADCASTSS   64(AX), Y5
+	LONG $0x506562c4; BYTE $0xdd // VPDPBUSD       Y5, Y3, Y11
+	VBROADCASTSS   104(AX), Y5
+	LONG $0x506562c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y12
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y7, Y3, Y3
 	VBROADCASTSS   28(AX), Y4
 	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
 	VBROADCASTSS   68(AX), Y4
 	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
 	VBROADCASTSS   108(AX), Y4
 	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
-	VMOVUPS        (R9), Y3
+	VMOVUPS        (CX), Y3
 	VCVTDQ2PS      Y10, Y4
 	VBROADCASTSS   32(AX), Y5
 	VMULPS         Y5, Y3, Y5
@@ -2886,17 +2222,18 @@ loop27:
 	VBROADCASTSS   112(AX), Y5
 	VMULPS         Y5, Y3, Y3
 	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop27
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
 
-skip26:
+skip14:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -2910,109 +2247,26 @@ skip26:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+128, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel21
+	JGT     panel13
 	JMP     done3
 
-skip20:
+skip12:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+2
-	JLT  skip28
+	JLT  skip16
 
-panel29:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip30
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip30:
-	ADDQ $-8, R9
-
-loop31:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done32
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip33
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip33:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop31
-
-done32:
+panel17:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3021,95 +2275,93 @@ done32:
 	VMOVUPS (AX), Y1
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip34
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
 
-loop35:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y2
-	VBROADCASTSS   table<>+140(SB), Y3
-	VBROADCASTF128 (CX), Y4
-	VINSERTF128    $0x01, (DI), Y4, Y4
-	VBROADCASTF128 (CX)(DX*1), Y5
-	VINSERTF128    $0x01, (DI)(DX*1), Y5, Y5
-	VBROADCASTF128 (CX)(BX*1), Y6
-	VINSERTF128    $0x01, (DI)(BX*1), Y6, Y6
-	VBROADCASTF128 (CX)(SI*1), Y7
-	VINSERTF128    $0x01, (DI)(SI*1), Y7, Y7
-	VUNPCKLPS      Y5, Y4, Y8
-	VUNPCKLPS      Y7, Y6, Y9
-	VUNPCKLPD      Y9, Y8, Y10
-	VUNPCKHPD      Y9, Y8, Y8
-	VUNPCKHPS      Y5, Y4, Y4
-	VUNPCKHPS      Y7, Y6, Y5
-	VUNPCKLPD      Y5, Y4, Y6
-	VUNPCKHPD      Y5, Y4, Y4
-	VXORPS         Y2, Y10, Y5
-	VANDPS         Y3, Y5, Y7
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y2
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y3, Y3
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VXORPS         Y2, Y3, Y3
+	VXORPS         Y2, Y9, Y4
+	VBROADCASTSS   table<>+76(SB), Y6
+	VANDPS         Y6, Y4, Y8
 	VBROADCASTSS   36(AX), Y9
 	VBROADCASTSS   (AX), Y10
-	LONG $0x504542c4; BYTE $0xca // VPDPBUSD       Y10, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xca // VPDPBUSD       Y10, Y8, Y9
 	VBROADCASTSS   76(AX), Y10
 	VBROADCASTSS   40(AX), Y11
-	LONG $0x504542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y7, Y10
-	VPSRLD         $0x04, Y5, Y5
-	VANDPS         Y3, Y5, Y5
-	VBROADCASTSS   4(AX), Y7
-	LONG $0x505562c4; BYTE $0xcf // VPDPBUSD       Y7, Y5, Y9
-	VBROADCASTSS   44(AX), Y7
-	LONG $0x505562c4; BYTE $0xd7 // VPDPBUSD       Y7, Y5, Y10
-	VXORPS         Y2, Y8, Y5
-	VANDPS         Y3, Y5, Y7
+	LONG $0x503d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y8, Y10
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y6, Y4, Y4
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x505d42c4; BYTE $0xc8 // VPDPBUSD       Y8, Y4, Y9
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x505d42c4; BYTE $0xd0 // VPDPBUSD       Y8, Y4, Y10
+	VXORPS         Y2, Y7, Y4
+	VANDPS         Y6, Y4, Y7
 	VBROADCASTSS   8(AX), Y8
 	LONG $0x504542c4; BYTE $0xc8 // VPDPBUSD       Y8, Y7, Y9
 	VBROADCASTSS   48(AX), Y8
 	LONG $0x504542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y7, Y10
-	VPSRLD         $0x04, Y5, Y5
-	VANDPS         Y3, Y5, Y5
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y6, Y4, Y4
 	VBROADCASTSS   12(AX), Y7
-	LONG $0x505562c4; BYTE $0xcf // VPDPBUSD       Y7, Y5, Y9
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
 	VBROADCASTSS   52(AX), Y7
-	LONG $0x505562c4; BYTE $0xd7 // VPDPBUSD       Y7, Y5, Y10
-	VXORPS         Y2, Y6, Y5
-	VANDPS         Y3, Y5, Y6
-	VBROADCASTSS   16(AX), Y7
-	LONG $0x504d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y6, Y9
-	VBROADCASTSS   56(AX), Y7
-	LONG $0x504d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y6, Y10
-	VPSRLD         $0x04, Y5, Y5
-	VANDPS         Y3, Y5, Y5
-	VBROADCASTSS   20(AX), Y6
-	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
-	VBROADCASTSS   60(AX), Y6
-	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
-	VXORPS         Y2, Y4, Y2
-	VANDPS         Y3, Y2, Y4
-	VBROADCASTSS   24(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VXORPS         Y2, Y5, Y2
+	VANDPS         Y6, Y2, Y4
+	VBROADCASTSS   16(AX), Y5
 	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
-	VBROADCASTSS   64(AX), Y5
+	VBROADCASTSS   56(AX), Y5
 	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
 	VPSRLD         $0x04, Y2, Y2
-	VANDPS         Y3, Y2, Y2
+	VANDPS         Y6, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506d62c4; BYTE $0xcc // VPDPBUSD       Y4, Y2, Y9
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506d62c4; BYTE $0xd4 // VPDPBUSD       Y4, Y2, Y10
+	VANDPS         Y6, Y3, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506d62c4; BYTE $0xcc // VPDPBUSD       Y4, Y2, Y9
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506d62c4; BYTE $0xd4 // VPDPBUSD       Y4, Y2, Y10
+	VPSRLD         $0x04, Y3, Y2
+	VANDPS         Y6, Y2, Y2
 	VBROADCASTSS   28(AX), Y3
 	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
 	VBROADCASTSS   68(AX), Y3
 	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
-	VMOVUPS        (R9), Y2
+	VMOVUPS        (CX), Y2
 	VCVTDQ2PS      Y9, Y3
 	VBROADCASTSS   32(AX), Y4
 	VMULPS         Y4, Y2, Y4
@@ -3118,17 +2370,18 @@ loop35:
 	VBROADCASTSS   72(AX), Y4
 	VMULPS         Y4, Y2, Y2
 	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop35
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
 
-skip34:
+skip18:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3140,202 +2393,118 @@ skip34:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+128, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel29
+	JGT     panel17
 	JMP     done3
 
-skip28:
+skip16:
 	MOVQ m+64(FP), AX
 	CMPQ AX, $+1
-	JLT  skip36
+	JLT  skip20
 
-panel37:
-	MOVQ         scratch_base+144(FP), AX
-	MOVQ         rowBlocks+120(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+96(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+136(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip38
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
-
-skip38:
-	ADDQ $-8, R9
-
-loop39:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
-	VUNPCKLPS      Y2, Y1, Y5
-	VUNPCKLPS      Y4, Y3, Y6
-	VUNPCKLPD      Y6, Y5, Y7
-	VUNPCKHPD      Y6, Y5, Y5
-	VUNPCKHPS      Y2, Y1, Y1
-	VUNPCKHPS      Y4, Y3, Y2
-	VUNPCKLPD      Y2, Y1, Y3
-	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
-	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
-	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done40
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip41
-	ADDQ           R9, R10
-	SUBQ           R9, R9
-
-skip41:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop39
-
-done40:
+panel21:
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
 	VMOVUPS (AX), Y0
 	ADDQ    CX, AX
 	MOVQ    x_base+32(FP), AX
-	MOVQ    rowBlocks+120(FP), CX
-	MOVQ    $+16, DX
-	IMULQ   CX, DX
-	MOVQ    fields_base+72(FP), CX
-	LEAQ    (DX)(DX*1), BX
-	LEAQ    (BX)(DX*1), SI
-	LEAQ    (CX)(BX*1), DI
-	ADDQ    BX, DI
-	MOVQ    $+8, R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVQ    scratch_base+144(FP), R9
-	MOVQ    blocks+136(FP), R10
-	CMPQ    R10, $+1
-	JLT     skip42
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip22
 
-loop43:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y1
-	VBROADCASTSS   table<>+140(SB), Y2
-	VBROADCASTF128 (CX), Y3
-	VINSERTF128    $0x01, (DI), Y3, Y3
-	VBROADCASTF128 (CX)(DX*1), Y4
-	VINSERTF128    $0x01, (DI)(DX*1), Y4, Y4
-	VBROADCASTF128 (CX)(BX*1), Y5
-	VINSERTF128    $0x01, (DI)(BX*1), Y5, Y5
-	VBROADCASTF128 (CX)(SI*1), Y6
-	VINSERTF128    $0x01, (DI)(SI*1), Y6, Y6
-	VUNPCKLPS      Y4, Y3, Y7
-	VUNPCKLPS      Y6, Y5, Y8
-	VUNPCKLPD      Y8, Y7, Y9
-	VUNPCKHPD      Y8, Y7, Y7
-	VUNPCKHPS      Y4, Y3, Y3
-	VUNPCKHPS      Y6, Y5, Y4
-	VUNPCKLPD      Y4, Y3, Y5
-	VUNPCKHPD      Y4, Y3, Y3
-	VXORPS         Y1, Y9, Y4
-	VANDPS         Y2, Y4, Y6
+loop23:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VXORPS         Y1, Y2, Y2
+	VXORPS         Y1, Y8, Y3
+	VBROADCASTSS   table<>+76(SB), Y5
+	VANDPS         Y5, Y3, Y7
 	VBROADCASTSS   36(AX), Y8
 	VBROADCASTSS   (AX), Y9
-	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
-	VPSRLD         $0x04, Y4, Y4
-	VANDPS         Y2, Y4, Y4
-	VBROADCASTSS   4(AX), Y6
-	LONG $0x505d62c4; BYTE $0xc6 // VPDPBUSD       Y6, Y4, Y8
-	VXORPS         Y1, Y7, Y4
-	VANDPS         Y2, Y4, Y6
+	LONG $0x504542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y7, Y8
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y5, Y3, Y3
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x506562c4; BYTE $0xc7 // VPDPBUSD       Y7, Y3, Y8
+	VXORPS         Y1, Y6, Y3
+	VANDPS         Y5, Y3, Y6
 	VBROADCASTSS   8(AX), Y7
 	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
-	VPSRLD         $0x04, Y4, Y4
-	VANDPS         Y2, Y4, Y4
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y5, Y3, Y3
 	VBROADCASTSS   12(AX), Y6
-	LONG $0x505d62c4; BYTE $0xc6 // VPDPBUSD       Y6, Y4, Y8
-	VXORPS         Y1, Y5, Y4
-	VANDPS         Y2, Y4, Y5
-	VBROADCASTSS   16(AX), Y6
-	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
-	VPSRLD         $0x04, Y4, Y4
-	VANDPS         Y2, Y4, Y4
-	VBROADCASTSS   20(AX), Y5
-	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
-	VXORPS         Y1, Y3, Y1
-	VANDPS         Y2, Y1, Y3
-	VBROADCASTSS   24(AX), Y4
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VXORPS         Y1, Y4, Y1
+	VANDPS         Y5, Y1, Y3
+	VBROADCASTSS   16(AX), Y4
 	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
 	VPSRLD         $0x04, Y1, Y1
-	VANDPS         Y2, Y1, Y1
+	VANDPS         Y5, Y1, Y1
+	VBROADCASTSS   20(AX), Y3
+	LONG $0x507562c4; BYTE $0xc3 // VPDPBUSD       Y3, Y1, Y8
+	VANDPS         Y5, Y2, Y1
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x507562c4; BYTE $0xc3 // VPDPBUSD       Y3, Y1, Y8
+	VPSRLD         $0x04, Y2, Y1
+	VANDPS         Y5, Y1, Y1
 	VBROADCASTSS   28(AX), Y2
 	LONG $0x507562c4; BYTE $0xc2 // VPDPBUSD       Y2, Y1, Y8
-	VMOVUPS        (R9), Y1
+	VMOVUPS        (CX), Y1
 	VCVTDQ2PS      Y8, Y2
 	VBROADCASTSS   32(AX), Y3
 	VMULPS         Y3, Y1, Y1
 	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop43
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop23
 
-skip42:
+skip22:
+	MOVQ    CX, factors_base+120(FP)
 	MOVQ    c_base+0(FP), AX
 	MOVQ    cRow+24(FP), CX
 	SHLQ    $0x02, CX
@@ -3345,68 +2514,57 @@ skip42:
 	MOVQ    c_base+0(FP), CX
 	ADDQ    CX, AX
 	MOVQ    AX, c_base+0(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+128, CX
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
 	IMULQ   AX, CX
 	MOVQ    fields_base+72(FP), AX
 	ADDQ    AX, CX
 	MOVQ    CX, fields_base+72(FP)
-	MOVQ    rowBlocks+120(FP), AX
-	MOVQ    $+16, CX
-	IMULQ   AX, CX
-	MOVQ    scales_base+96(FP), AX
-	ADDQ    AX, CX
-	MOVQ    CX, scales_base+96(FP)
 	MOVQ    $-8, AX
-	MOVQ    n+128(FP), CX
+	MOVQ    n+104(FP), CX
 	ADDQ    CX, AX
-	MOVQ    AX, n+128(FP)
+	MOVQ    AX, n+104(FP)
 	CMPQ    AX, $+0
-	JGT     panel37
+	JGT     panel21
 	JMP     done3
 
-skip36:
+skip20:
 done3:
 	VZEROUPPER
 	RET
 
-// func q4_pack_AVXVNNI(dst []float32, fields []byte, scales []uint16, rowBlocks int, n int, blocks int, scratch []float32)
+// func int4x32_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·q4_pack_AVXVNNI(SB), NOSPLIT, $0-120
-panel44:
-	MOVQ         scratch_base+96(FP), AX
-	MOVQ         rowBlocks+72(FP), CX
-	SHLQ         $0x01, CX
-	MOVQ         scales_base+48(FP), DX
-	LEAQ         (CX)(CX*1), BX
-	LEAQ         (BX)(CX*1), SI
-	LEAQ         (DX)(BX*1), DI
-	ADDQ         BX, DI
-	VBROADCASTSS table<>+128(SB), Y0
-	MOVQ         $+16, R8
-	IMULQ        CX, R8
-	LEAQ         (DX)(R8*1), R8
-	MOVQ         blocks+88(FP), R9
-	CMPQ         R9, $+8
-	JGE          skip45
-	SUBQ         R9, R9
-	ADDQ         $+8, R9
+TEXT ·int4x32_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip25
 
-skip45:
-	ADDQ $-8, R9
-
-loop46:
-	PREFETCHT0     (R8)
-	PREFETCHT0     64(R8)
-	ADDQ           $+128, R8
-	VBROADCASTF128 (DX), Y1
-	VINSERTF128    $0x01, (DI), Y1, Y1
-	VBROADCASTF128 (DX)(CX*1), Y2
-	VINSERTF128    $0x01, (DI)(CX*1), Y2, Y2
-	VBROADCASTF128 (DX)(BX*1), Y3
-	VINSERTF128    $0x01, (DI)(BX*1), Y3, Y3
-	VBROADCASTF128 (DX)(SI*1), Y4
-	VINSERTF128    $0x01, (DI)(SI*1), Y4, Y4
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTSS   table<>+72(SB), Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
 	VUNPCKLPS      Y2, Y1, Y5
 	VUNPCKLPS      Y4, Y3, Y6
 	VUNPCKLPD      Y6, Y5, Y7
@@ -3415,73 +2573,900 @@ loop46:
 	VUNPCKHPS      Y4, Y3, Y2
 	VUNPCKLPD      Y2, Y1, Y3
 	VUNPCKHPD      Y2, Y1, Y1
-	VPSLLD         $0x10, Y7, Y2
-	VMOVUPS        Y2, (AX)
-	VANDPS         Y0, Y7, Y2
-	VMOVUPS        Y2, 32(AX)
-	VPSLLD         $0x10, Y5, Y2
+	VXORPS         Y0, Y1, Y1
+	VXORPS         Y0, Y7, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y2, Y6
+	VMOVUPS        Y6, (AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VMOVUPS        Y2, 64(AX)
-	VANDPS         Y0, Y5, Y2
-	VMOVUPS        Y2, 96(AX)
-	VPSLLD         $0x10, Y3, Y2
-	VMOVUPS        Y2, 128(AX)
-	VANDPS         Y0, Y3, Y2
-	VMOVUPS        Y2, 160(AX)
-	VPSLLD         $0x10, Y1, Y2
+	VXORPS         Y0, Y5, Y2
+	VANDPS         Y4, Y2, Y5
+	VMOVUPS        Y5, 128(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
 	VMOVUPS        Y2, 192(AX)
-	VANDPS         Y0, Y1, Y1
-	VMOVUPS        Y1, 224(AX)
-	CMPQ           R9, $+0
-	JEQ            done47
-	MOVQ           $+8, R10
-	SUBQ           R10, R9
-	CMPQ           R9, $+0
-	JGE            skip48
-	ADDQ           R9, R10
-	SUBQ           R9, R9
+	VXORPS         Y0, Y3, Y0
+	VANDPS         Y4, Y0, Y2
+	VMOVUPS        Y2, 256(AX)
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y4, Y0, Y0
+	VMOVUPS        Y0, 320(AX)
+	VANDPS         Y4, Y1, Y0
+	VMOVUPS        Y0, 384(AX)
+	VPSRLD         $0x04, Y1, Y0
+	VANDPS         Y4, Y0, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
+	ADDQ           $+576, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
 
-skip48:
-	MOVQ  $+32, R11
-	IMULQ R10, R11
-	ADDQ  R11, AX
-	MOVQ  $+2, R11
-	IMULQ R10, R11
-	ADDQ  R11, DX
-	ADDQ  R11, DI
-	JMP   loop46
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
 
-done47:
+// func uint4x32_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint4x32_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x03, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func f16_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·f16_scales_AVXVNNI(SB), NOSPLIT, $0-80
+panel3:
 	MOVQ  dst_base+0(FP), AX
-	MOVQ  rowBlocks+72(FP), CX
-	MOVQ  $+16, DX
-	IMULQ CX, DX
-	MOVQ  fields_base+24(FP), CX
-	LEAQ  (DX)(DX*1), BX
-	LEAQ  (BX)(DX*1), SI
-	LEAQ  (CX)(BX*1), DI
-	ADDQ  BX, DI
-	MOVQ  $+8, R8
-	IMULQ DX, R8
-	ADDQ  CX, R8
-	MOVQ  scratch_base+96(FP), R9
-	MOVQ  blocks+88(FP), R10
-	CMPQ  R10, $+1
-	JLT   skip49
+	MOVQ  length+72(FP), CX
+	ADDQ  $+15, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+16
+	JLT   skip4
 
-loop50:
-	PREFETCHT0     2048(R8)
-	PREFETCHT0     2112(R8)
-	ADDQ           $+128, R8
-	VBROADCASTSS   table<>+136(SB), Y0
-	VBROADCASTSS   table<>+140(SB), Y1
-	VBROADCASTF128 (CX), Y2
-	VINSERTF128    $0x01, (DI), Y2, Y2
-	VBROADCASTF128 (CX)(DX*1), Y3
-	VINSERTF128    $0x01, (DI)(DX*1), Y3, Y3
-	VBROADCASTF128 (CX)(BX*1), Y4
-	VINSERTF128    $0x01, (DI)(BX*1), Y4, Y4
-	VBROADCASTF128 (CX)(SI*1), Y5
-	VINSERTF128    $0x01, (DI)(SI*1), Y5, Y5
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	ADDQ           $+128, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x10, Y6, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSRLD         $0x10, Y6, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSRLD         $0x10, Y4, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VEXTRACTF128   $0x01, Y3, X1
+	VPACKUSDW      X1, X3, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSRLD         $0x10, Y2, Y2
+	VEXTRACTF128   $0x01, Y2, X1
+	VPACKUSDW      X1, X2, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRLD         $0x10, Y1, Y2
+	VEXTRACTF128   $0x01, Y2, X1
+	VPACKUSDW      X1, X2, X1
+	VCVTPH2PS      X1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRLD         $0x10, Y0, Y1
+	VEXTRACTF128   $0x01, Y1, X0
+	VPACKUSDW      X0, X1, X0
+	VCVTPH2PS      X0, Y0
+	VMOVUPS        Y0, 224(AX)
+	ADDQ           $+256, AX
+	ADDQ           $+16, BX
+	ADDQ           $+16, R8
+	ADDQ           $-16, CX
+	CMPQ           CX, $+16
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint4x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint4x32_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
+
+loop10:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VBROADCASTSS   36(AX), Y5
+	VBROADCASTSS   (AX), Y7
+	LONG $0x5065e2c4; BYTE $0xef // VPDPBUSD       Y7, Y3, Y5
+	VBROADCASTSS   76(AX), Y7
+	VBROADCASTSS   40(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VBROADCASTSS   116(AX), Y8
+	VBROADCASTSS   80(AX), Y9
+	LONG $0x506542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y3, Y8
+	VBROADCASTSS   156(AX), Y9
+	VBROADCASTSS   120(AX), Y10
+	LONG $0x506542c4; BYTE $0xca // VPDPBUSD       Y10, Y3, Y9
+	VBROADCASTSS   196(AX), Y10
+	VBROADCASTSS   160(AX), Y11
+	LONG $0x506542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y3, Y10
+	VBROADCASTSS   236(AX), Y11
+	VBROADCASTSS   200(AX), Y12
+	LONG $0x506542c4; BYTE $0xdc // VPDPBUSD       Y12, Y3, Y11
+	VBROADCASTSS   276(AX), Y12
+	VBROADCASTSS   240(AX), Y13
+	LONG $0x506542c4; BYTE $0xe5 // VPDPBUSD       Y13, Y3, Y12
+	VBROADCASTSS   316(AX), Y13
+	VBROADCASTSS   280(AX), Y14
+	LONG $0x506542c4; BYTE $0xee // VPDPBUSD       Y14, Y3, Y13
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VBROADCASTSS   164(AX), Y6
+	LONG $0x506562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y3, Y10
+	VBROADCASTSS   204(AX), Y6
+	LONG $0x506562c4; BYTE $0xde // VPDPBUSD       Y6, Y3, Y11
+	VBROADCASTSS   244(AX), Y6
+	LONG $0x506562c4; BYTE $0xe6 // VPDPBUSD       Y6, Y3, Y12
+	VBROADCASTSS   284(AX), Y6
+	LONG $0x506562c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y13
+	VANDPS         Y1, Y4, Y3
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   128(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VBROADCASTSS   168(AX), Y6
+	LONG $0x506562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y3, Y10
+	VBROADCASTSS   208(AX), Y6
+	LONG $0x506562c4; BYTE $0xde // VPDPBUSD       Y6, Y3, Y11
+	VBROADCASTSS   248(AX), Y6
+	LONG $0x506562c4; BYTE $0xe6 // VPDPBUSD       Y6, Y3, Y12
+	VBROADCASTSS   288(AX), Y6
+	LONG $0x506562c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y13
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   12(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   52(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   92(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   132(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   172(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   212(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VBROADCASTSS   252(AX), Y4
+	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
+	VBROADCASTSS   292(AX), Y4
+	LONG $0x506562c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y13
+	VANDPS         Y1, Y2, Y3
+	VBROADCASTSS   16(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   56(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   96(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   136(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   176(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   216(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VBROADCASTSS   256(AX), Y4
+	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
+	VBROADCASTSS   296(AX), Y4
+	LONG $0x506562c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y13
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   60(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   100(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   140(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   180(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   220(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   260(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VBROADCASTSS   300(AX), Y3
+	LONG $0x506d62c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y13
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   64(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   104(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   184(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   224(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   264(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VBROADCASTSS   304(AX), Y3
+	LONG $0x506d62c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y13
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y5
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VBROADCASTSS   188(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
+	VBROADCASTSS   228(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y11
+	VBROADCASTSS   268(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y12
+	VBROADCASTSS   308(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y13
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y5, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   192(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y11, Y2
+	VBROADCASTSS   232(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y12, Y2
+	VBROADCASTSS   272(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y13, Y2
+	VBROADCASTSS   312(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
+
+skip9:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel8
+	JMP   done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
+
+loop14:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VBROADCASTSS   36(AX), Y5
+	VBROADCASTSS   (AX), Y7
+	LONG $0x5065e2c4; BYTE $0xef // VPDPBUSD       Y7, Y3, Y5
+	VBROADCASTSS   76(AX), Y7
+	VBROADCASTSS   40(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VBROADCASTSS   116(AX), Y8
+	VBROADCASTSS   80(AX), Y9
+	LONG $0x506542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y3, Y8
+	VBROADCASTSS   156(AX), Y9
+	VBROADCASTSS   120(AX), Y10
+	LONG $0x506542c4; BYTE $0xca // VPDPBUSD       Y10, Y3, Y9
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VANDPS         Y1, Y4, Y3
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   128(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   12(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   52(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   92(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   132(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VANDPS         Y1, Y2, Y3
+	VBROADCASTSS   16(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   56(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   96(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   136(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   60(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   100(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   140(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   64(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   104(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y5
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y5, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
+
+skip13:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel12
+	JMP   done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y3, Y3
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y9, Y6
+	VBROADCASTSS   36(AX), Y8
+	VBROADCASTSS   (AX), Y10
+	LONG $0x504d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y6, Y8
+	VBROADCASTSS   76(AX), Y10
+	VBROADCASTSS   40(AX), Y11
+	LONG $0x504d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y6, Y10
+	VBROADCASTSS   116(AX), Y11
+	VBROADCASTSS   80(AX), Y12
+	LONG $0x504d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y6, Y11
+	VPSRLD         $0x04, Y9, Y6
+	VANDPS         Y4, Y6, Y6
+	VBROADCASTSS   4(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VBROADCASTSS   44(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd1 // VPDPBUSD       Y9, Y6, Y10
+	VBROADCASTSS   84(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd9 // VPDPBUSD       Y9, Y6, Y11
+	VANDPS         Y4, Y7, Y6
+	VBROADCASTSS   8(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VBROADCASTSS   48(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd1 // VPDPBUSD       Y9, Y6, Y10
+	VBROADCASTSS   88(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd9 // VPDPBUSD       Y9, Y6, Y11
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VBROADCASTSS   12(AX), Y7
+	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
+	VBROADCASTSS   52(AX), Y7
+	LONG $0x504d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y6, Y10
+	VBROADCASTSS   92(AX), Y7
+	LONG $0x504d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y6, Y11
+	VANDPS         Y4, Y5, Y6
+	VBROADCASTSS   16(AX), Y7
+	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
+	VBROADCASTSS   56(AX), Y7
+	LONG $0x504d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y6, Y10
+	VBROADCASTSS   96(AX), Y7
+	LONG $0x504d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y6, Y11
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   20(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   60(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VBROADCASTSS   100(AX), Y6
+	LONG $0x505562c4; BYTE $0xde // VPDPBUSD       Y6, Y5, Y11
+	VANDPS         Y4, Y3, Y5
+	VBROADCASTSS   24(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   64(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VBROADCASTSS   104(AX), Y6
+	LONG $0x505562c4; BYTE $0xde // VPDPBUSD       Y6, Y5, Y11
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VBROADCASTSS   28(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   68(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   108(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VMOVUPS        (CX), Y3
+	VCVTDQ2PS      Y8, Y4
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y3, Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VCVTDQ2PS      Y10, Y4
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y3, Y5
+	VFMADD231PS    Y4, Y5, Y1
+	VCVTDQ2PS      Y11, Y4
+	VBROADCASTSS   112(AX), Y5
+	VMULPS         Y5, Y3, Y3
+	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
 	VUNPCKLPS      Y3, Y2, Y6
 	VUNPCKLPS      Y5, Y4, Y7
 	VUNPCKLPD      Y7, Y6, Y8
@@ -3490,104 +3475,1434 @@ loop50:
 	VUNPCKHPS      Y5, Y4, Y3
 	VUNPCKLPD      Y3, Y2, Y4
 	VUNPCKHPD      Y3, Y2, Y2
-	VXORPS         Y0, Y8, Y3
-	VANDPS         Y1, Y3, Y5
-	VMOVUPS        Y5, (AX)
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y9
+	LONG $0x5055c2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y5, Y7
+	VBROADCASTSS   76(AX), Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x505542c4; BYTE $0xc8 // VPDPBUSD       Y8, Y5, Y9
+	VANDPS         Y3, Y6, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x505542c4; BYTE $0xc8 // VPDPBUSD       Y8, Y5, Y9
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   52(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VANDPS         Y3, Y4, Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   56(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   60(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VANDPS         Y3, Y2, Y4
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   64(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VBROADCASTSS   28(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   68(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VMOVUPS        (CX), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y2, Y4
+	VFMADD231PS    Y3, Y4, Y0
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y2, Y2
+	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VBROADCASTSS   36(AX), Y6
+	VBROADCASTSS   (AX), Y8
+	LONG $0x505dc2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y4, Y6
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VANDPS         Y2, Y5, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VANDPS         Y2, Y3, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
 	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VANDPS         Y2, Y1, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VBROADCASTSS   28(AX), Y2
+	LONG $0x5075e2c4; BYTE $0xf2 // VPDPBUSD       Y2, Y1, Y6
+	VMOVUPS        (CX), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint4x32_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint4x32_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VMOVUPS        Y3, (AX)
+	VPSRLD         $0x04, Y6, Y3
 	VANDPS         Y1, Y3, Y3
 	VMOVUPS        Y3, 64(AX)
-	VXORPS         Y0, Y6, Y3
-	VANDPS         Y1, Y3, Y5
-	VMOVUPS        Y5, 128(AX)
-	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y1, Y4, Y3
+	VMOVUPS        Y3, 128(AX)
+	VPSRLD         $0x04, Y4, Y3
 	VANDPS         Y1, Y3, Y3
 	VMOVUPS        Y3, 192(AX)
-	VXORPS         Y0, Y4, Y3
-	VANDPS         Y1, Y3, Y4
-	VMOVUPS        Y4, 256(AX)
-	VPSRLD         $0x04, Y3, Y3
-	VANDPS         Y1, Y3, Y3
-	VMOVUPS        Y3, 320(AX)
-	VXORPS         Y0, Y2, Y0
+	VANDPS         Y1, Y2, Y3
+	VMOVUPS        Y3, 256(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
 	VANDPS         Y1, Y0, Y2
 	VMOVUPS        Y2, 384(AX)
 	VPSRLD         $0x04, Y0, Y0
 	VANDPS         Y1, Y0, Y0
 	VMOVUPS        Y0, 448(AX)
-	VMOVUPS        (R9), Y0
+	VMOVUPS        (CX), Y0
 	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
 	ADDQ           $+576, AX
-	ADDQ           $+16, CX
-	ADDQ           $+16, DI
-	ADDQ           $+32, R9
-	ADDQ           $-1, R10
-	CMPQ           R10, $+1
-	JGE            loop50
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop29
 
-skip49:
+skip28:
+	MOVQ  CX, factors_base+72(FP)
 	MOVQ  $+32, AX
 	MOVQ  dst_base+0(FP), CX
 	ADDQ  CX, AX
 	MOVQ  AX, dst_base+0(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+128, CX
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
 	IMULQ AX, CX
 	MOVQ  fields_base+24(FP), AX
 	ADDQ  AX, CX
 	MOVQ  CX, fields_base+24(FP)
-	MOVQ  rowBlocks+72(FP), AX
-	MOVQ  $+16, CX
-	IMULQ AX, CX
-	MOVQ  scales_base+48(FP), AX
-	ADDQ  AX, CX
-	MOVQ  CX, scales_base+48(FP)
 	MOVQ  $-8, AX
-	MOVQ  n+80(FP), CX
+	MOVQ  n+56(FP), CX
 	ADDQ  CX, AX
-	MOVQ  AX, n+80(FP)
+	MOVQ  AX, n+56(FP)
 	CMPQ  AX, $+0
-	JGT   panel44
+	JGT   panel27
 	VZEROUPPER
 	RET
 
-// func q4_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// func uint4x32Offsets_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint4x32Offsets_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      (DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      8(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      16(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      24(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint4x32Offsets_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   (AX), Y7
+	LONG $0x5065e2c4; BYTE $0xef // VPDPBUSD       Y7, Y3, Y5
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   40(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   80(AX), Y9
+	LONG $0x506542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y3, Y8
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   120(AX), Y10
+	LONG $0x506542c4; BYTE $0xca // VPDPBUSD       Y10, Y3, Y9
+	VXORPS         Y10, Y10, Y10
+	VBROADCASTSS   160(AX), Y11
+	LONG $0x506542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y3, Y10
+	VXORPS         Y11, Y11, Y11
+	VBROADCASTSS   200(AX), Y12
+	LONG $0x506542c4; BYTE $0xdc // VPDPBUSD       Y12, Y3, Y11
+	VXORPS         Y12, Y12, Y12
+	VBROADCASTSS   240(AX), Y13
+	LONG $0x506542c4; BYTE $0xe5 // VPDPBUSD       Y13, Y3, Y12
+	VXORPS         Y13, Y13, Y13
+	VBROADCASTSS   280(AX), Y14
+	LONG $0x506542c4; BYTE $0xee // VPDPBUSD       Y14, Y3, Y13
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VBROADCASTSS   164(AX), Y6
+	LONG $0x506562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y3, Y10
+	VBROADCASTSS   204(AX), Y6
+	LONG $0x506562c4; BYTE $0xde // VPDPBUSD       Y6, Y3, Y11
+	VBROADCASTSS   244(AX), Y6
+	LONG $0x506562c4; BYTE $0xe6 // VPDPBUSD       Y6, Y3, Y12
+	VBROADCASTSS   284(AX), Y6
+	LONG $0x506562c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y13
+	VANDPS         Y1, Y4, Y3
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   128(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VBROADCASTSS   168(AX), Y6
+	LONG $0x506562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y3, Y10
+	VBROADCASTSS   208(AX), Y6
+	LONG $0x506562c4; BYTE $0xde // VPDPBUSD       Y6, Y3, Y11
+	VBROADCASTSS   248(AX), Y6
+	LONG $0x506562c4; BYTE $0xe6 // VPDPBUSD       Y6, Y3, Y12
+	VBROADCASTSS   288(AX), Y6
+	LONG $0x506562c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y13
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   12(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   52(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   92(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   132(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   172(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   212(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VBROADCASTSS   252(AX), Y4
+	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
+	VBROADCASTSS   292(AX), Y4
+	LONG $0x506562c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y13
+	VANDPS         Y1, Y2, Y3
+	VBROADCASTSS   16(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   56(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   96(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   136(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   176(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   216(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VBROADCASTSS   256(AX), Y4
+	LONG $0x506562c4; BYTE $0xe4 // VPDPBUSD       Y4, Y3, Y12
+	VBROADCASTSS   296(AX), Y4
+	LONG $0x506562c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y13
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   60(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   100(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   140(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   180(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   220(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   260(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VBROADCASTSS   300(AX), Y3
+	LONG $0x506d62c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y13
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   64(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   104(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   184(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   224(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VBROADCASTSS   264(AX), Y3
+	LONG $0x506d62c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y12
+	VBROADCASTSS   304(AX), Y3
+	LONG $0x506d62c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y13
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y5
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VBROADCASTSS   188(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
+	VBROADCASTSS   228(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y11
+	VBROADCASTSS   268(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y12
+	VBROADCASTSS   308(AX), Y1
+	LONG $0x507d62c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y13
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   76(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y8, Y3
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   116(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   152(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   156(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y10, Y3
+	VBROADCASTSS   192(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   196(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y11, Y3
+	VBROADCASTSS   232(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   236(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y12, Y3
+	VBROADCASTSS   272(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   276(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y13, Y3
+	VBROADCASTSS   312(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   316(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   (AX), Y7
+	LONG $0x5065e2c4; BYTE $0xef // VPDPBUSD       Y7, Y3, Y5
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   40(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   80(AX), Y9
+	LONG $0x506542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y3, Y8
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   120(AX), Y10
+	LONG $0x506542c4; BYTE $0xca // VPDPBUSD       Y10, Y3, Y9
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VANDPS         Y1, Y4, Y3
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y3, Y7
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x506562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y3, Y8
+	VBROADCASTSS   128(AX), Y6
+	LONG $0x506562c4; BYTE $0xce // VPDPBUSD       Y6, Y3, Y9
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   12(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   52(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   92(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   132(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VANDPS         Y1, Y2, Y3
+	VBROADCASTSS   16(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VBROADCASTSS   56(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   96(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   136(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   60(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   100(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   140(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VANDPS         Y1, Y0, Y2
+	VBROADCASTSS   24(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   64(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   104(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y5
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   76(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y8, Y3
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   116(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   152(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   156(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip12
+
+panel13:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y3, Y3
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y9, Y6
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   (AX), Y10
+	LONG $0x504d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y6, Y8
+	VXORPS         Y10, Y10, Y10
+	VBROADCASTSS   40(AX), Y11
+	LONG $0x504d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y6, Y10
+	VXORPS         Y11, Y11, Y11
+	VBROADCASTSS   80(AX), Y12
+	LONG $0x504d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y6, Y11
+	VPSRLD         $0x04, Y9, Y6
+	VANDPS         Y4, Y6, Y6
+	VBROADCASTSS   4(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VBROADCASTSS   44(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd1 // VPDPBUSD       Y9, Y6, Y10
+	VBROADCASTSS   84(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd9 // VPDPBUSD       Y9, Y6, Y11
+	VANDPS         Y4, Y7, Y6
+	VBROADCASTSS   8(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VBROADCASTSS   48(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd1 // VPDPBUSD       Y9, Y6, Y10
+	VBROADCASTSS   88(AX), Y9
+	LONG $0x504d42c4; BYTE $0xd9 // VPDPBUSD       Y9, Y6, Y11
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VBROADCASTSS   12(AX), Y7
+	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
+	VBROADCASTSS   52(AX), Y7
+	LONG $0x504d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y6, Y10
+	VBROADCASTSS   92(AX), Y7
+	LONG $0x504d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y6, Y11
+	VANDPS         Y4, Y5, Y6
+	VBROADCASTSS   16(AX), Y7
+	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
+	VBROADCASTSS   56(AX), Y7
+	LONG $0x504d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y6, Y10
+	VBROADCASTSS   96(AX), Y7
+	LONG $0x504d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y6, Y11
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   20(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   60(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VBROADCASTSS   100(AX), Y6
+	LONG $0x505562c4; BYTE $0xde // VPDPBUSD       Y6, Y5, Y11
+	VANDPS         Y4, Y3, Y5
+	VBROADCASTSS   24(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   64(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VBROADCASTSS   104(AX), Y6
+	LONG $0x505562c4; BYTE $0xde // VPDPBUSD       Y6, Y5, Y11
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VBROADCASTSS   28(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VBROADCASTSS   68(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   108(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VMOVUPS        (CX), Y3
+	VMOVUPS        32(CX), Y4
+	VCVTDQ2PS      Y8, Y5
+	VBROADCASTSS   32(AX), Y6
+	VMULPS         Y6, Y3, Y6
+	VFMADD231PS    Y5, Y6, Y0
+	VBROADCASTSS   36(AX), Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VCVTDQ2PS      Y10, Y5
+	VBROADCASTSS   72(AX), Y6
+	VMULPS         Y6, Y3, Y6
+	VFMADD231PS    Y5, Y6, Y1
+	VBROADCASTSS   76(AX), Y5
+	VFMADD231PS    Y4, Y5, Y1
+	VCVTDQ2PS      Y11, Y5
+	VBROADCASTSS   112(AX), Y6
+	VMULPS         Y6, Y3, Y3
+	VFMADD231PS    Y5, Y3, Y2
+	VBROADCASTSS   116(AX), Y3
+	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel13
+	JMP     done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   (AX), Y9
+	LONG $0x5055c2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y5, Y7
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x505542c4; BYTE $0xc8 // VPDPBUSD       Y8, Y5, Y9
+	VANDPS         Y3, Y6, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x505542c4; BYTE $0xc8 // VPDPBUSD       Y8, Y5, Y9
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   52(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VANDPS         Y3, Y4, Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   56(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   60(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VANDPS         Y3, Y2, Y4
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   64(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VBROADCASTSS   28(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   68(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y3
+	VCVTDQ2PS      Y7, Y4
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y2, Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y3, Y4, Y0
+	VCVTDQ2PS      Y9, Y4
+	VBROADCASTSS   72(AX), Y5
+	VMULPS         Y5, Y2, Y2
+	VFMADD231PS    Y4, Y2, Y1
+	VBROADCASTSS   76(AX), Y2
+	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip20
+
+panel21:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip22
+
+loop23:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   (AX), Y8
+	LONG $0x505dc2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y4, Y6
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VANDPS         Y2, Y5, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VANDPS         Y2, Y3, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VANDPS         Y2, Y1, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VBROADCASTSS   28(AX), Y2
+	LONG $0x5075e2c4; BYTE $0xf2 // VPDPBUSD       Y2, Y1, Y6
+	VMOVUPS        (CX), Y1
+	VMOVUPS        32(CX), Y2
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y1, Y1
+	VFMADD231PS    Y3, Y1, Y0
+	VBROADCASTSS   36(AX), Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop23
+
+skip22:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel21
+	JMP     done3
+
+skip20:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint4x32Offsets_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint4x32Offsets_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel24:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip25
+
+loop26:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+76(SB), Y1
+	VANDPS         Y1, Y6, Y3
+	VMOVUPS        Y3, (AX)
+	VPSRLD         $0x04, Y6, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 64(AX)
+	VANDPS         Y1, Y4, Y3
+	VMOVUPS        Y3, 128(AX)
+	VPSRLD         $0x04, Y4, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 192(AX)
+	VANDPS         Y1, Y2, Y3
+	VMOVUPS        Y3, 256(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VANDPS         Y1, Y0, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	VMOVUPS        Y0, 512(AX)
+	VMOVUPS        Y1, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
+
+skip25:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel24
+	VZEROUPPER
+	RET
+
+// func bytes_x32Offsets_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
 // Requires: AVX, AVX-VNNI, FMA3
-TEXT ·q4_gemm_AVXVNNI(SB), NOSPLIT, $0-104
+TEXT ·bytes_x32Offsets_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
 	MOVQ xStep+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ m+64(FP), BX
 	CMPQ BX, $+4
-	JLT  skip51
+	JLT  skip27
 
-loop52:
+loop28:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip53
+	JLT  skip29
 
-loop54:
+loop30:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
-	VBROADCASTSS 36(SI), Y2
-	VBROADCASTSS 36(SI), Y3
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
 	VBROADCASTSS (SI), Y4
 	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
-	VBROADCASTSS 76(SI), Y4
-	VBROADCASTSS 76(SI), Y5
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
 	VBROADCASTSS 40(SI), Y6
 	LONG $0x507de2c4; BYTE $0xe6 // VPDPBUSD     Y6, Y0, Y4
 	LONG $0x5075e2c4; BYTE $0xee // VPDPBUSD     Y6, Y1, Y5
-	VBROADCASTSS 116(SI), Y6
-	VBROADCASTSS 116(SI), Y7
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
 	VBROADCASTSS 80(SI), Y8
 	LONG $0x507dc2c4; BYTE $0xf0 // VPDPBUSD     Y8, Y0, Y6
 	LONG $0x5075c2c4; BYTE $0xf8 // VPDPBUSD     Y8, Y1, Y7
-	VBROADCASTSS 156(SI), Y8
-	VBROADCASTSS 156(SI), Y9
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
 	VBROADCASTSS 120(SI), Y10
 	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
 	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
@@ -3691,20 +5006,25 @@ loop54:
 	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         CX, R9
+	VMOVUPS      576(DI), Y10
+	VMOVUPS      608(DI), Y11
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	VMOVUPS      (R9), Y12
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 32(SI), Y11
-	VMULPS       Y11, Y0, Y11
-	VFMADD231PS  Y2, Y11, Y10
-	VMOVUPS      Y10, (R9)
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y0, Y13
+	VFMADD231PS  Y2, Y13, Y12
+	VBROADCASTSS 36(SI), Y2
+	VFMADD231PS  Y10, Y2, Y12
+	VMOVUPS      Y12, (R9)
 	VMOVUPS      32(R9), Y2
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 32(SI), Y10
-	VMULPS       Y10, Y1, Y10
-	VFMADD231PS  Y3, Y10, Y2
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y1, Y12
+	VFMADD231PS  Y3, Y12, Y2
+	VBROADCASTSS 36(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
 	VMOVUPS      Y2, 32(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Y2
@@ -3712,12 +5032,16 @@ loop54:
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 76(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
 	VMOVUPS      Y2, (R9)
 	VMOVUPS      32(R9), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 76(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
 	VMOVUPS      Y2, 32(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Y2
@@ -3725,12 +5049,16 @@ loop54:
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 116(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
 	VMOVUPS      Y2, (R9)
 	VMOVUPS      32(R9), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 116(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
 	VMOVUPS      Y2, 32(R9)
 	ADDQ         R10, R9
 	VMOVUPS      (R9), Y2
@@ -3738,21 +5066,25 @@ loop54:
 	VBROADCASTSS 152(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
+	VBROADCASTSS 156(SI), Y0
+	VFMADD231PS  Y10, Y0, Y2
 	VMOVUPS      Y2, (R9)
 	VMOVUPS      32(R9), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 152(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS 156(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
 	VMOVUPS      Y0, 32(R9)
 	ADDQ         R10, R9
 	ADDQ         DX, SI
-	ADDQ         $+576, DI
+	ADDQ         $+640, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop54
+	JGE          loop30
 
-skip53:
+skip29:
 	ADDQ  $+160, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
@@ -3761,24 +5093,25 @@ skip53:
 	ADDQ  DI, CX
 	ADDQ  $-4, BX
 	CMPQ  BX, $+4
-	JGE   loop52
+	JGE   loop28
 
-skip51:
+skip27:
 	CMPQ BX, $+1
-	JLT  skip55
+	JLT  skip31
 
-loop56:
+loop32:
 	MOVQ AX, SI
 	MOVQ b_base+72(FP), DI
 	MOVQ blocks+96(FP), R8
 	CMPQ R8, $+1
-	JLT  skip57
+	JLT  skip33
 
-loop58:
+loop34:
+	MOVQ         CX, R9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
-	VBROADCASTSS 36(SI), Y2
-	VBROADCASTSS 36(SI), Y3
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
 	VBROADCASTSS (SI), Y4
 	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
@@ -3819,7 +5152,5364 @@ loop58:
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
+	VMOVUPS      576(DI), Y4
+	VMOVUPS      608(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y0, Y0
+	VFMADD231PS  Y2, Y0, Y6
+	VBROADCASTSS 36(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y3, Y2
+	VBROADCASTSS 32(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS 36(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop34
+
+skip33:
+	ADDQ  $+40, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop32
+
+skip31:
+	VZEROUPPER
+	RET
+
+// func uint5x32_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint5x32_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x04, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint5x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint5x32_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VBROADCASTSS   36(AX), Y6
+	VBROADCASTSS   (AX), Y9
+	LONG $0x505dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y4, Y6
+	VBROADCASTSS   76(AX), Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505d42c4; BYTE $0xca // VPDPBUSD       Y10, Y4, Y9
+	VBROADCASTSS   116(AX), Y10
+	VBROADCASTSS   80(AX), Y11
+	LONG $0x505d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y4, Y10
+	VBROADCASTSS   156(AX), Y11
+	VBROADCASTSS   120(AX), Y12
+	LONG $0x505d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y4, Y11
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   44(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   84(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VBROADCASTSS   124(AX), Y7
+	LONG $0x505d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y4, Y11
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   88(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VBROADCASTSS   128(AX), Y7
+	LONG $0x505d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y4, Y11
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VBROADCASTSS   132(AX), Y5
+	LONG $0x505d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y4, Y11
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VBROADCASTSS   136(AX), Y5
+	LONG $0x505d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y4, Y11
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   140(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   104(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   144(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   68(AX), Y0
+	LONG $0x507562c4; BYTE $0xc8 // VPDPBUSD       Y0, Y1, Y9
+	VBROADCASTSS   108(AX), Y0
+	LONG $0x507562c4; BYTE $0xd0 // VPDPBUSD       Y0, Y1, Y10
+	VBROADCASTSS   148(AX), Y0
+	LONG $0x507562c4; BYTE $0xd8 // VPDPBUSD       Y0, Y1, Y11
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y11, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VBROADCASTSS   36(AX), Y6
+	VBROADCASTSS   (AX), Y9
+	LONG $0x505dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y4, Y6
+	VBROADCASTSS   76(AX), Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505d42c4; BYTE $0xca // VPDPBUSD       Y10, Y4, Y9
+	VBROADCASTSS   116(AX), Y10
+	VBROADCASTSS   80(AX), Y11
+	LONG $0x505d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y4, Y10
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   44(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   84(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   88(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   104(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   68(AX), Y0
+	LONG $0x507562c4; BYTE $0xc8 // VPDPBUSD       Y0, Y1, Y9
+	VBROADCASTSS   108(AX), Y0
+	LONG $0x507562c4; BYTE $0xd0 // VPDPBUSD       Y0, Y1, Y10
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VBROADCASTSS   36(AX), Y6
+	VBROADCASTSS   (AX), Y9
+	LONG $0x505dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y4, Y6
+	VBROADCASTSS   76(AX), Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505d42c4; BYTE $0xca // VPDPBUSD       Y10, Y4, Y9
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   44(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   68(AX), Y0
+	LONG $0x507562c4; BYTE $0xc8 // VPDPBUSD       Y0, Y1, Y9
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y1
+	VINSERTF128    $0x01, 4(R9), Y1, Y1
+	VBROADCASTF128 4(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 4(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 4(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y1, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y10
+	LONG $0x5055c2c4; BYTE $0xfa // VPDPBUSD       Y10, Y5, Y7
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x03, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VANDPS         Y3, Y6, Y5
+	VPSLLD         $0x02, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x01, Y1, Y6
+	VANDPS         Y9, Y6, Y6
+	VORPS          Y6, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VANDPS         Y3, Y4, Y5
+	VANDPS         Y9, Y1, Y6
+	VORPS          Y6, Y5, Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSRLD         $0x01, Y1, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VANDPS         Y3, Y2, Y4
+	VPSRLD         $0x02, Y1, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSRLD         $0x03, Y1, Y1
+	VANDPS         Y9, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x506de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y2, Y7
+	VMOVUPS        (CX), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint5x32_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint5x32_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VMOVUPS        Y4, (AX)
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VMOVUPS        Y4, 64(AX)
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VMOVUPS        Y4, 128(AX)
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VMOVUPS        Y4, 192(AX)
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VMOVUPS        Y4, 256(AX)
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VMOVUPS        Y3, 320(AX)
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VMOVUPS        Y3, 384(AX)
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
+	ADDQ           $+576, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint5x32Offsets_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      (DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      8(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      16(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      24(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint5x32Offsets_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   (AX), Y9
+	LONG $0x505dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y4, Y6
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505d42c4; BYTE $0xca // VPDPBUSD       Y10, Y4, Y9
+	VXORPS         Y10, Y10, Y10
+	VBROADCASTSS   80(AX), Y11
+	LONG $0x505d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y4, Y10
+	VXORPS         Y11, Y11, Y11
+	VBROADCASTSS   120(AX), Y12
+	LONG $0x505d42c4; BYTE $0xdc // VPDPBUSD       Y12, Y4, Y11
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   44(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   84(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VBROADCASTSS   124(AX), Y7
+	LONG $0x505d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y4, Y11
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   88(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VBROADCASTSS   128(AX), Y7
+	LONG $0x505d62c4; BYTE $0xdf // VPDPBUSD       Y7, Y4, Y11
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VBROADCASTSS   132(AX), Y5
+	LONG $0x505d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y4, Y11
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VBROADCASTSS   136(AX), Y5
+	LONG $0x505d62c4; BYTE $0xdd // VPDPBUSD       Y5, Y4, Y11
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   140(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   104(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VBROADCASTSS   144(AX), Y4
+	LONG $0x506562c4; BYTE $0xdc // VPDPBUSD       Y4, Y3, Y11
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   68(AX), Y0
+	LONG $0x507562c4; BYTE $0xc8 // VPDPBUSD       Y0, Y1, Y9
+	VBROADCASTSS   108(AX), Y0
+	LONG $0x507562c4; BYTE $0xd0 // VPDPBUSD       Y0, Y1, Y10
+	VBROADCASTSS   148(AX), Y0
+	LONG $0x507562c4; BYTE $0xd8 // VPDPBUSD       Y0, Y1, Y11
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   76(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y10, Y3
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   116(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y11, Y3
+	VBROADCASTSS   152(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   156(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   (AX), Y9
+	LONG $0x505dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y4, Y6
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505d42c4; BYTE $0xca // VPDPBUSD       Y10, Y4, Y9
+	VXORPS         Y10, Y10, Y10
+	VBROADCASTSS   80(AX), Y11
+	LONG $0x505d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y4, Y10
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   44(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   84(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VBROADCASTSS   88(AX), Y7
+	LONG $0x505d62c4; BYTE $0xd7 // VPDPBUSD       Y7, Y4, Y10
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VBROADCASTSS   104(AX), Y4
+	LONG $0x506562c4; BYTE $0xd4 // VPDPBUSD       Y4, Y3, Y10
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   68(AX), Y0
+	LONG $0x507562c4; BYTE $0xc8 // VPDPBUSD       Y0, Y1, Y9
+	VBROADCASTSS   108(AX), Y0
+	LONG $0x507562c4; BYTE $0xd0 // VPDPBUSD       Y0, Y1, Y10
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   76(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y10, Y3
+	VBROADCASTSS   112(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   116(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   (AX), Y9
+	LONG $0x505dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y4, Y6
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   40(AX), Y10
+	LONG $0x505d42c4; BYTE $0xca // VPDPBUSD       Y10, Y4, Y9
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   44(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y7
+	VANDPS         Y8, Y7, Y7
+	VORPS          Y7, Y4, Y4
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VBROADCASTSS   48(AX), Y7
+	LONG $0x505d62c4; BYTE $0xcf // VPDPBUSD       Y7, Y4, Y9
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506562c4; BYTE $0xcc // VPDPBUSD       Y4, Y3, Y9
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   68(AX), Y0
+	LONG $0x507562c4; BYTE $0xc8 // VPDPBUSD       Y0, Y1, Y9
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   72(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   76(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y1
+	VINSERTF128    $0x01, 4(R9), Y1, Y1
+	VBROADCASTF128 4(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 4(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 4(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y1, Y7
+	VBROADCASTSS   table<>+80(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   (AX), Y10
+	LONG $0x5055c2c4; BYTE $0xfa // VPDPBUSD       Y10, Y5, Y7
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x03, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VANDPS         Y3, Y6, Y5
+	VPSLLD         $0x02, Y1, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x01, Y1, Y6
+	VANDPS         Y9, Y6, Y6
+	VORPS          Y6, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VANDPS         Y3, Y4, Y5
+	VANDPS         Y9, Y1, Y6
+	VORPS          Y6, Y5, Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSRLD         $0x01, Y1, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VANDPS         Y3, Y2, Y4
+	VPSRLD         $0x02, Y1, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSRLD         $0x03, Y1, Y1
+	VANDPS         Y9, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x506de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y2, Y7
+	VMOVUPS        (CX), Y1
+	VMOVUPS        32(CX), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y1, Y1
+	VFMADD231PS    Y3, Y1, Y0
+	VBROADCASTSS   36(AX), Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint5x32Offsets_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint5x32Offsets_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+160, R10
+	VBROADCASTF128 4(SI), Y0
+	VINSERTF128    $0x01, 4(R9), Y0, Y0
+	VBROADCASTF128 4(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 4(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 4(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y2
+	VANDPS         Y2, Y7, Y4
+	VPSLLD         $0x04, Y0, Y6
+	VBROADCASTSS   table<>+80(SB), Y8
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VMOVUPS        Y4, (AX)
+	VPSRLD         $0x04, Y7, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x03, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VMOVUPS        Y4, 64(AX)
+	VANDPS         Y2, Y5, Y4
+	VPSLLD         $0x02, Y0, Y6
+	VANDPS         Y8, Y6, Y6
+	VORPS          Y6, Y4, Y4
+	VMOVUPS        Y4, 128(AX)
+	VPSRLD         $0x04, Y5, Y4
+	VANDPS         Y2, Y4, Y4
+	VPSLLD         $0x01, Y0, Y5
+	VANDPS         Y8, Y5, Y5
+	VORPS          Y5, Y4, Y4
+	VMOVUPS        Y4, 192(AX)
+	VANDPS         Y2, Y3, Y4
+	VANDPS         Y8, Y0, Y5
+	VORPS          Y5, Y4, Y4
+	VMOVUPS        Y4, 256(AX)
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VMOVUPS        Y3, 320(AX)
+	VANDPS         Y2, Y1, Y3
+	VPSRLD         $0x02, Y0, Y4
+	VANDPS         Y8, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VMOVUPS        Y3, 384(AX)
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VPSRLD         $0x03, Y0, Y0
+	VANDPS         Y8, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        32(CX), Y1
+	VMOVUPS        Y0, 512(AX)
+	VMOVUPS        Y1, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+20, SI
+	ADDQ           $+20, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint2x16Offsets_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      (DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      8(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y2
+	VMOVSS         X2, 36(AX)
+	VXORPS         Y2, Y2, Y2
+	VPMOVSXBD      16(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPMOVSXBD      24(DX), Y3
+	VPADDD         Y3, Y2, Y2
+	VPERM2F128     $0x01, Y2, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0x4e, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VPERMILPS      $0xb1, Y2, Y3
+	VPADDD         Y3, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y1, Y2, Y1
+	VMOVSS         X1, 40(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func multiples4x16Offsets_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples4x16Offsets_scales_AVXVNNI(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+20
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	PREFETCHT0     4224(R9)
+	ADDQ           $+160, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x1c, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y3
+	VPSRLD         $0x10, Y3, Y5
+	VEXTRACTF128   $0x01, Y5, X3
+	VPACKUSDW      X3, X5, X3
+	VCVTPH2PS      X3, Y3
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x18, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSRLD         $0x10, Y6, Y6
+	VEXTRACTF128   $0x01, Y6, X5
+	VPACKUSDW      X5, X6, X5
+	VCVTPH2PS      X5, Y5
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x14, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x0c, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x04, Y4, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRLD         $0x1c, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	VPSLLD         $0x1c, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 256(AX)
+	VPSLLD         $0x18, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 288(AX)
+	VPSLLD         $0x14, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 320(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 352(AX)
+	VPSLLD         $0x0c, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 384(AX)
+	VPSLLD         $0x08, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 416(AX)
+	VPSLLD         $0x04, Y2, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VPSRLD         $0x1c, Y2, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 480(AX)
+	VPSLLD         $0x1c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 512(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 544(AX)
+	VPSLLD         $0x14, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 576(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 608(AX)
+	VPSLLD         $0x0c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 640(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 672(AX)
+	VPSLLD         $0x04, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 704(AX)
+	VPSRLD         $0x1c, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 736(AX)
+	VBROADCASTF128 4(BX), Y0
+	VINSERTF128    $0x01, 4(R8), Y0, Y0
+	VBROADCASTF128 4(BX)(DX*1), Y1
+	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	VBROADCASTF128 4(BX)(SI*1), Y2
+	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
+	VBROADCASTF128 4(BX)(DI*1), Y4
+	VINSERTF128    $0x01, 4(R8)(DI*1), Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y4, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x1c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 768(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 800(AX)
+	VPSLLD         $0x14, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 832(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 864(AX)
+	VPSLLD         $0x0c, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 896(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 928(AX)
+	VPSLLD         $0x04, Y0, Y1
+	VPSRLD         $0x1c, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 960(AX)
+	VPSRLD         $0x1c, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 992(AX)
+	ADDQ           $+1024, AX
+	ADDQ           $+20, BX
+	ADDQ           $+20, R8
+	ADDQ           $-20, CX
+	CMPQ           CX, $+20
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint2x16Offsets_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+8
+	JLT  skip7
+
+panel8:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
+
+loop10:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y0
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y2, Y3
+	VXORPS         Y4, Y4, Y4
+	VBROADCASTSS   (AX), Y5
+	LONG $0x5065e2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y4
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   88(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y3, Y6
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   132(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   176(AX), Y9
+	LONG $0x506542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y3, Y8
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   220(AX), Y10
+	LONG $0x506542c4; BYTE $0xca // VPDPBUSD       Y10, Y3, Y9
+	VXORPS         Y10, Y10, Y10
+	VBROADCASTSS   264(AX), Y11
+	LONG $0x506542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y3, Y10
+	VXORPS         Y11, Y11, Y11
+	VBROADCASTSS   308(AX), Y12
+	LONG $0x506542c4; BYTE $0xdc // VPDPBUSD       Y12, Y3, Y11
+	VPSRLD         $0x02, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xe4 // VPDPBUSD       Y12, Y3, Y4
+	VBROADCASTSS   48(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xec // VPDPBUSD       Y12, Y3, Y5
+	VBROADCASTSS   92(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xf4 // VPDPBUSD       Y12, Y3, Y6
+	VBROADCASTSS   136(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xfc // VPDPBUSD       Y12, Y3, Y7
+	VBROADCASTSS   180(AX), Y12
+	LONG $0x506542c4; BYTE $0xc4 // VPDPBUSD       Y12, Y3, Y8
+	VBROADCASTSS   224(AX), Y12
+	LONG $0x506542c4; BYTE $0xcc // VPDPBUSD       Y12, Y3, Y9
+	VBROADCASTSS   268(AX), Y12
+	LONG $0x506542c4; BYTE $0xd4 // VPDPBUSD       Y12, Y3, Y10
+	VBROADCASTSS   312(AX), Y12
+	LONG $0x506542c4; BYTE $0xdc // VPDPBUSD       Y12, Y3, Y11
+	VPSRLD         $0x04, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   8(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xe4 // VPDPBUSD       Y12, Y3, Y4
+	VBROADCASTSS   52(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xec // VPDPBUSD       Y12, Y3, Y5
+	VBROADCASTSS   96(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xf4 // VPDPBUSD       Y12, Y3, Y6
+	VBROADCASTSS   140(AX), Y12
+	LONG $0x5065c2c4; BYTE $0xfc // VPDPBUSD       Y12, Y3, Y7
+	VBROADCASTSS   184(AX), Y12
+	LONG $0x506542c4; BYTE $0xc4 // VPDPBUSD       Y12, Y3, Y8
+	VBROADCASTSS   228(AX), Y12
+	LONG $0x506542c4; BYTE $0xcc // VPDPBUSD       Y12, Y3, Y9
+	VBROADCASTSS   272(AX), Y12
+	LONG $0x506542c4; BYTE $0xd4 // VPDPBUSD       Y12, Y3, Y10
+	VBROADCASTSS   316(AX), Y12
+	LONG $0x506542c4; BYTE $0xdc // VPDPBUSD       Y12, Y3, Y11
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   12(AX), Y3
+	LONG $0x506de2c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y4
+	VBROADCASTSS   56(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   100(AX), Y3
+	LONG $0x506de2c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y6
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VBROADCASTSS   188(AX), Y3
+	LONG $0x506d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y2, Y8
+	VBROADCASTSS   232(AX), Y3
+	LONG $0x506d62c4; BYTE $0xcb // VPDPBUSD       Y3, Y2, Y9
+	VBROADCASTSS   276(AX), Y3
+	LONG $0x506d62c4; BYTE $0xd3 // VPDPBUSD       Y3, Y2, Y10
+	VBROADCASTSS   320(AX), Y3
+	LONG $0x506d62c4; BYTE $0xdb // VPDPBUSD       Y3, Y2, Y11
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y3
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y12
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y13
+	VMULPS         Y13, Y2, Y13
+	VFMADD231PS    Y4, Y13, Y12
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y3, Y4, Y12
+	VMOVUPS        Y12, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   76(AX), Y12
+	VMULPS         Y12, Y2, Y12
+	VFMADD231PS    Y5, Y12, Y4
+	VBROADCASTSS   80(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y6, Y5
+	VBROADCASTSS   120(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   124(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y7, Y5
+	VBROADCASTSS   164(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   168(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y8, Y5
+	VBROADCASTSS   208(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   212(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y9, Y5
+	VBROADCASTSS   252(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   256(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y10, Y5
+	VBROADCASTSS   296(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   300(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y11, Y5
+	VBROADCASTSS   340(AX), Y6
+	VMULPS         Y6, Y2, Y2
+	VFMADD231PS    Y5, Y2, Y4
+	VBROADCASTSS   344(AX), Y2
+	VFMADD231PS    Y3, Y2, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y0, Y2
+	VXORPS         Y3, Y3, Y3
+	VBROADCASTSS   16(AX), Y4
+	LONG $0x506de2c4; BYTE $0xdc // VPDPBUSD       Y4, Y2, Y3
+	VXORPS         Y4, Y4, Y4
+	VBROADCASTSS   60(AX), Y5
+	LONG $0x506de2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y4
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   104(AX), Y6
+	LONG $0x506de2c4; BYTE $0xee // VPDPBUSD       Y6, Y2, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   148(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   192(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   236(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   280(AX), Y10
+	LONG $0x506d42c4; BYTE $0xca // VPDPBUSD       Y10, Y2, Y9
+	VXORPS         Y10, Y10, Y10
+	VBROADCASTSS   324(AX), Y11
+	LONG $0x506d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y2, Y10
+	VPSRLD         $0x02, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xdb // VPDPBUSD       Y11, Y2, Y3
+	VBROADCASTSS   64(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xe3 // VPDPBUSD       Y11, Y2, Y4
+	VBROADCASTSS   108(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xeb // VPDPBUSD       Y11, Y2, Y5
+	VBROADCASTSS   152(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xf3 // VPDPBUSD       Y11, Y2, Y6
+	VBROADCASTSS   196(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xfb // VPDPBUSD       Y11, Y2, Y7
+	VBROADCASTSS   240(AX), Y11
+	LONG $0x506d42c4; BYTE $0xc3 // VPDPBUSD       Y11, Y2, Y8
+	VBROADCASTSS   284(AX), Y11
+	LONG $0x506d42c4; BYTE $0xcb // VPDPBUSD       Y11, Y2, Y9
+	VBROADCASTSS   328(AX), Y11
+	LONG $0x506d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y2, Y10
+	VPSRLD         $0x04, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   24(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xdb // VPDPBUSD       Y11, Y2, Y3
+	VBROADCASTSS   68(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xe3 // VPDPBUSD       Y11, Y2, Y4
+	VBROADCASTSS   112(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xeb // VPDPBUSD       Y11, Y2, Y5
+	VBROADCASTSS   156(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xf3 // VPDPBUSD       Y11, Y2, Y6
+	VBROADCASTSS   200(AX), Y11
+	LONG $0x506dc2c4; BYTE $0xfb // VPDPBUSD       Y11, Y2, Y7
+	VBROADCASTSS   244(AX), Y11
+	LONG $0x506d42c4; BYTE $0xc3 // VPDPBUSD       Y11, Y2, Y8
+	VBROADCASTSS   288(AX), Y11
+	LONG $0x506d42c4; BYTE $0xcb // VPDPBUSD       Y11, Y2, Y9
+	VBROADCASTSS   332(AX), Y11
+	LONG $0x506d42c4; BYTE $0xd3 // VPDPBUSD       Y11, Y2, Y10
+	VPSRLD         $0x06, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y3
+	VBROADCASTSS   72(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y4
+	VBROADCASTSS   116(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y5
+	VBROADCASTSS   160(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf1 // VPDPBUSD       Y1, Y0, Y6
+	VBROADCASTSS   204(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   248(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   292(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VBROADCASTSS   336(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
+	VMOVUPS        64(CX), Y0
+	VMOVUPS        96(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y11
+	VMULPS         Y11, Y0, Y11
+	VFMADD231PS    Y3, Y11, Y2
+	VBROADCASTSS   40(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y4, Y3
+	VBROADCASTSS   76(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   84(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   120(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   128(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   164(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   172(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y7, Y3
+	VBROADCASTSS   208(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   216(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y8, Y3
+	VBROADCASTSS   252(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   260(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y9, Y3
+	VBROADCASTSS   296(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   304(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y10, Y3
+	VBROADCASTSS   340(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   348(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
+
+skip9:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel8
+	JMP   done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip11
+
+panel12:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
+
+loop14:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y0
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y2, Y3
+	VXORPS         Y4, Y4, Y4
+	VBROADCASTSS   (AX), Y5
+	LONG $0x5065e2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y4
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x5065e2c4; BYTE $0xee // VPDPBUSD       Y6, Y3, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   88(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y3, Y6
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   132(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VPSRLD         $0x02, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe0 // VPDPBUSD       Y8, Y3, Y4
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe8 // VPDPBUSD       Y8, Y3, Y5
+	VBROADCASTSS   92(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y3, Y6
+	VBROADCASTSS   136(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VPSRLD         $0x04, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe0 // VPDPBUSD       Y8, Y3, Y4
+	VBROADCASTSS   52(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe8 // VPDPBUSD       Y8, Y3, Y5
+	VBROADCASTSS   96(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y3, Y6
+	VBROADCASTSS   140(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y3, Y7
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   12(AX), Y3
+	LONG $0x506de2c4; BYTE $0xe3 // VPDPBUSD       Y3, Y2, Y4
+	VBROADCASTSS   56(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   100(AX), Y3
+	LONG $0x506de2c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y6
+	VBROADCASTSS   144(AX), Y3
+	LONG $0x506de2c4; BYTE $0xfb // VPDPBUSD       Y3, Y2, Y7
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y3
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y8
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y9
+	VMULPS         Y9, Y2, Y9
+	VFMADD231PS    Y4, Y9, Y8
+	VBROADCASTSS   36(AX), Y4
+	VFMADD231PS    Y3, Y4, Y8
+	VMOVUPS        Y8, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y5, Y8, Y4
+	VBROADCASTSS   80(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y6, Y5
+	VBROADCASTSS   120(AX), Y6
+	VMULPS         Y6, Y2, Y6
+	VFMADD231PS    Y5, Y6, Y4
+	VBROADCASTSS   124(AX), Y5
+	VFMADD231PS    Y3, Y5, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y4
+	VCVTDQ2PS      Y7, Y5
+	VBROADCASTSS   164(AX), Y6
+	VMULPS         Y6, Y2, Y2
+	VFMADD231PS    Y5, Y2, Y4
+	VBROADCASTSS   168(AX), Y2
+	VFMADD231PS    Y3, Y2, Y4
+	VMOVUPS        Y4, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y0, Y2
+	VXORPS         Y3, Y3, Y3
+	VBROADCASTSS   16(AX), Y4
+	LONG $0x506de2c4; BYTE $0xdc // VPDPBUSD       Y4, Y2, Y3
+	VXORPS         Y4, Y4, Y4
+	VBROADCASTSS   60(AX), Y5
+	LONG $0x506de2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y2, Y4
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   104(AX), Y6
+	LONG $0x506de2c4; BYTE $0xee // VPDPBUSD       Y6, Y2, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   148(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x02, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   20(AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   64(AX), Y7
+	LONG $0x506de2c4; BYTE $0xe7 // VPDPBUSD       Y7, Y2, Y4
+	VBROADCASTSS   108(AX), Y7
+	LONG $0x506de2c4; BYTE $0xef // VPDPBUSD       Y7, Y2, Y5
+	VBROADCASTSS   152(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x04, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VBROADCASTSS   24(AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   68(AX), Y7
+	LONG $0x506de2c4; BYTE $0xe7 // VPDPBUSD       Y7, Y2, Y4
+	VBROADCASTSS   112(AX), Y7
+	LONG $0x506de2c4; BYTE $0xef // VPDPBUSD       Y7, Y2, Y5
+	VBROADCASTSS   156(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x06, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xd9 // VPDPBUSD       Y1, Y0, Y3
+	VBROADCASTSS   72(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe1 // VPDPBUSD       Y1, Y0, Y4
+	VBROADCASTSS   116(AX), Y1
+	LONG $0x507de2c4; BYTE $0xe9 // VPDPBUSD       Y1, Y0, Y5
+	VBROADCASTSS   160(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf1 // VPDPBUSD       Y1, Y0, Y6
+	VMOVUPS        64(CX), Y0
+	VMOVUPS        96(CX), Y1
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y0, Y7
+	VFMADD231PS    Y3, Y7, Y2
+	VBROADCASTSS   40(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y4, Y3
+	VBROADCASTSS   76(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   84(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y5, Y3
+	VBROADCASTSS   120(AX), Y4
+	VMULPS         Y4, Y0, Y4
+	VFMADD231PS    Y3, Y4, Y2
+	VBROADCASTSS   128(AX), Y3
+	VFMADD231PS    Y1, Y3, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y2
+	VCVTDQ2PS      Y6, Y3
+	VBROADCASTSS   164(AX), Y4
+	VMULPS         Y4, Y0, Y0
+	VFMADD231PS    Y3, Y0, Y2
+	VBROADCASTSS   172(AX), Y0
+	VFMADD231PS    Y1, Y0, Y2
+	VMOVUPS        Y2, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
+
+skip13:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel12
+	JMP   done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip15
+
+panel16:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y2
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip17
+
+loop18:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y3
+	VINSERTF128    $0x01, (R9), Y3, Y3
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y3, Y3
+	VUNPCKLPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y3, Y5
+	VUNPCKHPD      Y4, Y3, Y3
+	VBROADCASTSS   table<>+84(SB), Y4
+	VANDPS         Y4, Y5, Y6
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   (AX), Y8
+	LONG $0x504dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y6, Y7
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   44(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VXORPS         Y9, Y9, Y9
+	VBROADCASTSS   88(AX), Y10
+	LONG $0x504d42c4; BYTE $0xca // VPDPBUSD       Y10, Y6, Y9
+	VPSRLD         $0x02, Y5, Y6
+	VANDPS         Y4, Y6, Y6
+	VBROADCASTSS   4(AX), Y10
+	LONG $0x504dc2c4; BYTE $0xfa // VPDPBUSD       Y10, Y6, Y7
+	VBROADCASTSS   48(AX), Y10
+	LONG $0x504d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y6, Y8
+	VBROADCASTSS   92(AX), Y10
+	LONG $0x504d42c4; BYTE $0xca // VPDPBUSD       Y10, Y6, Y9
+	VPSRLD         $0x04, Y5, Y6
+	VANDPS         Y4, Y6, Y6
+	VBROADCASTSS   8(AX), Y10
+	LONG $0x504dc2c4; BYTE $0xfa // VPDPBUSD       Y10, Y6, Y7
+	VBROADCASTSS   52(AX), Y10
+	LONG $0x504d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y6, Y8
+	VBROADCASTSS   96(AX), Y10
+	LONG $0x504d42c4; BYTE $0xca // VPDPBUSD       Y10, Y6, Y9
+	VPSRLD         $0x06, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   56(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   100(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VMOVUPS        (CX), Y5
+	VMOVUPS        32(CX), Y6
+	VCVTDQ2PS      Y7, Y7
+	VBROADCASTSS   32(AX), Y10
+	VMULPS         Y10, Y5, Y10
+	VFMADD231PS    Y7, Y10, Y0
+	VBROADCASTSS   36(AX), Y7
+	VFMADD231PS    Y6, Y7, Y0
+	VCVTDQ2PS      Y8, Y7
+	VBROADCASTSS   76(AX), Y8
+	VMULPS         Y8, Y5, Y8
+	VFMADD231PS    Y7, Y8, Y1
+	VBROADCASTSS   80(AX), Y7
+	VFMADD231PS    Y6, Y7, Y1
+	VCVTDQ2PS      Y9, Y7
+	VBROADCASTSS   120(AX), Y8
+	VMULPS         Y8, Y5, Y5
+	VFMADD231PS    Y7, Y5, Y2
+	VBROADCASTSS   124(AX), Y5
+	VFMADD231PS    Y6, Y5, Y2
+	VANDPS         Y4, Y3, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   16(AX), Y7
+	LONG $0x5055e2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y5, Y6
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   60(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VXORPS         Y8, Y8, Y8
+	VBROADCASTSS   104(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VPSRLD         $0x02, Y3, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   20(AX), Y9
+	LONG $0x5055c2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y5, Y6
+	VBROADCASTSS   64(AX), Y9
+	LONG $0x5055c2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y5, Y7
+	VBROADCASTSS   108(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VPSRLD         $0x04, Y3, Y5
+	VANDPS         Y4, Y5, Y5
+	VBROADCASTSS   24(AX), Y9
+	LONG $0x5055c2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y5, Y6
+	VBROADCASTSS   68(AX), Y9
+	LONG $0x5055c2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y5, Y7
+	VBROADCASTSS   112(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VPSRLD         $0x06, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VBROADCASTSS   28(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
+	VBROADCASTSS   72(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xfc // VPDPBUSD       Y4, Y3, Y7
+	VBROADCASTSS   116(AX), Y4
+	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	VMOVUPS        64(CX), Y3
+	VMOVUPS        96(CX), Y4
+	VCVTDQ2PS      Y6, Y5
+	VBROADCASTSS   32(AX), Y6
+	VMULPS         Y6, Y3, Y6
+	VFMADD231PS    Y5, Y6, Y0
+	VBROADCASTSS   40(AX), Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VCVTDQ2PS      Y7, Y5
+	VBROADCASTSS   76(AX), Y6
+	VMULPS         Y6, Y3, Y6
+	VFMADD231PS    Y5, Y6, Y1
+	VBROADCASTSS   84(AX), Y5
+	VFMADD231PS    Y4, Y5, Y1
+	VCVTDQ2PS      Y8, Y5
+	VBROADCASTSS   120(AX), Y6
+	VMULPS         Y6, Y3, Y3
+	VFMADD231PS    Y5, Y3, Y2
+	VBROADCASTSS   128(AX), Y3
+	VFMADD231PS    Y4, Y3, Y2
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
+
+skip17:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y2, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel16
+	JMP     done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMOVUPS (AX), Y1
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y2, Y2
+	VUNPCKLPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y2, Y4
+	VUNPCKHPD      Y3, Y2, Y2
+	VBROADCASTSS   table<>+84(SB), Y3
+	VANDPS         Y3, Y4, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   (AX), Y7
+	LONG $0x5055e2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y5, Y6
+	VXORPS         Y7, Y7, Y7
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VPSRLD         $0x02, Y4, Y5
+	VANDPS         Y3, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y5, Y6
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VPSRLD         $0x04, Y4, Y5
+	VANDPS         Y3, Y5, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y5, Y6
+	VBROADCASTSS   52(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VPSRLD         $0x06, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y4, Y6
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VMOVUPS        (CX), Y4
+	VMOVUPS        32(CX), Y5
+	VCVTDQ2PS      Y6, Y6
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y4, Y8
+	VFMADD231PS    Y6, Y8, Y0
+	VBROADCASTSS   36(AX), Y6
+	VFMADD231PS    Y5, Y6, Y0
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y4, Y4
+	VFMADD231PS    Y6, Y4, Y1
+	VBROADCASTSS   80(AX), Y4
+	VFMADD231PS    Y5, Y4, Y1
+	VANDPS         Y3, Y2, Y4
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x505de2c4; BYTE $0xee // VPDPBUSD       Y6, Y4, Y5
+	VXORPS         Y6, Y6, Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VPSRLD         $0x02, Y2, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   20(AX), Y7
+	LONG $0x505de2c4; BYTE $0xef // VPDPBUSD       Y7, Y4, Y5
+	VBROADCASTSS   64(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VPSRLD         $0x04, Y2, Y4
+	VANDPS         Y3, Y4, Y4
+	VBROADCASTSS   24(AX), Y7
+	LONG $0x505de2c4; BYTE $0xef // VPDPBUSD       Y7, Y4, Y5
+	VBROADCASTSS   68(AX), Y7
+	LONG $0x505de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y4, Y6
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VBROADCASTSS   28(AX), Y3
+	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	VBROADCASTSS   72(AX), Y3
+	LONG $0x506de2c4; BYTE $0xf3 // VPDPBUSD       Y3, Y2, Y6
+	VMOVUPS        64(CX), Y2
+	VMOVUPS        96(CX), Y3
+	VCVTDQ2PS      Y5, Y4
+	VBROADCASTSS   32(AX), Y5
+	VMULPS         Y5, Y2, Y5
+	VFMADD231PS    Y4, Y5, Y0
+	VBROADCASTSS   40(AX), Y4
+	VFMADD231PS    Y3, Y4, Y0
+	VCVTDQ2PS      Y6, Y4
+	VBROADCASTSS   76(AX), Y5
+	VMULPS         Y5, Y2, Y2
+	VFMADD231PS    Y4, Y2, Y1
+	VBROADCASTSS   84(AX), Y2
+	VFMADD231PS    Y3, Y2, Y1
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	VMOVUPS Y1, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip23
+
+panel24:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip25
+
+loop26:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y1
+	VUNPCKLPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+84(SB), Y2
+	VANDPS         Y2, Y3, Y4
+	VXORPS         Y5, Y5, Y5
+	VBROADCASTSS   (AX), Y6
+	LONG $0x505de2c4; BYTE $0xee // VPDPBUSD       Y6, Y4, Y5
+	VPSRLD         $0x02, Y3, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x505de2c4; BYTE $0xee // VPDPBUSD       Y6, Y4, Y5
+	VPSRLD         $0x04, Y3, Y4
+	VANDPS         Y2, Y4, Y4
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x505de2c4; BYTE $0xee // VPDPBUSD       Y6, Y4, Y5
+	VPSRLD         $0x06, Y3, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   12(AX), Y4
+	LONG $0x5065e2c4; BYTE $0xec // VPDPBUSD       Y4, Y3, Y5
+	VMOVUPS        (CX), Y3
+	VMOVUPS        32(CX), Y4
+	VCVTDQ2PS      Y5, Y5
+	VBROADCASTSS   32(AX), Y6
+	VMULPS         Y6, Y3, Y3
+	VFMADD231PS    Y5, Y3, Y0
+	VBROADCASTSS   36(AX), Y3
+	VFMADD231PS    Y4, Y3, Y0
+	VANDPS         Y2, Y1, Y3
+	VXORPS         Y4, Y4, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y4
+	VPSRLD         $0x02, Y1, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y4
+	VPSRLD         $0x04, Y1, Y3
+	VANDPS         Y2, Y3, Y3
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xe5 // VPDPBUSD       Y5, Y3, Y4
+	VPSRLD         $0x06, Y1, Y1
+	VANDPS         Y2, Y1, Y1
+	VBROADCASTSS   28(AX), Y2
+	LONG $0x5075e2c4; BYTE $0xe2 // VPDPBUSD       Y2, Y1, Y4
+	VMOVUPS        64(CX), Y1
+	VMOVUPS        96(CX), Y2
+	VCVTDQ2PS      Y4, Y3
+	VBROADCASTSS   32(AX), Y4
+	VMULPS         Y4, Y1, Y1
+	VFMADD231PS    Y3, Y1, Y0
+	VBROADCASTSS   40(AX), Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+128, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop26
+
+skip25:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel24
+	JMP     done6
+
+skip23:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint2x16Offsets_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint2x16Offsets_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel27:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip28
+
+loop29:
+	PREFETCHT0     2048(R10)
+	ADDQ           $+64, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y0
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y2, Y3
+	VMOVUPS        Y3, (AX)
+	VPSRLD         $0x02, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 64(AX)
+	VPSRLD         $0x04, Y2, Y3
+	VANDPS         Y1, Y3, Y3
+	VMOVUPS        Y3, 128(AX)
+	VPSRLD         $0x06, Y2, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 192(AX)
+	VMOVUPS        (CX), Y2
+	VMOVUPS        32(CX), Y3
+	VMOVUPS        Y2, 512(AX)
+	VMOVUPS        Y3, 576(AX)
+	VANDPS         Y1, Y0, Y2
+	VMOVUPS        Y2, 256(AX)
+	VPSRLD         $0x02, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VPSRLD         $0x04, Y0, Y2
+	VANDPS         Y1, Y2, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x06, Y0, Y0
+	VANDPS         Y1, Y0, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        64(CX), Y0
+	VMOVUPS        96(CX), Y1
+	VMOVUPS        Y0, 640(AX)
+	VMOVUPS        Y1, 704(AX)
+	ADDQ           $+128, CX
+	ADDQ           $+768, AX
+	ADDQ           $+8, SI
+	ADDQ           $+8, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop29
+
+skip28:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel27
+	VZEROUPPER
+	RET
+
+// func bytes_x16Offsets_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX-VNNI, FMA3
+TEXT ·bytes_x16Offsets_gemm_AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip30
+
+loop31:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip32
+
+loop33:
 	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS (SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS 44(SI), Y6
+	LONG $0x507de2c4; BYTE $0xe6 // VPDPBUSD     Y6, Y0, Y4
+	LONG $0x5075e2c4; BYTE $0xee // VPDPBUSD     Y6, Y1, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS 88(SI), Y8
+	LONG $0x507dc2c4; BYTE $0xf0 // VPDPBUSD     Y8, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xf8 // VPDPBUSD     Y8, Y1, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS 132(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      64(DI), Y0
+	VMOVUPS      96(DI), Y1
+	VBROADCASTSS 4(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 48(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 92(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 136(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      128(DI), Y0
+	VMOVUPS      160(DI), Y1
+	VBROADCASTSS 8(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 52(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 96(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 140(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      192(DI), Y0
+	VMOVUPS      224(DI), Y1
+	VBROADCASTSS 12(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 56(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 100(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 144(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      512(DI), Y0
+	VMOVUPS      544(DI), Y1
+	VMOVUPS      576(DI), Y10
+	VMOVUPS      608(DI), Y11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y12
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y0, Y13
+	VFMADD231PS  Y2, Y13, Y12
+	VBROADCASTSS 36(SI), Y2
+	VFMADD231PS  Y10, Y2, Y12
+	VMOVUPS      Y12, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y1, Y12
+	VFMADD231PS  Y3, Y12, Y2
+	VBROADCASTSS 36(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y4, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 80(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y5, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 80(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y6, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 124(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y7, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 124(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y8, Y3
+	VBROADCASTSS 164(SI), Y4
+	VMULPS       Y4, Y0, Y0
+	VFMADD231PS  Y3, Y0, Y2
+	VBROADCASTSS 168(SI), Y0
+	VFMADD231PS  Y10, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y9, Y2
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS 168(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS 16(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS 60(SI), Y6
+	LONG $0x507de2c4; BYTE $0xe6 // VPDPBUSD     Y6, Y0, Y4
+	LONG $0x5075e2c4; BYTE $0xee // VPDPBUSD     Y6, Y1, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS 104(SI), Y8
+	LONG $0x507dc2c4; BYTE $0xf0 // VPDPBUSD     Y8, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xf8 // VPDPBUSD     Y8, Y1, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS 148(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      320(DI), Y0
+	VMOVUPS      352(DI), Y1
+	VBROADCASTSS 20(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 64(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 108(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 152(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      384(DI), Y0
+	VMOVUPS      416(DI), Y1
+	VBROADCASTSS 24(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 68(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 112(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 156(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      448(DI), Y0
+	VMOVUPS      480(DI), Y1
+	VBROADCASTSS 28(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 72(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 116(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 160(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      640(DI), Y0
+	VMOVUPS      672(DI), Y1
+	VMOVUPS      704(DI), Y10
+	VMOVUPS      736(DI), Y11
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y12
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y13
+	VMULPS       Y13, Y0, Y13
+	VFMADD231PS  Y2, Y13, Y12
+	VBROADCASTSS 40(SI), Y2
+	VFMADD231PS  Y10, Y2, Y12
+	VMOVUPS      Y12, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y12
+	VMULPS       Y12, Y1, Y12
+	VFMADD231PS  Y3, Y12, Y2
+	VBROADCASTSS 40(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y4, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 84(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y5, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 84(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y6, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 128(SI), Y3
+	VFMADD231PS  Y10, Y3, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y7, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VBROADCASTSS 128(SI), Y3
+	VFMADD231PS  Y11, Y3, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y8, Y3
+	VBROADCASTSS 164(SI), Y4
+	VMULPS       Y4, Y0, Y0
+	VFMADD231PS  Y3, Y0, Y2
+	VBROADCASTSS 172(SI), Y0
+	VFMADD231PS  Y10, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y9, Y2
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS 172(SI), Y1
+	VFMADD231PS  Y11, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+768, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop33
+
+skip32:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop31
+
+skip30:
+	CMPQ BX, $+1
+	JLT  skip34
+
+loop35:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip36
+
+loop37:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS (SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      64(DI), Y0
+	VMOVUPS      96(DI), Y1
+	VBROADCASTSS 4(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      128(DI), Y0
+	VMOVUPS      160(DI), Y1
+	VBROADCASTSS 8(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      192(DI), Y0
+	VMOVUPS      224(DI), Y1
+	VBROADCASTSS 12(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      512(DI), Y0
+	VMOVUPS      544(DI), Y1
+	VMOVUPS      576(DI), Y4
+	VMOVUPS      608(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y0, Y0
+	VFMADD231PS  Y2, Y0, Y6
+	VBROADCASTSS 36(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y3, Y2
+	VBROADCASTSS 32(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS 36(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS 16(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      320(DI), Y0
+	VMOVUPS      352(DI), Y1
+	VBROADCASTSS 20(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      384(DI), Y0
+	VMOVUPS      416(DI), Y1
+	VBROADCASTSS 24(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      448(DI), Y0
+	VMOVUPS      480(DI), Y1
+	VBROADCASTSS 28(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      640(DI), Y0
+	VMOVUPS      672(DI), Y1
+	VMOVUPS      704(DI), Y4
+	VMOVUPS      736(DI), Y5
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y6
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y7
+	VMULPS       Y7, Y0, Y0
+	VFMADD231PS  Y2, Y0, Y6
+	VBROADCASTSS 40(SI), Y0
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVUPS      Y6, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y3, Y2
+	VBROADCASTSS 32(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS 40(SI), Y1
+	VFMADD231PS  Y5, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+768, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop37
+
+skip36:
+	ADDQ  $+44, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop35
+
+skip34:
+	VZEROUPPER
+	RET
+
+// func uint3x16_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint3x16_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x02, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x02, Y1, Y1
+	VMOVSS         X1, 40(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func multiples8x16_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples8x16_scales_AVXVNNI(SB), NOSPLIT, $0-80
+panel3:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+20
+	JLT   skip4
+
+loop5:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	PREFETCHT0     4224(R9)
+	ADDQ           $+160, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y3
+	VPSRLD         $0x10, Y3, Y5
+	VEXTRACTF128   $0x01, Y5, X3
+	VPACKUSDW      X3, X5, X3
+	VCVTPH2PS      X3, Y3
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSRAD         $0x18, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x18, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x08, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRAD         $0x18, Y2, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 224(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 256(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 288(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 320(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y3, Y0, Y0
+	VMOVUPS        Y0, 352(AX)
+	VBROADCASTF128 4(BX), Y0
+	VINSERTF128    $0x01, 4(R8), Y0, Y0
+	VBROADCASTF128 4(BX)(DX*1), Y1
+	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	VBROADCASTF128 4(BX)(SI*1), Y2
+	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
+	VBROADCASTF128 4(BX)(DI*1), Y4
+	VINSERTF128    $0x01, 4(R8)(DI*1), Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y4, Y2, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 384(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 416(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y3, Y0, Y0
+	VMOVUPS        Y0, 480(AX)
+	ADDQ           $+512, AX
+	ADDQ           $+20, BX
+	ADDQ           $+20, R8
+	ADDQ           $-20, CX
+	CMPQ           CX, $+20
+	JGE            loop5
+
+skip4:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel3
+	VZEROUPPER
+	RET
+
+// func uint3x16_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint3x16_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip7
+
+panel8:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip9
+
+loop10:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+88(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   36(AX), Y3
+	VBROADCASTSS   (AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   80(AX), Y7
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VBROADCASTSS   124(AX), Y8
+	VBROADCASTSS   88(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VBROADCASTSS   168(AX), Y9
+	VBROADCASTSS   132(AX), Y10
+	LONG $0x506d42c4; BYTE $0xca // VPDPBUSD       Y10, Y2, Y9
+	VPSRLD         $0x02, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSLLD         $0x01, Y0, Y10
+	VANDPS         Y5, Y10, Y10
+	VORPS          Y10, Y2, Y2
+	VBROADCASTSS   4(AX), Y10
+	LONG $0x506dc2c4; BYTE $0xda // VPDPBUSD       Y10, Y2, Y3
+	VBROADCASTSS   48(AX), Y10
+	LONG $0x506dc2c4; BYTE $0xfa // VPDPBUSD       Y10, Y2, Y7
+	VBROADCASTSS   92(AX), Y10
+	LONG $0x506d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y2, Y8
+	VBROADCASTSS   136(AX), Y10
+	LONG $0x506d42c4; BYTE $0xca // VPDPBUSD       Y10, Y2, Y9
+	VPSRLD         $0x04, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VANDPS         Y5, Y0, Y10
+	VORPS          Y10, Y2, Y2
+	VBROADCASTSS   8(AX), Y10
+	LONG $0x506dc2c4; BYTE $0xda // VPDPBUSD       Y10, Y2, Y3
+	VBROADCASTSS   52(AX), Y10
+	LONG $0x506dc2c4; BYTE $0xfa // VPDPBUSD       Y10, Y2, Y7
+	VBROADCASTSS   96(AX), Y10
+	LONG $0x506d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y2, Y8
+	VBROADCASTSS   140(AX), Y10
+	LONG $0x506d42c4; BYTE $0xca // VPDPBUSD       Y10, Y2, Y9
+	VPSRLD         $0x06, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y5, Y6, Y6
+	VORPS          Y6, Y2, Y2
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x506de2c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y3
+	VBROADCASTSS   56(AX), Y6
+	LONG $0x506de2c4; BYTE $0xfe // VPDPBUSD       Y6, Y2, Y7
+	VBROADCASTSS   100(AX), Y6
+	LONG $0x506d62c4; BYTE $0xc6 // VPDPBUSD       Y6, Y2, Y8
+	VBROADCASTSS   144(AX), Y6
+	LONG $0x506d62c4; BYTE $0xce // VPDPBUSD       Y6, Y2, Y9
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y10
+	VMULPS         Y10, Y2, Y10
+	VFMADD231PS    Y3, Y10, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VCVTDQ2PS      Y8, Y6
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VCVTDQ2PS      Y9, Y6
+	VBROADCASTSS   164(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y6, Y2, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   40(AX), Y3
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x506de2c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y3
+	VBROADCASTSS   84(AX), Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VBROADCASTSS   128(AX), Y7
+	VBROADCASTSS   104(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VBROADCASTSS   172(AX), Y8
+	VBROADCASTSS   148(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VPSRLD         $0x02, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x03, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y2, Y2
+	VBROADCASTSS   20(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xd9 // VPDPBUSD       Y9, Y2, Y3
+	VBROADCASTSS   64(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y2, Y6
+	VBROADCASTSS   108(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y2, Y7
+	VBROADCASTSS   152(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x04, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y2, Y2
+	VBROADCASTSS   24(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xd9 // VPDPBUSD       Y9, Y2, Y3
+	VBROADCASTSS   68(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xf1 // VPDPBUSD       Y9, Y2, Y6
+	VBROADCASTSS   112(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y2, Y7
+	VBROADCASTSS   156(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VPSRLD         $0x06, Y4, Y2
+	VANDPS         Y1, Y2, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xd8 // VPDPBUSD       Y0, Y1, Y3
+	VBROADCASTSS   72(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   116(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf8 // VPDPBUSD       Y0, Y1, Y7
+	VBROADCASTSS   160(AX), Y0
+	LONG $0x507562c4; BYTE $0xc0 // VPDPBUSD       Y0, Y1, Y8
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y3, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   120(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   164(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop10
+
+skip9:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel8
+	JMP   done6
+
+skip7:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip11
+
+panel12:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip13
+
+loop14:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+88(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   36(AX), Y3
+	VBROADCASTSS   (AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   80(AX), Y7
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VBROADCASTSS   124(AX), Y8
+	VBROADCASTSS   88(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VPSRLD         $0x02, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSLLD         $0x01, Y0, Y9
+	VANDPS         Y5, Y9, Y9
+	VORPS          Y9, Y2, Y2
+	VBROADCASTSS   4(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xd9 // VPDPBUSD       Y9, Y2, Y3
+	VBROADCASTSS   48(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y2, Y7
+	VBROADCASTSS   92(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VPSRLD         $0x04, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VANDPS         Y5, Y0, Y9
+	VORPS          Y9, Y2, Y2
+	VBROADCASTSS   8(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xd9 // VPDPBUSD       Y9, Y2, Y3
+	VBROADCASTSS   52(AX), Y9
+	LONG $0x506dc2c4; BYTE $0xf9 // VPDPBUSD       Y9, Y2, Y7
+	VBROADCASTSS   96(AX), Y9
+	LONG $0x506d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y2, Y8
+	VPSRLD         $0x06, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y5, Y6, Y6
+	VORPS          Y6, Y2, Y2
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x506de2c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y3
+	VBROADCASTSS   56(AX), Y6
+	LONG $0x506de2c4; BYTE $0xfe // VPDPBUSD       Y6, Y2, Y7
+	VBROADCASTSS   100(AX), Y6
+	LONG $0x506d62c4; BYTE $0xc6 // VPDPBUSD       Y6, Y2, Y8
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y9
+	VMULPS         Y9, Y2, Y9
+	VFMADD231PS    Y3, Y9, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VCVTDQ2PS      Y8, Y6
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y6, Y2, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   40(AX), Y3
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x506de2c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y3
+	VBROADCASTSS   84(AX), Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VBROADCASTSS   128(AX), Y7
+	VBROADCASTSS   104(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x02, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x03, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VBROADCASTSS   20(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xd8 // VPDPBUSD       Y8, Y2, Y3
+	VBROADCASTSS   64(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y2, Y6
+	VBROADCASTSS   108(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x04, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VBROADCASTSS   24(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xd8 // VPDPBUSD       Y8, Y2, Y3
+	VBROADCASTSS   68(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf0 // VPDPBUSD       Y8, Y2, Y6
+	VBROADCASTSS   112(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x06, Y4, Y2
+	VANDPS         Y1, Y2, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xd8 // VPDPBUSD       Y0, Y1, Y3
+	VBROADCASTSS   72(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   116(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf8 // VPDPBUSD       Y0, Y1, Y7
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y3, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   120(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop14
+
+skip13:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel12
+	JMP   done6
+
+skip11:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip15
+
+panel16:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip17
+
+loop18:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+88(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   36(AX), Y3
+	VBROADCASTSS   (AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   80(AX), Y7
+	VBROADCASTSS   44(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x02, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSLLD         $0x01, Y0, Y8
+	VANDPS         Y5, Y8, Y8
+	VORPS          Y8, Y2, Y2
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xd8 // VPDPBUSD       Y8, Y2, Y3
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x04, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VANDPS         Y5, Y0, Y8
+	VORPS          Y8, Y2, Y2
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xd8 // VPDPBUSD       Y8, Y2, Y3
+	VBROADCASTSS   52(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x06, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x01, Y0, Y6
+	VANDPS         Y5, Y6, Y6
+	VORPS          Y6, Y2, Y2
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x506de2c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y3
+	VBROADCASTSS   56(AX), Y6
+	LONG $0x506de2c4; BYTE $0xfe // VPDPBUSD       Y6, Y2, Y7
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y6
+	VCVTDQ2PS      Y3, Y3
+	VBROADCASTSS   32(AX), Y8
+	VMULPS         Y8, Y2, Y8
+	VFMADD231PS    Y3, Y8, Y6
+	VMOVUPS        Y6, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y3
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y6, Y2, Y3
+	VMOVUPS        Y3, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VBROADCASTSS   40(AX), Y3
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x506de2c4; BYTE $0xde // VPDPBUSD       Y6, Y2, Y3
+	VBROADCASTSS   84(AX), Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x02, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x03, Y0, Y7
+	VANDPS         Y5, Y7, Y7
+	VORPS          Y7, Y2, Y2
+	VBROADCASTSS   20(AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   64(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x04, Y0, Y7
+	VANDPS         Y5, Y7, Y7
+	VORPS          Y7, Y2, Y2
+	VBROADCASTSS   24(AX), Y7
+	LONG $0x506de2c4; BYTE $0xdf // VPDPBUSD       Y7, Y2, Y3
+	VBROADCASTSS   68(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x06, Y4, Y2
+	VANDPS         Y1, Y2, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xd8 // VPDPBUSD       Y0, Y1, Y3
+	VBROADCASTSS   72(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y3, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop18
+
+skip17:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel16
+	JMP   done6
+
+skip15:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip19
+
+panel20:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+84(SB), Y2
+	VANDPS         Y2, Y7, Y3
+	VPSLLD         $0x02, Y1, Y4
+	VBROADCASTSS   table<>+88(SB), Y6
+	VANDPS         Y6, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   36(AX), Y4
+	VBROADCASTSS   (AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe0 // VPDPBUSD       Y8, Y3, Y4
+	VPSRLD         $0x02, Y7, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSLLD         $0x01, Y1, Y8
+	VANDPS         Y6, Y8, Y8
+	VORPS          Y8, Y3, Y3
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe0 // VPDPBUSD       Y8, Y3, Y4
+	VPSRLD         $0x04, Y7, Y3
+	VANDPS         Y2, Y3, Y3
+	VANDPS         Y6, Y1, Y8
+	VORPS          Y8, Y3, Y3
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5065c2c4; BYTE $0xe0 // VPDPBUSD       Y8, Y3, Y4
+	VPSRLD         $0x06, Y7, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x01, Y1, Y7
+	VANDPS         Y6, Y7, Y7
+	VORPS          Y7, Y3, Y3
+	VBROADCASTSS   12(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xe7 // VPDPBUSD       Y7, Y3, Y4
+	VMOVUPS        (CX), Y3
+	VCVTDQ2PS      Y4, Y4
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y3, Y3
+	VFMADD231PS    Y4, Y3, Y0
+	VANDPS         Y2, Y5, Y3
+	VPSRLD         $0x02, Y1, Y4
+	VANDPS         Y6, Y4, Y4
+	VORPS          Y4, Y3, Y3
+	VBROADCASTSS   40(AX), Y4
+	VBROADCASTSS   16(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xe7 // VPDPBUSD       Y7, Y3, Y4
+	VPSRLD         $0x02, Y5, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x03, Y1, Y7
+	VANDPS         Y6, Y7, Y7
+	VORPS          Y7, Y3, Y3
+	VBROADCASTSS   20(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xe7 // VPDPBUSD       Y7, Y3, Y4
+	VPSRLD         $0x04, Y5, Y3
+	VANDPS         Y2, Y3, Y3
+	VPSRLD         $0x04, Y1, Y7
+	VANDPS         Y6, Y7, Y7
+	VORPS          Y7, Y3, Y3
+	VBROADCASTSS   24(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xe7 // VPDPBUSD       Y7, Y3, Y4
+	VPSRLD         $0x06, Y5, Y3
+	VANDPS         Y2, Y3, Y2
+	VPSRLD         $0x05, Y1, Y1
+	VANDPS         Y6, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x506de2c4; BYTE $0xe1 // VPDPBUSD       Y1, Y2, Y4
+	VMOVUPS        32(CX), Y1
+	VCVTDQ2PS      Y4, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel20
+	JMP     done6
+
+skip19:
+done6:
+	VZEROUPPER
+	RET
+
+// func uint3x16_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint3x16_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel23:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip24
+
+loop25:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+96, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+84(SB), Y1
+	VANDPS         Y1, Y6, Y2
+	VPSLLD         $0x02, Y0, Y3
+	VBROADCASTSS   table<>+88(SB), Y5
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, (AX)
+	VPSRLD         $0x02, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSLLD         $0x01, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 64(AX)
+	VPSRLD         $0x04, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VANDPS         Y5, Y0, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 128(AX)
+	VPSRLD         $0x06, Y6, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x01, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 192(AX)
+	VMOVUPS        (CX), Y2
+	VMOVUPS        Y2, 512(AX)
+	VANDPS         Y1, Y4, Y2
+	VPSRLD         $0x02, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 256(AX)
+	VPSRLD         $0x02, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x03, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y1, Y2, Y2
+	VPSRLD         $0x04, Y0, Y3
+	VANDPS         Y5, Y3, Y3
+	VORPS          Y3, Y2, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x06, Y4, Y2
+	VANDPS         Y1, Y2, Y1
+	VPSRLD         $0x05, Y0, Y0
+	VANDPS         Y5, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        32(CX), Y0
+	VMOVUPS        Y0, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+12, SI
+	ADDQ           $+12, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop25
+
+skip24:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel23
+	VZEROUPPER
+	RET
+
+// func biased_x16_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
+// Requires: AVX, AVX-VNNI, FMA3
+TEXT ·biased_x16_gemm_AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ x_base+32(FP), AX
+	MOVQ c_base+0(FP), CX
+	MOVQ xStep+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ m+64(FP), BX
+	CMPQ BX, $+4
+	JLT  skip26
+
+loop27:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip28
+
+loop29:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(SI), Y3
+	VBROADCASTSS (SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VBROADCASTSS 80(SI), Y4
+	VBROADCASTSS 80(SI), Y5
+	VBROADCASTSS 44(SI), Y6
+	LONG $0x507de2c4; BYTE $0xe6 // VPDPBUSD     Y6, Y0, Y4
+	LONG $0x5075e2c4; BYTE $0xee // VPDPBUSD     Y6, Y1, Y5
+	VBROADCASTSS 124(SI), Y6
+	VBROADCASTSS 124(SI), Y7
+	VBROADCASTSS 88(SI), Y8
+	LONG $0x507dc2c4; BYTE $0xf0 // VPDPBUSD     Y8, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xf8 // VPDPBUSD     Y8, Y1, Y7
+	VBROADCASTSS 168(SI), Y8
+	VBROADCASTSS 168(SI), Y9
+	VBROADCASTSS 132(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      64(DI), Y0
+	VMOVUPS      96(DI), Y1
+	VBROADCASTSS 4(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 48(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 92(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 136(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      128(DI), Y0
+	VMOVUPS      160(DI), Y1
+	VBROADCASTSS 8(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 52(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 96(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 140(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      192(DI), Y0
+	VMOVUPS      224(DI), Y1
+	VBROADCASTSS 12(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 56(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 100(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 144(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      512(DI), Y0
+	VMOVUPS      544(DI), Y1
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y0, Y11
+	VFMADD231PS  Y2, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y1, Y10
+	VFMADD231PS  Y3, Y10, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y4, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y5, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y6, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y7, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y8, Y3
+	VBROADCASTSS 164(SI), Y4
+	VMULPS       Y4, Y0, Y0
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y9, Y2
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(SI), Y3
+	VBROADCASTSS 16(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VBROADCASTSS 84(SI), Y4
+	VBROADCASTSS 84(SI), Y5
+	VBROADCASTSS 60(SI), Y6
+	LONG $0x507de2c4; BYTE $0xe6 // VPDPBUSD     Y6, Y0, Y4
+	LONG $0x5075e2c4; BYTE $0xee // VPDPBUSD     Y6, Y1, Y5
+	VBROADCASTSS 128(SI), Y6
+	VBROADCASTSS 128(SI), Y7
+	VBROADCASTSS 104(SI), Y8
+	LONG $0x507dc2c4; BYTE $0xf0 // VPDPBUSD     Y8, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xf8 // VPDPBUSD     Y8, Y1, Y7
+	VBROADCASTSS 172(SI), Y8
+	VBROADCASTSS 172(SI), Y9
+	VBROADCASTSS 148(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      320(DI), Y0
+	VMOVUPS      352(DI), Y1
+	VBROADCASTSS 20(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 64(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 108(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 152(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      384(DI), Y0
+	VMOVUPS      416(DI), Y1
+	VBROADCASTSS 24(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 68(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 112(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 156(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      448(DI), Y0
+	VMOVUPS      480(DI), Y1
+	VBROADCASTSS 28(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y0, Y2
+	LONG $0x5075c2c4; BYTE $0xda // VPDPBUSD     Y10, Y1, Y3
+	VBROADCASTSS 72(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y0, Y4
+	LONG $0x5075c2c4; BYTE $0xea // VPDPBUSD     Y10, Y1, Y5
+	VBROADCASTSS 116(SI), Y10
+	LONG $0x507dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y0, Y6
+	LONG $0x5075c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y1, Y7
+	VBROADCASTSS 160(SI), Y10
+	LONG $0x507d42c4; BYTE $0xc2 // VPDPBUSD     Y10, Y0, Y8
+	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
+	VMOVUPS      576(DI), Y0
+	VMOVUPS      608(DI), Y1
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y10
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y11
+	VMULPS       Y11, Y0, Y11
+	VFMADD231PS  Y2, Y11, Y10
+	VMOVUPS      Y10, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 32(SI), Y10
+	VMULPS       Y10, Y1, Y10
+	VFMADD231PS  Y3, Y10, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y4, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y5, Y3
+	VBROADCASTSS 76(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y6, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y2
+	VCVTDQ2PS    Y7, Y3
+	VBROADCASTSS 120(SI), Y4
+	VMULPS       Y4, Y1, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VMOVUPS      Y2, 32(R9)
+	ADDQ         R10, R9
+	VMOVUPS      (R9), Y2
+	VCVTDQ2PS    Y8, Y3
+	VBROADCASTSS 164(SI), Y4
+	VMULPS       Y4, Y0, Y0
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y9, Y2
+	VBROADCASTSS 164(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	ADDQ         DX, SI
+	ADDQ         $+640, DI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop29
+
+skip28:
+	ADDQ  $+176, AX
+	MOVQ  cRow+24(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, CX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop27
+
+skip26:
+	CMPQ BX, $+1
+	JLT  skip30
+
+loop31:
+	MOVQ AX, SI
+	MOVQ b_base+72(FP), DI
+	MOVQ blocks+96(FP), R8
+	CMPQ R8, $+1
+	JLT  skip32
+
+loop33:
+	MOVQ         CX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(SI), Y3
+	VBROADCASTSS (SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      64(DI), Y0
+	VMOVUPS      96(DI), Y1
+	VBROADCASTSS 4(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      128(DI), Y0
+	VMOVUPS      160(DI), Y1
+	VBROADCASTSS 8(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      192(DI), Y0
+	VMOVUPS      224(DI), Y1
+	VBROADCASTSS 12(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      512(DI), Y0
+	VMOVUPS      544(DI), Y1
+	MOVQ         cRow+24(FP), R10
+	SHLQ         $0x02, R10
+	VMOVUPS      (R9), Y4
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 32(SI), Y5
+	VMULPS       Y5, Y0, Y0
+	VFMADD231PS  Y2, Y0, Y4
+	VMOVUPS      Y4, (R9)
+	VMOVUPS      32(R9), Y0
+	VCVTDQ2PS    Y3, Y2
+	VBROADCASTSS 32(SI), Y3
+	VMULPS       Y3, Y1, Y1
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      Y0, 32(R9)
+	ADDQ         R10, R9
+	MOVQ         CX, R9
+	VMOVUPS      256(DI), Y0
+	VMOVUPS      288(DI), Y1
+	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(SI), Y3
+	VBROADCASTSS 16(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      320(DI), Y0
+	VMOVUPS      352(DI), Y1
+	VBROADCASTSS 20(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      384(DI), Y0
+	VMOVUPS      416(DI), Y1
+	VBROADCASTSS 24(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      448(DI), Y0
+	VMOVUPS      480(DI), Y1
+	VBROADCASTSS 28(SI), Y4
+	LONG $0x507de2c4; BYTE $0xd4 // VPDPBUSD     Y4, Y0, Y2
+	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
+	VMOVUPS      576(DI), Y0
+	VMOVUPS      608(DI), Y1
 	MOVQ         cRow+24(FP), R10
 	SHLQ         $0x02, R10
 	VMOVUPS      (R9), Y4
@@ -3836,13 +10526,13 @@ loop58:
 	VMOVUPS      Y0, 32(R9)
 	ADDQ         R10, R9
 	ADDQ         DX, SI
-	ADDQ         $+576, DI
+	ADDQ         $+640, DI
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop58
+	JGE          loop33
 
-skip57:
-	ADDQ  $+40, AX
+skip32:
+	ADDQ  $+44, AX
 	MOVQ  cRow+24(FP), SI
 	SHLQ  $0x02, SI
 	MOVQ  $+1, DI
@@ -3850,8 +10540,2135 @@ skip57:
 	ADDQ  DI, CX
 	ADDQ  $-1, BX
 	CMPQ  BX, $+1
-	JGE   loop56
+	JGE   loop31
 
-skip55:
+skip30:
+	VZEROUPPER
+	RET
+
+// func multiples8x32Offsets_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples8x32Offsets_scales_AVXVNNI(SB), NOSPLIT, $0-80
+panel1:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+19, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+20
+	JLT   skip2
+
+loop3:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	PREFETCHT0     4224(R9)
+	ADDQ           $+160, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y3
+	VPSRLD         $0x10, Y3, Y5
+	VEXTRACTF128   $0x01, Y5, X3
+	VPACKUSDW      X3, X5, X3
+	VCVTPH2PS      X3, Y3
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSRLD         $0x10, Y6, Y6
+	VEXTRACTF128   $0x01, Y6, X5
+	VPACKUSDW      X5, X6, X5
+	VCVTPH2PS      X5, Y5
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSRAD         $0x18, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 224(AX)
+	VPSLLD         $0x18, Y2, Y0
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y3, Y0, Y0
+	VMOVUPS        Y0, 256(AX)
+	VBROADCASTF128 4(BX), Y0
+	VINSERTF128    $0x01, 4(R8), Y0, Y0
+	VBROADCASTF128 4(BX)(DX*1), Y1
+	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	VBROADCASTF128 4(BX)(SI*1), Y4
+	VINSERTF128    $0x01, 4(R8)(SI*1), Y4, Y4
+	VBROADCASTF128 4(BX)(DI*1), Y6
+	VINSERTF128    $0x01, 4(R8)(DI*1), Y6, Y6
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKHPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 288(AX)
+	VPSLLD         $0x10, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 320(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 352(AX)
+	VPSLLD         $0x08, Y2, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 384(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VMOVUPS        Y1, 416(AX)
+	VPSRAD         $0x18, Y2, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y3, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VMOVUPS        Y0, 480(AX)
+	ADDQ           $+512, AX
+	ADDQ           $+20, BX
+	ADDQ           $+20, R8
+	ADDQ           $-20, CX
+	CMPQ           CX, $+20
+	JGE            loop3
+
+skip2:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel1
+	VZEROUPPER
+	RET
+
+// func uint6x16_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·uint6x16_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x05, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x05, Y1, Y1
+	VMOVSS         X1, 40(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func uint6x16_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·uint6x16_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+92(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y10
+	LONG $0x5055c2c4; BYTE $0xfa // VPDPBUSD       Y10, Y5, Y7
+	VBROADCASTSS   80(AX), Y10
+	VBROADCASTSS   44(AX), Y11
+	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
+	VBROADCASTSS   124(AX), Y11
+	VBROADCASTSS   88(AX), Y12
+	LONG $0x505542c4; BYTE $0xdc // VPDPBUSD       Y12, Y5, Y11
+	VBROADCASTSS   168(AX), Y12
+	VBROADCASTSS   132(AX), Y13
+	LONG $0x505542c4; BYTE $0xe5 // VPDPBUSD       Y13, Y5, Y12
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
+	VBROADCASTSS   92(AX), Y8
+	LONG $0x505542c4; BYTE $0xd8 // VPDPBUSD       Y8, Y5, Y11
+	VBROADCASTSS   136(AX), Y8
+	LONG $0x505542c4; BYTE $0xe0 // VPDPBUSD       Y8, Y5, Y12
+	VANDPS         Y3, Y6, Y5
+	VANDPS         Y9, Y2, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   52(AX), Y8
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
+	VBROADCASTSS   96(AX), Y8
+	LONG $0x505542c4; BYTE $0xd8 // VPDPBUSD       Y8, Y5, Y11
+	VBROADCASTSS   140(AX), Y8
+	LONG $0x505542c4; BYTE $0xe0 // VPDPBUSD       Y8, Y5, Y12
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y5, Y5
+	VBROADCASTSS   12(AX), Y2
+	LONG $0x5055e2c4; BYTE $0xfa // VPDPBUSD       Y2, Y5, Y7
+	VBROADCASTSS   56(AX), Y2
+	LONG $0x505562c4; BYTE $0xd2 // VPDPBUSD       Y2, Y5, Y10
+	VBROADCASTSS   100(AX), Y2
+	LONG $0x505562c4; BYTE $0xda // VPDPBUSD       Y2, Y5, Y11
+	VBROADCASTSS   144(AX), Y2
+	LONG $0x505562c4; BYTE $0xe2 // VPDPBUSD       Y2, Y5, Y12
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y10, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y11, Y6
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y12, Y6
+	VBROADCASTSS   164(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y6, Y2, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VBROADCASTSS   40(AX), Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x506de2c4; BYTE $0xee // VPDPBUSD       Y6, Y2, Y5
+	VBROADCASTSS   84(AX), Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VBROADCASTSS   128(AX), Y7
+	VBROADCASTSS   104(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VBROADCASTSS   172(AX), Y8
+	VBROADCASTSS   148(AX), Y10
+	LONG $0x506d42c4; BYTE $0xc2 // VPDPBUSD       Y10, Y2, Y8
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSLLD         $0x02, Y0, Y4
+	VANDPS         Y9, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506de2c4; BYTE $0xec // VPDPBUSD       Y4, Y2, Y5
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506de2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y2, Y6
+	VBROADCASTSS   108(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   152(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VANDPS         Y3, Y1, Y2
+	VANDPS         Y9, Y0, Y4
+	VORPS          Y4, Y2, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506de2c4; BYTE $0xec // VPDPBUSD       Y4, Y2, Y5
+	VBROADCASTSS   68(AX), Y4
+	LONG $0x506de2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y2, Y6
+	VBROADCASTSS   112(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   156(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xe8 // VPDPBUSD       Y0, Y1, Y5
+	VBROADCASTSS   72(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   116(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf8 // VPDPBUSD       Y0, Y1, Y7
+	VBROADCASTSS   160(AX), Y0
+	LONG $0x507562c4; BYTE $0xc0 // VPDPBUSD       Y0, Y1, Y8
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y5, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   120(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   164(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+92(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y10
+	LONG $0x5055c2c4; BYTE $0xfa // VPDPBUSD       Y10, Y5, Y7
+	VBROADCASTSS   80(AX), Y10
+	VBROADCASTSS   44(AX), Y11
+	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
+	VBROADCASTSS   124(AX), Y11
+	VBROADCASTSS   88(AX), Y12
+	LONG $0x505542c4; BYTE $0xdc // VPDPBUSD       Y12, Y5, Y11
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
+	VBROADCASTSS   92(AX), Y8
+	LONG $0x505542c4; BYTE $0xd8 // VPDPBUSD       Y8, Y5, Y11
+	VANDPS         Y3, Y6, Y5
+	VANDPS         Y9, Y2, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   52(AX), Y8
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
+	VBROADCASTSS   96(AX), Y8
+	LONG $0x505542c4; BYTE $0xd8 // VPDPBUSD       Y8, Y5, Y11
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y5, Y5
+	VBROADCASTSS   12(AX), Y2
+	LONG $0x5055e2c4; BYTE $0xfa // VPDPBUSD       Y2, Y5, Y7
+	VBROADCASTSS   56(AX), Y2
+	LONG $0x505562c4; BYTE $0xd2 // VPDPBUSD       Y2, Y5, Y10
+	VBROADCASTSS   100(AX), Y2
+	LONG $0x505562c4; BYTE $0xda // VPDPBUSD       Y2, Y5, Y11
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y10, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y11, Y6
+	VBROADCASTSS   120(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y6, Y2, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VBROADCASTSS   40(AX), Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x506de2c4; BYTE $0xee // VPDPBUSD       Y6, Y2, Y5
+	VBROADCASTSS   84(AX), Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VBROADCASTSS   128(AX), Y7
+	VBROADCASTSS   104(AX), Y8
+	LONG $0x506dc2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y2, Y7
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSLLD         $0x02, Y0, Y4
+	VANDPS         Y9, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506de2c4; BYTE $0xec // VPDPBUSD       Y4, Y2, Y5
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506de2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y2, Y6
+	VBROADCASTSS   108(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VANDPS         Y3, Y1, Y2
+	VANDPS         Y9, Y0, Y4
+	VORPS          Y4, Y2, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506de2c4; BYTE $0xec // VPDPBUSD       Y4, Y2, Y5
+	VBROADCASTSS   68(AX), Y4
+	LONG $0x506de2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y2, Y6
+	VBROADCASTSS   112(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xe8 // VPDPBUSD       Y0, Y1, Y5
+	VBROADCASTSS   72(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VBROADCASTSS   116(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf8 // VPDPBUSD       Y0, Y1, Y7
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y5, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   120(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+92(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y10
+	LONG $0x5055c2c4; BYTE $0xfa // VPDPBUSD       Y10, Y5, Y7
+	VBROADCASTSS   80(AX), Y10
+	VBROADCASTSS   44(AX), Y11
+	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x02, Y2, Y8
+	VANDPS         Y9, Y8, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   4(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   48(AX), Y8
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
+	VANDPS         Y3, Y6, Y5
+	VANDPS         Y9, Y2, Y8
+	VORPS          Y8, Y5, Y5
+	VBROADCASTSS   8(AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   52(AX), Y8
+	LONG $0x505542c4; BYTE $0xd0 // VPDPBUSD       Y8, Y5, Y10
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y5, Y5
+	VBROADCASTSS   12(AX), Y2
+	LONG $0x5055e2c4; BYTE $0xfa // VPDPBUSD       Y2, Y5, Y7
+	VBROADCASTSS   56(AX), Y2
+	LONG $0x505562c4; BYTE $0xd2 // VPDPBUSD       Y2, Y5, Y10
+	VMOVUPS        (CX), Y2
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y7, Y6
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y2, Y7
+	VFMADD231PS    Y6, Y7, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y5
+	VCVTDQ2PS      Y10, Y6
+	VBROADCASTSS   76(AX), Y7
+	VMULPS         Y7, Y2, Y2
+	VFMADD231PS    Y6, Y2, Y5
+	VMOVUPS        Y5, (R11)
+	ADDQ           R12, R11
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VBROADCASTSS   40(AX), Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x506de2c4; BYTE $0xee // VPDPBUSD       Y6, Y2, Y5
+	VBROADCASTSS   84(AX), Y6
+	VBROADCASTSS   60(AX), Y7
+	LONG $0x506de2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y2, Y6
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSLLD         $0x02, Y0, Y4
+	VANDPS         Y9, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506de2c4; BYTE $0xec // VPDPBUSD       Y4, Y2, Y5
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506de2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y2, Y6
+	VANDPS         Y3, Y1, Y2
+	VANDPS         Y9, Y0, Y4
+	VORPS          Y4, Y2, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506de2c4; BYTE $0xec // VPDPBUSD       Y4, Y2, Y5
+	VBROADCASTSS   68(AX), Y4
+	LONG $0x506de2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y2, Y6
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VBROADCASTSS   28(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xe8 // VPDPBUSD       Y0, Y1, Y5
+	VBROADCASTSS   72(AX), Y0
+	LONG $0x5075e2c4; BYTE $0xf0 // VPDPBUSD       Y0, Y1, Y6
+	VMOVUPS        32(CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y5, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   76(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y1
+	VINSERTF128    $0x01, 8(R9), Y1, Y1
+	VBROADCASTF128 8(SI)(BX*1), Y2
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y2, Y2
+	VBROADCASTF128 8(SI)(DI*1), Y3
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y3, Y3
+	VBROADCASTF128 8(SI)(R8*1), Y4
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y4, Y4
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTF128 (SI), Y2
+	VINSERTF128    $0x01, (R9), Y2, Y2
+	VBROADCASTF128 (SI)(BX*1), Y4
+	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	VBROADCASTF128 (SI)(DI*1), Y5
+	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
+	VBROADCASTF128 (SI)(R8*1), Y6
+	VINSERTF128    $0x01, (R9)(R8*1), Y6, Y6
+	VUNPCKLPS      Y4, Y2, Y7
+	VUNPCKLPS      Y6, Y5, Y8
+	VUNPCKLPD      Y8, Y7, Y9
+	VUNPCKHPD      Y8, Y7, Y7
+	VUNPCKHPS      Y4, Y2, Y2
+	VUNPCKHPS      Y6, Y5, Y4
+	VUNPCKLPD      Y4, Y2, Y5
+	VUNPCKHPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y9, Y6
+	VPSLLD         $0x04, Y3, Y8
+	VBROADCASTSS   table<>+92(SB), Y10
+	VANDPS         Y10, Y8, Y8
+	VORPS          Y8, Y6, Y6
+	VBROADCASTSS   36(AX), Y8
+	VBROADCASTSS   (AX), Y11
+	LONG $0x504d42c4; BYTE $0xc3 // VPDPBUSD       Y11, Y6, Y8
+	VPSRLD         $0x04, Y9, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSLLD         $0x02, Y3, Y9
+	VANDPS         Y10, Y9, Y9
+	VORPS          Y9, Y6, Y6
+	VBROADCASTSS   4(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VANDPS         Y4, Y7, Y6
+	VANDPS         Y10, Y3, Y9
+	VORPS          Y9, Y6, Y6
+	VBROADCASTSS   8(AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSRLD         $0x02, Y3, Y3
+	VANDPS         Y10, Y3, Y3
+	VORPS          Y3, Y6, Y6
+	VBROADCASTSS   12(AX), Y3
+	LONG $0x504d62c4; BYTE $0xc3 // VPDPBUSD       Y3, Y6, Y8
+	VMOVUPS        (CX), Y3
+	VCVTDQ2PS      Y8, Y6
+	VBROADCASTSS   32(AX), Y7
+	VMULPS         Y7, Y3, Y3
+	VFMADD231PS    Y6, Y3, Y0
+	VANDPS         Y4, Y5, Y3
+	VPSLLD         $0x04, Y1, Y6
+	VANDPS         Y10, Y6, Y6
+	VORPS          Y6, Y3, Y3
+	VBROADCASTSS   40(AX), Y6
+	VBROADCASTSS   16(AX), Y7
+	LONG $0x5065e2c4; BYTE $0xf7 // VPDPBUSD       Y7, Y3, Y6
+	VPSRLD         $0x04, Y5, Y3
+	VANDPS         Y4, Y3, Y3
+	VPSLLD         $0x02, Y1, Y5
+	VANDPS         Y10, Y5, Y5
+	VORPS          Y5, Y3, Y3
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y3, Y6
+	VANDPS         Y4, Y2, Y3
+	VANDPS         Y10, Y1, Y5
+	VORPS          Y5, Y3, Y3
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x5065e2c4; BYTE $0xf5 // VPDPBUSD       Y5, Y3, Y6
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y4, Y2, Y2
+	VPSRLD         $0x02, Y1, Y1
+	VANDPS         Y10, Y1, Y1
+	VORPS          Y1, Y2, Y2
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x506de2c4; BYTE $0xf1 // VPDPBUSD       Y1, Y2, Y6
+	VMOVUPS        32(CX), Y1
+	VCVTDQ2PS      Y6, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+64, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func uint6x16_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·uint6x16_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	PREFETCHT0     2176(R10)
+	ADDQ           $+192, R10
+	VBROADCASTF128 8(SI), Y0
+	VINSERTF128    $0x01, 8(R9), Y0, Y0
+	VBROADCASTF128 8(SI)(BX*1), Y1
+	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	VBROADCASTF128 8(SI)(DI*1), Y2
+	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
+	VBROADCASTF128 8(SI)(R8*1), Y3
+	VINSERTF128    $0x01, 8(R9)(R8*1), Y3, Y3
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y3
+	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	VBROADCASTF128 (SI)(DI*1), Y4
+	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
+	VBROADCASTF128 (SI)(R8*1), Y5
+	VINSERTF128    $0x01, (R9)(R8*1), Y5, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKLPS      Y5, Y4, Y7
+	VUNPCKLPD      Y7, Y6, Y8
+	VUNPCKHPD      Y7, Y6, Y6
+	VUNPCKHPS      Y3, Y1, Y1
+	VUNPCKHPS      Y5, Y4, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y8, Y5
+	VPSLLD         $0x04, Y2, Y7
+	VBROADCASTSS   table<>+92(SB), Y9
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VMOVUPS        Y5, (AX)
+	VPSRLD         $0x04, Y8, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSLLD         $0x02, Y2, Y7
+	VANDPS         Y9, Y7, Y7
+	VORPS          Y7, Y5, Y5
+	VMOVUPS        Y5, 64(AX)
+	VANDPS         Y3, Y6, Y5
+	VANDPS         Y9, Y2, Y7
+	VORPS          Y7, Y5, Y5
+	VMOVUPS        Y5, 128(AX)
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSRLD         $0x02, Y2, Y2
+	VANDPS         Y9, Y2, Y2
+	VORPS          Y2, Y5, Y5
+	VMOVUPS        Y5, 192(AX)
+	VMOVUPS        (CX), Y2
+	VMOVUPS        Y2, 512(AX)
+	VANDPS         Y3, Y4, Y2
+	VPSLLD         $0x04, Y0, Y5
+	VANDPS         Y9, Y5, Y5
+	VORPS          Y5, Y2, Y2
+	VMOVUPS        Y2, 256(AX)
+	VPSRLD         $0x04, Y4, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSLLD         $0x02, Y0, Y4
+	VANDPS         Y9, Y4, Y4
+	VORPS          Y4, Y2, Y2
+	VMOVUPS        Y2, 320(AX)
+	VANDPS         Y3, Y1, Y2
+	VANDPS         Y9, Y0, Y4
+	VORPS          Y4, Y2, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y3, Y1, Y1
+	VPSRLD         $0x02, Y0, Y0
+	VANDPS         Y9, Y0, Y0
+	VORPS          Y0, Y1, Y1
+	VMOVUPS        Y1, 448(AX)
+	VMOVUPS        32(CX), Y0
+	VMOVUPS        Y0, 576(AX)
+	ADDQ           $+64, CX
+	ADDQ           $+640, AX
+	ADDQ           $+24, SI
+	ADDQ           $+24, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func levels4x32_layOut_AVXVNNI(dst []uint32, step int, fields []byte, scales []byte, blocks int, order []byte)
+// Requires: AVX, AVX2
+TEXT ·levels4x32_layOut_AVXVNNI(SB), NOSPLIT, $0-112
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           step+24(FP), CX
+	SHLQ           $0x02, CX
+	MOVQ           fields_base+32(FP), DX
+	MOVQ           scales_base+56(FP), BX
+	MOVQ           order_base+88(FP), SI
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (SI), Y0, Y0
+	MOVQ           blocks+80(FP), SI
+	CMPQ           SI, $+1
+	JLT            skip1
+
+loop2:
+	VBROADCASTF128 (DX), Y1
+	VINSERTF128    $0x01, (DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, (AX)
+	VBROADCASTF128 16(DX), Y1
+	VINSERTF128    $0x01, 16(DX), Y1, Y1
+	VPSHUFB        Y0, Y1, Y1
+	VMOVUPS        X1, 16(AX)
+	VPBROADCASTW   (BX), Y1
+	VPSLLD         $0x10, Y1, Y1
+	VMOVSS         X1, 32(AX)
+	VXORPS         Y1, Y1, Y1
+	VPMOVSXBD      (DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      8(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      16(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPMOVSXBD      24(DX), Y2
+	VPSUBD         Y2, Y1, Y1
+	VPERM2F128     $0x01, Y1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0x4e, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPERMILPS      $0xb1, Y1, Y2
+	VPADDD         Y2, Y1, Y1
+	VPSLLD         $0x07, Y1, Y1
+	VMOVSS         X1, 36(AX)
+	ADDQ           CX, AX
+	ADDQ           $+32, DX
+	ADDQ           $+2, BX
+	ADDQ           $-1, SI
+	CMPQ           SI, $+1
+	JGE            loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func levels4x32_dots_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, AVX-VNNI, FMA3, MMX+
+TEXT ·levels4x32_dots_AVXVNNI(SB), NOSPLIT, $0-144
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+4
+	JLT  skip4
+
+panel5:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip6
+
+loop7:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+96(SB), Y1
+	VBROADCASTSS   table<>+100(SB), Y3
+	VUNPCKLPS      Y3, Y1, Y1
+	VBROADCASTSS   table<>+104(SB), Y3
+	VBROADCASTSS   table<>+108(SB), Y5
+	VUNPCKLPS      Y5, Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y6, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   76(AX), Y8
+	VBROADCASTSS   40(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VBROADCASTSS   116(AX), Y9
+	VBROADCASTSS   80(AX), Y10
+	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	VBROADCASTSS   156(AX), Y10
+	VBROADCASTSS   120(AX), Y11
+	LONG $0x505542c4; BYTE $0xd3 // VPDPBUSD       Y11, Y5, Y10
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VBROADCASTSS   124(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VANDPS         Y3, Y4, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VBROADCASTSS   128(AX), Y6
+	LONG $0x505562c4; BYTE $0xd6 // VPDPBUSD       Y6, Y5, Y10
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   132(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VANDPS         Y3, Y2, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VBROADCASTSS   136(AX), Y5
+	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506d62c4; BYTE $0xcc // VPDPBUSD       Y4, Y2, Y9
+	VBROADCASTSS   140(AX), Y4
+	LONG $0x506d62c4; BYTE $0xd4 // VPDPBUSD       Y4, Y2, Y10
+	VANDPS         Y3, Y0, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VBROADCASTSS   104(AX), Y4
+	LONG $0x506d62c4; BYTE $0xcc // VPDPBUSD       Y4, Y2, Y9
+	VBROADCASTSS   144(AX), Y4
+	LONG $0x506d62c4; BYTE $0xd4 // VPDPBUSD       Y4, Y2, Y10
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y3, Y0, Y0
+	VPSHUFB        Y0, Y1, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VBROADCASTSS   148(AX), Y1
+	LONG $0x507d62c4; BYTE $0xd1 // VPDPBUSD       Y1, Y0, Y10
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y10, Y2
+	VBROADCASTSS   152(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop7
+
+skip6:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel5
+	JMP   done3
+
+skip4:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+3
+	JLT  skip8
+
+panel9:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip10
+
+loop11:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+96(SB), Y1
+	VBROADCASTSS   table<>+100(SB), Y3
+	VUNPCKLPS      Y3, Y1, Y1
+	VBROADCASTSS   table<>+104(SB), Y3
+	VBROADCASTSS   table<>+108(SB), Y5
+	VUNPCKLPS      Y5, Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y6, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   76(AX), Y8
+	VBROADCASTSS   40(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VBROADCASTSS   116(AX), Y9
+	VBROADCASTSS   80(AX), Y10
+	LONG $0x505542c4; BYTE $0xca // VPDPBUSD       Y10, Y5, Y9
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   84(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VANDPS         Y3, Y4, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VBROADCASTSS   88(AX), Y6
+	LONG $0x505562c4; BYTE $0xce // VPDPBUSD       Y6, Y5, Y9
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VBROADCASTSS   92(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VANDPS         Y3, Y2, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VBROADCASTSS   96(AX), Y5
+	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VBROADCASTSS   100(AX), Y4
+	LONG $0x506d62c4; BYTE $0xcc // VPDPBUSD       Y4, Y2, Y9
+	VANDPS         Y3, Y0, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VBROADCASTSS   104(AX), Y4
+	LONG $0x506d62c4; BYTE $0xcc // VPDPBUSD       Y4, Y2, Y9
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y3, Y0, Y0
+	VPSHUFB        Y0, Y1, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VBROADCASTSS   108(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc9 // VPDPBUSD       Y1, Y0, Y9
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y9, Y2
+	VBROADCASTSS   112(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop11
+
+skip10:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel9
+	JMP   done3
+
+skip8:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+2
+	JLT  skip12
+
+panel13:
+	MOVQ  x_base+32(FP), AX
+	MOVQ  factors_base+120(FP), CX
+	MOVQ  blocks+112(FP), DX
+	MOVQ  row+96(FP), BX
+	MOVQ  fields_base+72(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip14
+
+loop15:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+96(SB), Y1
+	VBROADCASTSS   table<>+100(SB), Y3
+	VUNPCKLPS      Y3, Y1, Y1
+	VBROADCASTSS   table<>+104(SB), Y3
+	VBROADCASTSS   table<>+108(SB), Y5
+	VUNPCKLPS      Y5, Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y6, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   36(AX), Y7
+	VBROADCASTSS   (AX), Y8
+	LONG $0x5055c2c4; BYTE $0xf8 // VPDPBUSD       Y8, Y5, Y7
+	VBROADCASTSS   76(AX), Y8
+	VBROADCASTSS   40(AX), Y9
+	LONG $0x505542c4; BYTE $0xc1 // VPDPBUSD       Y9, Y5, Y8
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   4(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   44(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VANDPS         Y3, Y4, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VBROADCASTSS   8(AX), Y6
+	LONG $0x5055e2c4; BYTE $0xfe // VPDPBUSD       Y6, Y5, Y7
+	VBROADCASTSS   48(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VBROADCASTSS   12(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   52(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VANDPS         Y3, Y2, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VBROADCASTSS   16(AX), Y5
+	LONG $0x505de2c4; BYTE $0xfd // VPDPBUSD       Y5, Y4, Y7
+	VBROADCASTSS   56(AX), Y5
+	LONG $0x505d62c4; BYTE $0xc5 // VPDPBUSD       Y5, Y4, Y8
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VBROADCASTSS   20(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   60(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VANDPS         Y3, Y0, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VBROADCASTSS   24(AX), Y4
+	LONG $0x506de2c4; BYTE $0xfc // VPDPBUSD       Y4, Y2, Y7
+	VBROADCASTSS   64(AX), Y4
+	LONG $0x506d62c4; BYTE $0xc4 // VPDPBUSD       Y4, Y2, Y8
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y3, Y0, Y0
+	VPSHUFB        Y0, Y1, Y0
+	VBROADCASTSS   28(AX), Y1
+	LONG $0x507de2c4; BYTE $0xf9 // VPDPBUSD       Y1, Y0, Y7
+	VBROADCASTSS   68(AX), Y1
+	LONG $0x507d62c4; BYTE $0xc1 // VPDPBUSD       Y1, Y0, Y8
+	VMOVUPS        (CX), Y0
+	MOVQ           c_base+0(FP), R11
+	MOVQ           cRow+24(FP), R12
+	SHLQ           $0x02, R12
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y7, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y0, Y3
+	VFMADD231PS    Y2, Y3, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	VMOVUPS        (R11), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   72(AX), Y3
+	VMULPS         Y3, Y0, Y0
+	VFMADD231PS    Y2, Y0, Y1
+	VMOVUPS        Y1, (R11)
+	ADDQ           R12, R11
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop15
+
+skip14:
+	MOVQ  CX, factors_base+120(FP)
+	MOVQ  $+32, AX
+	MOVQ  c_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, c_base+0(FP)
+	MOVQ  row+96(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+72(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+72(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+104(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+104(FP)
+	CMPQ  AX, $+0
+	JGT   panel13
+	JMP   done3
+
+skip12:
+	MOVQ m+64(FP), AX
+	CMPQ AX, $+1
+	JLT  skip16
+
+panel17:
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	MOVQ    x_base+32(FP), AX
+	MOVQ    factors_base+120(FP), CX
+	MOVQ    blocks+112(FP), DX
+	MOVQ    row+96(FP), BX
+	MOVQ    fields_base+72(FP), SI
+	LEAQ    (BX)(BX*1), DI
+	LEAQ    (DI)(BX*1), R8
+	LEAQ    (SI)(DI*1), R9
+	ADDQ    DI, R9
+	MOVQ    $+8, R10
+	IMULQ   BX, R10
+	ADDQ    SI, R10
+	CMPQ    DX, $+1
+	JLT     skip18
+
+loop19:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y1
+	VINSERTF128    $0x01, (R9), Y1, Y1
+	VBROADCASTF128 (SI)(BX*1), Y2
+	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	VBROADCASTF128 (SI)(DI*1), Y3
+	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
+	VBROADCASTF128 (SI)(R8*1), Y4
+	VINSERTF128    $0x01, (R9)(R8*1), Y4, Y4
+	VUNPCKLPS      Y2, Y1, Y5
+	VUNPCKLPS      Y4, Y3, Y6
+	VUNPCKLPD      Y6, Y5, Y7
+	VUNPCKHPD      Y6, Y5, Y5
+	VUNPCKHPS      Y2, Y1, Y1
+	VUNPCKHPS      Y4, Y3, Y2
+	VUNPCKLPD      Y2, Y1, Y3
+	VUNPCKHPD      Y2, Y1, Y1
+	VBROADCASTSS   table<>+96(SB), Y2
+	VBROADCASTSS   table<>+100(SB), Y4
+	VUNPCKLPS      Y4, Y2, Y2
+	VBROADCASTSS   table<>+104(SB), Y4
+	VBROADCASTSS   table<>+108(SB), Y6
+	VUNPCKLPS      Y6, Y4, Y4
+	VUNPCKLPD      Y4, Y2, Y2
+	VBROADCASTSS   table<>+76(SB), Y4
+	VANDPS         Y4, Y7, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VBROADCASTSS   36(AX), Y8
+	VBROADCASTSS   (AX), Y9
+	LONG $0x504d42c4; BYTE $0xc1 // VPDPBUSD       Y9, Y6, Y8
+	VPSRLD         $0x04, Y7, Y6
+	VANDPS         Y4, Y6, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VBROADCASTSS   4(AX), Y7
+	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
+	VANDPS         Y4, Y5, Y6
+	VPSHUFB        Y6, Y2, Y6
+	VBROADCASTSS   8(AX), Y7
+	LONG $0x504d62c4; BYTE $0xc7 // VPDPBUSD       Y7, Y6, Y8
+	VPSRLD         $0x04, Y5, Y5
+	VANDPS         Y4, Y5, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VBROADCASTSS   12(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VANDPS         Y4, Y3, Y5
+	VPSHUFB        Y5, Y2, Y5
+	VBROADCASTSS   16(AX), Y6
+	LONG $0x505562c4; BYTE $0xc6 // VPDPBUSD       Y6, Y5, Y8
+	VPSRLD         $0x04, Y3, Y3
+	VANDPS         Y4, Y3, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VBROADCASTSS   20(AX), Y5
+	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
+	VANDPS         Y4, Y1, Y3
+	VPSHUFB        Y3, Y2, Y3
+	VBROADCASTSS   24(AX), Y5
+	LONG $0x506562c4; BYTE $0xc5 // VPDPBUSD       Y5, Y3, Y8
+	VPSRLD         $0x04, Y1, Y1
+	VANDPS         Y4, Y1, Y1
+	VPSHUFB        Y1, Y2, Y1
+	VBROADCASTSS   28(AX), Y2
+	LONG $0x507562c4; BYTE $0xc2 // VPDPBUSD       Y2, Y1, Y8
+	VMOVUPS        (CX), Y1
+	VCVTDQ2PS      Y8, Y2
+	VBROADCASTSS   32(AX), Y3
+	VMULPS         Y3, Y1, Y1
+	VFMADD231PS    Y2, Y1, Y0
+	ADDQ           $+32, CX
+	MOVQ           xStep+56(FP), R11
+	SHLQ           $0x02, R11
+	ADDQ           R11, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop19
+
+skip18:
+	MOVQ    CX, factors_base+120(FP)
+	MOVQ    c_base+0(FP), AX
+	MOVQ    cRow+24(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Y0, (AX)
+	ADDQ    CX, AX
+	MOVQ    $+32, AX
+	MOVQ    c_base+0(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, c_base+0(FP)
+	MOVQ    row+96(FP), AX
+	MOVQ    $+8, CX
+	IMULQ   AX, CX
+	MOVQ    fields_base+72(FP), AX
+	ADDQ    AX, CX
+	MOVQ    CX, fields_base+72(FP)
+	MOVQ    $-8, AX
+	MOVQ    n+104(FP), CX
+	ADDQ    CX, AX
+	MOVQ    AX, n+104(FP)
+	CMPQ    AX, $+0
+	JGT     panel17
+	JMP     done3
+
+skip16:
+done3:
+	VZEROUPPER
+	RET
+
+// func levels4x32_pack_AVXVNNI(dst []float32, fields []byte, row int, n int, blocks int, factors []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·levels4x32_pack_AVXVNNI(SB), NOSPLIT, $0-96
+panel20:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  factors_base+72(FP), CX
+	MOVQ  blocks+64(FP), DX
+	MOVQ  row+48(FP), BX
+	MOVQ  fields_base+24(FP), SI
+	LEAQ  (BX)(BX*1), DI
+	LEAQ  (DI)(BX*1), R8
+	LEAQ  (SI)(DI*1), R9
+	ADDQ  DI, R9
+	MOVQ  $+8, R10
+	IMULQ BX, R10
+	ADDQ  SI, R10
+	CMPQ  DX, $+1
+	JLT   skip21
+
+loop22:
+	PREFETCHT0     2048(R10)
+	PREFETCHT0     2112(R10)
+	ADDQ           $+128, R10
+	VBROADCASTF128 (SI), Y0
+	VINSERTF128    $0x01, (R9), Y0, Y0
+	VBROADCASTF128 (SI)(BX*1), Y1
+	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	VBROADCASTF128 (SI)(DI*1), Y2
+	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
+	VBROADCASTF128 (SI)(R8*1), Y3
+	VINSERTF128    $0x01, (R9)(R8*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTSS   table<>+96(SB), Y1
+	VBROADCASTSS   table<>+100(SB), Y3
+	VUNPCKLPS      Y3, Y1, Y1
+	VBROADCASTSS   table<>+104(SB), Y3
+	VBROADCASTSS   table<>+108(SB), Y5
+	VUNPCKLPS      Y5, Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y1
+	VBROADCASTSS   table<>+76(SB), Y3
+	VANDPS         Y3, Y6, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VMOVUPS        Y5, (AX)
+	VPSRLD         $0x04, Y6, Y5
+	VANDPS         Y3, Y5, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VMOVUPS        Y5, 64(AX)
+	VANDPS         Y3, Y4, Y5
+	VPSHUFB        Y5, Y1, Y5
+	VMOVUPS        Y5, 128(AX)
+	VPSRLD         $0x04, Y4, Y4
+	VANDPS         Y3, Y4, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VMOVUPS        Y4, 192(AX)
+	VANDPS         Y3, Y2, Y4
+	VPSHUFB        Y4, Y1, Y4
+	VMOVUPS        Y4, 256(AX)
+	VPSRLD         $0x04, Y2, Y2
+	VANDPS         Y3, Y2, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VMOVUPS        Y2, 320(AX)
+	VANDPS         Y3, Y0, Y2
+	VPSHUFB        Y2, Y1, Y2
+	VMOVUPS        Y2, 384(AX)
+	VPSRLD         $0x04, Y0, Y0
+	VANDPS         Y3, Y0, Y0
+	VPSHUFB        Y0, Y1, Y0
+	VMOVUPS        Y0, 448(AX)
+	VMOVUPS        (CX), Y0
+	VMOVUPS        Y0, 512(AX)
+	ADDQ           $+32, CX
+	ADDQ           $+576, AX
+	ADDQ           $+16, SI
+	ADDQ           $+16, R9
+	ADDQ           $-1, DX
+	CMPQ           DX, $+1
+	JGE            loop22
+
+skip21:
+	MOVQ  CX, factors_base+72(FP)
+	MOVQ  $+32, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+48(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  fields_base+24(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, fields_base+24(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+56(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+56(FP)
+	CMPQ  AX, $+0
+	JGT   panel20
+	VZEROUPPER
+	RET
+
+// func multiples8x32_scales_AVXVNNI(dst []float32, dstPanel int, scales []byte, row int, n int, length int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·multiples8x32_scales_AVXVNNI(SB), NOSPLIT, $0-80
+panel1:
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  length+72(FP), CX
+	ADDQ  $+11, CX
+	MOVQ  row+56(FP), DX
+	MOVQ  scales_base+32(FP), BX
+	LEAQ  (DX)(DX*1), SI
+	LEAQ  (SI)(DX*1), DI
+	LEAQ  (BX)(SI*1), R8
+	ADDQ  SI, R8
+	MOVQ  $+8, R9
+	IMULQ DX, R9
+	ADDQ  BX, R9
+	CMPQ  CX, $+12
+	JLT   skip2
+
+loop3:
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	ADDQ           $+96, R9
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, (R8), Y0, Y0
+	VBROADCASTF128 (BX)(DX*1), Y1
+	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	VBROADCASTF128 (BX)(SI*1), Y2
+	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	VBROADCASTF128 (BX)(DI*1), Y3
+	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS      Y1, Y0, Y4
+	VUNPCKLPS      Y3, Y2, Y5
+	VUNPCKLPD      Y5, Y4, Y6
+	VUNPCKHPD      Y5, Y4, Y4
+	VUNPCKHPS      Y1, Y0, Y0
+	VUNPCKHPS      Y3, Y2, Y1
+	VUNPCKLPD      Y1, Y0, Y0
+	VPSLLD         $0x18, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VPSLLD         $0x10, Y6, Y2
+	VPSRLD         $0x10, Y2, Y3
+	VEXTRACTF128   $0x01, Y3, X2
+	VPACKUSDW      X2, X3, X2
+	VCVTPH2PS      X2, Y2
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, (AX)
+	VPSLLD         $0x10, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 32(AX)
+	VPSLLD         $0x08, Y4, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 64(AX)
+	VPSRAD         $0x18, Y4, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 96(AX)
+	VPSLLD         $0x18, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 128(AX)
+	VPSLLD         $0x10, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 160(AX)
+	VPSLLD         $0x08, Y0, Y1
+	VPSRAD         $0x18, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y2, Y1, Y1
+	VMOVUPS        Y1, 192(AX)
+	VPSRAD         $0x18, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y2, Y0, Y0
+	VMOVUPS        Y0, 224(AX)
+	ADDQ           $+256, AX
+	ADDQ           $+12, BX
+	ADDQ           $+12, R8
+	ADDQ           $-12, CX
+	CMPQ           CX, $+12
+	JGE            loop3
+
+skip2:
+	MOVQ  dstPanel+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  dst_base+0(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, dst_base+0(FP)
+	MOVQ  row+56(FP), AX
+	MOVQ  $+8, CX
+	IMULQ AX, CX
+	MOVQ  scales_base+32(FP), AX
+	ADDQ  AX, CX
+	MOVQ  CX, scales_base+32(FP)
+	MOVQ  $-8, AX
+	MOVQ  n+64(FP), CX
+	ADDQ  CX, AX
+	MOVQ  AX, n+64(FP)
+	CMPQ  AX, $+0
+	JGT   panel1
 	VZEROUPPER
 	RET

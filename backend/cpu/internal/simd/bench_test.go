@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/reprise/reprise/graph/quant"
 )
 
 func ramp(n int) []float32 { return tabulate(n, func(i int) float32 { return float32(i%97+1) / 32 }) }
@@ -57,7 +59,7 @@ func BenchmarkMatrixVector(b *testing.B) {
 	benchmarkWeights[Float16](b, "float16", 2)
 	for _, bits := range []int{8, 4} {
 		const k, n = 576, 1 << 18
-		w := Quantized{bits, bytes.Repeat([]byte{0x5a}, n*k*bits/8), slices.Repeat([]BFloat16{0x3f80}, n*k/BlockSize)}
+		w := Quantized{quant.ByID(bits), bytes.Repeat([]byte{0x5a}, n*k*bits/8), slices.Repeat([]byte{0x80, 0x3f}, n*k/BlockSize)}
 		x, dst := ramp(4*k), ramp(4*n)
 		for _, m := range []int{1, 4} {
 			rate(b, fmt.Sprint("q", bits, "/Dots/", m), "GB/s", len(w.Fields)+2*len(w.Scales), func() { w.Dots(dst, n, x, k, k/BlockSize, m, n, k/BlockSize) })

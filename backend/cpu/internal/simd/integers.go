@@ -1,41 +1,57 @@
 package simd
 
 import (
+	"encoding/binary"
 	"math"
 	"math/bits"
+
+	"github.com/reprise/reprise/graph/quant"
 )
 
 // integerSet is one instruction set's matmuls of Activations with quantised
 // weights. It is apart from routines, since dot products of bytes are an extension
 // of their own. gen/integers.go has the algorithm.
 type integerSet struct {
-	name   string
-	lanes  int // rows of weights that are decoded together: a panel
-	nr     int // columns in gemm's tile
-	q8, q4 integerRoutines
+	name    string
+	lanes   int                      // rows of weights that are decoded together: a panel
+	nr      int                      // columns in gemm's tile
+	formats map[int]*integerRoutines // by ID
 }
 
-// integerRoutines add to c, and take positive sizes. They round n up to whole
-// panels, and read at least scaleGroup scales of each row, as floats into scratch.
+// integerRoutines take positive sizes, and count blocks of BlockSize. They round the n rows of
+// a plane, which are row bytes apart, up to whole panels. They read at least a vec4 at a time.
 type integerRoutines struct {
 	wide bool // the activations' fields have 16 bits
+	rows int  // the most that dots takes: 4 or 8
 
-	layOut func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)
+	layOut func(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
 
-	// dots takes a number of rows that streamRows gives.
-	dots func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+	// scales decodes length bytes of each row into factors: for each panel and each group,
+	// a vector of scales and then one of any offsets. It may store 7 vectors too many.
+	scales func(dst []float32, dstPanel int, scales []byte, row, n, length int)
 
-	// pack decodes up to nr rows for gemm. These two are assembly only.
-	pack func(dst []float32, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32)
+	// dots adds to c. It takes a number of rows that passRows gives.
+	dots func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+
+	// pack decodes up to nr rows for gemm, which adds to c. These two are assembly only.
+	pack func(dst []float32, fields []byte, row, n, blocks int, factors []float32)
 	gemm func(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
 }
 
 const (
-	scaleGroup       = 8
-	prefetchedBlocks = 1024 // at most, as a matmul starts
-	streamedRows     = 16   // up to which decoding weights again costs less than packing them
-	packedBlocks     = 256  // along K, that are decoded in one go
-	gemmBlocks       = 8    // of a packed panel, which fit in L1
+	vec4Bytes = 16
+
+	streamedRows = 16 // up to which decoding weights again costs less than packing them
+
+	// These count blocks of BlockSize along a row.
+	streamedBlocks = 1024 // that are decoded in one go
+	packedBlocks   = 256  // likewise
+	gemmBlocks     = 8    // of a packed panel, which fit in L1
+	factorBlocks   = 64   // of short panels, whose scales are decoded together
+
+	// The routines prefetch from this far past the next panel.
+	fieldsLead, scalesLead = 2048, 4096
+	mostPrefetched         = 16 << 10 // bytes of a plane, as a matmul starts
 )
 
 // useIntegers is the best integerSet that this processor has.
@@ -49,86 +65,91 @@ func FastIntegers() bool { return useIntegers != &portableIntegers }
 // IntegerNR returns the number of columns that MultiplyIntegers computes together.
 func IntegerNR() int { return useIntegers.nr }
 
-func integersFor(bits int) *integerRoutines {
-	if bits == 4 {
-		return &useIntegers.q4
-	}
-	return &useIntegers.q8
-}
-
 // IntegerScratch is the working memory of MultiplyIntegers. The zero value is ready to use.
 type IntegerScratch struct {
-	floats, packed []float32
-	last           Quantized // a padded copy of the last rows of weights
+	factors, packed []float32
+	fields, scales  []byte // padded copies of the last rows of weights
 }
 
 // MultiplyIntegers sets c[i·cRow + j], for i < m and j < n, to the dot product of row i
 // of x with row j of w, whose rows are rowBlocks apart. m and n are positive. It
 // overwrites each row of c up to a multiple of IntegerNR.
 //
-// A block's terms are summed as integers. That sum times the product of the two scales
-// is added to the result, block by block, in a fused multiply-add. So the bits depend
-// neither on m and n nor on the instruction set.
+// A group's terms are summed as integers. That sum times the product of the two scales
+// is added to the result, and then any offset times the sum of the activations, group by
+// group, in fused multiply-adds. So the bits depend neither on m and n nor on the instruction set.
 func MultiplyIntegers(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int, s *IntegerScratch) {
-	r, nr := integersFor(w.Bits), useIntegers.nr
-	width := roundUp(n, nr)
+	width, perBlock := roundUp(n, useIntegers.nr), w.Format.Block/BlockSize
 	checkMatrix(c, m, cRow, width, 1)
-	checkMatrix(x.words, x.blocks, x.step, m*r.blockWords(), 1)
-	checkMatrix(w.Scales, n, rowBlocks, x.blocks, 1)
-	// The routines prefetch the fields from somewhat past the next panel, and the scales of
-	// the panel after that. What comes before those is fetched here.
-	start := w.Blocks(0, min(2*useIntegers.lanes*rowBlocks, len(w.Scales), prefetchedBlocks))
-	Prefetch(start.Scales)
-	Prefetch(start.Fields[:len(start.Fields)*3/4])
-	for i := range m {
-		clear(c[i*cRow:][:width])
+	checkMatrix(x.words, x.blocks, x.step, m*x.blockWords(), 1)
+	w.check(n, rowBlocks, x.blocks/perBlock)
+	multiply, most := s.stream, streamedBlocks
+	if m > streamedRows && x.routines.gemm != nil {
+		multiply, most = s.gemm, packedBlocks
 	}
-	multiply, unit := s.stream, useIntegers.lanes
-	if m > streamedRows && r.gemm != nil {
-		multiply, unit = s.gemm, nr
-	}
-	s.floats = grown(s.floats, packedBlocks*useIntegers.lanes)
-	for from := 0; from < x.blocks; from += packedBlocks {
-		part, weights := x.columns(from, packedBlocks), w.from(from)
-		inPlace := readableRows(weights, rowBlocks, n, part.blocks, unit)
-		multiply(c, cRow, part, weights, rowBlocks, m, inPlace)
-		if inPlace < n {
-			last := s.padded(weights.from(inPlace*rowBlocks), rowBlocks, n-inPlace, part.blocks, unit)
-			multiply(c[inPlace:], cRow, part, last, max(part.blocks, scaleGroup), m, n-inPlace)
+	fieldBytes, scaleBytes := BlockBytes(w.Format)
+	for from := 0; from < x.blocks; from += most {
+		part, weights := x.columns(from, most), w.From(from/perBlock)
+		blocks := part.blocks / perBlock
+		fields := plane{weights.Fields, rowBlocks * fieldBytes, blocks * fieldBytes}
+		scales := plane{weights.Scales, rowBlocks * scaleBytes, blocks * scaleBytes}
+		scales.prefetch(scalesLead)
+		fields.prefetch(fieldsLead)
+		for i := 0; i < m && from == 0; i++ {
+			clear(c[i*cRow:][:width])
 		}
+		multiply(c, cRow, part, fields, scales, m, n)
 	}
 }
 
-// readableRows returns how many of n rows, in groups of unit, the routines can read where they lie.
-func readableRows(w Quantized, rowBlocks, n, blocks, unit int) int {
+// plane is rows of fields or of scales. Its sizes are in bytes.
+type plane struct {
+	data        []byte
+	row, length int
+}
+
+// prefetch fetches what comes before the part that the routines prefetch.
+func (p plane) prefetch(lead int) {
+	Prefetch(p.data[:min(useIntegers.lanes*p.row+lead, mostPrefetched, len(p.data))])
+}
+
+// rows returns n of p's rows, from one on, where the routines can read a multiple of unit
+// rows, and slack bytes past each. That takes a copy in spare only at the end of p.
+func (p plane) rows(from, n, unit, slack int, spare *[]byte) plane {
+	p.data = p.data[from*p.row:]
 	rows := roundUp(n, unit)
-	for rows > 0 && (rows-1)*rowBlocks+max(blocks, scaleGroup) > len(w.Scales) {
-		rows -= unit
+	if (rows-1)*p.row+p.length+slack <= len(p.data) {
+		return p
 	}
-	return min(rows, n)
+	*spare = grown(*spare, rows*p.length+slack)
+	for j := range n {
+		copy((*spare)[j*p.length:][:p.length], p.data[j*p.row:])
+	}
+	return plane{*spare, p.length, p.length}
 }
 
-// padded copies n rows to where the routines can read them.
-func (s *IntegerScratch) padded(w Quantized, rowBlocks, n, blocks, unit int) Quantized {
-	stride := max(blocks, scaleGroup)
-	all := roundUp(n, unit) * stride
-	s.last = Quantized{w.Bits, grown(s.last.Fields, all*BlockSize/8*w.Bits), grown(s.last.Scales, all)}
-	for j := range n {
-		to, from := s.last.Blocks(j*stride, blocks), w.Blocks(j*rowBlocks, blocks)
-		copy(to.Fields, from.Fields)
-		copy(to.Scales, from.Scales)
-	}
-	return s.last
+// panels makes n rows of weights ready, from one on, and up to a multiple of unit. It decodes
+// their scales into s.factors, and returns their fields.
+func (s *IntegerScratch) panels(x *Activations, fields, scales plane, from, n, unit int) plane {
+	lanes, rows := useIntegers.lanes, roundUp(n, unit)
+	perRow := x.blocks * x.blockFactors()
+	s.factors = grown(s.factors, rows*perRow+lanes*vec4Bytes/2)
+	scales = scales.rows(from, n, unit, vec4Bytes, &s.scales)
+	x.routines.scales(s.factors, lanes*perRow, scales.data, scales.row, rows, scales.length)
+	return fields.rows(from, n, unit, max(vec4Bytes-BlockSize/8*x.layout.Bits, 0), &s.fields)
 }
+
+// blockFactors returns the number of factors in the weights that meet a block.
+func (a Activations) blockFactors() int { return BlockSize / a.layout.Group * factorsOf(a.layout) }
 
 // gemm decodes each tile's worth of weights once, and takes it down all the rows of x.
-func (s *IntegerScratch) gemm(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int) {
-	r, nr := integersFor(w.Bits), useIntegers.nr
-	size := (r.blockWords() - 1) * nr // of a packed block: the fields, and the scales
+func (s *IntegerScratch) gemm(c []float32, cRow int, x Activations, fields, scales plane, m, n int) {
+	r, nr := x.routines, useIntegers.nr
+	size := (x.steps() + x.blockFactors()) * nr // of a packed block
 	s.packed = grown(s.packed, x.blocks*size)
 	for j := 0; j < n; j += nr {
-		panel := w.from(j * rowBlocks)
-		r.pack(s.packed, panel.Fields, panel.Scales, rowBlocks, nr, x.blocks, s.floats)
+		p := s.panels(&x, fields, scales, j, min(nr, n-j), nr)
+		r.pack(s.packed, p.data, p.row, nr, x.blocks, s.factors)
 		for from := 0; from < x.blocks; from += gemmBlocks {
 			part := x.columns(from, gemmBlocks)
 			r.gemm(c[j:], cRow, part.words, x.step, m, s.packed[from*size:], part.blocks)
@@ -137,24 +158,25 @@ func (s *IntegerScratch) gemm(c []float32, cRow int, x Activations, w Quantized,
 }
 
 // stream decodes the weights as it reads them, once for each few rows of x.
-func (s *IntegerScratch) stream(c []float32, cRow int, x Activations, w Quantized, rowBlocks, m, n int) {
-	r := integersFor(w.Bits)
-	cols := n
-	if streamRows(m) < m {
-		cols = useIntegers.lanes // which stay in the cache from one pass to the next
+func (s *IntegerScratch) stream(c []float32, cRow int, x Activations, fields, scales plane, m, n int) {
+	r, lanes, blockWords := x.routines, useIntegers.lanes, x.blockWords()
+	cols := lanes // which stay in the cache from one pass to the next
+	if r.passRows(m) == m {
+		cols *= max(factorBlocks/x.blocks, 1)
 	}
 	for j := 0; j < n; j += cols {
-		panel := w.from(j * rowBlocks)
-		for i := 0; i < m; i += streamRows(m - i) {
-			r.dots(c[i*cRow+j:], cRow, x.From(i).words, x.step, streamRows(m-i), panel.Fields, panel.Scales, rowBlocks, min(cols, n-j), x.blocks, s.floats)
+		some := min(cols, n-j)
+		p := s.panels(&x, fields, scales, j, some, lanes)
+		for i := 0; i < m; i += r.passRows(m - i) {
+			r.dots(c[i*cRow+j:], cRow, x.words[i*blockWords:], x.step, r.passRows(m-i), p.data, p.row, some, x.blocks, s.factors)
 		}
 	}
 }
 
-// streamRows returns how many of m rows one call of dots takes.
-func streamRows(m int) int {
-	if m >= 8 {
-		return 8
+// passRows returns how many of m rows one call of dots takes.
+func (r *integerRoutines) passRows(m int) int {
+	if m >= r.rows {
+		return r.rows
 	}
 	return min(m, 4)
 }
@@ -170,34 +192,43 @@ func grown[T any](s []T, n int) []T {
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-var portableIntegers = integerSet{name: "go", lanes: 1, nr: 1, q8: portableDots(8), q4: portableDots(4)}
+var portableIntegers = integerSet{name: "go", lanes: 1, nr: 1, formats: perFormat(portableDots)}
 
-func portableDots(bits int) integerRoutines {
-	var r integerRoutines
-	r.layOut = func(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte) {
-		for b, scale := range scales {
-			var words [BlockSize/4 + 2]uint32
-			for p := range BlockSize {
-				v := fields[b*BlockSize+p&16+int(order[p%16])]
-				words[p/4] |= uint32(v) << (p % 4 * 8)
-				words[BlockSize/4+1] -= uint32(int8(v)) << (bits - 1)
-			}
-			words[BlockSize/4] = uint32(scale) << 16
-			copy(dst[b*step:], words[:])
+// portableDots keeps the activations in order, and needs no word for their groups.
+func portableDots(f *quant.Format) *integerRoutines {
+	const scaleWord = BlockSize / 4
+	l, r := f.Layout, &integerRoutines{rows: 8}
+	groups, factorCount := BlockSize/l.Group, factorsOf(l)
+	r.layOut = func(dst []uint32, step int, fields, scales []byte, blocks int, _ []byte) {
+		for b := range blocks {
+			each(dst[b*step:][:scaleWord], func(i int) uint32 { return binary.LittleEndian.Uint32(fields[b*BlockSize+4*i:]) })
+			dst[b*step+scaleWord] = math.Float32bits(factor(quant.Int8, scales, b, 0))
 		}
 	}
-	r.dots = func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int, _ []float32) {
-		for at := range m * n * blocks {
-			i, j, b := at/blocks/n, at/blocks%n, at%blocks
-			words, block := x[b*xStep+i*r.blockWords():], j*rowBlocks+b
-			sum := int32(words[BlockSize/4+1])
-			for p := range BlockSize {
-				from := p&16 + int(fieldOrders[bits][p%16])
-				sum += int32(int8(words[p/4]>>(p%4*8))) * (int32(field(fields, bits, block*BlockSize+from)) + 1<<(bits-1))
+	r.scales = func(dst []float32, dstPanel int, scales []byte, row, n, _ int) {
+		for j := range n {
+			each(dst[j*dstPanel:][:dstPanel], func(i int) float32 { return factor(f, scales[j*row:], i/factorCount, i%factorCount) })
+		}
+	}
+	r.dots = func(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32) {
+		perRow := blocks * groups
+		for at := range m * n * perRow {
+			i, j, group := at/perRow/n, at/perRow%n, at%perRow
+			words, total := x[group/groups*xStep+i*(scaleWord+1+groups):], &c[i*cRow+j]
+			var dot, sum int
+			for p := group * l.Group; p < (group+1)*l.Group; p++ {
+				v := int(int8(words[p%BlockSize/4] >> (p % 4 * 8)))
+				dot, sum = dot+v*integer(l, fields[j*row:], p), sum+v
 			}
-			scale := math.Float32frombits(words[BlockSize/4]) * fromBFloat16(scales[block])
-			c[i*cRow+j] = float32(float64(sum)*float64(scale) + float64(c[i*cRow+j])) // the product is exact
+			scale, own := math.Float32frombits(words[scaleWord]), factors[(j*perRow+group)*factorCount:]
+			*total = fusedAdd(*total, float32(dot), scale*own[0])
+			if l.Offsets {
+				*total = fusedAdd(*total, own[1], float32(sum)*scale)
+			}
 		}
 	}
 	return r
 }
+
+// fusedAdd returns sum + a·b. The product is exact as a float64.
+func fusedAdd(sum, a, b float32) float32 { return float32(float64(a)*float64(b) + float64(sum)) }

@@ -6,6 +6,7 @@ package simd
 
 func routinesNEON() *routines {
 	r := &routines{name: "neon", lanes: 4, nr: 16}
+	r.formats = map[int]*quantizedRoutines{8: {}, 4: {}, 102: {}, 103: {}, 106: {}, 107: {}, 108: {}, 110: {}, 111: {}, 112: {}, 113: {}, 114: {}, 120: {}, 123: {}}
 	r.neg = neg_NEON
 	r.abs = abs_NEON
 	r.sqrt = sqrt_NEON
@@ -118,10 +119,23 @@ func routinesNEON() *routines {
 	r.f16.addProducts = f16_addProducts_NEON
 	r.roundBlocks = roundBlocks_NEON
 	r.prefetch = prefetch_NEON
-	r.q8.unpack = q8_unpack_NEON
-	r.q8.dots = q8_dots_NEON
-	r.q4.unpack = q4_unpack_NEON
-	r.q4.dots = q4_dots_NEON
+	r.formats[8].unpack = int8_unpack_NEON
+	r.formats[8].dots = int8_dots_NEON
+	r.formats[4].unpack = int4_unpack_NEON
+	r.formats[4].dots = int4_dots_NEON
+	r.formats[102].unpack = q4_0_unpack_NEON
+	r.formats[103].unpack = q4_1_unpack_NEON
+	r.formats[106].unpack = q5_0_unpack_NEON
+	r.formats[107].unpack = q5_1_unpack_NEON
+	r.formats[108].unpack = q8_0_unpack_NEON
+	r.formats[108].dots = q8_0_dots_NEON
+	r.formats[110].unpack = q2_k_unpack_NEON
+	r.formats[111].unpack = q3_k_unpack_NEON
+	r.formats[112].unpack = q4_k_unpack_NEON
+	r.formats[113].unpack = q5_k_unpack_NEON
+	r.formats[114].unpack = q6_k_unpack_NEON
+	r.formats[120].unpack = iq4_nl_unpack_NEON
+	r.formats[123].unpack = iq4_xs_unpack_NEON
 	return r
 }
 
@@ -345,14 +359,40 @@ func f16_axpys_NEON(dst, x []float32, xStep int, w []Float16, wRow, k int)
 
 func f16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []Float16, wRow, m, n, k int)
 
-func roundBlocks_NEON(fields []byte, scales []BFloat16, x []float32)
+func roundBlocks_NEON(fields, scales []byte, x []float32, blocks int)
 
 func prefetch_NEON(memory []byte)
 
-func q8_unpack_NEON(dst []float32, fields []byte, scales []BFloat16)
+func int8_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
 
-func q8_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
+func int8_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields, scales []byte, rowBlocks, n, blocks int)
 
-func q4_unpack_NEON(dst []float32, fields []byte, scales []BFloat16)
+func int4_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
 
-func q4_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields []byte, scales []BFloat16, rowBlocks, n, blocks int)
+func int4_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields, scales []byte, rowBlocks, n, blocks int)
+
+func q4_0_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q4_1_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q5_0_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q5_1_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q8_0_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q8_0_dots_NEON(dst []float32, dstRow int, x []float32, xRow, m int, fields, scales []byte, rowBlocks, n, blocks int)
+
+func q2_k_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q3_k_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q4_k_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q5_k_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func q6_k_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func iq4_nl_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func iq4_xs_unpack_NEON(dst []float32, fields, scales []byte, blocks int)

@@ -78,8 +78,7 @@ var portable = routines{
 		func(w Float16) float32 { return float16.Frombits(uint16(w)).Float32() },
 		func(x float32) Float16 { return Float16(float16.Fromfloat32(x)) }),
 
-	q8: portableQuantized(8),
-	q4: portableQuantized(4),
+	formats: perFormat(portableQuantized),
 
 	roundBlocks: roundBlocksGo,
 	prefetch:    func([]byte) {},

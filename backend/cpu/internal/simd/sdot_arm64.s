@@ -14,18 +14,34 @@ DATA table<>+48(SB)/8, $0x8888888888888888
 DATA table<>+56(SB)/8, $0x8888888888888888
 DATA table<>+64(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA table<>+72(SB)/8, $0x0f0f0f0f0f0f0f0f
-GLOBL table<>(SB), RODATA|NOPTR, $80
+DATA table<>+80(SB)/8, $0x1010101010101010
+DATA table<>+88(SB)/8, $0x1010101010101010
+DATA table<>+96(SB)/8, $0x0303030303030303
+DATA table<>+104(SB)/8, $0x0303030303030303
+DATA table<>+112(SB)/8, $0x0404040404040404
+DATA table<>+120(SB)/8, $0x0404040404040404
+DATA table<>+128(SB)/8, $0x3030303030303030
+DATA table<>+136(SB)/8, $0x3030303030303030
+DATA table<>+144(SB)/8, $0xbfad9881bfad9881
+DATA table<>+152(SB)/8, $0xbfad9881bfad9881
+DATA table<>+160(SB)/8, $0xf6eaddcff6eaddcf
+DATA table<>+168(SB)/8, $0xf6eaddcff6eaddcf
+DATA table<>+176(SB)/8, $0x26190d0126190d01
+DATA table<>+184(SB)/8, $0x26190d0126190d01
+DATA table<>+192(SB)/8, $0x7159453571594535
+DATA table<>+200(SB)/8, $0x7159453571594535
+GLOBL table<>(SB), RODATA|NOPTR, $208
 
-// func q8_layOut_SDOT(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
-TEXT ·q8_layOut_SDOT(SB), NOSPLIT, $0-104
+// func int8x32_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·int8x32_layOut_SDOT(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
 	MOVD step+24(FP), R1
 	LSL $2, R1
 	MOVD fields_base+32(FP), R2
 	MOVD scales_base+56(FP), R3
-	MOVD order_base+80(FP), R4
+	MOVD order_base+88(FP), R4
 	FMOVQ 0(R4), F0
-	MOVD scales_len+64(FP), R4
+	MOVD blocks+80(FP), R4
 	CMP $1, R4
 	BLT skip1
 
@@ -36,48 +52,9 @@ loop2:
 	FMOVQ 16(R2), F1
 	WORD $0x4e000022 // TBL V0, V1, V2
 	FMOVQ F2, 16(R0)
-	VMOVI $0, V1.B16
-	FMOVS 0(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 4(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 8(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 12(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 16(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 20(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 24(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	FMOVS 28(R2), F2
-	WORD $0x0f08a443 // SXTL.H8 V2, V3
-	WORD $0x0f10a462 // SXTL.S4 V3, V2
-	WORD $0x6ea28421 // SUB V2, V1, V1
-	VLD1R (R3), [V2.H8]
-	VSHL $16, V2.S4, V3.S4
-	FMOVS F3, 32(R0)
-	VEXT $8, V1.B16, V1.B16, V2.B16
-	WORD $0x4ea28423 // ADD V2, V1, V3
-	VEXT $4, V3.B16, V3.B16, V1.B16
-	WORD $0x4ea18462 // ADD V1, V3, V2
-	VSHL $7, V2.S4, V1.S4
-	FMOVS F1, 36(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
 	ADD R1, R0
 	ADD $32, R2
 	ADD $2, R3
@@ -88,86 +65,103 @@ loop2:
 skip1:
 	RET
 
-// func q8_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
-TEXT ·q8_dots_SDOT(SB), NOSPLIT, $0-168
+// func bf16_scales_SDOT(dst []float32, dstPanel int, scales []byte, row, n, length int)
+TEXT ·bf16_scales_SDOT(SB), NOSPLIT, $0-80
 	MOVD $table<>(SB), R26
-	MOVD m+64(FP), R0
-	CMP $8, R0
+
+panel3:
+	MOVD dst_base+0(FP), R0
+	MOVD length+72(FP), R1
+	ADD $15, R1
+	MOVD row+56(FP), R2
+	MOVD scales_base+32(FP), R3
+	ADD R2, R2, R4
+	ADD R4, R2, R5
+	MOVD $4, R6
+	MUL R2, R6
+	ADD R3, R6
+	CMP $16, R1
 	BLT skip4
 
-panel5:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip6
-	SUB R5, R5
-	ADD $8, R5
-
-skip6:
-	SUB $8, R5
-
-loop7:
-	PRFM 0(R6), PLDL1KEEP
+loop5:
+	PRFM 4096(R6), PLDL1KEEP
 	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
+	FMOVQ 0(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 0(R7), F1
+	ADD R3, R4, R7
 	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
+	ADD R3, R5, R7
 	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	VSHL $16, V6.S4, V0.S4
+	FMOVQ 32(R26), F3
+	WORD $0x4e231c04 // AND V3, V0, V4
+	FMOVQ F4, 0(R0)
+	FMOVQ 32(R26), F0
+	WORD $0x4e201cc3 // AND V0, V6, V3
+	FMOVQ F3, 16(R0)
+	VSHL $16, V7.S4, V0.S4
+	FMOVQ 32(R26), F3
+	WORD $0x4e231c04 // AND V3, V0, V4
+	FMOVQ F4, 32(R0)
+	FMOVQ 32(R26), F0
+	WORD $0x4e201ce3 // AND V0, V7, V3
+	FMOVQ F3, 48(R0)
+	VSHL $16, V1.S4, V0.S4
+	FMOVQ 32(R26), F3
+	WORD $0x4e231c04 // AND V3, V0, V4
+	FMOVQ F4, 64(R0)
+	FMOVQ 32(R26), F0
+	WORD $0x4e201c23 // AND V0, V1, V3
+	FMOVQ F3, 80(R0)
+	VSHL $16, V2.S4, V0.S4
+	FMOVQ 32(R26), F1
+	WORD $0x4e211c03 // AND V1, V0, V3
+	FMOVQ F3, 96(R0)
+	FMOVQ 32(R26), F0
 	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
 	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done8
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip9
-	ADD R5, R7
-	SUB R5, R5
+	ADD $128, R0
+	ADD $16, R3
+	SUB $16, R1
+	CMP $16, R1
+	BGE loop5
 
-skip9:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop7
+skip4:
+	MOVD dstPanel+24(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+56(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD scales_base+32(FP), R0
+	ADD R0, R1
+	MOVD R1, scales_base+32(FP)
+	MOVD $-4, R0
+	MOVD n+64(FP), R1
+	ADD R1, R0
+	MOVD R0, n+64(FP)
+	CMP $0, R0
+	BGT panel3
+	RET
 
-done8:
+// func int8x32_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·int8x32_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip7
+
+panel8:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -188,30 +182,28 @@ done8:
 	FMOVQ 0(R0), F7
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $32, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip10
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip9
 
-loop11:
-	PRFM 2048(R5), PLDL1KEEP
-	PRFM 2112(R5), PLDL1KEEP
-	ADD $128, R5
-	FMOVQ 0(R1), F8
-	ADD R1, R2, R8
+loop10:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $128, R7
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F10
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F11
 	WORD $0x4e89390c // ZIP1 V9, V8, V12
 	WORD $0x4e8b394d // ZIP1 V11, V10, V13
@@ -293,12 +285,12 @@ loop11:
 	WORD $0x4f89e152 // SDOT.4B[0] V9, V10, V18
 	FMOVS 292(R0), F9
 	WORD $0x4f89e153 // SDOT.4B[0] V9, V10, V19
-	FMOVQ 16(R1), F9
-	ADD R1, R2, R8
+	FMOVQ 16(R4), F9
+	ADD R4, R3, R8
 	FMOVQ 16(R8), F10
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 16(R8), F14
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 16(R8), F15
 	WORD $0x4e8a3934 // ZIP1 V10, V9, V20
 	WORD $0x4e8f39d5 // ZIP1 V15, V14, V21
@@ -372,7 +364,7 @@ loop11:
 	WORD $0x4f89e1d2 // SDOT.4B[0] V9, V14, V18
 	FMOVS 308(R0), F9
 	WORD $0x4f89e1d3 // SDOT.4B[0] V9, V14, V19
-	FMOVQ 0(R6), F9
+	FMOVQ 0(R1), F9
 	WORD $0x4e21d90a // SCVTF V8, V10
 	FMOVS 32(R0), F8
 	VDUP V8.S[0], V14.S4
@@ -413,16 +405,17 @@ loop11:
 	VDUP V10.S[0], V11.S4
 	WORD $0x6e2bdd2a // FMUL V11, V9, V10
 	VFMLA V8.S4, V10.S4, V7.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $32, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop11
+	ADD $32, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop10
 
-skip10:
+skip9:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -446,104 +439,26 @@ skip10:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $128, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel5
-	B done3
+	BGT panel8
+	B done6
 
-skip4:
+skip7:
 	MOVD m+64(FP), R0
 	CMP $4, R0
-	BLT skip12
+	BLT skip11
 
-panel13:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip14
-	SUB R5, R5
-	ADD $8, R5
-
-skip14:
-	SUB $8, R5
-
-loop15:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done16
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip17
-	ADD R5, R7
-	SUB R5, R5
-
-skip17:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop15
-
-done16:
+panel12:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -556,30 +471,28 @@ done16:
 	FMOVQ 0(R0), F3
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $32, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip18
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip13
 
-loop19:
-	PRFM 2048(R5), PLDL1KEEP
-	PRFM 2112(R5), PLDL1KEEP
-	ADD $128, R5
-	FMOVQ 0(R1), F4
-	ADD R1, R2, R8
+loop14:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $128, R7
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F6
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F7
 	WORD $0x4e853888 // ZIP1 V5, V4, V8
 	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
@@ -625,12 +538,12 @@ loop19:
 	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
 	FMOVS 132(R0), F5
 	WORD $0x4f85e0c9 // SDOT.4B[0] V5, V6, V9
-	FMOVQ 16(R1), F5
-	ADD R1, R2, R8
+	FMOVQ 16(R4), F5
+	ADD R4, R3, R8
 	FMOVQ 16(R8), F6
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 16(R8), F10
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 16(R8), F11
 	WORD $0x4e8638ac // ZIP1 V6, V5, V12
 	WORD $0x4e8b394d // ZIP1 V11, V10, V13
@@ -672,7 +585,7 @@ loop19:
 	WORD $0x4f85e148 // SDOT.4B[0] V5, V10, V8
 	FMOVS 148(R0), F5
 	WORD $0x4f85e149 // SDOT.4B[0] V5, V10, V9
-	FMOVQ 0(R6), F5
+	FMOVQ 0(R1), F5
 	WORD $0x4e21d886 // SCVTF V4, V6
 	FMOVS 32(R0), F4
 	VDUP V4.S[0], V10.S4
@@ -693,16 +606,17 @@ loop19:
 	VDUP V6.S[0], V7.S4
 	WORD $0x6e27dca6 // FMUL V7, V5, V6
 	VFMLA V4.S4, V6.S4, V3.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $32, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop19
+	ADD $32, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop14
 
-skip18:
+skip13:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -718,104 +632,26 @@ skip18:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $128, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel13
-	B done3
+	BGT panel12
+	B done6
 
-skip12:
+skip11:
 	MOVD m+64(FP), R0
 	CMP $3, R0
-	BLT skip20
+	BLT skip15
 
-panel21:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip22
-	SUB R5, R5
-	ADD $8, R5
-
-skip22:
-	SUB $8, R5
-
-loop23:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done24
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip25
-	ADD R5, R7
-	SUB R5, R5
-
-skip25:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop23
-
-done24:
+panel16:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -826,30 +662,28 @@ done24:
 	FMOVQ 0(R0), F2
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $32, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip26
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip17
 
-loop27:
-	PRFM 2048(R5), PLDL1KEEP
-	PRFM 2112(R5), PLDL1KEEP
-	ADD $128, R5
-	FMOVQ 0(R1), F3
-	ADD R1, R2, R8
+loop18:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $128, R7
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F5
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F6
 	WORD $0x4e843867 // ZIP1 V4, V3, V7
 	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
@@ -886,12 +720,12 @@ loop27:
 	WORD $0x4f84e0a6 // SDOT.4B[0] V4, V5, V6
 	FMOVS 92(R0), F4
 	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
-	FMOVQ 16(R1), F4
-	ADD R1, R2, R8
+	FMOVQ 16(R4), F4
+	ADD R4, R3, R8
 	FMOVQ 16(R8), F5
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 16(R8), F8
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 16(R8), F9
 	WORD $0x4e85388a // ZIP1 V5, V4, V10
 	WORD $0x4e89390b // ZIP1 V9, V8, V11
@@ -925,7 +759,7 @@ loop27:
 	WORD $0x4f84e106 // SDOT.4B[0] V4, V8, V6
 	FMOVS 108(R0), F4
 	WORD $0x4f84e107 // SDOT.4B[0] V4, V8, V7
-	FMOVQ 0(R6), F4
+	FMOVQ 0(R1), F4
 	WORD $0x4e21d865 // SCVTF V3, V5
 	FMOVS 32(R0), F3
 	VDUP V3.S[0], V8.S4
@@ -941,16 +775,17 @@ loop27:
 	VDUP V5.S[0], V6.S4
 	WORD $0x6e26dc85 // FMUL V6, V4, V5
 	VFMLA V3.S4, V5.S4, V2.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $32, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop27
+	ADD $32, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop18
 
-skip26:
+skip17:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -964,104 +799,26 @@ skip26:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $128, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel21
-	B done3
+	BGT panel16
+	B done6
 
-skip20:
+skip15:
 	MOVD m+64(FP), R0
 	CMP $2, R0
-	BLT skip28
+	BLT skip19
 
-panel29:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip30
-	SUB R5, R5
-	ADD $8, R5
-
-skip30:
-	SUB $8, R5
-
-loop31:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done32
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip33
-	ADD R5, R7
-	SUB R5, R5
-
-skip33:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop31
-
-done32:
+panel20:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -1070,30 +827,28 @@ done32:
 	FMOVQ 0(R0), F1
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $32, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip34
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip21
 
-loop35:
-	PRFM 2048(R5), PLDL1KEEP
-	PRFM 2112(R5), PLDL1KEEP
-	ADD $128, R5
-	FMOVQ 0(R1), F2
-	ADD R1, R2, R8
+loop22:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $128, R7
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F4
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F5
 	WORD $0x4e833846 // ZIP1 V3, V2, V6
 	WORD $0x4e853887 // ZIP1 V5, V4, V7
@@ -1121,12 +876,12 @@ loop35:
 	WORD $0x4f83e082 // SDOT.4B[0] V3, V4, V2
 	FMOVS 52(R0), F3
 	WORD $0x4f83e085 // SDOT.4B[0] V3, V4, V5
-	FMOVQ 16(R1), F3
-	ADD R1, R2, R8
+	FMOVQ 16(R4), F3
+	ADD R4, R3, R8
 	FMOVQ 16(R8), F4
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 16(R8), F6
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 16(R8), F7
 	WORD $0x4e843868 // ZIP1 V4, V3, V8
 	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
@@ -1152,7 +907,7 @@ loop35:
 	WORD $0x4f83e0c2 // SDOT.4B[0] V3, V6, V2
 	FMOVS 68(R0), F3
 	WORD $0x4f83e0c5 // SDOT.4B[0] V3, V6, V5
-	FMOVQ 0(R6), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e21d844 // SCVTF V2, V4
 	FMOVS 32(R0), F2
 	VDUP V2.S[0], V6.S4
@@ -1163,16 +918,17 @@ loop35:
 	VDUP V4.S[0], V5.S4
 	WORD $0x6e25dc64 // FMUL V5, V3, V4
 	VFMLA V2.S4, V4.S4, V1.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $32, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop35
+	ADD $32, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop22
 
-skip34:
+skip21:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -1184,134 +940,54 @@ skip34:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $128, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel29
-	B done3
+	BGT panel20
+	B done6
 
-skip28:
+skip19:
 	MOVD m+64(FP), R0
 	CMP $1, R0
-	BLT skip36
+	BLT skip23
 
-panel37:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip38
-	SUB R5, R5
-	ADD $8, R5
-
-skip38:
-	SUB $8, R5
-
-loop39:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done40
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip41
-	ADD R5, R7
-	SUB R5, R5
-
-skip41:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop39
-
-done40:
+panel24:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
 	FMOVQ 0(R0), F0
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $32, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip42
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
 
-loop43:
-	PRFM 2048(R5), PLDL1KEEP
-	PRFM 2112(R5), PLDL1KEEP
-	ADD $128, R5
-	FMOVQ 0(R1), F1
-	ADD R1, R2, R8
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $128, R7
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F3
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F4
 	WORD $0x4e823825 // ZIP1 V2, V1, V5
 	WORD $0x4e843866 // ZIP1 V4, V3, V6
@@ -1330,12 +1006,12 @@ loop43:
 	WORD $0x4f84e041 // SDOT.4B[0] V4, V2, V1
 	FMOVS 12(R0), F2
 	WORD $0x4f82e061 // SDOT.4B[0] V2, V3, V1
-	FMOVQ 16(R1), F2
-	ADD R1, R2, R8
+	FMOVQ 16(R4), F2
+	ADD R4, R3, R8
 	FMOVQ 16(R8), F3
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 16(R8), F4
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 16(R8), F5
 	WORD $0x4e833846 // ZIP1 V3, V2, V6
 	WORD $0x4e853887 // ZIP1 V5, V4, V7
@@ -1353,22 +1029,23 @@ loop43:
 	WORD $0x4f82e061 // SDOT.4B[0] V2, V3, V1
 	FMOVS 28(R0), F2
 	WORD $0x4f82e081 // SDOT.4B[0] V2, V4, V1
-	FMOVQ 0(R6), F2
+	FMOVQ 0(R1), F2
 	WORD $0x4e21d823 // SCVTF V1, V3
 	FMOVS 32(R0), F1
 	VDUP V1.S[0], V4.S4
 	WORD $0x6e24dc41 // FMUL V4, V2, V1
 	VFMLA V3.S4, V1.S4, V0.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $32, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop43
+	ADD $32, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
 
-skip42:
+skip25:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -1378,133 +1055,52 @@ skip42:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $128, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel37
-	B done3
+	BGT panel24
+	B done6
 
-skip36:
+skip23:
 
-done3:
+done6:
 	RET
 
-// func q8_pack_SDOT(dst []float32, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
-TEXT ·q8_pack_SDOT(SB), NOSPLIT, $0-120
-	MOVD $table<>(SB), R26
+// func int8x32_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·int8x32_pack_SDOT(SB), NOSPLIT, $0-96
 
-panel44:
-	MOVD scratch_base+96(FP), R0
-	MOVD rowBlocks+72(FP), R1
-	LSL $1, R1
-	MOVD scales_base+48(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+88(FP), R5
-	CMP $8, R5
-	BGE skip45
-	SUB R5, R5
-	ADD $8, R5
-
-skip45:
-	SUB $8, R5
-
-loop46:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done47
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip48
-	ADD R5, R7
-	SUB R5, R5
-
-skip48:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop46
-
-done47:
+panel27:
 	MOVD dst_base+0(FP), R0
-	MOVD rowBlocks+72(FP), R1
-	MOVD $32, R2
-	MUL R1, R2
-	MOVD fields_base+24(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+96(FP), R6
-	MOVD blocks+88(FP), R7
-	CMP $1, R7
-	BLT skip49
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip28
 
-loop50:
-	PRFM 2048(R5), PLDL1KEEP
-	PRFM 2112(R5), PLDL1KEEP
-	ADD $128, R5
-	FMOVQ 0(R1), F0
-	ADD R1, R2, R8
+loop29:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $128, R7
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F2
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F3
 	WORD $0x4e813804 // ZIP1 V1, V0, V4
 	WORD $0x4e833845 // ZIP1 V3, V2, V5
@@ -1518,12 +1114,12 @@ loop50:
 	FMOVQ F7, 64(R0)
 	FMOVQ F1, 128(R0)
 	FMOVQ F2, 192(R0)
-	FMOVQ 16(R1), F0
-	ADD R1, R2, R8
+	FMOVQ 16(R4), F0
+	ADD R4, R3, R8
 	FMOVQ 16(R8), F1
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 16(R8), F2
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 16(R8), F3
 	WORD $0x4e813804 // ZIP1 V1, V0, V4
 	WORD $0x4e833845 // ZIP1 V3, V2, V5
@@ -1537,58 +1133,54 @@ loop50:
 	FMOVQ F7, 320(R0)
 	FMOVQ F1, 384(R0)
 	FMOVQ F2, 448(R0)
-	FMOVQ 0(R6), F0
+	FMOVQ 0(R1), F0
 	FMOVQ F0, 512(R0)
+	ADD $16, R1
 	ADD $576, R0
-	ADD $32, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop50
+	ADD $32, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop29
 
-skip49:
+skip28:
+	MOVD R1, factors_base+72(FP)
 	MOVD $16, R0
 	MOVD dst_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, dst_base+0(FP)
-	MOVD rowBlocks+72(FP), R0
-	MOVD $128, R1
+	MOVD row+48(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+24(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+24(FP)
-	MOVD rowBlocks+72(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+48(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+48(FP)
 	MOVD $-4, R0
-	MOVD n+80(FP), R1
+	MOVD n+56(FP), R1
 	ADD R1, R0
-	MOVD R0, n+80(FP)
+	MOVD R0, n+56(FP)
 	CMP $0, R0
-	BGT panel44
+	BGT panel27
 	RET
 
-// func q8_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
-TEXT ·q8_gemm_SDOT(SB), NOSPLIT, $0-104
+// func bytes_x32_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+TEXT ·bytes_x32_gemm_SDOT(SB), NOSPLIT, $0-104
 	MOVD x_base+32(FP), R0
 	MOVD c_base+0(FP), R1
 	MOVD xStep+56(FP), R2
 	LSL $2, R2
 	MOVD m+64(FP), R3
 	CMP $4, R3
-	BLT skip51
+	BLT skip30
 
-loop52:
+loop31:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip53
+	BLT skip32
 
-loop54:
+loop33:
+	MOVD R1, R7
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -1801,7 +1393,6 @@ loop54:
 	FMOVQ 528(R5), F1
 	FMOVQ 544(R5), F2
 	FMOVQ 560(R5), F3
-	MOVD R1, R7
 	MOVD cRow+24(FP), R8
 	LSL $2, R8
 	FMOVQ 0(R7), F20
@@ -1924,9 +1515,9 @@ loop54:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop54
+	BGE loop33
 
-skip53:
+skip32:
 	ADD $160, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -1935,20 +1526,21 @@ skip53:
 	ADD R5, R1
 	SUB $4, R3
 	CMP $4, R3
-	BGE loop52
+	BGE loop31
 
-skip51:
+skip30:
 	CMP $1, R3
-	BLT skip55
+	BLT skip34
 
-loop56:
+loop35:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip57
+	BLT skip36
 
-loop58:
+loop37:
+	MOVD R1, R7
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -2029,7 +1621,6 @@ loop58:
 	FMOVQ 528(R5), F1
 	FMOVQ 544(R5), F2
 	FMOVQ 560(R5), F3
-	MOVD R1, R7
 	MOVD cRow+24(FP), R8
 	LSL $2, R8
 	FMOVQ 0(R7), F8
@@ -2065,9 +1656,9 @@ loop58:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop58
+	BGE loop37
 
-skip57:
+skip36:
 	ADD $40, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -2076,21 +1667,21 @@ skip57:
 	ADD R5, R1
 	SUB $1, R3
 	CMP $1, R3
-	BGE loop56
+	BGE loop35
 
-skip55:
+skip34:
 	RET
 
-// func q4_layOut_SDOT(dst []uint32, step int, fields []byte, scales []uint16, order []byte)
-TEXT ·q4_layOut_SDOT(SB), NOSPLIT, $0-104
+// func int4x32_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·int4x32_layOut_SDOT(SB), NOSPLIT, $0-112
 	MOVD dst_base+0(FP), R0
 	MOVD step+24(FP), R1
 	LSL $2, R1
 	MOVD fields_base+32(FP), R2
 	MOVD scales_base+56(FP), R3
-	MOVD order_base+80(FP), R4
+	MOVD order_base+88(FP), R4
 	FMOVQ 0(R4), F0
-	MOVD scales_len+64(FP), R4
+	MOVD blocks+80(FP), R4
 	CMP $1, R4
 	BLT skip1
 
@@ -2101,6 +1692,9 @@ loop2:
 	FMOVQ 16(R2), F1
 	WORD $0x4e000022 // TBL V0, V1, V2
 	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
 	VMOVI $0, V1.B16
 	FMOVS 0(R2), F2
 	WORD $0x0f08a443 // SXTL.H8 V2, V3
@@ -2134,9 +1728,6 @@ loop2:
 	WORD $0x0f08a443 // SXTL.H8 V2, V3
 	WORD $0x0f10a462 // SXTL.S4 V3, V2
 	WORD $0x6ea28421 // SUB V2, V1, V1
-	VLD1R (R3), [V2.H8]
-	VSHL $16, V2.S4, V3.S4
-	FMOVS F3, 32(R0)
 	VEXT $8, V1.B16, V1.B16, V2.B16
 	WORD $0x4ea28423 // ADD V2, V1, V3
 	VEXT $4, V3.B16, V3.B16, V1.B16
@@ -2153,86 +1744,14 @@ loop2:
 skip1:
 	RET
 
-// func q4_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
-TEXT ·q4_dots_SDOT(SB), NOSPLIT, $0-168
+// func int4x32_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·int4x32_dots_SDOT(SB), NOSPLIT, $0-144
 	MOVD $table<>(SB), R26
 	MOVD m+64(FP), R0
 	CMP $8, R0
 	BLT skip4
 
 panel5:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip6
-	SUB R5, R5
-	ADD $8, R5
-
-skip6:
-	SUB $8, R5
-
-loop7:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done8
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip9
-	ADD R5, R7
-	SUB R5, R5
-
-skip9:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop7
-
-done8:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2253,50 +1772,49 @@ done8:
 	FMOVQ 0(R0), F7
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $16, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip10
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip6
 
-loop11:
-	PRFM 2048(R5), PLDL1KEEP
-	ADD $64, R5
+loop7:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
 	FMOVQ 48(R26), F8
-	FMOVQ 64(R26), F9
-	FMOVQ 0(R1), F10
-	ADD R1, R2, R8
+	FMOVQ 0(R4), F9
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F11
-	ADD R1, R3, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F12
-	ADD R1, R4, R8
-	FMOVQ 0(R8), F13
-	WORD $0x4e8b394e // ZIP1 V11, V10, V14
-	WORD $0x4e8d398f // ZIP1 V13, V12, V15
-	WORD $0x4ecf39d0 // ZIP1.D2 V15, V14, V16
-	WORD $0x4ecf79d1 // ZIP2.D2 V15, V14, V17
-	WORD $0x4e8b794e // ZIP2 V11, V10, V14
-	WORD $0x4e8d798a // ZIP2 V13, V12, V10
-	WORD $0x4eca39cb // ZIP1.D2 V10, V14, V11
-	WORD $0x4eca79cc // ZIP2.D2 V10, V14, V12
-	WORD $0x6e281e0a // EOR V8, V16, V10
-	WORD $0x4e291d4d // AND V9, V10, V13
+	WORD $0x4e8a392d // ZIP1 V10, V9, V13
+	WORD $0x4e8c396e // ZIP1 V12, V11, V14
+	WORD $0x4ece39af // ZIP1.D2 V14, V13, V15
+	WORD $0x4ece79b0 // ZIP2.D2 V14, V13, V16
+	WORD $0x4e8a792d // ZIP2 V10, V9, V13
+	WORD $0x4e8c7969 // ZIP2 V12, V11, V9
+	WORD $0x4ec939aa // ZIP1.D2 V9, V13, V10
+	WORD $0x4ec979ab // ZIP2.D2 V9, V13, V11
+	WORD $0x6e281d69 // EOR V8, V11, V9
+	WORD $0x6e281deb // EOR V8, V15, V11
+	FMOVQ 64(R26), F12
+	WORD $0x4e2c1d6d // AND V12, V11, V13
 	FMOVS 36(R0), F14
 	VDUP V14.S[0], V15.S4
 	FMOVS 0(R0), F14
 	WORD $0x4f8ee1af // SDOT.4B[0] V14, V13, V15
 	FMOVS 76(R0), F14
-	VDUP V14.S[0], V16.S4
+	VDUP V14.S[0], V17.S4
 	FMOVS 40(R0), F14
-	WORD $0x4f8ee1b0 // SDOT.4B[0] V14, V13, V16
+	WORD $0x4f8ee1b1 // SDOT.4B[0] V14, V13, V17
 	FMOVS 116(R0), F14
 	VDUP V14.S[0], V18.S4
 	FMOVS 80(R0), F14
@@ -2321,30 +1839,30 @@ loop11:
 	VDUP V14.S[0], V23.S4
 	FMOVS 280(R0), F14
 	WORD $0x4f8ee1b7 // SDOT.4B[0] V14, V13, V23
-	VUSHR $4, V10.S4, V13.S4
-	WORD $0x4e291daa // AND V9, V13, V10
+	VUSHR $4, V11.S4, V13.S4
+	WORD $0x4e2c1dab // AND V12, V13, V11
 	FMOVS 4(R0), F13
-	WORD $0x4f8de14f // SDOT.4B[0] V13, V10, V15
+	WORD $0x4f8de16f // SDOT.4B[0] V13, V11, V15
 	FMOVS 44(R0), F13
-	WORD $0x4f8de150 // SDOT.4B[0] V13, V10, V16
+	WORD $0x4f8de171 // SDOT.4B[0] V13, V11, V17
 	FMOVS 84(R0), F13
-	WORD $0x4f8de152 // SDOT.4B[0] V13, V10, V18
+	WORD $0x4f8de172 // SDOT.4B[0] V13, V11, V18
 	FMOVS 124(R0), F13
-	WORD $0x4f8de153 // SDOT.4B[0] V13, V10, V19
+	WORD $0x4f8de173 // SDOT.4B[0] V13, V11, V19
 	FMOVS 164(R0), F13
-	WORD $0x4f8de154 // SDOT.4B[0] V13, V10, V20
+	WORD $0x4f8de174 // SDOT.4B[0] V13, V11, V20
 	FMOVS 204(R0), F13
-	WORD $0x4f8de155 // SDOT.4B[0] V13, V10, V21
+	WORD $0x4f8de175 // SDOT.4B[0] V13, V11, V21
 	FMOVS 244(R0), F13
-	WORD $0x4f8de156 // SDOT.4B[0] V13, V10, V22
+	WORD $0x4f8de176 // SDOT.4B[0] V13, V11, V22
 	FMOVS 284(R0), F13
-	WORD $0x4f8de157 // SDOT.4B[0] V13, V10, V23
-	WORD $0x6e281e2a // EOR V8, V17, V10
-	WORD $0x4e291d4d // AND V9, V10, V13
+	WORD $0x4f8de177 // SDOT.4B[0] V13, V11, V23
+	WORD $0x6e281e0b // EOR V8, V16, V11
+	WORD $0x4e2c1d6d // AND V12, V11, V13
 	FMOVS 8(R0), F14
 	WORD $0x4f8ee1af // SDOT.4B[0] V14, V13, V15
 	FMOVS 48(R0), F14
-	WORD $0x4f8ee1b0 // SDOT.4B[0] V14, V13, V16
+	WORD $0x4f8ee1b1 // SDOT.4B[0] V14, V13, V17
 	FMOVS 88(R0), F14
 	WORD $0x4f8ee1b2 // SDOT.4B[0] V14, V13, V18
 	FMOVS 128(R0), F14
@@ -2357,103 +1875,102 @@ loop11:
 	WORD $0x4f8ee1b6 // SDOT.4B[0] V14, V13, V22
 	FMOVS 288(R0), F14
 	WORD $0x4f8ee1b7 // SDOT.4B[0] V14, V13, V23
-	VUSHR $4, V10.S4, V13.S4
-	WORD $0x4e291daa // AND V9, V13, V10
+	VUSHR $4, V11.S4, V13.S4
+	WORD $0x4e2c1dab // AND V12, V13, V11
 	FMOVS 12(R0), F13
-	WORD $0x4f8de14f // SDOT.4B[0] V13, V10, V15
-	FMOVS 52(R0), F13
-	WORD $0x4f8de150 // SDOT.4B[0] V13, V10, V16
-	FMOVS 92(R0), F13
-	WORD $0x4f8de152 // SDOT.4B[0] V13, V10, V18
-	FMOVS 132(R0), F13
-	WORD $0x4f8de153 // SDOT.4B[0] V13, V10, V19
-	FMOVS 172(R0), F13
-	WORD $0x4f8de154 // SDOT.4B[0] V13, V10, V20
-	FMOVS 212(R0), F13
-	WORD $0x4f8de155 // SDOT.4B[0] V13, V10, V21
-	FMOVS 252(R0), F13
-	WORD $0x4f8de156 // SDOT.4B[0] V13, V10, V22
-	FMOVS 292(R0), F13
-	WORD $0x4f8de157 // SDOT.4B[0] V13, V10, V23
-	WORD $0x6e281d6a // EOR V8, V11, V10
-	WORD $0x4e291d4b // AND V9, V10, V11
-	FMOVS 16(R0), F13
 	WORD $0x4f8de16f // SDOT.4B[0] V13, V11, V15
-	FMOVS 56(R0), F13
-	WORD $0x4f8de170 // SDOT.4B[0] V13, V11, V16
-	FMOVS 96(R0), F13
+	FMOVS 52(R0), F13
+	WORD $0x4f8de171 // SDOT.4B[0] V13, V11, V17
+	FMOVS 92(R0), F13
 	WORD $0x4f8de172 // SDOT.4B[0] V13, V11, V18
-	FMOVS 136(R0), F13
+	FMOVS 132(R0), F13
 	WORD $0x4f8de173 // SDOT.4B[0] V13, V11, V19
-	FMOVS 176(R0), F13
+	FMOVS 172(R0), F13
 	WORD $0x4f8de174 // SDOT.4B[0] V13, V11, V20
-	FMOVS 216(R0), F13
+	FMOVS 212(R0), F13
 	WORD $0x4f8de175 // SDOT.4B[0] V13, V11, V21
-	FMOVS 256(R0), F13
+	FMOVS 252(R0), F13
 	WORD $0x4f8de176 // SDOT.4B[0] V13, V11, V22
-	FMOVS 296(R0), F13
+	FMOVS 292(R0), F13
 	WORD $0x4f8de177 // SDOT.4B[0] V13, V11, V23
-	VUSHR $4, V10.S4, V11.S4
-	WORD $0x4e291d6a // AND V9, V11, V10
-	FMOVS 20(R0), F11
-	WORD $0x4f8be14f // SDOT.4B[0] V11, V10, V15
-	FMOVS 60(R0), F11
-	WORD $0x4f8be150 // SDOT.4B[0] V11, V10, V16
-	FMOVS 100(R0), F11
-	WORD $0x4f8be152 // SDOT.4B[0] V11, V10, V18
-	FMOVS 140(R0), F11
-	WORD $0x4f8be153 // SDOT.4B[0] V11, V10, V19
-	FMOVS 180(R0), F11
-	WORD $0x4f8be154 // SDOT.4B[0] V11, V10, V20
-	FMOVS 220(R0), F11
-	WORD $0x4f8be155 // SDOT.4B[0] V11, V10, V21
-	FMOVS 260(R0), F11
-	WORD $0x4f8be156 // SDOT.4B[0] V11, V10, V22
-	FMOVS 300(R0), F11
-	WORD $0x4f8be157 // SDOT.4B[0] V11, V10, V23
-	WORD $0x6e281d8a // EOR V8, V12, V10
-	WORD $0x4e291d48 // AND V9, V10, V8
-	FMOVS 24(R0), F11
-	WORD $0x4f8be10f // SDOT.4B[0] V11, V8, V15
-	FMOVS 64(R0), F11
-	WORD $0x4f8be110 // SDOT.4B[0] V11, V8, V16
-	FMOVS 104(R0), F11
-	WORD $0x4f8be112 // SDOT.4B[0] V11, V8, V18
-	FMOVS 144(R0), F11
-	WORD $0x4f8be113 // SDOT.4B[0] V11, V8, V19
-	FMOVS 184(R0), F11
-	WORD $0x4f8be114 // SDOT.4B[0] V11, V8, V20
-	FMOVS 224(R0), F11
-	WORD $0x4f8be115 // SDOT.4B[0] V11, V8, V21
-	FMOVS 264(R0), F11
-	WORD $0x4f8be116 // SDOT.4B[0] V11, V8, V22
-	FMOVS 304(R0), F11
-	WORD $0x4f8be117 // SDOT.4B[0] V11, V8, V23
-	VUSHR $4, V10.S4, V8.S4
-	WORD $0x4e291d0a // AND V9, V8, V10
-	FMOVS 28(R0), F8
+	WORD $0x6e281d4b // EOR V8, V10, V11
+	WORD $0x4e2c1d68 // AND V12, V11, V8
+	FMOVS 16(R0), F10
+	WORD $0x4f8ae10f // SDOT.4B[0] V10, V8, V15
+	FMOVS 56(R0), F10
+	WORD $0x4f8ae111 // SDOT.4B[0] V10, V8, V17
+	FMOVS 96(R0), F10
+	WORD $0x4f8ae112 // SDOT.4B[0] V10, V8, V18
+	FMOVS 136(R0), F10
+	WORD $0x4f8ae113 // SDOT.4B[0] V10, V8, V19
+	FMOVS 176(R0), F10
+	WORD $0x4f8ae114 // SDOT.4B[0] V10, V8, V20
+	FMOVS 216(R0), F10
+	WORD $0x4f8ae115 // SDOT.4B[0] V10, V8, V21
+	FMOVS 256(R0), F10
+	WORD $0x4f8ae116 // SDOT.4B[0] V10, V8, V22
+	FMOVS 296(R0), F10
+	WORD $0x4f8ae117 // SDOT.4B[0] V10, V8, V23
+	VUSHR $4, V11.S4, V8.S4
+	WORD $0x4e2c1d0a // AND V12, V8, V10
+	FMOVS 20(R0), F8
 	WORD $0x4f88e14f // SDOT.4B[0] V8, V10, V15
-	FMOVS 68(R0), F8
-	WORD $0x4f88e150 // SDOT.4B[0] V8, V10, V16
-	FMOVS 108(R0), F8
+	FMOVS 60(R0), F8
+	WORD $0x4f88e151 // SDOT.4B[0] V8, V10, V17
+	FMOVS 100(R0), F8
 	WORD $0x4f88e152 // SDOT.4B[0] V8, V10, V18
-	FMOVS 148(R0), F8
+	FMOVS 140(R0), F8
 	WORD $0x4f88e153 // SDOT.4B[0] V8, V10, V19
-	FMOVS 188(R0), F8
+	FMOVS 180(R0), F8
 	WORD $0x4f88e154 // SDOT.4B[0] V8, V10, V20
-	FMOVS 228(R0), F8
+	FMOVS 220(R0), F8
 	WORD $0x4f88e155 // SDOT.4B[0] V8, V10, V21
-	FMOVS 268(R0), F8
+	FMOVS 260(R0), F8
 	WORD $0x4f88e156 // SDOT.4B[0] V8, V10, V22
-	FMOVS 308(R0), F8
+	FMOVS 300(R0), F8
 	WORD $0x4f88e157 // SDOT.4B[0] V8, V10, V23
-	FMOVQ 0(R6), F8
+	WORD $0x4e2c1d28 // AND V12, V9, V8
+	FMOVS 24(R0), F10
+	WORD $0x4f8ae10f // SDOT.4B[0] V10, V8, V15
+	FMOVS 64(R0), F10
+	WORD $0x4f8ae111 // SDOT.4B[0] V10, V8, V17
+	FMOVS 104(R0), F10
+	WORD $0x4f8ae112 // SDOT.4B[0] V10, V8, V18
+	FMOVS 144(R0), F10
+	WORD $0x4f8ae113 // SDOT.4B[0] V10, V8, V19
+	FMOVS 184(R0), F10
+	WORD $0x4f8ae114 // SDOT.4B[0] V10, V8, V20
+	FMOVS 224(R0), F10
+	WORD $0x4f8ae115 // SDOT.4B[0] V10, V8, V21
+	FMOVS 264(R0), F10
+	WORD $0x4f8ae116 // SDOT.4B[0] V10, V8, V22
+	FMOVS 304(R0), F10
+	WORD $0x4f8ae117 // SDOT.4B[0] V10, V8, V23
+	VUSHR $4, V9.S4, V8.S4
+	WORD $0x4e2c1d09 // AND V12, V8, V9
+	FMOVS 28(R0), F8
+	WORD $0x4f88e12f // SDOT.4B[0] V8, V9, V15
+	FMOVS 68(R0), F8
+	WORD $0x4f88e131 // SDOT.4B[0] V8, V9, V17
+	FMOVS 108(R0), F8
+	WORD $0x4f88e132 // SDOT.4B[0] V8, V9, V18
+	FMOVS 148(R0), F8
+	WORD $0x4f88e133 // SDOT.4B[0] V8, V9, V19
+	FMOVS 188(R0), F8
+	WORD $0x4f88e134 // SDOT.4B[0] V8, V9, V20
+	FMOVS 228(R0), F8
+	WORD $0x4f88e135 // SDOT.4B[0] V8, V9, V21
+	FMOVS 268(R0), F8
+	WORD $0x4f88e136 // SDOT.4B[0] V8, V9, V22
+	FMOVS 308(R0), F8
+	WORD $0x4f88e137 // SDOT.4B[0] V8, V9, V23
+	FMOVQ 0(R1), F8
 	WORD $0x4e21d9e9 // SCVTF V15, V9
 	FMOVS 32(R0), F10
 	VDUP V10.S[0], V11.S4
 	WORD $0x6e2bdd0a // FMUL V11, V8, V10
 	VFMLA V9.S4, V10.S4, V0.S4
-	WORD $0x4e21da09 // SCVTF V16, V9
+	WORD $0x4e21da29 // SCVTF V17, V9
 	FMOVS 72(R0), F10
 	VDUP V10.S[0], V11.S4
 	WORD $0x6e2bdd0a // FMUL V11, V8, V10
@@ -2488,16 +2005,17 @@ loop11:
 	VDUP V10.S[0], V11.S4
 	WORD $0x6e2bdd0a // FMUL V11, V8, V10
 	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $16, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop11
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop7
 
-skip10:
+skip6:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2521,22 +2039,16 @@ skip10:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $64, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
 	BGT panel5
 	B done3
@@ -2544,81 +2056,9 @@ skip10:
 skip4:
 	MOVD m+64(FP), R0
 	CMP $4, R0
-	BLT skip12
+	BLT skip8
 
-panel13:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip14
-	SUB R5, R5
-	ADD $8, R5
-
-skip14:
-	SUB $8, R5
-
-loop15:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done16
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip17
-	ADD R5, R7
-	SUB R5, R5
-
-skip17:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop15
-
-done16:
+panel9:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2631,50 +2071,49 @@ done16:
 	FMOVQ 0(R0), F3
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $16, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip18
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip10
 
-loop19:
-	PRFM 2048(R5), PLDL1KEEP
-	ADD $64, R5
+loop11:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
 	FMOVQ 48(R26), F4
-	FMOVQ 64(R26), F5
-	FMOVQ 0(R1), F6
-	ADD R1, R2, R8
+	FMOVQ 0(R4), F5
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F7
-	ADD R1, R3, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F8
-	ADD R1, R4, R8
-	FMOVQ 0(R8), F9
-	WORD $0x4e8738ca // ZIP1 V7, V6, V10
-	WORD $0x4e89390b // ZIP1 V9, V8, V11
-	WORD $0x4ecb394c // ZIP1.D2 V11, V10, V12
-	WORD $0x4ecb794d // ZIP2.D2 V11, V10, V13
-	WORD $0x4e8778ca // ZIP2 V7, V6, V10
-	WORD $0x4e897906 // ZIP2 V9, V8, V6
-	WORD $0x4ec63947 // ZIP1.D2 V6, V10, V7
-	WORD $0x4ec67948 // ZIP2.D2 V6, V10, V8
-	WORD $0x6e241d86 // EOR V4, V12, V6
-	WORD $0x4e251cc9 // AND V5, V6, V9
+	WORD $0x4e8638a9 // ZIP1 V6, V5, V9
+	WORD $0x4e8838ea // ZIP1 V8, V7, V10
+	WORD $0x4eca392b // ZIP1.D2 V10, V9, V11
+	WORD $0x4eca792c // ZIP2.D2 V10, V9, V12
+	WORD $0x4e8678a9 // ZIP2 V6, V5, V9
+	WORD $0x4e8878e5 // ZIP2 V8, V7, V5
+	WORD $0x4ec53926 // ZIP1.D2 V5, V9, V6
+	WORD $0x4ec57927 // ZIP2.D2 V5, V9, V7
+	WORD $0x6e241ce5 // EOR V4, V7, V5
+	WORD $0x6e241d67 // EOR V4, V11, V7
+	FMOVQ 64(R26), F8
+	WORD $0x4e281ce9 // AND V8, V7, V9
 	FMOVS 36(R0), F10
 	VDUP V10.S[0], V11.S4
 	FMOVS 0(R0), F10
 	WORD $0x4f8ae12b // SDOT.4B[0] V10, V9, V11
 	FMOVS 76(R0), F10
-	VDUP V10.S[0], V12.S4
+	VDUP V10.S[0], V13.S4
 	FMOVS 40(R0), F10
-	WORD $0x4f8ae12c // SDOT.4B[0] V10, V9, V12
+	WORD $0x4f8ae12d // SDOT.4B[0] V10, V9, V13
 	FMOVS 116(R0), F10
 	VDUP V10.S[0], V14.S4
 	FMOVS 80(R0), F10
@@ -2683,83 +2122,82 @@ loop19:
 	VDUP V10.S[0], V15.S4
 	FMOVS 120(R0), F10
 	WORD $0x4f8ae12f // SDOT.4B[0] V10, V9, V15
-	VUSHR $4, V6.S4, V9.S4
-	WORD $0x4e251d26 // AND V5, V9, V6
+	VUSHR $4, V7.S4, V9.S4
+	WORD $0x4e281d27 // AND V8, V9, V7
 	FMOVS 4(R0), F9
-	WORD $0x4f89e0cb // SDOT.4B[0] V9, V6, V11
+	WORD $0x4f89e0eb // SDOT.4B[0] V9, V7, V11
 	FMOVS 44(R0), F9
-	WORD $0x4f89e0cc // SDOT.4B[0] V9, V6, V12
+	WORD $0x4f89e0ed // SDOT.4B[0] V9, V7, V13
 	FMOVS 84(R0), F9
-	WORD $0x4f89e0ce // SDOT.4B[0] V9, V6, V14
+	WORD $0x4f89e0ee // SDOT.4B[0] V9, V7, V14
 	FMOVS 124(R0), F9
-	WORD $0x4f89e0cf // SDOT.4B[0] V9, V6, V15
-	WORD $0x6e241da6 // EOR V4, V13, V6
-	WORD $0x4e251cc9 // AND V5, V6, V9
+	WORD $0x4f89e0ef // SDOT.4B[0] V9, V7, V15
+	WORD $0x6e241d87 // EOR V4, V12, V7
+	WORD $0x4e281ce9 // AND V8, V7, V9
 	FMOVS 8(R0), F10
 	WORD $0x4f8ae12b // SDOT.4B[0] V10, V9, V11
 	FMOVS 48(R0), F10
-	WORD $0x4f8ae12c // SDOT.4B[0] V10, V9, V12
+	WORD $0x4f8ae12d // SDOT.4B[0] V10, V9, V13
 	FMOVS 88(R0), F10
 	WORD $0x4f8ae12e // SDOT.4B[0] V10, V9, V14
 	FMOVS 128(R0), F10
 	WORD $0x4f8ae12f // SDOT.4B[0] V10, V9, V15
-	VUSHR $4, V6.S4, V9.S4
-	WORD $0x4e251d26 // AND V5, V9, V6
+	VUSHR $4, V7.S4, V9.S4
+	WORD $0x4e281d27 // AND V8, V9, V7
 	FMOVS 12(R0), F9
-	WORD $0x4f89e0cb // SDOT.4B[0] V9, V6, V11
-	FMOVS 52(R0), F9
-	WORD $0x4f89e0cc // SDOT.4B[0] V9, V6, V12
-	FMOVS 92(R0), F9
-	WORD $0x4f89e0ce // SDOT.4B[0] V9, V6, V14
-	FMOVS 132(R0), F9
-	WORD $0x4f89e0cf // SDOT.4B[0] V9, V6, V15
-	WORD $0x6e241ce6 // EOR V4, V7, V6
-	WORD $0x4e251cc7 // AND V5, V6, V7
-	FMOVS 16(R0), F9
 	WORD $0x4f89e0eb // SDOT.4B[0] V9, V7, V11
-	FMOVS 56(R0), F9
-	WORD $0x4f89e0ec // SDOT.4B[0] V9, V7, V12
-	FMOVS 96(R0), F9
+	FMOVS 52(R0), F9
+	WORD $0x4f89e0ed // SDOT.4B[0] V9, V7, V13
+	FMOVS 92(R0), F9
 	WORD $0x4f89e0ee // SDOT.4B[0] V9, V7, V14
-	FMOVS 136(R0), F9
+	FMOVS 132(R0), F9
 	WORD $0x4f89e0ef // SDOT.4B[0] V9, V7, V15
-	VUSHR $4, V6.S4, V7.S4
-	WORD $0x4e251ce6 // AND V5, V7, V6
-	FMOVS 20(R0), F7
-	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
-	FMOVS 60(R0), F7
-	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
-	FMOVS 100(R0), F7
-	WORD $0x4f87e0ce // SDOT.4B[0] V7, V6, V14
-	FMOVS 140(R0), F7
-	WORD $0x4f87e0cf // SDOT.4B[0] V7, V6, V15
-	WORD $0x6e241d06 // EOR V4, V8, V6
-	WORD $0x4e251cc4 // AND V5, V6, V4
-	FMOVS 24(R0), F7
-	WORD $0x4f87e08b // SDOT.4B[0] V7, V4, V11
-	FMOVS 64(R0), F7
-	WORD $0x4f87e08c // SDOT.4B[0] V7, V4, V12
-	FMOVS 104(R0), F7
-	WORD $0x4f87e08e // SDOT.4B[0] V7, V4, V14
-	FMOVS 144(R0), F7
-	WORD $0x4f87e08f // SDOT.4B[0] V7, V4, V15
-	VUSHR $4, V6.S4, V4.S4
-	WORD $0x4e251c86 // AND V5, V4, V6
-	FMOVS 28(R0), F4
+	WORD $0x6e241cc7 // EOR V4, V6, V7
+	WORD $0x4e281ce4 // AND V8, V7, V4
+	FMOVS 16(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 56(R0), F6
+	WORD $0x4f86e08d // SDOT.4B[0] V6, V4, V13
+	FMOVS 96(R0), F6
+	WORD $0x4f86e08e // SDOT.4B[0] V6, V4, V14
+	FMOVS 136(R0), F6
+	WORD $0x4f86e08f // SDOT.4B[0] V6, V4, V15
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e281c86 // AND V8, V4, V6
+	FMOVS 20(R0), F4
 	WORD $0x4f84e0cb // SDOT.4B[0] V4, V6, V11
-	FMOVS 68(R0), F4
-	WORD $0x4f84e0cc // SDOT.4B[0] V4, V6, V12
-	FMOVS 108(R0), F4
+	FMOVS 60(R0), F4
+	WORD $0x4f84e0cd // SDOT.4B[0] V4, V6, V13
+	FMOVS 100(R0), F4
 	WORD $0x4f84e0ce // SDOT.4B[0] V4, V6, V14
-	FMOVS 148(R0), F4
+	FMOVS 140(R0), F4
 	WORD $0x4f84e0cf // SDOT.4B[0] V4, V6, V15
-	FMOVQ 0(R6), F4
+	WORD $0x4e281ca4 // AND V8, V5, V4
+	FMOVS 24(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 64(R0), F6
+	WORD $0x4f86e08d // SDOT.4B[0] V6, V4, V13
+	FMOVS 104(R0), F6
+	WORD $0x4f86e08e // SDOT.4B[0] V6, V4, V14
+	FMOVS 144(R0), F6
+	WORD $0x4f86e08f // SDOT.4B[0] V6, V4, V15
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e281c85 // AND V8, V4, V5
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0ab // SDOT.4B[0] V4, V5, V11
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0ad // SDOT.4B[0] V4, V5, V13
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0ae // SDOT.4B[0] V4, V5, V14
+	FMOVS 148(R0), F4
+	WORD $0x4f84e0af // SDOT.4B[0] V4, V5, V15
+	FMOVQ 0(R1), F4
 	WORD $0x4e21d965 // SCVTF V11, V5
 	FMOVS 32(R0), F6
 	VDUP V6.S[0], V7.S4
 	WORD $0x6e27dc86 // FMUL V7, V4, V6
 	VFMLA V5.S4, V6.S4, V0.S4
-	WORD $0x4e21d985 // SCVTF V12, V5
+	WORD $0x4e21d9a5 // SCVTF V13, V5
 	FMOVS 72(R0), F6
 	VDUP V6.S[0], V7.S4
 	WORD $0x6e27dc86 // FMUL V7, V4, V6
@@ -2774,16 +2212,17 @@ loop19:
 	VDUP V6.S[0], V7.S4
 	WORD $0x6e27dc86 // FMUL V7, V4, V6
 	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $16, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop19
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop11
 
-skip18:
+skip10:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2799,104 +2238,26 @@ skip18:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $64, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel13
+	BGT panel9
 	B done3
 
-skip12:
+skip8:
 	MOVD m+64(FP), R0
 	CMP $3, R0
-	BLT skip20
+	BLT skip12
 
-panel21:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip22
-	SUB R5, R5
-	ADD $8, R5
-
-skip22:
-	SUB $8, R5
-
-loop23:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done24
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip25
-	ADD R5, R7
-	SUB R5, R5
-
-skip25:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop23
-
-done24:
+panel13:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -2907,117 +2268,115 @@ done24:
 	FMOVQ 0(R0), F2
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $16, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip26
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip14
 
-loop27:
-	PRFM 2048(R5), PLDL1KEEP
-	ADD $64, R5
+loop15:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
 	FMOVQ 48(R26), F3
-	FMOVQ 64(R26), F4
-	FMOVQ 0(R1), F5
-	ADD R1, R2, R8
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F6
-	ADD R1, R3, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F7
-	ADD R1, R4, R8
-	FMOVQ 0(R8), F8
-	WORD $0x4e8638a9 // ZIP1 V6, V5, V9
-	WORD $0x4e8838ea // ZIP1 V8, V7, V10
-	WORD $0x4eca392b // ZIP1.D2 V10, V9, V11
-	WORD $0x4eca792c // ZIP2.D2 V10, V9, V12
-	WORD $0x4e8678a9 // ZIP2 V6, V5, V9
-	WORD $0x4e8878e5 // ZIP2 V8, V7, V5
-	WORD $0x4ec53926 // ZIP1.D2 V5, V9, V6
-	WORD $0x4ec57927 // ZIP2.D2 V5, V9, V7
-	WORD $0x6e231d65 // EOR V3, V11, V5
-	WORD $0x4e241ca8 // AND V4, V5, V8
+	WORD $0x4e853888 // ZIP1 V5, V4, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
+	WORD $0x6e231cc4 // EOR V3, V6, V4
+	WORD $0x6e231d46 // EOR V3, V10, V6
+	FMOVQ 64(R26), F7
+	WORD $0x4e271cc8 // AND V7, V6, V8
 	FMOVS 36(R0), F9
 	VDUP V9.S[0], V10.S4
 	FMOVS 0(R0), F9
 	WORD $0x4f89e10a // SDOT.4B[0] V9, V8, V10
 	FMOVS 76(R0), F9
-	VDUP V9.S[0], V11.S4
+	VDUP V9.S[0], V12.S4
 	FMOVS 40(R0), F9
-	WORD $0x4f89e10b // SDOT.4B[0] V9, V8, V11
+	WORD $0x4f89e10c // SDOT.4B[0] V9, V8, V12
 	FMOVS 116(R0), F9
 	VDUP V9.S[0], V13.S4
 	FMOVS 80(R0), F9
 	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
-	VUSHR $4, V5.S4, V8.S4
-	WORD $0x4e241d05 // AND V4, V8, V5
+	VUSHR $4, V6.S4, V8.S4
+	WORD $0x4e271d06 // AND V7, V8, V6
 	FMOVS 4(R0), F8
-	WORD $0x4f88e0aa // SDOT.4B[0] V8, V5, V10
+	WORD $0x4f88e0ca // SDOT.4B[0] V8, V6, V10
 	FMOVS 44(R0), F8
-	WORD $0x4f88e0ab // SDOT.4B[0] V8, V5, V11
+	WORD $0x4f88e0cc // SDOT.4B[0] V8, V6, V12
 	FMOVS 84(R0), F8
-	WORD $0x4f88e0ad // SDOT.4B[0] V8, V5, V13
-	WORD $0x6e231d85 // EOR V3, V12, V5
-	WORD $0x4e241ca8 // AND V4, V5, V8
+	WORD $0x4f88e0cd // SDOT.4B[0] V8, V6, V13
+	WORD $0x6e231d66 // EOR V3, V11, V6
+	WORD $0x4e271cc8 // AND V7, V6, V8
 	FMOVS 8(R0), F9
 	WORD $0x4f89e10a // SDOT.4B[0] V9, V8, V10
 	FMOVS 48(R0), F9
-	WORD $0x4f89e10b // SDOT.4B[0] V9, V8, V11
+	WORD $0x4f89e10c // SDOT.4B[0] V9, V8, V12
 	FMOVS 88(R0), F9
 	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
-	VUSHR $4, V5.S4, V8.S4
-	WORD $0x4e241d05 // AND V4, V8, V5
+	VUSHR $4, V6.S4, V8.S4
+	WORD $0x4e271d06 // AND V7, V8, V6
 	FMOVS 12(R0), F8
-	WORD $0x4f88e0aa // SDOT.4B[0] V8, V5, V10
-	FMOVS 52(R0), F8
-	WORD $0x4f88e0ab // SDOT.4B[0] V8, V5, V11
-	FMOVS 92(R0), F8
-	WORD $0x4f88e0ad // SDOT.4B[0] V8, V5, V13
-	WORD $0x6e231cc5 // EOR V3, V6, V5
-	WORD $0x4e241ca6 // AND V4, V5, V6
-	FMOVS 16(R0), F8
 	WORD $0x4f88e0ca // SDOT.4B[0] V8, V6, V10
-	FMOVS 56(R0), F8
-	WORD $0x4f88e0cb // SDOT.4B[0] V8, V6, V11
-	FMOVS 96(R0), F8
+	FMOVS 52(R0), F8
+	WORD $0x4f88e0cc // SDOT.4B[0] V8, V6, V12
+	FMOVS 92(R0), F8
 	WORD $0x4f88e0cd // SDOT.4B[0] V8, V6, V13
-	VUSHR $4, V5.S4, V6.S4
-	WORD $0x4e241cc5 // AND V4, V6, V5
-	FMOVS 20(R0), F6
-	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
-	FMOVS 60(R0), F6
-	WORD $0x4f86e0ab // SDOT.4B[0] V6, V5, V11
-	FMOVS 100(R0), F6
-	WORD $0x4f86e0ad // SDOT.4B[0] V6, V5, V13
-	WORD $0x6e231ce5 // EOR V3, V7, V5
-	WORD $0x4e241ca3 // AND V4, V5, V3
-	FMOVS 24(R0), F6
-	WORD $0x4f86e06a // SDOT.4B[0] V6, V3, V10
-	FMOVS 64(R0), F6
-	WORD $0x4f86e06b // SDOT.4B[0] V6, V3, V11
-	FMOVS 104(R0), F6
-	WORD $0x4f86e06d // SDOT.4B[0] V6, V3, V13
-	VUSHR $4, V5.S4, V3.S4
-	WORD $0x4e241c65 // AND V4, V3, V5
-	FMOVS 28(R0), F3
+	WORD $0x6e231ca6 // EOR V3, V5, V6
+	WORD $0x4e271cc3 // AND V7, V6, V3
+	FMOVS 16(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	FMOVS 56(R0), F5
+	WORD $0x4f85e06c // SDOT.4B[0] V5, V3, V12
+	FMOVS 96(R0), F5
+	WORD $0x4f85e06d // SDOT.4B[0] V5, V3, V13
+	VUSHR $4, V6.S4, V3.S4
+	WORD $0x4e271c65 // AND V7, V3, V5
+	FMOVS 20(R0), F3
 	WORD $0x4f83e0aa // SDOT.4B[0] V3, V5, V10
-	FMOVS 68(R0), F3
-	WORD $0x4f83e0ab // SDOT.4B[0] V3, V5, V11
-	FMOVS 108(R0), F3
+	FMOVS 60(R0), F3
+	WORD $0x4f83e0ac // SDOT.4B[0] V3, V5, V12
+	FMOVS 100(R0), F3
 	WORD $0x4f83e0ad // SDOT.4B[0] V3, V5, V13
-	FMOVQ 0(R6), F3
+	WORD $0x4e271c83 // AND V7, V4, V3
+	FMOVS 24(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	FMOVS 64(R0), F5
+	WORD $0x4f85e06c // SDOT.4B[0] V5, V3, V12
+	FMOVS 104(R0), F5
+	WORD $0x4f85e06d // SDOT.4B[0] V5, V3, V13
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e271c64 // AND V7, V3, V4
+	FMOVS 28(R0), F3
+	WORD $0x4f83e08a // SDOT.4B[0] V3, V4, V10
+	FMOVS 68(R0), F3
+	WORD $0x4f83e08c // SDOT.4B[0] V3, V4, V12
+	FMOVS 108(R0), F3
+	WORD $0x4f83e08d // SDOT.4B[0] V3, V4, V13
+	FMOVQ 0(R1), F3
 	WORD $0x4e21d944 // SCVTF V10, V4
 	FMOVS 32(R0), F5
 	VDUP V5.S[0], V6.S4
 	WORD $0x6e26dc65 // FMUL V6, V3, V5
 	VFMLA V4.S4, V5.S4, V0.S4
-	WORD $0x4e21d964 // SCVTF V11, V4
+	WORD $0x4e21d984 // SCVTF V12, V4
 	FMOVS 72(R0), F5
 	VDUP V5.S[0], V6.S4
 	WORD $0x6e26dc65 // FMUL V6, V3, V5
@@ -3027,16 +2386,17 @@ loop27:
 	VDUP V5.S[0], V6.S4
 	WORD $0x6e26dc65 // FMUL V6, V3, V5
 	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $16, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop27
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop15
 
-skip26:
+skip14:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -3050,104 +2410,26 @@ skip26:
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $64, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel21
+	BGT panel13
 	B done3
 
-skip20:
+skip12:
 	MOVD m+64(FP), R0
 	CMP $2, R0
-	BLT skip28
+	BLT skip16
 
-panel29:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip30
-	SUB R5, R5
-	ADD $8, R5
-
-skip30:
-	SUB $8, R5
-
-loop31:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done32
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip33
-	ADD R5, R7
-	SUB R5, R5
-
-skip33:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop31
-
-done32:
+panel17:
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
@@ -3156,253 +2438,28 @@ done32:
 	FMOVQ 0(R0), F1
 	ADD R1, R0
 	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $16, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip34
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip18
 
-loop35:
-	PRFM 2048(R5), PLDL1KEEP
-	ADD $64, R5
+loop19:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
 	FMOVQ 48(R26), F2
-	FMOVQ 64(R26), F3
-	FMOVQ 0(R1), F4
-	ADD R1, R2, R8
-	FMOVQ 0(R8), F5
-	ADD R1, R3, R8
-	FMOVQ 0(R8), F6
-	ADD R1, R4, R8
-	FMOVQ 0(R8), F7
-	WORD $0x4e853888 // ZIP1 V5, V4, V8
-	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
-	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
-	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
-	WORD $0x4e857888 // ZIP2 V5, V4, V8
-	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
-	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
-	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
-	WORD $0x6e221d44 // EOR V2, V10, V4
-	WORD $0x4e231c87 // AND V3, V4, V7
-	FMOVS 36(R0), F8
-	VDUP V8.S[0], V9.S4
-	FMOVS 0(R0), F8
-	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
-	FMOVS 76(R0), F8
-	VDUP V8.S[0], V10.S4
-	FMOVS 40(R0), F8
-	WORD $0x4f88e0ea // SDOT.4B[0] V8, V7, V10
-	VUSHR $4, V4.S4, V7.S4
-	WORD $0x4e231ce4 // AND V3, V7, V4
-	FMOVS 4(R0), F7
-	WORD $0x4f87e089 // SDOT.4B[0] V7, V4, V9
-	FMOVS 44(R0), F7
-	WORD $0x4f87e08a // SDOT.4B[0] V7, V4, V10
-	WORD $0x6e221d64 // EOR V2, V11, V4
-	WORD $0x4e231c87 // AND V3, V4, V7
-	FMOVS 8(R0), F8
-	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
-	FMOVS 48(R0), F8
-	WORD $0x4f88e0ea // SDOT.4B[0] V8, V7, V10
-	VUSHR $4, V4.S4, V7.S4
-	WORD $0x4e231ce4 // AND V3, V7, V4
-	FMOVS 12(R0), F7
-	WORD $0x4f87e089 // SDOT.4B[0] V7, V4, V9
-	FMOVS 52(R0), F7
-	WORD $0x4f87e08a // SDOT.4B[0] V7, V4, V10
-	WORD $0x6e221ca4 // EOR V2, V5, V4
-	WORD $0x4e231c85 // AND V3, V4, V5
-	FMOVS 16(R0), F7
-	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
-	FMOVS 56(R0), F7
-	WORD $0x4f87e0aa // SDOT.4B[0] V7, V5, V10
-	VUSHR $4, V4.S4, V5.S4
-	WORD $0x4e231ca4 // AND V3, V5, V4
-	FMOVS 20(R0), F5
-	WORD $0x4f85e089 // SDOT.4B[0] V5, V4, V9
-	FMOVS 60(R0), F5
-	WORD $0x4f85e08a // SDOT.4B[0] V5, V4, V10
-	WORD $0x6e221cc4 // EOR V2, V6, V4
-	WORD $0x4e231c82 // AND V3, V4, V2
-	FMOVS 24(R0), F5
-	WORD $0x4f85e049 // SDOT.4B[0] V5, V2, V9
-	FMOVS 64(R0), F5
-	WORD $0x4f85e04a // SDOT.4B[0] V5, V2, V10
-	VUSHR $4, V4.S4, V2.S4
-	WORD $0x4e231c44 // AND V3, V2, V4
-	FMOVS 28(R0), F2
-	WORD $0x4f82e089 // SDOT.4B[0] V2, V4, V9
-	FMOVS 68(R0), F2
-	WORD $0x4f82e08a // SDOT.4B[0] V2, V4, V10
-	FMOVQ 0(R6), F2
-	WORD $0x4e21d923 // SCVTF V9, V3
-	FMOVS 32(R0), F4
-	VDUP V4.S[0], V5.S4
-	WORD $0x6e25dc44 // FMUL V5, V2, V4
-	VFMLA V3.S4, V4.S4, V0.S4
-	WORD $0x4e21d943 // SCVTF V10, V3
-	FMOVS 72(R0), F4
-	VDUP V4.S[0], V5.S4
-	WORD $0x6e25dc44 // FMUL V5, V2, V4
-	VFMLA V3.S4, V4.S4, V1.S4
-	MOVD xStep+56(FP), R8
-	LSL $2, R8
-	ADD R8, R0
-	ADD $16, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop35
-
-skip34:
-	MOVD c_base+0(FP), R0
-	MOVD cRow+24(FP), R1
-	LSL $2, R1
-	FMOVQ F0, 0(R0)
-	ADD R1, R0
-	FMOVQ F1, 0(R0)
-	ADD R1, R0
-	MOVD $16, R0
-	MOVD c_base+0(FP), R1
-	ADD R1, R0
-	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $64, R1
-	MUL R0, R1
-	MOVD fields_base+72(FP), R0
-	ADD R0, R1
-	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
-	MOVD $-4, R0
-	MOVD n+128(FP), R1
-	ADD R1, R0
-	MOVD R0, n+128(FP)
-	CMP $0, R0
-	BGT panel29
-	B done3
-
-skip28:
-	MOVD m+64(FP), R0
-	CMP $1, R0
-	BLT skip36
-
-panel37:
-	MOVD scratch_base+144(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	LSL $1, R1
-	MOVD scales_base+96(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+136(FP), R5
-	CMP $8, R5
-	BGE skip38
-	SUB R5, R5
-	ADD $8, R5
-
-skip38:
-	SUB $8, R5
-
-loop39:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done40
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip41
-	ADD R5, R7
-	SUB R5, R5
-
-skip41:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop39
-
-done40:
-	MOVD c_base+0(FP), R0
-	MOVD cRow+24(FP), R1
-	LSL $2, R1
-	FMOVQ 0(R0), F0
-	ADD R1, R0
-	MOVD x_base+32(FP), R0
-	MOVD rowBlocks+120(FP), R1
-	MOVD $16, R2
-	MUL R1, R2
-	MOVD fields_base+72(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+144(FP), R6
-	MOVD blocks+136(FP), R7
-	CMP $1, R7
-	BLT skip42
-
-loop43:
-	PRFM 2048(R5), PLDL1KEEP
-	ADD $64, R5
-	FMOVQ 48(R26), F1
-	FMOVQ 64(R26), F2
-	FMOVQ 0(R1), F3
-	ADD R1, R2, R8
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F5
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F6
 	WORD $0x4e843867 // ZIP1 V4, V3, V7
 	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
@@ -3412,193 +2469,140 @@ loop43:
 	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
 	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
 	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
-	WORD $0x6e211d23 // EOR V1, V9, V3
-	WORD $0x4e221c66 // AND V2, V3, V6
-	FMOVS 36(R0), F7
-	VDUP V7.S[0], V8.S4
-	FMOVS 0(R0), F7
-	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
-	VUSHR $4, V3.S4, V6.S4
-	WORD $0x4e221cc3 // AND V2, V6, V3
-	FMOVS 4(R0), F6
-	WORD $0x4f86e068 // SDOT.4B[0] V6, V3, V8
-	WORD $0x6e211d43 // EOR V1, V10, V3
-	WORD $0x4e221c66 // AND V2, V3, V6
-	FMOVS 8(R0), F7
-	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
-	VUSHR $4, V3.S4, V6.S4
-	WORD $0x4e221cc3 // AND V2, V6, V3
-	FMOVS 12(R0), F6
-	WORD $0x4f86e068 // SDOT.4B[0] V6, V3, V8
-	WORD $0x6e211c83 // EOR V1, V4, V3
-	WORD $0x4e221c64 // AND V2, V3, V4
-	FMOVS 16(R0), F6
-	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
-	VUSHR $4, V3.S4, V4.S4
-	WORD $0x4e221c83 // AND V2, V4, V3
-	FMOVS 20(R0), F4
-	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
-	WORD $0x6e211ca3 // EOR V1, V5, V3
-	WORD $0x4e221c61 // AND V2, V3, V1
+	WORD $0x6e221ca3 // EOR V2, V5, V3
+	WORD $0x6e221d25 // EOR V2, V9, V5
+	FMOVQ 64(R26), F6
+	WORD $0x4e261ca7 // AND V6, V5, V7
+	FMOVS 36(R0), F8
+	VDUP V8.S[0], V9.S4
+	FMOVS 0(R0), F8
+	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
+	FMOVS 76(R0), F8
+	VDUP V8.S[0], V11.S4
+	FMOVS 40(R0), F8
+	WORD $0x4f88e0eb // SDOT.4B[0] V8, V7, V11
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e261ce5 // AND V6, V7, V5
+	FMOVS 4(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 44(R0), F7
+	WORD $0x4f87e0ab // SDOT.4B[0] V7, V5, V11
+	WORD $0x6e221d45 // EOR V2, V10, V5
+	WORD $0x4e261ca7 // AND V6, V5, V7
+	FMOVS 8(R0), F8
+	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
+	FMOVS 48(R0), F8
+	WORD $0x4f88e0eb // SDOT.4B[0] V8, V7, V11
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e261ce5 // AND V6, V7, V5
+	FMOVS 12(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 52(R0), F7
+	WORD $0x4f87e0ab // SDOT.4B[0] V7, V5, V11
+	WORD $0x6e221c85 // EOR V2, V4, V5
+	WORD $0x4e261ca2 // AND V6, V5, V2
+	FMOVS 16(R0), F4
+	WORD $0x4f84e049 // SDOT.4B[0] V4, V2, V9
+	FMOVS 56(R0), F4
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	VUSHR $4, V5.S4, V2.S4
+	WORD $0x4e261c44 // AND V6, V2, V4
+	FMOVS 20(R0), F2
+	WORD $0x4f82e089 // SDOT.4B[0] V2, V4, V9
+	FMOVS 60(R0), F2
+	WORD $0x4f82e08b // SDOT.4B[0] V2, V4, V11
+	WORD $0x4e261c62 // AND V6, V3, V2
 	FMOVS 24(R0), F4
-	WORD $0x4f84e028 // SDOT.4B[0] V4, V1, V8
-	VUSHR $4, V3.S4, V1.S4
-	WORD $0x4e221c23 // AND V2, V1, V3
-	FMOVS 28(R0), F1
-	WORD $0x4f81e068 // SDOT.4B[0] V1, V3, V8
-	FMOVQ 0(R6), F1
-	WORD $0x4e21d902 // SCVTF V8, V2
-	FMOVS 32(R0), F3
-	VDUP V3.S[0], V4.S4
-	WORD $0x6e24dc23 // FMUL V4, V1, V3
-	VFMLA V2.S4, V3.S4, V0.S4
+	WORD $0x4f84e049 // SDOT.4B[0] V4, V2, V9
+	FMOVS 64(R0), F4
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e261c43 // AND V6, V2, V3
+	FMOVS 28(R0), F2
+	WORD $0x4f82e069 // SDOT.4B[0] V2, V3, V9
+	FMOVS 68(R0), F2
+	WORD $0x4f82e06b // SDOT.4B[0] V2, V3, V11
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d923 // SCVTF V9, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	WORD $0x4e21d963 // SCVTF V11, V3
+	FMOVS 72(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $16, R1
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
-	ADD $16, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop43
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop19
 
-skip42:
+skip18:
+	MOVD R1, factors_base+120(FP)
 	MOVD c_base+0(FP), R0
 	MOVD cRow+24(FP), R1
 	LSL $2, R1
 	FMOVQ F0, 0(R0)
 	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
 	MOVD $16, R0
 	MOVD c_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, c_base+0(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $64, R1
+	MOVD row+96(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+72(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+72(FP)
-	MOVD rowBlocks+120(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+96(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+96(FP)
 	MOVD $-4, R0
-	MOVD n+128(FP), R1
+	MOVD n+104(FP), R1
 	ADD R1, R0
-	MOVD R0, n+128(FP)
+	MOVD R0, n+104(FP)
 	CMP $0, R0
-	BGT panel37
+	BGT panel17
 	B done3
 
-skip36:
+skip16:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip20
 
-done3:
-	RET
+panel21:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip22
 
-// func q4_pack_SDOT(dst []float32, fields []byte, scales []uint16, rowBlocks, n, blocks int, scratch []float32)
-TEXT ·q4_pack_SDOT(SB), NOSPLIT, $0-120
-	MOVD $table<>(SB), R26
-
-panel44:
-	MOVD scratch_base+96(FP), R0
-	MOVD rowBlocks+72(FP), R1
-	LSL $1, R1
-	MOVD scales_base+48(FP), R2
-	ADD R1, R1, R3
-	ADD R3, R1, R4
-	FMOVQ 32(R26), F0
-	MOVD $8, R5
-	MUL R1, R5
-	ADD R2, R5, R6
-	MOVD blocks+88(FP), R5
-	CMP $8, R5
-	BGE skip45
-	SUB R5, R5
-	ADD $8, R5
-
-skip45:
-	SUB $8, R5
-
-loop46:
-	PRFM 0(R6), PLDL1KEEP
-	ADD $64, R6
-	FMOVQ 0(R2), F1
-	ADD R2, R1, R7
-	FMOVQ 0(R7), F2
-	ADD R2, R3, R7
-	FMOVQ 0(R7), F3
-	ADD R2, R4, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e823825 // ZIP1 V2, V1, V5
-	WORD $0x4e843866 // ZIP1 V4, V3, V6
-	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
-	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
-	WORD $0x4e827825 // ZIP2 V2, V1, V5
-	WORD $0x4e847861 // ZIP2 V4, V3, V1
-	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
-	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
-	VSHL $16, V7.S4, V1.S4
-	FMOVQ F1, 0(R0)
-	WORD $0x4e201ce1 // AND V0, V7, V1
-	FMOVQ F1, 16(R0)
-	VSHL $16, V8.S4, V1.S4
-	FMOVQ F1, 32(R0)
-	WORD $0x4e201d01 // AND V0, V8, V1
-	FMOVQ F1, 48(R0)
-	VSHL $16, V2.S4, V1.S4
-	FMOVQ F1, 64(R0)
-	WORD $0x4e201c41 // AND V0, V2, V1
-	FMOVQ F1, 80(R0)
-	VSHL $16, V3.S4, V1.S4
-	FMOVQ F1, 96(R0)
-	WORD $0x4e201c61 // AND V0, V3, V1
-	FMOVQ F1, 112(R0)
-	CMP $0, R5
-	BEQ done47
-	MOVD $8, R7
-	SUB R7, R5
-	CMP $0, R5
-	BGE skip48
-	ADD R5, R7
-	SUB R5, R5
-
-skip48:
-	MOVD $16, R8
-	MUL R7, R8
-	ADD R8, R0
-	MOVD $2, R8
-	MUL R7, R8
-	ADD R8, R2
-	B loop46
-
-done47:
-	MOVD dst_base+0(FP), R0
-	MOVD rowBlocks+72(FP), R1
-	MOVD $16, R2
-	MUL R1, R2
-	MOVD fields_base+24(FP), R1
-	ADD R2, R2, R3
-	ADD R3, R2, R4
-	MOVD $4, R5
-	MUL R2, R5
-	ADD R1, R5
-	MOVD scratch_base+96(FP), R6
-	MOVD blocks+88(FP), R7
-	CMP $1, R7
-	BLT skip49
-
-loop50:
-	PRFM 2048(R5), PLDL1KEEP
-	ADD $64, R5
-	FMOVQ 48(R26), F0
-	FMOVQ 64(R26), F1
-	FMOVQ 0(R1), F2
-	ADD R1, R2, R8
+loop23:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 48(R26), F1
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
-	ADD R1, R3, R8
+	ADD R4, R5, R8
 	FMOVQ 0(R8), F4
-	ADD R1, R4, R8
+	ADD R4, R6, R8
 	FMOVQ 0(R8), F5
 	WORD $0x4e833846 // ZIP1 V3, V2, V6
 	WORD $0x4e853887 // ZIP1 V5, V4, V7
@@ -3608,82 +2612,196 @@ loop50:
 	WORD $0x4e857882 // ZIP2 V5, V4, V2
 	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
 	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
-	WORD $0x6e201d02 // EOR V0, V8, V2
-	WORD $0x4e211c45 // AND V1, V2, V5
-	FMOVQ F5, 0(R0)
-	VUSHR $4, V2.S4, V5.S4
-	WORD $0x4e211ca2 // AND V1, V5, V2
-	FMOVQ F2, 64(R0)
-	WORD $0x6e201d22 // EOR V0, V9, V2
-	WORD $0x4e211c45 // AND V1, V2, V5
-	FMOVQ F5, 128(R0)
-	VUSHR $4, V2.S4, V5.S4
-	WORD $0x4e211ca2 // AND V1, V5, V2
-	FMOVQ F2, 192(R0)
-	WORD $0x6e201c62 // EOR V0, V3, V2
-	WORD $0x4e211c43 // AND V1, V2, V3
-	FMOVQ F3, 256(R0)
-	VUSHR $4, V2.S4, V3.S4
-	WORD $0x4e211c62 // AND V1, V3, V2
-	FMOVQ F2, 320(R0)
-	WORD $0x6e201c82 // EOR V0, V4, V2
-	WORD $0x4e211c40 // AND V1, V2, V0
-	FMOVQ F0, 384(R0)
-	VUSHR $4, V2.S4, V0.S4
-	WORD $0x4e211c02 // AND V1, V0, V2
-	FMOVQ F2, 448(R0)
-	FMOVQ 0(R6), F0
-	FMOVQ F0, 512(R0)
-	ADD $576, R0
+	WORD $0x6e211c82 // EOR V1, V4, V2
+	WORD $0x6e211d04 // EOR V1, V8, V4
+	FMOVQ 64(R26), F5
+	WORD $0x4e251c86 // AND V5, V4, V6
+	FMOVS 36(R0), F7
+	VDUP V7.S[0], V8.S4
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e251cc4 // AND V5, V6, V4
+	FMOVS 4(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	WORD $0x6e211d24 // EOR V1, V9, V4
+	WORD $0x4e251c86 // AND V5, V4, V6
+	FMOVS 8(R0), F7
+	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e251cc4 // AND V5, V6, V4
+	FMOVS 12(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	WORD $0x6e211c64 // EOR V1, V3, V4
+	WORD $0x4e251c81 // AND V5, V4, V1
+	FMOVS 16(R0), F3
+	WORD $0x4f83e028 // SDOT.4B[0] V3, V1, V8
+	VUSHR $4, V4.S4, V1.S4
+	WORD $0x4e251c23 // AND V5, V1, V3
+	FMOVS 20(R0), F1
+	WORD $0x4f81e068 // SDOT.4B[0] V1, V3, V8
+	WORD $0x4e251c41 // AND V5, V2, V1
+	FMOVS 24(R0), F3
+	WORD $0x4f83e028 // SDOT.4B[0] V3, V1, V8
+	VUSHR $4, V2.S4, V1.S4
+	WORD $0x4e251c22 // AND V5, V1, V2
+	FMOVS 28(R0), F1
+	WORD $0x4f81e048 // SDOT.4B[0] V1, V2, V8
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d902 // SCVTF V8, V2
+	FMOVS 32(R0), F3
+	VDUP V3.S[0], V4.S4
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V2.S4, V3.S4, V0.S4
 	ADD $16, R1
-	ADD $16, R6
-	SUB $1, R7
-	CMP $1, R7
-	BGE loop50
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop23
 
-skip49:
+skip22:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel21
+	B done3
+
+skip20:
+
+done3:
+	RET
+
+// func int4x32_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·int4x32_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel24:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 48(R26), F0
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823825 // ZIP1 V2, V1, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
+	WORD $0x6e201c61 // EOR V0, V3, V1
+	WORD $0x6e201ce3 // EOR V0, V7, V3
+	FMOVQ 64(R26), F4
+	WORD $0x4e241c65 // AND V4, V3, V5
+	FMOVQ F5, 0(R0)
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e241ca3 // AND V4, V5, V3
+	FMOVQ F3, 64(R0)
+	WORD $0x6e201d03 // EOR V0, V8, V3
+	WORD $0x4e241c65 // AND V4, V3, V5
+	FMOVQ F5, 128(R0)
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e241ca3 // AND V4, V5, V3
+	FMOVQ F3, 192(R0)
+	WORD $0x6e201c43 // EOR V0, V2, V3
+	WORD $0x4e241c60 // AND V4, V3, V0
+	FMOVQ F0, 256(R0)
+	VUSHR $4, V3.S4, V0.S4
+	WORD $0x4e241c02 // AND V4, V0, V2
+	FMOVQ F2, 320(R0)
+	WORD $0x4e241c20 // AND V4, V1, V0
+	FMOVQ F0, 384(R0)
+	VUSHR $4, V1.S4, V0.S4
+	WORD $0x4e241c01 // AND V4, V0, V1
+	FMOVQ F1, 448(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ F0, 512(R0)
+	ADD $16, R1
+	ADD $576, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+72(FP)
 	MOVD $16, R0
 	MOVD dst_base+0(FP), R1
 	ADD R1, R0
 	MOVD R0, dst_base+0(FP)
-	MOVD rowBlocks+72(FP), R0
-	MOVD $64, R1
+	MOVD row+48(FP), R0
+	MOVD $4, R1
 	MUL R0, R1
 	MOVD fields_base+24(FP), R0
 	ADD R0, R1
 	MOVD R1, fields_base+24(FP)
-	MOVD rowBlocks+72(FP), R0
-	MOVD $8, R1
-	MUL R0, R1
-	MOVD scales_base+48(FP), R0
-	ADD R0, R1
-	MOVD R1, scales_base+48(FP)
 	MOVD $-4, R0
-	MOVD n+80(FP), R1
+	MOVD n+56(FP), R1
 	ADD R1, R0
-	MOVD R0, n+80(FP)
+	MOVD R0, n+56(FP)
 	CMP $0, R0
-	BGT panel44
+	BGT panel24
 	RET
 
-// func q4_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
-TEXT ·q4_gemm_SDOT(SB), NOSPLIT, $0-104
+// func biased_x32_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+TEXT ·biased_x32_gemm_SDOT(SB), NOSPLIT, $0-104
 	MOVD x_base+32(FP), R0
 	MOVD c_base+0(FP), R1
 	MOVD xStep+56(FP), R2
 	LSL $2, R2
 	MOVD m+64(FP), R3
 	CMP $4, R3
-	BLT skip51
+	BLT skip27
 
-loop52:
+loop28:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip53
+	BLT skip29
 
-loop54:
+loop30:
+	MOVD R1, R7
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -3912,7 +3030,6 @@ loop54:
 	FMOVQ 528(R5), F1
 	FMOVQ 544(R5), F2
 	FMOVQ 560(R5), F3
-	MOVD R1, R7
 	MOVD cRow+24(FP), R8
 	LSL $2, R8
 	FMOVQ 0(R7), F4
@@ -4035,9 +3152,9 @@ loop54:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop54
+	BGE loop30
 
-skip53:
+skip29:
 	ADD $160, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -4046,20 +3163,21 @@ skip53:
 	ADD R5, R1
 	SUB $4, R3
 	CMP $4, R3
-	BGE loop52
+	BGE loop28
 
-skip51:
+skip27:
 	CMP $1, R3
-	BLT skip55
+	BLT skip31
 
-loop56:
+loop32:
 	MOVD R0, R4
 	MOVD b_base+72(FP), R5
 	MOVD blocks+96(FP), R6
 	CMP $1, R6
-	BLT skip57
+	BLT skip33
 
-loop58:
+loop34:
+	MOVD R1, R7
 	FMOVQ 0(R5), F0
 	FMOVQ 16(R5), F1
 	FMOVQ 32(R5), F2
@@ -4144,7 +3262,6 @@ loop58:
 	FMOVQ 528(R5), F1
 	FMOVQ 544(R5), F2
 	FMOVQ 560(R5), F3
-	MOVD R1, R7
 	MOVD cRow+24(FP), R8
 	LSL $2, R8
 	FMOVQ 0(R7), F4
@@ -4180,9 +3297,9 @@ loop58:
 	ADD $576, R5
 	SUB $1, R6
 	CMP $1, R6
-	BGE loop58
+	BGE loop34
 
-skip57:
+skip33:
 	ADD $40, R0
 	MOVD cRow+24(FP), R4
 	LSL $2, R4
@@ -4191,7 +3308,12911 @@ skip57:
 	ADD R5, R1
 	SUB $1, R3
 	CMP $1, R3
-	BGE loop56
+	BGE loop32
 
-skip55:
+skip31:
+	RET
+
+// func uint4x32_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint4x32_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 4(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 8(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 12(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 16(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 20(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 24(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 28(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $3, V2.S4, V1.S4
+	FMOVS F1, 36(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func f16_scales_SDOT(dst []float32, dstPanel int, scales []byte, row, n, length int)
+TEXT ·f16_scales_SDOT(SB), NOSPLIT, $0-80
+
+panel3:
+	MOVD dst_base+0(FP), R0
+	MOVD length+72(FP), R1
+	ADD $15, R1
+	MOVD row+56(FP), R2
+	MOVD scales_base+32(FP), R3
+	ADD R2, R2, R4
+	ADD R4, R2, R5
+	MOVD $4, R6
+	MUL R2, R6
+	ADD R3, R6
+	CMP $16, R1
+	BLT skip4
+
+loop5:
+	PRFM 4096(R6), PLDL1KEEP
+	ADD $64, R6
+	FMOVQ 0(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 0(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 0(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 0(R7), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	VSHL $16, V6.S4, V0.S4
+	WORD $0x0f108403 // SHRN $16 V0, V3
+	WORD $0x0e217860 // FCVTL V3, V0
+	FMOVQ F0, 0(R0)
+	WORD $0x0f1084c0 // SHRN $16 V6, V0
+	WORD $0x0e217803 // FCVTL V0, V3
+	FMOVQ F3, 16(R0)
+	VSHL $16, V7.S4, V0.S4
+	WORD $0x0f108403 // SHRN $16 V0, V3
+	WORD $0x0e217860 // FCVTL V3, V0
+	FMOVQ F0, 32(R0)
+	WORD $0x0f1084e0 // SHRN $16 V7, V0
+	WORD $0x0e217803 // FCVTL V0, V3
+	FMOVQ F3, 48(R0)
+	VSHL $16, V1.S4, V0.S4
+	WORD $0x0f108403 // SHRN $16 V0, V3
+	WORD $0x0e217860 // FCVTL V3, V0
+	FMOVQ F0, 64(R0)
+	WORD $0x0f108420 // SHRN $16 V1, V0
+	WORD $0x0e217801 // FCVTL V0, V1
+	FMOVQ F1, 80(R0)
+	VSHL $16, V2.S4, V0.S4
+	WORD $0x0f108401 // SHRN $16 V0, V1
+	WORD $0x0e217820 // FCVTL V1, V0
+	FMOVQ F0, 96(R0)
+	WORD $0x0f108440 // SHRN $16 V2, V0
+	WORD $0x0e217801 // FCVTL V0, V1
+	FMOVQ F1, 112(R0)
+	ADD $128, R0
+	ADD $16, R3
+	SUB $16, R1
+	CMP $16, R1
+	BGE loop5
+
+skip4:
+	MOVD dstPanel+24(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+56(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD scales_base+32(FP), R0
+	ADD R0, R1
+	MOVD R1, scales_base+32(FP)
+	MOVD $-4, R0
+	MOVD n+64(FP), R1
+	ADD R1, R0
+	MOVD R0, n+64(FP)
+	CMP $0, R0
+	BGT panel3
+	RET
+
+// func uint4x32_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint4x32_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip7
+
+panel8:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip9
+
+loop10:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F11
+	WORD $0x4e89390c // ZIP1 V9, V8, V12
+	WORD $0x4e8b394d // ZIP1 V11, V10, V13
+	WORD $0x4ecd398e // ZIP1.D2 V13, V12, V14
+	WORD $0x4ecd798f // ZIP2.D2 V13, V12, V15
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
+	WORD $0x4ec8798a // ZIP2.D2 V8, V12, V10
+	FMOVQ 64(R26), F8
+	WORD $0x4e281dcb // AND V8, V14, V11
+	FMOVS 36(R0), F12
+	VDUP V12.S[0], V13.S4
+	FMOVS 0(R0), F12
+	WORD $0x4f8ce16d // SDOT.4B[0] V12, V11, V13
+	FMOVS 76(R0), F12
+	VDUP V12.S[0], V16.S4
+	FMOVS 40(R0), F12
+	WORD $0x4f8ce170 // SDOT.4B[0] V12, V11, V16
+	FMOVS 116(R0), F12
+	VDUP V12.S[0], V17.S4
+	FMOVS 80(R0), F12
+	WORD $0x4f8ce171 // SDOT.4B[0] V12, V11, V17
+	FMOVS 156(R0), F12
+	VDUP V12.S[0], V18.S4
+	FMOVS 120(R0), F12
+	WORD $0x4f8ce172 // SDOT.4B[0] V12, V11, V18
+	FMOVS 196(R0), F12
+	VDUP V12.S[0], V19.S4
+	FMOVS 160(R0), F12
+	WORD $0x4f8ce173 // SDOT.4B[0] V12, V11, V19
+	FMOVS 236(R0), F12
+	VDUP V12.S[0], V20.S4
+	FMOVS 200(R0), F12
+	WORD $0x4f8ce174 // SDOT.4B[0] V12, V11, V20
+	FMOVS 276(R0), F12
+	VDUP V12.S[0], V21.S4
+	FMOVS 240(R0), F12
+	WORD $0x4f8ce175 // SDOT.4B[0] V12, V11, V21
+	FMOVS 316(R0), F12
+	VDUP V12.S[0], V22.S4
+	FMOVS 280(R0), F12
+	WORD $0x4f8ce176 // SDOT.4B[0] V12, V11, V22
+	VUSHR $4, V14.S4, V11.S4
+	WORD $0x4e281d6c // AND V8, V11, V12
+	FMOVS 4(R0), F11
+	WORD $0x4f8be18d // SDOT.4B[0] V11, V12, V13
+	FMOVS 44(R0), F11
+	WORD $0x4f8be190 // SDOT.4B[0] V11, V12, V16
+	FMOVS 84(R0), F11
+	WORD $0x4f8be191 // SDOT.4B[0] V11, V12, V17
+	FMOVS 124(R0), F11
+	WORD $0x4f8be192 // SDOT.4B[0] V11, V12, V18
+	FMOVS 164(R0), F11
+	WORD $0x4f8be193 // SDOT.4B[0] V11, V12, V19
+	FMOVS 204(R0), F11
+	WORD $0x4f8be194 // SDOT.4B[0] V11, V12, V20
+	FMOVS 244(R0), F11
+	WORD $0x4f8be195 // SDOT.4B[0] V11, V12, V21
+	FMOVS 284(R0), F11
+	WORD $0x4f8be196 // SDOT.4B[0] V11, V12, V22
+	WORD $0x4e281deb // AND V8, V15, V11
+	FMOVS 8(R0), F12
+	WORD $0x4f8ce16d // SDOT.4B[0] V12, V11, V13
+	FMOVS 48(R0), F12
+	WORD $0x4f8ce170 // SDOT.4B[0] V12, V11, V16
+	FMOVS 88(R0), F12
+	WORD $0x4f8ce171 // SDOT.4B[0] V12, V11, V17
+	FMOVS 128(R0), F12
+	WORD $0x4f8ce172 // SDOT.4B[0] V12, V11, V18
+	FMOVS 168(R0), F12
+	WORD $0x4f8ce173 // SDOT.4B[0] V12, V11, V19
+	FMOVS 208(R0), F12
+	WORD $0x4f8ce174 // SDOT.4B[0] V12, V11, V20
+	FMOVS 248(R0), F12
+	WORD $0x4f8ce175 // SDOT.4B[0] V12, V11, V21
+	FMOVS 288(R0), F12
+	WORD $0x4f8ce176 // SDOT.4B[0] V12, V11, V22
+	VUSHR $4, V15.S4, V11.S4
+	WORD $0x4e281d6c // AND V8, V11, V12
+	FMOVS 12(R0), F11
+	WORD $0x4f8be18d // SDOT.4B[0] V11, V12, V13
+	FMOVS 52(R0), F11
+	WORD $0x4f8be190 // SDOT.4B[0] V11, V12, V16
+	FMOVS 92(R0), F11
+	WORD $0x4f8be191 // SDOT.4B[0] V11, V12, V17
+	FMOVS 132(R0), F11
+	WORD $0x4f8be192 // SDOT.4B[0] V11, V12, V18
+	FMOVS 172(R0), F11
+	WORD $0x4f8be193 // SDOT.4B[0] V11, V12, V19
+	FMOVS 212(R0), F11
+	WORD $0x4f8be194 // SDOT.4B[0] V11, V12, V20
+	FMOVS 252(R0), F11
+	WORD $0x4f8be195 // SDOT.4B[0] V11, V12, V21
+	FMOVS 292(R0), F11
+	WORD $0x4f8be196 // SDOT.4B[0] V11, V12, V22
+	WORD $0x4e281d2b // AND V8, V9, V11
+	FMOVS 16(R0), F12
+	WORD $0x4f8ce16d // SDOT.4B[0] V12, V11, V13
+	FMOVS 56(R0), F12
+	WORD $0x4f8ce170 // SDOT.4B[0] V12, V11, V16
+	FMOVS 96(R0), F12
+	WORD $0x4f8ce171 // SDOT.4B[0] V12, V11, V17
+	FMOVS 136(R0), F12
+	WORD $0x4f8ce172 // SDOT.4B[0] V12, V11, V18
+	FMOVS 176(R0), F12
+	WORD $0x4f8ce173 // SDOT.4B[0] V12, V11, V19
+	FMOVS 216(R0), F12
+	WORD $0x4f8ce174 // SDOT.4B[0] V12, V11, V20
+	FMOVS 256(R0), F12
+	WORD $0x4f8ce175 // SDOT.4B[0] V12, V11, V21
+	FMOVS 296(R0), F12
+	WORD $0x4f8ce176 // SDOT.4B[0] V12, V11, V22
+	VUSHR $4, V9.S4, V11.S4
+	WORD $0x4e281d69 // AND V8, V11, V9
+	FMOVS 20(R0), F11
+	WORD $0x4f8be12d // SDOT.4B[0] V11, V9, V13
+	FMOVS 60(R0), F11
+	WORD $0x4f8be130 // SDOT.4B[0] V11, V9, V16
+	FMOVS 100(R0), F11
+	WORD $0x4f8be131 // SDOT.4B[0] V11, V9, V17
+	FMOVS 140(R0), F11
+	WORD $0x4f8be132 // SDOT.4B[0] V11, V9, V18
+	FMOVS 180(R0), F11
+	WORD $0x4f8be133 // SDOT.4B[0] V11, V9, V19
+	FMOVS 220(R0), F11
+	WORD $0x4f8be134 // SDOT.4B[0] V11, V9, V20
+	FMOVS 260(R0), F11
+	WORD $0x4f8be135 // SDOT.4B[0] V11, V9, V21
+	FMOVS 300(R0), F11
+	WORD $0x4f8be136 // SDOT.4B[0] V11, V9, V22
+	WORD $0x4e281d49 // AND V8, V10, V9
+	FMOVS 24(R0), F11
+	WORD $0x4f8be12d // SDOT.4B[0] V11, V9, V13
+	FMOVS 64(R0), F11
+	WORD $0x4f8be130 // SDOT.4B[0] V11, V9, V16
+	FMOVS 104(R0), F11
+	WORD $0x4f8be131 // SDOT.4B[0] V11, V9, V17
+	FMOVS 144(R0), F11
+	WORD $0x4f8be132 // SDOT.4B[0] V11, V9, V18
+	FMOVS 184(R0), F11
+	WORD $0x4f8be133 // SDOT.4B[0] V11, V9, V19
+	FMOVS 224(R0), F11
+	WORD $0x4f8be134 // SDOT.4B[0] V11, V9, V20
+	FMOVS 264(R0), F11
+	WORD $0x4f8be135 // SDOT.4B[0] V11, V9, V21
+	FMOVS 304(R0), F11
+	WORD $0x4f8be136 // SDOT.4B[0] V11, V9, V22
+	VUSHR $4, V10.S4, V9.S4
+	WORD $0x4e281d2a // AND V8, V9, V10
+	FMOVS 28(R0), F8
+	WORD $0x4f88e14d // SDOT.4B[0] V8, V10, V13
+	FMOVS 68(R0), F8
+	WORD $0x4f88e150 // SDOT.4B[0] V8, V10, V16
+	FMOVS 108(R0), F8
+	WORD $0x4f88e151 // SDOT.4B[0] V8, V10, V17
+	FMOVS 148(R0), F8
+	WORD $0x4f88e152 // SDOT.4B[0] V8, V10, V18
+	FMOVS 188(R0), F8
+	WORD $0x4f88e153 // SDOT.4B[0] V8, V10, V19
+	FMOVS 228(R0), F8
+	WORD $0x4f88e154 // SDOT.4B[0] V8, V10, V20
+	FMOVS 268(R0), F8
+	WORD $0x4f88e155 // SDOT.4B[0] V8, V10, V21
+	FMOVS 308(R0), F8
+	WORD $0x4f88e156 // SDOT.4B[0] V8, V10, V22
+	FMOVQ 0(R1), F8
+	WORD $0x4e21d9a9 // SCVTF V13, V9
+	FMOVS 32(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V0.S4
+	WORD $0x4e21da09 // SCVTF V16, V9
+	FMOVS 72(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V1.S4
+	WORD $0x4e21da29 // SCVTF V17, V9
+	FMOVS 112(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V2.S4
+	WORD $0x4e21da49 // SCVTF V18, V9
+	FMOVS 152(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V3.S4
+	WORD $0x4e21da69 // SCVTF V19, V9
+	FMOVS 192(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V4.S4
+	WORD $0x4e21da89 // SCVTF V20, V9
+	FMOVS 232(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V5.S4
+	WORD $0x4e21daa9 // SCVTF V21, V9
+	FMOVS 272(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V6.S4
+	WORD $0x4e21dac9 // SCVTF V22, V9
+	FMOVS 312(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop10
+
+skip9:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel8
+	B done6
+
+skip7:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip11
+
+panel12:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip13
+
+loop14:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853888 // ZIP1 V5, V4, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
+	FMOVQ 64(R26), F4
+	WORD $0x4e241d47 // AND V4, V10, V7
+	FMOVS 36(R0), F8
+	VDUP V8.S[0], V9.S4
+	FMOVS 0(R0), F8
+	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
+	FMOVS 76(R0), F8
+	VDUP V8.S[0], V12.S4
+	FMOVS 40(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 116(R0), F8
+	VDUP V8.S[0], V13.S4
+	FMOVS 80(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	FMOVS 156(R0), F8
+	VDUP V8.S[0], V14.S4
+	FMOVS 120(R0), F8
+	WORD $0x4f88e0ee // SDOT.4B[0] V8, V7, V14
+	VUSHR $4, V10.S4, V7.S4
+	WORD $0x4e241ce8 // AND V4, V7, V8
+	FMOVS 4(R0), F7
+	WORD $0x4f87e109 // SDOT.4B[0] V7, V8, V9
+	FMOVS 44(R0), F7
+	WORD $0x4f87e10c // SDOT.4B[0] V7, V8, V12
+	FMOVS 84(R0), F7
+	WORD $0x4f87e10d // SDOT.4B[0] V7, V8, V13
+	FMOVS 124(R0), F7
+	WORD $0x4f87e10e // SDOT.4B[0] V7, V8, V14
+	WORD $0x4e241d67 // AND V4, V11, V7
+	FMOVS 8(R0), F8
+	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
+	FMOVS 48(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 88(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	FMOVS 128(R0), F8
+	WORD $0x4f88e0ee // SDOT.4B[0] V8, V7, V14
+	VUSHR $4, V11.S4, V7.S4
+	WORD $0x4e241ce8 // AND V4, V7, V8
+	FMOVS 12(R0), F7
+	WORD $0x4f87e109 // SDOT.4B[0] V7, V8, V9
+	FMOVS 52(R0), F7
+	WORD $0x4f87e10c // SDOT.4B[0] V7, V8, V12
+	FMOVS 92(R0), F7
+	WORD $0x4f87e10d // SDOT.4B[0] V7, V8, V13
+	FMOVS 132(R0), F7
+	WORD $0x4f87e10e // SDOT.4B[0] V7, V8, V14
+	WORD $0x4e241ca7 // AND V4, V5, V7
+	FMOVS 16(R0), F8
+	WORD $0x4f88e0e9 // SDOT.4B[0] V8, V7, V9
+	FMOVS 56(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 96(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	FMOVS 136(R0), F8
+	WORD $0x4f88e0ee // SDOT.4B[0] V8, V7, V14
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e241ce5 // AND V4, V7, V5
+	FMOVS 20(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 60(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 100(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	FMOVS 140(R0), F7
+	WORD $0x4f87e0ae // SDOT.4B[0] V7, V5, V14
+	WORD $0x4e241cc5 // AND V4, V6, V5
+	FMOVS 24(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 64(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 104(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	FMOVS 144(R0), F7
+	WORD $0x4f87e0ae // SDOT.4B[0] V7, V5, V14
+	VUSHR $4, V6.S4, V5.S4
+	WORD $0x4e241ca6 // AND V4, V5, V6
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0c9 // SDOT.4B[0] V4, V6, V9
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0cc // SDOT.4B[0] V4, V6, V12
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0cd // SDOT.4B[0] V4, V6, V13
+	FMOVS 148(R0), F4
+	WORD $0x4f84e0ce // SDOT.4B[0] V4, V6, V14
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 72(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 112(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 152(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop14
+
+skip13:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel12
+	B done6
+
+skip11:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip15
+
+panel16:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip17
+
+loop18:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843867 // ZIP1 V4, V3, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
+	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
+	FMOVQ 64(R26), F3
+	WORD $0x4e231d26 // AND V3, V9, V6
+	FMOVS 36(R0), F7
+	VDUP V7.S[0], V8.S4
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
+	FMOVS 76(R0), F7
+	VDUP V7.S[0], V11.S4
+	FMOVS 40(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	FMOVS 116(R0), F7
+	VDUP V7.S[0], V12.S4
+	FMOVS 80(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	VUSHR $4, V9.S4, V6.S4
+	WORD $0x4e231cc7 // AND V3, V6, V7
+	FMOVS 4(R0), F6
+	WORD $0x4f86e0e8 // SDOT.4B[0] V6, V7, V8
+	FMOVS 44(R0), F6
+	WORD $0x4f86e0eb // SDOT.4B[0] V6, V7, V11
+	FMOVS 84(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	WORD $0x4e231d46 // AND V3, V10, V6
+	FMOVS 8(R0), F7
+	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
+	FMOVS 48(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	FMOVS 88(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	VUSHR $4, V10.S4, V6.S4
+	WORD $0x4e231cc7 // AND V3, V6, V7
+	FMOVS 12(R0), F6
+	WORD $0x4f86e0e8 // SDOT.4B[0] V6, V7, V8
+	FMOVS 52(R0), F6
+	WORD $0x4f86e0eb // SDOT.4B[0] V6, V7, V11
+	FMOVS 92(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	WORD $0x4e231c86 // AND V3, V4, V6
+	FMOVS 16(R0), F7
+	WORD $0x4f87e0c8 // SDOT.4B[0] V7, V6, V8
+	FMOVS 56(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	FMOVS 96(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e231cc4 // AND V3, V6, V4
+	FMOVS 20(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	FMOVS 60(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 100(R0), F6
+	WORD $0x4f86e08c // SDOT.4B[0] V6, V4, V12
+	WORD $0x4e231ca4 // AND V3, V5, V4
+	FMOVS 24(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	FMOVS 64(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 104(R0), F6
+	WORD $0x4f86e08c // SDOT.4B[0] V6, V4, V12
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e231c85 // AND V3, V4, V5
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0a8 // SDOT.4B[0] V3, V5, V8
+	FMOVS 68(R0), F3
+	WORD $0x4f83e0ab // SDOT.4B[0] V3, V5, V11
+	FMOVS 108(R0), F3
+	WORD $0x4f83e0ac // SDOT.4B[0] V3, V5, V12
+	FMOVQ 0(R1), F3
+	WORD $0x4e21d904 // SCVTF V8, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	WORD $0x4e21d964 // SCVTF V11, V4
+	FMOVS 72(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	WORD $0x4e21d984 // SCVTF V12, V4
+	FMOVS 112(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop18
+
+skip17:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel16
+	B done6
+
+skip15:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip19
+
+panel20:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip21
+
+loop22:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833846 // ZIP1 V3, V2, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
+	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
+	FMOVQ 64(R26), F2
+	WORD $0x4e221d05 // AND V2, V8, V5
+	FMOVS 36(R0), F6
+	VDUP V6.S[0], V7.S4
+	FMOVS 0(R0), F6
+	WORD $0x4f86e0a7 // SDOT.4B[0] V6, V5, V7
+	FMOVS 76(R0), F6
+	VDUP V6.S[0], V10.S4
+	FMOVS 40(R0), F6
+	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
+	VUSHR $4, V8.S4, V5.S4
+	WORD $0x4e221ca6 // AND V2, V5, V6
+	FMOVS 4(R0), F5
+	WORD $0x4f85e0c7 // SDOT.4B[0] V5, V6, V7
+	FMOVS 44(R0), F5
+	WORD $0x4f85e0ca // SDOT.4B[0] V5, V6, V10
+	WORD $0x4e221d25 // AND V2, V9, V5
+	FMOVS 8(R0), F6
+	WORD $0x4f86e0a7 // SDOT.4B[0] V6, V5, V7
+	FMOVS 48(R0), F6
+	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
+	VUSHR $4, V9.S4, V5.S4
+	WORD $0x4e221ca6 // AND V2, V5, V6
+	FMOVS 12(R0), F5
+	WORD $0x4f85e0c7 // SDOT.4B[0] V5, V6, V7
+	FMOVS 52(R0), F5
+	WORD $0x4f85e0ca // SDOT.4B[0] V5, V6, V10
+	WORD $0x4e221c65 // AND V2, V3, V5
+	FMOVS 16(R0), F6
+	WORD $0x4f86e0a7 // SDOT.4B[0] V6, V5, V7
+	FMOVS 56(R0), F6
+	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e221ca3 // AND V2, V5, V3
+	FMOVS 20(R0), F5
+	WORD $0x4f85e067 // SDOT.4B[0] V5, V3, V7
+	FMOVS 60(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	WORD $0x4e221c83 // AND V2, V4, V3
+	FMOVS 24(R0), F5
+	WORD $0x4f85e067 // SDOT.4B[0] V5, V3, V7
+	FMOVS 64(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e221c64 // AND V2, V3, V4
+	FMOVS 28(R0), F2
+	WORD $0x4f82e087 // SDOT.4B[0] V2, V4, V7
+	FMOVS 68(R0), F2
+	WORD $0x4f82e08a // SDOT.4B[0] V2, V4, V10
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d8e3 // SCVTF V7, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	WORD $0x4e21d943 // SCVTF V10, V3
+	FMOVS 72(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop22
+
+skip21:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel20
+	B done6
+
+skip19:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip23
+
+panel24:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823825 // ZIP1 V2, V1, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
+	FMOVQ 64(R26), F1
+	WORD $0x4e211ce4 // AND V1, V7, V4
+	FMOVS 36(R0), F5
+	VDUP V5.S[0], V6.S4
+	FMOVS 0(R0), F5
+	WORD $0x4f85e086 // SDOT.4B[0] V5, V4, V6
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e211c85 // AND V1, V4, V5
+	FMOVS 4(R0), F4
+	WORD $0x4f84e0a6 // SDOT.4B[0] V4, V5, V6
+	WORD $0x4e211d04 // AND V1, V8, V4
+	FMOVS 8(R0), F5
+	WORD $0x4f85e086 // SDOT.4B[0] V5, V4, V6
+	VUSHR $4, V8.S4, V4.S4
+	WORD $0x4e211c85 // AND V1, V4, V5
+	FMOVS 12(R0), F4
+	WORD $0x4f84e0a6 // SDOT.4B[0] V4, V5, V6
+	WORD $0x4e211c44 // AND V1, V2, V4
+	FMOVS 16(R0), F5
+	WORD $0x4f85e086 // SDOT.4B[0] V5, V4, V6
+	VUSHR $4, V2.S4, V4.S4
+	WORD $0x4e211c82 // AND V1, V4, V2
+	FMOVS 20(R0), F4
+	WORD $0x4f84e046 // SDOT.4B[0] V4, V2, V6
+	WORD $0x4e211c62 // AND V1, V3, V2
+	FMOVS 24(R0), F4
+	WORD $0x4f84e046 // SDOT.4B[0] V4, V2, V6
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e211c43 // AND V1, V2, V3
+	FMOVS 28(R0), F1
+	WORD $0x4f81e066 // SDOT.4B[0] V1, V3, V6
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d8c2 // SCVTF V6, V2
+	FMOVS 32(R0), F3
+	VDUP V3.S[0], V4.S4
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel24
+	B done6
+
+skip23:
+
+done6:
+	RET
+
+// func uint4x32_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint4x32_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel27:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip28
+
+loop29:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	FMOVQ 64(R26), F0
+	WORD $0x4e201cc3 // AND V0, V6, V3
+	FMOVQ F3, 0(R0)
+	VUSHR $4, V6.S4, V3.S4
+	WORD $0x4e201c64 // AND V0, V3, V4
+	FMOVQ F4, 64(R0)
+	WORD $0x4e201ce3 // AND V0, V7, V3
+	FMOVQ F3, 128(R0)
+	VUSHR $4, V7.S4, V3.S4
+	WORD $0x4e201c64 // AND V0, V3, V4
+	FMOVQ F4, 192(R0)
+	WORD $0x4e201c23 // AND V0, V1, V3
+	FMOVQ F3, 256(R0)
+	VUSHR $4, V1.S4, V3.S4
+	WORD $0x4e201c61 // AND V0, V3, V1
+	FMOVQ F1, 320(R0)
+	WORD $0x4e201c41 // AND V0, V2, V1
+	FMOVQ F1, 384(R0)
+	VUSHR $4, V2.S4, V1.S4
+	WORD $0x4e201c22 // AND V0, V1, V2
+	FMOVQ F2, 448(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ F0, 512(R0)
+	ADD $16, R1
+	ADD $576, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop29
+
+skip28:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel27
+	RET
+
+// func uint4x32Offsets_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint4x32Offsets_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 4(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 8(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 12(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 16(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 20(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 24(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 28(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	VEXT $8, V1.B16, V1.B16, V3.B16
+	WORD $0x4ea38424 // ADD V3, V1, V4
+	VEXT $4, V4.B16, V4.B16, V1.B16
+	WORD $0x4ea18483 // ADD V1, V4, V3
+	WORD $0x4e21d861 // SCVTF V3, V1
+	WORD $0x6e22dc23 // FMUL V2, V1, V3
+	FMOVS F3, 36(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func uint4x32Offsets_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint4x32Offsets_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip4
+
+panel5:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip6
+
+loop7:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F11
+	WORD $0x4e89390c // ZIP1 V9, V8, V12
+	WORD $0x4e8b394d // ZIP1 V11, V10, V13
+	WORD $0x4ecd398e // ZIP1.D2 V13, V12, V14
+	WORD $0x4ecd798f // ZIP2.D2 V13, V12, V15
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
+	WORD $0x4ec8798a // ZIP2.D2 V8, V12, V10
+	FMOVQ 64(R26), F8
+	WORD $0x4e281dcb // AND V8, V14, V11
+	VMOVI $0, V12.B16
+	FMOVS 0(R0), F13
+	WORD $0x4f8de16c // SDOT.4B[0] V13, V11, V12
+	VMOVI $0, V13.B16
+	FMOVS 40(R0), F16
+	WORD $0x4f90e16d // SDOT.4B[0] V16, V11, V13
+	VMOVI $0, V16.B16
+	FMOVS 80(R0), F17
+	WORD $0x4f91e170 // SDOT.4B[0] V17, V11, V16
+	VMOVI $0, V17.B16
+	FMOVS 120(R0), F18
+	WORD $0x4f92e171 // SDOT.4B[0] V18, V11, V17
+	VMOVI $0, V18.B16
+	FMOVS 160(R0), F19
+	WORD $0x4f93e172 // SDOT.4B[0] V19, V11, V18
+	VMOVI $0, V19.B16
+	FMOVS 200(R0), F20
+	WORD $0x4f94e173 // SDOT.4B[0] V20, V11, V19
+	VMOVI $0, V20.B16
+	FMOVS 240(R0), F21
+	WORD $0x4f95e174 // SDOT.4B[0] V21, V11, V20
+	VMOVI $0, V21.B16
+	FMOVS 280(R0), F22
+	WORD $0x4f96e175 // SDOT.4B[0] V22, V11, V21
+	VUSHR $4, V14.S4, V11.S4
+	WORD $0x4e281d6e // AND V8, V11, V14
+	FMOVS 4(R0), F11
+	WORD $0x4f8be1cc // SDOT.4B[0] V11, V14, V12
+	FMOVS 44(R0), F11
+	WORD $0x4f8be1cd // SDOT.4B[0] V11, V14, V13
+	FMOVS 84(R0), F11
+	WORD $0x4f8be1d0 // SDOT.4B[0] V11, V14, V16
+	FMOVS 124(R0), F11
+	WORD $0x4f8be1d1 // SDOT.4B[0] V11, V14, V17
+	FMOVS 164(R0), F11
+	WORD $0x4f8be1d2 // SDOT.4B[0] V11, V14, V18
+	FMOVS 204(R0), F11
+	WORD $0x4f8be1d3 // SDOT.4B[0] V11, V14, V19
+	FMOVS 244(R0), F11
+	WORD $0x4f8be1d4 // SDOT.4B[0] V11, V14, V20
+	FMOVS 284(R0), F11
+	WORD $0x4f8be1d5 // SDOT.4B[0] V11, V14, V21
+	WORD $0x4e281deb // AND V8, V15, V11
+	FMOVS 8(R0), F14
+	WORD $0x4f8ee16c // SDOT.4B[0] V14, V11, V12
+	FMOVS 48(R0), F14
+	WORD $0x4f8ee16d // SDOT.4B[0] V14, V11, V13
+	FMOVS 88(R0), F14
+	WORD $0x4f8ee170 // SDOT.4B[0] V14, V11, V16
+	FMOVS 128(R0), F14
+	WORD $0x4f8ee171 // SDOT.4B[0] V14, V11, V17
+	FMOVS 168(R0), F14
+	WORD $0x4f8ee172 // SDOT.4B[0] V14, V11, V18
+	FMOVS 208(R0), F14
+	WORD $0x4f8ee173 // SDOT.4B[0] V14, V11, V19
+	FMOVS 248(R0), F14
+	WORD $0x4f8ee174 // SDOT.4B[0] V14, V11, V20
+	FMOVS 288(R0), F14
+	WORD $0x4f8ee175 // SDOT.4B[0] V14, V11, V21
+	VUSHR $4, V15.S4, V11.S4
+	WORD $0x4e281d6e // AND V8, V11, V14
+	FMOVS 12(R0), F11
+	WORD $0x4f8be1cc // SDOT.4B[0] V11, V14, V12
+	FMOVS 52(R0), F11
+	WORD $0x4f8be1cd // SDOT.4B[0] V11, V14, V13
+	FMOVS 92(R0), F11
+	WORD $0x4f8be1d0 // SDOT.4B[0] V11, V14, V16
+	FMOVS 132(R0), F11
+	WORD $0x4f8be1d1 // SDOT.4B[0] V11, V14, V17
+	FMOVS 172(R0), F11
+	WORD $0x4f8be1d2 // SDOT.4B[0] V11, V14, V18
+	FMOVS 212(R0), F11
+	WORD $0x4f8be1d3 // SDOT.4B[0] V11, V14, V19
+	FMOVS 252(R0), F11
+	WORD $0x4f8be1d4 // SDOT.4B[0] V11, V14, V20
+	FMOVS 292(R0), F11
+	WORD $0x4f8be1d5 // SDOT.4B[0] V11, V14, V21
+	WORD $0x4e281d2b // AND V8, V9, V11
+	FMOVS 16(R0), F14
+	WORD $0x4f8ee16c // SDOT.4B[0] V14, V11, V12
+	FMOVS 56(R0), F14
+	WORD $0x4f8ee16d // SDOT.4B[0] V14, V11, V13
+	FMOVS 96(R0), F14
+	WORD $0x4f8ee170 // SDOT.4B[0] V14, V11, V16
+	FMOVS 136(R0), F14
+	WORD $0x4f8ee171 // SDOT.4B[0] V14, V11, V17
+	FMOVS 176(R0), F14
+	WORD $0x4f8ee172 // SDOT.4B[0] V14, V11, V18
+	FMOVS 216(R0), F14
+	WORD $0x4f8ee173 // SDOT.4B[0] V14, V11, V19
+	FMOVS 256(R0), F14
+	WORD $0x4f8ee174 // SDOT.4B[0] V14, V11, V20
+	FMOVS 296(R0), F14
+	WORD $0x4f8ee175 // SDOT.4B[0] V14, V11, V21
+	VUSHR $4, V9.S4, V11.S4
+	WORD $0x4e281d69 // AND V8, V11, V9
+	FMOVS 20(R0), F11
+	WORD $0x4f8be12c // SDOT.4B[0] V11, V9, V12
+	FMOVS 60(R0), F11
+	WORD $0x4f8be12d // SDOT.4B[0] V11, V9, V13
+	FMOVS 100(R0), F11
+	WORD $0x4f8be130 // SDOT.4B[0] V11, V9, V16
+	FMOVS 140(R0), F11
+	WORD $0x4f8be131 // SDOT.4B[0] V11, V9, V17
+	FMOVS 180(R0), F11
+	WORD $0x4f8be132 // SDOT.4B[0] V11, V9, V18
+	FMOVS 220(R0), F11
+	WORD $0x4f8be133 // SDOT.4B[0] V11, V9, V19
+	FMOVS 260(R0), F11
+	WORD $0x4f8be134 // SDOT.4B[0] V11, V9, V20
+	FMOVS 300(R0), F11
+	WORD $0x4f8be135 // SDOT.4B[0] V11, V9, V21
+	WORD $0x4e281d49 // AND V8, V10, V9
+	FMOVS 24(R0), F11
+	WORD $0x4f8be12c // SDOT.4B[0] V11, V9, V12
+	FMOVS 64(R0), F11
+	WORD $0x4f8be12d // SDOT.4B[0] V11, V9, V13
+	FMOVS 104(R0), F11
+	WORD $0x4f8be130 // SDOT.4B[0] V11, V9, V16
+	FMOVS 144(R0), F11
+	WORD $0x4f8be131 // SDOT.4B[0] V11, V9, V17
+	FMOVS 184(R0), F11
+	WORD $0x4f8be132 // SDOT.4B[0] V11, V9, V18
+	FMOVS 224(R0), F11
+	WORD $0x4f8be133 // SDOT.4B[0] V11, V9, V19
+	FMOVS 264(R0), F11
+	WORD $0x4f8be134 // SDOT.4B[0] V11, V9, V20
+	FMOVS 304(R0), F11
+	WORD $0x4f8be135 // SDOT.4B[0] V11, V9, V21
+	VUSHR $4, V10.S4, V9.S4
+	WORD $0x4e281d2a // AND V8, V9, V10
+	FMOVS 28(R0), F8
+	WORD $0x4f88e14c // SDOT.4B[0] V8, V10, V12
+	FMOVS 68(R0), F8
+	WORD $0x4f88e14d // SDOT.4B[0] V8, V10, V13
+	FMOVS 108(R0), F8
+	WORD $0x4f88e150 // SDOT.4B[0] V8, V10, V16
+	FMOVS 148(R0), F8
+	WORD $0x4f88e151 // SDOT.4B[0] V8, V10, V17
+	FMOVS 188(R0), F8
+	WORD $0x4f88e152 // SDOT.4B[0] V8, V10, V18
+	FMOVS 228(R0), F8
+	WORD $0x4f88e153 // SDOT.4B[0] V8, V10, V19
+	FMOVS 268(R0), F8
+	WORD $0x4f88e154 // SDOT.4B[0] V8, V10, V20
+	FMOVS 308(R0), F8
+	WORD $0x4f88e155 // SDOT.4B[0] V8, V10, V21
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	WORD $0x4e21d98a // SCVTF V12, V10
+	FMOVS 32(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V0.S4
+	FMOVS 36(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V0.S4
+	WORD $0x4e21d9aa // SCVTF V13, V10
+	FMOVS 72(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V1.S4
+	FMOVS 76(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V1.S4
+	WORD $0x4e21da0a // SCVTF V16, V10
+	FMOVS 112(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V2.S4
+	FMOVS 116(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V2.S4
+	WORD $0x4e21da2a // SCVTF V17, V10
+	FMOVS 152(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V3.S4
+	FMOVS 156(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V3.S4
+	WORD $0x4e21da4a // SCVTF V18, V10
+	FMOVS 192(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V4.S4
+	FMOVS 196(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V4.S4
+	WORD $0x4e21da6a // SCVTF V19, V10
+	FMOVS 232(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V5.S4
+	FMOVS 236(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V5.S4
+	WORD $0x4e21da8a // SCVTF V20, V10
+	FMOVS 272(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V6.S4
+	FMOVS 276(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V6.S4
+	WORD $0x4e21daaa // SCVTF V21, V10
+	FMOVS 312(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V7.S4
+	FMOVS 316(R0), F8
+	VDUP V8.S[0], V10.S4
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop7
+
+skip6:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel5
+	B done3
+
+skip4:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip8
+
+panel9:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip10
+
+loop11:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853888 // ZIP1 V5, V4, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
+	FMOVQ 64(R26), F4
+	WORD $0x4e241d47 // AND V4, V10, V7
+	VMOVI $0, V8.B16
+	FMOVS 0(R0), F9
+	WORD $0x4f89e0e8 // SDOT.4B[0] V9, V7, V8
+	VMOVI $0, V9.B16
+	FMOVS 40(R0), F12
+	WORD $0x4f8ce0e9 // SDOT.4B[0] V12, V7, V9
+	VMOVI $0, V12.B16
+	FMOVS 80(R0), F13
+	WORD $0x4f8de0ec // SDOT.4B[0] V13, V7, V12
+	VMOVI $0, V13.B16
+	FMOVS 120(R0), F14
+	WORD $0x4f8ee0ed // SDOT.4B[0] V14, V7, V13
+	VUSHR $4, V10.S4, V7.S4
+	WORD $0x4e241cea // AND V4, V7, V10
+	FMOVS 4(R0), F7
+	WORD $0x4f87e148 // SDOT.4B[0] V7, V10, V8
+	FMOVS 44(R0), F7
+	WORD $0x4f87e149 // SDOT.4B[0] V7, V10, V9
+	FMOVS 84(R0), F7
+	WORD $0x4f87e14c // SDOT.4B[0] V7, V10, V12
+	FMOVS 124(R0), F7
+	WORD $0x4f87e14d // SDOT.4B[0] V7, V10, V13
+	WORD $0x4e241d67 // AND V4, V11, V7
+	FMOVS 8(R0), F10
+	WORD $0x4f8ae0e8 // SDOT.4B[0] V10, V7, V8
+	FMOVS 48(R0), F10
+	WORD $0x4f8ae0e9 // SDOT.4B[0] V10, V7, V9
+	FMOVS 88(R0), F10
+	WORD $0x4f8ae0ec // SDOT.4B[0] V10, V7, V12
+	FMOVS 128(R0), F10
+	WORD $0x4f8ae0ed // SDOT.4B[0] V10, V7, V13
+	VUSHR $4, V11.S4, V7.S4
+	WORD $0x4e241cea // AND V4, V7, V10
+	FMOVS 12(R0), F7
+	WORD $0x4f87e148 // SDOT.4B[0] V7, V10, V8
+	FMOVS 52(R0), F7
+	WORD $0x4f87e149 // SDOT.4B[0] V7, V10, V9
+	FMOVS 92(R0), F7
+	WORD $0x4f87e14c // SDOT.4B[0] V7, V10, V12
+	FMOVS 132(R0), F7
+	WORD $0x4f87e14d // SDOT.4B[0] V7, V10, V13
+	WORD $0x4e241ca7 // AND V4, V5, V7
+	FMOVS 16(R0), F10
+	WORD $0x4f8ae0e8 // SDOT.4B[0] V10, V7, V8
+	FMOVS 56(R0), F10
+	WORD $0x4f8ae0e9 // SDOT.4B[0] V10, V7, V9
+	FMOVS 96(R0), F10
+	WORD $0x4f8ae0ec // SDOT.4B[0] V10, V7, V12
+	FMOVS 136(R0), F10
+	WORD $0x4f8ae0ed // SDOT.4B[0] V10, V7, V13
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e241ce5 // AND V4, V7, V5
+	FMOVS 20(R0), F7
+	WORD $0x4f87e0a8 // SDOT.4B[0] V7, V5, V8
+	FMOVS 60(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 100(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 140(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	WORD $0x4e241cc5 // AND V4, V6, V5
+	FMOVS 24(R0), F7
+	WORD $0x4f87e0a8 // SDOT.4B[0] V7, V5, V8
+	FMOVS 64(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 104(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 144(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	VUSHR $4, V6.S4, V5.S4
+	WORD $0x4e241ca6 // AND V4, V5, V6
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0c8 // SDOT.4B[0] V4, V6, V8
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0c9 // SDOT.4B[0] V4, V6, V9
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0cc // SDOT.4B[0] V4, V6, V12
+	FMOVS 148(R0), F4
+	WORD $0x4f84e0cd // SDOT.4B[0] V4, V6, V13
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	WORD $0x4e21d906 // SCVTF V8, V6
+	FMOVS 32(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V0.S4
+	FMOVS 36(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4e21d926 // SCVTF V9, V6
+	FMOVS 72(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V1.S4
+	FMOVS 76(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V1.S4
+	WORD $0x4e21d986 // SCVTF V12, V6
+	FMOVS 112(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V2.S4
+	FMOVS 116(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V2.S4
+	WORD $0x4e21d9a6 // SCVTF V13, V6
+	FMOVS 152(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V3.S4
+	FMOVS 156(R0), F4
+	VDUP V4.S[0], V6.S4
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop11
+
+skip10:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel9
+	B done3
+
+skip8:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip12
+
+panel13:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip14
+
+loop15:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843867 // ZIP1 V4, V3, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
+	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
+	FMOVQ 64(R26), F3
+	WORD $0x4e231d26 // AND V3, V9, V6
+	VMOVI $0, V7.B16
+	FMOVS 0(R0), F8
+	WORD $0x4f88e0c7 // SDOT.4B[0] V8, V6, V7
+	VMOVI $0, V8.B16
+	FMOVS 40(R0), F11
+	WORD $0x4f8be0c8 // SDOT.4B[0] V11, V6, V8
+	VMOVI $0, V11.B16
+	FMOVS 80(R0), F12
+	WORD $0x4f8ce0cb // SDOT.4B[0] V12, V6, V11
+	VUSHR $4, V9.S4, V6.S4
+	WORD $0x4e231cc9 // AND V3, V6, V9
+	FMOVS 4(R0), F6
+	WORD $0x4f86e127 // SDOT.4B[0] V6, V9, V7
+	FMOVS 44(R0), F6
+	WORD $0x4f86e128 // SDOT.4B[0] V6, V9, V8
+	FMOVS 84(R0), F6
+	WORD $0x4f86e12b // SDOT.4B[0] V6, V9, V11
+	WORD $0x4e231d46 // AND V3, V10, V6
+	FMOVS 8(R0), F9
+	WORD $0x4f89e0c7 // SDOT.4B[0] V9, V6, V7
+	FMOVS 48(R0), F9
+	WORD $0x4f89e0c8 // SDOT.4B[0] V9, V6, V8
+	FMOVS 88(R0), F9
+	WORD $0x4f89e0cb // SDOT.4B[0] V9, V6, V11
+	VUSHR $4, V10.S4, V6.S4
+	WORD $0x4e231cc9 // AND V3, V6, V9
+	FMOVS 12(R0), F6
+	WORD $0x4f86e127 // SDOT.4B[0] V6, V9, V7
+	FMOVS 52(R0), F6
+	WORD $0x4f86e128 // SDOT.4B[0] V6, V9, V8
+	FMOVS 92(R0), F6
+	WORD $0x4f86e12b // SDOT.4B[0] V6, V9, V11
+	WORD $0x4e231c86 // AND V3, V4, V6
+	FMOVS 16(R0), F9
+	WORD $0x4f89e0c7 // SDOT.4B[0] V9, V6, V7
+	FMOVS 56(R0), F9
+	WORD $0x4f89e0c8 // SDOT.4B[0] V9, V6, V8
+	FMOVS 96(R0), F9
+	WORD $0x4f89e0cb // SDOT.4B[0] V9, V6, V11
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e231cc4 // AND V3, V6, V4
+	FMOVS 20(R0), F6
+	WORD $0x4f86e087 // SDOT.4B[0] V6, V4, V7
+	FMOVS 60(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	FMOVS 100(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	WORD $0x4e231ca4 // AND V3, V5, V4
+	FMOVS 24(R0), F6
+	WORD $0x4f86e087 // SDOT.4B[0] V6, V4, V7
+	FMOVS 64(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	FMOVS 104(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e231c85 // AND V3, V4, V5
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0a7 // SDOT.4B[0] V3, V5, V7
+	FMOVS 68(R0), F3
+	WORD $0x4f83e0a8 // SDOT.4B[0] V3, V5, V8
+	FMOVS 108(R0), F3
+	WORD $0x4f83e0ab // SDOT.4B[0] V3, V5, V11
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	FMOVS 36(R0), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V4.S4, V6.S4, V0.S4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 72(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	FMOVS 76(R0), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V4.S4, V6.S4, V1.S4
+	WORD $0x4e21d965 // SCVTF V11, V5
+	FMOVS 112(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	FMOVS 116(R0), F3
+	VDUP V3.S[0], V5.S4
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop15
+
+skip14:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel13
+	B done3
+
+skip12:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip16
+
+panel17:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip18
+
+loop19:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833846 // ZIP1 V3, V2, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
+	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
+	FMOVQ 64(R26), F2
+	WORD $0x4e221d05 // AND V2, V8, V5
+	VMOVI $0, V6.B16
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0a6 // SDOT.4B[0] V7, V5, V6
+	VMOVI $0, V7.B16
+	FMOVS 40(R0), F10
+	WORD $0x4f8ae0a7 // SDOT.4B[0] V10, V5, V7
+	VUSHR $4, V8.S4, V5.S4
+	WORD $0x4e221ca8 // AND V2, V5, V8
+	FMOVS 4(R0), F5
+	WORD $0x4f85e106 // SDOT.4B[0] V5, V8, V6
+	FMOVS 44(R0), F5
+	WORD $0x4f85e107 // SDOT.4B[0] V5, V8, V7
+	WORD $0x4e221d25 // AND V2, V9, V5
+	FMOVS 8(R0), F8
+	WORD $0x4f88e0a6 // SDOT.4B[0] V8, V5, V6
+	FMOVS 48(R0), F8
+	WORD $0x4f88e0a7 // SDOT.4B[0] V8, V5, V7
+	VUSHR $4, V9.S4, V5.S4
+	WORD $0x4e221ca8 // AND V2, V5, V8
+	FMOVS 12(R0), F5
+	WORD $0x4f85e106 // SDOT.4B[0] V5, V8, V6
+	FMOVS 52(R0), F5
+	WORD $0x4f85e107 // SDOT.4B[0] V5, V8, V7
+	WORD $0x4e221c65 // AND V2, V3, V5
+	FMOVS 16(R0), F8
+	WORD $0x4f88e0a6 // SDOT.4B[0] V8, V5, V6
+	FMOVS 56(R0), F8
+	WORD $0x4f88e0a7 // SDOT.4B[0] V8, V5, V7
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e221ca3 // AND V2, V5, V3
+	FMOVS 20(R0), F5
+	WORD $0x4f85e066 // SDOT.4B[0] V5, V3, V6
+	FMOVS 60(R0), F5
+	WORD $0x4f85e067 // SDOT.4B[0] V5, V3, V7
+	WORD $0x4e221c83 // AND V2, V4, V3
+	FMOVS 24(R0), F5
+	WORD $0x4f85e066 // SDOT.4B[0] V5, V3, V6
+	FMOVS 64(R0), F5
+	WORD $0x4f85e067 // SDOT.4B[0] V5, V3, V7
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e221c64 // AND V2, V3, V4
+	FMOVS 28(R0), F2
+	WORD $0x4f82e086 // SDOT.4B[0] V2, V4, V6
+	FMOVS 68(R0), F2
+	WORD $0x4f82e087 // SDOT.4B[0] V2, V4, V7
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	WORD $0x4e21d8c4 // SCVTF V6, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc45 // FMUL V6, V2, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 36(R0), F4
+	VDUP V4.S[0], V5.S4
+	VFMLA V3.S4, V5.S4, V0.S4
+	WORD $0x4e21d8e4 // SCVTF V7, V4
+	FMOVS 72(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc45 // FMUL V6, V2, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	FMOVS 76(R0), F2
+	VDUP V2.S[0], V4.S4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop19
+
+skip18:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel17
+	B done3
+
+skip16:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip20
+
+panel21:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip22
+
+loop23:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823825 // ZIP1 V2, V1, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
+	FMOVQ 64(R26), F1
+	WORD $0x4e211ce4 // AND V1, V7, V4
+	VMOVI $0, V5.B16
+	FMOVS 0(R0), F6
+	WORD $0x4f86e085 // SDOT.4B[0] V6, V4, V5
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e211c86 // AND V1, V4, V6
+	FMOVS 4(R0), F4
+	WORD $0x4f84e0c5 // SDOT.4B[0] V4, V6, V5
+	WORD $0x4e211d04 // AND V1, V8, V4
+	FMOVS 8(R0), F6
+	WORD $0x4f86e085 // SDOT.4B[0] V6, V4, V5
+	VUSHR $4, V8.S4, V4.S4
+	WORD $0x4e211c86 // AND V1, V4, V6
+	FMOVS 12(R0), F4
+	WORD $0x4f84e0c5 // SDOT.4B[0] V4, V6, V5
+	WORD $0x4e211c44 // AND V1, V2, V4
+	FMOVS 16(R0), F6
+	WORD $0x4f86e085 // SDOT.4B[0] V6, V4, V5
+	VUSHR $4, V2.S4, V4.S4
+	WORD $0x4e211c82 // AND V1, V4, V2
+	FMOVS 20(R0), F4
+	WORD $0x4f84e045 // SDOT.4B[0] V4, V2, V5
+	WORD $0x4e211c62 // AND V1, V3, V2
+	FMOVS 24(R0), F4
+	WORD $0x4f84e045 // SDOT.4B[0] V4, V2, V5
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e211c43 // AND V1, V2, V3
+	FMOVS 28(R0), F1
+	WORD $0x4f81e065 // SDOT.4B[0] V1, V3, V5
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	WORD $0x4e21d8a3 // SCVTF V5, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc24 // FMUL V5, V1, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	FMOVS 36(R0), F1
+	VDUP V1.S[0], V3.S4
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop23
+
+skip22:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel21
+	B done3
+
+skip20:
+
+done3:
+	RET
+
+// func uint4x32Offsets_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint4x32Offsets_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel24:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	FMOVQ 64(R26), F0
+	WORD $0x4e201cc3 // AND V0, V6, V3
+	FMOVQ F3, 0(R0)
+	VUSHR $4, V6.S4, V3.S4
+	WORD $0x4e201c64 // AND V0, V3, V4
+	FMOVQ F4, 64(R0)
+	WORD $0x4e201ce3 // AND V0, V7, V3
+	FMOVQ F3, 128(R0)
+	VUSHR $4, V7.S4, V3.S4
+	WORD $0x4e201c64 // AND V0, V3, V4
+	FMOVQ F4, 192(R0)
+	WORD $0x4e201c23 // AND V0, V1, V3
+	FMOVQ F3, 256(R0)
+	VUSHR $4, V1.S4, V3.S4
+	WORD $0x4e201c61 // AND V0, V3, V1
+	FMOVQ F1, 320(R0)
+	WORD $0x4e201c41 // AND V0, V2, V1
+	FMOVQ F1, 384(R0)
+	VUSHR $4, V2.S4, V1.S4
+	WORD $0x4e201c22 // AND V0, V1, V2
+	FMOVQ F2, 448(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ F0, 512(R0)
+	FMOVQ F1, 576(R0)
+	ADD $32, R1
+	ADD $640, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel24
+	RET
+
+// func bytes_x32Offsets_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+TEXT ·bytes_x32Offsets_gemm_SDOT(SB), NOSPLIT, $0-104
+	MOVD x_base+32(FP), R0
+	MOVD c_base+0(FP), R1
+	MOVD xStep+56(FP), R2
+	LSL $2, R2
+	MOVD m+64(FP), R3
+	CMP $4, R3
+	BLT skip27
+
+loop28:
+	MOVD R0, R4
+	MOVD b_base+72(FP), R5
+	MOVD blocks+96(FP), R6
+	CMP $1, R6
+	BLT skip29
+
+loop30:
+	MOVD R1, R7
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	FMOVQ 32(R5), F2
+	FMOVQ 48(R5), F3
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	FMOVS 0(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	FMOVS 40(R4), F12
+	WORD $0x4f8ce008 // SDOT.4B[0] V12, V0, V8
+	WORD $0x4f8ce029 // SDOT.4B[0] V12, V1, V9
+	WORD $0x4f8ce04a // SDOT.4B[0] V12, V2, V10
+	WORD $0x4f8ce06b // SDOT.4B[0] V12, V3, V11
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVS 80(R4), F16
+	WORD $0x4f90e00c // SDOT.4B[0] V16, V0, V12
+	WORD $0x4f90e02d // SDOT.4B[0] V16, V1, V13
+	WORD $0x4f90e04e // SDOT.4B[0] V16, V2, V14
+	WORD $0x4f90e06f // SDOT.4B[0] V16, V3, V15
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	FMOVS 120(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 64(R5), F0
+	FMOVQ 80(R5), F1
+	FMOVQ 96(R5), F2
+	FMOVQ 112(R5), F3
+	FMOVS 4(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 44(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 84(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 124(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 128(R5), F0
+	FMOVQ 144(R5), F1
+	FMOVQ 160(R5), F2
+	FMOVQ 176(R5), F3
+	FMOVS 8(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 48(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 88(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 128(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 192(R5), F0
+	FMOVQ 208(R5), F1
+	FMOVQ 224(R5), F2
+	FMOVQ 240(R5), F3
+	FMOVS 12(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 52(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 92(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 132(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 256(R5), F0
+	FMOVQ 272(R5), F1
+	FMOVQ 288(R5), F2
+	FMOVQ 304(R5), F3
+	FMOVS 16(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 56(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 96(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 136(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 320(R5), F0
+	FMOVQ 336(R5), F1
+	FMOVQ 352(R5), F2
+	FMOVQ 368(R5), F3
+	FMOVS 20(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 60(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 100(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 140(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 384(R5), F0
+	FMOVQ 400(R5), F1
+	FMOVQ 416(R5), F2
+	FMOVQ 432(R5), F3
+	FMOVS 24(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 64(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 104(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 144(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 448(R5), F0
+	FMOVQ 464(R5), F1
+	FMOVQ 480(R5), F2
+	FMOVQ 496(R5), F3
+	FMOVS 28(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 68(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 108(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 148(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 512(R5), F0
+	FMOVQ 528(R5), F1
+	FMOVQ 544(R5), F2
+	FMOVQ 560(R5), F3
+	FMOVQ 576(R5), F20
+	FMOVQ 592(R5), F21
+	FMOVQ 608(R5), F22
+	FMOVQ 624(R5), F23
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F24
+	WORD $0x4e21d899 // SCVTF V4, V25
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V26.S4
+	WORD $0x6e3adc04 // FMUL V26, V0, V4
+	VFMLA V25.S4, V4.S4, V24.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V25.S4
+	VFMLA V20.S4, V25.S4, V24.S4
+	FMOVQ F24, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d8b8 // SCVTF V5, V24
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V25.S4
+	WORD $0x6e39dc25 // FMUL V25, V1, V5
+	VFMLA V24.S4, V5.S4, V4.S4
+	FMOVS 36(R4), F5
+	VDUP V5.S[0], V24.S4
+	VFMLA V21.S4, V24.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d8c5 // SCVTF V6, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V24.S4
+	WORD $0x6e38dc46 // FMUL V24, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 36(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 36(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 72(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V20.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 72(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V21.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 72(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d965 // SCVTF V11, V5
+	FMOVS 72(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 112(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 116(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V20.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 112(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 116(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V21.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 112(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 116(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d9e5 // SCVTF V15, V5
+	FMOVS 112(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 116(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21da05 // SCVTF V16, V5
+	FMOVS 152(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 156(R4), F0
+	VDUP V0.S[0], V5.S4
+	VFMLA V20.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21da24 // SCVTF V17, V4
+	FMOVS 152(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 156(R4), F1
+	VDUP V1.S[0], V4.S4
+	VFMLA V21.S4, V4.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21da41 // SCVTF V18, V1
+	FMOVS 152(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVS 156(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V22.S4, V2.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21da61 // SCVTF V19, V1
+	FMOVS 152(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVS 156(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V23.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	ADD R2, R4
+	ADD $640, R5
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop30
+
+skip29:
+	ADD $160, R0
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R1
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop28
+
+skip27:
+	CMP $1, R3
+	BLT skip31
+
+loop32:
+	MOVD R0, R4
+	MOVD b_base+72(FP), R5
+	MOVD blocks+96(FP), R6
+	CMP $1, R6
+	BLT skip33
+
+loop34:
+	MOVD R1, R7
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	FMOVQ 32(R5), F2
+	FMOVQ 48(R5), F3
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	FMOVS 0(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 64(R5), F0
+	FMOVQ 80(R5), F1
+	FMOVQ 96(R5), F2
+	FMOVQ 112(R5), F3
+	FMOVS 4(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 128(R5), F0
+	FMOVQ 144(R5), F1
+	FMOVQ 160(R5), F2
+	FMOVQ 176(R5), F3
+	FMOVS 8(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 192(R5), F0
+	FMOVQ 208(R5), F1
+	FMOVQ 224(R5), F2
+	FMOVQ 240(R5), F3
+	FMOVS 12(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 256(R5), F0
+	FMOVQ 272(R5), F1
+	FMOVQ 288(R5), F2
+	FMOVQ 304(R5), F3
+	FMOVS 16(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 320(R5), F0
+	FMOVQ 336(R5), F1
+	FMOVQ 352(R5), F2
+	FMOVQ 368(R5), F3
+	FMOVS 20(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 384(R5), F0
+	FMOVQ 400(R5), F1
+	FMOVQ 416(R5), F2
+	FMOVQ 432(R5), F3
+	FMOVS 24(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 448(R5), F0
+	FMOVQ 464(R5), F1
+	FMOVQ 480(R5), F2
+	FMOVQ 496(R5), F3
+	FMOVS 28(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 512(R5), F0
+	FMOVQ 528(R5), F1
+	FMOVQ 544(R5), F2
+	FMOVQ 560(R5), F3
+	FMOVQ 576(R5), F8
+	FMOVQ 592(R5), F9
+	FMOVQ 608(R5), F10
+	FMOVQ 624(R5), F11
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F12
+	WORD $0x4e21d88d // SCVTF V4, V13
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V14.S4
+	WORD $0x6e2edc04 // FMUL V14, V0, V4
+	VFMLA V13.S4, V4.S4, V12.S4
+	FMOVS 36(R4), F0
+	VDUP V0.S[0], V4.S4
+	VFMLA V8.S4, V4.S4, V12.S4
+	FMOVQ F12, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21d8a4 // SCVTF V5, V4
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V8.S4
+	WORD $0x6e28dc25 // FMUL V8, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V4.S4
+	VFMLA V9.S4, V4.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21d8c1 // SCVTF V6, V1
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V10.S4, V2.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21d8e1 // SCVTF V7, V1
+	FMOVS 32(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V11.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	ADD R2, R4
+	ADD $640, R5
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop34
+
+skip33:
+	ADD $40, R0
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop32
+
+skip31:
+	RET
+
+// func uint5x32_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint5x32_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 4(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 8(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 12(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 16(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 20(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 24(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 28(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $4, V2.S4, V1.S4
+	FMOVS F1, 36(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func uint5x32_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint5x32_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip4
+
+panel5:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip6
+
+loop7:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F11
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec87989 // ZIP2.D2 V8, V12, V9
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F11
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F12
+	WORD $0x4e8a390d // ZIP1 V10, V8, V13
+	WORD $0x4e8c396e // ZIP1 V12, V11, V14
+	WORD $0x4ece39af // ZIP1.D2 V14, V13, V15
+	WORD $0x4ece79b0 // ZIP2.D2 V14, V13, V16
+	WORD $0x4e8a790d // ZIP2 V10, V8, V13
+	WORD $0x4e8c7968 // ZIP2 V12, V11, V8
+	WORD $0x4ec839aa // ZIP1.D2 V8, V13, V10
+	WORD $0x4ec879ab // ZIP2.D2 V8, V13, V11
+	FMOVQ 64(R26), F8
+	WORD $0x4e281dec // AND V8, V15, V12
+	VSHL $4, V9.S4, V13.S4
+	FMOVQ 80(R26), F14
+	WORD $0x4e2e1db1 // AND V14, V13, V17
+	WORD $0x4eb11d8c // ORR V17, V12, V12
+	FMOVS 36(R0), F13
+	VDUP V13.S[0], V17.S4
+	FMOVS 0(R0), F13
+	WORD $0x4f8de191 // SDOT.4B[0] V13, V12, V17
+	FMOVS 76(R0), F13
+	VDUP V13.S[0], V18.S4
+	FMOVS 40(R0), F13
+	WORD $0x4f8de192 // SDOT.4B[0] V13, V12, V18
+	FMOVS 116(R0), F13
+	VDUP V13.S[0], V19.S4
+	FMOVS 80(R0), F13
+	WORD $0x4f8de193 // SDOT.4B[0] V13, V12, V19
+	FMOVS 156(R0), F13
+	VDUP V13.S[0], V20.S4
+	FMOVS 120(R0), F13
+	WORD $0x4f8de194 // SDOT.4B[0] V13, V12, V20
+	FMOVS 196(R0), F13
+	VDUP V13.S[0], V21.S4
+	FMOVS 160(R0), F13
+	WORD $0x4f8de195 // SDOT.4B[0] V13, V12, V21
+	FMOVS 236(R0), F13
+	VDUP V13.S[0], V22.S4
+	FMOVS 200(R0), F13
+	WORD $0x4f8de196 // SDOT.4B[0] V13, V12, V22
+	FMOVS 276(R0), F13
+	VDUP V13.S[0], V23.S4
+	FMOVS 240(R0), F13
+	WORD $0x4f8de197 // SDOT.4B[0] V13, V12, V23
+	FMOVS 316(R0), F13
+	VDUP V13.S[0], V24.S4
+	FMOVS 280(R0), F13
+	WORD $0x4f8de198 // SDOT.4B[0] V13, V12, V24
+	VUSHR $4, V15.S4, V12.S4
+	WORD $0x4e281d8d // AND V8, V12, V13
+	VSHL $3, V9.S4, V12.S4
+	WORD $0x4e2e1d8f // AND V14, V12, V15
+	WORD $0x4eaf1dad // ORR V15, V13, V13
+	FMOVS 4(R0), F12
+	WORD $0x4f8ce1b1 // SDOT.4B[0] V12, V13, V17
+	FMOVS 44(R0), F12
+	WORD $0x4f8ce1b2 // SDOT.4B[0] V12, V13, V18
+	FMOVS 84(R0), F12
+	WORD $0x4f8ce1b3 // SDOT.4B[0] V12, V13, V19
+	FMOVS 124(R0), F12
+	WORD $0x4f8ce1b4 // SDOT.4B[0] V12, V13, V20
+	FMOVS 164(R0), F12
+	WORD $0x4f8ce1b5 // SDOT.4B[0] V12, V13, V21
+	FMOVS 204(R0), F12
+	WORD $0x4f8ce1b6 // SDOT.4B[0] V12, V13, V22
+	FMOVS 244(R0), F12
+	WORD $0x4f8ce1b7 // SDOT.4B[0] V12, V13, V23
+	FMOVS 284(R0), F12
+	WORD $0x4f8ce1b8 // SDOT.4B[0] V12, V13, V24
+	WORD $0x4e281e0c // AND V8, V16, V12
+	VSHL $2, V9.S4, V13.S4
+	WORD $0x4e2e1daf // AND V14, V13, V15
+	WORD $0x4eaf1d8c // ORR V15, V12, V12
+	FMOVS 8(R0), F13
+	WORD $0x4f8de191 // SDOT.4B[0] V13, V12, V17
+	FMOVS 48(R0), F13
+	WORD $0x4f8de192 // SDOT.4B[0] V13, V12, V18
+	FMOVS 88(R0), F13
+	WORD $0x4f8de193 // SDOT.4B[0] V13, V12, V19
+	FMOVS 128(R0), F13
+	WORD $0x4f8de194 // SDOT.4B[0] V13, V12, V20
+	FMOVS 168(R0), F13
+	WORD $0x4f8de195 // SDOT.4B[0] V13, V12, V21
+	FMOVS 208(R0), F13
+	WORD $0x4f8de196 // SDOT.4B[0] V13, V12, V22
+	FMOVS 248(R0), F13
+	WORD $0x4f8de197 // SDOT.4B[0] V13, V12, V23
+	FMOVS 288(R0), F13
+	WORD $0x4f8de198 // SDOT.4B[0] V13, V12, V24
+	VUSHR $4, V16.S4, V12.S4
+	WORD $0x4e281d8d // AND V8, V12, V13
+	VSHL $1, V9.S4, V12.S4
+	WORD $0x4e2e1d8f // AND V14, V12, V15
+	WORD $0x4eaf1dad // ORR V15, V13, V13
+	FMOVS 12(R0), F12
+	WORD $0x4f8ce1b1 // SDOT.4B[0] V12, V13, V17
+	FMOVS 52(R0), F12
+	WORD $0x4f8ce1b2 // SDOT.4B[0] V12, V13, V18
+	FMOVS 92(R0), F12
+	WORD $0x4f8ce1b3 // SDOT.4B[0] V12, V13, V19
+	FMOVS 132(R0), F12
+	WORD $0x4f8ce1b4 // SDOT.4B[0] V12, V13, V20
+	FMOVS 172(R0), F12
+	WORD $0x4f8ce1b5 // SDOT.4B[0] V12, V13, V21
+	FMOVS 212(R0), F12
+	WORD $0x4f8ce1b6 // SDOT.4B[0] V12, V13, V22
+	FMOVS 252(R0), F12
+	WORD $0x4f8ce1b7 // SDOT.4B[0] V12, V13, V23
+	FMOVS 292(R0), F12
+	WORD $0x4f8ce1b8 // SDOT.4B[0] V12, V13, V24
+	WORD $0x4e281d4c // AND V8, V10, V12
+	WORD $0x4e2e1d2d // AND V14, V9, V13
+	WORD $0x4ead1d8c // ORR V13, V12, V12
+	FMOVS 16(R0), F13
+	WORD $0x4f8de191 // SDOT.4B[0] V13, V12, V17
+	FMOVS 56(R0), F13
+	WORD $0x4f8de192 // SDOT.4B[0] V13, V12, V18
+	FMOVS 96(R0), F13
+	WORD $0x4f8de193 // SDOT.4B[0] V13, V12, V19
+	FMOVS 136(R0), F13
+	WORD $0x4f8de194 // SDOT.4B[0] V13, V12, V20
+	FMOVS 176(R0), F13
+	WORD $0x4f8de195 // SDOT.4B[0] V13, V12, V21
+	FMOVS 216(R0), F13
+	WORD $0x4f8de196 // SDOT.4B[0] V13, V12, V22
+	FMOVS 256(R0), F13
+	WORD $0x4f8de197 // SDOT.4B[0] V13, V12, V23
+	FMOVS 296(R0), F13
+	WORD $0x4f8de198 // SDOT.4B[0] V13, V12, V24
+	VUSHR $4, V10.S4, V12.S4
+	WORD $0x4e281d8a // AND V8, V12, V10
+	VUSHR $1, V9.S4, V12.S4
+	WORD $0x4e2e1d8d // AND V14, V12, V13
+	WORD $0x4ead1d4a // ORR V13, V10, V10
+	FMOVS 20(R0), F12
+	WORD $0x4f8ce151 // SDOT.4B[0] V12, V10, V17
+	FMOVS 60(R0), F12
+	WORD $0x4f8ce152 // SDOT.4B[0] V12, V10, V18
+	FMOVS 100(R0), F12
+	WORD $0x4f8ce153 // SDOT.4B[0] V12, V10, V19
+	FMOVS 140(R0), F12
+	WORD $0x4f8ce154 // SDOT.4B[0] V12, V10, V20
+	FMOVS 180(R0), F12
+	WORD $0x4f8ce155 // SDOT.4B[0] V12, V10, V21
+	FMOVS 220(R0), F12
+	WORD $0x4f8ce156 // SDOT.4B[0] V12, V10, V22
+	FMOVS 260(R0), F12
+	WORD $0x4f8ce157 // SDOT.4B[0] V12, V10, V23
+	FMOVS 300(R0), F12
+	WORD $0x4f8ce158 // SDOT.4B[0] V12, V10, V24
+	WORD $0x4e281d6a // AND V8, V11, V10
+	VUSHR $2, V9.S4, V12.S4
+	WORD $0x4e2e1d8d // AND V14, V12, V13
+	WORD $0x4ead1d4a // ORR V13, V10, V10
+	FMOVS 24(R0), F12
+	WORD $0x4f8ce151 // SDOT.4B[0] V12, V10, V17
+	FMOVS 64(R0), F12
+	WORD $0x4f8ce152 // SDOT.4B[0] V12, V10, V18
+	FMOVS 104(R0), F12
+	WORD $0x4f8ce153 // SDOT.4B[0] V12, V10, V19
+	FMOVS 144(R0), F12
+	WORD $0x4f8ce154 // SDOT.4B[0] V12, V10, V20
+	FMOVS 184(R0), F12
+	WORD $0x4f8ce155 // SDOT.4B[0] V12, V10, V21
+	FMOVS 224(R0), F12
+	WORD $0x4f8ce156 // SDOT.4B[0] V12, V10, V22
+	FMOVS 264(R0), F12
+	WORD $0x4f8ce157 // SDOT.4B[0] V12, V10, V23
+	FMOVS 304(R0), F12
+	WORD $0x4f8ce158 // SDOT.4B[0] V12, V10, V24
+	VUSHR $4, V11.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VUSHR $3, V9.S4, V8.S4
+	WORD $0x4e2e1d09 // AND V14, V8, V9
+	WORD $0x4ea91d6b // ORR V9, V11, V11
+	FMOVS 28(R0), F8
+	WORD $0x4f88e171 // SDOT.4B[0] V8, V11, V17
+	FMOVS 68(R0), F8
+	WORD $0x4f88e172 // SDOT.4B[0] V8, V11, V18
+	FMOVS 108(R0), F8
+	WORD $0x4f88e173 // SDOT.4B[0] V8, V11, V19
+	FMOVS 148(R0), F8
+	WORD $0x4f88e174 // SDOT.4B[0] V8, V11, V20
+	FMOVS 188(R0), F8
+	WORD $0x4f88e175 // SDOT.4B[0] V8, V11, V21
+	FMOVS 228(R0), F8
+	WORD $0x4f88e176 // SDOT.4B[0] V8, V11, V22
+	FMOVS 268(R0), F8
+	WORD $0x4f88e177 // SDOT.4B[0] V8, V11, V23
+	FMOVS 308(R0), F8
+	WORD $0x4f88e178 // SDOT.4B[0] V8, V11, V24
+	FMOVQ 0(R1), F8
+	WORD $0x4e21da29 // SCVTF V17, V9
+	FMOVS 32(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V0.S4
+	WORD $0x4e21da49 // SCVTF V18, V9
+	FMOVS 72(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V1.S4
+	WORD $0x4e21da69 // SCVTF V19, V9
+	FMOVS 112(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V2.S4
+	WORD $0x4e21da89 // SCVTF V20, V9
+	FMOVS 152(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V3.S4
+	WORD $0x4e21daa9 // SCVTF V21, V9
+	FMOVS 192(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V4.S4
+	WORD $0x4e21dac9 // SCVTF V22, V9
+	FMOVS 232(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V5.S4
+	WORD $0x4e21dae9 // SCVTF V23, V9
+	FMOVS 272(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V6.S4
+	WORD $0x4e21db09 // SCVTF V24, V9
+	FMOVS 312(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop7
+
+skip6:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel5
+	B done3
+
+skip4:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip8
+
+panel9:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip10
+
+loop11:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F7
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec47905 // ZIP2.D2 V4, V8, V5
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F7
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F8
+	WORD $0x4e863889 // ZIP1 V6, V4, V9
+	WORD $0x4e8838ea // ZIP1 V8, V7, V10
+	WORD $0x4eca392b // ZIP1.D2 V10, V9, V11
+	WORD $0x4eca792c // ZIP2.D2 V10, V9, V12
+	WORD $0x4e867889 // ZIP2 V6, V4, V9
+	WORD $0x4e8878e4 // ZIP2 V8, V7, V4
+	WORD $0x4ec43926 // ZIP1.D2 V4, V9, V6
+	WORD $0x4ec47927 // ZIP2.D2 V4, V9, V7
+	FMOVQ 64(R26), F4
+	WORD $0x4e241d68 // AND V4, V11, V8
+	VSHL $4, V5.S4, V9.S4
+	FMOVQ 80(R26), F10
+	WORD $0x4e2a1d2d // AND V10, V9, V13
+	WORD $0x4ead1d08 // ORR V13, V8, V8
+	FMOVS 36(R0), F9
+	VDUP V9.S[0], V13.S4
+	FMOVS 0(R0), F9
+	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
+	FMOVS 76(R0), F9
+	VDUP V9.S[0], V14.S4
+	FMOVS 40(R0), F9
+	WORD $0x4f89e10e // SDOT.4B[0] V9, V8, V14
+	FMOVS 116(R0), F9
+	VDUP V9.S[0], V15.S4
+	FMOVS 80(R0), F9
+	WORD $0x4f89e10f // SDOT.4B[0] V9, V8, V15
+	FMOVS 156(R0), F9
+	VDUP V9.S[0], V16.S4
+	FMOVS 120(R0), F9
+	WORD $0x4f89e110 // SDOT.4B[0] V9, V8, V16
+	VUSHR $4, V11.S4, V8.S4
+	WORD $0x4e241d09 // AND V4, V8, V9
+	VSHL $3, V5.S4, V8.S4
+	WORD $0x4e2a1d0b // AND V10, V8, V11
+	WORD $0x4eab1d29 // ORR V11, V9, V9
+	FMOVS 4(R0), F8
+	WORD $0x4f88e12d // SDOT.4B[0] V8, V9, V13
+	FMOVS 44(R0), F8
+	WORD $0x4f88e12e // SDOT.4B[0] V8, V9, V14
+	FMOVS 84(R0), F8
+	WORD $0x4f88e12f // SDOT.4B[0] V8, V9, V15
+	FMOVS 124(R0), F8
+	WORD $0x4f88e130 // SDOT.4B[0] V8, V9, V16
+	WORD $0x4e241d88 // AND V4, V12, V8
+	VSHL $2, V5.S4, V9.S4
+	WORD $0x4e2a1d2b // AND V10, V9, V11
+	WORD $0x4eab1d08 // ORR V11, V8, V8
+	FMOVS 8(R0), F9
+	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
+	FMOVS 48(R0), F9
+	WORD $0x4f89e10e // SDOT.4B[0] V9, V8, V14
+	FMOVS 88(R0), F9
+	WORD $0x4f89e10f // SDOT.4B[0] V9, V8, V15
+	FMOVS 128(R0), F9
+	WORD $0x4f89e110 // SDOT.4B[0] V9, V8, V16
+	VUSHR $4, V12.S4, V8.S4
+	WORD $0x4e241d09 // AND V4, V8, V9
+	VSHL $1, V5.S4, V8.S4
+	WORD $0x4e2a1d0b // AND V10, V8, V11
+	WORD $0x4eab1d29 // ORR V11, V9, V9
+	FMOVS 12(R0), F8
+	WORD $0x4f88e12d // SDOT.4B[0] V8, V9, V13
+	FMOVS 52(R0), F8
+	WORD $0x4f88e12e // SDOT.4B[0] V8, V9, V14
+	FMOVS 92(R0), F8
+	WORD $0x4f88e12f // SDOT.4B[0] V8, V9, V15
+	FMOVS 132(R0), F8
+	WORD $0x4f88e130 // SDOT.4B[0] V8, V9, V16
+	WORD $0x4e241cc8 // AND V4, V6, V8
+	WORD $0x4e2a1ca9 // AND V10, V5, V9
+	WORD $0x4ea91d08 // ORR V9, V8, V8
+	FMOVS 16(R0), F9
+	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
+	FMOVS 56(R0), F9
+	WORD $0x4f89e10e // SDOT.4B[0] V9, V8, V14
+	FMOVS 96(R0), F9
+	WORD $0x4f89e10f // SDOT.4B[0] V9, V8, V15
+	FMOVS 136(R0), F9
+	WORD $0x4f89e110 // SDOT.4B[0] V9, V8, V16
+	VUSHR $4, V6.S4, V8.S4
+	WORD $0x4e241d06 // AND V4, V8, V6
+	VUSHR $1, V5.S4, V8.S4
+	WORD $0x4e2a1d09 // AND V10, V8, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 20(R0), F8
+	WORD $0x4f88e0cd // SDOT.4B[0] V8, V6, V13
+	FMOVS 60(R0), F8
+	WORD $0x4f88e0ce // SDOT.4B[0] V8, V6, V14
+	FMOVS 100(R0), F8
+	WORD $0x4f88e0cf // SDOT.4B[0] V8, V6, V15
+	FMOVS 140(R0), F8
+	WORD $0x4f88e0d0 // SDOT.4B[0] V8, V6, V16
+	WORD $0x4e241ce6 // AND V4, V7, V6
+	VUSHR $2, V5.S4, V8.S4
+	WORD $0x4e2a1d09 // AND V10, V8, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 24(R0), F8
+	WORD $0x4f88e0cd // SDOT.4B[0] V8, V6, V13
+	FMOVS 64(R0), F8
+	WORD $0x4f88e0ce // SDOT.4B[0] V8, V6, V14
+	FMOVS 104(R0), F8
+	WORD $0x4f88e0cf // SDOT.4B[0] V8, V6, V15
+	FMOVS 144(R0), F8
+	WORD $0x4f88e0d0 // SDOT.4B[0] V8, V6, V16
+	VUSHR $4, V7.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VUSHR $3, V5.S4, V4.S4
+	WORD $0x4e2a1c85 // AND V10, V4, V5
+	WORD $0x4ea51ce7 // ORR V5, V7, V7
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0ed // SDOT.4B[0] V4, V7, V13
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0ee // SDOT.4B[0] V4, V7, V14
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0ef // SDOT.4B[0] V4, V7, V15
+	FMOVS 148(R0), F4
+	WORD $0x4f84e0f0 // SDOT.4B[0] V4, V7, V16
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 72(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	WORD $0x4e21d9e5 // SCVTF V15, V5
+	FMOVS 112(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	WORD $0x4e21da05 // SCVTF V16, V5
+	FMOVS 152(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop11
+
+skip10:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel9
+	B done3
+
+skip8:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip12
+
+panel13:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip14
+
+loop15:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F6
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec378e4 // ZIP2.D2 V3, V7, V4
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853868 // ZIP1 V5, V3, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857868 // ZIP2 V5, V3, V8
+	WORD $0x4e8778c3 // ZIP2 V7, V6, V3
+	WORD $0x4ec33905 // ZIP1.D2 V3, V8, V5
+	WORD $0x4ec37906 // ZIP2.D2 V3, V8, V6
+	FMOVQ 64(R26), F3
+	WORD $0x4e231d47 // AND V3, V10, V7
+	VSHL $4, V4.S4, V8.S4
+	FMOVQ 80(R26), F9
+	WORD $0x4e291d0c // AND V9, V8, V12
+	WORD $0x4eac1ce7 // ORR V12, V7, V7
+	FMOVS 36(R0), F8
+	VDUP V8.S[0], V12.S4
+	FMOVS 0(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 76(R0), F8
+	VDUP V8.S[0], V13.S4
+	FMOVS 40(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	FMOVS 116(R0), F8
+	VDUP V8.S[0], V14.S4
+	FMOVS 80(R0), F8
+	WORD $0x4f88e0ee // SDOT.4B[0] V8, V7, V14
+	VUSHR $4, V10.S4, V7.S4
+	WORD $0x4e231ce8 // AND V3, V7, V8
+	VSHL $3, V4.S4, V7.S4
+	WORD $0x4e291cea // AND V9, V7, V10
+	WORD $0x4eaa1d08 // ORR V10, V8, V8
+	FMOVS 4(R0), F7
+	WORD $0x4f87e10c // SDOT.4B[0] V7, V8, V12
+	FMOVS 44(R0), F7
+	WORD $0x4f87e10d // SDOT.4B[0] V7, V8, V13
+	FMOVS 84(R0), F7
+	WORD $0x4f87e10e // SDOT.4B[0] V7, V8, V14
+	WORD $0x4e231d67 // AND V3, V11, V7
+	VSHL $2, V4.S4, V8.S4
+	WORD $0x4e291d0a // AND V9, V8, V10
+	WORD $0x4eaa1ce7 // ORR V10, V7, V7
+	FMOVS 8(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 48(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	FMOVS 88(R0), F8
+	WORD $0x4f88e0ee // SDOT.4B[0] V8, V7, V14
+	VUSHR $4, V11.S4, V7.S4
+	WORD $0x4e231ce8 // AND V3, V7, V8
+	VSHL $1, V4.S4, V7.S4
+	WORD $0x4e291cea // AND V9, V7, V10
+	WORD $0x4eaa1d08 // ORR V10, V8, V8
+	FMOVS 12(R0), F7
+	WORD $0x4f87e10c // SDOT.4B[0] V7, V8, V12
+	FMOVS 52(R0), F7
+	WORD $0x4f87e10d // SDOT.4B[0] V7, V8, V13
+	FMOVS 92(R0), F7
+	WORD $0x4f87e10e // SDOT.4B[0] V7, V8, V14
+	WORD $0x4e231ca7 // AND V3, V5, V7
+	WORD $0x4e291c88 // AND V9, V4, V8
+	WORD $0x4ea81ce7 // ORR V8, V7, V7
+	FMOVS 16(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 56(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	FMOVS 96(R0), F8
+	WORD $0x4f88e0ee // SDOT.4B[0] V8, V7, V14
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e231ce5 // AND V3, V7, V5
+	VUSHR $1, V4.S4, V7.S4
+	WORD $0x4e291ce8 // AND V9, V7, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 20(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 60(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	FMOVS 100(R0), F7
+	WORD $0x4f87e0ae // SDOT.4B[0] V7, V5, V14
+	WORD $0x4e231cc5 // AND V3, V6, V5
+	VUSHR $2, V4.S4, V7.S4
+	WORD $0x4e291ce8 // AND V9, V7, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 24(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 64(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	FMOVS 104(R0), F7
+	WORD $0x4f87e0ae // SDOT.4B[0] V7, V5, V14
+	VUSHR $4, V6.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VUSHR $3, V4.S4, V3.S4
+	WORD $0x4e291c64 // AND V9, V3, V4
+	WORD $0x4ea41cc6 // ORR V4, V6, V6
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0cc // SDOT.4B[0] V3, V6, V12
+	FMOVS 68(R0), F3
+	WORD $0x4f83e0cd // SDOT.4B[0] V3, V6, V13
+	FMOVS 108(R0), F3
+	WORD $0x4f83e0ce // SDOT.4B[0] V3, V6, V14
+	FMOVQ 0(R1), F3
+	WORD $0x4e21d984 // SCVTF V12, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	WORD $0x4e21d9a4 // SCVTF V13, V4
+	FMOVS 72(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	WORD $0x4e21d9c4 // SCVTF V14, V4
+	FMOVS 112(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop15
+
+skip14:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel13
+	B done3
+
+skip12:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip16
+
+panel17:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip18
+
+loop19:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F5
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec278c3 // ZIP2.D2 V2, V6, V3
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843847 // ZIP1 V4, V2, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847847 // ZIP2 V4, V2, V7
+	WORD $0x4e8678a2 // ZIP2 V6, V5, V2
+	WORD $0x4ec238e4 // ZIP1.D2 V2, V7, V4
+	WORD $0x4ec278e5 // ZIP2.D2 V2, V7, V5
+	FMOVQ 64(R26), F2
+	WORD $0x4e221d26 // AND V2, V9, V6
+	VSHL $4, V3.S4, V7.S4
+	FMOVQ 80(R26), F8
+	WORD $0x4e281ceb // AND V8, V7, V11
+	WORD $0x4eab1cc6 // ORR V11, V6, V6
+	FMOVS 36(R0), F7
+	VDUP V7.S[0], V11.S4
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	FMOVS 76(R0), F7
+	VDUP V7.S[0], V12.S4
+	FMOVS 40(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	VUSHR $4, V9.S4, V6.S4
+	WORD $0x4e221cc7 // AND V2, V6, V7
+	VSHL $3, V3.S4, V6.S4
+	WORD $0x4e281cc9 // AND V8, V6, V9
+	WORD $0x4ea91ce7 // ORR V9, V7, V7
+	FMOVS 4(R0), F6
+	WORD $0x4f86e0eb // SDOT.4B[0] V6, V7, V11
+	FMOVS 44(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	WORD $0x4e221d46 // AND V2, V10, V6
+	VSHL $2, V3.S4, V7.S4
+	WORD $0x4e281ce9 // AND V8, V7, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 8(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	FMOVS 48(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	VUSHR $4, V10.S4, V6.S4
+	WORD $0x4e221cc7 // AND V2, V6, V7
+	VSHL $1, V3.S4, V6.S4
+	WORD $0x4e281cc9 // AND V8, V6, V9
+	WORD $0x4ea91ce7 // ORR V9, V7, V7
+	FMOVS 12(R0), F6
+	WORD $0x4f86e0eb // SDOT.4B[0] V6, V7, V11
+	FMOVS 52(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	WORD $0x4e221c86 // AND V2, V4, V6
+	WORD $0x4e281c67 // AND V8, V3, V7
+	WORD $0x4ea71cc6 // ORR V7, V6, V6
+	FMOVS 16(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	FMOVS 56(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e221cc4 // AND V2, V6, V4
+	VUSHR $1, V3.S4, V6.S4
+	WORD $0x4e281cc7 // AND V8, V6, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 20(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 60(R0), F6
+	WORD $0x4f86e08c // SDOT.4B[0] V6, V4, V12
+	WORD $0x4e221ca4 // AND V2, V5, V4
+	VUSHR $2, V3.S4, V6.S4
+	WORD $0x4e281cc7 // AND V8, V6, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 24(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 64(R0), F6
+	WORD $0x4f86e08c // SDOT.4B[0] V6, V4, V12
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VUSHR $3, V3.S4, V2.S4
+	WORD $0x4e281c43 // AND V8, V2, V3
+	WORD $0x4ea31ca5 // ORR V3, V5, V5
+	FMOVS 28(R0), F2
+	WORD $0x4f82e0ab // SDOT.4B[0] V2, V5, V11
+	FMOVS 68(R0), F2
+	WORD $0x4f82e0ac // SDOT.4B[0] V2, V5, V12
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d963 // SCVTF V11, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	WORD $0x4e21d983 // SCVTF V12, V3
+	FMOVS 72(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop19
+
+skip18:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel17
+	B done3
+
+skip16:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip20
+
+panel21:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip22
+
+loop23:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F4
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec178a2 // ZIP2.D2 V1, V5, V2
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833826 // ZIP1 V3, V1, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837826 // ZIP2 V3, V1, V6
+	WORD $0x4e857881 // ZIP2 V5, V4, V1
+	WORD $0x4ec138c3 // ZIP1.D2 V1, V6, V3
+	WORD $0x4ec178c4 // ZIP2.D2 V1, V6, V4
+	FMOVQ 64(R26), F1
+	WORD $0x4e211d05 // AND V1, V8, V5
+	VSHL $4, V2.S4, V6.S4
+	FMOVQ 80(R26), F7
+	WORD $0x4e271cca // AND V7, V6, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 36(R0), F6
+	VDUP V6.S[0], V10.S4
+	FMOVS 0(R0), F6
+	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
+	VUSHR $4, V8.S4, V5.S4
+	WORD $0x4e211ca6 // AND V1, V5, V6
+	VSHL $3, V2.S4, V5.S4
+	WORD $0x4e271ca8 // AND V7, V5, V8
+	WORD $0x4ea81cc6 // ORR V8, V6, V6
+	FMOVS 4(R0), F5
+	WORD $0x4f85e0ca // SDOT.4B[0] V5, V6, V10
+	WORD $0x4e211d25 // AND V1, V9, V5
+	VSHL $2, V2.S4, V6.S4
+	WORD $0x4e271cc8 // AND V7, V6, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 8(R0), F6
+	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
+	VUSHR $4, V9.S4, V5.S4
+	WORD $0x4e211ca6 // AND V1, V5, V6
+	VSHL $1, V2.S4, V5.S4
+	WORD $0x4e271ca8 // AND V7, V5, V8
+	WORD $0x4ea81cc6 // ORR V8, V6, V6
+	FMOVS 12(R0), F5
+	WORD $0x4f85e0ca // SDOT.4B[0] V5, V6, V10
+	WORD $0x4e211c65 // AND V1, V3, V5
+	WORD $0x4e271c46 // AND V7, V2, V6
+	WORD $0x4ea61ca5 // ORR V6, V5, V5
+	FMOVS 16(R0), F6
+	WORD $0x4f86e0aa // SDOT.4B[0] V6, V5, V10
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e211ca3 // AND V1, V5, V3
+	VUSHR $1, V2.S4, V5.S4
+	WORD $0x4e271ca6 // AND V7, V5, V6
+	WORD $0x4ea61c63 // ORR V6, V3, V3
+	FMOVS 20(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	WORD $0x4e211c83 // AND V1, V4, V3
+	VUSHR $2, V2.S4, V5.S4
+	WORD $0x4e271ca6 // AND V7, V5, V6
+	WORD $0x4ea61c63 // ORR V6, V3, V3
+	FMOVS 24(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VUSHR $3, V2.S4, V1.S4
+	WORD $0x4e271c22 // AND V7, V1, V2
+	WORD $0x4ea21c84 // ORR V2, V4, V4
+	FMOVS 28(R0), F1
+	WORD $0x4f81e08a // SDOT.4B[0] V1, V4, V10
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d942 // SCVTF V10, V2
+	FMOVS 32(R0), F3
+	VDUP V3.S[0], V4.S4
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop23
+
+skip22:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel21
+	B done3
+
+skip20:
+
+done3:
+	RET
+
+// func uint5x32_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint5x32_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel24:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F3
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec07881 // ZIP2.D2 V0, V4, V1
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823805 // ZIP1 V2, V0, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827805 // ZIP2 V2, V0, V5
+	WORD $0x4e847860 // ZIP2 V4, V3, V0
+	WORD $0x4ec038a2 // ZIP1.D2 V0, V5, V2
+	WORD $0x4ec078a3 // ZIP2.D2 V0, V5, V3
+	FMOVQ 64(R26), F0
+	WORD $0x4e201ce4 // AND V0, V7, V4
+	VSHL $4, V1.S4, V5.S4
+	FMOVQ 80(R26), F6
+	WORD $0x4e261ca9 // AND V6, V5, V9
+	WORD $0x4ea91c84 // ORR V9, V4, V4
+	FMOVQ F4, 0(R0)
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e201c85 // AND V0, V4, V5
+	VSHL $3, V1.S4, V4.S4
+	WORD $0x4e261c87 // AND V6, V4, V7
+	WORD $0x4ea71ca5 // ORR V7, V5, V5
+	FMOVQ F5, 64(R0)
+	WORD $0x4e201d04 // AND V0, V8, V4
+	VSHL $2, V1.S4, V5.S4
+	WORD $0x4e261ca7 // AND V6, V5, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVQ F4, 128(R0)
+	VUSHR $4, V8.S4, V4.S4
+	WORD $0x4e201c85 // AND V0, V4, V5
+	VSHL $1, V1.S4, V4.S4
+	WORD $0x4e261c87 // AND V6, V4, V7
+	WORD $0x4ea71ca5 // ORR V7, V5, V5
+	FMOVQ F5, 192(R0)
+	WORD $0x4e201c44 // AND V0, V2, V4
+	WORD $0x4e261c25 // AND V6, V1, V5
+	WORD $0x4ea51c84 // ORR V5, V4, V4
+	FMOVQ F4, 256(R0)
+	VUSHR $4, V2.S4, V4.S4
+	WORD $0x4e201c82 // AND V0, V4, V2
+	VUSHR $1, V1.S4, V4.S4
+	WORD $0x4e261c85 // AND V6, V4, V5
+	WORD $0x4ea51c42 // ORR V5, V2, V2
+	FMOVQ F2, 320(R0)
+	WORD $0x4e201c62 // AND V0, V3, V2
+	VUSHR $2, V1.S4, V4.S4
+	WORD $0x4e261c85 // AND V6, V4, V5
+	WORD $0x4ea51c42 // ORR V5, V2, V2
+	FMOVQ F2, 384(R0)
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VUSHR $3, V1.S4, V0.S4
+	WORD $0x4e261c01 // AND V6, V0, V1
+	WORD $0x4ea11c63 // ORR V1, V3, V3
+	FMOVQ F3, 448(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ F0, 512(R0)
+	ADD $16, R1
+	ADD $576, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel24
+	RET
+
+// func uint5x32Offsets_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint5x32Offsets_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 4(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 8(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 12(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 16(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 20(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 24(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 28(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	VEXT $8, V1.B16, V1.B16, V3.B16
+	WORD $0x4ea38424 // ADD V3, V1, V4
+	VEXT $4, V4.B16, V4.B16, V1.B16
+	WORD $0x4ea18483 // ADD V1, V4, V3
+	WORD $0x4e21d861 // SCVTF V3, V1
+	WORD $0x6e22dc23 // FMUL V2, V1, V3
+	FMOVS F3, 36(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func uint5x32Offsets_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint5x32Offsets_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip4
+
+panel5:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip6
+
+loop7:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F11
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec87989 // ZIP2.D2 V8, V12, V9
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F11
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F12
+	WORD $0x4e8a390d // ZIP1 V10, V8, V13
+	WORD $0x4e8c396e // ZIP1 V12, V11, V14
+	WORD $0x4ece39af // ZIP1.D2 V14, V13, V15
+	WORD $0x4ece79b0 // ZIP2.D2 V14, V13, V16
+	WORD $0x4e8a790d // ZIP2 V10, V8, V13
+	WORD $0x4e8c7968 // ZIP2 V12, V11, V8
+	WORD $0x4ec839aa // ZIP1.D2 V8, V13, V10
+	WORD $0x4ec879ab // ZIP2.D2 V8, V13, V11
+	FMOVQ 64(R26), F8
+	WORD $0x4e281dec // AND V8, V15, V12
+	VSHL $4, V9.S4, V13.S4
+	FMOVQ 80(R26), F14
+	WORD $0x4e2e1db1 // AND V14, V13, V17
+	WORD $0x4eb11d8c // ORR V17, V12, V12
+	VMOVI $0, V13.B16
+	FMOVS 0(R0), F17
+	WORD $0x4f91e18d // SDOT.4B[0] V17, V12, V13
+	VMOVI $0, V17.B16
+	FMOVS 40(R0), F18
+	WORD $0x4f92e191 // SDOT.4B[0] V18, V12, V17
+	VMOVI $0, V18.B16
+	FMOVS 80(R0), F19
+	WORD $0x4f93e192 // SDOT.4B[0] V19, V12, V18
+	VMOVI $0, V19.B16
+	FMOVS 120(R0), F20
+	WORD $0x4f94e193 // SDOT.4B[0] V20, V12, V19
+	VMOVI $0, V20.B16
+	FMOVS 160(R0), F21
+	WORD $0x4f95e194 // SDOT.4B[0] V21, V12, V20
+	VMOVI $0, V21.B16
+	FMOVS 200(R0), F22
+	WORD $0x4f96e195 // SDOT.4B[0] V22, V12, V21
+	VMOVI $0, V22.B16
+	FMOVS 240(R0), F23
+	WORD $0x4f97e196 // SDOT.4B[0] V23, V12, V22
+	VMOVI $0, V23.B16
+	FMOVS 280(R0), F24
+	WORD $0x4f98e197 // SDOT.4B[0] V24, V12, V23
+	VUSHR $4, V15.S4, V12.S4
+	WORD $0x4e281d8f // AND V8, V12, V15
+	VSHL $3, V9.S4, V12.S4
+	WORD $0x4e2e1d98 // AND V14, V12, V24
+	WORD $0x4eb81def // ORR V24, V15, V15
+	FMOVS 4(R0), F12
+	WORD $0x4f8ce1ed // SDOT.4B[0] V12, V15, V13
+	FMOVS 44(R0), F12
+	WORD $0x4f8ce1f1 // SDOT.4B[0] V12, V15, V17
+	FMOVS 84(R0), F12
+	WORD $0x4f8ce1f2 // SDOT.4B[0] V12, V15, V18
+	FMOVS 124(R0), F12
+	WORD $0x4f8ce1f3 // SDOT.4B[0] V12, V15, V19
+	FMOVS 164(R0), F12
+	WORD $0x4f8ce1f4 // SDOT.4B[0] V12, V15, V20
+	FMOVS 204(R0), F12
+	WORD $0x4f8ce1f5 // SDOT.4B[0] V12, V15, V21
+	FMOVS 244(R0), F12
+	WORD $0x4f8ce1f6 // SDOT.4B[0] V12, V15, V22
+	FMOVS 284(R0), F12
+	WORD $0x4f8ce1f7 // SDOT.4B[0] V12, V15, V23
+	WORD $0x4e281e0c // AND V8, V16, V12
+	VSHL $2, V9.S4, V15.S4
+	WORD $0x4e2e1df8 // AND V14, V15, V24
+	WORD $0x4eb81d8c // ORR V24, V12, V12
+	FMOVS 8(R0), F15
+	WORD $0x4f8fe18d // SDOT.4B[0] V15, V12, V13
+	FMOVS 48(R0), F15
+	WORD $0x4f8fe191 // SDOT.4B[0] V15, V12, V17
+	FMOVS 88(R0), F15
+	WORD $0x4f8fe192 // SDOT.4B[0] V15, V12, V18
+	FMOVS 128(R0), F15
+	WORD $0x4f8fe193 // SDOT.4B[0] V15, V12, V19
+	FMOVS 168(R0), F15
+	WORD $0x4f8fe194 // SDOT.4B[0] V15, V12, V20
+	FMOVS 208(R0), F15
+	WORD $0x4f8fe195 // SDOT.4B[0] V15, V12, V21
+	FMOVS 248(R0), F15
+	WORD $0x4f8fe196 // SDOT.4B[0] V15, V12, V22
+	FMOVS 288(R0), F15
+	WORD $0x4f8fe197 // SDOT.4B[0] V15, V12, V23
+	VUSHR $4, V16.S4, V12.S4
+	WORD $0x4e281d8f // AND V8, V12, V15
+	VSHL $1, V9.S4, V12.S4
+	WORD $0x4e2e1d90 // AND V14, V12, V16
+	WORD $0x4eb01def // ORR V16, V15, V15
+	FMOVS 12(R0), F12
+	WORD $0x4f8ce1ed // SDOT.4B[0] V12, V15, V13
+	FMOVS 52(R0), F12
+	WORD $0x4f8ce1f1 // SDOT.4B[0] V12, V15, V17
+	FMOVS 92(R0), F12
+	WORD $0x4f8ce1f2 // SDOT.4B[0] V12, V15, V18
+	FMOVS 132(R0), F12
+	WORD $0x4f8ce1f3 // SDOT.4B[0] V12, V15, V19
+	FMOVS 172(R0), F12
+	WORD $0x4f8ce1f4 // SDOT.4B[0] V12, V15, V20
+	FMOVS 212(R0), F12
+	WORD $0x4f8ce1f5 // SDOT.4B[0] V12, V15, V21
+	FMOVS 252(R0), F12
+	WORD $0x4f8ce1f6 // SDOT.4B[0] V12, V15, V22
+	FMOVS 292(R0), F12
+	WORD $0x4f8ce1f7 // SDOT.4B[0] V12, V15, V23
+	WORD $0x4e281d4c // AND V8, V10, V12
+	WORD $0x4e2e1d2f // AND V14, V9, V15
+	WORD $0x4eaf1d8c // ORR V15, V12, V12
+	FMOVS 16(R0), F15
+	WORD $0x4f8fe18d // SDOT.4B[0] V15, V12, V13
+	FMOVS 56(R0), F15
+	WORD $0x4f8fe191 // SDOT.4B[0] V15, V12, V17
+	FMOVS 96(R0), F15
+	WORD $0x4f8fe192 // SDOT.4B[0] V15, V12, V18
+	FMOVS 136(R0), F15
+	WORD $0x4f8fe193 // SDOT.4B[0] V15, V12, V19
+	FMOVS 176(R0), F15
+	WORD $0x4f8fe194 // SDOT.4B[0] V15, V12, V20
+	FMOVS 216(R0), F15
+	WORD $0x4f8fe195 // SDOT.4B[0] V15, V12, V21
+	FMOVS 256(R0), F15
+	WORD $0x4f8fe196 // SDOT.4B[0] V15, V12, V22
+	FMOVS 296(R0), F15
+	WORD $0x4f8fe197 // SDOT.4B[0] V15, V12, V23
+	VUSHR $4, V10.S4, V12.S4
+	WORD $0x4e281d8a // AND V8, V12, V10
+	VUSHR $1, V9.S4, V12.S4
+	WORD $0x4e2e1d8f // AND V14, V12, V15
+	WORD $0x4eaf1d4a // ORR V15, V10, V10
+	FMOVS 20(R0), F12
+	WORD $0x4f8ce14d // SDOT.4B[0] V12, V10, V13
+	FMOVS 60(R0), F12
+	WORD $0x4f8ce151 // SDOT.4B[0] V12, V10, V17
+	FMOVS 100(R0), F12
+	WORD $0x4f8ce152 // SDOT.4B[0] V12, V10, V18
+	FMOVS 140(R0), F12
+	WORD $0x4f8ce153 // SDOT.4B[0] V12, V10, V19
+	FMOVS 180(R0), F12
+	WORD $0x4f8ce154 // SDOT.4B[0] V12, V10, V20
+	FMOVS 220(R0), F12
+	WORD $0x4f8ce155 // SDOT.4B[0] V12, V10, V21
+	FMOVS 260(R0), F12
+	WORD $0x4f8ce156 // SDOT.4B[0] V12, V10, V22
+	FMOVS 300(R0), F12
+	WORD $0x4f8ce157 // SDOT.4B[0] V12, V10, V23
+	WORD $0x4e281d6a // AND V8, V11, V10
+	VUSHR $2, V9.S4, V12.S4
+	WORD $0x4e2e1d8f // AND V14, V12, V15
+	WORD $0x4eaf1d4a // ORR V15, V10, V10
+	FMOVS 24(R0), F12
+	WORD $0x4f8ce14d // SDOT.4B[0] V12, V10, V13
+	FMOVS 64(R0), F12
+	WORD $0x4f8ce151 // SDOT.4B[0] V12, V10, V17
+	FMOVS 104(R0), F12
+	WORD $0x4f8ce152 // SDOT.4B[0] V12, V10, V18
+	FMOVS 144(R0), F12
+	WORD $0x4f8ce153 // SDOT.4B[0] V12, V10, V19
+	FMOVS 184(R0), F12
+	WORD $0x4f8ce154 // SDOT.4B[0] V12, V10, V20
+	FMOVS 224(R0), F12
+	WORD $0x4f8ce155 // SDOT.4B[0] V12, V10, V21
+	FMOVS 264(R0), F12
+	WORD $0x4f8ce156 // SDOT.4B[0] V12, V10, V22
+	FMOVS 304(R0), F12
+	WORD $0x4f8ce157 // SDOT.4B[0] V12, V10, V23
+	VUSHR $4, V11.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VUSHR $3, V9.S4, V8.S4
+	WORD $0x4e2e1d09 // AND V14, V8, V9
+	WORD $0x4ea91d6b // ORR V9, V11, V11
+	FMOVS 28(R0), F8
+	WORD $0x4f88e16d // SDOT.4B[0] V8, V11, V13
+	FMOVS 68(R0), F8
+	WORD $0x4f88e171 // SDOT.4B[0] V8, V11, V17
+	FMOVS 108(R0), F8
+	WORD $0x4f88e172 // SDOT.4B[0] V8, V11, V18
+	FMOVS 148(R0), F8
+	WORD $0x4f88e173 // SDOT.4B[0] V8, V11, V19
+	FMOVS 188(R0), F8
+	WORD $0x4f88e174 // SDOT.4B[0] V8, V11, V20
+	FMOVS 228(R0), F8
+	WORD $0x4f88e175 // SDOT.4B[0] V8, V11, V21
+	FMOVS 268(R0), F8
+	WORD $0x4f88e176 // SDOT.4B[0] V8, V11, V22
+	FMOVS 308(R0), F8
+	WORD $0x4f88e177 // SDOT.4B[0] V8, V11, V23
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	WORD $0x4e21d9aa // SCVTF V13, V10
+	FMOVS 32(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V0.S4
+	FMOVS 36(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V0.S4
+	WORD $0x4e21da2a // SCVTF V17, V10
+	FMOVS 72(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V1.S4
+	FMOVS 76(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V1.S4
+	WORD $0x4e21da4a // SCVTF V18, V10
+	FMOVS 112(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V2.S4
+	FMOVS 116(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V2.S4
+	WORD $0x4e21da6a // SCVTF V19, V10
+	FMOVS 152(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V3.S4
+	FMOVS 156(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V3.S4
+	WORD $0x4e21da8a // SCVTF V20, V10
+	FMOVS 192(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V4.S4
+	FMOVS 196(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V4.S4
+	WORD $0x4e21daaa // SCVTF V21, V10
+	FMOVS 232(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V5.S4
+	FMOVS 236(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V5.S4
+	WORD $0x4e21daca // SCVTF V22, V10
+	FMOVS 272(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V6.S4
+	FMOVS 276(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V6.S4
+	WORD $0x4e21daea // SCVTF V23, V10
+	FMOVS 312(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V7.S4
+	FMOVS 316(R0), F8
+	VDUP V8.S[0], V10.S4
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop7
+
+skip6:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel5
+	B done3
+
+skip4:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip8
+
+panel9:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip10
+
+loop11:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F7
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec47905 // ZIP2.D2 V4, V8, V5
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F7
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F8
+	WORD $0x4e863889 // ZIP1 V6, V4, V9
+	WORD $0x4e8838ea // ZIP1 V8, V7, V10
+	WORD $0x4eca392b // ZIP1.D2 V10, V9, V11
+	WORD $0x4eca792c // ZIP2.D2 V10, V9, V12
+	WORD $0x4e867889 // ZIP2 V6, V4, V9
+	WORD $0x4e8878e4 // ZIP2 V8, V7, V4
+	WORD $0x4ec43926 // ZIP1.D2 V4, V9, V6
+	WORD $0x4ec47927 // ZIP2.D2 V4, V9, V7
+	FMOVQ 64(R26), F4
+	WORD $0x4e241d68 // AND V4, V11, V8
+	VSHL $4, V5.S4, V9.S4
+	FMOVQ 80(R26), F10
+	WORD $0x4e2a1d2d // AND V10, V9, V13
+	WORD $0x4ead1d08 // ORR V13, V8, V8
+	VMOVI $0, V9.B16
+	FMOVS 0(R0), F13
+	WORD $0x4f8de109 // SDOT.4B[0] V13, V8, V9
+	VMOVI $0, V13.B16
+	FMOVS 40(R0), F14
+	WORD $0x4f8ee10d // SDOT.4B[0] V14, V8, V13
+	VMOVI $0, V14.B16
+	FMOVS 80(R0), F15
+	WORD $0x4f8fe10e // SDOT.4B[0] V15, V8, V14
+	VMOVI $0, V15.B16
+	FMOVS 120(R0), F16
+	WORD $0x4f90e10f // SDOT.4B[0] V16, V8, V15
+	VUSHR $4, V11.S4, V8.S4
+	WORD $0x4e241d0b // AND V4, V8, V11
+	VSHL $3, V5.S4, V8.S4
+	WORD $0x4e2a1d10 // AND V10, V8, V16
+	WORD $0x4eb01d6b // ORR V16, V11, V11
+	FMOVS 4(R0), F8
+	WORD $0x4f88e169 // SDOT.4B[0] V8, V11, V9
+	FMOVS 44(R0), F8
+	WORD $0x4f88e16d // SDOT.4B[0] V8, V11, V13
+	FMOVS 84(R0), F8
+	WORD $0x4f88e16e // SDOT.4B[0] V8, V11, V14
+	FMOVS 124(R0), F8
+	WORD $0x4f88e16f // SDOT.4B[0] V8, V11, V15
+	WORD $0x4e241d88 // AND V4, V12, V8
+	VSHL $2, V5.S4, V11.S4
+	WORD $0x4e2a1d70 // AND V10, V11, V16
+	WORD $0x4eb01d08 // ORR V16, V8, V8
+	FMOVS 8(R0), F11
+	WORD $0x4f8be109 // SDOT.4B[0] V11, V8, V9
+	FMOVS 48(R0), F11
+	WORD $0x4f8be10d // SDOT.4B[0] V11, V8, V13
+	FMOVS 88(R0), F11
+	WORD $0x4f8be10e // SDOT.4B[0] V11, V8, V14
+	FMOVS 128(R0), F11
+	WORD $0x4f8be10f // SDOT.4B[0] V11, V8, V15
+	VUSHR $4, V12.S4, V8.S4
+	WORD $0x4e241d0b // AND V4, V8, V11
+	VSHL $1, V5.S4, V8.S4
+	WORD $0x4e2a1d0c // AND V10, V8, V12
+	WORD $0x4eac1d6b // ORR V12, V11, V11
+	FMOVS 12(R0), F8
+	WORD $0x4f88e169 // SDOT.4B[0] V8, V11, V9
+	FMOVS 52(R0), F8
+	WORD $0x4f88e16d // SDOT.4B[0] V8, V11, V13
+	FMOVS 92(R0), F8
+	WORD $0x4f88e16e // SDOT.4B[0] V8, V11, V14
+	FMOVS 132(R0), F8
+	WORD $0x4f88e16f // SDOT.4B[0] V8, V11, V15
+	WORD $0x4e241cc8 // AND V4, V6, V8
+	WORD $0x4e2a1cab // AND V10, V5, V11
+	WORD $0x4eab1d08 // ORR V11, V8, V8
+	FMOVS 16(R0), F11
+	WORD $0x4f8be109 // SDOT.4B[0] V11, V8, V9
+	FMOVS 56(R0), F11
+	WORD $0x4f8be10d // SDOT.4B[0] V11, V8, V13
+	FMOVS 96(R0), F11
+	WORD $0x4f8be10e // SDOT.4B[0] V11, V8, V14
+	FMOVS 136(R0), F11
+	WORD $0x4f8be10f // SDOT.4B[0] V11, V8, V15
+	VUSHR $4, V6.S4, V8.S4
+	WORD $0x4e241d06 // AND V4, V8, V6
+	VUSHR $1, V5.S4, V8.S4
+	WORD $0x4e2a1d0b // AND V10, V8, V11
+	WORD $0x4eab1cc6 // ORR V11, V6, V6
+	FMOVS 20(R0), F8
+	WORD $0x4f88e0c9 // SDOT.4B[0] V8, V6, V9
+	FMOVS 60(R0), F8
+	WORD $0x4f88e0cd // SDOT.4B[0] V8, V6, V13
+	FMOVS 100(R0), F8
+	WORD $0x4f88e0ce // SDOT.4B[0] V8, V6, V14
+	FMOVS 140(R0), F8
+	WORD $0x4f88e0cf // SDOT.4B[0] V8, V6, V15
+	WORD $0x4e241ce6 // AND V4, V7, V6
+	VUSHR $2, V5.S4, V8.S4
+	WORD $0x4e2a1d0b // AND V10, V8, V11
+	WORD $0x4eab1cc6 // ORR V11, V6, V6
+	FMOVS 24(R0), F8
+	WORD $0x4f88e0c9 // SDOT.4B[0] V8, V6, V9
+	FMOVS 64(R0), F8
+	WORD $0x4f88e0cd // SDOT.4B[0] V8, V6, V13
+	FMOVS 104(R0), F8
+	WORD $0x4f88e0ce // SDOT.4B[0] V8, V6, V14
+	FMOVS 144(R0), F8
+	WORD $0x4f88e0cf // SDOT.4B[0] V8, V6, V15
+	VUSHR $4, V7.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VUSHR $3, V5.S4, V4.S4
+	WORD $0x4e2a1c85 // AND V10, V4, V5
+	WORD $0x4ea51ce7 // ORR V5, V7, V7
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0e9 // SDOT.4B[0] V4, V7, V9
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0ed // SDOT.4B[0] V4, V7, V13
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0ee // SDOT.4B[0] V4, V7, V14
+	FMOVS 148(R0), F4
+	WORD $0x4f84e0ef // SDOT.4B[0] V4, V7, V15
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	WORD $0x4e21d926 // SCVTF V9, V6
+	FMOVS 32(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V0.S4
+	FMOVS 36(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4e21d9a6 // SCVTF V13, V6
+	FMOVS 72(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V1.S4
+	FMOVS 76(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V1.S4
+	WORD $0x4e21d9c6 // SCVTF V14, V6
+	FMOVS 112(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V2.S4
+	FMOVS 116(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V2.S4
+	WORD $0x4e21d9e6 // SCVTF V15, V6
+	FMOVS 152(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V3.S4
+	FMOVS 156(R0), F4
+	VDUP V4.S[0], V6.S4
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop11
+
+skip10:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel9
+	B done3
+
+skip8:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip12
+
+panel13:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip14
+
+loop15:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F6
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec378e4 // ZIP2.D2 V3, V7, V4
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853868 // ZIP1 V5, V3, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857868 // ZIP2 V5, V3, V8
+	WORD $0x4e8778c3 // ZIP2 V7, V6, V3
+	WORD $0x4ec33905 // ZIP1.D2 V3, V8, V5
+	WORD $0x4ec37906 // ZIP2.D2 V3, V8, V6
+	FMOVQ 64(R26), F3
+	WORD $0x4e231d47 // AND V3, V10, V7
+	VSHL $4, V4.S4, V8.S4
+	FMOVQ 80(R26), F9
+	WORD $0x4e291d0c // AND V9, V8, V12
+	WORD $0x4eac1ce7 // ORR V12, V7, V7
+	VMOVI $0, V8.B16
+	FMOVS 0(R0), F12
+	WORD $0x4f8ce0e8 // SDOT.4B[0] V12, V7, V8
+	VMOVI $0, V12.B16
+	FMOVS 40(R0), F13
+	WORD $0x4f8de0ec // SDOT.4B[0] V13, V7, V12
+	VMOVI $0, V13.B16
+	FMOVS 80(R0), F14
+	WORD $0x4f8ee0ed // SDOT.4B[0] V14, V7, V13
+	VUSHR $4, V10.S4, V7.S4
+	WORD $0x4e231cea // AND V3, V7, V10
+	VSHL $3, V4.S4, V7.S4
+	WORD $0x4e291cee // AND V9, V7, V14
+	WORD $0x4eae1d4a // ORR V14, V10, V10
+	FMOVS 4(R0), F7
+	WORD $0x4f87e148 // SDOT.4B[0] V7, V10, V8
+	FMOVS 44(R0), F7
+	WORD $0x4f87e14c // SDOT.4B[0] V7, V10, V12
+	FMOVS 84(R0), F7
+	WORD $0x4f87e14d // SDOT.4B[0] V7, V10, V13
+	WORD $0x4e231d67 // AND V3, V11, V7
+	VSHL $2, V4.S4, V10.S4
+	WORD $0x4e291d4e // AND V9, V10, V14
+	WORD $0x4eae1ce7 // ORR V14, V7, V7
+	FMOVS 8(R0), F10
+	WORD $0x4f8ae0e8 // SDOT.4B[0] V10, V7, V8
+	FMOVS 48(R0), F10
+	WORD $0x4f8ae0ec // SDOT.4B[0] V10, V7, V12
+	FMOVS 88(R0), F10
+	WORD $0x4f8ae0ed // SDOT.4B[0] V10, V7, V13
+	VUSHR $4, V11.S4, V7.S4
+	WORD $0x4e231cea // AND V3, V7, V10
+	VSHL $1, V4.S4, V7.S4
+	WORD $0x4e291ceb // AND V9, V7, V11
+	WORD $0x4eab1d4a // ORR V11, V10, V10
+	FMOVS 12(R0), F7
+	WORD $0x4f87e148 // SDOT.4B[0] V7, V10, V8
+	FMOVS 52(R0), F7
+	WORD $0x4f87e14c // SDOT.4B[0] V7, V10, V12
+	FMOVS 92(R0), F7
+	WORD $0x4f87e14d // SDOT.4B[0] V7, V10, V13
+	WORD $0x4e231ca7 // AND V3, V5, V7
+	WORD $0x4e291c8a // AND V9, V4, V10
+	WORD $0x4eaa1ce7 // ORR V10, V7, V7
+	FMOVS 16(R0), F10
+	WORD $0x4f8ae0e8 // SDOT.4B[0] V10, V7, V8
+	FMOVS 56(R0), F10
+	WORD $0x4f8ae0ec // SDOT.4B[0] V10, V7, V12
+	FMOVS 96(R0), F10
+	WORD $0x4f8ae0ed // SDOT.4B[0] V10, V7, V13
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e231ce5 // AND V3, V7, V5
+	VUSHR $1, V4.S4, V7.S4
+	WORD $0x4e291cea // AND V9, V7, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 20(R0), F7
+	WORD $0x4f87e0a8 // SDOT.4B[0] V7, V5, V8
+	FMOVS 60(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 100(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	WORD $0x4e231cc5 // AND V3, V6, V5
+	VUSHR $2, V4.S4, V7.S4
+	WORD $0x4e291cea // AND V9, V7, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 24(R0), F7
+	WORD $0x4f87e0a8 // SDOT.4B[0] V7, V5, V8
+	FMOVS 64(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 104(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	VUSHR $4, V6.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VUSHR $3, V4.S4, V3.S4
+	WORD $0x4e291c64 // AND V9, V3, V4
+	WORD $0x4ea41cc6 // ORR V4, V6, V6
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0c8 // SDOT.4B[0] V3, V6, V8
+	FMOVS 68(R0), F3
+	WORD $0x4f83e0cc // SDOT.4B[0] V3, V6, V12
+	FMOVS 108(R0), F3
+	WORD $0x4f83e0cd // SDOT.4B[0] V3, V6, V13
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	FMOVS 36(R0), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V4.S4, V6.S4, V0.S4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 72(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	FMOVS 76(R0), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V4.S4, V6.S4, V1.S4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 112(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	FMOVS 116(R0), F3
+	VDUP V3.S[0], V5.S4
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop15
+
+skip14:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel13
+	B done3
+
+skip12:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip16
+
+panel17:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip18
+
+loop19:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F5
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec278c3 // ZIP2.D2 V2, V6, V3
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843847 // ZIP1 V4, V2, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847847 // ZIP2 V4, V2, V7
+	WORD $0x4e8678a2 // ZIP2 V6, V5, V2
+	WORD $0x4ec238e4 // ZIP1.D2 V2, V7, V4
+	WORD $0x4ec278e5 // ZIP2.D2 V2, V7, V5
+	FMOVQ 64(R26), F2
+	WORD $0x4e221d26 // AND V2, V9, V6
+	VSHL $4, V3.S4, V7.S4
+	FMOVQ 80(R26), F8
+	WORD $0x4e281ceb // AND V8, V7, V11
+	WORD $0x4eab1cc6 // ORR V11, V6, V6
+	VMOVI $0, V7.B16
+	FMOVS 0(R0), F11
+	WORD $0x4f8be0c7 // SDOT.4B[0] V11, V6, V7
+	VMOVI $0, V11.B16
+	FMOVS 40(R0), F12
+	WORD $0x4f8ce0cb // SDOT.4B[0] V12, V6, V11
+	VUSHR $4, V9.S4, V6.S4
+	WORD $0x4e221cc9 // AND V2, V6, V9
+	VSHL $3, V3.S4, V6.S4
+	WORD $0x4e281ccc // AND V8, V6, V12
+	WORD $0x4eac1d29 // ORR V12, V9, V9
+	FMOVS 4(R0), F6
+	WORD $0x4f86e127 // SDOT.4B[0] V6, V9, V7
+	FMOVS 44(R0), F6
+	WORD $0x4f86e12b // SDOT.4B[0] V6, V9, V11
+	WORD $0x4e221d46 // AND V2, V10, V6
+	VSHL $2, V3.S4, V9.S4
+	WORD $0x4e281d2c // AND V8, V9, V12
+	WORD $0x4eac1cc6 // ORR V12, V6, V6
+	FMOVS 8(R0), F9
+	WORD $0x4f89e0c7 // SDOT.4B[0] V9, V6, V7
+	FMOVS 48(R0), F9
+	WORD $0x4f89e0cb // SDOT.4B[0] V9, V6, V11
+	VUSHR $4, V10.S4, V6.S4
+	WORD $0x4e221cc9 // AND V2, V6, V9
+	VSHL $1, V3.S4, V6.S4
+	WORD $0x4e281cca // AND V8, V6, V10
+	WORD $0x4eaa1d29 // ORR V10, V9, V9
+	FMOVS 12(R0), F6
+	WORD $0x4f86e127 // SDOT.4B[0] V6, V9, V7
+	FMOVS 52(R0), F6
+	WORD $0x4f86e12b // SDOT.4B[0] V6, V9, V11
+	WORD $0x4e221c86 // AND V2, V4, V6
+	WORD $0x4e281c69 // AND V8, V3, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 16(R0), F9
+	WORD $0x4f89e0c7 // SDOT.4B[0] V9, V6, V7
+	FMOVS 56(R0), F9
+	WORD $0x4f89e0cb // SDOT.4B[0] V9, V6, V11
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e221cc4 // AND V2, V6, V4
+	VUSHR $1, V3.S4, V6.S4
+	WORD $0x4e281cc9 // AND V8, V6, V9
+	WORD $0x4ea91c84 // ORR V9, V4, V4
+	FMOVS 20(R0), F6
+	WORD $0x4f86e087 // SDOT.4B[0] V6, V4, V7
+	FMOVS 60(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	WORD $0x4e221ca4 // AND V2, V5, V4
+	VUSHR $2, V3.S4, V6.S4
+	WORD $0x4e281cc9 // AND V8, V6, V9
+	WORD $0x4ea91c84 // ORR V9, V4, V4
+	FMOVS 24(R0), F6
+	WORD $0x4f86e087 // SDOT.4B[0] V6, V4, V7
+	FMOVS 64(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VUSHR $3, V3.S4, V2.S4
+	WORD $0x4e281c43 // AND V8, V2, V3
+	WORD $0x4ea31ca5 // ORR V3, V5, V5
+	FMOVS 28(R0), F2
+	WORD $0x4f82e0a7 // SDOT.4B[0] V2, V5, V7
+	FMOVS 68(R0), F2
+	WORD $0x4f82e0ab // SDOT.4B[0] V2, V5, V11
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	WORD $0x4e21d8e4 // SCVTF V7, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc45 // FMUL V6, V2, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 36(R0), F4
+	VDUP V4.S[0], V5.S4
+	VFMLA V3.S4, V5.S4, V0.S4
+	WORD $0x4e21d964 // SCVTF V11, V4
+	FMOVS 72(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc45 // FMUL V6, V2, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	FMOVS 76(R0), F2
+	VDUP V2.S[0], V4.S4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop19
+
+skip18:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel17
+	B done3
+
+skip16:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip20
+
+panel21:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip22
+
+loop23:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F4
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec178a2 // ZIP2.D2 V1, V5, V2
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833826 // ZIP1 V3, V1, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837826 // ZIP2 V3, V1, V6
+	WORD $0x4e857881 // ZIP2 V5, V4, V1
+	WORD $0x4ec138c3 // ZIP1.D2 V1, V6, V3
+	WORD $0x4ec178c4 // ZIP2.D2 V1, V6, V4
+	FMOVQ 64(R26), F1
+	WORD $0x4e211d05 // AND V1, V8, V5
+	VSHL $4, V2.S4, V6.S4
+	FMOVQ 80(R26), F7
+	WORD $0x4e271cca // AND V7, V6, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	VMOVI $0, V6.B16
+	FMOVS 0(R0), F10
+	WORD $0x4f8ae0a6 // SDOT.4B[0] V10, V5, V6
+	VUSHR $4, V8.S4, V5.S4
+	WORD $0x4e211ca8 // AND V1, V5, V8
+	VSHL $3, V2.S4, V5.S4
+	WORD $0x4e271caa // AND V7, V5, V10
+	WORD $0x4eaa1d08 // ORR V10, V8, V8
+	FMOVS 4(R0), F5
+	WORD $0x4f85e106 // SDOT.4B[0] V5, V8, V6
+	WORD $0x4e211d25 // AND V1, V9, V5
+	VSHL $2, V2.S4, V8.S4
+	WORD $0x4e271d0a // AND V7, V8, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 8(R0), F8
+	WORD $0x4f88e0a6 // SDOT.4B[0] V8, V5, V6
+	VUSHR $4, V9.S4, V5.S4
+	WORD $0x4e211ca8 // AND V1, V5, V8
+	VSHL $1, V2.S4, V5.S4
+	WORD $0x4e271ca9 // AND V7, V5, V9
+	WORD $0x4ea91d08 // ORR V9, V8, V8
+	FMOVS 12(R0), F5
+	WORD $0x4f85e106 // SDOT.4B[0] V5, V8, V6
+	WORD $0x4e211c65 // AND V1, V3, V5
+	WORD $0x4e271c48 // AND V7, V2, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 16(R0), F8
+	WORD $0x4f88e0a6 // SDOT.4B[0] V8, V5, V6
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e211ca3 // AND V1, V5, V3
+	VUSHR $1, V2.S4, V5.S4
+	WORD $0x4e271ca8 // AND V7, V5, V8
+	WORD $0x4ea81c63 // ORR V8, V3, V3
+	FMOVS 20(R0), F5
+	WORD $0x4f85e066 // SDOT.4B[0] V5, V3, V6
+	WORD $0x4e211c83 // AND V1, V4, V3
+	VUSHR $2, V2.S4, V5.S4
+	WORD $0x4e271ca8 // AND V7, V5, V8
+	WORD $0x4ea81c63 // ORR V8, V3, V3
+	FMOVS 24(R0), F5
+	WORD $0x4f85e066 // SDOT.4B[0] V5, V3, V6
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VUSHR $3, V2.S4, V1.S4
+	WORD $0x4e271c22 // AND V7, V1, V2
+	WORD $0x4ea21c84 // ORR V2, V4, V4
+	FMOVS 28(R0), F1
+	WORD $0x4f81e086 // SDOT.4B[0] V1, V4, V6
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	WORD $0x4e21d8c3 // SCVTF V6, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc24 // FMUL V5, V1, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	FMOVS 36(R0), F1
+	VDUP V1.S[0], V3.S4
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop23
+
+skip22:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel21
+	B done3
+
+skip20:
+
+done3:
+	RET
+
+// func uint5x32Offsets_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint5x32Offsets_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel24:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $80, R7
+	FMOVQ 4(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 4(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 4(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 4(R8), F3
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec07881 // ZIP2.D2 V0, V4, V1
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823805 // ZIP1 V2, V0, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827805 // ZIP2 V2, V0, V5
+	WORD $0x4e847860 // ZIP2 V4, V3, V0
+	WORD $0x4ec038a2 // ZIP1.D2 V0, V5, V2
+	WORD $0x4ec078a3 // ZIP2.D2 V0, V5, V3
+	FMOVQ 64(R26), F0
+	WORD $0x4e201ce4 // AND V0, V7, V4
+	VSHL $4, V1.S4, V5.S4
+	FMOVQ 80(R26), F6
+	WORD $0x4e261ca9 // AND V6, V5, V9
+	WORD $0x4ea91c84 // ORR V9, V4, V4
+	FMOVQ F4, 0(R0)
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e201c85 // AND V0, V4, V5
+	VSHL $3, V1.S4, V4.S4
+	WORD $0x4e261c87 // AND V6, V4, V7
+	WORD $0x4ea71ca5 // ORR V7, V5, V5
+	FMOVQ F5, 64(R0)
+	WORD $0x4e201d04 // AND V0, V8, V4
+	VSHL $2, V1.S4, V5.S4
+	WORD $0x4e261ca7 // AND V6, V5, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVQ F4, 128(R0)
+	VUSHR $4, V8.S4, V4.S4
+	WORD $0x4e201c85 // AND V0, V4, V5
+	VSHL $1, V1.S4, V4.S4
+	WORD $0x4e261c87 // AND V6, V4, V7
+	WORD $0x4ea71ca5 // ORR V7, V5, V5
+	FMOVQ F5, 192(R0)
+	WORD $0x4e201c44 // AND V0, V2, V4
+	WORD $0x4e261c25 // AND V6, V1, V5
+	WORD $0x4ea51c84 // ORR V5, V4, V4
+	FMOVQ F4, 256(R0)
+	VUSHR $4, V2.S4, V4.S4
+	WORD $0x4e201c82 // AND V0, V4, V2
+	VUSHR $1, V1.S4, V4.S4
+	WORD $0x4e261c85 // AND V6, V4, V5
+	WORD $0x4ea51c42 // ORR V5, V2, V2
+	FMOVQ F2, 320(R0)
+	WORD $0x4e201c62 // AND V0, V3, V2
+	VUSHR $2, V1.S4, V4.S4
+	WORD $0x4e261c85 // AND V6, V4, V5
+	WORD $0x4ea51c42 // ORR V5, V2, V2
+	FMOVQ F2, 384(R0)
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VUSHR $3, V1.S4, V0.S4
+	WORD $0x4e261c01 // AND V6, V0, V1
+	WORD $0x4ea11c63 // ORR V1, V3, V3
+	FMOVQ F3, 448(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ F0, 512(R0)
+	FMOVQ F1, 576(R0)
+	ADD $32, R1
+	ADD $640, R0
+	ADD $20, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel24
+	RET
+
+// func uint2x16Offsets_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint2x16Offsets_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 4(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 8(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 12(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	VEXT $8, V1.B16, V1.B16, V3.B16
+	WORD $0x4ea38424 // ADD V3, V1, V4
+	VEXT $4, V4.B16, V4.B16, V1.B16
+	WORD $0x4ea18483 // ADD V1, V4, V3
+	WORD $0x4e21d861 // SCVTF V3, V1
+	WORD $0x6e22dc23 // FMUL V2, V1, V3
+	FMOVS F3, 36(R0)
+	VMOVI $0, V1.B16
+	FMOVS 16(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 20(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 24(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	FMOVS 28(R2), F3
+	WORD $0x0f08a464 // SXTL.H8 V3, V4
+	WORD $0x0f10a483 // SXTL.S4 V4, V3
+	WORD $0x4ea38421 // ADD V3, V1, V1
+	VEXT $8, V1.B16, V1.B16, V3.B16
+	WORD $0x4ea38424 // ADD V3, V1, V4
+	VEXT $4, V4.B16, V4.B16, V1.B16
+	WORD $0x4ea18483 // ADD V1, V4, V3
+	WORD $0x4e21d861 // SCVTF V3, V1
+	WORD $0x6e22dc23 // FMUL V2, V1, V3
+	FMOVS F3, 40(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func multiples4x16Offsets_scales_SDOT(dst []float32, dstPanel int, scales []byte, row, n, length int)
+TEXT ·multiples4x16Offsets_scales_SDOT(SB), NOSPLIT, $0-80
+
+panel3:
+	MOVD dst_base+0(FP), R0
+	MOVD length+72(FP), R1
+	ADD $19, R1
+	MOVD row+56(FP), R2
+	MOVD scales_base+32(FP), R3
+	ADD R2, R2, R4
+	ADD R4, R2, R5
+	MOVD $4, R6
+	MUL R2, R6
+	ADD R3, R6
+	CMP $20, R1
+	BLT skip4
+
+loop5:
+	PRFM 4096(R6), PLDL1KEEP
+	PRFM 4160(R6), PLDL1KEEP
+	ADD $80, R6
+	FMOVQ 0(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 0(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 0(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 0(R7), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	VSHL $28, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V3.S4
+	WORD $0x4e21d860 // SCVTF V3, V0
+	VSHL $16, V6.S4, V3.S4
+	WORD $0x0f108464 // SHRN $16 V3, V4
+	WORD $0x0e217883 // FCVTL V4, V3
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 0(R0)
+	VSHL $24, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x0f1084c4 // SHRN $16 V6, V4
+	WORD $0x0e217885 // FCVTL V4, V5
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 16(R0)
+	VSHL $20, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 32(R0)
+	VSHL $16, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 48(R0)
+	VSHL $12, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 64(R0)
+	VSHL $8, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 80(R0)
+	VSHL $4, V7.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 96(R0)
+	VUSHR $28, V7.S4, V0.S4
+	WORD $0x4e21d804 // SCVTF V0, V4
+	WORD $0x6e25dc80 // FMUL V5, V4, V0
+	FMOVQ F0, 112(R0)
+	VSHL $28, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 128(R0)
+	VSHL $24, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 144(R0)
+	VSHL $20, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 160(R0)
+	VSHL $16, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 176(R0)
+	VSHL $12, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 192(R0)
+	VSHL $8, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 208(R0)
+	VSHL $4, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V4.S4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 224(R0)
+	VUSHR $28, V1.S4, V0.S4
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e25dc20 // FMUL V5, V1, V0
+	FMOVQ F0, 240(R0)
+	VSHL $28, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 256(R0)
+	VSHL $24, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e25dc01 // FMUL V5, V0, V1
+	FMOVQ F1, 272(R0)
+	VSHL $20, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 288(R0)
+	VSHL $16, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e25dc01 // FMUL V5, V0, V1
+	FMOVQ F1, 304(R0)
+	VSHL $12, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 320(R0)
+	VSHL $8, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e25dc01 // FMUL V5, V0, V1
+	FMOVQ F1, 336(R0)
+	VSHL $4, V2.S4, V0.S4
+	VUSHR $28, V0.S4, V1.S4
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 352(R0)
+	VUSHR $28, V2.S4, V0.S4
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e25dc20 // FMUL V5, V1, V0
+	FMOVQ F0, 368(R0)
+	FMOVQ 4(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 4(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 4(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 4(R7), F4
+	WORD $0x4e817806 // ZIP2 V1, V0, V6
+	WORD $0x4e847840 // ZIP2 V4, V2, V0
+	WORD $0x4ec078c1 // ZIP2.D2 V0, V6, V1
+	VSHL $28, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 384(R0)
+	VSHL $24, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e25dc02 // FMUL V5, V0, V2
+	FMOVQ F2, 400(R0)
+	VSHL $20, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 416(R0)
+	VSHL $16, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e25dc02 // FMUL V5, V0, V2
+	FMOVQ F2, 432(R0)
+	VSHL $12, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 448(R0)
+	VSHL $8, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e25dc02 // FMUL V5, V0, V2
+	FMOVQ F2, 464(R0)
+	VSHL $4, V1.S4, V0.S4
+	VUSHR $28, V0.S4, V2.S4
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 480(R0)
+	VUSHR $28, V1.S4, V0.S4
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e25dc20 // FMUL V5, V1, V0
+	FMOVQ F0, 496(R0)
+	ADD $512, R0
+	ADD $20, R3
+	SUB $20, R1
+	CMP $20, R1
+	BGE loop5
+
+skip4:
+	MOVD dstPanel+24(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+56(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD scales_base+32(FP), R0
+	ADD R0, R1
+	MOVD R1, scales_base+32(FP)
+	MOVD $-4, R0
+	MOVD n+64(FP), R1
+	ADD R1, R0
+	MOVD R0, n+64(FP)
+	CMP $0, R0
+	BGT panel3
+	RET
+
+// func uint2x16Offsets_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint2x16Offsets_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip7
+
+panel8:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip9
+
+loop10:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $32, R7
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F11
+	WORD $0x4e89390c // ZIP1 V9, V8, V12
+	WORD $0x4e8b3948 // ZIP1 V11, V10, V8
+	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
+	WORD $0x4ec8798a // ZIP2.D2 V8, V12, V10
+	FMOVQ 96(R26), F8
+	WORD $0x4e281d2b // AND V8, V9, V11
+	VMOVI $0, V12.B16
+	FMOVS 0(R0), F13
+	WORD $0x4f8de16c // SDOT.4B[0] V13, V11, V12
+	VMOVI $0, V13.B16
+	FMOVS 44(R0), F14
+	WORD $0x4f8ee16d // SDOT.4B[0] V14, V11, V13
+	VMOVI $0, V14.B16
+	FMOVS 88(R0), F15
+	WORD $0x4f8fe16e // SDOT.4B[0] V15, V11, V14
+	VMOVI $0, V15.B16
+	FMOVS 132(R0), F16
+	WORD $0x4f90e16f // SDOT.4B[0] V16, V11, V15
+	VMOVI $0, V16.B16
+	FMOVS 176(R0), F17
+	WORD $0x4f91e170 // SDOT.4B[0] V17, V11, V16
+	VMOVI $0, V17.B16
+	FMOVS 220(R0), F18
+	WORD $0x4f92e171 // SDOT.4B[0] V18, V11, V17
+	VMOVI $0, V18.B16
+	FMOVS 264(R0), F19
+	WORD $0x4f93e172 // SDOT.4B[0] V19, V11, V18
+	VMOVI $0, V19.B16
+	FMOVS 308(R0), F20
+	WORD $0x4f94e173 // SDOT.4B[0] V20, V11, V19
+	VUSHR $2, V9.S4, V11.S4
+	WORD $0x4e281d74 // AND V8, V11, V20
+	FMOVS 4(R0), F11
+	WORD $0x4f8be28c // SDOT.4B[0] V11, V20, V12
+	FMOVS 48(R0), F11
+	WORD $0x4f8be28d // SDOT.4B[0] V11, V20, V13
+	FMOVS 92(R0), F11
+	WORD $0x4f8be28e // SDOT.4B[0] V11, V20, V14
+	FMOVS 136(R0), F11
+	WORD $0x4f8be28f // SDOT.4B[0] V11, V20, V15
+	FMOVS 180(R0), F11
+	WORD $0x4f8be290 // SDOT.4B[0] V11, V20, V16
+	FMOVS 224(R0), F11
+	WORD $0x4f8be291 // SDOT.4B[0] V11, V20, V17
+	FMOVS 268(R0), F11
+	WORD $0x4f8be292 // SDOT.4B[0] V11, V20, V18
+	FMOVS 312(R0), F11
+	WORD $0x4f8be293 // SDOT.4B[0] V11, V20, V19
+	VUSHR $4, V9.S4, V11.S4
+	WORD $0x4e281d74 // AND V8, V11, V20
+	FMOVS 8(R0), F11
+	WORD $0x4f8be28c // SDOT.4B[0] V11, V20, V12
+	FMOVS 52(R0), F11
+	WORD $0x4f8be28d // SDOT.4B[0] V11, V20, V13
+	FMOVS 96(R0), F11
+	WORD $0x4f8be28e // SDOT.4B[0] V11, V20, V14
+	FMOVS 140(R0), F11
+	WORD $0x4f8be28f // SDOT.4B[0] V11, V20, V15
+	FMOVS 184(R0), F11
+	WORD $0x4f8be290 // SDOT.4B[0] V11, V20, V16
+	FMOVS 228(R0), F11
+	WORD $0x4f8be291 // SDOT.4B[0] V11, V20, V17
+	FMOVS 272(R0), F11
+	WORD $0x4f8be292 // SDOT.4B[0] V11, V20, V18
+	FMOVS 316(R0), F11
+	WORD $0x4f8be293 // SDOT.4B[0] V11, V20, V19
+	VUSHR $6, V9.S4, V11.S4
+	WORD $0x4e281d69 // AND V8, V11, V9
+	FMOVS 12(R0), F11
+	WORD $0x4f8be12c // SDOT.4B[0] V11, V9, V12
+	FMOVS 56(R0), F11
+	WORD $0x4f8be12d // SDOT.4B[0] V11, V9, V13
+	FMOVS 100(R0), F11
+	WORD $0x4f8be12e // SDOT.4B[0] V11, V9, V14
+	FMOVS 144(R0), F11
+	WORD $0x4f8be12f // SDOT.4B[0] V11, V9, V15
+	FMOVS 188(R0), F11
+	WORD $0x4f8be130 // SDOT.4B[0] V11, V9, V16
+	FMOVS 232(R0), F11
+	WORD $0x4f8be131 // SDOT.4B[0] V11, V9, V17
+	FMOVS 276(R0), F11
+	WORD $0x4f8be132 // SDOT.4B[0] V11, V9, V18
+	FMOVS 320(R0), F11
+	WORD $0x4f8be133 // SDOT.4B[0] V11, V9, V19
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F11
+	WORD $0x4e21d994 // SCVTF V12, V20
+	FMOVS 32(R0), F12
+	VDUP V12.S[0], V21.S4
+	WORD $0x6e35dd2c // FMUL V21, V9, V12
+	VFMLA V20.S4, V12.S4, V0.S4
+	FMOVS 36(R0), F12
+	VDUP V12.S[0], V20.S4
+	VFMLA V11.S4, V20.S4, V0.S4
+	WORD $0x4e21d9ac // SCVTF V13, V12
+	FMOVS 76(R0), F13
+	VDUP V13.S[0], V20.S4
+	WORD $0x6e34dd2d // FMUL V20, V9, V13
+	VFMLA V12.S4, V13.S4, V1.S4
+	FMOVS 80(R0), F12
+	VDUP V12.S[0], V13.S4
+	VFMLA V11.S4, V13.S4, V1.S4
+	WORD $0x4e21d9cc // SCVTF V14, V12
+	FMOVS 120(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd2d // FMUL V14, V9, V13
+	VFMLA V12.S4, V13.S4, V2.S4
+	FMOVS 124(R0), F12
+	VDUP V12.S[0], V13.S4
+	VFMLA V11.S4, V13.S4, V2.S4
+	WORD $0x4e21d9ec // SCVTF V15, V12
+	FMOVS 164(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd2d // FMUL V14, V9, V13
+	VFMLA V12.S4, V13.S4, V3.S4
+	FMOVS 168(R0), F12
+	VDUP V12.S[0], V13.S4
+	VFMLA V11.S4, V13.S4, V3.S4
+	WORD $0x4e21da0c // SCVTF V16, V12
+	FMOVS 208(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd2d // FMUL V14, V9, V13
+	VFMLA V12.S4, V13.S4, V4.S4
+	FMOVS 212(R0), F12
+	VDUP V12.S[0], V13.S4
+	VFMLA V11.S4, V13.S4, V4.S4
+	WORD $0x4e21da2c // SCVTF V17, V12
+	FMOVS 252(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd2d // FMUL V14, V9, V13
+	VFMLA V12.S4, V13.S4, V5.S4
+	FMOVS 256(R0), F12
+	VDUP V12.S[0], V13.S4
+	VFMLA V11.S4, V13.S4, V5.S4
+	WORD $0x4e21da4c // SCVTF V18, V12
+	FMOVS 296(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd2d // FMUL V14, V9, V13
+	VFMLA V12.S4, V13.S4, V6.S4
+	FMOVS 300(R0), F12
+	VDUP V12.S[0], V13.S4
+	VFMLA V11.S4, V13.S4, V6.S4
+	WORD $0x4e21da6c // SCVTF V19, V12
+	FMOVS 340(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd2d // FMUL V14, V9, V13
+	VFMLA V12.S4, V13.S4, V7.S4
+	FMOVS 344(R0), F9
+	VDUP V9.S[0], V12.S4
+	VFMLA V11.S4, V12.S4, V7.S4
+	WORD $0x4e281d49 // AND V8, V10, V9
+	VMOVI $0, V11.B16
+	FMOVS 16(R0), F12
+	WORD $0x4f8ce12b // SDOT.4B[0] V12, V9, V11
+	VMOVI $0, V12.B16
+	FMOVS 60(R0), F13
+	WORD $0x4f8de12c // SDOT.4B[0] V13, V9, V12
+	VMOVI $0, V13.B16
+	FMOVS 104(R0), F14
+	WORD $0x4f8ee12d // SDOT.4B[0] V14, V9, V13
+	VMOVI $0, V14.B16
+	FMOVS 148(R0), F15
+	WORD $0x4f8fe12e // SDOT.4B[0] V15, V9, V14
+	VMOVI $0, V15.B16
+	FMOVS 192(R0), F16
+	WORD $0x4f90e12f // SDOT.4B[0] V16, V9, V15
+	VMOVI $0, V16.B16
+	FMOVS 236(R0), F17
+	WORD $0x4f91e130 // SDOT.4B[0] V17, V9, V16
+	VMOVI $0, V17.B16
+	FMOVS 280(R0), F18
+	WORD $0x4f92e131 // SDOT.4B[0] V18, V9, V17
+	VMOVI $0, V18.B16
+	FMOVS 324(R0), F19
+	WORD $0x4f93e132 // SDOT.4B[0] V19, V9, V18
+	VUSHR $2, V10.S4, V9.S4
+	WORD $0x4e281d33 // AND V8, V9, V19
+	FMOVS 20(R0), F9
+	WORD $0x4f89e26b // SDOT.4B[0] V9, V19, V11
+	FMOVS 64(R0), F9
+	WORD $0x4f89e26c // SDOT.4B[0] V9, V19, V12
+	FMOVS 108(R0), F9
+	WORD $0x4f89e26d // SDOT.4B[0] V9, V19, V13
+	FMOVS 152(R0), F9
+	WORD $0x4f89e26e // SDOT.4B[0] V9, V19, V14
+	FMOVS 196(R0), F9
+	WORD $0x4f89e26f // SDOT.4B[0] V9, V19, V15
+	FMOVS 240(R0), F9
+	WORD $0x4f89e270 // SDOT.4B[0] V9, V19, V16
+	FMOVS 284(R0), F9
+	WORD $0x4f89e271 // SDOT.4B[0] V9, V19, V17
+	FMOVS 328(R0), F9
+	WORD $0x4f89e272 // SDOT.4B[0] V9, V19, V18
+	VUSHR $4, V10.S4, V9.S4
+	WORD $0x4e281d33 // AND V8, V9, V19
+	FMOVS 24(R0), F9
+	WORD $0x4f89e26b // SDOT.4B[0] V9, V19, V11
+	FMOVS 68(R0), F9
+	WORD $0x4f89e26c // SDOT.4B[0] V9, V19, V12
+	FMOVS 112(R0), F9
+	WORD $0x4f89e26d // SDOT.4B[0] V9, V19, V13
+	FMOVS 156(R0), F9
+	WORD $0x4f89e26e // SDOT.4B[0] V9, V19, V14
+	FMOVS 200(R0), F9
+	WORD $0x4f89e26f // SDOT.4B[0] V9, V19, V15
+	FMOVS 244(R0), F9
+	WORD $0x4f89e270 // SDOT.4B[0] V9, V19, V16
+	FMOVS 288(R0), F9
+	WORD $0x4f89e271 // SDOT.4B[0] V9, V19, V17
+	FMOVS 332(R0), F9
+	WORD $0x4f89e272 // SDOT.4B[0] V9, V19, V18
+	VUSHR $6, V10.S4, V9.S4
+	WORD $0x4e281d2a // AND V8, V9, V10
+	FMOVS 28(R0), F8
+	WORD $0x4f88e14b // SDOT.4B[0] V8, V10, V11
+	FMOVS 72(R0), F8
+	WORD $0x4f88e14c // SDOT.4B[0] V8, V10, V12
+	FMOVS 116(R0), F8
+	WORD $0x4f88e14d // SDOT.4B[0] V8, V10, V13
+	FMOVS 160(R0), F8
+	WORD $0x4f88e14e // SDOT.4B[0] V8, V10, V14
+	FMOVS 204(R0), F8
+	WORD $0x4f88e14f // SDOT.4B[0] V8, V10, V15
+	FMOVS 248(R0), F8
+	WORD $0x4f88e150 // SDOT.4B[0] V8, V10, V16
+	FMOVS 292(R0), F8
+	WORD $0x4f88e151 // SDOT.4B[0] V8, V10, V17
+	FMOVS 336(R0), F8
+	WORD $0x4f88e152 // SDOT.4B[0] V8, V10, V18
+	FMOVQ 32(R1), F8
+	FMOVQ 48(R1), F9
+	WORD $0x4e21d96a // SCVTF V11, V10
+	FMOVS 32(R0), F11
+	VDUP V11.S[0], V19.S4
+	WORD $0x6e33dd0b // FMUL V19, V8, V11
+	VFMLA V10.S4, V11.S4, V0.S4
+	FMOVS 40(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V0.S4
+	WORD $0x4e21d98a // SCVTF V12, V10
+	FMOVS 76(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V1.S4
+	FMOVS 84(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V1.S4
+	WORD $0x4e21d9aa // SCVTF V13, V10
+	FMOVS 120(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V2.S4
+	FMOVS 128(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V2.S4
+	WORD $0x4e21d9ca // SCVTF V14, V10
+	FMOVS 164(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V3.S4
+	FMOVS 172(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V3.S4
+	WORD $0x4e21d9ea // SCVTF V15, V10
+	FMOVS 208(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V4.S4
+	FMOVS 216(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V4.S4
+	WORD $0x4e21da0a // SCVTF V16, V10
+	FMOVS 252(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V5.S4
+	FMOVS 260(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V5.S4
+	WORD $0x4e21da2a // SCVTF V17, V10
+	FMOVS 296(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V6.S4
+	FMOVS 304(R0), F10
+	VDUP V10.S[0], V11.S4
+	VFMLA V9.S4, V11.S4, V6.S4
+	WORD $0x4e21da4a // SCVTF V18, V10
+	FMOVS 340(R0), F11
+	VDUP V11.S[0], V12.S4
+	WORD $0x6e2cdd0b // FMUL V12, V8, V11
+	VFMLA V10.S4, V11.S4, V7.S4
+	FMOVS 348(R0), F8
+	VDUP V8.S[0], V10.S4
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $64, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $8, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop10
+
+skip9:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel8
+	B done6
+
+skip7:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip11
+
+panel12:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip13
+
+loop14:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $32, R7
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853888 // ZIP1 V5, V4, V8
+	WORD $0x4e8738c4 // ZIP1 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
+	FMOVQ 96(R26), F4
+	WORD $0x4e241ca7 // AND V4, V5, V7
+	VMOVI $0, V8.B16
+	FMOVS 0(R0), F9
+	WORD $0x4f89e0e8 // SDOT.4B[0] V9, V7, V8
+	VMOVI $0, V9.B16
+	FMOVS 44(R0), F10
+	WORD $0x4f8ae0e9 // SDOT.4B[0] V10, V7, V9
+	VMOVI $0, V10.B16
+	FMOVS 88(R0), F11
+	WORD $0x4f8be0ea // SDOT.4B[0] V11, V7, V10
+	VMOVI $0, V11.B16
+	FMOVS 132(R0), F12
+	WORD $0x4f8ce0eb // SDOT.4B[0] V12, V7, V11
+	VUSHR $2, V5.S4, V7.S4
+	WORD $0x4e241cec // AND V4, V7, V12
+	FMOVS 4(R0), F7
+	WORD $0x4f87e188 // SDOT.4B[0] V7, V12, V8
+	FMOVS 48(R0), F7
+	WORD $0x4f87e189 // SDOT.4B[0] V7, V12, V9
+	FMOVS 92(R0), F7
+	WORD $0x4f87e18a // SDOT.4B[0] V7, V12, V10
+	FMOVS 136(R0), F7
+	WORD $0x4f87e18b // SDOT.4B[0] V7, V12, V11
+	VUSHR $4, V5.S4, V7.S4
+	WORD $0x4e241cec // AND V4, V7, V12
+	FMOVS 8(R0), F7
+	WORD $0x4f87e188 // SDOT.4B[0] V7, V12, V8
+	FMOVS 52(R0), F7
+	WORD $0x4f87e189 // SDOT.4B[0] V7, V12, V9
+	FMOVS 96(R0), F7
+	WORD $0x4f87e18a // SDOT.4B[0] V7, V12, V10
+	FMOVS 140(R0), F7
+	WORD $0x4f87e18b // SDOT.4B[0] V7, V12, V11
+	VUSHR $6, V5.S4, V7.S4
+	WORD $0x4e241ce5 // AND V4, V7, V5
+	FMOVS 12(R0), F7
+	WORD $0x4f87e0a8 // SDOT.4B[0] V7, V5, V8
+	FMOVS 56(R0), F7
+	WORD $0x4f87e0a9 // SDOT.4B[0] V7, V5, V9
+	FMOVS 100(R0), F7
+	WORD $0x4f87e0aa // SDOT.4B[0] V7, V5, V10
+	FMOVS 144(R0), F7
+	WORD $0x4f87e0ab // SDOT.4B[0] V7, V5, V11
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F7
+	WORD $0x4e21d90c // SCVTF V8, V12
+	FMOVS 32(R0), F8
+	VDUP V8.S[0], V13.S4
+	WORD $0x6e2ddca8 // FMUL V13, V5, V8
+	VFMLA V12.S4, V8.S4, V0.S4
+	FMOVS 36(R0), F8
+	VDUP V8.S[0], V12.S4
+	VFMLA V7.S4, V12.S4, V0.S4
+	WORD $0x4e21d928 // SCVTF V9, V8
+	FMOVS 76(R0), F9
+	VDUP V9.S[0], V12.S4
+	WORD $0x6e2cdca9 // FMUL V12, V5, V9
+	VFMLA V8.S4, V9.S4, V1.S4
+	FMOVS 80(R0), F8
+	VDUP V8.S[0], V9.S4
+	VFMLA V7.S4, V9.S4, V1.S4
+	WORD $0x4e21d948 // SCVTF V10, V8
+	FMOVS 120(R0), F9
+	VDUP V9.S[0], V10.S4
+	WORD $0x6e2adca9 // FMUL V10, V5, V9
+	VFMLA V8.S4, V9.S4, V2.S4
+	FMOVS 124(R0), F8
+	VDUP V8.S[0], V9.S4
+	VFMLA V7.S4, V9.S4, V2.S4
+	WORD $0x4e21d968 // SCVTF V11, V8
+	FMOVS 164(R0), F9
+	VDUP V9.S[0], V10.S4
+	WORD $0x6e2adca9 // FMUL V10, V5, V9
+	VFMLA V8.S4, V9.S4, V3.S4
+	FMOVS 168(R0), F5
+	VDUP V5.S[0], V8.S4
+	VFMLA V7.S4, V8.S4, V3.S4
+	WORD $0x4e241cc5 // AND V4, V6, V5
+	VMOVI $0, V7.B16
+	FMOVS 16(R0), F8
+	WORD $0x4f88e0a7 // SDOT.4B[0] V8, V5, V7
+	VMOVI $0, V8.B16
+	FMOVS 60(R0), F9
+	WORD $0x4f89e0a8 // SDOT.4B[0] V9, V5, V8
+	VMOVI $0, V9.B16
+	FMOVS 104(R0), F10
+	WORD $0x4f8ae0a9 // SDOT.4B[0] V10, V5, V9
+	VMOVI $0, V10.B16
+	FMOVS 148(R0), F11
+	WORD $0x4f8be0aa // SDOT.4B[0] V11, V5, V10
+	VUSHR $2, V6.S4, V5.S4
+	WORD $0x4e241cab // AND V4, V5, V11
+	FMOVS 20(R0), F5
+	WORD $0x4f85e167 // SDOT.4B[0] V5, V11, V7
+	FMOVS 64(R0), F5
+	WORD $0x4f85e168 // SDOT.4B[0] V5, V11, V8
+	FMOVS 108(R0), F5
+	WORD $0x4f85e169 // SDOT.4B[0] V5, V11, V9
+	FMOVS 152(R0), F5
+	WORD $0x4f85e16a // SDOT.4B[0] V5, V11, V10
+	VUSHR $4, V6.S4, V5.S4
+	WORD $0x4e241cab // AND V4, V5, V11
+	FMOVS 24(R0), F5
+	WORD $0x4f85e167 // SDOT.4B[0] V5, V11, V7
+	FMOVS 68(R0), F5
+	WORD $0x4f85e168 // SDOT.4B[0] V5, V11, V8
+	FMOVS 112(R0), F5
+	WORD $0x4f85e169 // SDOT.4B[0] V5, V11, V9
+	FMOVS 156(R0), F5
+	WORD $0x4f85e16a // SDOT.4B[0] V5, V11, V10
+	VUSHR $6, V6.S4, V5.S4
+	WORD $0x4e241ca6 // AND V4, V5, V6
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0c7 // SDOT.4B[0] V4, V6, V7
+	FMOVS 72(R0), F4
+	WORD $0x4f84e0c8 // SDOT.4B[0] V4, V6, V8
+	FMOVS 116(R0), F4
+	WORD $0x4f84e0c9 // SDOT.4B[0] V4, V6, V9
+	FMOVS 160(R0), F4
+	WORD $0x4f84e0ca // SDOT.4B[0] V4, V6, V10
+	FMOVQ 32(R1), F4
+	FMOVQ 48(R1), F5
+	WORD $0x4e21d8e6 // SCVTF V7, V6
+	FMOVS 32(R0), F7
+	VDUP V7.S[0], V11.S4
+	WORD $0x6e2bdc87 // FMUL V11, V4, V7
+	VFMLA V6.S4, V7.S4, V0.S4
+	FMOVS 40(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4e21d906 // SCVTF V8, V6
+	FMOVS 76(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V1.S4
+	FMOVS 84(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V1.S4
+	WORD $0x4e21d926 // SCVTF V9, V6
+	FMOVS 120(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V2.S4
+	FMOVS 128(R0), F6
+	VDUP V6.S[0], V7.S4
+	VFMLA V5.S4, V7.S4, V2.S4
+	WORD $0x4e21d946 // SCVTF V10, V6
+	FMOVS 164(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V6.S4, V7.S4, V3.S4
+	FMOVS 172(R0), F4
+	VDUP V4.S[0], V6.S4
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $64, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $8, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop14
+
+skip13:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel12
+	B done6
+
+skip11:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip15
+
+panel16:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip17
+
+loop18:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $32, R7
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843867 // ZIP1 V4, V3, V7
+	WORD $0x4e8638a3 // ZIP1 V6, V5, V3
+	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
+	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
+	FMOVQ 96(R26), F3
+	WORD $0x4e231c86 // AND V3, V4, V6
+	VMOVI $0, V7.B16
+	FMOVS 0(R0), F8
+	WORD $0x4f88e0c7 // SDOT.4B[0] V8, V6, V7
+	VMOVI $0, V8.B16
+	FMOVS 44(R0), F9
+	WORD $0x4f89e0c8 // SDOT.4B[0] V9, V6, V8
+	VMOVI $0, V9.B16
+	FMOVS 88(R0), F10
+	WORD $0x4f8ae0c9 // SDOT.4B[0] V10, V6, V9
+	VUSHR $2, V4.S4, V6.S4
+	WORD $0x4e231cca // AND V3, V6, V10
+	FMOVS 4(R0), F6
+	WORD $0x4f86e147 // SDOT.4B[0] V6, V10, V7
+	FMOVS 48(R0), F6
+	WORD $0x4f86e148 // SDOT.4B[0] V6, V10, V8
+	FMOVS 92(R0), F6
+	WORD $0x4f86e149 // SDOT.4B[0] V6, V10, V9
+	VUSHR $4, V4.S4, V6.S4
+	WORD $0x4e231cca // AND V3, V6, V10
+	FMOVS 8(R0), F6
+	WORD $0x4f86e147 // SDOT.4B[0] V6, V10, V7
+	FMOVS 52(R0), F6
+	WORD $0x4f86e148 // SDOT.4B[0] V6, V10, V8
+	FMOVS 96(R0), F6
+	WORD $0x4f86e149 // SDOT.4B[0] V6, V10, V9
+	VUSHR $6, V4.S4, V6.S4
+	WORD $0x4e231cc4 // AND V3, V6, V4
+	FMOVS 12(R0), F6
+	WORD $0x4f86e087 // SDOT.4B[0] V6, V4, V7
+	FMOVS 56(R0), F6
+	WORD $0x4f86e088 // SDOT.4B[0] V6, V4, V8
+	FMOVS 100(R0), F6
+	WORD $0x4f86e089 // SDOT.4B[0] V6, V4, V9
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F6
+	WORD $0x4e21d8ea // SCVTF V7, V10
+	FMOVS 32(R0), F7
+	VDUP V7.S[0], V11.S4
+	WORD $0x6e2bdc87 // FMUL V11, V4, V7
+	VFMLA V10.S4, V7.S4, V0.S4
+	FMOVS 36(R0), F7
+	VDUP V7.S[0], V10.S4
+	VFMLA V6.S4, V10.S4, V0.S4
+	WORD $0x4e21d907 // SCVTF V8, V7
+	FMOVS 76(R0), F8
+	VDUP V8.S[0], V10.S4
+	WORD $0x6e2adc88 // FMUL V10, V4, V8
+	VFMLA V7.S4, V8.S4, V1.S4
+	FMOVS 80(R0), F7
+	VDUP V7.S[0], V8.S4
+	VFMLA V6.S4, V8.S4, V1.S4
+	WORD $0x4e21d927 // SCVTF V9, V7
+	FMOVS 120(R0), F8
+	VDUP V8.S[0], V9.S4
+	WORD $0x6e29dc88 // FMUL V9, V4, V8
+	VFMLA V7.S4, V8.S4, V2.S4
+	FMOVS 124(R0), F4
+	VDUP V4.S[0], V7.S4
+	VFMLA V6.S4, V7.S4, V2.S4
+	WORD $0x4e231ca4 // AND V3, V5, V4
+	VMOVI $0, V6.B16
+	FMOVS 16(R0), F7
+	WORD $0x4f87e086 // SDOT.4B[0] V7, V4, V6
+	VMOVI $0, V7.B16
+	FMOVS 60(R0), F8
+	WORD $0x4f88e087 // SDOT.4B[0] V8, V4, V7
+	VMOVI $0, V8.B16
+	FMOVS 104(R0), F9
+	WORD $0x4f89e088 // SDOT.4B[0] V9, V4, V8
+	VUSHR $2, V5.S4, V4.S4
+	WORD $0x4e231c89 // AND V3, V4, V9
+	FMOVS 20(R0), F4
+	WORD $0x4f84e126 // SDOT.4B[0] V4, V9, V6
+	FMOVS 64(R0), F4
+	WORD $0x4f84e127 // SDOT.4B[0] V4, V9, V7
+	FMOVS 108(R0), F4
+	WORD $0x4f84e128 // SDOT.4B[0] V4, V9, V8
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e231c89 // AND V3, V4, V9
+	FMOVS 24(R0), F4
+	WORD $0x4f84e126 // SDOT.4B[0] V4, V9, V6
+	FMOVS 68(R0), F4
+	WORD $0x4f84e127 // SDOT.4B[0] V4, V9, V7
+	FMOVS 112(R0), F4
+	WORD $0x4f84e128 // SDOT.4B[0] V4, V9, V8
+	VUSHR $6, V5.S4, V4.S4
+	WORD $0x4e231c85 // AND V3, V4, V5
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0a6 // SDOT.4B[0] V3, V5, V6
+	FMOVS 72(R0), F3
+	WORD $0x4f83e0a7 // SDOT.4B[0] V3, V5, V7
+	FMOVS 116(R0), F3
+	WORD $0x4f83e0a8 // SDOT.4B[0] V3, V5, V8
+	FMOVQ 32(R1), F3
+	FMOVQ 48(R1), F4
+	WORD $0x4e21d8c5 // SCVTF V6, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V9.S4
+	WORD $0x6e29dc66 // FMUL V9, V3, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	FMOVS 40(R0), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V4.S4, V6.S4, V0.S4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 76(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	FMOVS 84(R0), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V4.S4, V6.S4, V1.S4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 120(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	FMOVS 128(R0), F3
+	VDUP V3.S[0], V5.S4
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $64, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $8, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop18
+
+skip17:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel16
+	B done6
+
+skip15:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip19
+
+panel20:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip21
+
+loop22:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $32, R7
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833846 // ZIP1 V3, V2, V6
+	WORD $0x4e853882 // ZIP1 V5, V4, V2
+	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
+	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
+	FMOVQ 96(R26), F2
+	WORD $0x4e221c65 // AND V2, V3, V5
+	VMOVI $0, V6.B16
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0a6 // SDOT.4B[0] V7, V5, V6
+	VMOVI $0, V7.B16
+	FMOVS 44(R0), F8
+	WORD $0x4f88e0a7 // SDOT.4B[0] V8, V5, V7
+	VUSHR $2, V3.S4, V5.S4
+	WORD $0x4e221ca8 // AND V2, V5, V8
+	FMOVS 4(R0), F5
+	WORD $0x4f85e106 // SDOT.4B[0] V5, V8, V6
+	FMOVS 48(R0), F5
+	WORD $0x4f85e107 // SDOT.4B[0] V5, V8, V7
+	VUSHR $4, V3.S4, V5.S4
+	WORD $0x4e221ca8 // AND V2, V5, V8
+	FMOVS 8(R0), F5
+	WORD $0x4f85e106 // SDOT.4B[0] V5, V8, V6
+	FMOVS 52(R0), F5
+	WORD $0x4f85e107 // SDOT.4B[0] V5, V8, V7
+	VUSHR $6, V3.S4, V5.S4
+	WORD $0x4e221ca3 // AND V2, V5, V3
+	FMOVS 12(R0), F5
+	WORD $0x4f85e066 // SDOT.4B[0] V5, V3, V6
+	FMOVS 56(R0), F5
+	WORD $0x4f85e067 // SDOT.4B[0] V5, V3, V7
+	FMOVQ 0(R1), F3
+	FMOVQ 16(R1), F5
+	WORD $0x4e21d8c8 // SCVTF V6, V8
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V9.S4
+	WORD $0x6e29dc66 // FMUL V9, V3, V6
+	VFMLA V8.S4, V6.S4, V0.S4
+	FMOVS 36(R0), F6
+	VDUP V6.S[0], V8.S4
+	VFMLA V5.S4, V8.S4, V0.S4
+	WORD $0x4e21d8e6 // SCVTF V7, V6
+	FMOVS 76(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc67 // FMUL V8, V3, V7
+	VFMLA V6.S4, V7.S4, V1.S4
+	FMOVS 80(R0), F3
+	VDUP V3.S[0], V6.S4
+	VFMLA V5.S4, V6.S4, V1.S4
+	WORD $0x4e221c83 // AND V2, V4, V3
+	VMOVI $0, V5.B16
+	FMOVS 16(R0), F6
+	WORD $0x4f86e065 // SDOT.4B[0] V6, V3, V5
+	VMOVI $0, V6.B16
+	FMOVS 60(R0), F7
+	WORD $0x4f87e066 // SDOT.4B[0] V7, V3, V6
+	VUSHR $2, V4.S4, V3.S4
+	WORD $0x4e221c67 // AND V2, V3, V7
+	FMOVS 20(R0), F3
+	WORD $0x4f83e0e5 // SDOT.4B[0] V3, V7, V5
+	FMOVS 64(R0), F3
+	WORD $0x4f83e0e6 // SDOT.4B[0] V3, V7, V6
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e221c67 // AND V2, V3, V7
+	FMOVS 24(R0), F3
+	WORD $0x4f83e0e5 // SDOT.4B[0] V3, V7, V5
+	FMOVS 68(R0), F3
+	WORD $0x4f83e0e6 // SDOT.4B[0] V3, V7, V6
+	VUSHR $6, V4.S4, V3.S4
+	WORD $0x4e221c64 // AND V2, V3, V4
+	FMOVS 28(R0), F2
+	WORD $0x4f82e085 // SDOT.4B[0] V2, V4, V5
+	FMOVS 72(R0), F2
+	WORD $0x4f82e086 // SDOT.4B[0] V2, V4, V6
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x4e21d8a4 // SCVTF V5, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V7.S4
+	WORD $0x6e27dc45 // FMUL V7, V2, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 40(R0), F4
+	VDUP V4.S[0], V5.S4
+	VFMLA V3.S4, V5.S4, V0.S4
+	WORD $0x4e21d8c4 // SCVTF V6, V4
+	FMOVS 76(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc45 // FMUL V6, V2, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	FMOVS 84(R0), F2
+	VDUP V2.S[0], V4.S4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $64, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $8, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop22
+
+skip21:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel20
+	B done6
+
+skip19:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip23
+
+panel24:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $32, R7
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823825 // ZIP1 V2, V1, V5
+	WORD $0x4e843861 // ZIP1 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
+	FMOVQ 96(R26), F1
+	WORD $0x4e211c44 // AND V1, V2, V4
+	VMOVI $0, V5.B16
+	FMOVS 0(R0), F6
+	WORD $0x4f86e085 // SDOT.4B[0] V6, V4, V5
+	VUSHR $2, V2.S4, V4.S4
+	WORD $0x4e211c86 // AND V1, V4, V6
+	FMOVS 4(R0), F4
+	WORD $0x4f84e0c5 // SDOT.4B[0] V4, V6, V5
+	VUSHR $4, V2.S4, V4.S4
+	WORD $0x4e211c86 // AND V1, V4, V6
+	FMOVS 8(R0), F4
+	WORD $0x4f84e0c5 // SDOT.4B[0] V4, V6, V5
+	VUSHR $6, V2.S4, V4.S4
+	WORD $0x4e211c82 // AND V1, V4, V2
+	FMOVS 12(R0), F4
+	WORD $0x4f84e045 // SDOT.4B[0] V4, V2, V5
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d8a6 // SCVTF V5, V6
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V7.S4
+	WORD $0x6e27dc45 // FMUL V7, V2, V5
+	VFMLA V6.S4, V5.S4, V0.S4
+	FMOVS 36(R0), F2
+	VDUP V2.S[0], V5.S4
+	VFMLA V4.S4, V5.S4, V0.S4
+	WORD $0x4e211c62 // AND V1, V3, V2
+	VMOVI $0, V4.B16
+	FMOVS 16(R0), F5
+	WORD $0x4f85e044 // SDOT.4B[0] V5, V2, V4
+	VUSHR $2, V3.S4, V2.S4
+	WORD $0x4e211c45 // AND V1, V2, V5
+	FMOVS 20(R0), F2
+	WORD $0x4f82e0a4 // SDOT.4B[0] V2, V5, V4
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e211c45 // AND V1, V2, V5
+	FMOVS 24(R0), F2
+	WORD $0x4f82e0a4 // SDOT.4B[0] V2, V5, V4
+	VUSHR $6, V3.S4, V2.S4
+	WORD $0x4e211c43 // AND V1, V2, V3
+	FMOVS 28(R0), F1
+	WORD $0x4f81e064 // SDOT.4B[0] V1, V3, V4
+	FMOVQ 32(R1), F1
+	FMOVQ 48(R1), F2
+	WORD $0x4e21d883 // SCVTF V4, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc24 // FMUL V5, V1, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	FMOVS 40(R0), F1
+	VDUP V1.S[0], V3.S4
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $64, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $8, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel24
+	B done6
+
+skip23:
+
+done6:
+	RET
+
+// func uint2x16Offsets_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint2x16Offsets_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel27:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip28
+
+loop29:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $32, R7
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833840 // ZIP1 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	FMOVQ 96(R26), F0
+	WORD $0x4e201c23 // AND V0, V1, V3
+	FMOVQ F3, 0(R0)
+	VUSHR $2, V1.S4, V3.S4
+	WORD $0x4e201c64 // AND V0, V3, V4
+	FMOVQ F4, 64(R0)
+	VUSHR $4, V1.S4, V3.S4
+	WORD $0x4e201c64 // AND V0, V3, V4
+	FMOVQ F4, 128(R0)
+	VUSHR $6, V1.S4, V3.S4
+	WORD $0x4e201c61 // AND V0, V3, V1
+	FMOVQ F1, 192(R0)
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F3
+	FMOVQ F1, 512(R0)
+	FMOVQ F3, 576(R0)
+	WORD $0x4e201c41 // AND V0, V2, V1
+	FMOVQ F1, 256(R0)
+	VUSHR $2, V2.S4, V1.S4
+	WORD $0x4e201c23 // AND V0, V1, V3
+	FMOVQ F3, 320(R0)
+	VUSHR $4, V2.S4, V1.S4
+	WORD $0x4e201c23 // AND V0, V1, V3
+	FMOVQ F3, 384(R0)
+	VUSHR $6, V2.S4, V1.S4
+	WORD $0x4e201c22 // AND V0, V1, V2
+	FMOVQ F2, 448(R0)
+	FMOVQ 32(R1), F0
+	FMOVQ 48(R1), F1
+	FMOVQ F0, 640(R0)
+	FMOVQ F1, 704(R0)
+	ADD $64, R1
+	ADD $768, R0
+	ADD $8, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop29
+
+skip28:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel27
+	RET
+
+// func bytes_x16Offsets_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+TEXT ·bytes_x16Offsets_gemm_SDOT(SB), NOSPLIT, $0-104
+	MOVD x_base+32(FP), R0
+	MOVD c_base+0(FP), R1
+	MOVD xStep+56(FP), R2
+	LSL $2, R2
+	MOVD m+64(FP), R3
+	CMP $4, R3
+	BLT skip30
+
+loop31:
+	MOVD R0, R4
+	MOVD b_base+72(FP), R5
+	MOVD blocks+96(FP), R6
+	CMP $1, R6
+	BLT skip32
+
+loop33:
+	MOVD R1, R7
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	FMOVQ 32(R5), F2
+	FMOVQ 48(R5), F3
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	FMOVS 0(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	FMOVS 44(R4), F12
+	WORD $0x4f8ce008 // SDOT.4B[0] V12, V0, V8
+	WORD $0x4f8ce029 // SDOT.4B[0] V12, V1, V9
+	WORD $0x4f8ce04a // SDOT.4B[0] V12, V2, V10
+	WORD $0x4f8ce06b // SDOT.4B[0] V12, V3, V11
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVS 88(R4), F16
+	WORD $0x4f90e00c // SDOT.4B[0] V16, V0, V12
+	WORD $0x4f90e02d // SDOT.4B[0] V16, V1, V13
+	WORD $0x4f90e04e // SDOT.4B[0] V16, V2, V14
+	WORD $0x4f90e06f // SDOT.4B[0] V16, V3, V15
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	FMOVS 132(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 64(R5), F0
+	FMOVQ 80(R5), F1
+	FMOVQ 96(R5), F2
+	FMOVQ 112(R5), F3
+	FMOVS 4(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 48(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 92(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 136(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 128(R5), F0
+	FMOVQ 144(R5), F1
+	FMOVQ 160(R5), F2
+	FMOVQ 176(R5), F3
+	FMOVS 8(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 52(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 96(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 140(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 192(R5), F0
+	FMOVQ 208(R5), F1
+	FMOVQ 224(R5), F2
+	FMOVQ 240(R5), F3
+	FMOVS 12(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 56(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 100(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 144(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 512(R5), F0
+	FMOVQ 528(R5), F1
+	FMOVQ 544(R5), F2
+	FMOVQ 560(R5), F3
+	FMOVQ 576(R5), F20
+	FMOVQ 592(R5), F21
+	FMOVQ 608(R5), F22
+	FMOVQ 624(R5), F23
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F24
+	WORD $0x4e21d899 // SCVTF V4, V25
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V26.S4
+	WORD $0x6e3adc04 // FMUL V26, V0, V4
+	VFMLA V25.S4, V4.S4, V24.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V25.S4
+	VFMLA V20.S4, V25.S4, V24.S4
+	FMOVQ F24, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d8b8 // SCVTF V5, V24
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V25.S4
+	WORD $0x6e39dc25 // FMUL V25, V1, V5
+	VFMLA V24.S4, V5.S4, V4.S4
+	FMOVS 36(R4), F5
+	VDUP V5.S[0], V24.S4
+	VFMLA V21.S4, V24.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d8c5 // SCVTF V6, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V24.S4
+	WORD $0x6e38dc46 // FMUL V24, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 36(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 36(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 80(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V20.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 80(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V21.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 80(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d965 // SCVTF V11, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 80(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 124(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V20.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 124(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V21.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 124(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d9e5 // SCVTF V15, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 124(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21da05 // SCVTF V16, V5
+	FMOVS 164(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 168(R4), F0
+	VDUP V0.S[0], V5.S4
+	VFMLA V20.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21da24 // SCVTF V17, V4
+	FMOVS 164(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 168(R4), F1
+	VDUP V1.S[0], V4.S4
+	VFMLA V21.S4, V4.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21da41 // SCVTF V18, V1
+	FMOVS 164(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVS 168(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V22.S4, V2.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21da61 // SCVTF V19, V1
+	FMOVS 164(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVS 168(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V23.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	MOVD R1, R7
+	FMOVQ 256(R5), F0
+	FMOVQ 272(R5), F1
+	FMOVQ 288(R5), F2
+	FMOVQ 304(R5), F3
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	FMOVS 16(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	FMOVS 60(R4), F12
+	WORD $0x4f8ce008 // SDOT.4B[0] V12, V0, V8
+	WORD $0x4f8ce029 // SDOT.4B[0] V12, V1, V9
+	WORD $0x4f8ce04a // SDOT.4B[0] V12, V2, V10
+	WORD $0x4f8ce06b // SDOT.4B[0] V12, V3, V11
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVS 104(R4), F16
+	WORD $0x4f90e00c // SDOT.4B[0] V16, V0, V12
+	WORD $0x4f90e02d // SDOT.4B[0] V16, V1, V13
+	WORD $0x4f90e04e // SDOT.4B[0] V16, V2, V14
+	WORD $0x4f90e06f // SDOT.4B[0] V16, V3, V15
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	FMOVS 148(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 320(R5), F0
+	FMOVQ 336(R5), F1
+	FMOVQ 352(R5), F2
+	FMOVQ 368(R5), F3
+	FMOVS 20(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 64(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 108(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 152(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 384(R5), F0
+	FMOVQ 400(R5), F1
+	FMOVQ 416(R5), F2
+	FMOVQ 432(R5), F3
+	FMOVS 24(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 68(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 112(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 156(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 448(R5), F0
+	FMOVQ 464(R5), F1
+	FMOVQ 480(R5), F2
+	FMOVQ 496(R5), F3
+	FMOVS 28(R4), F20
+	WORD $0x4f94e004 // SDOT.4B[0] V20, V0, V4
+	WORD $0x4f94e025 // SDOT.4B[0] V20, V1, V5
+	WORD $0x4f94e046 // SDOT.4B[0] V20, V2, V6
+	WORD $0x4f94e067 // SDOT.4B[0] V20, V3, V7
+	FMOVS 72(R4), F20
+	WORD $0x4f94e008 // SDOT.4B[0] V20, V0, V8
+	WORD $0x4f94e029 // SDOT.4B[0] V20, V1, V9
+	WORD $0x4f94e04a // SDOT.4B[0] V20, V2, V10
+	WORD $0x4f94e06b // SDOT.4B[0] V20, V3, V11
+	FMOVS 116(R4), F20
+	WORD $0x4f94e00c // SDOT.4B[0] V20, V0, V12
+	WORD $0x4f94e02d // SDOT.4B[0] V20, V1, V13
+	WORD $0x4f94e04e // SDOT.4B[0] V20, V2, V14
+	WORD $0x4f94e06f // SDOT.4B[0] V20, V3, V15
+	FMOVS 160(R4), F20
+	WORD $0x4f94e010 // SDOT.4B[0] V20, V0, V16
+	WORD $0x4f94e031 // SDOT.4B[0] V20, V1, V17
+	WORD $0x4f94e052 // SDOT.4B[0] V20, V2, V18
+	WORD $0x4f94e073 // SDOT.4B[0] V20, V3, V19
+	FMOVQ 640(R5), F0
+	FMOVQ 656(R5), F1
+	FMOVQ 672(R5), F2
+	FMOVQ 688(R5), F3
+	FMOVQ 704(R5), F20
+	FMOVQ 720(R5), F21
+	FMOVQ 736(R5), F22
+	FMOVQ 752(R5), F23
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F24
+	WORD $0x4e21d899 // SCVTF V4, V25
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V26.S4
+	WORD $0x6e3adc04 // FMUL V26, V0, V4
+	VFMLA V25.S4, V4.S4, V24.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V25.S4
+	VFMLA V20.S4, V25.S4, V24.S4
+	FMOVQ F24, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d8b8 // SCVTF V5, V24
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V25.S4
+	WORD $0x6e39dc25 // FMUL V25, V1, V5
+	VFMLA V24.S4, V5.S4, V4.S4
+	FMOVS 40(R4), F5
+	VDUP V5.S[0], V24.S4
+	VFMLA V21.S4, V24.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d8c5 // SCVTF V6, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V24.S4
+	WORD $0x6e38dc46 // FMUL V24, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 40(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 40(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 84(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V20.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 84(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V21.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 84(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d965 // SCVTF V11, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 84(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 128(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V20.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 128(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V21.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 128(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V22.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d9e5 // SCVTF V15, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 128(R4), F5
+	VDUP V5.S[0], V6.S4
+	VFMLA V23.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21da05 // SCVTF V16, V5
+	FMOVS 164(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVS 172(R4), F0
+	VDUP V0.S[0], V5.S4
+	VFMLA V20.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21da24 // SCVTF V17, V4
+	FMOVS 164(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 172(R4), F1
+	VDUP V1.S[0], V4.S4
+	VFMLA V21.S4, V4.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21da41 // SCVTF V18, V1
+	FMOVS 164(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVS 172(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V22.S4, V2.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21da61 // SCVTF V19, V1
+	FMOVS 164(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVS 172(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V23.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	ADD R2, R4
+	ADD $768, R5
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop33
+
+skip32:
+	ADD $176, R0
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R1
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop31
+
+skip30:
+	CMP $1, R3
+	BLT skip34
+
+loop35:
+	MOVD R0, R4
+	MOVD b_base+72(FP), R5
+	MOVD blocks+96(FP), R6
+	CMP $1, R6
+	BLT skip36
+
+loop37:
+	MOVD R1, R7
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	FMOVQ 32(R5), F2
+	FMOVQ 48(R5), F3
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	FMOVS 0(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 64(R5), F0
+	FMOVQ 80(R5), F1
+	FMOVQ 96(R5), F2
+	FMOVQ 112(R5), F3
+	FMOVS 4(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 128(R5), F0
+	FMOVQ 144(R5), F1
+	FMOVQ 160(R5), F2
+	FMOVQ 176(R5), F3
+	FMOVS 8(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 192(R5), F0
+	FMOVQ 208(R5), F1
+	FMOVQ 224(R5), F2
+	FMOVQ 240(R5), F3
+	FMOVS 12(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 512(R5), F0
+	FMOVQ 528(R5), F1
+	FMOVQ 544(R5), F2
+	FMOVQ 560(R5), F3
+	FMOVQ 576(R5), F8
+	FMOVQ 592(R5), F9
+	FMOVQ 608(R5), F10
+	FMOVQ 624(R5), F11
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F12
+	WORD $0x4e21d88d // SCVTF V4, V13
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V14.S4
+	WORD $0x6e2edc04 // FMUL V14, V0, V4
+	VFMLA V13.S4, V4.S4, V12.S4
+	FMOVS 36(R4), F0
+	VDUP V0.S[0], V4.S4
+	VFMLA V8.S4, V4.S4, V12.S4
+	FMOVQ F12, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21d8a4 // SCVTF V5, V4
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V8.S4
+	WORD $0x6e28dc25 // FMUL V8, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V4.S4
+	VFMLA V9.S4, V4.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21d8c1 // SCVTF V6, V1
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V10.S4, V2.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21d8e1 // SCVTF V7, V1
+	FMOVS 32(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V11.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	MOVD R1, R7
+	FMOVQ 256(R5), F0
+	FMOVQ 272(R5), F1
+	FMOVQ 288(R5), F2
+	FMOVQ 304(R5), F3
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	FMOVS 16(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 320(R5), F0
+	FMOVQ 336(R5), F1
+	FMOVQ 352(R5), F2
+	FMOVQ 368(R5), F3
+	FMOVS 20(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 384(R5), F0
+	FMOVQ 400(R5), F1
+	FMOVQ 416(R5), F2
+	FMOVQ 432(R5), F3
+	FMOVS 24(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 448(R5), F0
+	FMOVQ 464(R5), F1
+	FMOVQ 480(R5), F2
+	FMOVQ 496(R5), F3
+	FMOVS 28(R4), F8
+	WORD $0x4f88e004 // SDOT.4B[0] V8, V0, V4
+	WORD $0x4f88e025 // SDOT.4B[0] V8, V1, V5
+	WORD $0x4f88e046 // SDOT.4B[0] V8, V2, V6
+	WORD $0x4f88e067 // SDOT.4B[0] V8, V3, V7
+	FMOVQ 640(R5), F0
+	FMOVQ 656(R5), F1
+	FMOVQ 672(R5), F2
+	FMOVQ 688(R5), F3
+	FMOVQ 704(R5), F8
+	FMOVQ 720(R5), F9
+	FMOVQ 736(R5), F10
+	FMOVQ 752(R5), F11
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F12
+	WORD $0x4e21d88d // SCVTF V4, V13
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V14.S4
+	WORD $0x6e2edc04 // FMUL V14, V0, V4
+	VFMLA V13.S4, V4.S4, V12.S4
+	FMOVS 40(R4), F0
+	VDUP V0.S[0], V4.S4
+	VFMLA V8.S4, V4.S4, V12.S4
+	FMOVQ F12, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21d8a4 // SCVTF V5, V4
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V8.S4
+	WORD $0x6e28dc25 // FMUL V8, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVS 40(R4), F1
+	VDUP V1.S[0], V4.S4
+	VFMLA V9.S4, V4.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21d8c1 // SCVTF V6, V1
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVS 40(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V10.S4, V2.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21d8e1 // SCVTF V7, V1
+	FMOVS 32(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVS 40(R4), F1
+	VDUP V1.S[0], V2.S4
+	VFMLA V11.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	ADD R2, R4
+	ADD $768, R5
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop37
+
+skip36:
+	ADD $44, R0
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop35
+
+skip34:
+	RET
+
+// func uint3x16_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint3x16_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 4(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 8(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 12(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $2, V2.S4, V1.S4
+	FMOVS F1, 36(R0)
+	VMOVI $0, V1.B16
+	FMOVS 16(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 20(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 24(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 28(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $2, V2.S4, V1.S4
+	FMOVS F1, 40(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func multiples8x16_scales_SDOT(dst []float32, dstPanel int, scales []byte, row, n, length int)
+TEXT ·multiples8x16_scales_SDOT(SB), NOSPLIT, $0-80
+
+panel3:
+	MOVD dst_base+0(FP), R0
+	MOVD length+72(FP), R1
+	ADD $19, R1
+	MOVD row+56(FP), R2
+	MOVD scales_base+32(FP), R3
+	ADD R2, R2, R4
+	ADD R4, R2, R5
+	MOVD $4, R6
+	MUL R2, R6
+	ADD R3, R6
+	CMP $20, R1
+	BLT skip4
+
+loop5:
+	PRFM 4096(R6), PLDL1KEEP
+	PRFM 4160(R6), PLDL1KEEP
+	ADD $80, R6
+	FMOVQ 0(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 0(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 0(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 0(R7), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	VSHL $24, V7.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	VSHL $16, V6.S4, V3.S4
+	WORD $0x0f108464 // SHRN $16 V3, V4
+	WORD $0x0e217883 // FCVTL V4, V3
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 0(R0)
+	VSHL $16, V7.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 16(R0)
+	VSHL $8, V7.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 32(R0)
+	WORD $0x4f2804e0 // SSHR $24 V7, V0
+	WORD $0x4e21d804 // SCVTF V0, V4
+	WORD $0x6e23dc80 // FMUL V3, V4, V0
+	FMOVQ F0, 48(R0)
+	VSHL $24, V1.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 64(R0)
+	VSHL $16, V1.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 80(R0)
+	VSHL $8, V1.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 96(R0)
+	WORD $0x4f280420 // SSHR $24 V1, V0
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e23dc20 // FMUL V3, V1, V0
+	FMOVQ F0, 112(R0)
+	VSHL $24, V2.S4, V0.S4
+	WORD $0x4f280401 // SSHR $24 V0, V1
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 128(R0)
+	VSHL $16, V2.S4, V0.S4
+	WORD $0x4f280401 // SSHR $24 V0, V1
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 144(R0)
+	VSHL $8, V2.S4, V0.S4
+	WORD $0x4f280401 // SSHR $24 V0, V1
+	WORD $0x4e21d820 // SCVTF V1, V0
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	FMOVQ F1, 160(R0)
+	WORD $0x4f280440 // SSHR $24 V2, V0
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e23dc20 // FMUL V3, V1, V0
+	FMOVQ F0, 176(R0)
+	FMOVQ 4(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 4(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 4(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 4(R7), F4
+	WORD $0x4e817805 // ZIP2 V1, V0, V5
+	WORD $0x4e847840 // ZIP2 V4, V2, V0
+	WORD $0x4ec078a1 // ZIP2.D2 V0, V5, V1
+	VSHL $24, V1.S4, V0.S4
+	WORD $0x4f280402 // SSHR $24 V0, V2
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 192(R0)
+	VSHL $16, V1.S4, V0.S4
+	WORD $0x4f280402 // SSHR $24 V0, V2
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 208(R0)
+	VSHL $8, V1.S4, V0.S4
+	WORD $0x4f280402 // SSHR $24 V0, V2
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 224(R0)
+	WORD $0x4f280420 // SSHR $24 V1, V0
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e23dc20 // FMUL V3, V1, V0
+	FMOVQ F0, 240(R0)
+	ADD $256, R0
+	ADD $20, R3
+	SUB $20, R1
+	CMP $20, R1
+	BGE loop5
+
+skip4:
+	MOVD dstPanel+24(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+56(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD scales_base+32(FP), R0
+	ADD R0, R1
+	MOVD R1, scales_base+32(FP)
+	MOVD $-4, R0
+	MOVD n+64(FP), R1
+	ADD R1, R0
+	MOVD R0, n+64(FP)
+	CMP $0, R0
+	BGT panel3
+	RET
+
+// func uint3x16_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint3x16_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip7
+
+panel8:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip9
+
+loop10:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $48, R7
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F11
+	WORD $0x4e89390c // ZIP1 V9, V8, V12
+	WORD $0x4e8b394d // ZIP1 V11, V10, V13
+	WORD $0x4ecd398e // ZIP1.D2 V13, V12, V14
+	WORD $0x4ecd798f // ZIP2.D2 V13, V12, V15
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
+	FMOVQ 96(R26), F8
+	WORD $0x4e281dca // AND V8, V14, V10
+	VSHL $2, V9.S4, V11.S4
+	FMOVQ 112(R26), F12
+	WORD $0x4e2c1d6d // AND V12, V11, V13
+	WORD $0x4ead1d4a // ORR V13, V10, V10
+	FMOVS 36(R0), F11
+	VDUP V11.S[0], V13.S4
+	FMOVS 0(R0), F11
+	WORD $0x4f8be14d // SDOT.4B[0] V11, V10, V13
+	FMOVS 80(R0), F11
+	VDUP V11.S[0], V16.S4
+	FMOVS 44(R0), F11
+	WORD $0x4f8be150 // SDOT.4B[0] V11, V10, V16
+	FMOVS 124(R0), F11
+	VDUP V11.S[0], V17.S4
+	FMOVS 88(R0), F11
+	WORD $0x4f8be151 // SDOT.4B[0] V11, V10, V17
+	FMOVS 168(R0), F11
+	VDUP V11.S[0], V18.S4
+	FMOVS 132(R0), F11
+	WORD $0x4f8be152 // SDOT.4B[0] V11, V10, V18
+	FMOVS 212(R0), F11
+	VDUP V11.S[0], V19.S4
+	FMOVS 176(R0), F11
+	WORD $0x4f8be153 // SDOT.4B[0] V11, V10, V19
+	FMOVS 256(R0), F11
+	VDUP V11.S[0], V20.S4
+	FMOVS 220(R0), F11
+	WORD $0x4f8be154 // SDOT.4B[0] V11, V10, V20
+	FMOVS 300(R0), F11
+	VDUP V11.S[0], V21.S4
+	FMOVS 264(R0), F11
+	WORD $0x4f8be155 // SDOT.4B[0] V11, V10, V21
+	FMOVS 344(R0), F11
+	VDUP V11.S[0], V22.S4
+	FMOVS 308(R0), F11
+	WORD $0x4f8be156 // SDOT.4B[0] V11, V10, V22
+	VUSHR $2, V14.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VSHL $1, V9.S4, V10.S4
+	WORD $0x4e2c1d57 // AND V12, V10, V23
+	WORD $0x4eb71d6b // ORR V23, V11, V11
+	FMOVS 4(R0), F10
+	WORD $0x4f8ae16d // SDOT.4B[0] V10, V11, V13
+	FMOVS 48(R0), F10
+	WORD $0x4f8ae170 // SDOT.4B[0] V10, V11, V16
+	FMOVS 92(R0), F10
+	WORD $0x4f8ae171 // SDOT.4B[0] V10, V11, V17
+	FMOVS 136(R0), F10
+	WORD $0x4f8ae172 // SDOT.4B[0] V10, V11, V18
+	FMOVS 180(R0), F10
+	WORD $0x4f8ae173 // SDOT.4B[0] V10, V11, V19
+	FMOVS 224(R0), F10
+	WORD $0x4f8ae174 // SDOT.4B[0] V10, V11, V20
+	FMOVS 268(R0), F10
+	WORD $0x4f8ae175 // SDOT.4B[0] V10, V11, V21
+	FMOVS 312(R0), F10
+	WORD $0x4f8ae176 // SDOT.4B[0] V10, V11, V22
+	VUSHR $4, V14.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	WORD $0x4e2c1d2a // AND V12, V9, V10
+	WORD $0x4eaa1d6b // ORR V10, V11, V11
+	FMOVS 8(R0), F10
+	WORD $0x4f8ae16d // SDOT.4B[0] V10, V11, V13
+	FMOVS 52(R0), F10
+	WORD $0x4f8ae170 // SDOT.4B[0] V10, V11, V16
+	FMOVS 96(R0), F10
+	WORD $0x4f8ae171 // SDOT.4B[0] V10, V11, V17
+	FMOVS 140(R0), F10
+	WORD $0x4f8ae172 // SDOT.4B[0] V10, V11, V18
+	FMOVS 184(R0), F10
+	WORD $0x4f8ae173 // SDOT.4B[0] V10, V11, V19
+	FMOVS 228(R0), F10
+	WORD $0x4f8ae174 // SDOT.4B[0] V10, V11, V20
+	FMOVS 272(R0), F10
+	WORD $0x4f8ae175 // SDOT.4B[0] V10, V11, V21
+	FMOVS 316(R0), F10
+	WORD $0x4f8ae176 // SDOT.4B[0] V10, V11, V22
+	VUSHR $6, V14.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VUSHR $1, V9.S4, V10.S4
+	WORD $0x4e2c1d4e // AND V12, V10, V14
+	WORD $0x4eae1d6b // ORR V14, V11, V11
+	FMOVS 12(R0), F10
+	WORD $0x4f8ae16d // SDOT.4B[0] V10, V11, V13
+	FMOVS 56(R0), F10
+	WORD $0x4f8ae170 // SDOT.4B[0] V10, V11, V16
+	FMOVS 100(R0), F10
+	WORD $0x4f8ae171 // SDOT.4B[0] V10, V11, V17
+	FMOVS 144(R0), F10
+	WORD $0x4f8ae172 // SDOT.4B[0] V10, V11, V18
+	FMOVS 188(R0), F10
+	WORD $0x4f8ae173 // SDOT.4B[0] V10, V11, V19
+	FMOVS 232(R0), F10
+	WORD $0x4f8ae174 // SDOT.4B[0] V10, V11, V20
+	FMOVS 276(R0), F10
+	WORD $0x4f8ae175 // SDOT.4B[0] V10, V11, V21
+	FMOVS 320(R0), F10
+	WORD $0x4f8ae176 // SDOT.4B[0] V10, V11, V22
+	FMOVQ 0(R1), F10
+	WORD $0x4e21d9ab // SCVTF V13, V11
+	FMOVS 32(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V0.S4
+	WORD $0x4e21da0b // SCVTF V16, V11
+	FMOVS 76(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V1.S4
+	WORD $0x4e21da2b // SCVTF V17, V11
+	FMOVS 120(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V2.S4
+	WORD $0x4e21da4b // SCVTF V18, V11
+	FMOVS 164(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V3.S4
+	WORD $0x4e21da6b // SCVTF V19, V11
+	FMOVS 208(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V4.S4
+	WORD $0x4e21da8b // SCVTF V20, V11
+	FMOVS 252(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V5.S4
+	WORD $0x4e21daab // SCVTF V21, V11
+	FMOVS 296(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V6.S4
+	WORD $0x4e21dacb // SCVTF V22, V11
+	FMOVS 340(R0), F13
+	VDUP V13.S[0], V14.S4
+	WORD $0x6e2edd4d // FMUL V14, V10, V13
+	VFMLA V11.S4, V13.S4, V7.S4
+	WORD $0x4e281dea // AND V8, V15, V10
+	VUSHR $2, V9.S4, V11.S4
+	WORD $0x4e2c1d6d // AND V12, V11, V13
+	WORD $0x4ead1d4a // ORR V13, V10, V10
+	FMOVS 40(R0), F11
+	VDUP V11.S[0], V13.S4
+	FMOVS 16(R0), F11
+	WORD $0x4f8be14d // SDOT.4B[0] V11, V10, V13
+	FMOVS 84(R0), F11
+	VDUP V11.S[0], V14.S4
+	FMOVS 60(R0), F11
+	WORD $0x4f8be14e // SDOT.4B[0] V11, V10, V14
+	FMOVS 128(R0), F11
+	VDUP V11.S[0], V16.S4
+	FMOVS 104(R0), F11
+	WORD $0x4f8be150 // SDOT.4B[0] V11, V10, V16
+	FMOVS 172(R0), F11
+	VDUP V11.S[0], V17.S4
+	FMOVS 148(R0), F11
+	WORD $0x4f8be151 // SDOT.4B[0] V11, V10, V17
+	FMOVS 216(R0), F11
+	VDUP V11.S[0], V18.S4
+	FMOVS 192(R0), F11
+	WORD $0x4f8be152 // SDOT.4B[0] V11, V10, V18
+	FMOVS 260(R0), F11
+	VDUP V11.S[0], V19.S4
+	FMOVS 236(R0), F11
+	WORD $0x4f8be153 // SDOT.4B[0] V11, V10, V19
+	FMOVS 304(R0), F11
+	VDUP V11.S[0], V20.S4
+	FMOVS 280(R0), F11
+	WORD $0x4f8be154 // SDOT.4B[0] V11, V10, V20
+	FMOVS 348(R0), F11
+	VDUP V11.S[0], V21.S4
+	FMOVS 324(R0), F11
+	WORD $0x4f8be155 // SDOT.4B[0] V11, V10, V21
+	VUSHR $2, V15.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VUSHR $3, V9.S4, V10.S4
+	WORD $0x4e2c1d56 // AND V12, V10, V22
+	WORD $0x4eb61d6b // ORR V22, V11, V11
+	FMOVS 20(R0), F10
+	WORD $0x4f8ae16d // SDOT.4B[0] V10, V11, V13
+	FMOVS 64(R0), F10
+	WORD $0x4f8ae16e // SDOT.4B[0] V10, V11, V14
+	FMOVS 108(R0), F10
+	WORD $0x4f8ae170 // SDOT.4B[0] V10, V11, V16
+	FMOVS 152(R0), F10
+	WORD $0x4f8ae171 // SDOT.4B[0] V10, V11, V17
+	FMOVS 196(R0), F10
+	WORD $0x4f8ae172 // SDOT.4B[0] V10, V11, V18
+	FMOVS 240(R0), F10
+	WORD $0x4f8ae173 // SDOT.4B[0] V10, V11, V19
+	FMOVS 284(R0), F10
+	WORD $0x4f8ae174 // SDOT.4B[0] V10, V11, V20
+	FMOVS 328(R0), F10
+	WORD $0x4f8ae175 // SDOT.4B[0] V10, V11, V21
+	VUSHR $4, V15.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VUSHR $4, V9.S4, V10.S4
+	WORD $0x4e2c1d56 // AND V12, V10, V22
+	WORD $0x4eb61d6b // ORR V22, V11, V11
+	FMOVS 24(R0), F10
+	WORD $0x4f8ae16d // SDOT.4B[0] V10, V11, V13
+	FMOVS 68(R0), F10
+	WORD $0x4f8ae16e // SDOT.4B[0] V10, V11, V14
+	FMOVS 112(R0), F10
+	WORD $0x4f8ae170 // SDOT.4B[0] V10, V11, V16
+	FMOVS 156(R0), F10
+	WORD $0x4f8ae171 // SDOT.4B[0] V10, V11, V17
+	FMOVS 200(R0), F10
+	WORD $0x4f8ae172 // SDOT.4B[0] V10, V11, V18
+	FMOVS 244(R0), F10
+	WORD $0x4f8ae173 // SDOT.4B[0] V10, V11, V19
+	FMOVS 288(R0), F10
+	WORD $0x4f8ae174 // SDOT.4B[0] V10, V11, V20
+	FMOVS 332(R0), F10
+	WORD $0x4f8ae175 // SDOT.4B[0] V10, V11, V21
+	VUSHR $6, V15.S4, V10.S4
+	WORD $0x4e281d4b // AND V8, V10, V11
+	VUSHR $5, V9.S4, V8.S4
+	WORD $0x4e2c1d09 // AND V12, V8, V9
+	WORD $0x4ea91d6b // ORR V9, V11, V11
+	FMOVS 28(R0), F8
+	WORD $0x4f88e16d // SDOT.4B[0] V8, V11, V13
+	FMOVS 72(R0), F8
+	WORD $0x4f88e16e // SDOT.4B[0] V8, V11, V14
+	FMOVS 116(R0), F8
+	WORD $0x4f88e170 // SDOT.4B[0] V8, V11, V16
+	FMOVS 160(R0), F8
+	WORD $0x4f88e171 // SDOT.4B[0] V8, V11, V17
+	FMOVS 204(R0), F8
+	WORD $0x4f88e172 // SDOT.4B[0] V8, V11, V18
+	FMOVS 248(R0), F8
+	WORD $0x4f88e173 // SDOT.4B[0] V8, V11, V19
+	FMOVS 292(R0), F8
+	WORD $0x4f88e174 // SDOT.4B[0] V8, V11, V20
+	FMOVS 336(R0), F8
+	WORD $0x4f88e175 // SDOT.4B[0] V8, V11, V21
+	FMOVQ 16(R1), F8
+	WORD $0x4e21d9a9 // SCVTF V13, V9
+	FMOVS 32(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V0.S4
+	WORD $0x4e21d9c9 // SCVTF V14, V9
+	FMOVS 76(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V1.S4
+	WORD $0x4e21da09 // SCVTF V16, V9
+	FMOVS 120(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V2.S4
+	WORD $0x4e21da29 // SCVTF V17, V9
+	FMOVS 164(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V3.S4
+	WORD $0x4e21da49 // SCVTF V18, V9
+	FMOVS 208(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V4.S4
+	WORD $0x4e21da69 // SCVTF V19, V9
+	FMOVS 252(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V5.S4
+	WORD $0x4e21da89 // SCVTF V20, V9
+	FMOVS 296(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V6.S4
+	WORD $0x4e21daa9 // SCVTF V21, V9
+	FMOVS 340(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $12, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop10
+
+skip9:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel8
+	B done6
+
+skip7:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip11
+
+panel12:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip13
+
+loop14:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $48, R7
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853888 // ZIP1 V5, V4, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	FMOVQ 96(R26), F4
+	WORD $0x4e241d46 // AND V4, V10, V6
+	VSHL $2, V5.S4, V7.S4
+	FMOVQ 112(R26), F8
+	WORD $0x4e281ce9 // AND V8, V7, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 36(R0), F7
+	VDUP V7.S[0], V9.S4
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0c9 // SDOT.4B[0] V7, V6, V9
+	FMOVS 80(R0), F7
+	VDUP V7.S[0], V12.S4
+	FMOVS 44(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	FMOVS 124(R0), F7
+	VDUP V7.S[0], V13.S4
+	FMOVS 88(R0), F7
+	WORD $0x4f87e0cd // SDOT.4B[0] V7, V6, V13
+	FMOVS 168(R0), F7
+	VDUP V7.S[0], V14.S4
+	FMOVS 132(R0), F7
+	WORD $0x4f87e0ce // SDOT.4B[0] V7, V6, V14
+	VUSHR $2, V10.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VSHL $1, V5.S4, V6.S4
+	WORD $0x4e281ccf // AND V8, V6, V15
+	WORD $0x4eaf1ce7 // ORR V15, V7, V7
+	FMOVS 4(R0), F6
+	WORD $0x4f86e0e9 // SDOT.4B[0] V6, V7, V9
+	FMOVS 48(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	FMOVS 92(R0), F6
+	WORD $0x4f86e0ed // SDOT.4B[0] V6, V7, V13
+	FMOVS 136(R0), F6
+	WORD $0x4f86e0ee // SDOT.4B[0] V6, V7, V14
+	VUSHR $4, V10.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	WORD $0x4e281ca6 // AND V8, V5, V6
+	WORD $0x4ea61ce7 // ORR V6, V7, V7
+	FMOVS 8(R0), F6
+	WORD $0x4f86e0e9 // SDOT.4B[0] V6, V7, V9
+	FMOVS 52(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	FMOVS 96(R0), F6
+	WORD $0x4f86e0ed // SDOT.4B[0] V6, V7, V13
+	FMOVS 140(R0), F6
+	WORD $0x4f86e0ee // SDOT.4B[0] V6, V7, V14
+	VUSHR $6, V10.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VUSHR $1, V5.S4, V6.S4
+	WORD $0x4e281cca // AND V8, V6, V10
+	WORD $0x4eaa1ce7 // ORR V10, V7, V7
+	FMOVS 12(R0), F6
+	WORD $0x4f86e0e9 // SDOT.4B[0] V6, V7, V9
+	FMOVS 56(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	FMOVS 100(R0), F6
+	WORD $0x4f86e0ed // SDOT.4B[0] V6, V7, V13
+	FMOVS 144(R0), F6
+	WORD $0x4f86e0ee // SDOT.4B[0] V6, V7, V14
+	FMOVQ 0(R1), F6
+	WORD $0x4e21d927 // SCVTF V9, V7
+	FMOVS 32(R0), F9
+	VDUP V9.S[0], V10.S4
+	WORD $0x6e2adcc9 // FMUL V10, V6, V9
+	VFMLA V7.S4, V9.S4, V0.S4
+	WORD $0x4e21d987 // SCVTF V12, V7
+	FMOVS 76(R0), F9
+	VDUP V9.S[0], V10.S4
+	WORD $0x6e2adcc9 // FMUL V10, V6, V9
+	VFMLA V7.S4, V9.S4, V1.S4
+	WORD $0x4e21d9a7 // SCVTF V13, V7
+	FMOVS 120(R0), F9
+	VDUP V9.S[0], V10.S4
+	WORD $0x6e2adcc9 // FMUL V10, V6, V9
+	VFMLA V7.S4, V9.S4, V2.S4
+	WORD $0x4e21d9c7 // SCVTF V14, V7
+	FMOVS 164(R0), F9
+	VDUP V9.S[0], V10.S4
+	WORD $0x6e2adcc9 // FMUL V10, V6, V9
+	VFMLA V7.S4, V9.S4, V3.S4
+	WORD $0x4e241d66 // AND V4, V11, V6
+	VUSHR $2, V5.S4, V7.S4
+	WORD $0x4e281ce9 // AND V8, V7, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 40(R0), F7
+	VDUP V7.S[0], V9.S4
+	FMOVS 16(R0), F7
+	WORD $0x4f87e0c9 // SDOT.4B[0] V7, V6, V9
+	FMOVS 84(R0), F7
+	VDUP V7.S[0], V10.S4
+	FMOVS 60(R0), F7
+	WORD $0x4f87e0ca // SDOT.4B[0] V7, V6, V10
+	FMOVS 128(R0), F7
+	VDUP V7.S[0], V12.S4
+	FMOVS 104(R0), F7
+	WORD $0x4f87e0cc // SDOT.4B[0] V7, V6, V12
+	FMOVS 172(R0), F7
+	VDUP V7.S[0], V13.S4
+	FMOVS 148(R0), F7
+	WORD $0x4f87e0cd // SDOT.4B[0] V7, V6, V13
+	VUSHR $2, V11.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VUSHR $3, V5.S4, V6.S4
+	WORD $0x4e281cce // AND V8, V6, V14
+	WORD $0x4eae1ce7 // ORR V14, V7, V7
+	FMOVS 20(R0), F6
+	WORD $0x4f86e0e9 // SDOT.4B[0] V6, V7, V9
+	FMOVS 64(R0), F6
+	WORD $0x4f86e0ea // SDOT.4B[0] V6, V7, V10
+	FMOVS 108(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	FMOVS 152(R0), F6
+	WORD $0x4f86e0ed // SDOT.4B[0] V6, V7, V13
+	VUSHR $4, V11.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VUSHR $4, V5.S4, V6.S4
+	WORD $0x4e281cce // AND V8, V6, V14
+	WORD $0x4eae1ce7 // ORR V14, V7, V7
+	FMOVS 24(R0), F6
+	WORD $0x4f86e0e9 // SDOT.4B[0] V6, V7, V9
+	FMOVS 68(R0), F6
+	WORD $0x4f86e0ea // SDOT.4B[0] V6, V7, V10
+	FMOVS 112(R0), F6
+	WORD $0x4f86e0ec // SDOT.4B[0] V6, V7, V12
+	FMOVS 156(R0), F6
+	WORD $0x4f86e0ed // SDOT.4B[0] V6, V7, V13
+	VUSHR $6, V11.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	VUSHR $5, V5.S4, V4.S4
+	WORD $0x4e281c85 // AND V8, V4, V5
+	WORD $0x4ea51ce7 // ORR V5, V7, V7
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0e9 // SDOT.4B[0] V4, V7, V9
+	FMOVS 72(R0), F4
+	WORD $0x4f84e0ea // SDOT.4B[0] V4, V7, V10
+	FMOVS 116(R0), F4
+	WORD $0x4f84e0ec // SDOT.4B[0] V4, V7, V12
+	FMOVS 160(R0), F4
+	WORD $0x4f84e0ed // SDOT.4B[0] V4, V7, V13
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 76(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 120(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 164(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $12, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop14
+
+skip13:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel12
+	B done6
+
+skip11:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip15
+
+panel16:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip17
+
+loop18:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $48, R7
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843867 // ZIP1 V4, V3, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
+	FMOVQ 96(R26), F3
+	WORD $0x4e231d25 // AND V3, V9, V5
+	VSHL $2, V4.S4, V6.S4
+	FMOVQ 112(R26), F7
+	WORD $0x4e271cc8 // AND V7, V6, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 36(R0), F6
+	VDUP V6.S[0], V8.S4
+	FMOVS 0(R0), F6
+	WORD $0x4f86e0a8 // SDOT.4B[0] V6, V5, V8
+	FMOVS 80(R0), F6
+	VDUP V6.S[0], V11.S4
+	FMOVS 44(R0), F6
+	WORD $0x4f86e0ab // SDOT.4B[0] V6, V5, V11
+	FMOVS 124(R0), F6
+	VDUP V6.S[0], V12.S4
+	FMOVS 88(R0), F6
+	WORD $0x4f86e0ac // SDOT.4B[0] V6, V5, V12
+	VUSHR $2, V9.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VSHL $1, V4.S4, V5.S4
+	WORD $0x4e271cad // AND V7, V5, V13
+	WORD $0x4ead1cc6 // ORR V13, V6, V6
+	FMOVS 4(R0), F5
+	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
+	FMOVS 48(R0), F5
+	WORD $0x4f85e0cb // SDOT.4B[0] V5, V6, V11
+	FMOVS 92(R0), F5
+	WORD $0x4f85e0cc // SDOT.4B[0] V5, V6, V12
+	VUSHR $4, V9.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	WORD $0x4e271c85 // AND V7, V4, V5
+	WORD $0x4ea51cc6 // ORR V5, V6, V6
+	FMOVS 8(R0), F5
+	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
+	FMOVS 52(R0), F5
+	WORD $0x4f85e0cb // SDOT.4B[0] V5, V6, V11
+	FMOVS 96(R0), F5
+	WORD $0x4f85e0cc // SDOT.4B[0] V5, V6, V12
+	VUSHR $6, V9.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VUSHR $1, V4.S4, V5.S4
+	WORD $0x4e271ca9 // AND V7, V5, V9
+	WORD $0x4ea91cc6 // ORR V9, V6, V6
+	FMOVS 12(R0), F5
+	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
+	FMOVS 56(R0), F5
+	WORD $0x4f85e0cb // SDOT.4B[0] V5, V6, V11
+	FMOVS 100(R0), F5
+	WORD $0x4f85e0cc // SDOT.4B[0] V5, V6, V12
+	FMOVQ 0(R1), F5
+	WORD $0x4e21d906 // SCVTF V8, V6
+	FMOVS 32(R0), F8
+	VDUP V8.S[0], V9.S4
+	WORD $0x6e29dca8 // FMUL V9, V5, V8
+	VFMLA V6.S4, V8.S4, V0.S4
+	WORD $0x4e21d966 // SCVTF V11, V6
+	FMOVS 76(R0), F8
+	VDUP V8.S[0], V9.S4
+	WORD $0x6e29dca8 // FMUL V9, V5, V8
+	VFMLA V6.S4, V8.S4, V1.S4
+	WORD $0x4e21d986 // SCVTF V12, V6
+	FMOVS 120(R0), F8
+	VDUP V8.S[0], V9.S4
+	WORD $0x6e29dca8 // FMUL V9, V5, V8
+	VFMLA V6.S4, V8.S4, V2.S4
+	WORD $0x4e231d45 // AND V3, V10, V5
+	VUSHR $2, V4.S4, V6.S4
+	WORD $0x4e271cc8 // AND V7, V6, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 40(R0), F6
+	VDUP V6.S[0], V8.S4
+	FMOVS 16(R0), F6
+	WORD $0x4f86e0a8 // SDOT.4B[0] V6, V5, V8
+	FMOVS 84(R0), F6
+	VDUP V6.S[0], V9.S4
+	FMOVS 60(R0), F6
+	WORD $0x4f86e0a9 // SDOT.4B[0] V6, V5, V9
+	FMOVS 128(R0), F6
+	VDUP V6.S[0], V11.S4
+	FMOVS 104(R0), F6
+	WORD $0x4f86e0ab // SDOT.4B[0] V6, V5, V11
+	VUSHR $2, V10.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VUSHR $3, V4.S4, V5.S4
+	WORD $0x4e271cac // AND V7, V5, V12
+	WORD $0x4eac1cc6 // ORR V12, V6, V6
+	FMOVS 20(R0), F5
+	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
+	FMOVS 64(R0), F5
+	WORD $0x4f85e0c9 // SDOT.4B[0] V5, V6, V9
+	FMOVS 108(R0), F5
+	WORD $0x4f85e0cb // SDOT.4B[0] V5, V6, V11
+	VUSHR $4, V10.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VUSHR $4, V4.S4, V5.S4
+	WORD $0x4e271cac // AND V7, V5, V12
+	WORD $0x4eac1cc6 // ORR V12, V6, V6
+	FMOVS 24(R0), F5
+	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
+	FMOVS 68(R0), F5
+	WORD $0x4f85e0c9 // SDOT.4B[0] V5, V6, V9
+	FMOVS 112(R0), F5
+	WORD $0x4f85e0cb // SDOT.4B[0] V5, V6, V11
+	VUSHR $6, V10.S4, V5.S4
+	WORD $0x4e231ca6 // AND V3, V5, V6
+	VUSHR $5, V4.S4, V3.S4
+	WORD $0x4e271c64 // AND V7, V3, V4
+	WORD $0x4ea41cc6 // ORR V4, V6, V6
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0c8 // SDOT.4B[0] V3, V6, V8
+	FMOVS 72(R0), F3
+	WORD $0x4f83e0c9 // SDOT.4B[0] V3, V6, V9
+	FMOVS 116(R0), F3
+	WORD $0x4f83e0cb // SDOT.4B[0] V3, V6, V11
+	FMOVQ 16(R1), F3
+	WORD $0x4e21d904 // SCVTF V8, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	WORD $0x4e21d924 // SCVTF V9, V4
+	FMOVS 76(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	WORD $0x4e21d964 // SCVTF V11, V4
+	FMOVS 120(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $12, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop18
+
+skip17:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel16
+	B done6
+
+skip15:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip19
+
+panel20:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip21
+
+loop22:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $48, R7
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833846 // ZIP1 V3, V2, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
+	FMOVQ 96(R26), F2
+	WORD $0x4e221d04 // AND V2, V8, V4
+	VSHL $2, V3.S4, V5.S4
+	FMOVQ 112(R26), F6
+	WORD $0x4e261ca7 // AND V6, V5, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 36(R0), F5
+	VDUP V5.S[0], V7.S4
+	FMOVS 0(R0), F5
+	WORD $0x4f85e087 // SDOT.4B[0] V5, V4, V7
+	FMOVS 80(R0), F5
+	VDUP V5.S[0], V10.S4
+	FMOVS 44(R0), F5
+	WORD $0x4f85e08a // SDOT.4B[0] V5, V4, V10
+	VUSHR $2, V8.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VSHL $1, V3.S4, V4.S4
+	WORD $0x4e261c8b // AND V6, V4, V11
+	WORD $0x4eab1ca5 // ORR V11, V5, V5
+	FMOVS 4(R0), F4
+	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
+	FMOVS 48(R0), F4
+	WORD $0x4f84e0aa // SDOT.4B[0] V4, V5, V10
+	VUSHR $4, V8.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	WORD $0x4e261c64 // AND V6, V3, V4
+	WORD $0x4ea41ca5 // ORR V4, V5, V5
+	FMOVS 8(R0), F4
+	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
+	FMOVS 52(R0), F4
+	WORD $0x4f84e0aa // SDOT.4B[0] V4, V5, V10
+	VUSHR $6, V8.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VUSHR $1, V3.S4, V4.S4
+	WORD $0x4e261c88 // AND V6, V4, V8
+	WORD $0x4ea81ca5 // ORR V8, V5, V5
+	FMOVS 12(R0), F4
+	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
+	FMOVS 56(R0), F4
+	WORD $0x4f84e0aa // SDOT.4B[0] V4, V5, V10
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 76(R0), F7
+	VDUP V7.S[0], V8.S4
+	WORD $0x6e28dc87 // FMUL V8, V4, V7
+	VFMLA V5.S4, V7.S4, V1.S4
+	WORD $0x4e221d24 // AND V2, V9, V4
+	VUSHR $2, V3.S4, V5.S4
+	WORD $0x4e261ca7 // AND V6, V5, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 40(R0), F5
+	VDUP V5.S[0], V7.S4
+	FMOVS 16(R0), F5
+	WORD $0x4f85e087 // SDOT.4B[0] V5, V4, V7
+	FMOVS 84(R0), F5
+	VDUP V5.S[0], V8.S4
+	FMOVS 60(R0), F5
+	WORD $0x4f85e088 // SDOT.4B[0] V5, V4, V8
+	VUSHR $2, V9.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VUSHR $3, V3.S4, V4.S4
+	WORD $0x4e261c8a // AND V6, V4, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 20(R0), F4
+	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
+	FMOVS 64(R0), F4
+	WORD $0x4f84e0a8 // SDOT.4B[0] V4, V5, V8
+	VUSHR $4, V9.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VUSHR $4, V3.S4, V4.S4
+	WORD $0x4e261c8a // AND V6, V4, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 24(R0), F4
+	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0a8 // SDOT.4B[0] V4, V5, V8
+	VUSHR $6, V9.S4, V4.S4
+	WORD $0x4e221c85 // AND V2, V4, V5
+	VUSHR $5, V3.S4, V2.S4
+	WORD $0x4e261c43 // AND V6, V2, V3
+	WORD $0x4ea31ca5 // ORR V3, V5, V5
+	FMOVS 28(R0), F2
+	WORD $0x4f82e0a7 // SDOT.4B[0] V2, V5, V7
+	FMOVS 72(R0), F2
+	WORD $0x4f82e0a8 // SDOT.4B[0] V2, V5, V8
+	FMOVQ 16(R1), F2
+	WORD $0x4e21d8e3 // SCVTF V7, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	WORD $0x4e21d903 // SCVTF V8, V3
+	FMOVS 76(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $12, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop22
+
+skip21:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel20
+	B done6
+
+skip19:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip23
+
+panel24:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $48, R7
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823825 // ZIP1 V2, V1, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	FMOVQ 96(R26), F1
+	WORD $0x4e211ce3 // AND V1, V7, V3
+	VSHL $2, V2.S4, V4.S4
+	FMOVQ 112(R26), F5
+	WORD $0x4e251c86 // AND V5, V4, V6
+	WORD $0x4ea61c63 // ORR V6, V3, V3
+	FMOVS 36(R0), F4
+	VDUP V4.S[0], V6.S4
+	FMOVS 0(R0), F4
+	WORD $0x4f84e066 // SDOT.4B[0] V4, V3, V6
+	VUSHR $2, V7.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VSHL $1, V2.S4, V3.S4
+	WORD $0x4e251c69 // AND V5, V3, V9
+	WORD $0x4ea91c84 // ORR V9, V4, V4
+	FMOVS 4(R0), F3
+	WORD $0x4f83e086 // SDOT.4B[0] V3, V4, V6
+	VUSHR $4, V7.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	WORD $0x4e251c43 // AND V5, V2, V3
+	WORD $0x4ea31c84 // ORR V3, V4, V4
+	FMOVS 8(R0), F3
+	WORD $0x4f83e086 // SDOT.4B[0] V3, V4, V6
+	VUSHR $6, V7.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VUSHR $1, V2.S4, V3.S4
+	WORD $0x4e251c67 // AND V5, V3, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 12(R0), F3
+	WORD $0x4f83e086 // SDOT.4B[0] V3, V4, V6
+	FMOVQ 0(R1), F3
+	WORD $0x4e21d8c4 // SCVTF V6, V4
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V4.S4, V6.S4, V0.S4
+	WORD $0x4e211d03 // AND V1, V8, V3
+	VUSHR $2, V2.S4, V4.S4
+	WORD $0x4e251c86 // AND V5, V4, V6
+	WORD $0x4ea61c63 // ORR V6, V3, V3
+	FMOVS 40(R0), F4
+	VDUP V4.S[0], V6.S4
+	FMOVS 16(R0), F4
+	WORD $0x4f84e066 // SDOT.4B[0] V4, V3, V6
+	VUSHR $2, V8.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VUSHR $3, V2.S4, V3.S4
+	WORD $0x4e251c67 // AND V5, V3, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 20(R0), F3
+	WORD $0x4f83e086 // SDOT.4B[0] V3, V4, V6
+	VUSHR $4, V8.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VUSHR $4, V2.S4, V3.S4
+	WORD $0x4e251c67 // AND V5, V3, V7
+	WORD $0x4ea71c84 // ORR V7, V4, V4
+	FMOVS 24(R0), F3
+	WORD $0x4f83e086 // SDOT.4B[0] V3, V4, V6
+	VUSHR $6, V8.S4, V3.S4
+	WORD $0x4e211c64 // AND V1, V3, V4
+	VUSHR $5, V2.S4, V1.S4
+	WORD $0x4e251c22 // AND V5, V1, V2
+	WORD $0x4ea21c84 // ORR V2, V4, V4
+	FMOVS 28(R0), F1
+	WORD $0x4f81e086 // SDOT.4B[0] V1, V4, V6
+	FMOVQ 16(R1), F1
+	WORD $0x4e21d8c2 // SCVTF V6, V2
+	FMOVS 32(R0), F3
+	VDUP V3.S[0], V4.S4
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $12, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel24
+	B done6
+
+skip23:
+
+done6:
+	RET
+
+// func uint3x16_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint3x16_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel27:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip28
+
+loop29:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $48, R7
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	FMOVQ 96(R26), F0
+	WORD $0x4e201cc2 // AND V0, V6, V2
+	VSHL $2, V1.S4, V3.S4
+	FMOVQ 112(R26), F4
+	WORD $0x4e241c65 // AND V4, V3, V5
+	WORD $0x4ea51c42 // ORR V5, V2, V2
+	FMOVQ F2, 0(R0)
+	VUSHR $2, V6.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VSHL $1, V1.S4, V2.S4
+	WORD $0x4e241c45 // AND V4, V2, V5
+	WORD $0x4ea51c63 // ORR V5, V3, V3
+	FMOVQ F3, 64(R0)
+	VUSHR $4, V6.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	WORD $0x4e241c22 // AND V4, V1, V2
+	WORD $0x4ea21c63 // ORR V2, V3, V3
+	FMOVQ F3, 128(R0)
+	VUSHR $6, V6.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VUSHR $1, V1.S4, V2.S4
+	WORD $0x4e241c45 // AND V4, V2, V5
+	WORD $0x4ea51c63 // ORR V5, V3, V3
+	FMOVQ F3, 192(R0)
+	FMOVQ 0(R1), F2
+	FMOVQ F2, 512(R0)
+	WORD $0x4e201ce2 // AND V0, V7, V2
+	VUSHR $2, V1.S4, V3.S4
+	WORD $0x4e241c65 // AND V4, V3, V5
+	WORD $0x4ea51c42 // ORR V5, V2, V2
+	FMOVQ F2, 256(R0)
+	VUSHR $2, V7.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VUSHR $3, V1.S4, V2.S4
+	WORD $0x4e241c45 // AND V4, V2, V5
+	WORD $0x4ea51c63 // ORR V5, V3, V3
+	FMOVQ F3, 320(R0)
+	VUSHR $4, V7.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VUSHR $4, V1.S4, V2.S4
+	WORD $0x4e241c45 // AND V4, V2, V5
+	WORD $0x4ea51c63 // ORR V5, V3, V3
+	FMOVQ F3, 384(R0)
+	VUSHR $6, V7.S4, V2.S4
+	WORD $0x4e201c43 // AND V0, V2, V3
+	VUSHR $5, V1.S4, V0.S4
+	WORD $0x4e241c01 // AND V4, V0, V1
+	WORD $0x4ea11c63 // ORR V1, V3, V3
+	FMOVQ F3, 448(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ F0, 576(R0)
+	ADD $32, R1
+	ADD $640, R0
+	ADD $12, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop29
+
+skip28:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel27
+	RET
+
+// func biased_x16_gemm_SDOT(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)
+TEXT ·biased_x16_gemm_SDOT(SB), NOSPLIT, $0-104
+	MOVD x_base+32(FP), R0
+	MOVD c_base+0(FP), R1
+	MOVD xStep+56(FP), R2
+	LSL $2, R2
+	MOVD m+64(FP), R3
+	CMP $4, R3
+	BLT skip30
+
+loop31:
+	MOVD R0, R4
+	MOVD b_base+72(FP), R5
+	MOVD blocks+96(FP), R6
+	CMP $1, R6
+	BLT skip32
+
+loop33:
+	MOVD R1, R7
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	FMOVQ 32(R5), F2
+	FMOVQ 48(R5), F3
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V5.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V6.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V7.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V8.S4
+	FMOVS 0(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 80(R4), F4
+	VDUP V4.S[0], V9.S4
+	FMOVS 80(R4), F4
+	VDUP V4.S[0], V10.S4
+	FMOVS 80(R4), F4
+	VDUP V4.S[0], V11.S4
+	FMOVS 80(R4), F4
+	VDUP V4.S[0], V12.S4
+	FMOVS 44(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 124(R4), F4
+	VDUP V4.S[0], V13.S4
+	FMOVS 124(R4), F4
+	VDUP V4.S[0], V14.S4
+	FMOVS 124(R4), F4
+	VDUP V4.S[0], V15.S4
+	FMOVS 124(R4), F4
+	VDUP V4.S[0], V16.S4
+	FMOVS 88(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 168(R4), F4
+	VDUP V4.S[0], V17.S4
+	FMOVS 168(R4), F4
+	VDUP V4.S[0], V18.S4
+	FMOVS 168(R4), F4
+	VDUP V4.S[0], V19.S4
+	FMOVS 168(R4), F4
+	VDUP V4.S[0], V20.S4
+	FMOVS 132(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 64(R5), F0
+	FMOVQ 80(R5), F1
+	FMOVQ 96(R5), F2
+	FMOVQ 112(R5), F3
+	FMOVS 4(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 48(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 92(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 136(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 128(R5), F0
+	FMOVQ 144(R5), F1
+	FMOVQ 160(R5), F2
+	FMOVQ 176(R5), F3
+	FMOVS 8(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 52(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 96(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 140(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 192(R5), F0
+	FMOVQ 208(R5), F1
+	FMOVQ 224(R5), F2
+	FMOVQ 240(R5), F3
+	FMOVS 12(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 56(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 100(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 144(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 512(R5), F0
+	FMOVQ 528(R5), F1
+	FMOVQ 544(R5), F2
+	FMOVQ 560(R5), F3
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d8b5 // SCVTF V5, V21
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V22.S4
+	WORD $0x6e36dc05 // FMUL V22, V0, V5
+	VFMLA V21.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d8c5 // SCVTF V6, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V21.S4
+	WORD $0x6e35dc26 // FMUL V21, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d965 // SCVTF V11, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d9e5 // SCVTF V15, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21da05 // SCVTF V16, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21da25 // SCVTF V17, V5
+	FMOVS 164(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21da44 // SCVTF V18, V4
+	FMOVS 164(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21da61 // SCVTF V19, V1
+	FMOVS 164(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21da81 // SCVTF V20, V1
+	FMOVS 164(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	MOVD R1, R7
+	FMOVQ 256(R5), F0
+	FMOVQ 272(R5), F1
+	FMOVQ 288(R5), F2
+	FMOVQ 304(R5), F3
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V5.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V6.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V7.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V8.S4
+	FMOVS 16(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 84(R4), F4
+	VDUP V4.S[0], V9.S4
+	FMOVS 84(R4), F4
+	VDUP V4.S[0], V10.S4
+	FMOVS 84(R4), F4
+	VDUP V4.S[0], V11.S4
+	FMOVS 84(R4), F4
+	VDUP V4.S[0], V12.S4
+	FMOVS 60(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 128(R4), F4
+	VDUP V4.S[0], V13.S4
+	FMOVS 128(R4), F4
+	VDUP V4.S[0], V14.S4
+	FMOVS 128(R4), F4
+	VDUP V4.S[0], V15.S4
+	FMOVS 128(R4), F4
+	VDUP V4.S[0], V16.S4
+	FMOVS 104(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 172(R4), F4
+	VDUP V4.S[0], V17.S4
+	FMOVS 172(R4), F4
+	VDUP V4.S[0], V18.S4
+	FMOVS 172(R4), F4
+	VDUP V4.S[0], V19.S4
+	FMOVS 172(R4), F4
+	VDUP V4.S[0], V20.S4
+	FMOVS 148(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 320(R5), F0
+	FMOVQ 336(R5), F1
+	FMOVQ 352(R5), F2
+	FMOVQ 368(R5), F3
+	FMOVS 20(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 64(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 108(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 152(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 384(R5), F0
+	FMOVQ 400(R5), F1
+	FMOVQ 416(R5), F2
+	FMOVQ 432(R5), F3
+	FMOVS 24(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 68(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 112(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 156(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 448(R5), F0
+	FMOVQ 464(R5), F1
+	FMOVQ 480(R5), F2
+	FMOVQ 496(R5), F3
+	FMOVS 28(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVS 72(R4), F4
+	WORD $0x4f84e009 // SDOT.4B[0] V4, V0, V9
+	WORD $0x4f84e02a // SDOT.4B[0] V4, V1, V10
+	WORD $0x4f84e04b // SDOT.4B[0] V4, V2, V11
+	WORD $0x4f84e06c // SDOT.4B[0] V4, V3, V12
+	FMOVS 116(R4), F4
+	WORD $0x4f84e00d // SDOT.4B[0] V4, V0, V13
+	WORD $0x4f84e02e // SDOT.4B[0] V4, V1, V14
+	WORD $0x4f84e04f // SDOT.4B[0] V4, V2, V15
+	WORD $0x4f84e070 // SDOT.4B[0] V4, V3, V16
+	FMOVS 160(R4), F4
+	WORD $0x4f84e011 // SDOT.4B[0] V4, V0, V17
+	WORD $0x4f84e032 // SDOT.4B[0] V4, V1, V18
+	WORD $0x4f84e053 // SDOT.4B[0] V4, V2, V19
+	WORD $0x4f84e074 // SDOT.4B[0] V4, V3, V20
+	FMOVQ 576(R5), F0
+	FMOVQ 592(R5), F1
+	FMOVQ 608(R5), F2
+	FMOVQ 624(R5), F3
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d8b5 // SCVTF V5, V21
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V22.S4
+	WORD $0x6e36dc05 // FMUL V22, V0, V5
+	VFMLA V21.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d8c5 // SCVTF V6, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V21.S4
+	WORD $0x6e35dc26 // FMUL V21, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d8e5 // SCVTF V7, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 32(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d925 // SCVTF V9, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d965 // SCVTF V11, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 76(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc26 // FMUL V7, V1, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R7), F4
+	WORD $0x4e21d9e5 // SCVTF V15, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc46 // FMUL V7, V2, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R7), F4
+	WORD $0x4e21da05 // SCVTF V16, V5
+	FMOVS 120(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc66 // FMUL V7, V3, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 48(R7)
+	ADD R8, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e21da25 // SCVTF V17, V5
+	FMOVS 164(R4), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc06 // FMUL V7, V0, V6
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21da44 // SCVTF V18, V4
+	FMOVS 164(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21da61 // SCVTF V19, V1
+	FMOVS 164(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21da81 // SCVTF V20, V1
+	FMOVS 164(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	ADD R2, R4
+	ADD $640, R5
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop33
+
+skip32:
+	ADD $176, R0
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	MOVD $4, R5
+	MUL R4, R5
+	ADD R5, R1
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop31
+
+skip30:
+	CMP $1, R3
+	BLT skip34
+
+loop35:
+	MOVD R0, R4
+	MOVD b_base+72(FP), R5
+	MOVD blocks+96(FP), R6
+	CMP $1, R6
+	BLT skip36
+
+loop37:
+	MOVD R1, R7
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	FMOVQ 32(R5), F2
+	FMOVQ 48(R5), F3
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V5.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V6.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V7.S4
+	FMOVS 36(R4), F4
+	VDUP V4.S[0], V8.S4
+	FMOVS 0(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 64(R5), F0
+	FMOVQ 80(R5), F1
+	FMOVQ 96(R5), F2
+	FMOVQ 112(R5), F3
+	FMOVS 4(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 128(R5), F0
+	FMOVQ 144(R5), F1
+	FMOVQ 160(R5), F2
+	FMOVQ 176(R5), F3
+	FMOVS 8(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 192(R5), F0
+	FMOVQ 208(R5), F1
+	FMOVQ 224(R5), F2
+	FMOVQ 240(R5), F3
+	FMOVS 12(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 512(R5), F0
+	FMOVQ 528(R5), F1
+	FMOVQ 544(R5), F2
+	FMOVQ 560(R5), F3
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d8a9 // SCVTF V5, V9
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V10.S4
+	WORD $0x6e2adc05 // FMUL V10, V0, V5
+	VFMLA V9.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21d8c4 // SCVTF V6, V4
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21d8e1 // SCVTF V7, V1
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21d901 // SCVTF V8, V1
+	FMOVS 32(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	MOVD R1, R7
+	FMOVQ 256(R5), F0
+	FMOVQ 272(R5), F1
+	FMOVQ 288(R5), F2
+	FMOVQ 304(R5), F3
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V5.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V6.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V7.S4
+	FMOVS 40(R4), F4
+	VDUP V4.S[0], V8.S4
+	FMOVS 16(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 320(R5), F0
+	FMOVQ 336(R5), F1
+	FMOVQ 352(R5), F2
+	FMOVQ 368(R5), F3
+	FMOVS 20(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 384(R5), F0
+	FMOVQ 400(R5), F1
+	FMOVQ 416(R5), F2
+	FMOVQ 432(R5), F3
+	FMOVS 24(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 448(R5), F0
+	FMOVQ 464(R5), F1
+	FMOVQ 480(R5), F2
+	FMOVQ 496(R5), F3
+	FMOVS 28(R4), F4
+	WORD $0x4f84e005 // SDOT.4B[0] V4, V0, V5
+	WORD $0x4f84e026 // SDOT.4B[0] V4, V1, V6
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	WORD $0x4f84e068 // SDOT.4B[0] V4, V3, V8
+	FMOVQ 576(R5), F0
+	FMOVQ 592(R5), F1
+	FMOVQ 608(R5), F2
+	FMOVQ 624(R5), F3
+	MOVD cRow+24(FP), R8
+	LSL $2, R8
+	FMOVQ 0(R7), F4
+	WORD $0x4e21d8a9 // SCVTF V5, V9
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V10.S4
+	WORD $0x6e2adc05 // FMUL V10, V0, V5
+	VFMLA V9.S4, V5.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R7), F0
+	WORD $0x4e21d8c4 // SCVTF V6, V4
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc25 // FMUL V6, V1, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R7), F0
+	WORD $0x4e21d8e1 // SCVTF V7, V1
+	FMOVS 32(R4), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V1.S4, V4.S4, V0.S4
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R7), F0
+	WORD $0x4e21d901 // SCVTF V8, V1
+	FMOVS 32(R4), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e24dc62 // FMUL V4, V3, V2
+	VFMLA V1.S4, V2.S4, V0.S4
+	FMOVQ F0, 48(R7)
+	ADD R8, R7
+	ADD R2, R4
+	ADD $640, R5
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop37
+
+skip36:
+	ADD $44, R0
+	MOVD cRow+24(FP), R4
+	LSL $2, R4
+	MOVD $1, R5
+	MUL R4, R5
+	ADD R5, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop35
+
+skip34:
+	RET
+
+// func multiples8x32Offsets_scales_SDOT(dst []float32, dstPanel int, scales []byte, row, n, length int)
+TEXT ·multiples8x32Offsets_scales_SDOT(SB), NOSPLIT, $0-80
+
+panel1:
+	MOVD dst_base+0(FP), R0
+	MOVD length+72(FP), R1
+	ADD $19, R1
+	MOVD row+56(FP), R2
+	MOVD scales_base+32(FP), R3
+	ADD R2, R2, R4
+	ADD R4, R2, R5
+	MOVD $4, R6
+	MUL R2, R6
+	ADD R3, R6
+	CMP $20, R1
+	BLT skip2
+
+loop3:
+	PRFM 4096(R6), PLDL1KEEP
+	PRFM 4160(R6), PLDL1KEEP
+	ADD $80, R6
+	FMOVQ 0(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 0(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 0(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 0(R7), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	VSHL $24, V7.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	VSHL $16, V6.S4, V3.S4
+	WORD $0x0f108464 // SHRN $16 V3, V4
+	WORD $0x0e217883 // FCVTL V4, V3
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 0(R0)
+	VSHL $24, V2.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x0f1084c4 // SHRN $16 V6, V4
+	WORD $0x0e217885 // FCVTL V4, V5
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 16(R0)
+	VSHL $16, V7.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 32(R0)
+	VSHL $16, V2.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 48(R0)
+	VSHL $8, V7.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 64(R0)
+	VSHL $8, V2.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 80(R0)
+	WORD $0x4f2804e0 // SSHR $24 V7, V0
+	WORD $0x4e21d804 // SCVTF V0, V4
+	WORD $0x6e23dc80 // FMUL V3, V4, V0
+	FMOVQ F0, 96(R0)
+	WORD $0x4f280440 // SSHR $24 V2, V0
+	WORD $0x4e21d802 // SCVTF V0, V2
+	WORD $0x6e25dc40 // FMUL V5, V2, V0
+	FMOVQ F0, 112(R0)
+	VSHL $24, V1.S4, V0.S4
+	WORD $0x4f280402 // SSHR $24 V0, V2
+	WORD $0x4e21d840 // SCVTF V2, V0
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	FMOVQ F2, 128(R0)
+	FMOVQ 4(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 4(R7), F2
+	ADD R3, R4, R7
+	FMOVQ 4(R7), F4
+	ADD R3, R5, R7
+	FMOVQ 4(R7), F6
+	WORD $0x4e827807 // ZIP2 V2, V0, V7
+	WORD $0x4e867880 // ZIP2 V6, V4, V0
+	WORD $0x4ec078e2 // ZIP2.D2 V0, V7, V2
+	VSHL $24, V2.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 144(R0)
+	VSHL $16, V1.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 160(R0)
+	VSHL $16, V2.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 176(R0)
+	VSHL $8, V1.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e23dc04 // FMUL V3, V0, V4
+	FMOVQ F4, 192(R0)
+	VSHL $8, V2.S4, V0.S4
+	WORD $0x4f280404 // SSHR $24 V0, V4
+	WORD $0x4e21d880 // SCVTF V4, V0
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	FMOVQ F4, 208(R0)
+	WORD $0x4f280420 // SSHR $24 V1, V0
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e23dc20 // FMUL V3, V1, V0
+	FMOVQ F0, 224(R0)
+	WORD $0x4f280440 // SSHR $24 V2, V0
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e25dc20 // FMUL V5, V1, V0
+	FMOVQ F0, 240(R0)
+	ADD $256, R0
+	ADD $20, R3
+	SUB $20, R1
+	CMP $20, R1
+	BGE loop3
+
+skip2:
+	MOVD dstPanel+24(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+56(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD scales_base+32(FP), R0
+	ADD R0, R1
+	MOVD R1, scales_base+32(FP)
+	MOVD $-4, R0
+	MOVD n+64(FP), R1
+	ADD R1, R0
+	MOVD R0, n+64(FP)
+	CMP $0, R0
+	BGT panel1
+	RET
+
+// func uint6x16_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·uint6x16_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	VMOVI $0, V1.B16
+	FMOVS 0(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 4(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 8(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 12(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $5, V2.S4, V1.S4
+	FMOVS F1, 36(R0)
+	VMOVI $0, V1.B16
+	FMOVS 16(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 20(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 24(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	FMOVS 28(R2), F2
+	WORD $0x0f08a443 // SXTL.H8 V2, V3
+	WORD $0x0f10a462 // SXTL.S4 V3, V2
+	WORD $0x6ea28421 // SUB V2, V1, V1
+	VEXT $8, V1.B16, V1.B16, V2.B16
+	WORD $0x4ea28423 // ADD V2, V1, V3
+	VEXT $4, V3.B16, V3.B16, V1.B16
+	WORD $0x4ea18462 // ADD V1, V3, V2
+	VSHL $5, V2.S4, V1.S4
+	FMOVS F1, 40(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func uint6x16_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint6x16_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip4
+
+panel5:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip6
+
+loop7:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $96, R7
+	FMOVQ 8(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 8(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 8(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 8(R8), F11
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
+	WORD $0x4ec8798a // ZIP2.D2 V8, V12, V10
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F11
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F12
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F13
+	WORD $0x4e8b390e // ZIP1 V11, V8, V14
+	WORD $0x4e8d398f // ZIP1 V13, V12, V15
+	WORD $0x4ecf39d0 // ZIP1.D2 V15, V14, V16
+	WORD $0x4ecf79d1 // ZIP2.D2 V15, V14, V17
+	WORD $0x4e8b790e // ZIP2 V11, V8, V14
+	WORD $0x4e8d7988 // ZIP2 V13, V12, V8
+	WORD $0x4ec839cb // ZIP1.D2 V8, V14, V11
+	WORD $0x4ec879cc // ZIP2.D2 V8, V14, V12
+	FMOVQ 64(R26), F8
+	WORD $0x4e281e0d // AND V8, V16, V13
+	VSHL $4, V9.S4, V14.S4
+	FMOVQ 128(R26), F15
+	WORD $0x4e2f1dd2 // AND V15, V14, V18
+	WORD $0x4eb21dad // ORR V18, V13, V13
+	FMOVS 36(R0), F14
+	VDUP V14.S[0], V18.S4
+	FMOVS 0(R0), F14
+	WORD $0x4f8ee1b2 // SDOT.4B[0] V14, V13, V18
+	FMOVS 80(R0), F14
+	VDUP V14.S[0], V19.S4
+	FMOVS 44(R0), F14
+	WORD $0x4f8ee1b3 // SDOT.4B[0] V14, V13, V19
+	FMOVS 124(R0), F14
+	VDUP V14.S[0], V20.S4
+	FMOVS 88(R0), F14
+	WORD $0x4f8ee1b4 // SDOT.4B[0] V14, V13, V20
+	FMOVS 168(R0), F14
+	VDUP V14.S[0], V21.S4
+	FMOVS 132(R0), F14
+	WORD $0x4f8ee1b5 // SDOT.4B[0] V14, V13, V21
+	FMOVS 212(R0), F14
+	VDUP V14.S[0], V22.S4
+	FMOVS 176(R0), F14
+	WORD $0x4f8ee1b6 // SDOT.4B[0] V14, V13, V22
+	FMOVS 256(R0), F14
+	VDUP V14.S[0], V23.S4
+	FMOVS 220(R0), F14
+	WORD $0x4f8ee1b7 // SDOT.4B[0] V14, V13, V23
+	FMOVS 300(R0), F14
+	VDUP V14.S[0], V24.S4
+	FMOVS 264(R0), F14
+	WORD $0x4f8ee1b8 // SDOT.4B[0] V14, V13, V24
+	FMOVS 344(R0), F14
+	VDUP V14.S[0], V25.S4
+	FMOVS 308(R0), F14
+	WORD $0x4f8ee1b9 // SDOT.4B[0] V14, V13, V25
+	VUSHR $4, V16.S4, V13.S4
+	WORD $0x4e281dae // AND V8, V13, V14
+	VSHL $2, V9.S4, V13.S4
+	WORD $0x4e2f1db0 // AND V15, V13, V16
+	WORD $0x4eb01dce // ORR V16, V14, V14
+	FMOVS 4(R0), F13
+	WORD $0x4f8de1d2 // SDOT.4B[0] V13, V14, V18
+	FMOVS 48(R0), F13
+	WORD $0x4f8de1d3 // SDOT.4B[0] V13, V14, V19
+	FMOVS 92(R0), F13
+	WORD $0x4f8de1d4 // SDOT.4B[0] V13, V14, V20
+	FMOVS 136(R0), F13
+	WORD $0x4f8de1d5 // SDOT.4B[0] V13, V14, V21
+	FMOVS 180(R0), F13
+	WORD $0x4f8de1d6 // SDOT.4B[0] V13, V14, V22
+	FMOVS 224(R0), F13
+	WORD $0x4f8de1d7 // SDOT.4B[0] V13, V14, V23
+	FMOVS 268(R0), F13
+	WORD $0x4f8de1d8 // SDOT.4B[0] V13, V14, V24
+	FMOVS 312(R0), F13
+	WORD $0x4f8de1d9 // SDOT.4B[0] V13, V14, V25
+	WORD $0x4e281e2d // AND V8, V17, V13
+	WORD $0x4e2f1d2e // AND V15, V9, V14
+	WORD $0x4eae1dad // ORR V14, V13, V13
+	FMOVS 8(R0), F14
+	WORD $0x4f8ee1b2 // SDOT.4B[0] V14, V13, V18
+	FMOVS 52(R0), F14
+	WORD $0x4f8ee1b3 // SDOT.4B[0] V14, V13, V19
+	FMOVS 96(R0), F14
+	WORD $0x4f8ee1b4 // SDOT.4B[0] V14, V13, V20
+	FMOVS 140(R0), F14
+	WORD $0x4f8ee1b5 // SDOT.4B[0] V14, V13, V21
+	FMOVS 184(R0), F14
+	WORD $0x4f8ee1b6 // SDOT.4B[0] V14, V13, V22
+	FMOVS 228(R0), F14
+	WORD $0x4f8ee1b7 // SDOT.4B[0] V14, V13, V23
+	FMOVS 272(R0), F14
+	WORD $0x4f8ee1b8 // SDOT.4B[0] V14, V13, V24
+	FMOVS 316(R0), F14
+	WORD $0x4f8ee1b9 // SDOT.4B[0] V14, V13, V25
+	VUSHR $4, V17.S4, V13.S4
+	WORD $0x4e281dae // AND V8, V13, V14
+	VUSHR $2, V9.S4, V13.S4
+	WORD $0x4e2f1da9 // AND V15, V13, V9
+	WORD $0x4ea91dce // ORR V9, V14, V14
+	FMOVS 12(R0), F9
+	WORD $0x4f89e1d2 // SDOT.4B[0] V9, V14, V18
+	FMOVS 56(R0), F9
+	WORD $0x4f89e1d3 // SDOT.4B[0] V9, V14, V19
+	FMOVS 100(R0), F9
+	WORD $0x4f89e1d4 // SDOT.4B[0] V9, V14, V20
+	FMOVS 144(R0), F9
+	WORD $0x4f89e1d5 // SDOT.4B[0] V9, V14, V21
+	FMOVS 188(R0), F9
+	WORD $0x4f89e1d6 // SDOT.4B[0] V9, V14, V22
+	FMOVS 232(R0), F9
+	WORD $0x4f89e1d7 // SDOT.4B[0] V9, V14, V23
+	FMOVS 276(R0), F9
+	WORD $0x4f89e1d8 // SDOT.4B[0] V9, V14, V24
+	FMOVS 320(R0), F9
+	WORD $0x4f89e1d9 // SDOT.4B[0] V9, V14, V25
+	FMOVQ 0(R1), F9
+	WORD $0x4e21da4d // SCVTF V18, V13
+	FMOVS 32(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V0.S4
+	WORD $0x4e21da6d // SCVTF V19, V13
+	FMOVS 76(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V1.S4
+	WORD $0x4e21da8d // SCVTF V20, V13
+	FMOVS 120(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V2.S4
+	WORD $0x4e21daad // SCVTF V21, V13
+	FMOVS 164(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V3.S4
+	WORD $0x4e21dacd // SCVTF V22, V13
+	FMOVS 208(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V4.S4
+	WORD $0x4e21daed // SCVTF V23, V13
+	FMOVS 252(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V5.S4
+	WORD $0x4e21db0d // SCVTF V24, V13
+	FMOVS 296(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V6.S4
+	WORD $0x4e21db2d // SCVTF V25, V13
+	FMOVS 340(R0), F14
+	VDUP V14.S[0], V16.S4
+	WORD $0x6e30dd2e // FMUL V16, V9, V14
+	VFMLA V13.S4, V14.S4, V7.S4
+	WORD $0x4e281d69 // AND V8, V11, V9
+	VSHL $4, V10.S4, V13.S4
+	WORD $0x4e2f1dae // AND V15, V13, V14
+	WORD $0x4eae1d29 // ORR V14, V9, V9
+	FMOVS 40(R0), F13
+	VDUP V13.S[0], V14.S4
+	FMOVS 16(R0), F13
+	WORD $0x4f8de12e // SDOT.4B[0] V13, V9, V14
+	FMOVS 84(R0), F13
+	VDUP V13.S[0], V16.S4
+	FMOVS 60(R0), F13
+	WORD $0x4f8de130 // SDOT.4B[0] V13, V9, V16
+	FMOVS 128(R0), F13
+	VDUP V13.S[0], V17.S4
+	FMOVS 104(R0), F13
+	WORD $0x4f8de131 // SDOT.4B[0] V13, V9, V17
+	FMOVS 172(R0), F13
+	VDUP V13.S[0], V18.S4
+	FMOVS 148(R0), F13
+	WORD $0x4f8de132 // SDOT.4B[0] V13, V9, V18
+	FMOVS 216(R0), F13
+	VDUP V13.S[0], V19.S4
+	FMOVS 192(R0), F13
+	WORD $0x4f8de133 // SDOT.4B[0] V13, V9, V19
+	FMOVS 260(R0), F13
+	VDUP V13.S[0], V20.S4
+	FMOVS 236(R0), F13
+	WORD $0x4f8de134 // SDOT.4B[0] V13, V9, V20
+	FMOVS 304(R0), F13
+	VDUP V13.S[0], V21.S4
+	FMOVS 280(R0), F13
+	WORD $0x4f8de135 // SDOT.4B[0] V13, V9, V21
+	FMOVS 348(R0), F13
+	VDUP V13.S[0], V22.S4
+	FMOVS 324(R0), F13
+	WORD $0x4f8de136 // SDOT.4B[0] V13, V9, V22
+	VUSHR $4, V11.S4, V9.S4
+	WORD $0x4e281d2b // AND V8, V9, V11
+	VSHL $2, V10.S4, V9.S4
+	WORD $0x4e2f1d2d // AND V15, V9, V13
+	WORD $0x4ead1d6b // ORR V13, V11, V11
+	FMOVS 20(R0), F9
+	WORD $0x4f89e16e // SDOT.4B[0] V9, V11, V14
+	FMOVS 64(R0), F9
+	WORD $0x4f89e170 // SDOT.4B[0] V9, V11, V16
+	FMOVS 108(R0), F9
+	WORD $0x4f89e171 // SDOT.4B[0] V9, V11, V17
+	FMOVS 152(R0), F9
+	WORD $0x4f89e172 // SDOT.4B[0] V9, V11, V18
+	FMOVS 196(R0), F9
+	WORD $0x4f89e173 // SDOT.4B[0] V9, V11, V19
+	FMOVS 240(R0), F9
+	WORD $0x4f89e174 // SDOT.4B[0] V9, V11, V20
+	FMOVS 284(R0), F9
+	WORD $0x4f89e175 // SDOT.4B[0] V9, V11, V21
+	FMOVS 328(R0), F9
+	WORD $0x4f89e176 // SDOT.4B[0] V9, V11, V22
+	WORD $0x4e281d89 // AND V8, V12, V9
+	WORD $0x4e2f1d4b // AND V15, V10, V11
+	WORD $0x4eab1d29 // ORR V11, V9, V9
+	FMOVS 24(R0), F11
+	WORD $0x4f8be12e // SDOT.4B[0] V11, V9, V14
+	FMOVS 68(R0), F11
+	WORD $0x4f8be130 // SDOT.4B[0] V11, V9, V16
+	FMOVS 112(R0), F11
+	WORD $0x4f8be131 // SDOT.4B[0] V11, V9, V17
+	FMOVS 156(R0), F11
+	WORD $0x4f8be132 // SDOT.4B[0] V11, V9, V18
+	FMOVS 200(R0), F11
+	WORD $0x4f8be133 // SDOT.4B[0] V11, V9, V19
+	FMOVS 244(R0), F11
+	WORD $0x4f8be134 // SDOT.4B[0] V11, V9, V20
+	FMOVS 288(R0), F11
+	WORD $0x4f8be135 // SDOT.4B[0] V11, V9, V21
+	FMOVS 332(R0), F11
+	WORD $0x4f8be136 // SDOT.4B[0] V11, V9, V22
+	VUSHR $4, V12.S4, V9.S4
+	WORD $0x4e281d2b // AND V8, V9, V11
+	VUSHR $2, V10.S4, V8.S4
+	WORD $0x4e2f1d09 // AND V15, V8, V9
+	WORD $0x4ea91d6b // ORR V9, V11, V11
+	FMOVS 28(R0), F8
+	WORD $0x4f88e16e // SDOT.4B[0] V8, V11, V14
+	FMOVS 72(R0), F8
+	WORD $0x4f88e170 // SDOT.4B[0] V8, V11, V16
+	FMOVS 116(R0), F8
+	WORD $0x4f88e171 // SDOT.4B[0] V8, V11, V17
+	FMOVS 160(R0), F8
+	WORD $0x4f88e172 // SDOT.4B[0] V8, V11, V18
+	FMOVS 204(R0), F8
+	WORD $0x4f88e173 // SDOT.4B[0] V8, V11, V19
+	FMOVS 248(R0), F8
+	WORD $0x4f88e174 // SDOT.4B[0] V8, V11, V20
+	FMOVS 292(R0), F8
+	WORD $0x4f88e175 // SDOT.4B[0] V8, V11, V21
+	FMOVS 336(R0), F8
+	WORD $0x4f88e176 // SDOT.4B[0] V8, V11, V22
+	FMOVQ 16(R1), F8
+	WORD $0x4e21d9c9 // SCVTF V14, V9
+	FMOVS 32(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V0.S4
+	WORD $0x4e21da09 // SCVTF V16, V9
+	FMOVS 76(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V1.S4
+	WORD $0x4e21da29 // SCVTF V17, V9
+	FMOVS 120(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V2.S4
+	WORD $0x4e21da49 // SCVTF V18, V9
+	FMOVS 164(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V3.S4
+	WORD $0x4e21da69 // SCVTF V19, V9
+	FMOVS 208(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V4.S4
+	WORD $0x4e21da89 // SCVTF V20, V9
+	FMOVS 252(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V5.S4
+	WORD $0x4e21daa9 // SCVTF V21, V9
+	FMOVS 296(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V6.S4
+	WORD $0x4e21dac9 // SCVTF V22, V9
+	FMOVS 340(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $24, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop7
+
+skip6:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel5
+	B done3
+
+skip4:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip8
+
+panel9:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip10
+
+loop11:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $96, R7
+	FMOVQ 8(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 8(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 8(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 8(R8), F7
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F7
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F8
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F9
+	WORD $0x4e87388a // ZIP1 V7, V4, V10
+	WORD $0x4e89390b // ZIP1 V9, V8, V11
+	WORD $0x4ecb394c // ZIP1.D2 V11, V10, V12
+	WORD $0x4ecb794d // ZIP2.D2 V11, V10, V13
+	WORD $0x4e87788a // ZIP2 V7, V4, V10
+	WORD $0x4e897904 // ZIP2 V9, V8, V4
+	WORD $0x4ec43947 // ZIP1.D2 V4, V10, V7
+	WORD $0x4ec47948 // ZIP2.D2 V4, V10, V8
+	FMOVQ 64(R26), F4
+	WORD $0x4e241d89 // AND V4, V12, V9
+	VSHL $4, V5.S4, V10.S4
+	FMOVQ 128(R26), F11
+	WORD $0x4e2b1d4e // AND V11, V10, V14
+	WORD $0x4eae1d29 // ORR V14, V9, V9
+	FMOVS 36(R0), F10
+	VDUP V10.S[0], V14.S4
+	FMOVS 0(R0), F10
+	WORD $0x4f8ae12e // SDOT.4B[0] V10, V9, V14
+	FMOVS 80(R0), F10
+	VDUP V10.S[0], V15.S4
+	FMOVS 44(R0), F10
+	WORD $0x4f8ae12f // SDOT.4B[0] V10, V9, V15
+	FMOVS 124(R0), F10
+	VDUP V10.S[0], V16.S4
+	FMOVS 88(R0), F10
+	WORD $0x4f8ae130 // SDOT.4B[0] V10, V9, V16
+	FMOVS 168(R0), F10
+	VDUP V10.S[0], V17.S4
+	FMOVS 132(R0), F10
+	WORD $0x4f8ae131 // SDOT.4B[0] V10, V9, V17
+	VUSHR $4, V12.S4, V9.S4
+	WORD $0x4e241d2a // AND V4, V9, V10
+	VSHL $2, V5.S4, V9.S4
+	WORD $0x4e2b1d2c // AND V11, V9, V12
+	WORD $0x4eac1d4a // ORR V12, V10, V10
+	FMOVS 4(R0), F9
+	WORD $0x4f89e14e // SDOT.4B[0] V9, V10, V14
+	FMOVS 48(R0), F9
+	WORD $0x4f89e14f // SDOT.4B[0] V9, V10, V15
+	FMOVS 92(R0), F9
+	WORD $0x4f89e150 // SDOT.4B[0] V9, V10, V16
+	FMOVS 136(R0), F9
+	WORD $0x4f89e151 // SDOT.4B[0] V9, V10, V17
+	WORD $0x4e241da9 // AND V4, V13, V9
+	WORD $0x4e2b1caa // AND V11, V5, V10
+	WORD $0x4eaa1d29 // ORR V10, V9, V9
+	FMOVS 8(R0), F10
+	WORD $0x4f8ae12e // SDOT.4B[0] V10, V9, V14
+	FMOVS 52(R0), F10
+	WORD $0x4f8ae12f // SDOT.4B[0] V10, V9, V15
+	FMOVS 96(R0), F10
+	WORD $0x4f8ae130 // SDOT.4B[0] V10, V9, V16
+	FMOVS 140(R0), F10
+	WORD $0x4f8ae131 // SDOT.4B[0] V10, V9, V17
+	VUSHR $4, V13.S4, V9.S4
+	WORD $0x4e241d2a // AND V4, V9, V10
+	VUSHR $2, V5.S4, V9.S4
+	WORD $0x4e2b1d25 // AND V11, V9, V5
+	WORD $0x4ea51d4a // ORR V5, V10, V10
+	FMOVS 12(R0), F5
+	WORD $0x4f85e14e // SDOT.4B[0] V5, V10, V14
+	FMOVS 56(R0), F5
+	WORD $0x4f85e14f // SDOT.4B[0] V5, V10, V15
+	FMOVS 100(R0), F5
+	WORD $0x4f85e150 // SDOT.4B[0] V5, V10, V16
+	FMOVS 144(R0), F5
+	WORD $0x4f85e151 // SDOT.4B[0] V5, V10, V17
+	FMOVQ 0(R1), F5
+	WORD $0x4e21d9c9 // SCVTF V14, V9
+	FMOVS 32(R0), F10
+	VDUP V10.S[0], V12.S4
+	WORD $0x6e2cdcaa // FMUL V12, V5, V10
+	VFMLA V9.S4, V10.S4, V0.S4
+	WORD $0x4e21d9e9 // SCVTF V15, V9
+	FMOVS 76(R0), F10
+	VDUP V10.S[0], V12.S4
+	WORD $0x6e2cdcaa // FMUL V12, V5, V10
+	VFMLA V9.S4, V10.S4, V1.S4
+	WORD $0x4e21da09 // SCVTF V16, V9
+	FMOVS 120(R0), F10
+	VDUP V10.S[0], V12.S4
+	WORD $0x6e2cdcaa // FMUL V12, V5, V10
+	VFMLA V9.S4, V10.S4, V2.S4
+	WORD $0x4e21da29 // SCVTF V17, V9
+	FMOVS 164(R0), F10
+	VDUP V10.S[0], V12.S4
+	WORD $0x6e2cdcaa // FMUL V12, V5, V10
+	VFMLA V9.S4, V10.S4, V3.S4
+	WORD $0x4e241ce5 // AND V4, V7, V5
+	VSHL $4, V6.S4, V9.S4
+	WORD $0x4e2b1d2a // AND V11, V9, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVS 40(R0), F9
+	VDUP V9.S[0], V10.S4
+	FMOVS 16(R0), F9
+	WORD $0x4f89e0aa // SDOT.4B[0] V9, V5, V10
+	FMOVS 84(R0), F9
+	VDUP V9.S[0], V12.S4
+	FMOVS 60(R0), F9
+	WORD $0x4f89e0ac // SDOT.4B[0] V9, V5, V12
+	FMOVS 128(R0), F9
+	VDUP V9.S[0], V13.S4
+	FMOVS 104(R0), F9
+	WORD $0x4f89e0ad // SDOT.4B[0] V9, V5, V13
+	FMOVS 172(R0), F9
+	VDUP V9.S[0], V14.S4
+	FMOVS 148(R0), F9
+	WORD $0x4f89e0ae // SDOT.4B[0] V9, V5, V14
+	VUSHR $4, V7.S4, V5.S4
+	WORD $0x4e241ca7 // AND V4, V5, V7
+	VSHL $2, V6.S4, V5.S4
+	WORD $0x4e2b1ca9 // AND V11, V5, V9
+	WORD $0x4ea91ce7 // ORR V9, V7, V7
+	FMOVS 20(R0), F5
+	WORD $0x4f85e0ea // SDOT.4B[0] V5, V7, V10
+	FMOVS 64(R0), F5
+	WORD $0x4f85e0ec // SDOT.4B[0] V5, V7, V12
+	FMOVS 108(R0), F5
+	WORD $0x4f85e0ed // SDOT.4B[0] V5, V7, V13
+	FMOVS 152(R0), F5
+	WORD $0x4f85e0ee // SDOT.4B[0] V5, V7, V14
+	WORD $0x4e241d05 // AND V4, V8, V5
+	WORD $0x4e2b1cc7 // AND V11, V6, V7
+	WORD $0x4ea71ca5 // ORR V7, V5, V5
+	FMOVS 24(R0), F7
+	WORD $0x4f87e0aa // SDOT.4B[0] V7, V5, V10
+	FMOVS 68(R0), F7
+	WORD $0x4f87e0ac // SDOT.4B[0] V7, V5, V12
+	FMOVS 112(R0), F7
+	WORD $0x4f87e0ad // SDOT.4B[0] V7, V5, V13
+	FMOVS 156(R0), F7
+	WORD $0x4f87e0ae // SDOT.4B[0] V7, V5, V14
+	VUSHR $4, V8.S4, V5.S4
+	WORD $0x4e241ca7 // AND V4, V5, V7
+	VUSHR $2, V6.S4, V4.S4
+	WORD $0x4e2b1c85 // AND V11, V4, V5
+	WORD $0x4ea51ce7 // ORR V5, V7, V7
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0ea // SDOT.4B[0] V4, V7, V10
+	FMOVS 72(R0), F4
+	WORD $0x4f84e0ec // SDOT.4B[0] V4, V7, V12
+	FMOVS 116(R0), F4
+	WORD $0x4f84e0ed // SDOT.4B[0] V4, V7, V13
+	FMOVS 160(R0), F4
+	WORD $0x4f84e0ee // SDOT.4B[0] V4, V7, V14
+	FMOVQ 16(R1), F4
+	WORD $0x4e21d945 // SCVTF V10, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 76(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 120(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 164(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $24, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop11
+
+skip10:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel9
+	B done3
+
+skip8:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip12
+
+panel13:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip14
+
+loop15:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $96, R7
+	FMOVQ 8(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 8(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 8(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 8(R8), F6
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
+	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F7
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F8
+	WORD $0x4e863869 // ZIP1 V6, V3, V9
+	WORD $0x4e8838ea // ZIP1 V8, V7, V10
+	WORD $0x4eca392b // ZIP1.D2 V10, V9, V11
+	WORD $0x4eca792c // ZIP2.D2 V10, V9, V12
+	WORD $0x4e867869 // ZIP2 V6, V3, V9
+	WORD $0x4e8878e3 // ZIP2 V8, V7, V3
+	WORD $0x4ec33926 // ZIP1.D2 V3, V9, V6
+	WORD $0x4ec37927 // ZIP2.D2 V3, V9, V7
+	FMOVQ 64(R26), F3
+	WORD $0x4e231d68 // AND V3, V11, V8
+	VSHL $4, V4.S4, V9.S4
+	FMOVQ 128(R26), F10
+	WORD $0x4e2a1d2d // AND V10, V9, V13
+	WORD $0x4ead1d08 // ORR V13, V8, V8
+	FMOVS 36(R0), F9
+	VDUP V9.S[0], V13.S4
+	FMOVS 0(R0), F9
+	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
+	FMOVS 80(R0), F9
+	VDUP V9.S[0], V14.S4
+	FMOVS 44(R0), F9
+	WORD $0x4f89e10e // SDOT.4B[0] V9, V8, V14
+	FMOVS 124(R0), F9
+	VDUP V9.S[0], V15.S4
+	FMOVS 88(R0), F9
+	WORD $0x4f89e10f // SDOT.4B[0] V9, V8, V15
+	VUSHR $4, V11.S4, V8.S4
+	WORD $0x4e231d09 // AND V3, V8, V9
+	VSHL $2, V4.S4, V8.S4
+	WORD $0x4e2a1d0b // AND V10, V8, V11
+	WORD $0x4eab1d29 // ORR V11, V9, V9
+	FMOVS 4(R0), F8
+	WORD $0x4f88e12d // SDOT.4B[0] V8, V9, V13
+	FMOVS 48(R0), F8
+	WORD $0x4f88e12e // SDOT.4B[0] V8, V9, V14
+	FMOVS 92(R0), F8
+	WORD $0x4f88e12f // SDOT.4B[0] V8, V9, V15
+	WORD $0x4e231d88 // AND V3, V12, V8
+	WORD $0x4e2a1c89 // AND V10, V4, V9
+	WORD $0x4ea91d08 // ORR V9, V8, V8
+	FMOVS 8(R0), F9
+	WORD $0x4f89e10d // SDOT.4B[0] V9, V8, V13
+	FMOVS 52(R0), F9
+	WORD $0x4f89e10e // SDOT.4B[0] V9, V8, V14
+	FMOVS 96(R0), F9
+	WORD $0x4f89e10f // SDOT.4B[0] V9, V8, V15
+	VUSHR $4, V12.S4, V8.S4
+	WORD $0x4e231d09 // AND V3, V8, V9
+	VUSHR $2, V4.S4, V8.S4
+	WORD $0x4e2a1d04 // AND V10, V8, V4
+	WORD $0x4ea41d29 // ORR V4, V9, V9
+	FMOVS 12(R0), F4
+	WORD $0x4f84e12d // SDOT.4B[0] V4, V9, V13
+	FMOVS 56(R0), F4
+	WORD $0x4f84e12e // SDOT.4B[0] V4, V9, V14
+	FMOVS 100(R0), F4
+	WORD $0x4f84e12f // SDOT.4B[0] V4, V9, V15
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d9a8 // SCVTF V13, V8
+	FMOVS 32(R0), F9
+	VDUP V9.S[0], V11.S4
+	WORD $0x6e2bdc89 // FMUL V11, V4, V9
+	VFMLA V8.S4, V9.S4, V0.S4
+	WORD $0x4e21d9c8 // SCVTF V14, V8
+	FMOVS 76(R0), F9
+	VDUP V9.S[0], V11.S4
+	WORD $0x6e2bdc89 // FMUL V11, V4, V9
+	VFMLA V8.S4, V9.S4, V1.S4
+	WORD $0x4e21d9e8 // SCVTF V15, V8
+	FMOVS 120(R0), F9
+	VDUP V9.S[0], V11.S4
+	WORD $0x6e2bdc89 // FMUL V11, V4, V9
+	VFMLA V8.S4, V9.S4, V2.S4
+	WORD $0x4e231cc4 // AND V3, V6, V4
+	VSHL $4, V5.S4, V8.S4
+	WORD $0x4e2a1d09 // AND V10, V8, V9
+	WORD $0x4ea91c84 // ORR V9, V4, V4
+	FMOVS 40(R0), F8
+	VDUP V8.S[0], V9.S4
+	FMOVS 16(R0), F8
+	WORD $0x4f88e089 // SDOT.4B[0] V8, V4, V9
+	FMOVS 84(R0), F8
+	VDUP V8.S[0], V11.S4
+	FMOVS 60(R0), F8
+	WORD $0x4f88e08b // SDOT.4B[0] V8, V4, V11
+	FMOVS 128(R0), F8
+	VDUP V8.S[0], V12.S4
+	FMOVS 104(R0), F8
+	WORD $0x4f88e08c // SDOT.4B[0] V8, V4, V12
+	VUSHR $4, V6.S4, V4.S4
+	WORD $0x4e231c86 // AND V3, V4, V6
+	VSHL $2, V5.S4, V4.S4
+	WORD $0x4e2a1c88 // AND V10, V4, V8
+	WORD $0x4ea81cc6 // ORR V8, V6, V6
+	FMOVS 20(R0), F4
+	WORD $0x4f84e0c9 // SDOT.4B[0] V4, V6, V9
+	FMOVS 64(R0), F4
+	WORD $0x4f84e0cb // SDOT.4B[0] V4, V6, V11
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0cc // SDOT.4B[0] V4, V6, V12
+	WORD $0x4e231ce4 // AND V3, V7, V4
+	WORD $0x4e2a1ca6 // AND V10, V5, V6
+	WORD $0x4ea61c84 // ORR V6, V4, V4
+	FMOVS 24(R0), F6
+	WORD $0x4f86e089 // SDOT.4B[0] V6, V4, V9
+	FMOVS 68(R0), F6
+	WORD $0x4f86e08b // SDOT.4B[0] V6, V4, V11
+	FMOVS 112(R0), F6
+	WORD $0x4f86e08c // SDOT.4B[0] V6, V4, V12
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e231c86 // AND V3, V4, V6
+	VUSHR $2, V5.S4, V3.S4
+	WORD $0x4e2a1c64 // AND V10, V3, V4
+	WORD $0x4ea41cc6 // ORR V4, V6, V6
+	FMOVS 28(R0), F3
+	WORD $0x4f83e0c9 // SDOT.4B[0] V3, V6, V9
+	FMOVS 72(R0), F3
+	WORD $0x4f83e0cb // SDOT.4B[0] V3, V6, V11
+	FMOVS 116(R0), F3
+	WORD $0x4f83e0cc // SDOT.4B[0] V3, V6, V12
+	FMOVQ 16(R1), F3
+	WORD $0x4e21d924 // SCVTF V9, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	WORD $0x4e21d964 // SCVTF V11, V4
+	FMOVS 76(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	WORD $0x4e21d984 // SCVTF V12, V4
+	FMOVS 120(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $24, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop15
+
+skip14:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel13
+	B done3
+
+skip12:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip16
+
+panel17:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip18
+
+loop19:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $96, R7
+	FMOVQ 8(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 8(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 8(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 8(R8), F5
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
+	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853848 // ZIP1 V5, V2, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857848 // ZIP2 V5, V2, V8
+	WORD $0x4e8778c2 // ZIP2 V7, V6, V2
+	WORD $0x4ec23905 // ZIP1.D2 V2, V8, V5
+	WORD $0x4ec27906 // ZIP2.D2 V2, V8, V6
+	FMOVQ 64(R26), F2
+	WORD $0x4e221d47 // AND V2, V10, V7
+	VSHL $4, V3.S4, V8.S4
+	FMOVQ 128(R26), F9
+	WORD $0x4e291d0c // AND V9, V8, V12
+	WORD $0x4eac1ce7 // ORR V12, V7, V7
+	FMOVS 36(R0), F8
+	VDUP V8.S[0], V12.S4
+	FMOVS 0(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 80(R0), F8
+	VDUP V8.S[0], V13.S4
+	FMOVS 44(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	VUSHR $4, V10.S4, V7.S4
+	WORD $0x4e221ce8 // AND V2, V7, V8
+	VSHL $2, V3.S4, V7.S4
+	WORD $0x4e291cea // AND V9, V7, V10
+	WORD $0x4eaa1d08 // ORR V10, V8, V8
+	FMOVS 4(R0), F7
+	WORD $0x4f87e10c // SDOT.4B[0] V7, V8, V12
+	FMOVS 48(R0), F7
+	WORD $0x4f87e10d // SDOT.4B[0] V7, V8, V13
+	WORD $0x4e221d67 // AND V2, V11, V7
+	WORD $0x4e291c68 // AND V9, V3, V8
+	WORD $0x4ea81ce7 // ORR V8, V7, V7
+	FMOVS 8(R0), F8
+	WORD $0x4f88e0ec // SDOT.4B[0] V8, V7, V12
+	FMOVS 52(R0), F8
+	WORD $0x4f88e0ed // SDOT.4B[0] V8, V7, V13
+	VUSHR $4, V11.S4, V7.S4
+	WORD $0x4e221ce8 // AND V2, V7, V8
+	VUSHR $2, V3.S4, V7.S4
+	WORD $0x4e291ce3 // AND V9, V7, V3
+	WORD $0x4ea31d08 // ORR V3, V8, V8
+	FMOVS 12(R0), F3
+	WORD $0x4f83e10c // SDOT.4B[0] V3, V8, V12
+	FMOVS 56(R0), F3
+	WORD $0x4f83e10d // SDOT.4B[0] V3, V8, V13
+	FMOVQ 0(R1), F3
+	WORD $0x4e21d987 // SCVTF V12, V7
+	FMOVS 32(R0), F8
+	VDUP V8.S[0], V10.S4
+	WORD $0x6e2adc68 // FMUL V10, V3, V8
+	VFMLA V7.S4, V8.S4, V0.S4
+	WORD $0x4e21d9a7 // SCVTF V13, V7
+	FMOVS 76(R0), F8
+	VDUP V8.S[0], V10.S4
+	WORD $0x6e2adc68 // FMUL V10, V3, V8
+	VFMLA V7.S4, V8.S4, V1.S4
+	WORD $0x4e221ca3 // AND V2, V5, V3
+	VSHL $4, V4.S4, V7.S4
+	WORD $0x4e291ce8 // AND V9, V7, V8
+	WORD $0x4ea81c63 // ORR V8, V3, V3
+	FMOVS 40(R0), F7
+	VDUP V7.S[0], V8.S4
+	FMOVS 16(R0), F7
+	WORD $0x4f87e068 // SDOT.4B[0] V7, V3, V8
+	FMOVS 84(R0), F7
+	VDUP V7.S[0], V10.S4
+	FMOVS 60(R0), F7
+	WORD $0x4f87e06a // SDOT.4B[0] V7, V3, V10
+	VUSHR $4, V5.S4, V3.S4
+	WORD $0x4e221c65 // AND V2, V3, V5
+	VSHL $2, V4.S4, V3.S4
+	WORD $0x4e291c67 // AND V9, V3, V7
+	WORD $0x4ea71ca5 // ORR V7, V5, V5
+	FMOVS 20(R0), F3
+	WORD $0x4f83e0a8 // SDOT.4B[0] V3, V5, V8
+	FMOVS 64(R0), F3
+	WORD $0x4f83e0aa // SDOT.4B[0] V3, V5, V10
+	WORD $0x4e221cc3 // AND V2, V6, V3
+	WORD $0x4e291c85 // AND V9, V4, V5
+	WORD $0x4ea51c63 // ORR V5, V3, V3
+	FMOVS 24(R0), F5
+	WORD $0x4f85e068 // SDOT.4B[0] V5, V3, V8
+	FMOVS 68(R0), F5
+	WORD $0x4f85e06a // SDOT.4B[0] V5, V3, V10
+	VUSHR $4, V6.S4, V3.S4
+	WORD $0x4e221c65 // AND V2, V3, V5
+	VUSHR $2, V4.S4, V2.S4
+	WORD $0x4e291c43 // AND V9, V2, V3
+	WORD $0x4ea31ca5 // ORR V3, V5, V5
+	FMOVS 28(R0), F2
+	WORD $0x4f82e0a8 // SDOT.4B[0] V2, V5, V8
+	FMOVS 72(R0), F2
+	WORD $0x4f82e0aa // SDOT.4B[0] V2, V5, V10
+	FMOVQ 16(R1), F2
+	WORD $0x4e21d903 // SCVTF V8, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	WORD $0x4e21d943 // SCVTF V10, V3
+	FMOVS 76(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $24, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop19
+
+skip18:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel17
+	B done3
+
+skip16:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip20
+
+panel21:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip22
+
+loop23:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $96, R7
+	FMOVQ 8(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 8(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 8(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 8(R8), F4
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843827 // ZIP1 V4, V1, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847827 // ZIP2 V4, V1, V7
+	WORD $0x4e8678a1 // ZIP2 V6, V5, V1
+	WORD $0x4ec138e4 // ZIP1.D2 V1, V7, V4
+	WORD $0x4ec178e5 // ZIP2.D2 V1, V7, V5
+	FMOVQ 64(R26), F1
+	WORD $0x4e211d26 // AND V1, V9, V6
+	VSHL $4, V2.S4, V7.S4
+	FMOVQ 128(R26), F8
+	WORD $0x4e281ceb // AND V8, V7, V11
+	WORD $0x4eab1cc6 // ORR V11, V6, V6
+	FMOVS 36(R0), F7
+	VDUP V7.S[0], V11.S4
+	FMOVS 0(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	VUSHR $4, V9.S4, V6.S4
+	WORD $0x4e211cc7 // AND V1, V6, V7
+	VSHL $2, V2.S4, V6.S4
+	WORD $0x4e281cc9 // AND V8, V6, V9
+	WORD $0x4ea91ce7 // ORR V9, V7, V7
+	FMOVS 4(R0), F6
+	WORD $0x4f86e0eb // SDOT.4B[0] V6, V7, V11
+	WORD $0x4e211d46 // AND V1, V10, V6
+	WORD $0x4e281c47 // AND V8, V2, V7
+	WORD $0x4ea71cc6 // ORR V7, V6, V6
+	FMOVS 8(R0), F7
+	WORD $0x4f87e0cb // SDOT.4B[0] V7, V6, V11
+	VUSHR $4, V10.S4, V6.S4
+	WORD $0x4e211cc7 // AND V1, V6, V7
+	VUSHR $2, V2.S4, V6.S4
+	WORD $0x4e281cc2 // AND V8, V6, V2
+	WORD $0x4ea21ce7 // ORR V2, V7, V7
+	FMOVS 12(R0), F2
+	WORD $0x4f82e0eb // SDOT.4B[0] V2, V7, V11
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d966 // SCVTF V11, V6
+	FMOVS 32(R0), F7
+	VDUP V7.S[0], V9.S4
+	WORD $0x6e29dc47 // FMUL V9, V2, V7
+	VFMLA V6.S4, V7.S4, V0.S4
+	WORD $0x4e211c82 // AND V1, V4, V2
+	VSHL $4, V3.S4, V6.S4
+	WORD $0x4e281cc7 // AND V8, V6, V7
+	WORD $0x4ea71c42 // ORR V7, V2, V2
+	FMOVS 40(R0), F6
+	VDUP V6.S[0], V7.S4
+	FMOVS 16(R0), F6
+	WORD $0x4f86e047 // SDOT.4B[0] V6, V2, V7
+	VUSHR $4, V4.S4, V2.S4
+	WORD $0x4e211c44 // AND V1, V2, V4
+	VSHL $2, V3.S4, V2.S4
+	WORD $0x4e281c46 // AND V8, V2, V6
+	WORD $0x4ea61c84 // ORR V6, V4, V4
+	FMOVS 20(R0), F2
+	WORD $0x4f82e087 // SDOT.4B[0] V2, V4, V7
+	WORD $0x4e211ca2 // AND V1, V5, V2
+	WORD $0x4e281c64 // AND V8, V3, V4
+	WORD $0x4ea41c42 // ORR V4, V2, V2
+	FMOVS 24(R0), F4
+	WORD $0x4f84e047 // SDOT.4B[0] V4, V2, V7
+	VUSHR $4, V5.S4, V2.S4
+	WORD $0x4e211c44 // AND V1, V2, V4
+	VUSHR $2, V3.S4, V1.S4
+	WORD $0x4e281c22 // AND V8, V1, V2
+	WORD $0x4ea21c84 // ORR V2, V4, V4
+	FMOVS 28(R0), F1
+	WORD $0x4f81e087 // SDOT.4B[0] V1, V4, V7
+	FMOVQ 16(R1), F1
+	WORD $0x4e21d8e2 // SCVTF V7, V2
+	FMOVS 32(R0), F3
+	VDUP V3.S[0], V4.S4
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $32, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $24, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop23
+
+skip22:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel21
+	B done3
+
+skip20:
+
+done3:
+	RET
+
+// func uint6x16_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·uint6x16_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel24:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	ADD $96, R7
+	FMOVQ 8(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 8(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 8(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 8(R8), F3
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833806 // ZIP1 V3, V0, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837806 // ZIP2 V3, V0, V6
+	WORD $0x4e857880 // ZIP2 V5, V4, V0
+	WORD $0x4ec038c3 // ZIP1.D2 V0, V6, V3
+	WORD $0x4ec078c4 // ZIP2.D2 V0, V6, V4
+	FMOVQ 64(R26), F0
+	WORD $0x4e201d05 // AND V0, V8, V5
+	VSHL $4, V1.S4, V6.S4
+	FMOVQ 128(R26), F7
+	WORD $0x4e271cca // AND V7, V6, V10
+	WORD $0x4eaa1ca5 // ORR V10, V5, V5
+	FMOVQ F5, 0(R0)
+	VUSHR $4, V8.S4, V5.S4
+	WORD $0x4e201ca6 // AND V0, V5, V6
+	VSHL $2, V1.S4, V5.S4
+	WORD $0x4e271ca8 // AND V7, V5, V8
+	WORD $0x4ea81cc6 // ORR V8, V6, V6
+	FMOVQ F6, 64(R0)
+	WORD $0x4e201d25 // AND V0, V9, V5
+	WORD $0x4e271c26 // AND V7, V1, V6
+	WORD $0x4ea61ca5 // ORR V6, V5, V5
+	FMOVQ F5, 128(R0)
+	VUSHR $4, V9.S4, V5.S4
+	WORD $0x4e201ca6 // AND V0, V5, V6
+	VUSHR $2, V1.S4, V5.S4
+	WORD $0x4e271ca1 // AND V7, V5, V1
+	WORD $0x4ea11cc6 // ORR V1, V6, V6
+	FMOVQ F6, 192(R0)
+	FMOVQ 0(R1), F1
+	FMOVQ F1, 512(R0)
+	WORD $0x4e201c61 // AND V0, V3, V1
+	VSHL $4, V2.S4, V5.S4
+	WORD $0x4e271ca6 // AND V7, V5, V6
+	WORD $0x4ea61c21 // ORR V6, V1, V1
+	FMOVQ F1, 256(R0)
+	VUSHR $4, V3.S4, V1.S4
+	WORD $0x4e201c23 // AND V0, V1, V3
+	VSHL $2, V2.S4, V1.S4
+	WORD $0x4e271c25 // AND V7, V1, V5
+	WORD $0x4ea51c63 // ORR V5, V3, V3
+	FMOVQ F3, 320(R0)
+	WORD $0x4e201c81 // AND V0, V4, V1
+	WORD $0x4e271c43 // AND V7, V2, V3
+	WORD $0x4ea31c21 // ORR V3, V1, V1
+	FMOVQ F1, 384(R0)
+	VUSHR $4, V4.S4, V1.S4
+	WORD $0x4e201c23 // AND V0, V1, V3
+	VUSHR $2, V2.S4, V0.S4
+	WORD $0x4e271c01 // AND V7, V0, V1
+	WORD $0x4ea11c63 // ORR V1, V3, V3
+	FMOVQ F3, 448(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ F0, 576(R0)
+	ADD $32, R1
+	ADD $640, R0
+	ADD $24, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel24
+	RET
+
+// func levels4x32_layOut_SDOT(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
+TEXT ·levels4x32_layOut_SDOT(SB), NOSPLIT, $0-112
+	MOVD dst_base+0(FP), R0
+	MOVD step+24(FP), R1
+	LSL $2, R1
+	MOVD fields_base+32(FP), R2
+	MOVD scales_base+56(FP), R3
+	MOVD order_base+88(FP), R4
+	FMOVQ 0(R4), F0
+	MOVD blocks+80(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F1
+	WORD $0x4e000022 // TBL V0, V1, V2
+	FMOVQ F2, 16(R0)
+	VLD1R (R3), [V1.H8]
+	WORD $0x2e613822 // SHLL $16 V1, V2
+	FMOVS F2, 32(R0)
+	ADD R1, R0
+	ADD $32, R2
+	ADD $2, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func levels4x32_dots_SDOT(c []float32, cRow int, x []uint32, xStep, m int, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·levels4x32_dots_SDOT(SB), NOSPLIT, $0-144
+	MOVD $table<>(SB), R26
+	MOVD m+64(FP), R0
+	CMP $8, R0
+	BLT skip4
+
+panel5:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	FMOVQ 0(R0), F4
+	ADD R1, R0
+	FMOVQ 0(R0), F5
+	ADD R1, R0
+	FMOVQ 0(R0), F6
+	ADD R1, R0
+	FMOVQ 0(R0), F7
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip6
+
+loop7:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F8
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F9
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F10
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F11
+	WORD $0x4e89390c // ZIP1 V9, V8, V12
+	WORD $0x4e8b394d // ZIP1 V11, V10, V13
+	WORD $0x4ecd398e // ZIP1.D2 V13, V12, V14
+	WORD $0x4ecd798f // ZIP2.D2 V13, V12, V15
+	WORD $0x4e89790c // ZIP2 V9, V8, V12
+	WORD $0x4e8b7948 // ZIP2 V11, V10, V8
+	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
+	WORD $0x4ec8798a // ZIP2.D2 V8, V12, V10
+	FMOVQ 144(R26), F8
+	FMOVQ 160(R26), F11
+	WORD $0x4e8b390c // ZIP1 V11, V8, V12
+	FMOVQ 176(R26), F8
+	FMOVQ 192(R26), F11
+	WORD $0x4e8b390d // ZIP1 V11, V8, V13
+	WORD $0x4ecd3988 // ZIP1.D2 V13, V12, V8
+	FMOVQ 64(R26), F11
+	WORD $0x4e2b1dcc // AND V11, V14, V12
+	WORD $0x4e0c010d // TBL V12, V8, V13
+	VMOVI $0, V12.B16
+	FMOVS 0(R0), F16
+	WORD $0x4f90e1ac // SDOT.4B[0] V16, V13, V12
+	VMOVI $0, V16.B16
+	FMOVS 40(R0), F17
+	WORD $0x4f91e1b0 // SDOT.4B[0] V17, V13, V16
+	VMOVI $0, V17.B16
+	FMOVS 80(R0), F18
+	WORD $0x4f92e1b1 // SDOT.4B[0] V18, V13, V17
+	VMOVI $0, V18.B16
+	FMOVS 120(R0), F19
+	WORD $0x4f93e1b2 // SDOT.4B[0] V19, V13, V18
+	VMOVI $0, V19.B16
+	FMOVS 160(R0), F20
+	WORD $0x4f94e1b3 // SDOT.4B[0] V20, V13, V19
+	VMOVI $0, V20.B16
+	FMOVS 200(R0), F21
+	WORD $0x4f95e1b4 // SDOT.4B[0] V21, V13, V20
+	VMOVI $0, V21.B16
+	FMOVS 240(R0), F22
+	WORD $0x4f96e1b5 // SDOT.4B[0] V22, V13, V21
+	VMOVI $0, V22.B16
+	FMOVS 280(R0), F23
+	WORD $0x4f97e1b6 // SDOT.4B[0] V23, V13, V22
+	VUSHR $4, V14.S4, V13.S4
+	WORD $0x4e2b1dae // AND V11, V13, V14
+	WORD $0x4e0e010d // TBL V14, V8, V13
+	FMOVS 4(R0), F14
+	WORD $0x4f8ee1ac // SDOT.4B[0] V14, V13, V12
+	FMOVS 44(R0), F14
+	WORD $0x4f8ee1b0 // SDOT.4B[0] V14, V13, V16
+	FMOVS 84(R0), F14
+	WORD $0x4f8ee1b1 // SDOT.4B[0] V14, V13, V17
+	FMOVS 124(R0), F14
+	WORD $0x4f8ee1b2 // SDOT.4B[0] V14, V13, V18
+	FMOVS 164(R0), F14
+	WORD $0x4f8ee1b3 // SDOT.4B[0] V14, V13, V19
+	FMOVS 204(R0), F14
+	WORD $0x4f8ee1b4 // SDOT.4B[0] V14, V13, V20
+	FMOVS 244(R0), F14
+	WORD $0x4f8ee1b5 // SDOT.4B[0] V14, V13, V21
+	FMOVS 284(R0), F14
+	WORD $0x4f8ee1b6 // SDOT.4B[0] V14, V13, V22
+	WORD $0x4e2b1ded // AND V11, V15, V13
+	WORD $0x4e0d010e // TBL V13, V8, V14
+	FMOVS 8(R0), F13
+	WORD $0x4f8de1cc // SDOT.4B[0] V13, V14, V12
+	FMOVS 48(R0), F13
+	WORD $0x4f8de1d0 // SDOT.4B[0] V13, V14, V16
+	FMOVS 88(R0), F13
+	WORD $0x4f8de1d1 // SDOT.4B[0] V13, V14, V17
+	FMOVS 128(R0), F13
+	WORD $0x4f8de1d2 // SDOT.4B[0] V13, V14, V18
+	FMOVS 168(R0), F13
+	WORD $0x4f8de1d3 // SDOT.4B[0] V13, V14, V19
+	FMOVS 208(R0), F13
+	WORD $0x4f8de1d4 // SDOT.4B[0] V13, V14, V20
+	FMOVS 248(R0), F13
+	WORD $0x4f8de1d5 // SDOT.4B[0] V13, V14, V21
+	FMOVS 288(R0), F13
+	WORD $0x4f8de1d6 // SDOT.4B[0] V13, V14, V22
+	VUSHR $4, V15.S4, V13.S4
+	WORD $0x4e2b1dae // AND V11, V13, V14
+	WORD $0x4e0e010d // TBL V14, V8, V13
+	FMOVS 12(R0), F14
+	WORD $0x4f8ee1ac // SDOT.4B[0] V14, V13, V12
+	FMOVS 52(R0), F14
+	WORD $0x4f8ee1b0 // SDOT.4B[0] V14, V13, V16
+	FMOVS 92(R0), F14
+	WORD $0x4f8ee1b1 // SDOT.4B[0] V14, V13, V17
+	FMOVS 132(R0), F14
+	WORD $0x4f8ee1b2 // SDOT.4B[0] V14, V13, V18
+	FMOVS 172(R0), F14
+	WORD $0x4f8ee1b3 // SDOT.4B[0] V14, V13, V19
+	FMOVS 212(R0), F14
+	WORD $0x4f8ee1b4 // SDOT.4B[0] V14, V13, V20
+	FMOVS 252(R0), F14
+	WORD $0x4f8ee1b5 // SDOT.4B[0] V14, V13, V21
+	FMOVS 292(R0), F14
+	WORD $0x4f8ee1b6 // SDOT.4B[0] V14, V13, V22
+	WORD $0x4e2b1d2d // AND V11, V9, V13
+	WORD $0x4e0d010e // TBL V13, V8, V14
+	FMOVS 16(R0), F13
+	WORD $0x4f8de1cc // SDOT.4B[0] V13, V14, V12
+	FMOVS 56(R0), F13
+	WORD $0x4f8de1d0 // SDOT.4B[0] V13, V14, V16
+	FMOVS 96(R0), F13
+	WORD $0x4f8de1d1 // SDOT.4B[0] V13, V14, V17
+	FMOVS 136(R0), F13
+	WORD $0x4f8de1d2 // SDOT.4B[0] V13, V14, V18
+	FMOVS 176(R0), F13
+	WORD $0x4f8de1d3 // SDOT.4B[0] V13, V14, V19
+	FMOVS 216(R0), F13
+	WORD $0x4f8de1d4 // SDOT.4B[0] V13, V14, V20
+	FMOVS 256(R0), F13
+	WORD $0x4f8de1d5 // SDOT.4B[0] V13, V14, V21
+	FMOVS 296(R0), F13
+	WORD $0x4f8de1d6 // SDOT.4B[0] V13, V14, V22
+	VUSHR $4, V9.S4, V13.S4
+	WORD $0x4e2b1da9 // AND V11, V13, V9
+	WORD $0x4e09010d // TBL V9, V8, V13
+	FMOVS 20(R0), F9
+	WORD $0x4f89e1ac // SDOT.4B[0] V9, V13, V12
+	FMOVS 60(R0), F9
+	WORD $0x4f89e1b0 // SDOT.4B[0] V9, V13, V16
+	FMOVS 100(R0), F9
+	WORD $0x4f89e1b1 // SDOT.4B[0] V9, V13, V17
+	FMOVS 140(R0), F9
+	WORD $0x4f89e1b2 // SDOT.4B[0] V9, V13, V18
+	FMOVS 180(R0), F9
+	WORD $0x4f89e1b3 // SDOT.4B[0] V9, V13, V19
+	FMOVS 220(R0), F9
+	WORD $0x4f89e1b4 // SDOT.4B[0] V9, V13, V20
+	FMOVS 260(R0), F9
+	WORD $0x4f89e1b5 // SDOT.4B[0] V9, V13, V21
+	FMOVS 300(R0), F9
+	WORD $0x4f89e1b6 // SDOT.4B[0] V9, V13, V22
+	WORD $0x4e2b1d49 // AND V11, V10, V9
+	WORD $0x4e09010d // TBL V9, V8, V13
+	FMOVS 24(R0), F9
+	WORD $0x4f89e1ac // SDOT.4B[0] V9, V13, V12
+	FMOVS 64(R0), F9
+	WORD $0x4f89e1b0 // SDOT.4B[0] V9, V13, V16
+	FMOVS 104(R0), F9
+	WORD $0x4f89e1b1 // SDOT.4B[0] V9, V13, V17
+	FMOVS 144(R0), F9
+	WORD $0x4f89e1b2 // SDOT.4B[0] V9, V13, V18
+	FMOVS 184(R0), F9
+	WORD $0x4f89e1b3 // SDOT.4B[0] V9, V13, V19
+	FMOVS 224(R0), F9
+	WORD $0x4f89e1b4 // SDOT.4B[0] V9, V13, V20
+	FMOVS 264(R0), F9
+	WORD $0x4f89e1b5 // SDOT.4B[0] V9, V13, V21
+	FMOVS 304(R0), F9
+	WORD $0x4f89e1b6 // SDOT.4B[0] V9, V13, V22
+	VUSHR $4, V10.S4, V9.S4
+	WORD $0x4e2b1d2a // AND V11, V9, V10
+	WORD $0x4e0a0109 // TBL V10, V8, V9
+	FMOVS 28(R0), F8
+	WORD $0x4f88e12c // SDOT.4B[0] V8, V9, V12
+	FMOVS 68(R0), F8
+	WORD $0x4f88e130 // SDOT.4B[0] V8, V9, V16
+	FMOVS 108(R0), F8
+	WORD $0x4f88e131 // SDOT.4B[0] V8, V9, V17
+	FMOVS 148(R0), F8
+	WORD $0x4f88e132 // SDOT.4B[0] V8, V9, V18
+	FMOVS 188(R0), F8
+	WORD $0x4f88e133 // SDOT.4B[0] V8, V9, V19
+	FMOVS 228(R0), F8
+	WORD $0x4f88e134 // SDOT.4B[0] V8, V9, V20
+	FMOVS 268(R0), F8
+	WORD $0x4f88e135 // SDOT.4B[0] V8, V9, V21
+	FMOVS 308(R0), F8
+	WORD $0x4f88e136 // SDOT.4B[0] V8, V9, V22
+	FMOVQ 0(R1), F8
+	WORD $0x4e21d989 // SCVTF V12, V9
+	FMOVS 32(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V0.S4
+	WORD $0x4e21da09 // SCVTF V16, V9
+	FMOVS 72(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V1.S4
+	WORD $0x4e21da29 // SCVTF V17, V9
+	FMOVS 112(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V2.S4
+	WORD $0x4e21da49 // SCVTF V18, V9
+	FMOVS 152(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V3.S4
+	WORD $0x4e21da69 // SCVTF V19, V9
+	FMOVS 192(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V4.S4
+	WORD $0x4e21da89 // SCVTF V20, V9
+	FMOVS 232(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V5.S4
+	WORD $0x4e21daa9 // SCVTF V21, V9
+	FMOVS 272(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V6.S4
+	WORD $0x4e21dac9 // SCVTF V22, V9
+	FMOVS 312(R0), F10
+	VDUP V10.S[0], V11.S4
+	WORD $0x6e2bdd0a // FMUL V11, V8, V10
+	VFMLA V9.S4, V10.S4, V7.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop7
+
+skip6:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	FMOVQ F4, 0(R0)
+	ADD R1, R0
+	FMOVQ F5, 0(R0)
+	ADD R1, R0
+	FMOVQ F6, 0(R0)
+	ADD R1, R0
+	FMOVQ F7, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel5
+	B done3
+
+skip4:
+	MOVD m+64(FP), R0
+	CMP $4, R0
+	BLT skip8
+
+panel9:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	FMOVQ 0(R0), F3
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip10
+
+loop11:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F4
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F6
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F7
+	WORD $0x4e853888 // ZIP1 V5, V4, V8
+	WORD $0x4e8738c9 // ZIP1 V7, V6, V9
+	WORD $0x4ec9390a // ZIP1.D2 V9, V8, V10
+	WORD $0x4ec9790b // ZIP2.D2 V9, V8, V11
+	WORD $0x4e857888 // ZIP2 V5, V4, V8
+	WORD $0x4e8778c4 // ZIP2 V7, V6, V4
+	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
+	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
+	FMOVQ 144(R26), F4
+	FMOVQ 160(R26), F7
+	WORD $0x4e873888 // ZIP1 V7, V4, V8
+	FMOVQ 176(R26), F4
+	FMOVQ 192(R26), F7
+	WORD $0x4e873889 // ZIP1 V7, V4, V9
+	WORD $0x4ec93904 // ZIP1.D2 V9, V8, V4
+	FMOVQ 64(R26), F7
+	WORD $0x4e271d48 // AND V7, V10, V8
+	WORD $0x4e080089 // TBL V8, V4, V9
+	VMOVI $0, V8.B16
+	FMOVS 0(R0), F12
+	WORD $0x4f8ce128 // SDOT.4B[0] V12, V9, V8
+	VMOVI $0, V12.B16
+	FMOVS 40(R0), F13
+	WORD $0x4f8de12c // SDOT.4B[0] V13, V9, V12
+	VMOVI $0, V13.B16
+	FMOVS 80(R0), F14
+	WORD $0x4f8ee12d // SDOT.4B[0] V14, V9, V13
+	VMOVI $0, V14.B16
+	FMOVS 120(R0), F15
+	WORD $0x4f8fe12e // SDOT.4B[0] V15, V9, V14
+	VUSHR $4, V10.S4, V9.S4
+	WORD $0x4e271d2a // AND V7, V9, V10
+	WORD $0x4e0a0089 // TBL V10, V4, V9
+	FMOVS 4(R0), F10
+	WORD $0x4f8ae128 // SDOT.4B[0] V10, V9, V8
+	FMOVS 44(R0), F10
+	WORD $0x4f8ae12c // SDOT.4B[0] V10, V9, V12
+	FMOVS 84(R0), F10
+	WORD $0x4f8ae12d // SDOT.4B[0] V10, V9, V13
+	FMOVS 124(R0), F10
+	WORD $0x4f8ae12e // SDOT.4B[0] V10, V9, V14
+	WORD $0x4e271d69 // AND V7, V11, V9
+	WORD $0x4e09008a // TBL V9, V4, V10
+	FMOVS 8(R0), F9
+	WORD $0x4f89e148 // SDOT.4B[0] V9, V10, V8
+	FMOVS 48(R0), F9
+	WORD $0x4f89e14c // SDOT.4B[0] V9, V10, V12
+	FMOVS 88(R0), F9
+	WORD $0x4f89e14d // SDOT.4B[0] V9, V10, V13
+	FMOVS 128(R0), F9
+	WORD $0x4f89e14e // SDOT.4B[0] V9, V10, V14
+	VUSHR $4, V11.S4, V9.S4
+	WORD $0x4e271d2a // AND V7, V9, V10
+	WORD $0x4e0a0089 // TBL V10, V4, V9
+	FMOVS 12(R0), F10
+	WORD $0x4f8ae128 // SDOT.4B[0] V10, V9, V8
+	FMOVS 52(R0), F10
+	WORD $0x4f8ae12c // SDOT.4B[0] V10, V9, V12
+	FMOVS 92(R0), F10
+	WORD $0x4f8ae12d // SDOT.4B[0] V10, V9, V13
+	FMOVS 132(R0), F10
+	WORD $0x4f8ae12e // SDOT.4B[0] V10, V9, V14
+	WORD $0x4e271ca9 // AND V7, V5, V9
+	WORD $0x4e09008a // TBL V9, V4, V10
+	FMOVS 16(R0), F9
+	WORD $0x4f89e148 // SDOT.4B[0] V9, V10, V8
+	FMOVS 56(R0), F9
+	WORD $0x4f89e14c // SDOT.4B[0] V9, V10, V12
+	FMOVS 96(R0), F9
+	WORD $0x4f89e14d // SDOT.4B[0] V9, V10, V13
+	FMOVS 136(R0), F9
+	WORD $0x4f89e14e // SDOT.4B[0] V9, V10, V14
+	VUSHR $4, V5.S4, V9.S4
+	WORD $0x4e271d25 // AND V7, V9, V5
+	WORD $0x4e050089 // TBL V5, V4, V9
+	FMOVS 20(R0), F5
+	WORD $0x4f85e128 // SDOT.4B[0] V5, V9, V8
+	FMOVS 60(R0), F5
+	WORD $0x4f85e12c // SDOT.4B[0] V5, V9, V12
+	FMOVS 100(R0), F5
+	WORD $0x4f85e12d // SDOT.4B[0] V5, V9, V13
+	FMOVS 140(R0), F5
+	WORD $0x4f85e12e // SDOT.4B[0] V5, V9, V14
+	WORD $0x4e271cc5 // AND V7, V6, V5
+	WORD $0x4e050089 // TBL V5, V4, V9
+	FMOVS 24(R0), F5
+	WORD $0x4f85e128 // SDOT.4B[0] V5, V9, V8
+	FMOVS 64(R0), F5
+	WORD $0x4f85e12c // SDOT.4B[0] V5, V9, V12
+	FMOVS 104(R0), F5
+	WORD $0x4f85e12d // SDOT.4B[0] V5, V9, V13
+	FMOVS 144(R0), F5
+	WORD $0x4f85e12e // SDOT.4B[0] V5, V9, V14
+	VUSHR $4, V6.S4, V5.S4
+	WORD $0x4e271ca6 // AND V7, V5, V6
+	WORD $0x4e060085 // TBL V6, V4, V5
+	FMOVS 28(R0), F4
+	WORD $0x4f84e0a8 // SDOT.4B[0] V4, V5, V8
+	FMOVS 68(R0), F4
+	WORD $0x4f84e0ac // SDOT.4B[0] V4, V5, V12
+	FMOVS 108(R0), F4
+	WORD $0x4f84e0ad // SDOT.4B[0] V4, V5, V13
+	FMOVS 148(R0), F4
+	WORD $0x4f84e0ae // SDOT.4B[0] V4, V5, V14
+	FMOVQ 0(R1), F4
+	WORD $0x4e21d905 // SCVTF V8, V5
+	FMOVS 32(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V0.S4
+	WORD $0x4e21d985 // SCVTF V12, V5
+	FMOVS 72(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V1.S4
+	WORD $0x4e21d9a5 // SCVTF V13, V5
+	FMOVS 112(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V2.S4
+	WORD $0x4e21d9c5 // SCVTF V14, V5
+	FMOVS 152(R0), F6
+	VDUP V6.S[0], V7.S4
+	WORD $0x6e27dc86 // FMUL V7, V4, V6
+	VFMLA V5.S4, V6.S4, V3.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop11
+
+skip10:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	FMOVQ F3, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel9
+	B done3
+
+skip8:
+	MOVD m+64(FP), R0
+	CMP $3, R0
+	BLT skip12
+
+panel13:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	FMOVQ 0(R0), F2
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip14
+
+loop15:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F3
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F5
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F6
+	WORD $0x4e843867 // ZIP1 V4, V3, V7
+	WORD $0x4e8638a8 // ZIP1 V6, V5, V8
+	WORD $0x4ec838e9 // ZIP1.D2 V8, V7, V9
+	WORD $0x4ec878ea // ZIP2.D2 V8, V7, V10
+	WORD $0x4e847867 // ZIP2 V4, V3, V7
+	WORD $0x4e8678a3 // ZIP2 V6, V5, V3
+	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
+	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F6
+	WORD $0x4e863867 // ZIP1 V6, V3, V7
+	FMOVQ 176(R26), F3
+	FMOVQ 192(R26), F6
+	WORD $0x4e863868 // ZIP1 V6, V3, V8
+	WORD $0x4ec838e3 // ZIP1.D2 V8, V7, V3
+	FMOVQ 64(R26), F6
+	WORD $0x4e261d27 // AND V6, V9, V7
+	WORD $0x4e070068 // TBL V7, V3, V8
+	VMOVI $0, V7.B16
+	FMOVS 0(R0), F11
+	WORD $0x4f8be107 // SDOT.4B[0] V11, V8, V7
+	VMOVI $0, V11.B16
+	FMOVS 40(R0), F12
+	WORD $0x4f8ce10b // SDOT.4B[0] V12, V8, V11
+	VMOVI $0, V12.B16
+	FMOVS 80(R0), F13
+	WORD $0x4f8de10c // SDOT.4B[0] V13, V8, V12
+	VUSHR $4, V9.S4, V8.S4
+	WORD $0x4e261d09 // AND V6, V8, V9
+	WORD $0x4e090068 // TBL V9, V3, V8
+	FMOVS 4(R0), F9
+	WORD $0x4f89e107 // SDOT.4B[0] V9, V8, V7
+	FMOVS 44(R0), F9
+	WORD $0x4f89e10b // SDOT.4B[0] V9, V8, V11
+	FMOVS 84(R0), F9
+	WORD $0x4f89e10c // SDOT.4B[0] V9, V8, V12
+	WORD $0x4e261d48 // AND V6, V10, V8
+	WORD $0x4e080069 // TBL V8, V3, V9
+	FMOVS 8(R0), F8
+	WORD $0x4f88e127 // SDOT.4B[0] V8, V9, V7
+	FMOVS 48(R0), F8
+	WORD $0x4f88e12b // SDOT.4B[0] V8, V9, V11
+	FMOVS 88(R0), F8
+	WORD $0x4f88e12c // SDOT.4B[0] V8, V9, V12
+	VUSHR $4, V10.S4, V8.S4
+	WORD $0x4e261d09 // AND V6, V8, V9
+	WORD $0x4e090068 // TBL V9, V3, V8
+	FMOVS 12(R0), F9
+	WORD $0x4f89e107 // SDOT.4B[0] V9, V8, V7
+	FMOVS 52(R0), F9
+	WORD $0x4f89e10b // SDOT.4B[0] V9, V8, V11
+	FMOVS 92(R0), F9
+	WORD $0x4f89e10c // SDOT.4B[0] V9, V8, V12
+	WORD $0x4e261c88 // AND V6, V4, V8
+	WORD $0x4e080069 // TBL V8, V3, V9
+	FMOVS 16(R0), F8
+	WORD $0x4f88e127 // SDOT.4B[0] V8, V9, V7
+	FMOVS 56(R0), F8
+	WORD $0x4f88e12b // SDOT.4B[0] V8, V9, V11
+	FMOVS 96(R0), F8
+	WORD $0x4f88e12c // SDOT.4B[0] V8, V9, V12
+	VUSHR $4, V4.S4, V8.S4
+	WORD $0x4e261d04 // AND V6, V8, V4
+	WORD $0x4e040068 // TBL V4, V3, V8
+	FMOVS 20(R0), F4
+	WORD $0x4f84e107 // SDOT.4B[0] V4, V8, V7
+	FMOVS 60(R0), F4
+	WORD $0x4f84e10b // SDOT.4B[0] V4, V8, V11
+	FMOVS 100(R0), F4
+	WORD $0x4f84e10c // SDOT.4B[0] V4, V8, V12
+	WORD $0x4e261ca4 // AND V6, V5, V4
+	WORD $0x4e040068 // TBL V4, V3, V8
+	FMOVS 24(R0), F4
+	WORD $0x4f84e107 // SDOT.4B[0] V4, V8, V7
+	FMOVS 64(R0), F4
+	WORD $0x4f84e10b // SDOT.4B[0] V4, V8, V11
+	FMOVS 104(R0), F4
+	WORD $0x4f84e10c // SDOT.4B[0] V4, V8, V12
+	VUSHR $4, V5.S4, V4.S4
+	WORD $0x4e261c85 // AND V6, V4, V5
+	WORD $0x4e050064 // TBL V5, V3, V4
+	FMOVS 28(R0), F3
+	WORD $0x4f83e087 // SDOT.4B[0] V3, V4, V7
+	FMOVS 68(R0), F3
+	WORD $0x4f83e08b // SDOT.4B[0] V3, V4, V11
+	FMOVS 108(R0), F3
+	WORD $0x4f83e08c // SDOT.4B[0] V3, V4, V12
+	FMOVQ 0(R1), F3
+	WORD $0x4e21d8e4 // SCVTF V7, V4
+	FMOVS 32(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V0.S4
+	WORD $0x4e21d964 // SCVTF V11, V4
+	FMOVS 72(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V1.S4
+	WORD $0x4e21d984 // SCVTF V12, V4
+	FMOVS 112(R0), F5
+	VDUP V5.S[0], V6.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop15
+
+skip14:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	FMOVQ F2, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel13
+	B done3
+
+skip12:
+	MOVD m+64(FP), R0
+	CMP $2, R0
+	BLT skip16
+
+panel17:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	FMOVQ 0(R0), F1
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip18
+
+loop19:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F2
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F4
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F5
+	WORD $0x4e833846 // ZIP1 V3, V2, V6
+	WORD $0x4e853887 // ZIP1 V5, V4, V7
+	WORD $0x4ec738c8 // ZIP1.D2 V7, V6, V8
+	WORD $0x4ec778c9 // ZIP2.D2 V7, V6, V9
+	WORD $0x4e837846 // ZIP2 V3, V2, V6
+	WORD $0x4e857882 // ZIP2 V5, V4, V2
+	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
+	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
+	FMOVQ 144(R26), F2
+	FMOVQ 160(R26), F5
+	WORD $0x4e853846 // ZIP1 V5, V2, V6
+	FMOVQ 176(R26), F2
+	FMOVQ 192(R26), F5
+	WORD $0x4e853847 // ZIP1 V5, V2, V7
+	WORD $0x4ec738c2 // ZIP1.D2 V7, V6, V2
+	FMOVQ 64(R26), F5
+	WORD $0x4e251d06 // AND V5, V8, V6
+	WORD $0x4e060047 // TBL V6, V2, V7
+	VMOVI $0, V6.B16
+	FMOVS 0(R0), F10
+	WORD $0x4f8ae0e6 // SDOT.4B[0] V10, V7, V6
+	VMOVI $0, V10.B16
+	FMOVS 40(R0), F11
+	WORD $0x4f8be0ea // SDOT.4B[0] V11, V7, V10
+	VUSHR $4, V8.S4, V7.S4
+	WORD $0x4e251ce8 // AND V5, V7, V8
+	WORD $0x4e080047 // TBL V8, V2, V7
+	FMOVS 4(R0), F8
+	WORD $0x4f88e0e6 // SDOT.4B[0] V8, V7, V6
+	FMOVS 44(R0), F8
+	WORD $0x4f88e0ea // SDOT.4B[0] V8, V7, V10
+	WORD $0x4e251d27 // AND V5, V9, V7
+	WORD $0x4e070048 // TBL V7, V2, V8
+	FMOVS 8(R0), F7
+	WORD $0x4f87e106 // SDOT.4B[0] V7, V8, V6
+	FMOVS 48(R0), F7
+	WORD $0x4f87e10a // SDOT.4B[0] V7, V8, V10
+	VUSHR $4, V9.S4, V7.S4
+	WORD $0x4e251ce8 // AND V5, V7, V8
+	WORD $0x4e080047 // TBL V8, V2, V7
+	FMOVS 12(R0), F8
+	WORD $0x4f88e0e6 // SDOT.4B[0] V8, V7, V6
+	FMOVS 52(R0), F8
+	WORD $0x4f88e0ea // SDOT.4B[0] V8, V7, V10
+	WORD $0x4e251c67 // AND V5, V3, V7
+	WORD $0x4e070048 // TBL V7, V2, V8
+	FMOVS 16(R0), F7
+	WORD $0x4f87e106 // SDOT.4B[0] V7, V8, V6
+	FMOVS 56(R0), F7
+	WORD $0x4f87e10a // SDOT.4B[0] V7, V8, V10
+	VUSHR $4, V3.S4, V7.S4
+	WORD $0x4e251ce3 // AND V5, V7, V3
+	WORD $0x4e030047 // TBL V3, V2, V7
+	FMOVS 20(R0), F3
+	WORD $0x4f83e0e6 // SDOT.4B[0] V3, V7, V6
+	FMOVS 60(R0), F3
+	WORD $0x4f83e0ea // SDOT.4B[0] V3, V7, V10
+	WORD $0x4e251c83 // AND V5, V4, V3
+	WORD $0x4e030047 // TBL V3, V2, V7
+	FMOVS 24(R0), F3
+	WORD $0x4f83e0e6 // SDOT.4B[0] V3, V7, V6
+	FMOVS 64(R0), F3
+	WORD $0x4f83e0ea // SDOT.4B[0] V3, V7, V10
+	VUSHR $4, V4.S4, V3.S4
+	WORD $0x4e251c64 // AND V5, V3, V4
+	WORD $0x4e040043 // TBL V4, V2, V3
+	FMOVS 28(R0), F2
+	WORD $0x4f82e066 // SDOT.4B[0] V2, V3, V6
+	FMOVS 68(R0), F2
+	WORD $0x4f82e06a // SDOT.4B[0] V2, V3, V10
+	FMOVQ 0(R1), F2
+	WORD $0x4e21d8c3 // SCVTF V6, V3
+	FMOVS 32(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V0.S4
+	WORD $0x4e21d943 // SCVTF V10, V3
+	FMOVS 72(R0), F4
+	VDUP V4.S[0], V5.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop19
+
+skip18:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	FMOVQ F1, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel17
+	B done3
+
+skip16:
+	MOVD m+64(FP), R0
+	CMP $1, R0
+	BLT skip20
+
+panel21:
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ 0(R0), F0
+	ADD R1, R0
+	MOVD x_base+32(FP), R0
+	MOVD factors_base+120(FP), R1
+	MOVD blocks+112(FP), R2
+	MOVD row+96(FP), R3
+	MOVD fields_base+72(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip22
+
+loop23:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F1
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F3
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F4
+	WORD $0x4e823825 // ZIP1 V2, V1, V5
+	WORD $0x4e843866 // ZIP1 V4, V3, V6
+	WORD $0x4ec638a7 // ZIP1.D2 V6, V5, V7
+	WORD $0x4ec678a8 // ZIP2.D2 V6, V5, V8
+	WORD $0x4e827825 // ZIP2 V2, V1, V5
+	WORD $0x4e847861 // ZIP2 V4, V3, V1
+	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
+	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
+	FMOVQ 144(R26), F1
+	FMOVQ 160(R26), F4
+	WORD $0x4e843825 // ZIP1 V4, V1, V5
+	FMOVQ 176(R26), F1
+	FMOVQ 192(R26), F4
+	WORD $0x4e843826 // ZIP1 V4, V1, V6
+	WORD $0x4ec638a1 // ZIP1.D2 V6, V5, V1
+	FMOVQ 64(R26), F4
+	WORD $0x4e241ce5 // AND V4, V7, V5
+	WORD $0x4e050026 // TBL V5, V1, V6
+	VMOVI $0, V5.B16
+	FMOVS 0(R0), F9
+	WORD $0x4f89e0c5 // SDOT.4B[0] V9, V6, V5
+	VUSHR $4, V7.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	WORD $0x4e070026 // TBL V7, V1, V6
+	FMOVS 4(R0), F7
+	WORD $0x4f87e0c5 // SDOT.4B[0] V7, V6, V5
+	WORD $0x4e241d06 // AND V4, V8, V6
+	WORD $0x4e060027 // TBL V6, V1, V7
+	FMOVS 8(R0), F6
+	WORD $0x4f86e0e5 // SDOT.4B[0] V6, V7, V5
+	VUSHR $4, V8.S4, V6.S4
+	WORD $0x4e241cc7 // AND V4, V6, V7
+	WORD $0x4e070026 // TBL V7, V1, V6
+	FMOVS 12(R0), F7
+	WORD $0x4f87e0c5 // SDOT.4B[0] V7, V6, V5
+	WORD $0x4e241c46 // AND V4, V2, V6
+	WORD $0x4e060027 // TBL V6, V1, V7
+	FMOVS 16(R0), F6
+	WORD $0x4f86e0e5 // SDOT.4B[0] V6, V7, V5
+	VUSHR $4, V2.S4, V6.S4
+	WORD $0x4e241cc2 // AND V4, V6, V2
+	WORD $0x4e020026 // TBL V2, V1, V6
+	FMOVS 20(R0), F2
+	WORD $0x4f82e0c5 // SDOT.4B[0] V2, V6, V5
+	WORD $0x4e241c62 // AND V4, V3, V2
+	WORD $0x4e020026 // TBL V2, V1, V6
+	FMOVS 24(R0), F2
+	WORD $0x4f82e0c5 // SDOT.4B[0] V2, V6, V5
+	VUSHR $4, V3.S4, V2.S4
+	WORD $0x4e241c43 // AND V4, V2, V3
+	WORD $0x4e030022 // TBL V3, V1, V2
+	FMOVS 28(R0), F1
+	WORD $0x4f81e045 // SDOT.4B[0] V1, V2, V5
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d8a2 // SCVTF V5, V2
+	FMOVS 32(R0), F3
+	VDUP V3.S[0], V4.S4
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD $16, R1
+	MOVD xStep+56(FP), R8
+	LSL $2, R8
+	ADD R8, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop23
+
+skip22:
+	MOVD R1, factors_base+120(FP)
+	MOVD c_base+0(FP), R0
+	MOVD cRow+24(FP), R1
+	LSL $2, R1
+	FMOVQ F0, 0(R0)
+	ADD R1, R0
+	MOVD $16, R0
+	MOVD c_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, c_base+0(FP)
+	MOVD row+96(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+72(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+72(FP)
+	MOVD $-4, R0
+	MOVD n+104(FP), R1
+	ADD R1, R0
+	MOVD R0, n+104(FP)
+	CMP $0, R0
+	BGT panel21
+	B done3
+
+skip20:
+
+done3:
+	RET
+
+// func levels4x32_pack_SDOT(dst []float32, fields []byte, row, n, blocks int, factors []float32)
+TEXT ·levels4x32_pack_SDOT(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+
+panel24:
+	MOVD dst_base+0(FP), R0
+	MOVD factors_base+72(FP), R1
+	MOVD blocks+64(FP), R2
+	MOVD row+48(FP), R3
+	MOVD fields_base+24(FP), R4
+	ADD R3, R3, R5
+	ADD R5, R3, R6
+	MOVD $4, R7
+	MUL R3, R7
+	ADD R4, R7
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	PRFM 2048(R7), PLDL1KEEP
+	ADD $64, R7
+	FMOVQ 0(R4), F0
+	ADD R4, R3, R8
+	FMOVQ 0(R8), F1
+	ADD R4, R5, R8
+	FMOVQ 0(R8), F2
+	ADD R4, R6, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
+	FMOVQ 144(R26), F0
+	FMOVQ 160(R26), F3
+	WORD $0x4e833804 // ZIP1 V3, V0, V4
+	FMOVQ 176(R26), F0
+	FMOVQ 192(R26), F3
+	WORD $0x4e833805 // ZIP1 V3, V0, V5
+	WORD $0x4ec53880 // ZIP1.D2 V5, V4, V0
+	FMOVQ 64(R26), F3
+	WORD $0x4e231cc4 // AND V3, V6, V4
+	WORD $0x4e040005 // TBL V4, V0, V5
+	FMOVQ F5, 0(R0)
+	VUSHR $4, V6.S4, V4.S4
+	WORD $0x4e231c85 // AND V3, V4, V5
+	WORD $0x4e050004 // TBL V5, V0, V4
+	FMOVQ F4, 64(R0)
+	WORD $0x4e231ce4 // AND V3, V7, V4
+	WORD $0x4e040005 // TBL V4, V0, V5
+	FMOVQ F5, 128(R0)
+	VUSHR $4, V7.S4, V4.S4
+	WORD $0x4e231c85 // AND V3, V4, V5
+	WORD $0x4e050004 // TBL V5, V0, V4
+	FMOVQ F4, 192(R0)
+	WORD $0x4e231c24 // AND V3, V1, V4
+	WORD $0x4e040005 // TBL V4, V0, V5
+	FMOVQ F5, 256(R0)
+	VUSHR $4, V1.S4, V4.S4
+	WORD $0x4e231c81 // AND V3, V4, V1
+	WORD $0x4e010004 // TBL V1, V0, V4
+	FMOVQ F4, 320(R0)
+	WORD $0x4e231c41 // AND V3, V2, V1
+	WORD $0x4e010004 // TBL V1, V0, V4
+	FMOVQ F4, 384(R0)
+	VUSHR $4, V2.S4, V1.S4
+	WORD $0x4e231c22 // AND V3, V1, V2
+	WORD $0x4e020001 // TBL V2, V0, V1
+	FMOVQ F1, 448(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ F0, 512(R0)
+	ADD $16, R1
+	ADD $576, R0
+	ADD $16, R4
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	MOVD R1, factors_base+72(FP)
+	MOVD $16, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+48(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD fields_base+24(FP), R0
+	ADD R0, R1
+	MOVD R1, fields_base+24(FP)
+	MOVD $-4, R0
+	MOVD n+56(FP), R1
+	ADD R1, R0
+	MOVD R0, n+56(FP)
+	CMP $0, R0
+	BGT panel24
+	RET
+
+// func multiples8x32_scales_SDOT(dst []float32, dstPanel int, scales []byte, row, n, length int)
+TEXT ·multiples8x32_scales_SDOT(SB), NOSPLIT, $0-80
+
+panel1:
+	MOVD dst_base+0(FP), R0
+	MOVD length+72(FP), R1
+	ADD $11, R1
+	MOVD row+56(FP), R2
+	MOVD scales_base+32(FP), R3
+	ADD R2, R2, R4
+	ADD R4, R2, R5
+	MOVD $4, R6
+	MUL R2, R6
+	ADD R3, R6
+	CMP $12, R1
+	BLT skip2
+
+loop3:
+	PRFM 4096(R6), PLDL1KEEP
+	ADD $48, R6
+	FMOVQ 0(R3), F0
+	ADD R3, R2, R7
+	FMOVQ 0(R7), F1
+	ADD R3, R4, R7
+	FMOVQ 0(R7), F2
+	ADD R3, R5, R7
+	FMOVQ 0(R7), F3
+	WORD $0x4e813804 // ZIP1 V1, V0, V4
+	WORD $0x4e833845 // ZIP1 V3, V2, V5
+	WORD $0x4ec53886 // ZIP1.D2 V5, V4, V6
+	WORD $0x4ec57887 // ZIP2.D2 V5, V4, V7
+	WORD $0x4e817804 // ZIP2 V1, V0, V4
+	WORD $0x4e837840 // ZIP2 V3, V2, V0
+	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
+	VSHL $24, V7.S4, V0.S4
+	WORD $0x4f280402 // SSHR $24 V0, V2
+	WORD $0x4e21d840 // SCVTF V2, V0
+	VSHL $16, V6.S4, V2.S4
+	WORD $0x0f108443 // SHRN $16 V2, V3
+	WORD $0x0e217862 // FCVTL V3, V2
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	FMOVQ F3, 0(R0)
+	VSHL $16, V7.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	FMOVQ F3, 16(R0)
+	VSHL $8, V7.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	FMOVQ F3, 32(R0)
+	WORD $0x4f2804e0 // SSHR $24 V7, V0
+	WORD $0x4e21d803 // SCVTF V0, V3
+	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	FMOVQ F0, 48(R0)
+	VSHL $24, V1.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	FMOVQ F3, 64(R0)
+	VSHL $16, V1.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	FMOVQ F3, 80(R0)
+	VSHL $8, V1.S4, V0.S4
+	WORD $0x4f280403 // SSHR $24 V0, V3
+	WORD $0x4e21d860 // SCVTF V3, V0
+	WORD $0x6e22dc03 // FMUL V2, V0, V3
+	FMOVQ F3, 96(R0)
+	WORD $0x4f280420 // SSHR $24 V1, V0
+	WORD $0x4e21d801 // SCVTF V0, V1
+	WORD $0x6e22dc20 // FMUL V2, V1, V0
+	FMOVQ F0, 112(R0)
+	ADD $128, R0
+	ADD $12, R3
+	SUB $12, R1
+	CMP $12, R1
+	BGE loop3
+
+skip2:
+	MOVD dstPanel+24(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	ADD R1, R0
+	MOVD R0, dst_base+0(FP)
+	MOVD row+56(FP), R0
+	MOVD $4, R1
+	MUL R0, R1
+	MOVD scales_base+32(FP), R0
+	ADD R0, R1
+	MOVD R1, scales_base+32(FP)
+	MOVD $-4, R0
+	MOVD n+64(FP), R1
+	ADD R1, R0
+	MOVD R0, n+64(FP)
+	CMP $0, R0
+	BGT panel1
 	RET

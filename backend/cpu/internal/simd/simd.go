@@ -67,9 +67,9 @@ type routines struct {
 	bf16 weightRoutines[BFloat16]
 	f16  weightRoutines[Float16]
 
-	q8, q4 quantizedRoutines
+	formats map[int]*quantizedRoutines // by ID
 
-	roundBlocks func(fields []byte, scales []BFloat16, x []float32)
+	roundBlocks func(fields, scales []byte, x []float32, blocks int)
 	prefetch    func(memory []byte)
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/graph/quant"
 )
 
 var (
@@ -135,8 +137,8 @@ func TestShortSlicesPanic(t *testing.T) {
 			"SumRows":         func() { SumRows(long[:8], short, 8, 8) },
 			"Transpose":       func() { Transpose(short, 8, long, 8, 8, 8) },
 			"Dots":            func() { Dots(long, 8, long, 8, short, 8, 8, 8, 8) },
-			"Quantized.Dots":  func() { Quantized{8, make([]byte, 63), make([]BFloat16, 2)}.Dots(long, 1, long, 64, 2, 1, 1, 2) },
-			"Unpack":          func() { Quantized{4, make([]byte, 32), make([]BFloat16, 2)}.Unpack(short, 0, 2, 1, 2) },
+			"Quantized.Dots":  func() { Quantized{quant.Int8, make([]byte, 63), make([]byte, 4)}.Dots(long, 1, long, 64, 2, 1, 1, 2) },
+			"Unpack":          func() { Quantized{quant.Int4, make([]byte, 32), make([]byte, 4)}.Unpack(short, 0, 2, 1, 2) },
 			"Axpys":           func() { Axpys(long[:8], long, 1, short, 8, 8) },
 			"Gemm c":          func() { Gemm(short, 8, StridedLeft(long, 8, 1), StridedRight(long, 8), 8, 8, 8, false) },
 			"Gemm a":          func() { Gemm(long, 8, StridedLeft(short, 8, 1), StridedRight(long, 8), 8, 8, 8, false) },

@@ -1,162 +1,165 @@
 package main
 
-// A blockFormat is a way to store quantised weights, as the integer kernels see it.
-type blockFormat struct {
-	name  string // of its routines in package simd
-	bytes int    // of a block's fields
-	bits  int    // of one, whose zero point as an unsigned number is half its range
+import (
+	"fmt"
 
-	// signed says that the fields are whole signed bytes. Otherwise they are from
-	// 0 to 15, and the activations carry the correction for their zero point.
-	signed bool
+	"github.com/reprise/reprise/graph/quant"
+)
 
-	// decode gives out the fields of each 32 weights of a block, four to a lane, and then their scale.
-	decode func(g *gen, in block, out decoded)
+// This file decodes the two planes of a quant.Layout for the integer matmuls, with a
+// row of weights in each lane. Scales are decoded apart from fields, into floats, so
+// that formats which differ in one plane share their routines for the other.
+
+// fieldsName names what the routines that read a layout's fields depend on.
+func fieldsName(l *quant.Layout) string {
+	kind := pick(l.Levels != nil, "levels", pick(l.Signed, "int", "uint"))
+	return fmt.Sprint(kind, l.Bits, groupName(l))
 }
 
-// A block loads from one block of each row of a panel. Each lane has a row.
-type block struct {
-	word  func(i int) vector // its i'th 32 bits
-	scale func() vector      // from the plane of scales, as floats
-}
-
-// decoded takes what a format makes of a block.
-type decoded struct{ fields, scale func(vector) }
-
-var blockFormats = []blockFormat{
-	{"q8", blockSize, 8, true, func(_ *gen, in block, out decoded) {
-		for i := range blockSize / 4 {
-			out.fields(in.word(i))
-		}
-		out.scale(in.scale())
-	}},
-	// Of each eight weights, the even ones come first.
-	{"q4", blockSize / 2, 4, false, func(g *gen, in block, out decoded) {
-		signs, nibbles := g.bits(0x88888888), g.bits(0x0f0f0f0f)
-		for i := range blockSize / 8 {
-			v := g.op(opXor, in.word(i), signs)
-			out.fields(g.op(opAnd, v, nibbles))
-			out.fields(g.op(opAnd, g.shift(right, v, 4), nibbles))
-		}
-		out.scale(in.scale())
-	}},
-}
-
-// A panel is where the blocks of a vector's worth of rows stand: one row for each lane.
-type panel struct {
-	bases   []word     // of every fourth row
-	indexes [vec4]word // from there to each of the four
-}
-
-func (g *gen) panelAt(start, stride word) panel {
-	twice := g.plus(stride, stride)
-	p := panel{[]word{start}, [vec4]word{0, stride, twice, g.plus(twice, stride)}}
-	for len(p.bases) < g.lanes()/vec4 {
-		next := g.plus(p.bases[len(p.bases)-1], twice)
-		g.increase(next, twice)
-		p.bases = append(p.bases, next)
+// scalesName does the same for its scales. Without multiples they are just a row of floats.
+func scalesName(l *quant.Layout) string {
+	if l.Multiples == 0 {
+		return pick(scaleFormat(l) == f16, "f16", "bf16")
 	}
-	return p
+	return fmt.Sprint("multiples", l.Multiples, groupName(l))
 }
 
-// words returns a function that loads the i'th 32 bits of each of a panel's rows.
-// It transposes 16 bytes of them at a time, so it is cheapest to call in order.
-func (g *gen) words(p panel) func(i int) vector {
-	var columns []vector
-	loaded := -1
-	return func(i int) vector {
-		if i/vec4 != loaded {
-			loaded = i / vec4
-			var rows []vector
-			for _, index := range p.indexes {
-				var at []address
-				for _, base := range p.bases {
-					at = append(at, address{base, index, loaded * vec4 * f32.size()})
+func groupName(l *quant.Layout) string {
+	return fmt.Sprint("x", l.Group, pick(l.Offsets, "Offsets", ""))
+}
+
+func scaleFormat(l *quant.Layout) format { return pick(l.Scale == quant.Float16, f16, bf16) }
+
+// factors is the number of floats for a group: its scale, and perhaps its offset.
+func factors(l *quant.Layout) int { return pick(l.Offsets, 2, 1) }
+
+// lowBits is the width of the first part of a field that is narrower than a byte.
+func lowBits(l *quant.Layout) int { return pick(l.Bits < 4, 2, 4) }
+
+// superBlockBytes is the size of the scales of a block that has multiples.
+func superBlockBytes(l *quant.Layout) int {
+	return 4 + factors(l)*quant.SuperBlock/l.Group*l.Multiples/8
+}
+
+// decodeFields gives out a block's eight vectors of bytes. Signed nibbles come out 8 too
+// high, as unsigned ones. Whole bytes and levels have flip added, which is 0 or 128.
+func (g *gen) decodeFields(l *quant.Layout, word func(i int) vector, flip byte, out func(vector)) {
+	const vectors, eachByte = blockSize / 4, 0x01010101
+	flipped := func(bits byte) func(int) vector {
+		if bits == 0 {
+			return word
+		}
+		signs := g.bits(uint32(bits) * eachByte)
+		return once(func(i int) vector { return g.op(opXor, word(i), signs) })
+	}
+	if l.Bits == 8 {
+		bytes := flipped(flip)
+		for v := range vectors {
+			out(bytes(v))
+		}
+		return
+	}
+	low := lowBits(l)
+	words := flipped(pick[byte](l.Signed, 0x88, 0))
+	words(l.Bits - 1) // the last word may take a transpose of its own, which needs the registers
+	words(0)
+	mask := once(func(bits int) vector { return g.bits(uint32(bits) * eachByte) })
+	part := func(v, first, bits, to int) vector {
+		w := words(first + v*bits/8)
+		if by := v*bits%8 - to; by != 0 {
+			w = g.shift(pick(by > 0, right, left), w, max(by, -by))
+		}
+		return g.op(opAnd, w, mask((1<<bits-1)<<to))
+	}
+	var levels vector
+	if l.Levels != nil {
+		levels = g.levels(l, flip)
+	}
+	for v := range vectors {
+		fields := part(v, 0, low, 0)
+		if l.Bits > low {
+			g.update(opOr, fields, part(v, low, l.Bits-low, low))
+		}
+		if l.Levels != nil {
+			fields = g.op(opShuffleBytes, levels, fields)
+		}
+		out(fields)
+	}
+}
+
+// levels returns a layout's table of levels, with flip added, in each vec4.
+func (g *gen) levels(l *quant.Layout, flip byte) vector {
+	var table [vec4]uint32
+	for i, level := range l.Levels {
+		table[i/4] |= uint32(byte(level)+flip) << (i % 4 * 8)
+	}
+	word := func(i int) vector { return g.bits(table[i]) }
+	return g.op(opJoinLow, g.op(opZipLow, word(0), word(1)), g.op(opZipLow, word(2), word(3)))
+}
+
+// once returns f, for which code is generated only the first time that it has each argument.
+func once[T any](f func(int) T) func(int) T {
+	results := map[int]T{}
+	return func(i int) T {
+		if _, ok := results[i]; !ok {
+			results[i] = f(i)
+		}
+		return results[i]
+	}
+}
+
+// scalesLead is how many bytes past the next panel's scales are prefetched. It is more
+// than one call decodes, since those come in a burst.
+const scalesLead = 4096
+
+// decodeScales stores, for each panel and each of its groups, a vector of scales and then
+// one of any offsets. It reads up to 15 bytes past a row, and stores up to 7 vectors too many.
+func (g *gen) decodeScales(l *quant.Layout) {
+	size := pick(l.Multiples == 0, vec4Bytes, superBlockBytes(l))
+	g.eachPanel("scales", func() {
+		out, bytes := g.stream("dst", f32), g.arg("length")
+		g.increaseBy(bytes, size-1)
+		g.alongPanel("scales", bytes, size, size, scalesLead, func(word func(int) vector) {
+			half := func(i int) vector {
+				v := word(i / 2)
+				if i%2 == 0 {
+					v = g.shift(left, v, 16)
 				}
-				rows = append(rows, g.loadVec4s(at))
+				if scaleFormat(l) == f16 {
+					return g.op(opFromFloat16, v)
+				}
+				return g.op(opAnd, v, g.bits(0xffff0000))
 			}
-			columns = g.transposeVec4s(rows)
-		}
-		return columns[i%vec4]
+			count, factor := size/2, half
+			if l.Multiples > 0 {
+				common := once(half)
+				count, factor = quant.SuperBlock/l.Group*factors(l), func(i int) vector {
+					at, bit := multipleAt(l, i/factors(l), i%factors(l))
+					return g.mul(g.multiple(l, word(at/4), at%4*8+bit), common(i%factors(l)))
+				}
+			}
+			for i := range count {
+				g.write(out, place{i: i}, factor(i))
+			}
+			g.skip([]stream{out}, count*g.lanes())
+		})
+		g.increaseArg("dst", g.stride("dstPanel", f32))
+	})
+}
+
+// multipleAt returns the byte in a block's scales, and the bit in that, at which a
+// group's multiple starts: that of its scale (0) or of its offset (1).
+func multipleAt(l *quant.Layout, group, which int) (at, bit int) {
+	if l.Multiples == 4 {
+		return 4 + group, 4 * which
 	}
+	return 4 + group + which*quant.SuperBlock/l.Group, 0
 }
 
-// scaleGroup is the number of bfloat16 scales that are transposed together.
-const scaleGroup = 2 * vec4
-
-// transposeScales stores a vector of floats for each block of a panel, from to on.
-// It takes at least one whole group, however few the blocks are.
-func (g *gen) transposeScales(to word) {
-	stride := g.stride("rowBlocks", bf16)
-	p, upper := g.panelAt(g.arg("scales"), stride), g.bits(0xffff0000)
-	ahead := g.plus(p.bases[0], g.times(stride, 2*g.lanes()))
-	out, blocks := stream{base: to}, g.arg("blocks")
-	g.unless(blocks, greaterEqual, scaleGroup, func() {
-		g.decrease(blocks, blocks)
-		g.increaseBy(blocks, scaleGroup)
-	})
-	g.overlapping(blocks, scaleGroup, func(n word) {
-		g.increase(to, g.times(n, g.lanes()*f32.size()))
-		bytes := g.times(n, bf16.size())
-		for _, base := range p.bases {
-			g.increase(base, bytes)
-		}
-	}, func() {
-		g.prefetchRun(ahead, 0, g.lanes()*scaleGroup*bf16.size())
-		word := g.words(p)
-		for i := range vec4 {
-			g.write(out, place{i: 2 * i}, g.shift(left, word(i), 16))
-			g.write(out, place{i: 2*i + 1}, g.op(opAnd, word(i), upper))
-		}
-	})
-}
-
-// prefetchRun prefetches so many bytes, from lead past at, and moves at on by as many.
-func (g *gen) prefetchRun(at word, lead, bytes int) {
-	for offset := 0; offset < bytes; offset += cacheLine {
-		g.prefetch(address{base: at, offset: lead + offset})
+// multiple returns the multiples that start at a bit of each lane, as floats.
+func (g *gen) multiple(l *quant.Layout, v vector, bit int) vector {
+	if above := 32 - l.Multiples - bit; above > 0 {
+		v = g.shift(left, v, above)
 	}
-	g.increaseBy(at, bytes)
-}
-
-func (g *gen) prefetchAll() {
-	at := g.arg("memory")
-	g.countDown(g.length("memory"), cacheLine, func() { g.prefetchRun(at, 0, cacheLine) })
-}
-
-// eachPanel runs body for each panel of the n rows of weights. The loop's state is kept
-// in the routine's arguments, since x86 has no registers to spare for it.
-func (g *gen) eachPanel(f blockFormat, body func()) {
-	loop := g.newLabel("panel")
-	g.label(loop)
-	g.transposeScales(g.arg("scratch"))
-	body()
-	g.increaseArg("fields", g.times(g.arg("rowBlocks"), g.lanes()*f.bytes))
-	g.increaseArg("scales", g.times(g.arg("rowBlocks"), g.lanes()*bf16.size()))
-	g.jumpIf(g.increaseArg("n", g.number(-g.lanes())), greater, 0, loop)
-}
-
-func (g *gen) increaseArg(name string, by word) word {
-	g.increase(by, g.arg(name))
-	g.setArg(name, by)
-	return by
-}
-
-// eachBlock runs body for each block of a panel.
-// A panel's rows are too many and too short for the hardware prefetcher. They are
-// usually contiguous, so the memory after them is prefetched as one run.
-func (g *gen) eachBlock(f blockFormat, body func(block)) {
-	stride := g.times(g.arg("rowBlocks"), f.bytes)
-	p := g.panelAt(g.arg("fields"), stride)
-	ahead := g.times(stride, g.lanes())
-	g.increase(ahead, p.bases[0])
-	scales := g.stream("scratch", f32)
-	g.countDown(g.arg("blocks"), 1, func() {
-		g.prefetchRun(ahead, prefetchLead, g.lanes()*f.bytes)
-		body(block{g.words(p), func() vector { return g.read(scales, place{}) }})
-		for _, base := range p.bases {
-			g.increaseBy(base, f.bytes)
-		}
-		g.skip([]stream{scales}, g.lanes())
-	})
+	return g.op(opFromInt, g.shift(pick(l.Multiples == 8, rightSigned, right), v, 32-l.Multiples))
 }

@@ -8,3 +8,7 @@ require (
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/tools v0.54.0 // indirect
 )
+
+require github.com/reprise/reprise v0.0.0
+
+replace github.com/reprise/reprise => ../../../../..

@@ -1,18 +1,23 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/reprise/reprise/graph/quant"
+)
 
 // This file has the matmuls of int8 activations with quantised weights. Each lane
-// is one output. For each block of K:
+// is one output. For each group of weights along K:
 //
 //  1. the weights of a vector's worth of rows are transposed and decoded, so that a
-//     lane has a few neighbouring fields of its row;
+//     lane has a few neighbouring fields of its row: a step;
 //  2. those are multiplied by the matching activations, which are broadcast, and
 //     summed exactly;
-//  3. the sum times the product of the two scales is added to the output.
+//  3. the sum times the product of the two scales is added to the output, and then
+//     any offset times the sum of the activations.
 //
 // dots does all three in registers, for a few rows of activations. For more, pack
-// stores the result of the first step, and gemm does the rest.
+// stores the result of the first, and gemm does the rest.
 
 // byteDots is the instruction that a processor has to multiply four bytes by four,
 // and add the products to a lane.
@@ -27,116 +32,196 @@ const (
 // integerRows is the height of gemm's tile.
 const integerRows = 4
 
-// An integerKernel generates the routines for one format and one kind of processor.
+// An integerKernel generates the routines for one layout and one kind of processor.
 type integerKernel struct {
 	*gen
-	format blockFormat
-	dots   byteDots
+	*quant.Layout
+	dots byteDots
 }
 
 // integerTarget returns the routines of package simd's integerSet.
 func integerTarget(name, arch string, m machine, dots byteDots) target {
-	const weights = "fields []byte, scales []BFloat16, rowBlocks, n, blocks int, scratch []float32"
-	t := target{name: name, arch: arch, machine: m, table: "integerSet"}
-	for _, f := range blockFormats {
-		k := integerKernel{&gen{machine: m}, f, dots}
-		t.settings += fmt.Sprintf("r.%s.wide = %t\n", f.name, k.wide())
-		add := func(field, signature string, body func()) {
-			t.routines = append(t.routines, routine{f.name + "." + field, signature, func(*gen) { body() }})
+	const weights = "fields []byte, row, n, blocks int, factors []float32"
+	t := target{name: name, arch: arch, machine: m, table: "integerSet", settings: "r.formats = map[int]*integerRoutines{}\n"}
+	for _, f := range quant.Formats {
+		k := integerKernel{&gen{machine: m}, f.Layout, dots}
+		t.settings += fmt.Sprintf("r.formats[%d] = &integerRoutines{wide: %t, rows: %d} // %s\n", f.ID, k.wide(), k.mostRows(), f.Name)
+		add := func(field, kind, signature string, body func()) {
+			t.routines = append(t.routines, routine{fmt.Sprintf("formats[%d].%s = %s_%[2]s", f.ID, field, kind), signature, func(*gen) { body() }})
 		}
-		add("layOut", "(dst []uint32, step int, fields []byte, scales []BFloat16, order []byte)", k.layOut)
-		add("dots", "(c []float32, cRow int, x []uint32, xStep, m int, "+weights+")", k.streamed)
-		add("pack", "(dst []float32, "+weights+")", k.pack)
-		add("gemm", "(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)", k.gemm)
+		add("layOut", fieldsName(k.Layout), "(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)", k.layOut)
+		add("scales", scalesName(k.Layout), "(dst []float32, dstPanel int, scales []byte, row, n, length int)", func() { k.decodeScales(k.Layout) })
+		add("dots", fieldsName(k.Layout), "(c []float32, cRow int, x []uint32, xStep, m int, "+weights+")", k.streamed)
+		add("pack", fieldsName(k.Layout), "(dst []float32, "+weights+")", k.pack)
+		add("gemm", k.packedName(), "(c []float32, cRow int, x []uint32, xStep, m int, b []float32, blocks int)", k.gemm)
 	}
 	return t
+}
+
+// packedName names what gemm depends on.
+func (k integerKernel) packedName() string {
+	kind := pick(k.wide(), "wide", pick(k.run() > 1, "pairs", pick(k.zeroPoint() == 0, "bytes", "biased")))
+	return kind + "_" + groupName(k.Layout)
+}
+
+// wholeBytes reports whether decoded weights take all of a signed byte.
+func (k integerKernel) wholeBytes() bool { return k.Bits == 8 || k.Levels != nil }
+
+// zeroPoint is the decoded field that stands for 0. It is 0, or a power of two.
+func (k integerKernel) zeroPoint() int {
+	if k.wholeBytes() {
+		return pick(k.dots == unsignedDots, 128, 0)
+	}
+	return pick(k.Signed, 1<<(k.Bits-1), k.Zero)
 }
 
 // wide reports whether both operands are multiplied as 16-bit integers. Without
 // VNNI, x86 adds two products of bytes with saturation, which whole bytes reach.
 // The ways around that take as many instructions as this, and fail for −128.
-func (k integerKernel) wide() bool { return k.dots == noDots && k.format.signed }
+func (k integerKernel) wide() bool { return k.dots == noDots && k.wholeBytes() }
+
+// run is the number of steps that multiply takes together. Without VNNI, products are added
+// in 16 bits. Those hold a whole group's if the fields are nibbles, but otherwise two steps'.
+func (k integerKernel) run() int { return pick(k.dots == noDots && !k.wide() && k.Bits > 4, 2, 1) }
 
 // steps is the number of vectors in a decoded block, and of words in a block of activations.
 func (k integerKernel) steps() int { return pick(k.wide(), blockSize/2, blockSize/4) }
 
+func (k integerKernel) groups() int     { return blockSize / k.Group }
+func (k integerKernel) groupSteps() int { return k.steps() / k.groups() }
+
+// decodingRegisters is how many dots needs apart from each row's sum and total.
+func (k integerKernel) decodingRegisters() int {
+	return pick(k.Levels != nil || k.Bits%8 > lowBits(k.Layout), 12, 8)
+}
+
+// mostRows is the most that one pass of dots takes.
+func (k integerKernel) mostRows() int { return min(8, k.vectorRegisters()-k.decodingRegisters()) }
+
 // activation returns the address of a word in a row's block. After the steps come
-// the scale, and the correction for the weights' zero point.
+// the scale, and then a word for each group.
 func (k integerKernel) activation(x word, row, i int) address {
-	return address{base: x, offset: (row*(k.steps()+2) + i) * f32.size()}
+	return address{base: x, offset: (row*(k.steps()+1+k.groups()) + i) * f32.size()}
 }
 
-// decodeBlocks calls use with each step of a panel's blocks, in the form that multiply
-// takes, and end with the scales of the steps since the last call.
-func (k integerKernel) decodeBlocks(use func(step int, v vector), end func(scales vector)) {
-	step := 0
-	next := func(v vector) {
-		use(step%k.steps(), v)
-		step++
-	}
-	k.eachBlock(k.format, func(in block) { k.format.decode(k.gen, in, decoded{k.converter(next), end}) })
+// groupSum returns the address of a group's word. With offsets it is the sum of the
+// activations, as a float. Otherwise it is the sum of their fields times minus the zero point.
+func (k integerKernel) groupSum(x word, row, group int) address {
+	return k.activation(x, row, k.steps()+1+group)
 }
 
-// converter returns a function that passes fields on to next as the processor multiplies them.
-func (k integerKernel) converter(next func(vector)) func(fields vector) {
-	switch {
-	case k.wide(): // 256 times the even fields, and then the odd ones
-		upper := k.bits(0xff00ff00)
-		return func(v vector) {
-			next(k.shift(leftHalves, v, 8))
-			next(k.op(opAnd, v, upper))
-		}
-	case k.format.signed && k.dots == unsignedDots:
-		signs := k.bits(0x80808080)
-		return func(v vector) { next(k.op(opXor, v, signs)) }
-	}
-	return next
-}
-
-// multiply adds one step's products to a row's sums, which step 0 starts.
-func (k integerKernel) multiply(sums []vector, x word, row, step int, weights []vector) {
-	at := k.activation(x, row, step)
-	if k.dots != noDots {
-		for j := 0; j < len(sums) && step == 0; j++ {
-			if k.format.signed && k.dots == signedDots {
-				sums[j] = k.zero()
-			} else {
-				sums[j] = k.broadcast(k.activation(x, row, k.steps()+1))
+// decodeBlocks calls use with each run of steps of a panel's blocks, in the form that
+// multiply takes; endGroup with the factors of each group, after its steps; and endBlock.
+func (k integerKernel) decodeBlocks(use func(step int, run []vector), endGroup func(group int, factors []vector), endBlock func()) {
+	floats := k.stream("factors", f32)
+	k.alongPanel("fields", k.arg("blocks"), 1, blockSize*k.Bits/8, prefetchLead, func(word func(int) vector) {
+		var run []vector
+		step := 0
+		next := func(v vector) {
+			step++
+			if run = append(run, v); len(run) == k.run() {
+				use(step-len(run), run)
+				run = nil
+			}
+			if step%k.groupSteps() == 0 {
+				group, n := step/k.groupSteps()-1, factors(k.Layout)
+				endGroup(group, k.readRow(floats, places(group*n, n)))
 			}
 		}
-		k.addByteDots(sums, at, weights)
-		return
+		k.decodeFields(k.Layout, word, byte(k.zeroPoint()), k.widener(next))
+		k.skip([]stream{floats}, k.groups()*factors(k.Layout)*k.lanes())
+		endBlock()
+	})
+	k.setArg("factors", floats.base)
+}
+
+// places returns those of n vectors, from one on.
+func places(first, n int) []place {
+	all := make([]place, n)
+	for i := range all {
+		all[i].i = first + i
 	}
-	// Sixteen products of a byte and a nibble fit in 16 bits.
-	product, add := pick(k.wide(), opDotHalves, opDotBytePairs), pick(k.wide(), opAddInt, opAddHalves)
-	fields := k.broadcast(at)
-	for j, w := range weights {
-		if v := k.op(product, w, fields); step == 0 {
+	return all
+}
+
+// widener returns a function that passes fields on to next as the processor multiplies
+// them. If they are wide, that is 256 times the even ones, and then the odd ones.
+func (k integerKernel) widener(next func(vector)) func(fields vector) {
+	if !k.wide() {
+		return next
+	}
+	upper := k.bits(0xff00ff00)
+	return func(v vector) {
+		next(k.shift(leftHalves, v, 8))
+		next(k.op(opAnd, v, upper))
+	}
+}
+
+// multiply adds the products of a run of steps to a row's sums, which a group's first
+// step starts. weights has a vector for each step and each sum.
+func (k integerKernel) multiply(sums []vector, x word, row, step int, weights [][]vector) {
+	at, starts := k.activation(x, row, step), step%k.groupSteps() == 0
+	add := func(o opcode, j int, v vector) {
+		if starts {
 			sums[j] = v
 		} else {
-			k.update(add, sums[j], v)
+			k.update(o, sums[j], v)
+		}
+	}
+	switch {
+	case k.dots != noDots:
+		for j := 0; j < len(sums) && starts; j++ {
+			if k.zeroPoint() == 0 {
+				sums[j] = k.zero()
+			} else {
+				sums[j] = k.broadcast(k.groupSum(x, row, step/k.groupSteps()))
+			}
+		}
+		k.addByteDots(sums, at, weights[0])
+	case k.run() > 1:
+		for j := range sums {
+			pairs := k.op(opDotBytePairs, weights[0][j], k.broadcast(at))
+			k.update(opAddHalves, pairs, k.op(opDotBytePairs, weights[1][j], k.broadcast(k.activation(x, row, step+1))))
+			add(opAddInt, j, k.addHalves(pairs))
+		}
+	default:
+		fields := k.broadcast(at)
+		for j, w := range weights[0] {
+			add(pick(k.wide(), opAddInt, opAddHalves), j, k.op(pick(k.wide(), opDotHalves, opDotBytePairs), w, fields))
 		}
 	}
 }
 
-// accumulate adds a block's sum, scaled, to total.
-func (k integerKernel) accumulate(total, sum vector, x word, row int, scales vector) vector {
+// addHalves returns the sum of each lane's two signed halves.
+func (k integerKernel) addHalves(v vector) vector { return k.op(opDotHalves, v, k.bits(0x00010001)) }
+
+// accumulate adds a group's sum, scaled, to total.
+func (k integerKernel) accumulate(total, sum vector, x word, row, group int, factors []vector) vector {
 	switch {
 	case k.wide():
 		sum = k.shift(rightSigned, sum, 8)
-	case k.dots == noDots:
-		sum = k.op(opDotHalves, sum, k.bits(0x00010001))
-		k.update(opAddInt, sum, k.broadcast(k.activation(x, row, k.steps()+1)))
+	case k.dots == noDots && k.run() == 1:
+		sum = k.addHalves(sum)
 	}
-	return k.fma(k.op(opFromInt, sum), k.mul(scales, k.broadcast(k.activation(x, row, k.steps()))), total)
+	if k.dots == noDots && k.zeroPoint() != 0 {
+		k.update(opAddInt, sum, k.broadcast(k.groupSum(x, row, group)))
+	}
+	k.addProduct(total, k.op(opFromInt, sum), k.mul(factors[0], k.broadcast(k.activation(x, row, k.steps()))))
+	if k.Offsets {
+		k.addProduct(total, factors[1], k.broadcast(k.groupSum(x, row, group)))
+	}
+	return total
 }
 
 // streamed is the routine dots, which reads the weights where they lie.
 func (k integerKernel) streamed() {
 	done := k.newLabel("done")
 	for _, rows := range []int{8, 4, 3, 2, 1} {
+		if rows > k.mostRows() {
+			continue
+		}
 		k.unless(k.arg("m"), less, rows, func() {
-			k.eachPanel(k.format, func() {
+			k.eachPanel("fields", func() {
 				k.streamPanel(rows)
 				k.increaseArg("c", k.number(k.lanes()*f32.size()))
 			})
@@ -156,66 +241,70 @@ func (k integerKernel) eachOutput(start word, rows int, body func(row int, c str
 }
 
 func (k integerKernel) streamPanel(rows int) {
-	const others = 10 // registers, for decoding
 	totals := make([]vector, rows)
-	held := 2*rows+others <= k.vectorRegisters() // or else the totals stay in c
+	held := 2*rows+k.decodingRegisters() < k.vectorRegisters() // or else the totals stay in c
 	if held {
 		k.eachOutput(k.arg("c"), rows, func(i int, c stream) { totals[i] = k.read(c, place{}) })
 	}
 	x, sums := k.arg("x"), make([]vector, rows)
-	k.decodeBlocks(func(step int, v vector) {
+	k.decodeBlocks(func(step int, run []vector) {
 		for i := range rows {
-			k.multiply(sums[i:i+1], x, i, step, []vector{v})
+			k.multiply(sums[i:i+1], x, i, step, [][]vector{run[:1], run[1:]})
 		}
-	}, func(scales vector) {
+	}, func(group int, factors []vector) {
 		if held {
 			for i := range rows {
-				k.accumulate(totals[i], sums[i], x, i, scales)
+				k.accumulate(totals[i], sums[i], x, i, group, factors)
 			}
 		} else {
 			k.eachOutput(k.arg("c"), rows, func(i int, c stream) {
-				k.write(c, place{}, k.accumulate(k.read(c, place{}), sums[i], x, i, scales))
+				k.write(c, place{}, k.accumulate(k.read(c, place{}), sums[i], x, i, group, factors))
 			})
 		}
-		k.increase(x, k.stride("xStep", f32))
-	})
+	}, func() { k.increase(x, k.stride("xStep", f32)) })
 	if held {
 		k.eachOutput(k.arg("c"), rows, func(i int, c stream) { k.write(c, place{}, totals[i]) })
 	}
 }
 
-// packed returns the place of a step in column j of a packed block. The scales are one more step.
-func (k integerKernel) packed(step, j int) place { return place{i: step*k.tileVectors() + j} }
+// packed returns the places of a step in a packed block, across a tile. The groups'
+// factors are more steps, after the others.
+func (k integerKernel) packed(step int) []place { return places(step*k.tileVectors(), k.tileVectors()) }
+
+func (k integerKernel) packedFactor(group, which int) []place {
+	return k.packed(k.steps() + group*factors(k.Layout) + which)
+}
 
 func (k integerKernel) skipPacked(b stream) {
-	k.skip([]stream{b}, k.packed(k.steps()+1, 0).i*k.lanes())
+	k.skip([]stream{b}, k.packedFactor(k.groups(), 0)[0].i*k.lanes())
 }
 
 func (k integerKernel) pack() {
-	k.eachPanel(k.format, func() {
+	k.eachPanel("fields", func() {
 		dst := k.stream("dst", f32)
-		k.decodeBlocks(func(step int, v vector) { k.write(dst, k.packed(step, 0), v) }, func(scales vector) {
-			k.write(dst, k.packed(k.steps(), 0), scales)
-			k.skipPacked(dst)
-		})
+		k.decodeBlocks(func(step int, run []vector) {
+			for i, v := range run {
+				k.write(dst, k.packed(step + i)[0], v)
+			}
+		}, func(group int, factors []vector) {
+			for i, v := range factors {
+				k.write(dst, k.packedFactor(group, i)[0], v)
+			}
+		}, func() { k.skipPacked(dst) })
 		k.increaseArg("dst", k.number(k.lanes()*f32.size()))
 	})
 }
 
 // gemm takes a packed panel down the rows. The integer sums of a tile fill the
-// registers, so each block's are added to c where it lies.
+// registers, so each group's are added to c where it lies.
 func (k integerKernel) gemm() {
 	nextX, nextC, xStep := k.arg("x"), k.arg("c"), k.stride("xStep", f32)
 	k.inBlocks(k.arg("m"), []int{integerRows, 1}, func(rows int) {
 		x, b := k.clone(nextX), k.stream("b", f32)
 		k.countDown(k.arg("blocks"), 1, func() {
-			sums := k.sumBlock(x, b, rows)
-			scales := k.readStep(b, k.steps())
-			k.eachOutput(k.clone(nextC), rows, func(i int, c stream) {
-				for j, sum := range sums[i] {
-					k.write(c, place{i: j}, k.accumulate(k.read(c, place{i: j}), sum, x, i, scales[j]))
-				}
-			})
+			for group := range k.groups() {
+				k.addGroup(k.clone(nextC), k.sumGroup(x, b, rows, group), x, b, group)
+			}
 			k.increase(x, xStep)
 			k.skipPacked(b)
 		})
@@ -224,13 +313,16 @@ func (k integerKernel) gemm() {
 	})
 }
 
-func (k integerKernel) sumBlock(x word, b stream, rows int) [][]vector {
+func (k integerKernel) sumGroup(x word, b stream, rows, group int) [][]vector {
 	sums := make([][]vector, rows)
 	for i := range sums {
 		sums[i] = make([]vector, k.tileVectors())
 	}
-	for step := range k.steps() {
-		weights := k.readStep(b, step)
+	for step := group * k.groupSteps(); step < (group+1)*k.groupSteps(); step += k.run() {
+		var weights [][]vector
+		for i := range k.run() {
+			weights = append(weights, k.readRow(b, k.packed(step+i)))
+		}
 		for i := range sums {
 			k.multiply(sums[i], x, i, step, weights)
 		}
@@ -238,10 +330,16 @@ func (k integerKernel) sumBlock(x word, b stream, rows int) [][]vector {
 	return sums
 }
 
-func (k integerKernel) readStep(b stream, step int) []vector {
-	columns := make([]place, k.tileVectors())
-	for j := range columns {
-		columns[j] = k.packed(step, j)
+func (k integerKernel) addGroup(start word, sums [][]vector, x word, b stream, group int) {
+	columns := make([][]vector, k.tileVectors())
+	for which := range factors(k.Layout) {
+		for j, v := range k.readRow(b, k.packedFactor(group, which)) {
+			columns[j] = append(columns[j], v)
+		}
 	}
-	return k.readRow(b, columns)
+	k.eachOutput(start, len(sums), func(i int, c stream) {
+		for j, sum := range sums[i] {
+			k.write(c, place{i: j}, k.accumulate(k.read(c, place{i: j}), sum, x, i, group, columns[j]))
+		}
+	})
 }

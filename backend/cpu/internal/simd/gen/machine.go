@@ -56,6 +56,7 @@ const (
 	opMaxInt
 	opShuffleBytes // in each vec4, byte i is the first operand's that the second's byte i names
 	opFromInt
+	opFromFloat16  // in a lane's upper half
 	opDotHalves    // the sum of the products of a lane's two signed 16-bit halves; x86 only
 	opDotBytePairs // in each half, the sum of two unsigned bytes times two signed ones; x86 only
 	opAddHalves    // x86 only
@@ -118,12 +119,16 @@ type machine interface {
 	load(f format, a address, p *part) vector // whole, if p is nil
 	store(f format, a address, v vector, p *part)
 	broadcast(a address) vector
-	broadcastBFloat16(a address) vector
-	fields(bits int, a address) vector // signed integers of 8 or 4 bits, the low end of a byte first
-	loadVec4s(a []address) vector      // one for each vec4
+	broadcastHalf(f format, a address) vector
+	signedBytes(a address) vector
+	loadVec4s(a []address) vector // one for each vec4
 	storeVec4(a address, v vector, vec4 int)
 	storeLane(a address, v vector) // lane 0
 	prefetch(a address)
+
+	// topBits gives each lane the word that holds one of the bits from a on, shifted left
+	// until that bit is its highest. The bits of each eight lanes are in one word.
+	topBits(a address, bits []int) vector
 
 	zero() vector
 	bits(b uint32) vector // in every lane

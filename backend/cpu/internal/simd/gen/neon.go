@@ -170,6 +170,11 @@ func (n *neon) load(f format, a address, p *part) vector {
 		v = n.zero()
 		n.eachLane(f, a, p, func(lane string, at word) { n.emit("VLD1.P %d(R%d), V%d.%s", f.size(), at, v, lane) })
 	}
+	return n.widen(f, v)
+}
+
+// widen makes lanes of the first four elements in v.
+func (n *neon) widen(f format, v vector) vector {
 	switch f {
 	case bf16:
 		return n.encodeNew(encoding{"SHLL $16", 0x2e613800}, v)
@@ -184,7 +189,7 @@ func (n *neon) load(f format, a address, p *part) vector {
 func (n *neon) store(f format, a address, v vector, p *part) {
 	switch f {
 	case bf16:
-		v = n.encodeNew(encoding{"SHRN $16", 0x0f108400}, v)
+		v = n.upperHalves(v)
 	case f16:
 		v = n.encodeNew(encoding{"FCVTN", 0x0e216800}, v)
 	case u8:
@@ -197,6 +202,9 @@ func (n *neon) store(f format, a address, v vector, p *part) {
 	n.eachLane(f, a, p, func(lane string, at word) { n.emit("VST1.P V%d.%s, %d(R%d)", v, lane, f.size(), at) })
 }
 
+// upperHalves packs the upper half of each lane.
+func (n *neon) upperHalves(v vector) vector { return n.encodeNew(encoding{"SHRN $16", 0x0f108400}, v) }
+
 // scalar loads a float into lane 0.
 func (n *neon) scalar(a address) vector {
 	if a.index != 0 && a.offset == 0 {
@@ -207,24 +215,23 @@ func (n *neon) scalar(a address) vector {
 
 func (n *neon) broadcast(a address) vector { return n.toVector("VDUP V%d.S[0], V%d.S4", n.scalar(a)) }
 
-func (n *neon) broadcastBFloat16(a address) vector { return n.shift(left, n.halves(a), 16) }
-
-// halves loads 16 bits into both halves of every lane.
-func (n *neon) halves(a address) vector {
+func (n *neon) broadcastHalf(f format, a address) vector {
 	at := n.base(a)
 	if a.offset != 0 {
 		at = n.toWord("ADD $%d, R%d, R%d", a.offset, at)
 	}
-	return n.toVector("VLD1R (R%d), [V%d.H8]", at)
+	return n.widen(f, n.toVector("VLD1R (R%d), [V%d.H8]", at))
 }
 
-func (n *neon) fields(bits int, a address) vector {
-	if bits == 8 {
-		bytes := n.toVector("FMOVS %d(R%d), F%d", a.offset, n.base(a))
-		return n.encodeNew(encoding{"SXTL.S4", 0x0f10a400}, n.encodeNew(encoding{"SXTL.H8", 0x0f08a400}, bytes))
-	}
-	shifts := n.toVector("VMOVQ $%#x, $%#x, V%d", 8<<32|12, 0<<32|4) // put each nibble at the top of its lane
-	return n.shift(rightSigned, n.encodeNew(encoding{"USHL", 0x6ea04400}, n.halves(a), shifts), 28)
+func (n *neon) signedBytes(a address) vector {
+	bytes := n.toVector("FMOVS %d(R%d), F%d", a.offset, n.base(a))
+	return n.encodeNew(encoding{"SXTL.S4", 0x0f10a400}, n.encodeNew(encoding{"SXTL.H8", 0x0f08a400}, bytes))
+}
+
+func (n *neon) topBits(a address, bits []int) vector {
+	a.offset += bits[0] / 32 * 4
+	pair := func(i int) int { return (31 - bits[i]%32) | (31-bits[i+1]%32)<<32 }
+	return n.encodeNew(encoding{"USHL", 0x6ea04400}, n.broadcast(a), n.toVector("VMOVQ $%#x, $%#x, V%d", pair(0), pair(2)))
 }
 
 func (n *neon) loadVec4s(a []address) vector         { return n.load(f32, a[0], nil) }
@@ -273,8 +280,14 @@ func (n *neon) encodeNew(e encoding, args ...vector) vector {
 	return v
 }
 
-func (n *neon) op(o opcode, args ...vector) vector { return n.encodeNew(neonOps[o], args...) }
-func (n *neon) update(o opcode, acc, v vector)     { n.encode(neonOps[o], acc, acc, v) }
+func (n *neon) op(o opcode, args ...vector) vector {
+	if o == opFromFloat16 {
+		return n.widen(f16, n.upperHalves(args[0]))
+	}
+	return n.encodeNew(neonOps[o], args...)
+}
+
+func (n *neon) update(o opcode, acc, v vector) { n.encode(neonOps[o], acc, acc, v) }
 
 func (n *neon) shift(s shift, v vector, i int) vector {
 	if s == rightSigned {

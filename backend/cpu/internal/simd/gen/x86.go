@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
@@ -21,25 +22,31 @@ type x86 struct {
 	avx512    bool
 	regs      []reg.Register
 	labels    int
-	table     operand.Mem    // a vector of set lanes, a vector of clear ones, nibbleShifts, then constants
-	constants map[uint32]int // offsets in table
+	table     operand.Mem    // a vector of set lanes, a vector of clear ones, then constants
+	size      int            // of table
+	constants map[string]int // offsets in table
 }
 
 func newX86(lanes int) *x86 {
-	x := &x86{c: build.NewContext(), avx512: lanes == 16, regs: []reg.Register{nil}, constants: map[uint32]int{}}
+	x := &x86{c: build.NewContext(), avx512: lanes == 16, regs: []reg.Register{nil}, constants: map[string]int{}}
 	x.table = x.c.StaticGlobal("table")
 	x.c.DataAttributes(attr.RODATA | attr.NOPTR)
-	for i := range 16 {
-		x.c.AppendDatum(operand.U32(int32(i-8) >> 31))
-	}
-	for i := range 16 {
-		x.c.AppendDatum(operand.U32(28 - i%8*4))
-	}
+	x.constant(append(slices.Repeat([]uint32{1<<32 - 1}, 8), make([]uint32, 8)...)...)
 	return x
 }
 
-// Offsets in the table. The shifts put the nibbles of a word, in turn, at the top of a lane.
-const nibbleShifts, firstConstant = 64, 128
+// constant returns the place of some words in the table.
+func (x *x86) constant(words ...uint32) operand.Mem {
+	key := fmt.Sprint(words)
+	if _, ok := x.constants[key]; !ok {
+		x.constants[key] = x.size
+		x.size += 4 * len(words)
+		for _, w := range words {
+			x.c.AppendDatum(operand.U32(w))
+		}
+	}
+	return x.table.Offset(x.constants[key])
+}
 
 func (x *x86) lanes() int           { return pick(x.avx512, 16, 8) }
 func (x *x86) vectorRegisters() int { return pick(x.avx512, 32, 16) }
@@ -183,17 +190,17 @@ func (x *x86) zero() vector {
 }
 
 func (x *x86) bits(b uint32) vector {
-	if _, ok := x.constants[b]; !ok {
-		x.constants[b] = firstConstant + 4*len(x.constants)
-		x.c.AppendDatum(operand.U32(b))
-	}
 	v, r := x.newVector()
-	x.c.VBROADCASTSS(x.table.Offset(x.constants[b]), r)
+	x.c.VBROADCASTSS(x.constant(b), r)
 	return v
 }
 
 func (x *x86) op(o opcode, args ...vector) vector {
 	v, r := x.newVector()
+	if o == opFromFloat16 {
+		x.c.VCVTPH2PS(x.narrow(bf16, args[0]), r)
+		return v
+	}
 	x.compute(o, r, x.regs[args[0]], x.regs[args[len(args)-1]])
 	return v
 }

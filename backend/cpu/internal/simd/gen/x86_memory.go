@@ -130,26 +130,38 @@ func (x *x86) broadcast(a address) vector {
 	return v
 }
 
-func (x *x86) broadcastBFloat16(a address) vector {
+func (x *x86) broadcastHalf(f format, a address) vector {
 	v, r := x.newVector()
-	x.c.VPBROADCASTW(x.mem(a), r)
-	return x.shift(left, v, 16)
+	if f == bf16 {
+		x.c.VPBROADCASTW(x.mem(a), r)
+		return x.shift(left, v, 16)
+	}
+	packed := x.packed(f)
+	x.c.VPBROADCASTW(x.mem(a), packed)
+	x.c.VCVTPH2PS(packed, r)
+	return v
 }
 
-func (x *x86) fields(bits int, a address) vector {
+func (x *x86) signedBytes(a address) vector {
 	v, r := x.newVector()
-	if bits == 8 {
-		x.c.VPMOVSXBD(x.mem(a), r)
-		return v
-	}
-	x.c.VPBROADCASTD(x.mem(a), r)
-	if x.avx512 {
+	x.c.VPMOVSXBD(x.mem(a), r)
+	return v
+}
+
+func (x *x86) topBits(a address, bits []int) vector {
+	v, r := x.newVector()
+	x.c.VPBROADCASTD(x.mem(a).Offset(bits[0]/32*4), r)
+	if last := bits[len(bits)-1] / 32; last != bits[0]/32 {
 		upper := x.c.YMM()
-		x.c.VPBROADCASTD(x.mem(a).Offset(4), upper)
+		x.c.VPBROADCASTD(x.mem(a).Offset(last*4), upper)
 		x.c.VINSERTI64X4(operand.U8(1), upper, r, r)
 	}
-	x.c.VPSLLVD(x.table.Offset(nibbleShifts), r, r)
-	return x.shift(rightSigned, v, 28)
+	var shifts []uint32
+	for _, bit := range bits {
+		shifts = append(shifts, uint32(31-bit%32))
+	}
+	x.c.VPSLLVD(x.constant(shifts...), r, r)
+	return v
 }
 
 func (x *x86) loadVec4s(a []address) vector {
