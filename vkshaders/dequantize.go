@@ -84,9 +84,9 @@ func (e *emitter) loadRun(q *blocks, pt point, n int) packedRun {
 	return decoders[q.format](e, q.weights, splitIndex{e.affine(q.at.index, pt), e.Uint(0)}, n)
 }
 
-// scaledIntegers is the decoder of the formats that have IntegerBits.
+// scaledIntegers is the decoder of Int8 and Int4.
 func (e *emitter) scaledIntegers(w *weights, index splitIndex, n int) packedRun {
-	r := packedRun{bits: w.format.IntegerBits, n: n}
+	r := packedRun{bits: w.format.Layout.Bits, n: n}
 	scales := e.read(w.planes[1], spirv.Uint, index.over(2*w.format.Block))
 	r.scale = arith.Cast(field(scales, 2, index.base.Shr(log2(w.format.Block))), ir.BFloat16, ir.Float32)
 

@@ -56,7 +56,7 @@ func (l *lowering) gemvOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
 	if !l.takes(gemv{}, !l.Software && e.thin() <= ir.FewRows && e[kernel.K] >= minLanes*floatRun) {
 		return gemmOrder{}, false
 	}
-	g, run := gemv{integer: k.Integer && l.FastIntegerDot}, floatRun
+	g, run := gemv{integer: isInteger(k) && l.FastIntegerDot}, floatRun
 	if g.integer {
 		run = quant.MinBlock
 	}

@@ -22,15 +22,20 @@ func (integer) multiply(m *gemm) {
 	m.epilogue(m.sumIntegers())
 }
 
+// isInteger reports whether a matmul may add integers, and its weights have a decoder.
+func isInteger(k *kernel.Kernel) bool {
+	return k.Integer && decoders[k.Values[operandsOf(k, upright)[inner]].Weights.Format] != nil
+}
+
 // integerOrder is a chain that adds one number for each block of quantised operands:
 // the exact sum of its terms, times the product of its scales.
 func (l *lowering) integerOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
-	if k.Integer && l.takes(integerMatrices{}, l.suitsMatrices(e)) {
+	if isInteger(k) && l.takes(integerMatrices{}, l.suitsMatrices(e)) {
 		if o, taken := l.matrixOrder(e, l.IntegerMatrices, newIntegerMatrices); taken {
 			return o, true
 		}
 	}
-	if !k.Integer || !l.FastIntegerDot || !l.takes(integer{}, e.thin() > maxThin && !l.isSmall(e)) {
+	if !isInteger(k) || !l.FastIntegerDot || !l.takes(integer{}, e.thin() > maxThin && !l.isSmall(e)) {
 		return gemmOrder{}, false
 	}
 	split := l.splitGEMM(e)

@@ -77,8 +77,8 @@ func (n *Node) RoundToBlocks() *Node {
 }
 
 // NewIntegerMatMul returns x · wᵀ for two Dequantize nodes. Its value is that of
-// a plain MatMul, but if both formats have IntegerBits, a device may add up each
-// block's terms as integers, and then scale the sum.
+// a plain MatMul, but if x is [quant.Int8] and w's format has a Layout, a device may
+// add up the terms that share their scales as integers, and then scale the sum.
 func NewIntegerMatMul(x, w *Node) *Node {
 	last := len(w.Shape) - 1
 	n := x.MatMul(w.Swap(last-1, last))
@@ -92,9 +92,9 @@ func (n *Node) IsIntegerMatMul() bool {
 	if n.Op != MatMul || len(n.Ints) == 0 || n.Ints[0] != integerMatMul {
 		return false
 	}
-	integers := func(n *Node) bool { return n.Op == Dequantize && n.Format().IntegerBits != 0 }
 	x, w, last := n.In[0], n.In[1], len(n.Shape)-1
-	return integers(x) && w.Op == Permute && w.Permutation()[last-1] == last && integers(w.In[0])
+	return x.Op == Dequantize && x.Format() == quant.Int8 &&
+		w.Op == Permute && w.Permutation()[last-1] == last && w.In[0].Op == Dequantize && w.In[0].Format().Layout != nil
 }
 
 // IsQuantized reports whether n is quantised weights, in any layout or type.

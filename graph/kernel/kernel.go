@@ -114,9 +114,9 @@ type Kernel struct {
 	// op, and so the same whatever the prologues are.
 	Half bool
 
-	// Integer says that both operands of a MatMul are Dequantize values whose formats
-	// have IntegerBits and whose blocks run along K, and that a block's terms may be
-	// added as integers. It too is a property of the op.
+	// Integer says that both operands of a MatMul are Dequantize values whose blocks
+	// run along K: the first of quant.Int8, and the second of a format with a Layout. Terms
+	// that share their scales may be added as integers. It too is a property of the op.
 	Integer bool
 }
 

@@ -17,7 +17,7 @@ var (
 	Int8 = &Format{
 		Layout: &Layout{Bits: 8, Signed: true, Group: 32, Scale: BFloat16},
 
-		ID: 8, Name: "int8", Block: 32, Planes: []Plane{{Int32, 8}, {BFloat16, 1}}, IntegerBits: 8,
+		ID: 8, Name: "int8", Block: 32, Planes: []Plane{{Int32, 8}, {BFloat16, 1}},
 		Decode: func(i Value) Value {
 			return i.Shr(2).Load(0, Int32).Signed(i.Mul(8).And(31), 8).Float().Mul(i.Shr(5).Load(1, BFloat16))
 		},
@@ -25,7 +25,7 @@ var (
 	Int4 = &Format{
 		Layout: &Layout{Bits: 4, Signed: true, Group: 32, Scale: BFloat16},
 
-		ID: 4, Name: "int4", Block: 32, Planes: []Plane{{Int32, 4}, {BFloat16, 1}}, IntegerBits: 4,
+		ID: 4, Name: "int4", Block: 32, Planes: []Plane{{Int32, 4}, {BFloat16, 1}},
 		Decode: func(i Value) Value {
 			return i.Shr(3).Load(0, Int32).Signed(i.Mul(4).And(31), 4).Float().Mul(i.Shr(5).Load(1, BFloat16))
 		},
@@ -71,15 +71,11 @@ type Format struct {
 	// Layout, unless it is nil, describes the same planes for fast kernels.
 	Layout *Layout
 
-	// IntegerBits is the width of a weight in Int8 and Int4, which every backend
-	// can multiply as integers. It is 0 in other formats.
-	IntegerBits int
-
 	once  sync.Once
 	steps []Step
 }
 
-// MinBlock is the block of the formats that have IntegerBits, and divides every other.
+// MinBlock is the block of Int8 and Int4, and divides every other.
 const MinBlock = 32
 
 // MaxPlanes leaves room for an index and a result among a kernel's four operands,

@@ -157,7 +157,7 @@ func TestIntegersFillEachWordFromItsLowEnd(t *testing.T) {
 		quant.Int4: {0.5, 0, -0.5, -0.5, -0.5, 3.5, 0, -4, 0.5},
 	} {
 		c := conformance.NewCase(1)
-		words := c.Input(ir.Int32, []ir.Scalar{0x807fff01 - 1<<32}, 2*format.IntegerBits)
+		words := c.Input(ir.Int32, []ir.Scalar{0x807fff01 - 1<<32}, 2*format.Layout.Bits)
 		c.Want(ir.NewDequantize(format, words, c.Input(ir.BFloat16, []ir.Scalar{ir.FloatScalar(0.5), ir.FloatScalar(-3)}, 2)))
 		got := floats(oracle.Run(&c.Graph, c.Values).Results[0])
 		assert.Equal(t, want, got[:len(want)], format.Name)
