@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,8 +13,14 @@ import (
 
 // A Message is one turn of a chat.
 type Message struct {
-	Role    string `json:"role"` // usually "system", "user" or "assistant"
+	Role    string `json:"role"` // usually "system", "user", "assistant" or "tool"
 	Content string `json:"content"`
+	// ToolCalls are the calls that the assistant made in this turn.
+	ToolCalls ToolCalls `json:"tool_calls,omitzero"`
+	// ToolCallID and Name say which call a message of the role "tool" has the
+	// result of. Qwen's and Llama 3's templates print neither.
+	ToolCallID string `json:"tool_call_id,omitempty"`
+	Name       string `json:"name,omitempty"`
 	// Trusted lets a special token that is spelled in this message become that
 	// token. Set it only for text that you wrote: it can forge other turns.
 	Trusted bool `json:"-"`
@@ -24,11 +31,14 @@ type ChatOptions struct {
 	// GenerationPrompt ends the text with the opening of the assistant's turn.
 	// Set it to generate a reply, and leave it unset for training.
 	GenerationPrompt bool
-	// Variables are further values for the template, such as "tools" or Qwen3's
+	// Tools are the functions that the model may call. If the template leaves them
+	// out, or the messages' calls, the error matches [ErrNoTools].
+	Tools []Tool
+	// Variables are further values for the template, such as Qwen3's
 	// "enable_thinking". The template sees each as [json.Marshal] writes it: the
 	// keys of a struct or a [json.RawMessage] keep their order, and a map's are sorted.
 	Variables map[string]any
-	// TrustVariables is [Message.Trusted] for Variables.
+	// TrustVariables is [Message.Trusted] for Variables and Tools.
 	TrustVariables bool
 	// Now is the time for a template that prints the date. Zero means the present.
 	Now time.Time
@@ -68,9 +78,17 @@ func (t *Tokenizer) RenderChat(messages []Message, o ChatOptions) (string, error
 	return c.text.String(), nil
 }
 
-// A chat is a conversation on its way through a template. In the origins of its
-// text, the content of messages[i] has the source i+1, and its turn that number too.
-// An untrusted role or variable has the source [jinja.Data].
+// In the origins of a chat's text, the content of messages[i] has the source i+1, and its
+// turn that number too. An untrusted role or variable has the source [jinja.Data].
+const (
+	inTools       = jinja.Data - 1
+	besideContent = 1 << 30 // added to a message's source for its calls, name and id
+)
+
+// messageOf returns the index of the message that a source is part of, or a negative number.
+func messageOf(source int) int { return source&^besideContent - 1 }
+
+// A chat is a conversation on its way through a template.
 type chat struct {
 	tokenizer *Tokenizer
 	template  *chatTemplate
@@ -78,6 +96,8 @@ type chat struct {
 	turns     []jinja.Value // the messages, as the template sees them
 	variables map[string]jinja.Value
 	now       time.Time
+
+	trustTools bool
 
 	text jinja.Text
 	guard
@@ -98,11 +118,17 @@ func (t *Tokenizer) layOut(messages []Message, o ChatOptions) (c *chat, err erro
 			return nil, fmt.Errorf("chat template: the variable %s: %w", name, err)
 		}
 	}
+	c.trustTools = o.TrustVariables
+	if err := cmp.Or(c.offerTools(o.Tools), c.addToolKeys()); err != nil {
+		return nil, err
+	}
 	if c.template, err = t.chooseTemplate(c.variables["tools"] != nil); err != nil {
 		return nil, err
 	}
-	c.text, err = c.render(c.turns, o.GenerationPrompt)
-	return c, err
+	if c.text, err = c.render(c.turns, o.GenerationPrompt); err != nil {
+		return nil, err
+	}
+	return c, c.checkToolsShown(len(o.Tools) > 0)
 }
 
 func (t *Tokenizer) newChat(messages []Message, now time.Time) *chat {

@@ -16,6 +16,8 @@ type decoder struct {
 	start func(next stage, continued bool) stage
 	// fuses says that the steps after this one see the text as a single token.
 	fuses bool
+	// bytes, in a step that joins bytes into characters, returns those of one token.
+	bytes func(token string) string
 }
 
 // A stage takes tokens, and passes on what later tokens can no longer change.
@@ -57,9 +59,9 @@ func newDecoder(c component, fused bool) (decoder, error) {
 		}), nil
 	case "ByteLevel":
 		_, _, err := readByteLevel(c)
-		return decoder{start: startByteLevel, fuses: true}, err
+		return decoder{start: startByteLevel, fuses: true, bytes: unspellBytes}, err
 	case "ByteFallback":
-		return decoder{start: startByteFallback}, c.read(nil)
+		return decoder{start: startByteFallback, bytes: fallbackBytes}, c.read(nil)
 	case "WordPiece":
 		return newWordPieceDecoder(c)
 	case "Replace":
@@ -132,6 +134,13 @@ func startByteFallback(next stage, _ bool) stage {
 			next.flush()
 		},
 	}
+}
+
+func fallbackBytes(token string) string {
+	if b, ok := fallbackByte(token); ok {
+		return string([]byte{b})
+	}
+	return token
 }
 
 func fallbackByte(token string) (byte, bool) {

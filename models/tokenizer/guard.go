@@ -33,11 +33,13 @@ func (t *Tokenizer) isPlainRole(role string) bool {
 }
 
 func (c *chat) maySpell(source int, token *addedToken) bool {
-	if source == jinja.Own || source == jinja.Data {
-		return source == jinja.Own
+	if source <= jinja.Own {
+		return source == jinja.Own || source == inTools && c.trustTools
 	}
-	m := c.messages[source-1]
-	return m.Trusted || !token.Special && c.template.markup[token] == withinTurn && (m.Role == "assistant" || m.Role == "system")
+	// A call's arguments often repeat what a user or a tool wrote, and must not close the call.
+	m := c.messages[messageOf(source)]
+	writesTags := source < besideContent && (m.Role == "assistant" || m.Role == "system")
+	return m.Trusted || writesTags && !token.Special && c.template.markup[token] == withinTurn
 }
 
 // allows reports whether a token may be cut out from start to end of a text with these spans.
@@ -48,8 +50,8 @@ func (c *chat) allows(token *addedToken, spans []jinja.Span, start, end int) boo
 		}
 		if c.blocked == nil {
 			c.blocked, c.first = map[int32]bool{}, "a role or a variable spells the token "+token.Content
-			if span.Source != jinja.Data {
-				c.first = fmt.Sprintf("message %d spells the token %s", span.Source-1, token.Content)
+			if span.Source > 0 {
+				c.first = fmt.Sprintf("message %d spells the token %s", messageOf(span.Source), token.Content)
 			}
 		}
 		c.blocked[token.ID] = true

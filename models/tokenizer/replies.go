@@ -15,7 +15,7 @@ import (
 // index of the assistant's message whose reply it belongs to, or -1.
 //
 // A reply is what the model would itself generate: from the end of the generation
-// prompt, through the content and the marker that ends its turn. An assistant's
+// prompt, through the content, the tool calls and the marker that ends its turn. An assistant's
 // message that opens the chat answers no prompt, and is no reply. If the template has
 // generation blocks, the replies are what it prints in those.
 func (t *Tokenizer) EncodeReplies(messages []Message, o ChatOptions) (ids []int32, turns []int, err error) {
@@ -57,7 +57,7 @@ func (c *chat) generatedReplies() (replies []reply) {
 		// A block belongs to the message whose content it has, or else whose turn it is in.
 		owner, last := span.Turn-1, len(replies)-1
 		if span.Source > 0 {
-			owner = span.Source - 1
+			owner = messageOf(span.Source)
 		}
 		if last >= 0 && replies[last].end == span.Start && (owner < 0 || replies[last].message < 0 || replies[last].message == owner) {
 			replies[last].message, replies[last].end = max(owner, replies[last].message), span.End
@@ -68,7 +68,7 @@ func (c *chat) generatedReplies() (replies []reply) {
 	return slices.DeleteFunc(replies, func(r reply) bool { return !c.isAssistant(r.message) })
 }
 
-// A place is where a message's content lies in a text, with the template's words around it.
+// A place is where a message's content and calls lie in a text, with the template's words around it.
 type place struct {
 	before, after int  // where the content before it ends, and where the next starts
 	start, end    int  // of the content
@@ -84,7 +84,7 @@ func places(text jinja.Text) map[int]*place {
 		last, done = -1, 0
 	)
 	for _, span := range text.Spans() {
-		if i := span.Source - 1; i >= 0 {
+		if i := messageOf(span.Source); i >= 0 {
 			if i != last && open != nil {
 				open.after, open = span.Start, nil
 			}

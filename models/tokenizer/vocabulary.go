@@ -44,6 +44,23 @@ func (t *Tokenizer) Token(id int32) (token string, ok bool) {
 	return t.tokens[id], t.tokens[id] != ""
 }
 
+// Bytes returns what a token adds in the middle of a text, which may be part of
+// a character. It is empty for a special token, and for an id that has no token.
+func (t *Tokenizer) Bytes(id int32) []byte {
+	token, ok := t.Token(id)
+	if added := t.added[token]; !ok || added != nil && added.Special {
+		return nil
+	}
+	for _, d := range t.decoders {
+		if in := token; d.bytes != nil {
+			token = d.bytes(in)
+		} else {
+			d.start(stage{put: func(out string) { token = out }}, true).put(in)
+		}
+	}
+	return []byte(token)
+}
+
 // Size returns one more than the largest id, added tokens included.
 func (t *Tokenizer) Size() int { return len(t.tokens) }
 

@@ -2,7 +2,9 @@ package jinja
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +24,18 @@ var (
 // is at this dict has the given [Origin.Turn], which is positive.
 func Message(role, content Text, turn int) Value {
 	return &dict{messageKeys, []Value{role, content}, messageIndex, turn}
+}
+
+// Dict returns an empty dict.
+func Dict() Value { return new(dict) }
+
+// Set gives a key of a [Dict] or a [Message] a value.
+func Set(in Value, key string, v Value) {
+	d, _ := in.(*dict)
+	if d.turn > 0 { // messages share their keys
+		d.keys, d.index = slices.Clone(d.keys), maps.Clone(d.index)
+	}
+	d.put(key, plain(key), v)
 }
 
 // tupleHash is a tuple's items' hashes, spelled out.
