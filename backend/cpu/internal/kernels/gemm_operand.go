@@ -31,14 +31,32 @@ func elements[T any](a matrix) []T {
 type origin struct {
 	operand, offset, size int
 	batches               tile.Walk
+
+	index   *origin // of the Int32 that picks each batch's matrix, or nil
+	dynamic kernel.Dynamic
 }
 
 func newOrigin(k *kernel.Kernel, a *kernel.Access) origin {
-	return origin{a.Operand, a.Index.Offset, k.Operands[a.Operand].DType.Size(), tile.NewWalk(k, dimsOf(k, kernel.Batch), a.Index)}
+	o := origin{operand: a.Operand, offset: a.Index.Offset, size: k.Operands[a.Operand].DType.Size()}
+	o.batches = tile.NewWalk(k, dimsOf(k, kernel.Batch), a.Index)
+	if load := k.MatrixIndex(a); load != nil {
+		index := newOrigin(k, &load.Access)
+		o.index, o.dynamic = &index, a.Dynamic
+	}
+	return o
+}
+
+// first returns the index of a batch's first element.
+func (o *origin) first(t *Team, batch int) int {
+	first := o.offset + o.batches.At(batch)
+	if o.index != nil {
+		first += o.dynamic.Stride * min(max(int(*(*int32)(o.index.start(t, batch))), 0), o.dynamic.Limit-1)
+	}
+	return first
 }
 
 func (o *origin) start(t *Team, batch int) unsafe.Pointer {
-	return unsafe.Add(t.operands[o.operand], (o.offset+o.batches.At(batch))*o.size)
+	return unsafe.Add(t.operands[o.operand], o.first(t, batch)*o.size)
 }
 
 // gemmOperand is an argument of a matmul. One that is a plain strided load is read
@@ -72,7 +90,7 @@ func newGEMMOperand(k *kernel.Kernel, value int, role kernel.Role) *gemmOperand 
 	if v.Op == ir.Cast && v.DType == ir.Float32 && k.Values[v.Args[0]].DType.IsFloat() {
 		v = &k.Values[v.Args[0]]
 	}
-	if v.Op == ir.Load && v.DType.IsFloat() && v.Bounds == nil && v.Dynamic.Limit == 0 {
+	if v.Op == ir.Load && v.DType.IsFloat() && v.Bounds == nil && (v.Dynamic.Limit == 0 || k.MatrixIndex(&v.Access) != nil) {
 		across, along := tile.NewWalk(k, lines, v.Index), tile.NewWalk(k, kDims, v.Index)
 		_, f.lineStep = across.Run()
 		_, f.step = along.Run()

@@ -15,7 +15,7 @@ type quantized struct {
 	*kernel.Value
 	block     int // in weights
 	rowBlocks int // from one row to the next
-	batches   tile.Walk
+	origin    origin
 }
 
 // newQuantized returns nil unless an operand with lines along a role is such rows,
@@ -35,12 +35,12 @@ func newQuantized(k *kernel.Kernel, value int, role kernel.Role) (q *quantized, 
 		return nil, false
 	}
 	block := v.Weights.Format.Block
-	return &quantized{v, block, stride / block, tile.NewWalk(k, dimsOf(k, kernel.Batch), v.Index)}, across
+	return &quantized{v, block, stride / block, newOrigin(k, &v.Access)}, across
 }
 
 // start returns the weights from the first of a batch on.
 func (q *quantized) start(t *Team, batch int) simd.Quantized {
-	first, blocks := (q.Index.Offset+q.batches.At(batch))/q.block, q.Weights.Len/q.block
+	first, blocks := q.origin.first(t, batch)/q.block, q.Weights.Len/q.block
 	fields, scales := simd.BlockBytes(q.Weights.Format)
 	plane := func(i, size int) []byte { return tile.Slice[byte](t.operands[q.Planes()[i]], blocks*size) }
 	return simd.Quantized{Format: q.Weights.Format, Fields: plane(0, fields), Scales: plane(1, scales)}.From(first)
