@@ -120,6 +120,8 @@ func linearCases() (cases []kernelCase) {
 		add("prefill", weights, "smollm", 512, 576, 1536)
 		add("prefill", weights, "llama", 512, 2048, 8192)
 	}
+	add("gemv", "q4-f32", "1", 1, 4096, 4096) // float32 activations, as in a model's output layer
+	add("gemv", "q8-f32", "1", 1, 4096, 4096)
 	for _, weights := range []string{"q4", "q8", "f16", "bf16", "f32"} {
 		for _, rows := range []int{1, 2, 4, 8, 16} {
 			add("gemv", weights, fmt.Sprint(rows), rows, 4096, 4096)
@@ -132,8 +134,11 @@ func linearCases() (cases []kernelCase) {
 }
 
 func placeholderLayer(weights string, in, out int) *nn.Linear {
+	weights, unrounded := strings.CutSuffix(weights, "-f32")
 	if bits := map[string]int{"q4": 4, "q8": 8}[weights]; bits != 0 {
-		return &nn.Linear{Quantized: &nn.Quantized{Words: placeholder(tensor.Int32, out, in*bits/32), Scales: placeholder(tensor.BFloat16, out, in/32)}}
+		return &nn.Linear{Quantized: &nn.Quantized{
+			Words: placeholder(tensor.Int32, out, in*bits/32), Scales: placeholder(tensor.BFloat16, out, in/32), Float32Activations: unrounded,
+		}}
 	}
 	dtype := map[string]tensor.DType{"f16": tensor.Float16, "bf16": tensor.BFloat16, "f32": tensor.Float32}[weights]
 	return &nn.Linear{Weight: placeholder(dtype, out, in)}

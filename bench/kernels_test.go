@@ -10,7 +10,7 @@ import (
 )
 
 func TestKernelCasesAreChosenByTheFirstPartsOfTheirNames(t *testing.T) {
-	cases, err := selectKernelCases([]string{"gemv/q*/1", "conv/3x3"})
+	cases, err := selectKernelCases([]string{"gemv/q?/1", "conv/3x3"})
 	require.NoError(t, err)
 	var names []string
 	for _, c := range cases {
