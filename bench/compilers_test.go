@@ -133,12 +133,7 @@ var extraWorkloads = []workload{
 		{name: "4-bit", task: prefillTask{Tokens: 256, bits: 4}},
 		{name: "4-bit-float32", task: prefillTask{Tokens: 256, bits: 4, unrounded: true}},
 	}},
-	{name: "attention", variants: []variant{
-		{name: "32", task: attentionTask{32, 1000}}, {name: "32-decoding", task: attentionTask{32, 1}},
-		{name: "64", task: attentionTask{64, 1000}}, {name: "64-decoding", task: attentionTask{64, 1}},
-		{name: "128", task: attentionTask{128, 1000}}, {name: "128-decoding", task: attentionTask{128, 1}},
-		{name: "256", task: attentionTask{256, 1000}}, {name: "256-decoding", task: attentionTask{256, 1}},
-	}},
+	{name: "attention", variants: attentionVariants()},
 }
 
 // eachWorkload checks the new shaders of each variant in a subtest, but for those with
@@ -188,25 +183,63 @@ func shortened(t *testing.T, work task) task {
 }
 
 // attentionTask is attention with a mask and grouped heads. With many queries it
-// includes the gradient.
-type attentionTask struct{ Width, Queries int }
+// includes the gradient, unless it is over a float16 KV cache.
+type attentionTask struct {
+	Width, Queries int
+	options        bool // a bias, a window, a soft cap and pages
+	mixed, cached  bool
+}
+
+func attentionVariants() (variants []variant) {
+	for _, width := range []int{32, 64, 128, 256} {
+		for _, v := range []struct {
+			name string
+			task attentionTask
+		}{
+			{"", attentionTask{Queries: 1000}},
+			{"-decoding", attentionTask{Queries: 1}},
+			{"-options", attentionTask{Queries: 50, options: true}},
+			{"-options-mixed", attentionTask{Queries: 1000, options: true, mixed: true}},
+			{"-options-prefill", attentionTask{Queries: 1000, options: true, cached: true}},
+			{"-options-decoding", attentionTask{Queries: 1, options: true, cached: true}},
+		} {
+			v.task.Width = width
+			variants = append(variants, variant{name: fmt.Sprint(width, v.name), task: v.task})
+		}
+	}
+	return variants
+}
 
 func (attentionTask) amount() float64 { return 1 }
 
 func (a attentionTask) start(_ context.Context, eng *engine.Engine) (job, error) {
-	const keys = 1000
-	type input struct{ Q, K, V, Mask *tensor.Tensor }
-	attend := engine.Compile(eng, func(_ *tensor.Scope, in input) *tensor.Tensor {
-		out := nn.Attention(in.Q, in.K, in.V, nn.Causal(), nn.Mask(in.Mask))
-		if a.Queries == 1 {
+	const keys, pageSize = 1000, 20
+	type input struct{ Q, K, V, Mask, Bias, Pages *tensor.Tensor }
+	in := input{Q: tensor.Zeros(2, 16, a.Queries, a.Width), Mask: tensor.Full(tensor.Bool, 1, a.Queries, keys)}
+	dtype, shape, opts := tensor.Float32, []int{2, 4, keys, a.Width}, []nn.AttentionOption{nn.Causal()}
+	if a.cached {
+		dtype, opts = tensor.Float16, append(opts, nn.Float16Products())
+	}
+	if a.options {
+		in.Bias, in.Pages = tensor.Zeros(a.Queries, keys), tensor.Full(tensor.Int32, 0, 2, keys/pageSize)
+		shape, opts = []int{7, 4, pageSize, a.Width}, append(opts, nn.SlidingWindow(300), nn.SoftCap(30))
+	}
+	in.K, in.V = tensor.Full(dtype, 0, shape...), tensor.Full(dtype, 0, shape...)
+	var precision []engine.FuncOption
+	if a.mixed {
+		precision = append(precision, engine.MixedPrecision())
+	}
+	return cycle(engine.Compile(eng, func(_ *tensor.Scope, in input) *tensor.Tensor {
+		out := nn.Attention(in.Q, in.K, in.V, append(opts, nn.Mask(in.Mask), nn.ScoreBias(in.Bias), nn.PageTable(in.Pages))...)
+		switch {
+		case a.Queries == 1 || a.cached:
 			return out
+		case a.options:
+			grads := tensor.Grad(out.Sum(), in.Q, in.Bias)
+			return grads[0].Sum().Add(grads[1].Sum())
 		}
 		return tensor.Concat(1, tensor.Grad(out.Sum(), in.Q, in.K, in.V)...)
-	})
-	return cycle(attend, input{
-		tensor.Zeros(2, 16, a.Queries, a.Width), tensor.Zeros(2, 4, keys, a.Width), tensor.Zeros(2, 4, keys, a.Width),
-		tensor.Full(tensor.Bool, 1, a.Queries, keys),
-	}), nil
+	}, precision...), in), nil
 }
 
 func tabulate(shaders []vulkan.Compiled) string {
