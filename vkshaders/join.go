@@ -51,7 +51,7 @@ func (j *Joiner) Join(dispatches []shader.Dispatch) []Joined {
 	var small []joinable
 	for i := range dispatches {
 		d := &dispatches[i]
-		if j.isSmall(d.Body) {
+		if j.isSmall(d.Body) && !j.fillsRegisters(d.Family) {
 			small = append(small, joinable{index: i, Dispatch: d})
 		} else {
 			joined = append(joined, Joined{*d, []int{i}})
@@ -97,6 +97,11 @@ func (j *Joiner) isSmall(b *shader.Body) bool {
 		return false
 	}
 	return b.Operations <= 1<<28 && b.Groups*b.Size <= 1<<17
+}
+
+// fillsRegisters reports whether a family's shaders leave no room for a neighbour's parameters.
+func (j *Joiner) fillsRegisters(f shader.Family) bool {
+	return (f == shader.AttentionGrad || f == shader.AttentionOptionsGrad) && preferenceOf(j.traits).registers == someRegisters
 }
 
 // sizing says which sizes of workgroup a body can run in.
