@@ -32,10 +32,11 @@ func Progress(report func(file string, done, total int64)) LoadOption {
 	}
 }
 
-// modelFiles is the folder or the hub repository of a model that is being loaded.
+// modelFiles is the folder, the hub repository or the GGUF file of a model that is being loaded.
 type modelFiles struct {
 	loadOptions
-	repo   *hub.Repo
+	repo   *hub.Repo // nil if there is a gguf
+	gguf   *ggufStore
 	config *config
 }
 
@@ -45,6 +46,10 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 	var m, none M
 	if err == nil {
 		m, err = build(files)
+	}
+	if files != nil && files.gguf != nil {
+		files.gguf.file.Close()
+		err = files.gguf.explain(err)
 	}
 	if err == nil && files.bits != 0 {
 		err = files.quantize(ctx, m.matrices())
@@ -66,11 +71,18 @@ func openFiles(ctx context.Context, model string, opts []LoadOption) (files *mod
 	if files.bits != 0 && files.bits != 8 && files.bits != 4 {
 		return nil, fmt.Errorf("weights can be quantised to 8 or 4 bits, not %d", files.bits)
 	}
+	if path, err := findGGUF(ctx, model, files.progress); err != nil {
+		return nil, err
+	} else if path != "" {
+		return files, files.openGGUF(path)
+	}
 	if files.repo, err = hub.Open(model, files.progress); err != nil {
 		return nil, err
 	}
 	text, err := files.read(ctx, configFile)
-	if err != nil {
+	if errors.Is(err, hub.ErrAbsent) {
+		return nil, fmt.Errorf("%w; if it has GGUF files, pick one, as in %s:Q4_K_M", err, model)
+	} else if err != nil {
 		return nil, err
 	}
 	if files.config, err = parseConfig(text); err != nil {
@@ -102,6 +114,9 @@ const maxJSON = 8 << 20
 
 // read returns the text of a file of settings.
 func (files *modelFiles) read(ctx context.Context, name string) ([]byte, error) {
+	if files.gguf != nil {
+		return nil, hub.ErrAbsent
+	}
 	path, err := files.repo.File(ctx, name)
 	if err != nil {
 		return nil, err
@@ -129,6 +144,9 @@ const (
 )
 
 func (files *modelFiles) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
+	if files.gguf != nil {
+		return tokenizer.Load(files.gguf.path)
+	}
 	if _, err := files.repo.File(ctx, "tokenizer.json"); err != nil {
 		return nil, err
 	}

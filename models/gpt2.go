@@ -107,8 +107,11 @@ func loadGPT2(l *Loader) (*LM, error) {
 	if err != nil {
 		return nil, err
 	}
-	// GPT-2's linear layers are transformers' Conv1D, whose weight is [in, out].
+	// GPT-2's linear layers are transformers' Conv1D, whose weight is [in, out], except in GGUF.
 	conv1D := func(name string, in, out int) *Projection {
+		if _, ok := l.weights().(*ggufStore); ok {
+			return l.Linear(name, in, out, true)
+		}
 		return &Projection{Name: gpt2Prefix + name, Weight: l.Variable(name+".weight", in, out), Bias: l.Variable(name+".bias", out), Transposed: true}
 	}
 

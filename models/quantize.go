@@ -23,7 +23,7 @@ import (
 // GPT-2's embedding gets 16.
 //
 // A layer whose inputs are not a multiple of 32 keeps its Weight. If that is so
-// of every layer, loading fails.
+// of every layer, loading fails. So it does for a GGUF file that is already quantised.
 func Quantize(bits int) LoadOption { return func(o *loadOptions) { o.bits = bits } }
 
 // sensitiveBits is what some layers get whatever the others do: the token

@@ -72,6 +72,9 @@ func (f safetensors) Fill(variables map[string]*tensor.Variable, ignored func(st
 
 // openWeights downloads and opens the weights.
 func (files *modelFiles) openWeights(ctx context.Context) (weightStore, error) {
+	if files.gguf != nil {
+		return files.gguf, nil
+	}
 	found, err := files.fetchWeights(ctx)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,10 @@
 package nn
 
 import (
+	"errors"
+	"io"
+	"slices"
+
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/exec"
@@ -9,14 +13,18 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// Quantized is a matrix of weights in 8 or 4 bits each. It is not trained, but
+// Quantized is a matrix of weights in a few bits each. It is not trained, but
 // gradients pass through a matmul with it to the other operand.
 //
-// Each run of 32 weights along a row shares a scale. A weight is a signed integer
+// As [Quantize] makes it, each run of 32 weights along a row shares a scale. A weight is a signed integer
 // times that scale, and the integers fill each word from its low end.
 type Quantized struct {
 	Words  *tensor.Variable // int32 [rows, columns·bits/32]
 	Scales *tensor.Variable // bfloat16 [rows, columns/32]
+
+	// Format is empty, or the type of GGUF that [ReadQuantized] was given. Words and
+	// Scales then have a row for each of the matrix's, in a layout that may change.
+	Format string
 
 	// A [Linear] rounds its input in the same way, to 8 bits, on a device that then
 	// multiplies faster, as integers. Gradients pass as if nothing were rounded.
@@ -53,10 +61,56 @@ func Quantize(weight *tensor.Variable, bits int) (*Quantized, error) {
 	})
 }
 
+// ReadQuantized returns a matrix from its blocks, row after row, in one of GGUF's types: Q4_0,
+// Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL or IQ4_XS. It has exactly
+// those weights, in at most 6% more memory.
+//
+// The blocks are read when an engine first uses the matrix, a piece at a time and from several
+// goroutines. done is called once they are no longer needed, or if this fails. It may be nil.
+func ReadQuantized(format string, rows, columns int, blocks io.ReaderAt, done func()) (*Quantized, error) {
+	if done == nil {
+		done = func() {}
+	}
+	var f quantize.FileBlock
+	q, err := tensor.Try(func() *Quantized {
+		const name = "ReadQuantized"
+		f = fileBlock(name, format)
+		if block := f.Format.Block; rows < 1 || columns < 1 || columns%block != 0 {
+			trace.Failf(name, "a matrix of %s needs rows of whole blocks of %d, and is [%d %d]", format, block, rows, columns)
+		}
+		plane := func(p quant.Plane) *tensor.Variable {
+			return tensor.NewVariable(tensor.Full(tensor.DType(ir.DTypeOf(p.Type)), 0, rows, columns/f.Format.Block*p.PerBlock))
+		}
+		return &Quantized{Words: plane(f.Format.Planes[0]), Scales: plane(f.Format.Planes[1]), Format: format}
+	})
+	if err != nil {
+		done()
+		return nil, err
+	}
+	planes := f.Sources(blocks, rows*(columns/f.Format.Block), done)
+	return q, errors.Join(trace.StoreFrom((*exec.Variable)(q.Words), planes[0]), trace.StoreFrom((*exec.Variable)(q.Scales), planes[1]))
+}
+
+func fileBlock(op, format string) quantize.FileBlock {
+	i := slices.IndexFunc(quantize.FileBlocks, func(f quantize.FileBlock) bool { return f.Format.Name == format })
+	if i < 0 {
+		trace.Failf(op, "the format %q is not one of GGUF's quantised types that are supported", format)
+	}
+	return quantize.FileBlocks[i]
+}
+
+// formats returns the formats that q may be in, which have the same block and scales.
+func (q *Quantized) formats() []*quant.Format {
+	if q.Format == "" {
+		return []*quant.Format{quant.Int8, quant.Int4}
+	}
+	return []*quant.Format{fileBlock("Quantized", q.Format).Format}
+}
+
 // Shape returns the numbers of rows and of columns.
 func (q *Quantized) Shape() []int {
-	shape := begin("Quantized").shape("Scales", q.Scales, 2)
-	return []int{shape[0], shape[1] * quant.MinBlock}
+	shape, f := begin("Quantized").shape("Scales", q.Scales, 2), q.formats()[0]
+	return []int{shape[0], shape[1] / f.Planes[1].PerBlock * f.Block}
 }
 
 // Get returns the float32 matrix. It takes no memory, in any mode, if it is only
@@ -65,13 +119,14 @@ func (q *Quantized) Shape() []int {
 func (q *Quantized) Get(s *tensor.Scope) *tensor.Tensor {
 	shape := q.Shape()
 	o := begin("Quantized", q.Words.Get(s), q.Scales.Get(s))
-	for _, f := range []*quant.Format{quant.Int8, quant.Int4} {
-		words, scales := o.In[0], o.In[1]
-		if words.DType == ir.Int32 && scales.DType == ir.BFloat16 && words.Shape.Equal(ir.Shape{shape[0], shape[1] / f.Block * f.Planes[0].PerBlock}) {
-			return o.end(ir.NewDequantize(f, words, scales.Mark(ir.Stop)))
+	for _, f := range q.formats() {
+		if slices.EqualFunc(o.In, f.Planes, func(in *ir.Node, p quant.Plane) bool {
+			return in.DType == ir.DTypeOf(p.Type) && in.Shape.Equal(ir.Shape{shape[0], shape[1] / f.Block * p.PerBlock})
+		}) {
+			return o.end(ir.NewDequantize(f, o.In[0], o.In[1].Mark(ir.Stop)))
 		}
 	}
-	o.Failf("its Words must be int32, 8 or 4 for each of its bfloat16 Scales; make it with Quantize")
+	o.Failf("its Words, Scales and Format do not belong together; make it with Quantize or ReadQuantized")
 	return nil
 }
 

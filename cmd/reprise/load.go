@@ -12,7 +12,7 @@ import (
 
 // modelFlags is the flags of a command that loads a pretrained model.
 type modelFlags struct {
-	Model   string `required:"" placeholder:"MODEL" help:"A folder, or a name on the Hugging Face hub."`
+	Model   string `required:"" placeholder:"MODEL" help:"A folder, a GGUF file, or a name on the Hugging Face hub: OWNER/NAME, or OWNER/NAME:Q4_K_M for GGUF."`
 	Float32 bool   `name:"float32" help:"Convert 16-bit weights to float32 when loading."`
 
 	Quantize int `placeholder:"BITS" help:"Round the weights to 8 or 4 bits when loading, for less memory and faster generation."`

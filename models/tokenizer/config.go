@@ -160,7 +160,7 @@ func (t *Tokenizer) setEnd(end *[]int32, role SpecialToken, add *bool) error {
 	case !*add:
 		*end = nil
 	case !ok:
-		return fmt.Errorf("tokenizer_config.json sets add_%s but names no %[1]s", role)
+		return fmt.Errorf("the tokenizer's configuration sets add_%s but names no %[1]s", role)
 	default:
 		*end = []int32{id}
 	}

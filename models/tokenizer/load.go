@@ -9,13 +9,17 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/textfile"
+	"github.com/reprise/reprise/models/internal/gguf"
 )
 
 // Load reads the tokenizer in a model's folder: tokenizer.json and, where they
 // exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and
-// additional_chat_templates.
+// additional_chat_templates. Given a GGUF file, it reads the tokenizer in that.
 // An error for something that is not implemented matches [errors.ErrUnsupported].
 func Load(dir string) (*Tokenizer, error) {
+	if gguf.Is(dir) {
+		return loadGGUF(dir)
+	}
 	path := filepath.Join(dir, "tokenizer.json")
 	data, err := textfile.Read(path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -76,6 +80,10 @@ func build(data []byte, config *config) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.build(config)
+}
+
+func (f *tokenizerFile) build(config *config) (_ *Tokenizer, err error) {
 	config.override(f)
 	if err := f.checkSteps(); err != nil {
 		return nil, err

@@ -22,6 +22,7 @@ import (
 //	models--OWNER--NAME/snapshots/COMMIT/FILE   links to a blob
 //	models--OWNER--NAME/.no_exist/COMMIT/FILE   says that there is no such file
 //	models--OWNER--NAME/trees/COMMIT.json       lists every file; `hf download` writes it
+//	models--OWNER--NAME/listings/COMMIT.json    names every file; only this package has it
 //	.locks/models--OWNER--NAME/ETAG.lock        guards a blob and its links
 type cache struct{ root, dir string }
 
@@ -35,6 +36,8 @@ func (c cache) blob(etag string) string    { return filepath.Join(c.dir, "blobs"
 func (c cache) snapshot(commit, name string) string {
 	return filepath.Join(c.dir, "snapshots", commit, name)
 }
+
+func (c cache) listing(commit string) string { return filepath.Join(c.dir, "listings", commit+".json") }
 
 func (c cache) absence(commit, name string) string {
 	return filepath.Join(c.dir, ".no_exist", commit, name)

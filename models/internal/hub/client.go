@@ -82,21 +82,29 @@ var safeETag = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,127}$`)
 
 // stat describes a file. The commit may be known even if there is an error.
 func (c *client) stat(ctx context.Context, model, revision, name string) (remoteFile, error) {
+	return persist(ctx, c, func() (remoteFile, error) { return c.head(ctx, model, revision, name) })
+}
+
+// persist asks for some metadata until it comes, or is unlikely to.
+func persist[T any](ctx context.Context, c *client, ask func() (T, error)) (T, error) {
 	for tries := 1; ; tries++ {
-		file, err := c.head(ctx, model, revision, name)
+		result, err := ask()
 		var answer *statusError
 		if tries >= maxUnanswered && !errors.As(err, &answer) {
-			return file, err
+			return result, err
 		}
 		if again, err := c.backOff(ctx, tries, err); !again {
-			return file, err
+			return result, err
 		}
 	}
 }
 
+func (c *client) withStatTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, c.statTimeout, fmt.Errorf("no answer in %v, the HF_HUB_ETAG_TIMEOUT", c.statTimeout))
+}
+
 func (c *client) head(ctx context.Context, model, revision, name string) (remoteFile, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.statTimeout,
-		fmt.Errorf("no answer in %v, the HF_HUB_ETAG_TIMEOUT", c.statTimeout))
+	ctx, cancel := c.withStatTimeout(ctx)
 	defer cancel()
 	resp, err := c.do(ctx, http.MethodHead, c.address(model, revision, name), 0)
 	if err != nil {

@@ -62,7 +62,7 @@ func Open(model string, progress func(Progress)) (*Repo, error) {
 	case err == nil && info.IsDir():
 		return &Repo{folder: model}, nil
 	case err == nil:
-		return nil, fmt.Errorf("%s is a file: give the model's folder, %s", model, filepath.Dir(model))
+		return nil, fmt.Errorf("%s is a file, and not GGUF: give the model's folder, %s", model, filepath.Dir(model))
 	case errors.Is(err, fs.ErrPermission):
 		return nil, err
 	}
@@ -188,7 +188,7 @@ func (r *Repo) notCached(name string, cause error) error {
 // wanted returns the revision to ask the hub for.
 func (r *Repo) wanted() string { return cmp.Or(r.commit, r.revision) }
 
-// locate asks the hub about a file. The first answer fixes the commit.
+// locate asks the hub about a file.
 func (r *Repo) locate(ctx context.Context, name string) (remoteFile, error) {
 	file, err := r.client.stat(ctx, r.name, r.wanted(), name)
 	if refusal, ok := errors.AsType[*statusError](err); ok && refusal.mayBeAbsentFile() {
@@ -203,16 +203,19 @@ func (r *Repo) locate(ctx context.Context, name string) (remoteFile, error) {
 	} else if err != nil {
 		return file, err
 	}
+	return file, cmp.Or(r.pin(file.commit, name), err)
+}
 
+// pin fixes the commit at that of the hub's first answer, and holds later ones to it.
+func (r *Repo) pin(commit, what string) error {
 	switch {
 	case r.commit == "":
-		if err := r.cache.setCommit(r.revision, file.commit); err != nil {
-			return file, err
+		if err := r.cache.setCommit(r.revision, commit); err != nil {
+			return err
 		}
-		r.commit = file.commit
-	case file.commit != "" && file.commit != r.commit:
-		return file, fmt.Errorf("the hub offered %s from commit %s in place of %s: delete %s to start afresh",
-			name, file.commit, r.commit, r.cache.dir)
+		r.commit = commit
+	case commit != "" && commit != r.commit:
+		return fmt.Errorf("the hub offered %s from commit %s in place of %s: delete %s to start afresh", what, commit, r.commit, r.cache.dir)
 	}
-	return file, err
+	return nil
 }

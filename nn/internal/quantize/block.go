@@ -1,4 +1,4 @@
-// Package quantize rounds weights to [quant.Int8] or [quant.Int4].
+// Package quantize rounds weights to [quant.Int8] or [quant.Int4], and repacks those of GGUF.
 package quantize
 
 import (

@@ -1,0 +1,167 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/internal/atomicfile"
+	"github.com/reprise/reprise/models/internal/gguf"
+)
+
+var tagged = regexp.MustCompile(`^([^:]+/[^:]+):(\w[\w./-]*)$`)
+
+// CutTag splits a name such as "owner/model:Q4_K_M" or "owner/model@revision:Q4_K_M".
+// A path that exists has no tag.
+func CutTag(model string) (name, tag string) {
+	if m := tagged.FindStringSubmatch(model); m != nil && !exists(model) {
+		return m[1], m[2]
+	}
+	return model, ""
+}
+
+// GGUF returns the path of the GGUF file that a tag picks, or of its first part, and
+// downloads all its parts if need be. A tag is the end of the file's name, in any case.
+func (r *Repo) GGUF(ctx context.Context, tag string) (string, error) {
+	names, unlisted := r.list(ctx)
+	if unlisted != nil { // another program may have filled the cache
+		names = filesIn(r.Dir())
+	}
+	parts, err := pick(names, tag)
+	if err != nil {
+		return "", cmp.Or(unlisted, err)
+	}
+	var first string
+	for _, part := range parts {
+		file, err := r.File(ctx, part)
+		if err != nil {
+			return "", err
+		}
+		first = cmp.Or(first, file)
+	}
+	return first, nil
+}
+
+// pick returns the parts of the one model that a tag matches. Some repositories have a
+// model both whole and split.
+func pick(names []string, tag string) ([]string, error) {
+	ending := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(tag) + `$`)
+	all, found := map[string]bool{}, map[string][]string{}
+	for _, name := range names {
+		// An mmproj file is the vision half of a model.
+		if base := strings.ToLower(path.Base(name)); !strings.HasSuffix(base, ".gguf") || strings.Contains(base, "mmproj") {
+			continue
+		}
+		stem, parts := gguf.Parts(name)
+		if strings.TrimSuffix(tag, ".gguf") == stem && len(parts) == 1 || tag == name {
+			return parts, nil
+		}
+		if all[stem] = true; ending.MatchString(stem) && (found[stem] == nil || len(parts) == 1) {
+			found[stem] = parts
+		}
+	}
+	switch stems := slices.Sorted(maps.Keys(found)); {
+	case len(stems) == 1:
+		return found[stems[0]], nil
+	case len(stems) > 1:
+		return nil, fmt.Errorf("%s matches several GGUF files; give more of the name of one: %.2000q", tag, stems)
+	case len(all) == 0:
+		return nil, absent{errors.New("the model has no GGUF files; for its safetensors, give its name alone")}
+	}
+	return nil, absent{fmt.Errorf("no GGUF file's name ends in %s; the model has %.2000q", tag, slices.Sorted(maps.Keys(all)))}
+}
+
+func filesIn(dir string) (names []string) {
+	if dir != "" {
+		_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, _ error) error { // what cannot be read is not listed
+			names = append(names, name)
+			return nil
+		})
+	}
+	return names
+}
+
+// A listing is the hub's description of a commit.
+type listing struct {
+	Commit string `json:"sha"`
+	Files  []struct {
+		Name string `json:"rfilename"`
+	} `json:"siblings"`
+}
+
+const maxListing = 16 << 20
+
+// list returns the names of the model's files. The hub is asked once for each commit.
+func (r *Repo) list(ctx context.Context) (names []string, err error) {
+	if r.folder != "" {
+		return filesIn(r.folder), nil
+	}
+	var l listing
+	if text, _ := os.ReadFile(r.cache.listing(r.commit)); json.Unmarshal(text, &l) != nil {
+		if l, err = r.fetchListing(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range l.Files {
+		names = append(names, file.Name)
+	}
+	return names, nil
+}
+
+func (r *Repo) fetchListing(ctx context.Context) (l listing, err error) {
+	const what = "the list of files"
+	if r.client.offline != "" {
+		return l, r.notCached(what, fmt.Errorf("%s is set: unset it to download", r.client.offline))
+	}
+	l, err = persist(ctx, r.client, func() (listing, error) { return r.client.describe(ctx, r.name, r.wanted()) })
+	var down *networkError
+	switch {
+	case ctx.Err() != nil:
+		return l, ctx.Err()
+	case errors.As(err, &down):
+		return l, r.notCached(what, err)
+	case err != nil:
+		return l, r.explain(err)
+	}
+	if err := r.pin(l.Commit, what); err != nil {
+		return l, err
+	}
+	if text, err := json.Marshal(l); err == nil && r.cache.makeDirs(filepath.Dir(r.cache.listing(r.commit))) == nil {
+		_ = atomicfile.WriteFile(r.cache.listing(r.commit), text) // or else the hub is asked again
+	}
+	return l, nil
+}
+
+func (c *client) describe(ctx context.Context, model, revision string) (l listing, err error) {
+	ctx, cancel := c.withStatTimeout(ctx)
+	defer cancel()
+	resp, err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s/api/models/%s/revision/%s", c.endpoint, model, url.PathEscape(revision)), 0)
+	if err != nil {
+		return l, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return l, c.refusal(resp)
+	}
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxListing))
+	if err != nil {
+		return l, &networkError{c.endpoint.Host, err}
+	}
+	if json.Unmarshal(text, &l) != nil || !commitHash.MatchString(l.Commit) {
+		return l, fmt.Errorf("%s gave no valid list of files within %d MiB: check HF_ENDPOINT and any proxy", c.endpoint.Host, maxListing>>20)
+	}
+	return l, nil
+}

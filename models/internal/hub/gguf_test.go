@@ -1,0 +1,87 @@
+package hub
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestOnlyAHubNameHasATag(t *testing.T) {
+	for name, want := range map[string]string{
+		"owner/model:Q4_K_M": "Q4_K_M", "owner/model@v1:big/x.gguf": "big/x.gguf",
+		"owner/model": "", "C:/models/x": "", `C:\models`: "", "https://host:80/a/b": "", "owner/model:": "",
+	} {
+		_, tag := CutTag(name)
+		assert.Equal(t, want, tag, name)
+	}
+}
+
+func TestATagPicksOneModel(t *testing.T) {
+	names := strings.Fields(`README.md m-Q4_K_M.gguf m-Q4_K.gguf m.f16.gguf m-BF16.gguf mmproj-m-f16.gguf m-Q2_K.gguf m-UD-Q2_K.gguf
+		Q8_0/m-Q8_0-00002-of-00002.gguf Q8_0/m-Q8_0-00001-of-00002.gguf m-q5_0-00001-of-00002.gguf m-q5_0.gguf m-q5_0-00002-of-00002.gguf`)
+	for tag, want := range map[string]string{
+		"q4_k_m": "m-Q4_K_M.gguf", "Q4_K": "m-Q4_K.gguf", "F16": "m.f16.gguf", "Q5_0": "m-q5_0.gguf",
+		"UD-Q2_K": "m-UD-Q2_K.gguf", "m-Q2_K.gguf": "m-Q2_K.gguf", "m-Q2_K": "m-Q2_K.gguf",
+		"Q8_0": "Q8_0/m-Q8_0-00001-of-00002.gguf Q8_0/m-Q8_0-00002-of-00002.gguf",
+	} {
+		parts, err := pick(names, tag)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Join(parts, " "))
+	}
+	for tag, want := range map[string]string{"Q2_K": `several GGUF files; give more of the name of one: ["m-Q2_K" "m-UD-Q2_K"]`, "Q9": `"m-BF16"`} {
+		_, err := pick(names, tag)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := pick(names[:1], "Q8_0")
+	assert.ErrorContains(t, err, "no GGUF files")
+}
+
+func TestTheListOfFilesIsAskedForOnce(t *testing.T) {
+	s, answer := serve(t), fmt.Sprintf(`{"sha": %q, "siblings": [{"rfilename": "m-Q8_0.gguf"}]}`, first)
+	commits[first]["m-Q8_0.gguf"] = "eight"
+	t.Cleanup(func() { delete(commits[first], "m-Q8_0.gguf") })
+	listing := func(text string) {
+		s.change(func() {
+			s.intercept = func(w http.ResponseWriter, r *http.Request) bool {
+				if r.URL.Path == "/api/models/owner/model/revision/main" {
+					fmt.Fprint(w, text)
+					return true
+				}
+				return false
+			}
+		})
+	}
+	fetch := func(model, tag string) (string, error) { return open(t, model).GGUF(t.Context(), tag) }
+
+	listing(`{"sha": "../up"}`)
+	_, err := fetch(model, "Q8_0")
+	assert.ErrorContains(t, err, "no valid list of files")
+	_, err = fetch("owner/typo", "Q8_0")
+	assert.ErrorContains(t, err, "check the spelling")
+
+	listing(answer)
+	path, err := fetch(model, "Q8_0")
+	require.NoError(t, err)
+	assert.Equal(t, "eight", readFile(t, path))
+	s.drain()
+	again, err := fetch(model, "q8_0")
+	require.NoError(t, err)
+	assert.Equal(t, path, again)
+	_, err = fetch(model, "Q4_0")
+	assert.ErrorIs(t, err, ErrAbsent)
+	assert.Empty(t, s.drain())
+
+	// A cache that another program filled has no list.
+	require.NoError(t, os.Remove(s.cache.listing(first)))
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	again, err = fetch(model, "Q8_0")
+	require.NoError(t, err)
+	assert.Equal(t, path, again)
+	_, err = fetch(model, "Q4_0")
+	assert.ErrorContains(t, err, "HF_HUB_OFFLINE is set")
+}

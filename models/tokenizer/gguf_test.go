@@ -1,0 +1,79 @@
+package tokenizer
+
+import (
+	"encoding/json"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/models/internal/gguf/gguftest"
+)
+
+// These are written by reference/ggufs.py.
+const ggufs = "../testdata/gguf/"
+
+func TestGGUFTokenizersMatchLlamaCpp(t *testing.T) {
+	var want struct {
+		Tokenizers []struct {
+			File, Text string
+			Keys       gguftest.Keys
+			IDs        []int32
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, ggufs, "expected.json")), &want))
+	untested := map[any]bool{}
+	for name := range ggufSplits {
+		untested[name] = true
+	}
+	for _, c := range want.Tokenizers {
+		delete(untested, c.Keys[ggufPrefix+"pre"])
+		tok := load(t, gguftest.Read(t, ggufs+c.File, c.Keys).Write(t))
+		assert.Equal(t, c.IDs, tok.Encode(c.Text), "%s with %v", c.File, c.Keys)
+
+		const text = " Hello  駅<|end|>\n"
+		ids, _ := tok.EncodeWith(text, EncodeOptions{OmitSpecial: true, PlainText: true})
+		assert.Equal(t, text, tok.DecodeWith(ids, DecodeOptions{SkipSpecial: true}), "%s with %v", c.File, c.Keys)
+	}
+	assert.Empty(t, untested)
+}
+
+func TestAGGUFHasItsChatTemplates(t *testing.T) {
+	tok := load(t, gguftest.Read(t, ggufs+"sentencepiece.gguf", gguftest.Keys{
+		"tokenizer.chat_template":          "{{ bos_token }}{{ messages[0].content }}{{ eos_token }}",
+		"tokenizer.chat_template.tool_use": "tools",
+	}).Write(t))
+	chat := []Message{{Role: "user", Content: "a"}}
+	text, err := tok.RenderChat(chat, ChatOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "<s>a</s>", text)
+	text, err = tok.RenderChat(chat, ChatOptions{Variables: map[string]any{"tools": []string{"one"}}})
+	require.NoError(t, err)
+	assert.Equal(t, "tools", text)
+
+	_, err = load(t, ggufs+"bpe.gguf").RenderChat(chat, ChatOptions{})
+	assert.ErrorIs(t, err, ErrNoChatTemplate)
+}
+
+func TestAGGUFTokenizerIsRefusedByName(t *testing.T) {
+	for want, c := range map[string]struct {
+		file, key   string
+		value       any
+		unsupported bool
+	}{
+		`tokenizer.ggml.model is "t5"`:     {"bpe", "model", "t5", true},
+		`tokenizer.ggml.pre is "falcon"`:   {"bpe", "pre", "falcon", true},
+		`tokenizer.ggml.pre is missing`:    {"bpe", "pre", nil, true},
+		`tokenizer.ggml.merges is missing`: {"bpe", "merges", nil, true},
+		"remove_extra_whitespaces is true": {"sentencepiece", "remove_extra_whitespaces", true, true},
+		"and 1 scores":                     {"sentencepiece", "scores", []float32{0}, false},
+		"and 2 types of tokens":            {"sentencepiece", "token_type", []int32{1, 1}, false},
+		"must be a []string":               {"sentencepiece", "tokens", uint32(1), false},
+		"not in the vocabulary":            {"bpe", "merges", []string{"no such"}, false},
+	} {
+		_, err := Load(gguftest.Read(t, ggufs+c.file+".gguf", gguftest.Keys{ggufPrefix + c.key: c.value}).Write(t))
+		assert.ErrorContains(t, err, want)
+		assert.Equal(t, c.unsupported, errors.Is(err, errors.ErrUnsupported), want)
+	}
+}
