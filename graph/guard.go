@@ -49,7 +49,7 @@ func guard(p *planner) error {
 		switch {
 		case partial && !slices.ContainsFunc(updates, func(n *ir.Node) bool { return checked[n.ID] }):
 			for _, update := range updates {
-				update.In[2] = guardedUpdate(update, ok)
+				guardUpdate(update, ok)
 			}
 		case partial && !slices.ContainsFunc(updates, func(n *ir.Node) bool { return n.Op == ir.ScatterAdd }):
 			p.Writes[i].Value = undoneUnless(ok, updates)
@@ -89,15 +89,17 @@ func check(index *ir.Node, limit int) (worst, inRange *ir.Node) {
 		ir.Apply(ir.And, ir.Apply(ir.Not, negative), ir.Apply(ir.Less, hi, hi.Like(float64(limit))))
 }
 
-// guardedUpdate returns the update's operand if ok, and otherwise one that
-// changes nothing.
-func guardedUpdate(update, ok *ir.Node) *ir.Node {
-	x, u, axis := update.In[0], update.In[2], update.Axis()
-	harmless := u.Like(math.Copysign(0, -1))
+// guardUpdate makes an update change nothing unless ok.
+func guardUpdate(update, ok *ir.Node) {
+	u := update.In[2]
+	ok, harmless := ok.Broadcast(u.Shape), u.Like(math.Copysign(0, -1))
 	if update.Op == ir.UpdateSlice {
-		harmless = x.SliceAt(axis, update.In[1], u.Shape[axis])
+		if !update.HasStart() { // bad indices may collide, and an element that is being written cannot be read
+			update.In[1] = ir.Apply(ir.Where, ok, update.In[1], ir.Coordinate(u.Shape, update.Axis()))
+		}
+		harmless = update.Replaced(update.In[0])
 	}
-	return ir.Apply(ir.Where, ok.Broadcast(u.Shape), u, harmless)
+	update.In[2] = ir.Apply(ir.Where, ok, u, harmless)
 }
 
 // undoneUnless returns the end of a chain of UpdateSlices, with what each one
@@ -107,8 +109,8 @@ func undoneUnless(ok *ir.Node, updates []*ir.Node) *ir.Node {
 	for _, update := range updates {
 		since := ir.NextID()
 		axis, start, shape := update.Axis(), update.In[1], update.In[2].Shape
-		replaced := update.In[0].SliceAt(axis, start, shape[axis]).Mark(ir.Fence) // copied out before it is overwritten
-		value = value.UpdateSlice(axis, start, ir.Apply(ir.Where, ok.Broadcast(shape), value.SliceAt(axis, start, shape[axis]), replaced))
+		replaced := update.Replaced(update.In[0]).Mark(ir.Fence) // copied out before it is overwritten
+		value = value.UpdateSlice(axis, start, ir.Apply(ir.Where, ok.Broadcast(shape), update.Replaced(value), replaced))
 		ir.Stamp(value, since, update.Site)
 	}
 	return value

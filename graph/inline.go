@@ -189,7 +189,7 @@ func (b *builder) joined(n *ir.Node, p position, x *ir.Node, start int, next *ir
 func (b *builder) indexed(n *ir.Node, p position) kernel.Access {
 	shape, axis := n.In[0].Shape, n.Axis()
 	access := kernel.Access{Bounds: p.bounds, Dynamic: kernel.Dynamic{Stride: shape.Strides()[axis], Limit: shape[axis]}}
-	if n.Op == ir.SliceAt || n.Op == ir.UpdateSlice {
+	if n.HasStart() {
 		access.Dynamic.Value = b.value(n.In[1], position{})
 		access.Dynamic.Limit -= p.shape[axis] - 1
 	} else {

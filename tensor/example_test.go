@@ -104,6 +104,16 @@ func ExampleTensor_Take() {
 	//  [ 0  1]]
 }
 
+func ExampleTensor_Put() {
+	table := tensor.From([]float32{0, 1, 10, 11, 20, 21}, 3, 2)
+	fmt.Println(table.Put(0, tensor.From([]int{2, 0}), tensor.From([]float32{6, 7, 8, 9}, 2, 2)))
+	// Output:
+	// float32[3 2]
+	// [[ 8  9]
+	//  [10 11]
+	//  [ 6  7]]
+}
+
 func ExampleTensor_TopK() {
 	fmt.Println(tensor.From([]float32{3, 9, 1, 7}).TopK(2, -1))
 	// Output: float32[2] [9 7] int32[2] [1 3]

@@ -21,6 +21,28 @@ func (t *Tensor) Take(axis int, indices *Tensor) *Tensor {
 	return o.end(o.x.Gather(axis, index).Reshape(slices.Concat(shape[:axis], ids.Shape, shape[axis+1:])...))
 }
 
+// Put returns t with u in the place that Take would take it from. The indices are a
+// list with no repeats: one is an error, as an index out of range is. When the result
+// is Set in the variable that t came from, as a paged KV cache is, only u is written.
+func (t *Tensor) Put(axis int, indices, u *Tensor) *Tensor {
+	o := begin("Put", t, indices, u)
+	o.SameType(o.x, o.In[2])
+	axis = o.axis(axis)
+	size, n, part := o.x.Shape[axis], indices.Len(), o.In[2].Shape
+	if indices.Rank() != 1 || n > size || !part.Equal(o.x.Shape.With(axis, n)) {
+		o.Failf("the indices must be a list of at most %d, and the update have the tensor's shape but for a position for each along axis %d", size, axis)
+	}
+	index := o.Index(o.In[1], "index", size)
+	if n > 1 {
+		sorted := o.end(index.Gather(0, index.ArgSort(0, false)))
+		repeats := sorted.Slice(0, 1, n).Equal(sorted.Slice(0, 0, n-1)).Cast(Int32).Sum()
+		// The index depends on this check, so that it is kept.
+		index = ir.Apply(ir.Add, index, o.Index(repeats.node(), "count of repeated indices", 1).Broadcast(index.Shape))
+	}
+	line := slices.Repeat(ir.Shape{1}, len(part)).With(axis, n)
+	return o.end(o.x.UpdateSlice(axis, index.Reshape(line...).Broadcast(part), o.In[2]))
+}
+
 // Gather picks, for each element of indices, the element of t at that position
 // along an axis and at the same place along the others. Along those, indices
 // has t's sizes or 1.

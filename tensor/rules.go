@@ -209,7 +209,7 @@ func updateSliceRule(d derivative, i int) *Tensor {
 	if i == 0 {
 		return d.of(g.UpdateSlice(d.axis(), start, u.Like(0)))
 	}
-	return d.of(g.SliceAt(d.axis(), start, u.Shape[d.axis()]))
+	return d.of(d.node.Replaced(g))
 }
 
 // prodRule finds the product of the other elements without dividing by zero.

@@ -169,7 +169,16 @@ func (n *Node) SliceAt(axis int, start *Node, count int) *Node {
 	return New(SliceAt, n.DType, n.Shape.With(axis, count), []*Node{n, start}, axis)
 }
 
-// UpdateSlice replaces positions along an axis, from a computed start.
+// Replaced returns the part of x that is in the place of an UpdateSlice's update.
+func (n *Node) Replaced(x *Node) *Node {
+	if n.HasStart() {
+		return x.SliceAt(n.Axis(), n.In[1], n.In[2].Shape[n.Axis()])
+	}
+	return x.Gather(n.Axis(), n.In[1])
+}
+
+// UpdateSlice replaces positions along an axis, from a computed start. The start may
+// instead be an index for each element of u, of which no two along the axis are equal.
 func (n *Node) UpdateSlice(axis int, start, u *Node) *Node {
 	return New(UpdateSlice, n.DType, n.Shape, []*Node{n, start, u}, axis)
 }

@@ -100,7 +100,7 @@ const (
 	ArgSort     // the Int32 order along axis Ints[0]: stable, descending if Ints[1] is 1; NaN is greatest, −0 equals 0
 	TopK        // the start of the descending ArgSort along axis Ints[0], as long as the shape says
 	ScatterAdd  // x, index, u: x, plus each element of u at the place that Gather would take it from
-	UpdateSlice // x, scalar start, u: x, with u in the place that SliceAt would take it from
+	UpdateSlice // x, scalar start or distinct indices, u: x, with u in the place that SliceAt or Gather would take it from
 
 	// Ops with several results, which Result nodes pick out.
 

@@ -86,3 +86,7 @@ func (n *Node) IsHalfMatMul() bool {
 
 // SetHalfMatMul makes [Node.IsHalfMatMul] true of a MatMul that nothing shares yet.
 func (n *Node) SetHalfMatMul() { n.Ints = []int{halfMatMul} }
+
+// HasStart reports whether a Gather, SliceAt, ScatterAdd or UpdateSlice has one
+// start, rather than an index for each element.
+func (n *Node) HasStart() bool { return len(n.In[1].Shape) == 0 }

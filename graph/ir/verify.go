@@ -254,7 +254,7 @@ func (n *Node) shaped() bool {
 		return n.Shape.Equal(x) && alongside(n.In[1].Shape) && n.In[1].Shape.Equal(n.In[2].Shape)
 	case UpdateSlice:
 		u := n.In[2].Shape
-		return n.Shape.Equal(x) && len(n.In[1].Shape) == 0 && alongside(u) && u[n.Ints[0]] <= x[n.Ints[0]]
+		return n.Shape.Equal(x) && (n.HasStart() || n.In[1].Shape.Equal(u)) && alongside(u) && u[n.Ints[0]] <= x[n.Ints[0]]
 	case MatMul:
 		y, last := n.In[1].Shape, len(x)-1
 		return last >= 1 && len(y) == len(x) && x[:last-1].Equal(y[:last-1]) && x[last] == y[last-1] &&

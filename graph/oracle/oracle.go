@@ -152,7 +152,7 @@ func element(n *ir.Node, args [][]ir.Scalar, i int, at []int) ir.Scalar {
 func pick(n *ir.Node, part ir.Shape, indices []ir.Scalar, i int, at []int) {
 	axis := n.Axis()
 	size := n.In[0].Shape[axis]
-	if n.Op == ir.Gather || n.Op == ir.ScatterAdd {
+	if !n.HasStart() {
 		at[axis] = min(max(int(indices[i]), 0), size-1)
 	} else {
 		at[axis] += min(max(int(indices[0]), 0), size-part[axis])

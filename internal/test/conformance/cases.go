@@ -203,6 +203,14 @@ var cases = []struct {
 			c.Write(cache, next)
 		}
 	}},
+	{"updates at indices", func(c *Case) {
+		rows := c.Normal(7).ArgSort(0, false).Slice(0, 0, 1, 3).Check(7, nil).Reshape(1, 3, 1)
+		for i, dt := range []ir.DType{f32, ir.Float16} {
+			width := 8 - 3*i
+			cache := c.Whole(dt, -9, 9, 2, 7, width)
+			c.Write(cache, cache.UpdateSlice(1, rows.Broadcast(ir.Shape{2, 3, width}), c.Whole(dt, -9, 9, 2, 3, width)))
+		}
+	}},
 	{"a bad index writes nothing", func(c *Case) {
 		w, cache, start := c.Normal(9), c.Normal(4, 4), c.Whole(i32, 4, 4).Check(4, nil)
 		c.Write(w, apply(ir.Add, w, w))
