@@ -6,36 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
+	"runtime"
 	"slices"
-	"sync"
 
-	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/prefix"
 	"github.com/reprise/reprise/models/tokenizer"
-	"github.com/reprise/reprise/tensor"
 )
 
 // ErrTooLong is from a prompt that does not fit in a conversation.
 var ErrTooLong = errors.New("the prompt is too long")
 
-// Conversation is a text that grows, and its KV cache, so that each token goes through
-// the model only once. It is for one goroutine at a time.
+// Conversation is a text that grows, and its pages of the KV cache, so that each token goes
+// through the model only once. It is for one goroutine at a time.
 type Conversation struct {
 	generator *Generator
 	ids       []int32
-	cache     []layerCache // the KV cache; nil until it is needed
-	cached    int          // how many of the ids it covers
-	filledBy  modelState   // the model as it was when it filled the cache
-
-	usage Usage
-
-	row  rowState // it is made and released with the cache
-	seen int      // if not 0, the row has marked so many of the ids, and no token that they all lack
+	sequence  *sequence
+	usage     Usage
 }
 
 // NewConversation returns an empty conversation.
-func (g *Generator) NewConversation() *Conversation { return &Conversation{generator: g} }
+func (g *Generator) NewConversation() *Conversation {
+	c := &Conversation{generator: g, sequence: new(sequence)}
+	runtime.AddCleanup(c, g.scheduler.release, c.sequence)
+	return c
+}
 
 // IDs returns the tokens so far: those of the prompts, and those generated.
 func (c *Conversation) IDs() []int32 { return slices.Clone(c.ids) }
@@ -47,31 +42,19 @@ type Usage struct {
 	Generated int
 }
 
-// Usage returns the counts of the request that is running, or else of the last.
-// They are there from its first token on.
+// Usage returns the counts of the last call of Generate or Reply that has yielded a
+// token. It may be called between that call's tokens.
 func (c *Conversation) Usage() Usage { return c.usage }
 
 // Truncate forgets all but the first n tokens.
 func (c *Conversation) Truncate(n int) {
-	n = min(max(n, 0), len(c.ids))
-	if n < len(c.ids) {
-		c.seen = 0
-	}
-	c.ids, c.cached = c.ids[:n], min(c.cached, n)
+	c.ids = c.ids[:min(max(n, 0), len(c.ids))]
+	c.generator.scheduler.truncate(c.sequence, len(c.ids))
 }
 
-// Release frees the KV cache now, rather than when it is collected. If the
-// conversation goes on, its tokens are prefilled again.
-func (c *Conversation) Release() {
-	if c.cache != nil {
-		c.row.release()
-	}
-	for _, layer := range c.cache {
-		layer.Keys.Release()
-		layer.Values.Release()
-	}
-	c.cache, c.cached, c.seen = nil, 0, 0
-}
+// Release gives back the conversation's part of the KV cache now, rather than when it is
+// collected. If it goes on, those of its tokens whose room has been reused are prefilled again.
+func (c *Conversation) Release() { c.generator.scheduler.release(c.sequence) }
 
 // Generate adds a prompt to the conversation, and yields the tokens that follow.
 // The last has an End, and may be the stop token. After an error, which is the
@@ -133,32 +116,34 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 			return fmt.Errorf("%w: it makes %d tokens, and max_length is %d; a limit on new tokens overrides that", ErrTooLong, length, o.MaxLength)
 		}
 	}
-	m := c.generator.model
+	g := c.generator
 	if o.Stop == nil {
-		o.Stop = m.StopTokens()
+		o.Stop = g.model.StopTokens()
 	}
 	decode.SkipSpecial = true
-	choose, options, text := chooser{sampler: sampler{GenerateOptions: o}}, newRowOptions(o), m.Tokenizer.NewStream(decode)
+	choose, text, stops := &chooser{sampler: sampler{GenerateOptions: o}}, g.model.Tokenizer.NewStream(decode), stopFilter{stops: o.StopStrings}
 
-	before, stops := len(c.ids), stopFilter{stops: o.StopStrings}
-	c.usage = Usage{Reused: c.cached}
-	list, err := c.add(ctx, prompt, options)
-	c.usage.Prompt = len(c.ids)
-	for count := 1; err == nil; count++ {
+	g.scheduler.begin(c.sequence, true)
+	defer g.scheduler.end(c.sequence, true)
+	for count := 1; ; count, prompt = count+1, nil {
 		var token Token
-		if token, err = choose.choose(prediction{list, sync.OnceValues(c.row.fetch)}, c.ids); err != nil {
-			if count == 1 {
-				c.Truncate(before)
-			}
-			break
+		reused, err := c.predict(ctx, prompt, newRowOptions(o), func(p prediction) (err error) {
+			token, err = choose.choose(p, c.ids)
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		c.ids = append(c.ids, token.ID)
+		if count == 1 {
+			c.usage = Usage{Prompt: len(c.ids), Reused: reused}
+		}
+		c.ids, c.usage.Generated = append(c.ids, token.ID), count
 		switch {
 		case slices.Contains(o.Stop, token.ID):
 			token.End = EndStop
 		case count == o.MaxTokens:
 			token.End = EndMaxTokens
-		case len(c.ids) > c.generator.capacity:
+		case len(c.ids) > g.capacity:
 			token.End = EndFull
 		}
 		if token.End != EndStop {
@@ -171,43 +156,46 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 		if token.Text, stopped = stops.add(token.Text, token.End != ""); stopped {
 			token.End = EndStopString
 		}
-		c.usage.Generated = count
 		if !yield(token, nil) || token.End != "" {
-			break
+			return nil
 		}
-		list, err = c.add(ctx, nil, options)
 	}
-	return err
 }
 
 // Feed adds tokens to the conversation, and returns the logits of the token after
 // its last. It is for those who choose tokens in a way of their own. If it fails,
 // the conversation is as it was before.
-func (c *Conversation) Feed(ctx context.Context, ids []int32) ([]float32, error) {
-	before := len(c.ids)
-	if _, err := c.add(ctx, ids, newRowOptions(GenerateOptions{})); err != nil {
-		return nil, err
-	}
-	logits, err := c.row.fetch()
-	if err != nil {
-		c.Truncate(before)
-	}
+func (c *Conversation) Feed(ctx context.Context, ids []int32) (logits []float32, err error) {
+	c.generator.scheduler.begin(c.sequence, false)
+	defer c.generator.scheduler.end(c.sequence, false)
+	_, err = c.predict(ctx, ids, newRowOptions(GenerateOptions{}), func(p prediction) (err error) {
+		logits, err = p.logits()
+		return err
+	})
 	return logits, err
 }
 
-// add is as Feed, but leaves the logits on the device, and returns their shortlist.
-func (c *Conversation) add(ctx context.Context, ids []int32, o *rowOptions) (shortlist, error) {
-	ids, err := c.admit(ids)
-	if err != nil {
-		return shortlist{}, err
+// predict adds tokens, and calls use with the prediction of the next. If either fails or
+// panics, it takes them away again. It returns how many of all the tokens were in the KV cache.
+func (c *Conversation) predict(ctx context.Context, ids []int32, o rowOptions, use func(prediction) error) (reused int, err error) {
+	if ids, err = c.admit(ids); err != nil {
+		return 0, err
 	}
-	before := len(c.ids)
+	before, ok := len(c.ids), false
 	c.ids = append(c.ids, ids...)
-	list, err := c.advance(ctx, o)
+	defer func() {
+		if !ok {
+			c.Truncate(before)
+		}
+	}()
+	p, reused, err := c.generator.scheduler.predict(ctx, c.sequence, c.ids, o)
 	if err != nil {
-		c.Truncate(before)
+		return 0, err
 	}
-	return list, err
+	defer p.release()
+	err = use(p)
+	ok = err == nil
+	return reused, err
 }
 
 // admit checks tokens that are to be added. For an empty text it returns the model's first token.
@@ -230,86 +218,4 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 		}
 	}
 	return ids, nil
-}
-
-// advance runs the tokens that the KV cache lacks, and returns the likeliest to follow
-// them. If a float16 cache may have overflowed, it starts again with a float32 one.
-func (c *Conversation) advance(ctx context.Context, o *rowOptions) (shortlist, error) {
-	list, err := c.fillCache(ctx, o)
-	if err == nil && math.IsNaN(float64(list.logits[0])) && c.cache[0].Keys.DType() == tensor.Float16 {
-		c.generator.overflowed.Store(true)
-		c.Release()
-		return c.fillCache(ctx, o)
-	}
-	return list, err
-}
-
-// fillCache is decode for one token, and chunked prefill for more.
-func (c *Conversation) fillCache(ctx context.Context, o *rowOptions) (shortlist, error) {
-	step, state := c.generator.step.currentState()
-	if state != c.filledBy {
-		c.Release()
-		c.filledBy = state
-	}
-	if err := c.allocate(); err != nil {
-		return shortlist{}, err
-	}
-	if err := c.markSeen(o); err != nil {
-		return shortlist{}, err
-	}
-	c.cached = min(c.cached, len(c.ids)-1) // the options may have changed, so the last token is always run
-	for {
-		in, end := c.nextChunk()
-		in.Row = logitRow{c.row, o.numbers}
-		out, err := step.Call(ctx, in)
-		if err != nil {
-			return shortlist{}, err
-		}
-		if c.cached = end; c.seen > 0 && c.seen == end-1 {
-			c.seen = end
-		}
-		if end == len(c.ids) {
-			return out.read(c.row.Logits.Shape()[0])
-		}
-	}
-}
-
-// allocate makes the KV cache and the row, unless the conversation has them.
-func (c *Conversation) allocate() (err error) {
-	if g := c.generator; c.cache == nil {
-		_, vocabulary := g.model.Output.Features()
-		c.cache, err = tensor.Try(func() []layerCache {
-			c.row = newRowState(vocabulary)
-			return newLayerCaches(g.model.Decoder.Sizes(), g.capacity, g.cacheType())
-		})
-	}
-	return err
-}
-
-// markSeen tells the row which tokens the text has, if there is a penalty for those.
-// A step marks its own last token, so decoding needs no help.
-func (c *Conversation) markSeen(o *rowOptions) error {
-	if !o.penalises || c.seen > 0 && c.seen >= len(c.ids)-1 {
-		return nil
-	}
-	err := c.row.mark(c.ids)
-	if err == nil {
-		c.seen = len(c.ids)
-	}
-	return err
-}
-
-// nextChunk returns the input of a step for the first tokens that the KV cache lacks,
-// and where they end. Chunks are padded to a few lengths, so that there are few plans.
-func (c *Conversation) nextChunk() (in stepInput, end int) {
-	end = min(c.cached+prefillChunk, len(c.ids))
-	length := end - c.cached
-	if length > 1 {
-		length = min(engine.Bucket(length), c.generator.capacity)
-	}
-	// Where padding would run past the cache, the chunk starts earlier, and repeats some tokens.
-	start := min(c.cached, c.generator.capacity-length)
-	ids := make([]int32, length)
-	copy(ids, c.ids[start:end])
-	return stepInput{IDs: tensor.From(ids, 1, length), Last: tensor.Scalar(end - 1 - start), Cache: contiguousCache{c.cache, tensor.Scalar(start)}}, end
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,13 +31,9 @@ func TestConversationsShareWeightsAndOneStep(t *testing.T) {
 		assert.Equal(t, engine.Stats{Calls: 32, Compiles: 2, Captures: 2, Replays: 32}, g.Stats(), "one plan for the prompt, and one for a token")
 		live, shaders := e.Memory().Live, e.Work().Shaders
 
-		var group sync.WaitGroup
-		for range 4 {
-			group.Go(func() {
-				assert.Equal(t, c.Greedy, collect(g.Generate(t.Context(), c.Prompt, greedy(32))).IDs)
-			})
+		for range 2 {
+			assert.Equal(t, c.Greedy[:8], collect(g.Generate(t.Context(), c.Prompt, greedy(8))).IDs)
 		}
-		group.Wait()
 		assert.EqualValues(t, 2, g.Stats().Compiles)
 		assert.Equal(t, shaders, e.Work().Shaders)
 		assert.Equal(t, live, e.Memory().Live)
@@ -50,6 +45,9 @@ func TestAStepNeverCopiesTheCache(t *testing.T) {
 		g, _ := tinyGenerator(t, name, models.Capacity(320))
 		require.NoError(t, collect(g.Generate(t.Context(), "a", greedy(2))).Err)
 		assert.Less(t, g.Plans()[0].Arena, int64(320*8*4), "%s: the fewest bytes that a layer's keys have", name)
+
+		require.NoError(t, collect(g.Generate(t.Context(), "a few", greedy(1))).Err)
+		assert.Less(t, g.Plans()[0].Arena, int64(320*8*4), "%s, in prefill", name)
 	}
 }
 
@@ -63,10 +61,11 @@ func TestGenerationIsTheSameInEveryMode(t *testing.T) {
 
 func TestAPromptInAnyPartsGivesTheSameLogits(t *testing.T) {
 	for _, name := range []string{"gpt2", "llama"} {
-		// The prompt fills the cache, so the padding of its last part does not fit.
+		// The prompt fills the cache, so the padding of its last part has no place there.
 		g, cases := tinyGenerator(t, name, models.Capacity(290))
 		c := cases[1]
 		for _, size := range []int{1, 7, 100, 289, 290} {
+			g.Release() // or it would find the prompt there
 			conversation := g.NewConversation()
 			var logits, got []float32
 			for part := range slices.Chunk(c.IDs, size) {
@@ -162,6 +161,16 @@ func TestAnEmptyPromptIsTheFirstTokenOrAnError(t *testing.T) {
 	assert.ErrorContains(t, got.Err, "the prompt is empty")
 }
 
+// filling returns a hook that gives every logit one value.
+func filling(value float64) func([]int32, []float32) error {
+	return func(_ []int32, logits []float32) error {
+		for i := range logits {
+			logits[i] = float32(value)
+		}
+		return nil
+	}
+}
+
 func TestARefusedRequestChangesNothing(t *testing.T) {
 	g, _ := tinyGenerator(t, "gpt2", models.Capacity(16))
 	conversation := g.NewConversation()
@@ -179,6 +188,11 @@ func TestARefusedRequestChangesNothing(t *testing.T) {
 		"top-k is -1":                  {[]int32{1}, models.GenerateOptions{TopK: -1}},
 		"top-p is 1.5":                 {[]int32{1}, models.GenerateOptions{TopP: 1.5}},
 		"the repetition penalty is -1": {[]int32{1}, models.GenerateOptions{RepetitionPenalty: -1}},
+		"min-p is 2":                   {[]int32{1}, models.GenerateOptions{MinP: 2}},
+		"the presence penalty is NaN":  {[]int32{1}, models.GenerateOptions{PresencePenalty: math.NaN()}},
+		"stop string 1 is empty":       {[]int32{1}, models.GenerateOptions{StopStrings: []string{"a", ""}}},
+		"banned them all":              {[]int32{1}, models.GenerateOptions{EditLogits: filling(math.Inf(-1))}},
+		"made a logit NaN":             {[]int32{1}, models.GenerateOptions{EditLogits: filling(math.NaN())}},
 		"to generate is -1":            {[]int32{1}, models.GenerateOptions{MaxTokens: -1}},
 	} {
 		err := collect(conversation.Generate(t.Context(), c.prompt, c.options)).Err

@@ -4,40 +4,36 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"sync/atomic"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/tensor"
+	"github.com/reprise/reprise/models/internal/paging"
 )
 
 const (
-	defaultCapacity = 4096
+	defaultCapacity    = 4096
+	defaultCacheTokens = 32768
 
-	// prefillChunk is the most tokens of a prompt that one step takes. It bounds the
-	// memory for temporaries, and the time until a cancellation is seen.
-	prefillChunk = 256
+	// maxPlans has room for each shape of step with each size of KV cache.
+	maxPlans = 256
 )
 
-// Generator writes text with a language model. It is safe for many goroutines,
-// and all its conversations share one copy of the weights and the same plans.
+// Generator writes text with a language model. It is safe for many goroutines, whose
+// requests it runs together, in batches. All its conversations share one copy of the
+// weights, the same plans, and one paged KV cache, in which a common prefix is kept once.
 //
 // It follows its model. After an adapter is added or removed, a layer is replaced
 // or a weight is written, each conversation's KV cache is filled again before it goes on.
 type Generator struct {
-	model    *LM
-	capacity int
-	step     *modelFunc[stepInput, shortlistTensors]
-
-	// overflowed says that a float16 KV cache has given NaN, so that new ones are float32.
-	overflowed atomic.Bool
+	model                 *LM
+	capacity, cacheTokens int
+	scheduler             *scheduler
 }
 
 // GeneratorOption is a setting of a [Generator].
 type GeneratorOption func(*Generator)
 
-// Capacity sets the most tokens in a conversation, which is the size of its KV
-// cache; its speed does not depend on it. The default, which is also
-// what 0 gives, is 4096. No more than the model's [LM.MaxLength] is used.
+// Capacity sets the most tokens in a conversation; its speed does not depend on it. The
+// default, which is also what 0 gives, is 4096. No more than the model's [LM.MaxLength] is used.
 func Capacity(tokens int) GeneratorOption {
 	return func(g *Generator) {
 		if tokens > 0 {
@@ -46,53 +42,70 @@ func Capacity(tokens int) GeneratorOption {
 	}
 }
 
+// CacheTokens sets the most tokens that the KV cache may grow to, over all conversations. Past
+// that, idle ones lose their part, and then the latest requests wait; both are prefilled again.
+// The default, which is also what 0 gives, is 32768. No less than the [Capacity] is used.
+func CacheTokens(tokens int) GeneratorOption {
+	return func(g *Generator) {
+		if tokens > 0 {
+			g.cacheTokens = tokens
+		}
+	}
+}
+
 // NewGenerator returns a generator that runs on an engine.
 func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
-	g := &Generator{model: m, capacity: defaultCapacity, step: newModelFunc(e, m, m.step, engine.Name("models.Generator"))}
+	g := &Generator{model: m, capacity: defaultCapacity, cacheTokens: defaultCacheTokens}
 	for _, opt := range opts {
 		opt(g)
 	}
 	g.capacity = min(g.capacity, m.MaxLength())
+	g.scheduler = &scheduler{
+		step:     newModelFunc(e, m, m.step, engine.Name("models.Generator"), engine.MaxPlans(maxPlans), engine.CompileLimit(4*maxPlans)),
+		cache:    kvPool{engine: e, model: m, capacity: g.capacity, limit: max(g.cacheTokens/paging.Size, paging.For(g.capacity))},
+		patience: minPatience,
+	}
 	return g
 }
-
-// stepInput has the position and the options as tensors, and the rest as variables, so
-// its signature is the same for every position and every conversation.
-type stepInput struct {
-	IDs   *tensor.Tensor // [1, length]: one token in decode, or in prefill a chunk, perhaps padded
-	Last  *tensor.Tensor // the index in IDs of the last that is not padding
-	Cache contiguousCache
-	Row   logitRow
-}
-
-// step adds tokens to a KV cache, and returns the likeliest to follow the last of them.
-// What padding leaves in the cache is overwritten before any real token sees it.
-func (m *LM) step(s *tensor.Scope, in stepInput) shortlistTensors {
-	p := &Pass{cache: in.Cache, last: in.Last}
-	logits, last := m.Head(s, p.run(s, m.Decoder, in.IDs)), in.IDs
-	if last.Dim(1) > 1 {
-		last = last.SliceAt(1, in.Last, 1)
-	}
-	return in.Row.update(s, logits, last.Reshape(1))
-}
-
-// cacheType returns the type of a new KV cache.
-func (g *Generator) cacheType() tensor.DType {
-	if g.overflowed.Load() {
-		return tensor.Float32
-	}
-	return g.model.cacheType()
-}
-
-// Stats returns the counters of the compiled step, since the model's layers last changed.
-func (g *Generator) Stats() engine.Stats { return g.step.current().Stats() }
 
 // Capacity returns the most tokens that a conversation can have.
 func (g *Generator) Capacity() int { return g.capacity }
 
-// Plans describes the plans of the compiled step: one for decode, and one for
-// each length of chunk that prefill has needed.
-func (g *Generator) Plans() []engine.PlanInfo { return g.step.current().Plans() }
+// Occupancy is what a [Generator] has in hand. A page of the KV cache has room for 32 tokens.
+type Occupancy struct {
+	Requests       int // that are running or waiting
+	Pages          int // that conversations hold
+	CachedPages    int // that none holds, and that are kept for a later one with the same prefix
+	AllocatedPages int // those, and the free ones
+	MaxPages       int // the most that may be allocated
+}
+
+// Occupancy returns the present counts.
+func (g *Generator) Occupancy() Occupancy {
+	s := g.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pages := &s.cache.pages
+	return Occupancy{s.requests, pages.Len() - pages.Available(), pages.Cached(), pages.Len(), s.cache.limit}
+}
+
+// Release frees the memory of the KV cache now, or when the current step ends, rather than
+// when the generator is collected. Conversations that go on are prefilled again.
+func (g *Generator) Release() {
+	s := g.scheduler
+	s.update(func() {
+		if s.cache.stale = true; !s.busy {
+			s.cache.free()
+		}
+	})
+}
+
+// Stats returns the counters of the compiled step, since the model's layers last changed.
+func (g *Generator) Stats() engine.Stats { return g.scheduler.step.current().Stats() }
+
+// Plans describes the plans of the compiled step: one for each size of batch that
+// decode has needed, and one for each length of chunk that prefill has.
+func (g *Generator) Plans() []engine.PlanInfo { return g.scheduler.step.current().Plans() }
 
 // Generate continues a prompt, in a conversation of its own.
 // It is otherwise as [Conversation.Generate].

@@ -3,6 +3,7 @@ package models
 import (
 	"math"
 
+	"github.com/reprise/reprise/models/internal/paging"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -13,8 +14,8 @@ type kvCache interface {
 	// positions returns those of a pass's tokens, as [Pass.Positions] does.
 	positions(length int) *tensor.Tensor
 
-	// capacity returns how many keys a row of attention has, in use or not.
-	capacity() int
+	// keyPositions returns those of a row of attention's keys, in use or not.
+	keyPositions() *tensor.Tensor
 
 	// update stores a layer's new keys and values. It returns all that the layer has,
 	// and the options that tell nn.Attention where each row's queries and keys are.
@@ -26,24 +27,31 @@ type noCache struct{ length int }
 
 func (noCache) positions(length int) *tensor.Tensor { return tensor.Arange(length).Unsqueeze(0) }
 
-func (c noCache) capacity() int { return c.length }
+func (c noCache) keyPositions() *tensor.Tensor { return tensor.Arange(c.length) }
 
 func (noCache) update(_ *tensor.Scope, _ int, k, v *tensor.Tensor) (_, _ *tensor.Tensor, _ []nn.AttentionOption) {
 	return k, v, nil
 }
 
-// contiguousCache is the KV cache of one conversation, with room for its longest text.
-type contiguousCache struct {
-	Layers []layerCache
-	Offset *tensor.Tensor // how many tokens come before those of the pass
+// pagedCache is the KV cache of all of a generator's conversations, as one step sees it.
+type pagedCache struct {
+	Layers   []layerCache
+	Capacity int // the most tokens of a text
+
+	Positions *tensor.Tensor // [rows, length]; padding has that of the token before it
+	Slots     *tensor.Tensor // [rows · length]: where in a layer each token's key and value go
+	Table     *tensor.Tensor // [rows, pages]: the pages of each row's text
 }
 
-// layerCache is one layer's keys and values, each [1, key heads, capacity, width].
+// layerCache is one layer's keys and values, each [key heads, slots, width]. A page is a run of slots.
 type layerCache struct{ Keys, Values *tensor.Variable }
 
+// scratchPages come first in a layer, and have a slot for each token of a step that is padding.
+const scratchPages = prefillChunk / 4 / paging.Size
+
 // newLayerCaches returns an empty KV cache. It takes no memory until it is used.
-func newLayerCaches(sizes DecoderSizes, capacity int, dt tensor.DType) []layerCache {
-	empty := tensor.Full(dt, 0, 1, sizes.KeyHeads, capacity, sizes.HeadWidth)
+func newLayerCaches(sizes DecoderSizes, pages int, dt tensor.DType) []layerCache {
+	empty := tensor.Full(dt, 0, sizes.KeyHeads, (scratchPages+pages)*paging.Size, sizes.HeadWidth)
 	layers := make([]layerCache, sizes.Layers)
 	for i := range layers {
 		layers[i] = layerCache{Keys: tensor.NewVariable(empty), Values: tensor.NewVariable(empty)}
@@ -51,20 +59,23 @@ func newLayerCaches(sizes DecoderSizes, capacity int, dt tensor.DType) []layerCa
 	return layers
 }
 
-func (c contiguousCache) positions(length int) *tensor.Tensor {
-	return tensor.Arange(length).Add(c.Offset).Unsqueeze(0)
+func (c pagedCache) positions(int) *tensor.Tensor { return c.Positions }
+
+// The last page may have more slots than the model has positions.
+func (c pagedCache) keyPositions() *tensor.Tensor {
+	return tensor.Arange(c.Table.Dim(1) * paging.Size).Minimum(tensor.Scalar(int32(c.Capacity - 1)))
 }
 
-func (c contiguousCache) capacity() int { return c.Layers[0].Keys.Shape()[2] }
-
-func (c contiguousCache) update(s *tensor.Scope, layer int, k, v *tensor.Tensor) (_, _ *tensor.Tensor, _ []nn.AttentionOption) {
-	length := c.Offset.AddScalar(float64(k.Dim(2)))
+func (c pagedCache) update(s *tensor.Scope, layer int, k, v *tensor.Tensor) (_, _ *tensor.Tensor, _ []nn.AttentionOption) {
+	heads, length, width := k.Dim(1), k.Dim(2), k.Dim(3)
 	write := func(stored *tensor.Variable, x *tensor.Tensor) *tensor.Tensor {
-		x = stored.Get(s).UpdateSlice(2, c.Offset, storable(x, stored.DType()))
+		x = stored.Get(s).Put(1, c.Slots, storable(x, stored.DType()).Transpose(0, 1).Reshape(heads, -1, width))
 		stored.Set(s, x)
-		return x
+		return x.Reshape(heads, -1, paging.Size, width).Transpose(0, 1)
 	}
-	return write(c.Layers[layer].Keys, k), write(c.Layers[layer].Values, v), []nn.AttentionOption{nn.QueryOffset(c.Offset), nn.KeyLength(length)}
+	return write(c.Layers[layer].Keys, k), write(c.Layers[layer].Values, v), []nn.AttentionOption{
+		nn.PageTable(c.Table), nn.QueryOffset(c.Positions.Select(1, 0)), nn.KeyLength(c.Positions.Select(1, length-1).AddScalar(1)),
+	}
 }
 
 // storable casts keys or values to a cache's type. What is too large for float16

@@ -37,7 +37,7 @@ func (p *Pass) Positions() *tensor.Tensor { return p.cache.positions(p.length) }
 
 // KeyPositions returns the position of each key that [Pass.Attend] has, as int32
 // [keys]. With [Pass.Positions] that makes an [nn.ScoreBias] or an [nn.Mask].
-func (p *Pass) KeyPositions() *tensor.Tensor { return tensor.Arange(p.cache.capacity()) }
+func (p *Pass) KeyPositions() *tensor.Tensor { return p.cache.keyPositions() }
 
 // Attend is causal [nn.Attention] through the KV cache: it stores the keys and the
 // values of these tokens, and lets the queries see those of earlier passes too.

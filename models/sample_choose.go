@@ -6,14 +6,6 @@ import (
 	"slices"
 )
 
-// A prediction is what a step says of one text's next token.
-type prediction struct {
-	shortlist // after the repetition penalty
-
-	// logits fetches the model's own logits, the first time that it is called. They must not be changed.
-	logits func() ([]float32, error)
-}
-
 // A matcher follows a request's tokens through a grammar.
 type matcher interface {
 	Allows(id int32) bool

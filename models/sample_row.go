@@ -2,12 +2,13 @@ package models
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/reprise/reprise/tensor"
 )
 
-// This file is the device's half of sampling. A step applies the repetition penalty,
-// keeps the logits in a variable, and returns only their shortlist.
+// This file is the device's half of sampling. A step applies the repetition penalty, and
+// returns each row's shortlist. The row's logits stay on the device unless they are asked for.
 
 // shortlistLength covers the top-k that models commonly recommend.
 const shortlistLength = 64
@@ -20,79 +21,97 @@ type shortlist struct {
 	vocabulary int
 }
 
-// shortlistTensors is a shortlist as a step returns it.
-type shortlistTensors struct{ IDs, Logits, Normaliser *tensor.Tensor }
+// A prediction is what a step says of one text's next token.
+type prediction struct {
+	shortlist // after the repetition penalty
 
-func (t shortlistTensors) read(vocabulary int) (shortlist, error) {
-	ids, idsErr := tensor.Values[int32](t.IDs)
-	logits, logitsErr := tensor.Values[float32](t.Logits)
-	normaliser, err := tensor.Values[float32](t.Normaliser)
-	if err := cmp.Or(idsErr, logitsErr, err); err != nil {
-		return shortlist{}, err
-	}
-	return shortlist{ids, logits, normaliser[0], vocabulary}, nil
+	// logits returns the model's own, which it fetches once. They must not be changed.
+	logits  func() ([]float32, error)
+	release func()
 }
 
 // rowOptions is the part of [GenerateOptions] that the device needs.
-type rowOptions struct {
-	numbers   *tensor.Tensor // the penalty and the scale
-	penalises bool
+type rowOptions struct{ penalty, scale float32 }
+
+func newRowOptions(o GenerateOptions) rowOptions { return rowOptions{o.repetitionPenalty(), o.scale()} }
+
+// samplingInput is the input of a step that concerns sampling.
+type samplingInput struct {
+	Options *tensor.Tensor // [rows, 2]: the penalty and the scale
+
+	// Seen [rows, words] has a bit for each token that the penalty applies to: for the token t,
+	// bit t / words of word t % words. They are floats, which divide quickly on every device.
+	Seen *tensor.Tensor
 }
 
-func newRowOptions(o GenerateOptions) *rowOptions {
-	penalty := cmp.Or(float32(o.RepetitionPenalty), 1)
-	return &rowOptions{tensor.From([]float32{penalty, o.scale()}), penalty != 1}
-}
+// seenBits is how many bits a float32 holds exactly, rounded down to a power of two.
+const seenBits = 16
 
-// rowState is what one text keeps on the device for sampling. Each has the vocabulary's length.
-type rowState struct {
-	Logits *tensor.Variable // those of the last step, after the penalty
-	Seen   *tensor.Variable // whether the penalty applies to each token
-}
-
-func newRowState(vocabulary int) rowState {
-	return rowState{tensor.NewVariable(tensor.Zeros(vocabulary)), tensor.NewVariable(tensor.Full(tensor.Bool, 0, vocabulary))}
-}
-
-// mark has the penalty apply to some tokens, and no others.
-func (r rowState) mark(ids []int32) error {
-	seen := make([]bool, r.Seen.Shape()[0])
-	for _, id := range ids {
-		seen[id] = true
+func newSamplingInput(jobs []*job, rows, vocabulary int) samplingInput {
+	words := (vocabulary + seenBits - 1) / seenBits
+	options, seen := make([]float32, 2*rows), make([]float32, rows*words)
+	for i := range options {
+		options[i] = 1
 	}
-	return r.Seen.Store(tensor.From(seen))
-}
-
-// fetch brings all the logits from the device.
-func (r rowState) fetch() ([]float32, error) {
-	logits, err := r.Logits.Load()
-	if err != nil {
-		return nil, err
+	for row, j := range jobs {
+		options[2*row], options[2*row+1] = j.options.penalty, j.options.scale
+		if j.options.penalty == 1 {
+			continue
+		}
+		for _, id := range j.ids {
+			word := &seen[row*words+int(id)%words]
+			*word = float32(int32(*word) | 1<<(int(id)/words))
+		}
 	}
-	return tensor.Values[float32](logits)
+	return samplingInput{tensor.From(options, rows, 2), tensor.From(seen, rows, words)}
 }
 
-func (r rowState) release() {
-	r.Logits.Release()
-	r.Seen.Release()
+// seen unpacks the bits, as [rows, vocabulary].
+func (in samplingInput) seen(vocabulary int) *tensor.Tensor {
+	shifts := make([]float32, seenBits)
+	for bit := range shifts {
+		shifts[bit] = 1 / float32(int(2)<<bit)
+	}
+	shifted := in.Seen.Unsqueeze(1).Mul(tensor.From(shifts, seenBits, 1)) // the bit is just after the point
+	return shifted.Sub(shifted.Floor()).GreaterEqual(tensor.Scalar(float32(0.5))).Flatten(1).Slice(1, 0, vocabulary)
 }
 
-// logitRow is the input of a step that concerns sampling.
-type logitRow struct {
-	State   rowState
-	Options *tensor.Tensor // the numbers of a rowOptions
+// stepOutput has a row for each of a step's.
+type stepOutput struct {
+	IDs, Likeliest, Normalisers *tensor.Tensor   // the shortlists
+	Logits                      []*tensor.Tensor // before the penalty
 }
 
-// update marks a text's last token, stores the logits that follow it, and returns their shortlist.
-func (r logitRow) update(s *tensor.Scope, logits, last *tensor.Tensor) shortlistTensors {
-	logits = logits.Reshape(-1).Cast(tensor.Float32)
-	vocabulary, penalty, scale := logits.Dim(0), r.Options.Slice(0, 0, 1), r.Options.Slice(0, 1, 2)
-	seen := r.State.Seen.Get(s).Or(tensor.Arange(vocabulary).Equal(last))
-	penalised := tensor.Where(logits.Greater(tensor.Scalar(float32(0))), logits.Div(penalty), logits.Mul(penalty))
-	r.State.Seen.Set(s, seen)
-	r.State.Logits.Set(s, logits)
-	logits = tensor.Where(seen, penalised, logits)
+// shortlists returns a step's output for its logits, [rows, vocabulary].
+func (in samplingInput) shortlists(logits *tensor.Tensor) stepOutput {
+	own := logits.Cast(tensor.Float32)
+	vocabulary, penalty, scale := own.Dim(1), in.Options.Slice(1, 0, 1), in.Options.Slice(1, 1, 2)
+	penalised := tensor.Where(own.Greater(tensor.Scalar(float32(0))), own.Div(penalty), own.Mul(penalty))
+	logits = tensor.Where(in.seen(vocabulary), penalised, own)
 
-	likeliest, ids := logits.TopK(min(shortlistLength, vocabulary), 0)
-	return shortlistTensors{ids, likeliest, logits.Sub(likeliest.Slice(0, 0, 1)).Mul(scale).Exp().Sum()}
+	likeliest, ids := logits.TopK(min(shortlistLength, vocabulary), 1)
+	return stepOutput{ids, likeliest, logits.Sub(likeliest.Slice(1, 0, 1)).Mul(scale).Exp().Sum(1), own.Unbind(0)}
+}
+
+// read returns the predictions of the first so many rows, and releases the rest.
+func (out stepOutput) read(rows int) ([]prediction, error) {
+	ids, idsErr := tensor.Values[int32](out.IDs)
+	likeliest, likeliestErr := tensor.Values[float32](out.Likeliest)
+	normalisers, err := tensor.Values[float32](out.Normalisers)
+	if err = cmp.Or(idsErr, likeliestErr, err); err != nil {
+		rows = 0
+	}
+	predictions, k := make([]prediction, rows), out.IDs.Dim(1)
+	for i, row := range out.Logits {
+		if i >= rows {
+			row.Release()
+			continue
+		}
+		predictions[i] = prediction{
+			shortlist{ids[i*k:][:k], likeliest[i*k:][:k], normalisers[i], row.Len()},
+			sync.OnceValues(func() ([]float32, error) { return tensor.Values[float32](row) }),
+			row.Release,
+		}
+	}
+	return predictions, err
 }

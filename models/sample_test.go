@@ -51,16 +51,21 @@ func TestDrawsHaveTheStatedProbabilities(t *testing.T) {
 		options GenerateOptions
 		want    []float64
 	}{
-		"greedy":           {GenerateOptions{TopK: 3}, []float64{0, 1, 0, 0, 0}},
-		"plain":            {GenerateOptions{Temperature: 1}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
-		"cool":             {GenerateOptions{Temperature: 0.5}, []float64{1. / 30, 16. / 30, 0, 4. / 30, 9. / 30}},
-		"nearly frozen":    {GenerateOptions{Temperature: 1e-300}, []float64{0, 1, 0, 0, 0}},
-		"top-k":            {GenerateOptions{Temperature: 1, TopK: 2}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
-		"top-k of all":     {GenerateOptions{Temperature: 1, TopK: math.MaxInt}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
-		"top-p":            {GenerateOptions{Temperature: 1, TopP: 0.75}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
-		"top-p after k":    {GenerateOptions{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
-		"top-p keeps some": {GenerateOptions{Temperature: 1, TopP: 1e-9}, []float64{0, 1, 0, 0, 0}},
-		"boiling":          {GenerateOptions{Temperature: 1e300}, []float64{0.25, 0.25, 0, 0.25, 0.25}},
+		"greedy":            {GenerateOptions{TopK: 3}, []float64{0, 1, 0, 0, 0}},
+		"plain":             {GenerateOptions{Temperature: 1}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
+		"cool":              {GenerateOptions{Temperature: 0.5}, []float64{1. / 30, 16. / 30, 0, 4. / 30, 9. / 30}},
+		"nearly frozen":     {GenerateOptions{Temperature: 1e-300}, []float64{0, 1, 0, 0, 0}},
+		"top-k":             {GenerateOptions{Temperature: 1, TopK: 2}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"top-k of all":      {GenerateOptions{Temperature: 1, TopK: math.MaxInt}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
+		"top-p":             {GenerateOptions{Temperature: 1, TopP: 0.75}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
+		"top-p after k":     {GenerateOptions{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"top-p keeps some":  {GenerateOptions{Temperature: 1, TopP: 1e-9}, []float64{0, 1, 0, 0, 0}},
+		"min-p":             {GenerateOptions{Temperature: 1, MinP: 0.6}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"a low min-p":       {GenerateOptions{Temperature: 1, MinP: 0.3}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
+		"min-p when cool":   {GenerateOptions{Temperature: 0.5, MinP: 0.3}, []float64{0, 16. / 25, 0, 0, 9. / 25}},
+		"min-p after top-p": {GenerateOptions{Temperature: 1, TopP: 0.42, MinP: 0.3}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"min-p of 1":        {GenerateOptions{Temperature: 1, MinP: 1}, []float64{0, 1, 0, 0, 0}},
+		"boiling":           {GenerateOptions{Temperature: 1e300}, []float64{0.25, 0.25, 0, 0.25, 0.25}},
 	} {
 		const draws = 10_000
 		s, list, got := sampler{GenerateOptions: c.options}, shortlistOf(logits, 2, c.options), make([]float64, len(logits))
@@ -72,6 +77,59 @@ func TestDrawsHaveTheStatedProbabilities(t *testing.T) {
 			got[id] += 1. / draws
 		}
 		assert.InDeltaSlice(t, c.want, got, 0.02, name) // four standard deviations
+	}
+}
+
+// only is a grammar that always allows the same tokens.
+type only []int32
+
+func (o only) Allows(id int32) bool { return slices.Contains(o, id) }
+func (only) Advance(int32) error    { return nil }
+
+func (o only) Mask(logits []float32) {
+	for id := range logits {
+		if !o.Allows(int32(id)) {
+			logits[id] = float32(math.Inf(-1))
+		}
+	}
+}
+
+func TestAGrammarLeavesTheRestOfTheDistributionAsItIs(t *testing.T) {
+	var logits []float32
+	for _, p := range []float64{0.3, 0.25, 0.2, 0.1, 0.08, 0.05, 0.02} { // the first four are the shortlist
+		logits = append(logits, float32(math.Log(p)))
+	}
+	for name, c := range map[string]struct {
+		options GenerateOptions
+		allowed only
+		want    []float64 // in proportion
+		fetches bool
+	}{
+		"greedy":                 {GenerateOptions{}, only{2, 5}, []float64{2: 1}, false},
+		"greedy, beyond":         {GenerateOptions{}, only{5, 6}, []float64{5: 1}, true},
+		"plain":                  {GenerateOptions{Temperature: 1}, only{1, 4, 6}, []float64{1: 25, 4: 8, 6: 2}, true},
+		"top-k":                  {GenerateOptions{Temperature: 1, TopK: 2}, only{1, 3, 4}, []float64{1: 25, 3: 10}, false},
+		"top-k, beyond":          {GenerateOptions{Temperature: 1, TopK: 2}, only{1, 4, 5}, []float64{1: 25, 4: 8}, true},
+		"top-p":                  {GenerateOptions{Temperature: 1, TopP: 0.6}, only{0, 1, 2, 6}, []float64{0: 30, 1: 25}, false},
+		"top-p, up to the tail":  {GenerateOptions{Temperature: 1, TopP: 0.6}, only{1, 3, 4, 5}, []float64{1: 25, 3: 10}, true},
+		"min-p":                  {GenerateOptions{Temperature: 1, MinP: 0.5}, only{1, 2, 3, 4}, []float64{1: 25, 2: 20}, false},
+		"min-p of those allowed": {GenerateOptions{Temperature: 1, MinP: 0.3}, only{2, 4, 5}, []float64{2: 20, 4: 8}, true},
+	} {
+		const draws = 3000
+		fetched := false
+		p := prediction{shortlist: shortlistOf(logits, 4, c.options), logits: func() ([]float32, error) { fetched = true; return logits, nil }}
+		choose, got, total := chooser{sampler: sampler{GenerateOptions: c.options}, matcher: c.allowed}, make([]float64, len(c.want)), 0.0
+		for _, weight := range c.want {
+			total += weight
+		}
+		for choose.Seed = range uint64(draws) {
+			id, err := choose.draw(p, nil)
+			require.NoError(t, err)
+			require.NotZero(t, c.want[id], name)
+			got[id] += total / draws
+		}
+		assert.InDeltaSlice(t, c.want, got, 0.036*total, name) // four standard deviations
+		assert.Equal(t, c.fetches, fetched, name)
 	}
 }
 
