@@ -16,7 +16,7 @@ type operand struct {
 	blocks *blocks // if it is quantised weights in whole blocks
 }
 
-// blocks are quantised weights whose format has a decoder, and whose blocks run along a role.
+// blocks are quantised weights whose format has a layout, and whose blocks run along a role.
 type blocks struct {
 	*weights
 	role kernel.Role
@@ -45,7 +45,7 @@ func (p *shaderSpec) describeOperand(t tiling, side int) operand {
 	if k.BlocksAlong(v, kernel.K) {
 		role = kernel.K
 	}
-	if p.flag(!p.l.Plain && decoders[v.Weights.Format] != nil && k.BlocksAlong(v, role)) {
+	if p.flag(!p.l.Plain && hasRuns(k, v, role)) {
 		p.fixed(int(role))
 		f.blocks = &blocks{p.nodes[f.value].weights, role}
 	}
@@ -92,11 +92,11 @@ func (m *gemm) patch(side int, across, ks []place) []value {
 		}
 	case f.blocks.role == kernel.K:
 		for i := range across {
-			copy(elements[i*len(ks):], m.loadRun(f.blocks, at(i, 0), len(ks)).floats())
+			copy(elements[i*len(ks):], m.runFrom(f.blocks, at(i, 0), len(ks)).floats())
 		}
 	default:
 		for d := range ks {
-			for i, weight := range m.loadRun(f.blocks, at(0, d), len(across)).floats() {
+			for i, weight := range m.runFrom(f.blocks, at(0, d), len(across)).floats() {
 				elements[i*len(ks)+d] = weight
 			}
 		}

@@ -201,7 +201,7 @@ func (l *lowering) softwareTilings(k *kernel.Kernel, e extents) []tiling {
 	case high <= maxThin && wide >= 4*lanes:
 		// Gathers are all the cost, so each should bring as much as it can.
 		first = line(maxThin, 4, 4)
-		if v := &k.Values[operandsOf(k, sides)[inner]]; decoders[v.Weights.Format] != nil && k.BlocksAlong(v, kernel.K) {
+		if hasRuns(k, &k.Values[operandsOf(k, sides)[inner]], kernel.K) {
 			first = line(maxThin, 2, maxStep)
 		}
 	case e.outputs() >= largeGEMM/e[kernel.K] && wide >= 4*lanes:

@@ -16,8 +16,8 @@ import (
 //		for each row, add their product with that row's run to the lane's sums
 //	add the lanes' sums as a balanced tree, in shared memory, and run the epilogue
 //
-// With two quantised operands and fast integer dots, a run is a block, and adds one
-// number: the exact sum of its terms, times the product of its scales.
+// With two quantised operands and fast integer dots, a run is a block of activations,
+// which adds to the sums as in an integer GEMM (integer.go).
 //
 // A subgroup's sum would be quicker than shared memory, but its order is the driver's, and
 // so is the number of invocations that it spans. It could not give equal bits in every layout.
@@ -56,7 +56,7 @@ func (l *lowering) gemvOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
 	if !l.takes(gemv{}, !l.Software && e.thin() <= ir.FewRows && e[kernel.K] >= minLanes*floatRun) {
 		return gemmOrder{}, false
 	}
-	g, run := gemv{integer: isInteger(k) && l.FastIntegerDot}, floatRun
+	g, run := gemv{integer: k.Integer && l.FastIntegerDot}, floatRun
 	if g.integer {
 		run = quant.MinBlock
 	}

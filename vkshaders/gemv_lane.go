@@ -88,20 +88,22 @@ func addProducts(sums, xs, weights []value, terms int) {
 
 // addIntegers adds the block at k of two quantised operands to a tile's sums.
 func (m *gemvLane) addIntegers(rows, columns []place, k splitIndex, sums []value) {
-	weights, scales := make([][]value, len(columns)), make([]value, len(columns))
+	// The two must have their bytes in one order. The side with fewer runs is the one to shuffle.
+	s, turned := scalingOf(m.k), m.sides == transposed
+	inOrder := len(rows) >= len(columns) || m.operands[inner].blocks.format.Layout.Bits == 8
+	across := make([]byteRun, len(columns))
 	for j, at := range columns {
-		weights[j], scales[j] = m.runAt(inner, at, k).bytes()
+		across[j] = m.runAt(inner, at, k).bytes(inOrder)
 	}
 	m.byRows(rows, sums, m.step/4, m.l.preference().registers.scarce, func(rows []place, sums []value) {
 		for i, at := range rows {
-			xs, scale := m.runAt(outer, at, k).bytes()
-			line := sums[i*len(columns):][:len(columns)]
-			for j := range line {
-				dot := m.Uint(0)
-				for d, x := range xs {
-					dot = x.DotBytes(weights[j][d]).Add(dot)
+			row, line := m.runAt(outer, at, k).bytes(inOrder), sums[i*len(columns):]
+			for j, column := range across {
+				if turned {
+					line[j] = s.addBlock(line[j], column, row)
+				} else {
+					line[j] = s.addBlock(line[j], row, column)
 				}
-				line[j] = dot.SignedToFloat().MulAdd(scale.Mul(scales[j]), line[j])
 			}
 		}
 	})

@@ -25,21 +25,18 @@ func (m *gemvLane) hoist(columns []place, first value) {
 		return
 	}
 	for _, at := range columns {
-		base := m.affine(f.blocks.at.index, m.atK(inner, at, first))
-		fieldShift(2, base.Shr(log2(f.blocks.format.Block)))
-		for n := floatRun; n <= 2*f.blocks.format.Block; n *= 2 {
-			base.Shr(log2(n))
-		}
+		index := splitIndex{m.affine(f.blocks.at.index, m.atK(inner, at, first)), m.Uint(0)}
+		readRun(f.blocks.format, index, m.step, func(_, width int, _ value) value { return m.Zero(wordsType(width)) })
 	}
 }
 
 // runAt loads the run at k of an operand whose blocks run along K.
 func (m *gemvLane) runAt(side int, at place, k splitIndex) packedRun {
-	if !m.isFlat() {
+	q := m.operands[side].blocks
+	if !m.isFlat() || m.team*m.step < q.format.Block {
 		k = splitIndex{k.base.Add(k.ahead), m.Uint(0)}
 	}
-	q := m.operands[side].blocks
-	return decoders[q.format](m.emitter, q.weights, splitIndex{m.affine(q.at.index, m.atK(side, at, k.base)), k.ahead}, m.step)
+	return m.loadRun(q.weights, splitIndex{m.affine(q.at.index, m.atK(side, at, k.base)), k.ahead}, m.step)
 }
 
 // request emits the loads of an operand's run at k ahead of their uses, so that they are in
@@ -56,7 +53,7 @@ func (m *gemvLane) request(side int, places []place, k splitIndex) {
 	}
 }
 
-// isPacked reports whether an operand is whole blocks along K, in a format that has a decoder.
+// isPacked reports whether an operand is whole blocks along K, in a format that has a layout.
 func (f operand) isPacked() bool { return f.blocks != nil && f.blocks.role == kernel.K }
 
 // fourTerms returns the patch of an operand at some places along its side, and at four

@@ -10,37 +10,39 @@ import (
 )
 
 // An integer GEMM is a staged one, with a block of two quantised operands as packed bytes.
-type integer struct{}
+// In shared memory, an operand has a line along its side for each word of the block,
+// and then its lines of floats.
+type integer struct{ scaling }
+
+const blockWords = quant.MinBlock / 4
 
 func (integer) String() string                  { return "integer" }
 func (integer) shaders(tiling) shader.Family    { return shader.IntegerGEMM }
-func (integer) sharedWords(t tiling) int        { return blockLines * (t.pitch(outer) + t.pitch(inner)) }
 func (integer) describe(p *shaderSpec, m *gemm) { p.describeLayouts(m) }
 
-func (integer) multiply(m *gemm) {
-	m.enlist(m.Local())
-	m.epilogue(m.sumIntegers())
+func (s integer) sharedWords(t tiling) int { return s.stageLen(t, outer) + s.stageLen(t, inner) }
+
+func (s integer) stageLen(t tiling, side int) int {
+	return (blockWords + s.floatLines(t, side)) * t.pitch(side)
 }
 
-// isInteger reports whether a matmul may add integers, and its weights have a decoder.
-func isInteger(k *kernel.Kernel) bool {
-	return k.Integer && decoders[k.Values[operandsOf(k, upright)[inner]].Weights.Format] != nil
-}
-
-// integerOrder is a chain that adds one number for each block of quantised operands:
-// the exact sum of its terms, times the product of its scales.
+// integerOrder is a chain that adds the blocks of quantised operands, as [scaling] describes.
 func (l *lowering) integerOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
-	if isInteger(k) && l.takes(integerMatrices{}, l.suitsMatrices(e)) {
-		if o, taken := l.matrixOrder(e, l.IntegerMatrices, newIntegerMatrices); taken {
+	if !k.Integer {
+		return gemmOrder{}, false
+	}
+	s := scalingOf(k)
+	if l.takes(integerMatrices{}, l.suitsMatrices(e)) {
+		if o, taken := l.matrixOrder(e, l.IntegerMatrices, s.onMatrices); taken {
 			return o, true
 		}
 	}
-	if !isInteger(k) || !l.FastIntegerDot || !l.takes(integer{}, e.thin() > maxThin && !l.isSmall(e)) {
+	if !l.FastIntegerDot || !l.takes(integer{}, e.thin() > maxThin && !l.isSmall(e)) {
 		return gemmOrder{}, false
 	}
 	split := l.splitGEMM(e)
 	return gemmOrder{split, func(*kernel.Kernel) []tiling {
-		all := slices.DeleteFunc(slices.Clone(integerTilings), func(t tiling) bool { return !l.fits(t) })
+		all := l.fitting(integer{s}.tilings(), upright)
 		all = slices.Insert(all, 0, largestThatFills(all, e, split, l.preference().block))
 		if l.preference().registers.scarce {
 			all[0].tile[outer] /= 2
@@ -49,67 +51,70 @@ func (l *lowering) integerOrder(k *kernel.Kernel, e extents) (gemmOrder, bool) {
 	}}, true
 }
 
-// In shared memory, a step of an operand is a line along its side for each word of
-// a block's bytes, and then a line of scales.
-const (
-	blockWords = quant.MinBlock / 4
-	blockLines = blockWords + 1
-)
-
-// integerTilings take a block at each step, the largest first. An output has an
-// integer sum as well as a float, so tiles are smaller than staged ones. The last
-// fits every device.
-var integerTilings = []tiling{
-	tiled(integer{}, [2]int{8, 4}, [2]int{16, 16}, quant.MinBlock),
-	tiled(integer{}, [2]int{8, 4}, [2]int{8, 16}, quant.MinBlock),
-	tiled(integer{}, [2]int{4, 4}, [2]int{16, 16}, quant.MinBlock),
-	tiled(integer{}, [2]int{4, 4}, [2]int{8, 8}, quant.MinBlock),
+// tilings take a block at each step, the largest first. An output has an integer sum as
+// well as a float, so tiles are smaller than staged ones. The last fits every device.
+func (s integer) tilings() []tiling {
+	return []tiling{
+		tiled(s, [2]int{8, 4}, [2]int{16, 16}, quant.MinBlock),
+		tiled(s, [2]int{8, 4}, [2]int{8, 16}, quant.MinBlock),
+		tiled(s, [2]int{4, 4}, [2]int{16, 16}, quant.MinBlock),
+		tiled(s, [2]int{4, 4}, [2]int{8, 8}, quant.MinBlock),
+	}
 }
 
-// blockFetches shares out a block of each operand.
-func (m *gemm) blockFetches() []fetch {
-	return slices.Concat(m.fetches(outer, min(m.share(outer), m.step)), m.fetches(inner, min(m.share(inner), m.step)))
-}
-
-// loadBytes returns the fields of a fetch as words of four bytes, and then the
-// bits of their scale.
-func (m *gemm) loadBytes(f fetch, k value) []value {
-	at := m.batch.with(m.sides[f.side], m.places(f.side, f.offset, 1)[0]).with(kernel.K, m.place(kernel.K, k.Add(f.k)))
-	words, scale := m.loadRun(m.operands[f.side].blocks, at, f.length).bytes()
-	return append(words, scale.Bits())
-}
-
-// sumIntegers is as sumStaged, with dot products of four bytes.
-func (m *gemm) sumIntegers() []value {
+func (s integer) multiply(m *gemm) {
+	m.enlist(m.Local())
 	var shared [2]spirv.Array
 	for side := range shared {
-		shared[side] = m.Shared(spirv.Uint, blockLines*m.pitch(side))
+		shared[side] = m.Shared(spirv.Uint, s.stageLen(m.tiling, side))
 	}
-	put := func(f fetch, loaded []value) {
-		to, pitch, last := shared[f.side], m.pitch(f.side), len(loaded)-1
-		for i, word := range loaded[:last] {
-			to.Store(f.k.Shr(2).MulAdd(pitch, f.offset).Add(i*pitch), word)
+	putWords := func(f fetch, words []value) {
+		for i, word := range words {
+			shared[f.side].Store(f.k.Shr(2).MulAdd(m.pitch(f.side), f.offset).Add(i*m.pitch(f.side)), word)
 		}
-		m.If(f.k.Equal(0), func() { to.Store(f.offset.Add(blockWords*pitch), loaded[last]) })
 	}
-	// pairs calls f with each output of the tile, and what its operands have in line k+d.
-	pairs := func(k value, d int, f func(output int, x, y value)) {
-		xs, ys := m.loadLine(shared[outer], outer, k, d), m.loadLine(shared[inner], inner, k, d)
+	putFloat := func(f fetch, line, v value) {
+		shared[f.side].Store(line.Add(blockWords).MulAdd(m.pitch(f.side), f.offset), v.Bits())
+	}
+	floats := func(side, line int) []value {
+		all := m.loadLine(shared[side], side, m.Uint(0), blockWords+line)
+		for i, bits := range all {
+			all[i] = bits.AsFloat()
+		}
+		return all
+	}
+	// pairs calls f with each output of the tile, and what two lines have for it.
+	pairs := func(xs, ys []value, f func(output int, x, y value)) {
 		for i := range len(xs) * len(ys) {
 			f(i, xs[i/len(ys)], ys[i%len(ys)])
 		}
 	}
-	return m.inStages(m.blockFetches(), m.loadBytes, put, m.step, m.zeros(), func(_ value, sums []value) []value {
-		unroll := min(m.l.preference().registers.inFlight, 2)
-		dots := m.FoldRolled(0, blockWords, unroll, repeat(m.Uint(0), len(sums)), func(k value, dots []value) []value {
-			for d := range unroll {
-				pairs(k, d, func(i int, x, y value) { dots[i] = x.DotBytes(y).Add(dots[i]) })
+	words, unroll := s.group/4, min(m.l.preference().registers.inFlight, 2)
+	m.epilogue(s.inBlocks(m, putWords, putFloat, m.zeros(), func(sums []value) []value {
+		for g := range s.groups() {
+			dots := m.FoldRolled(g*words, (g+1)*words, unroll, repeat(m.Uint(0), len(sums)), func(k value, dots []value) []value {
+				for d := range unroll {
+					pairs(m.loadLine(shared[outer], outer, k, d), m.loadLine(shared[inner], inner, k, d), func(i int, x, y value) {
+						dots[i] = x.DotBytes(y).Add(dots[i])
+					})
+				}
+				return dots
+			})
+			pairs(floats(outer, 0), floats(inner, s.scaleLine(g)), func(i int, x, y value) {
+				sums[i] = dots[i].SignedToFloat().MulAdd(x.Mul(y), sums[i])
+			})
+			if !s.offsets {
+				continue
 			}
-			return dots
-		})
-		pairs(m.Uint(0), blockWords, func(i int, x, y value) {
-			sums[i] = dots[i].SignedToFloat().MulAdd(x.As(spirv.Float).Mul(y.As(spirv.Float)), sums[i])
-		})
+			first, end := s.totalLines(m.tiling, g)
+			totals := floats(outer, first)
+			for line := first + 1; line < end; line++ {
+				for i, more := range floats(outer, line) {
+					totals[i] = totals[i].Add(more)
+				}
+			}
+			pairs(totals, floats(inner, s.scaleLine(g)+1), func(i int, x, y value) { sums[i] = x.MulAdd(y, sums[i]) })
+		}
 		return sums
-	})
+	}))
 }
