@@ -58,9 +58,12 @@ func (e *emitter) loadRun(w *weights, index splitIndex, n int) packedRun {
 	return readRun(w.format, index, n, func(plane, width int, i value) value { return e.read(w.planes[plane], wordsType(width), i) })
 }
 
+// indexAt returns the index of the weight at a point.
+func (e *emitter) indexAt(q *blocks, pt point) value { return e.frame(pt).address(&q.at, pt) }
+
 // runFrom loads the run of n weights that starts at a point.
 func (e *emitter) runFrom(q *blocks, pt point, n int) packedRun {
-	return e.loadRun(q.weights, splitIndex{e.affine(q.at.index, pt), e.Uint(0)}, n)
+	return e.loadRun(q.weights, splitIndex{e.indexAt(q, pt), e.Uint(0)}, n)
 }
 
 func readRun(f *quant.Format, index splitIndex, n int, read wordReader) packedRun {

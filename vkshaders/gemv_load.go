@@ -25,7 +25,7 @@ func (m *gemvLane) hoist(columns []place, first value) {
 		return
 	}
 	for _, at := range columns {
-		index := splitIndex{m.affine(f.blocks.at.index, m.atK(inner, at, first)), m.Uint(0)}
+		index := splitIndex{m.indexAt(f.blocks, m.atK(inner, at, first)), m.Uint(0)}
 		readRun(f.blocks.format, index, m.step, func(_, width int, _ value) value { return m.Zero(wordsType(width)) })
 	}
 }
@@ -36,7 +36,7 @@ func (m *gemvLane) runAt(side int, at place, k splitIndex) packedRun {
 	if !m.isFlat() || m.team*m.step < q.format.Block {
 		k = splitIndex{k.base.Add(k.ahead), m.Uint(0)}
 	}
-	return m.loadRun(q.weights, splitIndex{m.affine(q.at.index, m.atK(side, at, k.base)), k.ahead}, m.step)
+	return m.loadRun(q.weights, splitIndex{m.indexAt(q, m.atK(side, at, k.base)), k.ahead}, m.step)
 }
 
 // request emits the loads of an operand's run at k ahead of their uses, so that they are in
