@@ -105,12 +105,11 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	ADDQ           $+128, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
 	VBROADCASTF128 (BX)(DI*1), Y3
@@ -152,6 +151,7 @@ loop5:
 	VANDPS         Y1, Y0, Y0
 	VMOVUPS        Y0, 224(AX)
 	ADDQ           $+256, AX
+	ADDQ           $+128, R9
 	ADDQ           $+16, BX
 	ADDQ           $+16, R8
 	ADDQ           $-16, CX
@@ -190,6 +190,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -203,16 +204,13 @@ panel8:
 	JLT   skip9
 
 loop10:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -417,10 +415,12 @@ loop10:
 	VBROADCASTSS   532(AX), Y3
 	VPMADDWD       Y3, Y1, Y1
 	VPADDD         Y1, Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(R9), Y1, Y1
 	VBROADCASTF128 16(SI)(BX*1), Y3
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y3, Y3
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y5
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
 	VBROADCASTF128 16(SI)(R8*1), Y7
@@ -705,6 +705,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -740,6 +741,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -753,16 +755,13 @@ panel12:
 	JLT   skip13
 
 loop14:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -875,10 +874,12 @@ loop14:
 	VBROADCASTSS   244(AX), Y3
 	VPMADDWD       Y3, Y1, Y1
 	VPADDD         Y1, Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(R9), Y1, Y1
 	VBROADCASTF128 16(SI)(BX*1), Y3
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y3, Y3
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y5
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
 	VBROADCASTF128 16(SI)(R8*1), Y7
@@ -1035,6 +1036,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1079,6 +1081,7 @@ panel16:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -1092,16 +1095,13 @@ panel16:
 	JLT     skip17
 
 loop18:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y3
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y4
 	VINSERTF128    $0x01, (R9), Y4, Y4
 	VBROADCASTF128 (SI)(BX*1), Y5
 	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y6
 	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
 	VBROADCASTF128 (SI)(R8*1), Y7
@@ -1191,10 +1191,12 @@ loop18:
 	VBROADCASTSS   172(AX), Y6
 	VPMADDWD       Y6, Y4, Y4
 	VPADDD         Y4, Y5, Y5
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y4
 	VINSERTF128    $0x01, 16(R9), Y4, Y4
 	VBROADCASTF128 16(SI)(BX*1), Y6
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y6, Y6
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y8
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y8, Y8
 	VBROADCASTF128 16(SI)(R8*1), Y10
@@ -1307,6 +1309,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1358,6 +1361,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -1371,16 +1375,13 @@ panel20:
 	JLT     skip21
 
 loop22:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y2
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -1447,10 +1448,12 @@ loop22:
 	VBROADCASTSS   100(AX), Y5
 	VPMADDWD       Y5, Y3, Y3
 	VPADDD         Y3, Y4, Y4
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y3
 	VINSERTF128    $0x01, 16(R9), Y3, Y3
 	VBROADCASTF128 16(SI)(BX*1), Y5
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y5, Y5
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y7
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y7, Y7
 	VBROADCASTF128 16(SI)(R8*1), Y8
@@ -1534,6 +1537,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1581,6 +1585,7 @@ panel24:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -1594,16 +1599,13 @@ panel24:
 	JLT     skip25
 
 loop26:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y1
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -1647,10 +1649,12 @@ loop26:
 	VBROADCASTSS   28(AX), Y4
 	VPMADDWD       Y4, Y2, Y2
 	VPADDD         Y2, Y3, Y3
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y2
 	VINSERTF128    $0x01, 16(R9), Y2, Y2
 	VBROADCASTF128 16(SI)(BX*1), Y4
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y4, Y4
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y5
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
 	VBROADCASTF128 16(SI)(R8*1), Y6
@@ -1705,6 +1709,7 @@ loop26:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1748,6 +1753,7 @@ panel27:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -1761,16 +1767,13 @@ panel27:
 	JLT   skip28
 
 loop29:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -1799,10 +1802,12 @@ loop29:
 	VMOVUPS        Y2, 384(AX)
 	VANDPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 448(AX)
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(R9), Y1, Y1
 	VBROADCASTF128 16(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
 	VBROADCASTF128 16(SI)(R8*1), Y4
@@ -1835,6 +1840,7 @@ loop29:
 	VMOVUPS        Y0, 1024(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+1088, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -2536,6 +2542,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -2549,14 +2556,13 @@ panel5:
 	JLT   skip6
 
 loop7:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -2866,6 +2872,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -2901,6 +2908,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -2914,14 +2922,13 @@ panel9:
 	JLT   skip10
 
 loop11:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -3095,6 +3102,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3139,6 +3147,7 @@ panel13:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -3152,14 +3161,13 @@ panel13:
 	JLT     skip14
 
 loop15:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y3
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y4
 	VINSERTF128    $0x01, (R9), Y4, Y4
 	VBROADCASTF128 (SI)(BX*1), Y5
 	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y6
 	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
 	VBROADCASTF128 (SI)(R8*1), Y7
@@ -3287,6 +3295,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3338,6 +3347,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -3351,14 +3361,13 @@ panel17:
 	JLT     skip18
 
 loop19:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y2
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -3455,6 +3464,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3502,6 +3512,7 @@ panel21:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -3515,14 +3526,13 @@ panel21:
 	JLT     skip22
 
 loop23:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y1
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -3588,6 +3598,7 @@ loop23:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3631,6 +3642,7 @@ panel24:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -3644,14 +3656,13 @@ panel24:
 	JLT   skip25
 
 loop26:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -3693,6 +3704,7 @@ loop26:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4202,12 +4214,11 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	ADDQ           $+128, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
 	VBROADCASTF128 (BX)(DI*1), Y3
@@ -4265,6 +4276,7 @@ loop5:
 	VCVTPH2PS      X0, Y0
 	VMOVUPS        Y0, 224(AX)
 	ADDQ           $+256, AX
+	ADDQ           $+128, R9
 	ADDQ           $+16, BX
 	ADDQ           $+16, R8
 	ADDQ           $-16, CX
@@ -4303,6 +4315,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -4317,12 +4330,11 @@ panel8:
 
 loop10:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -4628,6 +4640,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4663,6 +4676,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -4677,12 +4691,11 @@ panel12:
 
 loop14:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -4852,6 +4865,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4896,6 +4910,7 @@ panel16:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -4910,12 +4925,11 @@ panel16:
 
 loop18:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -5039,6 +5053,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -5090,6 +5105,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -5104,12 +5120,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -5202,6 +5217,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -5249,6 +5265,7 @@ panel24:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -5263,12 +5280,11 @@ panel24:
 
 loop26:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -5330,6 +5346,7 @@ loop26:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -5373,6 +5390,7 @@ panel27:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -5387,12 +5405,11 @@ panel27:
 
 loop29:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -5430,6 +5447,7 @@ loop29:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -5524,6 +5542,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -5538,12 +5557,11 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -5850,6 +5868,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -5885,6 +5904,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -5899,12 +5919,11 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -6075,6 +6094,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -6119,6 +6139,7 @@ panel13:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -6133,12 +6154,11 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -6263,6 +6283,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -6314,6 +6335,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -6328,12 +6350,11 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -6427,6 +6448,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -6474,6 +6496,7 @@ panel21:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -6488,12 +6511,11 @@ panel21:
 
 loop23:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -6556,6 +6578,7 @@ loop23:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -6599,6 +6622,7 @@ panel24:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -6613,12 +6637,11 @@ panel24:
 
 loop26:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -6658,6 +6681,7 @@ loop26:
 	VMOVUPS        Y1, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -7161,6 +7185,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -7175,15 +7200,13 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -7193,6 +7216,7 @@ loop7:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -7410,6 +7434,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -7445,6 +7470,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -7459,15 +7485,13 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -7477,6 +7501,7 @@ loop11:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -7654,6 +7679,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -7689,6 +7715,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -7703,15 +7730,13 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -7721,6 +7746,7 @@ loop15:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -7858,6 +7884,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -7898,6 +7925,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -7912,15 +7940,13 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y1
 	VINSERTF128    $0x01, 4(R9), Y1, Y1
 	VBROADCASTF128 4(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
 	VBROADCASTF128 4(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y4
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
 	VUNPCKHPS      Y2, Y1, Y1
@@ -7930,6 +7956,7 @@ loop19:
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -8021,6 +8048,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -8064,6 +8092,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -8078,15 +8107,13 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -8096,6 +8123,7 @@ loop22:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -8157,6 +8185,7 @@ loop22:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -8757,6 +8786,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -8771,15 +8801,13 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -8789,6 +8817,7 @@ loop7:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -9007,6 +9036,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -9042,6 +9072,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -9056,15 +9087,13 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -9074,6 +9103,7 @@ loop11:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -9252,6 +9282,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -9287,6 +9318,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -9301,15 +9333,13 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -9319,6 +9349,7 @@ loop15:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -9457,6 +9488,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -9497,6 +9529,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -9511,15 +9544,13 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y1
 	VINSERTF128    $0x01, 4(R9), Y1, Y1
 	VBROADCASTF128 4(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
 	VBROADCASTF128 4(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y4
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
 	VUNPCKHPS      Y2, Y1, Y1
@@ -9529,6 +9560,7 @@ loop19:
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -9621,6 +9653,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -9664,6 +9697,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -9678,15 +9712,13 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -9696,6 +9728,7 @@ loop22:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -9759,6 +9792,7 @@ loop22:
 	VMOVUPS        Y1, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -10383,15 +10417,13 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	PREFETCHT0     4224(R9)
-	ADDQ           $+160, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
@@ -10532,6 +10564,7 @@ loop5:
 	VINSERTF128    $0x01, 4(R8), Y0, Y0
 	VBROADCASTF128 4(BX)(DX*1), Y1
 	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	PREFETCHT0     4224(R9)
 	VBROADCASTF128 4(BX)(SI*1), Y2
 	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
 	VBROADCASTF128 4(BX)(DI*1), Y4
@@ -10579,6 +10612,7 @@ loop5:
 	VMULPS         Y5, Y0, Y0
 	VMOVUPS        Y0, 992(AX)
 	ADDQ           $+1024, AX
+	ADDQ           $+160, R9
 	ADDQ           $+20, BX
 	ADDQ           $+20, R8
 	ADDQ           $-20, CX
@@ -10617,6 +10651,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -10631,7 +10666,6 @@ panel8:
 
 loop10:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
@@ -11025,6 +11059,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -11060,6 +11095,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -11074,7 +11110,6 @@ panel12:
 
 loop14:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
@@ -11292,6 +11327,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -11336,6 +11372,7 @@ panel16:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -11350,7 +11387,6 @@ panel16:
 
 loop18:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
@@ -11500,6 +11536,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -11551,6 +11588,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -11565,7 +11603,6 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
@@ -11677,6 +11714,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -11724,6 +11762,7 @@ panel24:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -11738,7 +11777,6 @@ panel24:
 
 loop26:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
@@ -11812,6 +11850,7 @@ loop26:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -11855,6 +11894,7 @@ panel27:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -11869,7 +11909,6 @@ panel27:
 
 loop29:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
@@ -11915,6 +11954,7 @@ loop29:
 	VMOVUPS        Y1, 704(AX)
 	ADDQ           $+128, CX
 	ADDQ           $+768, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -12546,15 +12586,13 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	PREFETCHT0     4224(R9)
-	ADDQ           $+160, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
@@ -12631,6 +12669,7 @@ loop5:
 	VINSERTF128    $0x01, 4(R8), Y0, Y0
 	VBROADCASTF128 4(BX)(DX*1), Y1
 	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	PREFETCHT0     4224(R9)
 	VBROADCASTF128 4(BX)(SI*1), Y2
 	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
 	VBROADCASTF128 4(BX)(DI*1), Y4
@@ -12658,6 +12697,7 @@ loop5:
 	VMULPS         Y3, Y0, Y0
 	VMOVUPS        Y0, 480(AX)
 	ADDQ           $+512, AX
+	ADDQ           $+160, R9
 	ADDQ           $+20, BX
 	ADDQ           $+20, R8
 	ADDQ           $-20, CX
@@ -12696,6 +12736,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -12710,12 +12751,11 @@ panel8:
 
 loop10:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -12954,6 +12994,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -12989,6 +13030,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -13003,12 +13045,11 @@ panel12:
 
 loop14:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -13203,6 +13244,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -13238,6 +13280,7 @@ panel16:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -13252,12 +13295,11 @@ panel16:
 
 loop18:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -13408,6 +13450,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -13448,6 +13491,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -13462,12 +13506,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -13562,6 +13605,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -13605,6 +13649,7 @@ panel23:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -13619,12 +13664,11 @@ panel23:
 
 loop25:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -13689,6 +13733,7 @@ loop25:
 	VMOVUPS        Y0, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -14248,15 +14293,13 @@ panel1:
 
 loop3:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	PREFETCHT0     4224(R9)
-	ADDQ           $+160, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
@@ -14323,6 +14366,7 @@ loop3:
 	VINSERTF128    $0x01, 4(R8), Y0, Y0
 	VBROADCASTF128 4(BX)(DX*1), Y1
 	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	PREFETCHT0     4224(R9)
 	VBROADCASTF128 4(BX)(SI*1), Y4
 	VINSERTF128    $0x01, 4(R8)(SI*1), Y4, Y4
 	VBROADCASTF128 4(BX)(DI*1), Y6
@@ -14364,6 +14408,7 @@ loop3:
 	VMULPS         Y5, Y0, Y0
 	VMOVUPS        Y0, 480(AX)
 	ADDQ           $+512, AX
+	ADDQ           $+160, R9
 	ADDQ           $+20, BX
 	ADDQ           $+20, R8
 	ADDQ           $-20, CX
@@ -14466,6 +14511,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -14480,13 +14526,11 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -14497,6 +14541,7 @@ loop7:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -14751,6 +14796,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -14786,6 +14832,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -14800,13 +14847,11 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -14817,6 +14862,7 @@ loop11:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -15023,6 +15069,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -15058,6 +15105,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -15072,13 +15120,11 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -15089,6 +15135,7 @@ loop15:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -15247,6 +15294,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -15287,6 +15335,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -15301,13 +15350,11 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y1
 	VINSERTF128    $0x01, 8(R9), Y1, Y1
 	VBROADCASTF128 8(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y3, Y3
 	VBROADCASTF128 8(SI)(R8*1), Y4
@@ -15318,6 +15365,7 @@ loop19:
 	VUNPCKHPD      Y2, Y1, Y1
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
 	VBROADCASTF128 (SI)(DI*1), Y5
@@ -15416,6 +15464,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -15459,6 +15508,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -15473,13 +15523,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -15490,6 +15538,7 @@ loop22:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -15554,6 +15603,7 @@ loop22:
 	VMOVUPS        Y0, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -16232,6 +16282,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -16245,14 +16296,13 @@ panel5:
 	JLT   skip6
 
 loop7:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -16537,6 +16587,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -16572,6 +16623,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -16585,14 +16637,13 @@ panel9:
 	JLT   skip10
 
 loop11:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -16822,6 +16873,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -16857,6 +16909,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -16870,14 +16923,13 @@ panel13:
 	JLT   skip14
 
 loop15:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -17052,6 +17104,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -17092,6 +17145,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -17105,14 +17159,13 @@ panel17:
 	JLT     skip18
 
 loop19:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+68(SB), Y1
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -17226,6 +17279,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -17269,6 +17323,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -17282,14 +17337,13 @@ panel20:
 	JLT   skip21
 
 loop22:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -17366,6 +17420,7 @@ loop22:
 	VMOVUPS        Y0, 1024(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+1088, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -17414,12 +17469,11 @@ panel1:
 
 loop3:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	ADDQ           $+96, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
 	VBROADCASTF128 (BX)(DI*1), Y3
@@ -17475,6 +17529,7 @@ loop3:
 	VMULPS         Y2, Y0, Y0
 	VMOVUPS        Y0, 224(AX)
 	ADDQ           $+256, AX
+	ADDQ           $+96, R9
 	ADDQ           $+12, BX
 	ADDQ           $+12, R8
 	ADDQ           $-12, CX

@@ -110,12 +110,11 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	ADDQ           $+128, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
 	VBROADCASTF128 (BX)(DI*1), Y3
@@ -157,6 +156,7 @@ loop5:
 	VANDPS         Y1, Y0, Y0
 	VMOVUPS        Y0, 224(AX)
 	ADDQ           $+256, AX
+	ADDQ           $+128, R9
 	ADDQ           $+16, BX
 	ADDQ           $+16, R8
 	ADDQ           $-16, CX
@@ -195,6 +195,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -208,16 +209,13 @@ panel8:
 	JLT   skip9
 
 loop10:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -306,10 +304,12 @@ loop10:
 	LONG $0x507562c4; BYTE $0xda // VPDPBUSD       Y2, Y1, Y11
 	VBROADCASTSS   292(AX), Y2
 	LONG $0x507562c4; BYTE $0xe2 // VPDPBUSD       Y2, Y1, Y12
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(R9), Y1, Y1
 	VBROADCASTF128 16(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
 	VBROADCASTF128 16(SI)(R8*1), Y5
@@ -454,6 +454,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -489,6 +490,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -502,16 +504,13 @@ panel12:
 	JLT   skip13
 
 loop14:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -564,10 +563,12 @@ loop14:
 	LONG $0x5075e2c4; BYTE $0xfa // VPDPBUSD       Y2, Y1, Y7
 	VBROADCASTSS   132(AX), Y2
 	LONG $0x507562c4; BYTE $0xc2 // VPDPBUSD       Y2, Y1, Y8
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(R9), Y1, Y1
 	VBROADCASTF128 16(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
 	VBROADCASTF128 16(SI)(R8*1), Y5
@@ -652,6 +653,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -696,6 +698,7 @@ panel16:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -709,16 +712,13 @@ panel16:
 	JLT     skip17
 
 loop18:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y3
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y4
 	VINSERTF128    $0x01, (R9), Y4, Y4
 	VBROADCASTF128 (SI)(BX*1), Y5
 	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y6
 	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
 	VBROADCASTF128 (SI)(R8*1), Y7
@@ -762,10 +762,12 @@ loop18:
 	LONG $0x505d62c4; BYTE $0xcd // VPDPBUSD       Y5, Y4, Y9
 	VBROADCASTSS   92(AX), Y5
 	LONG $0x505d62c4; BYTE $0xd5 // VPDPBUSD       Y5, Y4, Y10
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y4
 	VINSERTF128    $0x01, 16(R9), Y4, Y4
 	VBROADCASTF128 16(SI)(BX*1), Y5
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y5, Y5
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y6
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y6, Y6
 	VBROADCASTF128 16(SI)(R8*1), Y8
@@ -823,6 +825,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -874,6 +877,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -887,16 +891,13 @@ panel20:
 	JLT     skip21
 
 loop22:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y2
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -931,10 +932,12 @@ loop22:
 	LONG $0x5065e2c4; BYTE $0xf4 // VPDPBUSD       Y4, Y3, Y6
 	VBROADCASTSS   52(AX), Y4
 	LONG $0x506562c4; BYTE $0xc4 // VPDPBUSD       Y4, Y3, Y8
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y3
 	VINSERTF128    $0x01, 16(R9), Y3, Y3
 	VBROADCASTF128 16(SI)(BX*1), Y4
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y4, Y4
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y5
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y5, Y5
 	VBROADCASTF128 16(SI)(R8*1), Y7
@@ -980,6 +983,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1027,6 +1031,7 @@ panel24:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -1040,16 +1045,13 @@ panel24:
 	JLT     skip25
 
 loop26:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y1
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -1075,10 +1077,12 @@ loop26:
 	VXORPS         Y1, Y2, Y2
 	VBROADCASTSS   12(AX), Y3
 	LONG $0x506de2c4; BYTE $0xeb // VPDPBUSD       Y3, Y2, Y5
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y2
 	VINSERTF128    $0x01, 16(R9), Y2, Y2
 	VBROADCASTF128 16(SI)(BX*1), Y3
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y3, Y3
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y4
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y4, Y4
 	VBROADCASTF128 16(SI)(R8*1), Y6
@@ -1112,6 +1116,7 @@ loop26:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1155,6 +1160,7 @@ panel27:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -1168,16 +1174,13 @@ panel27:
 	JLT   skip28
 
 loop29:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	PREFETCHT0     2240(R10)
-	ADDQ           $+256, R10
 	VBROADCASTSS   table<>+68(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -1198,10 +1201,12 @@ loop29:
 	VMOVUPS        Y2, 128(AX)
 	VXORPS         Y0, Y1, Y1
 	VMOVUPS        Y1, 192(AX)
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 16(SI), Y1
 	VINSERTF128    $0x01, 16(R9), Y1, Y1
 	VBROADCASTF128 16(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 16(R9)(BX*1), Y2, Y2
+	PREFETCHT0     2240(R10)
 	VBROADCASTF128 16(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 16(R9)(DI*1), Y3, Y3
 	VBROADCASTF128 16(SI)(R8*1), Y4
@@ -1226,6 +1231,7 @@ loop29:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+256, R10
 	ADDQ           $+32, SI
 	ADDQ           $+32, R9
 	ADDQ           $-1, DX
@@ -1625,6 +1631,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -1638,14 +1645,13 @@ panel5:
 	JLT   skip6
 
 loop7:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -1875,6 +1881,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -1910,6 +1917,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -1923,14 +1931,13 @@ panel9:
 	JLT   skip10
 
 loop11:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -2064,6 +2071,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -2108,6 +2116,7 @@ panel13:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -2121,14 +2130,13 @@ panel13:
 	JLT     skip14
 
 loop15:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y3
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y4
 	VINSERTF128    $0x01, (R9), Y4, Y4
 	VBROADCASTF128 (SI)(BX*1), Y5
 	VINSERTF128    $0x01, (R9)(BX*1), Y5, Y5
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y6
 	VINSERTF128    $0x01, (R9)(DI*1), Y6, Y6
 	VBROADCASTF128 (SI)(R8*1), Y7
@@ -2226,6 +2234,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -2277,6 +2286,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -2290,14 +2300,13 @@ panel17:
 	JLT     skip18
 
 loop19:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y2
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -2374,6 +2383,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -2421,6 +2431,7 @@ panel21:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -2434,14 +2445,13 @@ panel21:
 	JLT     skip22
 
 loop23:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y1
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -2497,6 +2507,7 @@ loop23:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -2540,6 +2551,7 @@ panel24:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -2553,14 +2565,13 @@ panel24:
 	JLT   skip25
 
 loop26:
-	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTSS   table<>+72(SB), Y0
+	PREFETCHT0     2048(R10)
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -2602,6 +2613,7 @@ loop26:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -2705,12 +2717,11 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	ADDQ           $+128, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
 	VBROADCASTF128 (BX)(DI*1), Y3
@@ -2768,6 +2779,7 @@ loop5:
 	VCVTPH2PS      X0, Y0
 	VMOVUPS        Y0, 224(AX)
 	ADDQ           $+256, AX
+	ADDQ           $+128, R9
 	ADDQ           $+16, BX
 	ADDQ           $+16, R8
 	ADDQ           $-16, CX
@@ -2806,6 +2818,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -2820,12 +2833,11 @@ panel8:
 
 loop10:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -3051,6 +3063,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3086,6 +3099,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -3100,12 +3114,11 @@ panel12:
 
 loop14:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -3235,6 +3248,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3279,6 +3293,7 @@ panel16:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -3293,12 +3308,11 @@ panel16:
 
 loop18:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -3392,6 +3406,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3443,6 +3458,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -3457,12 +3473,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -3535,6 +3550,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3582,6 +3598,7 @@ panel24:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -3596,12 +3613,11 @@ panel24:
 
 loop26:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -3653,6 +3669,7 @@ loop26:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3696,6 +3713,7 @@ panel27:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -3710,12 +3728,11 @@ panel27:
 
 loop29:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -3753,6 +3770,7 @@ loop29:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -3847,6 +3865,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -3861,12 +3880,11 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -4109,6 +4127,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4144,6 +4163,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -4158,12 +4178,11 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -4302,6 +4321,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4346,6 +4366,7 @@ panel13:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -4360,12 +4381,11 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y5
 	VINSERTF128    $0x01, (R9)(DI*1), Y5, Y5
 	VBROADCASTF128 (SI)(R8*1), Y6
@@ -4466,6 +4486,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4517,6 +4538,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -4531,12 +4553,11 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -4614,6 +4635,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4661,6 +4683,7 @@ panel21:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -4675,12 +4698,11 @@ panel21:
 
 loop23:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -4735,6 +4757,7 @@ loop23:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -4778,6 +4801,7 @@ panel24:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -4792,12 +4816,11 @@ panel24:
 
 loop26:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -4837,6 +4860,7 @@ loop26:
 	VMOVUPS        Y1, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -5260,6 +5284,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -5274,15 +5299,13 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -5292,6 +5315,7 @@ loop7:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -5445,6 +5469,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -5480,6 +5505,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -5494,15 +5520,13 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -5512,6 +5536,7 @@ loop11:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -5641,6 +5666,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -5676,6 +5702,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -5690,15 +5717,13 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -5708,6 +5733,7 @@ loop15:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -5813,6 +5839,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -5853,6 +5880,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -5867,15 +5895,13 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y1
 	VINSERTF128    $0x01, 4(R9), Y1, Y1
 	VBROADCASTF128 4(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
 	VBROADCASTF128 4(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y4
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
 	VUNPCKHPS      Y2, Y1, Y1
@@ -5885,6 +5911,7 @@ loop19:
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -5960,6 +5987,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -6003,6 +6031,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -6017,15 +6046,13 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -6035,6 +6062,7 @@ loop22:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -6096,6 +6124,7 @@ loop22:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -6190,6 +6219,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -6204,15 +6234,13 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -6222,6 +6250,7 @@ loop7:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -6384,6 +6413,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -6419,6 +6449,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -6433,15 +6464,13 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -6451,6 +6480,7 @@ loop11:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -6587,6 +6617,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -6622,6 +6653,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -6636,15 +6668,13 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -6654,6 +6684,7 @@ loop15:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -6764,6 +6795,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -6804,6 +6836,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -6818,15 +6851,13 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y1
 	VINSERTF128    $0x01, 4(R9), Y1, Y1
 	VBROADCASTF128 4(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y2, Y2
 	VBROADCASTF128 4(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y3, Y3
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y4
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y4, Y4
 	VUNPCKHPS      Y2, Y1, Y1
@@ -6836,6 +6867,7 @@ loop19:
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y4
 	VINSERTF128    $0x01, (R9)(DI*1), Y4, Y4
 	VBROADCASTF128 (SI)(R8*1), Y5
@@ -6914,6 +6946,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -6957,6 +6990,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -6971,15 +7005,13 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+160, R10
 	VBROADCASTF128 4(SI), Y0
 	VINSERTF128    $0x01, 4(R9), Y0, Y0
 	VBROADCASTF128 4(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 4(R9)(BX*1), Y1, Y1
 	VBROADCASTF128 4(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 4(R9)(DI*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 4(SI)(R8*1), Y3
 	VINSERTF128    $0x01, 4(R9)(R8*1), Y3, Y3
 	VUNPCKHPS      Y1, Y0, Y0
@@ -6989,6 +7021,7 @@ loop22:
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -7052,6 +7085,7 @@ loop22:
 	VMOVUPS        Y1, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+160, R10
 	ADDQ           $+20, SI
 	ADDQ           $+20, R9
 	ADDQ           $-1, DX
@@ -7166,15 +7200,13 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	PREFETCHT0     4224(R9)
-	ADDQ           $+160, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
@@ -7315,6 +7347,7 @@ loop5:
 	VINSERTF128    $0x01, 4(R8), Y0, Y0
 	VBROADCASTF128 4(BX)(DX*1), Y1
 	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	PREFETCHT0     4224(R9)
 	VBROADCASTF128 4(BX)(SI*1), Y2
 	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
 	VBROADCASTF128 4(BX)(DI*1), Y4
@@ -7362,6 +7395,7 @@ loop5:
 	VMULPS         Y5, Y0, Y0
 	VMOVUPS        Y0, 992(AX)
 	ADDQ           $+1024, AX
+	ADDQ           $+160, R9
 	ADDQ           $+20, BX
 	ADDQ           $+20, R8
 	ADDQ           $-20, CX
@@ -7400,6 +7434,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -7414,7 +7449,6 @@ panel8:
 
 loop10:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
@@ -7744,6 +7778,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -7779,6 +7814,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -7793,7 +7829,6 @@ panel12:
 
 loop14:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
@@ -7979,6 +8014,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -8023,6 +8059,7 @@ panel16:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -8037,7 +8074,6 @@ panel16:
 
 loop18:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y3
 	VINSERTF128    $0x01, (R9), Y3, Y3
 	VBROADCASTF128 (SI)(BX*1), Y4
@@ -8163,6 +8199,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -8214,6 +8251,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -8228,7 +8266,6 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
 	VBROADCASTF128 (SI)(BX*1), Y3
@@ -8324,6 +8361,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -8371,6 +8409,7 @@ panel24:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -8385,7 +8424,6 @@ panel24:
 
 loop26:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
@@ -8451,6 +8489,7 @@ loop26:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -8494,6 +8533,7 @@ panel27:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -8508,7 +8548,6 @@ panel27:
 
 loop29:
 	PREFETCHT0     2048(R10)
-	ADDQ           $+64, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
@@ -8554,6 +8593,7 @@ loop29:
 	VMOVUPS        Y1, 704(AX)
 	ADDQ           $+128, CX
 	ADDQ           $+768, AX
+	ADDQ           $+64, R10
 	ADDQ           $+8, SI
 	ADDQ           $+8, R9
 	ADDQ           $-1, DX
@@ -9105,15 +9145,13 @@ panel3:
 
 loop5:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	PREFETCHT0     4224(R9)
-	ADDQ           $+160, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
@@ -9190,6 +9228,7 @@ loop5:
 	VINSERTF128    $0x01, 4(R8), Y0, Y0
 	VBROADCASTF128 4(BX)(DX*1), Y1
 	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	PREFETCHT0     4224(R9)
 	VBROADCASTF128 4(BX)(SI*1), Y2
 	VINSERTF128    $0x01, 4(R8)(SI*1), Y2, Y2
 	VBROADCASTF128 4(BX)(DI*1), Y4
@@ -9217,6 +9256,7 @@ loop5:
 	VMULPS         Y3, Y0, Y0
 	VMOVUPS        Y0, 480(AX)
 	ADDQ           $+512, AX
+	ADDQ           $+160, R9
 	ADDQ           $+20, BX
 	ADDQ           $+20, R8
 	ADDQ           $-20, CX
@@ -9255,6 +9295,7 @@ panel8:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -9269,12 +9310,11 @@ panel8:
 
 loop10:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -9465,6 +9505,7 @@ loop10:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -9500,6 +9541,7 @@ panel12:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -9514,12 +9556,11 @@ panel12:
 
 loop14:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -9678,6 +9719,7 @@ loop14:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -9713,6 +9755,7 @@ panel16:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -9727,12 +9770,11 @@ panel16:
 
 loop18:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -9859,6 +9901,7 @@ loop18:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -9899,6 +9942,7 @@ panel20:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -9913,12 +9957,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -10001,6 +10044,7 @@ loop22:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -10044,6 +10088,7 @@ panel23:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -10058,12 +10103,11 @@ panel23:
 
 loop25:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+96, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -10128,6 +10172,7 @@ loop25:
 	VMOVUPS        Y0, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+96, R10
 	ADDQ           $+12, SI
 	ADDQ           $+12, R9
 	ADDQ           $-1, DX
@@ -10567,15 +10612,13 @@ panel1:
 
 loop3:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	PREFETCHT0     4224(R9)
-	ADDQ           $+160, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
@@ -10642,6 +10685,7 @@ loop3:
 	VINSERTF128    $0x01, 4(R8), Y0, Y0
 	VBROADCASTF128 4(BX)(DX*1), Y1
 	VINSERTF128    $0x01, 4(R8)(DX*1), Y1, Y1
+	PREFETCHT0     4224(R9)
 	VBROADCASTF128 4(BX)(SI*1), Y4
 	VINSERTF128    $0x01, 4(R8)(SI*1), Y4, Y4
 	VBROADCASTF128 4(BX)(DI*1), Y6
@@ -10683,6 +10727,7 @@ loop3:
 	VMULPS         Y5, Y0, Y0
 	VMOVUPS        Y0, 480(AX)
 	ADDQ           $+512, AX
+	ADDQ           $+160, R9
 	ADDQ           $+20, BX
 	ADDQ           $+20, R8
 	ADDQ           $-20, CX
@@ -10785,6 +10830,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -10799,13 +10845,11 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -10816,6 +10860,7 @@ loop7:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -11006,6 +11051,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -11041,6 +11087,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -11055,13 +11102,11 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -11072,6 +11117,7 @@ loop11:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -11230,6 +11276,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -11265,6 +11312,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -11279,13 +11327,11 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -11296,6 +11342,7 @@ loop15:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -11422,6 +11469,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -11462,6 +11510,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -11476,13 +11525,11 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y1
 	VINSERTF128    $0x01, 8(R9), Y1, Y1
 	VBROADCASTF128 8(SI)(BX*1), Y2
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y3
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y3, Y3
 	VBROADCASTF128 8(SI)(R8*1), Y4
@@ -11493,6 +11540,7 @@ loop19:
 	VUNPCKHPD      Y2, Y1, Y1
 	VBROADCASTF128 (SI), Y2
 	VINSERTF128    $0x01, (R9), Y2, Y2
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y4
 	VINSERTF128    $0x01, (R9)(BX*1), Y4, Y4
 	VBROADCASTF128 (SI)(DI*1), Y5
@@ -11575,6 +11623,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -11618,6 +11667,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -11632,13 +11682,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	PREFETCHT0     2176(R10)
-	ADDQ           $+192, R10
 	VBROADCASTF128 8(SI), Y0
 	VINSERTF128    $0x01, 8(R9), Y0, Y0
 	VBROADCASTF128 8(SI)(BX*1), Y1
 	VINSERTF128    $0x01, 8(R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 8(SI)(DI*1), Y2
 	VINSERTF128    $0x01, 8(R9)(DI*1), Y2, Y2
 	VBROADCASTF128 8(SI)(R8*1), Y3
@@ -11649,6 +11697,7 @@ loop22:
 	VUNPCKHPD      Y1, Y0, Y0
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
+	PREFETCHT0     2176(R10)
 	VBROADCASTF128 (SI)(BX*1), Y3
 	VINSERTF128    $0x01, (R9)(BX*1), Y3, Y3
 	VBROADCASTF128 (SI)(DI*1), Y4
@@ -11713,6 +11762,7 @@ loop22:
 	VMOVUPS        Y0, 576(AX)
 	ADDQ           $+64, CX
 	ADDQ           $+640, AX
+	ADDQ           $+192, R10
 	ADDQ           $+24, SI
 	ADDQ           $+24, R9
 	ADDQ           $-1, DX
@@ -11806,6 +11856,7 @@ panel5:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -11820,12 +11871,11 @@ panel5:
 
 loop7:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -11970,6 +12020,7 @@ loop7:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -12005,6 +12056,7 @@ panel9:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -12019,12 +12071,11 @@ panel9:
 
 loop11:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -12145,6 +12196,7 @@ loop11:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -12180,6 +12232,7 @@ panel13:
 	MOVQ  x_base+32(FP), AX
 	MOVQ  factors_base+120(FP), CX
 	MOVQ  blocks+112(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+96(FP), BX
 	MOVQ  fields_base+72(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -12194,12 +12247,11 @@ panel13:
 
 loop15:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -12296,6 +12348,7 @@ loop15:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -12336,6 +12389,7 @@ panel17:
 	MOVQ    x_base+32(FP), AX
 	MOVQ    factors_base+120(FP), CX
 	MOVQ    blocks+112(FP), DX
+	ADDQ    $+0, DX
 	MOVQ    row+96(FP), BX
 	MOVQ    fields_base+72(FP), SI
 	LEAQ    (BX)(BX*1), DI
@@ -12350,12 +12404,11 @@ panel17:
 
 loop19:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y1
 	VINSERTF128    $0x01, (R9), Y1, Y1
 	VBROADCASTF128 (SI)(BX*1), Y2
 	VINSERTF128    $0x01, (R9)(BX*1), Y2, Y2
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y3
 	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
 	VBROADCASTF128 (SI)(R8*1), Y4
@@ -12422,6 +12475,7 @@ loop19:
 	MOVQ           xStep+56(FP), R11
 	SHLQ           $0x02, R11
 	ADDQ           R11, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -12465,6 +12519,7 @@ panel20:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  factors_base+72(FP), CX
 	MOVQ  blocks+64(FP), DX
+	ADDQ  $+0, DX
 	MOVQ  row+48(FP), BX
 	MOVQ  fields_base+24(FP), SI
 	LEAQ  (BX)(BX*1), DI
@@ -12479,12 +12534,11 @@ panel20:
 
 loop22:
 	PREFETCHT0     2048(R10)
-	PREFETCHT0     2112(R10)
-	ADDQ           $+128, R10
 	VBROADCASTF128 (SI), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
 	VBROADCASTF128 (SI)(BX*1), Y1
 	VINSERTF128    $0x01, (R9)(BX*1), Y1, Y1
+	PREFETCHT0     2112(R10)
 	VBROADCASTF128 (SI)(DI*1), Y2
 	VINSERTF128    $0x01, (R9)(DI*1), Y2, Y2
 	VBROADCASTF128 (SI)(R8*1), Y3
@@ -12537,6 +12591,7 @@ loop22:
 	VMOVUPS        Y0, 512(AX)
 	ADDQ           $+32, CX
 	ADDQ           $+576, AX
+	ADDQ           $+128, R10
 	ADDQ           $+16, SI
 	ADDQ           $+16, R9
 	ADDQ           $-1, DX
@@ -12585,12 +12640,11 @@ panel1:
 
 loop3:
 	PREFETCHT0     4096(R9)
-	PREFETCHT0     4160(R9)
-	ADDQ           $+96, R9
 	VBROADCASTF128 (BX), Y0
 	VINSERTF128    $0x01, (R8), Y0, Y0
 	VBROADCASTF128 (BX)(DX*1), Y1
 	VINSERTF128    $0x01, (R8)(DX*1), Y1, Y1
+	PREFETCHT0     4160(R9)
 	VBROADCASTF128 (BX)(SI*1), Y2
 	VINSERTF128    $0x01, (R8)(SI*1), Y2, Y2
 	VBROADCASTF128 (BX)(DI*1), Y3
@@ -12646,6 +12700,7 @@ loop3:
 	VMULPS         Y2, Y0, Y0
 	VMOVUPS        Y0, 224(AX)
 	ADDQ           $+256, AX
+	ADDQ           $+96, R9
 	ADDQ           $+12, BX
 	ADDQ           $+12, R8
 	ADDQ           $-12, CX

@@ -19,7 +19,7 @@ type integerSet struct {
 }
 
 // integerRoutines take positive sizes, and count blocks of BlockSize. They round the n rows of
-// a plane, which are row bytes apart, up to whole panels. They read at least a vec4 at a time.
+// a plane, which are row bytes apart, up to whole panels. Their last load from a row may pass its end.
 type integerRoutines struct {
 	wide bool // the activations' fields have 16 bits
 	rows int  // the most that dots takes: 4 or 8
@@ -27,7 +27,7 @@ type integerRoutines struct {
 	layOut func(dst []uint32, step int, fields, scales []byte, blocks int, order []byte)
 
 	// scales decodes length bytes of each row into factors: for each panel and each group,
-	// a vector of scales and then one of any offsets. It may store 7 vectors too many.
+	// a vector of scales and then one of any offsets.
 	scales func(dst []float32, dstPanel int, scales []byte, row, n, length int)
 
 	// dots adds to c. It takes a number of rows that passRows gives.
@@ -39,7 +39,8 @@ type integerRoutines struct {
 }
 
 const (
-	vec4Bytes = 16
+	longestLoad  = 32 // in bytes, from one row
+	extraFactors = 7  // vectors that decoding scales may store after the last
 
 	streamedRows = 16 // up to which decoding weights again costs less than packing them
 
@@ -133,10 +134,14 @@ func (p plane) rows(from, n, unit, slack int, spare *[]byte) plane {
 func (s *IntegerScratch) panels(x *Activations, fields, scales plane, from, n, unit int) plane {
 	lanes, rows := useIntegers.lanes, roundUp(n, unit)
 	perRow := x.blocks * x.blockFactors()
-	s.factors = grown(s.factors, rows*perRow+lanes*vec4Bytes/2)
-	scales = scales.rows(from, n, unit, vec4Bytes, &s.scales)
+	s.factors = grown(s.factors, rows*perRow+lanes*extraFactors)
+	scales = scales.rows(from, n, unit, longestLoad, &s.scales)
 	x.routines.scales(s.factors, lanes*perRow, scales.data, scales.row, rows, scales.length)
-	return fields.rows(from, n, unit, max(vec4Bytes-BlockSize/8*x.layout.Bits, 0), &s.fields)
+	slack := longestLoad - BlockSize/8*x.layout.Bits
+	if x.layout.Bits == 4 { // whose blocks may be loaded in pairs
+		slack = fields.length % longestLoad
+	}
+	return fields.rows(from, n, unit, slack, &s.fields)
 }
 
 // blockFactors returns the number of factors in the weights that meet a block.

@@ -85,7 +85,6 @@ panel3:
 
 loop5:
 	PRFM 4096(R6), PLDL1KEEP
-	ADD $64, R6
 	FMOVQ 0(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 0(R7), F1
@@ -130,6 +129,7 @@ loop5:
 	WORD $0x4e201c41 // AND V0, V2, V1
 	FMOVQ F1, 112(R0)
 	ADD $128, R0
+	ADD $64, R6
 	ADD $16, R3
 	SUB $16, R1
 	CMP $16, R1
@@ -184,6 +184,7 @@ panel8:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -196,8 +197,6 @@ panel8:
 
 loop10:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $128, R7
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
@@ -285,6 +284,7 @@ loop10:
 	WORD $0x4f89e152 // SDOT.4B[0] V9, V10, V18
 	FMOVS 292(R0), F9
 	WORD $0x4f89e153 // SDOT.4B[0] V9, V10, V19
+	PRFM 2112(R7), PLDL1KEEP
 	FMOVQ 16(R4), F9
 	ADD R4, R3, R8
 	FMOVQ 16(R8), F10
@@ -409,6 +409,7 @@ loop10:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $128, R7
 	ADD $32, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -473,6 +474,7 @@ panel12:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -485,8 +487,6 @@ panel12:
 
 loop14:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $128, R7
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -538,6 +538,7 @@ loop14:
 	WORD $0x4f85e0c8 // SDOT.4B[0] V5, V6, V8
 	FMOVS 132(R0), F5
 	WORD $0x4f85e0c9 // SDOT.4B[0] V5, V6, V9
+	PRFM 2112(R7), PLDL1KEEP
 	FMOVQ 16(R4), F5
 	ADD R4, R3, R8
 	FMOVQ 16(R8), F6
@@ -610,6 +611,7 @@ loop14:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $128, R7
 	ADD $32, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -664,6 +666,7 @@ panel16:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -676,8 +679,6 @@ panel16:
 
 loop18:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $128, R7
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -720,6 +721,7 @@ loop18:
 	WORD $0x4f84e0a6 // SDOT.4B[0] V4, V5, V6
 	FMOVS 92(R0), F4
 	WORD $0x4f84e0a7 // SDOT.4B[0] V4, V5, V7
+	PRFM 2112(R7), PLDL1KEEP
 	FMOVQ 16(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 16(R8), F5
@@ -779,6 +781,7 @@ loop18:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $128, R7
 	ADD $32, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -829,6 +832,7 @@ panel20:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -841,8 +845,6 @@ panel20:
 
 loop22:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $128, R7
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -876,6 +878,7 @@ loop22:
 	WORD $0x4f83e082 // SDOT.4B[0] V3, V4, V2
 	FMOVS 52(R0), F3
 	WORD $0x4f83e085 // SDOT.4B[0] V3, V4, V5
+	PRFM 2112(R7), PLDL1KEEP
 	FMOVQ 16(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 16(R8), F4
@@ -922,6 +925,7 @@ loop22:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $128, R7
 	ADD $32, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -968,6 +972,7 @@ panel24:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -980,8 +985,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $128, R7
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -1006,6 +1009,7 @@ loop26:
 	WORD $0x4f84e041 // SDOT.4B[0] V4, V2, V1
 	FMOVS 12(R0), F2
 	WORD $0x4f82e061 // SDOT.4B[0] V2, V3, V1
+	PRFM 2112(R7), PLDL1KEEP
 	FMOVQ 16(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 16(R8), F3
@@ -1039,6 +1043,7 @@ loop26:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $128, R7
 	ADD $32, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -1081,6 +1086,7 @@ panel27:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -1093,8 +1099,6 @@ panel27:
 
 loop29:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $128, R7
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
@@ -1114,6 +1118,7 @@ loop29:
 	FMOVQ F7, 64(R0)
 	FMOVQ F1, 128(R0)
 	FMOVQ F2, 192(R0)
+	PRFM 2112(R7), PLDL1KEEP
 	FMOVQ 16(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 16(R8), F1
@@ -1137,6 +1142,7 @@ loop29:
 	FMOVQ F0, 512(R0)
 	ADD $16, R1
 	ADD $576, R0
+	ADD $128, R7
 	ADD $32, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -1774,6 +1780,7 @@ panel5:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -1785,9 +1792,8 @@ panel5:
 	BLT skip6
 
 loop7:
-	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 48(R26), F8
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R4), F9
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F10
@@ -2009,6 +2015,7 @@ loop7:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -2073,6 +2080,7 @@ panel9:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -2084,9 +2092,8 @@ panel9:
 	BLT skip10
 
 loop11:
-	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 48(R26), F4
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R4), F5
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F6
@@ -2216,6 +2223,7 @@ loop11:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -2270,6 +2278,7 @@ panel13:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -2281,9 +2290,8 @@ panel13:
 	BLT skip14
 
 loop15:
-	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 48(R26), F3
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -2390,6 +2398,7 @@ loop15:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -2440,6 +2449,7 @@ panel17:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -2451,9 +2461,8 @@ panel17:
 	BLT skip18
 
 loop19:
-	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 48(R26), F2
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -2537,6 +2546,7 @@ loop19:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -2583,6 +2593,7 @@ panel21:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -2594,9 +2605,8 @@ panel21:
 	BLT skip22
 
 loop23:
-	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 48(R26), F1
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -2657,6 +2667,7 @@ loop23:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -2700,6 +2711,7 @@ panel24:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -2711,9 +2723,8 @@ panel24:
 	BLT skip25
 
 loop26:
-	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 48(R26), F0
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -2758,6 +2769,7 @@ loop26:
 	FMOVQ F0, 512(R0)
 	ADD $16, R1
 	ADD $576, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -3404,7 +3416,6 @@ panel3:
 
 loop5:
 	PRFM 4096(R6), PLDL1KEEP
-	ADD $64, R6
 	FMOVQ 0(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 0(R7), F1
@@ -3449,6 +3460,7 @@ loop5:
 	WORD $0x0e217801 // FCVTL V0, V1
 	FMOVQ F1, 112(R0)
 	ADD $128, R0
+	ADD $64, R6
 	ADD $16, R3
 	SUB $16, R1
 	CMP $16, R1
@@ -3504,6 +3516,7 @@ panel8:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -3516,7 +3529,6 @@ panel8:
 
 loop10:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
@@ -3734,6 +3746,7 @@ loop10:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -3798,6 +3811,7 @@ panel12:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -3810,7 +3824,6 @@ panel12:
 
 loop14:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -3936,6 +3949,7 @@ loop14:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -3990,6 +4004,7 @@ panel16:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -4002,7 +4017,6 @@ panel16:
 
 loop18:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -4105,6 +4119,7 @@ loop18:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -4155,6 +4170,7 @@ panel20:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -4167,7 +4183,6 @@ panel20:
 
 loop22:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -4247,6 +4262,7 @@ loop22:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -4293,6 +4309,7 @@ panel24:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -4305,7 +4322,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -4362,6 +4378,7 @@ loop26:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -4405,6 +4422,7 @@ panel27:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -4417,7 +4435,6 @@ panel27:
 
 loop29:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
@@ -4458,6 +4475,7 @@ loop29:
 	FMOVQ F0, 512(R0)
 	ADD $16, R1
 	ADD $576, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -4586,6 +4604,7 @@ panel5:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -4598,7 +4617,6 @@ panel5:
 
 loop7:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
@@ -4833,6 +4851,7 @@ loop7:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -4897,6 +4916,7 @@ panel9:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -4909,7 +4929,6 @@ panel9:
 
 loop11:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -5044,6 +5063,7 @@ loop11:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -5098,6 +5118,7 @@ panel13:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -5110,7 +5131,6 @@ panel13:
 
 loop15:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -5220,6 +5240,7 @@ loop15:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -5270,6 +5291,7 @@ panel17:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -5282,7 +5304,6 @@ panel17:
 
 loop19:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -5367,6 +5388,7 @@ loop19:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -5413,6 +5435,7 @@ panel21:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -5425,7 +5448,6 @@ panel21:
 
 loop23:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -5485,6 +5507,7 @@ loop23:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -5528,6 +5551,7 @@ panel24:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -5540,7 +5564,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
@@ -5583,6 +5606,7 @@ loop26:
 	FMOVQ F1, 576(R0)
 	ADD $32, R1
 	ADD $640, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -6288,6 +6312,7 @@ panel5:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -6300,8 +6325,6 @@ panel5:
 
 loop7:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F9
@@ -6315,6 +6338,7 @@ loop7:
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F10
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F11
 	ADD R4, R6, R8
@@ -6553,6 +6577,7 @@ loop7:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -6617,6 +6642,7 @@ panel9:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -6629,8 +6655,6 @@ panel9:
 
 loop11:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F5
@@ -6644,6 +6668,7 @@ loop11:
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F6
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F7
 	ADD R4, R6, R8
@@ -6790,6 +6815,7 @@ loop11:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -6844,6 +6870,7 @@ panel13:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -6856,8 +6883,6 @@ panel13:
 
 loop15:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F4
@@ -6871,6 +6896,7 @@ loop15:
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F6
 	ADD R4, R6, R8
@@ -6994,6 +7020,7 @@ loop15:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -7044,6 +7071,7 @@ panel17:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -7056,8 +7084,6 @@ panel17:
 
 loop19:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F3
@@ -7071,6 +7097,7 @@ loop19:
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F5
 	ADD R4, R6, R8
@@ -7171,6 +7198,7 @@ loop19:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -7217,6 +7245,7 @@ panel21:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -7229,8 +7258,6 @@ panel21:
 
 loop23:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F2
@@ -7244,6 +7271,7 @@ loop23:
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F4
 	ADD R4, R6, R8
@@ -7321,6 +7349,7 @@ loop23:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -7364,6 +7393,7 @@ panel24:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -7376,8 +7406,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F1
@@ -7391,6 +7419,7 @@ loop26:
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F3
 	ADD R4, R6, R8
@@ -7452,6 +7481,7 @@ loop26:
 	FMOVQ F0, 512(R0)
 	ADD $16, R1
 	ADD $576, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -7580,6 +7610,7 @@ panel5:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -7592,8 +7623,6 @@ panel5:
 
 loop7:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F9
@@ -7607,6 +7636,7 @@ loop7:
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F10
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F11
 	ADD R4, R6, R8
@@ -7862,6 +7892,7 @@ loop7:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -7926,6 +7957,7 @@ panel9:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -7938,8 +7970,6 @@ panel9:
 
 loop11:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F5
@@ -7953,6 +7983,7 @@ loop11:
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F6
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F7
 	ADD R4, R6, R8
@@ -8108,6 +8139,7 @@ loop11:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -8162,6 +8194,7 @@ panel13:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -8174,8 +8207,6 @@ panel13:
 
 loop15:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F4
@@ -8189,6 +8220,7 @@ loop15:
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F6
 	ADD R4, R6, R8
@@ -8319,6 +8351,7 @@ loop15:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -8369,6 +8402,7 @@ panel17:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -8381,8 +8415,6 @@ panel17:
 
 loop19:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F3
@@ -8396,6 +8428,7 @@ loop19:
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F5
 	ADD R4, R6, R8
@@ -8501,6 +8534,7 @@ loop19:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -8547,6 +8581,7 @@ panel21:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -8559,8 +8594,6 @@ panel21:
 
 loop23:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F2
@@ -8574,6 +8607,7 @@ loop23:
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F4
 	ADD R4, R6, R8
@@ -8654,6 +8688,7 @@ loop23:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -8697,6 +8732,7 @@ panel24:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -8709,8 +8745,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $80, R7
 	FMOVQ 4(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 4(R8), F1
@@ -8724,6 +8758,7 @@ loop26:
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R5, R8
 	FMOVQ 0(R8), F3
 	ADD R4, R6, R8
@@ -8787,6 +8822,7 @@ loop26:
 	FMOVQ F1, 576(R0)
 	ADD $32, R1
 	ADD $640, R0
+	ADD $80, R7
 	ADD $20, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -8912,8 +8948,6 @@ panel3:
 
 loop5:
 	PRFM 4096(R6), PLDL1KEEP
-	PRFM 4160(R6), PLDL1KEEP
-	ADD $80, R6
 	FMOVQ 0(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 0(R7), F1
@@ -9054,6 +9088,7 @@ loop5:
 	FMOVQ 4(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 4(R7), F1
+	PRFM 4160(R6), PLDL1KEEP
 	ADD R3, R4, R7
 	FMOVQ 4(R7), F2
 	ADD R3, R5, R7
@@ -9101,6 +9136,7 @@ loop5:
 	WORD $0x6e25dc20 // FMUL V5, V1, V0
 	FMOVQ F0, 496(R0)
 	ADD $512, R0
+	ADD $80, R6
 	ADD $20, R3
 	SUB $20, R1
 	CMP $20, R1
@@ -9156,6 +9192,7 @@ panel8:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -9168,7 +9205,6 @@ panel8:
 
 loop10:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $32, R7
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
@@ -9475,6 +9511,7 @@ loop10:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $32, R7
 	ADD $8, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -9539,6 +9576,7 @@ panel12:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -9551,7 +9589,6 @@ panel12:
 
 loop14:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $32, R7
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -9722,6 +9759,7 @@ loop14:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $32, R7
 	ADD $8, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -9776,6 +9814,7 @@ panel16:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -9788,7 +9827,6 @@ panel16:
 
 loop18:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $32, R7
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -9925,6 +9963,7 @@ loop18:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $32, R7
 	ADD $8, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -9975,6 +10014,7 @@ panel20:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -9987,7 +10027,6 @@ panel20:
 
 loop22:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $32, R7
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -10090,6 +10129,7 @@ loop22:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $32, R7
 	ADD $8, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -10136,6 +10176,7 @@ panel24:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -10148,7 +10189,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $32, R7
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -10217,6 +10257,7 @@ loop26:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $32, R7
 	ADD $8, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -10260,6 +10301,7 @@ panel27:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -10272,7 +10314,6 @@ panel27:
 
 loop29:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $32, R7
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
@@ -10317,6 +10358,7 @@ loop29:
 	FMOVQ F1, 704(R0)
 	ADD $64, R1
 	ADD $768, R0
+	ADD $32, R7
 	ADD $8, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -11265,8 +11307,6 @@ panel3:
 
 loop5:
 	PRFM 4096(R6), PLDL1KEEP
-	PRFM 4160(R6), PLDL1KEEP
-	ADD $80, R6
 	FMOVQ 0(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 0(R7), F1
@@ -11345,6 +11385,7 @@ loop5:
 	FMOVQ 4(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 4(R7), F1
+	PRFM 4160(R6), PLDL1KEEP
 	ADD R3, R4, R7
 	FMOVQ 4(R7), F2
 	ADD R3, R5, R7
@@ -11372,6 +11413,7 @@ loop5:
 	WORD $0x6e23dc20 // FMUL V3, V1, V0
 	FMOVQ F0, 240(R0)
 	ADD $256, R0
+	ADD $80, R6
 	ADD $20, R3
 	SUB $20, R1
 	CMP $20, R1
@@ -11427,6 +11469,7 @@ panel8:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -11439,7 +11482,6 @@ panel8:
 
 loop10:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $48, R7
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
@@ -11739,6 +11781,7 @@ loop10:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $48, R7
 	ADD $12, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -11803,6 +11846,7 @@ panel12:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -11815,7 +11859,6 @@ panel12:
 
 loop14:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $48, R7
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -11995,6 +12038,7 @@ loop14:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $48, R7
 	ADD $12, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -12049,6 +12093,7 @@ panel16:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -12061,7 +12106,6 @@ panel16:
 
 loop18:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $48, R7
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -12211,6 +12255,7 @@ loop18:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $48, R7
 	ADD $12, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -12261,6 +12306,7 @@ panel20:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -12273,7 +12319,6 @@ panel20:
 
 loop22:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $48, R7
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -12393,6 +12438,7 @@ loop22:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $48, R7
 	ADD $12, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -12439,6 +12485,7 @@ panel24:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -12451,7 +12498,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $48, R7
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -12541,6 +12587,7 @@ loop26:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $48, R7
 	ADD $12, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -12584,6 +12631,7 @@ panel27:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -12596,7 +12644,6 @@ panel27:
 
 loop29:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $48, R7
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
@@ -12664,6 +12711,7 @@ loop29:
 	FMOVQ F0, 576(R0)
 	ADD $32, R1
 	ADD $640, R0
+	ADD $48, R7
 	ADD $12, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -13437,8 +13485,6 @@ panel1:
 
 loop3:
 	PRFM 4096(R6), PLDL1KEEP
-	PRFM 4160(R6), PLDL1KEEP
-	ADD $80, R6
 	FMOVQ 0(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 0(R7), F1
@@ -13505,6 +13551,7 @@ loop3:
 	FMOVQ 4(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 4(R7), F2
+	PRFM 4160(R6), PLDL1KEEP
 	ADD R3, R4, R7
 	FMOVQ 4(R7), F4
 	ADD R3, R5, R7
@@ -13546,6 +13593,7 @@ loop3:
 	WORD $0x6e25dc20 // FMUL V5, V1, V0
 	FMOVQ F0, 240(R0)
 	ADD $256, R0
+	ADD $80, R6
 	ADD $20, R3
 	SUB $20, R1
 	CMP $20, R1
@@ -13680,6 +13728,7 @@ panel5:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -13692,8 +13741,6 @@ panel5:
 
 loop7:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $96, R7
 	FMOVQ 8(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 8(R8), F9
@@ -13706,6 +13753,7 @@ loop7:
 	WORD $0x4ec83989 // ZIP1.D2 V8, V12, V9
 	WORD $0x4ec8798a // ZIP2.D2 V8, V12, V10
 	FMOVQ 0(R4), F8
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F11
 	ADD R4, R5, R8
@@ -14002,6 +14050,7 @@ loop7:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $96, R7
 	ADD $24, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -14066,6 +14115,7 @@ panel9:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -14078,8 +14128,6 @@ panel9:
 
 loop11:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $96, R7
 	FMOVQ 8(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 8(R8), F5
@@ -14092,6 +14140,7 @@ loop11:
 	WORD $0x4ec43905 // ZIP1.D2 V4, V8, V5
 	WORD $0x4ec47906 // ZIP2.D2 V4, V8, V6
 	FMOVQ 0(R4), F4
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F7
 	ADD R4, R5, R8
@@ -14268,6 +14317,7 @@ loop11:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $96, R7
 	ADD $24, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -14322,6 +14372,7 @@ panel13:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -14334,8 +14385,6 @@ panel13:
 
 loop15:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $96, R7
 	FMOVQ 8(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 8(R8), F4
@@ -14348,6 +14397,7 @@ loop15:
 	WORD $0x4ec338e4 // ZIP1.D2 V3, V7, V4
 	WORD $0x4ec378e5 // ZIP2.D2 V3, V7, V5
 	FMOVQ 0(R4), F3
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F6
 	ADD R4, R5, R8
@@ -14494,6 +14544,7 @@ loop15:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $96, R7
 	ADD $24, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -14544,6 +14595,7 @@ panel17:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -14556,8 +14608,6 @@ panel17:
 
 loop19:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $96, R7
 	FMOVQ 8(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 8(R8), F3
@@ -14570,6 +14620,7 @@ loop19:
 	WORD $0x4ec238c3 // ZIP1.D2 V2, V6, V3
 	WORD $0x4ec278c4 // ZIP2.D2 V2, V6, V4
 	FMOVQ 0(R4), F2
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
 	ADD R4, R5, R8
@@ -14686,6 +14737,7 @@ loop19:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $96, R7
 	ADD $24, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -14732,6 +14784,7 @@ panel21:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -14744,8 +14797,6 @@ panel21:
 
 loop23:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $96, R7
 	FMOVQ 8(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 8(R8), F2
@@ -14758,6 +14809,7 @@ loop23:
 	WORD $0x4ec138a2 // ZIP1.D2 V1, V5, V2
 	WORD $0x4ec178a3 // ZIP2.D2 V1, V5, V3
 	FMOVQ 0(R4), F1
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
 	ADD R4, R5, R8
@@ -14844,6 +14896,7 @@ loop23:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $96, R7
 	ADD $24, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -14887,6 +14940,7 @@ panel24:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -14899,8 +14953,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	ADD $96, R7
 	FMOVQ 8(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 8(R8), F1
@@ -14913,6 +14965,7 @@ loop26:
 	WORD $0x4ec03881 // ZIP1.D2 V0, V4, V1
 	WORD $0x4ec07882 // ZIP2.D2 V0, V4, V2
 	FMOVQ 0(R4), F0
+	PRFM 2112(R7), PLDL1KEEP
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
 	ADD R4, R5, R8
@@ -14977,6 +15030,7 @@ loop26:
 	FMOVQ F0, 576(R0)
 	ADD $32, R1
 	ADD $640, R0
+	ADD $96, R7
 	ADD $24, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -15065,6 +15119,7 @@ panel5:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -15077,7 +15132,6 @@ panel5:
 
 loop7:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F8
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F9
@@ -15302,6 +15356,7 @@ loop7:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -15366,6 +15421,7 @@ panel9:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -15378,7 +15434,6 @@ panel9:
 
 loop11:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F4
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F5
@@ -15515,6 +15570,7 @@ loop11:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -15569,6 +15625,7 @@ panel13:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -15581,7 +15638,6 @@ panel13:
 
 loop15:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F3
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F4
@@ -15696,6 +15752,7 @@ loop15:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -15746,6 +15803,7 @@ panel17:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -15758,7 +15816,6 @@ panel17:
 
 loop19:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F2
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F3
@@ -15851,6 +15908,7 @@ loop19:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -15897,6 +15955,7 @@ panel21:
 	MOVD x_base+32(FP), R0
 	MOVD factors_base+120(FP), R1
 	MOVD blocks+112(FP), R2
+	ADD $0, R2
 	MOVD row+96(FP), R3
 	MOVD fields_base+72(FP), R4
 	ADD R3, R3, R5
@@ -15909,7 +15968,6 @@ panel21:
 
 loop23:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F1
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F2
@@ -15980,6 +16038,7 @@ loop23:
 	MOVD xStep+56(FP), R8
 	LSL $2, R8
 	ADD R8, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -16023,6 +16082,7 @@ panel24:
 	MOVD dst_base+0(FP), R0
 	MOVD factors_base+72(FP), R1
 	MOVD blocks+64(FP), R2
+	ADD $0, R2
 	MOVD row+48(FP), R3
 	MOVD fields_base+24(FP), R4
 	ADD R3, R3, R5
@@ -16035,7 +16095,6 @@ panel24:
 
 loop26:
 	PRFM 2048(R7), PLDL1KEEP
-	ADD $64, R7
 	FMOVQ 0(R4), F0
 	ADD R4, R3, R8
 	FMOVQ 0(R8), F1
@@ -16091,6 +16150,7 @@ loop26:
 	FMOVQ F0, 512(R0)
 	ADD $16, R1
 	ADD $576, R0
+	ADD $64, R7
 	ADD $16, R4
 	SUB $1, R2
 	CMP $1, R2
@@ -16135,7 +16195,6 @@ panel1:
 
 loop3:
 	PRFM 4096(R6), PLDL1KEEP
-	ADD $48, R6
 	FMOVQ 0(R3), F0
 	ADD R3, R2, R7
 	FMOVQ 0(R7), F1
@@ -16192,6 +16251,7 @@ loop3:
 	WORD $0x6e22dc20 // FMUL V2, V1, V0
 	FMOVQ F0, 112(R0)
 	ADD $128, R0
+	ADD $48, R6
 	ADD $12, R3
 	SUB $12, R1
 	CMP $12, R1

@@ -33,7 +33,7 @@ func (g *gen) roundBlocks() {
 // layOut is simd.Activations.SetRow. Each 16 bytes of order make 16 of a block's
 // fields from each half of it. If they are to be widened, they are put in the upper bytes.
 func (k integerKernel) layOut() {
-	everywhere := func(a address) vector { return k.loadVec4s(slices.Repeat([]address{a}, k.lanes()/vec4)) }
+	everywhere := func(a address) vector { return k.loadVec4s(slices.Repeat([]address{a}, k.lanes()/vec4), 1)[0] }
 	out, step := k.arg("dst"), k.stride("step", f32)
 	fields, scales := k.stream("fields", u8), k.stream("scales", bf16)
 	var orders []vector

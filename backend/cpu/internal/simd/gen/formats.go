@@ -113,7 +113,7 @@ func once[T any](f func(int) T) func(int) T {
 const scalesLead = 4096
 
 // decodeScales stores, for each panel and each of its groups, a vector of scales and then
-// one of any offsets. It reads up to 15 bytes past a row, and stores up to 7 vectors too many.
+// one of any offsets. It may read past a row, and store up to 7 vectors too many.
 func (g *gen) decodeScales(l *quant.Layout) {
 	size := pick(l.Multiples == 0, vec4Bytes, superBlockBytes(l))
 	g.eachPanel("scales", func() {

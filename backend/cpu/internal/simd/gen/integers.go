@@ -114,7 +114,7 @@ func (k integerKernel) groupSum(x word, row, group int) address {
 // multiply takes; endGroup with the factors of each group, after its steps; and endBlock.
 func (k integerKernel) decodeBlocks(use func(step int, run []vector), endGroup func(group int, factors []vector), endBlock func()) {
 	floats := k.stream("factors", f32)
-	k.alongPanel("fields", k.arg("blocks"), 1, blockSize*k.Bits/8, prefetchLead, func(word func(int) vector) {
+	block := func(word func(int) vector) {
 		var run []vector
 		step := 0
 		next := func(v vector) {
@@ -131,6 +131,15 @@ func (k integerKernel) decodeBlocks(use func(step int, run []vector), endGroup f
 		k.decodeFields(k.Layout, word, byte(k.zeroPoint()), k.widener(next))
 		k.skip([]stream{floats}, k.groups()*factors(k.Layout)*k.lanes())
 		endBlock()
+	}
+	// Nibbles are read two blocks at a time where that makes longer loads. The last may be half used.
+	n, blocks := k.arg("blocks"), pick(k.Bits == 4 && k.dots != noDots, k.rowWords(2*k.Bits)/vec4, 1)
+	k.increaseBy(n, blocks-1)
+	k.alongPanel("fields", n, blocks, blocks*k.Bits*4, prefetchLead, func(word func(int) vector) {
+		block(word)
+		if blocks == 2 {
+			k.unless(n, equal, 2, func() { block(func(i int) vector { return word(k.Bits + i) }) })
+		}
 	})
 	k.setArg("factors", floats.base)
 }

@@ -121,7 +121,7 @@ type machine interface {
 	broadcast(a address) vector
 	broadcastHalf(f format, a address) vector
 	signedBytes(a address) vector
-	loadVec4s(a []address) vector // one for each vec4
+	loadVec4s(a []address, n int) []vector // n from each address, which has a vec4 of each vector; only AVX-512 takes 2
 	storeVec4(a address, v vector, vec4 int)
 	storeLane(a address, v vector) // lane 0
 	prefetch(a address)

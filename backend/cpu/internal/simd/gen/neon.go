@@ -234,10 +234,10 @@ func (n *neon) topBits(a address, bits []int) vector {
 	return n.encodeNew(encoding{"USHL", 0x6ea04400}, n.broadcast(a), n.toVector("VMOVQ $%#x, $%#x, V%d", pair(0), pair(2)))
 }
 
-func (n *neon) loadVec4s(a []address) vector         { return n.load(f32, a[0], nil) }
-func (n *neon) storeVec4(a address, v vector, _ int) { n.store(f32, a, v, nil) }
-func (n *neon) storeLane(a address, v vector)        { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
-func (n *neon) zero() vector                         { return n.toVector("VMOVI $0, V%d.B16") }
+func (n *neon) loadVec4s(a []address, _ int) []vector { return []vector{n.load(f32, a[0], nil)} }
+func (n *neon) storeVec4(a address, v vector, _ int)  { n.store(f32, a, v, nil) }
+func (n *neon) storeLane(a address, v vector)         { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
+func (n *neon) zero() vector                          { return n.toVector("VMOVI $0, V%d.B16") }
 
 func (n *neon) bits(b uint32) vector {
 	if !slices.Contains(n.constants, b) {

@@ -19,31 +19,39 @@ func (g *gen) panelAt(start, stride word) panel {
 	return p
 }
 
-// words returns a function that loads the i'th of n words from each of a panel's rows.
-// It transposes four at a time, and so reads past the n only if they are fewer than that.
-func (g *gen) words(p panel, n int) func(i int) vector {
-	fours := once(func(four int) map[int]vector {
-		first := max(min(four*vec4, n-vec4), 0)
-		var rows []vector
-		for _, index := range p.indexes {
+// rowWords is the number of words that are loaded from a row at once, of n. Rows that are a
+// multiple of 4 KiB apart share a set of the cache, which has fewer ways than AVX-512 has
+// lanes. Longer loads come back to each line less often.
+func (g *gen) rowWords(n int) int { return pick(g.lanes() == 16 && n > vec4, 2*vec4, vec4) }
+
+// words returns a function that loads the i'th of n words from each of a panel's rows. It
+// transposes rowWords at a time, and so reads past the n only if they are fewer than that.
+// It calls before ahead of each quarter of those loads.
+func (g *gen) words(p panel, n int, before func()) func(i int) vector {
+	span := g.rowWords(n)
+	spans := once(func(s int) map[int]vector {
+		first := max(min(s*span, n-span), 0)
+		var rows [vec4][]vector
+		for r, index := range p.indexes {
 			var at []address
 			for _, base := range p.bases {
 				at = append(at, address{base, index, first * 4})
 			}
-			rows = append(rows, g.loadVec4s(at))
+			before()
+			rows[r] = g.loadVec4s(at, span/vec4)
 		}
-		zipped := once(func(half int) [2]vector {
-			zip := pick(half == 0, opZipLow, opZipHigh)
-			return [2]vector{g.op(zip, rows[0], rows[1]), g.op(zip, rows[2], rows[3])}
+		zipped := once(func(pair int) [2]vector {
+			zip, four := pick(pair%2 == 0, opZipLow, opZipHigh), pair/2
+			return [2]vector{g.op(zip, rows[0][four], rows[1][four]), g.op(zip, rows[2][four], rows[3][four])}
 		})
 		columns := map[int]vector{}
-		for i := four * vec4; i < min(first+vec4, n); i++ {
+		for i := s * span; i < min(first+span, n); i++ {
 			pairs := zipped((i - first) / 2)
 			columns[i] = g.op(pick((i-first)%2 == 0, opJoinLow, opJoinHigh), pairs[0], pairs[1])
 		}
 		return columns
 	})
-	return func(i int) vector { return fours(i / vec4)[i] }
+	return func(i int) vector { return spans(i / span)[i] }
 }
 
 // prefetchRun prefetches so many bytes, from lead past at, and moves at on by as many.
@@ -77,15 +85,22 @@ func (g *gen) increaseArg(name string, by word) word {
 
 // alongPanel counts n down by step, and each time runs body on the next size bytes of a
 // panel's rows. Those are too many and too short for the hardware prefetcher. They are
-// usually contiguous, so the memory from lead past them is prefetched as one run.
+// usually contiguous, so the memory from lead past them is prefetched as one run. That
+// is a tenth faster with the prefetches spread among the loads than with them all together.
 func (g *gen) alongPanel(plane string, n word, step, size, lead int, body func(word func(i int) vector)) {
 	stride := g.arg("row")
 	p := g.panelAt(g.arg(plane), stride)
 	ahead := g.times(stride, g.lanes())
 	g.increase(ahead, p.bases[0])
 	g.countDown(n, step, func() {
-		g.prefetchRun(ahead, lead, g.lanes()*size)
-		body(g.words(p, size/4))
+		bytes, span, fetched, turn := g.lanes()*size, g.rowWords(size/4), 0, 0
+		turns := vec4 * ((size/4 + span - 1) / span)
+		body(g.words(p, size/4, func() {
+			for turn++; fetched*turns < bytes*turn; fetched += cacheLine {
+				g.prefetch(address{base: ahead, offset: lead + fetched})
+			}
+		}))
+		g.increaseBy(ahead, bytes)
 		for _, base := range p.bases {
 			g.increaseBy(base, size)
 		}

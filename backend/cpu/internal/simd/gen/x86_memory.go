@@ -164,7 +164,10 @@ func (x *x86) topBits(a address, bits []int) vector {
 	return v
 }
 
-func (x *x86) loadVec4s(a []address) vector {
+func (x *x86) loadVec4s(a []address, n int) []vector {
+	if n == 2 {
+		return x.loadVec4Pairs(a)
+	}
 	v, r := x.newVector()
 	if x.avx512 {
 		x.c.VBROADCASTF32X4(x.mem(a[0]), r)
@@ -178,7 +181,23 @@ func (x *x86) loadVec4s(a []address) vector {
 			x.c.VINSERTF128(operand.U8(i), x.mem(a[i]), r, r)
 		}
 	}
-	return v
+	return []vector{v}
+}
+
+func (x *x86) loadVec4Pairs(a []address) (vectors []vector) {
+	const evens, odds operand.U8 = 0b10_00_10_00, 0b11_01_11_01
+	var halves [2]reg.Register
+	for i := range halves {
+		_, halves[i] = x.newVector()
+		x.c.VBROADCASTF32X8(x.mem(a[2*i]), halves[i])
+		x.c.VINSERTF32X8(operand.U8(1), x.mem(a[2*i+1]), halves[i], halves[i])
+	}
+	for _, which := range []operand.U8{evens, odds} {
+		v, r := x.newVector()
+		x.c.VSHUFF32X4(which, halves[1], halves[0], r)
+		vectors = append(vectors, v)
+	}
+	return vectors
 }
 
 func (x *x86) storeVec4(a address, v vector, vec4 int) {
