@@ -35,6 +35,9 @@ func (c *compiler) unionOf(schemas ...*schema) *union {
 		list []*schema
 	)
 	for _, s := range schemas {
+		for s != nil && s.alias { // so that a definition is expanded once, however often it is used
+			s = s.all[0]
+		}
 		if c.spend(c.at, 1+len(list)); s != nil && !slices.Contains(list, s) {
 			key, list = binary.AppendUvarint(key, uint64(s.id)), append(list, s)
 		}

@@ -41,6 +41,7 @@ type schema struct {
 	scalars []string  // unless nil, the spellings of the only values, sorted
 	all     []*schema // those that apply to the same value
 	choices []choice
+	alias   bool // it says nothing but what all[0] does
 
 	names      []string // of the properties, in order
 	properties map[string]*schema
@@ -127,11 +128,16 @@ func (r *reader) read(s *schema) {
 	if !s.at.isObject() {
 		panic(fail(s.at, "a schema must be an object, true or false"))
 	}
+	keywords := 0
 	for _, v := range s.at.children {
-		if !r.readGeneral(s, v) && !r.readContainer(s, v) && !r.readScalar(s, v) && !slices.Contains(annotations, v.key) {
+		if slices.Contains(annotations, v.key) {
+			continue
+		}
+		if keywords++; !r.readGeneral(s, v) && !r.readContainer(s, v) && !r.readScalar(s, v) {
 			panic(unsupported(v, "the keyword %.64q is not supported", v.key))
 		}
 	}
+	s.alias = keywords == 1 && len(s.all) == 1
 }
 
 // readGeneral reads a keyword that applies to every type, if v is one.
