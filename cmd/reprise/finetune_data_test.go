@@ -218,7 +218,7 @@ func TestABadRecordIsReportedWithItsLine(t *testing.T) {
 		`{"prompt": "a", "completion": "", "text": "b"}`:      `"prompt" would not be learnt`,
 		`{"prompt": "a", "completion": "b", "weight": 0.5}`:   `"weight" is 0.5`,
 		`{"messages": [` + user + `], "response": "b"}`:       `"response" would not be learnt`,
-		`{"messages": [` + user + `], "tools": [{}]}`:         `"tools" is not supported`,
+		`{"messages": [` + user + `], "tools": [{}]}`:         `item 1 of "tools": a tool or a call has no "name"`,
 		`{"messages": [{"role": "narrator", "content": ""}]}`: `message 1: it has the role "narrator"`,
 		`{"messages": [{"role": "user"}]}`:                    `message 1: it has no "content"`,
 
@@ -226,7 +226,7 @@ func TestABadRecordIsReportedWithItsLine(t *testing.T) {
 		`{"messages": [{"role": "assistant", "content": "a", "thinking": "b"}]}`:  `message 1: "thinking" would not be learnt`,
 		`{"messages": [{"role": "user", "content": [{"type": "text"}]}]}`:         `part 1 of "content" has no text`,
 		`{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`:    `part 1 of "content" is of type "image_url"`,
-		`{"messages": [` + user + `, {"role": "assistant", "tool_calls": [{}]}]}`: `message 2: "tool_calls" is not supported`,
+		`{"messages": [` + user + `, {"role": "assistant", "tool_calls": [{}]}]}`: `message 2: item 1 of "tool_calls": `,
 	} {
 		_, _, err := parseExamples("d.jsonl", textRecord+"\r\n\r\n"+line+"\r\n"+textRecord)
 		assert.ErrorContains(t, err, "d.jsonl:3: ")

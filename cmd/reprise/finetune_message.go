@@ -45,12 +45,19 @@ func (r *recordReader) addMessage(e *finetune.Example, message json.RawMessage) 
 	}
 	role := parts[partRole].literal()
 	m := tokenizer.Message{Role: chatRoles[strings.ToLower(strings.TrimSpace(role))], Trusted: string(parts[partTrusted].value) == "true"}
+	calls, err := functions[tokenizer.ToolCall](parts[partCalls], callKeys)
 	switch {
 	case m.Role == "":
 		return fmt.Errorf("it has the role %.40q; that must be system, developer, user, assistant or tool", role)
-	case kindOf(parts[partContent].value) == kindNull:
+	case err != nil:
+		return err
+	case calls != nil && m.Role != "assistant":
+		return fmt.Errorf("it has %q and the role %q; only the assistant calls tools", parts[partCalls].key, role)
+	case calls == nil && kindOf(parts[partContent].value) == kindNull:
 		return errors.New(`it has no "content"`)
 	}
+	m.ToolCalls = tokenizer.NewToolCalls(calls...)
+	others = linkResult(e, &m, others)
 	if m.Content, err = content(parts[partContent]); err != nil {
 		return err
 	}

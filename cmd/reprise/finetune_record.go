@@ -26,6 +26,7 @@ const (
 	partRole    = "role"
 	partContent = "content"
 	partTrusted = "trusted"
+	partCalls   = "calls"
 )
 
 // recordKeys and messageKeys have the part that each key gives, in the layouts
@@ -46,10 +47,10 @@ var (
 		"content": partContent, "value": partContent,
 		"weight": partWeight, "train": partWeight, "loss": partWeight,
 		"trusted":    partTrusted,
-		"tool_calls": partTools, "function_call": partTools,
+		"tool_calls": partCalls, "function_call": partCalls,
 	}
 	chatRoles = map[string]string{
-		"system": "system", "developer": "developer", "tool": "tool",
+		"system": "system", "developer": "developer", "tool": "tool", "function": "tool",
 		"user": "user", "human": "user",
 		"assistant": "assistant", "gpt": "assistant", "chatgpt": "assistant", "model": "assistant", "bot": "assistant",
 	}
@@ -94,8 +95,6 @@ func (r *recordReader) sort(fields []field, keys map[string]string) (parts map[s
 		case slices.ContainsFunc(r.ignored, func(key string) bool { return field{key: key}.name() == name }):
 		case part == "":
 			others = append(others, f)
-		case part == partTools && !f.empty():
-			return nil, nil, fmt.Errorf("%q is not supported; write tools and their calls into the messages' content", f.key)
 		case earlier.empty():
 			parts[part] = f
 		case !f.empty():
@@ -163,7 +162,7 @@ func (r *recordReader) fill(e *finetune.Example, record []field) error {
 	case asks && parts[partReply].key != "" && (parts[partText].empty() || laysOutPrompt(parts)):
 		r.unanswered = append(r.unanswered, e.Origin)
 	case !parts[partText].empty():
-		rest = []string{partSystem, partPrompt, partInput, partReply}
+		rest = []string{partSystem, partPrompt, partInput, partReply, partTools}
 		if kindOf(parts[partText].value) != kindString {
 			return parts[partText].wrongKind()
 		}
@@ -172,7 +171,8 @@ func (r *recordReader) fill(e *finetune.Example, record []field) error {
 		return fmt.Errorf("the record has only %s; %s", keysOf(record), recordForms)
 	}
 	if err == nil && len(e.Messages) > 0 {
-		err = setSystem(e, parts[partSystem])
+		e.Tools, err = functions[tokenizer.Tool](parts[partTools], toolKeys)
+		err = cmp.Or(err, setSystem(e, parts[partSystem]))
 	}
 	for _, part := range rest {
 		switch f := parts[part]; {

@@ -141,7 +141,7 @@ func (e *encoder) addChat(example Example) error {
 	if !slices.Contains(learnt, true) {
 		return nil // as with an empty text, there is nothing to lose
 	}
-	ids, turns, err := e.tokens.EncodeReplies(messages, tokenizer.ChatOptions{Now: e.date})
+	ids, turns, err := e.tokens.EncodeReplies(messages, tokenizer.ChatOptions{Tools: example.Tools, Now: e.date})
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,10 @@ type Example struct {
 	// message is trusted. A chat is one row, and loses its end if it is too long for that.
 	Messages []tokenizer.Message
 
+	// Tools are those that the chat offers. The assistant's calls of them are learnt,
+	// and their results are not.
+	Tools []tokenizer.Tool
+
 	// System, unless it is empty, is a system message that comes before Messages.
 	System string
 
