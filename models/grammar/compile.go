@@ -17,7 +17,7 @@ type compiler struct {
 	unions  []*union
 	byList  map[string]*union
 	oneOfs  []oneOf
-	needed  []*union // those that some value must satisfy, besides the root's
+	needed  []*union // those that some value must satisfy
 	at      *value   // what is being expanded, for errors
 }
 
@@ -80,7 +80,7 @@ func (c *compiler) literal(sorted ...string) *node {
 
 func (c *compiler) only(literal string) *union { return &union{nodes: []*node{c.literal(literal)}} }
 
-func (c *compiler) finish(root *node) *Grammar {
+func (c *compiler) finish(roots ...*node) *Grammar {
 	for i := 0; i < len(c.unions); i++ { // expanding one may add others
 		u := c.unions[i]
 		if len(u.of) > 0 {
@@ -92,7 +92,10 @@ func (c *compiler) finish(root *node) *Grammar {
 	for _, o := range c.oneOfs {
 		c.checkExclusive(o)
 	}
-	for _, u := range append(c.needed, root.prefix...) {
+	for _, root := range roots {
+		c.needed, c.grammar.roots = append(c.needed, root.prefix...), append(c.grammar.roots, c.add(root))
+	}
+	for _, u := range c.needed {
 		if !u.live() {
 			panic(fail(u.of[0].at, "no value satisfies the schema"))
 		}
@@ -101,7 +104,6 @@ func (c *compiler) finish(root *node) *Grammar {
 		u.of = nil // the documents are no longer needed
 	}
 	c.grammar.anyKeys = slices.ContainsFunc(c.nodes, func(n *node) bool { return n.kind == objectKind && n.rest.live() })
-	c.grammar.root = c.add(root)
 	return c.grammar
 }
 

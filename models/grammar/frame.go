@@ -44,6 +44,8 @@ func (f *frame) scan(b byte) bool {
 		return n.text.scan(f, b)
 	case numberKind:
 		return n.number.scan(f, b)
+	case proseKind:
+		return f.scanProse(b)
 	case arrayKind:
 		return b == '['
 	case objectKind:
@@ -69,6 +71,8 @@ func (f *frame) complete() bool {
 		return f.phase == afterQuote
 	case numberKind:
 		return n.number.complete(f)
+	case proseKind:
+		return int(f.count) == len(n.opener)
 	case sequenceKind:
 		return int(f.at) == len(n.prefix)
 	default:

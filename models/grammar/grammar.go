@@ -13,11 +13,8 @@
 package grammar
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-
-	"github.com/reprise/reprise/models/tokenizer"
 )
 
 // The limits on a schema, or on all the tools' together. docs/tools.md states them.
@@ -32,7 +29,7 @@ const (
 // A Grammar is a set of texts that a model may generate. It never changes, so any
 // number of requests may share it, on any model.
 type Grammar struct {
-	root    *node
+	roots   []*node   // sequences; two that differ in length differ from their first value on
 	spells  [256]bool // the bytes of its literals, which have no other spelling
 	anyKeys bool      // some object takes keys that the schema does not name
 }
@@ -46,45 +43,7 @@ type Grammar struct {
 func Compile(schema []byte) (g *Grammar, err error) {
 	defer catch(&err, "JSON Schema")
 	c := newCompiler()
-	return c.finish(&node{kind: sequenceKind, prefix: []*union{c.unionOf(c.readDocument(schema, "#"))}}), nil
-}
-
-// CallOptions vary what [CompileCalls] allows.
-type CallOptions struct {
-	// Parallel lets more calls follow the first, if the model's format has tags around each.
-	Parallel bool
-}
-
-// CompileCalls returns the grammar of a reply that is only a call of one of the tools,
-// in the model's [tokenizer.ToolFormat], with arguments that satisfy that tool's schema.
-// To force a certain tool, pass it alone. A [tokenizer.ToolParser] reads the reply.
-func CompileCalls(t *tokenizer.Tokenizer, tools []tokenizer.Tool, o CallOptions) (g *Grammar, err error) {
-	format, err := t.ToolFormat()
-	if err != nil {
-		return nil, err
-	}
-	if len(tools) == 0 {
-		return nil, errors.New("a call is required, but there are no tools")
-	}
-	defer catch(&err, "tools")
-	c, calls := newCompiler(), new(union)
-	for _, tool := range tools {
-		parameters := cmp.Or(string(tool.Parameters), `{"additionalProperties": false}`)
-		document := c.readDocument([]byte(parameters), fmt.Sprintf("%.64s#", tool.Name))
-		object := c.newSchema(document.at)
-		object.types = objectType
-		arguments := c.unionOf(document, object)
-		c.needed = append(c.needed, arguments)
-		calls.nodes = append(calls.nodes, c.add(&node{kind: objectKind, needs: 2, properties: []property{
-			{c.literal(quote("name")), c.only(quote(tool.Name)), true},
-			{c.literal(quote(format.ArgumentsKey)), arguments, true},
-		}}))
-	}
-	root := &node{kind: sequenceKind, prefix: []*union{calls}}
-	if format.Open != "" {
-		root.prefix, root.repeats = []*union{c.only(format.Open), calls, c.only(format.Close)}, o.Parallel
-	}
-	return c.finish(root), nil
+	return c.finish(sequence(c.unionOf(c.readDocument(schema, "#")))), nil
 }
 
 // A failure is an error on its way out of the compiler, as a panic.

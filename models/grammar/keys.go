@@ -29,28 +29,26 @@ type freshKey struct {
 	key   string
 }
 
-// scan takes more text, and reports whether it repeats no key.
-func (t *keyTracker) scan(text []byte) bool {
-	for _, b := range text {
-		if t.wantKey && (t.inString || b == '"') {
-			t.key = append(t.key, b)
+// scan takes a byte, and reports whether it repeats no key.
+func (t *keyTracker) scan(b byte) bool {
+	if t.wantKey && (t.inString || b == '"') {
+		t.key = append(t.key, b)
+	}
+	switch {
+	case t.escaped:
+		t.escaped = false
+	case b == '"':
+		if t.inString = !t.inString; !t.inString && t.wantKey && !t.endKey() {
+			return false
 		}
-		switch {
-		case t.escaped:
-			t.escaped = false
-		case b == '"':
-			if t.inString = !t.inString; !t.inString && t.wantKey && !t.endKey() {
-				return false
-			}
-		case t.inString:
-			t.escaped = b == '\\'
-		case b == '{' || b == '[':
-			t.scope, t.wantKey = &scope{parent: t.scope, object: b == '{'}, b == '{'
-		case b == '}' || b == ']':
-			t.scope, t.wantKey = t.scope.parent, false
-		case b == ',':
-			t.wantKey = t.scope.object
-		}
+	case t.inString:
+		t.escaped = b == '\\'
+	case b == '{' || b == '[':
+		t.scope, t.wantKey = &scope{parent: t.scope, object: b == '{'}, b == '{'
+	case b == '}' || b == ']':
+		t.scope, t.wantKey = t.scope.parent, false
+	case b == ',':
+		t.wantKey = t.scope.object
 	}
 	return true
 }

@@ -39,7 +39,11 @@ func (g *Grammar) NewMatcher(v *Vocabulary, stop []int32) (*Matcher, error) {
 		}
 	}
 	m.automaton.states = map[string]*state{}
-	m.state = m.automaton.intern(nil, []frame{{node: g.root}}, 0)
+	frames := make([]frame, len(g.roots))
+	for i, root := range g.roots {
+		frames[i].node = root
+	}
+	m.state = m.automaton.intern(nil, frames, 0)
 	return m, nil
 }
 
@@ -91,7 +95,18 @@ func (m *Matcher) after(id int32) *state {
 // repeatsKey is for a token that the automaton allows.
 func (m *Matcher) repeatsKey(id int32) bool {
 	ahead := m.keys
-	return m.grammar.anyKeys && !ahead.scan(m.text(id))
+	return m.grammar.anyKeys && !m.trackKeys(&ahead, id)
+}
+
+// trackKeys gives a tracker the JSON in a token, and reports whether that repeats no key.
+func (m *Matcher) trackKeys(keys *keyTracker, id int32) bool {
+	s := m.state
+	for _, b := range m.text(id) {
+		if s = m.automaton.step(s, b); !s.inProse() && !keys.scan(b) {
+			return false
+		}
+	}
+	return true
 }
 
 // Advance adds a token to the text. If that may not come next, it fails and changes nothing.
@@ -103,7 +118,7 @@ func (m *Matcher) Advance(id int32) error {
 		m.stopped = true
 		return nil
 	case m.grammar.anyKeys:
-		m.keys.scan(m.text(id))
+		m.trackKeys(&m.keys, id)
 		m.keys.commit()
 	}
 	m.state = m.after(id)

@@ -8,6 +8,7 @@ const (
 	literalKind kind = iota
 	stringKind
 	numberKind
+	proseKind // the text around calls
 	arrayKind
 	objectKind
 	sequenceKind // values one after another: the whole text
@@ -22,6 +23,7 @@ type node struct {
 	literals []string // sorted
 	text     *stringRule
 	number   *numberRule
+	opener   string // the tag that ends prose
 
 	prefix             []*union // the first items of an array, or all of a sequence
 	minItems, maxItems int32
@@ -33,6 +35,8 @@ type node struct {
 
 	rest *union // the later items, or the values of other keys
 }
+
+func sequence(values ...*union) *node { return &node{kind: sequenceKind, prefix: values} }
 
 type property struct {
 	key      *node

@@ -30,6 +30,7 @@ const (
 var dead = new(state)
 
 func (s *state) inScalar() bool { return s.frames[0].node.kind < arrayKind }
+func (s *state) inProse() bool  { return s.frames[0].node.kind == proseKind }
 
 // An automaton makes each state once, and remembers what follows it.
 type automaton struct {
@@ -180,6 +181,9 @@ func (a *automaton) pop(s *state, ends func(*frame) bool) *state {
 
 // canEnd reports whether the whole text may end in a state.
 func (a *automaton) canEnd(s *state) bool {
+	if s.inProse() {
+		return !s.frames[0].complete()
+	}
 	if s.inScalar() && s.parent.parent == nil {
 		s = a.pop(s, (*frame).complete)
 	}

@@ -16,7 +16,7 @@ type Tool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description,omitempty"`
 	Parameters  json.RawMessage `json:"parameters,omitempty"` // a JSON Schema of the arguments; nil if there are none
-	Strict      bool            `json:"strict,omitempty"`     // shown to the model; it enforces nothing
+	Strict      bool            `json:"strict,omitempty"`     // asks that a grammar hold even an optional call to the schema
 }
 
 // A ToolCall is a model's request to run a [Tool]. Its JSON is OpenAI's. When that
