@@ -22,6 +22,7 @@ var workloads = []workload{
 	replayWorkload,
 	prefillWorkload,
 	decodeWorkload,
+	serveWorkload,
 	loraWorkload,
 	embedWorkload,
 }

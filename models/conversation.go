@@ -120,8 +120,12 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 	if o.Stop == nil {
 		o.Stop = g.model.StopTokens()
 	}
+	choose, err := g.newChooser(o)
+	if err != nil {
+		return err
+	}
 	decode.SkipSpecial = true
-	choose, text, stops := &chooser{sampler: sampler{GenerateOptions: o}}, g.model.Tokenizer.NewStream(decode), stopFilter{stops: o.StopStrings}
+	text, stops := g.model.Tokenizer.NewStream(decode), stopFilter{stops: o.StopStrings}
 
 	g.scheduler.begin(c.sequence, true)
 	defer g.scheduler.end(c.sequence, true)
@@ -138,15 +142,16 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 			c.usage = Usage{Prompt: len(c.ids), Reused: reused}
 		}
 		c.ids, c.usage.Generated = append(c.ids, token.ID), count
+		isStop := slices.Contains(o.Stop, token.ID)
 		switch {
-		case slices.Contains(o.Stop, token.ID):
+		case isStop || choose.exhausted():
 			token.End = EndStop
 		case count == o.MaxTokens:
 			token.End = EndMaxTokens
 		case len(c.ids) > g.capacity:
 			token.End = EndFull
 		}
-		if token.End != EndStop {
+		if !isStop {
 			token.Text = text.Add(token.ID)
 		}
 		if token.End != "" {

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
 // GenerateOptions say how tokens are chosen, and when that ends. The zero value
 // takes the likeliest token each time, until the model stops. They apply in this order:
-// the penalties, EditLogits, the grammar, the temperature, TopK, TopP, MinP.
+// the penalties, EditLogits, the Grammar, the temperature, TopK, TopP, MinP.
 type GenerateOptions struct {
 	// MaxTokens, if positive, is the most tokens to generate.
 	MaxTokens int
@@ -34,6 +35,9 @@ type GenerateOptions struct {
 	// token. It is given the tokens that this request has generated, and must keep neither
 	// slice. It runs on the caller's goroutine, and its error ends the request.
 	EditLogits func(generated []int32, logits []float32) error
+	// Grammar, unless it is nil, bans the tokens that would take this request's text out of it.
+	// The text is complete if it ends with [EndStop].
+	Grammar *grammar.Grammar
 
 	// Temperature divides the logits. At 0 the likeliest token is always taken.
 	Temperature float64

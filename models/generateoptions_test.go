@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -93,4 +95,22 @@ func TestAReplyGivesItsVariablesToTheTemplate(t *testing.T) {
 	require.NoError(t, collect(conversation.Reply(t.Context(), []tokenizer.Message{{Role: "user", Content: "Hi"}}, o)).Err)
 	assert.Equal(t, models.Usage{Prompt: 8, Generated: 2}, conversation.Usage())
 	assert.Equal(t, "Calm:Hi>", m.Tokenizer.Decode(conversation.IDs()[:8]))
+}
+
+func TestAGrammarGivesJSONThatSatisfiesItsSchema(t *testing.T) {
+	schema, err := grammar.Compile([]byte(`{"type": "object", "required": ["hue", "lit"], "additionalProperties": false,
+		"properties": {"hue": {"enum": ["red", "écru"]}, "lit": {"type": "boolean"}}}`))
+	require.NoError(t, err)
+	g, _ := tinyGenerator(t, "qwen2")
+	for _, o := range []models.GenerateOptions{{}, {Stop: []int32{}}, {Temperature: 1}, {Temperature: 2, TopP: 0.9, FrequencyPenalty: 1}} {
+		o.Grammar = schema
+		got := collect(g.Generate(t.Context(), "a", o))
+		require.NoError(t, got.Err)
+		assert.Equal(t, models.EndStop, got.End)
+		var value map[string]any
+		require.NoError(t, json.Unmarshal([]byte(got.Text), &value), got.Text)
+		assert.Len(t, value, 2)
+		assert.Contains(t, []any{"red", "écru"}, value["hue"])
+		assert.IsType(t, true, value["lit"])
+	}
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/internal/paging"
 )
 
@@ -27,6 +29,7 @@ type Generator struct {
 	model                 *LM
 	capacity, cacheTokens int
 	scheduler             *scheduler
+	vocabulary            func() *grammar.Vocabulary // it is made for the first request with a grammar
 }
 
 // GeneratorOption is a setting of a [Generator].
@@ -60,6 +63,7 @@ func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
 		opt(g)
 	}
 	g.capacity = min(g.capacity, m.MaxLength())
+	g.vocabulary = sync.OnceValue(func() *grammar.Vocabulary { return grammar.NewVocabulary(m.Tokenizer) })
 	g.scheduler = &scheduler{
 		step:     newModelFunc(e, m, m.step, engine.Name("models.Generator"), engine.MaxPlans(maxPlans), engine.CompileLimit(4*maxPlans)),
 		cache:    kvPool{engine: e, model: m, capacity: g.capacity, limit: max(g.cacheTokens/paging.Size, paging.For(g.capacity))},

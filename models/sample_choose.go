@@ -11,6 +11,7 @@ type matcher interface {
 	Allows(id int32) bool
 	Mask(logits []float32)
 	Advance(id int32) error
+	Done() bool
 }
 
 // chooser chooses the tokens of one request. It works from the shortlist where that
@@ -21,6 +22,17 @@ type chooser struct {
 	generated []int32
 	counts    map[int32]int // of each generated token
 }
+
+func (g *Generator) newChooser(o GenerateOptions) (c *chooser, err error) {
+	c = &chooser{sampler: sampler{GenerateOptions: o}, counts: make(map[int32]int)}
+	if o.Grammar != nil {
+		c.matcher, err = o.Grammar.NewMatcher(g.vocabulary(), o.Stop)
+	}
+	return c, err
+}
+
+// exhausted reports whether the grammar allows no more text, and there is no stop token to say so.
+func (c *chooser) exhausted() bool { return c.matcher != nil && len(c.Stop) == 0 && c.matcher.Done() }
 
 var errAllBanned = errors.New("no token may come next: EditLogits or the grammar has banned them all")
 
@@ -38,9 +50,6 @@ func (c *chooser) choose(p prediction, text []int32) (token Token, err error) {
 			return token, err
 		}
 		token.LogProbs = newLogProbs(logits, token.ID, c.TopLogProbs)
-	}
-	if c.counts == nil {
-		c.counts = make(map[int32]int)
 	}
 	c.counts[token.ID]++
 	c.generated = append(c.generated, token.ID)

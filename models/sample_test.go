@@ -86,6 +86,8 @@ type only []int32
 func (o only) Allows(id int32) bool { return slices.Contains(o, id) }
 func (only) Advance(int32) error    { return nil }
 
+func (only) Done() bool { return false }
+
 func (o only) Mask(logits []float32) {
 	for id := range logits {
 		if !o.Allows(int32(id)) {

@@ -23,7 +23,7 @@ type End string
 
 // The reasons.
 const (
-	EndStop       End = "stop"        // at a stop token
+	EndStop       End = "stop"        // at a stop token, or if there are none at the end of a grammar
 	EndStopString End = "stop_string" // at one of the options' StopStrings
 	EndMaxTokens  End = "max_tokens"  // at the limit in the options
 	EndFull       End = "full"        // at the conversation's capacity

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/models/tokenizer"
 )
@@ -28,6 +29,7 @@ type generateCommand struct {
 	Prompt  *string `placeholder:"TEXT" help:"The text to continue, or with --chat the message to answer."`
 	Chat    bool    `help:"Use the model's chat template. Without --prompt, each line of standard input is a turn."`
 	System  string  `placeholder:"TEXT" help:"The system message of a chat."`
+	Schema  string  `placeholder:"FILE" help:"Write only JSON that satisfies the JSON Schema in this file."`
 	Context int     `placeholder:"N" help:"The most tokens in all. The default is as many as a plain text needs, and 4096 for a chat."`
 
 	MaxTokens         *int     `placeholder:"N" group:"Sampling" help:"The most tokens to write. Unless the model says, that is 128, or a whole turn of a chat."`
@@ -57,6 +59,8 @@ func (g *generateCommand) Validate() error {
 		return errors.New("--system is not UTF-8; give it in that encoding")
 	case g.MaxTokens != nil && *g.MaxTokens < 1:
 		return fmt.Errorf("--max-tokens is %d; it must be at least 1", *g.MaxTokens)
+	case g.Logprobs != nil && *g.Logprobs < 0:
+		return fmt.Errorf("--logprobs is %d; it must be at least 0", *g.Logprobs)
 	case g.Context < 0:
 		return fmt.Errorf("--context is %d; it must be at least 1", g.Context)
 	}
@@ -98,6 +102,10 @@ func (g *generated) add(token models.Token) {
 func (generated) String() string { return "" }
 
 func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
+	schema, err := g.grammar()
+	if err != nil {
+		return err
+	}
 	eng, err := c.open()
 	if err != nil {
 		return err
@@ -116,6 +124,7 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 	if err != nil {
 		return err
 	}
+	options.Grammar = schema
 
 	if g.Chat {
 		generator := models.NewGenerator(eng, model, models.Capacity(g.Context))
@@ -131,6 +140,20 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 		return fmt.Errorf("%w; shorten it, or see --context and --max-tokens", err)
 	}
 	return err
+}
+
+// grammar returns nil if no schema was given.
+func (g *generateCommand) grammar() (compiled *grammar.Grammar, err error) {
+	if g.Schema != "" {
+		var schema []byte
+		if schema, err = os.ReadFile(g.Schema); err == nil {
+			compiled, err = grammar.Compile(schema)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--schema: %w", err)
+	}
+	return compiled, nil
 }
 
 // options returns the model's recommended options, overridden by the flags.

@@ -156,3 +156,19 @@ func TestGenerateEndsAtTheModelsMaxLength(t *testing.T) {
 	assert.Len(t, slices.Concat(got.PromptIDs, got.IDs), 8)
 	assert.Len(t, printed[generated](t, generate(t, "--model", model, "--prompt", "Once", "--json", "--max-tokens=9"))[0].IDs, 9)
 }
+
+func TestGenerateHeedsASchemaAndStopStringsAndGivesLogProbs(t *testing.T) {
+	args := []string{"--prompt", "a", "--json", "--schema", fileOf(t, `{"const": "one,two"}`), "--min-p", "0.1", "--frequency-penalty", "1"}
+	whole := printed[generated](t, generate(t, append(args, "--logprobs", "2")...))[0]
+	assert.Equal(t, `"one,two"`, strings.TrimSpace(whole.Text))
+	require.Len(t, whole.LogProbs, len(whole.IDs))
+	for i, top := range whole.Top {
+		require.Len(t, top, 2)
+		assert.GreaterOrEqual(t, top[0].LogProb, max(top[1].LogProb, whole.LogProbs[i]))
+	}
+
+	cut := printed[generated](t, generate(t, append(args, "--stop", "three", "--stop", "e,t")...))[0]
+	assert.Equal(t, `"on`, strings.TrimSpace(cut.Text))
+	assert.EqualValues(t, "stop_string", cut.End)
+	assert.Contains(t, generate(t, "--prompt", "a", "--schema", fileOf(t, "{")).stderr, "--schema: ")
+}
