@@ -92,6 +92,8 @@ func (p *planner) betterStored(n *ir.Node, e expression, u use, far bool) bool {
 	switch {
 	case n.Op == ir.Dequantize, u.matmul && !u.memory && n.IsQuantized():
 		return false // in any mode: as floats, a model's weights may not fit in memory
+	case !u.memory && n.IsPicked():
+		return false // nor may a copy of an expert's weights for each group of its tokens
 	case p.opts.Unfused, u.memory, len(e.loads) >= target.MaxOperands-1, 2*e.values > target.MaxValues:
 		return true
 	case u.matmul:

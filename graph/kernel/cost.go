@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -62,26 +63,27 @@ func (k *Kernel) FLOPs() int64 {
 // that it touches moves once.
 func (k *Kernel) Traffic() int64 {
 	touched := make([][2]int64, len(k.Operands)) // elements read, and written
-	touch := func(a *Access, side int) {
+	points := func(a *Access) int64 {
 		n := int64(1)
 		for i, d := range k.Dims {
 			if a.Index.Strides[i] != 0 || a.Dynamic.Limit > 0 {
 				n *= int64(d.Size)
 			}
 		}
-		touched[a.Operand][side] += n
+		return n
 	}
 	for i := range k.Values {
 		v := &k.Values[i]
 		if v.Op == ir.Load {
-			touch(&v.Access, 0)
+			touched[v.Operand][0] += points(&v.Access)
 		}
-		for _, plane := range v.Planes() {
-			touch(&Access{Operand: plane, Index: v.Index, Dynamic: v.Dynamic}, 0)
+		for _, plane := range v.Planes() { // each has its share of every weight
+			share := float64(k.Operands[plane].Len) / float64(v.Weights.Len)
+			touched[plane][0] += int64(math.Ceil(share * float64(points(&v.Access))))
 		}
 	}
 	for i := range k.Stores {
-		touch(&k.Stores[i].Access, 1)
+		touched[k.Stores[i].Operand][1] += points(&k.Stores[i].Access)
 	}
 	var bytes int64
 	for i, o := range k.Operands {
