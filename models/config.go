@@ -21,6 +21,7 @@ const (
 	maxWidth       = 1 << 18
 	maxLayers      = 1 << 10
 	maxHeads       = 1 << 10
+	maxExperts     = 1 << 12
 	maxHeadWidth   = 1 << 12
 	maxRotaryTable = 1 << 27 // positions × head width
 )
@@ -52,7 +53,6 @@ var fixedModelSettings = []fixedSetting{
 var fixedLayerSettings = []fixedSetting{
 	{"pruned_heads", map[string]any{}},
 	{"add_cross_attention", false},
-	{"use_sliding_window", false},
 	{"position_embedding_type", "absolute"},
 	{"per_layer_config", map[string]any{}},
 }

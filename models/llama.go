@@ -1,38 +1,51 @@
 package models
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
-func init() {
-	for modelType, defaults := range llamaDefaults {
-		Register(modelType, Architecture{
-			Load:    func(l *Loader) (*LM, error) { return loadLlama(l, defaults) },
-			Prefix:  "model.",
-			Classes: []string{defaults.class + "ForCausalLM", defaults.class + "Model"},
-		})
+func init() { registerLlama("llama", "Llama", loadLlama) }
+
+// registerLlama registers a family that varies Llama. Its class is how transformers' names for it begin.
+func registerLlama(modelType, class string, load func(*Loader) (*LM, error)) {
+	Register(modelType, Architecture{Load: load, Prefix: "model.", Classes: []string{class + "ForCausalLM", class + "Model"}})
+}
+
+func loadLlama(l *Loader) (*LM, error) {
+	c := llamaDefaults()
+	var own struct {
+		AttentionBias bool `json:"attention_bias"`
+		FeedBias      bool `json:"mlp_bias"`
 	}
+	if err := c.read(l, &own); err != nil {
+		return nil, err
+	}
+	c.qkvBias, c.outBias, c.feedBias = own.AttentionBias, own.AttentionBias, own.FeedBias
+	return c.load(l)
 }
 
 // llama is the decoder of Touvron et al., "LLaMA: Open and Efficient Foundation
-// Language Models" (2023), with grouped-query attention. Qwen2 adds biases to the
-// queries, keys and values. Qwen3 instead normalises each query and key.
+// Language Models" (2023), with grouped-query attention. Most later families differ
+// from it by a few optional parts, which their own files choose in a [llamaConfig].
 type llama struct {
 	Tokens *nn.Embedding
 	Blocks []*llamaBlock
 	Norm   *nn.RMSNorm
 
-	sizes DecoderSizes
+	tokenScale float64 // 0 for none
+	sizes      DecoderSizes
 }
 
 func (m *llama) Sizes() DecoderSizes { return m.sizes }
 
 func (m *llama) Forward(s *tensor.Scope, ids *tensor.Tensor, p *Pass) *tensor.Tensor {
 	x := m.Tokens.Forward(s, ids)
+	if m.tokenScale != 0 {
+		x = x.Scale(m.tokenScale)
+	}
 	for _, b := range m.Blocks {
 		x = p.Block(s, x, b.Forward)
 	}
@@ -40,128 +53,155 @@ func (m *llama) Forward(s *tensor.Scope, ids *tensor.Tensor, p *Pass) *tensor.Te
 }
 
 type llamaBlock struct {
-	AttendNorm     *nn.RMSNorm
-	Q, K, V, Out   *Projection
-	QNorm, KNorm   *nn.RMSNorm // nil but in Qwen3
-	Rotary         *nn.Rotary
-	FeedNorm       *nn.RMSNorm
-	Gate, Up, Down *Projection
+	AttendNorm   *nn.RMSNorm
+	Q, K, V      *Projection
+	QKV          *Projection // or nil; those three as one layer, in their place
+	Out          *Projection
+	QNorm, KNorm *nn.RMSNorm // or nil
+	Rotary       *nn.Rotary
+	AttendedNorm *nn.RMSNorm // or nil
 
-	heads, keyHeads int
-	activate        activation
+	FeedNorm *nn.RMSNorm
+	Router   *router // or nil; with one, the next layers are mixtures of experts
+	Gate, Up *Projection
+	GateUp   *Projection // or nil; those two as one layer, in their place
+	Down     *Projection
+	FedNorm  *nn.RMSNorm // or nil
+
+	heads, keyHeads     int
+	window              int     // 0 for none
+	scoreScale, softCap float64 // likewise
+	activate            activation
 }
 
 func (b *llamaBlock) Forward(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Tensor {
-	project := p.Normalize(s, b.AttendNorm, x)
-	q := splitHeads(project(b.Q), b.heads)
-	k := splitHeads(project(b.K), b.keyHeads)
-	v := splitHeads(project(b.V), b.keyHeads)
-	if b.QNorm != nil {
-		q, k = b.QNorm.Forward(s, q), b.KNorm.Forward(s, k)
-	}
-	q, k = b.Rotary.Forward(s, q, p.Positions()), b.Rotary.Forward(s, k, p.Positions())
-	attended := p.Attend(s, q, k, v)
-	x = p.Trim(x.Add(b.Out.Forward(s, joinHeads(attended))))
-
-	project = p.Normalize(s, b.FeedNorm, x)
-	return x.Add(b.Down.Forward(s, b.activate(project(b.Gate)).Mul(project(b.Up))))
+	x = p.Trim(x.Add(normalized(s, b.AttendedNorm, b.attend(s, x, p))))
+	return x.Add(normalized(s, b.FedNorm, b.feed(s, x, p)))
 }
 
-func loadLlama(l *Loader, c llamaConfig) (*LM, error) {
-	if err := c.read(l); err != nil {
+// normalized applies a norm that may be nil.
+func normalized(s *tensor.Scope, norm *nn.RMSNorm, x *tensor.Tensor) *tensor.Tensor {
+	if norm == nil {
+		return x
+	}
+	return norm.Forward(s, x)
+}
+
+func (b *llamaBlock) attend(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Tensor {
+	var q, k, v *tensor.Tensor
+	if project := p.Normalize(s, b.AttendNorm, x); b.QKV != nil {
+		qkv := splitHeads(project(b.QKV), b.heads+2*b.keyHeads).Split(1, b.heads, b.keyHeads, b.keyHeads)
+		q, k, v = qkv[0], qkv[1], qkv[2]
+	} else {
+		q, k, v = splitHeads(project(b.Q), b.heads), splitHeads(project(b.K), b.keyHeads), splitHeads(project(b.V), b.keyHeads)
+	}
+	q, k = normalized(s, b.QNorm, q), normalized(s, b.KNorm, k)
+	q, k = b.Rotary.Forward(s, q, p.Positions()), b.Rotary.Forward(s, k, p.Positions())
+
+	var opts []nn.AttentionOption
+	if b.window != 0 {
+		opts = append(opts, nn.SlidingWindow(b.window))
+	}
+	if b.scoreScale != 0 {
+		opts = append(opts, nn.ScoreScale(b.scoreScale))
+	}
+	if b.softCap != 0 {
+		opts = append(opts, nn.SoftCap(b.softCap))
+	}
+	return b.Out.Forward(s, joinHeads(p.Attend(s, q, k, v, opts...)))
+}
+
+func (b *llamaBlock) feed(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Tensor {
+	if b.Router != nil {
+		return b.feedExperts(s, b.FeedNorm.Forward(s, x))
+	}
+	project := p.Normalize(s, b.FeedNorm, x)
+	if b.GateUp != nil {
+		halves := project(b.GateUp).Chunk(2, 2)
+		return b.Down.Forward(s, b.activate(halves[0]).Mul(halves[1]))
+	}
+	return b.Down.Forward(s, b.activate(project(b.Gate)).Mul(project(b.Up)))
+}
+
+// load checks what a family has chosen, and makes the model.
+func (c *llamaConfig) load(l *Loader) (*LM, error) {
+	if err := c.checkChoices(); err != nil {
 		return nil, err
 	}
-	rotary := l.Rotary(c.HeadWidth, c.Positions)
-	tokens, output := l.Vocabulary("embed_tokens", c.Vocabulary, c.Width, c.Tied)
-	m := &llama{
-		Tokens: tokens,
-		Norm:   l.RMSNorm("norm", c.Width, c.Epsilon),
-		sizes:  DecoderSizes{MaxLength: c.Positions, Layers: c.Layers, KeyHeads: c.KeyHeads, HeadWidth: c.HeadWidth},
+	length := c.rope.maxLength(c.HeadWidth)
+	rotary := l.rotary(&c.rope, c.HeadWidth, length)
+	slidingRotary := rotary
+	if c.slidingRope != nil {
+		slidingRotary = l.rotary(c.slidingRope, c.HeadWidth, length)
 	}
-	queries, keys := c.Heads*c.HeadWidth, c.KeyHeads*c.HeadWidth
+	tokens, output := l.Vocabulary("embed_tokens", c.Vocabulary, c.Width, c.Tied)
+	output.SoftCap = c.logitCap
+	m := &llama{
+		Tokens: tokens, Norm: c.norm(l, "norm", c.Width), tokenScale: c.tokenScale,
+		sizes: DecoderSizes{MaxLength: length, Layers: c.Layers, KeyHeads: c.keyHeads(), HeadWidth: c.HeadWidth},
+	}
 	for i := range c.Layers {
-		at := fmt.Sprintf("layers.%d.", i)
 		b := &llamaBlock{
-			AttendNorm: l.RMSNorm(at+"input_layernorm", c.Width, c.Epsilon),
-			Q:          l.Linear(at+"self_attn.q_proj", c.Width, queries, c.qkvBias),
-			K:          l.Linear(at+"self_attn.k_proj", c.Width, keys, c.qkvBias),
-			V:          l.Linear(at+"self_attn.v_proj", c.Width, keys, c.qkvBias),
-			Out:        l.Linear(at+"self_attn.o_proj", queries, c.Width, c.AttentionBias),
-			Rotary:     rotary,
-			FeedNorm:   l.RMSNorm(at+"post_attention_layernorm", c.Width, c.Epsilon),
-			Gate:       l.Linear(at+"mlp.gate_proj", c.Width, c.FeedWidth, c.FeedBias),
-			Up:         l.Linear(at+"mlp.up_proj", c.Width, c.FeedWidth, c.FeedBias),
-			Down:       l.Linear(at+"mlp.down_proj", c.FeedWidth, c.Width, c.FeedBias),
-
-			heads: c.Heads, keyHeads: c.KeyHeads, activate: activations[c.Activation],
+			Rotary: rotary, heads: c.Heads, keyHeads: c.keyHeads(),
+			scoreScale: c.scoreScale, softCap: c.scoreCap, activate: activations[c.Activation],
 		}
-		if c.headNorms {
-			b.QNorm = l.RMSNorm(at+"self_attn.q_norm", c.HeadWidth, c.Epsilon)
-			b.KNorm = l.RMSNorm(at+"self_attn.k_norm", c.HeadWidth, c.Epsilon)
+		if c.slides(i) {
+			b.Rotary = slidingRotary
+			if *c.Window < length {
+				b.window = *c.Window
+			}
+		}
+		at := fmt.Sprintf("layers.%d.", i)
+		c.loadNorms(l, at, b)
+		c.loadAttention(l, at+"self_attn.", b)
+		if c.experts.inLayer(i) {
+			c.experts.load(l, at+"mlp.", c.Width, b)
+		} else {
+			c.loadFeed(l, at+"mlp.", b)
 		}
 		m.Blocks = append(m.Blocks, b)
-		l.Skip(at + "self_attn.rotary_emb.inv_freq") // in old files; it follows from the configuration
 	}
 	return &LM{Decoder: m, Output: output}, nil
 }
 
-type llamaConfig struct {
-	Vocabulary    int     `json:"vocab_size"`
-	Positions     int     `json:"max_position_embeddings"`
-	Width         int     `json:"hidden_size"`
-	FeedWidth     int     `json:"intermediate_size"`
-	Layers        int     `json:"num_hidden_layers"`
-	Heads         int     `json:"num_attention_heads"`
-	KeyHeads      int     `json:"num_key_value_heads"`
-	HeadWidth     int     `json:"head_dim"`
-	Activation    string  `json:"hidden_act"`
-	Epsilon       float64 `json:"rms_norm_eps"`
-	Tied          bool    `json:"tie_word_embeddings"`
-	AttentionBias bool    `json:"attention_bias"`
-	FeedBias      bool    `json:"mlp_bias"`
-
-	LayerTypes []string `json:"layer_types"`
-
-	class              string // how transformers' names for the model begin
-	qkvBias, headNorms bool
+func (c *llamaConfig) norm(l *Loader, name string, width int) *nn.RMSNorm {
+	norm := l.RMSNorm(name, width, c.Epsilon)
+	if c.normsFromZero {
+		l.addOne(norm)
+	}
+	return norm
 }
 
-// llamaDefaults has transformers' defaults for each model_type.
-var llamaDefaults = map[string]llamaConfig{
-	"llama": {class: "Llama", Vocabulary: 32000, Positions: 2048, FeedWidth: 11008},
-	"qwen2": {class: "Qwen2", Vocabulary: 151936, Positions: 32768, FeedWidth: 22016, qkvBias: true},
-	"qwen3": {class: "Qwen3", Vocabulary: 151936, Positions: 32768, FeedWidth: 22016, HeadWidth: 128, headNorms: true},
+func (c *llamaConfig) loadNorms(l *Loader, at string, b *llamaBlock) {
+	norm := func(name string) *nn.RMSNorm { return c.norm(l, at+name+"_layernorm", c.Width) }
+	if b.AttendNorm = norm("input"); c.resultNorms {
+		b.AttendedNorm, b.FeedNorm, b.FedNorm = norm("post_attention"), norm("pre_feedforward"), norm("post_feedforward")
+	} else {
+		b.FeedNorm = norm("post_attention")
+	}
 }
 
-// read reads the configuration over the defaults that c has.
-func (c *llamaConfig) read(l *Loader) error {
-	c.Width, c.Layers, c.Heads, c.Activation, c.Epsilon = 4096, 32, 32, "silu", 1e-6
-	if err := l.Config(c); err != nil {
-		return err
+func (c *llamaConfig) loadAttention(l *Loader, at string, b *llamaBlock) {
+	queries, keys := c.Heads*c.HeadWidth, c.keyHeads()*c.HeadWidth
+	layer := func(name string, out int) *Projection { return l.Linear(at+name, c.Width, out, c.qkvBias) }
+	if c.fused {
+		b.QKV = layer("qkv_proj", queries+2*keys)
+	} else {
+		b.Q, b.K, b.V = layer("q_proj", queries), layer("k_proj", keys), layer("v_proj", keys)
 	}
-	for _, kind := range c.LayerTypes {
-		if kind != "full_attention" {
-			return refuse(configFile, "layer_types", kind, "every layer must be full_attention")
-		}
+	b.Out = l.Linear(at+"o_proj", queries, c.Width, c.outBias)
+	if c.headNorms {
+		b.QNorm, b.KNorm = c.norm(l, at+"q_norm", c.HeadWidth), c.norm(l, at+"k_norm", c.HeadWidth)
 	}
-	c.KeyHeads = cmp.Or(c.KeyHeads, c.Heads)
-	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
-	switch c.class { // only Llama heeds both settings of biases
-	case "Qwen2":
-		c.AttentionBias, c.FeedBias = false, false
-	case "Qwen3":
-		c.FeedBias = false
+	l.Skip(at + "rotary_emb.inv_freq") // in old files; it follows from the configuration
+}
+
+func (c *llamaConfig) loadFeed(l *Loader, at string, b *llamaBlock) {
+	layer := func(name string, out int) *Projection { return l.Linear(at+name, c.Width, out, c.feedBias) }
+	if c.fused {
+		b.GateUp = layer("gate_up_proj", 2*c.FeedWidth)
+	} else {
+		b.Gate, b.Up = layer("gate_proj", c.FeedWidth), layer("up_proj", c.FeedWidth)
 	}
-	c.qkvBias = c.qkvBias || c.AttentionBias
-	return cmp.Or(
-		l.config.checkFixed(fixedLayerSettings...),
-		checkActivation("hidden_act", c.Activation),
-		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
-		checkSize("hidden_size", c.Width, maxWidth),
-		checkSize("intermediate_size", c.FeedWidth, maxWidth),
-		checkSize("num_hidden_layers", c.Layers, maxLayers),
-		checkSize("num_attention_heads", c.Heads, maxHeads),
-		checkDivides("num_key_value_heads", c.KeyHeads, "num_attention_heads", c.Heads),
-		checkPositive("rms_norm_eps", c.Epsilon),
-	)
+	b.Down = l.Linear(at+"down_proj", c.FeedWidth, c.Width, c.feedBias)
 }

@@ -21,8 +21,8 @@ type LM struct {
 	generation generationConfig
 }
 
-// LoadLM loads a language model whose model_type is gpt2, llama, qwen2 or qwen3, or
-// has been given to [Register].
+// LoadLM loads a language model whose model_type is gemma2, gemma3, gemma3_text, gpt2,
+// llama, mistral, phi3, qwen2, qwen3 or qwen3_moe, or has been given to [Register].
 //
 // The model is a folder, or a name on the Hugging Face hub such as
 // "openai-community/gpt2", perhaps with "@" and a revision. Downloads go to the

@@ -48,15 +48,25 @@ func TestEveryWayOfSavingAModelGivesItsLogits(t *testing.T) {
 		"Infinity and NaN": {"llama", []edit{
 			appending("config.json", `"time_step_limit": [0.0, Infinity]`), appending("generation_config.json", `"length_penalty": -Infinity`),
 			appending("model.safetensors.index.json", `"loss": NaN`), appending("tokenizer_config.json", `"model_max_length": Infinity`)}},
-		"an old causal mask":   {"gpt2", []edit{adding("transformer.h.0.attn.bias", 1, 1, 4, 4)}},
-		"old frequencies":      {"llama", []edit{adding("model.layers.1.self_attn.rotary_emb.inv_freq", 4)}},
-		"no generation config": {"gpt2", []edit{removing("generation_config.json")}},
+		"dynamic rope, within its length": {"qwen2", []edit{configuring(`"rope_scaling": {"type": "dynamic", "factor": 4}`)}},
+		"qwen2 without layer_types":       {"qwen2_sliding", []edit{configuring(`"layer_types": null`)}},
+		"gemma2 without layer_types":      {"gemma2", []edit{configuring(`"layer_types": null, "hidden_act": "gelu"`)}},
+		"gemma3 in transformers 4": {"gemma3_text", []edit{configuring(`"layer_types": null, "sliding_window_pattern": 3, "rope_parameters": null,
+			"rope_theta": 300, "rope_local_base_freq": 40, "rope_scaling": {"rope_type": "linear", "factor": 8}`)}},
+		"gemma3 under its modules' names": {"gemma3", []edit{renaming(
+			"language_model.model.", "model.language_model.", "vision_tower", "model.vision_tower", "multi_modal", "model.multi_modal")}},
+		"phi3's first name for longrope": {"phi3", []edit{configuring(
+			`"rope_scaling": {"type": "su", "short_factor": [1, 1.5, 3], "long_factor": [2, 4, 9]}`)}},
+		"experts in transformers 4": {"qwen3_moe", []edit{configuring(`"num_local_experts": null, "num_experts": 5`)}},
+		"an old causal mask":        {"gpt2", []edit{adding("transformer.h.0.attn.bias", 1, 1, 4, 4)}},
+		"old frequencies":           {"llama", []edit{adding("model.layers.1.self_attn.rotary_emb.inv_freq", 4)}},
+		"no generation config":      {"gpt2", []edit{removing("generation_config.json")}},
 		"a BOM and CRLF": {"gpt2", []edit{rewriting("config.json", func(text string) string {
 			return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")
 		})}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			checkLogits(t, e, loadLM(t, edited(t, c.model, c.edits...)), casesOf(t, c.model)[0], tinyTolerance)
+			checkLogits(t, e, loadLM(t, edited(t, c.model, c.edits...)), casesOf(t, c.model)[2], tinyTolerance) // longer than a window
 		})
 	}
 }
@@ -121,18 +131,21 @@ type badModel struct {
 
 func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 	for want, c := range map[string]badModel{
-		`model_type is "mamba", which is not supported; a language model must be altered, gpt2, llama, one_head, qwen2 or qwen3`: {
+		`model_type is "mamba", which is not supported; a language model must be altered, gemma2, gemma3, gemma3_text, gpt2, llama,`: {
 			"llama", configuring(`"model_type": "mamba"`)},
 		`model_type is "roberta"`:                 {"bert", configuring(`"model_type": "roberta"`)},
 		`"LlamaForSequenceClassification"`:        {"llama", configuring(`"architectures": ["LlamaForSequenceClassification"]`)},
 		`"BertForTokenClassification"`:            {"bert", configuring(`"architectures": ["BertForTokenClassification"]`)},
 		`quantization_config is {"bits":4}`:       {"llama", configuring(`"quantization_config": {"bits": 4}`)},
-		`rope_type is "yarn"`:                     {"qwen2", configuring(`"rope_scaling": {"type": "yarn", "factor": 4}`)},
-		`rope_type is "linear"`:                   {"qwen3", configuring(`"rope_parameters": {"rope_type": "linear"}`)},
+		`rope_type is "mrope"`:                    {"qwen2", configuring(`"rope_scaling": {"type": "mrope", "factor": 4}`)},
+		`rope_type is "proportional"`:             {"gemma3_text", configuring(`"rope_parameters": {"sliding_attention": {"rope_type": "proportional"}}`)},
+		`use_bidirectional_attention is true`:     {"gemma3_text", configuring(`"use_bidirectional_attention": true`)},
+		`attn_logit_softcapping is 50`:            {"gemma3_text", configuring(`"attn_logit_softcapping": 50`)},
+		`hidden_activation is "mish"`:             {"gemma2", configuring(`"hidden_activation": "mish"`)},
+		`layer_types is "chunked_attention"`:      {"gemma2", configuring(`"layer_types": ["full_attention", "chunked_attention"]`)},
 		`partial_rotary_factor is 0.5`:            {"llama", configuring(`"partial_rotary_factor": 0.5`)},
 		`rope_interleaved is true`:                {"llama", configuring(`"rope_interleaved": true`)},
-		`use_sliding_window is true`:              {"qwen2", configuring(`"use_sliding_window": true`)},
-		`layer_types is "sliding_attention"`:      {"qwen3", configuring(`"layer_types": ["full_attention", "sliding_attention"]`)},
+		`layer_types is "sliding_attention"`:      {"llama", configuring(`"layer_types": ["full_attention", "sliding_attention"]`)},
 		`hidden_act is "mish"`:                    {"llama", configuring(`"hidden_act": "mish"`)},
 		`add_cross_attention is true`:             {"gpt2", configuring(`"add_cross_attention": true`)},
 		`position_embedding_type is "alibi"`:      {"bert", configuring(`"position_embedding_type": "alibi"`)},
@@ -168,24 +181,32 @@ func TestADamagedModelIsAnErrorThatNamesTheCause(t *testing.T) {
 		"Git LFS":                                 {"gpt2", writing("model.safetensors", pointer)},
 		"model.safetensors":                       {"qwen2", rewriting("model.safetensors", func(s string) string { return s[:len(s)-9] })},
 
-		"n_layer cannot be the string":                     {"gpt2", configuring(`"n_layer": "two"`)},
-		"n_layer is 1000000000, and must be from 1 to":     {"gpt2", configuring(`"n_layer": 1000000000`)},
-		"hidden_size is -16":                               {"bert", configuring(`"hidden_size": -16`)},
-		"num_attention_heads is 0":                         {"qwen2", configuring(`"num_attention_heads": 0`)},
-		"must be a multiple of n_head, 0":                  {"gpt2", configuring(`"n_head": 0`)},
-		"must be a multiple of num_key_value_heads, 3":     {"llama", configuring(`"num_key_value_heads": 3`)},
-		"head_dim is 7":                                    {"llama", configuring(`"head_dim": 7`)},
-		"max_position_embeddings is 2000000000":            {"llama", configuring(`"max_position_embeddings": 2000000000`)},
-		"rms_norm_eps is NaN":                              {"qwen3", appending("config.json", `"rms_norm_eps": NaN`)},
-		"rope_theta is 0":                                  {"qwen3", configuring(`"rope_theta": 0`)},
-		"high_freq_factor is 0":                            {"llama", configuring(`"rope_scaling": {"rope_type": "llama3"}`)},
-		"makes lm_head.weight too large":                   {"llama", configuring(`"vocab_size": 4000000, "hidden_size": 200000`)},
-		"model.embed_tokens.weight":                        {"qwen2", configuring(`"vocab_size": 4000000`)},
-		"model.layers.2.input_layernorm.weight":            {"qwen2", configuring(`"num_hidden_layers": 3, "layer_types": null`)},
-		"transformer.h.1.attn.c_attn.bias":                 {"gpt2", configuring(`"n_layer": 1`)},
-		"lm_head.weight":                                   {"qwen2", configuring(`"tie_word_embeddings": false`)},
-		`default_prompt_name is "q", which is not among`:   {"bert", setting("config_sentence_transformers.json", `"default_prompt_name": "q"`)},
-		"sentence_bert_config.json: max_seq_length is -40": {"bert", setting("sentence_bert_config.json", `"max_seq_length": -40`)},
+		"n_layer cannot be the string":                      {"gpt2", configuring(`"n_layer": "two"`)},
+		"n_layer is 1000000000, and must be from 1 to":      {"gpt2", configuring(`"n_layer": 1000000000`)},
+		"hidden_size is -16":                                {"bert", configuring(`"hidden_size": -16`)},
+		"num_attention_heads is 0":                          {"qwen2", configuring(`"num_attention_heads": 0`)},
+		"must be a multiple of n_head, 0":                   {"gpt2", configuring(`"n_head": 0`)},
+		"must be a multiple of num_key_value_heads, 3":      {"llama", configuring(`"num_key_value_heads": 3`)},
+		"layer_types has 1 entries":                         {"gemma2", configuring(`"layer_types": ["full_attention"]`)},
+		"there is no sliding_window":                        {"gemma2", configuring(`"sliding_window": null`)},
+		"sliding_window is 0":                               {"mistral", configuring(`"sliding_window": 0`)},
+		"final_logit_softcapping is 0":                      {"gemma2", configuring(`"final_logit_softcapping": 0`)},
+		"short_factor must be 3 positive numbers":           {"phi3", configuring(`"rope_scaling": {"type": "su", "short_factor": [1]}`)},
+		"linear needs a factor":                             {"llama", configuring(`"rope_scaling": {"type": "linear"}`)},
+		"num_experts_per_tok is 6, and must be from 1 to 5": {"qwen3_moe", configuring(`"num_experts_per_tok": 6`)},
+		"model.layers.0.mlp.experts.5.up_proj.weight":       {"qwen3_moe", configuring(`"num_experts": 6`)},
+		"head_dim is 7":                                     {"llama", configuring(`"head_dim": 7`)},
+		"max_position_embeddings is 2000000000":             {"llama", configuring(`"max_position_embeddings": 2000000000`)},
+		"rms_norm_eps is NaN":                               {"qwen3", appending("config.json", `"rms_norm_eps": NaN`)},
+		"rope_theta is 0":                                   {"qwen3", configuring(`"rope_theta": 0`)},
+		"high_freq_factor is 0":                             {"llama", configuring(`"rope_scaling": {"rope_type": "llama3"}`)},
+		"makes lm_head.weight too large":                    {"llama", configuring(`"vocab_size": 4000000, "hidden_size": 200000`)},
+		"model.embed_tokens.weight":                         {"qwen2", configuring(`"vocab_size": 4000000`)},
+		"model.layers.2.input_layernorm.weight":             {"qwen2", configuring(`"num_hidden_layers": 3, "layer_types": null`)},
+		"transformer.h.1.attn.c_attn.bias":                  {"gpt2", configuring(`"n_layer": 1`)},
+		"lm_head.weight":                                    {"qwen2", configuring(`"tie_word_embeddings": false`)},
+		`default_prompt_name is "q", which is not among`:    {"bert", setting("config_sentence_transformers.json", `"default_prompt_name": "q"`)},
+		"sentence_bert_config.json: max_seq_length is -40":  {"bert", setting("sentence_bert_config.json", `"max_seq_length": -40`)},
 	} {
 		assert.ErrorContains(t, loadError(t, c.model, c.edit), want)
 	}

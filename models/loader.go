@@ -27,14 +27,15 @@ type Loader struct {
 	store  weightStore // nil until the first layer
 
 	prefix       string // the architecture's
-	storedPrefix string // that, or empty if the names in the store lack it
+	formerPrefix string // what older files have in its place, if anything
+	storedPrefix string // whichever the names in the store have, or empty
 
 	float32, float16Vocabulary bool
 
 	variables map[string]*tensor.Variable // by name in the store
 	quantized map[string]*nn.Quantized    // likewise, those that are stored quantised
 	skipped   []string
-	rotaries  []func() // each computes one's tables
+	afterFill []func() error // each makes a value that no tensor in the store has, such as a rotary table
 
 	failure error // what a method panicked for
 	done    bool
@@ -68,8 +69,10 @@ func (l *Loader) run(build func() error) error {
 		return err
 	}
 	// These are all that is allocated, so they wait until the weights are known to fit.
-	for _, compute := range l.rotaries {
-		compute()
+	for _, compute := range l.afterFill {
+		if err := compute(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -97,8 +100,10 @@ func (l *Loader) weights() weightStore {
 		store, err := l.open()
 		l.must(err)
 		l.store = store
-		if slices.ContainsFunc(store.Names(), func(name string) bool { return strings.HasPrefix(name, l.prefix) }) {
-			l.storedPrefix = l.prefix
+		for _, prefix := range []string{l.formerPrefix, l.prefix} {
+			if slices.ContainsFunc(store.Names(), func(name string) bool { return strings.HasPrefix(name, prefix) }) {
+				l.storedPrefix = prefix
+			}
 		}
 	}
 	return l.store
@@ -229,19 +234,4 @@ func (l *Loader) LayerNorm(name string, width int, epsilon float64) *nn.LayerNor
 // RMSNorm returns the norm with name.weight.
 func (l *Loader) RMSNorm(name string, width int, epsilon float64) *nn.RMSNorm {
 	return &nn.RMSNorm{Weight: l.Variable(name+".weight", width), Epsilon: epsilon}
-}
-
-// Rotary returns the rotary position encoding (RoPE) that the configuration
-// describes in rope_theta, rope_scaling or rope_parameters. It needs no weights.
-// Make one for all the layers.
-func (l *Loader) Rotary(headWidth, maxLength int) *nn.Rotary {
-	settings, err := readRope(l.config, maxLength)
-	l.must(cmp.Or(err,
-		checkSize("head_dim", headWidth, maxHeadWidth),
-		checkDivides("the size of a rotated pair", 2, "head_dim", headWidth),
-		checkSize("max_position_embeddings", maxLength, maxRotaryTable/max(headWidth, maxRotaryTable/maxPositions)),
-	))
-	rotary := new(nn.Rotary)
-	l.rotaries = append(l.rotaries, func() { *rotary = *nn.NewRotary(settings.frequencies(headWidth), maxLength) })
-	return rotary
 }

@@ -18,6 +18,13 @@ type Projection struct {
 	// Quantized, unless it is nil, is used in place of Weight. It is always [out, in].
 	Quantized *nn.Quantized
 
+	// Experts, unless it is 0, says that this is one layer of so many experts, as
+	// [nn.Routing.Linear] takes it: the weight is [experts·out, in].
+	Experts int
+
+	// SoftCap, unless it is 0, bounds each of an output layer's logits y, as SoftCap·tanh(y/SoftCap).
+	SoftCap float64
+
 	// Adapter, unless it is nil, is added to the layer. It may be set or cleared
 	// between calls: a [Generator] and an [Embedder] follow that. A function of your
 	// own that has been compiled with the model needs a Reset.
@@ -36,20 +43,30 @@ type Adapter interface {
 func (p *Projection) Features() (in, out int) {
 	if p.Quantized != nil {
 		shape := p.Quantized.Shape()
-		return shape[1], shape[0]
+		return shape[1], shape[0] / max(p.Experts, 1)
 	}
 	shape := p.Weight.Shape()
 	if p.Transposed {
 		return shape[0], shape[1]
 	}
-	return shape[1], shape[0]
+	return shape[1], shape[0] / max(p.Experts, 1)
 }
 
 // Forward maps x [..., in] to [..., out].
 func (p *Projection) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
-	y := p.addBias(s, p.multiply(s, x))
-	if p.Adapter != nil {
+	if p.Experts != 0 {
+		failf("Forward", "%s is a layer of %d experts, which needs an nn.Routing", p.Name, p.Experts)
+	}
+	return p.finish(s, x, p.multiply(s, x))
+}
+
+// finish returns the layer's result, given y, the product of x and the weight.
+func (p *Projection) finish(s *tensor.Scope, x, y *tensor.Tensor) *tensor.Tensor {
+	if y = p.addBias(s, y); p.Adapter != nil {
 		y = y.Add(p.Adapter.Forward(s, x))
+	}
+	if p.SoftCap != 0 {
+		y = y.Scale(1 / p.SoftCap).Tanh().Scale(p.SoftCap)
 	}
 	return y
 }

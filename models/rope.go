@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/nn"
 )
@@ -16,18 +17,42 @@ type rope struct {
 	Share   float64 `json:"partial_rotary_factor"` // of each head that is rotated
 	ByLayer any     `json:"full_attention"`        // settings for one type of layer
 
-	// These are for the type "llama3".
-	Factor         float64 `json:"factor"`
-	Low            float64 `json:"low_freq_factor"`
-	High           float64 `json:"high_freq_factor"`
-	OriginalLength float64 `json:"original_max_position_embeddings"`
+	// The types that extend a model's context slow some pairs by up to Factor.
+	Factor          *float64 `json:"factor"`
+	OriginalLength  float64  `json:"original_max_position_embeddings"`
+	AttentionFactor *float64 `json:"attention_factor"` // in "yarn" and "longrope"
+
+	// These are for "llama3".
+	Low  float64 `json:"low_freq_factor"`
+	High float64 `json:"high_freq_factor"`
+
+	// These are for "yarn".
+	Fast       float64 `json:"beta_fast"`
+	Slow       float64 `json:"beta_slow"`
+	Truncate   bool    `json:"truncate"`
+	MScale     float64 `json:"mscale"`
+	MScaleBase float64 `json:"mscale_all_dim"`
+
+	// These are for "longrope": what each pair is slowed by, in a short text and in a long one.
+	Short []float64 `json:"short_factor"`
+	Long  []float64 `json:"long_factor"`
+
+	positions int  // the configuration's max_position_embeddings
+	partial   bool // the architecture heeds Share
+}
+
+var ropeTypes = []string{"default", "dynamic", "linear", "llama3", "longrope", "yarn"}
+
+// newRope returns transformers' defaults.
+func newRope(base float64, positions int) rope {
+	return rope{Base: base, Share: 1, OriginalLength: float64(positions), Truncate: true, positions: positions}
 }
 
 // readRope reads the settings from wherever they are: transformers 4 has some at
 // the top level and the rest in rope_scaling, and 5 has all in rope_parameters.
 // Where a file has several, they outrank each other as they do in 5.
 func readRope(c *config, positions int) (rope, error) {
-	r := rope{Base: 10000, Share: 1, OriginalLength: float64(positions)}
+	r := newRope(10000, positions)
 	top := struct {
 		Base           *float64       `json:"rope_theta"`
 		Share          *float64       `json:"partial_rotary_factor"`
@@ -47,41 +72,163 @@ func readRope(c *config, positions int) (rope, error) {
 	if top.OriginalLength != nil {
 		r.OriginalLength = *top.OriginalLength
 	}
-	r.Type = cmp.Or(r.Type, r.OldType, "default")
-	switch {
-	case err != nil:
-		return r, err
-	case r.ByLayer != nil:
-		return r, refuse(configFile, "rope_parameters.full_attention", r.ByLayer, "put those settings in rope_parameters itself")
-	case r.Share != 1:
-		return r, refuse(configFile, "partial_rotary_factor", r.Share, "it must be 1")
-	case r.Type == "default":
-		return r, checkPositive("rope_theta", r.Base)
-	case r.Type != "llama3":
-		return r, refuse(configFile, "rope_type", r.Type, "it must be default or llama3")
-	case !(r.High > r.Low):
-		return r, fmt.Errorf("%s: high_freq_factor is %v, and must be above low_freq_factor, %v", configFile, r.High, r.Low)
+	return r, err
+}
+
+func (r *rope) kind() string { return cmp.Or(r.Type, r.OldType, "default") }
+
+// factor returns how many times the context has been extended.
+func (r *rope) factor() float64 {
+	if r.Factor != nil {
+		return *r.Factor
 	}
-	return r, cmp.Or(
+	return float64(r.positions) / r.OriginalLength
+}
+
+// width returns how much of a head is rotated.
+func (r *rope) width(headWidth int) int { return int(float64(headWidth) * r.Share) }
+
+// mostPositions is the limit on a table's length.
+func mostPositions(headWidth int) int {
+	return maxRotaryTable / max(headWidth, maxRotaryTable/maxPositions)
+}
+
+// maxLength returns the most tokens that a model with these settings can see.
+func (r *rope) maxLength(headWidth int) int {
+	switch length := float64(r.positions); {
+	case r.kind() == "yarn" && r.OriginalLength == length: // Qwen's instructions leave the length as it was
+		return int(max(length, min(length*r.factor(), float64(mostPositions(headWidth)))))
+	case r.kind() == "longrope" && !slices.Equal(r.Short, r.Long):
+		// One token more would change the rotation of all those before it, and so every layer of the KV cache.
+		return int(min(length, r.OriginalLength))
+	}
+	return r.positions
+}
+
+func (r *rope) check(headWidth int) error {
+	kind := r.kind()
+	switch {
+	case r.ByLayer != nil:
+		return refuse(configFile, "rope_parameters.full_attention", r.ByLayer, "put those settings in rope_parameters itself")
+	case r.Share != 1 && !r.partial:
+		return refuse(configFile, "partial_rotary_factor", r.Share, "it must be 1")
+	case !(r.Share > 0 && r.Share <= 1):
+		return fmt.Errorf("%s: partial_rotary_factor is %v, and must be above 0 and at most 1", configFile, r.Share)
+	case !slices.Contains(ropeTypes, kind):
+		return refuse(configFile, "rope_type", kind, "it must be "+oneOf(ropeTypes))
+	}
+	return cmp.Or(
 		checkPositive("rope_theta", r.Base),
-		checkPositive("factor", r.Factor),
-		checkPositive("low_freq_factor", r.Low),
-		checkPositive("original_max_position_embeddings", r.OriginalLength),
+		checkSize("head_dim", headWidth, maxHeadWidth),
+		checkSize("the rotated part of head_dim", r.width(headWidth), maxHeadWidth),
+		checkDivides("the size of a rotated pair", 2, "head_dim", r.width(headWidth)),
+		checkSize("max_position_embeddings", r.positions, mostPositions(headWidth)),
+		r.checkScaling(r.width(headWidth)/2),
 	)
 }
 
-// frequencies returns the radians a position that each pair of a head turns by.
-func (r rope) frequencies(headWidth int) []float64 {
-	frequencies := nn.RotaryFrequencies(headWidth, r.Base)
-	if r.Type != "llama3" {
-		return frequencies
+func (r *rope) checkScaling(pairs int) error {
+	switch kind := r.kind(); {
+	case kind == "default" || kind == "dynamic":
+		return nil
+	case kind == "llama3" && !(r.High > r.Low):
+		return fmt.Errorf("%s: high_freq_factor is %v, and must be above low_freq_factor, %v", configFile, r.High, r.Low)
+	case kind == "llama3" && !(r.Low > 0):
+		return checkPositive("low_freq_factor", r.Low)
+	case (kind == "llama3" || kind == "linear") && r.Factor == nil:
+		return fmt.Errorf("%s: the rope_type %s needs a factor", configFile, kind)
+	case kind == "longrope" && (len(r.Short) != pairs || !(slices.Min(r.Short) > 0)):
+		return fmt.Errorf("%s: short_factor must be %d positive numbers, one for each rotated pair", configFile, pairs)
+	case kind == "yarn" && !(r.Fast >= 0 && r.Slow >= 0 && r.Base > 1):
+		return fmt.Errorf("%s: beta_fast is %v and beta_slow %v, which must be positive, and rope_theta %v, which must be above 1",
+			configFile, r.Fast, r.Slow, r.Base)
 	}
-	// Llama 3.1 slows the pairs that made fewer than Low turns in its original
-	// context, keeps those that made more than High, and blends the ones between.
+	return cmp.Or(
+		checkPositive("original_max_position_embeddings", r.OriginalLength),
+		checkPositive("factor", r.factor()),
+		checkPositive("attention_factor", r.scale()),
+	)
+}
+
+// frequencies returns the radians a position that each rotated pair turns by. The type
+// "dynamic" changes them only past max_position_embeddings, which no text reaches.
+func (r *rope) frequencies(width int) []float64 {
+	frequencies := nn.RotaryFrequencies(width, r.Base)
 	for i, f := range frequencies {
-		turns := f * r.OriginalLength / (2 * math.Pi)
-		kept := min(max((turns-r.Low)/(r.High-r.Low), 0), 1)
-		frequencies[i] = kept*f + (1-kept)*f/r.Factor
+		kept := 1.0 // the share of the pair that is not slowed
+		switch r.kind() {
+		case "longrope":
+			f /= r.Short[i]
+		case "linear":
+			kept = 0
+		case "llama3": // by the turns that the pair made in the original context
+			kept = ramp(f*r.OriginalLength/(2*math.Pi), r.Low, r.High)
+		case "yarn":
+			first, last := r.blendedPairs(width)
+			kept = 1 - ramp(float64(i), first, last)
+		}
+		if frequencies[i] = f; kept < 1 {
+			frequencies[i] = kept*f + (1-kept)*f/r.factor()
+		}
 	}
 	return frequencies
+}
+
+// ramp goes in a straight line from 0 at low to 1 at high, and is level beyond them.
+func ramp(x, low, high float64) float64 { return min(max((x-low)/(high-low), 0), 1) }
+
+// blendedPairs returns the pairs that made Fast and Slow turns in the original context. YaRN
+// (Peng et al., 2023) keeps those before the first, and fully slows those after the last.
+func (r *rope) blendedPairs(width int) (first, last float64) {
+	pair := func(turns float64) float64 {
+		return float64(width) / 2 * math.Log(r.OriginalLength/(2*math.Pi*turns)) / math.Log(r.Base)
+	}
+	first, last = pair(cmp.Or(r.Fast, 32)), pair(cmp.Or(r.Slow, 1))
+	if r.Truncate {
+		first, last = math.Floor(first), math.Ceil(last)
+	}
+	if first, last = max(first, 0), min(last, float64(width-1)); first == last {
+		last += 0.001
+	}
+	return first, last
+}
+
+// scale returns what rotated queries and keys are multiplied by, which keeps
+// attention as sharp over a longer context.
+func (r *rope) scale() float64 {
+	growth := math.Log(max(r.factor(), 1))
+	switch kind := r.kind(); {
+	case kind != "yarn" && kind != "longrope":
+		return 1
+	case r.AttentionFactor != nil:
+		return *r.AttentionFactor
+	case kind == "longrope":
+		return math.Sqrt(1 + growth/math.Log(r.OriginalLength))
+	case r.MScale != 0 && r.MScaleBase != 0:
+		return (1 + 0.1*r.MScale*growth) / (1 + 0.1*r.MScaleBase*growth)
+	}
+	return 1 + 0.1*growth
+}
+
+// Rotary returns the rotary position encoding (RoPE) that the configuration
+// describes in rope_theta, rope_scaling or rope_parameters. It needs no weights.
+// Make one for all the layers.
+func (l *Loader) Rotary(headWidth, maxLength int) *nn.Rotary {
+	r, err := readRope(l.config, maxLength)
+	l.must(cmp.Or(err, r.check(headWidth)))
+	if r.maxLength(headWidth) < maxLength {
+		l.must(refuse(configFile, "rope_type", r.kind(), "this architecture needs a long_factor that is the same as short_factor"))
+	}
+	return l.rotary(&r, headWidth, maxLength)
+}
+
+// rotary returns the encoding for settings that have been checked.
+func (l *Loader) rotary(r *rope, headWidth, maxLength int) *nn.Rotary {
+	rotary := new(nn.Rotary)
+	l.afterFill = append(l.afterFill, func() error {
+		*rotary = *nn.NewRotary(r.frequencies(r.width(headWidth)), maxLength)
+		rotary.Scale, rotary.Partial = r.scale(), r.Share < 1
+		return nil
+	})
+	return rotary
 }

@@ -13,6 +13,12 @@ type Rotary struct {
 	// Cos and Sin are [positions, frequencies]. They follow from a model's
 	// settings, so they are not among its [Variables], and are not saved.
 	Cos, Sin *tensor.Variable `nn:"-"`
+
+	// Scale multiplies what is rotated, as YaRN's attention factor does; 0 means 1.
+	Scale float64
+
+	// Partial lets heads be wider than the tables. The rest of each is left as it is.
+	Partial bool
 }
 
 // RotaryFrequencies returns the usual frequencies for heads of an even width:
@@ -50,6 +56,9 @@ func (r *Rotary) Forward(s *tensor.Scope, x, positions *tensor.Tensor) *tensor.T
 	shape := o.shape("Cos", r.Cos, 2)
 	o.shape("Sin", r.Sin, 2)
 	half := shape[1]
+	if r.Partial && x.Rank() == 4 && x.Dim(3) > 2*half {
+		return tensor.Concat(3, r.Forward(s, x.Slice(3, 0, 2*half), positions), x.Slice(3, 2*half, x.Dim(3)))
+	}
 	if x.Rank() != 4 || x.Dim(3) != 2*half {
 		o.Failf("the input must be [batch, heads, length, %d]", 2*half)
 	}
@@ -80,5 +89,8 @@ func (r *Rotary) Forward(s *tensor.Scope, x, positions *tensor.Tensor) *tensor.T
 	pairs := x.Cast(tensor.Float32).Transpose(1, 2).Reshape(batch, length, heads, 2, half)
 	signs := tensor.Arange(2).Scale(2).AddScalar(-1).Cast(tensor.Float32).Reshape(2, 1)
 	turned := pairs.Mul(lookUp(r.Cos)).Add(pairs.Flip(3).Mul(signs).Mul(lookUp(r.Sin)))
+	if r.Scale != 0 && r.Scale != 1 {
+		turned = turned.Scale(r.Scale)
+	}
 	return turned.Cast(x.DType()).Reshape(batch, length, heads, 2*half).Transpose(1, 2)
 }

@@ -87,6 +87,11 @@ def write_adapters() -> None:
         "llama": {"target_modules": "all-linear", "use_rslora": True},
         "qwen2": {"target_modules": ["q_proj", "v_proj"], "layers_to_transform": [1]},
         "qwen3": {"target_modules": r".*\.(k|down)_proj", "exclude_modules": ["0.mlp.down_proj"]},
+        "gemma2": {"target_modules": ["q_proj", "down_proj"]},
+        "gemma3": {"target_modules": ["v_proj"]},
+        "mistral": {"target_modules": ["k_proj", "up_proj"]},
+        "phi3": {"target_modules": ["qkv_proj", "gate_up_proj"]},
+        "qwen3_moe": {"target_modules": ["q_proj", "o_proj"]},
     }
     for name, setting in settings.items():
         torch.manual_seed(1)
@@ -107,7 +112,7 @@ def write_adapters() -> None:
         lm = adapted(MODELS / adapter.name.split("-")[0], adapter)
         out = lm(ids, labels=ids)
         results[f"{adapter.name}/logits"] = out.logits
-        if adapter.name not in ("gpt2-peft", "llama-ours"):
+        if adapter.name not in ("gpt2-peft", "llama-ours", "gemma2-peft", "phi3-peft", "qwen3_moe-peft"):
             continue
         out.loss.backward()
         for name, p in lm.named_parameters():

@@ -1,6 +1,7 @@
 """Writes what the Go package models is tested against, from transformers in float32.
 
     python reference/models.py tiny   # small random models, and their results, in models/testdata
+    python reference/models.py tiny mistral phi3   # only some of those
     python reference/models.py real   # results of the published models, in models/testdata/real
 
 A language model's expected.json has, for each prompt, its ids, logits and greedy tokens.
@@ -84,11 +85,12 @@ def byte_tokenizer() -> tf.PreTrainedTokenizerFast:
 def randomise(model: torch.nn.Module) -> None:
     """Draws weights large enough that every one of them, and every position, matters."""
     torch.manual_seed(1)
+    gain = 0 if type(model).__name__.startswith("Gemma") else 1  # Gemma adds the 1 itself
     for name, p in model.named_parameters():
         if p.dim() > 1:
             p.normal_(0, 0.35)
         else:
-            p.normal_(1 if name.endswith("weight") else 0, 0.2)
+            p.normal_(gain if name.endswith("weight") else 0, 0.2)
 
 
 def fresh(name: str) -> Path:
@@ -97,7 +99,7 @@ def fresh(name: str) -> Path:
     return TESTDATA / name
 
 
-def tiny_lms() -> None:
+def tiny_lms(only: list[str]) -> None:
     tokens = {"vocab_size": 260, "bos_token_id": 256, "eos_token_id": 257}
     shape = tokens | {
         "hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 4,
@@ -112,12 +114,42 @@ def tiny_lms() -> None:
         **tokens, n_positions=330, n_embd=12, n_layer=2, n_head=3, scale_attn_by_inverse_layer_idx=True
     )
     llama = tf.LlamaConfig(**shape, head_dim=8, rope_theta=500.0, rope_scaling=llama3, mlp_bias=True)
+    # The windows are shorter than all but the first prompt.
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 100, "beta_fast": 8}
+    mistral = tf.MistralConfig(**shape, head_dim=16, sliding_window=20, rope_theta=50.0, rope_scaling=yarn)
+    sliding = tf.Qwen2Config(**shape, use_sliding_window=True, sliding_window=20, max_window_layers=1)
+    gemma = shape | {"head_dim": 8, "sliding_window": 20, "query_pre_attn_scalar": 5}
+    gemma2 = tf.Gemma2Config(**gemma, attn_logit_softcapping=3.0, final_logit_softcapping=6.0)
+    gemma |= {"num_hidden_layers": 3, "sliding_window_pattern": 3, "rope_theta": 300.0, "rope_local_base_freq": 40.0}
+    gemma3 = tf.Gemma3TextConfig(**gemma, rope_scaling={"rope_type": "linear", "factor": 8.0})
+    vision = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+    seeing = tf.Gemma3Config(
+        text_config=gemma, vision_config=vision | {"image_size": 4, "patch_size": 2}, mm_tokens_per_image=4
+    )
+    longrope = {"rope_type": "longrope", "short_factor": [1.0, 1.5, 3.0], "long_factor": [2.0, 4.0, 9.0]}
+    phi3 = tf.Phi3Config(
+        **shape | {"hidden_size": 32, "max_position_embeddings": 1600}, pad_token_id=None, sliding_window=20,
+        original_max_position_embeddings=400, partial_rotary_factor=0.75, rope_scaling=longrope,
+    )  # fmt: skip
+    moe = tf.Qwen3MoeConfig(  # 32 wide, so that the experts can be quantised
+        **shape | {"hidden_size": 32, "num_hidden_layers": 3}, head_dim=8, tie_word_embeddings=True, num_experts=5,
+        num_experts_per_tok=2, moe_intermediate_size=32, norm_topk_prob=True, mlp_only_layers=[1],
+    )  # fmt: skip
     for name, config, dtype, shard in [
         ("gpt2", gpt2, torch.float32, "1GB"),
         ("llama", llama, torch.bfloat16, "16KB"),
         ("qwen2", tf.Qwen2Config(**shape, tie_word_embeddings=True), torch.float16, "1GB"),
         ("qwen3", tf.Qwen3Config(**shape, head_dim=6, rope_theta=1e6, attention_bias=True), torch.bfloat16, "1GB"),
+        ("qwen2_sliding", sliding, torch.bfloat16, "1GB"),
+        ("qwen3_moe", moe, torch.bfloat16, "1GB"),
+        ("mistral", mistral, torch.bfloat16, "1GB"),
+        ("gemma2", gemma2, torch.bfloat16, "1GB"),
+        ("gemma3_text", gemma3, torch.bfloat16, "1GB"),
+        ("gemma3", seeing, torch.bfloat16, "1GB"),
+        ("phi3", phi3, torch.bfloat16, "1GB"),
     ]:
+        if only and name not in only:
+            continue
         folder, lm = fresh(name), tf.AutoModelForCausalLM.from_config(config)
         randomise(lm)
         lm.to(dtype).save_pretrained(folder, max_shard_size=shard)
@@ -171,11 +203,14 @@ def real() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("which", choices=["tiny", "real"])
+    parser.add_argument("only", nargs="*", help="the tiny models to write; the default is all")
     torch.set_grad_enabled(False)
-    if parser.parse_args().which == "real":
+    args = parser.parse_args()
+    if args.which == "real":
         real()
-    else:
-        tiny_lms()
+        return
+    tiny_lms(args.only)
+    if not args.only or "bert" in args.only:
         tiny_encoder()
 
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/models"
@@ -54,7 +55,7 @@ func Load(lm *models.LM, dir string) (*Adapter, error) {
 	defer f.Close()
 
 	var names []string
-	for _, p := range lm.Projections() {
+	for _, p := range adaptable(lm) {
 		names = append(names, p.Name)
 	}
 	adapted, err := config.adapted(names)
@@ -62,17 +63,17 @@ func Load(lm *models.LM, dir string) (*Adapter, error) {
 		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, configFile), err)
 	}
 	a := &Adapter{Layers: make(map[string]*Layer), config: config}
-	for _, p := range lm.Projections() {
+	for _, p := range adaptable(lm) {
 		if adapted[p.Name] {
 			in, out := p.Features()
 			a.Layers[p.Name] = config.layer(tensor.NewParam(tensor.Zeros(config.Rank, in)), out)
 		}
 	}
-	hint := fmt.Sprintf("the adapter in %s must be for this model (it names %q), and only for the linear layers of its blocks", dir, config.Base)
+	hint := fmt.Sprintf("the adapter in %s must be for this model (it names %q), and only for the linear layers of its blocks, without any experts", dir, config.Base)
 	if len(a.Layers) == 0 {
 		return nil, fmt.Errorf("%s: its target_modules match none of them", hint)
 	}
-	if err := f.Load(a, weights.Convert()); err != nil {
+	if err := f.Load(a, weights.Convert(), weights.Ignore(forImages)); err != nil {
 		return nil, fmt.Errorf("%s: %w", hint, err)
 	}
 	if err := a.attach(lm); err != nil {
@@ -80,3 +81,6 @@ func Load(lm *models.LM, dir string) (*Adapter, error) {
 	}
 	return a, nil
 }
+
+// forImages reports whether a tensor adapts a multimodal model's vision encoder, which no text reaches.
+func forImages(name string) bool { return strings.Contains(name, ".vision_tower.") }

@@ -33,7 +33,8 @@ type Config struct {
 	Dropout float64 // on the correction's input, in training
 
 	// Targets picks the layers by the ends of their names, such as "q_proj" or
-	// "attn.c_proj". None means all of [models.LM.Projections].
+	// "attn.c_proj". None means all of [models.LM.Projections] but a mixture's experts,
+	// which are not adapted.
 	Targets []string
 
 	// Base is the model's name, which is saved for PEFT to find it by.
@@ -79,7 +80,7 @@ func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
 	if err := config.checkNumbers(); err != nil {
 		return nil, err
 	}
-	all := lm.Projections()
+	all := adaptable(lm)
 	if len(all) == 0 {
 		return nil, errors.New("the model has no layer to adapt; its architecture must make its linear layers with models.Loader.Linear")
 	}
@@ -104,6 +105,11 @@ func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
 		return nil, err
 	}
 	return a, nil
+}
+
+// adaptable returns the layers that may have a correction. As in PEFT, a mixture's experts are not among them.
+func adaptable(lm *models.LM) []*models.Projection {
+	return slices.DeleteFunc(lm.Projections(), func(p *models.Projection) bool { return p.Experts != 0 })
 }
 
 // layer returns a correction with a given A, and a B of zeros.

@@ -69,7 +69,8 @@ func TestLogitsAreThoseOfPEFTWhicheverWroteTheAdapter(t *testing.T) {
 	want := fixture.Load(t, "testdata/expected.json.gz")
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()
-		for _, name := range affordable(e, 2, "gpt2-peft", "llama-ours", "gpt2-ours", "llama-peft", "qwen2-peft", "qwen3-peft") {
+		for _, name := range affordable(e, 2, "gpt2-peft", "llama-ours", "gpt2-ours", "llama-peft", "qwen2-peft", "qwen3-peft",
+			"gemma2-peft", "gemma3-peft", "mistral-peft", "phi3-peft", "qwen3_moe-peft") {
 			lm, _ := loaded(t, name)
 			want.Check(t, name+"/logits", logits(t, e, lm, want.Tensor(t, "ids")), tolerance)
 		}
@@ -80,7 +81,7 @@ func TestGradientsThroughCheckpointsAreThoseOfPEFTAndReachTheAdapterAlone(t *tes
 	want := fixture.Load(t, "testdata/expected.json.gz")
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()
-		for _, name := range affordable(e, 1, "gpt2-peft", "llama-ours") {
+		for _, name := range affordable(e, 1, "gpt2-peft", "llama-ours", "gemma2-peft", "phi3-peft", "qwen3_moe-peft") {
 			lm, a := loaded(t, name)
 			params := nn.Params(a)
 			assert.ElementsMatch(t, params, nn.Params(lm))

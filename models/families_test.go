@@ -1,0 +1,99 @@
+package models_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
+)
+
+func TestFamiliesMatchTransformers(t *testing.T) {
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e := open()
+		for _, name := range []string{"gemma2", "gemma3", "gemma3_text", "mistral", "phi3", "qwen2_sliding", "qwen3_moe"} {
+			t.Run(name, func(t *testing.T) {
+				m, cases := loadLM(t, tiny(name)), casesOf(t, name)
+				g := models.NewGenerator(e, m)
+				if e.Device().Spec != "cpu" {
+					cases = cases[1:2] // the long one; each shape costs its shaders
+					if !vktest.Long() {
+						if name != "qwen3_moe" && name != "gemma2" {
+							t.Skip("set REPRISE_TEST_LONG=1 to run this family on Vulkan")
+						}
+						checkLogits(t, e, m, cases[0], tinyTolerance)
+						return
+					}
+				}
+				for _, c := range cases {
+					checkLogits(t, e, m, c, tinyTolerance)
+					checkGreedy(t, g, m, c)
+				}
+			})
+		}
+	})
+}
+
+func TestRopeSetsHowFarAModelSees(t *testing.T) {
+	for name, c := range map[string]struct {
+		model, settings string
+		want            int
+	}{
+		"YaRN extends a length that was left as it was": {"qwen2", `"rope_scaling": {"type": "yarn", "factor": 4}`, 1600},
+		"and no other":                       {"mistral", `"use_cache": true`, 400},
+		"LongRoPE stops at its long factors": {"phi3", `"use_cache": true`, 400},
+		"unless they are the short ones": {"phi3",
+			`"rope_scaling": {"type": "longrope", "short_factor": [1, 2, 3], "long_factor": [1, 2, 3]}`, 1600},
+	} {
+		assert.Equal(t, c.want, loadLM(t, edited(t, c.model, configuring(c.settings))).MaxLength(), name)
+	}
+}
+
+// Layers of these are 32 wide, and so are quantised. Each is compared with the same weights as floats.
+func TestFamiliesQuantize(t *testing.T) {
+	e := enginetest.Open(t, "cpu")
+	for _, name := range []string{"gemma2", "mistral", "phi3", "qwen3_moe"} {
+		for _, bits := range []int{8, 4} {
+			m := loadLM(t, tiny(name), models.Quantize(bits), models.Float32Activations())
+			ids := casesOf(t, name)[1].IDs[:40]
+			c := models.NewGenerator(e, m).NewConversation()
+			feed(t, c, ids[:39]...)
+			got := feed(t, c, ids[39])
+
+			require.NoError(t, engine.Run(t.Context(), e, func(s *tensor.Scope) error {
+				for _, p := range m.Projections() {
+					if p.Experts != 0 {
+						require.NotNil(t, p.Quantized, p.Name)
+					}
+					if p.Quantized != nil {
+						p.Weight = tensor.NewVariable(tensor.From(enginetest.Floats(t, p.Quantized.Get(s)), p.Quantized.Shape()...))
+						p.Quantized = nil
+					}
+				}
+				return nil
+			}))
+			assert.InDeltaSlice(t, feed(t, models.NewGenerator(e, m).NewConversation(), ids...), got, tinyTolerance, "%s, %d bits", name, bits)
+		}
+	}
+}
+
+func TestTheChunkedLossHasTheSoftCap(t *testing.T) {
+	m := loadLM(t, tiny("gemma2"))
+	require.NoError(t, engine.Run(t.Context(), enginetest.Open(t, "cpu"), func(s *tensor.Scope) error {
+		hidden := tensor.Full(tensor.Float32, 1000, 1, 16)
+		logits := enginetest.Floats(t, m.Head(s, hidden))
+		assert.InDelta(t, 6, slices.Max(logits), 1e-5)
+
+		loss, err := nn.ChunkedCrossEntropy(s, m.Output, hidden, tensor.From([]int{slices.Index(logits, slices.Min(logits))})).Item()
+		assert.Less(t, loss, 12+math.Log(260))
+		return err
+	}))
+}
