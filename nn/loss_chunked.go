@@ -3,6 +3,7 @@ package nn
 import (
 	"slices"
 
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
@@ -20,8 +21,7 @@ const (
 )
 
 // Head is a layer that maps hidden states [..., width] to logits [..., classes], such
-// as a [Linear] or a language model's output layer. It must treat each row alone, and
-// compute from nothing but its input and its [Variables].
+// as a [Linear] or a language model's output layer. It must treat each row alone.
 type Head interface {
 	Forward(s *tensor.Scope, hidden *tensor.Tensor) *tensor.Tensor
 }
@@ -31,7 +31,8 @@ type Head interface {
 // Where all the logits take under 128 MiB, it is CrossEntropy itself.
 //
 // Each chunk's gradients are made along with its loss, so it multiplies no more than
-// CrossEntropy does. With [Unreduced], a gradient computes the logits a second time.
+// CrossEntropy does. With [Unreduced], or a head that uses tensors or variables besides
+// its [Variables], a gradient computes the logits a second time.
 func ChunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tensor, opts ...LossOption) *tensor.Tensor {
 	return chunkedCrossEntropy(s, head, hidden, labels, logitsAtOnce, opts)
 }
@@ -47,7 +48,8 @@ func chunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tens
 		o.Failf("the labels must be %v, one for each row of hidden states", hidden.Shape()[:last])
 	}
 	rows, width := labels.Len(), hidden.Dim(last)
-	none := head.Forward(s, tensor.Full(hidden.DType(), 0, 0, width)) // no rows, to learn the classes
+	start := ir.NextID()
+	none := head.Forward(s, tensor.Full(hidden.DType(), 0, 0, width)) // no rows, to learn the classes and the weights
 
 	// Each chunk reads the whole weight, and adds to the whole of its gradient. A wide
 	// layer has more rows in a chunk, so that these stay a small part of the work.
@@ -63,7 +65,34 @@ func chunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tens
 	if settings.unreduced { // each row may get a gradient of its own, which is not known yet
 		return c.checkpointed(hidden).Reshape(labels.Shape()...).Cast(none.DType())
 	}
-	return c.withGradients(hidden, settings.counted(labels)).Cast(none.DType())
+	var weights []*tensor.Tensor
+	for _, v := range Variables(head) {
+		if v.DType().IsFloat() {
+			weights = append(weights, v.Get(s))
+		}
+	}
+	if !dependsOnlyOn(none, weights, start) {
+		return c.checkpointed(hidden).Sum().Div(settings.counted(labels)).Cast(none.DType())
+	}
+	return c.withGradients(hidden, weights, settings.counted(labels)).Cast(none.DType())
+}
+
+// dependsOnlyOn reports whether a gradient of y can reach no variable but the weights, and
+// no other node that is older than the ID start.
+func dependsOnlyOn(y *tensor.Tensor, weights []*tensor.Tensor, start int) bool {
+	o := begin("ChunkedCrossEntropy", append(slices.Clip(weights), y)...)
+	known := o.In[:len(weights)]
+	outside := func(n *ir.Node) bool { return n.ID < start || n.Op == ir.Param }
+	reached := ir.Reach(o.In[len(weights):], func(n *ir.Node) []*ir.Node {
+		switch {
+		case outside(n):
+			return nil
+		case n.Op == ir.Call: // which has no type of its own
+			return n.In
+		}
+		return n.Differentiable()
+	})
+	return !slices.ContainsFunc(reached, func(n *ir.Node) bool { return outside(n) && n.DType.IsFloat() && !slices.Contains(known, n) })
 }
 
 // chunked is a cross-entropy whose rows are taken some at a time.
@@ -100,13 +129,8 @@ func (c chunked) checkpointed(hidden *tensor.Tensor) *tensor.Tensor {
 // withGradients returns the sum of the losses over count. It records each chunk's
 // gradients straight after its loss, and the result's rule only scales them. Those
 // that go unused, as a frozen weight's does, are never computed.
-func (c chunked) withGradients(hidden, count *tensor.Tensor) *tensor.Tensor {
-	inputs := []*tensor.Tensor{hidden}
-	for _, v := range Variables(c.head) {
-		if v.DType().IsFloat() {
-			inputs = append(inputs, v.Get(c.s))
-		}
-	}
+func (c chunked) withGradients(hidden *tensor.Tensor, weights []*tensor.Tensor, count *tensor.Tensor) *tensor.Tensor {
+	inputs := append([]*tensor.Tensor{hidden}, weights...)
 
 	// A chunk's gradient must end at the hidden states, even if a tied weight went into
 	// them too. A later gradient of that gradient must pass through.

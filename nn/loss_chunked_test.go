@@ -36,6 +36,11 @@ func (a adapted) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	return a.Base.Forward(s, x).Add(a.Up.Forward(s, a.Down.Forward(s, x)))
 }
 
+// closure is a head in which [nn.Variables] finds nothing.
+type closure func(*tensor.Scope, *tensor.Tensor) *tensor.Tensor
+
+func (f closure) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor { return f(s, x) }
+
 // bigram is a language model of 37 tokens with no layer between its embedding and its head.
 type bigram struct {
 	Embedding *nn.Embedding
@@ -50,6 +55,8 @@ func newBigram(t *testing.T, head string) bigram {
 	switch head {
 	case "tied":
 		m.Embedding.Weight, linear.Bias = linear.Weight, nil
+	case "closure":
+		m.Embedding.Weight, m.Head = linear.Weight, closure(linear.Forward)
 	case "quantised and adapted":
 		q, err := nn.Quantize(linear.Weight, 4)
 		require.NoError(t, err)
@@ -76,6 +83,7 @@ type chunkedCase struct {
 	opts     []nn.LossOption
 	compiled []engine.FuncOption
 	around   func(s *tensor.Scope, m bigram, loss func(*tensor.Scope) *tensor.Tensor) *tensor.Tensor
+	remake   func(s *tensor.Scope, m bigram) nn.Head // the head, within the call
 	half     bool
 }
 
@@ -84,6 +92,10 @@ func (c chunkedCase) check(ctx context.Context, t *testing.T, e *engine.Engine) 
 	m := newBigram(t, c.head)
 	results := func(by headLoss) []*tensor.Tensor {
 		out, err := engine.Compile(e, func(s *tensor.Scope, text *tensor.Tensor) []*tensor.Tensor {
+			m := m
+			if c.remake != nil {
+				m.Head = c.remake(s, m)
+			}
 			var loss *tensor.Tensor
 			if c.around == nil {
 				loss = m.loss(s, by, text, c.opts...)
@@ -119,11 +131,19 @@ func TestChunkedCrossEntropyIsCrossEntropyInEveryUse(t *testing.T) {
 		"bias":            {},
 		"options":         {head: "tied", opts: []nn.LossOption{nn.IgnoreLabel(3), nn.LabelSmoothing(0.1)}},
 		"adapter":         {head: "quantised and adapted"},
+		"closure":         {head: "closure"},
 		"mixed precision": {head: "tied", compiled: []engine.FuncOption{engine.MixedPrecision()}, half: true},
 		"dynamic axis":    {compiled: []engine.FuncOption{engine.DynamicAxis("", 1)}},
 		"memory budget":   {compiled: []engine.FuncOption{engine.MemoryBudget(120 << 10)}},
 		"unreduced": {opts: []nn.LossOption{nn.Unreduced(), nn.IgnoreLabel(3)}, around: func(s *tensor.Scope, _ bigram, loss of) *tensor.Tensor {
 			return loss(s).Mul(tensor.Arange(50).Cast(tensor.Float32).Sin()).Mean()
+		}},
+		"closure over a tensor": {head: "tied", remake: func(s *tensor.Scope, m bigram) nn.Head {
+			w := m.Embedding.Weight.Get(s).Transpose(0, 1).Tanh()
+			return closure(func(_ *tensor.Scope, x *tensor.Tensor) *tensor.Tensor { return x.MatMul(w) })
+		}},
+		"closure over a block": {head: "tied", remake: func(_ *tensor.Scope, m bigram) nn.Head {
+			return closure(engine.Compile(e, m.Head.Forward, engine.DefaultMode(engine.Compiled)).Apply)
 		}},
 		"used twice": {around: func(s *tensor.Scope, _ bigram, loss of) *tensor.Tensor {
 			l := loss(s)
