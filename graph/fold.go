@@ -74,7 +74,8 @@ func (p *planner) worthFolding() []bool {
 			c = constant{c.known && from.known, min(c.cost+from.cost, cheapCost+1), max(c.data, from.data)}
 		}
 		constants[n.ID] = c
-		computed := c.known && n.Op.Class() != ir.Leaf && !n.IsView()
+		// A matmul adds quantised operands in another order than their floats, so only their planes are folded.
+		computed := c.known && n.Op.Class() != ir.Leaf && !n.IsView() && n.Op != ir.Dequantize
 		worth[n.ID] = computed && (n.Len() == 1 || n.Bytes() <= c.data || c.cost > cheapCost && n.Bytes() <= foldBytes)
 	}
 	return worth

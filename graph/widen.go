@@ -7,7 +7,9 @@ import "github.com/reprise/reprise/graph/ir"
 // half-precision matmul or attention go the other way: they become Float16, until
 // its kernel loads them.
 func widen(p *planner) error {
-	if !p.has(func(n *ir.Node) bool { return computesNarrow(n) || n.IsHalfMatMul() || n.HalfAttentionOperands() != nil }) {
+	if !p.has(func(n *ir.Node) bool {
+		return computesNarrow(n) || n.IsHalfMatMul() || n.HalfAttentionOperands() != nil
+	}) {
 		return nil
 	}
 	p.rewrite(func(n *ir.Node) *ir.Node {

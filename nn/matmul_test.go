@@ -45,3 +45,18 @@ func TestFloat16MatMulTakesRowsOfAnyMagnitude(t *testing.T) {
 		check(got[1], rows, 0x1p-19, func(r, c, k int) (_, _ float32) { return x[k*in+r], g[k*out+c] })
 	})
 }
+
+func TestAQuantizedLayerGivesAConstantInputTheBitsOfAnyOther(t *testing.T) {
+	const rows, in, out = 3, 256, 40
+	e, layer := enginetest.Open(t, "cpu"), &nn.Linear{Quantized: quantized(t, tensor.From(normals(1, out*in), out, in), 4)}
+	layer.Quantized.RoundActivations = true
+	for _, x := range []*tensor.Tensor{tensor.From(normals(2, rows*in), rows, in), tensor.Full(tensor.Float32, 0.37, rows, in)} {
+		for _, mode := range enginetest.AllModes {
+			got, err := engine.Compile(e, func(s *tensor.Scope, given *tensor.Tensor) [2]*tensor.Tensor {
+				return [2]*tensor.Tensor{layer.Forward(s, given), layer.Forward(s, x)}
+			}).Call(engine.WithMode(t.Context(), mode), x)
+			require.NoError(t, err)
+			assert.Equal(t, enginetest.Floats(t, got[0]), enginetest.Floats(t, got[1]), mode)
+		}
+	}
+}
