@@ -10,6 +10,7 @@ import (
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/vkshaders/shader"
 )
 
 // The tables are modelled on what each kind of driver reports, with sizes
@@ -171,6 +172,14 @@ func TestMatricesAreLeftOutWhereTheyCrashOrAreEmulated(t *testing.T) {
 		c.device.Matrices = [][3]int{{8, 16, 32}}
 		assert.Equal(t, c.want, len(traitsOf(&c.device).Matrices) > 0, name)
 	}
+}
+
+func TestIntegerMatricesNeedFloatSumsOfTheirSize(t *testing.T) {
+	const nvidia = 4
+	device := vk.Physical{DriverID: nvidia, Features: vk.Features{
+		Matrices: [][3]int{{16, 8, 16}}, IntegerMatrices: [][3]int{{16, 16, 32}, {16, 8, 32}, {8, 8, 32}},
+	}}
+	assert.Equal(t, []shader.MatrixShape{{M: 16, N: 8, K: 32}}, traitsOf(&device).IntegerMatrices)
 }
 
 func TestByDefaultOnlyAGPUWithADiskCacheIsTuned(t *testing.T) {

@@ -126,11 +126,19 @@ func traitsOf(p *vk.Physical) shader.Traits {
 		MinSubgroup:      p.MinSubgroup,
 		MaxSubgroup:      p.MaxSubgroup,
 		Matrices:         matricesOf(p, p.Matrices),
-		IntegerMatrices:  matricesOf(p, p.IntegerMatrices),
+		IntegerMatrices:  matricesOf(p, scalable(p)),
 		Int64:            p.Int64,
 		IntegerDot:       p.IntegerDot,
 		FastIntegerDot:   p.FastSignedDot,
 	}
+}
+
+// scalable returns the shapes of integer matrices whose sums can be converted to floats.
+// A shader may declare a matrix of floats only in a size that the driver lists for floats.
+func scalable(p *vk.Physical) [][3]int {
+	return slices.DeleteFunc(slices.Clone(p.IntegerMatrices), func(ints [3]int) bool {
+		return !slices.ContainsFunc(p.Matrices, func(floats [3]int) bool { return floats[0] == ints[0] && floats[1] == ints[1] })
+	})
 }
 
 // matricesOf returns some shapes of cooperative matrix, unless the driver is known

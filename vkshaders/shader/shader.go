@@ -45,7 +45,7 @@ type Traits struct {
 	// memory model, subgroup shuffles, and Float16 in arithmetic, storage buffers and shared memory.
 	Matrices []MatrixShape
 
-	// IntegerMatrices is the same for signed bytes, with Int32 sums. There are none without Matrices.
+	// IntegerMatrices is the same for signed bytes, with Int32 sums. Each has the M and N of one of Matrices.
 	IntegerMatrices []MatrixShape
 
 	// IntegerDot says that shaders have the dot product of four packed signed
