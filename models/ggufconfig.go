@@ -157,13 +157,16 @@ func (c *ggufConfig) ropeScaling() settings {
 	if always := c.floats(ggufRope); always != nil {
 		short, long, original = always, always, c.positions
 	}
+	attention := c.number("rope.scaling.attn_factor", 1)
 	switch {
+	case short == nil && attention != 1:
+		c.Refuse(c.prefix+"rope.scaling.attn_factor", "without a factor for each frequency it must be 1")
 	case (short != nil || long != nil) && scaled && kind != "longrope":
 		c.Refuse(c.prefix+"rope.scaling.factor", "a model that has a factor for each frequency cannot have another")
 	case short != nil || long != nil:
 		return settings{
 			"rope_type": "longrope", "short_factor": short, "long_factor": long, "original_max_position_embeddings": original,
-			"factor": float64(c.positions) / math.Max(float64(original), 1), "attention_factor": c.number("rope.scaling.attn_factor", 1),
+			"factor": float64(c.positions) / math.Max(float64(original), 1), "attention_factor": attention,
 		}
 	case !scaled:
 	case kind == "linear":

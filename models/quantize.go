@@ -45,7 +45,7 @@ type matrices struct {
 
 func (m *LM) matrices() matrices {
 	all := matrices{layers: m.Projections()}
-	if a, _ := architectureOf(m.modelType); a.Float16Vocabulary {
+	if a, _ := architectureOf(m.modelType); a.Float16Vocabulary && m.Output.Quantized == nil {
 		return all // Loader.Vocabulary has seen to those
 	}
 	_, vocabulary := m.Output.Features()

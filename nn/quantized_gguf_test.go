@@ -2,6 +2,7 @@ package nn_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -53,6 +54,17 @@ func TestReadQuantizedSaysWhyItFails(t *testing.T) {
 	require.NoError(t, err)
 	_, err = short.Words.Load()
 	assert.ErrorIs(t, err, io.EOF)
+}
+
+func ExampleReadQuantized() {
+	// A block of Q8_0 is a float16 scale, here 0.5, and then 32 signed bytes.
+	block := append([]byte{0x00, 0x38}, bytes.Repeat([]byte{6}, 32)...)
+	q, err := nn.ReadQuantized("Q8_0", 1, 32, bytes.NewReader(block), nil)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(q.Format, q.Shape())
+	// Output: Q8_0 [1 32]
 }
 
 func BenchmarkReadQuantized(b *testing.B) {

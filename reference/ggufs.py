@@ -38,22 +38,7 @@ SCALES = {
     "Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208], "IQ4_NL": [0], "IQ4_XS": [0],
 }  # fmt: skip
 
-STORY = (
-    "The lighthouse keeper climbed the stairs each evening, trimmed the wick, and wrote the weather in a book. "
-    "In 1887 a storm took the boathouse, two goats and most of the garden wall; he noted only that it had been windy. "
-)
-ESSAY = STORY + (
-    "His daughter, who was twelve, kept a book of her own. She counted the ships that passed, drew the birds that "
-    "rested on the rail, and copied out the letters that came with the supply boat on the first Monday of each month. "
-    "When the lamp was changed from oil to electricity, the family moved to the mainland, and she became a teacher.\n\n"
-    "A lighthouse works by gathering light that would otherwise be lost. A flame shines in all directions, but a "
-    "sailor needs only the part that travels along the surface of the sea. Rings of glass above and below the lamp "
-    "bend the rest into a narrow beam, which can be seen from twenty miles away on a clear night. Each station has "
-    "its own pattern of flashes, so that a captain who is lost can look it up in a list and find where he is.\n\n"
-    "Today most ships steer by satellite, and few of the towers have anyone living in them. Some have become museums "
-    "or small hotels. The lights are still kept burning, however, because batteries fail and radios break, and "
-    "because a person in a small boat is glad to see something that does not depend on either. "
-)
+PROMPT = "The lighthouse keeper climbed the sta"
 AWKWARD = (
     "Hello  world's end:\n\n  we'LL pay 1234567 for camelCaseWords, don't\tgo!\r\n a/b?\n/c café 駅 🚉"
     "<|end|> after<think>it <|start|>\nHello world 12  "
@@ -61,7 +46,9 @@ AWKWARD = (
 
 
 def run(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, errors="replace", check=False
+    )
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed: {done.stderr[-2000:]}")
     return done.stdout + done.stderr
@@ -120,7 +107,11 @@ def learn(symbols: list[str], count: int) -> list[tuple[str, str]]:
         pairs = Counter(itertools.pairwise(symbols))
         pair = min(pairs, key=lambda p: (len(p[0] + p[1]), -pairs[p]))
         merges.append(pair)
-        symbols = "\0".join(["", *symbols, ""]).replace("\0{}\0{}\0".format(*pair), "\0{}{}\0".format(*pair))[1:-1].split("\0")
+        symbols = (
+            "\0".join(["", *symbols, ""])
+            .replace("\0{}\0{}\0".format(*pair), "\0{}{}\0".format(*pair))[1:-1]
+            .split("\0")
+        )
     return list(dict.fromkeys(merges))
 
 
@@ -199,11 +190,13 @@ def shape_keys(positions: int, width: int, feed: int, layers: int, heads: int, k
 
 def convert(folder: Path, pre: str) -> tuple[Keys, Tensors]:
     """Converts a Llama of transformers, as llama.cpp does."""
-    c, t, settings = (json.loads((folder / f"{f}.json").read_text()) for f in ["config", "tokenizer", "tokenizer_config"])
+    c, t, settings = (
+        json.loads((folder / f"{f}.json").read_text()) for f in ["config", "tokenizer", "tokenizer_config"]
+    )
     heads = {"q_proj": c["num_attention_heads"], "k_proj": c["num_key_value_heads"]}
     head = c.get("head_dim", c["hidden_size"] // heads["q_proj"])
-    sizes = [c[k] for k in ["max_position_embeddings", "hidden_size", "intermediate_size", "num_hidden_layers"]]
-    keys = shape_keys(*sizes, *heads.values(), head)  # type: ignore[call-arg]
+    width, feed, layers = c["hidden_size"], c["intermediate_size"], c["num_hidden_layers"]
+    keys = shape_keys(c["max_position_embeddings"], width, feed, layers, heads["q_proj"], heads["k_proj"], head)
     keys |= {".attention.layer_norm_rms_epsilon": c["rms_norm_eps"], ".rope.freq_base": float(c["rope_theta"])}
 
     spelled = {i: (token, NORMAL) for token, i in t["model"]["vocab"].items()}
@@ -217,12 +210,14 @@ def convert(folder: Path, pre: str) -> tuple[Keys, Tensors]:
     keys |= vocabulary("gpt2", tokens, pre=pre, merges=merges, add_bos_token=False, **ends)
     keys["tokenizer.chat_template"] = settings.get("chat_template") or (folder / "chat_template.jinja").read_text()
 
-    tensors, names = {}, gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, c["num_hidden_layers"])
+    tensors, names = {}, gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     for shard in sorted(folder.glob("*.safetensors")):
         for name, w in read_safetensors(shard).items():
             if count := heads.get(name.split(".")[-2]):  # transformers rotates halves, and llama.cpp neighbours
                 w = w.reshape(count, 2, head // 2, -1).swapaxes(1, 2).reshape(w.shape)
-            tensors[names.get_name(name, try_suffixes=[".weight", ".bias"])] = encode("BF16" if w.ndim > 1 else "F32", w)
+            tensors[names.get_name(name, try_suffixes=[".weight", ".bias"])] = encode(
+                "BF16" if w.ndim > 1 else "F32", w
+            )
     if scaling := c.get("rope_scaling"):
         low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
         turns = c["rope_theta"] ** -(np.arange(0, head, 2) / head) * scaling["original_max_position_embeddings"]
@@ -288,12 +283,12 @@ def architectures() -> dict[str, tuple[Keys, dict[str, tuple[int, ...]]]]:
 def last_logits(architecture: str, keys: Keys, tensors: Tensors) -> Keys:
     """Runs llama.cpp on the decoded weights, since with others it would round the activations."""
     with tempfile.TemporaryDirectory() as scratch:
-        model, prompt = Path(scratch, "model.gguf"), STORY[:37]
+        model = Path(scratch, "model.gguf")
         write(model, architecture, keys, {name: decode(*t) for name, t in tensors.items()})
         exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-t", 1, "-c", 128, "--no-warmup"]
-        run("llama-debug", "-m", model, "-p", prompt, *exact, "--save-logits", "--logits-output-dir", scratch)
+        run("llama-debug", "-m", model, "-p", PROMPT, *exact, "--save-logits", "--logits-output-dir", scratch)
         logits = np.fromfile(Path(scratch, "llamacpp-model.bin"), np.float32)
-        return {"prompt": prompt, "logits": [round(float(x), 5) for x in logits]}
+        return {"prompt": PROMPT, "logits": [round(float(x), 5) for x in logits]}
 
 
 def tiny() -> None:
@@ -319,19 +314,21 @@ def tiny() -> None:
 
 
 def real(folder: Path) -> None:
-    """llama-perplexity wants two windows of text, and scores the second half of each."""
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-    source = [Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", file)) for file in files][0].parent
+    """The text is Newton's Opticks, which comes with Go's source."""
+    opticks = Path(run("go", "env", "GOROOT").strip(), "src/testdata/Isaac.Newton-Opticks.txt").read_text()
+    text = " ".join(opticks[20000:26000].split())
+    for file in ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]:
+        source = Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", file)).parent
     folder.mkdir(parents=True, exist_ok=True)
-    wide, window, perplexities = folder / "smollm2-BF16.gguf", 128, {}
+    wide, window, windows, perplexities = folder / "smollm2-BF16.gguf", 256, 4, {}
     write(wide, "llama", *convert(source, "smollm"))
     for kind in ["Q8_0", "Q4_K_M"]:
         model = folder / f"smollm2-{kind}.gguf"
         run("llama-quantize", wide, model, kind)
-        out = run("llama-perplexity", "-m", model, "-p", ESSAY, "-c", window, "-b", window, "-t", 1, "--chunks", 2)
+        out = run("llama-perplexity", "-m", model, "-p", text, "-c", window, "-b", window, "-t", 1, "--chunks", windows)
         perplexities[model.name] = float(re.findall(r"Final estimate: PPL = ([\d.]+)", out)[0])
-    ids = {text: token_ids(wide, text) for text in [ESSAY, AWKWARD + "<|im_end|>\n"]}
-    expected = {"text": ESSAY, "window": window, "ids": ids, "perplexities": perplexities}
+    ids = {each: token_ids(wide, each) for each in [text, AWKWARD + "<|im_end|>\n"]}
+    expected = {"text": text, "window": window, "windows": windows, "ids": ids, "perplexities": perplexities}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
@@ -339,7 +336,7 @@ def seeded(size: str, kind: str, path: Path) -> None:
     """Q4_K_M has Q6_K where llama-quantize puts it. Matrices of one shape and type are alike, to save time."""
     ids, (width, feed, layers, head) = 128256, {"1b": (2048, 8192, 16, 64), "8b": (4096, 14336, 32, 128)}[size]
     keys = shape_keys(131072, width, feed, layers, 32, 8, head) | {".rope.freq_base": 5e5}
-    pairs = list(itertools.product(alphabet(), repeat=2))
+    pairs = list(itertools.product(alphabet(), alphabet()))
     merges = pairs + [(a + b, "e") for a, b in pairs[: ids - len(pairs) - 259]]
     keys |= byte_level("llama-bpe", merges, [])
     fine, usual = {"Q8_0": ("Q8_0", "Q8_0"), "Q4_K_M": ("Q6_K", "Q4_K")}[kind]

@@ -22,10 +22,10 @@ import (
 	"github.com/reprise/reprise/models/internal/gguf"
 )
 
-var tagged = regexp.MustCompile(`^([^:]+/[^:]+):(\w[\w./-]*)$`)
+var tagged = regexp.MustCompile(`^([^:]{2,}):(\w[\w./-]*)$`)
 
 // CutTag splits a name such as "owner/model:Q4_K_M" or "owner/model@revision:Q4_K_M".
-// A path that exists has no tag.
+// A folder may have one too, but a path that exists has none.
 func CutTag(model string) (name, tag string) {
 	if m := tagged.FindStringSubmatch(model); m != nil && !exists(model) {
 		return m[1], m[2]
