@@ -117,6 +117,7 @@ func TestQuantizedLayersComputeWithTheirDecodedWeights(t *testing.T) {
 	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
 		for _, bits := range []int{8, 4} {
 			q := quantized(t, tensor.From(normals(2, ids*width), ids, width), bits)
+			q.Float32Activations = true
 			w := decoded(t, q, bits)
 			var rows, logits []float32
 			grad := make([]float32, len(picked)*width) // of half the sum of the logits' squares
