@@ -9,8 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// largeVocabulary has as many tokens as Qwen's, of much the same kinds: words, Chinese, and some punctuation.
-func largeVocabulary() [][]byte {
+const qwenSize = 152_000
+
+// largeVocabulary has tokens of much the same kinds as Qwen's: words, Chinese, and some punctuation.
+func largeVocabulary(size int) [][]byte {
 	rng := rand.New(rand.NewPCG(1, 7))
 	run := func(alphabet string, least, most int) (s string) {
 		for range least + rng.IntN(most-least+1) {
@@ -22,7 +24,7 @@ func largeVocabulary() [][]byte {
 	for b := range 256 {
 		tokens = append(tokens, []byte{byte(b)})
 	}
-	for seen := map[string]bool{}; len(tokens) < 152_000; {
+	for seen := map[string]bool{}; len(tokens) < size; {
 		token := run(" ", 0, 1) + run("etaoinshrdlucmfwypvbgkqjxz", 2, 9)
 		switch kind := rng.IntN(100); {
 		case kind < 6:
@@ -48,7 +50,7 @@ func BenchmarkMask(b *testing.B) {
 		return strings.ReplaceAll(`{"type": "object", "additionalProperties": false, "required": ["name", "age", "tags", "score"], "properties": {
 			"name": {TEXT}, "age": {"type": "integer", "minimum": 0}, "tags": {"items": {TEXT}}, "score": {"minimum": 0, "maximum": 1}}}`, "TEXT", text)
 	}
-	v, logits := newVocabulary(largeVocabulary()), make([]float32, 152_064)
+	v, logits := newVocabulary(largeVocabulary(qwenSize)), make([]float32, 152_064)
 	for _, c := range [][2]string{
 		{"object", `{"type": "object"}`},
 		{"record", record(`"type": "string"`)},
@@ -84,7 +86,7 @@ func BenchmarkMask(b *testing.B) {
 }
 
 func BenchmarkNewVocabulary(b *testing.B) {
-	tokens := largeVocabulary()
+	tokens := largeVocabulary(qwenSize)
 	for b.Loop() {
 		newVocabulary(tokens)
 	}

@@ -16,6 +16,7 @@ type compiler struct {
 	nodes   []*node
 	unions  []*union
 	byList  map[string]*union
+	byRule  map[any]*node
 	oneOfs  []oneOf
 	needed  []*union // those that some value must satisfy
 	at      *value   // what is being expanded, for errors
@@ -24,7 +25,7 @@ type compiler struct {
 func newCompiler() *compiler {
 	return &compiler{
 		reader:  reader{byValue: map[*value]*schema{}, patterns: map[string]*dfa{}},
-		grammar: new(Grammar), byList: map[string]*union{}, at: &value{key: "#"},
+		grammar: new(Grammar), byList: map[string]*union{}, byRule: map[any]*node{}, at: &value{key: "#"},
 	}
 }
 
@@ -68,6 +69,14 @@ func (c *compiler) add(n *node) *node {
 	return n
 }
 
+// share adds a string's or a number's node, unless there is one with the same rule.
+func (c *compiler) share(rule any, n *node) *node {
+	if c.byRule[rule] == nil {
+		c.byRule[rule] = c.add(n)
+	}
+	return c.byRule[rule]
+}
+
 func (c *compiler) literal(sorted ...string) *node {
 	for _, s := range sorted {
 		c.spend(c.at, len(s))
@@ -87,6 +96,15 @@ func (c *compiler) finish(roots ...*node) *Grammar {
 			c.at = u.of[0].at
 		}
 		u.nodes = c.expand(nil, nil, u.of...)
+		rules := map[*node]bool{}
+		for _, n := range u.nodes {
+			if n.hasRule() {
+				rules[n] = true
+			}
+		}
+		if len(rules) > maxRules {
+			panic(fail(c.at, "a value has more alternative patterns, lengths and ranges than the limit of %d", maxRules))
+		}
 	}
 	c.prune()
 	for _, o := range c.oneOfs {
@@ -160,12 +178,12 @@ func (c *compiler) merge(list []*schema) (nodes []*node) {
 		return nodes
 	}
 	if text != nil && text.alive(0, 0) {
-		nodes = append(nodes, c.add(&node{kind: stringKind, text: text}))
+		nodes = append(nodes, c.share([3]any{text.dfa, text.minLength, text.maxLength}, &node{kind: stringKind, text: text}))
 	}
 	if types&integerType != 0 {
 		c.spend(c.at, numbers.cost())
 		if rule := newNumberRule(numbers); rule != nil {
-			nodes = append(nodes, c.add(&node{kind: numberKind, number: rule}))
+			nodes = append(nodes, c.share(rule.String(), &node{kind: numberKind, number: rule}))
 		}
 	}
 	if types&arrayType != 0 {

@@ -23,6 +23,7 @@ const (
 	maxSchemaDepth  = 128     // of its JSON, and of references that lead straight to others
 	maxNodes        = 1 << 15 // once references and alternatives are expanded
 	maxAlternatives = 1 << 10 // for one value
+	maxRules        = 32      // of those, strings and numbers with different limits; a mask takes time for each
 	maxWork         = 1 << 23 // in steps of a few nanoseconds and bytes
 )
 

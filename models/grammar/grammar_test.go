@@ -84,6 +84,7 @@ var oversized = map[string]string{
 	`{"$defs": {` + numbered(200, `"<i>": {"$ref": "#/$defs/<next>"}`) + `, "200": {}}}`:                      "a chain past the limit",
 	`{"anyOf": [` + numbered(maxAlternatives+1, `{"const": <i>}`) + `]}`:                                      "more alternatives",
 	`{"allOf": [` + numbered(40, `{"anyOf": [{"type": "null"}, {"type": "null"}]}`) + `], "type": "boolean"}`: "expands past the limit",
+	`{"anyOf": [` + numbered(maxRules+1, `{"type": "string", "pattern": "<i>"}`) + `]}`:                       "alternative patterns",
 	`{"pattern": "a.{30}$"}`:                                     "limit",
 	`{"pattern": "a", "minLength": 1e9}`:                         "expands past the limit",
 	`{"maximum": 1e999999999999999999999}`:                       "past the limits",
@@ -133,6 +134,29 @@ func TestAmbiguityAndLongTextsTakeBoundedMemory(t *testing.T) {
 		require.Less(t, m.automaton.size, maxCacheBytes+1<<16)
 	}
 	assert.True(t, m.Done())
+}
+
+func TestAlternativesThatBeginAlikeAllStayOpen(t *testing.T) {
+	g := compile(t, `{"oneOf": [`+numbered(100, `{"type": "object", "required": ["id", "n", "kind"],
+		"properties": {"id": {"type": "string"}, "n": {"minimum": 0}, "kind": {"const": <i>}}}`)+`]}`)
+	assert.True(t, accepts(t, g, `{"id": "a", "n": 1, "kind": 99}`))
+}
+
+func TestAMaskWithAStateForEveryTokenTakesBoundedMemory(t *testing.T) {
+	var patterns []string
+	for letter := 'a'; letter <= 'z'; letter++ {
+		patterns = append(patterns, fmt.Sprintf(`{"type": "string", "pattern": "%c"}`, letter))
+	}
+	v := newVocabulary(largeVocabulary(8000))
+	m, err := compile(t, `{"anyOf": [`+strings.Join(patterns, ",")+`]}`).NewMatcher(v, nil)
+	require.NoError(t, err)
+	require.NoError(t, m.Advance('"'))
+	left := unmasked(m)
+	assert.Greater(t, m.automaton.made, uint64(len(m.automaton.states)), "the cache was never emptied")
+	assert.Less(t, m.automaton.size, maxCacheBytes+1<<16)
+	for id := int32(0); int(id) < len(v.tokens); id += 7 {
+		require.Equal(t, m.Allows(id), slices.Contains(left, id))
+	}
 }
 
 func TestStopTokensComeOnlyAtTheEndAndSpecialOnesNever(t *testing.T) {

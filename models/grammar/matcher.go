@@ -179,11 +179,11 @@ func (m *Matcher) allowed() bitset {
 	m.automaton.trim(m.state)
 	if s, v := m.state, m.vocabulary; s.mask == nil {
 		room, exact := s.room()
-		s.mask = v.plainWithin(room)
-		m.automaton.size += 8 * len(s.mask)
-		if m.walk(v.others, s.mask); !exact && int(room) < v.longest {
-			m.walk(v.plain, s.mask)
+		mask := v.plainWithin(room)
+		if m.walk(v.others, mask); !exact && int(room) < v.longest {
+			m.walk(v.plain, mask)
 		}
+		s.mask, m.automaton.size = mask, m.automaton.size+8*len(mask)
 	}
 	return m.state.mask
 }
@@ -198,6 +198,7 @@ func (m *Matcher) walk(t trie, set bitset) {
 		if s := path[n.depth]; s.next != nil && s.next[n.b] != nil {
 			next = s.next[n.b]
 		} else {
+			m.automaton.trim(m.state, path[:n.depth+1]...)
 			next = m.automaton.step(s, n.b)
 		}
 		if next == dead {

@@ -44,6 +44,9 @@ type property struct {
 	required bool
 }
 
+// hasRule reports whether the node's states can be as many as the vocabulary has tokens.
+func (n *node) hasRule() bool { return n.kind == stringKind || n.kind == numberKind }
+
 // A union is the alternatives for one value. In a finished grammar all are live.
 type union struct {
 	nodes []*node

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"fmt"
 	"math"
 	"math/big"
 	"slices"
@@ -67,6 +68,10 @@ type numberRule struct {
 	// These are in units of the last place. step is nil if there are no limits.
 	step               *big.Int
 	positive, negative interval // of the magnitude
+}
+
+func (r *numberRule) String() string {
+	return fmt.Sprintln(r.fractions, r.places, r.step, r.positive.lo, r.positive.hi, r.negative.lo, r.negative.hi)
 }
 
 type interval struct{ lo, hi *big.Int }

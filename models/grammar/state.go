@@ -43,13 +43,17 @@ type automaton struct {
 // maxCacheBytes is how much an automaton remembers before it starts afresh.
 const maxCacheBytes = 8 << 20
 
-// trim forgets all that is remembered, if that is too much. The states of the text so far stay valid.
-func (a *automaton) trim(current *state) {
+// trim forgets all that is remembered, if that is too much. The states
+// in use stay valid: the current one, its parents, and any others that are given.
+func (a *automaton) trim(current *state, others ...*state) {
 	if a.size <= maxCacheBytes {
 		return
 	}
 	for s := current; s != nil; s = s.parent {
 		s.next, s.mask = nil, nil
+	}
+	for _, s := range others {
+		s.next = nil
 	}
 	a.states, a.size = map[string]*state{}, 0
 }
@@ -124,11 +128,17 @@ func (a *automaton) stepContainer(s *state, b byte) *state {
 		}
 		return a.intern(s.parent, frames, 0)
 	}
-	started := map[*node]bool{}
+	// Alternative containers may together bring more rules than one value can have. Each frame
+	// can be finished by itself, so leaving out the last ones leads to nothing invalid.
+	started, rules := map[*node]bool{}, 0
 	for i := range s.frames {
 		for n := range s.frames[i].children {
-			if f := (frame{node: n}); f.scan(b) && !started[n] {
-				frames, started[n] = append(frames, f), true
+			f := frame{node: n}
+			if n.hasRule() && rules == maxRules || !f.scan(b) || started[n] {
+				continue
+			}
+			if frames, started[n] = append(frames, f), true; n.hasRule() {
+				rules++
 			}
 		}
 	}
