@@ -61,7 +61,7 @@ type Embedding struct {
 // Texts must be UTF-8.
 func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, error) {
 	embeddings := make([]Embedding, len(texts))
-	queue, truncated := make([]queuedText, len(texts)), 0
+	encoded, truncated := make([][]int32, len(texts)), 0
 	for i, text := range texts {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -69,15 +69,33 @@ func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, erro
 		if err := checkUTF8(text); err != nil {
 			return nil, fmt.Errorf("texts[%d] %w", i, err)
 		}
-		queue[i].result = &embeddings[i]
-		if queue[i].ids, embeddings[i].Truncated = e.encode(text); embeddings[i].Truncated {
+		if encoded[i], embeddings[i].Truncated = e.Encode(text); embeddings[i].Truncated {
 			truncated++
 		}
 	}
 	if truncated > 0 {
 		cmp.Or(e.Logger, slog.Default()).WarnContext(ctx, "texts over the model's limit were cut", "texts", truncated, "limit", e.model.MaxLength())
 	}
+	vectors, err := e.EmbedIDs(ctx, encoded)
+	if err != nil {
+		return nil, err
+	}
+	for i, vector := range vectors {
+		embeddings[i].Vector = vector
+	}
+	return embeddings, nil
+}
 
+// EmbedIDs returns a vector for each list of tokens, which is the model's whole input,
+// as [Embedder.Encode] gives it. One over the model's limit is an [ErrTooLong].
+func (e *Embedder) EmbedIDs(ctx context.Context, texts [][]int32) ([][]float32, error) {
+	vectors, queue := make([][]float32, len(texts)), make([]queuedText, len(texts))
+	for i, ids := range texts {
+		if len(ids) > e.model.MaxLength() {
+			return nil, fmt.Errorf("%w: texts[%d] has %d tokens, and the model takes at most %d", ErrTooLong, i, len(ids), e.model.MaxLength())
+		}
+		queue[i] = queuedText{ids, &vectors[i]}
+	}
 	slices.SortStableFunc(queue, func(a, b queuedText) int { return len(b.ids) - len(a.ids) })
 	for len(queue) > 0 {
 		rows, length := e.batchShape(queue)
@@ -87,16 +105,17 @@ func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, erro
 		}
 		queue = queue[n:]
 	}
-	return embeddings, nil
+	return vectors, nil
 }
 
 type queuedText struct {
 	ids    []int32
-	result *Embedding
+	vector *[]float32
 }
 
-// encode prepares a text as sentence-transformers does.
-func (e *Embedder) encode(text string) (ids []int32, truncated bool) {
+// Encode returns the tokens that [Embedder.Embed] makes of a text, as sentence-transformers
+// does, and whether some were cut.
+func (e *Embedder) Encode(text string) (ids []int32, truncated bool) {
 	c := &e.model.sentences
 	if text = strings.TrimSpace(c.prompt + text); c.LowerCase {
 		text = cases.Lower(language.Und).String(text) // as Python has it, for İ and a final Σ
@@ -136,7 +155,7 @@ func (e *Embedder) run(ctx context.Context, texts []queuedText, rows, length int
 	}
 	width := result.Dim(1)
 	for i, t := range texts {
-		t.result.Vector = slices.Clip(values[i*width:][:width])
+		*t.vector = slices.Clip(values[i*width:][:width])
 	}
 	return nil
 }
