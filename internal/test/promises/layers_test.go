@@ -3,6 +3,7 @@ package promises
 import (
 	"go/parser"
 	"go/token"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -44,9 +45,10 @@ var layers = []struct{ folder, imports string }{
 
 	// Models compute through the public API. Beneath it they only find, watch and hash variables.
 	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant"},
+	{"models/serve", "engine models"},
 	{"internal/gpt", "tensor nn engine"},
 	{"examples", "tensor checkpoint nn engine models"},
-	{"cmd", "tensor nn engine models internal/gpt"},
+	{"cmd", "tensor nn engine models models/serve internal/gpt"},
 	{"bench", "tensor checkpoint nn engine models internal/gpt backend/vulkan vkshaders"},
 }
 
@@ -92,6 +94,13 @@ func TestImportsKeepToTheLayers(t *testing.T) {
 			assert.True(t, allowed, "%s imports %s, which the table of layers does not allow", file, imported)
 		}
 	}
+}
+
+func TestTheEngineAndTheLayersLinkNoHTTP(t *testing.T) {
+	linked, err := exec.Command("go", "list", "-deps", module+"engine", module+"nn").Output()
+	require.NoError(t, err)
+	assert.Contains(t, strings.Fields(string(linked)), module+"tensor")
+	assert.NotContains(t, strings.Fields(string(linked)), "net/http")
 }
 
 var rawSettings = regexp.MustCompile(`\.Ints\b[^(]`)
