@@ -4,6 +4,7 @@
 //	reprise train --text FILE
 //	reprise generate --model MODEL --prompt TEXT
 //	reprise embed --model MODEL [FILE]
+//	reprise serve --model MODEL [--addr HOST:PORT]
 //	reprise finetune --model MODEL --data FILE --out DIR
 //	reprise cache [clear]
 //
@@ -33,6 +34,7 @@ type commands struct {
 	Train    trainCommand    `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
 	Generate generateCommand `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
 	Embed    embedCommand    `cmd:"" help:"Print a vector for each line of a text."`
+	Serve    serveCommand    `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
 	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
 	Cache    cacheCommand    `cmd:"" help:"Show or clear the cache of compiled kernels."`
 
