@@ -18,13 +18,13 @@ func expand(p *planner) error {
 			continue
 		}
 		a := n.In[0].AttentionArgs()
-		if scores := a.Scores(); !scores.Possible() && !p.hasKernel(a) {
+		if scores := a.Scores(); !scores.Possible() && !p.hasKernel(n.In[0]) {
 			return fmt.Errorf("attention's scores %v are too large for a device with no kernel for these sizes; use a smaller batch", scores)
 		}
 	}
 	results := make(map[*ir.Node][]*ir.Node)
 	p.rewrite(func(n *ir.Node) *ir.Node {
-		if n.Op != ir.Result || p.hasKernel(n.In[0].AttentionArgs()) {
+		if n.Op != ir.Result || p.hasKernel(n.In[0]) {
 			return n
 		}
 		tuple := n.In[0]
@@ -36,9 +36,11 @@ func expand(p *planner) error {
 	return nil
 }
 
-func (p *planner) hasKernel(a ir.AttentionArgs) bool {
-	has := p.opts.Target.Attention
-	return has != nil && a.Q.Len() > 0 && a.K.Len() > 0 && a.V.Len() > 0 && a.Keys() > 0 && has(attentionSpec(a))
+func (p *planner) hasKernel(n *ir.Node) bool {
+	a, has := n.AttentionArgs(), p.opts.Target.Attention
+	spec := attentionSpec(a)
+	spec.ForwardOnly = n.Op == ir.Attention
+	return has != nil && a.Q.Len() > 0 && a.K.Len() > 0 && a.V.Len() > 0 && a.Keys() > 0 && has(spec)
 }
 
 // attentionSpec returns a spec without its views.

@@ -43,6 +43,8 @@ type kvPool struct {
 	stale      bool       // it is to be freed when the current step ends
 	overflowed bool       // float16 has given NaN, so it is float32 from then on
 	shrinker   *time.Timer
+
+	sampling samplingInputs
 }
 
 // free frees the memory. Sequences that go on are prefilled again.

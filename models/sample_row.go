@@ -2,6 +2,7 @@ package models
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/tensor"
@@ -47,23 +48,32 @@ type samplingInput struct {
 // seenBits is how many bits a float32 holds exactly, rounded down to a power of two.
 const seenBits = 16
 
-func newSamplingInput(jobs []*job, rows, vocabulary int) samplingInput {
-	words := (vocabulary + seenBits - 1) / seenBits
-	options, seen := make([]float32, 2*rows), make([]float32, rows*words)
-	for i := range options {
-		options[i] = 1
-	}
+// samplingInputs makes them. It keeps the last Seen that had no bit set, since most steps need another like it.
+type samplingInputs struct{ blank *tensor.Tensor }
+
+func (m *samplingInputs) input(jobs []*job, rows, vocabulary int) samplingInput {
+	words, options := (vocabulary+seenBits-1)/seenBits, slices.Repeat([]float32{1}, 2*rows)
+	var seen []float32
 	for row, j := range jobs {
 		options[2*row], options[2*row+1] = j.options.penalty, j.options.scale
 		if j.options.penalty == 1 {
 			continue
+		}
+		if seen == nil {
+			seen = make([]float32, rows*words)
 		}
 		for _, id := range j.ids {
 			word := &seen[row*words+int(id)%words]
 			*word = float32(int32(*word) | 1<<(int(id)/words))
 		}
 	}
-	return samplingInput{tensor.From(options, rows, 2), tensor.From(seen, rows, words)}
+	if seen != nil {
+		return samplingInput{tensor.From(options, rows, 2), tensor.From(seen, rows, words)}
+	}
+	if m.blank == nil || m.blank.Dim(0) != rows || m.blank.Dim(1) != words {
+		m.blank = tensor.From(make([]float32, rows*words), rows, words)
+	}
+	return samplingInput{tensor.From(options, rows, 2), m.blank}
 }
 
 // seen unpacks the bits, as [rows, vocabulary].

@@ -225,7 +225,7 @@ func (s *scheduler) dispatch() {
 		if i := slices.IndexFunc(decodes, func(j *job) bool { return j.alone }); i >= 0 {
 			decodes = decodes[i : i+1]
 		}
-		s.start(step, decodes[:min(len(decodes), maxBatch)], 1)
+		s.start(step, decodes[:min(len(decodes), s.cache.maxRows())], 1)
 	case len(prefills) > 0:
 		s.start(step, prefills[:1], prefillChunk)
 	case len(s.queue) > 0: // all wait for pages

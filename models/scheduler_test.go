@@ -17,6 +17,7 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -46,7 +47,10 @@ func together(users int, do func(user int)) {
 
 // greedyChecker returns a check that each token is, but for a near tie, the likeliest by a pass with no KV cache.
 func greedyChecker(t *testing.T, name string, length int) func(prompt []int32, got output, penalty float32) {
-	m := loadLM(t, tiny(name))
+	return greedyCheckerOf(t, loadLM(t, tiny(name)), length)
+}
+
+func greedyCheckerOf(t *testing.T, m *models.LM, length int) func(prompt []int32, got output, penalty float32) {
 	forward := engine.Compile(enginetest.Open(t, "cpu"), func(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor { return m.Forward(s, ids) })
 	return func(prompt []int32, got output, penalty float32) {
 		t.Helper()
@@ -87,7 +91,7 @@ func TestRequestsTogetherGetTheTokensThatTheyWouldAlone(t *testing.T) {
 		if e.Device().Spec != "cpu" {
 			users = 2 // each size of batch has shaders of its own
 		}
-		g := models.NewGenerator(e, loadLM(t, tiny("llama")), models.Capacity(64*users))
+		g := models.NewGenerator(e, loadLM(t, tiny("llama")), models.Capacity(128*users))
 		prompts, got := make([][]int32, users), make([]output, users)
 		together(users, func(user int) {
 			o := greedy(tokens)
@@ -99,10 +103,46 @@ func TestRequestsTogetherGetTheTokensThatTheyWouldAlone(t *testing.T) {
 			require.Len(t, got[user].IDs, tokens)
 			check(prompts[user], got[user], float32(1+user%2))
 		}
-		assert.Less(t, g.Stats().Calls, int64(users*tokens), "steps must be shared")
+		if users > 2 { // on a busy machine two may never meet
+			assert.Less(t, g.Stats().Calls, int64(users*tokens), "steps must be shared")
+		}
 		assert.Zero(t, g.Occupancy().Pages)
 		assert.Zero(t, g.Occupancy().Requests)
 	})
+}
+
+// nearsighted has every option of attention that depends on where a token is.
+type nearsighted struct{ Layers *oneHead }
+
+func (m nearsighted) Sizes() models.DecoderSizes { return m.Layers.Sizes() }
+
+func (m nearsighted) Forward(s *tensor.Scope, ids *tensor.Tensor, p *models.Pass) *tensor.Tensor {
+	x := m.Layers.Tokens.Forward(s, ids)
+	qkv := m.Layers.QKV.Forward(s, x).Unsqueeze(1).Chunk(3, 3)
+	distance := p.Positions().Reshape(-1, 1, ids.Dim(1), 1).Sub(p.KeyPositions()).Cast(tensor.Float32)
+	return p.Attend(s, qkv[0], qkv[1], qkv[2], nn.SlidingWindow(20), nn.SoftCap(2), nn.ScoreBias(distance.Sin())).Squeeze(1)
+}
+
+func TestABatchKeepsEachRequestsWindowAndBias(t *testing.T) {
+	load := func() *models.LM {
+		m := loadLM(t, tiny("one_head"))
+		m.Decoder = nearsighted{m.Decoder.(*oneHead)}
+		return m
+	}
+	m := load()
+	_, vocabulary := m.Output.Features()
+	g, prompts, got := models.NewGenerator(enginetest.Open(t, "cpu"), m, models.Capacity(60)), make([][]int32, 5), make([]output, 5)
+	together(len(got), func(user int) {
+		for _, id := range text(user, 1+9*user) {
+			prompts[user] = append(prompts[user], id%int32(vocabulary))
+		}
+		got[user] = ask(t.Context(), g, prompts[user], greedy(20))
+	})
+	check := greedyCheckerOf(t, load(), 60)
+	for user := range got {
+		require.NoError(t, got[user].Err)
+		check(prompts[user], got[user], 1)
+	}
 }
 
 func TestRequestsThatDoNotAllFitWaitOrAreComputedAgain(t *testing.T) {

@@ -1,6 +1,8 @@
 package models
 
 import (
+	"math"
+
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
 	"github.com/reprise/reprise/tensor"
@@ -35,10 +37,22 @@ func padded(rows int) int {
 	return engine.Bucket(rows)
 }
 
+// columns returns the most pages that one text can have.
+func (p *kvPool) columns() int { return min(paging.For(p.capacity), p.pages.Len()) }
+
+// maxRows returns the most rows of a decode step. A page table may list only so many elements.
+func (p *kvPool) maxRows() int {
+	sizes, rows := p.model.Decoder.Sizes(), maxBatch
+	for rows > 1 && int64(rows*p.columns()*paging.Size)*int64(sizes.KeyHeads*sizes.HeadWidth) > math.MaxInt32 {
+		rows /= 2
+	}
+	return rows
+}
+
 // input returns that of a step that fills each job's pages up to an end. Padding repeats the
 // position before it, and its keys and values go to the scratch pages.
 func (p *kvPool) input(jobs []*job, ends []int) stepInput {
-	rows, length, columns := padded(len(jobs)), ends[0]-jobs[0].Filled, paging.For(p.capacity)
+	rows, length, columns := padded(len(jobs)), ends[0]-jobs[0].Filled, p.columns()
 	last := length - 1
 	if length > 1 {
 		length = min(engine.Bucket(length), p.capacity)
@@ -72,6 +86,6 @@ func (p *kvPool) input(jobs []*job, ends []int) stepInput {
 			Layers: p.layers, Capacity: p.capacity,
 			Positions: tensor.From(positions, rows, length), Slots: tensor.From(slots), Table: tensor.From(table, rows, columns),
 		},
-		Sampling: newSamplingInput(jobs, rows, vocabulary),
+		Sampling: p.sampling.input(jobs, rows, vocabulary),
 	}
 }

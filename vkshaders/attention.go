@@ -27,7 +27,11 @@ func supportsAttention(t shader.Traits, a *kernel.AttentionSpec) bool {
 	if t.Software {
 		widest = maxInRegisters * s.lanes
 	}
-	largest := max(a.Batch*a.KeyHeads*longest*width, a.PoolPages*a.KeyHeads*a.PageSize*width, ir.Shape(a.BiasShape[:]).Len())
+	held := longest
+	if a.Paged() && a.ForwardOnly { // only the gradient has a row for each key of each sequence
+		held = queryRows(a)
+	}
+	largest := max(a.Batch*a.KeyHeads*held*width, a.PoolPages*a.KeyHeads*a.PageSize*width, ir.Shape(a.BiasShape[:]).Len())
 	if bias := a.BiasShape; bias[2] > 1 && a.Batch/bias[0]*a.Heads/bias[1] > maxLoop {
 		return false
 	}

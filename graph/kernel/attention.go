@@ -35,6 +35,9 @@ type AttentionSpec struct {
 	// Float16 already, and in the gradient so are Q and DOut. A Float32 Q must not overflow.
 	Half bool
 
+	// ForwardOnly tells a Target that it is not asked about the gradient. No kernel depends on it.
+	ForwardOnly bool
+
 	// BiasShape is [Batch, Heads, Queries, Keys], with 1 along the axes where the
 	// bias repeats. It is zeros if there is no bias. DBiasShape is likewise for
 	// its gradient, as ir.NewAttentionGrad has it, and zeros if that is not wanted.
