@@ -17,6 +17,7 @@ func (b *builder) dequantize(n *ir.Node, at kernel.Access) int {
 }
 
 // integerOperands is the words and the scales of two operands, and their product.
+// Weights that are picked need their indices too.
 const integerOperands = 5
 
 // integerMatMul returns the value of such a MatMul. It reads the operands' planes

@@ -64,3 +64,15 @@ func TestQuantizedOperandsReachTheBackendAsOneValue(t *testing.T) {
 		}
 	}
 }
+
+func TestPickedExpertsAreMultipliedAsIntegers(t *testing.T) {
+	for operands, integer := range map[int]bool{6: true, 5: false} { // the indices are one more
+		c := conformance.NewCase(1)
+		experts := c.Quantized(4, 4*10, 64).Reshape(4, 10, 64).PickMatrices(c.Normal(3).Cast(ir.Int32))
+		c.Want(c.Normal(3, 2, 64).RoundedMatMul(experts.Swap(1, 2), ir.ToBlocks))
+		target := plan.Target{MaxOperands: operands, MaxValues: 96, MaxRow: 1024, Align: 64, MaxChunk: 1 << 20, IntegerMatMul: true}
+		p, err := graph.Build(&c.Graph, plan.Options{Target: target, Verify: true})
+		require.NoError(t, err)
+		assert.Equal(t, integer, p.Steps[len(p.Steps)-1].Kernel.Integer)
+	}
+}

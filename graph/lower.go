@@ -233,7 +233,7 @@ func (b *builder) root(n *ir.Node, p position) {
 	out := b.bufferOf(n)
 	store := kernel.Store{Access: kernel.Access{Index: b.linear(n.Shape, p.at)}}
 	switch {
-	case n.IsIntegerMatMul() && b.opts.Target.MaxOperands >= integerOperands:
+	case n.IsIntegerMatMul() && b.opts.Target.MaxOperands >= integerOperands+ir.Flag(n.In[1].IsPicked()):
 		b.Kind, b.Integer = kernel.MatMul, true
 		store.Value = b.integerMatMul(n, p)
 	case n.Op == ir.MatMul:

@@ -20,7 +20,7 @@ func round(p *planner) error {
 		case n.Len() == 0 || x.Len() == 0:
 		case n.Rounding() == ir.ToBlocks && target.IntegerMatMul && x.Shape[len(x.Shape)-1]%quant.MinBlock == 0:
 			last := len(w.Shape) - 1
-			if w.Op == ir.Permute && w.Permutation()[last-1] == last && w.In[0].Op == ir.Dequantize {
+			if w.Op == ir.Permute && w.Permutation()[last-1] == last && w.In[0].WeightsFormat() != nil {
 				return ir.NewIntegerMatMul(x.RoundToBlocks(), w.In[0])
 			}
 			return x.RoundToBlocks().MatMul(w)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -27,62 +28,68 @@ func routed(e *engine.Engine, layer *nn.Linear, k int) *engine.Func[routedInput,
 }
 
 func TestRoutingGivesEachTokenItsBestExperts(t *testing.T) {
-	const experts, k, in, out = 6, 2, 256, 24
-	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
-		e, rng := open(), rand.New(rand.NewPCG(1, 2))
-		for _, c := range []struct {
-			tokens, bits int
-			rounded      bool
-		}{{1, 4, false}, {200, 8, true}, {3, 4, true}, {200, 4, false}, {1, 0, false}, {13, 0, false}, {0, 0, false}} {
-			if e.Device().Spec != "cpu" && c.bits == 0 {
-				continue // package models has these on Vulkan
-			}
-			// Whole numbers, with the greatest field in each block, lose nothing in 4 bits or in 8.
-			whole := func(n int, peak float32) []float32 {
-				values := make([]float32, n)
-				for i := range values {
-					if values[i] = float32(rng.IntN(15) - 7); i%32 == 0 {
-						values[i] = peak
-					}
-				}
-				return values
-			}
-			x, w, bias := whole(c.tokens*in, 127), whole(experts*out*in, map[int]float32{4: -8, 8: -127}[c.bits]), whole(experts*out, 1)
-			layer := &nn.Linear{Weight: tensor.NewVariable(tensor.From(w, experts*out, in)), Bias: tensor.NewVariable(tensor.From(bias))}
-			if c.bits != 0 {
-				q, err := nn.Quantize(layer.Weight, c.bits)
-				require.NoError(t, err)
-				q.RoundActivations, q.Float32Activations = c.rounded, !c.rounded
-				layer.Weight, layer.Quantized = nil, q
-			}
-			f := routed(e, layer, k)
-
-			for _, even := range []bool{true, false} { // or else every token has the same experts
-				var scores, want []float32
-				for token := range c.tokens {
-					order := []int{2, 0, 5, 1, 3, 4}
-					if even {
-						order = rng.Perm(experts)
-					}
-					sums := make([]float32, out)
-					for expert, score := range order {
-						scores = append(scores, float32(score))
-						for j := 0; j < out && score >= experts-k; j++ {
-							y := bias[expert*out+j]
-							for i := range in {
-								y += x[token*in+i] * w[(expert*out+j)*in+i]
-							}
-							sums[j] += float32(score) * y
-						}
-					}
-					want = append(want, sums...)
-				}
-				got, err := f.Call(t.Context(), routedInput{tensor.From(x, c.tokens, in), tensor.From(scores, c.tokens, experts)})
-				require.NoError(t, err)
-				assert.InDeltaSlice(t, want, enginetest.Floats(t, got), 0, "%+v, even %t", c, even)
-			}
-		}
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) { checkRouting(t, open()) })
+	t.Run("rdna2", func(t *testing.T) { // a GPU's GEMV and integer matmuls
+		vktest.As(t, "rdna2")
+		checkRouting(t, enginetest.Open(t, vktest.Spec(t)))
 	})
+}
+
+func checkRouting(t *testing.T, e *engine.Engine) {
+	const experts, k, in, out = 6, 2, 256, 24
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, c := range []struct {
+		tokens, bits int
+		rounded      bool
+	}{{1, 4, false}, {200, 8, true}, {3, 4, true}, {200, 4, false}, {1, 0, false}, {13, 0, false}, {0, 0, false}} {
+		if e.Device().Spec != "cpu" && c.bits == 0 && c.tokens != 1 {
+			continue // package models has these on Vulkan
+		}
+		// Whole numbers, with the greatest field in each block, lose nothing in 4 bits or in 8.
+		whole := func(n int, peak float32) []float32 {
+			values := make([]float32, n)
+			for i := range values {
+				if values[i] = float32(rng.IntN(15) - 7); i%32 == 0 {
+					values[i] = peak
+				}
+			}
+			return values
+		}
+		x, w, bias := whole(c.tokens*in, 127), whole(experts*out*in, map[int]float32{4: -8, 8: -127}[c.bits]), whole(experts*out, 1)
+		layer := &nn.Linear{Weight: tensor.NewVariable(tensor.From(w, experts*out, in)), Bias: tensor.NewVariable(tensor.From(bias))}
+		if c.bits != 0 {
+			q, err := nn.Quantize(layer.Weight, c.bits)
+			require.NoError(t, err)
+			q.RoundActivations, q.Float32Activations = c.rounded, !c.rounded
+			layer.Weight, layer.Quantized = nil, q
+		}
+		f := routed(e, layer, k)
+
+		for _, even := range []bool{true, false} { // or else every token has the same experts
+			var scores, want []float32
+			for token := range c.tokens {
+				order := []int{2, 0, 5, 1, 3, 4}
+				if even {
+					order = rng.Perm(experts)
+				}
+				sums := make([]float32, out)
+				for expert, score := range order {
+					scores = append(scores, float32(score))
+					for j := 0; j < out && score >= experts-k; j++ {
+						y := bias[expert*out+j]
+						for i := range in {
+							y += x[token*in+i] * w[(expert*out+j)*in+i]
+						}
+						sums[j] += float32(score) * y
+					}
+				}
+				want = append(want, sums...)
+			}
+			got, err := f.Call(t.Context(), routedInput{tensor.From(x, c.tokens, in), tensor.From(scores, c.tokens, experts)})
+			require.NoError(t, err)
+			assert.InDeltaSlice(t, want, enginetest.Floats(t, got), 0, "%+v, even %t", c, even)
+		}
+	}
 }
 
 // The sizes are those of a layer of Qwen3-30B-A3B. Nothing is allocated or run.

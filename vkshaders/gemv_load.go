@@ -81,12 +81,15 @@ func (m *gemvLane) reader(side int, places []place, k splitIndex) func(at place,
 	if v := &m.k.Values[source]; v.Op == ir.Cast {
 		source = v.Args[0]
 	}
-	a := &m.nodes[source].access
-	if m.k.Values[source].Op != ir.Load || len(a.bounds) > 0 || a.dynamic >= 0 || !m.isFlat() {
+	a, load := &m.nodes[source].access, &m.k.Values[source]
+	if load.Op != ir.Load || len(a.bounds) > 0 || a.dynamic >= 0 && m.k.MatrixIndex(&load.Access) == nil || !m.isFlat() {
 		return nil
 	}
 	size := a.dtype.Size()
-	vec4At := func(at place, k value) value { return m.affine(a.index, m.atK(side, at, k)).Shr(2) }
+	vec4At := func(at place, k value) value {
+		pt := m.atK(side, at, k)
+		return m.frame(pt).address(a, pt).Shr(2)
+	}
 	component := func(index value, i int) value {
 		words := m.read(a.buffer, wordsType(size), index)
 		if a.dtype == ir.BFloat16 && dtype == ir.Float32 && i%2 == 1 {

@@ -1,5 +1,7 @@
 package ir
 
+import "github.com/reprise/reprise/graph/quant"
+
 // PickMatrices returns, for a stack of matrices n [matrices, rows, columns] and Int32
 // indices [batch] that are in range, the matrices that those pick. A matmul reads them
 // in place, so they take no memory.
@@ -21,4 +23,17 @@ func (n *Node) IsPicked() bool {
 		indices = indices.In[0]
 	}
 	return indices.Op == Fence && indices.Len() == n.Shape[0]
+}
+
+// WeightsFormat returns the format of n if it is a Dequantize, or matrices picked from one, and otherwise nil.
+func (n *Node) WeightsFormat() *quant.Format {
+	if n.Op == Gather && n.IsPicked() {
+		for n = n.In[0]; n.Op == Reshape || n.Op == Recall; {
+			n = n.In[0]
+		}
+	}
+	if n.Op != Dequantize {
+		return nil
+	}
+	return n.Format()
 }

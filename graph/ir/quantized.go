@@ -76,7 +76,7 @@ func (n *Node) RoundToBlocks() *Node {
 	return NewDequantize(quant.Int8, words.Reshape(n.Shape.With(last, n.Shape[last]/perWord)...), scales.Reshape(n.Shape.With(last, n.Shape[last]/block)...))
 }
 
-// NewIntegerMatMul returns x · wᵀ for two Dequantize nodes. Its value is that of
+// NewIntegerMatMul returns x · wᵀ for two Dequantize nodes, or a w picked from one. Its value is that of
 // a plain MatMul, but if x is [quant.Int8] and w's format has a Layout, a device may
 // add up the terms that share their scales as integers, and then scale the sum.
 func NewIntegerMatMul(x, w *Node) *Node {
@@ -94,7 +94,7 @@ func (n *Node) IsIntegerMatMul() bool {
 	}
 	x, w, last := n.In[0], n.In[1], len(n.Shape)-1
 	return x.Op == Dequantize && x.Format() == quant.Int8 &&
-		w.Op == Permute && w.Permutation()[last-1] == last && w.In[0].Op == Dequantize && w.In[0].Format().Layout != nil
+		w.Op == Permute && w.Permutation()[last-1] == last && w.In[0].WeightsFormat() != nil && w.In[0].WeightsFormat().Layout != nil
 }
 
 // IsQuantized reports whether n is quantised weights, in any layout or type.

@@ -67,9 +67,10 @@ func (k *Kernel) Size() int {
 // BlocksAlong reports whether v is a Dequantize whose blocks run along a role,
 // whole: each run of a block's length in the role's row-major index, from a
 // multiple of that length, is one block in order. That role is K in a layer's
-// matmul, and Row or Col in the gradient by its input.
+// matmul, and Row or Col in the gradient by its input. The only Dynamic index that
+// it allows is a [Kernel.MatrixIndex].
 func (k *Kernel) BlocksAlong(v *Value, role Role) bool {
-	if v.Op != ir.Dequantize || v.Dynamic.Limit > 0 {
+	if v.Op != ir.Dequantize || v.Dynamic.Limit > 0 && (k.MatrixIndex(&v.Access) == nil || v.Dynamic.Stride%v.Weights.Format.Block != 0) {
 		return false
 	}
 	// A block may span dimensions, if another access has cut the role finely.
@@ -85,5 +86,6 @@ func (k *Kernel) BlocksAlong(v *Value, role Role) bool {
 		}
 	}
 	lo, hi := k.Range(v.Index)
+	hi += v.Dynamic.Stride * max(v.Dynamic.Limit-1, 0)
 	return run%block == 0 && v.Index.Offset%block == 0 && lo >= 0 && hi < v.Weights.Len
 }
