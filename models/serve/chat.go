@@ -55,6 +55,7 @@ func (h *handler) chat(o *object) answer {
 	for i := range g.n {
 		g.choices = append(g.choices, &chatChoice{generation: g, index: i, parser: tools.newParser(o, g.model.tokenizer), oneCall: !tools.parallel})
 	}
+	g.limitLogProbs(o)
 	s.Grammar = compileGrammar(o, g.model.tokenizer, tools, schema)
 	return g.answer
 }

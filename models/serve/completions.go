@@ -57,6 +57,7 @@ func (h *handler) complete(o *object) answer {
 			g.choices = append(g.choices, c)
 		}
 	}
+	g.limitLogProbs(o)
 	return g.answer
 }
 

@@ -69,15 +69,18 @@ func littleEndian(vector []float32) []byte {
 
 // encodeInput returns an input's tokens. A long one is refused, since the response could not say that it was cut.
 func (m *embeddingModel) encodeInput(o *object, t text) []int32 {
-	ids, cut := t.ids, len(t.ids) > m.MaxLength()
-	if ids == nil {
-		if t.value == "" {
-			o.invalid(t.param, "is empty")
-		}
-		ids, cut = m.embedder.Encode(t.value)
-	} else if around := m.Tokenizer.Encode(""); len(around) == 2 && (ids[0] != around[0] || ids[len(ids)-1] != around[1]) {
+	ids, cut := t.ids, len(t.ids) > m.MaxLength() || len(t.value) > maxTokenBytes*m.MaxLength()
+	switch {
+	case cut:
+	case ids != nil:
 		// Some clients send the tokens of OpenAI's vocabulary, which would give a vector of nonsense.
-		o.invalid(t.param, "is not this model's tokens, which begin with %d and end with %d; send the text instead", around[0], around[1])
+		if around := m.Tokenizer.Encode(""); len(around) == 2 && (ids[0] != around[0] || ids[len(ids)-1] != around[1]) {
+			o.invalid(t.param, "is not this model's tokens, which begin with %d and end with %d; send the text instead", around[0], around[1])
+		}
+	case t.value == "":
+		o.invalid(t.param, "is empty")
+	default:
+		ids, cut = m.embedder.Encode(t.value)
 	}
 	if cut {
 		tooLong(o, t.param, m.MaxLength())

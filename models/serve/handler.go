@@ -65,7 +65,7 @@ var endpoints = map[string]endpoint{
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := newResponse(w, r, h.ClientTimeout)
-	defer out.close()
+	defer out.close(r)
 	if err := recovering(func() error { return h.route(out, r) }); err != nil {
 		out.fail(h.explain(r.Context(), err))
 	}

@@ -79,6 +79,13 @@ func TestARefusalDoesNotWaitForTheBody(t *testing.T) {
 	assert.Equal(t, http.StatusRequestEntityTooLarge, statusOn(t, s.dial(t, 1001, "")))
 }
 
+func TestARefusalReachesAClientThatSendsAllBeforeItReads(t *testing.T) {
+	const size = 16 << 20 // more than the connection's buffers hold
+	for status, o := range map[int]serve.Options{http.StatusRequestEntityTooLarge: {}, http.StatusUnauthorized: {APIKey: "sesame"}} {
+		assert.Equal(t, status, statusOn(t, start(t, o).dial(t, size, strings.Repeat(" ", size))))
+	}
+}
+
 func TestBodiesThatStallTakeNoPlaceAndBoundedMemory(t *testing.T) {
 	s := start(t, serve.Options{MaxRequests: 8, MaxBodyBytes: 1000, ClientTimeout: time.Hour})
 	answered := func() bool {

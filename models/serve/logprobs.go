@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"fmt"
 	"unicode/utf8"
 
@@ -15,6 +16,16 @@ type scored []models.Token
 func (s *scored) add(token models.Token) {
 	if token.LogProbs != nil && token.End != models.EndStop {
 		*s = append(*s, token)
+	}
+}
+
+// limitLogProbs refuses a request whose log-probabilities could take gigabytes, as they are kept until
+// the last choice ends. A stream keeps none, and one choice's are bounded by the context.
+func (g *generation) limitLogProbs(o *object) {
+	capacity := g.model.generator.Capacity()
+	most := len(g.choices) * min(cmp.Or(g.options.MaxTokens, capacity), capacity) * (1 + g.options.TopLogProbs)
+	if g.options.LogProbs && !g.stream && len(g.choices) > 1 && most > maxLogProbs {
+		o.invalid("logprobs", "could come to %d numbers, and the limit is %d; stream the response, or lower n or max_tokens", most, maxLogProbs)
 	}
 }
 

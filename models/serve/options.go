@@ -37,7 +37,9 @@ const (
 	maxTools       = 128
 	maxToolBytes   = 256 << 10 // of all the tools
 	maxSchemaBytes = 64 << 10
+	maxLogProbs    = 1 << 20 // that are kept for a whole response of several choices
 	maxInputs      = 2048
+	maxTokenBytes  = 128     // of an input, for each token that the model takes
 	maxInputTokens = 300_000 // of all the inputs
 
 	// maxWorkers is the most texts of one request that are generated at once, so that it leaves room for others.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,8 +12,12 @@ import (
 	"time"
 )
 
-// leastRate is the bytes a second that a client must read, give or take its timeout.
-const leastRate = 64 << 10
+const (
+	// leastRate is the bytes a second that a client must read, give or take its timeout.
+	leastRate = 64 << 10
+	// lingerTime is how long a client may go on sending a body that has been refused.
+	lingerTime = 5 * time.Second
+)
 
 var errClientGone = errors.New("the client has stopped reading")
 
@@ -46,11 +51,16 @@ func (r *response) bodyWasRead() {
 	_ = r.control.SetReadDeadline(time.Time{})
 }
 
-// close bounds what the server writes after the handler returns.
-func (r *response) close() {
-	if !r.gone {
-		_ = r.control.SetWriteDeadline(time.Now().Add(r.timeout))
+// close discards the rest of a body that was refused. Many clients send all of it before they read, and
+// would get a reset connection in place of the answer. It then bounds what the server writes after the handler.
+func (r *response) close(request *http.Request) {
+	if r.gone {
+		return
 	}
+	if r.unread && request.ProtoMajor == 1 && r.control.SetReadDeadline(time.Now().Add(min(lingerTime, r.timeout))) == nil {
+		_, _ = io.Copy(io.Discard, request.Body)
+	}
+	_ = r.control.SetWriteDeadline(time.Now().Add(r.timeout))
 }
 
 func (r *response) header() http.Header { return r.w.Header() }
@@ -61,6 +71,7 @@ func (r *response) begin(status int, contentType string) {
 	r.header().Set("Cache-Control", "no-store")
 	if r.unread {
 		r.header().Set("Connection", "close") // or else the server would wait for the rest before it answers
+		_ = r.control.EnableFullDuplex()
 	}
 	r.w.WriteHeader(status)
 }
