@@ -169,6 +169,7 @@ func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler
 	case <-ctx.Done():
 	}
 
+	logger.Info("draining: no new connection is taken, and the requests in hand may finish", "within", drain)
 	drained := func(patience time.Duration) bool {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 		defer cancel()

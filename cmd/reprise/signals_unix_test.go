@@ -5,7 +5,10 @@ package main
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -31,7 +34,7 @@ func TestMain(m *testing.M) {
 
 // process starts the command after a shell's preamble, and returns the pipe that
 // has both its outputs, once some text has come through that.
-func process(t *testing.T, preamble, until string, args ...string) (*exec.Cmd, io.Closer) {
+func process(t *testing.T, preamble, until string, args ...string) (*exec.Cmd, io.ReadCloser) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
@@ -91,4 +94,35 @@ func TestSIGTERMEndsACommandThatIsStuckOnItsOutput(t *testing.T) {
 	command, _ := process(t, "", "warning", "embed", "--model", tinyModels+"bert", "--device=cpu", input)
 	require.NoError(t, command.Process.Signal(syscall.SIGTERM))
 	assert.Equal(t, exitInterrupted, statusOf(command))
+}
+
+func TestSIGTERMLetsAServersRequestFinish(t *testing.T) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	address := free.Addr().String()
+	command, output := process(t, "unset "+keyVariable+"; ", "serving", "serve", "--model", tinyModels+"llama", "--device=cpu", "--addr", address)
+
+	const body = `{"prompt": "a", "max_tokens": 2}`
+	conn, err := net.Dial("tcp", address)
+	require.NoError(t, err)
+	defer conn.Close()
+	replies := bufio.NewReader(conn)
+	send := func(text string) int {
+		_, err := io.WriteString(conn, text)
+		require.NoError(t, err)
+		response, err := http.ReadResponse(replies, nil)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	head := fmt.Sprintf("POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body))
+	require.Equal(t, http.StatusContinue, send(head)) // so the request is in hand
+
+	require.NoError(t, command.Process.Signal(syscall.SIGTERM))
+	line, err := bufio.NewReader(output).ReadString('\n')
+	require.NoError(t, err)
+	assert.Contains(t, line, "draining")
+	assert.Equal(t, http.StatusOK, send(body))
+	assert.Zero(t, statusOf(command))
 }
