@@ -16,7 +16,7 @@ func matrixKey(t Type) instruction { return identify(opTypeCooperativeMatrixKHR,
 
 // UseMatrices gives the shader cooperative matrices, each held by a subgroup:
 // an m×k LeftMatrix and a k×n RightMatrix of halves, and an m×n SumMatrix of
-// floats. A shader has one such shape.
+// floats. That shape holds until the next call.
 //
 // It changes the memory model, so it must come before any access to memory.
 // Whatever involves a matrix must be done by whole subgroups, with equal operands.
@@ -47,7 +47,7 @@ func (b *Builder) declareMatrix(t Type, element uint32, rows, cols, use int) {
 func (b *Builder) ZeroMatrix() Value { return b.zeroMatrix(SumMatrix, b.typeID(Float)) }
 
 func (b *Builder) zeroMatrix(t Type, element uint32) Value {
-	id := b.once(identify(opConstantComposite, uint32(t)), func() uint32 {
+	id := b.once(identify(opConstantComposite, b.typeID(t)), func() uint32 {
 		return b.result(&b.globals, opConstantComposite, b.typeID(t), b.result(&b.globals, opConstant, element, 0))
 	})
 	return Value{b: b, id: id, typ: t}

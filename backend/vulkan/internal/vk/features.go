@@ -121,7 +121,8 @@ func (p *Physical) readMatrices(offered []string) {
 	readFeature(p, &model)
 	readFeature(p, &storage)
 	readProperty(p, &stages)
-	if matrix.CooperativeMatrix == 0 || model.VulkanMemoryModel == 0 ||
+	// Once the memory model is enabled, every shader's atomics need a feature for the device's scope.
+	if matrix.CooperativeMatrix == 0 || model.VulkanMemoryModel == 0 || model.VulkanMemoryModelDeviceScope == 0 ||
 		storage.StorageBuffer16BitAccess == 0 || stages.CooperativeMatrixSupportedStages&shaderStageComputeBit == 0 {
 		return
 	}

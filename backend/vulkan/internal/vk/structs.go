@@ -429,10 +429,11 @@ type cooperativeMatrixPropertiesKHR struct {
 }
 
 type physicalDeviceVulkanMemoryModelFeatures struct {
-	SType             uint32
-	PNext             unsafe.Pointer
-	VulkanMemoryModel uint32
-	_                 [2]uint32
+	SType                        uint32
+	PNext                        unsafe.Pointer
+	VulkanMemoryModel            uint32
+	VulkanMemoryModelDeviceScope uint32
+	_                            uint32
 }
 
 type physicalDeviceShaderFloat16Int8Features struct {
