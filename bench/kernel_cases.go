@@ -120,8 +120,10 @@ func linearCases() (cases []kernelCase) {
 		add("prefill", weights, "smollm", 512, 576, 1536)
 		add("prefill", weights, "llama", 512, 2048, 8192)
 	}
-	add("gemv", "q4-f32", "1", 1, 4096, 4096) // float32 activations, as in a model's output layer
-	add("gemv", "q8-f32", "1", 1, 4096, 4096)
+	for _, weights := range []string{"q4", "q8", "Q4_K", "Q6_K"} {
+		add("gemv", weights+"-f32", "1", 1, 4096, 4096) // float32 activations, as in a model's output layer
+		add("gemv", weights, "narrow", 16, 1024, 3072)  // as in a batch of a small model, whose activations are not rounded
+	}
 	for _, weights := range []string{"q4", "q8", "f16", "bf16", "f32"} {
 		for _, rows := range []int{1, 2, 4, 8, 16} {
 			add("gemv", weights, fmt.Sprint(rows), rows, 4096, 4096)
@@ -130,11 +132,25 @@ func linearCases() (cases []kernelCase) {
 		add("gemv", weights, "smollm", 1, 576, 1536)
 		add("gemv", weights, "llama", 1, 8192, 2048)
 	}
+	for _, weights := range []string{"Q4_K", "Q6_K"} {
+		add("prefill", weights, "odd", 1021, 4352, 4091)
+		add("prefill", weights, "llama", 512, 2048, 8192)
+		for _, rows := range []int{1, 4, 8, 16} {
+			add("gemv", weights, fmt.Sprint(rows), rows, 4096, 4096)
+		}
+	}
+	add("gemv", "Q5_K", "8", 8, 4096, 4096) // which needs the most registers
 	return cases
 }
 
 func placeholderLayer(weights string, in, out int) *nn.Linear {
 	weights, unrounded := strings.CutSuffix(weights, "-f32")
+	if bits := map[string]int{"Q4_K": 4, "Q5_K": 5, "Q6_K": 6}[weights]; bits != 0 { // each has 5 words of scales for 256 weights
+		return &nn.Linear{Quantized: &nn.Quantized{
+			Words: placeholder(tensor.Int32, out, in*bits/32), Scales: placeholder(tensor.Int32, out, in/256*5),
+			Format: weights, Float32Activations: unrounded,
+		}}
+	}
 	if bits := map[string]int{"q4": 4, "q8": 8}[weights]; bits != 0 {
 		return &nn.Linear{Quantized: &nn.Quantized{
 			Words: placeholder(tensor.Int32, out, in*bits/32), Scales: placeholder(tensor.BFloat16, out, in/32), Float32Activations: unrounded,

@@ -69,6 +69,7 @@ func TestForcedFamiliesReadEveryFormat(t *testing.T) {
 				continue
 			}
 			t.Run(tc.name+"/"+f.Name, func(t *testing.T) {
+				t.Parallel()
 				c := conformance.NewCase(1)
 				c.Want(tc.build(c, f.ID))
 				tc.open(t).check(t, c)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/vkshaders"
@@ -38,20 +39,22 @@ func TestForcedIntegerMatricesConform(t *testing.T) {
 func TestQuantisedPrefillTakesTheFastestArithmetic(t *testing.T) {
 	t.Parallel()
 	validate, c := vktest.SPIRVChecker(t), conformance.NewCase(1)
-	c.Want(ir.NewIntegerMatMul(c.Quantized(8, 150, 96), c.Quantized(4, 130, 96)))
+	c.Want(ir.NewIntegerMatMul(c.Quantized(8, 150, 96), c.Quantized(4, 130, 96)),
+		ir.NewIntegerMatMul(c.Quantized(8, 150, 256), c.Quantized(quant.Q2K.ID, 130, 256)))
 	for name, want := range map[string]shader.Family{
 		"rdna2": shader.IntegerGEMM, "rdna3": shader.IntegerMatrixGEMM, "intel": shader.IntegerMatrixGEMM, "nvidia": shader.IntegerMatrixGEMM,
 	} {
 		traits, err := gpus.Traits(name)
 		require.NoError(t, err)
 		assert.True(t, vkshaders.Target(traits).IntegerMatMul, name)
-		k := productsOf(t, &c.Graph, traits, false)[0]
-		configs := vkshaders.Configs(k, traits)
-		require.Greater(t, len(configs), 1, name)
-		for _, config := range configs[:2] {
-			d := vkshaders.LowerAs(k, traits, false, config).Dispatches[0]
-			assert.Equal(t, want, d.Family, name)
-			validate(d.Code())
+		for _, k := range productsOf(t, &c.Graph, traits, false) {
+			configs := vkshaders.Configs(k, traits)
+			require.Greater(t, len(configs), 1, name)
+			for _, config := range configs[:2] {
+				d := vkshaders.LowerAs(k, traits, false, config).Dispatches[0]
+				assert.Equal(t, want, d.Family, name)
+				validate(d.Code())
+			}
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -43,6 +44,8 @@ var graphs = map[shader.Family]func(*Probe) []*ir.Node{
 		return []*ir.Node{
 			x.MatMul(p.floats(k, cols)), x.MatMul(p.floats(cols, k).Swap(0, 1)), x.MatMul(p.quantized(4, cols, k).Swap(0, 1)),
 			p.floats(12, k).MatMul(p.quantized(8, cols, k).Swap(0, 1)), ir.NewIntegerMatMul(p.quantized(8, 3, k), p.quantized(4, cols, k)),
+			p.floats(1, quant.SuperBlock).MatMul(p.superBlocks(quant.Q6K, cols).Swap(0, 1)),
+			ir.NewIntegerMatMul(p.quantized(8, 1, quant.SuperBlock), p.superBlocks(quant.Q4K, cols)),
 		}
 	},
 
@@ -118,8 +121,12 @@ func gemm(p *Probe) []*ir.Node {
 	return []*ir.Node{x.MatMul(p.floats(gemmK, gemmN)), x.MatMul(p.quantized(8, gemmN, gemmK).Swap(0, 1))}
 }
 
+// integerGEMM has the simplest weights, and some with both offsets and groups of 16.
 func integerGEMM(p *Probe) []*ir.Node {
-	return []*ir.Node{ir.NewIntegerMatMul(p.quantized(8, gemmM, gemmK), p.quantized(4, gemmN, gemmK))}
+	return []*ir.Node{
+		ir.NewIntegerMatMul(p.quantized(8, gemmM, gemmK), p.quantized(4, gemmN, gemmK)),
+		ir.NewIntegerMatMul(p.quantized(8, 19, quant.SuperBlock), p.superBlocks(quant.Q2K, 37)),
+	}
 }
 
 func halfGEMM(p *Probe) []*ir.Node {

@@ -106,3 +106,17 @@ func (p *Probe) quantized(bits, rows, cols int) *ir.Node {
 	scales := p.param(ir.BFloat16, ir.Shape{rows, cols / f.Block}, func() float64 { return math.Ldexp(1, -bits-p.rng.IntN(3)) })
 	return ir.NewDequantize(f, words, scales)
 }
+
+// superBlocks adds weights in a format that has multiples, with one block to a row.
+func (p *Probe) superBlocks(f *quant.Format, rows int) *ir.Node {
+	const floats = 0x9400_1800 // a scale of 2⁻⁹, and an offset of −2⁻¹⁰
+	perBlock, drawn := f.Planes[1].PerBlock, -1
+	scales := p.param(ir.Int32, ir.Shape{rows, perBlock}, func() float64 {
+		word := p.rng.Uint32()
+		if drawn++; drawn%perBlock == 0 {
+			word = floats
+		}
+		return float64(int32(word))
+	})
+	return ir.NewDequantize(f, p.ints(ir.Int32, math.MinInt32, math.MaxInt32, rows, f.Planes[0].PerBlock), scales)
+}
