@@ -35,11 +35,11 @@ var countedDevices = map[string]func(*shader.Traits){
 		t.SubgroupSize, t.MinSubgroup, t.MaxSubgroup, t.Matrices = 8, 8, 8, []shader.MatrixShape{{M: 8, N: 8, K: 8}}
 	},
 	"AMD": func(t *shader.Traits) {
-		t.VendorID, t.MaxSharedBytes = 0x1002, 64<<10
+		t.VendorID, t.MaxSharedBytes, t.FastIntegerDot = 0x1002, 64<<10, true
 		t.SubgroupSize, t.MinSubgroup, t.MaxSubgroup, t.Matrices = 64, 32, 64, []shader.MatrixShape{{M: 16, N: 16, K: 16}}
 	},
 	"NVIDIA": func(t *shader.Traits) {
-		t.VendorID, t.MaxSharedBytes = 0x10de, 48<<10
+		t.VendorID, t.MaxSharedBytes, t.FastIntegerDot = 0x10de, 48<<10, true
 		t.MinSubgroup, t.MaxSubgroup, t.Matrices = 32, 32, []shader.MatrixShape{{M: 16, N: 16, K: 16}}
 	},
 	"Intel": func(t *shader.Traits) { t.VendorID, t.Integrated, t.MinSubgroup, t.MaxSubgroup = 0x8086, true, 8, 32 },

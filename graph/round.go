@@ -7,6 +7,7 @@ import (
 
 // round gives each matmul that allows it the device's fastest arithmetic. The
 // choice follows from the target and the sizes alone, so a recomputation makes the same.
+// It is the same for 1 to ir.FewRows rows, so a row has the same bits in such a batch as alone.
 func round(p *planner) error {
 	if !p.has(func(n *ir.Node) bool { return n.Op == ir.MatMul && n.Rounding() != ir.NoRounding }) {
 		return nil
@@ -16,9 +17,9 @@ func round(p *planner) error {
 			return n
 		}
 		x, w, target := n.In[0], n.In[1], p.opts.Target
-		switch rows := x.Shape[len(x.Shape)-2]; {
+		switch rows, k := x.Shape[len(x.Shape)-2], x.Shape[len(x.Shape)-1]; {
 		case n.Len() == 0 || x.Len() == 0:
-		case n.Rounding() == ir.ToBlocks && target.IntegerMatMul && x.Shape[len(x.Shape)-1]%quant.MinBlock == 0:
+		case n.Rounding() == ir.ToBlocks && target.IntegerMatMul && k%quant.MinBlock == 0 && (rows > ir.FewRows || k >= target.MinRoundedK):
 			last := len(w.Shape) - 1
 			if w.Op == ir.Permute && w.Permutation()[last-1] == last && w.In[0].WeightsFormat() != nil {
 				return ir.NewIntegerMatMul(x.RoundToBlocks(), w.In[0])

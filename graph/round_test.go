@@ -18,11 +18,16 @@ func TestAMatMulIsRoundedOnlyWhereTheTargetGains(t *testing.T) {
 	for name, tc := range map[string]struct {
 		rounding      ir.Rounding
 		rows          int
+		minK          int
 		gains         bool
 		integer, half bool
 	}{
 		"decode":                      {rounding: ir.ToBlocks, rows: 1, gains: true, integer: true},
 		"prefill":                     {rounding: ir.ToBlocks, rows: 40, gains: true, integer: true},
+		"a small layer in decode":     {rounding: ir.ToBlocks, rows: 1, minK: 65, gains: true},
+		"a small layer in a batch":    {rounding: ir.ToBlocks, rows: 16, minK: 65, gains: true},
+		"a small layer in prefill":    {rounding: ir.ToBlocks, rows: 17, minK: 65, gains: true, integer: true},
+		"a layer just large enough":   {rounding: ir.ToBlocks, rows: 1, minK: 64, gains: true, integer: true},
 		"no integer dots":             {rounding: ir.ToBlocks, rows: 40},
 		"floats on matrix units":      {rounding: ir.ToFloat16, rows: 17, gains: true, half: true},
 		"floats in decode":            {rounding: ir.ToFloat16, rows: 16, gains: true},
@@ -35,6 +40,7 @@ func TestAMatMulIsRoundedOnlyWhereTheTargetGains(t *testing.T) {
 		}
 		c.Want(c.Normal(tc.rows, 64).RoundedMatMul(w.Swap(0, 1), tc.rounding))
 		target := plan.Target{MaxOperands: 8, MaxValues: 96, MaxRow: 1024, Align: 64, MaxChunk: 1 << 20, IntegerMatMul: tc.gains, HalfMatMul: tc.gains}
+		target.MinRoundedK = tc.minK
 		p, err := graph.Build(&c.Graph, plan.Options{Target: target, Verify: true})
 		require.NoError(t, err, name)
 		k := p.Steps[slices.IndexFunc(p.Steps, func(s plan.Step) bool { return s.Kernel.Kind == kernel.MatMul })].Kernel

@@ -48,6 +48,10 @@ const (
 
 	// tall is the number of rows from which activations, and not weights, are most of the loads.
 	tall = 4
+
+	// minRoundedK is where rounding the activations starts to be worth its own dispatch. A square
+	// 4-bit layer then has 2 MiB, which a discrete GPU takes about as long to read as to pass a barrier.
+	minRoundedK = 2048
 )
 
 // gemvOrder has a chain of sums for each lane. It does not depend on the number of rows,
@@ -112,7 +116,7 @@ func (l *lowering) gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling 
 		shapes = [][2]int{{4, 128}, {4, 256}, {4, 64}, {2, 128}, {1, 256}}
 	case across:
 		shapes = [][2]int{{4, 256}, {8, 256}, {4, 512}, {8, 512}, {4, 128}, {1, 256}}
-	case height >= tall && fill < 4:
+	case height == tall && fill < 8, height > tall && fill < 4:
 		shapes = [][2]int{{2, 128}, {1, 128}, {2, 64}, {4, 128}, {4, 256}}
 	case height >= tall:
 		shapes = [][2]int{{4, 256}, {2, 256}, {4, 128}, {2, 128}, {4, 64}, {1, 128}}
@@ -120,6 +124,11 @@ func (l *lowering) gemvTilings(k *kernel.Kernel, e extents, lanes int) []tiling 
 		shapes = [][2]int{{4, 64}, {2, 64}, {4, 128}, {2, 128}, {4, 256}, {8, 64}}
 	default:
 		shapes = [][2]int{{2, 64}, {4, 64}, {1, 64}, {2, 128}, {4, 128}, {2, 256}}
+	}
+	// A run with multiples has more words. Apple's and Adreno's compilers spill four of those beside eight rows.
+	if v, liked := &k.Values[weights], l.preference(); height > tall && (liked.rolled || liked.registers != manyRegisters) &&
+		hasRuns(k, v, kernel.K) && v.Weights.Format.Layout.Multiples > 0 {
+		sums = min(sums, 2*height)
 	}
 	all := make([]tiling, len(shapes))
 	for i, s := range shapes {

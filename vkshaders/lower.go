@@ -50,6 +50,7 @@ func Target(t shader.Traits) plan.Target {
 		Overlap:     overlap,
 
 		IntegerMatMul: (t.FastIntegerDot || len(t.IntegerMatrices) > 0 && preferenceOf(&t).subgroup > 0) && !t.Software,
+		MinRoundedK:   minRoundedK,
 		HalfMatMul:    len(t.Matrices) > 0 && preferenceOf(&t).subgroup > 0,
 
 		Attention: func(a *kernel.AttentionSpec) bool { return supportsAttention(t, a) },

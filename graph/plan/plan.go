@@ -118,6 +118,10 @@ type Target struct {
 	// is faster in Float16.
 	IntegerMatMul, HalfMatMul bool
 
+	// MinRoundedK is the shortest K for which IntegerMatMul gains with up to ir.FewRows rows.
+	// A smaller layer takes less time than the kernel that would round its input.
+	MinRoundedK int
+
 	// Attention reports whether the device has kernels for attention of this
 	// size, forward and backward. The spec's views are not set. If not, or if
 	// it is nil, the planner uses the definition in primitives.
