@@ -2,6 +2,7 @@ package models_test
 
 import (
 	"math"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -96,4 +98,16 @@ func TestTheChunkedLossHasTheSoftCap(t *testing.T) {
 		assert.Less(t, loss, 12+math.Log(260))
 		return err
 	}))
+}
+
+func TestEachFamilyLearnsAnAdapterThatLoadsBack(t *testing.T) {
+	e := enginetest.Open(t, "cpu")
+	for _, model := range []string{tiny("gemma2"), tiny("gemma3"), tiny("mistral"), tiny("phi3"), tinyGGUF("qwen3moe")} {
+		t.Run(filepath.Base(model), func(t *testing.T) {
+			trained, loaded := loadLM(t, model), loadLM(t, model)
+			_, err := lora.Load(loaded, trainAdapter(t, e, trained))
+			require.NoError(t, err)
+			assert.Equal(t, lastLogits(t, e, trained, "abab"), lastLogits(t, e, loaded, "abab"))
+		})
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/models/internal/hub"
 	"github.com/reprise/reprise/models/tokenizer"
@@ -17,6 +18,7 @@ type loadOptions struct {
 	arithmetic
 	float32  bool
 	bits     int
+	device   engine.DeviceInfo
 	progress func(hub.Progress)
 }
 
@@ -50,6 +52,9 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 	if files != nil && files.gguf != nil {
 		files.gguf.file.Close()
 		err = files.gguf.explain(err)
+	}
+	if err == nil {
+		err = checkFit(m, files.bits, files.device)
 	}
 	if err == nil && files.bits != 0 {
 		err = files.quantize(ctx, m.matrices())

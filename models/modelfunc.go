@@ -13,7 +13,7 @@ import (
 // the model's layers change. It is safe for many goroutines.
 type modelFunc[In, Out any] struct {
 	engine  *engine.Engine
-	model   any
+	model   quantizable
 	fn      func(*tensor.Scope, In) Out
 	options []engine.FuncOption
 
@@ -28,7 +28,7 @@ type modelState struct {
 	writes int64
 }
 
-func newModelFunc[In, Out any](e *engine.Engine, model any, fn func(*tensor.Scope, In) Out, opts ...engine.FuncOption) *modelFunc[In, Out] {
+func newModelFunc[In, Out any](e *engine.Engine, model quantizable, fn func(*tensor.Scope, In) Out, opts ...engine.FuncOption) *modelFunc[In, Out] {
 	return &modelFunc[In, Out]{engine: e, model: model, fn: fn, options: slices.Clip(opts)}
 }
 
@@ -51,7 +51,15 @@ func (f *modelFunc[In, Out]) currentState() (*engine.Func[In, Out], modelState) 
 		if !f.layers.Foreign() { // our own layers are pure, and any change to them shows in the snapshot
 			options = append(options, engine.TraceOnce())
 		}
-		f.compiled = engine.Compile(f.engine, f.fn, options...)
+		f.compiled = engine.Compile(f.engine, f.trace, options...)
 	}
 	return f.compiled, modelState{f.layers, f.layers.Writes()}
+}
+
+// trace is the function. It refuses a model that is too large before any weight goes to the device.
+func (f *modelFunc[In, Out]) trace(s *tensor.Scope, in In) Out {
+	if err := checkFit(f.model, 0, f.engine.Device()); err != nil {
+		failf("CheckFit", "%w", err)
+	}
+	return f.fn(s, in)
 }

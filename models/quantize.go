@@ -62,42 +62,56 @@ func (m *Encoder) matrices() matrices {
 	return matrices{tokens: []*nn.Embedding{m.Tokens}, layers: layersIn[Projection](m.Blocks)}
 }
 
+// target is a copy of the first layer that has a weight, and the bits that the weight is to get.
+type target struct {
+	Projection
+	bits int
+}
+
+// targets returns the weights that [Quantize] rounds, the largest first.
+func (all matrices) targets(bits int) (found []*target) {
+	add := func(p Projection, bits int) {
+		if p.Weight == nil || slices.ContainsFunc(found, func(t *target) bool { return t.Weight == p.Weight }) {
+			return
+		}
+		if in, _ := p.Features(); in%quant.ByID(bits).Block == 0 {
+			found = append(found, &target{p, bits})
+		}
+	}
+	for _, e := range all.tokens {
+		add(Projection{Name: "the token embedding", Weight: e.Weight}, sensitiveBits)
+	}
+	for _, p := range all.output {
+		add(*p, sensitiveBits)
+	}
+	for _, p := range all.layers {
+		if strings.HasSuffix(p.Name, ".v_proj") {
+			add(*p, sensitiveBits)
+		} else {
+			add(*p, bits)
+		}
+	}
+	return found
+}
+
 // quantize replaces a model's weights, several at a time. Layers that share a weight
 // go on sharing it.
 func (o loadOptions) quantize(ctx context.Context, all matrices) error {
+	targets := all.targets(o.bits)
+	if len(targets) == 0 {
+		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", quant.ByID(o.bits).Block)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	results := make(map[*tensor.Variable]*Projection) // a copy of the first layer with each weight
-	start := func(p Projection, bits int) {
-		if p.Weight == nil || results[p.Weight] != nil {
-			return
-		}
-		if in, _ := p.Features(); in%quant.ByID(bits).Block != 0 {
-			return
-		}
-		results[p.Weight] = &p
+	results := make(map[*tensor.Variable]*target)
+	for _, t := range targets {
+		results[t.Weight] = t
 		group.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			return p.quantize(bits)
+			return t.quantize(t.bits)
 		})
-	}
-	for _, e := range all.tokens { // the largest go first
-		start(Projection{Name: "the token embedding", Weight: e.Weight}, sensitiveBits)
-	}
-	for _, p := range all.output {
-		start(*p, sensitiveBits)
-	}
-	for _, p := range all.layers {
-		if strings.HasSuffix(p.Name, ".v_proj") {
-			start(*p, sensitiveBits)
-		} else {
-			start(*p, o.bits)
-		}
-	}
-	if len(results) == 0 {
-		return fmt.Errorf("no layer's inputs are a multiple of %d, so none can be quantised; load the model as it is", quant.ByID(o.bits).Block)
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -43,6 +43,14 @@ func Total() int64 { return total() }
 
 var total = sync.OnceValue(physical)
 
+// Capacity returns the most that the process could hold in all, with swap, if it freed
+// what it holds now. Above the bytes that are wanted, it may say less.
+func Capacity(wanted int64) int64 {
+	all, released, _ := runtimeMemory()
+	held := all - released + mapped.Load()
+	return max(min(mappable(wanted+margin())+held+released, occupiable(held)+held)-margin(), 0)
+}
+
 // Make is make([]T, n), but gives backend.ErrOutOfMemory if that does not fit.
 func Make[T any](n int) ([]T, error) {
 	bytes := int64(min(uint64(n), unlimited/16)) * int64(unsafe.Sizeof(*new(T)))
@@ -113,14 +121,7 @@ func margin() int64 {
 // roomFor returns the size of the largest block that can be had. Above the
 // bytes that are wanted, it may say less.
 func roomFor(bytes int64, inHeap bool) int64 {
-	samples := []metrics.Sample{
-		{Name: "/memory/classes/total:bytes"},
-		{Name: "/memory/classes/heap/released:bytes"},
-		{Name: "/memory/classes/heap/free:bytes"},
-	}
-	metrics.Read(samples)
-	all, released, free := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()), int64(samples[2].Value.Uint64())
-
+	all, released, free := runtimeMemory()
 	fresh := mappable(bytes+margin()) - margin()
 	if inHeap && keepsMappings {
 		// The runtime fills its idle pages before it maps more. It does not say how
@@ -128,4 +129,15 @@ func roomFor(bytes int64, inHeap bool) int64 {
 		fresh = max(fresh, (released+free)/2-margin()/8)
 	}
 	return min(fresh, occupiable(all-released+mapped.Load())-margin(), math.MaxInt/2)
+}
+
+// runtimeMemory returns what Go's runtime has mapped, and the parts of it that are given back or idle.
+func runtimeMemory() (all, released, free int64) {
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+	}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()), int64(samples[2].Value.Uint64())
 }

@@ -52,7 +52,7 @@ func (e *embedCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	model, err := loadModel(ctx, c, e.Model, e.loadOptions(), models.LoadEncoder)
+	model, err := loadModel(ctx, c, eng, e.Model, e.loadOptions(), models.LoadEncoder)
 	if err != nil {
 		return err
 	}

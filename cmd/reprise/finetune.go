@@ -38,6 +38,8 @@ type finetuneCommand struct {
 	Targets []string `placeholder:"NAME" help:"The layers to adapt, such as q_proj,v_proj. The default is all."`
 	Seed    uint64   `default:"1" help:"The seed of the adapter, the held-out rows and the batches."`
 
+	MemoryBudget uint32 `placeholder:"MIB" help:"The activations that a step may keep, rather than recompute. The default goes by the device's memory."`
+
 	trainingFlags `embed:""`
 }
 
@@ -81,7 +83,7 @@ func (f *finetuneCommand) run(ctx context.Context, c *console, data *trainingDat
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	lm, err := loadModel(ctx, c, f.Model, f.loadOptions(), models.LoadLM)
+	lm, err := loadModel(ctx, c, eng, f.Model, f.loadOptions(), models.LoadLM)
 	if err != nil {
 		return err
 	}
@@ -125,7 +127,8 @@ func (f *finetuneCommand) withHint(err error, data *trainingData) error {
 func (f *finetuneCommand) settings(format string) finetune.Settings {
 	s := finetune.Settings{
 		Steps: f.Steps, Batch: f.Batch, Length: f.Length, Rate: f.Rate, Seed: f.Seed, MixedPrecision: f.MixedPrecision,
-		Adapter: lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
+		MemoryBudget: int64(f.MemoryBudget) << 20,
+		Adapter:      lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
 	}
 	if format == formatText {
 		s.Length = cmp.Or(s.Length, plainLength)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models"
 )
 
@@ -53,10 +54,11 @@ func (f *inferenceFlags) loadOptions() []models.LoadOption {
 // A loader is models.LoadLM or models.LoadEncoder.
 type loader[M any] func(context.Context, string, ...models.LoadOption) (M, error)
 
-func loadModel[M any](ctx context.Context, c *console, model string, opts []models.LoadOption, load loader[M]) (M, error) {
+// loadModel loads a model for an engine, unless it is too large for that.
+func loadModel[M any](ctx context.Context, c *console, eng *engine.Engine, model string, opts []models.LoadOption, load loader[M]) (M, error) {
 	d := downloads{byteBar: byteBar{out: c.stderr}}
 	defer d.close()
-	return load(ctx, model, append(opts, models.Progress(d.report))...)
+	return load(ctx, model, append(opts, models.Progress(d.report), models.ForDevice(eng.Device()))...)
 }
 
 // downloads shows a bar for each file that is downloaded, or a line where there is no terminal.

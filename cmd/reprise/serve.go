@@ -120,9 +120,9 @@ func (s *serveCommand) listen(keyed bool) (net.Listener, error) {
 
 func (s *serveCommand) load(ctx context.Context, c *console, eng *engine.Engine) (served []serve.Model, names []string, err error) {
 	names = []string{cmp.Or(s.Name, s.Model)}
-	lm, err := loadModel(ctx, c, s.Model, s.loadOptions(), models.LoadLM)
+	lm, err := loadModel(ctx, c, eng, s.Model, s.loadOptions(), models.LoadLM)
 	if errors.Is(err, errors.ErrUnsupported) && s.Adapter == "" && s.EmbeddingModel == "" {
-		encoder, asEncoder := loadModel(ctx, c, s.Model, s.loadOptions(), models.LoadEncoder)
+		encoder, asEncoder := loadModel(ctx, c, eng, s.Model, s.loadOptions(), models.LoadEncoder)
 		if asEncoder != nil {
 			return nil, nil, fmt.Errorf("as a language model: %w\nas an embedding model: %w", err, asEncoder)
 		}
@@ -138,7 +138,7 @@ func (s *serveCommand) load(ctx context.Context, c *console, eng *engine.Engine)
 	if s.EmbeddingModel == "" {
 		return served, names, nil
 	}
-	encoder, err := loadModel(ctx, c, s.EmbeddingModel, nil, models.LoadEncoder)
+	encoder, err := loadModel(ctx, c, eng, s.EmbeddingModel, nil, models.LoadEncoder)
 	if err != nil {
 		return nil, nil, err
 	}

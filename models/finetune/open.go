@@ -11,11 +11,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models"
-	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/models/lora"
-	"github.com/reprise/reprise/nn"
-	"github.com/reprise/reprise/nn/optim"
-	"github.com/reprise/reprise/tensor"
 )
 
 // Open starts a run in a folder, or resumes the one that is there. It adds an
@@ -35,6 +31,9 @@ func OpenSeq(ctx context.Context, eng *engine.Engine, lm *models.LM, examples it
 // openOn is OpenSeq on a given day, which a new run keeps as its date.
 func openOn(ctx context.Context, day time.Time, eng *engine.Engine, lm *models.LM, examples iter.Seq2[Example, error], dir string, s Settings) (*Run, error) {
 	s, err := s.resolved(lm)
+	if err == nil {
+		err = lm.CheckFit(eng.Device())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -57,32 +56,6 @@ func openOn(ctx context.Context, day time.Time, eng *engine.Engine, lm *models.L
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
-}
-
-// compile makes the optimizer, and the functions for a step and for a loss alone.
-func (r *Run) compile(eng *engine.Engine, lm *models.LM) {
-	steps := r.settings.Steps
-	warmUp := 1 + steps/20
-	r.state.Optimizer = optim.NewAdamW(nn.Params(r.state.Adapter), r.settings.Rate, optim.WeightDecay(0), optim.Clip(1),
-		optim.Scheduled(optim.WarmUp(warmUp, optim.Linear(max(steps-warmUp, 1), 0.1))))
-
-	loss := func(s *tensor.Scope, b batch) *tensor.Tensor {
-		return nn.ChunkedCrossEntropy(s, lm.Output, lm.Hidden(s, b.IDs, models.Checkpointed()), b.Labels, nn.IgnoreLabel(noLabel))
-	}
-	var opts []engine.FuncOption
-	if !watch.Take(lm).Foreign() { // only our own layers are known to be pure
-		opts = append(opts, engine.TraceOnce())
-	}
-	r.loss = engine.Compile(eng, loss, opts...)
-	if r.settings.MixedPrecision {
-		opts = append(opts, engine.MixedPrecision())
-	}
-	r.step = engine.Compile(eng, func(s *tensor.Scope, b batch) *tensor.Tensor {
-		loss := loss(s.WithTraining(true).WithKey(b.Key), b)
-		r.state.Optimizer.Minimize(s, loss)
-		return loss
-	}, opts...)
-	r.state.LossScale = r.step.LossScale()
 }
 
 // start begins a new run. It makes the folder last, so that bad data leaves nothing behind.

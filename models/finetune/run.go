@@ -37,7 +37,8 @@ type Run struct {
 	}
 	progress, onDisk progress
 
-	step, loss *engine.Func[batch, *tensor.Tensor]
+	step, loss   *lossFunc
+	checkpointed *lossFunc // takes the place of a step that does not fit; nil once it has
 }
 
 // Status is what there is to tell of a run.
@@ -114,7 +115,7 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 	}
 	for saved := time.Now(); p.Steps < r.settings.Steps; {
 		b, tokens := r.data.pad(r.data.at(p.Steps), p.Steps)
-		loss, err := r.call(ctx, r.step, b)
+		loss, err := r.takeStep(ctx, b)
 		if err != nil {
 			return err
 		}
@@ -136,7 +137,7 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 }
 
 // call returns a batch's loss.
-func (r *Run) call(ctx context.Context, f *engine.Func[batch, *tensor.Tensor], b batch) (float64, error) {
+func (r *Run) call(ctx context.Context, f *lossFunc, b batch) (float64, error) {
 	out, err := f.Call(ctx, b)
 	if errors.Is(err, engine.ErrOutOfMemory) {
 		return 0, fmt.Errorf("a batch of %d rows of %d tokens does not fit; lower the batch or the length: %w", b.IDs.Dim(0), b.IDs.Dim(1), err)

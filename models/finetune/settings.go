@@ -29,6 +29,11 @@ type Settings struct {
 	// MixedPrecision runs the steps under engine.MixedPrecision. The losses before
 	// and after are measured without it.
 	MixedPrecision bool
+
+	// MemoryBudget is the bytes that a step may keep for its gradient, rather than recompute;
+	// 0 goes by the device's memory. It changes no result, so a run may resume with another.
+	// If it is too small to be met, each block is checkpointed.
+	MemoryBudget int64
 }
 
 // resolved fills in the defaults.
@@ -42,6 +47,8 @@ func (s Settings) resolved(lm *models.LM) (Settings, error) {
 		return s, fmt.Errorf("the batch has %d rows; it must have from 1 to %d", s.Batch, maxBatch)
 	case s.Length < 1:
 		return s, fmt.Errorf("the length is %d; it must be at least 1", s.Length)
+	case s.MemoryBudget < 0:
+		return s, fmt.Errorf("the memory budget is %d bytes; it must not be negative", s.MemoryBudget)
 	case !(s.Rate > 0 && s.Rate <= 1):
 		return s, fmt.Errorf("the rate is %v; it must be above 0 and at most 1", s.Rate)
 	}
