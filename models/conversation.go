@@ -28,7 +28,7 @@ type Conversation struct {
 // NewConversation returns an empty conversation.
 func (g *Generator) NewConversation() *Conversation {
 	c := &Conversation{generator: g, sequence: new(sequence)}
-	runtime.AddCleanup(c, g.scheduler.release, c.sequence)
+	runtime.AddCleanup(c, g.scheduler.collect, c.sequence)
 	return c
 }
 

@@ -14,9 +14,6 @@ import (
 const (
 	defaultCapacity    = 4096
 	defaultCacheTokens = 32768
-
-	// maxPlans has room for each shape of step with each size of KV cache.
-	maxPlans = 256
 )
 
 // Generator writes text with a language model. It is safe for many goroutines, whose
@@ -65,7 +62,7 @@ func NewGenerator(e *engine.Engine, m *LM, opts ...GeneratorOption) *Generator {
 	g.capacity = min(g.capacity, m.MaxLength())
 	g.vocabulary = sync.OnceValue(func() *grammar.Vocabulary { return grammar.NewVocabulary(m.Tokenizer) })
 	g.scheduler = &scheduler{
-		step:     newModelFunc(e, m, m.step, engine.Name("models.Generator"), engine.MaxPlans(maxPlans), engine.CompileLimit(4*maxPlans)),
+		step:     newModelFunc(e, m, m.step, engine.Name("models.Generator")),
 		cache:    kvPool{engine: e, model: m, capacity: g.capacity, limit: max(g.cacheTokens/paging.Size, paging.For(g.capacity))},
 		patience: minPatience,
 	}
@@ -90,7 +87,7 @@ func (g *Generator) Occupancy() Occupancy {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pages := &s.cache.pages
-	return Occupancy{s.requests, pages.Len() - pages.Available(), pages.Cached(), pages.Len(), s.cache.limit}
+	return Occupancy{s.requests, pages.Held(), pages.Cached(), pages.Len(), s.cache.limit}
 }
 
 // Release frees the memory of the KV cache now, or when the current step ends, rather than
@@ -108,7 +105,7 @@ func (g *Generator) Release() {
 func (g *Generator) Stats() engine.Stats { return g.scheduler.step.current().Stats() }
 
 // Plans describes the plans of the compiled step: one for each size of batch that
-// decode has needed, and one for each length of chunk that prefill has.
+// decode has needed, and one for each length of chunk that prefill has. That is 17 at most.
 func (g *Generator) Plans() []engine.PlanInfo { return g.scheduler.step.current().Plans() }
 
 // Generate continues a prompt, in a conversation of its own.

@@ -2,28 +2,17 @@ package models
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
-	"weak"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
 	"github.com/reprise/reprise/tensor"
 )
 
-const (
-	// firstTokens is the room that a pool starts with, unless the capacity is less. Each
-	// size of pool needs plans of its own, so a smaller one would slow one user down.
-	firstTokens = 4096
-
-	// stalledAfter is how long a caller may take over a token before its pages may be taken.
-	stalledAfter = time.Second
-
-	// shrinkAfter is how long a pool that has grown is kept while no conversation has a page of it.
-	shrinkAfter = time.Minute
-)
+// stalledAfter is how long a caller may take over a token before its pages may be taken.
+const stalledAfter = time.Second
 
 // kvPool is the memory of a generator's KV cache, and decides who has it. When pages are
 // short it doubles, up to its limit. Then it takes those of idle conversations, and then
@@ -35,6 +24,8 @@ type kvPool struct {
 	limit    int // the most pages
 
 	layers  []layerCache // nil until it is needed
+	sizes   DecoderSizes
+	dtype   tensor.DType
 	pages   paging.Pool
 	holders map[*sequence]bool
 	refusal error // from the device, if it has no room for more pages
@@ -42,7 +33,9 @@ type kvPool struct {
 	filledBy   modelState // the model as it was when it filled the pages
 	stale      bool       // it is to be freed when the current step ends
 	overflowed bool       // float16 has given NaN, so it is float32 from then on
-	shrinker   *time.Timer
+
+	least      int       // the pages that it starts with, and shrinks to
+	spareSince time.Time // since when it has been mostly unused; zero if it is not
 
 	sampling samplingInputs
 }
@@ -81,10 +74,11 @@ func (p *kvPool) place(queue []*job, now time.Time, fail func(*job, error)) {
 	jobs := slices.Clone(queue)
 	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Compare(a.ticket, b.ticket) })
 	blocked := false
-	for _, j := range jobs {
+	for i, j := range jobs {
 		p.pages.Adopt(&j.Text, j.ids[:len(j.ids)-1])
 		need := paging.For(len(j.ids))
-		if j.placed = len(j.Pages) == need || !blocked && p.makeRoom(j, need, now); j.placed {
+		follows := len(j.Pages) < need && slices.ContainsFunc(jobs[:i], j.follows)
+		if j.placed = len(j.Pages) == need || !blocked && !follows && p.makeRoom(j, need, now); j.placed {
 			p.pages.Reserve(&j.Text, need)
 		}
 		if len(j.Pages) > 0 {
@@ -96,17 +90,24 @@ func (p *kvPool) place(queue []*job, now time.Time, fail func(*job, error)) {
 		if need > p.pages.Len() && p.refusal != nil {
 			fail(j, fmt.Errorf("making a KV cache for %d tokens: %w", len(j.ids), p.refusal))
 			p.refusal = nil // the next may find more memory
-		} else if !j.placed {
+		} else if !j.placed && !follows {
 			blocked = true
 		}
 	}
+}
+
+// follows reports whether another job is about to fill the page that a job needs next.
+// Then it is better to wait and share that, than to take pages for a copy.
+func (j *job) follows(other *job) bool {
+	end := (j.Filled/paging.Size + 1) * paging.Size
+	return end < len(j.ids) && other.placed && other.Filled < end && end <= len(other.ids) && slices.Equal(j.ids[:end], other.ids[:end])
 }
 
 // makeRoom reports whether it has made enough pages available for a job to have so many.
 func (p *kvPool) makeRoom(j *job, need int, now time.Time) bool {
 	for short := need - len(j.Pages); p.pages.Available() < short; {
 		if p.pages.Len() < p.limit && p.refusal == nil {
-			p.refusal = p.grow(p.pages.Len() - p.pages.Available() + short)
+			p.refusal = p.grow(p.pages.Held() + short)
 			continue
 		}
 		victim := p.victim(j, now)
@@ -132,81 +133,4 @@ func (p *kvPool) victim(j *job, now time.Time) *sequence {
 		}
 	}
 	return cmp.Or(idlest, latest)
-}
-
-func (p *kvPool) firstPages() int { return paging.For(min(p.capacity, firstTokens)) }
-
-// grow doubles the pool until it has so many pages, or its limit. If it fails, the pool is as it was.
-func (p *kvPool) grow(pages int) error {
-	size := p.firstPages()
-	for size < pages {
-		size *= 2
-	}
-	size = min(size, p.limit)
-	larger, err := tensor.Try(func() []layerCache {
-		dt := p.model.cacheType()
-		if p.overflowed {
-			dt = tensor.Float32
-		}
-		return newLayerCaches(p.model.Decoder.Sizes(), size, dt)
-	})
-	if err == nil && p.layers != nil {
-		err = copyLayers(p.engine, larger, p.layers)
-	}
-	if err != nil {
-		releaseLayers(larger)
-		return err
-	}
-	releaseLayers(p.layers)
-	p.layers = larger
-	p.pages.Grow(size)
-	return nil
-}
-
-// copyLayers copies a pool to the start of a larger one.
-func copyLayers(e *engine.Engine, to, from []layerCache) error {
-	type pair struct{ To, From layerCache }
-	move := engine.Compile(e, func(s *tensor.Scope, p pair) struct{} {
-		more := p.To.Keys.Shape()[1] - p.From.Keys.Shape()[1]
-		p.To.Keys.Set(s, p.From.Keys.Get(s).Pad(1, 0, more))
-		p.To.Values.Set(s, p.From.Values.Get(s).Pad(1, 0, more))
-		return struct{}{}
-	}, engine.Name("models.Generator's growth"), engine.TraceOnce())
-	defer move.Reset()
-	for i := range from {
-		if _, err := move.Call(context.Background(), pair{to[i], from[i]}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func releaseLayers(layers []layerCache) {
-	for _, layer := range layers {
-		layer.Keys.Release()
-		layer.Values.Release()
-	}
-}
-
-// shrinkLater frees a pool that has grown, if it stays unused. That does not keep it from being collected.
-func (s *scheduler) shrinkLater() {
-	unused := func(s *scheduler) bool {
-		return len(s.queue) == 0 && len(s.cache.holders) == 0 && s.cache.pages.Len() > s.cache.firstPages()
-	}
-	if !unused(s) {
-		return
-	}
-	if s.cache.shrinker == nil {
-		pointer := weak.Make(s)
-		s.cache.shrinker = time.AfterFunc(shrinkAfter, func() {
-			if s := pointer.Value(); s != nil {
-				s.mu.Lock()
-				defer s.mu.Unlock()
-				if unused(s) {
-					s.cache.free()
-				}
-			}
-		})
-	}
-	s.cache.shrinker.Reset(shrinkAfter)
 }

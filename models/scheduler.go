@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
@@ -17,7 +18,7 @@ const (
 	// prefillChunk is the most tokens of a prompt that one step takes. It bounds the
 	// memory for temporaries, and the time until a cancellation is seen.
 	prefillChunk = 256
-	// sharedChunk replaces it while other requests are decoding, since they wait for each chunk.
+	// sharedChunk is the most tokens of prompts between two decode steps, whose requests wait for them.
 	sharedChunk = 64
 
 	// A decode step waits a quarter of a step's time, within these bounds, for the requests of the one before.
@@ -26,7 +27,7 @@ const (
 
 // scheduler does continuous batching. A conversation queues a job whenever it needs the
 // logits after its tokens. Steps run one at a time, and are by turns a decode step, with a
-// token of each job that lacks only one, and a chunk of one prompt.
+// token of each job that lacks only one, and a chunk of one prompt or a few short prompts.
 //
 // It has no goroutine. Each step is run by the caller of its first job, so one user pays for
 // no handover. Tokens are chosen and consumed by the callers, between their jobs, so nothing
@@ -43,8 +44,12 @@ type scheduler struct {
 	tickets  uint64      // that have been given
 	expected []*sequence // had a job in a recent step, and are likely to queue another
 	patience time.Duration
-	decoded  bool        // the last step was a decode step
-	timer    *time.Timer // calls dispatch when a wait is over
+
+	decodedAt  time.Time // when the last decode step ended
+	prefilled  int       // tokens since then, with their padding
+	plannedFor int       // the pages of the pool that the step's plans are for
+
+	timer, shrinker *time.Timer // call dispatch when a wait is over, and when the pool may shrink
 }
 
 // sequence is the scheduler's side of a conversation.
@@ -118,6 +123,16 @@ func (s *scheduler) release(seq *sequence) {
 		s.cache.release(seq)
 		s.forget(seq)
 	})
+}
+
+// collect releases the sequence of a conversation that has been dropped, unless that has been done.
+func (s *scheduler) collect(seq *sequence) {
+	s.mu.Lock()
+	held := s.cache.holders[seq]
+	s.mu.Unlock()
+	if held {
+		s.release(seq)
+	}
 }
 
 func (s *scheduler) forget(seq *sequence) {
@@ -198,14 +213,19 @@ func (s *scheduler) dispatch() {
 	if s.busy {
 		return
 	}
+	now := time.Now()
+	s.cache.shrink(now)
+	defer s.shrinkLater(now)
 	if len(s.queue) == 0 {
-		s.shrinkLater()
 		return
 	}
 	step, state := s.step.currentState()
 	s.cache.follow(state)
-	now := time.Now()
 	s.cache.place(s.queue, now, s.finish)
+	if pages := s.cache.pages.Len(); pages != s.plannedFor {
+		step.Reset()
+		s.plannedFor = pages
+	}
 
 	var decodes, prefills []*job
 	for _, j := range s.queue {
@@ -216,8 +236,11 @@ func (s *scheduler) dispatch() {
 			prefills = append(prefills, j)
 		}
 	}
-	switch wait := s.awaited(now); {
-	case len(prefills) > 0 && s.decoded && len(decodes)+len(s.expected) > 0:
+	wait := s.awaited(now)
+	// A request with no job is with its caller. One that is late for a step is soon back, unless it has stalled.
+	decoding := len(decodes)+len(s.expected) > 0 || s.requests > len(s.queue) && now.Sub(s.decodedAt) < stalledAfter
+	switch {
+	case len(prefills) > 0 && decoding && s.prefilled+min(len(prefills[0].ids)-prefills[0].Filled, sharedChunk) <= sharedChunk:
 		s.start(step, prefills[:1], sharedChunk)
 	case wait > 0 && len(decodes) < maxBatch:
 		s.dispatchAfter(wait)
@@ -226,6 +249,8 @@ func (s *scheduler) dispatch() {
 			decodes = decodes[i : i+1]
 		}
 		s.start(step, decodes[:min(len(decodes), s.cache.maxRows())], 1)
+	case len(prefills) > 0 && decoding:
+		s.start(step, prefills[:1], sharedChunk)
 	case len(prefills) > 0:
 		s.start(step, prefills[:1], prefillChunk)
 	case len(s.queue) > 0: // all wait for pages
@@ -250,6 +275,22 @@ func (s *scheduler) dispatchAfter(d time.Duration) {
 	s.timer.Reset(d)
 }
 
+// shrinkLater arranges a dispatch for when the pool may shrink. That does not keep it from being collected.
+func (s *scheduler) shrinkLater(now time.Time) {
+	if !s.cache.becameSpare(now) {
+		return
+	}
+	if s.shrinker == nil {
+		pointer := weak.Make(s)
+		s.shrinker = time.AfterFunc(shrinkAfter, func() {
+			if s := pointer.Value(); s != nil {
+				s.update(func() {})
+			}
+		})
+	}
+	s.shrinker.Reset(shrinkAfter)
+}
+
 // start hands out a step that takes up to so many tokens of each job.
 func (s *scheduler) start(step *engine.Func[stepInput, stepOutput], jobs []*job, tokens int) {
 	b := &batch{jobs: jobs, step: step}
@@ -260,7 +301,7 @@ func (s *scheduler) start(step *engine.Func[stepInput, stepOutput], jobs []*job,
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	s.busy, s.decoded, jobs[0].batch = true, tokens == 1, b
+	s.busy, jobs[0].batch = true, b
 	jobs[0].notify()
 }
 
@@ -277,8 +318,11 @@ func (s *scheduler) run(ctx context.Context, b *batch) {
 			_ = recover()
 		}
 		s.mu.Lock()
-		if s.decoded {
-			s.patience = min(max(time.Since(started)/4, minPatience), maxPatience)
+		if length := b.in.IDs.Dim(1); length > 1 {
+			s.prefilled += length
+		} else {
+			s.prefilled, s.decodedAt = 0, time.Now()
+			s.patience = min(max(s.decodedAt.Sub(started)/4, minPatience), maxPatience)
 		}
 		s.settle(b, predictions, err)
 		s.dispatch()
@@ -316,7 +360,7 @@ func (s *scheduler) settle(b *batch, predictions []prediction, err error) {
 // from the KV cache, so such pages are never shared. If it is float16, they are filled again in float32.
 func (s *scheduler) advance(j *job, end int, p prediction) {
 	nan := math.IsNaN(float64(p.shortlist.logits[0]))
-	if nan && s.cache.layers[0].Keys.DType() == tensor.Float16 {
+	if nan && s.cache.dtype == tensor.Float16 {
 		s.cache.overflowed, s.cache.stale = true, true
 		p.release()
 		return

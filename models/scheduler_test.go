@@ -246,28 +246,6 @@ func TestAConsumerThatStopsReadingHoldsUpNobody(t *testing.T) {
 	check(text(0, 8), stalled, 1)
 }
 
-func TestALongPromptGoesInSmallChunksWhileAnotherDecodes(t *testing.T) {
-	var lengths []int
-	m := gated(loadLM(t, tiny("llama")), func(_, length int) { lengths = append(lengths, length) })
-	g := models.NewGenerator(enginetest.Open(t, "cpu"), m)
-	// Where the decoder is late for a step, as on a busy machine, the prompt has a larger chunk.
-	for try := 0; try < 50 && !slices.Contains(lengths, 64); try++ {
-		ctx, cancel := context.WithCancel(t.Context())
-		var group sync.WaitGroup
-		begin := sync.OnceFunc(func() {
-			group.Go(func() {
-				defer cancel()
-				assert.NoError(t, ask(ctx, g, text(try, 256), greedy(1)).Err)
-			})
-		})
-		for range g.Generate(ctx, "a", greedy(0)) {
-			begin()
-		}
-		group.Wait()
-	}
-	assert.Contains(t, lengths, 64)
-}
-
 func TestOneRequestsFailureHarmsNoOther(t *testing.T) {
 	const poison, tokens = 1, 30
 	dir := edited(t, "llama", resaving(func(all tensors) {

@@ -42,8 +42,8 @@ func (p *kvPool) columns() int { return min(paging.For(p.capacity), p.pages.Len(
 
 // maxRows returns the most rows of a decode step. A page table may list only so many elements.
 func (p *kvPool) maxRows() int {
-	sizes, rows := p.model.Decoder.Sizes(), maxBatch
-	for rows > 1 && int64(rows*p.columns()*paging.Size)*int64(sizes.KeyHeads*sizes.HeadWidth) > math.MaxInt32 {
+	rows := maxBatch
+	for rows > 1 && int64(rows*p.columns()*paging.Size)*int64(p.sizes.KeyHeads*p.sizes.HeadWidth) > math.MaxInt32 {
 		rows /= 2
 	}
 	return rows

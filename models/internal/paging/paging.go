@@ -6,7 +6,10 @@
 // no text holds stays listed until its room is needed, the least recently used first.
 package paging
 
-import "container/list"
+import (
+	"container/list"
+	"slices"
+)
 
 // Size is the tokens in a page.
 const Size = 32
@@ -52,6 +55,9 @@ func (p *Pool) Cached() int { return p.cached.Len() }
 // Available returns how many pages no text holds.
 func (p *Pool) Available() int { return len(p.free) + p.Cached() }
 
+// Held returns how many pages texts hold.
+func (p *Pool) Held() int { return p.Len() - p.Available() }
+
 // Grow adds pages until there are n.
 func (p *Pool) Grow(n int) {
 	for i := n - 1; i >= len(p.pages); i-- { // so that they are handed out in order
@@ -60,17 +66,50 @@ func (p *Pool) Grow(n int) {
 	p.pages = append(p.pages, make([]page, n-len(p.pages))...)
 }
 
+// Shrink leaves n pages, which must be no fewer than are held, and renumbers those of the texts,
+// which must be all that hold any. It returns the number that each page had before.
+func (p *Pool) Shrink(n int, texts []*Text) (from []int32) {
+	for p.Held()+p.Cached() > n {
+		p.evict()
+	}
+	from = make([]int32, n)
+	for i := range from {
+		from[i] = int32(i)
+	}
+	p.free = slices.DeleteFunc(p.free, func(at int32) bool { return int(at) >= n })
+	moved := make(map[int32]int32)
+	for at, page := range p.pages {
+		if at < n || page.holders == 0 && page.serial == 0 {
+			continue
+		}
+		to := p.takeFree()
+		p.pages[to], from[to], moved[int32(at)] = page, int32(at), to
+		if page.serial != 0 {
+			p.listed[page.key] = to
+		}
+		if page.holders == 0 {
+			page.cached.Value = to
+		}
+	}
+	p.pages = slices.Clone(p.pages[:n])
+	for _, t := range texts {
+		for i, at := range t.Pages {
+			if to, ok := moved[at]; ok {
+				t.Pages[i] = to
+			}
+		}
+	}
+	return from
+}
+
 // Reserve gives a text pages until it has n. They must be available.
 func (p *Pool) Reserve(t *Text, n int) {
 	for len(t.Pages) < n {
 		if len(p.free) == 0 {
-			oldest := p.cached.Remove(p.cached.Front()).(int32)
-			p.unlist(oldest)
-			p.free = append(p.free, oldest)
+			p.evict()
 		}
-		last := len(p.free) - 1
-		p.pages[p.free[last]] = page{holders: 1}
-		t.Pages, p.free = append(t.Pages, p.free[last]), p.free[:last]
+		at := p.takeFree()
+		p.pages[at], t.Pages = page{holders: 1}, append(t.Pages, at)
 	}
 }
 
@@ -165,6 +204,19 @@ func (p *Pool) release(at int32) {
 	default:
 		p.free = append(p.free, at)
 	}
+}
+
+func (p *Pool) takeFree() int32 {
+	at := p.free[len(p.free)-1]
+	p.free = p.free[:len(p.free)-1]
+	return at
+}
+
+// evict frees the cached page that was used least recently.
+func (p *Pool) evict() {
+	oldest := p.cached.Remove(p.cached.Front()).(int32)
+	p.unlist(oldest)
+	p.free = append(p.free, oldest)
 }
 
 func (p *Pool) unlist(at int32) {

@@ -46,6 +46,15 @@ func TestEveryTextReadsWhatItsOwnTokensWrote(t *testing.T) {
 		switch n := rng.IntN(longest*Size + 1); {
 		case rng.IntN(8) == 0:
 			c.Release(&texts[i])
+		case rng.IntN(8) == 0:
+			moved := map[int]string{}
+			for to, from := range c.Shrink(min(c.Held()+rng.IntN(3), c.Len()), []*Text{&texts[0], &texts[1], &texts[2], &texts[3]}) {
+				for slot := range Size {
+					moved[to*Size+slot] = c.slots[int(from)*Size+slot]
+				}
+			}
+			c.slots = moved
+			c.Grow(4 * longest)
 		case n < len(ids[i]):
 			ids[i] = ids[i][:n]
 			c.Truncate(&texts[i], n)
