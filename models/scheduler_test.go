@@ -247,17 +247,8 @@ func TestAConsumerThatStopsReadingHoldsUpNobody(t *testing.T) {
 }
 
 func TestOneRequestsFailureHarmsNoOther(t *testing.T) {
-	const poison, tokens = 1, 30
-	dir := edited(t, "llama", resaving(func(all tensors) {
-		table, err := all["model.embed_tokens.weight"].Load()
-		require.NoError(t, err)
-		if all["lm_head.weight"] == nil {
-			all["lm_head.weight"] = tensor.NewVariable(table)
-		}
-		nan := tensor.Full(table.DType(), math.NaN(), 1, table.Dim(1))
-		all["model.embed_tokens.weight"] = tensor.NewVariable(table.Put(0, tensor.From([]int32{poison}), nan))
-	}))
-	check := greedyChecker(t, "llama", 128)
+	const tokens = 30
+	dir, check := poisoned(t), greedyChecker(t, "llama", 128)
 	for name, m := range map[string]*models.LM{
 		"batched": loadLM(t, dir),
 		"when every batch panics": gated(loadLM(t, dir), func(rows, _ int) {
