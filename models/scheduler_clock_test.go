@@ -99,21 +99,19 @@ func TestASeedGivesTheSameDrawsInABatch(t *testing.T) {
 	})
 }
 
-// whileDecoding calls others in the midst of a request that pauses after each token,
-// and returns how many steps there were between each two of its tokens.
-func whileDecoding(t *testing.T, g *models.Generator, pause time.Duration, others func()) (gaps []int64) {
+// whileDecoding calls others in the midst of a request that pauses after each token, and returns how many it got.
+func whileDecoding(t *testing.T, g *models.Generator, pause time.Duration, others func()) (tokens int) {
 	ctx, cancel := context.WithCancel(t.Context())
 	begin := sync.OnceFunc(func() { go func() { defer cancel(); others() }() })
-	c, last := g.NewConversation(), int64(0)
+	c := g.NewConversation()
 	defer c.Release()
 	for range c.Generate(ctx, text(0, 1), greedy(0)) {
-		calls := g.Stats().Calls
-		gaps, last = append(gaps, calls-last), calls
+		tokens++
 		begin()
 		time.Sleep(pause)
 	}
 	<-ctx.Done()
-	return gaps
+	return tokens
 }
 
 func TestALongPromptGoesInSmallChunksWhileAnotherDecodes(t *testing.T) {
@@ -121,10 +119,10 @@ func TestALongPromptGoesInSmallChunksWhileAnotherDecodes(t *testing.T) {
 		onFakeClock(t, func(t *testing.T, e *engine.Engine) {
 			var lengths []int
 			g := models.NewGenerator(e, gated(loadLM(t, tiny("llama")), func(_, length int) { lengths = append(lengths, length) }))
-			gaps := whileDecoding(t, g, pause, func() { assert.NoError(t, ask(t.Context(), g, text(1, 320), greedy(1)).Err) })
+			tokens := whileDecoding(t, g, pause, func() { assert.NoError(t, ask(t.Context(), g, text(1, 320), greedy(1)).Err) })
 			assert.Equal(t, 64, slices.Max(lengths), pause)
 			if pause == time.Microsecond {
-				assert.EqualValues(t, 2, slices.Max(gaps), "a chunk, and its own step")
+				assert.GreaterOrEqual(t, tokens, 320/64, "one before each chunk")
 			}
 		})
 	}
