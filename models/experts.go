@@ -42,13 +42,18 @@ func (c *expertsConfig) inLayer(i int) bool {
 
 func (c *expertsConfig) load(l *Loader, at string, width int, b *llamaBlock) {
 	b.Router = &router{Weight: l.Variable(at+"gate.weight", c.Count, width), chosen: c.Chosen, normalize: c.Normalize}
-	b.Gate = l.experts(at+"experts", "gate_proj", c.Count, width, c.Width)
-	b.Up = l.experts(at+"experts", "up_proj", c.Count, width, c.Width)
+	if l.has(l.stored(at + "experts.gate_up_proj")) {
+		b.GateUp = l.experts(at+"experts", "gate_up_proj", c.Count, width, 2*c.Width)
+	} else {
+		b.Gate = l.experts(at+"experts", "gate_proj", c.Count, width, c.Width)
+		b.Up = l.experts(at+"experts", "up_proj", c.Count, width, c.Width)
+	}
 	b.Down = l.experts(at+"experts", "down_proj", c.Count, c.Width, width)
 }
 
-// experts returns one layer of all the experts. Their weights are in the store either as
-// one matrix, group.name.weight, or as group.0.name.weight and so on, which it stacks.
+// experts returns one layer of all the experts, as one matrix. The store has that as
+// group.name.weight, as GGUF does; or group.name [count, out, in], as transformers 5
+// holds it in memory; or group.0.name.weight and so on, as the published models do.
 func (l *Loader) experts(group, name string, count, in, out int) *Projection {
 	whole := group + "." + name
 	if l.has(l.stored(whole + ".weight")) {
@@ -56,12 +61,17 @@ func (l *Loader) experts(group, name string, count, in, out int) *Projection {
 		p.Experts = count
 		return p
 	}
-	p, parts := &Projection{Name: l.prefix + whole, Experts: count}, make([]*exec.Variable, count)
-	stored := func(i int) string { return l.stored(fmt.Sprintf("%s.%d.%s.weight", group, i, name)) }
-	dt := l.dtype(stored(0))
-	for i := range parts {
-		parts[i] = (*exec.Variable)(l.variable(stored(i), dt, out, in))
+	var parts []*exec.Variable
+	if l.has(l.stored(whole)) {
+		parts = append(parts, (*exec.Variable)(l.Variable(whole, count, out, in)))
+	} else {
+		stored := func(i int) string { return l.stored(fmt.Sprintf("%s.%d.%s.weight", group, i, name)) }
+		dt := l.dtype(stored(0))
+		for i := range count {
+			parts = append(parts, (*exec.Variable)(l.variable(stored(i), dt, out, in)))
+		}
 	}
+	p := &Projection{Name: l.prefix + whole, Experts: count}
 	l.afterFill = append(l.afterFill, func() error {
 		stacked, err := exec.Concat(parts)
 		if p.Weight = (*tensor.Variable)(stacked); err != nil {
@@ -89,7 +99,7 @@ func (b *llamaBlock) feedExperts(s *tensor.Scope, x *tensor.Tensor) *tensor.Tens
 		weights = weights.Div(weights.SumKeep(1))
 	}
 	rows := routing.Dispatch(tokens)
-	hidden := b.activate(b.Gate.routed(s, routing, rows)).Mul(b.Up.routed(s, routing, rows))
+	hidden := b.gated(func(p *Projection) *tensor.Tensor { return p.routed(s, routing, rows) })
 	return routing.Combine(b.Down.routed(s, routing, hidden), weights).Reshape(x.Shape()...)
 }
 

@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
@@ -110,4 +111,27 @@ func TestEachFamilyLearnsAnAdapterThatLoadsBack(t *testing.T) {
 			assert.Equal(t, lastLogits(t, e, trained, "abab"), lastLogits(t, e, loaded, "abab"))
 		})
 	}
+}
+
+// transformers 5 saves them so with save_original_format=False.
+func TestExpertsLoadFromTensorsThatHaveThemAll(t *testing.T) {
+	fusing := resaving(func(all tensors) {
+		for _, layer := range []int{0, 2} {
+			at := fmt.Sprintf("model.layers.%d.mlp.experts.", layer)
+			for fused, names := range map[string][]string{"gate_up_proj": {"gate_proj", "up_proj"}, "down_proj": {"down_proj"}} {
+				var rows []float32
+				for expert := range 5 {
+					for _, name := range names {
+						name = fmt.Sprintf("%s%d.%s.weight", at, expert, name)
+						weight, err := all[name].Load()
+						require.NoError(t, err)
+						rows = append(rows, enginetest.Floats(t, weight.Cast(tensor.Float32))...)
+						delete(all, name)
+					}
+				}
+				all[at+fused] = tensor.NewVariable(tensor.From(rows, 5, -1, 32))
+			}
+		}
+	})
+	checkLogits(t, enginetest.Open(t, "cpu"), loadLM(t, edited(t, "qwen3_moe", fusing)), casesOf(t, "qwen3_moe")[1], tinyTolerance)
 }

@@ -115,12 +115,16 @@ func (b *llamaBlock) feed(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Te
 	if b.Router != nil {
 		return b.feedExperts(s, b.FeedNorm.Forward(s, x))
 	}
-	project := p.Normalize(s, b.FeedNorm, x)
+	return b.Down.Forward(s, b.gated(p.Normalize(s, b.FeedNorm, x)))
+}
+
+// gated returns the input of Down, given a function that runs a layer on the feed-forward layers' input.
+func (b *llamaBlock) gated(project func(*Projection) *tensor.Tensor) *tensor.Tensor {
 	if b.GateUp != nil {
 		halves := project(b.GateUp).Chunk(2, 2)
-		return b.Down.Forward(s, b.activate(halves[0]).Mul(halves[1]))
+		return b.activate(halves[0]).Mul(halves[1])
 	}
-	return b.Down.Forward(s, b.activate(project(b.Gate)).Mul(project(b.Up)))
+	return b.activate(project(b.Gate)).Mul(project(b.Up))
 }
 
 // load checks what a family has chosen, and makes the model.

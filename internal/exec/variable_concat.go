@@ -7,12 +7,13 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 )
 
-// Concat returns a variable that is some others joined along their first axis. They have
-// one type and shape, and no engine has used them. It takes over their values, which it
-// does not read, and so releases them.
+// Concat returns a matrix that has the rows of some variables, in order. They have one
+// type and one shape, of any rank above 0, and no engine has used them. It takes over
+// their values, which it does not read, and so releases them.
 func Concat(parts []*Variable) (*Variable, error) {
 	first := parts[0]
-	if whole := append(ir.Shape{len(parts)}, first.shape...); !whole.Possible() {
+	whole, columns := append(ir.Shape{len(parts)}, first.shape...), first.shape[len(first.shape)-1]
+	if !whole.Possible() {
 		return nil, fmt.Errorf("%v is over the limit of %d elements", whole, ir.MaxElements)
 	}
 	var sources concatenated
@@ -29,7 +30,7 @@ func Concat(parts []*Variable) (*Variable, error) {
 		sources.Release()
 		return nil, err
 	}
-	return NewVariable(first.dtype, first.shape.With(0, len(parts)*first.shape[0]), false, sources), nil
+	return NewVariable(first.dtype, ir.Shape{whole[:len(whole)-1].Len(), columns}, false, sources), nil
 }
 
 // concatenated is a Source that is several others, one after another.
