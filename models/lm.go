@@ -3,6 +3,7 @@ package models
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/reprise/reprise/checkpoint"
@@ -65,14 +66,20 @@ func (m *LM) Projections() []*Projection {
 type ForwardOption func(*forwardOptions)
 
 type forwardOptions struct {
-	checkpointed      bool
+	checkpoints       int // how many more blocks are checkpoint regions
 	checkpointOptions []checkpoint.Option
 }
 
 // Checkpointed makes each block a checkpoint region: a gradient then needs only
 // each block's input to be kept, and computes the rest again.
 func Checkpointed(opts ...checkpoint.Option) ForwardOption {
-	return func(o *forwardOptions) { o.checkpointed, o.checkpointOptions = true, opts }
+	return CheckpointedFirst(math.MaxInt, opts...)
+}
+
+// CheckpointedFirst is [Checkpointed] for only the first so many blocks. The others keep their
+// activations, which are freed by the time that the gradient comes to those.
+func CheckpointedFirst(blocks int, opts ...checkpoint.Option) ForwardOption {
+	return func(o *forwardOptions) { o.checkpoints, o.checkpointOptions = blocks, opts }
 }
 
 // Forward returns the logits [batch, length, vocabulary] of the token after each

@@ -68,9 +68,10 @@ func (p *Pass) Attend(s *tensor.Scope, q, k, v *tensor.Tensor, opts ...nn.Attent
 // Block returns forward(s, x, p), for one of the decoder's blocks. Under
 // [Checkpointed], that is a checkpoint region.
 func (p *Pass) Block(s *tensor.Scope, x *tensor.Tensor, forward func(*tensor.Scope, *tensor.Tensor, *Pass) *tensor.Tensor) *tensor.Tensor {
-	if !p.checkpointed {
+	if p.checkpoints <= 0 {
 		return forward(s, x, p)
 	}
+	p.checkpoints--
 	return checkpoint.Run(s, func(s *tensor.Scope) *tensor.Tensor { return forward(s, x, p) }, p.checkpointOptions...)
 }
 

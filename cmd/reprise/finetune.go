@@ -38,7 +38,7 @@ type finetuneCommand struct {
 	Targets []string `placeholder:"NAME" help:"The layers to adapt, such as q_proj,v_proj. The default is all."`
 	Seed    uint64   `default:"1" help:"The seed of the adapter, the held-out rows and the batches."`
 
-	MemoryBudget uint32 `placeholder:"MIB" help:"The activations that a step may keep, rather than recompute. The default goes by the device's memory."`
+	MemoryBudget uint32 `placeholder:"MIB" help:"The MiB that a step's activations may take; blocks are recomputed to fit. The default goes by the device's memory."`
 
 	trainingFlags `embed:""`
 }

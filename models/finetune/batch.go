@@ -64,6 +64,8 @@ func (d *dataset) sample() []packedRow { return slices.Concat(d.at(0), d.at(1)) 
 type batch struct {
 	IDs, Labels *tensor.Tensor // int32 [batch, length]
 	Key         *tensor.Tensor // of the step's random numbers
+
+	Checkpoints int // how many of the first blocks a step recomputes
 }
 
 // pad lays out up to a batch of rows, in a shape that is one of a few. It also
@@ -88,5 +90,5 @@ func (d *dataset) pad(packed []packedRow, step int) (b batch, targets int) {
 		}
 	}
 	key := tensor.From([]int64{int64(d.settings.Seed), int64(step)})
-	return batch{tensor.From(ids, -1, length), tensor.From(labels, -1, length), key}, targets
+	return batch{IDs: tensor.From(ids, -1, length), Labels: tensor.From(labels, -1, length), Key: key}, targets
 }

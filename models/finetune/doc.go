@@ -6,7 +6,7 @@
 // [Run.Train] takes it to its end. On one device, a run that was stopped ends with
 // the same bits as one that was not.
 //
-// Each block of the model is a checkpoint region, and its weights stay frozen in
-// their stored precision. Batches are padded to a few lengths, so a whole run
-// compiles only a few plans.
+// The model's weights stay frozen in their stored precision, and only as many of its
+// blocks are recomputed as the device's memory demands. Batches are padded to a few
+// lengths, so a whole run compiles only a few plans.
 package finetune

@@ -37,8 +37,8 @@ type Run struct {
 	}
 	progress, onDisk progress
 
-	step, loss   *lossFunc
-	checkpointed *lossFunc // takes the place of a step that does not fit; nil once it has
+	step, loss *lossFunc
+	recompute  recomputation
 }
 
 // Status is what there is to tell of a run.

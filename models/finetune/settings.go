@@ -30,9 +30,9 @@ type Settings struct {
 	// and after are measured without it.
 	MixedPrecision bool
 
-	// MemoryBudget is the bytes that a step may keep for its gradient, rather than recompute;
-	// 0 goes by the device's memory. It changes no result, so a run may resume with another.
-	// If it is too small to be met, each block is checkpointed.
+	// MemoryBudget is the bytes that a step's activations may take; 0 goes by the device's memory.
+	// As few blocks are recomputed as meet it, or else all. It changes no result, so a run
+	// may resume with another.
 	MemoryBudget int64
 }
 

@@ -7,20 +7,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/models"
 )
 
 func TestAStepRecomputesOnlyWhatItsMemoryDemandsAndKeepsItsBits(t *testing.T) {
 	e := enginetest.Open(t, "cpu")
-	for _, c := range []struct {
-		model string
-		mixed bool
-	}{{"llama", true}, {"qwen3_moe", false}} {
-		// run trains to the end, or for some steps. It returns its plan's kernels and arena.
-		run := func(dir string, budget int64, steps int) (kernels int, arena int64, checkpointed bool) {
+	for model, mixed := range map[string]bool{"gemma3_text": true, "qwen3_moe": false} {
+		// run trains to the end, or for some steps. It returns its plan, and the blocks that it checkpoints.
+		run := func(dir string, budget int64, steps int) (engine.PlanInfo, int) {
 			s := quick
-			s.Steps, s.MixedPrecision, s.MemoryBudget = 4, c.mixed, budget
-			r, err := openOn(t.Context(), march(1), e, tiny(t, c.model), each(sums(9)), dir, s)
+			s.Steps, s.MixedPrecision, s.MemoryBudget = 4, mixed, budget
+			r, err := openOn(t.Context(), march(1), e, tiny(t, model), each(sums(9)), dir, s)
 			require.NoError(t, err)
 			defer r.Close()
 			ctx, cancel := context.WithCancel(t.Context())
@@ -31,18 +30,25 @@ func TestAStepRecomputesOnlyWhatItsMemoryDemandsAndKeepsItsBits(t *testing.T) {
 				}
 			})
 			require.ErrorIs(t, err, ctx.Err())
-			return r.step.Plans()[0].Kernels, r.step.Plans()[0].Arena, r.checkpointed == nil
+			require.Len(t, r.step.Plans(), 1)
+			b, _ := r.data.pad(r.data.at(0), 0)
+			return r.step.Plans()[0], r.recompute.chosen[b.IDs.Dim(1)]
 		}
 		whole, resumed := t.TempDir(), t.TempDir()
-		least, ample, checkpointed := run(whole, 0, -1)
-		assert.False(t, checkpointed)
-
-		some, arena, checkpointed := run(resumed, ample*9/10, 2)
-		assert.False(t, checkpointed)
-		assert.LessOrEqual(t, arena, ample*9/10)
-		most, _, checkpointed := run(resumed, 1, -1)
-		assert.True(t, checkpointed)
-		assert.IsIncreasing(t, []int{least, some, most})
-		assert.True(t, assert.ObjectsAreEqual(contents(t, whole), contents(t, resumed)), c.model)
+		ample, none := run(whole, 0, -1)
+		tight, one := run(resumed, ample.Arena-1, 2)
+		least, all := run(resumed, 1, -1)
+		assert.Equal(t, []int{0, 1, allBlocks}, []int{none, one, all}, model)
+		assert.Less(t, tight.Arena, ample.Arena)
+		assert.IsIncreasing(t, []int{ample.Kernels, tight.Kernels, least.Kernels})
+		assert.True(t, assert.ObjectsAreEqual(contents(t, whole), contents(t, resumed)), model)
 	}
+}
+
+func TestTheBudgetIsWhatTheWeightsLeave(t *testing.T) {
+	var none []*models.LM
+	card := engine.DeviceInfo{Kind: "discrete GPU", Memory: 10 << 30}
+	assert.EqualValues(t, 8<<30, budgetOn(card, none))
+	assert.Less(t, budgetOn(card, tiny(t, "llama")), budgetOn(card, none))
+	assert.Zero(t, budgetOn(engine.DeviceInfo{Kind: "CPU"}, none), "its memory is unknown")
 }
