@@ -46,7 +46,7 @@ func TestEveryTextReadsWhatItsOwnTokensWrote(t *testing.T) {
 		switch n := rng.IntN(longest*Size + 1); {
 		case rng.IntN(8) == 0:
 			c.Release(&texts[i])
-		case rng.IntN(8) == 0:
+		case rng.IntN(7) == 0:
 			moved := map[int]string{}
 			for to, from := range c.Shrink(min(c.Held()+rng.IntN(3), c.Len()), []*Text{&texts[0], &texts[1], &texts[2], &texts[3]}) {
 				for slot := range Size {
