@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models"
@@ -15,6 +16,8 @@ var prefillWorkload = workload{name: "prefill", unit: "tokens", variants: []vari
 	{name: "stored", task: prefillTask{Tokens: 256}, rivals: inPyTorch},
 	{name: "8-bit", task: prefillTask{Tokens: 256, bits: 8}, baseline: "stored", tolerance: 0.1},
 	{name: "8-bit-float32", task: prefillTask{Tokens: 256, bits: 8, unrounded: true}, baseline: "stored", tolerance: 0.1},
+	of1B(mixtureQ4KM, prefillTask{Tokens: 512}),
+	of1B(mixtureQ80, prefillTask{Tokens: 512}),
 }}
 
 // Rounded weights give other logits, so their tolerances tell only the right model from a wrong one.
@@ -23,7 +26,14 @@ var decodeWorkload = workload{name: "decode", unit: "tokens", variants: []varian
 	{name: "float32", task: stepTask{Position: 256, float32: true}, baseline: "stored"},
 	{name: "8-bit", task: stepTask{Position: 256, Bits: 8}, baseline: "stored", tolerance: 0.1, rivals: inLlamaCpp},
 	{name: "4-bit", task: stepTask{Position: 256, Bits: 4}, baseline: "stored", tolerance: 0.5, rivals: inLlamaCpp},
+	of1B(mixtureQ4KM, stepTask{Position: 512}),
+	of1B(mixtureQ80, stepTask{Position: 512}),
 }}
+
+// of1B returns the variant that runs a task on a seeded file. Each engine rounds activations in its own way.
+func of1B(m *mixture, t task) variant {
+	return variant{name: "1b/" + strings.ToLower(m.name), task: t, seeded: m, tolerance: 0.1, rivals: inLlamaCpp, runsOn: onHardware}
+}
 
 // A modelTask runs a language model, which must be found or made first.
 type modelTask interface {
@@ -78,6 +88,9 @@ func (t stepTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 	return feeding(ctx, eng, t.Model, t.Position, t.Position+1, weights)
 }
 
+// llamaProjections is the number of linear layers in each of a Llama's blocks.
+const llamaProjections = 7
+
 // feeding returns the job that gives a language model the tokens from start to end of a text.
 func feeding(ctx context.Context, eng *engine.Engine, name string, start, end int, opts ...models.LoadOption) (job, error) {
 	model, err := models.LoadLM(ctx, name, opts...)
@@ -103,5 +116,5 @@ func feeding(ctx context.Context, eng *engine.Engine, name string, start, end in
 	}
 	// The plan that was last used is the one that is timed.
 	plans := func() []engine.PlanInfo { all := generator.Plans(); return all[:min(len(all), 1)] }
-	return job{call: call, plans: plans, layers: smolLMConfig.Layers}, nil
+	return job{call: call, plans: plans, layers: len(model.Projections()) / llamaProjections}, nil
 }

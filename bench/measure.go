@@ -131,7 +131,7 @@ func (b *benchmark) references(ctx context.Context, w workload) []*contender {
 // runUntimed makes a contender's checked calls, and frees its engine.
 func (b *benchmark) runUntimed(ctx context.Context, c *contender) error {
 	if t, ok := c.variant.task.(modelTask); ok {
-		model, err := b.languageModel(ctx)
+		model, err := b.modelOf(ctx, c.variant)
 		if err != nil {
 			return err
 		}
@@ -155,7 +155,7 @@ func (b *benchmark) enter(ctx context.Context, w workload, v variant, device eng
 	}
 	label := result{Workload: w.path(v.name), Unit: cmp.Or(v.unit, w.unit) + "/s", Device: device.Spec, Software: device.Software}
 	if t, ok := v.task.(modelTask); ok {
-		model, err := b.languageModel(ctx)
+		model, err := b.modelOf(ctx, v)
 		if err != nil {
 			return []*contender{{runner: broken{err}, result: &label}}
 		}

@@ -13,8 +13,8 @@ import (
 
 // The tolerance is as for decode with rounded weights.
 var serveWorkload = workload{name: "serve", unit: "tokens", variants: []variant{
-	{name: "1-user", task: serveTask{Users: 1, Tokens: 128}, tolerance: 0.1},
-	{name: "8-users", task: serveTask{Users: 8, Tokens: 128}, baseline: "1-user", tolerance: 0.1},
+	{name: "1-user", task: serveTask{Users: 1, Tokens: 128}, tolerance: 0.1, rivals: inLlamaCpp},
+	{name: "8-users", task: serveTask{Users: 8, Tokens: 128}, baseline: "1-user", tolerance: 0.1, rivals: inLlamaCpp},
 }}
 
 // serveTask is some goroutines that each generate from a prompt of their own, with 8-bit weights.

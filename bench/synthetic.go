@@ -33,6 +33,22 @@ var smolLMConfig = llamaConfig{
 	Layers: 30, Heads: 9, KeyHeads: 3, Epsilon: 1e-5, Theta: 1e5, Tied: true,
 }
 
+// modelOf returns the name or the path of the model that a variant runs.
+func (b *benchmark) modelOf(ctx context.Context, v variant) (string, error) {
+	if v.seeded == nil {
+		return b.languageModel(ctx)
+	}
+	path := filepath.Join(b.scratch, v.seeded.name+".gguf")
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	fmt.Fprintf(b.progress, "writing a seeded %s file\n", v.seeded.name)
+	if err := llama1B.seed(v.seeded, path); err != nil {
+		return "", errors.Join(err, os.RemoveAll(path))
+	}
+	return path, nil
+}
+
 // languageModel returns SmolLM2's name if it can be loaded, and otherwise the folder
 // of a model of its shape. The work does not depend on the weights' values.
 func (b *benchmark) languageModel(ctx context.Context) (string, error) {

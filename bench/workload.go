@@ -48,6 +48,9 @@ type variant struct {
 	// tolerance replaces the usual one, for arithmetic that is less exact than float32's.
 	tolerance float64
 
+	// seeded gives a modelTask a GGUF file of Llama 3.2 1B's shape, in place of SmolLM2.
+	seeded *mixture
+
 	// tooLargeForCPU spares the CPU backend computing the result that other devices must give.
 	tooLargeForCPU bool
 
@@ -92,6 +95,8 @@ func cycle[In any](f *engine.Func[In, *tensor.Tensor], inputs ...In) job {
 func onVulkan(d engine.DeviceInfo, _ engine.Mode) bool { return isVulkan(d) }
 
 func onGPU(d engine.DeviceInfo, _ engine.Mode) bool { return isGPU(d) }
+
+func onHardware(d engine.DeviceInfo, _ engine.Mode) bool { return !d.Software }
 
 func isVulkan(d engine.DeviceInfo) bool { return d.Spec != "cpu" }
 

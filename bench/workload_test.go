@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +15,7 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
 	"github.com/reprise/reprise/internal/test/vktest"
+	"github.com/reprise/reprise/models"
 )
 
 // expectation is what PyTorch gave, as peers/expect.py wrote it.
@@ -138,7 +141,7 @@ func TestSyntheticModelLoadsInEveryPrecision(t *testing.T) {
 	require.NoError(t, config.synthesise(folder))
 	b := onCPU(t, 1)
 	b.model = folder
-	results := b.measure(t.Context(), decodeWorkload)
+	results := b.measure(t.Context(), comparisons([]workload{decodeWorkload})[0])
 	require.Len(t, results, 4)
 	for _, r := range results {
 		assert.Empty(t, r.Error)
@@ -146,6 +149,20 @@ func TestSyntheticModelLoadsInEveryPrecision(t *testing.T) {
 	}
 	assert.Less(t, results[1].Difference, results[2].Difference, "float32 is nearer than 8 bits")
 	assert.Less(t, results[2].Difference, results[3].Difference, "8 bits are nearer than 4")
+}
+
+func TestSeededFilesLoadInTheirMixtures(t *testing.T) {
+	config := llama1B
+	config.Vocabulary, config.Width, config.FeedWidth, config.Layers, config.Heads, config.KeyHeads = 320, 256, 256, 2, 4, 2
+	for m, want := range map[*mixture][]string{mixtureQ4KM: {"Q4_K", "Q6_K"}, mixtureQ80: {"Q8_0", "Q8_0"}} {
+		path := filepath.Join(t.TempDir(), "seeded.gguf")
+		require.NoError(t, config.seed(m, path))
+		model, err := models.LoadLM(t.Context(), path)
+		require.NoError(t, err)
+		assert.Equal(t, want, []string{model.Projections()[0].Quantized.Format, model.Output.Quantized.Format})
+		_, logits := steady(t, startSession(t, enginetest.Open(t, "cpu"), stepTask{Model: path, Position: 4}, engine.Captured), 1)
+		assert.Less(t, slices.Min(logits), slices.Max(logits), "they are finite, and differ")
+	}
 }
 
 func TestPeakArithmeticStaysOutOfMemory(t *testing.T) {
