@@ -46,6 +46,7 @@ func (h *heap) alloc(bytes int) ([]byte, error) {
 		if block, err = h.fresh(bytes); err != nil {
 			return nil, fmt.Errorf("cpu: %w", err)
 		}
+		hostmem.PreferHugePages(block)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -55,6 +56,16 @@ func Map(bytes int) ([]byte, error) {
 	}
 	mapped.Add(int64(bytes))
 	return block, nil
+}
+
+// PreferHugePages asks that a block which has not been touched yet get huge pages
+// where they fit. Reading it then misses the TLB less often.
+func PreferHugePages(block []byte) {
+	const hugePage = 2 << 20
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(block))) % hugePage)
+	if length := (len(block) - skip) / hugePage * hugePage; length > 0 {
+		_ = unix.Madvise(block[skip:][:length], unix.MADV_HUGEPAGE) // a kernel without them loses only speed
+	}
 }
 
 // Unmap frees what [Map] returned.

@@ -13,3 +13,6 @@ func Map(bytes int) ([]byte, error) { return Bytes(bytes) }
 
 // Unmap leaves a block to the collector.
 func Unmap([]byte) {}
+
+// PreferHugePages does nothing on this system.
+func PreferHugePages([]byte) {}
