@@ -17,20 +17,37 @@ func round(p *planner) error {
 			return n
 		}
 		x, w, target := n.In[0], n.In[1], p.opts.Target
-		switch rows, k := x.Shape[len(x.Shape)-2], x.Shape[len(x.Shape)-1]; {
+		rows, k := x.Shape[len(x.Shape)-2], x.Shape[len(x.Shape)-1]
+		integers := target.IntegerMatMul && k%quant.MinBlock == 0 && (rows > ir.FewRows || k >= target.MinRoundedK)
+		switch {
 		case n.Len() == 0 || x.Len() == 0:
-		case n.Rounding() == ir.ToBlocks && target.IntegerMatMul && k%quant.MinBlock == 0 && (rows > ir.FewRows || k >= target.MinRoundedK):
-			last := len(w.Shape) - 1
-			if w.Op == ir.Permute && w.Permutation()[last-1] == last && w.In[0].WeightsFormat() != nil {
-				return ir.NewIntegerMatMul(x.RoundToBlocks(), w.In[0])
-			}
-			return x.RoundToBlocks().MatMul(w)
+		case n.Rounding() == ir.ToBlocks && integers:
+			return blockMatMul(x, w)
+		case n.Rounding() == ir.ToTwoTerms && integers && rows <= target.TwoTermRows:
+			return twoTermMatMul(x, w)
 		case n.Rounding() == ir.ToFloat16 && target.HalfMatMul && rows > ir.FewRows:
 			return scaledHalfMatMul(x, w)
 		}
 		return x.MatMul(w)
 	})
 	return nil
+}
+
+// blockMatMul rounds x to blocks of bytes, and multiplies integers if w is quantised along K.
+func blockMatMul(x, w *ir.Node) *ir.Node {
+	if last := len(w.Shape) - 1; w.Op == ir.Permute && w.Permutation()[last-1] == last && w.In[0].WeightsFormat() != nil {
+		return ir.NewIntegerMatMul(x.RoundToBlocks(), w.In[0])
+	}
+	return x.RoundToBlocks().MatMul(w)
+}
+
+// twoTermMatMul also multiplies what rounding x loses. That is more rows of the
+// same matmul, so the weights are still read once.
+func twoTermMatMul(x, w *ir.Node) *ir.Node {
+	axis := len(x.Shape) - 2
+	rows := x.Shape[axis]
+	y := blockMatMul(x.Concat(axis, ir.Apply(ir.Sub, x, x.RoundToBlocks())), w)
+	return ir.Apply(ir.Add, y.Slice(axis, 0, 1, rows), y.Slice(axis, rows, 1, rows))
 }
 
 // scaledHalfMatMul multiplies in float16, with each row of x scaled to fill that

@@ -37,7 +37,7 @@ func (a arithmetic) apply(all matrices) error {
 	for _, p := range all.output {
 		// Its errors go straight into the logits. In SmolLM2 they would be a quarter of all that rounding loses.
 		if q := p.Quantized; q != nil {
-			q.RoundActivations, q.Float32Activations = false, true
+			q.FineActivations = true
 		}
 	}
 	if a.roundActivations && !quantized {

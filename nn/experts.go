@@ -119,7 +119,7 @@ func pickRows(table, index *tensor.Tensor) *tensor.Tensor {
 
 // projectEach is project for batches: x [batch, rows, in] by matrices [batch, out, in]. q may be nil.
 func (q *Quantized) projectEach(x, matrices *tensor.Tensor) *tensor.Tensor {
-	if q == nil || q.Float32Activations || x.Len() == 0 {
+	if q == nil || q.Float32Activations || q.FineActivations || x.Len() == 0 {
 		return x.MatMul(matrices.Cast(x.DType()).Transpose(1, 2))
 	}
 	o := begin("Routing.Linear", x, matrices)

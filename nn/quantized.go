@@ -32,6 +32,10 @@ type Quantized struct {
 	// Float32Activations forbids that. RoundActivations asks for it on every device,
 	// so that all give alike results. At most one may be set.
 	RoundActivations, Float32Activations bool
+
+	// FineActivations keeps about 16 bits where the input would be rounded to 8, as an
+	// output layer needs. That is as fast on the CPU, while memory limits the speed.
+	FineActivations bool
 }
 
 // Quantize rounds a float matrix, whose columns are a multiple of 32, to 8 or 4
@@ -151,7 +155,10 @@ func (q *Quantized) project(x, weight *tensor.Tensor) *tensor.Tensor {
 		return x.MatMul(weight.Cast(x.DType()).Transpose(0, 1))
 	}
 	return roundedMatMul(x, weight.Transpose(0, 1), func(rows, matrix *ir.Node) *ir.Node {
-		if q.RoundActivations {
+		switch {
+		case q.FineActivations:
+			return rows.RoundedMatMul(matrix, ir.ToTwoTerms)
+		case q.RoundActivations:
 			return ir.NewIntegerMatMul(rows.RoundToBlocks(), matrix.In[0])
 		}
 		return rows.RoundedMatMul(matrix, ir.ToBlocks)

@@ -209,6 +209,33 @@ func TestRoundedActivationsAreMultipliedAndPassGradientsOn(t *testing.T) {
 	})
 }
 
+// One large activation in each block leaves the others few of 8 bits.
+func TestFineActivationsLoseAHundredthOfWhatRoundedOnesDo(t *testing.T) {
+	const rows, in, out = 3, 64, 19
+	x := normals(5, rows*in)
+	for i := 0; i < len(x); i += 32 {
+		x[i] = 50
+	}
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e := open()
+		layer, w := roundingLayer(t, 4, in, out)
+		layer.Quantized.FineActivations = true
+		exact, coarse, rounded := make([]float64, rows*out), make([]float64, rows*out), roundedToBlocks(x)
+		for i := range rows * out * in {
+			row, col, p := i/in/out, i/in%out, i%in
+			exact[row*out+col] += float64(x[row*in+p]) * float64(w[col*in+p])
+			coarse[row*out+col] += rounded[row*in+p] * float64(w[col*in+p])
+		}
+		lost := 0.0
+		for i := range exact {
+			lost = max(lost, math.Abs(coarse[i]-exact[i]))
+		}
+		got, err := engine.Compile(e, layer.Forward).Call(t.Context(), tensor.From(x, rows, in))
+		require.NoError(t, err)
+		assert.InDeltaSlice(t, exact, enginetest.Floats(t, got), lost/100)
+	})
+}
+
 func TestActivationsAreRoundedWhereTheDeviceGains(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()

@@ -70,6 +70,7 @@ func (d *cpuDevice) Info() backend.Info {
 }
 
 func (d *cpuDevice) Target() plan.Target {
+	const twoTermRows = 64 // beyond which the two products would take much memory
 	return plan.Target{
 		MaxOperands:   64,
 		MaxValues:     256,
@@ -77,6 +78,7 @@ func (d *cpuDevice) Target() plan.Target {
 		Align:         64,
 		MaxChunk:      1 << 30,
 		IntegerMatMul: simd.FastIntegers(),
+		TwoTermRows:   twoTermRows,
 		Attention:     kernels.Attends,
 		Scratch:       func(k *kernel.Kernel, _ bool) int { return kernels.Scratch(k) },
 	}

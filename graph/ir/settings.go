@@ -61,6 +61,7 @@ const (
 	NoRounding Rounding = 0
 	ToBlocks   Rounding = 3 // the left operand, as by RoundToBlocks; the right is quantised weights
 	ToFloat16  Rounding = 4 // both, with the left one's rows scaled to fit
+	ToTwoTerms Rounding = 5 // as ToBlocks, plus a second term for what that loses: about 16 bits
 )
 
 // Rounding returns that of a MatMul.

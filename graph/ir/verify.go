@@ -108,7 +108,7 @@ func (n *Node) settled() bool {
 	case Dequantize:
 		return len(n.Ints) == 1 && n.Format() != nil && len(n.In) == len(n.Format().Planes)
 	case MatMul:
-		return are() || are(span{halfMatMul, integerMatMul}) || n.DType == Float32 && are(span{int(ToBlocks), int(ToFloat16)})
+		return are() || are(span{halfMatMul, integerMatMul}) || n.DType == Float32 && are(span{int(ToBlocks), int(ToTwoTerms)})
 	case Attention, AttentionGrad:
 		return n.attentionSettled()
 	case Result:

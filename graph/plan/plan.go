@@ -122,6 +122,10 @@ type Target struct {
 	// A smaller layer takes less time than the kernel that would round its input.
 	MinRoundedK int
 
+	// TwoTermRows is the most rows for which such a matmul is faster even with two
+	// terms for each activation.
+	TwoTermRows int
+
 	// Attention reports whether the device has kernels for attention of this
 	// size, forward and backward. The spec's views are not set. If not, or if
 	// it is nil, the planner uses the definition in primitives.
