@@ -58,13 +58,15 @@ func Map(bytes int) ([]byte, error) {
 	return block, nil
 }
 
-// PreferHugePages asks that a block which has not been touched yet get huge pages
-// where they fit. Reading it then misses the TLB less often.
+// PreferHugePages asks for huge pages around a large block that is yet to be touched.
+// Reading it then misses the TLB less often. Its neighbours get them too, so that a small
+// model's matrices, which are each less than a huge page, share some.
 func PreferHugePages(block []byte) {
-	const hugePage = 2 << 20
-	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(block))) % hugePage)
-	if length := (len(block) - skip) / hugePage * hugePage; length > 0 {
-		_ = unix.Madvise(block[skip:][:length], unix.MADV_HUGEPAGE) // a kernel without them loses only speed
+	const least, hugePage = 256 << 10, 2 << 20
+	if len(block) >= least {
+		at := uintptr(unsafe.Pointer(&block[0]))
+		start, end := at&^(hugePage-1), (at+uintptr(len(block))+hugePage-1)&^(hugePage-1)
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_HUGEPAGE) // a refusal costs only speed
 	}
 }
 
