@@ -1869,7 +1869,7 @@ skip28:
 	RET
 
 // func wide_x32_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·wide_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -1880,14 +1880,21 @@ TEXT ·wide_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip30
 
 loop31:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip32
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip32
 
 loop33:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	PREFETCHT0   192(SI)(R8*1)
+	PREFETCHT0   256(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -2234,72 +2241,72 @@ loop33:
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      1024(DI), Y8
 	VMOVUPS      1056(DI), Y9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VPSRAD       $0x08, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 64(SI), Y11
 	VMULPS       Y11, Y8, Y11
 	VFMADD231PS  Y3, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y3
 	VPSRAD       $0x08, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 64(SI), Y10
 	VMULPS       Y10, Y9, Y10
 	VFMADD231PS  Y2, Y10, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VPSRAD       $0x08, Y5, Y3
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 136(SI), Y5
 	VMULPS       Y5, Y8, Y5
 	VFMADD231PS  Y3, Y5, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VPSRAD       $0x08, Y4, Y3
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 136(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VPSRAD       $0x08, Y7, Y3
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 208(SI), Y4
 	VMULPS       Y4, Y8, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VPSRAD       $0x08, Y6, Y3
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 208(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VPSRAD       $0x08, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 280(SI), Y3
 	VMULPS       Y3, Y8, Y3
 	VFMADD231PS  Y0, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VPSRAD       $0x08, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 280(SI), Y2
 	VMULPS       Y2, Y9, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+1088, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop33
 
 skip32:
@@ -2318,14 +2325,18 @@ skip30:
 	JLT  skip34
 
 loop35:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip36
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip36
 
 loop37:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -2438,27 +2449,27 @@ loop37:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      1024(DI), Y2
 	VMOVUPS      1056(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VPSRAD       $0x08, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 64(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VPSRAD       $0x08, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 64(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+1088, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop37
 
 skip36:
@@ -3733,7 +3744,7 @@ skip25:
 	RET
 
 // func biased_x32_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·biased_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -3744,14 +3755,19 @@ TEXT ·biased_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip27
 
 loop28:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip29
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip29
 
 loop30:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -3922,9 +3938,9 @@ loop30:
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      512(DI), Y8
 	VMOVUPS      544(DI), Y9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VBROADCASTSS table<>+80(SB), Y11
 	VPMADDWD     Y11, Y3, Y3
 	VBROADCASTSS 36(SI), Y11
@@ -3933,8 +3949,8 @@ loop30:
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y8, Y11
 	VFMADD231PS  Y3, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y3
 	VBROADCASTSS table<>+80(SB), Y10
 	VPMADDWD     Y10, Y2, Y2
 	VBROADCASTSS 36(SI), Y10
@@ -3943,9 +3959,9 @@ loop30:
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y9, Y10
 	VFMADD231PS  Y2, Y10, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VBROADCASTSS 76(SI), Y5
@@ -3954,8 +3970,8 @@ loop30:
 	VBROADCASTSS 72(SI), Y5
 	VMULPS       Y5, Y8, Y5
 	VFMADD231PS  Y3, Y5, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VBROADCASTSS 76(SI), Y4
@@ -3964,9 +3980,9 @@ loop30:
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VBROADCASTSS 116(SI), Y4
@@ -3975,8 +3991,8 @@ loop30:
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y8, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VBROADCASTSS 116(SI), Y4
@@ -3985,9 +4001,9 @@ loop30:
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VBROADCASTSS 156(SI), Y3
@@ -3996,8 +4012,8 @@ loop30:
 	VBROADCASTSS 152(SI), Y3
 	VMULPS       Y3, Y8, Y3
 	VFMADD231PS  Y0, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 156(SI), Y2
@@ -4006,12 +4022,12 @@ loop30:
 	VBROADCASTSS 152(SI), Y2
 	VMULPS       Y2, Y9, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+576, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop30
 
 skip29:
@@ -4030,14 +4046,17 @@ skip27:
 	JLT  skip31
 
 loop32:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip33
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip33
 
 loop34:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -4094,9 +4113,9 @@ loop34:
 	VPADDW       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS table<>+80(SB), Y5
 	VPMADDWD     Y5, Y0, Y0
 	VBROADCASTSS 36(SI), Y5
@@ -4105,8 +4124,8 @@ loop34:
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 36(SI), Y2
@@ -4115,12 +4134,12 @@ loop34:
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+576, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop34
 
 skip33:
@@ -6710,7 +6729,7 @@ skip25:
 	RET
 
 // func bytes_x32Offsets_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·bytes_x32Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -6721,14 +6740,19 @@ TEXT ·bytes_x32Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip27
 
 loop28:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip29
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip29
 
 loop30:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -6901,9 +6925,9 @@ loop30:
 	VMOVUPS      544(DI), Y9
 	VMOVUPS      576(DI), Y10
 	VMOVUPS      608(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VBROADCASTSS table<>+80(SB), Y13
 	VPMADDWD     Y13, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -6912,8 +6936,8 @@ loop30:
 	VFMADD231PS  Y3, Y13, Y12
 	VBROADCASTSS 36(SI), Y3
 	VFMADD231PS  Y10, Y3, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y3
 	VBROADCASTSS table<>+80(SB), Y12
 	VPMADDWD     Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -6922,9 +6946,9 @@ loop30:
 	VFMADD231PS  Y2, Y12, Y3
 	VBROADCASTSS 36(SI), Y2
 	VFMADD231PS  Y11, Y2, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -6933,8 +6957,8 @@ loop30:
 	VFMADD231PS  Y3, Y5, Y2
 	VBROADCASTSS 76(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -6943,9 +6967,9 @@ loop30:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 76(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -6954,8 +6978,8 @@ loop30:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 116(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -6964,9 +6988,9 @@ loop30:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 116(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -6975,8 +6999,8 @@ loop30:
 	VFMADD231PS  Y0, Y3, Y2
 	VBROADCASTSS 156(SI), Y0
 	VFMADD231PS  Y10, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
@@ -6985,12 +7009,12 @@ loop30:
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 156(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop30
 
 skip29:
@@ -7009,14 +7033,17 @@ skip27:
 	JLT  skip31
 
 loop32:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip33
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip33
 
 loop34:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -7075,9 +7102,9 @@ loop34:
 	VMOVUPS      544(DI), Y3
 	VMOVUPS      576(DI), Y4
 	VMOVUPS      608(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VBROADCASTSS table<>+80(SB), Y7
 	VPMADDWD     Y7, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -7086,8 +7113,8 @@ loop34:
 	VFMADD231PS  Y0, Y2, Y6
 	VBROADCASTSS 36(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
@@ -7096,12 +7123,12 @@ loop34:
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 36(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop34
 
 skip33:
@@ -8214,7 +8241,7 @@ skip21:
 	RET
 
 // func pairs_x32_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·pairs_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -8225,14 +8252,19 @@ TEXT ·pairs_x32_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip23
 
 loop24:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip25
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip25
 
 loop26:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VMOVUPS      64(DI), Y2
@@ -8499,80 +8531,80 @@ loop26:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VBROADCASTSS 36(SI), Y11
 	VPADDD       Y11, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y2, Y11
 	VFMADD231PS  Y4, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 36(SI), Y10
 	VPADDD       Y10, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y3, Y10
 	VFMADD231PS  Y5, Y10, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 76(SI), Y5
 	VPADDD       Y5, Y6, Y6
 	VCVTDQ2PS    Y6, Y5
 	VBROADCASTSS 72(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 76(SI), Y5
 	VPADDD       Y5, Y7, Y7
 	VCVTDQ2PS    Y7, Y5
 	VBROADCASTSS 72(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 116(SI), Y5
 	VPADDD       Y5, Y8, Y8
 	VCVTDQ2PS    Y8, Y5
 	VBROADCASTSS 112(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 116(SI), Y5
 	VPADDD       Y5, Y9, Y9
 	VCVTDQ2PS    Y9, Y5
 	VBROADCASTSS 112(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 156(SI), Y5
 	VPADDD       Y5, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 152(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS 156(SI), Y2
 	VPADDD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 152(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+576, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop26
 
 skip25:
@@ -8591,14 +8623,17 @@ skip23:
 	JLT  skip27
 
 loop28:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip29
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip29
 
 loop30:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VMOVUPS      64(DI), Y2
@@ -8679,29 +8714,29 @@ loop30:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 36(SI), Y5
 	VPADDD       Y5, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS 36(SI), Y2
 	VPADDD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+576, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop30
 
 skip29:
@@ -9821,7 +9856,7 @@ skip21:
 	RET
 
 // func pairs_x32Offsets_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·pairs_x32Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -9832,14 +9867,19 @@ TEXT ·pairs_x32Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip23
 
 loop24:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip25
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip25
 
 loop26:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VMOVUPS      64(DI), Y2
@@ -10108,80 +10148,80 @@ loop26:
 	VMOVUPS      544(DI), Y3
 	VMOVUPS      576(DI), Y10
 	VMOVUPS      608(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VCVTDQ2PS    Y4, Y4
 	VBROADCASTSS 32(SI), Y13
 	VMULPS       Y13, Y2, Y13
 	VFMADD231PS  Y4, Y13, Y12
 	VBROADCASTSS 36(SI), Y4
 	VFMADD231PS  Y10, Y4, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y4
 	VCVTDQ2PS    Y5, Y5
 	VBROADCASTSS 32(SI), Y12
 	VMULPS       Y12, Y3, Y12
 	VFMADD231PS  Y5, Y12, Y4
 	VBROADCASTSS 36(SI), Y5
 	VFMADD231PS  Y11, Y5, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VCVTDQ2PS    Y6, Y5
 	VBROADCASTSS 72(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
 	VBROADCASTSS 76(SI), Y5
 	VFMADD231PS  Y10, Y5, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VCVTDQ2PS    Y7, Y5
 	VBROADCASTSS 72(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
 	VBROADCASTSS 76(SI), Y5
 	VFMADD231PS  Y11, Y5, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VCVTDQ2PS    Y8, Y5
 	VBROADCASTSS 112(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
 	VBROADCASTSS 116(SI), Y5
 	VFMADD231PS  Y10, Y5, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VCVTDQ2PS    Y9, Y5
 	VBROADCASTSS 112(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
 	VBROADCASTSS 116(SI), Y5
 	VFMADD231PS  Y11, Y5, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 152(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
 	VBROADCASTSS 156(SI), Y0
 	VFMADD231PS  Y10, Y0, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 152(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 156(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop26
 
 skip25:
@@ -10200,14 +10240,17 @@ skip23:
 	JLT  skip27
 
 loop28:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip29
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip29
 
 loop30:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VMOVUPS      64(DI), Y2
@@ -10290,29 +10333,29 @@ loop30:
 	VMOVUPS      544(DI), Y3
 	VMOVUPS      576(DI), Y4
 	VMOVUPS      608(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 32(SI), Y7
 	VMULPS       Y7, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y6
 	VBROADCASTSS 36(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 36(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop30
 
 skip29:
@@ -11983,7 +12026,7 @@ skip28:
 	RET
 
 // func bytes_x16Offsets_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·bytes_x16Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -11994,14 +12037,19 @@ TEXT ·bytes_x16Offsets_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip30
 
 loop31:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip32
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip32
 
 loop33:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -12086,9 +12134,9 @@ loop33:
 	VMOVUPS      544(DI), Y9
 	VMOVUPS      576(DI), Y10
 	VMOVUPS      608(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VBROADCASTSS table<>+80(SB), Y13
 	VPMADDWD     Y13, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12097,8 +12145,8 @@ loop33:
 	VFMADD231PS  Y3, Y13, Y12
 	VBROADCASTSS 36(SI), Y3
 	VFMADD231PS  Y10, Y3, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y3
 	VBROADCASTSS table<>+80(SB), Y12
 	VPMADDWD     Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12107,9 +12155,9 @@ loop33:
 	VFMADD231PS  Y2, Y12, Y3
 	VBROADCASTSS 36(SI), Y2
 	VFMADD231PS  Y11, Y2, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12118,8 +12166,8 @@ loop33:
 	VFMADD231PS  Y3, Y5, Y2
 	VBROADCASTSS 80(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12128,9 +12176,9 @@ loop33:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 80(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12139,8 +12187,8 @@ loop33:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 124(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12149,9 +12197,9 @@ loop33:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 124(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -12160,8 +12208,8 @@ loop33:
 	VFMADD231PS  Y0, Y3, Y2
 	VBROADCASTSS 168(SI), Y0
 	VFMADD231PS  Y10, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
@@ -12170,9 +12218,9 @@ loop33:
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 168(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VBROADCASTSS 16(SI), Y2
@@ -12257,9 +12305,9 @@ loop33:
 	VMOVUPS      672(DI), Y9
 	VMOVUPS      704(DI), Y10
 	VMOVUPS      736(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VBROADCASTSS table<>+80(SB), Y13
 	VPMADDWD     Y13, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12268,8 +12316,8 @@ loop33:
 	VFMADD231PS  Y3, Y13, Y12
 	VBROADCASTSS 40(SI), Y3
 	VFMADD231PS  Y10, Y3, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y3
 	VBROADCASTSS table<>+80(SB), Y12
 	VPMADDWD     Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
@@ -12278,9 +12326,9 @@ loop33:
 	VFMADD231PS  Y2, Y12, Y3
 	VBROADCASTSS 40(SI), Y2
 	VFMADD231PS  Y11, Y2, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12289,8 +12337,8 @@ loop33:
 	VFMADD231PS  Y3, Y5, Y2
 	VBROADCASTSS 84(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12299,9 +12347,9 @@ loop33:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 84(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12310,8 +12358,8 @@ loop33:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 128(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VCVTDQ2PS    Y3, Y3
@@ -12320,9 +12368,9 @@ loop33:
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 128(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -12331,8 +12379,8 @@ loop33:
 	VFMADD231PS  Y0, Y3, Y2
 	VBROADCASTSS 172(SI), Y0
 	VFMADD231PS  Y10, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
@@ -12341,12 +12389,12 @@ loop33:
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 172(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+768, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop33
 
 skip32:
@@ -12365,14 +12413,17 @@ skip30:
 	JLT  skip34
 
 loop35:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip36
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip36
 
 loop37:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -12403,9 +12454,9 @@ loop37:
 	VMOVUPS      544(DI), Y3
 	VMOVUPS      576(DI), Y4
 	VMOVUPS      608(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VBROADCASTSS table<>+80(SB), Y7
 	VPMADDWD     Y7, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -12414,8 +12465,8 @@ loop37:
 	VFMADD231PS  Y0, Y2, Y6
 	VBROADCASTSS 36(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
@@ -12424,9 +12475,9 @@ loop37:
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 36(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VBROADCASTSS 16(SI), Y2
@@ -12457,9 +12508,9 @@ loop37:
 	VMOVUPS      672(DI), Y3
 	VMOVUPS      704(DI), Y4
 	VMOVUPS      736(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VBROADCASTSS table<>+80(SB), Y7
 	VPMADDWD     Y7, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -12468,8 +12519,8 @@ loop37:
 	VFMADD231PS  Y0, Y2, Y6
 	VBROADCASTSS 40(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
@@ -12478,12 +12529,12 @@ loop37:
 	VFMADD231PS  Y1, Y2, Y0
 	VBROADCASTSS 40(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+768, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop37
 
 skip36:
@@ -13762,7 +13813,7 @@ skip24:
 	RET
 
 // func biased_x16_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·biased_x16_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -13773,14 +13824,19 @@ TEXT ·biased_x16_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip26
 
 loop27:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip28
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip28
 
 loop29:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -13863,9 +13919,9 @@ loop29:
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      512(DI), Y8
 	VMOVUPS      544(DI), Y9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VBROADCASTSS table<>+80(SB), Y11
 	VPMADDWD     Y11, Y3, Y3
 	VBROADCASTSS 36(SI), Y11
@@ -13874,8 +13930,8 @@ loop29:
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y8, Y11
 	VFMADD231PS  Y3, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y3
 	VBROADCASTSS table<>+80(SB), Y10
 	VPMADDWD     Y10, Y2, Y2
 	VBROADCASTSS 36(SI), Y10
@@ -13884,9 +13940,9 @@ loop29:
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y9, Y10
 	VFMADD231PS  Y2, Y10, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VBROADCASTSS 80(SI), Y5
@@ -13895,8 +13951,8 @@ loop29:
 	VBROADCASTSS 76(SI), Y5
 	VMULPS       Y5, Y8, Y5
 	VFMADD231PS  Y3, Y5, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VBROADCASTSS 80(SI), Y4
@@ -13905,9 +13961,9 @@ loop29:
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VBROADCASTSS 124(SI), Y4
@@ -13916,8 +13972,8 @@ loop29:
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y8, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VBROADCASTSS 124(SI), Y4
@@ -13926,9 +13982,9 @@ loop29:
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VBROADCASTSS 168(SI), Y3
@@ -13937,8 +13993,8 @@ loop29:
 	VBROADCASTSS 164(SI), Y3
 	VMULPS       Y3, Y8, Y3
 	VFMADD231PS  Y0, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 168(SI), Y2
@@ -13947,9 +14003,9 @@ loop29:
 	VBROADCASTSS 164(SI), Y2
 	VMULPS       Y2, Y9, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VBROADCASTSS 16(SI), Y2
@@ -14032,9 +14088,9 @@ loop29:
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      576(DI), Y8
 	VMOVUPS      608(DI), Y9
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VBROADCASTSS table<>+80(SB), Y11
 	VPMADDWD     Y11, Y3, Y3
 	VBROADCASTSS 40(SI), Y11
@@ -14043,8 +14099,8 @@ loop29:
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y8, Y11
 	VFMADD231PS  Y3, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y3
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y3
 	VBROADCASTSS table<>+80(SB), Y10
 	VPMADDWD     Y10, Y2, Y2
 	VBROADCASTSS 40(SI), Y10
@@ -14053,9 +14109,9 @@ loop29:
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y9, Y10
 	VFMADD231PS  Y2, Y10, Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y3, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y5, Y3
 	VBROADCASTSS 84(SI), Y5
@@ -14064,8 +14120,8 @@ loop29:
 	VBROADCASTSS 76(SI), Y5
 	VMULPS       Y5, Y8, Y5
 	VFMADD231PS  Y3, Y5, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y4, Y3
 	VBROADCASTSS 84(SI), Y4
@@ -14074,9 +14130,9 @@ loop29:
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y7, Y3
 	VBROADCASTSS 128(SI), Y4
@@ -14085,8 +14141,8 @@ loop29:
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y8, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y6, Y3
 	VBROADCASTSS 128(SI), Y4
@@ -14095,9 +14151,9 @@ loop29:
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y9, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VBROADCASTSS table<>+80(SB), Y3
 	VPMADDWD     Y3, Y0, Y0
 	VBROADCASTSS 172(SI), Y3
@@ -14106,8 +14162,8 @@ loop29:
 	VBROADCASTSS 164(SI), Y3
 	VMULPS       Y3, Y8, Y3
 	VFMADD231PS  Y0, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 172(SI), Y2
@@ -14116,12 +14172,12 @@ loop29:
 	VBROADCASTSS 164(SI), Y2
 	VMULPS       Y2, Y9, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop29
 
 skip28:
@@ -14140,14 +14196,17 @@ skip26:
 	JLT  skip30
 
 loop31:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip32
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip32
 
 loop33:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS (SI), Y2
@@ -14176,9 +14235,9 @@ loop33:
 	VPADDW       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS table<>+80(SB), Y5
 	VPMADDWD     Y5, Y0, Y0
 	VBROADCASTSS 36(SI), Y5
@@ -14187,8 +14246,8 @@ loop33:
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 36(SI), Y2
@@ -14197,9 +14256,9 @@ loop33:
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VBROADCASTSS 16(SI), Y2
@@ -14228,9 +14287,9 @@ loop33:
 	VPADDW       Y2, Y1, Y1
 	VMOVUPS      576(DI), Y2
 	VMOVUPS      608(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS table<>+80(SB), Y5
 	VPMADDWD     Y5, Y0, Y0
 	VBROADCASTSS 40(SI), Y5
@@ -14239,8 +14298,8 @@ loop33:
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS table<>+80(SB), Y2
 	VPMADDWD     Y2, Y1, Y1
 	VBROADCASTSS 40(SI), Y2
@@ -14249,12 +14308,12 @@ loop33:
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop33
 
 skip32:
@@ -15632,7 +15691,7 @@ skip21:
 	RET
 
 // func pairs_x16_gemm_AVX2Int(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·pairs_x16_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -15643,14 +15702,19 @@ TEXT ·pairs_x16_gemm_AVX2Int(SB), NOSPLIT, $0-104
 	JLT  skip23
 
 loop24:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip25
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip25
 
 loop26:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VMOVUPS      64(DI), Y2
@@ -15781,77 +15845,77 @@ loop26:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VBROADCASTSS 36(SI), Y11
 	VPADDD       Y11, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y2, Y11
 	VFMADD231PS  Y4, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 36(SI), Y10
 	VPADDD       Y10, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y3, Y10
 	VFMADD231PS  Y5, Y10, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 80(SI), Y5
 	VPADDD       Y5, Y6, Y6
 	VCVTDQ2PS    Y6, Y5
 	VBROADCASTSS 76(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 80(SI), Y5
 	VPADDD       Y5, Y7, Y7
 	VCVTDQ2PS    Y7, Y5
 	VBROADCASTSS 76(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 124(SI), Y5
 	VPADDD       Y5, Y8, Y8
 	VCVTDQ2PS    Y8, Y5
 	VBROADCASTSS 120(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 124(SI), Y5
 	VPADDD       Y5, Y9, Y9
 	VCVTDQ2PS    Y9, Y5
 	VBROADCASTSS 120(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 168(SI), Y5
 	VPADDD       Y5, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 164(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS 168(SI), Y2
 	VPADDD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 164(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VMOVUPS      320(DI), Y2
@@ -15982,80 +16046,80 @@ loop26:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      576(DI), Y2
 	VMOVUPS      608(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VBROADCASTSS 40(SI), Y11
 	VPADDD       Y11, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y2, Y11
 	VFMADD231PS  Y4, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 40(SI), Y10
 	VPADDD       Y10, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y3, Y10
 	VFMADD231PS  Y5, Y10, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 84(SI), Y5
 	VPADDD       Y5, Y6, Y6
 	VCVTDQ2PS    Y6, Y5
 	VBROADCASTSS 76(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 84(SI), Y5
 	VPADDD       Y5, Y7, Y7
 	VCVTDQ2PS    Y7, Y5
 	VBROADCASTSS 76(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 128(SI), Y5
 	VPADDD       Y5, Y8, Y8
 	VCVTDQ2PS    Y8, Y5
 	VBROADCASTSS 120(SI), Y6
 	VMULPS       Y6, Y2, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y4
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y4
 	VBROADCASTSS 128(SI), Y5
 	VPADDD       Y5, Y9, Y9
 	VCVTDQ2PS    Y9, Y5
 	VBROADCASTSS 120(SI), Y6
 	VMULPS       Y6, Y3, Y6
 	VFMADD231PS  Y5, Y6, Y4
-	VMOVUPS      Y4, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
+	VMOVUPS      Y4, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 172(SI), Y5
 	VPADDD       Y5, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 164(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS 172(SI), Y2
 	VPADDD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 164(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop26
 
 skip25:
@@ -16074,14 +16138,17 @@ skip23:
 	JLT  skip27
 
 loop28:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip29
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip29
 
 loop30:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VMOVUPS      64(DI), Y2
@@ -16122,26 +16189,26 @@ loop30:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      512(DI), Y2
 	VMOVUPS      544(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 36(SI), Y5
 	VPADDD       Y5, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS 36(SI), Y2
 	VPADDD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VMOVUPS      320(DI), Y2
@@ -16182,29 +16249,29 @@ loop30:
 	VPADDD       Y2, Y1, Y1
 	VMOVUPS      576(DI), Y2
 	VMOVUPS      608(DI), Y3
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VBROADCASTSS 40(SI), Y5
 	VPADDD       Y5, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y2, Y2
 	VFMADD231PS  Y0, Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VBROADCASTSS 40(SI), Y2
 	VPADDD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VBROADCASTSS 32(SI), Y2
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y1, Y2, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop30
 
 skip29:

@@ -1260,7 +1260,7 @@ skip28:
 	RET
 
 // func biased_x32_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX-VNNI, FMA3
+// Requires: AVX, AVX-VNNI, FMA3, MMX+
 TEXT ·biased_x32_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -1271,14 +1271,19 @@ TEXT ·biased_x32_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	JLT  skip30
 
 loop31:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip32
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip32
 
 loop33:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1401,64 +1406,64 @@ loop33:
 	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y0, Y11
 	VFMADD231PS  Y2, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y1, Y10
 	VFMADD231PS  Y3, Y10, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y4, Y3
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y6, Y3
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y8, Y3
 	VBROADCASTSS 152(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 152(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+576, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop33
 
 skip32:
@@ -1477,14 +1482,17 @@ skip30:
 	JLT  skip34
 
 loop35:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip36
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip36
 
 loop37:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -1529,25 +1537,25 @@ loop37:
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y0, Y0
 	VFMADD231PS  Y2, Y0, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y3, Y2
 	VBROADCASTSS 32(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+576, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop37
 
 skip36:
@@ -4889,7 +4897,7 @@ skip25:
 	RET
 
 // func bytes_x32Offsets_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX-VNNI, FMA3
+// Requires: AVX, AVX-VNNI, FMA3, MMX+
 TEXT ·bytes_x32Offsets_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -4900,14 +4908,19 @@ TEXT ·bytes_x32Offsets_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	JLT  skip27
 
 loop28:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip29
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip29
 
 loop30:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VXORPS       Y2, Y2, Y2
@@ -5032,80 +5045,80 @@ loop30:
 	VMOVUPS      544(DI), Y1
 	VMOVUPS      576(DI), Y10
 	VMOVUPS      608(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y13
 	VMULPS       Y13, Y0, Y13
 	VFMADD231PS  Y2, Y13, Y12
 	VBROADCASTSS 36(SI), Y2
 	VFMADD231PS  Y10, Y2, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 32(SI), Y12
 	VMULPS       Y12, Y1, Y12
 	VFMADD231PS  Y3, Y12, Y2
 	VBROADCASTSS 36(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y4, Y3
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 76(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 72(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 76(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y6, Y3
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 116(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 112(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 116(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y8, Y3
 	VBROADCASTSS 152(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
 	VBROADCASTSS 156(SI), Y0
 	VFMADD231PS  Y10, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 152(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS 156(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop30
 
 skip29:
@@ -5124,14 +5137,17 @@ skip27:
 	JLT  skip31
 
 loop32:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip33
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip33
 
 loop34:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VXORPS       Y2, Y2, Y2
@@ -5178,29 +5194,29 @@ loop34:
 	VMOVUPS      544(DI), Y1
 	VMOVUPS      576(DI), Y4
 	VMOVUPS      608(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y7
 	VMULPS       Y7, Y0, Y0
 	VFMADD231PS  Y2, Y0, Y6
 	VBROADCASTSS 36(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y3, Y2
 	VBROADCASTSS 32(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS 36(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop34
 
 skip33:
@@ -8622,7 +8638,7 @@ skip28:
 	RET
 
 // func bytes_x16Offsets_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX-VNNI, FMA3
+// Requires: AVX, AVX-VNNI, FMA3, MMX+
 TEXT ·bytes_x16Offsets_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -8633,14 +8649,19 @@ TEXT ·bytes_x16Offsets_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	JLT  skip30
 
 loop31:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip32
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip32
 
 loop33:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VXORPS       Y2, Y2, Y2
@@ -8709,77 +8730,77 @@ loop33:
 	VMOVUPS      544(DI), Y1
 	VMOVUPS      576(DI), Y10
 	VMOVUPS      608(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y13
 	VMULPS       Y13, Y0, Y13
 	VFMADD231PS  Y2, Y13, Y12
 	VBROADCASTSS 36(SI), Y2
 	VFMADD231PS  Y10, Y2, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 32(SI), Y12
 	VMULPS       Y12, Y1, Y12
 	VFMADD231PS  Y3, Y12, Y2
 	VBROADCASTSS 36(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y4, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 80(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 80(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y6, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 124(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 124(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y8, Y3
 	VBROADCASTSS 164(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
 	VBROADCASTSS 168(SI), Y0
 	VFMADD231PS  Y10, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 164(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS 168(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VXORPS       Y2, Y2, Y2
@@ -8848,80 +8869,80 @@ loop33:
 	VMOVUPS      672(DI), Y1
 	VMOVUPS      704(DI), Y10
 	VMOVUPS      736(DI), Y11
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y12
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y12
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y13
 	VMULPS       Y13, Y0, Y13
 	VFMADD231PS  Y2, Y13, Y12
 	VBROADCASTSS 40(SI), Y2
 	VFMADD231PS  Y10, Y2, Y12
-	VMOVUPS      Y12, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y12, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 32(SI), Y12
 	VMULPS       Y12, Y1, Y12
 	VFMADD231PS  Y3, Y12, Y2
 	VBROADCASTSS 40(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y4, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 84(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 84(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y6, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 128(SI), Y3
 	VFMADD231PS  Y10, Y3, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
 	VBROADCASTSS 128(SI), Y3
 	VFMADD231PS  Y11, Y3, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y8, Y3
 	VBROADCASTSS 164(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
 	VBROADCASTSS 172(SI), Y0
 	VFMADD231PS  Y10, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 164(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS 172(SI), Y1
 	VFMADD231PS  Y11, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+768, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop33
 
 skip32:
@@ -8940,14 +8961,17 @@ skip30:
 	JLT  skip34
 
 loop35:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip36
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip36
 
 loop37:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VXORPS       Y2, Y2, Y2
@@ -8974,26 +8998,26 @@ loop37:
 	VMOVUPS      544(DI), Y1
 	VMOVUPS      576(DI), Y4
 	VMOVUPS      608(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y7
 	VMULPS       Y7, Y0, Y0
 	VFMADD231PS  Y2, Y0, Y6
 	VBROADCASTSS 36(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y3, Y2
 	VBROADCASTSS 32(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS 36(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VXORPS       Y2, Y2, Y2
@@ -9020,29 +9044,29 @@ loop37:
 	VMOVUPS      672(DI), Y1
 	VMOVUPS      704(DI), Y4
 	VMOVUPS      736(DI), Y5
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y6
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y6
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y7
 	VMULPS       Y7, Y0, Y0
 	VFMADD231PS  Y2, Y0, Y6
 	VBROADCASTSS 40(SI), Y0
 	VFMADD231PS  Y4, Y0, Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y6, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y3, Y2
 	VBROADCASTSS 32(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS 40(SI), Y1
 	VFMADD231PS  Y5, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+768, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop37
 
 skip36:
@@ -10201,7 +10225,7 @@ skip24:
 	RET
 
 // func biased_x16_gemm_AVXVNNI(c []float32, cRow int, x []uint32, xStep int, m int, b []float32, blocks int)
-// Requires: AVX, AVX-VNNI, FMA3
+// Requires: AVX, AVX-VNNI, FMA3, MMX+
 TEXT ·biased_x16_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	MOVQ x_base+32(FP), AX
 	MOVQ c_base+0(FP), CX
@@ -10212,14 +10236,19 @@ TEXT ·biased_x16_gemm_AVXVNNI(SB), NOSPLIT, $0-104
 	JLT  skip26
 
 loop27:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip28
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip28
 
 loop29:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	PREFETCHT0   128(SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -10286,61 +10315,61 @@ loop29:
 	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y0, Y11
 	VFMADD231PS  Y2, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y1, Y10
 	VFMADD231PS  Y3, Y10, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y4, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y6, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y8, Y3
 	VBROADCASTSS 164(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 164(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VBROADCASTSS 40(SI), Y2
@@ -10407,64 +10436,64 @@ loop29:
 	LONG $0x507542c4; BYTE $0xca // VPDPBUSD     Y10, Y1, Y9
 	VMOVUPS      576(DI), Y0
 	VMOVUPS      608(DI), Y1
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y10
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y10
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y11
 	VMULPS       Y11, Y0, Y11
 	VFMADD231PS  Y2, Y11, Y10
-	VMOVUPS      Y10, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y10, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 32(SI), Y10
 	VMULPS       Y10, Y1, Y10
 	VFMADD231PS  Y3, Y10, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y4, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y5, Y3
 	VBROADCASTSS 76(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y6, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y0, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y2
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y2
 	VCVTDQ2PS    Y7, Y3
 	VBROADCASTSS 120(SI), Y4
 	VMULPS       Y4, Y1, Y4
 	VFMADD231PS  Y3, Y4, Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y2
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y2
 	VCVTDQ2PS    Y8, Y3
 	VBROADCASTSS 164(SI), Y4
 	VMULPS       Y4, Y0, Y0
 	VFMADD231PS  Y3, Y0, Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y2, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y9, Y2
 	VBROADCASTSS 164(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop29
 
 skip28:
@@ -10483,14 +10512,17 @@ skip26:
 	JLT  skip30
 
 loop31:
-	MOVQ AX, SI
-	MOVQ b_base+72(FP), DI
-	MOVQ blocks+96(FP), R8
-	CMPQ R8, $+1
-	JLT  skip32
+	MOVQ  AX, SI
+	MOVQ  b_base+72(FP), DI
+	MOVQ  blocks+96(FP), R8
+	IMULQ DX, R8
+	MOVQ  blocks+96(FP), R9
+	CMPQ  R9, $+1
+	JLT   skip32
 
 loop33:
-	MOVQ         CX, R9
+	PREFETCHT0   (SI)(R8*1)
+	MOVQ         CX, R10
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VBROADCASTSS 36(SI), Y2
@@ -10515,22 +10547,22 @@ loop33:
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
 	VMOVUPS      512(DI), Y0
 	VMOVUPS      544(DI), Y1
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y0, Y0
 	VFMADD231PS  Y2, Y0, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y3, Y2
 	VBROADCASTSS 32(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
-	MOVQ         CX, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
+	MOVQ         CX, R10
 	VMOVUPS      256(DI), Y0
 	VMOVUPS      288(DI), Y1
 	VBROADCASTSS 40(SI), Y2
@@ -10555,25 +10587,25 @@ loop33:
 	LONG $0x5075e2c4; BYTE $0xdc // VPDPBUSD     Y4, Y1, Y3
 	VMOVUPS      576(DI), Y0
 	VMOVUPS      608(DI), Y1
-	MOVQ         cRow+24(FP), R10
-	SHLQ         $0x02, R10
-	VMOVUPS      (R9), Y4
+	MOVQ         cRow+24(FP), R11
+	SHLQ         $0x02, R11
+	VMOVUPS      (R10), Y4
 	VCVTDQ2PS    Y2, Y2
 	VBROADCASTSS 32(SI), Y5
 	VMULPS       Y5, Y0, Y0
 	VFMADD231PS  Y2, Y0, Y4
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      Y4, (R10)
+	VMOVUPS      32(R10), Y0
 	VCVTDQ2PS    Y3, Y2
 	VBROADCASTSS 32(SI), Y3
 	VMULPS       Y3, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         R10, R9
+	VMOVUPS      Y0, 32(R10)
+	ADDQ         R11, R10
 	ADDQ         DX, SI
 	ADDQ         $+640, DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+1
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
 	JGE          loop33
 
 skip32:

@@ -85,7 +85,7 @@ func BenchmarkMultiplyIntegers(b *testing.B) {
 		fieldBytes, scaleBytes := BlockBytes(format)
 		for _, useIntegers = range integerAssembly() {
 			for _, k := range []int{576, 2048, 8192} {
-				for _, m := range []int{1, 2, 4, 8, 16, 17, 128} {
+				for _, m := range []int{1, 2, 4, 8, 16, 17, 256} {
 					if k%format.Block != 0 {
 						continue
 					}

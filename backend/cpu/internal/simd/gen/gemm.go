@@ -51,8 +51,7 @@ func (g *gen) byWidth(body func(columns []place)) {
 func (g *gen) panel(columns []place) {
 	c, a := g.stream("c", f32), g.arg("a")
 	g.inBlocks(g.arg("m"), []int{tileRows, 4, 2, 1}, func(rows int) {
-		g.prefetchTile(c, rows, len(columns))
-		g.storeTile(c, g.multiplyTile(a, rows, columns), columns)
+		g.storeTile(c, g.multiplyTile(c, a, rows, columns), columns)
 		if rows == tileRows {
 			g.increase(a, g.stride("aPanel", f32))
 		} else {
@@ -61,28 +60,48 @@ func (g *gen) panel(columns []place) {
 	})
 }
 
-// prefetchTile fetches the tile of c into the cache while the K loop runs.
-func (g *gen) prefetchTile(c stream, rows, vectors int) {
-	row, cRow := g.clone(c.base), g.stride("cRow", f32)
-	width := vectors * g.lanes() * f32.size()
-	for range rows {
-		for offset := 0; offset < width; offset += cacheLine {
-			g.prefetch(address{base: row, offset: offset})
+// prefetchRow fetches a row of a tile of C, and moves row on to the next.
+func (g *gen) prefetchRow(row word, vectors int) {
+	for offset := 0; offset < vectors*g.lanes()*f32.size(); offset += cacheLine {
+		g.prefetch(address{base: row, offset: offset})
+	}
+	g.increase(row, g.stride("cRow", f32))
+}
+
+// prefetchNext fetches the same place in the next tile's rows of A. A block's
+// rows are too short for the hardware prefetcher.
+func (g *gen) prefetchNext(a []stream) {
+	var base word
+	for _, s := range a {
+		if s.index == 0 {
+			base = g.stride("aPanel", f32)
+			g.increase(base, s.base)
 		}
-		g.increase(row, cRow)
+		g.prefetch(address{base: base, index: s.index})
 	}
 }
 
-func (g *gen) multiplyTile(start word, rows int, columns []place) [][]vector {
+// multiplyTile fetches its tile of c into the cache while the K loop runs. A whole tile
+// does so a row for each cache line of A, since a burst of prefetches stalls the loop.
+func (g *gen) multiplyTile(c stream, start word, rows int, columns []place) [][]vector {
+	ahead, steps := g.clone(c.base), []int{cacheLine / f32.size(), 1}
+	if rows < tileRows || columns[len(columns)-1].part != nil {
+		steps = steps[1:]
+		for range rows {
+			g.prefetchRow(ahead, len(columns))
+		}
+	}
 	a, aStep := g.rows(start, g.stride("aRow", f32), f32, rows), g.stride("aStep", f32)
 	b, bStep := g.stream("b", f32), g.stride("bStep", f32)
 	acc := g.zeros(rows, len(columns))
-	steps := []int{1}
-	if rows == tileRows && columns[len(columns)-1].part == nil {
-		steps = []int{unroll, 1}
-	}
 	g.inBlocks(g.arg("k"), steps, func(steps int) {
-		for range steps {
+		for i := range steps {
+			switch {
+			case steps > 1 && i == 0:
+				g.prefetchNext(a)
+			case steps > 1 && i == steps/2:
+				g.prefetchRow(ahead, len(columns))
+			}
 			g.multiplyStep(acc, a, aStep, b, bStep, columns)
 		}
 	})

@@ -305,12 +305,17 @@ func (k integerKernel) pack() {
 }
 
 // gemm takes a packed panel down the rows. The integer sums of a tile fill the
-// registers, so each group's are added to c where it lies.
+// registers, so each group's are added to c where it lies. A long K's activations outgrow
+// L2, so it prefetches those that follow its blocks, for the next call.
 func (k integerKernel) gemm() {
 	nextX, nextC, xStep := k.arg("x"), k.arg("c"), k.stride("xStep", f32)
 	k.inBlocks(k.arg("m"), []int{integerRows, 1}, func(rows int) {
-		x, b := k.clone(nextX), k.stream("b", f32)
+		x, b, ahead := k.clone(nextX), k.stream("b", f32), k.arg("blocks")
+		k.gen.multiply(ahead, xStep)
 		k.countDown(k.arg("blocks"), 1, func() {
+			for offset := 0; offset < k.activation(x, rows, 0).offset; offset += cacheLine {
+				k.prefetch(address{x, ahead, offset})
+			}
 			for group := range k.groups() {
 				k.addGroup(k.clone(nextC), k.sumGroup(x, b, rows, group), x, b, group)
 			}
