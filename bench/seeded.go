@@ -28,7 +28,7 @@ type ggufType struct {
 }
 
 var (
-	ggufF32 = ggufType{0, 1, 4, nil} // for norms, which are ones
+	ggufF32 = ggufType{0, 1, 4, nil} // for norms
 	ggufQ80 = ggufType{8, 32, 34, map[int]float32{0: 3e-4}}
 	ggufQ4K = ggufType{12, 256, 144, map[int]float32{0: 1e-4, 2: 7.5e-4}}
 	ggufQ6K = ggufType{14, 256, 210, map[int]float32{208: 2e-5}}
@@ -167,7 +167,8 @@ func (c llamaConfig) seed(m *mixture, path string) error {
 
 func (t ggufTensor) seeded(random *rand.ChaCha8) []byte {
 	if t.id == ggufF32.id {
-		return bytes.Repeat(binary.LittleEndian.AppendUint32(nil, math.Float32bits(1)), t.blocks())
+		const gain = 0.125 // with more, random layers magnify the differences between engines' roundings
+		return bytes.Repeat(binary.LittleEndian.AppendUint32(nil, math.Float32bits(gain)), t.blocks())
 	}
 	data := make([]byte, t.blocks()*t.bytes)
 	_, _ = random.Read(data) // it cannot fail
