@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/graph/quant"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/models/internal/footprint"
 	"github.com/reprise/reprise/tensor"
 )
@@ -28,9 +28,9 @@ func checkFit(m quantizable, bits int, d engine.DeviceInfo) error {
 	size, usable := weightBytes(m, bits), d.Memory
 	switch {
 	case d.Kind == "CPU" || d.Software:
-		usable = hostmem.Capacity(size)
+		usable = exec.HostCapacity(size)
 	case d.Kind != "discrete GPU": // it may use the host's memory too
-		usable = max(usable, hostmem.Capacity(size))
+		usable = max(usable, exec.HostCapacity(size))
 	}
 	if size <= usable {
 		return nil

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"math"
 
-	"github.com/reprise/reprise/backend/hostmem"
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/models/internal/footprint"
 )
 
@@ -32,7 +32,7 @@ func budgetOn(d engine.DeviceInfo, variables any) int64 {
 	if d.Kind == "discrete GPU" {
 		return d.Memory - taken - d.Memory/5 // for the driver and the desktop
 	}
-	return (min(d.Memory, hostmem.Capacity(d.Memory)) - taken) * 2 / 3 // other programs share this memory
+	return (min(d.Memory, exec.HostCapacity(d.Memory)) - taken) * 2 / 3 // other programs share this memory
 }
 
 // checkpoints returns the Checkpoints for a batch.

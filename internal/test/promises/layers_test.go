@@ -44,7 +44,7 @@ var layers = []struct{ folder, imports string }{
 	{"engine", "tensor internal/tree internal/trace internal/exec backend backend/cpu backend/vulkan vkshaders graph/ir graph/plan"},
 
 	// Models compute through the public API. Beneath it they only find, watch and hash variables.
-	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant backend/hostmem"},
+	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant"},
 	{"models/serve", "engine models"},
 	{"internal/gpt", "tensor nn engine"},
 	{"examples", "tensor checkpoint nn engine models"},
