@@ -60,7 +60,7 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 		err = files.quantize(ctx, m.matrices())
 	}
 	if err == nil {
-		err = files.arithmetic.apply(m.matrices())
+		err = files.apply(m.matrices())
 	}
 	if err != nil {
 		return none, fmt.Errorf("load %s: %w", model, err)
