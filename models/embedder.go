@@ -76,7 +76,7 @@ func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, erro
 	if truncated > 0 {
 		cmp.Or(e.Logger, slog.Default()).WarnContext(ctx, "texts over the model's limit were cut", "texts", truncated, "limit", e.model.MaxLength())
 	}
-	vectors, err := e.EmbedIDs(ctx, encoded)
+	vectors, err := e.embedAll(ctx, encoded)
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +89,17 @@ func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, erro
 // EmbedIDs returns a vector for each list of tokens, which is the model's whole input,
 // as [Embedder.Encode] gives it. One over the model's limit is an [ErrTooLong].
 func (e *Embedder) EmbedIDs(ctx context.Context, texts [][]int32) ([][]float32, error) {
-	vectors, queue := make([][]float32, len(texts)), make([]queuedText, len(texts))
 	for i, ids := range texts {
 		if len(ids) > e.model.MaxLength() {
 			return nil, fmt.Errorf("%w: texts[%d] has %d tokens, and the model takes at most %d", ErrTooLong, i, len(ids), e.model.MaxLength())
 		}
+	}
+	return e.embedAll(ctx, texts)
+}
+
+func (e *Embedder) embedAll(ctx context.Context, texts [][]int32) ([][]float32, error) {
+	vectors, queue := make([][]float32, len(texts)), make([]queuedText, len(texts))
+	for i, ids := range texts {
 		queue[i] = queuedText{ids, &vectors[i]}
 	}
 	slices.SortStableFunc(queue, func(a, b queuedText) int { return len(b.ids) - len(a.ids) })
