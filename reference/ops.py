@@ -405,6 +405,9 @@ def indexing() -> None:
     def take(t: Tensor, axis: int, index: Tensor) -> Tensor:
         return t[(slice(None),) * (axis % t.dim()) + (index.long(),)]
 
+    def put(t: Tensor, axis: int, index: Tensor, u: Tensor) -> Tensor:
+        return t.index_copy(axis, index.long(), u)
+
     def gather(t: Tensor, axis: int, index: Tensor) -> Tensor:
         return t.take_along_dim(index.long(), axis)
 
@@ -422,6 +425,8 @@ def indexing() -> None:
     x, index, one = noise(3, 5), ints([4, 0, 4], [1, 1, 1], [2, 3, 0]), ints(1)[0]
     for axis, ids in ((0, ints([2, 0], [2, 2])), (-1, ints(4, 1, dtype=torch.int64)), (1, one.byte()), (0, ints())):
         case("Take", take, x, axis, ids)
+    for axis, ids in ((-1, ints(4, 0, 2)), (0, ints(1, dtype=torch.int64)), (1, ints())):
+        case("Put", put, x, axis, ids, -take(x, axis, ids).flip(0))
     for axis, ids in ((-1, index), (0, ints([2], [0], [2], [1], dtype=torch.int64)), (1, index[:, :0])):
         case("Gather", gather, x, axis, ids)
     for op, fn in {"Scatter": scatter, "ScatterAdd": scatter_add}.items():
