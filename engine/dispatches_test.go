@@ -230,20 +230,23 @@ func TestRowOpsAreOneDispatchEachWay(t *testing.T) {
 				x := tensor.From(make([]float32, rows*width), rows, width)
 				in := input{x, x, tensor.From(make([]int32, rows), rows)}
 				// Checking that the labels are in range is a kernel of its own, on them alone.
-				checksLabels := func(shader.Dispatch) bool { return false }
+				checksLabels, most := func(shader.Dispatch) bool { return false }, [2]int{1, 1}
 				if name == "cross-entropy" {
 					in.Upstream = tensor.From(make([]float32, rows), rows)
 					checksLabels = func(d shader.Dispatch) bool { return len(d.Bindings) == 2 && d.Bindings[0].Bytes == 4*rows }
+					if width > 4096 { // To read a long row once, its blocks and its tail are summed apart, and then combined.
+						most = [2]int{3, 4}
+					}
 				}
 				forward := run(callOf(t, in, newOp(width)))
-				assert.Equal(t, 1, len(slices.DeleteFunc(forward, checksLabels)), "%s of %d", name, width)
+				assert.LessOrEqual(t, len(slices.DeleteFunc(forward, checksLabels)), most[0], "%s of %d", name, width)
 
 				op, param := newOp(width), tensor.NewParam(x)
 				backward := run(callOf(t, in, func(s *tensor.Scope, in input) []*tensor.Tensor {
 					in.X = param.Get(s)
 					return s.Grad(op(s, in).Mul(in.Upstream).Sum(), param)
 				}))
-				assert.Equal(t, 1, len(slices.DeleteFunc(backward, checksLabels)), "the gradient of %s of %d", name, width)
+				assert.LessOrEqual(t, len(slices.DeleteFunc(backward, checksLabels)), most[1], "the gradient of %s of %d", name, width)
 			}
 		}
 	})

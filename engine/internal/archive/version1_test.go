@@ -58,8 +58,8 @@ func sampleOpsInput() opsInput {
 	}
 }
 
-// otherOps has the ops that the training step lacks.
-func otherOps(s *tensor.Scope, in opsInput) map[string]T {
+// otherOps has the ops that the training step lacks. Its attention is a block, to stay in float32.
+func otherOps(s *tensor.Scope, in opsInput, attend *engine.Func[[2]T, T]) map[string]T {
 	x, y, n, m := in.X, in.X.Flip(1), in.N, in.N.Flip(0)
 	words := tensor.From([]int64{0x76543210, 0xFEDCBA98, 0x0F1E2D3C, 0x4B5A6978}).Cast(tensor.Int32)
 	node := func(t T) *ir.Node { return (*trace.Tensor)(t).Node() }
@@ -77,7 +77,7 @@ func otherOps(s *tensor.Scope, in opsInput) map[string]T {
 		"half":     x.MatMul(y.Transpose(0, 1)),
 		"narrow":   x.Cast(tensor.Float16).Cast(tensor.BFloat16),
 		"weights":  of(ir.NewDequantize(quant.Int4, node(words), node(tensor.Full(tensor.BFloat16, 0.5, 1)))),
-		"masked":   nn.Attention(q, q, q, nn.Mask(n.Less(m))),
+		"masked":   attend.Apply(s, [2]T{q, n.Less(m)}),
 		"cached":   in.Cache.Get(s).SliceAt(0, in.At, 3),
 	}
 }
@@ -104,7 +104,8 @@ func exportSample(tb testing.TB, e *engine.Engine, path string) {
 		opt.Minimize(s, loss)
 		return loss
 	})
-	ops := engine.Compile(e, otherOps, engine.MixedPrecision())
+	attend := engine.Compile(e, func(_ *tensor.Scope, in [2]T) T { return nn.Attention(in[0], in[0], in[0], nn.Mask(in[1])) })
+	ops := engine.Compile(e, func(s *tensor.Scope, in opsInput) map[string]T { return otherOps(s, in, attend) }, engine.MixedPrecision())
 	require.NoError(tb, engine.Export(tb.Context(), path, map[string]any{"Model": model},
 		train.Entry("train", sampleTokens()), ops.Entry("ops", sampleOpsInput())))
 }

@@ -151,7 +151,7 @@ func TestANewArchitectureGeneratesAsItsForwardPassDoes(t *testing.T) {
 	ids := []int32{3, 1, 4, 1, 5, 2, 6, 5, 3, 5, 0, 7}
 	stored := uncachedLogits(t, e, loadHeron(t, dir), ids)
 	for _, bits := range []int{0, 8} {
-		m := loadHeron(t, dir, models.Quantize(bits))
+		m := loadHeron(t, dir, models.Quantize(bits), models.Float32Activations()) // and so a float32 KV cache
 		require.Len(t, m.Projections(), 10)
 		for _, p := range append(m.Projections(), m.Output) {
 			assert.Equal(t, bits != 0, p.Quantized != nil, p.Name)
