@@ -211,6 +211,9 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 		return nil, errors.New("the prompt is empty, and the model has no token to begin a text with; give it a prompt")
 	case length == 0:
 		ids = []int32{*m.generation.Begin}
+	case length > m.MaxLength() && length <= m.longContext:
+		return nil, fmt.Errorf("%w: it makes %d tokens, and the model takes at most %d; --context or models.ContextLength can raise that to %d",
+			ErrTooLong, length, m.MaxLength(), m.longContext)
 	case length > m.MaxLength():
 		return nil, fmt.Errorf("%w: it makes %d tokens, and the model takes at most %d", ErrTooLong, length, m.MaxLength())
 	case length > g.capacity:

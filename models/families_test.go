@@ -60,6 +60,23 @@ func TestRopeSetsHowFarAModelSees(t *testing.T) {
 	}
 }
 
+func TestALongContextTakesLongRopesLongFactors(t *testing.T) {
+	e, long := enginetest.Open(t, "cpu"), readJSON[[]lmCase](t, tiny("phi3"), "long.json")[0]
+	m := loadLM(t, tiny("phi3"), models.ContextLength(401))
+	assert.Equal(t, 1600, m.MaxLength())
+	checkLogits(t, e, m, long, tinyTolerance)
+	checkGreedy(t, models.NewGenerator(e, m), m, long)
+
+	m = loadLM(t, tiny("phi3"), models.ContextLength(400))
+	checkLogits(t, e, m, casesOf(t, "phi3")[0], tinyTolerance)
+	err := collect(models.NewGenerator(e, m).NewConversation().Generate(t.Context(), long.IDs, greedy(1))).Err
+	assert.ErrorContains(t, err, "at most 400; --context or models.ContextLength can raise that to 1600")
+
+	lacking := configuring(`"rope_scaling": {"type": "longrope", "short_factor": [1, 2, 3]}`)
+	_, err = models.LoadLM(t.Context(), edited(t, "phi3", lacking), models.ContextLength(401))
+	assert.ErrorContains(t, err, "long_factor must be 3 positive numbers")
+}
+
 // Layers of these are 32 wide, and so are quantised. Each is compared with the same weights as floats.
 func TestFamiliesQuantize(t *testing.T) {
 	e := enginetest.Open(t, "cpu")

@@ -16,10 +16,11 @@ type LoadOption func(*loadOptions)
 
 type loadOptions struct {
 	arithmetic
-	float32  bool
-	bits     int
-	device   engine.DeviceInfo
-	progress func(hub.Progress)
+	float32       bool
+	contextLength int
+	bits          int
+	device        engine.DeviceInfo
+	progress      func(hub.Progress)
 }
 
 // Float32 converts the weights to float32. That gives the same results as 16-bit

@@ -61,7 +61,7 @@ func (c *llamaConfig) read(l *Loader, own ...any) (err error) {
 		}
 	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
-	c.rope, err = readRope(l.config, c.Positions)
+	c.rope, err = l.readRope(c.Positions)
 	return cmp.Or(
 		err,
 		l.config.checkFixed(fixedLayerSettings...),

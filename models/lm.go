@@ -18,15 +18,17 @@ type LM struct {
 	Decoder   Decoder
 	Output    *Projection // to the logits; its weight may be the decoder's embedding
 
-	modelType  string
-	generation generationConfig
+	modelType   string
+	generation  generationConfig
+	longContext int // what [ContextLength] can raise MaxLength to, or 0
 }
 
 // LoadLM loads a language model whose model_type is gemma2, gemma3, gemma3_text, gpt2,
 // llama, mistral, phi3, qwen2, qwen3 or qwen3_moe, or has been given to [Register].
 //
-// The model is a folder, or a name on the Hugging Face hub such as
-// "openai-community/gpt2", perhaps with "@" and a revision. Downloads go to the
+// The model is a folder, a GGUF file, or a name on the Hugging Face hub such as
+// "openai-community/gpt2", perhaps with "@" and a revision, and for a GGUF file
+// with ":" and the end of its name, such as Q4_K_M. Downloads go to the
 // cache that Python's libraries use, and follow the same HF_* variables. A model
 // that is in that cache needs no network.
 func LoadLM(ctx context.Context, model string, opts ...LoadOption) (*LM, error) {
@@ -45,7 +47,7 @@ func LoadLM(ctx context.Context, model string, opts ...LoadOption) (*LM, error) 
 		if err := l.run(func() (err error) { m, err = a.load(l); return err }); err != nil {
 			return nil, err
 		}
-		m.modelType, m.generation = c.Type, generation
+		m.modelType, m.generation, m.longContext = c.Type, generation, l.longContext
 		m.Tokenizer, err = files.tokenizer(ctx)
 		return m, err
 	})

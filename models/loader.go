@@ -32,6 +32,9 @@ type Loader struct {
 
 	float32, float16Vocabulary bool
 
+	contextLength int // what is wanted
+	longContext   int // what the model would see if more were wanted, or 0
+
 	variables map[string]*tensor.Variable // by name in the store
 	quantized map[string]*nn.Quantized    // likewise, those that are stored quantised
 	skipped   []string
@@ -48,7 +51,8 @@ const maxTensors = 1 << 18
 func (files *modelFiles) newLoader(ctx context.Context, prefix string) *Loader {
 	return &Loader{
 		config: files.config, open: func() (weightStore, error) { return files.openWeights(ctx) }, prefix: prefix, float32: files.float32,
-		variables: make(map[string]*tensor.Variable), quantized: make(map[string]*nn.Quantized),
+		contextLength: files.contextLength,
+		variables:     make(map[string]*tensor.Variable), quantized: make(map[string]*nn.Quantized),
 	}
 }
 

@@ -38,8 +38,14 @@ type rope struct {
 	Long  []float64 `json:"long_factor"`
 
 	positions int  // the configuration's max_position_embeddings
+	wanted    int  // what [ContextLength] gives, or 0
 	partial   bool // the architecture heeds Share
 }
+
+// ContextLength says how many tokens a model must see at once. It matters only with LongRoPE, as in
+// Phi's 128k models. Those have one set of factors for their original context, which is the
+// default, and another for longer ones. As in llama.cpp, the choice holds for texts of any length.
+func ContextLength(tokens int) LoadOption { return func(o *loadOptions) { o.contextLength = tokens } }
 
 var ropeTypes = []string{"default", "dynamic", "linear", "llama3", "longrope", "yarn"}
 
@@ -51,8 +57,9 @@ func newRope(base float64, positions int) rope {
 // readRope reads the settings from wherever they are: transformers 4 has some at
 // the top level and the rest in rope_scaling, and 5 has all in rope_parameters.
 // Where a file has several, they outrank each other as they do in 5.
-func readRope(c *config, positions int) (rope, error) {
-	r := newRope(10000, positions)
+func (l *Loader) readRope(positions int) (rope, error) {
+	c, r := l.config, newRope(10000, positions)
+	r.wanted = l.contextLength
 	top := struct {
 		Base           *float64       `json:"rope_theta"`
 		Share          *float64       `json:"partial_rotary_factor"`
@@ -85,6 +92,14 @@ func (r *rope) factor() float64 {
 	return float64(r.positions) / r.OriginalLength
 }
 
+// pairFactors returns LongRoPE's factors for the context that is wanted, and their key.
+func (r *rope) pairFactors() (factors []float64, key string) {
+	if float64(r.wanted) > r.OriginalLength && float64(r.positions) > r.OriginalLength {
+		return r.Long, "long_factor"
+	}
+	return r.Short, "short_factor"
+}
+
 // width returns how much of a head is rotated.
 func (r *rope) width(headWidth int) int { return int(float64(headWidth) * r.Share) }
 
@@ -95,10 +110,11 @@ func mostPositions(headWidth int) int {
 
 // maxLength returns the most tokens that a model with these settings can see.
 func (r *rope) maxLength(headWidth int) int {
+	factors, _ := r.pairFactors()
 	switch length := float64(r.positions); {
 	case r.kind() == "yarn" && r.OriginalLength == length: // Qwen's instructions leave the length as it was
 		return int(max(length, min(length*r.factor(), float64(mostPositions(headWidth)))))
-	case r.kind() == "longrope" && !slices.Equal(r.Short, r.Long):
+	case r.kind() == "longrope" && !slices.Equal(factors, r.Long):
 		// One token more would change the rotation of all those before it, and so every layer of the KV cache.
 		return int(min(length, r.OriginalLength))
 	}
@@ -128,6 +144,7 @@ func (r *rope) check(headWidth int) error {
 }
 
 func (r *rope) checkScaling(pairs int) error {
+	factors, key := r.pairFactors()
 	switch kind := r.kind(); {
 	case kind == "default" || kind == "dynamic":
 		return nil
@@ -137,8 +154,8 @@ func (r *rope) checkScaling(pairs int) error {
 		return checkPositive("low_freq_factor", r.Low)
 	case (kind == "llama3" || kind == "linear") && r.Factor == nil:
 		return fmt.Errorf("%s: the rope_type %s needs a factor", configFile, kind)
-	case kind == "longrope" && (len(r.Short) != pairs || !(slices.Min(r.Short) > 0)):
-		return fmt.Errorf("%s: short_factor must be %d positive numbers, one for each rotated pair", configFile, pairs)
+	case kind == "longrope" && (len(factors) != pairs || !(slices.Min(factors) > 0)):
+		return fmt.Errorf("%s: %s must be %d positive numbers, one for each rotated pair", configFile, key, pairs)
 	case kind == "yarn" && !(r.Fast >= 0 && r.Slow >= 0 && r.Base > 1):
 		return fmt.Errorf("%s: beta_fast is %v and beta_slow %v, which must be positive, and rope_theta %v, which must be above 1",
 			configFile, r.Fast, r.Slow, r.Base)
@@ -154,11 +171,12 @@ func (r *rope) checkScaling(pairs int) error {
 // "dynamic" changes them only past max_position_embeddings, which no text reaches.
 func (r *rope) frequencies(width int) []float64 {
 	frequencies := nn.RotaryFrequencies(width, r.Base)
+	factors, _ := r.pairFactors()
 	for i, f := range frequencies {
 		kept := 1.0 // the share of the pair that is not slowed
 		switch r.kind() {
 		case "longrope":
-			f /= r.Short[i]
+			f /= factors[i]
 		case "linear":
 			kept = 0
 		case "llama3": // by the turns that the pair made in the original context
@@ -214,16 +232,19 @@ func (r *rope) scale() float64 {
 // describes in rope_theta, rope_scaling or rope_parameters. It needs no weights.
 // Make one for all the layers.
 func (l *Loader) Rotary(headWidth, maxLength int) *nn.Rotary {
-	r, err := readRope(l.config, maxLength)
+	r, err := l.readRope(maxLength)
 	l.must(cmp.Or(err, r.check(headWidth)))
 	if r.maxLength(headWidth) < maxLength {
-		l.must(refuse(configFile, "rope_type", r.kind(), "this architecture needs a long_factor that is the same as short_factor"))
+		l.must(refuse(configFile, "rope_type", r.kind(), "this architecture needs a models.ContextLength over original_max_position_embeddings"))
 	}
 	return l.rotary(&r, headWidth, maxLength)
 }
 
 // rotary returns the encoding for settings that have been checked.
 func (l *Loader) rotary(r *rope, headWidth, maxLength int) *nn.Rotary {
+	if r.maxLength(headWidth) < r.positions {
+		l.longContext = r.positions
+	}
 	rotary := new(nn.Rotary)
 	l.afterFill = append(l.afterFill, func() error {
 		*rotary = *nn.NewRotary(r.frequencies(r.width(headWidth)), maxLength)

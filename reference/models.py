@@ -156,6 +156,8 @@ def tiny_lms(only: list[str]) -> None:
         byte_tokenizer().save_pretrained(folder)
         prompts = ["Café au lait", (STORY * 2)[:290]]  # the second is more than one chunk
         write(folder / "expected.json", expect_lm(str(folder), prompts, ["Hi"], positions=6, columns=12))
+        if name == "phi3":  # past its original context
+            write(folder / "long.json", expect_lm(str(folder), [STORY * 2], [], positions=6, columns=12))
 
 
 def tiny_encoder() -> None:

@@ -83,7 +83,7 @@ func (f *finetuneCommand) run(ctx context.Context, c *console, data *trainingDat
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	lm, err := loadModel(ctx, c, eng, f.Model, f.loadOptions(), models.LoadLM)
+	lm, err := loadModel(ctx, c, eng, f.Model, append(f.loadOptions(), models.ContextLength(f.Length)), models.LoadLM)
 	if err != nil {
 		return err
 	}

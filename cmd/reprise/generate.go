@@ -111,7 +111,7 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	model, err := loadModel(ctx, c, eng, g.Model, g.loadOptions(), models.LoadLM)
+	model, err := loadModel(ctx, c, eng, g.Model, append(g.loadOptions(), models.ContextLength(g.Context)), models.LoadLM)
 	if err != nil {
 		return err
 	}
