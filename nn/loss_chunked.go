@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/trace"
+	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -49,11 +50,11 @@ func chunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tens
 	}
 	rows, width := labels.Len(), hidden.Dim(last)
 	start := ir.NextID()
-	none := head.Forward(s, tensor.Full(hidden.DType(), 0, 0, width)) // no rows, to learn the classes and the weights
+	trial := head.Forward(s, tensor.Full(hidden.DType(), 0, 1, width)) // one row, to learn the classes and the weights
 
 	// Each chunk reads the whole weight, and adds to the whole of its gradient. A wide
 	// layer has more rows in a chunk, so that these stay a small part of the work.
-	most := max(atOnce/max(none.Dim(-1), 1), width/4, chunkUnit)
+	most := max(atOnce/max(trial.Dim(-1), 1), width/4, chunkUnit)
 	if rows <= most {
 		return CrossEntropy(head.Forward(s, hidden), labels, opts...)
 	}
@@ -63,18 +64,19 @@ func chunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tens
 
 	settings := configured(lossOptions{}, opts)
 	if settings.unreduced { // each row may get a gradient of its own, which is not known yet
-		return c.checkpointed(hidden).Reshape(labels.Shape()...).Cast(none.DType())
+		return c.checkpointed(hidden).Reshape(labels.Shape()...).Cast(trial.DType())
 	}
 	var weights []*tensor.Tensor
-	for _, v := range Variables(head) {
-		if v.DType().IsFloat() {
-			weights = append(weights, v.Get(s))
+	found, _ := tree.Variables(head) // if some are hidden from it, the chunks are recomputed
+	for _, v := range found {
+		if v.Variable.DType().IsFloat() {
+			weights = append(weights, v.Variable.Get(s))
 		}
 	}
-	if !dependsOnlyOn(none, weights, start) {
-		return c.checkpointed(hidden).Sum().Div(settings.counted(labels)).Cast(none.DType())
+	if !dependsOnlyOn(trial, weights, start) {
+		return c.checkpointed(hidden).Sum().Div(settings.counted(labels)).Cast(trial.DType())
 	}
-	return c.withGradients(hidden, weights, settings.counted(labels)).Cast(none.DType())
+	return c.withGradients(hidden, weights, settings.counted(labels)).Cast(trial.DType())
 }
 
 // dependsOnlyOn reports whether a gradient of y can reach no variable but the weights, and

@@ -41,6 +41,13 @@ type closure func(*tensor.Scope, *tensor.Tensor) *tensor.Tensor
 
 func (f closure) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor { return f(s, x) }
 
+// private is a head for which [nn.Variables] fails.
+type private struct{ layer nn.Head }
+
+func (p private) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+	return p.layer.Forward(s, x)
+}
+
 // bigram is a language model of 37 tokens with no layer between its embedding and its head.
 type bigram struct {
 	Embedding *nn.Embedding
@@ -92,7 +99,7 @@ func (c chunkedCase) check(ctx context.Context, t *testing.T, e *engine.Engine) 
 	m := newBigram(t, c.head)
 	results := func(by headLoss) []*tensor.Tensor {
 		out, err := engine.Compile(e, func(s *tensor.Scope, text *tensor.Tensor) []*tensor.Tensor {
-			m := m
+			params, m := nn.Params(m), m
 			if c.remake != nil {
 				m.Head = c.remake(s, m)
 			}
@@ -102,7 +109,7 @@ func (c chunkedCase) check(ctx context.Context, t *testing.T, e *engine.Engine) 
 			} else {
 				loss = c.around(s, m, func(s *tensor.Scope) *tensor.Tensor { return m.loss(s, by, someText(), c.opts...) })
 			}
-			return append(s.Grad(loss, nn.Params(m)...), loss)
+			return append(s.Grad(loss, params...), loss)
 		}, c.compiled...).Call(ctx, someText())
 		require.NoError(t, err)
 		return out
@@ -144,6 +151,12 @@ func TestChunkedCrossEntropyIsCrossEntropyInEveryUse(t *testing.T) {
 		}},
 		"closure over a block": {head: "tied", remake: func(_ *tensor.Scope, m bigram) nn.Head {
 			return closure(engine.Compile(e, m.Head.Forward, engine.DefaultMode(engine.Compiled)).Apply)
+		}},
+		"unexported layer": {head: "tied", remake: func(_ *tensor.Scope, m bigram) nn.Head { return private{m.Head} }},
+		"inferred size": {remake: func(_ *tensor.Scope, m bigram) nn.Head {
+			return closure(func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+				return m.Head.Forward(s, x.Reshape(append(x.Shape()[:x.Rank()-1], -1)...))
+			})
 		}},
 		"used twice": {around: func(s *tensor.Scope, _ bigram, loss of) *tensor.Tensor {
 			l := loss(s)
