@@ -77,15 +77,15 @@ func MarshalNonFinite(v reflect.Value) (string, error) {
 // those floats must end up in a float.
 func UnmarshalNonFinite(text string, pointer any, decode func(string) error) error {
 	numbers, written := standIns(text)
-	lost, err := unmarshal(text, pointer, numbers, written, decode)
+	lost, err := unmarshal(text, pointer, floatSwap{from: numbers}, written, decode)
 	if err == nil && lost {
 		return errors.New("it has an infinity or a NaN where the type has no float")
 	}
 	return err
 }
 
-// unmarshal decodes a text with some stand-ins, and reports whether any was not found again.
-func unmarshal(text string, pointer any, numbers []float64, written []string, decode func(string) error) (lost bool, err error) {
+// unmarshal decodes a text with the stand-ins of a swap, and reports whether any was not found again.
+func unmarshal(text string, pointer any, swap floatSwap, written []string, decode func(string) error) (lost bool, err error) {
 	if !strings.Contains(text, "Infinity") && !strings.Contains(text, "NaN") {
 		return false, decode(text)
 	}
@@ -94,7 +94,7 @@ func unmarshal(text string, pointer any, numbers []float64, written []string, de
 		message, _ := replaceTokens(err.Error(), written, spellings)
 		return false, errors.New(message)
 	}
-	swap := floatSwap{from: numbers, to: nonFinite, inPlace: true}
+	swap.to, swap.inPlace = nonFinite, true
 	swap.within(reflect.ValueOf(pointer).Elem(), 0)
 	return swap.count != count, nil
 }
@@ -103,13 +103,14 @@ func unmarshal(text string, pointer any, numbers []float64, written []string, de
 type floatSwap struct {
 	from, to []float64
 	inPlace  bool // follows pointers, whose targets the caller may hold
+	anyType  bool // looks into types that encode themselves too
 	count    int
 	tooDeep  bool
 }
 
 // within changes v itself, but only copies of what v refers to.
 func (s *floatSwap) within(v reflect.Value, depth int) {
-	if s.tooDeep = s.tooDeep || depth > maxDepth; s.tooDeep || EncodesItself(v.Type()) || v.IsZero() {
+	if s.tooDeep = s.tooDeep || depth > maxDepth; s.tooDeep || !s.anyType && EncodesItself(v.Type()) || v.IsZero() {
 		return
 	}
 	swapped := func(v reflect.Value) reflect.Value {

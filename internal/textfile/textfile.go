@@ -56,7 +56,7 @@ func DecodeJSON(name string, text []byte, into any) error {
 	if strings.Contains(bare, "__float__") {
 		bare = wrappedFloat.ReplaceAllString(bare, " $1$2$3$4$5 ")
 	}
-	_, err := unmarshal(bare, into, numbers, written, func(text string) error {
+	_, err := unmarshal(bare, into, floatSwap{from: numbers, anyType: true}, written, func(text string) error {
 		return Explain(name, []byte(text), json.Unmarshal([]byte(text), into))
 	})
 	return err

@@ -81,3 +81,13 @@ func TestANonFiniteFloatReachesAPointerThatWasSet(t *testing.T) {
 	require.NoError(t, textfile.DecodeJSON("f.json", []byte(`{"Base": NaN}`), &struct{ Base *float64 }{&base}))
 	assert.True(t, math.IsNaN(base))
 }
+
+type printable struct{ Limit float64 }
+
+func (printable) MarshalText() ([]byte, error) { return []byte("settings"), nil }
+
+func TestANonFiniteFloatReachesATypeThatEncodesItself(t *testing.T) {
+	var got printable
+	require.NoError(t, textfile.DecodeJSON("f.json", []byte(`{"Limit": Infinity}`), &got))
+	assert.True(t, math.IsInf(got.Limit, 1))
+}
