@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,7 +152,8 @@ const (
 
 func (files *modelFiles) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
 	if files.gguf != nil {
-		return tokenizer.Load(files.gguf.path)
+		t, err := tokenizer.Load(files.gguf.path) // which opens it again
+		return t, cmp.Or(files.gguf.file.CheckPath(), err)
 	}
 	if _, err := files.repo.File(ctx, "tokenizer.json"); err != nil {
 		return nil, err

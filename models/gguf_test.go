@@ -28,6 +28,7 @@ import (
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -186,6 +187,54 @@ func TestALongContextTakesAGGUFsLongFactors(t *testing.T) {
 	assert.NotEqual(t, lastLogits(t, e, short, "a text"), got)
 }
 
+func TestKeysThatChangeNothingPass(t *testing.T) {
+	keys := gguftest.Keys{"qwen2.rope.scaling.yarn_ext_factor": float32(1), "qwen2.attention.layer_norm_epsilon": float32(1e-5)}
+	loadLM(t, gguftest.Read(t, tinyGGUF("qwen2"), keys).Write(t))
+
+	keys["qwen2.rope.scaling.yarn_ext_factor"] = float32(0) // which does not switch this off
+	_, err := models.LoadLM(t.Context(), gguftest.Read(t, tinyGGUF("qwen2"), keys).Write(t))
+	assert.ErrorContains(t, err, "yarn_ext_factor is 0")
+}
+
+func TestAModelFromGGUFIsSavedAndExported(t *testing.T) {
+	e, m, dir := enginetest.Open(t, "cpu"), loadLM(t, tinyGGUF("llama")), t.TempDir()
+	ids := tensor.From(m.Tokenizer.Encode("ababa"), 1, -1)
+	forward := engine.Compile(e, func(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor { return m.Forward(s, ids).Select(1, 4) })
+	require.NoError(t, weights.Save(filepath.Join(dir, "m.safetensors"), m))
+	require.NoError(t, engine.Export(t.Context(), filepath.Join(dir, "m.reprise"), m, forward.Entry("forward", ids)))
+	want := lastLogits(t, e, m, "ababa")
+
+	blank := gguftest.Read(t, tinyGGUF("llama"), nil)
+	for _, stored := range blank.Tensors {
+		clear(stored.Data)
+	}
+	other := loadLM(t, blank.Write(t))
+	require.NoError(t, weights.Load(filepath.Join(dir, "m.safetensors"), other))
+	assert.Equal(t, want, lastLogits(t, e, other, "ababa"))
+
+	archive, err := engine.LoadArchive(filepath.Join(dir, "m.reprise"))
+	require.NoError(t, err)
+	imported, err := engine.Import[*tensor.Tensor, *tensor.Tensor](e, archive, "forward")
+	require.NoError(t, err)
+	got, err := imported.Call(t.Context(), ids)
+	require.NoError(t, err)
+	assert.Equal(t, want, enginetest.Floats(t, got))
+}
+
+func TestAGGUFThatChangesBeforeItsFirstUseIsNeverMixed(t *testing.T) {
+	e, content := enginetest.Open(t, "cpu"), gguftest.Read(t, tinyGGUF("llama"), nil)
+	path := content.Write(t)
+	m := loadLM(t, path)
+	file, err := gguf.Open(path)
+	require.NoError(t, err)
+	file.Close()
+	require.NoError(t, file.CheckPath())
+	require.NoError(t, os.WriteFile(path, content.Bytes()[:20000], 0o600))
+	assert.ErrorContains(t, file.CheckPath(), "was changed after it was opened")
+	err = collect(models.NewGenerator(e, m).NewConversation().Generate(t.Context(), []int32{1}, greedy(1))).Err
+	assert.ErrorContains(t, err, "was changed after it was opened")
+}
+
 func TestOnlyAGGUFOfFloatsCanBeQuantized(t *testing.T) {
 	_, err := models.LoadLM(t.Context(), tinyGGUF("llama"), models.Quantize(8))
 	assert.ErrorContains(t, err, "it is already quantised")
@@ -250,6 +299,10 @@ func TestAGGUFIsRefusedByName(t *testing.T) {
 	}
 	_, err := models.LoadLM(t.Context(), filepath.Join(t.TempDir(), "absent.gguf"))
 	assert.ErrorIs(t, err, os.ErrNotExist)
+	_, err = models.LoadLM(t.Context(), tinyGGUF("llama")+":Q8_0")
+	assert.ErrorContains(t, err, "give it without :Q8_0")
+	_, err = gguf.Open(t.TempDir())
+	assert.ErrorContains(t, err, "not a regular file")
 }
 
 func TestAGGUFDownloadsByItsTagAndThenNeedsNoNetwork(t *testing.T) {

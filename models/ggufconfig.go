@@ -139,6 +139,7 @@ func (c *ggufConfig) gpt2() {
 // rotary adds what Llama and all its descendants have.
 func (c *ggufConfig) rotary() {
 	c.need("attention.layer_norm_rms_epsilon")
+	c.Has(c.prefix + "attention.layer_norm_epsilon") // the converter copies it, though no layer uses it
 	c.set(settings{
 		"intermediate_size": c.size("feed_forward_length", maxWidth), "num_key_value_heads": c.integer("attention.head_count_kv", c.heads),
 		"head_dim": c.headWidth, "rms_norm_eps": c.number("attention.layer_norm_rms_epsilon", 0),
@@ -172,6 +173,9 @@ func (c *ggufConfig) ropeScaling() settings {
 	case kind == "linear":
 		return settings{"rope_type": kind, "factor": factor}
 	case kind == "yarn":
+		if key := "rope.scaling.yarn_ext_factor"; c.number(key, 1) != 1 {
+			c.Refuse(c.prefix+key, "it must be 1")
+		}
 		return settings{
 			"rope_type": kind, "factor": factor, "original_max_position_embeddings": original,
 			"beta_fast": c.number("rope.scaling.yarn_beta_fast", 32), "beta_slow": c.number("rope.scaling.yarn_beta_slow", 1),

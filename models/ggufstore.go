@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -36,6 +37,9 @@ func findGGUF(ctx context.Context, model string, progress func(hub.Progress)) (s
 		return model, nil
 	case tag == "":
 		return "", nil
+	}
+	if info, err := os.Stat(name); err == nil && !info.IsDir() {
+		return "", fmt.Errorf("%s is one file, so give it without :%s", name, tag)
 	}
 	repo, err := hub.Open(name, progress)
 	if err != nil {

@@ -2,6 +2,7 @@ package finetune
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/models"
 )
 
@@ -43,6 +45,29 @@ func TestAStepRecomputesOnlyWhatItsMemoryDemandsAndKeepsItsBits(t *testing.T) {
 		assert.IsIncreasing(t, []int{ample.Kernels, tight.Kernels, least.Kernels})
 		assert.True(t, assert.ObjectsAreEqual(contents(t, whole), contents(t, resumed)), model)
 	}
+}
+
+func TestAStepThatRunsOutOfMemoryRecomputesMoreAndKeepsItsBits(t *testing.T) {
+	vktest.SkipUnlessLong(t)
+	// run returns what a run saves on a card with so many bytes free, of which it is not told.
+	run := func(free int) (*Run, map[string]string) {
+		vktest.Configure(t, func(c *vktest.Config) { c.MaxMemory = free })
+		s, dir := Settings{Steps: 2, Batch: 16, Length: 256}, t.TempDir()
+		text := []Example{{Text: strings.Repeat("Two goats and a wall. ", 500)}}
+		r, err := openOn(t.Context(), march(1), enginetest.Open(t, vktest.Spec(t)), tiny(t, "llama"), each(text), dir, s)
+		require.NoError(t, err)
+		defer r.Close()
+		require.NoError(t, r.Train(t.Context(), nil))
+		return r, contents(t, dir)
+	}
+	ample, want := run(1 << 30)
+	arena := ample.step.Plans()[0].Arena
+	assert.Empty(t, ample.recompute.chosen[256])
+
+	tight, got := run(int(arena)) // which leaves no room for the weights
+	assert.Less(t, tight.recompute.budget, arena)
+	assert.Positive(t, tight.recompute.chosen[256])
+	assert.True(t, assert.ObjectsAreEqual(want, got))
 }
 
 func TestTheBudgetIsWhatTheWeightsLeave(t *testing.T) {

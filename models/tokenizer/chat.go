@@ -157,5 +157,5 @@ func (c *chat) render(turns []jinja.Value, prompt bool) (jinja.Text, error) {
 	if err != nil {
 		return text, fmt.Errorf("chat template: %w", err)
 	}
-	return text, nil
+	return text.StartingWith(c.tokenizer.chatStart), nil
 }

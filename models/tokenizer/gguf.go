@@ -88,7 +88,7 @@ func fromGGUF(m *gguf.Metadata) (*Tokenizer, error) {
 			m.Has(key) // other roles change no ids
 		}
 	}
-	for _, unheeded := range []string{"pre", "merges", "precompiled_charsmap", "clean_up_tokenization_spaces"} {
+	for _, unheeded := range []string{"pre", "merges", "precompiled_charsmap", "clean_up_tokenization_spaces", "add_sep_token"} {
 		m.Has(ggufPrefix + unheeded)
 	}
 	c := ggufConfig(m, v)
@@ -104,6 +104,9 @@ func fromGGUF(m *gguf.Metadata) (*Tokenizer, error) {
 		if token.Special {
 			delete(t.ids, token.Content)
 		}
+	}
+	if addBOS { // llama.cpp adds it to a chat too, so some exporters take it out of the template
+		t.chatStart = c.named[string(BOS)]
 	}
 	if kind == "llama" {
 		err = t.model.(*bpe).mergeByScore(v, scores)

@@ -50,10 +50,35 @@ func TestAGGUFHasItsChatTemplates(t *testing.T) {
 	assert.Equal(t, "<s>a</s>", text)
 	text, err = tok.RenderChat(chat, ChatOptions{Variables: map[string]any{"tools": []string{"one"}}})
 	require.NoError(t, err)
-	assert.Equal(t, "tools", text)
+	assert.Equal(t, "<s>tools", text)
 
 	_, err = load(t, ggufs+"bpe.gguf").RenderChat(chat, ChatOptions{})
 	assert.ErrorIs(t, err, ErrNoChatTemplate)
+}
+
+func TestAGGUFsChatBeginsWithOneBOSIfItsTextsDo(t *testing.T) {
+	const contents = "{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
+	for _, file := range []string{"bpe.gguf", "sentencepiece.gguf"} {
+		with := func(template string, add bool) *Tokenizer {
+			return load(t, gguftest.Read(t, ggufs+file, gguftest.Keys{
+				"tokenizer.chat_template": template, ggufPrefix + "add_bos_token": add, ggufPrefix + "add_sep_token": true,
+			}).Write(t))
+		}
+		for _, content := range []string{"Hello", "<s><|start|>"} { // the second only spells BOS
+			encode := func(tok *Tokenizer) []int32 {
+				ids, err := tok.EncodeChat([]Message{{Role: "user", Content: content}}, ChatOptions{})
+				require.NoError(t, err)
+				return ids
+			}
+			spelled := with("{{ bos_token }}"+contents, false)
+			want := encode(spelled)
+			bos, _ := spelled.Special(BOS)
+			assert.Equal(t, bos, want[0])
+			assert.Equal(t, want, encode(with(contents, true)), file)
+			assert.Equal(t, want, encode(with("{{ bos_token }}"+contents, true)), file)
+			assert.NotContains(t, encode(with(contents, false)), bos, file)
+		}
+	}
 }
 
 func TestAGGUFTokenizerIsRefusedByName(t *testing.T) {

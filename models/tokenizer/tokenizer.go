@@ -31,6 +31,7 @@ type Tokenizer struct {
 
 	chatTemplates map[string]func() (*chatTemplate, error)
 	namedTokens   map[string]string // variables of every template, such as eos_token
+	chatStart     string            // what a chat begins with, even if its template leaves that out
 }
 
 // A model appends the tokens of one word.

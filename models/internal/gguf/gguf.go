@@ -48,6 +48,7 @@ type File struct {
 	Tensors map[string]*Tensor
 
 	parts []*part
+	first *part // also once it is closed
 }
 
 // Open reads the headers of a file, or of a split one's parts, given the first.
@@ -65,7 +66,7 @@ func (f *File) open(path string) error {
 	if err != nil {
 		return err
 	}
-	f.Values = h.values
+	f.Values, f.first = h.values, f.parts[0]
 	count, number, tensors := f.Int("split.count", 1), f.Int("split.no", 0), f.Int("split.tensors.count", 0)
 	if count <= 1 || f.Err() != nil {
 		return f.Err()
@@ -97,6 +98,9 @@ func (f *File) open(path string) error {
 
 // add reads one part.
 func (f *File) add(path string, limit int64) (*header, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe may never end
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -118,6 +122,15 @@ func (f *File) add(path string, limit int64) (*header, error) {
 		t.part, f.Tensors[t.Name] = p, t
 	}
 	return h, nil
+}
+
+// CheckPath fails unless opening the path again would give the same keys.
+func (f *File) CheckPath() error {
+	now, err := os.Stat(f.first.file.Name())
+	if err != nil {
+		return err
+	}
+	return f.first.compare(now)
 }
 
 // Close gives up the file. Tensors that are open stay so.
@@ -160,8 +173,17 @@ func (p *part) release() {
 // ReadAt fails if the file has been written to since its header was read.
 func (p *part) ReadAt(data []byte, offset int64) (int, error) {
 	n, err := p.file.ReadAt(data, offset)
-	if now, failed := p.file.Stat(); failed == nil && (now.Size() != p.stat.Size() || !now.ModTime().Equal(p.stat.ModTime())) {
-		return 0, fmt.Errorf("%s was changed after it was opened; load it again", p.file.Name())
+	if now, failed := p.file.Stat(); failed == nil {
+		if err := p.compare(now); err != nil {
+			return 0, err
+		}
 	}
 	return n, err
+}
+
+func (p *part) compare(now fs.FileInfo) error {
+	if !os.SameFile(now, p.stat) || now.Size() != p.stat.Size() || !now.ModTime().Equal(p.stat.ModTime()) {
+		return fmt.Errorf("%s was changed after it was opened; load it again", p.file.Name())
+	}
+	return nil
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/reprise/reprise/models/internal/gguf"
 )
 
-var tagged = regexp.MustCompile(`^([^:]{2,}):(\w[\w./-]*)$`)
+var tagged = regexp.MustCompile(`^([^:]{2,}|\.):(\w[\w./-]*)$`)
 
 // CutTag splits a name such as "owner/model:Q4_K_M" or "owner/model@revision:Q4_K_M".
 // A folder may have one too, but a path that exists has none.
@@ -58,7 +58,7 @@ func (r *Repo) GGUF(ctx context.Context, tag string) (string, error) {
 // pick returns the parts of the one model that a tag matches. Some repositories have a
 // model both whole and split.
 func pick(names []string, tag string) ([]string, error) {
-	ending := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(tag) + `$`)
+	ending := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(tag) + `(\.gguf)?$`)
 	all, found := map[string]bool{}, map[string][]string{}
 	for _, name := range names {
 		// An mmproj file is the vision half of a model.
@@ -69,7 +69,7 @@ func pick(names []string, tag string) ([]string, error) {
 		if strings.TrimSuffix(tag, ".gguf") == stem && len(parts) == 1 || tag == name {
 			return parts, nil
 		}
-		if all[stem] = true; ending.MatchString(stem) && (found[stem] == nil || len(parts) == 1) {
+		if all[stem] = true; ending.MatchString(stem+".gguf") && (found[stem] == nil || len(parts) == 1) {
 			found[stem] = parts
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestOnlyAHubNameHasATag(t *testing.T) {
 	for name, want := range map[string]string{
-		"owner/model:Q4_K_M": "Q4_K_M", "owner/model@v1:big/x.gguf": "big/x.gguf",
+		"owner/model:Q4_K_M": "Q4_K_M", "owner/model@v1:big/x.gguf": "big/x.gguf", ".:Q8_0": "Q8_0",
 		"owner/model": "", "C:/models/x": "", `C:\models`: "", "https://host:80/a/b": "", "owner/model:": "",
 	} {
 		_, tag := CutTag(name)
@@ -27,6 +27,7 @@ func TestATagPicksOneModel(t *testing.T) {
 	for tag, want := range map[string]string{
 		"q4_k_m": "m-Q4_K_M.gguf", "Q4_K": "m-Q4_K.gguf", "F16": "m.f16.gguf", "Q5_0": "m-q5_0.gguf",
 		"UD-Q2_K": "m-UD-Q2_K.gguf", "m-Q2_K.gguf": "m-Q2_K.gguf", "m-Q2_K": "m-Q2_K.gguf",
+		"Q4_K_M.gguf": "m-Q4_K_M.gguf", "M-q4_k.GGUF": "m-Q4_K.gguf",
 		"Q8_0": "Q8_0/m-Q8_0-00001-of-00002.gguf Q8_0/m-Q8_0-00002-of-00002.gguf",
 	} {
 		parts, err := pick(names, tag)

@@ -43,6 +43,19 @@ func plain(s string) Text { return Text{s: s} }
 
 func (t Text) String() string { return t.s }
 
+// StartingWith returns t with a prefix, unless the template has itself begun it with that.
+func (t Text) StartingWith(prefix string) Text {
+	if strings.HasPrefix(t.s, prefix) && (len(t.spans) == 0 || t.spans[0].Start >= len(prefix)) {
+		return t
+	}
+	spans := make([]Span, len(t.spans))
+	for i, span := range t.spans {
+		span.Start, span.End = span.Start+len(prefix), span.End+len(prefix)
+		spans[i] = span
+	}
+	return Text{prefix + t.s, spans}
+}
+
 // Spans returns, in order, the ranges whose origin is not the zero one.
 func (t Text) Spans() []Span { return t.spans }
 
