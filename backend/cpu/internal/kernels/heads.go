@@ -157,10 +157,25 @@ func (s *sight) keysInPlace(v *kernel.View, keyHead, key, n, width int) matrix {
 	return matrix{unsafe.Add(s.t.operands[v.Operand], at*v.DType.Size()), v.DType, run, width, max(v.Strides[2], 0), 1}
 }
 
+// prefetchPage fetches up to n contiguous rows of K or V from a key on, as far as the end of its page.
+func (s *sight) prefetchPage(v *kernel.View, keyHead, key, n, width int) {
+	if n > 0 && s.Paged() && v.Strides[2] == width {
+		rows := s.keysInPlace(v, keyHead, key, n, width)
+		simd.Prefetch(tile.Slice[byte](rows.data, rows.lines*width*rows.dtype.Size()))
+	}
+}
+
 // dotKeys sets scores to the dot products of a few rows of q with the keys from the first.
+// Pages are too short for the hardware prefetcher, so it fetches each a turn early, and the first of the values.
 func (s *sight) dotKeys(w *worker, scores, q floats, keyHead, rows, first int) {
+	s.prefetchPage(&s.K, keyHead, first, scores.width, q.width)
 	for done := 0; done < scores.width; {
 		keys := s.keysInPlace(&s.K, keyHead, first+done, scores.width-done, q.width)
+		if next := done + keys.lines; next < scores.width {
+			s.prefetchPage(&s.K, keyHead, first+next, scores.width-next, q.width)
+		} else {
+			s.prefetchPage(&s.V, keyHead, first, scores.width, s.ValueWidth)
+		}
 		byWeight[keys.dtype].gemv(w, scores.data[done:], scores.stride, q.matrix(rows), keys)
 		done += keys.lines
 	}
@@ -173,8 +188,10 @@ func (s *sight) addValues(w *worker, sums, weights floats, keyHead, rows, first 
 		if seen != nil {
 			values = s.copyKeys(w, forValues, &s.V, keyHead, first, weights.width, sums.width, seen).matrix(weights.width)
 		}
+		next := done + values.lines
+		s.prefetchPage(&s.V, keyHead, first+next, weights.width-next, sums.width)
 		byWeight[values.dtype].addProducts(sums, floats{weights.data[done:], weights.stride, values.lines}, rows, values)
-		done += values.lines
+		done = next
 	}
 }
 
