@@ -52,6 +52,7 @@ func (h *handler) chat(o *object) answer {
 	g.prompts = []prompt{func(ctx context.Context, c *models.Conversation, o models.GenerateOptions) iter.Seq2[models.Token, error] {
 		return c.Reply(ctx, messages, o)
 	}}
+	tools.suit(g.model.tokenizer)
 	for i := range g.n {
 		g.choices = append(g.choices, &chatChoice{generation: g, index: i, parser: tools.newParser(o, g.model.tokenizer), oneCall: !tools.parallel})
 	}

@@ -43,7 +43,7 @@ func readMessage(o *object) (m tokenizer.Message) {
 	case "tool":
 		o.need("tool_call_id", &m.ToolCallID)
 	case "assistant":
-		o.take("tool_calls", &m.ToolCalls)
+		decodeFunctions(o, "tool_calls", o.raw("tool_calls"), &m.ToolCalls, callMembers)
 		if refusal := o.raw("refusal"); content == nil {
 			content = refusal
 		}

@@ -19,7 +19,7 @@ func takeTools(o *object) toolUse {
 	o.take("parallel_tool_calls", &use.parallel)
 	if value := o.raw("tools"); len(value) > maxToolBytes {
 		o.invalid("tools", "has %d bytes, and the limit is %d", len(value), maxToolBytes)
-	} else if value != nil && o.decode("tools", value, &use.offered) && len(use.offered) > maxTools {
+	} else if decodeFunctions(o, "tools", value, &use.offered, toolMembers); len(use.offered) > maxTools {
 		o.invalid("tools", "has %d tools, and the limit is %d", len(use.offered), maxTools)
 	}
 
@@ -40,6 +40,32 @@ func takeTools(o *object) toolUse {
 		use.offered = nil
 	}
 	return use
+}
+
+// The members of a tool and of a call, in its "function" or around that. The last ones are what clients add for their own use.
+var (
+	toolMembers = []string{"type", "name", "description", "parameters", "strict", "cache_control"}
+	callMembers = []string{"type", "name", "arguments", "id", "index", "parsed_arguments"}
+)
+
+// decodeFunctions decodes a list of tools or of calls, unless it is nil. It refuses a member that
+// would be dropped, such as another provider's name for the parameters or the arguments.
+func decodeFunctions(o *object, name string, list json.RawMessage, into any, members []string) {
+	var values []json.RawMessage
+	if list == nil || !o.decode(name, list, into) || !o.decode(name, list, &values) {
+		return
+	}
+	for i := 0; i < len(values) && !o.failed(); i++ {
+		outer := o.nested(element(name, i), values[i])
+		if function := outer.child("function"); function.present() {
+			function.ignore(members...)
+			function.end()
+			outer.ignore("type", "id", "index", "cache_control")
+		} else {
+			outer.ignore(members...)
+		}
+		outer.end()
+	}
 }
 
 // narrow keeps the tools that a tool_choice names, and returns its mode.
@@ -76,6 +102,15 @@ func (u *toolUse) narrow(choice *object) (mode string) {
 	choice.end()
 	u.offered = kept
 	return mode
+}
+
+// suit allows one call in a reply if the model's format has no tags. The template of such a
+// model refuses a turn with more, so the client could not send the reply back.
+func (u *toolUse) suit(t *tokenizer.Tokenizer) {
+	if u.offered != nil && u.parallel {
+		format, err := t.ToolFormat() // newParser reports the error
+		u.parallel = err == nil && format.Open != ""
+	}
 }
 
 // newParser returns nil if there are no tools.

@@ -26,7 +26,7 @@ type languageModel struct {
 
 // LM is a language model that serves chat completions and completions, through a
 // [models.Generator] with the options. Where a request is silent, it samples as the
-// model's [models.LM.Defaults] say, or at a temperature of 1 if those do not sample.
+// model's [models.LM.Defaults] say, or at a temperature of 1 if those fail or do not sample.
 func LM(name string, e *engine.Engine, m *models.LM, opts ...models.GeneratorOption) Model {
 	l := &languageModel{tokenizer: m.Tokenizer, generator: models.NewGenerator(e, m, opts...), defaults: models.GenerateOptions{Temperature: 1}}
 	if advice, err := m.Defaults(); err == nil && advice.Temperature > 0 {

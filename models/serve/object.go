@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type object struct {
 
 func parseRequest(body []byte) *object {
 	o := &object{mistake: new(*apiError)}
+	body = bytes.TrimPrefix(body, []byte("\ufeff")) // which .NET and Windows' editors write
 	err := json.Unmarshal(body, &o.members)
 	switch syntax, malformed := errors.AsType[*json.SyntaxError](err); {
 	case !utf8.Valid(body):

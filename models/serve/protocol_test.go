@@ -195,6 +195,14 @@ func TestToolsAreCalled(t *testing.T) {
 	})
 }
 
+func TestAReplyInLlamasFormatHasOneCallSoThatItCanBeSentBack(t *testing.T) {
+	s := start(t, serve.Options{})
+	bothWays(t, func(t *testing.T, way string) {
+		r := s.ok(t, chats, way+hi+`, "model": "bare-tools", "tools": [`+weather+`], "logit_bias": {"258": 100}, "max_tokens": 3`)
+		assert.Equal(t, []any{1, "tool_calls", 1}, []any{len(r.Choices[0].Message.Calls), r.Choices[0].Finish, r.Usage.Completion})
+	})
+}
+
 func TestAStrictToolAndAResponseFormatHoldWhereACallIsOptional(t *testing.T) {
 	s := start(t, serve.Options{})
 	ask := func(members string) message { // the bias is for a call with the city Oslo, and after that for a 7

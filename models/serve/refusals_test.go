@@ -69,6 +69,10 @@ func TestAMistakeIsRefusedByName(t *testing.T) {
 		{chats, hi + `, "tools": [` + weather + `]`, "tools", unsupported},
 		{chats, hi + `, "tool_choice": "required"`, "tool_choice", invalid},
 		{chats, tools + `[{"type": "custom", "custom": {"name": "f"}}]`, "tools", invalid},
+		{chats, tools + `[{"name": "f", "input_schema": {"type": "object"}}]`, "tools[0].input_schema", unsupported},
+		{chats, tools + `[{"function": {"name": "f", "params": {}}}]`, "tools[0].function.params", unsupported},
+		{chats, tools + `[{"function": {"name": "f"}, "strict": true}]`, "tools[0].strict", unsupported},
+		{chats, turn(`"role": "assistant", "tool_calls": [{"name": "f", "args": {"a": 1}}]`), "messages[0].tool_calls[0].args", unsupported},
 		{chats, tools + repeated(weather, 129), "tools", invalid},
 		{chats, tools + `[{"name": "f", "description": ` + text(256<<10) + `}]`, "tools", invalid},
 		{chats, tools + `[` + weather + `], "tool_choice": "any"`, "tool_choice", invalid},
@@ -132,6 +136,7 @@ func TestWhatIsNoRequestGetsAnErrorBody(t *testing.T) {
 		code         string
 	}{
 		{"POST", completions, strings.NewReader(large[:1000]), 200, ""},
+		{"POST", completions, strings.NewReader("\ufeff" + large[:100]), 200, ""},
 		{"POST", completions, strings.NewReader(large), 413, "request_too_large"},
 		{"POST", completions, io.MultiReader(strings.NewReader(large)), 413, "request_too_large"}, // of no declared length
 		{"POST", completions, nil, 400, "invalid_json"},

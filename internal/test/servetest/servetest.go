@@ -39,6 +39,7 @@ const (
 )
 
 // Server serves the models "llama" and "bert", and "tools", which is llama with a template for tools.
+// "bare-tools" is that with Llama 3's format of calls.
 type Server struct {
 	*httptest.Server
 	Handler http.Handler
@@ -78,12 +79,16 @@ func Start(t *testing.T, testdata string, o serve.Options, change ...func(*Serve
 
 	llama, err := models.LoadLM(t.Context(), filepath.Join(testdata, "llama"))
 	require.NoError(t, err)
-	tools, err := models.LoadLM(t.Context(), withTools(t, filepath.Join(testdata, "llama")))
+	tools, err := models.LoadLM(t.Context(), withTools(t, filepath.Join(testdata, "llama"), toolTemplate, callText))
+	require.NoError(t, err)
+	untag := strings.NewReplacer("<tool_call>", "", "</tool_call>", "", `"arguments"`, `"parameters"`, "m.role }}", "m.role }}<|end_header_id|>").Replace
+	bare, err := models.LoadLM(t.Context(), withTools(t, filepath.Join(testdata, "llama"), untag(toolTemplate), untag(callText)))
 	require.NoError(t, err)
 	bert, err := models.LoadEncoder(t.Context(), filepath.Join(testdata, "bert"))
 	require.NoError(t, err)
 	o.Logger = slog.New(slog.NewTextHandler(logWriter{s}, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	s.Handler, err = serve.New(o, serve.LM("llama", s.Engine, llama), serve.LM("tools", s.Engine, tools), serve.Encoder("bert", s.Engine, bert))
+	s.Handler, err = serve.New(o, serve.LM("llama", s.Engine, llama), serve.LM("tools", s.Engine, tools),
+		serve.LM("bare-tools", s.Engine, bare), serve.Encoder("bert", s.Engine, bert))
 	require.NoError(t, err)
 
 	s.Server = httptest.NewUnstartedServer(s.Handler)
@@ -108,14 +113,14 @@ func readJSON(t *testing.T, path string, into any) {
 	require.NoError(t, json.Unmarshal(text, into))
 }
 
-func withTools(t *testing.T, model string) string {
+func withTools(t *testing.T, model, template, call string) string {
 	t.Helper()
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(model)))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte(toolTemplate), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte(template), 0o600))
 	var file map[string]any
 	readJSON(t, filepath.Join(dir, "tokenizer.json"), &file)
-	file["added_tokens"] = append(file["added_tokens"].([]any), map[string]any{"id": Call, "content": callText, "special": false})
+	file["added_tokens"] = append(file["added_tokens"].([]any), map[string]any{"id": Call, "content": call, "special": false})
 	text, err := json.Marshal(file)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "tokenizer.json"), text, 0o600))

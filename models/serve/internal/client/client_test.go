@@ -162,8 +162,8 @@ func TestModels(t *testing.T) {
 	_, client := start(t)
 	list, err := client.Models.List(t.Context())
 	require.NoError(t, err)
-	require.Len(t, list.Data, 3)
-	for i, name := range []string{"llama", "tools", "bert"} {
+	require.Len(t, list.Data, 4)
+	for i, name := range []string{"llama", "tools", "bare-tools", "bert"} {
 		m, err := client.Models.Get(t.Context(), name)
 		require.NoError(t, err)
 		assert.Equal(t, []string{name, name}, []string{list.Data[i].ID, m.ID})
