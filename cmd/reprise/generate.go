@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/lora"
@@ -21,6 +22,9 @@ import (
 
 // defaultMaxTokens ends a plain text, which few models end by themselves.
 const defaultMaxTokens = 128
+
+// maxSchemaBytes is package grammar's limit.
+const maxSchemaBytes = 1 << 20
 
 type generateCommand struct {
 	inferenceFlags `embed:""`
@@ -134,7 +138,7 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 		prompt := model.Tokenizer.Encode(*g.Prompt)
 		needed := 1 << bits.Len(uint(max(len(prompt)+min(cmp.Or(options.MaxTokens, defaultMaxTokens), model.MaxLength()), 511)))
 		conversation := models.NewGenerator(eng, model, models.Capacity(cmp.Or(g.Context, needed))).NewConversation()
-		_, err = write(c, conversation, *g.Prompt, conversation.Generate(ctx, prompt, options), options.Seed)
+		_, err = write(c, conversation, *g.Prompt, conversation.Generate(ctx, prompt, options), options)
 	}
 	if errors.Is(err, models.ErrTooLong) {
 		return fmt.Errorf("%w; shorten it, or see --context and --max-tokens", err)
@@ -146,7 +150,7 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 func (g *generateCommand) grammar() (compiled *grammar.Grammar, err error) {
 	if g.Schema != "" {
 		var schema []byte
-		if schema, err = os.ReadFile(g.Schema); err == nil {
+		if schema, err = textfile.Read(g.Schema, maxSchemaBytes); err == nil {
 			compiled, err = grammar.Compile(schema)
 		}
 	}
@@ -199,7 +203,7 @@ func (g *generateCommand) chat(ctx context.Context, c *console, conversation *mo
 	}
 	answer := func(message string) error {
 		messages = append(messages, tokenizer.Message{Role: "user", Content: message})
-		reply, err := write(c, conversation, "", conversation.Reply(ctx, messages, o), o.Seed)
+		reply, err := write(c, conversation, "", conversation.Reply(ctx, messages, o), o)
 		messages = append(messages, tokenizer.Message{Role: "assistant", Content: reply})
 		return err
 	}
@@ -226,12 +230,12 @@ func (g *generateCommand) chat(ctx context.Context, c *console, conversation *mo
 
 // write prints what a conversation generates, and returns its text. People see
 // each token as it comes, after the opening. What was written before a failure stays.
-func write(c *console, conversation *models.Conversation, opening string, tokens iter.Seq2[models.Token, error], seed uint64) (string, error) {
+func write(c *console, conversation *models.Conversation, opening string, tokens iter.Seq2[models.Token, error], o models.GenerateOptions) (string, error) {
 	live := c.stdout
 	if c.JSON {
 		live = io.Discard
 	}
-	result := generated{Seed: seed}
+	result := generated{Seed: o.Seed}
 	var text strings.Builder
 	var failure error
 	for token, err := range tokens {
@@ -257,6 +261,8 @@ func write(c *console, conversation *models.Conversation, opening string, tokens
 	err := errors.Join(failure, c.print(result))
 	if result.End == models.EndFull {
 		c.notef("stopped because the context of %d tokens is full", len(all)-1)
+	} else if result.End == models.EndMaxTokens && o.Grammar != nil {
+		c.notef("stopped after %d tokens, so the JSON may be incomplete; raise --max-tokens", len(result.IDs))
 	}
 	return result.Text, err
 }

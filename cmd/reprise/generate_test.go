@@ -158,7 +158,7 @@ func TestGenerateEndsAtTheModelsMaxLength(t *testing.T) {
 }
 
 func TestGenerateHeedsASchemaAndStopStringsAndGivesLogProbs(t *testing.T) {
-	args := []string{"--prompt", "a", "--json", "--schema", fileOf(t, `{"const": "one,two"}`), "--min-p", "0.1", "--frequency-penalty", "1"}
+	args := []string{"--prompt", "a", "--json", "--schema", fileOf(t, "\ufeff"+`{"const": "one,two"}`), "--min-p", "0.1", "--frequency-penalty", "1"}
 	whole := printed[generated](t, generate(t, append(args, "--logprobs", "2")...))[0]
 	assert.Equal(t, `"one,two"`, strings.TrimSpace(whole.Text))
 	require.Len(t, whole.LogProbs, len(whole.IDs))
@@ -170,5 +170,6 @@ func TestGenerateHeedsASchemaAndStopStringsAndGivesLogProbs(t *testing.T) {
 	cut := printed[generated](t, generate(t, append(args, "--stop", "three", "--stop", "e,t")...))[0]
 	assert.Equal(t, `"on`, strings.TrimSpace(cut.Text))
 	assert.EqualValues(t, "stop_string", cut.End)
+	assert.Contains(t, generate(t, append(args, "--max-tokens", "2")...).stderr, "the JSON may be incomplete")
 	assert.Contains(t, generate(t, "--prompt", "a", "--schema", fileOf(t, "{")).stderr, "--schema: ")
 }

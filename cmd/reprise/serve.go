@@ -134,6 +134,9 @@ func (s *serveCommand) load(ctx context.Context, c *console, eng *engine.Engine)
 	if err != nil {
 		return nil, nil, err
 	}
+	if _, err := lm.Defaults(); err != nil {
+		c.notef("%v; so none of that file's settings is used, and the default temperature is 1", err)
+	}
 	served = []serve.Model{serve.LM(names[0], eng, lm, models.Capacity(s.Context), models.CacheTokens(s.CacheTokens))}
 	if s.EmbeddingModel == "" {
 		return served, names, nil
