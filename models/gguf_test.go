@@ -212,6 +212,14 @@ func TestAModelFromGGUFIsSavedAndExported(t *testing.T) {
 	require.NoError(t, weights.Load(filepath.Join(dir, "m.safetensors"), other))
 	assert.Equal(t, want, lastLogits(t, e, other, "ababa"))
 
+	const q40, iq4NL = 2, 20 // whose blocks have one size
+	for name, stored := range blank.Tensors {
+		if stored.Type == q40 {
+			blank.Tensors[name] = gguftest.Tensor{Type: iq4NL, Shape: stored.Shape, Data: stored.Data}
+		}
+	}
+	assert.ErrorContains(t, weights.Load(filepath.Join(dir, "m.safetensors"), loadLM(t, blank.Write(t))), "is Q4_0 in the file and IQ4_NL in the model")
+
 	archive, err := engine.LoadArchive(filepath.Join(dir, "m.reprise"))
 	require.NoError(t, err)
 	imported, err := engine.Import[*tensor.Tensor, *tensor.Tensor](e, archive, "forward")

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/reprise/reprise/tensor"
 )
 
 // Load gives a model's variables the values in a file, which is as [Open] takes
@@ -26,13 +28,13 @@ func (f *File) Load(model any, opts ...Option) error {
 	if err != nil {
 		return fmt.Errorf("load %s: %w", f.path, err)
 	}
-	if err := f.match(vs, o); err != nil {
+	if err := f.match(vs, formatsIn(model), o); err != nil {
 		return err
 	}
 	return f.store(vs)
 }
 
-func (f *File) match(vs variables, o *options) error {
+func (f *File) match(vs variables, formats map[*tensor.Variable]string, o *options) error {
 	m := &MismatchError{Path: f.path}
 	for _, name := range vs.names() {
 		v, home := vs[name], f.homes[name]
@@ -40,7 +42,10 @@ func (f *File) match(vs variables, o *options) error {
 			m.Missing = append(m.Missing, name)
 			continue
 		}
-		if e := home.entries[name]; !e.fits(v, o.convert) {
+		if saved, want := f.metadata[formatKey+name], formats[v]; saved != "" && want != "" && saved != want {
+			detail := fmt.Sprintf("%s is %s in the file and %s in the model", name, saved, want)
+			m.Misshapen, m.details = append(m.Misshapen, name), append(m.details, detail)
+		} else if e := home.entries[name]; !e.fits(v, o.convert) {
 			detail := fmt.Sprintf("%s is %v in the file and %v %v in the model", name, e, v.DType(), v.Shape())
 			if e.fits(v, true) {
 				detail += " (weights.Convert allows that)"

@@ -39,12 +39,15 @@ func save(path string, model any, o *options) error {
 
 	o.metadata[versionKey] = strconv.Itoa(version)
 	h := header{entries: make(map[string]entry), metadata: o.metadata}
-	end := int64(0)
+	end, formats := int64(0), formatsIn(model)
 	for _, name := range names {
 		if name == metadataKey || !utf8.ValidString(name) {
 			return fmt.Errorf("a tensor cannot be named %q; rename it", name)
 		}
 		v, start := vs[name], end
+		if formats[v] != "" {
+			h.metadata[formatKey+name] = formats[v]
+		}
 		end += int64(ir.Shape(v.Shape()).Len()) * int64(v.DType().Size())
 		h.entries[name] = entry{formatName(v.DType()), v.Shape(), []int64{start, end}}
 	}
