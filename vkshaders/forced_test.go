@@ -50,6 +50,9 @@ func (w forcing) open(t *testing.T) *forced {
 	if f.isCooperative() && len(f.traits.Matrices) == 0 {
 		t.Skip("the device has no cooperative matrices")
 	}
+	if f.takesHalves() && !f.isCooperative() && !f.traits.Float16 {
+		t.Skip("the device has no 16-bit floats")
+	}
 	return f
 }
 
