@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"testing"
@@ -23,20 +22,19 @@ func (k topKTask) String() string { return fmt.Sprintf("%d-of-%dx%d", k.K, k.Row
 
 func (topKTask) amount() float64 { return 1 }
 
-func (k topKTask) start(_ context.Context, eng *engine.Engine) (job, error) {
+func (k topKTask) start(eng *engine.Engine) job {
 	selects := engine.Compile(eng, func(_ *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 		values, _ := x.TopK(k.K, 1)
 		return values
 	})
-	return cycle(selects, uniform(0, k.Rows, k.Length)), nil
+	return cycle(selects, uniform(0, k.Rows, k.Length))
 }
 
 // BenchmarkTopK also reports its quickest call, which other programs disturb least.
 func BenchmarkTopK(b *testing.B) {
 	for _, task := range topKTasks {
 		b.Run(task.String(), func(b *testing.B) {
-			j, err := task.start(b.Context(), enginetest.Open(b, "cpu"))
-			require.NoError(b, err)
+			j := task.start(enginetest.Open(b, "cpu"))
 			least := time.Duration(math.MaxInt64)
 			for b.Loop() {
 				start := time.Now()

@@ -80,7 +80,7 @@ func (c *compiler) LoadContext(ctx context.Context, p *plan.Plan) (backend.Progr
 			found.Storage = append(found.Storage, b.bytes)
 		}
 		for at := d.uniform.start; at < d.uniform.end; at += 4 {
-			found.Params = append(found.Params, binary.NativeEndian.Uint32(prog.uniforms.block.buffer.Mapped[prog.uniforms.offset+at:]))
+			found.Params = append(found.Params, binary.NativeEndian.Uint32(prog.uniforms.buffer.Mapped[prog.uniforms.offset+at:]))
 		}
 		if len(d.steps) > 1 {
 			found.Name += fmt.Sprintf(" and %d more", len(d.steps)-1)

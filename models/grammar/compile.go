@@ -90,7 +90,7 @@ func (c *compiler) literal(sorted ...string) *node {
 func (c *compiler) only(literal string) *union { return &union{nodes: []*node{c.literal(literal)}} }
 
 func (c *compiler) finish(roots ...*node) *Grammar {
-	for i := 0; i < len(c.unions); i++ { // expanding one may add others
+	for i := 0; i < len(c.unions); i++ { //nolint:intrange // expanding one may add others
 		u := c.unions[i]
 		if len(u.of) > 0 {
 			c.at = u.of[0].at

@@ -103,12 +103,13 @@ func TestRandomSchemasAllowWhatAValidatorDoesAndNoMore(t *testing.T) {
 		a := author{rand.New(rand.NewPCG(seed, 1))}
 		schema := a.schema(1+a.IntN(3), false)
 		g, err := Compile([]byte(schema))
-		if errors.Is(err, errors.ErrUnsupported) && strings.Contains(err.Error(), `"oneOf"`) || err != nil && strings.Contains(err.Error(), "limit") {
-			continue
-		} else if err == nil {
+		switch {
+		case err == nil:
 			compiled++
 			requireSound(t, schema, g, a.Rand, 3)
-		} else {
+		case errors.Is(err, errors.ErrUnsupported) && strings.Contains(err.Error(), `"oneOf"`), strings.Contains(err.Error(), "limit"):
+			continue
+		default:
 			require.ErrorContains(t, err, "no value satisfies", schema)
 		}
 		validate := validator(t, schema)

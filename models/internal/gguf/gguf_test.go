@@ -62,7 +62,7 @@ func TestValuesKeepTheirTypes(t *testing.T) {
 
 func TestAFileThatIsCutAnywhereSaysSo(t *testing.T) {
 	whole, dir := small().Bytes(), t.TempDir()
-	for size := range len(whole) {
+	for size := range whole {
 		_, err := gguf.Open(write(t, dir, "cut.gguf", whole[:size]))
 		require.ErrorContains(t, err, "cut off", size)
 	}
