@@ -212,8 +212,8 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 	case length == 0:
 		ids = []int32{*m.generation.Begin}
 	case length > m.MaxLength() && length <= m.longContext:
-		return nil, fmt.Errorf("%w: it makes %d tokens, and the model takes at most %d; --context or models.ContextLength can raise that to %d",
-			ErrTooLong, length, m.MaxLength(), m.longContext)
+		return nil, fmt.Errorf("%w: it makes %d tokens, and the capacity is %d; that can be raised to %d, with --context or models.ContextLength",
+			ErrTooLong, length, g.capacity, m.longContext)
 	case length > m.MaxLength():
 		return nil, fmt.Errorf("%w: it makes %d tokens, and the model takes at most %d", ErrTooLong, length, m.MaxLength())
 	case length > g.capacity:

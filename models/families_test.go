@@ -62,7 +62,7 @@ func TestRopeSetsHowFarAModelSees(t *testing.T) {
 
 func TestALongContextTakesLongRopesLongFactors(t *testing.T) {
 	e, long := enginetest.Open(t, "cpu"), readJSON[[]lmCase](t, tiny("phi3"), "long.json")[0]
-	m := loadLM(t, tiny("phi3"), models.ContextLength(401))
+	m := loadLM(t, tiny("phi3"), models.ContextLength(5000))
 	assert.Equal(t, 1600, m.MaxLength())
 	checkLogits(t, e, m, long, tinyTolerance)
 	checkGreedy(t, models.NewGenerator(e, m), m, long)
@@ -70,7 +70,11 @@ func TestALongContextTakesLongRopesLongFactors(t *testing.T) {
 	m = loadLM(t, tiny("phi3"), models.ContextLength(400))
 	checkLogits(t, e, m, casesOf(t, "phi3")[0], tinyTolerance)
 	err := collect(models.NewGenerator(e, m).NewConversation().Generate(t.Context(), long.IDs, greedy(1))).Err
-	assert.ErrorContains(t, err, "at most 400; --context or models.ContextLength can raise that to 1600")
+	assert.ErrorContains(t, err, "is 400; that can be raised to 1600, with --context or models.ContextLength")
+
+	m = loadLM(t, tiny("gemma3_text"), models.ContextLength(15)) // under its window
+	assert.Equal(t, 15, m.MaxLength())
+	checkLogits(t, e, m, casesOf(t, "gemma3_text")[0], tinyTolerance)
 
 	lacking := configuring(`"rope_scaling": {"type": "longrope", "short_factor": [1, 2, 3]}`)
 	_, err = models.LoadLM(t.Context(), edited(t, "phi3", lacking), models.ContextLength(401))

@@ -181,7 +181,7 @@ func TestALongContextTakesAGGUFsLongFactors(t *testing.T) {
 	e, swapped := enginetest.Open(t, "cpu"), gguftest.Read(t, tinyGGUF("phi3"), nil)
 	swapped.Tensors["rope_factors_short.weight"] = swapped.Tensors["rope_factors_long.weight"]
 	short, long := loadLM(t, tinyGGUF("phi3")), loadLM(t, tinyGGUF("phi3"), models.ContextLength(513))
-	assert.Equal(t, []int{512, 1024}, []int{short.MaxLength(), long.MaxLength()})
+	assert.Equal(t, []int{512, 513}, []int{short.MaxLength(), long.MaxLength()})
 	got := lastLogits(t, e, long, "a text")
 	assert.Equal(t, lastLogits(t, e, loadLM(t, swapped.Write(t)), "a text"), got)
 	assert.NotEqual(t, lastLogits(t, e, short, "a text"), got)

@@ -133,6 +133,9 @@ func (c *llamaConfig) load(l *Loader) (*LM, error) {
 		return nil, err
 	}
 	length := c.rope.maxLength(c.HeadWidth)
+	if l.longContext = max(length, c.Positions); l.contextLength > 0 {
+		length = min(length, l.contextLength)
+	}
 	rotary := l.rotary(&c.rope, c.HeadWidth, length)
 	slidingRotary := rotary
 	if c.slidingRope != nil {

@@ -33,7 +33,7 @@ type Loader struct {
 	float32, float16Vocabulary bool
 
 	contextLength int // what is wanted
-	longContext   int // what the model would see if more were wanted, or 0
+	longContext   int // the most that it can give, or 0
 
 	variables map[string]*tensor.Variable // by name in the store
 	quantized map[string]*nn.Quantized    // likewise, those that are stored quantised

@@ -42,9 +42,11 @@ type rope struct {
 	partial   bool // the architecture heeds Share
 }
 
-// ContextLength says how many tokens a model must see at once. It matters only with LongRoPE, as in
-// Phi's 128k models. Those have one set of factors for their original context, which is the
-// default, and another for longer ones. As in llama.cpp, the choice holds for texts of any length.
+// ContextLength says how many tokens a model must see at once; 0 leaves that to the model. One of
+// Llama's family then has no greater [LM.MaxLength], which saves the rest of its rotary table.
+//
+// LongRoPE, as in Phi's 128k models, has one set of factors for the original context, which is the
+// default, and another for longer ones. This chooses one. As in llama.cpp, it serves texts of any length.
 func ContextLength(tokens int) LoadOption { return func(o *loadOptions) { o.contextLength = tokens } }
 
 var ropeTypes = []string{"default", "dynamic", "linear", "llama3", "longrope", "yarn"}
@@ -242,9 +244,6 @@ func (l *Loader) Rotary(headWidth, maxLength int) *nn.Rotary {
 
 // rotary returns the encoding for settings that have been checked.
 func (l *Loader) rotary(r *rope, headWidth, maxLength int) *nn.Rotary {
-	if r.maxLength(headWidth) < r.positions {
-		l.longContext = r.positions
-	}
 	rotary := new(nn.Rotary)
 	l.afterFill = append(l.afterFill, func() error {
 		*rotary = *nn.NewRotary(r.frequencies(r.width(headWidth)), maxLength)

@@ -1,8 +1,12 @@
 package nn
 
 import (
+	"encoding/binary"
 	"math"
+	"slices"
 
+	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -38,14 +42,37 @@ func RotaryFrequencies(width int, base float64) []float64 {
 // computed in float64, so a far position is as accurate as a near one.
 func NewRotary(frequencies []float64, length int) *Rotary {
 	begin("NewRotary").sizes(length, len(frequencies))
-	cos, sin := make([]float32, 0, length*len(frequencies)), make([]float32, 0, length*len(frequencies))
-	for position := range length {
-		for _, f := range frequencies {
-			s, c := math.Sincos(float64(position) * f)
-			cos, sin = append(cos, float32(c)), append(sin, float32(s))
+	table := func(of func(float64) float64) *tensor.Variable {
+		v := tensor.NewVariable(tensor.Zeros(length, len(frequencies)))
+		trace.Must("NewRotary", trace.StoreFrom((*exec.Variable)(v), &rotaryTable{of, slices.Clone(frequencies), length}))
+		return v
+	}
+	return &Rotary{Cos: table(math.Cos), Sin: table(math.Sin)}
+}
+
+// rotaryTable is an exec.Source. A table may have hundreds of megabytes, so the host keeps no copy.
+type rotaryTable struct {
+	of          func(angle float64) float64
+	frequencies []float64
+	length      int
+}
+
+func (*rotaryTable) Release() {}
+
+func (t *rotaryTable) Pieces(size int, use func(int, []byte) error) error {
+	piece, at := make([]byte, 0, min(size&^3, 4*t.length*len(t.frequencies))), 0
+	for position := range t.length {
+		for _, f := range t.frequencies {
+			if len(piece) == cap(piece) {
+				if err := use(at, piece); err != nil {
+					return err
+				}
+				piece, at = piece[:0], at+len(piece)
+			}
+			piece = binary.LittleEndian.AppendUint32(piece, math.Float32bits(float32(t.of(float64(position)*f))))
 		}
 	}
-	return &Rotary{Cos: tensor.NewVariable(tensor.From(cos, length, -1)), Sin: tensor.NewVariable(tensor.From(sin, length, -1))}
+	return use(at, piece)
 }
 
 // Forward rotates queries or keys, x [batch, heads, length, width], where the
