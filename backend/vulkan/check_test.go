@@ -175,8 +175,14 @@ func TestAWrongFamilyIsReplaced(t *testing.T) {
 				t.Skip("the device has none")
 			}
 			require.NoError(t, compute(t, d, family, generic))
-			require.EqualValues(t, 1, d.Stats().Rejected)
-			assert.Contains(t, d.checks("rejected")[0], string(family))
+			want := []shader.Family{family}
+			if family == shader.Map && d.traits.Float16 { // whose probe is elementwise too
+				want = append(want, shader.Float16)
+			}
+			require.EqualValues(t, len(want), d.Stats().Rejected)
+			for j, rejected := range d.checks("rejected") {
+				assert.Contains(t, rejected, string(want[j]))
+			}
 
 			cfg.Unchecked = true
 			assert.ErrorContains(t, compute(t, openChecked(t, cfg), family, generic), "the host gives")
