@@ -13,11 +13,9 @@ import (
 )
 
 var loraWorkload = workload{name: "lora", unit: "tokens", variants: []variant{
-	{name: "plain", task: loraTask{Batch: 4, Length: 128, Rank: 8}, rivals: inPEFT, targets: map[string]float64{"eager": 1}},
-	{name: "checkpointed", task: loraTask{Batch: 4, Length: 128, Rank: 8, Checkpointed: true}, baseline: "plain", rivals: inPEFT},
+	{name: "plain", task: loraTask{Batch: 4, Length: 128, Rank: 8}, rivals: inPyTorch, targets: map[string]float64{"eager": 1}},
+	{name: "checkpointed", task: loraTask{Batch: 4, Length: 128, Rank: 8, Checkpointed: true}, baseline: "plain", rivals: []rival{pytorch.in("eager")}},
 }}
-
-var inPEFT = []rival{pytorch.in("eager")}
 
 // loraTask is a step of fine-tuning, with an adapter on every linear layer but the output.
 type loraTask struct {
