@@ -20,8 +20,6 @@ var topKTasks = []topKTask{{1, 1_000_000, 10}, {1, 152_000, 64}, {4096, 128, 8},
 
 func (k topKTask) String() string { return fmt.Sprintf("%d-of-%dx%d", k.K, k.Rows, k.Length) }
 
-func (topKTask) amount() float64 { return 1 }
-
 func (k topKTask) start(eng *engine.Engine) job {
 	selects := engine.Compile(eng, func(_ *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 		values, _ := x.TopK(k.K, 1)
