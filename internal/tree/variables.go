@@ -41,7 +41,7 @@ func Variables(model any) (found []Named, err error) {
 
 // Walk visits, once each and depth first, the parts of a model that may lead to a
 // variable. So it spares a walk through a vocabulary or a data set that a model keeps.
-// It goes into a part if visit returns true, and never into a field tagged `nn:"-"`.
+// It goes into a part if visit returns true, and never into a variable or a field tagged `nn:"-"`.
 func Walk(model any, visit func(path []string, v reflect.Value) bool) {
 	seen, holds := make(Seen), make(map[reflect.Type]bool)
 	var walk func([]string, reflect.Value)
@@ -54,6 +54,7 @@ func Walk(model any, visit func(path []string, v reflect.Value) bool) {
 		}
 		switch {
 		case !holds[v.Type()] || seen.Exhausted(v) || !visit(path, v):
+		case v.Type() == variableType || v.Type() == variableType.Elem(): // which other goroutines may be changing
 		case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
 			walk(path, v.Elem())
 		default:
