@@ -82,6 +82,9 @@ func isUpdate(n *ir.Node) bool { return n.Op == ir.UpdateSlice || n.Op == ir.Sca
 // check returns an index that is out of range if any is, and whether none is.
 func check(index *ir.Node, limit int) (worst, inRange *ir.Node) {
 	flat := index.Reshape(index.Len())
+	if flat.DType == ir.Uint64 { // one that would wrap around is reported as the greatest Int64
+		flat = ir.Apply(ir.Min, flat, ir.NewConst(ir.Uint64, flat.Shape, math.MaxInt64))
+	}
 	lo := flat.Reduce(ir.ReduceMin, 0).Reshape().Cast(ir.Int64)
 	hi := flat.Reduce(ir.ReduceMax, 0).Reshape().Cast(ir.Int64)
 	negative := ir.Apply(ir.Less, lo, lo.Like(0))

@@ -23,8 +23,13 @@ func widen(p *planner) error {
 			n.In[0], n.In[1] = halved(n.In[0], cols), halved(n.In[1], rows)
 			n.SetHalfMatMul()
 		case computesNarrow(n):
+			unsigned := n.In[0].DType == ir.Uint64
 			for i, in := range n.In {
 				n.In[i] = in.Cast(in.DType.Wide())
+			}
+			if unsigned {
+				n.DType = narrow.Wide()
+				return asUnsigned(n).Cast(narrow)
 			}
 		default:
 			return n
@@ -37,7 +42,7 @@ func widen(p *planner) error {
 
 func computesNarrow(n *ir.Node) bool {
 	switch class := n.Op.Class(); {
-	case n.Op == ir.Cast || n.Op == ir.Where || n.Op == ir.UpdateSlice:
+	case n.Op == ir.Cast || n.Op == ir.Bitcast || n.Op == ir.Where || n.Op == ir.UpdateSlice:
 		return false
 	case class == ir.Elementwise || class == ir.Reduction || class == ir.Anchor:
 		return n.In[0].DType != n.In[0].DType.Wide()

@@ -66,8 +66,8 @@ func (o lossOptions) ignores(labels *tensor.Tensor) *tensor.Tensor {
 	if o.ignored == nil {
 		return nil
 	}
-	if labels.DType() == tensor.Uint8 { // which cannot hold −100
-		labels = labels.Cast(tensor.Int32)
+	if dt := labels.DType(); dt.IsInt() && dt != tensor.Int32 { // it may not hold the label, such as −100
+		labels = labels.Cast(tensor.Int64)
 	}
 	return labels.Equal(tensor.FullLike(labels, float64(*o.ignored)))
 }

@@ -67,6 +67,9 @@ func (t *Tensor) Div(u *Tensor) *Tensor { return t.binary("Div", ir.Div, u) }
 // integer by 0 gives 0.
 func (t *Tensor) FloorDiv(u *Tensor) *Tensor {
 	x, y, rest := t.truncatedRemainder("FloorDiv", u)
+	if t.DType().IsUnsigned() {
+		return x.Div(y)
+	}
 	q := x.Sub(rest).Div(y)
 	q = Where(oppositeSigns(rest, y), q.AddScalar(-1), q)
 	if !q.DType().IsFloat() {
@@ -88,13 +91,15 @@ func (t *Tensor) Mod(u *Tensor) *Tensor {
 	return Where(oppositeSigns(rest, y), rest.Add(y), rest).Cast(t.DType())
 }
 
-// truncatedRemainder returns t and u, broadcast together in their wide type, and
-// their remainder that has t's sign.
+// truncatedRemainder returns t and u, broadcast together, and their remainder that
+// has t's sign. Signed ones are in their wide type.
 func (t *Tensor) truncatedRemainder(name string, u *Tensor) (x, y, rest *Tensor) {
 	o := begin(name, t, u)
 	a, b := o.pair()
 	o.Accepts(ir.Div, a)
-	a, b = a.Cast(a.DType.Wide()), b.Cast(b.DType.Wide())
+	if !a.DType.IsUnsigned() {
+		a, b = a.Cast(a.DType.Wide()), b.Cast(b.DType.Wide())
+	}
 	prim := ir.Rem
 	if a.DType.IsFloat() {
 		prim = ir.Fmod

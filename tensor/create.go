@@ -32,7 +32,8 @@ func FullLike(t *Tensor, v float64) *Tensor {
 // constant returns v throughout a shape. An integer type must hold it exactly.
 func (o op) constant(dt ir.DType, shape ir.Shape, v float64) *ir.Node {
 	s := dt.Scalar(v)
-	if dt.IsInt() && (float64(s) != v || v >= 1<<63) {
+	// The greatest 64-bit integers round up as floats, to powers of two that are not values.
+	if dt.IsInt() && (dt.Float64(s) != v || v >= 1<<64 || dt == ir.Int64 && v >= 1<<63) {
 		o.Failf("%v is not a value of %v; use a type that holds it", v, dt)
 	}
 	return ir.NewConst(dt, shape, s)

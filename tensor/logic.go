@@ -51,18 +51,6 @@ func (t *Tensor) IsFinite() *Tensor { return t.floats("IsFinite").Abs().Less(Ful
 // is reports which elements equal v.
 func (t *Tensor) is(v float64) *Tensor { return t.Equal(FullLike(t, v)) }
 
-// And is logical on bools, and bitwise on integers.
-func (t *Tensor) And(u *Tensor) *Tensor { return t.binary("And", ir.And, u) }
-
-// Or is logical on bools, and bitwise on integers.
-func (t *Tensor) Or(u *Tensor) *Tensor { return t.binary("Or", ir.Or, u) }
-
-// Xor is logical on bools, and bitwise on integers.
-func (t *Tensor) Xor(u *Tensor) *Tensor { return t.binary("Xor", ir.Xor, u) }
-
-// Not negates bools.
-func (t *Tensor) Not() *Tensor { return t.unary(ir.Not) }
-
 // Where returns a where cond is true, and b elsewhere. All three broadcast together.
 func Where(cond, a, b *Tensor) *Tensor {
 	o := begin("Where", cond, a, b)

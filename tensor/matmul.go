@@ -8,7 +8,8 @@ import (
 
 // MatMul returns the matrix product of the last two axes; the others broadcast.
 // As in NumPy, a vector is a row on the left and a column on the right, and
-// that axis is not in the result. The product of uint8s is of int64s, as their Sum is.
+// that axis is not in the result. The product has the type that Sum gives, so that of
+// int8s is of int64s; Cast them to Int32 first for a quicker one, which wraps around.
 func (t *Tensor) MatMul(u *Tensor) *Tensor {
 	o := begin("MatMul", t, u)
 	o.SameType(o.In...)

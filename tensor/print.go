@@ -77,6 +77,8 @@ func (p *printer) element(i int) string {
 		return fmt.Sprintf(cmp.Or(p.format, "%.6g"), s.Float())
 	case p.dtype == ir.Bool:
 		return fmt.Sprintf(cmp.Or(p.format, "%t"), s != 0)
+	case p.dtype == ir.Uint64:
+		return fmt.Sprintf(cmp.Or(p.format, "%d"), uint64(s))
 	}
 	return fmt.Sprintf(cmp.Or(p.format, "%d"), int64(s))
 }

@@ -15,10 +15,10 @@ func (o op) axes(axes []int) []int {
 	return slices.Sorted(slices.Values(o.Axes(axes, len(o.x.Shape))))
 }
 
-// accumulable returns n in the type of its sums and products. Those of bytes and
-// bools are int64s, since hardly any would fit their own type.
+// accumulable returns n in the type of its sums and products. Those of bools and of
+// 8-bit and 16-bit integers are int64s, since hardly any would fit their own type.
 func accumulable(n *ir.Node) *ir.Node {
-	if n.DType == ir.Uint8 || n.DType == ir.Bool {
+	if !n.DType.IsFloat() && n.DType.Size() < 4 {
 		return n.Cast(ir.Int64)
 	}
 	return n
@@ -60,7 +60,8 @@ func (t *Tensor) reduced(name string, axes []int) float64 {
 
 // Sum adds along axes, or along all if none are given. The same goes for the
 // other reductions, and each has a twin that keeps those axes, with size 1.
-// A sum of uint8s or bools is an int64.
+// A sum of bools, or of 8-bit or 16-bit integers, is an int64.
+// Wider integers keep their type, and wrap around.
 func (t *Tensor) Sum(axes ...int) *Tensor {
 	return t.reduce("Sum", ir.ReduceSum, axes).dropping(axes)
 }
@@ -68,7 +69,7 @@ func (t *Tensor) Sum(axes ...int) *Tensor {
 // SumKeep is Sum, keeping the axes.
 func (t *Tensor) SumKeep(axes ...int) *Tensor { return t.reduce("SumKeep", ir.ReduceSum, axes) }
 
-// Prod multiplies along axes. A product of uint8s or bools is an int64.
+// Prod multiplies along axes, in the type that Sum gives.
 func (t *Tensor) Prod(axes ...int) *Tensor {
 	return t.reduce("Prod", ir.ReduceProd, axes).dropping(axes)
 }

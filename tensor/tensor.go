@@ -23,6 +23,11 @@ const (
 	Int64    = DType(ir.Int64)
 	Uint8    = DType(ir.Uint8)
 	Bool     = DType(ir.Bool)
+	Int8     = DType(ir.Int8)
+	Int16    = DType(ir.Int16)
+	Uint16   = DType(ir.Uint16)
+	Uint32   = DType(ir.Uint32)
+	Uint64   = DType(ir.Uint64)
 )
 
 // String returns the type's name, such as "float32".
@@ -35,6 +40,12 @@ func (d DType) String() string {
 
 // IsFloat reports whether d is a floating-point type.
 func (d DType) IsFloat() bool { return ir.DType(d).IsFloat() }
+
+// IsInt reports whether d is an integer type, signed or not. Bool is not one.
+func (d DType) IsInt() bool { return ir.DType(d) < ir.NumDTypes && ir.DType(d).IsInt() }
+
+// IsUnsigned reports whether d is an integer type without negative values.
+func (d DType) IsUnsigned() bool { return ir.DType(d).IsUnsigned() }
 
 // Size returns the bytes in one element.
 func (d DType) Size() int { return ir.DType(d).Size() }

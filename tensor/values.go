@@ -3,7 +3,6 @@ package tensor
 import (
 	"math"
 	"reflect"
-	"slices"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/hostmem"
@@ -15,22 +14,31 @@ import (
 // Element is a Go type that a tensor can be made from and read as. A float64 is
 // stored as float32, and an int as int32.
 type Element interface {
-	~float32 | ~float64 | ~int | ~int32 | ~int64 | ~uint8 | ~bool
+	~float32 | ~float64 | ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~bool
 }
 
-// goTypes has the type that each kind of Element is stored as, and the other
-// types whose every value it can hold.
-var goTypes = map[reflect.Kind]struct {
-	stored ir.DType
-	holds  []ir.DType
-}{
-	reflect.Float32: {ir.Float32, []ir.DType{ir.Float16, ir.BFloat16, ir.Uint8, ir.Bool}},
-	reflect.Float64: {ir.Float32, []ir.DType{ir.Float16, ir.BFloat16, ir.Int32, ir.Uint8, ir.Bool}},
-	reflect.Int:     {ir.Int32, []ir.DType{ir.Int64, ir.Uint8, ir.Bool}},
-	reflect.Int32:   {ir.Int32, []ir.DType{ir.Uint8, ir.Bool}},
-	reflect.Int64:   {ir.Int64, []ir.DType{ir.Int32, ir.Uint8, ir.Bool}},
-	reflect.Uint8:   {ir.Uint8, []ir.DType{ir.Bool}},
-	reflect.Bool:    {ir.Bool, nil},
+// storedAs has the type that each kind of Element is stored as.
+var storedAs = map[reflect.Kind]ir.DType{
+	reflect.Float32: ir.Float32, reflect.Float64: ir.Float32, reflect.Int: ir.Int32, reflect.Bool: ir.Bool,
+	reflect.Int8: ir.Int8, reflect.Int16: ir.Int16, reflect.Int32: ir.Int32, reflect.Int64: ir.Int64,
+	reflect.Uint8: ir.Uint8, reflect.Uint16: ir.Uint16, reflect.Uint32: ir.Uint32, reflect.Uint64: ir.Uint64,
+}
+
+// holds reports whether a kind of Element, other than the one that dt stores,
+// has every value of dt. An int is taken to have 64 bits.
+func holds(kind reflect.Kind, dt ir.DType) bool {
+	switch {
+	case dt == ir.Bool:
+		return true
+	case kind == reflect.Float32:
+		return dt.IsFloat() || dt.Size() <= 2
+	case kind == reflect.Float64:
+		return dt.Size() <= 4
+	case kind == reflect.Int:
+		return dt.IsInt() && dt != ir.Uint64
+	}
+	to := storedAs[kind]
+	return dt.IsInt() && dt.Size() < to.Size() && (dt.IsUnsigned() || !to.IsUnsigned())
 }
 
 // as returns the memory of a slice as elements of another type.
@@ -54,7 +62,7 @@ func Scalar[T Element](v T) *Tensor { return fromSlice(begin("Scalar"), []T{v}, 
 
 func fromSlice[T Element](o op, data []T, shape ir.Shape) *Tensor {
 	kind := reflect.TypeFor[T]().Kind()
-	dt := goTypes[kind].stored
+	dt := storedAs[kind]
 	bytes, err := hostmem.Bytes(len(data) * dt.Size())
 	trace.Must("From", err)
 	switch kind {
@@ -98,8 +106,8 @@ func read[T Element](name string, t *Tensor) ([]T, error) {
 		return nil, err
 	}
 	kind, dt := reflect.TypeFor[T]().Kind(), t.node().DType
-	exact := dt == goTypes[kind].stored
-	if !exact && !slices.Contains(goTypes[kind].holds, dt) {
+	exact := dt == storedAs[kind]
+	if !exact && !holds(kind, dt) {
 		return nil, trace.Errorf(name, "%v cannot hold every %v; ask for a wider type, or convert with Cast", kind, dt)
 	}
 	out, err := hostmem.Make[T](t.Len())
@@ -113,19 +121,21 @@ func read[T Element](name string, t *Tensor) ([]T, error) {
 		widen(as[float32](out), dt, data)
 	case kind == reflect.Float64:
 		widen(as[float64](out), dt, data)
-	case kind == reflect.Uint8:
-		widen(as[uint8](out), dt, data)
+	case unsafe.Sizeof(out[0]) == 1: // a value that fits has the same bits, signed or not
+		widen(as[int8](out), dt, data)
+	case unsafe.Sizeof(out[0]) == 2:
+		widen(as[int16](out), dt, data)
 	case unsafe.Sizeof(out[0]) == 8:
 		widen(as[int64](out), dt, data)
-	case dt == ir.Int64: // into a 32-bit int
-		return nil, trace.Errorf(name, "int cannot hold every int64 on this processor; ask for int64")
+	case dt == ir.Int64 || dt == ir.Uint32: // into a 32-bit int
+		return nil, trace.Errorf(name, "int cannot hold every %v on this processor; ask for int64", dt)
 	default:
 		widen(as[int32](out), dt, data)
 	}
 	return out, nil
 }
 
-func widen[T float32 | float64 | uint8 | int32 | int64](out []T, dt ir.DType, data []byte) {
+func widen[T float32 | float64 | int8 | int16 | int32 | int64](out []T, dt ir.DType, data []byte) {
 	for i := range out {
 		if s := dt.At(data, i); dt.IsFloat() {
 			out[i] = T(s.Float())

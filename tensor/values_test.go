@@ -67,7 +67,7 @@ func TestAnIntThatDoesNotFitInt32IsRefused(t *testing.T) {
 // readsOnly checks which types can be read as T.
 func readsOnly[T tensor.Element](t *testing.T, one T, readable ...tensor.DType) {
 	t.Helper()
-	for dt := tensor.Float32; dt <= tensor.Bool; dt++ {
+	for dt := tensor.Float32; dt <= tensor.Uint64; dt++ {
 		got, err := tensor.Values[T](tensor.From([]int{1, 0, 1}).Cast(dt))
 		if !slices.Contains(readable, dt) {
 			assert.ErrorContains(t, err, "cannot hold every "+dt.String(), "%T", one)
@@ -78,16 +78,21 @@ func readsOnly[T tensor.Element](t *testing.T, one T, readable ...tensor.DType) 
 }
 
 func TestValuesWidenButNeverNarrow(t *testing.T) {
-	floats := []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Uint8, tensor.Bool}
-	ints := []tensor.DType{tensor.Int32, tensor.Uint8, tensor.Bool}
+	floats := []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Int8, tensor.Int16, tensor.Uint8, tensor.Uint16, tensor.Bool}
+	ints := []tensor.DType{tensor.Int8, tensor.Int16, tensor.Int32, tensor.Uint8, tensor.Uint16, tensor.Bool}
 	readsOnly[float32](t, 1, floats...)
-	readsOnly[float64](t, 1, append(floats, tensor.Int32)...)
+	readsOnly[float64](t, 1, append(floats, tensor.Int32, tensor.Uint32)...)
 	readsOnly[int32](t, 1, ints...)
-	readsOnly[int64](t, 1, append(ints, tensor.Int64)...)
+	readsOnly[int64](t, 1, append(ints, tensor.Int64, tensor.Uint32)...)
 	readsOnly[uint8](t, 1, tensor.Uint8, tensor.Bool)
+	readsOnly[uint16](t, 1, tensor.Uint8, tensor.Uint16, tensor.Bool)
+	readsOnly[uint32](t, 1, tensor.Uint8, tensor.Uint16, tensor.Uint32, tensor.Bool)
+	readsOnly[uint64](t, 1, tensor.Uint8, tensor.Uint16, tensor.Uint32, tensor.Uint64, tensor.Bool)
+	readsOnly[int8](t, 1, tensor.Int8, tensor.Bool)
+	readsOnly[int16](t, 1, tensor.Int8, tensor.Int16, tensor.Uint8, tensor.Bool)
 	readsOnly(t, true, tensor.Bool)
 	if math.MaxInt > math.MaxInt32 {
-		ints = append(ints, tensor.Int64)
+		ints = append(ints, tensor.Int64, tensor.Uint32)
 	}
 	readsOnly(t, 1, ints...)
 
@@ -104,6 +109,8 @@ func TestItemReadsOneElementOfAnyTypeAndRank(t *testing.T) {
 		tensor.From([]int{-7}, 1, 1):        -7,
 		tensor.Scalar[int64](1 << 40):       1 << 40,
 		tensor.Scalar[uint8](200):           200,
+		tensor.Scalar[int8](-128):           -128,
+		tensor.Full(tensor.Uint64, 1<<63):   1 << 63,
 		tensor.Scalar(true):                 1,
 	} {
 		got, err := x.Item()

@@ -91,7 +91,7 @@ func (p *shaderSpec) describeDynamic(a *access, d kernel.Dynamic) {
 
 // isVec4 reports whether a can move each vec4 along a role at once.
 func isVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType, role kernel.Role) bool {
-	return dt != ir.Int64 && isVector(k, a, role, 4)
+	return dt.Size() < 8 && isVector(k, a, role, 4)
 }
 
 // isVec8 reports whether a can load eight 16-bit elements along a role at once.

@@ -20,7 +20,7 @@ func isFlatVec4(k *kernel.Kernel, a *kernel.Access, dt ir.DType) bool {
 	if len(k.Dims) < 2 || k.Dims[len(k.Dims)-1].Size < 4 || hasVec4(k, kernel.Row) || k.Extent(kernel.Row)%4 != 0 {
 		return false
 	}
-	return dt != ir.Int64 && a.Bounds == nil && a.Dynamic.Limit == 0 && a.Index.Offset%4 == 0 &&
+	return dt.Size() < 8 && a.Bounds == nil && a.Dynamic.Limit == 0 && a.Index.Offset%4 == 0 &&
 		slices.Equal(a.Index.Strides, packed(k, 0, 1).Strides)
 }
 
@@ -45,7 +45,7 @@ func (p *shaderSpec) describeFlat(width int) (flat flatVec4s) {
 		case v.Op != ir.Load || !p.nodes[i].live:
 		case p.flag(isFlatVec4(k, &v.Access, v.DType)):
 			flat.loads, p.nodes[i].access.vec4[kernel.Row] = append(flat.loads, i), true
-		case p.flag(v.DType != ir.Int64 && v.Bounds == nil && v.Dynamic.Limit == 0 && v.Index.Strides[len(k.Dims)-1] == 0):
+		case p.flag(v.DType.Size() < 8 && v.Bounds == nil && v.Dynamic.Limit == 0 && v.Index.Strides[len(k.Dims)-1] == 0):
 			flat.perRow = append(flat.perRow, i)
 		}
 	}

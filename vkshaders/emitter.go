@@ -65,7 +65,7 @@ func (f *frame) value(i int) value {
 func (f *frame) compute(v *kernel.Value, n *node) value {
 	switch v.Op {
 	case ir.Const:
-		if v.DType == ir.Int64 {
+		if v.DType.Size() == 8 {
 			return spirv.Vector(f.num(n.words[0]), f.num(n.words[1]))
 		}
 		bits := f.num(n.words[0])
@@ -81,6 +81,8 @@ func (f *frame) compute(v *kernel.Value, n *node) value {
 		return f.affine(n.access.index, f.pt)
 	case ir.Inside:
 		return f.inside(n.access.bounds, f.pt)
+	case ir.Bitcast:
+		return arith.Bitcast(f.value(v.Args[0]), v.DType)
 	case ir.Cast:
 		return arith.Cast(f.value(v.Args[0]), f.k.Values[v.Args[0]].DType, v.DType)
 	case opPart:

@@ -155,7 +155,7 @@ func (p *shaderSpec) describeValue(v *kernel.Value, n *node) {
 	case ir.Const:
 		low, high := arith.Encode(v.DType, v.Const)
 		n.words[0] = p.numOrParam(int(low), v.Varies)
-		if v.DType == ir.Int64 {
+		if v.DType.Size() == 8 {
 			n.words[1] = p.numOrParam(int(high), v.Varies)
 		}
 	case ir.Load:

@@ -29,7 +29,7 @@ func Coordinate(shape Shape, axis int) *Node {
 	return New(Iota, Int32, Shape{shape[axis]}, nil).Reshape(line...).Broadcast(shape)
 }
 
-// Apply returns an elementwise op, other than Cast, of operands of one shape.
+// Apply returns an elementwise op, other than Cast and Bitcast, of operands of one shape.
 func Apply(op Op, in ...*Node) *Node {
 	dt := in[len(in)-1].DType
 	if op.Compares() {
@@ -44,6 +44,14 @@ func (n *Node) Cast(dt DType) *Node {
 		return n
 	}
 	return New(Cast, dt, n.Shape, []*Node{n})
+}
+
+// Bitcast reads n's bits as another type of the same size.
+func (n *Node) Bitcast(dt DType) *Node {
+	if n.DType == dt {
+		return n
+	}
+	return New(Bitcast, dt, n.Shape, []*Node{n})
 }
 
 // derive returns an op of n alone that has n's type.

@@ -5,7 +5,7 @@ type Op uint8
 
 // The ops. "Float" below means any floating-point type and "number" any type
 // but Bool. Kernels see arithmetic on Float32, Int32 and Int64 alone: the
-// planner wraps narrower types in casts. Integer arithmetic wraps around, and
+// planner wraps other types in casts. Integer arithmetic wraps around, and
 // float arithmetic follows IEEE 754 except that subnormals may become zero.
 const (
 	Invalid Op = iota
@@ -40,6 +40,9 @@ const (
 	// NaN becomes 0. Between integers it wraps around. To Bool it is x ≠ 0.
 	Cast
 
+	// Bitcast reads a number's bits as another type of number, of the same size.
+	Bitcast
+
 	Add       // number
 	Sub       // number
 	Mul       // number
@@ -53,6 +56,8 @@ const (
 	And       // Bool, or bitwise on integers
 	Or        // likewise
 	Xor       // likewise
+	Shl       // integer: x << y, where y counts as unsigned, so a negative or large one gives 0
+	Shr       // likewise x >> y, which keeps the sign of a signed type
 	Less      // number to Bool; false with a NaN
 	LessEqual // likewise
 	Equal     // likewise
@@ -173,6 +178,7 @@ var ops = [NumOps]struct {
 	Round:     {"Round", Elementwise, 1, 1},
 	Not:       {"Not", Elementwise, 1, 1},
 	Cast:      {"Cast", Elementwise, 1, 1},
+	Bitcast:   {"Bitcast", Elementwise, 1, 1},
 	Add:       {"Add", Elementwise, 2, 1},
 	Sub:       {"Sub", Elementwise, 2, 1},
 	Mul:       {"Mul", Elementwise, 2, 1},
@@ -186,6 +192,8 @@ var ops = [NumOps]struct {
 	And:       {"And", Elementwise, 2, 1},
 	Or:        {"Or", Elementwise, 2, 1},
 	Xor:       {"Xor", Elementwise, 2, 1},
+	Shl:       {"Shl", Elementwise, 2, 1},
+	Shr:       {"Shr", Elementwise, 2, 1},
 	Less:      {"Less", Elementwise, 2, 1},
 	LessEqual: {"LessEqual", Elementwise, 2, 1},
 	Equal:     {"Equal", Elementwise, 2, 1},

@@ -159,7 +159,7 @@ func (o Op) Accepts(dt DType) bool {
 		return dt == Bool
 	case And, Or, Xor:
 		return !dt.IsFloat()
-	case Rem:
+	case Rem, Shl, Shr:
 		return dt.IsInt()
 	}
 	return dt != Bool
@@ -174,6 +174,9 @@ func (n *Node) typed() bool {
 		return true
 	case Cast:
 		return !are(n.DType)
+	case Bitcast:
+		from := n.In[0].DType
+		return from != n.DType && from.Size() == n.DType.Size() && from != Bool && n.DType != Bool
 	case Result:
 		return n.DType == Float32
 	case Check:

@@ -12,8 +12,8 @@
 //     A role without dimensions has extent 1.
 //   - Every operand, and every index into one, is below 2³¹ elements.
 //   - Values are in dependency order, and each is used.
-//   - Float16, BFloat16 and Uint8 occur only in Load, Const, Cast, Where and
-//     stores; Bool also in comparisons' results and in logic.
+//   - Types other than Float32, Int32 and Int64 occur only in Load, Const, Cast,
+//     Bitcast, Where and stores; Bool also in comparisons' results and in logic.
 //   - Operands do not overlap. One that is both loaded and stored is loaded
 //     only at the element which that same point stores.
 //

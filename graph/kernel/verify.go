@@ -50,7 +50,7 @@ func (k *Kernel) Verify() error {
 		if slices.ContainsFunc(v.Inputs(), func(in int) bool { return in >= i }) {
 			return fmt.Errorf("v%d comes before an input", i)
 		}
-		moves := v.Op == ir.Load || v.Op == ir.Const || v.Op == ir.Cast || v.Op == ir.Where
+		moves := v.Op == ir.Load || v.Op == ir.Const || v.Op == ir.Cast || v.Op == ir.Bitcast || v.Op == ir.Where
 		if !moves && v.DType != v.DType.Wide() {
 			return fmt.Errorf("v%d computes in a narrow type", i)
 		}

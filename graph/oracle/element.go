@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 
@@ -12,13 +13,15 @@ type exact struct {
 	float bool
 	f     float64
 	i     int64
+
+	unsigned bool // i is the bits of a uint64
 }
 
 func number(dt ir.DType, s ir.Scalar) exact {
 	if dt.IsFloat() {
 		return exact{float: true, f: float64(s.Float())}
 	}
-	return exact{i: int64(s)}
+	return exact{i: int64(s), unsigned: dt.IsUnsigned()}
 }
 
 // round converts x by the rules of ir.Cast.
@@ -26,16 +29,22 @@ func (x exact) round(dt ir.DType) ir.Scalar {
 	switch {
 	case x.float:
 		return dt.Scalar(x.f)
+	case dt.IsFloat() && x.unsigned:
+		return dt.Scalar(float64(float32(uint64(x.i))))
 	case dt.IsFloat():
 		return dt.Scalar(float64(float32(x.i)))
-	case dt == ir.Int32:
-		return ir.Scalar(int32(x.i))
-	case dt == ir.Uint8:
-		return ir.Scalar(uint8(x.i))
 	case dt == ir.Bool:
 		return truth(x.i != 0)
 	}
-	return ir.Scalar(x.i)
+	return dt.Wrap(ir.Scalar(x.i))
+}
+
+// compareInts orders two integers of one type. Floats are all equal in it.
+func (x exact) compareInts(y exact) int {
+	if x.unsigned {
+		return cmp.Compare(uint64(x.i), uint64(y.i))
+	}
+	return cmp.Compare(x.i, y.i)
 }
 
 func truth(b bool) ir.Scalar { return ir.Scalar(ir.Flag(b)) }
@@ -52,11 +61,14 @@ func (x exact) combine(op ir.Op, y exact) exact {
 	if x.float {
 		return exact{float: true, f: numberOp(op, x.f, y.f, floatOp)}
 	}
+	if x.unsigned {
+		return exact{i: int64(numberOp(op, uint64(x.i), uint64(y.i), intOp)), unsigned: true}
+	}
 	return exact{i: numberOp(op, x.i, y.i, intOp)}
 }
 
 // numberOp does the ops that floats and integers have alike, and leaves the rest to other.
-func numberOp[T float64 | int64](op ir.Op, x, y T, other func(ir.Op, T, T) T) T {
+func numberOp[T float64 | int64 | uint64](op ir.Op, x, y T, other func(ir.Op, T, T) T) T {
 	switch op {
 	case ir.Neg:
 		return -x
@@ -88,10 +100,13 @@ func floatOp(op ir.Op, x, y float64) float64 {
 	return unaryFloat[op](x)
 }
 
-func intOp(op ir.Op, x, y int64) int64 {
+func intOp[T int64 | uint64](op ir.Op, x, y T) T {
 	switch op {
 	case ir.Abs:
-		return max(x, -x)
+		if x < 0 {
+			return -x
+		}
+		return x
 	case ir.Not:
 		return 1 - x
 	case ir.Div:
@@ -107,16 +122,24 @@ func intOp(op ir.Op, x, y int64) int64 {
 		return x | y
 	case ir.Xor:
 		return x ^ y
+	case ir.Shl:
+		return x << uint64(y)
+	case ir.Shr:
+		return x >> uint64(y)
 	}
 	panic("oracle: no integer " + op.String())
 }
 
 func elementwise(n *ir.Node, a, b, c ir.Scalar) ir.Scalar {
 	x, y := number(n.In[0].DType, a), number(n.In[0].DType, b)
-	less, equal := x.f < y.f || x.i < y.i, x.f == y.f && x.i == y.i
+	less, equal := x.f < y.f || x.compareInts(y) < 0, x.f == y.f && x.i == y.i
 	switch n.Op {
 	case ir.Cast:
 		return x.round(n.DType)
+	case ir.Bitcast:
+		var stored [8]byte
+		n.In[0].DType.Put(stored[:], 0, a)
+		return n.DType.At(stored[:], 0)
 	case ir.Less:
 		return truth(less)
 	case ir.LessEqual:

@@ -230,7 +230,7 @@ func alongLines(n *ir.Node, x, out []ir.Scalar) {
 			}
 			a, b := number(dt, x[start+i*step]), number(dt, x[start+j*step])
 			// cmp puts NaN first, so compare the negatives backwards.
-			return cmp.Or(cmp.Compare(-b.f, -a.f), cmp.Compare(a.i, b.i))
+			return cmp.Or(cmp.Compare(-b.f, -a.f), a.compareInts(b))
 		})
 		for j, from := range order[:n.Shape[axis]] {
 			out[index(n.Shape, at)+j*step] = ir.Scalar(from)

@@ -34,11 +34,12 @@ const (
 var dtypes = map[string]tensor.DType{
 	"F32": tensor.Float32, "F16": tensor.Float16, "BF16": tensor.BFloat16,
 	"I32": tensor.Int32, "I64": tensor.Int64, "U8": tensor.Uint8, "BOOL": tensor.Bool,
+	"I8": tensor.Int8, "I16": tensor.Int16, "U16": tensor.Uint16, "U32": tensor.Uint32, "U64": tensor.Uint64,
 }
 
 // otherBits has the sizes of the rest. They do no harm in a file until they are asked for.
 var otherBits = map[string]int{
-	"F64": 64, "U64": 64, "C64": 64, "U32": 32, "I16": 16, "U16": 16, "I8": 8,
+	"F64": 64, "C64": 64,
 	"F8_E4M3": 8, "F8_E5M2": 8, "F8_E8M0": 8, "F8_E4M3FNUZ": 8, "F8_E5M2FNUZ": 8,
 	"F6_E2M3": 6, "F6_E3M2": 6, "F4": 4,
 }

@@ -16,10 +16,10 @@ var opNames = [ir.NumOps]string{
 
 	ir.Neg: "neg", ir.Abs: "abs", ir.Exp: "exp", ir.Expm1: "expm1", ir.Log: "log", ir.Log1p: "log1p",
 	ir.Sqrt: "sqrt", ir.Sin: "sin", ir.Cos: "cos", ir.Tanh: "tanh", ir.Erf: "erf", ir.Sigmoid: "sigmoid",
-	ir.Floor: "floor", ir.Round: "round", ir.Not: "not", ir.Cast: "cast",
+	ir.Floor: "floor", ir.Round: "round", ir.Not: "not", ir.Cast: "cast", ir.Bitcast: "bitcast",
 
 	ir.Add: "add", ir.Sub: "sub", ir.Mul: "mul", ir.Div: "div", ir.Rem: "rem", ir.Fmod: "fmod", ir.Pow: "pow", ir.Atan2: "atan2",
-	ir.Max: "max", ir.Min: "min", ir.And: "and", ir.Or: "or", ir.Xor: "xor",
+	ir.Max: "max", ir.Min: "min", ir.And: "and", ir.Or: "or", ir.Xor: "xor", ir.Shl: "shift_left", ir.Shr: "shift_right",
 	ir.Less: "less", ir.LessEqual: "less_equal", ir.Equal: "equal", ir.Where: "where", ir.Philox: "philox",
 
 	ir.Reshape: "reshape", ir.Permute: "permute", ir.Broadcast: "broadcast", ir.Slice: "slice", ir.Window: "window", ir.Pad: "pad",
@@ -40,6 +40,7 @@ var opNames = [ir.NumOps]string{
 // dtypeNames is as opNames, for element types.
 var dtypeNames = [ir.NumDTypes]string{
 	ir.Float32: "f32", ir.Float16: "f16", ir.BFloat16: "bf16", ir.Int32: "i32", ir.Int64: "i64", ir.Uint8: "u8", ir.Bool: "bool",
+	ir.Int8: "i8", ir.Int16: "i16", ir.Uint16: "u16", ir.Uint32: "u32", ir.Uint64: "u64",
 }
 
 var (

@@ -49,7 +49,7 @@ func scalars(dt ir.DType, values ...float64) []ir.Scalar {
 
 // edges returns awkward values of a type.
 func edges(dt ir.DType) []ir.Scalar {
-	if dt == ir.Int64 {
+	if dt.Size() == 8 {
 		return []ir.Scalar{0, 1, -1, 7, -3, 256, 1 << 31, -1<<32 - 5, 1<<53 + 1, 0x123456789abcdef, math.MaxInt64, math.MinInt64}
 	}
 	return scalars(dt, 0, math.Copysign(0, -1), 1e-3, -0.01, 0.3, 0.5, -0.5, 1, -1, 1.5, 2, 2.5, -3, 7.25, -20, 255.5, 300, 1e5, -3e9, 1e19, inf, -inf, nan)
@@ -73,7 +73,7 @@ func binaryOps(dt ir.DType, ops ...ir.Op) func(*Case) {
 
 func integerOps(dt ir.DType) func(*Case) {
 	return func(c *Case) {
-		binaryOps(dt, ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Rem, ir.Max, ir.Min, ir.And, ir.Or, ir.Xor, ir.Less, ir.LessEqual, ir.Equal)(c)
+		binaryOps(dt, ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Rem, ir.Max, ir.Min, ir.And, ir.Or, ir.Xor, ir.Shl, ir.Shr, ir.Less, ir.LessEqual, ir.Equal)(c)
 		c.Want(apply(ir.Neg, c.Params[1]), apply(ir.Abs, c.Params[1]))
 	}
 }
@@ -104,6 +104,7 @@ var cases = []struct {
 	{"powers", func(c *Case) { c.Rel, c.Abs = 1e-5, 1e-37; binaryOps(f32, ir.Pow)(c) }},
 	{"int32 arithmetic", integerOps(i32)},
 	{"int64 arithmetic", integerOps(ir.Int64)},
+	{"uint64 arithmetic", integerOps(ir.Uint64)},
 	{"uint8 arithmetic", binaryOps(ir.Uint8, ir.Add, ir.Mul, ir.Less)},
 	{"16-bit arithmetic", func(c *Case) { binaryOps(ir.Float16, ir.Add)(c); binaryOps(ir.BFloat16, ir.Mul)(c) }},
 	{"logic", func(c *Case) {
@@ -117,6 +118,10 @@ var cases = []struct {
 				c.Want(x.Cast(to))
 			}
 		}
+	}},
+	{"bitcasts", func(c *Case) {
+		x, h := c.Whole(f32, -99, 99, 23), c.Whole(ir.Float16, -99, 99, 23)
+		c.Want(x.Bitcast(ir.Uint32), apply(ir.Add, x.Bitcast(i32), x.Bitcast(i32).Like(1<<23)).Bitcast(f32), h.Bitcast(ir.Int16).Cast(i32))
 	}},
 	{"random bits", func(c *Case) {
 		shape := ir.Shape{37}

@@ -1,8 +1,8 @@
 // Package arith emits the elementwise ops, for every element type, from 32-bit
 // instructions that all Vulkan devices have.
 //
-// An Int64 is a pair of words, the low one first. A Float16, BFloat16 or Uint8
-// is its stored bits in the low end of a word.
+// A 64-bit integer is a pair of words, the low one first. An element of 8 or 16
+// bits is its stored bits in the low end of a word, whose other bits are 0.
 //
 // Vulkan promises little about its own transcendental functions, and nothing
 // about their special values, so none of them is used.
@@ -22,7 +22,7 @@ func Type(d ir.DType) spirv.Type {
 	switch d {
 	case ir.Float32:
 		return spirv.Float
-	case ir.Int64:
+	case ir.Int64, ir.Uint64:
 		return spirv.Uint2
 	case ir.Bool:
 		return spirv.Bool
@@ -40,7 +40,7 @@ func Encode(d ir.DType, s ir.Scalar) (low, high uint32) {
 // Constant returns s as an element of type d.
 func Constant(b *spirv.Builder, d ir.DType, s ir.Scalar) spirv.Value {
 	low, high := Encode(d, s)
-	if d == ir.Int64 {
+	if d.Size() == 8 {
 		return spirv.Vector(b.Word(low), b.Word(high))
 	}
 	return FromBits(d, b.Word(low))
@@ -68,7 +68,7 @@ func ToBits(x spirv.Value) spirv.Value {
 	return x
 }
 
-// Apply returns an elementwise op other than Cast. The types of the arguments
+// Apply returns an elementwise op other than Cast and Bitcast. The types of the arguments
 // tell which arithmetic is meant.
 func Apply(op ir.Op, args ...spirv.Value) spirv.Value {
 	x := args[0]
@@ -103,12 +103,14 @@ var binaries = [...]map[ir.Op]func(x, y value) value{
 		ir.Add: on(value.Add), ir.Sub: on(value.Sub), ir.Mul: on(value.Mul), ir.Div: div32, ir.Rem: rem32,
 		ir.Max: on(value.SignedMax), ir.Min: on(value.SignedMin),
 		ir.And: on(value.And), ir.Or: on(value.Or), ir.Xor: on(value.Xor),
+		ir.Shl: shl32, ir.Shr: shr32,
 		ir.Less: on(value.SignedLess), ir.LessEqual: lessEqual32, ir.Equal: on(value.Equal),
 	},
 	spirv.Uint2: {
 		ir.Add: add64, ir.Sub: sub64, ir.Mul: mul64, ir.Div: div64, ir.Rem: rem64,
 		ir.Max: max64, ir.Min: min64,
 		ir.And: wordwise(value.And), ir.Or: wordwise(value.Or), ir.Xor: wordwise(value.Xor),
+		ir.Shl: shl64, ir.Shr: shr64,
 		ir.Less: less64, ir.LessEqual: lessEqual64, ir.Equal: equal64,
 	},
 	spirv.Float: {

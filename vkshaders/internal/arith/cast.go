@@ -17,8 +17,11 @@ func Cast(x spirv.Value, from, to ir.DType) spirv.Value {
 		return Cast(HalfAt(x, 0), ir.Float32, to)
 	case ir.BFloat16:
 		return Cast(x.Shl(16).AsFloat(), ir.Float32, to)
-	case ir.Bool, ir.Uint8:
+	case ir.Bool, ir.Uint8, ir.Uint16:
 		return Cast(ToBits(x), ir.Int32, to)
+	case ir.Int8, ir.Int16:
+		unused := 32 - 8*from.Size()
+		return Cast(x.Shl(unused).SignedShr(unused), ir.Int32, to)
 	case ir.Float32:
 		return fromFloat(x, to)
 	case ir.Int32:
@@ -26,25 +29,46 @@ func Cast(x spirv.Value, from, to ir.DType) spirv.Value {
 			return x.SignedToFloat()
 		}
 		return Cast(spirv.Vector(x, x.SignedShr(31)), ir.Int64, to)
+	case ir.Uint32:
+		return Cast(spirv.Vector(x, x.Builder().Uint(0)), ir.Uint64, to)
 	}
-	switch to {
-	case ir.Int32:
-		return x.At(0)
-	case ir.Uint8:
-		return x.At(0).And(0xff)
-	case ir.Bool:
+	switch {
+	case to == ir.Bool:
 		return isZero64(x).Not()
-	case ir.Float32:
-		return shorten(x, 30) // some drivers round twice in converting a full word
+	case to.Size() == 8:
+		return x
+	case to.IsInt():
+		return lowBits(x.At(0), to)
+	case to == ir.Float32:
+		return toFloat(x, from, 30) // some drivers round twice in converting a full word
 	}
-	return fromFloat(shorten(x, 24), to)
+	return fromFloat(toFloat(x, from, 24), to)
 }
 
-// shorten converts an Int64 to a float by way of its leading bits. The last of
+// Bitcast returns the element of type to that is stored as x is.
+func Bitcast(x spirv.Value, to ir.DType) spirv.Value { return FromBits(to, ToBits(x)) }
+
+// lowBits wraps a word to an integer type of at most 32 bits.
+func lowBits(word value, to ir.DType) value {
+	if to.Size() == 4 {
+		return word
+	}
+	return word.And(1<<(8*to.Size()) - 1)
+}
+
+// toFloat is shorten, for either type of 64 bits.
+func toFloat(x value, from ir.DType, bits int) value {
+	if from == ir.Uint64 {
+		return shorten(x, bits)
+	}
+	return withSign(shorten(abs64(x), bits), x.At(1))
+}
+
+// shorten converts a Uint64 to a float by way of its leading bits. The last of
 // them is set if any that was dropped is, so the result can be rounded to a
 // format at least two bits narrower as if nothing had been dropped.
 func shorten(x value, bits int) value {
-	low, high := abs64(x).At(0), abs64(x).At(1)
+	low, high := x.At(0), x.At(1)
 	// Shift by whole words first, so that no shift below reaches 32.
 	wide := high.Greater(0)
 	top, rest := wide.Select(high, low), wide.Select(low, 0)
@@ -53,8 +77,7 @@ func shorten(x value, bits int) value {
 	aligned := top.Shl(up).Or(rest.Shr(1).Shr(lead))
 	dropped := rest.Shl(up).Or(aligned.And(1<<(32-bits) - 1))
 	kept := aligned.Shr(32 - bits).Or(dropped.Min(1))
-	size := kept.ToFloat().Mul(twoTo(lead.Add(wide.Select(33-bits, 1-bits))))
-	return withSign(size, x.At(1))
+	return kept.ToFloat().Mul(twoTo(lead.Add(wide.Select(33-bits, 1-bits))))
 }
 
 func fromFloat(x value, to ir.DType) value {
@@ -77,6 +100,14 @@ func fromFloat(x value, to ir.DType) value {
 		return exceeds(number, 0x1.fffffep62).Select(bound, hasSign(x).Select(neg64(size), size))
 	case ir.Uint8:
 		return hasSign(x).Select(0, clamp(number, 255).ToUnsigned())
+	case ir.Int8, ir.Int16, ir.Uint16:
+		lo, hi := to.Limits()
+		return lowBits(fromFloat(x, ir.Int32).SignedMax(uint32(lo)).SignedMin(uint32(hi)), to)
+	case ir.Uint32:
+		return hasSign(x).Select(0, exceeds(number, 0x1.fffffep31).Select(allBits, abs(number).ToUnsigned()))
+	case ir.Uint64:
+		size := exceeds(number, 0x1.fffffep63).Select(Constant(b, to, -1), truncate64(abs(number)))
+		return hasSign(x).Select(Constant(b, to, 0), size)
 	}
 	return isZero(x).Not()
 }

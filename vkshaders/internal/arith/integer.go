@@ -20,6 +20,30 @@ func field(word, position, width value) value {
 	return word.Shl(rest.Sub(position).And(31)).SignedShr(rest.And(31))
 }
 
+// Vulkan leaves a shift of 32 or more undefined, so none below is.
+
+func shl32(x, n value) value { return n.Less(32).Select(x.Shl(n.And(31)), 0) }
+func shr32(x, n value) value { return x.SignedShr(n.Min(31)) }
+
+// count64 returns the count of a 64-bit shift in one word, as at most 64.
+func count64(n value) value { return n.At(1).Equal(0).Select(n.At(0).Min(64), 64) }
+
+func shl64(x, by value) value {
+	n := count64(by)
+	bits, short := n.And(31), n.Less(32)
+	low := x.At(0).Shl(bits)
+	high := x.At(1).Shl(bits).Or(x.At(0).Shr(1).Shr(bits.Xor(31)))
+	return spirv.Vector(short.Select(low, 0), short.Select(high, n.Less(64).Select(low, 0)))
+}
+
+func shr64(x, by value) value {
+	n := count64(by).Min(63)
+	bits, short := n.And(31), n.Less(32)
+	low := x.At(0).Shr(bits).Or(x.At(1).Shl(1).Shl(bits.Xor(31)))
+	high := x.At(1).SignedShr(bits)
+	return spirv.Vector(short.Select(low, high), short.Select(high, x.At(1).SignedShr(31)))
+}
+
 func wordwise(method func(value, spirv.Operand) value) func(x, y value) value {
 	return func(x, y value) value { return spirv.Vector(method(x.At(0), y.At(0)), method(x.At(1), y.At(1))) }
 }

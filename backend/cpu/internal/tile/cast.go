@@ -17,6 +17,11 @@ var casts = [ir.NumDTypes][ir.NumDTypes]blockFunc{
 		ir.Int64:    saturating[int64](math.MinInt64, math.MaxInt64),
 		ir.Uint8:    saturating[uint8](0, math.MaxUint8),
 		ir.Bool:     unary(nonzero[float32]),
+		ir.Int8:     saturating[int8](math.MinInt8, math.MaxInt8),
+		ir.Int16:    saturating[int16](math.MinInt16, math.MaxInt16),
+		ir.Uint16:   saturating[uint16](0, math.MaxUint16),
+		ir.Uint32:   saturating[uint32](0, math.MaxUint32),
+		ir.Uint64:   saturating[uint64](0, math.MaxUint64),
 	},
 	ir.Float16:  {ir.Float32: unary(simd.Widen[simd.Float16])},
 	ir.BFloat16: {ir.Float32: unary(simd.Widen[simd.BFloat16])},
@@ -24,6 +29,11 @@ var casts = [ir.NumDTypes][ir.NumDTypes]blockFunc{
 	ir.Int64:    castsFrom[int64](),
 	ir.Uint8:    castsFrom[uint8](),
 	ir.Bool:     castsFrom[uint8](),
+	ir.Int8:     castsFrom[int8](),
+	ir.Int16:    castsFrom[int16](),
+	ir.Uint16:   castsFrom[uint16](),
+	ir.Uint32:   castsFrom[uint32](),
+	ir.Uint64:   castsFrom[uint64](),
 }
 
 func castsFrom[T integer]() [ir.NumDTypes]blockFunc {
@@ -33,6 +43,11 @@ func castsFrom[T integer]() [ir.NumDTypes]blockFunc {
 		ir.Int64:   unary(convert[int64, T]),
 		ir.Uint8:   unary(convert[uint8, T]),
 		ir.Bool:    unary(nonzero[T]),
+		ir.Int8:    unary(convert[int8, T]),
+		ir.Int16:   unary(convert[int16, T]),
+		ir.Uint16:  unary(convert[uint16, T]),
+		ir.Uint32:  unary(convert[uint32, T]),
+		ir.Uint64:  unary(convert[uint64, T]),
 	}
 }
 

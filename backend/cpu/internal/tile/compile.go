@@ -133,6 +133,8 @@ func (c *compiler) lower(v *kernel.Value) int {
 		return c.read(load, v.DType, kernel.Access{Operand: none, Bounds: v.Bounds})
 	case ir.Cast:
 		return c.cast(c.value(v.Args[0]), c.k.Values[v.Args[0]].DType, v.DType)
+	case ir.Bitcast:
+		return c.compute(function{vectors: bySize[v.DType.Size()].copy}, v.DType, c.value(v.Args[0]))
 	}
 	if both := c.pair(v); both != none {
 		return both

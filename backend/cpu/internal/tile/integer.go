@@ -7,8 +7,10 @@ import (
 )
 
 type (
-	integer interface{ uint8 | int32 | int64 }
-	number  interface{ integer | float32 }
+	integer interface {
+		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
+	}
+	number interface{ integer | float32 }
 )
 
 func integerFunctions[T int32 | int64]() map[ir.Op]function {
@@ -25,6 +27,8 @@ func integerFunctions[T int32 | int64]() map[ir.Op]function {
 		ir.And:       {vectors: binary(and[T])},
 		ir.Or:        {vectors: binary(or[T])},
 		ir.Xor:       {vectors: binary(xor[T])},
+		ir.Shl:       {vectors: binary(shl[T])},
+		ir.Shr:       {vectors: binary(shr[T])},
 		ir.Less:      {vectors: binary(less[T])},
 		ir.LessEqual: {vectors: binary(lessEqual[T])},
 		ir.Equal:     {vectors: binary(equal[T])},
@@ -65,6 +69,8 @@ func lesser[T integer](dst, a, b []T)  { zip(dst, a, b, func(x, y T) T { return 
 func and[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x & y }) }
 func or[T integer](dst, a, b []T)      { zip(dst, a, b, func(x, y T) T { return x | y }) }
 func xor[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x ^ y }) }
+func shl[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x << uint64(y) }) }
+func shr[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x >> uint64(y) }) }
 
 func less[T integer](dst []byte, a, b []T) {
 	zip(dst, a, b, func(x, y T) byte { return bit(x < y) })

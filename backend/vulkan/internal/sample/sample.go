@@ -63,10 +63,8 @@ func drawFor(k *kernel.Kernel, operand int, rng *rand.Rand) func() float64 {
 	if holdsFloats(k, operand) {
 		mask = 0xbfbfbfbf
 	}
-	if k.Operands[operand].DType == ir.Uint8 {
-		return func() float64 { return float64(uint8(rng.Uint32() & mask)) }
-	}
-	return func() float64 { return float64(int32(rng.Uint32() & mask)) }
+	dt := k.Operands[operand].DType
+	return func() float64 { return dt.Float64(dt.Wrap(ir.Scalar(int32(rng.Uint32() & mask)))) }
 }
 
 // fraction returns a multiple of 1/64 between −1 and 1, other than 0.
