@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -446,6 +447,72 @@ def indexing() -> None:
         case("OneHot", lambda t, classes: F.one_hot(t.long(), classes).double(), ids, 5)
 
 
+def paddings() -> None:
+    def pad(mode: str) -> Op:
+        def along(t: Tensor, axis: int, before: int, after: int) -> Tensor:
+            rows = t.movedim(axis, -1)
+            return F.pad(rows.flatten(0, -2), (before, after), mode).unflatten(0, rows.shape[:-1]).movedim(-1, axis)
+
+        return along
+
+    def as_numpy(mode: Any) -> Op:  # PyTorch refuses padding that is longer than the axis
+        return lambda t, _, before, after: t[np.pad(np.arange(len(t)), (before, after), mode)]
+
+    modes = {"PadEdge": ("replicate", "edge"), "PadReflect": ("reflect", "reflect"), "PadWrap": ("circular", "wrap")}
+    for op, (mode, numpy_mode) in modes.items():
+        case(op, pad(mode), noise(2, 4), -1, 3, 1)
+        case(op, pad(mode), noise(3, 2, dtype=torch.int64), 0, 0, 2)
+        case(op, as_numpy(numpy_mode), noise(3), 0, 7, 3)
+        case(op, as_numpy(numpy_mode), noise(1), 0, 2, 0, order=0)
+
+
+def transforms() -> None:
+    pairs, numbers = torch.view_as_real, torch.view_as_complex
+    for op, fn in {"FFT": torch.fft.fft, "IFFT": torch.fft.ifft}.items():
+        for t, axis in ((noise(2, 4, 2), -1), (noise(2, 3, 2, 2), 1), (noise(1, 2), 0)):
+            case(op, lambda t, axis, fn=fn: pairs(fn(numbers(t), dim=axis)), t, axis)
+    case("IFFT", lambda t, axis: pairs(torch.fft.ifft(numbers(t), dim=axis)), noise(2, 36, 2), 1)  # two passes
+    case("IFFT", lambda t, axis: pairs(torch.fft.ifft(numbers(t), dim=axis)), noise(67, 2), 0)  # Bluestein's
+    for t, axis in ((noise(2, 6), -1), (noise(5, 2), 0), (noise(4, dtype=torch.float16), 0)):
+        case("RFFT", lambda t, axis: pairs(torch.fft.rfft(t, dim=axis)), t, axis)
+    for n in (1, 4, 7, 11):
+        case("IRFFT", lambda t, axis, n: torch.fft.irfft(numbers(t), n, axis), noise(2, 4, 2), -1, n)
+
+
+def sampling() -> None:
+    """The functions of package nn that interpolate. Their options are words."""
+
+    def resize(t: Tensor, how: str, *sizes: int) -> Tensor:
+        if how == "nearest":
+            return F.interpolate(t, sizes)
+        mode = "bicubic" if "cubic" in how else ("linear", "bilinear", "trilinear")[len(sizes) - 1]
+        return F.interpolate(t, sizes, mode=mode, align_corners="corners" in how, antialias="antialias" in how)
+
+    def grid_sample(t: Tensor, grid: Tensor, how: str) -> Tensor:
+        mode = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}[how.split()[0]]
+        padding = next((word for word in ("border", "reflection") if word in how), "zeros")
+        return F.grid_sample(t, grid, mode, padding, "corners" in how)
+
+    def affine_grid(theta: Tensor, how: str, *sizes: int) -> Tensor:
+        return F.affine_grid(theta, [len(theta), 1, *sizes], "corners" in how)
+
+    image, volume = noise(2, 2, 3, 5), noise(1, 2, 2, 3, 2)
+    for how in ("nearest", "linear", "linear corners", "cubic", "cubic corners", "linear antialias", "cubic antialias"):
+        case("Resize", resize, image[:1], how, 5, 2)
+    case("Resize", resize, image, "nearest", 6, 5)
+    case("Resize", resize, image.half(), "linear corners", 1, 7, order=0)
+    case("Resize", resize, noise(1, 1, 7), "linear", 3, order=0)
+    case("Resize", resize, volume, "linear", 3, 2, 4, order=0)
+    grid = noise(2, 2, 3, 2, seed=1) * floats(0.75, 1.25)
+    for mode in ("nearest", "linear", "cubic"):
+        for how in ("", " border corners", " reflection", " reflection corners"):
+            case("GridSample", grid_sample, image / 4, grid, mode + how, order=int(mode != "nearest"))
+    for how in ("linear corners", "linear border", "nearest reflection"):
+        case("GridSample", grid_sample, volume, noise(1, 2, 1, 3, 3, seed=1) * 0.75, how, order=1)
+    case("AffineGrid", affine_grid, noise(2, 2, 3), "", 3, 2)
+    case("AffineGrid", affine_grid, noise(1, 3, 4), "corners", 2, 3, 2)
+
+
 def constructors() -> None:
     for dtype in TYPES:
         case("Full", lambda dtype, v, *dims: torch.full(dims, v, dtype=dtype), dtype, 3, 1, 5, dtype=dtype)
@@ -461,6 +528,8 @@ def constructors() -> None:
 
 def main() -> None:
     for family in (functions, arithmetic, logic, reductions, sorting, products, views, indexing, constructors):
+        family()
+    for family in (paddings, transforms, sampling):
         family()
     fixtures.write("internal/test/conformance/testdata/ops.json.gz", expected)
 

@@ -45,6 +45,7 @@ var functions = map[string]any{
 	"Arange": tensor.Arange, "Concat": tensor.Concat, "Eye": tensor.Eye, "Full": tensor.Full,
 	"FullLike": tensor.FullLike, "Linspace": tensor.Linspace, "Ones": tensor.Ones, "Stack": tensor.Stack,
 	"Einsum": tensor.Einsum, "Where": tensor.Where, "Zeros": tensor.Zeros,
+	"AffineGrid": affineGrid, "GridSample": gridSample, "Resize": resize,
 }
 
 // operands are a case's tensors. All are inputs of the compiled function, so

@@ -40,7 +40,8 @@ var layers = []struct{ folder, imports string }{
 	{"tensor", "internal/trace internal/autodiff internal/exec backend graph/ir"},
 	{"internal/tree", "tensor internal/trace internal/exec graph/ir"},
 	{"checkpoint", "tensor internal/trace graph/ir"},
-	{"nn", "tensor internal/tree internal/trace internal/exec graph/ir graph/quant"},
+	{"internal/resample", "tensor internal/trace"},
+	{"nn", "tensor internal/resample internal/tree internal/trace internal/exec graph/ir graph/quant"},
 	{"engine", "tensor internal/tree internal/trace internal/exec backend backend/cpu backend/vulkan vkshaders graph/ir graph/plan"},
 
 	// Models compute through the public API. Beneath it they only find, watch and hash variables.
