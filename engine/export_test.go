@@ -174,6 +174,20 @@ func TestAFileIsTheSameFromEveryDeviceAndRunsOnEach(t *testing.T) {
 	assert.Equal(t, files[0], files[1])
 }
 
+func TestEveryIntegerTypeAndBitOpIsExported(t *testing.T) {
+	e := enginetest.Open(t, "cpu")
+	f := engine.Compile(e, func(_ scope, x T) T {
+		high := x.Bitcast(tensor.Int8).Cast(tensor.Int16).ShiftRight(tensor.Scalar[int16](1)).Cast(tensor.Uint16).Cast(tensor.Uint32)
+		return high.Cast(tensor.Uint64).ShiftLeft(tensor.From([]uint64{4, 8})).Or(tensor.Full(tensor.Uint64, 1<<63)).Not()
+	})
+	x := tensor.From([]uint8{0x80, 6})
+	got, err := imported[T, T](t, e, loaded(t, exported(t, nil, f.Entry("f", x))), "f").Call(t.Context(), x)
+	require.NoError(t, err)
+	values, err := tensor.Values[uint64](got)
+	require.NoError(t, err)
+	assert.Equal(t, []uint64{^uint64(1<<63 | 0xffc0<<4), ^uint64(1<<63 | 3<<8)}, values)
+}
+
 func TestAnImportedFunctionIsExportedAgain(t *testing.T) {
 	e := enginetest.Open(t, "cpu")
 	l := newLearner(e, engine.MixedPrecision())

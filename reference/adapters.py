@@ -45,8 +45,12 @@ def every_type() -> dict[str, torch.Tensor]:
 def write_weights() -> None:
     tensors = every_type()
     save_file(tensors, WEIGHTS / "python.safetensors")
-    others = {"float64": torch.tensor([0.1, -3], dtype=torch.float64), "int8": torch.tensor([-1], dtype=torch.int8)}
+    others = {"float64": torch.tensor([0.1, -3], dtype=torch.float64), "float8": torch.ones(1).to(torch.float8_e5m2)}
     save_file(others, WEIGHTS / "others.safetensors")
+    integers = {"int8": torch.int8, "int16": torch.int16}
+    integers |= {"uint16": torch.uint16, "uint32": torch.uint32, "uint64": torch.uint64}
+    limits = {name: torch.tensor([torch.iinfo(t).min, 1, torch.iinfo(t).max], dtype=t) for name, t in integers.items()}
+    save_file(limits, WEIGHTS / "integers.safetensors")
 
     sharded = WEIGHTS / "sharded"
     sharded.mkdir(exist_ok=True)

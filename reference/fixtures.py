@@ -23,6 +23,11 @@ DTYPES = {
     torch.int64: "int64",
     torch.uint8: "uint8",
     torch.bool: "bool",
+    torch.int8: "int8",
+    torch.int16: "int16",
+    torch.uint16: "uint16",
+    torch.uint32: "uint32",
+    torch.uint64: "uint64",
 }
 
 

@@ -221,6 +221,16 @@ def logic() -> None:
             case(op, fn, noise(3, 5, dtype=dtype), noise(5, dtype=dtype, seed=1))
     mask = noise(3, 5, dtype=torch.bool)
     case("Not", torch.logical_not, mask)
+    for dtype in (*INTEGERS, torch.int8, torch.int16):  # PyTorch has few ops on the other unsigned types
+        x, counts = noise(3, 6, dtype=dtype), ints(0, 1, 7, 15, 33, 64, dtype=dtype)
+        case("Not", torch.bitwise_not, x)
+        case("ShiftLeft", torch.bitwise_left_shift, x, counts)
+        case("ShiftRight", torch.bitwise_right_shift, x, counts)
+    for source, target in ((torch.int8, torch.uint8), (torch.int16, torch.uint16), (torch.int64, torch.uint64)):
+        case("Bitcast", Tensor.view, noise(5, dtype=source), target)
+    case("Bitcast", Tensor.view, ints(0x3F800000, -0x40000001), torch.float32)
+    case("Bitcast", lambda t, dtype: t.float().view(dtype), noise(5), torch.uint32)
+    case("Bitcast", lambda t, dtype: t.half().view(dtype), noise(5, dtype=torch.float16), torch.int16)
     case("Equal", torch.eq, mask, mask[0])
     case("NotEqual", torch.ne, mask, mask[0])
     for dtype in TYPES:

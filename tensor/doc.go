@@ -14,9 +14,9 @@
 //
 // Ops are named as in NumPy and PyTorch. Broadcasting is NumPy's, and negative
 // axes count from the end. Types change only by [Tensor.Cast], but that sums
-// and products along an axis of uint8s or bools are int64s. Those of floats
-// accumulate in float32. Integer arithmetic is exact, and wraps around. A tensor
-// has at most 16 axes and 2³¹−1 elements.
+// and products along an axis of bools and of 8-bit and 16-bit integers are int64s.
+// Those of floats accumulate in float32. Integer arithmetic is exact, and wraps
+// around as Go's does. A tensor has at most 16 axes and 2³¹−1 elements.
 //
 // # Errors
 //

@@ -95,6 +95,13 @@ func ExampleTry() {
 	// inner sizes 784 and 256 differ
 }
 
+func ExampleTensor_Bitcast() {
+	bits := tensor.From([]float32{0.25, 1, 1000}).Bitcast(tensor.Int32)
+	exponents := bits.ShiftRight(tensor.Scalar(23)).AddScalar(-127)
+	fmt.Println(exponents)
+	// Output: int32[3] [-2 0 9]
+}
+
 func ExampleTensor_Take() {
 	table := tensor.From([]float32{0, 1, 10, 11, 20, 21}, 3, 2)
 	fmt.Println(table.Take(0, tensor.From([]int{2, 0})))

@@ -21,6 +21,8 @@ func TestTensorsPrintReadably(t *testing.T) {
 		released:                          "float32[2] (the tensor was released)",
 		tensor.Scalar(1.0 / 3):            "float32[] 0.333333",
 		tensor.Scalar[int64](1<<62 + 1):   "int64[] 4611686018427387905",
+		tensor.Scalar[uint64](1<<64 - 1):  "uint64[] 18446744073709551615",
+		tensor.From([]int8{-128, 127}):    "int8[2] [-128 127]",
 		tensor.Ones(2, 0):                 "float32[2 0] []",
 		tensor.From([]bool{true, false}):  "bool[2] [true false]",
 		tensor.Full(tensor.Float16, 2, 1): "float16[1] [2]",
@@ -51,7 +53,7 @@ func TestTensorsPrintReadably(t *testing.T) {
 		assert.Equal(t, want, x.String())
 	}
 	assert.Equal(t, "variable float32[2 3]", tensor.NewParam(tensor.Ones(2, 3)).String())
-	assert.Equal(t, "DType(9)", tensor.DType(9).String())
+	assert.Equal(t, "DType(99)", tensor.DType(99).String())
 }
 
 func TestAVerbFormatsTheElements(t *testing.T) {

@@ -100,6 +100,24 @@ func TestFilesOfPythonAndOfVersion1Load(t *testing.T) {
 	}
 }
 
+func TestPythonsIntegersLoadAndAreSavedAgain(t *testing.T) {
+	limits := named{
+		"int8":   tensor.NewVariable(tensor.From([]int8{-1 << 7, 1, 1<<7 - 1})),
+		"int16":  tensor.NewVariable(tensor.From([]int16{-1 << 15, 1, 1<<15 - 1})),
+		"uint16": tensor.NewVariable(tensor.From([]uint16{0, 1, 1<<16 - 1})),
+		"uint32": tensor.NewVariable(tensor.From([]uint32{0, 1, 1<<32 - 1})),
+		"uint64": tensor.NewVariable(tensor.From([]uint64{0, 1, 1<<64 - 1})),
+	}
+	for _, path := range []string{"testdata/integers.safetensors", saved(t, limits)} {
+		f := opened(t, path)
+		for name, want := range limits {
+			got, err := f.Tensor(name)
+			require.NoError(t, err)
+			fixture.Equal(t, value(t, want), got, fixture.Tolerance{}, name)
+		}
+	}
+}
+
 // reference/adapters.py checks that Python reads version1.safetensors, and so what is saved today.
 func TestSaveWritesTheBytesThatPythonWasShownToRead(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state")
@@ -169,10 +187,10 @@ func TestConvertRoundsToEachVariablesType(t *testing.T) {
 	assert.Equal(t, []float32{1638.0 / 16384}, floats(t, model["widened"]))
 
 	f, double := opened(t, "testdata/others.safetensors"), named{"float64": filled(tensor.Float32, 0, 2)}
-	require.NoError(t, f.Load(double, weights.Convert(), weights.Ignore(func(name string) bool { return name == "int8" })))
+	require.NoError(t, f.Load(double, weights.Convert(), weights.Ignore(func(name string) bool { return name == "float8" })))
 	assert.Equal(t, []float32{0.1, -3}, floats(t, double["float64"]))
-	_, err := f.Variable("int8")
-	assert.ErrorContains(t, err, `tensor "int8" is of type I8, which is not supported`)
+	_, err := f.Variable("float8")
+	assert.ErrorContains(t, err, `tensor "float8" is of type F8_E5M2, which is not supported`)
 }
 
 // large returns a model whose file is past the size that is read at once. Its

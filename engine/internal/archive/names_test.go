@@ -8,6 +8,10 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 )
 
+func TestTheTypesKeepTheirNumbersAndNames(t *testing.T) {
+	assert.Equal(t, []string{"f32", "f16", "bf16", "i32", "i64", "u8", "bool", "i8", "i16", "u16", "u32", "u64"}, dtypeNames[:ir.Uint64+1])
+}
+
 func TestEveryOpAndTypeHasAStoredForm(t *testing.T) {
 	for op := range ir.NumOps {
 		name := opNames[op]

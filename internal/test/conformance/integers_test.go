@@ -74,24 +74,8 @@ func agreesWithGo(t *testing.T, e *engine.Engine, claim func(c *claims, in tenso
 	c = claims{}
 	claim(&c, in) // outside a trace, so that the expected values can be read
 	for i, name := range c.names {
-		require.Equal(t, c.want[i].DType(), got[i].DType(), name)
-		require.Equal(t, c.want[i].Shape(), got[i].Shape(), name)
-		assert.Equal(t, exactValues(t, c.want[i]), exactValues(t, got[i]), name)
+		fixture.Equal(t, c.want[i], got[i], exactly, name)
 	}
-}
-
-func exactValues(t *testing.T, x *tensor.Tensor) (values any) {
-	var err error
-	switch dt := x.DType(); {
-	case dt.IsFloat():
-		values, err = tensor.Values[float32](x)
-	case dt.IsUnsigned():
-		values, err = tensor.Values[uint64](x)
-	default:
-		values, err = tensor.Values[int64](x)
-	}
-	require.NoError(t, err)
-	return values
 }
 
 func quotient[T integer](x, y T) T {
@@ -254,5 +238,5 @@ func TestBitcastKeepsEveryBitAndPassesNoGradient(t *testing.T) {
 				in[0].Bitcast(tensor.Float16).Bitcast(tensor.BFloat16).Bitcast(tensor.Uint16), in[1].Bitcast(tensor.Float32).Bitcast(tensor.Uint32))
 		},
 		tensors{vector(1, 6.25), vector(1, -2.5), tensor.From([]uint32{math.Float32bits(1), math.Float32bits(-2.5)}), tensor.From(halves), tensor.From(words)},
-		fixture.Tolerance{})
+		exactly)
 }

@@ -81,7 +81,7 @@ func (g *generator) step(x *ir.Node) *ir.Node {
 	case 3:
 		return apply(ir.Where, apply(ir.Less, x, g.like(x.Shape)), g.like(x.Shape), ir.Coordinate(x.Shape, axis).Cast(f32))
 	case 4:
-		dt := []ir.DType{ir.Int32, ir.Int64, ir.Uint8, ir.Bool, ir.BFloat16}[g.rng.IntN(5)]
+		dt := []ir.DType{ir.Int32, ir.Int64, ir.Uint8, ir.Bool, ir.BFloat16, ir.Int8, ir.Int16, ir.Uint16, ir.Uint32, ir.Uint64}[g.rng.IntN(10)]
 		return x.Cast(dt).Pad(axis, 0, g.rng.IntN(2)).Recall(1).Cast(f32)
 	case 5:
 		if x = x.Permute(g.rng.Perm(len(x.Shape))...); size%3 == 0 {
