@@ -63,7 +63,7 @@ func TestWrongUseNamesTheLineTheOpTheCauseAndTheFix(t *testing.T) {
 		{func() { tensor.From([]float32{1}, most, most) }, "From: the shape [2147483647 2147483647] is too large; the limit is 2147483647 elements, so work in parts"},
 		{func() { tensor.Zeros(2, -1) }, "Zeros: the shape [2 -1] has a negative size"},
 		{func() { tensor.Ones(make([]int, 17)...) }, "Ones: 17 axes are too many; the limit is 16"},
-		{func() { tensor.Full(9, 0) }, "Full: 9 is not a DType; use a constant such as Float32"},
+		{func() { tensor.Full(99, 0) }, "Full: 99 is not a DType; use a constant such as Float32"},
 		{func() { tensor.Full(tensor.Uint8, 256) }, "Full: 256 is not a value of uint8; use a type that holds it"},
 		{func() { tensor.Full(tensor.Int64, 1<<63) }, "Full: 9.223372036854776e+18 is not a value of int64; use a type that holds it"},
 		{func() { tensor.Eye(1 << 16) }, "Eye: the shape [65536 65536] is too large; the limit is 2147483647 elements, so work in parts"},
