@@ -44,13 +44,18 @@ var layers = []struct{ folder, imports string }{
 	{"nn", "tensor internal/resample internal/tree internal/trace internal/exec graph/ir graph/quant"},
 	{"engine", "tensor internal/tree internal/trace internal/exec backend backend/cpu backend/vulkan vkshaders graph/ir graph/plan"},
 
+	// ONNX's ops are written in the public API. Beneath it they compute shapes on the host, and map weights.
+	{"onnx/internal/model", ""},
+	{"onnx/internal/ops", "onnx/internal/model tensor nn internal/trace internal/exec graph/ir graph/oracle"},
+	{"onnx", "onnx/internal/model onnx/internal/ops tensor nn engine internal/trace graph/ir"},
+
 	// Models compute through the public API. Beneath it they only find, watch and hash variables.
 	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant"},
 	{"models/serve", "engine models"},
 	{"internal/gpt", "tensor nn engine"},
-	{"examples", "tensor checkpoint nn engine models"},
-	{"cmd", "tensor nn engine models models/serve internal/gpt"},
-	{"bench", "tensor checkpoint nn engine models internal/gpt backend/vulkan vkshaders"},
+	{"examples", "tensor checkpoint nn engine onnx models"},
+	{"cmd", "tensor nn engine onnx models models/serve internal/gpt"},
+	{"bench", "tensor checkpoint nn engine onnx models internal/gpt backend/vulkan vkshaders"},
 }
 
 // leaves import nothing of the module but each other.
@@ -102,6 +107,7 @@ func TestTheEngineAndTheLayersLinkNoHTTP(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, strings.Fields(string(linked)), module+"tensor")
 	assert.NotContains(t, strings.Fields(string(linked)), "net/http")
+	assert.NotContains(t, string(linked), "protobuf")
 }
 
 var rawSettings = regexp.MustCompile(`\.Ints\b[^(]`)

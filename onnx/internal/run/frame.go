@@ -1,0 +1,188 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/trace"
+	"github.com/reprise/reprise/onnx/internal/ops"
+	"github.com/reprise/reprise/tensor"
+)
+
+// maxLiteral is the most elements of a known tensor that is computed at once, and that stays known across a cut.
+const maxLiteral = 64
+
+// place says where nodes are run, and so what becomes of one that needs a value which is not known.
+type place uint8
+
+const (
+	inPiece      place = iota // the piece ends before it
+	betweenCuts               // the value is read, and subgraphs are pieces
+	inUsersScope              // the value is read, unless the scope is being traced
+)
+
+// state is the values of a graph at some point. A float that has been read is in both maps, so that it keeps its gradient.
+type state struct {
+	Values map[string]ops.Value
+	Known  map[string]ops.Literal
+}
+
+func newState() state { return state{make(map[string]ops.Value), make(map[string]ops.Literal)} }
+
+// frame runs nodes. It is the ops.Runner of their rows. Its methods panic with a *tensor.Error.
+type frame struct {
+	*Program
+	state
+	place   place
+	ctx     context.Context
+	scope   *tensor.Scope // nil between the pieces of a call from outside any function
+	session *Session      // set between cuts
+}
+
+func (p *Program) frameIn(s *tensor.Scope, where place, values state) *frame {
+	trace.Must("ONNX", (*trace.Scope)(s).Usable())
+	return &frame{Program: p, state: values, place: where, ctx: (*trace.Scope)(s).Context(), scope: s}
+}
+
+// Forward records the whole graph in a scope, with no cut.
+func (p *Program) Forward(s *tensor.Scope, inputs []ops.Value) []ops.Value {
+	return p.frameIn(s, inUsersScope, newState()).RunGraph(p.main, inputs...)
+}
+
+// cut is what a frame panics with to end a piece.
+type cut struct {
+	node *ops.Node // whose Host inputs are to be read; nil if a node must run alone
+	read []string
+}
+
+func (f *frame) Context() context.Context { return f.ctx }
+
+func (f *frame) Alone() {
+	if f.place == inPiece {
+		panic(cut{})
+	}
+}
+
+func (f *frame) Read(t *tensor.Tensor) ops.Literal {
+	if !ops.Known(t) {
+		if f.Alone(); f.scope != nil && f.scope.Tracing() {
+			trace.Failf("ONNX", "a shape or a branch depends on data here, so the model cannot be part of one compiled function; "+
+				"use Session.Run, or Session.Apply in an eager function")
+		}
+	}
+	l, err := ops.Evaluate(t)
+	trace.Must("ONNX", err)
+	return l
+}
+
+func (f *frame) RunGraph(g *ops.Graph, inputs ...ops.Value) []ops.Value {
+	if len(inputs) != len(g.Inputs) {
+		trace.Failf("ONNX", "a graph has %d inputs, but is given %d", len(g.Inputs), len(inputs))
+	}
+	trace.Must("ONNX", f.ctx.Err())
+	if f.place == betweenCuts {
+		return f.runPieces(g, inputs)
+	}
+	for i, name := range g.Inputs {
+		f.Values[name] = inputs[i]
+	}
+	for _, n := range g.Nodes {
+		f.run(n)
+	}
+	return f.outputs(g)
+}
+
+func (f *frame) outputs(g *ops.Graph) []ops.Value {
+	outputs := make([]ops.Value, len(g.Outputs))
+	for i, name := range g.Outputs {
+		if outputs[i] = f.value(name); f.constants[name] != nil { // a handle that the caller may release
+			outputs[i].Tensor = outputs[i].Tensor.Reshape(outputs[i].Tensor.Shape()...)
+		}
+	}
+	return outputs
+}
+
+func (f *frame) value(name string) ops.Value {
+	if v, ok := f.Values[name]; ok {
+		return v
+	}
+	if v := f.Variables[name]; v != nil && f.scope != nil {
+		return ops.Of(v.Get(f.scope))
+	} else if v != nil {
+		t, err := v.Load()
+		trace.Must("ONNX", err)
+		return ops.Of(t)
+	}
+	if l, ok := f.Known[name]; ok {
+		return ops.Of(l.Tensor())
+	}
+	return ops.Of(f.constants[name])
+}
+
+// arguments returns a node's inputs, or ends the piece if its row reads some that are not known.
+func (f *frame) arguments(n *ops.Node) []ops.Value {
+	args := make([]ops.Value, len(n.Inputs))
+	var unknown []string
+	for i, name := range n.Inputs {
+		host := slices.Contains(n.Row.Host, i)
+		if l, ok := f.Known[name]; ok && host {
+			args[i] = ops.Of(l.Tensor())
+		} else if name != "" {
+			args[i] = f.value(name)
+		}
+		if host && args[i].Kind == ops.Single && !ops.Known(args[i].Tensor) {
+			unknown = append(unknown, name)
+		}
+	}
+	if unknown != nil && f.place == inPiece {
+		panic(cut{n, unknown})
+	}
+	return args
+}
+
+// run runs a node, under its name.
+func (f *frame) run(n *ops.Node) {
+	if f.scope != nil {
+		f.scope.Named(n.Name, func() { f.invoke(n) })
+		return
+	}
+	_, err := tensor.Try(func() bool { f.invoke(n); return true })
+	if failed, ok := errors.AsType[*tensor.Error](err); ok {
+		panic(&tensor.Error{Position: ir.JoinNames(n.Name, failed.Position), Op: failed.Op, Err: failed.Err})
+	}
+}
+
+func (f *frame) invoke(n *ops.Node) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case runtime.Error: // the file is not trusted, and may break a rule that the row relies on
+			trace.Must(n.Op, fmt.Errorf("its inputs or attributes are not what the op requires: %w", r))
+		default:
+			panic(r)
+		}
+	}()
+	call := &ops.Call{Node: n, Runner: f, Args: f.arguments(n), Scope: f.scope}
+	results := call.Invoke()
+	for i, name := range n.Outputs {
+		if name == "" {
+			continue
+		}
+		if i >= len(results) {
+			call.Failf("it names %d outputs, but has %d", len(n.Outputs), len(results))
+		}
+		v := results[i]
+		if f.place != betweenCuts && isLiteral(v) && !v.Tensor.DType().IsFloat() { // so that arithmetic on shapes leaves no history
+			v = ops.Of(f.Read(v.Tensor).Tensor())
+		}
+		f.Values[name] = v
+	}
+}
+
+func isLiteral(v ops.Value) bool {
+	return v.Kind == ops.Single && ops.Known(v.Tensor) && v.Tensor.Len() <= maxLiteral
+}

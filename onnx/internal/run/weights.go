@@ -1,0 +1,86 @@
+package run
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/reprise/reprise/onnx/internal/ops"
+)
+
+// maxConstant is the most elements of an initializer that is a constant of the plans rather than a variable.
+const maxConstant = 1024
+
+// makeWeights makes a constant or a variable of each initializer that is used. A small one is a constant
+// if a shape may depend on it, or if it is not to be trained and is integers or one number.
+func (p *Program) makeWeights(trainable func(name string) bool) error {
+	used := make(map[string]bool)
+	eachGraph(p.main, func(g *ops.Graph) {
+		for name := range p.lastUse[g] {
+			used[name] = true
+		}
+	})
+	onHost := p.neededOnHost()
+	for _, name := range slices.Sorted(maps.Keys(p.Facts.Initializers)) {
+		t := p.Facts.Initializers[name]
+		if !used[name] {
+			continue
+		}
+		if err := p.Facts.Usable(t); err != nil {
+			p.refuse("initializer", err.Error(), name)
+			continue
+		}
+		dt, err := p.Facts.DType(t.Elem)
+		if err != nil {
+			return err
+		}
+		train := dt.IsFloat() && !onHost[name] && trainable(name)
+		if !train && t.Len() <= maxConstant && (onHost[name] || !dt.IsFloat() || t.Len() <= 1) {
+			p.constants[name], err = p.Facts.Tensor(t)
+		} else {
+			p.Variables[name], err = p.Facts.Variable(t, train)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// neededOnHost returns the values that rows read and that follow from shapes and
+// small initializers alone, and all that those are computed from.
+func (p *Program) neededOnHost() map[string]bool {
+	derivable := map[string]bool{"": true}
+	for name, t := range p.Facts.Initializers {
+		derivable[name] = t.Len() <= maxConstant
+	}
+	var nodes []*ops.Node // each after those that it needs
+	eachGraph(p.main, func(g *ops.Graph) { nodes = append(nodes, g.Nodes...) })
+	nodes = slices.DeleteFunc(nodes, func(n *ops.Node) bool { return n.Row == nil })
+	for _, n := range nodes {
+		follows := n.Row.ShapeOnly || !slices.ContainsFunc(uses(n), func(name string) bool { return !derivable[name] })
+		for _, name := range n.Outputs {
+			derivable[name] = follows || name == ""
+		}
+	}
+	needed := make(map[string]bool)
+	for _, n := range slices.Backward(nodes) {
+		names := hostInputs(n)
+		if !n.Row.ShapeOnly && slices.ContainsFunc(n.Outputs, func(name string) bool { return needed[name] }) {
+			names = uses(n)
+		}
+		for _, name := range names {
+			needed[name] = derivable[name]
+		}
+	}
+	return needed
+}
+
+// hostInputs returns the inputs whose values a node's row reads.
+func hostInputs(n *ops.Node) (names []string) {
+	for _, i := range n.Row.Host {
+		if n.HasInput(i) {
+			names = append(names, n.Inputs[i])
+		}
+	}
+	return names
+}
