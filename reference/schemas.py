@@ -74,7 +74,9 @@ VISIT = {
 }
 DOCUMENTS = [
     Reading(town="Åre 😀\n", unit=Unit.CELSIUS, value=-40.5, days=14, code="SE-1", place=(63.4, 1e-7, True)),
-    Tree(pet=Cat(kind="cat", lives=9), counts={"a": 1, "é": -2}, children=[Tree(pet=Dog(kind="puppy", tricks=["sit"]))]),
+    Tree(
+        pet=Cat(kind="cat", lives=9), counts={"a": 1, "é": -2}, children=[Tree(pet=Dog(kind="puppy", tricks=["sit"]))]
+    ),
     Visit.model_validate(VISIT),
 ]
 
