@@ -31,11 +31,6 @@ type taps struct {
 // Points returns x [batch, channels, sizes...] at some points, as float32 [batch,
 // channels, points]. Each spatial axis has its float32 positions, [batch, points].
 func Points(x *tensor.Tensor, positions []*tensor.Tensor, mode Mode, padding Padding) *tensor.Tensor {
-	return Terms(x, positions, mode, padding).Sum(2)
-}
-
-// Terms is as Points, before the weighted taps are added: [batch, channels, taps, points].
-func Terms(x *tensor.Tensor, positions []*tensor.Tensor, mode Mode, padding Padding) *tensor.Tensor {
 	sizes := x.Shape()[2:]
 	if slices.Contains(sizes, 0) {
 		trace.Begin("GridSample", (*trace.Tensor)(x)).Failf("a spatial axis is empty, so there is nothing to sample")
@@ -58,7 +53,7 @@ func Terms(x *tensor.Tensor, positions []*tensor.Tensor, mode Mode, padding Padd
 	if all.weight != nil {
 		terms = terms.Mul(all.weight.Unsqueeze(1))
 	}
-	return terms
+	return terms.Sum(2)
 }
 
 // pairs combines each tap of a with each of b.

@@ -143,15 +143,14 @@ func (f Filter) table(a Axis, n int) (indices []int32, weights []float32) {
 	return indices, weights
 }
 
-// pick is Take, as a view if the indices only repeat each element.
+// pick is Take, unless the indices would change nothing.
 func pick(x *tensor.Tensor, axis int, indices []int32) *tensor.Tensor {
-	copies := len(indices) / x.Dim(axis)
-	repeats := copies*x.Dim(axis) == len(indices)
-	for i := 0; i < len(indices) && repeats; i++ {
-		repeats = int(indices[i]) == i/copies
+	same := len(indices) == x.Dim(axis)
+	for i := 0; i < len(indices) && same; i++ {
+		same = int(indices[i]) == i
 	}
-	if repeats {
-		return x.Repeat(axis, copies)
+	if same {
+		return x
 	}
 	return x.Take(axis, tensor.From(indices))
 }
