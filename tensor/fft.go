@@ -45,6 +45,7 @@ func (t *Tensor) RFFT(axis int) *Tensor {
 	o.Floats(o.x)
 	axis = o.axis(axis)
 	o.fftLength(t.Dim(axis))
+	o.Shape(append(t.Shape(), 2))
 	return t.Unsqueeze(-1).Pad(-1, 0, 1).transformed(axis, fft).Slice(axis, 0, t.Dim(axis)/2+1)
 }
 

@@ -7,7 +7,7 @@ func (t *Tensor) PadEdge(axis, before, after int) *Tensor {
 		return t.Pad(axis, 0, 0)
 	}
 	n := t.Dim(axis)
-	return Concat(axis, t.Slice(axis, 0, 1).Tile(axis, before), t, t.Slice(axis, n-1, n).Tile(axis, after))
+	return Concat(axis, t.Slice(axis, 0, 1).cycled(axis, before), t, t.Slice(axis, n-1, n).cycled(axis, after))
 }
 
 // PadReflect is as [Tensor.Pad], with a mirror on the first and last elements: a, b, c
@@ -49,8 +49,14 @@ func (t *Tensor) extends(name string, axis, before, after int) bool {
 
 // cycled returns count positions along an axis, starting again whenever it ends.
 func (t *Tensor) cycled(axis, count int) *Tensor {
-	if n := t.Dim(axis); count > n {
-		t = t.Tile(axis, (count-1)/n+1)
+	switch n := t.Dim(axis); {
+	case count <= n:
+		return t.Slice(axis, 0, count)
+	case n == 1:
+		shape := t.Shape()
+		shape[fromEnd(axis, t.Rank())] = count
+		return t.BroadcastTo(shape...)
+	default:
+		return t.Take(axis, Arange(count).Mod(Full(Int32, float64(n))))
 	}
-	return t.Slice(axis, 0, count)
 }
