@@ -87,8 +87,9 @@ func Resize(x *tensor.Tensor, sizes []int, opts ...SampleOption) *tensor.Tensor 
 // Any other number of spatial axes works likewise. Both x and the grid get gradients.
 func GridSample(x, grid *tensor.Tensor, opts ...SampleOption) *tensor.Tensor {
 	o, how := begin("GridSample", x, grid), configured(sampleOptions{}, opts)
-	o.Floats(o.In[1])
-	o.Floats(o.In[0])
+	if o.Floats(o.In[1]); how.mode != resample.Nearest {
+		o.Floats(o.In[0])
+	}
 	n := x.Rank() - 2
 	switch {
 	case n < 1 || grid.Rank() != x.Rank() || grid.Dim(0) != x.Dim(0) || grid.Dim(-1) != n:

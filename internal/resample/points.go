@@ -28,8 +28,8 @@ type taps struct {
 	inside *tensor.Tensor // whether it is an element, and not a zero of the padding; nil if all are
 }
 
-// Points returns x [batch, channels, sizes...] at some points, as float32 [batch,
-// channels, points]. Each spatial axis has its float32 positions, [batch, points].
+// Points returns x [batch, channels, sizes...] at some points, as [batch, channels, points]:
+// float32, or x's type for Nearest. Each spatial axis has its float32 positions, [batch, points].
 func Points(x *tensor.Tensor, positions []*tensor.Tensor, mode Mode, padding Padding) *tensor.Tensor {
 	sizes := x.Shape()[2:]
 	if slices.Contains(sizes, 0) {
@@ -46,14 +46,14 @@ func Points(x *tensor.Tensor, positions []*tensor.Tensor, mode Mode, padding Pad
 	}
 	batch, count, points := all.index.Dim(0), all.index.Dim(1), all.index.Dim(2)
 	terms := x.Flatten(2).Gather(2, all.index.Reshape(batch, 1, count*points))
-	terms = terms.Reshape(batch, x.Dim(1), count, points).Cast(tensor.Float32)
+	terms = terms.Reshape(batch, x.Dim(1), count, points)
 	if all.inside != nil {
 		terms = terms.MaskedFill(all.inside.Not().Unsqueeze(1), 0)
 	}
-	if all.weight != nil {
-		terms = terms.Mul(all.weight.Unsqueeze(1))
+	if mode == Nearest {
+		return terms.Squeeze(2)
 	}
-	return terms.Sum(2)
+	return terms.Cast(tensor.Float32).Mul(all.weight.Unsqueeze(1)).Sum(2)
 }
 
 // pairs combines each tap of a with each of b.
