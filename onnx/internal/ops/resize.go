@@ -36,14 +36,15 @@ type resizedAxis struct {
 	scale      float64
 	length     float64 // to, or what it was rounded from
 	start, end float64 // the region of interest, as fractions
+	nearest    bool    // positions will be rounded to whole elements
 }
 
 // coordinateTransformations give the position in the input of element i of the result.
 var coordinateTransformations = map[string]func(a resizedAxis, i float64) float64{
-	"asymmetric":           func(a resizedAxis, i float64) float64 { return i / a.scale },
-	"tf_half_pixel_for_nn": func(a resizedAxis, i float64) float64 { return (i + 0.5) / a.scale },
+	"asymmetric":           func(a resizedAxis, i float64) float64 { return a.unscaled(i) },
+	"tf_half_pixel_for_nn": func(a resizedAxis, i float64) float64 { return a.unscaled(i + 0.5) },
 	"half_pixel":           resizedAxis.halfPixel,
-	"half_pixel_symmetric": func(a resizedAxis, i float64) float64 { return a.halfPixel(i) + (a.from-a.to/a.scale)/2 },
+	"half_pixel_symmetric": func(a resizedAxis, i float64) float64 { return a.halfPixel(i) + (a.from-a.unscaled(a.to))/2 },
 	"pytorch_half_pixel": func(a resizedAxis, i float64) float64 {
 		if a.to <= 1 {
 			return 0
@@ -64,7 +65,15 @@ var coordinateTransformations = map[string]func(a resizedAxis, i float64) float6
 	},
 }
 
-func (a resizedAxis) halfPixel(i float64) float64 { return (i+0.5)/a.scale - 0.5 }
+func (a resizedAxis) halfPixel(i float64) float64 { return a.unscaled(i+0.5) - 0.5 }
+
+// unscaled returns a length of the result as one of the input.
+func (a resizedAxis) unscaled(length float64) float64 {
+	if a.nearest {
+		return singlePrecision(length / a.scale)
+	}
+	return length / a.scale
+}
 
 var nearestModes = map[string]func(float64) float64{
 	"floor":              math.Floor,
@@ -119,11 +128,12 @@ func resizeOp(c *Call) *tensor.Tensor {
 	}
 	axes := make([]resample.Axis, len(resized))
 	for i, a := range resized {
+		a.nearest = filter.Mode == resample.Nearest
 		axes[i] = resample.Axis{Axis: a.axis, Size: int(a.to), Position: func(i int) float64 {
 			switch {
 			case a.scale == 1 && !crops:
 				return float64(i)
-			case filter.Mode == resample.Nearest:
+			case a.nearest:
 				return round(singlePrecision(transform(a, float64(i))))
 			}
 			return transform(a, float64(i))
