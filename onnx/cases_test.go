@@ -37,6 +37,10 @@ const vulkanSample = 16
 // drawsNumbers matches the cases whose results are random. Only their types and shapes are compared.
 var drawsNumbers = regexp.MustCompile(`^test_(bernoulli|training_dropout(_default)?(_mask)?$)`)
 
+// storesNoise matches the cases that expect 1.9e-7, a rounding error of NumPy's, where the exact result is 0.
+// They are compared to within that, and are not counted as passed.
+var storesNoise = regexp.MustCompile(`^test_dft_inverse(_opset19)?$`)
+
 func runCases(t *testing.T, suite string) {
 	root := os.Getenv("REPRISE_TEST_ONNX")
 	if root == "" {
@@ -95,6 +99,7 @@ type outcome string
 const (
 	passed  outcome = "passed"
 	random  outcome = "random"
+	noisy   outcome = "noisy"
 	refused outcome = "refused"
 	failed  outcome = "FAILED"
 	wrong   outcome = "WRONG"
@@ -140,6 +145,8 @@ func (y *tally) run(t *testing.T, e *engine.Engine, folder string) {
 	}
 	if result = passed; limits.random {
 		result = random
+	} else if storesNoise.MatchString(filepath.Base(folder)) {
+		result = noisy
 	}
 }
 
@@ -149,7 +156,7 @@ func (y *tally) print(t *testing.T, eligible int) {
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: of %d eligible", t.Name(), eligible)
-	for _, o := range []outcome{passed, random, refused, failed, wrong} {
+	for _, o := range []outcome{passed, random, noisy, refused, failed, wrong} {
 		fmt.Fprintf(&b, ", %d %s", len(y.cases[o]), o)
 	}
 	for _, o := range []outcome{failed, wrong} {
@@ -180,6 +187,9 @@ func toleranceOf(t *testing.T, folder string) tolerance {
 	if data, err := os.ReadFile(filepath.Join(folder, "data.json")); !errors.Is(err, os.ErrNotExist) {
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(data, &limits))
+	}
+	if storesNoise.MatchString(filepath.Base(folder)) {
+		limits.Absolute = 2e-7
 	}
 	return limits
 }
