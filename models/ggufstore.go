@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/models/internal/gguf"
-	"github.com/reprise/reprise/models/internal/hub"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
@@ -45,7 +45,7 @@ func findGGUF(ctx context.Context, model string, progress func(hub.Progress)) (s
 	if err != nil {
 		return "", err
 	}
-	return repo.GGUF(ctx, tag)
+	return repo.Pick(ctx, func(names []string) ([]string, error) { return gguf.Pick(names, tag) })
 }
 
 // openGGUF gives files a GGUF file's configuration and weights.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/onnx/internal/run"
 )
@@ -13,7 +15,10 @@ import (
 // LoadOption is a setting of [Load].
 type LoadOption func(*loadOptions)
 
-type loadOptions struct{ run run.Options }
+type loadOptions struct {
+	run      run.Options
+	progress func(hub.Progress)
+}
 
 // Float32 computes in float32 wherever the file says float64, inputs and outputs included.
 // Without it, such a model is refused.
@@ -24,18 +29,38 @@ func Trainable(accept func(name string) bool) LoadOption {
 	return func(o *loadOptions) { o.run.Trainable = accept }
 }
 
-// Load reads a model from a file. Its weights go from there to the device at their first use, so
-// the file must not be written to meanwhile. If anything in it is not supported, the error is an [*UnsupportedError].
-func Load(ctx context.Context, path string, opts ...LoadOption) (*Model, error) {
-	return load(ctx, path, func(name string) (fs.File, error) { return os.Open(name) }, opts)
+// Progress has report called as each file downloads, with its name and its bytes.
+// The total is −1 while it is unknown, and equals done in a file's last call.
+func Progress(report func(file string, done, total int64)) LoadOption {
+	return func(o *loadOptions) { o.progress = func(p hub.Progress) { report(p.File, p.Done, p.Total) } }
 }
 
-// LoadFS is [Load], for a file system such as an embed.FS.
+// Load reads a model from a file, a folder, or a repository on the Hugging Face hub. A colon picks a file in
+// either of those, as in "Xenova/all-MiniLM-L6-v2:onnx/model_quantized.onnx". Without one, that is
+// model.onnx, onnx/model.onnx, or the only ONNX file.
+//
+// External data must be inside the file's folder. Weights go from the files to the device at their first use,
+// which fails if a file was written to meanwhile. If anything is not supported, the error is an [*UnsupportedError].
+func Load(ctx context.Context, name string, opts ...LoadOption) (*Model, error) {
+	return load(ctx, name, opts, func(o loadOptions) (fs.File, model.Folder, error) {
+		file, folder, err := find(ctx, name, o.progress)
+		if err != nil {
+			return nil, nil, err
+		}
+		f, err := os.Open(file)
+		return f, folder, err
+	})
+}
+
+// LoadFS is [Load], for a file of a file system such as an embed.FS. Files that are not on disk are copied into memory.
 func LoadFS(ctx context.Context, fsys fs.FS, name string, opts ...LoadOption) (*Model, error) {
-	return load(ctx, name, fsys.Open, opts)
+	return load(ctx, name, opts, func(loadOptions) (fs.File, model.Folder, error) {
+		f, err := fsys.Open(name)
+		return f, model.InFS(fsys, path.Dir(name)), err
+	})
 }
 
-func load(ctx context.Context, name string, open func(string) (fs.File, error), opts []LoadOption) (*Model, error) {
+func load(ctx context.Context, name string, opts []LoadOption, open func(loadOptions) (fs.File, model.Folder, error)) (m *Model, err error) {
 	var o loadOptions
 	for _, opt := range opts {
 		opt(&o)
@@ -43,25 +68,27 @@ func load(ctx context.Context, name string, open func(string) (fs.File, error), 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	f, err := open(name)
-	if err != nil {
-		return nil, err
+	f, folder, err := open(o)
+	if err == nil {
+		m, err = read(f, folder, o)
 	}
-	defer f.Close()
-	m, err := read(f, o)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("load %s: %w", name, err)
 	}
 	return m, nil
 }
 
-func read(f fs.File, o loadOptions) (*Model, error) {
+// read takes over an open file.
+func read(f fs.File, folder model.Folder, o loadOptions) (*Model, error) {
 	file, err := model.Map(f)
 	if err != nil {
 		return nil, err
 	}
 	parsed, err := model.Parse(file)
 	if err != nil {
+		return nil, err
+	}
+	if err := parsed.Attach(folder); err != nil {
 		return nil, err
 	}
 	program, err := run.Load(parsed, o.run)

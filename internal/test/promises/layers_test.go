@@ -47,7 +47,7 @@ var layers = []struct{ folder, imports string }{
 	// ONNX's ops are written in the public API. Beneath it they compute shapes on the host, and map weights.
 	{"onnx/internal/model", ""},
 	{"onnx/internal/ops", "onnx/internal/model tensor nn internal/resample internal/trace internal/exec graph/ir graph/oracle"},
-	{"onnx", "onnx/internal/model onnx/internal/ops tensor nn engine internal/trace graph/ir"},
+	{"onnx", "onnx/internal/model onnx/internal/ops tensor nn engine internal/trace internal/exec graph/ir"},
 
 	// Models compute through the public API. Beneath it they only find, watch and hash variables.
 	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant"},
@@ -59,7 +59,7 @@ var layers = []struct{ folder, imports string }{
 }
 
 // leaves import nothing of the module but each other.
-var leaves = []string{"internal/atomicfile", "internal/diskcache", "internal/event", "internal/textfile"}
+var leaves = []string{"internal/atomicfile", "internal/diskcache", "internal/event", "internal/hub", "internal/textfile"}
 
 // layerOf returns the index of a folder's row, or -1.
 func layerOf(folder string) int {

@@ -9,7 +9,8 @@ type Model struct {
 	Metadata  map[string]string
 	Graph     *Graph
 	Functions []*Function
-	File      *File // what it was parsed from
+	Tensors   []*Tensor // all that it has, in the file's order
+	File      *File     // what it was parsed from
 }
 
 // Graph is the main graph, or the value of an attribute.
@@ -17,10 +18,9 @@ type Graph struct {
 	Name            string
 	Nodes           []*Node
 	Initializers    []*Tensor
-	Sparse          []string // the names of sparse initializers, which are not read
+	Sparse          []string // the names of the sparse initializers that could not be made dense
 	Inputs, Outputs []ValueInfo
 	Values          []ValueInfo // what the file says of the rest
-	Span            Span
 }
 
 // Node is one use of an op or a function. An input or output that is left out has the name "".

@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"io"
 )
 
 // The numbers of fields here and in tensor.go are those of onnx.proto.
@@ -11,6 +12,9 @@ import (
 func Parse(file *File) (*Model, error) {
 	p, m := &parser{file: file}, &Model{File: file, Opsets: make(map[string]int)}
 	err := file.View(func(data []byte) error {
+		if err := otherFormat(data); err != nil {
+			return err
+		}
 		for f := range p.fields(data) {
 			switch f.number {
 			case 1:
@@ -30,10 +34,12 @@ func Parse(file *File) (*Model, error) {
 				m.Functions = append(m.Functions, parseFunction(f))
 			}
 		}
-		if p.err == nil && m.Graph == nil {
-			return errors.New("it has no graph")
+		switch m.Tensors = p.tensors; {
+		case errors.Is(p.err, io.ErrUnexpectedEOF), p.err == nil && (m.Graph == nil || len(m.Opsets) == 0):
+			return errors.New("it is cut short, or of another format; download or export it again")
+		default:
+			return p.err
 		}
-		return p.err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("not a sound ONNX file: %w", err)
@@ -43,7 +49,7 @@ func Parse(file *File) (*Model, error) {
 
 // domain returns a domain's name, with one spelling for the default.
 func domain(f field) string {
-	if name := f.text(); name != "ai.onnx" {
+	if name := f.name(); name != "ai.onnx" {
 		return name
 	}
 	return ""
@@ -63,13 +69,13 @@ func addOpset(message field, to map[string]int) {
 }
 
 func parseGraph(message field) *Graph {
-	g := &Graph{Span: message.p.span(message.data)}
+	g := new(Graph)
 	for f := range message.fields() {
 		switch f.number {
 		case 1:
 			g.Nodes = append(g.Nodes, parseNode(f))
 		case 2:
-			g.Name = f.text()
+			g.Name = f.name()
 		case 5:
 			g.Initializers = append(g.Initializers, f.p.tensor(f.bytes()))
 		case 11:
@@ -79,19 +85,14 @@ func parseGraph(message field) *Graph {
 		case 13:
 			g.Values = append(g.Values, parseValueInfo(f))
 		case 15:
-			g.Sparse = append(g.Sparse, sparseName(f))
+			if t, expanded := parseSparse(f); expanded {
+				g.Initializers = append(g.Initializers, t)
+			} else {
+				g.Sparse = append(g.Sparse, t.Name)
+			}
 		}
 	}
 	return g
-}
-
-func sparseName(message field) (name string) {
-	for f := range message.fields() {
-		if f.number == 1 {
-			name = f.p.tensor(f.bytes()).Name
-		}
-	}
-	return name
 }
 
 func parseNode(message field) *Node {
@@ -99,19 +100,19 @@ func parseNode(message field) *Node {
 	for f := range message.fields() {
 		switch f.number {
 		case 1:
-			n.Inputs = append(n.Inputs, f.text())
+			n.Inputs = append(n.Inputs, f.name())
 		case 2:
-			n.Outputs = append(n.Outputs, f.text())
+			n.Outputs = append(n.Outputs, f.name())
 		case 3:
-			n.Name = f.text()
+			n.Name = f.name()
 		case 4:
-			n.Op = f.text()
+			n.Op = f.name()
 		case 5:
 			n.Attributes = append(n.Attributes, parseAttribute(f))
 		case 7:
 			n.Domain = domain(f)
 		case 8:
-			n.Overload = f.text()
+			n.Overload = f.name()
 		}
 	}
 	return n
@@ -119,10 +120,11 @@ func parseNode(message field) *Node {
 
 func parseAttribute(message field) *Attribute {
 	a := new(Attribute)
+	message.p.spend(structBytes)
 	for f := range message.fields() {
 		switch f.number {
 		case 1:
-			a.Name = f.text()
+			a.Name = f.name()
 		case 2:
 			for _, v := range f.appendFloats(nil) {
 				a.Float = v
@@ -146,7 +148,7 @@ func parseAttribute(message field) *Attribute {
 		case 20:
 			a.Kind = AttrKind(f.small())
 		case 21:
-			a.Reference = f.text()
+			a.Reference = f.name()
 		}
 	}
 	empty := a.Kind == AttrTensor && a.Tensor == nil || a.Kind == AttrGraph && a.Graph == nil || a.Kind == AttrType && a.Type == nil
@@ -161,13 +163,13 @@ func parseFunction(message field) *Function {
 	for f := range message.fields() {
 		switch f.number {
 		case 1:
-			fn.Name = f.text()
+			fn.Name = f.name()
 		case 4:
-			fn.Inputs = append(fn.Inputs, f.text())
+			fn.Inputs = append(fn.Inputs, f.name())
 		case 5:
-			fn.Outputs = append(fn.Outputs, f.text())
+			fn.Outputs = append(fn.Outputs, f.name())
 		case 6:
-			fn.Attributes = append(fn.Attributes, f.text())
+			fn.Attributes = append(fn.Attributes, f.name())
 		case 7:
 			fn.Nodes = append(fn.Nodes, parseNode(f))
 		case 9:
@@ -180,7 +182,7 @@ func parseFunction(message field) *Function {
 				f.p.failf("the default of attribute %q refers to another", a.Name)
 			}
 		case 13:
-			fn.Overload = f.text()
+			fn.Overload = f.name()
 		}
 	}
 	return fn
@@ -190,7 +192,7 @@ func parseValueInfo(message field) (v ValueInfo) {
 	for f := range message.fields() {
 		switch f.number {
 		case 1:
-			v.Name = f.text()
+			v.Name = f.name()
 		case 2:
 			v.Type = parseType(f)
 		}

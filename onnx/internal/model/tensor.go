@@ -22,6 +22,9 @@ type Tensor struct {
 	External map[string]string
 
 	Span Span // in the model's file
+
+	outside bool // the elements are in another file
+	sparse  bool // the message at Span is a sparse tensor
 }
 
 // ParseTensor reads a file that is one tensor.
@@ -52,12 +55,18 @@ func (t *Tensor) Len() int64 {
 	return count
 }
 
+// Size returns the number of bytes that the type and shape call for.
+func (t *Tensor) Size() int64 { return (t.Len()*int64(t.Elem.Bits()) + 7) / 8 }
+
 // Verify checks that Raw has the size that the type and shape say.
 func (t *Tensor) Verify() error {
+	if len(t.Dims) > maxAxes {
+		return fmt.Errorf("tensor %q has %d axes", t.Name, len(t.Dims))
+	}
 	if t.Len() < 0 {
 		return fmt.Errorf("tensor %q has the impossible shape %v", t.Name, t.Dims)
 	}
-	want := (t.Len()*int64(t.Elem.Bits()) + 7) / 8
+	want := t.Size()
 	if t.External == nil && t.Elem.Bits() > 0 && int64(len(t.Raw)) != want {
 		return fmt.Errorf("tensor %q is %v%v, which takes %d bytes, but has %d", t.Name, t.Elem, t.Dims, want, len(t.Raw))
 	}
@@ -66,8 +75,8 @@ func (t *Tensor) Verify() error {
 
 func (p *parser) tensor(message []byte) *Tensor {
 	t := &Tensor{File: p.file, Span: p.span(message)}
-	var integers []int64
-	location, external := make(map[string]string), false
+	p.spend(structBytes)
+	location, parts, listed := map[string]string{}, 0, false
 	for f := range p.fields(message) {
 		switch f.number {
 		case 1:
@@ -76,43 +85,68 @@ func (p *parser) tensor(message []byte) *Tensor {
 			t.Elem = Elem(f.small())
 		case 3:
 			p.failf("a tensor is in segments")
-		case 4:
-			t.add(f.fixed(4))
+		case 4, 9, 10:
+			t.Raw, parts = slices.Clip(f.packed()), parts+1
 		case 5, 7, 11:
-			integers = f.appendInts(integers)
+			listed = true
 		case 8:
-			t.Name = f.text()
-		case 9:
-			t.add(f.bytes())
-		case 10:
-			t.add(f.fixed(8))
+			t.Name = f.name()
 		case 13:
 			f.addPair(&location)
 		case 14:
-			external = f.int() == 1
+			t.outside = f.int() == 1
 		}
 	}
-	// An integer holds one element, the bits of a narrow float, or a byte of smaller elements.
-	size := min((t.Elem.Bits()+7)/8, 8)
-	for _, v := range integers {
-		var word [8]byte
-		binary.LittleEndian.PutUint64(word[:], uint64(v))
-		t.Raw = append(t.Raw, word[:size]...)
-	}
-	if external {
+	if t.outside {
 		t.External = location
+	} else if listed || parts > 1 {
+		t.Raw = p.join(t, message)
 	}
 	if err := t.Verify(); err != nil {
 		p.failf("%w", err)
 	}
+	p.tensors = append(p.tensors, t)
 	return t
 }
 
-// add appends to the elements. The first part is not copied.
-func (t *Tensor) add(part []byte) {
-	if t.Raw == nil {
-		t.Raw = slices.Clip(part)
-	} else {
-		t.Raw = append(t.Raw, part...)
+// packed returns the bytes of one of a tensor's fields of floats or raw data.
+func (f field) packed() []byte {
+	switch f.number {
+	case 4:
+		return f.fixed(4)
+	case 10:
+		return f.fixed(8)
 	}
+	return f.bytes()
+}
+
+// join packs the elements of a tensor that lists them as integers, or in several parts.
+func (p *parser) join(t *Tensor, message []byte) []byte {
+	room := min(max(t.Size(), 0), 8*int64(len(message)))
+	if t.Elem.Bits() == 0 || !p.spend(room) {
+		return nil
+	}
+	raw := make([]byte, 0, room)
+	add := func(part []byte) {
+		if len(part) > cap(raw)-len(raw) {
+			p.failf("tensor %q has more elements than its shape, %v", t.Name, t.Dims)
+		} else {
+			raw = append(raw, part...)
+		}
+	}
+	// An integer holds one element, the bits of a narrow float, or a byte of smaller elements.
+	size := min((t.Elem.Bits()+7)/8, 8)
+	var word [8]byte
+	for f := range p.fields(message) {
+		switch f.number {
+		case 4, 9, 10:
+			add(f.packed())
+		case 5, 7, 11:
+			for v := range f.ints {
+				binary.LittleEndian.PutUint64(word[:], uint64(v))
+				add(word[:size])
+			}
+		}
+	}
+	return raw
 }

@@ -9,14 +9,21 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// MaxNesting is how deep messages may lie in one another. A subgraph takes three levels.
-const MaxNesting = 100
-
 // parser reads messages. After its first error, every message seems empty.
 type parser struct {
-	file  *File
-	depth int
-	err   error
+	file    *File
+	depth   int
+	spent   int64 // bytes of memory, reckoned generously
+	tensors []*Tensor
+	err     error
+}
+
+// spend counts memory that is about to be allocated, and reports whether to go on.
+func (p *parser) spend(bytes int64) bool {
+	if p.spent += bytes; p.spent > MaxMemory+int64(len(p.file.data)) {
+		p.failf("reading it takes %d MiB more memory than its own size, which is the limit", MaxMemory>>20)
+	}
+	return p.err == nil
 }
 
 func (p *parser) failf(format string, args ...any) {
@@ -47,6 +54,7 @@ func (p *parser) fields(message []byte) iter.Seq[field] {
 			p.failf("its messages nest more than %d deep", MaxNesting)
 		}
 		defer func() { p.depth-- }()
+		p.spend(structBytes)
 		for rest := message; len(rest) > 0 && p.err == nil; {
 			f, size := p.next(rest)
 			if size < 0 {
@@ -105,22 +113,46 @@ func (f field) bytes() []byte {
 	return f.data
 }
 
-func (f field) text() string { return string(f.bytes()) }
+func (f field) text() string {
+	if !f.p.spend(2*stringBytes + int64(len(f.data))) {
+		return ""
+	}
+	return string(f.bytes())
+}
+
+// name is text that is looked up and repeated, and so must be short.
+func (f field) name() string {
+	if len(f.data) > MaxName {
+		f.p.failf("a name has %d bytes, and the limit is %d", len(f.data), MaxName)
+	}
+	return f.text()
+}
 
 func (f field) fields() iter.Seq[field] { return f.p.fields(f.bytes()) }
 
-// appendInts adds the integers of a repeated field, packed or not.
-func (f field) appendInts(list []int64) []int64 {
+// ints yields the integers of a repeated field, packed or not.
+func (f field) ints(yield func(int64) bool) {
 	if f.wire != protowire.BytesType {
-		return append(list, f.int())
+		yield(f.int())
+		return
 	}
-	for rest := f.data; len(rest) > 0; {
+	for rest := f.data; len(rest) > 0 && f.p.err == nil; {
 		v, size := protowire.ConsumeVarint(rest)
 		if size < 0 {
 			f.p.failf("at byte %d: %w", f.p.span(rest).Start, protowire.ParseError(size))
-			break
 		}
-		list, rest = append(list, int64(v)), rest[size:]
+		if size < 0 || !yield(int64(v)) {
+			return
+		}
+		rest = rest[size:]
+	}
+}
+
+func (f field) appendInts(list []int64) []int64 {
+	for v := range f.ints {
+		if f.p.spend(2 * 8) {
+			list = append(list, v)
+		}
 	}
 	return list
 }
@@ -135,7 +167,7 @@ func (f field) fixed(size int) []byte {
 }
 
 func (f field) appendFloats(list []float32) []float32 {
-	for rest := f.fixed(4); len(rest) > 0; rest = rest[4:] {
+	for rest := f.fixed(4); len(rest) > 0 && f.p.spend(2*4); rest = rest[4:] {
 		list = append(list, math.Float32frombits(binary.LittleEndian.Uint32(rest)))
 	}
 	return list

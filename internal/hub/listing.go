@@ -8,21 +8,16 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/reprise/reprise/internal/atomicfile"
-	"github.com/reprise/reprise/models/internal/gguf"
 )
 
-var tagged = regexp.MustCompile(`^([^:]{2,}|\.):(\w[\w./-]*)$`)
+var tagged = regexp.MustCompile(`^([^:]{2,}|\.):([\pL\w][\pL\w./-]*)$`)
 
 // CutTag splits a name such as "owner/model:Q4_K_M" or "owner/model@revision:Q4_K_M".
 // A folder may have one too, but a path that exists has none.
@@ -33,14 +28,14 @@ func CutTag(model string) (name, tag string) {
 	return model, ""
 }
 
-// GGUF returns the path of the GGUF file that a tag picks, or of its first part, and
-// downloads all its parts if need be. A tag is the end of the file's name, in any case.
-func (r *Repo) GGUF(ctx context.Context, tag string) (string, error) {
+// Pick has choose select from the names of the model's files, and downloads those if need be.
+// It returns the path of the first.
+func (r *Repo) Pick(ctx context.Context, choose func(names []string) ([]string, error)) (string, error) {
 	names, unlisted := r.list(ctx)
 	if unlisted != nil { // another program may have filled the cache
 		names = filesIn(r.Dir())
 	}
-	parts, err := pick(names, tag)
+	parts, err := choose(names)
 	if err != nil {
 		return "", cmp.Or(unlisted, err)
 	}
@@ -53,35 +48,6 @@ func (r *Repo) GGUF(ctx context.Context, tag string) (string, error) {
 		first = cmp.Or(first, file)
 	}
 	return first, nil
-}
-
-// pick returns the parts of the one model that a tag matches. Some repositories have a
-// model both whole and split.
-func pick(names []string, tag string) ([]string, error) {
-	ending := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(tag) + `(\.gguf)?$`)
-	all, found := map[string]bool{}, map[string][]string{}
-	for _, name := range names {
-		// An mmproj file is the vision half of a model.
-		if base := strings.ToLower(path.Base(name)); !strings.HasSuffix(base, ".gguf") || strings.Contains(base, "mmproj") {
-			continue
-		}
-		stem, parts := gguf.Parts(name)
-		if strings.TrimSuffix(tag, ".gguf") == stem && len(parts) == 1 || tag == name {
-			return parts, nil
-		}
-		if all[stem] = true; ending.MatchString(stem+".gguf") && (found[stem] == nil || len(parts) == 1) {
-			found[stem] = parts
-		}
-	}
-	switch stems := slices.Sorted(maps.Keys(found)); {
-	case len(stems) == 1:
-		return found[stems[0]], nil
-	case len(stems) > 1:
-		return nil, fmt.Errorf("%s matches several GGUF files; give more of the name of one: %.2000q", tag, stems)
-	case len(all) == 0:
-		return nil, absent{errors.New("the model has no GGUF files; for its safetensors, give its name alone")}
-	}
-	return nil, absent{fmt.Errorf("no GGUF file's name ends in %s; the model has %.2000q", tag, slices.Sorted(maps.Keys(all)))}
 }
 
 func filesIn(dir string) (names []string) {
