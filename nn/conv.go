@@ -65,16 +65,19 @@ func (c *Conv2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	return o.convolve(x, c.Weight.Get(s), value(s, c.Bias), settings)
 }
 
-// Conv is [Conv1D] or [Conv2D], whichever the weight's axes fit, as a function of
-// tensors. The bias may be nil.
+// Conv is [Conv1D] or [Conv2D] as a function of tensors, along as many spatial axes
+// as the weight has, up to 7. The bias may be nil.
 func Conv(x, weight, bias *tensor.Tensor, opts ...WindowOption) *tensor.Tensor {
 	return beginConv("Conv", x, weight).convolve(x, weight, bias, configured(windowOptions{groups: 1}, opts))
 }
 
+// maxSpatialAxes keeps the view of an input's windows, which has two axes for each, within a tensor's 16.
+const maxSpatialAxes = 7
+
 func beginConv(name string, x, weight *tensor.Tensor) op {
 	o := begin(name, x, weight)
-	if o.Floats(o.In[0]); weight.Rank() != 3 && weight.Rank() != 4 {
-		o.Failf("the weight must have two axes of channels, and one or two of its kernel")
+	if o.Floats(o.In[0]); weight.Rank() < 3 || weight.Rank() > 2+maxSpatialAxes {
+		o.Failf("the weight must have two axes of channels, and from 1 to %d of its kernel", maxSpatialAxes)
 	}
 	return o
 }

@@ -46,8 +46,8 @@ func (c *ConvTranspose2D) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Ten
 	})
 }
 
-// ConvTranspose is [ConvTranspose2D] as a function of tensors, along one spatial
-// axis or two. The bias may be nil.
+// ConvTranspose is [ConvTranspose2D] as a function of tensors, along as many spatial
+// axes as the weight has, up to 7. The bias may be nil.
 func ConvTranspose(x, weight, bias *tensor.Tensor, opts ...WindowOption) *tensor.Tensor {
 	settings := configured(windowOptions{groups: 1, transposed: true}, opts)
 	return beginConv("ConvTranspose", x, weight).convolveTransposed(x, weight, bias, settings)

@@ -30,10 +30,10 @@ func TestLayersAreFunctionsOfFreeTensors(t *testing.T) {
 		fixture.Equal(t, test.want, test.got, fixture.Tolerance{Abs: 1e-6}, name)
 	}
 	for want, wrong := range map[string]func() *tensor.Tensor{
-		"one or two of its kernel": func() *tensor.Tensor { return nn.Conv(x, rows, nil) },
-		"[batch, 1, length]":       func() *tensor.Tensor { return nn.ConvTranspose(rows, kernel, nil) },
-		"both a mean and":          func() *tensor.Tensor { return nn.BatchNormalize(rows, nil, nil, two, nil, 0) },
-		"must have one axis":       func() *tensor.Tensor { return nn.LayerNormalize(rows, rows, nil, 0) },
+		"from 1 to 7 of its kernel": func() *tensor.Tensor { return nn.Conv(x, rows, nil) },
+		"[batch, 1, length]":        func() *tensor.Tensor { return nn.ConvTranspose(rows, kernel, nil) },
+		"both a mean and":           func() *tensor.Tensor { return nn.BatchNormalize(rows, nil, nil, two, nil, 0) },
+		"must have one axis":        func() *tensor.Tensor { return nn.LayerNormalize(rows, rows, nil, 0) },
 	} {
 		_, err := tensor.Try(wrong)
 		assert.ErrorContains(t, err, want)

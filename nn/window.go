@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -82,7 +83,12 @@ func (o op) windows(sizes []int, settings windowOptions) windows {
 	return ws
 }
 
-func (ws windows) axisNames() string { return [...]string{1: "length", 2: "height, width"}[len(ws)] }
+func (ws windows) axisNames() string {
+	if len(ws) > 2 {
+		return fmt.Sprintf("%d spatial axes", len(ws))
+	}
+	return [...]string{1: "length", 2: "height, width"}[len(ws)]
+}
 
 // fit checks that x has a spatial axis for each window, with room for it.
 func (o op) fit(x *tensor.Tensor, ws windows) {
