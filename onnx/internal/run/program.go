@@ -42,7 +42,7 @@ type Program struct {
 // rewrites are the passes that replace patterns of nodes. Each is given every graph, sorted, with no
 // Identity, and with all its nodes supported. It may add nodes in any order, with no Row yet, and
 // need not remove those that nothing uses any more.
-var rewrites []func(g *ops.Graph, facts *ops.Facts)
+var rewrites = []func(g *ops.Graph, facts *ops.Facts){recognize}
 
 // Load prepares a model. An error means that it is malformed.
 func Load(m *model.Model, o Options) (*Program, error) {
@@ -69,7 +69,11 @@ func Load(m *model.Model, o Options) (*Program, error) {
 		if p.Problems != nil {
 			break
 		}
-		eachGraph(p.main, func(g *ops.Graph) { rewrite(g, p.Facts) })
+		var graphs []*ops.Graph // without those that the pass makes
+		eachGraph(p.main, func(g *ops.Graph) { graphs = append(graphs, g) })
+		for _, g := range graphs {
+			rewrite(g, p.Facts)
+		}
 		if err := p.bind(); err != nil {
 			return nil, err
 		}
