@@ -1,0 +1,113 @@
+package onnx_test
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/onnx"
+	"github.com/reprise/reprise/tensor"
+)
+
+// realModel is one that reference/onnx_models.py wrote, with onnxruntime's outputs for some inputs.
+type realModel struct {
+	*onnx.Model
+	sets []string
+}
+
+func loadReal(t *testing.T, name string) realModel {
+	root := os.Getenv("REPRISE_TEST_ONNX_MODELS")
+	if os.Getenv("REPRISE_TEST_MODELS") == "" || root == "" {
+		t.Skip("run reference/onnx_models.py FOLDER, and set REPRISE_TEST_MODELS=1 and REPRISE_TEST_ONNX_MODELS=FOLDER")
+	}
+	m, err := onnx.Load(t.Context(), filepath.Join(root, name, "model.onnx"))
+	require.NoError(t, err)
+	sets, err := filepath.Glob(filepath.Join(root, name, "test_data_set_*"))
+	require.NoError(t, err)
+	require.NotEmpty(t, sets)
+	return realModel{m, sets}
+}
+
+func (m realModel) inputs(t *testing.T, set string) onnx.Tensors {
+	inputs := make(onnx.Tensors)
+	for i, v := range m.Inputs() {
+		inputs[v.Name] = tensorAt(t, set, "input", i)
+	}
+	return inputs
+}
+
+// largestError returns the largest difference of two tensors, as a share of the largest wanted element.
+func largestError(t *testing.T, got, want *tensor.Tensor) float64 {
+	require.Equal(t, want.Shape(), got.Shape())
+	gap, largest, values := 0.0, 0.0, enginetest.Floats(t, got)
+	for i, v := range enginetest.Floats(t, want) {
+		gap, largest = max(gap, math.Abs(float64(values[i]-v))), max(largest, math.Abs(float64(v)))
+	}
+	return gap / largest
+}
+
+func TestRealModelsMatchONNXRuntime(t *testing.T) {
+	for name, limit := range map[string]float64{
+		"minilm": 1e-4, "minilm-quantized": 1e-4, "piper": 1e-4,
+		"resnet-torchscript": 1e-4, "vit-torchscript": 1e-4, "decoder-torchscript": 1e-4,
+		"resnet-dynamo": 1e-4, "vit-dynamo": 1e-4, "decoder-dynamo": 1e-4,
+	} {
+		t.Run(name, func(t *testing.T) {
+			enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+				m := loadReal(t, name)
+				session := onnx.NewSession(open(), m.Model)
+				for _, set := range m.sets {
+					outputs, err := session.Run(t.Context(), m.inputs(t, set))
+					require.NoError(t, err)
+					for i, v := range m.Outputs() {
+						gap := largestError(t, outputs[v.Name], tensorAt(t, set, "output", i))
+						t.Logf("%s %v differs by %.2g of its largest element", v.Name, outputs[v.Name].Shape(), gap)
+						assert.True(t, gap <= limit, "%s of %s differs by %.2g, and may by %g", v.Name, filepath.Base(set), gap, limit)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestRealMiniLMIsOneReplayForARepeatedShape(t *testing.T) {
+	for _, name := range []string{"minilm", "minilm-quantized"} {
+		m, e := loadReal(t, name), enginetest.Open(t, "cpu")
+		session := onnx.NewSession(e, m.Model)
+		for range 3 {
+			_, err := session.Run(engine.WithMode(t.Context(), engine.Captured), m.inputs(t, m.sets[0]))
+			require.NoError(t, err)
+		}
+		assert.Equal(t, engine.Stats{Calls: 3, Compiles: 1, Captures: 1, Replays: 3}, e.Stats(), name)
+	}
+}
+
+// Kokoro takes the phase of a spectrum, which rounding can turn by 2π. So its samples are not
+// onnxruntime's, but it must speak for as long, and as loudly in each tenth of a second.
+func TestRealKokoroSpeaks(t *testing.T) {
+	m := loadReal(t, "kokoro")
+	outputs, err := onnx.NewSession(enginetest.Open(t, "cpu"), m.Model).Run(t.Context(), m.inputs(t, m.sets[0]))
+	require.NoError(t, err)
+	got, want := outputs[m.Outputs()[0].Name], tensorAt(t, m.sets[0], "output", 0)
+	t.Logf("the samples differ by %.2g of the largest", largestError(t, got, want))
+	loudness := func(wave *tensor.Tensor) *tensor.Tensor {
+		var levels []float32
+		for samples := range slices.Chunk(enginetest.Floats(t, wave), 2400) {
+			energy := 0.0
+			for _, v := range samples {
+				energy += float64(v * v)
+			}
+			levels = append(levels, float32(math.Sqrt(energy)))
+		}
+		return tensor.From(levels)
+	}
+	gap := largestError(t, loudness(got), loudness(want))
+	assert.True(t, gap <= 0.05, "the loudness differs by %.2g of the greatest", gap)
+}
