@@ -11,9 +11,11 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
+const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
+
 var embedWorkload = workload{name: "embed", unit: "texts", variants: []variant{
 	{rivals: inPyTorch, task: embedTask{
-		Model: "sentence-transformers/all-MiniLM-L6-v2", Texts: 32, Tokens: 128,
+		Model: miniLM, Texts: 32, Tokens: 128,
 		Words: strings.Fields("the of a river city music green runs under seven stone letter window cold before market"),
 	}},
 }}
@@ -29,9 +31,9 @@ type embedTask struct {
 func (t embedTask) amount() float64 { return float64(t.Texts) }
 
 func (t embedTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
-	model, err := models.LoadEncoder(ctx, t.Model)
+	model, err := loadEncoder(ctx, t.Model)
 	if err != nil {
-		return job{}, fmt.Errorf("%w (bench sets HF_HUB_OFFLINE unless it is given --download)", err)
+		return job{}, err
 	}
 	choices, err := tensor.Values[int](classes(dataStream, len(t.Words), t.Texts, t.Tokens-2))
 	if err != nil {
@@ -56,4 +58,12 @@ func (t embedTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 		return tensor.From(all), err
 	}
 	return job{call: call, plans: embedder.Plans}, nil
+}
+
+func loadEncoder(ctx context.Context, name string) (*models.Encoder, error) {
+	model, err := models.LoadEncoder(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("%w (bench sets HF_HUB_OFFLINE unless it is given --download)", err)
+	}
+	return model, nil
 }

@@ -30,9 +30,13 @@ var (
 	ncnn     = &peer{"ncnn", "peer_ncnn.py", isVulkan}
 	iree     = &peer{"iree", "peer_iree.py", isVulkan}
 	llamaCpp = &peer{"llama.cpp", "peer_llama.py", func(d engine.DeviceInfo) bool { return !isVulkan(d) }}
+
+	onnxRuntime = &peer{"onnxruntime", "peer_onnxruntime.py", llamaCpp.runsBeside}
 )
 
-func peerNames() []string { return []string{pytorch.name, ncnn.name, iree.name, llamaCpp.name} }
+func peerNames() []string {
+	return []string{pytorch.name, ncnn.name, iree.name, llamaCpp.name, onnxRuntime.name}
+}
 
 // A rival is a peer, and the modes in which it can run a variant.
 type rival struct {
@@ -46,6 +50,7 @@ var (
 	inPyTorch       = []rival{pytorch.in("eager", "compile")}
 	inPyTorchGraphs = []rival{pytorch.in("eager", "compile", "graph")}
 	inLlamaCpp      = []rival{llamaCpp.in("plain", "flash")}
+	inONNXRuntime   = []rival{onnxRuntime.in("optimized")}
 )
 
 // A peerProcess is a peer's script, which the first request starts.

@@ -25,6 +25,7 @@ var workloads = []workload{
 	serveWorkload,
 	loraWorkload,
 	embedWorkload,
+	onnxWorkload,
 }
 
 // A workload is one kind of work.
