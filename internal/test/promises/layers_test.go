@@ -46,7 +46,7 @@ var layers = []struct{ folder, imports string }{
 
 	// ONNX's ops are written in the public API. Beneath it they compute shapes on the host, and map weights.
 	{"onnx/internal/model", ""},
-	{"onnx/internal/ops", "onnx/internal/model tensor nn internal/resample internal/trace internal/exec graph/ir graph/oracle"},
+	{"onnx/internal/ops", "onnx/internal/model tensor nn internal/resample internal/trace internal/exec graph/quant graph/ir graph/oracle"},
 	{"onnx", "onnx/internal/model onnx/internal/ops tensor nn engine internal/trace internal/exec graph/ir"},
 
 	// Models compute through the public API. Beneath it they only find, watch and hash variables.

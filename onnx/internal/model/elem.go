@@ -23,6 +23,8 @@ const (
 	BFloat16  Elem = 16
 	Uint4     Elem = 21
 	Int4      Elem = 22
+	Uint2     Elem = 25
+	Int2      Elem = 26
 )
 
 var elems = []struct {
