@@ -41,6 +41,10 @@ var drawsNumbers = regexp.MustCompile(`^test_(bernoulli|training_dropout(_defaul
 // They are compared to within that, and are not counted as passed.
 var storesNoise = regexp.MustCompile(`^test_dft_inverse(_opset19)?$`)
 
+// storesWrapped matches the cases whose expected bytes wrapped around from below −128. ONNX's text says that they saturate,
+// as they do in onnxruntime. Only their other elements are compared, and they are not counted as passed.
+var storesWrapped = regexp.MustCompile(`^test_qlinearmatmul_[23]D_int8_`)
+
 func runCases(t *testing.T, suite string) {
 	root := os.Getenv("REPRISE_TEST_ONNX")
 	if root == "" {
@@ -100,6 +104,7 @@ const (
 	passed  outcome = "passed"
 	random  outcome = "random"
 	noisy   outcome = "noisy"
+	wrapped outcome = "wrapped"
 	refused outcome = "refused"
 	failed  outcome = "FAILED"
 	wrong   outcome = "WRONG"
@@ -147,6 +152,8 @@ func (y *tally) run(t *testing.T, e *engine.Engine, folder string) {
 		result = random
 	} else if storesNoise.MatchString(filepath.Base(folder)) {
 		result = noisy
+	} else if limits.wrapped {
+		result = wrapped
 	}
 }
 
@@ -156,7 +163,7 @@ func (y *tally) print(t *testing.T, eligible int) {
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: of %d eligible", t.Name(), eligible)
-	for _, o := range []outcome{passed, random, noisy, refused, failed, wrong} {
+	for _, o := range []outcome{passed, random, noisy, wrapped, refused, failed, wrong} {
 		fmt.Fprintf(&b, ", %d %s", len(y.cases[o]), o)
 	}
 	for _, o := range []outcome{failed, wrong} {
@@ -179,11 +186,12 @@ type tolerance struct {
 	Relative float64 `json:"rtol"`
 	Absolute float64 `json:"atol"`
 	random   bool
+	wrapped  bool
 }
 
 // toleranceOf returns the tolerance that ONNX's own runner has for a case.
 func toleranceOf(t *testing.T, folder string) tolerance {
-	limits := tolerance{1e-3, 1e-7, drawsNumbers.MatchString(filepath.Base(folder))}
+	limits := tolerance{1e-3, 1e-7, drawsNumbers.MatchString(filepath.Base(folder)), storesWrapped.MatchString(filepath.Base(folder))}
 	if data, err := os.ReadFile(filepath.Join(folder, "data.json")); !errors.Is(err, os.ErrNotExist) {
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(data, &limits))
@@ -208,12 +216,15 @@ func (limits tolerance) compare(t *testing.T, gotTensor, wantTensor *tensor.Tens
 	}
 	a, b := got.Float64s(), want.Float64s()
 	for i := range b {
+		if limits.wrapped && a[i] == math.MinInt8 {
+			continue
+		}
 		near := math.Abs(a[i]-b[i]) <= limits.Absolute+limits.Relative*math.Abs(b[i]) && !math.IsInf(b[i], 0)
 		if a[i] != b[i] && (!want.DType.IsFloat() || !near && (!math.IsNaN(a[i]) || !math.IsNaN(b[i]))) {
 			return fmt.Sprintf("has %v at %d, not %v\ngot  %v\nwant %v", a[i], i, b[i], gotTensor, wantTensor)
 		}
 	}
-	if !want.DType.IsFloat() {
+	if !want.DType.IsFloat() && !limits.wrapped {
 		return "differs in the low bits of a large integer"
 	}
 	return ""
