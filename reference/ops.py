@@ -465,8 +465,9 @@ def paddings() -> None:
 
         return along
 
-    def as_numpy(mode: Any) -> Op:  # PyTorch refuses padding that is longer than the axis
-        return lambda t, _, before, after: t[np.pad(np.arange(len(t)), (before, after), mode)]
+    def as_numpy(mode: str) -> Op:  # PyTorch refuses padding that is longer than the axis
+        numpy_pad: Op = np.pad
+        return lambda t, _, before, after: t[numpy_pad(np.arange(len(t)), (before, after), mode)]
 
     modes = {"PadEdge": ("replicate", "edge"), "PadReflect": ("reflect", "reflect"), "PadWrap": ("circular", "wrap")}
     for op, (mode, numpy_mode) in modes.items():
