@@ -29,6 +29,7 @@ import (
 // A wrong result fails, and so does an error in a model that loaded.
 func TestNode(t *testing.T)             { runCases(t, "node") }
 func TestPyTorchConverted(t *testing.T) { runCases(t, "pytorch-converted") }
+func TestSimple(t *testing.T)           { runCases(t, "simple") }
 func TestPyTorchOperator(t *testing.T)  { runCases(t, "pytorch-operator") }
 
 // vulkanSample is how many cases there are for each that runs on Vulkan, unless the test is long or -run picks cases.

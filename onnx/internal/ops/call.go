@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"slices"
 
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
@@ -115,12 +114,12 @@ func (c *Call) All() []*tensor.Tensor {
 	return all
 }
 
-// Items returns a copy of input i, which must be a sequence.
+// Items returns input i, which must be a sequence. The list must not be changed.
 func (c *Call) Items(i int) []*tensor.Tensor {
 	if c.Arg(i).Kind != Sequence {
 		c.Failf("input %d is missing, or is not a sequence", i)
 	}
-	return slices.Clone(c.Args[i].Items)
+	return c.Args[i].Items
 }
 
 // HostInts returns the elements of input i, which the row lists in Host. It is nil only if the input is left out.

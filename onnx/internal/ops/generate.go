@@ -2,7 +2,6 @@ package ops
 
 import (
 	"math"
-	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/tensor"
@@ -30,7 +29,7 @@ func init() {
 
 // positionsAlong returns the int64s 0 to n−1, along one axis of a tensor of some rank.
 func positionsAlong(n, axis, rank int) *tensor.Tensor {
-	return tensor.Arange(n).Cast(tensor.Int64).Reshape(slices.Repeat(ir.Shape{1}, rank).With(axis, n)...)
+	return alongAxis(tensor.Arange(n).Cast(tensor.Int64), axis, rank)
 }
 
 func rangeOf(c *Call) *tensor.Tensor {

@@ -23,7 +23,7 @@ type Literal struct {
 // Evaluate computes t.
 func Evaluate(t *tensor.Tensor) (Literal, error) {
 	l, handle := Literal{DType: t.DType(), Shape: t.Shape()}, (*trace.Tensor)(t)
-	if Known(t) && handle.Usable() == nil {
+	if Known(t) && handle.Usable() == nil && handle.Node().Op != ir.Data {
 		if data, ok := interpret(handle.Node()); ok {
 			l.Data = string(data)
 			return l, nil

@@ -43,6 +43,11 @@ func transpose(c *Call) *tensor.Tensor {
 	return c.In(0).Permute(c.Ints("perm", reversed...)...)
 }
 
+// axisFirst moves an axis before the others.
+func axisFirst(x *tensor.Tensor, axis int) *tensor.Tensor {
+	return x.Permute(slices.Insert(slices.Delete(firstInts(x.Rank()), axis, axis+1), 0, axis)...)
+}
+
 // expandBoth broadcasts a tensor and a shape together: a size of 1 in either gives way to the other's.
 func expandBoth(c *Call) *tensor.Tensor {
 	x, shape := c.In(0), neededInts(c, 1)

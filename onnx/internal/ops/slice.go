@@ -12,7 +12,7 @@ func init() {
 			Name: "Slice", Since: 1, Inputs: 1, Attrs: Attrs{"starts": Ints, "ends": Ints, "axes": Ints},
 			Check: func(n *Node) { n.Require("starts", "ends") }, Run: sliceAxes,
 		},
-		Row{Name: "Slice", Since: 10, Inputs: 5, Host: []int{1, 2, 3, 4}, Run: sliceAxes},
+		Row{Name: "Slice", Since: 10, Inputs: 5, Host: []int{1, 2, 3, 4}, View: true, Run: sliceAxes},
 		Row{Name: "Split", Since: 2, Inputs: 1, Outputs: Many, Attrs: Attrs{"axis": Int, "split": Ints}, Multi: splitAxis},
 		Row{Name: "Split", Since: 13, Inputs: 2, Outputs: Many, Attrs: Attrs{"axis": Int}, Host: []int{1}, Multi: splitAxis},
 		Row{

@@ -40,6 +40,13 @@ type Row struct {
 	// ShapeOnly says that the result does not depend on the inputs' elements.
 	ShapeOnly bool
 
+	// Repeats says that the row may run its graphs many times.
+	Repeats bool
+
+	// View says that the row computes nothing. In a loop, where its Host inputs may differ
+	// each time, it then runs between two pieces, and their values need no plans.
+	View bool
+
 	// Check, which may be nil, is called once at load, to refuse what Run cannot do.
 	Check func(n *Node)
 

@@ -16,6 +16,12 @@ import (
 // maxLiteral is the most elements of a known tensor that is computed at once, and that stays known across a cut.
 const maxLiteral = 64
 
+// The most nodes of loops that are unrolled.
+const (
+	maxUnrolledInPiece = 1 << 13 // after which the loop runs between pieces
+	MaxUnrolled        = 1 << 18 // in a function of the user's that is traced, which cannot be cut
+)
+
 // place says where nodes are run, and so what becomes of one that needs a value which is not known.
 type place uint8
 
@@ -41,6 +47,9 @@ type frame struct {
 	ctx     context.Context
 	scope   *tensor.Scope // nil between the pieces of a call from outside any function
 	session *Session      // set between cuts
+
+	unrolled int                       // nodes, so far
+	loaded   map[string]*tensor.Tensor // the variables that have been read with no scope, which a loop does only once
 }
 
 func (p *Program) frameIn(s *tensor.Scope, where place, values state) *frame {
@@ -67,11 +76,12 @@ func (f *frame) Alone() {
 	}
 }
 
+const adviceToCut = "use Session.Run, or Session.Apply in an eager function"
+
 func (f *frame) Read(t *tensor.Tensor) ops.Literal {
 	if !ops.Known(t) {
 		if f.Alone(); f.scope != nil && f.scope.Tracing() {
-			trace.Failf("ONNX", "a shape or a branch depends on data here, so the model cannot be part of one compiled function; "+
-				"use Session.Run, or Session.Apply in an eager function")
+			trace.Failf("ONNX", "a shape or a branch depends on data here, so the model cannot be part of one compiled function; %s", adviceToCut)
 		}
 	}
 	l, err := ops.Evaluate(t)
@@ -87,6 +97,9 @@ func (f *frame) RunGraph(g *ops.Graph, inputs ...ops.Value) []ops.Value {
 	if f.place == betweenCuts {
 		return f.runPieces(g, inputs)
 	}
+	if f.repeated[g] {
+		f.unroll(g)
+	}
 	for i, name := range g.Inputs {
 		f.Values[name] = inputs[i]
 	}
@@ -94,6 +107,16 @@ func (f *frame) RunGraph(g *ops.Graph, inputs ...ops.Value) []ops.Value {
 		f.run(n)
 	}
 	return f.outputs(g)
+}
+
+// unroll counts one more copy of a graph in a loop.
+func (f *frame) unroll(g *ops.Graph) {
+	if f.unrolled += 1 + len(g.Nodes); f.unrolled > maxUnrolledInPiece {
+		f.Alone()
+	}
+	if f.unrolled > MaxUnrolled && f.scope.Tracing() {
+		trace.Failf("ONNX", "the model's loops unroll to more than %d nodes, so it cannot be part of one compiled function; %s", MaxUnrolled, adviceToCut)
+	}
 }
 
 func (f *frame) outputs(g *ops.Graph) []ops.Value {
@@ -113,9 +136,12 @@ func (f *frame) value(name string) ops.Value {
 	if v := f.Variables[name]; v != nil && f.scope != nil {
 		return ops.Of(v.Get(f.scope))
 	} else if v != nil {
-		t, err := v.Load()
-		trace.Must("ONNX", err)
-		return ops.Of(t)
+		if f.loaded[name] == nil {
+			t, err := v.Load()
+			trace.Must("ONNX", err)
+			f.loaded[name] = t
+		}
+		return ops.Of(f.loaded[name])
 	}
 	if l, ok := f.Known[name]; ok {
 		return ops.Of(l.Tensor())
@@ -139,6 +165,9 @@ func (f *frame) arguments(n *ops.Node) []ops.Value {
 		}
 	}
 	if unknown != nil && f.place == inPiece {
+		if f.apart[n] {
+			f.Alone()
+		}
 		panic(cut{n, unknown})
 	}
 	return args

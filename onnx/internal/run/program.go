@@ -36,6 +36,8 @@ type Program struct {
 	main      *ops.Graph
 	constants map[string]*tensor.Tensor
 	lastUse   map[*ops.Graph]map[string]int // the position of the last node that needs a value
+	repeated  map[*ops.Graph]bool           // the graphs in loops
+	apart     map[*ops.Node]bool            // the views in those, whose Host inputs join no signature
 	problemAt map[[2]string]int
 }
 
@@ -51,6 +53,7 @@ func Load(m *model.Model, o Options) (*Program, error) {
 		Facts:     &ops.Facts{Initializers: make(map[string]*model.Tensor), Types: make(map[string]model.Type), Float32: o.Float32},
 		Variables: make(map[string]*tensor.Variable), constants: make(map[string]*tensor.Tensor),
 		lastUse: make(map[*ops.Graph]map[string]int), problemAt: make(map[[2]string]int),
+		repeated: make(map[*ops.Graph]bool), apart: make(map[*ops.Node]bool),
 	}
 	p.checkDeclared("input", p.Inputs)
 	p.checkDeclared("output", p.Outputs)
@@ -79,6 +82,7 @@ func Load(m *model.Model, o Options) (*Program, error) {
 		}
 	}
 	eachGraph(p.main, p.noteLastUses)
+	eachGraph(p.main, p.noteLoops)
 	return p, p.makeWeights(func(name string) bool { return o.Trainable != nil && !l.lifted[name] && o.Trainable(name) })
 }
 
@@ -146,6 +150,21 @@ func (p *Program) noteLastUses(g *ops.Graph) {
 		last[name] = len(g.Nodes)
 	}
 	p.lastUse[g] = last
+}
+
+// noteLoops is called for a graph after the one around it.
+func (p *Program) noteLoops(g *ops.Graph) {
+	for _, n := range g.Nodes {
+		if n.Row == nil {
+			continue
+		}
+		if p.repeated[g] && n.Row.View {
+			p.apart[n] = true
+		}
+		for _, inner := range n.Graphs {
+			p.repeated[inner] = p.repeated[g] || n.Row.Repeats
+		}
+	}
 }
 
 // live reports whether a value is needed by a graph's outputs, or by its nodes from a position on.

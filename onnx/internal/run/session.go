@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/onnx/internal/ops"
 	"github.com/reprise/reprise/tensor"
@@ -22,6 +24,8 @@ type Session struct {
 
 	// readFirst has the inputs of each graph that its rows read, which need no cut.
 	readFirst map[*ops.Graph][]string
+
+	runtime *atomic.Pointer[exec.Runtime] // the engine's, once a piece has been traced
 
 	mu     sync.Mutex
 	pieces map[position]*engine.Func[state, progress]
@@ -43,14 +47,14 @@ type progress struct {
 // NewSession returns a session, each of whose pieces is compiled with some options.
 func NewSession(e *engine.Engine, p *Program, opts ...engine.FuncOption) *Session {
 	s := &Session{
-		program: p, engine: e, options: opts,
+		program: p, engine: e, options: opts, runtime: new(atomic.Pointer[exec.Runtime]),
 		readFirst: make(map[*ops.Graph][]string), pieces: make(map[position]*engine.Func[state, progress]),
 	}
 	eachGraph(p.main, func(g *ops.Graph) {
 		read := make(map[string]bool)
 		for _, n := range g.Nodes {
 			for _, name := range hostInputs(n) {
-				read[name] = true
+				read[name] = read[name] || !p.apart[n]
 			}
 		}
 		s.readFirst[g] = slices.DeleteFunc(slices.Concat(g.Inputs, g.Captures), func(name string) bool { return !read[name] })
@@ -60,7 +64,7 @@ func NewSession(e *engine.Engine, p *Program, opts ...engine.FuncOption) *Sessio
 
 // Run runs the graph from outside any function.
 func (s *Session) Run(ctx context.Context, inputs []ops.Value) ([]ops.Value, error) {
-	f := &frame{Program: s.program, place: betweenCuts, ctx: ctx, session: s}
+	f := &frame{Program: s.program, place: betweenCuts, ctx: ctx, session: s, loaded: make(map[string]*tensor.Tensor)}
 	outputs, err := tensor.Try(func() []ops.Value { return f.RunGraph(f.main, inputs...) })
 	if failed, ok := errors.AsType[*tensor.Error](err); ok && failed.Op == opOfEngine {
 		return nil, failed.Err
@@ -96,9 +100,11 @@ func (s *Session) piece(at position) *engine.Func[state, progress] {
 	defer s.mu.Unlock()
 	if s.pieces[at] == nil {
 		name := engine.Name(fmt.Sprintf("ONNX graph from node %q", at.graph.Nodes[at.node].Name))
-		p := s.program
-		s.pieces[at] = engine.Compile(s.engine, func(scope *tensor.Scope, in state) progress { return p.tracePiece(scope, at, in) },
-			append([]engine.FuncOption{name, engine.TraceOnce()}, s.options...)...)
+		p, runtime := s.program, s.runtime
+		s.pieces[at] = engine.Compile(s.engine, func(scope *tensor.Scope, in state) progress {
+			runtime.Store((*trace.Scope)(scope).Runtime())
+			return p.tracePiece(scope, at, in)
+		}, append([]engine.FuncOption{name, engine.TraceOnce()}, s.options...)...)
 	}
 	return s.pieces[at]
 }
@@ -107,7 +113,7 @@ func (s *Session) piece(at position) *engine.Func[state, progress] {
 func (p *Program) tracePiece(s *tensor.Scope, at position, in state) progress {
 	f, g := p.frameIn(s, inPiece, state{maps.Clone(in.Values), in.Known}), at.graph
 	out := progress{New: newState(), Next: at.node}
-	for ; out.Next < len(g.Nodes); out.Next++ {
+	for ; out.Next < len(g.Nodes) && !in.hasSequenceFor(g.Nodes[out.Next]); out.Next++ {
 		if c, stopped := f.try(g.Nodes[out.Next]); stopped {
 			if c.node == g.Nodes[out.Next] { // and not one of a subgraph
 				out.Read = c.read
@@ -168,22 +174,56 @@ func (f *frame) advance(at position) int {
 	g := at.graph
 	maps.DeleteFunc(f.Values, func(name string, _ ops.Value) bool { return !f.live(g, name, at.node) })
 	maps.DeleteFunc(f.Known, func(name string, _ ops.Literal) bool { return !f.live(g, name, at.node) })
-	var out progress
-	if piece := f.session.piece(at); f.scope != nil {
-		out = piece.Apply(f.scope, f.state)
-	} else {
-		var err error
-		out, err = piece.Call(f.ctx, f.state)
-		trace.Must(opOfEngine, err)
+	out := progress{Next: at.node}
+	if !f.hasSequenceFor(g.Nodes[at.node]) {
+		out = f.call(f.session.piece(at))
 	}
 	maps.Copy(f.Values, out.New.Values)
 	maps.Copy(f.Known, out.New.Known)
 	if out.Next < len(g.Nodes) && len(out.Read) == 0 {
+		f.uploadCaptures(g.Nodes[out.Next])
 		f.run(g.Nodes[out.Next])
 		return out.Next + 1
 	}
 	f.learn(out.Read)
 	return out.Next
+}
+
+// call runs a piece, which is told only the names of sequences. So their lengths need no plans, and cost no time.
+func (f *frame) call(piece *engine.Func[state, progress]) progress {
+	in := state{maps.Clone(f.Values), f.Known}
+	for name, v := range in.Values {
+		if v.Kind == ops.Sequence {
+			in.Values[name] = ops.SequenceOf()
+		}
+	}
+	if f.scope != nil {
+		return piece.Apply(f.scope, in)
+	}
+	out, err := piece.Call(f.ctx, in)
+	trace.Must(opOfEngine, err)
+	return out
+}
+
+// hasSequenceFor reports whether a node uses one of the state's sequences. If that is the state at a cut, it runs alone.
+func (s state) hasSequenceFor(n *ops.Node) bool {
+	return slices.ContainsFunc(uses(n), func(name string) bool { return s.Values[name].Kind == ops.Sequence })
+}
+
+// uploadCaptures puts what a loop captures on the device, so that its iterations do not each fetch it.
+func (f *frame) uploadCaptures(n *ops.Node) {
+	if !n.Row.Repeats || f.scope != nil {
+		return
+	}
+	for _, body := range n.Graphs {
+		for _, name := range body.Captures {
+			if v := f.Values[name]; v.Kind == ops.Single {
+				t, err := (*trace.Tensor)(v.Tensor).Uploaded(f.session.runtime.Load())
+				trace.Must(opOfEngine, err)
+				f.Values[name] = ops.Of((*tensor.Tensor)(t))
+			}
+		}
+	}
 }
 
 // learn reads values, so that they are known in the pieces that follow.
