@@ -19,7 +19,7 @@ import (
 const Microsoft = "com.microsoft"
 
 // Newest is the last opset of each domain that the rows were written for. A later one may mean something else.
-var Newest = map[string]int{"": 26, Microsoft: 1}
+var Newest = map[string]int{"": 26, Microsoft: 1, Training: 1}
 
 // Many is the number of inputs or outputs of an op that has no limit.
 const Many = math.MaxInt
