@@ -96,12 +96,20 @@ func (t *Tensor) oneMinus() *Tensor { return FullLike(t, 1).Sub(t) }
 
 // Sinh returns the hyperbolic sine.
 func (t *Tensor) Sinh() *Tensor {
-	return t.composite("Sinh", func(x *Tensor) *Tensor { return x.Expm1().Sub(x.Neg().Expm1()).Scale(0.5) })
+	half := func(x *Tensor) *Tensor { // (eˣ − 1) / 2, which is finite a little further than eˣ is
+		m := x.Scale(0.5).Expm1()
+		return m.Mul(m.Scale(0.5).AddScalar(1))
+	}
+	return t.composite("Sinh", func(x *Tensor) *Tensor { return half(x).Sub(half(x.Neg())) })
 }
 
 // Cosh returns the hyperbolic cosine.
 func (t *Tensor) Cosh() *Tensor {
-	return t.composite("Cosh", func(x *Tensor) *Tensor { return x.Exp().Add(x.Neg().Exp()).Scale(0.5) })
+	half := func(x *Tensor) *Tensor { // eˣ / 2, which is finite a little further than eˣ is
+		root := x.Scale(0.5).Exp()
+		return root.Mul(root.Scale(0.5))
+	}
+	return t.composite("Cosh", func(x *Tensor) *Tensor { return half(x).Add(half(x.Neg())) })
 }
 
 // Tanh returns the hyperbolic tangent.
