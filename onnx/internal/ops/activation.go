@@ -80,7 +80,7 @@ func parametricReLU(c *Call) *tensor.Tensor {
 	if c.Opset < 7 && slope.Rank() == 1 { // one for each channel
 		slope = startingAtAxis(slope, 1, x.Rank())
 	}
-	return tensor.Where(x.Greater(tensor.FullLike(x, 0)), x, x.Mul(slope))
+	return tensor.Where(x.Less(tensor.FullLike(x, 0)), x.Mul(slope), x)
 }
 
 func shrink(c *Call) *tensor.Tensor {
