@@ -131,12 +131,11 @@ func attention(in instance) *tensor.Tensor {
 		!in.every("Softmax", alongLast) || !in.every("Cast", toFloat32) {
 		return nil
 	}
-	y := nn.Attention(asHeads(q), asHeads(k).Transpose(2, 3), asHeads(v), nn.ScoreScale(scale), nn.ScoreBias(asHeads(bias)))
-	y = y.Reshape(append(q.Shape()[:rank-1], v.Dim(-1))...)
-	if bias != nil && !in.has("zero") { // a query that sees no key gets NaN from Softmax, but zeros from Attention
-		y = y.MaskedFill(bias.MaxKeep(-1).Equal(tensor.Full(tensor.Float32, math.Inf(-1))), math.NaN())
+	if bias != nil && !in.has("zero") { // a query that sees no key gets NaN from Softmax, but would get zeros from Attention
+		bias = bias.MaskedFill(bias.MaxKeep(-1).Equal(tensor.Full(tensor.Float32, math.Inf(-1))), math.NaN())
 	}
-	return y
+	y := nn.Attention(asHeads(q), asHeads(k).Transpose(2, 3), asHeads(v), nn.ScoreScale(scale), nn.ScoreBias(asHeads(bias)))
+	return y.Reshape(append(q.Shape()[:rank-1], v.Dim(-1))...)
 }
 
 // areHeads reports whether the operands have the same one or two leading axes, and a bias, if any, does not enlarge the scores.
