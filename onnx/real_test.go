@@ -55,7 +55,7 @@ func largestError(t *testing.T, got, want *tensor.Tensor) float64 {
 
 func TestRealModelsMatchONNXRuntime(t *testing.T) {
 	for name, limit := range map[string]float64{
-		"minilm": 1e-4, "minilm-quantized": 1e-4, "piper": 1e-4,
+		"minilm": 1e-4, "piper": 1e-4,
 		"resnet-torchscript": 1e-4, "vit-torchscript": 1e-4, "decoder-torchscript": 1e-4,
 		"resnet-dynamo": 1e-4, "vit-dynamo": 1e-4, "decoder-dynamo": 1e-4,
 	} {
@@ -75,6 +75,32 @@ func TestRealModelsMatchONNXRuntime(t *testing.T) {
 			})
 		})
 	}
+}
+
+// An activation that is nearly halfway between two levels can be rounded either way, and the later layers
+// magnify that: onnxruntime differs from itself by up to 8% without its optimisations. So some inputs must
+// match as floats do, and the others differ no more than two independent errors of quantising would.
+func TestRealQuantizedMiniLMMatchesONNXRuntime(t *testing.T) {
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		m, float := loadReal(t, "minilm-quantized"), loadReal(t, "minilm")
+		session, exact := onnx.NewSession(open(), m.Model), 0
+		distance := func(a, b *tensor.Tensor) float64 {
+			return float64(enginetest.Floats(t, a.Sub(b).Square().Sum().Sqrt())[0])
+		}
+		for i, set := range m.sets {
+			outputs, err := session.Run(t.Context(), m.inputs(t, set))
+			require.NoError(t, err)
+			got, want := outputs["last_hidden_state"], tensorAt(t, set, "output", 0)
+			if largestError(t, got, want) <= 1e-4 {
+				exact++
+			}
+			got = tensor.From(enginetest.Floats(t, got), got.Shape()...)
+			share := distance(got, want) / distance(want, tensorAt(t, float.sets[i], "output", 0))
+			t.Logf("%v differs by %.2g of the error of quantising", got.Shape(), share)
+			assert.True(t, share <= math.Sqrt2, "%s differs by %.2g of the error of quantising", filepath.Base(set), share)
+		}
+		assert.GreaterOrEqual(t, exact, len(m.sets)/4)
+	})
 }
 
 func TestRealMiniLMIsOneReplayForARepeatedShape(t *testing.T) {

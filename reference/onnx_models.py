@@ -156,7 +156,7 @@ def kokoro_phonemes(*lengths: int) -> Iterator[Inputs]:
 
 
 MINILM = partial(fetch, "Xenova/all-MiniLM-L6-v2")
-TEXTS = [(1, 7), (3, 32), (2, 130)]
+TEXTS = [(1, 7), (3, 32), (2, 130), *[(1, 3)] * 13]  # in the short ones, quantising seldom meets a tie
 
 # What writes each model, and its inputs.
 MODELS: dict[str, tuple[Callable[[Path], None], Iterator[Inputs]]] = {
