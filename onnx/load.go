@@ -24,7 +24,8 @@ type loadOptions struct {
 // Without it, such a model is refused.
 func Float32() LoadOption { return func(o *loadOptions) { o.run.Float32 = true } }
 
-// Trainable makes parameters of the float initializers whose names it accepts, but for those that a shape depends on.
+// Trainable makes parameters of the float initializers whose names it accepts, for nn.Params to find.
+// Those that a shape depends on, and a batch norm's mean and variance, are never trained.
 func Trainable(accept func(name string) bool) LoadOption {
 	return func(o *loadOptions) { o.run.Trainable = accept }
 }
@@ -98,5 +99,5 @@ func read(f fs.File, folder model.Folder, o loadOptions) (*Model, error) {
 	if program.Problems != nil {
 		return nil, unsupported(program.Problems)
 	}
-	return newModel(program)
+	return newModel(parsed, program)
 }

@@ -20,11 +20,12 @@ type Tensors = map[string]*tensor.Tensor
 
 // Model is a graph and its weights. Like any model, it belongs to the first engine that uses it.
 type Model struct {
-	// Weights has the initializers by name, but for small constants such as shapes. Their
-	// values may be stored; changing the map does not change the model.
+	// Weights has the initializers by name, but for small constants such as shapes. One may be
+	// replaced by a variable of its type and shape; a Session keeps those that it was made with.
 	Weights map[string]*tensor.Variable
 
 	program         *run.Program `nn:"-"`
+	file            *model.Model
 	inputs, outputs []Value
 }
 
@@ -60,8 +61,8 @@ func (v Value) fits(t *tensor.Tensor) bool {
 		(v.Shape == nil || slices.EqualFunc(v.Shape, t.Shape(), func(d Dim, size int) bool { return d.Size < 0 || d.Size == size }))
 }
 
-func newModel(p *run.Program) (m *Model, err error) {
-	m = &Model{Weights: maps.Clone(p.Variables), program: p}
+func newModel(file *model.Model, p *run.Program) (m *Model, err error) {
+	m = &Model{Weights: maps.Clone(p.Variables), program: p, file: file}
 	if m.inputs, err = describe(p.Facts, p.Inputs); err != nil {
 		return nil, err
 	}
@@ -94,6 +95,9 @@ func (m *Model) Inputs() []Value { return cloneValues(m.inputs) }
 // Outputs describes what the model gives, in the file's order.
 func (m *Model) Outputs() []Value { return cloneValues(m.outputs) }
 
+// Metadata returns the strings that the file has beside its graph.
+func (m *Model) Metadata() map[string]string { return maps.Clone(m.file.Metadata) }
+
 func cloneValues(values []Value) []Value {
 	values = slices.Clone(values)
 	for i := range values {
@@ -105,7 +109,9 @@ func cloneValues(values []Value) []Value {
 // Forward records the model's ops in a scope, and gradients flow through them. If the scope is
 // being traced, a shape or a branch that depends on data is an error.
 func (m *Model) Forward(s *tensor.Scope, inputs Tensors) Tensors {
-	return m.within("Forward", inputs, func(args []ops.Value) []ops.Value { return m.program.Forward(s, args) })
+	program, err := m.program.With(m.Weights)
+	trace.Must("Forward", err)
+	return m.within("Forward", inputs, func(args []ops.Value) []ops.Value { return program.Forward(s, args) })
 }
 
 // within runs the graph as an op, which panics with its errors.

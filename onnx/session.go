@@ -1,9 +1,12 @@
 package onnx
 
 import (
+	"cmp"
 	"context"
+	"maps"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/onnx/internal/ops"
 	"github.com/reprise/reprise/onnx/internal/run"
 	"github.com/reprise/reprise/tensor"
@@ -17,17 +20,21 @@ type Session struct {
 	model  *Model
 	pieces *run.Session
 	whole  *engine.Func[Tensors, Tensors]
+	err    error // the weights do not fit the graph
 }
 
 // NewSession returns a session. The options, such as the limits on plans, apply to each of its compiled functions.
 func NewSession(e *engine.Engine, m *Model, opts ...engine.FuncOption) *Session {
-	return &Session{m, run.NewSession(e, m.program, opts...), engine.Compile(e, m.Forward, opts...)}
+	kept := *m
+	kept.Weights = maps.Clone(m.Weights)
+	program, err := m.program.With(kept.Weights)
+	return &Session{&kept, run.NewSession(e, cmp.Or(program, m.program), opts...), engine.Compile(e, kept.Forward, opts...), err}
 }
 
 // Run computes all of the model's outputs. An error in a node names it.
 func (s *Session) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
 	args, err := s.model.arguments(inputs)
-	if err != nil {
+	if err = cmp.Or(s.err, err); err != nil {
 		return nil, err
 	}
 	values, err := s.pieces.Run(ctx, args)
@@ -40,6 +47,7 @@ func (s *Session) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
 // Apply runs the model inside another function, and gradients flow through it. While that is
 // traced, it is [Model.Forward]. In an eager one it runs compiled, and its shapes may depend on data.
 func (s *Session) Apply(scope *tensor.Scope, inputs Tensors) Tensors {
+	trace.Must("Apply", s.err)
 	return s.model.within("Apply", inputs, func(args []ops.Value) []ops.Value { return s.pieces.Apply(scope, args) })
 }
 

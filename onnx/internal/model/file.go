@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"sync"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -19,9 +20,10 @@ const smallFile = 1 << 20
 
 // File is a file's bytes. If they are mapped, they last as long as the File is reachable.
 type File struct {
-	data   []byte
-	onDisk *os.File    // nil unless it is mapped
-	stat   fs.FileInfo // as it was mapped
+	data    []byte
+	onDisk  *os.File    // nil unless it is mapped
+	stat    fs.FileInfo // as it was mapped
+	release func()
 }
 
 // InMemory returns bytes as a file.
@@ -61,8 +63,16 @@ func open(f fs.File, most, small int64) (file *File, err error) {
 	}
 	file = InMemory(mapped)
 	file.onDisk, file.stat = onDisk, stat
-	runtime.AddCleanup(file, func(m mmap.MMap) { _, _ = m.Unmap(), onDisk.Close() }, mapped) // nobody is left to tell
+	file.release = sync.OnceFunc(func() { _, _ = mapped.Unmap(), onDisk.Close() }) // it was only read
+	runtime.AddCleanup(file, func(release func()) { release() }, file.release)
 	return file, nil
+}
+
+// close gives up a file that nothing else refers to, without waiting for the collector.
+func (f *File) close() {
+	if f.release != nil {
+		f.release()
+	}
 }
 
 // View calls use with the file's bytes, which must not be touched outside such a call.
@@ -74,6 +84,7 @@ func (f *File) View(use func([]byte) error) (err error) {
 	if f.onDisk == nil {
 		return use(f.data)
 	}
+	defer runtime.KeepAlive(f)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch r := recover().(type) {

@@ -45,6 +45,7 @@ type field struct {
 	wire   protowire.Type
 	scalar uint64
 	data   []byte
+	whole  Span // with its tag and length
 }
 
 // fields yields a message's fields in order.
@@ -61,7 +62,7 @@ func (p *parser) fields(message []byte) iter.Seq[field] {
 				p.failf("at byte %d: %w", p.span(rest).Start, protowire.ParseError(size))
 				return
 			}
-			if rest = rest[size:]; !yield(f) {
+			if f.whole, rest = p.span(rest[:size]), rest[size:]; !yield(f) {
 				return
 			}
 		}

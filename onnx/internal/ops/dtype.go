@@ -13,8 +13,6 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-var errExternal = errors.New("external data is not supported")
-
 // DType returns the type that stands for an element type of the file: the one of the same name.
 func (f *Facts) DType(e model.Elem) (tensor.DType, error) {
 	if e == model.Float64 {
@@ -75,8 +73,6 @@ func (f *Facts) stored(t *model.Tensor) (*storedTensor, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case t.External != nil:
-		return nil, errExternal
 	case len(shape) > trace.MaxRank || !shape.Possible():
 		return nil, fmt.Errorf("a tensor may have at most %d axes and %d elements", trace.MaxRank, ir.MaxElements)
 	}

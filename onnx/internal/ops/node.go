@@ -142,12 +142,8 @@ func (n *Node) Initializer(i int) *model.Tensor {
 // any type. It is for a Check that keeps the weights in State, in a form of its own.
 func (n *Node) Take(i int) *model.Tensor {
 	t := n.Initializer(i)
-	if t == nil {
-		return nil
-	}
-	if n.Inputs[i] = ""; t.External != nil {
-		n.Refuse("%v", errExternal)
-		return nil
+	if t != nil {
+		n.Inputs[i] = ""
 	}
 	return t
 }

@@ -12,8 +12,14 @@ import (
 
 // The limits on a model once its functions are inlined.
 const (
-	MaxValues = 1 << 21 // nodes, attributes and uses of values, together
+	MaxValues = 1 << 21 // uses of values, and whatever else takes as much memory
 	MaxDepth  = 64      // of subgraphs and calls of functions
+)
+
+// What things count as, against MaxValues.
+const (
+	nodeValues = 4
+	valueBytes = 96 // of a name, a list or a constant, each of which a node may keep a copy of
 )
 
 // lowering inlines functions, gives every value a name of its own, and makes initializers of Constant nodes.
@@ -57,7 +63,7 @@ func (l *lowering) failf(format string, args ...any) {
 // admit counts some work in a scope, and reports whether to go on.
 func (l *lowering) admit(s *scope, size int) bool {
 	if l.size += size; l.size > MaxValues {
-		l.failf("with its functions inlined, the model has more than %d nodes, attributes and uses of values", MaxValues)
+		l.failf("with its functions inlined, the model has more than %d nodes, attributes and uses of values, or their size in names and lists", MaxValues)
 	}
 	if s.depth > MaxDepth {
 		l.failf("subgraphs and functions nest more than %d deep, or a function calls itself", MaxDepth)
@@ -77,6 +83,7 @@ func (l *lowering) define(s *scope, name string) string {
 	for i := len(l.taken); l.taken[unique]; i++ {
 		unique = fmt.Sprintf("%s#%d", name, i)
 	}
+	l.admit(s, len(unique)/valueBytes)
 	l.taken[unique], s.names[name] = true, unique
 	return unique
 }
@@ -109,6 +116,7 @@ func (l *lowering) graph(from *model.Graph, outer *scope) *ops.Graph {
 	}
 	for _, t := range from.Initializers {
 		l.Facts.Initializers[l.define(s, t.Name)] = t
+		l.admit(s, constantBytes(t)/valueBytes)
 	}
 	delete(l.Facts.Initializers, "")
 	for _, v := range fedInputs(from) {
@@ -133,11 +141,13 @@ func (l *lowering) graph(from *model.Graph, outer *scope) *ops.Graph {
 // nodes adds nodes, which may be in any order, to a graph.
 func (l *lowering) nodes(g *ops.Graph, nodes []*model.Node, s *scope) {
 	for _, n := range nodes {
-		if !l.admit(s, 1+len(n.Inputs)+len(n.Outputs)+len(n.Attributes)) {
+		if !l.admit(s, nodeValues+len(n.Inputs)+len(n.Outputs)+len(n.Attributes)) {
 			return
 		}
 		for _, name := range n.Outputs {
-			l.define(s, name)
+			if l.define(s, name); l.err != nil {
+				return
+			}
 		}
 	}
 	for _, n := range nodes {
@@ -157,6 +167,7 @@ func (l *lowering) node(g *ops.Graph, from *model.Node, s *scope) {
 		n.Name = from.Op + " of " + from.Outputs[0]
 	}
 	n.Name = s.path + n.Name
+	l.admit(s, len(n.Name)/valueBytes)
 	attrs := make(map[string]boundAttribute)
 	for _, a := range from.Attributes {
 		if a.Reference == "" {
@@ -171,6 +182,7 @@ func (l *lowering) node(g *ops.Graph, from *model.Node, s *scope) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		a := attrs[name]
+		l.admit(s, 1+(8*(len(a.IntList)+len(a.FloatList)+len(a.TextList))+len(a.Text)+constantBytes(a.Tensor))/valueBytes)
 		if n.Attrs[name] = a.Attribute; a.Kind == model.AttrGraph {
 			in := *a.in
 			in.depth = s.depth
@@ -184,6 +196,14 @@ func (l *lowering) node(g *ops.Graph, from *model.Node, s *scope) {
 	g.Nodes = append(g.Nodes, n)
 }
 
+// constantBytes returns the size of a tensor if it is small enough to be copied as a constant.
+func constantBytes(t *model.Tensor) int {
+	if t == nil || t.Len() > maxConstant {
+		return 0
+	}
+	return int(t.Size())
+}
+
 // isPlain reports whether n is an op of the default domain with one output, and so many inputs and attributes.
 func isPlain(n *ops.Node, op string, inputs, attrs int) bool {
 	return n.Op == op && n.Domain == "" && len(n.Inputs) == inputs && len(n.Attrs) == attrs && len(n.Outputs) == 1 && n.Wants(0)
@@ -195,7 +215,7 @@ func (l *lowering) inline(g *ops.Graph, call *ops.Node, fn *model.Function, attr
 	if len(call.Inputs) > len(fn.Inputs) || len(call.Outputs) > len(fn.Outputs) {
 		l.failf("node %q has more inputs or outputs than its function, %q", call.Name, fn.Name)
 	}
-	if !l.admit(s, len(fn.Inputs)+len(fn.Attributes)+len(fn.Defaults)) {
+	if !l.admit(s, len(fn.Inputs)+len(fn.Attributes)+len(fn.Defaults)+nodeValues*len(call.Outputs)) {
 		return
 	}
 	declared := make(map[string]bool)

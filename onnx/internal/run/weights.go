@@ -1,10 +1,12 @@
 package run
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/reprise/reprise/onnx/internal/ops"
+	"github.com/reprise/reprise/tensor"
 )
 
 // maxConstant is the most elements of an initializer that is a constant of the plans rather than a variable.
@@ -19,7 +21,7 @@ func (p *Program) makeWeights(trainable func(name string) bool) error {
 			used[name] = true
 		}
 	})
-	onHost := p.neededOnHost()
+	onHost, statistics := p.neededOnHost(), p.statistics()
 	for _, name := range slices.Sorted(maps.Keys(p.Facts.Initializers)) {
 		t := p.Facts.Initializers[name]
 		if !used[name] {
@@ -33,7 +35,7 @@ func (p *Program) makeWeights(trainable func(name string) bool) error {
 		if err != nil {
 			return err
 		}
-		train := dt.IsFloat() && !onHost[name] && trainable(name)
+		train := dt.IsFloat() && !onHost[name] && !statistics[name] && trainable(name)
 		if !train && t.Len() <= maxConstant && (onHost[name] || !dt.IsFloat() || t.Len() <= 1) {
 			p.constants[name], err = p.Facts.Tensor(t)
 		} else {
@@ -44,6 +46,36 @@ func (p *Program) makeWeights(trainable func(name string) bool) error {
 		}
 	}
 	return nil
+}
+
+// With returns the program with other variables in place of its own, such as those of a copy of its model.
+func (p *Program) With(variables map[string]*tensor.Variable) (*Program, error) {
+	for name, want := range p.Variables {
+		if v := variables[name]; v == nil || v.DType() != want.DType() || !slices.Equal(v.Shape(), want.Shape()) {
+			return nil, fmt.Errorf("weight %q must be a %v", name, want)
+		}
+	}
+	for name := range variables {
+		if p.Variables[name] == nil {
+			return nil, fmt.Errorf("the model has no weight %q", name)
+		}
+	}
+	with := *p
+	with.Variables = variables
+	return &with, nil
+}
+
+// statistics returns the means and variances of batch norms, which are measured rather than trained.
+func (p *Program) statistics() map[string]bool {
+	found := make(map[string]bool)
+	eachGraph(p.main, func(g *ops.Graph) {
+		for _, n := range g.Nodes {
+			if n.Domain == "" && n.Op == "BatchNormalization" && len(n.Inputs) >= 5 {
+				found[n.Inputs[3]], found[n.Inputs[4]] = true, true
+			}
+		}
+	})
+	return found
 }
 
 // neededOnHost returns the values that rows read and that follow from shapes and
