@@ -112,7 +112,7 @@ func splitToSequence(c *Call) []Value {
 	} else if count > fewItems {
 		c.Alone()
 	}
-	if sizes == nil && !c.Flag("keepdims", true) {
+	if part == 1 && !c.Flag("keepdims", true) { // PyTorch's unbind gives the size, though keepdims should then be ignored
 		return oneSequence(x.Unbind(axis))
 	}
 	if part > 0 {

@@ -22,6 +22,7 @@ func init() {
 type nGrams struct {
 	next    map[[2]int64]int64 // by node and token
 	columns map[int64]int      // of the result, by the node at which an n-gram ends
+	weights map[int]float32    // by column; nil if all are 1
 	width   int
 }
 
@@ -50,6 +51,14 @@ func readNGrams(n *Node) {
 		return
 	}
 	g := &nGrams{next: make(map[[2]int64]int64), columns: make(map[int64]int), width: slices.Max(columns) + 1}
+	if weights := n.Floats("weights"); len(weights) == len(columns) {
+		g.weights = make(map[int]float32)
+		for i, column := range columns {
+			g.weights[column] = float32(weights[i])
+		}
+	} else if len(weights) > 0 {
+		n.Refuse("there must be a weight for each n-gram")
+	}
 	for length := 1; length < len(starts); length++ {
 		for tokens := range slices.Chunk(pool[starts[length-1]:starts[length]], length) {
 			if len(tokens) < length || len(columns) == 0 {
@@ -62,9 +71,7 @@ func readNGrams(n *Node) {
 			columns = columns[1:]
 		}
 	}
-	if n.State = g; n.Has("weights") && len(n.Floats("weights")) < g.width {
-		n.Refuse("there must be a weight for each element of the result")
-	}
+	n.State = g
 }
 
 // count adds the n-grams of a text whose tokens are a step apart. Single tokens count only at a step of 1.
@@ -99,12 +106,14 @@ func tfIdf(c *Call) *tensor.Tensor {
 			g.count(counts[row*g.width:], tokens[row*length:][:length], skip+1)
 		}
 	}
-	result, mode := tensor.From(counts, zeros.Shape()...), c.Text("mode", "")
-	if mode == "IDF" {
-		result = result.Clamp(0, 1)
+	mode := c.Text("mode", "")
+	for i := range counts {
+		if mode == "IDF" {
+			counts[i] = min(counts[i], 1)
+		}
+		if mode != "TF" && g.weights != nil && counts[i] != 0 {
+			counts[i] *= g.weights[i%g.width]
+		}
 	}
-	if mode != "TF" && c.Has("weights") { // by column, as in onnxruntime
-		result = result.Mul(tensor.From(c.Floats("weights")[:g.width]))
-	}
-	return result
+	return tensor.From(counts, zeros.Shape()...)
 }

@@ -128,6 +128,7 @@ func (p *Program) tracePiece(s *tensor.Scope, at position, in state) progress {
 			case isLiteral(v) && out.Next < len(g.Nodes):
 				out.New.Known[name] = f.Read(v.Tensor)
 			default:
+				v.Items = slices.Clip(v.Items) // calls share a result's template, so none may append to it
 				out.New.Values[name] = v
 			}
 		}
