@@ -35,9 +35,15 @@ const (
 type state struct {
 	Values map[string]ops.Value
 	Known  map[string]ops.Literal
+
+	// Resident has copies of large values that a running loop captures. A replay on a GPU
+	// copies its inputs, but not its variables.
+	Resident map[string]*tensor.Variable
 }
 
-func newState() state { return state{make(map[string]ops.Value), make(map[string]ops.Literal)} }
+func newState() state {
+	return state{Values: make(map[string]ops.Value), Known: make(map[string]ops.Literal)}
+}
 
 // frame runs nodes. It is the ops.Runner of their rows. Its methods panic with a *tensor.Error.
 type frame struct {

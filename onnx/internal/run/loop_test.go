@@ -126,6 +126,16 @@ func TestALongLoopRunsInFlatMemory(t *testing.T) {
 	assert.Less(t, e.Memory().Peak, int64(4*size*count/4))
 }
 
+func TestALoopSeesEachCallsLargeCaptures(t *testing.T) {
+	enginetest.Modes(t, func(t *testing.T, e *engine.Engine, ctx context.Context) {
+		s := NewSession(e, addingWhile(t, "below"))
+		for x, want := range map[float64]float32{3: 12, 5: 10} {
+			y := firstOutput(ctx, t, s, tensor.Full(tensor.Float32, x, residentBytes/4), tensor.Scalar(int64(9)), tensor.Scalar(10.0))
+			assert.Equal(t, want, y[len(y)-1])
+		}
+	})
+}
+
 func TestALoopIsLimitedAndCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -143,6 +153,22 @@ func TestALoopIsLimitedAndCanBeCancelled(t *testing.T) {
 	_, err = NewSession(e, addingWhile(t, "below"), engine.DefaultMode(engine.Captured)).Run(ctx, endless)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 50, replays)
+}
+
+func TestUnrollingIsLimited(t *testing.T) {
+	inner := graphOf("j on b", "on c", nodeOf("c = Add b x"))
+	middle := graphOf("k more d", "more e", nodeOf("e = Loop n yes d", graphAttr("body", inner)))
+	outer := graphOf("i go a", "go f", nodeOf("f = Loop n yes a", graphAttr("body", middle)))
+	e := enginetest.Open(t, "cpu")
+	s := NewSession(e, loaded(t, loopOver(outer, nodeOf("y = Loop n yes x"))), engine.DefaultMode(engine.Captured))
+	assert.Equal(t, float32(20*20*20+1), firstOutput(t.Context(), t, s, tensor.Ones(20))[0])
+	assert.Greater(t, e.Stats().Replays, int64(20), "short loops that nest are not all unrolled")
+
+	s = NewSession(e, loaded(t, loopOver(graphOf("i go a", "go a"), nodeOf("y = Loop n yes x"))))
+	_, err := engine.Compile(e, func(scope *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+		return s.Apply(scope, ops.Tensors(x))[0].Tensor
+	}).Call(engine.WithMode(t.Context(), engine.Captured), tensor.Ones(MaxUnrolled+1))
+	assert.ErrorContains(t, err, "use Session.Run")
 }
 
 func TestASequenceIsNotChangedByWhatIsMadeOfIt(t *testing.T) {

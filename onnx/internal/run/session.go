@@ -7,10 +7,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/onnx/internal/ops"
 	"github.com/reprise/reprise/tensor"
@@ -24,8 +22,6 @@ type Session struct {
 
 	// readFirst has the inputs of each graph that its rows read, which need no cut.
 	readFirst map[*ops.Graph][]string
-
-	runtime *atomic.Pointer[exec.Runtime] // the engine's, once a piece has been traced
 
 	mu     sync.Mutex
 	pieces map[position]*engine.Func[state, progress]
@@ -47,7 +43,7 @@ type progress struct {
 // NewSession returns a session, each of whose pieces is compiled with some options.
 func NewSession(e *engine.Engine, p *Program, opts ...engine.FuncOption) *Session {
 	s := &Session{
-		program: p, engine: e, options: opts, runtime: new(atomic.Pointer[exec.Runtime]),
+		program: p, engine: e, options: opts,
 		readFirst: make(map[*ops.Graph][]string), pieces: make(map[position]*engine.Func[state, progress]),
 	}
 	eachGraph(p.main, func(g *ops.Graph) {
@@ -100,18 +96,19 @@ func (s *Session) piece(at position) *engine.Func[state, progress] {
 	defer s.mu.Unlock()
 	if s.pieces[at] == nil {
 		name := engine.Name(fmt.Sprintf("ONNX graph from node %q", at.graph.Nodes[at.node].Name))
-		p, runtime := s.program, s.runtime
-		s.pieces[at] = engine.Compile(s.engine, func(scope *tensor.Scope, in state) progress {
-			runtime.Store((*trace.Scope)(scope).Runtime())
-			return p.tracePiece(scope, at, in)
-		}, append([]engine.FuncOption{name, engine.TraceOnce()}, s.options...)...)
+		p := s.program
+		s.pieces[at] = engine.Compile(s.engine, func(scope *tensor.Scope, in state) progress { return p.tracePiece(scope, at, in) },
+			append([]engine.FuncOption{name, engine.TraceOnce()}, s.options...)...)
 	}
 	return s.pieces[at]
 }
 
 // tracePiece runs nodes until one needs a value that is not known.
 func (p *Program) tracePiece(s *tensor.Scope, at position, in state) progress {
-	f, g := p.frameIn(s, inPiece, state{maps.Clone(in.Values), in.Known}), at.graph
+	f, g := p.frameIn(s, inPiece, state{Values: maps.Clone(in.Values), Known: in.Known}), at.graph
+	for _, name := range slices.Sorted(maps.Keys(in.Resident)) {
+		f.Values[name] = ops.Of(in.Resident[name].Get(s))
+	}
 	out := progress{New: newState(), Next: at.node}
 	for ; out.Next < len(g.Nodes) && !in.hasSequenceFor(g.Nodes[out.Next]); out.Next++ {
 		if c, stopped := f.try(g.Nodes[out.Next]); stopped {
@@ -152,6 +149,7 @@ func (f *frame) try(n *ops.Node) (c cut, stopped bool) {
 func (f *frame) runPieces(g *ops.Graph, inputs []ops.Value) []ops.Value {
 	inner := *f
 	inner.state = newState()
+	inner.Resident = f.Resident
 	for _, name := range g.Captures {
 		if v, ok := f.Values[name]; ok {
 			inner.Values[name] = v
@@ -182,8 +180,7 @@ func (f *frame) advance(at position) int {
 	maps.Copy(f.Values, out.New.Values)
 	maps.Copy(f.Known, out.New.Known)
 	if out.Next < len(g.Nodes) && len(out.Read) == 0 {
-		f.uploadCaptures(g.Nodes[out.Next])
-		f.run(g.Nodes[out.Next])
+		f.runAlone(g.Nodes[out.Next])
 		return out.Next + 1
 	}
 	f.learn(out.Read)
@@ -192,10 +189,13 @@ func (f *frame) advance(at position) int {
 
 // call runs a piece, which is told only the names of sequences. So their lengths need no plans, and cost no time.
 func (f *frame) call(piece *engine.Func[state, progress]) progress {
-	in := state{maps.Clone(f.Values), f.Known}
+	in := state{Values: maps.Clone(f.Values), Known: f.Known, Resident: make(map[string]*tensor.Variable)}
 	for name, v := range in.Values {
 		if v.Kind == ops.Sequence {
 			in.Values[name] = ops.SequenceOf()
+		} else if resident := f.Resident[name]; resident != nil {
+			in.Resident[name] = resident
+			delete(in.Values, name)
 		}
 	}
 	if f.scope != nil {
@@ -211,20 +211,33 @@ func (s state) hasSequenceFor(n *ops.Node) bool {
 	return slices.ContainsFunc(uses(n), func(name string) bool { return s.Values[name].Kind == ops.Sequence })
 }
 
-// uploadCaptures puts what a loop captures on the device, so that its iterations do not each fetch it.
-func (f *frame) uploadCaptures(n *ops.Node) {
-	if !n.Row.Repeats || f.scope != nil {
+// residentBytes is the size from which what a loop captures is worth a variable.
+const residentBytes = 256 << 10
+
+// runAlone runs a node between two pieces.
+func (f *frame) runAlone(n *ops.Node) {
+	if !n.Row.Repeats || f.scope != nil { // no gradient would go back through a variable
+		f.run(n)
 		return
 	}
+	loop := *f
+	loop.Resident = make(map[string]*tensor.Variable)
+	maps.Copy(loop.Resident, f.Resident)
+	var made []*tensor.Variable
+	defer func() {
+		for _, v := range made {
+			v.Release()
+		}
+	}()
 	for _, body := range n.Graphs {
 		for _, name := range body.Captures {
-			if v := f.Values[name]; v.Kind == ops.Single {
-				t, err := (*trace.Tensor)(v.Tensor).Uploaded(f.session.runtime.Load())
-				trace.Must(opOfEngine, err)
-				f.Values[name] = ops.Of((*tensor.Tensor)(t))
+			if t := f.Values[name].Tensor; t != nil && t.Len() >= residentBytes/t.DType().Size() && loop.Resident[name] == nil {
+				loop.Resident[name] = tensor.NewVariable(t)
+				made = append(made, loop.Resident[name])
 			}
 		}
 	}
+	loop.run(n)
 }
 
 // learn reads values, so that they are known in the pieces that follow.
