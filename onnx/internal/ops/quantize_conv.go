@@ -2,7 +2,6 @@ package ops
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/onnx/internal/model"
@@ -10,30 +9,13 @@ import (
 )
 
 func init() {
-	attrs := Attrs{"auto_pad": Text, "dilations": Ints, "group": Int, "kernel_shape": Ints, "pads": Ints, "strides": Ints}
+	attrs := windowAttrs(Attrs{"group": Int})
 	register(
-		Row{Name: "ConvInteger", Since: 10, Inputs: 4, Attrs: attrs, Check: checkIntegerConv(1), Run: func(c *Call) *tensor.Tensor {
+		Row{Name: "ConvInteger", Since: 10, Inputs: 4, Attrs: attrs, Check: checkWindows, Run: func(c *Call) *tensor.Tensor {
 			return c.integerConv(0, 2, 1, 3)
 		}},
-		Row{Name: "QLinearConv", Since: 10, Inputs: 9, Attrs: attrs, Check: checkIntegerConv(3), Run: qlinearConv},
+		Row{Name: "QLinearConv", Since: 10, Inputs: 9, Attrs: attrs, Check: checkWindows, Run: qlinearConv},
 	)
-}
-
-// checkIntegerConv returns a Check that keeps, as the State, a Conv node with the same attributes.
-func checkIntegerConv(weight int) func(*Node) {
-	return func(n *Node) {
-		if !n.HasInput(0) || !n.HasInput(weight) {
-			n.Refuse("its input or its weight is missing")
-			return
-		}
-		floats := &Node{Name: n.Name, Op: "Conv", Opset: n.Opset, Inputs: []string{n.Inputs[0], n.Inputs[weight]}, Attrs: n.Attrs, Facts: n.Facts}
-		for _, reason := range floats.Bind() {
-			if !slices.Contains(n.refusals, reason) {
-				n.Refuse("%s", reason)
-			}
-		}
-		n.State = floats
-	}
 }
 
 func qlinearConv(c *Call) *tensor.Tensor {
@@ -55,7 +37,7 @@ func (c *Call) integerConv(input, inputZero, weight, weightZero int) *tensor.Ten
 	batch, out, in, sizes, kernel := x.Dim(0), w.Dim(0), w.Dim(1), x.Shape()[2:], w.Shape()[2:]
 	taps := ir.Shape(kernel).Len()
 	if in*taps <= exactDifferences {
-		return c.floatConv(x, w, groups).Cast(tensor.Int32)
+		return convolveWith(c, x, w, nil).Cast(tensor.Int32)
 	}
 	most := max(exactDifferences/taps, 1)
 	x = inRuns(x.Reshape(append([]int{batch, groups, in}, sizes...)...), 2, most)
@@ -66,15 +48,16 @@ func (c *Call) integerConv(input, inputZero, weight, weightZero int) *tensor.Ten
 		w = w.Mul(tensor.Arange(taps).Mod(tensor.Scalar(copies)).Equal(tensor.Arange(copies).Reshape(copies, 1, 1, 1)).Cast(tensor.Float32))
 	}
 	x, w = x.Reshape(append([]int{batch, groups * runs * length}, sizes...)...), w.Reshape(append([]int{runs * copies * out, length}, kernel...)...)
-	y := c.floatConv(x, w, groups*runs).Cast(tensor.Int32)
+	y := convolveWith(c.inGroups(groups*runs), x, w, nil).Cast(tensor.Int32)
 	counts := y.Shape()[2:]
 	return y.Reshape(append([]int{batch, groups, runs * copies, out / groups}, counts...)...).Sum(2).Reshape(append([]int{batch, out}, counts...)...)
 }
 
-func (c *Call) floatConv(x, w *tensor.Tensor, groups int) *tensor.Tensor {
-	floats := *c.State.(*Node)
-	floats.Attrs = map[string]*model.Attribute{}
-	maps.Copy(floats.Attrs, c.Attrs)
-	floats.Attrs["group"] = &model.Attribute{Name: "group", Kind: Int, Int: int64(groups)}
-	return (&Call{Node: &floats, Runner: c.Runner, Args: Tensors(x, w), Scope: c.Scope}).Invoke()[0].Tensor
+// inGroups returns the call with another number of groups.
+func (c *Call) inGroups(groups int) *Call {
+	n := *c.Node
+	n.Attrs = make(map[string]*model.Attribute)
+	maps.Copy(n.Attrs, c.Attrs)
+	n.Attrs["group"] = &model.Attribute{Name: "group", Kind: Int, Int: int64(groups)}
+	return &Call{Node: &n, Runner: c.Runner, Args: c.Args, Scope: c.Scope}
 }
