@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/engine/internal/archive"
+	"github.com/reprise/reprise/inspect"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
@@ -44,6 +45,25 @@ func LoadArchiveFS(fsys fs.FS, path string) (*Archive, error) {
 		return nil, err
 	}
 	return load(path, file)
+}
+
+// InspectArchive describes a file that [Export] wrote: its variables, and the inputs and outputs of
+// each signature. It reads only the header, so unlike [LoadArchive] it does not verify the checksum.
+func InspectArchive(path string) (*inspect.Report, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	r, err := archive.Inspect(file, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return r, nil
 }
 
 func load(path string, file fs.File) (*Archive, error) {

@@ -56,13 +56,8 @@ func (files *modelFiles) openGGUF(path string) error {
 	}
 	s := &ggufStore{path: path, file: file, tensors: make(map[string]ggufTensor), quantized: make(map[string]*nn.Quantized)}
 	files.gguf = s
-	if gguf.Get(&file.Metadata, "general.type", "model") != "model" {
-		file.Refuse("general.type", "give the file of the model itself")
-	}
-	name := gguf.Get(&file.Metadata, "general.architecture", "")
-	a, ok := ggufArchitectures[name]
+	a, name, ok := ggufArchitectureOf(file)
 	if !ok {
-		file.Refuse("general.architecture", "it must be "+choices(ggufArchitectures))
 		return file.Err()
 	}
 	text, headWidth, err := a.configOf(file, name)
@@ -79,6 +74,23 @@ func (files *modelFiles) openGGUF(path string) error {
 	return err
 }
 
+// ggufArchitectureOf returns a file's architecture and its name, or has the file refuse that.
+func ggufArchitectureOf(file *gguf.File) (a ggufArchitecture, name string, known bool) {
+	if gguf.Get(&file.Metadata, "general.type", "model") != "model" {
+		file.Refuse("general.type", "give the file of the model itself")
+	}
+	name = gguf.Get(&file.Metadata, "general.architecture", "")
+	if a, known = ggufArchitectures[name]; !known {
+		file.Refuse("general.architecture", "it must be "+choices(ggufArchitectures))
+	}
+	return a, name, known
+}
+
+// isGGUFRope reports whether a tensor has factors of the rotary frequencies, which are part of the configuration.
+func isGGUFRope(name string) bool {
+	return name == ggufRope || name == ggufRopeShort || name == ggufRopeLong
+}
+
 func (s *ggufStore) add(a ggufArchitecture, stored *gguf.Tensor, headWidth, bits int) error {
 	name, layer := a.names.translate(stored.Name)
 	switch {
@@ -87,7 +99,7 @@ func (s *ggufStore) add(a ggufArchitecture, stored *gguf.Tensor, headWidth, bits
 	case stored.Type.Quantized() && bits != 0:
 		return fmt.Errorf("it is already quantised (tensor %q is %v), and rounding it again would lose more; "+
 			"load it without --quantize or models.Quantize", stored.Name, stored.Type)
-	case stored.Name == ggufRope || stored.Name == ggufRopeShort || stored.Name == ggufRopeLong:
+	case isGGUFRope(stored.Name):
 		return nil
 	case name == "":
 		return refusal(fmt.Sprintf("it has a tensor %q, which is not supported", stored.Name))

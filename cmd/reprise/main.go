@@ -6,6 +6,8 @@
 //	reprise embed --model MODEL [FILE]
 //	reprise serve --model MODEL [--addr HOST:PORT]
 //	reprise finetune --model MODEL --data FILE --out DIR
+//	reprise run --model MODEL --input FILE --output FILE
+//	reprise inspect FILE
 //	reprise cache [clear]
 //
 // With --json, standard output carries JSON Lines and nothing else. Progress
@@ -36,6 +38,8 @@ type commands struct {
 	Embed    embedCommand    `cmd:"" help:"Print a vector for each line of a text."`
 	Serve    serveCommand    `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
 	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
+	RunModel runCommand      `cmd:"" name:"run" help:"Run an ONNX model on the tensors of a safetensors file."`
+	Inspect  inspectCommand  `cmd:"" help:"List what a model's file holds, and all in it that is not supported."`
 	Cache    cacheCommand    `cmd:"" help:"Show or clear the cache of compiled kernels."`
 
 	Console console          `embed:""`

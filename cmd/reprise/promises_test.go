@@ -15,7 +15,7 @@ import (
 // results has what each command prints with --json.
 var results = map[string]any{
 	"devices": device{}, "train": trainResult{}, "generate": generated{}, "embed": embedded{}, "serve": serving{},
-	"finetune": finetuneResult{}, "cache show": cacheContent{}, "cache clear": cacheCleared{},
+	"finetune": finetuneResult{}, "cache show": cacheContent{}, "cache clear": cacheCleared{}, "run": ranModel{}, "inspect": inspected{},
 }
 
 func TestTheCommandLineKeepsItsPromises(t *testing.T) {

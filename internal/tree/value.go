@@ -254,6 +254,27 @@ func (v *Value) brief() string {
 	return "a " + string(v.Kind)
 }
 
+// EachLeaf visits the tensors and variables in v, with their paths, which are cut short if they are long.
+func (v *Value) EachLeaf(visit func(path string, leaf *Value)) {
+	var walk func(path string, v *Value)
+	walk = func(path string, v *Value) {
+		if v.Kind.HasNode() {
+			visit(path, v)
+		}
+		for i := range v.Parts {
+			step := strconv.Itoa(i)
+			if v.Kind.HasKeys() {
+				step = v.Parts[i].Key
+			}
+			if path != "" {
+				step = fmt.Sprintf("%.200s.%s", path, step)
+			}
+			walk(step, &v.Parts[i])
+		}
+	}
+	walk("", v)
+}
+
 // String lists v's fields in a line, which is cut short if they are many.
 func (v *Value) String() string {
 	const most = 400

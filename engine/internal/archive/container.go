@@ -130,7 +130,7 @@ func checkStart(start []byte) error {
 		return errors.New("the file is damaged, as if its line endings had been converted; copy it as binary")
 	}
 	if v := binary.LittleEndian.Uint32(start[len(magic):]); v != version {
-		return fmt.Errorf("the file is of version %d, and this Reprise reads version %d; upgrade Reprise", v, version)
+		return tooNew(fmt.Sprintf("the file is of version %d, and this Reprise reads version %d", v, version))
 	}
 	return nil
 }

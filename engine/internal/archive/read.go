@@ -36,17 +36,24 @@ func Read(r io.Reader, size int64) (*File, error) {
 	if err := f.decodeTables(&decoder{data: sections[0]}, sections[headerSections:]); err != nil {
 		return nil, err
 	}
-	for d := (&decoder{data: sections[1]}); len(d.data) > 0; {
-		if len(f.Signatures) == maxSignatures {
-			return nil, fmt.Errorf("it has over %d signatures", maxSignatures)
+	if err := f.decodeSignatures(sections[1], func(s *Signature) { f.Signatures = append(f.Signatures, s) }); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) decodeSignatures(section []byte, use func(*Signature)) error {
+	for i, d := 0, (&decoder{data: section}); len(d.data) > 0; i++ {
+		if i == maxSignatures {
+			return fmt.Errorf("it has over %d signatures", maxSignatures)
 		}
 		s, err := f.decodeSignature(d)
 		if err != nil {
-			return nil, fmt.Errorf("signature %d: %w", len(f.Signatures), err)
+			return fmt.Errorf("signature %d: %w", i, err)
 		}
-		f.Signatures = append(f.Signatures, s)
+		use(s)
 	}
-	return f, nil
+	return nil
 }
 
 // decodeTables gives each of the sections to the variable, constant or kernel that it is.

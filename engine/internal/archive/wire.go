@@ -48,8 +48,13 @@ func (d *decoder) failf(format string, args ...any) {
 
 // unknown fails on a name that a later Reprise may have given a meaning.
 func (d *decoder) unknown(what, name string) {
-	d.failf("this Reprise does not know the %s %.40q; upgrade Reprise", what, name)
+	d.failf("%w", tooNew(fmt.Sprintf("this Reprise does not know the %s %.40q", what, name)))
 }
+
+// tooNew is the error for what a later Reprise may have written.
+type tooNew string
+
+func (e tooNew) Error() string { return string(e) + "; upgrade Reprise" }
 
 func (d *decoder) int64() int64 {
 	v, n := binary.Varint(d.data)

@@ -15,8 +15,9 @@ import (
 type Metadata struct {
 	Values map[string]any // each a bool, a string or a number of a fixed size, or a slice of those
 
-	asked map[string]bool
-	err   error
+	asked    map[string]bool
+	refusals []string
+	err      error
 }
 
 // Err returns the first failure.
@@ -36,7 +37,11 @@ func (m *Metadata) Refuse(key, advice string) {
 		text += "; " + advice
 	}
 	m.Fail(Unsupported(text))
+	m.refusals = append(m.refusals, text)
 }
+
+// Refusals returns all that has been refused, and not only the first failure.
+func (m *Metadata) Refusals() []string { return m.refusals }
 
 func (m *Metadata) spell(key string) string {
 	switch v := reflect.ValueOf(m.Values[key]); v.Kind() {

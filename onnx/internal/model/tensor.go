@@ -39,6 +39,9 @@ func ParseTensor(file *File) (t *Tensor, err error) {
 
 // View calls use with the elements, which last only for that call.
 func (t *Tensor) View(use func(raw []byte) error) error {
+	if t.External != nil {
+		return fmt.Errorf("the external data of tensor %q is missing", t.Name)
+	}
 	return t.File.View(func([]byte) error { return use(t.Raw) })
 }
 

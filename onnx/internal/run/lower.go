@@ -119,7 +119,7 @@ func (l *lowering) graph(from *model.Graph, outer *scope) *ops.Graph {
 		l.admit(s, constantBytes(t)/valueBytes)
 	}
 	delete(l.Facts.Initializers, "")
-	for _, v := range fedInputs(from) {
+	for _, v := range FedInputs(from) {
 		g.Inputs = append(g.Inputs, l.define(s, v.Name))
 	}
 	for _, name := range from.Sparse {

@@ -49,7 +49,7 @@ var rewrites = []func(g *ops.Graph, facts *ops.Facts){recognize}
 // Load prepares a model. An error means that it is malformed.
 func Load(m *model.Model, o Options) (*Program, error) {
 	p := &Program{
-		Inputs: fedInputs(m.Graph), Outputs: m.Graph.Outputs,
+		Inputs: FedInputs(m.Graph), Outputs: m.Graph.Outputs,
 		Facts:     &ops.Facts{Initializers: make(map[string]*model.Tensor), Types: make(map[string]model.Type), Float32: o.Float32},
 		Variables: make(map[string]*tensor.Variable), constants: make(map[string]*tensor.Tensor),
 		lastUse: make(map[*ops.Graph]map[string]int), problemAt: make(map[[2]string]int),
@@ -86,8 +86,8 @@ func Load(m *model.Model, o Options) (*Program, error) {
 	return p, p.makeWeights(func(name string) bool { return o.Trainable != nil && !l.lifted[name] && o.Trainable(name) })
 }
 
-// fedInputs returns a graph's inputs but for its initializers, which older files list among them.
-func fedInputs(g *model.Graph) []model.ValueInfo {
+// FedInputs returns a graph's inputs but for its initializers, which older files list among them.
+func FedInputs(g *model.Graph) []model.ValueInfo {
 	stored := make(map[string]bool)
 	for _, t := range g.Initializers {
 		stored[t.Name] = true
