@@ -39,11 +39,13 @@ func init() {
 
 func normEpsilon(c *Call) float64 { return c.Float("epsilon", 1e-5) }
 
-// checkStash checks the type of a norm's statistics. They are computed in float32, and then given that type.
-func checkStash(n *Node) {
-	n.CheckDType("stash_type")
-	if dt, err := n.Facts.DType(model.Elem(n.Int("stash_type", int(model.Float32)))); err == nil && !dt.IsFloat() {
-		n.Refuse("stash_type %v is not supported", dt)
+func checkStash(n *Node) { checkFloatAttribute(n, "stash_type") }
+
+// checkFloatAttribute checks an attribute that names the type to compute in. Float32 serves for any that is narrower.
+func checkFloatAttribute(n *Node, name string) {
+	n.CheckDType(name)
+	if dt, err := n.Facts.DType(model.Elem(n.Int(name, int(model.Float32)))); err == nil && !dt.IsFloat() {
+		n.Refuse("%s %v is not supported", name, dt)
 	}
 }
 

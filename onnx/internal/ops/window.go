@@ -134,5 +134,5 @@ func (ws windowAxes) inner() []int { return ir.Axes(2 + 2*len(ws))[2+len(ws):] }
 
 // alongChannels returns a vector in the shape that broadcasts along axis 1 of x.
 func alongChannels(v, x *tensor.Tensor) *tensor.Tensor {
-	return v.Reshape(slices.Repeat(ir.Shape{1}, x.Rank()).With(1, x.Dim(1))...)
+	return alongAxis(v.Reshape(x.Dim(1)), 1, x.Rank())
 }
