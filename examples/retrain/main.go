@@ -50,7 +50,7 @@ func main() {
 	flag.IntVar(&o.steps, "steps", 200, "batches to train on")
 	flag.IntVar(&o.batch, "batch", 32, "pictures in a batch, unless the model fixes that")
 	flag.IntVar(&o.side, "side", 64, "the height and width to give the pictures, unless the model fixes them")
-	flag.Float64Var(&o.rate, "rate", 3e-3, "the learning rate")
+	flag.Float64Var(&o.rate, "rate", 3e-2, "the learning rate")
 	flag.Parse()
 	log.SetFlags(0)
 	if o.model == "" || min(o.steps, o.batch, o.side) < 1 {
