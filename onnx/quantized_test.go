@@ -16,12 +16,15 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// withWeights returns the file of y = op(x, w, ...), where the inputs but x are initializers.
-func withWeights(op []byte, x, y model.Elem, initializers ...[]byte) []byte {
+// withWeights returns the file of some nodes that compute y from x and some initializers.
+func withWeights(nodes [][]byte, x, y model.Elem, initializers ...[]byte) []byte {
 	typed := func(name string, elem model.Elem) []byte {
 		return message(1, name, 2, message(1, message(1, int(elem))))
 	}
-	graph := message(1, op, 11, typed("x", x), 12, typed("y", y))
+	graph := message(11, typed("x", x), 12, typed("y", y))
+	for _, n := range nodes {
+		graph = append(graph, message(1, n)...)
+	}
 	for _, t := range initializers {
 		graph = append(graph, message(5, t)...)
 	}
@@ -41,7 +44,7 @@ func TestAnIntegerMatMulIsExactAtTheEndsOfItsRange(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()
 		for _, elem := range []model.Elem{model.Uint8, model.Int8} {
-			m, err := loadBytes(t, withWeights(message(1, "x", 1, "w", 1, "zero", 2, "y", 4, "MatMulInteger"), model.Uint8, model.Int32,
+			m, err := loadBytes(t, withWeights([][]byte{message(1, "x", 1, "w", 1, "zero", 2, "y", 4, "MatMulInteger")}, model.Uint8, model.Int32,
 				message(1, k, 1, n, 2, int(elem), 8, "w", 9, w), message(2, int(model.Uint8), 8, "zero", 9, []byte{zero})))
 			require.NoError(t, err)
 			for _, rows := range []int{0, 2, 21} {
@@ -66,6 +69,43 @@ func TestAnIntegerMatMulIsExactAtTheEndsOfItsRange(t *testing.T) {
 	})
 }
 
+func TestADynamicallyQuantizedMatMulHasTheBitsOfItsIntegers(t *testing.T) {
+	const rows, n = 5, 9
+	rng := rand.New(rand.NewPCG(3, 4))
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		e := open()
+		for _, c := range []struct{ k, zero int }{{500, 1}, {1000, 128}, {1000, 1}, {1100, 128}} {
+			x, w, want := make([]float32, rows*c.k), make([]byte, c.k*n), make([]float32, rows*n)
+			for i := range x {
+				x[i] = float32(254 - rng.IntN(4))
+			}
+			x[0], x[1] = -1, 254 // so the scale is 1, and so is the zero point
+			for i := range w {
+				w[i] = byte(255 - rng.IntN(4))
+			}
+			for i := range want {
+				var sum int32
+				for j := range c.k {
+					sum += int32(x[i/n*c.k+j]) * (int32(w[j*n+i%n]) - int32(c.zero))
+				}
+				want[i] = float32(sum)
+			}
+			m, err := loadBytes(t, withWeights([][]byte{
+				message(1, "x", 2, "q", 2, "scale", 2, "z", 4, "DynamicQuantizeLinear"),
+				message(1, "q", 1, "w", 1, "z", 1, "zero", 2, "sums", 4, "MatMulInteger"),
+				message(1, "sums", 2, "y", 4, "Cast", 5, message(1, "to", 3, int(model.Float32), 20, int(model.AttrInt))),
+			}, model.Float32, model.Float32,
+				message(1, c.k, 1, n, 2, int(model.Uint8), 8, "w", 9, w), message(2, int(model.Uint8), 8, "zero", 9, []byte{byte(c.zero)})))
+			require.NoError(t, err)
+			outputs, err := onnx.NewSession(e, m).Run(t.Context(), onnx.Tensors{"x": tensor.From(x, rows, c.k)})
+			require.NoError(t, err)
+			got, err := tensor.Values[float32](outputs["y"])
+			require.NoError(t, err)
+			assert.Equal(t, want, got, "%+v", c)
+		}
+	})
+}
+
 // nBits returns a MatMulNBits with one column of 32 weights, which are 0.5 · (−8, 7, −8, 7, ...).
 func nBits(attributes map[string]int) []byte {
 	op := message(1, "x", 1, "w", 1, "scale", 2, "y", 4, "MatMulNBits", 7, "com.microsoft")
@@ -77,7 +117,7 @@ func nBits(attributes map[string]int) []byte {
 		w[i] = 0xf0
 	}
 	scale, _ := binary.Append(nil, binary.LittleEndian, float32(0.5))
-	return withWeights(op, model.Float32, model.Float32,
+	return withWeights([][]byte{op}, model.Float32, model.Float32,
 		message(1, 1, 1, 1, 1, 16, 2, int(model.Uint8), 8, "w", 9, w), message(1, 1, 2, int(model.Float32), 8, "scale", 9, scale))
 }
 

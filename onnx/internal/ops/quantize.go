@@ -17,7 +17,7 @@ func init() {
 			Name: "DequantizeLinear", Since: 10, Inputs: 3, Check: checkDequantizeLinear, Run: dequantizeLinear,
 			Attrs: Attrs{"axis": Int, "block_size": Int, "output_dtype": Int},
 		},
-		Row{Name: "DynamicQuantizeLinear", Since: 11, Inputs: 1, Outputs: 3, Multi: func(c *Call) []Value { return Tensors(quantizeByRange(c.In(0))) }},
+		Row{Name: "DynamicQuantizeLinear", Since: 11, Inputs: 1, Outputs: 3, Multi: dynamicQuantizeLinear},
 		Row{Domain: Microsoft, Name: "QuantizeLinear", Since: 1, Inputs: 3, Attrs: Attrs{"axis": Int}, Run: quantizeLinear},
 		Row{Domain: Microsoft, Name: "DequantizeLinear", Since: 1, Inputs: 3, Attrs: Attrs{"axis": Int}, Check: checkDequantizeLinear, Run: dequantizeLinear},
 		qlinearBinaryRow("QLinearAdd", (*tensor.Tensor).Add),
@@ -138,7 +138,12 @@ func roundAndSaturate(x, zero *tensor.Tensor, to tensor.DType) *tensor.Tensor {
 	return x.Cast(to)
 }
 
-// quantizeByRange rounds x to the uint8s whose range is that of x and 0.
+func dynamicQuantizeLinear(c *Call) []Value {
+	y, scale, zero := quantizeByRange(c.In(0))
+	return Tensors(y.Cast(tensor.Uint8), scale, zero.Cast(tensor.Uint8))
+}
+
+// quantizeByRange rounds x to the uint8s whose range is that of x and 0. They and their zero point are left in float32.
 func quantizeByRange(x *tensor.Tensor) (y, scale, zero *tensor.Tensor) {
 	lo, hi := tensor.Zeros(), tensor.Zeros()
 	if x.Len() > 0 { // by rows first, which are done in parallel
@@ -146,8 +151,8 @@ func quantizeByRange(x *tensor.Tensor) (y, scale, zero *tensor.Tensor) {
 		lo, hi = rows.Min(-1).Min().Minimum(lo), rows.Max(-1).Max().Maximum(hi)
 	}
 	scale = tensor.Where(hi.Equal(lo), tensor.Ones(), hi.Sub(lo).Div(tensor.Full(tensor.Float32, 255)))
-	zero = roundAndSaturate(lo.Div(scale).Neg(), nil, tensor.Uint8)
-	return roundAndSaturate(x.Div(scale), zero, tensor.Uint8), scale, zero
+	zero = lo.Div(scale).Neg().Round().Clamp(0, 255).StopGrad()
+	return x.Div(scale).Round().Add(zero).Maximum(tensor.Zeros()).Minimum(tensor.Full(tensor.Float32, 255)).StopGrad(), scale, zero
 }
 
 func qlinearBinaryRow(name string, op func(a, b *tensor.Tensor) *tensor.Tensor) Row {

@@ -1,11 +1,8 @@
 package ops
 
 import (
-	"encoding/binary"
 	"slices"
 
-	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/tensor"
 )
@@ -13,7 +10,7 @@ import (
 func init() {
 	register(
 		Row{Name: "MatMulInteger", Since: 10, Inputs: 4, Check: takeByteMatrix(1), Run: func(c *Call) *tensor.Tensor {
-			return c.integerMatMul(c.eightBit(0), 2, 1, 3)
+			return c.integerMatMul(c.eightBit(0), 2, 1, 3, tensor.Int32)
 		}},
 		Row{Name: "QLinearMatMul", Since: 10, Inputs: 8, Check: takeByteMatrix(3), Run: qlinearMatMul},
 		Row{Domain: Microsoft, Name: "MatMulIntegerToFloat", Since: 1, Inputs: 7, Check: takeByteMatrix(1), Run: matMulIntegerToFloat},
@@ -32,19 +29,19 @@ const (
 )
 
 func qlinearMatMul(c *Call) *tensor.Tensor {
-	sums := c.integerMatMul(c.eightBit(0), 2, 3, 5)
+	sums := c.integerMatMul(c.eightBit(0), 2, 3, 5, tensor.Float32)
 	scale := forEachRow(c.In(1)).Cast(tensor.Float32).Mul(forEachColumn(c.In(4)).Cast(tensor.Float32)).Div(forEachRow(c.In(6)).Cast(tensor.Float32))
 	return roundAndSaturate(c.scaleSums(sums, scale), forEachRow(c.In(7)), c.eightBit(7).DType())
 }
 
 func matMulIntegerToFloat(c *Call) *tensor.Tensor {
 	scale := forEachColumn(c.In(2)).Cast(tensor.Float32).Mul(forEachColumn(c.In(3)).Cast(tensor.Float32))
-	return plusOptional(c.scaleSums(c.integerMatMul(c.eightBit(0), 4, 1, 5), scale), c.Optional(6)).Cast(c.In(2).DType())
+	return plusOptional(c.scaleSums(c.integerMatMul(c.eightBit(0), 4, 1, 5, tensor.Float32), scale), c.Optional(6)).Cast(c.In(2).DType())
 }
 
 func dynamicQuantizeMatMul(c *Call) *tensor.Tensor {
 	a, scale, zero := quantizeByRange(c.In(0))
-	return plusOptional(c.scaleSums(c.timesInput(a, zero, 1, 3), scale.Mul(forEachColumn(c.In(2)))), c.Optional(4))
+	return plusOptional(c.scaleSums(c.timesInput(a, zero, tensor.Uint8, 1, 3, tensor.Float32), scale.Mul(forEachColumn(c.In(2)))), c.Optional(4))
 }
 
 func qgemm(c *Call) *tensor.Tensor {
@@ -55,7 +52,7 @@ func qgemm(c *Call) *tensor.Tensor {
 	if c.Flag("transA", false) {
 		a = a.Transpose(0, 1)
 	}
-	sums := plusOptional(c.integerMatMul(a, 2, 3, 5), c.Optional(6))
+	sums := plusOptional(c.integerMatMul(a, 2, 3, 5, tensor.Int32), c.Optional(6))
 	scale := c.onlyScale(1).MulScalar(c.Float("alpha", 1)).Mul(forEachColumn(c.In(4)))
 	if c.Optional(7) == nil {
 		return c.scaleSums(sums, scale)
@@ -92,24 +89,25 @@ func forEachRow(p *tensor.Tensor) *tensor.Tensor {
 	return p
 }
 
-// integerMatMul returns the int32 matmul of a and input b, each less its zero point. Those are inputs too.
-func (c *Call) integerMatMul(a *tensor.Tensor, aZero, b, bZero int) *tensor.Tensor {
-	return c.timesInput(a, forEachRow(c.zeroPoint(aZero, a.DType())), b, bZero)
+// integerMatMul returns the int32 matmul of a and input b, each less its zero point, cast to some type. Those are inputs too.
+func (c *Call) integerMatMul(a *tensor.Tensor, aZero, b, bZero int, to tensor.DType) *tensor.Tensor {
+	return c.timesInput(a.Cast(tensor.Float32), forEachRow(c.zeroPoint(aZero, a.DType())).Cast(tensor.Float32), a.DType(), b, bZero, to)
 }
 
-func (c *Call) timesInput(a, aZero *tensor.Tensor, input, zeroInput int) *tensor.Tensor {
+// timesInput is integerMatMul, for a left operand and a zero point that are floats in the range of some type.
+func (c *Call) timesInput(a, aZero *tensor.Tensor, aType tensor.DType, input, zeroInput int, to tensor.DType) *tensor.Tensor {
 	if a.Rank() == 0 || aZero.Rank() > 0 && aZero.Dim(-1) != 1 {
 		c.Failf("the left operand has the shape %v, and its zero point %v, which must be one number or one for each row", a.Shape(), aZero.Shape())
 	}
 	if m, ok := c.State.(*byteMatrix); ok {
-		return m.multiply(c, a, aZero, forEachColumn(c.zeroPoint(zeroInput, m.dt)))
+		return m.multiply(c, a, aZero, aType, forEachColumn(c.zeroPoint(zeroInput, m.dt)), to)
 	}
 	b := c.eightBit(input)
 	if c.Flag("transB", false) {
 		b = b.Transpose(0, 1)
 	}
 	bZero := forEachColumn(c.zeroPoint(zeroInput, b.DType()))
-	return exactMatMul(lessZeroPoint(a, aZero.BroadcastTo(a.Shape()...)), lessZeroPoint(b, bZero.BroadcastTo(b.Shape()...)))
+	return exactMatMul(lessZeroPoint(a, aZero.BroadcastTo(a.Shape()...)), lessZeroPoint(b, bZero.BroadcastTo(b.Shape()...))).Cast(to)
 }
 
 // exactMatMul returns the int32 matmul of floats that are whole numbers from −255 to 255.
@@ -133,108 +131,34 @@ func inRuns(x *tensor.Tensor, axis, most int) *tensor.Tensor {
 	return x.Pad(axis, 0, runs*length-x.Dim(axis)).Reshape(slices.Replace(x.Shape(), axis, axis+1, runs, length)...)
 }
 
-// byteMatrix is a matmul's right operand, laid out for a device's integer matmuls. A uint8 is stored less 128.
-type byteMatrix struct {
-	dt   tensor.DType
-	k, n int
-
-	parts []*tensor.Variable // each is a run along K, as the words of quant.Int8, with a row for each column
-	ones  *tensor.Variable   // the scales of a part
-	sums  *tensor.Variable   // of each column
-}
-
-// maxByteParts bounds the size of the graph. A longer K is multiplied in floats.
-const maxByteParts = 64
-
-// takeByteMatrix returns a Check that makes a byteMatrix of input i, if that is a stored matrix.
-func takeByteMatrix(i int) func(*Node) {
-	return func(n *Node) {
-		t := n.Initializer(i)
-		if t == nil || t.Elem != model.Int8 && t.Elem != model.Uint8 || len(t.Dims) != 2 || t.Len() == 0 || n.Facts.Usable(t) != nil {
-			return
+// FuseDynamicMatMuls is a pass over a graph. It makes one node of each DynamicQuantizeLinear, MatMulInteger and Cast to float32.
+// That gives the same bits, but keeps its whole numbers in floats, whose arithmetic is vectorised on the CPU.
+func FuseDynamicMatMuls(g *Graph, _ *Facts) {
+	producers := make(map[string]*Node)
+	is := func(n *Node, op string) bool { return n != nil && n.Op == op && n.Domain == "" && n.HasInput(0) }
+	for _, n := range g.Nodes {
+		for _, name := range n.Outputs {
+			producers[name] = n
 		}
-		m := &byteMatrix{dt: must(n.Facts.DType(t.Elem)), k: int(t.Dims[0]), n: int(t.Dims[1])}
-		kStride, nStride := m.n, 1
-		if n.Flag("transB", false) {
-			m.k, m.n, kStride, nStride = m.n, m.k, 1, m.n
+		if !is(n, "Cast") || model.Elem(n.Int("to", 0)) != model.Float32 {
+			continue
 		}
-		parts := runsOf(m.k, exactInt8s)
-		blocks := runsOf(runsOf(m.k, parts), quant.Int8.Block)
-		length := blocks * quant.Int8.Block
-		if m.k < quant.Int8.Block || parts > maxByteParts || !(ir.Shape{m.n, length}).Possible() {
-			return
+		matmul := producers[n.Inputs[0]]
+		if !is(matmul, "MatMulInteger") || !matmul.HasInput(2) {
+			continue
 		}
-		n.Take(i)
-		n.State = m
-		offset := byte(int8Offset(m.dt))
-		for first := 0; first < m.k; first += length {
-			m.parts = append(m.parts, repackedVariable(t, ir.Int32, ir.Shape{m.n, length / 4}, func(to, raw []byte) {
-				for column := range m.n {
-					for j := range min(length, m.k-first) {
-						to[column*length+j] = raw[(first+j)*kStride+column*nStride] - offset
-					}
-				}
-			}))
+		rounding := producers[matmul.Inputs[0]]
+		if !is(rounding, "DynamicQuantizeLinear") || !rounding.Wants(2) || rounding.Outputs[0] != matmul.Inputs[0] || rounding.Outputs[2] != matmul.Inputs[2] {
+			continue
 		}
-		m.ones = tensor.NewVariable(tensor.Full(tensor.BFloat16, 1, m.n, blocks))
-		m.sums = repackedVariable(t, ir.Int32, ir.Shape{m.n}, func(to, raw []byte) {
-			for column := range m.n {
-				var sum int32
-				for j := range m.k {
-					sum += int32(int8(raw[j*kStride+column*nStride] - offset))
-				}
-				binary.LittleEndian.PutUint32(to[4*column:], uint32(sum))
-			}
-		})
+		outputs := n.Outputs
+		*n = *matmul
+		n.Domain, n.Row, n.Inputs, n.Outputs = "reprise", &fusedDynamicMatMul, slices.Clone(matmul.Inputs), outputs
+		n.Inputs[0], n.Inputs[2] = rounding.Inputs[0], ""
 	}
 }
 
-// int8Offset returns what must be taken from a byte to bring it into the range of int8.
-func int8Offset(dt tensor.DType) int {
-	if dt == tensor.Uint8 {
-		return 128
-	}
-	return 0
-}
-
-// centredBytes returns bytes in that range, as int32s.
-func centredBytes(x *tensor.Tensor) *tensor.Tensor {
-	return x.Cast(tensor.Int32).AddScalar(float64(-int8Offset(x.DType())))
-}
-
-// multiply returns Σ (a − aZero)(b − bZero), as Σ ab − aZero Σ b − bZero Σ (a − aZero).
-func (m *byteMatrix) multiply(c *Call, a, aZero, bZero *tensor.Tensor) *tensor.Tensor {
-	if a.Dim(-1) != m.k {
-		c.Failf("the operands have the shapes %v and [%d %d]", a.Shape(), m.k, m.n)
-	}
-	shape := append(a.Shape()[:a.Rank()-1], m.n)
-	if a.Len() == 0 {
-		return tensor.Full(tensor.Int32, 0, shape...)
-	}
-	// Packing reads with a stride, at which whatever computes a would be slow.
-	a = c.recordNode(func(in []*ir.Node) *ir.Node { return in[0].Mark(ir.Fence) }, a)
-	a, aZero, bZero = centredBytes(a), centredBytes(aZero), centredBytes(bZero)
-	y := aZero.Mul(c.weights(m.sums)).Neg().BroadcastTo(shape...)
-	if !Known(bZero) || slices.ContainsFunc(c.Read(bZero).Int64s(), func(z int64) bool { return z != 0 }) {
-		y = y.Sub(bZero.Mul(a.SumKeep(-1).Sub(aZero.MulScalar(float64(m.k)))).BroadcastTo(shape...))
-	}
-	blocks := m.ones.Shape()[1]
-	length, rows := blocks*quant.Int8.Block, a.Len()/m.k
-	a = a.Reshape(rows, m.k).Pad(1, 0, len(m.parts)*length-m.k)
-	for i, part := range m.parts {
-		y = y.Add(c.recordNode(func(in []*ir.Node) *ir.Node {
-			return ir.NewIntegerMatMul(ir.NewDequantize(quant.Int8, in[0], in[1]), ir.NewDequantize(quant.Int8, in[2], in[3])).Cast(ir.Int32)
-		}, packInt8s(a.Slice(1, i*length, (i+1)*length)), tensor.Full(tensor.BFloat16, 1, rows, blocks), c.weights(part), c.weights(m.ones)).Reshape(shape...))
-	}
-	return y
-}
-
-// packInt8s puts each four int32s of a matrix's rows, which are in the range of int8, in one.
-func packInt8s(x *tensor.Tensor) *tensor.Tensor {
-	fields := x.And(tensor.Scalar(0xff)).Reshape(x.Dim(0), x.Dim(1)/4, 4).Unbind(2)
-	words := fields[0]
-	for i := 1; i < len(fields); i++ {
-		words = words.Or(fields[i].MulScalar(float64(int(1) << (8 * i))))
-	}
-	return words
-}
+var fusedDynamicMatMul = Row{Name: "MatMulInteger", Run: func(c *Call) *tensor.Tensor {
+	a, _, zero := quantizeByRange(c.In(0))
+	return c.timesInput(a, zero, tensor.Uint8, 1, 3, tensor.Float32)
+}}

@@ -44,7 +44,7 @@ type Program struct {
 // rewrites are the passes that replace patterns of nodes. Each is given every graph, sorted, with no
 // Identity, and with all its nodes supported. It may add nodes in any order, with no Row yet, and
 // need not remove those that nothing uses any more.
-var rewrites = []func(g *ops.Graph, facts *ops.Facts){recognize}
+var rewrites = []func(g *ops.Graph, facts *ops.Facts){ops.FuseDynamicMatMuls, recognize}
 
 // Load prepares a model. An error means that it is malformed.
 func Load(m *model.Model, o Options) (*Program, error) {
