@@ -108,6 +108,9 @@ def attention() -> None:
     own = [q, noise(2, 3, 8), noise(2, 3, 8), noise(24), None, None, noise(2, 2, 2, 4), noise(2, 2, 2, 4)]
     contrib("past", "MultiHeadAttention", own, outputs=[0, 1, 2], num_heads=2, unidirectional=1)
 
+    heads = [noise(2, 2, 3, 4) for _ in range(3)]
+    standard("capped_causal", "Attention", heads, opset=23, is_causal=1, softcap=2.0)
+
 
 def grouped() -> None:
     """Records GroupQueryAttention, with 4 heads that share 2."""
