@@ -33,13 +33,13 @@ func ExampleSession_Run() {
 	defer eng.Close()
 	model, err := onnx.LoadFS(ctx, os.DirFS("testdata"), "linear.onnx")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	session := onnx.NewSession(eng, model)
 	outputs, err := session.Run(ctx, onnx.Tensors{"x": tensor.From([]float32{1, 0, 0, 1}, 2, 2)})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(tensor.Values[float32](outputs["y"]))
 	// Output: [11 22 13 24] <nil>
@@ -55,7 +55,7 @@ func ExampleModel_Forward() {
 	defer eng.Close()
 	model, err := onnx.Load(ctx, "testdata/linear.onnx", onnx.Trainable(func(name string) bool { return name == "weight" }))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	slope := engine.Compile(eng, func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
@@ -64,7 +64,7 @@ func ExampleModel_Forward() {
 	})
 	gradient, err := slope.Call(ctx, tensor.From([]float32{5, 7}, 1, 2))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(tensor.Values[float32](gradient))
 	// Output: [5 5 7 7] <nil>
@@ -80,7 +80,7 @@ func ExampleModel_Save() {
 	defer eng.Close()
 	model, err := onnx.Load(ctx, "testdata/linear.onnx", onnx.Trainable(func(name string) bool { return name == "bias" }))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	opt := optim.NewSGD(nn.Params(model), 0.25)
@@ -92,25 +92,25 @@ func ExampleModel_Save() {
 	})
 	for range 30 {
 		if _, err := step.Call(ctx, tensor.Ones(1, 2)); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 	}
 
 	dir, err := os.MkdirTemp("", "onnx")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer os.RemoveAll(dir)
 	if err := model.Save(filepath.Join(dir, "model.onnx")); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	saved, err := onnx.Load(ctx, dir)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	bias, err := saved.Weights["bias"].Load()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	values, err := tensor.Values[float32](bias)
 	fmt.Printf("%.3f %v\n", values, err)

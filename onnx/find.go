@@ -77,14 +77,18 @@ func findIn(ctx context.Context, repo *hub.Repo, wanted string) (name string, er
 			failure = err
 		}
 	}
-	if failure != nil {
-		return "", failure
+	listed := false
+	if failure == nil {
+		_, failure = repo.Pick(ctx, func(names []string) ([]string, error) {
+			listed = true
+			name, err = pick(names, wanted)
+			return []string{name}, err
+		})
 	}
-	_, err = repo.Pick(ctx, func(names []string) ([]string, error) {
-		name, err = pick(names, wanted)
-		return []string{name}, err
-	})
-	return name, err
+	if failure != nil && !listed && ctx.Err() == nil && !strings.Contains(wanted, "/") {
+		return "", fmt.Errorf("%w; a mirror or a cache may need the file's whole path, after a colon", failure)
+	}
+	return name, failure
 }
 
 // pick returns the one model among some files whose path ends in wanted, or the only one if that is empty.

@@ -20,7 +20,7 @@ type Tensors = map[string]*tensor.Tensor
 
 // Model is a graph and its weights. Like any model, it belongs to the first engine that uses it.
 type Model struct {
-	// Weights has the initializers by name, but for small constants such as shapes. One may be
+	// Weights has the initializers by name, but for small constants and quantised matrices. One may be
 	// replaced by a variable of its type and shape; a Session keeps those that it was made with.
 	Weights map[string]*tensor.Variable
 
