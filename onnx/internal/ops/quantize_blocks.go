@@ -38,8 +38,9 @@ func checkBlocks(n *Node) {
 
 // blockMatrix is the weights and the scales of a MatMulNBits, both of which are in the file.
 type blockMatrix struct {
-	format        *quant.Format // nil if none holds them exactly
-	words, scales *tensor.Variable
+	format *quant.Format // nil if none holds them exactly
+	words  *tensor.Variable
+	scales []*tensor.Variable // terms that add up to them
 }
 
 func checkMatMulNBits(n *Node) {
@@ -65,39 +66,53 @@ func checkMatMulNBits(n *Node) {
 	n.State = sync.OnceValues(func() (*blockMatrix, error) { return newBlockMatrix(b, scales, dt, rows, blocks, block, width) })
 }
 
-// newBlockMatrix reads the scales, to find whether a format with fast matmuls has exactly these weights.
-// It does if they fit 16 bits, as they do when the model had such weights before it was quantised.
+// scaleTerm returns one of the terms of a narrow type that add up to a scale, and what is left after it.
+func scaleTerm(scale float64, narrow ir.DType, term int) (value ir.Scalar, rest float64) {
+	for range term + 1 {
+		value = narrow.Scalar(scale)
+		scale -= narrow.Float64(value)
+	}
+	return value, scale
+}
+
+// newBlockMatrix reads the scales, to find a format with fast matmuls that has exactly these weights. The formats' scales
+// have 16 bits, as a model's do if its weights had before they were quantised. A float32 takes three bfloat16s, and a matmul for each.
 func newBlockMatrix(b, scales *model.Tensor, dt ir.DType, rows, blocks, block, width int) (*blockMatrix, error) {
 	scaleAt := func(raw []byte, i int) float64 {
 		var aligned [8]byte
 		copy(aligned[:], raw[i*dt.Size():][:dt.Size()])
 		return dt.Float64(dt.At(aligned[:], 0))
 	}
-	m := new(blockMatrix)
+	m, terms := new(blockMatrix), 1
 	err := scales.View(func(raw []byte) error {
-		for _, f := range []*quant.Format{quant.Q40, quant.Q80, quant.Int4, quant.Int8} {
-			narrow, fits := ir.DTypeOf(f.Layout.Scale), f.Layout.Bits == width && block%f.Block == 0
-			for i := 0; fits && i < rows*blocks; i++ {
-				scale := scaleAt(raw, i)
-				fits = narrow.Float64(narrow.Scalar(scale)) == scale
-			}
-			if fits {
-				m.format = f
-				break
+		for ; terms <= 3; terms++ {
+			for _, f := range []*quant.Format{quant.Q40, quant.Q80, quant.Int4, quant.Int8} {
+				fits := f.Layout.Bits == width && block%f.Block == 0
+				for i := 0; fits && i < rows*blocks; i++ {
+					_, rest := scaleTerm(scaleAt(raw, i), ir.DTypeOf(f.Layout.Scale), terms-1)
+					fits = rest == 0
+				}
+				if fits {
+					m.format = f
+					return nil
+				}
 			}
 		}
 		return nil
 	})
 	var signs uint32 // flipping its top bit takes half of the range off a field
 	if f := m.format; f == nil {
-		m.scales = repackedVariable(scales, dt, ir.Shape{rows, blocks}, func(to, raw []byte) { copy(to, raw) })
+		m.scales = append(m.scales, repackedVariable(scales, dt, ir.Shape{rows, blocks}, func(to, raw []byte) { copy(to, raw) }))
 	} else {
 		narrow, copies := ir.DTypeOf(f.Layout.Scale), block/f.Block
-		m.scales = repackedVariable(scales, narrow, ir.Shape{rows, blocks * copies}, func(to, raw []byte) {
-			for i := range rows * blocks * copies {
-				narrow.Put(to, i, narrow.Scalar(scaleAt(raw, i/copies)))
-			}
-		})
+		for term := range terms {
+			m.scales = append(m.scales, repackedVariable(scales, narrow, ir.Shape{rows, blocks * copies}, func(to, raw []byte) {
+				for i := range rows * blocks * copies {
+					value, _ := scaleTerm(scaleAt(raw, i/copies), narrow, term)
+					narrow.Put(to, i, value)
+				}
+			}))
+		}
 		for bit := width - 1; f.Layout.Signed && bit < 32; bit += width {
 			signs |= 1 << bit
 		}
@@ -117,12 +132,17 @@ func matMulNBits(c *Call) *tensor.Tensor {
 	}
 	blocks, middle := runsOf(k, block), tensor.Full(tensor.Float32, float64(int(1)<<(width-1)))
 	var format *quant.Format
-	var packed, scales *tensor.Tensor
+	var packed *tensor.Tensor
+	var terms []*tensor.Tensor
 	if stored, ok := c.State.(func() (*blockMatrix, error)); ok {
 		m := must(stored())
-		format, packed, scales = m.format, c.weights(m.words), c.weights(m.scales)
+		format, packed, terms = m.format, c.weights(m.words), convertEach(m.scales, c.weights)
 	} else {
-		packed, scales = c.eightBit(1), c.In(2)
+		packed, terms = c.eightBit(1), []*tensor.Tensor{c.In(2)}
+	}
+	var scales, y *tensor.Tensor
+	for _, term := range terms {
+		scales = plusOptional(term.Cast(tensor.Float32), scales)
 	}
 	zeros := c.Optional(3)
 	if zeros != nil && zeros.DType().IsFloat() {
@@ -131,16 +151,20 @@ func matMulNBits(c *Call) *tensor.Tensor {
 		zeros = unpackFields(c.eightBit(3).Reshape(rows, runsOf(blocks*width, 8)), width, false).Slice(1, 0, blocks).Cast(tensor.Float32)
 	}
 	a := x.Cast(tensor.Float32).Reshape(x.Len()/k, k).Pad(1, 0, blocks*block-k)
-	var y *tensor.Tensor
 	if format == nil {
 		if zeros != nil {
 			middle = zeros.Unsqueeze(2)
 		}
 		w := dequantized(unpackFields(packed, width, false).Reshape(rows, blocks, block), scales.Reshape(rows, blocks, 1), middle)
 		y = a.MatMul(w.Reshape(rows, blocks*block).Transpose(0, 1))
-	} else if y = c.formatMatMul(a, format, packed, scales); zeros != nil { // the format's zero point is the middle
-		offsets := dequantized(middle, scales.Reshape(rows, blocks, -1).Select(2, 0), zeros)
-		y = y.Add(a.Reshape(a.Dim(0), blocks, block).Sum(2).MatMul(offsets.Transpose(0, 1)))
+	} else {
+		for _, term := range terms {
+			y = plusOptional(c.formatMatMul(a, format, packed, term), y)
+		}
+		if zeros != nil { // the format's zero point is the middle
+			offsets := dequantized(middle, scales.Reshape(rows, blocks, -1).Select(2, 0), zeros)
+			y = y.Add(a.Reshape(a.Dim(0), blocks, block).Sum(2).MatMul(offsets.Transpose(0, 1)))
+		}
 	}
 	return plusOptional(y, c.Optional(5)).Cast(x.DType()).Reshape(append(x.Shape()[:x.Rank()-1], rows)...)
 }
