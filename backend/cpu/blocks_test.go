@@ -60,6 +60,21 @@ func TestLargeKernels(t *testing.T) {
 				c.Want(whole(c, 10, 36).MatMul(patches).Reshape(10, 3, n/3).Swap(0, 1), whole(c, 10, n).MatMul(patches.Swap(0, 1)))
 			}
 		},
+		"convolutions whose blocks start within a window and within a row": func(c *conformance.Case) {
+			for step := 1; step <= 2; step++ {
+				c.Want(whole(c, 20, 31*9).MatMul(unfold(whole(c, 1, 31, 37, 35), 3, step)))
+			}
+			c.Want(whole(c, 20, 300).MatMul(whole(c, 60, 700).Window(1, 5, 1, 3).Swap(1, 2).Reshape(300, 688)))
+		},
+		"a thin border around a computation": func(c *conformance.Case) {
+			x := whole(c, 30, 20, 21)
+			c.Want(add(x, whole(c, 30, 1, 1)).Pad(1, 1, 2).Pad(2, 2, 1), times(x, 2).Concat(2, whole(c, 30, 20, 1)))
+		},
+		"max pooling": func(c *conformance.Case) {
+			for step := 1; step <= 2; step++ {
+				c.Want(times(whole(c, 12, 30, 31).Window(1, 3, step, 1).Window(2, 3, step, 1).Reduce(ir.ReduceMax, 3, 4), 2))
+			}
+		},
 		"updates after a matmul and a sum": func(c *conformance.Case) {
 			c.Rel, c.Abs = 1e-6, 1e-6
 			adamW(c, whole(c, 20, 70).Swap(0, 1).MatMul(whole(c, 20, 300)), 0)

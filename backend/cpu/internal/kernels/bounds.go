@@ -22,7 +22,10 @@ func splitAtBounds(k *kernel.Kernel) []*kernel.Kernel {
 			for _, at := range places {
 				size := k.Dims[d].Size
 				shorter := min(at, size-at)
-				if shorter <= 0 || points/size*shorter < minPiece || d == len(k.Dims)-1 && shorter < shortRow {
+				thin := points/size*shorter < minPiece || d == len(k.Dims)-1 && shorter < shortRow
+				// A thin border is worth a program too, if that spares a large interior its tests.
+				border := len(k.Values) > 1 && points >= 4*minPiece && size-shorter >= max(shortRow, 4*shorter)
+				if shorter <= 0 || thin && !border {
 					continue
 				}
 				return append(splitAtBounds(restrict(k, d, 0, at)), splitAtBounds(restrict(k, d, at, size))...)

@@ -72,6 +72,7 @@ type gemmOperand struct {
 	height, width int           // of its tiles
 
 	quantized *quantized // or nil
+	windows   *windows   // or nil; it does what the prologue would, in fewer steps
 
 	origin         // of a plain load
 	lineStep, step int
@@ -110,7 +111,9 @@ func newGEMMOperand(k *kernel.Kernel, value int, role kernel.Role) *gemmOperand 
 	if f.across {
 		l = layout(k, kDims, lines, 256, stagePoints)
 	}
-	l.Fixed = batch
+	if l.Fixed = batch; f.across {
+		f.windows = newWindows(k, &k.Values[value], lines, kDims)
+	}
 	f.prologue, f.height, f.width = tile.Compile(k, tile.Spec{Layout: l, Outputs: []int{value}}), l.Height, l.Width
 	return f
 }
@@ -124,13 +127,15 @@ type fetcher struct {
 	w    *worker
 	side int // which of the worker's machines and buffers it uses
 
-	base    unsafe.Pointer // of a plain load
+	base    unsafe.Pointer // of a plain load, or of windows
 	weights simd.Quantized
 }
 
 func (f *gemmOperand) begin(t *Team, w *worker, side, batch int) fetcher {
 	r := fetcher{gemmOperand: f, w: w, side: side}
 	switch {
+	case f.windows != nil:
+		r.base = f.windows.start(t, batch)
 	case f.prologue != nil:
 		w.machines[side].Begin(f.prologue, t.operands, batch)
 	case f.quantized != nil:
@@ -158,8 +163,11 @@ func (f fetcher) fetch(first, lines, from, k int) matrix {
 	}
 	stride := padded(all.Width)
 	block := tile.BlockOf(buffer[byte](f.w, f.side, all.Height*stride*size), stride*size)
-	m := &f.w.machines[f.side]
-	runTiles(m, &m.Out[0], block, size, all, f.height, f.width)
+	if m := &f.w.machines[f.side]; f.windows != nil {
+		f.windows.unfold(tile.Slice[float32](block.Data, all.Height*stride), stride, f.base, all)
+	} else {
+		runTiles(m, &m.Out[0], block, size, all, f.height, f.width)
+	}
 	if f.across {
 		return matrix{block.Data, f.dtype, lines, k, 1, stride}
 	}

@@ -4,7 +4,6 @@ import "github.com/reprise/reprise/backend/cpu/internal/simd"
 
 // Rough cycles for one element, by which the layout of a GEMM is chosen.
 const (
-	multiplying = 1.0 / 16
 	rereading   = 0.1
 	copying     = 0.25
 	transposing = 0.5
@@ -15,6 +14,8 @@ const (
 // and as the right.
 func (f *gemmOperand) costs() (left, right float64) {
 	switch {
+	case f.windows != nil:
+		return 2 * copying, copying
 	case f.prologue != nil:
 		return computing, computing
 	case f.across:
@@ -38,8 +39,9 @@ func (mm *matmul) betterTransposed(exchanged bool) bool {
 			leftCost, _ := left.costs()
 			_, rightCost := right.costs()
 			m, n := float64(left.lines), float64(right.lines)
-			lanes := float64(roundUp(right.lines, simd.NR()))
-			return float64(mm.k) * (m*leftCost*max(n/maxWidth, 1) + n*rightCost*max(m/maxHeight, 1) + m*lanes*multiplying)
+			// Two vectors are multiplied in a cycle, but a row of fewer than two takes as long.
+			multiplying := float64(max(ceil(right.lines, simd.Lanes()), 2)) / 2
+			return float64(mm.k) * (m*leftCost*max(n/maxWidth, 1) + n*rightCost*max(m/maxHeight, 1) + m*multiplying)
 		}
 		return cost(mm.right, mm.left)+2*transposing*float64(mm.outputs) < cost(mm.left, mm.right)
 	}

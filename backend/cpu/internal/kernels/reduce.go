@@ -92,7 +92,7 @@ type reduction struct {
 // and does the stores, so a softmax or a norm reads its input once. Otherwise it
 // is split-K: threads reduce chunks of K, and a second pass combines them.
 func newReduce(k *kernel.Kernel) Kernel {
-	if isShortReduce(k) && onlySums(k) {
+	if isShortReduce(k) && onlySums(k) || isPooling(k) {
 		return newShortSum(k)
 	}
 	c := splitReduce(k)

@@ -18,7 +18,17 @@ func onlySums(k *kernel.Kernel) bool {
 	return !slices.ContainsFunc(reductionsOf(k), func(i int) bool { return k.Values[i].Op != ir.ReduceSum })
 }
 
-// shortSum is such a kernel of sums. It lays the outputs in tiles as an elementwise kernel
+// isPooling reports whether k stores only the maxima of very many small windows. Any order gives the same.
+func isPooling(k *kernel.Kernel) bool {
+	rows, window, reductions := dimsOf(k, kernel.Row), dimsOf(k, kernel.K), reductionsOf(k)
+	storesWindow := func(s kernel.Store) bool {
+		return slices.ContainsFunc(window, func(d int) bool { return s.Index.Strides[d] != 0 })
+	}
+	return len(reductions) == 1 && k.Values[reductions[0]].Op == ir.ReduceMax && !slices.ContainsFunc(k.Stores, storesWindow) &&
+		len(window) > 1 && k.Extent(kernel.K) <= 16 && k.Extent(kernel.Row) >= 2*tilePoints && k.Dims[rows[len(rows)-1]].Size >= shortRow
+}
+
+// shortSum is such a kernel of sums, or a pooling. It lays the outputs in tiles as an elementwise kernel
 // does, and adds one term at a time to a whole tile of totals, which stay in L1. So a
 // window's term is a block of the input, read in place, and its weight is one number.
 type shortSum struct {
@@ -56,6 +66,9 @@ func newShortSum(k *kernel.Kernel) *shortSum {
 		v, total := k.Values[i], len(adding.Values)
 		adding.Values = append(adding.Values, kernel.Value{Op: ir.Const, DType: v.DType})
 		adding.Values[i] = kernel.Value{Op: ir.Add, DType: v.DType, Args: []int{total, v.Args[0]}}
+		if v.Op == ir.ReduceMax {
+			adding.Values[i].Op = ir.Max
+		}
 		terms, totals, s.sizes = append(terms, v.Args[0]), append(totals, total), append(s.sizes, v.DType.Size())
 	}
 	l.Fixed = slices.Concat(l.Fixed, dimsOf(k, kernel.K))

@@ -45,6 +45,15 @@ func (w *Walk) Run() (length, stride int) {
 	return w.sizes[last], w.strides[last][0]
 }
 
+// Period returns how many positions one step of the outermost dimension spans, and the first term's stride in such steps.
+func (w *Walk) Period() (length, stride int) {
+	length = 1
+	for _, size := range w.sizes[1:] {
+		length *= size
+	}
+	return length, w.strides[0][0]
+}
+
 // At returns what position i adds to the first term.
 func (w *Walk) At(i int) int {
 	offset := 0
