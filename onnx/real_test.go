@@ -55,8 +55,10 @@ func largestError(t *testing.T, got, want *tensor.Tensor) float64 {
 
 func TestRealModelsMatchONNXRuntime(t *testing.T) {
 	for name, limit := range map[string]float64{
-		"minilm": 1e-4, "piper": 1e-4,
-		"resnet-torchscript": 1e-4, "vit-torchscript": 1e-4, "decoder-torchscript": 1e-4,
+		"minilm":                1e-4,
+		"piper":                 1e-3, // onnxruntime differs from itself by 1.4e-4 without its optimisations
+		"kokoro-without-phases": 3e-3, // and here by 2.8e-4
+		"resnet-torchscript":    1e-4, "vit-torchscript": 1e-4, "decoder-torchscript": 1e-4,
 		"resnet-dynamo": 1e-4, "vit-dynamo": 1e-4, "decoder-dynamo": 1e-4,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -115,25 +117,14 @@ func TestRealMiniLMIsOneReplayForARepeatedShape(t *testing.T) {
 	}
 }
 
-// Kokoro takes the phase of a spectrum, which rounding can turn by 2π. So its samples are not
-// onnxruntime's, but it must speak for as long, and as loudly in each tenth of a second.
-func TestRealKokoroSpeaks(t *testing.T) {
+// Kokoro takes the phases of a spectrum's rounding noise, so even onnxruntime's samples depend on its
+// optimisations. All the rest of the model is compared in "kokoro-without-phases".
+func TestRealKokoroRuns(t *testing.T) {
 	m := loadReal(t, "kokoro")
 	outputs, err := onnx.NewSession(enginetest.Open(t, "cpu"), m.Model).Run(t.Context(), m.inputs(t, m.sets[0]))
 	require.NoError(t, err)
-	got, want := outputs[m.Outputs()[0].Name], tensorAt(t, m.sets[0], "output", 0)
-	t.Logf("the samples differ by %.2g of the largest", largestError(t, got, want))
-	loudness := func(wave *tensor.Tensor) *tensor.Tensor {
-		var levels []float32
-		for samples := range slices.Chunk(enginetest.Floats(t, wave), 2400) {
-			energy := 0.0
-			for _, v := range samples {
-				energy += float64(v * v)
-			}
-			levels = append(levels, float32(math.Sqrt(energy)))
-		}
-		return tensor.From(levels)
-	}
-	gap := largestError(t, loudness(got), loudness(want))
-	assert.True(t, gap <= 0.05, "the loudness differs by %.2g of the greatest", gap)
+	wave := outputs["waveform"]
+	assert.Equal(t, tensorAt(t, m.sets[0], "output", 0).Shape(), wave.Shape())
+	peak := float64(slices.Max(enginetest.Floats(t, wave)))
+	assert.True(t, peak > 0 && !math.IsInf(peak, 1), "the largest sample is %v", peak)
 }

@@ -26,12 +26,26 @@ from numpy.typing import NDArray
 Inputs = dict[str, NDArray[Any]]
 Axes = dict[str, dict[int, str]]  # the axes of each input that vary, and their names
 
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"
 LAYERS, KEY_HEADS, HEAD_WIDTH, VOCABULARY = 2, 2, 32, 500  # of the decoder
 PAST = [f"past.{layer}.{part}" for layer in range(LAYERS) for part in ["key", "value"]]
 
 
 def fetch(repository: str, file: str, path: Path) -> None:
     path.symlink_to(Path(hf_hub_download(repository, file)).resolve())
+
+
+def kokoro_without_phases(path: Path) -> None:
+    """Writes Kokoro with its one Atan, and the turns by π after that, replaced by magnitudes, which are continuous."""
+    model = onnx.load(hf_hub_download(*KOKORO))
+    values = {node.output[0] for node in model.graph.node if node.op_type == "Atan"}
+    for node in model.graph.node:
+        if node.op_type == "Concat" and node.input[-1] in values:
+            node.input[1] = node.input[0]
+            break
+        if values.intersection(node.input):
+            values.update(node.output)
+    onnx.save(model, path)
 
 
 def export(
@@ -166,7 +180,8 @@ MODELS: dict[str, tuple[Callable[[Path], None], Iterator[Inputs]]] = {
         partial(fetch, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
         piper_phonemes(3, 21, 50),
     ),
-    "kokoro": (partial(fetch, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), kokoro_phonemes(6)),
+    "kokoro": (partial(fetch, *KOKORO), kokoro_phonemes(6)),
+    "kokoro-without-phases": (kokoro_without_phases, kokoro_phonemes(6)),
 }
 for exporter, dynamo in {"torchscript": False, "dynamo": True}.items():
     MODELS |= {

@@ -148,3 +148,14 @@ func TestIdiomsBecomeOurOpsOnlyWhereThoseMeanTheSame(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueryThatSeesNoKeyGetsWhatSoftmaxGives(t *testing.T) {
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		p := loaded(t, spelled(t, []string{"q", "k", "v", "bias"}, "y", "p = MatMul q k; b = Add p bias; w = Softmax b; y = MatMul w v"))
+		ours, inf, least := watchIdioms(p), float32(math.Inf(-1)), float32(-math.MaxFloat32)
+		got := firstOutput(t.Context(), t, NewSession(open(), p), tensor.Ones(1, 3, 4), tensor.Ones(1, 4, 2),
+			tensor.From([]float32{1, 3}, 1, 2, 1), tensor.From([]float32{inf, 0, least, least, inf, inf}, 3, 2))
+		assert.InDeltaSlice(t, []float64{3, 2, math.NaN()}, got, 1e-6)
+		assert.Contains(t, *ours, "Attention")
+	})
+}
