@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 
-def model(nodes: list[Any], weights: dict[str, Any], x: list[int | str], y: list[int | str]) -> Any:
+def model(nodes: list[Any], weights: dict[str, Any], x: list[int | str], y: list[int | str]) -> onnx.ModelProto:
     """Returns a model from x to y."""
     graph = helper.make_graph(
         nodes,
