@@ -29,8 +29,19 @@ func describeInput(r request) []tree.Field {
 // family returns a signature with the sizes of its dynamic axes left out.
 func (f *function) family(fields []tree.Field) ([]tree.Field, error) {
 	family := slices.Clone(fields)
+	if f.options.piece && len(f.options.dynamic) > 0 {
+		for i, field := range fields {
+			if field.Shape != nil {
+				family[i].Text = fmt.Sprintf("%v%v", field.DType, slices.Repeat([]string{"?"}, len(field.Shape)))
+			}
+		}
+		return family, nil
+	}
 	sizes := make([][]string, len(fields))
 	for _, dynamic := range f.options.dynamic {
+		if key := "[" + dynamic.field + "]"; slices.ContainsFunc(fields, func(field tree.Field) bool { return under(field.Path, key) }) {
+			dynamic.field = key
+		}
 		found := false
 		for i, field := range fields {
 			if !under(field.Path, dynamic.field) && !under(dynamic.field, field.Path) {

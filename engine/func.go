@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -23,6 +24,9 @@ type Func[In, Out any] struct {
 // Compile returns fn as a function of an engine. Nothing is compiled until it is
 // called. Its plans are freed when it is collected, or by Reset.
 func Compile[In, Out any](e *Engine, fn func(*tensor.Scope, In) Out, opts ...FuncOption) *Func[In, Out] {
+	if _, ok := any((*In)(nil)).(trace.Piece); ok {
+		opts = append(slices.Clip(opts), func(o *funcOptions) { o.piece, o.borrow = true, false })
+	}
 	f := &Func[In, Out]{fn: fn, f: newFunction(e, ir.Here("Compile", "").Position(), opts)}
 	// Freeing plans waits for the device, which a clean-up must not do.
 	runtime.AddCleanup(f, func(f *function) { go f.reset(false) }, f.f)

@@ -23,6 +23,7 @@ type funcOptions struct {
 	strict       bool
 	retrace      retracing
 	borrow       bool
+	piece        bool             // see trace.Piece
 	lossScale    *tensor.Variable // under MixedPrecision
 	err          error
 }
@@ -81,8 +82,8 @@ func CompileLimit(n int) FuncOption {
 // sizes when they run, so it does not count against CompileLimit, and compiles
 // no shader unless it is the first of its magnitude to be tuned (see [Tune]).
 //
-// The field is a path such as "Tokens" or "Text.IDs", or "" for the input itself. It
-// covers every tensor under that path.
+// The field is a path such as "Tokens" or "Text.IDs", or "" for the input itself. If the input
+// is a map, it may be a key. It covers every tensor under that path.
 func DynamicAxis(field string, axis int) FuncOption {
 	return func(o *funcOptions) { o.dynamic = append(o.dynamic, dynamicAxis{field, axis}) }
 }

@@ -140,6 +140,11 @@ func (m *Model) arguments(inputs Tensors) ([]ops.Value, error) {
 		args[i] = ops.Of(t)
 	}
 	if len(inputs) > len(m.inputs) {
+		for _, name := range slices.Sorted(maps.Keys(inputs)) {
+			if m.Weights[name] != nil {
+				return nil, fmt.Errorf("%q is a weight, not an input; to change it, store a value in Weights[%[1]q]", name)
+			}
+		}
 		return nil, fmt.Errorf("the inputs are %q, but the model takes only %q", slices.Sorted(maps.Keys(inputs)), m.inputs)
 	}
 	return args, nil

@@ -1,10 +1,12 @@
 package onnx_test
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"testing/fstest"
@@ -110,4 +112,23 @@ func TestAnUnknownOpOrADamagedFileFailsAtLoad(t *testing.T) {
 	}
 	_, err = loadBytes(t, message(7, nested))
 	assert.ErrorContains(t, err, "nest more than")
+}
+
+func TestADynamicAxisIsNamedAfterAnInput(t *testing.T) {
+	m, err := loadBytes(t, withBias("Add"))
+	require.NoError(t, err)
+	e := enginetest.Open(t, "cpu")
+	opts := []engine.FuncOption{engine.DynamicAxis("x", 0), engine.CompileLimit(1), engine.DefaultMode(engine.Captured)}
+	session, whole := onnx.NewSession(e, m, opts...), engine.Compile(e, m.Forward, opts...)
+	for _, run := range []func(context.Context, onnx.Tensors) (onnx.Tensors, error){session.Run, whole.Call} {
+		for rows := 2; rows < 5; rows++ {
+			outputs, err := run(t.Context(), onnx.Tensors{"x": tensor.Zeros(rows, 2)})
+			require.NoError(t, err)
+			assert.Equal(t, slices.Repeat([]float32{10, 20}, rows), enginetest.Floats(t, outputs["y"]))
+		}
+	}
+	assert.Zero(t, e.Stats().EagerFallbacks)
+
+	_, err = session.Run(t.Context(), onnx.Tensors{"x": tensor.Zeros(1, 2), "bias": tensor.Zeros(2)})
+	assert.ErrorContains(t, err, `store a value in Weights["bias"]`)
 }

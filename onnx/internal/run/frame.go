@@ -41,6 +41,9 @@ type state struct {
 	Resident map[string]*tensor.Variable
 }
 
+// IsPiece makes state a trace.Piece.
+func (state) IsPiece() {}
+
 func newState() state {
 	return state{Values: make(map[string]ops.Value), Known: make(map[string]ops.Literal)}
 }
@@ -65,7 +68,25 @@ func (p *Program) frameIn(s *tensor.Scope, where place, values state) *frame {
 
 // Forward records the whole graph in a scope, with no cut.
 func (p *Program) Forward(s *tensor.Scope, inputs []ops.Value) []ops.Value {
-	return p.frameIn(s, inUsersScope, newState()).RunGraph(p.main, inputs...)
+	return p.frameIn(s, inUsersScope, newState()).runMain(inputs)
+}
+
+// runMain runs the model. Each output that is a free tensor has a handle of its own, which the caller may release.
+func (f *frame) runMain(inputs []ops.Value) []ops.Value {
+	held := make(map[*tensor.Tensor]bool)
+	for _, v := range inputs {
+		held[v.Tensor] = true
+	}
+	outputs := f.RunGraph(f.main, inputs...)
+	for i, v := range outputs {
+		if t := v.Tensor; t != nil && ops.Known(t) && (held[t] || f.isConstant[t]) {
+			blob, err := (*trace.Tensor)(t).Value()
+			trace.Must("ONNX", err)
+			outputs[i].Tensor = (*tensor.Tensor)(trace.FromBlob(ir.DType(t.DType()), t.Shape(), blob))
+		}
+		held[v.Tensor] = true
+	}
+	return outputs
 }
 
 // cut is what a frame panics with to end a piece.
@@ -128,9 +149,7 @@ func (f *frame) unroll(g *ops.Graph) {
 func (f *frame) outputs(g *ops.Graph) []ops.Value {
 	outputs := make([]ops.Value, len(g.Outputs))
 	for i, name := range g.Outputs {
-		if outputs[i] = f.value(name); f.constants[name] != nil { // a handle that the caller may release
-			outputs[i].Tensor = outputs[i].Tensor.Reshape(outputs[i].Tensor.Shape()...)
-		}
+		outputs[i] = f.value(name)
 	}
 	return outputs
 }

@@ -170,7 +170,11 @@ func (l *lowering) node(g *ops.Graph, from *model.Node, s *scope) {
 	l.admit(s, len(n.Name)/valueBytes)
 	attrs := make(map[string]boundAttribute)
 	for _, a := range from.Attributes {
-		if a.Reference == "" {
+		if _, repeated := attrs[a.Name]; repeated {
+			l.failf("node %q has attribute %q twice", n.Name, a.Name)
+		} else if a.Reference != "" && s.attrs == nil {
+			l.failf("attribute %q of node %q refers to that of a function, but the node is in none", a.Name, n.Name)
+		} else if a.Reference == "" {
 			attrs[a.Name] = boundAttribute{a, s}
 		} else if given, ok := s.attrs[a.Reference]; ok {
 			attrs[a.Name] = given

@@ -33,12 +33,13 @@ type Program struct {
 	Variables       map[string]*tensor.Variable // the initializers that are not constants
 	Problems        []Problem
 
-	main      *ops.Graph
-	constants map[string]*tensor.Tensor
-	lastUse   map[*ops.Graph]map[string]int // the position of the last node that needs a value
-	repeated  map[*ops.Graph]bool           // the graphs in loops
-	apart     map[*ops.Node]bool            // the views in those, whose Host inputs join no signature
-	problemAt map[[2]string]int
+	main       *ops.Graph
+	constants  map[string]*tensor.Tensor
+	isConstant map[*tensor.Tensor]bool
+	lastUse    map[*ops.Graph]map[string]int // the position of the last node that needs a value
+	repeated   map[*ops.Graph]bool           // the graphs in loops
+	apart      map[*ops.Node]bool            // the views in those, whose Host inputs join no signature
+	problemAt  map[[2]string]int
 }
 
 // rewrites are the passes that replace patterns of nodes. Each is given every graph, sorted, with no
@@ -53,7 +54,7 @@ func Load(m *model.Model, o Options) (*Program, error) {
 		Facts:     &ops.Facts{Initializers: make(map[string]*model.Tensor), Types: make(map[string]model.Type), Float32: o.Float32},
 		Variables: make(map[string]*tensor.Variable), constants: make(map[string]*tensor.Tensor),
 		lastUse: make(map[*ops.Graph]map[string]int), problemAt: make(map[[2]string]int),
-		repeated: make(map[*ops.Graph]bool), apart: make(map[*ops.Node]bool),
+		repeated: make(map[*ops.Graph]bool), apart: make(map[*ops.Node]bool), isConstant: make(map[*tensor.Tensor]bool),
 	}
 	p.checkDeclared("input", p.Inputs)
 	p.checkDeclared("output", p.Outputs)

@@ -61,7 +61,7 @@ func NewSession(e *engine.Engine, p *Program, opts ...engine.FuncOption) *Sessio
 // Run runs the graph from outside any function.
 func (s *Session) Run(ctx context.Context, inputs []ops.Value) ([]ops.Value, error) {
 	f := &frame{Program: s.program, place: betweenCuts, ctx: ctx, session: s, loaded: make(map[string]*tensor.Tensor)}
-	outputs, err := tensor.Try(func() []ops.Value { return f.RunGraph(f.main, inputs...) })
+	outputs, err := tensor.Try(func() []ops.Value { return f.runMain(inputs) })
 	if failed, ok := errors.AsType[*tensor.Error](err); ok && failed.Op == opOfEngine {
 		return nil, failed.Err
 	}
@@ -78,7 +78,7 @@ func (s *Session) Apply(scope *tensor.Scope, inputs []ops.Value) []ops.Value {
 	}
 	f := s.program.frameIn(scope, betweenCuts, state{})
 	f.session = s
-	return f.RunGraph(f.main, inputs...)
+	return f.runMain(inputs)
 }
 
 // Stats returns the counters of each piece.

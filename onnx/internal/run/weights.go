@@ -38,6 +38,7 @@ func (p *Program) makeWeights(trainable func(name string) bool) error {
 		train := dt.IsFloat() && !onHost[name] && !statistics[name] && trainable(name)
 		if !train && t.Len() <= maxConstant && (onHost[name] || !dt.IsFloat() || t.Len() <= 1) {
 			p.constants[name], err = p.Facts.Tensor(t)
+			p.isConstant[p.constants[name]] = true
 		} else {
 			p.Variables[name], err = p.Facts.Variable(t, train)
 		}
@@ -89,7 +90,7 @@ func (p *Program) neededOnHost() map[string]bool {
 	eachGraph(p.main, func(g *ops.Graph) { nodes = append(nodes, g.Nodes...) })
 	nodes = slices.DeleteFunc(nodes, func(n *ops.Node) bool { return n.Row == nil })
 	for _, n := range nodes {
-		follows := n.Row.ShapeOnly || !slices.ContainsFunc(uses(n), func(name string) bool { return !derivable[name] })
+		follows := !slices.ContainsFunc(computedFrom(n), func(name string) bool { return !derivable[name] })
 		for _, name := range n.Outputs {
 			derivable[name] = follows || name == ""
 		}
@@ -97,14 +98,25 @@ func (p *Program) neededOnHost() map[string]bool {
 	needed := make(map[string]bool)
 	for _, n := range slices.Backward(nodes) {
 		names := hostInputs(n)
-		if !n.Row.ShapeOnly && slices.ContainsFunc(n.Outputs, func(name string) bool { return needed[name] }) {
-			names = uses(n)
+		if slices.ContainsFunc(n.Outputs, func(name string) bool { return needed[name] }) {
+			names = append(names, computedFrom(n)...)
 		}
 		for _, name := range names {
 			needed[name] = derivable[name]
 		}
 	}
 	return needed
+}
+
+// computedFrom returns the values whose elements a node's results depend on.
+func computedFrom(n *ops.Node) []string {
+	switch {
+	case n.Row.ShapeOnly:
+		return nil
+	case n.Domain == "" && n.Op == "CastLike" && n.HasInput(0):
+		return n.Inputs[:1]
+	}
+	return uses(n)
 }
 
 // hostInputs returns the inputs whose values a node's row reads.
