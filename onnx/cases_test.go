@@ -25,12 +25,12 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// These run the cases that come with ONNX's Python package. One that is refused at load is skipped.
+// These run the cases that come with ONNX's Python package. One that is refused at load is skipped, up to so many.
 // A wrong result fails, and so does an error in a model that loaded.
-func TestNode(t *testing.T)             { runCases(t, "node") }
-func TestPyTorchConverted(t *testing.T) { runCases(t, "pytorch-converted") }
-func TestSimple(t *testing.T)           { runCases(t, "simple") }
-func TestPyTorchOperator(t *testing.T)  { runCases(t, "pytorch-operator") }
+func TestNode(t *testing.T)             { runCases(t, "node", 14) }
+func TestPyTorchConverted(t *testing.T) { runCases(t, "pytorch-converted", 0) }
+func TestSimple(t *testing.T)           { runCases(t, "simple", 2) }
+func TestPyTorchOperator(t *testing.T)  { runCases(t, "pytorch-operator", 0) }
 
 // vulkanSample is how many cases there are for each that runs on Vulkan, unless the test is long or -run picks cases.
 const vulkanSample = 16
@@ -46,7 +46,7 @@ var storesNoise = regexp.MustCompile(`^test_dft_inverse(_opset19)?$`)
 // as they do in onnxruntime. Only their other elements are compared, and they are not counted as passed.
 var storesWrapped = regexp.MustCompile(`^test_qlinearmatmul_[23]D_int8_`)
 
-func runCases(t *testing.T, suite string) {
+func runCases(t *testing.T, suite string, mostRefused int) {
 	root := os.Getenv("REPRISE_TEST_ONNX")
 	if root == "" {
 		t.Skip("pip install onnx==1.21.0, and set REPRISE_TEST_ONNX to its folder onnx/backend/test/data")
@@ -62,6 +62,7 @@ func runCases(t *testing.T, suite string) {
 			}
 		}
 		results.print(t, len(folders))
+		require.LessOrEqual(t, len(results.cases[refused]), mostRefused, "cases that are refused")
 	})
 }
 
