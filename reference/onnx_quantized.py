@@ -61,10 +61,20 @@ def matmuls() -> None:
         standard(f"vector_{how}", "MatMulInteger", [signed(300), signed(300, 2)], stored=b)
         quantized = [unsigned(3, 64), scales(), u8(120), signed(64, 5), scales(5), signed(5), scales(near=0.1), u8(99)]
         standard(f"saturates_{how}", "QLinearMatMul", quantized, stored=b3)
-        contrib(how, "DynamicQuantizeMatMul", [noise(2, 3, 33), signed(33, 4), scales(4), signed(4), noise(4)], stored=b)
+        contrib(
+            how, "DynamicQuantizeMatMul", [noise(2, 3, 33), signed(33, 4), scales(4), signed(4), noise(4)], stored=b
+        )
         to_float = [unsigned(3, 32), signed(32, 4), scales(), scales(4), u8(100), None, noise(4)]
         contrib(how, "MatMulIntegerToFloat", to_float, stored=b)
-        gemm = [unsigned(35, 3), scales(), u8(120), signed(4, 35), scales(4), signed(4), integers(np.int32, -999, 999, 4)]
+        gemm = [
+            unsigned(35, 3),
+            scales(),
+            u8(120),
+            signed(4, 35),
+            scales(4),
+            signed(4),
+            integers(np.int32, -999, 999, 4),
+        ]
         contrib(f"floats_{how}", "QGemm", gemm, stored=b3, transA=1, transB=1, alpha=0.75)
         contrib(f"bytes_{how}", "QGemm", [*gemm, scales(near=0.2), u8(128)], stored=b3, transA=1, transB=1)
     standard("batches", "MatMulInteger", [unsigned(2, 1, 2, 259), unsigned(3, 259, 2), u8(1), u8(2)])
@@ -84,7 +94,12 @@ def blocks() -> None:
     """Records the ops whose weights have a scale for each block."""
     for bits, block, k in ((4, 32, 96), (4, 64, 150), (4, 16, 48), (8, 32, 96), (2, 16, 48)):
         sizes = {"K": k, "N": 3, "bits": bits, "block_size": block}
-        x, b, wide, zeros = noise(2, 2, k), unsigned(3, 3, block * bits // 8), scales(3, 3), unsigned(3, -(-3 * bits // 8))
+        x, b, wide, zeros = (
+            noise(2, 2, k),
+            unsigned(3, 3, block * bits // 8),
+            scales(3, 3),
+            unsigned(3, -(-3 * bits // 8)),
+        )
         half, name = wide.astype(np.float16), f"{bits}_bits_by_{block}"
         contrib(name, "MatMulNBits", [x, b, wide, zeros, None, noise(3)], stored=[1, 2, 3, 5], **sizes)
         if block == 32:
@@ -92,7 +107,9 @@ def blocks() -> None:
             contrib(f"{name}_bfloat16_scales", "MatMulNBits", [x * 2**12, b, tiny], stored=[1, 2], **sizes)
             contrib(f"{name}_given", "MatMulNBits", [x, b, wide.ravel()], **sizes)
         if block >= 32:
-            contrib(f"{name}_float16_scales", "MatMulNBits", [x, b, half.astype(np.float32), zeros], stored=[1, 2], **sizes)
+            contrib(
+                f"{name}_float16_scales", "MatMulNBits", [x, b, half.astype(np.float32), zeros], stored=[1, 2], **sizes
+            )
         if block == 64:
             contrib(f"{name}_float16", "MatMulNBits", [x.astype(np.float16), b, half], stored=[1, 2], **sizes)
             contrib(f"{name}_float_zeros", "MatMulNBits", [x, b, wide, noise(3, 3) + 8], stored=[1, 2, 3], **sizes)
