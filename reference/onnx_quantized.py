@@ -5,10 +5,12 @@ Without VNNI, onnxruntime's sums of uint8 times int8 can saturate, so those int8
 """
 
 from functools import partial
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
+
 from onnx_cases import Array, Cases
 
 cases = Cases("quantized")
@@ -93,7 +95,7 @@ def convolutions() -> None:
 def blocks() -> None:
     """Records the ops whose weights have a scale for each block."""
     for bits, block, k in ((4, 32, 96), (4, 64, 150), (4, 16, 48), (8, 32, 96), (2, 16, 48)):
-        sizes = {"K": k, "N": 3, "bits": bits, "block_size": block}
+        sizes: dict[str, Any] = {"K": k, "N": 3, "bits": bits, "block_size": block}
         x, b, wide, zeros = (
             noise(2, 2, k),
             unsigned(3, 3, block * bits // 8),

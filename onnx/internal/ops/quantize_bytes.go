@@ -80,7 +80,7 @@ func (m *byteMatrix) multiply(c *Call, a, aZero *tensor.Tensor, aType tensor.DTy
 	if a.Dim(-1) != m.k {
 		c.Failf("the operands have the shapes %v and [%d %d]", a.Shape(), m.k, m.n)
 	}
-	shape := append(a.Shape()[:a.Rank()-1], m.n)
+	shape := ir.Shape(a.Shape()).With(a.Rank()-1, m.n)
 	if a.Len() == 0 {
 		return tensor.Full(to, 0, shape...)
 	}
