@@ -158,7 +158,7 @@ def piper_phonemes(*lengths: int) -> Iterator[Inputs]:
     for length in lengths:
         ids = np.zeros((1, length), dtype=np.int64)
         ids[0, ::2] = rng.integers(14, 38, (length + 1) // 2)  # letters, with a blank after each
-        yield {"input": ids, "input_lengths": np.array([length]), "scales": np.float32([0, 1, 0])}  # no noise
+        yield {"input": ids, "input_lengths": np.array([length]), "scales": np.array([0, 1, 0], np.float32)}  # no noise
 
 
 def kokoro_phonemes(*lengths: int) -> Iterator[Inputs]:
@@ -166,7 +166,7 @@ def kokoro_phonemes(*lengths: int) -> Iterator[Inputs]:
     for length in lengths:
         ids = np.pad(rng.integers(43, 69, (1, length)), [(0, 0), (1, 1)])
         style = rng.standard_normal((1, 256), dtype=np.float32) / 10
-        yield {"input_ids": ids, "style": style, "speed": np.float32([1])}
+        yield {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
 
 
 MINILM = partial(fetch, "Xenova/all-MiniLM-L6-v2")
