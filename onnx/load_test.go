@@ -242,7 +242,8 @@ func TestAHubNamePicksAFileAndFetchesItsData(t *testing.T) {
 func TestAnotherFormatIsNamed(t *testing.T) {
 	for want, data := range map[string]string{
 		"git lfs pull": pointer, "empty": "", "GGUF": "GGUF\x03\x00", "PyTorch": "PK\x03\x04", "web page": "<!DOCTYPE html>",
-		"safetensors": "\x02\x00\x00\x00\x00\x00\x00\x00{}", "cut short": string(withBias("Add")[:40]),
+		"exported functions": "\x89REPRISE\r\n",
+		"safetensors":        "\x02\x00\x00\x00\x00\x00\x00\x00{}", "cut short": string(withBias("Add")[:40]),
 	} {
 		_, err := loadBytes(t, []byte(data))
 		assert.ErrorContains(t, err, want)

@@ -108,9 +108,6 @@ def attention() -> None:
     own = [q, noise(2, 3, 8), noise(2, 3, 8), noise(24), None, None, noise(2, 2, 2, 4), noise(2, 2, 2, 4)]
     contrib("past", "MultiHeadAttention", own, outputs=[0, 1, 2], num_heads=2, unidirectional=1)
 
-    heads = [noise(2, 2, 3, 4) for _ in range(3)]
-    standard("capped_causal", "Attention", heads, opset=23, is_causal=1, softcap=2.0)
-
 
 def grouped() -> None:
     """Records GroupQueryAttention, with 4 heads that share 2."""
@@ -164,7 +161,21 @@ def fused() -> None:
     contrib("part", "RotaryEmbedding", [x, positions, noise(6, 1), noise(6, 1)], num_heads=2, rotary_embedding_dim=2)
 
 
+def odd_sizes() -> None:
+    """Records ops on images whose sizes do not divide evenly."""
+    x = noise(2, 2, 5, 7)
+    # The last element of each window of 2 by 2.
+    places = np.arange(x.size).reshape(x.shape)[:, :, 1:4:2, 1:6:2]
+    for name, indices in {"last": places, "first": places - 8}.items():
+        unpool = [noise(*places.shape), np.ascontiguousarray(indices), np.array(x.shape)]
+        standard(name, "MaxUnpool", unpool, kernel_shape=[2, 2], strides=[2, 2])
+    for opset, scale in ((20, 1.5), (18, 0.7)):
+        resize = partial(standard, f"corners_{opset}", "Resize", [x, None, np.array([1, 1, scale, scale], np.float32)])
+        resize(opset=opset, mode="linear", coordinate_transformation_mode="align_corners")
+    standard("by_group", "GroupNormalization", [noise(2, 6, 3), noise(2), noise(2)], opset=18, num_groups=2)
+
+
 if __name__ == "__main__":
-    for record in (windows, norms, recurrent, attention, grouped, fused):
+    for record in (windows, norms, recurrent, attention, grouped, fused, odd_sizes):
         record()
     cases.write()

@@ -16,6 +16,7 @@ var otherFormats = []struct {
 	magic, name string
 }{
 	{0, "GGUF", "a GGUF file"},
+	{0, "\x89REPRISE", "a file of exported functions"},
 	{0, "PK\x03\x04", "a ZIP archive, such as a PyTorch or Keras checkpoint"},
 	{0, "\x1f\x8b", "compressed with gzip"},
 	{0, "\x89HDF", "an HDF5 file"},

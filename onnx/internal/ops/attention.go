@@ -164,13 +164,13 @@ func standardAttention(c *Call) []Value {
 		a.setMask(c, mask)
 	}
 
-	// This op caps the scores after it has masked them, and nn.Attention before.
-	capsMask := a.softCap > 0 && (a.causal || a.mask != nil || a.bias != nil || a.keyLength != nil)
+	// ONNX 1.21 caps the scores after it masks them, which lets hidden keys be seen, and has since been corrected.
+	// Its order is kept only for the bias of a node that shows its scores, since that order defines them.
 	var y, shown *tensor.Tensor
-	if capsMask || c.Wants(3) {
+	if c.Wants(3) {
 		stages := [4]*tensor.Tensor{a.scores()}
 		stages[1] = a.masked(stages[0])
-		stages[2] = a.capped(stages[1])
+		stages[2] = a.capped(stages[1]).MaskedFill(stages[1].Equal(tensor.FullLike(stages[1], math.Inf(-1))), math.Inf(-1))
 		stages[3] = attentionWeights(stages[2])
 		y, shown = a.mix(stages[3]), stages[c.Int("qk_matmul_output_mode", 0)].Cast(a.q.DType())
 	} else {

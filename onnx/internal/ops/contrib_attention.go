@@ -80,6 +80,9 @@ func multiHeadAttention(c *Call) []Value {
 		parts[i] = splitHeads(c, part, c.Int("num_heads", 0))
 	}
 	a := newAttending(c, parts[0], parts[1], parts[2])
+	if queries, keys := a.q.Dim(2), a.k.Dim(2); c.Flag("unidirectional", false) && queries > 1 && queries != keys {
+		c.Failf("it has %d queries and %d new keys; if it is unidirectional, they must be as many", queries, keys)
+	}
 	a.follow(c, c.Optional(6), c.Optional(7))
 	return Tensors(a.withPadding(c, c.Optional(4), c.Optional(5)), a.k, a.v)
 }

@@ -10,6 +10,12 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
+// The limits on what is copied to the host, in elements.
+const (
+	MaxRead = 1 << 26  // of a tensor that a row reads, or makes from what it has read
+	MaxHost = MaxItems // of one of a row's Host inputs
+)
+
 // Known reports whether t can be read without cutting the graph.
 func Known(t *tensor.Tensor) bool { return (*trace.Tensor)(t).Body() == nil }
 

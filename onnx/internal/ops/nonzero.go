@@ -2,6 +2,7 @@ package ops
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/reprise/reprise/tensor"
 )
@@ -10,8 +11,13 @@ func init() { register(Row{Name: "NonZero", Since: 9, Inputs: 1, Run: nonZero}) 
 
 func nonZero(c *Call) *tensor.Tensor {
 	x := c.In(0)
-	var found []int
-	for i, set := range []byte(c.Read(x.Cast(tensor.Bool)).Data) {
+	marks := c.Read(x.Cast(tensor.Bool)).Data
+	count := len(marks) - strings.Count(marks, "\x00")
+	if count*x.Rank() > MaxRead {
+		c.Failf("the result would have %d elements; the limit is %d", count*x.Rank(), MaxRead)
+	}
+	found := make([]int, 0, count)
+	for i, set := range []byte(marks) {
 		if set != 0 {
 			found = append(found, i)
 		}

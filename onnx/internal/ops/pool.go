@@ -20,10 +20,6 @@ func init() {
 			Attrs: windowAttrs(Attrs{"ceil_mode": Int, "count_include_pad": Int}),
 		},
 		Row{Name: "LpPool", Since: 2, Inputs: 1, Attrs: windowAttrs(Attrs{"ceil_mode": Int, "p": Int}), Check: checkPool, Run: lpPool},
-		Row{
-			Name: "MaxUnpool", Since: 9, Inputs: 3, Host: []int{2}, Check: checkPool, Run: maxUnpool,
-			Attrs: Attrs{"kernel_shape": Ints, "pads": Ints, "strides": Ints},
-		},
 		globalPoolRow("GlobalAveragePool", (*tensor.Tensor).MeanKeep),
 		globalPoolRow("GlobalMaxPool", (*tensor.Tensor).MaxKeep),
 		Row{Name: "GlobalLpPool", Since: 2, Inputs: 1, Attrs: Attrs{"p": Int}, Check: checkNormOrder, Run: func(c *Call) *tensor.Tensor {
@@ -155,23 +151,4 @@ func lpNormKeep(x *tensor.Tensor, p int, axes ...int) *tensor.Tensor {
 	sum := x.Abs().PowScalar(float64(p)).SumKeep(axes...)
 	zero := sum.Equal(tensor.FullLike(sum, 0)) // where the root has no derivative
 	return sum.MaskedFill(zero, 1).PowScalar(1/float64(p)).MaskedFill(zero, 0)
-}
-
-// maxUnpool counts the indices in the shape that the windows cover, as ONNX's reference does. A larger
-// output_shape adds zeros at the end of each axis.
-func maxUnpool(c *Call) *tensor.Tensor {
-	x := c.In(0)
-	shape := ir.Shape(x.Shape())
-	for i, w := range statedWindows(c, x, c.Ints("kernel_shape")) {
-		shape[2+i] = (shape[2+i]-1)*w.stride + w.span() - w.before - w.after
-	}
-	y := tensor.Full(x.DType(), 0, shape...).Reshape(-1).Scatter(0, c.In(1).Reshape(-1), x.Reshape(-1)).Reshape(shape...)
-	wanted := c.HostInts(2)
-	for axis, size := range wanted {
-		if len(wanted) != len(shape) || size < shape[axis] {
-			c.Failf("output_shape is %v; it must be at least %v, which the windows cover", wanted, shape)
-		}
-		y = y.Pad(axis, 0, size-shape[axis])
-	}
-	return y
 }

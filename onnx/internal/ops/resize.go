@@ -34,7 +34,6 @@ type resizedAxis struct {
 	axis       int
 	from, to   float64 // the sizes
 	scale      float64
-	length     float64 // to, or what it was rounded from
 	start, end float64 // the region of interest, as fractions
 	nearest    bool    // positions will be rounded to whole elements
 }
@@ -55,13 +54,13 @@ var coordinateTransformations = map[string]func(a resizedAxis, i float64) float6
 		if a.to <= 1 {
 			return 0
 		}
-		return i * (a.from - 1) / (a.length - 1)
+		return i * (a.from - 1) / (a.to - 1)
 	},
 	"tf_crop_and_resize": func(a resizedAxis, i float64) float64 {
 		if a.to <= 1 {
 			return (a.start + a.end) * (a.from - 1) / 2
 		}
-		return a.start*(a.from-1) + i*(a.end-a.start)*(a.from-1)/(a.length-1)
+		return a.start*(a.from-1) + i*(a.end-a.start)*(a.from-1)/(a.to-1)
 	},
 }
 
@@ -125,6 +124,8 @@ func resizeOp(c *Call) *tensor.Tensor {
 	resized, crops := c.resizedAxes(x), name == "tf_crop_and_resize"
 	if crops {
 		c.setRegions(resized)
+	} else if name == "align_corners" {
+		c.checkCorners(resized)
 	}
 	axes := make([]resample.Axis, len(resized))
 	for i, a := range resized {
@@ -164,7 +165,7 @@ func (c *Call) resizedAxes(x *tensor.Tensor) []resizedAxis {
 			c.Failf("the sizes are %v; each must be from 0 to %d", sizes, math.MaxInt32)
 		}
 		from, to := float64(x.Dim(axis)), float64(sizes[i])
-		resized[i] = resizedAxis{axis: axis, from: from, to: to, length: to, scale: to / max(from, 1)}
+		resized[i] = resizedAxis{axis: axis, from: from, to: to, scale: to / max(from, 1)}
 		scales = append(scales, resized[i].scale)
 	}
 	if policy := c.Text("keep_aspect_ratio_policy", "stretch"); policy != "stretch" {
@@ -202,9 +203,16 @@ func (c *Call) setScale(a *resizedAxis, scale, size float64) {
 	if !(size <= math.MaxInt32) {
 		c.Failf("a scale of %v makes axis %d too long; the limit is %d", scale, a.axis, math.MaxInt32)
 	}
-	// Opset 19 brought in a target length that may be fractional.
-	if a.scale, a.to, a.length = scale, size, size; c.Opset >= 19 {
-		a.length = scale * a.from
+	a.scale, a.to = scale, size
+}
+
+// checkCorners fails where ONNX has two answers. Its text aligns the corners of the result, as PyTorch and
+// onnxruntime do, but since opset 19 its cases for shrinking align those of the length before it is rounded.
+func (c *Call) checkCorners(axes []resizedAxis) {
+	for _, a := range axes {
+		if length := singlePrecision(a.scale * a.from); c.Opset >= 19 && len(c.HostInts(3)) == 0 && a.scale < 1 && a.to > 1 && length != a.to {
+			c.Failf("align_corners is ambiguous where axis %d shrinks to %.6g elements; export the model with sizes in place of scales, or at opset 18", a.axis, length)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func scanSetting(c *Call, name string, i int) int {
 
 // slicesOf returns a function that gives each position along an axis, without that axis.
 func slicesOf(c *Call, x *tensor.Tensor, axis int) func(i int) *tensor.Tensor {
-	if c.Scope != nil {
+	if c.Scope != nil || x.Len() > MaxRead {
 		return func(i int) *tensor.Tensor { return x.Select(axis, i) }
 	}
 	// With no gradient to keep, one read is quicker than a kernel for each.

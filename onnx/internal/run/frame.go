@@ -111,6 +111,9 @@ func (f *frame) Read(t *tensor.Tensor) ops.Literal {
 			trace.Failf("ONNX", "a shape or a branch depends on data here, so the model cannot be part of one compiled function; %s", adviceToCut)
 		}
 	}
+	if t.Len() > ops.MaxRead {
+		trace.Failf("ONNX", "it must read %d elements on the host; the limit is %d, so work in parts", t.Len(), ops.MaxRead)
+	}
 	l, err := ops.Evaluate(t)
 	trace.Must("ONNX", err)
 	return l
@@ -184,6 +187,9 @@ func (f *frame) arguments(n *ops.Node) []ops.Value {
 			args[i] = ops.Of(l.Tensor())
 		} else if name != "" {
 			args[i] = f.value(name)
+		}
+		if host && args[i].Kind == ops.Single && args[i].Tensor.Len() > ops.MaxHost {
+			trace.Failf(n.Op, "input %d has %d elements; the limit for a shape, axes or counts is %d", i, args[i].Tensor.Len(), ops.MaxHost)
 		}
 		if host && args[i].Kind == ops.Single && !ops.Known(args[i].Tensor) {
 			unknown = append(unknown, name)

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -71,6 +72,37 @@ func TestPackedHeadsAreAsSeparateOnes(t *testing.T) {
 	fixture.Equal(t, want, two[0].Tensor, fixture.Tolerance{Abs: 1e-6}, "keys and values")
 }
 
+func TestACapDoesNotRevealHiddenKeys(t *testing.T) {
+	rng, softCap := rand.New(rand.NewPCG(1, 2)), &model.Attribute{Name: "softcap", Kind: model.AttrFloat, Float: 2}
+	q, k, v := tensor.Normal(rng, 1, 2, 1, 4), tensor.Normal(rng, 1, 2, 3, 4), tensor.Normal(rng, 1, 2, 3, 4)
+	hidden := float32(math.Inf(-1))
+	for _, outputs := range []string{"y", "y keys values scores"} {
+		for name, got := range map[string][]ops.Value{ // each leaves only the first key
+			"causal": runLayer(t, layerModel("", outputs+" = Attention q k v", softCap, intAttr("is_causal", 1)), q, k, v),
+			"bools":  runLayer(t, layerModel("", outputs+" = Attention q k v m", softCap), q, k, v, tensor.From([]bool{true, false, false}, 1, 3)),
+			"bias":   runLayer(t, layerModel("", outputs+" = Attention q k v m", softCap), q, k, v, tensor.From([]float32{0, hidden, hidden}, 1, 3)),
+		} {
+			fixture.Equal(t, v.Slice(2, 0, 1), got[0].Tensor, fixture.Tolerance{Abs: 1e-6}, name)
+		}
+	}
+}
+
+func TestHugeValuesAreNotCopiedToTheHost(t *testing.T) {
+	for message, test := range map[string]struct {
+		node  string
+		shape []int64
+	}{
+		"the limit for a shape": {"y = Reshape x big", []int64{1 << 27}},
+		"so work in parts":      {"y = NonZero big", []int64{1 << 30}},
+		"the result would have": {"y = NonZero big", []int64{1 << 23, 1, 1, 1, 1, 1, 1, 1, 1}},
+	} {
+		m := layerModel("", "big = Expand x shape")
+		m.Graph.Nodes, m.Graph.Outputs = append(m.Graph.Nodes, nodeOf(test.node)), graphOf("", "y").Outputs
+		_, err := NewSession(enginetest.Open(t, "cpu"), loaded(t, m)).Run(t.Context(), ops.Tensors(tensor.Full(tensor.Int64, 1), tensor.From(test.shape)))
+		assert.ErrorContains(t, err, message)
+	}
+}
+
 func TestLayersRefuseWhatTheyCannotDo(t *testing.T) {
 	activations := func(names ...string) *model.Attribute {
 		return &model.Attribute{Name: "activations", Kind: model.AttrTexts, TextList: names}
@@ -104,8 +136,12 @@ func TestLayersReportBadLengths(t *testing.T) {
 		inputs []*tensor.Tensor
 	}{
 		"sequence length": {layerModel("", "y = RNN x w r _ n"), []*tensor.Tensor{ones(2, 1, 1), ones(1, 1, 1), ones(1, 1, 1), lengths([]int32{3})}},
-		"seqlens_k":       {grouped(), []*tensor.Tensor{token, token, token, cache, cache, lengths([]int32{3}), lengths([]int32{3})}},
-		"past length":     {grouped(), []*tensor.Tensor{token, token, token, cache, cache, lengths([]int32{4}), lengths([]int32{5})}},
+		"must be as many": {
+			layerModel(ops.Microsoft, "y = MultiHeadAttention q k v", intAttr("num_heads", 1), intAttr("unidirectional", 1)),
+			[]*tensor.Tensor{ones(1, 2, 2), ones(1, 3, 2), ones(1, 3, 2)},
+		},
+		"seqlens_k":   {grouped(), []*tensor.Tensor{token, token, token, cache, cache, lengths([]int32{3}), lengths([]int32{3})}},
+		"past length": {grouped(), []*tensor.Tensor{token, token, token, cache, cache, lengths([]int32{4}), lengths([]int32{5})}},
 	} {
 		_, err := NewSession(enginetest.Open(t, "cpu"), loaded(t, test.m)).Run(t.Context(), ops.Tensors(test.inputs...))
 		assert.ErrorContains(t, err, message)
