@@ -92,13 +92,13 @@ func TestHugeValuesAreNotCopiedToTheHost(t *testing.T) {
 		node  string
 		shape []int64
 	}{
-		"the limit for a shape": {"y = Reshape x big", []int64{1 << 27}},
-		"so work in parts":      {"y = NonZero big", []int64{1 << 30}},
+		"the limit for a shape": {"y = Reshape x big", []int64{ops.MaxHost + 1}},
+		"so work in parts":      {"y = NonZero big", []int64{ops.MaxRead + 1}},
 		"the result would have": {"y = NonZero big", []int64{1 << 23, 1, 1, 1, 1, 1, 1, 1, 1}},
 	} {
 		m := layerModel("", "big = Expand x shape")
 		m.Graph.Nodes, m.Graph.Outputs = append(m.Graph.Nodes, nodeOf(test.node)), graphOf("", "y").Outputs
-		_, err := NewSession(enginetest.Open(t, "cpu"), loaded(t, m)).Run(t.Context(), ops.Tensors(tensor.Full(tensor.Int64, 1), tensor.From(test.shape)))
+		_, err := NewSession(enginetest.Open(t, "cpu"), loaded(t, m)).Run(t.Context(), ops.Tensors(tensor.Scalar(true), tensor.From(test.shape)))
 		assert.ErrorContains(t, err, message)
 	}
 }
