@@ -62,7 +62,8 @@ func TestLargeKernels(t *testing.T) {
 		},
 		"convolutions whose blocks start within a window and within a row": func(c *conformance.Case) {
 			for step := 1; step <= 2; step++ {
-				c.Want(whole(c, 20, 31*9).MatMul(unfold(whole(c, 1, 31, 37, 35), 3, step)))
+				size := 2*step + 1
+				c.Want(whole(c, 20, 31*size*size).MatMul(unfold(whole(c, 1, 31, 37, 35), size, step)))
 			}
 			c.Want(whole(c, 20, 300).MatMul(whole(c, 60, 700).Window(1, 5, 1, 3).Swap(1, 2).Reshape(300, 688)))
 		},

@@ -144,7 +144,8 @@ func areHeads(q, transposedKeys, v, bias *tensor.Tensor) bool {
 	if rank < 3 || rank > 4 || transposedKeys.Rank() != rank || v.Rank() != rank || bias != nil && bias.Rank() > rank {
 		return false
 	}
-	scores := append(q.Shape()[:rank-1], transposedKeys.Dim(-1))
+	scores := q.Shape()
+	scores[rank-1] = transposedKeys.Dim(-1)
 	for axis, size := range scores {
 		if axis < rank-2 && (transposedKeys.Dim(axis) != size || v.Dim(axis) != size) {
 			return false
