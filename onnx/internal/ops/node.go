@@ -96,7 +96,7 @@ func (n *Node) checkAttrs() bool {
 	return sound
 }
 
-// Refuse, in a row's Check, adds to the list of what the model cannot be loaded for. It returns.
+// Refuse adds, in a row's Check, to the list of what the model cannot be loaded for. It returns.
 func (n *Node) Refuse(format string, args ...any) {
 	n.refusals = append(n.refusals, fmt.Sprintf(format, args...))
 }

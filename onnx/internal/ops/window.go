@@ -95,7 +95,6 @@ func splitPadding(c *Call, total int) (before, after int) {
 	return total - total/2, total / 2
 }
 
-func (ws windowAxes) sizes() []int { return convertEach(ws, func(w windowAxis) int { return w.size }) }
 func (ws windowAxes) strides() []int {
 	return convertEach(ws, func(w windowAxis) int { return w.stride })
 }
