@@ -12,8 +12,8 @@ import (
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/engine/internal/archive"
-	"github.com/reprise/reprise/inspect"
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/inspect"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
