@@ -106,13 +106,14 @@ func newGEMMOperand(k *kernel.Kernel, value int, role kernel.Role) *gemmOperand 
 	}
 
 	loads := loadsOf(k, value)
-	f.across = f.dtype.IsFloat() && walkCost(k, lines, loads) < walkCost(k, kDims, loads)
+	windows := newWindows(k, &k.Values[value], lines, kDims)
+	f.across = windows.halves() || f.dtype.IsFloat() && walkCost(k, lines, loads) < walkCost(k, kDims, loads)
 	l := layout(k, lines, kDims, 512, stagePoints)
 	if f.across {
 		l = layout(k, kDims, lines, 256, stagePoints)
 	}
 	if l.Fixed = batch; f.across {
-		f.windows = newWindows(k, &k.Values[value], lines, kDims)
+		f.windows = windows
 	}
 	f.prologue, f.height, f.width = tile.Compile(k, tile.Spec{Layout: l, Outputs: []int{value}}), l.Height, l.Width
 	return f

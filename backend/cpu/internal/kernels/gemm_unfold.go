@@ -10,7 +10,7 @@ import (
 )
 
 // windows is the unfolded input of a convolution, whose K is channels of a few taps each.
-// One tap of all the channels, over one run of outputs, is a strided matrix, and is copied as one.
+// One tap of all the channels, over some runs of outputs, is a stack of strided matrices, and is copied as one.
 type windows struct {
 	origin
 	outputs, depth      tile.Walk
@@ -31,34 +31,36 @@ func newWindows(k *kernel.Kernel, v *kernel.Value, lines, kDims []int) *windows 
 	return w
 }
 
+// halves reports whether w, which may be nil, takes every other element, which vectors can do.
+func (w *windows) halves() bool {
+	if w == nil {
+		return false
+	}
+	_, step := w.outputs.Run()
+	return step == 2
+}
+
 // unfold copies a tile, with K down its rows, to dst.
 func (w *windows) unfold(dst []float32, stride int, base unsafe.Pointer, at tile.Tile) {
 	run, step := w.outputs.Run()
-	for tap := range min(w.taps, at.Height) {
-		channels, corner := ceil(at.Height-tap, w.taps), w.depth.At(at.Row+tap)
-		for col, n := 0, min(at.Width, run-at.Col%run); col < at.Width; col, n = col+n, min(at.Width-col-n, run) {
-			to := dst[tap*stride+col:]
-			from := tile.Slice[float32](unsafe.Add(base, 4*(corner+w.outputs.At(at.Col+col))), (channels-1)*w.channelStride+(n-1)*step+1)
-			if step == 1 {
-				simd.CopyRows(to, w.taps*stride, from, w.channelStride, channels, n)
-				continue
-			}
-			for c := range channels {
-				copyEvery(to[c*w.taps*stride:][:n], unsafe.Pointer(&from[c*w.channelStride]), 4*step)
-			}
+	stack, runStride := w.outputs.Stack()
+	if runStride < 0 {
+		stack, runStride = 1, 0
+	}
+	for col := 0; col < at.Width; {
+		first := at.Col + col
+		runs, n := 1, min(at.Width-col, run-first%run)
+		if n == run {
+			runs = min((at.Width-col)/run, stack-first/run%stack)
 		}
-	}
-}
-
-// copyEvery fills dst with floats that are some bytes apart.
-func copyEvery(dst []float32, src unsafe.Pointer, bytes int) {
-	at := 0
-	for ; len(dst) >= 4; dst, at = dst[4:], at+4*bytes {
-		p := unsafe.Add(src, at)
-		dst[0], dst[1] = *(*float32)(p), *(*float32)(unsafe.Add(p, bytes))
-		dst[2], dst[3] = *(*float32)(unsafe.Add(p, 2*bytes)), *(*float32)(unsafe.Add(p, 3*bytes))
-	}
-	for i := range dst {
-		dst[i] = *(*float32)(unsafe.Add(src, at+i*bytes))
+		corner := w.outputs.At(first)
+		for tap := range min(w.taps, at.Height) {
+			channels := ceil(at.Height-tap, w.taps)
+			from := tile.Slice[float32](unsafe.Add(base, 4*(corner+w.depth.At(at.Row+tap))),
+				(channels-1)*w.channelStride+(runs-1)*runStride+(n-1)*step+1)
+			simd.CopyPlanes(simd.Planes{Data: dst[tap*stride+col:], Plane: w.taps * stride, Row: run},
+				simd.Planes{Data: from, Plane: w.channelStride, Row: runStride}, step, channels, runs, n)
+		}
+		col += runs * n
 	}
 }

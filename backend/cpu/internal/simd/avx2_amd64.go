@@ -136,6 +136,8 @@ func routinesAVX2() *routines {
 	r.formats[114].unpack = q6_k_unpack_AVX2
 	r.formats[120].unpack = iq4_nl_unpack_AVX2
 	r.formats[123].unpack = iq4_xs_unpack_AVX2
+	r.copyPlanes = copyPlanes_AVX2
+	r.copyEvens = copyEvens_AVX2
 	return r
 }
 
@@ -396,3 +398,7 @@ func q6_k_unpack_AVX2(dst []float32, fields, scales []byte, blocks int)
 func iq4_nl_unpack_AVX2(dst []float32, fields, scales []byte, blocks int)
 
 func iq4_xs_unpack_AVX2(dst []float32, fields, scales []byte, blocks int)
+
+func copyPlanes_AVX2(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
+
+func copyEvens_AVX2(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)

@@ -136,6 +136,8 @@ func routinesNEON() *routines {
 	r.formats[114].unpack = q6_k_unpack_NEON
 	r.formats[120].unpack = iq4_nl_unpack_NEON
 	r.formats[123].unpack = iq4_xs_unpack_NEON
+	r.copyPlanes = copyPlanes_NEON
+	r.copyEvens = copyEvens_NEON
 	return r
 }
 
@@ -396,3 +398,7 @@ func q6_k_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
 func iq4_nl_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
 
 func iq4_xs_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
+
+func copyPlanes_NEON(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
+
+func copyEvens_NEON(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)

@@ -60,6 +60,9 @@ type routines struct {
 	// pairs is indexed by a Pair's ops, and by ScalarB + 2·ScalarC. It is assembly only.
 	pairs [numOps][numOps][4]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
+	// These are CopyPlanes for positive sizes, and steps of 1 and 2. They are assembly only.
+	copyPlanes, copyEvens func(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
+
 	// gemm is Gemm for 0 < n ≤ nr and positive m and k.
 	gemm func(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool)
 

@@ -78,9 +78,14 @@ func copySteps[T any](dst, src *T, dstStep, srcStep, n int) {
 }
 
 func patchWords(dst, src strided, rows, cols int) {
-	if rows > 1 && dst.step == 1 && src.step == 1 && dst.stride >= 0 && src.stride >= 0 {
+	switch forwards := dst.step == 1 && dst.stride >= 0 && src.stride >= 0; {
+	case forwards && src.step == 1 && rows > 1:
 		copyWords(Block{dst.data, 4 * dst.stride}, Block{src.data, 4 * src.stride}, Block{}, Block{}, rows, cols)
-	} else {
+	case forwards && src.step == 2 && rows*cols >= 16:
+		to, _ := Block{dst.data, 4 * dst.stride}.words(rows, cols)
+		from, _ := Block{src.data, 4 * src.stride}.words(rows, 2*cols-1)
+		simd.CopyPlanes(simd.Planes{Data: to, Row: dst.stride}, simd.Planes{Data: from, Row: src.stride}, 2, 1, rows, cols)
+	default:
 		patch[uint32](dst, src, rows, cols)
 	}
 }

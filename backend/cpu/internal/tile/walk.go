@@ -45,6 +45,15 @@ func (w *Walk) Run() (length, stride int) {
 	return w.sizes[last], w.strides[last][0]
 }
 
+// Stack returns how many runs follow one another at one stride of the first term, and that stride.
+func (w *Walk) Stack() (runs, stride int) {
+	if w.Linear() {
+		return 1, 0
+	}
+	d := len(w.sizes) - 2
+	return w.sizes[d], w.strides[d][0]
+}
+
 // Period returns how many positions one step of the outermost dimension spans, and the first term's stride in such steps.
 func (w *Walk) Period() (length, stride int) {
 	length = 1

@@ -83,9 +83,10 @@ func (g *gen) prefetchNext(a []stream) {
 
 // multiplyTile fetches its tile of c into the cache while the K loop runs. A whole tile
 // does so a row for each cache line of A, since a burst of prefetches stalls the loop.
+// One whose last vector is masked counts as whole: it may be the only panel, and so the first to read A.
 func (g *gen) multiplyTile(c stream, start word, rows int, columns []place) [][]vector {
 	ahead, steps := g.clone(c.base), []int{cacheLine / f32.size(), 1}
-	if rows < tileRows || columns[len(columns)-1].part != nil {
+	if rows < tileRows || len(columns) < g.tileVectors() {
 		steps = steps[1:]
 		for range rows {
 			g.prefetchRow(ahead, len(columns))

@@ -64,6 +64,7 @@ const (
 	opZipHigh      // a2 b2 a3 b3
 	opJoinLow      // a0 a1 b0 b1
 	opJoinHigh     // a2 a3 b2 b3
+	opEvens        // the even lanes of all of a, and then those of b
 )
 
 // A relation compares floats or words. All are false with a NaN.

@@ -270,6 +270,7 @@ var neonOps = map[opcode]encoding{
 	opFromInt:      {"SCVTF", 0x4e21d800},
 	opZipLow:       {"ZIP1", 0x4e803800},
 	opZipHigh:      {"ZIP2", 0x4e807800},
+	opEvens:        {"UZP1", 0x4e801800},
 	opJoinLow:      {"ZIP1.D2", 0x4ec03800},
 	opJoinHigh:     {"ZIP2.D2", 0x4ec07800},
 }

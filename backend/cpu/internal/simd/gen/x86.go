@@ -228,6 +228,13 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 		c.VSQRTPS(a, r)
 	case opFromInt:
 		c.VCVTDQ2PS(a, r)
+	case opEvens:
+		const evens, swapMiddle operand.U8 = 0b10_00_10_00, 0b11_01_10_00
+		c.VSHUFPS(evens, b, a, r)
+		c.VPERMPD(swapMiddle, r, r)
+		if x.avx512 {
+			c.VSHUFF32X4(swapMiddle, r, r, r)
+		}
 	case opFloor, opRound:
 		mode := pick[operand.U8](o == opFloor, 9, 8)
 		if x.avx512 {
