@@ -151,12 +151,16 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 // on, into weights. It brings their softmaxes up to date but for adding the
 // weighted values.
 func (a *attention) weigh(w *worker, s *sight, keyHead, first, rows, key int, scores floats, state softmaxes) {
-	for i := range rows {
-		head, query := a.place(keyHead, first+i)
-		s.modify(w, scores.row(i), scores.row(i), head, query, key)
-	}
 	peaks := buffer[float32](w, forRowScalars, rows)
-	simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
+	if a.group == 1 && s.onlyBiased(first, rows, key, scores.width) {
+		s.biasRows(w, peaks, scores, keyHead, first, key)
+	} else {
+		for i := range rows {
+			head, query := a.place(keyHead, first+i)
+			s.modify(w, scores.row(i), scores.row(i), head, query, key)
+		}
+		simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
+	}
 	for i, peak := range peaks {
 		a.raise(state, i, peak)
 		if greatest, total := state.stats(i); *greatest == minusInf {

@@ -94,12 +94,8 @@ func (s *sight) modify(w *worker, scores, tanhs []float32, head, query, key int)
 	if s.Biased() {
 		bias := s.bias(w, head, query, key, len(scores))
 		simd.Add(scores, scores, bias)
-		if !(simd.MaxOf(scores) < -minusInf) { // a NaN, which a bias of −Inf must hide too
-			for j, b := range bias {
-				if b == minusInf {
-					scores[j] = minusInf
-				}
-			}
+		if !(simd.MaxOf(scores) < -minusInf) {
+			hideBiased(scores, bias)
 		}
 	}
 	if s.Masked {
@@ -108,6 +104,42 @@ func (s *sight) modify(w *worker, scores, tanhs []float32, head, query, key int)
 			if !*(*bool)(unsafe.Add(mask, j*step)) {
 				scores[j] = minusInf
 			}
+		}
+	}
+}
+
+// hideBiased hides the scores whose bias is −Inf, which adding it does not do to a NaN or +Inf.
+func hideBiased(scores, bias []float32) {
+	for j, b := range bias {
+		if b == minusInf {
+			scores[j] = minusInf
+		}
+	}
+}
+
+var scaleAndAdd = simd.Pair{First: simd.OpMul, Second: simd.OpAdd, ScalarB: true}
+
+// onlyBiased reports whether, for some queries and n keys from one on, modify would
+// do no more than scale the scores and add a bias that can be read in place.
+func (s *sight) onlyBiased(query, queries, key, n int) bool {
+	return s.Biased() && !s.Masked && s.SoftCap <= 0 && scaleAndAdd.Exists() &&
+		s.Bias.DType == ir.Float32 && s.Bias.Strides[3] == 1 && s.Bias.Strides[2] >= 0 &&
+		s.reach(query, key, n) == n && s.skip(query+queries-1, key, n) == 0
+}
+
+// biasRows is modify for the queries from one on, all at once, where they are onlyBiased.
+// It sets each one's peak to its greatest score.
+func (s *sight) biasRows(w *worker, peaks []float32, scores floats, head, query, key int) {
+	bias := rowsIn(s.t, &s.Bias, s.batch, head, query, len(peaks), key+scores.width)
+	bias.data, bias.width = bias.data[key:], scores.width
+	scale := buffer[float32](w, forBias, 1)
+	scale[0] = s.Scale
+	scaleAndAdd.Rows(scores.data, scores.stride, scores.data, scores.stride, scale, 0, bias.data, bias.stride, len(peaks), scores.width)
+	simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
+	for i, peak := range peaks {
+		if !(peak < -minusInf) {
+			hideBiased(scores.row(i), bias.row(i))
+			peaks[i] = simd.MaxOf(scores.row(i))
 		}
 	}
 }
