@@ -19,6 +19,7 @@ type attentionCase struct {
 	queries, keys, width int
 	stored, biasType     tensor.DType
 	causal               bool
+	ungrouped            bool // each head gets a copy of its key head
 	window, pageSize     int
 	softCap              float64
 	biasShape            []int // of four axes, or nil
@@ -177,6 +178,12 @@ func (c *attentionCase) forward(_ *tensor.Scope, in attentionInput) *tensor.Tens
 	if c.softCap > 0 {
 		opts = append(opts, nn.SoftCap(c.softCap))
 	}
+	if c.ungrouped {
+		twice := func(x *tensor.Tensor) *tensor.Tensor {
+			return x.Unsqueeze(2).Add(tensor.Zeros(2, 1, 1)).Reshape(sequences, queryHeads, c.keys, c.width)
+		}
+		in.K, in.V = twice(in.K), twice(in.V)
+	}
 	return nn.Attention(in.Q, in.K, in.V, opts...)
 }
 
@@ -217,6 +224,13 @@ func TestAttentionMatchesItsDefinition(t *testing.T) {
 			"a relative bias, and a window on both sides": {
 				queries: 45, keys: 300, width: 5, stored: tensor.BFloat16, biasType: tensor.Float16, window: 20,
 				biasShape: []int{1, queryHeads, 45, 300}, lengths: []int32{300, 40}, offsets: []int32{200, -30},
+			},
+			"a padding mask, as an encoder has": {
+				queries: 100, keys: 280, width: 4, ungrouped: true, biasShape: []int{sequences, 1, 1, 280}, lengths: []int32{280, 40}, offsets: []int32{0, 0},
+			},
+			"a bias for each score, and a wide window": {
+				queries: 50, keys: 300, width: 4, ungrouped: true, window: 290,
+				biasShape: []int{1, queryHeads, 50, 300}, lengths: []int32{300, 300}, offsets: []int32{0, 265},
 			},
 			"decoding far into a window": {
 				queries: 1, keys: 903, width: 4, causal: true, window: 300, pageSize: 7,
