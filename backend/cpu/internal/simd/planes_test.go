@@ -6,7 +6,7 @@ import (
 )
 
 func TestCopyPlanes(t *testing.T) {
-	eachSet(t, func(t *testing.T, f *fixture) {
+	eachSet(t, func(_ *testing.T, f *fixture) {
 		for _, size := range [][3]int{{1, 1, 1}, {1, 3, 2}, {2, 1, 1}, {2, 2, 3}, {3, 2, 2}} {
 			step, planes, rows := size[0], size[1], size[2]
 			for _, cols := range lengths[1:] {
