@@ -174,7 +174,11 @@ func shortened(t *testing.T, work task) task {
 		config.Layers, config.Vocabulary = layers, 8192
 		require.NoError(t, config.synthesise(folder))
 		return work.withModel(folder)
-	case embedTask:
+	case onnxTask:
+		if os.Getenv(onnxFolder) == "" {
+			t.Skip("set", onnxFolder, "to what reference/onnx_models.py wrote")
+		}
+	case embedTask, encoderTask:
 		if os.Getenv("REPRISE_TEST_MODELS") != "1" {
 			t.Skip("set REPRISE_TEST_MODELS=1 to download the model")
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -138,10 +139,11 @@ func workloadNames() []string {
 // covers reports whether a name is a variant's path, or its first parts.
 func covers(name, path string) bool { return strings.HasPrefix(path+"/", name+"/") }
 
-// selectWorkloads returns the named workloads and variants, or all if none is named.
+// selectWorkloads returns the named workloads and variants, or all if none is named,
+// but for onnx unless its files have been made.
 func selectWorkloads(names []string) ([]workload, error) {
 	if len(names) == 0 {
-		return workloads, nil
+		return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.name == onnxWorkload.name && os.Getenv(onnxFolder) == "" }), nil
 	}
 	var selected []workload
 	var paths []string
