@@ -29,7 +29,7 @@ type Device struct {
 	begin, end, bindPipeline, bindSets, dispatch, barrier, copyBuffer     proc
 	pushConstants                                                         proc
 
-	createFence, destroyFence, resetFences, waitForFences, submit, queueWaitIdle proc
+	createFence, destroyFence, resetFences, waitForFences, submit, queueWaitIdle, waitIdle proc
 
 	createQueries, destroyQueries, getQueries, resetQueries, writeTimestamp proc
 }
@@ -136,6 +136,7 @@ func (d *Device) procs() map[string]*proc {
 		"vkResetFences":                  &d.resetFences,
 		"vkWaitForFences":                &d.waitForFences,
 		"vkQueueSubmit":                  &d.submit,
+		"vkDeviceWaitIdle":               &d.waitIdle,
 		"vkQueueWaitIdle":                &d.queueWaitIdle,
 		"vkCreateQueryPool":              &d.createQueries,
 		"vkDestroyQueryPool":             &d.destroyQueries,
@@ -145,5 +146,9 @@ func (d *Device) procs() map[string]*proc {
 	}
 }
 
-// Destroy closes the device, after all that was made from it is destroyed.
-func (d *Device) Destroy() { d.destroy.call(d.handle, 0) }
+// Destroy closes the device, after all that was made from it is destroyed. It waits first,
+// since a layer may have queued work of its own after our last fence.
+func (d *Device) Destroy() {
+	d.waitIdle.call(d.handle) // a device that is lost must be destroyed too
+	d.destroy.call(d.handle, 0)
+}
