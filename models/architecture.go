@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -75,7 +76,7 @@ func architectureOf(modelType string) (Architecture, error) {
 	defer registry.Unlock()
 	a, ok := registry.byType[modelType]
 	if !ok {
-		return a, refuse(configFile, "model_type", modelType, "a language model must be "+choices(registry.byType))
+		return a, setting.Refuse(setting.ConfigFile, "model_type", modelType, "a language model must be "+setting.Choices(registry.byType))
 	}
 	return a, nil
 }
@@ -92,9 +93,9 @@ func (a Architecture) load(l *Loader) (*LM, error) {
 	nn.Variables(m) // panics at a layer in a field that is not exported
 	sizes := m.Decoder.Sizes()
 	return m, cmp.Or(
-		checkSize("the decoder's MaxLength", sizes.MaxLength, maxPositions),
-		checkSize("the decoder's Layers", sizes.Layers, maxLayers),
-		checkSize("the decoder's KeyHeads", sizes.KeyHeads, maxWidth),
-		checkSize("the decoder's HeadWidth", sizes.HeadWidth, maxWidth),
+		setting.CheckSize("the decoder's MaxLength", sizes.MaxLength, setting.MaxPositions),
+		setting.CheckSize("the decoder's Layers", sizes.Layers, setting.MaxLayers),
+		setting.CheckSize("the decoder's KeyHeads", sizes.KeyHeads, setting.MaxWidth),
+		setting.CheckSize("the decoder's HeadWidth", sizes.HeadWidth, setting.MaxWidth),
 	)
 }

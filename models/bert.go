@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
@@ -75,7 +76,7 @@ type EncoderBlock struct {
 	FeedNorm     *nn.LayerNorm
 
 	heads    int
-	activate activation
+	activate setting.Activation
 }
 
 // Forward maps x [batch, length, width] to the same.
@@ -108,24 +109,24 @@ func readBERTConfig(files *modelFiles) (bertConfig, error) {
 		Activation: "gelu", Epsilon: 1e-12,
 	}
 	if files.config.Type != "bert" {
-		return c, refuse(configFile, "model_type", files.config.Type, "a model that embeds must be bert")
+		return c, setting.Refuse(setting.ConfigFile, "model_type", files.config.Type, "a model that embeds must be bert")
 	}
 	if err := files.config.decode(&c); err != nil {
 		return c, err
 	}
 	return c, cmp.Or(
 		files.config.checkClasses("BertModel", "BertForMaskedLM", "BertForPreTraining"),
-		files.config.checkFixed(fixedLayerSettings...),
-		files.config.checkFixed(fixedSetting{"is_decoder", false}, fixedSetting{"is_causal", false}),
-		checkActivation("hidden_act", c.Activation),
-		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
-		checkSize("max_position_embeddings", c.Positions, maxPositions),
-		checkSize("type_vocab_size", c.Segments, maxVocabulary),
-		checkSize("hidden_size", c.Width, maxWidth),
-		checkSize("intermediate_size", c.FeedWidth, maxWidth),
-		checkSize("num_hidden_layers", c.Layers, maxLayers),
-		checkDivides("num_attention_heads", c.Heads, "hidden_size", c.Width),
-		checkPositive("layer_norm_eps", c.Epsilon),
+		files.config.checkFixed(fixedLayerSettings),
+		files.config.checkFixed(setting.Fixed{"is_decoder": false, "is_causal": false, "is_encoder_decoder": false}),
+		setting.CheckActivation("hidden_act", c.Activation),
+		setting.CheckSize("vocab_size", c.Vocabulary, setting.MaxVocabulary),
+		setting.CheckSize("max_position_embeddings", c.Positions, setting.MaxPositions),
+		setting.CheckSize("type_vocab_size", c.Segments, setting.MaxVocabulary),
+		setting.CheckSize("hidden_size", c.Width, setting.MaxWidth),
+		setting.CheckSize("intermediate_size", c.FeedWidth, setting.MaxWidth),
+		setting.CheckSize("num_hidden_layers", c.Layers, setting.MaxLayers),
+		setting.CheckDivides("num_attention_heads", c.Heads, "hidden_size", c.Width),
+		setting.CheckPositive("layer_norm_eps", c.Epsilon),
 	)
 }
 
@@ -146,7 +147,7 @@ func (m *Encoder) makeLayers(l *Loader, c bertConfig) {
 			Down:       l.Linear(at+"output.dense", c.FeedWidth, c.Width, true),
 			FeedNorm:   l.LayerNorm(at+"output.LayerNorm", c.Width, c.Epsilon),
 
-			heads: c.Heads, activate: activations[c.Activation],
+			heads: c.Heads, activate: setting.Activations[c.Activation],
 		})
 	}
 	l.Skip("embeddings.position_ids") // 0, 1, 2, ..., in old files

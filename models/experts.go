@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -29,10 +30,10 @@ func (c *expertsConfig) read(l *Loader) error {
 		return err
 	}
 	return cmp.Or(
-		checkSize("num_experts", c.Count, maxExperts),
-		checkSize("num_experts_per_tok", c.Chosen, c.Count),
-		checkSize("moe_intermediate_size", c.Width, maxWidth),
-		checkSize("decoder_sparse_step", c.Step, maxLayers),
+		setting.CheckSize("num_experts", c.Count, setting.MaxExperts),
+		setting.CheckSize("num_experts_per_tok", c.Chosen, c.Count),
+		setting.CheckSize("moe_intermediate_size", c.Width, setting.MaxWidth),
+		setting.CheckSize("decoder_sparse_step", c.Step, setting.MaxLayers),
 	)
 }
 

@@ -7,8 +7,9 @@ import (
 	"fmt"
 
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/textfile"
+	"github.com/reprise/reprise/models/hub"
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -86,7 +87,7 @@ func openFiles(ctx context.Context, model string, opts []LoadOption) (files *mod
 	if files.repo, err = hub.Open(model, files.progress); err != nil {
 		return nil, err
 	}
-	text, err := files.read(ctx, configFile)
+	text, err := files.read(ctx, setting.ConfigFile)
 	if errors.Is(err, hub.ErrAbsent) {
 		return nil, fmt.Errorf("%w; if it has GGUF files, pick one, as in %s:Q4_K_M", err, model)
 	} else if err != nil {
@@ -112,7 +113,7 @@ func (files *modelFiles) checkNoAdapter(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return refusal("the model has an " + file + " of its own, which is not supported; in a copy of the model, move the adapter_* files " +
+	return setting.Refusal("the model has an " + file + " of its own, which is not supported; in a copy of the model, move the adapter_* files " +
 		"to another folder, and unless they are merged into its weights, give that to --adapter or lora.Load")
 }
 
@@ -132,7 +133,7 @@ func (files *modelFiles) read(ctx context.Context, name string) ([]byte, error) 
 }
 
 // decodeOptional decodes a file and checks its fixed settings, if the model has it.
-func (files *modelFiles) decodeOptional(ctx context.Context, name string, into any, fixed ...fixedSetting) error {
+func (files *modelFiles) decodeOptional(ctx context.Context, name string, into any, fixed setting.Fixed) error {
 	text, err := files.read(ctx, name)
 	if errors.Is(err, hub.ErrAbsent) {
 		return nil
@@ -142,7 +143,7 @@ func (files *modelFiles) decodeOptional(ctx context.Context, name string, into a
 	if err := textfile.DecodeJSON(name, text, into); err != nil || len(fixed) == 0 {
 		return err
 	}
-	return checkFixed(name, text, fixed)
+	return setting.CheckFixed(name, text, fixed)
 }
 
 const (

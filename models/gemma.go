@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -69,9 +70,9 @@ func loadGemma3(l *Loader, tied *bool) (*LM, error) {
 		l.Config(&struct {
 			Scaling *rope `json:"rope_scaling"`
 		}{&c.rope}),
-		l.config.checkFixed(fixedSetting{"attn_logit_softcapping", nil}), // transformers reads it, and does not apply it
+		l.config.checkFixed(setting.Fixed{"attn_logit_softcapping": nil}), // transformers reads it, and does not apply it
 	)
-	if err = cmp.Or(err, checkSize("sliding_window_pattern", old.Period, maxLayers)); err != nil {
+	if err = cmp.Or(err, setting.CheckSize("sliding_window_pattern", old.Period, setting.MaxLayers)); err != nil {
 		return nil, err
 	}
 	c.slides = func(layer int) bool { return (layer+1)%old.Period != 0 }
@@ -90,7 +91,7 @@ func loadGemma3WithVision(l *Loader) (*LM, error) {
 		l.config, err = parseConfig(whole.Text)
 	}
 	if err == nil {
-		err = l.config.checkFixed(fixedSetting{"final_logit_softcapping", nil}) // this class does not apply it
+		err = l.config.checkFixed(setting.Fixed{"final_logit_softcapping": nil}) // this class does not apply it
 	}
 	if err != nil {
 		return nil, err
@@ -117,12 +118,12 @@ func readGemma(l *Loader, vocabulary, positions int, own gemmaConfig) (*llamaCon
 			return nil
 		}
 		*to = *from
-		return checkPositive(key, *from)
+		return setting.CheckPositive(key, *from)
 	}
 	return c, cmp.Or(
-		l.config.checkFixed(fixedSetting{"use_bidirectional_attention", false}),
-		checkActivation("hidden_activation", own.Activation),
-		checkPositive("query_pre_attn_scalar", own.QueryScalar),
+		l.config.checkFixed(setting.Fixed{"use_bidirectional_attention": false}),
+		setting.CheckActivation("hidden_activation", own.Activation),
+		setting.CheckPositive("query_pre_attn_scalar", own.QueryScalar),
 		setCap("attn_logit_softcapping", &c.scoreCap, own.ScoreCap),
 		setCap("final_logit_softcapping", &c.logitCap, own.LogitCap),
 	)

@@ -6,8 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/textfile"
+	"github.com/reprise/reprise/models/hub"
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -40,14 +41,14 @@ type generationTokens struct {
 	Stop  idList `json:"eos_token_id"`
 }
 
-var fixedGenerationSettings = []fixedSetting{
-	{"num_beams", 1.0}, {"num_return_sequences", 1.0}, {"penalty_alpha", 0.0}, {"dola_layers", nil}, {"guidance_scale", 1.0},
-	{"top_h", nil}, {"typical_p", 1.0}, {"epsilon_cutoff", 0.0}, {"eta_cutoff", 0.0},
-	{"min_length", 0.0}, {"min_new_tokens", 0.0}, {"no_repeat_ngram_size", 0.0}, {"exponential_decay_length_penalty", nil},
-	{"bad_words_ids", []any{}}, {"force_words_ids", []any{}}, {"suppress_tokens", []any{}}, {"begin_suppress_tokens", []any{}},
-	{"sequence_bias", nil}, {"forced_bos_token_id", nil}, {"forced_eos_token_id", nil}, {"stop_strings", []any{}},
-	{"watermarking_config", nil}, {"token_healing", false}, {"constraints", []any{}}, {"max_time", nil},
-	{"encoder_repetition_penalty", 1.0}, {"encoder_no_repeat_ngram_size", 0.0},
+var fixedGenerationSettings = setting.Fixed{
+	"num_beams": 1.0, "num_return_sequences": 1.0, "penalty_alpha": 0.0, "dola_layers": nil, "guidance_scale": 1.0,
+	"top_h": nil, "typical_p": 1.0, "epsilon_cutoff": 0.0, "eta_cutoff": 0.0,
+	"min_length": 0.0, "min_new_tokens": 0.0, "no_repeat_ngram_size": 0.0, "exponential_decay_length_penalty": nil,
+	"bad_words_ids": []any{}, "force_words_ids": []any{}, "suppress_tokens": []any{}, "begin_suppress_tokens": []any{},
+	"sequence_bias": nil, "forced_bos_token_id": nil, "forced_eos_token_id": nil, "stop_strings": []any{},
+	"watermarking_config": nil, "token_healing": false, "constraints": []any{}, "max_time": nil,
+	"encoder_repetition_penalty": 1.0, "encoder_no_repeat_ngram_size": 0.0,
 }
 
 // readGenerationConfig reads generation_config.json, or else config.json, where
@@ -60,11 +61,11 @@ func readGenerationConfig(ctx context.Context, files *modelFiles) (generationCon
 	file := generationFile
 	text, err := files.read(ctx, file)
 	if errors.Is(err, hub.ErrAbsent) {
-		file, text = configFile, files.config.text
+		file, text = setting.ConfigFile, files.config.text
 	} else if err != nil {
 		return c, err
 	}
-	c.refusal = checkFixed(file, text, fixedGenerationSettings)
+	c.refusal = setting.CheckFixed(file, text, fixedGenerationSettings)
 	err = textfile.DecodeJSON(file, text, &c)
 	return c, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/models/internal/gguf"
+	"github.com/reprise/reprise/models/internal/setting"
 )
 
 // A ggufArchitecture says how one of llama.cpp's architectures becomes one of transformers'.
@@ -46,8 +47,8 @@ type settings = map[string]any
 // configOf returns the text of a model's config.json, and the width of its heads.
 func (a ggufArchitecture) configOf(file *gguf.File, name string) (text []byte, headWidth int, err error) {
 	c := &ggufConfig{File: file, prefix: name + ".", values: settings{"model_type": a.modelType}}
-	c.width, c.layers, c.heads = c.size("embedding_length", maxWidth), c.size("block_count", maxLayers), c.size("attention.head_count", maxHeads)
-	c.positions, c.headWidth = c.size("context_length", maxPositions), c.integer("attention.key_length", c.width/c.heads)
+	c.width, c.layers, c.heads = c.size("embedding_length", setting.MaxWidth), c.size("block_count", setting.MaxLayers), c.size("attention.head_count", setting.MaxHeads)
+	c.positions, c.headWidth = c.size("context_length", setting.MaxPositions), c.integer("attention.key_length", c.width/c.heads)
 	c.set(settings{
 		"hidden_size": c.width, "num_hidden_layers": c.layers, "num_attention_heads": c.heads, "max_position_embeddings": c.positions,
 		"tie_word_embeddings": c.Tensors["output.weight"] == nil,
@@ -133,7 +134,7 @@ func (c *ggufConfig) generation() {
 func (c *ggufConfig) gpt2() {
 	c.need("attention.layer_norm_epsilon")
 	c.only("attention.head_count_kv", c.heads)
-	c.set(settings{"n_inner": c.size("feed_forward_length", maxWidth), "layer_norm_epsilon": c.number("attention.layer_norm_epsilon", 0)})
+	c.set(settings{"n_inner": c.size("feed_forward_length", setting.MaxWidth), "layer_norm_epsilon": c.number("attention.layer_norm_epsilon", 0)})
 }
 
 // rotary adds what Llama and all its descendants have.
@@ -141,7 +142,7 @@ func (c *ggufConfig) rotary() {
 	c.need("attention.layer_norm_rms_epsilon")
 	c.Has(c.prefix + "attention.layer_norm_epsilon") // the converter copies it, though no layer uses it
 	c.set(settings{
-		"intermediate_size": c.size("feed_forward_length", maxWidth), "num_key_value_heads": c.integer("attention.head_count_kv", c.heads),
+		"intermediate_size": c.size("feed_forward_length", setting.MaxWidth), "num_key_value_heads": c.integer("attention.head_count_kv", c.heads),
 		"head_dim": c.headWidth, "rms_norm_eps": c.number("attention.layer_norm_rms_epsilon", 0),
 		"rope_theta": c.number("rope.freq_base", 10000), "rope_scaling": c.ropeScaling(),
 	})
@@ -192,7 +193,7 @@ func (c *ggufConfig) floats(name string) []float32 {
 	if t == nil {
 		return nil
 	}
-	values, err := readFloats(t, maxHeadWidth)
+	values, err := readFloats(t, setting.MaxHeadWidth)
 	if err == nil && slices.ContainsFunc(values, func(x float32) bool { return !(x > 0 && x <= math.MaxFloat32) }) {
 		err = fmt.Errorf("it is damaged: tensor %s has a factor that is not positive and finite", name)
 	}
@@ -208,11 +209,10 @@ func (c *ggufConfig) llama() {
 
 func (c *ggufConfig) qwen3MoE() {
 	c.llama()
-	const maxExperts = 1 << 12
-	experts := c.size("expert_count", maxExperts)
+	experts := c.size("expert_count", setting.MaxExperts)
 	c.set(settings{
 		"num_experts": experts, "num_experts_per_tok": c.size("expert_used_count", experts),
-		"moe_intermediate_size": c.size("expert_feed_forward_length", maxWidth), "norm_topk_prob": true,
+		"moe_intermediate_size": c.size("expert_feed_forward_length", setting.MaxWidth), "norm_topk_prob": true,
 	})
 }
 

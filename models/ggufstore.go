@@ -12,9 +12,10 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/exec"
-	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/trace"
+	"github.com/reprise/reprise/models/hub"
 	"github.com/reprise/reprise/models/internal/gguf"
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
@@ -81,7 +82,7 @@ func ggufArchitectureOf(file *gguf.File) (a ggufArchitecture, name string, known
 	}
 	name = gguf.Get(&file.Metadata, "general.architecture", "")
 	if a, known = ggufArchitectures[name]; !known {
-		file.Refuse("general.architecture", "it must be "+choices(ggufArchitectures))
+		file.Refuse("general.architecture", "it must be "+setting.Choices(ggufArchitectures))
 	}
 	return a, name, known
 }
@@ -95,14 +96,14 @@ func (s *ggufStore) add(a ggufArchitecture, stored *gguf.Tensor, headWidth, bits
 	name, layer := a.names.translate(stored.Name)
 	switch {
 	case !stored.Type.Supported():
-		return refusal(fmt.Sprintf("tensor %q is of type %v, which is not supported; use a file such as Q4_K_M, Q8_0 or IQ4_XS", stored.Name, stored.Type))
+		return setting.Refusal(fmt.Sprintf("tensor %q is of type %v, which is not supported; use a file such as Q4_K_M, Q8_0 or IQ4_XS", stored.Name, stored.Type))
 	case stored.Type.Quantized() && bits != 0:
 		return fmt.Errorf("it is already quantised (tensor %q is %v), and rounding it again would lose more; "+
 			"load it without --quantize or models.Quantize", stored.Name, stored.Type)
 	case isGGUFRope(stored.Name):
 		return nil
 	case name == "":
-		return refusal(fmt.Sprintf("it has a tensor %q, which is not supported", stored.Name))
+		return setting.Refusal(fmt.Sprintf("it has a tensor %q, which is not supported", stored.Name))
 	}
 	t := ggufTensor{Tensor: stored, shape: stored.Shape, offset: a.normOffset && strings.HasSuffix(layer, "norm")}
 	if last := len(t.shape) - 1; last > 1 {
@@ -146,7 +147,7 @@ func (s *ggufStore) Fill(variables map[string]*tensor.Variable, ignored func(str
 		case !slices.Equal(t.shape, variables[name].Shape()):
 			return fmt.Errorf("tensor %q is %v in the file and %v in the model", t.Name, t.shape, variables[name].Shape())
 		case t.Type.Quantized():
-			return refusal(fmt.Sprintf("tensor %q is of type %v, which is supported only in linear layers and embeddings", t.Name, t.Type))
+			return setting.Refusal(fmt.Sprintf("tensor %q is of type %v, which is supported only in linear layers and embeddings", t.Name, t.Type))
 		}
 	}
 	for _, name := range s.Names() {
@@ -168,8 +169,8 @@ func (s *ggufStore) Close() error {
 
 // explain tells the reader of an error in the configuration where that came from.
 func (*ggufStore) explain(err error) error {
-	if err != nil && strings.Contains(err.Error(), configFile) {
-		return errors.Join(err, errors.New("in a GGUF file, the keys of its header stand for "+configFile))
+	if err != nil && strings.Contains(err.Error(), setting.ConfigFile) {
+		return errors.Join(err, errors.New("in a GGUF file, the keys of its header stand for "+setting.ConfigFile))
 	}
 	return err
 }

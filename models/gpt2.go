@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -47,7 +48,7 @@ type gpt2Block struct {
 
 	heads      int
 	scoreScale float64
-	activate   activation
+	activate   setting.Activation
 }
 
 func (b *gpt2Block) Forward(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Tensor {
@@ -90,15 +91,15 @@ func readGPT2Config(l *Loader) (gpt2Config, error) {
 	}
 	c.FeedWidth = cmp.Or(c.FeedWidth, 4*c.Width)
 	return c, cmp.Or(
-		l.config.checkFixed(fixedLayerSettings...),
-		checkActivation("activation_function", c.Activation),
-		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
-		checkSize("n_positions", c.Positions, maxPositions),
-		checkSize("n_embd", c.Width, maxWidth),
-		checkSize("n_inner", c.FeedWidth, maxWidth),
-		checkSize("n_layer", c.Layers, maxLayers),
-		checkDivides("n_head", c.Heads, "n_embd", c.Width),
-		checkPositive("layer_norm_epsilon", c.Epsilon),
+		l.config.checkFixed(fixedLayerSettings),
+		setting.CheckActivation("activation_function", c.Activation),
+		setting.CheckSize("vocab_size", c.Vocabulary, setting.MaxVocabulary),
+		setting.CheckSize("n_positions", c.Positions, setting.MaxPositions),
+		setting.CheckSize("n_embd", c.Width, setting.MaxWidth),
+		setting.CheckSize("n_inner", c.FeedWidth, setting.MaxWidth),
+		setting.CheckSize("n_layer", c.Layers, setting.MaxLayers),
+		setting.CheckDivides("n_head", c.Heads, "n_embd", c.Width),
+		setting.CheckPositive("layer_norm_epsilon", c.Epsilon),
 	)
 }
 
@@ -132,7 +133,7 @@ func loadGPT2(l *Loader) (*LM, error) {
 			Up:         conv1D(at+"mlp.c_fc", c.Width, c.FeedWidth),
 			Down:       conv1D(at+"mlp.c_proj", c.FeedWidth, c.Width),
 
-			heads: c.Heads, scoreScale: 1, activate: activations[c.Activation],
+			heads: c.Heads, scoreScale: 1, activate: setting.Activations[c.Activation],
 		}
 		if c.ScaleByWidth {
 			b.scoreScale /= math.Sqrt(float64(c.Width / c.Heads))

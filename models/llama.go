@@ -3,6 +3,7 @@ package models
 import (
 	"fmt"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -71,7 +72,7 @@ type llamaBlock struct {
 	heads, keyHeads     int
 	window              int     // 0 for none
 	scoreScale, softCap float64 // likewise
-	activate            activation
+	activate            setting.Activation
 }
 
 func (b *llamaBlock) Forward(s *tensor.Scope, x *tensor.Tensor, p *Pass) *tensor.Tensor {
@@ -150,7 +151,7 @@ func (c *llamaConfig) load(l *Loader) (*LM, error) {
 	for i := range c.Layers {
 		b := &llamaBlock{
 			Rotary: rotary, heads: c.Heads, keyHeads: c.keyHeads(),
-			scoreScale: c.scoreScale, softCap: c.scoreCap, activate: activations[c.Activation],
+			scoreScale: c.scoreScale, softCap: c.scoreCap, activate: setting.Activations[c.Activation],
 		}
 		if c.slides(i) {
 			b.Rotary = slidingRotary

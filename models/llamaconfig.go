@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+
+	"github.com/reprise/reprise/models/internal/setting"
 )
 
 // llamaConfig describes a [llama]. A family sets its defaults, calls read, makes its
@@ -64,14 +66,14 @@ func (c *llamaConfig) read(l *Loader, own ...any) (err error) {
 	c.rope, err = l.readRope(c.Positions)
 	return cmp.Or(
 		err,
-		l.config.checkFixed(fixedLayerSettings...),
-		checkSize("vocab_size", c.Vocabulary, maxVocabulary),
-		checkSize("hidden_size", c.Width, maxWidth),
-		checkSize("intermediate_size", c.FeedWidth, maxWidth),
-		checkSize("num_hidden_layers", c.Layers, maxLayers),
-		checkSize("num_attention_heads", c.Heads, maxHeads),
-		checkDivides("num_key_value_heads", c.keyHeads(), "num_attention_heads", c.Heads),
-		checkPositive("rms_norm_eps", c.Epsilon),
+		l.config.checkFixed(fixedLayerSettings),
+		setting.CheckSize("vocab_size", c.Vocabulary, setting.MaxVocabulary),
+		setting.CheckSize("hidden_size", c.Width, setting.MaxWidth),
+		setting.CheckSize("intermediate_size", c.FeedWidth, setting.MaxWidth),
+		setting.CheckSize("num_hidden_layers", c.Layers, setting.MaxLayers),
+		setting.CheckSize("num_attention_heads", c.Heads, setting.MaxHeads),
+		setting.CheckDivides("num_key_value_heads", c.keyHeads(), "num_attention_heads", c.Heads),
+		setting.CheckPositive("rms_norm_eps", c.Epsilon),
 	)
 }
 
@@ -94,14 +96,14 @@ func (c *llamaConfig) heedLayerTypes() {
 
 func (c *llamaConfig) checkChoices() error {
 	if n := len(c.LayerTypes); n != 0 && n != c.Layers {
-		return fmt.Errorf("%s: layer_types has %d entries, and num_hidden_layers is %d", configFile, n, c.Layers)
+		return fmt.Errorf("%s: layer_types has %d entries, and num_hidden_layers is %d", setting.ConfigFile, n, c.Layers)
 	}
 	for i := range c.Layers {
 		if err := c.checkLayerType(i); err != nil {
 			return err
 		}
 	}
-	err := cmp.Or(checkActivation("hidden_act", c.Activation), c.rope.check(c.HeadWidth))
+	err := cmp.Or(setting.CheckActivation("hidden_act", c.Activation), c.rope.check(c.HeadWidth))
 	if c.slidingRope != nil {
 		err = cmp.Or(err, c.slidingRope.check(c.HeadWidth))
 	}
@@ -115,11 +117,11 @@ func (c *llamaConfig) checkLayerType(layer int) error {
 	}
 	switch {
 	case len(c.LayerTypes) > 0 && c.LayerTypes[layer] != kind:
-		return refuse(configFile, "layer_types", c.LayerTypes[layer], fmt.Sprintf("with these settings, layer %d must be %s", layer, kind))
+		return setting.Refuse(setting.ConfigFile, "layer_types", c.LayerTypes[layer], fmt.Sprintf("with these settings, layer %d must be %s", layer, kind))
 	case kind == fullLayer:
 		return nil
 	case c.Window == nil:
-		return fmt.Errorf("%s: layer %d is %s, and there is no sliding_window", configFile, layer, kind)
+		return fmt.Errorf("%s: layer %d is %s, and there is no sliding_window", setting.ConfigFile, layer, kind)
 	}
-	return checkSize("sliding_window", *c.Window, math.MaxInt32)
+	return setting.CheckSize("sliding_window", *c.Window, math.MaxInt32)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/checkpoint"
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/tensor"
 )
@@ -35,7 +36,7 @@ func LoadLM(ctx context.Context, model string, opts ...LoadOption) (*LM, error) 
 	return load(ctx, model, opts, func(files *modelFiles) (m *LM, _ error) {
 		c := files.config
 		a, err := architectureOf(c.Type)
-		if err = cmp.Or(err, c.checkClasses(a.Classes...), c.checkFixed(fixedSetting{"is_causal", true})); err != nil {
+		if err = cmp.Or(err, c.checkClasses(a.Classes...), c.checkFixed(setting.Fixed{"is_causal": true, "is_encoder_decoder": false})); err != nil {
 			return nil, err
 		}
 		generation, err := readGenerationConfig(ctx, files)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -22,6 +23,8 @@ import (
 //
 // A method that fails panics as a wrong op does, and LoadLM returns the error.
 type Loader struct {
+	ctx    context.Context
+	files  *modelFiles
 	config *config
 	open   func() (weightStore, error)
 	store  weightStore // nil until the first layer
@@ -50,6 +53,7 @@ const maxTensors = 1 << 18
 
 func (files *modelFiles) newLoader(ctx context.Context, prefix string) *Loader {
 	return &Loader{
+		ctx: ctx, files: files,
 		config: files.config, open: func() (weightStore, error) { return files.openWeights(ctx) }, prefix: prefix, float32: files.float32,
 		contextLength: files.contextLength,
 		variables:     make(map[string]*tensor.Variable), quantized: make(map[string]*nn.Quantized),
@@ -140,13 +144,13 @@ func (l *Loader) variable(stored string, dt tensor.DType, dims ...int) *tensor.V
 	case v != nil:
 		l.must(fmt.Errorf("the architecture asks for %s as both %v and %v", stored, v.Shape(), dims))
 	case slices.ContainsFunc(dims, func(size int) bool { return size < 1 }):
-		l.must(fmt.Errorf("%s gives %s the shape %v, whose sizes must be positive", configFile, stored, dims))
+		l.must(fmt.Errorf("%s gives %s the shape %v, whose sizes must be positive", setting.ConfigFile, stored, dims))
 	case len(l.variables) == maxTensors:
-		l.must(fmt.Errorf("%s gives the model over %d tensors", configFile, maxTensors))
+		l.must(fmt.Errorf("%s gives the model over %d tensors", setting.ConfigFile, maxTensors))
 	}
 	v, err := tensor.Try(func() *tensor.Variable { return tensor.NewVariable(tensor.Full(dt, 0, dims...)) })
 	if err != nil {
-		l.must(fmt.Errorf("%s makes %s too large: %w", configFile, stored, errors.Unwrap(err)))
+		l.must(fmt.Errorf("%s makes %s too large: %w", setting.ConfigFile, stored, errors.Unwrap(err)))
 	}
 	l.variables[stored] = v
 	return v

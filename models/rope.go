@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
 )
 
@@ -68,7 +69,7 @@ func (l *Loader) readRope(positions int) (rope, error) {
 		OriginalLength *float64       `json:"original_max_position_embeddings"`
 		Scaling        map[string]any `json:"rope_scaling"`
 	}{Base: &r.Base, Share: &r.Share}
-	err := cmp.Or(c.decode(&top), c.checkFixed(fixedSetting{"rope_interleaved", false}))
+	err := cmp.Or(c.decode(&top), c.checkFixed(setting.Fixed{"rope_interleaved": false}))
 	if len(top.Scaling) > 0 {
 		err = cmp.Or(err, c.decode(&struct {
 			Scaling *rope `json:"rope_scaling"`
@@ -107,7 +108,7 @@ func (r *rope) width(headWidth int) int { return int(float64(headWidth) * r.Shar
 
 // mostPositions is the limit on a table's length.
 func mostPositions(headWidth int) int {
-	return maxRotaryTable / max(headWidth, maxRotaryTable/maxPositions)
+	return setting.MaxRotaryTable / max(headWidth, setting.MaxRotaryTable/setting.MaxPositions)
 }
 
 // maxLength returns the most tokens that a model with these settings can see.
@@ -127,20 +128,20 @@ func (r *rope) check(headWidth int) error {
 	kind := r.kind()
 	switch {
 	case r.ByLayer != nil:
-		return refuse(configFile, "rope_parameters.full_attention", r.ByLayer, "put those settings in rope_parameters itself")
+		return setting.Refuse(setting.ConfigFile, "rope_parameters.full_attention", r.ByLayer, "put those settings in rope_parameters itself")
 	case r.Share != 1 && !r.partial:
-		return refuse(configFile, "partial_rotary_factor", r.Share, "it must be 1")
+		return setting.Refuse(setting.ConfigFile, "partial_rotary_factor", r.Share, "it must be 1")
 	case !(r.Share > 0 && r.Share <= 1):
-		return fmt.Errorf("%s: partial_rotary_factor is %v, and must be above 0 and at most 1", configFile, r.Share)
+		return fmt.Errorf("%s: partial_rotary_factor is %v, and must be above 0 and at most 1", setting.ConfigFile, r.Share)
 	case !slices.Contains(ropeTypes, kind):
-		return refuse(configFile, "rope_type", kind, "it must be "+oneOf(ropeTypes))
+		return setting.Refuse(setting.ConfigFile, "rope_type", kind, "it must be "+setting.OneOf(ropeTypes))
 	}
 	return cmp.Or(
-		checkPositive("rope_theta", r.Base),
-		checkSize("head_dim", headWidth, maxHeadWidth),
-		checkSize("the rotated part of head_dim", r.width(headWidth), maxHeadWidth),
-		checkDivides("the size of a rotated pair", 2, "head_dim", r.width(headWidth)),
-		checkSize("max_position_embeddings", r.positions, mostPositions(headWidth)),
+		setting.CheckPositive("rope_theta", r.Base),
+		setting.CheckSize("head_dim", headWidth, setting.MaxHeadWidth),
+		setting.CheckSize("the rotated part of head_dim", r.width(headWidth), setting.MaxHeadWidth),
+		setting.CheckDivides("the size of a rotated pair", 2, "head_dim", r.width(headWidth)),
+		setting.CheckSize("max_position_embeddings", r.positions, mostPositions(headWidth)),
 		r.checkScaling(r.width(headWidth)/2),
 	)
 }
@@ -151,21 +152,21 @@ func (r *rope) checkScaling(pairs int) error {
 	case kind == "default" || kind == "dynamic":
 		return nil
 	case kind == "llama3" && !(r.High > r.Low):
-		return fmt.Errorf("%s: high_freq_factor is %v, and must be above low_freq_factor, %v", configFile, r.High, r.Low)
+		return fmt.Errorf("%s: high_freq_factor is %v, and must be above low_freq_factor, %v", setting.ConfigFile, r.High, r.Low)
 	case kind == "llama3" && !(r.Low > 0):
-		return checkPositive("low_freq_factor", r.Low)
+		return setting.CheckPositive("low_freq_factor", r.Low)
 	case (kind == "llama3" || kind == "linear") && r.Factor == nil:
-		return fmt.Errorf("%s: the rope_type %s needs a factor", configFile, kind)
+		return fmt.Errorf("%s: the rope_type %s needs a factor", setting.ConfigFile, kind)
 	case kind == "longrope" && (len(factors) != pairs || !(slices.Min(factors) > 0)):
-		return fmt.Errorf("%s: %s must be %d positive numbers, one for each rotated pair", configFile, key, pairs)
+		return fmt.Errorf("%s: %s must be %d positive numbers, one for each rotated pair", setting.ConfigFile, key, pairs)
 	case kind == "yarn" && !(r.Fast >= 0 && r.Slow >= 0 && r.Base > 1):
 		return fmt.Errorf("%s: beta_fast is %v and beta_slow %v, which must be positive, and rope_theta %v, which must be above 1",
-			configFile, r.Fast, r.Slow, r.Base)
+			setting.ConfigFile, r.Fast, r.Slow, r.Base)
 	}
 	return cmp.Or(
-		checkPositive("original_max_position_embeddings", r.OriginalLength),
-		checkPositive("factor", r.factor()),
-		checkPositive("attention_factor", r.scale()),
+		setting.CheckPositive("original_max_position_embeddings", r.OriginalLength),
+		setting.CheckPositive("factor", r.factor()),
+		setting.CheckPositive("attention_factor", r.scale()),
 	)
 }
 
@@ -237,7 +238,7 @@ func (l *Loader) Rotary(headWidth, maxLength int) *nn.Rotary {
 	r, err := l.readRope(maxLength)
 	l.must(cmp.Or(err, r.check(headWidth)))
 	if r.maxLength(headWidth) < maxLength {
-		l.must(refuse(configFile, "rope_type", r.kind(), "this architecture needs a models.ContextLength over original_max_position_embeddings"))
+		l.must(setting.Refuse(setting.ConfigFile, "rope_type", r.kind(), "this architecture needs a models.ContextLength over original_max_position_embeddings"))
 	}
 	return l.rotary(&r, headWidth, maxLength)
 }

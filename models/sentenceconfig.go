@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/textfile"
+	"github.com/reprise/reprise/models/internal/setting"
 )
 
 // sentenceConfig is what sentence-transformers does before and after an encoder.
@@ -26,19 +27,19 @@ const (
 	promptsFile   = "config_sentence_transformers.json"
 )
 
-var fixedSentenceSettings = []fixedSetting{
-	{"transformer_task", "feature-extraction"},
-	{"modality_config", map[string]any{"text": map[string]any{"method": "forward", "method_output_name": "last_hidden_state"}}},
-	{"processing_kwargs", map[string]any{}}, {"tokenizer_name_or_path", nil},
-	{"query_length", nil}, {"document_length", nil}, {"query_expansion", nil},
-	{"config_args", map[string]any{}}, {"tokenizer_args", map[string]any{}},
-	{"config_kwargs", map[string]any{}}, {"processor_kwargs", map[string]any{}},
-	{"model_args", map[string]any{}}, {"model_kwargs", map[string]any{}}, {"module_output_name", "token_embeddings"},
+var fixedSentenceSettings = setting.Fixed{
+	"transformer_task":  "feature-extraction",
+	"modality_config":   map[string]any{"text": map[string]any{"method": "forward", "method_output_name": "last_hidden_state"}},
+	"processing_kwargs": map[string]any{}, "tokenizer_name_or_path": nil,
+	"query_length": nil, "document_length": nil, "query_expansion": nil,
+	"config_args": map[string]any{}, "tokenizer_args": map[string]any{},
+	"config_kwargs": map[string]any{}, "processor_kwargs": map[string]any{},
+	"model_args": map[string]any{}, "model_kwargs": map[string]any{}, "module_output_name": "token_embeddings",
 }
 
 // readSentenceConfig is given the limits on a text of the encoder and of its tokenizer, which may be 0.
 func readSentenceConfig(ctx context.Context, files *modelFiles, positions, tokenizerLimit int) (c sentenceConfig, err error) {
-	if err := files.decodeOptional(ctx, sentencesFile, &c, fixedSentenceSettings...); err != nil {
+	if err := files.decodeOptional(ctx, sentencesFile, &c, fixedSentenceSettings); err != nil {
 		return c, err
 	}
 	if c.MaxLength < 0 {
@@ -50,7 +51,7 @@ func readSentenceConfig(ctx context.Context, files *modelFiles, positions, token
 	}
 
 	var modules []module
-	if err := files.decodeOptional(ctx, modulesFile, &modules); err != nil {
+	if err := files.decodeOptional(ctx, modulesFile, &modules, nil); err != nil {
 		return c, err
 	}
 	if err := checkModules(modules); err != nil {
@@ -60,7 +61,7 @@ func readSentenceConfig(ctx context.Context, files *modelFiles, positions, token
 	var poolingFile string
 	var settings map[string]any
 	if len(modules) > 1 {
-		poolingFile = path.Join(modules[1].Path, configFile)
+		poolingFile = path.Join(modules[1].Path, setting.ConfigFile)
 		text, err := files.read(ctx, poolingFile)
 		if err != nil {
 			return c, err
@@ -70,7 +71,7 @@ func readSentenceConfig(ctx context.Context, files *modelFiles, positions, token
 		}
 	}
 	if settings["include_prompt"] == false && c.prompt != "" {
-		return c, refuse(poolingFile, "include_prompt", false, "")
+		return c, setting.Refuse(poolingFile, "include_prompt", false, "")
 	}
 	c.poolers, err = choosePoolers(poolingFile, settings)
 	return c, err
@@ -83,11 +84,11 @@ func checkModules(modules []module) error {
 	order := []string{"Transformer", "Pooling", "Normalize"}
 	for i, m := range modules {
 		if i >= len(order) || !strings.HasPrefix(m.Type, "sentence_transformers.") || !strings.HasSuffix(m.Type, "."+order[i]) {
-			return refuse(modulesFile, "a module", m.Type, "they must be Transformer, Pooling and perhaps Normalize")
+			return setting.Refuse(modulesFile, "a module", m.Type, "they must be Transformer, Pooling and perhaps Normalize")
 		}
 	}
 	if len(modules) > 0 && modules[0].Path != "" {
-		return refuse(modulesFile, "the transformer's path", modules[0].Path, "save the model again with sentence-transformers")
+		return setting.Refuse(modulesFile, "the transformer's path", modules[0].Path, "save the model again with sentence-transformers")
 	}
 	return nil
 }
@@ -97,8 +98,8 @@ func readDefaultPrompt(ctx context.Context, files *modelFiles) (string, error) {
 		Prompts map[string]string `json:"prompts"`
 		Default string            `json:"default_prompt_name"`
 	}
-	fixed := []fixedSetting{{"model_type", "SentenceTransformer"}, {"truncate_dim", nil}}
-	if err := files.decodeOptional(ctx, promptsFile, &c, fixed...); err != nil {
+	fixed := setting.Fixed{"model_type": "SentenceTransformer", "truncate_dim": nil}
+	if err := files.decodeOptional(ctx, promptsFile, &c, fixed); err != nil {
 		return "", err
 	}
 	prompt, ok := c.Prompts[c.Default]
@@ -138,7 +139,7 @@ func choosePoolers(file string, settings map[string]any) ([]pooler, error) {
 	for _, mode := range modes {
 		name, _ := mode.(string)
 		if byMode[name] == nil {
-			return nil, refuse(file, "pooling_mode", mode, "it must be "+choices(byMode))
+			return nil, setting.Refuse(file, "pooling_mode", mode, "it must be "+setting.Choices(byMode))
 		}
 		chosen = append(chosen, byMode[name])
 	}

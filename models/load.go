@@ -1,0 +1,41 @@
+package models
+
+import (
+	"context"
+
+	"github.com/reprise/reprise/models/tokenizer"
+	"github.com/reprise/reprise/nn"
+)
+
+// Load loads a kind of model that this package does not know, from a folder or by its
+// Hugging Face name. The function reads the configuration and makes the layers, which
+// must be in exported fields. Their names are those in the file, in full.
+// [Quantize] applies to each [Projection] among them.
+func Load[M any](ctx context.Context, model string, build func(*Loader) (M, error), opts ...LoadOption) (M, error) {
+	loaded, err := load(ctx, model, opts, func(files *modelFiles) (m otherModel[M], _ error) {
+		l := files.newLoader(ctx, "")
+		err := l.run(func() (err error) {
+			if m.Model, err = build(l); err == nil {
+				nn.Variables(&m) // panics at a layer in a field that is not exported
+			}
+			return err
+		})
+		return m, err
+	})
+	return loaded.Model, err
+}
+
+// otherModel is a model of which only its layers are known.
+type otherModel[M any] struct{ Model M }
+
+func (m otherModel[M]) matrices() matrices { return matrices{layers: layersIn[Projection](&m)} }
+
+// File returns the text of another of the model's files of settings, such as
+// preprocessor_config.json. The error matches hub.ErrAbsent if there is none.
+func (l *Loader) File(name string) ([]byte, error) { return l.files.read(l.ctx, name) }
+
+// Tokenizer loads the model's tokenizer.
+func (l *Loader) Tokenizer() (*tokenizer.Tokenizer, error) { return l.files.tokenizer(l.ctx) }
+
+// Has reports whether the model has a tensor.
+func (l *Loader) Has(name string) bool { return l.has(l.stored(name)) }
