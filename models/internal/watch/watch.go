@@ -59,7 +59,7 @@ func (s *Snapshot) Foreign() bool { return s.foreign }
 var (
 	variableType = reflect.TypeFor[*tensor.Variable]()
 	module       = path.Dir(variableType.Elem().PkgPath())
-	ownLayers    = []string{module + "/models", module + "/models/lora", module + "/nn"}
+	ownLayers    = []string{module + "/models", module + "/models/internal/seq2seq", module + "/models/lora", module + "/nn"}
 )
 
 type walker struct {
