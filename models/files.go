@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/textfile"
-	"github.com/reprise/reprise/models/hub"
 	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 )

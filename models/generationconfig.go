@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/textfile"
-	"github.com/reprise/reprise/models/hub"
 	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 )

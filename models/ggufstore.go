@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/trace"
-	"github.com/reprise/reprise/models/hub"
 	"github.com/reprise/reprise/models/internal/gguf"
 	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"

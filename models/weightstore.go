@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/trace"
-	"github.com/reprise/reprise/models/hub"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"

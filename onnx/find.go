@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/models/hub"
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/onnx/internal/model"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path"
 
-	"github.com/reprise/reprise/models/hub"
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/onnx/internal/run"
 )

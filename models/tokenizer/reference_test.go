@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise/reprise/models/hub"
+	"github.com/reprise/reprise/internal/hub"
 )
 
 type object = map[string]any

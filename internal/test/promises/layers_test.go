@@ -59,7 +59,7 @@ var layers = []struct{ folder, imports string }{
 }
 
 // leaves import nothing of the module but each other.
-var leaves = []string{"inspect", "internal/atomicfile", "internal/diskcache", "internal/event", "models/hub", "internal/textfile"}
+var leaves = []string{"inspect", "internal/atomicfile", "internal/diskcache", "internal/event", "internal/hub", "internal/textfile"}
 
 // layerOf returns the index of a folder's row, or -1.
 func layerOf(folder string) int {

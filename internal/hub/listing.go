@@ -31,7 +31,7 @@ func CutTag(model string) (name, tag string) {
 // Pick has choose select from the names of the model's files, and downloads those if need be.
 // It returns the path of the first.
 func (r *Repo) Pick(ctx context.Context, choose func(names []string) ([]string, error)) (string, error) {
-	names, unlisted := r.list(ctx)
+	names, unlisted := r.List(ctx)
 	if unlisted != nil { // another program may have filled the cache
 		names = filesIn(r.Dir())
 	}
@@ -52,8 +52,10 @@ func (r *Repo) Pick(ctx context.Context, choose func(names []string) ([]string, 
 
 func filesIn(dir string) (names []string) {
 	if dir != "" {
-		_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, _ error) error { // what cannot be read is not listed
-			names = append(names, name)
+		_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() { // what cannot be read is not listed
+				names = append(names, name)
+			}
 			return nil
 		})
 	}
@@ -70,8 +72,8 @@ type listing struct {
 
 const maxListing = 16 << 20
 
-// list returns the names of the model's files. The hub is asked once for each commit.
-func (r *Repo) list(ctx context.Context) (names []string, err error) {
+// List returns the names of the model's files. The hub is asked once for each commit.
+func (r *Repo) List(ctx context.Context) (names []string, err error) {
 	if r.folder != "" {
 		return filesIn(r.folder), nil
 	}
@@ -114,7 +116,7 @@ func (r *Repo) fetchListing(ctx context.Context) (l listing, err error) {
 func (c *client) describe(ctx context.Context, model, revision string) (l listing, err error) {
 	ctx, cancel := c.withStatTimeout(ctx)
 	defer cancel()
-	resp, err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s/api/models/%s/revision/%s", c.endpoint, model, url.PathEscape(revision)), 0)
+	resp, err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s/api/%s/revision/%s", c.endpoint, withKind(model), url.PathEscape(revision)), 0)
 	if err != nil {
 		return l, err
 	}

@@ -27,7 +27,7 @@ import (
 type cache struct{ root, dir string }
 
 func newCache(root, name string) cache {
-	return cache{root, filepath.Join(root, "models--"+strings.ReplaceAll(name, "/", "--"))}
+	return cache{root, filepath.Join(root, strings.ReplaceAll(withKind(name), "/", "--"))}
 }
 
 func (c cache) ref(revision string) string { return filepath.Join(c.dir, "refs", revision) }
