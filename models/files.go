@@ -19,6 +19,7 @@ type LoadOption func(*loadOptions)
 type loadOptions struct {
 	arithmetic
 	float32       bool
+	trainable     bool
 	contextLength int
 	bits          int
 	device        engine.DeviceInfo

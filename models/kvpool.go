@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
+	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -30,7 +31,7 @@ type kvPool struct {
 	holders map[*sequence]bool
 	refusal error // from the device, if it has no room for more pages
 
-	filledBy   modelState // the model as it was when it filled the pages
+	filledBy   watch.State // the model as it was when it filled the pages
 	stale      bool       // it is to be freed when the current step ends
 	overflowed bool       // float16 has given NaN, so it is float32 from then on
 
@@ -50,7 +51,7 @@ func (p *kvPool) free() {
 }
 
 // follow frees the pool if the model has changed.
-func (p *kvPool) follow(state modelState) {
+func (p *kvPool) follow(state watch.State) {
 	if state != p.filledBy {
 		p.free()
 		p.filledBy = state

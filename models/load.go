@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/tensor"
 )
 
 // Load loads a kind of model that this package does not know, from a folder or by its
@@ -25,6 +26,10 @@ func Load[M any](ctx context.Context, model string, build func(*Loader) (M, erro
 	return loaded.Model, err
 }
 
+// Trainable loads the weights as float32 parameters, which [nn.Params] finds for an
+// optimizer. Without it they are frozen.
+func Trainable() LoadOption { return func(o *loadOptions) { o.trainable, o.float32 = true, true } }
+
 // otherModel is a model of which only its layers are known.
 type otherModel[M any] struct{ Model M }
 
@@ -39,3 +44,10 @@ func (l *Loader) Tokenizer() (*tokenizer.Tokenizer, error) { return l.files.toke
 
 // Has reports whether the model has a tensor.
 func (l *Loader) Has(name string) bool { return l.has(l.stored(name)) }
+
+// Buffer is as [Loader.Variable], for a tensor that is not trained even under
+// [Trainable], such as a batch norm's running mean.
+func (l *Loader) Buffer(name string, dims ...int) *tensor.Variable {
+	stored := l.stored(name)
+	return l.variableBy(tensor.NewVariable, stored, l.dtype(stored), dims...)
+}

@@ -138,6 +138,13 @@ func (l *Loader) dtype(stored string) tensor.DType {
 
 // variable returns the one variable for a tensor. It takes no memory.
 func (l *Loader) variable(stored string, dt tensor.DType, dims ...int) *tensor.Variable {
+	if l.files.trainable {
+		return l.variableBy(tensor.NewParam, stored, dt, dims...)
+	}
+	return l.variableBy(tensor.NewVariable, stored, dt, dims...)
+}
+
+func (l *Loader) variableBy(create func(*tensor.Tensor) *tensor.Variable, stored string, dt tensor.DType, dims ...int) *tensor.Variable {
 	switch v := l.variables[stored]; {
 	case v != nil && slices.Equal(v.Shape(), dims):
 		return v
@@ -148,7 +155,7 @@ func (l *Loader) variable(stored string, dt tensor.DType, dims ...int) *tensor.V
 	case len(l.variables) == maxTensors:
 		l.must(fmt.Errorf("%s gives the model over %d tensors", setting.ConfigFile, maxTensors))
 	}
-	v, err := tensor.Try(func() *tensor.Variable { return tensor.NewVariable(tensor.Full(dt, 0, dims...)) })
+	v, err := tensor.Try(func() *tensor.Variable { return create(tensor.Full(dt, 0, dims...)) })
 	if err != nil {
 		l.must(fmt.Errorf("%s makes %s too large: %w", setting.ConfigFile, stored, errors.Unwrap(err)))
 	}

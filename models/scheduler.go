@@ -219,7 +219,7 @@ func (s *scheduler) dispatch() {
 	if len(s.queue) == 0 {
 		return
 	}
-	step, state := s.step.currentState()
+	step, state := s.step.CurrentState()
 	s.cache.follow(state)
 	s.cache.place(s.queue, now, s.finish)
 	if pages := s.cache.pages.Len(); pages != s.plannedFor {

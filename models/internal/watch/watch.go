@@ -11,6 +11,7 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/reprise/reprise/internal/exec"
@@ -59,8 +60,13 @@ func (s *Snapshot) Foreign() bool { return s.foreign }
 var (
 	variableType = reflect.TypeFor[*tensor.Variable]()
 	module       = path.Dir(variableType.Elem().PkgPath())
-	ownLayers    = []string{module + "/models", module + "/models/internal/seq2seq", module + "/models/lora", module + "/nn"}
 )
+
+// own reports whether a type is one of this module's layers.
+func own(t reflect.Type) bool {
+	from := t.PkgPath()
+	return from == module+"/nn" || from == module+"/models" || strings.HasPrefix(from, module+"/models/") && !strings.HasSuffix(from, "_test")
+}
 
 type walker struct {
 	*Snapshot
@@ -72,7 +78,7 @@ type walker struct {
 func (w walker) walk(v reflect.Value, remembered bool) {
 	kind := v.Kind()
 	// Our own layers are compared whole, which is quicker. Another struct may have a lock or a counter.
-	if !remembered && v.CanAddr() && (kind != reflect.Struct || slices.Contains(ownLayers, v.Type().PkgPath())) {
+	if !remembered && v.CanAddr() && (kind != reflect.Struct || own(v.Type())) {
 		w.remember(v.Type(), v.Addr().UnsafePointer())
 		remembered = true
 	}
@@ -87,7 +93,7 @@ func (w walker) walk(v reflect.Value, remembered bool) {
 		if layer.Kind() == reflect.Pointer {
 			layer = layer.Elem()
 		}
-		w.foreign = w.foreign || !slices.Contains(ownLayers, layer.PkgPath())
+		w.foreign = w.foreign || !own(layer)
 		w.walk(v.Elem(), false)
 	case kind == reflect.Struct:
 		for f, part := range v.Fields() {
