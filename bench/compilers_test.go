@@ -174,6 +174,8 @@ func shortened(t *testing.T, work task) task {
 		config.Layers, config.Vocabulary = layers, 8192
 		require.NoError(t, config.synthesise(folder))
 		return work.withModel(folder)
+	case resNetTask:
+		t.Skip("it has hundreds of shaders, of the families that bench kernels' convolutions have")
 	case onnxTask:
 		if os.Getenv(onnxFolder) == "" {
 			t.Skip("set", onnxFolder, "to what reference/onnx_models.py wrote")

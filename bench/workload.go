@@ -26,6 +26,7 @@ var workloads = []workload{
 	serveWorkload,
 	loraWorkload,
 	embedWorkload,
+	resNetWorkload,
 	onnxWorkload,
 }
 

@@ -28,7 +28,17 @@ class OnnxRuntime(Peer):
         self.options.intra_op_num_threads = args.threads
         self.name = f"onnxruntime {onnxruntime.__version__}, {args.threads} threads"
 
+    def resnet(self, model: str, batch: int, size: int, train: bool) -> Step:
+        from resnet import exported
+
+        shape = [batch, 3, size, size]
+        session = onnxruntime.InferenceSession(exported(model, shape), self.options, providers=["CPUExecutionProvider"])
+        feed = {"pixels": uniform(DATA_STREAM, *shape)}
+        return lambda: session.run(None, feed)[0]
+
     def start(self, workload: str, mode: str, sizes: dict[str, Any]) -> Step:
+        if workload == "resnet":
+            return self.resnet(**sizes)
         path = Path(os.environ["REPRISE_TEST_ONNX_MODELS"], sizes["model"], "model.onnx")
         session = onnxruntime.InferenceSession(path, self.options, providers=["CPUExecutionProvider"])
         feed = inputs(**sizes)

@@ -152,6 +152,11 @@ class Workloads:
         inputs = [uniform(DATA_STREAM + i, batch, rows, width) for i, rows in enumerate([length, 1, length])]
         return self.training(blocks, loss_of, [inputs])
 
+    def resnet(self, model: str, batch: int, size: int, train: bool) -> Step:
+        from resnet import training
+
+        return training(model, [batch, 3, size, size], self.device, self.mode != "eager", self.compile)
+
     def language_model(self, name: str) -> nn.Module:
         from transformers import AutoModelForCausalLM
 
