@@ -17,6 +17,7 @@ type attentionOptions struct {
 	scale, softCap                            *float64
 	window                                    *int
 	mask, bias, keyLength, queryOffset, pages *tensor.Tensor
+	dropout                                   attentionDropout
 }
 
 // Causal lets query i see only the keys up to position i, plus any [QueryOffset].
@@ -104,8 +105,16 @@ func Attention(q, k, v *tensor.Tensor, opts ...AttentionOption) *tensor.Tensor {
 		}
 	}
 	o = begin("Attention", operands...)
-	out, _ := ir.NewAttention(o.attentionArgs(settings))
-	return o.end(out).Cast(q.DType()).Transpose(1, 2)
+	args, dropout := o.attentionArgs(settings), settings.dropout
+	if o.dropoutRate(dropout.rate); dropout.rate > 0 && dropout.s.Training() && args.Q.Len() > 0 && args.Keys() > 0 {
+		return dropout.attend(o, args).Cast(q.DType())
+	}
+	out, _ := ir.NewAttention(args)
+	y := o.end(out).Cast(q.DType()).Transpose(1, 2)
+	if dropout.rate > 0 {
+		y = evaluated(dropout.s, "AttentionDropout", y)
+	}
+	return y
 }
 
 // checkHeads checks that the operands are queries, keys and values that go together.

@@ -21,7 +21,7 @@ type attentionCase struct {
 	causal               bool
 	ungrouped            bool // each head gets a copy of its key head
 	window, pageSize     int
-	softCap              float64
+	softCap, dropout     float64
 	biasShape            []int // of four axes, or nil
 	lengths, offsets     []int32
 
@@ -167,7 +167,7 @@ func (c *attentionCase) input() attentionInput {
 	return in
 }
 
-func (c *attentionCase) forward(_ *tensor.Scope, in attentionInput) *tensor.Tensor {
+func (c *attentionCase) forward(s *tensor.Scope, in attentionInput) *tensor.Tensor {
 	opts := []nn.AttentionOption{nn.ScoreBias(in.Bias), nn.KeyLength(in.Lengths), nn.QueryOffset(in.Offsets), nn.PageTable(in.Table)}
 	if c.causal {
 		opts = append(opts, nn.Causal())
@@ -177,6 +177,9 @@ func (c *attentionCase) forward(_ *tensor.Scope, in attentionInput) *tensor.Tens
 	}
 	if c.softCap > 0 {
 		opts = append(opts, nn.SoftCap(c.softCap))
+	}
+	if c.dropout > 0 {
+		opts = append(opts, nn.AttentionDropoutInChunks(s.WithTraining(true), c.dropout))
 	}
 	if c.ungrouped {
 		twice := func(x *tensor.Tensor) *tensor.Tensor {

@@ -9,10 +9,8 @@ import (
 // 1/(1−rate), in training. Otherwise it returns x's value. A gradient through it
 // is an error if [tensor.Scope.WithTraining] has not said which is meant.
 func Dropout(s *tensor.Scope, x *tensor.Tensor, rate float64) *tensor.Tensor {
-	o := beginLayer("Dropout", x)
+	beginLayer("Dropout", x).dropoutRate(rate)
 	switch {
-	case !(rate >= 0 && rate <= 1):
-		o.Failf("the rate is %v; it must be from 0 to 1", rate)
 	case rate == 0:
 		return x
 	case !s.Training():
@@ -23,6 +21,12 @@ func Dropout(s *tensor.Scope, x *tensor.Tensor, rate float64) *tensor.Tensor {
 		x = x.Scale(1 / (1 - rate))
 	}
 	return x.MaskedFill(dropped, 0)
+}
+
+func (o op) dropoutRate(rate float64) {
+	if !(rate >= 0 && rate <= 1) {
+		o.Failf("the rate is %v; it must be from 0 to 1", rate)
+	}
 }
 
 // evaluated returns y, what a layer gives outside training. If the flag was

@@ -2,28 +2,41 @@ package ir
 
 import "math"
 
-// Expand returns the results of an Attention or AttentionGrad node, computed
-// by primitives. It is the definition of both.
-func (n *Node) Expand() []*Node {
-	a := n.AttentionArgs()
-	rounded := func(x *Node) *Node {
-		if a.Precision == HalfAttention {
-			x = x.Cast(Float16)
-		}
-		return x.Cast(Float32)
-	}
-	a.Q = rounded(a.Q)
-	scores := a.Scores()
-	b, h, t, hk := scores[0], scores[1], scores[2], a.K.Shape[1]
-	// The query heads that share a key head become rows of one matrix.
-	grouped := func(x *Node) *Node { return x.Reshape(b, hk, h/hk*t, x.Shape[3]) }
-	byHead := func(x *Node) *Node { return x.Reshape(b, h, t, x.Shape[3]) }
+// Weights returns the two operands of attention's last matmul, computed by primitives: the
+// softmax of the scores, [batch, key heads, the queries of the heads that share one, keys],
+// and the values, [batch, key heads, keys, width].
+func (a AttentionArgs) Weights() (weights, values *Node) {
+	a.Q = a.rounded(a.Q)
+	logits, _, _, v := a.logits()
+	p, _, _ := softmaxOrZeros(logits)
+	return a.grouped(p), v
+}
 
+func (a AttentionArgs) rounded(x *Node) *Node {
+	if a.Precision == HalfAttention {
+		x = x.Cast(Float16)
+	}
+	return x.Cast(Float32)
+}
+
+// grouped makes the query heads that share a key head rows of one matrix.
+func (a AttentionArgs) grouped(x *Node) *Node {
+	q, hk := a.Q.Shape, a.K.Shape[1]
+	return x.Reshape(q[0], hk, q[1]/hk*q[2], x.Shape[3])
+}
+
+// byHead undoes grouped.
+func (a AttentionArgs) byHead(x *Node) *Node { return x.Reshape(a.Q.Shape.With(3, x.Shape[3])...) }
+
+// logits returns what the softmax is of, given rounded queries; the slope of each logit
+// by its dot product; and the keys and values as they are multiplied.
+func (a AttentionArgs) logits() (logits, slope, k, v *Node) {
+	scores := a.Scores()
 	visible := a.visible(scores)
-	k, v := a.blankUnseen(rounded(a.gatherPages(a.K)), visible), a.blankUnseen(rounded(a.gatherPages(a.V)), visible)
-	scale := NewConst(Float32, scores, n.Value)
-	logits := Apply(Mul, byHead(grouped(a.Q).MatMul(k.Swap(2, 3))), scale)
-	slope := scale // of a logit, by its dot product
+	k, v = a.blankUnseen(a.rounded(a.gatherPages(a.K)), visible), a.blankUnseen(a.rounded(a.gatherPages(a.V)), visible)
+	products := a.byHead(a.grouped(a.Q).MatMul(k.Swap(2, 3)))
+	scale := products.Like(float64(a.Scale))
+	logits, slope = Apply(Mul, products, scale), scale
 	if a.SoftCap > 0 {
 		limit := logits.Like(float64(a.SoftCap))
 		tanh := Apply(Tanh, Apply(Div, logits, limit))
@@ -32,14 +45,24 @@ func (n *Node) Expand() []*Node {
 	if a.Bias != nil {
 		logits = Apply(Add, logits, a.Bias.Cast(Float32).Broadcast(scores))
 	}
-	p, top, logSum := softmaxOrZeros(Apply(Where, visible, logits, logits.Like(math.Inf(-1))))
+	return Apply(Where, visible, logits, logits.Like(math.Inf(-1))), slope, k, v
+}
+
+// Expand returns the results of an Attention or AttentionGrad node, computed
+// by primitives. It is the definition of both.
+func (n *Node) Expand() []*Node {
+	a := n.AttentionArgs()
+	a.Q = a.rounded(a.Q)
+	grouped, byHead := a.grouped, a.byHead
+	logits, slope, k, v := a.logits()
+	p, top, logSum := softmaxOrZeros(logits)
 	if n.Op == Attention {
 		return []*Node{byHead(grouped(p).MatMul(v)).Swap(1, 2), a.logSumExp(top, logSum)}
 	}
 
-	dOut := grouped(rounded(n.In[len(n.In)-1]).Swap(1, 2))
+	dOut := grouped(a.rounded(n.In[len(n.In)-1]).Swap(1, 2))
 	dp := byHead(dOut.MatMul(v.Swap(2, 3)))
-	mean := Apply(Mul, p, dp).Reduce(ReduceSum, 3).Broadcast(scores)
+	mean := Apply(Mul, p, dp).Reduce(ReduceSum, 3).Broadcast(p.Shape)
 	dLogits := Apply(Mul, p, Apply(Sub, dp, mean))
 	ds := grouped(Apply(Mul, dLogits, slope))
 	grads := []*Node{
