@@ -60,4 +60,18 @@ func TestOptionsFillAConvolutionsFields(t *testing.T) {
 	assert.Equal(t, &nn.Conv2D{Weight: two.Weight, Bias: two.Bias, Stride: [2]int{2, 2}, Padding: [2]int{0, 1}, Dilation: [2]int{3, 3}, Groups: 4}, two)
 	up := nn.NewConvTranspose2D(newRand(), 4, 8, 3, 3, append(opts, nn.OutputPadding(0, 1))...)
 	assert.Equal(t, &nn.ConvTranspose2D{Weight: up.Weight, Bias: up.Bias, Stride: [2]int{2, 2}, OutputPadding: [2]int{0, 1}, Dilation: [2]int{3, 3}, Groups: 4}, up)
+
+	opts = append(opts, nn.NoBias())
+	three := nn.NewConv3D(newRand(), 4, 8, 1, 2, 3, append(opts, nn.Padding(0, 1, 2), nn.PaddingMode(nn.PadWrap))...)
+	assert.Equal(t, &nn.Conv3D{Weight: three.Weight, Stride: [3]int{2, 2, 2}, Padding: [3]int{0, 1, 2}, Dilation: [3]int{3, 3, 3}, Groups: 4, PaddingMode: nn.PadWrap}, three)
+	assert.Equal(t, []int{8, 1, 1, 2, 3}, three.Weight.Shape())
+	longer := nn.NewConvTranspose1D(newRand(), 4, 8, 3, append(opts, nn.OutputPadding(1))...)
+	assert.Equal(t, &nn.ConvTranspose1D{Weight: longer.Weight, Stride: 2, OutputPadding: 1, Dilation: 3, Groups: 4}, longer)
+	assert.Equal(t, []int{4, 2, 3}, longer.Weight.Shape())
+}
+
+func TestOnlyThePaddingIDsVectorStartsAsZeros(t *testing.T) {
+	plain, padded := nn.NewEmbedding(newRand(), 3, 2), nn.NewEmbedding(newRand(), 3, 2, nn.PaddingID(1))
+	fixture.Equal(t, load(t, plain.Weight).Mul(tensor.From([]float32{1, 0, 1}, 3, 1)), load(t, padded.Weight), exact)
+	assert.Equal(t, new(1), padded.PaddingID)
 }

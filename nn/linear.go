@@ -15,18 +15,13 @@ type Linear struct {
 	Quantized *Quantized
 }
 
-// LinearOption is a setting of a new [Linear].
-type LinearOption func(*linearOptions)
-
-type linearOptions struct{ noBias bool }
-
-// NoBias leaves the bias out.
-func NoBias() LinearOption { return func(o *linearOptions) { o.noBias = true } }
+// LinearOption is a setting of a new [Linear]. The only one is [NoBias].
+type LinearOption func(*windowOptions)
 
 // NewLinear returns a layer whose weight and bias are uniform within ±1/√in.
 func NewLinear(rng *rand.Rand, in, out int, opts ...LinearOption) *Linear {
 	weight, bias := begin("NewLinear").affine(rng, out, in)
-	if configured(linearOptions{}, opts).noBias {
+	if configured(windowOptions{}, opts).noBias {
 		bias = nil
 	}
 	return &Linear{Weight: weight, Bias: bias}
@@ -49,20 +44,49 @@ type Embedding struct {
 
 	// Quantized, unless it is nil, is used in place of Weight, which must then be nil.
 	Quantized *Quantized
+
+	// PaddingID, unless it is nil, is an id whose vector gets no gradient.
+	PaddingID *int
 }
+
+// EmbeddingOption is a setting of a new [Embedding].
+type EmbeddingOption func(*embeddingOptions)
+
+type embeddingOptions struct{ padding *int }
+
+// PaddingID gives an [Embedding] an id whose vector starts as zeros, and gets no gradient.
+func PaddingID(id int) EmbeddingOption { return func(o *embeddingOptions) { o.padding = &id } }
 
 // NewEmbedding returns a table that is drawn from the standard normal
 // distribution. For another scale, make the Weight from [tensor.Normal].
-func NewEmbedding(rng *rand.Rand, ids, width int) *Embedding {
-	begin("NewEmbedding").drawable(rng, ids, width)
-	return &Embedding{Weight: tensor.NewParam(tensor.Normal(rng, ids, width))}
+func NewEmbedding(rng *rand.Rand, ids, width int, opts ...EmbeddingOption) *Embedding {
+	o, padding := begin("NewEmbedding"), configured(embeddingOptions{}, opts).padding
+	o.drawable(rng, ids, width)
+	table := tensor.Normal(rng, ids, width)
+	if padding != nil {
+		table = table.MaskedFill(o.isPadding(tensor.Arange(ids), *padding, ids), 0)
+	}
+	return &Embedding{Weight: tensor.NewParam(table), PaddingID: padding}
+}
+
+// isPadding returns which ids [...] are the padding id of a table of some size, as [..., 1].
+func (o op) isPadding(ids *tensor.Tensor, padding, size int) *tensor.Tensor {
+	if padding < 0 || padding >= size {
+		o.Failf("the padding id is %d; it must be from 0 to %d", padding, size-1)
+	}
+	return ids.Cast(tensor.Int32).Equal(tensor.Scalar(padding)).Unsqueeze(ids.Rank())
 }
 
 // Forward maps integers [...] to their float32 vectors [..., width]. An id that
 // is not in the table is an error.
 func (e *Embedding) Forward(s *tensor.Scope, ids *tensor.Tensor) *tensor.Tensor {
 	o := begin("Embedding", ids)
-	return rows("Embedding", "id", o.matrix(s, e.Weight, e.Quantized), ids).Cast(tensor.Float32)
+	table := o.matrix(s, e.Weight, e.Quantized)
+	y := rows("Embedding", "id", table, ids).Cast(tensor.Float32)
+	if e.PaddingID != nil {
+		y = tensor.Where(o.isPadding(ids, *e.PaddingID, table.Dim(0)), y.StopGrad(), y)
+	}
+	return y
 }
 
 // rows is Take along a matrix's first axis, with an error that calls the index a what.

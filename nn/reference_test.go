@@ -42,6 +42,12 @@ func embedding(o operands) *tensor.Tensor {
 	return (&nn.Embedding{Weight: o.vars["w"]}).Forward(o.s, o.get("ids"))
 }
 
+func paddedEmbedding(id int) layerCase {
+	return func(o operands) *tensor.Tensor {
+		return (&nn.Embedding{Weight: o.vars["w"], PaddingID: &id}).Forward(o.s, o.get("ids"))
+	}
+}
+
 func layerNorm(epsilon float64) layerCase {
 	return func(o operands) *tensor.Tensor {
 		return (&nn.LayerNorm{Weight: o.vars["w"], Bias: o.vars["b"], Epsilon: epsilon}).Forward(o.s, o.get("x"))
@@ -74,6 +80,20 @@ func conv2D(layer nn.Conv2D) layerCase {
 }
 
 func transposed(layer nn.ConvTranspose2D) layerCase {
+	return func(o operands) *tensor.Tensor {
+		layer.Weight, layer.Bias = o.vars["w"], o.vars["b"]
+		return layer.Forward(o.s, o.get("x"))
+	}
+}
+
+func conv3D(layer nn.Conv3D) layerCase {
+	return func(o operands) *tensor.Tensor {
+		layer.Weight, layer.Bias = o.vars["w"], o.vars["b"]
+		return layer.Forward(o.s, o.get("x"))
+	}
+}
+
+func transposed1D(layer nn.ConvTranspose1D) layerCase {
 	return func(o operands) *tensor.Tensor {
 		layer.Weight, layer.Bias = o.vars["w"], o.vars["b"]
 		return layer.Forward(o.s, o.get("x"))
@@ -113,6 +133,14 @@ func pool2D(pool func(*tensor.Tensor, int, int, ...nn.WindowOption) *tensor.Tens
 	return func(o operands) *tensor.Tensor { return pool(o.get("x"), height, width, opts...) }
 }
 
+func pool(pool func(*tensor.Tensor, []int, ...nn.WindowOption) *tensor.Tensor, sizes []int, opts ...nn.WindowOption) layerCase {
+	return func(o operands) *tensor.Tensor { return pool(o.get("x"), sizes, opts...) }
+}
+
+func adaptive(pool func(*tensor.Tensor, ...int) *tensor.Tensor, sizes ...int) layerCase {
+	return func(o operands) *tensor.Tensor { return pool(o.get("x"), sizes...) }
+}
+
 func rotary(length int) layerCase {
 	return func(o operands) *tensor.Tensor {
 		x := o.get("x")
@@ -138,11 +166,12 @@ func loss(fn func(x, y *tensor.Tensor, opts ...nn.LossOption) *tensor.Tensor, op
 }
 
 var layerCases = map[string]layerCase{
-	"linear":          linear,
-	"linear vector":   linear,
-	"linear empty":    linear,
-	"embedding":       embedding,
-	"embedding empty": embedding,
+	"linear":           linear,
+	"linear vector":    linear,
+	"linear empty":     linear,
+	"embedding":        embedding,
+	"embedding empty":  embedding,
+	"embedding padded": paddedEmbedding(4),
 
 	"layer norm":            layerNorm(0),
 	"layer norm vector":     layerNorm(0),
@@ -186,6 +215,20 @@ var layerCases = map[string]layerCase{
 	"avg2d":       pool2D(nn.AvgPool2D, 2, 3),
 	"avg2d all":   pool2D(nn.AvgPool2D, 3, 3, nn.Stride(1, 2), nn.Padding(1)),
 	"avg2d empty": pool2D(nn.AvgPool2D, 2, 2),
+
+	"conv1d circular":     conv1D(nn.Conv1D{Padding: 2, PaddingMode: nn.PadWrap}),
+	"conv2d reflect":      conv2D(nn.Conv2D{Padding: [2]int{1, 2}, PaddingMode: nn.PadReflect}),
+	"conv3d replicate":    conv3D(nn.Conv3D{Padding: [3]int{1, 0, 2}, PaddingMode: nn.PadEdge}),
+	"conv3d":              conv3D(nn.Conv3D{Stride: [3]int{2, 1, 1}, Padding: [3]int{1, 0, 1}, Dilation: [3]int{1, 1, 2}, Groups: 2}),
+	"transposed1d":        transposed1D(nn.ConvTranspose1D{Stride: 3, Padding: 1, OutputPadding: 2, Dilation: 2, Groups: 2}),
+	"max3d ceil":          pool(nn.MaxPool, []int{3, 2, 3}, nn.Stride(2), nn.Padding(1, 1, 0), nn.CeilMode()),
+	"avg2d ceil":          pool2D(nn.AvgPool2D, 3, 2, nn.Stride(2), nn.Padding(1), nn.CeilMode()),
+	"avg3d excluded":      pool(nn.AvgPool, []int{3, 3, 3}, nn.Stride(2), nn.Padding(1, 0, 1), nn.CeilMode(), nn.ExcludePadding()),
+	"adaptive avg":        adaptive(nn.AdaptiveAvgPool, 3, 5),
+	"adaptive avg global": adaptive(nn.AdaptiveAvgPool, 1, 1),
+	"adaptive avg area":   adaptive(nn.AdaptiveAvgPool, 2, 4, 1),
+	"adaptive avg empty":  adaptive(nn.AdaptiveAvgPool, 2),
+	"adaptive max ties":   adaptive(nn.AdaptiveMaxPool, 3, 2),
 
 	"rotary":                rotary(9),
 	"rotary far":            rotary(20000),

@@ -16,6 +16,8 @@ type WindowOption func(*windowOptions)
 type windowOptions struct {
 	stride, padding, outputPadding, dilation []int
 	groups                                   int
+	padMode                                  PadMode
+	noBias, ceil, excludePadding             bool
 	transposed                               bool // they are a transposed convolution's
 }
 
@@ -39,8 +41,37 @@ func Dilation(n ...int) WindowOption { return func(o *windowOptions) { o.dilatio
 // share of the outputs. The default is 1.
 func Groups(n int) WindowOption { return func(o *windowOptions) { o.groups = n } }
 
+// NoBias leaves the bias out of a new [Linear] or convolution. It is both a
+// [LinearOption] and a [WindowOption].
+func NoBias() func(*windowOptions) { return func(o *windowOptions) { o.noBias = true } }
+
+// PadMode is what a convolution's padding holds.
+type PadMode int
+
+// The modes of padding.
+const (
+	PadZeros   PadMode = iota
+	PadReflect         // a mirror image, as [tensor.Tensor.PadReflect] gives
+	PadEdge            // copies of the ends: PyTorch's "replicate"
+	PadWrap            // the other end: PyTorch's "circular"
+)
+
+// PaddingMode sets what a convolution's [Padding] holds. The default is [PadZeros].
+func PaddingMode(mode PadMode) WindowOption { return func(o *windowOptions) { o.padMode = mode } }
+
+// CeilMode gives a pooling a last window that hangs over the end, where elements would
+// otherwise be left out. What hangs over does not count towards a mean.
+func CeilMode() WindowOption { return func(o *windowOptions) { o.ceil = true } }
+
+// ExcludePadding makes an average pooling divide by the number of the input's own
+// elements in each window, as PyTorch's count_include_pad=False does.
+func ExcludePadding() WindowOption { return func(o *windowOptions) { o.excludePadding = true } }
+
 // window is how windows lie along one spatial axis.
-type window struct{ size, stride, padding, outputPadding, dilation int }
+type window struct {
+	size, stride, padding, outputPadding, dilation int
+	overhang                                       int // the further padding at the end that CeilMode needs
+}
 
 // span returns the length of input that a window covers.
 func (w window) span() int { return (w.size-1)*w.dilation + 1 }
@@ -96,7 +127,7 @@ func (o op) fit(x *tensor.Tensor, ws windows) {
 		o.Failf("the input must be [batch, channels, %s]", ws.axisNames())
 	}
 	for i, w := range ws {
-		if padded := x.Dim(2+i) + 2*w.padding; padded < w.span() {
+		if padded := x.Dim(2+i) + 2*w.padding + w.overhang; padded < w.span() {
 			o.Failf("a window spans %d along axis %d, which has only %d with its padding", w.span(), 2+i, padded)
 		}
 	}
@@ -106,10 +137,10 @@ func (o op) fit(x *tensor.Tensor, ws windows) {
 // It is a view: a kernel reads the overlapping windows from x itself.
 func (ws windows) unfold(x *tensor.Tensor, fill float64) *tensor.Tensor {
 	for i, w := range ws {
-		if fill == 0 || w.padding == 0 {
-			x = x.Pad(2+i, w.padding, w.padding)
+		if after := w.padding + w.overhang; fill == 0 || after == 0 {
+			x = x.Pad(2+i, w.padding, after)
 		} else {
-			x = x.PadWith(fill, 2+i, w.padding, w.padding)
+			x = x.PadWith(fill, 2+i, w.padding, after)
 		}
 		if w.outputPadding >= w.stride { // it would hold windows that no input made
 			x = x.Slice(2+i, 0, x.Dim(2+i)-w.outputPadding)

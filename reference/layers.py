@@ -217,6 +217,41 @@ def recurrent_cases() -> None:
     case("gru long", unrolled(torch.nn.GRU), x=noise(2, 10, 2), length=ints(9, 4), h=noise(2, 3), **weights(3))
 
 
+def more_window_cases() -> None:
+    def padded(mode: str, padding: Sequence[int]) -> Callable[..., Tensor]:
+        conv = (F.conv1d, F.conv2d, F.conv3d)[len(padding) - 1]
+        return lambda x, w: conv(F.pad(x, [p for p in reversed(padding) for _ in range(2)], mode), w)
+
+    case("conv1d circular", padded("circular", [2]), x=noise(2, 2, 4), w=noise(3, 2, 3))
+    case("conv2d reflect", padded("reflect", [1, 2]), x=noise(1, 2, 3, 4), w=noise(2, 2, 3, 2))
+    case("conv3d replicate", padded("replicate", [1, 0, 2]), x=noise(1, 1, 2, 2, 3), w=noise(2, 1, 2, 1, 3))
+    case(
+        "conv3d",
+        lambda x, w, b: F.conv3d(x, w, b, (2, 1, 1), (1, 0, 1), (1, 1, 2), 2),
+        x=noise(2, 4, 4, 3, 4),
+        w=noise(2, 2, 2, 3, 2),
+        b=noise(2),
+    )
+    case(
+        "transposed1d",
+        lambda x, w, b: F.conv_transpose1d(x, w, b, 3, 1, 2, 2, 2),
+        x=noise(2, 4, 5),
+        w=noise(4, 3, 2),
+        b=noise(6),
+    )
+
+    # The first axis gains a window. The second's would start in the padding, and the third is shorter than one.
+    case("max3d ceil", lambda x: F.max_pool3d(x, (3, 2, 3), 2, (1, 1, 0), ceil_mode=True), x=-noise(1, 2, 6, 3, 2).abs())
+    case("avg2d ceil", lambda x: F.avg_pool2d(x, (3, 2), 2, 1, ceil_mode=True), x=noise(2, 2, 6, 3))
+    case("avg3d excluded", lambda x: F.avg_pool3d(x, 3, 2, (1, 0, 1), True, False), x=noise(1, 2, 6, 4, 5))
+    case("adaptive avg", lambda x: F.adaptive_avg_pool2d(x, (3, 5)), x=noise(2, 2, 8, 3))
+    case("adaptive avg global", lambda x: F.adaptive_avg_pool2d(x, 1), x=noise(2, 3, 3, 5))
+    case("adaptive avg area", lambda x: F.interpolate(x, (2, 4, 1), mode="area"), x=noise(1, 2, 4, 6, 3))
+    case("adaptive avg empty", lambda x: F.adaptive_avg_pool1d(x, 2), x=noise(0, 2, 5))
+    case("adaptive max ties", lambda x: F.adaptive_max_pool2d(x, (3, 2)), x=noise(2, 2, 7, 4).round())
+    case("embedding padded", lambda ids, w: F.embedding(ids, w, 4), ids=ints([4, 0, 4], [1, 2, 1]), w=noise(5, 3))
+
+
 def loss_cases() -> None:
     def entropy(smoothing: float = 0, reduction: str = "mean") -> Callable[..., Tensor]:
         return lambda x, y: F.cross_entropy(x.movedim(-1, 1), y.long(), label_smoothing=smoothing, reduction=reduction)
@@ -311,6 +346,7 @@ def main() -> None:
     image_cases()
     recurrent_cases()
     edge_cases()
+    more_window_cases()
     fixtures.write("nn/testdata/layers.json.gz", layers)
     fixtures.write("nn/optim/testdata/optimizers.json.gz", optimizers)
 

@@ -1,6 +1,7 @@
 // Package resample interpolates tensors: along one axis at a time, as a resize does,
 // and at scattered points, as grid sampling does. It is the general form of both,
-// which packages nn and onnx share. Callers check shapes and types.
+// and of a pooling's partial windows, which packages nn and onnx share. Callers check
+// shapes and types.
 //
 // A position is in elements, with the centre of element i at i.
 package resample

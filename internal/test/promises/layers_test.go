@@ -40,7 +40,7 @@ var layers = []struct{ folder, imports string }{
 	{"tensor", "internal/trace internal/autodiff internal/exec backend graph/ir"},
 	{"internal/tree", "tensor internal/trace internal/exec graph/ir"},
 	{"checkpoint", "tensor internal/trace graph/ir"},
-	{"internal/resample", "tensor internal/trace"},
+	{"internal/resample", "tensor internal/trace graph/ir"},
 	{"nn", "tensor internal/resample internal/tree internal/trace internal/exec graph/ir graph/quant"},
 	{"engine", "tensor internal/tree internal/trace internal/exec backend backend/cpu backend/vulkan vkshaders graph/ir graph/plan"},
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/resample"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -59,27 +60,28 @@ func poolWindows(c *Call, x *tensor.Tensor) windowAxes {
 		return ws
 	}
 	for i, w := range ws {
-		end := w.before + x.Dim(2+i)
-		last := max(end+w.after-w.span()+w.stride-1, 0) / w.stride * w.stride
-		if last >= end {
-			last -= w.stride
-		}
-		ws[i].after = max(last+w.span()-end, 0)
+		ws[i].after += w.general().Overhang(x.Dim(2 + i))
 	}
 	return ws
+}
+
+func (w windowAxis) general() resample.Window {
+	return resample.Window{Size: w.size, Stride: w.stride, Dilation: w.dilation, Before: w.before, After: w.after}
+}
+
+// pool applies one of nn's poolings to x, padded with fill. Their own padding is alike at both ends.
+func (ws windowAxes) pool(pooling func(*tensor.Tensor, []int, ...nn.WindowOption) *tensor.Tensor, x *tensor.Tensor, fill float64) *tensor.Tensor {
+	sizes := convertEach(ws, func(w windowAxis) int { return w.size })
+	return pooling(ws.pad(x, fill), sizes, nn.Stride(ws.strides()...), nn.Dilation(ws.dilations()...))
 }
 
 func maxPool(c *Call) []Value {
 	x := c.In(0)
 	ws := poolWindows(c, x)
 	var y, indices *tensor.Tensor
-	steps := []nn.WindowOption{nn.Stride(ws.strides()...), nn.Dilation(ws.dilations()...)}
-	switch floats := x.DType().IsFloat(); {
-	case floats && len(ws) == 1:
-		y = nn.MaxPool1D(ws.pad(x, math.Inf(-1)), ws[0].size, steps...)
-	case floats && len(ws) == 2:
-		y = nn.MaxPool2D(ws.pad(x, math.Inf(-1)), ws[0].size, ws[1].size, steps...)
-	default:
+	if x.DType().IsFloat() {
+		y = ws.pool(nn.MaxPool, x, math.Inf(-1))
+	} else {
 		y = ws.unfold(x, belowAll(x.DType())).Max(ws.inner()...)
 	}
 	if c.Wants(1) {
@@ -119,17 +121,9 @@ func placesOfMaxima(ws windowAxes, x *tensor.Tensor, columnMajor bool) *tensor.T
 func averagePool(c *Call) *tensor.Tensor {
 	x := c.In(0)
 	ws, stated := poolWindows(c, x), windowsOver(c, x, c.Ints("kernel_shape"))
-	y := ws.unfold(x.Cast(tensor.Float32), 0).Mean(ws.inner()...)
-	for i, w := range ws {
-		counted := x.Dim(2 + i)
-		if c.Flag("count_include_pad", false) { // but never what ceil_mode adds
-			after := min(w.after, stated[i].after)
-			counted, w.before, w.after = w.before+counted+after, 0, w.after-after
-		}
-		if w.before+w.after > 0 {
-			share := w.unfold(tensor.Ones(counted).Pad(0, w.before, w.after), 0).Mean(1)
-			y = y.Div(share.Reshape(slices.Repeat(ir.Shape{1}, len(ws)-i).With(0, share.Len())...))
-		}
+	y := ws.pool(nn.AvgPool, x.Cast(tensor.Float32), 0)
+	for i, w := range stated {
+		y = w.general().Recount(y, 2+i, x.Dim(2+i), ws[i].after-w.after, c.Flag("count_include_pad", false))
 	}
 	return y.Cast(x.DType())
 }
