@@ -80,6 +80,9 @@ func openFiles(ctx context.Context, model string, opts []LoadOption) (files *mod
 	if files.bits != 0 && files.bits != 8 && files.bits != 4 {
 		return nil, fmt.Errorf("weights can be quantised to 8 or 4 bits, not %d", files.bits)
 	}
+	if files.bits != 0 && files.trainable {
+		return nil, errors.New("quantised weights cannot be trained; leave them as floats, or train an adapter")
+	}
 	if path, err := findGGUF(ctx, model, files.progress); err != nil {
 		return nil, err
 	} else if path != "" {

@@ -133,7 +133,7 @@ func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 	for want, c := range map[string]badModel{
 		`model_type is "mamba", which is not supported; a language model must be altered, gemma2, gemma3, gemma3_text, gpt2, llama,`: {
 			"llama", configuring(`"model_type": "mamba"`)},
-		`model_type is "roberta"`:                 {"bert", configuring(`"model_type": "roberta"`)},
+		`model_type is "electra"`:                 {"bert", configuring(`"model_type": "electra"`)},
 		`"LlamaForSequenceClassification"`:        {"llama", configuring(`"architectures": ["LlamaForSequenceClassification"]`)},
 		`"BertForTokenClassification"`:            {"bert", configuring(`"architectures": ["BertForTokenClassification"]`)},
 		`quantization_config is {"bits":4}`:       {"llama", configuring(`"quantization_config": {"bits": 4}`)},

@@ -169,6 +169,9 @@ func (l *Loader) matrix(stored string, dt tensor.DType, rows, columns int) (*ten
 	if l.must(err); q == nil {
 		return l.variable(stored, dt, rows, columns), nil
 	}
+	if l.files.trainable {
+		l.must(fmt.Errorf("%s is stored quantised, and so cannot be trained; load a model of floats, or train an adapter", stored))
+	}
 	if want := []int{rows, columns}; !slices.Equal(q.Shape(), want) {
 		l.must(fmt.Errorf("%s is %v in the file and %v in the model", stored, q.Shape(), want))
 	}
@@ -192,10 +195,15 @@ func (l *Loader) Variable(name string, dims ...int) *tensor.Variable {
 
 // Linear returns the layer with name.weight [out, in] and perhaps name.bias.
 func (l *Loader) Linear(name string, in, out int, biased bool) *Projection {
-	p, stored := &Projection{Name: l.prefix + name}, l.stored(name+".weight")
-	p.Weight, p.Quantized = l.matrix(stored, l.dtype(stored), out, in)
+	return l.linear(l.prefix+name, l.stored(name), in, out, biased)
+}
+
+// linear is Linear for a layer that need not have the prefix. It is given the full name, and the one in the store.
+func (l *Loader) linear(name, stored string, in, out int, biased bool) *Projection {
+	p, weight, bias := &Projection{Name: name}, stored+".weight", stored+".bias"
+	p.Weight, p.Quantized = l.matrix(weight, l.dtype(weight), out, in)
 	if biased {
-		p.Bias = l.Variable(name+".bias", out)
+		p.Bias = l.variable(bias, l.dtype(bias), out)
 	}
 	return p
 }

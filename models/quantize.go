@@ -59,8 +59,11 @@ func (m *LM) matrices() matrices {
 }
 
 func (m *Encoder) matrices() matrices {
-	return matrices{tokens: []*nn.Embedding{m.Tokens}, layers: layersIn[Projection](m.Blocks)}
+	return matrices{tokens: []*nn.Embedding{m.Tokens}, layers: m.Projections()}
 }
+
+// The head is small, and may be trained, so it stays as it is.
+func (m *Classifier) matrices() matrices { return m.Encoder.matrices() }
 
 // target is a copy of the first layer that has a weight, and the bits that the weight is to get.
 type target struct {

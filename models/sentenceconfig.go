@@ -77,6 +77,12 @@ func readSentenceConfig(ctx context.Context, files *modelFiles, positions, token
 	return c, err
 }
 
+// plainSentences is the configuration of a model that has no files of sentence-transformers.
+func plainSentences(positions, tokenizerLimit int) sentenceConfig {
+	mean, _ := choosePoolers("", nil) // the default is valid
+	return sentenceConfig{MaxLength: min(cmp.Or(tokenizerLimit, positions), positions), poolers: mean}
+}
+
 // A module is one stage of a model, with the folder of its files and its Python class.
 type module struct{ Path, Type string }
 
