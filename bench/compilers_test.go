@@ -176,6 +176,8 @@ func shortened(t *testing.T, work task) task {
 		return work.withModel(folder)
 	case resNetTask:
 		t.Skip("it has hundreds of shaders, of the families that bench kernels' convolutions have")
+	case opTask:
+		t.Skip("single ops are for the CPU backend, and bench kernels has the usual ones")
 	case onnxTask:
 		if os.Getenv(onnxFolder) == "" {
 			t.Skip("set", onnxFolder, "to what reference/onnx_models.py wrote")

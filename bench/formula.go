@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/reprise/reprise/nn"
@@ -76,7 +77,7 @@ func initialise(model any) error {
 // sampleOf returns elements from all over a result, or over its first so many if that is not 0.
 // An odd stride keeps them out of one column.
 func sampleOf(result *tensor.Tensor, first int) ([]float64, error) {
-	values, err := tensor.Values[float32](result)
+	values, err := tensor.Values[float32](result.Cast(tensor.Float32))
 	if first > 0 && err == nil {
 		values = values[:first]
 	}
@@ -85,4 +86,18 @@ func sampleOf(result *tensor.Tensor, first int) ([]float64, error) {
 		sample = append(sample, float64(values[i]))
 	}
 	return sample, err
+}
+
+// quantilesOf returns evenly spaced quantiles of a random draw. They leave out its ends, which vary most.
+func quantilesOf(draw *tensor.Tensor) ([]float64, error) {
+	values, err := tensor.Values[float32](draw.Cast(tensor.Float32))
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(values)
+	quantiles := make([]float64, sampleSize)
+	for i := range quantiles {
+		quantiles[i] = float64(values[(2*i+1)*len(values)/(2*sampleSize)])
+	}
+	return quantiles, nil
 }

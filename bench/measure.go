@@ -52,6 +52,8 @@ type benchmark struct {
 	progress io.Writer
 	scratch  string // a folder that lasts as long as the run
 	model    string // what languageModel has found
+
+	lasting map[string]map[*peer]*peerProcess // for brief workloads, by device
 }
 
 // measure times a comparison's variants on each device, in each mode, and in the
@@ -62,11 +64,14 @@ func (b *benchmark) measure(ctx context.Context, w workload) []*result {
 	var contenders []*contender
 	for _, device := range b.devices {
 		children := map[*peer]*peerProcess{}
+		if w.brief {
+			children = b.lastingPeers(device)
+		}
 		for _, v := range w.variants {
 			contenders = append(contenders, b.enter(ctx, w, v, device, children)...)
 		}
-		for _, child := range children {
-			defer child.close()
+		if !w.brief {
+			defer closePeers(children)
 		}
 	}
 
@@ -106,6 +111,23 @@ func (b *benchmark) measure(ctx context.Context, w workload) []*result {
 		results = append(results, c.result)
 	}
 	return results
+}
+
+// lastingPeers returns the processes beside a device that end only with the run.
+func (b *benchmark) lastingPeers(device engine.DeviceInfo) map[*peer]*peerProcess {
+	if b.lasting == nil {
+		b.lasting = map[string]map[*peer]*peerProcess{}
+	}
+	if b.lasting[device.Spec] == nil {
+		b.lasting[device.Spec] = map[*peer]*peerProcess{}
+	}
+	return b.lasting[device.Spec]
+}
+
+func closePeers(children map[*peer]*peerProcess) {
+	for _, child := range children {
+		child.close()
+	}
 }
 
 // references returns the comparison's first variant, run on the CPU backend and not

@@ -14,7 +14,7 @@ import (
 // onnxFolder is the variable that names the folder which reference/onnx_models.py wrote. The peer reads it too.
 const onnxFolder = "REPRISE_TEST_ONNX_MODELS"
 
-var onnxWorkload = workload{name: "onnx", unit: "texts", variants: []variant{
+var onnxWorkload = workload{name: "onnx", unit: "texts", ready: func() bool { return os.Getenv(onnxFolder) != "" }, variants: []variant{
 	{name: "minilm/float", rivals: inONNXRuntime, task: onnxTask{"minilm", miniLMBatch}},
 	{name: "minilm/own", baseline: "minilm/float", task: encoderTask{miniLMBatch}},
 	{name: "minilm/quantized", baseline: "minilm/float", rivals: inONNXRuntime, task: onnxTask{"minilm-quantized", miniLMBatch}, tolerance: 0.5},

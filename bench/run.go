@@ -121,6 +121,9 @@ func (r *runCommand) Run(ctx context.Context, c console) error {
 		}
 		results = append(results, measured...)
 	}
+	for _, children := range b.lasting {
+		closePeers(children)
+	}
 	if len(results) == 0 && ctx.Err() == nil {
 		return errors.New("nothing that is selected runs on these devices in these modes")
 	}

@@ -46,6 +46,10 @@ func (s *session) run(ctx context.Context, calls int) (time.Duration, []float64,
 		latest.Allocations = min(latest.Allocations, s.counts.Allocations)
 	}
 	s.counts = latest
+	if s.job.random {
+		sample, err := quantilesOf(out)
+		return elapsed, sample, err
+	}
 	sample, err := sampleOf(out, s.job.checked)
 	return elapsed, sample, err
 }

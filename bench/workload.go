@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -28,6 +27,8 @@ var workloads = []workload{
 	embedWorkload,
 	resNetWorkload,
 	onnxWorkload,
+	opsWorkload,
+	sweepWorkload,
 }
 
 // A workload is one kind of work.
@@ -35,6 +36,14 @@ type workload struct {
 	name     string
 	unit     string // of a task's amount of work
 	variants []variant
+
+	// ready reports whether its inputs exist, if they must be made or downloaded first.
+	// A workload that is not ready, or is optional, runs only if it is named.
+	ready    func() bool
+	optional bool
+
+	// brief says that a peer takes longer to start than a variant to run, so one process serves them all.
+	brief bool
 }
 
 // A variant is a line of the report, for each device and mode.
@@ -83,6 +92,8 @@ type job struct {
 
 	layers  int // of a language model
 	checked int // if not 0, only so many of the result's first elements are checked
+
+	random bool // the result is a random draw, so only its distribution is checked
 }
 
 // cycle returns the job that calls a function on each of its inputs in turn.
@@ -117,7 +128,7 @@ func comparisons(selected []workload) []workload {
 		last := ""
 		for i, v := range w.variants {
 			if work := cmp.Or(v.baseline, v.name); i == 0 || work != last {
-				all, last = append(all, workload{name: w.name, unit: w.unit}), work
+				all, last = append(all, workload{name: w.name, unit: w.unit, brief: w.brief}), work
 			}
 			part := &all[len(all)-1]
 			part.variants = append(part.variants, v)
@@ -140,11 +151,11 @@ func workloadNames() []string {
 // covers reports whether a name is a variant's path, or its first parts.
 func covers(name, path string) bool { return strings.HasPrefix(path+"/", name+"/") }
 
-// selectWorkloads returns the named workloads and variants, or all if none is named,
-// but for onnx unless its files have been made.
+// selectWorkloads returns the named workloads and variants, or if none is named, all that
+// are ready and not optional.
 func selectWorkloads(names []string) ([]workload, error) {
 	if len(names) == 0 {
-		return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.name == onnxWorkload.name && os.Getenv(onnxFolder) == "" }), nil
+		return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.optional || w.ready != nil && !w.ready() }), nil
 	}
 	var selected []workload
 	var paths []string
