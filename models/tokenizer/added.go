@@ -86,7 +86,7 @@ func (m *matcher) find(text string, from int, allowed permit) (token *addedToken
 
 // cut passes on, in order, the added tokens in p and the pieces between them.
 // If plain is set, special tokens stay in the pieces.
-func (m *matcher) cut(p piece, plain bool, allowed permit, token func(int32), between func(piece)) {
+func (m *matcher) cut(p piece, plain bool, allowed permit, token func(int32, piece), between func(piece)) {
 	text, done := p.text, 0
 	for from := 0; ; {
 		found, start, end := m.find(text, from, allowed)
@@ -97,14 +97,14 @@ func (m *matcher) cut(p piece, plain bool, allowed permit, token func(int32), be
 		if plain && found.Special || found.SingleWord && touchesWord(text, start, end) {
 			continue
 		}
-		if found.LStrip && done < start {
-			start = done + len(strings.TrimRightFunc(text[done:start], unicode.IsSpace))
+		if found.LStrip && done < end { // what the token before it has swallowed is not its own
+			start = done + len(strings.TrimRightFunc(text[done:max(start, done)], unicode.IsSpace))
 		}
 		if found.RStrip {
 			end = len(text) - len(strings.TrimLeftFunc(text[max(end, done):], unicode.IsSpace))
 		}
 		p.emit(done, start, between)
-		token(found.ID)
+		token(found.ID, p.slice(start, end))
 		done = end
 	}
 	p.emit(done, len(text), between)

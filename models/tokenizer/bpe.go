@@ -12,7 +12,7 @@ import (
 type bpe struct {
 	ids          map[string]int32
 	merges       map[[2]int32]merge
-	bytes        [256]int32 // the tokens <0x00> to <0xFF>, where they are a fallback
+	bytes        byteTokens
 	unknown      int32
 	fuseUnknown  bool
 	ignoreMerges bool // a word that is a token is not cut at all
@@ -30,23 +30,17 @@ func newBPE(f *modelFile, unknown int32) (model, error) {
 		return nil, unsupported("BPE with an end_of_word_suffix")
 	}
 	m := &bpe{
-		ids: f.Vocab, merges: make(map[[2]int32]merge, len(f.Merges)),
-		unknown: unknown, fuseUnknown: f.FuseUnknown, ignoreMerges: f.IgnoreMerges,
-	}
-	for b := range m.bytes {
-		m.bytes[b] = none
-		if id, ok := f.Vocab[fmt.Sprintf("<0x%02X>", b)]; ok && f.ByteFallback {
-			m.bytes[b] = id
-		}
+		ids: f.Vocab.ids, merges: make(map[[2]int32]merge, len(f.Merges)),
+		bytes: newByteTokens(f), unknown: unknown, fuseUnknown: f.FuseUnknown, ignoreMerges: f.IgnoreMerges,
 	}
 	for rank, saved := range f.Merges {
 		left, right := mergeParts(saved)
 		if left == "" || right == "" {
 			return nil, fmt.Errorf("merge %d is not a pair of tokens: %.40v", rank, saved)
 		}
-		a, hasLeft := f.Vocab[left]
-		b, hasRight := f.Vocab[right]
-		id, hasBoth := f.Vocab[left+right]
+		a, hasLeft := f.Vocab.ids[left]
+		b, hasRight := f.Vocab.ids[right]
+		id, hasBoth := f.Vocab.ids[left+right]
 		if !hasLeft || !hasRight || !hasBoth {
 			return nil, fmt.Errorf("merge %d, of %q and %q, needs a token that is not in the vocabulary", rank, left, right)
 		}
@@ -69,56 +63,54 @@ func mergeParts(saved any) (left, right string) {
 	return left, right
 }
 
-// scratch is the memory that one call of Encode reuses from word to word.
-type scratch struct {
-	links []link
-	queue queue
-}
-
 // A link joins a token to its neighbours that have not been merged away.
 type link struct{ previous, next int32 }
 
 func (m *bpe) encode(ids []int32, word string, s *scratch) []int32 {
 	if m.ignoreMerges {
 		if id, ok := m.ids[word]; ok {
+			s.spelled(0, len(word))
 			return append(ids, id)
 		}
 	}
 	start := len(ids)
-	ids = m.appendCharacters(ids, word)
+	ids = m.appendCharacters(ids, word, s)
 	return ids[:start+len(m.merge(ids[start:], s))]
 }
 
 // appendCharacters appends the tokens that merging starts from. As in the
 // tokenizers library, an unknown token waits for the next known character, and
 // where there is no unknown token the character is dropped.
-func (m *bpe) appendCharacters(ids []int32, word string) []int32 {
-	waiting := false
+func (m *bpe) appendCharacters(ids []int32, word string, s *scratch) []int32 {
+	done, waiting := 0, 0 // bytes
+	put := func(id int32, size int) {
+		ids = append(ids, id)
+		s.spelled(done, done+size)
+		done += size
+	}
 	for i, r := range word {
 		char := word[i : i+utf8.RuneLen(r)]
 		id, known := m.ids[char]
-		if !known && m.canSpell(char) {
+		if !known && m.bytes.canSpell(char) {
 			for _, b := range []byte(char) {
-				ids = append(ids, m.bytes[b])
+				put(m.bytes[b], 1)
 			}
 			continue
 		}
-		if waiting && (known || !m.fuseUnknown) {
-			ids = append(ids, m.unknown)
+		if waiting > 0 && (known || !m.fuseUnknown) {
+			put(m.unknown, waiting)
+			waiting = 0
 		}
 		if known {
-			ids = append(ids, id)
+			put(id, len(char))
+		} else if m.unknown != none {
+			waiting += len(char)
 		}
-		waiting = !known && m.unknown != none
 	}
-	if waiting {
-		ids = append(ids, m.unknown)
+	if waiting > 0 {
+		put(m.unknown, waiting)
 	}
 	return ids
-}
-
-func (m *bpe) canSpell(char string) bool {
-	return !slices.ContainsFunc([]byte(char), func(b byte) bool { return m.bytes[b] == none })
 }
 
 // merge merges ids in place, in O(n log n) time: a word may be a whole document.
@@ -156,6 +148,13 @@ func (m *bpe) merge(ids []int32, s *scratch) []int32 {
 		}
 		offer(links[i].previous)
 		offer(i)
+	}
+	if s.measure {
+		parts := s.parts[len(s.parts)-len(ids):]
+		s.parts = s.parts[:len(s.parts)-len(ids)]
+		for i := int32(0); i < n; i = links[i].next {
+			s.spelled(parts[i].start, parts[links[i].next-1].end)
+		}
 	}
 	return slices.DeleteFunc(ids, func(id int32) bool { return id == none })
 }

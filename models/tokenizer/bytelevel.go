@@ -25,8 +25,7 @@ var byteToRune, runeToByte = func() (to [256]rune, from map[rune]byte) {
 // gpt2Words is the expression that a ByteLevel pre-tokenizer splits by.
 const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
 
-// readByteLevel reads the settings that ByteLevel has in each of its roles,
-// though they affect ids only in the pre-tokenizer.
+// readByteLevel reads the settings that ByteLevel has as a pre-tokenizer, and to no effect as a decoder.
 func readByteLevel(c component) (addPrefix, useRegex bool, err error) {
 	useRegex = true
 	err = c.read(fields{"add_prefix_space": &addPrefix, "use_regex": &useRegex, "trim_offsets": ignored()})
@@ -40,7 +39,7 @@ func newByteLevelSplitter(c component) (splitter, error) {
 	}
 	s := splitter(func(p piece, word func(piece)) {
 		if addPrefix && !strings.HasPrefix(p.text, " ") {
-			p.text = " " + p.text
+			p = p.prepend(" ")
 		}
 		word(p)
 	})
@@ -51,7 +50,8 @@ func newByteLevelSplitter(c component) (splitter, error) {
 		}
 		s = s.then(splitAt(find, isolated))
 	}
-	return s.then(func(p piece, word func(piece)) { word(piece{text: spellBytes(p.text), first: p.first}) }), nil
+	spell := eachCharacter(spellBytes)
+	return s.then(func(p piece, word func(piece)) { word(spell(p)) }), nil
 }
 
 func spellBytes(text string) string {

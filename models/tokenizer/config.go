@@ -107,6 +107,7 @@ func (c *config) override(f *tokenizerFile) {
 		}
 	}
 	set(f.PreTokenizer, "ByteLevel", "add_prefix_space", c.AddPrefixSpace)
+	set(f.PostProcessor, "RobertaProcessing", "add_prefix_space", c.AddPrefixSpace)
 	set(f.Normalizer, "BertNormalizer", "lowercase", c.Lowercase)
 	set(f.Normalizer, "BertNormalizer", "strip_accents", c.StripAccents)
 	set(f.Normalizer, "BertNormalizer", "handle_chinese_chars", c.ChineseChars)
@@ -147,22 +148,22 @@ func (c *config) apply(t *Tokenizer) error {
 		return nil
 	}
 	return cmp.Or(
-		t.setEnd(&t.template.before, BOS, c.AddBOS),
-		t.setEnd(&t.template.after, EOS, c.AddEOS),
+		t.setEnd(BOS, c.AddBOS),
+		t.setEnd(EOS, c.AddEOS),
 	)
 }
 
 // setEnd makes one end of the template a role's token or nothing, if add is given.
-func (t *Tokenizer) setEnd(end *[]int32, role SpecialToken, add *bool) error {
+func (t *Tokenizer) setEnd(role SpecialToken, add *bool) error {
 	id, ok := t.Special(role)
 	switch {
 	case add == nil:
 	case !*add:
-		*end = nil
+		t.template.setEnd(role)
 	case !ok:
 		return fmt.Errorf("the tokenizer's configuration sets add_%s but names no %[1]s", role)
 	default:
-		*end = []int32{id}
+		t.template.setEnd(role, id)
 	}
 	return nil
 }

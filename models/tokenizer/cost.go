@@ -59,6 +59,8 @@ func (c component) growth() float64 {
 	switch {
 	case c.kind == "ByteLevel", c.kind == "Metaspace":
 		return 4
+	case c.kind == "Precompiled":
+		return maxReplacement
 	case c.kind != "Replace":
 		return float64(1 + len(prepend))
 	case p.Regex != nil:

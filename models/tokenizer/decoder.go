@@ -66,7 +66,7 @@ func newDecoder(c component, fused bool) (decoder, error) {
 		return newWordPieceDecoder(c)
 	case "Replace":
 		replace, err := newReplace(c)
-		return eachToken(func(token string, _ bool) string { return replace(token) }), err
+		return eachToken(func(token string, _ bool) string { return replace(piece{text: token}).text }), err
 	case "Metaspace":
 		m, err := readMetaspace(c)
 		return eachToken(func(token string, first bool) string {

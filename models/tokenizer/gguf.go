@@ -111,17 +111,17 @@ func fromGGUF(m *gguf.Metadata) (*Tokenizer, error) {
 	if kind == "llama" {
 		err = t.model.(*bpe).mergeByScore(v, scores)
 	}
-	return t, cmp.Or(err, t.setEnd(&t.template.before, BOS, &addBOS), t.setEnd(&t.template.after, EOS, &addEOS))
+	return t, cmp.Or(err, t.setEnd(BOS, &addBOS), t.setEnd(EOS, &addEOS))
 }
 
 func (f *tokenizerFile) addVocabulary(v gguf.Vocabulary) {
-	f.Model.Vocab = make(map[string]int32, len(v.Tokens))
+	f.Model.Vocab.ids = make(map[string]int32, len(v.Tokens))
 	for id, token := range v.Tokens {
 		kind := v.Types[id]
 		if token == "" || kind == gguf.Unused { // padding, up to the size of the embedding
 			continue
 		}
-		f.Model.Vocab[token] = int32(id)
+		f.Model.Vocab.ids[token] = int32(id)
 		if kind == gguf.Control || kind == gguf.Unknown || kind == gguf.UserDefined {
 			f.AddedTokens = append(f.AddedTokens, addedToken{Content: token, Special: kind != gguf.UserDefined})
 		}

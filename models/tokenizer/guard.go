@@ -68,7 +68,7 @@ func overlapping(spans []jinja.Span, start, end int) []jinja.Span {
 // cutAdded passes on the added tokens from start to end of the text, and the
 // normalised pieces between them. It calls restart where what follows is encoded
 // without regard to what came before.
-func (c *chat) cutAdded(start, end int, token func(int32), between func(piece), restart func(at int)) {
+func (c *chat) cutAdded(start, end int, token func(int32, piece), between func(piece), restart func(at int)) {
 	t := c.tokenizer
 	guarded := func(token *addedToken) bool {
 		return token.Special && !t.plainText || !token.Special && c.template.markup[token] != ordinary
@@ -76,10 +76,10 @@ func (c *chat) cutAdded(start, end int, token func(int32), between func(piece), 
 	inRaw := func(token *addedToken, from, to int) bool {
 		return !guarded(token) || c.allows(token, c.text.Spans(), start+from, start+to)
 	}
-	t.raw.cut(piece{c.text.String()[start:end], start == 0, start}, t.plainText, inRaw, token, func(raw piece) {
+	t.raw.cut(piece{text: c.text.String()[start:end], first: start == 0, at: start}, t.plainText, inRaw, token, func(raw piece) {
 		restart(raw.at)
 		var (
-			p      = piece{text: t.normalize(raw.text), first: raw.first}
+			p      = t.normalizer(raw)
 			spans  []jinja.Span
 			mapped bool
 		)
@@ -95,7 +95,7 @@ func (c *chat) cutAdded(start, end int, token func(int32), between func(piece), 
 		// The normaliser may spell a token that is only looked for before it. The model
 		// could still make that token of the word, unless it is noted as blocked.
 		if p.text != raw.text {
-			t.raw.cut(p, t.plainText, inNormalized, func(int32) {}, func(piece) {})
+			t.raw.cut(p, t.plainText, inNormalized, func(int32, piece) {}, func(piece) {})
 		}
 		t.normalized.cut(p, t.plainText, inNormalized, token, between)
 	})
@@ -137,7 +137,7 @@ func (c *chat) encode(start, end int) (ids []int32, restarts []boundary) {
 		}
 	}
 	c.cutAdded(start, end,
-		func(id int32) { ids = append(ids, id) },
+		func(id int32, _ piece) { ids = append(ids, id) },
 		func(p piece) { c.tokenizer.split(p, word) },
 		func(at int) { restarts = append(restarts, boundary{at, len(ids)}) })
 	return ids, restarts
@@ -160,7 +160,7 @@ func (c *chat) respell(ids []int32, word string, s *scratch) (safe []int32) {
 
 // checkSpellings fails if the text would give other ids without its origins.
 func (c *chat) checkSpellings() error {
-	c.cutAdded(0, len(c.text.String()), func(int32) {}, func(piece) {}, func(int) {})
+	c.cutAdded(0, len(c.text.String()), func(int32, piece) {}, func(piece) {}, func(int) {})
 	if c.blocked != nil {
 		return fmt.Errorf("%s, which in a text could forge a turn: use EncodeChat, which keeps it as text, "+
 			"or set the message's Trusted or the option TrustVariables", c.first)

@@ -63,9 +63,7 @@ func parse(data []byte) (*tokenizerFile, error) {
 	err := decodeStrictly(data, &f)
 	// Another kind of model also fails to decode, but its name says more.
 	switch kind := f.Model.Type; {
-	case f.Model.UnknownID != nil:
-		return nil, fmt.Errorf("model: %w", unsupported("Unigram"))
-	case kind != "" && kind != "BPE" && kind != "WordPiece":
+	case kind != "" && kind != "BPE" && kind != "WordPiece" && kind != "Unigram":
 		return nil, fmt.Errorf("model: %w", unsupported(kind))
 	case err != nil:
 		return nil, err
@@ -96,7 +94,7 @@ func (f *tokenizerFile) build(config *config) (_ *Tokenizer, err error) {
 	if t.model, err = newModel(&f.Model); err != nil {
 		return nil, fmt.Errorf("model: %w", err)
 	}
-	if t.normalize, err = newNormalizer(f.Normalizer); err != nil {
+	if t.normalizer, err = newNormalizer(f.Normalizer); err != nil {
 		return nil, fmt.Errorf("normalizer: %w", err)
 	}
 	if t.split, err = newSplitter(f.PreTokenizer); err != nil {
@@ -114,9 +112,9 @@ func (f *tokenizerFile) build(config *config) (_ *Tokenizer, err error) {
 	if err := config.apply(t); err != nil {
 		return nil, err
 	}
-	for _, id := range slices.Concat(t.template.before, t.template.after) {
-		if _, ok := t.Token(id); !ok {
-			return nil, fmt.Errorf("post_processor: id %d is not in the vocabulary", id)
+	for _, s := range slices.Concat(t.template.single, t.template.pair) {
+		if _, ok := t.Token(s.id); !ok && s.text == noText {
+			return nil, fmt.Errorf("post_processor: id %d is not in the vocabulary", s.id)
 		}
 	}
 	if err := t.indexAdded(); err != nil {

@@ -18,26 +18,16 @@ func normalForm(form norm.Form) normalizer {
 	if form == norm.NFKC || form == norm.NFKD {
 		decomposition = norm.NFKD
 	}
-	return func(s string) string {
-		if form.QuickSpanString(s) == len(s) {
-			return s
+	return func(p piece) piece {
+		if form.QuickSpanString(p.text) == len(p.text) {
+			return p
 		}
-		chars := decompose(s, decomposition)
+		chars := decompose(p.text, decomposition)
 		if form != decomposition {
 			chars = compose(chars)
 		}
-		out := make([]byte, 0, len(s))
-		for _, c := range chars {
-			out = utf8.AppendRune(out, c.r)
-		}
-		return string(out)
+		return p.rewritten(chars)
 	}
-}
-
-type character struct {
-	r        rune
-	class    uint8 // the canonical combining class; 0 for a starter
-	attaches bool  // it may compose with a character before it
 }
 
 // decompose returns the characters of s, decomposed and in canonical order.
@@ -45,13 +35,15 @@ func decompose(s string, form norm.Form) []character {
 	chars := make([]character, 0, len(s))
 	for i, r := range s {
 		if r < utf8.RuneSelf || !unicode.Is(unicode9, r) {
-			chars = append(chars, character{r: r})
+			chars = append(chars, character{r: r, replaces: 1})
 			continue
 		}
 		parts := form.String(s[i : i+utf8.RuneLen(r)])
+		replaces := int32(1)
 		for j, r := range parts {
 			p := norm.NFC.PropertiesString(parts[j:])
-			chars = append(chars, character{r, p.CCC(), !p.BoundaryBefore()})
+			chars = append(chars, character{r, replaces, p.CCC(), !p.BoundaryBefore()})
+			replaces = 0
 		}
 	}
 	for start, end := 0, 0; end <= len(chars); end++ {
@@ -72,6 +64,7 @@ func compose(chars []character) []character {
 		if c.attaches && starter >= 0 && (last == starter || out[last].class < c.class) {
 			if r, ok := composePair(out[starter].r, c.r); ok {
 				out[starter].r = r
+				out[starter].replaces += c.replaces
 				continue
 			}
 		}

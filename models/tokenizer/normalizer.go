@@ -8,7 +8,7 @@ import (
 )
 
 // A normalizer rewrites text before it is split.
-type normalizer = func(string) string
+type normalizer = func(piece) piece
 
 var plainNormalizers = map[string]normalizer{
 	"":             chain(nil),
@@ -16,7 +16,7 @@ var plainNormalizers = map[string]normalizer{
 	"NFD":          normalForm(norm.NFD),
 	"NFKC":         normalForm(norm.NFKC),
 	"NFKD":         normalForm(norm.NFKD),
-	"Lowercase":    lowercase,
+	"Lowercase":    eachCharacter(lowercase),
 	"StripAccents": without(isMark),
 }
 
@@ -34,23 +34,38 @@ func newNormalizer(c component) (normalizer, error) {
 		return newReplace(c)
 	case "Prepend":
 		var prefix string
-		return func(s string) string {
-			if s == "" {
-				return s
-			}
-			return prefix + s
-		}, c.read(fields{"prepend": &prefix})
+		return func(p piece) piece { return p.prepend(prefix) }, c.read(fields{"prepend": &prefix})
+	case "Strip":
+		return newStrip(c)
+	case "Precompiled":
+		return newPrecompiled(c)
 	}
 	return nil, unsupported(c.kind)
 }
 
 func chain(steps []normalizer) normalizer {
-	return func(s string) string {
+	return func(p piece) piece {
 		for _, step := range steps {
-			s = step(s)
+			if p.text != "" {
+				p = step(p)
+			}
 		}
-		return s
+		return p
 	}
+}
+
+func newStrip(c component) (normalizer, error) {
+	var left, right bool
+	return func(p piece) piece {
+		start, end := 0, len(p.text)
+		if right {
+			end = len(strings.TrimRightFunc(p.text, unicode.IsSpace))
+		}
+		if left {
+			start = end - len(strings.TrimLeftFunc(p.text[:end], unicode.IsSpace))
+		}
+		return p.slice(start, end)
+	}, c.read(fields{"strip_left": &left, "strip_right": &right})
 }
 
 func newBertNormalizer(c component) (normalizer, error) {
@@ -61,16 +76,16 @@ func newBertNormalizer(c component) (normalizer, error) {
 	err := c.read(fields{"clean_text": &clean, "handle_chinese_chars": &chinese, "strip_accents": &strip, "lowercase": &lower})
 	var steps []normalizer
 	if clean {
-		steps = append(steps, cleanText)
+		steps = append(steps, eachCharacter(cleanText))
 	}
 	if chinese {
-		steps = append(steps, spaceIdeographs)
+		steps = append(steps, eachCharacter(spaceIdeographs))
 	}
 	if strip == nil && lower || strip != nil && *strip {
 		steps = append(steps, normalForm(norm.NFD), without(isAccent))
 	}
 	if lower {
-		steps = append(steps, lowercase)
+		steps = append(steps, eachCharacter(lowercase))
 	}
 	return chain(steps), err
 }
@@ -88,10 +103,13 @@ func cleanText(s string) string {
 }
 
 func spaceIdeographs(s string) string {
+	if !strings.ContainsFunc(s, isIdeograph) {
+		return s
+	}
 	var out strings.Builder
 	out.Grow(len(s))
 	for _, r := range s {
-		if unicode.Is(ideographs, r) {
+		if isIdeograph(r) {
 			out.WriteString(" " + string(r) + " ")
 		} else {
 			out.WriteRune(r)

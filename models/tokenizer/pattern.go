@@ -95,7 +95,7 @@ func findRegex(expr string) (finder, error) {
 }
 
 // newReplace builds a Replace, which serves as a normalizer and as a decoder.
-func newReplace(c component) (func(string) string, error) {
+func newReplace(c component) (normalizer, error) {
 	var (
 		p       pattern
 		content string
@@ -107,15 +107,24 @@ func newReplace(c component) (func(string) string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.kind, err)
 	}
-	return func(text string) string {
-		var out strings.Builder
-		done := 0
-		find(text, func(start, end int) {
-			out.WriteString(text[done:start])
+	return func(p piece) piece {
+		var (
+			out     strings.Builder
+			origins []origin
+			done    int
+		)
+		find(p.text, func(start, end int) {
+			out.WriteString(p.text[done:start])
 			out.WriteString(content)
+			if len(p.origins) > 0 {
+				origins = appendCopies(append(origins, p.origins[done:start]...), p.originBefore(end), len(content))
+			}
 			done = end
 		})
-		out.WriteString(text[done:])
-		return out.String()
+		out.WriteString(p.text[done:])
+		if p.text = out.String(); p.origins != nil {
+			p.origins = append(origins, p.origins[done:]...)
+		}
+		return p
 	}, nil
 }

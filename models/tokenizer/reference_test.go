@@ -176,7 +176,7 @@ func TestEveryCharacterIsTreatedAsByTheLibrary(t *testing.T) {
 					}
 				}
 				var words []string
-				split(piece{text: normalize(string(text))}, func(p piece) { words = append(words, p.text) })
+				split(normalize(piece{text: string(text)}), func(p piece) { words = append(words, p.text) })
 				assert.Equal(t, want, checksum(words...), "the block from %U", block)
 			}
 		})

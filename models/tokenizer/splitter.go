@@ -7,20 +7,6 @@ import (
 	"unicode/utf8"
 )
 
-// A piece is a part of the text on its way to the model.
-type piece struct {
-	text  string
-	first bool // it starts where the whole text starts
-	at    int  // where it starts in the whole text, until it is normalised
-}
-
-// emit passes on a part of p, unless that is empty.
-func (p piece) emit(start, end int, to func(piece)) {
-	if start < end {
-		to(piece{p.text[start:end], p.first && start == 0, p.at + start})
-	}
-}
-
 // A splitter is a pre-tokenizer: it cuts a piece into words, and may respell them.
 type splitter func(p piece, word func(piece))
 
@@ -183,10 +169,11 @@ func readMetaspace(c component) (metaspace, error) {
 
 func newMetaspaceSplitter(c component) (splitter, error) {
 	m, err := readMetaspace(c)
+	markSpaces := eachCharacter(func(s string) string { return strings.ReplaceAll(s, " ", m.mark) })
 	respell := splitter(func(p piece, word func(piece)) {
-		p.text = strings.ReplaceAll(p.text, " ", m.mark)
+		p = markSpaces(p)
 		if (m.prepend == "always" || m.prepend == "first" && p.first) && !strings.HasPrefix(p.text, m.mark) {
-			p.text = m.mark + p.text
+			p = p.prepend(m.mark)
 		}
 		word(p)
 	})

@@ -2,8 +2,8 @@
 //
 // It reads the tokenizer.json that Hugging Face's tokenizers library writes, and
 // gives that library's ids, for byte-level BPE (GPT-2, Llama 3, Qwen), BPE with
-// byte fallback (Llama 2) and WordPiece (BERT). [Load] refuses by name any
-// component or setting of that file which the package does not implement.
+// byte fallback (Llama 2), WordPiece (BERT) and Unigram (XLM-R, T5). [Load] refuses
+// by name any component or setting of that file which the package does not implement.
 //
 // Text passes through the same steps as in that library: added tokens are cut
 // out, the rest is normalised and split into words, the model cuts each word into
@@ -16,7 +16,7 @@ import "strings"
 // loaded, so any number of goroutines may use it.
 type Tokenizer struct {
 	raw        matcher // added tokens that are found before normalising
-	normalize  normalizer
+	normalizer normalizer
 	normalized matcher // added tokens that are found after it
 	split      splitter
 	model      model
@@ -34,12 +34,7 @@ type Tokenizer struct {
 	chatStart     string            // what a chat begins with, even if its template leaves that out
 }
 
-// A model appends the tokens of one word.
-type model interface {
-	encode(ids []int32, word string, s *scratch) []int32
-}
-
-// EncodeOptions vary what [Tokenizer.EncodeWith] does.
+// EncodeOptions vary what [Tokenizer.EncodeWith] and [Tokenizer.Tokenize] do.
 type EncodeOptions struct {
 	// OmitSpecial leaves out the tokens that the model puts around every text,
 	// such as [CLS] and [SEP].
@@ -65,35 +60,42 @@ func (t *Tokenizer) Encode(text string) []int32 {
 // EncodeWith is [Tokenizer.Encode] with options. It also reports whether
 // MaxTokens cut anything.
 func (t *Tokenizer) EncodeWith(text string, o EncodeOptions) (ids []int32, truncated bool) {
-	around := t.template
-	if o.OmitSpecial {
-		around = template{}
-	}
-	body := t.encode(repairUTF8(text), o.PlainText || t.plainText)
-	room := max(0, o.MaxTokens-len(around.before)-len(around.after))
-	if truncated = o.MaxTokens > 0 && len(body) > room; truncated {
-		if t.truncateLeft {
-			body = body[len(body)-room:]
+	var all []int32
+	s := t.newScratch(o)
+	t.eachWord(piece{text: repairUTF8(text), first: true}, o,
+		func(id int32, _ piece) { all = append(all, id) },
+		func(p piece) { all = t.model.encode(all, p.text, s) })
+	body := keep(all, t.template.single.room(o), t.truncateLeft)
+	ids = make([]int32, 0, len(t.template.single)+len(body))
+	for _, slot := range t.template.single {
+		if slot.text != noText {
+			ids = append(ids, body...)
+		} else if !o.OmitSpecial {
+			ids = append(ids, slot.id)
 		}
-		body = body[:room]
 	}
-	ids = make([]int32, 0, len(around.before)+len(body)+len(around.after))
-	return append(append(append(ids, around.before...), body...), around.after...), truncated
+	return ids, len(body) < len(all)
 }
 
-func (t *Tokenizer) encode(text string, plain bool) []int32 {
-	var (
-		ids []int32
-		s   scratch
-	)
-	token := func(id int32) { ids = append(ids, id) }
-	word := func(p piece) { ids = t.model.encode(ids, p.text, &s) }
-	t.raw.cut(piece{text: text, first: true}, plain, nil, token, func(p piece) {
-		p.text = t.normalize(p.text)
-		t.normalized.cut(p, plain, nil, token, func(p piece) { t.split(p, word) })
-	})
-	return ids
+func (t *Tokenizer) newScratch(o EncodeOptions) *scratch {
+	if !o.PlainText && !t.plainText {
+		return new(scratch)
+	}
+	return &scratch{barred: func(id int32) bool {
+		added := t.added[t.tokens[id]]
+		return added != nil && added.Special
+	}}
 }
+
+// eachWord passes on, in order, a text's added tokens and the words between them.
+func (t *Tokenizer) eachWord(text piece, o EncodeOptions, added func(int32, piece), word func(piece)) {
+	plain := o.PlainText || t.plainText
+	t.raw.cut(text, plain, nil, added, func(p piece) {
+		t.normalized.cut(t.normalizer(p), plain, nil, added, func(p piece) { t.split(p, word) })
+	})
+}
+
+func (t *Tokenizer) normalize(text string) string { return t.normalizer(piece{text: text}).text }
 
 // DecodeOptions vary what [Tokenizer.DecodeWith] and a [Stream] do.
 type DecodeOptions struct {

@@ -40,6 +40,8 @@ var ideographs = &unicode.RangeTable{
 	},
 }
 
+func isIdeograph(r rune) bool { return r > unicode.MaxLatin1 && unicode.Is(ideographs, r) }
+
 // lowercase maps each character alone, so a final Σ becomes σ. U+0130 is the one
 // character whose lower case is two.
 func lowercase(s string) string {
@@ -48,14 +50,14 @@ func lowercase(s string) string {
 
 // without returns a normalizer that deletes some characters.
 func without(drop func(rune) bool) normalizer {
-	return func(s string) string {
+	return eachCharacter(func(s string) string {
 		return strings.Map(func(r rune) rune {
 			if drop(r) {
 				return -1
 			}
 			return r
 		}, s)
-	}
+	})
 }
 
 // repairUTF8 puts one U+FFFD for each stray byte and for each character that is
@@ -66,16 +68,21 @@ func repairUTF8(s string) string {
 	}
 	var out strings.Builder
 	for s != "" {
-		r, n := utf8.DecodeRuneInString(s)
-		if r == utf8.RuneError && n == 1 {
-			for n < len(s) && !utf8.FullRuneInString(s[:n+1]) {
-				n++
-			}
-		}
+		r, n := decodeLossy(s)
 		out.WriteRune(r)
 		s = s[n:]
 	}
 	return out.String()
+}
+
+// decodeLossy returns the first character of repairUTF8(s), and the bytes of s that it stands for.
+func decodeLossy(s string) (r rune, n int) {
+	if r, n = utf8.DecodeRuneInString(s); r == utf8.RuneError && n == 1 {
+		for n < len(s) && !utf8.FullRuneInString(s[:n+1]) {
+			n++
+		}
+	}
+	return r, n
 }
 
 // unfinished returns where a character starts that more bytes could complete,

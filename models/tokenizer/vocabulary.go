@@ -74,9 +74,13 @@ type vocabulary struct {
 	tokens []string // by id; "" in a gap
 }
 
-func newVocabulary(ids map[string]int32) (vocabulary, error) {
+func newVocabulary(saved savedVocabulary) (vocabulary, error) {
+	ids := saved.ids
 	if len(ids) == 0 {
 		return vocabulary{}, errors.New("the vocabulary is empty")
+	}
+	if saved.pieces != nil {
+		return vocabulary{ids: ids, added: map[string]*addedToken{}, tokens: saved.pieces}, nil
 	}
 	size := int32(0)
 	for token, id := range ids {

@@ -20,8 +20,8 @@ func newWordPiece(f *modelFile, unknown int32) (model, error) {
 	if unknown == none || f.Prefix == nil || f.MaxWordLength == nil {
 		return nil, errors.New("WordPiece needs unk_token, continuing_subword_prefix and max_input_chars_per_word")
 	}
-	m := &wordPiece{starts: f.Vocab, continues: map[string]int32{}, unknown: unknown, maxRunes: *f.MaxWordLength}
-	for token, id := range f.Vocab {
+	m := &wordPiece{starts: f.Vocab.ids, continues: map[string]int32{}, unknown: unknown, maxRunes: *f.MaxWordLength}
+	for token, id := range f.Vocab.ids {
 		if len(token) > maxSought {
 			return nil, fmt.Errorf("the token %.40q is over the limit of %d bytes", token, maxSought)
 		}
@@ -33,23 +33,27 @@ func newWordPiece(f *modelFile, unknown int32) (model, error) {
 	return m, nil
 }
 
-func (m *wordPiece) encode(ids []int32, word string, _ *scratch) []int32 {
+func (m *wordPiece) encode(ids []int32, word string, s *scratch) []int32 {
 	if utf8.RuneCountInString(word) > m.maxRunes {
+		s.spelled(0, len(word))
 		return append(ids, m.unknown)
 	}
-	before := len(ids)
-	for tokens := m.starts; word != ""; tokens = m.continues {
-		n := min(len(word), m.longest)
-		for ; n > 0; n-- {
-			if id, ok := tokens[word[:n]]; ok {
+	before, partsBefore := len(ids), len(s.parts)
+	for start, tokens := 0, m.starts; start < len(word); tokens = m.continues {
+		end := min(len(word), start+m.longest)
+		for ; end > start; end-- {
+			if id, ok := tokens[word[start:end]]; ok {
 				ids = append(ids, id)
 				break
 			}
 		}
-		if n == 0 {
+		if end == start {
+			s.parts = s.parts[:partsBefore]
+			s.spelled(0, len(word))
 			return append(ids[:before], m.unknown)
 		}
-		word = word[n:]
+		s.spelled(start, end)
+		start = end
 	}
 	return ids
 }

@@ -1,0 +1,130 @@
+package tokenizer
+
+import (
+	"slices"
+	"unicode/utf8"
+)
+
+// A piece is a part of the text on its way to the model.
+type piece struct {
+	text  string
+	first bool // it starts where the whole text starts
+	at    int  // where it starts in the whole text, until it is normalised
+	// origins has, for each byte of text, the character of the caller's text that it
+	// comes from. The tokenizers library calls these alignments. It is nil unless
+	// offsets are wanted, and is shared between pieces, so it is never changed.
+	origins []origin
+}
+
+// An origin is a range of bytes in the caller's text.
+type origin struct{ start, end int }
+
+// traced returns a whole text as a piece with origins.
+func traced(text string) piece {
+	p := piece{text: repairUTF8(text), first: true}
+	p.origins = make([]origin, 0, len(p.text))
+	for i := 0; i < len(text); {
+		r, n := decodeLossy(text[i:])
+		p.origins = appendCopies(p.origins, origin{i, i + n}, utf8.RuneLen(r))
+		i += n
+	}
+	return p
+}
+
+func appendCopies(origins []origin, o origin, n int) []origin {
+	for range n {
+		origins = append(origins, o)
+	}
+	return origins
+}
+
+func (p piece) slice(start, end int) piece {
+	part := piece{text: p.text[start:end], first: p.first && start == 0, at: p.at + start}
+	if p.origins != nil {
+		part.origins = p.origins[start:end]
+	}
+	return part
+}
+
+// emit passes on a part of p, unless that is empty.
+func (p piece) emit(start, end int, to func(piece)) {
+	if start < end {
+		to(p.slice(start, end))
+	}
+}
+
+// originOf returns where a part of p comes from. The part is not empty.
+func (p piece) originOf(start, end int) origin {
+	return origin{p.origins[start].start, p.origins[end-1].end}
+}
+
+// originBefore returns the origin of text that is inserted at i: that of the byte before it.
+func (p piece) originBefore(i int) origin {
+	if i == 0 {
+		return origin{p.origins[0].start, p.origins[0].start}
+	}
+	return p.origins[i-1]
+}
+
+// prepend puts a prefix before p, as a part of its first character. An empty piece stays so.
+func (p piece) prepend(prefix string) piece {
+	if p.text == "" {
+		return p
+	}
+	if p.text = prefix + p.text; p.origins != nil {
+		p.origins = append(appendCopies(make([]origin, 0, len(p.text)), p.origins[0], len(prefix)), p.origins...)
+	}
+	return p
+}
+
+// eachCharacter makes a normalizer of a function that rewrites each character
+// without regard to its neighbours.
+func eachCharacter(rewrite func(string) string) normalizer {
+	return func(p piece) piece {
+		old := p
+		if p.text = rewrite(old.text); p.origins == nil || p.text == old.text {
+			return p
+		}
+		p.origins = make([]origin, 0, len(p.text))
+		for i, r := range old.text {
+			p.origins = appendCopies(p.origins, old.origins[i], len(rewrite(old.text[i:i+utf8.RuneLen(r)])))
+		}
+		return p
+	}
+}
+
+// A character is one of a text that is being rewritten.
+type character struct {
+	r rune
+	// replaces is how many of the old text's characters it takes the place of. It has the
+	// origin of the first, or if there is none, that of the one before.
+	replaces int32
+	class    uint8 // the canonical combining class; 0 for a starter
+	attaches bool  // it may compose with a character before it
+}
+
+// rewritten returns p with other characters.
+func (p piece) rewritten(chars []character) piece {
+	text := make([]byte, 0, len(p.text))
+	for _, c := range chars {
+		text = utf8.AppendRune(text, c.r)
+	}
+	old := p
+	if p.text = string(text); p.origins == nil {
+		return p
+	}
+	p.origins = slices.Grow([]origin{}, len(text))
+	done := 0
+	for _, c := range chars {
+		from := old.originBefore(done)
+		if c.replaces > 0 && done < len(old.text) {
+			from = old.origins[done]
+		}
+		p.origins = appendCopies(p.origins, from, utf8.RuneLen(c.r))
+		for range c.replaces {
+			_, size := utf8.DecodeRuneInString(old.text[done:])
+			done += size
+		}
+	}
+	return p
+}
