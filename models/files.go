@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/hub"
@@ -155,12 +156,32 @@ const (
 	toolTemplateFile = "additional_chat_templates/tool_use.jinja"
 )
 
+// fetchVocabulary fetches tokenizer.json, or else the files that an older model has in its place.
+func (files *modelFiles) fetchVocabulary(ctx context.Context) error {
+	_, absent := files.repo.File(ctx, "tokenizer.json")
+	if !errors.Is(absent, hub.ErrAbsent) {
+		return absent
+	}
+	choices := [][]string{{"vocab.txt"}, {"vocab.json", "merges.txt"}}
+	if files.repo.Known("vocab.json") { // a cache that another program filled has no record of vocab.txt
+		slices.Reverse(choices)
+	}
+	for _, names := range choices {
+		if _, err := files.repo.File(ctx, names[0]); err == nil {
+			return files.repo.Optional(ctx, append(names, "added_tokens.json")...)
+		} else if !errors.Is(err, hub.ErrAbsent) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w, vocab.txt or vocab.json", absent)
+}
+
 func (files *modelFiles) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
 	if files.gguf != nil {
 		t, err := tokenizer.Load(files.gguf.path) // which opens it again
 		return t, cmp.Or(files.gguf.file.CheckPath(), err)
 	}
-	if _, err := files.repo.File(ctx, "tokenizer.json"); err != nil {
+	if err := files.fetchVocabulary(ctx); err != nil {
 		return nil, err
 	}
 	optional := []string{"tokenizer_config.json", "special_tokens_map.json"}

@@ -20,6 +20,7 @@ import (
 type config struct {
 	Class          string             `json:"tokenizer_class"`
 	MaxLength      float64            `json:"model_max_length"`
+	OldMaxLength   float64            `json:"max_len"`
 	TruncationSide string             `json:"truncation_side"`
 	SplitSpecial   bool               `json:"split_special_tokens"`
 	AddedTokens    map[int]addedToken `json:"added_tokens_decoder"`
@@ -32,6 +33,17 @@ type config struct {
 	Lowercase      json.RawMessage `json:"do_lower_case"`
 	StripAccents   json.RawMessage `json:"strip_accents"`
 	ChineseChars   json.RawMessage `json:"tokenize_chinese_chars"`
+
+	// These matter only where there is no tokenizer.json.
+	TrimOffsets   *bool `json:"trim_offsets"`
+	BasicTokenize *bool `json:"do_basic_tokenize"`
+	NeverSplit    []any `json:"never_split"`
+	Language      any   `json:"language"`
+	Task          any   `json:"task"`
+	Timestamps    bool  `json:"predict_timestamps"`
+
+	class     class
+	className string // or the model's type
 
 	roles map[SpecialToken]namedToken
 	named map[string]string // the roles' tokens, and a model's own, such as image_token
@@ -59,7 +71,7 @@ func readConfig(dir string) (*config, error) {
 			return nil, err
 		}
 	}
-	return c, c.ChatTemplates.readFiles(dir)
+	return c, cmp.Or(c.findClass(dir), c.ChatTemplates.readFiles(dir))
 }
 
 // merge reads a file, if it exists, over what c holds.
@@ -84,8 +96,12 @@ func (c *config) merge(path string) error {
 		}
 	}
 	var extra map[SpecialToken]json.RawMessage
-	if json.Unmarshal(keys["extra_special_tokens"], &extra) == nil { // it may also be a list, without names
+	if json.Unmarshal(keys["extra_special_tokens"], &extra) == nil {
 		maps.Copy(keys, extra)
+	}
+	var list []namedToken // transformers 5's name for additional_special_tokens
+	if json.Unmarshal(keys["extra_special_tokens"], &list) == nil {
+		c.Additional = append(c.Additional, list...)
 	}
 	for name, saved := range keys {
 		var token namedToken
@@ -118,6 +134,10 @@ func (c *config) apply(t *Tokenizer) error {
 	for _, id := range slices.Sorted(maps.Keys(c.AddedTokens)) {
 		t.add(c.AddedTokens[id])
 	}
+	c.assumeRoles(func(token string) bool {
+		_, ok := t.lookup(token)
+		return ok
+	})
 	var named []namedToken
 	t.roles = map[SpecialToken]string{}
 	for _, role := range allRoles {
@@ -135,8 +155,8 @@ func (c *config) apply(t *Tokenizer) error {
 	}
 
 	// A model without a limit is saved with 1e30.
-	if 0 < c.MaxLength && c.MaxLength < math.MaxInt32 {
-		t.maxLength = int(c.MaxLength)
+	if limit := cmp.Or(c.MaxLength, c.OldMaxLength); 0 < limit && limit < math.MaxInt32 {
+		t.maxLength = int(limit)
 	}
 	t.truncateLeft = c.TruncationSide == "left"
 	t.plainText = c.SplitSpecial

@@ -12,29 +12,42 @@ import (
 	"github.com/reprise/reprise/models/internal/gguf"
 )
 
-// Load reads the tokenizer in a model's folder: tokenizer.json and, where they
-// exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and
-// additional_chat_templates. Given a GGUF file, it reads the tokenizer in that.
+// Load reads the tokenizer in a model's folder: tokenizer.json or else, for an older
+// model, vocab.txt, or vocab.json and merges.txt. It also reads tokenizer_config.json,
+// special_tokens_map.json and the chat templates, where those exist. Given a GGUF file,
+// it reads the tokenizer in that.
 // An error for something that is not implemented matches [errors.ErrUnsupported].
 func Load(dir string) (*Tokenizer, error) {
 	if gguf.Is(dir) {
 		return loadGGUF(dir)
 	}
-	path := filepath.Join(dir, "tokenizer.json")
+	files, path := survey(dir), filepath.Join(dir, "tokenizer.json")
 	data, err := textfile.Read(path, maxFileSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w (give the model's folder; if that has only vocab.txt, vocab.json or tokenizer.model, "+
-			"transformers writes the file with AutoTokenizer.from_pretrained(dir).save_pretrained(dir))", err)
-	} else if err != nil {
+	older := errors.Is(err, fs.ErrNotExist)
+	if older && !files.has(wordPieceFile) && !files.has(bpeFile) {
+		return nil, fmt.Errorf("%w, nor vocab.txt or vocab.json (give the model's folder; if that has only SentencePiece's file, %s)", err, convertHint)
+	} else if err != nil && !older {
 		return nil, err
 	}
 	config, err := readConfig(dir)
 	if err != nil {
 		return nil, err
 	}
-	t, err := build(data, config)
-	return t, textfile.Explain(path, data, err)
+	var t *Tokenizer
+	if older {
+		t, err = loadVocabulary(dir, config)
+	} else {
+		t, err = build(data, config)
+		err = textfile.Explain(path, data, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.source = files
+	return t, nil
 }
+
+const convertHint = "transformers writes a tokenizer.json with AutoTokenizer.from_pretrained(dir).save_pretrained(dir)"
 
 // The limits on files are several times the largest in use.
 const (

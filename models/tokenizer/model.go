@@ -54,7 +54,7 @@ type modelFile struct {
 // A savedVocabulary is an object of tokens and ids, or Unigram's list of pieces and scores.
 type savedVocabulary struct {
 	ids    map[string]int32
-	pieces []string // by id
+	pieces []string // by id, if they were saved in order
 	scores []float64
 }
 

@@ -110,17 +110,25 @@ func newTemplate(c component) (template, error) {
 }
 
 func readBertTemplate(c component) (template, error) {
-	roberta := c.kind == "RobertaProcessing"
-	cls, sep, t := slot{text: noText}, slot{text: noText}, template{trim: roberta, keepPrefix: true}
+	var cls, sep int32
+	trim, keepPrefix := true, true
 	err := c.read(fields{
-		"cls": &[2]any{new(string), &cls.id}, "sep": &[2]any{new(string), &sep.id},
-		"trim_offsets": &t.trim, "add_prefix_space": &t.keepPrefix,
+		"cls": &[2]any{new(string), &cls}, "sep": &[2]any{new(string), &sep},
+		"trim_offsets": &trim, "add_prefix_space": &keepPrefix,
 	})
-	t.single = layout{cls, {text: 0}, sep}
-	if t.pair = (layout{cls, {text: 0}, sep, {text: 1, typeID: 1}, {noText, sep.id, 1}}); roberta {
-		t.pair = layout{cls, {text: 0}, sep, sep, {text: 1}, sep}
-	}
+	t := bertTemplate(c.kind, cls, sep)
+	t.trim, t.keepPrefix = t.trim && trim, keepPrefix
 	return t, err
+}
+
+// bertTemplate returns a BertProcessing, or a RobertaProcessing, which has no second type.
+func bertTemplate(kind string, clsID, sepID int32) template {
+	cls, sep := slot{text: noText, id: clsID}, slot{text: noText, id: sepID}
+	single := layout{cls, {text: 0}, sep}
+	if kind == "RobertaProcessing" {
+		return template{single: single, pair: layout{cls, {text: 0}, sep, sep, {text: 1}, sep}, trim: true}
+	}
+	return template{single: single, pair: layout{cls, {text: 0}, sep, {text: 1, typeID: 1}, {noText, sepID, 1}}}
 }
 
 type (

@@ -24,6 +24,7 @@ type Tokenizer struct {
 	decoders   []decoder
 
 	vocabulary
+	source       source
 	roles        map[SpecialToken]string
 	maxLength    int
 	truncateLeft bool

@@ -22,8 +22,10 @@ const (
 var allRoles = []SpecialToken{BOS, EOS, Unknown, Sep, Pad, CLS, Mask}
 
 // Special returns the id of the token that tokenizer_config.json or
-// special_tokens_map.json names for a role. Some models name their stop tokens
-// only in config.json or generation_config.json, which this package does not read.
+// special_tokens_map.json names for a role, or else the one that the tokenizer's
+// class implies, such as BERT's [PAD].
+// Some models name their stop tokens
+// only in config.json or generation_config.json, where this package does not look.
 func (t *Tokenizer) Special(which SpecialToken) (id int32, ok bool) {
 	token, ok := t.roles[which]
 	if !ok {
