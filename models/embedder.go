@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -17,9 +16,6 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// batchTokens is the most tokens in a batch, padding included, unless one text has more.
-const batchTokens = 4096
-
 // Embedder turns texts into vectors. It is safe for many goroutines, and follows
 // any change to its model.
 type Embedder struct {
@@ -27,19 +23,14 @@ type Embedder struct {
 	Logger *slog.Logger
 
 	model *Encoder
-	embed *modelFunc[textBatch, *tensor.Tensor]
+	embed packedFunc
 }
-
-// textBatch is padded texts, [batch, length], and their true lengths.
-type textBatch struct{ IDs, Lengths *tensor.Tensor }
 
 // NewEmbedder returns an embedder that runs on an engine.
 func NewEmbedder(e *engine.Engine, m *Encoder) *Embedder {
-	embed := func(s *tensor.Scope, b textBatch) *tensor.Tensor {
-		return m.Pool(m.Forward(s, b.IDs, b.Lengths), b.Lengths)
-	}
-	// There is room for a plan for every shape that a batch can have.
-	return &Embedder{model: m, embed: newModelFunc(e, m, embed, engine.Name("models.Embedder"), engine.MaxPlans(128))}
+	return &Embedder{model: m, embed: newPackedFunc(e, m, "models.Embedder", func(s *tensor.Scope, b packedBatch) *tensor.Tensor {
+		return m.sentences.poolPacked(m.packedHidden(s, b), b, m.longest(b))
+	})}
 }
 
 // Stats returns the counters of the compiled function, since the model's layers last changed.
@@ -56,26 +47,21 @@ type Embedding struct {
 	Truncated bool
 }
 
-// Embed returns an embedding for each text, in order. Texts of like length are
-// run together, so many in one call are faster than each in its own.
+// Embed returns an embedding for each text, in order. Texts are packed
+// into batches, so many in one call are faster than each in its own.
 // Texts must be UTF-8.
 func (e *Embedder) Embed(ctx context.Context, texts []string) ([]Embedding, error) {
 	embeddings := make([]Embedding, len(texts))
 	encoded, truncated := make([][]int32, len(texts)), 0
 	for i, text := range texts {
-		if err := ctx.Err(); err != nil {
+		if err := checkText(ctx, "texts", i, text); err != nil {
 			return nil, err
-		}
-		if err := checkUTF8(text); err != nil {
-			return nil, fmt.Errorf("texts[%d] %w", i, err)
 		}
 		if encoded[i], embeddings[i].Truncated = e.Encode(text); embeddings[i].Truncated {
 			truncated++
 		}
 	}
-	if truncated > 0 {
-		cmp.Or(e.Logger, slog.Default()).WarnContext(ctx, "texts over the model's limit were cut", "texts", truncated, "limit", e.model.MaxLength())
-	}
+	e.model.warnOfCuts(ctx, e.Logger, truncated)
 	vectors, err := e.embedAll(ctx, encoded)
 	if err != nil {
 		return nil, err
@@ -98,25 +84,14 @@ func (e *Embedder) EmbedIDs(ctx context.Context, texts [][]int32) ([][]float32, 
 }
 
 func (e *Embedder) embedAll(ctx context.Context, texts [][]int32) ([][]float32, error) {
-	vectors, queue := make([][]float32, len(texts)), make([]queuedText, len(texts))
+	vectors, encoded := make([][]float32, len(texts)), make([]encodedText, len(texts))
 	for i, ids := range texts {
-		queue[i] = queuedText{ids, &vectors[i]}
+		encoded[i].ids = ids
 	}
-	slices.SortStableFunc(queue, func(a, b queuedText) int { return len(b.ids) - len(a.ids) })
-	for len(queue) > 0 {
-		rows, length := e.batchShape(queue)
-		n := min(rows, len(queue))
-		if err := e.run(ctx, queue[:n], rows, length); err != nil {
-			return nil, err
-		}
-		queue = queue[n:]
+	if err := e.embed.run(ctx, e.model, encoded, perText, func(i int, vector []float32) { vectors[i] = slices.Clone(vector) }); err != nil {
+		return nil, err
 	}
 	return vectors, nil
-}
-
-type queuedText struct {
-	ids    []int32
-	vector *[]float32
 }
 
 // Encode returns the tokens that [Embedder.Embed] makes of a text, as sentence-transformers
@@ -130,38 +105,16 @@ func (e *Embedder) Encode(text string) (ids []int32, truncated bool) {
 	return slices.Clone(ids), truncated // without holding on to what was cut
 }
 
-// batchShape returns the shape of the next batch from a queue that has the longest
-// text first. So that there are few shapes, the length is a bucket and the rows
-// are a power of two: enough for the texts of that bucket, if they fit.
-func (e *Embedder) batchShape(queue []queuedText) (rows, length int) {
-	bucket := func(t queuedText) int { return min(engine.Bucket(len(t.ids)), e.model.MaxLength()) }
-	length = max(bucket(queue[0]), 1)
-	most := 1 << (bits.Len(uint(max(batchTokens/length, 1))) - 1)
-	rows = 1
-	for rows < min(most, len(queue)) && bucket(queue[rows]) == length {
-		rows *= 2
+// checkText is what comes before tokenizing each text of a list.
+func checkText(ctx context.Context, list string, i int, text string) error {
+	if err := checkUTF8(text); err != nil {
+		return fmt.Errorf("%s[%d] %w", list, i, err)
 	}
-	return rows, length
+	return ctx.Err()
 }
 
-// run embeds texts in one batch, which may have more rows.
-func (e *Embedder) run(ctx context.Context, texts []queuedText, rows, length int) error {
-	ids, lengths := make([]int32, rows*length), make([]int, rows)
-	for i, t := range texts {
-		lengths[i] = copy(ids[i*length:][:length], t.ids)
+func (m *Encoder) warnOfCuts(ctx context.Context, log *slog.Logger, texts int) {
+	if texts > 0 {
+		cmp.Or(log, slog.Default()).WarnContext(ctx, "texts over the model's limit were cut", "texts", texts, "limit", m.MaxLength())
 	}
-	result, err := e.embed.current().Call(ctx, textBatch{tensor.From(ids, rows, length), tensor.From(lengths)})
-	if err != nil {
-		return err
-	}
-	defer result.Release()
-	values, err := tensor.Values[float32](result)
-	if err != nil {
-		return err
-	}
-	width := result.Dim(1)
-	for i, t := range texts {
-		*t.vector = slices.Clip(values[i*width:][:width])
-	}
-	return nil
 }

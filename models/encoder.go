@@ -158,6 +158,9 @@ func (b *EncoderBlock) Forward(s *tensor.Scope, x, lengths *tensor.Tensor) *tens
 func (b *EncoderBlock) forward(s *tensor.Scope, x *tensor.Tensor, in textLayout) *tensor.Tensor {
 	c := &b.config
 	var opts []nn.AttentionOption
+	if s.Training() {
+		opts = append(opts, nn.AttentionDropout(s, c.AttentionDropout))
+	}
 	if b.RelativeBias != nil {
 		opts = append(opts, nn.ScoreBias(relativeBias(s, b.RelativeBias, in.distances())))
 	}

@@ -35,8 +35,8 @@ func TestEmbedReadsFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestEmbedKeepsTheOrderOfManyLines(t *testing.T) {
-	results := printed[embedded](t, embed(t, "--json", fileOf(t, strings.Repeat("a\nb c d e f g h i\n", embedGroup/2+1))))
-	require.Len(t, results, embedGroup+2)
+	results := printed[embedded](t, embed(t, "--json", fileOf(t, strings.Repeat("a\nb c d e f g h i\n", groupLines/2+1))))
+	require.Len(t, results, groupLines+2)
 	for i, r := range results {
 		require.Equal(t, i+1, r.Line)
 		require.InDeltaSlice(t, results[i%2].Embedding, r.Embedding, 1e-5)

@@ -4,6 +4,9 @@
 //	reprise train --text FILE
 //	reprise generate --model MODEL --prompt TEXT
 //	reprise embed --model MODEL [FILE]
+//	reprise classify --model MODEL [FILE]
+//	reprise rerank --model MODEL --query TEXT [FILE]
+//	reprise tag --model MODEL [FILE]
 //	reprise serve --model MODEL [--addr HOST:PORT]
 //	reprise finetune --model MODEL --data FILE --out DIR
 //	reprise run --model MODEL --input FILE --output FILE
@@ -36,6 +39,9 @@ type commands struct {
 	Train    trainCommand    `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
 	Generate generateCommand `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
 	Embed    embedCommand    `cmd:"" help:"Print a vector for each line of a text."`
+	Classify classifyCommand `cmd:"" help:"Print the best label for each line of a text."`
+	Rerank   rerankCommand   `cmd:"" help:"Sort the lines of a text by how well each answers a query."`
+	Tag      tagCommand      `cmd:"" help:"Print the entities, such as names and places, in each line of a text."`
 	Serve    serveCommand    `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
 	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
 	RunModel runCommand      `cmd:"" name:"run" help:"Run an ONNX model on the tensors of a safetensors file."`

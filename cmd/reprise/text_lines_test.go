@@ -59,11 +59,11 @@ func TestALivePipeIsAnsweredAsItsLinesCome(t *testing.T) {
 }
 
 func TestLinesThatAreReadyAreEmbeddedTogether(t *testing.T) {
-	for live, want := range map[bool][]int{true: {embedGroup, 5, 1}, false: {embedGroup, 6}} {
+	for live, want := range map[bool][]int{true: {groupLines, 5, 1}, false: {groupLines, 6}} {
 		synctest.Test(t, func(t *testing.T) {
 			r, w := io.Pipe()
 			go func() {
-				_, _ = io.WriteString(w, strings.Repeat("a\n", embedGroup+5))
+				_, _ = io.WriteString(w, strings.Repeat("a\n", groupLines+5))
 				time.Sleep(time.Second)
 				_, _ = io.WriteString(w, "late\n")
 				w.Close()
