@@ -12,13 +12,19 @@ import (
 type SampleOption func(*sampleOptions)
 
 type sampleOptions struct {
-	mode                    resample.Mode
-	padding                 resample.Padding
-	alignCorners, antialias bool
+	mode                             resample.Mode
+	padding                          resample.Padding
+	alignCorners, antialias, centres bool
 }
 
 // Nearest copies one element for each result. The default is to interpolate linearly.
 func Nearest() SampleOption { return func(o *sampleOptions) { o.mode = resample.Nearest } }
+
+// NearestExact is as [Nearest], but a [Resize] copies the element under each result's centre, as
+// Pillow does. Result i is element ⌊(i + ½) · old / new⌋.
+func NearestExact() SampleOption {
+	return func(o *sampleOptions) { o.mode, o.centres = resample.Nearest, true }
+}
 
 // Cubic interpolates between four elements along each axis, and may overshoot them.
 func Cubic() SampleOption { return func(o *sampleOptions) { o.mode = resample.Cubic } }
@@ -41,6 +47,7 @@ func ReflectionPadding() SampleOption {
 // Resize gives new sizes to the last axes of x, as PyTorch's interpolate does, but
 // linearly by default. With [Nearest], result i is element ⌊i · old / new⌋, and x may
 // be of any type. Otherwise it is computed in float32, and rounded for integers.
+// Its "area" mode is [AdaptiveAvgPool].
 //
 // A new size, times the number of elements that make each result along that axis, is at most 2²⁵.
 func Resize(x *tensor.Tensor, sizes []int, opts ...SampleOption) *tensor.Tensor {
@@ -67,6 +74,8 @@ func Resize(x *tensor.Tensor, sizes []int, opts ...SampleOption) *tensor.Tensor 
 		from, to := float64(x.Dim(axis)), float64(size)
 		axes[i] = resample.Axis{Axis: axis, Size: size, Position: func(i int) float64 {
 			switch {
+			case how.mode == resample.Nearest && how.centres:
+				return (float64(i) + 0.5) * from / to
 			case how.mode == resample.Nearest:
 				return float64(i) * from / to
 			case how.alignCorners:

@@ -343,6 +343,17 @@ def sorting() -> None:
         case("TopK", top, floats([1, 3, 3, 0, 3], [5, 4, 6, 7, 2]), k, -1)
 
 
+def statistics() -> None:
+    case("Median", lambda t, axis: t.median(axis)[0], noise(4, 3), 0)
+    case("Median", lambda t, axis: t.median(axis)[0], floats([1, NAN, 3], [INF, -INF, 2]), 1, order=0)
+    case("Median", torch.median, noise(2, 3, dtype=torch.int32))
+    case("MedianKeep", lambda t, *_: t.transpose(0, 1).flatten(1).median(1)[0].view(1, 2, 1), noise(3, 2, 1), -1, 0)
+    case("Normalize", lambda t, axis: F.normalize(t, dim=axis), noise(2, 3), -1)
+    case("Normalize", lambda t, axis: F.normalize(t, dim=axis), floats([0, 300], [0, 400]).half(), 0, order=0)
+    case("CosineSimilarity", F.cosine_similarity, noise(2, 1, 3), noise(2, 3, seed=1), -1)
+    case("CosineSimilarity", F.cosine_similarity, floats([0, 0], [3, 4]), floats([1], [2]), 1, order=0)
+
+
 def products() -> None:
     shapes = (
         ((3, 5), (5, 7)), ((5,), (5,)), ((5,), (2, 5, 3)), ((2, 3, 5), (5,)), ((2, 3, 5), (5, 2)),
@@ -494,8 +505,8 @@ def sampling() -> None:
     """The functions of package nn that interpolate. Their options are words."""
 
     def resize(t: Tensor, how: str, *sizes: int) -> Tensor:
-        if how == "nearest":
-            return F.interpolate(t, sizes)
+        if how in ("nearest", "exact"):
+            return F.interpolate(t, sizes, mode="nearest" if how == "nearest" else "nearest-exact")
         mode = "bicubic" if "cubic" in how else ("linear", "bilinear", "trilinear")[len(sizes) - 1]
         return F.interpolate(t, sizes, mode=mode, align_corners="corners" in how, antialias="antialias" in how)
 
@@ -511,6 +522,7 @@ def sampling() -> None:
     for how in ("nearest", "linear", "linear corners", "cubic", "cubic corners", "linear antialias", "cubic antialias"):
         case("Resize", resize, image[:1], how, 5, 2)
     case("Resize", resize, image, "nearest", 6, 5)
+    case("Resize", resize, image[:1], "exact", 5, 2, order=1)
     case("Resize", resize, image.half(), "linear corners", 1, 7, order=0)
     case("Resize", resize, noise(1, 1, 7), "linear", 3, order=0)
     case("Resize", resize, volume, "linear", 3, 2, 4, order=0)
@@ -540,7 +552,7 @@ def constructors() -> None:
 def main() -> None:
     for family in (functions, arithmetic, logic, reductions, sorting, products, views, indexing, constructors):
         family()
-    for family in (paddings, transforms, sampling):
+    for family in (paddings, transforms, sampling, statistics):
         family()
     fixtures.write("internal/test/conformance/testdata/ops.json.gz", expected)
 

@@ -73,8 +73,20 @@ func (s *Scope) RandInt(n int, dims ...int) *Tensor {
 		s.begin("RandInt").Failf("n is %d; it must be from 1 to %d", n, math.MaxInt32)
 	}
 	// With 62 bits, the bias of a remainder is too small to see.
-	half := func() *Tensor { return s.bits("RandInt", dims).And(Full(Int32, math.MaxInt32)).Cast(Int64) }
-	return half().Scale(1 << 31).Add(half()).Mod(Full(Int64, float64(n))).Cast(Int32)
+	return s.wideBits("RandInt", dims).Mod(Full(Int64, float64(n))).Cast(Int32)
+}
+
+// wideBits draws int64s from [0, 2⁶²).
+func (s *Scope) wideBits(name string, dims []int) *Tensor {
+	half := func() *Tensor { return s.bits(name, dims).And(Full(Int32, math.MaxInt32)).Cast(Int64) }
+	return half().Scale(1 << 31).Add(half())
+}
+
+// Permutation draws an order of the int32s from 0 to n−1. Its first k are a sample
+// without replacement.
+func (s *Scope) Permutation(n int) *Tensor {
+	// A sort keeps ties in order, which 62 bits make too rare to see.
+	return s.wideBits("Permutation", []int{n}).ArgSort(0, false)
 }
 
 // Categorical draws an int32 position along the last axis of logits, with the
@@ -82,16 +94,36 @@ func (s *Scope) RandInt(n int, dims ...int) *Tensor {
 // −Inf, has none: the call that draws from it fails, and writes no variable.
 func (s *Scope) Categorical(logits *Tensor) *Tensor {
 	o := s.begin("Categorical", logits)
+	scores, top := s.perturbed(o, logits)
+	position := scores.ArgMax(-1).MaskedFill(top.Squeeze(-1).IsFinite().Not(), -1)
+	const fault = "a row of logits has NaN or +Inf, or only −Inf, so it has no probabilities; each needs a finite largest logit."
+	return o.end(o.Index(position.node(), fault, logits.Dim(-1)))
+}
+
+// CategoricalDistinct draws k times from each row of logits [..., classes] without
+// replacement, and returns the positions [..., k] in the order drawn. It fails as
+// [Scope.Categorical] does, and also if a row has fewer than k finite logits.
+func (s *Scope) CategoricalDistinct(logits *Tensor, k int) *Tensor {
+	o := s.begin("CategoricalDistinct", logits)
+	scores, _ := s.perturbed(o, logits)
+	if k < 0 || k > logits.Dim(-1) {
+		o.Failf("k is %d; it must be from 0 to the number of classes, %d", k, logits.Dim(-1))
+	}
+	best, positions := scores.TopK(k, -1)
+	const fault = "a row of logits has NaN or +Inf, or too few that are finite; each needs a finite logit for every draw."
+	return o.end(o.Index(positions.MaskedFill(best.IsFinite().Not(), -1).node(), fault, logits.Dim(-1)))
+}
+
+// perturbed returns logits plus Gumbel noise, whose order is that of draws without
+// replacement, and each row's largest logit.
+func (s *Scope) perturbed(o op, logits *Tensor) (scores, top *Tensor) {
 	o.Floats(o.x)
 	if o.x.Shape[o.axis(-1)] == 0 {
 		o.Failf("the last axis is empty; there must be at least one class")
 	}
 	wide := logits.Cast(Float32)
-	top := wide.MaxKeep(-1)
-	// The largest of the logits plus Gumbel noise has that distribution. Large
-	// logits would round the noise away, so they are shifted first.
+	top = wide.MaxKeep(-1)
 	gumbel := s.Uniform(o.x.Shape...).Clamp(0x1p-25, 1).Log().Neg().Log().Neg()
-	position := wide.Sub(top).Add(gumbel).ArgMax(-1).MaskedFill(top.Squeeze(-1).IsFinite().Not(), -1)
-	const fault = "a row of logits has NaN or +Inf, or only −Inf, so it has no probabilities; each needs a finite largest logit."
-	return o.end(o.Index(position.node(), fault, logits.Dim(-1)))
+	// Large logits would round the noise away, so they are shifted first.
+	return wide.Sub(top).Add(gumbel), top
 }

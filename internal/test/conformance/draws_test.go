@@ -33,7 +33,7 @@ func values(t *testing.T, x *tensor.Tensor) []float64 {
 func TestDrawsHaveTheSameBitsOnEveryDeviceAndInEveryMode(t *testing.T) {
 	twoCalls := func(ctx context.Context, t *testing.T, e *engine.Engine) tensors {
 		fn := engine.Compile(e, func(s *tensor.Scope, key *tensor.Tensor) tensors {
-			return tensors{s.Uniform(3, 7), s.Uniform(3, 7), s.RandInt(1000, 21), s.WithKey(key).Uniform(21)}
+			return tensors{s.Uniform(3, 7), s.Uniform(3, 7), s.RandInt(1000, 21), s.WithKey(key).Uniform(21), s.Permutation(21)}
 		})
 		return append(draw(ctx, t, fn, 7, 0), draw(ctx, t, fn, 7, 1)...)
 	}
@@ -119,6 +119,46 @@ func TestDrawsFollowTheirDistributions(t *testing.T) {
 		fourDeviations := 4 / math.Sqrt(n)
 		assert.InDelta(t, 0, stat.Correlation(uniform[1:], uniform[:n-1], nil), fourDeviations, "neighbours")
 		assert.InDelta(t, 0, stat.Correlation(uniform, normal, nil), fourDeviations, "successive draws")
+	})
+}
+
+func TestAPermutationHasEachNumberOnceInAnyOrder(t *testing.T) {
+	fn := engine.Compile(enginetest.Open(t, "cpu"), func(s *tensor.Scope, _ *tensor.Tensor) tensors { return tensors{s.Permutation(3), s.Permutation(0)} })
+	orders := [][]float64{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}}
+	drawn := make([]float64, 3000)
+	for i := range drawn {
+		got := values(t, draw(t.Context(), t, fn)[0])
+		drawn[i] = float64(slices.IndexFunc(orders, func(order []float64) bool { return slices.Equal(order, got) }))
+	}
+	assertFollows(t, "Permutation", drawn, func(v float64) float64 { return v }, slices.Repeat([]float64{1.0 / 6}, 6))
+}
+
+func TestCategoricalDistinctDrawsWithoutReplacement(t *testing.T) {
+	const n = 5000
+	chances := []float64{0.2, 0.3, 0.5}
+	var pairs []float64 // the chance of each first class, and then of each other one
+	for i, first := range chances {
+		for _, second := range []float64{chances[(i+1)%3], chances[(i+2)%3]} {
+			pairs = append(pairs, first*second/(1-first))
+		}
+	}
+	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
+		fn := engine.Compile(open(), func(s *tensor.Scope, row *tensor.Tensor) *tensor.Tensor {
+			return s.CategoricalDistinct(row.BroadcastTo(n, 4), 2)
+		})
+		got, err := fn.Call(t.Context(), vector(append(chances, 0)...).Log())
+		require.NoError(t, err)
+		var drawn []float64
+		for pair := range slices.Chunk(values(t, got), 2) {
+			require.True(t, pair[0] != pair[1] && slices.Max(pair) < 3, "%v", pair)
+			drawn = append(drawn, 2*pair[0]+math.Mod(pair[1]-pair[0]+2, 3))
+		}
+		assertFollows(t, "CategoricalDistinct", drawn, func(v float64) float64 { return v }, pairs)
+
+		for _, row := range [][]float64{{0, -inf, -inf, -inf}, {0, 0, 0, nan}, {0, 0, 0, inf}} {
+			_, err := fn.Call(t.Context(), vector(row...))
+			assert.ErrorContains(t, err, "each needs a finite logit for every draw", "%v", row)
+		}
 	})
 }
 

@@ -23,7 +23,7 @@ func affineGrid(theta *tensor.Tensor, how string, sizes ...int) *tensor.Tensor {
 
 func sampleOptions(how string) (opts []nn.SampleOption) {
 	named := map[string]nn.SampleOption{
-		"nearest": nn.Nearest(), "cubic": nn.Cubic(), "corners": nn.AlignCorners(), "antialias": nn.Antialias(),
+		"nearest": nn.Nearest(), "exact": nn.NearestExact(), "cubic": nn.Cubic(), "corners": nn.AlignCorners(), "antialias": nn.Antialias(),
 		"border": nn.BorderPadding(), "reflection": nn.ReflectionPadding(),
 	}
 	for word := range strings.FieldsSeq(how) {
