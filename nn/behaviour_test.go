@@ -163,8 +163,9 @@ func TestAGradientNeedsTheTrainingFlagSet(t *testing.T) {
 func TestTheMeanOfNoLossesIsZero(t *testing.T) {
 	logits := tensor.Ones(2, 3)
 	ignored := nn.CrossEntropy(logits, tensor.From([]int{9, 9}), nn.IgnoreLabel(9))
+	weightless := nn.CrossEntropy(logits, tensor.From([]int{9, 0}), nn.IgnoreLabel(9), nn.ClassWeights(tensor.From([]float32{0, 1, 1})))
 	none := tensor.Zeros(0, 3)
-	for _, got := range []*tensor.Tensor{ignored, nn.CrossEntropy(none, tensor.Arange(0)), nn.MSE(none, none), nn.BinaryCrossEntropy(none, none)} {
+	for _, got := range []*tensor.Tensor{ignored, weightless, nn.CrossEntropy(none, tensor.Arange(0)), nn.MSE(none, none), nn.BinaryCrossEntropy(none, none)} {
 		fixture.Equal(t, tensor.Zeros(), got, exact)
 	}
 	fixture.Equal(t, tensor.Zeros(2, 3), tensor.Grad(ignored, logits)[0], exact)
@@ -172,9 +173,14 @@ func TestTheMeanOfNoLossesIsZero(t *testing.T) {
 
 func TestCrossEntropyAllowsImpossibleClasses(t *testing.T) {
 	logits := tensor.From([]float64{0, math.Inf(-1), 0})
-	loss := nn.CrossEntropy(logits, tensor.Scalar(2))
-	fixture.Equal(t, tensor.Scalar(math.Ln2), loss, rounding)
-	fixture.Equal(t, tensor.From([]float64{0.5, 0, -0.5}), tensor.Grad(loss, logits)[0], rounding)
+	label, soft := tensor.Scalar(2), tensor.From([]float64{0, 0, 1})
+	for name, loss := range map[string]*tensor.Tensor{
+		"label": nn.CrossEntropy(logits, label), "weighted": nn.CrossEntropy(logits, label, nn.ClassWeights(soft)),
+		"soft": nn.CrossEntropy(logits, soft), "divergence": nn.KLDivergence(logits.LogSoftmax(0), soft),
+	} {
+		fixture.Equal(t, tensor.Scalar(math.Ln2), loss, rounding, name)
+		fixture.Equal(t, tensor.From([]float64{0.5, 0, -0.5}), tensor.Grad(loss, logits)[0], rounding, name)
+	}
 }
 
 // A gradient rule that closed over a tensor would escape the recomputation, or

@@ -20,6 +20,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		all, _ := nn.NewGRU(rng, 3, 4).Forward(s, x, lengths, first)
 		return all
 	}
+	stacked := func(stack *nn.StackedGRU, first *tensor.Tensor) any {
+		all, _ := stack.Forward(s, ones(2, 5, 3), nil, first)
+		return all
+	}
 	e := enginetest.Open(t, "cpu")
 	for _, c := range []struct {
 		want    string
@@ -70,6 +74,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"the lengths are [3]; they must be [2]", func() any { return recur(ones(2, 5, 3), ints(3), nil) }},
 		{"length 6", func() any { return recur(ones(2, 5, 3), ints(2).AddScalar(5), nil) }},
 		{"the first state is float32[1 2 4]; it must be float32[2 4]", func() any { return recur(ones(2, 5, 3), nil, ones(1, 2, 4)) }},
+		{"NewStackedLSTM: there are 0 layers", func() any { return nn.NewStackedLSTM(rng, 3, 4, 0) }},
+		{"it has no layers", func() any { return stacked(&nn.StackedGRU{}, nil) }},
+		{"it must be [2, batch, width]", func() any { return stacked(nn.NewStackedGRU(rng, 3, 4, 1, nn.Bidirectional()), ones(2, 4)) }},
 		{"NewLSTM: the weight would be", func() any { return nn.NewLSTM(rng, 3, 0) }},
 
 		{"the width is 7", func() any { return nn.RotaryFrequencies(7, 100) }},
@@ -101,6 +108,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"label -100", func() any { return nn.CrossEntropy(ones(3), tensor.Scalar(-100)) }},
 		{"the smoothing is 2", func() any { return nn.CrossEntropy(ones(3, 3), ints(3), nn.LabelSmoothing(2)) }},
 		{"MSE [4 1], [4]: the shapes must be the same", func() any { return nn.MSE(ones(4, 1), ones(4)) }},
+		{"one for each of the 3 classes", func() any { return nn.CrossEntropy(ones(3, 3), ints(3), nn.ClassWeights(ones(2))) }},
+		{"label 3", func() any { return nn.CrossEntropy(ones(4, 3), ints(4), nn.ClassWeights(ones(3))) }},
+		{"IgnoreLabel is for integer labels", func() any { return nn.CrossEntropy(ones(3), ones(3), nn.IgnoreLabel(0)) }},
+		{"ClassWeights weighs classes", func() any { return nn.CrossEntropy(ones(3, 3), ints(3), nn.PositiveWeight(ones(3))) }},
+		{"PositiveWeight is for BinaryCrossEntropy", func() any { return nn.L1(ones(3), ones(3), nn.PositiveWeight(ones(3))) }},
+		{"BinaryCrossEntropy [4 1], [4]:", func() any { return nn.BinaryCrossEntropy(ones(4, 1), ones(4, 1), nn.PositiveWeight(ones(4))) }},
+		{"delta is 0", func() any { return nn.Huber(ones(3), ones(3), 0) }},
 		{"are for CrossEntropy", func() any { return nn.BinaryCrossEntropy(ones(4), ones(4), nn.IgnoreLabel(0)) }},
 	} {
 		err := engine.Run(t.Context(), e, func(scope *tensor.Scope) error {

@@ -1,10 +1,10 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
-	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -15,6 +15,8 @@ type lossOptions struct {
 	unreduced bool
 	ignored   *int
 	smoothing float64
+
+	classWeights, positive *tensor.Tensor
 }
 
 // Unreduced returns the loss of each label or target, in place of their mean.
@@ -28,22 +30,40 @@ func IgnoreLabel(label int) LossOption { return func(o *lossOptions) { o.ignored
 // evenly over all the classes.
 func LabelSmoothing(share float64) LossOption { return func(o *lossOptions) { o.smoothing = share } }
 
+// ClassWeights has [CrossEntropy] multiply each class's part of the loss by one of the floats
+// [classes], which get no gradient. As in PyTorch, the mean over integer labels is then
+// divided by the sum of their weights, and that over soft labels still by their number.
+func ClassWeights(weights *tensor.Tensor) LossOption {
+	return func(o *lossOptions) { o.classWeights = weights }
+}
+
 // CrossEntropy returns the mean of −log softmax(logits) at the labels. The logits
 // are [..., classes], and the labels are integers [...]. A label that is not a
 // class is an error. The mean of no losses, as when all are ignored, is 0.
+//
+// The labels may instead be soft: floats in the logits' shape, the probability of each class.
 func CrossEntropy(logits, labels *tensor.Tensor, opts ...LossOption) *tensor.Tensor {
 	settings := configured(lossOptions{}, opts)
 	o := begin("CrossEntropy", logits, labels)
 	o.Floats(o.In[0])
 	last := o.Axis(-1, logits.Rank())
-	classes := logits.Dim(last)
-	switch {
-	case !o.In[0].Shape[:last].Equal(o.In[1].Shape):
-		o.Failf("the labels must be %v, one for each row of logits; the classes are on the last axis", logits.Shape()[:last])
+	classes, soft := logits.Dim(last), labels.DType().IsFloat() && o.In[0].Shape.Equal(o.In[1].Shape)
+	switch weights := settings.classWeights; {
+	case !soft && !o.In[0].Shape[:last].Equal(o.In[1].Shape):
+		o.Failf("the labels must be %v, one for each row of logits, or floats in the logits' shape; the classes are on the last axis", logits.Shape()[:last])
+	case soft && settings.ignored != nil:
+		o.Failf("IgnoreLabel is for integer labels; a soft label of zeros has no loss")
+	case weights != nil && (!weights.DType().IsFloat() || !slices.Equal(weights.Shape(), []int{classes})):
+		o.Failf("the class weights are %v%v; they must be floats, one for each of the %d classes", weights.DType(), weights.Shape(), classes)
+	case settings.positive != nil:
+		o.Failf("PositiveWeight is for BinaryCrossEntropy; ClassWeights weighs classes")
 	case classes == 0:
 		o.Failf("there are no classes")
 	case !(settings.smoothing >= 0 && settings.smoothing <= 1):
 		o.Failf("the smoothing is %v; it must be from 0 to 1", settings.smoothing)
+	case soft:
+		targets := labels.Cast(tensor.Float32).Scale(1 - settings.smoothing).AddScalar(settings.smoothing / float64(classes))
+		return settings.reduce(settings.softLosses(logits.Cast(tensor.Float32), targets)).Cast(logits.DType())
 	}
 
 	ignored := settings.ignores(labels)
@@ -51,15 +71,40 @@ func CrossEntropy(logits, labels *tensor.Tensor, opts ...LossOption) *tensor.Ten
 		o = begin("CrossEntropy", logits, labels.MaskedFill(ignored, 0))
 	}
 	checked := o.end(o.Index(o.In[1], "label", classes)).Unsqueeze(last)
-	losses := crossEntropy(logits.Cast(tensor.Float32), checked, settings.smoothing).Squeeze(last)
-	if ignored == nil {
-		return settings.reduce(losses).Cast(logits.DType())
+	losses := settings.labelLosses(logits.Cast(tensor.Float32), checked)
+	if ignored != nil {
+		losses = losses.MaskedFill(ignored, 0)
 	}
-	if losses = losses.MaskedFill(ignored, 0); !settings.unreduced {
+	switch {
+	case ignored == nil && settings.classWeights == nil:
+		losses = settings.reduce(losses)
+	case !settings.unreduced:
 		losses = losses.Sum().Div(settings.counted(labels))
 	}
 	return losses.Cast(logits.DType())
 }
+
+// labelLosses returns the loss of each row, [...], given labels [..., 1] that are known to be in range.
+func (o lossOptions) labelLosses(logits, labels *tensor.Tensor) *tensor.Tensor {
+	if o.classWeights == nil {
+		return crossEntropy(logits, labels, o.smoothing).Squeeze(-1)
+	}
+	losses := expectation(o.weights().Take(0, labels), crossEntropy(logits, labels, 0))
+	if o.smoothing > 0 {
+		losses = losses.Scale(1 - o.smoothing).Add(o.softLosses(logits, tensor.Scalar(o.smoothing/float64(logits.Dim(-1)))))
+	}
+	return losses
+}
+
+// softLosses returns the loss of each row, given probabilities that broadcast to the logits.
+func (o lossOptions) softLosses(logits, targets *tensor.Tensor) *tensor.Tensor {
+	if o.classWeights != nil {
+		targets = targets.Mul(o.weights())
+	}
+	return expectation(targets, logits.LogSoftmax(-1).Neg())
+}
+
+func (o lossOptions) weights() *tensor.Tensor { return o.classWeights.Cast(tensor.Float32).StopGrad() }
 
 // ignores returns which labels are ignored, or nil if there is no such option.
 func (o lossOptions) ignores(labels *tensor.Tensor) *tensor.Tensor {
@@ -72,8 +117,14 @@ func (o lossOptions) ignores(labels *tensor.Tensor) *tensor.Tensor {
 	return labels.Equal(tensor.FullLike(labels, float64(*o.ignored)))
 }
 
-// counted returns the number of labels that a mean is over, or 1 if there are none.
+// counted returns the number or the weight of the labels that a mean is over, or 1 if that is 0.
 func (o lossOptions) counted(labels *tensor.Tensor) *tensor.Tensor {
+	if o.classWeights != nil {
+		ignored := cmp.Or(o.ignores(labels), tensor.Scalar(false))
+		weights := rows("CrossEntropy", "label", o.weights().Reshape(-1, 1), labels.MaskedFill(ignored, 0))
+		total := weights.Squeeze(-1).MaskedFill(ignored, 0).Sum()
+		return total.MaskedFill(total.Equal(tensor.Zeros()), 1)
+	}
 	if o.ignored == nil {
 		return tensor.Scalar(float64(max(labels.Len(), 1)))
 	}
@@ -154,38 +205,6 @@ func sumsAbout(x, top *tensor.Tensor, shifted bool) rowSums {
 		sums.shifted = x.SumKeep(-1)
 	}
 	return sums
-}
-
-// MSE returns the mean of (predictions − targets)². The two must have one
-// shape, since broadcasting here is nearly always a mistake.
-func MSE(predictions, targets *tensor.Tensor, opts ...LossOption) *tensor.Tensor {
-	return elementwiseLoss("MSE", predictions, targets, opts, func(x, y *tensor.Tensor) *tensor.Tensor {
-		return x.Sub(y).Square()
-	})
-}
-
-// BinaryCrossEntropy returns the mean cross-entropy of sigmoid(logits) with
-// targets of the same shape, which are probabilities. It does not overflow.
-func BinaryCrossEntropy(logits, targets *tensor.Tensor, opts ...LossOption) *tensor.Tensor {
-	rule := func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
-		return []*tensor.Tensor{g.Mul(in[0].Sigmoid().Sub(in[1])), g.Mul(in[0]).Neg()}
-	}
-	return elementwiseLoss("BinaryCrossEntropy", logits, targets, opts, func(x, y *tensor.Tensor) *tensor.Tensor {
-		return tensor.WithGrad(x.ReLU().Sub(x.Mul(y)).Add(x.Abs().Neg().Exp().Log1p()), rule, x, y)
-	})
-}
-
-func elementwiseLoss(name string, x, y *tensor.Tensor, opts []LossOption, loss func(x, y *tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
-	settings := configured(lossOptions{}, opts)
-	o := begin(name, x, y)
-	o.Floats(o.In...)
-	switch {
-	case !ir.Shape(x.Shape()).Equal(y.Shape()):
-		o.Failf("the shapes must be the same; Reshape one of them")
-	case settings.ignored != nil || settings.smoothing != 0:
-		o.Failf("IgnoreLabel and LabelSmoothing are for CrossEntropy")
-	}
-	return settings.reduce(loss(x.Cast(tensor.Float32), y.Cast(tensor.Float32))).Cast(x.DType())
 }
 
 func (o lossOptions) reduce(losses *tensor.Tensor) *tensor.Tensor {

@@ -29,7 +29,7 @@ type Head interface {
 
 // ChunkedCrossEntropy returns the [CrossEntropy] of head.Forward(s, hidden), but holds
 // the logits of only a few hundred rows at a time, for the loss and for its gradients.
-// Where all the logits take under 128 MiB, it is CrossEntropy itself.
+// Where all the logits take under 128 MiB, it is CrossEntropy itself. The labels are integers.
 //
 // Each chunk's gradients are made along with its loss, so it multiplies no more than
 // CrossEntropy does. With [Unreduced], or a head that uses tensors or variables besides

@@ -137,6 +137,7 @@ func TestChunkedCrossEntropyIsCrossEntropyInEveryUse(t *testing.T) {
 	for name, c := range map[string]chunkedCase{
 		"bias":            {},
 		"options":         {head: "tied", opts: []nn.LossOption{nn.IgnoreLabel(3), nn.LabelSmoothing(0.1)}},
+		"class weights":   {opts: []nn.LossOption{nn.IgnoreLabel(3), nn.LabelSmoothing(0.1), nn.ClassWeights(tensor.Linspace(0, 2, 37))}},
 		"adapter":         {head: "quantised and adapted"},
 		"closure":         {head: "closure"},
 		"mixed precision": {head: "tied", compiled: []engine.FuncOption{engine.MixedPrecision()}, half: true},

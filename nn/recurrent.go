@@ -8,7 +8,7 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// GRU is one layer of gated recurrent units, in one direction.
+// GRU is one layer of gated recurrent units, in one direction. [StackedGRU] has several, and both.
 //
 // It is unrolled, so a plan is for one length and grows with it, though its steps
 // share their shaders. Pad batches to a few lengths, as engine.PadToBucket does.
@@ -30,13 +30,16 @@ func NewGRU(rng *rand.Rand, in, width int) *GRU {
 // The integer lengths [batch], unless nil, say how much of each row is not
 // padding. Past that a row's results are zeros, and its state stays as it was.
 func (g *GRU) Forward(s *tensor.Scope, x, lengths, first *tensor.Tensor) (all, last *tensor.Tensor) {
-	r := recurrence{beginLayer("GRU", x), "GRU", g.Input, g.Hidden, 3}
-	all, state := r.unroll(s, x, lengths, []*tensor.Tensor{first}, func(in, hidden, state []*tensor.Tensor) []*tensor.Tensor {
+	all, state := g.recurrence(x).unroll(s, x, lengths, []*tensor.Tensor{first}, false)
+	return all, state[0]
+}
+
+func (g *GRU) recurrence(x *tensor.Tensor) recurrence {
+	return recurrence{beginLayer("GRU", x), "GRU", g.Input, g.Hidden, 3, func(in, hidden, state []*tensor.Tensor) []*tensor.Tensor {
 		reset, update := in[0].Add(hidden[0]).Sigmoid(), in[1].Add(hidden[1]).Sigmoid()
 		fresh := in[2].Add(reset.Mul(hidden[2])).Tanh()
 		return []*tensor.Tensor{fresh.Add(update.Mul(state[0].Sub(fresh)))}
-	})
-	return all, state[0]
+	}}
 }
 
 // LSTM is one layer of long short-term memory, in one direction. It is unrolled as a [GRU] is.
@@ -47,7 +50,7 @@ type LSTM struct {
 
 // LSTMState is what an [LSTM] carries from step to step. The zero value stands for zeros.
 type LSTMState struct {
-	Hidden, Cell *tensor.Tensor // [batch, width]
+	Hidden, Cell *tensor.Tensor // [batch, width], or for a [StackedLSTM] [layers × directions, batch, width]
 }
 
 // NewLSTM returns a layer whose weights and biases are uniform within ±1/√width.
@@ -58,13 +61,16 @@ func NewLSTM(rng *rand.Rand, in, width int) *LSTM {
 
 // Forward is as [GRU.Forward]. Its first result has the Hidden of each step's state.
 func (l *LSTM) Forward(s *tensor.Scope, x, lengths *tensor.Tensor, first LSTMState) (all *tensor.Tensor, last LSTMState) {
-	r := recurrence{beginLayer("LSTM", x), "LSTM", l.Input, l.Hidden, 4}
-	all, state := r.unroll(s, x, lengths, []*tensor.Tensor{first.Hidden, first.Cell}, func(in, hidden, state []*tensor.Tensor) []*tensor.Tensor {
+	all, state := l.recurrence(x).unroll(s, x, lengths, []*tensor.Tensor{first.Hidden, first.Cell}, false)
+	return all, LSTMState{state[0], state[1]}
+}
+
+func (l *LSTM) recurrence(x *tensor.Tensor) recurrence {
+	return recurrence{beginLayer("LSTM", x), "LSTM", l.Input, l.Hidden, 4, func(in, hidden, state []*tensor.Tensor) []*tensor.Tensor {
 		gate := func(i int) *tensor.Tensor { return in[i].Add(hidden[i]) }
 		cell := gate(1).Sigmoid().Mul(state[1]).Add(gate(0).Sigmoid().Mul(gate(2).Tanh()))
 		return []*tensor.Tensor{gate(3).Sigmoid().Mul(cell.Tanh()), cell}
-	})
-	return all, LSTMState{state[0], state[1]}
+	}}
 }
 
 // gates returns a layer that gives n gates of a width.
@@ -80,13 +86,16 @@ type recurrence struct {
 	name          string
 	input, hidden *Linear
 	gates         int
+	step          cell
 }
 
 // A cell returns the next state, given what the input and the hidden state add
 // to each gate. A state's first tensor is the hidden one.
 type cell func(in, hidden, state []*tensor.Tensor) []*tensor.Tensor
 
-func (r recurrence) unroll(s *tensor.Scope, x, lengths *tensor.Tensor, state []*tensor.Tensor, step cell) (all *tensor.Tensor, last []*tensor.Tensor) {
+// unroll takes the steps in order, or in reverse. Padding keeps the state as it is, so in
+// reverse each row starts at its own last element.
+func (r recurrence) unroll(s *tensor.Scope, x, lengths *tensor.Tensor, state []*tensor.Tensor, reverse bool) (all *tensor.Tensor, last []*tensor.Tensor) {
 	switch {
 	case x.Rank() != 3 || x.Dim(1) == 0:
 		r.Failf("the input must be [batch, length, features], with a length of at least 1")
@@ -102,8 +111,12 @@ func (r recurrence) unroll(s *tensor.Scope, x, lengths *tensor.Tensor, state []*
 	r.start(state, in)
 
 	results := in.Unbind(1)
-	for i, given := range results {
-		next := step(given.Chunk(1, r.gates), r.hidden.Forward(s, state[0]).Chunk(1, r.gates), state)
+	steps := slices.All(results)
+	if reverse {
+		steps = slices.Backward(results)
+	}
+	for i, given := range steps {
+		next := r.step(given.Chunk(1, r.gates), r.hidden.Forward(s, state[0]).Chunk(1, r.gates), state)
 		for j := 0; past != nil && j < len(next); j++ {
 			next[j] = tensor.Where(past.Select(1, i), state[j], next[j])
 		}

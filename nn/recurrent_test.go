@@ -47,3 +47,16 @@ func TestALongSequencesGradientHasTheSameBitsHoweverItIsRun(t *testing.T) {
 		fixture.Equal(t, want, got, exact, mode.String())
 	}
 }
+
+func TestAStackDropsOnlyBetweenItsLayers(t *testing.T) {
+	stack, x := nn.NewStackedLSTM(newRand(), 3, 4, 2, nn.Bidirectional()), tensor.Normal(newRand(), 2, 5, 3)
+	stack.Dropout = 1
+	require.NoError(t, engine.Run(t.Context(), enginetest.Open(t, "cpu"), func(s *tensor.Scope) error {
+		all, last := stack.Forward(s.WithTraining(true), x, nil, nn.LSTMState{})
+		_, bottom := stack.Layers[0].Forward(s, x, nil, nn.LSTMState{})
+		top, _ := stack.Layers[1].Forward(s, tensor.Zeros(2, 5, 8), nil, nn.LSTMState{})
+		fixture.Equal(t, bottom.Cell, last.Cell.Select(0, 0), exact)
+		fixture.Equal(t, top, all.Chunk(2, 2)[0], exact)
+		return nil
+	}))
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -125,6 +126,31 @@ func lstm(o operands) *tensor.Tensor {
 	return tensor.Concat(1, all, tensor.Stack(1, last.Hidden, last.Cell))
 }
 
+// gates returns the two parts of a recurrent layer, by PyTorch's name for it.
+func (o operands) gates(layer string) (input, hidden *nn.Linear) {
+	return &nn.Linear{Weight: o.vars["weight_ih_"+layer], Bias: o.vars["bias_ih_"+layer]},
+		&nn.Linear{Weight: o.vars["weight_hh_"+layer], Bias: o.vars["bias_hh_"+layer]}
+}
+
+func stackedGRU(o operands) *tensor.Tensor {
+	stack := nn.NewStackedGRU(newRand(), 3, 2, 2, nn.Bidirectional())
+	for i, name := range []string{"l0", "l1"} {
+		stack.Layers[i].Input, stack.Layers[i].Hidden = o.gates(name)
+		stack.Reverse[i].Input, stack.Reverse[i].Hidden = o.gates(name + "_reverse")
+	}
+	all, last := stack.Forward(o.s, o.get("x"), o.get("length"), o.get("h"))
+	return tensor.Concat(0, all.Reshape(-1), last.Reshape(-1))
+}
+
+func stackedLSTM(o operands) *tensor.Tensor {
+	stack := nn.NewStackedLSTM(newRand(), 3, 2, 2)
+	for i, name := range []string{"l0", "l1"} {
+		stack.Layers[i].Input, stack.Layers[i].Hidden = o.gates(name)
+	}
+	all, last := stack.Forward(o.s, o.get("x"), o.get("length"), nn.LSTMState{Hidden: o.get("h"), Cell: o.get("c")})
+	return tensor.Concat(0, all.Reshape(-1), last.Hidden.Reshape(-1), last.Cell.Reshape(-1))
+}
+
 func pool1D(pool func(*tensor.Tensor, int, ...nn.WindowOption) *tensor.Tensor, size int, opts ...nn.WindowOption) layerCase {
 	return func(o operands) *tensor.Tensor { return pool(o.get("x"), size, opts...) }
 }
@@ -165,6 +191,8 @@ func loss(fn func(x, y *tensor.Tensor, opts ...nn.LossOption) *tensor.Tensor, op
 	return func(o operands) *tensor.Tensor { return fn(o.get("x"), o.get("y"), opts...) }
 }
 
+var byClass = tensor.From([]float32{0.5, 2, 0, 0.25})
+
 var layerCases = map[string]layerCase{
 	"linear":           linear,
 	"linear vector":    linear,
@@ -190,6 +218,9 @@ var layerCases = map[string]layerCase{
 	"gru":      gru,
 	"gru long": gru,
 	"lstm":     lstm,
+
+	"stacked gru":  stackedGRU,
+	"stacked lstm": stackedLSTM,
 
 	"conv1d":              conv1D(nn.Conv1D{}),
 	"conv1d all":          conv1D(nn.Conv1D{Stride: 3, Padding: 2, Dilation: 2, Groups: 2}),
@@ -252,6 +283,15 @@ var layerCases = map[string]layerCase{
 	"cross entropy smoothed":  loss(nn.CrossEntropy, nn.IgnoreLabel(-100), nn.LabelSmoothing(0.2)),
 	"cross entropy unreduced": loss(nn.CrossEntropy, nn.IgnoreLabel(-100), nn.LabelSmoothing(0.2), nn.Unreduced()),
 	"cross entropy empty":     loss(nn.CrossEntropy, nn.Unreduced()),
+	"class weights":           loss(nn.CrossEntropy, nn.ClassWeights(byClass)),
+	"class weights smoothed":  loss(nn.CrossEntropy, nn.ClassWeights(byClass), nn.IgnoreLabel(-100), nn.LabelSmoothing(0.2)),
+	"class weights unreduced": loss(nn.CrossEntropy, nn.ClassWeights(byClass), nn.IgnoreLabel(-100), nn.LabelSmoothing(0.2), nn.Unreduced()),
+	"soft labels":             loss(nn.CrossEntropy),
+	"soft labels weighted":    loss(nn.CrossEntropy, nn.ClassWeights(byClass), nn.LabelSmoothing(0.2)),
+	"binary weighted":         loss(nn.BinaryCrossEntropy, nn.PositiveWeight(byClass)),
+	"l1":                      loss(nn.L1),
+	"huber":                   func(o operands) *tensor.Tensor { return nn.Huber(o.get("x"), o.get("y"), 0.7, nn.Unreduced()) },
+	"kl":                      loss(nn.KLDivergence),
 	"mse":                     loss(nn.MSE),
 	"mse unreduced":           loss(nn.MSE, nn.Unreduced()),
 	"binary":                  loss(nn.BinaryCrossEntropy),
@@ -345,13 +385,18 @@ func eachCase(t *testing.T, test func(t *testing.T, name string)) {
 	}
 }
 
+// likeOthers are the cases that have the ops of others, in shaders of their own. Only a long test runs them on Vulkan.
+var likeOthers = []string{
+	"lstm", "stacked gru", "stacked lstm", "conv1d circular", "conv3d replicate", "transposed1d", "avg3d excluded",
+	"adaptive avg area", "adaptive avg global", "class weights", "class weights unreduced", "soft labels",
+}
+
 func TestLayersAndTheirGradientsMatchPyTorch(t *testing.T) {
 	f := fixture.Load(t, layersFile)
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e := open()
 		for _, name := range slices.Sorted(maps.Keys(layerCases)) {
-			// This has the ops of "gru long", in shaders of its own.
-			if e.Device().Spec == "cpu" || name != "lstm" {
+			if e.Device().Spec == "cpu" || os.Getenv("REPRISE_TEST_LONG") != "" || !slices.Contains(likeOthers, name) {
 				t.Run(name, func(t *testing.T) { checkLayer(t.Context(), t, e, f, name, 1) })
 			}
 		}

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import fixtures
 
@@ -274,6 +275,50 @@ def loss_cases() -> None:
     case("binary extreme", lambda x, y: binary(x, y, reduction="none"), x=extremes[0].clone(), y=extremes[1].clone())
 
 
+def more_loss_cases() -> None:
+    weight = torch.tensor([0.5, 2, 0, 0.25], dtype=torch.float64)  # byClass in the test
+
+    def entropy(weight: Tensor | None, smoothing: float = 0, reduction: str = "mean") -> Callable[..., Tensor]:
+        def loss(x: Tensor, y: Tensor) -> Tensor:
+            y = y.movedim(-1, 1) if y.is_floating_point() else y.long()
+            return F.cross_entropy(x.movedim(-1, 1), y, weight, label_smoothing=smoothing, reduction=reduction)
+
+        return loss
+
+    def chances(*shape: int) -> Tensor:
+        return (noise(*shape).abs() + 1 / 64) / 2
+
+    some = ints([3, -100, 0], [-100, 2, 1])
+    case("class weights", entropy(weight), x=noise(3, 4), y=ints(3, 3, 2))  # they sum to less than 1
+    case("class weights smoothed", entropy(weight, 0.2), x=noise(2, 3, 4), y=some)
+    case("class weights unreduced", entropy(weight, 0.2, "none"), x=noise(2, 3, 4), y=some)
+    case("soft labels", entropy(None), x=noise(3, 4), y=chances(3, 4).round())
+    case("soft labels weighted", entropy(weight, 0.2), x=noise(2, 3, 4), y=chances(2, 3, 4))
+    binary = F.binary_cross_entropy_with_logits
+    case("binary weighted", lambda x, y: binary(x, y, pos_weight=weight), x=noise(3, 4), y=chances(3, 4))
+    case("l1", lambda x, y: F.l1_loss(x, y), x=noise(3, 5), y=noise(3, 5))
+    case("huber", lambda x, y: F.huber_loss(x, y, "none", 0.7), x=noise(3, 5), y=noise(3, 5))
+    case("kl", lambda x, y: F.kl_div(x, y, reduction="batchmean"), x=-noise(3, 5).abs(), y=chances(3, 5))
+
+
+def stack_case(name: str, layer: torch.nn.GRU | torch.nn.LSTM, **operands: Tensor) -> None:
+    """Records a stack's results and last state, end to end. Its weights have PyTorch's names."""
+
+    def forward(x: Tensor, length: Tensor, h: Tensor, c: Tensor | None = None, **weights: Tensor) -> Tensor:
+        packed = torch.nn.utils.rnn.pack_padded_sequence(x, length, True, enforce_sorted=False)
+        out, last = torch.func.functional_call(layer.double(), weights, (packed, h if c is None else (h, c)))
+        steps = torch.nn.utils.rnn.pad_packed_sequence(out, True, total_length=x.shape[1])[0]
+        return torch.cat([t.flatten() for t in (steps, *([last] if c is None else last))])
+
+    case(name, forward, **operands, **{key: noise(*w.shape) / 2 for key, w in layer.named_parameters()})
+
+
+def stack_cases() -> None:
+    gru, lstm = torch.nn.GRU(3, 2, 2, bidirectional=True), torch.nn.LSTM(3, 2, 2)
+    stack_case("stacked gru", gru, x=noise(2, 2, 3), length=ints(1, 2), h=noise(4, 2, 2))
+    stack_case("stacked lstm", lstm, x=noise(2, 3, 3), length=ints(3, 2), h=noise(2, 2, 2), c=noise(2, 2, 2))
+
+
 STEPS = 6
 SHAPES = [(3, 5), (5,), ()]
 START = [noise(*shape) for shape in SHAPES]
@@ -287,9 +332,15 @@ def run(
     clip: float = math.inf,
     accumulate: int = 1,
     schedule: Callable[[torch.optim.Optimizer], LRScheduler] | None = None,
+    decay: float | None = None,
 ) -> None:
-    """Records the parameters after each step. In the steps that are absent, the second has no gradient."""
-    params = [p.clone().requires_grad_() for p in START]
+    """Records the parameters after each step, and with a decay their moving averages.
+
+    In the steps that are absent, the second parameter has no gradient.
+    """
+    model = torch.nn.ParameterList(p.clone() for p in START)
+    params: list[Tensor] = list(model)
+    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(decay or 0))
     optimizer = make(params)
     scheduler = schedule(optimizer) if schedule else None
     for step, grads in enumerate(GRADIENTS):
@@ -300,9 +351,12 @@ def run(
             torch.nn.utils.clip_grad_norm_(params, clip)
             optimizer.step()
             optimizer.zero_grad()
+            average.update_parameters(model)
             if scheduler:
                 scheduler.step()
         optimizers[f"{name}/{step}"] = torch.cat([p.detach().flatten() for p in params])
+        if decay:
+            optimizers[f"{name}/average/{step}"] = torch.cat([p.detach().flatten() for p in average.parameters()])
 
 
 def optimizer_cases() -> None:
@@ -315,6 +369,7 @@ def optimizer_cases() -> None:
     run("sgd nesterov", lambda p: SGD(p, 0.1, momentum=0.8, nesterov=True))
     run("sgd clipped", lambda p: SGD(p, 0.1), clip=5.2)
     run("sgd accumulated", lambda p: SGD(p, 0.1, momentum=0.9), absent=[2], accumulate=3)
+    run("averaged", lambda p: SGD(p, 0.1), accumulate=2, decay=0.8)
     run("adamw", lambda p: AdamW(p, 0.1))
     run("adamw absent", lambda p: AdamW(p, 0.1), absent=[0, 1, 4])
     run("adamw settings", lambda p: AdamW(p, 0.1, betas=(0.0, 0.99999), eps=0.1, weight_decay=0.0))
@@ -347,6 +402,8 @@ def main() -> None:
     recurrent_cases()
     edge_cases()
     more_window_cases()
+    more_loss_cases()
+    stack_cases()
     fixtures.write("nn/testdata/layers.json.gz", layers)
     fixtures.write("nn/optim/testdata/optimizers.json.gz", optimizers)
 
