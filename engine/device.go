@@ -84,7 +84,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 	case spec == "auto":
 		candidates, err := gpus(vulkan.List())
 		if err == nil {
-			dev, err = openFirst(candidates, config)
+			dev, err = openFirst(ownFirst(candidates, o.localRank), config)
 		}
 		if err == nil || o.requireGPU {
 			return dev, "", err
@@ -106,7 +106,7 @@ func openDevice(o options) (dev backend.Device, fallback string, err error) {
 		}
 		return nil, "", fmt.Errorf("there is no device %q; Vulkan has %s", o.device, strings.Join(choices, ", "))
 	}
-	dev, err = openFirst(candidates, config)
+	dev, err = openFirst(ownFirst(candidates, o.localRank), config)
 	return dev, "", err
 }
 

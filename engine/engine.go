@@ -14,6 +14,7 @@ import (
 	"github.com/reprise/reprise/engine/internal/timeline"
 	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
@@ -41,6 +42,7 @@ type options struct {
 	requireGPU   bool
 	seed         uint64
 	threads      int
+	localRank    int // among the ranks of a job that are on this machine
 	plain        bool
 	compileLimit int
 	logger       *slog.Logger
@@ -60,17 +62,19 @@ type options struct {
 //   - "vulkan": the best Vulkan device, even if that is a software driver
 //   - "vulkan:N": the one that [Devices] lists under that spec
 //
-// The default is the environment variable REPRISE_DEVICE, or else "auto".
+// The default is the environment variable REPRISE_DEVICE, or else "auto". After
+// dist.Join, "auto" and "vulkan" give the ranks of a machine its best devices in turn.
 func Device(spec string) Option { return func(o *options) { o.device = cmp.Or(spec, o.device) } }
 
 // RequireGPU makes Open fail where "auto" would fall back to the CPU.
 func RequireGPU() Option { return func(o *options) { o.requireGPU = true } }
 
-// Seed sets the seed of the engine's random numbers. The default is 0.
+// Seed sets the seed of the engine's random numbers. The default is 0. After
+// dist.Join, each rank draws other numbers from it.
 func Seed(seed uint64) Option { return func(o *options) { o.seed = seed } }
 
 // Threads sets how many threads the CPU backend uses. The default, 0, is
-// GOMAXPROCS. Results do not depend on it.
+// GOMAXPROCS, or after dist.Join the rank's share of the cores. Results do not depend on it.
 func Threads(n int) Option { return func(o *options) { o.threads = n } }
 
 // PlainKernels makes a Vulkan device use the simplest kernel wherever there is
@@ -93,6 +97,10 @@ func Open(opts ...Option) (*Engine, error) {
 	}
 	if o := e.options; o.threads < 0 || o.compileLimit < 0 {
 		return nil, fmt.Errorf("the options Threads (%d) and TotalCompileLimit (%d) must not be negative", o.threads, o.compileLimit)
+	}
+	rank := 0
+	if job := ranks.Current(); job != nil {
+		rank, e.options.localRank, e.options.threads = job.Rank, job.LocalRank, cmp.Or(e.options.threads, job.Threads)
 	}
 	e.mode = Captured
 	if name := os.Getenv("REPRISE_MODE"); name != "" {
@@ -118,6 +126,7 @@ func Open(opts ...Option) (*Engine, error) {
 	e.info.Fallback = fallback
 	e.rt.Observe(e.options.observer, events)
 	e.rt.Random.Seed.Store(e.options.seed)
+	e.rt.Random.Rank = rank
 	e.rt.FindNaN = findNaN || e.options.findNaN
 	if e.trace != nil {
 		e.trace.NameDevice(e.info.Name)
@@ -165,7 +174,17 @@ func (e *Engine) SetRandomState(s RandomState) {
 // Run runs fn eagerly: it may read its tensors' values, and branch on them. If
 // it returns an error, its variables keep their old values.
 func Run(ctx context.Context, e *Engine, fn func(*tensor.Scope) error) error {
-	if err := cmp.Or(trace.OutsideTrace("Run", "the scope that the function was given"), e.ready(ctx)); err != nil {
+	if err := trace.OutsideTrace("Run", "the scope that the function was given"); err != nil {
+		return err
+	}
+	if job := ranks.Current(); job != nil {
+		return inJob(ctx, job, fn, func(ctx context.Context) error { return e.run(ctx, fn) })
+	}
+	return e.run(ctx, fn)
+}
+
+func (e *Engine) run(ctx context.Context, fn func(*tensor.Scope) error) error {
+	if err := e.ready(ctx); err != nil {
 		return err
 	}
 	_, err := e.runEager(ctx, "Run", nil, func(s *trace.Scope, _ []*trace.Tensor) ([]*trace.Tensor, error) {

@@ -158,6 +158,9 @@ func (f *Func[In, Out]) export(ctx context.Context, x *exporter, e Entry, in In)
 		return err
 	}
 	defer p.trace.Release()
+	if p.trace.HasCollectives() {
+		return errors.New("the function has collectives, which only the ranks of a job can run; export it from a single process, or export one without them")
+	}
 	s, err := signatureOf(p, in, r.signature.Variables)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
@@ -94,6 +95,21 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	if err := trace.OutsideTrace("Call", "Apply"); err != nil {
 		return out, err
 	}
+	if job := ranks.Current(); job != nil {
+		return f.callInJob(ctx, job, in)
+	}
+	return f.call(ctx, in)
+}
+
+func (f *Func[In, Out]) callInJob(ctx context.Context, job *ranks.Job, in In) (out Out, err error) {
+	err = inJob(ctx, job, f.fn, func(ctx context.Context) (err error) {
+		out, err = f.call(ctx, in)
+		return err
+	})
+	return out, err
+}
+
+func (f *Func[In, Out]) call(ctx context.Context, in In) (out Out, err error) {
 	r, err := f.beginReady(ctx, &in)
 	defer r.end()
 	if err != nil {
@@ -119,6 +135,9 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 		return out, namingInput(err, r.input)
 	}
 	defer p.trace.Release()
+	if !p.trace.HasCollectives() {
+		ranks.CallOf(ctx).Alone()
+	}
 	results, err := p.trace.Call(ctx, r.mode == Captured, r.arguments, r.signature.Variables, &r.workspace)
 	if err != nil {
 		return out, namingInput(public(err), r.input)

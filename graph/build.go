@@ -38,6 +38,7 @@ var passes = []struct {
 	run  func(*planner) error
 }{
 	// From nodes to nodes.
+	{"sequence", sequence},
 	{"simplify", simplify},
 	{"expand", expand},
 	{"round", round},
@@ -54,6 +55,7 @@ var passes = []struct {
 	{"merge", merge},
 
 	// From kernels to a plan.
+	{"commit", commit},
 	{"schedule", schedule},
 	{"place", place},
 	{"postpone", postpone},

@@ -62,7 +62,7 @@ func (p *planner) worthFolding() []bool {
 	constants := make([]constant, len(p.nodes))
 	worth := make([]bool, len(p.nodes))
 	for _, n := range p.nodes {
-		c := constant{known: n.Op != ir.Param && n.Op.Class() != ir.Tuple, cost: n.Op.Cost()}
+		c := constant{known: n.Op != ir.Param && n.Op.Class() != ir.Tuple && !n.IsCollective(), cost: n.Op.Cost()}
 		if data := n.Stored(); data != nil {
 			c.known, c.data = data.Host() != nil, n.Bytes()
 		}

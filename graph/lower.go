@@ -14,6 +14,7 @@ type lowering struct {
 	*planner
 	byNode  []*buffer
 	byTuple map[*ir.Node][]*buffer
+	sent    []*buffer // the token of each collective that is not yet lowered
 }
 
 // lower makes a task for each stored node. It works from the results back, so
@@ -39,8 +40,11 @@ func lower(p *planner) error {
 		}
 	}
 
+	l.listCollectives()
 	for _, n := range slices.Backward(p.nodes) {
 		switch {
+		case n.IsCollective():
+			l.collective(n)
 		case l.byTuple[n] != nil:
 			l.add(l.attention(n), n)
 		case l.byNode[n.ID] != nil && l.byNode[n.ID].param == none && n.Op != ir.Result:

@@ -47,7 +47,7 @@ func merge(p *planner) error {
 }
 
 func mergeable(t *task) bool {
-	return (t.Kind == kernel.Map || t.Kind == kernel.Reduce || t.Kind == kernel.MatMul) && t.writes[0].base == nil
+	return t.pause == nil && (t.Kind == kernel.Map || t.Kind == kernel.Reduce || t.Kind == kernel.MatMul) && t.writes[0].base == nil
 }
 
 // mergeOnce merges t into one other task, if it can.

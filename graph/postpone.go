@@ -26,6 +26,9 @@ const (
 // Larger variables, such as an adapter's, are postponed too if all of them can be
 // for little memory. Otherwise the run stops being cancellable at the first of them.
 func postpone(p *planner) error {
+	if p.plan.Pauses != nil { // the Commit ends cancellation
+		return nil
+	}
 	early, work := p.earlyWrites()
 	affordable := func() bool { return float64(len(early))*workPerCopy <= work }
 	bytes := 0.0
@@ -41,14 +44,19 @@ func postpone(p *planner) error {
 		return nil
 	}
 	for _, b := range early {
-		final := p.copyOf(b, len(p.tasks))
-		final.producer.late = true
-		final.write, b.write = b.write, none
+		p.postponeWrite(b)
 	}
 	if err := schedule(p); err != nil {
 		return err
 	}
 	return place(p)
+}
+
+// postponeWrite makes a parameter's new value a temporary, which one of the last steps copies into place.
+func (p *planner) postponeWrite(b *buffer) {
+	final := p.copyOf(b, max(len(p.tasks), b.producer.order))
+	final.producer.late = true
+	final.write, b.write = b.write, none
 }
 
 // earlyWrites returns the new values of the parameters that are written with more

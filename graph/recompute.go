@@ -19,6 +19,9 @@ const (
 // simulation does greedy rematerialisation. It runs through the tasks with a
 // limited memory, evicts temporaries when that is full, and recomputes them when
 // they are next read. All that it had to run becomes the tasks of a new planner.
+//
+// Tokens are never dropped. So no Send is repeated, which one rank could not do by
+// itself, and a collective's result comes back by another Receive.
 type simulation struct {
 	from, to *planner
 	target   int
@@ -70,7 +73,7 @@ func withRecomputation(p *planner, target int) (*planner, bool) {
 			s.values[b.id].uses = s.values[b.id].uses[1:]
 		}
 		for _, b := range s.touched {
-			if v := s.values[b.id]; len(v.uses) == 0 && v.copy != nil && b.param == none && !b.kept() {
+			if v := s.values[b.id]; len(v.uses) == 0 && v.copy != nil && b.param == none && !b.kept() && !b.isToken() {
 				s.drop(b)
 			}
 		}
@@ -120,7 +123,7 @@ func (s *simulation) repeat(b *buffer) *task {
 }
 
 func (s *simulation) emit(t *task, first bool) {
-	c := &task{Kernel: t.unshared(), order: len(s.to.tasks), late: t.late, sites: t.sites}
+	c := &task{Kernel: t.unshared(), pause: t.pause.clone(), order: len(s.to.tasks), late: t.late, sites: t.sites}
 	written := make(map[*buffer]*buffer)
 	for _, b := range t.writes {
 		written[b] = s.to.newBuffer(b.dtype, b.len)
@@ -143,7 +146,7 @@ func (s *simulation) emit(t *task, first bool) {
 		if s.values[b.id].copy != nil {
 			continue
 		}
-		if s.values[b.id].copy = written[b]; !b.kept() {
+		if s.values[b.id].copy = written[b]; !b.kept() && !b.isToken() {
 			s.values[b.id].entry, s.bytes = s.resident.PushBack(b), s.bytes+b.bytes()
 		}
 	}

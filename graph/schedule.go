@@ -4,13 +4,15 @@ import (
 	"container/heap"
 	"math"
 	"slices"
+
+	"github.com/reprise/reprise/graph/plan"
 )
 
 // schedule orders the tasks: as the program wrote them, as far as their
 // operands and overwrites allow, except that tiny ones run as soon as they can.
 // So the scalars of an optimizer are ready when the first gradient is, and a
 // recomputation does not start before its gradient is due. Postponed writes
-// come last.
+// come last, and no parameter is written before the ranks commit.
 func schedule(p *planner) error {
 	for {
 		order, blocked := p.orderTasks(p.overwrites())
@@ -65,8 +67,13 @@ func (p *planner) orderTasks(overwrites []overwrite) (order []*task, blocked []o
 			}
 		}
 	}
+	commit := slices.IndexFunc(p.tasks, func(t *task) bool { return t.pausesTo(plan.Commit) })
 	for _, o := range overwrites {
 		w := all[o.new.producer]
+		if commit != none && o.old.param != none {
+			w.operands++
+			all[p.tasks[commit]].consumers = append(all[p.tasks[commit]].consumers, w)
+		}
 		w.overwrites = append(w.overwrites, o)
 		for _, reader := range o.old.readers {
 			if reader != w.task {

@@ -44,6 +44,7 @@ func (p *planner) newBuffer(dt ir.DType, length int) *buffer {
 // and its accesses name buffers by their ids.
 type task struct {
 	kernel.Kernel
+	pause   *pause    // or nil; if it has one, its kernel is empty
 	order   int       // where the program put it
 	late    bool      // it is a postponed write
 	reads   []*buffer // with the base of what it updates
@@ -69,7 +70,7 @@ const tinyBytes = 1024
 
 // tiny reports whether running t early costs next to no memory.
 func (t *task) tiny() bool {
-	return len(t.recalls) == 0 && !slices.ContainsFunc(t.writes, func(b *buffer) bool { return b.bytes() > tinyBytes })
+	return t.pause == nil && len(t.recalls) == 0 && !slices.ContainsFunc(t.writes, func(b *buffer) bool { return b.bytes() > tinyBytes })
 }
 
 // eachOperand calls visit with the operand of each of t's loads and stores.
@@ -93,6 +94,14 @@ func (t *task) eachOperand(visit func(operand *int, write bool)) {
 		}
 		for _, v := range written {
 			visit(&v.Operand, true)
+		}
+	}
+	if t.pause != nil {
+		for i := range t.pause.reads {
+			visit(&t.pause.reads[i], false)
+		}
+		for i := range t.pause.writes {
+			visit(&t.pause.writes[i], true)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package tensor
 import (
 	"math"
 
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
 )
 
@@ -29,6 +30,9 @@ func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) [
 	}
 	// At a scale of 1 the fault is the model's. Hiding it would stall training in silence.
 	finite := total.StopGrad().IsFinite()
+	if ranks.Current() != nil {
+		finite = (*Tensor)(s.state().OnAnyRank(finite.Not().state())).Not()
+	}
 	overflowed := finite.Not().And(scale.Greater(Ones()))
 	for i, g := range grads {
 		if g != nil {

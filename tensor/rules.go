@@ -86,6 +86,8 @@ var rules = [ir.NumOps]func(d derivative, i int) *Tensor{
 	ir.ReduceMin:  extremeRule,
 	ir.CumSum:     func(d derivative, _ int) *Tensor { return d.g.Flip(d.axis()).CumSum(d.axis()).Flip(d.axis()) },
 	ir.MatMul:     matMulRule,
+
+	ir.Collective: collectiveRule,
 }
 
 func (d derivative) axis() int { return d.node.Axis() }
@@ -97,6 +99,16 @@ func (d derivative) part(i, start int) *Tensor {
 
 // of returns a node as a tensor that belongs where the gradient does.
 func (d derivative) of(n *ir.Node) *Tensor { return begin("Grad", d.g).end(n) }
+
+func collectiveRule(d derivative, _ int) *Tensor {
+	x := d.node.Exchange()
+	x.Kind = x.Kind.Adjoint()
+	var when *ir.Node
+	if len(d.in) > 1 {
+		when = d.in[1].node()
+	}
+	return d.of(d.g.node().Collective(x, when))
+}
 
 func negatedIf(negate bool, t *Tensor) *Tensor {
 	if negate {

@@ -19,6 +19,7 @@ type loadedPlan struct {
 	dev   *cpuDevice
 	plan  *plan.Plan
 	steps []kernels.Kernel
+	host  backend.Host  // if the plan has pauses
 	timed []event.Event // each step's but for its times, if kernels are timed
 
 	firstWrite int   // the step from which a run can no longer be cancelled
@@ -93,6 +94,9 @@ func (p *loadedPlan) run(ctx context.Context, bound []backend.Buffer, params, re
 		return fmt.Errorf("cpu: %w", err)
 	}
 	d.runs.Add(1)
+	if p.plan.Pauses != nil {
+		return p.runPausing(ctx)
+	}
 	p.runSteps(ctx.Done(), 0, p.firstWrite)
 	if err := ctx.Err(); err != nil {
 		return err

@@ -76,9 +76,7 @@ func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
 			all = append(all, arranged{Dispatch: cuttableAbove(a.maxWork, d), steps: steps})
 		}
 	}
-	for i, level := range levels(a.accesses(all), a.held(all)...) {
-		all[i].level = level
-	}
+	a.assignLevels(all)
 	slices.SortStableFunc(all, func(a, b arranged) int { return cmp.Compare(a.level, b.level) })
 	if a.joiner == nil || a.plan.Generic {
 		return all, nil
@@ -93,6 +91,19 @@ func (a *arranger) arrange(launches []shader.Launch) ([]arranged, error) {
 		joined, all = append(joined, a.join(all[:n])...), all[n:]
 	}
 	return joined, nil
+}
+
+// assignLevels gives each dispatch its level. None moves across a pause.
+func (a *arranger) assignLevels(all []arranged) {
+	for first := 0; len(all) > 0; {
+		segment := segmentOf(a.plan, all[0].steps[0])
+		n, _ := slices.BinarySearchFunc(all, segment+1, func(d arranged, next int) int { return segmentOf(a.plan, d.steps[0]) - next })
+		within := levels(a.accesses(all[:n]), a.held(all[:n])...)
+		for i, level := range within {
+			all[i].level = first + level
+		}
+		first, all = first+slices.Max(within)+1, all[n:]
+	}
 }
 
 // cuttableAbove returns d, in a form that can be cut if its Work exceeds maxWork.

@@ -18,7 +18,8 @@ type program struct {
 	gpu       *gpu
 	plan      *plan.Plan
 	pipelines []*pipeline
-	uniforms  span // every dispatch's Params
+	host      backend.Host // if the plan has pauses
+	uniforms  span         // every dispatch's Params
 
 	// sizes has the bytes of each region that a binding can lie in: the params,
 	// the results, and then the arena's chunks. The first two are the arguments.
@@ -41,6 +42,7 @@ type dispatch struct {
 	cut      shader.Cut
 	steps    []int // the steps of the plan that it computes
 	barrier  bool  // a barrier comes before it
+	segment  int   // the number of pauses before it
 
 	work      int64
 	mayDoLess bool
@@ -101,7 +103,7 @@ func (p *program) build(all []arranged) (err error) {
 			pipeline: p.pipelines[i].compiled, bindings: make([]binding, len(from.Bindings)),
 			groups: from.Groups, cut: from.Cut,
 			work: from.Work, mayDoLess: from.MayDoLess, latency: from.Latency, pace: &p.pipelines[i].pace,
-			steps: from.steps, barrier: i > 0 && from.level != all[i-1].level,
+			steps: from.steps, barrier: i > 0 && from.level != all[i-1].level, segment: segmentOf(p.plan, from.steps[0]),
 		}
 		if from.writesParam(p.plan) {
 			p.firstWrite = min(p.firstWrite, i)

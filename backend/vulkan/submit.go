@@ -41,16 +41,30 @@ type copies struct {
 	bytes    int
 }
 
-// submit runs the program between head and tail, and waits. Each part is sized
-// while the one before it runs. It heeds ctx until a parameter may have changed.
+// progress is how far a run has been submitted.
+type progress struct {
+	position
+	parts int
+}
+
+// submit runs the program between head and tail, and waits.
 func (r *recording) submit(ctx context.Context, head, tail copies) error {
+	if r.program.plan.Pauses != nil {
+		return r.submitPausing(ctx, head, tail)
+	}
+	return r.submitUpTo(ctx, &progress{}, len(r.program.dispatches), head, tail)
+}
+
+// submitUpTo goes on to the dispatch end, and waits. Each part is sized while the
+// one before it runs. It heeds ctx until a parameter may have changed.
+func (r *recording) submitUpTo(ctx context.Context, done *progress, end int, head, tail copies) error {
 	p, stream := r.program, r.program.gpu.stream
 	window := vk.MaxPending
 	if r.timedByHost() {
 		window = 1
 	}
-	at, n := position{}, 0
-	for ; n == 0 || at.dispatch < len(p.dispatches); n++ {
+	at, n := done.position, done.parts
+	for ; n == 0 || at.dispatch < end; n++ {
 		if err := r.await(n, window-1); err != nil {
 			return err
 		}
@@ -65,7 +79,7 @@ func (r *recording) submit(ctx context.Context, head, tail copies) error {
 		if n == 0 {
 			before = head
 		}
-		if at = next.to; at.dispatch == len(p.dispatches) {
+		if at = next.to; at.dispatch == end {
 			after = tail
 		}
 		stream.Add(before.commands)
@@ -79,6 +93,7 @@ func (r *recording) submit(ctx context.Context, head, tail copies) error {
 		r.tally.dispatches.Add(int64(next.dispatches))
 		r.tally.barriers.Add(int64(next.barriers))
 	}
+	*done = progress{at, n}
 	return r.await(n, 0)
 }
 
@@ -141,7 +156,7 @@ func (r *recording) fill(l *workload, from position) position {
 		each, left := float64(next.work)/float64(groups), groups-at.group
 		fits := pacer.admits(l, next, each*float64(left))
 		switch {
-		case at != from && (!fits || r.timedByHost()):
+		case at != from && (!fits || r.timedByHost() || next.segment != all[from.dispatch].segment):
 			return at
 		case !fits && next.cut.Groups > 0:
 			if n := max(int(pacer.current(next.pace)/each), next.cut.Least); n < left {

@@ -107,6 +107,10 @@ const (
 	ScatterAdd  // x, index, u: x, plus each element of u at the place that Gather would take it from
 	UpdateSlice // x, scalar start or distinct indices, u: x, with u in the place that SliceAt or Gather would take it from
 
+	// Collective exchanges its first operand with the other ranks of a job: see
+	// [Node.Collective]. The host does it, between kernels.
+	Collective
+
 	// Ops with several results, which Result nodes pick out.
 
 	Attention     // see NewAttention
@@ -142,6 +146,7 @@ const (
 	Copy
 	Reduction
 	Anchor
+	Remote
 	Tuple
 	Marker
 	KernelOnly
@@ -225,6 +230,8 @@ var ops = [NumOps]struct {
 	TopK:        {"TopK", Anchor, 1, 2},
 	ScatterAdd:  {"ScatterAdd", Anchor, 3, 2},
 	UpdateSlice: {"UpdateSlice", Anchor, 3, 1},
+
+	Collective: {"Collective", Remote, variadic, 0},
 
 	Attention:     {"Attention", Tuple, variadic, 0},
 	AttentionGrad: {"AttentionGrad", Tuple, variadic, 0},

@@ -113,6 +113,8 @@ func (n *Node) settled() bool {
 		return n.attentionSettled()
 	case Result:
 		return are(span{0, len(n.In[0].ResultShapes()) - 1})
+	case Collective:
+		return are(span{0, int(numCollectiveKinds) - 1}, span{2, MaxElements}, place, span{0, math.MaxInt})
 	case Check, Recall:
 		return are(span{0, math.MaxInt})
 	}
@@ -170,7 +172,7 @@ func (n *Node) typed() bool {
 		return slices.EqualFunc(n.In, want, func(in *Node, dt DType) bool { return in.DType == dt })
 	}
 	switch n.Op {
-	case Data, Const, Dequantize: // shaped has all of the last one's rule
+	case Data, Const, Dequantize, Collective: // shaped has all of the last two's rules
 		return true
 	case Cast:
 		return !are(n.DType)
@@ -213,6 +215,9 @@ func (n *Node) typed() bool {
 func (n *Node) shaped() bool {
 	if n.Op.Class() == Leaf {
 		return n.Op != Iota || len(n.Shape) == 1
+	}
+	if n.Op == Collective {
+		return n.validCollective()
 	}
 	x := n.In[0].Shape
 	// alongside reports whether s is x but for its size along the op's axis.

@@ -20,6 +20,9 @@ type Options struct {
 	// dropped and computed again as needed to meet it.
 	Budget int
 
+	// Commit asks for a pause of that kind: the plan ends a call that has collectives.
+	Commit bool
+
 	// Fold evaluates a graph that has no parameters. If it is nil, constants
 	// are not folded.
 	Fold func(*ir.Graph) ([][]byte, error)

@@ -18,6 +18,10 @@ type Plan struct {
 	Results []int // the size of each, in bytes; it may be 0
 	Steps   []Step
 
+	// A plan that exchanges values with other ranks has pauses between its steps, in order.
+	Pauses      []Pause
+	Collectives []Collective
+
 	// Arena is the size of each chunk of temporary memory. Nothing there
 	// outlives a run, so all of a device's plans share one arena.
 	Arena []int

@@ -14,6 +14,28 @@ func (p *Plan) Verify(t Target) error {
 			return fmt.Errorf("step %d: %w\n%v", i, err, s.Kernel)
 		}
 	}
+	return p.verifyPauses()
+}
+
+// verifyPauses checks that the collectives are sent in order, each before it is
+// received, and that the Commit lies between the last of them and the first write.
+func (p *Plan) verifyPauses() error {
+	sent, committed := 0, false
+	for i, pause := range p.Pauses {
+		sound := true
+		switch pause.Kind {
+		case Send:
+			sound = pause.Collective == sent
+			sent++
+		case Receive:
+			sound = pause.Collective < sent && (committed || pause.Operands[0].Space != Params)
+		case Commit:
+			sound, committed = sent == len(p.Collectives) && pause.Before <= p.FirstWrite(), true
+		}
+		if !sound {
+			return fmt.Errorf("pause %d is out of order", i)
+		}
+	}
 	return nil
 }
 

@@ -54,6 +54,9 @@ func (rs *Regions) ForGradient() Regions { return Regions{all: rs.all, different
 // Differentiating reports whether a gradient is being recorded.
 func (rs *Regions) Differentiating() bool { return rs.differentiating > 0 }
 
+// Recording reports whether a region is open, or a gradient is being recorded.
+func (rs *Regions) Recording() bool { return rs.open != nil || rs.Differentiating() }
+
 // LastGradient returns the ID at which the newest gradient ended, or 0.
 func (rs *Regions) LastGradient() int { return rs.lastGradient }
 

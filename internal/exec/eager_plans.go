@@ -32,12 +32,13 @@ type recentPlan struct {
 }
 
 // RunOnce runs g eagerly: a kernel for each op, and none compiled for its shape.
-// Whatever is stored must be among its parameters.
-func (r *Runtime) RunOnce(ctx context.Context, name string, g *ir.Graph, operands []Operand, before func() error) ([]*Blob, error) {
+// Whatever is stored must be among its parameters. For commit, see plan.Options.
+func (r *Runtime) RunOnce(ctx context.Context, name string, g *ir.Graph, commit bool, operands []Operand, before func() error) ([]*Blob, error) {
 	key, nodes := g.Key()
+	key = append(key, byte(ir.Flag(commit)))
 	p := r.recent.take(key)
 	if p == nil {
-		exe, err := r.Load(ctx, g, plan.Options{Unfused: true, Generic: true}, name, nil)
+		exe, err := r.Load(ctx, g, plan.Options{Unfused: true, Generic: true, Commit: commit}, name, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/event"
+	"github.com/reprise/reprise/internal/exec/ranks"
 )
 
 // verifying reports whether the planner is to run its verifier after every pass.
@@ -29,6 +30,7 @@ type Executable struct {
 	rt        *Runtime
 	plan      *plan.Plan
 	program   backend.Program
+	exchange  *exchange // nil unless the plan has pauses
 	constants []*Blob
 	counters  *Counters
 	name      string    // for events
@@ -85,6 +87,11 @@ func (r *Runtime) load(ctx context.Context, g *ir.Graph, opts plan.Options, name
 			return err
 		})
 	})
+	if err == nil && e.plan.Pauses != nil {
+		if e.exchange, err = newExchange(e.plan, e.program); err != nil {
+			r.IfOpen(e.program.Release)
+		}
+	}
 	if err != nil {
 		releaseAll(e.constants)
 		return nil, err
@@ -166,6 +173,9 @@ func (e *Executable) Run(ctx context.Context, captured bool, operands []Operand,
 	releaseAll(blobs[count:])
 	clear(blobs[count:])
 	if err != nil {
+		if e.exchange != nil { // even if an eager function goes on, the other ranks may have had values from a failed run
+			ranks.CallOf(ctx).Fail(err)
+		}
 		releaseAll(blobs[:count])
 		return nil, err
 	}
@@ -209,7 +219,18 @@ func (e *Executable) submit(ctx context.Context, captured bool, operands []Opera
 		run, kind = recording.Replay, event.Replay
 	}
 	start := e.rt.Observer.Now()
-	err := e.rt.retrying(func() error { return e.outcome(run(ctx, e.params, e.results), operands) })
+	var abandoned error
+	err := e.rt.retrying(func() (err error) {
+		if e.exchange == nil {
+			err = run(ctx, e.params, e.results)
+		} else {
+			abandoned, err = e.exchange.during(ctx, func() error { return run(ctx, e.params, e.results) })
+		}
+		return e.outcome(err, operands)
+	})
+	if abandoned != nil {
+		return abandoned
+	}
 	if errors.Is(err, backend.ErrOutOfMemory) || cancelled(err) {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 func RunFree(g *ir.Graph, operands []Operand) ([]*Blob, error) {
 	for _, o := range operands {
 		if m := o.Blob.mem; m != nil && !m.rt.direct {
-			return m.rt.RunOnce(context.Background(), "eager", g, operands, nil)
+			return m.rt.RunOnce(context.Background(), "eager", g, false, operands, nil)
 		}
 	}
 	params := make([][]byte, len(operands))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/plan"
+	"github.com/reprise/reprise/internal/exec/ranks"
 )
 
 // NaNError is from a run that would have let a NaN out, and says where that came from.
@@ -23,7 +24,11 @@ func (*NaNError) Error() string { return "the call made a NaN" }
 
 // LoadWatched is Load, for a plan whose runs fail if they would let a NaN out.
 func (r *Runtime) LoadWatched(ctx context.Context, g *ir.Graph, opts plan.Options, name string, counters *Counters) (*Executable, error) {
-	e, err := r.Load(ctx, WatchForNaN(g), opts, name, counters)
+	var job *ranks.Job
+	if opts.Commit {
+		job = ranks.Current()
+	}
+	e, err := r.Load(ctx, WatchForNaN(g, job), opts, name, counters)
 	if err == nil {
 		e.watched = g
 	}
@@ -34,12 +39,15 @@ func (r *Runtime) LoadWatched(ctx context.Context, g *ir.Graph, opts plan.Option
 var watchSite = &ir.Site{Op: "FindNaN"}
 
 // WatchForNaN returns g with one more result, a Bool that says whether it lets
-// a NaN out. If it does, it writes nothing.
-func WatchForNaN(g *ir.Graph) *ir.Graph {
+// a NaN out. If it does, it writes nothing. If job is not nil, that holds of all its ranks together.
+func WatchForNaN(g *ir.Graph, job *ranks.Job) *ir.Graph {
 	since := ir.NextID()
 	found := ir.NewConst(ir.Int32, nil, 0)
 	for _, o := range outlets(g) {
 		found = ir.Apply(ir.Max, found, o.highest(isNaN(o.value).Cast(ir.Int32)))
+	}
+	if job != nil {
+		found = found.Collective(ir.Exchange{Kind: ir.AllReduce, Ranks: job.Size}, nil)
 	}
 	found = found.Cast(ir.Bool)
 	watched := &ir.Graph{Params: g.Params, Results: append(slices.Clip(g.Results), found)}

@@ -97,11 +97,12 @@ func (b *Block) plan(ctx context.Context, key string, build func() *ir.Graph) (*
 		return exe, nil
 	}
 	g := build()
-	load := b.rt.Load
+	load, opts := b.rt.Load, b.opts
+	opts.Commit = key == "" && b.frame.collective
 	if key == "" && b.rt.FindNaN { // an application is watched by its caller
 		load = b.rt.LoadWatched
 	}
-	exe, err := load(ctx, g, b.opts, b.counters.Name(), b.counters)
+	exe, err := load(ctx, g, opts, b.counters.Name(), b.counters)
 	if err != nil {
 		return nil, located(err)
 	}

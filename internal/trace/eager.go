@@ -8,6 +8,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/autodiff"
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/exec/ranks"
 )
 
 // eager is the part of a frame that only an eager call uses.
@@ -68,6 +69,12 @@ func RunEager(ctx context.Context, r *exec.Runtime, o EagerOptions, fn Function)
 	blobs, err := f.evaluate(results, true)
 	if err != nil {
 		return nil, f.Public(err)
+	}
+	if err := ranks.CallOf(ctx).Commit(); err != nil { // if there was no last plan to do that
+		for _, b := range blobs {
+			b.Release()
+		}
+		return nil, err
 	}
 	finished = true
 	tensors := make([]*Tensor, len(blobs))

@@ -100,7 +100,7 @@ func (e *evaluation) evict(roots []*ir.Node) {
 	e.needed = 0
 	room := cacheBytes / 2
 	for _, n := range slices.SortedFunc(maps.Keys(sizes), func(a, b *ir.Node) int { return b.ID - a.ID }) {
-		if n.Op == ir.Param || needed[n] && n.Op != ir.Call {
+		if n.Op == ir.Param || e.lasts(n) || needed[n] && n.Op != ir.Call {
 			e.needed += sizes[n]
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/autodiff"
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/exec/ranks"
 )
 
 // evaluation is one pass over a frame's pending nodes, in the order that they
@@ -19,6 +20,7 @@ type evaluation struct {
 	wanted  map[*ir.Node][]*ir.Node // by call: its Result nodes
 	keep    map[*ir.Node]bool       // values that outlast the evaluation
 	holders map[*ir.Node]*ir.Node   // of the lazy nodes
+	final   bool
 
 	dying    map[int][]*ir.Node // the values to release after each node
 	released int                // the nodes before this index have had theirs released
@@ -46,7 +48,11 @@ func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*exec.Blob, error) {
 	if !f.rt.FindNaN {
 		return f.evaluateGraph(last, final)
 	}
-	blobs, err := f.evaluateGraph(exec.WatchForNaN(last), final)
+	var job *ranks.Job
+	if final && f.collective { // any earlier evaluation may be this rank's alone
+		job = ranks.Current()
+	}
+	blobs, err := f.evaluateGraph(exec.WatchForNaN(last, job), final)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func holdsMemory(n *ir.Node) bool { return !lazy(n) && (n.Op == ir.Result || n.O
 
 func (f *frame) newEvaluation(roots []*ir.Node, final bool) *evaluation {
 	e := &evaluation{
-		frame: f, nodes: ir.Reach(roots, f.pending),
+		frame: f, final: final, nodes: ir.Reach(roots, f.pending),
 		lastUse: make(map[*ir.Node]int), wanted: make(map[*ir.Node][]*ir.Node), keep: make(map[*ir.Node]bool),
 		holders: make(map[*ir.Node]*ir.Node), dying: make(map[int][]*ir.Node),
 	}
@@ -171,7 +177,7 @@ func (e *evaluation) runOps(start, end int, g *ir.Graph, exact []*ir.Node) ([]*e
 			g.Params = append(g.Params, n)
 		}
 	}
-	blobs, err := e.rt.RunOnce(e.ctx, e.Name, g, e.operands(g.Params), e.unchanged)
+	blobs, err := e.rt.RunOnce(e.ctx, e.Name, g, last && e.final && e.collective, e.operands(g.Params), e.unchanged)
 	if err != nil {
 		return nil, err
 	}

@@ -95,6 +95,7 @@ type frame struct {
 	noLines     bool // see Options
 
 	nesting
+	exchanges
 
 	eager
 }

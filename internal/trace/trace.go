@@ -257,6 +257,9 @@ func Lend(l *exec.Lease, results []*Tensor) {
 // Apply records the function as one call node in an eager scope.
 func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*exec.Variable) ([]*Tensor, error) {
 	f := s.body.frame
+	if t.HasCollectives() {
+		f.noteCollective("Apply")
+	}
 	operands := slices.Clone(inputs)
 	var sets []*ir.Node
 	for _, v := range t.variables {

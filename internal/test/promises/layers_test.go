@@ -40,6 +40,7 @@ var layers = []struct{ folder, imports string }{
 	{"tensor", "internal/trace internal/autodiff internal/exec backend graph/ir"},
 	{"internal/tree", "tensor internal/trace internal/exec graph/ir"},
 	{"checkpoint", "tensor internal/trace graph/ir"},
+	{"dist", "tensor internal/trace internal/exec graph/ir"},
 	{"internal/resample", "tensor internal/trace graph/ir"},
 	{"nn", "tensor internal/resample internal/tree internal/trace internal/exec graph/ir graph/quant"},
 	{"engine", "tensor internal/tree internal/trace internal/exec backend backend/cpu backend/vulkan vkshaders graph/ir graph/plan"},
@@ -53,9 +54,9 @@ var layers = []struct{ folder, imports string }{
 	{"models", "tensor checkpoint nn engine internal/tree internal/trace internal/exec graph/quant"},
 	{"models/serve", "engine models"},
 	{"internal/gpt", "tensor nn engine"},
-	{"examples", "tensor checkpoint nn engine onnx models"},
-	{"cmd", "tensor nn engine onnx models models/serve internal/gpt"},
-	{"bench", "tensor checkpoint nn engine onnx models internal/gpt backend/vulkan vkshaders"},
+	{"examples", "dist tensor checkpoint nn engine onnx models"},
+	{"cmd", "dist tensor nn engine onnx models models/serve internal/gpt"},
+	{"bench", "dist tensor checkpoint nn engine onnx models internal/gpt backend/vulkan vkshaders"},
 }
 
 // leaves import nothing of the module but each other.

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package dist
+
+func usableCPUs() []int { return allCPUs() }
