@@ -203,7 +203,7 @@ func sumWhen(s *tensor.Scope, x, when *tensor.Tensor) *tensor.Tensor {
 }
 
 func condition(t *testing.T, r rank) {
-	const n = 1000
+	const n = 2000 // an eager result that is smaller comes to the host anyway
 	f := engine.Compile(r.e, func(s *tensor.Scope, when *tensor.Tensor) *tensor.Tensor {
 		return sumWhen(s, tensor.Ones(n), when).Sum()
 	})
