@@ -32,8 +32,8 @@ type kvPool struct {
 	refusal error // from the device, if it has no room for more pages
 
 	filledBy   watch.State // the model as it was when it filled the pages
-	stale      bool       // it is to be freed when the current step ends
-	overflowed bool       // float16 has given NaN, so it is float32 from then on
+	stale      bool        // it is to be freed when the current step ends
+	overflowed bool        // float16 has given NaN, so it is float32 from then on
 
 	least      int       // the pages that it starts with, and shrinks to
 	spareSince time.Time // since when it has been mostly unused; zero if it is not

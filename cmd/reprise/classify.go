@@ -11,7 +11,7 @@ import (
 
 type classifyCommand struct {
 	inferenceFlags `embed:""`
-	Inputs         []string `arg:"" optional:"" name:"file" sep:"none" help:"A text on each line; blank lines are left out. The default is standard input."`
+	Inputs         []string `arg:"" optional:"" name:"file" sep:"none" help:"A text on each line; blank lines are left out. The default is standard input. For a model of pictures, any number of JPEG, PNG or WebP files."`
 }
 
 // classified is the result for one input.
@@ -38,6 +38,11 @@ func (c classified) String() string {
 }
 
 func (k *classifyCommand) Run(ctx context.Context, c *console) error {
+	if pictures, err := k.seesPictures(ctx, c); err != nil {
+		return err
+	} else if pictures {
+		return k.classifyPictures(ctx, c)
+	}
 	file := "-"
 	if len(k.Inputs) > 1 {
 		return fmt.Errorf("a model of text reads one file, and %d were given; join them, or run the command for each", len(k.Inputs))

@@ -39,7 +39,7 @@ type commands struct {
 	Train    trainCommand    `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
 	Generate generateCommand `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
 	Embed    embedCommand    `cmd:"" help:"Print a vector for each line of a text."`
-	Classify classifyCommand `cmd:"" help:"Print the best label for each line of a text."`
+	Classify classifyCommand `cmd:"" help:"Print the best label for each line of a text, or for each picture."`
 	Rerank   rerankCommand   `cmd:"" help:"Sort the lines of a text by how well each answers a query."`
 	Tag      tagCommand      `cmd:"" help:"Print the entities, such as names and places, in each line of a text."`
 	Serve    serveCommand    `cmd:"" help:"Serve a model through OpenAI's HTTP API."`

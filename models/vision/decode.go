@@ -16,9 +16,9 @@ import (
 // The limits on a picture.
 const (
 	maxBytes  = 256 << 20
-	maxPixels = 1 << 28 // a phone's largest has 200 million
-	maxAspect = 256     // resizing the short side up multiplies the long one
-	maxScans  = 512     // of a JPEG, each of which may go over all its pixels in a few bytes; ten are usual
+	maxPixels = 250_000_000 // a phone's largest has 200 million
+	maxAspect = 256         // resizing the short side up multiplies the long one
+	maxScans  = 512         // of a JPEG, each of which may go over all its pixels in a few bytes; ten are usual
 )
 
 // Open reads a picture from a file, as [Decode] does. Its errors name the file.

@@ -103,7 +103,7 @@ func TestBadPicturesAreRefusedByName(t *testing.T) {
 		{"text", []byte("<html>404</html>"), "is not JPEG, PNG or WebP"},
 		{"a format that the program has registered", other.Bytes(), "is not JPEG, PNG or WebP"},
 		{"animation", bytesOf(t, f, "animation"), "it is an animation"},
-		{"large PNG", png(20000, 20000), "20000×20000, which is over the limit of 268435456 pixels"},
+		{"large PNG", png(20000, 20000), "20000×20000, which is over the limit of 250000000 pixels"},
 		{"large JPEG", largeJPEG, "65535×65535, which is over the limit"},
 		{"large WebP", largeWebP, "32768×32768, which is over the limit"},
 		{"wide", png(257, 1), "one side 256 times the other"},

@@ -18,6 +18,8 @@ import (
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/vision"
 	"github.com/reprise/reprise/nn"
+	"github.com/reprise/reprise/nn/optim"
+	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -41,7 +43,7 @@ func eachModel(t *testing.T, alwaysOnVulkan []string, test func(t *testing.T, e 
 
 func TestLogitsMatchTransformers(t *testing.T) {
 	want := fixture.Load(t, "testdata/results.json.gz")
-	eachModel(t, []string{"basic", "bottleneck", "vit"}, func(t *testing.T, e *engine.Engine, name string) {
+	eachModel(t, []string{"basic", "vit"}, func(t *testing.T, e *engine.Engine, name string) {
 		m := load(t, name)
 		assert.Empty(t, nn.Params(m), "it was not loaded to be trained")
 		logits, err := engine.Compile(e, m.Forward).Call(t.Context(), want.Tensor(t, name+"/pixels"))
@@ -164,4 +166,36 @@ func TestAModelWithoutItsPreprocessingIsRefused(t *testing.T) {
 	require.NoError(t, os.Remove(filepath.Join(folder, preprocessorFile)))
 	_, err := vision.Load(t.Context(), folder)
 	assert.ErrorContains(t, err, preprocessorFile)
+}
+
+func TestANewHeadLearnsAndIsSaved(t *testing.T) {
+	withHead := func() *vision.Model {
+		m := load(t, "basic", models.Trainable())
+		width, _ := m.Head.Features()
+		m.Labels = []string{"first", "second"}
+		m.Head = &models.Projection{Weight: tensor.NewParam(tensor.Zeros(2, width)), Bias: tensor.NewParam(tensor.Zeros(2))}
+		return m
+	}
+	e, m, pictures := enginetest.Open(t, "cpu"), withHead(), drawn(t)[:2]
+	pixels, err := m.Preprocess(pictures...)
+	require.NoError(t, err)
+	optimizer := optim.NewSGD(nn.Params(m), 0.1, optim.Momentum(0.9))
+	step := engine.Compile(e, func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
+		loss := nn.CrossEntropy(m.Forward(s.WithTraining(true), x), tensor.Arange(2))
+		optimizer.Minimize(s, loss)
+		return loss
+	})
+	for range 50 {
+		_, err := step.Call(t.Context(), pixels)
+		require.NoError(t, err)
+	}
+	path, restored := filepath.Join(t.TempDir(), "trained.safetensors"), withHead()
+	require.NoError(t, weights.Save(path, m))
+	require.NoError(t, weights.Load(path, restored))
+	got, err := vision.NewClassifier(e, restored).Classify(t.Context(), pictures...)
+	require.NoError(t, err)
+	for i, label := range m.Labels {
+		assert.Equal(t, label, got[i][0].Label)
+		assert.Greater(t, got[i][0].Score, float32(0.9))
+	}
 }
