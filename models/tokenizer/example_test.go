@@ -46,3 +46,20 @@ func ExampleTokenizer_EncodeChat() {
 	// Hello<|im_end|>
 	// <|im_start|>assistant
 }
+
+func ExampleTokenizer_Tokenize() {
+	tok, err := tokenizer.Load("testdata/bert")
+	if err != nil {
+		log.Fatal(err)
+	}
+	const text = "The  Café"
+	e := tok.Tokenize(text, tokenizer.EncodeOptions{})
+	words := make([]string, 2)
+	for _, span := range e.Spans {
+		if !span.Special {
+			words[span.Word] += text[span.Start:span.End]
+		}
+	}
+	fmt.Printf("%q\n", words)
+	// Output: ["The" "Café"]
+}

@@ -20,6 +20,12 @@ func requireConsistent(t *testing.T, tok *Tokenizer, text string) {
 	}
 	require.Equal(t, ids, tok.Encode(repairUTF8(text)))
 
+	e := tok.Tokenize(text, EncodeOptions{})
+	require.Equal(t, ids, e.IDs)
+	for _, span := range e.Spans {
+		require.True(t, 0 <= span.Start && span.Start <= span.End && span.End <= len(text), "%+v", span)
+	}
+
 	body, _ := tok.EncodeWith(text, EncodeOptions{OmitSpecial: true})
 	short, truncated := tok.EncodeWith(text, EncodeOptions{OmitSpecial: true, MaxTokens: 3})
 	require.Equal(t, len(body) > 3, truncated)
@@ -60,12 +66,13 @@ func FuzzFile(f *testing.F) {
 	models := []string{
 		`{"type":"BPE","unk_token":"?","byte_fallback":true,"vocab":{"?":0,"a":1,"Ġ":2,"Ġa":3,"▁":4,"<0xC3>":5,"<0xA9>":6,"Ã":7},"merges":["Ġ a"]}`,
 		`{"type":"WordPiece","unk_token":"?","continuing_subword_prefix":"##","max_input_chars_per_word":9,"vocab":{"?":0,"a":1,"##a":2,"'":3}}`,
+		`{"type":"Unigram","unk_id":0,"byte_fallback":true,"vocab":[["?",0],["a",-1.5],["▁",-2e0],["\u2581a",-3],["<0xC3>",0],["<0xA9>",0]]}`,
 	}
 	for i, family := range families {
 		var file map[string]json.RawMessage
 		require.NoError(f, json.Unmarshal([]byte(readFile(f, "testdata", family, "tokenizer.json")), &file))
 		for _, part := range []string{"added_tokens", "normalizer", "pre_tokenizer", "post_processor", "decoder"} {
-			data, err := json.Marshal(map[string]json.RawMessage{part: file[part], "model": json.RawMessage(models[i%2])})
+			data, err := json.Marshal(map[string]json.RawMessage{part: file[part], "model": json.RawMessage(models[i%len(models)])})
 			require.NoError(f, err)
 			f.Add(data, variedText)
 		}

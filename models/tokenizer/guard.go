@@ -76,7 +76,7 @@ func (c *chat) cutAdded(start, end int, token func(int32, piece), between func(p
 	inRaw := func(token *addedToken, from, to int) bool {
 		return !guarded(token) || c.allows(token, c.text.Spans(), start+from, start+to)
 	}
-	t.raw.cut(piece{text: c.text.String()[start:end], first: start == 0, at: start}, t.plainText, inRaw, token, func(raw piece) {
+	t.raw.cut(piece{text: c.text.String()[start:end], at: start}, t.plainText, inRaw, token, func(raw piece) {
 		restart(raw.at)
 		var (
 			p      = t.normalizer(raw)

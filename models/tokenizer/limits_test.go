@@ -35,6 +35,7 @@ func TestFilesPastALimitAreRefused(t *testing.T) {
 		{`"added_tokens": [` + strings.Join(added, ",") + `]`, "together over the limit of 4 MiB"},
 		{`"model": {"type": "WordPiece", "unk_token": "a", "continuing_subword_prefix": "##", "max_input_chars_per_word": 9,
 			"vocab": {"a": 0, "` + long + `": 1}}`, "limit of 1024 bytes"},
+		{`"model": {"type": "Unigram", "unk_id": 0, "vocab": [["` + long + `", 0]]}`, "limit of 1024 bytes"},
 		{`"model": {"vocab": {"a": 262145}}`, "outside 0 to 262144"},
 		{`"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "X"}}],
 			"special_tokens": {"X": {"ids": [` + strings.Repeat("0,", maxAround) + `0]}}}`, "limit of 64 tokens"},

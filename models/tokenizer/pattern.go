@@ -116,14 +116,14 @@ func newReplace(c component) (normalizer, error) {
 		find(p.text, func(start, end int) {
 			out.WriteString(p.text[done:start])
 			out.WriteString(content)
-			if len(p.origins) > 0 {
-				origins = appendCopies(append(origins, p.origins[done:start]...), p.originBefore(end), len(content))
+			if p.origins != nil {
+				origins = appendCopies(append(origins, (*p.origins)[done:start]...), p.originBefore(end), len(content))
 			}
 			done = end
 		})
 		out.WriteString(p.text[done:])
 		if p.text = out.String(); p.origins != nil {
-			p.origins = append(origins, p.origins[done:]...)
+			p.origins = new(append(origins, (*p.origins)[done:]...))
 		}
 		return p
 	}, nil

@@ -1,19 +1,18 @@
 package tokenizer
 
-import (
-	"slices"
-	"unicode/utf8"
-)
+import "unicode/utf8"
 
-// A piece is a part of the text on its way to the model.
+// A piece is a part of the text on its way to the model. It is kept to four words,
+// the most that the compiler holds in registers; more makes encoding a third slower.
 type piece struct {
-	text  string
-	first bool // it starts where the whole text starts
-	at    int  // where it starts in the whole text, until it is normalised
+	text string
+	// at is where it starts in the whole text, until it is normalised. After that it
+	// only tells, by being 0, that the piece is the first.
+	at int
 	// origins has, for each byte of text, the character of the caller's text that it
 	// comes from. The tokenizers library calls these alignments. It is nil unless
 	// offsets are wanted, and is shared between pieces, so it is never changed.
-	origins []origin
+	origins *[]origin
 }
 
 // An origin is a range of bytes in the caller's text.
@@ -21,14 +20,13 @@ type origin struct{ start, end int }
 
 // traced returns a whole text as a piece with origins.
 func traced(text string) piece {
-	p := piece{text: repairUTF8(text), first: true}
-	p.origins = make([]origin, 0, len(p.text))
+	origins := make([]origin, 0, len(text))
 	for i := 0; i < len(text); {
 		r, n := decodeLossy(text[i:])
-		p.origins = appendCopies(p.origins, origin{i, i + n}, utf8.RuneLen(r))
+		origins = appendCopies(origins, origin{i, i + n}, utf8.RuneLen(r))
 		i += n
 	}
-	return p
+	return piece{text: repairUTF8(text), origins: &origins}
 }
 
 func appendCopies(origins []origin, o origin, n int) []origin {
@@ -39,9 +37,9 @@ func appendCopies(origins []origin, o origin, n int) []origin {
 }
 
 func (p piece) slice(start, end int) piece {
-	part := piece{text: p.text[start:end], first: p.first && start == 0, at: p.at + start}
+	part := piece{text: p.text[start:end], at: p.at + start}
 	if p.origins != nil {
-		part.origins = p.origins[start:end]
+		part.origins = new((*p.origins)[start:end])
 	}
 	return part
 }
@@ -55,15 +53,16 @@ func (p piece) emit(start, end int, to func(piece)) {
 
 // originOf returns where a part of p comes from. The part is not empty.
 func (p piece) originOf(start, end int) origin {
-	return origin{p.origins[start].start, p.origins[end-1].end}
+	return origin{(*p.origins)[start].start, (*p.origins)[end-1].end}
 }
 
 // originBefore returns the origin of text that is inserted at i: that of the byte before it.
 func (p piece) originBefore(i int) origin {
 	if i == 0 {
-		return origin{p.origins[0].start, p.origins[0].start}
+		start := p.originOf(0, 1).start
+		return origin{start, start}
 	}
-	return p.origins[i-1]
+	return p.originOf(i-1, i)
 }
 
 // prepend puts a prefix before p, as a part of its first character. An empty piece stays so.
@@ -72,7 +71,7 @@ func (p piece) prepend(prefix string) piece {
 		return p
 	}
 	if p.text = prefix + p.text; p.origins != nil {
-		p.origins = append(appendCopies(make([]origin, 0, len(p.text)), p.origins[0], len(prefix)), p.origins...)
+		p.origins = new(append(appendCopies(make([]origin, 0, len(p.text)), p.originOf(0, 1), len(prefix)), *p.origins...))
 	}
 	return p
 }
@@ -85,10 +84,11 @@ func eachCharacter(rewrite func(string) string) normalizer {
 		if p.text = rewrite(old.text); p.origins == nil || p.text == old.text {
 			return p
 		}
-		p.origins = make([]origin, 0, len(p.text))
+		origins := make([]origin, 0, len(p.text))
 		for i, r := range old.text {
-			p.origins = appendCopies(p.origins, old.origins[i], len(rewrite(old.text[i:i+utf8.RuneLen(r)])))
+			origins = appendCopies(origins, old.originOf(i, i+1), len(rewrite(old.text[i:i+utf8.RuneLen(r)])))
 		}
+		p.origins = &origins
 		return p
 	}
 }
@@ -113,18 +113,18 @@ func (p piece) rewritten(chars []character) piece {
 	if p.text = string(text); p.origins == nil {
 		return p
 	}
-	p.origins = slices.Grow([]origin{}, len(text))
-	done := 0
+	origins, done := make([]origin, 0, len(text)), 0
 	for _, c := range chars {
 		from := old.originBefore(done)
 		if c.replaces > 0 && done < len(old.text) {
-			from = old.origins[done]
+			from = old.originOf(done, done+1)
 		}
-		p.origins = appendCopies(p.origins, from, utf8.RuneLen(c.r))
+		origins = appendCopies(origins, from, utf8.RuneLen(c.r))
 		for range c.replaces {
 			_, size := utf8.DecodeRuneInString(old.text[done:])
 			done += size
 		}
 	}
+	p.origins = &origins
 	return p
 }

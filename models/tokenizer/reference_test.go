@@ -22,7 +22,7 @@ import (
 
 type object = map[string]any
 
-var families = []string{"gpt2", "smollm", "llama3", "qwen", "llama2", "bert"}
+var families = []string{"gpt2", "smollm", "llama3", "qwen", "llama2", "bert", "xlmr"}
 
 // reference is what reference/tokens.py recorded from transformers.
 type reference struct {
@@ -142,9 +142,7 @@ func download(t testing.TB, model string) string {
 	}
 	repo, err := hub.Open(model, nil)
 	require.NoError(t, err)
-	_, err = repo.File(t.Context(), "tokenizer.json")
-	require.NoError(t, err)
-	require.NoError(t, repo.Optional(t.Context(), "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"))
+	require.NoError(t, repo.Optional(t.Context(), append(tokenizerFiles, "config.json")...))
 	return repo.Dir()
 }
 

@@ -172,7 +172,7 @@ func newMetaspaceSplitter(c component) (splitter, error) {
 	markSpaces := eachCharacter(func(s string) string { return strings.ReplaceAll(s, " ", m.mark) })
 	respell := splitter(func(p piece, word func(piece)) {
 		p = markSpaces(p)
-		if (m.prepend == "always" || m.prepend == "first" && p.first) && !strings.HasPrefix(p.text, m.mark) {
+		if (m.prepend == "always" || m.prepend == "first" && p.at == 0) && !strings.HasPrefix(p.text, m.mark) {
 			p = p.prepend(m.mark)
 		}
 		word(p)

@@ -63,7 +63,7 @@ func (t *Tokenizer) Encode(text string) []int32 {
 func (t *Tokenizer) EncodeWith(text string, o EncodeOptions) (ids []int32, truncated bool) {
 	var all []int32
 	s := t.newScratch(o)
-	t.eachWord(piece{text: repairUTF8(text), first: true}, o,
+	t.eachWord(piece{text: repairUTF8(text)}, o,
 		func(id int32, _ piece) { all = append(all, id) },
 		func(p piece) { all = t.model.encode(all, p.text, s) })
 	body := keep(all, t.template.single.room(o), t.truncateLeft)

@@ -1,6 +1,8 @@
 package tokenizer
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -120,7 +122,7 @@ func BenchmarkLongWords(b *testing.B) {
 
 func BenchmarkRealModels(b *testing.B) {
 	text := strings.Repeat("The ferry left at dawn, and nobody on the pier noticed that the lamp was still burning. ", 100)
-	for model := range expected(b).Real {
+	for _, model := range append(slices.Sorted(maps.Keys(expected(b).Real)), "FacebookAI/xlm-roberta-base") {
 		dir := download(b, model)
 		b.Run(model+"/load", func(b *testing.B) {
 			for b.Loop() {

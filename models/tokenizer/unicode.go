@@ -14,14 +14,20 @@ func isWord(r rune) bool {
 
 // isPunctuation includes ASCII's symbols, such as $ and +.
 func isPunctuation(r rune) bool {
-	return unicode.IsPunct(inUnicode8(r)) || r < utf8.RuneSelf && unicode.IsSymbol(r)
+	if r < utf8.RuneSelf {
+		return unicode.IsPunct(r) || unicode.IsSymbol(r)
+	}
+	return unicode.IsPunct(inUnicode8(r))
 }
 
 func isControl(r rune) bool {
-	return r != '\t' && r != '\n' && r != '\r' && unicode.In(inUnicode8(r), unicode.Cc, unicode.Cf, unicode.Co)
+	if r < utf8.RuneSelf {
+		return r != '\t' && r != '\n' && r != '\r' && unicode.IsControl(r)
+	}
+	return unicode.In(inUnicode8(r), unicode.Cc, unicode.Cf, unicode.Co)
 }
 
-func isAccent(r rune) bool { return unicode.Is(unicode.Mn, inUnicode8(r)) }
+func isAccent(r rune) bool { return r > unicode.MaxLatin1 && unicode.Is(unicode.Mn, inUnicode8(r)) }
 func isMark(r rune) bool   { return unicode.IsMark(inUnicode9(r)) }
 func isNumber(r rune) bool { return unicode.IsNumber(inUnicode16(r)) }
 

@@ -89,6 +89,7 @@ var since15 = []struct{ first, last, like rune }{
 // toLower is unicode.ToLower in Unicode 16.
 func toLower(r rune) rune {
 	switch {
+	case r <= unicode.MaxLatin1:
 	case r == 0x1C89, r == 0xA7CC, r == 0xA7DA:
 		return r + 1
 	case r == 0xA7CB:
