@@ -242,7 +242,9 @@ def more_window_cases() -> None:
     )
 
     # The first axis gains a window. The second's would start in the padding, and the third is shorter than one.
-    case("max3d ceil", lambda x: F.max_pool3d(x, (3, 2, 3), 2, (1, 1, 0), ceil_mode=True), x=-noise(1, 2, 6, 3, 2).abs())
+    case(
+        "max3d ceil", lambda x: F.max_pool3d(x, (3, 2, 3), 2, (1, 1, 0), ceil_mode=True), x=-noise(1, 2, 6, 3, 2).abs()
+    )
     case("avg2d ceil", lambda x: F.avg_pool2d(x, (3, 2), 2, 1, ceil_mode=True), x=noise(2, 2, 6, 3))
     case("avg3d excluded", lambda x: F.avg_pool3d(x, 3, 2, (1, 0, 1), True, False), x=noise(1, 2, 6, 4, 5))
     case("adaptive avg", lambda x: F.adaptive_avg_pool2d(x, (3, 5)), x=noise(2, 2, 8, 3))

@@ -137,15 +137,15 @@ func TestBatchesLoadWhileTheLoopWorks(t *testing.T) {
 	for prefetch, want := range map[int]time.Duration{1: 6*3 + 1, 3: 3 + 6*1} {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLoader(t, 6, 1, func(context.Context, []int, *rand.Rand) (batch, error) {
-				time.Sleep(3)
+				time.Sleep(3 * time.Second)
 				return batch{}, nil
 			}, data.Prefetch(prefetch))
 			start := time.Now()
 			for _, err := range l.Epoch(t.Context(), nil) {
 				require.NoError(t, err)
-				time.Sleep(1)
+				time.Sleep(time.Second)
 			}
-			assert.Equal(t, want, time.Since(start))
+			assert.Equal(t, want*time.Second, time.Since(start))
 		})
 	}
 }
