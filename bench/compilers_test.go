@@ -178,6 +178,8 @@ func shortened(t *testing.T, work task) task {
 		t.Skip("it has hundreds of shaders, of the families that bench kernels' convolutions have")
 	case opTask:
 		t.Skip("single ops are for the CPU backend, and bench kernels has the usual ones")
+	case whisperTask:
+		t.Skip("what it runs depends on its results, which these drivers do not compute")
 	case onnxTask:
 		if os.Getenv(onnxFolder) == "" {
 			t.Skip("set", onnxFolder, "to what reference/onnx_models.py wrote")

@@ -26,6 +26,7 @@ var workloads = []workload{
 	loraWorkload,
 	embedWorkload,
 	resNetWorkload,
+	whisperWorkload,
 	onnxWorkload,
 	opsWorkload,
 	sweepWorkload,

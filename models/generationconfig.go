@@ -41,16 +41,6 @@ type generationTokens struct {
 	Stop  idList `json:"eos_token_id"`
 }
 
-var fixedGenerationSettings = setting.Fixed{
-	"num_beams": 1.0, "num_return_sequences": 1.0, "penalty_alpha": 0.0, "dola_layers": nil, "guidance_scale": 1.0,
-	"top_h": nil, "typical_p": 1.0, "epsilon_cutoff": 0.0, "eta_cutoff": 0.0,
-	"min_length": 0.0, "min_new_tokens": 0.0, "no_repeat_ngram_size": 0.0, "exponential_decay_length_penalty": nil,
-	"bad_words_ids": []any{}, "force_words_ids": []any{}, "suppress_tokens": []any{}, "begin_suppress_tokens": []any{},
-	"sequence_bias": nil, "forced_bos_token_id": nil, "forced_eos_token_id": nil, "stop_strings": []any{},
-	"watermarking_config": nil, "token_healing": false, "constraints": []any{}, "max_time": nil,
-	"encoder_repetition_penalty": 1.0, "encoder_no_repeat_ngram_size": 0.0,
-}
-
 // readGenerationConfig reads generation_config.json, or else config.json, where
 // older models have these settings. A token id that the first lacks comes from the second.
 func readGenerationConfig(ctx context.Context, files *modelFiles) (generationConfig, error) {
@@ -65,7 +55,7 @@ func readGenerationConfig(ctx context.Context, files *modelFiles) (generationCon
 	} else if err != nil {
 		return c, err
 	}
-	c.refusal = setting.CheckFixed(file, text, fixedGenerationSettings)
+	c.refusal = setting.CheckFixed(file, text, setting.Generation)
 	err = textfile.DecodeJSON(file, text, &c)
 	return c, err
 }

@@ -2,6 +2,7 @@ package models
 
 import (
 	"context"
+	"slices"
 
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/nn"
@@ -33,7 +34,19 @@ func Trainable() LoadOption { return func(o *loadOptions) { o.trainable, o.float
 // otherModel is a model of which only its layers are known.
 type otherModel[M any] struct{ Model M }
 
-func (m otherModel[M]) matrices() matrices { return matrices{layers: layersIn[Projection](&m)} }
+// A layer that shares its weight with an embedding is the output layer, and the two are quantised together.
+func (m otherModel[M]) matrices() (all matrices) {
+	embeddings := layersIn[nn.Embedding](&m)
+	for _, p := range layersIn[Projection](&m) {
+		tied := slices.IndexFunc(embeddings, func(e *nn.Embedding) bool { return e.Weight == p.Weight && e.Quantized == p.Quantized })
+		if tied < 0 {
+			all.layers = append(all.layers, p)
+		} else {
+			all.tokens, all.output = append(all.tokens, embeddings[tied]), append(all.output, p)
+		}
+	}
+	return all
+}
 
 // File returns the text of another of the model's files of settings, such as
 // preprocessor_config.json. The error matches hub.ErrAbsent if there is none.

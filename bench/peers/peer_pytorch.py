@@ -157,6 +157,11 @@ class Workloads:
 
         return training(model, [batch, 3, size, size], self.device, self.mode != "eager", self.compile)
 
+    def whisper(self, model: str, speak: list[str], seconds: int) -> Step:
+        from whisper_steps import transcription
+
+        return transcription(model, speak, seconds, self.device, None if self.mode == "eager" else self.compile)
+
     def language_model(self, name: str) -> nn.Module:
         from transformers import AutoModelForCausalLM
 

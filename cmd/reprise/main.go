@@ -7,6 +7,7 @@
 //	reprise classify --model MODEL [FILE]
 //	reprise rerank --model MODEL --query TEXT [FILE]
 //	reprise tag --model MODEL [FILE]
+//	reprise transcribe --model MODEL FILE.wav
 //	reprise serve --model MODEL [--addr HOST:PORT]
 //	reprise finetune --model MODEL --data FILE --out DIR
 //	reprise run --model MODEL --input FILE --output FILE
@@ -35,18 +36,19 @@ import (
 // commands is the command line. A command is a struct of its flags, in a file
 // of its own, with a method Run(context.Context, *console) error.
 type commands struct {
-	Devices  devicesCommand  `cmd:"" help:"List the devices, the preferred one first."`
-	Train    trainCommand    `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
-	Generate generateCommand `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
-	Embed    embedCommand    `cmd:"" help:"Print a vector for each line of a text."`
-	Classify classifyCommand `cmd:"" help:"Print the best label for each line of a text, or for each picture."`
-	Rerank   rerankCommand   `cmd:"" help:"Sort the lines of a text by how well each answers a query."`
-	Tag      tagCommand      `cmd:"" help:"Print the entities, such as names and places, in each line of a text."`
-	Serve    serveCommand    `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
-	Finetune finetuneCommand `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
-	RunModel runCommand      `cmd:"" name:"run" help:"Run an ONNX model on the tensors of a safetensors file."`
-	Inspect  inspectCommand  `cmd:"" help:"List what a model's file holds, and all in it that is not supported."`
-	Cache    cacheCommand    `cmd:"" help:"Show or clear the cache of compiled kernels."`
+	Devices    devicesCommand    `cmd:"" help:"List the devices, the preferred one first."`
+	Train      trainCommand      `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
+	Generate   generateCommand   `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
+	Embed      embedCommand      `cmd:"" help:"Print a vector for each line of a text."`
+	Classify   classifyCommand   `cmd:"" help:"Print the best label for each line of a text, or for each picture."`
+	Rerank     rerankCommand     `cmd:"" help:"Sort the lines of a text by how well each answers a query."`
+	Tag        tagCommand        `cmd:"" help:"Print the entities, such as names and places, in each line of a text."`
+	Transcribe transcribeCommand `cmd:"" help:"Write down the speech in a WAV file, with its times."`
+	Serve      serveCommand      `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
+	Finetune   finetuneCommand   `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
+	RunModel   runCommand        `cmd:"" name:"run" help:"Run an ONNX model on the tensors of a safetensors file."`
+	Inspect    inspectCommand    `cmd:"" help:"List what a model's file holds, and all in it that is not supported."`
+	Cache      cacheCommand      `cmd:"" help:"Show or clear the cache of compiled kernels."`
 
 	Console console          `embed:""`
 	Version kong.VersionFlag `help:"Print the version."`
