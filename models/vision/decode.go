@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	_ "image/jpeg" // registers its decoder, as do the next two
-	_ "image/png"
+	_ "image/jpeg" // registers its decoder
+	_ "image/png"  // likewise
 	"io"
 	"os"
 
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // likewise
 )
 
 // The limits on a picture.

@@ -73,7 +73,7 @@ func inPyTorch(m *vision.Model, path string) string {
 
 func TestATrainingStepHasTransformersGradientsAndRunningAverages(t *testing.T) {
 	want, tolerance := fixture.Load(t, "testdata/results.json.gz"), fixture.Tolerance{Rel: 1e-4, Abs: 1e-5}
-	eachModel(t, []string{"bottleneck-variant"}, func(t *testing.T, e *engine.Engine, name string) {
+	eachModel(t, nil, func(t *testing.T, e *engine.Engine, name string) {
 		m := load(t, name, models.Trainable())
 		params := nn.Params(m)
 		results, err := engine.Compile(e, func(s *tensor.Scope, in [2]*tensor.Tensor) []*tensor.Tensor {
