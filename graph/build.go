@@ -39,6 +39,7 @@ var passes = []struct {
 }{
 	// From nodes to nodes.
 	{"sequence", sequence},
+	{"convolve", convolve},
 	{"simplify", simplify},
 	{"expand", expand},
 	{"round", round},

@@ -210,6 +210,8 @@ func axesOf(n *ir.Node) []axis {
 		shape, kAxes = n.In[2].Shape, []int{n.Axis()}
 	case n.Op == ir.UpdateSlice:
 		shape = n.In[2].Shape
+	case n.IsConvolution():
+		return convolutionAxes(n.Convolution())
 	case n.Op == ir.MatMul:
 		axes := rowAxes(append(slices.Clone(shape), n.In[0].Shape[len(shape)-1]))
 		for i := range axes {
@@ -237,6 +239,8 @@ func (b *builder) root(n *ir.Node, p position) {
 	out := b.bufferOf(n)
 	store := kernel.Store{Access: kernel.Access{Index: b.linear(n.Shape, p.at)}}
 	switch {
+	case n.IsConvolution():
+		b.convolution(n, p, &store)
 	case n.IsIntegerMatMul() && b.opts.Target.MaxOperands >= integerOperands+ir.Flag(n.In[1].IsPicked()):
 		b.Kind, b.Integer = kernel.MatMul, true
 		store.Value = b.integerMatMul(n, p)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/internal/test/fixture"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
@@ -109,10 +110,10 @@ func TestConvolutionMultipliesNoInsertedZero(t *testing.T) {
 	}
 }
 
-func TestDepthwiseConvolutionSumsEachOutputByItself(t *testing.T) {
+func TestDepthwiseConvolutionSumsEachOutputByItselfOnAGPU(t *testing.T) {
 	layer := nn.NewConv2D(newRand(), 16, 16, 7, 7, nn.Padding(3), nn.Groups(16))
 	var heavy []string
-	for _, k := range explainGradients(t, enginetest.Open(t, "cpu"), layer).Kernels {
+	for _, k := range explainGradients(t, enginetest.Open(t, vktest.Spec(t)), layer).Kernels {
 		if k.FLOPs >= 2*16*64*64*49 {
 			heavy = append(heavy, k.Name)
 		}

@@ -111,6 +111,11 @@ const (
 	// [Node.Collective]. The host does it, between kernels.
 	Collective
 
+	// What the planner makes of some matmuls by windows. They are never recorded.
+
+	Convolve     // weights, x: see NewConvolution
+	ConvolveGrad // the gradient of a Convolve, x: the gradient of the weights
+
 	// Ops with several results, which Result nodes pick out.
 
 	Attention     // see NewAttention
@@ -232,6 +237,9 @@ var ops = [NumOps]struct {
 	UpdateSlice: {"UpdateSlice", Anchor, 3, 1},
 
 	Collective: {"Collective", Remote, variadic, 0},
+
+	Convolve:     {"Convolve", Anchor, 2, 1},
+	ConvolveGrad: {"ConvolveGrad", Anchor, 2, 1},
 
 	Attention:     {"Attention", Tuple, variadic, 0},
 	AttentionGrad: {"AttentionGrad", Tuple, variadic, 0},

@@ -109,6 +109,8 @@ func (n *Node) settled() bool {
 		return len(n.Ints) == 1 && n.Format() != nil && len(n.In) == len(n.Format().Planes)
 	case MatMul:
 		return are() || are(span{halfMatMul, integerMatMul}) || n.DType == Float32 && are(span{int(ToBlocks), int(ToTwoTerms)})
+	case Convolve, ConvolveGrad:
+		return are(step, step, place, step, step, place)
 	case Attention, AttentionGrad:
 		return n.attentionSettled()
 	case Result:
@@ -229,6 +231,8 @@ func (n *Node) shaped() bool {
 	switch n.Op {
 	case Attention, AttentionGrad:
 		return n.validAttention()
+	case Convolve, ConvolveGrad:
+		return n.validConvolution()
 	case Result:
 		return n.Shape.Equal(n.In[0].ResultShapes()[n.Ints[0]])
 	case Dequantize:

@@ -11,6 +11,9 @@ import (
 // Name returns the kernel's kind and extents, such as "matmul 64×256×784".
 func (k *Kernel) Name() string {
 	name := [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention gradient"}[k.Kind]
+	if k.Convolution != nil {
+		name = "convolution"
+	}
 	var sizes []string
 	for _, size := range k.sizes() {
 		sizes = append(sizes, fmt.Sprint(size))

@@ -23,7 +23,7 @@
 //   - Fusion never changes bits. Each elementwise value is rounded to its
 //     type, is never contracted with another, and comes out the same wherever
 //     it lies in a vector or a tile. The order in which a reduction, scan or
-//     matmul adds depends on the extents of the roles, Inner, Half and Integer
+//     matmul adds depends on the extents of the roles, Inner, Half, Integer and Convolution
 //     alone: not on strides, on how a role is split into Dims, on the other values
 //     in the kernel, or on the number of threads.
 //   - Long sums are blocked, so that the sum of 2²⁵ ones is exact.
@@ -118,6 +118,11 @@ type Kernel struct {
 	// run along K: the first of quant.Int8, and the second of a format with a Layout. Terms
 	// that share their scales may be added as integers. It too is a property of the op.
 	Integer bool
+
+	// Convolution, if set, says that a MatMul is one that the target Convolves. Both its
+	// arguments are loads of whole operands, which have the shapes that it gives. Its Batch and Row
+	// together run over the result's first two axes, or its first for the weights' gradient, and Col over the rest.
+	Convolution *ir.Convolution
 }
 
 // Operand is a buffer that a kernel uses. One that is written but not read is

@@ -56,6 +56,9 @@ func (k *Kernel) String() string {
 	if k.Attention != nil {
 		fmt.Fprintf(&b, "\n  %+v", *k.Attention)
 	}
+	if k.Convolution != nil {
+		fmt.Fprintf(&b, "\n  %+v", *k.Convolution)
+	}
 	for i, v := range k.Values {
 		fmt.Fprintf(&b, "\n  v%d = %v %v", i, v.Op, v.DType)
 		switch v.Op {

@@ -135,6 +135,10 @@ type Target struct {
 	// it is nil, the planner uses the definition in primitives.
 	Attention func(*kernel.AttentionSpec) bool
 
+	// Convolves reports whether the device has an algorithm of its own for such a
+	// convolution. If not, or if it is nil, the convolution stays a matmul by windows.
+	Convolves func(ir.Convolution) bool
+
 	// Scratch returns the bytes of working memory that a kernel needs while it
 	// runs. It may be nil.
 	Scratch func(k *kernel.Kernel, generic bool) int

@@ -53,6 +53,9 @@ func (t *Team) Compile(k *kernel.Kernel) Kernel {
 		}
 		return newReduce(k)
 	case kernel.MatMul:
+		if k.Convolution != nil {
+			return newConvolution(k)
+		}
 		return newMatMul(k, len(t.workers))
 	case kernel.Scan:
 		return newScan(k)
@@ -72,6 +75,9 @@ func Scratch(k *kernel.Kernel) int {
 	case kernel.Reduce:
 		return splitReduce(k).scratch(k)
 	case kernel.MatMul:
+		if k.Convolution != nil {
+			return convolutionScratch(*k.Convolution)
+		}
 		return splitGEMM(k).scratch()
 	case kernel.Attention:
 		return newAttention(k.Attention).scratch()

@@ -138,6 +138,12 @@ func routinesAVX2() *routines {
 	r.formats[123].unpack = iq4_xs_unpack_AVX2
 	r.copyPlanes = copyPlanes_AVX2
 	r.copyEvens = copyEvens_AVX2
+	r.weighTaps = weighTaps_AVX2
+	r.transforms[ToInputs] = transformsToInputs_AVX2
+	r.transforms[ToKernels] = transformsToKernels_AVX2
+	r.transforms[FromOutputs] = transformsFromOutputs_AVX2
+	r.transforms[ToOutputs] = transformsToOutputs_AVX2
+	r.transforms[FromKernels] = transformsFromKernels_AVX2
 	return r
 }
 
@@ -402,3 +408,15 @@ func iq4_xs_unpack_AVX2(dst []float32, fields, scales []byte, blocks int)
 func copyPlanes_AVX2(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
 
 func copyEvens_AVX2(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
+
+func weighTaps_AVX2(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
+
+func transformsToInputs_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsToKernels_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsFromOutputs_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsToOutputs_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsFromKernels_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)

@@ -143,7 +143,29 @@ DATA table<>+540(SB)/4, $0xbfad9881
 DATA table<>+544(SB)/4, $0xf6eaddcf
 DATA table<>+548(SB)/4, $0x26190d01
 DATA table<>+552(SB)/4, $0x71594535
-GLOBL table<>(SB), RODATA|NOPTR, $556
+DATA table<>+556(SB)/4, $0x3f610000
+DATA table<>+560(SB)/4, $0xc0290000
+DATA table<>+564(SB)/4, $0xbfb40000
+DATA table<>+568(SB)/4, $0xc0100000
+DATA table<>+572(SB)/4, $0x3f200000
+DATA table<>+576(SB)/4, $0xbf160000
+DATA table<>+580(SB)/4, $0xbec80000
+DATA table<>+584(SB)/4, $0x3fc00000
+DATA table<>+588(SB)/4, $0x3ec80000
+DATA table<>+592(SB)/4, $0x40100000
+DATA table<>+596(SB)/4, $0x3f91a2b4
+DATA table<>+600(SB)/4, $0xbf303b34
+DATA table<>+604(SB)/4, $0x3df4c401
+DATA table<>+608(SB)/4, $0xbedc4a01
+DATA table<>+612(SB)/4, $0x3edc4a01
+DATA table<>+616(SB)/4, $0x3e379301
+DATA table<>+620(SB)/4, $0xbe89ae41
+DATA table<>+624(SB)/4, $0x3e89ae41
+DATA table<>+628(SB)/4, $0xbe2c19d1
+DATA table<>+632(SB)/4, $0x3ece8561
+DATA table<>+636(SB)/4, $0xbf200000
+DATA table<>+640(SB)/4, $0xbfc00000
+GLOBL table<>(SB), RODATA|NOPTR, $644
 
 // func neg_AVX2(dst []float32, a []float32)
 // Requires: AVX
@@ -199,9 +221,37 @@ skip3:
 	VMASKMOVPS   (CX), Y0, Y0
 	VBROADCASTSS table<>+64(SB), Y1
 	VXORPS       Y1, Y0, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -260,9 +310,37 @@ skip3:
 	VMASKMOVPS   (CX), Y0, Y0
 	VBROADCASTSS table<>+68(SB), Y1
 	VANDPS       Y1, Y0, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -318,9 +396,37 @@ skip3:
 	VMOVUPS    (BX), Y0
 	VMASKMOVPS (CX), Y0, Y0
 	VSQRTPS    Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (AX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -376,9 +482,37 @@ skip3:
 	VMOVUPS    (BX), Y0
 	VMASKMOVPS (CX), Y0, Y0
 	VROUNDPS   $0x09, Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (AX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -434,9 +568,37 @@ skip3:
 	VMOVUPS    (BX), Y0
 	VMASKMOVPS (CX), Y0, Y0
 	VROUNDPS   $0x08, Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (AX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -633,9 +795,37 @@ skip3:
 	VBROADCASTSS table<>+116(SB), Y2
 	VFMADD231PS  Y0, Y3, Y2
 	VMULPS       Y1, Y2, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -875,9 +1065,37 @@ skip3:
 	VCMPPS       $0x00, Y2, Y0, Y0
 	VBROADCASTSS table<>+192(SB), Y2
 	VBLENDVPS    Y0, Y2, Y1, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -1101,9 +1319,37 @@ skip3:
 	VBROADCASTSS table<>+116(SB), Y2
 	VADDPS       Y2, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -1346,9 +1592,37 @@ skip3:
 	VBROADCASTSS table<>+64(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -1650,9 +1924,37 @@ skip3:
 	VBROADCASTSS table<>+64(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -1765,9 +2067,37 @@ moved1:
 	VMOVUPS    (DI), Y2
 	VMASKMOVPS (BX), Y2, Y2
 	VBLENDVPS  Y0, Y1, Y2, Y0
-	VMOVUPS    (DI), Y1
-	VMASKMOVPS Y0, Y1, (AX)
+	CMPL       28(DI), $0x00
+	JEQ        stored3
+	VMOVUPS    Y0, (AX)
+	JMP        stored2
 
+stored3:
+	CMPL         12(DI), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (AX)
+	CMPL         16(DI), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(DI), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(AX)
+	CMPL         24(DI), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (AX)
+	CMPL       4(DI), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (AX)
+	CMPL       8(DI), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored2:
 skip5:
 	VZEROUPPER
 	RET
@@ -1803,14 +2133,42 @@ loop4:
 	JGE     loop4
 
 skip3:
-	CMPQ       CX, $+0
-	JEQ        skip5
-	LEAQ       table<>+32(SB), DX
-	SHLQ       $0x02, CX
-	SUBQ       CX, DX
-	VMOVUPS    (DX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
+	CMPQ    CX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), DX
+	SHLQ    $0x02, CX
+	SUBQ    CX, DX
+	CMPL    28(DX), $0x00
+	JEQ     stored2
+	VMOVUPS Y0, (AX)
+	JMP     stored1
 
+stored2:
+	CMPL         12(DX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(DX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(DX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(DX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(DX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(DX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -1874,9 +2232,37 @@ skip3:
 	VMOVUPS     (BX), Y2
 	VMASKMOVPS  (AX), Y2, Y2
 	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     (BX), Y0
-	VMASKMOVPS  Y2, Y0, (AX)
+	CMPL        28(BX), $0x00
+	JEQ         stored2
+	VMOVUPS     Y2, (AX)
+	JMP         stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X2, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X2, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X2, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X2, 8(AX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -1956,9 +2342,37 @@ skip3:
 	VSUBPS     Y0, Y3, Y0
 	VMULPS     Y1, Y0, Y0
 	VMULPS     Y0, Y2, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2024,9 +2438,37 @@ skip3:
 	VMOVUPS    (SI), Y1
 	VMASKMOVPS (BX), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2083,9 +2525,37 @@ skip3:
 	VMOVUPS    (BX), Y1
 	VMASKMOVPS (DX), Y1, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2168,9 +2638,37 @@ skip5:
 	VMOVUPS    (R10), Y1
 	VMASKMOVPS (R8), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -2250,9 +2748,37 @@ skip5:
 	VMOVUPS    (R8), Y1
 	VMASKMOVPS (DI), Y1, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -2323,9 +2849,37 @@ skip3:
 	VMOVUPS    (SI), Y1
 	VMASKMOVPS (BX), Y1, Y1
 	VSUBPS     Y1, Y0, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2382,9 +2936,37 @@ skip3:
 	VMOVUPS    (BX), Y1
 	VMASKMOVPS (DX), Y1, Y1
 	VSUBPS     Y0, Y1, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2467,9 +3049,37 @@ skip5:
 	VMOVUPS    (R10), Y1
 	VMASKMOVPS (R8), Y1, Y1
 	VSUBPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -2549,9 +3159,37 @@ skip5:
 	VMOVUPS    (R8), Y1
 	VMASKMOVPS (DI), Y1, Y1
 	VSUBPS     Y0, Y1, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -2622,9 +3260,37 @@ skip3:
 	VMOVUPS    (SI), Y1
 	VMASKMOVPS (BX), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2681,9 +3347,37 @@ skip3:
 	VMOVUPS    (BX), Y1
 	VMASKMOVPS (DX), Y1, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2766,9 +3460,37 @@ skip5:
 	VMOVUPS    (R10), Y1
 	VMASKMOVPS (R8), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -2848,9 +3570,37 @@ skip5:
 	VMOVUPS    (R8), Y1
 	VMASKMOVPS (DI), Y1, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -2921,9 +3671,37 @@ skip3:
 	VMOVUPS    (SI), Y1
 	VMASKMOVPS (BX), Y1, Y1
 	VDIVPS     Y1, Y0, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -2980,9 +3758,37 @@ skip3:
 	VMOVUPS    (BX), Y1
 	VMASKMOVPS (DX), Y1, Y1
 	VDIVPS     Y0, Y1, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -3065,9 +3871,37 @@ skip5:
 	VMOVUPS    (R10), Y1
 	VMASKMOVPS (R8), Y1, Y1
 	VDIVPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -3147,9 +3981,37 @@ skip5:
 	VMOVUPS    (R8), Y1
 	VMASKMOVPS (DI), Y1, Y1
 	VDIVPS     Y0, Y1, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -3244,9 +4106,37 @@ skip3:
 	VORPS      Y2, Y1, Y0
 	VXORPS     Y2, Y1, Y2
 	VSUBPS     Y2, Y0, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -3327,9 +4217,37 @@ skip3:
 	VORPS      Y2, Y1, Y0
 	VXORPS     Y2, Y1, Y2
 	VSUBPS     Y2, Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -3436,9 +4354,37 @@ skip5:
 	VORPS      Y2, Y1, Y0
 	VXORPS     Y2, Y1, Y2
 	VSUBPS     Y2, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -3542,9 +4488,37 @@ skip5:
 	VORPS      Y2, Y1, Y0
 	VXORPS     Y2, Y1, Y2
 	VSUBPS     Y2, Y0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -3627,9 +4601,37 @@ skip3:
 	VMINPS     Y0, Y1, Y2
 	VMINPS     Y1, Y0, Y0
 	VORPS      Y2, Y0, Y0
-	VMOVUPS    (SI), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -3698,9 +4700,37 @@ skip3:
 	VMINPS     Y1, Y0, Y2
 	VMINPS     Y0, Y1, Y0
 	VORPS      Y2, Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -3795,9 +4825,37 @@ skip5:
 	VMINPS     Y0, Y1, Y2
 	VMINPS     Y1, Y0, Y0
 	VORPS      Y2, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -3889,9 +4947,37 @@ skip5:
 	VMINPS     Y1, Y0, Y2
 	VMINPS     Y0, Y1, Y0
 	VORPS      Y2, Y0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -3953,9 +5039,37 @@ skip3:
 	VMOVUPS    (BX), Y1
 	VMASKMOVPS (DX), Y1, Y1
 	VSUBPS     Y1, Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -4038,9 +5152,37 @@ skip5:
 	VMOVUPS    (R10), Y1
 	VMASKMOVPS (R8), Y1, Y1
 	VSUBPS     Y0, Y1, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -4120,9 +5262,37 @@ skip5:
 	VMOVUPS    (R8), Y1
 	VMASKMOVPS (DI), Y1, Y1
 	VSUBPS     Y1, Y0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -4184,9 +5354,37 @@ skip3:
 	VMOVUPS    (BX), Y1
 	VMASKMOVPS (DX), Y1, Y1
 	VDIVPS     Y1, Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (CX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
 skip5:
 	VZEROUPPER
 	RET
@@ -4269,9 +5467,37 @@ skip5:
 	VMOVUPS    (R10), Y1
 	VMASKMOVPS (R8), Y1, Y1
 	VDIVPS     Y0, Y1, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -4351,9 +5577,37 @@ skip5:
 	VMOVUPS    (R8), Y1
 	VMASKMOVPS (DI), Y1, Y1
 	VDIVPS     Y1, Y0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (SI)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (SI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (SI)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(SI)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(SI)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(SI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (SI)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (SI)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(SI)
+
+stored1:
 skip7:
 	ADDQ $-1, BX
 	CMPQ BX, $+1
@@ -5424,9 +6678,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -5526,9 +6808,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -5628,9 +6938,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VADDPS     Y2, Y1, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -5722,9 +7060,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VADDPS     Y0, Y2, Y0
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -5832,9 +7198,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -5934,9 +7328,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6036,9 +7458,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VADDPS     Y2, Y1, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6130,9 +7580,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VADDPS     Y0, Y2, Y0
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6240,9 +7718,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6342,9 +7848,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6444,9 +7978,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VMULPS     Y2, Y1, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6538,9 +8100,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VMULPS     Y0, Y2, Y0
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6648,9 +8238,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6750,9 +8368,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6852,9 +8498,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VMULPS     Y2, Y1, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -6946,9 +8620,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VMULPS     Y0, Y2, Y0
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7056,9 +8758,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7158,9 +8888,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7260,9 +9018,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VSUBPS     Y2, Y1, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7354,9 +9140,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VSUBPS     Y0, Y2, Y0
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7464,9 +9278,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7566,9 +9408,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7668,9 +9538,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VSUBPS     Y2, Y1, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7762,9 +9660,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VSUBPS     Y0, Y2, Y0
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7872,9 +9798,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -7974,9 +9928,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -8076,9 +10058,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VSUBPS     Y1, Y2, Y1
 	VADDPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -8170,9 +10180,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VSUBPS     Y2, Y0, Y0
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -8280,9 +10318,37 @@ skip5:
 	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R12), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R12), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R12), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R12), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R12), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R12), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R12), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R12), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -8382,9 +10448,37 @@ skip5:
 	VMOVUPS    (R11), Y1
 	VMASKMOVPS (R10), Y1, Y1
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -8484,9 +10578,37 @@ skip5:
 	VMASKMOVPS (R9), Y2, Y2
 	VSUBPS     Y1, Y2, Y1
 	VMULPS     Y0, Y1, Y0
-	VMOVUPS    (R11), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -8578,9 +10700,37 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VSUBPS     Y2, Y0, Y0
 	VMULPS     Y1, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
 skip7:
 	ADDQ $-1, SI
 	CMPQ SI, $+1
@@ -9343,9 +11493,37 @@ skip3:
 	VBROADCASTSS table<>+116(SB), Y2
 	VFMADD231PS  Y0, Y3, Y2
 	VMULPS       Y1, Y2, Y0
-	VMOVUPS      (BX), Y1
-	VMASKMOVPS   Y0, Y1, (AX)
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip5:
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         dst_base+0(FP), CX
@@ -10306,30 +12484,204 @@ skip28:
 	ADDQ       SI, DI
 
 skip30:
-	VMOVUPS    (CX), Y6
-	VMASKMOVPS Y0, Y6, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y4, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, (AX)
-	ADDQ       SI, AX
-	MOVQ       aPanel+56(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, DX
-	ADDQ       $-6, BX
-	CMPQ       BX, $+6
-	JGE        loop27
+	CMPL    28(CX), $0x00
+	JEQ     stored2
+	VMOVUPS Y0, (AX)
+	JMP     stored1
+
+stored2:
+	CMPL         12(CX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored5
+	VMOVUPS Y1, (AX)
+	JMP     stored4
+
+stored5:
+	CMPL         12(CX), $0x00
+	JEQ          stored6
+	VMOVUPS      X1, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored4
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored4
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored4
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored4
+
+stored6:
+	VMOVSS     X1, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored4
+	VMOVQ      X1, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored4
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored4:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored8
+	VMOVUPS Y2, (AX)
+	JMP     stored7
+
+stored8:
+	CMPL         12(CX), $0x00
+	JEQ          stored9
+	VMOVUPS      X2, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored7
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored7
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored7
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored7
+
+stored9:
+	VMOVSS     X2, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored7
+	VMOVQ      X2, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored7
+	VEXTRACTPS $0x02, X2, 8(AX)
+
+stored7:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored11
+	VMOVUPS Y3, (AX)
+	JMP     stored10
+
+stored11:
+	CMPL         12(CX), $0x00
+	JEQ          stored12
+	VMOVUPS      X3, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored10
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored10
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored10
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored10
+
+stored12:
+	VMOVSS     X3, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored10
+	VMOVQ      X3, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored10
+	VEXTRACTPS $0x02, X3, 8(AX)
+
+stored10:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored14
+	VMOVUPS Y4, (AX)
+	JMP     stored13
+
+stored14:
+	CMPL         12(CX), $0x00
+	JEQ          stored15
+	VMOVUPS      X4, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored13
+	VEXTRACTF128 $0x01, Y4, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored13
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored13
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored13
+
+stored15:
+	VMOVSS     X4, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored13
+	VMOVQ      X4, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored13
+	VEXTRACTPS $0x02, X4, 8(AX)
+
+stored13:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored17
+	VMOVUPS Y5, (AX)
+	JMP     stored16
+
+stored17:
+	CMPL         12(CX), $0x00
+	JEQ          stored18
+	VMOVUPS      X5, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored16
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored16
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored16
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored16
+
+stored18:
+	VMOVSS     X5, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored16
+	VMOVQ      X5, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored16
+	VEXTRACTPS $0x02, X5, 8(AX)
+
+stored16:
+	ADDQ SI, AX
+	MOVQ aPanel+56(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, DX
+	ADDQ $-6, BX
+	CMPQ BX, $+6
+	JGE  loop27
 
 skip26:
 	CMPQ BX, $+4
@@ -10414,26 +12766,142 @@ skip33:
 	ADDQ       SI, DI
 
 skip35:
-	VMOVUPS    (CX), Y4
-	VMASKMOVPS Y0, Y4, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, (AX)
-	ADDQ       SI, AX
-	MOVQ       aRow+64(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+4, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-4, BX
-	CMPQ       BX, $+4
-	JGE        loop32
+	CMPL    28(CX), $0x00
+	JEQ     stored20
+	VMOVUPS Y0, (AX)
+	JMP     stored19
+
+stored20:
+	CMPL         12(CX), $0x00
+	JEQ          stored21
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored19
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored19
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored19
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored19
+
+stored21:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored19
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored19
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored19:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored23
+	VMOVUPS Y1, (AX)
+	JMP     stored22
+
+stored23:
+	CMPL         12(CX), $0x00
+	JEQ          stored24
+	VMOVUPS      X1, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored22
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored22
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored22
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored22
+
+stored24:
+	VMOVSS     X1, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored22
+	VMOVQ      X1, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored22
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored22:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored26
+	VMOVUPS Y2, (AX)
+	JMP     stored25
+
+stored26:
+	CMPL         12(CX), $0x00
+	JEQ          stored27
+	VMOVUPS      X2, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored25
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored25
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored25
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored25
+
+stored27:
+	VMOVSS     X2, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored25
+	VMOVQ      X2, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored25
+	VEXTRACTPS $0x02, X2, 8(AX)
+
+stored25:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored29
+	VMOVUPS Y3, (AX)
+	JMP     stored28
+
+stored29:
+	CMPL         12(CX), $0x00
+	JEQ          stored30
+	VMOVUPS      X3, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored28
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored28
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored28
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored28
+
+stored30:
+	VMOVSS     X3, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored28
+	VMOVQ      X3, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored28
+	VEXTRACTPS $0x02, X3, 8(AX)
+
+stored28:
+	ADDQ  SI, AX
+	MOVQ  aRow+64(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop32
 
 skip31:
 	CMPQ BX, $+2
@@ -10493,20 +12961,78 @@ skip38:
 	ADDQ       SI, DI
 
 skip40:
-	VMOVUPS    (CX), Y2
-	VMASKMOVPS Y0, Y2, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       SI, AX
-	MOVQ       aRow+64(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+2, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-2, BX
-	CMPQ       BX, $+2
-	JGE        loop37
+	CMPL    28(CX), $0x00
+	JEQ     stored32
+	VMOVUPS Y0, (AX)
+	JMP     stored31
+
+stored32:
+	CMPL         12(CX), $0x00
+	JEQ          stored33
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored31
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored31
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored31
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored31
+
+stored33:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored31
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored31
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored31:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored35
+	VMOVUPS Y1, (AX)
+	JMP     stored34
+
+stored35:
+	CMPL         12(CX), $0x00
+	JEQ          stored36
+	VMOVUPS      X1, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored34
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored34
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored34
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored34
+
+stored36:
+	VMOVSS     X1, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored34
+	VMOVQ      X1, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored34
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored34:
+	ADDQ  SI, AX
+	MOVQ  aRow+64(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+2, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-2, BX
+	CMPQ  BX, $+2
+	JGE   loop37
 
 skip36:
 	CMPQ BX, $+1
@@ -10555,17 +13081,46 @@ skip43:
 	ADDQ       SI, DI
 
 skip45:
-	VMOVUPS    (CX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
-	ADDQ       SI, AX
-	MOVQ       aRow+64(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+1, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-1, BX
-	CMPQ       BX, $+1
-	JGE        loop42
+	CMPL    28(CX), $0x00
+	JEQ     stored38
+	VMOVUPS Y0, (AX)
+	JMP     stored37
+
+stored38:
+	CMPL         12(CX), $0x00
+	JEQ          stored39
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored37
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored37
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored37
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored37
+
+stored39:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored37
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored37
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored37:
+	ADDQ  SI, AX
+	MOVQ  aRow+64(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop42
 
 skip41:
 	JMP done1
@@ -11095,36 +13650,210 @@ skip51:
 	ADDQ       SI, DI
 
 skip53:
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y2, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y4, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y6, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y7, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y8, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y9, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y10, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y11, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       aPanel+56(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, DX
-	ADDQ       $-6, BX
-	CMPQ       BX, $+6
-	JGE        loop48
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored41
+	VMOVUPS Y1, 32(AX)
+	JMP     stored40
+
+stored41:
+	CMPL         12(CX), $0x00
+	JEQ          stored42
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored40
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored40
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored40
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored40
+
+stored42:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored40
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored40
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored40:
+	ADDQ    SI, AX
+	VMOVUPS Y2, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored44
+	VMOVUPS Y3, 32(AX)
+	JMP     stored43
+
+stored44:
+	CMPL         12(CX), $0x00
+	JEQ          stored45
+	VMOVUPS      X3, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored43
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored43
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored43
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored43
+
+stored45:
+	VMOVSS     X3, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored43
+	VMOVQ      X3, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored43
+	VEXTRACTPS $0x02, X3, 40(AX)
+
+stored43:
+	ADDQ    SI, AX
+	VMOVUPS Y4, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored47
+	VMOVUPS Y5, 32(AX)
+	JMP     stored46
+
+stored47:
+	CMPL         12(CX), $0x00
+	JEQ          stored48
+	VMOVUPS      X5, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored46
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored46
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored46
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored46
+
+stored48:
+	VMOVSS     X5, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored46
+	VMOVQ      X5, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored46
+	VEXTRACTPS $0x02, X5, 40(AX)
+
+stored46:
+	ADDQ    SI, AX
+	VMOVUPS Y6, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored50
+	VMOVUPS Y7, 32(AX)
+	JMP     stored49
+
+stored50:
+	CMPL         12(CX), $0x00
+	JEQ          stored51
+	VMOVUPS      X7, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored49
+	VEXTRACTF128 $0x01, Y7, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored49
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored49
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored49
+
+stored51:
+	VMOVSS     X7, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored49
+	VMOVQ      X7, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored49
+	VEXTRACTPS $0x02, X7, 40(AX)
+
+stored49:
+	ADDQ    SI, AX
+	VMOVUPS Y8, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored53
+	VMOVUPS Y9, 32(AX)
+	JMP     stored52
+
+stored53:
+	CMPL         12(CX), $0x00
+	JEQ          stored54
+	VMOVUPS      X9, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored52
+	VEXTRACTF128 $0x01, Y9, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored52
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored52
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored52
+
+stored54:
+	VMOVSS     X9, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored52
+	VMOVQ      X9, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored52
+	VEXTRACTPS $0x02, X9, 40(AX)
+
+stored52:
+	ADDQ    SI, AX
+	VMOVUPS Y10, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored56
+	VMOVUPS Y11, 32(AX)
+	JMP     stored55
+
+stored56:
+	CMPL         12(CX), $0x00
+	JEQ          stored57
+	VMOVUPS      X11, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored55
+	VEXTRACTF128 $0x01, Y11, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored55
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored55
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored55
+
+stored57:
+	VMOVSS     X11, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored55
+	VMOVQ      X11, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored55
+	VEXTRACTPS $0x02, X11, 40(AX)
+
+stored55:
+	ADDQ SI, AX
+	MOVQ aPanel+56(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, DX
+	ADDQ $-6, BX
+	CMPQ BX, $+6
+	JGE  loop48
 
 skip47:
 	CMPQ BX, $+4
@@ -11226,30 +13955,146 @@ skip56:
 	ADDQ       SI, DI
 
 skip58:
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y2, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y4, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y6, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y7, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       aRow+64(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+4, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-4, BX
-	CMPQ       BX, $+4
-	JGE        loop55
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored59
+	VMOVUPS Y1, 32(AX)
+	JMP     stored58
+
+stored59:
+	CMPL         12(CX), $0x00
+	JEQ          stored60
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored58
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored58
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored58
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored58
+
+stored60:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored58
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored58
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored58:
+	ADDQ    SI, AX
+	VMOVUPS Y2, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored62
+	VMOVUPS Y3, 32(AX)
+	JMP     stored61
+
+stored62:
+	CMPL         12(CX), $0x00
+	JEQ          stored63
+	VMOVUPS      X3, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored61
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored61
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored61
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored61
+
+stored63:
+	VMOVSS     X3, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored61
+	VMOVQ      X3, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored61
+	VEXTRACTPS $0x02, X3, 40(AX)
+
+stored61:
+	ADDQ    SI, AX
+	VMOVUPS Y4, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored65
+	VMOVUPS Y5, 32(AX)
+	JMP     stored64
+
+stored65:
+	CMPL         12(CX), $0x00
+	JEQ          stored66
+	VMOVUPS      X5, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored64
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored64
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored64
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored64
+
+stored66:
+	VMOVSS     X5, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored64
+	VMOVQ      X5, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored64
+	VEXTRACTPS $0x02, X5, 40(AX)
+
+stored64:
+	ADDQ    SI, AX
+	VMOVUPS Y6, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored68
+	VMOVUPS Y7, 32(AX)
+	JMP     stored67
+
+stored68:
+	CMPL         12(CX), $0x00
+	JEQ          stored69
+	VMOVUPS      X7, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored67
+	VEXTRACTF128 $0x01, Y7, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored67
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored67
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored67
+
+stored69:
+	VMOVSS     X7, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored67
+	VMOVQ      X7, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored67
+	VEXTRACTPS $0x02, X7, 40(AX)
+
+stored67:
+	ADDQ  SI, AX
+	MOVQ  aRow+64(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop55
 
 skip54:
 	CMPQ BX, $+2
@@ -11318,22 +14163,80 @@ skip61:
 	ADDQ       SI, DI
 
 skip63:
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y2, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       aRow+64(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+2, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-2, BX
-	CMPQ       BX, $+2
-	JGE        loop60
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored71
+	VMOVUPS Y1, 32(AX)
+	JMP     stored70
+
+stored71:
+	CMPL         12(CX), $0x00
+	JEQ          stored72
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored70
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored70
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored70
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored70
+
+stored72:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored70
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored70
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored70:
+	ADDQ    SI, AX
+	VMOVUPS Y2, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored74
+	VMOVUPS Y3, 32(AX)
+	JMP     stored73
+
+stored74:
+	CMPL         12(CX), $0x00
+	JEQ          stored75
+	VMOVUPS      X3, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored73
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored73
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored73
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored73
+
+stored75:
+	VMOVSS     X3, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored73
+	VMOVQ      X3, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored73
+	VEXTRACTPS $0x02, X3, 40(AX)
+
+stored73:
+	ADDQ  SI, AX
+	MOVQ  aRow+64(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+2, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-2, BX
+	CMPQ  BX, $+2
+	JGE   loop60
 
 skip59:
 	CMPQ BX, $+1
@@ -11387,18 +14290,47 @@ skip66:
 	ADDQ       SI, DI
 
 skip68:
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       aRow+64(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+1, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-1, BX
-	CMPQ       BX, $+1
-	JGE        loop65
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored77
+	VMOVUPS Y1, 32(AX)
+	JMP     stored76
+
+stored77:
+	CMPL         12(CX), $0x00
+	JEQ          stored78
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored76
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored76
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored76
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored76
+
+stored78:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored76
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored76
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored76:
+	ADDQ  SI, AX
+	MOVQ  aRow+64(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop65
 
 skip64:
 	JMP done1
@@ -11436,9 +14368,37 @@ skip1:
 	SUBQ       DX, BX
 	VMOVUPS    (BX), Y0
 	VMASKMOVPS (CX), Y0, Y0
-	VMOVUPS    (BX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (AX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
 skip3:
 	VZEROUPPER
 	RET
@@ -11497,9 +14457,37 @@ skip5:
 	SUBQ       DI, R8
 	VMOVUPS    (R8), Y0
 	VMASKMOVPS (SI), Y0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (BX)
+	CMPL       28(R8), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (BX)
+	JMP        stored1
 
+stored2:
+	CMPL         12(R8), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (BX)
+	CMPL         16(R8), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(BX)
+	CMPL         20(R8), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(BX)
+	CMPL         24(R8), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(BX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (BX)
+	CMPL       4(R8), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (BX)
+	CMPL       8(R8), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(BX)
+
+stored1:
 skip7:
 	ADDQ $-1, DX
 	CMPQ DX, $+1
@@ -12623,9 +15611,37 @@ skip5:
 	VMOVUPS     (R11), Y0
 	VMASKMOVPS  (R9)(BX*1), Y0, Y0
 	VFMADD231PS Y3, Y0, Y4
-	VMOVUPS     (R11), Y0
-	VMASKMOVPS  Y4, Y0, (DI)
+	CMPL        28(R11), $0x00
+	JEQ         stored2
+	VMOVUPS     Y4, (DI)
+	JMP         stored1
 
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X4, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y4, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X4, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X4, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X4, 8(DI)
+
+stored1:
 skip7:
 	MOVQ  $+4, DI
 	IMULQ BX, DI
@@ -12688,9 +15704,37 @@ skip12:
 	VMOVUPS     (R10), Y2
 	VMASKMOVPS  (R8), Y2, Y2
 	VFMADD231PS Y0, Y2, Y1
-	VMOVUPS     (R10), Y0
-	VMASKMOVPS  Y1, Y0, (DI)
+	CMPL        28(R10), $0x00
+	JEQ         stored5
+	VMOVUPS     Y1, (DI)
+	JMP         stored4
 
+stored5:
+	CMPL         12(R10), $0x00
+	JEQ          stored6
+	VMOVUPS      X1, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored4
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored4
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored4
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored4
+
+stored6:
+	VMOVSS     X1, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored4
+	VMOVQ      X1, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored4
+	VEXTRACTPS $0x02, X1, 8(DI)
+
+stored4:
 skip14:
 	MOVQ  $+1, DI
 	IMULQ BX, DI
@@ -13051,28 +16095,144 @@ loop23:
 	JGE          loop23
 
 skip22:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    (CX), Y4
-	VMASKMOVPS Y0, Y4, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, (AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+4, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-4, BX
-	CMPQ       BX, $+4
-	JGE        loop21
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	CMPL    28(CX), $0x00
+	JEQ     stored2
+	VMOVUPS Y0, (AX)
+	JMP     stored1
+
+stored2:
+	CMPL         12(CX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored5
+	VMOVUPS Y1, (AX)
+	JMP     stored4
+
+stored5:
+	CMPL         12(CX), $0x00
+	JEQ          stored6
+	VMOVUPS      X1, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored4
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored4
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored4
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored4
+
+stored6:
+	VMOVSS     X1, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored4
+	VMOVQ      X1, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored4
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored4:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored8
+	VMOVUPS Y2, (AX)
+	JMP     stored7
+
+stored8:
+	CMPL         12(CX), $0x00
+	JEQ          stored9
+	VMOVUPS      X2, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored7
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored7
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored7
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored7
+
+stored9:
+	VMOVSS     X2, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored7
+	VMOVQ      X2, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored7
+	VEXTRACTPS $0x02, X2, 8(AX)
+
+stored7:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored11
+	VMOVUPS Y3, (AX)
+	JMP     stored10
+
+stored11:
+	CMPL         12(CX), $0x00
+	JEQ          stored12
+	VMOVUPS      X3, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored10
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored10
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored10
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored10
+
+stored12:
+	VMOVSS     X3, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored10
+	VMOVQ      X3, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored10
+	VEXTRACTPS $0x02, X3, 8(AX)
+
+stored10:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop21
 
 skip20:
 	CMPQ BX, $+3
@@ -13124,25 +16284,112 @@ loop27:
 	JGE          loop27
 
 skip26:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    (CX), Y3
-	VMASKMOVPS Y0, Y3, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+3, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-3, BX
-	CMPQ       BX, $+3
-	JGE        loop25
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	CMPL    28(CX), $0x00
+	JEQ     stored14
+	VMOVUPS Y0, (AX)
+	JMP     stored13
+
+stored14:
+	CMPL         12(CX), $0x00
+	JEQ          stored15
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored13
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored13
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored13
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored13
+
+stored15:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored13
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored13
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored13:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored17
+	VMOVUPS Y1, (AX)
+	JMP     stored16
+
+stored17:
+	CMPL         12(CX), $0x00
+	JEQ          stored18
+	VMOVUPS      X1, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored16
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored16
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored16
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored16
+
+stored18:
+	VMOVSS     X1, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored16
+	VMOVQ      X1, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored16
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored16:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored20
+	VMOVUPS Y2, (AX)
+	JMP     stored19
+
+stored20:
+	CMPL         12(CX), $0x00
+	JEQ          stored21
+	VMOVUPS      X2, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored19
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored19
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored19
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored19
+
+stored21:
+	VMOVSS     X2, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored19
+	VMOVQ      X2, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored19
+	VEXTRACTPS $0x02, X2, 8(AX)
+
+stored19:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+3, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-3, BX
+	CMPQ  BX, $+3
+	JGE   loop25
 
 skip24:
 	CMPQ BX, $+2
@@ -13186,22 +16433,80 @@ loop31:
 	JGE          loop31
 
 skip30:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    (CX), Y2
-	VMASKMOVPS Y0, Y2, (AX)
-	ADDQ       SI, AX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+2, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-2, BX
-	CMPQ       BX, $+2
-	JGE        loop29
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	CMPL    28(CX), $0x00
+	JEQ     stored23
+	VMOVUPS Y0, (AX)
+	JMP     stored22
+
+stored23:
+	CMPL         12(CX), $0x00
+	JEQ          stored24
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored22
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored22
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored22
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored22
+
+stored24:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored22
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored22
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored22:
+	ADDQ    SI, AX
+	CMPL    28(CX), $0x00
+	JEQ     stored26
+	VMOVUPS Y1, (AX)
+	JMP     stored25
+
+stored26:
+	CMPL         12(CX), $0x00
+	JEQ          stored27
+	VMOVUPS      X1, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored25
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored25
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored25
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored25
+
+stored27:
+	VMOVSS     X1, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored25
+	VMOVQ      X1, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored25
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored25:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+2, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-2, BX
+	CMPQ  BX, $+2
+	JGE   loop29
 
 skip28:
 	CMPQ BX, $+1
@@ -13238,19 +16543,48 @@ loop35:
 	JGE          loop35
 
 skip34:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    (CX), Y1
-	VMASKMOVPS Y0, Y1, (AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+1, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-1, BX
-	CMPQ       BX, $+1
-	JGE        loop33
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	CMPL    28(CX), $0x00
+	JEQ     stored29
+	VMOVUPS Y0, (AX)
+	JMP     stored28
+
+stored29:
+	CMPL         12(CX), $0x00
+	JEQ          stored30
+	VMOVUPS      X0, (AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored28
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored28
+	VMOVQ        X0, 16(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored28
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored28
+
+stored30:
+	VMOVSS     X0, (AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored28
+	VMOVQ      X0, (AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored28
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored28:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop33
 
 skip32:
 	JMP done1
@@ -13332,32 +16666,148 @@ loop40:
 	JGE          loop40
 
 skip39:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y2, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y4, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y6, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y7, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+4, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-4, BX
-	CMPQ       BX, $+4
-	JGE        loop38
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored32
+	VMOVUPS Y1, 32(AX)
+	JMP     stored31
+
+stored32:
+	CMPL         12(CX), $0x00
+	JEQ          stored33
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored31
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored31
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored31
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored31
+
+stored33:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored31
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored31
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored31:
+	ADDQ    SI, AX
+	VMOVUPS Y2, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored35
+	VMOVUPS Y3, 32(AX)
+	JMP     stored34
+
+stored35:
+	CMPL         12(CX), $0x00
+	JEQ          stored36
+	VMOVUPS      X3, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored34
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored34
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored34
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored34
+
+stored36:
+	VMOVSS     X3, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored34
+	VMOVQ      X3, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored34
+	VEXTRACTPS $0x02, X3, 40(AX)
+
+stored34:
+	ADDQ    SI, AX
+	VMOVUPS Y4, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored38
+	VMOVUPS Y5, 32(AX)
+	JMP     stored37
+
+stored38:
+	CMPL         12(CX), $0x00
+	JEQ          stored39
+	VMOVUPS      X5, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored37
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored37
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored37
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored37
+
+stored39:
+	VMOVSS     X5, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored37
+	VMOVQ      X5, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored37
+	VEXTRACTPS $0x02, X5, 40(AX)
+
+stored37:
+	ADDQ    SI, AX
+	VMOVUPS Y6, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored41
+	VMOVUPS Y7, 32(AX)
+	JMP     stored40
+
+stored41:
+	CMPL         12(CX), $0x00
+	JEQ          stored42
+	VMOVUPS      X7, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored40
+	VEXTRACTF128 $0x01, Y7, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored40
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored40
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored40
+
+stored42:
+	VMOVSS     X7, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored40
+	VMOVQ      X7, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored40
+	VEXTRACTPS $0x02, X7, 40(AX)
+
+stored40:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+4, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-4, BX
+	CMPQ  BX, $+4
+	JGE   loop38
 
 skip37:
 	CMPQ BX, $+3
@@ -13416,28 +16866,115 @@ loop44:
 	JGE          loop44
 
 skip43:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y2, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y4, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+3, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-3, BX
-	CMPQ       BX, $+3
-	JGE        loop42
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored44
+	VMOVUPS Y1, 32(AX)
+	JMP     stored43
+
+stored44:
+	CMPL         12(CX), $0x00
+	JEQ          stored45
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored43
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored43
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored43
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored43
+
+stored45:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored43
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored43
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored43:
+	ADDQ    SI, AX
+	VMOVUPS Y2, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored47
+	VMOVUPS Y3, 32(AX)
+	JMP     stored46
+
+stored47:
+	CMPL         12(CX), $0x00
+	JEQ          stored48
+	VMOVUPS      X3, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored46
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored46
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored46
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored46
+
+stored48:
+	VMOVSS     X3, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored46
+	VMOVQ      X3, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored46
+	VEXTRACTPS $0x02, X3, 40(AX)
+
+stored46:
+	ADDQ    SI, AX
+	VMOVUPS Y4, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored50
+	VMOVUPS Y5, 32(AX)
+	JMP     stored49
+
+stored50:
+	CMPL         12(CX), $0x00
+	JEQ          stored51
+	VMOVUPS      X5, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored49
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored49
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored49
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored49
+
+stored51:
+	VMOVSS     X5, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored49
+	VMOVQ      X5, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored49
+	VEXTRACTPS $0x02, X5, 40(AX)
+
+stored49:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+3, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-3, BX
+	CMPQ  BX, $+3
+	JGE   loop42
 
 skip41:
 	CMPQ BX, $+2
@@ -13486,24 +17023,82 @@ loop48:
 	JGE          loop48
 
 skip47:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	VMOVUPS    Y2, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+2, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-2, BX
-	CMPQ       BX, $+2
-	JGE        loop46
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored53
+	VMOVUPS Y1, 32(AX)
+	JMP     stored52
+
+stored53:
+	CMPL         12(CX), $0x00
+	JEQ          stored54
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored52
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored52
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored52
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored52
+
+stored54:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored52
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored52
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored52:
+	ADDQ    SI, AX
+	VMOVUPS Y2, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored56
+	VMOVUPS Y3, 32(AX)
+	JMP     stored55
+
+stored56:
+	CMPL         12(CX), $0x00
+	JEQ          stored57
+	VMOVUPS      X3, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored55
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored55
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored55
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored55
+
+stored57:
+	VMOVSS     X3, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored55
+	VMOVQ      X3, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored55
+	VEXTRACTPS $0x02, X3, 40(AX)
+
+stored55:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+2, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-2, BX
+	CMPQ  BX, $+2
+	JGE   loop46
 
 skip45:
 	CMPQ BX, $+1
@@ -13543,20 +17138,49 @@ loop52:
 	JGE          loop52
 
 skip51:
-	MOVQ       cRow+24(FP), SI
-	SHLQ       $0x02, SI
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(AX)
-	ADDQ       SI, AX
-	MOVQ       xRow+56(FP), SI
-	SHLQ       $0x02, SI
-	MOVQ       $+1, DI
-	IMULQ      SI, DI
-	ADDQ       DI, DX
-	ADDQ       $-1, BX
-	CMPQ       BX, $+1
-	JGE        loop50
+	MOVQ    cRow+24(FP), SI
+	SHLQ    $0x02, SI
+	VMOVUPS Y0, (AX)
+	CMPL    28(CX), $0x00
+	JEQ     stored59
+	VMOVUPS Y1, 32(AX)
+	JMP     stored58
+
+stored59:
+	CMPL         12(CX), $0x00
+	JEQ          stored60
+	VMOVUPS      X1, 32(AX)
+	CMPL         16(CX), $0x00
+	JEQ          stored58
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(AX)
+	CMPL         20(CX), $0x00
+	JEQ          stored58
+	VMOVQ        X0, 48(AX)
+	CMPL         24(CX), $0x00
+	JEQ          stored58
+	VEXTRACTPS   $0x02, X0, 56(AX)
+	JMP          stored58
+
+stored60:
+	VMOVSS     X1, 32(AX)
+	CMPL       4(CX), $0x00
+	JEQ        stored58
+	VMOVQ      X1, 32(AX)
+	CMPL       8(CX), $0x00
+	JEQ        stored58
+	VEXTRACTPS $0x02, X1, 40(AX)
+
+stored58:
+	ADDQ  SI, AX
+	MOVQ  xRow+56(FP), SI
+	SHLQ  $0x02, SI
+	MOVQ  $+1, DI
+	IMULQ SI, DI
+	ADDQ  DI, DX
+	ADDQ  $-1, BX
+	CMPQ  BX, $+1
+	JGE   loop50
 
 skip49:
 	JMP done1
@@ -13730,11 +17354,39 @@ skip5:
 	VPINSRW $0x07, 14(SI), X0, X0
 
 moved1:
-	VPMOVZXWD  X0, Y0
-	VPSLLD     $0x10, Y0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (BX)
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	CMPL      28(R8), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (BX)
+	JMP       stored2
 
+stored3:
+	CMPL         12(R8), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (BX)
+	CMPL         16(R8), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(BX)
+	CMPL         20(R8), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(BX)
+	CMPL         24(R8), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(BX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (BX)
+	CMPL       4(R8), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (BX)
+	CMPL       8(R8), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(BX)
+
+stored2:
 skip7:
 	ADDQ $-1, DX
 	CMPQ DX, $+1
@@ -15571,9 +19223,37 @@ moved4:
 	VPMOVZXWD   X0, Y0
 	VPSLLD      $0x10, Y0, Y0
 	VFMADD231PS Y3, Y0, Y4
-	VMOVUPS     (R11), Y0
-	VMASKMOVPS  Y4, Y0, (DI)
+	CMPL        28(R11), $0x00
+	JEQ         stored6
+	VMOVUPS     Y4, (DI)
+	JMP         stored5
 
+stored6:
+	CMPL         12(R11), $0x00
+	JEQ          stored7
+	VMOVUPS      X4, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored5
+	VEXTRACTF128 $0x01, Y4, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored5
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored5
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored5
+
+stored7:
+	VMOVSS     X4, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored5
+	VMOVQ      X4, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored5
+	VEXTRACTPS $0x02, X4, 8(DI)
+
+stored5:
 skip7:
 	MOVQ  $+4, DI
 	IMULQ BX, DI
@@ -15640,34 +19320,62 @@ skip12:
 	VXORPS     X2, X2, X2
 	VPINSRW    $0x00, (R8), X2, X2
 	CMPQ       R9, $+1
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x01, 2(R8), X2, X2
 	CMPQ       R9, $+2
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x02, 4(R8), X2, X2
 	CMPQ       R9, $+3
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x03, 6(R8), X2, X2
 	CMPQ       R9, $+4
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x04, 8(R8), X2, X2
 	CMPQ       R9, $+5
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x05, 10(R8), X2, X2
 	CMPQ       R9, $+6
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x06, 12(R8), X2, X2
 	CMPQ       R9, $+7
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x07, 14(R8), X2, X2
 
-moved5:
+moved8:
 	VPMOVZXWD   X2, Y2
 	VPSLLD      $0x10, Y2, Y2
 	VFMADD231PS Y0, Y2, Y1
-	VMOVUPS     (R10), Y0
-	VMASKMOVPS  Y1, Y0, (DI)
+	CMPL        28(R10), $0x00
+	JEQ         stored10
+	VMOVUPS     Y1, (DI)
+	JMP         stored9
 
+stored10:
+	CMPL         12(R10), $0x00
+	JEQ          stored11
+	VMOVUPS      X1, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored9
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored9
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored9
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored9
+
+stored11:
+	VMOVSS     X1, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored9
+	VMOVQ      X1, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored9
+	VEXTRACTPS $0x02, X1, 8(DI)
+
+stored9:
 skip14:
 	MOVQ  $+1, DI
 	IMULQ BX, DI
@@ -16062,28 +19770,144 @@ moved1:
 	JGE          loop23
 
 skip22:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y4
-	VMASKMOVPS Y0, Y4, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+4, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-4, SI
-	CMPQ       SI, $+4
-	JGE        loop21
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored3
+	VMOVUPS Y0, (DX)
+	JMP     stored2
+
+stored3:
+	CMPL         12(CX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored2:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored6
+	VMOVUPS Y1, (DX)
+	JMP     stored5
+
+stored6:
+	CMPL         12(CX), $0x00
+	JEQ          stored7
+	VMOVUPS      X1, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored5
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored5
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored5
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored5
+
+stored7:
+	VMOVSS     X1, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored5
+	VMOVQ      X1, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored5
+	VEXTRACTPS $0x02, X1, 8(DX)
+
+stored5:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored9
+	VMOVUPS Y2, (DX)
+	JMP     stored8
+
+stored9:
+	CMPL         12(CX), $0x00
+	JEQ          stored10
+	VMOVUPS      X2, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored8
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored8
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored8
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored8
+
+stored10:
+	VMOVSS     X2, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored8
+	VMOVQ      X2, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored8
+	VEXTRACTPS $0x02, X2, 8(DX)
+
+stored8:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored12
+	VMOVUPS Y3, (DX)
+	JMP     stored11
+
+stored12:
+	CMPL         12(CX), $0x00
+	JEQ          stored13
+	VMOVUPS      X3, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored11
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored11
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored11
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored11
+
+stored13:
+	VMOVSS     X3, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored11
+	VMOVQ      X3, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored11
+	VEXTRACTPS $0x02, X3, 8(DX)
+
+stored11:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+4, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-4, SI
+	CMPQ  SI, $+4
+	JGE   loop21
 
 skip20:
 	CMPQ SI, $+3
@@ -16123,28 +19947,28 @@ loop27:
 	VXORPS  X3, X3, X3
 	VPINSRW $0x00, (R11), X3, X3
 	CMPQ    AX, $+1
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x01, 2(R11), X3, X3
 	CMPQ    AX, $+2
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x02, 4(R11), X3, X3
 	CMPQ    AX, $+3
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x03, 6(R11), X3, X3
 	CMPQ    AX, $+4
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x04, 8(R11), X3, X3
 	CMPQ    AX, $+5
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x05, 10(R11), X3, X3
 	CMPQ    AX, $+6
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x06, 12(R11), X3, X3
 	CMPQ    AX, $+7
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x07, 14(R11), X3, X3
 
-moved2:
+moved14:
 	VPMOVZXWD    X3, Y3
 	VPSLLD       $0x10, Y3, Y3
 	VBROADCASTSS (R9), Y4
@@ -16160,25 +19984,112 @@ moved2:
 	JGE          loop27
 
 skip26:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y3
-	VMASKMOVPS Y0, Y3, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+3, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-3, SI
-	CMPQ       SI, $+3
-	JGE        loop25
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored16
+	VMOVUPS Y0, (DX)
+	JMP     stored15
+
+stored16:
+	CMPL         12(CX), $0x00
+	JEQ          stored17
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored15
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored15
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored15
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored15
+
+stored17:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored15
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored15
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored15:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored19
+	VMOVUPS Y1, (DX)
+	JMP     stored18
+
+stored19:
+	CMPL         12(CX), $0x00
+	JEQ          stored20
+	VMOVUPS      X1, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored18
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored18
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored18
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored18
+
+stored20:
+	VMOVSS     X1, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored18
+	VMOVQ      X1, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored18
+	VEXTRACTPS $0x02, X1, 8(DX)
+
+stored18:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored22
+	VMOVUPS Y2, (DX)
+	JMP     stored21
+
+stored22:
+	CMPL         12(CX), $0x00
+	JEQ          stored23
+	VMOVUPS      X2, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored21
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored21
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored21
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored21
+
+stored23:
+	VMOVSS     X2, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored21
+	VMOVQ      X2, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored21
+	VEXTRACTPS $0x02, X2, 8(DX)
+
+stored21:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+3, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-3, SI
+	CMPQ  SI, $+3
+	JGE   loop25
 
 skip24:
 	CMPQ SI, $+2
@@ -16212,28 +20123,28 @@ loop31:
 	VXORPS  X2, X2, X2
 	VPINSRW $0x00, (R10), X2, X2
 	CMPQ    AX, $+1
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x01, 2(R10), X2, X2
 	CMPQ    AX, $+2
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x02, 4(R10), X2, X2
 	CMPQ    AX, $+3
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x03, 6(R10), X2, X2
 	CMPQ    AX, $+4
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x04, 8(R10), X2, X2
 	CMPQ    AX, $+5
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x05, 10(R10), X2, X2
 	CMPQ    AX, $+6
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x06, 12(R10), X2, X2
 	CMPQ    AX, $+7
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x07, 14(R10), X2, X2
 
-moved3:
+moved24:
 	VPMOVZXWD    X2, Y2
 	VPSLLD       $0x10, Y2, Y2
 	VBROADCASTSS (R8), Y3
@@ -16247,22 +20158,80 @@ moved3:
 	JGE          loop31
 
 skip30:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y2
-	VMASKMOVPS Y0, Y2, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+2, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-2, SI
-	CMPQ       SI, $+2
-	JGE        loop29
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored26
+	VMOVUPS Y0, (DX)
+	JMP     stored25
+
+stored26:
+	CMPL         12(CX), $0x00
+	JEQ          stored27
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored25
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored25
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored25
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored25
+
+stored27:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored25
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored25
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored25:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored29
+	VMOVUPS Y1, (DX)
+	JMP     stored28
+
+stored29:
+	CMPL         12(CX), $0x00
+	JEQ          stored30
+	VMOVUPS      X1, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored28
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored28
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored28
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored28
+
+stored30:
+	VMOVSS     X1, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored28
+	VMOVQ      X1, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored28
+	VEXTRACTPS $0x02, X1, 8(DX)
+
+stored28:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+2, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-2, SI
+	CMPQ  SI, $+2
+	JGE   loop29
 
 skip28:
 	CMPQ SI, $+1
@@ -16291,28 +20260,28 @@ loop35:
 	VXORPS  X1, X1, X1
 	VPINSRW $0x00, (R9), X1, X1
 	CMPQ    AX, $+1
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x01, 2(R9), X1, X1
 	CMPQ    AX, $+2
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x02, 4(R9), X1, X1
 	CMPQ    AX, $+3
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x03, 6(R9), X1, X1
 	CMPQ    AX, $+4
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x04, 8(R9), X1, X1
 	CMPQ    AX, $+5
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x05, 10(R9), X1, X1
 	CMPQ    AX, $+6
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x06, 12(R9), X1, X1
 	CMPQ    AX, $+7
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x07, 14(R9), X1, X1
 
-moved4:
+moved31:
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
 	VBROADCASTSS (DI), Y2
@@ -16324,19 +20293,48 @@ moved4:
 	JGE          loop35
 
 skip34:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y1
-	VMASKMOVPS Y0, Y1, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+1, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-1, SI
-	CMPQ       SI, $+1
-	JGE        loop33
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored33
+	VMOVUPS Y0, (DX)
+	JMP     stored32
+
+stored33:
+	CMPL         12(CX), $0x00
+	JEQ          stored34
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored32
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored32
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored32
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored32
+
+stored34:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored32
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored32
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored32:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+1, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop33
 
 skip32:
 	JMP done1
@@ -16401,28 +20399,28 @@ loop40:
 	VXORPS    X9, X9, X9
 	VPINSRW   $0x00, 16(R11), X9, X9
 	CMPQ      AX, $+1
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x01, 18(R11), X9, X9
 	CMPQ      AX, $+2
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x02, 20(R11), X9, X9
 	CMPQ      AX, $+3
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x03, 22(R11), X9, X9
 	CMPQ      AX, $+4
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x04, 24(R11), X9, X9
 	CMPQ      AX, $+5
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x05, 26(R11), X9, X9
 	CMPQ      AX, $+6
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x06, 28(R11), X9, X9
 	CMPQ      AX, $+7
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x07, 30(R11), X9, X9
 
-moved5:
+moved35:
 	VPMOVZXWD    X9, Y9
 	VPSLLD       $0x10, Y9, Y9
 	VBROADCASTSS (R8), Y10
@@ -16445,32 +20443,148 @@ moved5:
 	JGE          loop40
 
 skip39:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y2, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y4, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y6, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y7, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+4, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-4, SI
-	CMPQ       SI, $+4
-	JGE        loop38
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored37
+	VMOVUPS Y1, 32(DX)
+	JMP     stored36
+
+stored37:
+	CMPL         12(CX), $0x00
+	JEQ          stored38
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored36
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored36
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored36
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored36
+
+stored38:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored36
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored36
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored36:
+	ADDQ    DI, DX
+	VMOVUPS Y2, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored40
+	VMOVUPS Y3, 32(DX)
+	JMP     stored39
+
+stored40:
+	CMPL         12(CX), $0x00
+	JEQ          stored41
+	VMOVUPS      X3, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored39
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored39
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored39
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored39
+
+stored41:
+	VMOVSS     X3, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored39
+	VMOVQ      X3, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored39
+	VEXTRACTPS $0x02, X3, 40(DX)
+
+stored39:
+	ADDQ    DI, DX
+	VMOVUPS Y4, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored43
+	VMOVUPS Y5, 32(DX)
+	JMP     stored42
+
+stored43:
+	CMPL         12(CX), $0x00
+	JEQ          stored44
+	VMOVUPS      X5, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored42
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored42
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored42
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored42
+
+stored44:
+	VMOVSS     X5, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored42
+	VMOVQ      X5, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored42
+	VEXTRACTPS $0x02, X5, 40(DX)
+
+stored42:
+	ADDQ    DI, DX
+	VMOVUPS Y6, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored46
+	VMOVUPS Y7, 32(DX)
+	JMP     stored45
+
+stored46:
+	CMPL         12(CX), $0x00
+	JEQ          stored47
+	VMOVUPS      X7, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored45
+	VEXTRACTF128 $0x01, Y7, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored45
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored45
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored45
+
+stored47:
+	VMOVSS     X7, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored45
+	VMOVQ      X7, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored45
+	VEXTRACTPS $0x02, X7, 40(DX)
+
+stored45:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+4, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-4, SI
+	CMPQ  SI, $+4
+	JGE   loop38
 
 skip37:
 	CMPQ SI, $+3
@@ -16515,28 +20629,28 @@ loop44:
 	VXORPS    X7, X7, X7
 	VPINSRW   $0x00, 16(R11), X7, X7
 	CMPQ      AX, $+1
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x01, 18(R11), X7, X7
 	CMPQ      AX, $+2
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x02, 20(R11), X7, X7
 	CMPQ      AX, $+3
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x03, 22(R11), X7, X7
 	CMPQ      AX, $+4
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x04, 24(R11), X7, X7
 	CMPQ      AX, $+5
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x05, 26(R11), X7, X7
 	CMPQ      AX, $+6
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x06, 28(R11), X7, X7
 	CMPQ      AX, $+7
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x07, 30(R11), X7, X7
 
-moved6:
+moved48:
 	VPMOVZXWD    X7, Y7
 	VPSLLD       $0x10, Y7, Y7
 	VBROADCASTSS (R9), Y8
@@ -16555,28 +20669,115 @@ moved6:
 	JGE          loop44
 
 skip43:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y2, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y4, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+3, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-3, SI
-	CMPQ       SI, $+3
-	JGE        loop42
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored50
+	VMOVUPS Y1, 32(DX)
+	JMP     stored49
+
+stored50:
+	CMPL         12(CX), $0x00
+	JEQ          stored51
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored49
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored49
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored49
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored49
+
+stored51:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored49
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored49
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored49:
+	ADDQ    DI, DX
+	VMOVUPS Y2, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored53
+	VMOVUPS Y3, 32(DX)
+	JMP     stored52
+
+stored53:
+	CMPL         12(CX), $0x00
+	JEQ          stored54
+	VMOVUPS      X3, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored52
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored52
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored52
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored52
+
+stored54:
+	VMOVSS     X3, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored52
+	VMOVQ      X3, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored52
+	VEXTRACTPS $0x02, X3, 40(DX)
+
+stored52:
+	ADDQ    DI, DX
+	VMOVUPS Y4, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored56
+	VMOVUPS Y5, 32(DX)
+	JMP     stored55
+
+stored56:
+	CMPL         12(CX), $0x00
+	JEQ          stored57
+	VMOVUPS      X5, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored55
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored55
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored55
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored55
+
+stored57:
+	VMOVSS     X5, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored55
+	VMOVQ      X5, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored55
+	VEXTRACTPS $0x02, X5, 40(DX)
+
+stored55:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+3, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-3, SI
+	CMPQ  SI, $+3
+	JGE   loop42
 
 skip41:
 	CMPQ SI, $+2
@@ -16614,28 +20815,28 @@ loop48:
 	VXORPS    X5, X5, X5
 	VPINSRW   $0x00, 16(R10), X5, X5
 	CMPQ      AX, $+1
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x01, 18(R10), X5, X5
 	CMPQ      AX, $+2
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x02, 20(R10), X5, X5
 	CMPQ      AX, $+3
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x03, 22(R10), X5, X5
 	CMPQ      AX, $+4
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x04, 24(R10), X5, X5
 	CMPQ      AX, $+5
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x05, 26(R10), X5, X5
 	CMPQ      AX, $+6
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x06, 28(R10), X5, X5
 	CMPQ      AX, $+7
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x07, 30(R10), X5, X5
 
-moved7:
+moved58:
 	VPMOVZXWD    X5, Y5
 	VPSLLD       $0x10, Y5, Y5
 	VBROADCASTSS (R8), Y6
@@ -16651,24 +20852,82 @@ moved7:
 	JGE          loop48
 
 skip47:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y2, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+2, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-2, SI
-	CMPQ       SI, $+2
-	JGE        loop46
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored60
+	VMOVUPS Y1, 32(DX)
+	JMP     stored59
+
+stored60:
+	CMPL         12(CX), $0x00
+	JEQ          stored61
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored59
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored59
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored59
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored59
+
+stored61:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored59
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored59
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored59:
+	ADDQ    DI, DX
+	VMOVUPS Y2, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored63
+	VMOVUPS Y3, 32(DX)
+	JMP     stored62
+
+stored63:
+	CMPL         12(CX), $0x00
+	JEQ          stored64
+	VMOVUPS      X3, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored62
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored62
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored62
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored62
+
+stored64:
+	VMOVSS     X3, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored62
+	VMOVQ      X3, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored62
+	VEXTRACTPS $0x02, X3, 40(DX)
+
+stored62:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+2, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-2, SI
+	CMPQ  SI, $+2
+	JGE   loop46
 
 skip45:
 	CMPQ SI, $+1
@@ -16700,28 +20959,28 @@ loop52:
 	VXORPS    X3, X3, X3
 	VPINSRW   $0x00, 16(R9), X3, X3
 	CMPQ      AX, $+1
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x01, 18(R9), X3, X3
 	CMPQ      AX, $+2
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x02, 20(R9), X3, X3
 	CMPQ      AX, $+3
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x03, 22(R9), X3, X3
 	CMPQ      AX, $+4
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x04, 24(R9), X3, X3
 	CMPQ      AX, $+5
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x05, 26(R9), X3, X3
 	CMPQ      AX, $+6
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x06, 28(R9), X3, X3
 	CMPQ      AX, $+7
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x07, 30(R9), X3, X3
 
-moved8:
+moved65:
 	VPMOVZXWD    X3, Y3
 	VPSLLD       $0x10, Y3, Y3
 	VBROADCASTSS (DI), Y4
@@ -16734,20 +20993,49 @@ moved8:
 	JGE          loop52
 
 skip51:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+1, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-1, SI
-	CMPQ       SI, $+1
-	JGE        loop50
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored67
+	VMOVUPS Y1, 32(DX)
+	JMP     stored66
+
+stored67:
+	CMPL         12(CX), $0x00
+	JEQ          stored68
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored66
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored66
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored66
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored66
+
+stored68:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored66
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored66
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored66:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+1, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop50
 
 skip49:
 	JMP done1
@@ -16894,10 +21182,38 @@ skip5:
 	VPINSRW $0x07, 14(SI), X0, X0
 
 moved1:
-	VCVTPH2PS  X0, Y0
-	VMOVUPS    (R8), Y1
-	VMASKMOVPS Y0, Y1, (BX)
+	VCVTPH2PS X0, Y0
+	CMPL      28(R8), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (BX)
+	JMP       stored2
 
+stored3:
+	CMPL         12(R8), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (BX)
+	CMPL         16(R8), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(BX)
+	CMPL         20(R8), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(BX)
+	CMPL         24(R8), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(BX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (BX)
+	CMPL       4(R8), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (BX)
+	CMPL       8(R8), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(BX)
+
+stored2:
 skip7:
 	ADDQ $-1, DX
 	CMPQ DX, $+1
@@ -18623,9 +22939,37 @@ moved3:
 moved4:
 	VCVTPH2PS   X0, Y0
 	VFMADD231PS Y3, Y0, Y4
-	VMOVUPS     (R11), Y0
-	VMASKMOVPS  Y4, Y0, (DI)
+	CMPL        28(R11), $0x00
+	JEQ         stored6
+	VMOVUPS     Y4, (DI)
+	JMP         stored5
 
+stored6:
+	CMPL         12(R11), $0x00
+	JEQ          stored7
+	VMOVUPS      X4, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored5
+	VEXTRACTF128 $0x01, Y4, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored5
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored5
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored5
+
+stored7:
+	VMOVSS     X4, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored5
+	VMOVQ      X4, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored5
+	VEXTRACTPS $0x02, X4, 8(DI)
+
+stored5:
 skip7:
 	MOVQ  $+4, DI
 	IMULQ BX, DI
@@ -18689,33 +23033,61 @@ skip12:
 	VXORPS     X2, X2, X2
 	VPINSRW    $0x00, (R8), X2, X2
 	CMPQ       R9, $+1
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x01, 2(R8), X2, X2
 	CMPQ       R9, $+2
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x02, 4(R8), X2, X2
 	CMPQ       R9, $+3
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x03, 6(R8), X2, X2
 	CMPQ       R9, $+4
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x04, 8(R8), X2, X2
 	CMPQ       R9, $+5
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x05, 10(R8), X2, X2
 	CMPQ       R9, $+6
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x06, 12(R8), X2, X2
 	CMPQ       R9, $+7
-	JEQ        moved5
+	JEQ        moved8
 	VPINSRW    $0x07, 14(R8), X2, X2
 
-moved5:
+moved8:
 	VCVTPH2PS   X2, Y2
 	VFMADD231PS Y0, Y2, Y1
-	VMOVUPS     (R10), Y0
-	VMASKMOVPS  Y1, Y0, (DI)
+	CMPL        28(R10), $0x00
+	JEQ         stored10
+	VMOVUPS     Y1, (DI)
+	JMP         stored9
 
+stored10:
+	CMPL         12(R10), $0x00
+	JEQ          stored11
+	VMOVUPS      X1, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored9
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored9
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored9
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored9
+
+stored11:
+	VMOVSS     X1, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored9
+	VMOVQ      X1, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored9
+	VEXTRACTPS $0x02, X1, 8(DI)
+
+stored9:
 skip14:
 	MOVQ  $+1, DI
 	IMULQ BX, DI
@@ -19101,28 +23473,144 @@ moved1:
 	JGE          loop23
 
 skip22:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y4
-	VMASKMOVPS Y0, Y4, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+4, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-4, SI
-	CMPQ       SI, $+4
-	JGE        loop21
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored3
+	VMOVUPS Y0, (DX)
+	JMP     stored2
+
+stored3:
+	CMPL         12(CX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored2:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored6
+	VMOVUPS Y1, (DX)
+	JMP     stored5
+
+stored6:
+	CMPL         12(CX), $0x00
+	JEQ          stored7
+	VMOVUPS      X1, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored5
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored5
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored5
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored5
+
+stored7:
+	VMOVSS     X1, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored5
+	VMOVQ      X1, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored5
+	VEXTRACTPS $0x02, X1, 8(DX)
+
+stored5:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored9
+	VMOVUPS Y2, (DX)
+	JMP     stored8
+
+stored9:
+	CMPL         12(CX), $0x00
+	JEQ          stored10
+	VMOVUPS      X2, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored8
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored8
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored8
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored8
+
+stored10:
+	VMOVSS     X2, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored8
+	VMOVQ      X2, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored8
+	VEXTRACTPS $0x02, X2, 8(DX)
+
+stored8:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored12
+	VMOVUPS Y3, (DX)
+	JMP     stored11
+
+stored12:
+	CMPL         12(CX), $0x00
+	JEQ          stored13
+	VMOVUPS      X3, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored11
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored11
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored11
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored11
+
+stored13:
+	VMOVSS     X3, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored11
+	VMOVQ      X3, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored11
+	VEXTRACTPS $0x02, X3, 8(DX)
+
+stored11:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+4, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-4, SI
+	CMPQ  SI, $+4
+	JGE   loop21
 
 skip20:
 	CMPQ SI, $+3
@@ -19162,28 +23650,28 @@ loop27:
 	VXORPS  X3, X3, X3
 	VPINSRW $0x00, (R11), X3, X3
 	CMPQ    AX, $+1
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x01, 2(R11), X3, X3
 	CMPQ    AX, $+2
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x02, 4(R11), X3, X3
 	CMPQ    AX, $+3
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x03, 6(R11), X3, X3
 	CMPQ    AX, $+4
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x04, 8(R11), X3, X3
 	CMPQ    AX, $+5
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x05, 10(R11), X3, X3
 	CMPQ    AX, $+6
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x06, 12(R11), X3, X3
 	CMPQ    AX, $+7
-	JEQ     moved2
+	JEQ     moved14
 	VPINSRW $0x07, 14(R11), X3, X3
 
-moved2:
+moved14:
 	VCVTPH2PS    X3, Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y0
@@ -19198,25 +23686,112 @@ moved2:
 	JGE          loop27
 
 skip26:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y3
-	VMASKMOVPS Y0, Y3, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y2, Y0, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+3, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-3, SI
-	CMPQ       SI, $+3
-	JGE        loop25
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored16
+	VMOVUPS Y0, (DX)
+	JMP     stored15
+
+stored16:
+	CMPL         12(CX), $0x00
+	JEQ          stored17
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored15
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored15
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored15
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored15
+
+stored17:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored15
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored15
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored15:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored19
+	VMOVUPS Y1, (DX)
+	JMP     stored18
+
+stored19:
+	CMPL         12(CX), $0x00
+	JEQ          stored20
+	VMOVUPS      X1, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored18
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored18
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored18
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored18
+
+stored20:
+	VMOVSS     X1, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored18
+	VMOVQ      X1, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored18
+	VEXTRACTPS $0x02, X1, 8(DX)
+
+stored18:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored22
+	VMOVUPS Y2, (DX)
+	JMP     stored21
+
+stored22:
+	CMPL         12(CX), $0x00
+	JEQ          stored23
+	VMOVUPS      X2, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored21
+	VEXTRACTF128 $0x01, Y2, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored21
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored21
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored21
+
+stored23:
+	VMOVSS     X2, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored21
+	VMOVQ      X2, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored21
+	VEXTRACTPS $0x02, X2, 8(DX)
+
+stored21:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+3, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-3, SI
+	CMPQ  SI, $+3
+	JGE   loop25
 
 skip24:
 	CMPQ SI, $+2
@@ -19250,28 +23825,28 @@ loop31:
 	VXORPS  X2, X2, X2
 	VPINSRW $0x00, (R10), X2, X2
 	CMPQ    AX, $+1
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x01, 2(R10), X2, X2
 	CMPQ    AX, $+2
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x02, 4(R10), X2, X2
 	CMPQ    AX, $+3
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x03, 6(R10), X2, X2
 	CMPQ    AX, $+4
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x04, 8(R10), X2, X2
 	CMPQ    AX, $+5
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x05, 10(R10), X2, X2
 	CMPQ    AX, $+6
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x06, 12(R10), X2, X2
 	CMPQ    AX, $+7
-	JEQ     moved3
+	JEQ     moved24
 	VPINSRW $0x07, 14(R10), X2, X2
 
-moved3:
+moved24:
 	VCVTPH2PS    X2, Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y0
@@ -19284,22 +23859,80 @@ moved3:
 	JGE          loop31
 
 skip30:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y2
-	VMASKMOVPS Y0, Y2, (DX)
-	ADDQ       DI, DX
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+2, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-2, SI
-	CMPQ       SI, $+2
-	JGE        loop29
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored26
+	VMOVUPS Y0, (DX)
+	JMP     stored25
+
+stored26:
+	CMPL         12(CX), $0x00
+	JEQ          stored27
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored25
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored25
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored25
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored25
+
+stored27:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored25
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored25
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored25:
+	ADDQ    DI, DX
+	CMPL    28(CX), $0x00
+	JEQ     stored29
+	VMOVUPS Y1, (DX)
+	JMP     stored28
+
+stored29:
+	CMPL         12(CX), $0x00
+	JEQ          stored30
+	VMOVUPS      X1, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored28
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored28
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored28
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored28
+
+stored30:
+	VMOVSS     X1, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored28
+	VMOVQ      X1, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored28
+	VEXTRACTPS $0x02, X1, 8(DX)
+
+stored28:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+2, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-2, SI
+	CMPQ  SI, $+2
+	JGE   loop29
 
 skip28:
 	CMPQ SI, $+1
@@ -19328,28 +23961,28 @@ loop35:
 	VXORPS  X1, X1, X1
 	VPINSRW $0x00, (R9), X1, X1
 	CMPQ    AX, $+1
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x01, 2(R9), X1, X1
 	CMPQ    AX, $+2
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x02, 4(R9), X1, X1
 	CMPQ    AX, $+3
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x03, 6(R9), X1, X1
 	CMPQ    AX, $+4
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x04, 8(R9), X1, X1
 	CMPQ    AX, $+5
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x05, 10(R9), X1, X1
 	CMPQ    AX, $+6
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x06, 12(R9), X1, X1
 	CMPQ    AX, $+7
-	JEQ     moved4
+	JEQ     moved31
 	VPINSRW $0x07, 14(R9), X1, X1
 
-moved4:
+moved31:
 	VCVTPH2PS    X1, Y1
 	VBROADCASTSS (DI), Y2
 	VFMADD231PS  Y2, Y1, Y0
@@ -19360,19 +23993,48 @@ moved4:
 	JGE          loop35
 
 skip34:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    (CX), Y1
-	VMASKMOVPS Y0, Y1, (DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+1, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-1, SI
-	CMPQ       SI, $+1
-	JGE        loop33
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	CMPL    28(CX), $0x00
+	JEQ     stored33
+	VMOVUPS Y0, (DX)
+	JMP     stored32
+
+stored33:
+	CMPL         12(CX), $0x00
+	JEQ          stored34
+	VMOVUPS      X0, (DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored32
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored32
+	VMOVQ        X0, 16(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored32
+	VEXTRACTPS   $0x02, X0, 24(DX)
+	JMP          stored32
+
+stored34:
+	VMOVSS     X0, (DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored32
+	VMOVQ      X0, (DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored32
+	VEXTRACTPS $0x02, X0, 8(DX)
+
+stored32:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+1, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop33
 
 skip32:
 	JMP done1
@@ -19436,28 +24098,28 @@ loop40:
 	VXORPS    X9, X9, X9
 	VPINSRW   $0x00, 16(R11), X9, X9
 	CMPQ      AX, $+1
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x01, 18(R11), X9, X9
 	CMPQ      AX, $+2
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x02, 20(R11), X9, X9
 	CMPQ      AX, $+3
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x03, 22(R11), X9, X9
 	CMPQ      AX, $+4
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x04, 24(R11), X9, X9
 	CMPQ      AX, $+5
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x05, 26(R11), X9, X9
 	CMPQ      AX, $+6
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x06, 28(R11), X9, X9
 	CMPQ      AX, $+7
-	JEQ       moved5
+	JEQ       moved35
 	VPINSRW   $0x07, 30(R11), X9, X9
 
-moved5:
+moved35:
 	VCVTPH2PS    X9, Y9
 	VBROADCASTSS (R8), Y10
 	VFMADD231PS  Y10, Y8, Y0
@@ -19479,32 +24141,148 @@ moved5:
 	JGE          loop40
 
 skip39:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y2, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y4, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y6, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y7, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+4, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-4, SI
-	CMPQ       SI, $+4
-	JGE        loop38
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored37
+	VMOVUPS Y1, 32(DX)
+	JMP     stored36
+
+stored37:
+	CMPL         12(CX), $0x00
+	JEQ          stored38
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored36
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored36
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored36
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored36
+
+stored38:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored36
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored36
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored36:
+	ADDQ    DI, DX
+	VMOVUPS Y2, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored40
+	VMOVUPS Y3, 32(DX)
+	JMP     stored39
+
+stored40:
+	CMPL         12(CX), $0x00
+	JEQ          stored41
+	VMOVUPS      X3, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored39
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored39
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored39
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored39
+
+stored41:
+	VMOVSS     X3, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored39
+	VMOVQ      X3, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored39
+	VEXTRACTPS $0x02, X3, 40(DX)
+
+stored39:
+	ADDQ    DI, DX
+	VMOVUPS Y4, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored43
+	VMOVUPS Y5, 32(DX)
+	JMP     stored42
+
+stored43:
+	CMPL         12(CX), $0x00
+	JEQ          stored44
+	VMOVUPS      X5, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored42
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored42
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored42
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored42
+
+stored44:
+	VMOVSS     X5, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored42
+	VMOVQ      X5, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored42
+	VEXTRACTPS $0x02, X5, 40(DX)
+
+stored42:
+	ADDQ    DI, DX
+	VMOVUPS Y6, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored46
+	VMOVUPS Y7, 32(DX)
+	JMP     stored45
+
+stored46:
+	CMPL         12(CX), $0x00
+	JEQ          stored47
+	VMOVUPS      X7, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored45
+	VEXTRACTF128 $0x01, Y7, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored45
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored45
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored45
+
+stored47:
+	VMOVSS     X7, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored45
+	VMOVQ      X7, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored45
+	VEXTRACTPS $0x02, X7, 40(DX)
+
+stored45:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+4, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-4, SI
+	CMPQ  SI, $+4
+	JGE   loop38
 
 skip37:
 	CMPQ SI, $+3
@@ -19548,28 +24326,28 @@ loop44:
 	VXORPS    X7, X7, X7
 	VPINSRW   $0x00, 16(R11), X7, X7
 	CMPQ      AX, $+1
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x01, 18(R11), X7, X7
 	CMPQ      AX, $+2
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x02, 20(R11), X7, X7
 	CMPQ      AX, $+3
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x03, 22(R11), X7, X7
 	CMPQ      AX, $+4
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x04, 24(R11), X7, X7
 	CMPQ      AX, $+5
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x05, 26(R11), X7, X7
 	CMPQ      AX, $+6
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x06, 28(R11), X7, X7
 	CMPQ      AX, $+7
-	JEQ       moved6
+	JEQ       moved48
 	VPINSRW   $0x07, 30(R11), X7, X7
 
-moved6:
+moved48:
 	VCVTPH2PS    X7, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y8, Y6, Y0
@@ -19587,28 +24365,115 @@ moved6:
 	JGE          loop44
 
 skip43:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y2, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y4, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y5, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+3, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-3, SI
-	CMPQ       SI, $+3
-	JGE        loop42
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored50
+	VMOVUPS Y1, 32(DX)
+	JMP     stored49
+
+stored50:
+	CMPL         12(CX), $0x00
+	JEQ          stored51
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored49
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored49
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored49
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored49
+
+stored51:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored49
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored49
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored49:
+	ADDQ    DI, DX
+	VMOVUPS Y2, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored53
+	VMOVUPS Y3, 32(DX)
+	JMP     stored52
+
+stored53:
+	CMPL         12(CX), $0x00
+	JEQ          stored54
+	VMOVUPS      X3, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored52
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored52
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored52
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored52
+
+stored54:
+	VMOVSS     X3, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored52
+	VMOVQ      X3, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored52
+	VEXTRACTPS $0x02, X3, 40(DX)
+
+stored52:
+	ADDQ    DI, DX
+	VMOVUPS Y4, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored56
+	VMOVUPS Y5, 32(DX)
+	JMP     stored55
+
+stored56:
+	CMPL         12(CX), $0x00
+	JEQ          stored57
+	VMOVUPS      X5, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored55
+	VEXTRACTF128 $0x01, Y5, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored55
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored55
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored55
+
+stored57:
+	VMOVSS     X5, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored55
+	VMOVQ      X5, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored55
+	VEXTRACTPS $0x02, X5, 40(DX)
+
+stored55:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+3, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-3, SI
+	CMPQ  SI, $+3
+	JGE   loop42
 
 skip41:
 	CMPQ SI, $+2
@@ -19645,28 +24510,28 @@ loop48:
 	VXORPS    X5, X5, X5
 	VPINSRW   $0x00, 16(R10), X5, X5
 	CMPQ      AX, $+1
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x01, 18(R10), X5, X5
 	CMPQ      AX, $+2
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x02, 20(R10), X5, X5
 	CMPQ      AX, $+3
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x03, 22(R10), X5, X5
 	CMPQ      AX, $+4
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x04, 24(R10), X5, X5
 	CMPQ      AX, $+5
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x05, 26(R10), X5, X5
 	CMPQ      AX, $+6
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x06, 28(R10), X5, X5
 	CMPQ      AX, $+7
-	JEQ       moved7
+	JEQ       moved58
 	VPINSRW   $0x07, 30(R10), X5, X5
 
-moved7:
+moved58:
 	VCVTPH2PS    X5, Y5
 	VBROADCASTSS (R8), Y6
 	VFMADD231PS  Y6, Y4, Y0
@@ -19681,24 +24546,82 @@ moved7:
 	JGE          loop48
 
 skip47:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	VMOVUPS    Y2, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y3, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+2, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-2, SI
-	CMPQ       SI, $+2
-	JGE        loop46
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored60
+	VMOVUPS Y1, 32(DX)
+	JMP     stored59
+
+stored60:
+	CMPL         12(CX), $0x00
+	JEQ          stored61
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored59
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored59
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored59
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored59
+
+stored61:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored59
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored59
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored59:
+	ADDQ    DI, DX
+	VMOVUPS Y2, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored63
+	VMOVUPS Y3, 32(DX)
+	JMP     stored62
+
+stored63:
+	CMPL         12(CX), $0x00
+	JEQ          stored64
+	VMOVUPS      X3, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored62
+	VEXTRACTF128 $0x01, Y3, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored62
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored62
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored62
+
+stored64:
+	VMOVSS     X3, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored62
+	VMOVQ      X3, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored62
+	VEXTRACTPS $0x02, X3, 40(DX)
+
+stored62:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+2, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-2, SI
+	CMPQ  SI, $+2
+	JGE   loop46
 
 skip45:
 	CMPQ SI, $+1
@@ -19729,28 +24652,28 @@ loop52:
 	VXORPS    X3, X3, X3
 	VPINSRW   $0x00, 16(R9), X3, X3
 	CMPQ      AX, $+1
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x01, 18(R9), X3, X3
 	CMPQ      AX, $+2
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x02, 20(R9), X3, X3
 	CMPQ      AX, $+3
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x03, 22(R9), X3, X3
 	CMPQ      AX, $+4
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x04, 24(R9), X3, X3
 	CMPQ      AX, $+5
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x05, 26(R9), X3, X3
 	CMPQ      AX, $+6
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x06, 28(R9), X3, X3
 	CMPQ      AX, $+7
-	JEQ       moved8
+	JEQ       moved65
 	VPINSRW   $0x07, 30(R9), X3, X3
 
-moved8:
+moved65:
 	VCVTPH2PS    X3, Y3
 	VBROADCASTSS (DI), Y4
 	VFMADD231PS  Y4, Y2, Y0
@@ -19762,20 +24685,49 @@ moved8:
 	JGE          loop52
 
 skip51:
-	MOVQ       cRow+24(FP), DI
-	SHLQ       $0x02, DI
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    (CX), Y0
-	VMASKMOVPS Y1, Y0, 32(DX)
-	ADDQ       DI, DX
-	MOVQ       xRow+56(FP), DI
-	SHLQ       $0x02, DI
-	MOVQ       $+1, R8
-	IMULQ      DI, R8
-	ADDQ       R8, BX
-	ADDQ       $-1, SI
-	CMPQ       SI, $+1
-	JGE        loop50
+	MOVQ    cRow+24(FP), DI
+	SHLQ    $0x02, DI
+	VMOVUPS Y0, (DX)
+	CMPL    28(CX), $0x00
+	JEQ     stored67
+	VMOVUPS Y1, 32(DX)
+	JMP     stored66
+
+stored67:
+	CMPL         12(CX), $0x00
+	JEQ          stored68
+	VMOVUPS      X1, 32(DX)
+	CMPL         16(CX), $0x00
+	JEQ          stored66
+	VEXTRACTF128 $0x01, Y1, X0
+	VMOVSS       X0, 48(DX)
+	CMPL         20(CX), $0x00
+	JEQ          stored66
+	VMOVQ        X0, 48(DX)
+	CMPL         24(CX), $0x00
+	JEQ          stored66
+	VEXTRACTPS   $0x02, X0, 56(DX)
+	JMP          stored66
+
+stored68:
+	VMOVSS     X1, 32(DX)
+	CMPL       4(CX), $0x00
+	JEQ        stored66
+	VMOVQ      X1, 32(DX)
+	CMPL       8(CX), $0x00
+	JEQ        stored66
+	VEXTRACTPS $0x02, X1, 40(DX)
+
+stored66:
+	ADDQ  DI, DX
+	MOVQ  xRow+56(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  $+1, R8
+	IMULQ DI, R8
+	ADDQ  R8, BX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop50
 
 skip49:
 	JMP done1
@@ -23949,13 +28901,42 @@ skip3:
 loop8:
 	VMOVUPS    (R10), Y0
 	VMASKMOVPS (R8), Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
-	ADDQ       DX, DI
-	ADDQ       BX, R8
-	ADDQ       $-1, R9
-	CMPQ       R9, $+1
-	JGE        loop8
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
+
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
+	ADDQ DX, DI
+	ADDQ BX, R8
+	ADDQ $-1, R9
+	CMPQ R9, $+1
+	JGE  loop8
 
 skip7:
 	MOVQ dstPlane+24(FP), DI
@@ -24041,13 +29022,42 @@ loop10:
 	VMASKMOVPS (R8), Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y0
 	VPERMPD    $0xd8, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
-	ADDQ       DX, DI
-	ADDQ       BX, R8
-	ADDQ       $-1, R9
-	CMPQ       R9, $+1
-	JGE        loop10
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
+
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
+	ADDQ DX, DI
+	ADDQ BX, R8
+	ADDQ $-1, R9
+	CMPQ R9, $+1
+	JGE  loop10
 
 skip9:
 	JMP done7
@@ -24067,13 +29077,42 @@ loop12:
 	VMASKMOVPS 32(R8), Y1, Y1
 	VSHUFPS    $0x88, Y1, Y0, Y0
 	VPERMPD    $0xd8, Y0, Y0
-	VMOVUPS    (R10), Y1
-	VMASKMOVPS Y0, Y1, (DI)
-	ADDQ       DX, DI
-	ADDQ       BX, R8
-	ADDQ       $-1, R9
-	CMPQ       R9, $+1
-	JGE        loop12
+	CMPL       28(R10), $0x00
+	JEQ        stored5
+	VMOVUPS    Y0, (DI)
+	JMP        stored4
+
+stored5:
+	CMPL         12(R10), $0x00
+	JEQ          stored6
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored4
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored4
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored4
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored4
+
+stored6:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored4
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored4
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored4:
+	ADDQ DX, DI
+	ADDQ BX, R8
+	ADDQ $-1, R9
+	CMPQ R9, $+1
+	JGE  loop12
 
 skip11:
 done7:
@@ -24085,6 +29124,738 @@ done7:
 	ADDQ DI, CX
 	ADDQ $-1, SI
 	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func weighTaps_AVX2(dst []float32, a []float32, aOutput int, aRow int, aCol int, w []float32, rows int, cols int, outputs int)
+// Requires: AVX, FMA3
+TEXT ·weighTaps_AVX2(SB), NOSPLIT, $0-120
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ outputs+112(FP), DX
+	CMPQ DX, $+6
+	JLT  skip1
+
+loop2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip3
+
+loop4:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ SI, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R8, R11
+	MOVQ aCol+64(FP), R12
+	SHLQ $0x02, R12
+	MOVQ cols+104(FP), R13
+	CMPQ R13, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS     (BX), Y6
+	VMOVUPS     (R10), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (R10)(R8*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R11), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R11)(R8*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R11)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        R12, R10
+	ADDQ        R12, R11
+	ADDQ        $+32, BX
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         loop6
+
+skip5:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop4
+
+skip3:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 128(AX)
+	VMOVUPS Y5, 160(AX)
+	ADDQ    $+192, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+6, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JGE     loop2
+
+skip1:
+	CMPQ DX, $+4
+	JLT  skip7
+
+loop8:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip9
+
+loop10:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	MOVQ SI, R9
+	LEAQ (R9)(R8*1), R10
+	ADDQ R8, R10
+	MOVQ aCol+64(FP), R11
+	SHLQ $0x02, R11
+	MOVQ cols+104(FP), R12
+	CMPQ R12, $+1
+	JLT  skip11
+
+loop12:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (R9), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (R9)(R8*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R10)(R8*1), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        R11, R9
+	ADDQ        R11, R10
+	ADDQ        $+32, BX
+	ADDQ        $-1, R12
+	CMPQ        R12, $+1
+	JGE         loop12
+
+skip11:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop10
+
+skip9:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $+128, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+3
+	JLT  skip13
+
+loop14:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip15
+
+loop16:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ SI, R10
+	MOVQ aCol+64(FP), R11
+	SHLQ $0x02, R11
+	MOVQ cols+104(FP), R12
+	CMPQ R12, $+1
+	JLT  skip17
+
+loop18:
+	VMOVUPS     (BX), Y3
+	VMOVUPS     (R10), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (R10)(R8*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (R10)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        R11, R10
+	ADDQ        $+32, BX
+	ADDQ        $-1, R12
+	CMPQ        R12, $+1
+	JGE         loop18
+
+skip17:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop16
+
+skip15:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	ADDQ    $+96, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop14
+
+skip13:
+	CMPQ DX, $+2
+	JLT  skip19
+
+loop20:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip21
+
+loop22:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	MOVQ SI, R9
+	MOVQ aCol+64(FP), R10
+	SHLQ $0x02, R10
+	MOVQ cols+104(FP), R11
+	CMPQ R11, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS     (BX), Y2
+	VMOVUPS     (R9), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (R9)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        R10, R9
+	ADDQ        $+32, BX
+	ADDQ        $-1, R11
+	CMPQ        R11, $+1
+	JGE         loop24
+
+skip23:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop22
+
+skip21:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    $+64, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop20
+
+skip19:
+	CMPQ DX, $+1
+	JLT  skip25
+
+loop26:
+	VXORPS Y0, Y0, Y0
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip27
+
+loop28:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	MOVQ SI, R8
+	MOVQ aCol+64(FP), R9
+	SHLQ $0x02, R9
+	MOVQ cols+104(FP), R10
+	CMPQ R10, $+1
+	JLT  skip29
+
+loop30:
+	VMOVUPS     (BX), Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        R9, R8
+	ADDQ        $+32, BX
+	ADDQ        $-1, R10
+	CMPQ        R10, $+1
+	JGE         loop30
+
+skip29:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop28
+
+skip27:
+	VMOVUPS Y0, (AX)
+	ADDQ    $+32, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop26
+
+skip25:
+	VZEROUPPER
+	RET
+
+// func transformsToInputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·transformsToInputs_AVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+556(SB), Y0
+	VBROADCASTSS table<>+560(SB), Y1
+	VBROADCASTSS table<>+564(SB), Y2
+	VBROADCASTSS table<>+568(SB), Y3
+	VBROADCASTSS table<>+572(SB), Y4
+	VBROADCASTSS table<>+576(SB), Y5
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	LEAQ (DI)(SI*1), R8
+	ADDQ BX, R8
+	MOVQ aStep+64(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R9)(R9*1), R10
+	MOVQ DX, R11
+	LEAQ (R11)(R10*1), R12
+	ADDQ R9, R12
+	MOVQ dstRow+32(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (CX)(R13*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (R11), Y6
+	VMOVUPS      (R11)(R9*1), Y7
+	VMOVUPS      (R11)(R10*1), Y8
+	VMOVUPS      (R12), Y9
+	VMOVUPS      (R12)(R9*1), Y10
+	VMOVUPS      (R12)(R10*1), Y10
+	VMOVUPS      (R12)(R9*1), Y10
+	VFMADD231PS  Y0, Y6, Y10
+	VFMADD231PS  Y1, Y8, Y10
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      (R12)(R9*1), Y6
+	VFMADD231PS  Y3, Y8, Y6
+	VMULPS       Y7, Y2, Y10
+	VFMADD231PS  Y4, Y9, Y10
+	VADDPS       Y10, Y6, Y11
+	VMOVUPS      Y11, (DI)(BX*1)
+	VSUBPS       Y10, Y6, Y6
+	VMOVUPS      Y6, (DI)(SI*1)
+	VMOVUPS      (R12)(R9*1), Y6
+	VBROADCASTSS table<>+580(SB), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VMULPS       Y7, Y5, Y8
+	VBROADCASTSS table<>+584(SB), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	VADDPS       Y8, Y6, Y10
+	VMOVUPS      Y10, (R8)
+	VSUBPS       Y8, Y6, Y6
+	VMOVUPS      Y6, (R8)(BX*1)
+	VMOVUPS      (R12)(R10*1), Y6
+	VFMADD231PS  Y0, Y7, Y6
+	VFMADD231PS  Y1, Y9, Y6
+	VMOVUPS      Y6, (R8)(SI*1)
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+32, R11
+	ADDQ         $+32, R12
+	ADDQ         $-8, CX
+	CMPQ         CX, $+8
+	JGE          loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsToKernels_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·transformsToKernels_AVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+572(SB), Y0
+	VBROADCASTSS table<>+588(SB), Y1
+	VBROADCASTSS table<>+584(SB), Y2
+	VBROADCASTSS table<>+592(SB), Y3
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	LEAQ (DI)(SI*1), R8
+	ADDQ BX, R8
+	MOVQ aStep+64(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R9)(R9*1), R10
+	MOVQ DX, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R11), Y4
+	VMOVUPS     (R11)(R9*1), Y4
+	VMOVUPS     (R11)(R10*1), Y5
+	VMOVUPS     (R11), Y6
+	VMOVUPS     Y6, (DI)
+	VMOVUPS     (R11), Y6
+	VFMADD231PS Y1, Y5, Y6
+	VMULPS      Y4, Y0, Y7
+	VADDPS      Y7, Y6, Y8
+	VMOVUPS     Y8, (DI)(BX*1)
+	VSUBPS      Y7, Y6, Y6
+	VMOVUPS     Y6, (DI)(SI*1)
+	VMOVUPS     (R11), Y6
+	VFMADD231PS Y3, Y5, Y6
+	VMULPS      Y4, Y2, Y4
+	VADDPS      Y4, Y6, Y5
+	VMOVUPS     Y5, (R8)
+	VSUBPS      Y4, Y6, Y4
+	VMOVUPS     Y4, (R8)(BX*1)
+	VMOVUPS     (R11)(R10*1), Y4
+	VMOVUPS     Y4, (R8)(SI*1)
+	ADDQ        $+32, DI
+	ADDQ        $+32, R8
+	ADDQ        $+32, R11
+	ADDQ        $-8, CX
+	CMPQ        CX, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsFromOutputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·transformsFromOutputs_AVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+596(SB), Y0
+	VBROADCASTSS table<>+600(SB), Y1
+	VBROADCASTSS table<>+604(SB), Y2
+	VBROADCASTSS table<>+608(SB), Y3
+	VBROADCASTSS table<>+612(SB), Y4
+	VBROADCASTSS table<>+616(SB), Y4
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	MOVQ CX, SI
+	LEAQ (SI)(BX*1), DI
+	ADDQ BX, DI
+	MOVQ aStep+64(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ DX, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R8, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (R10), Y5
+	VMOVUPS      (R10)(R8*1), Y6
+	VMOVUPS      (R10)(R9*1), Y7
+	VADDPS       Y7, Y6, Y8
+	VSUBPS       Y7, Y6, Y6
+	VMOVUPS      (R11), Y7
+	VMOVUPS      (R11)(R8*1), Y9
+	VADDPS       Y9, Y7, Y10
+	VSUBPS       Y9, Y7, Y7
+	VMOVUPS      (R11)(R9*1), Y9
+	VMULPS       Y5, Y0, Y5
+	VFMADD231PS  Y1, Y8, Y5
+	VFMADD231PS  Y2, Y10, Y5
+	VMOVUPS      Y5, (SI)
+	VMULPS       Y6, Y3, Y5
+	VFMADD231PS  Y4, Y7, Y5
+	VMOVUPS      Y5, (SI)(BX*1)
+	VBROADCASTSS table<>+620(SB), Y5
+	VMULPS       Y8, Y5, Y5
+	VBROADCASTSS table<>+624(SB), Y8
+	VFMADD231PS  Y8, Y10, Y5
+	VMOVUPS      Y5, (DI)
+	VMOVUPS      (R11)(R9*1), Y5
+	VBROADCASTSS table<>+628(SB), Y8
+	VFMADD231PS  Y8, Y6, Y5
+	VBROADCASTSS table<>+632(SB), Y6
+	VFMADD231PS  Y6, Y7, Y5
+	VMOVUPS      Y5, (DI)(BX*1)
+	ADDQ         $+32, SI
+	ADDQ         $+32, DI
+	ADDQ         $+32, R10
+	ADDQ         $+32, R11
+	ADDQ         $-8, CX
+	CMPQ         CX, $+8
+	JGE          loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsToOutputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·transformsToOutputs_AVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+596(SB), Y0
+	VBROADCASTSS table<>+600(SB), Y1
+	VBROADCASTSS table<>+608(SB), Y2
+	VBROADCASTSS table<>+620(SB), Y3
+	VBROADCASTSS table<>+628(SB), Y4
+	VBROADCASTSS table<>+604(SB), Y5
+	VBROADCASTSS table<>+616(SB), Y6
+	VBROADCASTSS table<>+624(SB), Y7
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	LEAQ (DI)(SI*1), R8
+	ADDQ BX, R8
+	MOVQ aStep+64(FP), R9
+	SHLQ $0x02, R9
+	MOVQ DX, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R9, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      (R10)(R9*1), Y9
+	VMOVUPS      (R11), Y10
+	VMOVUPS      (R11)(R9*1), Y11
+	VMULPS       Y8, Y0, Y12
+	VMOVUPS      Y12, (DI)
+	VMULPS       Y8, Y1, Y12
+	VFMADD231PS  Y3, Y10, Y12
+	VMULPS       Y9, Y2, Y13
+	VFMADD231PS  Y4, Y11, Y13
+	VADDPS       Y13, Y12, Y14
+	VMOVUPS      Y14, (DI)(BX*1)
+	VSUBPS       Y13, Y12, Y12
+	VMOVUPS      Y12, (DI)(SI*1)
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y7, Y10, Y8
+	VMULPS       Y9, Y6, Y9
+	VBROADCASTSS table<>+632(SB), Y10
+	VFMADD231PS  Y10, Y11, Y9
+	VADDPS       Y9, Y8, Y10
+	VMOVUPS      Y10, (R8)
+	VSUBPS       Y9, Y8, Y8
+	VMOVUPS      Y8, (R8)(BX*1)
+	VMOVUPS      (R11)(R9*1), Y8
+	VMOVUPS      Y8, (R8)(SI*1)
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $+32, R10
+	ADDQ         $+32, R11
+	ADDQ         $-8, CX
+	CMPQ         CX, $+8
+	JGE          loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsFromKernels_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·transformsFromKernels_AVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+572(SB), Y0
+	VBROADCASTSS table<>+636(SB), Y1
+	VBROADCASTSS table<>+584(SB), Y1
+	VBROADCASTSS table<>+640(SB), Y2
+	VBROADCASTSS table<>+588(SB), Y2
+	VBROADCASTSS table<>+592(SB), Y3
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	MOVQ aStep+64(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ DX, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R8, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      (R10)(R8*1), Y4
+	VMOVUPS      (R10)(R9*1), Y5
+	VADDPS       Y5, Y4, Y6
+	VSUBPS       Y5, Y4, Y4
+	VMOVUPS      (R11), Y5
+	VMOVUPS      (R11)(R8*1), Y7
+	VADDPS       Y7, Y5, Y8
+	VSUBPS       Y7, Y5, Y5
+	VMOVUPS      (R11)(R9*1), Y7
+	VMOVUPS      (R10), Y7
+	VBROADCASTSS table<>+116(SB), Y9
+	VFMADD231PS  Y9, Y6, Y7
+	VBROADCASTSS table<>+116(SB), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      Y7, (DI)
+	VMULPS       Y4, Y0, Y4
+	VFMADD231PS  Y1, Y5, Y4
+	VMOVUPS      Y4, (DI)(BX*1)
+	VMOVUPS      (R11)(R9*1), Y4
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y8, Y4
+	VMOVUPS      Y4, (DI)(SI*1)
+	ADDQ         $+32, DI
+	ADDQ         $+32, R10
+	ADDQ         $+32, R11
+	ADDQ         $-8, CX
+	CMPQ         CX, $+8
+	JGE          loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
 	JGE  loop2
 
 skip1:

@@ -151,7 +151,32 @@ DATA table<>+572(SB)/4, $0xbfad9881
 DATA table<>+576(SB)/4, $0xf6eaddcf
 DATA table<>+580(SB)/4, $0x26190d01
 DATA table<>+584(SB)/4, $0x71594535
-GLOBL table<>(SB), RODATA|NOPTR, $588
+DATA table<>+588(SB)/4, $0x3f610000
+DATA table<>+592(SB)/4, $0xc0290000
+DATA table<>+596(SB)/4, $0xbfb40000
+DATA table<>+600(SB)/4, $0xc0100000
+DATA table<>+604(SB)/4, $0x3f200000
+DATA table<>+608(SB)/4, $0xbf160000
+DATA table<>+612(SB)/4, $0xbec80000
+DATA table<>+616(SB)/4, $0x3fc00000
+DATA table<>+620(SB)/4, $0x3ec80000
+DATA table<>+624(SB)/4, $0x40100000
+DATA table<>+628(SB)/4, $0x3f91a2b4
+DATA table<>+632(SB)/4, $0xbf303b34
+DATA table<>+636(SB)/4, $0x3df4c401
+DATA table<>+640(SB)/4, $0xbedc4a01
+DATA table<>+644(SB)/4, $0x3edc4a01
+DATA table<>+648(SB)/4, $0x3e379301
+DATA table<>+652(SB)/4, $0xbe379301
+DATA table<>+656(SB)/4, $0xbe89ae41
+DATA table<>+660(SB)/4, $0x3e89ae41
+DATA table<>+664(SB)/4, $0xbe2c19d1
+DATA table<>+668(SB)/4, $0x3e2c19d1
+DATA table<>+672(SB)/4, $0x3ece8561
+DATA table<>+676(SB)/4, $0xbece8561
+DATA table<>+680(SB)/4, $0xbf200000
+DATA table<>+684(SB)/4, $0xbfc00000
+GLOBL table<>(SB), RODATA|NOPTR, $688
 
 // func neg_AVX512(dst []float32, a []float32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
@@ -26875,6 +26900,741 @@ done7:
 	ADDQ DI, CX
 	ADDQ $-1, SI
 	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func weighTaps_AVX512(dst []float32, a []float32, aOutput int, aRow int, aCol int, w []float32, rows int, cols int, outputs int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·weighTaps_AVX512(SB), NOSPLIT, $0-120
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ outputs+112(FP), DX
+	CMPQ DX, $+6
+	JLT  skip1
+
+loop2:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip3
+
+loop4:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ SI, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R8, R11
+	MOVQ aCol+64(FP), R12
+	SHLQ $0x02, R12
+	MOVQ cols+104(FP), R13
+	CMPQ R13, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS     (BX), Z6
+	VMOVUPS     (R10), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (R10)(R8*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (R10)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (R11), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (R11)(R8*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (R11)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        R12, R10
+	ADDQ        R12, R11
+	ADDQ        $+64, BX
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         loop6
+
+skip5:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop4
+
+skip3:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	ADDQ    $+384, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+6, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JGE     loop2
+
+skip1:
+	CMPQ DX, $+4
+	JLT  skip7
+
+loop8:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip9
+
+loop10:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	MOVQ SI, R9
+	LEAQ (R9)(R8*1), R10
+	ADDQ R8, R10
+	MOVQ aCol+64(FP), R11
+	SHLQ $0x02, R11
+	MOVQ cols+104(FP), R12
+	CMPQ R12, $+1
+	JLT  skip11
+
+loop12:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (R9), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (R9)(R8*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (R10), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (R10)(R8*1), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        R11, R9
+	ADDQ        R11, R10
+	ADDQ        $+64, BX
+	ADDQ        $-1, R12
+	CMPQ        R12, $+1
+	JGE         loop12
+
+skip11:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop10
+
+skip9:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    $+256, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+4, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JGE     loop8
+
+skip7:
+	CMPQ DX, $+3
+	JLT  skip13
+
+loop14:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip15
+
+loop16:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ SI, R10
+	MOVQ aCol+64(FP), R11
+	SHLQ $0x02, R11
+	MOVQ cols+104(FP), R12
+	CMPQ R12, $+1
+	JLT  skip17
+
+loop18:
+	VMOVUPS     (BX), Z3
+	VMOVUPS     (R10), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (R10)(R8*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (R10)(R9*1), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        R11, R10
+	ADDQ        $+64, BX
+	ADDQ        $-1, R12
+	CMPQ        R12, $+1
+	JGE         loop18
+
+skip17:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop16
+
+skip15:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    $+192, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+3, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop14
+
+skip13:
+	CMPQ DX, $+2
+	JLT  skip19
+
+loop20:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip21
+
+loop22:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	MOVQ SI, R9
+	MOVQ aCol+64(FP), R10
+	SHLQ $0x02, R10
+	MOVQ cols+104(FP), R11
+	CMPQ R11, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS     (BX), Z2
+	VMOVUPS     (R9), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (R9)(R8*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        R10, R9
+	ADDQ        $+64, BX
+	ADDQ        $-1, R11
+	CMPQ        R11, $+1
+	JGE         loop24
+
+skip23:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop22
+
+skip21:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    $+128, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+2, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop20
+
+skip19:
+	CMPQ DX, $+1
+	JLT  skip25
+
+loop26:
+	VXORPS Z0, Z0, Z0
+	MOVQ   w_base+72(FP), BX
+	MOVQ   CX, SI
+	MOVQ   rows+96(FP), DI
+	CMPQ   DI, $+1
+	JLT    skip27
+
+loop28:
+	MOVQ aOutput+48(FP), R8
+	SHLQ $0x02, R8
+	MOVQ SI, R8
+	MOVQ aCol+64(FP), R9
+	SHLQ $0x02, R9
+	MOVQ cols+104(FP), R10
+	CMPQ R10, $+1
+	JLT  skip29
+
+loop30:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     (R8), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        R9, R8
+	ADDQ        $+64, BX
+	ADDQ        $-1, R10
+	CMPQ        R10, $+1
+	JGE         loop30
+
+skip29:
+	MOVQ aRow+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, SI
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  loop28
+
+skip27:
+	VMOVUPS Z0, (AX)
+	ADDQ    $+64, AX
+	MOVQ    aOutput+48(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    $+1, SI
+	IMULQ   BX, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop26
+
+skip25:
+	VZEROUPPER
+	RET
+
+// func transformsToInputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transformsToInputs_AVX512(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+588(SB), Z0
+	VBROADCASTSS table<>+592(SB), Z1
+	VBROADCASTSS table<>+596(SB), Z2
+	VBROADCASTSS table<>+600(SB), Z3
+	VBROADCASTSS table<>+604(SB), Z4
+	VBROADCASTSS table<>+608(SB), Z5
+	VBROADCASTSS table<>+612(SB), Z6
+	VBROADCASTSS table<>+616(SB), Z7
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	LEAQ (DI)(SI*1), R8
+	ADDQ BX, R8
+	MOVQ aStep+64(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R9)(R9*1), R10
+	MOVQ DX, R11
+	LEAQ (R11)(R10*1), R12
+	ADDQ R9, R12
+	MOVQ dstRow+32(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (CX)(R13*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R11), Z8
+	VMOVUPS     (R11)(R9*1), Z9
+	VMOVUPS     (R11)(R10*1), Z10
+	VMOVUPS     (R12), Z11
+	VMOVUPS     (R12)(R9*1), Z12
+	VMOVUPS     (R12)(R10*1), Z12
+	VMOVUPS     (R12)(R9*1), Z12
+	VFMADD231PS Z0, Z8, Z12
+	VFMADD231PS Z1, Z10, Z12
+	VMOVUPS     Z12, (DI)
+	VMOVUPS     (R12)(R9*1), Z8
+	VFMADD231PS Z3, Z10, Z8
+	VMULPS      Z9, Z2, Z12
+	VFMADD231PS Z4, Z11, Z12
+	VADDPS      Z12, Z8, Z13
+	VMOVUPS     Z13, (DI)(BX*1)
+	VSUBPS      Z12, Z8, Z8
+	VMOVUPS     Z8, (DI)(SI*1)
+	VMOVUPS     (R12)(R9*1), Z8
+	VFMADD231PS Z6, Z10, Z8
+	VMULPS      Z9, Z5, Z10
+	VFMADD231PS Z7, Z11, Z10
+	VADDPS      Z10, Z8, Z12
+	VMOVUPS     Z12, (R8)
+	VSUBPS      Z10, Z8, Z8
+	VMOVUPS     Z8, (R8)(BX*1)
+	VMOVUPS     (R12)(R10*1), Z8
+	VFMADD231PS Z0, Z9, Z8
+	VFMADD231PS Z1, Z11, Z8
+	VMOVUPS     Z8, (R8)(SI*1)
+	ADDQ        $+64, DI
+	ADDQ        $+64, R8
+	ADDQ        $+64, R11
+	ADDQ        $+64, R12
+	ADDQ        $-16, CX
+	CMPQ        CX, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsToKernels_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transformsToKernels_AVX512(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+604(SB), Z0
+	VBROADCASTSS table<>+620(SB), Z1
+	VBROADCASTSS table<>+616(SB), Z2
+	VBROADCASTSS table<>+624(SB), Z3
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	LEAQ (DI)(SI*1), R8
+	ADDQ BX, R8
+	MOVQ aStep+64(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R9)(R9*1), R10
+	MOVQ DX, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R11), Z4
+	VMOVUPS     (R11)(R9*1), Z4
+	VMOVUPS     (R11)(R10*1), Z5
+	VMOVUPS     (R11), Z6
+	VMOVUPS     Z6, (DI)
+	VMOVUPS     (R11), Z6
+	VFMADD231PS Z1, Z5, Z6
+	VMULPS      Z4, Z0, Z7
+	VADDPS      Z7, Z6, Z8
+	VMOVUPS     Z8, (DI)(BX*1)
+	VSUBPS      Z7, Z6, Z6
+	VMOVUPS     Z6, (DI)(SI*1)
+	VMOVUPS     (R11), Z6
+	VFMADD231PS Z3, Z5, Z6
+	VMULPS      Z4, Z2, Z4
+	VADDPS      Z4, Z6, Z5
+	VMOVUPS     Z5, (R8)
+	VSUBPS      Z4, Z6, Z4
+	VMOVUPS     Z4, (R8)(BX*1)
+	VMOVUPS     (R11)(R10*1), Z4
+	VMOVUPS     Z4, (R8)(SI*1)
+	ADDQ        $+64, DI
+	ADDQ        $+64, R8
+	ADDQ        $+64, R11
+	ADDQ        $-16, CX
+	CMPQ        CX, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsFromOutputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transformsFromOutputs_AVX512(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+628(SB), Z0
+	VBROADCASTSS table<>+632(SB), Z1
+	VBROADCASTSS table<>+636(SB), Z2
+	VBROADCASTSS table<>+640(SB), Z3
+	VBROADCASTSS table<>+644(SB), Z4
+	VBROADCASTSS table<>+648(SB), Z4
+	VBROADCASTSS table<>+652(SB), Z5
+	VBROADCASTSS table<>+656(SB), Z5
+	VBROADCASTSS table<>+660(SB), Z6
+	VBROADCASTSS table<>+664(SB), Z7
+	VBROADCASTSS table<>+668(SB), Z8
+	VBROADCASTSS table<>+672(SB), Z8
+	VBROADCASTSS table<>+676(SB), Z9
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	MOVQ CX, SI
+	LEAQ (SI)(BX*1), DI
+	ADDQ BX, DI
+	MOVQ aStep+64(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ DX, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R8, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R10), Z9
+	VMOVUPS     (R10)(R8*1), Z10
+	VMOVUPS     (R10)(R9*1), Z11
+	VADDPS      Z11, Z10, Z12
+	VSUBPS      Z11, Z10, Z10
+	VMOVUPS     (R11), Z11
+	VMOVUPS     (R11)(R8*1), Z13
+	VADDPS      Z13, Z11, Z14
+	VSUBPS      Z13, Z11, Z11
+	VMOVUPS     (R11)(R9*1), Z13
+	VMULPS      Z9, Z0, Z9
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z2, Z14, Z9
+	VMOVUPS     Z9, (SI)
+	VMULPS      Z10, Z3, Z9
+	VFMADD231PS Z4, Z11, Z9
+	VMOVUPS     Z9, (SI)(BX*1)
+	VMULPS      Z12, Z5, Z9
+	VFMADD231PS Z6, Z14, Z9
+	VMOVUPS     Z9, (DI)
+	VMOVUPS     (R11)(R9*1), Z9
+	VFMADD231PS Z7, Z10, Z9
+	VFMADD231PS Z8, Z11, Z9
+	VMOVUPS     Z9, (DI)(BX*1)
+	ADDQ        $+64, SI
+	ADDQ        $+64, DI
+	ADDQ        $+64, R10
+	ADDQ        $+64, R11
+	ADDQ        $-16, CX
+	CMPQ        CX, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsToOutputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transformsToOutputs_AVX512(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+628(SB), Z0
+	VBROADCASTSS table<>+632(SB), Z1
+	VBROADCASTSS table<>+640(SB), Z2
+	VBROADCASTSS table<>+656(SB), Z3
+	VBROADCASTSS table<>+664(SB), Z4
+	VBROADCASTSS table<>+636(SB), Z5
+	VBROADCASTSS table<>+648(SB), Z6
+	VBROADCASTSS table<>+660(SB), Z7
+	VBROADCASTSS table<>+672(SB), Z8
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	LEAQ (DI)(SI*1), R8
+	ADDQ BX, R8
+	MOVQ aStep+64(FP), R9
+	SHLQ $0x02, R9
+	MOVQ DX, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R9, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R10), Z9
+	VMOVUPS     (R10)(R9*1), Z10
+	VMOVUPS     (R11), Z11
+	VMOVUPS     (R11)(R9*1), Z12
+	VMULPS      Z9, Z0, Z13
+	VMOVUPS     Z13, (DI)
+	VMULPS      Z9, Z1, Z13
+	VFMADD231PS Z3, Z11, Z13
+	VMULPS      Z10, Z2, Z14
+	VFMADD231PS Z4, Z12, Z14
+	VADDPS      Z14, Z13, Z15
+	VMOVUPS     Z15, (DI)(BX*1)
+	VSUBPS      Z14, Z13, Z13
+	VMOVUPS     Z13, (DI)(SI*1)
+	VMULPS      Z9, Z5, Z9
+	VFMADD231PS Z7, Z11, Z9
+	VMULPS      Z10, Z6, Z10
+	VFMADD231PS Z8, Z12, Z10
+	VADDPS      Z10, Z9, Z11
+	VMOVUPS     Z11, (R8)
+	VSUBPS      Z10, Z9, Z9
+	VMOVUPS     Z9, (R8)(BX*1)
+	VMOVUPS     (R11)(R9*1), Z9
+	VMOVUPS     Z9, (R8)(SI*1)
+	ADDQ        $+64, DI
+	ADDQ        $+64, R8
+	ADDQ        $+64, R10
+	ADDQ        $+64, R11
+	ADDQ        $-16, CX
+	CMPQ        CX, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsFromKernels_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transformsFromKernels_AVX512(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+604(SB), Z0
+	VBROADCASTSS table<>+680(SB), Z1
+	VBROADCASTSS table<>+616(SB), Z1
+	VBROADCASTSS table<>+684(SB), Z2
+	VBROADCASTSS table<>+620(SB), Z2
+	VBROADCASTSS table<>+624(SB), Z3
+	MOVQ         rows+80(FP), AX
+	CMPQ         AX, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+40(FP), DX
+	MOVQ dstStep+24(FP), BX
+	SHLQ $0x02, BX
+	LEAQ (BX)(BX*1), SI
+	MOVQ CX, DI
+	MOVQ aStep+64(FP), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*1), R9
+	MOVQ DX, R10
+	LEAQ (R10)(R9*1), R11
+	ADDQ R8, R11
+	MOVQ dstRow+32(FP), R12
+	SHLQ $0x02, R12
+	LEAQ (CX)(R12*1), CX
+	MOVQ CX, dst_base+0(FP)
+	MOVQ aRow+72(FP), CX
+	SHLQ $0x02, CX
+	LEAQ (DX)(CX*1), CX
+	MOVQ CX, a_base+40(FP)
+	MOVQ cols+88(FP), CX
+	CMPQ CX, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      (R10)(R8*1), Z4
+	VMOVUPS      (R10)(R9*1), Z5
+	VADDPS       Z5, Z4, Z6
+	VSUBPS       Z5, Z4, Z4
+	VMOVUPS      (R11), Z5
+	VMOVUPS      (R11)(R8*1), Z7
+	VADDPS       Z7, Z5, Z8
+	VSUBPS       Z7, Z5, Z5
+	VMOVUPS      (R11)(R9*1), Z7
+	VMOVUPS      (R10), Z7
+	VBROADCASTSS table<>+116(SB), Z9
+	VFMADD231PS  Z9, Z6, Z7
+	VBROADCASTSS table<>+116(SB), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	VMOVUPS      Z7, (DI)
+	VMULPS       Z4, Z0, Z4
+	VFMADD231PS  Z1, Z5, Z4
+	VMOVUPS      Z4, (DI)(BX*1)
+	VMOVUPS      (R11)(R9*1), Z4
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z8, Z4
+	VMOVUPS      Z4, (DI)(SI*1)
+	ADDQ         $+64, DI
+	ADDQ         $+64, R10
+	ADDQ         $+64, R11
+	ADDQ         $-16, CX
+	CMPQ         CX, $+16
+	JGE          loop4
+
+skip3:
+	ADDQ $-1, AX
+	CMPQ AX, $+1
 	JGE  loop2
 
 skip1:

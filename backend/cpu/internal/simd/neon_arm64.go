@@ -138,6 +138,12 @@ func routinesNEON() *routines {
 	r.formats[123].unpack = iq4_xs_unpack_NEON
 	r.copyPlanes = copyPlanes_NEON
 	r.copyEvens = copyEvens_NEON
+	r.weighTaps = weighTaps_NEON
+	r.transforms[ToInputs] = transformsToInputs_NEON
+	r.transforms[ToKernels] = transformsToKernels_NEON
+	r.transforms[FromOutputs] = transformsFromOutputs_NEON
+	r.transforms[ToOutputs] = transformsToOutputs_NEON
+	r.transforms[FromKernels] = transformsFromKernels_NEON
 	return r
 }
 
@@ -402,3 +408,15 @@ func iq4_xs_unpack_NEON(dst []float32, fields, scales []byte, blocks int)
 func copyPlanes_NEON(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
 
 func copyEvens_NEON(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
+
+func weighTaps_NEON(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
+
+func transformsToInputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsToKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsFromOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsToOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func transformsFromKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)

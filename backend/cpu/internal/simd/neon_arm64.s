@@ -140,7 +140,57 @@ DATA table<>+1056(SB)/8, $0x26190d0126190d01
 DATA table<>+1064(SB)/8, $0x26190d0126190d01
 DATA table<>+1072(SB)/8, $0x7159453571594535
 DATA table<>+1080(SB)/8, $0x7159453571594535
-GLOBL table<>(SB), RODATA|NOPTR, $1088
+DATA table<>+1088(SB)/8, $0x3f6100003f610000
+DATA table<>+1096(SB)/8, $0x3f6100003f610000
+DATA table<>+1104(SB)/8, $0xc0290000c0290000
+DATA table<>+1112(SB)/8, $0xc0290000c0290000
+DATA table<>+1120(SB)/8, $0xbfb40000bfb40000
+DATA table<>+1128(SB)/8, $0xbfb40000bfb40000
+DATA table<>+1136(SB)/8, $0xc0100000c0100000
+DATA table<>+1144(SB)/8, $0xc0100000c0100000
+DATA table<>+1152(SB)/8, $0x3f2000003f200000
+DATA table<>+1160(SB)/8, $0x3f2000003f200000
+DATA table<>+1168(SB)/8, $0xbf160000bf160000
+DATA table<>+1176(SB)/8, $0xbf160000bf160000
+DATA table<>+1184(SB)/8, $0xbec80000bec80000
+DATA table<>+1192(SB)/8, $0xbec80000bec80000
+DATA table<>+1200(SB)/8, $0x3fc000003fc00000
+DATA table<>+1208(SB)/8, $0x3fc000003fc00000
+DATA table<>+1216(SB)/8, $0x3ec800003ec80000
+DATA table<>+1224(SB)/8, $0x3ec800003ec80000
+DATA table<>+1232(SB)/8, $0x4010000040100000
+DATA table<>+1240(SB)/8, $0x4010000040100000
+DATA table<>+1248(SB)/8, $0x3f91a2b43f91a2b4
+DATA table<>+1256(SB)/8, $0x3f91a2b43f91a2b4
+DATA table<>+1264(SB)/8, $0xbf303b34bf303b34
+DATA table<>+1272(SB)/8, $0xbf303b34bf303b34
+DATA table<>+1280(SB)/8, $0x3df4c4013df4c401
+DATA table<>+1288(SB)/8, $0x3df4c4013df4c401
+DATA table<>+1296(SB)/8, $0xbedc4a01bedc4a01
+DATA table<>+1304(SB)/8, $0xbedc4a01bedc4a01
+DATA table<>+1312(SB)/8, $0x3edc4a013edc4a01
+DATA table<>+1320(SB)/8, $0x3edc4a013edc4a01
+DATA table<>+1328(SB)/8, $0x3e3793013e379301
+DATA table<>+1336(SB)/8, $0x3e3793013e379301
+DATA table<>+1344(SB)/8, $0xbe379301be379301
+DATA table<>+1352(SB)/8, $0xbe379301be379301
+DATA table<>+1360(SB)/8, $0xbe89ae41be89ae41
+DATA table<>+1368(SB)/8, $0xbe89ae41be89ae41
+DATA table<>+1376(SB)/8, $0x3e89ae413e89ae41
+DATA table<>+1384(SB)/8, $0x3e89ae413e89ae41
+DATA table<>+1392(SB)/8, $0xbe2c19d1be2c19d1
+DATA table<>+1400(SB)/8, $0xbe2c19d1be2c19d1
+DATA table<>+1408(SB)/8, $0x3e2c19d13e2c19d1
+DATA table<>+1416(SB)/8, $0x3e2c19d13e2c19d1
+DATA table<>+1424(SB)/8, $0x3ece85613ece8561
+DATA table<>+1432(SB)/8, $0x3ece85613ece8561
+DATA table<>+1440(SB)/8, $0xbece8561bece8561
+DATA table<>+1448(SB)/8, $0xbece8561bece8561
+DATA table<>+1456(SB)/8, $0xbf200000bf200000
+DATA table<>+1464(SB)/8, $0xbf200000bf200000
+DATA table<>+1472(SB)/8, $0xbfc00000bfc00000
+DATA table<>+1480(SB)/8, $0xbfc00000bfc00000
+GLOBL table<>(SB), RODATA|NOPTR, $1488
 
 // func neg_NEON(dst, a []float32)
 TEXT ·neg_NEON(SB), NOSPLIT, $0-48
@@ -41866,6 +41916,783 @@ done7:
 	ADD R5, R1
 	SUB $1, R4
 	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func weighTaps_NEON(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
+TEXT ·weighTaps_NEON(SB), NOSPLIT, $0-120
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD outputs+112(FP), R2
+	CMP $6, R2
+	BLT skip1
+
+loop2:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD w_base+72(FP), R3
+	MOVD R1, R4
+	MOVD rows+96(FP), R5
+	CMP $1, R5
+	BLT skip3
+
+loop4:
+	MOVD aOutput+48(FP), R6
+	LSL $2, R6
+	ADD R6, R6, R7
+	MOVD R4, R8
+	ADD R8, R7, R9
+	ADD R6, R9
+	MOVD aCol+64(FP), R10
+	LSL $2, R10
+	MOVD cols+104(FP), R11
+	CMP $1, R11
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R8), F7
+	VFMLA V6.S4, V7.S4, V0.S4
+	ADD R8, R6, R12
+	FMOVQ 0(R12), F7
+	VFMLA V6.S4, V7.S4, V1.S4
+	ADD R8, R7, R12
+	FMOVQ 0(R12), F7
+	VFMLA V6.S4, V7.S4, V2.S4
+	FMOVQ 0(R9), F7
+	VFMLA V6.S4, V7.S4, V3.S4
+	ADD R9, R6, R12
+	FMOVQ 0(R12), F7
+	VFMLA V6.S4, V7.S4, V4.S4
+	ADD R9, R7, R12
+	FMOVQ 0(R12), F7
+	VFMLA V6.S4, V7.S4, V5.S4
+	ADD R10, R8
+	ADD R10, R9
+	ADD $16, R3
+	SUB $1, R11
+	CMP $1, R11
+	BGE loop6
+
+skip5:
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R4
+	SUB $1, R5
+	CMP $1, R5
+	BGE loop4
+
+skip3:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 64(R0)
+	FMOVQ F5, 80(R0)
+	ADD $96, R0
+	MOVD aOutput+48(FP), R3
+	LSL $2, R3
+	MOVD $6, R4
+	MUL R3, R4
+	ADD R4, R1
+	SUB $6, R2
+	CMP $6, R2
+	BGE loop2
+
+skip1:
+	CMP $4, R2
+	BLT skip7
+
+loop8:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD w_base+72(FP), R3
+	MOVD R1, R4
+	MOVD rows+96(FP), R5
+	CMP $1, R5
+	BLT skip9
+
+loop10:
+	MOVD aOutput+48(FP), R6
+	LSL $2, R6
+	MOVD R4, R7
+	ADD R7, R6, R8
+	ADD R6, R8
+	MOVD aCol+64(FP), R9
+	LSL $2, R9
+	MOVD cols+104(FP), R10
+	CMP $1, R10
+	BLT skip11
+
+loop12:
+	FMOVQ 0(R3), F4
+	FMOVQ 0(R7), F5
+	VFMLA V4.S4, V5.S4, V0.S4
+	ADD R7, R6, R11
+	FMOVQ 0(R11), F5
+	VFMLA V4.S4, V5.S4, V1.S4
+	FMOVQ 0(R8), F5
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD R8, R6, R11
+	FMOVQ 0(R11), F5
+	VFMLA V4.S4, V5.S4, V3.S4
+	ADD R9, R7
+	ADD R9, R8
+	ADD $16, R3
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop12
+
+skip11:
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R4
+	SUB $1, R5
+	CMP $1, R5
+	BGE loop10
+
+skip9:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	MOVD aOutput+48(FP), R3
+	LSL $2, R3
+	MOVD $4, R4
+	MUL R3, R4
+	ADD R4, R1
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop8
+
+skip7:
+	CMP $3, R2
+	BLT skip13
+
+loop14:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD w_base+72(FP), R3
+	MOVD R1, R4
+	MOVD rows+96(FP), R5
+	CMP $1, R5
+	BLT skip15
+
+loop16:
+	MOVD aOutput+48(FP), R6
+	LSL $2, R6
+	ADD R6, R6, R7
+	MOVD R4, R8
+	MOVD aCol+64(FP), R9
+	LSL $2, R9
+	MOVD cols+104(FP), R10
+	CMP $1, R10
+	BLT skip17
+
+loop18:
+	FMOVQ 0(R3), F3
+	FMOVQ 0(R8), F4
+	VFMLA V3.S4, V4.S4, V0.S4
+	ADD R8, R6, R11
+	FMOVQ 0(R11), F4
+	VFMLA V3.S4, V4.S4, V1.S4
+	ADD R8, R7, R11
+	FMOVQ 0(R11), F4
+	VFMLA V3.S4, V4.S4, V2.S4
+	ADD R9, R8
+	ADD $16, R3
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop18
+
+skip17:
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R4
+	SUB $1, R5
+	CMP $1, R5
+	BGE loop16
+
+skip15:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	ADD $48, R0
+	MOVD aOutput+48(FP), R3
+	LSL $2, R3
+	MOVD $3, R4
+	MUL R3, R4
+	ADD R4, R1
+	SUB $3, R2
+	CMP $3, R2
+	BGE loop14
+
+skip13:
+	CMP $2, R2
+	BLT skip19
+
+loop20:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD w_base+72(FP), R3
+	MOVD R1, R4
+	MOVD rows+96(FP), R5
+	CMP $1, R5
+	BLT skip21
+
+loop22:
+	MOVD aOutput+48(FP), R6
+	LSL $2, R6
+	MOVD R4, R7
+	MOVD aCol+64(FP), R8
+	LSL $2, R8
+	MOVD cols+104(FP), R9
+	CMP $1, R9
+	BLT skip23
+
+loop24:
+	FMOVQ 0(R3), F2
+	FMOVQ 0(R7), F3
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD R7, R6, R10
+	FMOVQ 0(R10), F3
+	VFMLA V2.S4, V3.S4, V1.S4
+	ADD R8, R7
+	ADD $16, R3
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop24
+
+skip23:
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R4
+	SUB $1, R5
+	CMP $1, R5
+	BGE loop22
+
+skip21:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	MOVD aOutput+48(FP), R3
+	LSL $2, R3
+	MOVD $2, R4
+	MUL R3, R4
+	ADD R4, R1
+	SUB $2, R2
+	CMP $2, R2
+	BGE loop20
+
+skip19:
+	CMP $1, R2
+	BLT skip25
+
+loop26:
+	VMOVI $0, V0.B16
+	MOVD w_base+72(FP), R3
+	MOVD R1, R4
+	MOVD rows+96(FP), R5
+	CMP $1, R5
+	BLT skip27
+
+loop28:
+	MOVD aOutput+48(FP), R6
+	LSL $2, R6
+	MOVD R4, R6
+	MOVD aCol+64(FP), R7
+	LSL $2, R7
+	MOVD cols+104(FP), R8
+	CMP $1, R8
+	BLT skip29
+
+loop30:
+	FMOVQ 0(R3), F1
+	FMOVQ 0(R6), F2
+	VFMLA V1.S4, V2.S4, V0.S4
+	ADD R7, R6
+	ADD $16, R3
+	SUB $1, R8
+	CMP $1, R8
+	BGE loop30
+
+skip29:
+	MOVD aRow+56(FP), R6
+	LSL $2, R6
+	ADD R6, R4
+	SUB $1, R5
+	CMP $1, R5
+	BGE loop28
+
+skip27:
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	MOVD aOutput+48(FP), R3
+	LSL $2, R3
+	MOVD $1, R4
+	MUL R3, R4
+	ADD R4, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop26
+
+skip25:
+	RET
+
+// func transformsToInputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+TEXT ·transformsToInputs_NEON(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+	FMOVQ 1088(R26), F0
+	FMOVQ 1104(R26), F1
+	FMOVQ 1120(R26), F2
+	FMOVQ 1136(R26), F3
+	FMOVQ 1152(R26), F4
+	FMOVQ 1168(R26), F5
+	FMOVQ 1184(R26), F6
+	FMOVQ 1200(R26), F7
+	MOVD rows+80(FP), R0
+	CMP $1, R0
+	BLT skip1
+
+loop2:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+40(FP), R2
+	MOVD dstStep+24(FP), R3
+	LSL $2, R3
+	ADD R3, R3, R4
+	MOVD R1, R5
+	ADD R5, R4, R6
+	ADD R3, R6
+	MOVD aStep+64(FP), R7
+	LSL $2, R7
+	ADD R7, R7, R8
+	MOVD R2, R9
+	ADD R9, R8, R10
+	ADD R7, R10
+	MOVD dstRow+32(FP), R11
+	LSL $2, R11
+	ADD R1, R11, R12
+	MOVD R12, dst_base+0(FP)
+	MOVD aRow+72(FP), R1
+	LSL $2, R1
+	ADD R2, R1, R11
+	MOVD R11, a_base+40(FP)
+	MOVD cols+88(FP), R1
+	CMP $4, R1
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R9), F8
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F9
+	ADD R9, R8, R2
+	FMOVQ 0(R2), F10
+	FMOVQ 0(R10), F11
+	ADD R10, R7, R2
+	FMOVQ 0(R2), F12
+	ADD R10, R8, R2
+	FMOVQ 0(R2), F12
+	ADD R10, R7, R2
+	FMOVQ 0(R2), F12
+	VFMLA V0.S4, V8.S4, V12.S4
+	VFMLA V1.S4, V10.S4, V12.S4
+	FMOVQ F12, 0(R5)
+	ADD R10, R7, R2
+	FMOVQ 0(R2), F8
+	VFMLA V3.S4, V10.S4, V8.S4
+	WORD $0x6e29dc4c // FMUL V9, V2, V12
+	VFMLA V4.S4, V11.S4, V12.S4
+	WORD $0x4e2cd50d // FADD V12, V8, V13
+	ADD R5, R3, R2
+	FMOVQ F13, 0(R2)
+	WORD $0x4eacd50d // FSUB V12, V8, V13
+	ADD R5, R4, R2
+	FMOVQ F13, 0(R2)
+	ADD R10, R7, R2
+	FMOVQ 0(R2), F8
+	VFMLA V6.S4, V10.S4, V8.S4
+	WORD $0x6e29dcaa // FMUL V9, V5, V10
+	VFMLA V7.S4, V11.S4, V10.S4
+	WORD $0x4e2ad50c // FADD V10, V8, V12
+	FMOVQ F12, 0(R6)
+	WORD $0x4eaad50c // FSUB V10, V8, V12
+	ADD R6, R3, R2
+	FMOVQ F12, 0(R2)
+	ADD R10, R8, R2
+	FMOVQ 0(R2), F8
+	VFMLA V0.S4, V9.S4, V8.S4
+	VFMLA V1.S4, V11.S4, V8.S4
+	ADD R6, R4, R2
+	FMOVQ F8, 0(R2)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R9
+	ADD $16, R10
+	SUB $4, R1
+	CMP $4, R1
+	BGE loop4
+
+skip3:
+	SUB $1, R0
+	CMP $1, R0
+	BGE loop2
+
+skip1:
+	RET
+
+// func transformsToKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+TEXT ·transformsToKernels_NEON(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+	FMOVQ 1152(R26), F0
+	FMOVQ 1216(R26), F1
+	FMOVQ 1200(R26), F2
+	FMOVQ 1232(R26), F3
+	MOVD rows+80(FP), R0
+	CMP $1, R0
+	BLT skip1
+
+loop2:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+40(FP), R2
+	MOVD dstStep+24(FP), R3
+	LSL $2, R3
+	ADD R3, R3, R4
+	MOVD R1, R5
+	ADD R5, R4, R6
+	ADD R3, R6
+	MOVD aStep+64(FP), R7
+	LSL $2, R7
+	ADD R7, R7, R8
+	MOVD R2, R9
+	MOVD dstRow+32(FP), R10
+	LSL $2, R10
+	ADD R1, R10, R11
+	MOVD R11, dst_base+0(FP)
+	MOVD aRow+72(FP), R1
+	LSL $2, R1
+	ADD R2, R1, R10
+	MOVD R10, a_base+40(FP)
+	MOVD cols+88(FP), R1
+	CMP $4, R1
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R9), F4
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F4
+	ADD R9, R8, R2
+	FMOVQ 0(R2), F5
+	FMOVQ 0(R9), F6
+	FMOVQ F6, 0(R5)
+	FMOVQ 0(R9), F6
+	VFMLA V1.S4, V5.S4, V6.S4
+	WORD $0x6e24dc07 // FMUL V4, V0, V7
+	WORD $0x4e27d4c8 // FADD V7, V6, V8
+	ADD R5, R3, R2
+	FMOVQ F8, 0(R2)
+	WORD $0x4ea7d4c8 // FSUB V7, V6, V8
+	ADD R5, R4, R2
+	FMOVQ F8, 0(R2)
+	FMOVQ 0(R9), F6
+	VFMLA V3.S4, V5.S4, V6.S4
+	WORD $0x6e24dc45 // FMUL V4, V2, V5
+	WORD $0x4e25d4c4 // FADD V5, V6, V4
+	FMOVQ F4, 0(R6)
+	WORD $0x4ea5d4c4 // FSUB V5, V6, V4
+	ADD R6, R3, R2
+	FMOVQ F4, 0(R2)
+	ADD R9, R8, R2
+	FMOVQ 0(R2), F4
+	ADD R6, R4, R2
+	FMOVQ F4, 0(R2)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R9
+	SUB $4, R1
+	CMP $4, R1
+	BGE loop4
+
+skip3:
+	SUB $1, R0
+	CMP $1, R0
+	BGE loop2
+
+skip1:
+	RET
+
+// func transformsFromOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+TEXT ·transformsFromOutputs_NEON(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+	FMOVQ 1248(R26), F0
+	FMOVQ 1264(R26), F1
+	FMOVQ 1280(R26), F2
+	FMOVQ 1296(R26), F3
+	FMOVQ 1312(R26), F4
+	FMOVQ 1328(R26), F4
+	FMOVQ 1344(R26), F5
+	FMOVQ 1360(R26), F5
+	FMOVQ 1376(R26), F6
+	FMOVQ 1392(R26), F7
+	FMOVQ 1408(R26), F8
+	FMOVQ 1424(R26), F8
+	FMOVQ 1440(R26), F9
+	MOVD rows+80(FP), R0
+	CMP $1, R0
+	BLT skip1
+
+loop2:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+40(FP), R2
+	MOVD dstStep+24(FP), R3
+	LSL $2, R3
+	MOVD R1, R4
+	ADD R4, R3, R5
+	ADD R3, R5
+	MOVD aStep+64(FP), R6
+	LSL $2, R6
+	ADD R6, R6, R7
+	MOVD R2, R8
+	ADD R8, R7, R9
+	ADD R6, R9
+	MOVD dstRow+32(FP), R10
+	LSL $2, R10
+	ADD R1, R10, R11
+	MOVD R11, dst_base+0(FP)
+	MOVD aRow+72(FP), R1
+	LSL $2, R1
+	ADD R2, R1, R10
+	MOVD R10, a_base+40(FP)
+	MOVD cols+88(FP), R1
+	CMP $4, R1
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R8), F9
+	ADD R8, R6, R2
+	FMOVQ 0(R2), F10
+	ADD R8, R7, R2
+	FMOVQ 0(R2), F11
+	WORD $0x4e2bd54c // FADD V11, V10, V12
+	WORD $0x4eabd54d // FSUB V11, V10, V13
+	FMOVQ 0(R9), F10
+	ADD R9, R6, R2
+	FMOVQ 0(R2), F11
+	WORD $0x4e2bd54e // FADD V11, V10, V14
+	WORD $0x4eabd54f // FSUB V11, V10, V15
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F10
+	WORD $0x6e29dc0a // FMUL V9, V0, V10
+	VFMLA V1.S4, V12.S4, V10.S4
+	VFMLA V2.S4, V14.S4, V10.S4
+	FMOVQ F10, 0(R4)
+	WORD $0x6e2ddc69 // FMUL V13, V3, V9
+	VFMLA V4.S4, V15.S4, V9.S4
+	ADD R4, R3, R2
+	FMOVQ F9, 0(R2)
+	WORD $0x6e2cdca9 // FMUL V12, V5, V9
+	VFMLA V6.S4, V14.S4, V9.S4
+	FMOVQ F9, 0(R5)
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F9
+	VFMLA V7.S4, V13.S4, V9.S4
+	VFMLA V8.S4, V15.S4, V9.S4
+	ADD R5, R3, R2
+	FMOVQ F9, 0(R2)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R8
+	ADD $16, R9
+	SUB $4, R1
+	CMP $4, R1
+	BGE loop4
+
+skip3:
+	SUB $1, R0
+	CMP $1, R0
+	BGE loop2
+
+skip1:
+	RET
+
+// func transformsToOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+TEXT ·transformsToOutputs_NEON(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+	FMOVQ 1248(R26), F0
+	FMOVQ 1264(R26), F1
+	FMOVQ 1296(R26), F2
+	FMOVQ 1360(R26), F3
+	FMOVQ 1392(R26), F4
+	FMOVQ 1280(R26), F5
+	FMOVQ 1328(R26), F6
+	FMOVQ 1376(R26), F7
+	FMOVQ 1424(R26), F8
+	MOVD rows+80(FP), R0
+	CMP $1, R0
+	BLT skip1
+
+loop2:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+40(FP), R2
+	MOVD dstStep+24(FP), R3
+	LSL $2, R3
+	ADD R3, R3, R4
+	MOVD R1, R5
+	ADD R5, R4, R6
+	ADD R3, R6
+	MOVD aStep+64(FP), R7
+	LSL $2, R7
+	MOVD R2, R8
+	ADD R8, R7, R9
+	ADD R7, R9
+	MOVD dstRow+32(FP), R10
+	LSL $2, R10
+	ADD R1, R10, R11
+	MOVD R11, dst_base+0(FP)
+	MOVD aRow+72(FP), R1
+	LSL $2, R1
+	ADD R2, R1, R10
+	MOVD R10, a_base+40(FP)
+	MOVD cols+88(FP), R1
+	CMP $4, R1
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R8), F9
+	ADD R8, R7, R2
+	FMOVQ 0(R2), F10
+	FMOVQ 0(R9), F11
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F12
+	WORD $0x6e29dc0d // FMUL V9, V0, V13
+	FMOVQ F13, 0(R5)
+	WORD $0x6e29dc2d // FMUL V9, V1, V13
+	VFMLA V3.S4, V11.S4, V13.S4
+	WORD $0x6e2adc4e // FMUL V10, V2, V14
+	VFMLA V4.S4, V12.S4, V14.S4
+	WORD $0x4e2ed5af // FADD V14, V13, V15
+	ADD R5, R3, R2
+	FMOVQ F15, 0(R2)
+	WORD $0x4eaed5af // FSUB V14, V13, V15
+	ADD R5, R4, R2
+	FMOVQ F15, 0(R2)
+	WORD $0x6e29dcad // FMUL V9, V5, V13
+	VFMLA V7.S4, V11.S4, V13.S4
+	WORD $0x6e2adcc9 // FMUL V10, V6, V9
+	VFMLA V8.S4, V12.S4, V9.S4
+	WORD $0x4e29d5aa // FADD V9, V13, V10
+	FMOVQ F10, 0(R6)
+	WORD $0x4ea9d5aa // FSUB V9, V13, V10
+	ADD R6, R3, R2
+	FMOVQ F10, 0(R2)
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F9
+	ADD R6, R4, R2
+	FMOVQ F9, 0(R2)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R8
+	ADD $16, R9
+	SUB $4, R1
+	CMP $4, R1
+	BGE loop4
+
+skip3:
+	SUB $1, R0
+	CMP $1, R0
+	BGE loop2
+
+skip1:
+	RET
+
+// func transformsFromKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+TEXT ·transformsFromKernels_NEON(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+	FMOVQ 1152(R26), F0
+	FMOVQ 1456(R26), F1
+	FMOVQ 1200(R26), F1
+	FMOVQ 1472(R26), F2
+	FMOVQ 1216(R26), F2
+	FMOVQ 1232(R26), F3
+	MOVD rows+80(FP), R0
+	CMP $1, R0
+	BLT skip1
+
+loop2:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+40(FP), R2
+	MOVD dstStep+24(FP), R3
+	LSL $2, R3
+	ADD R3, R3, R4
+	MOVD R1, R5
+	MOVD aStep+64(FP), R6
+	LSL $2, R6
+	ADD R6, R6, R7
+	MOVD R2, R8
+	ADD R8, R7, R9
+	ADD R6, R9
+	MOVD dstRow+32(FP), R10
+	LSL $2, R10
+	ADD R1, R10, R11
+	MOVD R11, dst_base+0(FP)
+	MOVD aRow+72(FP), R1
+	LSL $2, R1
+	ADD R2, R1, R10
+	MOVD R10, a_base+40(FP)
+	MOVD cols+88(FP), R1
+	CMP $4, R1
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R8), F4
+	ADD R8, R6, R2
+	FMOVQ 0(R2), F4
+	ADD R8, R7, R2
+	FMOVQ 0(R2), F5
+	WORD $0x4e25d486 // FADD V5, V4, V6
+	WORD $0x4ea5d487 // FSUB V5, V4, V7
+	FMOVQ 0(R9), F4
+	ADD R9, R6, R2
+	FMOVQ 0(R2), F5
+	WORD $0x4e25d488 // FADD V5, V4, V8
+	WORD $0x4ea5d489 // FSUB V5, V4, V9
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F4
+	FMOVQ 0(R8), F4
+	FMOVQ 240(R26), F5
+	VFMLA V5.S4, V6.S4, V4.S4
+	FMOVQ 240(R26), F5
+	VFMLA V5.S4, V8.S4, V4.S4
+	FMOVQ F4, 0(R5)
+	WORD $0x6e27dc04 // FMUL V7, V0, V4
+	VFMLA V1.S4, V9.S4, V4.S4
+	ADD R5, R3, R2
+	FMOVQ F4, 0(R2)
+	ADD R9, R7, R2
+	FMOVQ 0(R2), F4
+	VFMLA V2.S4, V6.S4, V4.S4
+	VFMLA V3.S4, V8.S4, V4.S4
+	ADD R5, R4, R2
+	FMOVQ F4, 0(R2)
+	ADD $16, R5
+	ADD $16, R8
+	ADD $16, R9
+	SUB $4, R1
+	CMP $4, R1
+	BGE loop4
+
+skip3:
+	SUB $1, R0
+	CMP $1, R0
 	BGE loop2
 
 skip1:

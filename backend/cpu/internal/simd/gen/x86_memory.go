@@ -98,10 +98,48 @@ func (x *x86) store(f format, a address, v vector, p *part) {
 	case x.avx512:
 		[...]func(...operand.Op){x.c.VMOVUPS, x.c.VMOVDQU16, x.c.VMOVDQU16, x.c.VMOVDQU8}[f](r, x.regs[p.state], to)
 	case f == f32:
-		x.c.VMASKMOVPS(r, x.regs[x.inPart(p)], to)
+		x.storeInPieces(a, v, p)
 	default:
 		x.eachLane(f, a, p, func(lane, m operand.Op) { pick(f == u8, x.c.VPEXTRB, x.c.VPEXTRW)(lane, r, m) })
 	}
+}
+
+// storeInPieces stores a part of floats in AVX2, whose masked store is microcode on AMD's
+// processors. It branches on the part's mask, so that the count need not be kept.
+func (x *x86) storeInPieces(a address, v vector, p *part) {
+	label := func() string {
+		x.labels++
+		return fmt.Sprintf("stored%d", x.labels)
+	}
+	unlessHas := func(lane int, to string) {
+		x.c.CMPL(x.mem(address{base: word(p.state), offset: lane * f32.size()}), operand.U8(0))
+		x.c.JEQ(operand.LabelRef(to))
+	}
+	at := func(lane int) operand.Mem { return x.mem(a).Offset(lane * f32.size()) }
+	done, partial, lower := label(), label(), label()
+	upToThree := func(lane int, r reg.Register) {
+		x.c.VMOVSS(r, at(lane))
+		unlessHas(lane+1, done)
+		x.c.VMOVQ(r, at(lane))
+		unlessHas(lane+2, done)
+		x.c.VEXTRACTPS(operand.U8(2), r, at(lane+2))
+	}
+	unlessHas(7, partial)
+	x.c.VMOVUPS(x.regs[v], at(0))
+	x.jump(done)
+
+	x.label(partial)
+	unlessHas(3, lower)
+	x.c.VMOVUPS(x.xmm(v), at(0))
+	unlessHas(4, done)
+	upper := x.c.XMM()
+	x.c.VEXTRACTF128(operand.U8(1), x.regs[v], upper)
+	upToThree(4, upper)
+	x.jump(done)
+
+	x.label(lower)
+	upToThree(0, x.xmm(v))
+	x.label(done)
 }
 
 func (x *x86) narrow(f format, v vector) reg.Register {
