@@ -2,7 +2,6 @@ package nn
 
 import (
 	"math"
-	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/resample"
@@ -93,17 +92,23 @@ func (w window) general() resample.Window {
 }
 
 func (ws windows) average(x *tensor.Tensor) *tensor.Tensor {
+	if ws.small() {
+		return ws.averageOfTaps(x)
+	}
 	return ws.unfold(withStoredGrad(x), 0).Mean(ws.inner()...)
 }
 
 func (ws windows) largest(x *tensor.Tensor) *tensor.Tensor {
+	if ws.small() {
+		return ws.largestOfTaps(x)
+	}
 	inner, patches := ws.inner(), ws.unfold(withStoredGrad(x), math.Inf(-1))
 	sizes := ir.Shape(patches.Shape()[inner[0]:])
 	places := func() *tensor.Tensor { return tensor.Arange(sizes.Len()).Reshape(sizes...) }
 	top := patches.MaxKeep(inner...)
 	// The gradient needs only the place of each maximum, and not x.
 	chosen := patches.Equal(top)
-	if slices.ContainsFunc(ws, func(w window) bool { return w.padding+w.overhang > 0 }) { // which ties with −Inf
+	if ws.padded() { // which ties with −Inf
 		chosen = chosen.And(ws.unfold(tensor.Full(tensor.Bool, 1, x.Shape()...), 0))
 	}
 	// The least rank is the first maximum's place or, if negative, −1 less the last NaN's.
