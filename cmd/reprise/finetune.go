@@ -6,18 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
-	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/finetune"
 	"github.com/reprise/reprise/models/lora"
 )
-
-// plainLength is the default length for plain text. It is short so that a step is
-// quick on a CPU; records get a longer one, since they are better left whole.
-const plainLength = 128
 
 type finetuneCommand struct {
 	modelFlags `embed:""`
@@ -28,10 +23,10 @@ type finetuneCommand struct {
 	Format     string   `default:"auto" enum:"auto,text,json,csv" help:"How to read the data: text, json or csv. The default goes by its name and its start."`
 	IgnoreKeys []string `placeholder:"KEY" help:"Keys or columns of the data to leave unread."`
 
-	Steps   int      `default:"100" help:"How many steps to train for."`
-	Batch   int      `default:"4" help:"How many rows each step has."`
+	Steps   *int     `placeholder:"N" help:"How many steps to train for. The default is 100, or for a classifier enough for three passes over the data."`
+	Batch   *int     `placeholder:"N" help:"How many rows each step has. The default is 4, or 16 for a classifier."`
 	Length  int      `placeholder:"N" help:"The most tokens in a row. The default is 128 for plain text and 512 for records."`
-	Rate    float64  `default:"0.0005" help:"The highest learning rate."`
+	Rate    *float64 `placeholder:"R" help:"The highest learning rate. The default is 0.0005, or 0.001 for a classifier."`
 	Rank    int      `default:"8" help:"The adapter's rank."`
 	Alpha   float64  `placeholder:"A" help:"The adapter is scaled by alpha/rank. The default is twice the rank."`
 	Dropout float64  `placeholder:"P" help:"Dropout on the adapter's input. The default is none."`
@@ -45,15 +40,29 @@ type finetuneCommand struct {
 
 // Validate is called by kong. It refuses the zeros that the library takes for its defaults.
 func (f *finetuneCommand) Validate() error {
-	for _, flag := range []struct {
-		name  string
-		value float64
-	}{{"steps", float64(f.Steps)}, {"batch", float64(f.Batch)}, {"rate", f.Rate}, {"rank", float64(f.Rank)}} {
-		if flag.value <= 0 {
-			return fmt.Errorf("--%s is %v; it must be above 0", flag.name, flag.value)
-		}
+	return cmp.Or(checkPositive("steps", f.Steps), checkPositive("batch", f.Batch), checkPositive("rate", f.Rate), checkPositive("rank", &f.Rank))
+}
+
+func checkPositive[N int | float64](flag string, value *N) error {
+	if value != nil && *value <= 0 {
+		return fmt.Errorf("--%s is %v; it must be above 0", flag, *value)
 	}
 	return nil
+}
+
+// A lesson is the data of a fine-tune, with what depends on the kind of model that learns it.
+type lesson interface {
+	// open loads the model, and starts or resumes its run.
+	open(ctx context.Context, c *console, eng *engine.Engine) (*finetune.Run, error)
+
+	// kind says what the data is, as in "12 records".
+	kind() string
+
+	// warn tells of whatever in the data is not learnt as it stands.
+	warn(c *console, s finetune.Status)
+
+	// conclude adds to a result what is the lesson's own.
+	conclude(r *finetuneResult, end finetune.Status)
 }
 
 // Run starts or resumes a run. Ctrl-C, SIGTERM and SIGHUP save it.
@@ -70,70 +79,50 @@ func (f *finetuneCommand) Run(ctx context.Context, c *console) error {
 	c.notef("Reading %s.", in.name)
 	reading := &readingProgress{byteBar: byteBar{out: c.stderr}, total: in.info.Size()}
 	defer reading.close()
-	data, err := newTrainingData(in.name, watched(ctx, in.file, reading), f.Format, f.IgnoreKeys)
+	l, err := f.lesson(ctx, c, in.name, watched(ctx, in.file, reading))
 	if err != nil {
 		return err
 	}
-	return f.run(ctx, c, data)
+	return f.run(ctx, c, l)
 }
 
-func (f *finetuneCommand) run(ctx context.Context, c *console, data *trainingData) (err error) {
+func (f *finetuneCommand) run(ctx context.Context, c *console, l lesson) (err error) {
 	eng, err := c.open()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	lm, err := loadModel(ctx, c, eng, f.Model, append(f.loadOptions(), models.ContextLength(f.Length)), models.LoadLM)
+	training, err := l.open(ctx, c, eng)
 	if err != nil {
 		return err
 	}
-	training, err := finetune.OpenSeq(ctx, eng, lm, data.examples, f.Out, f.settings(data.format))
-	if err != nil {
-		return f.withHint(err, data)
-	}
 	defer func() { err = errors.Join(err, training.Close()) }()
 
-	start, d, kind := training.Status(), eng.Device(), "plain text"
-	if data.format != formatText {
-		kind = fmt.Sprint(data.records, " records")
-	}
+	start, d := training.Status(), eng.Device()
 	c.notef("Training %d parameters on %s (%d rows, and %d held out), on %s (%s, %s).",
-		start.Parameters, kind, start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind)
-	f.warn(c, data, start)
-	err = trainShowing(ctx, training, f.Steps-start.Steps, c.stderr)
+		start.Parameters, l.kind(), start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind)
+	l.warn(c, start)
+	f.warn(c, start)
+	err = trainShowing(ctx, training, start.Settings.Steps-start.Steps, c.stderr)
 
 	end := training.Status()
 	switch interrupted := errors.Is(err, context.Canceled); {
 	case interrupted && end.Steps > 0:
-		c.notef("Stopped and saved after step %d of %d. The same command resumes.", end.Steps, f.Steps)
+		c.notef("Stopped and saved after step %d of %d. The same command resumes.", end.Steps, end.Settings.Steps)
 	case err != nil:
 		return err
 	}
-	return errors.Join(c.print(newFinetuneResult(d.Spec, f.Out, start, end)), err)
+	result := newFinetuneResult(d.Spec, f.Out, start, end)
+	l.conclude(&result, end)
+	return errors.Join(c.print(result), err)
 }
 
-// withHint says how to resume a run that read the same data in another way.
-func (f *finetuneCommand) withHint(err error, data *trainingData) error {
-	switch {
-	case !errors.Is(err, finetune.ErrDifferentRun):
-	case slices.Contains(data.passedOver, partText):
-		return fmt.Errorf(`%w. If it was started on "text" alone, name the other keys in --ignore-keys`, err)
-	case f.Format == formatAuto && data.format != formatText && formatByName(f.Data) != formatJSON:
-		return fmt.Errorf("%w. If it was started on this data as plain text, give --format text", err)
+func (f *finetuneCommand) settings() finetune.Settings {
+	return finetune.Settings{
+		Steps: *cmp.Or(f.Steps, new(0)), Batch: *cmp.Or(f.Batch, new(0)), Rate: *cmp.Or(f.Rate, new(0.0)),
+		Length: f.Length, Seed: f.Seed, MixedPrecision: f.MixedPrecision, MemoryBudget: int64(f.MemoryBudget) << 20,
+		Adapter: lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
 	}
-	return err
-}
-
-func (f *finetuneCommand) settings(format string) finetune.Settings {
-	s := finetune.Settings{
-		Steps: f.Steps, Batch: f.Batch, Length: f.Length, Rate: f.Rate, Seed: f.Seed, MixedPrecision: f.MixedPrecision,
-		MemoryBudget: int64(f.MemoryBudget) << 20,
-		Adapter:      lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
-	}
-	if format == formatText {
-		s.Length = cmp.Or(s.Length, plainLength)
-	}
-	return s
 }
 
 // trainShowing runs the steps that are left, and shows their progress. A write
@@ -163,35 +152,14 @@ func trainShowing(ctx context.Context, training *finetune.Run, left int, out io.
 }
 
 // warn tells of whatever is not as the command line would suggest.
-func (f *finetuneCommand) warn(c *console, data *trainingData, s finetune.Status) {
-	if len(data.passedOver) > 0 {
-		c.notef("The keys %.40q add nothing to learn, and are passed over.", data.passedOver)
-	}
-	if len(data.unanswered) > 0 {
-		c.notef("warning: %d of the prompts have an empty reply and are dropped, the first at %s.", len(data.unanswered), data.unanswered[0])
-	}
+func (f *finetuneCommand) warn(c *console, s finetune.Status) {
 	if f.Length > s.Settings.Length {
 		c.notef("warning: the model sees at most %d tokens, so that is the length.", s.Settings.Length)
 	}
-	if len(s.Cut) > 0 {
-		c.notef("warning: %d of the chats have more than %d tokens and lose their end, the first at %s. Raise --length, or shorten them.",
-			len(s.Cut), s.Settings.Length, s.Cut[0])
-	}
-	if len(s.Dropped) > 0 {
-		c.notef("warning: %d of the chats have no reply within %d tokens and are dropped, the first at %s. Raise --length, or shorten them.",
-			len(s.Dropped), s.Settings.Length, s.Dropped[0])
-	}
-	if s.Reencoded {
-		c.notef("warning: an earlier release began this run, and picked other tokens of these chats to learn. The steps that are left learn the right ones; " +
-			"for a run that has only those, choose another folder.")
-	}
-	if s.HeldOutRows == 0 {
-		c.notef("warning: the data is a single row, so none is held out.")
-	}
-	if s.Steps == f.Steps {
+	if s.Steps == s.Settings.Steps {
 		c.notef("The run in %s has had all its steps already.", f.Out)
 	} else if s.Steps > 0 {
-		c.notef("Resuming after step %d; %d are left.", s.Steps, f.Steps-s.Steps)
+		c.notef("Resuming after step %d; %d are left.", s.Steps, s.Settings.Steps-s.Steps)
 	}
 }
 
@@ -207,6 +175,8 @@ type finetuneResult struct {
 	LastLoss         *float64 `json:"last_loss,omitempty"`
 	FirstHeldOutLoss *float64 `json:"first_held_out_loss,omitempty"`
 	LastHeldOutLoss  *float64 `json:"last_held_out_loss,omitempty"`
+
+	ending string // what people are told after the losses
 }
 
 func newFinetuneResult(device, out string, start, end finetune.Status) finetuneResult {
@@ -233,6 +203,5 @@ func (r finetuneResult) String() string {
 	if r.LastHeldOutLoss != nil {
 		fmt.Fprintf(&text, "Held-out loss %.3f → %.3f.\n", *r.FirstHeldOutLoss, *r.LastHeldOutLoss)
 	}
-	fmt.Fprintf(&text, "The adapter is in %s; give it to reprise generate as --adapter.", r.Out)
-	return text.String()
+	return text.String() + r.ending
 }

@@ -192,7 +192,7 @@ func TestEachPassHasEveryTrainingRowOnceAndNoHeldOutOne(t *testing.T) {
 
 func TestPaddingHasNoLabelsAndComesInFewLengths(t *testing.T) {
 	d := &dataset{settings: Settings{Batch: 3, Length: 3}}
-	b, count := d.pad([]packedRow{row{ids: []int32{5, 1 << 21}}.pack(), row{[]int32{1, 2, 3, 4}, []bool{false, false, true, true}}.pack()}, 0)
+	b, count := language{}.pad([]packedRow{row{ids: []int32{5, 1 << 21}}.pack(), row{[]int32{1, 2, 3, 4}, []bool{false, false, true, true}}.pack()}, d.settings)
 	ids, _ := tensor.Values[int](b.IDs)
 	labels, _ := tensor.Values[int](b.Labels)
 	assert.Equal(t, []any{[]int{5, 0, 0, 1, 2, 3, 0, 0, 0}, []int{1 << 21, -1, -1, -1, 3, 4, -1, -1, -1}, 3}, []any{ids, labels, count})
@@ -200,7 +200,7 @@ func TestPaddingHasNoLabelsAndComesInFewLengths(t *testing.T) {
 	d.settings.Length = 300
 	var lengths []int
 	for n := 2; n <= 301; n++ {
-		b, _ := d.pad([]packedRow{row{ids: make([]int32, n)}.pack()}, 0)
+		b, _ := language{}.pad([]packedRow{row{ids: make([]int32, n)}.pack()}, d.settings)
 		lengths = append(lengths, b.IDs.Dim(1))
 	}
 	assert.Equal(t, []int{32, 48, 64, 96, 128, 192, 256, 300}, slices.Compact(lengths))

@@ -24,9 +24,6 @@ const (
 // other data or other settings.
 var ErrDifferentRun = errors.New("a different run")
 
-// notOurs are files that a new run would replace, or change the meaning of.
-var notOurs = []string{"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", "config.json"}
-
 // progress is what the state file has beside the variables.
 type progress struct {
 	Version       int
@@ -54,7 +51,7 @@ func (r *Run) checkVacant() error {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s cannot be the run's folder: %w", r.dir, errors.Unwrap(err))
 	}
-	for _, name := range notOurs {
+	for _, name := range r.task.clashes() {
 		if _, err := os.Lstat(filepath.Join(r.dir, name)); err == nil {
 			return fmt.Errorf("%s has a model or an adapter already (%s), and no run to resume; choose another folder", r.dir, name)
 		}
@@ -97,13 +94,13 @@ func (r *Run) different(what string) error {
 }
 
 // save writes the state first. It has the adapter's weights too, so the run is
-// whole wherever the process ends.
-func (r *Run) save() error {
+// whole wherever the process ends. The last save is when the run ends or stops.
+func (r *Run) save(last bool) error {
 	if r.progress.Steps != r.onDisk.Steps || r.progress.After != r.onDisk.After {
 		if err := weights.SaveState(filepath.Join(r.dir, stateFile), r.state, r.progress); err != nil {
 			return err
 		}
 		r.onDisk = r.progress
 	}
-	return r.state.Adapter.Save(r.dir)
+	return r.task.export(r, last)
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
-	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
@@ -63,12 +62,12 @@ func (id identity) settingsUnlike(saved identity) string {
 }
 
 // ownVariables returns a model's variables without its adapter's.
-func ownVariables(lm *models.LM, adapter *lora.Adapter) (own []*tensor.Variable) {
+func ownVariables(m model, adapter *lora.Adapter) (own []*tensor.Variable) {
 	added := make(map[*tensor.Variable]bool)
 	for _, v := range nn.Variables(adapter) {
 		added[v] = true
 	}
-	for _, v := range nn.Variables(lm) {
+	for _, v := range nn.Variables(m) {
 		if !added[v] {
 			own = append(own, v)
 		}
@@ -79,10 +78,10 @@ func ownVariables(lm *models.LM, adapter *lora.Adapter) (own []*tensor.Variable)
 // modelDigest covers every weight of a model, since a path may be spelled in many
 // ways, and what it leads to may change. It guards against accidents, so a CRC of
 // each variable is enough, and that is about as fast as the weights can be read.
-func modelDigest(ctx context.Context, lm *models.LM, adapter *lora.Adapter) (string, error) {
+func modelDigest(ctx context.Context, m model, adapter *lora.Adapter) (string, error) {
 	digest, wide := sha256.New(), make([]byte, 64<<10)
 	var scratch []byte
-	for _, v := range ownVariables(lm, adapter) {
+	for _, v := range ownVariables(m, adapter) {
 		sum := &checksum{stopped: ctx.Err, dtype: v.DType(), wide: wide}
 		if err := trace.Dump((*exec.Variable)(v), sum, &scratch); err != nil {
 			return "", err

@@ -37,20 +37,26 @@ func openOn(ctx context.Context, day time.Time, eng *engine.Engine, lm *models.L
 	if err != nil {
 		return nil, err
 	}
-	r := &Run{dir: dir, settings: s}
-	r.progress = progress{Version: version, Date: day.Format(time.DateOnly), Identity: identity{Settings: describe(s)}}
-	if r.state.Adapter, err = lora.New(lm, rand.New(rand.NewPCG(s.Seed, streamAdapter)), s.Adapter); err != nil {
+	adapter, err := lora.New(lm, rand.New(rand.NewPCG(s.Seed, streamAdapter)), s.Adapter)
+	if err != nil {
 		return nil, err
 	}
-	r.compile(eng, lm)
+	r := &Run{task: language{lm, examples}, dir: dir, settings: s}
+	r.progress = progress{Version: version, Date: day.Format(time.DateOnly), Identity: identity{Settings: describe(s)}}
+	return r.open(ctx, eng, adapter)
+}
 
+// open starts or resumes a run whose model has just been given its adapter. If that fails, it takes the adapter off.
+func (r *Run) open(ctx context.Context, eng *engine.Engine, adapter *lora.Adapter) (_ *Run, err error) {
+	r.state.Adapter = adapter
+	r.compile(eng)
 	if r.begun() {
-		err = r.resume(ctx, lm, examples)
+		err = r.resume(ctx)
 	} else {
-		err = r.start(ctx, lm, examples)
+		err = r.start(ctx)
 	}
 	if err != nil {
-		for _, p := range lm.Projections() {
+		for _, p := range r.task.model().Projections() {
 			p.Adapter = nil
 		}
 		return nil, errors.Join(err, r.Close())
@@ -59,14 +65,14 @@ func openOn(ctx context.Context, day time.Time, eng *engine.Engine, lm *models.L
 }
 
 // start begins a new run. It makes the folder last, so that bad data leaves nothing behind.
-func (r *Run) start(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) (err error) {
+func (r *Run) start(ctx context.Context) (err error) {
 	if err := r.checkVacant(); err != nil {
 		return err
 	}
-	if err := r.read(ctx, lm, examples); err != nil {
+	if err := r.task.read(ctx, r); err != nil {
 		return err
 	}
-	if r.progress.Identity.Model, err = modelDigest(ctx, lm, r.state.Adapter); err != nil {
+	if r.progress.Identity.Model, err = modelDigest(ctx, r.task.model(), r.state.Adapter); err != nil {
 		return err
 	}
 	if err := r.claim(); err != nil {
@@ -75,24 +81,9 @@ func (r *Run) start(ctx context.Context, lm *models.LM, examples iter.Seq2[Examp
 	return r.checkVacant() // another run may have come and gone meanwhile
 }
 
-// read encodes the examples as rows. A chat template is given the day on which the run began.
-func (r *Run) read(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) error {
-	date, err := time.Parse(time.DateOnly, r.progress.Date)
-	if err != nil {
-		return r.damaged(err)
-	}
-	e := newEncoder(lm, r.settings.Length, date)
-	if err := e.encode(ctx, examples); err != nil {
-		return err
-	}
-	r.data, r.cut, r.dropped = newDataset(e.rows, r.settings), e.cut, e.dropped
-	r.progress.Identity.Data = hexSum(e.hash)
-	return nil
-}
-
 // resume loads the folder's state, once it has shown to be this run's. The
 // quickest checks come first.
-func (r *Run) resume(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error]) error {
+func (r *Run) resume(ctx context.Context) error {
 	if err := r.claim(); err != nil {
 		return err
 	}
@@ -107,15 +98,15 @@ func (r *Run) resume(ctx context.Context, lm *models.LM, examples iter.Seq2[Exam
 	if !saved.possible(r.settings.Steps) {
 		return r.damaged(fmt.Errorf("%s is damaged at step %d of %d", stateFile, saved.Steps, r.settings.Steps))
 	}
-	if r.progress.Identity.Model, err = modelDigest(ctx, lm, r.state.Adapter); err != nil {
+	if r.progress.Identity.Model, err = modelDigest(ctx, r.task.model(), r.state.Adapter); err != nil {
 		return err
 	}
 
 	r.progress.Steps, r.progress.Before, r.progress.After = saved.Steps, saved.Before, saved.After
-	if saved.Version < version {
-		err = r.migrate(ctx, lm, examples, saved)
+	if l, ok := r.task.(language); ok && saved.Version < version {
+		err = r.migrate(ctx, l.lm, l.examples, saved)
 	} else {
-		err = r.recognize(ctx, lm, examples, saved)
+		err = r.recognize(ctx, saved)
 	}
 	if err != nil {
 		return err
@@ -124,12 +115,12 @@ func (r *Run) resume(ctx context.Context, lm *models.LM, examples iter.Seq2[Exam
 }
 
 // recognize checks that the model and the examples are those of a saved run.
-func (r *Run) recognize(ctx context.Context, lm *models.LM, examples iter.Seq2[Example, error], saved progress) error {
+func (r *Run) recognize(ctx context.Context, saved progress) error {
 	if r.progress.Identity.Model != saved.Identity.Model {
 		return r.different(anotherModel)
 	}
 	r.progress.Date, r.onDisk = saved.Date, saved
-	if err := r.read(ctx, lm, examples); err != nil {
+	if err := r.task.read(ctx, r); err != nil {
 		return err
 	}
 	if r.progress.Identity.Data != saved.Identity.Data {
@@ -145,8 +136,8 @@ const lossTolerance = 1e-3
 // still changes nothing. That notices what weights do not tell of a model, such as
 // the base of its rotary positions.
 func (r *Run) checkFirstLoss(ctx context.Context, saved progress) error {
-	loss, err := r.meanLoss(ctx, r.data.sample())
-	if was := saved.Before.Training; err == nil && math.Abs(loss-was) > lossTolerance*max(was, 1) {
+	now, err := r.measure(ctx, r.data.sample())
+	if was := saved.Before.Training; err == nil && math.Abs(now.loss-was) > lossTolerance*max(was, 1) {
 		return r.different(anotherModel)
 	}
 	return err

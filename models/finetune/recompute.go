@@ -17,7 +17,7 @@ const allBlocks = math.MaxInt32
 // arena is within a budget. That costs less arithmetic than engine.MemoryBudget, which may
 // compute a value several times. Every choice gives the same bits, so none is saved.
 type recomputation struct {
-	step   *lossFunc
+	step   *scoreFunc
 	blocks int
 	budget int64
 

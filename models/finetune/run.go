@@ -11,6 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/internal/footprint"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
@@ -22,6 +23,7 @@ const saveEvery = time.Minute
 
 // Run is the training of one adapter. It is for one goroutine at a time.
 type Run struct {
+	task     task
 	dir      string
 	lock     *flock.Flock
 	settings Settings
@@ -37,7 +39,7 @@ type Run struct {
 	}
 	progress, onDisk progress
 
-	step, loss *lossFunc
+	step, loss *scoreFunc
 	recompute  recomputation
 }
 
@@ -61,11 +63,14 @@ type Status struct {
 	Before, After *Losses
 }
 
-// Losses are mean cross-entropies of a token, in nats. Those before and after a
+// Losses are mean cross-entropies of a token or a label, in nats. Those before and after a
 // run are of the same rows, so they differ by what was learnt alone.
 type Losses struct {
 	Training float64 // of the rows of the first two steps
 	HeldOut  float64 // 0 if the data is a single row, so that none is held out
+
+	// Accuracy is the share of the held-out rows that a classifier labels rightly.
+	Accuracy float64 `json:",omitzero"`
 }
 
 // Close lets other runs use the folder. The model keeps its adapter.
@@ -84,13 +89,13 @@ func (r *Run) Status() Status {
 		Cut: slices.Clone(r.cut), Dropped: slices.Clone(r.dropped), Reencoded: r.reencoded,
 	}
 	for _, p := range nn.Params(r.state.Adapter) {
-		s.Parameters += p.Shape()[0] * p.Shape()[1]
+		s.Parameters += int(footprint.Elements(p))
 	}
 	return s
 }
 
 // Train runs the steps that are left. After each it calls report, unless that is
-// nil, with the batch's loss and the count of tokens that it is the mean of.
+// nil, with the batch's loss and the count of tokens, or of labels, that it is the mean of.
 //
 // It saves every minute, at the end, and when ctx is cancelled or memory runs out.
 // A step that either cuts short has changed nothing, and is the first to be run on
@@ -99,7 +104,7 @@ func (r *Run) Train(ctx context.Context, report func(loss float64, tokens int)) 
 	err := r.train(ctx, report)
 	unharmed := errors.Is(err, engine.ErrOutOfMemory) || errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
 	if err == nil || unharmed && r.progress.Steps > 0 {
-		if err := r.save(); err != nil {
+		if err := r.save(true); err != nil {
 			return err
 		}
 	}
@@ -114,17 +119,17 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 		}
 	}
 	for saved := time.Now(); p.Steps < r.settings.Steps; {
-		b, tokens := r.data.pad(r.data.at(p.Steps), p.Steps)
+		b, targets := r.pad(r.data.at(p.Steps), p.Steps)
 		loss, err := r.takeStep(ctx, b)
 		if err != nil {
 			return err
 		}
 		p.Steps++
 		if report != nil {
-			report(loss, tokens)
+			report(loss, targets)
 		}
 		if time.Since(saved) >= saveEvery {
-			if err := r.save(); err != nil {
+			if err := r.save(false); err != nil {
 				return err
 			}
 			saved = time.Now()
@@ -136,42 +141,47 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 	return err
 }
 
-// call returns a batch's loss.
-func (r *Run) call(ctx context.Context, f *lossFunc, b batch) (float64, error) {
+// An outcome is a [score] that has been read.
+type outcome struct{ loss, right float64 }
+
+func (r *Run) call(ctx context.Context, f *scoreFunc, b batch) (o outcome, _ error) {
 	out, err := f.Call(ctx, b)
 	if errors.Is(err, engine.ErrOutOfMemory) {
-		return 0, fmt.Errorf("a batch of %d rows of %d tokens does not fit; lower the batch or the length: %w", b.IDs.Dim(0), b.IDs.Dim(1), err)
+		return o, fmt.Errorf("a batch of %d rows of %d tokens does not fit; lower the batch or the length: %w", b.IDs.Dim(0), b.IDs.Dim(1), err)
 	} else if err != nil {
-		return 0, err
+		return o, err
 	}
-	loss, err := out.Item()
-	if math.IsNaN(loss) || math.IsInf(loss, 0) {
-		return 0, fmt.Errorf("the loss is %v after %d steps; start again with a lower rate", loss, r.progress.Steps)
+	if o.loss, err = out.Loss.Item(); math.IsNaN(o.loss) || math.IsInf(o.loss, 0) {
+		return o, fmt.Errorf("the loss is %v after %d steps; start again with a lower rate", o.loss, r.progress.Steps)
 	}
-	return loss, err
+	if err == nil && out.Right != nil {
+		o.right, err = out.Right.Item()
+	}
+	return o, err
 }
 
 func (r *Run) evaluate(ctx context.Context) (*Losses, error) {
-	training, err := r.meanLoss(ctx, r.data.sample())
+	training, err := r.measure(ctx, r.data.sample())
 	if err != nil {
 		return nil, err
 	}
-	heldOut, err := r.meanLoss(ctx, r.data.heldOut)
+	heldOut, err := r.measure(ctx, r.data.heldOut)
 	if err != nil {
 		return nil, err
 	}
-	return &Losses{training, heldOut}, nil
+	return &Losses{training.loss, heldOut.loss, heldOut.right}, nil
 }
 
-func (r *Run) meanLoss(ctx context.Context, rows []packedRow) (float64, error) {
-	sum, count := 0.0, 0
+// measure returns the means over the targets of some rows.
+func (r *Run) measure(ctx context.Context, rows []packedRow) (outcome, error) {
+	sum, count := outcome{}, 0
 	for some := range slices.Chunk(rows, r.settings.Batch) {
-		b, tokens := r.data.pad(some, 0)
-		loss, err := r.call(ctx, r.loss, b)
+		b, targets := r.pad(some, 0)
+		o, err := r.call(ctx, r.loss, b)
 		if err != nil {
-			return 0, err
+			return o, err
 		}
-		sum, count = sum+loss*float64(tokens), count+tokens
+		sum, count = outcome{sum.loss + o.loss*float64(targets), sum.right + o.right}, count+targets
 	}
-	return sum / float64(max(count, 1)), nil
+	return outcome{sum.loss / float64(max(count, 1)), sum.right / float64(max(count, 1))}, nil
 }

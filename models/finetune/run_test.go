@@ -233,7 +233,7 @@ func TestAStateAtAnImpossibleStepIsRefused(t *testing.T) {
 		require.NoError(t, err)
 		p.Version, p.Identity = version, r.progress.Identity
 		r.progress = p
-		require.NoError(t, errors.Join(r.save(), r.Close()))
+		require.NoError(t, errors.Join(r.save(true), r.Close()))
 		_, err = Open(t.Context(), e, tiny(t, "qwen2"), sums(2), dir, quick)
 		assert.ErrorContains(t, err, fmt.Sprintf("is damaged at step %d of 12", p.Steps))
 	}

@@ -33,7 +33,7 @@ func TestAStepRecomputesOnlyWhatItsMemoryDemandsAndKeepsItsBits(t *testing.T) {
 			})
 			require.ErrorIs(t, err, ctx.Err())
 			require.Len(t, r.step.Plans(), 1)
-			b, _ := r.data.pad(r.data.at(0), 0)
+			b, _ := r.pad(r.data.at(0), 0)
 			return r.step.Plans()[0], r.recompute.chosen[b.IDs.Dim(1)]
 		}
 		whole, resumed := t.TempDir(), t.TempDir()

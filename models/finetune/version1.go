@@ -47,7 +47,7 @@ func (r *Run) migrate(ctx context.Context, lm *models.LM, seq iter.Seq2[Example,
 	}
 
 	r.progress.Date = old.date.Format(time.DateOnly)
-	if err := r.read(ctx, lm, each(examples)); err != nil {
+	if err := (language{lm, each(examples)}).read(ctx, r); err != nil {
 		return err
 	}
 	if r.reencoded = r.progress.Identity.Data != saved.Identity.Data; r.reencoded {
