@@ -46,6 +46,8 @@ var checks = []struct {
 	{"a rank can be cancelled while it waits", cancelledWhileWaiting},
 	{"an overflow on one rank is an overflow on all", overflow},
 	{"a NaN on one rank is found on all", findNaN},
+	{"one rank may have more signatures", moreSignatures},
+	{"one rank may read a value", oneReader},
 	{"export is refused", export},
 }
 
@@ -55,7 +57,7 @@ func TestCollectives(t *testing.T) {
 		ranks  int
 	}
 	jobs := []job{{"cpu", 3}}
-	if os.Getenv("REPRISE_TEST_LONG") == "1" {
+	if vktest.Long() {
 		jobs = append(jobs, job{"cpu", 2}, job{"cpu", 4}, job{"vulkan", 2})
 	}
 	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
@@ -255,6 +257,26 @@ func ownRandomNumbers(t *testing.T, r rank) {
 	got := enginetest.Floats(t, call(t, r, func(s *tensor.Scope, _ struct{}) *tensor.Tensor { return r.AllGather(s, s.Uniform(1)) }, struct{}{}))
 	slices.Sort(got)
 	assert.Len(t, slices.Compact(got), r.Size())
+}
+
+func moreSignatures(t *testing.T, r rank) {
+	f := engine.Compile(r.e, func(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor { return r.AllReduce(s, x.Sum()) }, engine.CompileLimit(1))
+	for i := range 3 {
+		got, err := f.Call(r.ctx, tensor.Ones(1+i*ir.Flag(r.Rank() == 1)))
+		require.NoError(t, err)
+		assert.Equal(t, []float32{float32(r.Size() + i)}, enginetest.Floats(t, got))
+	}
+}
+
+func oneReader(t *testing.T, r rank) {
+	require.NoError(t, engine.Run(r.ctx, r.e, func(s *tensor.Scope) error {
+		first, second := r.AllReduce(s, tensor.Ones()), r.AllReduce(s, tensor.Ones().Neg())
+		if r.Rank() == 0 {
+			assert.Equal(t, []float32{float32(-r.Size())}, enginetest.Floats(t, second))
+		}
+		assert.Equal(t, []float32{float32(r.Size())}, enginetest.Floats(t, first))
+		return nil
+	}))
 }
 
 func export(t *testing.T, r rank) {

@@ -13,9 +13,11 @@
 // gradients are those of the sum of all ranks' losses. A result that is the same on
 // all ranks is the same in every bit.
 //
-// All ranks must record the same collectives in the same order, on the same types and
-// shapes, and from one goroutine at a time. A compiled function drops one whose result it
-// does not use, so all ranks must use it or none. Ranks that disagree get [ErrMismatch].
+// All ranks must record the same collectives in the same order and mode, on the same
+// types and shapes, and from one goroutine at a time. A compiled function drops one whose
+// result it does not use, so all ranks must use it or none. Ranks that disagree get
+// [ErrMismatch]. A function with collectives has no compile limit, so that no rank
+// falls back to eager mode by itself.
 //
 // # Failures
 //

@@ -45,7 +45,7 @@ func failures(t *testing.T, r rank) {
 			x.Reshape(7)
 		}
 		return struct{}{}
-	}, engine.CompileLimit(100))
+	})
 	good := fault{Label: tensor.From([]int32{1})}
 	try := func(ctx context.Context, f fault) (err error) {
 		defer func() {
@@ -159,5 +159,16 @@ func findNaN(t *testing.T, r rank) {
 	assert.Equal(t, []float32{0}, load(t, total))
 	_, err = step.Call(r.ctx, tensor.Ones())
 	require.NoError(t, err)
+	assert.Equal(t, []float32{float32(r.Size())}, load(t, total))
+
+	err = engine.Run(r.ctx, e, func(s *tensor.Scope) error {
+		total.Set(s, r.AllReduce(s, tensor.Ones()).Neg())
+		if r.Rank() != 1 {
+			return nil
+		}
+		_, err := tensor.Values[float32](total.Get(s).Sqrt())
+		return err
+	})
+	require.ErrorContains(t, err, "NaN", "in a value that one rank reads")
 	assert.Equal(t, []float32{float32(r.Size())}, load(t, total))
 }

@@ -2,6 +2,7 @@ package dist
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 
 	"github.com/reprise/reprise/dist/internal/mpi"
@@ -13,6 +14,7 @@ type launch struct {
 	launcher  string
 	size      int
 	libraries []string // to try
+	silent    bool     // it gives no reason when it ends a job for a rank that has exited
 	advice    string   // if the library does not know the launcher
 }
 
@@ -27,8 +29,8 @@ func launchOf(getenv func(string) string) (launch, error) {
 	switch slurm := getenv("SLURM_STEP_NUM_TASKS") != ""; {
 	case getenv("OMPI_COMM_WORLD_SIZE") != "":
 		l, variable = launch{launcher: "Open MPI's mpiexec", libraries: open, advice: sameMPI}, "OMPI_COMM_WORLD_SIZE"
-	case getenv("PMI_SIZE") != "" && (!slurm || getenv("MPI_LOCALNRANKS") != ""):
-		l, variable = launch{launcher: "MPICH's mpiexec", libraries: mpich, advice: sameMPI}, "PMI_SIZE"
+	case getenv("PMI_SIZE") != "" && (getenv("PMI_SIZE") != getenv("SLURM_STEP_NUM_TASKS") || getenv("MPI_LOCALNRANKS") != ""): // srun may set PMI_SIZE too
+		l, variable = launch{launcher: "MPICH's mpiexec", libraries: mpich, silent: true, advice: sameMPI}, "PMI_SIZE"
 	case slurm && getenv("PMIX_RANK") != "":
 		l, variable = launch{launcher: "Slurm", libraries: append(open, mpich...), advice: plugin}, "SLURM_STEP_NUM_TASKS"
 	case slurm:
@@ -49,14 +51,31 @@ func launchOf(getenv func(string) string) (launch, error) {
 // connect joins the other ranks. A library that does not know the launcher makes
 // each process a world of one, and they would all train alone and overwrite each other's files.
 func (l launch) connect() (ranks.Transport, error) {
+	left := func() {}
+	if l.silent { // before MPI starts, since some networks do not survive a fork
+		left = reportEarlyExit("rank " + os.Getenv("PMI_RANK") + " has exited without closing its dist.World, so the job ends")
+	}
 	comm, err := mpi.Init(l.libraries)
 	if err != nil {
+		left()
 		return nil, fmt.Errorf("there is no usable MPI library; install the launcher's MPI (on Debian, openmpi-bin or mpich), "+
 			"or name its library in REPRISE_MPI_LIBRARY: %w", err)
 	}
-	if size := comm.Size(); size != l.size {
-		comm.Close()
+	c := connection{comm, left}
+	if size := c.Size(); size != l.size {
+		c.Close()
 		return nil, fmt.Errorf("the MPI library finds %d; %s", size, l.advice)
 	}
-	return comm, nil
+	return c, nil
+}
+
+// connection is a ranks.Transport.
+type connection struct {
+	*mpi.Comm
+	left func()
+}
+
+func (c connection) Close() {
+	c.Comm.Close()
+	c.left()
 }

@@ -29,6 +29,10 @@ type function struct {
 	// being passed them. Passing one of those is a signature of its own.
 	closedOver map[int]bool
 
+	// collective says that a trace has had collectives. No compile limit then applies,
+	// since one rank may reach it before the others, and all must run in one mode.
+	collective bool
+
 	limits
 }
 
@@ -112,6 +116,7 @@ func (f *function) forgetEvicted() {
 func (f *function) keep(r request, p *cachedPlan, fields []tree.Field) {
 	f.mu.Lock()
 	f.forgetEvicted()
+	f.collective = f.collective || p.trace.HasCollectives()
 	for _, id := range p.trace.ClosedOver() {
 		f.closedOver[id] = true
 	}

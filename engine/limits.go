@@ -52,7 +52,7 @@ func (f *function) admit(r request) (verdict, error) {
 		return v, nil
 	}
 
-	if v.counted = !paid && (!known || len(f.options.dynamic) == 0); v.counted {
+	if v.counted = !paid && !f.collective && (!known || len(f.options.dynamic) == 0); v.counted {
 		if limit, spent := f.spend(); spent != "" {
 			return f.fallBack(r, v.fields, limit, spent)
 		}

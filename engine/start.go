@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 )
@@ -30,7 +31,9 @@ func (f *Func[In, Out]) Start(ctx context.Context, in In) *Pending[Out] {
 		close(p.done)
 	}
 	var before <-chan struct{}
-	if uploads, p.err = f.upload(&in); p.err == nil {
+	uploads, failure := f.upload(&in)
+	job := ranks.Current()
+	if p.err = failure; failure == nil || job != nil { // the other ranks must hear of a failure in its turn
 		before, p.err = e.enqueue(p.done)
 	}
 	if p.err != nil {
@@ -42,6 +45,10 @@ func (f *Func[In, Out]) Start(ctx context.Context, in In) *Pending[Out] {
 		defer func() { p.panicked = recover() }()
 		if before != nil {
 			<-before
+		}
+		if failure != nil {
+			p.err = inJob(ctx, job, f.fn, func(context.Context) error { return failure })
+			return
 		}
 		p.out, p.err = f.Call(ctx, in)
 	}()

@@ -33,3 +33,13 @@ func TestPlansAgreeWithTheOracle(t *testing.T) {
 		}
 	}
 }
+
+func TestPlansWithCollectivesAgreeWithTheOracle(t *testing.T) {
+	dev := cpu.Open(1)
+	defer dev.Close()
+	for seed := range *seeds / 4 {
+		c := conformance.Random(seed)
+		c.Tight, c.Pausing = true, true
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { c.Check(t, []backend.Device{dev, cramped{dev}}[seed%2]) })
+	}
+}

@@ -11,8 +11,8 @@ import (
 //
 // Every rank must arrive at the same order, though its batch and its device may
 // differ. So this pass comes first, and looks at no size: the order is the
-// program's, except that a gather of weights is prefetched, by following the
-// gather before it. Later passes neither merge nor drop a collective.
+// program's, except that a gather of weights is prefetched, from where the gather
+// before it is used. Later passes neither merge nor drop a collective.
 func sequence(p *planner) error {
 	if !p.has((*ir.Node).IsCollective) {
 		return nil
@@ -28,9 +28,12 @@ func sequence(p *planner) error {
 		}
 		switch {
 		case n.IsCollective() && !n.Exchange().Kind.Sums():
-			if at == none && !p.opts.Unfused { // where an eager plan begins and ends may differ between ranks
+			switch {
+			case p.opts.Unfused: // where an eager plan begins and ends may differ between ranks
+				at = n.ID
+			case at == none:
 				at = lastGather
-			} else {
+			default:
 				at = max(at, last)
 			}
 			after[at] = append(after[at], n)

@@ -154,7 +154,7 @@ var root = func() string {
 // that have ops, and the rest.
 var (
 	opPackages = []string{"tensor", "nn"}
-	machinery  = []string{"checkpoint", "engine", "onnx", "internal/autodiff", "internal/exec", "internal/trace", "graph/ir", "internal/tree"}
+	machinery  = []string{"checkpoint", "dist", "engine", "onnx", "internal/autodiff", "internal/exec", "internal/trace", "graph/ir", "internal/tree"}
 )
 
 // plainName turns "(*Linear).Forward" into "Linear.Forward".

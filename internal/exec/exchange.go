@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/reprise/reprise/backend"
 	"github.com/reprise/reprise/graph/ir"
@@ -56,10 +57,13 @@ func (x *exchange) during(ctx context.Context, run func() error) (abandoned, err
 		clear(x.transfers)
 		*x = exchange{plan: x.plan, lastReceive: x.lastReceive, transfers: x.transfers}
 	}()
-	if err = run(); err != nil && x.begun && !x.committed {
-		return cmp.Or(x.failure, err), nil
+	switch err = run(); {
+	case err == nil || !x.begun:
+		return nil, err
+	case x.committed:
+		return nil, fmt.Errorf("%w: %w", backend.ErrInterrupted, cmp.Or(x.failure, err))
 	}
-	return nil, cmp.Or(x.failure, err)
+	return cmp.Or(x.failure, err), nil
 }
 
 // errStopped keeps another rank's failure from being taken for this device's.
@@ -95,7 +99,7 @@ func (x *exchange) send(pause *plan.Pause, memory backend.Memory) error {
 		}
 		x.scatters = x.scatters[1:]
 	}
-	t, err := x.call.Send(c, when[0] == 0, func(data []byte) error { return memory.Read(pause.Operands[0], data) })
+	t, err := x.call.Send(c, x.plan.Unfused, when[0] == 0, func(data []byte) error { return memory.Read(pause.Operands[0], data) })
 	if x.transfers[pause.Collective] = t; c.Kind == ir.ReduceScatter {
 		x.scatters = append(x.scatters, t)
 	}

@@ -8,6 +8,7 @@ import (
 // exchanges is what a frame knows of its collectives.
 type exchanges struct {
 	collective bool // it has one
+	together   bool // every rank is making the evaluation in hand
 
 	// counts are sums over the ranks if the frame gets a collective, and until then their operands.
 	counts []*ir.Node
@@ -45,7 +46,9 @@ func (s *Scope) Collective(name string, kind ir.CollectiveKind, root int, t, whe
 	// An eager one happens at once, so that a value which only some ranks read cannot
 	// change the order. In a checkpoint that would hold its result until the region ends.
 	if !f.tracing && !f.regions.Recording() {
+		f.together = true
 		value, err := f.read(result.Node())
+		f.together = false
 		Must(name, err)
 		value.Release()
 	}

@@ -49,7 +49,7 @@ func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*exec.Blob, error) {
 		return f.evaluateGraph(last, final)
 	}
 	var job *ranks.Job
-	if final && f.collective { // any earlier evaluation may be this rank's alone
+	if f.collective && (final || f.together) { // any other evaluation may be this rank's alone
 		job = ranks.Current()
 	}
 	blobs, err := f.evaluateGraph(exec.WatchForNaN(last, job), final)
@@ -57,6 +57,9 @@ func (f *frame) evaluate(roots []*ir.Node, final bool) ([]*exec.Blob, error) {
 		return nil, err
 	}
 	g, operands := f.history(last)
+	if f.collective && job == nil {
+		g, operands = &ir.Graph{}, nil // one rank cannot go through the collectives again, so it finds no origin
+	}
 	return f.rt.Vet(f.ctx, blobs, g, operands)
 }
 

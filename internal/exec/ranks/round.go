@@ -103,7 +103,7 @@ func (j *Job) settle(all []statement) (again bool, err error) {
 		return mine.Kind == leaving, all[i].Failure
 	}
 	if i := slices.IndexFunc(all, func(s statement) bool { return s.What != all[0].What }); i >= 0 {
-		j.broken = fmt.Errorf("%w: rank 0 is at %v, and rank %d at %v; every rank must use the same collectives, in the same order and on the same shapes",
+		j.broken = fmt.Errorf("%w: rank 0 is at %v, and rank %d at %v; every rank must use the same collectives, in the same order and mode, and on the same shapes",
 			ErrMismatch, all[0], i, all[i])
 	}
 	return false, j.broken

@@ -33,6 +33,9 @@ type Case struct {
 	// Tight also runs the case under the least memory budget that can be met.
 	Tight bool
 
+	// Pausing passes some of the values through the host, as collectives do.
+	Pausing bool
+
 	rng *rand.Rand
 }
 
@@ -81,18 +84,22 @@ func (c *Case) Check(t *testing.T, dev backend.Device) {
 	if want.BadIndex {
 		want.Params = c.Values
 	}
+	planned := &c.Graph
+	if c.Pausing {
+		planned = withCollectives(planned)
+	}
 	var first [][]ir.Scalar
 	for _, mode := range []struct{ eager, captured, tight bool }{{}, {captured: true}, {eager: true}, {tight: true}} {
 		if mode.tight && !c.Tight {
 			continue
 		}
-		opts := plan.Options{Target: dev.Target(), Unfused: mode.eager, Generic: mode.eager, Budget: ir.Flag(mode.tight), Verify: true}
-		p, err := graph.Build(&c.Graph, opts)
+		opts := plan.Options{Target: dev.Target(), Unfused: mode.eager, Generic: mode.eager, Budget: ir.Flag(mode.tight), Commit: c.Pausing, Verify: true}
+		p, err := graph.Build(planned, opts)
 		if over, ok := errors.AsType[*plan.BudgetError](err); ok {
 			opts.Budget = int(over.Least)
-			p, err = graph.Build(&c.Graph, opts)
+			p, err = graph.Build(planned, opts)
 		}
-		require.NoError(t, err, "%v", &c.Graph)
+		require.NoError(t, err, "%v", planned)
 		got := c.run(t, dev, p, mode.captured)
 		require.Equal(t, want.BadIndex, got.BadIndex, "whether an index is out of range")
 		nodes, all, expected := slices.Concat(c.Params, c.Results), slices.Concat(got.Params, got.Results), slices.Concat(want.Params, want.Results)
@@ -107,7 +114,7 @@ func (c *Case) Check(t *testing.T, dev backend.Device) {
 				}
 			}
 			if fault != "" {
-				t.Fatalf("%+v: result %d (below 0: a parameter), %v %v%v: %s\n%v\n%v", mode, i-len(c.Params), n.Op, n.DType, n.Shape, fault, &c.Graph, p)
+				t.Fatalf("%+v: result %d (below 0: a parameter), %v %v%v: %s\n%v\n%v", mode, i-len(c.Params), n.Op, n.DType, n.Shape, fault, planned, p)
 			}
 		}
 		first = all
@@ -168,6 +175,9 @@ func (c *Case) run(t *testing.T, dev backend.Device, p *plan.Plan, captured bool
 	program, err := dev.Load(p)
 	require.NoError(t, err)
 	defer program.Release()
+	if c.Pausing {
+		program.(backend.Pausing).SetHost(&echo{plan: p})
+	}
 	if captured {
 		recording, err := program.Capture(bound)
 		require.NoError(t, err)
