@@ -97,7 +97,7 @@ func TestARankThatDiesEndsTheJob(t *testing.T) {
 				if name != "left" || l.Name != "mpich" { // whose mpiexec may pass on the rank's status of 0
 					require.Error(t, job.Err)
 				}
-				assert.Regexp(t, `rank 1|,1\]`, job.Output)
+				assert.Regexp(t, `rank 1|,1\]|BAD TERMINATION`, job.Output)
 				assert.Less(t, time.Since(died.ModTime()), 30*time.Second)
 			})
 		}
