@@ -70,11 +70,12 @@ func (t *Tensor) FloorDiv(u *Tensor) *Tensor {
 	if t.DType().IsUnsigned() {
 		return x.Div(y)
 	}
+	if !t.DType().IsFloat() { // one division is enough
+		q := x.Div(y)
+		return q.Sub(oppositeSigns(x.Sub(q.Mul(y)), y).Cast(q.DType())).Cast(t.DType())
+	}
 	q := x.Sub(rest).Div(y)
 	q = Where(oppositeSigns(rest, y), q.AddScalar(-1), q)
-	if !q.DType().IsFloat() {
-		return q.Cast(t.DType())
-	}
 	// But for its roundings q is whole. A zero has the true quotient's sign.
 	whole := q.Floor()
 	whole = whole.Add(q.Sub(whole).Greater(Scalar(0.5)).Cast(Float32))
@@ -88,6 +89,9 @@ func (t *Tensor) FloorDiv(u *Tensor) *Tensor {
 // large t is, but for one rounding where their signs differ. For integers, t mod 0 is t.
 func (t *Tensor) Mod(u *Tensor) *Tensor {
 	_, y, rest := t.truncatedRemainder("Mod", u)
+	if t.DType().IsUnsigned() {
+		return rest
+	}
 	return Where(oppositeSigns(rest, y), rest.Add(y), rest).Cast(t.DType())
 }
 

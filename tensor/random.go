@@ -73,7 +73,8 @@ func (s *Scope) RandInt(n int, dims ...int) *Tensor {
 		s.begin("RandInt").Failf("n is %d; it must be from 1 to %d", n, math.MaxInt32)
 	}
 	// With 62 bits, the bias of a remainder is too small to see.
-	return s.wideBits("RandInt", dims).Mod(Full(Int64, float64(n))).Cast(Int32)
+	_, _, rest := s.wideBits("RandInt", dims).truncatedRemainder("RandInt", Full(Int64, float64(n)))
+	return rest.Cast(Int32)
 }
 
 // wideBits draws int64s from [0, 2⁶²).

@@ -22,9 +22,21 @@ func (s sequence) run(t *Team) {
 func newMap(k *kernel.Kernel) Kernel {
 	var pieces sequence
 	for _, piece := range splitAtBounds(k) {
-		pieces = append(pieces, newGrid(piece, tile.Spec{Layout: mapLayout(piece), Stores: true}))
+		pieces = append(pieces, newGrid(piece, tile.Spec{Layout: enlarged(piece, mapLayout(piece)), Stores: true}))
 	}
 	return pieces
+}
+
+// enlarged returns a layout whose tiles are up to four times l's, if k still has enough
+// of them to share out. Starting an op costs as much as a few hundred additions, which
+// outweighs staying in L1 when the operands come from further away.
+func enlarged(k *kernel.Kernel, l tile.Layout) tile.Layout {
+	const fewestTiles = 32
+	if times := min(k.Extent(kernel.Row)/(fewestTiles*tilePoints), 4); times > 1 && l.Width > transposeSide {
+		larger := layout(k, l.Rows, l.Cols, times*l.Width, times*tilePoints)
+		l.Height, l.Width = larger.Height, larger.Width
+	}
+	return l
 }
 
 const (

@@ -165,7 +165,139 @@ DATA table<>+628(SB)/4, $0xbe2c19d1
 DATA table<>+632(SB)/4, $0x3ece8561
 DATA table<>+636(SB)/4, $0xbf200000
 DATA table<>+640(SB)/4, $0xbfc00000
-GLOBL table<>(SB), RODATA|NOPTR, $644
+DATA table<>+644(SB)/4, $0xcf000000
+DATA table<>+648(SB)/4, $0x4f000000
+DATA table<>+652(SB)/4, $0x437f0000
+DATA table<>+656(SB)/4, $0x6dc9c883
+DATA table<>+660(SB)/4, $0x3fd45f30
+DATA table<>+664(SB)/4, $0x00000000
+DATA table<>+668(SB)/4, $0x43380000
+DATA table<>+672(SB)/4, $0x54442d18
+DATA table<>+676(SB)/4, $0xc00921fb
+DATA table<>+680(SB)/4, $0x33145c07
+DATA table<>+684(SB)/4, $0xbca1a626
+DATA table<>+688(SB)/4, $0xf6dcf572
+DATA table<>+692(SB)/4, $0x3bd71b8e
+DATA table<>+696(SB)/4, $0x46814157
+DATA table<>+700(SB)/4, $0xbc62f49b
+DATA table<>+704(SB)/4, $0x7030ad4a
+DATA table<>+708(SB)/4, $0x3ce952c7
+DATA table<>+712(SB)/4, $0xe733b81f
+DATA table<>+716(SB)/4, $0xbd6ae7f3
+DATA table<>+720(SB)/4, $0x13a86d09
+DATA table<>+724(SB)/4, $0x3de61246
+DATA table<>+728(SB)/4, $0x67f544e4
+DATA table<>+732(SB)/4, $0xbe5ae645
+DATA table<>+736(SB)/4, $0xa556c734
+DATA table<>+740(SB)/4, $0x3ec71de3
+DATA table<>+744(SB)/4, $0x1a01a01a
+DATA table<>+748(SB)/4, $0xbf2a01a0
+DATA table<>+752(SB)/4, $0x11111111
+DATA table<>+756(SB)/4, $0x3f811111
+DATA table<>+760(SB)/4, $0x55555555
+DATA table<>+764(SB)/4, $0xbfc55555
+DATA table<>+768(SB)/4, $0x00000000
+DATA table<>+772(SB)/4, $0x3ff00000
+DATA table<>+776(SB)/4, $0x35800000
+DATA table<>+780(SB)/4, $0x00000000
+DATA table<>+784(SB)/4, $0x3fe00000
+DATA table<>+788(SB)/4, $0xc1a00000
+DATA table<>+792(SB)/4, $0x652b82fe
+DATA table<>+796(SB)/4, $0x3ff71547
+DATA table<>+800(SB)/4, $0x000003ff
+DATA table<>+804(SB)/4, $0x43380000
+DATA table<>+808(SB)/4, $0xfefa39ef
+DATA table<>+812(SB)/4, $0xbfe62e42
+DATA table<>+816(SB)/4, $0x67f544e4
+DATA table<>+820(SB)/4, $0x3e5ae645
+DATA table<>+824(SB)/4, $0xb7789f5c
+DATA table<>+828(SB)/4, $0x3e927e4f
+DATA table<>+832(SB)/4, $0x1a01a01a
+DATA table<>+836(SB)/4, $0x3efa01a0
+DATA table<>+840(SB)/4, $0x1a01a01a
+DATA table<>+844(SB)/4, $0x3f2a01a0
+DATA table<>+848(SB)/4, $0x16c16c17
+DATA table<>+852(SB)/4, $0x3f56c16c
+DATA table<>+856(SB)/4, $0x55555555
+DATA table<>+860(SB)/4, $0x3fa55555
+DATA table<>+864(SB)/4, $0x55555555
+DATA table<>+868(SB)/4, $0x3fc55555
+DATA table<>+872(SB)/4, $0x9980c433
+DATA table<>+876(SB)/4, $0x00095f61
+DATA table<>+880(SB)/4, $0x00000000
+DATA table<>+884(SB)/4, $0x43300000
+DATA table<>+888(SB)/4, $0x000003ff
+DATA table<>+892(SB)/4, $0x43300000
+DATA table<>+896(SB)/4, $0x11111111
+DATA table<>+900(SB)/4, $0x3fc11111
+DATA table<>+904(SB)/4, $0x13b13b14
+DATA table<>+908(SB)/4, $0x3fc3b13b
+DATA table<>+912(SB)/4, $0x745d1746
+DATA table<>+916(SB)/4, $0x3fc745d1
+DATA table<>+920(SB)/4, $0x1c71c71c
+DATA table<>+924(SB)/4, $0x3fcc71c7
+DATA table<>+928(SB)/4, $0x92492492
+DATA table<>+932(SB)/4, $0x3fd24924
+DATA table<>+936(SB)/4, $0x9999999a
+DATA table<>+940(SB)/4, $0x3fd99999
+DATA table<>+944(SB)/4, $0x55555555
+DATA table<>+948(SB)/4, $0x3fe55555
+DATA table<>+952(SB)/4, $0x00000000
+DATA table<>+956(SB)/4, $0x40000000
+DATA table<>+960(SB)/4, $0xfefa39ef
+DATA table<>+964(SB)/4, $0x3fe62e42
+DATA table<>+968(SB)/4, $0x33000000
+DATA table<>+972(SB)/4, $0x00000000
+DATA table<>+976(SB)/4, $0xc05b8000
+DATA table<>+980(SB)/4, $0x00000000
+DATA table<>+984(SB)/4, $0x40568000
+DATA table<>+988(SB)/4, $0x3f000000
+DATA table<>+992(SB)/4, $0x3ed413cd
+DATA table<>+996(SB)/4, $0x611a7b96
+DATA table<>+1000(SB)/4, $0x3fa1a7b9
+DATA table<>+1004(SB)/4, $0xbda12f68
+DATA table<>+1008(SB)/4, $0xbfa2f684
+DATA table<>+1012(SB)/4, $0x47ae147b
+DATA table<>+1016(SB)/4, $0x3fa47ae1
+DATA table<>+1020(SB)/4, $0x590b2164
+DATA table<>+1024(SB)/4, $0xbfa642c8
+DATA table<>+1028(SB)/4, $0x18618618
+DATA table<>+1032(SB)/4, $0x3fa86186
+DATA table<>+1036(SB)/4, $0xbca1af28
+DATA table<>+1040(SB)/4, $0xbfaaf286
+DATA table<>+1044(SB)/4, $0x1e1e1e1e
+DATA table<>+1048(SB)/4, $0x3fae1e1e
+DATA table<>+1052(SB)/4, $0x11111111
+DATA table<>+1056(SB)/4, $0xbfb11111
+DATA table<>+1060(SB)/4, $0x13b13b14
+DATA table<>+1064(SB)/4, $0x3fb3b13b
+DATA table<>+1068(SB)/4, $0x745d1746
+DATA table<>+1072(SB)/4, $0xbfb745d1
+DATA table<>+1076(SB)/4, $0x1c71c71c
+DATA table<>+1080(SB)/4, $0x3fbc71c7
+DATA table<>+1084(SB)/4, $0x92492492
+DATA table<>+1088(SB)/4, $0xbfc24924
+DATA table<>+1092(SB)/4, $0x9999999a
+DATA table<>+1096(SB)/4, $0x3fc99999
+DATA table<>+1100(SB)/4, $0x55555555
+DATA table<>+1104(SB)/4, $0xbfd55555
+DATA table<>+1108(SB)/4, $0x54442d18
+DATA table<>+1112(SB)/4, $0x3fe921fb
+DATA table<>+1116(SB)/4, $0x31800000
+DATA table<>+1120(SB)/4, $0xffffffff
+DATA table<>+1124(SB)/4, $0x00000007
+DATA table<>+1128(SB)/4, $0x00000006
+DATA table<>+1132(SB)/4, $0x00000005
+DATA table<>+1136(SB)/4, $0x00000004
+DATA table<>+1140(SB)/4, $0x00000003
+DATA table<>+1144(SB)/4, $0x00000002
+DATA table<>+1148(SB)/4, $0x00000001
+DATA table<>+1152(SB)/4, $0x00000000
+DATA table<>+1156(SB)/4, $0xd2511f53
+DATA table<>+1160(SB)/4, $0xcd9e8d57
+DATA table<>+1164(SB)/4, $0x9e3779b9
+DATA table<>+1168(SB)/4, $0xbb67ae85
+GLOBL table<>(SB), RODATA|NOPTR, $1172
 
 // func neg_AVX2(dst []float32, a []float32)
 // Requires: AVX
@@ -1633,139 +1765,278 @@ TEXT ·erf_AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ a_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+16
+	CMPQ DX, $+32
 	JLT  skip1
 
 loop2:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
-	VBROADCASTSS table<>+68(SB), Y2
-	VANDPS       Y2, Y0, Y0
-	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS table<>+204(SB), Y2
-	VMINPS       Y0, Y2, Y0
-	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS table<>+116(SB), Y2
-	VSUBPS       Y2, Y0, Y3
-	VSUBPS       Y2, Y1, Y2
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VBROADCASTSS table<>+68(SB), Y4
+	VANDPS       Y4, Y0, Y0
+	VANDPS       Y4, Y1, Y1
+	VANDPS       Y4, Y2, Y2
+	VANDPS       Y4, Y3, Y3
+	VBROADCASTSS table<>+204(SB), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS table<>+116(SB), Y4
+	VSUBPS       Y4, Y0, Y0
+	VSUBPS       Y4, Y1, Y1
+	VSUBPS       Y4, Y2, Y2
+	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS table<>+208(SB), Y4
 	VBROADCASTSS table<>+212(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
+	VFMADD231PS  Y4, Y0, Y5
 	VBROADCASTSS table<>+212(SB), Y6
-	VFMADD231PS  Y4, Y2, Y6
+	VFMADD231PS  Y4, Y1, Y6
+	VBROADCASTSS table<>+212(SB), Y7
+	VFMADD231PS  Y4, Y2, Y7
+	VBROADCASTSS table<>+212(SB), Y8
+	VFMADD231PS  Y4, Y3, Y8
 	VBROADCASTSS table<>+216(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
+	VFMADD231PS  Y5, Y0, Y4
 	VBROADCASTSS table<>+216(SB), Y5
+	VFMADD231PS  Y6, Y1, Y5
+	VBROADCASTSS table<>+216(SB), Y6
+	VFMADD231PS  Y7, Y2, Y6
+	VBROADCASTSS table<>+216(SB), Y7
+	VFMADD231PS  Y8, Y3, Y7
+	VBROADCASTSS table<>+220(SB), Y8
+	VFMADD231PS  Y4, Y0, Y8
+	VBROADCASTSS table<>+220(SB), Y4
+	VFMADD231PS  Y5, Y1, Y4
+	VBROADCASTSS table<>+220(SB), Y5
 	VFMADD231PS  Y6, Y2, Y5
 	VBROADCASTSS table<>+220(SB), Y6
-	VFMADD231PS  Y4, Y3, Y6
-	VBROADCASTSS table<>+220(SB), Y4
+	VFMADD231PS  Y7, Y3, Y6
+	VBROADCASTSS table<>+224(SB), Y7
+	VFMADD231PS  Y8, Y0, Y7
+	VBROADCASTSS table<>+224(SB), Y8
+	VFMADD231PS  Y4, Y1, Y8
+	VBROADCASTSS table<>+224(SB), Y4
 	VFMADD231PS  Y5, Y2, Y4
 	VBROADCASTSS table<>+224(SB), Y5
 	VFMADD231PS  Y6, Y3, Y5
-	VBROADCASTSS table<>+224(SB), Y6
-	VFMADD231PS  Y4, Y2, Y6
+	VBROADCASTSS table<>+228(SB), Y6
+	VFMADD231PS  Y7, Y0, Y6
+	VBROADCASTSS table<>+228(SB), Y7
+	VFMADD231PS  Y8, Y1, Y7
+	VBROADCASTSS table<>+228(SB), Y8
+	VFMADD231PS  Y4, Y2, Y8
 	VBROADCASTSS table<>+228(SB), Y4
 	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+228(SB), Y5
-	VFMADD231PS  Y6, Y2, Y5
-	VBROADCASTSS table<>+232(SB), Y6
-	VFMADD231PS  Y4, Y3, Y6
-	VBROADCASTSS table<>+232(SB), Y3
-	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS table<>+80(SB), Y2
-	VMULPS       Y2, Y6, Y4
-	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS table<>+232(SB), Y5
+	VFMADD231PS  Y6, Y0, Y5
+	VBROADCASTSS table<>+232(SB), Y0
+	VFMADD231PS  Y7, Y1, Y0
+	VBROADCASTSS table<>+232(SB), Y1
+	VFMADD231PS  Y8, Y2, Y1
+	VBROADCASTSS table<>+232(SB), Y2
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS table<>+80(SB), Y3
+	VMULPS       Y3, Y5, Y4
+	VMULPS       Y3, Y0, Y6
+	VMULPS       Y3, Y1, Y7
+	VMULPS       Y3, Y2, Y3
 	VROUNDPS     $0x09, Y4, Y4
-	VROUNDPS     $0x09, Y2, Y2
-	VBROADCASTSS table<>+84(SB), Y5
-	VFMADD231PS  Y4, Y5, Y6
-	VFMADD231PS  Y2, Y5, Y3
-	VBROADCASTSS table<>+88(SB), Y5
-	VFMADD231PS  Y4, Y5, Y6
-	VFMADD231PS  Y2, Y5, Y3
-	VBROADCASTSS table<>+92(SB), Y5
-	VADDPS       Y5, Y4, Y4
-	VADDPS       Y5, Y2, Y2
+	VROUNDPS     $0x09, Y6, Y6
+	VROUNDPS     $0x09, Y7, Y7
+	VROUNDPS     $0x09, Y3, Y3
+	VBROADCASTSS table<>+84(SB), Y8
+	VFMADD231PS  Y4, Y8, Y5
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VFMADD231PS  Y3, Y8, Y2
+	VBROADCASTSS table<>+88(SB), Y8
+	VFMADD231PS  Y4, Y8, Y5
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VFMADD231PS  Y3, Y8, Y2
+	VBROADCASTSS table<>+92(SB), Y8
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y8, Y6, Y6
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y8, Y3, Y3
 	VPSLLD       $0x17, Y4, Y4
-	VPSLLD       $0x17, Y2, Y2
-	VBROADCASTSS table<>+96(SB), Y5
-	VBROADCASTSS table<>+100(SB), Y7
-	VFMADD231PS  Y5, Y6, Y7
-	VBROADCASTSS table<>+100(SB), Y8
-	VFMADD231PS  Y5, Y3, Y8
-	VBROADCASTSS table<>+104(SB), Y5
-	VFMADD231PS  Y7, Y6, Y5
-	VBROADCASTSS table<>+104(SB), Y7
-	VFMADD231PS  Y8, Y3, Y7
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y3, Y3
+	VBROADCASTSS table<>+96(SB), Y8
+	VBROADCASTSS table<>+100(SB), Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS table<>+100(SB), Y10
+	VFMADD231PS  Y8, Y0, Y10
+	VBROADCASTSS table<>+100(SB), Y11
+	VFMADD231PS  Y8, Y1, Y11
+	VBROADCASTSS table<>+100(SB), Y12
+	VFMADD231PS  Y8, Y2, Y12
+	VBROADCASTSS table<>+104(SB), Y8
+	VFMADD231PS  Y9, Y5, Y8
+	VBROADCASTSS table<>+104(SB), Y9
+	VFMADD231PS  Y10, Y0, Y9
+	VBROADCASTSS table<>+104(SB), Y10
+	VFMADD231PS  Y11, Y1, Y10
+	VBROADCASTSS table<>+104(SB), Y11
+	VFMADD231PS  Y12, Y2, Y11
+	VBROADCASTSS table<>+108(SB), Y12
+	VFMADD231PS  Y8, Y5, Y12
 	VBROADCASTSS table<>+108(SB), Y8
-	VFMADD231PS  Y5, Y6, Y8
-	VBROADCASTSS table<>+108(SB), Y5
-	VFMADD231PS  Y7, Y3, Y5
-	VBROADCASTSS table<>+112(SB), Y7
-	VFMADD231PS  Y8, Y6, Y7
+	VFMADD231PS  Y9, Y0, Y8
+	VBROADCASTSS table<>+108(SB), Y9
+	VFMADD231PS  Y10, Y1, Y9
+	VBROADCASTSS table<>+108(SB), Y10
+	VFMADD231PS  Y11, Y2, Y10
+	VBROADCASTSS table<>+112(SB), Y11
+	VFMADD231PS  Y12, Y5, Y11
+	VBROADCASTSS table<>+112(SB), Y12
+	VFMADD231PS  Y8, Y0, Y12
 	VBROADCASTSS table<>+112(SB), Y8
-	VFMADD231PS  Y5, Y3, Y8
-	VBROADCASTSS table<>+116(SB), Y5
-	VFMADD231PS  Y7, Y6, Y5
-	VBROADCASTSS table<>+116(SB), Y7
-	VFMADD231PS  Y8, Y3, Y7
+	VFMADD231PS  Y9, Y1, Y8
+	VBROADCASTSS table<>+112(SB), Y9
+	VFMADD231PS  Y10, Y2, Y9
+	VBROADCASTSS table<>+116(SB), Y10
+	VFMADD231PS  Y11, Y5, Y10
+	VBROADCASTSS table<>+116(SB), Y11
+	VFMADD231PS  Y12, Y0, Y11
+	VBROADCASTSS table<>+116(SB), Y12
+	VFMADD231PS  Y8, Y1, Y12
 	VBROADCASTSS table<>+116(SB), Y8
-	VFMADD231PS  Y6, Y5, Y8
+	VFMADD231PS  Y9, Y2, Y8
+	VBROADCASTSS table<>+116(SB), Y9
+	VFMADD231PS  Y5, Y10, Y9
 	VBROADCASTSS table<>+116(SB), Y5
-	VFMADD231PS  Y3, Y7, Y5
-	VMULPS       Y4, Y8, Y3
-	VMULPS       Y2, Y5, Y2
-	VBROADCASTSS table<>+116(SB), Y4
-	VSUBPS       Y3, Y4, Y3
-	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS table<>+116(SB), Y4
-	VCMPPS       $0x11, Y4, Y0, Y5
-	VCMPPS       $0x11, Y4, Y1, Y4
-	VMULPS       Y0, Y0, Y6
-	VMULPS       Y1, Y1, Y7
+	VFMADD231PS  Y0, Y11, Y5
+	VBROADCASTSS table<>+116(SB), Y0
+	VFMADD231PS  Y1, Y12, Y0
+	VBROADCASTSS table<>+116(SB), Y1
+	VFMADD231PS  Y2, Y8, Y1
+	VMULPS       Y4, Y9, Y2
+	VMULPS       Y6, Y5, Y4
+	VMULPS       Y7, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y3
+	VSUBPS       Y2, Y3, Y2
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y0, Y3, Y0
+	VSUBPS       Y1, Y3, Y1
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      64(CX), Y6
+	VMOVUPS      96(CX), Y7
+	VBROADCASTSS table<>+68(SB), Y8
+	VANDPS       Y8, Y3, Y3
+	VANDPS       Y8, Y5, Y5
+	VANDPS       Y8, Y6, Y6
+	VANDPS       Y8, Y7, Y7
+	VMULPS       Y3, Y3, Y3
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
 	VBROADCASTSS table<>+236(SB), Y8
 	VBROADCASTSS table<>+240(SB), Y9
-	VFMADD231PS  Y8, Y6, Y9
+	VFMADD231PS  Y8, Y3, Y9
 	VBROADCASTSS table<>+240(SB), Y10
-	VFMADD231PS  Y8, Y7, Y10
+	VFMADD231PS  Y8, Y5, Y10
+	VBROADCASTSS table<>+240(SB), Y11
+	VFMADD231PS  Y8, Y6, Y11
+	VBROADCASTSS table<>+240(SB), Y12
+	VFMADD231PS  Y8, Y7, Y12
 	VBROADCASTSS table<>+244(SB), Y8
-	VFMADD231PS  Y9, Y6, Y8
+	VFMADD231PS  Y9, Y3, Y8
 	VBROADCASTSS table<>+244(SB), Y9
-	VFMADD231PS  Y10, Y7, Y9
-	VBROADCASTSS table<>+248(SB), Y10
-	VFMADD231PS  Y8, Y6, Y10
+	VFMADD231PS  Y10, Y5, Y9
+	VBROADCASTSS table<>+244(SB), Y10
+	VFMADD231PS  Y11, Y6, Y10
+	VBROADCASTSS table<>+244(SB), Y11
+	VFMADD231PS  Y12, Y7, Y11
+	VBROADCASTSS table<>+248(SB), Y12
+	VFMADD231PS  Y8, Y3, Y12
 	VBROADCASTSS table<>+248(SB), Y8
-	VFMADD231PS  Y9, Y7, Y8
-	VBROADCASTSS table<>+252(SB), Y9
+	VFMADD231PS  Y9, Y5, Y8
+	VBROADCASTSS table<>+248(SB), Y9
 	VFMADD231PS  Y10, Y6, Y9
-	VBROADCASTSS table<>+252(SB), Y10
-	VFMADD231PS  Y8, Y7, Y10
-	VBROADCASTSS table<>+256(SB), Y8
+	VBROADCASTSS table<>+248(SB), Y10
+	VFMADD231PS  Y11, Y7, Y10
+	VBROADCASTSS table<>+252(SB), Y11
+	VFMADD231PS  Y12, Y3, Y11
+	VBROADCASTSS table<>+252(SB), Y12
+	VFMADD231PS  Y8, Y5, Y12
+	VBROADCASTSS table<>+252(SB), Y8
 	VFMADD231PS  Y9, Y6, Y8
-	VBROADCASTSS table<>+256(SB), Y9
+	VBROADCASTSS table<>+252(SB), Y9
 	VFMADD231PS  Y10, Y7, Y9
-	VBROADCASTSS table<>+260(SB), Y10
-	VFMADD231PS  Y8, Y6, Y10
+	VBROADCASTSS table<>+256(SB), Y10
+	VFMADD231PS  Y11, Y3, Y10
+	VBROADCASTSS table<>+256(SB), Y11
+	VFMADD231PS  Y12, Y5, Y11
+	VBROADCASTSS table<>+256(SB), Y12
+	VFMADD231PS  Y8, Y6, Y12
+	VBROADCASTSS table<>+256(SB), Y8
+	VFMADD231PS  Y9, Y7, Y8
+	VBROADCASTSS table<>+260(SB), Y9
+	VFMADD231PS  Y10, Y3, Y9
+	VBROADCASTSS table<>+260(SB), Y3
+	VFMADD231PS  Y11, Y5, Y3
+	VBROADCASTSS table<>+260(SB), Y5
+	VFMADD231PS  Y12, Y6, Y5
 	VBROADCASTSS table<>+260(SB), Y6
-	VFMADD231PS  Y9, Y7, Y6
-	VFMADD231PS  Y0, Y10, Y0
-	VFMADD231PS  Y1, Y6, Y1
-	VBLENDVPS    Y5, Y0, Y3, Y0
-	VBLENDVPS    Y4, Y1, Y2, Y1
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS table<>+64(SB), Y4
-	VANDPS       Y4, Y2, Y2
-	VANDPS       Y4, Y3, Y3
-	VORPS        Y2, Y0, Y0
-	VORPS        Y3, Y1, Y1
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         $+64, AX
-	ADDQ         $+64, CX
-	ADDQ         $-16, DX
-	CMPQ         DX, $+16
+	VFMADD231PS  Y8, Y7, Y6
+	VMOVUPS      (CX), Y7
+	VMOVUPS      32(CX), Y8
+	VMOVUPS      64(CX), Y10
+	VMOVUPS      96(CX), Y11
+	VBROADCASTSS table<>+68(SB), Y12
+	VANDPS       Y12, Y7, Y7
+	VANDPS       Y12, Y8, Y8
+	VANDPS       Y12, Y10, Y10
+	VANDPS       Y12, Y11, Y11
+	VFMADD231PS  Y7, Y9, Y7
+	VFMADD231PS  Y8, Y3, Y8
+	VFMADD231PS  Y10, Y5, Y10
+	VFMADD231PS  Y11, Y6, Y11
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      64(CX), Y6
+	VMOVUPS      96(CX), Y9
+	VBROADCASTSS table<>+68(SB), Y12
+	VANDPS       Y12, Y3, Y3
+	VANDPS       Y12, Y5, Y5
+	VANDPS       Y12, Y6, Y6
+	VANDPS       Y12, Y9, Y9
+	VBROADCASTSS table<>+116(SB), Y12
+	VCMPPS       $0x11, Y12, Y3, Y3
+	VCMPPS       $0x11, Y12, Y5, Y5
+	VCMPPS       $0x11, Y12, Y6, Y6
+	VCMPPS       $0x11, Y12, Y9, Y9
+	VBLENDVPS    Y3, Y7, Y2, Y2
+	VBLENDVPS    Y5, Y8, Y4, Y3
+	VBLENDVPS    Y6, Y10, Y0, Y0
+	VBLENDVPS    Y9, Y11, Y1, Y1
+	VMOVUPS      (CX), Y4
+	VMOVUPS      32(CX), Y5
+	VMOVUPS      64(CX), Y6
+	VMOVUPS      96(CX), Y7
+	VBROADCASTSS table<>+64(SB), Y8
+	VANDPS       Y8, Y4, Y4
+	VANDPS       Y8, Y5, Y5
+	VANDPS       Y8, Y6, Y6
+	VANDPS       Y8, Y7, Y7
+	VORPS        Y4, Y2, Y2
+	VORPS        Y5, Y3, Y3
+	VORPS        Y6, Y0, Y0
+	VORPS        Y7, Y1, Y1
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y3, 32(AX)
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
 	JGE          loop2
 
 skip1:
@@ -1773,70 +2044,79 @@ skip1:
 	JLT  skip3
 
 loop4:
-	VMOVUPS      (CX), Y0
-	VBROADCASTSS table<>+68(SB), Y1
-	VANDPS       Y1, Y0, Y0
-	VBROADCASTSS table<>+204(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS table<>+116(SB), Y1
+	VBROADCASTSS table<>+116(SB), Y0
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+204(SB), Y2
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS table<>+116(SB), Y2
-	VSUBPS       Y2, Y0, Y2
-	VBROADCASTSS table<>+208(SB), Y3
-	VBROADCASTSS table<>+212(SB), Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS table<>+216(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS table<>+220(SB), Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS table<>+224(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS table<>+228(SB), Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS table<>+232(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS table<>+80(SB), Y2
-	VMULPS       Y2, Y3, Y2
-	VROUNDPS     $0x09, Y2, Y2
-	VBROADCASTSS table<>+84(SB), Y4
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS table<>+88(SB), Y4
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS table<>+92(SB), Y4
-	VADDPS       Y4, Y2, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VBROADCASTSS table<>+96(SB), Y4
-	VBROADCASTSS table<>+100(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+104(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+108(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+112(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+116(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+116(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VMULPS       Y2, Y4, Y2
 	VSUBPS       Y2, Y1, Y1
-	VBROADCASTSS table<>+116(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VBROADCASTSS table<>+236(SB), Y4
-	VBROADCASTSS table<>+240(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+244(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+248(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+252(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+256(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+260(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VFMADD231PS  Y0, Y4, Y0
-	VBLENDVPS    Y2, Y0, Y1, Y0
+	VBROADCASTSS table<>+208(SB), Y2
+	VBROADCASTSS table<>+212(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+216(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+220(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+224(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+228(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+232(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+80(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VROUNDPS     $0x09, Y1, Y1
+	VBROADCASTSS table<>+84(SB), Y3
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS table<>+88(SB), Y3
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS table<>+92(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS table<>+96(SB), Y3
+	VBROADCASTSS table<>+100(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS table<>+104(SB), Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS table<>+108(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS table<>+112(SB), Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS table<>+116(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS table<>+116(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VMULPS       Y1, Y3, Y1
+	VSUBPS       Y1, Y0, Y0
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+236(SB), Y2
+	VBROADCASTSS table<>+240(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+244(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+248(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+252(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+256(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+260(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS table<>+68(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VFMADD231PS  Y1, Y2, Y1
+	VMOVUPS      (CX), Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
 	VMOVUPS      (CX), Y1
 	VBROADCASTSS table<>+64(SB), Y2
 	VANDPS       Y2, Y1, Y1
@@ -1854,71 +2134,83 @@ skip3:
 	LEAQ         table<>+32(SB), BX
 	SHLQ         $0x02, DX
 	SUBQ         DX, BX
-	VMOVUPS      (BX), Y0
-	VMASKMOVPS   (CX), Y0, Y0
-	VBROADCASTSS table<>+68(SB), Y1
-	VANDPS       Y1, Y0, Y0
-	VBROADCASTSS table<>+204(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS table<>+116(SB), Y1
+	VBROADCASTSS table<>+116(SB), Y0
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (CX), Y1, Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+204(SB), Y2
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS table<>+116(SB), Y2
-	VSUBPS       Y2, Y0, Y2
-	VBROADCASTSS table<>+208(SB), Y3
-	VBROADCASTSS table<>+212(SB), Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS table<>+216(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS table<>+220(SB), Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS table<>+224(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS table<>+228(SB), Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS table<>+232(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS table<>+80(SB), Y2
-	VMULPS       Y2, Y3, Y2
-	VROUNDPS     $0x09, Y2, Y2
-	VBROADCASTSS table<>+84(SB), Y4
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS table<>+88(SB), Y4
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS table<>+92(SB), Y4
-	VADDPS       Y4, Y2, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VBROADCASTSS table<>+96(SB), Y4
-	VBROADCASTSS table<>+100(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+104(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+108(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+112(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+116(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+116(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VMULPS       Y2, Y4, Y2
 	VSUBPS       Y2, Y1, Y1
-	VBROADCASTSS table<>+116(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VBROADCASTSS table<>+236(SB), Y4
-	VBROADCASTSS table<>+240(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+244(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+248(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+252(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VBROADCASTSS table<>+256(SB), Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS table<>+260(SB), Y4
-	VFMADD231PS  Y5, Y3, Y4
-	VFMADD231PS  Y0, Y4, Y0
-	VBLENDVPS    Y2, Y0, Y1, Y0
+	VBROADCASTSS table<>+208(SB), Y2
+	VBROADCASTSS table<>+212(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+216(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+220(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+224(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+228(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+232(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+80(SB), Y1
+	VMULPS       Y1, Y2, Y1
+	VROUNDPS     $0x09, Y1, Y1
+	VBROADCASTSS table<>+84(SB), Y3
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS table<>+88(SB), Y3
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS table<>+92(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS table<>+96(SB), Y3
+	VBROADCASTSS table<>+100(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS table<>+104(SB), Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS table<>+108(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS table<>+112(SB), Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS table<>+116(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS table<>+116(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VMULPS       Y1, Y3, Y1
+	VSUBPS       Y1, Y0, Y0
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (CX), Y1, Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+236(SB), Y2
+	VBROADCASTSS table<>+240(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+244(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+248(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+252(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS table<>+256(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS table<>+260(SB), Y2
+	VFMADD231PS  Y3, Y1, Y2
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (CX), Y1, Y1
+	VBROADCASTSS table<>+68(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VFMADD231PS  Y1, Y2, Y1
+	VMOVUPS      (BX), Y2
+	VMASKMOVPS   (CX), Y2, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
 	VMOVUPS      (BX), Y1
 	VMASKMOVPS   (CX), Y1, Y1
 	VBROADCASTSS table<>+64(SB), Y2
@@ -4984,6 +5276,192 @@ skip7:
 	JGE  loop2
 
 skip1:
+	VZEROUPPER
+	RET
+
+// func raise_AVX2(dst []float32, a []float32, s float32)
+// Requires: AVX
+TEXT ·raise_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS   (DX), Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)
+	VMOVUPS   32(DX), Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 32(CX)
+	VMOVUPS   64(DX), Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 64(CX)
+	VMOVUPS   96(DX), Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 96(CX)
+	ADDQ      $+128, CX
+	ADDQ      $+128, DX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS   (DX), Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+32, DX
+	ADDQ      $-8, AX
+	CMPQ      AX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VCMPPS     $0x11, Y0, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func lower_AVX2(dst []float32, a []float32, s float32)
+// Requires: AVX
+TEXT ·lower_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS   (DX), Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)
+	VMOVUPS   32(DX), Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 32(CX)
+	VMOVUPS   64(DX), Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 64(CX)
+	VMOVUPS   96(DX), Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 96(CX)
+	ADDQ      $+128, CX
+	ADDQ      $+128, DX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS   (DX), Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+32, DX
+	ADDQ      $-8, AX
+	CMPQ      AX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VCMPPS     $0x11, Y1, Y0, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -11000,6 +11478,71 @@ skip5:
 	VMINPS     Y0, Y1, Y2
 	VMINPS     Y1, Y0, Y0
 	VORPS      Y2, Y0, Y0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func product_AVX2(a []float32) float32
+// Requires: AVX
+TEXT ·product_AVX2(SB), NOSPLIT, $0-28
+	MOVQ         a_len+8(FP), AX
+	MOVQ         a_base+0(FP), CX
+	VBROADCASTSS table<>+116(SB), Y0
+	VBROADCASTSS table<>+116(SB), Y1
+	VBROADCASTSS table<>+116(SB), Y2
+	VBROADCASTSS table<>+116(SB), Y3
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX), Y4
+	VMULPS  Y4, Y0, Y0
+	VMOVUPS 32(CX), Y4
+	VMULPS  Y4, Y1, Y1
+	VMOVUPS 64(CX), Y4
+	VMULPS  Y4, Y2, Y2
+	VMOVUPS 96(CX), Y4
+	VMULPS  Y4, Y3, Y3
+	ADDQ    $+128, CX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (CX), Y4
+	VMULPS  Y4, Y0, Y0
+	ADDQ    $+32, CX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, AX
+	SUBQ         AX, DX
+	VMOVUPS      (DX), Y4
+	VMASKMOVPS   (CX), Y4, Y4
+	VMOVUPS      (DX), Y5
+	VBROADCASTSS table<>+116(SB), Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VMULPS       Y4, Y0, Y0
+
+skip5:
+	VMULPS     Y1, Y0, Y0
+	VMULPS     Y3, Y2, Y1
+	VMULPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMULPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VMULPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMULPS     Y1, Y0, Y0
 	VMOVSS     X0, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -29857,6 +30400,9658 @@ skip3:
 	ADDQ $-1, AX
 	CMPQ AX, $+1
 	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntAdd_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntAdd_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntAdd_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntAdd_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPADDD     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_reduceIntAdd_AVX2(a []int32) int32
+// Requires: AVX, AVX2
+TEXT ·ints_reduceIntAdd_AVX2(SB), NOSPLIT, $0-28
+	MOVQ         a_len+8(FP), AX
+	MOVQ         a_base+0(FP), CX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX), Y4
+	VPADDD  Y4, Y0, Y0
+	VMOVUPS 32(CX), Y4
+	VPADDD  Y4, Y1, Y1
+	VMOVUPS 64(CX), Y4
+	VPADDD  Y4, Y2, Y2
+	VMOVUPS 96(CX), Y4
+	VPADDD  Y4, Y3, Y3
+	ADDQ    $+128, CX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (CX), Y4
+	VPADDD  Y4, Y0, Y0
+	ADDQ    $+32, CX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), DX
+	SHLQ       $0x02, AX
+	SUBQ       AX, DX
+	VMOVUPS    (DX), Y4
+	VMASKMOVPS (CX), Y4, Y4
+	VPADDD     Y4, Y0, Y0
+
+skip5:
+	VPADDD     Y1, Y0, Y0
+	VPADDD     Y3, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPADDD     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPADDD     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntAdd_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntAdd_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPADDB     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntAdd_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntAdd_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPADDB  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPADDB  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPADDB  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPADDB  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPADDB  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPADDB     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntSub_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntSub_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPSUBD     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntSub_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntSub_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPSUBD  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPSUBD  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPSUBD  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPSUBD  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPSUBD  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPSUBD     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntSub_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntSub_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPSUBB     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntSub_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntSub_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPSUBB  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPSUBB  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPSUBB  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPSUBB  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPSUBB  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPSUBB     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntMul_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntMul_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPMULLD    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntMul_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntMul_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPMULLD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPMULLD Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPMULLD Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPMULLD Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPMULLD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPMULLD    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_reduceIntMul_AVX2(a []int32) int32
+// Requires: AVX, AVX2
+TEXT ·ints_reduceIntMul_AVX2(SB), NOSPLIT, $0-28
+	MOVQ         a_len+8(FP), AX
+	MOVQ         a_base+0(FP), CX
+	VBROADCASTSS table<>+264(SB), Y0
+	VBROADCASTSS table<>+264(SB), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBROADCASTSS table<>+264(SB), Y3
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX), Y4
+	VPMULLD Y4, Y0, Y0
+	VMOVUPS 32(CX), Y4
+	VPMULLD Y4, Y1, Y1
+	VMOVUPS 64(CX), Y4
+	VPMULLD Y4, Y2, Y2
+	VMOVUPS 96(CX), Y4
+	VPMULLD Y4, Y3, Y3
+	ADDQ    $+128, CX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (CX), Y4
+	VPMULLD Y4, Y0, Y0
+	ADDQ    $+32, CX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, AX
+	SUBQ         AX, DX
+	VMOVUPS      (DX), Y4
+	VMASKMOVPS   (CX), Y4, Y4
+	VMOVUPS      (DX), Y5
+	VBROADCASTSS table<>+264(SB), Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VPMULLD      Y4, Y0, Y0
+
+skip5:
+	VPMULLD    Y1, Y0, Y0
+	VPMULLD    Y3, Y2, Y1
+	VPMULLD    Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMULLD    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMULLD    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMULLD    Y1, Y0, Y0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func ints_opsIntMax_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntMax_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPMAXSD    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntMax_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntMax_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPMAXSD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPMAXSD Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPMAXSD Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPMAXSD Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPMAXSD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPMAXSD    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_reduceIntMax_AVX2(a []int32) int32
+// Requires: AVX, AVX2
+TEXT ·ints_reduceIntMax_AVX2(SB), NOSPLIT, $0-28
+	MOVQ         a_len+8(FP), AX
+	MOVQ         a_base+0(FP), CX
+	VBROADCASTSS table<>+64(SB), Y0
+	VBROADCASTSS table<>+64(SB), Y1
+	VBROADCASTSS table<>+64(SB), Y2
+	VBROADCASTSS table<>+64(SB), Y3
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX), Y4
+	VPMAXSD Y4, Y0, Y0
+	VMOVUPS 32(CX), Y4
+	VPMAXSD Y4, Y1, Y1
+	VMOVUPS 64(CX), Y4
+	VPMAXSD Y4, Y2, Y2
+	VMOVUPS 96(CX), Y4
+	VPMAXSD Y4, Y3, Y3
+	ADDQ    $+128, CX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (CX), Y4
+	VPMAXSD Y4, Y0, Y0
+	ADDQ    $+32, CX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, AX
+	SUBQ         AX, DX
+	VMOVUPS      (DX), Y4
+	VMASKMOVPS   (CX), Y4, Y4
+	VMOVUPS      (DX), Y5
+	VBROADCASTSS table<>+64(SB), Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VPMAXSD      Y4, Y0, Y0
+
+skip5:
+	VPMAXSD    Y1, Y0, Y0
+	VPMAXSD    Y3, Y2, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntMax_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntMax_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPMAXUB    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntMax_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntMax_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPMAXUB Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPMAXUB Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPMAXUB Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPMAXUB Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPMAXUB Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPMAXUB    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntMin_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntMin_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPMINSD    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntMin_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntMin_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPMINSD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPMINSD Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPMINSD Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPMINSD Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPMINSD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPMINSD    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_reduceIntMin_AVX2(a []int32) int32
+// Requires: AVX, AVX2
+TEXT ·ints_reduceIntMin_AVX2(SB), NOSPLIT, $0-28
+	MOVQ         a_len+8(FP), AX
+	MOVQ         a_base+0(FP), CX
+	VBROADCASTSS table<>+68(SB), Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX), Y4
+	VPMINSD Y4, Y0, Y0
+	VMOVUPS 32(CX), Y4
+	VPMINSD Y4, Y1, Y1
+	VMOVUPS 64(CX), Y4
+	VPMINSD Y4, Y2, Y2
+	VMOVUPS 96(CX), Y4
+	VPMINSD Y4, Y3, Y3
+	ADDQ    $+128, CX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (CX), Y4
+	VPMINSD Y4, Y0, Y0
+	ADDQ    $+32, CX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, AX
+	SUBQ         AX, DX
+	VMOVUPS      (DX), Y4
+	VMASKMOVPS   (CX), Y4, Y4
+	VMOVUPS      (DX), Y5
+	VBROADCASTSS table<>+68(SB), Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VPMINSD      Y4, Y0, Y0
+
+skip5:
+	VPMINSD    Y1, Y0, Y0
+	VPMINSD    Y3, Y2, Y1
+	VPMINSD    Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntMin_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntMin_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPMINUB    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntMin_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX, AVX2
+TEXT ·ints_bytesIntMin_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPMINUB Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPMINUB Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPMINUB Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPMINUB Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPMINUB Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPMINUB    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntAnd_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX
+TEXT ·ints_opsIntAnd_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VANDPS     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntAnd_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX
+TEXT ·ints_opsIntAnd_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VANDPS     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntAnd_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX
+TEXT ·ints_bytesIntAnd_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VANDPS     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntAnd_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX
+TEXT ·ints_bytesIntAnd_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VANDPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VANDPS     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntOr_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX
+TEXT ·ints_opsIntOr_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VORPS      Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntOr_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX
+TEXT ·ints_opsIntOr_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VORPS      Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntOr_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX
+TEXT ·ints_bytesIntOr_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VORPS      Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntOr_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX
+TEXT ·ints_bytesIntOr_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VORPS   Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VORPS      Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntXor_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX
+TEXT ·ints_opsIntXor_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VXORPS     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntXor_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX
+TEXT ·ints_opsIntXor_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VXORPS     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntXor_vectors_AVX2(dst []byte, a []byte, b []byte, words int)
+// Requires: AVX
+TEXT ·ints_bytesIntXor_vectors_AVX2(SB), NOSPLIT, $0-80
+	MOVQ words+72(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VXORPS     Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_bytesIntXor_scalar_AVX2(dst []byte, a []byte, s uint32, words int)
+// Requires: AVX
+TEXT ·ints_bytesIntXor_scalar_AVX2(SB), NOSPLIT, $0-64
+	MOVQ         words+56(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VXORPS     Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntShl_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntShl_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSLLVD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPSLLVD Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPSLLVD Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPSLLVD Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSLLVD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPSLLVD    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntShl_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntShl_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPSLLVD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPSLLVD Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPSLLVD Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPSLLVD Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPSLLVD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPSLLVD    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntShr_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntShr_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSRAVD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPSRAVD Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPSRAVD Y1, Y0, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPSRAVD Y1, Y0, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSRAVD Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPSRAVD    Y1, Y0, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntShr_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntShr_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPSRAVD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPSRAVD Y0, Y1, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPSRAVD Y0, Y1, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPSRAVD Y0, Y1, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPSRAVD Y0, Y1, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPSRAVD    Y0, Y1, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntSubFrom_vectors_AVX2(dst []int32, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntSubFrom_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSUBD  Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 32(BX), Y1
+	VPSUBD  Y0, Y1, Y0
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 64(BX), Y1
+	VPSUBD  Y0, Y1, Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 96(BX), Y1
+	VPSUBD  Y0, Y1, Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $+128, BX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y0
+	VMOVUPS (BX), Y1
+	VPSUBD  Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $+32, BX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), SI
+	SHLQ       $0x02, AX
+	SUBQ       AX, SI
+	VMOVUPS    (SI), Y0
+	VMASKMOVPS (DX), Y0, Y0
+	VMOVUPS    (SI), Y1
+	VMASKMOVPS (BX), Y1, Y1
+	VPSUBD     Y0, Y1, Y0
+	CMPL       28(SI), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_opsIntSubFrom_scalar_AVX2(dst []int32, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_opsIntSubFrom_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS (DX), Y1
+	VPSUBD  Y1, Y0, Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 32(DX), Y1
+	VPSUBD  Y1, Y0, Y1
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS 64(DX), Y1
+	VPSUBD  Y1, Y0, Y1
+	VMOVUPS Y1, 64(CX)
+	VMOVUPS 96(DX), Y1
+	VPSUBD  Y1, Y0, Y1
+	VMOVUPS Y1, 96(CX)
+	ADDQ    $+128, CX
+	ADDQ    $+128, DX
+	ADDQ    $-32, AX
+	CMPQ    AX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX), Y1
+	VPSUBD  Y1, Y0, Y1
+	VMOVUPS Y1, (CX)
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, AX
+	CMPQ    AX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       AX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, AX
+	SUBQ       AX, BX
+	VMOVUPS    (BX), Y1
+	VMASKMOVPS (DX), Y1, Y1
+	VPSUBD     Y1, Y0, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (CX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (CX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(CX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(CX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(CX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (CX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (CX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(CX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareBelow_vectors_AVX2(dst []byte, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareBelow_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(CX)
+	VMOVUPS      64(DX), Y0
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(CX)
+	VMOVUPS      96(DX), Y0
+	VMOVUPS      96(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	MOVQ         AX, DI
+	SHLQ         $0x02, DI
+	SUBQ         DI, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (BX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareBelow_scalar_AVX2(dst []byte, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareBelow_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         AX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareAtMost_vectors_AVX2(dst []byte, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareAtMost_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(CX)
+	VMOVUPS      64(DX), Y0
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(CX)
+	VMOVUPS      96(DX), Y0
+	VMOVUPS      96(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	MOVQ         AX, DI
+	SHLQ         $0x02, DI
+	SUBQ         DI, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (BX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareAtMost_scalar_AVX2(dst []byte, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareAtMost_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         AX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareSame_vectors_AVX2(dst []byte, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareSame_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(CX)
+	VMOVUPS      64(DX), Y0
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(CX)
+	VMOVUPS      96(DX), Y0
+	VMOVUPS      96(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	MOVQ         AX, DI
+	SHLQ         $0x02, DI
+	SUBQ         DI, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (BX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareSame_scalar_AVX2(dst []byte, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareSame_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         AX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareDifferent_vectors_AVX2(dst []byte, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareDifferent_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(CX)
+	VMOVUPS      64(DX), Y0
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(CX)
+	VMOVUPS      96(DX), Y0
+	VMOVUPS      96(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	MOVQ         AX, DI
+	SHLQ         $0x02, DI
+	SUBQ         DI, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (BX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareDifferent_scalar_AVX2(dst []byte, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareDifferent_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         AX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareAtLeast_vectors_AVX2(dst []byte, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareAtLeast_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(CX)
+	VMOVUPS      64(DX), Y0
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(CX)
+	VMOVUPS      96(DX), Y0
+	VMOVUPS      96(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	MOVQ         AX, DI
+	SHLQ         $0x02, DI
+	SUBQ         DI, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (BX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareAtLeast_scalar_AVX2(dst []byte, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareAtLeast_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         AX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareAbove_vectors_AVX2(dst []byte, a []int32, b []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareAbove_vectors_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(CX)
+	VMOVUPS      64(DX), Y0
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(CX)
+	VMOVUPS      96(DX), Y0
+	VMOVUPS      96(BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	MOVQ         AX, DI
+	SHLQ         $0x02, DI
+	SUBQ         DI, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (BX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_compareAbove_scalar_AVX2(dst []byte, a []int32, s int32)
+// Requires: AVX, AVX2
+TEXT ·ints_compareAbove_scalar_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_len+8(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	VBROADCASTSS s+48(FP), Y0
+	CMPQ         AX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(CX)
+	VMOVUPS      64(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 16(CX)
+	VMOVUPS      96(DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 24(CX)
+	ADDQ         $+32, CX
+	ADDQ         $+128, DX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (CX)
+	ADDQ         $+8, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         AX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPGTD     Y0, Y1, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(CX)
+	CMPQ         AX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(CX)
+	CMPQ         AX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(CX)
+	CMPQ         AX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(CX)
+	CMPQ         AX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(CX)
+	CMPQ         AX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(CX)
+	CMPQ         AX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(CX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func ints_abs_AVX2(dst []int32, a []int32)
+// Requires: AVX, AVX2
+TEXT ·ints_abs_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VBROADCASTSS table<>+136(SB), Y4
+	VPSUBD       Y0, Y4, Y5
+	VPSUBD       Y1, Y4, Y6
+	VPSUBD       Y2, Y4, Y7
+	VPSUBD       Y3, Y4, Y4
+	VPMAXSD      Y5, Y0, Y0
+	VPMAXSD      Y6, Y1, Y1
+	VPMAXSD      Y7, Y2, Y2
+	VPMAXSD      Y4, Y3, Y3
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS (CX), Y0
+	VXORPS  Y1, Y1, Y1
+	VPSUBD  Y0, Y1, Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $+32, CX
+	ADDQ    $-8, DX
+	CMPQ    DX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ       DX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, DX
+	SUBQ       DX, BX
+	VMOVUPS    (BX), Y0
+	VMASKMOVPS (CX), Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VPSUBD     Y0, Y1, Y1
+	VPMAXSD    Y1, Y0, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (AX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_fromUint8_AVX2(dst []int32, a []byte)
+// Requires: AVX, AVX2
+TEXT ·casts_fromUint8_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXBD (CX), Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXBD 8(CX), Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXBD 16(CX), Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXBD 24(CX), Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+32, CX
+	ADDQ      $-32, DX
+	CMPQ      DX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXBD (CX), Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, CX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    DX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), BX
+	MOVQ    DX, SI
+	SHLQ    $0x02, SI
+	SUBQ    SI, BX
+	VXORPS  X0, X0, X0
+	VPINSRB $0x00, (CX), X0, X0
+	CMPQ    DX, $+1
+	JEQ     moved1
+	VPINSRB $0x01, 1(CX), X0, X0
+	CMPQ    DX, $+2
+	JEQ     moved1
+	VPINSRB $0x02, 2(CX), X0, X0
+	CMPQ    DX, $+3
+	JEQ     moved1
+	VPINSRB $0x03, 3(CX), X0, X0
+	CMPQ    DX, $+4
+	JEQ     moved1
+	VPINSRB $0x04, 4(CX), X0, X0
+	CMPQ    DX, $+5
+	JEQ     moved1
+	VPINSRB $0x05, 5(CX), X0, X0
+	CMPQ    DX, $+6
+	JEQ     moved1
+	VPINSRB $0x06, 6(CX), X0, X0
+	CMPQ    DX, $+7
+	JEQ     moved1
+	VPINSRB $0x07, 7(CX), X0, X0
+
+moved1:
+	VPMOVZXBD X0, Y0
+	CMPL      28(BX), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (AX)
+	JMP       stored2
+
+stored3:
+	CMPL         12(BX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored2:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_fromInt8_AVX2(dst []int32, a []int8)
+// Requires: AVX, AVX2
+TEXT ·casts_fromInt8_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXBD (CX), Y0
+	VPSLLD    $0x18, Y0, Y0
+	VPSRAD    $0x18, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXBD 8(CX), Y0
+	VPSLLD    $0x18, Y0, Y0
+	VPSRAD    $0x18, Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXBD 16(CX), Y0
+	VPSLLD    $0x18, Y0, Y0
+	VPSRAD    $0x18, Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXBD 24(CX), Y0
+	VPSLLD    $0x18, Y0, Y0
+	VPSRAD    $0x18, Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+32, CX
+	ADDQ      $-32, DX
+	CMPQ      DX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXBD (CX), Y0
+	VPSLLD    $0x18, Y0, Y0
+	VPSRAD    $0x18, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, CX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    DX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), BX
+	MOVQ    DX, SI
+	SHLQ    $0x02, SI
+	SUBQ    SI, BX
+	VXORPS  X0, X0, X0
+	VPINSRB $0x00, (CX), X0, X0
+	CMPQ    DX, $+1
+	JEQ     moved1
+	VPINSRB $0x01, 1(CX), X0, X0
+	CMPQ    DX, $+2
+	JEQ     moved1
+	VPINSRB $0x02, 2(CX), X0, X0
+	CMPQ    DX, $+3
+	JEQ     moved1
+	VPINSRB $0x03, 3(CX), X0, X0
+	CMPQ    DX, $+4
+	JEQ     moved1
+	VPINSRB $0x04, 4(CX), X0, X0
+	CMPQ    DX, $+5
+	JEQ     moved1
+	VPINSRB $0x05, 5(CX), X0, X0
+	CMPQ    DX, $+6
+	JEQ     moved1
+	VPINSRB $0x06, 6(CX), X0, X0
+	CMPQ    DX, $+7
+	JEQ     moved1
+	VPINSRB $0x07, 7(CX), X0, X0
+
+moved1:
+	VPMOVZXBD X0, Y0
+	VPSLLD    $0x18, Y0, Y0
+	VPSRAD    $0x18, Y0, Y0
+	CMPL      28(BX), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (AX)
+	JMP       stored2
+
+stored3:
+	CMPL         12(BX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored2:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_fromUint16_AVX2(dst []int32, a []uint16)
+// Requires: AVX, AVX2
+TEXT ·casts_fromUint16_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD (CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXWD 16(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXWD 32(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXWD 48(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+64, CX
+	ADDQ      $-32, DX
+	CMPQ      DX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD (CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+16, CX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    DX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), BX
+	MOVQ    DX, SI
+	SHLQ    $0x02, SI
+	SUBQ    SI, BX
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (CX), X0, X0
+	CMPQ    DX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(CX), X0, X0
+	CMPQ    DX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(CX), X0, X0
+	CMPQ    DX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(CX), X0, X0
+	CMPQ    DX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(CX), X0, X0
+	CMPQ    DX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(CX), X0, X0
+	CMPQ    DX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(CX), X0, X0
+	CMPQ    DX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(CX), X0, X0
+
+moved1:
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	CMPL      28(BX), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (AX)
+	JMP       stored2
+
+stored3:
+	CMPL         12(BX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored2:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_fromInt16_AVX2(dst []int32, a []int16)
+// Requires: AVX, AVX2
+TEXT ·casts_fromInt16_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD (CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRAD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXWD 16(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRAD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXWD 32(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRAD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXWD 48(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRAD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+64, CX
+	ADDQ      $-32, DX
+	CMPQ      DX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD (CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRAD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+16, CX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    DX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), BX
+	MOVQ    DX, SI
+	SHLQ    $0x02, SI
+	SUBQ    SI, BX
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (CX), X0, X0
+	CMPQ    DX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(CX), X0, X0
+	CMPQ    DX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(CX), X0, X0
+	CMPQ    DX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(CX), X0, X0
+	CMPQ    DX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(CX), X0, X0
+	CMPQ    DX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(CX), X0, X0
+	CMPQ    DX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(CX), X0, X0
+	CMPQ    DX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(CX), X0, X0
+
+moved1:
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPSRAD    $0x10, Y0, Y0
+	CMPL      28(BX), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (AX)
+	JMP       stored2
+
+stored3:
+	CMPL         12(BX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored2:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_toUint8_AVX2(dst []byte, a []int32)
+// Requires: AVX
+TEXT ·casts_toUint8_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+292(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	VMOVUPS      32(CX), Y0
+	VBROADCASTSS table<>+292(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(AX)
+	VMOVUPS      64(CX), Y0
+	VBROADCASTSS table<>+292(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(AX)
+	VMOVUPS      96(CX), Y0
+	VBROADCASTSS table<>+292(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(AX)
+	ADDQ         $+32, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+292(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	ADDQ         $+8, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         DX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+292(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (AX)
+	CMPQ         DX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(AX)
+	CMPQ         DX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(AX)
+	CMPQ         DX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(AX)
+	CMPQ         DX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(AX)
+	CMPQ         DX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(AX)
+	CMPQ         DX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(AX)
+	CMPQ         DX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(AX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_toUint16_AVX2(dst []uint16, a []int32)
+// Requires: AVX, AVX2
+TEXT ·casts_toUint16_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (AX)
+	VMOVUPS      32(CX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 16(AX)
+	VMOVUPS      64(CX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 32(AX)
+	VMOVUPS      96(CX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 48(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (AX)
+	ADDQ         $+16, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         DX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VPEXTRW      $0x00, X0, (AX)
+	CMPQ         DX, $+1
+	JEQ          moved1
+	VPEXTRW      $0x01, X0, 2(AX)
+	CMPQ         DX, $+2
+	JEQ          moved1
+	VPEXTRW      $0x02, X0, 4(AX)
+	CMPQ         DX, $+3
+	JEQ          moved1
+	VPEXTRW      $0x03, X0, 6(AX)
+	CMPQ         DX, $+4
+	JEQ          moved1
+	VPEXTRW      $0x04, X0, 8(AX)
+	CMPQ         DX, $+5
+	JEQ          moved1
+	VPEXTRW      $0x05, X0, 10(AX)
+	CMPQ         DX, $+6
+	JEQ          moved1
+	VPEXTRW      $0x06, X0, 12(AX)
+	CMPQ         DX, $+7
+	JEQ          moved1
+	VPEXTRW      $0x07, X0, 14(AX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_toFloat_AVX2(dst []float32, a []int32)
+// Requires: AVX
+TEXT ·casts_toFloat_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS   (CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VMOVUPS   32(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VMOVUPS   64(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VMOVUPS   96(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+128, CX
+	ADDQ      $-32, DX
+	CMPQ      DX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS   (CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+32, CX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ       DX, $+0
+	JEQ        skip5
+	LEAQ       table<>+32(SB), BX
+	SHLQ       $0x02, DX
+	SUBQ       DX, BX
+	VMOVUPS    (BX), Y0
+	VMASKMOVPS (CX), Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	CMPL       28(BX), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (AX)
+	JMP        stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_byteToFloat_AVX2(dst []float32, a []byte)
+// Requires: AVX, AVX2
+TEXT ·casts_byteToFloat_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXBD (CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXBD 8(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXBD 16(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXBD 24(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+32, CX
+	ADDQ      $-32, DX
+	CMPQ      DX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXBD (CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, CX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    DX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), BX
+	MOVQ    DX, SI
+	SHLQ    $0x02, SI
+	SUBQ    SI, BX
+	VXORPS  X0, X0, X0
+	VPINSRB $0x00, (CX), X0, X0
+	CMPQ    DX, $+1
+	JEQ     moved1
+	VPINSRB $0x01, 1(CX), X0, X0
+	CMPQ    DX, $+2
+	JEQ     moved1
+	VPINSRB $0x02, 2(CX), X0, X0
+	CMPQ    DX, $+3
+	JEQ     moved1
+	VPINSRB $0x03, 3(CX), X0, X0
+	CMPQ    DX, $+4
+	JEQ     moved1
+	VPINSRB $0x04, 4(CX), X0, X0
+	CMPQ    DX, $+5
+	JEQ     moved1
+	VPINSRB $0x05, 5(CX), X0, X0
+	CMPQ    DX, $+6
+	JEQ     moved1
+	VPINSRB $0x06, 6(CX), X0, X0
+	CMPQ    DX, $+7
+	JEQ     moved1
+	VPINSRB $0x07, 7(CX), X0, X0
+
+moved1:
+	VPMOVZXBD X0, Y0
+	VCVTDQ2PS Y0, Y0
+	CMPL      28(BX), $0x00
+	JEQ       stored3
+	VMOVUPS   Y0, (AX)
+	JMP       stored2
+
+stored3:
+	CMPL         12(BX), $0x00
+	JEQ          stored4
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored2
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored2
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored2
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored2
+
+stored4:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored2
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored2
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored2:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_fromFloat_AVX2(dst []int32, a []float32)
+// Requires: AVX
+TEXT ·casts_fromFloat_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+644(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS table<>+648(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(CX), Y0
+	VBROADCASTSS table<>+644(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS table<>+648(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(CX), Y0
+	VBROADCASTSS table<>+644(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS table<>+648(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(CX), Y0
+	VBROADCASTSS table<>+644(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS table<>+648(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+644(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS table<>+648(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VMOVUPS      (BX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+644(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VBROADCASTSS table<>+648(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	CMPL         28(BX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(BX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(BX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(BX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(BX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(BX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(BX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_floatToByte_AVX2(dst []byte, a []float32)
+// Requires: AVX
+TEXT ·casts_floatToByte_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y1
+	VBROADCASTSS table<>+652(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	VMOVUPS      32(CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y1
+	VBROADCASTSS table<>+652(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(AX)
+	VMOVUPS      64(CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y1
+	VBROADCASTSS table<>+652(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(AX)
+	VMOVUPS      96(CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y1
+	VBROADCASTSS table<>+652(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(AX)
+	ADDQ         $+32, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y1
+	VBROADCASTSS table<>+652(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	ADDQ         $+8, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         DX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y1
+	VBROADCASTSS table<>+652(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (AX)
+	CMPQ         DX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(AX)
+	CMPQ         DX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(AX)
+	CMPQ         DX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(AX)
+	CMPQ         DX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(AX)
+	CMPQ         DX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(AX)
+	CMPQ         DX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(AX)
+	CMPQ         DX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(AX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_floatToBool_AVX2(dst []byte, a []float32)
+// Requires: AVX
+TEXT ·casts_floatToBool_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	VMOVUPS      32(CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(AX)
+	VMOVUPS      64(CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(AX)
+	VMOVUPS      96(CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(AX)
+	ADDQ         $+32, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	ADDQ         $+8, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	MOVQ         DX, SI
+	SHLQ         $0x02, SI
+	SUBQ         SI, BX
+	VMOVUPS      (BX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS table<>+264(SB), Y2
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VPEXTRB      $0x00, X1, (AX)
+	CMPQ         DX, $+1
+	JEQ          moved1
+	VPEXTRB      $0x01, X1, 1(AX)
+	CMPQ         DX, $+2
+	JEQ          moved1
+	VPEXTRB      $0x02, X1, 2(AX)
+	CMPQ         DX, $+3
+	JEQ          moved1
+	VPEXTRB      $0x03, X1, 3(AX)
+	CMPQ         DX, $+4
+	JEQ          moved1
+	VPEXTRB      $0x04, X1, 4(AX)
+	CMPQ         DX, $+5
+	JEQ          moved1
+	VPEXTRB      $0x05, X1, 5(AX)
+	CMPQ         DX, $+6
+	JEQ          moved1
+	VPEXTRB      $0x06, X1, 6(AX)
+	CMPQ         DX, $+7
+	JEQ          moved1
+	VPEXTRB      $0x07, X1, 7(AX)
+
+moved1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func casts_toInt64_AVX2(dst []int64, a []int32)
+// Requires: AVX, AVX2
+TEXT ·casts_toInt64_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VPSRAD       $0x1f, Y0, Y1
+	VUNPCKLPS    Y1, Y0, Y2
+	VUNPCKHPS    Y1, Y0, Y0
+	VMOVUPS      X2, (AX)
+	VMOVUPS      X0, 16(AX)
+	VEXTRACTF128 $0x01, Y2, 32(AX)
+	VEXTRACTF128 $0x01, Y0, 48(AX)
+	ADDQ         $+32, CX
+	ADDQ         $+64, AX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func casts_fromInt64_AVX2(dst []int32, a []int64)
+// Requires: AVX, AVX2
+TEXT ·casts_fromInt64_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VSHUFPS $0x88, Y1, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VMOVUPS Y0, (AX)
+	ADDQ    $+64, CX
+	ADDQ    $+32, AX
+	ADDQ    $-8, DX
+	CMPQ    DX, $+8
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func preciseSin_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·preciseSin_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+16
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VMOVUPS      32(CX), Y2
+	VCVTPS2PD    X2, Y3
+	VEXTRACTF128 $0x01, Y2, X2
+	VCVTPS2PD    X2, Y2
+	VBROADCASTSD table<>+656(SB), Y4
+	VBROADCASTSD table<>+664(SB), Y5
+	VFMADD231PD  Y1, Y4, Y5
+	VBROADCASTSD table<>+664(SB), Y6
+	VFMADD231PD  Y0, Y4, Y6
+	VBROADCASTSD table<>+664(SB), Y7
+	VFMADD231PD  Y3, Y4, Y7
+	VBROADCASTSD table<>+664(SB), Y8
+	VFMADD231PD  Y2, Y4, Y8
+	VBROADCASTSD table<>+664(SB), Y4
+	VSUBPD       Y4, Y5, Y9
+	VSUBPD       Y4, Y6, Y10
+	VSUBPD       Y4, Y7, Y11
+	VSUBPD       Y4, Y8, Y4
+	VBROADCASTSD table<>+672(SB), Y12
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y3
+	VFMADD231PD  Y4, Y12, Y2
+	VBROADCASTSD table<>+680(SB), Y12
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y3
+	VFMADD231PD  Y4, Y12, Y2
+	VPSLLQ       $0x3f, Y5, Y4
+	VPSLLQ       $0x3f, Y6, Y5
+	VPSLLQ       $0x3f, Y7, Y6
+	VPSLLQ       $0x3f, Y8, Y7
+	VXORPS       Y4, Y1, Y1
+	VXORPS       Y5, Y0, Y0
+	VXORPS       Y6, Y3, Y3
+	VXORPS       Y7, Y2, Y2
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y0, Y0, Y5
+	VMULPD       Y3, Y3, Y6
+	VMULPD       Y2, Y2, Y7
+	VBROADCASTSD table<>+688(SB), Y8
+	VBROADCASTSD table<>+696(SB), Y9
+	VFMADD231PD  Y8, Y4, Y9
+	VBROADCASTSD table<>+696(SB), Y10
+	VFMADD231PD  Y8, Y5, Y10
+	VBROADCASTSD table<>+696(SB), Y11
+	VFMADD231PD  Y8, Y6, Y11
+	VBROADCASTSD table<>+696(SB), Y12
+	VFMADD231PD  Y8, Y7, Y12
+	VBROADCASTSD table<>+704(SB), Y8
+	VFMADD231PD  Y9, Y4, Y8
+	VBROADCASTSD table<>+704(SB), Y9
+	VFMADD231PD  Y10, Y5, Y9
+	VBROADCASTSD table<>+704(SB), Y10
+	VFMADD231PD  Y11, Y6, Y10
+	VBROADCASTSD table<>+704(SB), Y11
+	VFMADD231PD  Y12, Y7, Y11
+	VBROADCASTSD table<>+712(SB), Y12
+	VFMADD231PD  Y8, Y4, Y12
+	VBROADCASTSD table<>+712(SB), Y8
+	VFMADD231PD  Y9, Y5, Y8
+	VBROADCASTSD table<>+712(SB), Y9
+	VFMADD231PD  Y10, Y6, Y9
+	VBROADCASTSD table<>+712(SB), Y10
+	VFMADD231PD  Y11, Y7, Y10
+	VBROADCASTSD table<>+720(SB), Y11
+	VFMADD231PD  Y12, Y4, Y11
+	VBROADCASTSD table<>+720(SB), Y12
+	VFMADD231PD  Y8, Y5, Y12
+	VBROADCASTSD table<>+720(SB), Y8
+	VFMADD231PD  Y9, Y6, Y8
+	VBROADCASTSD table<>+720(SB), Y9
+	VFMADD231PD  Y10, Y7, Y9
+	VBROADCASTSD table<>+728(SB), Y10
+	VFMADD231PD  Y11, Y4, Y10
+	VBROADCASTSD table<>+728(SB), Y11
+	VFMADD231PD  Y12, Y5, Y11
+	VBROADCASTSD table<>+728(SB), Y12
+	VFMADD231PD  Y8, Y6, Y12
+	VBROADCASTSD table<>+728(SB), Y8
+	VFMADD231PD  Y9, Y7, Y8
+	VBROADCASTSD table<>+736(SB), Y9
+	VFMADD231PD  Y10, Y4, Y9
+	VBROADCASTSD table<>+736(SB), Y10
+	VFMADD231PD  Y11, Y5, Y10
+	VBROADCASTSD table<>+736(SB), Y11
+	VFMADD231PD  Y12, Y6, Y11
+	VBROADCASTSD table<>+736(SB), Y12
+	VFMADD231PD  Y8, Y7, Y12
+	VBROADCASTSD table<>+744(SB), Y8
+	VFMADD231PD  Y9, Y4, Y8
+	VBROADCASTSD table<>+744(SB), Y9
+	VFMADD231PD  Y10, Y5, Y9
+	VBROADCASTSD table<>+744(SB), Y10
+	VFMADD231PD  Y11, Y6, Y10
+	VBROADCASTSD table<>+744(SB), Y11
+	VFMADD231PD  Y12, Y7, Y11
+	VBROADCASTSD table<>+752(SB), Y12
+	VFMADD231PD  Y8, Y4, Y12
+	VBROADCASTSD table<>+752(SB), Y8
+	VFMADD231PD  Y9, Y5, Y8
+	VBROADCASTSD table<>+752(SB), Y9
+	VFMADD231PD  Y10, Y6, Y9
+	VBROADCASTSD table<>+752(SB), Y10
+	VFMADD231PD  Y11, Y7, Y10
+	VBROADCASTSD table<>+760(SB), Y11
+	VFMADD231PD  Y12, Y4, Y11
+	VBROADCASTSD table<>+760(SB), Y12
+	VFMADD231PD  Y8, Y5, Y12
+	VBROADCASTSD table<>+760(SB), Y8
+	VFMADD231PD  Y9, Y6, Y8
+	VBROADCASTSD table<>+760(SB), Y9
+	VFMADD231PD  Y10, Y7, Y9
+	VBROADCASTSD table<>+768(SB), Y10
+	VFMADD231PD  Y11, Y4, Y10
+	VBROADCASTSD table<>+768(SB), Y4
+	VFMADD231PD  Y12, Y5, Y4
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y8, Y6, Y5
+	VBROADCASTSD table<>+768(SB), Y6
+	VFMADD231PD  Y9, Y7, Y6
+	VMULPD       Y10, Y1, Y1
+	VMULPD       Y4, Y0, Y0
+	VMULPD       Y5, Y3, Y3
+	VMULPD       Y6, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y4, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTPD2PSY   Y3, X1
+	VCVTPD2PSY   Y2, X2
+	VINSERTF128  $0x01, X2, Y1, Y1
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $-16, BX
+	CMPQ         BX, $+16
+	JGE          loop2
+
+skip1:
+	CMPQ BX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+656(SB), Y2
+	VBROADCASTSD table<>+664(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+664(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+664(SB), Y2
+	VSUBPD       Y2, Y3, Y5
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+672(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VBROADCASTSD table<>+680(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VPSLLQ       $0x3f, Y3, Y2
+	VPSLLQ       $0x3f, Y4, Y3
+	VXORPS       Y2, Y1, Y1
+	VXORPS       Y3, Y0, Y0
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y0, Y0, Y3
+	VBROADCASTSD table<>+688(SB), Y4
+	VBROADCASTSD table<>+696(SB), Y5
+	VFMADD231PD  Y4, Y2, Y5
+	VBROADCASTSD table<>+696(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+704(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+704(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+712(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+712(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+720(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+720(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+728(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+728(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+736(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+736(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+744(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+744(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+752(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+752(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+760(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+760(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+768(SB), Y2
+	VFMADD231PD  Y4, Y3, Y2
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y2, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VCVTPD2PSY   Y1, X2
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y2, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         BX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, BX
+	SUBQ         BX, DX
+	VMOVUPS      (DX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+656(SB), Y2
+	VBROADCASTSD table<>+664(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+664(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+664(SB), Y2
+	VSUBPD       Y2, Y3, Y5
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+672(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VBROADCASTSD table<>+680(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VPSLLQ       $0x3f, Y3, Y2
+	VPSLLQ       $0x3f, Y4, Y3
+	VXORPS       Y2, Y1, Y1
+	VXORPS       Y3, Y0, Y0
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y0, Y0, Y3
+	VBROADCASTSD table<>+688(SB), Y4
+	VBROADCASTSD table<>+696(SB), Y5
+	VFMADD231PD  Y4, Y2, Y5
+	VBROADCASTSD table<>+696(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+704(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+704(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+712(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+712(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+720(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+720(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+728(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+728(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+736(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+736(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+744(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+744(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+752(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+752(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+760(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+760(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+768(SB), Y2
+	VFMADD231PD  Y4, Y3, Y2
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y2, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VCVTPD2PSY   Y1, X2
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y2, Y0
+	CMPL         28(DX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(DX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(DX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(DX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(DX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(DX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(DX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func preciseSin_outliers_AVX2(a []float32, b []float32) float32
+// Requires: AVX
+TEXT ·preciseSin_outliers_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         a_base+0(FP), AX
+	MOVQ         b_base+24(FP), CX
+	MOVQ         a_len+8(FP), DX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         DX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      32(AX), Y5
+	VMOVUPS      32(CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      64(CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      96(AX), Y5
+	VMOVUPS      96(CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (BX), Y5
+	VMASKMOVPS   (AX), Y5, Y5
+	VMOVUPS      (BX), Y6
+	VMASKMOVPS   (CX), Y6, Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      (BX), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VADDPS       Y4, Y0, Y0
+
+skip5:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func preciseCos_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·preciseCos_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+16
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VMOVUPS      32(CX), Y2
+	VCVTPS2PD    X2, Y3
+	VEXTRACTF128 $0x01, Y2, X2
+	VCVTPS2PD    X2, Y2
+	VBROADCASTSD table<>+656(SB), Y4
+	VBROADCASTSD table<>+780(SB), Y5
+	VFMADD231PD  Y1, Y4, Y5
+	VBROADCASTSD table<>+780(SB), Y6
+	VFMADD231PD  Y0, Y4, Y6
+	VBROADCASTSD table<>+780(SB), Y7
+	VFMADD231PD  Y3, Y4, Y7
+	VBROADCASTSD table<>+780(SB), Y8
+	VFMADD231PD  Y2, Y4, Y8
+	VBROADCASTSD table<>+664(SB), Y4
+	VADDPD       Y4, Y5, Y5
+	VADDPD       Y4, Y6, Y6
+	VADDPD       Y4, Y7, Y7
+	VADDPD       Y4, Y8, Y4
+	VBROADCASTSD table<>+664(SB), Y8
+	VSUBPD       Y8, Y5, Y9
+	VSUBPD       Y8, Y6, Y10
+	VSUBPD       Y8, Y7, Y11
+	VSUBPD       Y8, Y4, Y8
+	VBROADCASTSD table<>+780(SB), Y12
+	VSUBPD       Y12, Y9, Y9
+	VSUBPD       Y12, Y10, Y10
+	VSUBPD       Y12, Y11, Y11
+	VSUBPD       Y12, Y8, Y8
+	VBROADCASTSD table<>+672(SB), Y12
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y3
+	VFMADD231PD  Y8, Y12, Y2
+	VBROADCASTSD table<>+680(SB), Y12
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y3
+	VFMADD231PD  Y8, Y12, Y2
+	VPSLLQ       $0x3f, Y5, Y5
+	VPSLLQ       $0x3f, Y6, Y6
+	VPSLLQ       $0x3f, Y7, Y7
+	VPSLLQ       $0x3f, Y4, Y4
+	VXORPS       Y5, Y1, Y1
+	VXORPS       Y6, Y0, Y0
+	VXORPS       Y7, Y3, Y3
+	VXORPS       Y4, Y2, Y2
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y0, Y0, Y5
+	VMULPD       Y3, Y3, Y6
+	VMULPD       Y2, Y2, Y7
+	VBROADCASTSD table<>+688(SB), Y8
+	VBROADCASTSD table<>+696(SB), Y9
+	VFMADD231PD  Y8, Y4, Y9
+	VBROADCASTSD table<>+696(SB), Y10
+	VFMADD231PD  Y8, Y5, Y10
+	VBROADCASTSD table<>+696(SB), Y11
+	VFMADD231PD  Y8, Y6, Y11
+	VBROADCASTSD table<>+696(SB), Y12
+	VFMADD231PD  Y8, Y7, Y12
+	VBROADCASTSD table<>+704(SB), Y8
+	VFMADD231PD  Y9, Y4, Y8
+	VBROADCASTSD table<>+704(SB), Y9
+	VFMADD231PD  Y10, Y5, Y9
+	VBROADCASTSD table<>+704(SB), Y10
+	VFMADD231PD  Y11, Y6, Y10
+	VBROADCASTSD table<>+704(SB), Y11
+	VFMADD231PD  Y12, Y7, Y11
+	VBROADCASTSD table<>+712(SB), Y12
+	VFMADD231PD  Y8, Y4, Y12
+	VBROADCASTSD table<>+712(SB), Y8
+	VFMADD231PD  Y9, Y5, Y8
+	VBROADCASTSD table<>+712(SB), Y9
+	VFMADD231PD  Y10, Y6, Y9
+	VBROADCASTSD table<>+712(SB), Y10
+	VFMADD231PD  Y11, Y7, Y10
+	VBROADCASTSD table<>+720(SB), Y11
+	VFMADD231PD  Y12, Y4, Y11
+	VBROADCASTSD table<>+720(SB), Y12
+	VFMADD231PD  Y8, Y5, Y12
+	VBROADCASTSD table<>+720(SB), Y8
+	VFMADD231PD  Y9, Y6, Y8
+	VBROADCASTSD table<>+720(SB), Y9
+	VFMADD231PD  Y10, Y7, Y9
+	VBROADCASTSD table<>+728(SB), Y10
+	VFMADD231PD  Y11, Y4, Y10
+	VBROADCASTSD table<>+728(SB), Y11
+	VFMADD231PD  Y12, Y5, Y11
+	VBROADCASTSD table<>+728(SB), Y12
+	VFMADD231PD  Y8, Y6, Y12
+	VBROADCASTSD table<>+728(SB), Y8
+	VFMADD231PD  Y9, Y7, Y8
+	VBROADCASTSD table<>+736(SB), Y9
+	VFMADD231PD  Y10, Y4, Y9
+	VBROADCASTSD table<>+736(SB), Y10
+	VFMADD231PD  Y11, Y5, Y10
+	VBROADCASTSD table<>+736(SB), Y11
+	VFMADD231PD  Y12, Y6, Y11
+	VBROADCASTSD table<>+736(SB), Y12
+	VFMADD231PD  Y8, Y7, Y12
+	VBROADCASTSD table<>+744(SB), Y8
+	VFMADD231PD  Y9, Y4, Y8
+	VBROADCASTSD table<>+744(SB), Y9
+	VFMADD231PD  Y10, Y5, Y9
+	VBROADCASTSD table<>+744(SB), Y10
+	VFMADD231PD  Y11, Y6, Y10
+	VBROADCASTSD table<>+744(SB), Y11
+	VFMADD231PD  Y12, Y7, Y11
+	VBROADCASTSD table<>+752(SB), Y12
+	VFMADD231PD  Y8, Y4, Y12
+	VBROADCASTSD table<>+752(SB), Y8
+	VFMADD231PD  Y9, Y5, Y8
+	VBROADCASTSD table<>+752(SB), Y9
+	VFMADD231PD  Y10, Y6, Y9
+	VBROADCASTSD table<>+752(SB), Y10
+	VFMADD231PD  Y11, Y7, Y10
+	VBROADCASTSD table<>+760(SB), Y11
+	VFMADD231PD  Y12, Y4, Y11
+	VBROADCASTSD table<>+760(SB), Y12
+	VFMADD231PD  Y8, Y5, Y12
+	VBROADCASTSD table<>+760(SB), Y8
+	VFMADD231PD  Y9, Y6, Y8
+	VBROADCASTSD table<>+760(SB), Y9
+	VFMADD231PD  Y10, Y7, Y9
+	VBROADCASTSD table<>+768(SB), Y10
+	VFMADD231PD  Y11, Y4, Y10
+	VBROADCASTSD table<>+768(SB), Y4
+	VFMADD231PD  Y12, Y5, Y4
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y8, Y6, Y5
+	VBROADCASTSD table<>+768(SB), Y6
+	VFMADD231PD  Y9, Y7, Y6
+	VMULPD       Y10, Y1, Y1
+	VMULPD       Y4, Y0, Y0
+	VMULPD       Y5, Y3, Y3
+	VMULPD       Y6, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y4, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTPD2PSY   Y3, X1
+	VCVTPD2PSY   Y2, X2
+	VINSERTF128  $0x01, X2, Y1, Y1
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $-16, BX
+	CMPQ         BX, $+16
+	JGE          loop2
+
+skip1:
+	CMPQ BX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+656(SB), Y2
+	VBROADCASTSD table<>+780(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+780(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+664(SB), Y2
+	VADDPD       Y2, Y3, Y3
+	VADDPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+664(SB), Y4
+	VSUBPD       Y4, Y3, Y5
+	VSUBPD       Y4, Y2, Y4
+	VBROADCASTSD table<>+780(SB), Y6
+	VSUBPD       Y6, Y5, Y5
+	VSUBPD       Y6, Y4, Y4
+	VBROADCASTSD table<>+672(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y4, Y6, Y0
+	VBROADCASTSD table<>+680(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y4, Y6, Y0
+	VPSLLQ       $0x3f, Y3, Y3
+	VPSLLQ       $0x3f, Y2, Y2
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y2, Y0, Y0
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y0, Y0, Y3
+	VBROADCASTSD table<>+688(SB), Y4
+	VBROADCASTSD table<>+696(SB), Y5
+	VFMADD231PD  Y4, Y2, Y5
+	VBROADCASTSD table<>+696(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+704(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+704(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+712(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+712(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+720(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+720(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+728(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+728(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+736(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+736(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+744(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+744(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+752(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+752(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+760(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+760(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+768(SB), Y2
+	VFMADD231PD  Y4, Y3, Y2
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y2, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VCVTPD2PSY   Y1, X2
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y2, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         BX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, BX
+	SUBQ         BX, DX
+	VMOVUPS      (DX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+656(SB), Y2
+	VBROADCASTSD table<>+780(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+780(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+664(SB), Y2
+	VADDPD       Y2, Y3, Y3
+	VADDPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+664(SB), Y4
+	VSUBPD       Y4, Y3, Y5
+	VSUBPD       Y4, Y2, Y4
+	VBROADCASTSD table<>+780(SB), Y6
+	VSUBPD       Y6, Y5, Y5
+	VSUBPD       Y6, Y4, Y4
+	VBROADCASTSD table<>+672(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y4, Y6, Y0
+	VBROADCASTSD table<>+680(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y4, Y6, Y0
+	VPSLLQ       $0x3f, Y3, Y3
+	VPSLLQ       $0x3f, Y2, Y2
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y2, Y0, Y0
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y0, Y0, Y3
+	VBROADCASTSD table<>+688(SB), Y4
+	VBROADCASTSD table<>+696(SB), Y5
+	VFMADD231PD  Y4, Y2, Y5
+	VBROADCASTSD table<>+696(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+704(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+704(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+712(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+712(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+720(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+720(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+728(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+728(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+736(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+736(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+744(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+744(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD table<>+752(SB), Y4
+	VFMADD231PD  Y5, Y2, Y4
+	VBROADCASTSD table<>+752(SB), Y5
+	VFMADD231PD  Y6, Y3, Y5
+	VBROADCASTSD table<>+760(SB), Y6
+	VFMADD231PD  Y4, Y2, Y6
+	VBROADCASTSD table<>+760(SB), Y4
+	VFMADD231PD  Y5, Y3, Y4
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+768(SB), Y2
+	VFMADD231PD  Y4, Y3, Y2
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y2, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VCVTPD2PSY   Y1, X2
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y2, Y0
+	CMPL         28(DX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(DX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(DX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(DX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(DX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(DX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(DX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip5:
+	VZEROUPPER
+	RET
+
+// func preciseCos_outliers_AVX2(a []float32, b []float32) float32
+// Requires: AVX
+TEXT ·preciseCos_outliers_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         a_base+0(FP), AX
+	MOVQ         b_base+24(FP), CX
+	MOVQ         a_len+8(FP), DX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         DX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      32(AX), Y5
+	VMOVUPS      32(CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      64(CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      96(AX), Y5
+	VMOVUPS      96(CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (BX), Y5
+	VMASKMOVPS   (AX), Y5, Y5
+	VMOVUPS      (BX), Y6
+	VMASKMOVPS   (CX), Y6, Y6
+	VBROADCASTSS table<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+776(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      (BX), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VADDPS       Y4, Y0, Y0
+
+skip5:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func preciseExpm1_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·preciseExpm1_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+788(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS table<>+76(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+792(SB), Y2
+	VBROADCASTSD table<>+800(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+800(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+800(SB), Y2
+	VSUBPD       Y2, Y3, Y5
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+808(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VBROADCASTSD table<>+816(SB), Y2
+	VBROADCASTSD table<>+824(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD table<>+824(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+736(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+736(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+832(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+832(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+840(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+840(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+848(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+848(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+752(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+752(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+856(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+856(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+864(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+864(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+780(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+780(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+768(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y6, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y2
+	VPSLLQ       $0x34, Y4, Y3
+	VBROADCASTSD table<>+768(SB), Y4
+	VSUBPD       Y4, Y2, Y5
+	VSUBPD       Y4, Y3, Y4
+	VFMADD231PD  Y1, Y2, Y5
+	VFMADD231PD  Y0, Y3, Y4
+	VMOVUPS      (CX), Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTPD2PSY   Y5, X1
+	VCVTPD2PSY   Y4, X2
+	VINSERTF128  $0x01, X2, Y1, Y1
+	VBROADCASTSS table<>+64(SB), Y2
+	VANDPS       Y2, Y0, Y0
+	VORPS        Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop2
+
+skip1:
+	CMPQ         BX, $+0
+	JEQ          skip3
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, BX
+	SUBQ         BX, DX
+	VMOVUPS      (DX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+788(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS table<>+76(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+792(SB), Y2
+	VBROADCASTSD table<>+800(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+800(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+800(SB), Y2
+	VSUBPD       Y2, Y3, Y5
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+808(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VBROADCASTSD table<>+816(SB), Y2
+	VBROADCASTSD table<>+824(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD table<>+824(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+736(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+736(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+832(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+832(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+840(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+840(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+848(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+848(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+752(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+752(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+856(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+856(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+864(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+864(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+780(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+780(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+768(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y6, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y2
+	VPSLLQ       $0x34, Y4, Y3
+	VBROADCASTSD table<>+768(SB), Y4
+	VSUBPD       Y4, Y2, Y5
+	VSUBPD       Y4, Y3, Y4
+	VFMADD231PD  Y1, Y2, Y5
+	VFMADD231PD  Y0, Y3, Y4
+	VMOVUPS      (DX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTPD2PSY   Y5, X1
+	VCVTPD2PSY   Y4, X2
+	VINSERTF128  $0x01, X2, Y1, Y1
+	VBROADCASTSS table<>+64(SB), Y2
+	VANDPS       Y2, Y0, Y0
+	VORPS        Y0, Y1, Y0
+	CMPL         28(DX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(DX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(DX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(DX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(DX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(DX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(DX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip3:
+	VZEROUPPER
+	RET
+
+// func preciseLog1p_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·preciseLog1p_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+768(SB), Y2
+	VADDPD       Y2, Y1, Y1
+	VADDPD       Y2, Y0, Y0
+	VBROADCASTSD table<>+872(SB), Y2
+	VPADDQ       Y2, Y1, Y3
+	VPADDQ       Y2, Y0, Y2
+	VPSRLQ       $0x34, Y3, Y3
+	VPSRLQ       $0x34, Y2, Y2
+	VBROADCASTSD table<>+768(SB), Y4
+	VPADDQ       Y4, Y1, Y1
+	VPADDQ       Y4, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y4
+	VPSLLQ       $0x34, Y2, Y5
+	VPSUBQ       Y4, Y1, Y1
+	VPSUBQ       Y5, Y0, Y0
+	VBROADCASTSD table<>+768(SB), Y4
+	VSUBPD       Y4, Y1, Y5
+	VSUBPD       Y4, Y0, Y4
+	VBROADCASTSD table<>+768(SB), Y6
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y6, Y0, Y0
+	VDIVPD       Y1, Y5, Y1
+	VDIVPD       Y0, Y4, Y0
+	VBROADCASTSD table<>+880(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VORPS        Y4, Y2, Y2
+	VBROADCASTSD table<>+888(SB), Y4
+	VSUBPD       Y4, Y3, Y3
+	VSUBPD       Y4, Y2, Y2
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y0, Y0, Y5
+	VBROADCASTSD table<>+896(SB), Y6
+	VBROADCASTSD table<>+904(SB), Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VBROADCASTSD table<>+904(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+912(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+912(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+920(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+920(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+928(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+928(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+936(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+936(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+944(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+944(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+952(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+952(SB), Y4
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD table<>+960(SB), Y5
+	VMULPD       Y5, Y3, Y3
+	VMULPD       Y5, Y2, Y2
+	VFMADD231PD  Y1, Y7, Y3
+	VFMADD231PD  Y0, Y4, Y2
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS table<>+968(SB), Y4
+	VCMPPS       $0x11, Y4, Y1, Y1
+	VXORPS       Y4, Y4, Y4
+	VCVTPD2PSY   Y3, X4
+	VCVTPD2PSY   Y2, X2
+	VINSERTF128  $0x01, X2, Y4, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop2
+
+skip1:
+	CMPQ         BX, $+0
+	JEQ          skip3
+	LEAQ         table<>+32(SB), DX
+	SHLQ         $0x02, BX
+	SUBQ         BX, DX
+	VMOVUPS      (DX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+768(SB), Y2
+	VADDPD       Y2, Y1, Y1
+	VADDPD       Y2, Y0, Y0
+	VBROADCASTSD table<>+872(SB), Y2
+	VPADDQ       Y2, Y1, Y3
+	VPADDQ       Y2, Y0, Y2
+	VPSRLQ       $0x34, Y3, Y3
+	VPSRLQ       $0x34, Y2, Y2
+	VBROADCASTSD table<>+768(SB), Y4
+	VPADDQ       Y4, Y1, Y1
+	VPADDQ       Y4, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y4
+	VPSLLQ       $0x34, Y2, Y5
+	VPSUBQ       Y4, Y1, Y1
+	VPSUBQ       Y5, Y0, Y0
+	VBROADCASTSD table<>+768(SB), Y4
+	VSUBPD       Y4, Y1, Y5
+	VSUBPD       Y4, Y0, Y4
+	VBROADCASTSD table<>+768(SB), Y6
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y6, Y0, Y0
+	VDIVPD       Y1, Y5, Y1
+	VDIVPD       Y0, Y4, Y0
+	VBROADCASTSD table<>+880(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VORPS        Y4, Y2, Y2
+	VBROADCASTSD table<>+888(SB), Y4
+	VSUBPD       Y4, Y3, Y3
+	VSUBPD       Y4, Y2, Y2
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y0, Y0, Y5
+	VBROADCASTSD table<>+896(SB), Y6
+	VBROADCASTSD table<>+904(SB), Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VBROADCASTSD table<>+904(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+912(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+912(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+920(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+920(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+928(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+928(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+936(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+936(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+944(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+944(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+952(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+952(SB), Y4
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD table<>+960(SB), Y5
+	VMULPD       Y5, Y3, Y3
+	VMULPD       Y5, Y2, Y2
+	VFMADD231PD  Y1, Y7, Y3
+	VFMADD231PD  Y0, Y4, Y2
+	VMOVUPS      (DX), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS table<>+968(SB), Y4
+	VCMPPS       $0x11, Y4, Y1, Y1
+	VXORPS       Y4, Y4, Y4
+	VCVTPD2PSY   Y3, X4
+	VCVTPD2PSY   Y2, X2
+	VINSERTF128  $0x01, X2, Y4, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	CMPL         28(DX), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(DX), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(DX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(DX), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(DX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(DX), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(DX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip3:
+	VZEROUPPER
+	RET
+
+// func preciseLog1p_outliers_AVX2(a []float32, b []float32) float32
+// Requires: AVX
+TEXT ·preciseLog1p_outliers_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         a_base+0(FP), AX
+	MOVQ         b_base+24(FP), CX
+	MOVQ         a_len+8(FP), DX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         DX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VSUBPS       Y5, Y5, Y6
+	VSUBPS       Y5, Y6, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      32(AX), Y5
+	VMOVUPS      32(CX), Y6
+	VSUBPS       Y5, Y5, Y6
+	VSUBPS       Y5, Y6, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      64(CX), Y6
+	VSUBPS       Y5, Y5, Y6
+	VSUBPS       Y5, Y6, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      96(AX), Y5
+	VMOVUPS      96(CX), Y6
+	VSUBPS       Y5, Y5, Y6
+	VSUBPS       Y5, Y6, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VSUBPS       Y5, Y5, Y6
+	VSUBPS       Y5, Y6, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (BX), Y5
+	VMASKMOVPS   (AX), Y5, Y5
+	VMOVUPS      (BX), Y6
+	VMASKMOVPS   (CX), Y6, Y6
+	VSUBPS       Y5, Y5, Y6
+	VSUBPS       Y5, Y6, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      (BX), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VADDPS       Y4, Y0, Y0
+
+skip5:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func precisePow_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·precisePow_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+872(SB), Y2
+	VPADDQ       Y2, Y1, Y3
+	VPADDQ       Y2, Y0, Y2
+	VPSRLQ       $0x34, Y3, Y3
+	VPSRLQ       $0x34, Y2, Y2
+	VBROADCASTSD table<>+768(SB), Y4
+	VPADDQ       Y4, Y1, Y1
+	VPADDQ       Y4, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y4
+	VPSLLQ       $0x34, Y2, Y5
+	VPSUBQ       Y4, Y1, Y1
+	VPSUBQ       Y5, Y0, Y0
+	VBROADCASTSD table<>+768(SB), Y4
+	VSUBPD       Y4, Y1, Y5
+	VSUBPD       Y4, Y0, Y4
+	VBROADCASTSD table<>+768(SB), Y6
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y6, Y0, Y0
+	VDIVPD       Y1, Y5, Y1
+	VDIVPD       Y0, Y4, Y0
+	VBROADCASTSD table<>+880(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VORPS        Y4, Y2, Y2
+	VBROADCASTSD table<>+888(SB), Y4
+	VSUBPD       Y4, Y3, Y3
+	VSUBPD       Y4, Y2, Y2
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y0, Y0, Y5
+	VBROADCASTSD table<>+896(SB), Y6
+	VBROADCASTSD table<>+904(SB), Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VBROADCASTSD table<>+904(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+912(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+912(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+920(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+920(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+928(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+928(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+936(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+936(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+944(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+944(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+952(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+952(SB), Y4
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD table<>+960(SB), Y5
+	VMULPD       Y5, Y3, Y3
+	VMULPD       Y5, Y2, Y2
+	VFMADD231PD  Y1, Y7, Y3
+	VFMADD231PD  Y0, Y4, Y2
+	VMOVUPS      (DX), Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VMULPD       Y1, Y3, Y1
+	VMULPD       Y0, Y2, Y0
+	VBROADCASTSD table<>+972(SB), Y2
+	VMAXPD       Y1, Y2, Y1
+	VMAXPD       Y0, Y2, Y0
+	VBROADCASTSD table<>+980(SB), Y2
+	VMINPD       Y1, Y2, Y1
+	VMINPD       Y0, Y2, Y0
+	VBROADCASTSD table<>+792(SB), Y2
+	VBROADCASTSD table<>+800(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+800(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+800(SB), Y2
+	VSUBPD       Y2, Y3, Y5
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+808(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VBROADCASTSD table<>+816(SB), Y2
+	VBROADCASTSD table<>+824(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD table<>+824(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+736(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+736(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+832(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+832(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+840(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+840(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+848(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+848(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+752(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+752(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+856(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+856(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+864(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+864(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+780(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+780(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+768(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y6, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y2
+	VPSLLQ       $0x34, Y4, Y3
+	VBROADCASTSD table<>+768(SB), Y4
+	VADDPD       Y4, Y1, Y1
+	VADDPD       Y4, Y0, Y0
+	VMULPD       Y2, Y1, Y1
+	VMULPD       Y3, Y0, Y0
+	VMOVUPS      (CX), Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y3, Y0
+	VMOVUPS      (DX), Y1
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y1, Y4
+	VBROADCASTSS table<>+184(SB), Y5
+	VCMPPS       $0x00, Y3, Y1, Y6
+	VBROADCASTSS table<>+116(SB), Y7
+	VBLENDVPS    Y6, Y7, Y3, Y6
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VCMPPS       $0x00, Y3, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y0, Y0
+	VBROADCASTSS table<>+988(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VROUNDPS     $0x09, Y4, Y5
+	VCMPPS       $0x00, Y4, Y5, Y4
+	VBROADCASTSS table<>+64(SB), Y5
+	VANDPS       Y5, Y2, Y5
+	VORPS        Y5, Y0, Y5
+	VBLENDVPS    Y4, Y0, Y5, Y4
+	VROUNDPS     $0x09, Y1, Y5
+	VCMPPS       $0x00, Y1, Y5, Y1
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBROADCASTSS table<>+188(SB), Y3
+	VBLENDVPS    Y2, Y3, Y0, Y0
+	VBLENDVPS    Y1, Y4, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop2
+
+skip1:
+	CMPQ         BX, $+0
+	JEQ          skip3
+	LEAQ         table<>+32(SB), SI
+	SHLQ         $0x02, BX
+	SUBQ         BX, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VBROADCASTSD table<>+872(SB), Y2
+	VPADDQ       Y2, Y1, Y3
+	VPADDQ       Y2, Y0, Y2
+	VPSRLQ       $0x34, Y3, Y3
+	VPSRLQ       $0x34, Y2, Y2
+	VBROADCASTSD table<>+768(SB), Y4
+	VPADDQ       Y4, Y1, Y1
+	VPADDQ       Y4, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y4
+	VPSLLQ       $0x34, Y2, Y5
+	VPSUBQ       Y4, Y1, Y1
+	VPSUBQ       Y5, Y0, Y0
+	VBROADCASTSD table<>+768(SB), Y4
+	VSUBPD       Y4, Y1, Y5
+	VSUBPD       Y4, Y0, Y4
+	VBROADCASTSD table<>+768(SB), Y6
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y6, Y0, Y0
+	VDIVPD       Y1, Y5, Y1
+	VDIVPD       Y0, Y4, Y0
+	VBROADCASTSD table<>+880(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VORPS        Y4, Y2, Y2
+	VBROADCASTSD table<>+888(SB), Y4
+	VSUBPD       Y4, Y3, Y3
+	VSUBPD       Y4, Y2, Y2
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y0, Y0, Y5
+	VBROADCASTSD table<>+896(SB), Y6
+	VBROADCASTSD table<>+904(SB), Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VBROADCASTSD table<>+904(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+912(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+912(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+920(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+920(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+928(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+928(SB), Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VBROADCASTSD table<>+936(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+936(SB), Y7
+	VFMADD231PD  Y8, Y5, Y7
+	VBROADCASTSD table<>+944(SB), Y8
+	VFMADD231PD  Y6, Y4, Y8
+	VBROADCASTSD table<>+944(SB), Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD table<>+952(SB), Y7
+	VFMADD231PD  Y8, Y4, Y7
+	VBROADCASTSD table<>+952(SB), Y4
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD table<>+960(SB), Y5
+	VMULPD       Y5, Y3, Y3
+	VMULPD       Y5, Y2, Y2
+	VFMADD231PD  Y1, Y7, Y3
+	VFMADD231PD  Y0, Y4, Y2
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (DX), Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VMULPD       Y1, Y3, Y1
+	VMULPD       Y0, Y2, Y0
+	VBROADCASTSD table<>+972(SB), Y2
+	VMAXPD       Y1, Y2, Y1
+	VMAXPD       Y0, Y2, Y0
+	VBROADCASTSD table<>+980(SB), Y2
+	VMINPD       Y1, Y2, Y1
+	VMINPD       Y0, Y2, Y0
+	VBROADCASTSD table<>+792(SB), Y2
+	VBROADCASTSD table<>+800(SB), Y3
+	VFMADD231PD  Y1, Y2, Y3
+	VBROADCASTSD table<>+800(SB), Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VBROADCASTSD table<>+800(SB), Y2
+	VSUBPD       Y2, Y3, Y5
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD table<>+808(SB), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VFMADD231PD  Y2, Y6, Y0
+	VBROADCASTSD table<>+816(SB), Y2
+	VBROADCASTSD table<>+824(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD table<>+824(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+736(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+736(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+832(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+832(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+840(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+840(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+848(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+848(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+752(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+752(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+856(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+856(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VBROADCASTSD table<>+864(SB), Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VBROADCASTSD table<>+864(SB), Y5
+	VFMADD231PD  Y6, Y0, Y5
+	VBROADCASTSD table<>+780(SB), Y6
+	VFMADD231PD  Y2, Y1, Y6
+	VBROADCASTSD table<>+780(SB), Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y1, Y5
+	VBROADCASTSD table<>+768(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y6, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y2
+	VPSLLQ       $0x34, Y4, Y3
+	VBROADCASTSD table<>+768(SB), Y4
+	VADDPD       Y4, Y1, Y1
+	VADDPD       Y4, Y0, Y0
+	VMULPD       Y2, Y1, Y1
+	VMULPD       Y3, Y0, Y0
+	VMOVUPS      (SI), Y2
+	VMASKMOVPS   (CX), Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y3, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y1, Y4
+	VBROADCASTSS table<>+184(SB), Y5
+	VCMPPS       $0x00, Y3, Y1, Y6
+	VBROADCASTSS table<>+116(SB), Y7
+	VBLENDVPS    Y6, Y7, Y3, Y6
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VCMPPS       $0x00, Y3, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y0, Y0
+	VBROADCASTSS table<>+988(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VROUNDPS     $0x09, Y4, Y5
+	VCMPPS       $0x00, Y4, Y5, Y4
+	VBROADCASTSS table<>+64(SB), Y5
+	VANDPS       Y5, Y2, Y5
+	VORPS        Y5, Y0, Y5
+	VBLENDVPS    Y4, Y0, Y5, Y4
+	VROUNDPS     $0x09, Y1, Y5
+	VCMPPS       $0x00, Y1, Y5, Y1
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBROADCASTSS table<>+188(SB), Y3
+	VBLENDVPS    Y2, Y3, Y0, Y0
+	VBLENDVPS    Y1, Y4, Y0, Y0
+	CMPL         28(SI), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip3:
+	VZEROUPPER
+	RET
+
+// func precisePow_outliers_AVX2(a []float32, b []float32) float32
+// Requires: AVX
+TEXT ·precisePow_outliers_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         a_base+0(FP), AX
+	MOVQ         b_base+24(FP), CX
+	MOVQ         a_len+8(FP), DX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         DX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      32(AX), Y5
+	VMOVUPS      32(CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      64(CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      96(AX), Y5
+	VMOVUPS      96(CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (BX), Y5
+	VMASKMOVPS   (AX), Y5, Y5
+	VMOVUPS      (BX), Y6
+	VMASKMOVPS   (CX), Y6, Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      (BX), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VADDPS       Y4, Y0, Y0
+
+skip5:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func preciseAtan2_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·preciseAtan2_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VMINPS       Y1, Y0, Y2
+	VMAXPS       Y1, Y0, Y3
+	VBROADCASTSS table<>+264(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS table<>+992(SB), Y4
+	VDIVPS       Y3, Y2, Y5
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBROADCASTSS table<>+116(SB), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VCMPPS       $0x11, Y0, Y1, Y0
+	VBROADCASTSS table<>+200(SB), Y1
+	VSUBPS       Y4, Y1, Y1
+	VBLENDVPS    Y0, Y1, Y4, Y1
+	VBROADCASTSS table<>+64(SB), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y0, Y5, Y6, Y0
+	VMOVUPS      (DX), Y5
+	VBROADCASTSS table<>+64(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VXORPS       Y5, Y0, Y0
+	VXORPS       Y5, Y5, Y5
+	VMOVUPS      (DX), Y6
+	VPCMPGTD     Y6, Y5, Y5
+	VBROADCASTSS table<>+204(SB), Y6
+	VSUBPS       Y1, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y1, Y1
+	VXORPS       Y0, Y2, Y5
+	VCVTPS2PD    X5, Y6
+	VEXTRACTF128 $0x01, Y5, X5
+	VCVTPS2PD    X5, Y5
+	VMULPS       Y3, Y4, Y7
+	VXORPS       Y0, Y7, Y0
+	VCVTPS2PD    X0, Y7
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VSUBPD       Y7, Y6, Y6
+	VSUBPD       Y0, Y5, Y0
+	VCVTPS2PD    X3, Y5
+	VEXTRACTF128 $0x01, Y3, X3
+	VCVTPS2PD    X3, Y3
+	VMULPS       Y2, Y4, Y2
+	VCVTPS2PD    X2, Y4
+	VEXTRACTF128 $0x01, Y2, X2
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y4, Y5, Y4
+	VADDPD       Y2, Y3, Y2
+	VDIVPD       Y4, Y6, Y3
+	VDIVPD       Y2, Y0, Y0
+	VMULPD       Y3, Y3, Y2
+	VMULPD       Y0, Y0, Y4
+	VBROADCASTSD table<>+996(SB), Y5
+	VBROADCASTSD table<>+1004(SB), Y6
+	VFMADD231PD  Y5, Y2, Y6
+	VBROADCASTSD table<>+1004(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1012(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1012(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1020(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1020(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1028(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1028(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1036(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1036(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1044(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1044(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1052(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1052(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1060(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1060(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1068(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1068(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1076(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1076(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1084(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1084(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1092(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1092(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1100(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1100(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+768(SB), Y2
+	VFMADD231PD  Y7, Y4, Y2
+	VCVTPS2PD    X1, Y4
+	VEXTRACTF128 $0x01, Y1, X1
+	VCVTPS2PD    X1, Y1
+	VBROADCASTSD table<>+1108(SB), Y6
+	VMULPD       Y6, Y4, Y4
+	VMULPD       Y6, Y1, Y1
+	VFMADD231PD  Y3, Y5, Y4
+	VFMADD231PD  Y0, Y2, Y1
+	VXORPS       Y0, Y0, Y0
+	VCVTPD2PSY   Y4, X0
+	VCVTPD2PSY   Y1, X1
+	VINSERTF128  $0x01, X1, Y0, Y0
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS table<>+64(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop2
+
+skip1:
+	CMPQ         BX, $+0
+	JEQ          skip3
+	LEAQ         table<>+32(SB), SI
+	SHLQ         $0x02, BX
+	SUBQ         BX, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (DX), Y1, Y1
+	VBROADCASTSS table<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VMINPS       Y1, Y0, Y2
+	VMAXPS       Y1, Y0, Y3
+	VBROADCASTSS table<>+264(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS table<>+992(SB), Y4
+	VDIVPS       Y3, Y2, Y5
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBROADCASTSS table<>+116(SB), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VCMPPS       $0x11, Y0, Y1, Y0
+	VBROADCASTSS table<>+200(SB), Y1
+	VSUBPS       Y4, Y1, Y1
+	VBLENDVPS    Y0, Y1, Y4, Y1
+	VBROADCASTSS table<>+64(SB), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y0, Y5, Y6, Y0
+	VMOVUPS      (SI), Y5
+	VMASKMOVPS   (DX), Y5, Y5
+	VBROADCASTSS table<>+64(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VXORPS       Y5, Y0, Y0
+	VXORPS       Y5, Y5, Y5
+	VMOVUPS      (SI), Y6
+	VMASKMOVPS   (DX), Y6, Y6
+	VPCMPGTD     Y6, Y5, Y5
+	VBROADCASTSS table<>+204(SB), Y6
+	VSUBPS       Y1, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y1, Y1
+	VXORPS       Y0, Y2, Y5
+	VCVTPS2PD    X5, Y6
+	VEXTRACTF128 $0x01, Y5, X5
+	VCVTPS2PD    X5, Y5
+	VMULPS       Y3, Y4, Y7
+	VXORPS       Y0, Y7, Y0
+	VCVTPS2PD    X0, Y7
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VSUBPD       Y7, Y6, Y6
+	VSUBPD       Y0, Y5, Y0
+	VCVTPS2PD    X3, Y5
+	VEXTRACTF128 $0x01, Y3, X3
+	VCVTPS2PD    X3, Y3
+	VMULPS       Y2, Y4, Y2
+	VCVTPS2PD    X2, Y4
+	VEXTRACTF128 $0x01, Y2, X2
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y4, Y5, Y4
+	VADDPD       Y2, Y3, Y2
+	VDIVPD       Y4, Y6, Y3
+	VDIVPD       Y2, Y0, Y0
+	VMULPD       Y3, Y3, Y2
+	VMULPD       Y0, Y0, Y4
+	VBROADCASTSD table<>+996(SB), Y5
+	VBROADCASTSD table<>+1004(SB), Y6
+	VFMADD231PD  Y5, Y2, Y6
+	VBROADCASTSD table<>+1004(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1012(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1012(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1020(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1020(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1028(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1028(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1036(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1036(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1044(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1044(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1052(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1052(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1060(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1060(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1068(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1068(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1076(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1076(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+1084(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+1084(SB), Y6
+	VFMADD231PD  Y7, Y4, Y6
+	VBROADCASTSD table<>+1092(SB), Y7
+	VFMADD231PD  Y5, Y2, Y7
+	VBROADCASTSD table<>+1092(SB), Y5
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD table<>+1100(SB), Y6
+	VFMADD231PD  Y7, Y2, Y6
+	VBROADCASTSD table<>+1100(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD table<>+768(SB), Y5
+	VFMADD231PD  Y6, Y2, Y5
+	VBROADCASTSD table<>+768(SB), Y2
+	VFMADD231PD  Y7, Y4, Y2
+	VCVTPS2PD    X1, Y4
+	VEXTRACTF128 $0x01, Y1, X1
+	VCVTPS2PD    X1, Y1
+	VBROADCASTSD table<>+1108(SB), Y6
+	VMULPD       Y6, Y4, Y4
+	VMULPD       Y6, Y1, Y1
+	VFMADD231PD  Y3, Y5, Y4
+	VFMADD231PD  Y0, Y2, Y1
+	VXORPS       Y0, Y0, Y0
+	VCVTPD2PSY   Y4, X0
+	VCVTPD2PSY   Y1, X1
+	VINSERTF128  $0x01, X1, Y0, Y0
+	VMOVUPS      (SI), Y1
+	VMASKMOVPS   (CX), Y1, Y1
+	VBROADCASTSS table<>+64(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	CMPL         28(SI), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip3:
+	VZEROUPPER
+	RET
+
+// func preciseAtan2_outliers_AVX2(a []float32, b []float32) float32
+// Requires: AVX
+TEXT ·preciseAtan2_outliers_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         a_base+0(FP), AX
+	MOVQ         b_base+24(FP), CX
+	MOVQ         a_len+8(FP), DX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         DX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      32(AX), Y5
+	VMOVUPS      32(CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      64(CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      96(AX), Y5
+	VMOVUPS      96(CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (BX), Y5
+	VMASKMOVPS   (AX), Y5, Y5
+	VMOVUPS      (BX), Y6
+	VMASKMOVPS   (CX), Y6, Y6
+	VSUBPS       Y5, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      (BX), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VADDPS       Y4, Y0, Y0
+
+skip5:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func preciseFmod_compute_AVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX
+TEXT ·preciseFmod_compute_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $+8
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VMOVUPS      (DX), Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VCVTPS2PD    X2, Y3
+	VEXTRACTF128 $0x01, Y2, X2
+	VCVTPS2PD    X2, Y2
+	VDIVPD       Y3, Y1, Y4
+	VDIVPD       Y2, Y0, Y5
+	VROUNDPD     $0x09, Y4, Y4
+	VROUNDPD     $0x09, Y5, Y5
+	VMULPD       Y3, Y4, Y3
+	VMULPD       Y2, Y5, Y2
+	VSUBPD       Y3, Y1, Y1
+	VSUBPD       Y2, Y0, Y0
+	VMOVUPS      (CX), Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y3, Y0
+	VBROADCASTSS table<>+64(SB), Y1
+	VANDPS       Y1, Y2, Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop2
+
+skip1:
+	CMPQ         BX, $+0
+	JEQ          skip3
+	LEAQ         table<>+32(SB), SI
+	SHLQ         $0x02, BX
+	SUBQ         BX, SI
+	VMOVUPS      (SI), Y0
+	VMASKMOVPS   (CX), Y0, Y0
+	VBROADCASTSS table<>+68(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VCVTPS2PD    X0, Y1
+	VEXTRACTF128 $0x01, Y0, X0
+	VCVTPS2PD    X0, Y0
+	VMOVUPS      (SI), Y2
+	VMASKMOVPS   (DX), Y2, Y2
+	VBROADCASTSS table<>+68(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VCVTPS2PD    X2, Y3
+	VEXTRACTF128 $0x01, Y2, X2
+	VCVTPS2PD    X2, Y2
+	VDIVPD       Y3, Y1, Y4
+	VDIVPD       Y2, Y0, Y5
+	VROUNDPD     $0x09, Y4, Y4
+	VROUNDPD     $0x09, Y5, Y5
+	VMULPD       Y3, Y4, Y3
+	VMULPD       Y2, Y5, Y2
+	VSUBPD       Y3, Y1, Y1
+	VSUBPD       Y2, Y0, Y0
+	VMOVUPS      (SI), Y2
+	VMASKMOVPS   (CX), Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y3, Y0
+	VBROADCASTSS table<>+64(SB), Y1
+	VANDPS       Y1, Y2, Y1
+	VORPS        Y1, Y0, Y0
+	CMPL         28(SI), $0x00
+	JEQ          stored2
+	VMOVUPS      Y0, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (AX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(AX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(AX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (AX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (AX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(AX)
+
+stored1:
+skip3:
+	VZEROUPPER
+	RET
+
+// func preciseFmod_outliers_AVX2(a []float32, b []float32) float32
+// Requires: AVX
+TEXT ·preciseFmod_outliers_AVX2(SB), NOSPLIT, $0-52
+	MOVQ         a_base+0(FP), AX
+	MOVQ         b_base+24(FP), CX
+	MOVQ         a_len+8(FP), DX
+	VBROADCASTSS table<>+136(SB), Y0
+	VBROADCASTSS table<>+136(SB), Y1
+	VBROADCASTSS table<>+136(SB), Y2
+	VBROADCASTSS table<>+136(SB), Y3
+	CMPQ         DX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS table<>+1116(SB), Y7
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      32(AX), Y5
+	VMOVUPS      32(CX), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS table<>+1116(SB), Y7
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      64(CX), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS table<>+1116(SB), Y7
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      96(AX), Y5
+	VMOVUPS      96(CX), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS table<>+1116(SB), Y7
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ DX, $+8
+	JLT  skip3
+
+loop4:
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (CX), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS table<>+1116(SB), Y7
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         DX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), BX
+	SHLQ         $0x02, DX
+	SUBQ         DX, BX
+	VBROADCASTSS table<>+116(SB), Y4
+	VMOVUPS      (BX), Y5
+	VMASKMOVPS   (AX), Y5, Y5
+	VMOVUPS      (BX), Y6
+	VMASKMOVPS   (CX), Y6, Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS table<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS table<>+1116(SB), Y7
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y6, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      (BX), Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VADDPS       Y4, Y0, Y0
+
+skip5:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func index_ramp_AVX2(dst []int32, start int32, step int32, lanes []int32)
+// Requires: AVX, AVX2
+TEXT ·index_ramp_AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	VBROADCASTSS step+28(FP), Y0
+	MOVQ         lanes_base+32(FP), CX
+	VMOVUPS      (CX), Y1
+	VPMULLD      Y0, Y1, Y1
+	VBROADCASTSS table<>+328(SB), Y2
+	VPMULLD      Y2, Y0, Y0
+	VBROADCASTSS start+24(FP), Y2
+	VPADDD       Y2, Y1, Y1
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+32
+	JLT          skip1
+
+loop2:
+	VMOVUPS Y1, (AX)
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, 32(AX)
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, 64(AX)
+	VPADDD  Y0, Y1, Y1
+	VMOVUPS Y1, 96(AX)
+	VPADDD  Y0, Y1, Y1
+	ADDQ    $+128, AX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop2
+
+skip1:
+	CMPQ CX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS Y1, (AX)
+	VPADDD  Y0, Y1, Y1
+	ADDQ    $+32, AX
+	ADDQ    $-8, CX
+	CMPQ    CX, $+8
+	JGE     loop4
+
+skip3:
+	CMPQ    CX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), DX
+	SHLQ    $0x02, CX
+	SUBQ    CX, DX
+	CMPL    28(DX), $0x00
+	JEQ     stored2
+	VMOVUPS Y1, (AX)
+	JMP     stored1
+
+stored2:
+	CMPL         12(DX), $0x00
+	JEQ          stored3
+	VMOVUPS      X1, (AX)
+	CMPL         16(DX), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y1, X2
+	VMOVSS       X2, 16(AX)
+	CMPL         20(DX), $0x00
+	JEQ          stored1
+	VMOVQ        X2, 16(AX)
+	CMPL         24(DX), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X2, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X1, (AX)
+	CMPL       4(DX), $0x00
+	JEQ        stored1
+	VMOVQ      X1, (AX)
+	CMPL       8(DX), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X1, 8(AX)
+
+stored1:
+	VPADDD Y0, Y1, Y1
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func index_gather_AVX2(dst []float32, src []float32, indices []int32, step int32, stride int32, last int32, lanes []int32)
+// Requires: AVX, AVX2
+TEXT ·index_gather_AVX2(SB), NOSPLIT, $0-112
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         indices_base+48(FP), CX
+	MOVQ         src_base+24(FP), DX
+	VBROADCASTSS step+72(FP), Y0
+	MOVQ         lanes_base+88(FP), BX
+	VMOVUPS      (BX), Y1
+	VPMULLD      Y0, Y1, Y1
+	VBROADCASTSS table<>+328(SB), Y2
+	VPMULLD      Y2, Y0, Y0
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS last+80(FP), Y3
+	VBROADCASTSS stride+76(FP), Y4
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $+16
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (CX), Y5
+	VPMAXSD      Y2, Y5, Y5
+	VPMINSD      Y3, Y5, Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y1, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS table<>+1120(SB), Y7
+	VGATHERDPS   Y7, (DX)(Y5*4), Y6
+	VMOVUPS      Y6, (AX)
+	VPADDD       Y0, Y1, Y1
+	VMOVUPS      32(CX), Y5
+	VPMAXSD      Y2, Y5, Y5
+	VPMINSD      Y3, Y5, Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y1, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS table<>+1120(SB), Y7
+	VGATHERDPS   Y7, (DX)(Y5*4), Y6
+	VMOVUPS      Y6, 32(AX)
+	VPADDD       Y0, Y1, Y1
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	ADDQ         $-16, BX
+	CMPQ         BX, $+16
+	JGE          loop2
+
+skip1:
+	CMPQ BX, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS      (CX), Y5
+	VPMAXSD      Y2, Y5, Y5
+	VPMINSD      Y3, Y5, Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y1, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS table<>+1120(SB), Y7
+	VGATHERDPS   Y7, (DX)(Y5*4), Y6
+	VMOVUPS      Y6, (AX)
+	VPADDD       Y0, Y1, Y1
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	ADDQ         $-8, BX
+	CMPQ         BX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ         BX, $+0
+	JEQ          skip5
+	LEAQ         table<>+32(SB), SI
+	SHLQ         $0x02, BX
+	SUBQ         BX, SI
+	VMOVUPS      (SI), Y5
+	VMASKMOVPS   (CX), Y5, Y5
+	VPMAXSD      Y2, Y5, Y5
+	VPMINSD      Y3, Y5, Y3
+	VPMULLD      Y4, Y3, Y3
+	VPADDD       Y1, Y3, Y3
+	VMOVUPS      (SI), Y4
+	VBLENDVPS    Y4, Y3, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS table<>+1120(SB), Y4
+	VGATHERDPS   Y4, (DX)(Y2*4), Y3
+	CMPL         28(SI), $0x00
+	JEQ          stored2
+	VMOVUPS      Y3, (AX)
+	JMP          stored1
+
+stored2:
+	CMPL         12(SI), $0x00
+	JEQ          stored3
+	VMOVUPS      X3, (AX)
+	CMPL         16(SI), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y3, X2
+	VMOVSS       X2, 16(AX)
+	CMPL         20(SI), $0x00
+	JEQ          stored1
+	VMOVQ        X2, 16(AX)
+	CMPL         24(SI), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X2, 24(AX)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X3, (AX)
+	CMPL       4(SI), $0x00
+	JEQ        stored1
+	VMOVQ      X3, (AX)
+	CMPL       8(SI), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X3, 8(AX)
+
+stored1:
+	VPADDD Y0, Y1, Y1
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func index_reverse_AVX2(dst []float32, end []float32)
+// Requires: AVX, AVX2
+TEXT ·index_reverse_AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ end_base+24(FP), CX
+	ADDQ $+4, CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+8
+	JLT  skip1
+
+loop2:
+	ADDQ    $-32, CX
+	VMOVUPS (CX), Y0
+	VMOVUPS table<>+1124(SB), Y1
+	VPERMPS Y0, Y1, Y0
+	VMOVUPS Y0, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $-8, DX
+	CMPQ    DX, $+8
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func index_philox_AVX2(dst []int32, block uint32, key0 uint32, key1 uint32, stream0 uint32, stream1 uint32, lanes []int32)
+// Requires: AVX, AVX2
+TEXT ·index_philox_AVX2(SB), NOSPLIT, $0-72
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         lanes_base+48(FP), CX
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS block+24(FP), Y1
+	VPADDD       Y1, Y0, Y0
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+32
+	JLT          skip1
+
+loop2:
+	VBROADCASTSS key0+28(FP), Y1
+	VBROADCASTSS key1+32(FP), Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS stream0+36(FP), Y4
+	VBROADCASTSS stream1+40(FP), Y5
+	VBROADCASTSS table<>+1156(SB), Y6
+	VBROADCASTSS table<>+1160(SB), Y7
+	VMOVSHDUP    Y4, Y9
+	VMOVSHDUP    Y7, Y8
+	VPMULUDQ     Y8, Y9, Y9
+	VPMULUDQ     Y4, Y7, Y8
+	VSHUFPS      $0xdd, Y9, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VXORPS       Y1, Y3, Y3
+	VXORPS       Y3, Y8, Y3
+	VPMULLD      Y7, Y4, Y4
+	VMOVSHDUP    Y0, Y9
+	VMOVSHDUP    Y6, Y8
+	VPMULUDQ     Y8, Y9, Y9
+	VPMULUDQ     Y0, Y6, Y8
+	VSHUFPS      $0xdd, Y9, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VXORPS       Y2, Y5, Y5
+	VXORPS       Y5, Y8, Y5
+	VPMULLD      Y6, Y0, Y8
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y5, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y5, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y4, Y4
+	VXORPS       Y4, Y9, Y4
+	VPMULLD      Y7, Y5, Y5
+	VMOVSHDUP    Y3, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y3, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y8, Y8
+	VXORPS       Y8, Y9, Y8
+	VPMULLD      Y6, Y3, Y3
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y8, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y8, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y5, Y5
+	VXORPS       Y5, Y9, Y5
+	VPMULLD      Y7, Y8, Y8
+	VMOVSHDUP    Y4, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y4, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y3, Y3
+	VXORPS       Y3, Y9, Y3
+	VPMULLD      Y6, Y4, Y4
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y3, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y3, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y8, Y8
+	VXORPS       Y8, Y9, Y8
+	VPMULLD      Y7, Y3, Y3
+	VMOVSHDUP    Y5, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y5, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y4, Y4
+	VXORPS       Y4, Y9, Y4
+	VPMULLD      Y6, Y5, Y5
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y4, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y4, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y3, Y3
+	VXORPS       Y3, Y9, Y3
+	VPMULLD      Y7, Y4, Y4
+	VMOVSHDUP    Y8, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y8, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y5, Y5
+	VXORPS       Y5, Y9, Y5
+	VPMULLD      Y6, Y8, Y8
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y5, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y5, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y4, Y4
+	VXORPS       Y4, Y9, Y4
+	VPMULLD      Y7, Y5, Y5
+	VMOVSHDUP    Y3, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y3, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y8, Y8
+	VXORPS       Y8, Y9, Y8
+	VPMULLD      Y6, Y3, Y3
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y8, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y8, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y5, Y5
+	VXORPS       Y5, Y9, Y5
+	VPMULLD      Y7, Y8, Y8
+	VMOVSHDUP    Y4, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y4, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y3, Y3
+	VXORPS       Y3, Y9, Y3
+	VPMULLD      Y6, Y4, Y4
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y3, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y3, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y8, Y8
+	VXORPS       Y8, Y9, Y8
+	VPMULLD      Y7, Y3, Y3
+	VMOVSHDUP    Y5, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y5, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y4, Y4
+	VXORPS       Y4, Y9, Y4
+	VPMULLD      Y6, Y5, Y5
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y4, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y4, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y3, Y3
+	VXORPS       Y3, Y9, Y3
+	VPMULLD      Y7, Y4, Y4
+	VMOVSHDUP    Y8, Y10
+	VMOVSHDUP    Y6, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y8, Y6, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y2, Y5, Y5
+	VXORPS       Y5, Y9, Y5
+	VPMULLD      Y6, Y8, Y8
+	VBROADCASTSS table<>+1164(SB), Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y9
+	VPADDD       Y9, Y2, Y2
+	VMOVSHDUP    Y5, Y10
+	VMOVSHDUP    Y7, Y9
+	VPMULUDQ     Y9, Y10, Y10
+	VPMULUDQ     Y5, Y7, Y9
+	VSHUFPS      $0xdd, Y10, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VXORPS       Y1, Y4, Y4
+	VXORPS       Y4, Y9, Y4
+	VPMULLD      Y7, Y5, Y5
+	VMOVSHDUP    Y3, Y9
+	VMOVSHDUP    Y6, Y7
+	VPMULUDQ     Y7, Y9, Y9
+	VPMULUDQ     Y3, Y6, Y7
+	VSHUFPS      $0xdd, Y9, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VXORPS       Y2, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VPMULLD      Y6, Y3, Y3
+	VBROADCASTSS table<>+1164(SB), Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS table<>+1168(SB), Y1
+	VPADDD       Y1, Y2, Y1
+	VUNPCKLPS    Y5, Y4, Y1
+	VUNPCKLPS    Y3, Y7, Y2
+	VUNPCKLPD    Y2, Y1, Y6
+	VMOVUPS      X6, (AX)
+	VEXTRACTF128 $0x01, Y6, 64(AX)
+	VUNPCKHPD    Y2, Y1, Y1
+	VMOVUPS      X1, 16(AX)
+	VEXTRACTF128 $0x01, Y1, 80(AX)
+	VUNPCKHPS    Y5, Y4, Y1
+	VUNPCKHPS    Y3, Y7, Y2
+	VUNPCKLPD    Y2, Y1, Y3
+	VMOVUPS      X3, 32(AX)
+	VEXTRACTF128 $0x01, Y3, 96(AX)
+	VUNPCKHPD    Y2, Y1, Y1
+	VMOVUPS      X1, 48(AX)
+	VEXTRACTF128 $0x01, Y1, 112(AX)
+	VBROADCASTSS table<>+328(SB), Y1
+	VPADDD       Y1, Y0, Y0
+	ADDQ         $+128, AX
+	ADDQ         $-32, CX
+	CMPQ         CX, $+32
+	JGE          loop2
 
 skip1:
 	VZEROUPPER

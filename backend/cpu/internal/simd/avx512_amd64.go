@@ -45,6 +45,8 @@ func routinesAVX512() *routines {
 	r.minScalar = minScalar_AVX512
 	r.rows[OpMin] = rowsMin_AVX512
 	r.rowScalars[OpMin] = rowScalarsMin_AVX512
+	r.raise = raise_AVX512
+	r.lower = lower_AVX512
 	r.scalarSub = scalarSub_AVX512
 	r.rows[OpSubFrom] = rowsSubFrom_AVX512
 	r.rowScalars[OpSubFrom] = rowScalarsSubFrom_AVX512
@@ -94,6 +96,7 @@ func routinesAVX512() *routines {
 	r.sum = sum_AVX512
 	r.maxOf = maxOf_AVX512
 	r.minOf = minOf_AVX512
+	r.product = product_AVX512
 	r.sumRows = sumRows_AVX512
 	r.maxRows = maxRows_AVX512
 	r.dot = dot_AVX512
@@ -144,6 +147,89 @@ func routinesAVX512() *routines {
 	r.transforms[FromOutputs] = transformsFromOutputs_AVX512
 	r.transforms[ToOutputs] = transformsToOutputs_AVX512
 	r.transforms[FromKernels] = transformsFromKernels_AVX512
+	r.ints.ops[IntAdd].vectors = ints_opsIntAdd_vectors_AVX512
+	r.ints.ops[IntAdd].scalar = ints_opsIntAdd_scalar_AVX512
+	r.ints.reduce[IntAdd] = ints_reduceIntAdd_AVX512
+	r.ints.bytes[IntAdd].vectors = ints_bytesIntAdd_vectors_AVX512
+	r.ints.bytes[IntAdd].scalar = ints_bytesIntAdd_scalar_AVX512
+	r.ints.ops[IntSub].vectors = ints_opsIntSub_vectors_AVX512
+	r.ints.ops[IntSub].scalar = ints_opsIntSub_scalar_AVX512
+	r.ints.bytes[IntSub].vectors = ints_bytesIntSub_vectors_AVX512
+	r.ints.bytes[IntSub].scalar = ints_bytesIntSub_scalar_AVX512
+	r.ints.ops[IntMul].vectors = ints_opsIntMul_vectors_AVX512
+	r.ints.ops[IntMul].scalar = ints_opsIntMul_scalar_AVX512
+	r.ints.reduce[IntMul] = ints_reduceIntMul_AVX512
+	r.ints.ops[IntMax].vectors = ints_opsIntMax_vectors_AVX512
+	r.ints.ops[IntMax].scalar = ints_opsIntMax_scalar_AVX512
+	r.ints.reduce[IntMax] = ints_reduceIntMax_AVX512
+	r.ints.bytes[IntMax].vectors = ints_bytesIntMax_vectors_AVX512
+	r.ints.bytes[IntMax].scalar = ints_bytesIntMax_scalar_AVX512
+	r.ints.ops[IntMin].vectors = ints_opsIntMin_vectors_AVX512
+	r.ints.ops[IntMin].scalar = ints_opsIntMin_scalar_AVX512
+	r.ints.reduce[IntMin] = ints_reduceIntMin_AVX512
+	r.ints.bytes[IntMin].vectors = ints_bytesIntMin_vectors_AVX512
+	r.ints.bytes[IntMin].scalar = ints_bytesIntMin_scalar_AVX512
+	r.ints.ops[IntAnd].vectors = ints_opsIntAnd_vectors_AVX512
+	r.ints.ops[IntAnd].scalar = ints_opsIntAnd_scalar_AVX512
+	r.ints.bytes[IntAnd].vectors = ints_bytesIntAnd_vectors_AVX512
+	r.ints.bytes[IntAnd].scalar = ints_bytesIntAnd_scalar_AVX512
+	r.ints.ops[IntOr].vectors = ints_opsIntOr_vectors_AVX512
+	r.ints.ops[IntOr].scalar = ints_opsIntOr_scalar_AVX512
+	r.ints.bytes[IntOr].vectors = ints_bytesIntOr_vectors_AVX512
+	r.ints.bytes[IntOr].scalar = ints_bytesIntOr_scalar_AVX512
+	r.ints.ops[IntXor].vectors = ints_opsIntXor_vectors_AVX512
+	r.ints.ops[IntXor].scalar = ints_opsIntXor_scalar_AVX512
+	r.ints.bytes[IntXor].vectors = ints_bytesIntXor_vectors_AVX512
+	r.ints.bytes[IntXor].scalar = ints_bytesIntXor_scalar_AVX512
+	r.ints.ops[IntShl].vectors = ints_opsIntShl_vectors_AVX512
+	r.ints.ops[IntShl].scalar = ints_opsIntShl_scalar_AVX512
+	r.ints.ops[IntShr].vectors = ints_opsIntShr_vectors_AVX512
+	r.ints.ops[IntShr].scalar = ints_opsIntShr_scalar_AVX512
+	r.ints.ops[IntSubFrom].vectors = ints_opsIntSubFrom_vectors_AVX512
+	r.ints.ops[IntSubFrom].scalar = ints_opsIntSubFrom_scalar_AVX512
+	r.ints.compare[Below].vectors = ints_compareBelow_vectors_AVX512
+	r.ints.compare[Below].scalar = ints_compareBelow_scalar_AVX512
+	r.ints.compare[AtMost].vectors = ints_compareAtMost_vectors_AVX512
+	r.ints.compare[AtMost].scalar = ints_compareAtMost_scalar_AVX512
+	r.ints.compare[Same].vectors = ints_compareSame_vectors_AVX512
+	r.ints.compare[Same].scalar = ints_compareSame_scalar_AVX512
+	r.ints.compare[Different].vectors = ints_compareDifferent_vectors_AVX512
+	r.ints.compare[Different].scalar = ints_compareDifferent_scalar_AVX512
+	r.ints.compare[AtLeast].vectors = ints_compareAtLeast_vectors_AVX512
+	r.ints.compare[AtLeast].scalar = ints_compareAtLeast_scalar_AVX512
+	r.ints.compare[Above].vectors = ints_compareAbove_vectors_AVX512
+	r.ints.compare[Above].scalar = ints_compareAbove_scalar_AVX512
+	r.ints.abs = ints_abs_AVX512
+	r.casts.fromUint8 = casts_fromUint8_AVX512
+	r.casts.fromInt8 = casts_fromInt8_AVX512
+	r.casts.fromUint16 = casts_fromUint16_AVX512
+	r.casts.fromInt16 = casts_fromInt16_AVX512
+	r.casts.toUint8 = casts_toUint8_AVX512
+	r.casts.toUint16 = casts_toUint16_AVX512
+	r.casts.toFloat = casts_toFloat_AVX512
+	r.casts.byteToFloat = casts_byteToFloat_AVX512
+	r.casts.fromFloat = casts_fromFloat_AVX512
+	r.casts.floatToByte = casts_floatToByte_AVX512
+	r.casts.floatToBool = casts_floatToBool_AVX512
+	r.casts.toInt64 = casts_toInt64_AVX512
+	r.casts.fromInt64 = casts_fromInt64_AVX512
+	r.precise[Sin].compute = preciseSin_compute_AVX512
+	r.precise[Sin].outliers = preciseSin_outliers_AVX512
+	r.precise[Cos].compute = preciseCos_compute_AVX512
+	r.precise[Cos].outliers = preciseCos_outliers_AVX512
+	r.precise[Expm1].compute = preciseExpm1_compute_AVX512
+	r.precise[Log1p].compute = preciseLog1p_compute_AVX512
+	r.precise[Log1p].outliers = preciseLog1p_outliers_AVX512
+	r.precise[Pow].compute = precisePow_compute_AVX512
+	r.precise[Pow].outliers = precisePow_outliers_AVX512
+	r.precise[Atan2].compute = preciseAtan2_compute_AVX512
+	r.precise[Atan2].outliers = preciseAtan2_outliers_AVX512
+	r.precise[Fmod].compute = preciseFmod_compute_AVX512
+	r.precise[Fmod].outliers = preciseFmod_outliers_AVX512
+	r.index.ramp = index_ramp_AVX512
+	r.index.gather = index_gather_AVX512
+	r.index.reverse = index_reverse_AVX512
+	r.index.philox = index_philox_AVX512
 	return r
 }
 
@@ -222,6 +308,10 @@ func minScalar_AVX512(dst []float32, a []float32, s float32)
 func rowsMin_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 
 func rowScalarsMin_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
+
+func raise_AVX512(dst []float32, a []float32, s float32)
+
+func lower_AVX512(dst []float32, a []float32, s float32)
 
 func scalarSub_AVX512(dst []float32, a []float32, s float32)
 
@@ -320,6 +410,8 @@ func sum_AVX512(a []float32) float32
 func maxOf_AVX512(a []float32) float32
 
 func minOf_AVX512(a []float32) float32
+
+func product_AVX512(a []float32) float32
 
 func sumRows_AVX512(dst, a []float32, aRow, cols int)
 
@@ -420,3 +512,169 @@ func transformsFromOutputs_AVX512(dst []float32, dstStep, dstRow int, a []float3
 func transformsToOutputs_AVX512(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 
 func transformsFromKernels_AVX512(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func ints_opsIntAdd_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntAdd_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_reduceIntAdd_AVX512(a []int32) int32
+
+func ints_bytesIntAdd_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntAdd_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntSub_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntSub_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_bytesIntSub_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntSub_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntMul_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntMul_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_reduceIntMul_AVX512(a []int32) int32
+
+func ints_opsIntMax_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntMax_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_reduceIntMax_AVX512(a []int32) int32
+
+func ints_bytesIntMax_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntMax_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntMin_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntMin_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_reduceIntMin_AVX512(a []int32) int32
+
+func ints_bytesIntMin_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntMin_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntAnd_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntAnd_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_bytesIntAnd_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntAnd_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntOr_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntOr_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_bytesIntOr_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntOr_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntXor_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntXor_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_bytesIntXor_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntXor_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_opsIntShl_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntShl_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_opsIntShr_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntShr_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_opsIntSubFrom_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntSubFrom_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_compareBelow_vectors_AVX512(dst []byte, a, b []int32)
+
+func ints_compareBelow_scalar_AVX512(dst []byte, a []int32, s int32)
+
+func ints_compareAtMost_vectors_AVX512(dst []byte, a, b []int32)
+
+func ints_compareAtMost_scalar_AVX512(dst []byte, a []int32, s int32)
+
+func ints_compareSame_vectors_AVX512(dst []byte, a, b []int32)
+
+func ints_compareSame_scalar_AVX512(dst []byte, a []int32, s int32)
+
+func ints_compareDifferent_vectors_AVX512(dst []byte, a, b []int32)
+
+func ints_compareDifferent_scalar_AVX512(dst []byte, a []int32, s int32)
+
+func ints_compareAtLeast_vectors_AVX512(dst []byte, a, b []int32)
+
+func ints_compareAtLeast_scalar_AVX512(dst []byte, a []int32, s int32)
+
+func ints_compareAbove_vectors_AVX512(dst []byte, a, b []int32)
+
+func ints_compareAbove_scalar_AVX512(dst []byte, a []int32, s int32)
+
+func ints_abs_AVX512(dst, a []int32)
+
+func casts_fromUint8_AVX512(dst []int32, a []byte)
+
+func casts_fromInt8_AVX512(dst []int32, a []int8)
+
+func casts_fromUint16_AVX512(dst []int32, a []uint16)
+
+func casts_fromInt16_AVX512(dst []int32, a []int16)
+
+func casts_toUint8_AVX512(dst []byte, a []int32)
+
+func casts_toUint16_AVX512(dst []uint16, a []int32)
+
+func casts_toFloat_AVX512(dst []float32, a []int32)
+
+func casts_byteToFloat_AVX512(dst []float32, a []byte)
+
+func casts_fromFloat_AVX512(dst []int32, a []float32)
+
+func casts_floatToByte_AVX512(dst []byte, a []float32)
+
+func casts_floatToBool_AVX512(dst []byte, a []float32)
+
+func casts_toInt64_AVX512(dst []int64, a []int32)
+
+func casts_fromInt64_AVX512(dst []int32, a []int64)
+
+func preciseSin_compute_AVX512(dst, a, b []float32)
+
+func preciseSin_outliers_AVX512(a, b []float32) float32
+
+func preciseCos_compute_AVX512(dst, a, b []float32)
+
+func preciseCos_outliers_AVX512(a, b []float32) float32
+
+func preciseExpm1_compute_AVX512(dst, a, b []float32)
+
+func preciseLog1p_compute_AVX512(dst, a, b []float32)
+
+func preciseLog1p_outliers_AVX512(a, b []float32) float32
+
+func precisePow_compute_AVX512(dst, a, b []float32)
+
+func precisePow_outliers_AVX512(a, b []float32) float32
+
+func preciseAtan2_compute_AVX512(dst, a, b []float32)
+
+func preciseAtan2_outliers_AVX512(a, b []float32) float32
+
+func preciseFmod_compute_AVX512(dst, a, b []float32)
+
+func preciseFmod_outliers_AVX512(a, b []float32) float32
+
+func index_ramp_AVX512(dst []int32, start, step int32, lanes []int32)
+
+func index_gather_AVX512(dst, src []float32, indices []int32, step, stride, last int32, lanes []int32)
+
+func index_reverse_AVX512(dst, end []float32)
+
+func index_philox_AVX512(dst []int32, block, key0, key1, stream0, stream1 uint32, lanes []int32)

@@ -36,6 +36,12 @@ func MaxScalar(dst, a []float32, s float32) { use.maxScalar(dst, first(a, len(ds
 // MinScalar is Min with s for b.
 func MinScalar(dst, a []float32, s float32) { use.minScalar(dst, first(a, len(dst)), s) }
 
+// Raise sets dst to s where a < s, and to a elsewhere.
+func Raise(dst, a []float32, s float32) { use.raise(dst, first(a, len(dst)), s) }
+
+// Lower sets dst to s where a > s, and to a elsewhere.
+func Lower(dst, a []float32, s float32) { use.lower(dst, first(a, len(dst)), s) }
+
 // ScalarSub sets dst to s − a.
 func ScalarSub(dst, a []float32, s float32) { use.scalarSub(dst, first(a, len(dst)), s) }
 

@@ -45,6 +45,8 @@ func routinesNEON() *routines {
 	r.minScalar = minScalar_NEON
 	r.rows[OpMin] = rowsMin_NEON
 	r.rowScalars[OpMin] = rowScalarsMin_NEON
+	r.raise = raise_NEON
+	r.lower = lower_NEON
 	r.scalarSub = scalarSub_NEON
 	r.rows[OpSubFrom] = rowsSubFrom_NEON
 	r.rowScalars[OpSubFrom] = rowScalarsSubFrom_NEON
@@ -94,6 +96,7 @@ func routinesNEON() *routines {
 	r.sum = sum_NEON
 	r.maxOf = maxOf_NEON
 	r.minOf = minOf_NEON
+	r.product = product_NEON
 	r.sumRows = sumRows_NEON
 	r.maxRows = maxRows_NEON
 	r.dot = dot_NEON
@@ -144,6 +147,89 @@ func routinesNEON() *routines {
 	r.transforms[FromOutputs] = transformsFromOutputs_NEON
 	r.transforms[ToOutputs] = transformsToOutputs_NEON
 	r.transforms[FromKernels] = transformsFromKernels_NEON
+	r.ints.ops[IntAdd].vectors = ints_opsIntAdd_vectors_NEON
+	r.ints.ops[IntAdd].scalar = ints_opsIntAdd_scalar_NEON
+	r.ints.reduce[IntAdd] = ints_reduceIntAdd_NEON
+	r.ints.bytes[IntAdd].vectors = ints_bytesIntAdd_vectors_NEON
+	r.ints.bytes[IntAdd].scalar = ints_bytesIntAdd_scalar_NEON
+	r.ints.ops[IntSub].vectors = ints_opsIntSub_vectors_NEON
+	r.ints.ops[IntSub].scalar = ints_opsIntSub_scalar_NEON
+	r.ints.bytes[IntSub].vectors = ints_bytesIntSub_vectors_NEON
+	r.ints.bytes[IntSub].scalar = ints_bytesIntSub_scalar_NEON
+	r.ints.ops[IntMul].vectors = ints_opsIntMul_vectors_NEON
+	r.ints.ops[IntMul].scalar = ints_opsIntMul_scalar_NEON
+	r.ints.reduce[IntMul] = ints_reduceIntMul_NEON
+	r.ints.ops[IntMax].vectors = ints_opsIntMax_vectors_NEON
+	r.ints.ops[IntMax].scalar = ints_opsIntMax_scalar_NEON
+	r.ints.reduce[IntMax] = ints_reduceIntMax_NEON
+	r.ints.bytes[IntMax].vectors = ints_bytesIntMax_vectors_NEON
+	r.ints.bytes[IntMax].scalar = ints_bytesIntMax_scalar_NEON
+	r.ints.ops[IntMin].vectors = ints_opsIntMin_vectors_NEON
+	r.ints.ops[IntMin].scalar = ints_opsIntMin_scalar_NEON
+	r.ints.reduce[IntMin] = ints_reduceIntMin_NEON
+	r.ints.bytes[IntMin].vectors = ints_bytesIntMin_vectors_NEON
+	r.ints.bytes[IntMin].scalar = ints_bytesIntMin_scalar_NEON
+	r.ints.ops[IntAnd].vectors = ints_opsIntAnd_vectors_NEON
+	r.ints.ops[IntAnd].scalar = ints_opsIntAnd_scalar_NEON
+	r.ints.bytes[IntAnd].vectors = ints_bytesIntAnd_vectors_NEON
+	r.ints.bytes[IntAnd].scalar = ints_bytesIntAnd_scalar_NEON
+	r.ints.ops[IntOr].vectors = ints_opsIntOr_vectors_NEON
+	r.ints.ops[IntOr].scalar = ints_opsIntOr_scalar_NEON
+	r.ints.bytes[IntOr].vectors = ints_bytesIntOr_vectors_NEON
+	r.ints.bytes[IntOr].scalar = ints_bytesIntOr_scalar_NEON
+	r.ints.ops[IntXor].vectors = ints_opsIntXor_vectors_NEON
+	r.ints.ops[IntXor].scalar = ints_opsIntXor_scalar_NEON
+	r.ints.bytes[IntXor].vectors = ints_bytesIntXor_vectors_NEON
+	r.ints.bytes[IntXor].scalar = ints_bytesIntXor_scalar_NEON
+	r.ints.ops[IntShl].vectors = ints_opsIntShl_vectors_NEON
+	r.ints.ops[IntShl].scalar = ints_opsIntShl_scalar_NEON
+	r.ints.ops[IntShr].vectors = ints_opsIntShr_vectors_NEON
+	r.ints.ops[IntShr].scalar = ints_opsIntShr_scalar_NEON
+	r.ints.ops[IntSubFrom].vectors = ints_opsIntSubFrom_vectors_NEON
+	r.ints.ops[IntSubFrom].scalar = ints_opsIntSubFrom_scalar_NEON
+	r.ints.compare[Below].vectors = ints_compareBelow_vectors_NEON
+	r.ints.compare[Below].scalar = ints_compareBelow_scalar_NEON
+	r.ints.compare[AtMost].vectors = ints_compareAtMost_vectors_NEON
+	r.ints.compare[AtMost].scalar = ints_compareAtMost_scalar_NEON
+	r.ints.compare[Same].vectors = ints_compareSame_vectors_NEON
+	r.ints.compare[Same].scalar = ints_compareSame_scalar_NEON
+	r.ints.compare[Different].vectors = ints_compareDifferent_vectors_NEON
+	r.ints.compare[Different].scalar = ints_compareDifferent_scalar_NEON
+	r.ints.compare[AtLeast].vectors = ints_compareAtLeast_vectors_NEON
+	r.ints.compare[AtLeast].scalar = ints_compareAtLeast_scalar_NEON
+	r.ints.compare[Above].vectors = ints_compareAbove_vectors_NEON
+	r.ints.compare[Above].scalar = ints_compareAbove_scalar_NEON
+	r.ints.abs = ints_abs_NEON
+	r.casts.fromUint8 = casts_fromUint8_NEON
+	r.casts.fromInt8 = casts_fromInt8_NEON
+	r.casts.fromUint16 = casts_fromUint16_NEON
+	r.casts.fromInt16 = casts_fromInt16_NEON
+	r.casts.toUint8 = casts_toUint8_NEON
+	r.casts.toUint16 = casts_toUint16_NEON
+	r.casts.toFloat = casts_toFloat_NEON
+	r.casts.byteToFloat = casts_byteToFloat_NEON
+	r.casts.fromFloat = casts_fromFloat_NEON
+	r.casts.floatToByte = casts_floatToByte_NEON
+	r.casts.floatToBool = casts_floatToBool_NEON
+	r.casts.toInt64 = casts_toInt64_NEON
+	r.casts.fromInt64 = casts_fromInt64_NEON
+	r.precise[Sin].compute = preciseSin_compute_NEON
+	r.precise[Sin].outliers = preciseSin_outliers_NEON
+	r.precise[Cos].compute = preciseCos_compute_NEON
+	r.precise[Cos].outliers = preciseCos_outliers_NEON
+	r.precise[Expm1].compute = preciseExpm1_compute_NEON
+	r.precise[Log1p].compute = preciseLog1p_compute_NEON
+	r.precise[Log1p].outliers = preciseLog1p_outliers_NEON
+	r.precise[Pow].compute = precisePow_compute_NEON
+	r.precise[Pow].outliers = precisePow_outliers_NEON
+	r.precise[Atan2].compute = preciseAtan2_compute_NEON
+	r.precise[Atan2].outliers = preciseAtan2_outliers_NEON
+	r.precise[Fmod].compute = preciseFmod_compute_NEON
+	r.precise[Fmod].outliers = preciseFmod_outliers_NEON
+	r.index.ramp = index_ramp_NEON
+	r.index.gather = index_gather_NEON
+	r.index.reverse = index_reverse_NEON
+	r.index.philox = index_philox_NEON
 	return r
 }
 
@@ -222,6 +308,10 @@ func minScalar_NEON(dst []float32, a []float32, s float32)
 func rowsMin_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
 
 func rowScalarsMin_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
+
+func raise_NEON(dst []float32, a []float32, s float32)
+
+func lower_NEON(dst []float32, a []float32, s float32)
 
 func scalarSub_NEON(dst []float32, a []float32, s float32)
 
@@ -320,6 +410,8 @@ func sum_NEON(a []float32) float32
 func maxOf_NEON(a []float32) float32
 
 func minOf_NEON(a []float32) float32
+
+func product_NEON(a []float32) float32
 
 func sumRows_NEON(dst, a []float32, aRow, cols int)
 
@@ -420,3 +512,169 @@ func transformsFromOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32,
 func transformsToOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 
 func transformsFromKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+
+func ints_opsIntAdd_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntAdd_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_reduceIntAdd_NEON(a []int32) int32
+
+func ints_bytesIntAdd_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntAdd_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntSub_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntSub_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_bytesIntSub_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntSub_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntMul_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntMul_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_reduceIntMul_NEON(a []int32) int32
+
+func ints_opsIntMax_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntMax_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_reduceIntMax_NEON(a []int32) int32
+
+func ints_bytesIntMax_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntMax_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntMin_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntMin_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_reduceIntMin_NEON(a []int32) int32
+
+func ints_bytesIntMin_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntMin_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntAnd_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntAnd_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_bytesIntAnd_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntAnd_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntOr_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntOr_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_bytesIntOr_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntOr_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntXor_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntXor_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_bytesIntXor_vectors_NEON(dst, a, b []byte, words int)
+
+func ints_bytesIntXor_scalar_NEON(dst, a []byte, s uint32, words int)
+
+func ints_opsIntShl_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntShl_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_opsIntShr_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntShr_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_opsIntSubFrom_vectors_NEON(dst []int32, a, b []int32)
+
+func ints_opsIntSubFrom_scalar_NEON(dst []int32, a []int32, s int32)
+
+func ints_compareBelow_vectors_NEON(dst []byte, a, b []int32)
+
+func ints_compareBelow_scalar_NEON(dst []byte, a []int32, s int32)
+
+func ints_compareAtMost_vectors_NEON(dst []byte, a, b []int32)
+
+func ints_compareAtMost_scalar_NEON(dst []byte, a []int32, s int32)
+
+func ints_compareSame_vectors_NEON(dst []byte, a, b []int32)
+
+func ints_compareSame_scalar_NEON(dst []byte, a []int32, s int32)
+
+func ints_compareDifferent_vectors_NEON(dst []byte, a, b []int32)
+
+func ints_compareDifferent_scalar_NEON(dst []byte, a []int32, s int32)
+
+func ints_compareAtLeast_vectors_NEON(dst []byte, a, b []int32)
+
+func ints_compareAtLeast_scalar_NEON(dst []byte, a []int32, s int32)
+
+func ints_compareAbove_vectors_NEON(dst []byte, a, b []int32)
+
+func ints_compareAbove_scalar_NEON(dst []byte, a []int32, s int32)
+
+func ints_abs_NEON(dst, a []int32)
+
+func casts_fromUint8_NEON(dst []int32, a []byte)
+
+func casts_fromInt8_NEON(dst []int32, a []int8)
+
+func casts_fromUint16_NEON(dst []int32, a []uint16)
+
+func casts_fromInt16_NEON(dst []int32, a []int16)
+
+func casts_toUint8_NEON(dst []byte, a []int32)
+
+func casts_toUint16_NEON(dst []uint16, a []int32)
+
+func casts_toFloat_NEON(dst []float32, a []int32)
+
+func casts_byteToFloat_NEON(dst []float32, a []byte)
+
+func casts_fromFloat_NEON(dst []int32, a []float32)
+
+func casts_floatToByte_NEON(dst []byte, a []float32)
+
+func casts_floatToBool_NEON(dst []byte, a []float32)
+
+func casts_toInt64_NEON(dst []int64, a []int32)
+
+func casts_fromInt64_NEON(dst []int32, a []int64)
+
+func preciseSin_compute_NEON(dst, a, b []float32)
+
+func preciseSin_outliers_NEON(a, b []float32) float32
+
+func preciseCos_compute_NEON(dst, a, b []float32)
+
+func preciseCos_outliers_NEON(a, b []float32) float32
+
+func preciseExpm1_compute_NEON(dst, a, b []float32)
+
+func preciseLog1p_compute_NEON(dst, a, b []float32)
+
+func preciseLog1p_outliers_NEON(a, b []float32) float32
+
+func precisePow_compute_NEON(dst, a, b []float32)
+
+func precisePow_outliers_NEON(a, b []float32) float32
+
+func preciseAtan2_compute_NEON(dst, a, b []float32)
+
+func preciseAtan2_outliers_NEON(a, b []float32) float32
+
+func preciseFmod_compute_NEON(dst, a, b []float32)
+
+func preciseFmod_outliers_NEON(a, b []float32) float32
+
+func index_ramp_NEON(dst []int32, start, step int32, lanes []int32)
+
+func index_gather_NEON(dst, src []float32, indices []int32, step, stride, last int32, lanes []int32)
+
+func index_reverse_NEON(dst, end []float32)
+
+func index_philox_NEON(dst []int32, block, key0, key1, stream0, stream1 uint32, lanes []int32)

@@ -28,6 +28,8 @@ var portable = routines{
 	minScalar: func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return min(a[i], s) }) },
 	scalarSub: func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return s - a[i] }) },
 	scalarDiv: func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return s / a[i] }) },
+	raise:     func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return choose(a[i] < s, s, a[i]) }) },
+	lower:     func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return choose(s < a[i], s, a[i]) }) },
 	axpy:      func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return dst[i] + float32(s*a[i]) }) },
 
 	neg:     func(dst, a []float32) { each(dst, func(i int) float32 { return -a[i] }) },
@@ -57,8 +59,9 @@ var portable = routines{
 		each(dst, func(i int) float32 { return a[i] * ((b[i] - shift) * scale) })
 	},
 
-	sum: sumGo,
-	dot: func(a, b []float32) float32 { return sumOf(len(a), func(i int) float32 { return a[i] * b[i] }) },
+	sum:     sumGo,
+	dot:     func(a, b []float32) float32 { return sumOf(len(a), func(i int) float32 { return a[i] * b[i] }) },
+	product: func(a []float32) float32 { return fold(a, 1, func(x, y float32) float32 { return x * y }) },
 	maxOf: func(a []float32) float32 {
 		return fold(a, math.Inf(-1), func(x, y float32) float32 { return max(x, y) })
 	},
@@ -69,6 +72,10 @@ var portable = routines{
 		each(dst, func(i int) float32 { return float32(math.Exp(float64((a[i] - shift) * scale))) })
 		return sumGo(dst)
 	},
+
+	ints:  portableInts(),
+	casts: portableCasts,
+	index: portableIndex,
 
 	gemm: gemmGo,
 
@@ -136,6 +143,13 @@ func bit(b bool) byte {
 		return 1
 	}
 	return 0
+}
+
+func choose[T any](first bool, a, b T) T {
+	if first {
+		return a
+	}
+	return b
 }
 
 func whereGo(dst []float32, mask []byte, a, b []float32) {

@@ -41,3 +41,6 @@ func MaxOf(a []float32) float32 { return use.maxOf(a) }
 
 // MinOf returns the least element of a: NaN if any is, +Inf if there is none.
 func MinOf(a []float32) float32 { return use.minOf(a) }
+
+// Product returns the product of a.
+func Product(a []float32) float32 { return use.product(a) }

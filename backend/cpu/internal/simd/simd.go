@@ -37,6 +37,8 @@ type routines struct {
 	addScalar, subScalar, mulScalar, divScalar func(dst, a []float32, s float32)
 	maxScalar, minScalar, scalarSub, scalarDiv func(dst, a []float32, s float32)
 
+	raise, lower func(dst, a []float32, s float32)
+
 	neg, abs, sqrt, floor, round func(dst, a []float32)
 	exp, log, tanh, erf, sigmoid func(dst, a []float32)
 
@@ -49,9 +51,14 @@ type routines struct {
 	axpy        func(dst, a []float32, s float32)
 	softmaxGrad func(dst, a, b []float32, shift, scale float32)
 
-	sum, maxOf, minOf func(a []float32) float32
-	dot               func(a, b []float32) float32
-	expSum            func(dst, a []float32, shift, scale float32) float32
+	sum, product, maxOf, minOf func(a []float32) float32
+	dot                        func(a, b []float32) float32
+	expSum                     func(dst, a []float32, shift, scale float32) float32
+
+	ints    intRoutines
+	casts   castRoutines
+	index   indexRoutines
+	precise [numPrecise]preciseRoutines // assembly only
 
 	// These take positive sizes.
 	rows, rowScalars [numOps]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)

@@ -24,6 +24,10 @@ type access struct {
 	// along a run and from one to the next. So what is within bounds is a rectangle.
 	stacks bool
 
+	// direct says that the index moves by rowStep down a tile and by 1 across it, and has no bounds.
+	direct  bool
+	rowStep int
+
 	dynamic   kernel.Dynamic // its Value is an instruction
 	scattered bool           // the dynamic index varies along inner
 
@@ -58,6 +62,10 @@ func (c *compiler) access(from kernel.Access, dtype ir.DType, s shape) *access {
 		a.shape |= c.shape(a.dynamic.Value)
 		a.scattered = c.shape(a.dynamic.Value)&a.shape.along() != 0
 	}
+	_, a.rowStep = a.outer.Run()
+	_, colStep := a.inner.Run()
+	a.direct = a.limits == nil && a.dynamic.Limit == 0 && a.outer.Linear() && a.inner.Linear() &&
+		a.rowStep >= 0 && colStep == 1
 	if a.shape == perRow {
 		a.outer, a.inner = a.inner, a.outer
 	}
@@ -103,6 +111,10 @@ func (m *Machine) base(a *access) unsafe.Pointer {
 
 // locate returns the elements that a picks in t, if they form a block.
 func (m *Machine) locate(a *access, t Tile) (Block, bool) {
+	if a.direct {
+		at := a.offsets[0] + a.fixed.At(m.fixed) + t.Row*a.rowStep + t.Col
+		return Block{unsafe.Add(m.operands[a.operand], at*a.size), a.rowStep * a.size}, true
+	}
 	t = a.span(t)
 	if _, step := a.inner.Run(); step != 1 && t.Width > 1 {
 		return Block{}, false

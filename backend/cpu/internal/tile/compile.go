@@ -118,6 +118,9 @@ func (c *compiler) value(i int) int {
 }
 
 func (c *compiler) lower(v *kernel.Value) int {
+	if value := c.shortcut(v); value != none {
+		return value
+	}
 	switch v.Op {
 	case ir.Const:
 		in := instr{action: constant, size: v.DType.Size()}
@@ -136,9 +139,6 @@ func (c *compiler) lower(v *kernel.Value) int {
 	case ir.Bitcast:
 		return c.compute(function{vectors: bySize[v.DType.Size()].copy}, v.DType, c.value(v.Args[0]))
 	}
-	if both := c.pair(v); both != none {
-		return both
-	}
 	args := make([]int, len(v.Args))
 	for i, arg := range v.Args {
 		args[i] = c.value(arg)
@@ -146,6 +146,9 @@ func (c *compiler) lower(v *kernel.Value) int {
 	switch {
 	case v.Op.Class() == ir.Reduction:
 		return c.fold(v, args[0])
+	case v.Op == ir.Philox:
+		c.p.Cost += v.Op.Cost()
+		return c.philox(args)
 	case v.Op == ir.Where && c.shape(args[0]) == uniform:
 		s := c.shape(args[1]) | c.shape(args[2])
 		args[1], args[2] = c.spread(args[1], s), c.spread(args[2], s)
@@ -214,16 +217,6 @@ func (c *compiler) spread(value int, to shape) int {
 	}
 	c.spreads[spreadKey{value, to}] = c.emit(in)
 	return len(c.p.code) - 1
-}
-
-func (c *compiler) cast(value int, from, to ir.DType) int {
-	if from == to {
-		return value
-	}
-	if casts[from][to] == nil {
-		return c.cast(c.cast(value, from, ir.Float32), ir.Float32, to)
-	}
-	return c.compute(function{vectors: casts[from][to]}, to, value)
 }
 
 // fold reduces along whichever of the tile's axes holds the kernel's K.

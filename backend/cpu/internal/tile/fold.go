@@ -1,7 +1,6 @@
 package tile
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
@@ -43,21 +42,21 @@ func foldRows(op ir.Op, dtype ir.DType) blockFunc { return rowFolds[dtype][op] }
 var rowFolds = [ir.NumDTypes]map[ir.Op]blockFunc{
 	ir.Float32: {
 		ir.ReduceSum:  allRows(simd.SumRows),
-		ir.ReduceProd: eachRow(product[float32]),
+		ir.ReduceProd: eachRow(simd.Product),
 		ir.ReduceMax:  allRows(simd.MaxRows),
 		ir.ReduceMin:  eachRow(simd.MinOf),
 	},
-	ir.Int32: integerFolds[int32](),
-	ir.Int64: integerFolds[int64](),
+	ir.Int32: integerFolds(simd.IntOp.Reduce),
+	ir.Int64: integerFolds(simd.IntOp.ReduceLongs),
 }
 
-func integerFolds[T integer]() map[ir.Op]blockFunc {
-	return map[ir.Op]blockFunc{
-		ir.ReduceSum:  eachRow(sum[T]),
-		ir.ReduceProd: eachRow(product[T]),
-		ir.ReduceMax:  eachRow(slices.Max[[]T]),
-		ir.ReduceMin:  eachRow(slices.Min[[]T]),
+func integerFolds[T any](reduce func(simd.IntOp, []T) T) map[ir.Op]blockFunc {
+	all := map[ir.Op]blockFunc{}
+	for reduction, join := range joins {
+		op := integerOps[join][0]
+		all[reduction] = eachRow(func(a []T) T { return reduce(op, a) })
 	}
+	return all
 }
 
 func allRows(f func(dst, a []float32, aRow, cols int)) blockFunc {
@@ -73,20 +72,4 @@ func eachRow[T any](f func(a []T) T) blockFunc {
 			*(*T)(dst.row(i)) = f(Slice[T](a.row(i), w))
 		}
 	}
-}
-
-func sum[T integer](a []T) T {
-	var total T
-	for _, x := range a {
-		total += x
-	}
-	return total
-}
-
-func product[T number](a []T) T {
-	total := T(1)
-	for _, x := range a {
-		total *= x
-	}
-	return total
 }

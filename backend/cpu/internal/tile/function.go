@@ -2,7 +2,6 @@ package tile
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/graph/ir"
@@ -35,12 +34,12 @@ var functions = [ir.NumDTypes]map[ir.Op]function{
 		ir.Neg:     {vectors: unary(simd.Neg)},
 		ir.Abs:     {vectors: unary(simd.Abs)},
 		ir.Exp:     {vectors: unary(simd.Exp)},
-		ir.Expm1:   {vectors: inFloat64(math.Expm1)},
+		ir.Expm1:   {vectors: unary(simd.Expm1.Of)},
 		ir.Log:     {vectors: unary(simd.Log)},
-		ir.Log1p:   {vectors: inFloat64(math.Log1p)},
+		ir.Log1p:   {vectors: unary(simd.Log1p.Of)},
 		ir.Sqrt:    {vectors: unary(simd.Sqrt)},
-		ir.Sin:     {vectors: inFloat64(math.Sin)},
-		ir.Cos:     {vectors: inFloat64(math.Cos)},
+		ir.Sin:     {vectors: unary(simd.Sin.Of)},
+		ir.Cos:     {vectors: unary(simd.Cos.Of)},
 		ir.Tanh:    {vectors: unary(simd.Tanh)},
 		ir.Erf:     {vectors: unary(simd.Erf)},
 		ir.Sigmoid: {vectors: unary(simd.Sigmoid)},
@@ -56,19 +55,13 @@ var functions = [ir.NumDTypes]map[ir.Op]function{
 		ir.Less:      comparison(simd.Less, simd.GreaterScalar, simd.LessScalar),
 		ir.LessEqual: comparison(simd.LessEqual, simd.GreaterEqualScalar, simd.LessEqualScalar),
 		ir.Equal:     comparison(simd.Equal, simd.EqualScalar, simd.EqualScalar),
-		ir.Fmod:      {vectors: inFloat64Pairs(fmod)},
-		ir.Pow:       {vectors: inFloat64Pairs(math.Pow)},
-		ir.Atan2:     {vectors: inFloat64Pairs(math.Atan2)},
+		ir.Fmod:      {vectors: binary(simd.Fmod.OfPairs)},
+		ir.Pow:       {vectors: binary(simd.Pow.OfPairs)},
+		ir.Atan2:     {vectors: binary(simd.Atan2.OfPairs)},
 	},
-	ir.Int32: integerFunctions[int32](),
-	ir.Int64: integerFunctions[int64](),
-	ir.Bool: {
-		ir.Not:   {vectors: unary(not)},
-		ir.And:   {vectors: binary(and[byte])},
-		ir.Or:    {vectors: binary(or[byte])},
-		ir.Xor:   {vectors: binary(xor[byte])},
-		ir.Equal: {vectors: binary(equal[byte])},
-	},
+	ir.Int32: int32Functions(),
+	ir.Int64: int64Functions(),
+	ir.Bool:  boolFunctions(),
 }
 
 // arithmetic takes an op, and the same with its arguments exchanged.
@@ -95,18 +88,21 @@ func arithmetic(op, exchanged simd.Op) function {
 
 // comparison takes an op on vectors, and with a scalar on its left and on its right.
 func comparison(vectors func(dst []byte, a, b []float32), left, right func(dst []byte, a []float32, s float32)) function {
-	return function{binary(vectors), [2]blockFunc{
-		func(dst, a, b, _ Block, h, w int) {
-			for i := range h {
-				left(Slice[byte](dst.row(i), w), Slice[float32](b.row(i), w), *(*float32)(a.row(i)))
-			}
-		},
-		func(dst, a, b, _ Block, h, w int) {
-			for i := range h {
-				right(Slice[byte](dst.row(i), w), Slice[float32](a.row(i), w), *(*float32)(b.row(i)))
-			}
-		},
-	}}
+	return function{binary(vectors), [2]blockFunc{scalarFirst(left), scalarSecond(right)}}
+}
+
+func scalarSecond[D, A any](f func(dst []D, a []A, s A)) blockFunc {
+	return func(dst, a, b, _ Block, h, w int) {
+		for i := range h {
+			f(Slice[D](dst.row(i), w), Slice[A](a.row(i), w), *(*A)(b.row(i)))
+		}
+	}
+}
+
+// scalarFirst takes a function that has its scalar last.
+func scalarFirst[D, A any](f func(dst []D, b []A, s A)) blockFunc {
+	exchanged := scalarSecond(f)
+	return func(dst, a, b, _ Block, h, w int) { exchanged(dst, b, a, Block{}, h, w) }
 }
 
 func unary[D, A any](f func(dst []D, a []A)) blockFunc {
@@ -139,29 +135,4 @@ func ternary[D, A, B, C any](f func(dst []D, a []A, b []B, c []C)) blockFunc {
 			f(Slice[D](dst.row(i), w), Slice[A](a.row(i), w), Slice[B](b.row(i), w), Slice[C](c.row(i), w))
 		}
 	}
-}
-
-func inFloat64(f func(float64) float64) blockFunc {
-	return unary(func(dst, a []float32) {
-		for i, x := range a {
-			dst[i] = float32(f(float64(x)))
-		}
-	})
-}
-
-func inFloat64Pairs(f func(x, y float64) float64) blockFunc {
-	return binary(func(dst, a, b []float32) {
-		for i, x := range a {
-			dst[i] = float32(f(float64(x), float64(b[i])))
-		}
-	})
-}
-
-// fmod is math.Mod for values of float32. That takes a step for each bit of the
-// quotient, but up to 28 of those, every step here is exact.
-func fmod(x, y float64) float64 {
-	if q := math.Trunc(x / y); q != 0 && math.Abs(q) < 1<<28 {
-		return math.Copysign(x-q*y, x)
-	}
-	return math.Mod(x, y)
 }

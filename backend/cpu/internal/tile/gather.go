@@ -1,6 +1,10 @@
 package tile
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
+)
 
 // shortRun is the length below which runs cost more to set up than it does to
 // look up each element's place in a table.
@@ -8,7 +12,7 @@ const shortRun = 6
 
 // move copies the elements that a picks in t to b, or from it if out is set. It
 // takes the first of these that applies: a transpose, one strided copy, a table of
-// each element's index, or a strided copy for each patch.
+// each element's index, a gather for each run, or a strided copy for each patch.
 func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 	t = a.span(t)
 	length, step := a.inner.Run()
@@ -27,10 +31,32 @@ func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 		return
 	}
 	m.seek(a, t)
-	if a.scattered || length < shortRun && !a.inner.Linear() {
+	switch {
+	case length < shortRun && !a.inner.Linear() || a.scattered && a.limits != nil:
 		m.moveElements(a, t, b, out)
-	} else {
+	case a.scattered:
+		m.moveLookups(a, t, b, out)
+	default:
 		m.movePatches(a, t, b, out)
+	}
+}
+
+// moveLookups moves each run of elements that have indices of their own.
+func (m *Machine) moveLookups(a *access, t Tile, b Block, out bool) {
+	list, base := m.listPatches(a, t.Width, false), m.base(a)
+	l := lookup{stride: a.dynamic.Stride, limit: a.dynamic.Limit}
+	_, l.step = a.inner.Run()
+	for i := range t.Height {
+		indices := Slice[int32](m.values[a.dynamic.Value].row(i), t.Width)
+		for p, col := list, 0; len(p) > 0; p, col = p[patchTerms+1:], col+p[patchLength] {
+			here, there := unsafe.Add(b.row(i), col*a.size), unsafe.Add(base, (m.outer.terms[0]+p[patchTerms])*a.size)
+			if l.indices = indices[col:][:p[patchLength]]; out {
+				a.scatter(there, here, l)
+			} else {
+				a.gather(here, there, l)
+			}
+		}
+		m.outer.advance(&a.outer, 1)
 	}
 }
 
@@ -203,9 +229,7 @@ func (m *Machine) index(a *access, t Tile, dst Block) {
 		row := Slice[int32](dst.row(i), t.Width)
 		for p := list; len(p) > 0; p = p[patchTerms+1:] {
 			start := m.outer.terms[0] + m.rowShift(a, i) + p[patchTerms]
-			for j := range row[:p[patchLength]] {
-				row[j] = int32(start + j*step)
-			}
+			simd.Ramp(row[:p[patchLength]], int32(start), int32(step))
 			row = row[p[patchLength]:]
 		}
 		if a.scattered {

@@ -1,105 +1,117 @@
 package tile
 
 import (
-	"math/bits"
-
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/graph/ir"
 )
 
-type (
-	integer interface {
-		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
-	}
-	number interface{ integer | float32 }
-)
+type number interface{ simd.Integer | float32 }
 
-func integerFunctions[T int32 | int64]() map[ir.Op]function {
+// integerOps has each op as it is, and with its arguments exchanged if simd has that.
+var integerOps = map[ir.Op][]simd.IntOp{
+	ir.Add: {simd.IntAdd, simd.IntAdd},
+	ir.Sub: {simd.IntSub, simd.IntSubFrom},
+	ir.Mul: {simd.IntMul, simd.IntMul},
+	ir.Max: {simd.IntMax, simd.IntMax},
+	ir.Min: {simd.IntMin, simd.IntMin},
+	ir.And: {simd.IntAnd, simd.IntAnd},
+	ir.Or:  {simd.IntOr, simd.IntOr},
+	ir.Xor: {simd.IntXor, simd.IntXor},
+	ir.Shl: {simd.IntShl},
+	ir.Shr: {simd.IntShr},
+}
+
+// integerRelations is as integerOps.
+var integerRelations = map[ir.Op][]simd.Relation{
+	ir.Less:      {simd.Below, simd.Above},
+	ir.LessEqual: {simd.AtMost, simd.AtLeast},
+	ir.Equal:     {simd.Same, simd.Same},
+}
+
+func int32Functions() map[ir.Op]function {
+	all := integerFunctions(simd.AbsInts, simd.IntOp.IntsScalar)
+	addForms(all, integerOps, simd.IntOp.Ints, simd.IntOp.IntsScalar)
+	addForms(all, integerRelations, simd.Relation.Ints, simd.Relation.IntsScalar)
+	all[ir.Field] = function{vectors: ternary(field)}
+	return all
+}
+
+func int64Functions() map[ir.Op]function {
+	all := integerFunctions(abs[int64], simd.IntOp.LongsScalar)
+	addForms(all, integerOps, simd.IntOp.Longs, simd.IntOp.LongsScalar)
+	addForms(all, integerRelations, simd.Relation.Longs, simd.Relation.LongsScalar)
+	return all
+}
+
+func integerFunctions[T int32 | int64](abs func(dst, a []T), scalar func(simd.IntOp, []T, []T, T)) map[ir.Op]function {
 	return map[ir.Op]function{
-		ir.Neg:       {vectors: unary(neg[T])},
-		ir.Abs:       {vectors: unary(abs[T])},
-		ir.Add:       {vectors: binary(add[T])},
-		ir.Sub:       {vectors: binary(sub[T])},
-		ir.Mul:       {vectors: binary(mul[T])},
-		ir.Div:       {vectors: binary(div[T])},
-		ir.Rem:       {vectors: binary(rem[T])},
-		ir.Max:       {vectors: binary(greater[T])},
-		ir.Min:       {vectors: binary(lesser[T])},
-		ir.And:       {vectors: binary(and[T])},
-		ir.Or:        {vectors: binary(or[T])},
-		ir.Xor:       {vectors: binary(xor[T])},
-		ir.Shl:       {vectors: binary(shl[T])},
-		ir.Shr:       {vectors: binary(shr[T])},
-		ir.Less:      {vectors: binary(less[T])},
-		ir.LessEqual: {vectors: binary(lessEqual[T])},
-		ir.Equal:     {vectors: binary(equal[T])},
-		ir.Philox:    {vectors: ternary(philox)},
-		ir.Field:     {vectors: ternary(field)},
+		ir.Neg: {vectors: unary(func(dst, a []T) { scalar(simd.IntSubFrom, dst, a, 0) })},
+		ir.Abs: {vectors: unary(abs)},
+		ir.Div: {vectors: binary(div[T])},
+		ir.Rem: {vectors: binary(rem[T])},
 	}
 }
 
-// each and zip are inlined together with f.
-func each[D, A any](dst []D, a []A, f func(x A) D) {
-	for i, x := range a[:len(dst)] {
-		dst[i] = f(x)
-	}
-}
-
-func zip[D, A any](dst []D, a, b []A, f func(x, y A) D) {
-	b = b[:len(dst)]
-	for i, x := range a[:len(dst)] {
-		dst[i] = f(x, b[i])
-	}
-}
-
-func bit(b bool) byte {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-func not(dst, a []byte)                { each(dst, a, func(x byte) byte { return x ^ 1 }) }
-func neg[T integer](dst, a []T)        { each(dst, a, func(x T) T { return -x }) }
-func abs[T integer](dst, a []T)        { each(dst, a, func(x T) T { return max(x, -x) }) }
-func add[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x + y }) }
-func sub[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x - y }) }
-func mul[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x * y }) }
-func greater[T integer](dst, a, b []T) { zip(dst, a, b, func(x, y T) T { return max(x, y) }) }
-func lesser[T integer](dst, a, b []T)  { zip(dst, a, b, func(x, y T) T { return min(x, y) }) }
-func and[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x & y }) }
-func or[T integer](dst, a, b []T)      { zip(dst, a, b, func(x, y T) T { return x | y }) }
-func xor[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x ^ y }) }
-func shl[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x << uint64(y) }) }
-func shr[T integer](dst, a, b []T)     { zip(dst, a, b, func(x, y T) T { return x >> uint64(y) }) }
-
-func less[T integer](dst []byte, a, b []T) {
-	zip(dst, a, b, func(x, y T) byte { return bit(x < y) })
-}
-
-func lessEqual[T integer](dst []byte, a, b []T) {
-	zip(dst, a, b, func(x, y T) byte { return bit(x <= y) })
-}
-
-func equal[T integer](dst []byte, a, b []T) {
-	zip(dst, a, b, func(x, y T) byte { return bit(x == y) })
-}
-
-func div[T integer](dst, a, b []T) {
-	zip(dst, a, b, func(x, y T) T {
-		if y == 0 {
-			return 0
+// addForms adds a function for each of some ops, given simd's routines for two vectors, and for a vector and a scalar.
+func addForms[Op, D, A any](all map[ir.Op]function, ops map[ir.Op][]Op, vectors func(Op, []D, []A, []A), scalar func(Op, []D, []A, A)) {
+	for name, op := range ops {
+		f := function{vectors: binary(func(dst []D, a, b []A) { vectors(op[0], dst, a, b) })}
+		f.scalar[1] = scalarSecond(func(dst []D, a []A, s A) { scalar(op[0], dst, a, s) })
+		if len(op) > 1 {
+			f.scalar[0] = scalarFirst(func(dst []D, b []A, s A) { scalar(op[1], dst, b, s) })
 		}
-		return x / y
-	})
+		all[name] = f
+	}
 }
 
-func rem[T integer](dst, a, b []T) {
-	zip(dst, a, b, func(x, y T) T {
+// byteFunctions are the ops that simd does on bytes as they are.
+var byteFunctions = func() map[ir.Op]function {
+	all, ops := map[ir.Op]function{}, map[ir.Op][]simd.IntOp{ir.Sub: {simd.IntSub}}
+	for _, op := range []ir.Op{ir.Add, ir.Max, ir.Min, ir.And, ir.Or, ir.Xor} {
+		ops[op] = integerOps[op]
+	}
+	addForms(all, ops, simd.IntOp.Bytes, simd.IntOp.BytesScalar)
+	return all
+}()
+
+func boolFunctions() map[ir.Op]function {
+	not := func(dst, a []byte) { simd.IntXor.BytesScalar(dst, a, 1) }
+	return map[ir.Op]function{
+		ir.Not: {vectors: unary(not)},
+		ir.And: byteFunctions[ir.And],
+		ir.Or:  byteFunctions[ir.Or],
+		ir.Xor: byteFunctions[ir.Xor],
+		ir.Equal: {vectors: binary(func(dst, a, b []byte) {
+			simd.IntXor.Bytes(dst, a, b)
+			not(dst, dst)
+		})},
+	}
+}
+
+func abs[T int32 | int64](dst, a []T) {
+	for i, x := range a[:len(dst)] {
+		dst[i] = max(x, -x)
+	}
+}
+
+func div[T int32 | int64](dst, a, b []T) {
+	for i, y := range b {
 		if y == 0 {
-			return x
+			dst[i] = 0
+		} else {
+			dst[i] = a[i] / y
 		}
-		return x % y
-	})
+	}
+}
+
+func rem[T int32 | int64](dst, a, b []T) {
+	for i, y := range b {
+		if y == 0 {
+			dst[i] = a[i]
+		} else {
+			dst[i] = a[i] % y
+		}
+	}
 }
 
 func field(dst, words, positions, widths []int32) {
@@ -108,29 +120,24 @@ func field(dst, words, positions, widths []int32) {
 	}
 }
 
-// philox computes a block of four words once for the neighbours that share it.
+// philox takes a key and a stream for each element.
 func philox(dst []int32, keys, streams []int64, indices []int32) {
-	var words [4]uint32
-	var last uint32
 	for i, index := range indices {
-		block := uint32(index) / 4
-		if i == 0 || block != last || keys[i] != keys[i-1] || streams[i] != streams[i-1] {
-			words, last = philoxBlock(uint64(keys[i]), uint64(streams[i]), block), block
-		}
-		dst[i] = int32(words[index&3])
+		simd.Philox(dst[i:i+1], uint64(keys[i]), uint64(streams[i]), uint32(index))
 	}
 }
 
-// philoxBlock is Philox4x32-10, from Salmon and others, "Parallel random
-// numbers: as easy as 1, 2, 3".
-func philoxBlock(key, stream uint64, block uint32) [4]uint32 {
-	k0, k1 := uint32(key), uint32(key>>32)
-	c0, c1, c2, c3 := block, uint32(0), uint32(stream), uint32(stream>>32)
-	for range 10 {
-		hi0, lo0 := bits.Mul32(0xD2511F53, c0)
-		hi1, lo1 := bits.Mul32(0xCD9E8D57, c2)
-		c0, c1, c2, c3 = hi1^c1^k0, lo1, hi0^c3^k1, lo0
-		k0, k1 = k0+0x9E3779B9, k1+0xBB67AE85
+// philoxRuns takes one key and one stream for each row, and computes each run of consecutive indices at once.
+func philoxRuns(dst, keys, streams, indices Block, h, w int) {
+	for i := range h {
+		words, at := Slice[int32](dst.row(i), w), Slice[int32](indices.row(i), w)
+		for len(at) > 0 {
+			n, from := 1, at[0]
+			for n < len(at) && at[n] == from+int32(n) {
+				n++
+			}
+			simd.Philox(words[:n], *(*uint64)(keys.row(i)), *(*uint64)(streams.row(i)), uint32(from))
+			words, at = words[n:], at[n:]
+		}
 	}
-	return [4]uint32{c0, c1, c2, c3}
 }

@@ -17,6 +17,15 @@ type mover struct {
 
 	// put stores src[j] in dst[start+places[j]].
 	put func(dst, src unsafe.Pointer, start int, places []int)
+
+	// gather sets dst[j] to the element of src that at names for it, and scatter stores src[j] in that of dst.
+	gather, scatter func(dst, src unsafe.Pointer, at lookup)
+}
+
+// A lookup names element j·step + indices[j]·stride for each j, with the index clamped to [0, limit).
+type lookup struct {
+	indices             []int32
+	step, stride, limit int
 }
 
 // strided is a matrix whose rows need not be contiguous.
@@ -34,23 +43,23 @@ type sized struct {
 var bySize = [9]*sized{
 	1: sizedFor[uint8](),
 	2: sizedFor[uint16](),
-	4: {mover{patchWords, pick[uint32], put[uint32]}, copyWords, withScalar(simd.Fill), ternary(simd.Where)},
+	4: {mover{patchWords, pick[uint32], put[uint32], gatherWords, scatter[uint32]}, copyWords, withScalar(simd.Fill), ternary(simd.Where)},
 	8: sizedFor[uint64](),
 }
 
 var adders = [ir.NumDTypes]*mover{
 	ir.Float32: adder(simd.Add),
-	ir.Int32:   adder(add[int32]),
-	ir.Int64:   adder(add[int64]),
+	ir.Int32:   adder(simd.IntAdd.Ints),
+	ir.Int64:   adder(simd.IntAdd.Longs),
 }
 
 func at[T any](p unsafe.Pointer, i int) *T {
 	return (*T)(unsafe.Add(p, i*int(unsafe.Sizeof(*new(T)))))
 }
 
-func sizedFor[T any]() *sized {
+func sizedFor[T simd.Integer]() *sized {
 	return &sized{
-		mover: mover{patch[T], pick[T], put[T]},
+		mover: mover{patch[T], pick[T], put[T], gather[T], scatter[T]},
 		copy:  unary(func(dst, a []T) { copy(dst, a) }),
 		fill:  withScalar(fill[T]),
 		where: ternary(where[T]),
@@ -85,6 +94,15 @@ func patchWords(dst, src strided, rows, cols int) {
 		to, _ := Block{dst.data, 4 * dst.stride}.words(rows, cols)
 		from, _ := Block{src.data, 4 * src.stride}.words(rows, 2*cols-1)
 		simd.CopyPlanes(simd.Planes{Data: to, Row: dst.stride}, simd.Planes{Data: from, Row: src.stride}, 2, 1, rows, cols)
+	case dst.step == 1 && (src.step == 0 || src.step == -1) && cols >= 8:
+		for i := range rows {
+			to, from := unsafe.Slice(at[float32](dst.data, i*dst.stride), cols), i*src.stride
+			if src.step == 0 {
+				simd.Fill(to, *at[float32](src.data, from))
+			} else {
+				simd.Reverse(to, unsafe.Slice(at[float32](src.data, from+1-cols), cols))
+			}
+		}
 	default:
 		patch[uint32](dst, src, rows, cols)
 	}
@@ -107,6 +125,43 @@ func put[T any](dst, src unsafe.Pointer, start int, places []int) {
 	}
 }
 
+func gather[T any](dst, src unsafe.Pointer, l lookup) {
+	row, last := Slice[T](dst, len(l.indices)), l.limit-1
+	for j, index := range l.indices {
+		row[j] = *at[T](src, j*l.step+min(max(int(index), 0), last)*l.stride)
+	}
+}
+
+func gatherWords(dst, src unsafe.Pointer, l lookup) {
+	n := len(l.indices)
+	if l.step < 0 || l.stride < 0 {
+		gather[uint32](dst, src, l)
+		return
+	}
+	simd.Gather(Slice[float32](dst, n), Slice[float32](src, (n-1)*l.step+(l.limit-1)*l.stride+1), l.indices, l.step, l.stride, l.limit)
+}
+
+func scatter[T any](dst, src unsafe.Pointer, l lookup) {
+	row, last := Slice[T](src, len(l.indices)), l.limit-1
+	for j, index := range l.indices {
+		*at[T](dst, j*l.step+min(max(int(index), 0), last)*l.stride) = row[j]
+	}
+}
+
+// scatterAdd is a function of its own so that its loop has all the registers.
+//
+//go:noinline
+func scatterAdd[T number](dst, src unsafe.Pointer, l lookup) {
+	row, last, step, stride := Slice[T](src, len(l.indices)), l.limit-1, l.step, l.stride
+	for j, index := range l.indices {
+		i := int(index)
+		if uint(i) > uint(last) {
+			i = min(max(i, 0), last)
+		}
+		*at[T](dst, j*step+i*stride) += row[j]
+	}
+}
+
 // adder returns a mover whose stores add to what is there.
 func adder[T number](add func(dst, a, b []T)) *mover {
 	return &mover{
@@ -122,6 +177,7 @@ func adder[T number](add func(dst, a, b []T)) *mover {
 				}
 			}
 		},
+		scatter: scatterAdd[T],
 		put: func(dst, src unsafe.Pointer, start int, places []int) {
 			for j, x := range Slice[T](src, len(places)) {
 				*at[T](dst, start+places[j]) += x
@@ -130,19 +186,23 @@ func adder[T number](add func(dst, a, b []T)) *mover {
 	}
 }
 
+// fill doubles what it has written, once there is enough for copy to be quicker.
 func fill[T any](dst []T, x T) {
-	for i := range dst {
+	done := min(len(dst), 16)
+	for i := range dst[:done] {
 		dst[i] = x
+	}
+	for done < len(dst) {
+		done += copy(dst[done:], dst[:done])
 	}
 }
 
-func where[T any](dst []T, mask []byte, a, b []T) {
+// where has no branch, which a mask would often send the wrong way.
+func where[T simd.Integer](dst []T, mask []byte, a, b []T) {
+	mask, a, b = mask[:len(dst)], a[:len(dst)], b[:len(dst)]
 	for i := range dst {
-		x := b[i]
-		if mask[i] != 0 {
-			x = a[i]
-		}
-		dst[i] = x
+		set := T(-int(mask[i]) >> 8)
+		dst[i] = b[i] ^ (a[i]^b[i])&set
 	}
 }
 

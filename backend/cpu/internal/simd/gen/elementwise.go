@@ -30,7 +30,7 @@ func elementwiseRoutines() []routine {
 		unary("log", 2, (*gen).log),
 		unary("sigmoid", 4, (*gen).sigmoid),
 		odd("tanh", 4, (*gen).tanh),
-		odd("erf", 2, (*gen).erf),
+		odd("erf", 4, (*gen).erf),
 		{"where", "(dst []float32, mask []byte, a, b []float32)", (*gen).whereRoutine},
 		{"fill", "(dst []float32, s float32)", (*gen).fill},
 		{"axpy", "(dst, a []float32, s float32)", (*gen).axpy},
@@ -47,6 +47,8 @@ func elementwiseRoutines() []routine {
 		{"div", "divScalar", "OpDiv", f32, direct(opDiv)},
 		{"max", "maxScalar", "OpMax", f32, direct(opMax)},
 		{"min", "minScalar", "OpMin", f32, direct(opMin)},
+		{"", "raise", "", f32, func(g *gen, a, s vector) vector { return g.where(g.compare(less, a, s), s, a) }},
+		{"", "lower", "", f32, func(g *gen, a, s vector) vector { return g.where(g.compare(less, s, a), s, a) }},
 		{"", "scalarSub", "OpSubFrom", f32, reversed(opSub)},
 		{"", "scalarDiv", "OpDivInto", f32, reversed(opDiv)},
 		{"less", "lessScalar", "", u8, truth(less)},
@@ -99,11 +101,11 @@ func unary(field string, chains int, f func(*gen, vector) vector) routine {
 }
 
 // odd extends f, which is for x ≥ 0, so that f(−x) = −f(x). Loading x again
-// spares a register.
-func odd(field string, chains int, f func(*gen, vector) vector) routine {
+// spares registers.
+func odd(field string, chains int, f func(g *gen, x func() vector) vector) routine {
 	return routine{field, "(dst, a []float32)", func(g *gen) {
 		g.mapChains(chains, func(g *gen, x func() vector) vector {
-			return g.op(opOr, f(g, g.abs(x())), g.op(opAnd, x(), g.bits(signBit)))
+			return g.op(opOr, f(g, func() vector { return g.abs(x()) }), g.op(opAnd, x(), g.bits(signBit)))
 		})
 	}}
 }

@@ -65,6 +65,34 @@ const (
 	opJoinLow      // a0 a1 b0 b1
 	opJoinHigh     // a2 a3 b2 b3
 	opEvens        // the even lanes of all of a, and then those of b
+	opReverse      // all the lanes, from the last
+
+	opToInt // truncates a float that an int32 can hold
+	opMinInt
+	opMulInt
+	opMulHigh    // the upper 32 bits of an unsigned product
+	opShiftLeft  // by the second operand, as unsigned; from 32 on, all bits are shifted out
+	opShiftRight // likewise, and copies the sign
+
+	// These treat a vector as bytes, which are unsigned.
+	opAddBytes
+	opSubBytes
+	opMaxBytes
+	opMinBytes
+
+	// These treat a vector as half as many lanes, of 64 bits.
+	opWidenLow  // the first half of the floats
+	opWidenHigh // the second
+	opNarrow    // rounds those of a, and then those of b, to floats
+	opAdd64
+	opSub64
+	opMul64
+	opDiv64
+	opAtMost64
+	opAtLeast64
+	opFloor64
+	opAddInt64
+	opSubInt64
 )
 
 // A relation compares floats or words. All are false with a NaN.
@@ -86,6 +114,8 @@ const (
 	rightSigned
 	leftHalves        // each 16 bits alone; x86 only
 	rightSignedHalves // likewise
+	left64            // each 64 bits alone
+	right64
 )
 
 // A machine translates instructions for one instruction set.
@@ -126,6 +156,7 @@ type machine interface {
 	storeVec4(a address, v vector, vec4 int)
 	storeLane(a address, v vector) // lane 0
 	prefetch(a address)
+	gather(base word, places vector) vector // places are signed, and count floats
 
 	// topBits gives each lane the word that holds one of the bits from a on, shifted left
 	// until that bit is its highest. The bits of each eight lanes are in one word.
@@ -133,17 +164,20 @@ type machine interface {
 
 	zero() vector
 	bits(b uint32) vector // in every lane
+	bits64(b uint64) vector
 	op(o opcode, args ...vector) vector
 	update(o opcode, acc, v vector) // acc = o(acc, v)
 	shift(s shift, v vector, n int) vector
 	lowerLanes(v vector, n int) vector // lane i < n is v's lane i + n, and the others move alike; n is a power of 2
 	compare(r relation, a, b vector) mask
-	nonzero(v vector) mask // for v loaded from u8
+	compareInts(r relation, a, b vector) mask // for greater and equal
+	nonzero(v vector) mask                    // for v loaded from u8
 	where(m mask, a, b vector) vector
 
 	// addProduct adds a·b to acc, rounding once. addMultiples does so for each
 	// acc[i] and b[i], with the one float at a.
 	addProduct(acc, a, b vector)
+	addProduct64(acc, a, b vector)
 	addMultiples(acc []vector, a address, b []vector)
 
 	// addByteDots adds to each lane of each acc[i] the products of that lane's bytes

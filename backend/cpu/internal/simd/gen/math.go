@@ -70,19 +70,20 @@ func (g *gen) sigmoid(x vector) vector {
 
 // tanh is e/(e + 2) for e = exp(2x) − 1, in which nothing cancels. x is not
 // negative, here or in erf.
-func (g *gen) tanh(x vector) vector {
-	a := g.op(opAtMost, x, g.float(10))
+func (g *gen) tanh(x func() vector) vector {
+	a := g.op(opAtMost, x(), g.float(10))
 	r, q, power := g.expParts(g.add(a, a))
 	e := g.fma(g.mul(r, power), q, g.sub(power, g.float(1)))
 	return g.div(e, g.add(e, g.float(2)))
 }
 
-func (g *gen) erf(x vector) vector {
-	a := g.op(opAtMost, x, g.float(4))
-	far := g.sub(g.float(1), g.expWithin(g.polynomial(g.sub(a, g.float(1)), erfcPoly)))
-	isNear := g.compare(less, a, g.float(1))
-	near := g.fma(a, g.polynomial(g.mul(a, a), erfPoly), a)
-	return g.where(isNear, near, far)
+func (g *gen) erf(x func() vector) vector {
+	far := g.sub(g.float(1), g.expWithin(g.polynomial(g.sub(g.op(opAtMost, x(), g.float(4)), g.float(1)), erfcPoly)))
+	a := x()
+	rest := g.polynomial(g.mul(a, a), erfPoly)
+	a = x()
+	near := g.fma(a, rest, a)
+	return g.where(g.compare(less, x(), g.float(1)), near, far)
 }
 
 // log splits x into 2ᵉ·(1 + f), with 1 + f from √½ to √2.

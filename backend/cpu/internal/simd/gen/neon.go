@@ -14,12 +14,12 @@ type neon struct {
 	arm64Function
 	signature *gotypes.Signature
 	labels    int
-	constants []uint32 // each fills a vector of the table, after a set vector and a clear one
+	constants []uint64 // each fills a vector of the table, after a set vector and a clear one
 	text      strings.Builder
 	err       error
 }
 
-func newNEON() *neon { return &neon{constants: []uint32{1<<32 - 1, 0}} }
+func newNEON() *neon { return &neon{constants: []uint64{1<<64 - 1, 0}} }
 
 func (*neon) lanes() int           { return 4 }
 func (*neon) vectorRegisters() int { return 32 }
@@ -53,7 +53,7 @@ func (n *neon) assembly() (string, error) {
 	var b strings.Builder
 	b.WriteString("#include \"textflag.h\"\n\n")
 	for i := range 2 * len(n.constants) {
-		fmt.Fprintf(&b, "DATA table<>+%d(SB)/8, $0x%08[2]x%08[2]x\n", 8*i, n.constants[i/2])
+		fmt.Fprintf(&b, "DATA table<>+%d(SB)/8, $0x%016x\n", 8*i, n.constants[i/2])
 	}
 	fmt.Fprintf(&b, "GLOBL table<>(SB), RODATA|NOPTR, $%d\n", 16*len(n.constants))
 	return b.String() + n.text.String(), n.err
@@ -215,6 +215,15 @@ func (n *neon) scalar(a address) vector {
 
 func (n *neon) broadcast(a address) vector { return n.toVector("VDUP V%d.S[0], V%d.S4", n.scalar(a)) }
 
+func (n *neon) gather(base word, places vector) vector {
+	v := n.zero()
+	for lane := range n.lanes() {
+		place := n.toWord("MOVW R%d, R%d", n.toWord("VMOV V%d.S[%d], R%d", places, lane))
+		n.emit("VLD1 (R%d), V%d.S[%d]", n.toWord("ADD R%d<<2, R%d, R%d", place, base), v, lane)
+	}
+	return v
+}
+
 func (n *neon) broadcastHalf(f format, a address) vector {
 	at := n.base(a)
 	if a.offset != 0 {
@@ -239,7 +248,9 @@ func (n *neon) storeVec4(a address, v vector, _ int)  { n.store(f32, a, v, nil) 
 func (n *neon) storeLane(a address, v vector)         { n.emit("FMOVS F%d, %d(R%d)", v, a.offset, n.base(a)) }
 func (n *neon) zero() vector                          { return n.toVector("VMOVI $0, V%d.B16") }
 
-func (n *neon) bits(b uint32) vector {
+func (n *neon) bits(b uint32) vector { return n.bits64(uint64(b)<<32 | uint64(b)) }
+
+func (n *neon) bits64(b uint64) vector {
 	if !slices.Contains(n.constants, b) {
 		n.constants = append(n.constants, b)
 	}
@@ -247,7 +258,7 @@ func (n *neon) bits(b uint32) vector {
 }
 
 // Go's assembler knows few of the vector instructions, so these are encoded
-// here. The arrangement is four lanes of 32 bits.
+// here. The arrangement is four lanes of 32 bits, unless the mnemonic has another.
 var neonOps = map[opcode]encoding{
 	opAdd:          {"FADD", 0x4e20d400},
 	opSub:          {"FSUB", 0x4ea0d400},
@@ -273,6 +284,24 @@ var neonOps = map[opcode]encoding{
 	opEvens:        {"UZP1", 0x4e801800},
 	opJoinLow:      {"ZIP1.D2", 0x4ec03800},
 	opJoinHigh:     {"ZIP2.D2", 0x4ec07800},
+	opToInt:        {"FCVTZS", 0x4ea1b800},
+	opMinInt:       {"SMIN", 0x4ea06c00},
+	opMulInt:       {"MUL", 0x4ea09c00},
+	opAddBytes:     {"ADD.B16", 0x4e208400},
+	opSubBytes:     {"SUB.B16", 0x6e208400},
+	opMaxBytes:     {"UMAX.B16", 0x6e206400},
+	opMinBytes:     {"UMIN.B16", 0x6e206c00},
+	opWidenLow:     {"FCVTL.D2", 0x0e617800},
+	opWidenHigh:    {"FCVTL2.D2", 0x4e617800},
+	opAdd64:        {"FADD.D2", 0x4e60d400},
+	opSub64:        {"FSUB.D2", 0x4ee0d400},
+	opMul64:        {"FMUL.D2", 0x6e60dc00},
+	opDiv64:        {"FDIV.D2", 0x6e60fc00},
+	opAtMost64:     {"FMIN.D2", 0x4ee0f400},
+	opAtLeast64:    {"FMAX.D2", 0x4e60f400},
+	opFloor64:      {"FRINTM.D2", 0x4e619800},
+	opAddInt64:     {"ADD.D2", 0x4ee08400},
+	opSubInt64:     {"SUB.D2", 0x6ee08400},
 }
 
 func (n *neon) encodeNew(e encoding, args ...vector) vector {
@@ -282,8 +311,25 @@ func (n *neon) encodeNew(e encoding, args ...vector) vector {
 }
 
 func (n *neon) op(o opcode, args ...vector) vector {
-	if o == opFromFloat16 {
+	switch o {
+	case opFromFloat16:
 		return n.widen(f16, n.upperHalves(args[0]))
+	case opReverse:
+		return n.lowerLanes(n.encodeNew(encoding{"REV64", 0x4ea00800}, args...), 2)
+	case opMulHigh:
+		low, high := n.encodeNew(encoding{"UMULL", 0x2ea0c000}, args...), n.encodeNew(encoding{"UMULL2", 0x6ea0c000}, args...)
+		return n.encodeNew(encoding{"UZP2", 0x4e805800}, low, high)
+	case opShiftLeft, opShiftRight:
+		// The instruction reads only a count's lowest byte, and shifts right if that is negative.
+		count := n.encodeNew(encoding{"UMIN", 0x6ea06c00}, args[1], n.bits(32))
+		if o == opShiftRight {
+			count = n.encodeNew(encoding{"NEG", 0x6ea0b800}, count)
+		}
+		return n.encodeNew(encoding{"SSHL", 0x4ea04400}, args[0], count)
+	case opNarrow:
+		v := n.encodeNew(encoding{"FCVTN.S2", 0x0e616800}, args[0])
+		n.encode(encoding{"FCVTN2.S4", 0x4e616800}, v, args[1])
+		return v
 	}
 	return n.encodeNew(neonOps[o], args...)
 }
@@ -291,6 +337,9 @@ func (n *neon) op(o opcode, args ...vector) vector {
 func (n *neon) update(o opcode, acc, v vector) { n.encode(neonOps[o], acc, acc, v) }
 
 func (n *neon) shift(s shift, v vector, i int) vector {
+	if s == left64 || s == right64 {
+		return n.toVector("%s $%d, V%d.D2, V%d.D2", pick(s == left64, "VSHL", "VUSHR"), i, v)
+	}
 	if s == rightSigned {
 		return n.encodeNew(encoding{fmt.Sprintf("SSHR $%d", i), 0x4f000400 | uint32(64-i)<<16}, v)
 	}
@@ -309,6 +358,10 @@ func (n *neon) compare(r relation, a, b vector) mask {
 	return mask(n.encodeNew([...]encoding{gt, ge, eq, ge, gt}[r], a, b))
 }
 
+func (n *neon) compareInts(r relation, a, b vector) mask {
+	return mask(n.encodeNew(pick(r == greater, encoding{"CMGT", 0x4ea03400}, encoding{"CMEQ", 0x6ea08c00}), a, b))
+}
+
 func (n *neon) nonzero(v vector) mask { return mask(n.toVector("VCMTST V%d.S4, V%d.S4, V%d.S4", v, v)) }
 
 func (n *neon) where(m mask, a, b vector) vector {
@@ -318,6 +371,8 @@ func (n *neon) where(m mask, a, b vector) vector {
 }
 
 func (n *neon) addProduct(acc, a, b vector) { n.emit("VFMLA V%d.S4, V%d.S4, V%d.S4", a, b, acc) }
+
+func (n *neon) addProduct64(acc, a, b vector) { n.emit("VFMLA V%d.D2, V%d.D2, V%d.D2", a, b, acc) }
 
 func (n *neon) addMultiples(acc []vector, a address, b []vector) {
 	n.byElement(encoding{"FMLA.S[0]", 0x4f801000}, acc, a, b)

@@ -19,21 +19,31 @@ func reduceRoutines() []routine {
 		}}
 	}
 	return []routine{
-		whole("sum", opAdd), whole("maxOf", opMax), whole("minOf", opMin),
+		whole("sum", opAdd), whole("maxOf", opMax), whole("minOf", opMin), whole("product", opMul),
 		byRow("sumRows", opAdd), byRow("maxRows", opMax),
 		{"dot", "(a, b []float32) float32", (*gen).dot},
 		{"expSum", "(dst, a []float32, shift, scale float32) float32", (*gen).expSum},
 	}
 }
 
-var identities = map[opcode]float64{opAdd: 0, opMax: math.Inf(-1), opMin: math.Inf(1)}
+var intIdentities = map[opcode]uint32{opAddInt: 0, opMulInt: 1, opMaxInt: signBit, opMinInt: signBit - 1}
+
+var identities = map[opcode]float64{opAdd: 0, opMax: math.Inf(-1), opMin: math.Inf(1), opMul: 1}
+
+// identity returns the value with which a reduction starts.
+func (g *gen) identity(o opcode) vector {
+	if x, ok := identities[o]; ok {
+		return g.float(x)
+	}
+	return g.bits(intIdentities[o])
+}
 
 // reduce has step gather n elements of the streams into four accumulators,
 // which hide its latency, and then combines those in lane 0.
 func (g *gen) reduce(o opcode, n word, streams []stream, step func(acc vector, at place)) vector {
 	var acc [4]vector
 	for i := range acc {
-		acc[i] = g.float(identities[o])
+		acc[i] = g.identity(o)
 	}
 	g.sweep(n, len(acc), streams, func(at place) { step(acc[at.i], at) })
 	return g.fold(o, g.op(o, g.op(o, acc[0], acc[1]), g.op(o, acc[2], acc[3])), 1)
@@ -42,8 +52,8 @@ func (g *gen) reduce(o opcode, n word, streams []stream, step func(acc vector, a
 func (g *gen) reduceStream(o opcode, n word, a stream) vector {
 	return g.reduce(o, n, []stream{a}, func(acc vector, at place) {
 		v := g.read(a, at)
-		if at.part != nil && identities[o] != 0 {
-			v = g.where(g.inPart(at.part), v, g.float(identities[o]))
+		if at.part != nil && o != opAdd && o != opAddInt {
+			v = g.where(g.inPart(at.part), v, g.identity(o))
 		}
 		g.update(o, acc, v)
 	})

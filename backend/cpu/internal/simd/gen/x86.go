@@ -195,6 +195,12 @@ func (x *x86) bits(b uint32) vector {
 	return v
 }
 
+func (x *x86) bits64(b uint64) vector {
+	v, r := x.newVector()
+	x.c.VBROADCASTSD(x.constant(uint32(b), uint32(b>>32)), r)
+	return v
+}
+
 func (x *x86) op(o opcode, args ...vector) vector {
 	v, r := x.newVector()
 	if o == opFromFloat16 {
@@ -235,6 +241,24 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 		if x.avx512 {
 			c.VSHUFF32X4(swapMiddle, r, r, r)
 		}
+	case opToInt:
+		c.VCVTTPS2DQ(a, r)
+	case opReverse:
+		_, order := x.newVector()
+		c.VMOVUPS(x.constant([]uint32{15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0}[16-x.lanes():]...), order)
+		c.VPERMPS(a, order, r)
+	case opMulHigh:
+		x.mulHigh(r, a, b)
+	case opWidenLow, opWidenHigh, opNarrow:
+		x.convert(o, r, a, b)
+	case opFloor64:
+		if x.avx512 {
+			c.VRNDSCALEPD(operand.U8(9), a, r)
+		} else {
+			c.VROUNDPD(operand.U8(9), a, r)
+		}
+	case opAtMost64, opAtLeast64:
+		pick(o == opAtMost64, c.VMINPD, c.VMAXPD)(a, b, r)
 	case opFloor, opRound:
 		mode := pick[operand.U8](o == opFloor, 9, 8)
 		if x.avx512 {
@@ -248,13 +272,53 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 			opAnd: c.VANDPS, opOr: c.VORPS, opXor: c.VXORPS, opAddInt: c.VPADDD, opSubInt: c.VPSUBD, opDotHalves: c.VPMADDWD,
 			opDotBytePairs: c.VPMADDUBSW, opAddHalves: c.VPADDW, opMaxInt: c.VPMAXSD, opShuffleBytes: c.VPSHUFB,
 			opZipLow: c.VUNPCKLPS, opZipHigh: c.VUNPCKHPS, opJoinLow: c.VUNPCKLPD, opJoinHigh: c.VUNPCKHPD,
+			opMinInt: c.VPMINSD, opMulInt: c.VPMULLD, opShiftLeft: c.VPSLLVD, opShiftRight: c.VPSRAVD,
+			opAddBytes: c.VPADDB, opSubBytes: c.VPSUBB, opMaxBytes: c.VPMAXUB, opMinBytes: c.VPMINUB,
+			opAdd64: c.VADDPD, opSub64: c.VSUBPD, opMul64: c.VMULPD, opDiv64: c.VDIVPD, opAddInt64: c.VPADDQ, opSubInt64: c.VPSUBQ,
 		}[o](b, a, r)
+	}
+}
+
+// mulHigh takes the even lanes and the odd apart, since each product fills two.
+func (x *x86) mulHigh(r, a, b reg.Register) {
+	_, evens := x.newVector()
+	_, odds := x.newVector()
+	x.c.VMOVSHDUP(a, odds)
+	x.c.VMOVSHDUP(b, evens)
+	x.c.VPMULUDQ(evens, odds, odds)
+	x.c.VPMULUDQ(a, b, evens)
+	x.c.VSHUFPS(operand.U8(0b11_01_11_01), odds, evens, r)
+	x.c.VPSHUFD(operand.U8(0b11_01_10_00), r, r)
+}
+
+// convert goes between floats in half a vector and float64s in a whole one.
+func (x *x86) convert(o opcode, r, a, b reg.Register) {
+	half := func(r reg.Register) reg.Register { return pick(x.avx512, r.(reg.Vec).AsY, r.(reg.Vec).AsX)() }
+	upper, one := x.packed(f16), operand.U8(1)
+	switch {
+	case o == opWidenLow:
+		x.c.VCVTPS2PD(half(a), r)
+	case o == opWidenHigh && x.avx512:
+		x.c.VEXTRACTF32X8(one, a, upper)
+		x.c.VCVTPS2PD(upper, r)
+	case o == opWidenHigh:
+		x.c.VEXTRACTF128(one, a, upper)
+		x.c.VCVTPS2PD(upper, r)
+	default:
+		lower := x.regs[x.zero()] // or avo would take its upper half to be alive from the start
+		pick(x.avx512, x.c.VCVTPD2PS, x.c.VCVTPD2PSY)(a, half(lower))
+		pick(x.avx512, x.c.VCVTPD2PS, x.c.VCVTPD2PSY)(b, upper)
+		if x.avx512 {
+			x.c.VINSERTF32X8(one, upper, lower, r)
+		} else {
+			x.c.VINSERTF128(one, upper, lower, r)
+		}
 	}
 }
 
 func (x *x86) shift(s shift, a vector, n int) vector {
 	v, r := x.newVector()
-	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD, x.c.VPSLLW, x.c.VPSRAW}[s](operand.U8(n), x.regs[a], r)
+	[...]func(...operand.Op){x.c.VPSLLD, x.c.VPSRLD, x.c.VPSRAD, x.c.VPSLLW, x.c.VPSRAW, x.c.VPSLLQ, x.c.VPSRLQ}[s](operand.U8(n), x.regs[a], r)
 	return v
 }
 
@@ -283,11 +347,13 @@ func (x *x86) compare(rel relation, a, b vector) mask {
 	return m
 }
 
-func (x *x86) nonzero(v vector) mask {
+func (x *x86) compareInts(rel relation, a, b vector) mask {
 	m, r := x.newMask()
-	x.c.VPCMPGTD(x.regs[x.zero()], x.regs[v], r)
+	pick(rel == greater, x.c.VPCMPGTD, x.c.VPCMPEQD)(x.regs[b], x.regs[a], r)
 	return m
 }
+
+func (x *x86) nonzero(v vector) mask { return x.compareInts(greater, v, x.zero()) }
 
 func (x *x86) where(m mask, a, b vector) vector {
 	v, r := x.newVector()
@@ -300,6 +366,8 @@ func (x *x86) where(m mask, a, b vector) vector {
 }
 
 func (x *x86) addProduct(acc, a, b vector) { x.c.VFMADD231PS(x.regs[a], x.regs[b], x.regs[acc]) }
+
+func (x *x86) addProduct64(acc, a, b vector) { x.c.VFMADD231PD(x.regs[a], x.regs[b], x.regs[acc]) }
 
 func (x *x86) addMultiples(acc []vector, a address, b []vector) {
 	s := x.broadcast(a)

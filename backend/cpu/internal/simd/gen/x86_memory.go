@@ -168,6 +168,18 @@ func (x *x86) broadcast(a address) vector {
 	return v
 }
 
+func (x *x86) gather(base word, places vector) vector {
+	v, from := x.zero(), operand.Mem{Base: x.regs[base], Index: x.regs[places], Scale: 4}
+	if x.avx512 {
+		all := x.c.K()
+		x.c.KMOVQ(x.regs[x.number(-1)], all)
+		x.c.VGATHERDPS(from, all, x.regs[v])
+	} else {
+		x.c.VGATHERDPS(x.regs[x.bits(1<<32-1)], from, x.regs[v])
+	}
+	return v
+}
+
 func (x *x86) broadcastHalf(f format, a address) vector {
 	v, r := x.newVector()
 	if f == bf16 {

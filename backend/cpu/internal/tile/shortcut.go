@@ -1,0 +1,68 @@
+package tile
+
+import (
+	"math"
+
+	"github.com/reprise/reprise/backend/cpu/internal/simd"
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/graph/kernel"
+)
+
+// shortcut computes v, with some of the values that it needs, in fewer passes
+// than one each, and to the same bits. It returns none if it cannot.
+func (c *compiler) shortcut(v *kernel.Value) int {
+	switch {
+	case v.Op == ir.Where && v.DType == ir.Float32:
+		return c.limit(v)
+	case v.Op == ir.Cast && v.DType == ir.Uint8:
+		return c.onBytes(&c.k.Values[v.Args[0]])
+	}
+	return c.pair(v)
+}
+
+// limit takes Where(x < s, s, x) or Where(s < x, s, x) for a constant s, which are the halves of a clamp.
+func (c *compiler) limit(v *kernel.Value) int {
+	test, s, x := &c.k.Values[v.Args[0]], v.Args[1], v.Args[2]
+	if test.Op != ir.Less || c.k.Values[s].Op != ir.Const {
+		return none
+	}
+	for side, f := range []func(dst, a []float32, s float32){simd.Raise, simd.Lower} {
+		if test.Args[side] == x && test.Args[1-side] == s && c.shape(c.value(x)) != uniform {
+			return c.compute(function{scalar: [2]blockFunc{1: scalarSecond(f)}}, v.DType, c.value(x), c.value(s))
+		}
+	}
+	return none
+}
+
+// onBytes computes the low byte of an op whose arguments are bytes that the planner has widened.
+func (c *compiler) onBytes(v *kernel.Value) int {
+	f, ok := byteFunctions[v.Op]
+	if !ok || v.DType != ir.Int32 {
+		return none
+	}
+	for _, i := range v.Args {
+		arg := &c.k.Values[i]
+		widened := arg.Op == ir.Cast && c.k.Values[arg.Args[0]].DType == ir.Uint8
+		if !widened && (arg.Op != ir.Const || uint64(arg.Const) > math.MaxUint8) {
+			return none
+		}
+	}
+	args := make([]int, len(v.Args))
+	for j, i := range v.Args {
+		if arg := &c.k.Values[i]; arg.Op == ir.Cast {
+			args[j] = c.value(arg.Args[0])
+		} else {
+			args[j] = c.cast(c.value(i), ir.Int32, ir.Uint8)
+		}
+	}
+	return c.compute(f, ir.Uint8, args...)
+}
+
+// philox passes a key and a stream as scalars, as they are wherever a tensor is drawn whole.
+func (c *compiler) philox(args []int) int {
+	keys, s := c.shape(args[0])|c.shape(args[1]), c.shape(args[2])
+	if s == uniform || keys|s != s || keys&s.along() != 0 {
+		return c.compute(function{vectors: ternary(philox)}, ir.Int32, args...)
+	}
+	return c.emit(instr{action: compute, shape: s, size: 4, args: args, fn: philoxRuns, steps: [3]int{2: 4}})
+}
