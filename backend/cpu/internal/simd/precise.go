@@ -2,8 +2,8 @@ package simd
 
 import "math"
 
-// Precise is a function that is computed in float64 and then rounded, so that nearly
-// every result is the nearest float32. It has the special cases of package math.
+// Precise is a function that is computed in float64 and then rounded, so that a result is
+// the nearest float32, unless it is within 0.0001 units in the last place of a tie. It has the special cases of package math.
 type Precise uint8
 
 // The first four are of a alone.

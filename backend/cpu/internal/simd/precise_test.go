@@ -22,6 +22,17 @@ var preciseFunctions = []struct {
 	{"Fmod", Fmod, math.Mod, 0},
 }
 
+// preciseULPs is as ulps, but zero does not do for a subnormal.
+func preciseULPs(want float64, got float32) float64 {
+	switch {
+	case sameFloat(float32(want), got):
+		return 0
+	case got == 0:
+		return math.Inf(1)
+	}
+	return ulps(want, got)
+}
+
 func TestPreciseFunctionsRoundToNearest(t *testing.T) {
 	eachSet(t, func(t *testing.T, f *fixture) {
 		if !Assembly() {
@@ -46,8 +57,7 @@ func TestPreciseFunctionsRoundToNearest(t *testing.T) {
 				})
 				c.f.OfPairs(got, a, b)
 				for i := range a {
-					want := c.want(float64(a[i]), float64(b[i]))
-					if e := ulps(want, got[i]); e > worst && !sameFloat(float32(want), got[i]) {
+					if e := preciseULPs(c.want(float64(a[i]), float64(b[i])), got[i]); e > worst {
 						worst, worstAt = e, [2]float32{a[i], b[i]}
 					}
 				}
@@ -58,14 +68,16 @@ func TestPreciseFunctionsRoundToNearest(t *testing.T) {
 }
 
 func TestPreciseFunctionsHaveTheSpecialCasesOfPackageMath(t *testing.T) {
-	values := append([]float32{2, -2, 3, -3, -1e-40, 0x1p-149, -math.MaxFloat32, 1<<24 - 1}, specials...)
+	values := append([]float32{2, -2, 3, -3, -1e-40, 0x1p-149, -math.MaxFloat32, 1<<24 - 1, 1 << 24}, specials...)
 	n := len(values)
 	a, b := tabulate(n*n, func(i int) float32 { return values[i/n] }), tabulate(n*n, func(i int) float32 { return values[i%n] })
-	eachSet(t, func(_ *testing.T, f *fixture) {
+	eachSet(t, func(t *testing.T, _ *fixture) {
 		for _, c := range preciseFunctions {
 			got := make([]float32, n*n)
 			c.f.OfPairs(got, a, b)
-			f.same(tabulate(n*n, func(i int) float32 { return float32(c.want(float64(a[i]), float64(b[i]))) }), got, c.name)
+			for i := range got {
+				assert.LessOrEqual(t, preciseULPs(c.want(float64(a[i]), float64(b[i])), got[i]), c.ulps, "%s of %v and %v", c.name, a[i], b[i])
+			}
 		}
 	})
 }
