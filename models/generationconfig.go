@@ -2,7 +2,6 @@ package models
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -37,8 +36,8 @@ type generationConfig struct {
 }
 
 type generationTokens struct {
-	Begin *int32 `json:"bos_token_id"`
-	Stop  idList `json:"eos_token_id"`
+	Begin *int32      `json:"bos_token_id"`
+	Stop  setting.IDs `json:"eos_token_id"`
 }
 
 // readGenerationConfig reads generation_config.json, or else config.json, where
@@ -58,19 +57,6 @@ func readGenerationConfig(ctx context.Context, files *modelFiles) (generationCon
 	c.refusal = setting.CheckFixed(file, text, setting.Generation)
 	err = textfile.DecodeJSON(file, text, &c)
 	return c, err
-}
-
-// idList is one token id, or several.
-type idList []int32
-
-func (l *idList) UnmarshalJSON(text []byte) error {
-	if string(text) == "null" {
-		return nil
-	}
-	if text[0] != '[' {
-		text = slices.Concat([]byte("["), text, []byte("]"))
-	}
-	return json.Unmarshal(text, (*[]int32)(l))
 }
 
 // Defaults returns the options that the model's generation_config.json

@@ -98,7 +98,18 @@ def save_tiny(folder: Path, bins: int, multilingual: bool) -> None:
     vocabulary = [*letters, *("Ġ" + letter for letter in letters)]
     t = Tokenizer(models.BPE({token: i for i, token in enumerate(vocabulary)}, []))
     t.pre_tokenizer, t.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    special = "endoftext startoftranscript en de fr translate transcribe startofprev nospeech notimestamps".split()
+    special = [
+        "endoftext",
+        "startoftranscript",
+        "en",
+        "de",
+        "fr",
+        "translate",
+        "transcribe",
+        "startofprev",
+        "nospeech",
+        "notimestamps",
+    ]
     t.add_special_tokens([f"<|{name}|>" for name in special])
     ids = {name: t.token_to_id(f"<|{name}|>") for name in special}
     ends = dict.fromkeys(["eos_token_id", "bos_token_id", "pad_token_id"], ids["endoftext"])
@@ -140,7 +151,9 @@ def expect_tiny(folder: Path, multilingual: bool) -> dict[str, Any]:
     short, long = 20811, 85937
     cases = [{"samples": n} | transcribe(str(folder), chirps(n)) for n in [short, long]]
     if multilingual:
-        cases += [{"samples": long} | transcribe(str(folder), chirps(long), code, code == "fr") for code in ["de", "fr"]]
+        cases += [
+            {"samples": long} | transcribe(str(folder), chirps(long), code, code == "fr") for code in ["de", "fr"]
+        ]
     extractor = tf.WhisperFeatureExtractor.from_pretrained(folder)
     spectrograms = []
     for samples, frames in [(short, [0, 1, 77, 130, 199]), (long, [0, 199, 200, 535, 536])]:
@@ -153,7 +166,9 @@ def expect_tiny(folder: Path, multilingual: bool) -> dict[str, Any]:
 
 
 def expect_real(voice: str, text: str, translate: bool = False) -> dict[str, Any]:
-    wav = subprocess.run(["espeak-ng", "-v", voice, "-s", "150", "--stdout", text], capture_output=True, check=True).stdout
+    wav = subprocess.run(
+        ["espeak-ng", "-v", voice, "-s", "150", "--stdout", text], capture_output=True, check=True
+    ).stdout
     spoken = np.frombuffer(wav[44:], "<i2") / 32768
     # The least difference between resamplers may tip a token, so the test interpolates in this way too.
     times = np.arange((len(spoken) - 1) * RATE // SPOKEN_RATE) * SPOKEN_RATE / RATE

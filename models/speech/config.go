@@ -24,6 +24,9 @@ type config struct {
 	Type    string   `json:"model_type"`
 	Classes []string `json:"architectures"`
 
+	DType       string `json:"dtype"` // of the stored weights
+	FormerDType string `json:"torch_dtype"`
+
 	Vocabulary     int    `json:"vocab_size"`
 	Bins           int    `json:"num_mel_bins"`
 	Width          int    `json:"d_model"`

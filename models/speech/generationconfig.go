@@ -19,7 +19,8 @@ const generationFile = "generation_config.json"
 // generationConfig has Whisper's special tokens, and how a model's authors would have it decode.
 type generationConfig struct {
 	Start        int32            `json:"decoder_start_token_id"`
-	End          int32            `json:"eos_token_id"`
+	Ends         setting.IDs      `json:"eos_token_id"`
+	End          int32            `json:"-"` // the only one of them
 	NoTimestamps int32            `json:"no_timestamps_token_id"`
 	Languages    map[string]int32 `json:"lang_to_id"` // by tokens such as "<|en|>"
 	Tasks        map[string]int32 `json:"task_to_id"`
@@ -70,6 +71,11 @@ func readGenerationConfig(l *models.Loader, c config) (generationConfig, error) 
 		return g, err
 	}
 
+	if len(g.Ends) > 1 {
+		return g, setting.Refuse(generationFile, "eos_token_id", g.Ends, "it must be one token")
+	} else if len(g.Ends) == 1 {
+		g.End = g.Ends[0]
+	}
 	needed := map[string]int32{"decoder_start_token_id": g.Start, "eos_token_id": g.End, "no_timestamps_token_id": g.NoTimestamps}
 	if !g.Multilingual {
 		g.Languages, g.Tasks = nil, nil

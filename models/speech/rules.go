@@ -51,12 +51,11 @@ func (g *generationConfig) restrict(logits []float32, tokens []int32) {
 	}
 }
 
-// choose returns a token, and the logarithm of its probability at a temperature of 1.
-// At a temperature of 0 it is the likeliest.
-func choose(logits []float32, temperature float64, random *rand.Rand) (id int32, logProb float64, err error) {
+// choose draws a token. At a temperature of 0 it is the likeliest.
+func choose(logits []float32, temperature float64, random *rand.Rand) (int32, error) {
 	best := argMax(logits)
 	if logits[best] == banned {
-		return 0, 0, errors.New("no token may come next: the model's " + generationFile + " suppresses all that could")
+		return 0, errors.New("no token may come next: the model's " + generationFile + " suppresses all that could")
 	}
 	if temperature > 0 {
 		// With Gumbel noise on each logit, the greatest is a draw from their softmax.
@@ -70,7 +69,7 @@ func choose(logits []float32, temperature float64, random *rand.Rand) (id int32,
 			}
 		}
 	}
-	return int32(best), float64(logits[best]) - logSumExp(logits), nil
+	return int32(best), nil
 }
 
 // negligible is how far below the greatest a logit is of no account, even in a whole vocabulary of such.

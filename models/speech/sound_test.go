@@ -125,6 +125,13 @@ func TestAnEnormousSoundIsRefusedByItsSize(t *testing.T) {
 	assert.ErrorContains(t, err, "the limit is 24; cut it into parts")
 }
 
+func TestASizeThatWrappedAroundLosesNoSamples(t *testing.T) {
+	file := riff(format(1, 2, 48000, 16), chunk("data", make([]int16, 100)))
+	sound, err := ReadWAV(strings.NewReader(file), int64(len(file))+1<<32)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1<<30+50, sound.length)
+}
+
 func TestAFileThatShrinksIsAnError(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.wav")
 	require.NoError(t, os.WriteFile(path, []byte(riff(format(1, 1, 8000, 16), chunk("data", make([]int16, 80)))), 0o600))

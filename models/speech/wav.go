@@ -119,6 +119,8 @@ func (w *wavFile) dataSize(size int64, longSize uint64, next []byte) (int64, err
 	case size == 0 && (matches(next, "LIST") || matches(next, "id3 ")): // it is truly empty
 	case size == 0 || near(1<<31) || near(1<<32):
 		size = rest
+	default: // past 4 GiB, some programs go on writing, and the size wraps around
+		size += max(rest-size, 0) &^ math.MaxUint32
 	}
 	if size > rest {
 		return 0, damaged("it is cut short, with %d of the %d bytes of samples that it states", rest, size)

@@ -41,6 +41,12 @@ func Load(ctx context.Context, model string, opts ...models.LoadOption) (*Model,
 	if err != nil {
 		return nil, err
 	}
+	// Weights that were stored in 16 bits are float32 only if that was asked for.
+	if stored := cmp.Or(m.config.DType, m.config.FormerDType); stored != "float16" && stored != "bfloat16" {
+		if err := m.layers.narrow(ctx); err != nil {
+			return nil, fmt.Errorf("load %s: %w", model, err)
+		}
+	}
 	return m, nil
 }
 

@@ -143,13 +143,17 @@ func logitsOf(t *testing.T, tr *Transcriber, sound *Sound, ids []int32) (all [][
 func TestTinyModelsMatchTransformers(t *testing.T) {
 	enginetest.Devices(t, func(t *testing.T, open func(...engine.Option) *engine.Engine) {
 		e, tested := open(), []string{multilingual, englishOnly}
-		if e.Device().Software && os.Getenv("REPRISE_TEST_LONG") != "1" {
+		brief := e.Device().Software && os.Getenv("REPRISE_TEST_LONG") != "1"
+		if brief {
 			tested = tested[:1]
 		}
 		for _, model := range tested {
 			tr, want := transcriberOf(t, e, model), readJSON[tinyCases](t, model, "expected.json")
 			for i, logits := range logitsOf(t, tr, chirps(t, want.Samples), want.IDs) {
 				assert.InDeltaSlice(t, want.Logits[i], logits, 1e-3, "%s, position %d", model, i)
+			}
+			if brief {
+				want.Cases = want.Cases[1:2]
 			}
 			for i, c := range want.Cases {
 				sound := chirps(t, c.Samples)
@@ -187,6 +191,21 @@ func TestAQuantisedModelIsNearItsOriginal(t *testing.T) {
 	assert.Same(t, tied.Tokens.Quantized, tied.Output.Quantized)
 }
 
+func TestFloat32WeightsAreNarrowedOnlyIfNoBitIsLost(t *testing.T) {
+	e, sound, ids := enginetest.Open(t, "cpu"), chirps(t, sampleRate), []int32{53, 7}
+	wide := transcriberOf(t, e, multilingual, models.Float32())
+	narrowed := transcriberOf(t, e, edited(t, multilingual, "config.json", `"dtype": "float32"`), models.Float32())
+	assert.Equal(t, tensor.Float32, wide.model.layers.Tokens.Weight.DType())
+	assert.Equal(t, tensor.Float16, narrowed.model.layers.Tokens.Weight.DType())
+	assert.Equal(t, logitsOf(t, wide, sound, ids), logitsOf(t, narrowed, sound, ids))
+
+	for _, inexact := range []float32{0.1, 1e-9, 1e9} {
+		half, err := exactHalf(tensor.NewVariable(tensor.From([]float32{0.5, inexact})))
+		require.NoError(t, err)
+		assert.Nil(t, half, inexact)
+	}
+}
+
 func TestTheModelsSettingsAreTheDefaultOptions(t *testing.T) {
 	e, cases := enginetest.Open(t, "cpu"), readJSON[tinyCases](t, multilingual, "expected.json").Cases
 	german, fromFrench := cases[2], cases[3]
@@ -195,7 +214,7 @@ func TestTheModelsSettingsAreTheDefaultOptions(t *testing.T) {
 		options  Options
 		want     transcriptCase
 	}{
-		{`"language": "german"`, Options{}, german},
+		{`"language": "german", "eos_token_id": [52]`, Options{}, german},
 		{`"language": "<|fr|>", "task": "translate"`, Options{}, fromFrench},
 		{`"forced_decoder_ids": [[1, 56], [2, 57], [3, 61]]`, Options{}, fromFrench},
 		{`"language": "fr"`, Options{Language: "de-AT"}, german},

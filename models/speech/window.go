@@ -62,7 +62,7 @@ func (j *transcription) window(ctx context.Context, start int) (segments []Segme
 
 	random := rand.New(rand.NewPCG(0, uint64(start)))
 	for _, temperature := range temperatures {
-		tokens, logProb, err := j.write(ctx, len(prompt), slices.Clone(logits), temperature, random)
+		tokens, logProb, err := j.write(ctx, len(prompt), slices.Clone(logits), temperature, random, doubtful)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -87,16 +87,21 @@ func (j *transcription) listen(ctx context.Context) error {
 }
 
 // write returns the tokens that follow a prompt, which is in the KV cache and has given some logits.
-// It leaves out the end token, but counts it in the mean of their log-probabilities.
-func (j *transcription) write(ctx context.Context, prompt int, logits []float32, temperature float64, random *rand.Rand) (tokens []int32, logProb float64, _ error) {
+// It leaves out the end token. If scored is set, it also returns their mean log-probability, with that token's.
+func (j *transcription) write(ctx context.Context, prompt int, logits []float32, temperature float64, random *rand.Rand, scored bool) (
+	tokens []int32, logProb float64, _ error,
+) {
 	g := &j.model.generation
 	for room := g.room(j.model.config, prompt); ; {
 		g.restrict(logits, tokens)
-		id, own, err := choose(logits, temperature, random)
+		id, err := choose(logits, temperature, random)
 		if err != nil {
 			return nil, 0, err
 		}
-		if logProb += own; id == g.End {
+		if scored {
+			logProb += float64(logits[id]) - logSumExp(logits)
+		}
+		if id == g.End {
 			return tokens, logProb / float64(len(tokens)+1), nil
 		}
 		if tokens = append(tokens, id); len(tokens) == room {
@@ -120,10 +125,8 @@ func (j *transcription) predict(ctx context.Context, position int, id int32) ([]
 	}
 	defer out.Release()
 	logits, err := tensor.Values[float32](out)
-	for _, x := range logits {
-		if x-x != 0 {
-			return nil, errors.New("the model's logits are not finite: its weights are damaged")
-		}
+	if slices.ContainsFunc(logits, func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) }) {
+		return nil, errors.New("the model's logits are not finite: its weights are damaged")
 	}
 	return logits, err
 }

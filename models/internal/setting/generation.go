@@ -1,5 +1,10 @@
 package setting
 
+import (
+	"encoding/json"
+	"slices"
+)
+
 // Generation has the settings of generation_config.json that are not implemented for language models.
 var Generation = Fixed{
 	"num_beams": 1.0, "num_return_sequences": 1.0, "penalty_alpha": 0.0, "dola_layers": nil, "guidance_scale": 1.0,
@@ -9,4 +14,18 @@ var Generation = Fixed{
 	"sequence_bias": nil, "forced_bos_token_id": nil, "forced_eos_token_id": nil, "stop_strings": []any{},
 	"watermarking_config": nil, "token_healing": false, "constraints": []any{}, "max_time": nil,
 	"encoder_repetition_penalty": 1.0, "encoder_no_repeat_ngram_size": 0.0,
+}
+
+// IDs is one token id, or several.
+type IDs []int32
+
+// UnmarshalJSON takes a number, a list or null.
+func (l *IDs) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	if text[0] != '[' {
+		text = slices.Concat([]byte("["), text, []byte("]"))
+	}
+	return json.Unmarshal(text, (*[]int32)(l))
 }
