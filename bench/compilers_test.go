@@ -184,6 +184,8 @@ func shortened(t *testing.T, work task) task {
 		if os.Getenv(onnxFolder) == "" {
 			t.Skip("set", onnxFolder, "to what reference/onnx_models.py wrote")
 		}
+	case proseTask:
+		t.Skip("it has the shaders of embed, and of attention over pages")
 	case embedTask, encoderTask:
 		if os.Getenv("REPRISE_TEST_MODELS") != "1" {
 			t.Skip("set REPRISE_TEST_MODELS=1 to download the model")

@@ -18,6 +18,8 @@ var embedWorkload = workload{name: "embed", unit: "texts", variants: []variant{
 		Model: miniLM, Texts: 32, Tokens: 128,
 		Words: strings.Fields("the of a river city music green runs under seven stone letter window cold before market"),
 	}},
+	{name: "text", rivals: []rival{onnxRuntime.in("batch1", "batch4", "batch8", "batch16", "batch32")}, task: proseTask{128}},
+	{name: "query", rivals: []rival{onnxRuntime.in("batch1")}, task: proseTask{}},
 }}
 
 // embedTask is embedding texts, from the strings to the vectors.
@@ -47,7 +49,10 @@ func (t embedTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 		}
 		texts = append(texts, strings.Join(words, " "))
 	}
+	return embedding(eng, model, texts), nil
+}
 
+func embedding(eng *engine.Engine, model *models.Encoder, texts []string) job {
 	embedder := models.NewEmbedder(eng, model)
 	call := func(ctx context.Context) (*tensor.Tensor, error) {
 		embeddings, err := embedder.Embed(ctx, texts)
@@ -57,7 +62,7 @@ func (t embedTask) start(ctx context.Context, eng *engine.Engine) (job, error) {
 		}
 		return tensor.From(all), err
 	}
-	return job{call: call, plans: embedder.Plans}, nil
+	return job{call: call, plans: embedder.Plans}
 }
 
 func loadEncoder(ctx context.Context, name string) (*models.Encoder, error) {

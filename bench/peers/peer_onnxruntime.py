@@ -37,6 +37,10 @@ class OnnxRuntime(Peer):
         return lambda: session.run(None, feed)[0]
 
     def start(self, workload: str, mode: str, sizes: dict[str, Any]) -> Step:
+        if workload == "embed":
+            from onnx_embed import embedder
+
+            return embedder(self.options, int(mode.removeprefix("batch")), **sizes)
         if workload == "resnet":
             return self.resnet(**sizes)
         path = Path(os.environ["REPRISE_TEST_ONNX_MODELS"], sizes["model"], "model.onnx")
