@@ -15175,35 +15175,34 @@ done2:
 	VZEROUPPER
 	RET
 
-// func f32_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []float32, wRow int, m int, n int, k int)
+// func f32_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []float32, wRow int, m int, n int, k int, pace int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·f32_dots_AVX2(SB), NOSPLIT, $0-120
-	MOVQ dst_base+0(FP), AX
-	MOVQ w_base+64(FP), CX
-	MOVQ wRow+88(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+104(FP), BX
-	CMPQ BX, $+4
+TEXT ·f32_dots_AVX2(SB), NOSPLIT, $0-128
+	MOVQ w_base+64(FP), AX
+	MOVQ wRow+88(FP), CX
+	SHLQ $0x02, CX
+	MOVQ n+104(FP), DX
+	CMPQ DX, $+4
 	JLT  skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip3
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+4, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip3
 
 loop4:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	LEAQ   (R12)(DX*1), R13
-	ADDQ   DX, R13
-	MOVQ   $+4, R14
-	IMULQ  DX, R14
-	LEAQ   (R12)(R14*1), R14
+	MOVQ   SI, R11
+	MOVQ   AX, R12
+	LEAQ   (R12)(CX*1), R13
+	ADDQ   CX, R13
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -15216,8 +15215,8 @@ loop4:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   k+112(FP), R15
-	CMPQ   R15, $+16
+	MOVQ   k+112(FP), R14
+	CMPQ   R14, $+16
 	JLT    skip5
 
 loop6:
@@ -15228,7 +15227,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VMOVUPS     (R12)(DX*1), Y15
+	VMOVUPS     (R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -15236,15 +15235,16 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VMOVUPS     (R13)(DX*1), Y15
+	VMOVUPS     (R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	PREFETCHT0  2048(R14)
-	PREFETCHT0  2112(R14)
-	PREFETCHT0  2176(R14)
-	PREFETCHT0  2240(R14)
-	ADDQ        $+256, R14
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R15
+	ADDQ        R15, DI
 	VMOVUPS     32(R11), Y12
 	VMOVUPS     32(R11)(R9*1), Y13
 	VMOVUPS     32(R11)(R10*1), Y14
@@ -15252,7 +15252,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VMOVUPS     32(R12)(DX*1), Y15
+	VMOVUPS     32(R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -15260,19 +15260,19 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VMOVUPS     32(R13)(DX*1), Y15
+	VMOVUPS     32(R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
 	ADDQ        $+64, R13
-	ADDQ        $-16, R15
-	CMPQ        R15, $+16
+	ADDQ        $-16, R14
+	CMPQ        R14, $+16
 	JGE         loop6
 
 skip5:
-	CMPQ R15, $+8
+	CMPQ R14, $+8
 	JLT  skip7
 
 loop8:
@@ -15283,7 +15283,7 @@ loop8:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VMOVUPS     (R12)(DX*1), Y15
+	VMOVUPS     (R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -15291,46 +15291,46 @@ loop8:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VMOVUPS     (R13)(DX*1), Y15
+	VMOVUPS     (R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	ADDQ        $+32, R11
 	ADDQ        $+32, R12
 	ADDQ        $+32, R13
-	ADDQ        $-8, R15
-	CMPQ        R15, $+8
+	ADDQ        $-8, R14
+	CMPQ        R14, $+8
 	JGE         loop8
 
 skip7:
-	CMPQ        R15, $+0
+	CMPQ        R14, $+0
 	JEQ         skip9
-	LEAQ        table<>+32(SB), R14
-	SHLQ        $0x02, R15
-	SUBQ        R15, R14
-	VMOVUPS     (R14), Y12
+	LEAQ        table<>+32(SB), R15
+	SHLQ        $0x02, R14
+	SUBQ        R14, R15
+	VMOVUPS     (R15), Y12
 	VMASKMOVPS  (R11), Y12, Y12
-	VMOVUPS     (R14), Y13
+	VMOVUPS     (R15), Y13
 	VMASKMOVPS  (R11)(R9*1), Y13, Y13
-	VMOVUPS     (R14), Y14
+	VMOVUPS     (R15), Y14
 	VMASKMOVPS  (R11)(R10*1), Y14, Y14
-	VMOVUPS     (R14), Y15
+	VMOVUPS     (R15), Y15
 	VMASKMOVPS  (R12), Y15, Y15
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VMOVUPS     (R14), Y15
-	VMASKMOVPS  (R12)(DX*1), Y15, Y15
+	VMOVUPS     (R15), Y15
+	VMASKMOVPS  (R12)(CX*1), Y15, Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
-	VMOVUPS     (R14), Y15
+	VMOVUPS     (R15), Y15
 	VMASKMOVPS  (R13), Y15, Y15
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VMOVUPS     (R14), Y15
-	VMASKMOVPS  (R13)(DX*1), Y15, Y15
+	VMOVUPS     (R15), Y15
+	VMASKMOVPS  (R13)(CX*1), Y15, Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
@@ -15355,10 +15355,10 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y4, Y4, Y0
 	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x01, Y5, Y5, Y1
@@ -15378,10 +15378,10 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y8, Y8, Y0
 	VADDPS     Y0, Y8, Y0
 	VPERM2F128 $0x01, Y9, Y9, Y1
@@ -15401,15 +15401,15 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop4
@@ -15421,13 +15421,10 @@ skip3:
 loop11:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	LEAQ   (R11)(DX*1), R12
-	ADDQ   DX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	LEAQ   (R11)(R13*1), R13
+	MOVQ   SI, R10
+	MOVQ   AX, R11
+	LEAQ   (R11)(CX*1), R12
+	ADDQ   CX, R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -15436,8 +15433,8 @@ loop11:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+16
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+16
 	JLT    skip12
 
 loop13:
@@ -15446,43 +15443,44 @@ loop13:
 	VMOVUPS     (R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VMOVUPS     (R11)(DX*1), Y10
+	VMOVUPS     (R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VMOVUPS     (R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VMOVUPS     (R12)(DX*1), Y10
+	VMOVUPS     (R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	PREFETCHT0  2048(R13)
-	PREFETCHT0  2112(R13)
-	PREFETCHT0  2176(R13)
-	PREFETCHT0  2240(R13)
-	ADDQ        $+256, R13
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     32(R10), Y8
 	VMOVUPS     32(R10)(R9*1), Y9
 	VMOVUPS     32(R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VMOVUPS     32(R11)(DX*1), Y10
+	VMOVUPS     32(R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VMOVUPS     32(R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VMOVUPS     32(R12)(DX*1), Y10
+	VMOVUPS     32(R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop13
 
 skip12:
-	CMPQ R14, $+8
+	CMPQ R13, $+8
 	JLT  skip14
 
 loop15:
@@ -15491,46 +15489,46 @@ loop15:
 	VMOVUPS     (R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VMOVUPS     (R11)(DX*1), Y10
+	VMOVUPS     (R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VMOVUPS     (R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VMOVUPS     (R12)(DX*1), Y10
+	VMOVUPS     (R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $+32, R10
 	ADDQ        $+32, R11
 	ADDQ        $+32, R12
-	ADDQ        $-8, R14
-	CMPQ        R14, $+8
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
 	JGE         loop15
 
 skip14:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip16
-	LEAQ        table<>+32(SB), R13
-	SHLQ        $0x02, R14
-	SUBQ        R14, R13
-	VMOVUPS     (R13), Y8
+	LEAQ        table<>+32(SB), R14
+	SHLQ        $0x02, R13
+	SUBQ        R13, R14
+	VMOVUPS     (R14), Y8
 	VMASKMOVPS  (R10), Y8, Y8
-	VMOVUPS     (R13), Y9
+	VMOVUPS     (R14), Y9
 	VMASKMOVPS  (R10)(R9*1), Y9, Y9
-	VMOVUPS     (R13), Y10
+	VMOVUPS     (R14), Y10
 	VMASKMOVPS  (R11), Y10, Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VMOVUPS     (R13), Y10
-	VMASKMOVPS  (R11)(DX*1), Y10, Y10
+	VMOVUPS     (R14), Y10
+	VMASKMOVPS  (R11)(CX*1), Y10, Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
-	VMOVUPS     (R13), Y10
+	VMOVUPS     (R14), Y10
 	VMASKMOVPS  (R12), Y10, Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VMOVUPS     (R13), Y10
-	VMASKMOVPS  (R12)(DX*1), Y10, Y10
+	VMOVUPS     (R14), Y10
+	VMASKMOVPS  (R12)(CX*1), Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 
@@ -15554,10 +15552,10 @@ skip16:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y4, Y4, Y0
 	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x01, Y5, Y5, Y1
@@ -15577,15 +15575,15 @@ skip16:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop11
@@ -15597,92 +15595,90 @@ skip10:
 loop18:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	LEAQ   (R10)(DX*1), R11
-	ADDQ   DX, R11
-	MOVQ   $+4, R12
-	IMULQ  DX, R12
-	LEAQ   (R10)(R12*1), R12
+	MOVQ   SI, R9
+	MOVQ   AX, R10
+	LEAQ   (R10)(CX*1), R11
+	ADDQ   CX, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+16
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+16
 	JLT    skip19
 
 loop20:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (R10)(DX*1), Y5
+	VMOVUPS     (R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VMOVUPS     (R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R11)(DX*1), Y5
+	VMOVUPS     (R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
-	PREFETCHT0  2048(R12)
-	PREFETCHT0  2112(R12)
-	PREFETCHT0  2176(R12)
-	PREFETCHT0  2240(R12)
-	ADDQ        $+256, R12
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     32(R9), Y4
 	VMOVUPS     32(R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     32(R10)(DX*1), Y5
+	VMOVUPS     32(R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VMOVUPS     32(R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     32(R11)(DX*1), Y5
+	VMOVUPS     32(R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ        $+64, R9
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop20
 
 skip19:
-	CMPQ R13, $+8
+	CMPQ R12, $+8
 	JLT  skip21
 
 loop22:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (R10)(DX*1), Y5
+	VMOVUPS     (R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VMOVUPS     (R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R11)(DX*1), Y5
+	VMOVUPS     (R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ        $+32, R9
 	ADDQ        $+32, R10
 	ADDQ        $+32, R11
-	ADDQ        $-8, R13
-	CMPQ        R13, $+8
+	ADDQ        $-8, R12
+	CMPQ        R12, $+8
 	JGE         loop22
 
 skip21:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip23
-	LEAQ        table<>+32(SB), R12
-	SHLQ        $0x02, R13
-	SUBQ        R13, R12
-	VMOVUPS     (R12), Y4
+	LEAQ        table<>+32(SB), R13
+	SHLQ        $0x02, R12
+	SUBQ        R12, R13
+	VMOVUPS     (R13), Y4
 	VMASKMOVPS  (R9), Y4, Y4
-	VMOVUPS     (R12), Y5
+	VMOVUPS     (R13), Y5
 	VMASKMOVPS  (R10), Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (R12), Y5
-	VMASKMOVPS  (R10)(DX*1), Y5, Y5
+	VMOVUPS     (R13), Y5
+	VMASKMOVPS  (R10)(CX*1), Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
-	VMOVUPS     (R12), Y5
+	VMOVUPS     (R13), Y5
 	VMASKMOVPS  (R11), Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R12), Y5
-	VMASKMOVPS  (R11)(DX*1), Y5, Y5
+	VMOVUPS     (R13), Y5
+	VMASKMOVPS  (R11)(CX*1), Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
 
 skip23:
@@ -15705,53 +15701,55 @@ skip23:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop18
 
 skip17:
-	ADDQ  $+16, AX
-	MOVQ  $+4, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-4, BX
-	CMPQ  BX, $+4
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+16, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+4, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-4, DX
+	CMPQ  DX, $+4
 	JGE   loop2
 
 skip1:
-	CMPQ BX, $+1
+	CMPQ DX, $+1
 	JLT  skip24
 
 loop25:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip26
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+1, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip26
 
 loop27:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	MOVQ   $+1, R13
-	IMULQ  DX, R13
-	LEAQ   (R12)(R13*1), R13
+	MOVQ   SI, R11
+	MOVQ   AX, R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+16
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+16
 	JLT    skip28
 
 loop29:
@@ -15762,8 +15760,9 @@ loop29:
 	VFMADD231PS Y3, Y6, Y0
 	VFMADD231PS Y4, Y6, Y1
 	VFMADD231PS Y5, Y6, Y2
-	PREFETCHT0  2048(R13)
-	ADDQ        $+64, R13
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     32(R11), Y3
 	VMOVUPS     32(R11)(R9*1), Y4
 	VMOVUPS     32(R11)(R10*1), Y5
@@ -15773,12 +15772,12 @@ loop29:
 	VFMADD231PS Y5, Y6, Y2
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop29
 
 skip28:
-	CMPQ R14, $+8
+	CMPQ R13, $+8
 	JLT  skip30
 
 loop31:
@@ -15791,23 +15790,23 @@ loop31:
 	VFMADD231PS Y5, Y6, Y2
 	ADDQ        $+32, R11
 	ADDQ        $+32, R12
-	ADDQ        $-8, R14
-	CMPQ        R14, $+8
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
 	JGE         loop31
 
 skip30:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip32
-	LEAQ        table<>+32(SB), R13
-	SHLQ        $0x02, R14
-	SUBQ        R14, R13
-	VMOVUPS     (R13), Y3
+	LEAQ        table<>+32(SB), R14
+	SHLQ        $0x02, R13
+	SUBQ        R13, R14
+	VMOVUPS     (R14), Y3
 	VMASKMOVPS  (R11), Y3, Y3
-	VMOVUPS     (R13), Y4
+	VMOVUPS     (R14), Y4
 	VMASKMOVPS  (R11)(R9*1), Y4, Y4
-	VMOVUPS     (R13), Y5
+	VMOVUPS     (R14), Y5
 	VMASKMOVPS  (R11)(R10*1), Y5, Y5
-	VMOVUPS     (R13), Y6
+	VMOVUPS     (R14), Y6
 	VMASKMOVPS  (R12), Y6, Y6
 	VFMADD231PS Y3, Y6, Y0
 	VFMADD231PS Y4, Y6, Y1
@@ -15822,10 +15821,10 @@ skip32:
 	VADDPS     Y3, Y0, Y0
 	VXORPS     Y3, Y3, Y3
 	VADDPS     Y3, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -15834,10 +15833,10 @@ skip32:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y2, Y2, Y0
 	VADDPS     Y0, Y2, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -15846,15 +15845,15 @@ skip32:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop27
@@ -15866,15 +15865,12 @@ skip26:
 loop34:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	MOVQ   $+1, R12
-	IMULQ  DX, R12
-	LEAQ   (R11)(R12*1), R12
+	MOVQ   SI, R10
+	MOVQ   AX, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+16
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+16
 	JLT    skip35
 
 loop36:
@@ -15883,8 +15879,9 @@ loop36:
 	VMOVUPS     (R11), Y4
 	VFMADD231PS Y2, Y4, Y0
 	VFMADD231PS Y3, Y4, Y1
-	PREFETCHT0  2048(R12)
-	ADDQ        $+64, R12
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     32(R10), Y2
 	VMOVUPS     32(R10)(R9*1), Y3
 	VMOVUPS     32(R11), Y4
@@ -15892,12 +15889,12 @@ loop36:
 	VFMADD231PS Y3, Y4, Y1
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop36
 
 skip35:
-	CMPQ R13, $+8
+	CMPQ R12, $+8
 	JLT  skip37
 
 loop38:
@@ -15908,21 +15905,21 @@ loop38:
 	VFMADD231PS Y3, Y4, Y1
 	ADDQ        $+32, R10
 	ADDQ        $+32, R11
-	ADDQ        $-8, R13
-	CMPQ        R13, $+8
+	ADDQ        $-8, R12
+	CMPQ        R12, $+8
 	JGE         loop38
 
 skip37:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip39
-	LEAQ        table<>+32(SB), R12
-	SHLQ        $0x02, R13
-	SUBQ        R13, R12
-	VMOVUPS     (R12), Y2
+	LEAQ        table<>+32(SB), R13
+	SHLQ        $0x02, R12
+	SUBQ        R12, R13
+	VMOVUPS     (R13), Y2
 	VMASKMOVPS  (R10), Y2, Y2
-	VMOVUPS     (R12), Y3
+	VMOVUPS     (R13), Y3
 	VMASKMOVPS  (R10)(R9*1), Y3, Y3
-	VMOVUPS     (R12), Y4
+	VMOVUPS     (R13), Y4
 	VMASKMOVPS  (R11), Y4, Y4
 	VFMADD231PS Y2, Y4, Y0
 	VFMADD231PS Y3, Y4, Y1
@@ -15936,10 +15933,10 @@ skip39:
 	VADDPS     Y2, Y0, Y0
 	VXORPS     Y2, Y2, Y2
 	VADDPS     Y2, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -15948,15 +15945,15 @@ skip39:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop34
@@ -15968,33 +15965,31 @@ skip33:
 loop41:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	LEAQ   (R10)(R11*1), R11
+	MOVQ   SI, R9
+	MOVQ   AX, R10
 	VXORPS Y0, Y0, Y0
-	MOVQ   k+112(FP), R12
-	CMPQ   R12, $+16
+	MOVQ   k+112(FP), R11
+	CMPQ   R11, $+16
 	JLT    skip42
 
 loop43:
 	VMOVUPS     (R9), Y1
 	VMOVUPS     (R10), Y2
 	VFMADD231PS Y1, Y2, Y0
-	PREFETCHT0  2048(R11)
-	ADDQ        $+64, R11
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R12
+	ADDQ        R12, DI
 	VMOVUPS     32(R9), Y1
 	VMOVUPS     32(R10), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $+64, R9
 	ADDQ        $+64, R10
-	ADDQ        $-16, R12
-	CMPQ        R12, $+16
+	ADDQ        $-16, R11
+	CMPQ        R11, $+16
 	JGE         loop43
 
 skip42:
-	CMPQ R12, $+8
+	CMPQ R11, $+8
 	JLT  skip44
 
 loop45:
@@ -16003,19 +15998,19 @@ loop45:
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $+32, R9
 	ADDQ        $+32, R10
-	ADDQ        $-8, R12
-	CMPQ        R12, $+8
+	ADDQ        $-8, R11
+	CMPQ        R11, $+8
 	JGE         loop45
 
 skip44:
-	CMPQ        R12, $+0
+	CMPQ        R11, $+0
 	JEQ         skip46
-	LEAQ        table<>+32(SB), R11
-	SHLQ        $0x02, R12
-	SUBQ        R12, R11
-	VMOVUPS     (R11), Y1
+	LEAQ        table<>+32(SB), R12
+	SHLQ        $0x02, R11
+	SUBQ        R11, R12
+	VMOVUPS     (R12), Y1
 	VMASKMOVPS  (R9), Y1, Y1
-	VMOVUPS     (R11), Y2
+	VMOVUPS     (R12), Y2
 	VMASKMOVPS  (R10), Y2, Y2
 	VFMADD231PS Y1, Y2, Y0
 
@@ -16028,26 +16023,28 @@ skip46:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop41
 
 skip40:
-	ADDQ  $+4, AX
-	MOVQ  $+1, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+4, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+1, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-1, DX
+	CMPQ  DX, $+1
 	JGE   loop25
 
 skip24:
@@ -18104,35 +18101,34 @@ done2:
 	VZEROUPPER
 	RET
 
-// func bf16_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int)
+// func bf16_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int, pace int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·bf16_dots_AVX2(SB), NOSPLIT, $8-120
-	MOVQ dst_base+0(FP), AX
-	MOVQ w_base+64(FP), CX
-	MOVQ wRow+88(FP), DX
-	SHLQ $0x01, DX
-	MOVQ n+104(FP), BX
-	CMPQ BX, $+4
+TEXT ·bf16_dots_AVX2(SB), NOSPLIT, $8-128
+	MOVQ w_base+64(FP), AX
+	MOVQ wRow+88(FP), CX
+	SHLQ $0x01, CX
+	MOVQ n+104(FP), DX
+	CMPQ DX, $+4
 	JLT  skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip3
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+4, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip3
 
 loop4:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	LEAQ   (R12)(DX*1), R13
-	ADDQ   DX, R13
-	MOVQ   $+4, R14
-	IMULQ  DX, R14
-	LEAQ   (R12)(R14*1), R14
+	MOVQ   SI, R11
+	MOVQ   AX, R12
+	LEAQ   (R12)(CX*1), R13
+	ADDQ   CX, R13
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -18145,8 +18141,8 @@ loop4:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   k+112(FP), R15
-	CMPQ   R15, $+32
+	MOVQ   k+112(FP), R14
+	CMPQ   R14, $+32
 	JLT    skip5
 
 loop6:
@@ -18158,7 +18154,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VPMOVZXWD   (R12)(DX*1), Y15
+	VPMOVZXWD   (R12)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
@@ -18168,7 +18164,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VPMOVZXWD   (R13)(DX*1), Y15
+	VPMOVZXWD   (R13)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
@@ -18181,7 +18177,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VPMOVZXWD   16(R12)(DX*1), Y15
+	VPMOVZXWD   16(R12)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
@@ -18191,7 +18187,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VPMOVZXWD   16(R13)(DX*1), Y15
+	VPMOVZXWD   16(R13)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
@@ -18204,7 +18200,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VPMOVZXWD   32(R12)(DX*1), Y15
+	VPMOVZXWD   32(R12)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
@@ -18214,16 +18210,17 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VPMOVZXWD   32(R13)(DX*1), Y15
+	VPMOVZXWD   32(R13)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	PREFETCHT0  2048(R14)
-	PREFETCHT0  2112(R14)
-	PREFETCHT0  2176(R14)
-	PREFETCHT0  2240(R14)
-	ADDQ        $+256, R14
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R15
+	ADDQ        R15, DI
 	VMOVUPS     96(R11), Y12
 	VMOVUPS     96(R11)(R9*1), Y13
 	VMOVUPS     96(R11)(R10*1), Y14
@@ -18232,7 +18229,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VPMOVZXWD   48(R12)(DX*1), Y15
+	VPMOVZXWD   48(R12)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
@@ -18242,7 +18239,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VPMOVZXWD   48(R13)(DX*1), Y15
+	VPMOVZXWD   48(R13)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
@@ -18250,12 +18247,12 @@ loop6:
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
 	ADDQ        $+64, R13
-	ADDQ        $-32, R15
-	CMPQ        R15, $+32
+	ADDQ        $-32, R14
+	CMPQ        R14, $+32
 	JGE         loop6
 
 skip5:
-	CMPQ R15, $+8
+	CMPQ R14, $+8
 	JLT  skip7
 
 loop8:
@@ -18267,7 +18264,7 @@ loop8:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VPMOVZXWD   (R12)(DX*1), Y15
+	VPMOVZXWD   (R12)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
@@ -18277,7 +18274,7 @@ loop8:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VPMOVZXWD   (R13)(DX*1), Y15
+	VPMOVZXWD   (R13)(CX*1), Y15
 	VPSLLD      $0x10, Y15, Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
@@ -18285,44 +18282,44 @@ loop8:
 	ADDQ        $+32, R11
 	ADDQ        $+16, R12
 	ADDQ        $+16, R13
-	ADDQ        $-8, R15
-	CMPQ        R15, $+8
+	ADDQ        $-8, R14
+	CMPQ        R14, $+8
 	JGE         loop8
 
 skip7:
-	CMPQ       R15, $+0
+	CMPQ       R14, $+0
 	JEQ        skip9
-	LEAQ       table<>+32(SB), R14
-	MOVQ       R15, BP
+	LEAQ       table<>+32(SB), R15
+	MOVQ       R14, BP
 	SHLQ       $0x02, BP
-	SUBQ       BP, R14
-	VMOVUPS    (R14), Y12
+	SUBQ       BP, R15
+	VMOVUPS    (R15), Y12
 	VMASKMOVPS (R11), Y12, Y12
-	VMOVUPS    (R14), Y13
+	VMOVUPS    (R15), Y13
 	VMASKMOVPS (R11)(R9*1), Y13, Y13
-	VMOVUPS    (R14), Y14
+	VMOVUPS    (R15), Y14
 	VMASKMOVPS (R11)(R10*1), Y14, Y14
 	VXORPS     X15, X15, X15
 	VPINSRW    $0x00, (R12), X15, X15
-	CMPQ       R15, $+1
+	CMPQ       R14, $+1
 	JEQ        moved1
 	VPINSRW    $0x01, 2(R12), X15, X15
-	CMPQ       R15, $+2
+	CMPQ       R14, $+2
 	JEQ        moved1
 	VPINSRW    $0x02, 4(R12), X15, X15
-	CMPQ       R15, $+3
+	CMPQ       R14, $+3
 	JEQ        moved1
 	VPINSRW    $0x03, 6(R12), X15, X15
-	CMPQ       R15, $+4
+	CMPQ       R14, $+4
 	JEQ        moved1
 	VPINSRW    $0x04, 8(R12), X15, X15
-	CMPQ       R15, $+5
+	CMPQ       R14, $+5
 	JEQ        moved1
 	VPINSRW    $0x05, 10(R12), X15, X15
-	CMPQ       R15, $+6
+	CMPQ       R14, $+6
 	JEQ        moved1
 	VPINSRW    $0x06, 12(R12), X15, X15
-	CMPQ       R15, $+7
+	CMPQ       R14, $+7
 	JEQ        moved1
 	VPINSRW    $0x07, 14(R12), X15, X15
 
@@ -18333,28 +18330,28 @@ moved1:
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
 	VXORPS      X15, X15, X15
-	VPINSRW     $0x00, (R12)(DX*1), X15, X15
-	CMPQ        R15, $+1
+	VPINSRW     $0x00, (R12)(CX*1), X15, X15
+	CMPQ        R14, $+1
 	JEQ         moved2
-	VPINSRW     $0x01, 2(R12)(DX*1), X15, X15
-	CMPQ        R15, $+2
+	VPINSRW     $0x01, 2(R12)(CX*1), X15, X15
+	CMPQ        R14, $+2
 	JEQ         moved2
-	VPINSRW     $0x02, 4(R12)(DX*1), X15, X15
-	CMPQ        R15, $+3
+	VPINSRW     $0x02, 4(R12)(CX*1), X15, X15
+	CMPQ        R14, $+3
 	JEQ         moved2
-	VPINSRW     $0x03, 6(R12)(DX*1), X15, X15
-	CMPQ        R15, $+4
+	VPINSRW     $0x03, 6(R12)(CX*1), X15, X15
+	CMPQ        R14, $+4
 	JEQ         moved2
-	VPINSRW     $0x04, 8(R12)(DX*1), X15, X15
-	CMPQ        R15, $+5
+	VPINSRW     $0x04, 8(R12)(CX*1), X15, X15
+	CMPQ        R14, $+5
 	JEQ         moved2
-	VPINSRW     $0x05, 10(R12)(DX*1), X15, X15
-	CMPQ        R15, $+6
+	VPINSRW     $0x05, 10(R12)(CX*1), X15, X15
+	CMPQ        R14, $+6
 	JEQ         moved2
-	VPINSRW     $0x06, 12(R12)(DX*1), X15, X15
-	CMPQ        R15, $+7
+	VPINSRW     $0x06, 12(R12)(CX*1), X15, X15
+	CMPQ        R14, $+7
 	JEQ         moved2
-	VPINSRW     $0x07, 14(R12)(DX*1), X15, X15
+	VPINSRW     $0x07, 14(R12)(CX*1), X15, X15
 
 moved2:
 	VPMOVZXWD   X15, Y15
@@ -18364,25 +18361,25 @@ moved2:
 	VFMADD231PS Y14, Y15, Y9
 	VXORPS      X15, X15, X15
 	VPINSRW     $0x00, (R13), X15, X15
-	CMPQ        R15, $+1
+	CMPQ        R14, $+1
 	JEQ         moved3
 	VPINSRW     $0x01, 2(R13), X15, X15
-	CMPQ        R15, $+2
+	CMPQ        R14, $+2
 	JEQ         moved3
 	VPINSRW     $0x02, 4(R13), X15, X15
-	CMPQ        R15, $+3
+	CMPQ        R14, $+3
 	JEQ         moved3
 	VPINSRW     $0x03, 6(R13), X15, X15
-	CMPQ        R15, $+4
+	CMPQ        R14, $+4
 	JEQ         moved3
 	VPINSRW     $0x04, 8(R13), X15, X15
-	CMPQ        R15, $+5
+	CMPQ        R14, $+5
 	JEQ         moved3
 	VPINSRW     $0x05, 10(R13), X15, X15
-	CMPQ        R15, $+6
+	CMPQ        R14, $+6
 	JEQ         moved3
 	VPINSRW     $0x06, 12(R13), X15, X15
-	CMPQ        R15, $+7
+	CMPQ        R14, $+7
 	JEQ         moved3
 	VPINSRW     $0x07, 14(R13), X15, X15
 
@@ -18393,28 +18390,28 @@ moved3:
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
 	VXORPS      X15, X15, X15
-	VPINSRW     $0x00, (R13)(DX*1), X15, X15
-	CMPQ        R15, $+1
+	VPINSRW     $0x00, (R13)(CX*1), X15, X15
+	CMPQ        R14, $+1
 	JEQ         moved4
-	VPINSRW     $0x01, 2(R13)(DX*1), X15, X15
-	CMPQ        R15, $+2
+	VPINSRW     $0x01, 2(R13)(CX*1), X15, X15
+	CMPQ        R14, $+2
 	JEQ         moved4
-	VPINSRW     $0x02, 4(R13)(DX*1), X15, X15
-	CMPQ        R15, $+3
+	VPINSRW     $0x02, 4(R13)(CX*1), X15, X15
+	CMPQ        R14, $+3
 	JEQ         moved4
-	VPINSRW     $0x03, 6(R13)(DX*1), X15, X15
-	CMPQ        R15, $+4
+	VPINSRW     $0x03, 6(R13)(CX*1), X15, X15
+	CMPQ        R14, $+4
 	JEQ         moved4
-	VPINSRW     $0x04, 8(R13)(DX*1), X15, X15
-	CMPQ        R15, $+5
+	VPINSRW     $0x04, 8(R13)(CX*1), X15, X15
+	CMPQ        R14, $+5
 	JEQ         moved4
-	VPINSRW     $0x05, 10(R13)(DX*1), X15, X15
-	CMPQ        R15, $+6
+	VPINSRW     $0x05, 10(R13)(CX*1), X15, X15
+	CMPQ        R14, $+6
 	JEQ         moved4
-	VPINSRW     $0x06, 12(R13)(DX*1), X15, X15
-	CMPQ        R15, $+7
+	VPINSRW     $0x06, 12(R13)(CX*1), X15, X15
+	CMPQ        R14, $+7
 	JEQ         moved4
-	VPINSRW     $0x07, 14(R13)(DX*1), X15, X15
+	VPINSRW     $0x07, 14(R13)(CX*1), X15, X15
 
 moved4:
 	VPMOVZXWD   X15, Y15
@@ -18443,10 +18440,10 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y4, Y4, Y0
 	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x01, Y5, Y5, Y1
@@ -18466,10 +18463,10 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y8, Y8, Y0
 	VADDPS     Y0, Y8, Y0
 	VPERM2F128 $0x01, Y9, Y9, Y1
@@ -18489,15 +18486,15 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop4
@@ -18509,13 +18506,10 @@ skip3:
 loop11:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	LEAQ   (R11)(DX*1), R12
-	ADDQ   DX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	LEAQ   (R11)(R13*1), R13
+	MOVQ   SI, R10
+	MOVQ   AX, R11
+	LEAQ   (R11)(CX*1), R12
+	ADDQ   CX, R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -18524,8 +18518,8 @@ loop11:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip12
 
 loop13:
@@ -18535,7 +18529,7 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VPMOVZXWD   (R11)(DX*1), Y10
+	VPMOVZXWD   (R11)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
@@ -18543,7 +18537,7 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VPMOVZXWD   (R12)(DX*1), Y10
+	VPMOVZXWD   (R12)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
@@ -18553,7 +18547,7 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VPMOVZXWD   16(R11)(DX*1), Y10
+	VPMOVZXWD   16(R11)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
@@ -18561,7 +18555,7 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VPMOVZXWD   16(R12)(DX*1), Y10
+	VPMOVZXWD   16(R12)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
@@ -18571,7 +18565,7 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VPMOVZXWD   32(R11)(DX*1), Y10
+	VPMOVZXWD   32(R11)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
@@ -18579,22 +18573,23 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VPMOVZXWD   32(R12)(DX*1), Y10
+	VPMOVZXWD   32(R12)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	PREFETCHT0  2048(R13)
-	PREFETCHT0  2112(R13)
-	PREFETCHT0  2176(R13)
-	PREFETCHT0  2240(R13)
-	ADDQ        $+256, R13
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     96(R10), Y8
 	VMOVUPS     96(R10)(R9*1), Y9
 	VPMOVZXWD   48(R11), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VPMOVZXWD   48(R11)(DX*1), Y10
+	VPMOVZXWD   48(R11)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
@@ -18602,19 +18597,19 @@ loop13:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VPMOVZXWD   48(R12)(DX*1), Y10
+	VPMOVZXWD   48(R12)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop13
 
 skip12:
-	CMPQ R14, $+8
+	CMPQ R13, $+8
 	JLT  skip14
 
 loop15:
@@ -18624,7 +18619,7 @@ loop15:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VPMOVZXWD   (R11)(DX*1), Y10
+	VPMOVZXWD   (R11)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
@@ -18632,49 +18627,49 @@ loop15:
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VPMOVZXWD   (R12)(DX*1), Y10
+	VPMOVZXWD   (R12)(CX*1), Y10
 	VPSLLD      $0x10, Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $+32, R10
 	ADDQ        $+16, R11
 	ADDQ        $+16, R12
-	ADDQ        $-8, R14
-	CMPQ        R14, $+8
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
 	JGE         loop15
 
 skip14:
-	CMPQ       R14, $+0
+	CMPQ       R13, $+0
 	JEQ        skip16
-	LEAQ       table<>+32(SB), R13
-	MOVQ       R14, R15
+	LEAQ       table<>+32(SB), R14
+	MOVQ       R13, R15
 	SHLQ       $0x02, R15
-	SUBQ       R15, R13
-	VMOVUPS    (R13), Y8
+	SUBQ       R15, R14
+	VMOVUPS    (R14), Y8
 	VMASKMOVPS (R10), Y8, Y8
-	VMOVUPS    (R13), Y9
+	VMOVUPS    (R14), Y9
 	VMASKMOVPS (R10)(R9*1), Y9, Y9
 	VXORPS     X10, X10, X10
 	VPINSRW    $0x00, (R11), X10, X10
-	CMPQ       R14, $+1
+	CMPQ       R13, $+1
 	JEQ        moved5
 	VPINSRW    $0x01, 2(R11), X10, X10
-	CMPQ       R14, $+2
+	CMPQ       R13, $+2
 	JEQ        moved5
 	VPINSRW    $0x02, 4(R11), X10, X10
-	CMPQ       R14, $+3
+	CMPQ       R13, $+3
 	JEQ        moved5
 	VPINSRW    $0x03, 6(R11), X10, X10
-	CMPQ       R14, $+4
+	CMPQ       R13, $+4
 	JEQ        moved5
 	VPINSRW    $0x04, 8(R11), X10, X10
-	CMPQ       R14, $+5
+	CMPQ       R13, $+5
 	JEQ        moved5
 	VPINSRW    $0x05, 10(R11), X10, X10
-	CMPQ       R14, $+6
+	CMPQ       R13, $+6
 	JEQ        moved5
 	VPINSRW    $0x06, 12(R11), X10, X10
-	CMPQ       R14, $+7
+	CMPQ       R13, $+7
 	JEQ        moved5
 	VPINSRW    $0x07, 14(R11), X10, X10
 
@@ -18684,28 +18679,28 @@ moved5:
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
 	VXORPS      X10, X10, X10
-	VPINSRW     $0x00, (R11)(DX*1), X10, X10
-	CMPQ        R14, $+1
+	VPINSRW     $0x00, (R11)(CX*1), X10, X10
+	CMPQ        R13, $+1
 	JEQ         moved6
-	VPINSRW     $0x01, 2(R11)(DX*1), X10, X10
-	CMPQ        R14, $+2
+	VPINSRW     $0x01, 2(R11)(CX*1), X10, X10
+	CMPQ        R13, $+2
 	JEQ         moved6
-	VPINSRW     $0x02, 4(R11)(DX*1), X10, X10
-	CMPQ        R14, $+3
+	VPINSRW     $0x02, 4(R11)(CX*1), X10, X10
+	CMPQ        R13, $+3
 	JEQ         moved6
-	VPINSRW     $0x03, 6(R11)(DX*1), X10, X10
-	CMPQ        R14, $+4
+	VPINSRW     $0x03, 6(R11)(CX*1), X10, X10
+	CMPQ        R13, $+4
 	JEQ         moved6
-	VPINSRW     $0x04, 8(R11)(DX*1), X10, X10
-	CMPQ        R14, $+5
+	VPINSRW     $0x04, 8(R11)(CX*1), X10, X10
+	CMPQ        R13, $+5
 	JEQ         moved6
-	VPINSRW     $0x05, 10(R11)(DX*1), X10, X10
-	CMPQ        R14, $+6
+	VPINSRW     $0x05, 10(R11)(CX*1), X10, X10
+	CMPQ        R13, $+6
 	JEQ         moved6
-	VPINSRW     $0x06, 12(R11)(DX*1), X10, X10
-	CMPQ        R14, $+7
+	VPINSRW     $0x06, 12(R11)(CX*1), X10, X10
+	CMPQ        R13, $+7
 	JEQ         moved6
-	VPINSRW     $0x07, 14(R11)(DX*1), X10, X10
+	VPINSRW     $0x07, 14(R11)(CX*1), X10, X10
 
 moved6:
 	VPMOVZXWD   X10, Y10
@@ -18714,25 +18709,25 @@ moved6:
 	VFMADD231PS Y9, Y10, Y5
 	VXORPS      X10, X10, X10
 	VPINSRW     $0x00, (R12), X10, X10
-	CMPQ        R14, $+1
+	CMPQ        R13, $+1
 	JEQ         moved7
 	VPINSRW     $0x01, 2(R12), X10, X10
-	CMPQ        R14, $+2
+	CMPQ        R13, $+2
 	JEQ         moved7
 	VPINSRW     $0x02, 4(R12), X10, X10
-	CMPQ        R14, $+3
+	CMPQ        R13, $+3
 	JEQ         moved7
 	VPINSRW     $0x03, 6(R12), X10, X10
-	CMPQ        R14, $+4
+	CMPQ        R13, $+4
 	JEQ         moved7
 	VPINSRW     $0x04, 8(R12), X10, X10
-	CMPQ        R14, $+5
+	CMPQ        R13, $+5
 	JEQ         moved7
 	VPINSRW     $0x05, 10(R12), X10, X10
-	CMPQ        R14, $+6
+	CMPQ        R13, $+6
 	JEQ         moved7
 	VPINSRW     $0x06, 12(R12), X10, X10
-	CMPQ        R14, $+7
+	CMPQ        R13, $+7
 	JEQ         moved7
 	VPINSRW     $0x07, 14(R12), X10, X10
 
@@ -18742,28 +18737,28 @@ moved7:
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
 	VXORPS      X10, X10, X10
-	VPINSRW     $0x00, (R12)(DX*1), X10, X10
-	CMPQ        R14, $+1
+	VPINSRW     $0x00, (R12)(CX*1), X10, X10
+	CMPQ        R13, $+1
 	JEQ         moved8
-	VPINSRW     $0x01, 2(R12)(DX*1), X10, X10
-	CMPQ        R14, $+2
+	VPINSRW     $0x01, 2(R12)(CX*1), X10, X10
+	CMPQ        R13, $+2
 	JEQ         moved8
-	VPINSRW     $0x02, 4(R12)(DX*1), X10, X10
-	CMPQ        R14, $+3
+	VPINSRW     $0x02, 4(R12)(CX*1), X10, X10
+	CMPQ        R13, $+3
 	JEQ         moved8
-	VPINSRW     $0x03, 6(R12)(DX*1), X10, X10
-	CMPQ        R14, $+4
+	VPINSRW     $0x03, 6(R12)(CX*1), X10, X10
+	CMPQ        R13, $+4
 	JEQ         moved8
-	VPINSRW     $0x04, 8(R12)(DX*1), X10, X10
-	CMPQ        R14, $+5
+	VPINSRW     $0x04, 8(R12)(CX*1), X10, X10
+	CMPQ        R13, $+5
 	JEQ         moved8
-	VPINSRW     $0x05, 10(R12)(DX*1), X10, X10
-	CMPQ        R14, $+6
+	VPINSRW     $0x05, 10(R12)(CX*1), X10, X10
+	CMPQ        R13, $+6
 	JEQ         moved8
-	VPINSRW     $0x06, 12(R12)(DX*1), X10, X10
-	CMPQ        R14, $+7
+	VPINSRW     $0x06, 12(R12)(CX*1), X10, X10
+	CMPQ        R13, $+7
 	JEQ         moved8
-	VPINSRW     $0x07, 14(R12)(DX*1), X10, X10
+	VPINSRW     $0x07, 14(R12)(CX*1), X10, X10
 
 moved8:
 	VPMOVZXWD   X10, Y10
@@ -18791,10 +18786,10 @@ skip16:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y4, Y4, Y0
 	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x01, Y5, Y5, Y1
@@ -18814,15 +18809,15 @@ skip16:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop11
@@ -18834,19 +18829,16 @@ skip10:
 loop18:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	LEAQ   (R10)(DX*1), R11
-	ADDQ   DX, R11
-	MOVQ   $+4, R12
-	IMULQ  DX, R12
-	LEAQ   (R10)(R12*1), R12
+	MOVQ   SI, R9
+	MOVQ   AX, R10
+	LEAQ   (R10)(CX*1), R11
+	ADDQ   CX, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip19
 
 loop20:
@@ -18854,68 +18846,69 @@ loop20:
 	VPMOVZXWD   (R10), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
-	VPMOVZXWD   (R10)(DX*1), Y5
+	VPMOVZXWD   (R10)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
 	VPMOVZXWD   (R11), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
-	VPMOVZXWD   (R11)(DX*1), Y5
+	VPMOVZXWD   (R11)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
 	VMOVUPS     32(R9), Y4
 	VPMOVZXWD   16(R10), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
-	VPMOVZXWD   16(R10)(DX*1), Y5
+	VPMOVZXWD   16(R10)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
 	VPMOVZXWD   16(R11), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
-	VPMOVZXWD   16(R11)(DX*1), Y5
+	VPMOVZXWD   16(R11)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
 	VMOVUPS     64(R9), Y4
 	VPMOVZXWD   32(R10), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
-	VPMOVZXWD   32(R10)(DX*1), Y5
+	VPMOVZXWD   32(R10)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
 	VPMOVZXWD   32(R11), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
-	VPMOVZXWD   32(R11)(DX*1), Y5
+	VPMOVZXWD   32(R11)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
-	PREFETCHT0  2048(R12)
-	PREFETCHT0  2112(R12)
-	PREFETCHT0  2176(R12)
-	PREFETCHT0  2240(R12)
-	ADDQ        $+256, R12
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     96(R9), Y4
 	VPMOVZXWD   48(R10), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
-	VPMOVZXWD   48(R10)(DX*1), Y5
+	VPMOVZXWD   48(R10)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
 	VPMOVZXWD   48(R11), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
-	VPMOVZXWD   48(R11)(DX*1), Y5
+	VPMOVZXWD   48(R11)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop20
 
 skip19:
-	CMPQ R13, $+8
+	CMPQ R12, $+8
 	JLT  skip21
 
 loop22:
@@ -18923,52 +18916,52 @@ loop22:
 	VPMOVZXWD   (R10), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
-	VPMOVZXWD   (R10)(DX*1), Y5
+	VPMOVZXWD   (R10)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y1
 	VPMOVZXWD   (R11), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
-	VPMOVZXWD   (R11)(DX*1), Y5
+	VPMOVZXWD   (R11)(CX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ        $+32, R9
 	ADDQ        $+16, R10
 	ADDQ        $+16, R11
-	ADDQ        $-8, R13
-	CMPQ        R13, $+8
+	ADDQ        $-8, R12
+	CMPQ        R12, $+8
 	JGE         loop22
 
 skip21:
-	CMPQ       R13, $+0
+	CMPQ       R12, $+0
 	JEQ        skip23
-	LEAQ       table<>+32(SB), R12
-	MOVQ       R13, R14
+	LEAQ       table<>+32(SB), R13
+	MOVQ       R12, R14
 	SHLQ       $0x02, R14
-	SUBQ       R14, R12
-	VMOVUPS    (R12), Y4
+	SUBQ       R14, R13
+	VMOVUPS    (R13), Y4
 	VMASKMOVPS (R9), Y4, Y4
 	VXORPS     X5, X5, X5
 	VPINSRW    $0x00, (R10), X5, X5
-	CMPQ       R13, $+1
+	CMPQ       R12, $+1
 	JEQ        moved9
 	VPINSRW    $0x01, 2(R10), X5, X5
-	CMPQ       R13, $+2
+	CMPQ       R12, $+2
 	JEQ        moved9
 	VPINSRW    $0x02, 4(R10), X5, X5
-	CMPQ       R13, $+3
+	CMPQ       R12, $+3
 	JEQ        moved9
 	VPINSRW    $0x03, 6(R10), X5, X5
-	CMPQ       R13, $+4
+	CMPQ       R12, $+4
 	JEQ        moved9
 	VPINSRW    $0x04, 8(R10), X5, X5
-	CMPQ       R13, $+5
+	CMPQ       R12, $+5
 	JEQ        moved9
 	VPINSRW    $0x05, 10(R10), X5, X5
-	CMPQ       R13, $+6
+	CMPQ       R12, $+6
 	JEQ        moved9
 	VPINSRW    $0x06, 12(R10), X5, X5
-	CMPQ       R13, $+7
+	CMPQ       R12, $+7
 	JEQ        moved9
 	VPINSRW    $0x07, 14(R10), X5, X5
 
@@ -18977,28 +18970,28 @@ moved9:
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y0
 	VXORPS      X5, X5, X5
-	VPINSRW     $0x00, (R10)(DX*1), X5, X5
-	CMPQ        R13, $+1
+	VPINSRW     $0x00, (R10)(CX*1), X5, X5
+	CMPQ        R12, $+1
 	JEQ         moved10
-	VPINSRW     $0x01, 2(R10)(DX*1), X5, X5
-	CMPQ        R13, $+2
+	VPINSRW     $0x01, 2(R10)(CX*1), X5, X5
+	CMPQ        R12, $+2
 	JEQ         moved10
-	VPINSRW     $0x02, 4(R10)(DX*1), X5, X5
-	CMPQ        R13, $+3
+	VPINSRW     $0x02, 4(R10)(CX*1), X5, X5
+	CMPQ        R12, $+3
 	JEQ         moved10
-	VPINSRW     $0x03, 6(R10)(DX*1), X5, X5
-	CMPQ        R13, $+4
+	VPINSRW     $0x03, 6(R10)(CX*1), X5, X5
+	CMPQ        R12, $+4
 	JEQ         moved10
-	VPINSRW     $0x04, 8(R10)(DX*1), X5, X5
-	CMPQ        R13, $+5
+	VPINSRW     $0x04, 8(R10)(CX*1), X5, X5
+	CMPQ        R12, $+5
 	JEQ         moved10
-	VPINSRW     $0x05, 10(R10)(DX*1), X5, X5
-	CMPQ        R13, $+6
+	VPINSRW     $0x05, 10(R10)(CX*1), X5, X5
+	CMPQ        R12, $+6
 	JEQ         moved10
-	VPINSRW     $0x06, 12(R10)(DX*1), X5, X5
-	CMPQ        R13, $+7
+	VPINSRW     $0x06, 12(R10)(CX*1), X5, X5
+	CMPQ        R12, $+7
 	JEQ         moved10
-	VPINSRW     $0x07, 14(R10)(DX*1), X5, X5
+	VPINSRW     $0x07, 14(R10)(CX*1), X5, X5
 
 moved10:
 	VPMOVZXWD   X5, Y5
@@ -19006,25 +18999,25 @@ moved10:
 	VFMADD231PS Y4, Y5, Y1
 	VXORPS      X5, X5, X5
 	VPINSRW     $0x00, (R11), X5, X5
-	CMPQ        R13, $+1
+	CMPQ        R12, $+1
 	JEQ         moved11
 	VPINSRW     $0x01, 2(R11), X5, X5
-	CMPQ        R13, $+2
+	CMPQ        R12, $+2
 	JEQ         moved11
 	VPINSRW     $0x02, 4(R11), X5, X5
-	CMPQ        R13, $+3
+	CMPQ        R12, $+3
 	JEQ         moved11
 	VPINSRW     $0x03, 6(R11), X5, X5
-	CMPQ        R13, $+4
+	CMPQ        R12, $+4
 	JEQ         moved11
 	VPINSRW     $0x04, 8(R11), X5, X5
-	CMPQ        R13, $+5
+	CMPQ        R12, $+5
 	JEQ         moved11
 	VPINSRW     $0x05, 10(R11), X5, X5
-	CMPQ        R13, $+6
+	CMPQ        R12, $+6
 	JEQ         moved11
 	VPINSRW     $0x06, 12(R11), X5, X5
-	CMPQ        R13, $+7
+	CMPQ        R12, $+7
 	JEQ         moved11
 	VPINSRW     $0x07, 14(R11), X5, X5
 
@@ -19033,28 +19026,28 @@ moved11:
 	VPSLLD      $0x10, Y5, Y5
 	VFMADD231PS Y4, Y5, Y2
 	VXORPS      X5, X5, X5
-	VPINSRW     $0x00, (R11)(DX*1), X5, X5
-	CMPQ        R13, $+1
+	VPINSRW     $0x00, (R11)(CX*1), X5, X5
+	CMPQ        R12, $+1
 	JEQ         moved12
-	VPINSRW     $0x01, 2(R11)(DX*1), X5, X5
-	CMPQ        R13, $+2
+	VPINSRW     $0x01, 2(R11)(CX*1), X5, X5
+	CMPQ        R12, $+2
 	JEQ         moved12
-	VPINSRW     $0x02, 4(R11)(DX*1), X5, X5
-	CMPQ        R13, $+3
+	VPINSRW     $0x02, 4(R11)(CX*1), X5, X5
+	CMPQ        R12, $+3
 	JEQ         moved12
-	VPINSRW     $0x03, 6(R11)(DX*1), X5, X5
-	CMPQ        R13, $+4
+	VPINSRW     $0x03, 6(R11)(CX*1), X5, X5
+	CMPQ        R12, $+4
 	JEQ         moved12
-	VPINSRW     $0x04, 8(R11)(DX*1), X5, X5
-	CMPQ        R13, $+5
+	VPINSRW     $0x04, 8(R11)(CX*1), X5, X5
+	CMPQ        R12, $+5
 	JEQ         moved12
-	VPINSRW     $0x05, 10(R11)(DX*1), X5, X5
-	CMPQ        R13, $+6
+	VPINSRW     $0x05, 10(R11)(CX*1), X5, X5
+	CMPQ        R12, $+6
 	JEQ         moved12
-	VPINSRW     $0x06, 12(R11)(DX*1), X5, X5
-	CMPQ        R13, $+7
+	VPINSRW     $0x06, 12(R11)(CX*1), X5, X5
+	CMPQ        R12, $+7
 	JEQ         moved12
-	VPINSRW     $0x07, 14(R11)(DX*1), X5, X5
+	VPINSRW     $0x07, 14(R11)(CX*1), X5, X5
 
 moved12:
 	VPMOVZXWD   X5, Y5
@@ -19081,53 +19074,55 @@ skip23:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop18
 
 skip17:
-	ADDQ  $+16, AX
-	MOVQ  $+4, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-4, BX
-	CMPQ  BX, $+4
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+16, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+4, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-4, DX
+	CMPQ  DX, $+4
 	JGE   loop2
 
 skip1:
-	CMPQ BX, $+1
+	CMPQ DX, $+1
 	JLT  skip24
 
 loop25:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip26
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+1, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip26
 
 loop27:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	MOVQ   $+1, R13
-	IMULQ  DX, R13
-	LEAQ   (R12)(R13*1), R13
+	MOVQ   SI, R11
+	MOVQ   AX, R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip28
 
 loop29:
@@ -19155,8 +19150,9 @@ loop29:
 	VFMADD231PS Y3, Y6, Y0
 	VFMADD231PS Y4, Y6, Y1
 	VFMADD231PS Y5, Y6, Y2
-	PREFETCHT0  2048(R13)
-	ADDQ        $+64, R13
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     96(R11), Y3
 	VMOVUPS     96(R11)(R9*1), Y4
 	VMOVUPS     96(R11)(R10*1), Y5
@@ -19167,12 +19163,12 @@ loop29:
 	VFMADD231PS Y5, Y6, Y2
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop29
 
 skip28:
-	CMPQ R14, $+8
+	CMPQ R13, $+8
 	JLT  skip30
 
 loop31:
@@ -19186,44 +19182,44 @@ loop31:
 	VFMADD231PS Y5, Y6, Y2
 	ADDQ        $+32, R11
 	ADDQ        $+16, R12
-	ADDQ        $-8, R14
-	CMPQ        R14, $+8
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
 	JGE         loop31
 
 skip30:
-	CMPQ       R14, $+0
+	CMPQ       R13, $+0
 	JEQ        skip32
-	LEAQ       table<>+32(SB), R13
-	MOVQ       R14, R15
+	LEAQ       table<>+32(SB), R14
+	MOVQ       R13, R15
 	SHLQ       $0x02, R15
-	SUBQ       R15, R13
-	VMOVUPS    (R13), Y3
+	SUBQ       R15, R14
+	VMOVUPS    (R14), Y3
 	VMASKMOVPS (R11), Y3, Y3
-	VMOVUPS    (R13), Y4
+	VMOVUPS    (R14), Y4
 	VMASKMOVPS (R11)(R9*1), Y4, Y4
-	VMOVUPS    (R13), Y5
+	VMOVUPS    (R14), Y5
 	VMASKMOVPS (R11)(R10*1), Y5, Y5
 	VXORPS     X6, X6, X6
 	VPINSRW    $0x00, (R12), X6, X6
-	CMPQ       R14, $+1
+	CMPQ       R13, $+1
 	JEQ        moved13
 	VPINSRW    $0x01, 2(R12), X6, X6
-	CMPQ       R14, $+2
+	CMPQ       R13, $+2
 	JEQ        moved13
 	VPINSRW    $0x02, 4(R12), X6, X6
-	CMPQ       R14, $+3
+	CMPQ       R13, $+3
 	JEQ        moved13
 	VPINSRW    $0x03, 6(R12), X6, X6
-	CMPQ       R14, $+4
+	CMPQ       R13, $+4
 	JEQ        moved13
 	VPINSRW    $0x04, 8(R12), X6, X6
-	CMPQ       R14, $+5
+	CMPQ       R13, $+5
 	JEQ        moved13
 	VPINSRW    $0x05, 10(R12), X6, X6
-	CMPQ       R14, $+6
+	CMPQ       R13, $+6
 	JEQ        moved13
 	VPINSRW    $0x06, 12(R12), X6, X6
-	CMPQ       R14, $+7
+	CMPQ       R13, $+7
 	JEQ        moved13
 	VPINSRW    $0x07, 14(R12), X6, X6
 
@@ -19243,10 +19239,10 @@ skip32:
 	VADDPS     Y3, Y0, Y0
 	VXORPS     Y3, Y3, Y3
 	VADDPS     Y3, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -19255,10 +19251,10 @@ skip32:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y2, Y2, Y0
 	VADDPS     Y0, Y2, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -19267,15 +19263,15 @@ skip32:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop27
@@ -19287,15 +19283,12 @@ skip26:
 loop34:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	MOVQ   $+1, R12
-	IMULQ  DX, R12
-	LEAQ   (R11)(R12*1), R12
+	MOVQ   SI, R10
+	MOVQ   AX, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip35
 
 loop36:
@@ -19317,8 +19310,9 @@ loop36:
 	VPSLLD      $0x10, Y4, Y4
 	VFMADD231PS Y2, Y4, Y0
 	VFMADD231PS Y3, Y4, Y1
-	PREFETCHT0  2048(R12)
-	ADDQ        $+64, R12
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     96(R10), Y2
 	VMOVUPS     96(R10)(R9*1), Y3
 	VPMOVZXWD   48(R11), Y4
@@ -19327,12 +19321,12 @@ loop36:
 	VFMADD231PS Y3, Y4, Y1
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop36
 
 skip35:
-	CMPQ R13, $+8
+	CMPQ R12, $+8
 	JLT  skip37
 
 loop38:
@@ -19344,42 +19338,42 @@ loop38:
 	VFMADD231PS Y3, Y4, Y1
 	ADDQ        $+32, R10
 	ADDQ        $+16, R11
-	ADDQ        $-8, R13
-	CMPQ        R13, $+8
+	ADDQ        $-8, R12
+	CMPQ        R12, $+8
 	JGE         loop38
 
 skip37:
-	CMPQ       R13, $+0
+	CMPQ       R12, $+0
 	JEQ        skip39
-	LEAQ       table<>+32(SB), R12
-	MOVQ       R13, R14
+	LEAQ       table<>+32(SB), R13
+	MOVQ       R12, R14
 	SHLQ       $0x02, R14
-	SUBQ       R14, R12
-	VMOVUPS    (R12), Y2
+	SUBQ       R14, R13
+	VMOVUPS    (R13), Y2
 	VMASKMOVPS (R10), Y2, Y2
-	VMOVUPS    (R12), Y3
+	VMOVUPS    (R13), Y3
 	VMASKMOVPS (R10)(R9*1), Y3, Y3
 	VXORPS     X4, X4, X4
 	VPINSRW    $0x00, (R11), X4, X4
-	CMPQ       R13, $+1
+	CMPQ       R12, $+1
 	JEQ        moved14
 	VPINSRW    $0x01, 2(R11), X4, X4
-	CMPQ       R13, $+2
+	CMPQ       R12, $+2
 	JEQ        moved14
 	VPINSRW    $0x02, 4(R11), X4, X4
-	CMPQ       R13, $+3
+	CMPQ       R12, $+3
 	JEQ        moved14
 	VPINSRW    $0x03, 6(R11), X4, X4
-	CMPQ       R13, $+4
+	CMPQ       R12, $+4
 	JEQ        moved14
 	VPINSRW    $0x04, 8(R11), X4, X4
-	CMPQ       R13, $+5
+	CMPQ       R12, $+5
 	JEQ        moved14
 	VPINSRW    $0x05, 10(R11), X4, X4
-	CMPQ       R13, $+6
+	CMPQ       R12, $+6
 	JEQ        moved14
 	VPINSRW    $0x06, 12(R11), X4, X4
-	CMPQ       R13, $+7
+	CMPQ       R12, $+7
 	JEQ        moved14
 	VPINSRW    $0x07, 14(R11), X4, X4
 
@@ -19398,10 +19392,10 @@ skip39:
 	VADDPS     Y2, Y0, Y0
 	VXORPS     Y2, Y2, Y2
 	VADDPS     Y2, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -19410,15 +19404,15 @@ skip39:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop34
@@ -19430,14 +19424,11 @@ skip33:
 loop41:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	LEAQ   (R10)(R11*1), R11
+	MOVQ   SI, R9
+	MOVQ   AX, R10
 	VXORPS Y0, Y0, Y0
-	MOVQ   k+112(FP), R12
-	CMPQ   R12, $+32
+	MOVQ   k+112(FP), R11
+	CMPQ   R11, $+32
 	JLT    skip42
 
 loop43:
@@ -19453,20 +19444,21 @@ loop43:
 	VPMOVZXWD   32(R10), Y2
 	VPSLLD      $0x10, Y2, Y2
 	VFMADD231PS Y1, Y2, Y0
-	PREFETCHT0  2048(R11)
-	ADDQ        $+64, R11
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R12
+	ADDQ        R12, DI
 	VMOVUPS     96(R9), Y1
 	VPMOVZXWD   48(R10), Y2
 	VPSLLD      $0x10, Y2, Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
-	ADDQ        $-32, R12
-	CMPQ        R12, $+32
+	ADDQ        $-32, R11
+	CMPQ        R11, $+32
 	JGE         loop43
 
 skip42:
-	CMPQ R12, $+8
+	CMPQ R11, $+8
 	JLT  skip44
 
 loop45:
@@ -19476,40 +19468,40 @@ loop45:
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $+32, R9
 	ADDQ        $+16, R10
-	ADDQ        $-8, R12
-	CMPQ        R12, $+8
+	ADDQ        $-8, R11
+	CMPQ        R11, $+8
 	JGE         loop45
 
 skip44:
-	CMPQ       R12, $+0
+	CMPQ       R11, $+0
 	JEQ        skip46
-	LEAQ       table<>+32(SB), R11
-	MOVQ       R12, R13
+	LEAQ       table<>+32(SB), R12
+	MOVQ       R11, R13
 	SHLQ       $0x02, R13
-	SUBQ       R13, R11
-	VMOVUPS    (R11), Y1
+	SUBQ       R13, R12
+	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R9), Y1, Y1
 	VXORPS     X2, X2, X2
 	VPINSRW    $0x00, (R10), X2, X2
-	CMPQ       R12, $+1
+	CMPQ       R11, $+1
 	JEQ        moved15
 	VPINSRW    $0x01, 2(R10), X2, X2
-	CMPQ       R12, $+2
+	CMPQ       R11, $+2
 	JEQ        moved15
 	VPINSRW    $0x02, 4(R10), X2, X2
-	CMPQ       R12, $+3
+	CMPQ       R11, $+3
 	JEQ        moved15
 	VPINSRW    $0x03, 6(R10), X2, X2
-	CMPQ       R12, $+4
+	CMPQ       R11, $+4
 	JEQ        moved15
 	VPINSRW    $0x04, 8(R10), X2, X2
-	CMPQ       R12, $+5
+	CMPQ       R11, $+5
 	JEQ        moved15
 	VPINSRW    $0x05, 10(R10), X2, X2
-	CMPQ       R12, $+6
+	CMPQ       R11, $+6
 	JEQ        moved15
 	VPINSRW    $0x06, 12(R10), X2, X2
-	CMPQ       R12, $+7
+	CMPQ       R11, $+7
 	JEQ        moved15
 	VPINSRW    $0x07, 14(R10), X2, X2
 
@@ -19527,26 +19519,28 @@ skip46:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop41
 
 skip40:
-	ADDQ  $+4, AX
-	MOVQ  $+1, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+4, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+1, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-1, DX
+	CMPQ  DX, $+1
 	JGE   loop25
 
 skip24:
@@ -21926,35 +21920,34 @@ done2:
 	VZEROUPPER
 	RET
 
-// func f16_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int)
+// func f16_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int, pace int)
 // Requires: AVX, F16C, FMA3, MMX+
-TEXT ·f16_dots_AVX2(SB), NOSPLIT, $8-120
-	MOVQ dst_base+0(FP), AX
-	MOVQ w_base+64(FP), CX
-	MOVQ wRow+88(FP), DX
-	SHLQ $0x01, DX
-	MOVQ n+104(FP), BX
-	CMPQ BX, $+4
+TEXT ·f16_dots_AVX2(SB), NOSPLIT, $8-128
+	MOVQ w_base+64(FP), AX
+	MOVQ wRow+88(FP), CX
+	SHLQ $0x01, CX
+	MOVQ n+104(FP), DX
+	CMPQ DX, $+4
 	JLT  skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip3
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+4, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip3
 
 loop4:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	LEAQ   (R12)(DX*1), R13
-	ADDQ   DX, R13
-	MOVQ   $+4, R14
-	IMULQ  DX, R14
-	LEAQ   (R12)(R14*1), R14
+	MOVQ   SI, R11
+	MOVQ   AX, R12
+	LEAQ   (R12)(CX*1), R13
+	ADDQ   CX, R13
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -21967,8 +21960,8 @@ loop4:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   k+112(FP), R15
-	CMPQ   R15, $+32
+	MOVQ   k+112(FP), R14
+	CMPQ   R14, $+32
 	JLT    skip5
 
 loop6:
@@ -21979,7 +21972,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VCVTPH2PS   (R12)(DX*1), Y15
+	VCVTPH2PS   (R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -21987,7 +21980,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VCVTPH2PS   (R13)(DX*1), Y15
+	VCVTPH2PS   (R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
@@ -21998,7 +21991,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VCVTPH2PS   16(R12)(DX*1), Y15
+	VCVTPH2PS   16(R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -22006,7 +21999,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VCVTPH2PS   16(R13)(DX*1), Y15
+	VCVTPH2PS   16(R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
@@ -22017,7 +22010,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VCVTPH2PS   32(R12)(DX*1), Y15
+	VCVTPH2PS   32(R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -22025,15 +22018,16 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VCVTPH2PS   32(R13)(DX*1), Y15
+	VCVTPH2PS   32(R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	PREFETCHT0  2048(R14)
-	PREFETCHT0  2112(R14)
-	PREFETCHT0  2176(R14)
-	PREFETCHT0  2240(R14)
-	ADDQ        $+256, R14
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R15
+	ADDQ        R15, DI
 	VMOVUPS     96(R11), Y12
 	VMOVUPS     96(R11)(R9*1), Y13
 	VMOVUPS     96(R11)(R10*1), Y14
@@ -22041,7 +22035,7 @@ loop6:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VCVTPH2PS   48(R12)(DX*1), Y15
+	VCVTPH2PS   48(R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -22049,19 +22043,19 @@ loop6:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VCVTPH2PS   48(R13)(DX*1), Y15
+	VCVTPH2PS   48(R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
 	ADDQ        $+64, R13
-	ADDQ        $-32, R15
-	CMPQ        R15, $+32
+	ADDQ        $-32, R14
+	CMPQ        R14, $+32
 	JGE         loop6
 
 skip5:
-	CMPQ R15, $+8
+	CMPQ R14, $+8
 	JLT  skip7
 
 loop8:
@@ -22072,7 +22066,7 @@ loop8:
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VCVTPH2PS   (R12)(DX*1), Y15
+	VCVTPH2PS   (R12)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
@@ -22080,51 +22074,51 @@ loop8:
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VCVTPH2PS   (R13)(DX*1), Y15
+	VCVTPH2PS   (R13)(CX*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
 	ADDQ        $+32, R11
 	ADDQ        $+16, R12
 	ADDQ        $+16, R13
-	ADDQ        $-8, R15
-	CMPQ        R15, $+8
+	ADDQ        $-8, R14
+	CMPQ        R14, $+8
 	JGE         loop8
 
 skip7:
-	CMPQ       R15, $+0
+	CMPQ       R14, $+0
 	JEQ        skip9
-	LEAQ       table<>+32(SB), R14
-	MOVQ       R15, BP
+	LEAQ       table<>+32(SB), R15
+	MOVQ       R14, BP
 	SHLQ       $0x02, BP
-	SUBQ       BP, R14
-	VMOVUPS    (R14), Y12
+	SUBQ       BP, R15
+	VMOVUPS    (R15), Y12
 	VMASKMOVPS (R11), Y12, Y12
-	VMOVUPS    (R14), Y13
+	VMOVUPS    (R15), Y13
 	VMASKMOVPS (R11)(R9*1), Y13, Y13
-	VMOVUPS    (R14), Y14
+	VMOVUPS    (R15), Y14
 	VMASKMOVPS (R11)(R10*1), Y14, Y14
 	VXORPS     X15, X15, X15
 	VPINSRW    $0x00, (R12), X15, X15
-	CMPQ       R15, $+1
+	CMPQ       R14, $+1
 	JEQ        moved1
 	VPINSRW    $0x01, 2(R12), X15, X15
-	CMPQ       R15, $+2
+	CMPQ       R14, $+2
 	JEQ        moved1
 	VPINSRW    $0x02, 4(R12), X15, X15
-	CMPQ       R15, $+3
+	CMPQ       R14, $+3
 	JEQ        moved1
 	VPINSRW    $0x03, 6(R12), X15, X15
-	CMPQ       R15, $+4
+	CMPQ       R14, $+4
 	JEQ        moved1
 	VPINSRW    $0x04, 8(R12), X15, X15
-	CMPQ       R15, $+5
+	CMPQ       R14, $+5
 	JEQ        moved1
 	VPINSRW    $0x05, 10(R12), X15, X15
-	CMPQ       R15, $+6
+	CMPQ       R14, $+6
 	JEQ        moved1
 	VPINSRW    $0x06, 12(R12), X15, X15
-	CMPQ       R15, $+7
+	CMPQ       R14, $+7
 	JEQ        moved1
 	VPINSRW    $0x07, 14(R12), X15, X15
 
@@ -22134,28 +22128,28 @@ moved1:
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
 	VXORPS      X15, X15, X15
-	VPINSRW     $0x00, (R12)(DX*1), X15, X15
-	CMPQ        R15, $+1
+	VPINSRW     $0x00, (R12)(CX*1), X15, X15
+	CMPQ        R14, $+1
 	JEQ         moved2
-	VPINSRW     $0x01, 2(R12)(DX*1), X15, X15
-	CMPQ        R15, $+2
+	VPINSRW     $0x01, 2(R12)(CX*1), X15, X15
+	CMPQ        R14, $+2
 	JEQ         moved2
-	VPINSRW     $0x02, 4(R12)(DX*1), X15, X15
-	CMPQ        R15, $+3
+	VPINSRW     $0x02, 4(R12)(CX*1), X15, X15
+	CMPQ        R14, $+3
 	JEQ         moved2
-	VPINSRW     $0x03, 6(R12)(DX*1), X15, X15
-	CMPQ        R15, $+4
+	VPINSRW     $0x03, 6(R12)(CX*1), X15, X15
+	CMPQ        R14, $+4
 	JEQ         moved2
-	VPINSRW     $0x04, 8(R12)(DX*1), X15, X15
-	CMPQ        R15, $+5
+	VPINSRW     $0x04, 8(R12)(CX*1), X15, X15
+	CMPQ        R14, $+5
 	JEQ         moved2
-	VPINSRW     $0x05, 10(R12)(DX*1), X15, X15
-	CMPQ        R15, $+6
+	VPINSRW     $0x05, 10(R12)(CX*1), X15, X15
+	CMPQ        R14, $+6
 	JEQ         moved2
-	VPINSRW     $0x06, 12(R12)(DX*1), X15, X15
-	CMPQ        R15, $+7
+	VPINSRW     $0x06, 12(R12)(CX*1), X15, X15
+	CMPQ        R14, $+7
 	JEQ         moved2
-	VPINSRW     $0x07, 14(R12)(DX*1), X15, X15
+	VPINSRW     $0x07, 14(R12)(CX*1), X15, X15
 
 moved2:
 	VCVTPH2PS   X15, Y15
@@ -22164,25 +22158,25 @@ moved2:
 	VFMADD231PS Y14, Y15, Y9
 	VXORPS      X15, X15, X15
 	VPINSRW     $0x00, (R13), X15, X15
-	CMPQ        R15, $+1
+	CMPQ        R14, $+1
 	JEQ         moved3
 	VPINSRW     $0x01, 2(R13), X15, X15
-	CMPQ        R15, $+2
+	CMPQ        R14, $+2
 	JEQ         moved3
 	VPINSRW     $0x02, 4(R13), X15, X15
-	CMPQ        R15, $+3
+	CMPQ        R14, $+3
 	JEQ         moved3
 	VPINSRW     $0x03, 6(R13), X15, X15
-	CMPQ        R15, $+4
+	CMPQ        R14, $+4
 	JEQ         moved3
 	VPINSRW     $0x04, 8(R13), X15, X15
-	CMPQ        R15, $+5
+	CMPQ        R14, $+5
 	JEQ         moved3
 	VPINSRW     $0x05, 10(R13), X15, X15
-	CMPQ        R15, $+6
+	CMPQ        R14, $+6
 	JEQ         moved3
 	VPINSRW     $0x06, 12(R13), X15, X15
-	CMPQ        R15, $+7
+	CMPQ        R14, $+7
 	JEQ         moved3
 	VPINSRW     $0x07, 14(R13), X15, X15
 
@@ -22192,28 +22186,28 @@ moved3:
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
 	VXORPS      X15, X15, X15
-	VPINSRW     $0x00, (R13)(DX*1), X15, X15
-	CMPQ        R15, $+1
+	VPINSRW     $0x00, (R13)(CX*1), X15, X15
+	CMPQ        R14, $+1
 	JEQ         moved4
-	VPINSRW     $0x01, 2(R13)(DX*1), X15, X15
-	CMPQ        R15, $+2
+	VPINSRW     $0x01, 2(R13)(CX*1), X15, X15
+	CMPQ        R14, $+2
 	JEQ         moved4
-	VPINSRW     $0x02, 4(R13)(DX*1), X15, X15
-	CMPQ        R15, $+3
+	VPINSRW     $0x02, 4(R13)(CX*1), X15, X15
+	CMPQ        R14, $+3
 	JEQ         moved4
-	VPINSRW     $0x03, 6(R13)(DX*1), X15, X15
-	CMPQ        R15, $+4
+	VPINSRW     $0x03, 6(R13)(CX*1), X15, X15
+	CMPQ        R14, $+4
 	JEQ         moved4
-	VPINSRW     $0x04, 8(R13)(DX*1), X15, X15
-	CMPQ        R15, $+5
+	VPINSRW     $0x04, 8(R13)(CX*1), X15, X15
+	CMPQ        R14, $+5
 	JEQ         moved4
-	VPINSRW     $0x05, 10(R13)(DX*1), X15, X15
-	CMPQ        R15, $+6
+	VPINSRW     $0x05, 10(R13)(CX*1), X15, X15
+	CMPQ        R14, $+6
 	JEQ         moved4
-	VPINSRW     $0x06, 12(R13)(DX*1), X15, X15
-	CMPQ        R15, $+7
+	VPINSRW     $0x06, 12(R13)(CX*1), X15, X15
+	CMPQ        R14, $+7
 	JEQ         moved4
-	VPINSRW     $0x07, 14(R13)(DX*1), X15, X15
+	VPINSRW     $0x07, 14(R13)(CX*1), X15, X15
 
 moved4:
 	VCVTPH2PS   X15, Y15
@@ -22241,10 +22235,10 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y4, Y4, Y0
 	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x01, Y5, Y5, Y1
@@ -22264,10 +22258,10 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y8, Y8, Y0
 	VADDPS     Y0, Y8, Y0
 	VPERM2F128 $0x01, Y9, Y9, Y1
@@ -22287,15 +22281,15 @@ skip9:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop4
@@ -22307,13 +22301,10 @@ skip3:
 loop11:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	LEAQ   (R11)(DX*1), R12
-	ADDQ   DX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	LEAQ   (R11)(R13*1), R13
+	MOVQ   SI, R10
+	MOVQ   AX, R11
+	LEAQ   (R11)(CX*1), R12
+	ADDQ   CX, R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -22322,8 +22313,8 @@ loop11:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip12
 
 loop13:
@@ -22332,13 +22323,13 @@ loop13:
 	VCVTPH2PS   (R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VCVTPH2PS   (R11)(DX*1), Y10
+	VCVTPH2PS   (R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VCVTPH2PS   (R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VCVTPH2PS   (R12)(DX*1), Y10
+	VCVTPH2PS   (R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	VMOVUPS     32(R10), Y8
@@ -22346,13 +22337,13 @@ loop13:
 	VCVTPH2PS   16(R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VCVTPH2PS   16(R11)(DX*1), Y10
+	VCVTPH2PS   16(R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VCVTPH2PS   16(R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VCVTPH2PS   16(R12)(DX*1), Y10
+	VCVTPH2PS   16(R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	VMOVUPS     64(R10), Y8
@@ -22360,43 +22351,44 @@ loop13:
 	VCVTPH2PS   32(R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VCVTPH2PS   32(R11)(DX*1), Y10
+	VCVTPH2PS   32(R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VCVTPH2PS   32(R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VCVTPH2PS   32(R12)(DX*1), Y10
+	VCVTPH2PS   32(R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	PREFETCHT0  2048(R13)
-	PREFETCHT0  2112(R13)
-	PREFETCHT0  2176(R13)
-	PREFETCHT0  2240(R13)
-	ADDQ        $+256, R13
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     96(R10), Y8
 	VMOVUPS     96(R10)(R9*1), Y9
 	VCVTPH2PS   48(R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VCVTPH2PS   48(R11)(DX*1), Y10
+	VCVTPH2PS   48(R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VCVTPH2PS   48(R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VCVTPH2PS   48(R12)(DX*1), Y10
+	VCVTPH2PS   48(R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop13
 
 skip12:
-	CMPQ R14, $+8
+	CMPQ R13, $+8
 	JLT  skip14
 
 loop15:
@@ -22405,54 +22397,54 @@ loop15:
 	VCVTPH2PS   (R11), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VCVTPH2PS   (R11)(DX*1), Y10
+	VCVTPH2PS   (R11)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
 	VCVTPH2PS   (R12), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VCVTPH2PS   (R12)(DX*1), Y10
+	VCVTPH2PS   (R12)(CX*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $+32, R10
 	ADDQ        $+16, R11
 	ADDQ        $+16, R12
-	ADDQ        $-8, R14
-	CMPQ        R14, $+8
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
 	JGE         loop15
 
 skip14:
-	CMPQ       R14, $+0
+	CMPQ       R13, $+0
 	JEQ        skip16
-	LEAQ       table<>+32(SB), R13
-	MOVQ       R14, R15
+	LEAQ       table<>+32(SB), R14
+	MOVQ       R13, R15
 	SHLQ       $0x02, R15
-	SUBQ       R15, R13
-	VMOVUPS    (R13), Y8
+	SUBQ       R15, R14
+	VMOVUPS    (R14), Y8
 	VMASKMOVPS (R10), Y8, Y8
-	VMOVUPS    (R13), Y9
+	VMOVUPS    (R14), Y9
 	VMASKMOVPS (R10)(R9*1), Y9, Y9
 	VXORPS     X10, X10, X10
 	VPINSRW    $0x00, (R11), X10, X10
-	CMPQ       R14, $+1
+	CMPQ       R13, $+1
 	JEQ        moved5
 	VPINSRW    $0x01, 2(R11), X10, X10
-	CMPQ       R14, $+2
+	CMPQ       R13, $+2
 	JEQ        moved5
 	VPINSRW    $0x02, 4(R11), X10, X10
-	CMPQ       R14, $+3
+	CMPQ       R13, $+3
 	JEQ        moved5
 	VPINSRW    $0x03, 6(R11), X10, X10
-	CMPQ       R14, $+4
+	CMPQ       R13, $+4
 	JEQ        moved5
 	VPINSRW    $0x04, 8(R11), X10, X10
-	CMPQ       R14, $+5
+	CMPQ       R13, $+5
 	JEQ        moved5
 	VPINSRW    $0x05, 10(R11), X10, X10
-	CMPQ       R14, $+6
+	CMPQ       R13, $+6
 	JEQ        moved5
 	VPINSRW    $0x06, 12(R11), X10, X10
-	CMPQ       R14, $+7
+	CMPQ       R13, $+7
 	JEQ        moved5
 	VPINSRW    $0x07, 14(R11), X10, X10
 
@@ -22461,28 +22453,28 @@ moved5:
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
 	VXORPS      X10, X10, X10
-	VPINSRW     $0x00, (R11)(DX*1), X10, X10
-	CMPQ        R14, $+1
+	VPINSRW     $0x00, (R11)(CX*1), X10, X10
+	CMPQ        R13, $+1
 	JEQ         moved6
-	VPINSRW     $0x01, 2(R11)(DX*1), X10, X10
-	CMPQ        R14, $+2
+	VPINSRW     $0x01, 2(R11)(CX*1), X10, X10
+	CMPQ        R13, $+2
 	JEQ         moved6
-	VPINSRW     $0x02, 4(R11)(DX*1), X10, X10
-	CMPQ        R14, $+3
+	VPINSRW     $0x02, 4(R11)(CX*1), X10, X10
+	CMPQ        R13, $+3
 	JEQ         moved6
-	VPINSRW     $0x03, 6(R11)(DX*1), X10, X10
-	CMPQ        R14, $+4
+	VPINSRW     $0x03, 6(R11)(CX*1), X10, X10
+	CMPQ        R13, $+4
 	JEQ         moved6
-	VPINSRW     $0x04, 8(R11)(DX*1), X10, X10
-	CMPQ        R14, $+5
+	VPINSRW     $0x04, 8(R11)(CX*1), X10, X10
+	CMPQ        R13, $+5
 	JEQ         moved6
-	VPINSRW     $0x05, 10(R11)(DX*1), X10, X10
-	CMPQ        R14, $+6
+	VPINSRW     $0x05, 10(R11)(CX*1), X10, X10
+	CMPQ        R13, $+6
 	JEQ         moved6
-	VPINSRW     $0x06, 12(R11)(DX*1), X10, X10
-	CMPQ        R14, $+7
+	VPINSRW     $0x06, 12(R11)(CX*1), X10, X10
+	CMPQ        R13, $+7
 	JEQ         moved6
-	VPINSRW     $0x07, 14(R11)(DX*1), X10, X10
+	VPINSRW     $0x07, 14(R11)(CX*1), X10, X10
 
 moved6:
 	VCVTPH2PS   X10, Y10
@@ -22490,25 +22482,25 @@ moved6:
 	VFMADD231PS Y9, Y10, Y5
 	VXORPS      X10, X10, X10
 	VPINSRW     $0x00, (R12), X10, X10
-	CMPQ        R14, $+1
+	CMPQ        R13, $+1
 	JEQ         moved7
 	VPINSRW     $0x01, 2(R12), X10, X10
-	CMPQ        R14, $+2
+	CMPQ        R13, $+2
 	JEQ         moved7
 	VPINSRW     $0x02, 4(R12), X10, X10
-	CMPQ        R14, $+3
+	CMPQ        R13, $+3
 	JEQ         moved7
 	VPINSRW     $0x03, 6(R12), X10, X10
-	CMPQ        R14, $+4
+	CMPQ        R13, $+4
 	JEQ         moved7
 	VPINSRW     $0x04, 8(R12), X10, X10
-	CMPQ        R14, $+5
+	CMPQ        R13, $+5
 	JEQ         moved7
 	VPINSRW     $0x05, 10(R12), X10, X10
-	CMPQ        R14, $+6
+	CMPQ        R13, $+6
 	JEQ         moved7
 	VPINSRW     $0x06, 12(R12), X10, X10
-	CMPQ        R14, $+7
+	CMPQ        R13, $+7
 	JEQ         moved7
 	VPINSRW     $0x07, 14(R12), X10, X10
 
@@ -22517,28 +22509,28 @@ moved7:
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
 	VXORPS      X10, X10, X10
-	VPINSRW     $0x00, (R12)(DX*1), X10, X10
-	CMPQ        R14, $+1
+	VPINSRW     $0x00, (R12)(CX*1), X10, X10
+	CMPQ        R13, $+1
 	JEQ         moved8
-	VPINSRW     $0x01, 2(R12)(DX*1), X10, X10
-	CMPQ        R14, $+2
+	VPINSRW     $0x01, 2(R12)(CX*1), X10, X10
+	CMPQ        R13, $+2
 	JEQ         moved8
-	VPINSRW     $0x02, 4(R12)(DX*1), X10, X10
-	CMPQ        R14, $+3
+	VPINSRW     $0x02, 4(R12)(CX*1), X10, X10
+	CMPQ        R13, $+3
 	JEQ         moved8
-	VPINSRW     $0x03, 6(R12)(DX*1), X10, X10
-	CMPQ        R14, $+4
+	VPINSRW     $0x03, 6(R12)(CX*1), X10, X10
+	CMPQ        R13, $+4
 	JEQ         moved8
-	VPINSRW     $0x04, 8(R12)(DX*1), X10, X10
-	CMPQ        R14, $+5
+	VPINSRW     $0x04, 8(R12)(CX*1), X10, X10
+	CMPQ        R13, $+5
 	JEQ         moved8
-	VPINSRW     $0x05, 10(R12)(DX*1), X10, X10
-	CMPQ        R14, $+6
+	VPINSRW     $0x05, 10(R12)(CX*1), X10, X10
+	CMPQ        R13, $+6
 	JEQ         moved8
-	VPINSRW     $0x06, 12(R12)(DX*1), X10, X10
-	CMPQ        R14, $+7
+	VPINSRW     $0x06, 12(R12)(CX*1), X10, X10
+	CMPQ        R13, $+7
 	JEQ         moved8
-	VPINSRW     $0x07, 14(R12)(DX*1), X10, X10
+	VPINSRW     $0x07, 14(R12)(CX*1), X10, X10
 
 moved8:
 	VCVTPH2PS   X10, Y10
@@ -22565,10 +22557,10 @@ skip16:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y4, Y4, Y0
 	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x01, Y5, Y5, Y1
@@ -22588,15 +22580,15 @@ skip16:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop11
@@ -22608,121 +22600,119 @@ skip10:
 loop18:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	LEAQ   (R10)(DX*1), R11
-	ADDQ   DX, R11
-	MOVQ   $+4, R12
-	IMULQ  DX, R12
-	LEAQ   (R10)(R12*1), R12
+	MOVQ   SI, R9
+	MOVQ   AX, R10
+	LEAQ   (R10)(CX*1), R11
+	ADDQ   CX, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip19
 
 loop20:
 	VMOVUPS     (R9), Y4
 	VCVTPH2PS   (R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VCVTPH2PS   (R10)(DX*1), Y5
+	VCVTPH2PS   (R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VCVTPH2PS   (R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VCVTPH2PS   (R11)(DX*1), Y5
+	VCVTPH2PS   (R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	VMOVUPS     32(R9), Y4
 	VCVTPH2PS   16(R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VCVTPH2PS   16(R10)(DX*1), Y5
+	VCVTPH2PS   16(R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VCVTPH2PS   16(R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VCVTPH2PS   16(R11)(DX*1), Y5
+	VCVTPH2PS   16(R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	VMOVUPS     64(R9), Y4
 	VCVTPH2PS   32(R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VCVTPH2PS   32(R10)(DX*1), Y5
+	VCVTPH2PS   32(R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VCVTPH2PS   32(R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VCVTPH2PS   32(R11)(DX*1), Y5
+	VCVTPH2PS   32(R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
-	PREFETCHT0  2048(R12)
-	PREFETCHT0  2112(R12)
-	PREFETCHT0  2176(R12)
-	PREFETCHT0  2240(R12)
-	ADDQ        $+256, R12
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     96(R9), Y4
 	VCVTPH2PS   48(R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VCVTPH2PS   48(R10)(DX*1), Y5
+	VCVTPH2PS   48(R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VCVTPH2PS   48(R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VCVTPH2PS   48(R11)(DX*1), Y5
+	VCVTPH2PS   48(R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop20
 
 skip19:
-	CMPQ R13, $+8
+	CMPQ R12, $+8
 	JLT  skip21
 
 loop22:
 	VMOVUPS     (R9), Y4
 	VCVTPH2PS   (R10), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VCVTPH2PS   (R10)(DX*1), Y5
+	VCVTPH2PS   (R10)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
 	VCVTPH2PS   (R11), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VCVTPH2PS   (R11)(DX*1), Y5
+	VCVTPH2PS   (R11)(CX*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ        $+32, R9
 	ADDQ        $+16, R10
 	ADDQ        $+16, R11
-	ADDQ        $-8, R13
-	CMPQ        R13, $+8
+	ADDQ        $-8, R12
+	CMPQ        R12, $+8
 	JGE         loop22
 
 skip21:
-	CMPQ       R13, $+0
+	CMPQ       R12, $+0
 	JEQ        skip23
-	LEAQ       table<>+32(SB), R12
-	MOVQ       R13, R14
+	LEAQ       table<>+32(SB), R13
+	MOVQ       R12, R14
 	SHLQ       $0x02, R14
-	SUBQ       R14, R12
-	VMOVUPS    (R12), Y4
+	SUBQ       R14, R13
+	VMOVUPS    (R13), Y4
 	VMASKMOVPS (R9), Y4, Y4
 	VXORPS     X5, X5, X5
 	VPINSRW    $0x00, (R10), X5, X5
-	CMPQ       R13, $+1
+	CMPQ       R12, $+1
 	JEQ        moved9
 	VPINSRW    $0x01, 2(R10), X5, X5
-	CMPQ       R13, $+2
+	CMPQ       R12, $+2
 	JEQ        moved9
 	VPINSRW    $0x02, 4(R10), X5, X5
-	CMPQ       R13, $+3
+	CMPQ       R12, $+3
 	JEQ        moved9
 	VPINSRW    $0x03, 6(R10), X5, X5
-	CMPQ       R13, $+4
+	CMPQ       R12, $+4
 	JEQ        moved9
 	VPINSRW    $0x04, 8(R10), X5, X5
-	CMPQ       R13, $+5
+	CMPQ       R12, $+5
 	JEQ        moved9
 	VPINSRW    $0x05, 10(R10), X5, X5
-	CMPQ       R13, $+6
+	CMPQ       R12, $+6
 	JEQ        moved9
 	VPINSRW    $0x06, 12(R10), X5, X5
-	CMPQ       R13, $+7
+	CMPQ       R12, $+7
 	JEQ        moved9
 	VPINSRW    $0x07, 14(R10), X5, X5
 
@@ -22730,53 +22720,53 @@ moved9:
 	VCVTPH2PS   X5, Y5
 	VFMADD231PS Y4, Y5, Y0
 	VXORPS      X5, X5, X5
-	VPINSRW     $0x00, (R10)(DX*1), X5, X5
-	CMPQ        R13, $+1
+	VPINSRW     $0x00, (R10)(CX*1), X5, X5
+	CMPQ        R12, $+1
 	JEQ         moved10
-	VPINSRW     $0x01, 2(R10)(DX*1), X5, X5
-	CMPQ        R13, $+2
+	VPINSRW     $0x01, 2(R10)(CX*1), X5, X5
+	CMPQ        R12, $+2
 	JEQ         moved10
-	VPINSRW     $0x02, 4(R10)(DX*1), X5, X5
-	CMPQ        R13, $+3
+	VPINSRW     $0x02, 4(R10)(CX*1), X5, X5
+	CMPQ        R12, $+3
 	JEQ         moved10
-	VPINSRW     $0x03, 6(R10)(DX*1), X5, X5
-	CMPQ        R13, $+4
+	VPINSRW     $0x03, 6(R10)(CX*1), X5, X5
+	CMPQ        R12, $+4
 	JEQ         moved10
-	VPINSRW     $0x04, 8(R10)(DX*1), X5, X5
-	CMPQ        R13, $+5
+	VPINSRW     $0x04, 8(R10)(CX*1), X5, X5
+	CMPQ        R12, $+5
 	JEQ         moved10
-	VPINSRW     $0x05, 10(R10)(DX*1), X5, X5
-	CMPQ        R13, $+6
+	VPINSRW     $0x05, 10(R10)(CX*1), X5, X5
+	CMPQ        R12, $+6
 	JEQ         moved10
-	VPINSRW     $0x06, 12(R10)(DX*1), X5, X5
-	CMPQ        R13, $+7
+	VPINSRW     $0x06, 12(R10)(CX*1), X5, X5
+	CMPQ        R12, $+7
 	JEQ         moved10
-	VPINSRW     $0x07, 14(R10)(DX*1), X5, X5
+	VPINSRW     $0x07, 14(R10)(CX*1), X5, X5
 
 moved10:
 	VCVTPH2PS   X5, Y5
 	VFMADD231PS Y4, Y5, Y1
 	VXORPS      X5, X5, X5
 	VPINSRW     $0x00, (R11), X5, X5
-	CMPQ        R13, $+1
+	CMPQ        R12, $+1
 	JEQ         moved11
 	VPINSRW     $0x01, 2(R11), X5, X5
-	CMPQ        R13, $+2
+	CMPQ        R12, $+2
 	JEQ         moved11
 	VPINSRW     $0x02, 4(R11), X5, X5
-	CMPQ        R13, $+3
+	CMPQ        R12, $+3
 	JEQ         moved11
 	VPINSRW     $0x03, 6(R11), X5, X5
-	CMPQ        R13, $+4
+	CMPQ        R12, $+4
 	JEQ         moved11
 	VPINSRW     $0x04, 8(R11), X5, X5
-	CMPQ        R13, $+5
+	CMPQ        R12, $+5
 	JEQ         moved11
 	VPINSRW     $0x05, 10(R11), X5, X5
-	CMPQ        R13, $+6
+	CMPQ        R12, $+6
 	JEQ         moved11
 	VPINSRW     $0x06, 12(R11), X5, X5
-	CMPQ        R13, $+7
+	CMPQ        R12, $+7
 	JEQ         moved11
 	VPINSRW     $0x07, 14(R11), X5, X5
 
@@ -22784,28 +22774,28 @@ moved11:
 	VCVTPH2PS   X5, Y5
 	VFMADD231PS Y4, Y5, Y2
 	VXORPS      X5, X5, X5
-	VPINSRW     $0x00, (R11)(DX*1), X5, X5
-	CMPQ        R13, $+1
+	VPINSRW     $0x00, (R11)(CX*1), X5, X5
+	CMPQ        R12, $+1
 	JEQ         moved12
-	VPINSRW     $0x01, 2(R11)(DX*1), X5, X5
-	CMPQ        R13, $+2
+	VPINSRW     $0x01, 2(R11)(CX*1), X5, X5
+	CMPQ        R12, $+2
 	JEQ         moved12
-	VPINSRW     $0x02, 4(R11)(DX*1), X5, X5
-	CMPQ        R13, $+3
+	VPINSRW     $0x02, 4(R11)(CX*1), X5, X5
+	CMPQ        R12, $+3
 	JEQ         moved12
-	VPINSRW     $0x03, 6(R11)(DX*1), X5, X5
-	CMPQ        R13, $+4
+	VPINSRW     $0x03, 6(R11)(CX*1), X5, X5
+	CMPQ        R12, $+4
 	JEQ         moved12
-	VPINSRW     $0x04, 8(R11)(DX*1), X5, X5
-	CMPQ        R13, $+5
+	VPINSRW     $0x04, 8(R11)(CX*1), X5, X5
+	CMPQ        R12, $+5
 	JEQ         moved12
-	VPINSRW     $0x05, 10(R11)(DX*1), X5, X5
-	CMPQ        R13, $+6
+	VPINSRW     $0x05, 10(R11)(CX*1), X5, X5
+	CMPQ        R12, $+6
 	JEQ         moved12
-	VPINSRW     $0x06, 12(R11)(DX*1), X5, X5
-	CMPQ        R13, $+7
+	VPINSRW     $0x06, 12(R11)(CX*1), X5, X5
+	CMPQ        R12, $+7
 	JEQ         moved12
-	VPINSRW     $0x07, 14(R11)(DX*1), X5, X5
+	VPINSRW     $0x07, 14(R11)(CX*1), X5, X5
 
 moved12:
 	VCVTPH2PS   X5, Y5
@@ -22831,53 +22821,55 @@ skip23:
 	VADDPS     Y0, Y2, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop18
 
 skip17:
-	ADDQ  $+16, AX
-	MOVQ  $+4, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-4, BX
-	CMPQ  BX, $+4
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+16, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+4, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-4, DX
+	CMPQ  DX, $+4
 	JGE   loop2
 
 skip1:
-	CMPQ BX, $+1
+	CMPQ DX, $+1
 	JLT  skip24
 
 loop25:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip26
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+1, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip26
 
 loop27:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	MOVQ   $+1, R13
-	IMULQ  DX, R13
-	LEAQ   (R12)(R13*1), R13
+	MOVQ   SI, R11
+	MOVQ   AX, R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip28
 
 loop29:
@@ -22902,8 +22894,9 @@ loop29:
 	VFMADD231PS Y3, Y6, Y0
 	VFMADD231PS Y4, Y6, Y1
 	VFMADD231PS Y5, Y6, Y2
-	PREFETCHT0  2048(R13)
-	ADDQ        $+64, R13
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     96(R11), Y3
 	VMOVUPS     96(R11)(R9*1), Y4
 	VMOVUPS     96(R11)(R10*1), Y5
@@ -22913,12 +22906,12 @@ loop29:
 	VFMADD231PS Y5, Y6, Y2
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop29
 
 skip28:
-	CMPQ R14, $+8
+	CMPQ R13, $+8
 	JLT  skip30
 
 loop31:
@@ -22931,44 +22924,44 @@ loop31:
 	VFMADD231PS Y5, Y6, Y2
 	ADDQ        $+32, R11
 	ADDQ        $+16, R12
-	ADDQ        $-8, R14
-	CMPQ        R14, $+8
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
 	JGE         loop31
 
 skip30:
-	CMPQ       R14, $+0
+	CMPQ       R13, $+0
 	JEQ        skip32
-	LEAQ       table<>+32(SB), R13
-	MOVQ       R14, R15
+	LEAQ       table<>+32(SB), R14
+	MOVQ       R13, R15
 	SHLQ       $0x02, R15
-	SUBQ       R15, R13
-	VMOVUPS    (R13), Y3
+	SUBQ       R15, R14
+	VMOVUPS    (R14), Y3
 	VMASKMOVPS (R11), Y3, Y3
-	VMOVUPS    (R13), Y4
+	VMOVUPS    (R14), Y4
 	VMASKMOVPS (R11)(R9*1), Y4, Y4
-	VMOVUPS    (R13), Y5
+	VMOVUPS    (R14), Y5
 	VMASKMOVPS (R11)(R10*1), Y5, Y5
 	VXORPS     X6, X6, X6
 	VPINSRW    $0x00, (R12), X6, X6
-	CMPQ       R14, $+1
+	CMPQ       R13, $+1
 	JEQ        moved13
 	VPINSRW    $0x01, 2(R12), X6, X6
-	CMPQ       R14, $+2
+	CMPQ       R13, $+2
 	JEQ        moved13
 	VPINSRW    $0x02, 4(R12), X6, X6
-	CMPQ       R14, $+3
+	CMPQ       R13, $+3
 	JEQ        moved13
 	VPINSRW    $0x03, 6(R12), X6, X6
-	CMPQ       R14, $+4
+	CMPQ       R13, $+4
 	JEQ        moved13
 	VPINSRW    $0x04, 8(R12), X6, X6
-	CMPQ       R14, $+5
+	CMPQ       R13, $+5
 	JEQ        moved13
 	VPINSRW    $0x05, 10(R12), X6, X6
-	CMPQ       R14, $+6
+	CMPQ       R13, $+6
 	JEQ        moved13
 	VPINSRW    $0x06, 12(R12), X6, X6
-	CMPQ       R14, $+7
+	CMPQ       R13, $+7
 	JEQ        moved13
 	VPINSRW    $0x07, 14(R12), X6, X6
 
@@ -22987,10 +22980,10 @@ skip32:
 	VADDPS     Y3, Y0, Y0
 	VXORPS     Y3, Y3, Y3
 	VADDPS     Y3, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -22999,10 +22992,10 @@ skip32:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y2, Y2, Y0
 	VADDPS     Y0, Y2, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -23011,15 +23004,15 @@ skip32:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop27
@@ -23031,15 +23024,12 @@ skip26:
 loop34:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	MOVQ   $+1, R12
-	IMULQ  DX, R12
-	LEAQ   (R11)(R12*1), R12
+	MOVQ   SI, R10
+	MOVQ   AX, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip35
 
 loop36:
@@ -23058,8 +23048,9 @@ loop36:
 	VCVTPH2PS   32(R11), Y4
 	VFMADD231PS Y2, Y4, Y0
 	VFMADD231PS Y3, Y4, Y1
-	PREFETCHT0  2048(R12)
-	ADDQ        $+64, R12
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     96(R10), Y2
 	VMOVUPS     96(R10)(R9*1), Y3
 	VCVTPH2PS   48(R11), Y4
@@ -23067,12 +23058,12 @@ loop36:
 	VFMADD231PS Y3, Y4, Y1
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop36
 
 skip35:
-	CMPQ R13, $+8
+	CMPQ R12, $+8
 	JLT  skip37
 
 loop38:
@@ -23083,42 +23074,42 @@ loop38:
 	VFMADD231PS Y3, Y4, Y1
 	ADDQ        $+32, R10
 	ADDQ        $+16, R11
-	ADDQ        $-8, R13
-	CMPQ        R13, $+8
+	ADDQ        $-8, R12
+	CMPQ        R12, $+8
 	JGE         loop38
 
 skip37:
-	CMPQ       R13, $+0
+	CMPQ       R12, $+0
 	JEQ        skip39
-	LEAQ       table<>+32(SB), R12
-	MOVQ       R13, R14
+	LEAQ       table<>+32(SB), R13
+	MOVQ       R12, R14
 	SHLQ       $0x02, R14
-	SUBQ       R14, R12
-	VMOVUPS    (R12), Y2
+	SUBQ       R14, R13
+	VMOVUPS    (R13), Y2
 	VMASKMOVPS (R10), Y2, Y2
-	VMOVUPS    (R12), Y3
+	VMOVUPS    (R13), Y3
 	VMASKMOVPS (R10)(R9*1), Y3, Y3
 	VXORPS     X4, X4, X4
 	VPINSRW    $0x00, (R11), X4, X4
-	CMPQ       R13, $+1
+	CMPQ       R12, $+1
 	JEQ        moved14
 	VPINSRW    $0x01, 2(R11), X4, X4
-	CMPQ       R13, $+2
+	CMPQ       R12, $+2
 	JEQ        moved14
 	VPINSRW    $0x02, 4(R11), X4, X4
-	CMPQ       R13, $+3
+	CMPQ       R12, $+3
 	JEQ        moved14
 	VPINSRW    $0x03, 6(R11), X4, X4
-	CMPQ       R13, $+4
+	CMPQ       R12, $+4
 	JEQ        moved14
 	VPINSRW    $0x04, 8(R11), X4, X4
-	CMPQ       R13, $+5
+	CMPQ       R12, $+5
 	JEQ        moved14
 	VPINSRW    $0x05, 10(R11), X4, X4
-	CMPQ       R13, $+6
+	CMPQ       R12, $+6
 	JEQ        moved14
 	VPINSRW    $0x06, 12(R11), X4, X4
-	CMPQ       R13, $+7
+	CMPQ       R12, $+7
 	JEQ        moved14
 	VPINSRW    $0x07, 14(R11), X4, X4
 
@@ -23136,10 +23127,10 @@ skip39:
 	VADDPS     Y2, Y0, Y0
 	VXORPS     Y2, Y2, Y2
 	VADDPS     Y2, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -23148,15 +23139,15 @@ skip39:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop34
@@ -23168,14 +23159,11 @@ skip33:
 loop41:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	LEAQ   (R10)(R11*1), R11
+	MOVQ   SI, R9
+	MOVQ   AX, R10
 	VXORPS Y0, Y0, Y0
-	MOVQ   k+112(FP), R12
-	CMPQ   R12, $+32
+	MOVQ   k+112(FP), R11
+	CMPQ   R11, $+32
 	JLT    skip42
 
 loop43:
@@ -23188,19 +23176,20 @@ loop43:
 	VMOVUPS     64(R9), Y1
 	VCVTPH2PS   32(R10), Y2
 	VFMADD231PS Y1, Y2, Y0
-	PREFETCHT0  2048(R11)
-	ADDQ        $+64, R11
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R12
+	ADDQ        R12, DI
 	VMOVUPS     96(R9), Y1
 	VCVTPH2PS   48(R10), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
-	ADDQ        $-32, R12
-	CMPQ        R12, $+32
+	ADDQ        $-32, R11
+	CMPQ        R11, $+32
 	JGE         loop43
 
 skip42:
-	CMPQ R12, $+8
+	CMPQ R11, $+8
 	JLT  skip44
 
 loop45:
@@ -23209,40 +23198,40 @@ loop45:
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $+32, R9
 	ADDQ        $+16, R10
-	ADDQ        $-8, R12
-	CMPQ        R12, $+8
+	ADDQ        $-8, R11
+	CMPQ        R11, $+8
 	JGE         loop45
 
 skip44:
-	CMPQ       R12, $+0
+	CMPQ       R11, $+0
 	JEQ        skip46
-	LEAQ       table<>+32(SB), R11
-	MOVQ       R12, R13
+	LEAQ       table<>+32(SB), R12
+	MOVQ       R11, R13
 	SHLQ       $0x02, R13
-	SUBQ       R13, R11
-	VMOVUPS    (R11), Y1
+	SUBQ       R13, R12
+	VMOVUPS    (R12), Y1
 	VMASKMOVPS (R9), Y1, Y1
 	VXORPS     X2, X2, X2
 	VPINSRW    $0x00, (R10), X2, X2
-	CMPQ       R12, $+1
+	CMPQ       R11, $+1
 	JEQ        moved15
 	VPINSRW    $0x01, 2(R10), X2, X2
-	CMPQ       R12, $+2
+	CMPQ       R11, $+2
 	JEQ        moved15
 	VPINSRW    $0x02, 4(R10), X2, X2
-	CMPQ       R12, $+3
+	CMPQ       R11, $+3
 	JEQ        moved15
 	VPINSRW    $0x03, 6(R10), X2, X2
-	CMPQ       R12, $+4
+	CMPQ       R11, $+4
 	JEQ        moved15
 	VPINSRW    $0x04, 8(R10), X2, X2
-	CMPQ       R12, $+5
+	CMPQ       R11, $+5
 	JEQ        moved15
 	VPINSRW    $0x05, 10(R10), X2, X2
-	CMPQ       R12, $+6
+	CMPQ       R11, $+6
 	JEQ        moved15
 	VPINSRW    $0x06, 12(R10), X2, X2
-	CMPQ       R12, $+7
+	CMPQ       R11, $+7
 	JEQ        moved15
 	VPINSRW    $0x07, 14(R10), X2, X2
 
@@ -23259,26 +23248,28 @@ skip46:
 	VADDPS     Y1, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop41
 
 skip40:
-	ADDQ  $+4, AX
-	MOVQ  $+1, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+4, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+1, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-1, DX
+	CMPQ  DX, $+1
 	JGE   loop25
 
 skip24:

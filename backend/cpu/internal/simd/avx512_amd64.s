@@ -13312,35 +13312,34 @@ done2:
 	VZEROUPPER
 	RET
 
-// func f32_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []float32, wRow int, m int, n int, k int)
+// func f32_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []float32, wRow int, m int, n int, k int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·f32_dots_AVX512(SB), NOSPLIT, $0-120
-	MOVQ dst_base+0(FP), AX
-	MOVQ w_base+64(FP), CX
-	MOVQ wRow+88(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+104(FP), BX
-	CMPQ BX, $+4
+TEXT ·f32_dots_AVX512(SB), NOSPLIT, $0-128
+	MOVQ w_base+64(FP), AX
+	MOVQ wRow+88(FP), CX
+	SHLQ $0x02, CX
+	MOVQ n+104(FP), DX
+	CMPQ DX, $+4
 	JLT  skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip3
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+4, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip3
 
 loop4:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	LEAQ   (R12)(DX*1), R13
-	ADDQ   DX, R13
-	MOVQ   $+4, R14
-	IMULQ  DX, R14
-	LEAQ   (R12)(R14*1), R14
+	MOVQ   SI, R11
+	MOVQ   AX, R12
+	LEAQ   (R12)(CX*1), R13
+	ADDQ   CX, R13
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13353,16 +13352,17 @@ loop4:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   k+112(FP), R15
-	CMPQ   R15, $+16
+	MOVQ   k+112(FP), R14
+	CMPQ   R14, $+16
 	JLT    skip5
 
 loop6:
-	PREFETCHT0  2048(R14)
-	PREFETCHT0  2112(R14)
-	PREFETCHT0  2176(R14)
-	PREFETCHT0  2240(R14)
-	ADDQ        $+256, R14
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R15
+	ADDQ        R15, DI
 	VMOVUPS     (R11), Z12
 	VMOVUPS     (R11)(R9*1), Z13
 	VMOVUPS     (R11)(R10*1), Z14
@@ -13370,7 +13370,7 @@ loop6:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VMOVUPS     (R12)(DX*1), Z15
+	VMOVUPS     (R12)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z14, Z15, Z9
@@ -13378,23 +13378,23 @@ loop6:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VMOVUPS     (R13)(DX*1), Z15
+	VMOVUPS     (R13)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
 	ADDQ        $+64, R13
-	ADDQ        $-16, R15
-	CMPQ        R15, $+16
+	ADDQ        $-16, R14
+	CMPQ        R14, $+16
 	JGE         loop6
 
 skip5:
-	CMPQ        R15, $+0
+	CMPQ        R14, $+0
 	JEQ         skip7
-	MOVQ        $-1, R14
-	BZHIQ       R15, R14, R14
-	KMOVQ       R14, K1
+	MOVQ        $-1, R15
+	BZHIQ       R14, R15, R15
+	KMOVQ       R15, K1
 	VMOVUPS.Z   (R11), K1, Z12
 	VMOVUPS.Z   (R11)(R9*1), K1, Z13
 	VMOVUPS.Z   (R11)(R10*1), K1, Z14
@@ -13402,7 +13402,7 @@ skip5:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VMOVUPS.Z   (R12)(DX*1), K1, Z15
+	VMOVUPS.Z   (R12)(CX*1), K1, Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z14, Z15, Z9
@@ -13410,7 +13410,7 @@ skip5:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VMOVUPS.Z   (R13)(DX*1), K1, Z15
+	VMOVUPS.Z   (R13)(CX*1), K1, Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
@@ -13443,10 +13443,10 @@ skip7:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z4, Z4, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -13474,10 +13474,10 @@ skip7:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS     Z0, Z8, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -13505,15 +13505,15 @@ skip7:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop4
@@ -13525,13 +13525,10 @@ skip3:
 loop9:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	LEAQ   (R11)(DX*1), R12
-	ADDQ   DX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	LEAQ   (R11)(R13*1), R13
+	MOVQ   SI, R10
+	MOVQ   AX, R11
+	LEAQ   (R11)(CX*1), R12
+	ADDQ   CX, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13540,55 +13537,56 @@ loop9:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+16
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+16
 	JLT    skip10
 
 loop11:
-	PREFETCHT0  2048(R13)
-	PREFETCHT0  2112(R13)
-	PREFETCHT0  2176(R13)
-	PREFETCHT0  2240(R13)
-	ADDQ        $+256, R13
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     (R10), Z8
 	VMOVUPS     (R10)(R9*1), Z9
 	VMOVUPS     (R11), Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VMOVUPS     (R11)(DX*1), Z10
+	VMOVUPS     (R11)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
 	VMOVUPS     (R12), Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VMOVUPS     (R12)(DX*1), Z10
+	VMOVUPS     (R12)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop11
 
 skip10:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip12
-	MOVQ        $-1, R13
-	BZHIQ       R14, R13, R13
-	KMOVQ       R13, K1
+	MOVQ        $-1, R14
+	BZHIQ       R13, R14, R14
+	KMOVQ       R14, K1
 	VMOVUPS.Z   (R10), K1, Z8
 	VMOVUPS.Z   (R10)(R9*1), K1, Z9
 	VMOVUPS.Z   (R11), K1, Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VMOVUPS.Z   (R11)(DX*1), K1, Z10
+	VMOVUPS.Z   (R11)(CX*1), K1, Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
 	VMOVUPS.Z   (R12), K1, Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VMOVUPS.Z   (R12)(DX*1), K1, Z10
+	VMOVUPS.Z   (R12)(CX*1), K1, Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 
@@ -13620,10 +13618,10 @@ skip12:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z4, Z4, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -13651,15 +13649,15 @@ skip12:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop9
@@ -13671,57 +13669,55 @@ skip8:
 loop14:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	LEAQ   (R10)(DX*1), R11
-	ADDQ   DX, R11
-	MOVQ   $+4, R12
-	IMULQ  DX, R12
-	LEAQ   (R10)(R12*1), R12
+	MOVQ   SI, R9
+	MOVQ   AX, R10
+	LEAQ   (R10)(CX*1), R11
+	ADDQ   CX, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+16
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+16
 	JLT    skip15
 
 loop16:
-	PREFETCHT0  2048(R12)
-	PREFETCHT0  2112(R12)
-	PREFETCHT0  2176(R12)
-	PREFETCHT0  2240(R12)
-	ADDQ        $+256, R12
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R10), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS     (R10)(DX*1), Z5
+	VMOVUPS     (R10)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z1
 	VMOVUPS     (R11), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS     (R11)(DX*1), Z5
+	VMOVUPS     (R11)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ        $+64, R9
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop16
 
 skip15:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip17
-	MOVQ        $-1, R12
-	BZHIQ       R13, R12, R12
-	KMOVQ       R12, K1
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVQ       R13, K1
 	VMOVUPS.Z   (R9), K1, Z4
 	VMOVUPS.Z   (R10), K1, Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS.Z   (R10)(DX*1), K1, Z5
+	VMOVUPS.Z   (R10)(CX*1), K1, Z5
 	VFMADD231PS Z4, Z5, Z1
 	VMOVUPS.Z   (R11), K1, Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS.Z   (R11)(DX*1), K1, Z5
+	VMOVUPS.Z   (R11)(CX*1), K1, Z5
 	VFMADD231PS Z4, Z5, Z3
 
 skip17:
@@ -13752,58 +13748,61 @@ skip17:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop14
 
 skip13:
-	ADDQ  $+16, AX
-	MOVQ  $+4, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-4, BX
-	CMPQ  BX, $+4
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+16, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+4, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-4, DX
+	CMPQ  DX, $+4
 	JGE   loop2
 
 skip1:
-	CMPQ BX, $+1
+	CMPQ DX, $+1
 	JLT  skip18
 
 loop19:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip20
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+1, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip20
 
 loop21:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	MOVQ   $+1, R13
-	IMULQ  DX, R13
-	LEAQ   (R12)(R13*1), R13
+	MOVQ   SI, R11
+	MOVQ   AX, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+16
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+16
 	JLT    skip22
 
 loop23:
-	PREFETCHT0  2048(R13)
-	ADDQ        $+64, R13
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     (R11), Z3
 	VMOVUPS     (R11)(R9*1), Z4
 	VMOVUPS     (R11)(R10*1), Z5
@@ -13813,16 +13812,16 @@ loop23:
 	VFMADD231PS Z5, Z6, Z2
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop23
 
 skip22:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip24
-	MOVQ        $-1, R13
-	BZHIQ       R14, R13, R13
-	KMOVQ       R13, K1
+	MOVQ        $-1, R14
+	BZHIQ       R13, R14, R14
+	KMOVQ       R14, K1
 	VMOVUPS.Z   (R11), K1, Z3
 	VMOVUPS.Z   (R11)(R9*1), K1, Z4
 	VMOVUPS.Z   (R11)(R10*1), K1, Z5
@@ -13842,10 +13841,10 @@ skip24:
 	VADDPS     Z3, Z0, Z0
 	VXORPS     Z3, Z3, Z3
 	VADDPS     Z3, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -13856,10 +13855,10 @@ skip24:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z2, Z2, Z0
 	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -13870,15 +13869,15 @@ skip24:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop21
@@ -13890,20 +13889,18 @@ skip20:
 loop26:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	MOVQ   $+1, R12
-	IMULQ  DX, R12
-	LEAQ   (R11)(R12*1), R12
+	MOVQ   SI, R10
+	MOVQ   AX, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+16
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+16
 	JLT    skip27
 
 loop28:
-	PREFETCHT0  2048(R12)
-	ADDQ        $+64, R12
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     (R10), Z2
 	VMOVUPS     (R10)(R9*1), Z3
 	VMOVUPS     (R11), Z4
@@ -13911,16 +13908,16 @@ loop28:
 	VFMADD231PS Z3, Z4, Z1
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop28
 
 skip27:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip29
-	MOVQ        $-1, R12
-	BZHIQ       R13, R12, R12
-	KMOVQ       R12, K1
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVQ       R13, K1
 	VMOVUPS.Z   (R10), K1, Z2
 	VMOVUPS.Z   (R10)(R9*1), K1, Z3
 	VMOVUPS.Z   (R11), K1, Z4
@@ -13938,10 +13935,10 @@ skip29:
 	VADDPS     Z2, Z0, Z0
 	VXORPS     Z2, Z2, Z2
 	VADDPS     Z2, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -13952,15 +13949,15 @@ skip29:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop26
@@ -13972,34 +13969,32 @@ skip25:
 loop31:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	LEAQ   (R10)(R11*1), R11
+	MOVQ   SI, R9
+	MOVQ   AX, R10
 	VXORPS Z0, Z0, Z0
-	MOVQ   k+112(FP), R12
-	CMPQ   R12, $+16
+	MOVQ   k+112(FP), R11
+	CMPQ   R11, $+16
 	JLT    skip32
 
 loop33:
-	PREFETCHT0  2048(R11)
-	ADDQ        $+64, R11
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R12
+	ADDQ        R12, DI
 	VMOVUPS     (R9), Z1
 	VMOVUPS     (R10), Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        $+64, R9
 	ADDQ        $+64, R10
-	ADDQ        $-16, R12
-	CMPQ        R12, $+16
+	ADDQ        $-16, R11
+	CMPQ        R11, $+16
 	JGE         loop33
 
 skip32:
-	CMPQ        R12, $+0
+	CMPQ        R11, $+0
 	JEQ         skip34
-	MOVQ        $-1, R11
-	BZHIQ       R12, R11, R11
-	KMOVQ       R11, K1
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVQ       R12, K1
 	VMOVUPS.Z   (R9), K1, Z1
 	VMOVUPS.Z   (R10), K1, Z2
 	VFMADD231PS Z1, Z2, Z0
@@ -14015,26 +14010,28 @@ skip34:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop31
 
 skip30:
-	ADDQ  $+4, AX
-	MOVQ  $+1, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+4, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+1, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-1, DX
+	CMPQ  DX, $+1
 	JGE   loop19
 
 skip18:
@@ -16049,35 +16046,34 @@ done2:
 	VZEROUPPER
 	RET
 
-// func bf16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int)
+// func bf16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2, MMX+
-TEXT ·bf16_dots_AVX512(SB), NOSPLIT, $0-120
-	MOVQ dst_base+0(FP), AX
-	MOVQ w_base+64(FP), CX
-	MOVQ wRow+88(FP), DX
-	SHLQ $0x01, DX
-	MOVQ n+104(FP), BX
-	CMPQ BX, $+4
+TEXT ·bf16_dots_AVX512(SB), NOSPLIT, $0-128
+	MOVQ w_base+64(FP), AX
+	MOVQ wRow+88(FP), CX
+	SHLQ $0x01, CX
+	MOVQ n+104(FP), DX
+	CMPQ DX, $+4
 	JLT  skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip3
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+4, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip3
 
 loop4:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	LEAQ   (R12)(DX*1), R13
-	ADDQ   DX, R13
-	MOVQ   $+4, R14
-	IMULQ  DX, R14
-	LEAQ   (R12)(R14*1), R14
+	MOVQ   SI, R11
+	MOVQ   AX, R12
+	LEAQ   (R12)(CX*1), R13
+	ADDQ   CX, R13
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16090,8 +16086,8 @@ loop4:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   k+112(FP), R15
-	CMPQ   R15, $+32
+	MOVQ   k+112(FP), R14
+	CMPQ   R14, $+32
 	JLT    skip5
 
 loop6:
@@ -16103,7 +16099,7 @@ loop6:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VPMOVZXWD   (R12)(DX*1), Z15
+	VPMOVZXWD   (R12)(CX*1), Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
@@ -16113,16 +16109,17 @@ loop6:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VPMOVZXWD   (R13)(DX*1), Z15
+	VPMOVZXWD   (R13)(CX*1), Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
-	PREFETCHT0  2048(R14)
-	PREFETCHT0  2112(R14)
-	PREFETCHT0  2176(R14)
-	PREFETCHT0  2240(R14)
-	ADDQ        $+256, R14
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R15
+	ADDQ        R15, DI
 	VMOVUPS     64(R11), Z12
 	VMOVUPS     64(R11)(R9*1), Z13
 	VMOVUPS     64(R11)(R10*1), Z14
@@ -16131,7 +16128,7 @@ loop6:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VPMOVZXWD   32(R12)(DX*1), Z15
+	VPMOVZXWD   32(R12)(CX*1), Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
@@ -16141,7 +16138,7 @@ loop6:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VPMOVZXWD   32(R13)(DX*1), Z15
+	VPMOVZXWD   32(R13)(CX*1), Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
@@ -16149,12 +16146,12 @@ loop6:
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
 	ADDQ        $+64, R13
-	ADDQ        $-32, R15
-	CMPQ        R15, $+32
+	ADDQ        $-32, R14
+	CMPQ        R14, $+32
 	JGE         loop6
 
 skip5:
-	CMPQ R15, $+16
+	CMPQ R14, $+16
 	JLT  skip7
 
 loop8:
@@ -16166,7 +16163,7 @@ loop8:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VPMOVZXWD   (R12)(DX*1), Z15
+	VPMOVZXWD   (R12)(CX*1), Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
@@ -16176,7 +16173,7 @@ loop8:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VPMOVZXWD   (R13)(DX*1), Z15
+	VPMOVZXWD   (R13)(CX*1), Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
@@ -16184,16 +16181,16 @@ loop8:
 	ADDQ        $+64, R11
 	ADDQ        $+32, R12
 	ADDQ        $+32, R13
-	ADDQ        $-16, R15
-	CMPQ        R15, $+16
+	ADDQ        $-16, R14
+	CMPQ        R14, $+16
 	JGE         loop8
 
 skip7:
-	CMPQ        R15, $+0
+	CMPQ        R14, $+0
 	JEQ         skip9
-	MOVQ        $-1, R14
-	BZHIQ       R15, R14, R14
-	KMOVQ       R14, K1
+	MOVQ        $-1, R15
+	BZHIQ       R14, R15, R15
+	KMOVQ       R15, K1
 	VMOVUPS.Z   (R11), K1, Z12
 	VMOVUPS.Z   (R11)(R9*1), K1, Z13
 	VMOVUPS.Z   (R11)(R10*1), K1, Z14
@@ -16203,7 +16200,7 @@ skip7:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VMOVDQU16.Z (R12)(DX*1), K1, Y15
+	VMOVDQU16.Z (R12)(CX*1), K1, Y15
 	VPMOVZXWD   Y15, Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z1
@@ -16215,7 +16212,7 @@ skip7:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VMOVDQU16.Z (R13)(DX*1), K1, Y15
+	VMOVDQU16.Z (R13)(CX*1), K1, Y15
 	VPMOVZXWD   Y15, Z15
 	VPSLLD      $0x10, Z15, Z15
 	VFMADD231PS Z12, Z15, Z3
@@ -16250,10 +16247,10 @@ skip9:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z4, Z4, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16281,10 +16278,10 @@ skip9:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS     Z0, Z8, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16312,15 +16309,15 @@ skip9:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop4
@@ -16332,13 +16329,10 @@ skip3:
 loop11:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	LEAQ   (R11)(DX*1), R12
-	ADDQ   DX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	LEAQ   (R11)(R13*1), R13
+	MOVQ   SI, R10
+	MOVQ   AX, R11
+	LEAQ   (R11)(CX*1), R12
+	ADDQ   CX, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16347,8 +16341,8 @@ loop11:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip12
 
 loop13:
@@ -16358,7 +16352,7 @@ loop13:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VPMOVZXWD   (R11)(DX*1), Z10
+	VPMOVZXWD   (R11)(CX*1), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
@@ -16366,22 +16360,23 @@ loop13:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VPMOVZXWD   (R12)(DX*1), Z10
+	VPMOVZXWD   (R12)(CX*1), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
-	PREFETCHT0  2048(R13)
-	PREFETCHT0  2112(R13)
-	PREFETCHT0  2176(R13)
-	PREFETCHT0  2240(R13)
-	ADDQ        $+256, R13
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     64(R10), Z8
 	VMOVUPS     64(R10)(R9*1), Z9
 	VPMOVZXWD   32(R11), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VPMOVZXWD   32(R11)(DX*1), Z10
+	VPMOVZXWD   32(R11)(CX*1), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
@@ -16389,19 +16384,19 @@ loop13:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VPMOVZXWD   32(R12)(DX*1), Z10
+	VPMOVZXWD   32(R12)(CX*1), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop13
 
 skip12:
-	CMPQ R14, $+16
+	CMPQ R13, $+16
 	JLT  skip14
 
 loop15:
@@ -16411,7 +16406,7 @@ loop15:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VPMOVZXWD   (R11)(DX*1), Z10
+	VPMOVZXWD   (R11)(CX*1), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
@@ -16419,23 +16414,23 @@ loop15:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VPMOVZXWD   (R12)(DX*1), Z10
+	VPMOVZXWD   (R12)(CX*1), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 	ADDQ        $+64, R10
 	ADDQ        $+32, R11
 	ADDQ        $+32, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop15
 
 skip14:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip16
-	MOVQ        $-1, R13
-	BZHIQ       R14, R13, R13
-	KMOVQ       R13, K1
+	MOVQ        $-1, R14
+	BZHIQ       R13, R14, R14
+	KMOVQ       R14, K1
 	VMOVUPS.Z   (R10), K1, Z8
 	VMOVUPS.Z   (R10)(R9*1), K1, Z9
 	VMOVDQU16.Z (R11), K1, Y10
@@ -16443,7 +16438,7 @@ skip14:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VMOVDQU16.Z (R11)(DX*1), K1, Y10
+	VMOVDQU16.Z (R11)(CX*1), K1, Y10
 	VPMOVZXWD   Y10, Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z1
@@ -16453,7 +16448,7 @@ skip14:
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VMOVDQU16.Z (R12)(DX*1), K1, Y10
+	VMOVDQU16.Z (R12)(CX*1), K1, Y10
 	VPMOVZXWD   Y10, Z10
 	VPSLLD      $0x10, Z10, Z10
 	VFMADD231PS Z8, Z10, Z3
@@ -16487,10 +16482,10 @@ skip16:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z4, Z4, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16518,15 +16513,15 @@ skip16:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop11
@@ -16538,19 +16533,16 @@ skip10:
 loop18:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	LEAQ   (R10)(DX*1), R11
-	ADDQ   DX, R11
-	MOVQ   $+4, R12
-	IMULQ  DX, R12
-	LEAQ   (R10)(R12*1), R12
+	MOVQ   SI, R9
+	MOVQ   AX, R10
+	LEAQ   (R10)(CX*1), R11
+	ADDQ   CX, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip19
 
 loop20:
@@ -16558,42 +16550,43 @@ loop20:
 	VPMOVZXWD   (R10), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z0
-	VPMOVZXWD   (R10)(DX*1), Z5
+	VPMOVZXWD   (R10)(CX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z1
 	VPMOVZXWD   (R11), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z2
-	VPMOVZXWD   (R11)(DX*1), Z5
+	VPMOVZXWD   (R11)(CX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z3
-	PREFETCHT0  2048(R12)
-	PREFETCHT0  2112(R12)
-	PREFETCHT0  2176(R12)
-	PREFETCHT0  2240(R12)
-	ADDQ        $+256, R12
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     64(R9), Z4
 	VPMOVZXWD   32(R10), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z0
-	VPMOVZXWD   32(R10)(DX*1), Z5
+	VPMOVZXWD   32(R10)(CX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z1
 	VPMOVZXWD   32(R11), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z2
-	VPMOVZXWD   32(R11)(DX*1), Z5
+	VPMOVZXWD   32(R11)(CX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop20
 
 skip19:
-	CMPQ R13, $+16
+	CMPQ R12, $+16
 	JLT  skip21
 
 loop22:
@@ -16601,34 +16594,34 @@ loop22:
 	VPMOVZXWD   (R10), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z0
-	VPMOVZXWD   (R10)(DX*1), Z5
+	VPMOVZXWD   (R10)(CX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z1
 	VPMOVZXWD   (R11), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z2
-	VPMOVZXWD   (R11)(DX*1), Z5
+	VPMOVZXWD   (R11)(CX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ        $+64, R9
 	ADDQ        $+32, R10
 	ADDQ        $+32, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop22
 
 skip21:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip23
-	MOVQ        $-1, R12
-	BZHIQ       R13, R12, R12
-	KMOVQ       R12, K1
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVQ       R13, K1
 	VMOVUPS.Z   (R9), K1, Z4
 	VMOVDQU16.Z (R10), K1, Y5
 	VPMOVZXWD   Y5, Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVDQU16.Z (R10)(DX*1), K1, Y5
+	VMOVDQU16.Z (R10)(CX*1), K1, Y5
 	VPMOVZXWD   Y5, Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z1
@@ -16636,7 +16629,7 @@ skip21:
 	VPMOVZXWD   Y5, Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVDQU16.Z (R11)(DX*1), K1, Y5
+	VMOVDQU16.Z (R11)(CX*1), K1, Y5
 	VPMOVZXWD   Y5, Z5
 	VPSLLD      $0x10, Z5, Z5
 	VFMADD231PS Z4, Z5, Z3
@@ -16669,53 +16662,55 @@ skip23:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop18
 
 skip17:
-	ADDQ  $+16, AX
-	MOVQ  $+4, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-4, BX
-	CMPQ  BX, $+4
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+16, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+4, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-4, DX
+	CMPQ  DX, $+4
 	JGE   loop2
 
 skip1:
-	CMPQ BX, $+1
+	CMPQ DX, $+1
 	JLT  skip24
 
 loop25:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip26
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+1, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip26
 
 loop27:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	MOVQ   $+1, R13
-	IMULQ  DX, R13
-	LEAQ   (R12)(R13*1), R13
+	MOVQ   SI, R11
+	MOVQ   AX, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip28
 
 loop29:
@@ -16727,8 +16722,9 @@ loop29:
 	VFMADD231PS Z3, Z6, Z0
 	VFMADD231PS Z4, Z6, Z1
 	VFMADD231PS Z5, Z6, Z2
-	PREFETCHT0  2048(R13)
-	ADDQ        $+64, R13
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     64(R11), Z3
 	VMOVUPS     64(R11)(R9*1), Z4
 	VMOVUPS     64(R11)(R10*1), Z5
@@ -16739,12 +16735,12 @@ loop29:
 	VFMADD231PS Z5, Z6, Z2
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop29
 
 skip28:
-	CMPQ R14, $+16
+	CMPQ R13, $+16
 	JLT  skip30
 
 loop31:
@@ -16758,16 +16754,16 @@ loop31:
 	VFMADD231PS Z5, Z6, Z2
 	ADDQ        $+64, R11
 	ADDQ        $+32, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop31
 
 skip30:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip32
-	MOVQ        $-1, R13
-	BZHIQ       R14, R13, R13
-	KMOVQ       R13, K1
+	MOVQ        $-1, R14
+	BZHIQ       R13, R14, R14
+	KMOVQ       R14, K1
 	VMOVUPS.Z   (R11), K1, Z3
 	VMOVUPS.Z   (R11)(R9*1), K1, Z4
 	VMOVUPS.Z   (R11)(R10*1), K1, Z5
@@ -16789,10 +16785,10 @@ skip32:
 	VADDPS     Z3, Z0, Z0
 	VXORPS     Z3, Z3, Z3
 	VADDPS     Z3, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16803,10 +16799,10 @@ skip32:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z2, Z2, Z0
 	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16817,15 +16813,15 @@ skip32:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop27
@@ -16837,15 +16833,12 @@ skip26:
 loop34:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	MOVQ   $+1, R12
-	IMULQ  DX, R12
-	LEAQ   (R11)(R12*1), R12
+	MOVQ   SI, R10
+	MOVQ   AX, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip35
 
 loop36:
@@ -16855,8 +16848,9 @@ loop36:
 	VPSLLD      $0x10, Z4, Z4
 	VFMADD231PS Z2, Z4, Z0
 	VFMADD231PS Z3, Z4, Z1
-	PREFETCHT0  2048(R12)
-	ADDQ        $+64, R12
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     64(R10), Z2
 	VMOVUPS     64(R10)(R9*1), Z3
 	VPMOVZXWD   32(R11), Z4
@@ -16865,12 +16859,12 @@ loop36:
 	VFMADD231PS Z3, Z4, Z1
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop36
 
 skip35:
-	CMPQ R13, $+16
+	CMPQ R12, $+16
 	JLT  skip37
 
 loop38:
@@ -16882,16 +16876,16 @@ loop38:
 	VFMADD231PS Z3, Z4, Z1
 	ADDQ        $+64, R10
 	ADDQ        $+32, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop38
 
 skip37:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip39
-	MOVQ        $-1, R12
-	BZHIQ       R13, R12, R12
-	KMOVQ       R12, K1
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVQ       R13, K1
 	VMOVUPS.Z   (R10), K1, Z2
 	VMOVUPS.Z   (R10)(R9*1), K1, Z3
 	VMOVDQU16.Z (R11), K1, Y4
@@ -16911,10 +16905,10 @@ skip39:
 	VADDPS     Z2, Z0, Z0
 	VXORPS     Z2, Z2, Z2
 	VADDPS     Z2, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16925,15 +16919,15 @@ skip39:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop34
@@ -16945,14 +16939,11 @@ skip33:
 loop41:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	LEAQ   (R10)(R11*1), R11
+	MOVQ   SI, R9
+	MOVQ   AX, R10
 	VXORPS Z0, Z0, Z0
-	MOVQ   k+112(FP), R12
-	CMPQ   R12, $+32
+	MOVQ   k+112(FP), R11
+	CMPQ   R11, $+32
 	JLT    skip42
 
 loop43:
@@ -16960,20 +16951,21 @@ loop43:
 	VPMOVZXWD   (R10), Z2
 	VPSLLD      $0x10, Z2, Z2
 	VFMADD231PS Z1, Z2, Z0
-	PREFETCHT0  2048(R11)
-	ADDQ        $+64, R11
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R12
+	ADDQ        R12, DI
 	VMOVUPS     64(R9), Z1
 	VPMOVZXWD   32(R10), Z2
 	VPSLLD      $0x10, Z2, Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
-	ADDQ        $-32, R12
-	CMPQ        R12, $+32
+	ADDQ        $-32, R11
+	CMPQ        R11, $+32
 	JGE         loop43
 
 skip42:
-	CMPQ R12, $+16
+	CMPQ R11, $+16
 	JLT  skip44
 
 loop45:
@@ -16983,16 +16975,16 @@ loop45:
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        $+64, R9
 	ADDQ        $+32, R10
-	ADDQ        $-16, R12
-	CMPQ        R12, $+16
+	ADDQ        $-16, R11
+	CMPQ        R11, $+16
 	JGE         loop45
 
 skip44:
-	CMPQ        R12, $+0
+	CMPQ        R11, $+0
 	JEQ         skip46
-	MOVQ        $-1, R11
-	BZHIQ       R12, R11, R11
-	KMOVQ       R11, K1
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVQ       R12, K1
 	VMOVUPS.Z   (R9), K1, Z1
 	VMOVDQU16.Z (R10), K1, Y2
 	VPMOVZXWD   Y2, Z2
@@ -17010,26 +17002,28 @@ skip46:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop41
 
 skip40:
-	ADDQ  $+4, AX
-	MOVQ  $+1, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+4, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+1, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-1, DX
+	CMPQ  DX, $+1
 	JGE   loop25
 
 skip24:
@@ -19108,35 +19102,34 @@ done2:
 	VZEROUPPER
 	RET
 
-// func f16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int)
+// func f16_dots_AVX512(dst []float32, dstRow int, x []float32, xRow int, w []uint16, wRow int, m int, n int, k int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2, MMX+
-TEXT ·f16_dots_AVX512(SB), NOSPLIT, $0-120
-	MOVQ dst_base+0(FP), AX
-	MOVQ w_base+64(FP), CX
-	MOVQ wRow+88(FP), DX
-	SHLQ $0x01, DX
-	MOVQ n+104(FP), BX
-	CMPQ BX, $+4
+TEXT ·f16_dots_AVX512(SB), NOSPLIT, $0-128
+	MOVQ w_base+64(FP), AX
+	MOVQ wRow+88(FP), CX
+	SHLQ $0x01, CX
+	MOVQ n+104(FP), DX
+	CMPQ DX, $+4
 	JLT  skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip3
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+4, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip3
 
 loop4:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	LEAQ   (R12)(DX*1), R13
-	ADDQ   DX, R13
-	MOVQ   $+4, R14
-	IMULQ  DX, R14
-	LEAQ   (R12)(R14*1), R14
+	MOVQ   SI, R11
+	MOVQ   AX, R12
+	LEAQ   (R12)(CX*1), R13
+	ADDQ   CX, R13
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19149,8 +19142,8 @@ loop4:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   k+112(FP), R15
-	CMPQ   R15, $+32
+	MOVQ   k+112(FP), R14
+	CMPQ   R14, $+32
 	JLT    skip5
 
 loop6:
@@ -19161,7 +19154,7 @@ loop6:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VCVTPH2PS   (R12)(DX*1), Z15
+	VCVTPH2PS   (R12)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z14, Z15, Z9
@@ -19169,15 +19162,16 @@ loop6:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VCVTPH2PS   (R13)(DX*1), Z15
+	VCVTPH2PS   (R13)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
-	PREFETCHT0  2048(R14)
-	PREFETCHT0  2112(R14)
-	PREFETCHT0  2176(R14)
-	PREFETCHT0  2240(R14)
-	ADDQ        $+256, R14
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R15
+	ADDQ        R15, DI
 	VMOVUPS     64(R11), Z12
 	VMOVUPS     64(R11)(R9*1), Z13
 	VMOVUPS     64(R11)(R10*1), Z14
@@ -19185,7 +19179,7 @@ loop6:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VCVTPH2PS   32(R12)(DX*1), Z15
+	VCVTPH2PS   32(R12)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z14, Z15, Z9
@@ -19193,19 +19187,19 @@ loop6:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VCVTPH2PS   32(R13)(DX*1), Z15
+	VCVTPH2PS   32(R13)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
 	ADDQ        $+64, R13
-	ADDQ        $-32, R15
-	CMPQ        R15, $+32
+	ADDQ        $-32, R14
+	CMPQ        R14, $+32
 	JGE         loop6
 
 skip5:
-	CMPQ R15, $+16
+	CMPQ R14, $+16
 	JLT  skip7
 
 loop8:
@@ -19216,7 +19210,7 @@ loop8:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VCVTPH2PS   (R12)(DX*1), Z15
+	VCVTPH2PS   (R12)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
 	VFMADD231PS Z14, Z15, Z9
@@ -19224,23 +19218,23 @@ loop8:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VCVTPH2PS   (R13)(DX*1), Z15
+	VCVTPH2PS   (R13)(CX*1), Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
 	ADDQ        $+64, R11
 	ADDQ        $+32, R12
 	ADDQ        $+32, R13
-	ADDQ        $-16, R15
-	CMPQ        R15, $+16
+	ADDQ        $-16, R14
+	CMPQ        R14, $+16
 	JGE         loop8
 
 skip7:
-	CMPQ        R15, $+0
+	CMPQ        R14, $+0
 	JEQ         skip9
-	MOVQ        $-1, R14
-	BZHIQ       R15, R14, R14
-	KMOVQ       R14, K1
+	MOVQ        $-1, R15
+	BZHIQ       R14, R15, R15
+	KMOVQ       R15, K1
 	VMOVUPS.Z   (R11), K1, Z12
 	VMOVUPS.Z   (R11)(R9*1), K1, Z13
 	VMOVUPS.Z   (R11)(R10*1), K1, Z14
@@ -19249,7 +19243,7 @@ skip7:
 	VFMADD231PS Z12, Z15, Z0
 	VFMADD231PS Z13, Z15, Z4
 	VFMADD231PS Z14, Z15, Z8
-	VMOVDQU16.Z (R12)(DX*1), K1, Y15
+	VMOVDQU16.Z (R12)(CX*1), K1, Y15
 	VCVTPH2PS   Y15, Z15
 	VFMADD231PS Z12, Z15, Z1
 	VFMADD231PS Z13, Z15, Z5
@@ -19259,7 +19253,7 @@ skip7:
 	VFMADD231PS Z12, Z15, Z2
 	VFMADD231PS Z13, Z15, Z6
 	VFMADD231PS Z14, Z15, Z10
-	VMOVDQU16.Z (R13)(DX*1), K1, Y15
+	VMOVDQU16.Z (R13)(CX*1), K1, Y15
 	VCVTPH2PS   Y15, Z15
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
@@ -19293,10 +19287,10 @@ skip9:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z4, Z4, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -19324,10 +19318,10 @@ skip9:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS     Z0, Z8, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -19355,15 +19349,15 @@ skip9:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop4
@@ -19375,13 +19369,10 @@ skip3:
 loop11:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	LEAQ   (R11)(DX*1), R12
-	ADDQ   DX, R12
-	MOVQ   $+4, R13
-	IMULQ  DX, R13
-	LEAQ   (R11)(R13*1), R13
+	MOVQ   SI, R10
+	MOVQ   AX, R11
+	LEAQ   (R11)(CX*1), R12
+	ADDQ   CX, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19390,8 +19381,8 @@ loop11:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip12
 
 loop13:
@@ -19400,43 +19391,44 @@ loop13:
 	VCVTPH2PS   (R11), Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VCVTPH2PS   (R11)(DX*1), Z10
+	VCVTPH2PS   (R11)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
 	VCVTPH2PS   (R12), Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VCVTPH2PS   (R12)(DX*1), Z10
+	VCVTPH2PS   (R12)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
-	PREFETCHT0  2048(R13)
-	PREFETCHT0  2112(R13)
-	PREFETCHT0  2176(R13)
-	PREFETCHT0  2240(R13)
-	ADDQ        $+256, R13
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     64(R10), Z8
 	VMOVUPS     64(R10)(R9*1), Z9
 	VCVTPH2PS   32(R11), Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VCVTPH2PS   32(R11)(DX*1), Z10
+	VCVTPH2PS   32(R11)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
 	VCVTPH2PS   32(R12), Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VCVTPH2PS   32(R12)(DX*1), Z10
+	VCVTPH2PS   32(R12)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop13
 
 skip12:
-	CMPQ R14, $+16
+	CMPQ R13, $+16
 	JLT  skip14
 
 loop15:
@@ -19445,35 +19437,35 @@ loop15:
 	VCVTPH2PS   (R11), Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VCVTPH2PS   (R11)(DX*1), Z10
+	VCVTPH2PS   (R11)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
 	VCVTPH2PS   (R12), Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VCVTPH2PS   (R12)(DX*1), Z10
+	VCVTPH2PS   (R12)(CX*1), Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
 	ADDQ        $+64, R10
 	ADDQ        $+32, R11
 	ADDQ        $+32, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop15
 
 skip14:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip16
-	MOVQ        $-1, R13
-	BZHIQ       R14, R13, R13
-	KMOVQ       R13, K1
+	MOVQ        $-1, R14
+	BZHIQ       R13, R14, R14
+	KMOVQ       R14, K1
 	VMOVUPS.Z   (R10), K1, Z8
 	VMOVUPS.Z   (R10)(R9*1), K1, Z9
 	VMOVDQU16.Z (R11), K1, Y10
 	VCVTPH2PS   Y10, Z10
 	VFMADD231PS Z8, Z10, Z0
 	VFMADD231PS Z9, Z10, Z4
-	VMOVDQU16.Z (R11)(DX*1), K1, Y10
+	VMOVDQU16.Z (R11)(CX*1), K1, Y10
 	VCVTPH2PS   Y10, Z10
 	VFMADD231PS Z8, Z10, Z1
 	VFMADD231PS Z9, Z10, Z5
@@ -19481,7 +19473,7 @@ skip14:
 	VCVTPH2PS   Y10, Z10
 	VFMADD231PS Z8, Z10, Z2
 	VFMADD231PS Z9, Z10, Z6
-	VMOVDQU16.Z (R12)(DX*1), K1, Y10
+	VMOVDQU16.Z (R12)(CX*1), K1, Y10
 	VCVTPH2PS   Y10, Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
@@ -19514,10 +19506,10 @@ skip16:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z4, Z4, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -19545,15 +19537,15 @@ skip16:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop11
@@ -19565,90 +19557,88 @@ skip10:
 loop18:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	LEAQ   (R10)(DX*1), R11
-	ADDQ   DX, R11
-	MOVQ   $+4, R12
-	IMULQ  DX, R12
-	LEAQ   (R10)(R12*1), R12
+	MOVQ   SI, R9
+	MOVQ   AX, R10
+	LEAQ   (R10)(CX*1), R11
+	ADDQ   CX, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip19
 
 loop20:
 	VMOVUPS     (R9), Z4
 	VCVTPH2PS   (R10), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VCVTPH2PS   (R10)(DX*1), Z5
+	VCVTPH2PS   (R10)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z1
 	VCVTPH2PS   (R11), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VCVTPH2PS   (R11)(DX*1), Z5
+	VCVTPH2PS   (R11)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z3
-	PREFETCHT0  2048(R12)
-	PREFETCHT0  2112(R12)
-	PREFETCHT0  2176(R12)
-	PREFETCHT0  2240(R12)
-	ADDQ        $+256, R12
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2112(DI)
+	PREFETCHT0  2176(DI)
+	PREFETCHT0  2240(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     64(R9), Z4
 	VCVTPH2PS   32(R10), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VCVTPH2PS   32(R10)(DX*1), Z5
+	VCVTPH2PS   32(R10)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z1
 	VCVTPH2PS   32(R11), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VCVTPH2PS   32(R11)(DX*1), Z5
+	VCVTPH2PS   32(R11)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop20
 
 skip19:
-	CMPQ R13, $+16
+	CMPQ R12, $+16
 	JLT  skip21
 
 loop22:
 	VMOVUPS     (R9), Z4
 	VCVTPH2PS   (R10), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VCVTPH2PS   (R10)(DX*1), Z5
+	VCVTPH2PS   (R10)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z1
 	VCVTPH2PS   (R11), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VCVTPH2PS   (R11)(DX*1), Z5
+	VCVTPH2PS   (R11)(CX*1), Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ        $+64, R9
 	ADDQ        $+32, R10
 	ADDQ        $+32, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop22
 
 skip21:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip23
-	MOVQ        $-1, R12
-	BZHIQ       R13, R12, R12
-	KMOVQ       R12, K1
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVQ       R13, K1
 	VMOVUPS.Z   (R9), K1, Z4
 	VMOVDQU16.Z (R10), K1, Y5
 	VCVTPH2PS   Y5, Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVDQU16.Z (R10)(DX*1), K1, Y5
+	VMOVDQU16.Z (R10)(CX*1), K1, Y5
 	VCVTPH2PS   Y5, Z5
 	VFMADD231PS Z4, Z5, Z1
 	VMOVDQU16.Z (R11), K1, Y5
 	VCVTPH2PS   Y5, Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVDQU16.Z (R11)(DX*1), K1, Y5
+	VMOVDQU16.Z (R11)(CX*1), K1, Y5
 	VCVTPH2PS   Y5, Z5
 	VFMADD231PS Z4, Z5, Z3
 
@@ -19680,53 +19670,55 @@ skip23:
 	VADDPS     Z0, Z2, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVUPS    X0, (SI)
+	VMOVUPS    X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop18
 
 skip17:
-	ADDQ  $+16, AX
-	MOVQ  $+4, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-4, BX
-	CMPQ  BX, $+4
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+16, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+4, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-4, DX
+	CMPQ  DX, $+4
 	JGE   loop2
 
 skip1:
-	CMPQ BX, $+1
+	CMPQ DX, $+1
 	JLT  skip24
 
 loop25:
-	MOVQ AX, SI
-	MOVQ x_base+32(FP), DI
-	MOVQ m+96(FP), R8
-	CMPQ R8, $+3
-	JLT  skip26
+	MOVQ  dst_base+0(FP), BX
+	MOVQ  x_base+32(FP), SI
+	MOVQ  $+1, DI
+	IMULQ CX, DI
+	LEAQ  (AX)(DI*1), DI
+	MOVQ  m+96(FP), R8
+	CMPQ  R8, $+3
+	JLT   skip26
 
 loop27:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
 	LEAQ   (R9)(R9*1), R10
-	MOVQ   DI, R11
-	MOVQ   CX, R12
-	MOVQ   $+1, R13
-	IMULQ  DX, R13
-	LEAQ   (R12)(R13*1), R13
+	MOVQ   SI, R11
+	MOVQ   AX, R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   k+112(FP), R14
-	CMPQ   R14, $+32
+	MOVQ   k+112(FP), R13
+	CMPQ   R13, $+32
 	JLT    skip28
 
 loop29:
@@ -19737,8 +19729,9 @@ loop29:
 	VFMADD231PS Z3, Z6, Z0
 	VFMADD231PS Z4, Z6, Z1
 	VFMADD231PS Z5, Z6, Z2
-	PREFETCHT0  2048(R13)
-	ADDQ        $+64, R13
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R14
+	ADDQ        R14, DI
 	VMOVUPS     64(R11), Z3
 	VMOVUPS     64(R11)(R9*1), Z4
 	VMOVUPS     64(R11)(R10*1), Z5
@@ -19748,12 +19741,12 @@ loop29:
 	VFMADD231PS Z5, Z6, Z2
 	ADDQ        $+128, R11
 	ADDQ        $+64, R12
-	ADDQ        $-32, R14
-	CMPQ        R14, $+32
+	ADDQ        $-32, R13
+	CMPQ        R13, $+32
 	JGE         loop29
 
 skip28:
-	CMPQ R14, $+16
+	CMPQ R13, $+16
 	JLT  skip30
 
 loop31:
@@ -19766,16 +19759,16 @@ loop31:
 	VFMADD231PS Z5, Z6, Z2
 	ADDQ        $+64, R11
 	ADDQ        $+32, R12
-	ADDQ        $-16, R14
-	CMPQ        R14, $+16
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
 	JGE         loop31
 
 skip30:
-	CMPQ        R14, $+0
+	CMPQ        R13, $+0
 	JEQ         skip32
-	MOVQ        $-1, R13
-	BZHIQ       R14, R13, R13
-	KMOVQ       R13, K1
+	MOVQ        $-1, R14
+	BZHIQ       R13, R14, R14
+	KMOVQ       R14, K1
 	VMOVUPS.Z   (R11), K1, Z3
 	VMOVUPS.Z   (R11)(R9*1), K1, Z4
 	VMOVUPS.Z   (R11)(R10*1), K1, Z5
@@ -19796,10 +19789,10 @@ skip32:
 	VADDPS     Z3, Z0, Z0
 	VXORPS     Z3, Z3, Z3
 	VADDPS     Z3, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -19810,10 +19803,10 @@ skip32:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z2, Z2, Z0
 	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -19824,15 +19817,15 @@ skip32:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+3, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-3, R8
 	CMPQ       R8, $+3
 	JGE        loop27
@@ -19844,15 +19837,12 @@ skip26:
 loop34:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R10
-	MOVQ   CX, R11
-	MOVQ   $+1, R12
-	IMULQ  DX, R12
-	LEAQ   (R11)(R12*1), R12
+	MOVQ   SI, R10
+	MOVQ   AX, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   k+112(FP), R13
-	CMPQ   R13, $+32
+	MOVQ   k+112(FP), R12
+	CMPQ   R12, $+32
 	JLT    skip35
 
 loop36:
@@ -19861,8 +19851,9 @@ loop36:
 	VCVTPH2PS   (R11), Z4
 	VFMADD231PS Z2, Z4, Z0
 	VFMADD231PS Z3, Z4, Z1
-	PREFETCHT0  2048(R12)
-	ADDQ        $+64, R12
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R13
+	ADDQ        R13, DI
 	VMOVUPS     64(R10), Z2
 	VMOVUPS     64(R10)(R9*1), Z3
 	VCVTPH2PS   32(R11), Z4
@@ -19870,12 +19861,12 @@ loop36:
 	VFMADD231PS Z3, Z4, Z1
 	ADDQ        $+128, R10
 	ADDQ        $+64, R11
-	ADDQ        $-32, R13
-	CMPQ        R13, $+32
+	ADDQ        $-32, R12
+	CMPQ        R12, $+32
 	JGE         loop36
 
 skip35:
-	CMPQ R13, $+16
+	CMPQ R12, $+16
 	JLT  skip37
 
 loop38:
@@ -19886,16 +19877,16 @@ loop38:
 	VFMADD231PS Z3, Z4, Z1
 	ADDQ        $+64, R10
 	ADDQ        $+32, R11
-	ADDQ        $-16, R13
-	CMPQ        R13, $+16
+	ADDQ        $-16, R12
+	CMPQ        R12, $+16
 	JGE         loop38
 
 skip37:
-	CMPQ        R13, $+0
+	CMPQ        R12, $+0
 	JEQ         skip39
-	MOVQ        $-1, R12
-	BZHIQ       R13, R12, R12
-	KMOVQ       R12, K1
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVQ       R13, K1
 	VMOVUPS.Z   (R10), K1, Z2
 	VMOVUPS.Z   (R10)(R9*1), K1, Z3
 	VMOVDQU16.Z (R11), K1, Y4
@@ -19914,10 +19905,10 @@ skip39:
 	VADDPS     Z2, Z0, Z0
 	VXORPS     Z2, Z2, Z2
 	VADDPS     Z2, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -19928,15 +19919,15 @@ skip39:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+2, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-2, R8
 	CMPQ       R8, $+2
 	JGE        loop34
@@ -19948,33 +19939,31 @@ skip33:
 loop41:
 	MOVQ   xRow+56(FP), R9
 	SHLQ   $0x02, R9
-	MOVQ   DI, R9
-	MOVQ   CX, R10
-	MOVQ   $+1, R11
-	IMULQ  DX, R11
-	LEAQ   (R10)(R11*1), R11
+	MOVQ   SI, R9
+	MOVQ   AX, R10
 	VXORPS Z0, Z0, Z0
-	MOVQ   k+112(FP), R12
-	CMPQ   R12, $+32
+	MOVQ   k+112(FP), R11
+	CMPQ   R11, $+32
 	JLT    skip42
 
 loop43:
 	VMOVUPS     (R9), Z1
 	VCVTPH2PS   (R10), Z2
 	VFMADD231PS Z1, Z2, Z0
-	PREFETCHT0  2048(R11)
-	ADDQ        $+64, R11
+	PREFETCHT0  2048(DI)
+	MOVQ        pace+120(FP), R12
+	ADDQ        R12, DI
 	VMOVUPS     64(R9), Z1
 	VCVTPH2PS   32(R10), Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        $+128, R9
 	ADDQ        $+64, R10
-	ADDQ        $-32, R12
-	CMPQ        R12, $+32
+	ADDQ        $-32, R11
+	CMPQ        R11, $+32
 	JGE         loop43
 
 skip42:
-	CMPQ R12, $+16
+	CMPQ R11, $+16
 	JLT  skip44
 
 loop45:
@@ -19983,16 +19972,16 @@ loop45:
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        $+64, R9
 	ADDQ        $+32, R10
-	ADDQ        $-16, R12
-	CMPQ        R12, $+16
+	ADDQ        $-16, R11
+	CMPQ        R11, $+16
 	JGE         loop45
 
 skip44:
-	CMPQ        R12, $+0
+	CMPQ        R11, $+0
 	JEQ         skip46
-	MOVQ        $-1, R11
-	BZHIQ       R12, R11, R11
-	KMOVQ       R11, K1
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVQ       R12, K1
 	VMOVUPS.Z   (R9), K1, Z1
 	VMOVDQU16.Z (R10), K1, Y2
 	VCVTPH2PS   Y2, Z2
@@ -20009,26 +19998,28 @@ skip46:
 	VADDPS     Z1, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
-	VMOVSS     X0, (SI)
+	VMOVSS     X0, (BX)
 	MOVQ       dstRow+24(FP), R9
 	SHLQ       $0x02, R9
-	ADDQ       R9, SI
+	ADDQ       R9, BX
 	MOVQ       xRow+56(FP), R9
 	SHLQ       $0x02, R9
 	MOVQ       $+1, R10
 	IMULQ      R9, R10
-	ADDQ       R10, DI
+	ADDQ       R10, SI
 	ADDQ       $-1, R8
 	CMPQ       R8, $+1
 	JGE        loop41
 
 skip40:
-	ADDQ  $+4, AX
-	MOVQ  $+1, SI
-	IMULQ DX, SI
-	ADDQ  SI, CX
-	ADDQ  $-1, BX
-	CMPQ  BX, $+1
+	MOVQ  dst_base+0(FP), BX
+	ADDQ  $+4, BX
+	MOVQ  BX, dst_base+0(FP)
+	MOVQ  $+1, BX
+	IMULQ CX, BX
+	ADDQ  BX, AX
+	ADDQ  $-1, DX
+	CMPQ  DX, $+1
 	JGE   loop25
 
 skip24:

@@ -70,12 +70,12 @@ func BenchmarkMatrixVector(b *testing.B) {
 func benchmarkWeights[W Weight](b *testing.B, name string, size int) {
 	const k, wide = 576, 1536
 	n := 128 << 20 / size / k
-	w, x, dst := make([]W, n*k), ramp(n), ramp(4*n)
+	w, x, dst := make([]W, n*k), ramp(n), ramp(16*n)
 	Narrow(w[:k], x)
 	for i := k; i < len(w); i *= 2 {
 		copy(w[i:], w[:i])
 	}
-	for _, m := range []int{1, 4} {
+	for _, m := range []int{1, 4, 16} {
 		rate(b, fmt.Sprint(name, "/Dots/", m), "GB/s", n*k*size, func() { Dots(dst, n, x, k, w, k, m, n, k) })
 	}
 	rate(b, name+"/Axpys", "GB/s", n*k*size, func() { Axpys(dst[:wide], x, 1, w, wide, n*k/wide) })

@@ -429,7 +429,7 @@ func f32_copyRows_NEON(dst []float32, dstRow int, w []float32, wRow, rows, cols 
 
 func f32_transpose_NEON(dst []float32, dstRow int, w []float32, wRow, rows, cols int)
 
-func f32_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []float32, wRow, m, n, k int)
+func f32_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []float32, wRow, m, n, k, pace int)
 
 func f32_axpys_NEON(dst, x []float32, xStep int, w []float32, wRow, k int)
 
@@ -441,7 +441,7 @@ func bf16_copyRows_NEON(dst []float32, dstRow int, w []BFloat16, wRow, rows, col
 
 func bf16_transpose_NEON(dst []float32, dstRow int, w []BFloat16, wRow, rows, cols int)
 
-func bf16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []BFloat16, wRow, m, n, k int)
+func bf16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []BFloat16, wRow, m, n, k, pace int)
 
 func bf16_axpys_NEON(dst, x []float32, xStep int, w []BFloat16, wRow, k int)
 
@@ -453,7 +453,7 @@ func f16_copyRows_NEON(dst []float32, dstRow int, w []Float16, wRow, rows, cols 
 
 func f16_transpose_NEON(dst []float32, dstRow int, w []Float16, wRow, rows, cols int)
 
-func f16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k int)
+func f16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []Float16, wRow, m, n, k, pace int)
 
 func f16_axpys_NEON(dst, x []float32, xStep int, w []Float16, wRow, k int)
 

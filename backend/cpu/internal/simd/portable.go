@@ -225,7 +225,7 @@ func portableWeights[W Weight](widen func(W) float32, narrow func(float32) W) we
 				each(dst[j*dstRow:][:rows], func(i int) float32 { return widen(w[i*wRow+j]) })
 			}
 		},
-		dots: func(dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k int) {
+		dots: func(dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k, _ int) {
 			for j := range n {
 				for i := range m {
 					dst[i*dstRow+j] = sumOf(k, func(p int) float32 { return x[i*xRow+p] * widen(w[j*wRow+p]) })

@@ -93,7 +93,7 @@ type weightRoutines[W Weight] struct {
 	narrow    func(dst []W, a []float32)
 	copyRows  func(dst []float32, dstRow int, w []W, wRow, rows, cols int)
 	transpose func(dst []float32, dstRow int, w []W, wRow, rows, cols int)
-	dots      func(dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k int)
+	dots      func(dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k, pace int)
 	axpys     func(dst, x []float32, xStep int, w []W, wRow, k int)
 
 	// addProducts takes n ≤ nr.

@@ -62,7 +62,10 @@ func Dots[W Weight](dst []float32, dstRow int, x []float32, xRow int, w []W, wRo
 	checkMatrix(dst, m, dstRow, n, 1)
 	checkMatrix(x, m, xRow, k, 1)
 	checkMatrix(w, n, wRow, k, 1)
-	routinesFor[W]().dots(dst, dstRow, x, xRow, w, wRow, m, n, k)
+	// The routine passes over four rows of w once for each three of x. Fetching the next four
+	// evenly through all the passes, and not in the first, hides the memory behind the arithmetic.
+	const passRows, lines = 3, 4 * 64
+	routinesFor[W]().dots(dst, dstRow, x, xRow, w, wRow, m, n, k, lines/((m+passRows-1)/passRows))
 }
 
 // Lanes returns the number of partial sums in Dots.

@@ -21,7 +21,7 @@ func weightRoutines() []routine {
 			{"narrow", "(dst []%s, a []float32)", (*gen).narrow},
 			{"copyRows", "(dst []float32, dstRow int, w []%s, wRow, rows, cols int)", (*gen).copyRows},
 			{"transpose", "(dst []float32, dstRow int, w []%s, wRow, rows, cols int)", (*gen).transpose},
-			{"dots", "(dst []float32, dstRow int, x []float32, xRow int, w []%s, wRow, m, n, k int)", (*gen).dots},
+			{"dots", "(dst []float32, dstRow int, x []float32, xRow int, w []%s, wRow, m, n, k, pace int)", (*gen).dots},
 			{"axpys", "(dst, x []float32, xStep int, w []%s, wRow, k int)", (*gen).axpys},
 			{"addProducts", "(c []float32, cRow int, x []float32, xRow, xStep int, w []%s, wRow, m, n, k int)", (*gen).addProducts},
 		} {
@@ -126,33 +126,36 @@ func (g *gen) transposeBlock(out, stride word, in []stream) {
 
 // dots is the GEMV kernel. It takes four rows of weights at a time past all the rows of x.
 func (g *gen) dots(f format) {
-	dst, w, wRow := g.arg("dst"), g.arg("w"), g.stride("wRow", f)
+	w, wRow := g.arg("w"), g.stride("wRow", f)
 	g.inBlocks(g.arg("n"), []int{vec4, 1}, func(cols int) {
-		out, x := g.clone(dst), g.arg("x")
+		out, x, ahead := g.arg("dst"), g.arg("x"), g.plus(w, g.times(wRow, cols))
 		g.inBlocks(g.arg("m"), []int{3, 2, 1}, func(rows int) {
-			acc := g.dotsBlock(g.rows(x, g.stride("xRow", f32), f32, rows), g.rows(w, wRow, f, cols), wRow)
+			acc := g.dotsBlock(g.rows(x, g.stride("xRow", f32), f32, rows), g.rows(w, wRow, f, cols), ahead)
 			for _, sums := range acc {
 				g.storeSums(address{base: out}, sums)
 				g.increase(out, g.stride("dstRow", f32))
 			}
 			g.increase(x, g.times(g.stride("xRow", f32), rows))
 		})
+		dst := g.arg("dst") // there is no register to keep it in
 		g.increaseBy(dst, cols*f32.size())
+		g.setArg("dst", dst)
 		g.increase(w, g.times(wRow, cols))
 	})
 }
 
-func (g *gen) dotsBlock(x, w []stream, wRow word) [][]vector {
-	// Rows are too short for the hardware prefetcher. They are usually contiguous,
-	// so the memory after these rows is prefetched as one run, at the rate at
-	// which they are read.
-	ahead := g.plus(w[0].base, g.times(wRow, len(w)))
+// dotsBlock also prefetches the memory after its rows of weights as one run, since rows are too short for
+// the hardware prefetcher, and are usually contiguous. It moves ahead on by pace for each line of a row that it reads.
+func (g *gen) dotsBlock(x, w []stream, ahead word) [][]vector {
 	perLine := max(1, cacheLine/(g.lanes()*w[0].format.size()))
 
 	acc := g.zeros(len(x), len(w))
 	g.sweep(g.arg("k"), perLine, slices.Concat(x, w), func(at place) {
 		if at.i == perLine-1 && at.part == nil {
-			g.prefetchRun(ahead, prefetchLead, len(w)*cacheLine)
+			for line := range w {
+				g.prefetch(address{base: ahead, offset: prefetchLead + line*cacheLine})
+			}
+			g.increase(ahead, g.arg("pace"))
 		}
 		var xs []vector
 		for _, s := range x {
