@@ -18,7 +18,7 @@ var embedWorkload = workload{name: "embed", unit: "texts", variants: []variant{
 		Model: miniLM, Texts: 32, Tokens: 128,
 		Words: strings.Fields("the of a river city music green runs under seven stone letter window cold before market"),
 	}},
-	{name: "text", rivals: []rival{onnxRuntime.in("batch1", "batch4", "batch8", "batch16", "batch32")}, task: proseTask{128}},
+	{name: "text", rivals: []rival{onnxRuntime.in("batch1", "batch4", "batch8", "batch16")}, task: proseTask{128}},
 	{name: "query", rivals: []rival{onnxRuntime.in("batch1")}, task: proseTask{}},
 }}
 

@@ -103,14 +103,25 @@ func (a *attention) place(keyHead, row int) (head, query int) {
 	return keyHead*a.group + row%a.group, row / a.group
 }
 
-// attend sets state to the softmaxes of so many rows from the first, over the
-// keys from lo to hi.
-func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int, state softmaxes) {
+// queries returns a copy of so many of a key head's rows from the first.
+func (a *attention) queries(w *worker, s *sight, keyHead, first, rows int) floats {
+	if a.group == 1 {
+		return copyRows(s.t, w, forQueries, &a.Q, s.batch, keyHead, first, rows, a.Width)
+	}
 	q := newFloats(w, forQueries, rows, a.Width)
-	clear(state.data[:rows*state.stride])
 	for i := range rows {
 		head, query := a.place(keyHead, first+i)
 		widenRows(s.t, q.from(i), &a.Q, indexOf(&a.Q, s.batch, head, query), 1)
+	}
+	return q
+}
+
+// attend sets state to the softmaxes of so many rows from the first, over the
+// keys from lo to hi.
+func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int, state softmaxes) {
+	q := a.queries(w, s, keyHead, first, rows)
+	clear(state.data[:rows*state.stride])
+	for i := range rows {
 		greatest, _ := state.stats(i)
 		*greatest = minusInf
 	}

@@ -31,6 +31,11 @@ type heads struct {
 }
 
 func newHeads(a *kernel.AttentionSpec) heads {
+	if a.Paged() && a.PageSize == 1 { // the next row is then the next page's
+		spec := *a
+		spec.K.Strides[2], spec.V.Strides[2] = a.K.Strides[0], a.V.Strides[0]
+		a = &spec
+	}
 	h := heads{AttentionSpec: a, group: a.Heads / a.KeyHeads, scale: a.Scale}
 	if a.Scale < 1e-20 || a.SoftCap > 0 || a.Biased() {
 		h.early, h.scale = true, 1
@@ -139,13 +144,22 @@ func copyRows(t *Team, w *worker, slot int, v *kernel.View, batch, head, first, 
 	return dst
 }
 
-// keyRun returns the index in K or V of a key's row, and how many of the n from it are in its page.
+// keyRun returns the index in K or V of a key's row, and how many of the n from it are evenly spaced:
+// those in its page, or in a run of consecutive pages of one row.
 func (s *sight) keyRun(v *kernel.View, keyHead, key, n int) (at, run int) {
 	if !s.Paged() {
 		return indexOf(v, s.batch, keyHead, key), n
 	}
-	page := min(max(int(*element[int32](s.t, &s.Pages, s.batch, key/s.PageSize, 0)), 0), s.PoolPages-1)
-	return indexOf(v, page, keyHead, key%s.PageSize), min(n, s.PageSize-key%s.PageSize)
+	entry := element[int32](s.t, &s.Pages, s.batch, key/s.PageSize, 0)
+	page := min(max(int(*entry), 0), s.PoolPages-1)
+	run = min(n, s.PageSize-key%s.PageSize)
+	if s.PageSize == 1 {
+		most, step := min(n, s.PoolPages-page), 4*s.Pages.Strides[1]
+		for run < most && int(*(*int32)(unsafe.Add(unsafe.Pointer(entry), run*step))) == page+run {
+			run++
+		}
+	}
+	return indexOf(v, page, keyHead, key%s.PageSize), run
 }
 
 // keysInPlace returns up to n rows of K or V from a key on, where they lie.
@@ -214,8 +228,10 @@ func (s *sight) copyKeys(w *worker, slot int, v *kernel.View, keyHead, first, n,
 
 // readKeys is copyKeys, but leaves the rows where they lie if it can.
 func (s *sight) readKeys(w *worker, slot int, v *kernel.View, keyHead, first, n, width int, seen []bool) floats {
-	if seen == nil && v.Strides[2] >= 0 && v.DType == ir.Float32 && !s.Paged() {
-		return rowsIn(s.t, v, s.batch, keyHead, first, n, width)
+	if seen == nil && v.Strides[2] >= 0 && v.DType == ir.Float32 {
+		if rows := s.keysInPlace(v, keyHead, first, n, width); rows.lines == n {
+			return floats{elements[float32](rows), rows.lineStep, width}
+		}
 	}
 	return s.copyKeys(w, slot, v, keyHead, first, n, width, seen)
 }
