@@ -235,6 +235,7 @@ func TestAttentionMatchesItsDefinition(t *testing.T) {
 				queries: 50, keys: 300, width: 4, ungrouped: true, window: 290,
 				biasShape: []int{1, queryHeads, 50, 300}, lengths: []int32{300, 300}, offsets: []int32{0, 265},
 			},
+			"pages of one key": {queries: 20, keys: 6, width: 4, ungrouped: true, pageSize: 1, lengths: []int32{6, 3}, offsets: []int32{0, 0}},
 			"decoding far into a window": {
 				queries: 1, keys: 903, width: 4, causal: true, window: 300, pageSize: 7,
 				lengths: []int32{900, 12}, offsets: []int32{899, math.MaxInt32},

@@ -87,12 +87,42 @@ func (a *attention) run(t *Team) {
 func (a *attention) do(t *Team, w *worker, first, end int) {
 	bands, stride := ceil(a.rows, a.band), a.softmaxStride()
 	state := softmaxes{floats{buffer[float32](w, forOutputs, a.band*stride), stride, a.ValueWidth}}
+	var packed panels
 	for unit := first; unit < end; unit++ {
 		head, row := unit/bands, unit%bands*a.band
+		if a.Paged() { // neighbouring sequences may have the same keys, so they are taken in turn
+			head = head%a.Batch*a.KeyHeads + head/a.Batch
+		}
 		s, rows := a.sight(t, head/a.KeyHeads), min(a.band, a.rows-row)
-		a.attend(w, &s, head%a.KeyHeads, row, rows, s.firstKey(row/a.group), a.Keys, state)
+		a.attend(w, &s, head%a.KeyHeads, row, rows, s.firstKey(row/a.group), a.Keys, state, &packed)
 		a.finish(t, head, row, rows, state)
 	}
+}
+
+// panels is the block of keys and values that a task packed last.
+type panels struct {
+	keys, values simd.Right
+	from         keySource // zero if they were copied first, and so cannot be recognised
+}
+
+// keySource is some rows of K and V, where they lie in the operands.
+type keySource struct {
+	keys, values *float32
+	n            int
+}
+
+// pack sets p to n keys and values from the first, unless it has those already.
+func (p *panels) pack(w *worker, s *sight, keyHead, first, n int, seen []bool) {
+	k, keysLie := s.readKeys(w, forKeys, &s.K, keyHead, first, n, s.Width, nil)
+	v, valuesLie := s.readKeys(w, forValues, &s.V, keyHead, first, n, s.ValueWidth, seen)
+	var from keySource
+	if keysLie && valuesLie {
+		if from = (keySource{&k.data[0], &v.data[0], n}); from == p.from {
+			return
+		}
+	}
+	p.from, p.keys = from, k.transposedRight(w, forKeyPanels, n)
+	p.values = simd.PackRight(buffer[float32](w, forValuePanels, n*roundUp(v.width, simd.NR())), v.data, v.stride, 1, n, v.width)
 }
 
 // place returns the head and the query of one of a key head's rows.
@@ -118,13 +148,16 @@ func (a *attention) queries(w *worker, s *sight, keyHead, first, rows int) float
 
 // attend sets state to the softmaxes of so many rows from the first, over the
 // keys from lo to hi.
-func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int, state softmaxes) {
-	q := a.queries(w, s, keyHead, first, rows)
+func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int, state softmaxes, packed *panels) {
 	clear(state.data[:rows*state.stride])
 	for i := range rows {
 		greatest, _ := state.stats(i)
 		*greatest = minusInf
 	}
+	if s.length == 0 {
+		return
+	}
+	q := a.queries(w, s, keyHead, first, rows)
 	firstQuery, lastQuery, strip := first/a.group, (first+rows-1)/a.group, a.stripFor(rows)
 	for key := lo; key < hi; key += keyBlock {
 		keys := s.reach(lastQuery, key, keyBlock)
@@ -140,20 +173,16 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 			continue
 		}
 
-		k := s.readKeys(w, forKeys, &a.K, keyHead, key, keys, a.Width, nil)
-		v := s.readKeys(w, forValues, &a.V, keyHead, key, keys, a.ValueWidth, seen)
-		keyPanels := k.transposedRight(w, forKeyPanels, keys)
-		valuePanels := simd.PackRight(buffer[float32](w, forValuePanels, keys*roundUp(v.width, simd.NR())),
-			v.data, v.stride, 1, keys, v.width)
+		packed.pack(w, s, keyHead, key, keys, seen)
 		for top := 0; top < rows; top += strip {
 			m := min(strip, rows-top)
 			n := s.reach((first+top+m-1)/a.group, key, keys)
 			if s.skip((first+top)/a.group, key, n) == n {
 				continue
 			}
-			simd.Gemm(scores.data, scores.stride, q.from(top).left(), keyPanels, m, n, a.Width, false)
+			simd.Gemm(scores.data, scores.stride, q.from(top).left(), packed.keys, m, n, a.Width, false)
 			a.weigh(w, s, keyHead, first+top, m, key, scores.narrowed(n), softmaxes{state.from(top)})
-			simd.Gemm(state.from(top).data, state.stride, scores.left(), valuePanels, m, v.width, n, true)
+			simd.Gemm(state.from(top).data, state.stride, scores.left(), packed.values, m, a.ValueWidth, n, true)
 		}
 	}
 }
@@ -163,9 +192,12 @@ func (a *attention) attend(w *worker, s *sight, keyHead, first, rows, lo, hi int
 // weighted values.
 func (a *attention) weigh(w *worker, s *sight, keyHead, first, rows, key int, scores floats, state softmaxes) {
 	peaks := buffer[float32](w, forRowScalars, rows)
-	if a.group == 1 && s.onlyBiased(first, rows, key, scores.width) {
+	switch whole := s.seesAll(first/a.group, (first+rows-1)/a.group, key, scores.width); {
+	case whole && !a.early:
+		simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
+	case whole && a.group == 1 && s.onlyBiased():
 		s.biasRows(w, peaks, scores, keyHead, first, key)
-	} else {
+	default:
 		for i := range rows {
 			head, query := a.place(keyHead, first+i)
 			s.modify(w, scores.row(i), scores.row(i), head, query, key)
@@ -173,8 +205,13 @@ func (a *attention) weigh(w *worker, s *sight, keyHead, first, rows, key int, sc
 		simd.MaxRows(peaks, scores.data, scores.stride, scores.width)
 	}
 	for i, peak := range peaks {
-		a.raise(state, i, peak)
-		if greatest, total := state.stats(i); *greatest == minusInf {
+		greatest, total := state.stats(i)
+		if *greatest == minusInf {
+			*greatest = peak
+		} else {
+			a.raise(state, i, peak)
+		}
+		if *greatest == minusInf {
 			clear(scores.row(i))
 		} else {
 			*total += simd.ExpSum(scores.row(i), scores.row(i), *greatest, a.scale)
@@ -203,13 +240,14 @@ func (a *attention) weight(score, greatest float32) float32 {
 // finish writes the results of so many rows from the first.
 func (a *attention) finish(t *Team, batchHead, first, rows int, state softmaxes) {
 	batch, keyHead := batchHead/a.KeyHeads, batchHead%a.KeyHeads
+	biased := a.Biased()
 	for i := range rows {
 		head, query := a.place(keyHead, first+i)
 		out := rowOf(t, &a.Out, batch, head, query, a.ValueWidth)
 		logSum := element[float32](t, &a.LogSumExp, batch, head, query)
 		greatest, total := state.stats(i)
 		apart := float32(0) // what logSum leaves out
-		if a.Biased() {
+		if biased {
 			apart = max(*greatest, -math.MaxFloat32)
 			*a.maximum(t, batch, head, query) = apart
 		}
@@ -232,7 +270,7 @@ func (d *decodeBlocks) do(t *Team, w *worker, first, end int) {
 		head, block := unit%(a.Batch*a.KeyHeads), unit/(a.Batch*a.KeyHeads)
 		s := a.sight(t, head/a.KeyHeads)
 		key := s.firstKey(0) + block*keyBlock
-		a.attend(w, &s, head%a.KeyHeads, 0, a.rows, key, key+1, a.partial(t, head, block))
+		a.attend(w, &s, head%a.KeyHeads, 0, a.rows, key, key+1, a.partial(t, head, block), nil)
 	}
 }
 

@@ -101,7 +101,7 @@ func (g *attentionGrad) loadKeys(w *worker, s *sight, keyHead, key int) keyTile 
 	if b.n > 0 {
 		b.seen = s.seen(w, keyHead, 0, g.Queries, b.first, b.n)
 		b.k = s.copyKeys(w, forKeys, &g.K, keyHead, b.first, b.n, g.Width, b.seen)
-		v := s.readKeys(w, forValues, &g.V, keyHead, b.first, b.n, g.ValueWidth, b.seen)
+		v, _ := s.readKeys(w, forValues, &g.V, keyHead, b.first, b.n, g.ValueWidth, b.seen)
 		b.keyPanels, b.valuePanels = b.k.transposedRight(w, forKeyPanels, b.n), v.transposedRight(w, forValuePanels, b.n)
 	}
 	return b

@@ -119,12 +119,16 @@ func hideBiased(scores, bias []float32) {
 
 var scaleAndAdd = simd.Pair{First: simd.OpMul, Second: simd.OpAdd, ScalarB: true}
 
-// onlyBiased reports whether, for some queries and n keys from one on, modify would
-// do no more than scale the scores and add a bias that can be read in place.
-func (s *sight) onlyBiased(query, queries, key, n int) bool {
-	return s.Biased() && !s.Masked && s.SoftCap <= 0 && scaleAndAdd.Exists() &&
-		s.Bias.DType == ir.Float32 && s.Bias.Strides[3] == 1 && s.Bias.Strides[2] >= 0 &&
-		s.reach(query, key, n) == n && s.skip(query+queries-1, key, n) == 0
+// seesAll reports whether nothing but a bias hides any of n keys from one on, from the queries from first to last.
+func (s *sight) seesAll(first, last, key, n int) bool {
+	return !s.Masked && s.reach(first, key, n) == n && s.skip(last, key, n) == 0
+}
+
+// onlyBiased reports whether modify, where it hides nothing, does no more than scale
+// the scores and add a bias that can be read in place.
+func (s *sight) onlyBiased() bool {
+	return s.Biased() && s.SoftCap <= 0 && scaleAndAdd.Exists() &&
+		s.Bias.DType == ir.Float32 && s.Bias.Strides[3] == 1 && s.Bias.Strides[2] >= 0
 }
 
 // biasRows is modify for the queries from one on, all at once, where they are onlyBiased.

@@ -226,14 +226,14 @@ func (s *sight) copyKeys(w *worker, slot int, v *kernel.View, keyHead, first, n,
 	return dst
 }
 
-// readKeys is copyKeys, but leaves the rows where they lie if it can.
-func (s *sight) readKeys(w *worker, slot int, v *kernel.View, keyHead, first, n, width int, seen []bool) floats {
+// readKeys is copyKeys, but leaves the rows where they lie if it can, and reports whether it did.
+func (s *sight) readKeys(w *worker, slot int, v *kernel.View, keyHead, first, n, width int, seen []bool) (floats, bool) {
 	if seen == nil && v.Strides[2] >= 0 && v.DType == ir.Float32 {
 		if rows := s.keysInPlace(v, keyHead, first, n, width); rows.lines == n {
-			return floats{elements[float32](rows), rows.lineStep, width}
+			return floats{elements[float32](rows), rows.lineStep, width}, true
 		}
 	}
-	return s.copyKeys(w, slot, v, keyHead, first, n, width, seen)
+	return s.copyKeys(w, slot, v, keyHead, first, n, width, seen), false
 }
 
 // The uses of a worker's buffers in attention.
