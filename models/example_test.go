@@ -84,3 +84,24 @@ func ExampleEmbedder() {
 	eng.Close()
 	// Output: 2 vectors of 16
 }
+
+func ExamplePredictor() {
+	ctx := context.Background()
+	eng, err := engine.Open()
+	if err != nil {
+		log.Fatal(err)
+	}
+	// A tiny model with random weights. For real labels, try "distilbert/distilbert-base-uncased-finetuned-sst-2-english".
+	model, err := models.LoadClassifier(ctx, "testdata/encoders/distilbert/texts")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	results, err := models.NewPredictor(eng, model).Classify(ctx, []string{"The cat sat."})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s %.2f\n", results[0].Label, results[0].Score)
+	eng.Close()
+	// Output: green 0.60
+}

@@ -21,7 +21,7 @@ const smallTile = 16
 
 func packerFor(d engine.DeviceInfo) packer {
 	if d.Kind == "CPU" { // where padding is dear and plans are cheap, and activations should stay in the cache
-		return packer{tokens: 1024, steps: 4, largeTile: 48}
+		return packer{tokens: 1024, steps: 4, largeTile: 24}
 	}
 	return packer{tokens: 4096, steps: 2, largeTile: 64}
 }

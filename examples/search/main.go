@@ -1,5 +1,6 @@
 // Search serves a semantic search of a text file, in which each line is a passage.
 // It finds the passages that mean most nearly what a query does, whatever their words.
+// Embeddings pick some candidates quickly, and a cross-encoder reads each beside the query to rerank them.
 //
 //	go run ./examples/search notes.txt
 package main
@@ -21,7 +22,10 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-const shown = 5 // results on a page
+const (
+	candidates = 20 // passages that are reranked
+	shown      = 5  // results on a page
+)
 
 // The template escapes the query and the passages.
 var page = template.Must(template.New("").Parse(`<!doctype html>
@@ -31,7 +35,7 @@ var page = template.Must(template.New("").Parse(`<!doctype html>
 
 type result struct {
 	Text  string
-	Score float32 // the cosine of the angle between its vector and the query's
+	Score float32 // the reranker's, or without one, the cosine of the angle between its vector and the query's
 }
 
 // ranking is the best passages, from the best down.
@@ -42,6 +46,7 @@ type index struct {
 	passages []string
 	embedder *models.Embedder
 	rank     *engine.Func[*tensor.Tensor, ranking]
+	reranker *models.Predictor // may be nil
 }
 
 func newIndex(ctx context.Context, eng *engine.Engine, model *models.Encoder, text string) (*index, error) {
@@ -65,7 +70,7 @@ func newIndex(ctx context.Context, eng *engine.Engine, model *models.Encoder, te
 	matrix := tensor.From(all, len(embeddings), -1)
 	vectors := tensor.NewVariable(matrix.Div(matrix.NormKeep(1)))
 	x.rank = engine.Compile(eng, func(s *tensor.Scope, query *tensor.Tensor) ranking {
-		scores, passages := vectors.Get(s).MatMul(query.Div(query.Norm())).TopK(min(shown, len(x.passages)), 0)
+		scores, passages := vectors.Get(s).MatMul(query.Div(query.Norm())).TopK(min(candidates, len(x.passages)), 0)
 		return ranking{scores, passages}
 	})
 	return x, nil
@@ -75,6 +80,27 @@ func (x *index) search(ctx context.Context, query string) ([]result, error) {
 	if strings.TrimSpace(query) == "" {
 		return nil, nil
 	}
+	results, err := x.nearest(ctx, query)
+	if err == nil && x.reranker != nil {
+		results, err = x.rerank(ctx, query, results)
+	}
+	return results[:min(shown, len(results))], err
+}
+
+func (x *index) rerank(ctx context.Context, query string, found []result) (results []result, _ error) {
+	var texts []string
+	for _, r := range found {
+		texts = append(texts, r.Text)
+	}
+	ranked, err := x.reranker.Rerank(ctx, query, texts)
+	for _, r := range ranked {
+		results = append(results, result{texts[r.Index], r.Score})
+	}
+	return results, err
+}
+
+// nearest returns the candidates.
+func (x *index) nearest(ctx context.Context, query string) ([]result, error) {
 	embeddings, err := x.embedder.Embed(ctx, []string{query})
 	if err != nil {
 		return nil, err
@@ -108,13 +134,18 @@ func (x *index) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func main() {
 	model := flag.String("model", "sentence-transformers/all-MiniLM-L6-v2", "a folder, or a name on the Hugging Face hub")
+	reranker := flag.String("reranker", "cross-encoder/ms-marco-MiniLM-L6-v2", "a cross-encoder, or nothing to go by the embeddings alone")
 	address := flag.String("listen", "localhost:8080", "the address to serve at")
 	if flag.Parse(); flag.NArg() != 1 {
-		log.Fatal("usage: search [-model MODEL] [-listen ADDRESS] FILE")
+		log.Fatal("usage: search [-model MODEL] [-reranker MODEL] [-listen ADDRESS] FILE")
 	}
 	ctx := context.Background()
 	text := must(os.ReadFile(flag.Arg(0)))
-	x := must(newIndex(ctx, must(engine.Open()), must(models.LoadEncoder(ctx, *model)), string(text)))
+	eng := must(engine.Open())
+	x := must(newIndex(ctx, eng, must(models.LoadEncoder(ctx, *model)), string(text)))
+	if *reranker != "" {
+		x.reranker = models.NewPredictor(eng, must(models.LoadClassifier(ctx, *reranker)))
+	}
 
 	log.Printf("searching %d passages at http://%s", len(x.passages), *address)
 	server := &http.Server{Addr: *address, Handler: x, ReadHeaderTimeout: 10 * time.Second}

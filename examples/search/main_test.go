@@ -1,11 +1,16 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,6 +54,36 @@ func TestSearchRanksPassagesAndEscapesThem(t *testing.T) {
 		if c.results > 0 {
 			assert.Equal(t, c.first, items[0][1])
 		}
+	}
+}
+
+func TestTheRerankerOrdersTheCandidates(t *testing.T) {
+	const folder = "../../models/testdata/encoders/bert/rerank"
+	var expected struct {
+		Pairs      [][2]string
+		PairLogits [][1]float32
+	}
+	recorded, err := os.ReadFile(folder + "/expected.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(recorded, &expected))
+	var text string
+	var want []result
+	for i, pair := range expected.Pairs {
+		text, want = text+pair[1]+"\n", append(want, result{strings.TrimSpace(pair[1]), expected.PairLogits[i][0]})
+	}
+	slices.SortFunc(want, func(a, b result) int { return cmp.Compare(b.Score, a.Score) })
+
+	x, err := indexOf(t, text)
+	require.NoError(t, err)
+	model, err := models.LoadClassifier(t.Context(), folder)
+	require.NoError(t, err)
+	x.reranker = models.NewPredictor(enginetest.Open(t, "cpu"), model)
+	got, err := x.search(t.Context(), expected.Pairs[0][0])
+	require.NoError(t, err)
+	require.Len(t, got, shown)
+	for i, r := range got {
+		assert.Equal(t, want[i].Text, r.Text)
+		assert.InDelta(t, want[i].Score, r.Score, 1e-5)
 	}
 }
 
