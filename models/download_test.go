@@ -23,7 +23,7 @@ import (
 // It answers a request with 429 if busy is set, and clears that.
 func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/tiny/{model}/resolve/{revision}/{file...}", func(w http.ResponseWriter, r *http.Request) {
+	serve := func(w http.ResponseWriter, r *http.Request) {
 		if busy.Swap(false) {
 			w.Header().Set("Retry-After", "0")
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -45,7 +45,10 @@ func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
 		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
 		_, _ = w.Write(content)
-	})
+	}
+	mux.HandleFunc("/tiny/{model}/resolve/{revision}/{file...}", serve)
+	mux.HandleFunc("/sentence-transformers/{model}/resolve/{revision}/{file...}", serve)
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	for name, value := range map[string]string{
@@ -78,6 +81,18 @@ func TestModelsDownloadByNameAndThenNeedNoNetwork(t *testing.T) {
 	}
 	c := readJSON[encoderCases](t, tiny("bert"), "expected.json")
 	checkEmbeddings(t, quietEmbedder(t, e, "tiny/bert"), c.Texts, c.Embeddings["saved"])
+}
+
+func TestAnEncoderWithNoOwnerMayBeOneOfSentenceTransformers(t *testing.T) {
+	serveTinyModels(t, new(atomic.Bool))
+	assert.Equal(t, 40, loadEncoder(t, "bert").MaxLength())
+	_, err := models.LoadClassifier(t.Context(), "bert")
+	assert.ErrorContains(t, err, "give it as OWNER/NAME")
+
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	assert.Equal(t, 40, loadEncoder(t, "bert").MaxLength())
+	_, err = models.LoadEncoder(t.Context(), "other")
+	assert.ErrorContains(t, err, "load other: ")
 }
 
 func TestAFileThatIsNotCachedGivesTheSameVectorsOrAnError(t *testing.T) {

@@ -2,9 +2,12 @@ package models
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
+	"strings"
 
+	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/nn"
@@ -29,7 +32,24 @@ type Encoder struct {
 // LoadEncoder loads a model whose model_type is bert, distilbert, mpnet, roberta or
 // xlm-roberta, from where [LoadLM] would. It pools and normalises as the model's
 // sentence-transformers files say. Without those it takes the mean over the tokens, as that library does.
+// A name with no owner that the hub does not know, such as all-mpnet-base-v2, is tried as one of that library's.
 func LoadEncoder(ctx context.Context, model string, opts ...LoadOption) (*Encoder, error) {
+	m, err := loadEncoder(ctx, model, opts)
+	unknown, unasked := errors.Is(err, hub.ErrUnknown), errors.Is(err, hub.ErrNotCached)
+	if strings.Contains(model, "/") || !unknown && !unasked {
+		return m, err
+	}
+	model = "sentence-transformers/" + model
+	if repo, wrong := hub.Open(model, nil); wrong != nil || unasked && !repo.Known(setting.ConfigFile) {
+		return nil, err
+	}
+	if m, second := loadEncoder(ctx, model, opts); !errors.Is(second, hub.ErrUnknown) {
+		return m, second
+	}
+	return nil, err
+}
+
+func loadEncoder(ctx context.Context, model string, opts []LoadOption) (*Encoder, error) {
 	return load(ctx, model, opts, func(files *modelFiles) (*Encoder, error) {
 		c, err := readEncoderConfig(files)
 		if err != nil {

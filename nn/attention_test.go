@@ -183,7 +183,7 @@ func (c *attentionCase) forward(s *tensor.Scope, in attentionInput) *tensor.Tens
 	}
 	if c.ungrouped {
 		twice := func(x *tensor.Tensor) *tensor.Tensor {
-			return x.Unsqueeze(2).Add(tensor.Zeros(2, 1, 1)).Reshape(sequences, queryHeads, c.keys, c.width)
+			return x.Unsqueeze(2).Add(tensor.Zeros(2, 1, 1)).Reshape(x.Dim(0), queryHeads, x.Dim(2), c.width)
 		}
 		in.K, in.V = twice(in.K), twice(in.V)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -56,6 +57,15 @@ func (e *statusError) mayBeAbsentFile() bool {
 	return e.status == http.StatusNotFound && (e.code == "EntryNotFound" || e.code == "" && !e.found)
 }
 
+// ErrUnknown matches the error for a name under which the hub offers nothing.
+var ErrUnknown = errors.New("no such model")
+
+// unknown is an ErrUnknown with its own message and cause.
+type unknown struct{ error }
+
+func (unknown) Is(target error) bool { return target == ErrUnknown }
+func (u unknown) Unwrap() error      { return u.error }
+
 // explain adds the remedy to a refusal.
 func (r *Repo) explain(err error) error {
 	page := r.client.endpoint.JoinPath(r.name).Redacted()
@@ -69,8 +79,12 @@ func (r *Repo) explain(err error) error {
 		return fmt.Errorf("the hub rejected the token: renew or remove HF_TOKEN or the saved token (%w)", err)
 	case refusal.status == http.StatusUnauthorized, refusal.status == http.StatusForbidden, refusal.status == http.StatusNotFound:
 		// The hub answers 401 for a model that does not exist, to hide which are private.
-		return fmt.Errorf("there is no folder %s, and %s offers no model of that name at revision %s: "+
-			"check the spelling, or set HF_TOKEN if it is private (%w)", r.name, r.client.endpoint.Host, r.wanted(), err)
+		advice := "check the spelling"
+		if !strings.Contains(r.name, "/") {
+			advice = "give it as OWNER/NAME, check the spelling"
+		}
+		return unknown{fmt.Errorf("there is no folder %s, and %s offers no model of that name at revision %s: "+
+			"%s, or set HF_TOKEN if it is private (%w)", r.name, r.client.endpoint.Host, r.wanted(), advice, err)}
 	}
 	return fmt.Errorf("%s: %w", r.name, err)
 }
