@@ -9,8 +9,8 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/test/enginetest"
-	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/internal/test/fixture"
+	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
