@@ -18,6 +18,7 @@ import (
 
 const (
 	pollTime = 200 * time.Microsecond // how long a thread polls before it sleeps
+	waitTime = 2 * time.Millisecond   // or while another finishes a task, since waking it would delay the next job
 	idleTime = 50 * time.Millisecond  // how long a helper sleeps before it exits
 )
 
@@ -169,7 +170,7 @@ func (s *share) take(front bool) (task int, ok bool) {
 func (p *Pool) wait() {
 	// A helper that finished the job before this one may signal late, so a
 	// signal is only a reason to look again.
-	for !poll(func() bool { return p.pending.Load() == 0 }) {
+	for !poll(waitTime, func() bool { return p.pending.Load() == 0 }) {
 		p.waiting.Store(true)
 		if p.pending.Load() != 0 || !p.waiting.Swap(false) {
 			<-p.done
@@ -186,7 +187,8 @@ func (p *Pool) help(h *helper, thread int) {
 		}
 		p.work(thread)
 		published := func() bool { return p.jobs.Load() != seen }
-		if !poll(published) && !h.sleep(published) {
+		poll(waitTime, func() bool { return p.pending.Load() == 0 || published() })
+		if !poll(pollTime, published) && !h.sleep(published) {
 			return
 		}
 	}
@@ -215,9 +217,9 @@ func (h *helper) sleep(published func() bool) bool {
 	return true
 }
 
-// poll reports whether ready became true within pollTime. It yields now and
+// poll reports whether ready became true within a time. It yields now and
 // then, in case the goroutine that it waits for has no processor.
-func poll(ready func() bool) bool {
+func poll(limit time.Duration, ready func() bool) bool {
 	var start time.Time
 	for {
 		for range 8192 {
@@ -227,7 +229,7 @@ func poll(ready func() bool) bool {
 		}
 		if start.IsZero() {
 			start = time.Now()
-		} else if time.Since(start) > pollTime {
+		} else if time.Since(start) > limit {
 			return false
 		}
 		runtime.Gosched()
