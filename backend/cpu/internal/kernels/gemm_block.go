@@ -41,6 +41,10 @@ func (b *rightBlock) gemv(w *worker, c []float32, stride int, x matrix) {
 	}
 }
 
+// unalignedRows is the most rows by which a right operand is multiplied in place if its own rows are not whole
+// cache lines apart. A panel of such an operand takes twice the lines, and on AVX2 no longer fits in L1.
+const unalignedRows = 16 * simd.MR
+
 // prepare packs b, if that pays when it is multiplied by so many rows.
 func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 	r := rightBlock{matrix: b}
@@ -48,7 +52,7 @@ func (how method) prepare(w *worker, b matrix, rows int) rightBlock {
 	case how == viaBLAS:
 		r.matrix = copyLines(w, forPackedRight, b)
 	case how != packed:
-	case b.dtype == ir.Float32 && b.lineStep == 1 && (rows <= 2*simd.MR || spreadsInCache(b)):
+	case b.dtype == ir.Float32 && b.lineStep == 1 && (rows <= 2*simd.MR || spreadsInCache(b) && (b.step%16 == 0 || rows <= unalignedRows)):
 		r.panels = simd.StridedRight(elements[float32](b), b.step)
 	case b.lineStep == 1:
 		// Copying whole rows reads memory in order, as filling panels would not.
