@@ -117,7 +117,7 @@ func (ws windows) fold(taps []*tensor.Tensor, shape []int) *tensor.Tensor {
 			phases[i] = ir.NewConst(o.In[0].DType, plane, 0)
 		}
 	}
-	y := ir.Join(2, phases).Mark(ir.Fence).Reshape(slices.Concat(shape[:2], strides, cells)...).Permute(order...).Reshape(whole...).Mark(ir.Fence)
+	y := ir.Join(2, phases).Reshape(slices.Concat(shape[:2], strides, cells)...).Permute(order...).Reshape(whole...).Mark(ir.Fence)
 	for i, w := range ws {
 		y = y.Slice(2+i, w.padding, 1, shape[2+i])
 	}

@@ -22,7 +22,9 @@ func splitAtBounds(k *kernel.Kernel) []*kernel.Kernel {
 			for _, at := range places {
 				size := k.Dims[d].Size
 				shorter := min(at, size-at)
-				thin := points/size*shorter < minPiece || d == len(k.Dims)-1 && shorter < shortRow
+				// Where two phases are interleaved, each is better stored by itself, with a stride.
+				phase := size == 2 && d > 0 && k.Dims[d-1].Size >= shortRow
+				thin := points/size*shorter < minPiece || d == len(k.Dims)-1 && shorter < shortRow && !phase
 				// A thin border is worth a program too, if that spares a large interior its tests.
 				border := len(k.Values) > 1 && points >= 4*minPiece && size-shorter >= max(shortRow, 4*shorter)
 				if shorter <= 0 || thin && !border {
@@ -105,5 +107,27 @@ func restrict(k *kernel.Kernel, dim, lo, hi int) *kernel.Kernel {
 		s.Value, s.Dynamic.Value = same[s.Value], same[s.Dynamic.Value]
 		shift(&s.Index)
 	}
+	if hi-lo == 1 {
+		dropDim(&part, dim)
+	}
 	return &part
+}
+
+// dropDim removes a dimension of size 1 from a kernel that shares only its strides with others.
+func dropDim(k *kernel.Kernel, dim int) {
+	k.Dims = slices.Delete(k.Dims, dim, dim+1)
+	drop := func(a *kernel.Affine) {
+		if a.Strides != nil {
+			a.Strides = slices.Delete(slices.Clone(a.Strides), dim, dim+1)
+		}
+	}
+	for i := range k.Values {
+		drop(&k.Values[i].Index)
+		for j := range k.Values[i].Bounds {
+			drop(&k.Values[i].Bounds[j].Index)
+		}
+	}
+	for i := range k.Stores {
+		drop(&k.Stores[i].Index)
+	}
 }
