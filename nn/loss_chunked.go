@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
@@ -49,6 +50,13 @@ func chunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tens
 		o.Failf("the labels must be %v, one for each row of hidden states", hidden.Shape()[:last])
 	}
 	rows, width := labels.Len(), hidden.Dim(last)
+	found, _ := tree.Variables(head) // if some are hidden from it, the chunks are recomputed
+	for _, v := range found {        // ranks must gather sharded weights alike, however many chunks each has
+		if v := (*exec.Variable)(v.Variable); v.Spread() == exec.Sharded {
+			_, err := (*trace.Scope)(s).Hold(v)
+			trace.Must("ChunkedCrossEntropy", err)
+		}
+	}
 	start := ir.NextID()
 	trial := head.Forward(s, tensor.Full(hidden.DType(), 0, 1, width)) // one row, to learn the classes and the weights
 
@@ -67,7 +75,6 @@ func chunkedCrossEntropy(s *tensor.Scope, head Head, hidden, labels *tensor.Tens
 		return c.checkpointed(hidden).Reshape(labels.Shape()...).Cast(trial.DType())
 	}
 	var weights []*tensor.Tensor
-	found, _ := tree.Variables(head) // if some are hidden from it, the chunks are recomputed
 	for _, v := range found {
 		if v.Variable.DType().IsFloat() {
 			weights = append(weights, v.Variable.Get(s))

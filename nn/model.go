@@ -75,8 +75,8 @@ func Clone[M any](model M) (M, error) {
 func cloneVariable(r *exec.Reader, v *tensor.Variable) *tensor.Variable {
 	value, err := trace.Snapshot(r, (*exec.Variable)(v))
 	trace.Must("Clone", err)
-	if v.Trainable() {
-		return tensor.NewParam((*tensor.Tensor)(value))
-	}
-	return tensor.NewVariable((*tensor.Tensor)(value))
+	clone, err := trace.NewVariable(value, v.Trainable())
+	trace.Must("Clone", err)
+	trace.Must("Clone", clone.SpreadAs((*exec.Variable)(v).Spread()))
+	return (*tensor.Variable)(clone)
 }

@@ -31,14 +31,26 @@ func (s *Scope) Grad(loss *Tensor, wrt ...*Variable) []*Tensor {
 		o.Floats(o.x)
 		return s.scaledGrad((*Variable)(scale), loss, wrt)
 	}
-	return s.grad(loss, wrt)
+	return s.made(s.grad(loss, wrt))
+}
+
+// made hands gradients to the optimizer that is going to send them, if there is one.
+func (s *Scope) made(grads []*Tensor) []*Tensor {
+	if r := s.state().Body().Reduction(); r != nil {
+		sent := states(grads)
+		r.Made(sent)
+		for i, g := range sent {
+			grads[i] = (*Tensor)(g)
+		}
+	}
+	return grads
 }
 
 func (s *Scope) grad(loss *Tensor, wrt []*Variable) []*Tensor {
 	o := s.begin("Grad", loss)
 	by := make([][]*ir.Node, len(wrt))
 	for i, v := range wrt {
-		by[i] = s.state().ValuesOf(v.state("Grad"))
+		by[i] = s.state().GradientBy(v.state("Grad"))
 	}
 	return o.gradients(by)
 }

@@ -19,13 +19,17 @@ const (
 func (s *Scope) scaledGrad(lossScale *Variable, loss *Tensor, wrt []*Variable) []*Tensor {
 	scale := lossScale.Get(s).StopGrad()
 	grads := s.grad(loss.Cast(Float32).Mul(scale), wrt)
-
-	// A sum is finite only if all its terms are.
-	total := Zeros()
 	for i, g := range grads {
 		if g != nil {
 			grads[i] = g.Cast(Float32).Div(scale).Cast(g.DType())
-			total = total.Add(grads[i].Cast(Float32).Sum())
+		}
+	}
+
+	// A sum is finite only if all its terms are.
+	total := Zeros()
+	for _, g := range s.made(grads) {
+		if g != nil {
+			total = total.Add(g.Cast(Float32).Sum())
 		}
 	}
 	// At a scale of 1 the fault is the model's. Hiding it would stall training in silence.

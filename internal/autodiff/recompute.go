@@ -29,7 +29,11 @@ func (r *recomputation) value(rule, n *ir.Node) *ir.Node {
 	if r.regions == nil {
 		return n
 	}
-	return r.within(r.regions.innermost(rule), n)
+	region := r.regions.innermost(rule)
+	if region == nil && r.regions.gathers != nil {
+		return r.regathered(n)
+	}
+	return r.within(region, n)
 }
 
 func (r *recomputation) within(region *Region, n *ir.Node) *ir.Node {
@@ -57,7 +61,7 @@ func (r *recomputation) within(region *Region, n *ir.Node) *ir.Node {
 // recomputes reports whether n is computed again, rather than being an input.
 // A variable's value is an input even if it was Set inside.
 func (r *recomputation) recomputes(region *Region, n *ir.Node) bool {
-	return region.Contains(n) && n.In != nil && !IsVariable(n) && !r.kept[n] && (region.keep == nil || !region.keep(n))
+	return region.Contains(n) && n.In != nil && !IsVariable(n) && (!r.kept[n] || r.regions.gathered(n)) && (region.keep == nil || !region.keep(n))
 }
 
 // copyOf copies n, whose operands have been copied if it needs them.
@@ -82,10 +86,6 @@ func (r *recomputation) copyOf(region *Region, n *ir.Node) *ir.Node {
 		r.rec.Recomputed(region, n)
 		c = n.With(in)
 	}
-	rs := r.regions
-	if rs.copies == nil {
-		rs.copies = make(map[*ir.Node][]*ir.Node)
-	}
-	rs.copies[n] = append(rs.copies[n], c)
+	r.regions.noteCopy(n, c)
 	return c
 }

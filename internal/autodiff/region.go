@@ -29,6 +29,7 @@ type Regions struct {
 
 	copies    map[*ir.Node][]*ir.Node // of each node that has been recomputed
 	gradients []Gradient              // by start
+	gathers   map[*ir.Node]bool       // see NoteGather
 
 	differentiating int // gradients that are being recorded
 	lastGradient    int // the ID at which the newest ended, or 0
@@ -49,7 +50,9 @@ func (rs *Regions) Close() *Region {
 
 // ForGradient returns the regions for a gradient that is recorded apart from
 // its function, after that has returned.
-func (rs *Regions) ForGradient() Regions { return Regions{all: rs.all, differentiating: 1} }
+func (rs *Regions) ForGradient() Regions {
+	return Regions{all: rs.all, gathers: rs.gathers, differentiating: 1}
+}
 
 // Differentiating reports whether a gradient is being recorded.
 func (rs *Regions) Differentiating() bool { return rs.differentiating > 0 }
@@ -102,6 +105,13 @@ func (rs *Regions) GradientOf(n *ir.Node) *Gradient {
 		return nil
 	}
 	return &rs.gradients[i-1]
+}
+
+func (rs *Regions) noteCopy(n, c *ir.Node) {
+	if rs.copies == nil {
+		rs.copies = make(map[*ir.Node][]*ir.Node)
+	}
+	rs.copies[n] = append(rs.copies[n], c)
 }
 
 // WithCopies returns some nodes and their recomputed copies.

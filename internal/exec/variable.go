@@ -23,6 +23,9 @@ type Variable struct {
 	// a variable that was passed to it.
 	real *Variable
 
+	spread Spread
+	shard  *Variable // has the elements, if it is Sharded
+
 	mu    sync.Mutex
 	value Source // nil once bound or released
 
@@ -72,7 +75,7 @@ func (v *Variable) Trainable() bool { return v.trainable }
 func (v *Variable) ID() int { return v.Actual().id }
 
 // Writes counts the writes to v since an engine first used it.
-func (v *Variable) Writes() int64 { return v.Actual().version.Load() }
+func (v *Variable) Writes() int64 { return v.Storage().version.Load() }
 
 func (v *Variable) bytes() int { return v.shape.Len() * v.dtype.Size() }
 
@@ -102,6 +105,8 @@ func (v *Variable) Bind(r *Runtime) error {
 	switch bound := v.rt.Load(); {
 	case bound == r:
 		return nil
+	case v.shard != nil:
+		return errSharded
 	case bound != nil:
 		return errors.New("the variable belongs to the engine that first used it; for another engine, copy the model with nn.Clone, or load an exported file again")
 	case v.value == nil:
@@ -131,7 +136,10 @@ func (v *Variable) replace(value Source) {
 
 // current fails if a bound variable was released, or a write to it failed.
 func (v *Variable) current() error {
-	if v.home == nil {
+	switch {
+	case v.shard != nil:
+		return errSharded
+	case v.home == nil:
 		return errVariableReleased
 	}
 	return v.spoiled
@@ -139,7 +147,7 @@ func (v *Variable) current() error {
 
 // Release frees v's memory.
 func (v *Variable) Release() {
-	v = v.Actual()
+	v = v.Storage()
 	_ = hold([]*Variable{v}, func() error { // or else Close frees it
 		v.replace(nil)
 		v.home.Release()

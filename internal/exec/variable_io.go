@@ -1,12 +1,14 @@
 package exec
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/internal/exec/ranks"
 )
 
 // severalTurns is held by whoever takes the turns of several runtimes, since
@@ -18,6 +20,7 @@ func hold(vars []*Variable, fn func() error) error {
 	vars = slices.Compact(slices.SortedFunc(slices.Values(vars), func(a, b *Variable) int { return a.id - b.id }))
 	var runtimes []*Runtime
 	for _, v := range vars {
+		v = v.Storage()
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		if r := v.rt.Load(); r != nil && !slices.Contains(runtimes, r) {
@@ -47,8 +50,20 @@ func Read(vars []*Variable, fn func(*Reader) error) error {
 }
 
 // Load returns v's elements in Go memory. They must not be changed.
-func (*Reader) Load(v *Variable) (data []byte, err error) {
-	switch v = v.Actual(); {
+func (r *Reader) Load(v *Variable) ([]byte, error) {
+	if v = v.Actual(); v.spread <= Replicated {
+		return r.loadOwn(v)
+	}
+	data, err := hostmem.Bytes(v.bytes())
+	if err != nil {
+		return nil, ranks.Current().Conclude("", err)
+	}
+	return data, r.dumpSpread(v, bytes.NewBuffer(data[:0]))
+}
+
+// loadOwn is Load, for the elements that this process has.
+func (*Reader) loadOwn(v *Variable) (data []byte, err error) {
+	switch {
 	case v.rt.Load() != nil:
 		if data, err = hostmem.Bytes(v.bytes()); err == nil {
 			err = v.fetch(data)
@@ -66,7 +81,10 @@ func (r *Reader) Dump(v *Variable, w io.Writer) (err error) {
 		_, err := w.Write(piece)
 		return err
 	}
-	if v = v.Actual(); v.rt.Load() == nil {
+	if v = v.Actual(); v.spread > Replicated {
+		return r.dumpSpread(v, w)
+	}
+	if v.rt.Load() == nil {
 		if v.value == nil {
 			return errVariableReleased
 		}
@@ -104,7 +122,7 @@ func Write(vars []*Variable, fn func(Writer) error) error {
 // Store takes over a source of v's size as its value. If v is not bound, the
 // source is not read until it is.
 func (Writer) Store(v *Variable, value Source) error {
-	v = v.Actual()
+	v, value = v.Storage(), v.Actual().ownShare(value)
 	if v.value != nil {
 		v.replace(value)
 		return nil

@@ -24,6 +24,9 @@ func (r *recorder) CallGradient(replay *ir.Node, results, seeds []*ir.Node, want
 	backward := forward.backward(mapped(results, (*ir.Node).Inner), wanted, r.rules)
 
 	operands := slices.Clone(seeds)
+	if forward.root.frame.collective {
+		operands = mapped(seeds, r.body.unlessIdle)
+	}
 	params := forward.graph(nil).ParamIndex()
 	for _, n := range backward.saved {
 		if i, ok := params[n]; ok {

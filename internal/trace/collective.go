@@ -12,6 +12,8 @@ type exchanges struct {
 
 	// counts are sums over the ranks if the frame gets a collective, and until then their operands.
 	counts []*ir.Node
+
+	shards map[*ir.Node]*ir.Node // this rank's, of whole values
 }
 
 // Collective records an exchange of t among the ranks of the current job, as the
@@ -43,16 +45,23 @@ func (s *Scope) Collective(name string, kind ir.CollectiveKind, root int, t, whe
 	f := s.body.frame
 	f.noteCollective(name)
 	result := o.End(n.Collective(x, condition))
-	// An eager one happens at once, so that a value which only some ranks read cannot
-	// change the order. In a checkpoint that would hold its result until the region ends.
-	if !f.tracing && !f.regions.Recording() {
-		f.together = true
-		value, err := f.read(result.Node())
-		f.together = false
-		Must(name, err)
+	Must(name, f.exchangeNow(result.Node()))
+	return result
+}
+
+// exchangeNow runs an eager collective at once, so that a value which only some ranks read
+// cannot change the order. In a checkpoint that would hold its result until the region ends.
+func (f *frame) exchangeNow(n *ir.Node) error {
+	if f.tracing || f.regions.Recording() {
+		return nil
+	}
+	f.together = true
+	value, err := f.read(n)
+	f.together = false
+	if err == nil {
 		value.Release()
 	}
-	return result
+	return err
 }
 
 func (o Op) checkExchange(x ir.Exchange) {

@@ -52,7 +52,12 @@ type regionApplication struct {
 	start  int
 }
 
-func (r *recorder) Rule(step autodiff.Step) { r.rules(r.body, step) }
+func (r *recorder) Rule(step autodiff.Step) {
+	if n := step.Node; n.IsCollective() && autodiff.IsVariable(n.In[0]) {
+		step.Grad = r.body.unlessIdle(step.Grad)
+	}
+	r.rules(r.body, step)
+}
 
 func (r *recorder) CallResult(call, inner *ir.Node) *ir.Node { return r.body.frame.result(call, inner) }
 

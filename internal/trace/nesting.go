@@ -101,7 +101,7 @@ var errStale = errors.New("the function that is running has Set this variable, w
 // stale fails if f, which may be nil, or an eager frame around it has Set v.
 func (f *frame) stale(v *exec.Variable) error {
 	for ; f != nil; f = f.outer {
-		if s := f.byVar[v]; !f.tracing && s != nil && len(s.values) > 1 {
+		if s := f.byVar[v.Storage()]; !f.tracing && s != nil && len(s.values) > 1 {
 			return errStale
 		}
 	}

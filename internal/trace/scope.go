@@ -35,6 +35,7 @@ type Body struct {
 	frame *frame
 	state bodyState
 	precision
+	reduction *Reduction // of the gradient that is being taken, or nil
 
 	// inputs are those of a function that is inlined. Its own gradients stop at
 	// them, as they would if it were compiled.
@@ -112,6 +113,7 @@ type slot struct {
 	version  int64 // when first used
 	read     bool  // its value from before the call was used
 	closedOn bool  // it was reached other than through a stand-in
+	gathers
 }
 
 func (s *slot) current() *ir.Node { return s.values[len(s.values)-1] }
@@ -172,7 +174,7 @@ func (s *Scope) WithTraining(t Training) *Scope {
 }
 
 func (f *frame) slot(v *exec.Variable) (*slot, error) {
-	actual := v.Actual()
+	actual := v.Storage()
 	s := f.byVar[actual]
 	if s == nil {
 		if !f.tracing {
@@ -183,19 +185,24 @@ func (f *frame) slot(v *exec.Variable) (*slot, error) {
 				return nil, err
 			}
 		}
-		s = &slot{v: actual, values: []*ir.Node{ir.NewParam(v.DType(), v.Shape())}, version: actual.Writes()}
+		s = &slot{v: actual, values: []*ir.Node{ir.NewParam(v.DType(), actual.Shape())}, version: actual.Writes()}
 		s.values[0].SetOwner(s)
 		f.byVar[actual], f.slots = s, append(f.slots, s)
 	}
-	s.closedOn = s.closedOn || v == actual
+	s.closedOn = s.closedOn || v == v.Actual()
 	return s, nil
 }
 
 // Get returns the variable's value at this point of the call.
-func (s *Scope) Get(v *exec.Variable) (*ir.Node, error) {
+func (s *Scope) Get(v *exec.Variable) (*ir.Node, error) { return s.get(v, false) }
+
+func (s *Scope) get(v *exec.Variable, held bool) (*ir.Node, error) {
 	slot, err := s.body.frame.slot(v)
 	if err != nil {
 		return nil, err
+	}
+	if v.Spread() == exec.Sharded {
+		return s.body.frame.whole(slot, v.Shape(), held)
 	}
 	return slot.get(true), nil
 }
@@ -209,14 +216,19 @@ func (s *Scope) Set(v *exec.Variable, n *ir.Node) error {
 	if err != nil {
 		return err
 	}
-	slot.values = append(slot.values, slot.mark(n))
+	if v.Spread() != exec.Sharded {
+		slot.values = append(slot.values, slot.mark(n))
+	} else if slot.values = append(slot.values, slot.mark(s.body.frame.shardOf(n))); !v.Trainable() {
+		// The ranks' values may differ until the optimizer has averaged them.
+		slot.wholes, slot.shard, slot.region = append(slot.wholes, n.Mark(ir.Stop)), slot.current(), nil
+	}
 	s.body.frame.enter()
 	return nil
 }
 
 // ValuesOf returns every node that a Get of the variable may have returned.
 func (s *Scope) ValuesOf(v *exec.Variable) []*ir.Node {
-	if slot := s.body.frame.byVar[v.Actual()]; slot != nil {
+	if slot := s.body.frame.byVar[v.Storage()]; slot != nil {
 		slot.closedOn = slot.closedOn || v == v.Actual()
 		return slices.Concat(slot.values, slot.inBlocks)
 	}

@@ -53,7 +53,7 @@ func Record(ctx context.Context, r *exec.Runtime, o Options, fn func(standIns []
 	positions := make(map[*exec.Variable]int)
 	for i, v := range o.Passed {
 		standIns[i] = v.StandIn()
-		positions[v.Actual()] = i
+		positions[v.Storage()] = i
 	}
 	var results []*ir.Node
 	var err error
@@ -108,7 +108,7 @@ func (v tracedVariable) in(passed []*exec.Variable) *exec.Variable {
 	if v.closedOver != nil {
 		return v.closedOver
 	}
-	return passed[v.position].Actual()
+	return passed[v.position].Storage()
 }
 
 // whole returns the graph of a call from outside any function.
@@ -267,7 +267,7 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*exec
 		if err != nil {
 			return nil, err
 		}
-		operands = append(operands, slot.get(v.read))
+		operands, slot.applied = append(operands, slot.get(v.read)), slot.applied || v.read
 		if v.set != nil {
 			n := slot.mark(slot.current())
 			sets, slot.inBlocks = append(sets, n), append(slot.inBlocks, n)

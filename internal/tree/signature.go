@@ -238,9 +238,13 @@ func (s *Signature) leaf(v reflect.Value) error {
 		position = len(s.Variables)
 		s.positions[variable.ID()], s.Variables = position, append(s.Variables, variable)
 	}
-	s.put(uint64(2*position + ir.Flag(variable.Trainable())))
+	sharded := variable.Spread() == exec.Sharded
+	s.put(uint64(4*position + 2*ir.Flag(sharded) + ir.Flag(variable.Trainable())))
 	if s.array(variable.DType(), variable.Shape()); s.Describe {
 		kind := [...]string{"variable", "parameter"}[ir.Flag(variable.Trainable())]
+		if sharded {
+			kind = "sharded " + kind
+		}
 		s.note("%s %d, %v%v", kind, position, variable.DType(), variable.Shape())
 	}
 	return nil

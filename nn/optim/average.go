@@ -48,7 +48,7 @@ func NewAverage[M any](model M, opt *Optimizer, decay float64) *Average[M] {
 		if !v.Trainable() {
 			return v
 		}
-		return tensor.NewParam(load(v))
+		return spreadLike(op, tensor.NewParam(load(v)), v)
 	})
 	copies, err := tree.Variables(a.Model)
 	trace.Must(op, err)
@@ -60,7 +60,7 @@ func NewAverage[M any](model M, opt *Optimizer, decay float64) *Average[M] {
 			"embed the struct itself, or give the field a name", p.Path)
 		var wide *tensor.Variable
 		if p.Variable.DType() != tensor.Float32 {
-			wide = tensor.NewVariable(load(p.Variable).Cast(tensor.Float32))
+			wide = spreadLike(op, tensor.NewVariable(load(p.Variable).Cast(tensor.Float32)), p.Variable)
 		}
 		a.Params, a.Averages, a.Wide = append(a.Params, p.Variable), append(a.Averages, copies[i].Variable), append(a.Wide, wide)
 	}
@@ -78,7 +78,7 @@ func (a *Average[M]) Update(s *tensor.Scope) {
 	a.Updates.Set(s, updates.Add(due.Cast(tensor.Int32)))
 	for i, p := range a.Params {
 		kept := cmp.Or(a.Wide[i], a.Averages[i])
-		old, value := kept.Get(s), p.Get(s).Cast(tensor.Float32)
+		old, value := peek(s, kept), peek(s, p).Cast(tensor.Float32)
 		next := tensor.Where(due, tensor.Where(first, value, old.Add(value.Sub(old).Scale(1-a.decay))), old)
 		if kept.Set(s, next); a.Wide[i] != nil {
 			a.Averages[i].Set(s, next.Cast(p.DType()))

@@ -7,12 +7,20 @@ import "github.com/reprise/reprise/tensor"
 // they had, as a float32 scalar. Those that are nil stay nil.
 func ClipNorm(grads []*tensor.Tensor, limit float64) (clipped []*tensor.Tensor, norm *tensor.Tensor) {
 	checkLimit("ClipNorm", limit)
+	return clipBy(grads, sumOfSquares(grads), limit)
+}
+
+func sumOfSquares(grads []*tensor.Tensor) *tensor.Tensor {
 	squares := tensor.Zeros()
 	for _, g := range grads {
 		if g != nil {
 			squares = squares.Add(g.Cast(tensor.Float32).Square().Sum())
 		}
 	}
+	return squares
+}
+
+func clipBy(grads []*tensor.Tensor, squares *tensor.Tensor, limit float64) (clipped []*tensor.Tensor, norm *tensor.Tensor) {
 	norm = squares.Sqrt()
 	factor := tensor.Scalar(limit).Div(norm.AddScalar(1e-6)).Minimum(tensor.Ones())
 	clipped = make([]*tensor.Tensor, len(grads))

@@ -13,7 +13,6 @@
 package optim
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/reprise/reprise/internal/trace"
@@ -25,6 +24,9 @@ import (
 type Optimizer struct {
 	// Params belong to the model, so they are not among the optimizer's nn.Variables.
 	Params []*tensor.Variable `nn:"-"`
+
+	// Buffers are the model's variables that are not trained, if [DataParallel] keeps them equal on several ranks.
+	Buffers []*tensor.Variable `nn:"-"`
 
 	LearningRate *tensor.Variable // see Rate
 	Steps        *tensor.Variable // the int32 count of updates so far
@@ -113,8 +115,17 @@ func newOptimizer(c config, params []*tensor.Variable, rate float64, opts []Opti
 		if c.decay > 0 && (c.decayed == nil || c.decayed(p)) {
 			o.decays[i] = c.decay
 		}
+	}
+	if c.ranks > 1 {
+		o.Buffers = c.spreadModel(params)
+	}
+	for i, p := range params {
 		for _, first := range c.rule.Init(p) {
-			o.State[i] = append(o.State[i], tensor.NewVariable(first))
+			state := tensor.NewVariable(first)
+			if isSharded(p) && slices.Equal(state.Shape(), p.Shape()) {
+				spreadLike(c.name, state, p)
+			}
+			o.State[i] = append(o.State[i], state)
 		}
 	}
 	if c.accumulate > 1 {
@@ -125,6 +136,9 @@ func newOptimizer(c config, params []*tensor.Variable, rate float64, opts []Opti
 		if c.weighted {
 			o.Weights = tensor.NewVariable(tensor.Zeros())
 		}
+	}
+	if c.ranks > 1 {
+		o.spreadState(c.name)
 	}
 	return o
 }
@@ -141,12 +155,20 @@ func (o *Optimizer) Rate() *tensor.Variable { return o.LearningRate }
 // Minimize takes a step down the gradient of loss. A loss that depends on none
 // of the parameters is an error.
 func (o *Optimizer) Minimize(s *tensor.Scope, loss *tensor.Tensor) {
-	o.Step(s, o.gradients("Minimize", s, loss))
+	o.minimize("Minimize", s, loss, nil)
 }
 
 // MinimizeWeighted is as [Optimizer.Minimize], with a weight as [Optimizer.StepWeighted] takes.
 func (o *Optimizer) MinimizeWeighted(s *tensor.Scope, loss, weight *tensor.Tensor) {
-	o.step(s, o.gradients("MinimizeWeighted", s, loss), o.checkedWeight("MinimizeWeighted", weight))
+	o.minimize("MinimizeWeighted", s, loss, o.checkedWeight("MinimizeWeighted", weight))
+}
+
+func (o *Optimizer) minimize(op string, s *tensor.Scope, loss, weight *tensor.Tensor) {
+	if o.settings.ranks > 1 {
+		o.newExchange(s, weight).minimize(op, loss)
+		return
+	}
+	o.step(s, o.gradients(op, s, loss), weight)
 }
 
 func (o *Optimizer) gradients(op string, s *tensor.Scope, loss *tensor.Tensor) []*tensor.Tensor {
@@ -163,7 +185,7 @@ func (o *Optimizer) gradients(op string, s *tensor.Scope, loss *tensor.Tensor) [
 // engine.MixedPrecision, it changes nothing if [tensor.Scope.Overflowed].
 func (o *Optimizer) Step(s *tensor.Scope, grads []*tensor.Tensor) { o.step(s, grads, nil) }
 
-// StepWeighted is as [Optimizer.Step], for an optimizer with [AccumulateWeighted].
+// StepWeighted is as [Optimizer.Step], for an optimizer with [AccumulateWeighted] or [DataParallel].
 // The weight is one number that is not negative, such as the count of the labels
 // that the loss is a mean over. With a weight of 0 the gradients count as zeros,
 // even if they are NaN.
@@ -173,25 +195,20 @@ func (o *Optimizer) StepWeighted(s *tensor.Scope, grads []*tensor.Tensor, weight
 
 // checkedWeight returns a step's weight as a float32 scalar.
 func (o *Optimizer) checkedWeight(op string, weight *tensor.Tensor) *tensor.Tensor {
-	require(o.settings.weighted, op, "the optimizer keeps no weights; make it with the option AccumulateWeighted")
+	require(o.settings.weighted || o.settings.ranks > 0 && o.Sums == nil, op, "the optimizer keeps no weights; make it with the option AccumulateWeighted")
 	require(weight != nil && weight.Len() == 1, op, "the weight must be one number; count the labels with Sum")
 	return weight.Cast(tensor.Float32).Reshape()
 }
 
 // step takes nil for a weight of 1.
 func (o *Optimizer) step(s *tensor.Scope, grads []*tensor.Tensor, weight *tensor.Tensor) {
-	u := update{Optimizer: o, scope: s, grads: o.checked(grads), due: tensor.Scalar(true)}
-	if overflowed := s.Overflowed(); overflowed != nil {
-		u.due = overflowed.Not()
-		u.moves = u.present().Cast(tensor.Bool).And(u.due)
+	if grads = o.checked(grads); o.settings.ranks > 1 {
+		o.newExchange(s, weight).step(grads)
+		return
 	}
-	if weight != nil {
-		u.weigh(weight)
-	}
-	if o.Sums != nil {
-		u.accumulate(cmp.Or(weight, tensor.Ones()))
-	}
-	u.apply()
+	require(!slices.ContainsFunc(o.Params, isSharded), "Step", "another optimizer has sharded the parameters; give this one the option Sharded too")
+	u := update{Optimizer: o, scope: s, grads: grads}
+	u.run(weight)
 }
 
 // checked returns the gradients in float32, if they fit the parameters.

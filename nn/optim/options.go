@@ -14,6 +14,7 @@ type settings struct {
 	accumulate int
 	weighted   bool
 	schedule   Schedule
+	ranks      int // in the world of DataParallel; 0 without that option
 }
 
 // config is what options act on.
@@ -22,6 +23,8 @@ type config struct {
 	name    string // of the constructor
 	decay   float64
 	decayed func(*tensor.Variable) bool
+	model   []*tensor.Variable // of DataParallel
+	sharded bool
 }
 
 func (c *config) require(ok bool, format string, args ...any) {

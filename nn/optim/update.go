@@ -13,10 +13,28 @@ type update struct {
 	scope *tensor.Scope
 	grads []*tensor.Tensor // float32, or nil
 
+	exchange *exchange // nil on one rank
+
 	// A captured plan cannot branch, so under Accumulate or mixed precision every
 	// step computes an update, and these say what of it to keep.
 	due   *tensor.Tensor // a bool: this step is an update
 	moves *tensor.Tensor // a bool for each parameter; nil if all with gradients do
+}
+
+// run takes nil for a weight of 1.
+func (u *update) run(weight *tensor.Tensor) {
+	u.due = tensor.Scalar(true)
+	if overflowed := u.scope.Overflowed(); overflowed != nil {
+		u.due = overflowed.Not()
+		u.moves = u.present().Cast(tensor.Bool).And(u.due)
+	}
+	if weight != nil {
+		u.weigh(weight)
+	}
+	if u.Sums != nil {
+		u.accumulate(cmp.Or(weight, tensor.Ones()))
+	}
+	u.apply()
 }
 
 // present returns an int32 for each parameter: 1 if it has a gradient, else 0.
@@ -62,11 +80,14 @@ func (u *update) accumulate(weight *tensor.Tensor) {
 		share = tensor.Ones().Div(total).MaskedFill(isZero(total), 0)
 	}
 	for i, v := range u.Sums {
-		sum := v.Get(s)
+		sum := peek(s, v)
 		if u.grads[i] != nil {
 			sum = sum.Add(u.grads[i])
 		}
 		v.Set(s, sum.MaskedFill(u.due, 0))
+		if u.exchange != nil {
+			sum = cmp.Or(u.exchange.sums[i], sum)
+		}
 		u.grads[i] = sum.Mul(share)
 	}
 }
@@ -74,7 +95,11 @@ func (u *update) accumulate(weight *tensor.Tensor) {
 func (u *update) apply() {
 	s := u.scope
 	if u.settings.clip > 0 {
-		u.grads, _ = ClipNorm(u.grads, u.settings.clip)
+		squares := sumOfSquares
+		if u.exchange != nil {
+			squares = u.exchange.squares
+		}
+		u.grads, _ = clipBy(u.grads, squares(u.grads), u.settings.clip)
 	}
 	rate, steps := u.LearningRate.Get(s), u.Steps.Get(s)
 	if u.settings.schedule != nil {
@@ -89,7 +114,7 @@ func (u *update) apply() {
 	}
 	for i, g := range u.grads {
 		if g != nil {
-			u.move(&Param{Value: u.Params[i].Get(s).Cast(tensor.Float32), Grad: g, Rate: rate, Decay: u.decays[i], index: i, all: &all})
+			u.move(&Param{Value: peek(s, u.Params[i]).Cast(tensor.Float32), Grad: g, Rate: rate, Decay: u.decays[i], index: i, all: &all})
 		}
 	}
 }
@@ -101,7 +126,7 @@ func (u *update) move(p *Param) {
 		p.Count = p.all.counts.Select(0, i)
 	}
 	for _, v := range state {
-		p.State = append(p.State, v.Get(u.scope))
+		p.State = append(p.State, peek(u.scope, v))
 	}
 	u.settings.rule.Update(p)
 	require(len(p.State) == len(state), "Step", "the rule left %d tensors of state, and its Init gave %d", len(p.State), len(state))
@@ -116,7 +141,7 @@ func (u *update) set(i int, v *tensor.Variable, value *tensor.Tensor) {
 	require(value.DType() == v.DType() && slices.Equal(value.Shape(), v.Shape()), "Step",
 		"the rule gave %v%v in place of %v%v, for parameter %d", value.DType(), value.Shape(), v.DType(), v.Shape(), i)
 	if u.moves != nil {
-		value = tensor.Where(u.moves.Select(0, i), value, v.Get(u.scope))
+		value = tensor.Where(u.moves.Select(0, i), value, peek(u.scope, v))
 	}
 	v.Set(u.scope, value)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -12,10 +13,13 @@ import (
 // it. If names, shapes or types disagree, it returns a [*MismatchError] and
 // changes nothing. Functions that were captured see the new values, and a call
 // in another goroutine sees all of them or none.
+//
+// If several ranks train the model, all must call it, and all get the same outcome. Each
+// reads only its own shard of a sharded variable.
 func Load(path string, model any, opts ...Option) error {
 	f, err := Open(path)
 	if err != nil {
-		return err
+		return jobOf(model).Conclude(loading, err)
 	}
 	defer f.Close()
 	return f.Load(model, opts...)
@@ -23,13 +27,22 @@ func Load(path string, model any, opts ...Option) error {
 
 // Load is as the function [Load], from a file that is open.
 func (f *File) Load(model any, opts ...Option) error {
-	o := newOptions(opts)
+	job := jobOf(model)
+	return job.Conclude(loading, f.load(job, model, newOptions(opts)))
+}
+
+func (f *File) load(job *ranks.Job, model any, o *options) error {
 	vs, err := o.variables(model)
 	if err != nil {
 		return fmt.Errorf("load %s: %w", f.path, err)
 	}
 	if err := f.match(vs, formatsIn(model), o); err != nil {
 		return err
+	}
+	if job != nil {
+		if err := f.sameOnAllRanks(job); err != nil {
+			return err
+		}
 	}
 	return f.store(vs)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/exec"
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/tensor"
 )
@@ -21,14 +22,18 @@ import (
 //
 // The values are those of one moment: calls in other goroutines wait while they
 // are written.
+//
+// If several ranks train the model, all must call it. Rank 0 writes the file, with whole
+// tensors even of sharded variables, and all ranks get the same outcome.
 func Save(path string, model any, opts ...Option) error {
-	if err := save(path, model, newOptions(opts)); err != nil {
+	job := jobOf(model)
+	if err := job.Conclude(saving, save(job, path, model, newOptions(opts))); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
 	return nil
 }
 
-func save(path string, model any, o *options) error {
+func save(job *ranks.Job, path string, model any, o *options) error {
 	vs, err := o.variables(model)
 	if err != nil {
 		return err
@@ -54,6 +59,12 @@ func save(path string, model any, o *options) error {
 	prefix, err := h.encode()
 	if err != nil {
 		return err
+	}
+	if err := job.Conclude(saving, nil); err != nil {
+		return err
+	}
+	if job != nil && job.Rank > 0 {
+		return contribute(vs, names)
 	}
 	return atomicfile.Write(path, func(w io.Writer) error {
 		if _, err := w.Write(prefix); err != nil {

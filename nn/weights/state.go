@@ -16,11 +16,11 @@ const progressKey = "reprise.progress"
 //
 // Progress that would not come back as it is gives an error that names the field:
 // one that is not exported, say, or an int in an interface. Tag a field `json:"-"`
-// to leave it out. Infinities and NaNs do come back.
+// to leave it out. Infinities and NaNs do come back. Of several ranks' progress, rank 0's is saved.
 func SaveState(path string, variables, progress any, opts ...Option) error {
 	text, err := encodeProgress(progress)
 	if err != nil {
-		return fmt.Errorf("save %s: %w", path, err)
+		return fmt.Errorf("save %s: %w", path, jobOf(variables).Conclude(saving, err))
 	}
 	return Save(path, variables, append(slices.Clip(opts), Metadata(progressKey, text))...)
 }
@@ -33,12 +33,12 @@ func LoadState[Progress any](path string, variables any, progress *Progress, opt
 	}
 	f, err := Open(path)
 	if err != nil {
-		return err
+		return jobOf(variables).Conclude(loading, err)
 	}
 	defer f.Close()
 	var saved Progress
 	if err := f.Progress(&saved); err != nil {
-		return err
+		return jobOf(variables).Conclude(loading, err)
 	}
 	if err := f.Load(variables, opts...); err != nil {
 		return err
