@@ -75,7 +75,9 @@ func architectureOf(modelType string) (Architecture, error) {
 	registry.Lock()
 	defer registry.Unlock()
 	a, ok := registry.byType[modelType]
-	if !ok {
+	if !ok && modelType == t5Type {
+		return a, ErrSeq2Seq
+	} else if !ok {
 		return a, setting.Refuse(setting.ConfigFile, "model_type", modelType, "a language model must be "+setting.Choices(registry.byType))
 	}
 	return a, nil

@@ -13,7 +13,7 @@ import (
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
-// ErrTooLong is from a prompt that does not fit in a conversation.
+// ErrTooLong is from a prompt that does not fit in a conversation, or in a [Seq2Seq].
 var ErrTooLong = errors.New("the prompt is too long")
 
 // Conversation is a text that grows, and its pages of the KV cache, so that each token goes
@@ -108,63 +108,25 @@ func (c *Conversation) reply(ctx context.Context, messages []tokenizer.Message, 
 
 // generate yields tokens alone, and returns the error, if there is one.
 func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateOptions, decode tokenizer.DecodeOptions, yield func(Token, error) bool) error {
-	if err := o.check(); err != nil {
-		return err
-	}
-	if length := max(len(c.ids)+len(prompt), 1); o.MaxTokens == 0 && o.MaxLength > 0 {
-		if o.MaxTokens = o.MaxLength - length; o.MaxTokens < 1 {
-			return fmt.Errorf("%w: it makes %d tokens, and max_length is %d; a limit on new tokens overrides that", ErrTooLong, length, o.MaxLength)
-		}
-	}
 	g := c.generator
-	if o.Stop == nil {
-		o.Stop = g.model.StopTokens()
-	}
-	choose, err := g.newChooser(o)
+	loop, err := newTokenLoop(o, max(len(c.ids)+len(prompt), 1), g.model.StopTokens, g.vocabulary, g.model.Tokenizer, decode)
 	if err != nil {
 		return err
 	}
-	decode.SkipSpecial = true
-	text, stops := g.model.Tokenizer.NewStream(decode), stopFilter{stops: o.StopStrings}
-
 	g.scheduler.begin(c.sequence, true)
 	defer g.scheduler.end(c.sequence, true)
-	for count := 1; ; count, prompt = count+1, nil {
-		var token Token
-		reused, err := c.predict(ctx, prompt, newRowOptions(o), func(p prediction) (err error) {
-			token, err = choose.choose(p, c.ids)
-			return err
-		})
+	count := 0
+	return loop.run(&c.ids, g.capacity, func(o rowOptions, use func(prediction) error) error {
+		reused, err := c.predict(ctx, prompt, o, use)
 		if err != nil {
 			return err
 		}
-		if count == 1 {
-			c.usage = Usage{Prompt: len(c.ids), Reused: reused}
+		if count++; count == 1 {
+			c.usage, prompt = Usage{Prompt: len(c.ids), Reused: reused}, nil
 		}
-		c.ids, c.usage.Generated = append(c.ids, token.ID), count
-		isStop := slices.Contains(o.Stop, token.ID)
-		switch {
-		case isStop || choose.exhausted():
-			token.End = EndStop
-		case count == o.MaxTokens:
-			token.End = EndMaxTokens
-		case len(c.ids) > g.capacity:
-			token.End = EndFull
-		}
-		if !isStop {
-			token.Text = text.Add(token.ID)
-		}
-		if token.End != "" {
-			token.Text += text.Flush()
-		}
-		var stopped bool
-		if token.Text, stopped = stops.add(token.Text, token.End != ""); stopped {
-			token.End = EndStopString
-		}
-		if !yield(token, nil) || token.End != "" {
-			return nil
-		}
-	}
+		c.usage.Generated = count
+		return nil
+	}, yield)
 }
 
 // Feed adds tokens to the conversation, and returns the logits of the token after
@@ -219,11 +181,16 @@ func (c *Conversation) admit(ids []int32) ([]int32, error) {
 	case length > g.capacity:
 		return nil, fmt.Errorf("%w: it makes %d tokens, and the capacity is %d; that can be raised to %d", ErrTooLong, length, g.capacity, m.MaxLength())
 	}
-	_, vocabulary := m.Output.Features()
+	return ids, checkTokens(ids, m.Output)
+}
+
+// checkTokens refuses a prompt with a token that is not in an output layer's vocabulary.
+func checkTokens(ids []int32, output *Projection) error {
+	_, vocabulary := output.Features()
 	for _, id := range ids {
 		if id < 0 || int(id) >= vocabulary {
-			return nil, fmt.Errorf("the prompt has the token %d, and the model's are from 0 to %d", id, vocabulary-1)
+			return fmt.Errorf("the prompt has the token %d, and the model's are from 0 to %d", id, vocabulary-1)
 		}
 	}
-	return ids, nil
+	return nil
 }

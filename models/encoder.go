@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 	"strings"
 
 	"github.com/reprise/reprise/internal/hub"
@@ -182,7 +181,7 @@ func (b *EncoderBlock) forward(s *tensor.Scope, x *tensor.Tensor, in textLayout)
 		opts = append(opts, nn.AttentionDropout(s, c.AttentionDropout))
 	}
 	if b.RelativeBias != nil {
-		opts = append(opts, nn.ScoreBias(relativeBias(s, b.RelativeBias, in.distances())))
+		opts = append(opts, nn.ScoreBias(mpnetBuckets.bias(s, b.RelativeBias, in.distances())))
 	}
 	h := b.Out.Forward(s, in.attend(b.Q.Forward(s, x), b.K.Forward(s, x), b.V.Forward(s, x), c.Heads, opts...))
 	if !c.family.keepsAttended {
@@ -194,26 +193,7 @@ func (b *EncoderBlock) forward(s *tensor.Scope, x *tensor.Tensor, in textLayout)
 	return b.FeedNorm.Forward(s, x.Add(dropout(s, h, c.Dropout)))
 }
 
-// MPNet's buckets of distance. Half are for the keys after a query. Of each half, the first 8 are one distance each,
-// and then there are two for each doubling, up to the last, which has all the rest.
-const (
-	relativeBuckets = 32
-	maxDistance     = 128
-)
-
-// relativeBias maps distances [rows, queries, keys] to a bias [rows, heads, queries, keys].
-func relativeBias(s *tensor.Scope, table *nn.Embedding, distances *tensor.Tensor) *tensor.Tensor {
-	buckets := make([]int32, 2*maxDistance+1)
-	for d := 1; d <= maxDistance; d++ {
-		bucket := int32(d)
-		if d >= 8 {
-			bucket = int32(min(7+bits.Len(uint(d*d/64)), relativeBuckets/2-1))
-		}
-		buckets[maxDistance-d], buckets[maxDistance+d] = bucket, bucket+relativeBuckets/2
-	}
-	byDistance := table.Forward(s, tensor.From(buckets)).Transpose(0, 1)
-	return byDistance.Take(1, distances.Clamp(-maxDistance, maxDistance).AddScalar(maxDistance)).Transpose(0, 1)
-}
+var mpnetBuckets = relativeBuckets{count: 32, maxDistance: 128}
 
 func (m *Encoder) makeLayers(l *Loader) {
 	c, f := m.config, m.config.family
@@ -225,7 +205,7 @@ func (m *Encoder) makeLayers(l *Loader) {
 	m.Norm = l.LayerNorm("embeddings.LayerNorm", c.Width, c.Epsilon)
 	var relative *nn.Embedding
 	if f.relativeBias != "" {
-		relative = l.Embedding(f.relativeBias, relativeBuckets, c.Heads)
+		relative = l.Embedding(f.relativeBias, mpnetBuckets.count, c.Heads)
 	}
 	for i := range c.Layers {
 		at, names := fmt.Sprintf("%s.%d.", f.block.list, i), f.block

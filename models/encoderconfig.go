@@ -59,7 +59,7 @@ func readEncoderConfig(files *modelFiles) (encoderConfig, error) {
 		keys, err = distilBERTKeys, c.readDistilBERT(files.config)
 	case c.Type == "mpnet": // transformers has these in its code
 		c.Pad, c.HeadDropout = 1, nil
-		err = files.config.checkFixed(setting.Fixed{"relative_attention_num_buckets": float64(relativeBuckets)})
+		err = files.config.checkFixed(setting.Fixed{"relative_attention_num_buckets": float64(mpnetBuckets.count)})
 	}
 	return c, cmp.Or(err,
 		files.config.checkFixed(fixedLayerSettings),

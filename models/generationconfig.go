@@ -38,6 +38,8 @@ type generationConfig struct {
 type generationTokens struct {
 	Begin *int32      `json:"bos_token_id"`
 	Stop  setting.IDs `json:"eos_token_id"`
+
+	DecoderStart *int32 `json:"decoder_start_token_id"`
 }
 
 // readGenerationConfig reads generation_config.json, or else config.json, where
@@ -62,8 +64,9 @@ func readGenerationConfig(ctx context.Context, files *modelFiles) (generationCon
 // Defaults returns the options that the model's generation_config.json
 // recommends. It fails if that has a setting which is not implemented, such as
 // beam search; the model still runs with other options.
-func (m *LM) Defaults() (GenerateOptions, error) {
-	c := m.generation
+func (m *LM) Defaults() (GenerateOptions, error) { return m.generation.options() }
+
+func (c *generationConfig) options() (GenerateOptions, error) {
 	if c.refusal != nil {
 		return GenerateOptions{}, c.refusal
 	}
@@ -84,9 +87,11 @@ func (m *LM) Defaults() (GenerateOptions, error) {
 
 // StopTokens returns the tokens that end a text or a turn of a chat, according
 // to the model's configuration and its tokenizer's.
-func (m *LM) StopTokens() []int32 {
-	stop := slices.Clone(m.generation.Stop)
-	if id, ok := m.Tokenizer.Special(tokenizer.EOS); ok && !slices.Contains(stop, id) {
+func (m *LM) StopTokens() []int32 { return m.generation.stopTokens(m.Tokenizer) }
+
+func (c *generationConfig) stopTokens(t *tokenizer.Tokenizer) []int32 {
+	stop := slices.Clone(c.Stop)
+	if id, ok := t.Special(tokenizer.EOS); ok && !slices.Contains(stop, id) {
 		stop = append(stop, id)
 	}
 	return stop

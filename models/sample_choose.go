@@ -4,6 +4,8 @@ import (
 	"errors"
 	"math"
 	"slices"
+
+	"github.com/reprise/reprise/models/grammar"
 )
 
 // A matcher follows a request's tokens through a grammar.
@@ -23,10 +25,10 @@ type chooser struct {
 	counts    map[int32]int // of each generated token
 }
 
-func (g *Generator) newChooser(o GenerateOptions) (c *chooser, err error) {
+func newChooser(o GenerateOptions, vocabulary func() *grammar.Vocabulary) (c *chooser, err error) {
 	c = &chooser{sampler: sampler{GenerateOptions: o}, counts: make(map[int32]int)}
 	if o.Grammar != nil {
-		c.matcher, err = o.Grammar.NewMatcher(g.vocabulary(), o.Stop)
+		c.matcher, err = o.Grammar.NewMatcher(vocabulary(), o.Stop)
 	}
 	return c, err
 }

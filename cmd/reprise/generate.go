@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/grammar"
@@ -30,7 +31,7 @@ type generateCommand struct {
 	inferenceFlags `embed:""`
 	Adapter        string `placeholder:"DIR" help:"A LoRA adapter to apply, as finetune and PEFT save one."`
 
-	Prompt  *string `placeholder:"TEXT" help:"The text to continue, or with --chat the message to answer."`
+	Prompt  *string `placeholder:"TEXT" help:"The text to continue, the input of a T5, or with --chat the message to answer."`
 	Chat    bool    `help:"Use the model's chat template. Without --prompt, each line of standard input is a turn."`
 	System  string  `placeholder:"TEXT" help:"The system message of a chat."`
 	Schema  string  `placeholder:"FILE" help:"Write only JSON that satisfies the JSON Schema in this file."`
@@ -116,7 +117,9 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
 	model, err := loadModel(ctx, c, eng, g.Model, append(g.loadOptions(), models.ContextLength(g.Context)), models.LoadLM)
-	if err != nil {
+	if errors.Is(err, models.ErrSeq2Seq) {
+		return g.runSeq2Seq(ctx, c, eng, schema)
+	} else if err != nil {
 		return err
 	}
 	if g.Adapter != "" {
@@ -124,7 +127,11 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 			return err
 		}
 	}
-	options, err := g.options(model)
+	var prompt []int32
+	if !g.Chat {
+		prompt = model.Tokenizer.Encode(*g.Prompt)
+	}
+	options, err := g.options(model.Defaults, len(prompt))
 	if err != nil {
 		return err
 	}
@@ -135,13 +142,40 @@ func (g *generateCommand) Run(ctx context.Context, c *console) (err error) {
 		err = g.chat(ctx, c, generator.NewConversation(), options)
 	} else {
 		// A power of two, so that the kernels that one run compiles serve the next.
-		prompt := model.Tokenizer.Encode(*g.Prompt)
 		needed := 1 << bits.Len(uint(max(len(prompt)+min(cmp.Or(options.MaxTokens, defaultMaxTokens), model.MaxLength()), 511)))
 		conversation := models.NewGenerator(eng, model, models.Capacity(cmp.Or(g.Context, needed))).NewConversation()
-		_, err = write(c, conversation, *g.Prompt, conversation.Generate(ctx, prompt, options), options)
+		_, err = write(c, promptIn(conversation), *g.Prompt, conversation.Generate(ctx, prompt, options), options)
 	}
 	if errors.Is(err, models.ErrTooLong) {
 		return fmt.Errorf("%w; shorten it, or see --context and --max-tokens", err)
+	}
+	return err
+}
+
+// runSeq2Seq is Run for a model that writes a new text from the prompt, and does not continue it.
+func (g *generateCommand) runSeq2Seq(ctx context.Context, c *console, eng *engine.Engine, schema *grammar.Grammar) error {
+	const refusal = "%s does not apply to %s, which is a sequence-to-sequence model; %s"
+	switch {
+	case g.Chat:
+		return fmt.Errorf(refusal, "--chat", g.Model, "give it only a --prompt")
+	case g.Adapter != "":
+		return fmt.Errorf(refusal, "--adapter", g.Model, "merge the adapter into the model with PEFT")
+	case g.Context != 0:
+		return fmt.Errorf(refusal, "--context", g.Model, "--max-tokens limits what it writes")
+	}
+	model, err := loadModel(ctx, c, eng, g.Model, g.loadOptions(), models.LoadSeq2Seq)
+	if err != nil {
+		return err
+	}
+	options, err := g.options(model.Defaults, 1) // the decoder starts from one token
+	if err != nil {
+		return err
+	}
+	options.Grammar = schema
+	source := func(int) []int32 { return model.Tokenizer.Encode(*g.Prompt) }
+	_, err = write(c, source, "", models.NewSeq2SeqGenerator(eng, model).Generate(ctx, *g.Prompt, options), options)
+	if errors.Is(err, models.ErrTooLong) {
+		return fmt.Errorf("%w; shorten it", err)
 	}
 	return err
 }
@@ -160,16 +194,16 @@ func (g *generateCommand) grammar() (compiled *grammar.Grammar, err error) {
 	return compiled, nil
 }
 
-// options returns the model's recommended options, overridden by the flags.
-func (g *generateCommand) options(model *models.LM) (o models.GenerateOptions, err error) {
+// options returns a model's recommended options, overridden by the flags, for a text that has so many tokens already.
+func (g *generateCommand) options(defaults func() (models.GenerateOptions, error), length int) (o models.GenerateOptions, err error) {
 	if g.ModelDefaults {
-		if o, err = model.Defaults(); err != nil {
+		if o, err = defaults(); err != nil {
 			return o, fmt.Errorf("%w; to do without that file's settings, give --no-model-defaults", err)
 		}
 	}
 	if o.MaxTokens == 0 && !g.Chat {
 		// A max_length is often the model's whole context, so it may only shorten a text.
-		if o.MaxLength == 0 || o.MaxLength > len(model.Tokenizer.Encode(*g.Prompt))+defaultMaxTokens {
+		if o.MaxLength == 0 || o.MaxLength > length+defaultMaxTokens {
 			o.MaxTokens = defaultMaxTokens
 		}
 	}
@@ -203,7 +237,7 @@ func (g *generateCommand) chat(ctx context.Context, c *console, conversation *mo
 	}
 	answer := func(message string) error {
 		messages = append(messages, tokenizer.Message{Role: "user", Content: message})
-		reply, err := write(c, conversation, "", conversation.Reply(ctx, messages, o), o)
+		reply, err := write(c, promptIn(conversation), "", conversation.Reply(ctx, messages, o), o)
 		messages = append(messages, tokenizer.Message{Role: "assistant", Content: reply})
 		return err
 	}
@@ -228,9 +262,19 @@ func (g *generateCommand) chat(ctx context.Context, c *console, conversation *mo
 	}
 }
 
-// write prints what a conversation generates, and returns its text. People see
+// A promptFunc returns the tokens of a prompt, once so many have been generated from it.
+type promptFunc func(generated int) []int32
+
+func promptIn(conversation *models.Conversation) promptFunc {
+	return func(generated int) []int32 {
+		all := conversation.IDs()
+		return all[:len(all)-generated]
+	}
+}
+
+// write prints what a model generates, and returns its text. People see
 // each token as it comes, after the opening. What was written before a failure stays.
-func write(c *console, conversation *models.Conversation, opening string, tokens iter.Seq2[models.Token, error], o models.GenerateOptions) (string, error) {
+func write(c *console, prompt promptFunc, opening string, tokens iter.Seq2[models.Token, error], o models.GenerateOptions) (string, error) {
 	live := c.stdout
 	if c.JSON {
 		live = io.Discard
@@ -256,11 +300,10 @@ func write(c *console, conversation *models.Conversation, opening string, tokens
 		return "", failure
 	}
 
-	all := conversation.IDs()
-	result.PromptIDs, result.Text = all[:len(all)-len(result.IDs)], text.String()
+	result.PromptIDs, result.Text = prompt(len(result.IDs)), text.String()
 	err := errors.Join(failure, c.print(result))
 	if result.End == models.EndFull {
-		c.notef("stopped because the context of %d tokens is full", len(all)-1)
+		c.notef("stopped because the context of %d tokens is full", len(result.PromptIDs)+len(result.IDs)-1)
 	} else if result.End == models.EndMaxTokens && o.Grammar != nil {
 		c.notef("stopped after %d tokens, so the JSON may be incomplete; raise --max-tokens", len(result.IDs))
 	}

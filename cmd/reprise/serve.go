@@ -121,7 +121,7 @@ func (s *serveCommand) listen(keyed bool) (net.Listener, error) {
 func (s *serveCommand) load(ctx context.Context, c *console, eng *engine.Engine) (served []serve.Model, names []string, err error) {
 	names = []string{cmp.Or(s.Name, s.Model)}
 	lm, err := loadModel(ctx, c, eng, s.Model, append(s.loadOptions(), models.ContextLength(s.Context)), models.LoadLM)
-	if errors.Is(err, errors.ErrUnsupported) && s.Adapter == "" && s.EmbeddingModel == "" {
+	if errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, models.ErrSeq2Seq) && s.Adapter == "" && s.EmbeddingModel == "" {
 		encoder, asEncoder := loadModel(ctx, c, eng, s.Model, s.loadOptions(), models.LoadEncoder)
 		if asEncoder != nil {
 			return nil, nil, fmt.Errorf("as a language model: %w\nas an embedding model: %w", err, asEncoder)
