@@ -53,7 +53,13 @@ def tiny() -> None:
             model.lm_head.weight = torch.nn.Parameter(model.shared.weight.clone())
         torch.manual_seed(2)
         for key, p in model.named_parameters():  # large enough that every weight, and every position, matters
-            spread = 2 if "relative" in key or key.endswith(".o.weight") else 0.2 if key.endswith((".q.weight", ".k.weight")) else 0.5
+            spread = (
+                2
+                if "relative" in key or key.endswith(".o.weight")
+                else 0.2
+                if key.endswith((".q.weight", ".k.weight"))
+                else 0.5
+            )
             p.normal_(0, spread) if p.dim() > 1 else p.normal_(1, 0.1)
         folder = TESTDATA / "t5" / name
         model.save_pretrained(folder)
@@ -63,7 +69,10 @@ def tiny() -> None:
 
 
 def real() -> None:
-    prompts = ["translate English to German: The keeper wrote the weather in a book.", f"summarize: {STORY * 3}".strip()]
+    prompts = [
+        "translate English to German: The keeper wrote the weather in a book.",
+        f"summarize: {STORY * 3}".strip(),
+    ]
     for name in ["google/flan-t5-small", "google-t5/t5-small"]:
         write(TESTDATA / "real" / f"{Path(name).name}.json", generated(name, prompts, 500, max_new_tokens=40))
 
