@@ -19,6 +19,13 @@
 // [ErrMismatch]. A function with collectives has no compile limit, so that no rank
 // falls back to eager mode by itself.
 //
+// In eager mode a collective happens at once, so any one rank may read its result. One in
+// a checkpoint, an applied function or a gradient waits until it is needed, so all
+// ranks must read what depends on it, or none.
+//
+// Operands travel through host memory, which an engine's Memory does not count. A compiled
+// function sends each as soon as it is computed, and goes on until it needs the result.
+//
 // # Failures
 //
 // A call that has a collective is one transaction. If it fails on one rank, for a bad

@@ -155,6 +155,15 @@ func TestARankIsAnOrdinaryGoProgram(t *testing.T) {
 	})
 }
 
+func TestAnEagerRankThatIsShortOfMemoryRepeatsNoCollective(t *testing.T) {
+	vktest.SkipUnlessLong(t)
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		l.Run(t, 2, func(t *testing.T, w *dist.World, dir string) {
+			crowdedCache(t, rank{w, enginetest.Open(t, "cpu"), t.Context(), dir})
+		})
+	})
+}
+
 func TestOutOfMemoryOnOneRankIsOutOfMemoryOnAll(t *testing.T) {
 	vktest.SkipUnlessLong(t)
 	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {

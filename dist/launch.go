@@ -76,6 +76,6 @@ type connection struct {
 }
 
 func (c connection) Close() {
-	c.Comm.Close()
 	c.left()
+	c.Comm.Close()
 }

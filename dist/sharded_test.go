@@ -70,3 +70,22 @@ func shardedTraining(t *testing.T, r rank) {
 	}
 	assert.Greater(t, math.Abs(float64(enginetest.Floats(t, tensor.From(load(t, want[0])).Sub(tensor.From(waves(0, width*width, 0.3))).Abs().Max())[0])), 1e-3, "nothing was learnt")
 }
+
+// crowdedCache gives rank 1 more values than an eager call's cache holds. If it dropped
+// the region's result, it would gather again when the others do not.
+func crowdedCache(t *testing.T, r rank) {
+	w, rows := tensor.NewParam(tensor.Ones(1)), 1
+	if r.Rank() == 1 {
+		rows = 9 << 20
+	}
+	require.NoError(t, engine.Run(r.ctx, r.e, func(s *tensor.Scope) error {
+		loss := checkpoint.Run(s, func(s *tensor.Scope) *tensor.Tensor {
+			return r.AllGather(s, w.Get(s)).Sum().BroadcastTo(rows).Neg()
+		}).Square().Max()
+		total := r.AllReduce(s, loss)
+		n := float32(r.Size())
+		assert.Equal(t, []float32{n * n * n}, enginetest.Floats(t, total))
+		assert.InEpsilon(t, 2*n*n, enginetest.Floats(t, s.Grad(loss, w)[0])[0], 1e-3)
+		return nil
+	}))
+}

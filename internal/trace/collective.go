@@ -8,6 +8,7 @@ import (
 // exchanges is what a frame knows of its collectives.
 type exchanges struct {
 	collective bool // it has one
+	deferred   bool // some are in a checkpoint or a block, whose results are not held
 	together   bool // every rank is making the evaluation in hand
 
 	// counts are sums over the ranks if the frame gets a collective, and until then their operands.
@@ -53,6 +54,7 @@ func (s *Scope) Collective(name string, kind ir.CollectiveKind, root int, t, whe
 // cannot change the order. In a checkpoint that would hold its result until the region ends.
 func (f *frame) exchangeNow(n *ir.Node) error {
 	if f.tracing || f.regions.Recording() {
+		f.deferred = true
 		return nil
 	}
 	f.together = true
@@ -116,4 +118,4 @@ func (t *Trace) HasCollectives() bool { return t.frame.collective }
 
 // lasts reports whether an eager call must keep n's value. Memory runs short at
 // other times on other ranks, and one rank cannot repeat a collective by itself.
-func (f *frame) lasts(n *ir.Node) bool { return n.IsCollective() && f.regions.Transient(n) == nil }
+func (f *frame) lasts(n *ir.Node) bool { return n.IsCollective() || f.deferred }

@@ -259,6 +259,7 @@ func (t *Trace) Apply(s *Scope, captured bool, inputs []*ir.Node, passed []*exec
 	f := s.body.frame
 	if t.HasCollectives() {
 		f.noteCollective("Apply")
+		f.deferred = true
 	}
 	operands := slices.Clone(inputs)
 	var sets []*ir.Node

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 	"unsafe"
 )
 
@@ -157,4 +158,10 @@ func (c *Comm) Broadcast(data []byte, root int) {
 }
 
 // Close leaves the job.
-func (c *Comm) Close() { call(c.finalize) }
+//
+// Over TCP, MPICH 4.0 hangs in MPI_Finalize if a rank gets through its part of it
+// while another still polls for its last message. So all first stop polling.
+func (c *Comm) Close() {
+	time.Sleep(10 * maxSleep)
+	call(c.finalize)
+}

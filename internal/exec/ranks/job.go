@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Transport moves bytes among the ranks. All ranks make the same calls, with the same
@@ -157,6 +158,10 @@ func (j *Job) next() (r *request, more bool) {
 	return r, len(j.queue) > 0
 }
 
+// closeTimeout is how long Close waits for the transport to close. The ranks have
+// finished by then, so a library that hangs there must not hold their machines.
+const closeTimeout = 5 * time.Second
+
 func (j *Job) serve() {
 	for {
 		r, more := j.next()
@@ -179,8 +184,10 @@ func (j *Job) serve() {
 			a.joined, a.err = true, r.err
 		}
 		if r.kind == leaving {
+			done := sync.OnceFunc(func() { close(r.done) })
+			defer time.AfterFunc(closeTimeout, done).Stop()
 			j.transport.Close()
-			close(r.done)
+			done()
 			return
 		}
 		close(r.done)

@@ -109,6 +109,7 @@ func TestTheEngineAndTheLayersLinkNoHTTP(t *testing.T) {
 	assert.Contains(t, strings.Fields(string(linked)), module+"tensor")
 	assert.NotContains(t, strings.Fields(string(linked)), "net/http")
 	assert.NotContains(t, string(linked), "protobuf")
+	assert.NotContains(t, string(linked), module+"dist")
 }
 
 var rawSettings = regexp.MustCompile(`\.Ints\b[^(]`)
