@@ -24,7 +24,7 @@ type finetuneCommand struct {
 	IgnoreKeys []string `placeholder:"KEY" help:"Keys or columns of the data to leave unread."`
 
 	Steps   *int     `placeholder:"N" help:"How many steps to train for. The default is 100, or for a classifier enough for three passes over the data."`
-	Batch   *int     `placeholder:"N" help:"How many rows each step has. The default is 4, or 16 for a classifier."`
+	Batch   *int     `placeholder:"N" help:"How many rows each step has, on all ranks together. The default is 4, or 16 for a classifier."`
 	Length  int      `placeholder:"N" help:"The most tokens in a row. The default is 128 for plain text and 512 for records."`
 	Rate    *float64 `placeholder:"R" help:"The highest learning rate. The default is 0.0005, or 0.001 for a classifier."`
 	Rank    int      `default:"8" help:"The adapter's rank."`
@@ -68,6 +68,11 @@ type lesson interface {
 // Run starts or resumes a run. Ctrl-C, SIGTERM and SIGHUP save it.
 func (f *finetuneCommand) Run(ctx context.Context, c *console) error {
 	defer outliveBrokenPipes()()
+	return c.together(f.Data, func(c *console) error { return f.read(ctx, c) })
+}
+
+// read opens the data, and runs on that.
+func (f *finetuneCommand) read(ctx context.Context, c *console) error {
 	in, err := await(ctx, func() (textSource, error) { return openText(f.Data) }) // a named pipe waits for its writer
 	if err != nil {
 		return err
@@ -99,8 +104,8 @@ func (f *finetuneCommand) run(ctx context.Context, c *console, l lesson) (err er
 	defer func() { err = errors.Join(err, training.Close()) }()
 
 	start, d := training.Status(), eng.Device()
-	c.notef("Training %d parameters on %s (%d rows, and %d held out), on %s (%s, %s).",
-		start.Parameters, l.kind(), start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind)
+	c.notef("Training %d parameters on %s (%d rows, and %d held out), on %s (%s, %s)%s.",
+		start.Parameters, l.kind(), start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind, c.onRanks())
 	l.warn(c, start)
 	f.warn(c, start)
 	err = trainShowing(ctx, training, start.Settings.Steps-start.Steps, c.stderr)
@@ -113,13 +118,15 @@ func (f *finetuneCommand) run(ctx context.Context, c *console, l lesson) (err er
 		return err
 	}
 	result := newFinetuneResult(d.Spec, f.Out, start, end)
+	result.Ranks = c.world.Size()
 	l.conclude(&result, end)
 	return errors.Join(c.print(result), err)
 }
 
-func (f *finetuneCommand) settings() finetune.Settings {
+func (f *finetuneCommand) settings(c *console) finetune.Settings {
 	return finetune.Settings{
 		Steps: *cmp.Or(f.Steps, new(0)), Batch: *cmp.Or(f.Batch, new(0)), Rate: *cmp.Or(f.Rate, new(0.0)),
+		World:  c.world,
 		Length: f.Length, Seed: f.Seed, MixedPrecision: f.MixedPrecision, MemoryBudget: int64(f.MemoryBudget) << 20,
 		Adapter: lora.Config{Rank: f.Rank, Alpha: f.Alpha, Dropout: f.Dropout, Targets: f.Targets, Base: f.Model},
 	}
@@ -156,6 +163,7 @@ func (f *finetuneCommand) warn(c *console, s finetune.Status) {
 	if f.Length > s.Settings.Length {
 		c.notef("warning: the model sees at most %d tokens, so that is the length.", s.Settings.Length)
 	}
+	c.warnOfIdleRanks(s.Settings.Batch)
 	if s.Steps == s.Settings.Steps {
 		c.notef("The run in %s has had all its steps already.", f.Out)
 	} else if s.Steps > 0 {
@@ -166,6 +174,7 @@ func (f *finetuneCommand) warn(c *console, s finetune.Status) {
 // finetuneResult leaves out the losses that have not been measured.
 type finetuneResult struct {
 	Device      string `json:"device"`
+	Ranks       int    `json:"ranks"`
 	Out         string `json:"out"`
 	Steps       int    `json:"steps"`
 	ResumedAt   int    `json:"resumed_at,omitempty"`

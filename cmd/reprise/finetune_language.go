@@ -23,7 +23,7 @@ type languageLesson struct {
 }
 
 func (l languageLesson) open(ctx context.Context, c *console, eng *engine.Engine) (*finetune.Run, error) {
-	f, settings := l.flags, l.flags.settings()
+	f, settings := l.flags, l.flags.settings(c)
 	lm, err := loadModel(ctx, c, eng, f.Model, append(f.loadOptions(), models.ContextLength(f.Length)), models.LoadLM)
 	if err != nil {
 		return nil, err

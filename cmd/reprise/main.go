@@ -30,6 +30,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/reprise/reprise/dist"
 	"github.com/reprise/reprise/engine"
 )
 
@@ -60,6 +61,7 @@ type console struct {
 	JSON   bool   `help:"Write JSON Lines on standard output."`
 
 	stdout, stderr io.Writer
+	world          *dist.World // nil but in a command that runs together
 }
 
 // open opens the device that the flags select.
@@ -129,6 +131,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitUsage
 	}
 	switch err := command.Run(&line.Console); {
+	case errors.Is(err, errReported):
+		return exitFailed
 	case errors.Is(err, context.Canceled):
 		return exitInterrupted
 	case err != nil:

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/reprise/reprise/dist"
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/gpt"
 	"github.com/reprise/reprise/nn"
@@ -20,17 +21,18 @@ import (
 var trainShape = gpt.Config{Tokens: 256, Length: 16, Width: 128, Layers: 2, Heads: 4}
 
 const (
-	trainBatch        = 32
 	peakRate          = 2e-3
 	sampleTemperature = 0.7
 
 	maxSteps  = 1 << 30 // the optimizer counts them in an int32
 	maxSample = 1 << 20
+	maxBatch  = 1 << 16
 )
 
 type trainCommand struct {
 	Text   string `required:"" placeholder:"FILE" help:"The text to learn from, or - for standard input."`
 	Steps  int    `default:"1600" help:"How many steps to train for."`
+	Batch  int    `default:"32" help:"How many excerpts each step has, on all ranks together."`
 	Sample int    `default:"400" help:"How many bytes the model then writes."`
 	Seed   uint64 `default:"1" help:"The seed of the weights, the batches and the sample."`
 
@@ -47,6 +49,9 @@ func (t *trainCommand) Validate() error {
 	if t.Steps < 1 || t.Steps > maxSteps {
 		return fmt.Errorf("--steps is %d; it must be at least 1, and at most %d", t.Steps, maxSteps)
 	}
+	if t.Batch < 1 || t.Batch > maxBatch {
+		return fmt.Errorf("--batch is %d; it must be from 1 to %d", t.Batch, maxBatch)
+	}
 	if t.Sample < 0 || t.Sample > maxSample {
 		return fmt.Errorf("--sample is %d; it must be from 0 to %d", t.Sample, maxSample)
 	}
@@ -55,7 +60,11 @@ func (t *trainCommand) Validate() error {
 
 // Run trains a model and prints a sample. Ctrl-C cuts the training short, and
 // the sample is then of what has been learnt so far. Other signals leave it out.
-func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
+func (t *trainCommand) Run(ctx context.Context, c *console) error {
+	return c.together(t.Text, func(c *console) error { return t.run(ctx, c) })
+}
+
+func (t *trainCommand) run(ctx context.Context, c *console) (err error) {
 	text, err := await(ctx, func() ([]byte, error) { return readText(t.Text) })
 	if err != nil {
 		return err
@@ -77,14 +86,21 @@ func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
 	rng := rand.New(rand.NewPCG(t.Seed, 0))
 	model := gpt.New(rng, shape)
 	d := eng.Device()
-	c.notef("Training on %d bytes of text, on %s (%s, %s).", len(text), d.Spec, d.Name, d.Kind)
+	c.notef("Training on %d bytes of text, on %s (%s, %s)%s.", len(text), d.Spec, d.Name, d.Kind, c.onRanks())
+	c.warnOfIdleRanks(t.Batch)
 	if d.Fallback != "" {
 		c.notef("No GPU is in use: %s.", d.Fallback)
 	}
 
+	if err := c.world.Agree(nil); err != nil { // another rank may not have come this far
+		return err
+	}
 	bar := newProgress(c.stderr, t.Steps)
-	result, err := t.train(ctx, eng, model, func() *tensor.Tensor { return excerpts(rng, text, trainBatch, shape.Length+1) }, bar)
+	result, err := t.train(ctx, c.world, eng, model, func() *tensor.Tensor { return excerpts(rng, text, t.Batch, shape.Length+1) }, bar)
 	bar.close()
+	if c.world.Rank() > 0 {
+		return err
+	}
 	sampling := ctx
 	switch result.Interrupted = errors.Is(err, context.Canceled); {
 	case err == nil:
@@ -107,21 +123,24 @@ func (t *trainCommand) Run(ctx context.Context, c *console) (err error) {
 }
 
 // train runs the steps. Even if it fails, its result tells of those that it finished.
-func (t *trainCommand) train(ctx context.Context, eng *engine.Engine, model *gpt.Model, next func() *tensor.Tensor, bar *progress) (trainResult, error) {
+func (t *trainCommand) train(ctx context.Context, w *dist.World, eng *engine.Engine, model *gpt.Model, next func() *tensor.Tensor, bar *progress) (trainResult, error) {
 	warmUp := 1 + t.Steps/20
 	schedule := optim.WarmUp(warmUp, optim.Linear(t.Steps-warmUp+1, 0))
-	optimizer := optim.NewAdamW(nn.Params(model), peakRate, optim.Betas(0.9, 0.99), optim.Clip(1), optim.Scheduled(schedule))
+	optimizer := optim.NewAdamW(nn.Params(model), peakRate, optim.Betas(0.9, 0.99), optim.Clip(1), optim.Scheduled(schedule), optim.DataParallel(w, model))
 	options := []engine.FuncOption{engine.TraceOnce()}
 	if t.MixedPrecision {
 		options = append(options, engine.MixedPrecision())
 	}
 	step := engine.Compile(eng, func(s *tensor.Scope, text *tensor.Tensor) *tensor.Tensor {
-		loss := model.Loss(s, text)
-		optimizer.Minimize(s, loss)
-		return loss
+		// Every rank draws the whole batch, and learns from its share. One that has none gives a row no weight.
+		first, end := t.Batch*w.Rank()/w.Size(), t.Batch*(w.Rank()+1)/w.Size()
+		loss := model.Loss(s, text.Slice(0, first, max(end, first+1)))
+		share := float64(end-first) / float64(t.Batch)
+		optimizer.MinimizeWeighted(s, loss, tensor.Full(tensor.Float32, share))
+		return w.AllReduce(s, loss.MulScalar(share))
 	}, options...)
 
-	r := trainResult{Device: eng.Device().Spec}
+	r := trainResult{Device: eng.Device().Spec, Ranks: w.Size()}
 	start, before := time.Now(), eng.Work()
 	for r.Steps < t.Steps {
 		text := next()
@@ -162,6 +181,7 @@ func excerpts(rng *rand.Rand, text []byte, count, length int) *tensor.Tensor {
 
 type trainResult struct {
 	Device          string  `json:"device"`
+	Ranks           int     `json:"ranks"`
 	Steps           int     `json:"steps"`
 	Interrupted     bool    `json:"interrupted,omitempty"`
 	FirstLoss       float64 `json:"first_loss"`

@@ -46,6 +46,9 @@ func (r *Run) begun() bool {
 
 // checkVacant refuses a folder in which a new run would destroy something.
 func (r *Run) checkVacant() error {
+	if r.team.rank > 0 {
+		return nil
+	}
 	if _, err := os.Lstat(filepath.Join(r.dir, stateFile)); err == nil {
 		return fmt.Errorf("another run has taken %s; choose another folder", r.dir)
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -61,6 +64,9 @@ func (r *Run) checkVacant() error {
 
 // claim makes the run's folder, and keeps other runs out of it.
 func (r *Run) claim() error {
+	if r.team.rank > 0 {
+		return nil
+	}
 	if err := os.MkdirAll(r.dir, 0o777); err != nil {
 		return err
 	}
@@ -102,5 +108,5 @@ func (r *Run) save(last bool) error {
 		}
 		r.onDisk = r.progress
 	}
-	return r.task.export(r, last)
+	return r.team.agree(r.task.export(r, last))
 }

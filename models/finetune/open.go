@@ -48,20 +48,28 @@ func openOn(ctx context.Context, day time.Time, eng *engine.Engine, lm *models.L
 
 // open starts or resumes a run whose model has just been given its adapter. If that fails, it takes the adapter off.
 func (r *Run) open(ctx context.Context, eng *engine.Engine, adapter *lora.Adapter) (_ *Run, err error) {
-	r.state.Adapter = adapter
-	r.compile(eng)
-	if r.begun() {
-		err = r.resume(ctx)
-	} else {
-		err = r.start(ctx)
-	}
-	if err != nil {
+	r.state.Adapter, r.team = adapter, teamOf(r.settings.World)
+	if err = r.team.agree(r.startOrResume(ctx, eng)); err != nil {
 		for _, p := range r.task.model().Projections() {
 			p.Adapter = nil
 		}
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
+}
+
+func (r *Run) startOrResume(ctx context.Context, eng *engine.Engine) (err error) {
+	if r.progress.Date, err = first(r.team, "the date", r.progress.Date); err != nil {
+		return err
+	}
+	begun, err := first(r.team, "whether the run has begun", r.begun())
+	if err != nil {
+		return err
+	}
+	if r.compile(eng); begun {
+		return r.resume(ctx)
+	}
+	return r.start(ctx)
 }
 
 // start begins a new run. It makes the folder last, so that bad data leaves nothing behind.
@@ -73,6 +81,9 @@ func (r *Run) start(ctx context.Context) (err error) {
 		return err
 	}
 	if r.progress.Identity.Model, err = modelDigest(ctx, r.task.model(), r.state.Adapter); err != nil {
+		return err
+	}
+	if err := r.team.checkSame(r.progress.Identity); err != nil {
 		return err
 	}
 	if err := r.claim(); err != nil {
@@ -137,7 +148,7 @@ const lossTolerance = 1e-3
 // the base of its rotary positions.
 func (r *Run) checkFirstLoss(ctx context.Context, saved progress) error {
 	now, err := r.measure(ctx, r.data.sample())
-	if was := saved.Before.Training; err == nil && math.Abs(now.loss-was) > lossTolerance*max(was, 1) {
+	if was := saved.Before.Training; err == nil && math.Abs(now.Loss-was) > lossTolerance*max(was, 1) {
 		return r.different(anotherModel)
 	}
 	return err

@@ -26,13 +26,13 @@ type recomputation struct {
 }
 
 // budgetOn returns the bytes that are left for activations beside some variables. It is
-// 0 or less if there are none to spare, or the device's memory is unknown.
-func budgetOn(d engine.DeviceInfo, variables any) int64 {
+// 0 or less if there are none to spare, or the device's memory is unknown. Some ranks may share the host.
+func budgetOn(d engine.DeviceInfo, variables any, ranks int) int64 {
 	taken := footprint.Of(variables)
 	if d.Kind == "discrete GPU" {
 		return d.Memory - taken - d.Memory/5 // for the driver and the desktop
 	}
-	return (min(d.Memory, exec.HostCapacity(d.Memory)) - taken) * 2 / 3 // other programs share this memory
+	return (min(d.Memory, exec.HostCapacity(d.Memory))/int64(ranks) - taken) * 2 / 3 // other programs share this memory
 }
 
 // checkpoints returns the Checkpoints for a batch.

@@ -3,8 +3,6 @@ package finetune
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -24,6 +22,7 @@ const saveEvery = time.Minute
 // Run is the training of one adapter. It is for one goroutine at a time.
 type Run struct {
 	task     task
+	team     team
 	dir      string
 	lock     *flock.Flock
 	settings Settings
@@ -103,6 +102,9 @@ func (r *Run) Status() Status {
 func (r *Run) Train(ctx context.Context, report func(loss float64, tokens int)) error {
 	err := r.train(ctx, report)
 	unharmed := errors.Is(err, engine.ErrOutOfMemory) || errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
+	if err != nil {
+		unharmed, _ = r.team.any("whether to save", unharmed) // only one rank may have been cancelled
+	}
 	if err == nil || unharmed && r.progress.Steps > 0 {
 		if err := r.save(true); err != nil {
 			return err
@@ -120,15 +122,17 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 	}
 	for saved := time.Now(); p.Steps < r.settings.Steps; {
 		b, targets := r.pad(r.data.at(p.Steps), p.Steps)
-		loss, err := r.takeStep(ctx, b)
+		o, err := r.takeStep(ctx, b, targets)
 		if err != nil {
 			return err
 		}
 		p.Steps++
 		if report != nil {
-			report(loss, targets)
+			report(o.Loss, o.Targets)
 		}
-		if time.Since(saved) >= saveEvery {
+		if due, err := r.team.any("whether a save is due", time.Since(saved) >= saveEvery); err != nil {
+			return err
+		} else if due {
 			if err := r.save(false); err != nil {
 				return err
 			}
@@ -139,49 +143,4 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 		p.After, err = r.evaluate(ctx)
 	}
 	return err
-}
-
-// An outcome is a [score] that has been read.
-type outcome struct{ loss, right float64 }
-
-func (r *Run) call(ctx context.Context, f *scoreFunc, b batch) (o outcome, _ error) {
-	out, err := f.Call(ctx, b)
-	if errors.Is(err, engine.ErrOutOfMemory) {
-		return o, fmt.Errorf("a batch of %d rows of %d tokens does not fit; lower the batch or the length: %w", b.IDs.Dim(0), b.IDs.Dim(1), err)
-	} else if err != nil {
-		return o, err
-	}
-	if o.loss, err = out.Loss.Item(); math.IsNaN(o.loss) || math.IsInf(o.loss, 0) {
-		return o, fmt.Errorf("the loss is %v after %d steps; start again with a lower rate", o.loss, r.progress.Steps)
-	}
-	if err == nil && out.Right != nil {
-		o.right, err = out.Right.Item()
-	}
-	return o, err
-}
-
-func (r *Run) evaluate(ctx context.Context) (*Losses, error) {
-	training, err := r.measure(ctx, r.data.sample())
-	if err != nil {
-		return nil, err
-	}
-	heldOut, err := r.measure(ctx, r.data.heldOut)
-	if err != nil {
-		return nil, err
-	}
-	return &Losses{training.loss, heldOut.loss, heldOut.right}, nil
-}
-
-// measure returns the means over the targets of some rows.
-func (r *Run) measure(ctx context.Context, rows []packedRow) (outcome, error) {
-	sum, count := outcome{}, 0
-	for some := range slices.Chunk(rows, r.settings.Batch) {
-		b, targets := r.pad(some, 0)
-		o, err := r.call(ctx, r.loss, b)
-		if err != nil {
-			return o, err
-		}
-		sum, count = outcome{sum.loss + o.loss*float64(targets), sum.right + o.right}, count+targets
-	}
-	return outcome{sum.loss / float64(max(count, 1)), sum.right / float64(max(count, 1))}, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
+	"github.com/reprise/reprise/nn/optim"
 )
 
 const (
@@ -34,6 +35,11 @@ type Settings struct {
 	// As few blocks are recomputed as meet it, or else all. It changes no result, so a run
 	// may resume with another.
 	MemoryBudget int64
+
+	// World, unless it is nil, is what dist.Join returned. All its ranks then open the run and train
+	// it, with the same examples, and each takes its share of every batch. Rank 0 writes the
+	// folder; to resume, on any number of ranks, all must be able to read it.
+	World optim.World
 }
 
 // resolved fills in the defaults.

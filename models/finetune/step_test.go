@@ -73,7 +73,7 @@ func TestAStepThatRunsOutOfMemoryRecomputesMoreAndKeepsItsBits(t *testing.T) {
 func TestTheBudgetIsWhatTheWeightsLeave(t *testing.T) {
 	var none []*models.LM
 	card := engine.DeviceInfo{Kind: "discrete GPU", Memory: 10 << 30}
-	assert.EqualValues(t, 8<<30, budgetOn(card, none))
-	assert.Less(t, budgetOn(card, tiny(t, "llama")), budgetOn(card, none))
-	assert.Zero(t, budgetOn(engine.DeviceInfo{Kind: "CPU"}, none), "its memory is unknown")
+	assert.EqualValues(t, 8<<30, budgetOn(card, none, 1))
+	assert.Less(t, budgetOn(card, tiny(t, "llama"), 1), budgetOn(card, none, 1))
+	assert.Zero(t, budgetOn(engine.DeviceInfo{Kind: "CPU"}, none, 1), "its memory is unknown")
 }

@@ -36,6 +36,7 @@ type batch struct {
 	Types, Lengths *tensor.Tensor // as in a models.TextBatch; nil for a language model
 	Labels         *tensor.Tensor // int32, for each token or for each row; noLabel where there is no target
 	Key            *tensor.Tensor // of the step's random numbers
+	Targets        *tensor.Tensor // how many there are, which weighs this rank's loss
 
 	Checkpoints int // how many of the first blocks a step recomputes
 }
@@ -48,9 +49,12 @@ type score struct {
 	Right *tensor.Tensor // how many of them it ranks first; nil for a language model
 }
 
-// pad returns the batch of some rows for a step, and its number of targets.
+// pad returns this rank's batch of some rows for a step, and its number of targets.
 func (r *Run) pad(rows []packedRow, step int) (b batch, targets int) {
-	b, targets = r.task.pad(rows, r.settings)
-	b.Key = tensor.From([]int64{int64(r.settings.Seed), int64(step)})
+	s := r.settings
+	s.Batch = r.team.room(s.Batch)
+	b, targets = r.task.pad(r.team.share(rows), s)
+	b.Key = tensor.From([]int64{int64(s.Seed), int64(r.team.rank)*maxSteps + int64(step)})
+	b.Targets = tensor.From([]int32{int32(targets)})
 	return b, targets
 }

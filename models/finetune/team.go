@@ -1,0 +1,96 @@
+package finetune
+
+import (
+	"bytes"
+	"encoding/gob"
+	"fmt"
+	"slices"
+
+	"github.com/reprise/reprise/internal/exec/ranks"
+	"github.com/reprise/reprise/nn/optim"
+)
+
+// team is the ranks that make a run together, or one process. Whatever a rank decides by
+// itself, from its clock, its disk or its context, goes through here, so that all take the same path.
+type team struct {
+	job        *ranks.Job // nil for one process
+	rank, size int
+}
+
+func (t team) Rank() int { return t.rank }
+func (t team) Size() int { return t.size }
+
+func teamOf(w optim.World) team {
+	if w == nil || w.Size() == 1 {
+		return team{size: 1}
+	}
+	return team{ranks.Current(), w.Rank(), w.Size()}
+}
+
+// agree returns an error on all ranks if any has one.
+func (t team) agree(err error) error { return t.job.Conclude("a fine-tune", err) }
+
+// gather returns every rank's value.
+func gather[T any](t team, what string, value T) ([]T, error) {
+	if t.job == nil {
+		return []T{value}, nil
+	}
+	var mine bytes.Buffer
+	if err := gob.NewEncoder(&mine).Encode(value); err != nil {
+		return nil, err
+	}
+	encoded, err := t.job.Gather(what, mine.Bytes())
+	all := make([]T, len(encoded))
+	for i := 0; err == nil && i < len(all); i++ {
+		err = gob.NewDecoder(bytes.NewReader(encoded[i])).Decode(&all[i])
+	}
+	return all, err
+}
+
+// first returns rank 0's value.
+func first[T any](t team, what string, value T) (T, error) {
+	all, err := gather(t, what, value)
+	if err != nil {
+		return value, err
+	}
+	return all[0], nil
+}
+
+// any reports whether something is so on any rank.
+func (t team) any(what string, so bool) (bool, error) {
+	all, err := gather(t, what, so)
+	return slices.Contains(all, true), err
+}
+
+// room returns how many of a batch's rows a rank has at most.
+func (t team) room(batch int) int { return (batch + t.size - 1) / t.size }
+
+// share returns this rank's rows, which may be none.
+func (t team) share(rows []packedRow) []packedRow {
+	return rows[len(rows)*t.rank/t.size : len(rows)*(t.rank+1)/t.size]
+}
+
+// neighbours returns how many ranks, this one included, are on this machine.
+func (t team) neighbours() int {
+	if t.job == nil {
+		return 1
+	}
+	return t.job.LocalSize
+}
+
+// checkSame fails unless all ranks have the same model, data and settings.
+func (t team) checkSame(id identity) error {
+	all, err := gather(t, "the run's identity", id)
+	for rank, other := range all {
+		unlike := other.settingsUnlike(all[0])
+		if other.Model != all[0].Model {
+			unlike = anotherModel
+		} else if unlike == "" && other.Data != all[0].Data {
+			unlike = otherData
+		}
+		if unlike != "" {
+			return fmt.Errorf("ranks 0 and %d are not making the same run (%s); give every machine the same files and settings", rank, unlike)
+		}
+	}
+	return err
+}
