@@ -15,10 +15,11 @@ from typing import Any
 
 import torch
 import transformers as tf
+
 from encoders import STORY, TESTDATA, numbers, write
 
 
-def generated(name: str, prompts: list[str], stride: int, **options: Any) -> list[dict[str, Any]]:
+def generated(name: str, prompts: list[str], stride: int, **options: int | None) -> list[dict[str, Any]]:
     """Returns greedy texts, with every stride-th logit of a few of their steps."""
     tokenizer = tf.AutoTokenizer.from_pretrained(name)
     model, cases = tf.T5ForConditionalGeneration.from_pretrained(name, dtype=torch.float32), []
