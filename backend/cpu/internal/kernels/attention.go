@@ -90,13 +90,22 @@ func (a *attention) do(t *Team, w *worker, first, end int) {
 	var packed panels
 	for unit := first; unit < end; unit++ {
 		head, row := unit/bands, unit%bands*a.band
-		if a.Paged() { // neighbouring sequences may have the same keys, so they are taken in turn
-			head = head%a.Batch*a.KeyHeads + head/a.Batch
+		if a.Paged() {
+			head = a.neighboursFirst(head)
 		}
 		s, rows := a.sight(t, head/a.KeyHeads), min(a.band, a.rows-row)
 		a.attend(w, &s, head%a.KeyHeads, row, rows, s.firstKey(row/a.group), a.Keys, state, &packed)
 		a.finish(t, head, row, rows, state)
 	}
+}
+
+// neighboursFirst reorders the key heads of all sequences. Neighbouring sequences may have the same pages, so a head
+// is taken for a few of them in turn. Only a few, so that the next head finds the rest of their rows in the cache.
+func (a *attention) neighboursFirst(head int) int {
+	const few = 8
+	first := head / (few * a.KeyHeads) * few
+	sequences, i := min(few, a.Batch-first), head-first*a.KeyHeads
+	return (first+i%sequences)*a.KeyHeads + i/sequences
 }
 
 // panels is the block of keys and values that a task packed last.
