@@ -65,7 +65,7 @@ func TestEveryEncoderAndHeadMatchesTransformers(t *testing.T) {
 		e := open()
 		for _, family := range encoderFamilies {
 			t.Run(family, func(t *testing.T) {
-				if e.Device().Spec != "cpu" && os.Getenv("REPRISE_TEST_LONG") != "1" {
+				if e.Device().Spec != "cpu" && family != "mpnet" && os.Getenv("REPRISE_TEST_LONG") != "1" {
 					t.Skip("set REPRISE_TEST_LONG=1 to run this family on Vulkan")
 				}
 				c := casesOfFamily(t, family)

@@ -42,9 +42,11 @@ def write(path: Path, value: object) -> None:
     draft.replace(path)
 
 
-def encode(tokenizer: Any, *texts: str, limit: int | None = None) -> Any:
+def encode(tokenizer: tf.PreTrainedTokenizerBase | None, *texts: str, limit: int | None = None) -> dict[str, Any]:
     """Returns a batch of one text or pair. Lists keep a pair whose second text is empty a pair."""
-    return tokenizer(*([text] for text in texts), truncation=True, max_length=limit, return_tensors="pt")
+    assert tokenizer is not None  # a pipeline may have none
+    lists: list[Any] = [[text] for text in texts]
+    return dict(tokenizer(*lists, truncation=True, max_length=limit, return_tensors="pt"))
 
 
 def embeddings(model: str, texts: list[str], limit: int | None = None, normalize: bool = False) -> torch.Tensor:
@@ -94,7 +96,13 @@ def entity(text: str, group: dict[str, Any]) -> dict[str, Any]:
     words = text[group["start"] : group["end"]].lstrip()
     end = len(text[: group["end"]].encode())
     score = round(float(group["score"]), 6)
-    return {"label": group["entity_group"], "text": words, "start": end - len(words.encode()), "end": end, "score": score}
+    return {
+        "label": group["entity_group"],
+        "text": words,
+        "start": end - len(words.encode()),
+        "end": end,
+        "score": score,
+    }
 
 
 def trained(folder: Path, texts: list[str]) -> dict[str, Any]:
@@ -159,7 +167,14 @@ def tiny() -> None:
             model.save_pretrained(folder / name)
             tokenizer.save_pretrained(folder / name)
 
-        texts = ["The cat sat.", "", STORY, "Café au lait", f"a {tokenizer.pad_token} b", "the 2 goats; the garden wall"]
+        texts = [
+            "The cat sat.",
+            "",
+            STORY,
+            "Café au lait",
+            f"a {tokenizer.pad_token} b",
+            "the 2 goats; the garden wall",
+        ]
         pairs = [("the cat", "it sat"), ("the cat", ""), ("the cat", STORY), (STORY, STORY[9:])]
         expected = {
             "base": {"texts": texts, "embeddings": {"saved": numbers(embeddings(str(folder / "base"), texts))}},
