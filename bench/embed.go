@@ -14,7 +14,7 @@ import (
 const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
 
 var embedWorkload = workload{name: "embed", unit: "texts", variants: []variant{
-	{rivals: inPyTorch, task: embedTask{
+	{name: "uniform", rivals: inPyTorch, task: embedTask{
 		Model: miniLM, Texts: 32, Tokens: 128,
 		Words: strings.Fields("the of a river city music green runs under seven stone letter window cold before market"),
 	}},

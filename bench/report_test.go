@@ -24,7 +24,7 @@ func TestReportGoesOnWithoutAModelAndNamesNoPath(t *testing.T) {
 	t.Setenv("HF_HOME", folder)
 	t.Setenv("HF_HUB_CACHE", folder)
 	path, results := filepath.Join(folder, "report.md"), filepath.Join(folder, "results.jsonl")
-	_, err := command(t, "report", "replay/10", "embed", "--rounds=1", "--round-time=1ms", "-o", path, "--results", results)
+	_, err := command(t, "report", "replay/10", "embed/uniform", "--rounds=1", "--round-time=1ms", "-o", path, "--results", results)
 	require.NoError(t, err)
 
 	text, err := os.ReadFile(path)
@@ -33,7 +33,7 @@ func TestReportGoesOnWithoutAModelAndNamesNoPath(t *testing.T) {
 		`No GPU was used`,
 		`\| matmul, 4-bit weights \| \S+ \| 0.0001 \| right \|`,
 		`\| replay/10 \| cpu \| captured \| 1 \|`,
-		`\| embed \| cpu \| captured \| .*--download`,
+		`\| embed/uniform \| cpu \| captured \| .*--download`,
 		`\| float32 matmul \| not measured \|`,
 		`\| warm \| \S+ m?s \|`,
 	} {
