@@ -36,6 +36,9 @@ func lower(p *planner) error {
 	for i, n := range p.Results {
 		p.plan.Results = append(p.plan.Results, n.Bytes())
 		if n.Len() > 0 {
+			if n = withoutReshapes(n); n.Op == ir.Fence { // which is stored already
+				n = n.In[0]
+			}
 			l.output(n).result = i
 		}
 	}

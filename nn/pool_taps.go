@@ -28,23 +28,47 @@ func (ws windows) padded() bool {
 	return slices.ContainsFunc(ws, func(w window) bool { return w.padding+w.overhang > 0 })
 }
 
-// taps returns those of an unfolded input, in row-major order.
-func (ws windows) taps(patches *tensor.Tensor) []*tensor.Tensor {
-	taps := []*tensor.Tensor{patches}
-	for _, w := range ws {
-		var next []*tensor.Tensor
-		for _, t := range taps {
-			for i := range w.size {
-				next = append(next, t.Slice(2+len(ws), i, i+1).Squeeze(2+len(ws)))
+// taps returns those of x, in row-major order. Each is padded with fill by itself, so that no padded copy of x is made.
+func (ws windows) taps(x *tensor.Tensor, fill float64) []*tensor.Tensor {
+	if slices.ContainsFunc(ws, func(w window) bool { return w.size > w.stride }) {
+		x = stored(x) // rather than computed for each window
+	}
+	o := begin("Unfold", x)
+	taps := []*ir.Node{o.In[0]}
+	for i, w := range ws {
+		length := x.Dim(2 + i)
+		count := (length+2*w.padding+w.overhang-w.span())/w.stride + 1
+		var next []*ir.Node
+		for _, n := range taps {
+			filled := func(count int) *ir.Node { return ir.NewConst(n.DType, n.Shape.With(2+i, count), n.DType.Scalar(fill)) }
+			for tap := range w.size {
+				at := tap*w.dilation - w.padding
+				first, end := ceilDiv(max(-at, 0), w.stride), min(ceilDiv(max(length-at, 0), w.stride), count)
+				if first >= end {
+					next = append(next, filled(count))
+					continue
+				}
+				inside := n.Slice(2+i, at+first*w.stride, w.stride, end-first)
+				if first > 0 {
+					inside = filled(first).Concat(2+i, inside)
+				}
+				if end < count {
+					inside = inside.Concat(2+i, filled(count-end))
+				}
+				next = append(next, inside)
 			}
 		}
 		taps = next
 	}
-	return taps
+	tensors := make([]*tensor.Tensor, len(taps))
+	for i, n := range taps {
+		tensors[i] = o.end(n)
+	}
+	return tensors
 }
 
 func (ws windows) averageOfTaps(x *tensor.Tensor) *tensor.Tensor {
-	taps := ws.taps(ws.unfold(x, 0))
+	taps := ws.taps(x, 0)
 	sum, count, shape := taps[0], tensor.Full(x.DType(), float64(len(taps))), x.Shape()
 	for _, t := range taps[1:] {
 		sum = sum.Add(t)
@@ -55,7 +79,7 @@ func (ws windows) averageOfTaps(x *tensor.Tensor) *tensor.Tensor {
 }
 
 func (ws windows) largestOfTaps(x *tensor.Tensor) *tensor.Tensor {
-	taps, shape := ws.taps(ws.unfold(x, math.Inf(-1))), x.Shape()
+	taps, shape := ws.taps(x, math.Inf(-1)), x.Shape()
 	top := taps[0]
 	for _, t := range taps[1:] {
 		top = top.Maximum(t)
@@ -75,7 +99,7 @@ func (ws windows) largestOfTaps(x *tensor.Tensor) *tensor.Tensor {
 		place = tensor.Where(t.Equal(t), place, number(i))
 	}
 	if ws.padded() { // which ties with −Inf
-		inside := ws.taps(ws.unfold(tensor.Full(tensor.Bool, 1, append([]int{1, 1}, shape[2:]...)...), 0))
+		inside := ws.taps(tensor.Full(tensor.Bool, 1, append([]int{1, 1}, shape[2:]...)...), 0)
 		place = tensor.Where(top.Equal(tensor.FullLike(top, math.Inf(-1))), first(inside, func(t *tensor.Tensor) *tensor.Tensor { return t }), place)
 	}
 	count := len(taps)
@@ -96,7 +120,7 @@ func (ws windows) fold(taps []*tensor.Tensor, shape []int) *tensor.Tensor {
 	var strides, cells ir.Shape
 	order, whole := []int{0, 1}, slices.Clone(shape)
 	for i, w := range ws {
-		strides, cells = append(strides, w.stride), append(cells, ceilDiv(w.padding+shape[2+i], w.stride))
+		strides, cells = append(strides, w.stride), append(cells, ceilDiv(shape[2+i], w.stride))
 		order, whole[2+i] = append(order, 2+len(ws)+i, 2+i), cells[i]*w.stride
 	}
 	plane := slices.Concat(ir.Shape(shape[:2]), ir.Shape{1}, cells)
@@ -104,8 +128,8 @@ func (ws windows) fold(taps []*tensor.Tensor, shape []int) *tensor.Tensor {
 	for tap, n := range o.In {
 		phase := 0
 		for i, w := range slices.Backward(ws) {
-			at := tap % w.size * w.dilation
-			n, tap, phase = n.Placed(2+i, at/w.stride, cells[i]), tap/w.size, phase+at%w.stride*strides.Strides()[i]
+			at := tap%w.size*w.dilation + w.padding*(w.stride-1) // as many cells on as there is padding, so not negative
+			n, tap, phase = n.Placed(2+i, at/w.stride-w.padding, cells[i]), tap/w.size, phase+at%w.stride*strides.Strides()[i]
 		}
 		if n = n.Reshape(plane...); phases[phase] != nil {
 			n = ir.Apply(ir.Add, phases[phase], n)
@@ -118,8 +142,8 @@ func (ws windows) fold(taps []*tensor.Tensor, shape []int) *tensor.Tensor {
 		}
 	}
 	y := ir.Join(2, phases).Reshape(slices.Concat(shape[:2], strides, cells)...).Permute(order...).Reshape(whole...).Mark(ir.Fence)
-	for i, w := range ws {
-		y = y.Slice(2+i, w.padding, 1, shape[2+i])
+	for i := range ws {
+		y = y.Slice(2+i, 0, 1, shape[2+i])
 	}
 	return o.end(y)
 }

@@ -162,17 +162,15 @@ func (g *winograd) multiply(t *Team, w *worker, group, channel, channels, firstT
 	products, weights := buffer[float32](w, forProducts, tileProducts*point), g.weights(t)[channel*g.In*9:]
 	for from := 0; from < g.In && !t.stopped(); from += g.x.depth {
 		k := min(g.x.depth, g.In-from)
-		taps, halfway, kernels := buffer[float32](w, forTaps, k*9*depth), buffer[float32](w, forHalfway, pointsSide*padded(k*3*depth)), buffer[float32](w, forKernels, pointsSide*padded(k*depth))
+		taps, kernels := buffer[float32](w, forTaps, k*9*depth), buffer[float32](w, forKernels, pointsSide*padded(k*depth))
 		if channels < depth {
 			clear(taps)
 		}
 		simd.Transpose(taps, depth, weights[from*9:], g.In*9, channels, k*9)
-		simd.ToKernels.Apply(simd.Planes{Data: halfway, Plane: padded(k * 3 * depth), Row: 3 * depth}, simd.Planes{Data: taps, Plane: 3 * depth, Row: 9 * depth}, k, 3*depth)
 		x := g.x.from(t, group, from, firstTile)
 		for p := range tileProducts {
 			if p%pointsSide == 0 {
-				simd.ToKernels.Apply(simd.Planes{Data: kernels, Plane: padded(k * depth), Row: depth},
-					simd.Planes{Data: halfway[p/pointsSide*padded(k*3*depth):], Plane: depth, Row: 3 * depth}, k, depth)
+				simd.ToKernels(p/pointsSide, kernels, padded(k*depth), taps, k, depth)
 			}
 			if next := min(k, g.In-from-k) * 9; next > 0 { // the next block's weights, a few at a time
 				for i := p * 2 * channels / tileProducts; i < (p+1)*2*channels/tileProducts; i++ {

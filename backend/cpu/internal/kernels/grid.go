@@ -27,9 +27,9 @@ func newGrid(k *kernel.Kernel, spec tile.Spec) *grid {
 	}
 }
 
-func (g *grid) run(t *Team) {
-	t.share(g, g.fixed*ceil(g.rows, g.height)*ceil(g.cols, g.width), g.tileCost())
-}
+func (g *grid) run(t *Team) { t.share(g, g.tiles(), g.tileCost()) }
+
+func (g *grid) tiles() int { return g.fixed * ceil(g.rows, g.height) * ceil(g.cols, g.width) }
 
 func (g *grid) tileCost() float64 { return float64(g.height*g.width) * float64(g.program.Cost) }
 

@@ -7,12 +7,22 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// sequence runs kernels one after another.
-type sequence []Kernel
+// pieces is the parts of an elementwise kernel between its bounds. A unit of work is the same share of each,
+// since borders and interleaved phases lie in the cache lines that the other pieces use.
+type pieces struct {
+	grids []*grid
+	units int
+	cost  float64 // of them all
+}
 
-func (s sequence) run(t *Team) {
-	for _, k := range s {
-		k.run(t)
+func (p *pieces) run(t *Team) { t.share(p, p.units, p.cost/float64(p.units)) }
+
+func (p *pieces) do(t *Team, w *worker, first, end int) {
+	for unit := first; unit < end; unit++ {
+		for _, g := range p.grids {
+			start := func(unit int) int { return int(int64(unit) * int64(g.tiles()) / int64(p.units)) }
+			g.do(t, w, start(unit), start(unit+1))
+		}
 	}
 }
 
@@ -20,11 +30,15 @@ func (s sequence) run(t *Team) {
 // in L1, and threads take tiles. On a tile, each op is one vector loop, whose
 // result stays in the cache for the next.
 func newMap(k *kernel.Kernel) Kernel {
-	var pieces sequence
+	p := &pieces{units: ceil(k.Extent(kernel.Row), 8*tilePoints)}
 	for _, piece := range splitAtBounds(k) {
-		pieces = append(pieces, newGrid(piece, tile.Spec{Layout: enlarged(piece, mapLayout(piece)), Stores: true}))
+		g := newGrid(piece, tile.Spec{Layout: enlarged(piece, mapLayout(piece)), Stores: true})
+		p.grids, p.cost = append(p.grids, g), p.cost+float64(g.tiles())*g.tileCost()
 	}
-	return pieces
+	if len(p.grids) == 1 {
+		return p.grids[0]
+	}
+	return p
 }
 
 // enlarged returns a layout whose tiles are up to four times l's, if k still has enough

@@ -18,7 +18,7 @@ import (
 
 const (
 	pollTime = 200 * time.Microsecond // how long a thread polls before it sleeps
-	waitTime = 2 * time.Millisecond   // or while another finishes a task, since waking it would delay the next job
+	waitTime = time.Millisecond       // or while another finishes a task, since waking it would delay the next job
 	idleTime = 50 * time.Millisecond  // how long a helper sleeps before it exits
 )
 

@@ -93,6 +93,8 @@ func routinesAVX2() *routines {
 	r.pairs[OpSubFrom][OpMul][1] = pairsSubFromMul1_AVX2
 	r.pairs[OpSubFrom][OpMul][2] = pairsSubFromMul2_AVX2
 	r.pairs[OpSubFrom][OpMul][3] = pairsSubFromMul3_AVX2
+	r.pairs[OpAdd][OpMax][2] = pairsAddMax2_AVX2
+	r.pairs[OpAdd][OpMax][3] = pairsAddMax3_AVX2
 	r.sum = sum_AVX2
 	r.maxOf = maxOf_AVX2
 	r.minOf = minOf_AVX2
@@ -142,8 +144,13 @@ func routinesAVX2() *routines {
 	r.copyPlanes = copyPlanes_AVX2
 	r.copyEvens = copyEvens_AVX2
 	r.weighTaps = weighTaps_AVX2
+	r.toKernels[0] = toKernels0_AVX2
+	r.toKernels[1] = toKernels1_AVX2
+	r.toKernels[2] = toKernels2_AVX2
+	r.toKernels[3] = toKernels3_AVX2
+	r.toKernels[4] = toKernels4_AVX2
+	r.toKernels[5] = toKernels5_AVX2
 	r.transforms[ToInputs] = transformsToInputs_AVX2
-	r.transforms[ToKernels] = transformsToKernels_AVX2
 	r.transforms[FromOutputs] = transformsFromOutputs_AVX2
 	r.transforms[ToOutputs] = transformsToOutputs_AVX2
 	r.transforms[FromKernels] = transformsFromKernels_AVX2
@@ -405,6 +412,10 @@ func pairsSubFromMul2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b [
 
 func pairsSubFromMul3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
+func pairsAddMax2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMax3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
 func sum_AVX2(a []float32) float32
 
 func maxOf_AVX2(a []float32) float32
@@ -503,9 +514,19 @@ func copyEvens_AVX2(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aR
 
 func weighTaps_AVX2(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
 
-func transformsToInputs_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+func toKernels0_AVX2(dst []float32, dstStep int, a []float32, rows, cols int)
 
-func transformsToKernels_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+func toKernels1_AVX2(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels2_AVX2(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels3_AVX2(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels4_AVX2(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels5_AVX2(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func transformsToInputs_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 
 func transformsFromOutputs_AVX2(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 

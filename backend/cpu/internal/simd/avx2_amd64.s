@@ -143,28 +143,28 @@ DATA table<>+540(SB)/4, $0xbfad9881
 DATA table<>+544(SB)/4, $0xf6eaddcf
 DATA table<>+548(SB)/4, $0x26190d01
 DATA table<>+552(SB)/4, $0x71594535
-DATA table<>+556(SB)/4, $0x3f610000
-DATA table<>+560(SB)/4, $0xc0290000
-DATA table<>+564(SB)/4, $0xbfb40000
-DATA table<>+568(SB)/4, $0xc0100000
-DATA table<>+572(SB)/4, $0x3f200000
-DATA table<>+576(SB)/4, $0xbf160000
-DATA table<>+580(SB)/4, $0xbec80000
-DATA table<>+584(SB)/4, $0x3fc00000
-DATA table<>+588(SB)/4, $0x3ec80000
-DATA table<>+592(SB)/4, $0x40100000
-DATA table<>+596(SB)/4, $0x3f91a2b4
-DATA table<>+600(SB)/4, $0xbf303b34
-DATA table<>+604(SB)/4, $0x3df4c401
-DATA table<>+608(SB)/4, $0xbedc4a01
-DATA table<>+612(SB)/4, $0x3edc4a01
-DATA table<>+616(SB)/4, $0x3e379301
-DATA table<>+620(SB)/4, $0xbe89ae41
-DATA table<>+624(SB)/4, $0x3e89ae41
-DATA table<>+628(SB)/4, $0xbe2c19d1
-DATA table<>+632(SB)/4, $0x3ece8561
-DATA table<>+636(SB)/4, $0xbf200000
-DATA table<>+640(SB)/4, $0xbfc00000
+DATA table<>+556(SB)/4, $0x3f200000
+DATA table<>+560(SB)/4, $0x3ec80000
+DATA table<>+564(SB)/4, $0x3fc00000
+DATA table<>+568(SB)/4, $0x40100000
+DATA table<>+572(SB)/4, $0xbf200000
+DATA table<>+576(SB)/4, $0xbfc00000
+DATA table<>+580(SB)/4, $0x3f610000
+DATA table<>+584(SB)/4, $0xc0290000
+DATA table<>+588(SB)/4, $0xbfb40000
+DATA table<>+592(SB)/4, $0xc0100000
+DATA table<>+596(SB)/4, $0xbf160000
+DATA table<>+600(SB)/4, $0xbec80000
+DATA table<>+604(SB)/4, $0x3f91a2b4
+DATA table<>+608(SB)/4, $0xbf303b34
+DATA table<>+612(SB)/4, $0x3df4c401
+DATA table<>+616(SB)/4, $0xbedc4a01
+DATA table<>+620(SB)/4, $0x3edc4a01
+DATA table<>+624(SB)/4, $0x3e379301
+DATA table<>+628(SB)/4, $0xbe89ae41
+DATA table<>+632(SB)/4, $0x3e89ae41
+DATA table<>+636(SB)/4, $0xbe2c19d1
+DATA table<>+640(SB)/4, $0x3ece8561
 DATA table<>+644(SB)/4, $0xcf000000
 DATA table<>+648(SB)/4, $0x4f000000
 DATA table<>+652(SB)/4, $0x437f0000
@@ -11178,6 +11178,306 @@ skip5:
 	VMASKMOVPS (R8), Y2, Y2
 	VSUBPS     Y2, Y0, Y0
 	VMULPS     Y1, Y0, Y0
+	CMPL       28(R10), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
+
+stored2:
+	CMPL         12(R10), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R10), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R10), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R10), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R10), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R10), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMax2_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddMax2_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Y0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMAXPS  Y1, Y0, Y2
+	VMAXPS  Y0, Y1, Y3
+	VORPS   Y2, Y3, Y1
+	VXORPS  Y2, Y3, Y2
+	VSUBPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS 32(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMAXPS  Y1, Y0, Y2
+	VMAXPS  Y0, Y1, Y3
+	VORPS   Y2, Y3, Y1
+	VXORPS  Y2, Y3, Y2
+	VSUBPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS 64(R8), Y1
+	VMOVUPS 64(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMAXPS  Y1, Y0, Y2
+	VMAXPS  Y0, Y1, Y3
+	VORPS   Y2, Y3, Y1
+	VXORPS  Y2, Y3, Y2
+	VSUBPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(DI)
+	VMOVUPS 96(R8), Y1
+	VMOVUPS 96(R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMAXPS  Y1, Y0, Y2
+	VMAXPS  Y0, Y1, Y3
+	VORPS   Y2, Y3, Y1
+	VXORPS  Y2, Y3, Y2
+	VSUBPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $+128, R9
+	ADDQ    $-32, R10
+	CMPQ    R10, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y1
+	VMOVUPS (R9), Y2
+	VADDPS  Y2, Y1, Y1
+	VMAXPS  Y1, Y0, Y2
+	VMAXPS  Y0, Y1, Y3
+	VORPS   Y2, Y3, Y1
+	VXORPS  Y2, Y3, Y2
+	VSUBPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-8, R10
+	CMPQ    R10, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R10, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R11
+	SHLQ       $0x02, R10
+	SUBQ       R10, R11
+	VMOVUPS    (R11), Y1
+	VMASKMOVPS (R8), Y1, Y1
+	VMOVUPS    (R11), Y2
+	VMASKMOVPS (R9), Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VMAXPS     Y1, Y0, Y2
+	VMAXPS     Y0, Y1, Y1
+	VORPS      Y2, Y1, Y0
+	VXORPS     Y2, Y1, Y2
+	VSUBPS     Y2, Y0, Y0
+	CMPL       28(R11), $0x00
+	JEQ        stored2
+	VMOVUPS    Y0, (DI)
+	JMP        stored1
+
+stored2:
+	CMPL         12(R11), $0x00
+	JEQ          stored3
+	VMOVUPS      X0, (DI)
+	CMPL         16(R11), $0x00
+	JEQ          stored1
+	VEXTRACTF128 $0x01, Y0, X0
+	VMOVSS       X0, 16(DI)
+	CMPL         20(R11), $0x00
+	JEQ          stored1
+	VMOVQ        X0, 16(DI)
+	CMPL         24(R11), $0x00
+	JEQ          stored1
+	VEXTRACTPS   $0x02, X0, 24(DI)
+	JMP          stored1
+
+stored3:
+	VMOVSS     X0, (DI)
+	CMPL       4(R11), $0x00
+	JEQ        stored1
+	VMOVQ      X0, (DI)
+	CMPL       8(R11), $0x00
+	JEQ        stored1
+	VEXTRACTPS $0x02, X0, 8(DI)
+
+stored1:
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMax3_AVX2(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·pairsAddMax3_AVX2(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Y0
+	VBROADCASTSS (R10), Y1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+32
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMAXPS  Y2, Y1, Y3
+	VMAXPS  Y1, Y2, Y4
+	VORPS   Y3, Y4, Y2
+	VXORPS  Y3, Y4, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, (DI)
+	VMOVUPS 32(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMAXPS  Y2, Y1, Y3
+	VMAXPS  Y1, Y2, Y4
+	VORPS   Y3, Y4, Y2
+	VXORPS  Y3, Y4, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, 32(DI)
+	VMOVUPS 64(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMAXPS  Y2, Y1, Y3
+	VMAXPS  Y1, Y2, Y4
+	VORPS   Y3, Y4, Y2
+	VXORPS  Y3, Y4, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS 96(R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMAXPS  Y2, Y1, Y3
+	VMAXPS  Y1, Y2, Y4
+	VORPS   Y3, Y4, Y2
+	VXORPS  Y3, Y4, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, 96(DI)
+	ADDQ    $+128, DI
+	ADDQ    $+128, R8
+	ADDQ    $-32, R9
+	CMPQ    R9, $+32
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+8
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Y2
+	VADDPS  Y0, Y2, Y2
+	VMAXPS  Y2, Y1, Y3
+	VMAXPS  Y1, Y2, Y4
+	VORPS   Y3, Y4, Y2
+	VXORPS  Y3, Y4, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $-8, R9
+	CMPQ    R9, $+8
+	JGE     loop6
+
+skip5:
+	CMPQ       R9, $+0
+	JEQ        skip7
+	LEAQ       table<>+32(SB), R10
+	SHLQ       $0x02, R9
+	SUBQ       R9, R10
+	VMOVUPS    (R10), Y2
+	VMASKMOVPS (R8), Y2, Y2
+	VADDPS     Y0, Y2, Y0
+	VMAXPS     Y0, Y1, Y2
+	VMAXPS     Y1, Y0, Y1
+	VORPS      Y2, Y1, Y0
+	VXORPS     Y2, Y1, Y2
+	VSUBPS     Y2, Y0, Y0
 	CMPL       28(R10), $0x00
 	JEQ        stored2
 	VMOVUPS    Y0, (DI)
@@ -29985,15 +30285,515 @@ skip25:
 	VZEROUPPER
 	RET
 
-// func transformsToInputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// func toKernels0_AVX2(dst []float32, dstStep int, a []float32, rows int, cols int)
 // Requires: AVX, FMA3
-TEXT ·transformsToInputs_AVX2(SB), NOSPLIT, $0-96
+TEXT ·toKernels0_AVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS table<>+556(SB), Y0
 	VBROADCASTSS table<>+560(SB), Y1
 	VBROADCASTSS table<>+564(SB), Y2
 	VBROADCASTSS table<>+568(SB), Y3
-	VBROADCASTSS table<>+572(SB), Y4
-	VBROADCASTSS table<>+576(SB), Y5
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (DI)(SI*1), Y5
+	VMOVUPS     (DI)(R8*1), Y6
+	VORPS       Y4, Y4, Y7
+	VMOVUPS     Y7, (AX)
+	VORPS       Y4, Y4, Y7
+	VFMADD231PS Y1, Y6, Y7
+	VMULPS      Y5, Y0, Y8
+	VADDPS      Y8, Y7, Y9
+	VMOVUPS     Y9, (AX)(CX*1)
+	VSUBPS      Y8, Y7, Y7
+	VMOVUPS     Y7, (AX)(DX*1)
+	VORPS       Y4, Y4, Y4
+	VFMADD231PS Y3, Y6, Y4
+	VMULPS      Y5, Y2, Y5
+	VADDPS      Y5, Y4, Y7
+	VMOVUPS     Y7, (BX)
+	VSUBPS      Y5, Y4, Y4
+	VMOVUPS     Y4, (BX)(CX*1)
+	VORPS       Y6, Y6, Y4
+	VMOVUPS     Y4, (BX)(DX*1)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, DI
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels1_AVX2(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·toKernels1_AVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+556(SB), Y0
+	VBROADCASTSS table<>+560(SB), Y1
+	VBROADCASTSS table<>+564(SB), Y2
+	VBROADCASTSS table<>+568(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (R9), Y5
+	VFMADD231PS Y0, Y5, Y4
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y1, Y5, Y4
+	VMOVUPS     (DI)(SI*1), Y5
+	VMOVUPS     (R9)(SI*1), Y6
+	VFMADD231PS Y0, Y6, Y5
+	VMOVUPS     (R10)(SI*1), Y6
+	VFMADD231PS Y1, Y6, Y5
+	VMOVUPS     (DI)(R8*1), Y6
+	VMOVUPS     (R9)(R8*1), Y7
+	VFMADD231PS Y0, Y7, Y6
+	VMOVUPS     (R10)(R8*1), Y7
+	VFMADD231PS Y1, Y7, Y6
+	VORPS       Y4, Y4, Y7
+	VMOVUPS     Y7, (AX)
+	VORPS       Y4, Y4, Y7
+	VFMADD231PS Y1, Y6, Y7
+	VMULPS      Y5, Y0, Y8
+	VADDPS      Y8, Y7, Y9
+	VMOVUPS     Y9, (AX)(CX*1)
+	VSUBPS      Y8, Y7, Y7
+	VMOVUPS     Y7, (AX)(DX*1)
+	VORPS       Y4, Y4, Y4
+	VFMADD231PS Y3, Y6, Y4
+	VMULPS      Y5, Y2, Y5
+	VADDPS      Y5, Y4, Y7
+	VMOVUPS     Y7, (BX)
+	VSUBPS      Y5, Y4, Y4
+	VMOVUPS     Y4, (BX)(CX*1)
+	VORPS       Y6, Y6, Y4
+	VMOVUPS     Y4, (BX)(DX*1)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, DI
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels2_AVX2(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·toKernels2_AVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+572(SB), Y0
+	VBROADCASTSS table<>+560(SB), Y1
+	VBROADCASTSS table<>+556(SB), Y2
+	VBROADCASTSS table<>+564(SB), Y3
+	VBROADCASTSS table<>+568(SB), Y4
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Y5
+	VMOVUPS     (R9), Y6
+	VFMADD231PS Y0, Y6, Y5
+	VMOVUPS     (R10), Y6
+	VFMADD231PS Y1, Y6, Y5
+	VMOVUPS     (DI)(SI*1), Y6
+	VMOVUPS     (R9)(SI*1), Y7
+	VFMADD231PS Y0, Y7, Y6
+	VMOVUPS     (R10)(SI*1), Y7
+	VFMADD231PS Y1, Y7, Y6
+	VMOVUPS     (DI)(R8*1), Y7
+	VMOVUPS     (R9)(R8*1), Y8
+	VFMADD231PS Y0, Y8, Y7
+	VMOVUPS     (R10)(R8*1), Y8
+	VFMADD231PS Y1, Y8, Y7
+	VORPS       Y5, Y5, Y8
+	VMOVUPS     Y8, (AX)
+	VORPS       Y5, Y5, Y8
+	VFMADD231PS Y1, Y7, Y8
+	VMULPS      Y6, Y2, Y9
+	VADDPS      Y9, Y8, Y10
+	VMOVUPS     Y10, (AX)(CX*1)
+	VSUBPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (AX)(DX*1)
+	VORPS       Y5, Y5, Y5
+	VFMADD231PS Y4, Y7, Y5
+	VMULPS      Y6, Y3, Y6
+	VADDPS      Y6, Y5, Y8
+	VMOVUPS     Y8, (BX)
+	VSUBPS      Y6, Y5, Y5
+	VMOVUPS     Y5, (BX)(CX*1)
+	VORPS       Y7, Y7, Y5
+	VMOVUPS     Y5, (BX)(DX*1)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, DI
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels3_AVX2(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·toKernels3_AVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+564(SB), Y0
+	VBROADCASTSS table<>+568(SB), Y1
+	VBROADCASTSS table<>+556(SB), Y2
+	VBROADCASTSS table<>+560(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (R9), Y5
+	VFMADD231PS Y0, Y5, Y4
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y1, Y5, Y4
+	VMOVUPS     (DI)(SI*1), Y5
+	VMOVUPS     (R9)(SI*1), Y6
+	VFMADD231PS Y0, Y6, Y5
+	VMOVUPS     (R10)(SI*1), Y6
+	VFMADD231PS Y1, Y6, Y5
+	VMOVUPS     (DI)(R8*1), Y6
+	VMOVUPS     (R9)(R8*1), Y7
+	VFMADD231PS Y0, Y7, Y6
+	VMOVUPS     (R10)(R8*1), Y7
+	VFMADD231PS Y1, Y7, Y6
+	VORPS       Y4, Y4, Y7
+	VMOVUPS     Y7, (AX)
+	VORPS       Y4, Y4, Y7
+	VFMADD231PS Y3, Y6, Y7
+	VMULPS      Y5, Y2, Y8
+	VADDPS      Y8, Y7, Y9
+	VMOVUPS     Y9, (AX)(CX*1)
+	VSUBPS      Y8, Y7, Y7
+	VMOVUPS     Y7, (AX)(DX*1)
+	VORPS       Y4, Y4, Y4
+	VFMADD231PS Y1, Y6, Y4
+	VMULPS      Y5, Y0, Y5
+	VADDPS      Y5, Y4, Y7
+	VMOVUPS     Y7, (BX)
+	VSUBPS      Y5, Y4, Y4
+	VMOVUPS     Y4, (BX)(CX*1)
+	VORPS       Y6, Y6, Y4
+	VMOVUPS     Y4, (BX)(DX*1)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, DI
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels4_AVX2(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·toKernels4_AVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+576(SB), Y0
+	VBROADCASTSS table<>+568(SB), Y1
+	VBROADCASTSS table<>+556(SB), Y2
+	VBROADCASTSS table<>+560(SB), Y3
+	VBROADCASTSS table<>+564(SB), Y4
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Y5
+	VMOVUPS     (R9), Y6
+	VFMADD231PS Y0, Y6, Y5
+	VMOVUPS     (R10), Y6
+	VFMADD231PS Y1, Y6, Y5
+	VMOVUPS     (DI)(SI*1), Y6
+	VMOVUPS     (R9)(SI*1), Y7
+	VFMADD231PS Y0, Y7, Y6
+	VMOVUPS     (R10)(SI*1), Y7
+	VFMADD231PS Y1, Y7, Y6
+	VMOVUPS     (DI)(R8*1), Y7
+	VMOVUPS     (R9)(R8*1), Y8
+	VFMADD231PS Y0, Y8, Y7
+	VMOVUPS     (R10)(R8*1), Y8
+	VFMADD231PS Y1, Y8, Y7
+	VORPS       Y5, Y5, Y8
+	VMOVUPS     Y8, (AX)
+	VORPS       Y5, Y5, Y8
+	VFMADD231PS Y3, Y7, Y8
+	VMULPS      Y6, Y2, Y9
+	VADDPS      Y9, Y8, Y10
+	VMOVUPS     Y10, (AX)(CX*1)
+	VSUBPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (AX)(DX*1)
+	VORPS       Y5, Y5, Y5
+	VFMADD231PS Y1, Y7, Y5
+	VMULPS      Y6, Y4, Y6
+	VADDPS      Y6, Y5, Y8
+	VMOVUPS     Y8, (BX)
+	VSUBPS      Y6, Y5, Y5
+	VMOVUPS     Y5, (BX)(CX*1)
+	VORPS       Y7, Y7, Y5
+	VMOVUPS     Y5, (BX)(DX*1)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, DI
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels5_AVX2(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·toKernels5_AVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+556(SB), Y0
+	VBROADCASTSS table<>+560(SB), Y1
+	VBROADCASTSS table<>+564(SB), Y2
+	VBROADCASTSS table<>+568(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+8
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R10), Y4
+	VMOVUPS     (R10)(SI*1), Y5
+	VMOVUPS     (R10)(R8*1), Y6
+	VORPS       Y4, Y4, Y7
+	VMOVUPS     Y7, (AX)
+	VORPS       Y4, Y4, Y7
+	VFMADD231PS Y1, Y6, Y7
+	VMULPS      Y5, Y0, Y8
+	VADDPS      Y8, Y7, Y9
+	VMOVUPS     Y9, (AX)(CX*1)
+	VSUBPS      Y8, Y7, Y7
+	VMOVUPS     Y7, (AX)(DX*1)
+	VORPS       Y4, Y4, Y4
+	VFMADD231PS Y3, Y6, Y4
+	VMULPS      Y5, Y2, Y5
+	VADDPS      Y5, Y4, Y7
+	VMOVUPS     Y7, (BX)
+	VSUBPS      Y5, Y4, Y4
+	VMOVUPS     Y4, (BX)(CX*1)
+	VORPS       Y6, Y6, Y4
+	VMOVUPS     Y4, (BX)(DX*1)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+32, DI
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R13
+	CMPQ        R13, $+8
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsToInputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, FMA3
+TEXT ·transformsToInputs_AVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+580(SB), Y0
+	VBROADCASTSS table<>+584(SB), Y1
+	VBROADCASTSS table<>+588(SB), Y2
+	VBROADCASTSS table<>+592(SB), Y3
+	VBROADCASTSS table<>+556(SB), Y4
+	VBROADCASTSS table<>+596(SB), Y5
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1
@@ -30045,10 +30845,10 @@ loop4:
 	VSUBPS       Y10, Y6, Y6
 	VMOVUPS      Y6, (DI)(SI*1)
 	VMOVUPS      (R12)(R9*1), Y6
-	VBROADCASTSS table<>+580(SB), Y10
+	VBROADCASTSS table<>+600(SB), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VMULPS       Y7, Y5, Y8
-	VBROADCASTSS table<>+584(SB), Y10
+	VBROADCASTSS table<>+564(SB), Y10
 	VFMADD231PS  Y10, Y9, Y8
 	VADDPS       Y8, Y6, Y10
 	VMOVUPS      Y10, (R8)
@@ -30075,89 +30875,15 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func transformsToKernels_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
-// Requires: AVX, FMA3
-TEXT ·transformsToKernels_AVX2(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+572(SB), Y0
-	VBROADCASTSS table<>+588(SB), Y1
-	VBROADCASTSS table<>+584(SB), Y2
-	VBROADCASTSS table<>+592(SB), Y3
-	MOVQ         rows+80(FP), AX
-	CMPQ         AX, $+1
-	JLT          skip1
-
-loop2:
-	MOVQ dst_base+0(FP), CX
-	MOVQ a_base+40(FP), DX
-	MOVQ dstStep+24(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ CX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ aStep+64(FP), R9
-	SHLQ $0x02, R9
-	LEAQ (R9)(R9*1), R10
-	MOVQ DX, R11
-	MOVQ dstRow+32(FP), R12
-	SHLQ $0x02, R12
-	LEAQ (CX)(R12*1), CX
-	MOVQ CX, dst_base+0(FP)
-	MOVQ aRow+72(FP), CX
-	SHLQ $0x02, CX
-	LEAQ (DX)(CX*1), CX
-	MOVQ CX, a_base+40(FP)
-	MOVQ cols+88(FP), CX
-	CMPQ CX, $+8
-	JLT  skip3
-
-loop4:
-	VMOVUPS     (R11), Y4
-	VMOVUPS     (R11)(R9*1), Y4
-	VMOVUPS     (R11)(R10*1), Y5
-	VMOVUPS     (R11), Y6
-	VMOVUPS     Y6, (DI)
-	VMOVUPS     (R11), Y6
-	VFMADD231PS Y1, Y5, Y6
-	VMULPS      Y4, Y0, Y7
-	VADDPS      Y7, Y6, Y8
-	VMOVUPS     Y8, (DI)(BX*1)
-	VSUBPS      Y7, Y6, Y6
-	VMOVUPS     Y6, (DI)(SI*1)
-	VMOVUPS     (R11), Y6
-	VFMADD231PS Y3, Y5, Y6
-	VMULPS      Y4, Y2, Y4
-	VADDPS      Y4, Y6, Y5
-	VMOVUPS     Y5, (R8)
-	VSUBPS      Y4, Y6, Y4
-	VMOVUPS     Y4, (R8)(BX*1)
-	VMOVUPS     (R11)(R10*1), Y4
-	VMOVUPS     Y4, (R8)(SI*1)
-	ADDQ        $+32, DI
-	ADDQ        $+32, R8
-	ADDQ        $+32, R11
-	ADDQ        $-8, CX
-	CMPQ        CX, $+8
-	JGE         loop4
-
-skip3:
-	ADDQ $-1, AX
-	CMPQ AX, $+1
-	JGE  loop2
-
-skip1:
-	VZEROUPPER
-	RET
-
 // func transformsFromOutputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
 // Requires: AVX, FMA3
 TEXT ·transformsFromOutputs_AVX2(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+596(SB), Y0
-	VBROADCASTSS table<>+600(SB), Y1
-	VBROADCASTSS table<>+604(SB), Y2
-	VBROADCASTSS table<>+608(SB), Y3
-	VBROADCASTSS table<>+612(SB), Y4
-	VBROADCASTSS table<>+616(SB), Y4
+	VBROADCASTSS table<>+604(SB), Y0
+	VBROADCASTSS table<>+608(SB), Y1
+	VBROADCASTSS table<>+612(SB), Y2
+	VBROADCASTSS table<>+616(SB), Y3
+	VBROADCASTSS table<>+620(SB), Y4
+	VBROADCASTSS table<>+624(SB), Y4
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1
@@ -30206,15 +30932,15 @@ loop4:
 	VMULPS       Y6, Y3, Y5
 	VFMADD231PS  Y4, Y7, Y5
 	VMOVUPS      Y5, (SI)(BX*1)
-	VBROADCASTSS table<>+620(SB), Y5
+	VBROADCASTSS table<>+628(SB), Y5
 	VMULPS       Y8, Y5, Y5
-	VBROADCASTSS table<>+624(SB), Y8
+	VBROADCASTSS table<>+632(SB), Y8
 	VFMADD231PS  Y8, Y10, Y5
 	VMOVUPS      Y5, (DI)
 	VMOVUPS      (R11)(R9*1), Y5
-	VBROADCASTSS table<>+628(SB), Y8
+	VBROADCASTSS table<>+636(SB), Y8
 	VFMADD231PS  Y8, Y6, Y5
-	VBROADCASTSS table<>+632(SB), Y6
+	VBROADCASTSS table<>+640(SB), Y6
 	VFMADD231PS  Y6, Y7, Y5
 	VMOVUPS      Y5, (DI)(BX*1)
 	ADDQ         $+32, SI
@@ -30237,14 +30963,14 @@ skip1:
 // func transformsToOutputs_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
 // Requires: AVX, FMA3
 TEXT ·transformsToOutputs_AVX2(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+596(SB), Y0
-	VBROADCASTSS table<>+600(SB), Y1
-	VBROADCASTSS table<>+608(SB), Y2
-	VBROADCASTSS table<>+620(SB), Y3
-	VBROADCASTSS table<>+628(SB), Y4
-	VBROADCASTSS table<>+604(SB), Y5
-	VBROADCASTSS table<>+616(SB), Y6
-	VBROADCASTSS table<>+624(SB), Y7
+	VBROADCASTSS table<>+604(SB), Y0
+	VBROADCASTSS table<>+608(SB), Y1
+	VBROADCASTSS table<>+616(SB), Y2
+	VBROADCASTSS table<>+628(SB), Y3
+	VBROADCASTSS table<>+636(SB), Y4
+	VBROADCASTSS table<>+612(SB), Y5
+	VBROADCASTSS table<>+624(SB), Y6
+	VBROADCASTSS table<>+632(SB), Y7
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1
@@ -30293,7 +31019,7 @@ loop4:
 	VMULPS       Y8, Y5, Y8
 	VFMADD231PS  Y7, Y10, Y8
 	VMULPS       Y9, Y6, Y9
-	VBROADCASTSS table<>+632(SB), Y10
+	VBROADCASTSS table<>+640(SB), Y10
 	VFMADD231PS  Y10, Y11, Y9
 	VADDPS       Y9, Y8, Y10
 	VMOVUPS      Y10, (R8)
@@ -30321,12 +31047,12 @@ skip1:
 // func transformsFromKernels_AVX2(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
 // Requires: AVX, FMA3
 TEXT ·transformsFromKernels_AVX2(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+572(SB), Y0
-	VBROADCASTSS table<>+636(SB), Y1
-	VBROADCASTSS table<>+584(SB), Y1
-	VBROADCASTSS table<>+640(SB), Y2
-	VBROADCASTSS table<>+588(SB), Y2
-	VBROADCASTSS table<>+592(SB), Y3
+	VBROADCASTSS table<>+556(SB), Y0
+	VBROADCASTSS table<>+572(SB), Y1
+	VBROADCASTSS table<>+564(SB), Y1
+	VBROADCASTSS table<>+576(SB), Y2
+	VBROADCASTSS table<>+560(SB), Y2
+	VBROADCASTSS table<>+568(SB), Y3
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1

@@ -93,6 +93,8 @@ func routinesAVX512() *routines {
 	r.pairs[OpSubFrom][OpMul][1] = pairsSubFromMul1_AVX512
 	r.pairs[OpSubFrom][OpMul][2] = pairsSubFromMul2_AVX512
 	r.pairs[OpSubFrom][OpMul][3] = pairsSubFromMul3_AVX512
+	r.pairs[OpAdd][OpMax][2] = pairsAddMax2_AVX512
+	r.pairs[OpAdd][OpMax][3] = pairsAddMax3_AVX512
 	r.sum = sum_AVX512
 	r.maxOf = maxOf_AVX512
 	r.minOf = minOf_AVX512
@@ -142,8 +144,13 @@ func routinesAVX512() *routines {
 	r.copyPlanes = copyPlanes_AVX512
 	r.copyEvens = copyEvens_AVX512
 	r.weighTaps = weighTaps_AVX512
+	r.toKernels[0] = toKernels0_AVX512
+	r.toKernels[1] = toKernels1_AVX512
+	r.toKernels[2] = toKernels2_AVX512
+	r.toKernels[3] = toKernels3_AVX512
+	r.toKernels[4] = toKernels4_AVX512
+	r.toKernels[5] = toKernels5_AVX512
 	r.transforms[ToInputs] = transformsToInputs_AVX512
-	r.transforms[ToKernels] = transformsToKernels_AVX512
 	r.transforms[FromOutputs] = transformsFromOutputs_AVX512
 	r.transforms[ToOutputs] = transformsToOutputs_AVX512
 	r.transforms[FromKernels] = transformsFromKernels_AVX512
@@ -405,6 +412,10 @@ func pairsSubFromMul2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b
 
 func pairsSubFromMul3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
+func pairsAddMax2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMax3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
 func sum_AVX512(a []float32) float32
 
 func maxOf_AVX512(a []float32) float32
@@ -503,9 +514,19 @@ func copyEvens_AVX512(dst []float32, dstPlane, dstRow int, a []float32, aPlane, 
 
 func weighTaps_AVX512(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
 
-func transformsToInputs_AVX512(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+func toKernels0_AVX512(dst []float32, dstStep int, a []float32, rows, cols int)
 
-func transformsToKernels_AVX512(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+func toKernels1_AVX512(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels2_AVX512(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels3_AVX512(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels4_AVX512(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels5_AVX512(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func transformsToInputs_AVX512(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 
 func transformsFromOutputs_AVX512(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 

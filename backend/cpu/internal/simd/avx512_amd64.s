@@ -151,31 +151,31 @@ DATA table<>+572(SB)/4, $0xbfad9881
 DATA table<>+576(SB)/4, $0xf6eaddcf
 DATA table<>+580(SB)/4, $0x26190d01
 DATA table<>+584(SB)/4, $0x71594535
-DATA table<>+588(SB)/4, $0x3f610000
-DATA table<>+592(SB)/4, $0xc0290000
-DATA table<>+596(SB)/4, $0xbfb40000
-DATA table<>+600(SB)/4, $0xc0100000
-DATA table<>+604(SB)/4, $0x3f200000
-DATA table<>+608(SB)/4, $0xbf160000
-DATA table<>+612(SB)/4, $0xbec80000
-DATA table<>+616(SB)/4, $0x3fc00000
-DATA table<>+620(SB)/4, $0x3ec80000
-DATA table<>+624(SB)/4, $0x40100000
-DATA table<>+628(SB)/4, $0x3f91a2b4
-DATA table<>+632(SB)/4, $0xbf303b34
-DATA table<>+636(SB)/4, $0x3df4c401
-DATA table<>+640(SB)/4, $0xbedc4a01
-DATA table<>+644(SB)/4, $0x3edc4a01
-DATA table<>+648(SB)/4, $0x3e379301
-DATA table<>+652(SB)/4, $0xbe379301
-DATA table<>+656(SB)/4, $0xbe89ae41
-DATA table<>+660(SB)/4, $0x3e89ae41
-DATA table<>+664(SB)/4, $0xbe2c19d1
-DATA table<>+668(SB)/4, $0x3e2c19d1
-DATA table<>+672(SB)/4, $0x3ece8561
-DATA table<>+676(SB)/4, $0xbece8561
-DATA table<>+680(SB)/4, $0xbf200000
-DATA table<>+684(SB)/4, $0xbfc00000
+DATA table<>+588(SB)/4, $0x3f200000
+DATA table<>+592(SB)/4, $0x3ec80000
+DATA table<>+596(SB)/4, $0x3fc00000
+DATA table<>+600(SB)/4, $0x40100000
+DATA table<>+604(SB)/4, $0xbf200000
+DATA table<>+608(SB)/4, $0xbfc00000
+DATA table<>+612(SB)/4, $0x3f610000
+DATA table<>+616(SB)/4, $0xc0290000
+DATA table<>+620(SB)/4, $0xbfb40000
+DATA table<>+624(SB)/4, $0xc0100000
+DATA table<>+628(SB)/4, $0xbf160000
+DATA table<>+632(SB)/4, $0xbec80000
+DATA table<>+636(SB)/4, $0x3f91a2b4
+DATA table<>+640(SB)/4, $0xbf303b34
+DATA table<>+644(SB)/4, $0x3df4c401
+DATA table<>+648(SB)/4, $0xbedc4a01
+DATA table<>+652(SB)/4, $0x3edc4a01
+DATA table<>+656(SB)/4, $0x3e379301
+DATA table<>+660(SB)/4, $0xbe379301
+DATA table<>+664(SB)/4, $0xbe89ae41
+DATA table<>+668(SB)/4, $0x3e89ae41
+DATA table<>+672(SB)/4, $0xbe2c19d1
+DATA table<>+676(SB)/4, $0x3e2c19d1
+DATA table<>+680(SB)/4, $0x3ece8561
+DATA table<>+684(SB)/4, $0xbece8561
 DATA table<>+688(SB)/4, $0xcf000000
 DATA table<>+692(SB)/4, $0x4f000000
 DATA table<>+696(SB)/4, $0x437f0000
@@ -8516,6 +8516,245 @@ skip5:
 	VMOVUPS.Z (R8), K1, Z2
 	VSUBPS    Z2, Z0, Z0
 	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMax2_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·pairsAddMax2_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R10), Z0
+	MOVQ         cols+136(FP), R10
+	CMPQ         R10, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMAXPS  Z1, Z0, Z2
+	VMAXPS  Z0, Z1, Z3
+	VORPS   Z2, Z3, Z1
+	VXORPS  Z2, Z3, Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 64(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMAXPS  Z1, Z0, Z2
+	VMAXPS  Z0, Z1, Z3
+	VORPS   Z2, Z3, Z1
+	VXORPS  Z2, Z3, Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z1
+	VMOVUPS 128(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMAXPS  Z1, Z0, Z2
+	VMAXPS  Z0, Z1, Z3
+	VORPS   Z2, Z3, Z1
+	VXORPS  Z2, Z3, Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(DI)
+	VMOVUPS 192(R8), Z1
+	VMOVUPS 192(R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMAXPS  Z1, Z0, Z2
+	VMAXPS  Z0, Z1, Z3
+	VORPS   Z2, Z3, Z1
+	VXORPS  Z2, Z3, Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $+256, R9
+	ADDQ    $-64, R10
+	CMPQ    R10, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R10, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z1
+	VMOVUPS (R9), Z2
+	VADDPS  Z2, Z1, Z1
+	VMAXPS  Z1, Z0, Z2
+	VMAXPS  Z0, Z1, Z3
+	VORPS   Z2, Z3, Z1
+	VXORPS  Z2, Z3, Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-16, R10
+	CMPQ    R10, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R10, $+0
+	JEQ       skip7
+	MOVQ      $-1, R11
+	BZHIQ     R10, R11, R11
+	KMOVQ     R11, K1
+	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS.Z (R9), K1, Z2
+	VADDPS    Z2, Z1, Z1
+	VMAXPS    Z1, Z0, Z2
+	VMAXPS    Z0, Z1, Z1
+	VORPS     Z2, Z1, Z0
+	VXORPS    Z2, Z1, Z2
+	VSUBPS    Z2, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)
+
+skip7:
+	ADDQ $-1, SI
+	CMPQ SI, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func pairsAddMax3_AVX512(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow int, rows int, cols int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·pairsAddMax3_AVX512(SB), NOSPLIT, $0-144
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+32(FP), CX
+	MOVQ b_base+64(FP), DX
+	MOVQ c_base+96(FP), BX
+	MOVQ rows+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ         AX, DI
+	MOVQ         dstRow+24(FP), R8
+	SHLQ         $0x02, R8
+	ADDQ         R8, AX
+	MOVQ         CX, R8
+	MOVQ         aRow+56(FP), R9
+	SHLQ         $0x02, R9
+	ADDQ         R9, CX
+	MOVQ         DX, R9
+	MOVQ         bRow+88(FP), R10
+	SHLQ         $0x02, R10
+	ADDQ         R10, DX
+	MOVQ         BX, R10
+	MOVQ         cRow+120(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R11, BX
+	VBROADCASTSS (R9), Z0
+	VBROADCASTSS (R10), Z1
+	MOVQ         cols+136(FP), R9
+	CMPQ         R9, $+64
+	JLT          skip3
+
+loop4:
+	VMOVUPS (R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMAXPS  Z2, Z1, Z3
+	VMAXPS  Z1, Z2, Z4
+	VORPS   Z3, Z4, Z2
+	VXORPS  Z3, Z4, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, (DI)
+	VMOVUPS 64(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMAXPS  Z2, Z1, Z3
+	VMAXPS  Z1, Z2, Z4
+	VORPS   Z3, Z4, Z2
+	VXORPS  Z3, Z4, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMAXPS  Z2, Z1, Z3
+	VMAXPS  Z1, Z2, Z4
+	VORPS   Z3, Z4, Z2
+	VXORPS  Z3, Z4, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMAXPS  Z2, Z1, Z3
+	VMAXPS  Z1, Z2, Z4
+	VORPS   Z3, Z4, Z2
+	VXORPS  Z3, Z4, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, 192(DI)
+	ADDQ    $+256, DI
+	ADDQ    $+256, R8
+	ADDQ    $-64, R9
+	CMPQ    R9, $+64
+	JGE     loop4
+
+skip3:
+	CMPQ R9, $+16
+	JLT  skip5
+
+loop6:
+	VMOVUPS (R8), Z2
+	VADDPS  Z0, Z2, Z2
+	VMAXPS  Z2, Z1, Z3
+	VMAXPS  Z1, Z2, Z4
+	VORPS   Z3, Z4, Z2
+	VXORPS  Z3, Z4, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $-16, R9
+	CMPQ    R9, $+16
+	JGE     loop6
+
+skip5:
+	CMPQ      R9, $+0
+	JEQ       skip7
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
+	VMOVUPS.Z (R8), K1, Z2
+	VADDPS    Z0, Z2, Z0
+	VMAXPS    Z0, Z1, Z2
+	VMAXPS    Z1, Z0, Z1
+	VORPS     Z2, Z1, Z0
+	VXORPS    Z2, Z1, Z2
+	VSUBPS    Z2, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)
 
 skip7:
@@ -27705,17 +27944,517 @@ skip25:
 	VZEROUPPER
 	RET
 
-// func transformsToInputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
-// Requires: AVX, AVX512F
-TEXT ·transformsToInputs_AVX512(SB), NOSPLIT, $0-96
+// func toKernels0_AVX512(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·toKernels0_AVX512(SB), NOSPLIT, $0-72
 	VBROADCASTSS table<>+588(SB), Z0
 	VBROADCASTSS table<>+592(SB), Z1
 	VBROADCASTSS table<>+596(SB), Z2
 	VBROADCASTSS table<>+600(SB), Z3
-	VBROADCASTSS table<>+604(SB), Z4
-	VBROADCASTSS table<>+608(SB), Z5
-	VBROADCASTSS table<>+612(SB), Z6
-	VBROADCASTSS table<>+616(SB), Z7
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (DI)(SI*1), Z5
+	VMOVUPS     (DI)(R8*1), Z6
+	VORPS       Z4, Z4, Z7
+	VMOVUPS     Z7, (AX)
+	VORPS       Z4, Z4, Z7
+	VFMADD231PS Z1, Z6, Z7
+	VMULPS      Z5, Z0, Z8
+	VADDPS      Z8, Z7, Z9
+	VMOVUPS     Z9, (AX)(CX*1)
+	VSUBPS      Z8, Z7, Z7
+	VMOVUPS     Z7, (AX)(DX*1)
+	VORPS       Z4, Z4, Z4
+	VFMADD231PS Z3, Z6, Z4
+	VMULPS      Z5, Z2, Z5
+	VADDPS      Z5, Z4, Z7
+	VMOVUPS     Z7, (BX)
+	VSUBPS      Z5, Z4, Z4
+	VMOVUPS     Z4, (BX)(CX*1)
+	VORPS       Z6, Z6, Z4
+	VMOVUPS     Z4, (BX)(DX*1)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels1_AVX512(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·toKernels1_AVX512(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+588(SB), Z0
+	VBROADCASTSS table<>+592(SB), Z1
+	VBROADCASTSS table<>+596(SB), Z2
+	VBROADCASTSS table<>+600(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (R9), Z5
+	VFMADD231PS Z0, Z5, Z4
+	VMOVUPS     (R10), Z5
+	VFMADD231PS Z1, Z5, Z4
+	VMOVUPS     (DI)(SI*1), Z5
+	VMOVUPS     (R9)(SI*1), Z6
+	VFMADD231PS Z0, Z6, Z5
+	VMOVUPS     (R10)(SI*1), Z6
+	VFMADD231PS Z1, Z6, Z5
+	VMOVUPS     (DI)(R8*1), Z6
+	VMOVUPS     (R9)(R8*1), Z7
+	VFMADD231PS Z0, Z7, Z6
+	VMOVUPS     (R10)(R8*1), Z7
+	VFMADD231PS Z1, Z7, Z6
+	VORPS       Z4, Z4, Z7
+	VMOVUPS     Z7, (AX)
+	VORPS       Z4, Z4, Z7
+	VFMADD231PS Z1, Z6, Z7
+	VMULPS      Z5, Z0, Z8
+	VADDPS      Z8, Z7, Z9
+	VMOVUPS     Z9, (AX)(CX*1)
+	VSUBPS      Z8, Z7, Z7
+	VMOVUPS     Z7, (AX)(DX*1)
+	VORPS       Z4, Z4, Z4
+	VFMADD231PS Z3, Z6, Z4
+	VMULPS      Z5, Z2, Z5
+	VADDPS      Z5, Z4, Z7
+	VMOVUPS     Z7, (BX)
+	VSUBPS      Z5, Z4, Z4
+	VMOVUPS     Z4, (BX)(CX*1)
+	VORPS       Z6, Z6, Z4
+	VMOVUPS     Z4, (BX)(DX*1)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels2_AVX512(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·toKernels2_AVX512(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+604(SB), Z0
+	VBROADCASTSS table<>+592(SB), Z1
+	VBROADCASTSS table<>+588(SB), Z2
+	VBROADCASTSS table<>+596(SB), Z3
+	VBROADCASTSS table<>+600(SB), Z4
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Z5
+	VMOVUPS     (R9), Z6
+	VFMADD231PS Z0, Z6, Z5
+	VMOVUPS     (R10), Z6
+	VFMADD231PS Z1, Z6, Z5
+	VMOVUPS     (DI)(SI*1), Z6
+	VMOVUPS     (R9)(SI*1), Z7
+	VFMADD231PS Z0, Z7, Z6
+	VMOVUPS     (R10)(SI*1), Z7
+	VFMADD231PS Z1, Z7, Z6
+	VMOVUPS     (DI)(R8*1), Z7
+	VMOVUPS     (R9)(R8*1), Z8
+	VFMADD231PS Z0, Z8, Z7
+	VMOVUPS     (R10)(R8*1), Z8
+	VFMADD231PS Z1, Z8, Z7
+	VORPS       Z5, Z5, Z8
+	VMOVUPS     Z8, (AX)
+	VORPS       Z5, Z5, Z8
+	VFMADD231PS Z1, Z7, Z8
+	VMULPS      Z6, Z2, Z9
+	VADDPS      Z9, Z8, Z10
+	VMOVUPS     Z10, (AX)(CX*1)
+	VSUBPS      Z9, Z8, Z8
+	VMOVUPS     Z8, (AX)(DX*1)
+	VORPS       Z5, Z5, Z5
+	VFMADD231PS Z4, Z7, Z5
+	VMULPS      Z6, Z3, Z6
+	VADDPS      Z6, Z5, Z8
+	VMOVUPS     Z8, (BX)
+	VSUBPS      Z6, Z5, Z5
+	VMOVUPS     Z5, (BX)(CX*1)
+	VORPS       Z7, Z7, Z5
+	VMOVUPS     Z5, (BX)(DX*1)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels3_AVX512(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·toKernels3_AVX512(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+596(SB), Z0
+	VBROADCASTSS table<>+600(SB), Z1
+	VBROADCASTSS table<>+588(SB), Z2
+	VBROADCASTSS table<>+592(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (R9), Z5
+	VFMADD231PS Z0, Z5, Z4
+	VMOVUPS     (R10), Z5
+	VFMADD231PS Z1, Z5, Z4
+	VMOVUPS     (DI)(SI*1), Z5
+	VMOVUPS     (R9)(SI*1), Z6
+	VFMADD231PS Z0, Z6, Z5
+	VMOVUPS     (R10)(SI*1), Z6
+	VFMADD231PS Z1, Z6, Z5
+	VMOVUPS     (DI)(R8*1), Z6
+	VMOVUPS     (R9)(R8*1), Z7
+	VFMADD231PS Z0, Z7, Z6
+	VMOVUPS     (R10)(R8*1), Z7
+	VFMADD231PS Z1, Z7, Z6
+	VORPS       Z4, Z4, Z7
+	VMOVUPS     Z7, (AX)
+	VORPS       Z4, Z4, Z7
+	VFMADD231PS Z3, Z6, Z7
+	VMULPS      Z5, Z2, Z8
+	VADDPS      Z8, Z7, Z9
+	VMOVUPS     Z9, (AX)(CX*1)
+	VSUBPS      Z8, Z7, Z7
+	VMOVUPS     Z7, (AX)(DX*1)
+	VORPS       Z4, Z4, Z4
+	VFMADD231PS Z1, Z6, Z4
+	VMULPS      Z5, Z0, Z5
+	VADDPS      Z5, Z4, Z7
+	VMOVUPS     Z7, (BX)
+	VSUBPS      Z5, Z4, Z4
+	VMOVUPS     Z4, (BX)(CX*1)
+	VORPS       Z6, Z6, Z4
+	VMOVUPS     Z4, (BX)(DX*1)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels4_AVX512(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·toKernels4_AVX512(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+608(SB), Z0
+	VBROADCASTSS table<>+600(SB), Z1
+	VBROADCASTSS table<>+588(SB), Z2
+	VBROADCASTSS table<>+592(SB), Z3
+	VBROADCASTSS table<>+596(SB), Z4
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (DI), Z5
+	VMOVUPS     (R9), Z6
+	VFMADD231PS Z0, Z6, Z5
+	VMOVUPS     (R10), Z6
+	VFMADD231PS Z1, Z6, Z5
+	VMOVUPS     (DI)(SI*1), Z6
+	VMOVUPS     (R9)(SI*1), Z7
+	VFMADD231PS Z0, Z7, Z6
+	VMOVUPS     (R10)(SI*1), Z7
+	VFMADD231PS Z1, Z7, Z6
+	VMOVUPS     (DI)(R8*1), Z7
+	VMOVUPS     (R9)(R8*1), Z8
+	VFMADD231PS Z0, Z8, Z7
+	VMOVUPS     (R10)(R8*1), Z8
+	VFMADD231PS Z1, Z8, Z7
+	VORPS       Z5, Z5, Z8
+	VMOVUPS     Z8, (AX)
+	VORPS       Z5, Z5, Z8
+	VFMADD231PS Z3, Z7, Z8
+	VMULPS      Z6, Z2, Z9
+	VADDPS      Z9, Z8, Z10
+	VMOVUPS     Z10, (AX)(CX*1)
+	VSUBPS      Z9, Z8, Z8
+	VMOVUPS     Z8, (AX)(DX*1)
+	VORPS       Z5, Z5, Z5
+	VFMADD231PS Z1, Z7, Z5
+	VMULPS      Z6, Z4, Z6
+	VADDPS      Z6, Z5, Z8
+	VMOVUPS     Z8, (BX)
+	VSUBPS      Z6, Z5, Z5
+	VMOVUPS     Z5, (BX)(CX*1)
+	VORPS       Z7, Z7, Z5
+	VMOVUPS     Z5, (BX)(DX*1)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toKernels5_AVX512(dst []float32, dstStep int, a []float32, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·toKernels5_AVX512(SB), NOSPLIT, $0-72
+	VBROADCASTSS table<>+588(SB), Z0
+	VBROADCASTSS table<>+592(SB), Z1
+	VBROADCASTSS table<>+596(SB), Z2
+	VBROADCASTSS table<>+600(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         dstStep+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*1), DX
+	LEAQ         (AX)(DX*1), BX
+	ADDQ         CX, BX
+	MOVQ         cols+64(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         a_base+32(FP), DI
+	LEAQ         (SI)(SI*1), R8
+	LEAQ         (DI)(R8*1), R9
+	ADDQ         SI, R9
+	LEAQ         (R9)(R8*1), R10
+	ADDQ         SI, R10
+	MOVQ         $+8, R11
+	IMULQ        SI, R11
+	MOVQ         rows+56(FP), R12
+	CMPQ         R12, $+1
+	JLT          skip1
+
+loop2:
+	MOVQ cols+64(FP), R13
+	CMPQ R13, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (R10), Z4
+	VMOVUPS     (R10)(SI*1), Z5
+	VMOVUPS     (R10)(R8*1), Z6
+	VORPS       Z4, Z4, Z7
+	VMOVUPS     Z7, (AX)
+	VORPS       Z4, Z4, Z7
+	VFMADD231PS Z1, Z6, Z7
+	VMULPS      Z5, Z0, Z8
+	VADDPS      Z8, Z7, Z9
+	VMOVUPS     Z9, (AX)(CX*1)
+	VSUBPS      Z8, Z7, Z7
+	VMOVUPS     Z7, (AX)(DX*1)
+	VORPS       Z4, Z4, Z4
+	VFMADD231PS Z3, Z6, Z4
+	VMULPS      Z5, Z2, Z5
+	VADDPS      Z5, Z4, Z7
+	VMOVUPS     Z7, (BX)
+	VSUBPS      Z5, Z4, Z4
+	VMOVUPS     Z4, (BX)(CX*1)
+	VORPS       Z6, Z6, Z4
+	VMOVUPS     Z4, (BX)(DX*1)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R13
+	CMPQ        R13, $+16
+	JGE         loop4
+
+skip3:
+	ADDQ R11, DI
+	ADDQ R11, R9
+	ADDQ R11, R10
+	ADDQ $-1, R12
+	CMPQ R12, $+1
+	JGE  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func transformsToInputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transformsToInputs_AVX512(SB), NOSPLIT, $0-96
+	VBROADCASTSS table<>+612(SB), Z0
+	VBROADCASTSS table<>+616(SB), Z1
+	VBROADCASTSS table<>+620(SB), Z2
+	VBROADCASTSS table<>+624(SB), Z3
+	VBROADCASTSS table<>+588(SB), Z4
+	VBROADCASTSS table<>+628(SB), Z5
+	VBROADCASTSS table<>+632(SB), Z6
+	VBROADCASTSS table<>+596(SB), Z7
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1
@@ -27795,96 +28534,22 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func transformsToKernels_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
-// Requires: AVX, AVX512F
-TEXT ·transformsToKernels_AVX512(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+604(SB), Z0
-	VBROADCASTSS table<>+620(SB), Z1
-	VBROADCASTSS table<>+616(SB), Z2
-	VBROADCASTSS table<>+624(SB), Z3
-	MOVQ         rows+80(FP), AX
-	CMPQ         AX, $+1
-	JLT          skip1
-
-loop2:
-	MOVQ dst_base+0(FP), CX
-	MOVQ a_base+40(FP), DX
-	MOVQ dstStep+24(FP), BX
-	SHLQ $0x02, BX
-	LEAQ (BX)(BX*1), SI
-	MOVQ CX, DI
-	LEAQ (DI)(SI*1), R8
-	ADDQ BX, R8
-	MOVQ aStep+64(FP), R9
-	SHLQ $0x02, R9
-	LEAQ (R9)(R9*1), R10
-	MOVQ DX, R11
-	MOVQ dstRow+32(FP), R12
-	SHLQ $0x02, R12
-	LEAQ (CX)(R12*1), CX
-	MOVQ CX, dst_base+0(FP)
-	MOVQ aRow+72(FP), CX
-	SHLQ $0x02, CX
-	LEAQ (DX)(CX*1), CX
-	MOVQ CX, a_base+40(FP)
-	MOVQ cols+88(FP), CX
-	CMPQ CX, $+16
-	JLT  skip3
-
-loop4:
-	VMOVUPS     (R11), Z4
-	VMOVUPS     (R11)(R9*1), Z4
-	VMOVUPS     (R11)(R10*1), Z5
-	VMOVUPS     (R11), Z6
-	VMOVUPS     Z6, (DI)
-	VMOVUPS     (R11), Z6
-	VFMADD231PS Z1, Z5, Z6
-	VMULPS      Z4, Z0, Z7
-	VADDPS      Z7, Z6, Z8
-	VMOVUPS     Z8, (DI)(BX*1)
-	VSUBPS      Z7, Z6, Z6
-	VMOVUPS     Z6, (DI)(SI*1)
-	VMOVUPS     (R11), Z6
-	VFMADD231PS Z3, Z5, Z6
-	VMULPS      Z4, Z2, Z4
-	VADDPS      Z4, Z6, Z5
-	VMOVUPS     Z5, (R8)
-	VSUBPS      Z4, Z6, Z4
-	VMOVUPS     Z4, (R8)(BX*1)
-	VMOVUPS     (R11)(R10*1), Z4
-	VMOVUPS     Z4, (R8)(SI*1)
-	ADDQ        $+64, DI
-	ADDQ        $+64, R8
-	ADDQ        $+64, R11
-	ADDQ        $-16, CX
-	CMPQ        CX, $+16
-	JGE         loop4
-
-skip3:
-	ADDQ $-1, AX
-	CMPQ AX, $+1
-	JGE  loop2
-
-skip1:
-	VZEROUPPER
-	RET
-
 // func transformsFromOutputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
 // Requires: AVX, AVX512F
 TEXT ·transformsFromOutputs_AVX512(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+628(SB), Z0
-	VBROADCASTSS table<>+632(SB), Z1
-	VBROADCASTSS table<>+636(SB), Z2
-	VBROADCASTSS table<>+640(SB), Z3
-	VBROADCASTSS table<>+644(SB), Z4
-	VBROADCASTSS table<>+648(SB), Z4
-	VBROADCASTSS table<>+652(SB), Z5
-	VBROADCASTSS table<>+656(SB), Z5
-	VBROADCASTSS table<>+660(SB), Z6
-	VBROADCASTSS table<>+664(SB), Z7
-	VBROADCASTSS table<>+668(SB), Z8
-	VBROADCASTSS table<>+672(SB), Z8
-	VBROADCASTSS table<>+676(SB), Z9
+	VBROADCASTSS table<>+636(SB), Z0
+	VBROADCASTSS table<>+640(SB), Z1
+	VBROADCASTSS table<>+644(SB), Z2
+	VBROADCASTSS table<>+648(SB), Z3
+	VBROADCASTSS table<>+652(SB), Z4
+	VBROADCASTSS table<>+656(SB), Z4
+	VBROADCASTSS table<>+660(SB), Z5
+	VBROADCASTSS table<>+664(SB), Z5
+	VBROADCASTSS table<>+668(SB), Z6
+	VBROADCASTSS table<>+672(SB), Z7
+	VBROADCASTSS table<>+676(SB), Z8
+	VBROADCASTSS table<>+680(SB), Z8
+	VBROADCASTSS table<>+684(SB), Z9
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1
@@ -27960,15 +28625,15 @@ skip1:
 // func transformsToOutputs_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
 // Requires: AVX, AVX512F
 TEXT ·transformsToOutputs_AVX512(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+628(SB), Z0
-	VBROADCASTSS table<>+632(SB), Z1
-	VBROADCASTSS table<>+640(SB), Z2
-	VBROADCASTSS table<>+656(SB), Z3
-	VBROADCASTSS table<>+664(SB), Z4
-	VBROADCASTSS table<>+636(SB), Z5
-	VBROADCASTSS table<>+648(SB), Z6
-	VBROADCASTSS table<>+660(SB), Z7
-	VBROADCASTSS table<>+672(SB), Z8
+	VBROADCASTSS table<>+636(SB), Z0
+	VBROADCASTSS table<>+640(SB), Z1
+	VBROADCASTSS table<>+648(SB), Z2
+	VBROADCASTSS table<>+664(SB), Z3
+	VBROADCASTSS table<>+672(SB), Z4
+	VBROADCASTSS table<>+644(SB), Z5
+	VBROADCASTSS table<>+656(SB), Z6
+	VBROADCASTSS table<>+668(SB), Z7
+	VBROADCASTSS table<>+680(SB), Z8
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1
@@ -28044,12 +28709,12 @@ skip1:
 // func transformsFromKernels_AVX512(dst []float32, dstStep int, dstRow int, a []float32, aStep int, aRow int, rows int, cols int)
 // Requires: AVX, AVX512F
 TEXT ·transformsFromKernels_AVX512(SB), NOSPLIT, $0-96
-	VBROADCASTSS table<>+604(SB), Z0
-	VBROADCASTSS table<>+680(SB), Z1
-	VBROADCASTSS table<>+616(SB), Z1
-	VBROADCASTSS table<>+684(SB), Z2
-	VBROADCASTSS table<>+620(SB), Z2
-	VBROADCASTSS table<>+624(SB), Z3
+	VBROADCASTSS table<>+588(SB), Z0
+	VBROADCASTSS table<>+604(SB), Z1
+	VBROADCASTSS table<>+596(SB), Z1
+	VBROADCASTSS table<>+608(SB), Z2
+	VBROADCASTSS table<>+592(SB), Z2
+	VBROADCASTSS table<>+600(SB), Z3
 	MOVQ         rows+80(FP), AX
 	CMPQ         AX, $+1
 	JLT          skip1

@@ -12,7 +12,6 @@ type Transform uint8
 // The transforms, each to or from six values.
 const (
 	ToInputs Transform = iota
-	ToKernels
 	FromOutputs
 	ToOutputs
 	FromKernels
@@ -21,7 +20,7 @@ const (
 
 // Sizes returns how many values t takes, and how many it gives.
 func (t Transform) Sizes() (in, out int) {
-	return [...]int{6, 3, 6, 4, 6}[t], [...]int{6, 6, 4, 6, 3}[t]
+	return [...]int{6, 6, 4, 6}[t], [...]int{6, 4, 6, 3}[t]
 }
 
 // Apply maps the matrices of a, which are its planes, to those of dst, element by element.
@@ -31,6 +30,13 @@ func (t Transform) Apply(dst, a Planes, rows, cols int) {
 	checkMatrix(dst.Data[(out-1)*dst.Plane:], rows, dst.Row, cols, 1)
 	checkMatrix(a.Data[(in-1)*a.Plane:], rows, a.Row, cols, 1)
 	use.transforms[t](dst.Data, dst.Plane, dst.Row, a.Data, a.Plane, a.Row, rows, cols)
+}
+
+// ToKernels transforms 3×3 kernels [rows][9][cols] along both axes, and gives one of the six rows of the
+// result: its points are dstStep apart, and each is [rows][cols]. The sizes are as for [Transform.Apply].
+func ToKernels(row int, dst []float32, dstStep int, a []float32, rows, cols int) {
+	checkMatrix(dst, 6, dstStep, rows*cols, 1)
+	use.toKernels[row](dst, dstStep, first(a, rows*9*cols), rows, cols)
 }
 
 // WeighTaps fills dst with vectors of [Lanes] elements. Vector n is the sum, in order of

@@ -93,6 +93,8 @@ func routinesNEON() *routines {
 	r.pairs[OpSubFrom][OpMul][1] = pairsSubFromMul1_NEON
 	r.pairs[OpSubFrom][OpMul][2] = pairsSubFromMul2_NEON
 	r.pairs[OpSubFrom][OpMul][3] = pairsSubFromMul3_NEON
+	r.pairs[OpAdd][OpMax][2] = pairsAddMax2_NEON
+	r.pairs[OpAdd][OpMax][3] = pairsAddMax3_NEON
 	r.sum = sum_NEON
 	r.maxOf = maxOf_NEON
 	r.minOf = minOf_NEON
@@ -142,8 +144,13 @@ func routinesNEON() *routines {
 	r.copyPlanes = copyPlanes_NEON
 	r.copyEvens = copyEvens_NEON
 	r.weighTaps = weighTaps_NEON
+	r.toKernels[0] = toKernels0_NEON
+	r.toKernels[1] = toKernels1_NEON
+	r.toKernels[2] = toKernels2_NEON
+	r.toKernels[3] = toKernels3_NEON
+	r.toKernels[4] = toKernels4_NEON
+	r.toKernels[5] = toKernels5_NEON
 	r.transforms[ToInputs] = transformsToInputs_NEON
-	r.transforms[ToKernels] = transformsToKernels_NEON
 	r.transforms[FromOutputs] = transformsFromOutputs_NEON
 	r.transforms[ToOutputs] = transformsToOutputs_NEON
 	r.transforms[FromKernels] = transformsFromKernels_NEON
@@ -405,6 +412,10 @@ func pairsSubFromMul2_NEON(dst []float32, dstRow int, a []float32, aRow int, b [
 
 func pairsSubFromMul3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
 
+func pairsAddMax2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
+func pairsAddMax3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+
 func sum_NEON(a []float32) float32
 
 func maxOf_NEON(a []float32) float32
@@ -503,9 +514,19 @@ func copyEvens_NEON(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aR
 
 func weighTaps_NEON(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
 
-func transformsToInputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+func toKernels0_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
 
-func transformsToKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+func toKernels1_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels2_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels3_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels4_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func toKernels5_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+
+func transformsToInputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 
 func transformsFromOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 

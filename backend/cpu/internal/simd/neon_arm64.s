@@ -140,56 +140,56 @@ DATA table<>+1056(SB)/8, $0x26190d0126190d01
 DATA table<>+1064(SB)/8, $0x26190d0126190d01
 DATA table<>+1072(SB)/8, $0x7159453571594535
 DATA table<>+1080(SB)/8, $0x7159453571594535
-DATA table<>+1088(SB)/8, $0x3f6100003f610000
-DATA table<>+1096(SB)/8, $0x3f6100003f610000
-DATA table<>+1104(SB)/8, $0xc0290000c0290000
-DATA table<>+1112(SB)/8, $0xc0290000c0290000
-DATA table<>+1120(SB)/8, $0xbfb40000bfb40000
-DATA table<>+1128(SB)/8, $0xbfb40000bfb40000
-DATA table<>+1136(SB)/8, $0xc0100000c0100000
-DATA table<>+1144(SB)/8, $0xc0100000c0100000
-DATA table<>+1152(SB)/8, $0x3f2000003f200000
-DATA table<>+1160(SB)/8, $0x3f2000003f200000
-DATA table<>+1168(SB)/8, $0xbf160000bf160000
-DATA table<>+1176(SB)/8, $0xbf160000bf160000
-DATA table<>+1184(SB)/8, $0xbec80000bec80000
-DATA table<>+1192(SB)/8, $0xbec80000bec80000
-DATA table<>+1200(SB)/8, $0x3fc000003fc00000
-DATA table<>+1208(SB)/8, $0x3fc000003fc00000
-DATA table<>+1216(SB)/8, $0x3ec800003ec80000
-DATA table<>+1224(SB)/8, $0x3ec800003ec80000
-DATA table<>+1232(SB)/8, $0x4010000040100000
-DATA table<>+1240(SB)/8, $0x4010000040100000
-DATA table<>+1248(SB)/8, $0x3f91a2b43f91a2b4
-DATA table<>+1256(SB)/8, $0x3f91a2b43f91a2b4
-DATA table<>+1264(SB)/8, $0xbf303b34bf303b34
-DATA table<>+1272(SB)/8, $0xbf303b34bf303b34
-DATA table<>+1280(SB)/8, $0x3df4c4013df4c401
-DATA table<>+1288(SB)/8, $0x3df4c4013df4c401
-DATA table<>+1296(SB)/8, $0xbedc4a01bedc4a01
-DATA table<>+1304(SB)/8, $0xbedc4a01bedc4a01
-DATA table<>+1312(SB)/8, $0x3edc4a013edc4a01
-DATA table<>+1320(SB)/8, $0x3edc4a013edc4a01
-DATA table<>+1328(SB)/8, $0x3e3793013e379301
-DATA table<>+1336(SB)/8, $0x3e3793013e379301
-DATA table<>+1344(SB)/8, $0xbe379301be379301
-DATA table<>+1352(SB)/8, $0xbe379301be379301
-DATA table<>+1360(SB)/8, $0xbe89ae41be89ae41
-DATA table<>+1368(SB)/8, $0xbe89ae41be89ae41
-DATA table<>+1376(SB)/8, $0x3e89ae413e89ae41
-DATA table<>+1384(SB)/8, $0x3e89ae413e89ae41
-DATA table<>+1392(SB)/8, $0xbe2c19d1be2c19d1
-DATA table<>+1400(SB)/8, $0xbe2c19d1be2c19d1
-DATA table<>+1408(SB)/8, $0x3e2c19d13e2c19d1
-DATA table<>+1416(SB)/8, $0x3e2c19d13e2c19d1
-DATA table<>+1424(SB)/8, $0x3ece85613ece8561
-DATA table<>+1432(SB)/8, $0x3ece85613ece8561
-DATA table<>+1440(SB)/8, $0xbece8561bece8561
-DATA table<>+1448(SB)/8, $0xbece8561bece8561
-DATA table<>+1456(SB)/8, $0xbf200000bf200000
-DATA table<>+1464(SB)/8, $0xbf200000bf200000
-DATA table<>+1472(SB)/8, $0xbfc00000bfc00000
-DATA table<>+1480(SB)/8, $0xbfc00000bfc00000
+DATA table<>+1088(SB)/8, $0x3f2000003f200000
+DATA table<>+1096(SB)/8, $0x3f2000003f200000
+DATA table<>+1104(SB)/8, $0x3ec800003ec80000
+DATA table<>+1112(SB)/8, $0x3ec800003ec80000
+DATA table<>+1120(SB)/8, $0x3fc000003fc00000
+DATA table<>+1128(SB)/8, $0x3fc000003fc00000
+DATA table<>+1136(SB)/8, $0x4010000040100000
+DATA table<>+1144(SB)/8, $0x4010000040100000
+DATA table<>+1152(SB)/8, $0xbf200000bf200000
+DATA table<>+1160(SB)/8, $0xbf200000bf200000
+DATA table<>+1168(SB)/8, $0xbfc00000bfc00000
+DATA table<>+1176(SB)/8, $0xbfc00000bfc00000
+DATA table<>+1184(SB)/8, $0x3f6100003f610000
+DATA table<>+1192(SB)/8, $0x3f6100003f610000
+DATA table<>+1200(SB)/8, $0xc0290000c0290000
+DATA table<>+1208(SB)/8, $0xc0290000c0290000
+DATA table<>+1216(SB)/8, $0xbfb40000bfb40000
+DATA table<>+1224(SB)/8, $0xbfb40000bfb40000
+DATA table<>+1232(SB)/8, $0xc0100000c0100000
+DATA table<>+1240(SB)/8, $0xc0100000c0100000
+DATA table<>+1248(SB)/8, $0xbf160000bf160000
+DATA table<>+1256(SB)/8, $0xbf160000bf160000
+DATA table<>+1264(SB)/8, $0xbec80000bec80000
+DATA table<>+1272(SB)/8, $0xbec80000bec80000
+DATA table<>+1280(SB)/8, $0x3f91a2b43f91a2b4
+DATA table<>+1288(SB)/8, $0x3f91a2b43f91a2b4
+DATA table<>+1296(SB)/8, $0xbf303b34bf303b34
+DATA table<>+1304(SB)/8, $0xbf303b34bf303b34
+DATA table<>+1312(SB)/8, $0x3df4c4013df4c401
+DATA table<>+1320(SB)/8, $0x3df4c4013df4c401
+DATA table<>+1328(SB)/8, $0xbedc4a01bedc4a01
+DATA table<>+1336(SB)/8, $0xbedc4a01bedc4a01
+DATA table<>+1344(SB)/8, $0x3edc4a013edc4a01
+DATA table<>+1352(SB)/8, $0x3edc4a013edc4a01
+DATA table<>+1360(SB)/8, $0x3e3793013e379301
+DATA table<>+1368(SB)/8, $0x3e3793013e379301
+DATA table<>+1376(SB)/8, $0xbe379301be379301
+DATA table<>+1384(SB)/8, $0xbe379301be379301
+DATA table<>+1392(SB)/8, $0xbe89ae41be89ae41
+DATA table<>+1400(SB)/8, $0xbe89ae41be89ae41
+DATA table<>+1408(SB)/8, $0x3e89ae413e89ae41
+DATA table<>+1416(SB)/8, $0x3e89ae413e89ae41
+DATA table<>+1424(SB)/8, $0xbe2c19d1be2c19d1
+DATA table<>+1432(SB)/8, $0xbe2c19d1be2c19d1
+DATA table<>+1440(SB)/8, $0x3e2c19d13e2c19d1
+DATA table<>+1448(SB)/8, $0x3e2c19d13e2c19d1
+DATA table<>+1456(SB)/8, $0x3ece85613ece8561
+DATA table<>+1464(SB)/8, $0x3ece85613ece8561
+DATA table<>+1472(SB)/8, $0xbece8561bece8561
+DATA table<>+1480(SB)/8, $0xbece8561bece8561
 DATA table<>+1488(SB)/8, $0xcf000000cf000000
 DATA table<>+1496(SB)/8, $0xcf000000cf000000
 DATA table<>+1504(SB)/8, $0x4f0000004f000000
@@ -11052,6 +11052,253 @@ skip5:
 moved1:
 	WORD $0x4ea0d423 // FSUB V0, V1, V3
 	WORD $0x6e22dc60 // FMUL V2, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R7
+	BEQ moved2
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R7
+	BEQ moved2
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R7
+	BEQ moved2
+	VST1.P V0.S[3], 4(R6)
+
+moved2:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddMax2_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddMax2_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V1.S4
+	MOVD cols+136(FP), R8
+	CMP $16, R8
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21f460 // FMAX V1, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21f460 // FMAX V1, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21f460 // FMAX V1, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21f460 // FMAX V1, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R8
+	CMP $16, R8
+	BGE loop4
+
+skip3:
+	CMP $4, R8
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F2
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21f460 // FMAX V1, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R8
+	CMP $4, R8
+	BGE loop6
+
+skip5:
+	CMP $0, R8
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R9
+	VLD1.P 4(R9), V0.S[0]
+	CMP $1, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[1]
+	CMP $2, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[2]
+	CMP $3, R8
+	BEQ moved1
+	VLD1.P 4(R9), V0.S[3]
+
+moved1:
+	VMOVI $0, V2.B16
+	ADD $0, R7, R6
+	VLD1.P 4(R6), V2.S[0]
+	CMP $1, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[1]
+	CMP $2, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[2]
+	CMP $3, R8
+	BEQ moved2
+	VLD1.P 4(R6), V2.S[3]
+
+moved2:
+	WORD $0x4e22d403 // FADD V2, V0, V3
+	WORD $0x4e21f460 // FMAX V1, V3, V0
+	ADD $0, R5, R6
+	VST1.P V0.S[0], 4(R6)
+	CMP $1, R8
+	BEQ moved3
+	VST1.P V0.S[1], 4(R6)
+	CMP $2, R8
+	BEQ moved3
+	VST1.P V0.S[2], 4(R6)
+	CMP $3, R8
+	BEQ moved3
+	VST1.P V0.S[3], 4(R6)
+
+moved3:
+
+skip7:
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func pairsAddMax3_NEON(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)
+TEXT ·pairsAddMax3_NEON(SB), NOSPLIT, $0-144
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+32(FP), R1
+	MOVD b_base+64(FP), R2
+	MOVD c_base+96(FP), R3
+	MOVD rows+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD R0, R5
+	MOVD dstRow+24(FP), R6
+	LSL $2, R6
+	ADD R6, R0
+	MOVD R1, R6
+	MOVD aRow+56(FP), R7
+	LSL $2, R7
+	ADD R7, R1
+	MOVD R2, R7
+	MOVD bRow+88(FP), R8
+	LSL $2, R8
+	ADD R8, R2
+	MOVD R3, R8
+	MOVD cRow+120(FP), R9
+	LSL $2, R9
+	ADD R9, R3
+	FMOVS 0(R7), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 0(R8), F0
+	VDUP V0.S[0], V2.S4
+	MOVD cols+136(FP), R7
+	CMP $16, R7
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22f460 // FMAX V2, V3, V0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22f460 // FMAX V2, V3, V0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22f460 // FMAX V2, V3, V0
+	FMOVQ F0, 32(R5)
+	FMOVQ 48(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22f460 // FMAX V2, V3, V0
+	FMOVQ F0, 48(R5)
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R7
+	CMP $16, R7
+	BGE loop4
+
+skip3:
+	CMP $4, R7
+	BLT skip5
+
+loop6:
+	FMOVQ 0(R6), F0
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22f460 // FMAX V2, V3, V0
+	FMOVQ F0, 0(R5)
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R7
+	CMP $4, R7
+	BGE loop6
+
+skip5:
+	CMP $0, R7
+	BEQ skip7
+	VMOVI $0, V0.B16
+	ADD $0, R6, R8
+	VLD1.P 4(R8), V0.S[0]
+	CMP $1, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[1]
+	CMP $2, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[2]
+	CMP $3, R7
+	BEQ moved1
+	VLD1.P 4(R8), V0.S[3]
+
+moved1:
+	WORD $0x4e21d403 // FADD V1, V0, V3
+	WORD $0x4e22f460 // FMAX V2, V3, V0
 	ADD $0, R5, R6
 	VST1.P V0.S[0], 4(R6)
 	CMP $1, R7
@@ -42827,17 +43074,575 @@ skip27:
 skip25:
 	RET
 
-// func transformsToInputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
-TEXT ·transformsToInputs_NEON(SB), NOSPLIT, $0-96
+// func toKernels0_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+TEXT ·toKernels0_NEON(SB), NOSPLIT, $0-72
 	MOVD $table<>(SB), R26
 	FMOVQ 1088(R26), F0
 	FMOVQ 1104(R26), F1
 	FMOVQ 1120(R26), F2
 	FMOVQ 1136(R26), F3
-	FMOVQ 1152(R26), F4
-	FMOVQ 1168(R26), F5
-	FMOVQ 1184(R26), F6
-	FMOVQ 1200(R26), F7
+	MOVD dst_base+0(FP), R0
+	MOVD dstStep+24(FP), R1
+	LSL $2, R1
+	ADD R1, R1, R2
+	MOVD R0, R3
+	ADD R3, R2, R0
+	ADD R1, R0
+	MOVD cols+64(FP), R4
+	LSL $2, R4
+	MOVD a_base+32(FP), R5
+	ADD R4, R4, R6
+	MOVD R5, R7
+	ADD R7, R6, R5
+	ADD R4, R5
+	ADD R5, R6, R8
+	ADD R4, R8
+	MOVD $8, R9
+	MUL R4, R9
+	MOVD rows+56(FP), R10
+	CMP $1, R10
+	BLT skip1
+
+loop2:
+	MOVD cols+64(FP), R11
+	CMP $4, R11
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R7), F4
+	ADD R7, R4, R12
+	FMOVQ 0(R12), F5
+	ADD R7, R6, R12
+	FMOVQ 0(R12), F6
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	FMOVQ F7, 0(R3)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V1.S4, V6.S4, V7.S4
+	WORD $0x6e25dc08 // FMUL V5, V0, V8
+	WORD $0x4e28d4e9 // FADD V8, V7, V9
+	ADD R3, R1, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea8d4e9 // FSUB V8, V7, V9
+	ADD R3, R2, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V3.S4, V6.S4, V7.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	WORD $0x4e24d4e5 // FADD V4, V7, V5
+	FMOVQ F5, 0(R0)
+	WORD $0x4ea4d4e5 // FSUB V4, V7, V5
+	ADD R0, R1, R12
+	FMOVQ F5, 0(R12)
+	WORD $0x4ea61cc4 // ORR V6, V6, V4
+	ADD R0, R2, R12
+	FMOVQ F4, 0(R12)
+	ADD $16, R3
+	ADD $16, R0
+	ADD $16, R7
+	ADD $16, R5
+	ADD $16, R8
+	SUB $4, R11
+	CMP $4, R11
+	BGE loop4
+
+skip3:
+	ADD R9, R7
+	ADD R9, R5
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop2
+
+skip1:
+	RET
+
+// func toKernels1_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+TEXT ·toKernels1_NEON(SB), NOSPLIT, $0-72
+	MOVD $table<>(SB), R26
+	FMOVQ 1088(R26), F0
+	FMOVQ 1104(R26), F1
+	FMOVQ 1120(R26), F2
+	FMOVQ 1136(R26), F3
+	MOVD dst_base+0(FP), R0
+	MOVD dstStep+24(FP), R1
+	LSL $2, R1
+	ADD R1, R1, R2
+	MOVD R0, R3
+	ADD R3, R2, R0
+	ADD R1, R0
+	MOVD cols+64(FP), R4
+	LSL $2, R4
+	MOVD a_base+32(FP), R5
+	ADD R4, R4, R6
+	MOVD R5, R7
+	ADD R7, R6, R5
+	ADD R4, R5
+	ADD R5, R6, R8
+	ADD R4, R8
+	MOVD $8, R9
+	MUL R4, R9
+	MOVD rows+56(FP), R10
+	CMP $1, R10
+	BLT skip1
+
+loop2:
+	MOVD cols+64(FP), R11
+	CMP $4, R11
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R7), F4
+	FMOVQ 0(R5), F5
+	VFMLA V0.S4, V5.S4, V4.S4
+	FMOVQ 0(R8), F5
+	VFMLA V1.S4, V5.S4, V4.S4
+	ADD R7, R4, R12
+	FMOVQ 0(R12), F5
+	ADD R5, R4, R12
+	FMOVQ 0(R12), F6
+	VFMLA V0.S4, V6.S4, V5.S4
+	ADD R8, R4, R12
+	FMOVQ 0(R12), F6
+	VFMLA V1.S4, V6.S4, V5.S4
+	ADD R7, R6, R12
+	FMOVQ 0(R12), F6
+	ADD R5, R6, R12
+	FMOVQ 0(R12), F7
+	VFMLA V0.S4, V7.S4, V6.S4
+	ADD R8, R6, R12
+	FMOVQ 0(R12), F7
+	VFMLA V1.S4, V7.S4, V6.S4
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	FMOVQ F7, 0(R3)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V1.S4, V6.S4, V7.S4
+	WORD $0x6e25dc08 // FMUL V5, V0, V8
+	WORD $0x4e28d4e9 // FADD V8, V7, V9
+	ADD R3, R1, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea8d4e9 // FSUB V8, V7, V9
+	ADD R3, R2, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V3.S4, V6.S4, V7.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	WORD $0x4e24d4e5 // FADD V4, V7, V5
+	FMOVQ F5, 0(R0)
+	WORD $0x4ea4d4e5 // FSUB V4, V7, V5
+	ADD R0, R1, R12
+	FMOVQ F5, 0(R12)
+	WORD $0x4ea61cc4 // ORR V6, V6, V4
+	ADD R0, R2, R12
+	FMOVQ F4, 0(R12)
+	ADD $16, R3
+	ADD $16, R0
+	ADD $16, R7
+	ADD $16, R5
+	ADD $16, R8
+	SUB $4, R11
+	CMP $4, R11
+	BGE loop4
+
+skip3:
+	ADD R9, R7
+	ADD R9, R5
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop2
+
+skip1:
+	RET
+
+// func toKernels2_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+TEXT ·toKernels2_NEON(SB), NOSPLIT, $0-72
+	MOVD $table<>(SB), R26
+	FMOVQ 1152(R26), F0
+	FMOVQ 1104(R26), F1
+	FMOVQ 1088(R26), F2
+	FMOVQ 1120(R26), F3
+	FMOVQ 1136(R26), F4
+	MOVD dst_base+0(FP), R0
+	MOVD dstStep+24(FP), R1
+	LSL $2, R1
+	ADD R1, R1, R2
+	MOVD R0, R3
+	ADD R3, R2, R0
+	ADD R1, R0
+	MOVD cols+64(FP), R4
+	LSL $2, R4
+	MOVD a_base+32(FP), R5
+	ADD R4, R4, R6
+	MOVD R5, R7
+	ADD R7, R6, R5
+	ADD R4, R5
+	ADD R5, R6, R8
+	ADD R4, R8
+	MOVD $8, R9
+	MUL R4, R9
+	MOVD rows+56(FP), R10
+	CMP $1, R10
+	BLT skip1
+
+loop2:
+	MOVD cols+64(FP), R11
+	CMP $4, R11
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R7), F5
+	FMOVQ 0(R5), F6
+	VFMLA V0.S4, V6.S4, V5.S4
+	FMOVQ 0(R8), F6
+	VFMLA V1.S4, V6.S4, V5.S4
+	ADD R7, R4, R12
+	FMOVQ 0(R12), F6
+	ADD R5, R4, R12
+	FMOVQ 0(R12), F7
+	VFMLA V0.S4, V7.S4, V6.S4
+	ADD R8, R4, R12
+	FMOVQ 0(R12), F7
+	VFMLA V1.S4, V7.S4, V6.S4
+	ADD R7, R6, R12
+	FMOVQ 0(R12), F7
+	ADD R5, R6, R12
+	FMOVQ 0(R12), F8
+	VFMLA V0.S4, V8.S4, V7.S4
+	ADD R8, R6, R12
+	FMOVQ 0(R12), F8
+	VFMLA V1.S4, V8.S4, V7.S4
+	WORD $0x4ea51ca8 // ORR V5, V5, V8
+	FMOVQ F8, 0(R3)
+	WORD $0x4ea51ca8 // ORR V5, V5, V8
+	VFMLA V1.S4, V7.S4, V8.S4
+	WORD $0x6e26dc49 // FMUL V6, V2, V9
+	WORD $0x4e29d50a // FADD V9, V8, V10
+	ADD R3, R1, R12
+	FMOVQ F10, 0(R12)
+	WORD $0x4ea9d50a // FSUB V9, V8, V10
+	ADD R3, R2, R12
+	FMOVQ F10, 0(R12)
+	WORD $0x4ea51ca8 // ORR V5, V5, V8
+	VFMLA V4.S4, V7.S4, V8.S4
+	WORD $0x6e26dc65 // FMUL V6, V3, V5
+	WORD $0x4e25d506 // FADD V5, V8, V6
+	FMOVQ F6, 0(R0)
+	WORD $0x4ea5d506 // FSUB V5, V8, V6
+	ADD R0, R1, R12
+	FMOVQ F6, 0(R12)
+	WORD $0x4ea71ce5 // ORR V7, V7, V5
+	ADD R0, R2, R12
+	FMOVQ F5, 0(R12)
+	ADD $16, R3
+	ADD $16, R0
+	ADD $16, R7
+	ADD $16, R5
+	ADD $16, R8
+	SUB $4, R11
+	CMP $4, R11
+	BGE loop4
+
+skip3:
+	ADD R9, R7
+	ADD R9, R5
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop2
+
+skip1:
+	RET
+
+// func toKernels3_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+TEXT ·toKernels3_NEON(SB), NOSPLIT, $0-72
+	MOVD $table<>(SB), R26
+	FMOVQ 1120(R26), F0
+	FMOVQ 1136(R26), F1
+	FMOVQ 1088(R26), F2
+	FMOVQ 1104(R26), F3
+	MOVD dst_base+0(FP), R0
+	MOVD dstStep+24(FP), R1
+	LSL $2, R1
+	ADD R1, R1, R2
+	MOVD R0, R3
+	ADD R3, R2, R0
+	ADD R1, R0
+	MOVD cols+64(FP), R4
+	LSL $2, R4
+	MOVD a_base+32(FP), R5
+	ADD R4, R4, R6
+	MOVD R5, R7
+	ADD R7, R6, R5
+	ADD R4, R5
+	ADD R5, R6, R8
+	ADD R4, R8
+	MOVD $8, R9
+	MUL R4, R9
+	MOVD rows+56(FP), R10
+	CMP $1, R10
+	BLT skip1
+
+loop2:
+	MOVD cols+64(FP), R11
+	CMP $4, R11
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R7), F4
+	FMOVQ 0(R5), F5
+	VFMLA V0.S4, V5.S4, V4.S4
+	FMOVQ 0(R8), F5
+	VFMLA V1.S4, V5.S4, V4.S4
+	ADD R7, R4, R12
+	FMOVQ 0(R12), F5
+	ADD R5, R4, R12
+	FMOVQ 0(R12), F6
+	VFMLA V0.S4, V6.S4, V5.S4
+	ADD R8, R4, R12
+	FMOVQ 0(R12), F6
+	VFMLA V1.S4, V6.S4, V5.S4
+	ADD R7, R6, R12
+	FMOVQ 0(R12), F6
+	ADD R5, R6, R12
+	FMOVQ 0(R12), F7
+	VFMLA V0.S4, V7.S4, V6.S4
+	ADD R8, R6, R12
+	FMOVQ 0(R12), F7
+	VFMLA V1.S4, V7.S4, V6.S4
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	FMOVQ F7, 0(R3)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V3.S4, V6.S4, V7.S4
+	WORD $0x6e25dc48 // FMUL V5, V2, V8
+	WORD $0x4e28d4e9 // FADD V8, V7, V9
+	ADD R3, R1, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea8d4e9 // FSUB V8, V7, V9
+	ADD R3, R2, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V1.S4, V6.S4, V7.S4
+	WORD $0x6e25dc04 // FMUL V5, V0, V4
+	WORD $0x4e24d4e5 // FADD V4, V7, V5
+	FMOVQ F5, 0(R0)
+	WORD $0x4ea4d4e5 // FSUB V4, V7, V5
+	ADD R0, R1, R12
+	FMOVQ F5, 0(R12)
+	WORD $0x4ea61cc4 // ORR V6, V6, V4
+	ADD R0, R2, R12
+	FMOVQ F4, 0(R12)
+	ADD $16, R3
+	ADD $16, R0
+	ADD $16, R7
+	ADD $16, R5
+	ADD $16, R8
+	SUB $4, R11
+	CMP $4, R11
+	BGE loop4
+
+skip3:
+	ADD R9, R7
+	ADD R9, R5
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop2
+
+skip1:
+	RET
+
+// func toKernels4_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+TEXT ·toKernels4_NEON(SB), NOSPLIT, $0-72
+	MOVD $table<>(SB), R26
+	FMOVQ 1168(R26), F0
+	FMOVQ 1136(R26), F1
+	FMOVQ 1088(R26), F2
+	FMOVQ 1104(R26), F3
+	FMOVQ 1120(R26), F4
+	MOVD dst_base+0(FP), R0
+	MOVD dstStep+24(FP), R1
+	LSL $2, R1
+	ADD R1, R1, R2
+	MOVD R0, R3
+	ADD R3, R2, R0
+	ADD R1, R0
+	MOVD cols+64(FP), R4
+	LSL $2, R4
+	MOVD a_base+32(FP), R5
+	ADD R4, R4, R6
+	MOVD R5, R7
+	ADD R7, R6, R5
+	ADD R4, R5
+	ADD R5, R6, R8
+	ADD R4, R8
+	MOVD $8, R9
+	MUL R4, R9
+	MOVD rows+56(FP), R10
+	CMP $1, R10
+	BLT skip1
+
+loop2:
+	MOVD cols+64(FP), R11
+	CMP $4, R11
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R7), F5
+	FMOVQ 0(R5), F6
+	VFMLA V0.S4, V6.S4, V5.S4
+	FMOVQ 0(R8), F6
+	VFMLA V1.S4, V6.S4, V5.S4
+	ADD R7, R4, R12
+	FMOVQ 0(R12), F6
+	ADD R5, R4, R12
+	FMOVQ 0(R12), F7
+	VFMLA V0.S4, V7.S4, V6.S4
+	ADD R8, R4, R12
+	FMOVQ 0(R12), F7
+	VFMLA V1.S4, V7.S4, V6.S4
+	ADD R7, R6, R12
+	FMOVQ 0(R12), F7
+	ADD R5, R6, R12
+	FMOVQ 0(R12), F8
+	VFMLA V0.S4, V8.S4, V7.S4
+	ADD R8, R6, R12
+	FMOVQ 0(R12), F8
+	VFMLA V1.S4, V8.S4, V7.S4
+	WORD $0x4ea51ca8 // ORR V5, V5, V8
+	FMOVQ F8, 0(R3)
+	WORD $0x4ea51ca8 // ORR V5, V5, V8
+	VFMLA V3.S4, V7.S4, V8.S4
+	WORD $0x6e26dc49 // FMUL V6, V2, V9
+	WORD $0x4e29d50a // FADD V9, V8, V10
+	ADD R3, R1, R12
+	FMOVQ F10, 0(R12)
+	WORD $0x4ea9d50a // FSUB V9, V8, V10
+	ADD R3, R2, R12
+	FMOVQ F10, 0(R12)
+	WORD $0x4ea51ca8 // ORR V5, V5, V8
+	VFMLA V1.S4, V7.S4, V8.S4
+	WORD $0x6e26dc85 // FMUL V6, V4, V5
+	WORD $0x4e25d506 // FADD V5, V8, V6
+	FMOVQ F6, 0(R0)
+	WORD $0x4ea5d506 // FSUB V5, V8, V6
+	ADD R0, R1, R12
+	FMOVQ F6, 0(R12)
+	WORD $0x4ea71ce5 // ORR V7, V7, V5
+	ADD R0, R2, R12
+	FMOVQ F5, 0(R12)
+	ADD $16, R3
+	ADD $16, R0
+	ADD $16, R7
+	ADD $16, R5
+	ADD $16, R8
+	SUB $4, R11
+	CMP $4, R11
+	BGE loop4
+
+skip3:
+	ADD R9, R7
+	ADD R9, R5
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop2
+
+skip1:
+	RET
+
+// func toKernels5_NEON(dst []float32, dstStep int, a []float32, rows, cols int)
+TEXT ·toKernels5_NEON(SB), NOSPLIT, $0-72
+	MOVD $table<>(SB), R26
+	FMOVQ 1088(R26), F0
+	FMOVQ 1104(R26), F1
+	FMOVQ 1120(R26), F2
+	FMOVQ 1136(R26), F3
+	MOVD dst_base+0(FP), R0
+	MOVD dstStep+24(FP), R1
+	LSL $2, R1
+	ADD R1, R1, R2
+	MOVD R0, R3
+	ADD R3, R2, R0
+	ADD R1, R0
+	MOVD cols+64(FP), R4
+	LSL $2, R4
+	MOVD a_base+32(FP), R5
+	ADD R4, R4, R6
+	MOVD R5, R7
+	ADD R7, R6, R5
+	ADD R4, R5
+	ADD R5, R6, R8
+	ADD R4, R8
+	MOVD $8, R9
+	MUL R4, R9
+	MOVD rows+56(FP), R10
+	CMP $1, R10
+	BLT skip1
+
+loop2:
+	MOVD cols+64(FP), R11
+	CMP $4, R11
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R8), F4
+	ADD R8, R4, R12
+	FMOVQ 0(R12), F5
+	ADD R8, R6, R12
+	FMOVQ 0(R12), F6
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	FMOVQ F7, 0(R3)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V1.S4, V6.S4, V7.S4
+	WORD $0x6e25dc08 // FMUL V5, V0, V8
+	WORD $0x4e28d4e9 // FADD V8, V7, V9
+	ADD R3, R1, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea8d4e9 // FSUB V8, V7, V9
+	ADD R3, R2, R12
+	FMOVQ F9, 0(R12)
+	WORD $0x4ea41c87 // ORR V4, V4, V7
+	VFMLA V3.S4, V6.S4, V7.S4
+	WORD $0x6e25dc44 // FMUL V5, V2, V4
+	WORD $0x4e24d4e5 // FADD V4, V7, V5
+	FMOVQ F5, 0(R0)
+	WORD $0x4ea4d4e5 // FSUB V4, V7, V5
+	ADD R0, R1, R12
+	FMOVQ F5, 0(R12)
+	WORD $0x4ea61cc4 // ORR V6, V6, V4
+	ADD R0, R2, R12
+	FMOVQ F4, 0(R12)
+	ADD $16, R3
+	ADD $16, R0
+	ADD $16, R7
+	ADD $16, R5
+	ADD $16, R8
+	SUB $4, R11
+	CMP $4, R11
+	BGE loop4
+
+skip3:
+	ADD R9, R7
+	ADD R9, R5
+	ADD R9, R8
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop2
+
+skip1:
+	RET
+
+// func transformsToInputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+TEXT ·transformsToInputs_NEON(SB), NOSPLIT, $0-96
+	MOVD $table<>(SB), R26
+	FMOVQ 1184(R26), F0
+	FMOVQ 1200(R26), F1
+	FMOVQ 1216(R26), F2
+	FMOVQ 1232(R26), F3
+	FMOVQ 1088(R26), F4
+	FMOVQ 1248(R26), F5
+	FMOVQ 1264(R26), F6
+	FMOVQ 1120(R26), F7
 	MOVD rows+80(FP), R0
 	CMP $1, R0
 	BLT skip1
@@ -42928,102 +43733,22 @@ skip3:
 skip1:
 	RET
 
-// func transformsToKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
-TEXT ·transformsToKernels_NEON(SB), NOSPLIT, $0-96
-	MOVD $table<>(SB), R26
-	FMOVQ 1152(R26), F0
-	FMOVQ 1216(R26), F1
-	FMOVQ 1200(R26), F2
-	FMOVQ 1232(R26), F3
-	MOVD rows+80(FP), R0
-	CMP $1, R0
-	BLT skip1
-
-loop2:
-	MOVD dst_base+0(FP), R1
-	MOVD a_base+40(FP), R2
-	MOVD dstStep+24(FP), R3
-	LSL $2, R3
-	ADD R3, R3, R4
-	MOVD R1, R5
-	ADD R5, R4, R6
-	ADD R3, R6
-	MOVD aStep+64(FP), R7
-	LSL $2, R7
-	ADD R7, R7, R8
-	MOVD R2, R9
-	MOVD dstRow+32(FP), R10
-	LSL $2, R10
-	ADD R1, R10, R11
-	MOVD R11, dst_base+0(FP)
-	MOVD aRow+72(FP), R1
-	LSL $2, R1
-	ADD R2, R1, R10
-	MOVD R10, a_base+40(FP)
-	MOVD cols+88(FP), R1
-	CMP $4, R1
-	BLT skip3
-
-loop4:
-	FMOVQ 0(R9), F4
-	ADD R9, R7, R2
-	FMOVQ 0(R2), F4
-	ADD R9, R8, R2
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R9), F6
-	FMOVQ F6, 0(R5)
-	FMOVQ 0(R9), F6
-	VFMLA V1.S4, V5.S4, V6.S4
-	WORD $0x6e24dc07 // FMUL V4, V0, V7
-	WORD $0x4e27d4c8 // FADD V7, V6, V8
-	ADD R5, R3, R2
-	FMOVQ F8, 0(R2)
-	WORD $0x4ea7d4c8 // FSUB V7, V6, V8
-	ADD R5, R4, R2
-	FMOVQ F8, 0(R2)
-	FMOVQ 0(R9), F6
-	VFMLA V3.S4, V5.S4, V6.S4
-	WORD $0x6e24dc45 // FMUL V4, V2, V5
-	WORD $0x4e25d4c4 // FADD V5, V6, V4
-	FMOVQ F4, 0(R6)
-	WORD $0x4ea5d4c4 // FSUB V5, V6, V4
-	ADD R6, R3, R2
-	FMOVQ F4, 0(R2)
-	ADD R9, R8, R2
-	FMOVQ 0(R2), F4
-	ADD R6, R4, R2
-	FMOVQ F4, 0(R2)
-	ADD $16, R5
-	ADD $16, R6
-	ADD $16, R9
-	SUB $4, R1
-	CMP $4, R1
-	BGE loop4
-
-skip3:
-	SUB $1, R0
-	CMP $1, R0
-	BGE loop2
-
-skip1:
-	RET
-
 // func transformsFromOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 TEXT ·transformsFromOutputs_NEON(SB), NOSPLIT, $0-96
 	MOVD $table<>(SB), R26
-	FMOVQ 1248(R26), F0
-	FMOVQ 1264(R26), F1
-	FMOVQ 1280(R26), F2
-	FMOVQ 1296(R26), F3
-	FMOVQ 1312(R26), F4
-	FMOVQ 1328(R26), F4
-	FMOVQ 1344(R26), F5
-	FMOVQ 1360(R26), F5
-	FMOVQ 1376(R26), F6
-	FMOVQ 1392(R26), F7
-	FMOVQ 1408(R26), F8
-	FMOVQ 1424(R26), F8
-	FMOVQ 1440(R26), F9
+	FMOVQ 1280(R26), F0
+	FMOVQ 1296(R26), F1
+	FMOVQ 1312(R26), F2
+	FMOVQ 1328(R26), F3
+	FMOVQ 1344(R26), F4
+	FMOVQ 1360(R26), F4
+	FMOVQ 1376(R26), F5
+	FMOVQ 1392(R26), F5
+	FMOVQ 1408(R26), F6
+	FMOVQ 1424(R26), F7
+	FMOVQ 1440(R26), F8
+	FMOVQ 1456(R26), F8
+	FMOVQ 1472(R26), F9
 	MOVD rows+80(FP), R0
 	CMP $1, R0
 	BLT skip1
@@ -43105,15 +43830,15 @@ skip1:
 // func transformsToOutputs_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 TEXT ·transformsToOutputs_NEON(SB), NOSPLIT, $0-96
 	MOVD $table<>(SB), R26
-	FMOVQ 1248(R26), F0
-	FMOVQ 1264(R26), F1
-	FMOVQ 1296(R26), F2
-	FMOVQ 1360(R26), F3
-	FMOVQ 1392(R26), F4
-	FMOVQ 1280(R26), F5
-	FMOVQ 1328(R26), F6
-	FMOVQ 1376(R26), F7
-	FMOVQ 1424(R26), F8
+	FMOVQ 1280(R26), F0
+	FMOVQ 1296(R26), F1
+	FMOVQ 1328(R26), F2
+	FMOVQ 1392(R26), F3
+	FMOVQ 1424(R26), F4
+	FMOVQ 1312(R26), F5
+	FMOVQ 1360(R26), F6
+	FMOVQ 1408(R26), F7
+	FMOVQ 1456(R26), F8
 	MOVD rows+80(FP), R0
 	CMP $1, R0
 	BLT skip1
@@ -43195,12 +43920,12 @@ skip1:
 // func transformsFromKernels_NEON(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
 TEXT ·transformsFromKernels_NEON(SB), NOSPLIT, $0-96
 	MOVD $table<>(SB), R26
-	FMOVQ 1152(R26), F0
-	FMOVQ 1456(R26), F1
-	FMOVQ 1200(R26), F1
-	FMOVQ 1472(R26), F2
-	FMOVQ 1216(R26), F2
-	FMOVQ 1232(R26), F3
+	FMOVQ 1088(R26), F0
+	FMOVQ 1152(R26), F1
+	FMOVQ 1120(R26), F1
+	FMOVQ 1168(R26), F2
+	FMOVQ 1104(R26), F2
+	FMOVQ 1136(R26), F3
 	MOVD rows+80(FP), R0
 	CMP $1, R0
 	BLT skip1

@@ -70,8 +70,9 @@ type routines struct {
 	// These are CopyPlanes for positive sizes, and steps of 1 and 2. They are assembly only.
 	copyPlanes, copyEvens func(dst []float32, dstPlane, dstRow int, a []float32, aPlane, aRow, planes, rows, cols int)
 
-	// These are Transform.Apply and WeighTaps for positive sizes. They are assembly only.
+	// These are Transform.Apply, ToKernels and WeighTaps for positive sizes. They are assembly only.
 	transforms [numTransforms]func(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)
+	toKernels  [6]func(dst []float32, dstStep int, a []float32, rows, cols int)
 	weighTaps  func(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)
 
 	// gemm is Gemm for 0 < n ≤ nr and positive m and k.

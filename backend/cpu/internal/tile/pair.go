@@ -12,6 +12,7 @@ var pairable = map[ir.Op][2]simd.Op{
 	ir.Add: {simd.OpAdd, simd.OpAdd},
 	ir.Mul: {simd.OpMul, simd.OpMul},
 	ir.Sub: {simd.OpSub, simd.OpSubFrom},
+	ir.Max: {simd.OpMax, simd.OpMax},
 }
 
 // countUses returns how often each of k's values is used.
@@ -38,7 +39,7 @@ func (c *compiler) pair(v *kernel.Value) int {
 	for side, arg := range v.Args {
 		inner := &c.k.Values[arg]
 		first, ok := pairable[inner.Op]
-		if !ok || c.uses[arg] > 1 || c.lowered[arg] != none {
+		if !ok || inner.Op == ir.Max || v.Op == ir.Max && inner.Op != ir.Add || c.uses[arg] > 1 || c.lowered[arg] != none {
 			continue
 		}
 		a, b, other := c.value(inner.Args[0]), c.value(inner.Args[1]), c.value(v.Args[1-side])

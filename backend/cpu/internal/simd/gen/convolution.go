@@ -1,16 +1,23 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 )
 
 func convolutionRoutines() []routine {
 	input, kernel, output := winograd()
 	rs := []routine{{"weighTaps", "(dst, a []float32, aOutput, aRow, aCol int, w []float32, rows, cols, outputs int)", (*gen).weighTaps}}
+	for i, row := range kernel {
+		rs = append(rs, routine{
+			fmt.Sprintf("toKernels[%d]", i), "(dst []float32, dstStep int, a []float32, rows, cols int)",
+			func(g *gen) { g.toKernels(row, kernel) },
+		})
+	}
 	for _, t := range []struct {
 		name string
 		matrix
-	}{{"ToInputs", input}, {"ToKernels", kernel}, {"FromOutputs", output}, {"ToOutputs", output.transposed()}, {"FromKernels", kernel.transposed()}} {
+	}{{"ToInputs", input}, {"FromOutputs", output}, {"ToOutputs", output.transposed()}, {"FromKernels", kernel.transposed()}} {
 		rs = append(rs, routine{
 			"transforms[" + t.name + "]",
 			"(dst []float32, dstStep, dstRow int, a []float32, aStep, aRow, rows, cols int)",
@@ -71,20 +78,26 @@ func mirrored(p, q []float64) bool {
 	return true
 }
 
-// transform multiplies columns of vectors by a matrix.
-func (g *gen) transform(m matrix) {
+// constants loads as many of m's elements as there are registers for, beside some inputs.
+func (g *gen) constants(m matrix, inputs int) map[float64]vector {
 	const temporaries = 4
-	constants := map[float64]vector{} // those that there are registers for
+	constants := map[float64]vector{}
 	for i, row := range m {
 		if i > 0 && mirrored(m[i-1], row) {
 			continue
 		}
 		for _, c := range row {
-			if c != 0 && c != 1 && constants[c] == 0 && len(constants) < g.vectorRegisters()-len(m[0])-temporaries {
+			if c != 0 && c != 1 && constants[c] == 0 && len(constants) < g.vectorRegisters()-inputs-temporaries {
 				constants[c] = g.float(c)
 			}
 		}
 	}
+	return constants
+}
+
+// transform multiplies columns of vectors by a matrix.
+func (g *gen) transform(m matrix) {
+	constants := g.constants(m, len(m[0]))
 	g.countDown(g.arg("rows"), 1, func() {
 		dst, a := g.arg("dst"), g.arg("a")
 		to, from := g.rows(dst, g.stride("dstStep", f32), f32, len(m)), g.rows(a, g.stride("aStep", f32), f32, len(m[0]))
@@ -112,45 +125,86 @@ func (g *gen) transformColumn(m matrix, constants map[float64]vector, to, from [
 			j++
 		}
 	}
-	m = columns.transposed()
+	g.writeProducts(columns.transposed(), constants, to, func(j int, own bool) vector {
+		switch {
+		case !own:
+			return x[j]
+		case loaded[j]:
+			return g.read(from[j], place{})
+		}
+		return g.op(opOr, x[j], x[j])
+	})
+}
 
-	// combine returns the sum of every step-th term of a row.
-	combine := func(row []float64, first, step int) (sum vector) {
-		start := -1
-		for j := first; j < len(row); j += step {
-			if row[j] == 1 && loaded[j] { // a load is a copy, which the sum may destroy
-				start = j
-			}
-		}
-		if start >= 0 {
-			sum = g.read(from[start], place{})
-		}
-		for j := first; j < len(row); j += step {
-			if row[j] == 0 || j == start {
-				continue
-			}
-			c := constants[row[j]]
-			if c == 0 {
-				c = g.float(row[j])
-			}
-			if sum == 0 {
-				sum = g.mul(c, x[j])
-			} else {
-				g.addProduct(sum, c, x[j])
-			}
-		}
-		return sum
-	}
+// A column gives its vector j: a copy that may be destroyed, if own is set.
+type column func(j int, own bool) vector
+
+// writeProducts stores m times a column.
+func (g *gen) writeProducts(m matrix, constants map[float64]vector, to []stream, x column) {
 	for i := 0; i < len(m); i++ {
 		if i+1 == len(m) || !mirrored(m[i], m[i+1]) {
-			g.write(to[i], place{}, combine(m[i], 0, 1))
+			g.write(to[i], place{}, g.combine(m[i], constants, x))
 			continue
 		}
-		even, odd := combine(m[i], 0, 2), combine(m[i], 1, 2)
-		g.write(to[i], place{}, g.add(even, odd))
-		g.write(to[i+1], place{}, g.sub(even, odd))
+		var halves [2]vector // of the even terms, and of the odd
+		for half := range halves {
+			row := slices.Clone(m[i])
+			for j := 1 - half; j < len(row); j += 2 {
+				row[j] = 0
+			}
+			halves[half] = g.combine(row, constants, x)
+		}
+		g.write(to[i], place{}, g.add(halves[0], halves[1]))
+		g.write(to[i+1], place{}, g.sub(halves[0], halves[1]))
 		i++
 	}
+}
+
+// combine returns the dot product of a row and a column.
+func (g *gen) combine(row []float64, constants map[float64]vector, x column) (sum vector) {
+	start := slices.Index(row, 1)
+	if start >= 0 {
+		sum = x(start, true)
+	}
+	for j, weight := range row {
+		if weight == 0 || j == start {
+			continue
+		}
+		c := constants[weight]
+		if c == 0 {
+			c = g.float(weight)
+		}
+		if sum == 0 {
+			sum = g.mul(c, x(j, false))
+		} else {
+			g.addProduct(sum, c, x(j, false))
+		}
+	}
+	return sum
+}
+
+// toKernels combines a kernel's three rows of taps by some weights, and multiplies the result by m.
+func (g *gen) toKernels(weights []float64, m matrix) {
+	const side = 3
+	constants := g.constants(append(matrix{weights}, m...), side+2)
+	to, tap := g.rows(g.arg("dst"), g.stride("dstStep", f32), f32, len(m)), g.stride("cols", f32)
+	from, toNext := g.rows(g.arg("a"), tap, f32, side*side), g.times(tap, side*side-1)
+	g.countDown(g.arg("rows"), 1, func() {
+		g.countDown(g.arg("cols"), g.lanes(), func() {
+			var x []vector
+			for j := range side {
+				x = append(x, g.combine(weights, constants, func(i int, _ bool) vector { return g.read(from[i*side+j], place{}) }))
+			}
+			g.writeProducts(m, constants, to, func(j int, own bool) vector {
+				if own {
+					return g.op(opOr, x[j], x[j])
+				}
+				return x[j]
+			})
+			g.skip(slices.Concat(to, from), g.lanes())
+		})
+		g.advance(from, toNext)
+	})
 }
 
 // weighTaps keeps a few outputs in registers, and goes through the taps once for them all.

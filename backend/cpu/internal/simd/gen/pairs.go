@@ -18,6 +18,9 @@ func pairRoutines() []routine {
 			}
 		}
 	}
+	for _, scalars := range []int{2, 3} { // a bias or a residual, and then ReLU
+		rs = append(rs, routine{fmt.Sprintf("pairs[OpAdd][OpMax][%d]", scalars), signature, func(g *gen) { g.pair(direct(opAdd), direct(opMax), scalars) }})
+	}
 	return rs
 }
 
