@@ -131,6 +131,7 @@ func (m *Classifier) load(ctx context.Context, files *modelFiles, c encoderConfi
 		return err
 	}
 	m.Encoder = &Encoder{Tokenizer: t, config: c, sentences: plainSentences(c.maxLength(), t.MaxLength())}
+	m.Encoder.source = modelFolder{setting.ConfigFile: files.config.text}
 	l := files.newLoader(ctx, c.family.prefix)
 	return l.run(func() error {
 		m.Encoder.makeLayers(l)
@@ -168,8 +169,8 @@ func (m *Classifier) Projections() []*Projection { return layersIn[Projection](m
 
 // Forward returns the logits [batch, labels], or for [TokenLabels] [batch, length, labels].
 // For a gradient, the scope must say whether it is training, as for [nn.Dropout].
-func (m *Classifier) Forward(s *tensor.Scope, b TextBatch) *tensor.Tensor {
-	x := m.Encoder.Hidden(s, b)
+func (m *Classifier) Forward(s *tensor.Scope, b TextBatch, opts ...ForwardOption) *tensor.Tensor {
+	x := m.Encoder.Hidden(s, b, opts...)
 	if m.Task != TokenLabels {
 		x = x.Select(1, 0)
 	}

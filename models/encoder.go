@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/models/tokenizer"
@@ -26,6 +27,7 @@ type Encoder struct {
 
 	config    encoderConfig
 	sentences sentenceConfig
+	source    modelFolder // its files of settings, for saving
 }
 
 // LoadEncoder loads a model whose model_type is bert, distilbert, mpnet, roberta or
@@ -64,10 +66,16 @@ func loadEncoder(ctx context.Context, model string, opts []LoadOption) (*Encoder
 		if m.sentences, err = readSentenceConfig(ctx, files, c.maxLength(), m.Tokenizer.MaxLength()); err != nil {
 			return nil, err
 		}
+		if err := m.keepSource(ctx, files); err != nil {
+			return nil, err
+		}
 		l := files.newLoader(ctx, c.family.prefix)
 		return m, l.run(func() error { m.makeLayers(l); return nil })
 	})
 }
+
+// IsEncoder reports whether [LoadEncoder] knows a model_type.
+func IsEncoder(modelType string) bool { return encoderFamilies[modelType] != nil }
 
 // Type returns the model_type of the model's configuration, such as "bert".
 func (m *Encoder) Type() string { return m.config.Type }
@@ -92,7 +100,7 @@ func (m *Encoder) Forward(s *tensor.Scope, ids, lengths *tensor.Tensor) *tensor.
 }
 
 // Hidden is [Encoder.Forward] for a batch that may have pairs of texts.
-func (m *Encoder) Hidden(s *tensor.Scope, b TextBatch) *tensor.Tensor {
+func (m *Encoder) Hidden(s *tensor.Scope, b TextBatch, opts ...ForwardOption) *tensor.Tensor {
 	checkIDs(b.IDs, m.config.maxLength())
 	positions := tensor.Arange(b.IDs.Dim(1))
 	if m.config.family.countsFromPad {
@@ -100,11 +108,11 @@ func (m *Encoder) Hidden(s *tensor.Scope, b TextBatch) *tensor.Tensor {
 		counted := b.IDs.NotEqual(tensor.FullLike(b.IDs, pad)).Cast(tensor.Int32)
 		positions = counted.CumSum(1).Mul(counted).AddScalar(pad)
 	}
-	return m.encode(s, b.IDs, b.Types, positions, paddedRows{b.Lengths, b.IDs.Dim(1)})
+	return m.encode(s, b.IDs, b.Types, positions, paddedRows{b.Lengths, b.IDs.Dim(1)}, opts...)
 }
 
 // encode runs the layers on tokens that are in any layout.
-func (m *Encoder) encode(s *tensor.Scope, ids, types, positions *tensor.Tensor, in textLayout) *tensor.Tensor {
+func (m *Encoder) encode(s *tensor.Scope, ids, types, positions *tensor.Tensor, in textLayout, opts ...ForwardOption) *tensor.Tensor {
 	x := m.Tokens.Forward(s, ids)
 	if m.Segments != nil {
 		if types == nil || m.config.Segments == 1 { // RoBERTa tells a pair's texts apart by the separator alone
@@ -113,8 +121,16 @@ func (m *Encoder) encode(s *tensor.Scope, ids, types, positions *tensor.Tensor, 
 		x = x.Add(m.Segments.Forward(s, types))
 	}
 	x = dropout(s, m.Norm.Forward(s, x.Add(m.Positions.Forward(s, positions))), m.config.Dropout)
-	for _, b := range m.Blocks {
-		x = b.forward(s, x, in)
+	var o forwardOptions
+	for _, opt := range opts {
+		opt(&o)
+	}
+	for i, b := range m.Blocks {
+		if input := x; i < o.checkpoints {
+			x = checkpoint.Run(s, func(s *tensor.Scope) *tensor.Tensor { return b.forward(s, input, in) }, o.checkpointOptions...)
+		} else {
+			x = b.forward(s, x, in)
+		}
 	}
 	return x
 }
@@ -197,12 +213,12 @@ var mpnetBuckets = relativeBuckets{count: 32, maxDistance: 128}
 
 func (m *Encoder) makeLayers(l *Loader) {
 	c, f := m.config, m.config.family
-	m.Tokens = l.Embedding("embeddings.word_embeddings", c.Vocabulary, c.Width)
-	m.Positions = l.Embedding("embeddings.position_embeddings", c.Positions, c.Width)
+	m.Tokens = l.Embedding(tokensName, c.Vocabulary, c.Width)
+	m.Positions = l.Embedding(positionsName, c.Positions, c.Width)
 	if f.segments {
-		m.Segments = l.Embedding("embeddings.token_type_embeddings", c.Segments, c.Width)
+		m.Segments = l.Embedding(segmentsName, c.Segments, c.Width)
 	}
-	m.Norm = l.LayerNorm("embeddings.LayerNorm", c.Width, c.Epsilon)
+	m.Norm = l.LayerNorm(normName, c.Width, c.Epsilon)
 	var relative *nn.Embedding
 	if f.relativeBias != "" {
 		relative = l.Embedding(f.relativeBias, mpnetBuckets.count, c.Heads)

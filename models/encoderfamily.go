@@ -30,6 +30,14 @@ type headLayers struct {
 	dropsFirst bool // there is dropout before dense too
 }
 
+// The layers before the blocks, in every family.
+const (
+	tokensName    = "embeddings.word_embeddings"
+	positionsName = "embeddings.position_embeddings"
+	segmentsName  = "embeddings.token_type_embeddings"
+	normName      = "embeddings.LayerNorm"
+)
+
 // tokenHead names the one layer that classifies tokens, in every family.
 const tokenHead = "classifier"
 

@@ -19,6 +19,7 @@ type sentenceConfig struct {
 	prompt    string // before every text
 	poolers   []pooler
 	normalize bool
+	files     []string // that it was sought in
 }
 
 const (
@@ -57,11 +58,12 @@ func readSentenceConfig(ctx context.Context, files *modelFiles, positions, token
 	if err := checkModules(modules); err != nil {
 		return c, err
 	}
-	c.normalize = len(modules) > 2
+	c.normalize, c.files = len(modules) > 2, []string{modulesFile, sentencesFile, promptsFile}
 	var poolingFile string
 	var settings map[string]any
 	if len(modules) > 1 {
 		poolingFile = path.Join(modules[1].Path, setting.ConfigFile)
+		c.files = append(c.files, poolingFile)
 		text, err := files.read(ctx, poolingFile)
 		if err != nil {
 			return c, err

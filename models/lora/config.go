@@ -26,6 +26,8 @@ type peftConfig struct {
 	Bias           string  `json:"bias"`
 	Targets        modules `json:"target_modules"`
 
+	Whole []string `json:"modules_to_save,omitempty"` // the ends of the names of a classifier's head
+
 	// Transposed says that the model's weights are [in, out], which PEFT needs for
 	// merging. It is saved for PEFT, and never used here.
 	Transposed bool `json:"fan_in_fan_out"`
@@ -41,7 +43,7 @@ type peftConfig struct {
 // adapter's results. Any other must be off.
 var understood = []string{
 	"peft_type", "task_type", "base_model_name_or_path", "r", "lora_alpha", "lora_dropout", "use_rslora", "bias",
-	"target_modules", "fan_in_fan_out", "exclude_modules", "layers_to_transform", "layers_pattern",
+	"target_modules", "fan_in_fan_out", "exclude_modules", "layers_to_transform", "layers_pattern", "modules_to_save",
 
 	"auto_mapping", "peft_version", "revision", "inference_mode", "runtime_config", "megatron_core",
 	"qalora_group_size", "init_lora_weights", "eva_config",
@@ -51,7 +53,8 @@ var understood = []string{
 // are. The rest, such as "pissa", subtract the adapter's initial value from them.
 var plainInits = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
 
-func readConfig(path string) (peftConfig, error) {
+// readConfig reads the configuration of an adapter for a model with some task type.
+func readConfig(path, task string) (peftConfig, error) {
 	c := peftConfig{Rank: 8, Alpha: 8, Bias: "none"} // PEFT's defaults
 	text, err := textfile.Read(path, maxConfig)
 	if err != nil {
@@ -61,14 +64,17 @@ func readConfig(path string) (peftConfig, error) {
 	if err := cmp.Or(textfile.DecodeJSON(path, text, &settings), textfile.DecodeJSON(path, text, &c)); err != nil {
 		return c, err
 	}
-	if err := c.check(settings); err != nil {
+	if err := c.check(settings, task); err != nil {
 		return c, fmt.Errorf("%s: %w", path, err)
+	}
+	if hasHead(c.Task) && !slices.Contains(c.Whole, "classifier") {
+		c.Whole = append(c.Whole, "classifier")
 	}
 	return c, nil
 }
 
 // check is given all of the file's settings, of which c has those that are implemented.
-func (c *peftConfig) check(settings map[string]any) error {
+func (c *peftConfig) check(settings map[string]any, task string) error {
 	refuse := func(name, instead string) error {
 		return fmt.Errorf("%w: %s is %.100s; %s", errors.ErrUnsupported, name, textfile.Spell(settings[name]), instead)
 	}
@@ -76,8 +82,10 @@ func (c *peftConfig) check(settings map[string]any) error {
 	switch {
 	case c.Type != "LORA":
 		return refuse("peft_type", `it must be "LORA"`)
-	case c.Task != "" && c.Task != "CAUSAL_LM":
-		return refuse("task_type", `it must be "CAUSAL_LM"`)
+	case c.Task != "" && c.Task != task:
+		return refuse("task_type", fmt.Sprintf("for this model it must be %q", task))
+	case slices.ContainsFunc(c.Whole, func(name string) bool { return !hasHead(task) || !slices.Contains(headModules, name) }):
+		return refuse("modules_to_save", merge)
 	case c.Bias != "none":
 		return refuse("bias", merge)
 	case !slices.Contains(plainInits, settings["init_lora_weights"]):

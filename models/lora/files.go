@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/atomicfile"
-	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
 )
@@ -37,12 +36,13 @@ func (a *Adapter) Save(dir string) error {
 }
 
 // Load adds the adapter in a folder, as [Adapter.Save] or PEFT wrote it, to a
-// model that has none. If it fails, the model is as it was.
+// model that has none. If it fails, the model is as it was. A classifier gets the adapter's
+// head, so make it with [models.NewClassifier] and the labels that it was trained on, in their order.
 //
 // A setting that is not implemented, such as use_dora, is refused by name with
 // an error that matches [errors.ErrUnsupported].
-func Load(lm *models.LM, dir string) (*Adapter, error) {
-	config, err := readConfig(filepath.Join(dir, configFile))
+func Load(m Model, dir string) (*Adapter, error) {
+	config, err := readConfig(filepath.Join(dir, configFile), taskOf(m))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a folder with an adapter that can be used: %w", dir, err)
 	}
@@ -54,29 +54,36 @@ func Load(lm *models.LM, dir string) (*Adapter, error) {
 	}
 	defer f.Close()
 
+	adaptable, whole := config.split(m)
 	var names []string
-	for _, p := range adaptable(lm) {
-		names = append(names, p.Name)
+	for _, t := range adaptable {
+		names = append(names, t.name)
 	}
 	adapted, err := config.adapted(names)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, configFile), err)
 	}
 	a := &Adapter{Layers: make(map[string]*Layer), config: config}
-	for _, p := range adaptable(lm) {
-		if adapted[p.Name] {
-			in, out := p.Features()
-			a.Layers[p.Name] = config.layer(tensor.NewParam(tensor.Zeros(config.Rank, in)), out)
+	for _, t := range adaptable {
+		if adapted[t.name] {
+			in, out := t.Features()
+			a.Layers[t.name] = config.layer(tensor.NewParam(tensor.Zeros(config.Rank, in)), out)
 		}
+	}
+	if err := a.copyHead(whole); err != nil {
+		return nil, err
+	}
+	unreached := func(name string) bool {
+		return forImages(name) || taskOf(m) == taskFeatures && strings.Contains(name, "."+poolerLayer+".")
 	}
 	hint := fmt.Sprintf("the adapter in %s must be for this model (it names %q), and only for the linear layers of its blocks, without any experts", dir, config.Base)
 	if len(a.Layers) == 0 {
 		return nil, fmt.Errorf("%s: its target_modules match none of them", hint)
 	}
-	if err := f.Load(a, weights.Convert(), weights.Ignore(forImages)); err != nil {
+	if err := f.Load(a, weights.Convert(), weights.Ignore(unreached)); err != nil {
 		return nil, fmt.Errorf("%s: %w", hint, err)
 	}
-	if err := a.attach(lm); err != nil {
+	if err := a.attach(m); err != nil {
 		return nil, err
 	}
 	return a, nil

@@ -1,5 +1,5 @@
-// Package lora adds low-rank adapters to a language model, and saves and loads
-// them as Hugging Face's PEFT library does.
+// Package lora adds low-rank adapters to a language model, an encoder or a classifier,
+// and saves and loads them as Hugging Face's PEFT library does.
 //
 // An adapter learns a correction to some of the model's linear layers, as the
 // product of two thin matrices (Hu et al., "LoRA", 2021). The model's own weights
@@ -33,8 +33,8 @@ type Config struct {
 	Dropout float64 // on the correction's input, in training
 
 	// Targets picks the layers by the ends of their names, such as "q_proj" or
-	// "attn.c_proj". None means all of [models.LM.Projections] but a mixture's experts,
-	// which are not adapted.
+	// "attn.c_proj". None means all of the model's Projections but a mixture's experts,
+	// which are not adapted, and a classifier's head, which is trained whole.
 	Targets []string
 
 	// Base is the model's name, which is saved for PEFT to find it by.
@@ -45,6 +45,9 @@ type Config struct {
 type Adapter struct {
 	// Layers has each correction under its projection's name.
 	Layers map[string]*Layer `nn:"base_model.model"`
+
+	// Head has the weights and biases of a classifier's head, under their names. They are the model's own.
+	Head map[string]*tensor.Variable `nn:"base_model.model"`
 
 	config peftConfig
 }
@@ -67,49 +70,92 @@ func (l *Layer) Forward(s *tensor.Scope, x *tensor.Tensor) *tensor.Tensor {
 	return up.Forward(s, down.Forward(s, x).Scale(l.scale))
 }
 
+// Matrix returns B · A, scaled, which makes the layer a [models.LinearAdapter].
+func (l *Layer) Matrix() (*tensor.Tensor, error) {
+	a, errA := l.A.Load()
+	b, errB := l.B.Load()
+	if err := cmp.Or(errA, errB); err != nil {
+		return nil, err
+	}
+	return b.MatMul(a).Scale(l.scale), nil
+}
+
+// Merge folds a model's adapter into its weights and takes it off, as [models.Projection.Merge] does
+// for one layer. The model then runs as fast as one without. If it fails, the model is as it was.
+func Merge(m Model) error {
+	all := m.Projections()
+	merged := make([]models.Projection, len(all))
+	for i, p := range all {
+		merged[i] = *p
+		if err := merged[i].Merge(); err != nil {
+			return err
+		}
+	}
+	for i, p := range all {
+		*p = merged[i]
+	}
+	return nil
+}
+
 // New adds an adapter to a model that has none. It changes no result until it is
 // trained, since each B starts at zero. A [models.Generator] that is in use takes
-// it up at its next token, as it does one from [Load].
-func New(lm *models.LM, rng *rand.Rand, c Config) (*Adapter, error) {
+// it up at its next token, as it does one from [Load]. A classifier's head becomes parameters of the adapter.
+func New(m Model, rng *rand.Rand, c Config) (*Adapter, error) {
 	rank := cmp.Or(c.Rank, 8)
 	config := peftConfig{
-		Type: "LORA", Task: "CAUSAL_LM", Base: c.Base, Bias: "none",
+		Type: "LORA", Task: taskOf(m), Whole: headOf(m), Base: c.Base, Bias: "none",
 		Rank: rank, Alpha: cmp.Or(c.Alpha, 2*float64(rank)), Dropout: c.Dropout,
 		Targets: modules{names: slices.Clone(c.Targets)},
 	}
 	if err := config.checkNumbers(); err != nil {
 		return nil, err
 	}
-	all := adaptable(lm)
+	all, whole := config.split(m)
 	if len(all) == 0 {
 		return nil, errors.New("the model has no layer to adapt; its architecture must make its linear layers with models.Loader.Linear")
 	}
-	for _, target := range c.Targets {
-		if !slices.ContainsFunc(all, func(p *models.Projection) bool { return endsWith(p.Name, target) }) {
-			return nil, fmt.Errorf("the model has no layer %q to adapt; it has %s", target, strings.Join(kinds(all), ", "))
+	for _, end := range c.Targets {
+		if !slices.ContainsFunc(all, func(t target) bool { return endsWith(t.name, end) }) {
+			return nil, fmt.Errorf("the model has no layer %q to adapt; it has %s", end, strings.Join(kinds(config.Task, all), ", "))
 		}
 	}
 	if len(c.Targets) == 0 {
-		config.Targets.names = kinds(all)
+		config.Targets.names = kinds(config.Task, all)
+	}
+	if config.Task == taskFeatures && config.Targets.lists(poolerLayer) {
+		config.Excluded.names = []string{poolerLayer}
 	}
 
 	a := &Adapter{Layers: make(map[string]*Layer), config: config}
-	for _, p := range all {
-		if config.Targets.lists(p.Name) {
-			in, out := p.Features()
-			a.Layers[p.Name] = config.layer(nn.NewLinear(rng, in, rank, nn.NoBias()).Weight, out)
-			a.config.Transposed = p.Transposed
+	for _, t := range all {
+		if config.Targets.lists(t.name) {
+			in, out := t.Features()
+			a.Layers[t.name] = config.layer(nn.NewLinear(rng, in, rank, nn.NoBias()).Weight, out)
+			a.config.Transposed = t.Transposed
 		}
 	}
-	if err := a.attach(lm); err != nil {
+	if err := a.copyHead(whole); err != nil {
+		return nil, err
+	}
+	if err := a.attach(m); err != nil {
 		return nil, err
 	}
 	return a, nil
 }
 
-// adaptable returns the layers that may have a correction. As in PEFT, a mixture's experts are not among them.
-func adaptable(lm *models.LM) []*models.Projection {
-	return slices.DeleteFunc(lm.Projections(), func(p *models.Projection) bool { return p.Experts != 0 })
+// copyHead gives the adapter float32 parameters with the values of some layers.
+func (a *Adapter) copyHead(layers []target) error {
+	a.Head = make(map[string]*tensor.Variable)
+	for _, t := range layers {
+		for name, v := range t.variables() {
+			value, err := (*v).Load()
+			if err != nil {
+				return err
+			}
+			a.Head[name] = tensor.NewParam(value.Cast(tensor.Float32))
+		}
+	}
+	return nil
 }
 
 // layer returns a correction with a given A, and a B of zeros.
@@ -121,26 +167,20 @@ func (c *peftConfig) layer(a *tensor.Variable, out int) *Layer {
 	return &Layer{A: a, B: tensor.NewParam(tensor.Zeros(out, c.Rank)), scale: scale, dropout: c.Dropout}
 }
 
-func (a *Adapter) attach(lm *models.LM) error {
-	all := lm.Projections()
-	if slices.ContainsFunc(all, func(p *models.Projection) bool { return p.Adapter != nil }) {
+func (a *Adapter) attach(m Model) error {
+	if slices.ContainsFunc(m.Projections(), func(p *models.Projection) bool { return p.Adapter != nil }) {
 		return errors.New("the model already has an adapter; for another, first set the Adapter of each of its Projections to nil")
 	}
-	for _, p := range all {
-		if layer := a.Layers[p.Name]; layer != nil {
-			p.Adapter = layer
+	adaptable, whole := a.config.split(m)
+	for _, t := range adaptable {
+		if layer := a.Layers[t.name]; layer != nil {
+			t.Adapter = layer
+		}
+	}
+	for _, t := range whole {
+		for name, v := range t.variables() {
+			*v = a.Head[name]
 		}
 	}
 	return nil
-}
-
-// kinds returns the last parts of the projections' names, once each.
-func kinds(projections []*models.Projection) []string {
-	var found []string
-	for _, p := range projections {
-		if kind := p.Name[strings.LastIndexByte(p.Name, '.')+1:]; !slices.Contains(found, kind) {
-			found = append(found, kind)
-		}
-	}
-	return found
 }
