@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/vision"
 )
 
@@ -19,10 +17,7 @@ func (k *classifyCommand) seesPictures(ctx context.Context, c *console) (bool, e
 		Classes []string `json:"architectures"`
 		Timm    any      `json:"pretrained_cfg"`
 	}
-	d, enough := downloads{byteBar: byteBar{out: c.stderr}}, errors.New("the configuration has been read")
-	defer d.close()
-	_, err := models.Load(ctx, k.Model, func(l *models.Loader) (any, error) { return nil, cmp.Or(l.Config(&config), enough) }, models.Progress(d.report))
-	if !errors.Is(err, enough) {
+	if err := readModelConfig(ctx, c, k.Model, &config); err != nil {
 		return false, err
 	}
 	forPictures := func(class string) bool { return strings.Contains(class, "ForImageClassification") }

@@ -17,16 +17,18 @@ import (
 type finetuneCommand struct {
 	modelFlags `embed:""`
 
-	Data string `required:"" placeholder:"FILE" help:"Plain text, or texts or chats as JSON, JSON Lines or CSV; - for standard input."`
-	Out  string `required:"" placeholder:"DIR" help:"Where the adapter goes, with what is needed to resume."`
+	Data string `required:"" placeholder:"FILE" help:"Plain text, or texts or chats as JSON, JSON Lines or CSV; for an encoder, texts with labels; - for standard input."`
+	Out  string `required:"" placeholder:"DIR" help:"Where the adapter or the classifier goes, with what is needed to resume."`
 
 	Format     string   `default:"auto" enum:"auto,text,json,csv" help:"How to read the data: text, json or csv. The default goes by its name and its start."`
 	IgnoreKeys []string `placeholder:"KEY" help:"Keys or columns of the data to leave unread."`
+	TextKey    string   `placeholder:"KEY" help:"For a classifier, the key or column of the texts. The default is text."`
+	LabelKey   string   `placeholder:"KEY" help:"For a classifier, the key or column of the labels. The default is label."`
 
 	Steps   *int     `placeholder:"N" help:"How many steps to train for. The default is 100, or for a classifier enough for three passes over the data."`
 	Batch   *int     `placeholder:"N" help:"How many rows each step has, on all ranks together. The default is 4, or 16 for a classifier."`
 	Length  int      `placeholder:"N" help:"The most tokens in a row. The default is 128 for plain text and 512 for records."`
-	Rate    *float64 `placeholder:"R" help:"The highest learning rate. The default is 0.0005, or 0.001 for a classifier."`
+	Rate    *float64 `placeholder:"R" help:"The highest learning rate. The default is 0.0005, or 0.002 for a narrow classifier, such as MiniLM."`
 	Rank    int      `default:"8" help:"The adapter's rank."`
 	Alpha   float64  `placeholder:"A" help:"The adapter is scaled by alpha/rank. The default is twice the rank."`
 	Dropout float64  `placeholder:"P" help:"Dropout on the adapter's input. The default is none."`
@@ -139,6 +141,9 @@ func trainShowing(ctx context.Context, training *finetune.Run, left int, out io.
 	if left > 0 {
 		bar = newProgress(out, left)
 	}
+	if training.Status().Labels != nil {
+		bar.unit = "texts"
+	}
 	var writing sync.WaitGroup
 	unsaved.RLock()
 	err := training.Train(ctx, func(loss float64, tokens int) {
@@ -184,6 +189,12 @@ type finetuneResult struct {
 	LastLoss         *float64 `json:"last_loss,omitempty"`
 	FirstHeldOutLoss *float64 `json:"first_held_out_loss,omitempty"`
 	LastHeldOutLoss  *float64 `json:"last_held_out_loss,omitempty"`
+
+	// These are a classifier's.
+	Labels          []string `json:"labels,omitempty"`
+	HeldOutRows     int      `json:"held_out_rows,omitempty"`
+	HeldOutAccuracy *float64 `json:"held_out_accuracy,omitempty"`
+	MajorityShare   *float64 `json:"majority_share,omitempty"`
 
 	ending string // what people are told after the losses
 }

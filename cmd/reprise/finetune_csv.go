@@ -30,7 +30,7 @@ type header struct {
 }
 
 // findHeader returns the first line whose cells name all that a record needs.
-func findHeader(head []byte) (h header, found bool) {
+func findHeader(head []byte, complete func(header) bool) (h header, found bool) {
 	titles := 0
 	for line := range bytes.Lines(head) {
 		if h.line++; len(bytes.Trim(line, delimiters+blanks+`"`)) == 0 {
@@ -38,7 +38,7 @@ func findHeader(head []byte) (h header, found bool) {
 		}
 		for _, h.delimiter = range delimiters {
 			h.first, h.spaced = titles == 0, h.delimiter != '\t' && bytes.Contains(line, []byte{byte(h.delimiter), ' '})
-			if h.columns, _ = h.reader(bytes.NewReader(line)).Read(); h.complete() {
+			if h.columns, _ = h.reader(bytes.NewReader(line)).Read(); complete(h) {
 				return h, true
 			}
 		}
@@ -66,7 +66,7 @@ func (h header) reader(text io.Reader) *csv.Reader {
 // looksLikeCSV is stricter than findHeader, since a line of prose may well have
 // "text" between two commas, or "Conversation" on its own.
 func looksLikeCSV(head []byte) bool {
-	h, found := findHeader(head)
+	h, found := findHeader(head, header.complete)
 	if !found || h.has(partReply) {
 		return found
 	}
@@ -79,13 +79,22 @@ func looksLikeCSV(head []byte) bool {
 	})
 }
 
-// csvRecords reads a record from each row below the header, with its columns for keys.
+// csvRecords reads the records for a language model.
 func csvRecords(name string, text *bufio.Reader, head []byte) (recordSource, error) {
-	h, found := findHeader(head)
+	h, found := findHeader(head, header.complete)
 	if !found {
-		line, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte("\n"))
-		return nil, fmt.Errorf("%s starts with %.80q, and no row names the columns that are needed; %s. To learn the file as it is, give --format text", name, line, recordForms)
+		return nil, fmt.Errorf("%w. To learn the file as it is, give --format text", noHeader(name, head, recordForms))
 	}
+	return h.records(name, text), nil
+}
+
+func noHeader(name string, head []byte, forms string) error {
+	line, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte("\n"))
+	return fmt.Errorf("%s starts with %.80q, and no row names the columns that are needed; %s", name, line, forms)
+}
+
+// records reads a record from each row below the header, with its columns for keys.
+func (h header) records(name string, text *bufio.Reader) recordSource {
 	in := &window{in: text, lines: h.line}
 	for range h.line {
 		_, _ = text.ReadSlice('\n') // they are in the head
@@ -111,7 +120,7 @@ func csvRecords(name string, text *bufio.Reader, head []byte) (recordSource, err
 			}
 			return h.record(cells), origin, nil
 		}
-	}, nil
+	}
 }
 
 func areBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }

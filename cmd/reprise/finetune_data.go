@@ -38,9 +38,8 @@ type trainingData struct {
 // newTrainingData takes the format, unless it is given, from the text and its name.
 // A record's ignored keys are not read.
 func newTrainingData(name string, file io.Reader, format string, ignored []string) (*trainingData, error) {
-	buffered := bufio.NewReaderSize(checked(file, &textChecker{name: name, limit: maxText}), headSize)
-	head, err := buffered.Peek(headSize)
-	if err != nil && !errors.Is(err, io.EOF) {
+	buffered, head, err := peekText(name, file)
+	if err != nil {
 		return nil, err
 	}
 	if format == formatAuto {
@@ -55,7 +54,7 @@ func newTrainingData(name string, file io.Reader, format string, ignored []strin
 		}
 		return d, nil
 	case formatJSON:
-		records = jsonRecords(name, buffered, head)
+		records = jsonRecords(name, buffered, head, recordForms)
 	default:
 		if records, err = csvRecords(name, buffered, head); err != nil {
 			return nil, err
@@ -73,6 +72,15 @@ func newTrainingData(name string, file io.Reader, format string, ignored []strin
 		}
 	}
 	return d, nil
+}
+
+// peekText returns a reader that checks a file's text, and the start of that, which is yet to be read.
+func peekText(name string, file io.Reader) (text *bufio.Reader, head []byte, err error) {
+	text = bufio.NewReaderSize(checked(file, &textChecker{name: name, limit: maxText}), headSize)
+	if head, err = text.Peek(headSize); errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return text, head, err
 }
 
 func formatByName(name string) string { return formatsByExtension[strings.ToLower(filepath.Ext(name))] }

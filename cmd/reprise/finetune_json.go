@@ -33,7 +33,8 @@ func looksLikeJSON(head []byte) bool {
 }
 
 // jsonRecords reads one record after another, with or without an array around them.
-func jsonRecords(name string, text *bufio.Reader, head []byte) recordSource {
+// Its errors end with the forms that a record may have.
+func jsonRecords(name string, text *bufio.Reader, head []byte, forms string) recordSource {
 	in := &window{in: text}
 	d := json.NewDecoder(in)
 	array := bytes.HasPrefix(bytes.TrimSpace(head), []byte("["))
@@ -50,7 +51,7 @@ func jsonRecords(name string, text *bufio.Reader, head []byte) recordSource {
 			in.advance(d.InputOffset())
 		}
 		if _, err := d.Token(); !errors.Is(err, io.EOF) {
-			return in.located(origin(), fmt.Errorf("something follows the records; %s", recordForms))
+			return in.located(origin(), fmt.Errorf("something follows the records; %s", forms))
 		}
 		return io.EOF
 	}
@@ -63,9 +64,9 @@ func jsonRecords(name string, text *bufio.Reader, head []byte) recordSource {
 		case errors.Is(err, errLongPiece):
 			return nil, "", in.located(origin(), err)
 		case err != nil: // not wrapped, since it may be an io.EOF
-			return nil, "", in.located(origin(), fmt.Errorf("the record is not valid JSON (%s); %s", err.Error(), recordForms))
+			return nil, "", in.located(origin(), fmt.Errorf("the record is not valid JSON (%s); %s", err.Error(), forms))
 		case kindOf(record) != kindObject:
-			return nil, "", fmt.Errorf("%s: the record is a JSON %s; %s", origin(), kindOf(record), recordForms)
+			return nil, "", fmt.Errorf("%s: the record is a JSON %s; %s", origin(), kindOf(record), forms)
 		}
 		return fieldsOf(record), origin(), nil
 	}

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -59,6 +61,17 @@ func loadModel[M any](ctx context.Context, c *console, eng *engine.Engine, model
 	d := downloads{byteBar: byteBar{out: c.stderr}}
 	defer d.close()
 	return load(ctx, model, append(opts, models.Progress(d.report), models.ForDevice(eng.Device()))...)
+}
+
+// readModelConfig decodes a model's config.json, and fetches none of its weights.
+func readModelConfig(ctx context.Context, c *console, model string, into any) error {
+	d, enough := downloads{byteBar: byteBar{out: c.stderr}}, errors.New("the configuration has been read")
+	defer d.close()
+	_, err := models.Load(ctx, model, func(l *models.Loader) (any, error) { return nil, cmp.Or(l.Config(into), enough) }, models.Progress(d.report))
+	if errors.Is(err, enough) {
+		return nil
+	}
+	return err
 }
 
 // downloads shows a bar for each file that is downloaded, or a line where there is no terminal.

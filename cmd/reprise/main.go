@@ -46,7 +46,7 @@ type commands struct {
 	Tag        tagCommand        `cmd:"" help:"Print the entities, such as names and places, in each line of a text."`
 	Transcribe transcribeCommand `cmd:"" help:"Write down the speech in a WAV file, with its times."`
 	Serve      serveCommand      `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
-	Finetune   finetuneCommand   `cmd:"" help:"Train a LoRA adapter for a language model. Ctrl-C saves, and the same command resumes."`
+	Finetune   finetuneCommand   `cmd:"" help:"Train a LoRA adapter for a language model, or a classifier from an encoder. Ctrl-C saves, and the same command resumes."`
 	RunModel   runCommand        `cmd:"" name:"run" help:"Run an ONNX model on the tensors of a safetensors file."`
 	Inspect    inspectCommand    `cmd:"" help:"List what a model's file holds, and all in it that is not supported."`
 	Cache      cacheCommand      `cmd:"" help:"Show or clear the cache of compiled kernels."`

@@ -17,6 +17,7 @@ type progress struct {
 	out   io.Writer
 	bar   *progressbar.ProgressBar // nil unless out is a terminal
 	steps int
+	unit  string  // of what a step counts; empty for tokens
 	loss  float64 // a running mean, since one batch's is too jumpy to read
 
 	// The first step compiles, so speeds are measured from its end.
@@ -51,7 +52,7 @@ func (p *progress) step(loss float64, tokens int) {
 	} else {
 		p.tokens += tokens
 		left := time.Since(p.start) / time.Duration(p.done-1) * time.Duration(p.steps-p.done)
-		status += fmt.Sprintf(", %.0f tokens/s, %v left", p.tokensPerSecond(), left.Round(time.Second))
+		status += fmt.Sprintf(", %.0f %s/s, %v left", p.tokensPerSecond(), cmp.Or(p.unit, "tokens"), left.Round(time.Second))
 	}
 
 	if p.bar != nil {

@@ -39,3 +39,26 @@ func Example() {
 	fmt.Println(s.Steps, s.After.HeldOut < s.Before.HeldOut)
 	// Output: 10 true
 }
+
+func ExampleOpenClassifier() {
+	ctx := context.Background()
+	eng, err := engine.Open()
+	check(err)
+	defer eng.Close()
+	dir, err := os.MkdirTemp("", "classifier")
+	check(err)
+	defer os.RemoveAll(dir)
+
+	examples := []finetune.Labelled{{Text: "A warm film.", Label: "good"}, {Text: "Two lost hours.", Label: "bad"}}
+	model, err := models.NewClassifier(ctx, "../testdata/encoders/bert/base", models.Head{Labels: finetune.Labels(examples)})
+	check(err)
+	run, err := finetune.OpenClassifier(ctx, eng, model, examples, dir, finetune.Settings{Steps: 2, Batch: 2})
+	check(err)
+	defer run.Close()
+	check(run.Train(ctx, nil))
+
+	saved, err := models.LoadClassifier(ctx, dir)
+	check(err)
+	fmt.Println(saved.Labels)
+	// Output: [bad good]
+}

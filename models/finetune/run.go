@@ -30,6 +30,7 @@ type Run struct {
 
 	cut, dropped []string
 	reencoded    bool
+	labels       *LabelSummary
 
 	state struct {
 		Adapter   *lora.Adapter    `nn:"adapter"`
@@ -48,11 +49,14 @@ type Status struct {
 	Steps    int      // done so far
 
 	Rows, HeldOutRows int // to train on, and kept from training
-	Parameters        int // in the adapter
+	Parameters        int // in the adapter, with any head
 
 	// These are the origins of the chats that are longer than a row. One that is cut
 	// loses the end of its replies. One that is dropped has no reply that starts in time.
+	// For a classifier, Cut has the texts that are longer than a row.
 	Cut, Dropped []string
+
+	Labels *LabelSummary // nil but for a classifier
 
 	// Reencoded says that an earlier release began the run, and made other rows of the
 	// same examples. The steps that are left, and both losses, are of the present rows.
@@ -85,7 +89,7 @@ func (r *Run) Status() Status {
 	s := Status{
 		Settings: r.settings, Steps: r.progress.Steps, Before: r.progress.Before, After: r.progress.After,
 		Rows: len(r.data.training), HeldOutRows: len(r.data.heldOut),
-		Cut: slices.Clone(r.cut), Dropped: slices.Clone(r.dropped), Reencoded: r.reencoded,
+		Cut: slices.Clone(r.cut), Dropped: slices.Clone(r.dropped), Reencoded: r.reencoded, Labels: r.labels,
 	}
 	for _, p := range nn.Params(r.state.Adapter) {
 		s.Parameters += int(footprint.Elements(p))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
 	"github.com/reprise/reprise/nn/optim"
 )
@@ -16,12 +15,12 @@ const (
 
 // Settings describe a run. The zero value is a good start for a small model.
 type Settings struct {
-	Steps  int // updates; 0 means 100
-	Batch  int // rows in each; 0 means 4
+	Steps  int // updates; 0 means 100, or for a classifier three passes over the data if that is more
+	Batch  int // rows in each; 0 means 4, or 16 for a classifier
 	Length int // the most tokens in a row; 0 means 512. The model's own limit caps it.
 
-	// Rate is AdamW's learning rate; 0 means 0.0005. It is reached over the first
-	// twentieth of the steps, and then falls in a straight line to a tenth of itself.
+	// Rate is AdamW's learning rate; 0 means 0.0005, or 0.002 for a classifier under 512 wide.
+	// It is reached over the first twentieth of the steps, and then falls in a straight line to a tenth of itself.
 	Rate float64
 
 	Seed    uint64 // of the adapter, the held-out rows, the order of the rest, and dropout
@@ -43,9 +42,9 @@ type Settings struct {
 }
 
 // resolved fills in the defaults.
-func (s Settings) resolved(lm *models.LM) (Settings, error) {
+func (s Settings) resolved(m interface{ MaxLength() int }) (Settings, error) {
 	s.Steps, s.Batch, s.Rate = cmp.Or(s.Steps, 100), cmp.Or(s.Batch, 4), cmp.Or(s.Rate, 5e-4)
-	s.Length = min(cmp.Or(s.Length, 512), lm.MaxLength())
+	s.Length = min(cmp.Or(s.Length, 512), m.MaxLength())
 	switch {
 	case s.Steps < 1 || s.Steps > maxSteps:
 		return s, fmt.Errorf("there are %d steps; there must be from 1 to %d", s.Steps, maxSteps)

@@ -32,11 +32,11 @@ type model interface{ Projections() []*models.Projection }
 
 // batch is the input of a step.
 type batch struct {
-	IDs            *tensor.Tensor // int32 [batch, length]
-	Types, Lengths *tensor.Tensor // as in a models.TextBatch; nil for a language model
-	Labels         *tensor.Tensor // int32, for each token or for each row; noLabel where there is no target
-	Key            *tensor.Tensor // of the step's random numbers
-	Targets        *tensor.Tensor // how many there are, which weighs this rank's loss
+	IDs     *tensor.Tensor // int32 [batch, length]
+	Lengths *tensor.Tensor // as in a models.TextBatch; nil for a language model
+	Labels  *tensor.Tensor // int32, for each token or for each row; noLabel where there is no target
+	Key     *tensor.Tensor // of the step's random numbers
+	Targets *tensor.Tensor // how many there are, which weighs this rank's loss
 
 	Checkpoints int // how many of the first blocks a step recomputes
 }
