@@ -49,7 +49,7 @@ func (l classifierLesson) open(ctx context.Context, c *console, eng *engine.Engi
 	if err != nil {
 		return nil, err
 	}
-	return finetune.OpenClassifier(ctx, eng, model, l.data.examples, f.Out, f.settings())
+	return finetune.OpenClassifier(ctx, eng, model, l.data.examples, f.Out, f.settings(c))
 }
 
 func (l classifierLesson) kind() string {

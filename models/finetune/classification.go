@@ -60,11 +60,6 @@ func OpenClassifier(ctx context.Context, eng *engine.Engine, m *models.Classifie
 	r := &Run{task: classification{m, data}, dir: dir, settings: s}
 	r.progress = progress{Version: version, Date: time.Now().Format(time.DateOnly), Identity: identity{Settings: describe(s)}}
 	r.progress.Identity.Settings["classifier"] = "true"
-	if !r.begun() {
-		if err := m.CheckSave(dir); err != nil {
-			return nil, err
-		}
-	}
 	adapter, err := lora.New(m, rand.New(rand.NewPCG(s.Seed, streamAdapter)), s.Adapter)
 	if err != nil {
 		return nil, err
@@ -116,12 +111,19 @@ func (c classification) score(s *tensor.Scope, b batch) score {
 
 // export leaves the whole model to the last, since it is a hundred times the size of the rest.
 func (c classification) export(r *Run, last bool) error {
-	if err := r.state.Adapter.Save(filepath.Join(r.dir, adapterFolder)); err != nil || !last {
+	if err := r.state.Adapter.Save(filepath.Join(r.dir, adapterFolder)); err != nil || !last || r.team.rank > 0 {
 		return err
 	}
-	return c.classifier.Save(r.dir)
+	// To save the optimizer's own variables would need all the ranks.
+	m := *c.classifier
+	head, err := nn.Clone([]*models.Projection{m.Dense, m.Output})
+	if err != nil {
+		return err
+	}
+	m.Dense, m.Output = head[0], head[1]
+	return m.Save(r.dir)
 }
 
-func (classification) clashes() []string {
-	return []string{"config.json", "model.safetensors", adapterFolder}
+func (c classification) checkFolder(dir string) error {
+	return cmp.Or(checkAbsent(dir, "config.json", "model.safetensors", adapterFolder), c.classifier.CheckSave(dir))
 }

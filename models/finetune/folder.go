@@ -54,9 +54,13 @@ func (r *Run) checkVacant() error {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s cannot be the run's folder: %w", r.dir, errors.Unwrap(err))
 	}
-	for _, name := range r.task.clashes() {
-		if _, err := os.Lstat(filepath.Join(r.dir, name)); err == nil {
-			return fmt.Errorf("%s has a model or an adapter already (%s), and no run to resume; choose another folder", r.dir, name)
+	return r.task.checkFolder(r.dir)
+}
+
+func checkAbsent(dir string, names ...string) error {
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return fmt.Errorf("%s has a model or an adapter already (%s), and no run to resume; choose another folder", dir, name)
 		}
 	}
 	return nil

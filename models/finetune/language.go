@@ -69,6 +69,6 @@ func (l language) score(s *tensor.Scope, b batch) score {
 
 func (language) export(r *Run, _ bool) error { return r.state.Adapter.Save(r.dir) }
 
-func (language) clashes() []string {
-	return []string{"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", "config.json"}
+func (language) checkFolder(dir string) error {
+	return checkAbsent(dir, "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", "config.json")
 }

@@ -24,8 +24,8 @@ type task interface {
 	// export writes what has been learnt into the run's folder. The last time is when the run ends or stops.
 	export(r *Run, last bool) error
 
-	// clashes returns the names in a folder that export would replace, or change the meaning of.
-	clashes() []string
+	// checkFolder refuses one with files that export would replace, or change the meaning of.
+	checkFolder(dir string) error
 }
 
 type model interface{ Projections() []*models.Projection }
