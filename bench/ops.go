@@ -93,8 +93,8 @@ type opTask struct {
 	Operands   []opInput `json:"operands"`
 	Random     bool      `json:"random"`
 
-	// Gradients is how many of the first operands get a gradient, of half the result's
-	// squared norm. The first of those is then the task's result.
+	// Gradients is how many of the first operands get a gradient, from one for the result that is
+	// in memory. The result is computed too, and the first operand's gradient is what is checked.
 	Gradients int `json:"gradients"`
 
 	name      string
@@ -152,30 +152,32 @@ func opVariants(tasks ...opTask) []variant {
 func (opTask) amount() float64 { return 1 }
 
 func (t opTask) start(_ context.Context, eng *engine.Engine) (job, error) {
-	var operands, others []*tensor.Variable
+	var operands []*tensor.Variable
 	for stream, o := range t.Operands {
 		operands = append(operands, tensor.NewVariable(o.values(stream)))
-		if 0 < stream && stream < t.Gradients {
-			others = append(others, tensor.NewVariable(tensor.Zeros(o.Dims...)))
-		}
 	}
-	j := cycle(engine.Compile(eng, func(s *tensor.Scope, _ struct{}) value {
+	f := engine.Compile(eng, func(s *tensor.Scope, _ struct{}) []value {
 		var in []value
 		for _, v := range operands {
 			in = append(in, v.Get(s))
 		}
 		result := t.apply(s, in)
 		if t.Gradients == 0 {
-			return result
+			return []value{result}
 		}
-		grads := tensor.Grad(result.Mul(result.StopGrad()).Sum(), in[:t.Gradients]...)
-		for i, v := range others {
-			v.Set(s, grads[1+i]) // or it would not be computed
+		return append(tensor.Grad(result.Mul(uniform(dataStream, result.Shape()...)).Sum(), in[:t.Gradients]...), result)
+	}, engine.TraceOnce())
+	call := func(ctx context.Context) (value, error) {
+		results, err := f.Call(ctx, struct{}{})
+		if err != nil {
+			return nil, err
 		}
-		return grads[0]
-	}), struct{}{})
-	j.random = t.Random
-	return j, nil
+		for _, unchecked := range results[1:] {
+			unchecked.Release()
+		}
+		return results[0], nil
+	}
+	return job{call: call, plans: f.Plans, random: t.Random}, nil
 }
 
 func firstOf(x, _ value) value { return x }

@@ -189,6 +189,10 @@ func reductionOps() []opTask {
 		op("argmax-all", "x.argmax()", along(value.ArgMax, 0), million),
 		op("argmax-short", "x.argmax(1)", along(value.ArgMax, 1), floats(100_000, 10)),
 		op("max-grad", "x.amax(1)", over(value.Max, 1), matrix).withGradients(1),
+		op("median-rows", "x.median(1)[0]", over(value.Median, 1), floats(256, 1023)),
+		op("median-all", "x.median()", over(value.Median), floats(200_001)),
+		op("normalize", "F.normalize(x)", along(value.Normalize, 1), matrix),
+		op("cosine-similarity", "F.cosine_similarity(x, y)", func(x, y value) value { return x.CosineSimilarity(y, 1) }, matrix, matrix),
 		op("cumsum-long", "x.cumsum(0)", along(value.CumSum, 0), million),
 	}
 	for axis, name := range []string{"columns", "rows"} {
@@ -258,8 +262,8 @@ func indexOps() []opTask {
 	return slices.Concat([]opTask{
 		op("take-rows", "x.index_select(0, y)", takeAlong(0), floats(8192, 384), indices(8192, 2048)),
 		op("gather-columns", "x.gather(0, y)", func(x, y value) value { return x.Gather(0, y) }, matrix, places),
-		op("put", "x.index_copy(0, y, x[:1].expand(256, -1))", func(x, y value) value { return x.Put(0, y, x.Slice(0, 0, 1).BroadcastTo(256, 1024)) },
-			matrix, indices(1024, 256)),
+		op("put", "x.index_copy(0, torch.arange(0, 1024, 4, device=device), y)",
+			func(x, y value) value { return x.Put(0, tensor.Arange(256).Scale(4), y) }, matrix, floats(256, 1024)),
 		op("scatter", "x.scatter(1, y, z)", func(x, y, z value) value { return x.Scatter(1, y, z) }, matrix, places, matrix),
 		op("scatter-add", "x.scatter_add(1, y, z)", func(x, y, z value) value { return x.ScatterAdd(1, y, z) }, matrix, places, matrix),
 		op("histogram", "x.scatter_add(0, y, z)", func(x, y, z value) value { return x.ScatterAdd(0, y, z) }, row, indices(1024, 1<<20), million),
@@ -282,6 +286,9 @@ func randomOps() []opTask {
 		op("uniform", "torch.rand(1 << 20, device=device)", func(s *tensor.Scope) value { return s.Uniform(1 << 20) }),
 		op("integers", "torch.randint(1000, (1 << 20,), device=device)", func(s *tensor.Scope) value { return s.RandInt(1000, 1<<20) }),
 		op("categorical", "torch.multinomial(x.softmax(1), 1)", (*tensor.Scope).Categorical, floats(16384, 64)).within(0.05),
+		op("distinct", "torch.multinomial(x.softmax(1), 4)", func(s *tensor.Scope, x value) value { return s.CategoricalDistinct(x, 4) },
+			floats(8192, 64)).within(0.05),
+		op("permutation", "torch.randperm(200_000, device=device)", func(s *tensor.Scope) value { return s.Permutation(200_000) }),
 	}
 }
 
@@ -321,6 +328,15 @@ func layerOps() []opTask {
 		op("einsum", "torch.einsum('bik,bjk->bij', x, y)", func(x, y value) value { return tensor.Einsum("bik,bjk->bij", x, y) },
 			floats(16, 128, 64), floats(16, 128, 64)),
 		op("matmul-small", "x @ y", value.MatMul, floats(16384, 4, 4), floats(16384, 4, 4)),
+		op("batch-norm-grad", "F.batch_norm(x, None, None, y, z, True)",
+			func(x, y, z value) value { return nn.BatchNormalize(x, y, z, nil, nil, 1e-5) }, images, channels, channels).withGradients(3),
+		recurrent("gru", "h", 3, func(s *tensor.Scope, x value, input, hidden *nn.Linear) value {
+			return firstOf((&nn.GRU{Input: input, Hidden: hidden}).Forward(s, x, nil, nil))
+		}),
+		recurrent("lstm", "(h, h)", 4, func(s *tensor.Scope, x value, input, hidden *nn.Linear) value {
+			all, _ := (&nn.LSTM{Input: input, Hidden: hidden}).Forward(s, x, nil, nn.LSTMState{})
+			return all
+		}),
 		op("layer-norm", "F.layer_norm(x, y.shape, y, z)", layerNorm, matrix, row, row),
 		op("cross-entropy-smooth", "F.cross_entropy(x, y, label_smoothing=0.1)",
 			func(x, y value) value { return nn.CrossEntropy(x, y, nn.LabelSmoothing(0.1)) }, matrix, indices(1024, 1024)),
@@ -331,6 +347,11 @@ func layerOps() []opTask {
 		op("group-norm", "F.group_norm(x, 8, y, z)", func(x, y, z value) value { return nn.GroupNormalize(x, y, z, 8, 1e-5) },
 			images, channels, channels).andGradient(3),
 		op("mse", "F.mse_loss(x, y)", func(x, y value) value { return nn.MSE(x, y) }, matrix, matrix).andGradient(1),
+		op("l1", "F.l1_loss(x, y)", func(x, y value) value { return nn.L1(x, y) }, matrix, matrix).andGradient(1),
+		op("huber", "F.huber_loss(x, y)", func(x, y value) value { return nn.Huber(x, y, 1) }, matrix, matrix).andGradient(1),
+		op("kl-divergence", "F.kl_div(x, y, reduction='batchmean')", func(x, y value) value { return nn.KLDivergence(x, y) },
+			matrix, positive).andGradient(1),
+		op("cross-entropy-soft", "F.cross_entropy(x, y)", func(x, y value) value { return nn.CrossEntropy(x, y) }, matrix, positive).andGradient(1),
 		op("binary-cross-entropy", "F.binary_cross_entropy_with_logits(x, y)", func(x, y value) value { return nn.BinaryCrossEntropy(x, y) },
 			matrix, flags.as(tensor.Float32)).andGradient(1),
 		op("attention", "F.scaled_dot_product_attention(x, y, z, is_causal=True)",
@@ -338,11 +359,34 @@ func layerOps() []opTask {
 	)
 }
 
+// recurrent is a layer of 128 units without biases, on 16 sequences of 32 steps.
+func recurrent(name, state string, gates int, forward func(s *tensor.Scope, x value, input, hidden *nn.Linear) value) opTask {
+	weights := floats(gates*128, 128)
+	linear := func(stream int) *nn.Linear {
+		return &nn.Linear{Weight: tensor.NewVariable(weights.values(stream).DivScalar(16))}
+	}
+	return opTask{
+		name: name, Operands: []opInput{floats(16, 32, 128), weights, weights},
+		Expression: "(h := x.new_zeros(1, 16, 128), torch." + name + "(x, " + state + ", [y / 16, z / 16], False, 1, 0.0, False, False, True))[1][0]",
+		apply:      func(s *tensor.Scope, in []value) value { return forward(s, in[0], linear(1), linear(2)) },
+	}
+}
+
 func windowOps() []opTask {
 	signal := floats(8, 64, 2048)
 	return slices.Concat(
 		op("conv1d", "F.conv1d(x, y, padding=1)", func(x, y value) value { return nn.Conv(x, y, nil, nn.Padding(1)) },
 			floats(2, 64, 2048), floats(64, 64, 3)).andGradient(2),
+		op("conv3d", "F.conv3d(x, y, padding=1)", func(x, y value) value { return nn.Conv(x, y, nil, nn.Padding(1)) },
+			floats(1, 16, 16, 32, 32), floats(16, 16, 3, 3, 3)).andGradient(2),
+		op("conv-reflect", "F.conv2d(F.pad(x, (1, 1, 1, 1), 'reflect'), y)", func(x, y value) value {
+			return nn.Conv(x, y, nil, nn.Padding(1), nn.PaddingMode(nn.PadReflect))
+		}, floats(1, 64, 56, 56), floats(64, 64, 3, 3)).andGradient(2),
+		op("conv-transpose1d", "F.conv_transpose1d(x, y, stride=4)", func(x, y value) value { return nn.ConvTranspose(x, y, nil, nn.Stride(4)) },
+			floats(2, 64, 1024), floats(64, 32, 8)).andGradient(2),
+		op("max-pool3d", "F.max_pool3d(x, 2)", func(x value) value { return nn.MaxPool(x, []int{2, 2, 2}) }, floats(2, 16, 16, 32, 32)).andGradient(1),
+		op("adaptive-avg-pool", "F.adaptive_avg_pool2d(x, 6)", over(nn.AdaptiveAvgPool, 6, 6), images).andGradient(1),
+		op("adaptive-max-pool", "F.adaptive_max_pool2d(x, 6)", over(nn.AdaptiveMaxPool, 6, 6), images).andGradient(1),
 		op("max-pool1d", "F.max_pool1d(x, 2)", func(x value) value { return nn.MaxPool1D(x, 2) }, signal).andGradient(1),
 		op("avg-pool1d", "F.avg_pool1d(x, 2)", func(x value) value { return nn.AvgPool1D(x, 2) }, signal).andGradient(1),
 		op("max-pool2d", "F.max_pool2d(x, 2)", func(x value) value { return nn.MaxPool2D(x, 2, 2) }, images).andGradient(1),

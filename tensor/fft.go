@@ -11,7 +11,8 @@ import (
 // The transform is Stockham's form of the Cooley–Tukey FFT. Each pass is a matmul
 // by a small DFT matrix, and a multiplication by twiddle factors. A length with no
 // small factor becomes a convolution, by Bluestein's algorithm. In between, signals
-// are planar: float32 [2, length, batch], with the real parts first.
+// are planar: float32 [2, outer, length, inner], with the real parts first. The
+// axes keep their order, so that every pass reads and writes neighbouring elements.
 const (
 	fastRadix    = 32 // a pass takes the largest factor up to this
 	maxRadix     = 64 // or failing that, a prime up to this
@@ -88,15 +89,15 @@ func (t *Tensor) transformed(axis int, transform func(*Tensor) *Tensor) *Tensor 
 	if t.Len() == 0 {
 		return t.Reshape(t.Shape()...)
 	}
-	x := t.Cast(Float32).Reshape(outer, n, -1, 2).Permute(3, 1, 0, 2).Reshape(2, n, -1)
-	return transform(x).Reshape(2, n, outer, -1).Permute(2, 1, 3, 0).Reshape(t.Shape()...).Cast(t.DType())
+	x := t.Cast(Float32).Reshape(outer, n, -1, 2).Permute(3, 0, 1, 2)
+	return transform(x).Permute(1, 2, 3, 0).Reshape(t.Shape()...).Cast(t.DType())
 }
 
 // ifft is the forward transform, with the real and imaginary parts exchanged on both sides.
-func ifft(x *Tensor) *Tensor { return fft(x.Flip(0)).Flip(0).DivScalar(float64(x.Dim(1))) }
+func ifft(x *Tensor) *Tensor { return fft(x.Flip(0)).Flip(0).DivScalar(float64(x.Dim(2))) }
 
 func fft(x *Tensor) *Tensor {
-	n, batch := x.Dim(1), x.Dim(2)
+	outer, n, inner := x.Dim(1), x.Dim(2), x.Dim(3)
 	r := radix(n)
 	switch {
 	case n == 1:
@@ -106,14 +107,13 @@ func fft(x *Tensor) *Tensor {
 	}
 	m := n / r
 	// The matmul is the primitive, which mixed precision does not round.
-	o := begin("FFT", dftMatrix(r), x.Reshape(2*r, m*batch))
-	y := o.end(o.x.MatMul(o.In[1]))
-	if m > 1 {
-		twiddles := unitCircle(n, n, func(i int64) int64 { return -(i / int64(r)) * (i % int64(r)) })
-		y = y.Reshape(2, r, m, batch).Transpose(1, 2).Reshape(2, n, batch)
-		y = fft(complexMul(y, twiddles).Reshape(2, m, r*batch))
+	o := begin("FFT", dftMatrix(r), x.Reshape(2, outer, r, m*inner).Transpose(1, 2).Reshape(2*r, -1))
+	y := o.end(o.x.MatMul(o.In[1])).Reshape(2, r, outer, m, inner).Permute(0, 2, 3, 1, 4).Reshape(x.Shape()...)
+	if m == 1 {
+		return y
 	}
-	return y.Reshape(2, n, batch)
+	twiddles := unitCircle(n, n, func(i int64) int64 { return -(i / int64(r)) * (i % int64(r)) })
+	return fft(complexMul(y, twiddles).Reshape(2, outer, m, r*inner)).Reshape(x.Shape()...)
 }
 
 // radix returns the factor of n that the next pass takes, or 1 if all are too large.
@@ -133,13 +133,13 @@ func radix(n int) int {
 
 // bluestein writes the transform as a circular convolution with a chirp, whose length is a power of two.
 func bluestein(x *Tensor) *Tensor {
-	n := x.Dim(1)
+	n := x.Dim(2)
 	size := 1 << bits.Len(uint(2*n-2))
 	chirp := unitCircle(n, 2*n, func(i int64) int64 { return -i * i })
 	conjugate := unitCircle(n, 2*n, func(i int64) int64 { return i * i })
-	kernel := Concat(1, conjugate.Pad(1, 0, size-2*n+1), conjugate.Slice(1, 1, n).Flip(1))
-	spectrum := fft(complexMul(x, chirp).Pad(1, 0, size-n))
-	return complexMul(ifft(complexMul(spectrum, fft(kernel))).Slice(1, 0, n), chirp)
+	kernel := Concat(2, conjugate.Pad(2, 0, size-2*n+1), conjugate.Slice(2, 1, n).Flip(2))
+	spectrum := fft(complexMul(x, chirp).Pad(2, 0, size-n))
+	return complexMul(ifft(complexMul(spectrum, fft(kernel))).Slice(2, 0, n), chirp)
 }
 
 // dftMatrix returns the real [2n, 2n] matrix that transforms planar signals of length n.
@@ -148,7 +148,7 @@ func dftMatrix(n int) *Tensor {
 	return Concat(0, Concat(1, parts[0], parts[1].Neg()), Concat(1, parts[1], parts[0]))
 }
 
-// unitCircle returns a planar signal [2, n, 1], whose element i is exp(2πj · step(i) / steps).
+// unitCircle returns a planar signal [2, 1, n, 1], whose element i is exp(2πj · step(i) / steps).
 func unitCircle(n, steps int, step func(i int64) int64) *Tensor {
 	values, err := hostmem.Make[float32](2 * n)
 	trace.Must("FFT", err)
@@ -160,7 +160,7 @@ func unitCircle(n, steps int, step func(i int64) int64) *Tensor {
 		}
 		values[i], values[n+i] = float32(cos), float32(sin)
 	}
-	return From(values, 2, n, 1)
+	return From(values, 2, 1, n, 1)
 }
 
 // complexMul multiplies planar signals, which broadcast together.

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from formula import SAMPLE_SIZE, Floats, classes, uniform
+from formula import DATA_STREAM, SAMPLE_SIZE, Floats, classes, uniform
 from peer_pytorch import PyTorch
 from serve import Step, serve
 
@@ -27,7 +27,7 @@ class Draw:
 @functools.lru_cache(maxsize=16)  # most ops share theirs
 def operand(stream: int, dtype: str, dims: tuple[int, ...], centre: float, below: int, index: bool) -> Tensor:
     if below:
-        values = torch.from_numpy(classes(stream, below, *dims) + int(centre))
+        values = torch.from_numpy(classes(stream, below, *dims)) + int(centre)
     else:
         values = torch.from_numpy(uniform(stream, *dims, centre=centre))
     return values.to(torch.int64 if index else getattr(torch, dtype))
@@ -45,12 +45,8 @@ class Ops(PyTorch):
             return lambda: op(*operands)
 
         wrt = [x.requires_grad_() for x in operands[: sizes["gradients"]]]
-
-        def step() -> Tensor:
-            result = op(*operands)
-            return torch.autograd.grad(result, wrt, result.detach())[0]
-
-        return step
+        upstream = torch.as_tensor(uniform(DATA_STREAM, *op(*operands).shape), device=self.device)
+        return lambda: torch.autograd.grad(op(*operands), wrt, upstream)[0]
 
     def fetch(self, result: Tensor | Draw) -> Floats:
         if not isinstance(result, Draw):

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
@@ -38,11 +39,15 @@ func splitReduce(k *kernel.Kernel) reduceSplit {
 	switch {
 	case isShortReduce(k):
 		c.block = c.kLen
+	case k.Inner && c.rows >= 8 && c.kLen <= 32 && anyOrderDoes(k):
+		c.columns, c.block = true, c.kLen
 	case c.columns:
 		points = min(c.rows, columnWidth)
 		c.block = max(2*tilePoints/points, 8)
 	case c.kLen <= MaxRow:
 		c.block = MaxRow
+	case anyOrderDoes(k):
+		c.block = 8 * tilePoints
 	default:
 		c.block = 2 * tilePoints
 	}
@@ -51,6 +56,13 @@ func splitReduce(k *kernel.Kernel) reduceSplit {
 	c.chunk = max(ceil(minTask, points*c.block), int(math.Sqrt(float64(blocks))))
 	c.chunks = ceil(blocks, c.chunk)
 	return c
+}
+
+// anyOrderDoes reports whether none of k's reductions rounds, so that their order changes no bit.
+func anyOrderDoes(k *kernel.Kernel) bool {
+	return !slices.ContainsFunc(k.Values, func(v kernel.Value) bool {
+		return (v.Op == ir.ReduceSum || v.Op == ir.ReduceProd) && v.DType.IsFloat()
+	})
 }
 
 // partialSize is the room for one partial result of any type.

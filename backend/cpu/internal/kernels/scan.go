@@ -15,14 +15,18 @@ type lines struct {
 	dtype ir.DType // of the argument
 }
 
-func newLines(k *kernel.Kernel) lines {
+// newLines makes tiles of at least so many rows, if k has several times that.
+func newLines(k *kernel.Kernel, height int) lines {
 	last := len(k.Values) - 1
 	arg := k.Values[last].Args[0]
 	width := tilePoints
 	if !k.Inner && k.Extent(kernel.Row) >= shortRow {
 		width = 2 * transposeSide
 	}
-	l := layout(k, dimsOf(k, kernel.Row), dimsOf(k, kernel.K), width, tilePoints)
+	if k.Extent(kernel.Row) < 4*height {
+		height = 1
+	}
+	l := layout(k, dimsOf(k, kernel.Row), dimsOf(k, kernel.K), width, height*tilePoints)
 	return lines{
 		newGrid(k, tile.Spec{Layout: l, Outputs: []int{arg}}),
 		tile.Compile(k, tile.Spec{Layout: l, Inputs: []int{last}, Stores: true}),
@@ -49,7 +53,7 @@ func (l *lines) share(t *Team, bands loop, op ir.Op) {
 type scan[T, S float32 | float64 | int32 | int64] struct{ lines }
 
 func newScan(k *kernel.Kernel) Kernel {
-	l := newLines(k)
+	l := newLines(k, 4)
 	switch l.dtype {
 	case ir.Int32:
 		return &scan[int32, int32]{l}
@@ -74,15 +78,34 @@ func (s *scan[T, S]) do(t *Team, w *worker, first, end int) {
 			}
 			at := s.tile(band, j)
 			fetch.Run(at)
-			for i, total := range totals[:at.Height] {
-				row := values[i*s.width:][:at.Width]
-				for p, x := range row {
-					total += S(x)
-					row[p] = T(total)
-				}
-				totals[i] = total
+			row, i := func(i int) []T { return values[i*s.width:][:at.Width] }, 0
+			for ; i+4 <= at.Height; i += 4 {
+				accumulateFour((*[4]S)(totals[i:]), row(i), row(i+1), row(i+2), row(i+3))
+			}
+			for ; i < at.Height; i++ {
+				totals[i] = accumulate(totals[i], row(i))
 			}
 			store.Run(at)
 		}
 	}
+}
+
+// accumulate replaces each element of a row with the total so far, and returns the last.
+func accumulate[T, S float32 | float64 | int32 | int64](total S, row []T) S {
+	for p, x := range row {
+		total += S(x)
+		row[p] = T(total)
+	}
+	return total
+}
+
+// accumulateFour takes rows side by side, since each addition waits for the last in its row.
+func accumulateFour[T, S float32 | float64 | int32 | int64](totals *[4]S, a, b, c, d []T) {
+	sa, sb, sc, sd := totals[0], totals[1], totals[2], totals[3]
+	b, c, d = b[:len(a)], c[:len(a)], d[:len(a)]
+	for p := range a {
+		sa, sb, sc, sd = sa+S(a[p]), sb+S(b[p]), sc+S(c[p]), sd+S(d[p])
+		a[p], b[p], c[p], d[p] = T(sa), T(sb), T(sc), T(sd)
+	}
+	*totals = [4]S{sa, sb, sc, sd}
 }

@@ -12,7 +12,7 @@ import (
 // than one each, and to the same bits. It returns none if it cannot.
 func (c *compiler) shortcut(v *kernel.Value) int {
 	switch {
-	case v.Op == ir.Where && v.DType == ir.Float32:
+	case v.Op == ir.Where:
 		return c.limit(v)
 	case v.Op == ir.Cast && v.DType == ir.Uint8:
 		return c.onBytes(&c.k.Values[v.Args[0]])
@@ -26,10 +26,15 @@ func (c *compiler) limit(v *kernel.Value) int {
 	if test.Op != ir.Less || c.k.Values[s].Op != ir.Const {
 		return none
 	}
-	for side, f := range []func(dst, a []float32, s float32){simd.Raise, simd.Lower} {
-		if test.Args[side] == x && test.Args[1-side] == s && c.shape(c.value(x)) != uniform {
-			return c.compute(function{scalar: [2]blockFunc{1: scalarSecond(f)}}, v.DType, c.value(x), c.value(s))
+	for side, op := range []ir.Op{ir.Max, ir.Min} {
+		if test.Args[side] != x || test.Args[1-side] != s || c.shape(c.value(x)) == uniform {
+			continue
 		}
+		f := elementwise(op, v.DType)
+		if v.DType == ir.Float32 { // those ops would tell −0 from 0
+			f = function{scalar: [2]blockFunc{1: scalarSecond([]func(dst, a []float32, s float32){simd.Raise, simd.Lower}[side])}}
+		}
+		return c.compute(f, v.DType, c.value(x), c.value(s))
 	}
 	return none
 }
