@@ -16,11 +16,15 @@ type scatter struct {
 func newScatter(k *kernel.Kernel, threads int) Kernel {
 	rows, alongK := dimsOf(k, kernel.Row), dimsOf(k, kernel.K)
 	accesses := storeAccesses(k)
-	if walkCost(k, alongK, accesses) < walkCost(k, rows, accesses) && !wholeRows(k) {
+	lookups := 0.0
+	if wholeRows(k) {
+		lookups = 6 // which the other layout is spared
+	}
+	if walkCost(k, alongK, accesses)+lookups < walkCost(k, rows, accesses) {
 		return &scatter{newGrid(k, tile.Spec{Layout: layout(k, rows, alongK, tilePoints, tilePoints), Stores: true}), false}
 	}
 	width := min(max(k.Extent(kernel.Row)/threads, 64), tilePoints)
-	return &scatter{newGrid(k, tile.Spec{Layout: layout(k, alongK, rows, width, tilePoints), Stores: true}), true}
+	return &scatter{newGrid(k, tile.Spec{Layout: layout(k, alongK, rows, width, 4*tilePoints), Stores: true}), true}
 }
 
 // wholeRows reports whether long runs of points share their index, as in the

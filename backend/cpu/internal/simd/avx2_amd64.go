@@ -17,6 +17,7 @@ func routinesAVX2() *routines {
 	r.sigmoid = sigmoid_AVX2
 	r.tanh = tanh_AVX2
 	r.erf = erf_AVX2
+	r.gelu = gelu_AVX2
 	r.where = where_AVX2
 	r.fill = fill_AVX2
 	r.axpy = axpy_AVX2
@@ -102,6 +103,7 @@ func routinesAVX2() *routines {
 	r.sumRows = sumRows_AVX2
 	r.maxRows = maxRows_AVX2
 	r.dot = dot_AVX2
+	r.sumProducts = sumProducts_AVX2
 	r.expSum = expSum_AVX2
 	r.gemm = gemm_AVX2
 	r.f32.narrow = f32_narrow_AVX2
@@ -259,6 +261,8 @@ func sigmoid_AVX2(dst, a []float32)
 func tanh_AVX2(dst, a []float32)
 
 func erf_AVX2(dst, a []float32)
+
+func gelu_AVX2(dst, a []float32)
 
 func where_AVX2(dst []float32, mask []byte, a, b []float32)
 
@@ -429,6 +433,8 @@ func sumRows_AVX2(dst, a []float32, aRow, cols int)
 func maxRows_AVX2(dst, a []float32, aRow, cols int)
 
 func dot_AVX2(a, b []float32) float32
+
+func sumProducts_AVX2(a, b []float32) float32
 
 func expSum_AVX2(dst, a []float32, shift, scale float32) float32
 

@@ -17,6 +17,7 @@ func routinesAVX512() *routines {
 	r.sigmoid = sigmoid_AVX512
 	r.tanh = tanh_AVX512
 	r.erf = erf_AVX512
+	r.gelu = gelu_AVX512
 	r.where = where_AVX512
 	r.fill = fill_AVX512
 	r.axpy = axpy_AVX512
@@ -102,6 +103,7 @@ func routinesAVX512() *routines {
 	r.sumRows = sumRows_AVX512
 	r.maxRows = maxRows_AVX512
 	r.dot = dot_AVX512
+	r.sumProducts = sumProducts_AVX512
 	r.expSum = expSum_AVX512
 	r.gemm = gemm_AVX512
 	r.f32.narrow = f32_narrow_AVX512
@@ -259,6 +261,8 @@ func sigmoid_AVX512(dst, a []float32)
 func tanh_AVX512(dst, a []float32)
 
 func erf_AVX512(dst, a []float32)
+
+func gelu_AVX512(dst, a []float32)
 
 func where_AVX512(dst []float32, mask []byte, a, b []float32)
 
@@ -429,6 +433,8 @@ func sumRows_AVX512(dst, a []float32, aRow, cols int)
 func maxRows_AVX512(dst, a []float32, aRow, cols int)
 
 func dot_AVX512(a, b []float32) float32
+
+func sumProducts_AVX512(a, b []float32) float32
 
 func expSum_AVX512(dst, a []float32, shift, scale float32) float32
 

@@ -82,6 +82,9 @@ func Erf(dst, a []float32) { use.erf(dst, first(a, len(dst))) }
 // Sigmoid sets dst to 1 / (1 + e⁻ᵃ).
 func Sigmoid(dst, a []float32) { use.sigmoid(dst, first(a, len(dst))) }
 
+// GELU sets dst to (Erf(a · √½) + 1) · ½ · a, with the bits of those steps.
+func GELU(dst, a []float32) { use.gelu(dst, first(a, len(dst))) }
+
 // Less sets dst to 1 where a < b, and to 0 elsewhere.
 func Less(dst []byte, a, b []float32) { use.less(dst, first(a, len(dst)), first(b, len(dst))) }
 

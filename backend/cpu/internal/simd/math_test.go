@@ -2,6 +2,7 @@ package simd
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -113,6 +114,26 @@ func TestFunctionsDoNotDependOnPosition(t *testing.T) {
 				f.same(want, a, c.name)
 				f.release()
 			}
+		}
+	})
+}
+
+func TestJoinedStepsHaveTheBitsOfSeparateOnes(t *testing.T) {
+	eachSet(t, func(_ *testing.T, f *fixture) {
+		for _, n := range append(slices.Clone(lengths), 2*sumBlock+5) {
+			a, b, want := f.numbers(n), f.numbers(n), make([]float32, n)
+			Mul(want, a, b)
+			f.same([]float32{Sum(want)}, []float32{SumProducts(a, b)})
+
+			a = f.awkward(n)
+			MulScalar(want, a, 1/math.Sqrt2)
+			Erf(want, want)
+			AddScalar(want, want, 1)
+			MulScalar(want, want, 0.5)
+			Mul(want, a, want)
+			GELU(a, a)
+			f.same(want, a)
+			f.release()
 		}
 	})
 }

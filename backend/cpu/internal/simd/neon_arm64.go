@@ -17,6 +17,7 @@ func routinesNEON() *routines {
 	r.sigmoid = sigmoid_NEON
 	r.tanh = tanh_NEON
 	r.erf = erf_NEON
+	r.gelu = gelu_NEON
 	r.where = where_NEON
 	r.fill = fill_NEON
 	r.axpy = axpy_NEON
@@ -102,6 +103,7 @@ func routinesNEON() *routines {
 	r.sumRows = sumRows_NEON
 	r.maxRows = maxRows_NEON
 	r.dot = dot_NEON
+	r.sumProducts = sumProducts_NEON
 	r.expSum = expSum_NEON
 	r.gemm = gemm_NEON
 	r.f32.narrow = f32_narrow_NEON
@@ -259,6 +261,8 @@ func sigmoid_NEON(dst, a []float32)
 func tanh_NEON(dst, a []float32)
 
 func erf_NEON(dst, a []float32)
+
+func gelu_NEON(dst, a []float32)
 
 func where_NEON(dst []float32, mask []byte, a, b []float32)
 
@@ -429,6 +433,8 @@ func sumRows_NEON(dst, a []float32, aRow, cols int)
 func maxRows_NEON(dst, a []float32, aRow, cols int)
 
 func dot_NEON(a, b []float32) float32
+
+func sumProducts_NEON(a, b []float32) float32
 
 func expSum_NEON(dst, a []float32, shift, scale float32) float32
 

@@ -43,6 +43,10 @@ var portable = routines{
 	erf:     func(dst, a []float32) { inFloat64(dst, a, math.Erf) },
 	sigmoid: func(dst, a []float32) { inFloat64(dst, a, sigmoid) },
 
+	gelu: func(dst, a []float32) {
+		each(dst, func(i int) float32 { return (float32(math.Erf(float64(a[i]*(1/math.Sqrt2)))) + 1) * 0.5 * a[i] })
+	},
+
 	less:      func(dst []byte, a, b []float32) { each(dst, func(i int) byte { return bit(a[i] < b[i]) }) },
 	lessEqual: func(dst []byte, a, b []float32) { each(dst, func(i int) byte { return bit(a[i] <= b[i]) }) },
 	equal:     func(dst []byte, a, b []float32) { each(dst, func(i int) byte { return bit(a[i] == b[i]) }) },
@@ -59,9 +63,10 @@ var portable = routines{
 		each(dst, func(i int) float32 { return a[i] * ((b[i] - shift) * scale) })
 	},
 
-	sum:     sumGo,
-	dot:     func(a, b []float32) float32 { return sumOf(len(a), func(i int) float32 { return a[i] * b[i] }) },
-	product: func(a []float32) float32 { return fold(a, 1, func(x, y float32) float32 { return x * y }) },
+	sum:         sumGo,
+	dot:         dotGo,
+	sumProducts: dotGo,
+	product:     func(a []float32) float32 { return fold(a, 1, func(x, y float32) float32 { return x * y }) },
 	maxOf: func(a []float32) float32 {
 		return fold(a, math.Inf(-1), func(x, y float32) float32 { return max(x, y) })
 	},
@@ -180,6 +185,8 @@ func sumOf(n int, term func(i int) float32) float32 {
 }
 
 func sumGo(a []float32) float32 { return sumOf(len(a), func(i int) float32 { return a[i] }) }
+
+func dotGo(a, b []float32) float32 { return sumOf(len(a), func(i int) float32 { return a[i] * b[i] }) }
 
 func gemmGo(c []float32, cRow int, a []float32, aPanel, aRow, aStep int, b []float32, bStep, m, n, k int, add bool) {
 	for i := range m {

@@ -26,6 +26,15 @@ func Dot(a, b []float32) float32 {
 	return Dot(a[:h], b) + Dot(a[h:], b[h:])
 }
 
+// SumProducts is as Dot, with the bits of Mul and Sum.
+func SumProducts(a, b []float32) float32 {
+	if len(a) <= sumBlock {
+		return use.sumProducts(a, first(b, len(a)))
+	}
+	h := half(len(a))
+	return SumProducts(a[:h], b) + SumProducts(a[h:], b[h:])
+}
+
 // ExpSum sets dst to exp((a − shift) · scale) and returns its sum, with the
 // bits that SubScalar, MulScalar, Exp and Sum would give.
 func ExpSum(dst, a []float32, shift, scale float32) float32 {

@@ -39,8 +39,8 @@ type routines struct {
 
 	raise, lower func(dst, a []float32, s float32)
 
-	neg, abs, sqrt, floor, round func(dst, a []float32)
-	exp, log, tanh, erf, sigmoid func(dst, a []float32)
+	neg, abs, sqrt, floor, round       func(dst, a []float32)
+	exp, log, tanh, erf, sigmoid, gelu func(dst, a []float32)
 
 	less, lessEqual, equal                   func(dst []byte, a, b []float32)
 	lessScalar, lessEqualScalar, equalScalar func(dst []byte, a []float32, s float32)
@@ -52,7 +52,7 @@ type routines struct {
 	softmaxGrad func(dst, a, b []float32, shift, scale float32)
 
 	sum, product, maxOf, minOf func(a []float32) float32
-	dot                        func(a, b []float32) float32
+	dot, sumProducts           func(a, b []float32) float32
 	expSum                     func(dst, a []float32, shift, scale float32) float32
 
 	ints    intRoutines

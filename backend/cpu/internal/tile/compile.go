@@ -222,13 +222,17 @@ func (c *compiler) spread(value int, to shape) int {
 // fold reduces along whichever of the tile's axes holds the kernel's K.
 func (c *compiler) fold(v *kernel.Value, arg int) int {
 	in := instr{action: fold, size: v.DType.Size(), args: []int{c.spread(arg, full)}}
-	if slices.ContainsFunc(c.spec.Cols, func(d int) bool { return c.k.Dims[d].Role == kernel.Row }) {
+	if c.foldsColumns() {
 		in.shape, in.fn = perCol, foldColumns(v.Op, v.DType)
 	} else {
 		in.shape, in.fn = perRow, foldRows(v.Op, v.DType)
 	}
 	c.p.Cost++
 	return c.emit(in)
+}
+
+func (c *compiler) foldsColumns() bool {
+	return slices.ContainsFunc(c.spec.Cols, func(d int) bool { return c.k.Dims[d].Role == kernel.Row })
 }
 
 func (c *compiler) store(to *kernel.Store) {

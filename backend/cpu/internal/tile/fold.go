@@ -36,6 +36,23 @@ func foldColumns(op ir.Op, dtype ir.DType) blockFunc {
 	}
 }
 
+var multiplyAdd = paired(simd.Pair{First: simd.OpMul, Second: simd.OpAdd})
+
+// sumProductColumns is foldColumns for the sum of a·b. It needs assembly.
+func sumProductColumns(dst, a, b, _ Block, h, w int) {
+	dst.Stride = 0
+	simd.Mul(Slice[float32](dst.Data, w), Slice[float32](a.Data, w), Slice[float32](b.Data, w))
+	if h > 1 {
+		multiplyAdd(dst, Block{a.row(1), a.Stride}, Block{b.row(1), b.Stride}, dst, h-1, w)
+	}
+}
+
+func sumProductRows(dst, a, b, _ Block, h, w int) {
+	for i := range h {
+		*at[float32](dst.Data, i) = simd.SumProducts(Slice[float32](a.row(i), w), Slice[float32](b.row(i), w))
+	}
+}
+
 // foldRows reduces each of a block's rows to one element.
 func foldRows(op ir.Op, dtype ir.DType) blockFunc { return rowFolds[dtype][op] }
 

@@ -11,7 +11,7 @@ import (
 const shortRun = 6
 
 // move copies the elements that a picks in t to b, or from it if out is set. It
-// takes the first of these that applies: a transpose, one strided copy, a table of
+// takes the first of these that applies: a transpose, one strided copy, a copy for each row, a table of
 // each element's index, a gather for each run, or a strided copy for each patch.
 func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 	t = a.span(t)
@@ -30,6 +30,10 @@ func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 	if step > 1 && m.moveStrided(a, t, b, out) {
 		return
 	}
+	if a.dynamic.Limit > 0 && !a.scattered && a.limits == nil && step == 1 && a.inner.Linear() && a.outer.Linear() {
+		m.movePickedRows(a, t, b, out)
+		return
+	}
 	m.seek(a, t)
 	switch {
 	case length < shortRun && !a.inner.Linear() || a.scattered && a.limits != nil:
@@ -38,6 +42,25 @@ func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 		m.moveLookups(a, t, b, out)
 	default:
 		m.movePatches(a, t, b, out)
+	}
+}
+
+// movePickedRows moves contiguous rows that have an index each, as an embedding's do.
+// The processor cannot guess where the next row is, so it is told.
+func (m *Machine) movePickedRows(a *access, t Tile, b Block, out bool) {
+	const ahead = 1024 // bytes, by which it has seen that a row goes on
+	start := a.offsets[0] + a.fixed.At(m.fixed) + a.outer.At(t.Row) + t.Col
+	_, stride := a.outer.Run()
+	row := func(i int) unsafe.Pointer { return unsafe.Add(m.base(a), (start+i*stride+m.rowShift(a, i))*a.size) }
+	for i := range t.Height {
+		if i+1 < t.Height {
+			simd.Prefetch(Slice[byte](row(i+1), min(t.Width*a.size, ahead)))
+		}
+		if here, there := (strided{b.row(i), 0, 1}), (strided{row(i), 0, 1}); out {
+			a.patch(there, here, 1, t.Width)
+		} else {
+			a.patch(here, there, 1, t.Width)
+		}
 	}
 }
 

@@ -70,7 +70,7 @@ func (m *Machine) execute(list []int, t Tile) {
 			dst = m.values[in.args[2-*(*byte)(m.values[in.args[0]].Data)]]
 		case fold:
 			dst = m.destination(in, t, w)
-			in.fn(dst, m.values[in.args[0]], Block{}, Block{}, t.Height, t.Width)
+			in.fn(dst, m.values[in.args[0]], m.values[in.args[len(in.args)-1]], Block{}, t.Height, t.Width)
 		case index:
 			dst = m.destination(in, t, w)
 			m.index(in.access, t, dst)

@@ -16,8 +16,62 @@ func (c *compiler) shortcut(v *kernel.Value) int {
 		return c.limit(v)
 	case v.Op == ir.Cast && v.DType == ir.Uint8:
 		return c.onBytes(&c.k.Values[v.Args[0]])
+	case v.Op == ir.ReduceSum && v.DType == ir.Float32:
+		return c.sumProducts(v)
+	case v.Op == ir.Mul && v.DType == ir.Float32:
+		for side, x := range v.Args {
+			if c.isNormalCDF(v.Args[1-side], x) {
+				c.p.Cost += ir.Erf.Cost()
+				return c.compute(function{vectors: unary(simd.GELU)}, v.DType, c.value(x))
+			}
+		}
 	}
 	return c.pair(v)
+}
+
+// private returns a value if it has an op, and only one other needs it; or else nil.
+func (c *compiler) private(i int, op ir.Op) *kernel.Value {
+	if i == none || c.k.Values[i].Op != op || c.uses[i] > 1 || c.lowered[i] != none {
+		return nil
+	}
+	return &c.k.Values[i]
+}
+
+// beside returns the other argument of a private value that applies a commutative op to a constant, or none.
+func (c *compiler) beside(i int, op ir.Op, constant float32) int {
+	if v := c.private(i, op); v != nil {
+		for side, arg := range v.Args {
+			if c.k.Values[arg].Op == ir.Const && c.k.Values[arg].Const == ir.FloatScalar(constant) {
+				return v.Args[1-side]
+			}
+		}
+	}
+	return none
+}
+
+// isNormalCDF reports whether a value is (Erf(x·√½) + 1)·½, whose product with x is GELU.
+func (c *compiler) isNormalCDF(i, x int) bool {
+	erf := c.private(c.beside(c.beside(i, ir.Mul, 0.5), ir.Add, 1), ir.Erf)
+	return erf != nil && c.beside(erf.Args[0], ir.Mul, 1/math.Sqrt2) == x
+}
+
+// sumProducts multiplies as it sums, as in a variance and the gradients of norms.
+func (c *compiler) sumProducts(v *kernel.Value) int {
+	const shortest = 64 // a shorter row does not pay for a call of its own
+	product := c.private(v.Args[0], ir.Mul)
+	if product == nil || c.spec.Width < shortest || !simd.Assembly() {
+		return none
+	}
+	a, b := c.value(product.Args[0]), c.value(product.Args[1])
+	if c.shape(a)&c.shape(b)&perCol == 0 {
+		return none
+	}
+	in := instr{action: fold, shape: perRow, size: 4, args: []int{a, b}, fn: sumProductRows}
+	if c.foldsColumns() {
+		in.shape, in.fn = perCol, sumProductColumns
+	}
+	c.p.Cost++
+	return c.emit(in)
 }
 
 // limit takes Where(x < s, s, x) or Where(s < x, s, x) for a constant s, which are the halves of a clamp.

@@ -30,7 +30,8 @@ func elementwiseRoutines() []routine {
 		unary("log", 2, (*gen).log),
 		unary("sigmoid", 4, (*gen).sigmoid),
 		odd("tanh", 4, (*gen).tanh),
-		odd("erf", 4, (*gen).erf),
+		{"erf", "(dst, a []float32)", func(g *gen) { g.mapChains(3, (*gen).erf) }},
+		{"gelu", "(dst, a []float32)", func(g *gen) { g.mapChains(3, (*gen).gelu) }},
 		{"where", "(dst []float32, mask []byte, a, b []float32)", (*gen).whereRoutine},
 		{"fill", "(dst []float32, s float32)", (*gen).fill},
 		{"axpy", "(dst, a []float32, s float32)", (*gen).axpy},
@@ -101,12 +102,10 @@ func unary(field string, chains int, f func(*gen, vector) vector) routine {
 }
 
 // odd extends f, which is for x ≥ 0, so that f(−x) = −f(x). Loading x again
-// spares registers.
-func odd(field string, chains int, f func(g *gen, x func() vector) vector) routine {
+// spares a register.
+func odd(field string, chains int, f func(*gen, vector) vector) routine {
 	return routine{field, "(dst, a []float32)", func(g *gen) {
-		g.mapChains(chains, func(g *gen, x func() vector) vector {
-			return g.op(opOr, f(g, func() vector { return g.abs(x()) }), g.op(opAnd, x(), g.bits(signBit)))
-		})
+		g.mapChains(chains, func(g *gen, x func() vector) vector { return g.op(opOr, f(g, g.abs(x())), g.signOf(x())) })
 	}}
 }
 

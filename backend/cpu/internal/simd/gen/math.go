@@ -69,21 +69,28 @@ func (g *gen) sigmoid(x vector) vector {
 }
 
 // tanh is e/(e + 2) for e = exp(2x) − 1, in which nothing cancels. x is not
-// negative, here or in erf.
-func (g *gen) tanh(x func() vector) vector {
-	a := g.op(opAtMost, x(), g.float(10))
+// negative.
+func (g *gen) tanh(x vector) vector {
+	a := g.op(opAtMost, x, g.float(10))
 	r, q, power := g.expParts(g.add(a, a))
 	e := g.fma(g.mul(r, power), q, g.sub(power, g.float(1)))
 	return g.div(e, g.add(e, g.float(2)))
 }
 
+// erf loads x twice, which spares registers.
 func (g *gen) erf(x func() vector) vector {
-	far := g.sub(g.float(1), g.expWithin(g.polynomial(g.sub(g.op(opAtMost, x(), g.float(4)), g.float(1)), erfcPoly)))
+	far := g.sub(g.float(1), g.expWithin(g.polynomial(g.sub(g.op(opAtMost, g.abs(x()), g.float(4)), g.float(1)), erfcPoly)))
 	a := x()
-	rest := g.polynomial(g.mul(a, a), erfPoly)
-	a = x()
-	near := g.fma(a, rest, a)
-	return g.where(g.compare(less, x(), g.float(1)), near, far)
+	far = g.op(opOr, far, g.signOf(a))
+	square := g.mul(a, a)
+	near := g.fma(a, g.polynomial(square, erfPoly), a)
+	return g.where(g.compare(less, square, g.float(1)), near, far)
+}
+
+// gelu halves exactly, so one rounding has the bits of two.
+func (g *gen) gelu(x func() vector) vector {
+	erf := g.erf(func() vector { return g.mul(x(), g.float(1/math.Sqrt2)) })
+	return g.mul(g.fma(erf, g.float(0.5), g.float(0.5)), x())
 }
 
 // log splits x into 2ᵉ·(1 + f), with 1 + f from √½ to √2.

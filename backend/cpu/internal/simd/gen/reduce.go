@@ -22,6 +22,7 @@ func reduceRoutines() []routine {
 		whole("sum", opAdd), whole("maxOf", opMax), whole("minOf", opMin), whole("product", opMul),
 		byRow("sumRows", opAdd), byRow("maxRows", opMax),
 		{"dot", "(a, b []float32) float32", (*gen).dot},
+		{"sumProducts", "(a, b []float32) float32", (*gen).sumProducts},
 		{"expSum", "(dst, a []float32, shift, scale float32) float32", (*gen).expSum},
 	}
 }
@@ -63,6 +64,13 @@ func (g *gen) dot() {
 	a, b := g.stream("a", f32), g.stream("b", f32)
 	g.result(g.reduce(opAdd, g.length("a"), []stream{a, b}, func(acc vector, at place) {
 		g.addProduct(acc, g.read(a, at), g.read(b, at))
+	}))
+}
+
+func (g *gen) sumProducts() {
+	a, b := g.stream("a", f32), g.stream("b", f32)
+	g.result(g.reduce(opAdd, g.length("a"), []stream{a, b}, func(acc vector, at place) {
+		g.update(opAdd, acc, g.mul(g.read(a, at), g.read(b, at)))
 	}))
 }
 

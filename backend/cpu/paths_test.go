@@ -1,0 +1,98 @@
+package cpu_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/reprise/reprise/graph/ir"
+	"github.com/reprise/reprise/internal/test/conformance"
+)
+
+// These reach the paths that only some types, patterns and sizes take.
+func TestSpecialPaths(t *testing.T) {
+	dev := open(t, 3)
+	for name, build := range map[string]func(c *conformance.Case){
+		"integers beside vectors, columns and constants": func(c *conformance.Case) {
+			for _, dt := range []ir.DType{ir.Uint8, ir.Int8, ir.Int32, ir.Int64} {
+				draw := func(shape ...int) *ir.Node { return c.Whole(dt, -300, 300, shape...).Broadcast(ir.Shape{3, 70}) }
+				x := draw(3, 70)
+				for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Max, ir.Min, ir.Xor, ir.Shl, ir.Shr, ir.Less, ir.LessEqual} {
+					for _, y := range []*ir.Node{draw(3, 70), draw(3, 1), x.Like(5)} {
+						c.Want(ir.Apply(op, x, y), ir.Apply(op, y, x))
+					}
+				}
+			}
+		},
+		"clamps": func(c *conformance.Case) {
+			for _, x := range []*ir.Node{whole(c, 3, 70), c.Whole(ir.Int32, -3, 3, 3, 70), c.Whole(ir.Int64, -3, 3, 3, 1).Broadcast(ir.Shape{3, 70})} {
+				for _, s := range []*ir.Node{x.Like(-1), x.Like(2)} {
+					below, above := ir.Apply(ir.Less, x, s), ir.Apply(ir.Less, s, x)
+					c.Want(ir.Apply(ir.Where, below, s, x), ir.Apply(ir.Where, above, s, x), ir.Apply(ir.Where, below, x, s))
+				}
+			}
+		},
+		"GELU and its near misses": func(c *conformance.Case) {
+			cdf := func(x *ir.Node, scale float64) *ir.Node {
+				return times(add(ir.Apply(ir.Erf, times(x, scale)), x.Like(1)), 0.5)
+			}
+			x, y, z := c.Normal(5, 70), c.Normal(5, 70), c.Normal(5, 70)
+			c.Abs = 1e-6 // Erf is within an ULP or so
+			c.Want(mul(x, cdf(x, 1/math.Sqrt2)), mul(x, cdf(y, 1/math.Sqrt2)), mul(z, cdf(z, 0.7)))
+		},
+		"sums of products": func(c *conformance.Case) {
+			for _, shape := range []ir.Shape{{1, 9000}, {9, 65}, {300, 70}} {
+				for _, other := range []ir.Shape{shape, {1, shape[1]}, {shape[0], 1}} {
+					for axis := range 2 {
+						c.Want(mul(whole(c, shape...), whole(c, other...)).Reduce(ir.ReduceSum, axis))
+					}
+				}
+			}
+		},
+		"extremes of short rows and long ones": func(c *conformance.Case) {
+			for _, shape := range []ir.Shape{{8, 9}, {300, 32}, {300, 33}, {1, 70_000}} {
+				x := c.Normal(shape...)
+				c.Want(sub(x, x.Reduce(ir.ReduceMax, 1)), c.Whole(ir.Int32, -99, 99, shape...).Reduce(ir.ReduceSum, 1))
+			}
+		},
+		"sorts of narrow and wide ranges": func(c *conformance.Case) {
+			for _, n := range []int{2, 47, 48, 3000} {
+				wide := c.Whole(ir.Int64, -3, 3, 2, n)
+				wide = add(times(wide, 1<<61), c.Whole(ir.Int64, -9, 9, 2, n))
+				for _, x := range []*ir.Node{c.Normal(2, n), whole(c, 2, n), c.Whole(ir.Int32, 7, 7, 2, n), c.Whole(ir.Int32, -3000, 3000, 2, n), wide} {
+					c.Want(x.ArgSort(1, false), x.ArgSort(1, true))
+				}
+			}
+		},
+		"scans of rows side by side": func(c *conformance.Case) {
+			c.Want(whole(c, 19, 1100).CumSum(1), whole(c, 70, 18).CumSum(0), c.Whole(ir.Int64, -9, 9, 17, 5).CumSum(1))
+		},
+		"lookups in each size of element, and backwards": func(c *conformance.Case) {
+			for _, dt := range []ir.DType{ir.Uint8, ir.Float16, ir.Int32, ir.Int64} {
+				table := c.Whole(dt, 0, 99, 20, 37)
+				for _, x := range []*ir.Node{table, table.Slice(1, 36, -1, 37), table.Slice(0, 19, -1, 20)} {
+					c.Want(x, x.Gather(1, c.Whole(ir.Int32, -2, 38, 20, 21)), x.Gather(0, c.Whole(ir.Int32, -2, 21, 9, 37)),
+						x.Gather(0, c.Whole(ir.Int32, -2, 21, 9, 1).Broadcast(ir.Shape{9, 37})))
+				}
+			}
+			shared := c.Whole(ir.Int32, 0, 36, 1, 50).Broadcast(ir.Shape{20, 50})
+			c.Want(whole(c, 20, 37).ScatterAdd(1, shared, whole(c, 20, 50)))
+		},
+		"random words with a key for all, for a row and for each": func(c *conformance.Case) {
+			shape := ir.Shape{5, 131}
+			counting := ir.Coordinate(ir.Shape{shape.Len()}, 0).Reshape(shape...)
+			for _, keys := range []ir.Shape{{1, 1}, {5, 1}, shape} {
+				key, stream := c.Whole(ir.Int64, -99, 99, keys...).Broadcast(shape), c.Whole(ir.Int64, 0, 9, 1, 1).Broadcast(shape)
+				c.Want(ir.Apply(ir.Philox, key, stream, counting), ir.Apply(ir.Philox, key, stream, c.Whole(ir.Int32, 0, 5, shape...)))
+			}
+		},
+		"a map in enlarged tiles": func(c *conformance.Case) {
+			c.Want(add(whole(c, 131, 1031), whole(c, 131, 1)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := conformance.NewCase(1)
+			build(c)
+			c.Check(t, dev)
+		})
+	}
+}
