@@ -98,7 +98,8 @@ func classifiedLabels(t *testing.T, model, texts string) (labels []any) {
 	return labels
 }
 
-func TestFinetuneTrainsAClassifierThatResumesAndClassifies(t *testing.T) {
+// catsAndGoats is data that a tiny model can learn, after a record without its text and one without its label.
+func catsAndGoats() string {
 	content := "Text;Label\r\n;cats\r\nunknown;\r\n"
 	for i := range 30 {
 		content += fmt.Sprintf("aaaaaa %d;cats\r\n", i)
@@ -106,7 +107,11 @@ func TestFinetuneTrainsAClassifierThatResumesAndClassifies(t *testing.T) {
 	for i := range 20 {
 		content += fmt.Sprintf("zzzzzz %d;goats\r\n", i)
 	}
-	data, whole, resumed := fileOf(t, content), t.TempDir(), filepath.Join(t.TempDir(), "new")
+	return content
+}
+
+func TestFinetuneTrainsAClassifierThatResumesAndClassifies(t *testing.T) {
+	data, whole, resumed := fileOf(t, catsAndGoats()), t.TempDir(), filepath.Join(t.TempDir(), "new")
 	command := func(out string) []string {
 		return []string{"finetune", "--model", tinyModels + "encoders/distilbert/base", "--data", data, "--out", out, "--steps=30", "--batch=4", "--rate=0.03", "--device=cpu", "--json"}
 	}

@@ -114,14 +114,24 @@ func (c classification) export(r *Run, last bool) error {
 	if err := r.state.Adapter.Save(filepath.Join(r.dir, adapterFolder)); err != nil || !last || r.team.rank > 0 {
 		return err
 	}
-	// To save the optimizer's own variables would need all the ranks.
 	m := *c.classifier
-	head, err := nn.Clone([]*models.Projection{m.Dense, m.Output})
-	if err != nil {
-		return err
+	for _, layer := range []**models.Projection{&m.Dense, &m.Output} {
+		var err error
+		if *layer, err = localCopy(*layer); err != nil {
+			return err
+		}
 	}
-	m.Dense, m.Output = head[0], head[1]
 	return m.Save(r.dir)
+}
+
+// localCopy returns a layer that one rank can save alone, which it cannot do with those that all ranks train.
+func localCopy(p *models.Projection) (*models.Projection, error) {
+	weight, errWeight := p.Weight.Load()
+	bias, errBias := p.Bias.Load()
+	if err := cmp.Or(errWeight, errBias); err != nil {
+		return nil, err
+	}
+	return &models.Projection{Name: p.Name, Weight: tensor.NewVariable(weight), Bias: tensor.NewVariable(bias)}, nil
 }
 
 func (c classification) checkFolder(dir string) error {

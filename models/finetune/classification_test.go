@@ -182,6 +182,15 @@ func TestHeldOutTextsAreInProportionAndHaveNoCopyInTraining(t *testing.T) {
 	}
 }
 
+func TestTextsThatAreAlikeAsFarAsTheModelSeesAreCopies(t *testing.T) {
+	// "he" is one token and "HE" two, so in small letters the ends of these would be seen.
+	examples := []Labelled{{Text: "HEHE1", Label: "a"}, {Text: "HEHE2", Label: "a"}, {Text: "hehe2", Label: "a"}, {Text: "x", Label: "b"}}
+	d, err := newLabelledData(t.Context(), classifierFor(t, examples), examples, Settings{Length: 6})
+	require.NoError(t, err)
+	assert.Equal(t, 2, d.summary.Repeats)
+	assert.Equal(t, []string{"example 0", "example 1"}, d.cut)
+}
+
 func TestLabelsThatAreNumbersGoByTheirValues(t *testing.T) {
 	assert.Equal(t, []string{"-1", "2", "10", "a", "b"}, Labels(tallied(map[string]int{"b": 2, "10": 1, "a": 1, "2": 3, "-1": 1})))
 }

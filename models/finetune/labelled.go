@@ -25,6 +25,13 @@ type Labelled struct {
 	Origin string
 }
 
+func (e Labelled) origin(index int) string {
+	if e.Origin == "" {
+		return fmt.Sprint("example ", index)
+	}
+	return e.Origin
+}
+
 // Labels returns the examples' labels, once each and sorted. Whole numbers come first and
 // go by their values, so labels that count from 0 are their own ids.
 func Labels(examples []Labelled) []string {
@@ -119,43 +126,72 @@ func (d *labelledData) encode(ctx context.Context, m *models.Classifier, example
 	for id, label := range m.Labels {
 		labels[label] = int32(id)
 	}
-	// Texts are copies if they are alike to a reader, or to the model, which may see only their start.
-	found := make(map[packedRow]*copies)
+	rows, groups := make([]packedRow, len(examples)), likeness{first: make(map[packedRow]int)}
 	for i, e := range examples {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if e.Origin == "" {
-			e.Origin = fmt.Sprint("example ", i)
-		}
 		label, known := labels[e.Label]
 		if !known {
-			return nil, fmt.Errorf("%s: the label %.40q is not among the model's; give its head the examples' Labels", e.Origin, e.Label)
+			return nil, fmt.Errorf("%s: the label %.40q is not among the model's; give its head the examples' Labels", e.origin(i), e.Label)
 		}
 		ids, cut := encode(e.Text)
 		if cut {
-			d.cut = append(d.cut, e.Origin)
+			d.cut = append(d.cut, e.origin(i))
 		}
-		plain := ids
+		// Texts are copies if they are alike to the model, which may see only their start, or to a reader.
+		keys := []packedRow{row{ids: ids}.pack()}
 		if folded := strings.ToLower(strings.Join(strings.Fields(e.Text), " ")); folded != e.Text {
-			plain, _ = encode(folded)
+			plain, _ := encode(folded)
+			keys = append(keys, row{ids: plain}.pack())
 		}
-		key := row{ids: plain}.pack()
-		text := cmp.Or(found[key], new(copies))
-		found[key], text.rows = text, append(text.rows, packLabelled(ids, label))
+		groups.add(keys)
+		rows[i] = packLabelled(ids, label)
+	}
+
+	found := make(map[int]*copies)
+	for i, e := range examples {
+		text, label := cmp.Or(found[groups.of(i)], new(copies)), labels[e.Label]
+		found[groups.of(i)], text.rows = text, append(text.rows, rows[i])
 		if slices.Contains(text.labels, label) {
 			d.summary.Repeats++
 		} else if text.labels = append(text.labels, label); len(text.labels) > 1 {
-			d.summary.Conflicts = append(d.summary.Conflicts, e.Origin)
+			d.summary.Conflicts = append(d.summary.Conflicts, e.origin(i))
 		}
 	}
-	var texts []*copies
-	for _, key := range slices.Sorted(maps.Keys(found)) {
-		slices.Sort(found[key].rows)
-		slices.Sort(found[key].labels)
-		texts = append(texts, found[key])
+	for _, text := range found {
+		slices.Sort(text.rows)
+		slices.Sort(text.labels)
 	}
-	return texts, nil
+	return slices.SortedFunc(maps.Values(found), func(a, b *copies) int { return cmp.Compare(a.rows[0], b.rows[0]) }), nil
+}
+
+// likeness is a union-find of examples, in which those that share a key are in one group.
+type likeness struct {
+	first   map[packedRow]int // the example that had each key
+	parents []int
+}
+
+func (l *likeness) add(keys []packedRow) {
+	example := len(l.parents)
+	l.parents = append(l.parents, example)
+	for _, key := range keys {
+		if other, seen := l.first[key]; seen {
+			a, b := l.of(example), l.of(other)
+			l.parents[max(a, b)] = min(a, b)
+		} else {
+			l.first[key] = example
+		}
+	}
+}
+
+// of returns the first example of an example's group.
+func (l *likeness) of(example int) int {
+	for l.parents[example] != example {
+		l.parents[example] = l.parents[l.parents[example]]
+		example = l.parents[example]
+	}
+	return example
 }
 
 // split holds out one row of some of the texts. It takes them at even intervals from a list that is sorted
