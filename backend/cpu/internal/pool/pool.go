@@ -18,7 +18,6 @@ import (
 
 const (
 	pollTime = 200 * time.Microsecond // how long a thread polls before it sleeps
-	waitTime = time.Millisecond       // or while another finishes a task, since waking it would delay the next job
 	idleTime = 50 * time.Millisecond  // how long a helper sleeps before it exits
 )
 
@@ -170,7 +169,7 @@ func (s *share) take(front bool) (task int, ok bool) {
 func (p *Pool) wait() {
 	// A helper that finished the job before this one may signal late, so a
 	// signal is only a reason to look again.
-	for !poll(waitTime, func() bool { return p.pending.Load() == 0 }) {
+	for !poll(func() bool { return p.pending.Load() == 0 }) {
 		p.waiting.Store(true)
 		if p.pending.Load() != 0 || !p.waiting.Swap(false) {
 			<-p.done
@@ -187,8 +186,7 @@ func (p *Pool) help(h *helper, thread int) {
 		}
 		p.work(thread)
 		published := func() bool { return p.jobs.Load() != seen }
-		poll(waitTime, func() bool { return p.pending.Load() == 0 || published() })
-		if !poll(pollTime, published) && !h.sleep(published) {
+		if !poll(published) && !h.sleep(published) {
 			return
 		}
 	}
@@ -217,9 +215,9 @@ func (h *helper) sleep(published func() bool) bool {
 	return true
 }
 
-// poll reports whether ready became true within a time. It yields now and
+// poll reports whether ready became true within pollTime. It yields now and
 // then, in case the goroutine that it waits for has no processor.
-func poll(limit time.Duration, ready func() bool) bool {
+func poll(ready func() bool) bool {
 	var start time.Time
 	for {
 		for range 8192 {
@@ -229,7 +227,7 @@ func poll(limit time.Duration, ready func() bool) bool {
 		}
 		if start.IsZero() {
 			start = time.Now()
-		} else if time.Since(start) > limit {
+		} else if time.Since(start) > pollTime {
 			return false
 		}
 		runtime.Gosched()
