@@ -180,6 +180,7 @@ var padBy = [...]func(x *tensor.Tensor, axis, before, after int) *tensor.Tensor{
 
 // convolution is an implicit GEMM: a matmul of the weights and a view of the input's
 // windows. So are both of its gradients, and no window is ever copied out.
+// The planner knows these views (graph/convolve.go), and may choose a better algorithm.
 type convolution struct {
 	windows
 	groups int

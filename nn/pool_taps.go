@@ -28,12 +28,17 @@ func (ws windows) padded() bool {
 	return slices.ContainsFunc(ws, func(w window) bool { return w.padding+w.overhang > 0 })
 }
 
+// once returns x [stored] if the windows overlap. The planner would compute it again for each tap, or each use.
+func (ws windows) once(x *tensor.Tensor) *tensor.Tensor {
+	if slices.ContainsFunc(ws, func(w window) bool { return w.size > w.stride }) {
+		return stored(x)
+	}
+	return x
+}
+
 // taps returns those of x, in row-major order. Each is padded with fill by itself, so that no padded copy of x is made.
 func (ws windows) taps(x *tensor.Tensor, fill float64) []*tensor.Tensor {
-	if slices.ContainsFunc(ws, func(w window) bool { return w.size > w.stride }) {
-		x = stored(x) // rather than computed for each window
-	}
-	o := begin("Unfold", x)
+	o := begin("Unfold", ws.once(x))
 	taps := []*ir.Node{o.In[0]}
 	for i, w := range ws {
 		length := x.Dim(2 + i)
@@ -73,8 +78,8 @@ func (ws windows) averageOfTaps(x *tensor.Tensor) *tensor.Tensor {
 	for _, t := range taps[1:] {
 		sum = sum.Add(t)
 	}
-	return tensor.WithGrad(sum.Div(count), func(g, _ *tensor.Tensor, _ []*tensor.Tensor) []*tensor.Tensor {
-		return []*tensor.Tensor{ws.fold(slices.Repeat([]*tensor.Tensor{g.Div(count)}, len(taps)), shape)}
+	return tensor.WithGrad(ws.once(sum.Div(count)), func(g, _ *tensor.Tensor, _ []*tensor.Tensor) []*tensor.Tensor {
+		return []*tensor.Tensor{ws.fold(slices.Repeat([]*tensor.Tensor{stored(g.Div(count))}, len(taps)), shape)}
 	}, x)
 }
 
@@ -103,8 +108,9 @@ func (ws windows) largestOfTaps(x *tensor.Tensor) *tensor.Tensor {
 		place = tensor.Where(top.Equal(tensor.FullLike(top, math.Inf(-1))), first(inside, func(t *tensor.Tensor) *tensor.Tensor { return t }), place)
 	}
 	count := len(taps)
-	return tensor.WithGrad(top, func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+	return tensor.WithGrad(ws.once(top), func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
 		shares := make([]*tensor.Tensor, count)
+		g = stored(g)
 		for i := range shares {
 			shares[i] = tensor.Where(in[1].Equal(number(i)), g, tensor.FullLike(g, 0))
 		}
