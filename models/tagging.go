@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/reprise/reprise/models/tokenizer"
 )
@@ -21,9 +22,9 @@ type Entity struct {
 
 // Tag returns the entities of each text, in order. The model's task must be [TokenLabels].
 //
-// A word has its first token's label. Words that are labelled O are in no entity. Neighbours of one
-// kind are joined, unless their labels' prefixes part them: B- begins an entity, E- or L- ends one,
-// and S- or U- is a whole one.
+// A word has its first token's label, and punctuation is no part of it. Words that are labelled O are in no
+// entity. Neighbours of one kind are joined, unless their labels' prefixes part them: B- begins an entity,
+// E- or L- ends one, and S- or U- is a whole one.
 //
 // No text is cut. One over the model's limit is read in windows that overlap by a quarter
 // of that, and each token is labelled in the window where it is further from an edge.
@@ -32,7 +33,7 @@ func (p *Predictor) Tag(ctx context.Context, texts []string) ([][]Entity, error)
 	if m.Task != TokenLabels {
 		return nil, errors.New("the model labels whole texts, not tokens; classify with it instead")
 	}
-	limit := m.Encoder.MaxLength()
+	limit, coarse := m.Encoder.MaxLength(), splitsOnlyAtSpaces(m.Encoder.Tokenizer)
 	words, windows, inputs := make([][]taggedWord, len(texts)), []tagWindow(nil), []encodedText(nil)
 	for i, text := range texts {
 		if err := checkText(ctx, "texts", i, text); err != nil {
@@ -43,7 +44,7 @@ func (p *Predictor) Tag(ctx context.Context, texts []string) ([][]Entity, error)
 			return nil, fmt.Errorf("the model's limit of %d tokens is too low: %w", limit, err)
 		}
 		var its []tagWindow
-		words[i], its = findWords(encoded, limit/4)
+		words[i], its = findWords(text, encoded, limit/4, coarse)
 		windows = append(windows, its...)
 		for _, e := range encoded {
 			inputs = append(inputs, encodedText{e.IDs, e.TypeIDs})
@@ -59,9 +60,9 @@ func (p *Predictor) Tag(ctx context.Context, texts []string) ([][]Entity, error)
 	if err != nil {
 		return nil, err
 	}
-	entities := make([][]Entity, len(texts))
+	entities, scheme := make([][]Entity, len(texts)), readTagScheme(m.Labels)
 	for i, text := range texts {
-		entities[i] = joinWords(text, words[i])
+		entities[i] = joinWords(text, words[i], scheme)
 	}
 	return entities, nil
 }
@@ -76,7 +77,8 @@ type taggedWord struct {
 type tagWindow []taggedWord
 
 // findWords returns a text's words, and shares them out. Two windows part in the middle of their overlap.
-func findWords(encoded []tokenizer.Encoding, overlap int) (words []taggedWord, windows []tagWindow) {
+// If the tokenizer's own words are coarse, they are divided further.
+func findWords(text string, encoded []tokenizer.Encoding, overlap int, coarse bool) (words []taggedWord, windows []tagWindow) {
 	var ends []int
 	current := -1
 	for i, e := range encoded {
@@ -94,7 +96,7 @@ func findWords(encoded []tokenizer.Encoding, overlap int) (words []taggedWord, w
 		}
 		for token := first; token < end; token++ {
 			span := e.Spans[token]
-			if span.Word != current {
+			if span.Word != current || coarse && words[len(words)-1].endsBefore(text, span) {
 				words, current = append(words, taggedWord{start: span.Start, token: token}), span.Word
 			}
 			word := &words[len(words)-1]
@@ -109,8 +111,29 @@ func findWords(encoded []tokenizer.Encoding, overlap int) (words []taggedWord, w
 	return words, windows
 }
 
+// splitsOnlyAtSpaces reports whether a tokenizer takes "(Paris)," or a whole Chinese sentence for one word, as XLM-R's does.
+func splitsOnlyAtSpaces(t *tokenizer.Tokenizer) bool {
+	spans := t.Tokenize("a,a", tokenizer.EncodeOptions{OmitSpecial: true}).Spans
+	return len(spans) > 0 && spans[0].Word == spans[len(spans)-1].Word
+}
+
+// endsBefore reports whether the next token is another word, though no space comes between them.
+func (w taggedWord) endsBefore(text string, next tokenizer.Span) bool {
+	if w.start == w.end || next.Start < w.end || next.Start == next.End { // a space that was put in, or a part of a character
+		return false
+	}
+	last, _ := utf8.DecodeLastRuneInString(text[:w.end])
+	first, _ := utf8.DecodeRuneInString(text[next.Start:])
+	return !unicode.IsSpace(last) && !unicode.IsMark(first) && (standsAlone(last) || standsAlone(first))
+}
+
+// standsAlone reports whether a character is punctuation or a symbol, or of a script that has no spaces between words.
+func standsAlone(r rune) bool {
+	return unicode.In(r, unicode.Punct, unicode.Symbol, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+}
+
 // joinWords groups a text's words into entities.
-func joinWords(text string, words []taggedWord) (entities []Entity) {
+func joinWords(text string, words []taggedWord, scheme tagScheme) (entities []Entity) {
 	joined := 0 // the words in the last entity, or 0 if that has ended
 	for _, w := range words {
 		// Some tokenizers count the space before a word as a part of it, or as a word.
@@ -120,29 +143,20 @@ func joinWords(text string, words []taggedWord) (entities []Entity) {
 		if start == end {
 			continue
 		}
-		if w.Label == "O" {
+		tag, inside := scheme[w.Label]
+		if !inside {
 			joined = 0
 			continue
 		}
-		label, begins, ends := splitLabel(w.Label)
-		if joined == 0 || begins || entities[len(entities)-1].Label != label {
-			entities, joined = append(entities, Entity{Label: label, Start: start}), 0
+		if joined == 0 || tag.begins || entities[len(entities)-1].Label != tag.kind {
+			entities, joined = append(entities, Entity{Label: tag.kind, Start: start}), 0
 		}
 		joined++
 		e := &entities[len(entities)-1]
 		e.End, e.Text, e.Score = end, text[e.Start:end], e.Score+(w.Score-e.Score)/float32(joined)
-		if ends {
+		if tag.ends {
 			joined = 0
 		}
 	}
 	return entities
-}
-
-// splitLabel reads a label of the BIO, BIOES or BILOU scheme, or of none.
-func splitLabel(label string) (kind string, begins, ends bool) {
-	prefix, kind, _ := strings.Cut(label, "-")
-	if kind == "" || len(prefix) != 1 || !strings.Contains("BIESLU", prefix) {
-		return label, false, false
-	}
-	return kind, strings.Contains("BSU", prefix), strings.Contains("ELSU", prefix)
 }

@@ -9,6 +9,7 @@ Each family has three tiny models: base, texts (which classifies texts and pairs
 # mypy: disable-error-code="import-not-found, import-untyped, no-untyped-call"
 
 import argparse
+import bisect
 import json
 import shutil
 from pathlib import Path
@@ -81,6 +82,9 @@ def tagged(model: str, texts: list[str]) -> dict[str, Any]:
             skip = overlap // 2 if start else 0
             rows[start + skip :] = pipe.model(window).logits[0, 1:-1].softmax(-1).numpy()[skip:]
         words = whole.word_ids()
+        if isinstance(pipe.tokenizer, tf.XLMRobertaTokenizer):  # which splits only at spaces, so BERT's words stand in
+            ends = [end for _, (_, end) in pre_tokenizers.BertPreTokenizer().pre_tokenize_str(text)]
+            words = [bisect.bisect_right(ends, start) for start, _ in whole["offset_mapping"]]
         tokens = [
             {"word": "", "scores": row, "start": lo, "end": hi, "is_subword": i > 0 and words[i - 1] == words[i]}
             for i, (row, (lo, hi)) in enumerate(zip(rows, whole["offset_mapping"], strict=True))
