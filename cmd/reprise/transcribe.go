@@ -97,9 +97,12 @@ func openSound(ctx context.Context, path string) (_ *speech.Sound, closeSound fu
 	if err != nil {
 		return nil, nil, err
 	}
+	// Without its name, the recording is gone however the process ends. Windows removes no file that is open.
+	named := os.Remove(spool.Name()) != nil
 	discard := func() {
-		spool.Close()
-		os.Remove(spool.Name())
+		if spool.Close(); named {
+			os.Remove(spool.Name())
+		}
 	}
 	sound, err := await(ctx, func() (*speech.Sound, error) { return spoolSound(path, spool) })
 	if err != nil {

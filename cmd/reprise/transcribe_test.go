@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -76,4 +77,24 @@ func TestTranscribeRefusesABadSoundBeforeItLoadsTheModel(t *testing.T) {
 		assert.Equal(t, exitFailed, o.status)
 		assert.Contains(t, o.stderr, want)
 	}
+}
+
+func TestAPipedSoundLeavesNoFileForAKilledProcess(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows removes no file that is open")
+	}
+	file, err := os.Open(fileOf(t, streamedWAV(8000, 1)))
+	require.NoError(t, err)
+	defer file.Close()
+	defer func(stdin *os.File) { os.Stdin = stdin }(os.Stdin)
+	os.Stdin = file
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	sound, closeSound, err := openSound(t.Context(), standardInput)
+	require.NoError(t, err)
+	defer closeSound()
+	assert.InDelta(t, 0.5, sound.Duration().Seconds(), 1e-9)
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Empty(t, left)
 }

@@ -6,6 +6,9 @@ import (
 	"gonum.org/v1/gonum/blas/blas32"
 )
 
+// No library resamples here: beep 2.1, the usual one, has no low-pass, and from 44.1 kHz
+// folds a tone of 9 or 15 kHz into the speech at its full loudness.
+
 // The filter is a sinc in a Kaiser window. Against the Nyquist frequency of the lower of the
 // two rates, it is flat up to 0.92, and takes 90 dB from all above 1, so nothing aliases.
 const (

@@ -24,7 +24,7 @@ type Sound struct {
 	rate   int
 	length int64 // in samples of one channel, at that rate
 
-	// mono fills a slice with the mean of the channels, from a sample on. That is all within the sound.
+	// mono fills a slice with the mix of the channels, from a sample on. That is all within the sound.
 	mono   func(into []float32, start int64) error
 	closer io.Closer // or nil
 }

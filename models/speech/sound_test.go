@@ -75,6 +75,14 @@ func TestEveryFormOfWAVGivesItsSamples(t *testing.T) {
 		"half a sample":     {streamed(0xFFFFFFFF) + "x", want},
 		"RF64":              {packed("RF64", int32(-1), "WAVE", chunk("ds64", []uint64{0, 6, 3}, uint32(0)), mono16, "data", int32(-1), shorts, list), want},
 		"no samples":        {riff(mono16, chunk("data"), list), []float32{}},
+		"inverted right":    {riff(format(3, 2, 8000, 32), chunk("data", []float32{0, 0, 0.5, -0.5, -1, 1})), want},
+		"inverted third":    {riff(format(3, 3, 8000, 32), chunk("data", []float32{0, 0, 0, 0, 1, -0.5, 0, -2, 1})), want},
+		"opposite offsets":  {riff(format(3, 2, 8000, 32), chunk("data", []float32{4, -4, 4.5, -3.5, 3, -5})), want},
+		"stale size":        {riff(mono16, data) + strings.Repeat(shorts, 999), slices.Repeat(want, 1000)},
+		"stray bytes":       {riff(mono16, data) + shorts, want},
+		"long chunk after":  {riff(mono16, data, chunk("JUNK", make([]byte, 9999))), want},
+		"no pad byte":       {riff(format(1, 1, 8000, 8), packed("data", uint32(3), []uint8{128, 192, 0}), chunk("id3 ", make([]byte, 9999))), want},
+		"long tag after":    {riff(mono16, data) + packed("ID3", make([]byte, 9999)), want},
 		"many pieces":       {riff(mono16, chunk("data", strings.Repeat(shorts, 30000))), slices.Repeat(want, 30000)},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -104,6 +112,7 @@ func TestADamagedWAVIsAnErrorThatNamesTheCause(t *testing.T) {
 		{riff(format(1, 1, 4e9, 16), data), "to 768000"},
 		{riff(chunk("fmt ", []uint16{1, 2, 8000, 0, 0, 0, 3, 16}), data), "take 3 bytes"},
 		{riff(chunk("fmt ", "short"), data), "only 5 bytes"},
+		{strings.Repeat(riff(mono16, data, chunk("LIST", "odd")), 2), "several WAV files"},
 		{riff(data, mono16), "no fmt chunk"},
 		{riff(mono16, packed("LIST", int32(-1)), data), "ends before"},
 		{riff(mono16, packed("data", uint32(1e9), "abcd")), "4 of the 1000000000 bytes"},

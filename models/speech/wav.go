@@ -8,9 +8,14 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
+	"sync"
 
 	"github.com/reprise/reprise/models/internal/setting"
 )
+
+// No library reads WAV here, since none passed sound_test.go. go-audio/wav 1.1 and beep 2.1 give no samples, and no error,
+// for a file that ffmpeg wrote to a pipe. The first misreads A-law, µ-law and extensible floats; the second refuses those and all floats.
 
 const (
 	convertAdvice = "convert it with: ffmpeg -i FILE -ac 1 -ar 16000 OUT.wav"
@@ -53,7 +58,8 @@ func ReadWAV(r io.ReaderAt, size int64) (*Sound, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSound(w.rate, length/int64(w.channels*w.width), w.mono)
+	w.frames, w.signs = length/int64(w.channels*w.width), sync.OnceValues(w.findSigns)
+	return newSound(w.rate, w.frames, w.mono)
 }
 
 type wavFile struct {
@@ -62,6 +68,8 @@ type wavFile struct {
 	width          int // of a sample, in bytes
 	decode         sampleDecoder
 	data           int64 // where the samples start
+	frames         int64 // the samples of each channel
+	signs          func() ([]float32, error)
 }
 
 // bytesAt returns up to n bytes: fewer at the file's end.
@@ -75,7 +83,7 @@ func (w *wavFile) readHeader() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !matches(start, "RIFF????WAVE") && !matches(start, "RF64????WAVE") && !matches(start, "BW64????WAVE") {
+	if !isWAV(start) {
 		return 0, notWAV(start)
 	}
 	at, longSize := int64(len(start)), uint64(0)
@@ -101,23 +109,22 @@ func (w *wavFile) readHeader() (int64, error) {
 			return 0, damaged("it has no fmt chunk before its samples")
 		case matches(chunk, "data"):
 			w.data = at
-			return w.dataSize(size, longSize, chunk[header:])
+			return w.dataSize(size, longSize)
 		}
 		at += size + size%2
 	}
 	return 0, damaged("it has over %d chunks before its samples", maxChunks)
 }
 
-// dataSize returns the size of the samples, given what the file states, and the bytes that follow that.
-func (w *wavFile) dataSize(size int64, longSize uint64, next []byte) (int64, error) {
+// dataSize returns the size of the samples, given what the file states.
+func (w *wavFile) dataSize(size int64, longSize uint64) (int64, error) {
 	rest := w.file.Size() - w.data
 	// A program that cannot go back to write the size leaves 0, or a number at or just under 2³¹ or 2³².
 	near := func(limit int64) bool { return size <= limit && size >= limit-1<<16 }
 	switch {
 	case size == math.MaxUint32 && longSize > 0 && longSize < math.MaxInt64:
 		size = int64(longSize)
-	case size == 0 && (matches(next, "LIST") || matches(next, "id3 ")): // it is truly empty
-	case size == 0 || near(1<<31) || near(1<<32):
+	case near(1<<31) || near(1<<32):
 		size = rest
 	default: // past 4 GiB, some programs go on writing, and the size wraps around
 		size += max(rest-size, 0) &^ math.MaxUint32
@@ -125,7 +132,43 @@ func (w *wavFile) dataSize(size int64, longSize uint64, next []byte) (int64, err
 	if size > rest {
 		return 0, damaged("it is cut short, with %d of the %d bytes of samples that it states", rest, size)
 	}
-	return size, nil
+	// A recorder that was cut off leaves the size as it last wrote it. A few stray bytes are only padding.
+	stray, err := w.strayBytes(w.data + size)
+	if tenth := int64(w.rate / 10 * w.channels * w.width); stray > 0 && size == 0 || stray > tenth {
+		size = rest
+	}
+	return size, err
+}
+
+// strayBytes returns how many follow the samples' stated end, or 0 if chunks or tags do.
+func (w *wavFile) strayBytes(end int64) (int64, error) {
+	at := end
+	for range maxChunks {
+		next, err := w.bytesAt(at, 13)
+		if at%2 == 1 && matches(next, "\x00") { // the pad byte, which some programs leave out
+			at, next = at+1, next[1:]
+		}
+		switch {
+		case err != nil:
+			return 0, err
+		case isWAV(next):
+			return 0, errors.New("the file is several WAV files, one after another; transcribe each, or join their sounds with ffmpeg or sox")
+		case matches(next, "ID3") || matches(next, "TAG") || matches(next, "APETAGEX"):
+			return 0, nil
+		case len(next) >= 8 && !slices.ContainsFunc(next[:4], func(c byte) bool { return c < ' ' || c > '~' }) &&
+			at+8+int64(le.Uint32(next[4:])) <= w.file.Size():
+			at += 8 + int64(le.Uint32(next[4:]))
+		case at <= end+1:
+			return w.file.Size() - at, nil
+		default:
+			return 0, nil
+		}
+	}
+	return 0, nil
+}
+
+func isWAV(start []byte) bool {
+	return matches(start, "RIFF????WAVE") || matches(start, "RF64????WAVE") || matches(start, "BW64????WAVE")
 }
 
 // The format tags of a fmt chunk.
@@ -157,27 +200,6 @@ func (w *wavFile) readFormat(body []byte) error {
 		return damaged("it states %d channels, where there may be from 1 to %d", w.channels, maxChannels)
 	case frame != w.channels*w.width:
 		return damaged("it states that %d channels of %d bits take %d bytes", w.channels, bits, frame)
-	}
-	return nil
-}
-
-func (w *wavFile) mono(into []float32, start int64) error {
-	const piece = 1 << 16
-	frame := w.channels * w.width
-	buffer := make([]byte, min(len(into), piece/frame)*frame)
-	for at := w.data + start*int64(frame); len(into) > 0; at += int64(len(buffer)) {
-		n := min(len(into), len(buffer)/frame)
-		if read, err := w.file.ReadAt(buffer[:n*frame], at); read < n*frame {
-			return fmt.Errorf("reading the sound's samples: %w", err)
-		}
-		for i := range n {
-			var sum float32
-			for c := range w.channels {
-				sum += w.decode(buffer[i*frame+c*w.width:])
-			}
-			into[i] = sum / float32(w.channels)
-		}
-		into = into[n:]
 	}
 	return nil
 }
