@@ -39,6 +39,8 @@ type Classifier struct {
 
 	Task   Task
 	Labels []string
+
+	untyped bool // its tokenizer is set to give no type ids, so it was trained on pairs without them
 }
 
 // LoadClassifier loads an encoder, as [LoadEncoder] does, that transformers saved with a head
@@ -132,6 +134,13 @@ func (m *Classifier) load(ctx context.Context, files *modelFiles, c encoderConfi
 	}
 	m.Encoder = &Encoder{Tokenizer: t, config: c, sentences: plainSentences(c.maxLength(), t.MaxLength())}
 	m.Encoder.source = modelFolder{setting.ConfigFile: files.config.text}
+	var inputs struct {
+		Names []string `json:"model_input_names"`
+	}
+	if err := files.decodeOptional(ctx, "tokenizer_config.json", &inputs, nil); err != nil {
+		return err
+	}
+	m.untyped = inputs.Names != nil && !slices.Contains(inputs.Names, "token_type_ids")
 	l := files.newLoader(ctx, c.family.prefix)
 	return l.run(func() error {
 		m.Encoder.makeLayers(l)

@@ -28,6 +28,9 @@ type Predictor struct {
 // NewPredictor returns a predictor that runs on an engine.
 func NewPredictor(e *engine.Engine, m *Classifier) *Predictor {
 	return &Predictor{model: m, logits: newPackedFunc(e, m, "models.Predictor", func(s *tensor.Scope, b packedBatch) *tensor.Tensor {
+		if m.untyped {
+			b.Types = nil
+		}
 		x := m.Encoder.packedHidden(s, b)
 		if m.Task != TokenLabels {
 			x = x.Take(0, b.tokensFrom(b.Starts, 1).Squeeze(1))

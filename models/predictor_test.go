@@ -89,6 +89,21 @@ func TestTheProblemTypeDecidesTheScores(t *testing.T) {
 	}
 }
 
+func TestAPairHasNoTypeIDsIfTheTokenizerIsSetToGiveNone(t *testing.T) {
+	e, logits := enginetest.Open(t, "cpu"), make(map[string][]float32)
+	for _, names := range []string{`"input_ids"`, `"input_ids", "token_type_ids"`} {
+		p := quietPredictor(t, e, edited(t, "encoders/bert/texts", setting("tokenizer_config.json", `"model_input_names": [`+names+`]`)))
+		pair, err := p.ClassifyPairs(t.Context(), [][2]string{{"the cat", "it sat"}})
+		require.NoError(t, err)
+		joined, err := p.Classify(t.Context(), []string{"the cat [SEP] it sat"})
+		require.NoError(t, err)
+		logits[names], logits["joined"] = pair[0].Logits, joined[0].Logits
+	}
+	assert.Equal(t, logits["joined"], logits[`"input_ids"`])
+	assert.InDeltaSlice(t, casesOfFamily(t, "bert").Texts.PairLogits[0], logits[`"input_ids", "token_type_ids"`], tinyTolerance)
+	assert.NotEqual(t, logits["joined"], logits[`"input_ids", "token_type_ids"`])
+}
+
 func TestRerankPutsTheBestFirstAndReportsCuts(t *testing.T) {
 	c := readJSON[textCases](t, tinyEncoder("bert", "rerank"), "expected.json")
 	var texts []string
