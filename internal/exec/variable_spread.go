@@ -125,25 +125,39 @@ func (r *Reader) dumpSpread(v *Variable, w io.Writer) error {
 	if v.spread == Summed {
 		return job.Conclude(what, writeSum(job, what, own, w))
 	}
-	return job.Conclude(what, writeShards(job, what, own, v.bytes(), w))
+	whole := concatenated{shards{job, what, own, v.bytes()}} // a shard may end in the middle of a block that w needs whole
+	return job.Conclude(what, whole.Pieces(min(pieceBytes, v.bytes()), func(_ int, piece []byte) error {
+		_, err := w.Write(piece)
+		return err
+	}))
 }
 
-func writeShards(job *ranks.Job, what string, own []byte, left int, w io.Writer) error {
-	room := make([]byte, min(len(own), pieceBytes))
-	for rank := range job.Size {
-		for piece := range slices.Chunk(own[:min(len(own), left)], pieceBytes) {
+// shards is the elements that all ranks have of a variable, as a part of a concatenated.
+type shards struct {
+	job   *ranks.Job
+	what  string
+	own   []byte
+	bytes int // of the whole
+}
+
+func (s shards) Pieces(size int, use func(int, []byte) error) error {
+	room, offset := make([]byte, size), 0
+	for rank := range s.job.Size {
+		for piece := range slices.Chunk(s.own[:min(len(s.own), s.bytes-offset)], size) {
 			piece = room[:copy(room, piece)]
-			if err := job.Broadcast(what, piece, rank); err != nil {
+			if err := s.job.Broadcast(s.what, piece, rank); err != nil {
 				return err
 			}
-			if _, err := w.Write(piece); err != nil {
+			if err := use(offset, piece); err != nil {
 				return err
 			}
-			left -= len(piece)
+			offset += len(piece)
 		}
 	}
 	return nil
 }
+
+func (shards) Release() {}
 
 func writeSum(job *ranks.Job, what string, own []byte, w io.Writer) error {
 	for piece := range slices.Chunk(own, pieceBytes) {

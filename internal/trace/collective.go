@@ -14,7 +14,8 @@ type exchanges struct {
 	// counts are sums over the ranks if the frame gets a collective, and until then their operands.
 	counts []*ir.Node
 
-	shards map[*ir.Node]*ir.Node // this rank's, of whole values
+	shards  map[*ir.Node]*ir.Node // this rank's, of whole values
+	clipped map[*ir.Node]bool     // see NoteOwnClipping
 }
 
 // Collective records an exchange of t among the ranks of the current job, as the
@@ -119,3 +120,14 @@ func (t *Trace) HasCollectives() bool { return t.frame.collective }
 // lasts reports whether an eager call must keep n's value. Memory runs short at
 // other times on other ranks, and one rank cannot repeat a collective by itself.
 func (f *frame) lasts(n *ir.Node) bool { return n.IsCollective() || f.deferred }
+
+// NoteOwnClipping says that a factor for clipping follows from this rank's gradients alone.
+func (b *Body) NoteOwnClipping(factor *ir.Node) {
+	if b.frame.clipped == nil {
+		b.frame.clipped = make(map[*ir.Node]bool)
+	}
+	b.frame.clipped[factor] = true
+}
+
+// IsOwnClipping reports whether n is such a factor.
+func (b *Body) IsOwnClipping(n *ir.Node) bool { return b.frame.clipped[n] }

@@ -32,6 +32,9 @@ type exchange struct {
 }
 
 func (o *Optimizer) newExchange(s *tensor.Scope, weight *tensor.Tensor) *exchange {
+	for i, sum := range o.Sums {
+		require(isSharded(sum) == isSharded(o.Params[i]), "Step", "a later optimizer has sharded the parameters; give this one the option Sharded too")
+	}
 	x := &exchange{Optimizer: o, scope: s, share: tensor.Full(tensor.Float32, 1/float64(o.settings.ranks))}
 	if weight != nil {
 		weight = weight.StopGrad()
@@ -73,6 +76,8 @@ func (x *exchange) step(grads []*tensor.Tensor) {
 		if grads[i] == nil {
 			continue
 		}
+		require(!madeOf(grads[i], (*trace.Scope)(x.scope).Body().IsOwnClipping), "Step",
+			"ClipNorm saw only this rank's gradients; use the option Clip, or AllReduce the gradients before clipping them")
 		if grads[i] = x.unlessIdle(grads[i].Mul(x.share)); isSharded(x.Params[i]) {
 			flat, ranks := (*trace.Tensor)(grads[i].Reshape(-1)), x.settings.ranks
 			o := trace.Begin("Step", flat)

@@ -206,7 +206,8 @@ func (o *Optimizer) step(s *tensor.Scope, grads []*tensor.Tensor, weight *tensor
 		o.newExchange(s, weight).step(grads)
 		return
 	}
-	require(!slices.ContainsFunc(o.Params, isSharded), "Step", "another optimizer has sharded the parameters; give this one the option Sharded too")
+	require(!slices.ContainsFunc(o.Params, isShared), "Step",
+		"all ranks train these parameters together, and this optimizer would change them on one; give it DataParallel or Sharded too")
 	u := update{Optimizer: o, scope: s, grads: grads}
 	u.run(weight)
 }

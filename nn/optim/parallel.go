@@ -61,6 +61,8 @@ func Sharded(world World, model any) Option {
 
 func spreadOf(v *tensor.Variable) exec.Spread { return (*exec.Variable)(v).Spread() }
 
+func isShared(v *tensor.Variable) bool { return spreadOf(v) != exec.Local }
+
 func isSharded(v *tensor.Variable) bool { return spreadOf(v) == exec.Sharded }
 
 // worthSharding reports whether v saves enough memory to pay for its collectives.

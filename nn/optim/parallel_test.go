@@ -39,9 +39,10 @@ type rank struct {
 	e      *engine.Engine
 	ctx    context.Context // with a mode
 	spread spread          // nil for one process on the whole batch
+	dir    string          // which the ranks share
 }
 
-func (r rank) alone() rank { return rank{r.World, r.e, r.ctx, nil} }
+func (r rank) alone() rank { return rank{r.World, r.e, r.ctx, nil, r.dir} }
 
 func (r rank) options(model any, opts ...optim.Option) []optim.Option {
 	if r.spread == nil {
@@ -276,22 +277,15 @@ func (c recipe) followsOneProcess(t *testing.T, r rank) {
 	assert.Greater(t, distance(first, got), 1e-2, "nothing was learnt")
 }
 
-// checks are the rest of what one job tries, with each spread and in each mode.
-var checks = []struct {
-	name string
-	run  func(*testing.T, rank)
-}{}
-
 func TestParallelTraining(t *testing.T) {
-	modes := []engine.Mode{engine.Captured}
-	if long {
-		modes = append(modes, engine.Eager)
+	if !long {
+		t.Skip("set REPRISE_TEST_LONG=1")
 	}
-	onOneMPI(t, 3, func(t *testing.T, w *dist.World, _ string) {
+	onOneMPI(t, 3, func(t *testing.T, w *dist.World, dir string) {
 		e := enginetest.Open(t, "cpu")
 		for _, s := range spreads {
-			for _, mode := range modes {
-				r, prefix := rank{w, e, engine.WithMode(t.Context(), mode), s.spread}, fmt.Sprint(s.name, " ", mode, ": ")
+			for _, mode := range []engine.Mode{engine.Captured, engine.Eager} {
+				r, prefix := rank{w, e, engine.WithMode(t.Context(), mode), s.spread, dir}, fmt.Sprint(s.name, " ", mode, ": ")
 				for _, c := range recipes {
 					t.Run(prefix+c.name, func(t *testing.T) { c.followsOneProcess(t, r) })
 				}
@@ -299,7 +293,11 @@ func TestParallelTraining(t *testing.T) {
 					t.Run(prefix+c.name, func(t *testing.T) { c.run(t, r) })
 				}
 			}
+			r := rank{w, e, t.Context(), s.spread, dir}
+			t.Run(s.name+": sending overlaps the backward pass", func(t *testing.T) { sendingOverlaps(t, r) })
+			t.Run(s.name+": ranks have unequal numbers of chunks", func(t *testing.T) { unevenChunks(t, r) })
 		}
+		t.Run("accumulation sends once", func(t *testing.T) { accumulationSendsOnce(t, rank{w, e, t.Context(), optim.DataParallel, dir}) })
 	})
 }
 

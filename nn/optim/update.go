@@ -99,7 +99,7 @@ func (u *update) apply() {
 		if u.exchange != nil {
 			squares = u.exchange.squares
 		}
-		u.grads, _ = clipBy(u.grads, squares(u.grads), u.settings.clip)
+		u.grads = scaled(u.grads, clipFactor(squares(u.grads).Sqrt(), u.settings.clip))
 	}
 	rate, steps := u.LearningRate.Get(s), u.Steps.Get(s)
 	if u.settings.schedule != nil {

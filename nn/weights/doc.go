@@ -15,6 +15,12 @@
 // A variable that is made from [tensor.Full] takes no memory until it is used,
 // so that is the way to make one that is going to be loaded.
 //
+// # Several ranks
+//
+// Once an optimizer with optim.DataParallel or optim.Sharded has a model, every rank
+// must call each load and save of it. The file is the same as one process's, so it
+// loads on any number of ranks. Rank 0 writes it, and each rank reads it.
+//
 // # Limits
 //
 // A header or an index may have 32 MiB, which is room for some 200,000 tensors.
