@@ -3,6 +3,7 @@ package exec
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/reprise/reprise/graph/ir"
 )
@@ -36,9 +37,18 @@ func Concat(parts []*Variable) (*Variable, error) {
 // concatenated is a Source that is several others, one after another.
 type concatenated []Source
 
+// pieces holds room for a piece, so that moving many variables leaves no garbage.
+var pieces = sync.Pool{New: func() any {
+	room := ir.NewBytes(pieceBytes)
+	return &room
+}}
+
 // Pieces copies the parts' pieces into its own, since a part may end anywhere.
+// The size is at most pieceBytes.
 func (c concatenated) Pieces(size int, use func(int, []byte) error) error {
-	piece, filled, offset := ir.NewBytes(size), 0, 0
+	room := pieces.Get().(*ir.Bytes)
+	defer pieces.Put(room)
+	piece, filled, offset := (*room)[:size], 0, 0
 	add := func(_ int, data []byte) error {
 		for len(data) > 0 {
 			n := copy(piece[filled:], data)

@@ -76,7 +76,7 @@ func (*Reader) loadOwn(v *Variable) (data []byte, err error) {
 }
 
 // Dump writes v's elements.
-func (r *Reader) Dump(v *Variable, w io.Writer) (err error) {
+func (r *Reader) Dump(v *Variable, w io.Writer) error {
 	write := func(_ int, piece []byte) error {
 		_, err := w.Write(piece)
 		return err
@@ -90,16 +90,25 @@ func (r *Reader) Dump(v *Variable, w io.Writer) (err error) {
 		}
 		return v.value.Pieces(pieceBytes, write)
 	}
+	data, err := r.borrow(v)
+	if err != nil {
+		return err
+	}
+	return write(0, data)
+}
+
+// borrow returns the elements that this process has of v, until the reader's next use.
+func (r *Reader) borrow(v *Variable) (_ []byte, err error) {
+	if v.rt.Load() == nil {
+		return r.loadOwn(v)
+	}
 	if cap(r.Scratch) < v.bytes() {
 		if r.Scratch, err = hostmem.Bytes(v.bytes()); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	r.Scratch = r.Scratch[:v.bytes()]
-	if err := v.fetch(r.Scratch); err != nil {
-		return err
-	}
-	return write(0, r.Scratch)
+	return r.Scratch, v.fetch(r.Scratch)
 }
 
 // fetch reads the elements of a variable that is bound and held.

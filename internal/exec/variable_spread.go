@@ -118,7 +118,7 @@ func (w window) Pieces(size int, use func(int, []byte) error) error {
 // own elements, and one piece of the others'.
 func (r *Reader) dumpSpread(v *Variable, w io.Writer) error {
 	job, what := ranks.Current(), fmt.Sprintf("a read of a variable %v%v that is spread over the ranks", v.dtype, v.shape)
-	own, err := r.loadOwn(v.Storage())
+	own, err := r.borrow(v.Storage())
 	if err = job.Conclude(what, err); err != nil {
 		return err
 	}
@@ -141,10 +141,11 @@ type shards struct {
 }
 
 func (s shards) Pieces(size int, use func(int, []byte) error) error {
-	room, offset := make([]byte, size), 0
+	room, offset := pieces.Get().(*ir.Bytes), 0
+	defer pieces.Put(room)
 	for rank := range s.job.Size {
 		for piece := range slices.Chunk(s.own[:min(len(s.own), s.bytes-offset)], size) {
-			piece = room[:copy(room, piece)]
+			piece = (*room)[:copy(*room, piece)]
 			if err := s.job.Broadcast(s.what, piece, rank); err != nil {
 				return err
 			}

@@ -73,6 +73,7 @@ func (s *Scope) Peek(v *exec.Variable) *Tensor {
 func (s *Scope) Whole(shard *Tensor, shape ir.Shape) *Tensor {
 	o, f := s.Begin("Step", shard), s.body.frame
 	f.noteCollective("Step")
+	f.deferred = true
 	return o.End(f.joined(gather(o.In[0]), shape))
 }
 

@@ -1,6 +1,7 @@
 package optim
 
 import (
+	"runtime/debug"
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -86,11 +87,15 @@ func (c *config) spreadModel(params []*tensor.Variable) (buffers []*tensor.Varia
 	}
 	trace.Must(c.name, trace.OutsideTrace(c.name, "an optimizer that is made before the function"))
 	trace.Must(c.name, exec.Replicate(ranks.Current(), all))
+	if !c.sharded {
+		return buffers
+	}
 	for _, v := range all {
-		if c.sharded && worthSharding((*tensor.Variable)(v)) {
+		if worthSharding((*tensor.Variable)(v)) {
 			trace.Must(c.name, v.SpreadAs(exec.Sharded))
 		}
 	}
+	debug.FreeOSMemory() // training makes so little garbage that the whole weights would stay for good
 	return buffers
 }
 
