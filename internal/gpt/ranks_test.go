@@ -3,6 +3,7 @@ package gpt_test
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -114,7 +115,9 @@ func TestRanksFollowOneProcess(t *testing.T) {
 			for _, name := range []string{"plain", "sharded"} {
 				r := start(e, w, small, spreads[name])
 				losses := r.train(t, 0, steps)
-				digest := sha256.Sum256(fmt.Append(nil, valuesOf(t, r)))
+				data, err := binary.Append(nil, binary.LittleEndian, valuesOf(t, r))
+				require.NoError(t, err)
+				digest := sha256.Sum256(data)
 				all, err := ranks.Current().Gather("a digest", digest[:])
 				require.NoError(t, err)
 				assert.Equal(t, all[0], digest[:], "%s: the bits are not rank 0's", name)

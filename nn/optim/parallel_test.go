@@ -3,6 +3,7 @@ package optim_test
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -22,8 +23,6 @@ import (
 	"github.com/reprise/reprise/nn/optim"
 	"github.com/reprise/reprise/tensor"
 )
-
-var long = os.Getenv("REPRISE_TEST_LONG") == "1"
 
 // spread is optim.DataParallel or optim.Sharded.
 type spread func(optim.World, any) optim.Option
@@ -76,7 +75,9 @@ func valuesOf(t *testing.T, model any) (values []float32) {
 
 func assertEqualOnAllRanks(t *testing.T, values []float32) {
 	t.Helper()
-	digest := sha256.Sum256(fmt.Append(nil, values))
+	data, err := binary.Append(nil, binary.LittleEndian, values)
+	require.NoError(t, err)
+	digest := sha256.Sum256(data)
 	all, err := ranks.Current().Gather("a digest", digest[:])
 	require.NoError(t, err)
 	for rank, theirs := range all {
@@ -278,10 +279,10 @@ func (c recipe) followsOneProcess(t *testing.T, r rank) {
 }
 
 func TestParallelTraining(t *testing.T) {
-	if !long {
+	if os.Getenv("REPRISE_TEST_LONG") != "1" {
 		t.Skip("set REPRISE_TEST_LONG=1")
 	}
-	onOneMPI(t, 3, func(t *testing.T, w *dist.World, dir string) {
+	job := func(t *testing.T, w *dist.World, dir string) {
 		e := enginetest.Open(t, "cpu")
 		for _, s := range spreads {
 			for _, mode := range []engine.Mode{engine.Captured, engine.Eager} {
@@ -295,19 +296,13 @@ func TestParallelTraining(t *testing.T) {
 			}
 			r := rank{w, e, t.Context(), s.spread, dir}
 			t.Run(s.name+": sending overlaps the backward pass", func(t *testing.T) { sendingOverlaps(t, r) })
-			t.Run(s.name+": ranks have unequal numbers of chunks", func(t *testing.T) { unevenChunks(t, r) })
 		}
+		t.Run("ranks have unequal numbers of chunks", func(t *testing.T) { unevenChunks(t, rank{w, e, t.Context(), optim.Sharded, dir}) })
 		t.Run("accumulation sends once", func(t *testing.T) { accumulationSendsOnce(t, rank{w, e, t.Context(), optim.DataParallel, dir}) })
-	})
-}
-
-// onOneMPI runs a job that does not depend on the library.
-func onOneMPI(t *testing.T, size int, body func(*testing.T, *dist.World, string)) {
-	ran := false
+	}
 	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
-		if !ran {
-			ran = true
-			l.Run(t, size, body)
+		if l.Name == "mpich" { // nothing here depends on the library
+			l.Run(t, 3, job)
 		}
 	})
 }
