@@ -48,9 +48,14 @@ func (t gptTask) start(_ context.Context, eng *engine.Engine) (job, error) {
 }
 
 // texts returns the batches of a language model, with one more token for the last label.
+// A rank gets its share of the rows.
 func texts(vocabulary, batch, length int) (data []*tensor.Tensor) {
 	for i := range batches {
-		data = append(data, classes(dataStream+i, vocabulary, batch, length+1))
+		text := classes(dataStream+i, vocabulary, batch, length+1)
+		if rows := batch / world.Size(); rows < batch {
+			text = text.Slice(0, world.Rank()*rows, (world.Rank()+1)*rows).Detach()
+		}
+		data = append(data, text)
 	}
 	return data
 }

@@ -4,6 +4,7 @@
 //	go run ./bench report                           # all of it, as Markdown to share
 //	go run ./bench gpt --mode eager,captured --device cpu,vulkan
 //	go run ./bench gemm/square mlp --pytorch python
+//	go run ./bench ranks --pytorch python           # two ranks against one, and against DDP
 //	go run ./bench decode/stored --profile
 //	go run ./bench gpt --device vulkan --as rdna3   # another GPU's kernels, on this device
 //	go run ./bench kernels gemm --chip navi31       # counts from a GPU's compiler, with no GPU
@@ -40,8 +41,10 @@ type commandLine struct {
 	Check     checkCommand     `cmd:"" help:"Compare each family of kernels with the CPU backend."`
 	Start     startCommand     `cmd:"" help:"Time a new process to its first training step, with an empty cache and a filled one."`
 	Report    reportCommand    `cmd:"" help:"Do all of the above, and write a Markdown report to share."`
+	Ranks     ranksCommand     `cmd:"" help:"Time a training step on one thread, and on several ranks of one thread. It needs MPI."`
 	Kernels   kernelsCommand   `cmd:"" help:"Count what a GPU's compiler makes of the default kernels. Nothing is run."`
 	Chart     chartCommand     `cmd:"" help:"Draw the ratios to the peers in some --json results, as SVG."`
+	OneRank   oneRankCommand   `cmd:"" hidden:""`
 	FirstStep firstStepCommand `cmd:"" hidden:""`
 }
 

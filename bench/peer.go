@@ -99,6 +99,11 @@ func (p *peerProcess) start(ctx context.Context) error {
 	if isGPU(p.device) {
 		child.Args = append(child.Args, "--gpu")
 	}
+	return p.attach(child)
+}
+
+// attach starts a child that answers requests.
+func (p *peerProcess) attach(child *exec.Cmd) error {
 	child.Stderr = p.benchmark.progress
 	requests, err := child.StdinPipe()
 	if err != nil {

@@ -22,10 +22,13 @@ func trainingStep[In any](eng *engine.Engine, model any, lossOf func(*tensor.Sco
 
 // optimizing returns the function that computes a batch's loss and takes a step of AdamW.
 func optimizing[In any](eng *engine.Engine, model any, lossOf func(*tensor.Scope, In) *tensor.Tensor, opts ...engine.FuncOption) *engine.Func[In, *tensor.Tensor] {
-	optimizer := optim.NewAdamW(nn.Params(model), 1e-3)
+	optimizer := optim.NewAdamW(nn.Params(model), 1e-3, optim.DataParallel(world, model))
 	return engine.Compile(eng, func(s *tensor.Scope, in In) *tensor.Tensor {
 		loss := lossOf(s, in)
 		optimizer.Minimize(s, loss)
+		if world.Size() > 1 {
+			return world.AllReduce(s, loss).Scale(1 / float64(world.Size()))
+		}
 		return loss
 	}, opts...)
 }

@@ -137,8 +137,10 @@ func (c *Comm) Shift(data []byte, bytes int) []byte {
 	received := c.receive[:bytes]
 	send, receive := c.addresses()
 	count := uintptr(copy(c.send[:len(data)], data))
-	call(c.irecv, receive, uintptr(bytes), c.byteType, uintptr((c.rank+c.size-1)%c.size), tag, c.world, c.request(0))
+	// Two ranks share one connection. If the receive came first, the peer would start on its data
+	// before it saw this rank's request to send, and its answer would wait behind that data.
 	call(c.isend, send, count, c.byteType, uintptr((c.rank+1)%c.size), tag, c.world, c.request(1))
+	call(c.irecv, receive, uintptr(bytes), c.byteType, uintptr((c.rank+c.size-1)%c.size), tag, c.world, c.request(0))
 	c.wait(0)
 	c.wait(1)
 	return received
