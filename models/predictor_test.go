@@ -3,6 +3,7 @@ package models_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"math"
@@ -71,6 +72,19 @@ func checkTags(t *testing.T, e *engine.Engine, model string, c tokenCases) {
 			want.Score = got[i][j].Score
 			assert.Equal(t, want, got[i][j])
 		}
+	}
+}
+
+func TestALeadingControlCharacterDoesNotShiftEntities(t *testing.T) {
+	saved := readJSON[struct{ Normalizer json.RawMessage }](t, "tokenizer/testdata/xlmr", "tokenizer.json")
+	model := edited(t, "encoders/xlm-roberta/tokens", setting("tokenizer.json", `"normalizer": `+string(saved.Normalizer)))
+	const text = "the keeper wrote the weather in a book"
+	got, err := quietPredictor(t, enginetest.Open(t, "cpu"), model).Tag(t.Context(), []string{text, "\x1b" + text})
+	require.NoError(t, err)
+	require.NotEmpty(t, got[0])
+	require.Len(t, got[1], len(got[0]))
+	for i, e := range got[1] {
+		assert.Equal(t, got[0][i], models.Entity{Label: e.Label, Text: e.Text, Start: e.Start - 1, End: e.End - 1, Score: got[0][i].Score})
 	}
 }
 

@@ -39,7 +39,7 @@ func (p *Predictor) Tag(ctx context.Context, texts []string) ([][]Entity, error)
 		if err := checkText(ctx, "texts", i, text); err != nil {
 			return nil, err
 		}
-		encoded, err := m.Encoder.Tokenizer.TokenizeWindows(text, limit/4, tokenizer.EncodeOptions{MaxTokens: limit})
+		encoded, err := m.Encoder.Tokenizer.TokenizeWindows(text, limit/4, tokenizer.EncodeOptions{MaxTokens: limit, ExactOffsets: true})
 		if err != nil {
 			return nil, fmt.Errorf("the model's limit of %d tokens is too low: %w", limit, err)
 		}

@@ -116,6 +116,9 @@ func (t *Tokenizer) locate(text string, o EncodeOptions) (tokens []located) {
 		}
 		words++
 	})
+	if o.ExactOffsets {
+		includeMarks(text, tokens)
+	}
 	return tokens
 }
 

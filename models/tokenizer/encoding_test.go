@@ -113,6 +113,38 @@ func TestOffsetsAreIntoTheTextAsGivenEvenIfThatIsNotUTF8(t *testing.T) {
 	assert.Equal(t, []string{"a", "\xff", "\xf0\x9f", "b"}, slices.Compact(slices.DeleteFunc(parts, func(s string) bool { return s == "" })))
 }
 
+func TestExactOffsetsHoldEachWordWholeAndChangeNoID(t *testing.T) {
+	exact := EncodeOptions{ExactOffsets: true, OmitSpecial: true}
+	for _, c := range []struct {
+		family, text string
+		want         []string
+	}{
+		{"xlmr", "\x1b\x01Ann met Bo", []string{"Ann", "met", "Bo"}},
+		{"xlmr", "Ann</s>\x01met Bo", []string{"Ann", "</s>", "met", "Bo"}},
+		{"xlmr", "\x01", nil},
+		{"xlmr", "Zoe\u0301 met Zoe\u0301", []string{"Zoe\u0301", "met", "Zoe\u0301"}},
+		{"bert", "\x01Zoe\u0301\u0323, Bo", []string{"Zoe\u0301\u0323", ",", "Bo"}},
+	} {
+		var got []string
+		start := 0
+		for _, span := range tiny(t, c.family).Tokenize(c.text, exact).Spans {
+			if span.Word == len(got) {
+				got, start = append(got, ""), span.Start
+			}
+			got[span.Word] = c.text[start:span.End]
+		}
+		assert.Equal(t, c.want, got, "%+q", c.text)
+	}
+	for _, family := range []string{"xlmr", "bert", "gpt2", "llama2"} {
+		tok := tiny(t, family)
+		for _, text := range expectedOffsets(t).Oddities {
+			text = "\x01\t" + text
+			want, _ := tok.EncodeWith(text, EncodeOptions{OmitSpecial: true})
+			require.Equal(t, want, tok.Tokenize(text, exact).IDs, "%s, %+q", family, text)
+		}
+	}
+}
+
 func TestAPairLosesTokensFromItsLongerText(t *testing.T) {
 	const long, short = "a b c d e f", "a b"
 	file := object{"post_processor": object{"type": "BertProcessing", "cls": []any{"[CLS]", 2}, "sep": []any{"[SEP]", 3}}}

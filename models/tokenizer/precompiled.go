@@ -126,7 +126,7 @@ func firstCluster(text string) string {
 
 // appendReplacement pairs the new characters with the old ones, and gives any old ones
 // that remain to the last. At the start of a text there may be no last: the library then
-// loses count of them, and its offsets are that much early. So are these.
+// loses count of them, and its offsets are that much early. So are these, without ExactOffsets.
 func appendReplacement(chars []character, replacement string, old int) []character {
 	for _, r := range replacement {
 		chars = append(chars, character{r: r, replaces: int32(min(old, 1))})

@@ -48,6 +48,10 @@ type EncodeOptions struct {
 	// many ids. The tokens around the text count, but are never cut. The end of
 	// the text is cut, unless the model's truncation_side is "left".
 	MaxTokens int
+	// ExactOffsets corrects two faults in the tokenizers library's offsets, and changes
+	// no id. That library's are early after a leading control character that XLM-R's
+	// normaliser deletes, and leave out an accent that a normaliser strips or composes.
+	ExactOffsets bool
 }
 
 // Encode returns the ids of text, with the special tokens that the model puts
@@ -92,6 +96,9 @@ func (t *Tokenizer) newScratch(o EncodeOptions) *scratch {
 func (t *Tokenizer) eachWord(text piece, o EncodeOptions, added func(int32, piece), word func(piece)) {
 	plain := o.PlainText || t.plainText
 	t.raw.cut(text, plain, nil, added, func(p piece) {
+		if o.ExactOffsets {
+			p = t.withoutDeletedStart(p)
+		}
 		t.normalized.cut(t.normalizer(p), plain, nil, added, func(p piece) { t.split(p, word) })
 	})
 }
