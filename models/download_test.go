@@ -37,6 +37,9 @@ func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 		if r.PathValue("model") == "gpt2" && r.PathValue("file") == "adapter_config.json" {
 			content, err = []byte("{}"), nil
 		}
+		if r.PathValue("model") == "older" {
+			content, err = olderBERT(t, r.PathValue("file"))
+		}
 		if err != nil {
 			w.Header().Set("X-Error-Code", "EntryNotFound")
 			w.WriteHeader(http.StatusNotFound)
@@ -58,6 +61,38 @@ func serveTinyModels(t *testing.T, busy *atomic.Bool) *httptest.Server {
 		t.Setenv(name, value)
 	}
 	return server
+}
+
+// olderBERT returns a file of the tiny BERT, which has a vocab.txt in place of its tokenizer.json.
+func olderBERT(t *testing.T, file string) ([]byte, error) {
+	switch file {
+	case "tokenizer.json":
+		return nil, os.ErrNotExist
+	case "vocab.txt":
+		ids := readJSON[struct {
+			Model struct{ Vocab map[string]int }
+		}](t, tiny("bert"), "tokenizer.json").Model.Vocab
+		lines := make([]string, len(ids))
+		for token, id := range ids {
+			lines[id] = token
+		}
+		return []byte(strings.Join(lines, "\n")), nil
+	}
+	return os.ReadFile(filepath.Join(tiny("bert"), file))
+}
+
+func TestAModelWithOnlyAVocabularyDownloadsAndThenNeedsNoNetwork(t *testing.T) {
+	serveTinyModels(t, new(atomic.Bool))
+	e, c := enginetest.Open(t, "cpu"), readJSON[encoderCases](t, tiny("bert"), "expected.json")
+	for _, offline := range []string{"", "1"} {
+		t.Setenv("HF_HUB_OFFLINE", offline)
+		checkEmbeddings(t, quietEmbedder(t, e, "tiny/older"), c.Texts, c.Embeddings["saved"])
+	}
+}
+
+func TestAModelWithNoVocabularySaysHowToGetOne(t *testing.T) {
+	_, err := models.LoadSeq2Seq(t.Context(), edited(t, reluT5, removing("tokenizer.json"), writing("spiece.model", "")))
+	assert.ErrorContains(t, err, "save_pretrained")
 }
 
 func TestModelsDownloadByNameAndThenNeedNoNetwork(t *testing.T) {

@@ -173,7 +173,8 @@ func (files *modelFiles) fetchVocabulary(ctx context.Context) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w, vocab.txt or vocab.json", absent)
+	return fmt.Errorf("%w, vocab.txt or vocab.json; if it has only SentencePiece's file, "+
+		"transformers writes a tokenizer.json with AutoTokenizer.from_pretrained(dir).save_pretrained(dir)", absent)
 }
 
 func (files *modelFiles) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
