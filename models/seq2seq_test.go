@@ -100,6 +100,13 @@ func TestT5MatchesTransformers(t *testing.T) {
 	})
 }
 
+func TestT5MatchesTransformersOnceItsKVCacheHasGrown(t *testing.T) {
+	g, c := t5Generator(t, enginetest.Open(t, "cpu"), tiny(reluT5)), readJSON[t5Case](t, tiny(reluT5), "long.json")
+	require.Greater(t, min(len(c.IDs), len(c.Greedy)), 512)
+	assert.Less(t, logitError(t, g, c), tinyTolerance)
+	assert.Less(t, logitError(t, g, t5Cases(t, reluT5)[0]), tinyTolerance, "a short source after it")
+}
+
 func TestRealT5MatchesTransformers(t *testing.T) {
 	needRealModels(t)
 	e := enginetest.Open(t, "cpu")

@@ -39,6 +39,25 @@ def generated(name: str, prompts: list[str], stride: int, **options: int | None)
     return cases
 
 
+def forced(name: str, prompt: str, text: str, steps: list[int]) -> dict[str, Any]:
+    """Returns the logits of some steps of a given text, as a case whose greedy text is that."""
+    tokenizer = tf.AutoTokenizer.from_pretrained(name)
+    model = tf.T5ForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
+    source, ids = (tokenizer(t, return_tensors="pt", verbose=False)["input_ids"] for t in (prompt, text))
+    ids = ids[:, : max(steps) + 1].contiguous()
+    logits = model(source, labels=ids).logits[0]
+    return {
+        "prompt": prompt, "ids": source[0].tolist(), "positions": steps, "tokens": list(range(logits.shape[1])),
+        "logits": numbers(logits[steps]), "greedy": ids[0].tolist(),
+    }  # fmt: skip
+
+
+def long() -> None:
+    """The source and the text both outgrow the 512 tokens that a KV cache starts with."""
+    folder, text = TESTDATA / "t5" / "relu", (STORY.lower() * 10)[:700].strip()
+    write(folder / "long.json", forced(str(folder), text, text[::-1], [0, 511, 512, 513, 599]))
+
+
 def tiny() -> None:
     shutil.rmtree(TESTDATA / "t5", ignore_errors=True)
     pieces = ["<pad>", "</s>", "<unk>", "▁", "▁the", "▁a", *"abcdefghijklmnopqrstuvwxyz0123456789,.;:"]
@@ -67,6 +86,7 @@ def tiny() -> None:
         tokenizer.save_pretrained(folder)
         prompts = ["the cat sat <extra_id_0>.", STORY.lower().strip(), ""]
         write(folder / "expected.json", generated(str(folder), prompts, 1, max_new_tokens=40, eos_token_id=None))
+    long()
 
 
 def real() -> None:
