@@ -56,12 +56,12 @@ func NewLoader[B any](examples, batchSize int, load LoadFunc[B], opts ...Option)
 // Len returns the number of batches in an epoch, which is the same for every rank.
 func (l *Loader[B]) Len() int { return len(l.ends(0)) }
 
-// Epoch yields the batches from at to the end of its epoch; a nil at is the start. It moves at
-// past each batch just before yielding it, and with the last, to the start of the next epoch.
-// So save at once the batch has been trained on.
+// Epoch yields the batches from a position to the end of its epoch; nil is the start. It moves the
+// position past each batch just before yielding it, and with the last, to the start of the next epoch.
+// So save the position after the step that trains on the batch.
 //
-// An error, of a load or of ctx, is the last thing yielded, and leaves at before the batch that
-// is missing. However the loop ends, every load has been cancelled and has returned by then.
+// An error, of a load or of ctx, is the last thing yielded, and leaves the position before the batch
+// that is missing. However the loop ends, every load has been cancelled and has returned by then.
 func (l *Loader[B]) Epoch(ctx context.Context, at *Position) iter.Seq2[B, error] {
 	return func(yield func(B, error) bool) {
 		if err := l.run(ctx, at, yield); err != nil {
