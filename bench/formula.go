@@ -77,7 +77,7 @@ func initialise(model any) error {
 // sampleOf returns elements from all over a result, or over its first so many if that is not 0.
 // An odd stride keeps them out of one column.
 func sampleOf(result *tensor.Tensor, first int) ([]float64, error) {
-	values, err := tensor.Values[float32](result.Cast(tensor.Float32))
+	values, err := floatsOf(result)
 	if first > 0 && err == nil {
 		values = values[:first]
 	}
@@ -90,7 +90,7 @@ func sampleOf(result *tensor.Tensor, first int) ([]float64, error) {
 
 // quantilesOf returns evenly spaced quantiles of a random draw. They leave out its ends, which vary most.
 func quantilesOf(draw *tensor.Tensor) ([]float64, error) {
-	values, err := tensor.Values[float32](draw.Cast(tensor.Float32))
+	values, err := floatsOf(draw)
 	if err != nil {
 		return nil, err
 	}
@@ -100,4 +100,13 @@ func quantilesOf(draw *tensor.Tensor) ([]float64, error) {
 		quantiles[i] = float64(values[(2*i+1)*len(values)/(2*sampleSize)])
 	}
 	return quantiles, nil
+}
+
+// floatsOf converts only what it must, so that no copy is left on the device to disturb the next round.
+func floatsOf(t *tensor.Tensor) ([]float32, error) {
+	if !t.DType().IsFloat() {
+		t = t.Cast(tensor.Float32)
+		defer t.Release()
+	}
+	return tensor.Values[float32](t)
 }

@@ -14,7 +14,7 @@
 // Beside the times it reports counts that do not depend on the machine.
 //
 // To add a workload, write its file and add it to the table in workload.go. Its
-// twin for PyTorch is a method in peers/peer_pytorch.py.
+// twin for PyTorch is a method in peers/peer_pytorch.py. A single op is a row of sweep.go.
 package main
 
 import (

@@ -8,7 +8,7 @@ import (
 )
 
 // sweepWorkload has each public op that the other workloads lack. It finds the slow
-// ones, so a few short rounds will do: --rounds 3 --round-time 5ms.
+// ones, so on an idle machine a few short rounds will do: --rounds 3 --round-time 10ms.
 var sweepWorkload = workload{name: "sweep", unit: "calls", optional: true, brief: true, variants: slices.Concat(
 	group("math", mathOps()...),
 	group("activation", activationOps()...),
