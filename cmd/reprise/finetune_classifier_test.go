@@ -43,6 +43,23 @@ func TestLabelledTextsAreTheSameHoweverTheyWereSaved(t *testing.T) {
 	assert.Equal(t, []string{"text", "label"}, d.unread)
 }
 
+func TestQuotesInAFileWithTabsMayBeMereText(t *testing.T) {
+	texts := []string{`he said "no"`, `"Wow" is all`, `"opened`, "between", `closed"`, `"a`, `b "" c`, `12" tall`, `"last`}
+	content, want := "text\tlabel\r\n", []string(nil)
+	for _, text := range texts {
+		content, want = content+"\r\n"+text+"\tx\r\n", append(want, text+"=x")
+	}
+	for gap, content := range []string{strings.ReplaceAll(content, "\r\n\r\n", "\n"), content, strings.TrimSpace(content)} {
+		d, pairs := labelledIn(t, content, labelledKeys{})
+		require.Equal(t, want, pairs)
+		for i, e := range d.examples {
+			assert.Equal(t, fmt.Sprint("data:", 1+(i+1)*min(gap+1, 2)), e.Origin)
+		}
+	}
+	_, pairs := labelledIn(t, "label\ttext\nx\t\"if a:\n\tb\"\n", labelledKeys{})
+	assert.Equal(t, []string{"if a:\n\tb=x"}, pairs)
+}
+
 func TestALabelIsOneHoweverItIsTyped(t *testing.T) {
 	for values, want := range map[string]string{
 		`1|1.0|"1,00"|" 1"|-1|1.5|10|"1,000"|"01"`: "1|1|1|1|-1|1.5|10|1,000|01",
@@ -72,6 +89,7 @@ func TestBadDataForAClassifierIsNamedAndMakesNoFolder(t *testing.T) {
 		{"text,label\na,x\nb,X\n", "", `every text has the label "x"`},
 		{"text,label\na,0.1\nb,0.7\nc,0.3\nd,0.1\n", "", "3 different values in 4 records"},
 		{"text,label\na,x\nb, c,y\n", "", ":3: the row has 3 cells"},
+		{"text\tlabel\n\"a\tx\nb\ty\nc\"\tx\n", "", ":2: a quote opens here"},
 		{"text,label,Label\na,x,y\n", "", `:2: the record has "label" twice`},
 		{`{"text": "a", "label": ["x", "y"]}`, "", `:1: "label" is a JSON array`},
 		{`{"text": "a", "label": x}`, "", "for a classifier has"},

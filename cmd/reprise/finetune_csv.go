@@ -100,12 +100,23 @@ func (h header) records(name string, text *bufio.Reader) recordSource {
 		_, _ = text.ReadSlice('\n') // they are in the head
 	}
 	rows := h.reader(in)
+	unquoted := false // a row has shown that the file's quotes are mere text
 	return func() ([]field, string, error) {
 		for {
 			in.advance(rows.InputOffset())
 			cells, err := rows.Read()
 			origin := fmt.Sprintf("%s:%d", name, in.line("\n"))
-			if wrong, ok := errors.AsType[*csv.ParseError](err); ok {
+			wrong, invalid := errors.AsType[*csv.ParseError](err)
+			plain, size := h.plainRow(in.kept.Bytes())
+			joined := err == nil && h.joinsRows(in.kept.Bytes()[:rows.InputOffset()-in.offset])
+			switch {
+			case plain != nil && (invalid || joined && unquoted):
+				in.restart(size)
+				cells, err, rows, unquoted = plain, nil, h.reader(in), true
+			case joined:
+				err = errors.New("a quote opens here and closes on a later line, but each of those lines is a whole row; " +
+					"remove the quote, or if they are one cell, save the file with commas")
+			case invalid:
 				err = fmt.Errorf(`the row is not valid CSV (%w); put a cell that has quotes in quotes, and double its own`, wrong.Err)
 			}
 			switch {
@@ -121,6 +132,31 @@ func (h header) records(name string, text *bufio.Reader) recordSource {
 			return h.record(cells), origin, nil
 		}
 	}
+}
+
+// plainRow returns the cells and the size of a text's first line, if that is a whole row with tabs.
+// Many programs write those without quoting any cell, since few texts have a tab.
+func (h header) plainRow(text []byte) (cells []string, size int) {
+	if h.delimiter != '\t' {
+		return nil, 0
+	}
+	line, rest, _ := bytes.Cut(bytes.TrimLeft(text, "\n"), []byte("\n"))
+	if cells = strings.Split(string(line), "\t"); len(cells) != len(h.columns) || len(text)-len(rest) >= maxPiece {
+		return nil, 0
+	}
+	return cells, len(text) - len(rest)
+}
+
+// joinsRows reports whether a row's text is several lines that would each be a row, and are not merely indented.
+func (h header) joinsRows(text []byte) bool {
+	lines := 0
+	for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' }) {
+		if cells, _ := h.plainRow(line); cells == nil || cells[0] == "" {
+			return false
+		}
+		lines++
+	}
+	return lines > 1
 }
 
 func areBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }

@@ -15,6 +15,7 @@ type window struct {
 	kept   bytes.Buffer
 	offset int64 // of kept, in all that has been read
 	lines  int   // before it
+	again  int   // the bytes at its end that are to be read again
 
 	rest    []byte // of the line that is being read
 	midLine bool   // it was too long for the buffer
@@ -22,6 +23,11 @@ type window struct {
 }
 
 func (w *window) Read(p []byte) (int, error) {
+	if w.again > 0 {
+		n := copy(p, w.kept.Bytes()[w.kept.Len()-w.again:])
+		w.again -= n
+		return n, nil
+	}
 	if w.kept.Len() >= maxPiece {
 		return 0, fmt.Errorf("the record %w", errLongPiece)
 	}
@@ -51,6 +57,12 @@ func (w *window) line(separators string) int {
 func (w *window) advance(offset int64) {
 	w.lines += bytes.Count(w.kept.Next(int(offset-w.offset)), []byte("\n"))
 	w.offset = offset
+}
+
+// restart has a new parser read on from so many bytes into what is kept. Offsets then count from there.
+func (w *window) restart(skip int) {
+	w.advance(w.offset + int64(skip))
+	w.offset, w.again = 0, w.kept.Len()
 }
 
 // located puts a record's origin before a parser's error. If the parser only ran
