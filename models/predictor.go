@@ -55,7 +55,8 @@ func (p *Predictor) Classify(ctx context.Context, texts []string) ([]Classificat
 		if err := checkText(ctx, "texts", i, texts[i]); err != nil {
 			return tokenizer.Encoding{}, err
 		}
-		return p.model.Encoder.Tokenizer.Tokenize(texts[i], o), nil
+		ids, cut := p.model.Encoder.Tokenizer.EncodeWith(texts[i], o) // offsets would take ten times the memory
+		return tokenizer.Encoding{IDs: ids, Truncated: cut}, nil
 	})
 }
 

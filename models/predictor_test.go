@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -116,6 +117,23 @@ func TestAPairHasNoTypeIDsIfTheTokenizerIsSetToGiveNone(t *testing.T) {
 	assert.Equal(t, logits["joined"], logits[`"input_ids"`])
 	assert.InDeltaSlice(t, casesOfFamily(t, "bert").Texts.PairLogits[0], logits[`"input_ids", "token_type_ids"`], tinyTolerance)
 	assert.NotEqual(t, logits["joined"], logits[`"input_ids", "token_type_ids"`])
+}
+
+func TestALongTextTakesNoMoreMemoryToClassifyThanToEncode(t *testing.T) {
+	m, texts := loadClassifier(t, tinyEncoder("bert", "texts")), []string{strings.Repeat("lighthouse ", 20000)}
+	p := quietPredictor(t, enginetest.Open(t, "cpu"), tinyEncoder("bert", "texts"))
+	allocated := func(run func()) uint64 {
+		var before, after runtime.MemStats
+		run() // which compiles
+		runtime.ReadMemStats(&before)
+		run()
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	assert.Less(t, allocated(func() {
+		_, err := p.Classify(t.Context(), texts)
+		require.NoError(t, err)
+	}), 2*allocated(func() { m.Encoder.Tokenizer.Encode(texts[0]) }))
 }
 
 func TestRerankPutsTheBestFirstAndReportsCuts(t *testing.T) {
