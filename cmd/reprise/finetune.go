@@ -110,6 +110,9 @@ func (f *finetuneCommand) run(ctx context.Context, c *console, l lesson) (err er
 		start.Parameters, l.kind(), start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind, c.onRanks())
 	l.warn(c, start)
 	f.warn(c, start)
+	if err := c.warnOfRanks(ctx, eng, start.Settings.Batch); err != nil {
+		return err
+	}
 	err = trainShowing(ctx, training, start.Settings.Steps-start.Steps, c.stderr)
 
 	end := training.Status()
@@ -168,7 +171,6 @@ func (f *finetuneCommand) warn(c *console, s finetune.Status) {
 	if f.Length > s.Settings.Length {
 		c.notef("warning: the model sees at most %d tokens, so that is the length.", s.Settings.Length)
 	}
-	c.warnOfIdleRanks(s.Settings.Batch)
 	if s.Steps == s.Settings.Steps {
 		c.notef("The run in %s has had all its steps already.", f.Out)
 	} else if s.Steps > 0 {

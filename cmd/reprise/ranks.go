@@ -1,11 +1,17 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io"
+	"os"
+	"slices"
 
 	"github.com/reprise/reprise/dist"
+	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/tensor"
 )
 
 // errReported is a failure that has been printed.
@@ -26,8 +32,8 @@ func (c *console) together(text string, command func(*console) error) error {
 	if w.Rank() > 0 {
 		own.stdout, own.stderr = io.Discard, io.Discard
 	}
-	if text == standardInput {
-		err = errors.New("standard input reaches only one rank; give a file that all can read")
+	if info, _ := os.Stat(text); text == standardInput || info != nil && !info.Mode().IsRegular() && !info.IsDir() {
+		err = errors.New("standard input or a pipe reaches only one rank; give a file that all can read")
 	} else {
 		err = command(&own)
 	}
@@ -56,9 +62,30 @@ func (c *console) onRanks() string {
 	return fmt.Sprintf(", as the first of %d ranks", c.world.Size())
 }
 
-// warnOfIdleRanks tells of ranks that get no row of a batch.
-func (c *console) warnOfIdleRanks(batch int) {
+// firstUnlike returns the first rank whose values are not rank 0's, or -1.
+func (c *console) firstUnlike(ctx context.Context, eng *engine.Engine, values ...any) (int, error) {
+	if c.world.Size() == 1 {
+		return -1, nil
+	}
+	digest := fnv.New64a()
+	fmt.Fprintln(digest, values...)
+	var all []int64
+	err := engine.Run(ctx, eng, func(s *tensor.Scope) (err error) {
+		all, err = tensor.Values[int64](c.world.AllGather(s, tensor.From([]int64{int64(digest.Sum64())})))
+		return err
+	})
+	return slices.IndexFunc(all, func(theirs int64) bool { return theirs != all[0] }), err
+}
+
+// warnOfRanks tells of ranks that get no row of a batch, and of one with another kind of
+// device, whose own notes are not printed.
+func (c *console) warnOfRanks(ctx context.Context, eng *engine.Engine, batch int) error {
 	if idle := c.world.Size() - batch; idle > 0 {
 		c.notef("warning: a batch has %d rows, so %d of the ranks have nothing to learn from. Raise --batch.", batch, idle)
 	}
+	rank, err := c.firstUnlike(ctx, eng, eng.Device().Kind)
+	if rank > 0 {
+		c.notef("warning: rank %d has another kind of device, and the slowest sets the pace. Run reprise devices on its machine.", rank)
+	}
+	return err
 }

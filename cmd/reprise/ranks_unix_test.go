@@ -17,20 +17,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/internal/test/mpitest"
+	"github.com/reprise/reprise/internal/test/vktest"
 )
 
 // job returns the command for a command line under mpiexec.
-func job(t *testing.T, l mpitest.Launcher, ranks int, args ...string) *exec.Cmd {
+func job(t *testing.T, l mpitest.Launcher, ranks int, program string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	command := l.Command(ctx, ranks, os.Args[0], args...)
+	command := l.Command(ctx, ranks, program, args...)
 	command.Env = append(command.Env, asCommand+"=1")
 	return command
 }
 
 func runJob(t *testing.T, l mpitest.Launcher, ranks int, args ...string) outcome {
 	var stdout, stderr strings.Builder
-	command := job(t, l, ranks, args...)
+	command := job(t, l, ranks, os.Args[0], args...)
 	command.Stdout, command.Stderr = &stdout, &stderr
 	require.NoError(t, command.Start())
 	status := statusOf(command)
@@ -85,15 +86,21 @@ func TestAJobThatIsInterruptedResumesOnOtherRanks(t *testing.T) {
 		var saved float64
 		for _, ranks := range []int{2, 3} {
 			var stdout strings.Builder
-			command := job(t, l, ranks, args...)
+			pids := t.TempDir()
+			const notingPID = `echo $$ > "$0/$PMI_RANK$OMPI_COMM_WORLD_RANK"; exec "$@"`
+			command := job(t, l, ranks, "sh", append([]string{"-c", notingPID, pids, os.Args[0]}, args...)...)
 			command.Stdout = &stdout
 			pipe, err := command.StderrPipe()
 			require.NoError(t, err)
 			require.NoError(t, command.Start())
 			var notes string
 			for lines := bufio.NewScanner(pipe); lines.Scan(); notes += lines.Text() + "\n" {
-				if strings.HasPrefix(lines.Text(), "step 1/") {
+				switch {
+				case !strings.HasPrefix(lines.Text(), "step 1/"):
+				case l.Name == "mpich" && ranks == 3: // Open MPI's launcher kills the ranks a second later, saved or not
 					require.NoError(t, command.Process.Signal(os.Interrupt))
+				default:
+					require.NoError(t, exec.Command("sh", "-c", `kill -INT $(cat "$0/1")`, pids).Run())
 				}
 			}
 			statusOf(command) // each launcher has its own
@@ -108,23 +115,63 @@ func TestAJobThatIsInterruptedResumesOnOtherRanks(t *testing.T) {
 	})
 }
 
+// pair returns mpiexec's arguments for two ranks, of which the second has further flags.
+func pair(first []string, second ...string) []string {
+	return slices.Concat(first, []string{":", "-n", "1", os.Args[0]}, first, second)
+}
+
 func TestAJobsMistakeIsExplainedOnce(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
-		text, taken := fileOf(t, strings.Repeat(pangram, 5)), t.TempDir()
+		text, other, taken := fileOf(t, strings.Repeat(pangram, 5)), fileOf(t, pangram), t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(taken, "config.json"), nil, 0o600))
-		finetune := []string{"finetune", "--model", tinyModels + "gpt2", "--device=cpu", "--out"}
-		// After a colon, mpiexec takes the command of further ranks.
-		second := []string{":", "-n", "1", os.Args[0]}
-		for want, args := range map[string][]string{
-			"reaches only one rank":  {"train", "--text=-", ":", "-n", "1", os.Args[0], "train", "--text=-"},
-			"on rank 1: open absent": append(append([]string{"train", "--device=cpu", "--text", text}, second...), "train", "--text=absent"),
-			"has a model or an":      slices.Concat(finetune, []string{taken, "--data", text}, second, finetune, []string{taken, "--data", text}),
-			"same run (other data)":  slices.Concat(finetune, []string{t.TempDir(), "--data", text}, second, finetune, []string{taken, "--data", fileOf(t, pangram)}),
+		train := []string{"train", "--device=cpu", "--text", text}
+		finetune := []string{"finetune", "--model", tinyModels + "gpt2", "--device=cpu", "--data", text, "--out", t.TempDir()}
+		for i, tc := range []struct {
+			want string
+			args []string
+		}{
+			{"on rank 1: open absent", pair(train, "--text=absent")},
+			{"have other texts", pair(train, "--text", other)},
+			{"same run (rank 8, not 4)", pair(append(finetune, "--alpha=1"), "--rank=4")},
+			{"reaches only one rank", pair(append(train, "--text=/dev/stdin"))},
+			{"reaches only one rank", pair(append(train, "--text=-"))},
+			{"has a model or an", pair(append(finetune, "--out", taken))},
+			{"same run (other data)", pair(finetune, "--data", other)},
+			{"same run (another model", pair(finetune, "--model", tinyModels+"llama")},
 		} {
-			o := runJob(t, l, 1, args...)
+			if i > 3 && !vktest.Long() {
+				break
+			}
+			o := runJob(t, l, 1, tc.args...)
 			assert.Equal(t, exitFailed, o.status, o.stderr)
-			assert.Contains(t, o.stderr, want)
+			assert.Contains(t, o.stderr, tc.want)
 			assert.Equal(t, 1, strings.Count(o.stderr, "reprise: error:"), o.stderr)
 		}
+	})
+}
+
+func TestMachinesThatShareNoDiskFinetuneAndAreToldHowToResume(t *testing.T) {
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		out, elsewhere := t.TempDir(), filepath.Join(t.TempDir(), "absent")
+		args := pair([]string{"finetune", "--model", tinyModels + "gpt2", "--device=cpu", "--data", fileOf(t, pangram), "--steps=1", "--out", out}, "--out", elsewhere)
+		o := runJob(t, l, 1, args...)
+		require.Zero(t, o.status, o.stderr)
+		assert.FileExists(t, filepath.Join(out, "adapter_config.json"))
+		assert.NoDirExists(t, elsewhere)
+		assert.NotContains(t, o.stderr, "another kind of device")
+
+		o = runJob(t, l, 1, args...)
+		assert.Equal(t, exitFailed, o.status)
+		assert.Contains(t, o.stderr, "on rank 1: this rank does not see the run")
+	})
+}
+
+func TestARankOnAnotherKindOfDeviceIsPointedOut(t *testing.T) {
+	vktest.SkipUnlessLong(t)
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		args := pair([]string{"train", "--device=cpu", "--text", fileOf(t, pangram), "--steps=1", "--batch=2", "--sample=0"}, "--device", vktest.Spec(t))
+		o := runJob(t, l, 1, args...)
+		require.Zero(t, o.status, o.stderr)
+		assert.Contains(t, o.stderr, "rank 1 has another kind of device")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -87,12 +88,16 @@ func (t *trainCommand) run(ctx context.Context, c *console) (err error) {
 	model := gpt.New(rng, shape)
 	d := eng.Device()
 	c.notef("Training on %d bytes of text, on %s (%s, %s)%s.", len(text), d.Spec, d.Name, d.Kind, c.onRanks())
-	c.warnOfIdleRanks(t.Batch)
 	if d.Fallback != "" {
 		c.notef("No GPU is in use: %s.", d.Fallback)
 	}
 
-	if err := c.world.Agree(nil); err != nil { // another rank may not have come this far
+	if rank, err := c.firstUnlike(ctx, eng, crc32.ChecksumIEEE(text), t.Steps, t.Batch, t.Seed, t.trainingFlags); err != nil {
+		return err
+	} else if rank > 0 {
+		return fmt.Errorf("ranks 0 and %d have other texts or flags; give every machine the same", rank)
+	}
+	if err := c.warnOfRanks(ctx, eng, t.Batch); err != nil {
 		return err
 	}
 	bar := newProgress(c.stderr, t.Steps)

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models"
 	"github.com/reprise/reprise/models/lora"
+	"github.com/reprise/reprise/nn"
 )
 
 // Open starts a run in a folder, or resumes the one that is there. It adds an
@@ -66,6 +67,14 @@ func (r *Run) startOrResume(ctx context.Context, eng *engine.Engine) (err error)
 	if err != nil {
 		return err
 	}
+	// Ranks whose adapters have other shapes could not even make the optimizer.
+	outline := identity{Settings: r.progress.Identity.Settings}
+	for _, v := range nn.Variables(r.state.Adapter) {
+		outline.Model += fmt.Sprint(v.DType(), v.Shape())
+	}
+	if err := r.team.checkSame(outline); err != nil {
+		return err
+	}
 	if r.compile(eng); begun {
 		return r.resume(ctx)
 	}
@@ -97,6 +106,9 @@ func (r *Run) start(ctx context.Context) (err error) {
 func (r *Run) resume(ctx context.Context) error {
 	if err := r.claim(); err != nil {
 		return err
+	}
+	if r.team.rank > 0 && !r.begun() {
+		return fmt.Errorf("this rank does not see the run in %s; keep it on a disk that all machines share, or copy rank 0's to them", r.dir)
 	}
 	f, saved, err := r.openState()
 	if err != nil {

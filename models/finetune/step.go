@@ -51,7 +51,9 @@ func (r *Run) takeStep(ctx context.Context, b batch, targets int) (o outcome, er
 		}
 		if o, err = call(ctx, r.step, b, targets); err == nil { // it fails on all ranks or on none
 			return r.pool(o)
-		} else if !errors.Is(err, engine.ErrOutOfMemory) {
+		}
+		// Ranks that fail at once each have their own reason.
+		if final, _ := r.team.any("why a step failed", !errors.Is(err, engine.ErrOutOfMemory)); final {
 			return o, err
 		}
 		if more, _ := r.team.any("whether to recompute more", b.Checkpoints != allBlocks); !more {

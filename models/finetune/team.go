@@ -83,9 +83,11 @@ func (t team) checkSame(id identity) error {
 	all, err := gather(t, "the run's identity", id)
 	for rank, other := range all {
 		unlike := other.settingsUnlike(all[0])
-		if other.Model != all[0].Model {
+		switch {
+		case unlike != "":
+		case other.Model != all[0].Model:
 			unlike = anotherModel
-		} else if unlike == "" && other.Data != all[0].Data {
+		case other.Data != all[0].Data:
 			unlike = otherData
 		}
 		if unlike != "" {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/atomicfile"
+	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/nn/weights"
 	"github.com/reprise/reprise/tensor"
 )
@@ -20,19 +21,27 @@ const (
 )
 
 // Save writes adapter_config.json and adapter_model.safetensors, each atomically,
-// in a folder that it makes if need be.
+// in a folder that it makes if need be. If several ranks train the adapter, all must
+// call it; rank 0 writes, and all get the same outcome.
 func (a *Adapter) Save(dir string) error {
 	text, err := json.MarshalIndent(a.config, "", "  ")
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	job := tree.JobOf(a)
+	onFirstRank := func(write func() error) (err error) {
+		if job == nil || job.Rank == 0 {
+			err = write()
+		}
+		return job.Conclude("a save of an adapter that all ranks train, which each must call", err)
+	}
+	if err := onFirstRank(func() error { return os.MkdirAll(dir, 0o777) }); err != nil {
 		return err
 	}
 	if err := weights.Save(filepath.Join(dir, weightsFile), a); err != nil {
 		return err
 	}
-	return atomicfile.WriteFile(filepath.Join(dir, configFile), append(text, '\n'))
+	return onFirstRank(func() error { return atomicfile.WriteFile(filepath.Join(dir, configFile), append(text, '\n')) })
 }
 
 // Load adds the adapter in a folder, as [Adapter.Save] or PEFT wrote it, to a
