@@ -127,6 +127,24 @@ func TestWithoutTheLaunchersLibraryNoRankRunsAlone(t *testing.T) {
 	})
 }
 
+func TestALauncherThatGivesNoSizeStillMakesOneJob(t *testing.T) {
+	vktest.SkipUnlessLong(t)
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		if l.Name != "mpich" {
+			t.Skip("only MPICH's mpiexec has such a mode")
+		}
+		if !mpitest.IsRank() {
+			script := filepath.Join(t.TempDir(), "mpiexec")
+			require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\nexec "+l.Path+` -pmi-port "$@"`), 0o700))
+			l.Path = script
+		}
+		l.Run(t, 2, func(t *testing.T, w *dist.World, _ string) {
+			assert.Empty(t, os.Getenv("PMI_SIZE"))
+			assert.NoError(t, sumOfOnes(t, w, enginetest.Open(t, "cpu"), 4))
+		})
+	})
+}
+
 func processorTime(t *testing.T) time.Duration {
 	var usage syscall.Rusage
 	require.NoError(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))

@@ -1,8 +1,8 @@
 package dist
 
 import (
+	"cmp"
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/reprise/reprise/dist/internal/mpi"
@@ -12,7 +12,8 @@ import (
 // launch is how the process was started.
 type launch struct {
 	launcher  string
-	size      int
+	size      int      // 0 if only the library knows it
+	rank      string   // as the launcher gives it, if it does
 	libraries []string // to try
 	silent    bool     // it gives no reason when it ends a job for a rank that has exited
 	advice    string   // if the library does not know the launcher
@@ -35,12 +36,19 @@ func launchOf(getenv func(string) string) (launch, error) {
 		l, variable = launch{launcher: "Slurm", libraries: append(open, mpich...), advice: plugin}, "SLURM_STEP_NUM_TASKS"
 	case slurm:
 		l, variable = launch{launcher: "Slurm", libraries: append(mpich, open...), advice: plugin}, "SLURM_STEP_NUM_TASKS"
+	case getenv("PMIX_RANK") != "":
+		l = launch{launcher: "a PMIx launcher", libraries: append(open, mpich...), advice: sameMPI}
+	case cmp.Or(getenv("PMI_RANK"), getenv("PMI_ID")) != "":
+		l = launch{launcher: "a PMI launcher", libraries: append(mpich, open...), silent: true, advice: sameMPI}
 	default:
 		return l, nil
 	}
-	var err error
-	if l.size, err = strconv.Atoi(getenv(variable)); err != nil || l.size < 1 {
-		return l, fmt.Errorf("%s is %q, which is no number of ranks; leave it to the launcher", variable, getenv(variable))
+	l.rank = cmp.Or(getenv("PMIX_RANK"), getenv("PMI_RANK"), getenv("PMI_ID"))
+	if variable != "" {
+		var err error
+		if l.size, err = strconv.Atoi(getenv(variable)); err != nil || l.size < 1 {
+			return l, fmt.Errorf("%s is %q, which is no number of ranks; leave it to the launcher", variable, getenv(variable))
+		}
 	}
 	if name := getenv("REPRISE_MPI_LIBRARY"); name != "" {
 		l.libraries = []string{name}
@@ -53,7 +61,7 @@ func launchOf(getenv func(string) string) (launch, error) {
 func (l launch) connect() (ranks.Transport, error) {
 	left := func() {}
 	if l.silent { // before MPI starts, since some networks do not survive a fork
-		left = reportEarlyExit("rank " + os.Getenv("PMI_RANK") + " has exited without closing its dist.World, so the job ends")
+		left = reportEarlyExit("rank " + l.rank + " has exited without closing its dist.World, so the job ends")
 	}
 	comm, err := mpi.Init(l.libraries)
 	if err != nil {
@@ -62,7 +70,7 @@ func (l launch) connect() (ranks.Transport, error) {
 			"or name its library in REPRISE_MPI_LIBRARY: %w", err)
 	}
 	c := connection{comm, left}
-	if size := c.Size(); size != l.size {
+	if size := c.Size(); l.size > 0 && size != l.size || size == 1 && l.rank != "0" {
 		c.Close()
 		return nil, fmt.Errorf("the MPI library finds %d; %s", size, l.advice)
 	}

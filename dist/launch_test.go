@@ -26,6 +26,8 @@ func TestTheEnvironmentSaysWhoLaunchedTheProcess(t *testing.T) {
 		"":                                  {size: 1},
 		"SLURM_NTASKS=8 SLURM_JOB_ID=5":     {size: 1}, // a batch script
 		"OMPI_COMM_WORLD_SIZE=3":            {launcher: "Open MPI's mpiexec", size: 3},
+		"PMI_PORT=a:1 PMI_ID=0":             {launcher: "a PMI launcher"},
+		"PMIX_RANK=1":                       {launcher: "a PMIx launcher"},
 		"PMI_SIZE=4":                        {launcher: "MPICH's mpiexec", size: 4},
 		"SLURM_STEP_NUM_TASKS=16":           {launcher: "Slurm", size: 16},
 		"SLURM_STEP_NUM_TASKS=2 PMI_SIZE=2": {launcher: "Slurm", size: 2},

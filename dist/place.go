@@ -40,7 +40,7 @@ func place(job *ranks.Job) (ranks.Placement, error) {
 		p.Threads = min(p.Threads, max(limit/p.LocalSize, 1))
 	}
 	// The thread that talks to MPI must not wait for a turn behind those that compute.
-	runtime.GOMAXPROCS(p.Threads + 1)
+	runtime.GOMAXPROCS(max(limit, p.Threads+1))
 	return p, nil
 }
 

@@ -37,8 +37,13 @@ var join = sync.OnceValues(func() (*World, error) {
 	if err == nil {
 		job.Placement, err = place(job)
 	}
-	if err != nil {
+	switch {
+	case err != nil && l.size == 0:
+		return nil, fmt.Errorf("%s started this as rank %s, but %w", l.launcher, l.rank, err)
+	case err != nil:
 		return nil, fmt.Errorf("%s started this as one of %d ranks, but %w", l.launcher, l.size, err)
+	case job.Size == 1:
+		return &World{}, job.Close()
 	}
 	job.MakeCurrent()
 	return &World{job}, nil

@@ -48,7 +48,7 @@ class SplitWorkloads(Workloads):
     ) -> Step:
         rank, ranks = dist.get_rank(), dist.get_world_size()
         own = [[x[len(x) * rank // ranks : len(x) * (rank + 1) // ranks] for x in batch] for batch in batches]
-        parallel = DistributedDataParallel(Loss(model, loss_of), broadcast_buffers=False, gradient_as_bucket_view=True)
+        parallel = DistributedDataParallel(Loss(model, loss_of), gradient_as_bucket_view=True)
         step = super().training(model, parallel, own, mixed, initialise)
 
         def mean_loss() -> Tensor:
