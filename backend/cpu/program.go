@@ -108,6 +108,8 @@ func (p *loadedPlan) run(ctx context.Context, bound []backend.Buffer, params, re
 // runSteps runs the steps from first to end, and gives up if stop is closed.
 func (p *loadedPlan) runSteps(stop <-chan struct{}, first, end int) {
 	d, i := p.dev, first
+	d.team.SetBusy(true)
+	defer d.team.SetBusy(false)
 	for ; i < end && !kernels.Stopped(stop); i++ {
 		step := &p.plan.Steps[i]
 		for j, place := range step.Operands {

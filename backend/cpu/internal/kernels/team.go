@@ -94,6 +94,9 @@ func (t *Team) Run(stop <-chan struct{}, k Kernel, operands []unsafe.Pointer, sc
 	k.run(t)
 }
 
+// SetBusy says whether kernels are being run one after another. Meanwhile the threads stay awake.
+func (t *Team) SetBusy(busy bool) { t.pool.SetBusy(busy) }
+
 func (t *Team) stopped() bool { return Stopped(t.stop) }
 
 // Stopped reports whether stop is closed. It takes no lock, and costs a few loads.

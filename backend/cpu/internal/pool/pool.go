@@ -7,6 +7,10 @@
 // too and waits only for tasks that were started, never for a helper to
 // arrive, so a job finishes promptly even when there are more threads than
 // cores.
+//
+// Between the jobs of one plan, threads poll for longer. A thread that sleeps
+// there is often woken on the core of its waker, and the two then take turns.
+// The system moves one of them only if both stay ready to run.
 package pool
 
 import (
@@ -17,8 +21,10 @@ import (
 )
 
 const (
-	pollTime = 200 * time.Microsecond // how long a thread polls before it sleeps
-	idleTime = 50 * time.Millisecond  // how long a helper sleeps before it exits
+	yieldTime = 50 * time.Microsecond  // how long a thread polls before it offers its core to others
+	pollTime  = 200 * time.Microsecond // how long a thread polls before it sleeps
+	busyTime  = 4 * time.Millisecond   // the same, while more work is expected
+	idleTime  = 50 * time.Millisecond  // how long a helper sleeps before it exits
 )
 
 // Job is a number of independent tasks.
@@ -36,6 +42,8 @@ type Pool struct {
 
 	jobs    atomic.Uint32 // how many have been published
 	closed  atomic.Bool
+	_       [64]byte
+	busy    atomic.Bool // see SetBusy
 	_       [64]byte
 	pending atomic.Int32 // tasks not yet finished
 	waiting atomic.Bool  // the caller sleeps, or is about to, on done
@@ -107,6 +115,10 @@ func (p *Pool) Run(job Job, tasks int) {
 	p.job = nil
 }
 
+// SetBusy says whether jobs are following one another closely, so that it pays
+// to keep the threads awake between them.
+func (p *Pool) SetBusy(busy bool) { p.busy.Store(busy) }
+
 // Close stops the helpers and waits for them.
 func (p *Pool) Close() {
 	p.closed.Store(true)
@@ -169,7 +181,7 @@ func (s *share) take(front bool) (task int, ok bool) {
 func (p *Pool) wait() {
 	// A helper that finished the job before this one may signal late, so a
 	// signal is only a reason to look again.
-	for !poll(func() bool { return p.pending.Load() == 0 }) {
+	for !p.poll(func() bool { return p.pending.Load() == 0 }) {
 		p.waiting.Store(true)
 		if p.pending.Load() != 0 || !p.waiting.Swap(false) {
 			<-p.done
@@ -186,7 +198,7 @@ func (p *Pool) help(h *helper, thread int) {
 		}
 		p.work(thread)
 		published := func() bool { return p.jobs.Load() != seen }
-		if !poll(published) && !h.sleep(published) {
+		if !p.poll(published) && !h.sleep(published) {
 			return
 		}
 	}
@@ -215,9 +227,9 @@ func (h *helper) sleep(published func() bool) bool {
 	return true
 }
 
-// poll reports whether ready became true within pollTime. It yields now and
-// then, in case the goroutine that it waits for has no processor.
-func poll(ready func() bool) bool {
+// poll reports whether ready became true before it was time to sleep. It yields now
+// and then, in case the goroutine that it waits for has no processor, or no core.
+func (p *Pool) poll(ready func() bool) bool {
 	var start time.Time
 	for {
 		for range 8192 {
@@ -227,8 +239,13 @@ func poll(ready func() bool) bool {
 		}
 		if start.IsZero() {
 			start = time.Now()
-		} else if time.Since(start) > pollTime {
+		}
+		waited := time.Since(start)
+		if waited > busyTime || waited > pollTime && !p.busy.Load() {
 			return false
+		}
+		if waited > yieldTime {
+			yieldCore()
 		}
 		runtime.Gosched()
 	}

@@ -30,15 +30,19 @@ func TestEveryTaskRunsOnce(t *testing.T) {
 	for name, tc := range map[string]struct {
 		jobs         int
 		delay, pause time.Duration
+		busy         bool
 	}{
-		"polling":            {jobs: 5000},
-		"the caller sleeps":  {jobs: 6, delay: 3 * pollTime},
-		"the helpers sleep":  {jobs: 20, pause: 5 * pollTime},
-		"the helpers expire": {jobs: 4, pause: idleTime},
+		"polling":              {jobs: 5000},
+		"the caller sleeps":    {jobs: 6, delay: 3 * pollTime},
+		"the helpers sleep":    {jobs: 20, pause: 5 * pollTime},
+		"busy":                 {jobs: 20, pause: 5 * pollTime, busy: true},
+		"busy, with long gaps": {jobs: 4, pause: 2 * busyTime, busy: true},
+		"the helpers expire":   {jobs: 4, pause: idleTime},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, threads := range []int{1, 2, 16} {
 				p := New(threads)
+				p.SetBusy(tc.busy)
 				for i := range tc.jobs {
 					job := &tally{runs: make([]int, i*7%40), busy: make([]atomic.Bool, threads), delay: tc.delay}
 					p.Run(job, len(job.runs))
@@ -79,4 +83,12 @@ func TestAllThreadsTakePart(t *testing.T) {
 		p.Run(m, 5)
 		assert.Zero(t, m.absent.Load())
 	}
+}
+
+func TestHelpersRestEvenIfABusyPoolGetsNoWork(t *testing.T) {
+	p := New(2)
+	defer p.Close()
+	p.SetBusy(true)
+	p.Run(&tally{runs: make([]int, 2), busy: make([]atomic.Bool, 2)}, 2)
+	assert.Eventually(t, func() bool { return p.helpers[0].state.Load() != awake }, 10*time.Second, time.Millisecond)
 }
