@@ -69,6 +69,36 @@ func TestAnIntegerMatMulIsExactAtTheEndsOfItsRange(t *testing.T) {
 	})
 }
 
+func TestAnIntegerConvolutionIsExact(t *testing.T) {
+	const out, side, windows = 8, 10, 8
+	rng := rand.New(rand.NewPCG(1, 2))
+	random := func(n int) []byte {
+		b := make([]byte, n)
+		for i := range b {
+			b[i] = byte(rng.IntN(256))
+		}
+		return b
+	}
+	e := enginetest.Open(t, "cpu")    // which has Winograd's algorithm for such sizes
+	for _, in := range []int{8, 60} { // the sums of the second are too long for float32
+		x, w, want := random(in*side*side), random(out*in*9), make([]int32, out*windows*windows)
+		for i := range want {
+			corner := i/windows%windows*side + i%windows
+			for j, weight := range w[i/windows/windows*in*9:][:in*9] {
+				want[i] += int32(weight) * int32(x[corner+j/9*side*side+j%9/3*side+j%3])
+			}
+		}
+		m, err := loadBytes(t, withWeights([][]byte{message(1, "x", 1, "w", 2, "y", 4, "ConvInteger")}, model.Uint8, model.Int32,
+			message(1, out, 1, in, 1, 3, 1, 3, 2, int(model.Uint8), 8, "w", 9, w)))
+		require.NoError(t, err)
+		outputs, err := onnx.NewSession(e, m).Run(t.Context(), onnx.Tensors{"x": tensor.From(x, 1, in, side, side)})
+		require.NoError(t, err)
+		got, err := tensor.Values[int32](outputs["y"])
+		require.NoError(t, err)
+		assert.True(t, assert.ObjectsAreEqual(want, got), "%d channels: %v, not %v", in, got[:windows], want[:windows])
+	}
+}
+
 func TestADynamicallyQuantizedMatMulHasTheBitsOfItsIntegers(t *testing.T) {
 	const rows, n = 5, 9
 	rng := rand.New(rand.NewPCG(3, 4))

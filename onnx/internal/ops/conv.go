@@ -22,13 +22,17 @@ func init() {
 
 // convolveWith is Conv of some floats, by the attributes of a node. The bias may be nil.
 func convolveWith(c *Call, x, weight, bias *tensor.Tensor) *tensor.Tensor {
-	ws, padding := windowsOver(c, x, kernelOf(weight)), nn.Padding()
+	return windowsOver(c, x, kernelOf(weight)).convolve(x, weight, bias, c.Int("group", 1))
+}
+
+func (ws windowAxes) convolve(x, weight, bias *tensor.Tensor, groups int) *tensor.Tensor {
+	padding := nn.Padding()
 	if slices.ContainsFunc(ws, func(w windowAxis) bool { return w.before != w.after }) {
 		x = ws.pad(x, 0)
 	} else {
 		padding = nn.Padding(convertEach(ws, func(w windowAxis) int { return w.before })...)
 	}
-	return nn.Conv(x, weight, bias, padding, nn.Stride(ws.strides()...), nn.Dilation(ws.dilations()...), nn.Groups(c.Int("group", 1)))
+	return nn.Conv(x, weight, bias, padding, nn.Stride(ws.strides()...), nn.Dilation(ws.dilations()...), nn.Groups(groups))
 }
 
 func kernelOf(weight *tensor.Tensor) []int { return weight.Shape()[min(2, weight.Rank()):] }

@@ -1,10 +1,9 @@
 package ops
 
 import (
-	"maps"
+	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
-	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -37,7 +36,7 @@ func (c *Call) integerConv(input, inputZero, weight, weightZero int) *tensor.Ten
 	batch, out, in, sizes, kernel := x.Dim(0), w.Dim(0), w.Dim(1), x.Shape()[2:], w.Shape()[2:]
 	taps := ir.Shape(kernel).Len()
 	if in*taps <= exactDifferences {
-		return convolveWith(c, x, w, nil).Cast(tensor.Int32)
+		return c.exactConv(x, w, groups)
 	}
 	most := max(exactDifferences/taps, 1)
 	x = inRuns(x.Reshape(append([]int{batch, groups, in}, sizes...)...), 2, most)
@@ -48,16 +47,18 @@ func (c *Call) integerConv(input, inputZero, weight, weightZero int) *tensor.Ten
 		w = w.Mul(tensor.Arange(taps).Mod(tensor.Scalar(copies)).Equal(tensor.Arange(copies).Reshape(copies, 1, 1, 1)).Cast(tensor.Float32))
 	}
 	x, w = x.Reshape(append([]int{batch, groups * runs * length}, sizes...)...), w.Reshape(append([]int{runs * copies * out, length}, kernel...)...)
-	y := convolveWith(c.inGroups(groups*runs), x, w, nil).Cast(tensor.Int32)
+	y := c.exactConv(x, w, groups*runs)
 	counts := y.Shape()[2:]
 	return y.Reshape(append([]int{batch, groups, runs * copies, out / groups}, counts...)...).Sum(2).Reshape(append([]int{batch, out}, counts...)...)
 }
 
-// inGroups returns the call with another number of groups.
-func (c *Call) inGroups(groups int) *Call {
-	n := *c.Node
-	n.Attrs = make(map[string]*model.Attribute)
-	maps.Copy(n.Attrs, c.Attrs)
-	n.Attrs["group"] = &model.Attribute{Name: "group", Kind: Int, Int: int64(groups)}
-	return &Call{Node: &n, Runner: c.Runner, Args: c.Args, Scope: c.Scope}
+// exactConv convolves floats that are whole numbers, and whose sums float32 holds.
+func (c *Call) exactConv(x, w *tensor.Tensor, groups int) *tensor.Tensor {
+	ws := windowsOver(c, x, kernelOf(w))
+	if !slices.Equal(kernelOf(w), []int{3, 3}) || w.Dim(1) == 1 {
+		return ws.convolve(x, w, nil, groups).Cast(tensor.Int32)
+	}
+	// A device may take such an image by Winograd's algorithm, which rounds. A volume is summed directly.
+	ws = slices.Insert(ws, 0, windowAxis{size: 1, stride: 1, dilation: 1})
+	return ws.convolve(x.Unsqueeze(2), w.Unsqueeze(2), nil, groups).Squeeze(2).Cast(tensor.Int32)
 }
