@@ -1,27 +1,35 @@
 #!/bin/bash
-# Runs this package's tests on a Skylake-X that Bochs emulates, for machines
+# Runs a package's tests on a Skylake-X that Bochs emulates, for machines
 # without AVX-512. It takes a few minutes.
 #
-# Usage: test-avx512.sh VMLINUZ
+# Usage: test-avx512.sh VMLINUZ [PACKAGE [-test.FLAG...]]
 #
+# PACKAGE is a folder, by default this one.
 # VMLINUZ is an x86-64 Linux kernel, such as Debian's linux-image-cloud-amd64.
 # The Debian packages bochs, bochs-term, bochsbios, vgabios, busybox-static,
 # cpio, genisoimage, isolinux and syslinux-common provide the rest.
 set -euo pipefail
 
-kernel=$(realpath "${1:?usage: test-avx512.sh VMLINUZ}")
+kernel=$(realpath "${1:?usage: test-avx512.sh VMLINUZ [PACKAGE [-test.FLAG...]]}")
+simd=$(dirname "$0")
+package=${2:-$simd}
+flags=("${@:3}")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/root" "$work/iso"
-CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go test -C "$(dirname "$0")" -c -o "$work/root/simd.test"
+export CGO_ENABLED=0 GOOS=linux GOARCH=amd64
+go test -C "$simd" -vet off -c -o "$work/root/simd.test"
+go test -C "$package" -vet off -c -o "$work/root/package.test"
+[ ! -d "$package/testdata" ] || cp -r "$package/testdata" "$work/root"
 cd "$work"
 
 # Bochs 2.7 does not break ties to even in VCVTPS2PH. The test of that fails
 # there with AVX2 too, although it passes on a processor.
 cp /bin/busybox root
-cat >root/init <<'END'
+cat >root/init <<END
 #!/busybox sh
-/simd.test -simd=avx512 -test.skip=NarrowBreaksTies/^float16 && echo succeeded
+/simd.test -simd=avx512 -test.run=BestInstructionSet -test.v &&
+	/package.test -test.skip=NarrowBreaksTies/^float16 ${flags[*]@Q} && echo succeeded
 /busybox sleep 1
 /busybox poweroff -f
 END
@@ -34,8 +42,9 @@ echo 'default vmlinuz initrd=initrd console=ttyS0,115200 quiet mitigations=off c
 	'clearcpuid=xsaves,xsavec,fsrm,pku' >iso/isolinux.cfg
 genisoimage -quiet -o boot.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table iso
 
+# Its Ice Lake would add VNNI, but Go programs crash there.
 cat >bochsrc <<'END'
-megs: 512
+megs: 1024
 cpu: model=corei7_skylake_x, ips=200000000
 ata0-master: type=cdrom, path=boot.iso, status=inserted
 boot: cdrom
