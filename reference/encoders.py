@@ -75,7 +75,8 @@ def tagged(model: str, texts: list[str]) -> dict[str, Any]:
     overlap = limit // 4
     for text in texts:
         whole = pipe.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        ids, room, rows = whole["input_ids"], limit - 2, []
+        ids, room = whole["input_ids"], limit - 2
+        rows: list[Any] = []
         first, last = pipe.tokenizer("")["input_ids"]
         for start in range(0, max(len(ids) - overlap, 1), room - overlap):
             window = torch.tensor([[first, *ids[start : start + room], last]])

@@ -259,7 +259,8 @@ def main() -> None:
     texts = [text for pair in zip(oddities, usual, strict=False) for text in pair] + usual[len(oddities) :]
     if not (OUT / "xlmr").exists():  # training is not repeatable
         train_unigram(texts[:60])
-    tiny = {name: (name, {}) for name in [*FAMILIES, "xlmr"]} | more_variants()
+    tiny: dict[str, Any] = {name: (name, {}) for name in [*FAMILIES, "xlmr"]}
+    tiny |= more_variants()
     tiny |= {name: (family, patch) for name, (family, patch, config) in VARIANTS.items() if not config}
     expected = {
         "oddities": oddities,

@@ -177,8 +177,8 @@ def expect_real(voice: str, text: str, translate: bool = False) -> dict[str, Any
     return case | transcribe("openai/whisper-tiny", resampled, translate=translate)
 
 
-@torch.no_grad()
 def main() -> None:
+    torch.set_grad_enabled(False)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="+", choices=["tiny", "real"])
     kinds = parser.parse_args().kinds
@@ -187,8 +187,9 @@ def main() -> None:
             save_tiny(TESTDATA / name, bins, name == "multilingual")
             write(TESTDATA / name / "expected.json", expect_tiny(TESTDATA / name, name == "multilingual"))
     if "real" in kinds:
-        spoken = [("en-us", STORY[: STORY.index("He noted")]), ("en-us", STORY), ("de", GERMAN), ("de", GERMAN, True)]
-        write(TESTDATA / "whisper-tiny.json", [expect_real(*case) for case in spoken])
+        spoken = [("en-us", STORY[: STORY.index("He noted")]), ("en-us", STORY), ("de", GERMAN)]
+        cases = [expect_real(voice, text) for voice, text in spoken]
+        write(TESTDATA / "whisper-tiny.json", [*cases, expect_real("de", GERMAN, translate=True)])
 
 
 if __name__ == "__main__":
