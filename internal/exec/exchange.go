@@ -24,6 +24,7 @@ type exchange struct {
 	// These are of the run in progress.
 	ctx              context.Context
 	call             *ranks.Call
+	operands         []Operand
 	transfers        []*ranks.Transfer // by collective
 	scatters         []*ranks.Transfer // the latest
 	begun, committed bool
@@ -48,11 +49,11 @@ func newExchange(p *plan.Plan, program backend.Program) (*exchange, error) {
 // during calls run with x ready for its pauses. A run that fails after the first of
 // them and before the Commit has written nothing, but must not be tried again, since the
 // other ranks have heard from it. Its error is returned as abandoned.
-func (x *exchange) during(ctx context.Context, run func() error) (abandoned, err error) {
+func (x *exchange) during(ctx context.Context, operands []Operand, run func() error) (abandoned, err error) {
 	if x.call = ranks.CallOf(ctx); x.call == nil {
 		return errors.New("a collective runs only in a call that begins after dist.Join"), nil
 	}
-	x.ctx = ctx
+	x.ctx, x.operands = ctx, operands
 	defer func() {
 		clear(x.transfers)
 		*x = exchange{plan: x.plan, lastReceive: x.lastReceive, transfers: x.transfers}
@@ -99,11 +100,24 @@ func (x *exchange) send(pause *plan.Pause, memory backend.Memory) error {
 		}
 		x.scatters = x.scatters[1:]
 	}
-	t, err := x.call.Send(c, x.plan.Unfused, when[0] == 0, func(data []byte) error { return memory.Read(pause.Operands[0], data) })
+	t, err := x.call.Send(c, x.detail(pause.Operands[0]), when[0] == 0, func(data []byte) error { return memory.Read(pause.Operands[0], data) })
 	if x.transfers[pause.Collective] = t; c.Kind == ir.ReduceScatter {
 		x.scatters = append(x.scatters, t)
 	}
 	return err
+}
+
+// detail is what else the ranks must agree on, of a collective of an operand.
+func (x *exchange) detail(at plan.Place) (text string) {
+	if at.Space == plan.Params && at.Index < len(x.operands) {
+		if v := x.operands[at.Index].Var; v != nil {
+			text = v.serialText()
+		}
+	}
+	if x.plan.Unfused { // a compiled plan may drop or reorder collectives that an eager one would not
+		text += " in eager mode"
+	}
+	return text
 }
 
 func (x *exchange) receive(pause *plan.Pause, memory backend.Memory, last bool) error {

@@ -224,7 +224,7 @@ func (e *Executable) submit(ctx context.Context, captured bool, operands []Opera
 		if e.exchange == nil {
 			err = run(ctx, e.params, e.results)
 		} else {
-			abandoned, err = e.exchange.during(ctx, func() error { return run(ctx, e.params, e.results) })
+			abandoned, err = e.exchange.during(ctx, operands, func() error { return run(ctx, e.params, e.results) })
 		}
 		return e.outcome(err, operands)
 	})

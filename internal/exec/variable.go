@@ -25,6 +25,7 @@ type Variable struct {
 
 	spread Spread
 	shard  *Variable // has the elements, if it is Sharded
+	serial int64     // of a shard, from 1; see sharded
 
 	mu    sync.Mutex
 	value Source // nil once bound or released

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/exec/ranks"
@@ -33,6 +34,18 @@ const (
 )
 
 var errSharded = errors.New("the variable was sharded after this function was compiled; make the optimizer first, or Reset the function")
+
+// sharded counts the variables that have been sharded. All ranks shard the same ones in the
+// same order, so the count tells apart those of one shape, whose shards must not be joined.
+var sharded atomic.Int64
+
+// serialText names v among the ranks, for the end of a description, if it is a shard.
+func (v *Variable) serialText() string {
+	if v.serial == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" from sharded variable %d", v.serial)
+}
 
 // Spread returns how v lies on the ranks.
 func (v *Variable) Spread() Spread { return v.Actual().spread }
@@ -69,7 +82,7 @@ func (v *Variable) SpreadAs(spread Spread) error {
 		}
 		v.spread, v.value = Sharded, nil
 		size := ranks.Current().Size
-		v.shard = &Variable{id: v.id, dtype: v.dtype, shape: ir.Shape{(v.shape.Len() + size - 1) / size}, trainable: v.trainable}
+		v.shard = &Variable{id: v.id, dtype: v.dtype, shape: ir.Shape{(v.shape.Len() + size - 1) / size}, trainable: v.trainable, serial: sharded.Add(1)}
 		v.shard.value = v.ownShare(value)
 		v.shard.version.Store(v.version.Load())
 		v.home.Release()
@@ -117,7 +130,7 @@ func (w window) Pieces(size int, use func(int, []byte) error) error {
 // dumpSpread is Dump for a variable that is Sharded or Summed. A rank holds its
 // own elements, and one piece of the others'.
 func (r *Reader) dumpSpread(v *Variable, w io.Writer) error {
-	job, what := ranks.Current(), fmt.Sprintf("a read of a variable %v%v that is spread over the ranks", v.dtype, v.shape)
+	job, what := ranks.Current(), fmt.Sprintf("a read by all ranks of %v%v%s", v.dtype, v.shape, v.Storage().serialText())
 	own, err := r.borrow(v.Storage())
 	if err = job.Conclude(what, err); err != nil {
 		return err

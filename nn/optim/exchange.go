@@ -182,14 +182,17 @@ func (x *exchange) finish(grads []*tensor.Tensor) {
 }
 
 // disagreements returns 0, and fails the call if the ranks have sent gradients of different
-// parameters. Their buckets may still have had the same sizes.
+// parameters, in buckets that may still have had the same sizes, or have different rates.
 func (x *exchange) disagreements() *tensor.Tensor {
 	h := fnv.New32a()
 	fmt.Fprint(h, x.sent)
-	own := tensor.From([]int32{int32(h.Sum32() >> 1)})
-	others := x.collective(ir.AllGather, own, nil).NotEqual(own).Cast(tensor.Int32).Sum()
-	o := trace.Begin("Step", (*trace.Tensor)(others))
-	return (*tensor.Tensor)(o.End(o.Index(o.In[0], "count of ranks that used other parameters, or in another order,", 1)))
+	own := tensor.Concat(0, tensor.From([]int32{int32(h.Sum32() >> 1)}), x.LearningRate.Get(x.scope).Bitcast(tensor.Int32).Reshape(1)).Reshape(1, 2)
+	others := x.collective(ir.AllGather, own, nil).NotEqual(own).Cast(tensor.Int32).Sum(0)
+	none := func(i int, what string) *tensor.Tensor {
+		o := trace.Begin("Step", (*trace.Tensor)(others.Select(0, i)))
+		return (*tensor.Tensor)(o.End(o.Index(o.In[0], what, 1)))
+	}
+	return none(0, "count of ranks that used other parameters, or in another order,").Add(none(1, "count of ranks that have another learning rate"))
 }
 
 // averageBuffers makes equal again the model's other variables that the function has Set.

@@ -21,7 +21,8 @@ type World interface {
 // DataParallel trains one model on all ranks of a world, each with its own data. In a
 // world of one it changes nothing. Every rank must make the optimizer, and take each step.
 //
-// The model's variables start as rank 0's, and stay equal in bits. A step follows the mean of
+// The model's variables start as rank 0's, and stay equal: in bits, if the ranks' devices are alike.
+// A step fails unless all have the same [Optimizer.Rate]. It follows the mean of
 // the ranks' gradients, which [Optimizer.MinimizeWeighted] weighs by what each rank counted. A
 // variable of the model that is not trained but is Set before the step, as a batch norm's
 // statistics are, gets the same mean, or rank 0's value unless it is floats. So keep what

@@ -14,6 +14,7 @@ import (
 	"github.com/reprise/reprise/graph/plan"
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/mpitest"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
@@ -29,7 +30,7 @@ var checks = []struct {
 	{"buffers become the weighted mean", buffersAreAveraged},
 	{"a state that is saved while accumulating resumes, alone too", resumes},
 	{"a save or a load fails on all ranks or on none", filesFailTogether},
-	{"ranks that use other parameters fail, and change nothing", otherParameters},
+	{"ranks that use other parameters or rates fail, and change nothing", otherParameters},
 	{"steps that would see one rank's gradients are refused", ownGradients},
 	{"a model that was in use evaluates as before, and can be cloned and quantised", evaluates},
 }
@@ -101,7 +102,7 @@ func filesFailTogether(t *testing.T, r rank) {
 	saved, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.NoError(t, tr.Model.Head.Weight.Store(tensor.Ones(tr.Model.Head.Weight.Shape()...)))
-	require.NoError(t, weights.SaveState(other, tr, 2))
+	require.NoError(t, weights.SaveState(other, tr, 1)) // with the same header
 	before, last, progress := valuesOf(t, tr), r.Rank() == r.Size()-1, 0
 
 	assert.ErrorContains(t, weights.Save(filepath.Join(r.dir, "no folder", "x"), tr), "no such file")
@@ -124,15 +125,51 @@ func filesFailTogether(t *testing.T, r rank) {
 }
 
 func otherParameters(t *testing.T, r rank) {
-	experts := []*nn.Linear{nn.NewLinear(r.rng(), 40, 40), nn.NewLinear(r.rng(), 40, 40)}
+	experts := []*nn.Linear{nn.NewLinear(r.rng(), 4, 4), nn.NewLinear(r.rng(), 4, 4)} // too small to be sharded
 	opt := optim.NewSGD(nn.Params(experts), 0.1, r.options(experts)...)
 	before := valuesOf(t, experts)
-	_, err := engine.Compile(r.e, func(s *tensor.Scope, x *tensor.Tensor) struct{} {
-		opt.Minimize(s, experts[r.Rank()%2].Forward(s, x).Sum())
+	step := engine.Compile(r.e, func(s *tensor.Scope, expert int) struct{} {
+		opt.Minimize(s, experts[expert].Forward(s, tensor.Ones(1, 4)).Sum())
 		return struct{}{}
-	}).Call(r.ctx, tensor.Ones(1, 40))
+	})
+	_, err := step.Call(r.ctx, r.Rank()%2)
 	assert.ErrorContains(t, err, "ranks that used other parameters")
+	require.NoError(t, opt.Rate().Store(tensor.Scalar(float32(1+r.Rank()))))
+	_, err = step.Call(r.ctx, 0)
+	assert.ErrorContains(t, err, "ranks that have another learning rate")
 	assert.Equal(t, before, valuesOf(t, experts))
+}
+
+func TestShardsOfDifferentVariablesAreNeverJoined(t *testing.T) {
+	get := func(mode engine.Mode) func(*testing.T, *tensor.Variable) error {
+		return func(t *testing.T, v *tensor.Variable) error {
+			_, err := engine.Compile(enginetest.Open(t, "cpu"), func(s *tensor.Scope, v *tensor.Variable) *tensor.Tensor {
+				return v.Get(s).Sum()
+			}).Call(engine.WithMode(t.Context(), mode), v)
+			return err
+		}
+	}
+	for name, read := range map[string]func(*testing.T, *tensor.Variable) error{
+		"captured": get(engine.Captured),
+		"eager":    get(engine.Eager),
+		"loaded":   func(_ *testing.T, v *tensor.Variable) error { _, err := v.Load(); return err },
+	} {
+		t.Run(name, func(t *testing.T) {
+			if name != "captured" && os.Getenv("REPRISE_TEST_LONG") != "1" {
+				t.Skip("set REPRISE_TEST_LONG=1")
+			}
+			mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+				l.Run(t, 2, func(t *testing.T, w *dist.World, _ string) {
+					m := []*tensor.Variable{tensor.NewParam(tensor.Ones(40, 40)), tensor.NewVariable(tensor.Zeros(40, 40))}
+					optim.NewSGD(m[:1], 1, optim.Sharded(w, m))
+					err := read(t, m[w.Rank()])
+					assert.ErrorIs(t, err, dist.ErrMismatch)
+					assert.Regexp(t, "sharded variable 1.*sharded variable 2", err)
+					_ = w.Close() // it repeats the error
+				})
+			})
+		})
+	}
 }
 
 func ownGradients(t *testing.T, r rank) {

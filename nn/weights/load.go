@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/exec/ranks"
+	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -15,11 +16,11 @@ import (
 // in another goroutine sees all of them or none.
 //
 // If several ranks train the model, all must call it, and all get the same outcome. Each
-// reads only its own shard of a sharded variable.
+// keeps only its own shard of a sharded variable.
 func Load(path string, model any, opts ...Option) error {
 	f, err := Open(path)
 	if err != nil {
-		return jobOf(model).Conclude(loading, err)
+		return tree.JobOf(model).Conclude(loading, err)
 	}
 	defer f.Close()
 	return f.Load(model, opts...)
@@ -27,7 +28,7 @@ func Load(path string, model any, opts ...Option) error {
 
 // Load is as the function [Load], from a file that is open.
 func (f *File) Load(model any, opts ...Option) error {
-	job := jobOf(model)
+	job := tree.JobOf(model)
 	return job.Conclude(loading, f.load(job, model, newOptions(opts)))
 }
 

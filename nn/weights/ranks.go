@@ -9,7 +9,6 @@ import (
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
-	"github.com/reprise/reprise/internal/tree"
 )
 
 // These are what a rank says that it is at, in the error of ranks that disagree.
@@ -17,19 +16,6 @@ const (
 	saving  = "a save of weights that all ranks train, which each must call"
 	loading = "a load of weights that all ranks train, which each must call"
 )
-
-// jobOf returns the job whose ranks train a model together, or nil.
-func jobOf(model any) *ranks.Job {
-	job := ranks.Current()
-	if job == nil {
-		return nil
-	}
-	found, _ := tree.Variables(model) // the load or the save reports that
-	if !slices.ContainsFunc(found, func(v tree.Named) bool { return (*exec.Variable)(v.Variable).Spread() != exec.Local }) {
-		return nil
-	}
-	return job
-}
 
 // contribute is a save on any rank but the first, which writes the file. It
 // reads the variables that the first does not have all of, in the same order.
@@ -46,13 +32,25 @@ func contribute(vs variables, names []string) error {
 	})
 }
 
-// sameOnAllRanks fails unless every rank has opened a file with the same headers, which
-// have the progress. A machine that does not share its disk may have an older save.
+// sampleBytes is how much of the start and of the end of each tensor the ranks compare. Training
+// changes those too, and reading a whole model again would double the time of a load.
+const sampleBytes = 4 << 10
+
+// sameOnAllRanks fails unless every rank has opened a file with the same headers, and the
+// same samples of its tensors. A machine that does not share its disk may have an older save.
 func (f *File) sameOnAllRanks(job *ranks.Job) error {
 	digest := sha256.New()
 	fmt.Fprint(digest, f.metadata)
 	for _, name := range f.Names() {
-		fmt.Fprintln(digest, name, f.homes[name].entries[name])
+		home := f.homes[name]
+		e := home.entries[name]
+		fmt.Fprintln(digest, name, e)
+		length := min(sampleBytes, e.Offsets[1]-e.Offsets[0])
+		for _, at := range []int64{e.Offsets[0], e.Offsets[1] - length} {
+			if _, err := io.Copy(digest, io.NewSectionReader(home.file, home.start+at, length)); err != nil {
+				return fmt.Errorf("%s: tensor %q: %w", f.path, name, err)
+			}
+		}
 	}
 	all, err := job.Gather(loading, digest.Sum(nil))
 	if other := slices.IndexFunc(all, func(d []byte) bool { return !slices.Equal(d, all[0]) }); other >= 0 {

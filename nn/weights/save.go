@@ -13,6 +13,7 @@ import (
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/trace"
+	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -26,7 +27,7 @@ import (
 // If several ranks train the model, all must call it. Rank 0 writes the file, with whole
 // tensors even of sharded variables, and all ranks get the same outcome.
 func Save(path string, model any, opts ...Option) error {
-	job := jobOf(model)
+	job := tree.JobOf(model)
 	if err := job.Conclude(saving, save(job, path, model, newOptions(opts))); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}

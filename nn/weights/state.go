@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/reprise/reprise/internal/tree"
 )
 
 // progressKey is in the metadata of a file of training state.
@@ -20,7 +22,7 @@ const progressKey = "reprise.progress"
 func SaveState(path string, variables, progress any, opts ...Option) error {
 	text, err := encodeProgress(progress)
 	if err != nil {
-		return fmt.Errorf("save %s: %w", path, jobOf(variables).Conclude(saving, err))
+		return fmt.Errorf("save %s: %w", path, tree.JobOf(variables).Conclude(saving, err))
 	}
 	return Save(path, variables, append(slices.Clip(opts), Metadata(progressKey, text))...)
 }
@@ -33,12 +35,12 @@ func LoadState[Progress any](path string, variables any, progress *Progress, opt
 	}
 	f, err := Open(path)
 	if err != nil {
-		return jobOf(variables).Conclude(loading, err)
+		return tree.JobOf(variables).Conclude(loading, err)
 	}
 	defer f.Close()
 	var saved Progress
 	if err := f.Progress(&saved); err != nil {
-		return jobOf(variables).Conclude(loading, err)
+		return tree.JobOf(variables).Conclude(loading, err)
 	}
 	if err := f.Load(variables, opts...); err != nil {
 		return err

@@ -80,7 +80,7 @@ func sum(c *Call, first, n int) ([]int64, error) {
 		values[i] = int64(first + i)
 	}
 	x := &plan.Collective{Exchange: ir.Exchange{Kind: ir.AllReduce}, DType: ir.Int64, Shape: ir.Shape{n}}
-	transfer, err := c.Send(x, false, false, func(data []byte) error {
+	transfer, err := c.Send(x, "", false, func(data []byte) error {
 		_, err := binary.Encode(data, binary.NativeEndian, values)
 		return err
 	})

@@ -17,17 +17,13 @@ type Transfer struct {
 
 // Send starts a collective, and does not wait for it. It calls read for the
 // operand's bytes, unless they are not needed. A skipped one moves no data, and
-// only checks that all ranks skip it. They must also agree on whether it is eager,
-// since a compiled plan may drop or reorder collectives that an eager one would not.
-func (c *Call) Send(x *plan.Collective, eager, skip bool, read func([]byte) error) (*Transfer, error) {
+// only checks that all ranks skip it. They must also agree on the detail, which ends its description.
+func (c *Call) Send(x *plan.Collective, detail string, skip bool, read func([]byte) error) (*Transfer, error) {
 	j := c.job
 	if c.failure != nil {
 		return nil, c.failure
 	}
-	t := &Transfer{request: &request{what: describe(x), skip: skip}, job: j}
-	if eager {
-		t.what += " in eager mode"
-	}
+	t := &Transfer{request: &request{what: describe(x) + detail, skip: skip}, job: j}
 	if x.Site != nil {
 		t.where = x.Site.Position()
 	}
