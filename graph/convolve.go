@@ -16,7 +16,7 @@ func convolve(p *planner) error {
 		return nil
 	}
 	p.rewrite(func(n *ir.Node) *ir.Node {
-		if n.Op != ir.MatMul || n.DType != ir.Float32 || len(n.Ints) > 0 || n.Len() == 0 || n.In[1].Len() == 0 {
+		if n.Op != ir.MatMul || n.DType != ir.Float32 || n.IsHalfMatMul() || n.Rounding() != ir.NoRounding || n.Len() == 0 || n.In[1].Len() == 0 {
 			return n
 		}
 		for _, match := range []func(*ir.Node) *ir.Node{asConvolve, asConvolveGrad} {

@@ -112,12 +112,15 @@ func TestTheEngineAndTheLayersLinkNoHTTP(t *testing.T) {
 	assert.NotContains(t, string(linked), module+"dist")
 }
 
-var rawSettings = regexp.MustCompile(`\.Ints\b[^(]`)
+var (
+	rawSettings = regexp.MustCompile(`\.Ints\b[^(]`)
+	simdMethods = regexp.MustCompile(`\bsimd\.\w+\.Ints\b`) // which have the same name
+)
 
 func TestOnlyTheIRAndTheArchiveReadANodesRawSettings(t *testing.T) {
 	for _, file := range sources(t) {
 		if folder := path.Dir(filepath.ToSlash(file)); folder != root+"/graph/ir" && folder != root+"/engine/internal/archive" {
-			assert.False(t, rawSettings.MatchString(read(t, file)), "%s: use an accessor of ir.Node", file)
+			assert.False(t, rawSettings.MatchString(simdMethods.ReplaceAllString(read(t, file), "")), "%s: use an accessor of ir.Node", file)
 		}
 	}
 }
