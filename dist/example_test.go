@@ -3,7 +3,6 @@ package dist_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/reprise/reprise/dist"
 	"github.com/reprise/reprise/engine"
@@ -14,12 +13,12 @@ import (
 func Example() {
 	w, err := dist.Join()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer w.Close()
 	e, err := engine.Open(engine.Device("cpu"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer e.Close()
 
@@ -28,7 +27,7 @@ func Example() {
 	})
 	result, err := mean.Call(context.Background(), tensor.Scalar(float32(w.Rank()+1)))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	values, err := tensor.Values[float32](result)
 	fmt.Println(values, err)

@@ -47,10 +47,10 @@ func TestLoadRefusesAModelThatDoesNotFitItsFile(t *testing.T) {
 	type hidden struct{ head *tensor.Variable }
 	for want, build := range map[string]func(*models.Loader) (any, error){
 		"its own error":    func(*models.Loader) (any, error) { return nil, errors.New("its own error") },
-		"model.qkv.weight": func(l *models.Loader) (any, error) { return l.Variable("lm_head.weight", 4, 4), nil },
-		"lm_head.bias":     func(l *models.Loader) (any, error) { return l.Linear("lm_head", 4, 4, true), nil },
-		"[4 5]":            func(l *models.Loader) (any, error) { return l.Variable("lm_head.weight", 4, 5), nil },
-		"export":           func(l *models.Loader) (any, error) { return hidden{l.Variable("lm_head.weight", 4, 4)}, nil },
+		"model.qkv.weight": func(l *models.Loader) (any, error) { return l.Variable("lm_head.weight", 4, 4), nil },         //nolint:unparam // the type is Load's
+		"lm_head.bias":     func(l *models.Loader) (any, error) { return l.Linear("lm_head", 4, 4, true), nil },            //nolint:unparam // the type is Load's
+		"[4 5]":            func(l *models.Loader) (any, error) { return l.Variable("lm_head.weight", 4, 5), nil },         //nolint:unparam // the type is Load's
+		"export":           func(l *models.Loader) (any, error) { return hidden{l.Variable("lm_head.weight", 4, 4)}, nil }, //nolint:unparam // the type is Load's
 	} {
 		model, err := models.Load(t.Context(), "testdata/one_head", build)
 		assert.ErrorContains(t, err, "load testdata/one_head: ")

@@ -20,7 +20,7 @@ func TestPackingHasEachTextOnceInFewShapesWithLittlePadding(t *testing.T) {
 				lengths[i] = min(shortest+rng.IntN(longest), 512)
 			}
 			var seen []int
-			var real, run int
+			var held, run int
 			for b := range p.batches(lengths) {
 				var tokens, tiles int
 				for _, i := range b.texts {
@@ -29,13 +29,13 @@ func TestPackingHasEachTextOnceInFewShapesWithLittlePadding(t *testing.T) {
 				}
 				require.LessOrEqual(t, tokens, b.rows*b.length)
 				require.True(t, tiles <= b.tiles || b.tiles == 0 && len(b.texts) == b.rows)
-				seen, real, run = append(seen, b.texts...), real+tokens, run+b.rows*b.length
+				seen, held, run = append(seen, b.texts...), held+tokens, run+b.rows*b.length
 				shapes[[4]int{b.rows, b.length, b.tiles, b.tile}] = true
 			}
 			require.Len(t, seen, len(lengths))
 			require.Len(t, slices.Compact(slices.Sorted(slices.Values(seen))), len(lengths))
-			if shortest > 0 && real > 10*p.tokens {
-				assert.Less(t, float64(run), 1.04*float64(real), kind)
+			if shortest > 0 && held > 10*p.tokens {
+				assert.Less(t, float64(run), 1.04*float64(held), kind)
 			}
 		}
 		assert.Less(t, len(shapes), 90, kind)

@@ -35,7 +35,7 @@ func readTagScheme(labels []string) tagScheme {
 		for _, label := range labels {
 			if parts := form.FindStringSubmatch(label); parts != nil {
 				place, kind := strings.ToUpper(parts[form.SubexpIndex("place")]), cmp.Or(parts[form.SubexpIndex("kind")], onlyKind)
-				scheme[label] = tagMeaning{kind, strings.Contains("BSU", place), strings.Contains("ELSU", place)}
+				scheme[label] = tagMeaning{kind, strings.Contains("BSU", place), strings.Contains("ELSU", place)} //nolint:gocritic // place is one letter
 				placed = placed || place == "B" || place == "I"
 			}
 		}

@@ -101,7 +101,7 @@ func (ws windows) largestOfTaps(x *tensor.Tensor) *tensor.Tensor {
 	}
 	place := first(taps, top.Equal)
 	for i, t := range taps { // the last NaN
-		place = tensor.Where(t.Equal(t), place, number(i))
+		place = tensor.Where(t.Equal(t), place, number(i)) //nolint:gocritic // false for NaN
 	}
 	if ws.padded() { // which ties with −Inf
 		inside := ws.taps(tensor.Full(tensor.Bool, 1, append([]int{1, 1}, shape[2:]...)...), 0)

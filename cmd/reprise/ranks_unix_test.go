@@ -106,7 +106,8 @@ func TestAJobThatIsInterruptedResumesOnOtherRanks(t *testing.T) {
 			statusOf(command) // each launcher has its own
 
 			require.Contains(t, notes, "Stopped and saved")
-			result := jsonLines(t, stdout.String()[strings.Index(stdout.String(), "{"):])[0] // MPICH writes of the signal there
+			_, object, _ := strings.Cut(stdout.String(), "{") // MPICH writes of the signal there
+			result := jsonLines(t, "{"+object)[0]
 			resumedAt, _ := result["resumed_at"].(float64)
 			assert.Equal(t, saved, resumedAt)
 			require.Greater(t, result["steps"], saved)
