@@ -4,7 +4,7 @@
 #
 # Usage: test-avx512.sh VMLINUZ [PACKAGE [-test.FLAG...]]
 #
-# PACKAGE is a folder, by default this one.
+# PACKAGE is a folder, by default this one. It is built with the tag novulkan.
 # VMLINUZ is an x86-64 Linux kernel, such as Debian's linux-image-cloud-amd64.
 # The Debian packages bochs, bochs-term, bochsbios, vgabios, busybox-static,
 # cpio, genisoimage, isolinux and syslinux-common provide the rest.
@@ -19,17 +19,18 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/root" "$work/iso"
 export CGO_ENABLED=0 GOOS=linux GOARCH=amd64
 go test -C "$simd" -vet off -c -o "$work/root/simd.test"
-go test -C "$package" -vet off -c -o "$work/root/package.test"
+go test -C "$package" -vet off -tags novulkan -c -o "$work/root/package.test"
 [ ! -d "$package/testdata" ] || cp -r "$package/testdata" "$work/root"
 cd "$work"
 
 # Bochs 2.7 does not break ties to even in VCVTPS2PH. The test of that fails
-# there with AVX2 too, although it passes on a processor.
+# there with AVX2 too, although it passes on a processor. The subtests of
+# the other instruction sets need no emulator.
 cp /bin/busybox root
 cat >root/init <<END
 #!/busybox sh
 /simd.test -simd=avx512 -test.run=BestInstructionSet -test.v &&
-	/package.test -test.skip=NarrowBreaksTies/^float16 ${flags[*]@Q} && echo succeeded
+	/package.test -test.skip='NarrowBreaksTies/^float16|./^(avx2|go)\$' ${flags[*]@Q} && echo succeeded
 /busybox sleep 1
 /busybox poweroff -f
 END
