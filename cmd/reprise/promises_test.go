@@ -16,6 +16,7 @@ import (
 var results = map[string]any{
 	"devices": device{}, "train": trainResult{}, "generate": generated{}, "embed": embedded{}, "serve": serving{},
 	"finetune": finetuneResult{}, "cache show": cacheContent{}, "cache clear": cacheCleared{}, "run": ranModel{}, "inspect": inspected{},
+	"classify": classified{}, "rerank": ranked{}, "tag": tagged{}, "transcribe": transcript{},
 }
 
 func TestTheCommandLineKeepsItsPromises(t *testing.T) {
