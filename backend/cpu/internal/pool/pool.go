@@ -21,10 +21,9 @@ import (
 )
 
 const (
-	yieldTime = 50 * time.Microsecond  // how long a thread polls before it offers its core to others
-	pollTime  = 200 * time.Microsecond // how long a thread polls before it sleeps
-	busyTime  = 4 * time.Millisecond   // the same, while more work is expected
-	idleTime  = 50 * time.Millisecond  // how long a helper sleeps before it exits
+	pollTime = 200 * time.Microsecond // how long a thread polls before it sleeps
+	busyTime = 4 * time.Millisecond   // the same, while more work is expected
+	idleTime = 50 * time.Millisecond  // how long a helper sleeps before it exits
 )
 
 // Job is a number of independent tasks.
@@ -49,6 +48,7 @@ type Pool struct {
 	waiting atomic.Bool  // the caller sleeps, or is about to, on done
 	done    chan struct{}
 
+	caller  allowance
 	helpers []helper
 	running sync.WaitGroup
 }
@@ -69,10 +69,11 @@ const (
 )
 
 type helper struct {
-	state atomic.Int32
-	wake  chan struct{}
-	timer *time.Timer
-	main  func() // made once, so that starting the helper allocates nothing
+	state     atomic.Int32
+	wake      chan struct{}
+	timer     *time.Timer
+	allowance allowance
+	main      func() // made once, so that starting the helper allocates nothing
 }
 
 // New returns a pool of so many threads, the caller's included. It starts none.
@@ -181,7 +182,7 @@ func (s *share) take(front bool) (task int, ok bool) {
 func (p *Pool) wait() {
 	// A helper that finished the job before this one may signal late, so a
 	// signal is only a reason to look again.
-	for !p.poll(func() bool { return p.pending.Load() == 0 }) {
+	for !p.poll(&p.caller, func() bool { return p.pending.Load() == 0 }) {
 		p.waiting.Store(true)
 		if p.pending.Load() != 0 || !p.waiting.Swap(false) {
 			<-p.done
@@ -198,7 +199,7 @@ func (p *Pool) help(h *helper, thread int) {
 		}
 		p.work(thread)
 		published := func() bool { return p.jobs.Load() != seen }
-		if !p.poll(published) && !h.sleep(published) {
+		if !p.poll(&h.allowance, published) && !h.sleep(published) {
 			return
 		}
 	}
@@ -227,26 +228,37 @@ func (h *helper) sleep(published func() bool) bool {
 	return true
 }
 
-// poll reports whether ready became true before it was time to sleep. It yields now
-// and then, in case the goroutine that it waits for has no processor, or no core.
-func (p *Pool) poll(ready func() bool) bool {
-	var start time.Time
+// poll reports whether ready became true before it was time to sleep. It yields
+// now and then, in case the goroutine that it waits for has no processor.
+func (p *Pool) poll(a *allowance, ready func() bool) bool {
+	var start, last time.Time
 	for {
 		for range 8192 {
 			if ready() {
 				return true
 			}
 		}
+		now := time.Now()
 		if start.IsZero() {
-			start = time.Now()
-		}
-		waited := time.Since(start)
-		if waited > busyTime || waited > pollTime && !p.busy.Load() {
+			start = now
+		} else if now.Sub(start) > pollTime && (!p.busy.Load() || !a.spend(last, now)) {
 			return false
 		}
-		if waited > yieldTime {
-			yieldCore()
-		}
+		last = now
 		runtime.Gosched()
 	}
+}
+
+// allowance limits a thread's polling beyond pollTime to busyTime at once, and to a small share of
+// its time. That is all that is lost where threads outnumber cores, and the one awaited is not running.
+type allowance struct{ repaid time.Time }
+
+// spend records some polling, and reports whether there may be more.
+func (a *allowance) spend(from, to time.Time) bool {
+	const share = 8 // one part in so many
+	if a.repaid.Before(from) {
+		a.repaid = from
+	}
+	a.repaid = a.repaid.Add(share * min(to.Sub(from), pollTime)) // for any longer, it had lost its core
+	return a.repaid.Sub(to) < (share-1)*busyTime
 }

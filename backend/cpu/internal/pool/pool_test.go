@@ -92,3 +92,20 @@ func TestHelpersRestEvenIfABusyPoolGetsNoWork(t *testing.T) {
 	p.Run(&tally{runs: make([]int, 2), busy: make([]atomic.Bool, 2)}, 2)
 	assert.Eventually(t, func() bool { return p.helpers[0].state.Load() != awake }, 10*time.Second, time.Millisecond)
 }
+
+func TestLongPollingIsASmallShareOfAThreadsTime(t *testing.T) {
+	var a allowance
+	now := time.Now()
+	pollFully := func() (polled time.Duration) {
+		const round = 10 * time.Microsecond
+		for more := true; more; now, polled = now.Add(round), polled+round {
+			more = a.spend(now, now.Add(round))
+		}
+		return polled
+	}
+	assert.Equal(t, busyTime, pollFully())
+	now = now.Add(7 * time.Millisecond)
+	assert.Equal(t, time.Millisecond, pollFully(), "after some work")
+	now = now.Add(time.Hour)
+	assert.Equal(t, busyTime, pollFully(), "after a rest")
+}
