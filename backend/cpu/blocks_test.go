@@ -29,6 +29,9 @@ func TestLargeKernels(t *testing.T) {
 				}
 			}
 		},
+		"rows a page apart": func(c *conformance.Case) {
+			c.Want(whole(c, 19, 1024).Slice(1, 3, 1, 20).MatMul(whole(c, 20, 530)))
+		},
 		"few rows by weights of each width": func(c *conformance.Case) {
 			for _, dt := range []ir.DType{ir.Float32, ir.Float16, ir.BFloat16, ir.Uint8} {
 				w := func(shape ...int) *ir.Node { return c.Whole(dt, 0, 3, shape...).Cast(ir.Float32) }

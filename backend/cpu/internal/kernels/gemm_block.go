@@ -76,6 +76,9 @@ func (how method) multiply(w *worker, c sums, a matrix, b *rightBlock, add bool)
 	m, n, k := a.lines, b.lines, a.k
 	switch how {
 	case packed:
+		if a.step == 1 && a.lineStep%pageFloats == 0 && n >= maxWidth/2 {
+			a = copyLines(w, forStagedLeft, a) // or all of its rows would compete for one set of the cache
+		}
 		left := simd.StridedLeft(nil, a.lineStep, a.step)
 		if a.dtype == ir.Float32 && (a.step == 1 || n <= 2*simd.NR() || spreadsInCache(a)) {
 			left.Data = elements[float32](a)

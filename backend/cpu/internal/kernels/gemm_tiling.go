@@ -79,6 +79,9 @@ func (mm *matmul) chooseTiling(threads, accesses int) {
 	if mm.method == gemv && mm.right.across { // each output has a partial sum for each lane, which should stay in L2
 		width = min(width, 4*tilePoints/m)
 	}
+	if mm.method == packed && !farApart && mm.right.across && n >= 4*m { // as in a convolution of a large image
+		width = min(width, maxWidth)
+	}
 	mm.height, mm.width = evenly(m, maxHeight, simd.MR), evenly(n, width, unit)
 
 	// Smaller macro-tiles balance the threads better. But fewer rows mean packing the
