@@ -24,8 +24,8 @@ go test -C "$package" -vet off -tags novulkan -c -o "$work/root/package.test"
 cd "$work"
 
 # Bochs 2.7 does not break ties to even in VCVTPS2PH. The test of that fails
-# there with AVX2 too, although it passes on a processor. The subtests of
-# the other instruction sets need no emulator.
+# there with AVX2 too, although it passes on a processor, and so does any exact
+# check of a float16 sum. The subtests of the other instruction sets need no emulator.
 cp /bin/busybox root
 cat >root/init <<END
 #!/busybox sh
