@@ -12,10 +12,19 @@ import (
 // than one each, and to the same bits. It returns none if it cannot.
 func (c *compiler) shortcut(v *kernel.Value) int {
 	switch {
+	case v.Op == ir.Sub && v.DType == ir.Int64:
+		return c.floored(v)
 	case v.Op == ir.Where:
+		if v.DType == ir.Int64 {
+			if value := c.floored(v); value != none {
+				return value
+			}
+		}
 		return c.limit(v)
 	case v.Op == ir.Cast && v.DType == ir.Uint8:
 		return c.onBytes(&c.k.Values[v.Args[0]])
+	case v.Op.Compares():
+		return c.compareBytes(v)
 	case v.Op == ir.ReduceSum && v.DType == ir.Float32:
 		return c.sumProducts(v)
 	case v.Op == ir.Mul && v.DType == ir.Float32:
@@ -96,14 +105,44 @@ func (c *compiler) limit(v *kernel.Value) int {
 // onBytes computes the low byte of an op whose arguments are bytes that the planner has widened.
 func (c *compiler) onBytes(v *kernel.Value) int {
 	f, ok := byteFunctions[v.Op]
-	if !ok || v.DType != ir.Int32 {
+	if !ok {
 		return none
 	}
+	args := c.byteArgs(v)
+	if args == nil {
+		return none
+	}
+	return c.compute(f, ir.Uint8, args...)
+}
+
+// compareBytes compares bytes as they are: a < b where the greater of the two is not a.
+func (c *compiler) compareBytes(v *kernel.Value) int {
+	args := c.byteArgs(v)
+	if args == nil {
+		return none
+	}
+	a, b := args[0], args[1]
+	if v.Op == ir.LessEqual {
+		a, b = b, a
+	}
+	if v.Op != ir.Equal {
+		b = c.compute(byteFunctions[ir.Max], ir.Uint8, a, b)
+	}
+	negated := v.Op != ir.Less
+	return c.compute(function{vectors: unary(func(dst, difference []byte) {
+		if simd.IntMin.BytesScalar(dst, difference, 1); negated {
+			simd.IntXor.BytesScalar(dst, dst, 1)
+		}
+	})}, ir.Bool, c.compute(byteFunctions[ir.Xor], ir.Uint8, a, b))
+}
+
+// byteArgs returns v's arguments as bytes, if they are bytes that the planner has widened, or else nil.
+func (c *compiler) byteArgs(v *kernel.Value) []int {
 	for _, i := range v.Args {
 		arg := &c.k.Values[i]
 		widened := arg.Op == ir.Cast && c.k.Values[arg.Args[0]].DType == ir.Uint8
-		if !widened && (arg.Op != ir.Const || uint64(arg.Const) > math.MaxUint8) {
-			return none
+		if arg.DType != ir.Int32 || !widened && (arg.Op != ir.Const || uint64(arg.Const) > math.MaxUint8) {
+			return nil
 		}
 	}
 	args := make([]int, len(v.Args))
@@ -114,7 +153,7 @@ func (c *compiler) onBytes(v *kernel.Value) int {
 			args[j] = c.cast(c.value(i), ir.Int32, ir.Uint8)
 		}
 	}
-	return c.compute(f, ir.Uint8, args...)
+	return args
 }
 
 // philox passes a key and a stream as scalars, as they are wherever a tensor is drawn whole.
