@@ -45,8 +45,11 @@ func Points(x *tensor.Tensor, positions []*tensor.Tensor, mode Mode, padding Pad
 		}
 	}
 	batch, count, points := all.index.Dim(0), all.index.Dim(1), all.index.Dim(2)
-	terms := x.Flatten(2).Gather(2, all.index.Reshape(batch, 1, count*points))
-	terms = terms.Reshape(batch, x.Dim(1), count, points)
+	// The indices are in range, so this goes below the public op, which would check them.
+	o := trace.Begin("GridSample", (*trace.Tensor)(x.Flatten(2)), (*trace.Tensor)(all.index.Reshape(batch, 1, count*points)))
+	shape := []int{batch, x.Dim(1), count * points}
+	o.Shape(shape)
+	terms := (*tensor.Tensor)(o.End(o.In[0].Gather(2, o.In[1].Broadcast(shape)))).Reshape(batch, x.Dim(1), count, points)
 	if all.inside != nil {
 		terms = terms.MaskedFill(all.inside.Not().Unsqueeze(1), 0)
 	}
