@@ -33,13 +33,31 @@ func AdaptiveAvgPool(x *tensor.Tensor, sizes ...int) *tensor.Tensor {
 // Ties and NaNs are as in [MaxPool1D].
 func AdaptiveMaxPool(x *tensor.Tensor, sizes ...int) *tensor.Tensor {
 	ws := beginLayer("AdaptiveMaxPool", x).adaptive(x, sizes)
-	for i, m := range sizes {
-		if n := x.Dim(2 + i); n%m != 0 {
-			places, _ := unevenWindows(n, m, ws[i].size)
-			x = x.Take(2+i, places.Reshape(-1))
-		}
+	if slices.EqualFunc(x.Shape()[2:], sizes, func(n, m int) bool { return n%m == 0 }) {
+		return ws.largest(x)
 	}
-	return ws.largest(x)
+	// The maximum is taken one axis at a time, and so is the least rank among the elements that
+	// attain it. A rank is an element's place in its channel or, for a NaN, −1 less that.
+	mirrored := func(place *tensor.Tensor) *tensor.Tensor { return place.Neg().AddScalar(-1) }
+	shape := ir.Shape(x.Shape())
+	count := shape[2:].Len()
+	top, rank := x, tensor.Arange(count).Reshape(shape.With(0, 1).With(1, 1)...)
+	for i, m := range sizes {
+		axis := 2 + i
+		places, _ := unevenWindows(shape[axis], m, ws[i].size)
+		// Whole rows are copied faster than a reduction looks up their elements.
+		taps, ranks := stored(top.Take(axis, places.Transpose(0, 1))), rank.Take(axis, places.Transpose(0, 1))
+		if i == 0 {
+			ranks = tensor.Where(taps.Equal(taps), ranks, mirrored(ranks))
+		}
+		top = taps.Max(axis)
+		rank = ranks.MaskedFill(taps.Less(top.Unsqueeze(axis)), float64(count)).Min(axis)
+	}
+	return tensor.WithGrad(top, func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+		o := begin("Grad", g.Flatten(2), in[1].Flatten(2))
+		zeros := ir.NewConst(o.In[0].DType, ir.Shape{shape[0], shape[1], count}, 0)
+		return []*tensor.Tensor{o.end(zeros.ScatterAdd(2, o.In[1], o.In[0]).Reshape(shape...)), nil}
+	}, x, rank.Maximum(mirrored(rank)))
 }
 
 // adaptive returns the plain pooling that an adaptive one is, once the windows along each
