@@ -40,6 +40,7 @@ var passes = []struct {
 	// From nodes to nodes.
 	{"sequence", sequence},
 	{"convolve", convolve},
+	{"recognize", recognize},
 	{"simplify", simplify},
 	{"expand", expand},
 	{"round", round},

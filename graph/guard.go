@@ -71,13 +71,15 @@ func guard(p *planner) error {
 // updatesOf returns the chain of updates that ends in value, the last first, and
 // whether it starts from param.
 func updatesOf(value, param *ir.Node) (updates []*ir.Node, partial bool) {
-	for ; isUpdate(value); value = value.In[0] {
+	for ; isUpdate(value) && value.Op != ir.ScatterLast; value = value.In[0] { // which has no harmless update
 		updates = append(updates, value)
 	}
 	return updates, value == param
 }
 
-func isUpdate(n *ir.Node) bool { return n.Op == ir.UpdateSlice || n.Op == ir.ScatterAdd }
+func isUpdate(n *ir.Node) bool { return n.Op == ir.UpdateSlice || isScatter(n) }
+
+func isScatter(n *ir.Node) bool { return n.Op == ir.ScatterAdd || n.Op == ir.ScatterLast }
 
 // check returns an index that is out of range if any is, and whether none is.
 func check(index *ir.Node, limit int) (worst, inRange *ir.Node) {

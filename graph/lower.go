@@ -203,13 +203,15 @@ func axesOf(n *ir.Node) []axis {
 	switch {
 	case n.Op.Class() == ir.Reduction:
 		shape, kAxes = n.In[0].Shape, n.ReducedAxes()
-	case n.Op == ir.CumSum || n.Op == ir.ArgSort:
+	case n.Op == ir.CumSum || n.Op == ir.CumProd || n.Op == ir.ArgSort:
 		kAxes = []int{n.Axis()}
 	case n.Op == ir.TopK:
 		axes := rowAxes(n.In[0].Shape)
 		axes[n.Axis()].role = kernel.K
 		return append(axes, axis{kernel.Col, []int{n.Shape[n.Axis()]}})
-	case n.Op == ir.ScatterAdd:
+	case n.Op == ir.Fourier:
+		return fourierAxes(n)
+	case isScatter(n):
 		shape, kAxes = n.In[2].Shape, []int{n.Axis()}
 	case n.Op == ir.UpdateSlice:
 		shape = n.In[2].Shape
@@ -260,11 +262,13 @@ func (b *builder) root(n *ir.Node, p position) {
 		} else {
 			store.Value = b.op(ir.MatMul, n.DType, x, y)
 		}
+	case n.Op == ir.Fourier:
+		b.fourier(n, p, &store)
 	case n.Op == ir.TopK:
 		b.topK(n, p, &store)
 	case isUpdate(n):
-		if n.Op == ir.ScatterAdd {
-			b.Kind = kernel.Scatter
+		if isScatter(n) {
+			b.Kind, b.Replaces = kernel.Scatter, n.Op == ir.ScatterLast
 		}
 		out.base = b.bufferOf(b.inMemory(n.In[0]))
 		store = kernel.Store{Value: b.value(n.In[2], p), Access: b.indexed(n, p)}
@@ -286,7 +290,7 @@ func (b *builder) alongK(n *ir.Node, p position, store *kernel.Store) {
 		}
 	}
 	switch n.Op {
-	case ir.CumSum:
+	case ir.CumSum, ir.CumProd:
 		b.Kind = kernel.Scan
 	case ir.ArgSort:
 		b.Kind, b.Descending = kernel.Sort, n.Descending()

@@ -121,7 +121,7 @@ func (p *planner) uses() []use {
 				by = uses[n.ID]
 				by.repeated = by.repeated || n.Op != ir.Pad && n.Len() > in.Len()
 				by.memory = n.Op.Separates() || by.memory && n.Op != ir.Pad && !by.repeated
-			case n.Op.Class() == ir.Tuple, n.IsCollective(), n.Op == ir.Dequantize, n.IsConvolution(), i == 0 && (isUpdate(n) || n.Op == ir.Gather || n.Op == ir.SliceAt):
+			case n.Op.Class() == ir.Tuple, n.IsCollective(), n.Op == ir.Dequantize, n.IsConvolution(), n.Op == ir.Fourier, i == 0 && (isUpdate(n) || n.Op == ir.Gather || n.Op == ir.SliceAt):
 				by.memory = true
 			}
 			u := &uses[in.ID]

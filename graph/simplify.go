@@ -92,6 +92,8 @@ func beforeBroadcast(n *ir.Node) *ir.Node {
 func simplifiedView(n *ir.Node) *ir.Node {
 	x := n.In[0]
 	switch {
+	case n.IsSeal():
+		return x
 	case x.Len() == 0: // padded
 		return n.Like(0)
 	case x.Op == ir.Const && (n.Op != ir.Pad || x.Value == 0):

@@ -42,7 +42,7 @@ func widen(p *planner) error {
 
 func computesNarrow(n *ir.Node) bool {
 	switch class := n.Op.Class(); {
-	case n.Op == ir.Cast || n.Op == ir.Bitcast || n.Op == ir.Where || n.Op == ir.UpdateSlice:
+	case n.Op == ir.Cast || n.Op == ir.Bitcast || n.Op == ir.Where || n.Op == ir.UpdateSlice || n.Op == ir.ScatterLast:
 		return false
 	case class == ir.Elementwise || class == ir.Reduction || class == ir.Anchor:
 		return n.In[0].DType != n.In[0].DType.Wide()

@@ -2,22 +2,13 @@ package tensor
 
 import (
 	"math"
-	"math/bits"
 
 	"github.com/reprise/reprise/backend/hostmem"
+	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/internal/trace"
 )
 
-// The transform is Stockham's form of the Cooley–Tukey FFT. Each pass is a matmul
-// by a small DFT matrix, and a multiplication by twiddle factors. A length with no
-// small factor becomes a convolution, by Bluestein's algorithm. In between, signals
-// are planar: float32 [2, outer, length, inner], with the real parts first. The
-// axes keep their order, so that every pass reads and writes neighbouring elements.
-const (
-	fastRadix    = 32 // a pass takes the largest factor up to this
-	maxRadix     = 64 // or failing that, a prime up to this
-	maxFFTLength = 1 << 26
-)
+const maxFFTLength = 1 << 26
 
 // FFT returns the discrete Fourier transform of complex numbers along an axis. It
 // takes O(n log n) time for any length n up to 2²⁶, and is computed in float32.
@@ -28,7 +19,7 @@ func (t *Tensor) FFT(axis int) *Tensor {
 	o := begin("FFT", t)
 	axis = o.signalAxis(axis)
 	o.fftLength(t.Dim(axis))
-	return t.transformed(axis, fft)
+	return o.transformed(t, axis, ir.Transform{Length: t.Dim(axis)})
 }
 
 // IFFT undoes [Tensor.FFT]. It divides by the length.
@@ -36,7 +27,7 @@ func (t *Tensor) IFFT(axis int) *Tensor {
 	o := begin("IFFT", t)
 	axis = o.signalAxis(axis)
 	o.fftLength(t.Dim(axis))
-	return t.transformed(axis, ifft)
+	return o.transformed(t, axis, ir.Transform{Length: t.Dim(axis), Inverse: true})
 }
 
 // RFFT returns the [Tensor.FFT] of n real numbers along an axis, as n/2 + 1 complex
@@ -47,7 +38,7 @@ func (t *Tensor) RFFT(axis int) *Tensor {
 	axis = o.axis(axis)
 	o.fftLength(t.Dim(axis))
 	o.Shape(append(t.Shape(), 2))
-	return t.Unsqueeze(-1).Pad(-1, 0, 1).transformed(axis, fft).Slice(axis, 0, t.Dim(axis)/2+1)
+	return o.transformed(t.Unsqueeze(-1), axis, ir.Transform{Length: t.Dim(axis), Real: true})
 }
 
 // IRFFT undoes [Tensor.RFFT], and returns n real numbers along an axis. It first
@@ -56,12 +47,9 @@ func (t *Tensor) IRFFT(axis, n int) *Tensor {
 	o := begin("IRFFT", t)
 	axis = o.signalAxis(axis)
 	o.fftLength(n)
-	// A frequency that stands for its conjugate too counts twice.
-	x := t.Cast(Float32)
-	x = x.Slice(axis, 0, min(x.Dim(axis), n/2+1))
-	paired := x.Slice(axis, min(1, x.Dim(axis)), min((n+1)/2, x.Dim(axis)))
-	x = x.Pad(axis, 0, n-x.Dim(axis)).Add(paired.Pad(axis, 1, n-1-paired.Dim(axis)))
-	return x.transformed(axis, ifft).Select(-1, 0).Cast(t.DType())
+	kept := min(t.Dim(axis), n/2+1)
+	x := t.Slice(axis, 0, kept).Pad(axis, 0, n/2+1-kept)
+	return o.transformed(x, axis, ir.Transform{Length: n, Inverse: true, Real: true}).Squeeze(-1)
 }
 
 // signalAxis checks that the first operand is complex, and returns one of its other axes.
@@ -80,75 +68,25 @@ func (o op) fftLength(n int) {
 	}
 }
 
-// transformed applies a function of planar signals along an axis of complex numbers.
-func (t *Tensor) transformed(axis int, transform func(*Tensor) *Tensor) *Tensor {
-	outer, n := 1, t.Dim(axis)
-	for _, size := range t.Shape()[:axis] {
-		outer *= size
-	}
+// transformed applies a transform along an axis of t, whose last axis has the parts of its numbers.
+func (o op) transformed(t *Tensor, axis int, transform ir.Transform) *Tensor {
+	shape, last := ir.Shape(t.Shape()), t.Rank()-1
+	outer, inner := shape[:axis].Len(), shape[axis+1:last].Len()
+	o.Shape([]int{outer, transform.Length, inner, 2})
+	from, to := transform.Shapes(outer, inner)
+	shape = shape.With(axis, to[1]).With(last, to[3])
 	if t.Len() == 0 {
-		return t.Reshape(t.Shape()...)
+		return t.Reshape(shape...)
 	}
-	x := t.Cast(Float32).Reshape(outer, n, -1, 2).Permute(3, 0, 1, 2)
-	return transform(x).Permute(1, 2, 3, 0).Reshape(t.Shape()...).Cast(t.DType())
+	x := t.Cast(Float32).Reshape(from...)
+	circle := func(n, steps int, step func(int64) int64) *ir.Node {
+		return begin("FFT", x, unitCircle(n, steps, step)).In[1]
+	}
+	o = begin("FFT", x)
+	return o.end(transform.Define(o.x, circle)).Reshape(shape...).Cast(t.DType())
 }
 
-// ifft is the forward transform, with the real and imaginary parts exchanged on both sides.
-func ifft(x *Tensor) *Tensor { return fft(x.Flip(0)).Flip(0).DivScalar(float64(x.Dim(2))) }
-
-func fft(x *Tensor) *Tensor {
-	outer, n, inner := x.Dim(1), x.Dim(2), x.Dim(3)
-	r := radix(n)
-	switch {
-	case n == 1:
-		return x
-	case r == 1:
-		return bluestein(x)
-	}
-	m := n / r
-	// The matmul is the primitive, which mixed precision does not round.
-	o := begin("FFT", dftMatrix(r), x.Reshape(2, outer, r, m*inner).Transpose(1, 2).Reshape(2*r, -1))
-	y := o.end(o.x.MatMul(o.In[1])).Reshape(2, r, outer, m, inner).Permute(0, 2, 3, 1, 4).Reshape(x.Shape()...)
-	if m == 1 {
-		return y
-	}
-	twiddles := unitCircle(n, n, func(i int64) int64 { return -(i / int64(r)) * (i % int64(r)) })
-	return fft(complexMul(y, twiddles).Reshape(2, outer, m, r*inner)).Reshape(x.Shape()...)
-}
-
-// radix returns the factor of n that the next pass takes, or 1 if all are too large.
-func radix(n int) int {
-	for r := fastRadix; r > 1; r-- {
-		if n%r == 0 {
-			return r
-		}
-	}
-	for r := fastRadix + 1; r <= maxRadix; r++ {
-		if n%r == 0 {
-			return r
-		}
-	}
-	return 1
-}
-
-// bluestein writes the transform as a circular convolution with a chirp, whose length is a power of two.
-func bluestein(x *Tensor) *Tensor {
-	n := x.Dim(2)
-	size := 1 << bits.Len(uint(2*n-2))
-	chirp := unitCircle(n, 2*n, func(i int64) int64 { return -i * i })
-	conjugate := unitCircle(n, 2*n, func(i int64) int64 { return i * i })
-	kernel := Concat(2, conjugate.Pad(2, 0, size-2*n+1), conjugate.Slice(2, 1, n).Flip(2))
-	spectrum := fft(complexMul(x, chirp).Pad(2, 0, size-n))
-	return complexMul(ifft(complexMul(spectrum, fft(kernel))).Slice(2, 0, n), chirp)
-}
-
-// dftMatrix returns the real [2n, 2n] matrix that transforms planar signals of length n.
-func dftMatrix(n int) *Tensor {
-	parts := unitCircle(n*n, n, func(i int64) int64 { return -(i / int64(n)) * (i % int64(n)) }).Reshape(2, n, n).Unbind(0)
-	return Concat(0, Concat(1, parts[0], parts[1].Neg()), Concat(1, parts[1], parts[0]))
-}
-
-// unitCircle returns a planar signal [2, 1, n, 1], whose element i is exp(2πj · step(i) / steps).
+// unitCircle returns the constants of an [ir.Circle].
 func unitCircle(n, steps int, step func(i int64) int64) *Tensor {
 	values, err := hostmem.Make[float32](2 * n)
 	trace.Must("FFT", err)
@@ -161,10 +99,4 @@ func unitCircle(n, steps int, step func(i int64) int64) *Tensor {
 		values[i], values[n+i] = float32(cos), float32(sin)
 	}
 	return From(values, 2, 1, n, 1)
-}
-
-// complexMul multiplies planar signals, which broadcast together.
-func complexMul(x, w *Tensor) *Tensor {
-	re, im := w.Slice(0, 0, 1), w.Slice(0, 1, 2)
-	return x.Mul(re).Add(x.Flip(0).Mul(Concat(0, im.Neg(), im)))
 }

@@ -63,13 +63,7 @@ func (t *Tensor) Scatter(axis int, indices, u *Tensor) *Tensor {
 	if index.Len() == 0 {
 		return o.view(o.x)
 	}
-	// Sorting is stable, so the winner is the last of each run of equal indices.
-	order := index.ArgSort(axis, false)
-	sorted := o.end(index.Gather(axis, order))
-	loses := sorted.Equal(sorted.Slice(axis, 1, sorted.Dim(axis)).PadWith(-1, axis, 0, 1))
-	winners := o.end(order).AddScalar(1).MaskedFill(loses, 0)
-	source := o.end(ir.NewConst(ir.Int32, o.x.Shape, -1).ScatterAdd(axis, sorted.node(), winners.node()))
-	return Where(source.is(-1), t, o.end(updates.Gather(axis, source.ReLU().node())))
+	return o.end(o.x.Overwritten(axis, index.LastPositions(axis, o.x.Shape[axis]), updates))
 }
 
 // ScatterAdd returns t with each element of u added at the place that Gather

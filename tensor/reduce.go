@@ -198,13 +198,6 @@ func (t *Tensor) CumSum(axis int) *Tensor {
 // CumProd returns the running product along an axis, in the type that Prod gives.
 func (t *Tensor) CumProd(axis int) *Tensor {
 	o := begin("CumProd", t)
-	o.x = accumulable(o.x)
-	size := o.x.Shape[o.axis(axis)]
-	// Each round doubles the run that an element is the product of. Nothing is
-	// divided, so the gradient is right at zeros too.
-	x := o.view(o.x.Cast(o.x.DType.Wide()))
-	for run := 1; run < size; run += min(run, size-run) {
-		x = x.Mul(x.Slice(axis, 0, size-run).PadWith(1, axis, run, 0))
-	}
-	return x.Cast(DType(o.x.DType))
+	x := accumulable(o.x)
+	return o.end(x.Cast(x.DType.Wide()).RunningProduct(o.axis(axis)).Cast(x.DType))
 }

@@ -80,6 +80,7 @@ func (d *cpuDevice) Target() plan.Target {
 		IntegerMatMul: simd.FastIntegers(),
 		TwoTermRows:   twoTermRows,
 		Attention:     kernels.Attends,
+		Composite:     kernels.Composite,
 		Convolves:     kernels.Convolves,
 		Scratch:       func(k *kernel.Kernel, _ bool) int { return kernels.Scratch(k) },
 	}

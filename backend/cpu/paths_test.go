@@ -16,7 +16,7 @@ func TestSpecialPaths(t *testing.T) {
 			for _, dt := range []ir.DType{ir.Uint8, ir.Int8, ir.Int32, ir.Int64} {
 				draw := func(shape ...int) *ir.Node { return c.Whole(dt, -300, 300, shape...).Broadcast(ir.Shape{3, 70}) }
 				x := draw(3, 70)
-				for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Max, ir.Min, ir.Xor, ir.Shl, ir.Shr, ir.Less, ir.LessEqual} {
+				for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Max, ir.Min, ir.Xor, ir.Shl, ir.Shr, ir.Less, ir.LessEqual, ir.Equal} {
 					for _, y := range []*ir.Node{draw(3, 70), draw(3, 1), x.Like(5)} {
 						c.Want(ir.Apply(op, x, y), ir.Apply(op, y, x))
 					}
@@ -65,6 +65,37 @@ func TestSpecialPaths(t *testing.T) {
 		},
 		"scans of rows side by side": func(c *conformance.Case) {
 			c.Want(whole(c, 19, 1100).CumSum(1), whole(c, 70, 18).CumSum(0), c.Whole(ir.Int64, -9, 9, 17, 5).CumSum(1))
+		},
+		"running products": func(c *conformance.Case) {
+			signs := func(dt ir.DType, shape ...int) *ir.Node {
+				return c.Input(dt, []ir.Scalar{dt.Scalar(1), dt.Scalar(-1), dt.Scalar(-1)}, shape...)
+			}
+			c.Want(signs(ir.Float32, 19, 1100).RunningProduct(1), signs(ir.Int32, 70, 19).RunningProduct(0), whole(c, 5, 2).RunningProduct(1),
+				whole(c, 5, 1).RunningProduct(1), c.Whole(ir.Int64, 1, 9, 17, 50).RunningProduct(1))
+		},
+		"scatters in which the last wins": func(c *conformance.Case) {
+			for _, dt := range []ir.DType{ir.Bool, ir.Float16, ir.Float32, ir.Int64} {
+				for _, s := range []struct {
+					axis           int
+					shape, indices ir.Shape
+				}{
+					{1, ir.Shape{3, 1100}, ir.Shape{3, 1100}}, {1, ir.Shape{20, 50}, ir.Shape{1, 50}}, {1, ir.Shape{20, 50}, ir.Shape{20, 1}},
+					{0, ir.Shape{50, 37}, ir.Shape{50, 37}}, {0, ir.Shape{50, 37}, ir.Shape{50, 1}}, {0, ir.Shape{50, 37}, ir.Shape{1, 1}},
+					{1, ir.Shape{4, 1}, ir.Shape{4, 1}}, {1, ir.Shape{7, 5, 3}, ir.Shape{7, 5, 3}},
+				} {
+					x, index := c.Whole(dt, 0, 3, s.shape.With(s.axis, 9)...), c.Whole(ir.Int32, 0, 8, s.indices...).Broadcast(s.shape)
+					last := index.LastPositions(s.axis, 9)
+					c.Want(last, x.Overwritten(s.axis, last, c.Whole(dt, 0, 3, s.shape...)))
+				}
+			}
+		},
+		"a scatter into a variable": func(c *conformance.Case) {
+			x := whole(c, 4, 9)
+			c.Write(x, x.Overwritten(1, c.Whole(ir.Int32, 0, 8, 4, 6).LastPositions(1, 9), whole(c, 4, 6)))
+		},
+		"a scatter into a variable, with a bad index": func(c *conformance.Case) {
+			x := whole(c, 4, 9)
+			c.Write(x, x.Overwritten(1, c.Whole(ir.Int32, 5, 12, 4, 6).Check(9, nil).LastPositions(1, 9), whole(c, 4, 6)))
 		},
 		"lookups in each size of element, and backwards": func(c *conformance.Case) {
 			for _, dt := range []ir.DType{ir.Uint8, ir.Float16, ir.Int32, ir.Int64} {

@@ -116,6 +116,12 @@ const (
 	Convolve     // weights, x: see NewConvolution
 	ConvolveGrad // the gradient of a Convolve, x: the gradient of the weights
 
+	// What the planner makes of the definitions of composite ops. They too are never recorded.
+
+	CumProd     // as CumSum
+	ScatterLast // as ScatterAdd, of any type, but each element of u replaces the one there: the last along the axis stays
+	Fourier     // see NewFourier
+
 	// Ops with several results, which Result nodes pick out.
 
 	Attention     // see NewAttention
@@ -240,6 +246,10 @@ var ops = [NumOps]struct {
 
 	Convolve:     {"Convolve", Anchor, 2, 1},
 	ConvolveGrad: {"ConvolveGrad", Anchor, 2, 1},
+
+	CumProd:     {"CumProd", Anchor, 1, 1},
+	ScatterLast: {"ScatterLast", Anchor, 3, 2},
+	Fourier:     {"Fourier", Anchor, 1, 20},
 
 	Attention:     {"Attention", Tuple, variadic, 0},
 	AttentionGrad: {"AttentionGrad", Tuple, variadic, 0},

@@ -4,7 +4,7 @@ package ir
 // Each accessor names the ops that have its setting; it must be called on no other.
 
 // Axis returns the axis along which a Slice, Window, Pad, Concat, Gather,
-// SliceAt, CumSum, ArgSort, TopK, ScatterAdd or UpdateSlice works.
+// SliceAt, CumSum, CumProd, ArgSort, TopK, ScatterAdd, ScatterLast or UpdateSlice works.
 func (n *Node) Axis() int { return n.Ints[0] }
 
 // Start returns the first position that a Slice takes, or the position at which
@@ -88,6 +88,6 @@ func (n *Node) IsHalfMatMul() bool {
 // SetHalfMatMul makes [Node.IsHalfMatMul] true of a MatMul that nothing shares yet.
 func (n *Node) SetHalfMatMul() { n.Ints = []int{halfMatMul} }
 
-// HasStart reports whether a Gather, SliceAt, ScatterAdd or UpdateSlice has one
+// HasStart reports whether a Gather, SliceAt, ScatterAdd, ScatterLast or UpdateSlice has one
 // start, rather than an index for each element.
 func (n *Node) HasStart() bool { return len(n.In[1].Shape) == 0 }

@@ -101,7 +101,7 @@ func (n *Node) settled() bool {
 		return are(span{0, len(n.Shape) - 2}, step, step)
 	case Pad:
 		return are(axis, place)
-	case Concat, Gather, SliceAt, CumSum, TopK, ScatterAdd, UpdateSlice:
+	case Concat, Gather, SliceAt, CumSum, CumProd, TopK, ScatterAdd, ScatterLast, UpdateSlice:
 		return are(axis)
 	case ArgSort:
 		return are(axis, flag)
@@ -109,6 +109,8 @@ func (n *Node) settled() bool {
 		return len(n.Ints) == 1 && n.Format() != nil && len(n.In) == len(n.Format().Planes)
 	case MatMul:
 		return are() || are(span{halfMatMul, integerMatMul}) || n.DType == Float32 && are(span{int(ToBlocks), int(ToTwoTerms)})
+	case Fourier:
+		return are(step, flag, flag)
 	case Convolve, ConvolveGrad:
 		return are(step, step, place, step, step, place)
 	case Attention, AttentionGrad:
@@ -204,8 +206,8 @@ func (n *Node) typed() bool {
 		return n.DType == Int32 && n.Op.Accepts(n.In[0].DType)
 	case Gather, SliceAt:
 		return are(n.DType, Int32)
-	case ScatterAdd, UpdateSlice:
-		return are(n.DType, Int32, n.DType) && (n.Op == UpdateSlice || n.DType != Bool)
+	case ScatterAdd, ScatterLast, UpdateSlice:
+		return are(n.DType, Int32, n.DType) && (n.Op != ScatterAdd || n.DType != Bool)
 	case Attention, AttentionGrad:
 		return n.DType == Float32 // shaped has the operands' types
 	}
@@ -262,7 +264,9 @@ func (n *Node) shaped() bool {
 		return alongside(n.Shape) && len(n.In[1].Shape) == 0 && n.Shape[n.Ints[0]] <= x[n.Ints[0]]
 	case TopK:
 		return alongside(n.Shape) && n.Shape[n.Ints[0]] <= x[n.Ints[0]]
-	case ScatterAdd:
+	case Fourier:
+		return n.validFourier()
+	case ScatterAdd, ScatterLast:
 		return n.Shape.Equal(x) && alongside(n.In[1].Shape) && n.In[1].Shape.Equal(n.In[2].Shape)
 	case UpdateSlice:
 		u := n.In[2].Shape

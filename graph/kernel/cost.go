@@ -10,7 +10,7 @@ import (
 
 // Name returns the kernel's kind and extents, such as "matmul 64×256×784".
 func (k *Kernel) Name() string {
-	name := [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention gradient"}[k.Kind]
+	name := [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention gradient", "fourier"}[k.Kind]
 	if k.Convolution != nil {
 		name = "convolution"
 	}

@@ -55,7 +55,7 @@ const (
 	MatMul
 
 	// Scan has Row and K dimensions, and stores just its last value, which
-	// has the op CumSum and runs along K.
+	// has the op CumSum or CumProd and runs along K.
 	Scan
 
 	// Sort is as Scan, with the op ArgSort. Or its op is TopK, and it is Descending:
@@ -66,7 +66,7 @@ const (
 	// index and adds to the element already there. Points in different rows
 	// never meet; those in one row add in K order, or if K is long in
 	// blocks that depend only on the extents and the index's Limit. Its type is
-	// Float32, Int32 or Int64.
+	// Float32, Int32 or Int64. If it Replaces, it has any type, and the last point in K order stays.
 	Scatter
 
 	// Attention is described by Kernel.Attention, and has no Dims, Values or Stores.
@@ -74,6 +74,10 @@ const (
 
 	// AttentionGrad is as Attention.
 	AttentionGrad
+
+	// Fourier does Kernel.Transform to each Row. It has two values: a load of a whole
+	// operand, in which a signal runs along K, and the op Fourier, which is stored along Col.
+	Fourier
 )
 
 // Role is the part that a dimension plays in its kernel. The dimensions of one
@@ -106,7 +110,9 @@ type Kernel struct {
 	// tensor that it runs over, so that walking it is likely to be contiguous.
 	// Otherwise neighbouring rows are likely to be.
 	Inner      bool
-	Descending bool // of a Sort
+	Descending bool         // of a Sort
+	Replaces   bool         // of a Scatter
+	Transform  ir.Transform // of a Fourier
 	Attention  *AttentionSpec
 
 	// Half says that every element of both arguments of a MatMul is a Float16

@@ -8,7 +8,7 @@ import (
 )
 
 func (k Kind) String() string {
-	return [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention-grad"}[k]
+	return [...]string{"map", "reduce", "matmul", "scan", "sort", "scatter", "attention", "attention-grad", "fourier"}[k]
 }
 
 func (r Role) String() string { return [...]string{"batch", "row", "col", "depth"}[r] }
@@ -31,6 +31,12 @@ func (k *Kernel) Title() string {
 	}
 	if k.Integer {
 		b.WriteString(" integer")
+	}
+	if k.Replaces {
+		b.WriteString(" replacing")
+	}
+	if k.Kind == Fourier {
+		fmt.Fprintf(&b, " %+v", k.Transform)
 	}
 	if k.Descending {
 		b.WriteString(" descending")

@@ -139,6 +139,10 @@ type Target struct {
 	// convolution. If not, or if it is nil, the convolution stays a matmul by windows.
 	Convolves func(ir.Convolution) bool
 
+	// Composite reports whether the device has a kernel for a CumProd, a ScatterLast or a
+	// Fourier. If not, or if it is nil, the op stays its definition in primitives.
+	Composite func(*ir.Node) bool
+
 	// Scratch returns the bytes of working memory that a kernel needs while it
 	// runs. It may be nil.
 	Scratch func(k *kernel.Kernel, generic bool) int

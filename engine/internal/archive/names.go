@@ -36,7 +36,7 @@ var opNames = [ir.NumOps]string{
 	ir.Stop: dropped, ir.Custom: dropped,
 	ir.Invalid: never, ir.Call: never, ir.Field: never, ir.Load: never, ir.Index: never, ir.Inside: never,
 	ir.Collective: never, // Export refuses it
-	ir.Convolve:   never, ir.ConvolveGrad: never,
+	ir.Convolve:   never, ir.ConvolveGrad: never, ir.CumProd: never, ir.ScatterLast: never, ir.Fourier: never,
 }
 
 // dtypeNames is as opNames, for element types.

@@ -45,22 +45,25 @@ func (l *lines) share(t *Team, bands loop, op ir.Op) {
 	t.share(bands, ceil(l.rows, l.height), float64(l.height)*float64(l.cols)*float64(l.program.Cost+8*op.Cost()))
 }
 
-// scan is a prefix sum. Threads take bands of rows, and go along K a tile at a
+// scan is a prefix sum or product. Threads take bands of rows, and go along K a tile at a
 // time, with a running total for each row; one row is never shared among threads.
 //
 // Elements have type T and totals type S. For floats that is float64, which needs
 // no blocks to be accurate.
-type scan[T, S float32 | float64 | int32 | int64] struct{ lines }
+type scan[T, S float32 | float64 | int32 | int64] struct {
+	lines
+	product bool
+}
 
 func newScan(k *kernel.Kernel) Kernel {
-	l := newLines(k, 4)
+	l, product := newLines(k, 4), k.Values[len(k.Values)-1].Op == ir.CumProd
 	switch l.dtype {
 	case ir.Int32:
-		return &scan[int32, int32]{l}
+		return &scan[int32, int32]{l, product}
 	case ir.Int64:
-		return &scan[int64, int64]{l}
+		return &scan[int64, int64]{l, product}
 	}
-	return &scan[float32, float64]{l}
+	return &scan[float32, float64]{l, product}
 }
 
 func (s *scan[T, S]) run(t *Team) { s.share(t, s, ir.CumSum) }
@@ -70,8 +73,14 @@ func (s *scan[T, S]) do(t *Team, w *worker, first, end int) {
 	values, totals := buffer[T](w, 0, s.height*s.width), buffer[S](w, 1, s.height)
 	fetch.Out[0] = tile.BlockOf(values, s.width)
 	store.In[0] = fetch.Out[0]
+	start, one, four := S(0), accumulate[T, S], accumulateFour[T, S]
+	if s.product {
+		start, one, four = 1, multiply[T, S], multiplyFour[T, S]
+	}
 	for band := first; band < end; band++ {
-		clear(totals)
+		for i := range totals {
+			totals[i] = start
+		}
 		for j := range ceil(s.cols, s.width) {
 			if t.stopped() {
 				return
@@ -80,10 +89,10 @@ func (s *scan[T, S]) do(t *Team, w *worker, first, end int) {
 			fetch.Run(at)
 			row, i := func(i int) []T { return values[i*s.width:][:at.Width] }, 0
 			for ; i+4 <= at.Height; i += 4 {
-				accumulateFour((*[4]S)(totals[i:]), row(i), row(i+1), row(i+2), row(i+3))
+				four((*[4]S)(totals[i:]), row(i), row(i+1), row(i+2), row(i+3))
 			}
 			for ; i < at.Height; i++ {
-				totals[i] = accumulate(totals[i], row(i))
+				totals[i] = one(totals[i], row(i))
 			}
 			store.Run(at)
 		}
@@ -105,6 +114,25 @@ func accumulateFour[T, S float32 | float64 | int32 | int64](totals *[4]S, a, b, 
 	b, c, d = b[:len(a)], c[:len(a)], d[:len(a)]
 	for p := range a {
 		sa, sb, sc, sd = sa+S(a[p]), sb+S(b[p]), sc+S(c[p]), sd+S(d[p])
+		a[p], b[p], c[p], d[p] = T(sa), T(sb), T(sc), T(sd)
+	}
+	*totals = [4]S{sa, sb, sc, sd}
+}
+
+// multiply is as accumulate, for a product.
+func multiply[T, S float32 | float64 | int32 | int64](total S, row []T) S {
+	for p, x := range row {
+		total *= S(x)
+		row[p] = T(total)
+	}
+	return total
+}
+
+func multiplyFour[T, S float32 | float64 | int32 | int64](totals *[4]S, a, b, c, d []T) {
+	sa, sb, sc, sd := totals[0], totals[1], totals[2], totals[3]
+	b, c, d = b[:len(a)], c[:len(a)], d[:len(a)]
+	for p := range a {
+		sa, sb, sc, sd = sa*S(a[p]), sb*S(b[p]), sc*S(c[p]), sd*S(d[p])
 		a[p], b[p], c[p], d[p] = T(sa), T(sb), T(sc), T(sd)
 	}
 	*totals = [4]S{sa, sb, sc, sd}

@@ -5,8 +5,8 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// scatter is a scatter-add without atomics. Different rows never add to the same
-// element, so each thread takes some of the kernel's rows, and adds their updates
+// scatter adds or replaces without atomics. Different rows never touch the same
+// element, so each thread takes some of the kernel's rows, and applies their updates
 // in order along all of K.
 type scatter struct {
 	*grid

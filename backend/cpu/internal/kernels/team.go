@@ -59,6 +59,8 @@ func (t *Team) Compile(k *kernel.Kernel) Kernel {
 		return newMatMul(k, len(t.workers))
 	case kernel.Scan:
 		return newScan(k)
+	case kernel.Fourier:
+		return newFourier(k)
 	case kernel.Sort:
 		return newSort(k)
 	case kernel.Scatter:

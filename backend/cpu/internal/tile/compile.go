@@ -238,7 +238,7 @@ func (c *compiler) foldsColumns() bool {
 func (c *compiler) store(to *kernel.Store) {
 	s := &store{guard: none}
 	v := &c.k.Values[to.Value]
-	adds := c.k.Kind == kernel.Scatter
+	adds := c.k.Kind == kernel.Scatter && !c.k.Replaces
 	if !adds && c.keepsOld(to) && c.shape(c.value(v.Args[0])) == uniform {
 		s.guard, s.value = c.value(v.Args[0]), c.value(v.Args[1])
 	} else {
