@@ -174,6 +174,41 @@ func TestANaNOrAnInfinityReachesOnlyTheWindowsThatHoldIt(t *testing.T) {
 	}
 }
 
+func TestAnOutlierSpoilsNoResultThatDoesNotDependOnIt(t *testing.T) {
+	f := convForm{2, 2, 9, 10, 9, 11, 3, 1, 1, 1}
+	// fill sets a square of pixels, in every channel of the second image.
+	fill := func(x *tensor.Tensor, top, left, side int, v float32) *tensor.Tensor {
+		values := enginetest.Floats(t, x)
+		for plane := x.Dim(1); plane < 2*x.Dim(1); plane++ {
+			for i := range side * side {
+				values[(plane*f.height+top+i/side)*f.width+left+i%side] = v
+			}
+		}
+		return tensor.From(values, x.Shape()...)
+	}
+	for _, marker := range []float32{-9999, 1e9, 1e20} {
+		in := f.draw()
+		for name, in := range map[string]convOperands{
+			"masked out of the loss": {fill(in.X, 5, 6, 1, marker), in.W, fill(in.Y, 4, 5, 3, 0)},
+			"among zeros":            {fill(fill(in.X, 0, 0, 8, 0), 4, 4, 1, marker), in.W, fill(in.Y, 3, 3, 3, 0)},
+			"in the gradient":        {fill(in.X, 4, 5, 3, 0), in.W, fill(in.Y, 5, 6, 1, marker)},
+		} {
+			want, got := f.byDefinition(t, in), f.run(t, in, 2, engine.Compiled, false)
+			checked := 0
+			for i := range want {
+				for j, v := range want[i] {
+					if math.Abs(v) < 40 { // the others are about 10, and these hold no outlier but by chance
+						checked++
+						require.InDelta(t, v, got[i][j], 2e-3, "%v %s: result %d at %d", marker, name, i, j)
+					}
+				}
+			}
+			assert.Greater(t, checked, 8900, "of 9,144")
+			assert.True(t, assert.ObjectsAreEqual(got, f.run(t, in, 1, engine.Eager, false)), name)
+		}
+	}
+}
+
 func TestAnImageIsConvolvedToTheSameBitsAloneAsInABatch(t *testing.T) {
 	for _, f := range []convForm{{3, 1, 70, 20, 9, 9, 3, 1, 1, 1}, {3, 12, 1, 1, 9, 9, 3, 1, 1, 1}} {
 		in := f.draw()

@@ -104,6 +104,7 @@ type winograd struct {
 	convolution
 	strips
 	x     transformed
+	sizes magnitudes
 	panel int // output channels
 	task  int // strips
 }
@@ -116,9 +117,10 @@ func newWinograd(c convolution) *winograd {
 	return g
 }
 
-func (g *winograd) scratch() int { return g.x.end() }
+func (g *winograd) scratch() int { return g.x.end() + g.inputPixels() }
 
 func (g *winograd) run(t *Team) {
+	g.sizes.measure(t, g.x.end(), g.inputs(t), g.Batch*g.Groups, g.In)
 	for g.start = 0; g.start < g.total && !t.stopped(); g.start = g.stop {
 		g.stop = min(g.start+g.round, g.total)
 		t.share((*winogradInputs)(g), (g.stop-g.start)*g.x.units(), float64(8*g.tiles*tileProducts*stripDepth))
@@ -147,6 +149,7 @@ func (g *winograd) do(t *Team, w *worker, first, end int) {
 			image, at := g.at(g.start + strip + i)
 			products.Data = products.Data[min(i, 1)*g.tiles*products.Row:]
 			block, plane := g.outputs(w, products, at), (image*g.Groups+group)*g.Out+channel
+			g.recomputeSwamped(t, w, block, plane, channels, at)
 			if block = block[:channels*at.Height*at.Width]; !finite(simd.Sum(block)) {
 				g.repair(t, block, plane, at)
 			}

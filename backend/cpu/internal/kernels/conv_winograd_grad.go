@@ -14,6 +14,9 @@ type winogradGrad struct {
 	convolution
 	strips
 	x, g transformed // in panels, and in bands
+
+	xSizes, gSizes magnitudes
+	swamped        bool // so every tap is computed by the definition
 }
 
 func newWinogradGrad(c convolution) *winogradGrad {
@@ -24,8 +27,12 @@ func newWinogradGrad(c convolution) *winogradGrad {
 	return g
 }
 
-// scratch has room for the sums of the earlier rounds too, if there are any.
 func (g *winogradGrad) scratch() int {
+	return g.sumsEnd() + g.inputPixels() + g.Batch*g.Groups*g.Rows.Windows*g.Cols.Windows
+}
+
+// sumsEnd returns the end, in scratch, of the sums of the earlier rounds, if there are any.
+func (g *winogradGrad) sumsEnd() int {
 	if g.round == g.total {
 		return g.g.end()
 	}
@@ -33,6 +40,7 @@ func (g *winogradGrad) scratch() int {
 }
 
 func (g *winogradGrad) run(t *Team) {
+	g.swamped = g.isSwamped(t)
 	for g.start = 0; g.start < g.total && !t.stopped(); g.start = g.stop {
 		g.stop = min(g.start+g.round, g.total)
 		t.share((*winogradOperands)(g), (g.stop-g.start)*(g.x.units()+g.g.units()), float64(8*g.tiles*tileProducts*stripDepth))
@@ -75,7 +83,7 @@ func (g *winogradGrad) do(t *Team, w *worker, first, end int) {
 			continue
 		}
 		for i := range at.Height {
-			if row := sums[i*stride:][:at.Width]; !finite(simd.Sum(row)) {
+			if row := sums[i*stride:][:at.Width]; g.swamped || !finite(simd.Sum(row)) {
 				g.repair(t, row, at.Row+i, in)
 			}
 		}
@@ -110,7 +118,7 @@ func (g *winogradGrad) sums(w *worker, band, panel []float32, out, in int) (sums
 func (g *winogradGrad) repair(t *Team, taps []float32, out, in int) {
 	x, points := g.inputs(t), g.Rows.Windows*g.Cols.Windows
 	for n := 0; n < len(taps) && !t.stopped(); n++ {
-		if finite(taps[n]) {
+		if finite(taps[n]) && !g.swamped {
 			continue
 		}
 		sum := 0.0
