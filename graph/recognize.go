@@ -38,7 +38,7 @@ func (b binding) match(definition, n *ir.Node) bool {
 	}
 	b[definition] = n
 	return definition.DType == n.DType && definition.Shape.Equal(n.Shape) && (definition.Op == ir.Param ||
-		definition.Op == n.Op && definition.Value == n.Value && slices.Equal(definition.Ints, n.Ints) && slices.EqualFunc(definition.In, n.In, b.match))
+		definition.Op == n.Op && definition.Value == n.Value && definition.HasSettingsOf(n) && slices.EqualFunc(definition.In, n.In, b.match))
 }
 
 func asCumProd(n *ir.Node) *ir.Node {

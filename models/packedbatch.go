@@ -121,8 +121,11 @@ func (t tiledTexts) distances() *tensor.Tensor {
 	return tensor.Arange(t.keys).Sub(t.Queries.Sub(t.KeyStarts.Unsqueeze(1)).Unsqueeze(2))
 }
 
-// longest returns the most tokens that a text of a batch can have.
-func (m *Encoder) longest(b packedBatch) int { return min(b.IDs.Dim(1), m.MaxLength()) }
+// longest returns the most tokens that a text of a batch can have. It keeps
+// its special tokens however low the limit, and a pair has up to twice as many.
+func (m *Encoder) longest(b packedBatch) int {
+	return min(b.IDs.Dim(1), max(m.MaxLength(), 2*len(m.Tokenizer.Encode(""))))
+}
 
 // packedHidden returns a vector for each token of a batch, [tokens, width].
 func (m *Encoder) packedHidden(s *tensor.Scope, b packedBatch) *tensor.Tensor {

@@ -1,5 +1,7 @@
 package ir
 
+import "slices"
+
 // This file reads the settings that the builders put in a node's Ints.
 // Each accessor names the ops that have its setting; it must be called on no other.
 
@@ -78,6 +80,9 @@ func (n *Node) RoundedMatMul(y *Node, r Rounding) *Node {
 	product.Ints = []int{int(r)}
 	return product
 }
+
+// HasSettingsOf reports whether two nodes of one op have the same settings.
+func (n *Node) HasSettingsOf(other *Node) bool { return slices.Equal(n.Ints, other.Ints) }
 
 // IsHalfMatMul reports whether n is a MatMul whose operands are rounded to
 // Float16, and which accumulates in Float32.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/engine"
+	_ "github.com/reprise/reprise/internal/test/enginetest" // which keeps engines out of the user's cache
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
