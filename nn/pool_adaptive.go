@@ -48,7 +48,7 @@ func AdaptiveMaxPool(x *tensor.Tensor, sizes ...int) *tensor.Tensor {
 		// Whole rows are copied faster than a reduction looks up their elements.
 		taps, ranks := stored(top.Take(axis, places.Transpose(0, 1))), rank.Take(axis, places.Transpose(0, 1))
 		if i == 0 {
-			ranks = tensor.Where(taps.Equal(taps), ranks, mirrored(ranks))
+			ranks = tensor.Where(taps.Equal(taps), ranks, mirrored(ranks)) //nolint:gocritic // false for NaN
 		}
 		top = taps.Max(axis)
 		rank = ranks.MaskedFill(taps.Less(top.Unsqueeze(axis)), float64(count)).Min(axis)

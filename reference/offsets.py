@@ -259,7 +259,7 @@ def main() -> None:
     texts = [text for pair in zip(oddities, usual, strict=False) for text in pair] + usual[len(oddities) :]
     if not (OUT / "xlmr").exists():  # training is not repeatable
         train_unigram(texts[:60])
-    tiny: dict[str, Any] = {name: (name, {}) for name in [*FAMILIES, "xlmr"]}
+    tiny: dict[str, tuple[str, Json]] = {name: (name, {}) for name in [*FAMILIES, "xlmr"]}
     tiny |= more_variants()
     tiny |= {name: (family, patch) for name, (family, patch, config) in VARIANTS.items() if not config}
     expected = {

@@ -99,7 +99,9 @@ func TestCastsAreThoseOfGoAndSaturate(t *testing.T) {
 		}
 		return s
 	}
-	within := func(x float32, lo, hi float64) float64 { return choose(x == x, min(max(float64(x), lo), hi), 0) } //nolint:staticcheck // false for NaN
+	within := func(x float32, lo, hi float64) float64 {
+		return choose(!math.IsNaN(float64(x)), min(max(float64(x), lo), hi), 0)
+	}
 	eachSet(t, func(_ *testing.T, f *fixture) {
 		testConversion(f, Uint8ToInt32)
 		testConversion(f, Int8ToInt32)
