@@ -9,7 +9,8 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// An idiom is one of our ops, as exporters spell it out. For finite operands the two differ only in rounding.
+// An idiom is one of our ops, as exporters spell it out. For finite operands the two differ only in rounding,
+// except where the spelling makes a NaN of what the op that was exported defines.
 type idiom struct {
 	name    string
 	pattern pattern
@@ -23,6 +24,7 @@ var idioms = []idiom{
 	{"GELU", gated(erfGate()), gelu},
 	{"GELUTanh", gated(tanhGate()), geluTanh},
 	{"Attention", attentionPattern(), attention},
+	{"Angle", anglePattern(), angle},
 }
 
 // mean fits ReduceMean, whose axes are an attribute or an input.
@@ -101,6 +103,26 @@ func geluTanh(in instance) *tensor.Tensor {
 		return x.GELUTanh()
 	}
 	return nil
+}
+
+// anglePattern fits atan2, as TorchScript's exporter spells it.
+func anglePattern() pattern {
+	y, x := operand("y"), operand("x")
+	atan := shared("atan", op("Atan", op("Div", y, x)))
+	turned := op("Where", op("Greater", y, operand("zero for y")), op("Add", atan, operand("π added")), op("Sub", atan, operand("π taken")))
+	return op("Where", op("Less", x, operand("zero for x")), turned, atan)
+}
+
+// angle is those nodes, but gives the origin an angle of 0 as atan2 does, and not 0/0. A real signal's
+// last frequency has an imaginary part of exactly 0, and in a smooth one its real part often rounds to 0 too.
+func angle(in instance) *tensor.Tensor {
+	y, x := in.floats("y"), in.floats("x")
+	if y == nil || x == nil || !in.numbersAre(x, map[string]float64{"zero for y": 0, "zero for x": 0, "π added": math.Pi, "π taken": math.Pi}) {
+		return nil
+	}
+	zero := tensor.Full(x.DType(), 0)
+	atan := y.Div(x.MaskedFill(x.Equal(zero).And(y.Equal(zero)), 1)).Atan()
+	return tensor.Where(x.Less(zero), tensor.Where(y.Greater(zero), atan.AddScalar(math.Pi), atan.AddScalar(-math.Pi)), atan)
 }
 
 func attentionPattern() pattern {

@@ -72,6 +72,14 @@ func (s *subgraphSpy) RunGraph(g *ops.Graph, inputs ...ops.Value) []ops.Value {
 	return s.Runner.RunGraph(g, inputs...)
 }
 
+const spelledAngle = "q = Div b a; t = Atan q; g = Greater b 0; u = Add t 3.14159265; d = Sub t 3.14159265; w = Where g u d; l = Less a 0; y = Where l w t"
+
+func TestASpelledOutAtan2IsZeroAtTheOrigin(t *testing.T) {
+	p := loaded(t, spelled(t, []string{"a", "b"}, "y", spelledAngle))
+	got := firstOutput(t.Context(), t, NewSession(enginetest.Open(t, "cpu"), p), tensor.From([]float32{0, 0, -1}), tensor.From([]float32{0, 2, 1}))
+	assert.InDeltaSlice(t, []float64{math.Atan2(0, 0), math.Atan2(2, 0), math.Atan2(1, -1)}, got, 1e-6)
+}
+
 func TestIdiomsBecomeOurOpsOnlyWhereThoseMeanTheSame(t *testing.T) {
 	const (
 		layerNorm = "m = ReduceMean x axes:-1; d = Sub x m; s = Pow d 2; v = ReduceMean s axes:2; e = Add v 0.1; r = Sqrt e; y = Div d r"
@@ -110,6 +118,8 @@ func TestIdiomsBecomeOurOpsOnlyWhereThoseMeanTheSame(t *testing.T) {
 		"GELU, halved first":         {with(gelu, "Mul x s; y = Mul p 0.5", "Mul 0.5 s; y = Mul x p"), x, "GELU"},
 		"nearly GELU":                {with(gelu, "1.41421356", "1.414"), x, ""},
 		"GELU with tanh":             {geluTanh, x, "GELUTanh"},
+		"atan2":                      {spelledAngle, inputs{"a": noise(40), "b": noise(40)}, "Angle"},
+		"a turn by 3":                {with(spelledAngle, "Add t 3.14159265", "Add t 3"), inputs{"a": noise(40), "b": noise(40)}, ""},
 		"attention":                  {attention, heads(noise(3, 3)), "Attention"},
 		"attention with three axes":  {attention, inputs{"q": noise(2, 3, 4), "k": noise(2, 4, 6), "v": noise(2, 6, 5), "bias": noise(2, 1, 6)}, "Attention"},
 		"keys hidden by the least":   {attention, hiding(-math.MaxFloat32), "Attention"},
