@@ -34,10 +34,10 @@ func NewEmbedder(e *engine.Engine, m *Encoder) *Embedder {
 }
 
 // Stats returns the counters of the compiled function, since the model's layers last changed.
-func (e *Embedder) Stats() engine.Stats { return e.embed.current().Stats() }
+func (e *Embedder) Stats() engine.Stats { return e.embed.Current().Stats() }
 
 // Plans describes its plans: one for each shape of batch that it has run.
-func (e *Embedder) Plans() []engine.PlanInfo { return e.embed.current().Plans() }
+func (e *Embedder) Plans() []engine.PlanInfo { return e.embed.Current().Plans() }
 
 // Embedding is the vector of a text.
 type Embedding struct {

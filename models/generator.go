@@ -102,11 +102,11 @@ func (g *Generator) Release() {
 }
 
 // Stats returns the counters of the compiled step, since the model's layers last changed.
-func (g *Generator) Stats() engine.Stats { return g.scheduler.step.current().Stats() }
+func (g *Generator) Stats() engine.Stats { return g.scheduler.step.Current().Stats() }
 
 // Plans describes the plans of the compiled step: one for each size of batch that
 // decode has needed, and one for each length of chunk that prefill has. That is 17 at most.
-func (g *Generator) Plans() []engine.PlanInfo { return g.scheduler.step.current().Plans() }
+func (g *Generator) Plans() []engine.PlanInfo { return g.scheduler.step.Current().Plans() }
 
 // Generate continues a prompt, in a conversation of its own.
 // It is otherwise as [Conversation.Generate].

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
@@ -138,7 +139,7 @@ func (m *Encoder) packedHidden(s *tensor.Scope, b packedBatch) *tensor.Tensor {
 
 // packedFunc runs a function of an encoder on any number of texts.
 type packedFunc struct {
-	*modelFunc[packedBatch, *tensor.Tensor]
+	*watch.Func[packedBatch, *tensor.Tensor]
 	packer packer
 }
 
@@ -160,7 +161,7 @@ func (f packedFunc) run(ctx context.Context, m *Encoder, texts []encodedText, ro
 	}
 	for plan := range f.packer.batches(lengths) {
 		batch, starts := m.config.pack(plan, texts)
-		result, err := f.current().Call(ctx, batch)
+		result, err := f.Current().Call(ctx, batch)
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
+	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -33,7 +34,7 @@ const (
 // no handover. Tokens are chosen and consumed by the callers, between their jobs, so nothing
 // runs ahead of a caller, and a slow one only misses some steps.
 type scheduler struct {
-	step *modelFunc[stepInput, stepOutput]
+	step *watch.Func[stepInput, stepOutput]
 
 	mu    sync.Mutex
 	cache kvPool

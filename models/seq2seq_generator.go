@@ -10,6 +10,7 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/internal/seq2seq"
+	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/models/tokenizer"
 	"github.com/reprise/reprise/tensor"
 )
@@ -22,8 +23,8 @@ const maxSeq2SeqTokens = 16384
 // Their requests are not batched, and each has a KV cache of its own.
 type Seq2SeqGenerator struct {
 	model      *Seq2Seq
-	encode     *modelFunc[encodeInput, struct{}]
-	decode     *modelFunc[decodeInput, stepOutput]
+	encode     *watch.Func[encodeInput, struct{}]
+	decode     *watch.Func[decodeInput, stepOutput]
 	caches     seq2seq.Pool
 	vocabulary func() *grammar.Vocabulary
 }
@@ -75,7 +76,7 @@ func (g *Seq2SeqGenerator) generate(ctx context.Context, source string, o Genera
 			g.caches.Put(cache)
 		}
 	}()
-	if _, err = g.encode.current().Call(ctx, encodeInput{tensor.From(padded, 1, len(padded)), tensor.Scalar(int32(len(ids))), cache.Source()}); err != nil {
+	if _, err = g.encode.Current().Call(ctx, encodeInput{tensor.From(padded, 1, len(padded)), tensor.Scalar(int32(len(ids))), cache.Source()}); err != nil {
 		return err
 	}
 	var sampling samplingInputs
@@ -97,7 +98,7 @@ func (g *Seq2SeqGenerator) predict(ctx context.Context, cache *seq2seq.Cache, te
 	if err != nil {
 		return p, err
 	}
-	out, err := g.decode.current().Call(ctx, decodeInput{step, sampling})
+	out, err := g.decode.Current().Call(ctx, decodeInput{step, sampling})
 	if err != nil {
 		return p, err
 	}
