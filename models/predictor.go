@@ -67,7 +67,7 @@ func (p *Predictor) ClassifyPairs(ctx context.Context, pairs [][2]string) ([]Cla
 		if err := cmp.Or(checkText(ctx, "the first text of pairs", i, pairs[i][0]), checkText(ctx, "the second text of pairs", i, pairs[i][1])); err != nil {
 			return tokenizer.Encoding{}, err
 		}
-		return p.model.Encoder.Tokenizer.TokenizePair(pairs[i][0], pairs[i][1], o)
+		return p.model.Encoder.Tokenizer.EncodePair(pairs[i][0], pairs[i][1], o)
 	})
 }
 
@@ -91,7 +91,7 @@ func (p *Predictor) Rerank(ctx context.Context, query string, texts []string) ([
 		if err := checkText(ctx, "texts", i, texts[i]); err != nil {
 			return tokenizer.Encoding{}, err
 		}
-		return p.model.Encoder.Tokenizer.TokenizePair(query, texts[i], o)
+		return p.model.Encoder.Tokenizer.EncodePair(query, texts[i], o)
 	})
 	if err != nil {
 		return nil, err

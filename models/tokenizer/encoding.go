@@ -44,7 +44,7 @@ func (t *Tokenizer) Tokenize(text string, o EncodeOptions) Encoding {
 // It fails only if the model's files have no valid template for a pair.
 func (t *Tokenizer) TokenizePair(first, second string, o EncodeOptions) (Encoding, error) {
 	if !t.template.pair.holds(2) {
-		return Encoding{}, unsupported("a post_processor whose template for a pair does not hold each text exactly once")
+		return Encoding{}, errNoPairTemplate
 	}
 	a, b := t.locate(first, o), t.locate(second, o)
 	roomA, roomB := share(t.template.pair.room(o), len(a), len(b))
@@ -52,6 +52,28 @@ func (t *Tokenizer) TokenizePair(first, second string, o EncodeOptions) (Encodin
 	e.Truncated = roomA < len(a) || roomB < len(b)
 	return e, nil
 }
+
+// EncodePair is [Tokenizer.TokenizePair] without the Spans, which take many times a long text's size to find.
+func (t *Tokenizer) EncodePair(first, second string, o EncodeOptions) (Encoding, error) {
+	if !t.template.pair.holds(2) {
+		return Encoding{}, errNoPairTemplate
+	}
+	a, b := t.bareIDs(first, o), t.bareIDs(second, o)
+	roomA, roomB := share(t.template.pair.room(o), len(a), len(b))
+	kept := [2][]int32{keep(a, roomA, t.truncateLeft), keep(b, roomB, t.truncateLeft)}
+	e := Encoding{Truncated: roomA < len(a) || roomB < len(b)}
+	for _, slot := range t.template.pair {
+		if slot.text != noText {
+			e.IDs = append(e.IDs, kept[slot.text]...)
+		} else if !o.OmitSpecial {
+			e.IDs = append(e.IDs, slot.id)
+		}
+		e.TypeIDs = appendCopies(e.TypeIDs, slot.typeID, len(e.IDs)-len(e.TypeIDs))
+	}
+	return e, nil
+}
+
+var errNoPairTemplate = unsupported("a post_processor whose template for a pair does not hold each text exactly once")
 
 // share divides room between two texts of these lengths. An odd token goes to the longer, or else the second.
 func share(room, a, b int) (roomA, roomB int) {

@@ -66,6 +66,9 @@ func requireOffsets(t *testing.T, tok *Tokenizer, sums string, limit int) {
 		whole := tok.Tokenize(text, EncodeOptions{})
 		pair, err := tok.TokenizePair(text, texts[max(i-1, 0)], EncodeOptions{MaxTokens: 8 + i%64})
 		require.NoError(t, err)
+		bare, err := tok.EncodePair(text, texts[max(i-1, 0)], EncodeOptions{MaxTokens: 8 + i%64})
+		require.NoError(t, err)
+		require.True(t, slices.Equal(pair.IDs, bare.IDs) && slices.Equal(pair.TypeIDs, bare.TypeIDs) && pair.Truncated == bare.Truncated, "text %d, %+q", i, text)
 		windows, err := tok.TokenizeWindows(text, 3, EncodeOptions{MaxTokens: 24})
 		require.NoError(t, err)
 		got := []string{describe(whole), describe(pair)}
@@ -186,6 +189,8 @@ func TestABadTemplateForPairsFailsOnlyAPair(t *testing.T) {
 	tok := load(t, variant(t, "bert", object{"post_processor": object{"type": "TemplateProcessing", "single": text, "pair": text}}, nil))
 	assert.Len(t, tok.Encode("a b"), 2)
 	_, err := tok.TokenizePair("a", "b", EncodeOptions{})
+	assert.ErrorIs(t, err, errors.ErrUnsupported)
+	_, err = tok.EncodePair("a", "b", EncodeOptions{})
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
 }
 

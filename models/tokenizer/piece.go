@@ -29,11 +29,11 @@ func traced(text string) piece {
 	return piece{text: repairUTF8(text), origins: &origins}
 }
 
-func appendCopies(origins []origin, o origin, n int) []origin {
+func appendCopies[T any](list []T, item T, n int) []T {
 	for range n {
-		origins = append(origins, o)
+		list = append(list, item)
 	}
-	return origins
+	return list
 }
 
 func (p piece) slice(start, end int) piece {

@@ -65,11 +65,7 @@ func (t *Tokenizer) Encode(text string) []int32 {
 // EncodeWith is [Tokenizer.Encode] with options. It also reports whether
 // MaxTokens cut anything.
 func (t *Tokenizer) EncodeWith(text string, o EncodeOptions) (ids []int32, truncated bool) {
-	var all []int32
-	s := t.newScratch(o)
-	t.eachWord(piece{text: repairUTF8(text)}, o,
-		func(id int32, _ piece) { all = append(all, id) },
-		func(p piece) { all = t.model.encode(all, p.text, s) })
+	all := t.bareIDs(text, o)
 	body := keep(all, t.template.single.room(o), t.truncateLeft)
 	ids = make([]int32, 0, len(t.template.single)+len(body))
 	for _, slot := range t.template.single {
@@ -80,6 +76,15 @@ func (t *Tokenizer) EncodeWith(text string, o EncodeOptions) (ids []int32, trunc
 		}
 	}
 	return ids, len(body) < len(all)
+}
+
+// bareIDs returns all of a text's own ids, before the post-processor.
+func (t *Tokenizer) bareIDs(text string, o EncodeOptions) (ids []int32) {
+	s := t.newScratch(o)
+	t.eachWord(piece{text: repairUTF8(text)}, o,
+		func(id int32, _ piece) { ids = append(ids, id) },
+		func(p piece) { ids = t.model.encode(ids, p.text, s) })
+	return ids
 }
 
 func (t *Tokenizer) newScratch(o EncodeOptions) *scratch {
