@@ -9,6 +9,7 @@ import (
 	_ "image/png"  // likewise
 	"io"
 	"os"
+	"slices"
 
 	_ "golang.org/x/image/webp" // likewise
 )
@@ -19,6 +20,8 @@ const (
 	maxPixels = 250_000_000 // a phone's largest has 200 million
 	maxAspect = 256         // resizing the short side up multiplies the long one
 	maxScans  = 512         // of a JPEG, each of which may go over all its pixels in a few bytes; ten are usual
+
+	maxProgressivePixels = 100_000_000 // of a progressive JPEG, whose decoder holds every coefficient; cameras write none
 )
 
 // Open reads a picture from a file, as [Decode] does. Its errors name the file.
@@ -101,7 +104,22 @@ func (e *encoded) check() error {
 	case e.format == "jpeg" && scans(e.data) > maxScans:
 		return fmt.Errorf("it has over %d scans, which is the limit; save it again as a baseline JPEG", maxScans)
 	}
-	return checkSize(e.size)
+	if err := checkSize(e.size); err != nil {
+		return err
+	}
+	if e.size.X*e.size.Y > maxProgressivePixels && e.progressive() {
+		return fmt.Errorf("it is %s, which is over the limit of %d pixels for a progressive JPEG; shrink it, or save it as a baseline one",
+			spell(e.size), maxProgressivePixels)
+	}
+	return nil
+}
+
+// progressive looks for the header of a progressive frame (SOF2) of the picture's own size, which a thumbnail's is not.
+func (e *encoded) progressive() bool {
+	height, width := e.size.Y, e.size.X
+	return e.format == "jpeg" && slices.ContainsFunc([]byte{1, 3, 4}, func(components byte) bool {
+		return bytes.Contains(e.data, []byte{0xFF, 0xC2, 0, 8 + 3*components, 8, byte(height >> 8), byte(height), byte(width >> 8), byte(width)})
+	})
 }
 
 // scans counts the headers of a JPEG's scans, which have from one to four components.

@@ -85,8 +85,11 @@ func TestBadPicturesAreRefusedByName(t *testing.T) {
 		return file
 	}
 	jpeg := bytesOf(t, f, "jpeg/progressive/file")
-	largeJPEG := slices.Clone(jpeg)
-	copy(largeJPEG[bytes.Index(jpeg, []byte{0xFF, 0xC2})+5:], "\xff\xff\xff\xff")
+	sized := func(heightAndWidth string) []byte {
+		file := slices.Clone(jpeg)
+		copy(file[bytes.Index(jpeg, []byte{0xFF, 0xC2})+5:], heightAndWidth)
+		return file
+	}
 	end := len(jpeg) - 2
 	lastScan := jpeg[bytes.LastIndex(jpeg, []byte{0xFF, 0xDA}):end]
 	largeWebP := bytesOf(t, f, "lossy-webp/alpha/file")
@@ -104,7 +107,8 @@ func TestBadPicturesAreRefusedByName(t *testing.T) {
 		{"a format that the program has registered", other.Bytes(), "is not JPEG, PNG or WebP"},
 		{"animation", bytesOf(t, f, "animation"), "it is an animation"},
 		{"large PNG", png(20000, 20000), "20000×20000, which is over the limit of 250000000 pixels"},
-		{"large JPEG", largeJPEG, "65535×65535, which is over the limit"},
+		{"large JPEG", sized("\xff\xff\xff\xff"), "65535×65535, which is over the limit"},
+		{"large progressive JPEG", sized("\x27\x10\x27\x11"), "10001×10000, which is over the limit of 100000000 pixels for a progressive JPEG"},
 		{"large WebP", largeWebP, "32768×32768, which is over the limit"},
 		{"wide", png(257, 1), "one side 256 times the other"},
 		{"tall", png(2, 100000), "one side 256 times the other"},
