@@ -11,7 +11,7 @@ import (
 	"github.com/reprise/reprise/bench/internal/rdna"
 )
 
-// A score is what a compiler made of one dispatch. docs/performance.md defines the measures.
+// A score is what a compiler made of one dispatch. docs/kernels.md defines the measures.
 type score struct {
 	Case   string `json:"case"`
 	Device string `json:"device_name"`
