@@ -58,7 +58,7 @@ func TestRealWhisperMatchesTransformers(t *testing.T) {
 	}
 }
 
-func TestRealWhisperWritesNothingForNoiseAndFindsSpeechAfterASilence(t *testing.T) {
+func TestRealWhisperWritesNothingForNoiseAndFindsSpeechAfterAPause(t *testing.T) {
 	tr, cases := whisperTiny(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	hum := generated(t, 3*8000, 8000, func(at float64) float64 { return 0.02*math.Sin(2*math.Pi*50*at) + 0.003*random.NormFloat64() })
@@ -67,12 +67,17 @@ func TestRealWhisperWritesNothingForNoiseAndFindsSpeechAfterASilence(t *testing.
 	german := cases[2].speak(t)
 	samples := make([]float32, 100*german.rate)
 	require.NoError(t, german.read(samples, int64(-50*german.rate)))
-	late, err := NewSound(samples, german.rate)
-	require.NoError(t, err)
-	got := transcribe(t, tr, late, Options{})
-	require.NotEmpty(t, got.Segments)
-	assert.Equal(t, "de", got.Language)
-	assert.Regexp(t, "^Guten Morgen.*Berlin", got.Text)
-	assert.InDelta(t, 50, got.Segments[0].Start.Seconds(), 0.5)
-	assert.InDelta(t, 50+german.Duration().Seconds(), got.Segments[len(got.Segments)-1].End.Seconds(), 1)
+	for _, hiss := range []float64{0, 0.002} {
+		for i := range samples {
+			samples[i] += float32(hiss * random.NormFloat64())
+		}
+		late, err := NewSound(samples, german.rate)
+		require.NoError(t, err)
+		got := transcribe(t, tr, late, Options{})
+		require.NotEmpty(t, got.Segments)
+		assert.Equal(t, "de", got.Language)
+		assert.Regexp(t, "^Guten Morgen.*Berlin", got.Text)
+		assert.InDelta(t, 50, got.Segments[0].Start.Seconds(), 0.5, "with a hiss of %g", hiss)
+		assert.InDelta(t, 50+german.Duration().Seconds(), got.Segments[len(got.Segments)-1].End.Seconds(), 1)
+	}
 }

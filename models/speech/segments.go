@@ -9,7 +9,10 @@ import (
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
-const frameDuration = hop * time.Second / sampleRate
+const (
+	frameDuration   = hop * time.Second / sampleRate
+	tokensPerSecond = 10 // the most that anyone speaks; fast English has 5
+)
 
 // split makes segments of a window's tokens, with times from the window's start, and returns how many of
 // its frames they settle. A last segment that was left open is dropped: the next window starts with it.
@@ -43,8 +46,8 @@ func (m *Model) split(tokens []int32, frames int) (segments []Segment, settled i
 // so many frames. Repetition alone is no fault: people do repeat themselves.
 func runaway(segments []Segment, frames int) bool {
 	const (
-		tokensPerSecond, spareTokens = 10, 20 // fast English has 5
-		compressionRatio             = 2.4    // the paper's
+		spareTokens      = 20
+		compressionRatio = 2.4 // the paper's
 	)
 	var text []byte
 	tokens := 0

@@ -281,6 +281,19 @@ func TestALongSilenceMovesTheTimesOfWhatFollows(t *testing.T) {
 	assert.Zero(t, silentStart(late[17*sampleRate:]))
 }
 
+func TestASegmentStartsAfterALongNoiseIfItsWordsFitThere(t *testing.T) {
+	samples := make([]float32, 30*sampleRate)
+	for i := range samples {
+		samples[i] = float32(i%2) / 100
+	}
+	samples[20*sampleRate+1] = 1
+	for _, c := range []struct{ skipped, tokens, end, wantMillis int }{{0, 20, 25, 19800}, {0, 60, 25, 0}, {0, 20, 15, 0}, {17, 20, 8, 0}} {
+		s := Segment{End: time.Duration(c.end) * time.Second, Tokens: make([]int32, c.tokens)}
+		startAfterNoise(&s, samples[c.skipped*sampleRate:])
+		assert.EqualValues(t, c.wantMillis, s.Start.Milliseconds(), "%+v", c)
+	}
+}
+
 func TestAWindowInWhichTheModelLoopsIsDecodedAgain(t *testing.T) {
 	// With no positions, and no way to end, the model repeats itself until it has no more room.
 	m, err := Load(t.Context(), multilingual)

@@ -75,6 +75,9 @@ func (j *transcription) window(ctx context.Context, start int) (segments []Segme
 			break
 		}
 	}
+	if !j.greedy {
+		startAfterNoise(&segments[0], sound.recorded())
+	}
 	j.language = language
 	return segments, settled, nil
 }
