@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -33,9 +34,9 @@ func openSession(ctx context.Context, flags engineFlags, v variant, device strin
 func (s *session) run(ctx context.Context, calls int) (time.Duration, []float64, error) {
 	defer time.Sleep(settleTime)
 
-	before, start := readMeters(s.eng), time.Now()
+	before, start := readMeters(s.eng), event.Now()
 	out, err := s.repeat(ctx, calls)
-	elapsed := time.Since(start)
+	elapsed := event.Now().Sub(start)
 	if err != nil {
 		return 0, nil, err
 	}

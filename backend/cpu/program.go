@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend"
@@ -120,9 +119,9 @@ func (p *loadedPlan) runSteps(stop <-chan struct{}, first, end int) {
 			continue
 		}
 		e := p.timed[i]
-		e.Start = time.Now()
+		e.Start = event.Now()
 		d.team.Run(stop, p.steps[i], p.operands, p.address(step.Scratch))
-		e.Duration = time.Since(e.Start)
+		e.Duration = event.Now().Sub(e.Start)
 		d.observer.Receive(e)
 	}
 	d.dispatches.Add(int64(i - first))

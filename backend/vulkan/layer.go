@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/backend/vulkan/internal/vk"
 	"github.com/reprise/reprise/graph/kernel"
+	"github.com/reprise/reprise/internal/event"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -46,4 +47,4 @@ func (noLayer) Describe(*Physical, *Policy)             {}
 func (noLayer) Wrap(_ string, driver Command) Command   { return driver }
 func (noLayer) Lowered(*kernel.Kernel, *shader.Launch)  {}
 func (noLayer) Module(_ string, code []uint32) []uint32 { return code }
-func (noLayer) Now() time.Time                          { return time.Now() }
+func (noLayer) Now() time.Time                          { return event.Now() }

@@ -245,7 +245,7 @@ func (t *autotuner) conclude(c *search) {
 		decided.Config = cmp.Or(c.winner.launch.Config, c.configs[0]) // a kernel in small pieces names none
 	}
 	// The stages are reported as one, which ends now.
-	switch start := time.Now().Add(-c.took); {
+	switch start := event.Now().Add(-c.took); {
 	case c.shortage != nil:
 		decided.passing = true
 		observer.Since(start, event.Tune, c.label, "skipped: "+c.shortage.Error())

@@ -85,7 +85,7 @@ func (c *search) lowerCandidates() {
 // stage runs a stage on a testbed of its own, and charges the budget. A stage passes
 // the deadline only to finish what it has begun, and to check what it chooses.
 func (c *search) stage(run func() error) (err error) {
-	start := time.Now()
+	start := event.Now()
 	if c.deadline = start.Add(c.budget - c.spent); c.candidates == nil {
 		c.lowerCandidates()
 	}
@@ -94,7 +94,7 @@ func (c *search) stage(run func() error) (err error) {
 	}
 	c.testbed.close()
 	c.testbed, c.reference = nil, nil
-	took := time.Since(start)
+	took := event.Now().Sub(start)
 	c.took, c.spent = c.took+took, c.spent+took
 	switch {
 	case errors.Is(err, backend.ErrOutOfMemory):
@@ -237,7 +237,7 @@ func (c *search) timeOthers() error {
 	}
 	for wave := range slices.Chunk(c.candidates[1:], runtime.GOMAXPROCS(0)) {
 		for _, next := range wave {
-			if c.complete = first.err != nil || time.Now().Before(c.deadline); !c.complete {
+			if c.complete = first.err != nil || event.Now().Before(c.deadline); !c.complete {
 				return nil
 			}
 			if err := c.compile(wave...); err != nil {
@@ -264,7 +264,7 @@ func (c *search) retimeBest() ([]*candidate, error) {
 	rank := func() {
 		slices.SortStableFunc(ranked, func(a, b *candidate) int { return cmp.Compare(score(a), score(b)) })
 	}
-	for round := 0; round < retimings && len(ranked) > 1 && time.Now().Before(c.deadline); round++ {
+	for round := 0; round < retimings && len(ranked) > 1 && event.Now().Before(c.deadline); round++ {
 		rank()
 		for _, next := range ranked {
 			if next == c.candidates[0] || score(next) <= nearBest*score(ranked[0]) {

@@ -52,20 +52,20 @@ func (o *Observer) Now() time.Time {
 	if o == nil {
 		return time.Time{}
 	}
-	return time.Now()
+	return Now()
 }
 
 // Since reports an event that ends now.
 func (o *Observer) Since(start time.Time, kind Kind, name, detail string) {
 	if o != nil {
-		o.Receive(Event{Kind: kind, Name: name, Detail: detail, Start: start, Duration: time.Since(start)})
+		o.Receive(Event{Kind: kind, Name: name, Detail: detail, Start: start, Duration: Now().Sub(start)})
 	}
 }
 
 // Mark reports an event that takes no time.
 func (o *Observer) Mark(kind Kind, name, detail string) {
 	if o != nil {
-		o.Receive(Event{Kind: kind, Name: name, Detail: detail, Start: time.Now()})
+		o.Receive(Event{Kind: kind, Name: name, Detail: detail, Start: Now()})
 	}
 }
 

@@ -84,7 +84,7 @@ func Create(path string, shared bool) (*File, error) {
 		return nil, fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
 	}
 	f := &File{
-		path: abs, shared: shared, start: time.Now(), temp: temp, w: bufio.NewWriterSize(temp, 64<<10), limit: Limit,
+		path: abs, shared: shared, start: event.Now(), temp: temp, w: bufio.NewWriterSize(temp, 64<<10), limit: Limit,
 		host: tracks{id: 1000, name: "host"}, device: tracks{id: 2000, name: "device"},
 	}
 	f.write(record{Phase: "M", Name: "process_name", Process: f.host.id, Args: args{Name: "Reprise"}})

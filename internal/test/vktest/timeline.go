@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/vulkan"
+	"github.com/reprise/reprise/internal/event"
 )
 
 // Dispatched is a dispatch as a driver sees it.
@@ -39,14 +40,14 @@ func (l *layer) followsDispatches() bool {
 	return l.Takes != nil || l.Driver != nil && l.Driver.Executes != nil
 }
 
-var epoch = time.Now()
+var epoch = event.Now()
 
 func (l *layer) Now() time.Time {
 	switch {
 	case l.Driver != nil && l.Driver.Now != nil:
 		return l.Driver.Now()
 	case l.Takes == nil:
-		return time.Now()
+		return event.Now()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/reprise/reprise/internal/event"
 )
 
 const (
@@ -238,7 +240,7 @@ func (p *Pool) poll(a *allowance, ready func() bool) bool {
 				return true
 			}
 		}
-		now := time.Now()
+		now := event.Now()
 		if start.IsZero() {
 			start = now
 		} else if now.Sub(start) > pollTime && (!p.busy.Load() || !a.spend(last, now)) {
