@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/reprise/reprise/engine/internal/archive"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/inspect"
+	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/trace"
 	"github.com/reprise/reprise/internal/tree"
 	"github.com/reprise/reprise/tensor"
@@ -31,7 +31,7 @@ type Archive struct {
 // LoadArchive reads a file that [Export] wrote, and verifies its checksum and its
 // graphs. It does not keep the file open.
 func LoadArchive(path string) (*Archive, error) {
-	file, err := os.Open(path)
+	file, err := atomicfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func LoadArchiveFS(fsys fs.FS, path string) (*Archive, error) {
 // InspectArchive describes a file that [Export] wrote: its variables, and the inputs and outputs of
 // each signature. It reads only the header, so unlike [LoadArchive] it does not verify the checksum.
 func InspectArchive(path string) (*inspect.Report, error) {
-	file, err := os.Open(path)
+	file, err := atomicfile.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/inspect"
+	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/onnx/internal/run"
 )
@@ -26,6 +27,7 @@ func Inspect(path string, opts ...LoadOption) (*inspect.Report, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	defer parsed.File.Close()
 	r := inspect.NewReport("onnx")
 	maps.Copy(r.Metadata, parsed.Metadata)
 	r.Metadata["producer"], r.Metadata["ir_version"] = parsed.Producer, strconv.FormatInt(parsed.IRVersion, 10)
@@ -60,7 +62,7 @@ func parseAt(path string) (*model.Model, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe may never end
 		return nil, errors.New("it is not a regular file")
 	}
-	f, err := os.Open(path)
+	f, err := atomicfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +70,11 @@ func parseAt(path string) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return model.Parse(file)
+	parsed, err := model.Parse(file)
+	if err != nil {
+		file.Close()
+	}
+	return parsed, err
 }
 
 // listGraph adds the initializers and the ops of a graph and of its subgraphs.

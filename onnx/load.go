@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 
+	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/onnx/internal/run"
@@ -48,7 +48,7 @@ func Load(ctx context.Context, name string, opts ...LoadOption) (*Model, error) 
 		if err != nil {
 			return nil, nil, err
 		}
-		f, err := os.Open(file)
+		f, err := atomicfile.Open(file)
 		return f, folder, err
 	})
 }
@@ -80,11 +80,16 @@ func load(ctx context.Context, name string, opts []LoadOption, open func(loadOpt
 }
 
 // read takes over an open file.
-func read(f fs.File, folder model.Folder, o loadOptions) (*Model, error) {
+func read(f fs.File, folder model.Folder, o loadOptions) (_ *Model, err error) {
 	file, err := model.Map(f)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			file.Close()
+		}
+	}()
 	parsed, err := model.Parse(file)
 	if err != nil {
 		return nil, err

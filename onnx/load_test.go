@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/internal/test/enginetest"
+	"github.com/reprise/reprise/internal/test/filetest"
 	"github.com/reprise/reprise/onnx"
 	"github.com/reprise/reprise/tensor"
 )
@@ -68,9 +69,8 @@ func put(t *testing.T, dir, name string, data []byte) string {
 
 func link(t *testing.T, target, path string) {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	if err := os.Symlink(target, path); err != nil {
-		t.Skip("this system has no links:", err)
-	}
+	filetest.NeedLinks(t)
+	require.NoError(t, os.Symlink(target, path))
 }
 
 func mustLoad(t *testing.T, name string, opts ...onnx.LoadOption) *onnx.Model {
@@ -157,9 +157,6 @@ func TestExternalDataMustBeWhereItIsSaidToBe(t *testing.T) {
 }
 
 func TestAMappedFileThatChangesGivesAnError(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a mapped file cannot be cut or deleted there")
-	}
 	data := append(make([]byte, 2<<20), oneTwo...)
 	for _, size := range []int{0, len(data) - 1, len(data)} {
 		dir := t.TempDir()

@@ -3,7 +3,6 @@ package onnx_test
 import (
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -36,9 +35,6 @@ func TestSavingChangesOnlyTheWeights(t *testing.T) {
 		tensor := message(1, 2, 2, 1, 8, "w", 12, "a note", 9, packed(w))
 		// What follows is a field that no version has, and makes the file one that is mapped.
 		return append(adding(5, tensor), message(999, make([]byte, 2<<20))...)
-	}
-	if runtime.GOOS == "windows" {
-		t.Skip("a mapped file cannot be replaced there")
 	}
 	path := put(t, t.TempDir(), "m.onnx", file(1, 2))
 	m, other := mustLoad(t, path), mustLoad(t, path)

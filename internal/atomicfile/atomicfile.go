@@ -1,5 +1,6 @@
 // Package atomicfile replaces a file so that a reader, or a process that starts
-// after a crash, finds the old content or the new one, whole.
+// after a crash, finds the old content or the new one, whole. It also opens and
+// maps files in the way that lets them be replaced, on Windows as elsewhere.
 package atomicfile
 
 import (
@@ -60,26 +61,38 @@ func Check(path string) error {
 // createBeside creates a hidden file that can be renamed to path.
 func createBeside(path string) (*os.File, error) {
 	info, err := os.Stat(path)
-	if _, name := filepath.Split(path); name == "" || err == nil && !info.Mode().IsRegular() {
+	_, name := filepath.Split(path)
+	if name == "" || err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("write %s: it is not a regular file; give a file's name, not a folder's or a device's", path)
+	}
+	if !filepath.IsLocal(name) {
+		return nil, fmt.Errorf("write %s: Windows allows no file of that name; choose one with no colon, that is not a device's such as AUX", path)
 	}
 	if _, err := os.Lstat(path); err != nil && !errors.Is(err, fs.ErrNotExist) { // such as a name that is too long
 		return nil, fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
-	// The name is of fixed length, since path's own may already be at the limit.
-	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(temporaryBeside(path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
 	return file, nil
 }
 
+// temporaryBeside returns a new name. It is of fixed length, since path's own may already be at the limit.
+func temporaryBeside(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp")
+}
+
+// Rename is os.Rename, which on Windows too replaces a file that is open, unless
+// another program forbids that for more than a moment.
+func Rename(from, to string) error { return rename(from, to) }
+
 // Commit syncs and closes a file that the caller wrote, and renames it to path,
 // which must be on the same file system.
 func Commit(file *os.File, path string) error {
 	err := errors.Join(file.Sync(), file.Close())
 	if err == nil {
-		err = os.Rename(file.Name(), path)
+		err = rename(file.Name(), path)
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,9 +18,18 @@ import (
 
 func assertHolds(t *testing.T, path, want string) {
 	t.Helper()
-	got, err := os.ReadFile(path)
+	got, err := ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, want, string(got))
+}
+
+func filesIn(t *testing.T, dir string) (paths []string) {
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(dir, entry.Name()))
+	}
+	return paths
 }
 
 func TestOldContentStaysUntilTheNewIsWhole(t *testing.T) {
@@ -38,9 +49,7 @@ func TestOldContentStaysUntilTheNewIsWhole(t *testing.T) {
 			})
 			assert.ErrorIs(t, err, c.err)
 			assertHolds(t, path, c.want)
-			entries, err := os.ReadDir(dir)
-			require.NoError(t, err)
-			assert.Len(t, entries, 1, "no temporary file is left")
+			assert.Equal(t, []string{path}, filesIn(t, dir), "no temporary file is left")
 		})
 	}
 }
@@ -70,9 +79,67 @@ func TestPermissionsAndLinkTargetsAreKept(t *testing.T) {
 	assertHolds(t, link, "other")
 }
 
+func TestAFileThatIsOpenAndMappedIsReplaced(t *testing.T) {
+	dir, old := t.TempDir(), strings.Repeat("old", granule)
+	path := filepath.Join(dir, "file")
+	require.NoError(t, WriteFile(path, []byte(old)))
+	r, err := OpenReader(path)
+	require.NoError(t, err)
+	require.NoError(t, r.CheckPath())
+	require.NoError(t, r.View(0, len(old), func(data []byte) error {
+		assert.NoError(t, WriteFile(path, []byte("new")))
+		assert.True(t, old == string(data))
+		return nil
+	}))
+	assertHolds(t, path, "new")
+	assertViews(t, r, old)
+	r.Release()
+	assert.ErrorContains(t, r.CheckPath(), "was changed after it was opened")
+	assert.Equal(t, []string{path}, filesIn(t, dir))
+}
+
+func TestAReadOnlyFileIsReplaced(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	require.NoError(t, os.WriteFile(path, []byte("old"), 0o400))
+	require.NoError(t, WriteFile(path, []byte("new")))
+	assertHolds(t, path, "new")
+	assert.Equal(t, []string{path}, filesIn(t, dir))
+}
+
+func TestAProgramThatHoldsAFileForAMomentIsWaitedFor(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, WriteFile(path, []byte("old")))
+	held, err := os.Open(path) // which on Windows forbids replacing it
+	require.NoError(t, err)
+	time.AfterFunc(50*time.Millisecond, func() { held.Close() })
+	require.NoError(t, WriteFile(path, []byte("new")))
+	assertHolds(t, path, "new")
+}
+
+func TestWritersAtOnceAllSucceed(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			for range 10 {
+				assert.NoError(t, WriteFile(path, []byte("whole")))
+			}
+		})
+	}
+	group.Wait()
+	assertHolds(t, path, "whole")
+	assert.Equal(t, []string{path}, filesIn(t, dir))
+}
+
 func TestWhatCannotBeAFileIsRefusedBeforeAnyWork(t *testing.T) {
 	dir := t.TempDir()
-	for _, path := range []string{"", dir, filepath.Join(dir, "new") + "/", filepath.Join(dir, strings.Repeat("x", 300))} {
+	paths := []string{"", dir, filepath.Join(dir, "new") + "/"}
+	if runtime.GOOS != "windows" { // Wine says only that there is no such file
+		paths = append(paths, filepath.Join(dir, strings.Repeat("x", 300)))
+	}
+	for _, path := range paths {
 		assert.Error(t, Check(path), path)
 		assert.Error(t, Write(path, func(io.Writer) error {
 			t.Errorf("%q was written", path)
@@ -81,7 +148,5 @@ func TestWhatCannotBeAFileIsRefusedBeforeAnyWork(t *testing.T) {
 	}
 	assert.ErrorContains(t, Check(dir), "not a folder's")
 	assert.NoError(t, Check(filepath.Join(dir, "file")))
-	entries, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	assert.Empty(t, entries)
+	assert.Empty(t, filesIn(t, dir))
 }

@@ -90,7 +90,7 @@ func (c *Cache) Get(k Key) ([]byte, bool) {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > c.slack() {
 		return nil, false
 	}
-	data, err := os.ReadFile(path)
+	data, err := atomicfile.ReadFile(path)
 	if err != nil || len(data) < sha256.Size {
 		return nil, false
 	}

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/reprise/reprise/internal/atomicfile"
 )
 
 // Read returns a file's text, without a byte order mark. One that is marked as
@@ -29,7 +31,7 @@ func Read(path string, limit int64) ([]byte, error) {
 	case info.Size() > limit:
 		return nil, fmt.Errorf("%s is over the limit of %d MiB; check that it is the right file", path, limit>>20)
 	}
-	text, err := os.ReadFile(path)
+	text, err := atomicfile.ReadFile(path)
 	if err == nil {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}

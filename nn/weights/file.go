@@ -1,7 +1,6 @@
 package weights
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -90,14 +89,14 @@ func (f *File) addIndex(path string) error {
 }
 
 // Close gives up the file. What was read from it stays valid.
-func (f *File) Close() (err error) {
+func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, s := range f.shards {
-		err = errors.Join(err, s.release())
+		s.file.Release()
 	}
 	f.shards = nil
-	return err
+	return nil
 }
 
 // Names returns the names of the tensors, sorted.

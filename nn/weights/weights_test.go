@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -224,9 +223,6 @@ func TestALargeFileReachesTheDeviceOnFirstUseAndCapturedPlansOnReload(t *testing
 }
 
 func TestALargeFileMayBeReplacedBeforeFirstUseButNotWrittenInto(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows does not replace a file that is open")
-	}
 	path, model := saved(t, large()), large()
 	require.NoError(t, weights.Load(path, model))
 	require.NoError(t, weights.Save(path, model))
@@ -235,7 +231,7 @@ func TestALargeFileMayBeReplacedBeforeFirstUseButNotWrittenInto(t *testing.T) {
 	require.NoError(t, weights.Load(path, model))
 	require.NoError(t, os.Truncate(path, 100))
 	_, err := model["b"].Load()
-	assert.ErrorContains(t, err, `tensor "b": the file was changed after it was opened`)
+	assert.ErrorContains(t, err, `tensor "b": `+path+" was changed after it was opened")
 }
 
 func TestAFolderOrAnIndexThatIsWrongSaysWhy(t *testing.T) {

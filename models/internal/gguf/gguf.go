@@ -8,12 +8,12 @@ package gguf
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/atomicfile"
 )
 
 const magic = "GGUF"
@@ -32,7 +32,7 @@ func Is(path string) bool {
 	if named := strings.HasSuffix(strings.ToLower(path), ".gguf"); err != nil || !info.Mode().IsRegular() || named {
 		return named && (err != nil || info.Mode().IsRegular())
 	}
-	file, err := os.Open(path)
+	file, err := atomicfile.Open(path)
 	if err != nil {
 		return false
 	}
@@ -47,8 +47,8 @@ type File struct {
 	Metadata
 	Tensors map[string]*Tensor
 
-	parts []*part
-	first *part // also once it is closed
+	parts []*atomicfile.Reader
+	first *atomicfile.Reader // also once it is closed
 }
 
 // Open reads the headers of a file, or of a split one's parts, given the first.
@@ -98,20 +98,12 @@ func (f *File) open(path string) error {
 
 // add reads one part.
 func (f *File) add(path string, limit int64) (*header, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe may never end
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	file, err := os.Open(path)
+	p, err := atomicfile.OpenReader(path)
 	if err != nil {
 		return nil, err
 	}
-	p := &part{file: file}
-	p.users.Store(1)
 	f.parts = append(f.parts, p)
-	if p.stat, err = file.Stat(); err != nil {
-		return nil, err
-	}
-	h, err := readHeader(file, p.stat.Size(), limit)
+	h, err := readHeader(p, p.Size(), limit)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -125,18 +117,12 @@ func (f *File) add(path string, limit int64) (*header, error) {
 }
 
 // CheckPath fails unless opening the path again would give the same keys.
-func (f *File) CheckPath() error {
-	now, err := os.Stat(f.first.file.Name())
-	if err != nil {
-		return err
-	}
-	return f.first.compare(now)
-}
+func (f *File) CheckPath() error { return f.first.CheckPath() }
 
 // Close gives up the file. Tensors that are open stay so.
 func (f *File) Close() {
 	for _, p := range f.parts {
-		p.release()
+		p.Release()
 	}
 	f.parts = nil
 }
@@ -155,35 +141,4 @@ func Parts(name string) (stem string, parts []string) {
 		parts = append(parts, fmt.Sprintf("%s-%05d-of-%s%s", m[1], i+1, m[2], m[3]))
 	}
 	return m[1], parts
-}
-
-// part is one open file. The last of its users closes it, or else the collector does.
-type part struct {
-	file  *os.File
-	stat  fs.FileInfo // as it was opened
-	users atomic.Int32
-}
-
-func (p *part) release() {
-	if p.users.Add(-1) == 0 {
-		_ = p.file.Close() // it was only read
-	}
-}
-
-// ReadAt fails if the file has been written to since its header was read.
-func (p *part) ReadAt(data []byte, offset int64) (int, error) {
-	n, err := p.file.ReadAt(data, offset)
-	if now, failed := p.file.Stat(); failed == nil {
-		if err := p.compare(now); err != nil {
-			return 0, err
-		}
-	}
-	return n, err
-}
-
-func (p *part) compare(now fs.FileInfo) error {
-	if !os.SameFile(now, p.stat) || now.Size() != p.stat.Size() || !now.ModTime().Equal(p.stat.ModTime()) {
-		return fmt.Errorf("%s was changed after it was opened; load it again", p.file.Name())
-	}
-	return nil
 }

@@ -3,6 +3,8 @@ package gguf
 import (
 	"fmt"
 	"io"
+
+	"github.com/reprise/reprise/internal/atomicfile"
 )
 
 // Type is the type of a tensor's elements.
@@ -49,7 +51,7 @@ type Tensor struct {
 	Type  Type
 	Shape []int // the outermost axis first
 
-	part   *part
+	part   *atomicfile.Reader
 	offset int64
 }
 
@@ -71,6 +73,6 @@ func (t *Tensor) Bytes() int64 {
 // Open returns the tensor's bytes, which can be read until done is called, even if the
 // [File] has been closed by then.
 func (t *Tensor) Open() (data io.ReaderAt, done func()) {
-	t.part.users.Add(1)
-	return io.NewSectionReader(t.part, t.offset, t.Bytes()), t.part.release
+	t.part.Retain()
+	return io.NewSectionReader(t.part, t.offset, t.Bytes()), t.part.Release
 }

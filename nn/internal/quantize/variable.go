@@ -76,7 +76,7 @@ func (b *block) read(data []byte, dt ir.DType) {
 	}
 }
 
-// pages is a exec.Source outside the Go heap. Its memory goes back to the system
+// pages is an exec.Source outside the Go heap. Its memory goes back to the system
 // as soon as the variable is on a device, so a model is never held twice.
 type pages struct {
 	data    mmap.MMap
@@ -84,7 +84,14 @@ type pages struct {
 }
 
 func newPages(bytes int) (*pages, error) {
-	data, err := mmap.MapRegion(nil, bytes, mmap.COPY, mmap.ANON, 0)
+	protection := mmap.COPY
+	if runtime.GOOS == "windows" { // which would count both the pages and their copies against its limit
+		protection = mmap.RDWR
+	}
+	data, err := mmap.MapRegion(nil, bytes, protection, mmap.ANON, 0)
+	if errors.Is(err, errors.ErrUnsupported) { // as in WebAssembly
+		data, err = make([]byte, bytes), nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d bytes: %w", bytes, err)
 	}

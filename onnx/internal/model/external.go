@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// maxCopied is how many bytes of small files of external data are read. Further ones are mapped.
+// maxCopied is how many bytes of small files of external data are read. Further ones stay on disk.
 const maxCopied = 64 << 20
 
 // A Folder opens the files beside a model. A name is clean, slash-separated, and has no "..".
@@ -54,10 +54,10 @@ func (d *dataFiles) attach(t *Tensor) error {
 	switch {
 	case badOffset != nil || badLength != nil:
 		return errors.New("its offset or length is not a number of bytes")
-	case offset+length > uint64(len(file.data)):
-		return fmt.Errorf("it ends at byte %d, but the file has %d; download or export the model again", offset+length, len(file.data))
+	case offset+length > uint64(file.whole().End):
+		return fmt.Errorf("it ends at byte %d, but the file has %d; download or export the model again", offset+length, file.whole().End)
 	}
-	t.Raw, t.File, t.External = slices.Clip(file.data[offset:offset+length]), file, nil
+	t.file, t.stored, t.External = file, Span{int(offset), int(offset + length)}, nil
 	return t.Verify()
 }
 
@@ -82,7 +82,7 @@ func (d *dataFiles) file(location string) (*File, error) {
 	if d.files[name] = file; file.onDisk == nil {
 		d.copied += len(file.data)
 	}
-	return file, file.View(func(data []byte) error {
+	return file, file.view(file.whole(), func(data []byte) error {
 		if isPointer(data) {
 			return errPointer
 		}

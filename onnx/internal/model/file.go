@@ -1,38 +1,32 @@
 package model
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"os"
-	"runtime"
-	"runtime/debug"
-	"sync"
 
-	"github.com/edsrzf/mmap-go"
+	"github.com/reprise/reprise/internal/atomicfile"
 )
 
-// smallFile is the size up to which a file is read rather than mapped.
+// smallFile is the size up to which a file is read at once, rather than kept open.
 const smallFile = 1 << 20
 
-// File is a file's bytes. If they are mapped, they last as long as the File is reachable.
+// File is a file's bytes, in memory or on disk. The collector closes one that is on disk.
 type File struct {
-	data    []byte
-	onDisk  *os.File    // nil unless it is mapped
-	stat    fs.FileInfo // as it was mapped
-	release func()
+	data   []byte
+	onDisk *atomicfile.Reader // nil if data has them
 }
 
 // InMemory returns bytes as a file.
-func InMemory(data []byte) *File { return &File{data: data[:len(data):len(data)]} }
+func InMemory(data []byte) *File { return &File{data: data} }
 
-// Map takes over a model's own file, and returns its bytes. A large one on disk is mapped.
+// Map takes over a model's own file, and returns its bytes. A large one stays on disk, and is mapped for each view.
 func Map(f fs.File) (*File, error) { return open(f, MaxFile, smallFile) }
 
-// open takes over a file of up to most bytes, and maps it if it is on disk and more than small.
+// open takes over a file of up to most bytes, and keeps it open if it is on disk and more than small.
 func open(f fs.File, most, small int64) (file *File, err error) {
 	defer func() {
 		if err != nil || file.onDisk == nil {
@@ -57,53 +51,30 @@ func open(f fs.File, most, small int64) (file *File, err error) {
 		_, err := io.ReadFull(f, data)
 		return InMemory(data), err
 	}
-	mapped, err := mmap.MapRegion(onDisk, int(stat.Size()), mmap.RDONLY, 0, 0)
-	if err != nil {
-		return nil, err
-	}
-	file = InMemory(mapped)
-	file.onDisk, file.stat = onDisk, stat
-	file.release = sync.OnceFunc(func() { _, _ = mapped.Unmap(), onDisk.Close() }) // it was only read
-	runtime.AddCleanup(file, func(release func()) { release() }, file.release)
-	return file, nil
+	reader, err := atomicfile.NewReader(onDisk)
+	return &File{onDisk: reader}, err
 }
 
-// close gives up a file that nothing else refers to, without waiting for the collector.
-func (f *File) close() {
-	if f.release != nil {
-		f.release()
+// Close gives up a file that nothing else refers to, without waiting for the collector.
+func (f *File) Close() {
+	if f.onDisk != nil {
+		f.onDisk.Release()
 	}
 }
 
-// View calls use with the file's bytes, which must not be touched outside such a call.
-// It fails if the file has been written to since it was mapped.
-func (f *File) View(use func([]byte) error) (err error) {
-	if f == nil {
-		return use(nil)
+// whole returns the span of all the file.
+func (f *File) whole() Span {
+	if f.onDisk != nil {
+		return Span{0, int(f.onDisk.Size())}
 	}
-	if f.onDisk == nil {
-		return use(f.data)
-	}
-	defer runtime.KeepAlive(f)
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			err = fmt.Errorf("%s was cut short, or its disk failed, while it was being read", f.onDisk.Name())
-		default:
-			panic(r)
-		}
-		dropPages(f.data)
-		err = cmp.Or(f.unchanged(), err)
-	}()
-	return use(f.data)
+	return Span{0, len(f.data)}
 }
 
-func (f *File) unchanged() error {
-	now, err := f.onDisk.Stat()
-	if err == nil && (now.Size() != f.stat.Size() || !now.ModTime().Equal(f.stat.ModTime())) {
-		return fmt.Errorf("%s was changed after it was opened; load it again", f.onDisk.Name())
+// view calls use with some of the file's bytes, which last only for that call and have no
+// spare capacity. It fails if the file has been written to since it was opened.
+func (f *File) view(part Span, use func([]byte) error) error {
+	if f.onDisk != nil {
+		return f.onDisk.View(int64(part.Start), part.End-part.Start, use)
 	}
-	return err
+	return use(f.data[part.Start:part.End:part.End])
 }

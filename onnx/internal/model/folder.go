@@ -28,7 +28,7 @@ func confine(dir, name string) (root, within string, err error) {
 	if dir, err = realPath(dir); err != nil {
 		return "", "", err
 	}
-	target, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+	target, err := realPath(filepath.Join(dir, name))
 	if err != nil {
 		return "", "", err
 	}
@@ -38,18 +38,6 @@ func confine(dir, name string) (root, within string, err error) {
 		}
 	}
 	return "", "", errOutside
-}
-
-// realPath returns an absolute path with no links. Cleaning it first would misplace a ".." that follows one.
-func realPath(dir string) (string, error) {
-	if filepath.IsAbs(dir) || filepath.VolumeName(dir) != "" {
-		return filepath.EvalSymlinks(dir)
-	}
-	current, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(current + string(filepath.Separator) + dir)
 }
 
 // blobsOf returns models--NAME/blobs for a folder beneath models--NAME/snapshots, and any other folder itself.

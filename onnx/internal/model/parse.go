@@ -10,8 +10,9 @@ import (
 
 // Parse reads a model. The elements of its tensors stay in the file.
 func Parse(file *File) (*Model, error) {
-	p, m := &parser{file: file}, &Model{File: file, Opsets: make(map[string]int)}
-	err := file.View(func(data []byte) error {
+	m := &Model{File: file, Opsets: make(map[string]int)}
+	err := file.view(file.whole(), func(data []byte) error {
+		p := &parser{file: file, data: data}
 		if err := otherFormat(data); err != nil {
 			return err
 		}

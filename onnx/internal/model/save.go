@@ -88,7 +88,7 @@ func locationsIn(path string) (locations []string) {
 	if regular(os.Lstat(path)) != nil {
 		return nil
 	}
-	f, err := os.Open(path)
+	f, err := atomicfile.Open(path)
 	if err != nil {
 		return nil
 	}
@@ -96,7 +96,7 @@ func locationsIn(path string) (locations []string) {
 	if err != nil {
 		return nil
 	}
-	defer file.close()
+	defer file.Close()
 	m, err := Parse(file)
 	if err != nil {
 		return nil

@@ -8,7 +8,7 @@ import (
 // parseSparse reads a sparse tensor, and makes it dense if its parts are in the file and its elements are whole bytes.
 func parseSparse(message field) (t *Tensor, expanded bool) {
 	p, values, indices := message.p, new(Tensor), new(Tensor)
-	t = &Tensor{File: p.file, Span: p.span(message.data), sparse: true}
+	t = &Tensor{Span: p.span(message.data), sparse: true}
 	before := len(p.tensors)
 	for f := range message.fields() {
 		switch f.number {
@@ -37,8 +37,8 @@ func parseSparse(message field) (t *Tensor, expanded bool) {
 		return t, false
 	}
 	t.Raw = make([]byte, t.Size())
-	rest := indices.Raw
-	for value := range slices.Chunk(values.Raw, int(size)) {
+	rest := p.elements(indices)
+	for value := range slices.Chunk(p.elements(values), int(size)) {
 		position := int64(0)
 		for _, length := range sizes {
 			index := int64(binary.LittleEndian.Uint64(rest))

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 )
 
 // Tensor is an initializer, or the value of an attribute.
@@ -13,12 +12,13 @@ type Tensor struct {
 	Elem Elem
 	Dims []int64
 
-	// Raw is the elements, packed and little-endian, however the file lists them. It
-	// may be an unaligned part of File, so read it through View.
-	Raw  []byte
-	File *File
+	// The elements, packed and little-endian however the file lists them, are Raw or
+	// else a part of a file, which may be unaligned. Read them through View.
+	Raw    []byte
+	file   *File
+	stored Span // in file
 
-	// External says where the elements are, as long as they are not in Raw. It is otherwise nil.
+	// External says where the elements are, until they have been attached. It is otherwise nil.
 	External map[string]string
 
 	Span Span // in the model's file
@@ -29,8 +29,8 @@ type Tensor struct {
 
 // ParseTensor reads a file that is one tensor.
 func ParseTensor(file *File) (t *Tensor, err error) {
-	p := &parser{file: file}
-	err = file.View(func(data []byte) error {
+	err = file.view(file.whole(), func(data []byte) error {
+		p := &parser{file: file, data: data}
 		t = p.tensor(data)
 		return p.err
 	})
@@ -42,7 +42,21 @@ func (t *Tensor) View(use func(raw []byte) error) error {
 	if t.External != nil {
 		return fmt.Errorf("the external data of tensor %q is missing", t.Name)
 	}
-	return t.File.View(func([]byte) error { return use(t.Raw) })
+	if t.file == nil {
+		return use(t.Raw)
+	}
+	return t.file.view(t.stored, use)
+}
+
+// length returns the number of bytes that View gives.
+func (t *Tensor) length() int64 { return int64(len(t.Raw) + t.stored.End - t.stored.Start) }
+
+// elements returns those of a tensor that p has just parsed.
+func (p *parser) elements(t *Tensor) []byte {
+	if t.file == nil {
+		return t.Raw
+	}
+	return p.data[t.stored.Start:t.stored.End]
 }
 
 // Len returns the number of elements, or −1 if no tensor has such sizes.
@@ -61,7 +75,7 @@ func (t *Tensor) Len() int64 {
 // Size returns the number of bytes that the type and shape call for.
 func (t *Tensor) Size() int64 { return (t.Len()*int64(t.Elem.Bits()) + 7) / 8 }
 
-// Verify checks that Raw has the size that the type and shape say.
+// Verify checks that the elements have the size that the type and shape say.
 func (t *Tensor) Verify() error {
 	if len(t.Dims) > maxAxes {
 		return fmt.Errorf("tensor %q has %d axes", t.Name, len(t.Dims))
@@ -70,14 +84,14 @@ func (t *Tensor) Verify() error {
 		return fmt.Errorf("tensor %q has the impossible shape %v", t.Name, t.Dims)
 	}
 	want := t.Size()
-	if t.External == nil && t.Elem.Bits() > 0 && int64(len(t.Raw)) != want {
-		return fmt.Errorf("tensor %q is %v%v, which takes %d bytes, but has %d", t.Name, t.Elem, t.Dims, want, len(t.Raw))
+	if t.External == nil && t.Elem.Bits() > 0 && t.length() != want {
+		return fmt.Errorf("tensor %q is %v%v, which takes %d bytes, but has %d", t.Name, t.Elem, t.Dims, want, t.length())
 	}
 	return nil
 }
 
 func (p *parser) tensor(message []byte) *Tensor {
-	t := &Tensor{File: p.file, Span: p.span(message)}
+	t := &Tensor{Span: p.span(message)}
 	p.spend(structBytes)
 	location, parts, listed := map[string]string{}, 0, false
 	for f := range p.fields(message) {
@@ -89,7 +103,7 @@ func (p *parser) tensor(message []byte) *Tensor {
 		case 3:
 			p.failf("a tensor is in segments")
 		case 4, 9, 10:
-			t.Raw, parts = slices.Clip(f.packed()), parts+1
+			t.file, t.stored, parts = p.file, p.span(f.packed()), parts+1
 		case 5, 7, 11:
 			listed = true
 		case 8:
@@ -103,7 +117,7 @@ func (p *parser) tensor(message []byte) *Tensor {
 	if t.outside {
 		t.External = location
 	} else if listed || parts > 1 {
-		t.Raw = p.join(t, message)
+		t.Raw, t.file, t.stored = p.join(t, message), nil, Span{}
 	}
 	if err := t.Verify(); err != nil {
 		p.failf("%w", err)

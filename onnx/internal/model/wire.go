@@ -12,6 +12,7 @@ import (
 // parser reads messages. After its first error, every message seems empty.
 type parser struct {
 	file    *File
+	data    []byte // all of it, while it is in view
 	depth   int
 	spent   int64 // bytes of memory, reckoned generously
 	tensors []*Tensor
@@ -20,7 +21,7 @@ type parser struct {
 
 // spend counts memory that is about to be allocated, and reports whether to go on.
 func (p *parser) spend(bytes int64) bool {
-	if p.spent += bytes; p.spent > MaxMemory+int64(len(p.file.data)) {
+	if p.spent += bytes; p.spent > MaxMemory+int64(len(p.data)) {
 		p.failf("reading it takes %d MiB more memory than its own size, which is the limit", MaxMemory>>20)
 	}
 	return p.err == nil
@@ -34,7 +35,7 @@ func (p *parser) failf(format string, args ...any) {
 
 // span returns where a part of the file is. Every part has the capacity to reach the file's end.
 func (p *parser) span(part []byte) Span {
-	start := len(p.file.data) - cap(part)
+	start := len(p.data) - cap(part)
 	return Span{start, start + len(part)}
 }
 

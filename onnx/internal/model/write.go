@@ -32,12 +32,12 @@ func (r *rewrite) offsets() map[*Tensor]int64 {
 	offsets, end := make(map[*Tensor]int64), int64(0)
 	for _, t := range r.Tensors {
 		alignment := int64(64)
-		if len(t.Raw) >= smallFile {
+		if t.length() >= smallFile {
 			alignment = 64 << 10
 		}
 		if t.outside {
 			offsets[t] = (end + alignment - 1) / alignment * alignment
-			end = offsets[t] + int64(len(t.Raw))
+			end = offsets[t] + t.length()
 		}
 	}
 	return offsets
@@ -56,7 +56,7 @@ func (r *rewrite) writeData(w io.Writer) error {
 		if err := r.writeElements(w, t); err != nil {
 			return err
 		}
-		end = offsets[t] + int64(len(t.Raw))
+		end = offsets[t] + t.length()
 	}
 	return nil
 }
@@ -85,7 +85,7 @@ type chunk struct {
 func sizeOf(chunks []chunk) (size int64) {
 	for _, c := range chunks {
 		if size += int64(len(c.data)); c.tensor != nil {
-			size += int64(len(c.tensor.Raw))
+			size += c.tensor.length()
 		}
 	}
 	return size
@@ -97,7 +97,8 @@ func (r *rewrite) writeModel(w io.Writer) error {
 	s.pending = slices.DeleteFunc(slices.Clone(r.Tensors), func(t *Tensor) bool {
 		return t.Span.Start == t.Span.End || !t.outside && r.changed[t] == nil
 	})
-	return r.File.View(func(data []byte) error {
+	return r.File.view(r.File.whole(), func(data []byte) error {
+		s.data = data
 		chunks := s.splice(data)
 		if s.err != nil {
 			return s.err
@@ -142,10 +143,10 @@ func (s *splicer) splice(message []byte) (chunks []chunk) {
 		} else {
 			inner = s.splice(f.data)
 		}
-		chunks = append(chunks, chunk{data: s.file.data[copied:f.whole.Start]}, chunk{data: appendHeader(nil, f.number, sizeOf(inner))})
+		chunks = append(chunks, chunk{data: s.data[copied:f.whole.Start]}, chunk{data: appendHeader(nil, f.number, sizeOf(inner))})
 		chunks, copied = append(chunks, inner...), f.whole.End
 	}
-	return append(chunks, chunk{data: s.file.data[copied:whole.End]})
+	return append(chunks, chunk{data: s.data[copied:whole.End]})
 }
 
 // encode returns a tensor's message, with all that the old one had but for its elements and their place.
@@ -159,13 +160,13 @@ func (s *splicer) encode(t *Tensor, old []byte) []chunk {
 	}
 	for f := range s.fields(old) {
 		if !slices.Contains([]protowire.Number{4, 5, 7, 9, 10, 11, 13, 14}, f.number) {
-			data = append(data, s.file.data[f.whole.Start:f.whole.End]...)
+			data = append(data, s.data[f.whole.Start:f.whole.End]...)
 		}
 	}
 	if !t.outside {
-		return []chunk{{appendHeader(data, 9, int64(len(t.Raw))), t}}
+		return []chunk{{appendHeader(data, 9, t.length()), t}}
 	}
-	for _, pair := range [][2]string{{"location", s.location}, {"offset", strconv.FormatInt(s.offsets[t], 10)}, {"length", strconv.Itoa(len(t.Raw))}} {
+	for _, pair := range [][2]string{{"location", s.location}, {"offset", strconv.FormatInt(s.offsets[t], 10)}, {"length", strconv.FormatInt(t.length(), 10)}} {
 		data = appendText(data, 13, string(appendText(appendText(nil, 1, pair[0]), 2, pair[1])))
 	}
 	return []chunk{{data: appendInt(data, 14, 1)}}
