@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +21,7 @@ import (
 //	models--OWNER--NAME/refs/REVISION           holds a commit
 //	models--OWNER--NAME/blobs/ETAG              a file's content, whole and checked
 //	models--OWNER--NAME/blobs/ETAG.incomplete   its start
-//	models--OWNER--NAME/snapshots/COMMIT/FILE   links to a blob
+//	models--OWNER--NAME/snapshots/COMMIT/FILE   links to a blob, or is its content where there are no links
 //	models--OWNER--NAME/.no_exist/COMMIT/FILE   says that there is no such file
 //	models--OWNER--NAME/trees/COMMIT.json       lists every file; `hf download` writes it
 //	models--OWNER--NAME/listings/COMMIT.json    names every file; only this package has it
@@ -48,7 +50,7 @@ func (c cache) commit(revision string) string {
 	if commitHash.MatchString(revision) {
 		return revision
 	}
-	saved, _ := os.ReadFile(c.ref(revision))
+	saved, _ := atomicfile.ReadFile(c.ref(revision))
 	return commitHash.FindString(strings.TrimSpace(string(saved)))
 }
 
@@ -62,19 +64,32 @@ func (c cache) setCommit(revision, commit string) error {
 
 // knownAbsent reports whether the hub has said that a commit has no such file.
 func (c cache) knownAbsent(commit, name string) bool {
-	if exists(c.absence(commit, name)) {
+	if exists(c.absence(commit, name)) && spelledSo(c.absence(commit, ""), name) {
 		return true
 	}
 	var tree struct {
 		Version int                 `json:"format_version"`
 		Files   map[string]struct{} `json:"files"`
 	}
-	text, err := os.ReadFile(filepath.Join(c.dir, "trees", commit+".json"))
+	text, err := atomicfile.ReadFile(filepath.Join(c.dir, "trees", commit+".json"))
 	if err != nil || json.Unmarshal(text, &tree) != nil || tree.Version != 1 || len(tree.Files) == 0 {
 		return false
 	}
 	_, listed := tree.Files[name]
 	return !listed
+}
+
+// spelledSo reports whether a name beneath dir has that letter case on disk. Windows and macOS
+// ignore case, and the hub does not: that it has no Model.onnx says nothing of model.onnx.
+func spelledSo(dir, name string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		entries, _ := os.ReadDir(dir)
+		if !slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == part }) {
+			return false
+		}
+		dir = filepath.Join(dir, part)
+	}
+	return true
 }
 
 // noteAbsence saves a request next time. A read-only cache is no error: the hub is asked again.
@@ -92,12 +107,19 @@ func (c cache) lock(ctx context.Context, etag string) (*flock.Flock, error) {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(dir, etag+".lock"), flock.SetPermissions(0o666))
-	_, err := lock.TryLockContext(ctx, 50*time.Millisecond)
+	err := atomicfile.Persist(func() error { // on Windows, huggingface_hub deletes a lock as it lets go
+		_, err := lock.TryLockContext(ctx, 50*time.Millisecond)
+		return err
+	})
 	return lock, err
 }
 
-// link makes a blob appear at path, in a snapshot.
-func (c cache) link(etag, path string) error {
+// symlink is a variable so that tests can do without links on any system.
+var symlink = os.Symlink
+
+// link makes a blob appear at path, in a snapshot. Windows seldom allows links. Then, as in
+// huggingface_hub, a new blob is moved, and an old one, to which others may link, is copied.
+func (c cache) link(etag, path string, isNew bool) error {
 	if err := c.makeDirs(filepath.Dir(path)); err != nil {
 		return err
 	}
@@ -109,11 +131,21 @@ func (c cache) link(etag, path string) error {
 		return nil // an old link, whose blob has just been restored
 	}
 	_ = os.Remove(path)
-	if os.Symlink(target, path) != nil {
-		// Windows seldom allows links, and huggingface_hub then moves the blob too.
-		return os.Rename(c.blob(etag), path)
+	switch {
+	case symlink(target, path) == nil && exists(path): // Wine makes none, and reports success
+		return nil
+	case isNew:
+		return atomicfile.Rename(c.blob(etag), path)
 	}
-	return nil
+	blob, err := atomicfile.Open(c.blob(etag))
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	return atomicfile.Write(path, func(w io.Writer) error {
+		_, err := io.Copy(w, blob)
+		return err
+	})
 }
 
 func (c cache) makeDirs(dirs ...string) error {

@@ -30,12 +30,13 @@ func (r *Repo) download(ctx context.Context, f remoteFile) error {
 	if exists(path) {
 		return nil // another process held the lock
 	}
-	if !exists(r.cache.blob(f.etag)) {
+	isNew := !exists(r.cache.blob(f.etag))
+	if isNew {
 		if err := r.downloadBlob(ctx, f); err != nil {
 			return err
 		}
 	}
-	return r.cache.link(f.etag, path)
+	return r.cache.link(f.etag, path, isNew)
 }
 
 func (r *Repo) downloadBlob(ctx context.Context, f remoteFile) error {

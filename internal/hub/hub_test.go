@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/internal/test/filetest"
 )
 
 func filesUnder(t *testing.T, root string) (names []string) {
@@ -27,9 +29,7 @@ func filesUnder(t *testing.T, root string) (names []string) {
 }
 
 func TestCacheHasTheStandardLayout(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("needs symbolic links")
-	}
+	filetest.NeedLinks(t)
 	s := serve(t)
 	repo := open(t, model)
 	require.NoError(t, repo.Optional(t.Context(), "config.json", "absent.json"))
@@ -45,7 +45,40 @@ func TestCacheHasTheStandardLayout(t *testing.T) {
 	assert.Equal(t, first, readFile(t, filepath.Join(s.cache.root, dir, "refs/main")))
 	target, err := os.Readlink(filepath.Join(repo.Dir(), "config.json"))
 	require.NoError(t, err)
-	assert.Equal(t, "../../blobs/"+blob, target)
+	assert.Equal(t, "../../blobs/"+blob, filepath.ToSlash(target))
+}
+
+func TestWithoutLinksANewBlobIsMovedAndAnOldOneCopied(t *testing.T) {
+	defer func() { symlink = os.Symlink }()
+	for _, answer := range []error{fs.ErrPermission, nil} {
+		symlink = func(string, string) error { return answer }
+		s := serve(t)
+		assert.Equal(t, "hello\n", content(t, open(t, model), "config.json"))
+		assert.Empty(t, filesUnder(t, s.cache.blob("")))
+
+		writeFile(t, s.cache.blob(weightsETag), weights)
+		assertWeights(t, open(t, model))
+		assert.Empty(t, s.downloads())
+		assert.Equal(t, []string{weightsETag}, filesUnder(t, s.cache.blob("")))
+		assert.Equal(t, []string{"config.json", "model.safetensors"}, filesUnder(t, s.cache.snapshot(first, "")))
+	}
+}
+
+func TestAnAbsentNameSaysNothingOfOneInAnotherCase(t *testing.T) {
+	serve(t)
+	for wrong, right := range map[string]string{"Empty": "empty", "SUB DIR/a#b.json": "sub dir/a#b.json"} {
+		assert.ErrorIs(t, failure(t, model, wrong), ErrAbsent)
+		assert.Equal(t, commits[first][right], content(t, open(t, model), right))
+	}
+}
+
+func TestAWholePathMayHaveATag(t *testing.T) {
+	dir := t.TempDir() // which on Windows starts with a drive
+	for model, want := range map[string]string{dir + ":Q4_K_M": "Q4_K_M", dir: ""} {
+		name, tag := CutTag(model)
+		assert.Equal(t, dir, name)
+		assert.Equal(t, want, tag)
+	}
 }
 
 func TestCachedModelNeedsNoNetwork(t *testing.T) {
@@ -177,6 +210,9 @@ func TestTokenGoesOnlyToTheEndpoint(t *testing.T) {
 	for name, set := range map[string]func(){
 		"variable": func() { t.Setenv("HF_TOKEN", "example") },
 		"file":     func() { writeFile(t, filepath.Join(os.Getenv("HF_HOME"), "token"), "example\r\n") },
+		"file in UTF-16": func() {
+			writeFile(t, filepath.Join(os.Getenv("HF_HOME"), "token"), "\xff\xfee\x00x\x00a\x00m\x00p\x00l\x00e\x00\r\x00\n\x00")
+		},
 	} {
 		s := serve(t)
 		set()
@@ -238,6 +274,12 @@ func TestVariablesOutrankEachOtherAsInPython(t *testing.T) {
 		assert.Equal(t, filepath.Join(home, c[2]), filepath.Clean(s.cache))
 	}
 
+	if runtime.GOOS == "windows" {
+		expanded, err := expand(`%UserProfile%\%NOT_SET%\100%`)
+		require.NoError(t, err)
+		assert.Equal(t, home+`\%NOT_SET%\100%`, expanded)
+	}
+
 	t.Setenv("TRANSFORMERS_OFFLINE", "1")
 	t.Setenv("HF_HUB_OFFLINE", "0")
 	t.Setenv("HF_HUB_ETAG_TIMEOUT", strings.Repeat("9", 20))
@@ -296,12 +338,10 @@ func TestANotFoundThatIsNotTheHubsIsNoAbsence(t *testing.T) {
 }
 
 func TestABrokenLinkInAFolderIsNoAbsence(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("needs symbolic links")
-	}
+	filetest.NeedLinks(t)
 	dir := t.TempDir()
 	require.NoError(t, os.Symlink("../../blobs/abc", filepath.Join(dir, "modules.json")))
-	assert.ErrorContains(t, open(t, dir).Optional(t.Context(), "modules.json"), "is a link to ../../blobs/abc, which is missing")
+	assert.ErrorContains(t, open(t, dir).Optional(t.Context(), "modules.json"), filepath.FromSlash("is a link to ../../blobs/abc, which is missing"))
 }
 
 func TestAFilesDescriptionIsNotTakenFromPlainHTTPAfterHTTPS(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/reprise/reprise/internal/atomicfile"
 )
@@ -22,8 +23,9 @@ var tagged = regexp.MustCompile(`^([^:]{2,}|\.):([\pL\w][\pL\w./-]*)$`)
 // CutTag splits a name such as "owner/model:Q4_K_M" or "owner/model@revision:Q4_K_M".
 // A folder may have one too, but a path that exists has none.
 func CutTag(model string) (name, tag string) {
-	if m := tagged.FindStringSubmatch(model); m != nil && !exists(model) {
-		return m[1], m[2]
+	drive := model[:strings.LastIndexByte(filepath.VolumeName(model), ':')+1] // which has a colon too
+	if m := tagged.FindStringSubmatch(model[len(drive):]); m != nil && !exists(model) {
+		return drive + m[1], m[2]
 	}
 	return model, ""
 }
@@ -78,7 +80,7 @@ func (r *Repo) List(ctx context.Context) (names []string, err error) {
 		return filesIn(r.folder), nil
 	}
 	var l listing
-	if text, _ := os.ReadFile(r.cache.listing(r.commit)); json.Unmarshal(text, &l) != nil {
+	if text, _ := atomicfile.ReadFile(r.cache.listing(r.commit)); json.Unmarshal(text, &l) != nil {
 		if l, err = r.fetchListing(ctx); err != nil {
 			return nil, err
 		}

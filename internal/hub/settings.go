@@ -6,10 +6,15 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // settings are huggingface_hub's environment variables, with its defaults.
@@ -43,6 +48,7 @@ func readSettings() (settings, error) {
 		// Most people have no token file, and need none.
 		path, _ := expand(cmp.Or(env("HF_TOKEN_PATH"), filepath.Join(home, "token")))
 		saved, _ := os.ReadFile(path)
+		saved, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), saved) // PowerShell writes UTF-16
 		s.token = strings.Trim(cmp.Or(env("HF_TOKEN"), env("HUGGING_FACE_HUB_TOKEN"), string(saved)), " \t\r\n\ufeff")
 	}
 
@@ -61,7 +67,9 @@ func readSettings() (settings, error) {
 	return s, err
 }
 
-// expand replaces a leading ~ and the variables that are set.
+var percentVariable = regexp.MustCompile(`%[^%]+%`)
+
+// expand replaces a leading ~ and the variables that are set: $NAME, and on Windows also %NAME%.
 func expand(path string) (string, error) {
 	if path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/") {
 		home, err := os.UserHomeDir()
@@ -69,6 +77,9 @@ func expand(path string) (string, error) {
 			return "", err
 		}
 		path = home + path[1:]
+	}
+	if runtime.GOOS == "windows" {
+		path = percentVariable.ReplaceAllStringFunc(path, func(name string) string { return cmp.Or(os.Getenv(strings.Trim(name, "%")), name) })
 	}
 	return os.Expand(path, func(name string) string { return cmp.Or(os.Getenv(name), "$"+name) }), nil
 }
