@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reprise/reprise/graph/ir"
@@ -18,12 +19,12 @@ func recognize(p *planner) error {
 		if !n.IsSeal() || n.Len() == 0 {
 			return n
 		}
-		for _, match := range []func(*ir.Node) *ir.Node{asCumProd, asLastPositions, asScatterLast, asFourier} {
+		for _, match := range []func(*ir.Node) *ir.Node{asCumProd, asLastPositions, asScatterLast} {
 			if m := match(n); m != nil && has(m) {
 				return m
 			}
 		}
-		return n
+		return cmp.Or(asFourier(n, has), n)
 	})
 	return nil
 }
@@ -75,8 +76,8 @@ func asScatterLast(n *ir.Node) *ir.Node {
 }
 
 // asFourier takes the definition's constants on trust, since those of an eager call are parameters.
-func asFourier(n *ir.Node) *ir.Node {
-	if len(n.Shape) != 4 || n.Shape[2] != 1 || n.Shape[1] == 1 || n.DType != ir.Float32 {
+func asFourier(n *ir.Node, has func(*ir.Node) bool) *ir.Node {
+	if len(n.Shape) != 4 || n.Shape[1] == 1 || n.DType != ir.Float32 {
 		return nil
 	}
 	circle := func(n, _ int, _ func(int64) int64) *ir.Node { return ir.NewParam(ir.Float32, ir.Shape{2, 1, n, 1}) }
@@ -85,12 +86,39 @@ func asFourier(n *ir.Node) *ir.Node {
 		{Length: size}, {Length: size, Inverse: true}, {Length: size, Inverse: true, Real: true},
 		{Length: 2*size - 2, Real: true}, {Length: 2*size - 1, Real: true},
 	} {
-		from, _ := t.Shapes(n.Shape[0], 1)
+		from, _ := t.Shapes(n.Shape[0], n.Shape[2])
 		if b, x := (binding{}), ir.NewParam(ir.Float32, from); b.match(t.Define(x, circle), n) {
-			return ir.NewFourier(t, b[x])
+			return transformed(t, b[x], has)
 		}
 	}
 	return nil
+}
+
+// transformed returns the transform of x by a kernel that the device has, or nil. A kernel takes signals that follow one another.
+func transformed(t ir.Transform, x *ir.Node, has func(*ir.Node) bool) *ir.Node {
+	outer, inner := x.Shape[0], x.Shape[2]
+	from, _ := t.Shapes(outer*inner, 1)
+	y := ir.NewFourier(t, swapSignals(x).Reshape(from...))
+	if !has(y) {
+		var whole *ir.Node
+		y = t.ByComplex(y.In[0], func(z *ir.Node) *ir.Node {
+			whole = ir.NewFourier(ir.Transform{Length: t.Length, Inverse: t.Inverse}, z)
+			return whole
+		})
+		if !has(whole) {
+			return nil
+		}
+	}
+	return swapSignals(y.Reshape(outer, inner, y.Shape[1], y.Shape[3]))
+}
+
+// swapSignals swaps the middle axes of signals, as a reshape if it can, since that needs no copy.
+func swapSignals(x *ir.Node) *ir.Node {
+	y := x.Swap(1, 2)
+	if min(x.Shape[1], x.Shape[2]) == 1 {
+		return x.Reshape(y.Shape...)
+	}
+	return y
 }
 
 // fourierAxes returns those of a Fourier's kernel: its result's, and then the floats in each signal of its operand.

@@ -78,12 +78,27 @@ func (o op) transformed(t *Tensor, axis int, transform ir.Transform) *Tensor {
 	if t.Len() == 0 {
 		return t.Reshape(shape...)
 	}
-	x := t.Cast(Float32).Reshape(from...)
+	return fourier(t.Cast(Float32).Reshape(from...), transform).Reshape(shape...).Cast(t.DType())
+}
+
+// fourier transforms float32 signals [outer, positions, inner, parts]. Its gradient is the transform in the other
+// direction, scaled, so a device's kernel serves for both.
+func fourier(x *Tensor, t ir.Transform) *Tensor {
 	circle := func(n, steps int, step func(int64) int64) *ir.Node {
 		return begin("FFT", x, unitCircle(n, steps, step)).In[1]
 	}
-	o = begin("FFT", x)
-	return o.end(transform.Define(o.x, circle)).Reshape(shape...).Cast(t.DType())
+	o := begin("FFT", x)
+	return WithGrad(o.end(t.Define(o.x, circle)), func(g, _ *Tensor, _ []*Tensor) []*Tensor {
+		back, scale := t, Full(Float32, float64(t.Length))
+		if back.Inverse = !t.Inverse; t.Real { // a frequency that stands for its conjugate too counts twice
+			paired := (t.Length - 1) / 2
+			scale = scale.Div(Ones(paired).Pad(0, 1, t.Length/2-paired).AddScalar(1).Reshape(-1, 1, 1))
+		}
+		if t.Inverse {
+			return []*Tensor{fourier(g, back).Div(scale)}
+		}
+		return []*Tensor{fourier(g.Mul(scale), back)}
+	}, x)
 }
 
 // unitCircle returns the constants of an [ir.Circle].

@@ -49,18 +49,22 @@ type Circle func(n, steps int, step func(i int64) int64) *Node
 // a convolution, by Bluestein's algorithm. In between, signals are planar: [2, outer, length, inner].
 // The axes keep their order, so that every pass reads and writes neighbouring elements.
 func (t Transform) Define(x *Node, c Circle) *Node {
+	transform := c.fft
+	if t.Inverse {
+		transform = c.ifft
+	}
+	return t.ByComplex(x, func(z *Node) *Node { return transform(z.Permute(3, 0, 1, 2)).Permute(1, 2, 3, 0) }).sealed(1)
+}
+
+// ByComplex returns the transform of x, given the complex one of the same length and direction.
+func (t Transform) ByComplex(x *Node, transform func(*Node) *Node) *Node {
 	n := t.Length
 	_, shape := t.Shapes(x.Shape[0], x.Shape[2])
 	if t.Real && t.Inverse { // a frequency that stands for its conjugate too counts twice
 		paired := x.Slice(1, min(1, n/2), 1, (n-1)/2)
 		x = Apply(Add, x.Placed(1, 0, n), paired.Placed(1, 1, n))
 	}
-	transform := c.fft
-	if t.Inverse {
-		transform = c.ifft
-	}
-	y := transform(x.Placed(3, 0, 2).Permute(3, 0, 1, 2)).Permute(1, 2, 3, 0)
-	return y.Slice(1, 0, 1, shape[1]).Slice(3, 0, 1, shape[3]).sealed(1)
+	return transform(x.Placed(3, 0, 2)).Slice(1, 0, 1, shape[1]).Slice(3, 0, 1, shape[3])
 }
 
 // exchanged swaps the real and imaginary parts of planar signals.

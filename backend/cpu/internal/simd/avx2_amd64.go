@@ -239,6 +239,13 @@ func routinesAVX2() *routines {
 	r.index.gather = index_gather_AVX2
 	r.index.reverse = index_reverse_AVX2
 	r.index.philox = index_philox_AVX2
+	r.fourier.odd = fourier_odd_AVX2
+	r.fourier.mirror = fourier_mirror_AVX2
+	r.fourier.multiply = fourier_multiply_AVX2
+	r.fourier.interleave = fourier_interleave_AVX2
+	r.fourier.powers[0] = fourier_powers0_AVX2
+	r.fourier.powers[1] = fourier_powers1_AVX2
+	r.fourier.powers[2] = fourier_powers2_AVX2
 	return r
 }
 
@@ -705,3 +712,17 @@ func index_gather_AVX2(dst, src []float32, indices []int32, step, stride, last i
 func index_reverse_AVX2(dst, end []float32)
 
 func index_philox_AVX2(dst []int32, block, key0, key1, stream0, stream1 uint32, lanes []int32)
+
+func fourier_odd_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_mirror_AVX2(dst, a, last []float32, factors []complex64)
+
+func fourier_multiply_AVX2(dst, a []float32)
+
+func fourier_interleave_AVX2(dst []float32)
+
+func fourier_powers0_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_powers1_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_powers2_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)

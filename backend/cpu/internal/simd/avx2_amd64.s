@@ -41175,3 +41175,514 @@ loop2:
 skip1:
 	VZEROUPPER
 	RET
+
+// func fourier_odd_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, FMA3
+TEXT ·fourier_odd_AVX2(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+16
+	JLT  skip3
+
+loop4:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	MOVQ    AX, R8
+	MOVQ    pairs+120(FP), R9
+	MOVQ    pairs+120(FP), R10
+	LEAQ    (R9)(R10*1), R9
+	CMPQ    R9, $+1
+	JLT     skip5
+
+loop6:
+	ADDQ    BX, R8
+	VMOVUPS (R8), Y2
+	VMOVUPS 32(R8), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+	ADDQ    $-1, R9
+	CMPQ    R9, $+1
+	JGE     loop6
+
+skip5:
+	VBROADCASTSS (DX), Y2
+	VBROADCASTSS 4(DX), Y3
+	VMULPS       Y2, Y0, Y4
+	VMULPS       Y3, Y1, Y5
+	VSUBPS       Y5, Y4, Y4
+	VMULPS       Y2, Y1, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y4, (CX)
+	VMOVUPS      Y1, 32(CX)
+	MOVQ         pairs+120(FP), R8
+	MOVQ         roots_base+88(FP), R9
+	CMPQ         R8, $+1
+	JLT          skip7
+
+loop8:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    AX, R10
+	MOVQ    radix+112(FP), R11
+	IMULQ   BX, R11
+	ADDQ    AX, R11
+	MOVQ    pairs+120(FP), R12
+	CMPQ    R12, $+1
+	JLT     skip9
+
+loop10:
+	ADDQ         BX, R10
+	SUBQ         BX, R11
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VADDPS       Y6, Y4, Y8
+	VSUBPS       Y6, Y4, Y4
+	VADDPS       Y7, Y5, Y6
+	VSUBPS       Y7, Y5, Y5
+	VBROADCASTSS (R9), Y7
+	VBROADCASTSS 4(R9), Y9
+	VFMADD231PS  Y7, Y8, Y0
+	VFMADD231PS  Y7, Y6, Y1
+	VFMADD231PS  Y9, Y4, Y2
+	VFMADD231PS  Y9, Y5, Y3
+	ADDQ         $+8, R9
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop10
+
+skip9:
+	VADDPS       Y3, Y0, Y4
+	VSUBPS       Y3, Y0, Y0
+	VADDPS       Y2, Y1, Y3
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         $+8, R10
+	IMULQ        R8, R10
+	MOVQ         dstStep+24(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         DX, R10
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS 4(R10), Y5
+	VMULPS       Y2, Y0, Y6
+	VMULPS       Y5, Y3, Y7
+	VSUBPS       Y7, Y6, Y6
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y0, Y5, Y2
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      Y2, 32(R11)
+	MOVQ         radix+112(FP), R10
+	SUBQ         R8, R10
+	MOVQ         $+8, R11
+	IMULQ        R10, R11
+	MOVQ         dstStep+24(FP), R12
+	SHLQ         $0x02, R12
+	ADDQ         DX, R11
+	IMULQ        R10, R12
+	ADDQ         CX, R12
+	VBROADCASTSS (R11), Y0
+	VBROADCASTSS 4(R11), Y2
+	VMULPS       Y0, Y4, Y3
+	VMULPS       Y2, Y1, Y5
+	VSUBPS       Y5, Y3, Y3
+	VMULPS       Y0, Y1, Y0
+	VFMADD231PS  Y4, Y2, Y0
+	VMOVUPS      Y3, (R12)
+	VMOVUPS      Y0, 32(R12)
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop8
+
+skip7:
+	ADDQ $+64, AX
+	ADDQ $+64, CX
+	ADDQ $-16, DI
+	CMPQ DI, $+16
+	JGE  loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_mirror_AVX2(dst []float32, a []float32, last []float32, factors []complex64)
+// Requires: AVX, FMA3
+TEXT ·fourier_mirror_AVX2(SB), NOSPLIT, $0-96
+	MOVQ a_base+24(FP), AX
+	MOVQ last_base+48(FP), CX
+	MOVQ factors_base+72(FP), DX
+	MOVQ dst_base+0(FP), BX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+16
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VBROADCASTSS (DX), Y2
+	VBROADCASTSS 4(DX), Y3
+	VMULPS       Y2, Y0, Y4
+	VMULPS       Y3, Y1, Y5
+	VSUBPS       Y5, Y4, Y4
+	VMULPS       Y2, Y1, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y2
+	VBROADCASTSS 8(DX), Y3
+	VBROADCASTSS 12(DX), Y5
+	VMULPS       Y3, Y0, Y6
+	VMULPS       Y5, Y2, Y7
+	VSUBPS       Y7, Y6, Y6
+	VMULPS       Y3, Y2, Y2
+	VFMADD231PS  Y0, Y5, Y2
+	VADDPS       Y6, Y4, Y0
+	VSUBPS       Y2, Y1, Y1
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         $-64, CX
+	ADDQ         $+16, DX
+	ADDQ         $+64, AX
+	ADDQ         $+64, BX
+	ADDQ         $-16, SI
+	CMPQ         SI, $+16
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_multiply_AVX2(dst []float32, a []float32)
+// Requires: AVX, FMA3
+TEXT ·fourier_multiply_AVX2(SB), NOSPLIT, $0-48
+	MOVQ a_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+16
+	JLT  skip1
+
+loop2:
+	VMOVUPS     (CX), Y0
+	VMOVUPS     32(CX), Y1
+	VMOVUPS     (AX), Y2
+	VMOVUPS     32(AX), Y3
+	VMULPS      Y2, Y0, Y4
+	VMULPS      Y3, Y1, Y5
+	VSUBPS      Y5, Y4, Y4
+	VMULPS      Y2, Y1, Y1
+	VFMADD231PS Y0, Y3, Y1
+	VMOVUPS     Y4, (CX)
+	VMOVUPS     Y1, 32(CX)
+	ADDQ        $+64, AX
+	ADDQ        $+64, CX
+	ADDQ        $-16, DX
+	CMPQ        DX, $+16
+	JGE         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_interleave_AVX2(dst []float32)
+// Requires: AVX
+TEXT ·fourier_interleave_AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+16
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VUNPCKLPS    Y1, Y0, Y2
+	VMOVUPS      X2, (AX)
+	VEXTRACTF128 $0x01, Y2, 32(AX)
+	VUNPCKHPS    Y1, Y0, Y0
+	VMOVUPS      X0, 16(AX)
+	VEXTRACTF128 $0x01, Y0, 48(AX)
+	ADDQ         $+64, AX
+	ADDQ         $-16, CX
+	CMPQ         CX, $+16
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_powers0_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, FMA3
+TEXT ·fourier_powers0_AVX2(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+16
+	JLT  skip3
+
+loop4:
+	MOVQ         AX, R8
+	VMOVUPS      (R8), Y0
+	VMOVUPS      32(R8), Y1
+	ADDQ         BX, R8
+	MOVQ         CX, R8
+	MOVQ         dstStep+24(FP), R9
+	SHLQ         $0x02, R9
+	VBROADCASTSS (DX), Y2
+	VBROADCASTSS 4(DX), Y3
+	VMULPS       Y2, Y0, Y4
+	VMULPS       Y3, Y1, Y5
+	VSUBPS       Y5, Y4, Y4
+	VMULPS       Y2, Y1, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y4, (R8)
+	VMOVUPS      Y1, 32(R8)
+	ADDQ         R9, R8
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	ADDQ         $-16, DI
+	CMPQ         DI, $+16
+	JGE          loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_powers1_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, FMA3
+TEXT ·fourier_powers1_AVX2(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+16
+	JLT  skip3
+
+loop4:
+	MOVQ         AX, R8
+	VMOVUPS      (R8), Y0
+	VMOVUPS      32(R8), Y1
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(R8), Y3
+	ADDQ         BX, R8
+	VADDPS       Y2, Y0, Y4
+	VSUBPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y2
+	VSUBPS       Y3, Y1, Y1
+	MOVQ         CX, R8
+	MOVQ         dstStep+24(FP), R9
+	SHLQ         $0x02, R9
+	VBROADCASTSS (DX), Y3
+	VBROADCASTSS 4(DX), Y5
+	VMULPS       Y3, Y4, Y6
+	VMULPS       Y5, Y2, Y7
+	VSUBPS       Y7, Y6, Y6
+	VMULPS       Y3, Y2, Y2
+	VFMADD231PS  Y4, Y5, Y2
+	VMOVUPS      Y6, (R8)
+	VMOVUPS      Y2, 32(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 8(DX), Y2
+	VBROADCASTSS 12(DX), Y3
+	VMULPS       Y2, Y0, Y4
+	VMULPS       Y3, Y1, Y5
+	VSUBPS       Y5, Y4, Y4
+	VMULPS       Y2, Y1, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y4, (R8)
+	VMOVUPS      Y1, 32(R8)
+	ADDQ         R9, R8
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	ADDQ         $-16, DI
+	CMPQ         DI, $+16
+	JGE          loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_powers2_AVX2(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, FMA3
+TEXT ·fourier_powers2_AVX2(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+16
+	JLT  skip3
+
+loop4:
+	MOVQ         AX, R8
+	VMOVUPS      (R8), Y0
+	VMOVUPS      32(R8), Y1
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(R8), Y3
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Y6
+	VMOVUPS      32(R8), Y7
+	ADDQ         BX, R8
+	VADDPS       Y4, Y0, Y8
+	VSUBPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y4
+	VSUBPS       Y5, Y1, Y1
+	VADDPS       Y6, Y2, Y5
+	VSUBPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y6
+	VSUBPS       Y7, Y3, Y3
+	MOVQ         roots_base+88(FP), R8
+	VBROADCASTSS 4(R8), Y7
+	VADDPS       Y5, Y8, Y9
+	VSUBPS       Y5, Y8, Y5
+	VADDPS       Y6, Y4, Y8
+	VSUBPS       Y6, Y4, Y4
+	VMULPS       Y7, Y2, Y2
+	VMULPS       Y7, Y3, Y3
+	VADDPS       Y3, Y0, Y6
+	VSUBPS       Y3, Y0, Y0
+	VADDPS       Y2, Y1, Y3
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         CX, R8
+	MOVQ         dstStep+24(FP), R9
+	SHLQ         $0x02, R9
+	VBROADCASTSS (DX), Y2
+	VBROADCASTSS 4(DX), Y7
+	VMULPS       Y2, Y9, Y10
+	VMULPS       Y7, Y8, Y11
+	VSUBPS       Y11, Y10, Y10
+	VMULPS       Y2, Y8, Y2
+	VFMADD231PS  Y9, Y7, Y2
+	VMOVUPS      Y10, (R8)
+	VMOVUPS      Y2, 32(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 8(DX), Y2
+	VBROADCASTSS 12(DX), Y7
+	VMULPS       Y2, Y0, Y8
+	VMULPS       Y7, Y3, Y9
+	VSUBPS       Y9, Y8, Y8
+	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y0, Y7, Y2
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y2, 32(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 16(DX), Y0
+	VBROADCASTSS 20(DX), Y2
+	VMULPS       Y0, Y5, Y3
+	VMULPS       Y2, Y4, Y7
+	VSUBPS       Y7, Y3, Y3
+	VMULPS       Y0, Y4, Y0
+	VFMADD231PS  Y5, Y2, Y0
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y0, 32(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 24(DX), Y0
+	VBROADCASTSS 28(DX), Y2
+	VMULPS       Y0, Y6, Y3
+	VMULPS       Y2, Y1, Y4
+	VSUBPS       Y4, Y3, Y3
+	VMULPS       Y0, Y1, Y0
+	VFMADD231PS  Y6, Y2, Y0
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y0, 32(R8)
+	ADDQ         R9, R8
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	ADDQ         $-16, DI
+	CMPQ         DI, $+16
+	JGE          loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET

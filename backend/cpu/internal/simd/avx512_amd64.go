@@ -239,6 +239,13 @@ func routinesAVX512() *routines {
 	r.index.gather = index_gather_AVX512
 	r.index.reverse = index_reverse_AVX512
 	r.index.philox = index_philox_AVX512
+	r.fourier.odd = fourier_odd_AVX512
+	r.fourier.mirror = fourier_mirror_AVX512
+	r.fourier.multiply = fourier_multiply_AVX512
+	r.fourier.interleave = fourier_interleave_AVX512
+	r.fourier.powers[0] = fourier_powers0_AVX512
+	r.fourier.powers[1] = fourier_powers1_AVX512
+	r.fourier.powers[2] = fourier_powers2_AVX512
 	return r
 }
 
@@ -705,3 +712,17 @@ func index_gather_AVX512(dst, src []float32, indices []int32, step, stride, last
 func index_reverse_AVX512(dst, end []float32)
 
 func index_philox_AVX512(dst []int32, block, key0, key1, stream0, stream1 uint32, lanes []int32)
+
+func fourier_odd_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_mirror_AVX512(dst, a, last []float32, factors []complex64)
+
+func fourier_multiply_AVX512(dst, a []float32)
+
+func fourier_interleave_AVX512(dst []float32)
+
+func fourier_powers0_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_powers1_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_powers2_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)

@@ -36503,3 +36503,518 @@ loop2:
 skip1:
 	VZEROUPPER
 	RET
+
+// func fourier_odd_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·fourier_odd_AVX512(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+32
+	JLT  skip3
+
+loop4:
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	MOVQ    AX, R8
+	MOVQ    pairs+120(FP), R9
+	MOVQ    pairs+120(FP), R10
+	LEAQ    (R9)(R10*1), R9
+	CMPQ    R9, $+1
+	JLT     skip5
+
+loop6:
+	ADDQ    BX, R8
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	ADDQ    $-1, R9
+	CMPQ    R9, $+1
+	JGE     loop6
+
+skip5:
+	VBROADCASTSS (DX), Z2
+	VBROADCASTSS 4(DX), Z3
+	VMULPS       Z2, Z0, Z4
+	VMULPS       Z3, Z1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VMULPS       Z2, Z1, Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z4, (CX)
+	VMOVUPS      Z1, 64(CX)
+	MOVQ         pairs+120(FP), R8
+	MOVQ         roots_base+88(FP), R9
+	CMPQ         R8, $+1
+	JLT          skip7
+
+loop8:
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    AX, R10
+	MOVQ    radix+112(FP), R11
+	IMULQ   BX, R11
+	ADDQ    AX, R11
+	MOVQ    pairs+120(FP), R12
+	CMPQ    R12, $+1
+	JLT     skip9
+
+loop10:
+	ADDQ         BX, R10
+	SUBQ         BX, R11
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VADDPS       Z6, Z4, Z8
+	VSUBPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z6
+	VSUBPS       Z7, Z5, Z5
+	VBROADCASTSS (R9), Z7
+	VBROADCASTSS 4(R9), Z9
+	VFMADD231PS  Z7, Z8, Z0
+	VFMADD231PS  Z7, Z6, Z1
+	VFMADD231PS  Z9, Z4, Z2
+	VFMADD231PS  Z9, Z5, Z3
+	ADDQ         $+8, R9
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop10
+
+skip9:
+	VADDPS       Z3, Z0, Z4
+	VSUBPS       Z3, Z0, Z0
+	VADDPS       Z2, Z1, Z3
+	VSUBPS       Z2, Z1, Z1
+	MOVQ         $+8, R10
+	IMULQ        R8, R10
+	MOVQ         dstStep+24(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         DX, R10
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	VBROADCASTSS (R10), Z2
+	VBROADCASTSS 4(R10), Z5
+	VMULPS       Z2, Z0, Z6
+	VMULPS       Z5, Z3, Z7
+	VSUBPS       Z7, Z6, Z6
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z0, Z5, Z2
+	VMOVUPS      Z6, (R11)
+	VMOVUPS      Z2, 64(R11)
+	MOVQ         radix+112(FP), R10
+	SUBQ         R8, R10
+	MOVQ         $+8, R11
+	IMULQ        R10, R11
+	MOVQ         dstStep+24(FP), R12
+	SHLQ         $0x02, R12
+	ADDQ         DX, R11
+	IMULQ        R10, R12
+	ADDQ         CX, R12
+	VBROADCASTSS (R11), Z0
+	VBROADCASTSS 4(R11), Z2
+	VMULPS       Z0, Z4, Z3
+	VMULPS       Z2, Z1, Z5
+	VSUBPS       Z5, Z3, Z3
+	VMULPS       Z0, Z1, Z0
+	VFMADD231PS  Z4, Z2, Z0
+	VMOVUPS      Z3, (R12)
+	VMOVUPS      Z0, 64(R12)
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop8
+
+skip7:
+	ADDQ $+128, AX
+	ADDQ $+128, CX
+	ADDQ $-32, DI
+	CMPQ DI, $+32
+	JGE  loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_mirror_AVX512(dst []float32, a []float32, last []float32, factors []complex64)
+// Requires: AVX, AVX512F
+TEXT ·fourier_mirror_AVX512(SB), NOSPLIT, $0-96
+	MOVQ a_base+24(FP), AX
+	MOVQ last_base+48(FP), CX
+	MOVQ factors_base+72(FP), DX
+	MOVQ dst_base+0(FP), BX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS      (AX), Z0
+	VMOVUPS      64(AX), Z1
+	VBROADCASTSS (DX), Z2
+	VBROADCASTSS 4(DX), Z3
+	VMULPS       Z2, Z0, Z4
+	VMULPS       Z3, Z1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VMULPS       Z2, Z1, Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      (CX), Z0
+	VMOVUPS      64(CX), Z2
+	VBROADCASTSS 8(DX), Z3
+	VBROADCASTSS 12(DX), Z5
+	VMULPS       Z3, Z0, Z6
+	VMULPS       Z5, Z2, Z7
+	VSUBPS       Z7, Z6, Z6
+	VMULPS       Z3, Z2, Z2
+	VFMADD231PS  Z0, Z5, Z2
+	VADDPS       Z6, Z4, Z0
+	VSUBPS       Z2, Z1, Z1
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      Z1, 64(BX)
+	ADDQ         $-128, CX
+	ADDQ         $+16, DX
+	ADDQ         $+128, AX
+	ADDQ         $+128, BX
+	ADDQ         $-32, SI
+	CMPQ         SI, $+32
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_multiply_AVX512(dst []float32, a []float32)
+// Requires: AVX, AVX512F
+TEXT ·fourier_multiply_AVX512(SB), NOSPLIT, $0-48
+	MOVQ a_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS     (CX), Z0
+	VMOVUPS     64(CX), Z1
+	VMOVUPS     (AX), Z2
+	VMOVUPS     64(AX), Z3
+	VMULPS      Z2, Z0, Z4
+	VMULPS      Z3, Z1, Z5
+	VSUBPS      Z5, Z4, Z4
+	VMULPS      Z2, Z1, Z1
+	VFMADD231PS Z0, Z3, Z1
+	VMOVUPS     Z4, (CX)
+	VMOVUPS     Z1, 64(CX)
+	ADDQ        $+128, AX
+	ADDQ        $+128, CX
+	ADDQ        $-32, DX
+	CMPQ        DX, $+32
+	JGE         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_interleave_AVX512(dst []float32)
+// Requires: AVX, AVX512F
+TEXT ·fourier_interleave_AVX512(SB), NOSPLIT, $0-24
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+32
+	JLT  skip1
+
+loop2:
+	VMOVUPS       (AX), Z0
+	VMOVUPS       64(AX), Z1
+	VUNPCKLPS     Z1, Z0, Z2
+	VMOVUPS       X2, (AX)
+	VEXTRACTF32X4 $0x01, Z2, 32(AX)
+	VEXTRACTF32X4 $0x02, Z2, 64(AX)
+	VEXTRACTF32X4 $0x03, Z2, 96(AX)
+	VUNPCKHPS     Z1, Z0, Z0
+	VMOVUPS       X0, 16(AX)
+	VEXTRACTF32X4 $0x01, Z0, 48(AX)
+	VEXTRACTF32X4 $0x02, Z0, 80(AX)
+	VEXTRACTF32X4 $0x03, Z0, 112(AX)
+	ADDQ          $+128, AX
+	ADDQ          $-32, CX
+	CMPQ          CX, $+32
+	JGE           loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_powers0_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, AVX512F
+TEXT ·fourier_powers0_AVX512(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+32
+	JLT  skip3
+
+loop4:
+	MOVQ         AX, R8
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	ADDQ         BX, R8
+	MOVQ         CX, R8
+	MOVQ         dstStep+24(FP), R9
+	SHLQ         $0x02, R9
+	VBROADCASTSS (DX), Z2
+	VBROADCASTSS 4(DX), Z3
+	VMULPS       Z2, Z0, Z4
+	VMULPS       Z3, Z1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VMULPS       Z2, Z1, Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z4, (R8)
+	VMOVUPS      Z1, 64(R8)
+	ADDQ         R9, R8
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DI
+	CMPQ         DI, $+32
+	JGE          loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_powers1_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, AVX512F
+TEXT ·fourier_powers1_AVX512(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+32
+	JLT  skip3
+
+loop4:
+	MOVQ         AX, R8
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	ADDQ         BX, R8
+	VADDPS       Z2, Z0, Z4
+	VSUBPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z2
+	VSUBPS       Z3, Z1, Z1
+	MOVQ         CX, R8
+	MOVQ         dstStep+24(FP), R9
+	SHLQ         $0x02, R9
+	VBROADCASTSS (DX), Z3
+	VBROADCASTSS 4(DX), Z5
+	VMULPS       Z3, Z4, Z6
+	VMULPS       Z5, Z2, Z7
+	VSUBPS       Z7, Z6, Z6
+	VMULPS       Z3, Z2, Z2
+	VFMADD231PS  Z4, Z5, Z2
+	VMOVUPS      Z6, (R8)
+	VMOVUPS      Z2, 64(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 8(DX), Z2
+	VBROADCASTSS 12(DX), Z3
+	VMULPS       Z2, Z0, Z4
+	VMULPS       Z3, Z1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VMULPS       Z2, Z1, Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z4, (R8)
+	VMOVUPS      Z1, 64(R8)
+	ADDQ         R9, R8
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DI
+	CMPQ         DI, $+32
+	JGE          loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fourier_powers2_AVX512(dst []float32, dstStep int, a []float32, aStep int, twiddles []complex64, roots []complex64, radix int, pairs int, groups int)
+// Requires: AVX, AVX512F
+TEXT ·fourier_powers2_AVX512(SB), NOSPLIT, $0-136
+	MOVQ a_base+32(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ twiddles_base+64(FP), DX
+	MOVQ aStep+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ groups+128(FP), SI
+	CMPQ SI, $+1
+	JLT  skip1
+
+loop2:
+	MOVQ dstStep+24(FP), DI
+	CMPQ DI, $+32
+	JLT  skip3
+
+loop4:
+	MOVQ         AX, R8
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	ADDQ         BX, R8
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	ADDQ         BX, R8
+	VADDPS       Z4, Z0, Z8
+	VSUBPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z4
+	VSUBPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z5
+	VSUBPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z6
+	VSUBPS       Z7, Z3, Z3
+	MOVQ         roots_base+88(FP), R8
+	VBROADCASTSS 4(R8), Z7
+	VADDPS       Z5, Z8, Z9
+	VSUBPS       Z5, Z8, Z5
+	VADDPS       Z6, Z4, Z8
+	VSUBPS       Z6, Z4, Z4
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VADDPS       Z3, Z0, Z6
+	VSUBPS       Z3, Z0, Z0
+	VADDPS       Z2, Z1, Z3
+	VSUBPS       Z2, Z1, Z1
+	MOVQ         CX, R8
+	MOVQ         dstStep+24(FP), R9
+	SHLQ         $0x02, R9
+	VBROADCASTSS (DX), Z2
+	VBROADCASTSS 4(DX), Z7
+	VMULPS       Z2, Z9, Z10
+	VMULPS       Z7, Z8, Z11
+	VSUBPS       Z11, Z10, Z10
+	VMULPS       Z2, Z8, Z2
+	VFMADD231PS  Z9, Z7, Z2
+	VMOVUPS      Z10, (R8)
+	VMOVUPS      Z2, 64(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 8(DX), Z2
+	VBROADCASTSS 12(DX), Z7
+	VMULPS       Z2, Z0, Z8
+	VMULPS       Z7, Z3, Z9
+	VSUBPS       Z9, Z8, Z8
+	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z0, Z7, Z2
+	VMOVUPS      Z8, (R8)
+	VMOVUPS      Z2, 64(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 16(DX), Z0
+	VBROADCASTSS 20(DX), Z2
+	VMULPS       Z0, Z5, Z3
+	VMULPS       Z2, Z4, Z7
+	VSUBPS       Z7, Z3, Z3
+	VMULPS       Z0, Z4, Z0
+	VFMADD231PS  Z5, Z2, Z0
+	VMOVUPS      Z3, (R8)
+	VMOVUPS      Z0, 64(R8)
+	ADDQ         R9, R8
+	VBROADCASTSS 24(DX), Z0
+	VBROADCASTSS 28(DX), Z2
+	VMULPS       Z0, Z6, Z3
+	VMULPS       Z2, Z1, Z4
+	VSUBPS       Z4, Z3, Z3
+	VMULPS       Z0, Z1, Z0
+	VFMADD231PS  Z6, Z2, Z0
+	VMOVUPS      Z3, (R8)
+	VMOVUPS      Z0, 64(R8)
+	ADDQ         R9, R8
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	ADDQ         $-32, DI
+	CMPQ         DI, $+32
+	JGE          loop4
+
+skip3:
+	MOVQ  radix+112(FP), DI
+	MOVQ  $+8, R8
+	IMULQ DI, R8
+	ADDQ  R8, DX
+	ADDQ  $-1, DI
+	MOVQ  dstStep+24(FP), R8
+	SHLQ  $0x02, R8
+	IMULQ R8, DI
+	ADDQ  DI, CX
+	ADDQ  $-1, SI
+	CMPQ  SI, $+1
+	JGE   loop2
+
+skip1:
+	VZEROUPPER
+	RET

@@ -239,6 +239,13 @@ func routinesNEON() *routines {
 	r.index.gather = index_gather_NEON
 	r.index.reverse = index_reverse_NEON
 	r.index.philox = index_philox_NEON
+	r.fourier.odd = fourier_odd_NEON
+	r.fourier.mirror = fourier_mirror_NEON
+	r.fourier.multiply = fourier_multiply_NEON
+	r.fourier.interleave = fourier_interleave_NEON
+	r.fourier.powers[0] = fourier_powers0_NEON
+	r.fourier.powers[1] = fourier_powers1_NEON
+	r.fourier.powers[2] = fourier_powers2_NEON
 	return r
 }
 
@@ -705,3 +712,17 @@ func index_gather_NEON(dst, src []float32, indices []int32, step, stride, last i
 func index_reverse_NEON(dst, end []float32)
 
 func index_philox_NEON(dst []int32, block, key0, key1, stream0, stream1 uint32, lanes []int32)
+
+func fourier_odd_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_mirror_NEON(dst, a, last []float32, factors []complex64)
+
+func fourier_multiply_NEON(dst, a []float32)
+
+func fourier_interleave_NEON(dst []float32)
+
+func fourier_powers0_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_powers1_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+
+func fourier_powers2_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)

@@ -54022,3 +54022,525 @@ loop2:
 
 skip1:
 	RET
+
+// func fourier_odd_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+TEXT ·fourier_odd_NEON(SB), NOSPLIT, $0-136
+	MOVD a_base+32(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD twiddles_base+64(FP), R2
+	MOVD aStep+56(FP), R3
+	LSL $2, R3
+	MOVD groups+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD dstStep+24(FP), R5
+	CMP $8, R5
+	BLT skip3
+
+loop4:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	MOVD R0, R6
+	MOVD pairs+120(FP), R7
+	MOVD pairs+120(FP), R8
+	ADD R7, R8, R9
+	CMP $1, R9
+	BLT skip5
+
+loop6:
+	ADD R3, R6
+	FMOVQ 0(R6), F2
+	FMOVQ 16(R6), F3
+	WORD $0x4e22d400 // FADD V2, V0, V0
+	WORD $0x4e23d421 // FADD V3, V1, V1
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop6
+
+skip5:
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V3.S4
+	FMOVS 4(R2), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	WORD $0x6e24dc25 // FMUL V4, V1, V5
+	WORD $0x4ea5d446 // FSUB V5, V2, V6
+	WORD $0x6e23dc22 // FMUL V3, V1, V2
+	VFMLA V0.S4, V4.S4, V2.S4
+	FMOVQ F6, 0(R1)
+	FMOVQ F2, 16(R1)
+	MOVD pairs+120(FP), R6
+	MOVD roots_base+88(FP), R7
+	CMP $1, R6
+	BLT skip7
+
+loop8:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R8
+	MOVD radix+112(FP), R9
+	MUL R3, R9
+	ADD R0, R9
+	MOVD pairs+120(FP), R10
+	CMP $1, R10
+	BLT skip9
+
+loop10:
+	ADD R3, R8
+	SUB R3, R9
+	FMOVQ 0(R8), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 0(R9), F6
+	FMOVQ 16(R9), F7
+	WORD $0x4e26d488 // FADD V6, V4, V8
+	WORD $0x4ea6d489 // FSUB V6, V4, V9
+	WORD $0x4e27d4a4 // FADD V7, V5, V4
+	WORD $0x4ea7d4a6 // FSUB V7, V5, V6
+	FMOVS 0(R7), F5
+	VDUP V5.S[0], V7.S4
+	FMOVS 4(R7), F5
+	VDUP V5.S[0], V10.S4
+	VFMLA V7.S4, V8.S4, V0.S4
+	VFMLA V7.S4, V4.S4, V1.S4
+	VFMLA V10.S4, V9.S4, V2.S4
+	VFMLA V10.S4, V6.S4, V3.S4
+	ADD $8, R7
+	SUB $1, R10
+	CMP $1, R10
+	BGE loop10
+
+skip9:
+	WORD $0x4e23d404 // FADD V3, V0, V4
+	WORD $0x4ea3d405 // FSUB V3, V0, V5
+	WORD $0x4e22d420 // FADD V2, V1, V0
+	WORD $0x4ea2d423 // FSUB V2, V1, V3
+	MOVD $8, R8
+	MUL R6, R8
+	MOVD dstStep+24(FP), R9
+	LSL $2, R9
+	ADD R2, R8
+	MUL R6, R9
+	ADD R1, R9
+	FMOVS 0(R8), F1
+	VDUP V1.S[0], V2.S4
+	FMOVS 4(R8), F1
+	VDUP V1.S[0], V6.S4
+	WORD $0x6e22dca1 // FMUL V2, V5, V1
+	WORD $0x6e26dc07 // FMUL V6, V0, V7
+	WORD $0x4ea7d428 // FSUB V7, V1, V8
+	WORD $0x6e22dc01 // FMUL V2, V0, V1
+	VFMLA V5.S4, V6.S4, V1.S4
+	FMOVQ F8, 0(R9)
+	FMOVQ F1, 16(R9)
+	MOVD radix+112(FP), R8
+	SUB R6, R8
+	MOVD $8, R9
+	MUL R8, R9
+	MOVD dstStep+24(FP), R10
+	LSL $2, R10
+	ADD R2, R9
+	MUL R8, R10
+	ADD R1, R10
+	FMOVS 0(R9), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 4(R9), F0
+	VDUP V0.S[0], V2.S4
+	WORD $0x6e21dc80 // FMUL V1, V4, V0
+	WORD $0x6e22dc65 // FMUL V2, V3, V5
+	WORD $0x4ea5d406 // FSUB V5, V0, V6
+	WORD $0x6e21dc60 // FMUL V1, V3, V0
+	VFMLA V4.S4, V2.S4, V0.S4
+	FMOVQ F6, 0(R10)
+	FMOVQ F0, 16(R10)
+	SUB $1, R6
+	CMP $1, R6
+	BGE loop8
+
+skip7:
+	ADD $32, R0
+	ADD $32, R1
+	SUB $8, R5
+	CMP $8, R5
+	BGE loop4
+
+skip3:
+	MOVD radix+112(FP), R5
+	MOVD $8, R6
+	MUL R5, R6
+	ADD R6, R2
+	SUB $1, R5
+	MOVD dstStep+24(FP), R6
+	LSL $2, R6
+	MUL R6, R5
+	ADD R5, R1
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func fourier_mirror_NEON(dst, a, last []float32, factors []complex64)
+TEXT ·fourier_mirror_NEON(SB), NOSPLIT, $0-96
+	MOVD a_base+24(FP), R0
+	MOVD last_base+48(FP), R1
+	MOVD factors_base+72(FP), R2
+	MOVD dst_base+0(FP), R3
+	MOVD dst_len+8(FP), R4
+	CMP $8, R4
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V3.S4
+	FMOVS 4(R2), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	WORD $0x6e24dc25 // FMUL V4, V1, V5
+	WORD $0x4ea5d446 // FSUB V5, V2, V6
+	WORD $0x6e23dc22 // FMUL V3, V1, V2
+	VFMLA V0.S4, V4.S4, V2.S4
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVS 8(R2), F3
+	VDUP V3.S[0], V4.S4
+	FMOVS 12(R2), F3
+	VDUP V3.S[0], V5.S4
+	WORD $0x6e24dc03 // FMUL V4, V0, V3
+	WORD $0x6e25dc27 // FMUL V5, V1, V7
+	WORD $0x4ea7d468 // FSUB V7, V3, V8
+	WORD $0x6e24dc23 // FMUL V4, V1, V3
+	VFMLA V0.S4, V5.S4, V3.S4
+	WORD $0x4e28d4c0 // FADD V8, V6, V0
+	WORD $0x4ea3d441 // FSUB V3, V2, V1
+	FMOVQ F0, 0(R3)
+	FMOVQ F1, 16(R3)
+	SUB $32, R1
+	ADD $16, R2
+	ADD $32, R0
+	ADD $32, R3
+	SUB $8, R4
+	CMP $8, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func fourier_multiply_NEON(dst, a []float32)
+TEXT ·fourier_multiply_NEON(SB), NOSPLIT, $0-48
+	MOVD a_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $8, R2
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 0(R0), F2
+	FMOVQ 16(R0), F3
+	WORD $0x6e22dc04 // FMUL V2, V0, V4
+	WORD $0x6e23dc25 // FMUL V3, V1, V5
+	WORD $0x4ea5d486 // FSUB V5, V4, V6
+	WORD $0x6e22dc24 // FMUL V2, V1, V4
+	VFMLA V0.S4, V3.S4, V4.S4
+	FMOVQ F6, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R0
+	ADD $32, R1
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+
+skip1:
+	RET
+
+// func fourier_interleave_NEON(dst []float32)
+TEXT ·fourier_interleave_NEON(SB), NOSPLIT, $0-24
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	CMP $8, R1
+	BLT skip1
+
+loop2:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	WORD $0x4e813802 // ZIP1 V1, V0, V2
+	FMOVQ F2, 0(R0)
+	WORD $0x4e817802 // ZIP2 V1, V0, V2
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	SUB $8, R1
+	CMP $8, R1
+	BGE loop2
+
+skip1:
+	RET
+
+// func fourier_powers0_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+TEXT ·fourier_powers0_NEON(SB), NOSPLIT, $0-136
+	MOVD a_base+32(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD twiddles_base+64(FP), R2
+	MOVD aStep+56(FP), R3
+	LSL $2, R3
+	MOVD groups+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD dstStep+24(FP), R5
+	CMP $8, R5
+	BLT skip3
+
+loop4:
+	MOVD R0, R6
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	ADD R3, R6
+	MOVD R1, R6
+	MOVD dstStep+24(FP), R7
+	LSL $2, R7
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V3.S4
+	FMOVS 4(R2), F2
+	VDUP V2.S[0], V4.S4
+	WORD $0x6e23dc02 // FMUL V3, V0, V2
+	WORD $0x6e24dc25 // FMUL V4, V1, V5
+	WORD $0x4ea5d446 // FSUB V5, V2, V6
+	WORD $0x6e23dc22 // FMUL V3, V1, V2
+	VFMLA V0.S4, V4.S4, V2.S4
+	FMOVQ F6, 0(R6)
+	FMOVQ F2, 16(R6)
+	ADD R7, R6
+	ADD $32, R0
+	ADD $32, R1
+	SUB $8, R5
+	CMP $8, R5
+	BGE loop4
+
+skip3:
+	MOVD radix+112(FP), R5
+	MOVD $8, R6
+	MUL R5, R6
+	ADD R6, R2
+	SUB $1, R5
+	MOVD dstStep+24(FP), R6
+	LSL $2, R6
+	MUL R6, R5
+	ADD R5, R1
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func fourier_powers1_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+TEXT ·fourier_powers1_NEON(SB), NOSPLIT, $0-136
+	MOVD a_base+32(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD twiddles_base+64(FP), R2
+	MOVD aStep+56(FP), R3
+	LSL $2, R3
+	MOVD groups+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD dstStep+24(FP), R5
+	CMP $8, R5
+	BLT skip3
+
+loop4:
+	MOVD R0, R6
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	ADD R3, R6
+	FMOVQ 0(R6), F2
+	FMOVQ 16(R6), F3
+	ADD R3, R6
+	WORD $0x4e22d404 // FADD V2, V0, V4
+	WORD $0x4ea2d405 // FSUB V2, V0, V5
+	WORD $0x4e23d420 // FADD V3, V1, V0
+	WORD $0x4ea3d422 // FSUB V3, V1, V2
+	MOVD R1, R6
+	MOVD dstStep+24(FP), R7
+	LSL $2, R7
+	FMOVS 0(R2), F1
+	VDUP V1.S[0], V3.S4
+	FMOVS 4(R2), F1
+	VDUP V1.S[0], V6.S4
+	WORD $0x6e23dc81 // FMUL V3, V4, V1
+	WORD $0x6e26dc07 // FMUL V6, V0, V7
+	WORD $0x4ea7d428 // FSUB V7, V1, V8
+	WORD $0x6e23dc01 // FMUL V3, V0, V1
+	VFMLA V4.S4, V6.S4, V1.S4
+	FMOVQ F8, 0(R6)
+	FMOVQ F1, 16(R6)
+	ADD R7, R6
+	FMOVS 8(R2), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 12(R2), F0
+	VDUP V0.S[0], V3.S4
+	WORD $0x6e21dca0 // FMUL V1, V5, V0
+	WORD $0x6e23dc44 // FMUL V3, V2, V4
+	WORD $0x4ea4d406 // FSUB V4, V0, V6
+	WORD $0x6e21dc40 // FMUL V1, V2, V0
+	VFMLA V5.S4, V3.S4, V0.S4
+	FMOVQ F6, 0(R6)
+	FMOVQ F0, 16(R6)
+	ADD R7, R6
+	ADD $32, R0
+	ADD $32, R1
+	SUB $8, R5
+	CMP $8, R5
+	BGE loop4
+
+skip3:
+	MOVD radix+112(FP), R5
+	MOVD $8, R6
+	MUL R5, R6
+	ADD R6, R2
+	SUB $1, R5
+	MOVD dstStep+24(FP), R6
+	LSL $2, R6
+	MUL R6, R5
+	ADD R5, R1
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET
+
+// func fourier_powers2_NEON(dst []float32, dstStep int, a []float32, aStep int, twiddles, roots []complex64, radix, pairs, groups int)
+TEXT ·fourier_powers2_NEON(SB), NOSPLIT, $0-136
+	MOVD a_base+32(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD twiddles_base+64(FP), R2
+	MOVD aStep+56(FP), R3
+	LSL $2, R3
+	MOVD groups+128(FP), R4
+	CMP $1, R4
+	BLT skip1
+
+loop2:
+	MOVD dstStep+24(FP), R5
+	CMP $8, R5
+	BLT skip3
+
+loop4:
+	MOVD R0, R6
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	ADD R3, R6
+	FMOVQ 0(R6), F2
+	FMOVQ 16(R6), F3
+	ADD R3, R6
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	ADD R3, R6
+	FMOVQ 0(R6), F6
+	FMOVQ 16(R6), F7
+	ADD R3, R6
+	WORD $0x4e24d408 // FADD V4, V0, V8
+	WORD $0x4ea4d409 // FSUB V4, V0, V9
+	WORD $0x4e25d420 // FADD V5, V1, V0
+	WORD $0x4ea5d424 // FSUB V5, V1, V4
+	WORD $0x4e26d441 // FADD V6, V2, V1
+	WORD $0x4ea6d445 // FSUB V6, V2, V5
+	WORD $0x4e27d462 // FADD V7, V3, V2
+	WORD $0x4ea7d466 // FSUB V7, V3, V6
+	MOVD roots_base+88(FP), R6
+	FMOVS 4(R6), F3
+	VDUP V3.S[0], V7.S4
+	WORD $0x4e21d503 // FADD V1, V8, V3
+	WORD $0x4ea1d50a // FSUB V1, V8, V10
+	WORD $0x4e22d401 // FADD V2, V0, V1
+	WORD $0x4ea2d408 // FSUB V2, V0, V8
+	WORD $0x6e27dca0 // FMUL V7, V5, V0
+	WORD $0x6e27dcc2 // FMUL V7, V6, V2
+	WORD $0x4e22d525 // FADD V2, V9, V5
+	WORD $0x4ea2d526 // FSUB V2, V9, V6
+	WORD $0x4e20d482 // FADD V0, V4, V2
+	WORD $0x4ea0d487 // FSUB V0, V4, V7
+	MOVD R1, R6
+	MOVD dstStep+24(FP), R7
+	LSL $2, R7
+	FMOVS 0(R2), F0
+	VDUP V0.S[0], V4.S4
+	FMOVS 4(R2), F0
+	VDUP V0.S[0], V9.S4
+	WORD $0x6e24dc60 // FMUL V4, V3, V0
+	WORD $0x6e29dc2b // FMUL V9, V1, V11
+	WORD $0x4eabd40c // FSUB V11, V0, V12
+	WORD $0x6e24dc20 // FMUL V4, V1, V0
+	VFMLA V3.S4, V9.S4, V0.S4
+	FMOVQ F12, 0(R6)
+	FMOVQ F0, 16(R6)
+	ADD R7, R6
+	FMOVS 8(R2), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 12(R2), F0
+	VDUP V0.S[0], V3.S4
+	WORD $0x6e21dcc0 // FMUL V1, V6, V0
+	WORD $0x6e23dc44 // FMUL V3, V2, V4
+	WORD $0x4ea4d409 // FSUB V4, V0, V9
+	WORD $0x6e21dc40 // FMUL V1, V2, V0
+	VFMLA V6.S4, V3.S4, V0.S4
+	FMOVQ F9, 0(R6)
+	FMOVQ F0, 16(R6)
+	ADD R7, R6
+	FMOVS 16(R2), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 20(R2), F0
+	VDUP V0.S[0], V2.S4
+	WORD $0x6e21dd40 // FMUL V1, V10, V0
+	WORD $0x6e22dd03 // FMUL V2, V8, V3
+	WORD $0x4ea3d404 // FSUB V3, V0, V4
+	WORD $0x6e21dd00 // FMUL V1, V8, V0
+	VFMLA V10.S4, V2.S4, V0.S4
+	FMOVQ F4, 0(R6)
+	FMOVQ F0, 16(R6)
+	ADD R7, R6
+	FMOVS 24(R2), F0
+	VDUP V0.S[0], V1.S4
+	FMOVS 28(R2), F0
+	VDUP V0.S[0], V2.S4
+	WORD $0x6e21dca0 // FMUL V1, V5, V0
+	WORD $0x6e22dce3 // FMUL V2, V7, V3
+	WORD $0x4ea3d404 // FSUB V3, V0, V4
+	WORD $0x6e21dce0 // FMUL V1, V7, V0
+	VFMLA V5.S4, V2.S4, V0.S4
+	FMOVQ F4, 0(R6)
+	FMOVQ F0, 16(R6)
+	ADD R7, R6
+	ADD $32, R0
+	ADD $32, R1
+	SUB $8, R5
+	CMP $8, R5
+	BGE loop4
+
+skip3:
+	MOVD radix+112(FP), R5
+	MOVD $8, R6
+	MUL R5, R6
+	ADD R6, R2
+	SUB $1, R5
+	MOVD dstStep+24(FP), R6
+	LSL $2, R6
+	MUL R6, R5
+	ADD R5, R1
+	SUB $1, R4
+	CMP $1, R4
+	BGE loop2
+
+skip1:
+	RET

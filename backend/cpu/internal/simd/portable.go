@@ -82,6 +82,8 @@ var portable = routines{
 	casts: portableCasts,
 	index: portableIndex,
 
+	fourier: portableFourier,
+
 	gemm: gemmGo,
 
 	f32:  portableWeights(func(w float32) float32 { return w }, func(x float32) float32 { return x }),

@@ -58,6 +58,7 @@ type routines struct {
 	ints    intRoutines
 	casts   castRoutines
 	index   indexRoutines
+	fourier fourierRoutines
 	precise [numPrecise]preciseRoutines // assembly only
 
 	// These take positive sizes.
