@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/models/internal/prefix"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -116,7 +117,7 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 	g.scheduler.begin(c.sequence, true)
 	defer g.scheduler.end(c.sequence, true)
 	count := 0
-	return loop.run(&c.ids, g.capacity, func(o rowOptions, use func(prediction) error) error {
+	return loop.run(&c.ids, g.capacity, func(o sampling.Options, use func(sampling.Prediction) error) error {
 		reused, err := c.predict(ctx, prompt, o, use)
 		if err != nil {
 			return err
@@ -135,8 +136,8 @@ func (c *Conversation) generate(ctx context.Context, prompt []int32, o GenerateO
 func (c *Conversation) Feed(ctx context.Context, ids []int32) (logits []float32, err error) {
 	c.generator.scheduler.begin(c.sequence, false)
 	defer c.generator.scheduler.end(c.sequence, false)
-	_, err = c.predict(ctx, ids, newRowOptions(GenerateOptions{}), func(p prediction) (err error) {
-		logits, err = p.logits()
+	_, err = c.predict(ctx, ids, sampling.Options{}, func(p sampling.Prediction) (err error) {
+		logits, err = p.Logits()
 		return err
 	})
 	return logits, err
@@ -144,7 +145,7 @@ func (c *Conversation) Feed(ctx context.Context, ids []int32) (logits []float32,
 
 // predict adds tokens, and calls use with the prediction of the next. If either fails or
 // panics, it takes them away again. It returns how many of all the tokens were in the KV cache.
-func (c *Conversation) predict(ctx context.Context, ids []int32, o rowOptions, use func(prediction) error) (reused int, err error) {
+func (c *Conversation) predict(ctx context.Context, ids []int32, o sampling.Options, use func(sampling.Prediction) error) (reused int, err error) {
 	if ids, err = c.admit(ids); err != nil {
 		return 0, err
 	}
@@ -159,7 +160,7 @@ func (c *Conversation) predict(ctx context.Context, ids []int32, o rowOptions, u
 	if err != nil {
 		return 0, err
 	}
-	defer p.release()
+	defer p.Release()
 	err = use(p)
 	ok = err == nil
 	return reused, err

@@ -1,11 +1,11 @@
 package models
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 
 	"github.com/reprise/reprise/models/grammar"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -95,14 +95,9 @@ func (o GenerateOptions) check() error {
 	return nil
 }
 
-// repetitionPenalty returns 1 if there is none.
-func (o GenerateOptions) repetitionPenalty() float32 { return cmp.Or(float32(o.RepetitionPenalty), 1) }
-
-// scale returns what multiplies the logits. It is a positive, normal float32, so that
-// its product with 0 or −Inf is a number on every device.
-func (o GenerateOptions) scale() float32 {
-	if o.Temperature == 0 {
-		return 1
+func (o GenerateOptions) sampling() sampling.Options {
+	return sampling.Options{
+		RepetitionPenalty: o.RepetitionPenalty, PresencePenalty: o.PresencePenalty, FrequencyPenalty: o.FrequencyPenalty, EditLogits: o.EditLogits,
+		Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP, MinP: o.MinP, Seed: o.Seed,
 	}
-	return float32(min(max(1/o.Temperature, 1e-37), math.MaxFloat32))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/tensor"
 )
@@ -38,7 +39,7 @@ type kvPool struct {
 	least      int       // the pages that it starts with, and shrinks to
 	spareSince time.Time // since when it has been mostly unused; zero if it is not
 
-	sampling samplingInputs
+	sampling sampling.Inputs
 }
 
 // free frees the memory. Sequences that go on are prefilled again.

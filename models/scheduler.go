@@ -3,7 +3,6 @@ package models
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/tensor"
 )
@@ -34,7 +34,7 @@ const (
 // no handover. Tokens are chosen and consumed by the callers, between their jobs, so nothing
 // runs ahead of a caller, and a slow one only misses some steps.
 type scheduler struct {
-	step *watch.Func[stepInput, stepOutput]
+	step *watch.Func[stepInput, sampling.Output]
 
 	mu    sync.Mutex
 	cache kvPool
@@ -68,7 +68,7 @@ type sequence struct {
 type job struct {
 	*sequence
 	ids     []int32
-	options rowOptions
+	options sampling.Options
 	wake    chan struct{}
 
 	placed  bool   // it has all the pages that it needs
@@ -78,7 +78,7 @@ type job struct {
 
 	done     bool
 	computed int // the tokens that have gone through the model
-	result   prediction
+	result   sampling.Prediction
 	err      error
 }
 
@@ -86,7 +86,7 @@ type job struct {
 type batch struct {
 	jobs []*job
 	ends []int // how many of each job's tokens the KV cache has afterwards
-	step *engine.Func[stepInput, stepOutput]
+	step *engine.Func[stepInput, sampling.Output]
 	in   stepInput
 }
 
@@ -150,9 +150,9 @@ func (s *scheduler) update(change func()) {
 
 // predict returns the prediction after a sequence's tokens, which must be released, and
 // how many of them were in the KV cache already.
-func (s *scheduler) predict(ctx context.Context, seq *sequence, ids []int32, o rowOptions) (_ prediction, reused int, _ error) {
+func (s *scheduler) predict(ctx context.Context, seq *sequence, ids []int32, o sampling.Options) (_ sampling.Prediction, reused int, _ error) {
 	if err := ctx.Err(); err != nil {
-		return prediction{}, 0, err
+		return sampling.Prediction{}, 0, err
 	}
 	j := &job{sequence: seq, ids: ids, options: o, wake: make(chan struct{}, 1)}
 	s.mu.Lock()
@@ -293,7 +293,7 @@ func (s *scheduler) shrinkLater(now time.Time) {
 }
 
 // start hands out a step that takes up to so many tokens of each job.
-func (s *scheduler) start(step *engine.Func[stepInput, stepOutput], jobs []*job, tokens int) {
+func (s *scheduler) start(step *engine.Func[stepInput, sampling.Output], jobs []*job, tokens int) {
 	b := &batch{jobs: jobs, step: step}
 	for _, j := range jobs {
 		j.running, b.ends = true, append(b.ends, min(j.Filled+tokens, len(j.ids)))
@@ -311,7 +311,7 @@ var errPanicked = errors.New("the step panicked")
 // run gives up the lock while it runs a step. If a step of several jobs fails or panics, each is
 // tried again alone, by its own caller, so that only those at fault see that.
 func (s *scheduler) run(ctx context.Context, b *batch) {
-	var predictions []prediction
+	var predictions []sampling.Prediction
 	err, started := errPanicked, time.Now()
 	s.mu.Unlock()
 	defer func() {
@@ -333,12 +333,12 @@ func (s *scheduler) run(ctx context.Context, b *batch) {
 	}
 	out, failure := b.step.Call(ctx, b.in)
 	if err = failure; err == nil {
-		predictions, err = out.read(len(b.jobs))
+		predictions, err = out.Read(len(b.jobs))
 	}
 }
 
 // settle gives each job of a step its outcome.
-func (s *scheduler) settle(b *batch, predictions []prediction, err error) {
+func (s *scheduler) settle(b *batch, predictions []sampling.Prediction, err error) {
 	s.busy = false
 	for i, j := range b.jobs {
 		j.running, j.batch = false, nil
@@ -359,17 +359,17 @@ func (s *scheduler) settle(b *batch, predictions []prediction, err error) {
 
 // advance notes that a job's first so many tokens have gone through the model. A NaN may have come
 // from the KV cache, so such pages are never shared. If it is float16, they are filled again in float32.
-func (s *scheduler) advance(j *job, end int, p prediction) {
-	nan := math.IsNaN(float64(p.shortlist.logits[0]))
+func (s *scheduler) advance(j *job, end int, p sampling.Prediction) {
+	nan := p.HasNaN()
 	if nan && s.cache.dtype == tensor.Float16 {
 		s.cache.overflowed, s.cache.stale = true, true
-		p.release()
+		p.Release()
 		return
 	}
 	j.computed += end - j.Filled
 	s.cache.pages.Fill(&j.Text, j.ids[:end], !nan)
 	if end < len(j.ids) {
-		p.release()
+		p.Release()
 		s.dequeue(j)
 		s.queue = append(s.queue, j) // prompts take turns
 		return

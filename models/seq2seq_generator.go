@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/grammar"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/internal/seq2seq"
 	"github.com/reprise/reprise/models/internal/watch"
 	"github.com/reprise/reprise/models/tokenizer"
@@ -24,7 +25,7 @@ const maxSeq2SeqTokens = 16384
 type Seq2SeqGenerator struct {
 	model      *Seq2Seq
 	encode     *watch.Func[encodeInput, struct{}]
-	decode     *watch.Func[decodeInput, stepOutput]
+	decode     *watch.Func[decodeInput, sampling.Output]
 	caches     seq2seq.Pool
 	vocabulary func() *grammar.Vocabulary
 }
@@ -79,30 +80,30 @@ func (g *Seq2SeqGenerator) generate(ctx context.Context, source string, o Genera
 	if _, err = g.encode.Current().Call(ctx, encodeInput{tensor.From(padded, 1, len(padded)), tensor.Scalar(int32(len(ids))), cache.Source()}); err != nil {
 		return err
 	}
-	var sampling samplingInputs
+	var inputs sampling.Inputs
 	_, vocabulary := m.layers.Output.Features()
-	err = loop.run(&text, maxSeq2SeqTokens, func(o rowOptions, use func(prediction) error) error {
-		p, err := g.predict(ctx, cache, text, sampling.input([]*job{{ids: text, options: o}}, 1, vocabulary))
+	err = loop.run(&text, maxSeq2SeqTokens, func(o sampling.Options, use func(sampling.Prediction) error) error {
+		p, err := g.predict(ctx, cache, text, inputs.Make([]sampling.Row{{IDs: text, Options: o}}, 1, vocabulary))
 		if err != nil {
 			return err
 		}
-		defer p.release()
+		defer p.Release()
 		return use(p)
 	}, yield)
 	return err
 }
 
 // predict adds a text's last token to a cache that has the others.
-func (g *Seq2SeqGenerator) predict(ctx context.Context, cache *seq2seq.Cache, text []int32, sampling samplingInput) (p prediction, _ error) {
+func (g *Seq2SeqGenerator) predict(ctx context.Context, cache *seq2seq.Cache, text []int32, in sampling.Input) (p sampling.Prediction, _ error) {
 	step, err := cache.Step(len(text)-1, text[len(text)-1])
 	if err != nil {
 		return p, err
 	}
-	out, err := g.decode.Current().Call(ctx, decodeInput{step, sampling})
+	out, err := g.decode.Current().Call(ctx, decodeInput{step, in})
 	if err != nil {
 		return p, err
 	}
-	predictions, err := out.read(1)
+	predictions, err := out.Read(1)
 	if err != nil {
 		return p, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/models/internal/paging"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -17,13 +18,13 @@ type stepInput struct {
 	IDs      *tensor.Tensor // [rows, length]
 	Last     *tensor.Tensor // the index in a row of the last that is not padding
 	Cache    pagedCache
-	Sampling samplingInput
+	Sampling sampling.Input
 }
 
 // step adds tokens to the KV cache, and predicts the one after each row's last.
-func (m *LM) step(s *tensor.Scope, in stepInput) stepOutput {
+func (m *LM) step(s *tensor.Scope, in stepInput) sampling.Output {
 	p := &Pass{cache: in.Cache, last: in.Last}
-	return in.Sampling.shortlists(m.Head(s, p.run(s, m.Decoder, in.IDs)).Reshape(in.IDs.Dim(0), -1))
+	return in.Sampling.Shortlists(m.Head(s, p.run(s, m.Decoder, in.IDs)).Reshape(in.IDs.Dim(0), -1))
 }
 
 // padded rounds a step's rows up to one of 1, 2, 4, 8, 12 and 16.
@@ -73,7 +74,9 @@ func (p *kvPool) input(jobs []*job, ends []int) stepInput {
 		ids[i], positions[i] = j.ids[at], int32(at)
 		slots[i] = (scratchPages+j.Pages[at/paging.Size])*paging.Size + int32(at%paging.Size)
 	}
+	texts := make([]sampling.Row, len(jobs))
 	for row, j := range jobs {
+		texts[row] = sampling.Row{IDs: j.ids, Options: j.options}
 		for i, page := range j.Pages {
 			table[row*columns+i] = scratchPages + page
 		}
@@ -86,6 +89,6 @@ func (p *kvPool) input(jobs []*job, ends []int) stepInput {
 			Layers: p.layers, Capacity: p.capacity,
 			Positions: tensor.From(positions, rows, length), Slots: tensor.From(slots), Table: tensor.From(table, rows, columns),
 		},
-		Sampling: p.sampling.input(jobs, rows, vocabulary),
+		Sampling: p.sampling.Make(texts, rows, vocabulary),
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/internal/seq2seq"
 	"github.com/reprise/reprise/models/internal/setting"
 	"github.com/reprise/reprise/nn"
@@ -46,14 +47,14 @@ func (m *t5) encode(s *tensor.Scope, in encodeInput) (_ struct{}) {
 // decodeInput is one token of a text.
 type decodeInput struct {
 	Step     seq2seq.Step
-	Sampling samplingInput
+	Sampling sampling.Input
 }
 
-func (m *t5) decode(s *tensor.Scope, in decodeInput) stepOutput {
+func (m *t5) decode(s *tensor.Scope, in decodeInput) sampling.Output {
 	d := m.Decoder
 	bias := d.buckets.bias(s, d.Bias, in.Step.KeyPositions().Sub(in.Step.Start).Reshape(1, 1, -1))
 	hidden := d.Stack.Decode(s, d.Tokens.Forward(s, in.Step.IDs), in.Step, nn.ScoreBias(bias))
-	return in.Sampling.shortlists(m.Output.Forward(s, hidden.Scale(m.outputScale)).Reshape(1, -1))
+	return in.Sampling.Shortlists(m.Output.Forward(s, hidden.Scale(m.outputScale)).Reshape(1, -1))
 }
 
 func (m *t5) matrices() matrices {

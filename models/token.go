@@ -1,8 +1,9 @@
 package models
 
 import (
-	"math"
 	"strings"
+
+	"github.com/reprise/reprise/models/internal/sampling"
 )
 
 // Token is one generated token.
@@ -44,12 +45,11 @@ type Alternative struct {
 
 // newLogProbs returns those of a row of logits, with the top so many.
 func newLogProbs(logits []float32, chosen int32, top int) *LogProbs {
-	likeliest := appendLikeliest(nil, logits, min(max(top, 1), len(logits)))
-	greatest := likeliest[0].logit
-	total := float64(greatest) + math.Log(new(histogram).refill(logits, greatest, 1).total())
-	p := &LogProbs{Chosen: min(float64(logits[chosen])-total, 0)}
-	for _, c := range likeliest[:min(top, len(likeliest))] {
-		p.Top = append(p.Top, Alternative{c.id, min(float64(c.logit)-total, 0)})
+	likeliest, total := sampling.Likeliest(logits, top)
+	logProb := func(id int32) float64 { return min(float64(logits[id])-total, 0) }
+	p := &LogProbs{Chosen: logProb(chosen)}
+	for _, id := range likeliest {
+		p.Top = append(p.Top, Alternative{id, logProb(id)})
 	}
 	return p
 }

@@ -5,15 +5,17 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/models/grammar"
+	"github.com/reprise/reprise/models/internal/sampling"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
 // tokenLoop chooses the tokens of one request, decodes them, and tells when they end.
 // It knows a model only by its predictions.
 type tokenLoop struct {
-	*chooser
-	stream *tokenizer.Stream
-	stops  stopFilter
+	GenerateOptions
+	chooser *sampling.Chooser
+	stream  *tokenizer.Stream
+	stops   stopFilter
 }
 
 // newTokenLoop checks the options of a request that begins with so many tokens.
@@ -32,34 +34,36 @@ func newTokenLoop(o GenerateOptions, length int, stop func() []int32, vocabulary
 	if o.Stop == nil {
 		o.Stop = stop()
 	}
-	choose, err := newChooser(o, vocabulary)
-	if err != nil {
-		return nil, err
+	var matcher sampling.Matcher
+	if o.Grammar != nil {
+		var err error
+		if matcher, err = o.Grammar.NewMatcher(vocabulary(), o.Stop); err != nil {
+			return nil, err
+		}
 	}
 	decode.SkipSpecial = true
-	return &tokenLoop{choose, t.NewStream(decode), stopFilter{stops: o.StopStrings}}, nil
+	return &tokenLoop{o, sampling.NewChooser(o.sampling(), matcher), t.NewStream(decode), stopFilter{stops: o.StopStrings}}, nil
 }
 
 // A predictFunc calls use with the prediction of the token after a text, and returns any error of either.
-type predictFunc func(o rowOptions, use func(prediction) error) error
+type predictFunc func(o sampling.Options, use func(sampling.Prediction) error) error
 
 // run appends tokens to a text, of which the model can see up to a capacity. It yields
 // tokens alone, and returns the error, if there is one. predict and yield may change the text too.
 func (l *tokenLoop) run(text *[]int32, capacity int, predict predictFunc, yield func(Token, error) bool) error {
 	var token Token
-	options := newRowOptions(l.GenerateOptions)
-	use := func(p prediction) (err error) {
+	use := func(p sampling.Prediction) (err error) {
 		token, err = l.choose(p, *text)
 		return err
 	}
 	for count := 1; ; count++ {
-		if err := predict(options, use); err != nil {
+		if err := predict(l.sampling(), use); err != nil {
 			return err
 		}
 		*text = append(*text, token.ID)
 		isStop := slices.Contains(l.Stop, token.ID)
 		switch {
-		case isStop || l.exhausted():
+		case isStop || len(l.Stop) == 0 && l.chooser.Exhausted(): // there is no stop token to end the grammar's text
 			token.End = EndStop
 		case count == l.MaxTokens:
 			token.End = EndMaxTokens
@@ -80,4 +84,17 @@ func (l *tokenLoop) run(text *[]int32, capacity int, predict predictFunc, yield 
 			return nil
 		}
 	}
+}
+
+// choose returns the token to follow a text, with its ID and its LogProbs.
+func (l *tokenLoop) choose(p sampling.Prediction, text []int32) (Token, error) {
+	id, err := l.chooser.Choose(p, text)
+	if err != nil || !l.LogProbs && l.TopLogProbs == 0 {
+		return Token{ID: id}, err
+	}
+	logits, err := p.Logits()
+	if err != nil {
+		return Token{}, err
+	}
+	return Token{ID: id, LogProbs: newLogProbs(logits, id, l.TopLogProbs)}, nil
 }

@@ -1,67 +1,56 @@
-package models
+package sampling
 
 import (
 	"errors"
 	"math"
 	"slices"
-
-	"github.com/reprise/reprise/models/grammar"
 )
 
-// A matcher follows a request's tokens through a grammar.
-type matcher interface {
+// A Matcher follows a request's tokens through a grammar.
+type Matcher interface {
 	Allows(id int32) bool
 	Mask(logits []float32)
 	Advance(id int32) error
 	Done() bool
 }
 
-// chooser chooses the tokens of one request. It works from the shortlist where that
+// A Chooser chooses the tokens of one request. It works from the shortlist where that
 // gives the same distribution as the whole row would.
-type chooser struct {
+type Chooser struct {
 	sampler
-	matcher   matcher // nil if there is no grammar
+	matcher   Matcher
 	generated []int32
 	counts    map[int32]int // of each generated token
 }
 
-func newChooser(o GenerateOptions, vocabulary func() *grammar.Vocabulary) (c *chooser, err error) {
-	c = &chooser{sampler: sampler{GenerateOptions: o}, counts: make(map[int32]int)}
-	if o.Grammar != nil {
-		c.matcher, err = o.Grammar.NewMatcher(vocabulary(), o.Stop)
-	}
-	return c, err
+// NewChooser returns the chooser of a request. The matcher is nil if it has no grammar.
+func NewChooser(o Options, m Matcher) *Chooser {
+	return &Chooser{sampler: sampler{Options: o}, matcher: m, counts: make(map[int32]int)}
 }
 
-// exhausted reports whether the grammar allows no more text, and there is no stop token to say so.
-func (c *chooser) exhausted() bool { return c.matcher != nil && len(c.Stop) == 0 && c.matcher.Done() }
+// Exhausted reports whether there is a grammar, and it allows no more text.
+func (c *Chooser) Exhausted() bool { return c.matcher != nil && c.matcher.Done() }
 
 var errAllBanned = errors.New("no token may come next: EditLogits or the grammar has banned them all")
 
-// choose returns the token to follow a text, with its ID and its LogProbs.
-func (c *chooser) choose(p prediction, text []int32) (token Token, err error) {
+// Choose returns the token to follow a text.
+func (c *Chooser) Choose(p Prediction, text []int32) (int32, error) {
 	if !isFinite(p.shortlist.logits[0]) {
-		return token, errNotFinite
+		return 0, errNotFinite
 	}
-	if token.ID, err = c.draw(p, text); err != nil {
-		return token, err
+	id, err := c.draw(p, text)
+	if err != nil {
+		return 0, err
 	}
-	if c.LogProbs || c.TopLogProbs > 0 {
-		logits, err := p.logits()
-		if err != nil {
-			return token, err
-		}
-		token.LogProbs = newLogProbs(logits, token.ID, c.TopLogProbs)
-	}
-	c.counts[token.ID]++
-	c.generated = append(c.generated, token.ID)
+	c.counts[id]++
+	c.generated = append(c.generated, id)
 	if c.matcher != nil {
-		err = c.matcher.Advance(token.ID)
+		err = c.matcher.Advance(id)
 	}
-	return token, err
+	return id, err
 }
 
-func (c *chooser) draw(p prediction, text []int32) (int32, error) {
+func (c *Chooser) draw(p Prediction, text []int32) (int32, error) {
 	position := len(text)
 	if c.EditLogits == nil && (c.PresencePenalty == 0 && c.FrequencyPenalty == 0 || len(c.generated) == 0) {
 		whole := func() ([]float32, error) { return c.penalised(p, text) }
@@ -91,8 +80,8 @@ func (c *chooser) draw(p prediction, text []int32) (int32, error) {
 }
 
 // penalised returns the row that a prediction's shortlist is of. It must not be changed.
-func (c *chooser) penalised(p prediction, text []int32) ([]float32, error) {
-	own, err := p.logits()
+func (c *Chooser) penalised(p Prediction, text []int32) ([]float32, error) {
+	own, err := p.Logits()
 	penalty := c.repetitionPenalty()
 	if err != nil || penalty == 1 {
 		return own, err
@@ -112,7 +101,7 @@ func (c *chooser) penalised(p prediction, text []int32) ([]float32, error) {
 }
 
 // edited returns the row after all the penalties, the hook and the grammar.
-func (c *chooser) edited(p prediction, text []int32) ([]float32, error) {
+func (c *Chooser) edited(p Prediction, text []int32) ([]float32, error) {
 	logits, err := c.penalised(p, text)
 	if err != nil {
 		return nil, err
@@ -133,7 +122,7 @@ func (c *chooser) edited(p prediction, text []int32) ([]float32, error) {
 }
 
 // shorten returns the shortlist of a row, as a step would.
-func (c *chooser) shorten(logits []float32) (shortlist, error) {
+func (c *Chooser) shorten(logits []float32) (shortlist, error) {
 	list := shortlist{vocabulary: len(logits)}
 	if slices.ContainsFunc(logits, func(x float32) bool { return !(x <= math.MaxFloat32) }) {
 		return list, errors.New("EditLogits or a penalty has made a logit NaN or +Inf; to force a token, give the others −Inf")
@@ -156,7 +145,7 @@ func (c *chooser) shorten(logits []float32) (shortlist, error) {
 
 // narrow returns the tokens of a shortlist that the grammar allows, as a vocabulary of their
 // own, and whether they alone decide the draw: whatever else the grammar allows is then cut.
-func (c *chooser) narrow(list shortlist) (allowed shortlist, decides bool) {
+func (c *Chooser) narrow(list shortlist) (allowed shortlist, decides bool) {
 	for i, id := range list.ids {
 		if !isFinite(list.logits[i]) || !c.matcher.Allows(id) {
 			continue

@@ -1,4 +1,4 @@
-package models
+package sampling
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ var errNotFinite = errors.New("the model's logits are not finite: its weights, o
 // them. So it needs the whole row only if that point falls beyond the shortlist, and
 // the token that it chooses does not depend on the shortlist's length.
 type sampler struct {
-	GenerateOptions
+	Options
 
 	// These are reused from token to token.
 	candidates []candidate
@@ -160,4 +160,14 @@ func appendLikeliest(kept []candidate, logits []float32, k int) []candidate {
 	}
 	cut()
 	return kept
+}
+
+// Likeliest returns the k likeliest tokens of a row of logits, in order, and the logarithm of the sum of the row's exponentials.
+func Likeliest(logits []float32, k int) (ids []int32, logTotal float64) {
+	likeliest := appendLikeliest(nil, logits, min(max(k, 1), len(logits)))
+	for _, c := range likeliest[:min(k, len(likeliest))] {
+		ids = append(ids, c.id)
+	}
+	greatest := likeliest[0].logit
+	return ids, float64(greatest) + math.Log(new(histogram).refill(logits, greatest, 1).total())
 }

@@ -1,4 +1,4 @@
-package models
+package sampling
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ import (
 )
 
 // ranked returns all the tokens, the likeliest first, and their total weight.
-func ranked(logits []float32, o GenerateOptions) (all []candidate, total float64) {
+func ranked(logits []float32, o Options) (all []candidate, total float64) {
 	top := float64(slices.Max(logits))
 	for id, logit := range logits {
 		all = append(all, candidate{int32(id), logit, math.Exp((float64(logit) - top) / cmp.Or(o.Temperature, 1))})
@@ -25,7 +25,7 @@ func ranked(logits []float32, o GenerateOptions) (all []candidate, total float64
 }
 
 // shortlistOf returns what a step would, if its shortlist had n tokens.
-func shortlistOf(logits []float32, n int, o GenerateOptions) shortlist {
+func shortlistOf(logits []float32, n int, o Options) shortlist {
 	all, total := ranked(logits, o)
 	list := shortlist{normaliser: float32(total), vocabulary: len(logits)}
 	for _, c := range all[:n] {
@@ -48,27 +48,27 @@ func TestDrawsHaveTheStatedProbabilities(t *testing.T) {
 		logits = append(logits, float32(math.Log(p)+3))
 	}
 	for name, c := range map[string]struct {
-		options GenerateOptions
+		options Options
 		want    []float64
 	}{
-		"greedy":            {GenerateOptions{TopK: 3}, []float64{0, 1, 0, 0, 0}},
-		"plain":             {GenerateOptions{Temperature: 1}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
-		"cool":              {GenerateOptions{Temperature: 0.5}, []float64{1. / 30, 16. / 30, 0, 4. / 30, 9. / 30}},
-		"nearly frozen":     {GenerateOptions{Temperature: 1e-300}, []float64{0, 1, 0, 0, 0}},
-		"top-k":             {GenerateOptions{Temperature: 1, TopK: 2}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
-		"top-k of all":      {GenerateOptions{Temperature: 1, TopK: math.MaxInt}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
-		"top-p":             {GenerateOptions{Temperature: 1, TopP: 0.75}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
-		"top-p after k":     {GenerateOptions{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
-		"top-p keeps some":  {GenerateOptions{Temperature: 1, TopP: 1e-9}, []float64{0, 1, 0, 0, 0}},
-		"min-p":             {GenerateOptions{Temperature: 1, MinP: 0.6}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
-		"a low min-p":       {GenerateOptions{Temperature: 1, MinP: 0.3}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
-		"min-p when cool":   {GenerateOptions{Temperature: 0.5, MinP: 0.3}, []float64{0, 16. / 25, 0, 0, 9. / 25}},
-		"min-p after top-p": {GenerateOptions{Temperature: 1, TopP: 0.42, MinP: 0.3}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
-		"min-p of 1":        {GenerateOptions{Temperature: 1, MinP: 1}, []float64{0, 1, 0, 0, 0}},
-		"boiling":           {GenerateOptions{Temperature: 1e300}, []float64{0.25, 0.25, 0, 0.25, 0.25}},
+		"greedy":            {Options{TopK: 3}, []float64{0, 1, 0, 0, 0}},
+		"plain":             {Options{Temperature: 1}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
+		"cool":              {Options{Temperature: 0.5}, []float64{1. / 30, 16. / 30, 0, 4. / 30, 9. / 30}},
+		"nearly frozen":     {Options{Temperature: 1e-300}, []float64{0, 1, 0, 0, 0}},
+		"top-k":             {Options{Temperature: 1, TopK: 2}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"top-k of all":      {Options{Temperature: 1, TopK: math.MaxInt}, []float64{0.1, 0.4, 0, 0.2, 0.3}},
+		"top-p":             {Options{Temperature: 1, TopP: 0.75}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
+		"top-p after k":     {Options{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"top-p keeps some":  {Options{Temperature: 1, TopP: 1e-9}, []float64{0, 1, 0, 0, 0}},
+		"min-p":             {Options{Temperature: 1, MinP: 0.6}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"a low min-p":       {Options{Temperature: 1, MinP: 0.3}, []float64{0, 4. / 9, 0, 2. / 9, 3. / 9}},
+		"min-p when cool":   {Options{Temperature: 0.5, MinP: 0.3}, []float64{0, 16. / 25, 0, 0, 9. / 25}},
+		"min-p after top-p": {Options{Temperature: 1, TopP: 0.42, MinP: 0.3}, []float64{0, 4. / 7, 0, 0, 3. / 7}},
+		"min-p of 1":        {Options{Temperature: 1, MinP: 1}, []float64{0, 1, 0, 0, 0}},
+		"boiling":           {Options{Temperature: 1e300}, []float64{0.25, 0.25, 0, 0.25, 0.25}},
 	} {
 		const draws = 10_000
-		s, list, got := sampler{GenerateOptions: c.options}, shortlistOf(logits, 2, c.options), make([]float64, len(logits))
+		s, list, got := sampler{Options: c.options}, shortlistOf(logits, 2, c.options), make([]float64, len(logits))
 		for i := range draws {
 			s.Seed = uint64(i / 100)
 			id, err := s.next(list, i%100, func() ([]float32, error) { return logits, nil })
@@ -102,25 +102,25 @@ func TestAGrammarLeavesTheRestOfTheDistributionAsItIs(t *testing.T) {
 		logits = append(logits, float32(math.Log(p)))
 	}
 	for name, c := range map[string]struct {
-		options GenerateOptions
+		options Options
 		allowed only
 		want    []float64 // in proportion
 		fetches bool
 	}{
-		"greedy":                 {GenerateOptions{}, only{2, 5}, []float64{2: 1}, false},
-		"greedy, beyond":         {GenerateOptions{}, only{5, 6}, []float64{5: 1}, true},
-		"plain":                  {GenerateOptions{Temperature: 1}, only{1, 4, 6}, []float64{1: 25, 4: 8, 6: 2}, true},
-		"top-k":                  {GenerateOptions{Temperature: 1, TopK: 2}, only{1, 3, 4}, []float64{1: 25, 3: 10}, false},
-		"top-k, beyond":          {GenerateOptions{Temperature: 1, TopK: 2}, only{1, 4, 5}, []float64{1: 25, 4: 8}, true},
-		"top-p":                  {GenerateOptions{Temperature: 1, TopP: 0.6}, only{0, 1, 2, 6}, []float64{0: 30, 1: 25}, false},
-		"top-p, up to the tail":  {GenerateOptions{Temperature: 1, TopP: 0.6}, only{1, 3, 4, 5}, []float64{1: 25, 3: 10}, true},
-		"min-p":                  {GenerateOptions{Temperature: 1, MinP: 0.5}, only{1, 2, 3, 4}, []float64{1: 25, 2: 20}, false},
-		"min-p of those allowed": {GenerateOptions{Temperature: 1, MinP: 0.3}, only{2, 4, 5}, []float64{2: 20, 4: 8}, true},
+		"greedy":                 {Options{}, only{2, 5}, []float64{2: 1}, false},
+		"greedy, beyond":         {Options{}, only{5, 6}, []float64{5: 1}, true},
+		"plain":                  {Options{Temperature: 1}, only{1, 4, 6}, []float64{1: 25, 4: 8, 6: 2}, true},
+		"top-k":                  {Options{Temperature: 1, TopK: 2}, only{1, 3, 4}, []float64{1: 25, 3: 10}, false},
+		"top-k, beyond":          {Options{Temperature: 1, TopK: 2}, only{1, 4, 5}, []float64{1: 25, 4: 8}, true},
+		"top-p":                  {Options{Temperature: 1, TopP: 0.6}, only{0, 1, 2, 6}, []float64{0: 30, 1: 25}, false},
+		"top-p, up to the tail":  {Options{Temperature: 1, TopP: 0.6}, only{1, 3, 4, 5}, []float64{1: 25, 3: 10}, true},
+		"min-p":                  {Options{Temperature: 1, MinP: 0.5}, only{1, 2, 3, 4}, []float64{1: 25, 2: 20}, false},
+		"min-p of those allowed": {Options{Temperature: 1, MinP: 0.3}, only{2, 4, 5}, []float64{2: 20, 4: 8}, true},
 	} {
 		const draws = 3000
 		fetched := false
-		p := prediction{shortlist: shortlistOf(logits, 4, c.options), logits: func() ([]float32, error) { fetched = true; return logits, nil }}
-		choose, got, total := chooser{sampler: sampler{GenerateOptions: c.options}, matcher: c.allowed}, make([]float64, len(c.want)), 0.0
+		p := Prediction{shortlist: shortlistOf(logits, 4, c.options), Logits: func() ([]float32, error) { fetched = true; return logits, nil }}
+		choose, got, total := Chooser{sampler: sampler{Options: c.options}, matcher: c.allowed}, make([]float64, len(c.want)), 0.0
 		for _, weight := range c.want {
 			total += weight
 		}
@@ -143,8 +143,8 @@ func TestTheShortlistsLengthChangesNoDraw(t *testing.T) {
 	zeros := make([]float32, 1000)
 	zeros[0] = float32(math.Copysign(0, -1))
 	for name, logits := range map[string][]float32{"spread": spread, "tied": tied, "narrow": narrow, "zeros": zeros} {
-		for _, o := range []GenerateOptions{{Temperature: 1}, {Temperature: 0.25, TopP: 0.99}, {Temperature: 2, TopP: 0.3}, {Temperature: 1, TopK: 300, TopP: 0.9}} {
-			s, short, all := sampler{GenerateOptions: o}, shortlistOf(logits, 8, o), shortlistOf(logits, len(logits), o)
+		for _, o := range []Options{{Temperature: 1}, {Temperature: 0.25, TopP: 0.99}, {Temperature: 2, TopP: 0.3}, {Temperature: 1, TopK: 300, TopP: 0.9}} {
+			s, short, all := sampler{Options: o}, shortlistOf(logits, 8, o), shortlistOf(logits, len(logits), o)
 			for position := range 50 {
 				want, err := s.next(all, position, nil)
 				require.NoError(t, err)
@@ -160,8 +160,8 @@ func TestTheShortlistsLengthChangesNoDraw(t *testing.T) {
 
 func TestTheWholeRowIsFetchedOnlyForADrawBeyondTheShortlist(t *testing.T) {
 	logits, errFetched := normalLogits(1000, 3), errors.New("fetched")
-	o := GenerateOptions{Temperature: 1}
-	s, short, all, fetches := sampler{GenerateOptions: o}, shortlistOf(logits, 8, o), shortlistOf(logits, len(logits), o), 0
+	o := Options{Temperature: 1}
+	s, short, all, fetches := sampler{Options: o}, shortlistOf(logits, 8, o), shortlistOf(logits, len(logits), o), 0
 	for position := range 200 {
 		id, err := s.next(all, position, nil)
 		require.NoError(t, err)
@@ -172,7 +172,7 @@ func TestTheWholeRowIsFetchedOnlyForADrawBeyondTheShortlist(t *testing.T) {
 }
 
 func TestAHistogramFindsEachTokenWhereASortPutsIt(t *testing.T) {
-	logits, o := normalLogits(3000, 0.5), GenerateOptions{Temperature: 0.5}
+	logits, o := normalLogits(3000, 0.5), Options{Temperature: 0.5}
 	all, total := ranked(logits, o)
 	h, want := (*histogram).refill(nil, logits, all[0].logit, o.scale()), 0.0
 	for _, c := range all[:2000] {
@@ -189,10 +189,10 @@ func TestAHistogramFindsEachTokenWhereASortPutsIt(t *testing.T) {
 // BenchmarkTopP times the host's part of a draw. With a deviation of 1 or less, nearly
 // every draw is beyond the shortlist.
 func BenchmarkTopP(b *testing.B) {
-	o := GenerateOptions{Temperature: 1, TopP: 0.9}
+	o := Options{Temperature: 1, TopP: 0.9}
 	for name, deviation := range map[string]float64{"peaked": 8, "broad": 3, "flat": 1, "flatter": 0.1, "nearly-uniform": 1e-3, "uniform": 0} {
 		logits := normalLogits(152_000, deviation)
-		s, list := sampler{GenerateOptions: o}, shortlistOf(logits, shortlistLength, o)
+		s, list := sampler{Options: o}, shortlistOf(logits, shortlistLength, o)
 		b.Run(name, func(b *testing.B) {
 			var times []time.Duration
 			for b.Loop() {
