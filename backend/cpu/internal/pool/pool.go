@@ -8,9 +8,10 @@
 // arrive, so a job finishes promptly even when there are more threads than
 // cores.
 //
-// Between the jobs of one plan, threads poll for longer. A thread that sleeps
-// there is often woken on the core of its waker, and the two then take turns.
-// The system moves one of them only if both stay ready to run.
+// A thread that sleeps is often woken on the core of its waker, above all in a virtual
+// machine, and the two then take turns for milliseconds until the system parts them.
+// So between the jobs of one plan threads poll for longer, and on Linux a helper that
+// finds itself on the caller's core moves to another.
 package pool
 
 import (
@@ -50,7 +51,7 @@ type Pool struct {
 	waiting atomic.Bool  // the caller sleeps, or is about to, on done
 	done    chan struct{}
 
-	caller  allowance
+	caller  waiter
 	helpers []helper
 	running sync.WaitGroup
 }
@@ -71,11 +72,11 @@ const (
 )
 
 type helper struct {
-	state     atomic.Int32
-	wake      chan struct{}
-	timer     *time.Timer
-	allowance allowance
-	main      func() // made once, so that starting the helper allocates nothing
+	state atomic.Int32
+	wake  chan struct{}
+	timer *time.Timer
+	waiter
+	main func() // made once, so that starting the helper allocates nothing
 }
 
 // New returns a pool of so many threads, the caller's included. It starts none.
@@ -110,9 +111,7 @@ func (p *Pool) Run(job Job, tasks int) {
 		p.shares[i].tasks.Store(end<<32 | first)
 	}
 	p.jobs.Add(1)
-	for i := range threads - 1 {
-		p.rouse(&p.helpers[i])
-	}
+	p.rouse(p.helpers[:threads-1])
 	p.work(0)
 	p.wait()
 	p.job = nil
@@ -134,14 +133,23 @@ func (p *Pool) Close() {
 	p.running.Wait()
 }
 
-func (p *Pool) rouse(h *helper) {
-	switch {
-	case h.state.Load() == awake:
-	case h.state.CompareAndSwap(asleep, awake):
-		h.wake <- struct{}{}
-	case h.state.CompareAndSwap(absent, awake):
-		p.running.Add(1)
-		go h.main()
+func (p *Pool) rouse(helpers []helper) {
+	core := int32(unknown)
+	for i := range helpers {
+		h := &helpers[i]
+		if h.state.Load() == awake {
+			continue
+		}
+		if core == unknown {
+			core = currentCore()
+		}
+		h.avoid.Store(core)
+		if h.state.CompareAndSwap(asleep, awake) {
+			h.wake <- struct{}{}
+		} else if h.state.CompareAndSwap(absent, awake) {
+			p.running.Add(1)
+			go h.main()
+		}
 	}
 }
 
@@ -188,6 +196,10 @@ func (p *Pool) wait() {
 		p.waiting.Store(true)
 		if p.pending.Load() != 0 || !p.waiting.Swap(false) {
 			<-p.done
+			core := currentCore()
+			for i := range p.helpers {
+				p.helpers[i].avoid.Store(core)
+			}
 		}
 	}
 }
@@ -199,9 +211,10 @@ func (p *Pool) help(h *helper, thread int) {
 		if p.closed.Load() {
 			return
 		}
+		h.makeWay()
 		p.work(thread)
 		published := func() bool { return p.jobs.Load() != seen }
-		if !p.poll(&h.allowance, published) && !h.sleep(published) {
+		if !p.poll(&h.waiter, published) && !h.sleep(published) {
 			return
 		}
 	}
@@ -232,7 +245,7 @@ func (h *helper) sleep(published func() bool) bool {
 
 // poll reports whether ready became true before it was time to sleep. It yields
 // now and then, in case the goroutine that it waits for has no processor.
-func (p *Pool) poll(a *allowance, ready func() bool) bool {
+func (p *Pool) poll(w *waiter, ready func() bool) bool {
 	var start, last time.Time
 	for {
 		for range 8192 {
@@ -243,11 +256,30 @@ func (p *Pool) poll(a *allowance, ready func() bool) bool {
 		now := event.Now()
 		if start.IsZero() {
 			start = now
-		} else if now.Sub(start) > pollTime && (!p.busy.Load() || !a.spend(last, now)) {
+		} else if now.Sub(start) > pollTime && (!p.busy.Load() || !w.spend(last, now)) {
 			return false
 		}
 		last = now
 		runtime.Gosched()
+		w.makeWay()
+	}
+}
+
+// waiter is the state of a thread that polls.
+type waiter struct {
+	allowance
+
+	// avoid is the caller's core, if it or this helper has just been woken. It is used once, since threads move.
+	avoid atomic.Int32
+}
+
+// unknown stands for no core.
+const unknown = 0
+
+// makeWay moves a helper off the caller's core.
+func (w *waiter) makeWay() {
+	if core := w.avoid.Swap(unknown); core != unknown && core == currentCore() {
+		leaveCore(core)
 	}
 }
 
