@@ -38,7 +38,9 @@ func Huber(predictions, targets *tensor.Tensor, delta float64, opts ...LossOptio
 	return o.pairLoss(configured(lossOptions{}, opts), func(x, y *tensor.Tensor) *tensor.Tensor {
 		d := x.Sub(y)
 		slope := d.Clamp(-delta, delta)
-		return slope.Mul(d.Sub(slope.Scale(0.5)))
+		return tensor.WithGrad(slope.Mul(d.Sub(slope.Scale(0.5))), func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+			return []*tensor.Tensor{g.Mul(in[0].Clamp(-delta, delta))}
+		}, d)
 	})
 }
 
