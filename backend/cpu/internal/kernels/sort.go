@@ -76,7 +76,7 @@ func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 		}
 		for i := range s.tile(band, 0).Height {
 			for p, x := range values[i*s.cols:][:s.cols] {
-				ranks[p] = s.rank(x) ^ s.flip
+				ranks[p], items[p] = s.rank(x)^s.flip, uint64(p)
 			}
 			for p, item := range sortRanks(t, ranks, items, spare) {
 				order[i*s.cols+p] = int32(item)
@@ -96,29 +96,38 @@ func (s *sorter[T]) storeBand(t *Team, store *tile.Machine, band int, order []in
 	}
 }
 
-// sortRanks returns whichever of items and spare then has the stable order of some ranks:
-// neither, if the team stops. An item has a position in its low half, and some
-// bits of that position's rank in its high half.
+// sortRanks sorts items, whose low halves are rising positions, stably by the ranks at
+// those. It returns whichever of items and spare then has them: neither, if the team stops.
+//
+// An item's high half has no room for a wide rank, so it takes the leading bits, and
+// each run of items that tie on those is sorted again. Such runs are rare in random keys.
 func sortRanks(t *Team, ranks, items, spare []uint64) []uint64 {
 	const minRadix = 48 // below this, counting costs more than comparing
-	least := slices.Min(ranks)
-	width := bits.Len64(slices.Max(ranks) - least)
-	for p, rank := range ranks {
-		items[p] = (rank-least)<<32 | uint64(p)
+	least, most := uint64(math.MaxUint64), uint64(0)
+	for _, item := range items {
+		least, most = min(least, ranks[uint32(item)]), max(most, ranks[uint32(item)])
 	}
-	switch short := len(items) < minRadix; {
-	case short && width <= 32:
+	width, dropped := bits.Len64(most-least), 0
+	if width > 32 {
+		dropped = width - min(bits.Len(uint(len(items)))+4, 32)
+	}
+	for i, item := range items {
+		items[i] = (ranks[uint32(item)]-least)>>(dropped&63)<<32 | item&math.MaxUint32
+	}
+	if len(items) < minRadix {
 		insertionSort(items)
-	case short:
-		slices.SortFunc(items, func(a, b uint64) int {
-			return cmp.Or(cmp.Compare(ranks[uint32(a)], ranks[uint32(b)]), cmp.Compare(a, b))
-		})
-	default:
-		if items, spare = radixSort(t, items, spare, min(width, 32)); width > 32 {
-			for i, item := range items {
-				items[i] = (ranks[uint32(item)]-least)&^math.MaxUint32 | item&math.MaxUint32
+	} else {
+		items, spare = radixSort(t, items, spare, width-dropped)
+	}
+	for first, end := 0, 1; dropped > 0 && first < len(items); first, end = end, end+1 {
+		for end < len(items) && items[end]>>32 == items[first]>>32 {
+			end++
+		}
+		if end-first > 1 {
+			if t.stopped() {
+				return nil
 			}
-			items, _ = radixSort(t, items, spare, width-32)
+			copy(items[first:end], sortRanks(t, ranks, items[first:end], spare[first:end]))
 		}
 	}
 	return items
@@ -143,25 +152,52 @@ func radixSort(t *Team, items, spare []uint64, width int) (sorted, other []uint6
 	}
 	var counts [1 << widestDigit]int32
 	digit := ceil(width, ceil(width, min(bits.Len(uint(len(items)))+1, widestDigit)))
-	next, mask := counts[:1<<digit], uint64(1)<<digit-1
+	next := counts[:1<<digit]
 	for shift := 32; shift < 32+width; shift += digit {
 		if t.stopped() {
 			return nil, nil
 		}
 		clear(next)
-		for _, item := range items {
-			next[item>>(shift&63)&mask]++
-		}
+		countDigits(next, items, shift)
 		var start int32
 		for d, count := range next {
 			next[d], start = start, start+count
 		}
-		for _, item := range items {
-			at := &next[item>>(shift&63)&mask]
-			spare[*at] = item
-			*at++
-		}
+		deal(spare, next, items, shift)
 		items, spare = spare, items
 	}
 	return items, spare
+}
+
+// countDigits adds to the count of each item's digit. It and deal load four items before they store
+// for any, since a load may have to wait until the places of earlier stores are known.
+func countDigits(counts []int32, items []uint64, shift int) {
+	of := func(item uint64) *int32 { return &counts[item>>(shift&63)&uint64(len(counts)-1)] }
+	for ; len(items) >= 4; items = items[4:] {
+		a, b, c, d := of(items[0]), of(items[1]), of(items[2]), of(items[3])
+		*a++
+		*b++
+		*c++
+		*d++
+	}
+	for _, item := range items {
+		*of(item)++
+	}
+}
+
+// deal puts each item in the next place that its digit has in dst.
+func deal(dst []uint64, next []int32, items []uint64, shift int) {
+	of := func(item uint64) *int32 { return &next[item>>(shift&63)&uint64(len(next)-1)] }
+	take := func(place *int32) int32 {
+		*place++
+		return *place - 1
+	}
+	for ; len(items) >= 4; items = items[4:] {
+		a, b, c, d := of(items[0]), of(items[1]), of(items[2]), of(items[3])
+		i, j, k, l := take(a), take(b), take(c), take(d)
+		dst[i], dst[j], dst[k], dst[l] = items[0], items[1], items[2], items[3]
+	}
+	for _, item := range items {
+		dst[take(of(item))] = item
+	}
 }
