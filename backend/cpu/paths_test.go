@@ -16,8 +16,8 @@ func TestSpecialPaths(t *testing.T) {
 			for _, dt := range []ir.DType{ir.Uint8, ir.Int8, ir.Int32, ir.Int64} {
 				draw := func(shape ...int) *ir.Node { return c.Whole(dt, -300, 300, shape...).Broadcast(ir.Shape{3, 70}) }
 				x := draw(3, 70)
-				for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Max, ir.Min, ir.Xor, ir.Shl, ir.Shr, ir.Less, ir.LessEqual, ir.Equal} {
-					for _, y := range []*ir.Node{draw(3, 70), draw(3, 1), x.Like(5)} {
+				for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Rem, ir.Max, ir.Min, ir.Xor, ir.Shl, ir.Shr, ir.Less, ir.LessEqual, ir.Equal} {
+					for _, y := range []*ir.Node{draw(3, 70), draw(3, 1), x.Like(5), c.Whole(dt, 0, 9, 3, 70)} {
 						c.Want(ir.Apply(op, x, y), ir.Apply(op, y, x))
 					}
 				}
@@ -29,6 +29,13 @@ func TestSpecialPaths(t *testing.T) {
 					below, above := ir.Apply(ir.Less, x, s), ir.Apply(ir.Less, s, x)
 					c.Want(ir.Apply(ir.Where, below, s, x), ir.Apply(ir.Where, above, s, x), ir.Apply(ir.Where, below, x, s))
 				}
+			}
+		},
+		"signs and their near misses": func(c *conformance.Case) {
+			below := func(a, b *ir.Node) *ir.Node { return ir.Apply(ir.Less, a, b).Cast(ir.Float32) }
+			x, y, i := whole(c, 3, 70), whole(c, 3, 70), c.Whole(ir.Int32, -3, 3, 3, 70)
+			for _, n := range [][3]*ir.Node{{x.Like(0), x, x}, {x.Like(1), x, x}, {x.Like(0), x, y}, {i.Like(0), i, i}} {
+				c.Want(sub(below(n[0], n[1]), below(n[2], n[0])), sub(below(n[2], n[0]), below(n[0], n[1])))
 			}
 		},
 		"GELU and its near misses": func(c *conformance.Case) {
@@ -52,13 +59,18 @@ func TestSpecialPaths(t *testing.T) {
 			for _, shape := range []ir.Shape{{8, 9}, {300, 32}, {300, 33}, {1, 70_000}} {
 				x := c.Normal(shape...)
 				c.Want(sub(x, x.Reduce(ir.ReduceMax, 1)), c.Whole(ir.Int32, -99, 99, shape...).Reduce(ir.ReduceSum, 1))
+				for _, dt := range []ir.DType{ir.Uint8, ir.Int64} {
+					y := add(c.Whole(dt, -60, 60, shape...), c.Whole(dt, 100, 150, shape[0], 1))
+					c.Want(y.Reduce(ir.ReduceMax, 1), y.Reduce(ir.ReduceMin, 1), y.Reduce(ir.ReduceMax, 0))
+				}
 			}
 		},
 		"sorts of narrow and wide ranges": func(c *conformance.Case) {
 			for _, n := range []int{2, 47, 48, 3000} {
 				wide := c.Whole(ir.Int64, -3, 3, 2, n)
 				wide = add(times(wide, 1<<61), c.Whole(ir.Int64, -9, 9, 2, n))
-				for _, x := range []*ir.Node{c.Normal(2, n), whole(c, 2, n), c.Whole(ir.Int32, 7, 7, 2, n), c.Whole(ir.Int32, -3000, 3000, 2, n), wide} {
+				wider := add(wide, times(c.Whole(ir.Int64, -40, 40, 2, n), 1<<40))
+				for _, x := range []*ir.Node{c.Normal(2, n), whole(c, 2, n), c.Whole(ir.Int32, 7, 7, 2, n), c.Whole(ir.Int32, -3000, 3000, 2, n), wide, wider} {
 					c.Want(x.ArgSort(1, false), x.ArgSort(1, true))
 				}
 			}
@@ -118,6 +130,10 @@ func TestSpecialPaths(t *testing.T) {
 		},
 		"a map in enlarged tiles": func(c *conformance.Case) {
 			c.Want(add(whole(c, 131, 1031), whole(c, 131, 1)))
+		},
+		"a map and a reduction in the largest tiles": func(c *conformance.Case) {
+			x := c.Whole(ir.Uint8, 0, 120, 263, 1001)
+			c.Want(add(x, c.Whole(ir.Uint8, 0, 120, 263, 1)), c.Whole(ir.Int32, -9999, 9999, 263, 1001).Reduce(ir.ReduceMax, 1))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

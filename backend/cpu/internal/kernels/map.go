@@ -32,7 +32,11 @@ func (p *pieces) do(t *Team, w *worker, first, end int) {
 func newMap(k *kernel.Kernel) Kernel {
 	p := &pieces{units: ceil(k.Extent(kernel.Row), 8*tilePoints)}
 	for _, piece := range splitAtBounds(k) {
-		g := newGrid(piece, tile.Spec{Layout: enlarged(piece, mapLayout(piece)), Stores: true})
+		l := mapLayout(piece)
+		g := newGrid(piece, tile.Spec{Layout: enlarged(piece, l, 4), Stores: true})
+		if g.program.Light && g.tiles() >= 2*fewestTiles {
+			g = newGrid(piece, tile.Spec{Layout: enlarged(piece, l, 4*lightTimes), Stores: true})
+		}
 		p.grids, p.cost = append(p.grids, g), p.cost+float64(g.tiles())*g.tileCost()
 	}
 	if len(p.grids) == 1 {
@@ -41,12 +45,16 @@ func newMap(k *kernel.Kernel) Kernel {
 	return p
 }
 
-// enlarged returns a layout whose tiles are up to four times l's, if k still has enough
+const (
+	fewestTiles = 32 // to which larger tiles may bring a kernel
+	lightTimes  = 4  // how much larger they are if its program is Light
+)
+
+// enlarged returns a layout whose tiles are up to so many times l's, if k still has enough
 // of them to share out. Starting an op costs as much as a few hundred additions, which
 // outweighs staying in L1 when the operands come from further away.
-func enlarged(k *kernel.Kernel, l tile.Layout) tile.Layout {
-	const fewestTiles = 32
-	if times := min(k.Extent(kernel.Row)/(fewestTiles*tilePoints), 4); times > 1 && l.Width > transposeSide {
+func enlarged(k *kernel.Kernel, l tile.Layout, most int) tile.Layout {
+	if times := min(k.Extent(kernel.Row)/(fewestTiles*tilePoints), most); times > 1 && l.Width > transposeSide {
 		larger := layout(k, l.Rows, l.Cols, times*l.Width, times*tilePoints)
 		l.Height, l.Width = larger.Height, larger.Width
 	}

@@ -116,7 +116,12 @@ func newReduce(k *kernel.Kernel) Kernel {
 		l = tile.Layout{Rows: alongK, Cols: rows, Height: c.block, Width: side}
 	}
 	if c.block == c.kLen {
-		return newGrid(k, tile.Spec{Layout: l, Stores: true})
+		g := newGrid(k, tile.Spec{Layout: l, Stores: true})
+		if times := min(g.tiles()/fewestTiles, lightTimes); g.program.Light && !c.columns && times > 1 {
+			l.Height *= times
+			return newGrid(k, tile.Spec{Layout: l, Stores: true})
+		}
+		return g
 	}
 
 	values := reductionsOf(k)

@@ -9,6 +9,7 @@ func routinesAVX512() *routines {
 	r.formats = map[int]*quantizedRoutines{8: {}, 4: {}, 102: {}, 103: {}, 106: {}, 107: {}, 108: {}, 110: {}, 111: {}, 112: {}, 113: {}, 114: {}, 120: {}, 123: {}}
 	r.neg = neg_AVX512
 	r.abs = abs_AVX512
+	r.sign = sign_AVX512
 	r.sqrt = sqrt_AVX512
 	r.floor = floor_AVX512
 	r.round = round_AVX512
@@ -102,6 +103,7 @@ func routinesAVX512() *routines {
 	r.product = product_AVX512
 	r.sumRows = sumRows_AVX512
 	r.maxRows = maxRows_AVX512
+	r.minRows = minRows_AVX512
 	r.dot = dot_AVX512
 	r.sumProducts = sumProducts_AVX512
 	r.expSum = expSum_AVX512
@@ -159,43 +161,33 @@ func routinesAVX512() *routines {
 	r.ints.ops[IntAdd].vectors = ints_opsIntAdd_vectors_AVX512
 	r.ints.ops[IntAdd].scalar = ints_opsIntAdd_scalar_AVX512
 	r.ints.reduce[IntAdd] = ints_reduceIntAdd_AVX512
-	r.ints.bytes[IntAdd].vectors = ints_bytesIntAdd_vectors_AVX512
-	r.ints.bytes[IntAdd].scalar = ints_bytesIntAdd_scalar_AVX512
 	r.ints.ops[IntSub].vectors = ints_opsIntSub_vectors_AVX512
 	r.ints.ops[IntSub].scalar = ints_opsIntSub_scalar_AVX512
-	r.ints.bytes[IntSub].vectors = ints_bytesIntSub_vectors_AVX512
-	r.ints.bytes[IntSub].scalar = ints_bytesIntSub_scalar_AVX512
 	r.ints.ops[IntMul].vectors = ints_opsIntMul_vectors_AVX512
 	r.ints.ops[IntMul].scalar = ints_opsIntMul_scalar_AVX512
 	r.ints.reduce[IntMul] = ints_reduceIntMul_AVX512
 	r.ints.ops[IntMax].vectors = ints_opsIntMax_vectors_AVX512
 	r.ints.ops[IntMax].scalar = ints_opsIntMax_scalar_AVX512
 	r.ints.reduce[IntMax] = ints_reduceIntMax_AVX512
-	r.ints.bytes[IntMax].vectors = ints_bytesIntMax_vectors_AVX512
-	r.ints.bytes[IntMax].scalar = ints_bytesIntMax_scalar_AVX512
 	r.ints.ops[IntMin].vectors = ints_opsIntMin_vectors_AVX512
 	r.ints.ops[IntMin].scalar = ints_opsIntMin_scalar_AVX512
 	r.ints.reduce[IntMin] = ints_reduceIntMin_AVX512
-	r.ints.bytes[IntMin].vectors = ints_bytesIntMin_vectors_AVX512
-	r.ints.bytes[IntMin].scalar = ints_bytesIntMin_scalar_AVX512
 	r.ints.ops[IntAnd].vectors = ints_opsIntAnd_vectors_AVX512
 	r.ints.ops[IntAnd].scalar = ints_opsIntAnd_scalar_AVX512
-	r.ints.bytes[IntAnd].vectors = ints_bytesIntAnd_vectors_AVX512
-	r.ints.bytes[IntAnd].scalar = ints_bytesIntAnd_scalar_AVX512
 	r.ints.ops[IntOr].vectors = ints_opsIntOr_vectors_AVX512
 	r.ints.ops[IntOr].scalar = ints_opsIntOr_scalar_AVX512
-	r.ints.bytes[IntOr].vectors = ints_bytesIntOr_vectors_AVX512
-	r.ints.bytes[IntOr].scalar = ints_bytesIntOr_scalar_AVX512
 	r.ints.ops[IntXor].vectors = ints_opsIntXor_vectors_AVX512
 	r.ints.ops[IntXor].scalar = ints_opsIntXor_scalar_AVX512
-	r.ints.bytes[IntXor].vectors = ints_bytesIntXor_vectors_AVX512
-	r.ints.bytes[IntXor].scalar = ints_bytesIntXor_scalar_AVX512
 	r.ints.ops[IntShl].vectors = ints_opsIntShl_vectors_AVX512
 	r.ints.ops[IntShl].scalar = ints_opsIntShl_scalar_AVX512
 	r.ints.ops[IntShr].vectors = ints_opsIntShr_vectors_AVX512
 	r.ints.ops[IntShr].scalar = ints_opsIntShr_scalar_AVX512
 	r.ints.ops[IntSubFrom].vectors = ints_opsIntSubFrom_vectors_AVX512
 	r.ints.ops[IntSubFrom].scalar = ints_opsIntSubFrom_scalar_AVX512
+	r.ints.ops[IntDiv].vectors = ints_opsIntDiv_vectors_AVX512
+	r.ints.ops[IntDiv].scalar = ints_opsIntDiv_scalar_AVX512
+	r.ints.ops[IntRem].vectors = ints_opsIntRem_vectors_AVX512
+	r.ints.ops[IntRem].scalar = ints_opsIntRem_scalar_AVX512
 	r.ints.compare[Below].vectors = ints_compareBelow_vectors_AVX512
 	r.ints.compare[Below].scalar = ints_compareBelow_scalar_AVX512
 	r.ints.compare[AtMost].vectors = ints_compareAtMost_vectors_AVX512
@@ -209,6 +201,78 @@ func routinesAVX512() *routines {
 	r.ints.compare[Above].vectors = ints_compareAbove_vectors_AVX512
 	r.ints.compare[Above].scalar = ints_compareAbove_scalar_AVX512
 	r.ints.abs = ints_abs_AVX512
+	r.ints.bytes[IntAdd].vectors = ints_bytesIntAdd_vectors_AVX512
+	r.ints.bytes[IntAdd].scalar = ints_bytesIntAdd_scalar_AVX512
+	r.ints.bytes[IntSub].vectors = ints_bytesIntSub_vectors_AVX512
+	r.ints.bytes[IntSub].scalar = ints_bytesIntSub_scalar_AVX512
+	r.ints.bytes[IntSubFrom].vectors = ints_bytesIntSubFrom_vectors_AVX512
+	r.ints.bytes[IntSubFrom].scalar = ints_bytesIntSubFrom_scalar_AVX512
+	r.ints.bytes[IntMul].vectors = ints_bytesIntMul_vectors_AVX512
+	r.ints.bytes[IntMul].scalar = ints_bytesIntMul_scalar_AVX512
+	r.ints.bytes[IntMax].vectors = ints_bytesIntMax_vectors_AVX512
+	r.ints.bytes[IntMax].scalar = ints_bytesIntMax_scalar_AVX512
+	r.ints.bytes[IntMin].vectors = ints_bytesIntMin_vectors_AVX512
+	r.ints.bytes[IntMin].scalar = ints_bytesIntMin_scalar_AVX512
+	r.ints.bytes[IntAnd].vectors = ints_bytesIntAnd_vectors_AVX512
+	r.ints.bytes[IntAnd].scalar = ints_bytesIntAnd_scalar_AVX512
+	r.ints.bytes[IntOr].vectors = ints_bytesIntOr_vectors_AVX512
+	r.ints.bytes[IntOr].scalar = ints_bytesIntOr_scalar_AVX512
+	r.ints.bytes[IntXor].vectors = ints_bytesIntXor_vectors_AVX512
+	r.ints.bytes[IntXor].scalar = ints_bytesIntXor_scalar_AVX512
+	r.ints.bytes[IntShl].vectors = ints_bytesIntShl_vectors_AVX512
+	r.ints.bytes[IntShl].scalar = ints_bytesIntShl_scalar_AVX512
+	r.ints.bytes[IntShr].vectors = ints_bytesIntShr_vectors_AVX512
+	r.ints.bytes[IntShr].scalar = ints_bytesIntShr_scalar_AVX512
+	r.ints.compareBytes[Below].vectors = ints_compareBytesBelow_vectors_AVX512
+	r.ints.compareBytes[Below].scalar = ints_compareBytesBelow_scalar_AVX512
+	r.ints.compareBytes[AtMost].vectors = ints_compareBytesAtMost_vectors_AVX512
+	r.ints.compareBytes[AtMost].scalar = ints_compareBytesAtMost_scalar_AVX512
+	r.ints.compareBytes[Same].vectors = ints_compareBytesSame_vectors_AVX512
+	r.ints.compareBytes[Same].scalar = ints_compareBytesSame_scalar_AVX512
+	r.ints.compareBytes[Different].vectors = ints_compareBytesDifferent_vectors_AVX512
+	r.ints.compareBytes[Different].scalar = ints_compareBytesDifferent_scalar_AVX512
+	r.ints.compareBytes[AtLeast].vectors = ints_compareBytesAtLeast_vectors_AVX512
+	r.ints.compareBytes[AtLeast].scalar = ints_compareBytesAtLeast_scalar_AVX512
+	r.ints.compareBytes[Above].vectors = ints_compareBytesAbove_vectors_AVX512
+	r.ints.compareBytes[Above].scalar = ints_compareBytesAbove_scalar_AVX512
+	r.ints.reduceBytes[IntMax] = ints_reduceBytesIntMax_AVX512
+	r.ints.reduceBytes[IntMin] = ints_reduceBytesIntMin_AVX512
+	r.ints.longs[IntAdd].vectors = ints_longsIntAdd_vectors_AVX512
+	r.ints.longs[IntAdd].scalar = ints_longsIntAdd_scalar_AVX512
+	r.ints.longs[IntSub].vectors = ints_longsIntSub_vectors_AVX512
+	r.ints.longs[IntSub].scalar = ints_longsIntSub_scalar_AVX512
+	r.ints.longs[IntSubFrom].vectors = ints_longsIntSubFrom_vectors_AVX512
+	r.ints.longs[IntSubFrom].scalar = ints_longsIntSubFrom_scalar_AVX512
+	r.ints.longs[IntMax].vectors = ints_longsIntMax_vectors_AVX512
+	r.ints.longs[IntMax].scalar = ints_longsIntMax_scalar_AVX512
+	r.ints.longs[IntMin].vectors = ints_longsIntMin_vectors_AVX512
+	r.ints.longs[IntMin].scalar = ints_longsIntMin_scalar_AVX512
+	r.ints.longs[IntAnd].vectors = ints_longsIntAnd_vectors_AVX512
+	r.ints.longs[IntAnd].scalar = ints_longsIntAnd_scalar_AVX512
+	r.ints.longs[IntOr].vectors = ints_longsIntOr_vectors_AVX512
+	r.ints.longs[IntOr].scalar = ints_longsIntOr_scalar_AVX512
+	r.ints.longs[IntXor].vectors = ints_longsIntXor_vectors_AVX512
+	r.ints.longs[IntXor].scalar = ints_longsIntXor_scalar_AVX512
+	r.ints.longs[IntShl].vectors = ints_longsIntShl_vectors_AVX512
+	r.ints.longs[IntShl].scalar = ints_longsIntShl_scalar_AVX512
+	r.ints.longs[IntShr].vectors = ints_longsIntShr_vectors_AVX512
+	r.ints.longs[IntShr].scalar = ints_longsIntShr_scalar_AVX512
+	r.ints.compareLongs[Below].vectors = ints_compareLongsBelow_vectors_AVX512
+	r.ints.compareLongs[Below].scalar = ints_compareLongsBelow_scalar_AVX512
+	r.ints.compareLongs[AtMost].vectors = ints_compareLongsAtMost_vectors_AVX512
+	r.ints.compareLongs[AtMost].scalar = ints_compareLongsAtMost_scalar_AVX512
+	r.ints.compareLongs[Same].vectors = ints_compareLongsSame_vectors_AVX512
+	r.ints.compareLongs[Same].scalar = ints_compareLongsSame_scalar_AVX512
+	r.ints.compareLongs[Different].vectors = ints_compareLongsDifferent_vectors_AVX512
+	r.ints.compareLongs[Different].scalar = ints_compareLongsDifferent_scalar_AVX512
+	r.ints.compareLongs[AtLeast].vectors = ints_compareLongsAtLeast_vectors_AVX512
+	r.ints.compareLongs[AtLeast].scalar = ints_compareLongsAtLeast_scalar_AVX512
+	r.ints.compareLongs[Above].vectors = ints_compareLongsAbove_vectors_AVX512
+	r.ints.compareLongs[Above].scalar = ints_compareLongsAbove_scalar_AVX512
+	r.ints.reduceLongs[IntAdd] = ints_reduceLongsIntAdd_AVX512
+	r.ints.reduceLongs[IntMax] = ints_reduceLongsIntMax_AVX512
+	r.ints.reduceLongs[IntMin] = ints_reduceLongsIntMin_AVX512
+	r.ints.absLongs = ints_absLongs_AVX512
 	r.casts.fromUint8 = casts_fromUint8_AVX512
 	r.casts.fromInt8 = casts_fromInt8_AVX512
 	r.casts.fromUint16 = casts_fromUint16_AVX512
@@ -252,6 +316,8 @@ func routinesAVX512() *routines {
 func neg_AVX512(dst, a []float32)
 
 func abs_AVX512(dst, a []float32)
+
+func sign_AVX512(dst, a []float32)
 
 func sqrt_AVX512(dst, a []float32)
 
@@ -439,6 +505,8 @@ func sumRows_AVX512(dst, a []float32, aRow, cols int)
 
 func maxRows_AVX512(dst, a []float32, aRow, cols int)
 
+func minRows_AVX512(dst, a []float32, aRow, cols int)
+
 func dot_AVX512(a, b []float32) float32
 
 func sumProducts_AVX512(a, b []float32) float32
@@ -553,17 +621,9 @@ func ints_opsIntAdd_scalar_AVX512(dst []int32, a []int32, s int32)
 
 func ints_reduceIntAdd_AVX512(a []int32) int32
 
-func ints_bytesIntAdd_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntAdd_scalar_AVX512(dst, a []byte, s uint32, words int)
-
 func ints_opsIntSub_vectors_AVX512(dst []int32, a, b []int32)
 
 func ints_opsIntSub_scalar_AVX512(dst []int32, a []int32, s int32)
-
-func ints_bytesIntSub_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntSub_scalar_AVX512(dst, a []byte, s uint32, words int)
 
 func ints_opsIntMul_vectors_AVX512(dst []int32, a, b []int32)
 
@@ -577,43 +637,23 @@ func ints_opsIntMax_scalar_AVX512(dst []int32, a []int32, s int32)
 
 func ints_reduceIntMax_AVX512(a []int32) int32
 
-func ints_bytesIntMax_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntMax_scalar_AVX512(dst, a []byte, s uint32, words int)
-
 func ints_opsIntMin_vectors_AVX512(dst []int32, a, b []int32)
 
 func ints_opsIntMin_scalar_AVX512(dst []int32, a []int32, s int32)
 
 func ints_reduceIntMin_AVX512(a []int32) int32
 
-func ints_bytesIntMin_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntMin_scalar_AVX512(dst, a []byte, s uint32, words int)
-
 func ints_opsIntAnd_vectors_AVX512(dst []int32, a, b []int32)
 
 func ints_opsIntAnd_scalar_AVX512(dst []int32, a []int32, s int32)
-
-func ints_bytesIntAnd_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntAnd_scalar_AVX512(dst, a []byte, s uint32, words int)
 
 func ints_opsIntOr_vectors_AVX512(dst []int32, a, b []int32)
 
 func ints_opsIntOr_scalar_AVX512(dst []int32, a []int32, s int32)
 
-func ints_bytesIntOr_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntOr_scalar_AVX512(dst, a []byte, s uint32, words int)
-
 func ints_opsIntXor_vectors_AVX512(dst []int32, a, b []int32)
 
 func ints_opsIntXor_scalar_AVX512(dst []int32, a []int32, s int32)
-
-func ints_bytesIntXor_vectors_AVX512(dst, a, b []byte, words int)
-
-func ints_bytesIntXor_scalar_AVX512(dst, a []byte, s uint32, words int)
 
 func ints_opsIntShl_vectors_AVX512(dst []int32, a, b []int32)
 
@@ -626,6 +666,14 @@ func ints_opsIntShr_scalar_AVX512(dst []int32, a []int32, s int32)
 func ints_opsIntSubFrom_vectors_AVX512(dst []int32, a, b []int32)
 
 func ints_opsIntSubFrom_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_opsIntDiv_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntDiv_scalar_AVX512(dst []int32, a []int32, s int32)
+
+func ints_opsIntRem_vectors_AVX512(dst []int32, a, b []int32)
+
+func ints_opsIntRem_scalar_AVX512(dst []int32, a []int32, s int32)
 
 func ints_compareBelow_vectors_AVX512(dst []byte, a, b []int32)
 
@@ -652,6 +700,150 @@ func ints_compareAbove_vectors_AVX512(dst []byte, a, b []int32)
 func ints_compareAbove_scalar_AVX512(dst []byte, a []int32, s int32)
 
 func ints_abs_AVX512(dst, a []int32)
+
+func ints_bytesIntAdd_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntAdd_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntSub_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntSub_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntSubFrom_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntSubFrom_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntMul_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntMul_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntMax_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntMax_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntMin_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntMin_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntAnd_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntAnd_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntOr_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntOr_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntXor_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntXor_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntShl_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntShl_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_bytesIntShr_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_bytesIntShr_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_compareBytesBelow_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_compareBytesBelow_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_compareBytesAtMost_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_compareBytesAtMost_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_compareBytesSame_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_compareBytesSame_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_compareBytesDifferent_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_compareBytesDifferent_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_compareBytesAtLeast_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_compareBytesAtLeast_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_compareBytesAbove_vectors_AVX512(dst, a, b []byte, words int)
+
+func ints_compareBytesAbove_scalar_AVX512(dst, a []byte, s uint32, words int)
+
+func ints_reduceBytesIntMax_AVX512(a []byte, words int) uint32
+
+func ints_reduceBytesIntMin_AVX512(a []byte, words int) uint32
+
+func ints_longsIntAdd_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntAdd_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntSub_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntSub_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntSubFrom_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntSubFrom_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntMax_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntMax_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntMin_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntMin_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntAnd_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntAnd_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntOr_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntOr_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntXor_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntXor_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntShl_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntShl_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_longsIntShr_vectors_AVX512(dst, a, b []int64, words int)
+
+func ints_longsIntShr_scalar_AVX512(dst, a []int64, low, high uint32, words int)
+
+func ints_compareLongsBelow_vectors_AVX512(dst []byte, a, b []int64)
+
+func ints_compareLongsBelow_scalar_AVX512(dst []byte, a []int64, low, high uint32)
+
+func ints_compareLongsAtMost_vectors_AVX512(dst []byte, a, b []int64)
+
+func ints_compareLongsAtMost_scalar_AVX512(dst []byte, a []int64, low, high uint32)
+
+func ints_compareLongsSame_vectors_AVX512(dst []byte, a, b []int64)
+
+func ints_compareLongsSame_scalar_AVX512(dst []byte, a []int64, low, high uint32)
+
+func ints_compareLongsDifferent_vectors_AVX512(dst []byte, a, b []int64)
+
+func ints_compareLongsDifferent_scalar_AVX512(dst []byte, a []int64, low, high uint32)
+
+func ints_compareLongsAtLeast_vectors_AVX512(dst []byte, a, b []int64)
+
+func ints_compareLongsAtLeast_scalar_AVX512(dst []byte, a []int64, low, high uint32)
+
+func ints_compareLongsAbove_vectors_AVX512(dst []byte, a, b []int64)
+
+func ints_compareLongsAbove_scalar_AVX512(dst []byte, a []int64, low, high uint32)
+
+func ints_reduceLongsIntAdd_AVX512(a []int64, words int) int64
+
+func ints_reduceLongsIntMax_AVX512(a []int64, words int) int64
+
+func ints_reduceLongsIntMin_AVX512(a []int64, words int) int64
+
+func ints_absLongs_AVX512(dst, a []int64, words int)
 
 func casts_fromUint8_AVX512(dst []int32, a []byte)
 

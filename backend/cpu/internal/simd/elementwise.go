@@ -57,6 +57,9 @@ func Neg(dst, a []float32) { use.neg(dst, first(a, len(dst))) }
 // Abs sets dst to |a|.
 func Abs(dst, a []float32) { use.abs(dst, first(a, len(dst))) }
 
+// Sign sets dst to 1 where a > 0, to −1 where a < 0, and to +0 elsewhere.
+func Sign(dst, a []float32) { use.sign(dst, first(a, len(dst))) }
+
 // Sqrt sets dst to √a.
 func Sqrt(dst, a []float32) { use.sqrt(dst, first(a, len(dst))) }
 

@@ -88,6 +88,7 @@ func TestSignsRootsAndRoundingAreExact(t *testing.T) {
 			want func(float64) float64
 		}{
 			{Neg, func(x float64) float64 { return -x }},
+			{Sign, func(x float64) float64 { return choose(math.Abs(x) > 0, math.Copysign(1, x), 0) }},
 			{Abs, math.Abs}, {Sqrt, math.Sqrt}, {Floor, math.Floor}, {Round, math.RoundToEven},
 		} {
 			for _, n := range lengths {

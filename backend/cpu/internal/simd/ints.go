@@ -16,6 +16,8 @@ const (
 	IntShl
 	IntShr
 	IntSubFrom // b − a
+	IntDiv     // truncates, and is 0 if b is
+	IntRem     // is a if b is 0
 	numIntOps
 )
 
@@ -39,11 +41,30 @@ type intRoutines struct {
 	reduce  [numIntOps]func(a []int32) int32
 	abs     func(dst, a []int32)
 
-	// bytes take four at a time. They are assembly only.
-	bytes [numIntOps]struct {
-		vectors func(dst, a, b []byte, words int)
-		scalar  func(dst, a []byte, s uint32, words int)
-	}
+	// These take their length in words of 32 bits. They are assembly only, and not every op has them.
+	bytes        [numIntOps]byteForms
+	compareBytes [numRelations]byteForms
+	reduceBytes  [numIntOps]func(a []byte, words int) uint32 // of each byte in a word; only IntMax and IntMin
+	longs        [numIntOps]longForms
+	compareLongs [numRelations]longRelation
+	reduceLongs  [numIntOps]func(a []int64, words int) int64
+	absLongs     func(dst, a []int64, words int)
+}
+
+type byteForms struct {
+	vectors func(dst, a, b []byte, words int)
+	scalar  func(dst, a []byte, s uint32, words int)
+}
+
+type longForms struct {
+	vectors func(dst, a, b []int64, words int)
+	scalar  func(dst, a []int64, low, high uint32, words int)
+}
+
+// longRelation takes its length from dst, and only whole vectors of it.
+type longRelation struct {
+	vectors func(dst []byte, a, b []int64)
+	scalar  func(dst []byte, a []int64, low, high uint32)
 }
 
 type intForms[D any] struct {
@@ -77,40 +98,106 @@ func (r Relation) IntsScalar(dst []byte, a []int32, s int32) {
 	use.ints.compare[r].scalar(dst, first(a, len(dst)), s)
 }
 
-// Bytes is Ints for unsigned bytes. It multiplies and shifts in plain Go.
+// Bytes is Ints for unsigned bytes.
 func (op IntOp) Bytes(dst, a, b []byte) {
-	a, b = first(a, len(dst)), first(b, len(dst))
-	if f := use.ints.bytes[op].vectors; f != nil {
-		f(dst, a, b, len(dst)/4)
-		done := len(dst) &^ 3
-		dst, a, b = dst[done:], a[done:], b[done:]
-	}
-	inGo(op, dst, a, b, vectorB)
+	done := use.ints.bytes[op].ofVectors(dst, a, b)
+	inGo(op, dst[done:], a[done:], b[done:], vectorB)
 }
 
 // BytesScalar is Bytes with s for b.
 func (op IntOp) BytesScalar(dst, a []byte, s byte) {
-	a = first(a, len(dst))
-	if f := use.ints.bytes[op].scalar; f != nil {
-		f(dst, a, uint32(s)*0x01010101, len(dst)/4)
-		done := len(dst) &^ 3
-		dst, a = dst[done:], a[done:]
-	}
-	inGo(op, dst, a, []byte{s}, scalarB)
+	done := use.ints.bytes[op].ofScalar(dst, a, s)
+	inGo(op, dst[done:], a[done:], []byte{s}, scalarB)
 }
 
-// Longs is Ints for int64s, in plain Go.
-func (op IntOp) Longs(dst, a, b []int64) { inGo(op, dst, a, b, vectorB) }
+// Bytes is Ints for unsigned bytes.
+func (r Relation) Bytes(dst, a, b []byte) {
+	done := use.ints.compareBytes[r].ofVectors(dst, a, b)
+	compareInGo(r, dst[done:], a[done:], b[done:], vectorB)
+}
+
+// BytesScalar is Bytes with s for b.
+func (r Relation) BytesScalar(dst, a []byte, s byte) {
+	done := use.ints.compareBytes[r].ofScalar(dst, a, s)
+	compareInGo(r, dst[done:], a[done:], []byte{s}, scalarB)
+}
+
+// ofVectors does the whole words if it has a routine, and returns how many bytes it did. So does ofScalar.
+func (f *byteForms) ofVectors(dst, a, b []byte) int {
+	if a, b = first(a, len(dst)), first(b, len(dst)); f.vectors == nil {
+		return 0
+	}
+	f.vectors(dst, a, b, len(dst)/4)
+	return len(dst) &^ 3
+}
+
+func (f *byteForms) ofScalar(dst, a []byte, s byte) int {
+	if a = first(a, len(dst)); f.scalar == nil {
+		return 0
+	}
+	f.scalar(dst, a, uint32(s)*0x01010101, len(dst)/4)
+	return len(dst) &^ 3
+}
+
+// ReduceBytes is Reduce for unsigned bytes.
+func (op IntOp) ReduceBytes(a []byte) byte {
+	f := use.ints.reduceBytes[op]
+	if f == nil || len(a) < 8 {
+		return reduceInGo(op, a)
+	}
+	four := f(a, len(a)/4)
+	total := byte(four)
+	for _, x := range [...]byte{byte(four >> 8), byte(four >> 16), byte(four >> 24), a[len(a)-3], a[len(a)-2], a[len(a)-1]} {
+		total = choose(op == IntMax, max(total, x), min(total, x))
+	}
+	return total
+}
+
+// Longs is Ints for int64s.
+func (op IntOp) Longs(dst, a, b []int64) {
+	if f := use.ints.longs[op].vectors; f != nil {
+		f(dst, first(a, len(dst)), first(b, len(dst)), 2*len(dst))
+	} else {
+		inGo(op, dst, a, b, vectorB)
+	}
+}
 
 // LongsScalar is Longs with s for b.
-func (op IntOp) LongsScalar(dst, a []int64, s int64) { inGo(op, dst, a, []int64{s}, scalarB) }
+func (op IntOp) LongsScalar(dst, a []int64, s int64) {
+	if f := use.ints.longs[op].scalar; f != nil {
+		f(dst, first(a, len(dst)), uint32(s), uint32(s>>32), 2*len(dst))
+	} else {
+		inGo(op, dst, a, []int64{s}, scalarB)
+	}
+}
 
-// Longs is Ints for int64s, in plain Go.
-func (r Relation) Longs(dst []byte, a, b []int64) { compareInGo(r, dst, a, b, vectorB) }
+// AbsLongs is AbsInts for int64s.
+func AbsLongs(dst, a []int64) {
+	if a = first(a, len(dst)); use.ints.absLongs != nil {
+		use.ints.absLongs(dst, a, 2*len(dst))
+	} else {
+		each(dst, func(i int) int64 { return max(a[i], -a[i]) })
+	}
+}
+
+// Longs is Ints for int64s.
+func (r Relation) Longs(dst []byte, a, b []int64) {
+	done := 0
+	if f := use.ints.compareLongs[r].vectors; f != nil {
+		f(dst, first(a, len(dst)), first(b, len(dst)))
+		done = len(dst) &^ (use.lanes - 1)
+	}
+	compareInGo(r, dst[done:], a[done:], b[done:], vectorB)
+}
 
 // LongsScalar is Longs with s for b.
 func (r Relation) LongsScalar(dst []byte, a []int64, s int64) {
-	compareInGo(r, dst, a, []int64{s}, scalarB)
+	done := 0
+	if f := use.ints.compareLongs[r].scalar; f != nil {
+		f(dst, first(a, len(dst)), uint32(s), uint32(s>>32))
+		done = len(dst) &^ (use.lanes - 1)
+	}
+	compareInGo(r, dst[done:], a[done:], []int64{s}, scalarB)
 }
 
 // zip is inlined together with f. Element i of a meets element i&mask of b.
@@ -145,12 +232,26 @@ func inGo[T byte | int32 | int64](op IntOp, dst, a, b []T, mask int) {
 		zip(dst, a, b, mask, func(x, y T) T { return x << uint64(y) })
 	case IntShr:
 		zip(dst, a, b, mask, func(x, y T) T { return x >> uint64(y) })
+	case IntDiv:
+		zip(dst, a, b, mask, func(x, y T) T {
+			if y == 0 {
+				return 0
+			}
+			return x / y
+		})
+	case IntRem:
+		zip(dst, a, b, mask, func(x, y T) T {
+			if y == 0 {
+				return x
+			}
+			return x % y
+		})
 	default:
 		zip(dst, a, b, mask, func(x, y T) T { return y - x })
 	}
 }
 
-func compareInGo[T int32 | int64](r Relation, dst []byte, a, b []T, mask int) {
+func compareInGo[T byte | int32 | int64](r Relation, dst []byte, a, b []T, mask int) {
 	switch r {
 	case Below:
 		zip(dst, a, b, mask, func(x, y T) byte { return bit(x < y) })
@@ -167,11 +268,16 @@ func compareInGo[T int32 | int64](r Relation, dst []byte, a, b []T, mask int) {
 	}
 }
 
-// ReduceLongs is Reduce for int64s, in plain Go.
-func (op IntOp) ReduceLongs(a []int64) int64 { return reduceInGo(op, a) }
+// ReduceLongs is Reduce for int64s.
+func (op IntOp) ReduceLongs(a []int64) int64 {
+	if f := use.ints.reduceLongs[op]; f != nil {
+		return f(a, 2*len(a))
+	}
+	return reduceInGo(op, a)
+}
 
 // reduceInGo joins four elements first, so that the total waits for fewer.
-func reduceInGo[T int32 | int64](op IntOp, a []T) T {
+func reduceInGo[T byte | int32 | int64](op IntOp, a []T) T {
 	total := a[0]
 	for a = a[1:]; len(a) >= 4 && op == IntAdd; a = a[4:] {
 		total += a[0] + a[1] + a[2] + a[3]

@@ -17,7 +17,10 @@ func integers[T Integer](f *fixture, n int) []T {
 }
 
 func applyInt[T Integer](op IntOp, a, b T) T {
-	return [numIntOps]T{a + b, a - b, a * b, max(a, b), min(a, b), a & b, a | b, a ^ b, a << uint64(b), a >> uint64(b), b - a}[op]
+	quotient := choose(b != 0, a/choose(b != 0, b, 1), 0)
+	return [numIntOps]T{
+		a + b, a - b, a * b, max(a, b), min(a, b), a & b, a | b, a ^ b, a << uint64(b), a >> uint64(b), b - a, quotient, a - quotient*b,
+	}[op]
 }
 
 func related[T Integer](r Relation, a, b T) byte {
@@ -46,15 +49,17 @@ func TestIntegerOpsAreThoseOfGo(t *testing.T) {
 		for r := range numRelations {
 			testForms(f, r, related[int32], Relation.Ints, Relation.IntsScalar)
 			testForms(f, r, related[int64], Relation.Longs, Relation.LongsScalar)
+			testForms(f, r, related[byte], Relation.Bytes, Relation.BytesScalar)
 		}
 		testUnary(f, integers[int32], AbsInts, func(x int32) int32 { return max(x, -x) })
+		testUnary(f, integers[int64], AbsLongs, func(x int64) int64 { return max(x, -x) })
 	})
 }
 
 func testReduction[T Integer](f *fixture, op IntOp, reduce func(IntOp, []T) T) {
 	for _, n := range lengths[1:] {
 		// Odd numbers of one sign keep a product from 0, and tell 0 from the identity.
-		for _, shift := range []int{0, 1 << 20} {
+		for _, shift := range []int64{0, 1<<40 + 1<<20 + 1<<7} {
 			a := integers[T](f, n)
 			for i := range a {
 				a[i] = a[i]&0x7f | 1 - T(shift)
@@ -74,6 +79,7 @@ func TestIntegerReductionsAreThoseOfGo(t *testing.T) {
 		for _, op := range []IntOp{IntAdd, IntMul, IntMax, IntMin} {
 			testReduction(f, op, IntOp.Reduce)
 			testReduction(f, op, IntOp.ReduceLongs)
+			testReduction(f, op, IntOp.ReduceBytes)
 		}
 	})
 }

@@ -32,8 +32,11 @@ var portable = routines{
 	lower:     func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return choose(s < a[i], s, a[i]) }) },
 	axpy:      func(dst, a []float32, s float32) { each(dst, func(i int) float32 { return dst[i] + float32(s*a[i]) }) },
 
-	neg:     func(dst, a []float32) { each(dst, func(i int) float32 { return -a[i] }) },
-	abs:     func(dst, a []float32) { inFloat64(dst, a, math.Abs) },
+	neg: func(dst, a []float32) { each(dst, func(i int) float32 { return -a[i] }) },
+	abs: func(dst, a []float32) { inFloat64(dst, a, math.Abs) },
+	sign: func(dst, a []float32) {
+		each(dst, func(i int) float32 { return float32(bit(a[i] > 0)) - float32(bit(a[i] < 0)) })
+	},
 	sqrt:    func(dst, a []float32) { inFloat64(dst, a, math.Sqrt) },
 	floor:   func(dst, a []float32) { inFloat64(dst, a, math.Floor) },
 	round:   func(dst, a []float32) { inFloat64(dst, a, math.RoundToEven) },
@@ -126,7 +129,7 @@ func withRows(r routines) *routines {
 			each(dst, func(i int) float32 { return f(a[i*aRow:][:cols]) })
 		}
 	}
-	r.sumRows, r.maxRows = reduce(r.sum), reduce(r.maxOf)
+	r.sumRows, r.maxRows, r.minRows = reduce(r.sum), reduce(r.maxOf), reduce(r.minOf)
 	return &r
 }
 

@@ -59,6 +59,8 @@ func TestRowReductionsHaveTheBitsOfWholeOnes(t *testing.T) {
 			f.same(tabulate(3, func(i int) float32 { return Sum(a[i*(cols+1):][:cols]) }), dst, cols)
 			MaxRows(dst, a, cols+1, cols)
 			f.same(tabulate(3, func(i int) float32 { return slices.Max(a[i*(cols+1):][:cols]) }), dst, cols)
+			MinRows(dst, a, cols+1, cols)
+			f.same(tabulate(3, func(i int) float32 { return slices.Min(a[i*(cols+1):][:cols]) }), dst, cols)
 			f.release()
 		}
 	})

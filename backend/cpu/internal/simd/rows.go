@@ -54,6 +54,9 @@ func SumRows(dst, a []float32, aRow, cols int) {
 // MaxRows is as SumRows, with MaxOf.
 func MaxRows(dst, a []float32, aRow, cols int) { reduceRows(use.maxRows, dst, a, aRow, cols) }
 
+// MinRows is as SumRows, with MinOf.
+func MinRows(dst, a []float32, aRow, cols int) { reduceRows(use.minRows, dst, a, aRow, cols) }
+
 func reduceRows(f func(dst, a []float32, aRow, cols int), dst, a []float32, aRow, cols int) {
 	if len(dst) > 0 {
 		checkMatrix(a, len(dst), aRow, cols, 1)

@@ -39,7 +39,7 @@ type routines struct {
 
 	raise, lower func(dst, a []float32, s float32)
 
-	neg, abs, sqrt, floor, round       func(dst, a []float32)
+	neg, abs, sign, sqrt, floor, round func(dst, a []float32)
 	exp, log, tanh, erf, sigmoid, gelu func(dst, a []float32)
 
 	less, lessEqual, equal                   func(dst []byte, a, b []float32)
@@ -62,8 +62,8 @@ type routines struct {
 	precise [numPrecise]preciseRoutines // assembly only
 
 	// These take positive sizes.
-	rows, rowScalars [numOps]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
-	sumRows, maxRows func(dst, a []float32, aRow, cols int)
+	rows, rowScalars          [numOps]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow, rows, cols int)
+	sumRows, maxRows, minRows func(dst, a []float32, aRow, cols int)
 
 	// pairs is indexed by a Pair's ops, and by ScalarB + 2·ScalarC. It is assembly only.
 	pairs [numOps][numOps][4]func(dst []float32, dstRow int, a []float32, aRow int, b []float32, bRow int, c []float32, cRow, rows, cols int)

@@ -16,6 +16,9 @@ type Program struct {
 
 	// Cost is the rough work for one point, in additions.
 	Cost int
+
+	// Light says that it keeps nothing wider than a byte in registers, so that larger tiles still fit the cache.
+	Light bool
 }
 
 // action is what an instruction does.
@@ -47,6 +50,12 @@ type instr struct {
 
 	register int    // as an offset in the machine's memory
 	sink     *store // the store in whose place the value may be computed
+}
+
+// needsWords reports whether an instruction fills a register with elements wider than a byte.
+func (in instr) needsWords() bool {
+	inPlace := in.sink != nil && in.sink.access != nil && in.sink.access.direct || in.action == load && in.access.direct && !in.copied
+	return in.size > 1 && in.shape&perCol != 0 && !inPlace
 }
 
 // store copies a value to an operand, or to an output.
@@ -95,6 +104,7 @@ func Compile(k *kernel.Kernel, spec Spec) *Program {
 		}
 	}
 	c.p.allocate(&spec)
+	c.p.Light = !slices.ContainsFunc(c.p.code, instr.needsWords)
 	return c.p
 }
 
@@ -219,9 +229,17 @@ func (c *compiler) spread(value int, to shape) int {
 	return len(c.p.code) - 1
 }
 
+// asRows returns a value that can be read as if it filled the tile. One row does as it is, since its stride is 0.
+func (c *compiler) asRows(value int) int {
+	if c.shape(value) == perCol {
+		return value
+	}
+	return c.spread(value, full)
+}
+
 // fold reduces along whichever of the tile's axes holds the kernel's K.
 func (c *compiler) fold(v *kernel.Value, arg int) int {
-	in := instr{action: fold, size: v.DType.Size(), args: []int{c.spread(arg, full)}}
+	in := instr{action: fold, size: v.DType.Size(), args: []int{c.asRows(arg)}}
 	if c.foldsColumns() {
 		in.shape, in.fn = perCol, foldColumns(v.Op, v.DType)
 	} else {
@@ -249,11 +267,12 @@ func (c *compiler) store(to *kernel.Store) {
 		s.shape = full
 	}
 	s.access = c.access(to.Access, v.DType, s.shape)
-	if adds {
-		s.access.mover, s.access.adds = adders[v.DType], true
-	}
 	s.shape = s.access.shape
-	s.value = c.spread(s.value, s.shape)
+	if adds {
+		s.access.mover, s.access.adds, s.value = adders[v.DType], true, c.asRows(s.value)
+	} else {
+		s.value = c.spread(s.value, s.shape)
+	}
 	c.p.stores = append(c.p.stores, s)
 	c.p.Cost++
 }

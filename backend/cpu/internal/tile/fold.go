@@ -61,7 +61,7 @@ var rowFolds = [ir.NumDTypes]map[ir.Op]blockFunc{
 		ir.ReduceSum:  allRows(simd.SumRows),
 		ir.ReduceProd: eachRow(simd.Product),
 		ir.ReduceMax:  allRows(simd.MaxRows),
-		ir.ReduceMin:  eachRow(simd.MinOf),
+		ir.ReduceMin:  allRows(simd.MinRows),
 	},
 	ir.Int32: integerFolds(simd.IntOp.Reduce),
 	ir.Int64: integerFolds(simd.IntOp.ReduceLongs),
@@ -83,10 +83,10 @@ func allRows(f func(dst, a []float32, aRow, cols int)) blockFunc {
 	}
 }
 
-func eachRow[T any](f func(a []T) T) blockFunc {
+func eachRow[D, A any](f func(a []A) D) blockFunc {
 	return func(dst, a, _, _ Block, h, w int) {
 		for i := range h {
-			*(*T)(dst.row(i)) = f(Slice[T](a.row(i), w))
+			*(*D)(dst.row(i)) = f(Slice[A](a.row(i), w))
 		}
 	}
 }

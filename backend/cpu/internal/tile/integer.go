@@ -17,6 +17,8 @@ var integerOps = map[ir.Op][]simd.IntOp{
 	ir.And: {simd.IntAnd, simd.IntAnd},
 	ir.Or:  {simd.IntOr, simd.IntOr},
 	ir.Xor: {simd.IntXor, simd.IntXor},
+	ir.Div: {simd.IntDiv},
+	ir.Rem: {simd.IntRem},
 	ir.Shl: {simd.IntShl},
 	ir.Shr: {simd.IntShr},
 }
@@ -37,7 +39,7 @@ func int32Functions() map[ir.Op]function {
 }
 
 func int64Functions() map[ir.Op]function {
-	all := integerFunctions(abs[int64], simd.IntOp.LongsScalar)
+	all := integerFunctions(simd.AbsLongs, simd.IntOp.LongsScalar)
 	addForms(all, integerOps, simd.IntOp.Longs, simd.IntOp.LongsScalar)
 	addForms(all, integerRelations, simd.Relation.Longs, simd.Relation.LongsScalar)
 	return all
@@ -47,8 +49,6 @@ func integerFunctions[T int32 | int64](abs func(dst, a []T), scalar func(simd.In
 	return map[ir.Op]function{
 		ir.Neg: {vectors: unary(func(dst, a []T) { scalar(simd.IntSubFrom, dst, a, 0) })},
 		ir.Abs: {vectors: unary(abs)},
-		ir.Div: {vectors: binary(div[T])},
-		ir.Rem: {vectors: binary(rem[T])},
 	}
 }
 
@@ -66,51 +66,22 @@ func addForms[Op, D, A any](all map[ir.Op]function, ops map[ir.Op][]Op, vectors 
 
 // byteFunctions are the ops that simd does on bytes as they are.
 var byteFunctions = func() map[ir.Op]function {
-	all, ops := map[ir.Op]function{}, map[ir.Op][]simd.IntOp{ir.Sub: {simd.IntSub}}
-	for _, op := range []ir.Op{ir.Add, ir.Max, ir.Min, ir.And, ir.Or, ir.Xor} {
-		ops[op] = integerOps[op]
-	}
-	addForms(all, ops, simd.IntOp.Bytes, simd.IntOp.BytesScalar)
+	all := map[ir.Op]function{}
+	addForms(all, integerOps, simd.IntOp.Bytes, simd.IntOp.BytesScalar)
+	delete(all, ir.Div) // which are quicker on Int32s
+	delete(all, ir.Rem)
+	addForms(all, integerRelations, simd.Relation.Bytes, simd.Relation.BytesScalar)
 	return all
 }()
 
 func boolFunctions() map[ir.Op]function {
 	not := func(dst, a []byte) { simd.IntXor.BytesScalar(dst, a, 1) }
 	return map[ir.Op]function{
-		ir.Not: {vectors: unary(not)},
-		ir.And: byteFunctions[ir.And],
-		ir.Or:  byteFunctions[ir.Or],
-		ir.Xor: byteFunctions[ir.Xor],
-		ir.Equal: {vectors: binary(func(dst, a, b []byte) {
-			simd.IntXor.Bytes(dst, a, b)
-			not(dst, dst)
-		})},
-	}
-}
-
-func abs[T int32 | int64](dst, a []T) {
-	for i, x := range a[:len(dst)] {
-		dst[i] = max(x, -x)
-	}
-}
-
-func div[T int32 | int64](dst, a, b []T) {
-	for i, y := range b {
-		if y == 0 {
-			dst[i] = 0
-		} else {
-			dst[i] = a[i] / y
-		}
-	}
-}
-
-func rem[T int32 | int64](dst, a, b []T) {
-	for i, y := range b {
-		if y == 0 {
-			dst[i] = a[i]
-		} else {
-			dst[i] = a[i] % y
-		}
+		ir.Not:   {vectors: unary(not)},
+		ir.And:   byteFunctions[ir.And],
+		ir.Or:    byteFunctions[ir.Or],
+		ir.Xor:   byteFunctions[ir.Xor],
+		ir.Equal: byteFunctions[ir.Equal],
 	}
 }
 

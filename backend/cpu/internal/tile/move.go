@@ -148,17 +148,29 @@ func scatter[T any](dst, src unsafe.Pointer, l lookup) {
 	}
 }
 
-// scatterAdd is a function of its own so that its loop has all the registers.
+// scatterAdd is a function of its own so that its loop has all the registers. It finds four places
+// before it stores to any, since a load may have to wait until the places of earlier stores are known.
 //
 //go:noinline
 func scatterAdd[T number](dst, src unsafe.Pointer, l lookup) {
 	row, last, step, stride := Slice[T](src, len(l.indices)), l.limit-1, l.step, l.stride
-	for j, index := range l.indices {
-		i := int(index)
+	place := func(j int) *T {
+		i := int(l.indices[j])
 		if uint(i) > uint(last) {
 			i = min(max(i, 0), last)
 		}
-		*at[T](dst, j*step+i*stride) += row[j]
+		return (*T)(unsafe.Add(dst, (j*step+i*stride)*int(unsafe.Sizeof(row[0]))))
+	}
+	j := 0
+	for ; j+4 <= len(row); j += 4 {
+		a, b, c, d, x := place(j), place(j+1), place(j+2), place(j+3), (*[4]T)(row[j:])
+		*a += x[0]
+		*b += x[1]
+		*c += x[2]
+		*d += x[3]
+	}
+	for ; j < len(row); j++ {
+		*place(j) += row[j]
 	}
 }
 

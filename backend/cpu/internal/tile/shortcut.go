@@ -24,7 +24,13 @@ func (c *compiler) shortcut(v *kernel.Value) int {
 	case v.Op == ir.Cast && v.DType == ir.Uint8:
 		return c.onBytes(&c.k.Values[v.Args[0]])
 	case v.Op.Compares():
-		return c.compareBytes(v)
+		return c.onBytes(v)
+	case v.Op == ir.ReduceMax || v.Op == ir.ReduceMin:
+		return c.extremeByte(v)
+	case v.Op == ir.Sub && v.DType == ir.Float32:
+		if value := c.sign(v); value != none {
+			return value
+		}
 	case v.Op == ir.ReduceSum && v.DType == ir.Float32:
 		return c.sumProducts(v)
 	case v.Op == ir.Mul && v.DType == ir.Float32:
@@ -102,7 +108,24 @@ func (c *compiler) limit(v *kernel.Value) int {
 	return none
 }
 
-// onBytes computes the low byte of an op whose arguments are bytes that the planner has widened.
+// sign takes Cast(0 < x) − Cast(x < 0).
+func (c *compiler) sign(v *kernel.Value) int {
+	above, below := c.argsOf(v.Args[0], ir.Cast), c.argsOf(v.Args[1], ir.Cast)
+	if above == nil || below == nil {
+		return none
+	}
+	test := c.argsOf(above[0], ir.Less)
+	if test == nil || !c.applies(below[0], ir.Less, test[1], test[0]) {
+		return none
+	}
+	if zero := &c.k.Values[test[0]]; zero.Op != ir.Const || zero.DType != ir.Float32 || zero.Const != 0 {
+		return none
+	}
+	return c.compute(function{vectors: unary(simd.Sign)}, ir.Float32, c.value(test[1]))
+}
+
+// onBytes computes an op whose arguments are bytes that the planner has widened: a
+// comparison as a Bool, and any other as its low byte.
 func (c *compiler) onBytes(v *kernel.Value) int {
 	f, ok := byteFunctions[v.Op]
 	if !ok {
@@ -115,25 +138,17 @@ func (c *compiler) onBytes(v *kernel.Value) int {
 	return c.compute(f, ir.Uint8, args...)
 }
 
-// compareBytes compares bytes as they are: a < b where the greater of the two is not a.
-func (c *compiler) compareBytes(v *kernel.Value) int {
-	args := c.byteArgs(v)
+// extremeByte finds the greatest or least in each row of widened bytes.
+func (c *compiler) extremeByte(v *kernel.Value) int {
+	if c.foldsColumns() {
+		return none
+	}
+	args, op := c.byteArgs(v), integerOps[joins[v.Op]][0]
 	if args == nil {
 		return none
 	}
-	a, b := args[0], args[1]
-	if v.Op == ir.LessEqual {
-		a, b = b, a
-	}
-	if v.Op != ir.Equal {
-		b = c.compute(byteFunctions[ir.Max], ir.Uint8, a, b)
-	}
-	negated := v.Op != ir.Less
-	return c.compute(function{vectors: unary(func(dst, difference []byte) {
-		if simd.IntMin.BytesScalar(dst, difference, 1); negated {
-			simd.IntXor.BytesScalar(dst, dst, 1)
-		}
-	})}, ir.Bool, c.compute(byteFunctions[ir.Xor], ir.Uint8, a, b))
+	args[0] = c.asRows(args[0])
+	return c.emit(instr{action: fold, shape: perRow, size: 4, args: args, fn: eachRow(func(a []byte) int32 { return int32(op.ReduceBytes(a)) })})
 }
 
 // byteArgs returns v's arguments as bytes, if they are bytes that the planner has widened, or else nil.

@@ -23,6 +23,7 @@ func elementwiseRoutines() []routine {
 	rs := []routine{
 		unary("neg", 4, (*gen).neg),
 		unary("abs", 4, (*gen).abs),
+		unary("sign", 4, (*gen).sign),
 		unary("sqrt", 4, plain(opSqrt)),
 		unary("floor", 4, plain(opFloor)),
 		unary("round", 4, plain(opRound)),
@@ -136,6 +137,11 @@ func (g *gen) eachRow(body func(rows []stream), f format, names ...string) {
 		}
 		body(rows)
 	})
+}
+
+func (g *gen) sign(x vector) vector {
+	unit := g.op(opOr, g.signOf(x), g.float(1))
+	return g.where(g.compare(greater, g.abs(x), g.zero()), unit, g.zero())
 }
 
 func (g *gen) whereRoutine() {

@@ -1,6 +1,37 @@
 package main
 
-// intRoutines are those on int32s, and on bytes four at a time.
+// An intRelation is one of simd's, in terms of greater or equal.
+type intRelation struct {
+	name             string
+	r                relation
+	exchange, negate bool
+}
+
+// difference returns what decides the relation by being 0 or not, given the op for a maximum:
+// a > b where the greater of the two differs from b.
+func (e intRelation) difference(g *gen, maximum opcode, a, b vector) vector {
+	if e.exchange {
+		a, b = b, a
+	}
+	if e.r == greater {
+		a = g.op(maximum, a, b)
+	}
+	return g.op(opXor, a, b)
+}
+
+// differs reports whether the relation holds where that is not 0.
+func (e intRelation) differs() bool { return e.negate == (e.r == equal) }
+
+var intRelations = []intRelation{
+	{"Below", greater, true, false},
+	{"AtMost", greater, false, true},
+	{"Same", equal, false, false},
+	{"Different", equal, false, true},
+	{"AtLeast", greater, true, true},
+	{"Above", greater, false, false},
+}
+
+// intRoutines are those on int32s.
 func intRoutines() []routine {
 	var rs []routine
 	forms := func(table, name string, dst format, f binary) {
@@ -15,16 +46,15 @@ func intRoutines() []routine {
 		name    string
 		o       opcode
 		reduces bool
-		bytes   opcode
 	}{
-		{name: "IntAdd", o: opAddInt, reduces: true, bytes: opAddBytes},
-		{name: "IntSub", o: opSubInt, bytes: opSubBytes},
+		{name: "IntAdd", o: opAddInt, reduces: true},
+		{name: "IntSub", o: opSubInt},
 		{name: "IntMul", o: opMulInt, reduces: true},
-		{name: "IntMax", o: opMaxInt, reduces: true, bytes: opMaxBytes},
-		{name: "IntMin", o: opMinInt, reduces: true, bytes: opMinBytes},
-		{name: "IntAnd", o: opAnd, bytes: opAnd},
-		{name: "IntOr", o: opOr, bytes: opOr},
-		{name: "IntXor", o: opXor, bytes: opXor},
+		{name: "IntMax", o: opMaxInt, reduces: true},
+		{name: "IntMin", o: opMinInt, reduces: true},
+		{name: "IntAnd", o: opAnd},
+		{name: "IntOr", o: opOr},
+		{name: "IntXor", o: opXor},
 		{name: "IntShl", o: opShiftLeft},
 		{name: "IntShr", o: opShiftRight},
 	} {
@@ -34,27 +64,13 @@ func intRoutines() []routine {
 				g.result(g.reduceStream(e.o, g.length("a"), g.stream("a", f32)))
 			}})
 		}
-		if e.bytes != 0 {
-			rs = append(rs, routine{"ints.bytes[" + e.name + "].vectors", "(dst, a, b []byte, words int)", func(g *gen) {
-				g.withVectors(direct(e.bytes), g.arg("words"), g.stream("dst", f32), g.stream("a", f32), g.stream("b", f32))
-			}}, routine{"ints.bytes[" + e.name + "].scalar", "(dst, a []byte, s uint32, words int)", func(g *gen) {
-				g.withScalar(direct(e.bytes), g.arg("words"), g.stream("dst", f32), g.stream("a", f32), g.floatArg("s"))
-			}})
-		}
 	}
 	forms("ops", "IntSubFrom", f32, reversed(opSubInt))
-	for _, e := range []struct {
-		name             string
-		r                relation
-		exchange, negate bool
-	}{
-		{"Below", greater, true, false},
-		{"AtMost", greater, false, true},
-		{"Same", equal, false, false},
-		{"Different", equal, false, true},
-		{"AtLeast", greater, true, true},
-		{"Above", greater, false, false},
-	} {
+	forms("ops", "IntDiv", f32, func(g *gen, a, b vector) vector {
+		return g.where(g.compareInts(equal, b, g.zero()), g.zero(), g.quotient(a, b))
+	})
+	forms("ops", "IntRem", f32, func(g *gen, a, b vector) vector { return g.op(opSubInt, a, g.op(opMulInt, g.quotient(a, b), b)) })
+	for _, e := range intRelations {
 		forms("compare", e.name, u8, func(g *gen, a, b vector) vector {
 			one, zero := g.bits(1), g.zero()
 			return g.where(g.compareInts(e.r, pick(e.exchange, b, a), pick(e.exchange, a, b)), pick(e.negate, zero, one), pick(e.negate, one, zero))
@@ -66,4 +82,10 @@ func intRoutines() []routine {
 			return g.op(opMaxInt, v, g.op(opSubInt, g.zero(), v))
 		})
 	}})
+}
+
+// quotient divides int32s as float64s, in which no rounding reaches the next integer. It gives anything where b is 0.
+func (g *gen) quotient(a, b vector) vector {
+	half := func(widen opcode) vector { return g.op(opDiv64, g.op(widen, a), g.op(widen, b)) }
+	return g.op(opNarrowToInts, half(opWidenIntsLow), half(opWidenIntsHigh))
 }

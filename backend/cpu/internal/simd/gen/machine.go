@@ -70,6 +70,7 @@ const (
 	opToInt // truncates a float that an int32 can hold
 	opMinInt
 	opMulInt
+	opMulHalves  // each 16 bits alone
 	opMulHigh    // the upper 32 bits of an unsigned product
 	opShiftLeft  // by the second operand, as unsigned; from 32 on, all bits are shifted out
 	opShiftRight // likewise, and copies the sign
@@ -81,9 +82,12 @@ const (
 	opMinBytes
 
 	// These treat a vector as half as many lanes, of 64 bits.
-	opWidenLow  // the first half of the floats
-	opWidenHigh // the second
-	opNarrow    // rounds those of a, and then those of b, to floats
+	opWidenLow     // the first half of the floats
+	opWidenHigh    // the second
+	opNarrow       // rounds those of a, and then those of b, to floats
+	opWidenIntsLow // as opWidenLow, from int32s
+	opWidenIntsHigh
+	opNarrowToInts // as opNarrow, but truncates to int32s; 2³¹ wraps around
 	opAdd64
 	opSub64
 	opMul64
@@ -93,6 +97,10 @@ const (
 	opFloor64
 	opAddInt64
 	opSubInt64
+	opMaxInt64
+	opMinInt64
+	opShiftLeft64  // by the second operand, as unsigned; from 64 on, all bits are shifted out
+	opShiftRight64 // likewise, and brings in zeros
 )
 
 // A relation compares floats or words. All are false with a NaN.
@@ -131,7 +139,7 @@ type machine interface {
 	setArg(name string, w word) // for arg to load from then on
 	length(name string) word
 	floatArg(name string) vector // in every lane
-	result(v vector)             // lane 0
+	result(v vector)             // lane 0, or for an int64 the first two
 
 	number(n int) word
 	clone(w word) word

@@ -35,7 +35,7 @@ type target struct {
 
 func main() {
 	all := slices.Concat(elementwiseRoutines(), pairRoutines(), reduceRoutines(), gemmRoutines(), weightRoutines(), quantizedRoutines(), planeRoutines(), convolutionRoutines(),
-		intRoutines(), castRoutines(), preciseRoutines(), indexRoutines(), fourierRoutines())
+		intRoutines(), byteRoutines(), longRoutines(), castRoutines(), preciseRoutines(), indexRoutines(), fourierRoutines())
 	for _, t := range []target{
 		{"AVX2", "amd64", newX86(8), "routines", all, quantizedSettings()},
 		{"AVX512", "amd64", newX86(16), "routines", all, quantizedSettings()},

@@ -109,7 +109,8 @@ func (n *neon) floatArg(name string) vector {
 }
 
 func (n *neon) result(v vector) {
-	n.emit("FMOVS F%d, %s", v, resolve(n.signature.Results().At(0)).Addr.Asm())
+	to := resolve(n.signature.Results().At(0))
+	n.emit("%s F%d, %s", pick(to.Type.Kind() == types.Int64, "FMOVD", "FMOVS"), v, to.Addr.Asm())
 }
 
 func (n *neon) number(i int) word       { return n.toWord("MOVD $%d, R%d", i) }
@@ -287,6 +288,7 @@ var neonOps = map[opcode]encoding{
 	opToInt:        {"FCVTZS", 0x4ea1b800},
 	opMinInt:       {"SMIN", 0x4ea06c00},
 	opMulInt:       {"MUL", 0x4ea09c00},
+	opMulHalves:    {"MUL.H8", 0x4e609c00},
 	opAddBytes:     {"ADD.B16", 0x4e208400},
 	opSubBytes:     {"SUB.B16", 0x6e208400},
 	opMaxBytes:     {"UMAX.B16", 0x6e206400},
@@ -326,6 +328,21 @@ func (n *neon) op(o opcode, args ...vector) vector {
 			count = n.encodeNew(encoding{"NEG", 0x6ea0b800}, count)
 		}
 		return n.encodeNew(encoding{"SSHL", 0x4ea04400}, args[0], count)
+	case opShiftLeft64, opShiftRight64:
+		count, short := args[1], n.encodeNew(encoding{"CMHI.D2", 0x6ee03400}, n.bits64(64), args[1])
+		if o == opShiftRight64 {
+			count = n.encodeNew(encoding{"NEG.D2", 0x6ee0b800}, count)
+		}
+		return n.op(opAnd, n.encodeNew(encoding{"USHL.D2", 0x6ee04400}, args[0], count), short)
+	case opMaxInt64, opMinInt64:
+		above := mask(n.encodeNew(encoding{"CMGT.D2", 0x4ee03400}, args...))
+		return n.where(above, pick(o == opMaxInt64, args[0], args[1]), pick(o == opMaxInt64, args[1], args[0]))
+	case opWidenIntsLow, opWidenIntsHigh:
+		long := n.encodeNew(pick(o == opWidenIntsLow, encoding{"SXTL.D2", 0x0f20a400}, encoding{"SXTL2.D2", 0x4f20a400}), args...)
+		return n.encodeNew(encoding{"SCVTF.D2", 0x4e61d800}, long)
+	case opNarrowToInts:
+		truncate := encoding{"FCVTZS.D2", 0x4ee1b800}
+		return n.op(opEvens, n.encodeNew(truncate, args[0]), n.encodeNew(truncate, args[1]))
 	case opNarrow:
 		v := n.encodeNew(encoding{"FCVTN.S2", 0x0e616800}, args[0])
 		n.encode(encoding{"FCVTN2.S4", 0x4e616800}, v, args[1])
@@ -334,7 +351,13 @@ func (n *neon) op(o opcode, args ...vector) vector {
 	return n.encodeNew(neonOps[o], args...)
 }
 
-func (n *neon) update(o opcode, acc, v vector) { n.encode(neonOps[o], acc, acc, v) }
+func (n *neon) update(o opcode, acc, v vector) {
+	if e, ok := neonOps[o]; ok {
+		n.encode(e, acc, acc, v)
+	} else {
+		n.emit("VMOV V%d.B16, V%d.B16", n.op(o, acc, v), acc)
+	}
+}
 
 func (n *neon) shift(s shift, v vector, i int) vector {
 	if s == left64 || s == right64 {

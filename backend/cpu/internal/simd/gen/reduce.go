@@ -20,14 +20,16 @@ func reduceRoutines() []routine {
 	}
 	return []routine{
 		whole("sum", opAdd), whole("maxOf", opMax), whole("minOf", opMin), whole("product", opMul),
-		byRow("sumRows", opAdd), byRow("maxRows", opMax),
+		byRow("sumRows", opAdd), byRow("maxRows", opMax), byRow("minRows", opMin),
 		{"dot", "(a, b []float32) float32", (*gen).dot},
 		{"sumProducts", "(a, b []float32) float32", (*gen).sumProducts},
 		{"expSum", "(dst, a []float32, shift, scale float32) float32", (*gen).expSum},
 	}
 }
 
-var intIdentities = map[opcode]uint32{opAddInt: 0, opMulInt: 1, opMaxInt: signBit, opMinInt: signBit - 1}
+var intIdentities = map[opcode]uint32{opAddInt: 0, opMulInt: 1, opMaxInt: signBit, opMinInt: signBit - 1, opMaxBytes: 0, opMinBytes: math.MaxUint32}
+
+var longIdentities = map[opcode]uint64{opAddInt64: 0, opMaxInt64: 1 << 63, opMinInt64: 1<<63 - 1}
 
 var identities = map[opcode]float64{opAdd: 0, opMax: math.Inf(-1), opMin: math.Inf(1), opMul: 1}
 
@@ -36,18 +38,22 @@ func (g *gen) identity(o opcode) vector {
 	if x, ok := identities[o]; ok {
 		return g.float(x)
 	}
+	if x, ok := longIdentities[o]; ok {
+		return g.bits64(x)
+	}
 	return g.bits(intIdentities[o])
 }
 
 // reduce has step gather n elements of the streams into four accumulators,
-// which hide its latency, and then combines those in lane 0.
+// which hide its latency, and then combines those in the first element.
 func (g *gen) reduce(o opcode, n word, streams []stream, step func(acc vector, at place)) vector {
 	var acc [4]vector
 	for i := range acc {
 		acc[i] = g.identity(o)
 	}
 	g.sweep(n, len(acc), streams, func(at place) { step(acc[at.i], at) })
-	return g.fold(o, g.op(o, g.op(o, acc[0], acc[1]), g.op(o, acc[2], acc[3])), 1)
+	_, long := longIdentities[o]
+	return g.fold(o, g.op(o, g.op(o, acc[0], acc[1]), g.op(o, acc[2], acc[3])), pick(long, 2, 1))
 }
 
 func (g *gen) reduceStream(o opcode, n word, a stream) vector {

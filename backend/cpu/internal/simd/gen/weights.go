@@ -33,7 +33,7 @@ func weightRoutines() []routine {
 
 func (g *gen) narrow(f format) {
 	dst, a := g.stream("dst", f), g.stream("a", f32)
-	g.sweep(g.length("dst"), 1, []stream{dst, a}, func(at place) {
+	g.sweep(g.length("dst"), unroll, []stream{dst, a}, func(at place) {
 		v := g.read(a, at)
 		if f == bf16 {
 			v = g.roundToBFloat16(v)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"go/types"
 	"regexp"
 	"slices"
 	"strings"
@@ -149,7 +150,10 @@ func (x *x86) floatArg(name string) vector {
 	return v
 }
 
-func (x *x86) result(v vector) { x.c.VMOVSS(x.xmm(v), resolve(x.c.ReturnIndex(0)).Addr) }
+func (x *x86) result(v vector) {
+	to := resolve(x.c.ReturnIndex(0))
+	pick(to.Type.Kind() == types.Int64, x.c.VMOVSD, x.c.VMOVSS)(x.xmm(v), to.Addr)
+}
 
 func (x *x86) number(n int) word {
 	w, r := x.newWord()
@@ -249,13 +253,21 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 		c.VPERMPS(a, order, r)
 	case opMulHigh:
 		x.mulHigh(r, a, b)
-	case opWidenLow, opWidenHigh, opNarrow:
+	case opWidenLow, opWidenHigh, opNarrow, opWidenIntsLow, opWidenIntsHigh, opNarrowToInts:
 		x.convert(o, r, a, b)
 	case opFloor64:
 		if x.avx512 {
 			c.VRNDSCALEPD(operand.U8(9), a, r)
 		} else {
 			c.VROUNDPD(operand.U8(9), a, r)
+		}
+	case opMaxInt64, opMinInt64:
+		if x.avx512 {
+			pick(o == opMaxInt64, c.VPMAXSQ, c.VPMINSQ)(b, a, r)
+		} else {
+			_, above := x.newVector()
+			c.VPCMPGTQ(b, a, above)
+			c.VBLENDVPD(above, pick(o == opMaxInt64, a, b), pick(o == opMaxInt64, b, a), r)
 		}
 	case opAtMost64, opAtLeast64:
 		pick(o == opAtMost64, c.VMINPD, c.VMAXPD)(a, b, r)
@@ -275,6 +287,7 @@ func (x *x86) compute(o opcode, r, a, b reg.Register) {
 			opMinInt: c.VPMINSD, opMulInt: c.VPMULLD, opShiftLeft: c.VPSLLVD, opShiftRight: c.VPSRAVD,
 			opAddBytes: c.VPADDB, opSubBytes: c.VPSUBB, opMaxBytes: c.VPMAXUB, opMinBytes: c.VPMINUB,
 			opAdd64: c.VADDPD, opSub64: c.VSUBPD, opMul64: c.VMULPD, opDiv64: c.VDIVPD, opAddInt64: c.VPADDQ, opSubInt64: c.VPSUBQ,
+			opMulHalves: c.VPMULLW, opShiftLeft64: c.VPSLLVQ, opShiftRight64: c.VPSRLVQ,
 		}[o](b, a, r)
 	}
 }
@@ -291,23 +304,28 @@ func (x *x86) mulHigh(r, a, b reg.Register) {
 	x.c.VPSHUFD(operand.U8(0b11_01_10_00), r, r)
 }
 
-// convert goes between floats in half a vector and float64s in a whole one.
+// convert goes between floats or int32s in half a vector and float64s in a whole one.
 func (x *x86) convert(o opcode, r, a, b reg.Register) {
 	half := func(r reg.Register) reg.Register { return pick(x.avx512, r.(reg.Vec).AsY, r.(reg.Vec).AsX)() }
 	upper, one := x.packed(f16), operand.U8(1)
-	switch {
-	case o == opWidenLow:
-		x.c.VCVTPS2PD(half(a), r)
-	case o == opWidenHigh && x.avx512:
+	widen := pick(o == opWidenLow || o == opWidenHigh, x.c.VCVTPS2PD, x.c.VCVTDQ2PD)
+	narrow := pick(x.avx512, x.c.VCVTPD2PS, x.c.VCVTPD2PSY)
+	if o == opNarrowToInts {
+		narrow = pick(x.avx512, x.c.VCVTTPD2DQ, x.c.VCVTTPD2DQY)
+	}
+	switch high := o == opWidenHigh || o == opWidenIntsHigh; {
+	case o == opWidenLow || o == opWidenIntsLow:
+		widen(half(a), r)
+	case high && x.avx512:
 		x.c.VEXTRACTF32X8(one, a, upper)
-		x.c.VCVTPS2PD(upper, r)
-	case o == opWidenHigh:
+		widen(upper, r)
+	case high:
 		x.c.VEXTRACTF128(one, a, upper)
-		x.c.VCVTPS2PD(upper, r)
+		widen(upper, r)
 	default:
 		lower := x.regs[x.zero()] // or avo would take its upper half to be alive from the start
-		pick(x.avx512, x.c.VCVTPD2PS, x.c.VCVTPD2PSY)(a, half(lower))
-		pick(x.avx512, x.c.VCVTPD2PS, x.c.VCVTPD2PSY)(b, upper)
+		narrow(a, half(lower))
+		narrow(b, upper)
 		if x.avx512 {
 			x.c.VINSERTF32X8(one, upper, lower, r)
 		} else {
