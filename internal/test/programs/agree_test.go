@@ -19,6 +19,8 @@ import (
 var (
 	firstSeed  = flag.Int("first", 0, "the seed of the first program")
 	programs   = flag.Int("programs", 0, "how many to run; by default 300 on the CPU and 20 on Vulkan")
+	statements = flag.Int("statements", 9, "about the most that a program has, outside its blocks")
+	oneMode    = flag.Bool("onemode", false, "run each program in one mode, which its seed picks, and not in all")
 	tolerated  = flag.Int("failures", 5, "how many may fail before the rest are left out")
 	unverified = flag.Bool("unverified", false, "turn the planner's own checks off")
 )
@@ -42,39 +44,56 @@ func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
 				n = 300
 			}
 		}
-		modes := map[string]context.Context{"without compiling": engine.WithoutCompile(t.Context())}
-		for _, mode := range enginetest.AllModes {
-			modes[mode.String()] = engine.WithMode(t.Context(), mode)
-		}
 		var total tally
+		var memory tape
 		failures := 0
 		for seed := *firstSeed; seed < *firstSeed+n; seed++ {
-			p := generate(uint64(seed))
-			want := p.interpret(calls)
+			p := generate(uint64(seed), *statements)
+			want := p.interpret(calls, &memory)
 			total.add(want)
-			for mode, ctx := range modes {
-				if !assert.NoError(t, p.check(ctx, e, want), "%s: %v", mode, p) {
+			for _, mode := range modes(t.Context(), seed) {
+				if !assert.NoError(t, p.check(mode.ctx, e, want), "%s: %v", mode.name, p) {
 					failures++
 					break
 				}
 			}
 			require.Less(t, failures, *tolerated, "stopping at program %d", seed)
 		}
-		t.Logf("%d programs gave %d numbers, of which %d are bounded to within 1%%", n, total.numbers, total.sharp)
+		t.Logf("%d programs ran on %s, and %d failed. Of their %d numbers, %d are bounded to within 1%%",
+			n, e.Device().Spec, failures, total.numbers, total.sharp)
 		if n >= 20 {
 			assert.Greater(t, total.sharp, total.numbers*3/4, "the bounds are too loose to find faults")
 		}
 	})
 }
 
+type mode struct {
+	name string
+	ctx  context.Context
+}
+
+// modes returns those in which a program runs.
+func modes(ctx context.Context, seed int) []mode {
+	all := []mode{{"without compiling", engine.WithoutCompile(ctx)}}
+	for _, m := range enginetest.AllModes {
+		all = append(all, mode{m.String(), engine.WithMode(ctx, m)})
+	}
+	if *oneMode {
+		return all[seed%len(all):][:1]
+	}
+	return all
+}
+
 // tally counts the numbers that are compared, and those with a narrow bound.
 type tally struct{ numbers, sharp int }
 
 func (t *tally) add(outcomes []outcome) {
-	for _, e := range slices.Concat(slices.Concat(outcomes...)...) {
-		t.numbers++
-		if margin*e.error <= 0.01*math.Abs(e.value) {
-			t.sharp++
+	for _, entries := range slices.Concat(outcomes...) {
+		for _, e := range entries {
+			t.numbers++
+			if margin*e.error <= 0.01*math.Abs(e.value) {
+				t.sharp++
+			}
 		}
 	}
 }
@@ -90,6 +109,13 @@ func (p *program) check(ctx context.Context, e *engine.Engine, outcomes []outcom
 	r := &recorder{program: p, engine: e, blocks: make(map[*statement]*engine.Func[tensors, tensors])}
 	for i, shape := range p.variables {
 		r.variables = append(r.variables, tensor.NewParam(from(p.data(0, i, shape), shape)))
+	}
+	for _, m := range p.matrices {
+		q, err := m.load()
+		if err != nil {
+			return err
+		}
+		r.matrices = append(r.matrices, q)
 	}
 	f := engine.Compile(e, r.function(p.body, p.inputs, p.results))
 	defer f.Reset()

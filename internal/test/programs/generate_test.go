@@ -11,7 +11,7 @@ import (
 
 // maxElements bounds a value, and maxTerms a product, to keep the interpreter quick.
 const (
-	maxElements = 4500
+	maxElements = 5000
 	maxTerms    = 150_000
 )
 
@@ -23,19 +23,26 @@ type generator struct {
 	visible []int // the values that a statement here may use
 	depth   int   // of nested bodies
 	grads   int
+	wanted  []int // values that must not be dead code
 }
 
-func generate(seed uint64) *program {
+// generate returns a program whose outermost body has about so many statements at most.
+func generate(seed uint64, most int) *program {
 	p := &program{seed: seed}
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), program: p, current: &p.body}
 	g.visible = []int{g.input(g.shape(g.IntN(4)))}
-	g.statements(3 + g.IntN(7))
+	g.statements(most - g.IntN(most*3/4+1))
 	if g.IntN(3) > 0 {
 		g.gradient()
 	}
-	p.results = g.visible[len(g.visible)-1:]
+	p.results = []int{g.visible[len(g.visible)-1]}
 	for range g.IntN(3) {
-		p.results = append(slices.Clip(p.results), g.value())
+		p.results = append(p.results, g.value())
+	}
+	for _, v := range g.visible {
+		if slices.Contains(g.wanted, v) && !slices.Contains(p.results, v) {
+			p.results = append(p.results, v)
+		}
 	}
 	return p
 }
@@ -51,6 +58,20 @@ func (g *generator) size() int {
 		return oneOf(g, 1, 2, 3, 4, 5, 7, 8)
 	}
 	return oneOf(g, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 67, 127, 128, 129, 257)
+}
+
+// divisor returns one of n's, up to 16.
+func (g *generator) divisor(n int) int {
+	size := 1 + g.IntN(16)
+	for n%size != 0 {
+		size--
+	}
+	return size
+}
+
+// ints returns an array of numbers below n.
+func (g *generator) ints(n int, shape ...int) arrayOf[int] {
+	return tabulate(shape, func([]int) int { return g.IntN(n) })
 }
 
 func (g *generator) shape(rank int) []int {
@@ -189,7 +210,7 @@ func (g *generator) nest(block bool) {
 	g.statements(1 + g.IntN(4))
 	g.depth--
 	for i, v := range g.visible[before:] {
-		if before+i == len(g.visible)-1 || g.IntN(3) == 0 {
+		if before+i == len(g.visible)-1 || g.IntN(3) == 0 || slices.Contains(g.wanted, v) {
 			s.exports = append(s.exports, v)
 		}
 	}
@@ -202,65 +223,4 @@ func (g *generator) nest(block bool) {
 	}
 	g.current, g.visible = outer, append(g.visible[:before], s.exports...)
 	*outer = append(*outer, s)
-}
-
-// gradient differentiates a value, by an earlier one or a variable.
-func (g *generator) gradient() {
-	if g.grads++; g.grads > 3 {
-		return
-	}
-	x := g.value()
-	weights := g.operand(g.shapes[x])
-	loss := func(m *interpreter, x []array) []scalar {
-		return m.gradient(m.dot(x[0].elements, x[1].elements), m.entered)
-	}
-	of := func(m *interpreter, grads []scalar, x scalar) scalar {
-		if grads[x] == none {
-			return m.constant(0)
-		}
-		return grads[x]
-	}
-	orZeros := func(grads tensors, shape []int) *tensor.Tensor {
-		if grads[0] == nil {
-			return tensor.Zeros(shape...).Scale(1)
-		}
-		return grads[0].Scale(1)
-	}
-
-	if len(g.variables) > 0 && g.IntN(2) == 0 {
-		i := g.IntN(len(g.variables))
-		shape := g.variables[i]
-		g.emit(shape, &statement{
-			text: fmt.Sprint("Grad by variable ", i), args: []int{x, weights},
-			interpret: func(m *interpreter, x []array) array {
-				grads := loss(m, x)
-				return tabulate(shape, func(at []int) scalar {
-					var terms []scalar
-					for _, value := range m.variables[i] {
-						terms = append(terms, of(m, grads, value.at(at)))
-					}
-					return m.sum(terms)
-				})
-			},
-			record: func(s *tensor.Scope, r *recorder, x tensors) *tensor.Tensor {
-				return orZeros(s.Grad(x[0].Mul(x[1]).Sum(), r.variables[i]), shape)
-			},
-		})
-		return
-	}
-	by := g.visible[g.IntN(1+slices.Index(g.visible, x))]
-	if g.grads > 1 {
-		// How a gradient depends on the values along the way is up to its formula.
-		by = oneOf(g, g.inputs...)
-	}
-	g.emit(g.shapes[by], &statement{
-		text: "Grad", args: []int{x, weights, by},
-		interpret: func(m *interpreter, x []array) array {
-			grads := loss(m, x)
-			return x[2].mapped(func(e scalar) scalar { return of(m, grads, e) })
-		},
-		record: func(_ *tensor.Scope, _ *recorder, x tensors) *tensor.Tensor {
-			return orZeros(tensor.Grad(x[0].Mul(x[1]).Sum(), x[2]), x[2].Shape())
-		},
-	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/oracle"
+	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -20,6 +21,7 @@ type program struct {
 	inputs    []int
 	results   []int
 	variables [][]int // their shapes
+	matrices  []matrix
 	body      []*statement
 }
 
@@ -30,6 +32,7 @@ type statement struct {
 	result    int // or -1
 	interpret func(m *interpreter, x []array) array
 	record    func(s *tensor.Scope, r *recorder, x []*tensor.Tensor) *tensor.Tensor
+	mixed     bool // it is recorded in a block that has engine.MixedPrecision
 
 	body        []*statement
 	mode        engine.Mode // of a block; a checkpoint has none
@@ -49,6 +52,9 @@ func (p *program) String() string {
 			b.WriteString(indent)
 			if s.result >= 0 {
 				fmt.Fprintf(&b, "v%d %v = ", s.result, p.shapes[s.result])
+			}
+			if s.mixed {
+				b.WriteString("mixed ")
 			}
 			fmt.Fprintln(&b, s.text, s.args)
 			list(s.body, indent+"  ")
@@ -134,9 +140,10 @@ func pick[T any](values []T, which []int) []T {
 // outcome is a call's results, and then its variables.
 type outcome [][]entry
 
-// interpret returns the outcome of some calls in a row.
-func (p *program) interpret(calls int) []outcome {
-	m := &interpreter{}
+// interpret returns the outcome of some calls in a row. It writes over a tape, to reuse its memory.
+func (p *program) interpret(calls int, used *tape) []outcome {
+	m := &interpreter{tape: tape{used.entries[:0]}}
+	defer func() { *used = m.tape }()
 	for i, shape := range p.variables {
 		m.variables = append(m.variables, []array{m.exact(p.data(0, i, shape), shape)})
 	}
@@ -171,6 +178,7 @@ type recorder struct {
 	*program
 	engine    *engine.Engine
 	variables []*tensor.Variable
+	matrices  []*nn.Quantized
 	blocks    map[*statement]*engine.Func[tensors, tensors]
 }
 
@@ -205,6 +213,13 @@ func (r *recorder) run(scope *tensor.Scope, body []*statement, values tensors) {
 				r.run(scope, s.body, values)
 				return pick(values, s.exports)
 			}, opts...)
+		case s.mixed:
+			if r.blocks[s] == nil {
+				r.blocks[s] = engine.Compile(r.engine, func(scope *tensor.Scope, x tensors) tensors {
+					return tensors{s.record(scope, r, x)}
+				}, engine.MixedPrecision())
+			}
+			values[s.result] = r.blocks[s].Apply(scope, pick(values, s.args))[0]
 		default:
 			if result := s.record(scope, r, pick(values, s.args)); s.result >= 0 {
 				values[s.result] = result

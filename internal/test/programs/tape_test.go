@@ -1,6 +1,9 @@
 package programs
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // unit is the spacing of float32s near 1.
 const unit = 0x1p-23
@@ -25,7 +28,10 @@ const (
 	opSame    // x again, so that it has a gradient of its own
 	opAdd
 	opMul
-	opHalf // x, rounded to float16
+	opHalf       // x, rounded to float16
+	opBFloat     // x, rounded to bfloat16
+	opNearHalf   // x, which may or may not be rounded to float16
+	opNearBFloat // likewise
 	opExp
 	opLog
 	opSin
@@ -33,6 +39,7 @@ const (
 	opTanh
 	opErf
 	opSqrt
+	opAtan
 	opInverse
 )
 
@@ -53,6 +60,11 @@ func (t *tape) constant(c float64) scalar { return t.leaf(c, math.Abs(c-float64(
 
 func (t *tape) same(x scalar) scalar {
 	return t.push(entry{t.entries[x].value, t.entries[x].error, opSame, x, none})
+}
+
+// moved returns another value and error, whose gradient is passed to x.
+func (t *tape) moved(x scalar, value, err float64) scalar {
+	return t.push(entry{value, err, opSame, x, none})
 }
 
 func (t *tape) stop(x scalar) scalar { return t.leaf(t.entries[x].value, t.entries[x].error) }
@@ -88,21 +100,29 @@ func (t *tape) sum(terms []scalar) scalar {
 	return total
 }
 
+// blur returns zero, with an error of some fraction of the terms' magnitudes. Adding it to a result allows for
+// an algorithm that mixes those terms into it. Their gradients are then in doubt by that fraction of the result's.
+func (t *tape) blur(fraction float64, terms ...scalar) scalar {
+	return t.dot(terms, slices.Repeat([]scalar{t.leaf(0, fraction)}, len(terms)))
+}
+
 // functions has each function of one argument, and the error that a device may
 // add to it: so much relative to its value, and so much outright.
 var functions = [...]struct {
 	f                  func(float64) float64
 	relative, absolute float64
 }{
-	opHalf:    {func(x float64) float64 { return x }, 0x1p-11, 0x1p-25},
-	opExp:     {math.Exp, 4 * unit, tiny},
-	opLog:     {math.Log, 4 * unit, unit},
-	opSin:     {math.Sin, 0, 4 * unit},
-	opCos:     {math.Cos, 0, 4 * unit},
-	opTanh:    {math.Tanh, 4 * unit, tiny},
-	opErf:     {math.Erf, 4 * unit, tiny},
-	opSqrt:    {math.Sqrt, 4 * unit, 0},
-	opInverse: {func(x float64) float64 { return 1 / x }, 4 * unit, tiny},
+	opNearHalf:   {func(x float64) float64 { return x }, 0x1p-12, 0x1p-25}, // twice what rounding loses, with the margin
+	opNearBFloat: {func(x float64) float64 { return x }, 0x1p-9, tiny},
+	opAtan:       {math.Atan, 4 * unit, tiny},
+	opExp:        {math.Exp, 4 * unit, tiny},
+	opLog:        {math.Log, 4 * unit, unit},
+	opSin:        {math.Sin, 0, 4 * unit},
+	opCos:        {math.Cos, 0, 4 * unit},
+	opTanh:       {math.Tanh, 4 * unit, tiny},
+	opErf:        {math.Erf, 4 * unit, tiny},
+	opSqrt:       {math.Sqrt, 4 * unit, 0},
+	opInverse:    {func(x float64) float64 { return 1 / x }, 4 * unit, tiny},
 }
 
 func (t *tape) apply(o op, x scalar) scalar {
@@ -112,59 +132,10 @@ func (t *tape) apply(o op, x scalar) scalar {
 	switch {
 	case o == opSin || o == opCos:
 		err = a.error // they turn round
-	case o == opInverse && a.error >= math.Abs(a.value), o == opHalf && math.Abs(a.value)+a.error > 65000:
+	case o == opInverse && a.error >= math.Abs(a.value), o == opNearHalf && math.Abs(a.value)+a.error > 65000:
 		err = math.Inf(1)
 	}
 	return t.push(entry{v, err + fn.relative*math.Abs(v) + fn.absolute, o, x, none})
-}
-
-// less returns 1 if x < y and otherwise 0, with an error of 1 if float32 might disagree.
-func (t *tape) less(x, y scalar) scalar {
-	a, b := t.entries[x], t.entries[y]
-	var v, err float64
-	if a.value < b.value {
-		v = 1
-	}
-	if doubt := margin * (a.error + b.error); doubt != 0 && !(math.Abs(a.value-b.value) > doubt) {
-		err = 1
-	}
-	return t.leaf(v, err)
-}
-
-// not is for the results of less, on which it is exact.
-func (t *tape) not(x scalar) scalar { return t.leaf(1-t.entries[x].value, t.entries[x].error) }
-
-func (t *tape) where(condition, x, y scalar) scalar {
-	return t.add(t.mul(condition, x), t.mul(t.not(condition), y))
-}
-
-// greatest shares its gradient evenly among the terms that attain it. Where it
-// is unsure which those are, only the gradient is in doubt.
-func (t *tape) greatest(terms []scalar) scalar {
-	best := terms[0]
-	for _, x := range terms {
-		if t.entries[x].value > t.entries[best].value {
-			best = x
-		}
-	}
-	var attain, parts []scalar
-	var ties, doubt, err float64
-	for _, x := range terms {
-		a := t.not(t.less(x, best))
-		if e := t.entries[a]; e.value == 1 || e.error > 0 {
-			attain, parts = append(attain, a), append(parts, x)
-			ties, doubt, err = ties+e.value, max(doubt, e.error), max(err, t.entries[x].error)
-		}
-	}
-	if len(parts) == 1 {
-		return t.same(best)
-	}
-	for i, x := range parts {
-		parts[i] = t.mul(x, t.leaf(t.entries[attain[i]].value/ties, doubt+unit))
-	}
-	result := t.sum(parts)
-	t.entries[result].value, t.entries[result].error = t.entries[best].value, err
-	return result
 }
 
 // gradient returns the gradient of loss by each scalar before it, or none. It
@@ -192,8 +163,10 @@ func (t *tape) gradient(loss, first scalar) []scalar {
 		case e.op == opMul:
 			pass(e.x, t.mul(g, e.y))
 			pass(e.y, t.mul(g, e.x))
-		case e.op == opHalf:
-			pass(e.x, t.apply(opHalf, g))
+		case e.op == opHalf || e.op == opNearHalf:
+			pass(e.x, t.apply(opNearHalf, g))
+		case e.op == opBFloat || e.op == opNearBFloat:
+			pass(e.x, t.apply(opNearBFloat, g))
 		default:
 			pass(e.x, t.mul(g, t.slope(e.op, e.x, i)))
 		}
@@ -216,6 +189,8 @@ func (t *tape) slope(o op, x, y scalar) scalar {
 		return t.sub(t.constant(1), t.mul(y, y))
 	case opErf:
 		return t.scale(t.apply(opExp, t.scale(t.mul(x, x), -1)), 2/math.SqrtPi)
+	case opAtan:
+		return t.apply(opInverse, t.aboveOne(x))
 	case opSqrt:
 		return t.scale(t.apply(opInverse, y), 0.5)
 	}

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/tensor"
 )
 
 // view adds an op that only moves elements about. An element that is none is zero.
-func (g *generator) view(text string, shape, args []int, record func(x tensors) T, element func(x []array, at []int) scalar) {
-	g.op(text, shape, args, record, func(t *tape, x []array) array {
+func (g *generator) view(text string, shape, args []int, record func(x tensors) T, element func(x []array, at []int) scalar) int {
+	return g.op(text, shape, args, record, func(t *tape, x []array) array {
 		return tabulate(shape, func(at []int) scalar {
 			if e := element(x, at); e != none {
 				return e
@@ -22,10 +23,7 @@ func (g *generator) view(text string, shape, args []int, record func(x tensors) 
 func reshape(g *generator, x int) {
 	n, shape := count(g.shapes[x]), []int(nil)
 	for range g.IntN(4) {
-		size := 1 + g.IntN(16)
-		for n%size != 0 {
-			size--
-		}
+		size := g.divisor(n)
 		shape, n = append(shape, size), n/size
 	}
 	shape = slices.Insert(shape, g.IntN(len(shape)+1), n)
@@ -34,9 +32,10 @@ func reshape(g *generator, x int) {
 	})
 }
 
-func permute(g *generator, x int) {
-	axes := g.Perm(len(g.shapes[x]))
-	g.view(fmt.Sprint("Permute", axes), pick(g.shapes[x], axes), []int{x}, func(x tensors) T { return x[0].Permute(axes...) },
+func permute(g *generator, x int) { g.permuted(x, g.Perm(len(g.shapes[x]))) }
+
+func (g *generator) permuted(x int, axes []int) int {
+	return g.view(fmt.Sprint("Permute", axes), pick(g.shapes[x], axes), []int{x}, func(x tensors) T { return x[0].Permute(axes...) },
 		func(x []array, at []int) scalar {
 			from := make([]int, len(at))
 			for i, axis := range axes {
@@ -56,8 +55,8 @@ func expand(g *generator, x int) {
 }
 
 // along adds a view in which position i along an axis is x's from(i), or zero if it has none.
-func (g *generator) along(text string, x, axis, size int, record func(T) T, from func(i int) int) {
-	g.view(fmt.Sprint(text, " along ", axis), with(g.shapes[x], axis, size), []int{x}, func(x tensors) T { return record(x[0]) },
+func (g *generator) along(text string, x, axis, size int, record func(T) T, from func(i int) int) int {
+	return g.view(fmt.Sprint(text, " along ", axis), with(g.shapes[x], axis, size), []int{x}, func(x tensors) T { return record(x[0]) },
 		func(x []array, at []int) scalar {
 			if i := from(at[axis]); i >= 0 && i < x[0].shape[axis] {
 				return x[0].at(with(at, axis, i))
@@ -97,10 +96,48 @@ func computed(x T, index int) T {
 	return x.StopGrad().Less(x.StopGrad()).Cast(tensor.Int32).Sum().AddScalar(float64(index))
 }
 
+// padModes has each way to pad, and the position in an axis of some size that a position outside it stands for.
+var padModes = [...]struct {
+	record func(x T, axis, before, after int) T
+	source func(i, size int) int
+}{
+	nn.PadZeros: {T.Pad, func(i, _ int) int { return i }},
+	nn.PadEdge:  {T.PadEdge, func(i, size int) int { return min(max(i, 0), size-1) }},
+	nn.PadWrap:  {T.PadWrap, modulo},
+	nn.PadReflect: {T.PadReflect, func(i, size int) int {
+		period := max(2*size-2, 1)
+		return min(modulo(i, period), modulo(-i, period))
+	}},
+}
+
+func modulo(i, n int) int { return (i%n + n) % n }
+
 func pad(g *generator, x int) {
-	if axis, size, ok := g.axis(x, 0); ok {
-		before, after := g.IntN(4), g.IntN(4)
-		g.along(fmt.Sprint("Pad ", before), x, axis, before+size+after, func(x T) T { return x.Pad(axis, before, after) }, func(i int) int { return i - before })
+	mode := g.IntN(len(padModes)) * g.IntN(2)
+	if axis, size, ok := g.axis(x, min(mode, 1)); ok {
+		before, after := g.IntN(oneOf(g, 4, 12)), g.IntN(oneOf(g, 4, 12))
+		g.along(fmt.Sprint("Pad, mode ", mode, before), x, axis, before+size+after,
+			func(x T) T { return padModes[mode].record(x, axis, before, after) }, func(i int) int { return padModes[mode].source(i-before, size) })
+	}
+}
+
+func rearrange(g *generator, x int) {
+	axis, size, ok := g.axis(x, 1)
+	if !ok {
+		return
+	}
+	switch shape, n := g.shapes[x], g.IntN(9)-4; {
+	case g.IntN(2) == 0 && len(shape) > 1:
+		g.view(fmt.Sprint("Tril ", n), shape, []int{x}, func(x tensors) T { return x[0].Tril(n) }, func(x []array, at []int) scalar {
+			if at[len(at)-1]-at[len(at)-2] > n {
+				return none
+			}
+			return x[0].at(at)
+		})
+	case n > 0 && g.IntN(2) == 0:
+		g.along("Tile", x, axis, n*size, func(x T) T { return x.Tile(axis, n) }, func(i int) int { return i % size })
+	default:
+		g.along(fmt.Sprint("Roll ", n), x, axis, size, func(x T) T { return x.Roll(axis, n) }, func(i int) int { return modulo(i-n, size) })
 	}
 }
 
