@@ -63,7 +63,7 @@ func attention(g *generator, x int) {
 func (g *generator) attentionSizes() attending {
 	for most := g.terms(); ; {
 		a := attending{
-			batch: oneOf(g, 1, 1, 2, 3), keyHeads: oneOf(g, 1, 1, 2, 3), queries: oneOf(g, 1, g.length(), g.length()),
+			batch: g.batch(), keyHeads: oneOf(g, 1, 1, 2, 3), queries: oneOf(g, 1, g.length(), g.length()),
 			keys: oneOf(g, g.length(), g.length(), 1+g.IntN(600)), width: oneOf(g, g.length(), 8, 16, 32, 64),
 		}
 		a.heads, a.valueWidth = a.keyHeads*oneOf(g, 1, 1, 2, 3, 4), oneOf(g, a.width, a.width, g.length())
@@ -72,7 +72,7 @@ func (g *generator) attentionSizes() attending {
 			a.pages = g.ints(a.poolPages, a.batch, (a.keys+a.pageSize-1)/a.pageSize)
 			a.keys = a.pages.shape[1] * a.pageSize
 		}
-		if terms := count(a.scores()) * (a.width + a.valueWidth + 4); terms <= most && (terms > most/8 || g.IntN(8) == 0) && allFit(a.shapes()) {
+		if terms := max(a.batch, 1) * count(a.scores()[1:]) * (a.width + a.valueWidth + 4); terms <= most && (terms > most/8 || g.IntN(8) == 0) && allFit(a.shapes()) {
 			return a
 		}
 	}

@@ -91,7 +91,7 @@ func (g *generator) convolving() convolving {
 	form, most := g.IntN(8), g.terms()
 	axes, transposed := oneOf(g, 1, 2, 2, 3), g.IntN(3) == 0
 	for {
-		c := convolving{windows: g.windows(axes), batch: oneOf(g, 1, 1, 2, 3), groups: oneOf(g, 1, 1, 2, 3), transposed: transposed}
+		c := convolving{windows: g.windows(axes), batch: g.batch(), groups: oneOf(g, 1, 1, 2, 3), transposed: transposed}
 		c.in, c.out = g.length(), g.length()
 		switch form {
 		case 0: // as Winograd's algorithm needs
@@ -113,7 +113,7 @@ func (g *generator) convolving() convolving {
 				c.output = append(c.output, (c.slack(axis)+stride)/stride)
 			}
 		}
-		if slices.Min(c.output) > 0 && allFit(c.shapes()) && c.batch*c.groups*c.in*c.out*count(c.output)*count(c.kernel) <= most {
+		if slices.Min(c.output) > 0 && allFit(c.shapes()) && max(c.batch, 1)*c.groups*c.in*c.out*count(c.output)*count(c.kernel) <= most {
 			return c
 		}
 	}

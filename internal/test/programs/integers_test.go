@@ -176,6 +176,8 @@ func (g *generator) intOp(e intExpr, args *[]int) intExpr {
 	switch choice, other := g.IntN(8), g.partner(e.shape); {
 	case choice < 3 && len(e.shape) > 0 && count(e.shape) > 0:
 		return g.intOpAlong(e, g.IntN(len(e.shape)))
+	case choice == 4 && len(e.shape) > 0 && count(e.shape) > 0:
+		return g.intMove(e, g.IntN(len(e.shape)))
 	case choice == 3 || !fits(broadcast(e.shape, other)):
 		it := oneOf(g, intTypes...)
 		return e.then(it.dtype.String(), it, e.shape, func(x T) T { return x.Cast(it.dtype) }, func(a arrayOf[int64]) arrayOf[int64] { return a })
@@ -189,6 +191,27 @@ func (g *generator) intOp(e intExpr, args *[]int) intExpr {
 			},
 		}
 	}
+}
+
+// intMove returns an op that pads an axis, or adds its elements to one another.
+func (g *generator) intMove(e intExpr, axis int) intExpr {
+	size, before := e.shape[axis], 1+g.IntN(3)
+	if padded := with(e.shape, axis, before+size); g.IntN(2) == 0 && fits(padded) {
+		return e.then(fmt.Sprintf("PadWrap(%d, %d)", axis, before), e.intType, padded, func(x T) T { return x.PadWrap(axis, before, 0) },
+			func(a arrayOf[int64]) arrayOf[int64] {
+				return tabulate(padded, func(at []int) int64 { return a.at(with(at, axis, modulo(at[axis]-before, size))) })
+			})
+	}
+	to := g.ints(size, with(slices.Repeat([]int{1}, len(e.shape)), axis, size)...)
+	return e.then(fmt.Sprintf("ScatterAdd(%d)", axis), e.intType, e.shape, func(x T) T { return x.ScatterAdd(axis, hidden(x, to), x) },
+		func(a arrayOf[int64]) arrayOf[int64] {
+			return a.lines(axis, size, func(line []int64) []int64 {
+				for i, x := range slices.Clone(line) {
+					line[to.elements[i]] += x
+				}
+				return line
+			})
+		})
 }
 
 // intOpAlong returns a reduction, a scan or a sort.

@@ -10,7 +10,7 @@ import (
 
 // layer adds one, and often its gradients.
 func (g *generator) layer(text string, shape, args []int, record func(x tensors) T, interpret func(t *tape, x []array) array) {
-	g.examine(g.op(text, shape, args, record, interpret), args)
+	g.examine(g.narrowable(text, shape, args, record, interpret), args)
 }
 
 // examine makes a layer's result one of the program's, and half the time its gradients by its operands too.
@@ -48,6 +48,9 @@ func (g *generator) terms() int {
 
 // length is as size, but never 0.
 func (g *generator) length() int { return max(g.size(), 1) }
+
+// batch returns a few, and seldom 0.
+func (g *generator) batch() int { return min(g.IntN(50), oneOf(g, 1, 1, 2, 3)) }
 
 // shaped returns a value of some shape that fits. It is often made from x, or is a view.
 func (g *generator) shaped(x int, shape []int) int {

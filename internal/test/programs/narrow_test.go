@@ -65,9 +65,25 @@ func narrow(g *generator, x int) {
 	})
 }
 
-// mixable is as op for an op that is linear in its first two operands, but now and then is under mixed precision.
+// narrowable is as op, for an op that rounds only its result, but now and then it is in 16-bit floats.
+func (g *generator) narrowable(text string, shape, args []int, record func(x tensors) T, interpret func(t *tape, x []array) array) int {
+	if g.IntN(10) > 0 {
+		return g.op(text, shape, args, record, interpret)
+	}
+	f := oneOf(g, float16, float16, bfloat16)
+	return g.op(fmt.Sprint(text, " in ", f.dtype), shape, args, func(x tensors) T {
+		return record(each(x, func(x T) T { return x.Cast(f.dtype) })).Cast(tensor.Float32)
+	}, func(t *tape, x []array) array {
+		return f.perhapsRounded(t, interpret(t, each(x, func(x array) array { return f.rounded(t, x) })))
+	})
+}
+
+// mixable is as op, for a matmul of two operands and perhaps a bias, but now and then it is in 16 bits or mixed precision.
 func (g *generator) mixable(text string, shape, args []int, record func(x tensors) T, interpret func(t *tape, x []array) array) int {
-	if g.IntN(6) > 0 {
+	switch mixed := g.IntN(6) == 0; {
+	case !mixed && len(args) == 2:
+		return g.narrowable(text, shape, args, record, interpret)
+	case !mixed:
 		return g.op(text, shape, args, record, interpret)
 	}
 	return g.mixed(g.op(text, shape, args, record, func(t *tape, x []array) array {

@@ -24,7 +24,7 @@ func (g *generator) pool() pool {
 	options := pool{largest: g.IntN(2) == 0, adaptive: g.IntN(4) == 0, ceil: g.IntN(3) == 0, excludePadding: g.IntN(2) == 0}
 	for {
 		p := options
-		p.windows, p.channels = g.windows(axes), []int{1 + g.IntN(2), g.length()}
+		p.windows, p.channels = g.windows(axes), []int{g.batch(), g.length()}
 		for axis, size := range p.input {
 			// A dilated window might otherwise hold nothing but padding.
 			if p.padding[axis] = min(p.padding[axis], p.kernel[axis]/2); !p.largest || size < p.dilation[axis] {
@@ -37,7 +37,7 @@ func (g *generator) pool() pool {
 			}
 		}
 		output := slices.Concat(p.channels, p.output)
-		if slices.Min(p.output) > 0 && allFit(slices.Concat(p.channels, p.input), output) && count(output)*count(p.kernel) <= most {
+		if slices.Min(p.output) > 0 && allFit(slices.Concat(p.channels, p.input), output) && max(count(output), count(p.output))*count(p.kernel) <= most {
 			return p
 		}
 	}

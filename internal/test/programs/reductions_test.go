@@ -148,13 +148,16 @@ func normalization(g *generator, x int) {
 	name, run, record := "LayerNormalize", shape[axis], func(x tensors) T { return nn.LayerNormalize(x[0], x[1], x[2], epsilon) }
 	switch g.IntN(3) {
 	case 0:
-		name, centred, record = "RMSNormalize", false, func(x tensors) T { return nn.RMSNormalize(x[0], x[1], epsilon).Add(x[2]) }
+		name, centred, record = "RMSNormalize", false, func(x tensors) T { return nn.RMSNormalize(x[0], x[1], epsilon) }
 	case 1:
 		groups := g.divisor(shape[1])
 		name, axis, run = fmt.Sprint("GroupNormalize ", groups), 1, count(shape[1:])/groups
 		record = func(x tensors) T { return nn.GroupNormalize(x[0], x[1], x[2], groups, epsilon) }
 	}
-	args := []int{x, g.operand([]int{shape[axis]}), g.operand([]int{shape[axis]})}
+	args := []int{x, g.operand([]int{shape[axis]})}
+	if centred {
+		args = append(args, g.operand([]int{shape[axis]}))
+	}
 	g.layer(name, shape, args, record, func(t *tape, x []array) array {
 		runs := array{[]int{count(shape) / run, run}, x[0].elements}
 		if centred {
@@ -165,7 +168,11 @@ func normalization(g *generator, x int) {
 		})
 		normal := array{shape, zip(runs, scales, t.mul).elements}
 		return tabulate(shape, func(at []int) scalar {
-			return t.add(t.mul(normal.at(at), x[1].elements[at[axis]]), x[2].elements[at[axis]])
+			y := t.mul(normal.at(at), x[1].elements[at[axis]])
+			if centred {
+				y = t.add(y, x[2].elements[at[axis]])
+			}
+			return y
 		})
 	})
 }

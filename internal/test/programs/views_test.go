@@ -10,7 +10,7 @@ import (
 
 // view adds an op that only moves elements about. An element that is none is zero.
 func (g *generator) view(text string, shape, args []int, record func(x tensors) T, element func(x []array, at []int) scalar) int {
-	return g.op(text, shape, args, record, func(t *tape, x []array) array {
+	return g.narrowable(text, shape, args, record, func(t *tape, x []array) array {
 		return tabulate(shape, func(at []int) scalar {
 			if e := element(x, at); e != none {
 				return e
